@@ -1,0 +1,1 @@
+"""Pure functions: history and rules in, view and token count out."""

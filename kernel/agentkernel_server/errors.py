@@ -1,0 +1,30 @@
+"""The one error type that reaches clients, and the one that stops a command-line program."""
+
+from agentkernel_protocol.base import Code, Json
+
+
+class KernelError(Exception):
+    """A failure that a client is told of. `message` is one sentence that names the cause and the mend."""
+
+    def __init__(
+        self, code: Code, message: str, *, retryable: bool = False, source: str = "kernel", stage: str = "command"
+    ) -> None:
+        super().__init__(message)
+        self.code: Code = code
+        self.message = message
+        self.retryable = retryable
+        self.source = source
+        self.stage = stage
+
+    def payload(self) -> Json:
+        return {
+            "error": self.message,
+            "code": self.code,
+            "source": self.source,
+            "stage": self.stage,
+            "retryable": self.retryable,
+        }
+
+
+class SetupError(Exception):
+    """A setting or the machine is wrong. The command line prints the sentence and exits 1."""

@@ -1,0 +1,1 @@
+"""The WebSocket front: admission, dispatch and the outbox."""

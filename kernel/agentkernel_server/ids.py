@@ -1,0 +1,23 @@
+"""Identifiers and timestamps."""
+
+import os
+import time
+from datetime import UTC, datetime
+
+
+def new_id(prefix: str) -> str:
+    """Unguessable, and led by the time so that an index of them grows at its end."""
+    return f"{prefix}_{time.time_ns() // 1_000_000:011x}{os.urandom(10).hex()}"
+
+
+def new_call_id() -> str:
+    return new_id("call")
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def timestamp(ms: int) -> str:
+    """RFC 3339 in UTC, of fixed width so that the strings sort by time."""
+    return f"{datetime.fromtimestamp(ms // 1000, UTC).isoformat()[:19]}.{ms % 1000:03d}Z"

@@ -1,0 +1,1 @@
+"""Sessions, the run loop and tool calls."""

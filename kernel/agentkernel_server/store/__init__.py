@@ -1,0 +1,1 @@
+"""The database, which is the record, and the session files that mirror it."""
