@@ -1,0 +1,227 @@
+"""The payload of every event, and the table of them."""
+
+from typing import Any, Literal
+
+from agentkernel_protocol.base import Json, Shape
+from agentkernel_protocol.context import ActiveContext, Seed, SeedKind
+from agentkernel_protocol.frames import Failure, Usage
+from agentkernel_protocol.sessions import Session
+from agentkernel_protocol.tools import CallCode
+
+
+class RunQueued(Shape):
+    position: int
+    """From 1."""
+
+
+class RunStarted(Shape):
+    provider: str
+    model: str
+
+
+class RunPaused(Shape):
+    reason: Literal["context_threshold", "context_overflow"]
+
+
+class RunResumed(Shape):
+    reason: Literal["requested", "timeout", "restart"]
+
+
+class RunRetrying(Shape):
+    source: str
+    stage: str
+    attempt: int
+    next_attempt: int
+    max_retries: int
+    max_attempts: int
+    delay_ms: int
+    error: str
+    retryable: bool
+    model: str
+    """The model of the next attempt."""
+
+
+class RunCompleted(Shape):
+    status: Literal["completed"]
+    input_tokens: int
+    output_tokens: int
+    total_tokens: int
+    tool_calls_made: int
+    duration_ms: int
+    usage: Usage
+
+
+class RunCancelled(Shape):
+    reason: str
+    partial_content: str
+    preserved: bool
+    duration_ms: int
+    usage: Usage
+
+
+class MessageAdded(Shape):
+    message_id: str
+    role: Literal["user", "assistant"]
+    content: str
+    image_count: int
+    audio_count: int
+
+
+class ModelDelta(Shape):
+    delta: str
+    event_type: Literal["text", "thinking"]
+
+
+class ModelStep(Shape):
+    step: int
+    message_id: str
+    provider: str
+    model: str
+    stop_reason: str
+    usage: Usage
+    first_token_ms: int
+    duration_ms: int
+
+
+class ModelCompleted(Shape):
+    content: str
+
+
+class ToolInputDelta(Shape):
+    call_id: str
+    tool_name: str
+    delta: str
+
+
+class ToolCallRequest(Shape):
+    tool_name: str
+    call_id: str
+    input: Json
+    timeout_ms: int
+    attempt: int
+    run_metadata: Json
+    session_metadata: Json
+    ack: bool
+    """True: claim the call with `tool.call.ack` before you run it."""
+    traceparent: str
+    """W3C trace context for the executor's own spans."""
+
+
+class ToolCallProgress(Shape):
+    call_id: str
+    tool_name: str
+    progress: Any
+
+
+class ToolCallResult(Shape):
+    tool_name: str
+    call_id: str
+    result: str
+    is_error: bool
+    code: CallCode | None = None
+    """Present if the kernel settled the call, and no executor did."""
+
+
+class ToolCallCancelled(Shape):
+    call_id: str
+
+
+class ToolChainReport(Shape):
+    original_message_count: int
+    sanitized_message_count: int
+    complete_tool_call_ids: list[str]
+    dropped_incomplete_tool_call_ids: list[str]
+    dropped_orphan_tool_result_ids: list[str]
+
+
+class ToolChainDiagnosed(Shape):
+    report: ToolChainReport
+    """Each list has its last 50 ids."""
+
+
+class ToolChanged(Shape):
+    tool_name: str
+    client_id: str
+    session_id: str
+
+
+class ContextUsage(Shape):
+    estimated_tokens: int
+    window_tokens: int
+    usage_percent: int
+
+
+class ThresholdReached(ContextUsage):
+    threshold: int
+
+
+class ContextOverflow(ContextUsage):
+    error: str
+
+
+class ContextUpdated(Shape):
+    action: str
+    context: ActiveContext
+
+
+class SeedChanged(Shape):
+    seed: Seed
+
+
+class SeedRemoved(Shape):
+    seed_id: str
+
+
+class SeedsRemoved(Shape):
+    kind: SeedKind | None
+    removed_count: int
+
+
+class SessionChanged(Shape):
+    session_id: str
+
+
+class SessionCreated(SessionChanged):
+    forked_from: str | None = None
+
+
+class SessionUpdated(SessionChanged):
+    session: Session
+
+
+EVENTS: dict[str, tuple[type[Shape], str]] = {
+    "run.queued": (RunQueued, "A run waits behind another."),
+    "run.started": (RunStarted, "A run begins; its `message.added` follows."),
+    "run.retrying": (RunRetrying, "A model call is tried again. Voids the deltas since the last `model.step`."),
+    "run.paused": (RunPaused, "A run waits for `run.resume`."),
+    "run.resumed": (RunResumed, "A run goes on. Voids the deltas since the last `model.step`."),
+    "run.completed": (RunCompleted, "A run ended with an answer."),
+    "run.cancelled": (RunCancelled, "A run was cancelled."),
+    "run.failed": (Failure, "A run failed."),
+    "message.added": (MessageAdded, "User input or an insert entered history."),
+    "model.delta": (ModelDelta, "A piece of text or thinking."),
+    "model.step": (ModelStep, "A model call ended, and its message is stored."),
+    "model.completed": (ModelCompleted, "The final answer."),
+    "tool.input.delta": (ToolInputDelta, "A piece of a call's arguments."),
+    "tool.call.request": (ToolCallRequest, "Run this call now. Only the executor gets it."),
+    "tool.call.observed": (ToolCallRequest, "A `tool.call.request` as all others, and all replays, get it."),
+    "tool.call.progress": (ToolCallProgress, "An executor reported progress."),
+    "tool.call.cancelled": (ToolCallCancelled, "The call's result is no longer awaited."),
+    "tool.call.result": (ToolCallResult, "A call is settled."),
+    "tool_chain.diagnosed": (ToolChainDiagnosed, "At a run's first step, and when the view needed repair."),
+    "tool.registered": (ToolChanged, "A session's tool was added or changed."),
+    "tool.unregistered": (ToolChanged, "A session's tool was removed."),
+    "context.threshold.reached": (ThresholdReached, "The view crossed a threshold."),
+    "context.overflow": (ContextOverflow, "The provider refused the view as too long."),
+    "context.updated": (ContextUpdated, "The rules changed."),
+    "context.seed.added": (SeedChanged, "A seed was added."),
+    "context.seed.updated": (SeedChanged, "A seed replaced those of its kind."),
+    "context.seed.deleted": (SeedRemoved, "A seed was deleted."),
+    "context.seed.cleared": (SeedsRemoved, "Seeds were cleared."),
+    "session.created": (SessionCreated, "A session's first event."),
+    "session.updated": (SessionUpdated, "`session.update` was applied."),
+    "session.closed": (SessionChanged, "The session was closed."),
+    "session.archived": (SessionChanged, "The session was archived."),
+    "session.unarchived": (SessionChanged, "The session left the archive."),
+    "session.deleted": (SessionChanged, "The session was erased. Sent live only."),
+}

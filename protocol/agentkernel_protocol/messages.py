@@ -1,0 +1,92 @@
+"""Messages and their content blocks."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from agentkernel_protocol.base import Json, Shape
+
+
+class MediaSource(Shape):
+    type: Literal["base64"]
+    media_type: str
+    data: str
+    """Empty under `omit_media`."""
+
+
+class AudioSource(Shape):
+    data: str
+    """Base64; empty under `omit_media`."""
+    format: str
+
+
+class TextBlock(Shape):
+    type: Literal["text"]
+    text: str
+    reasoning_content: str | None = None
+    """Only on imported messages."""
+
+
+class ThinkingBlock(Shape):
+    type: Literal["thinking"]
+    thinking: str
+    signature: str | None = None
+
+
+class ToolUseBlock(Shape):
+    type: Literal["tool_use"]
+    id: str
+    """The `call_id`."""
+    name: str
+    input: Json
+
+
+class ImageBlock(Shape):
+    type: Literal["image"]
+    source: MediaSource
+
+
+class ToolResultBlock(Shape):
+    type: Literal["tool_result"]
+    tool_use_id: str
+    content: str
+    is_error: bool
+    images: list[ImageBlock] | None = None
+
+
+class AudioBlock(Shape):
+    type: Literal["audio"]
+    source: AudioSource
+
+
+class DocumentBlock(Shape):
+    type: Literal["document"]
+    source: MediaSource
+    name: str
+
+
+Block = Annotated[
+    TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock | ImageBlock | AudioBlock | DocumentBlock,
+    Field(discriminator="type"),
+]
+
+
+class Message(Shape):
+    message_id: str
+    session_id: str
+    run_id: str
+    role: Literal["user", "assistant"]
+    kind: Literal["normal", "tool_result"]
+    content: list[Block]
+    token_estimate: int
+    created_at: str
+    metadata: Json
+    text: str
+    """The text and tool-result blocks, joined."""
+    hidden: bool
+    """Whether the view leaves it out."""
+
+
+class RecentMessage(Message):
+    has_tool_use: bool
+    has_tool_result: bool

@@ -1,0 +1,235 @@
+"""Payloads of the commands that read and manage sessions."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from agentkernel_protocol.base import Count, Json, Params, Positive, Result, Shape
+from agentkernel_protocol.context import ContextStats
+from agentkernel_protocol.frames import Usage
+from agentkernel_protocol.messages import Message, RecentMessage
+from agentkernel_protocol.runs import ActiveRun, IdempotencyKey, Limits
+
+SessionStatus = Literal["active", "closed", "archived"]
+
+
+class Insert(Params):
+    role: Literal["user", "assistant"]
+    content: str
+    idempotency_key: IdempotencyKey | None = None
+    """A repeat in this session inserts nothing; absent: every command inserts."""
+
+
+class Inserted(Result):
+    message_id: str
+    session_id: str
+    role: Literal["user", "assistant"]
+
+
+class MediaOption(Params):
+    omit_media: bool = False
+    """True: media blocks come with empty `data`."""
+
+
+class MessageQuery(MediaOption):
+    page: Count = 0
+    """From 0."""
+    limit: Positive = 50
+    """More than 200 is 200; absent: 50."""
+    order: Literal["asc", "desc"] = "asc"
+    query: str = ""
+    """A substring of `text`, in any case; absent: all messages."""
+    role: Literal["user", "assistant"] | None = None
+    run_id: str | None = None
+    after_message_id: str | None = None
+    """Only later messages; absent: from the first."""
+
+
+class MessagePage(Result):
+    session_id: str
+    page: int
+    limit: int
+    order: Literal["asc", "desc"]
+    total: int
+    pages: int
+    messages: list[Message]
+    has_more: bool
+    """True if the page was cut short to fit a frame."""
+
+
+class SessionSize(ContextStats, Result):
+    session_id: str
+
+
+class SessionBrief(Shape):
+    session_id: str
+    type: Literal["chat"]
+    title: str
+    status: SessionStatus
+    created_at: str
+    updated_at: str
+
+
+class Session(SessionBrief):
+    session_type: Literal["chat"]
+    active_context_id: str
+    metadata: Json
+
+
+class SessionContext(ContextStats):
+    seed_count: int
+
+
+class SessionInfo(Result):
+    session_id: str
+    session: SessionBrief | None
+    """Null if the session is unknown."""
+    context: SessionContext
+    provider_override: bool
+    system_prompt_override: bool
+    tool_count: int
+    usage: Usage
+    metadata: Json
+
+
+class PendingTool(Shape):
+    call_id: str
+    tool_name: str
+
+
+class QueuedRun(Shape):
+    run_id: str
+    created_at: str
+
+
+class SessionState(Result):
+    session_id: str
+    active_run: ActiveRun | None
+    pending_tools: list[PendingTool]
+    recent_messages: list[RecentMessage]
+    """Up to 30, newest first."""
+    context: ContextStats
+    seed_count: int
+    current_seq: int
+    partial_text: str
+    """The text of the model call in progress, exactly as of `current_seq`."""
+    queued_runs: list[QueuedRun]
+    has_more: bool
+
+
+class SessionQuery(Params):
+    page: Count = 0
+    """From 0."""
+    limit: Positive = 20
+    """More than 100 is 100; absent: 20."""
+    status: SessionStatus | None = None
+    """Absent: all but the archived."""
+    metadata: Json = Field(default_factory=dict)
+    """Only sessions whose metadata has these values."""
+    query: str = ""
+    """A substring of the id or the title, in any case; absent: all sessions."""
+
+
+class SessionSummary(SessionBrief):
+    message_count: int
+    estimated_tokens: int
+    provider_override: bool
+    system_prompt_override: bool
+    summary: str
+    """The start of the last message."""
+    metadata: Json
+    forked_from: str | None
+    parent_session_id: str | None
+
+
+class SessionPage(Result):
+    page: int
+    limit: int
+    total: int
+    pages: int
+    sessions: list[SessionSummary]
+    has_more: bool
+    """True if the page was cut short to fit a frame."""
+
+
+class Fork(Params):
+    source_session_id: str | int
+    new_session_id: str | int
+    through_message_id: str | None = None
+    """Absent: all of history."""
+
+
+class Forked(Result):
+    source_session_id: str
+    new_session_id: str
+    session: Session
+    forked: bool
+
+
+class Closed(Result):
+    session_id: str
+    closed: bool
+    unloaded: bool
+
+
+class SessionResult(Result):
+    session_id: str
+    session: Session
+
+
+class Archived(SessionResult):
+    archived: bool
+
+
+class Unarchived(SessionResult):
+    unarchived: bool
+
+
+class Delete(Params):
+    permanent: bool = False
+    """Must be true."""
+
+
+class Deleted(Result):
+    session_id: str
+    deleted: bool
+    permanent: bool
+
+
+class Update(Params):
+    title: str | None = None
+    """Absent: unchanged."""
+    metadata: Json | None = None
+    """Replaces the metadata; executors get it as `session_metadata`. Absent: unchanged."""
+    shared_tools: list[str] | None = None
+    """Names or globs of the shared tools to offer; absent: unchanged, at first all."""
+    limits: Limits | None = None
+    """Replaces the limits for runs that give none; absent: unchanged."""
+
+
+class PromptSet(Params):
+    system_prompt: str
+
+
+class Prompt(Result):
+    session_id: str
+    system_prompt: str
+    is_session_override: bool
+
+
+class PromptUpdated(Prompt):
+    updated: bool
+
+
+class DefaultProvider(Shape):
+    protocol: str
+    base_url: str
+    model: str
+    context_window_tokens: int
+
+
+class Stats(Result):
+    session_count: int
+    tool_count: int
+    default_provider: DefaultProvider
+    system_prompt_length: int
