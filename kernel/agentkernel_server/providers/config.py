@@ -1,0 +1,189 @@
+"""Provider settings as they are written, and as they are once every layer has been applied."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from agentkernel_protocol.base import Json, Positive
+from agentkernel_protocol.providers import (
+    KEY_MASK,
+    ApiKey,
+    BaseUrl,
+    Effort,
+    ExtraBody,
+    ModelName,
+    Temperature,
+    Thinking,
+    ToolsMode,
+    WireApi,
+    WireApiName,
+)
+from agentkernel_server.providers import urls
+from agentkernel_server.providers.profiles import UNKNOWN, Builtin
+
+_ASSUMED_WINDOW = 128_000
+# Ollama sets memory aside for the whole window, so a model's full one is used only when it is asked for.
+_OLLAMA_WINDOW = 32_768
+
+_HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+
+
+class ProfileSettings(BaseModel):
+    """One `[profiles.NAME]` table of config.toml, or the default provider. See `ProviderUpdate` for most fields."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True, hide_input_in_errors=True
+    )
+
+    profile: str | None = None
+    """The profile that this one starts from. Left out: the built-in one of the same name, if there is one."""
+    protocol: WireApiName | None = None
+    base_url: BaseUrl | None = None
+    api_key: ApiKey | None = Field(default=None, repr=False)
+    api_key_env: str | None = None
+    """The environment variable that holds the key."""
+    headers: dict[_HeaderName, ApiKey] | None = Field(default=None, repr=False)
+    """More request headers. They are guarded like a key."""
+    model: ModelName | None = None
+    max_tokens: Positive | None = None
+    temperature: Temperature | None = None
+    supports_image: bool | None = None
+    supports_audio: bool | None = None
+    supports_documents: bool | None = None
+    context_window_tokens: Positive | None = None
+    thinking: Thinking | None = None
+    tools_mode: ToolsMode | None = None
+    fallbacks: list[str] | None = None
+    extra_body: ExtraBody | None = None
+    requests_per_minute: Positive | None = None
+    tokens_per_minute: Positive | None = None
+    max_concurrency: Positive | None = None
+    tenants: list[str] = []
+    """The tenants that may choose this profile; `*` is all of them."""
+
+
+@dataclass(frozen=True, slots=True)
+class ModelFacts:
+    """What a provider says of a model. None is "not said"."""
+
+    window: int | None = None
+    max_output: int | None = None
+    image: bool | None = None
+    audio: bool | None = None
+    documents: bool | None = None
+    adaptive_thinking: bool | None = None
+    structured_output: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    requests_per_minute: int | None = None
+    tokens_per_minute: int | None = None
+    max_concurrency: int | None = None
+    owner: str = ""
+    """The profile that set them, whose heirs share them; empty if there are none."""
+
+
+@dataclass(frozen=True, slots=True)
+class ProviderConfig:
+    profile: str | None = None
+    protocol: WireApi = "openai"
+    protocol_is_chosen: bool = False
+    base_url: str = ""
+    api_key: str = field(default="", repr=False)
+    key_is_from_environment: bool = False
+    """Whether the key came from the built-in profile's own variable."""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    model: str = ""
+    max_tokens: int | None = None
+    temperature: float | None = None
+    thinking: bool | Effort | int | None = None
+    tools_mode: ToolsMode = "standard"
+    fallbacks: tuple[str, ...] = ()
+    extra_body: Json = field(default_factory=dict)
+    limits: Limits = Limits()
+    quirks: Builtin = UNKNOWN
+    stated: ModelFacts = ModelFacts()
+    """What the settings say of the model, which beats what is learnt."""
+    learnt: ModelFacts = ModelFacts()
+    earlier_window: int | None = None
+    """A window that was set for another model. It serves until this model's is known."""
+    vanished: bool = False
+    """The session chose a profile that the config file no longer has."""
+
+    @property
+    def origin(self) -> str:
+        return urls.origin(self.base_url)
+
+    @property
+    def source(self) -> str:
+        """Who wrote a message. Opaque reasoning and call ids go back only to the same source."""
+        return f"{self.protocol} {self.origin} {self.model}"
+
+    @property
+    def context_window_tokens(self) -> int:
+        if self.stated.window:
+            return self.stated.window
+        if self.protocol == "ollama":
+            ceiling = self.earlier_window or _OLLAMA_WINDOW
+            return min(self.learnt.window or ceiling, ceiling)
+        return self.learnt.window or self.earlier_window or _ASSUMED_WINDOW
+
+    @property
+    def supports_image(self) -> bool:
+        return _first(self.stated.image, self.learnt.image, self.quirks.images)
+
+    @property
+    def supports_audio(self) -> bool:
+        return self.protocol == "openai" and _first(self.stated.audio, self.learnt.audio, self.quirks.audio)
+
+    @property
+    def supports_documents(self) -> bool:
+        """Of PDFs. A text document can be given to any model."""
+        usually = self.quirks.documents and self.supports_image
+        return self.protocol != "ollama" and _first(self.stated.documents, self.learnt.documents, usually)
+
+    def endpoint(self, path: str) -> str:
+        return urls.endpoint(self.base_url, self.protocol, path, self.quirks.bare_root)
+
+    def lacks(self, *, model_needed: bool = True) -> str:
+        """Why no call can be made, as a sentence; empty if one can."""
+        if self.vanished:
+            return f"The profile '{self.profile}' is no longer in config.toml; choose another with provider.update."
+        if not self.base_url and self.quirks.url_variables:
+            return f"The profile '{self.quirks.name}' has no address; set base_url or {self.quirks.url_variables[0]}."
+        if not self.base_url:
+            return (
+                "No model provider is configured; set OPENAI_API_KEY or ANTHROPIC_API_KEY, start the kernel with"
+                " --base-url and --model, or send provider.update."
+            )
+        if not self.api_key and not self.headers and self.quirks.serves(self.base_url):
+            return f"There is no key for {self.origin}; set api_key, or {self.quirks.key_variables[0]} for its profile."
+        if model_needed and not self.model:
+            return f"No model is named for {self.origin}; set one with --model, in its profile or by provider.update."
+        return ""
+
+    def wire(self) -> Json:
+        return {
+            "profile": self.profile,
+            "protocol": self.protocol,
+            "base_url": self.base_url,
+            "api_key": KEY_MASK if self.api_key else "",
+            "model": self.model,
+            "max_tokens": self.max_tokens,
+            "temperature": self.temperature,
+            "supports_image": self.supports_image,
+            "supports_audio": self.supports_audio,
+            "supports_documents": self.supports_documents,
+            "context_window_tokens": self.context_window_tokens,
+            "thinking": self.thinking,
+            "tools_mode": self.tools_mode,
+            "fallbacks": list(self.fallbacks),
+            "extra_body": self.extra_body,
+        }
+
+
+def _first(stated: bool | None, learnt: bool | None, usually: bool) -> bool:
+    return stated if stated is not None else learnt if learnt is not None else usually

@@ -1,0 +1,201 @@
+"""The built-in profiles: one row for each provider, with its address, its key variable and its quirks."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+from urllib.parse import urlsplit
+
+from agentkernel_protocol.providers import WireApi
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Builtin:
+    """The defaults describe a server of which nothing is known."""
+
+    name: str = ""
+    base_url: str = ""
+    key_variables: tuple[str, ...] = ()
+    url_variables: tuple[str, ...] = ()
+    model_variables: tuple[str, ...] = ()
+    protocol: WireApi = "openai"
+    model: str = ""
+    hosts: tuple[str, ...] = ()
+    """The domains of a hosted service. A base URL in one of them gets this row's quirks, and needs a key."""
+    bare_root: str = "/v1"
+    key_header: str = ""
+    """Where the key goes, if not where its API usually has it."""
+    sdk: Literal["openai", "anthropic"] | None = None
+    listed_as: str = ""
+    """The provider's id in `genai-prices`, for those whose own list of models gives no context window."""
+    images: bool = True
+    audio: bool = False
+    documents: bool = True
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    stream_options: bool = True
+    reasoning: Literal["as_sent", "always", "never"] = "as_sent"
+    """Whether assistant messages carry reasoning text back."""
+    foreign_signature: str = ""
+    """Stands in for the thought signature of a call that another model made."""
+    user_after_tool: bool = True
+    """Whether a user message may directly follow a tool result."""
+    effort_none_with_tools: str = ""
+    """A pattern for the models that refuse tools on Chat Completions unless reasoning is turned off."""
+    schema: Literal["native", "without_tools", "grammar", "words"] = "without_tools"
+    """How Chat Completions takes an output schema. A grammar shuts out tool calls, and the model does not see it."""
+    empty_reply_is_overflow: bool = False
+
+    def serves(self, base_url: str) -> bool:
+        host = "." + (urlsplit(base_url).hostname or "")
+        return any(host.endswith(f".{domain}") for domain in self.hosts)
+
+
+UNKNOWN = Builtin()
+_REASONING_GPT = r"gpt-(5\.([4-9]|\d\d)|[6-9])"
+
+BUILTINS = {
+    row.name: row
+    for row in (
+        Builtin(
+            "openai",
+            "https://api.openai.com/v1",
+            ("OPENAI_API_KEY",),
+            ("OPENAI_BASE_URL",),
+            ("OPENAI_MODEL",),
+            protocol="openai_responses",
+            model="gpt-6-luna",
+            hosts=("api.openai.com",),
+            sdk="openai",
+            listed_as="openai",
+            max_tokens_field="max_completion_tokens",
+            effort_none_with_tools=_REASONING_GPT,
+            schema="native",
+        ),
+        Builtin(
+            "anthropic",
+            "https://api.anthropic.com",
+            ("ANTHROPIC_API_KEY", "CLAUDE_API_KEY"),
+            ("ANTHROPIC_BASE_URL", "CLAUDE_BASE_URL"),
+            ("ANTHROPIC_MODEL", "CLAUDE_MODEL"),
+            protocol="claude",
+            model="claude-sonnet-5-6",
+            hosts=("api.anthropic.com",),
+            sdk="anthropic",
+        ),
+        Builtin(
+            "azure",
+            "",
+            ("AZURE_OPENAI_API_KEY",),
+            ("AZURE_OPENAI_ENDPOINT",),
+            hosts=("openai.azure.com", "cognitiveservices.azure.com"),
+            bare_root="/openai/v1",
+            key_header="api-key",
+            listed_as="openai",
+            max_tokens_field="max_completion_tokens",
+            effort_none_with_tools=_REASONING_GPT,
+            schema="native",
+        ),
+        Builtin(
+            "gemini",
+            "https://generativelanguage.googleapis.com/v1beta/openai/",
+            ("GEMINI_API_KEY",),
+            hosts=("generativelanguage.googleapis.com",),
+            bare_root="/v1beta/openai",
+            listed_as="google",
+            audio=True,
+            foreign_signature="skip_thought_signature_validator",
+        ),
+        Builtin(
+            "openrouter",
+            "https://openrouter.ai/api/v1",
+            ("OPENROUTER_API_KEY",),
+            hosts=("openrouter.ai",),
+            bare_root="/api/v1",
+        ),
+        Builtin(
+            "deepseek",
+            "https://api.deepseek.com/v1",
+            ("DEEPSEEK_API_KEY",),
+            hosts=("api.deepseek.com",),
+            listed_as="deepseek",
+            images=False,
+            documents=False,
+            reasoning="always",
+            schema="words",
+        ),
+        Builtin(
+            "kimi",
+            "https://api.moonshot.ai/v1",
+            ("MOONSHOT_API_KEY",),
+            hosts=("api.moonshot.ai", "api.moonshot.cn"),
+            listed_as="moonshotai",
+            documents=False,
+            reasoning="always",
+        ),
+        Builtin(
+            "groq",
+            "https://api.groq.com/openai/v1",
+            ("GROQ_API_KEY",),
+            hosts=("api.groq.com",),
+            bare_root="/openai/v1",
+            documents=False,
+            reasoning="never",
+        ),
+        Builtin(
+            "cerebras",
+            "https://api.cerebras.ai/v1",
+            ("CEREBRAS_API_KEY",),
+            hosts=("api.cerebras.ai",),
+            listed_as="cerebras",
+            documents=False,
+            reasoning="never",
+        ),
+        Builtin(
+            "mistral",
+            "https://api.mistral.ai/v1",
+            ("MISTRAL_API_KEY",),
+            hosts=("api.mistral.ai",),
+            documents=False,
+            stream_options=False,
+            user_after_tool=False,
+        ),
+        Builtin(
+            "clarifai",
+            "https://api.clarifai.com/v2/ext/openai/v1",
+            ("CLARIFAI_PAT",),
+            hosts=("api.clarifai.com",),
+            bare_root="/v2/ext/openai/v1",
+            documents=False,
+        ),
+        Builtin("ollama", "http://127.0.0.1:11434", protocol="ollama", documents=False, schema="grammar"),
+        Builtin(
+            "lmstudio",
+            "http://127.0.0.1:1234/v1",
+            ("LM_API_TOKEN",),
+            documents=False,
+            schema="grammar",
+            empty_reply_is_overflow=True,
+        ),
+        Builtin("vllm", "http://127.0.0.1:8000/v1", ("VLLM_API_KEY",), documents=False, schema="grammar"),
+        Builtin(
+            "llamacpp",
+            "http://127.0.0.1:8080/v1",
+            ("LLAMA_API_KEY",),
+            model="default",
+            documents=False,
+            schema="grammar",
+        ),
+    )
+}
+
+HOME_OF: dict[WireApi, str] = {
+    "openai": "openai",
+    "openai_responses": "openai",
+    "claude": "anthropic",
+    "ollama": "ollama",
+}
+"""The profile that a protocol means when no address is given."""
+
+
+@lru_cache(maxsize=1024)
+def hosted_at(base_url: str) -> Builtin | None:
+    return next((row for row in BUILTINS.values() if row.serves(base_url)), None)
