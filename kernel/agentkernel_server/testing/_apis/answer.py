@@ -1,0 +1,110 @@
+"""A scripted reply made ready for one request, and the pieces that the four streams are written with."""
+
+import base64
+import enum
+import hashlib
+import json
+import re
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import orjson
+
+from agentkernel_server.testing._replies import Call, Gate, Json, Reply
+from agentkernel_server.testing._request import Request
+
+_CHARACTERS_PER_TOKEN = 4
+_TOKENS_PER_MEDIA = 1000
+_ARGUMENT_PIECE = 8
+_MOST_ARGUMENT_PIECES = 64
+_WORD = re.compile(r"\S+\s*|\s+")
+
+
+class Mark(enum.Enum):
+    DELTA = enum.auto()
+    """A delta comes next: the place for a reply's delay."""
+    ENDING = enum.auto()
+    """Only what ends the stream comes after: the place for a cut."""
+
+
+Stream = Iterator[bytes | Gate | Mark]
+
+
+class Answer:
+    def __init__(self, reply: Reply, request: Request) -> None:
+        self.model = request.model
+        self.request_body = request.body
+        self.text_deltas = _deltas(reply.text)
+        self.thinking_deltas = _deltas(reply.thinking)
+        self.text = _joined(self.text_deltas)
+        self.thinking = _joined(self.thinking_deltas)
+        self.calls = [(call.name, _arguments(call)) for call in reply.calls]
+        self.stop_reason = reply.stop_reason or ("tool_use" if reply.calls else "end_turn")
+        self.cached_tokens = reply.cache_read_tokens
+        self.input_tokens = (
+            max(estimate_input(request), self.cached_tokens) if reply.input_tokens is None else reply.input_tokens
+        )
+        written = len(self.text) + len(self.thinking) + sum(len(name) + len(text) for name, text in self.calls)
+        self.output_tokens = _tokens(written) if reply.output_tokens is None else reply.output_tokens
+        self.thinking_tokens = min(_tokens(len(self.thinking)), self.output_tokens)
+
+
+def estimate_input(request: Request) -> int:
+    characters = len(request.text)
+    characters += sum(len(call.name) + len(_arguments(call)) for turn in request.turns for call in turn.calls)
+    if request.tools:
+        characters += len(encode(request.body["tools"]).decode())
+    return _tokens(characters) + _TOKENS_PER_MEDIA * sum(len(turn.media) for turn in request.turns)
+
+
+def paced(deltas: Sequence[str | Gate], frame: Callable[[str], bytes]) -> Stream:
+    for delta in deltas:
+        if isinstance(delta, Gate):
+            yield delta
+        else:
+            yield Mark.DELTA
+            yield frame(delta)
+
+
+def argument_pieces(arguments: str) -> list[str]:
+    size = max(_ARGUMENT_PIECE, len(arguments) // _MOST_ARGUMENT_PIECES)
+    return [arguments[start : start + size] for start in range(0, len(arguments), size)]
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except TypeError:  # A script may hold half a surrogate pair, or a huge integer.
+        return json.dumps(value, separators=(",", ":")).encode()
+
+
+def named_event(event: Json) -> bytes:
+    return b"event: %b\ndata: %b\n\n" % (event["type"].encode(), encode(event))
+
+
+def new_id(prefix: str) -> str:
+    return prefix + secrets.token_hex(12)
+
+
+def sign(api: str, model: str, text: str) -> str:
+    """Holds no secret and needs no state, so any instance of the server can verify any other's thinking."""
+    return base64.b64encode(hashlib.sha256(encode([api, model, text])).digest()).decode()
+
+
+def _deltas(content: str | Sequence[str | Gate]) -> Sequence[str | Gate]:
+    return _WORD.findall(content) if isinstance(content, str) else content
+
+
+def _joined(deltas: Sequence[str | Gate]) -> str:
+    text = "".join(delta for delta in deltas if isinstance(delta, str))
+    # Joins a surrogate pair that was split between deltas, as a client must before it sends the text back.
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _arguments(call: Call) -> str:
+    return call.input if isinstance(call.input, str) else encode(call.input).decode()
+
+
+def _tokens(characters: int) -> int:
+    return -(-characters // _CHARACTERS_PER_TOKEN)

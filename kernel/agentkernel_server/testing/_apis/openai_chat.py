@@ -1,0 +1,285 @@
+"""OpenAI Chat Completions, with the reasoning fields that compatible servers add to it."""
+
+import time
+from functools import partial
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from agentkernel_server.testing._apis import openai_common as common
+from agentkernel_server.testing._apis.answer import Answer, Mark, Stream, argument_pieces, encode, new_id, paced
+from agentkernel_server.testing._apis.api import Api
+from agentkernel_server.testing._apis.reading import PDF, Reading, Rules
+from agentkernel_server.testing._apis.shape import OR_TEXT, Shape, names
+from agentkernel_server.testing._replies import Json
+
+_FINISH_REASONS = {"end_turn": "stop", "tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
+
+
+class Part(Shape):
+    unread = names("prompt_cache_breakpoint")
+
+
+class Text(Part):
+    type: Literal["text"]
+    text: str
+
+
+class ImageUrl(Shape):
+    unread = names("detail")
+    url: str
+
+
+class Image(Part):
+    type: Literal["image_url"]
+    image_url: ImageUrl
+
+
+class AudioData(Shape):
+    data: str
+    format: Literal["wav", "mp3"]
+
+
+class Audio(Part):
+    type: Literal["input_audio"]
+    input_audio: AudioData
+
+
+class FileData(Shape):
+    filename: str
+    file_data: str
+
+
+class File(Part):
+    type: Literal["file"]
+    file: FileData
+
+
+class Invocation(Shape):
+    name: str
+    arguments: str
+
+
+class ToolCall(Shape):
+    unread = names("extra_content")
+    id: str
+    type: Literal["function"]
+    function: Invocation
+
+
+class SystemMessage(Shape):
+    unread = names("name")
+    role: Literal["system", "developer"]
+    content: Annotated[list[Text], OR_TEXT]
+
+
+class UserMessage(Shape):
+    unread = names("name")
+    role: Literal["user"]
+    content: Annotated[list[Annotated[Text | Image | Audio | File, Field(discriminator="type")]], OR_TEXT]
+
+
+class AssistantMessage(Shape):
+    unread = names("name refusal audio reasoning_content reasoning reasoning_details")
+    role: Literal["assistant"]
+    content: Annotated[list[Text] | None, OR_TEXT] = None
+    tool_calls: list[ToolCall] | None = Field(None, min_length=1)
+
+
+class ToolMessage(Shape):
+    role: Literal["tool"]
+    tool_call_id: str
+    content: Annotated[list[Text], OR_TEXT]
+
+
+class Function(Shape):
+    name: str
+    description: str | None = None
+    parameters: Json | None = None
+    strict: bool | None = None
+
+
+class Tool(Shape):
+    type: Literal["function"]
+    function: Function
+
+
+class Name(Shape):
+    name: str
+
+
+class NamedChoice(Shape):
+    type: Literal["function"]
+    function: Name
+
+
+class JsonSchema(Shape):
+    unread = names("description")
+    name: str = Field(pattern=common.FORMAT_NAME)
+    definition: Json = Field(alias="schema")
+    strict: bool | None = None
+
+
+class ResponseFormat(Shape):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: JsonSchema | None = None
+
+
+class StreamOptions(Shape):
+    unread = names("include_obfuscation")
+    include_usage: bool = False
+
+
+Message = Annotated[SystemMessage | UserMessage | AssistantMessage | ToolMessage, Field(discriminator="role")]
+
+
+class Body(Shape):
+    unread = names(
+        "audio frequency_penalty logit_bias logprobs metadata modalities moderation n prediction presence_penalty "
+        "prompt_cache_key prompt_cache_options prompt_cache_retention safety_identifier seed service_tier stop store "
+        "top_logprobs top_p user verbosity web_search_options"
+    )
+    model: str = Field(min_length=1)
+    messages: list[Message] = Field(min_length=1)
+    tools: list[Tool] | None = Field(None, min_length=1, max_length=128)
+    tool_choice: Literal["auto", "none", "required"] | NamedChoice | None = None
+    parallel_tool_calls: bool | None = None
+    max_tokens: int | None = Field(None, ge=1)
+    max_completion_tokens: int | None = Field(None, ge=1)
+    temperature: float | None = Field(None, ge=0, le=2)
+    reasoning_effort: common.Effort | None = None
+    response_format: ResponseFormat | None = None
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+
+
+def read(data: Json, reading: Reading) -> None:
+    body = Body.model_validate(data)
+    reading.stream = bool(body.stream)
+    for index, tool in enumerate(body.tools or ()):
+        function = tool.function
+        common.read_tool(reading, f"tools.{index}", function.name, function.parameters, function.strict)
+    if isinstance(body.tool_choice, NamedChoice):
+        reading.tool_choice("required", body.tool_choice.function.name)
+    else:
+        reading.tool_choice(body.tool_choice)
+    if body.parallel_tool_calls is not None and not body.tools:
+        reading.refuse("parallel_tool_calls", "Only allowed when 'tools' are specified.")
+    if body.stream_options and not body.stream:
+        reading.refuse("stream_options", "Only allowed when 'stream' is enabled.")
+    if body.max_tokens and body.max_completion_tokens:
+        reading.refuse("max_tokens", "Cannot be set together with 'max_completion_tokens'.")
+    if body.response_format and body.response_format.type == "json_schema":
+        if wanted := body.response_format.json_schema:
+            common.read_output_schema(reading, "response_format", wanted.definition, wanted.strict)
+        else:
+            reading.refuse("response_format.json_schema", "Field required.")
+    for index, message in enumerate(body.messages):
+        _read_message(reading, f"messages.{index}", message)
+
+
+def _read_message(reading: Reading, where: str, message: Message) -> None:
+    texts = [part.text for part in message.content or () if isinstance(part, Text)]
+    match message:
+        case SystemMessage():
+            reading.instructions(where, texts)
+        case UserMessage():
+            media = [_read_media(reading, where, part) for part in message.content if not isinstance(part, Text)]
+            reading.user(where, texts, media)
+        case AssistantMessage():
+            reading.assistant(where, texts, has_more=bool(message.tool_calls))
+            for index, call in enumerate(message.tool_calls or ()):
+                reading.call(f"{where}.tool_calls.{index}", call.id, call.function.name, call.function.arguments)
+        case ToolMessage():
+            reading.result(where, message.tool_call_id, texts)
+
+
+def _read_media(reading: Reading, where: str, part: Image | Audio | File) -> str:
+    match part:
+        case Image():
+            return reading.image_url(where, part.image_url.url)
+        case Audio():
+            kind = "audio/wav" if part.input_audio.format == "wav" else "audio/mpeg"
+            return reading.media(where, part.input_audio.data, kind, [kind])
+        case File():
+            return reading.data_url(where, part.file.file_data, [PDF])
+
+
+def stream(answer: Answer) -> Stream:
+    head = _head(answer, "chat.completion.chunk")
+
+    def chunk(delta: Json, finish_reason: str | None = None) -> bytes:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+        return b"data: %b\n\n" % encode({**head, "choices": [choice]})
+
+    def arguments_chunk(index: int, piece: str) -> bytes:
+        return chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
+
+    yield chunk({"role": "assistant", "content": ""})
+    yield from paced(answer.thinking_deltas, lambda delta: chunk({"reasoning_content": delta}))
+    yield from paced(answer.text_deltas, lambda delta: chunk({"content": delta}))
+    for index, (name, arguments) in enumerate(answer.calls):
+        yield chunk({"tool_calls": [{"index": index, **_call(name, "")}]})
+        yield from paced(argument_pieces(arguments), partial(arguments_chunk, index))
+    yield Mark.ENDING
+    yield chunk({}, _finish_reason(answer))
+    if (answer.request_body.get("stream_options") or {}).get("include_usage"):
+        yield b"data: %b\n\n" % encode({**head, "choices": [], "usage": _usage(answer)})
+    yield b"data: [DONE]\n\n"
+
+
+def whole(answer: Answer) -> Json:
+    message: Json = {"role": "assistant", "content": answer.text or None, "refusal": None}
+    if answer.thinking:
+        message["reasoning_content"] = answer.thinking
+    if answer.calls:
+        message["tool_calls"] = [_call(name, arguments) for name, arguments in answer.calls]
+    choice = {"index": 0, "message": message, "finish_reason": _finish_reason(answer)}
+    return {**_head(answer, "chat.completion"), "choices": [choice], "usage": _usage(answer)}
+
+
+def overflow(tokens: int, window: int) -> Json:
+    message = f"This model's maximum context length is {window} tokens. However, your messages resulted in {tokens}."
+    return common.error(400, message, "context_length_exceeded")
+
+
+def _head(answer: Answer, kind: str) -> Json:
+    return {"id": new_id("chatcmpl-"), "object": kind, "created": int(time.time()), "model": answer.model}
+
+
+def _call(name: str, arguments: str) -> Json:
+    return {"id": new_id("call_"), "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def _finish_reason(answer: Answer) -> str:
+    return _FINISH_REASONS.get(answer.stop_reason, answer.stop_reason)
+
+
+def _usage(answer: Answer) -> Json:
+    return {
+        "prompt_tokens": answer.input_tokens,
+        "completion_tokens": answer.output_tokens,
+        "total_tokens": answer.input_tokens + answer.output_tokens,
+        "prompt_tokens_details": {"cached_tokens": answer.cached_tokens},
+        "completion_tokens_details": {"reasoning_tokens": answer.thinking_tokens},
+    }
+
+
+API = Api(
+    name="openai",
+    route="/chat/completions",
+    stream_type="text/event-stream",
+    rules=Rules(
+        # OpenAI also takes a leading digit or dash, but Gemini, which speaks this API too, does not.
+        tool_name="[a-zA-Z_][a-zA-Z0-9_-]{0,63}",
+        call_id=".{1,40}",
+        banned_at_root=common.BANNED_AT_ROOT,
+        unanswered="An assistant message with 'tool_calls' must be followed by a tool message for each of: {}.",
+        orphan="A message with role 'tool' must answer a preceding message with 'tool_calls'; {} does not.",
+    ),
+    read=read,
+    stream=stream,
+    whole=whole,
+    error=common.error,
+    overflow=overflow,
+)

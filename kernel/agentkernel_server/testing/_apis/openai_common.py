@@ -1,0 +1,29 @@
+"""What OpenAI's two APIs share."""
+
+from typing import Literal
+
+from agentkernel_server.testing._apis.reading import Reading
+from agentkernel_server.testing._replies import Json
+
+BANNED_AT_ROOT = ("oneOf", "anyOf", "allOf", "enum", "not")
+FORMAT_NAME = r"^[a-zA-Z0-9_-]{1,64}$"
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
+
+
+def error(status: int, message: str, code: str | None = None) -> Json:
+    kind = "server_error" if status >= 500 else "requests" if status == 429 else "invalid_request_error"
+    return {"error": {"message": message, "type": kind, "param": None, "code": code or _CODES.get(status)}}
+
+
+def read_tool(reading: Reading, where: str, name: str, schema: Json | None, strict: bool | None) -> None:
+    reading.tool(where, name, schema, strict=strict)
+    if strict and schema:
+        reading.check_all_required(where, schema)
+
+
+def read_output_schema(reading: Reading, where: str, schema: Json, strict: bool | None) -> None:
+    reading.output_schema = schema
+    reading.check_schema(where, schema, closed=bool(strict))
+    if strict:
+        reading.check_all_required(where, schema)

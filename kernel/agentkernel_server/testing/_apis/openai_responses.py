@@ -1,0 +1,361 @@
+"""OpenAI Responses, as it is when nothing is stored."""
+
+import itertools
+import time
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from agentkernel_server.testing._apis import openai_common as common
+from agentkernel_server.testing._apis.answer import (
+    Answer,
+    Mark,
+    Stream,
+    argument_pieces,
+    named_event,
+    new_id,
+    paced,
+    sign,
+)
+from agentkernel_server.testing._apis.api import Api
+from agentkernel_server.testing._apis.reading import PDF, Reading, Rules
+from agentkernel_server.testing._apis.shape import Shape, names, or_string
+from agentkernel_server.testing._replies import Json
+
+_INCOMPLETE_REASONS = {
+    "end_turn": None,
+    "tool_use": None,
+    "max_tokens": "max_output_tokens",
+    "refusal": "content_filter",
+}
+
+
+class InputText(Shape):
+    unread = names("prompt_cache_breakpoint")
+    type: Literal["input_text"]
+    text: str
+
+
+class InputImage(Shape):
+    unread = names("detail prompt_cache_breakpoint")
+    type: Literal["input_image"]
+    image_url: str
+
+
+class InputFile(Shape):
+    unread = names("detail prompt_cache_breakpoint")
+    type: Literal["input_file"]
+    filename: str
+    file_data: str
+
+
+class OutputText(Shape):
+    unread = names("annotations logprobs")
+    type: Literal["output_text"]
+    text: str
+
+
+class Refusal(Shape):
+    type: Literal["refusal"]
+    text: str = Field(alias="refusal")
+
+
+InputPart = Annotated[InputText | InputImage | InputFile, Field(discriminator="type")]
+OutputPart = Annotated[OutputText | Refusal, Field(discriminator="type")]
+OR_INPUT_TEXT = or_string(lambda text: {"type": "input_text", "text": text})
+
+
+class InputMessage(Shape):
+    unread = names("status")
+    type: Literal["message"]
+    role: Literal["user", "system", "developer"]
+    content: Annotated[list[InputPart], OR_INPUT_TEXT]
+
+
+class OutputMessage(Shape):
+    unread = names("status")
+    type: Literal["message"]
+    role: Literal["assistant"]
+    id: str | None = Field(None, pattern="^msg")
+    phase: Literal["commentary", "final_answer"] | None = None
+    content: Annotated[list[OutputPart], or_string(lambda text: {"type": "output_text", "text": text})]
+
+
+class FunctionCall(Shape):
+    unread = names("async caller namespace status")
+    type: Literal["function_call"]
+    id: str | None = Field(None, pattern="^fc")
+    call_id: str
+    name: str
+    arguments: str
+
+
+class FunctionOutput(Shape):
+    unread = names("id caller name namespace status")
+    type: Literal["function_call_output"]
+    call_id: str
+    output: Annotated[list[InputPart], OR_INPUT_TEXT]
+
+
+class Summary(Shape):
+    type: Literal["summary_text"]
+    text: str
+
+
+class Reasoning(Shape):
+    unread = names("content status")
+    type: Literal["reasoning"]
+    id: str | None = Field(None, pattern="^rs")
+    summary: list[Summary]
+    encrypted_content: str | None = None
+
+
+Message = Annotated[InputMessage | OutputMessage, Field(discriminator="role")]
+Item = Annotated[
+    Message | FunctionCall | FunctionOutput | Reasoning,
+    Field(discriminator="type"),
+    BeforeValidator(lambda item: {"type": "message", **item} if isinstance(item, dict) else item),
+]
+
+
+class Tool(Shape):
+    unread = names("async allowed_callers defer_loading output_schema")
+    type: Literal["function"]
+    name: str
+    description: str | None = None
+    parameters: Json | None = None
+    strict: bool | None = None
+
+
+class NamedChoice(Shape):
+    type: Literal["function"]
+    name: str
+
+
+class PlainFormat(Shape):
+    type: Literal["text", "json_object"]
+
+
+class SchemaFormat(Shape):
+    unread = names("description")
+    type: Literal["json_schema"]
+    name: str = Field(pattern=common.FORMAT_NAME)
+    definition: Json = Field(alias="schema")
+    strict: bool | None = None
+
+
+class TextOptions(Shape):
+    unread = names("verbosity")
+    format: Annotated[PlainFormat | SchemaFormat, Field(discriminator="type")] | None = None
+
+
+class ReasoningOptions(Shape):
+    unread = names("context experimental generate_summary mode")
+    effort: common.Effort | None = None
+    summary: Literal["auto", "concise", "detailed"] | None = None
+
+
+class StreamOptions(Shape):
+    unread = names("include_obfuscation")
+
+
+class Body(Shape):
+    unread = names(
+        "access_programs background background_options context_management image include max_tool_calls metadata "
+        "moderation parallel_tool_calls prompt_cache_key prompt_cache_options prompt_cache_retention safety_identifier "
+        "service_tier storage_routing store top_logprobs top_p truncation user"
+    )
+    model: str = Field(min_length=1)
+    instructions: str | None = None
+    input: Annotated[list[Item], Field(min_length=1), or_string(lambda text: {"role": "user", "content": text})]
+    previous_response_id: str | None = None
+    tools: list[Tool] = Field(default_factory=list)
+    tool_choice: Literal["auto", "none", "required"] | NamedChoice | None = None
+    max_output_tokens: int | None = Field(None, ge=16)
+    temperature: float | None = Field(None, ge=0, le=2)
+    reasoning: ReasoningOptions | None = None
+    text: TextOptions | None = None
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+
+
+def read(data: Json, reading: Reading) -> None:
+    body = Body.model_validate(data)
+    reading.stream = bool(body.stream)
+    if body.previous_response_id:
+        reading.refuse("previous_response_id", "Not found: this server stores nothing. Send the whole history.")
+    for index, tool in enumerate(body.tools):
+        common.read_tool(reading, f"tools.{index}", tool.name, tool.parameters, tool.strict)
+    if isinstance(body.tool_choice, NamedChoice):
+        reading.tool_choice("required", body.tool_choice.name)
+    else:
+        reading.tool_choice(body.tool_choice)
+    if body.text and isinstance(wanted := body.text.format, SchemaFormat):
+        common.read_output_schema(reading, "text.format", wanted.definition, wanted.strict)
+    if body.instructions:
+        reading.instructions("instructions", [body.instructions])
+    item_ids: set[str] = set()
+    for index, (item, following) in enumerate(itertools.zip_longest(body.input, body.input[1:])):
+        where = f"input.{index}"
+        if item_id := getattr(item, "id", None):
+            if item_id in item_ids and not reading.sent_raw(item_id):
+                reading.refuse(where, f"Duplicate item found with id {item_id}.")
+            item_ids.add(item_id)
+        if isinstance(item, Reasoning):
+            _check_reasoning(reading, where, item, body.model)
+            if not isinstance(following, OutputMessage | FunctionCall | Reasoning):
+                reading.refuse(where, "An item of type 'reasoning' was provided without its required following item.")
+        _read_item(reading, where, item)
+
+
+def _read_item(reading: Reading, where: str, item: Item) -> None:
+    match item:
+        case InputMessage(role="user"):
+            reading.user(where, *_read_parts(reading, where, item.content))
+        case InputMessage():
+            texts, media = _read_parts(reading, where, item.content)
+            if media:
+                reading.refuse(where, f"A message with role {item.role!r} can hold only text.")
+            reading.instructions(where, texts)
+        case OutputMessage():
+            reading.assistant(where, [part.text for part in item.content], has_more=False, join=True)
+        case FunctionCall():
+            reading.assistant(where, [], has_more=True, join=True)
+            reading.call(where, item.call_id, item.name, item.arguments)
+        case FunctionOutput():
+            reading.result(where, item.call_id, *_read_parts(reading, where, item.output))
+
+
+def _read_parts(reading: Reading, where: str, parts: list[InputPart]) -> tuple[list[str], list[str]]:
+    texts, media = [], []
+    for part in parts:
+        match part:
+            case InputText():
+                texts.append(part.text)
+            case InputImage():
+                media.append(reading.image_url(where, part.image_url))
+            case InputFile():
+                media.append(reading.data_url(where, part.file_data, [PDF]))
+    return texts, media
+
+
+def _check_reasoning(reading: Reading, where: str, item: Reasoning, model: str) -> None:
+    if not item.encrypted_content:
+        reading.refuse(where, f"Item with id {item.id!r} not found. Items are not stored: send its encrypted_content.")
+        return
+    text = "".join(part.text for part in item.summary)
+    if item.encrypted_content != sign(API.name, model, text) and not reading.sent_raw(item.encrypted_content):
+        reading.refuse(where, f"The encrypted content for item {item.id} could not be verified.")
+
+
+def stream(answer: Answer) -> Stream:
+    numbers = itertools.count()
+
+    def event(kind: str, **fields: Any) -> bytes:
+        return named_event({"type": f"response.{kind}", "sequence_number": next(numbers), **fields})
+
+    response = whole(answer)
+    opening = {**response, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+    yield event("created", response=opening)
+    yield event("in_progress", response=opening)
+    for index, item in enumerate(response["output"]):
+        yield from _stream_item(answer, index, item, event)
+    yield Mark.ENDING
+    yield event(response["status"], response=response)
+
+
+def _stream_item(answer: Answer, index: int, item: Json, event: Callable[..., bytes]) -> Stream:
+    def added(**empty: Any) -> bytes:
+        return event("output_item.added", output_index=index, item={**item, **empty})
+
+    at: Json = {"item_id": item["id"], "output_index": index}
+    if item["type"] == "reasoning":
+        part = item["summary"][0]
+        at["summary_index"] = 0
+        yield added(summary=[], encrypted_content=None)
+        yield event("reasoning_summary_part.added", **at, part={**part, "text": ""})
+        yield from paced(answer.thinking_deltas, lambda delta: event("reasoning_summary_text.delta", **at, delta=delta))
+        yield event("reasoning_summary_text.done", **at, text=part["text"])
+        yield event("reasoning_summary_part.done", **at, part=part)
+    elif item["type"] == "message":
+        part = item["content"][0]
+        at["content_index"] = 0
+        yield added(status="in_progress", content=[])
+        yield event("content_part.added", **at, part={**part, "text": ""})
+        yield from paced(answer.text_deltas, lambda delta: event("output_text.delta", **at, delta=delta, logprobs=[]))
+        yield event("output_text.done", **at, text=part["text"], logprobs=[])
+        yield event("content_part.done", **at, part=part)
+    else:
+        pieces = argument_pieces(item["arguments"])
+        yield added(status="in_progress", arguments="")
+        yield from paced(pieces, lambda piece: event("function_call_arguments.delta", **at, delta=piece))
+        yield event("function_call_arguments.done", **at, arguments=item["arguments"])
+    yield event("output_item.done", output_index=index, item=item)
+
+
+def whole(answer: Answer) -> Json:
+    reason = _INCOMPLETE_REASONS.get(answer.stop_reason, answer.stop_reason)
+    output = _output(answer)
+    if reason and output and "status" in output[-1]:
+        output[-1]["status"] = "incomplete"
+    return {
+        "id": new_id("resp_"),
+        "object": "response",
+        "created_at": int(time.time()),
+        "model": answer.model,
+        "status": "incomplete" if reason else "completed",
+        "incomplete_details": {"reason": reason} if reason else None,
+        "error": None,
+        "output": output,
+        "parallel_tool_calls": True,
+        "tool_choice": answer.request_body.get("tool_choice") or "auto",
+        "tools": answer.request_body.get("tools", []),
+        "usage": {
+            "input_tokens": answer.input_tokens,
+            "input_tokens_details": {"cached_tokens": answer.cached_tokens, "cache_write_tokens": 0},
+            "output_tokens": answer.output_tokens,
+            "output_tokens_details": {"reasoning_tokens": answer.thinking_tokens},
+            "total_tokens": answer.input_tokens + answer.output_tokens,
+        },
+    }
+
+
+def _output(answer: Answer) -> list[Json]:
+    items: list[Json] = []
+    if answer.thinking_deltas:
+        summary = [{"type": "summary_text", "text": answer.thinking}]
+        sealed = sign(API.name, answer.model, answer.thinking)
+        items.append({"type": "reasoning", "id": new_id("rs_"), "summary": summary, "encrypted_content": sealed})
+    if answer.text_deltas:
+        content = [{"type": "output_text", "text": answer.text, "annotations": []}]
+        phase = "commentary" if answer.calls else "final_answer"
+        message = {"role": "assistant", "phase": phase, "content": content}
+        items.append({"type": "message", "id": new_id("msg_"), "status": "completed", **message})
+    for name, arguments in answer.calls:
+        call = {"call_id": new_id("call_"), "name": name, "arguments": arguments}
+        items.append({"type": "function_call", "id": new_id("fc_"), "status": "completed", **call})
+    return items
+
+
+def overflow(tokens: int, window: int) -> Json:
+    return common.error(400, "Your input exceeds the context window of this model.", "context_length_exceeded")
+
+
+API: Api = Api(
+    name="openai_responses",
+    route="/responses",
+    stream_type="text/event-stream",
+    rules=Rules(
+        tool_name="[a-zA-Z0-9_-]{1,64}",
+        call_id=".{1,64}",
+        banned_at_root=common.BANNED_AT_ROOT,
+        unanswered="No tool output found for function call {}.",
+        orphan="No tool call found for function call output with call_id {}.",
+    ),
+    read=read,
+    stream=stream,
+    whole=whole,
+    error=common.error,
+    overflow=overflow,
+)

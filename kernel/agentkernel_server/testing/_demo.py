@@ -1,0 +1,107 @@
+"""The reply when nothing is scripted: enough of a model to try a client and its tools."""
+
+import json
+import re
+from typing import Any
+
+from agentkernel_server.testing._apis.reading import Reading
+from agentkernel_server.testing._replies import Call, Json, Reply
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_NUMBER = re.compile(r"(?<!\w)-?\d{1,15}(?:\.\d+)?")
+_FILLER = frozenset({"get", "fetch", "current"})
+_FORMATS = {
+    "date": "2026-01-01",
+    "date-time": "2026-01-01T00:00:00Z",
+    "email": "user@example.com",
+    "uri": "https://example.com/",
+    "uuid": "00000000-0000-4000-8000-000000000000",
+}
+_DEEPEST = 8
+_MOST_REPEATS = 1000
+
+
+def demo_reply(reading: Reading) -> Reply:
+    last = reading.turns[-1] if reading.turns else None
+    said = last.text if last else ""
+    answered = last is not None and last.role == "tool"
+    if reading.must_call or not answered:
+        name = _named_tool(reading.callable_tools, said) or (reading.callable_tools[0] if reading.must_call else None)
+        if name:
+            return Reply(calls=[Call(name, _Example(reading.tools[name], said).make() or {})])
+    if reading.output_schema is not None:
+        return Reply(json.dumps(_Example(reading.output_schema, said).make(), ensure_ascii=False))
+    if answered:
+        results = []
+        for turn in reversed(reading.turns):
+            if turn.role != "tool":
+                break
+            results.append(turn.text)
+        said = "\n".join(reversed(results))
+    return Reply(said if said.strip() else "There was no text to repeat.")
+
+
+def _named_tool(tools: list[str], said: str) -> str | None:
+    """The tool with the most words, all of which were said. `get_time` also answers to "time" alone."""
+    heard = _words(said)
+    named = [tool for tool in tools if (words := _words(tool)) and (words - _FILLER or words) <= heard]
+    return max(named, key=lambda tool: len(_words(tool) & heard), default=None)
+
+
+def _words(text: str) -> set[str]:
+    return {word.lower() for word in _WORD.findall(text)}
+
+
+class _Example:
+    """A value for a schema: its required parts, filled from the user's words and numbers."""
+
+    def __init__(self, schema: Json, said: str) -> None:
+        self._root = schema
+        self._said = said
+        self._numbers = (float(number) for number in _NUMBER.findall(said))
+
+    def make(self) -> Any:
+        return self._value(self._root, 0)
+
+    def _value(self, schema: Any, depth: int) -> Any:
+        if not isinstance(schema, dict) or depth > _DEEPEST:
+            return None
+        match schema:
+            case {"$ref": str(reference)}:
+                target: Any = self._root
+                for key in reference.split("/")[1:]:
+                    target = target.get(key) if isinstance(target, dict) else None
+                return self._value(target, depth + 1)
+            case {"enum": [first, *_] as options}:
+                return next((option for option in options if _words(str(option)) & _words(self._said)), first)
+            case {"const": value} | {"default": value} | {"examples": [value, *_]}:
+                return value
+            case {"anyOf": [first, *_]} | {"oneOf": [first, *_]} | {"allOf": [first, *_]}:
+                return self._value(first, depth + 1)
+            case {"type": [first, *_]}:
+                return self._value({**schema, "type": first}, depth + 1)
+            case {"required": list(required), "properties": dict(properties)}:
+                return {str(name): self._value(properties.get(str(name), {}), depth + 1) for name in required}
+            case {"type": "object"}:
+                return {}
+            case {"type": "array"}:
+                count = min(int(_bound(schema, "minItems", 1)), _MOST_REPEATS)
+                return [self._value(schema.get("items", {}), depth + 1)] * count
+            case {"type": "integer" | "number" as kind}:
+                low = _bound(schema, "minimum", _bound(schema, "exclusiveMinimum", float("-inf")) + 1)
+                high = _bound(schema, "maximum", _bound(schema, "exclusiveMaximum", float("inf")) - 1)
+                number = min(max(next(self._numbers, 1.0), low), high) if low <= high else (low + high) / 2
+                return int(number) if kind == "integer" or number == int(number) else number
+            case {"type": "boolean"}:
+                return True
+            case {"type": "null"}:
+                return None
+            case {"format": str(name)} if name in _FORMATS:
+                return _FORMATS[name]
+        text = (self._said or "example").ljust(min(int(_bound(schema, "minLength", 0)), _MOST_REPEATS), ".")
+        return text[: int(_bound(schema, "maxLength", len(text)))]
+
+
+def _bound(schema: Json, keyword: str, otherwise: float) -> float:
+    value = schema.get(keyword)
+    return value if isinstance(value, int | float) else otherwise

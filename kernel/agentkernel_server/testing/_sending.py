@@ -1,0 +1,125 @@
+"""Puts a reply on the socket, with its gates, delays and cuts."""
+
+import asyncio
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from aiohttp import web
+
+from agentkernel_server.testing._apis.answer import Answer, Mark, encode
+from agentkernel_server.testing._apis.api import Api
+from agentkernel_server.testing._replies import Failure, Gate, Raw, Reply
+
+_JSON = "application/json"
+# Long enough for a client in another process to read one piece before the next is written.
+_BETWEEN_PIECES = 0.005
+_PHRASES = {status.value: status.phrase for status in HTTPStatus} | {529: "Overloaded"}
+
+
+def json_response(body: object, status: int = 200) -> web.Response:
+    return web.Response(status=status, body=encode(body), content_type=_JSON)
+
+
+def failure_response(api: Api, failure: Failure) -> web.Response:
+    body = failure.body
+    if body is None:
+        body = api.error(failure.status, failure.message or _PHRASES.get(failure.status, "Error"))
+    content = as_bytes(body) if isinstance(body, bytes | str) else encode(body)
+    return web.Response(status=failure.status, body=content, headers=_headers(_JSON, failure.headers))
+
+
+async def send_raw(http: web.BaseRequest, api: Api, raw: Raw) -> web.StreamResponse:
+    headers = _headers(api.stream_type if raw.status == 200 else _JSON, raw.headers)
+    writer = _Writer(http, raw.status, headers)
+    for index, piece in enumerate(raw_pieces(raw)):
+        if isinstance(piece, Gate):
+            await writer.flush()
+            await piece._hold()
+            continue
+        if index:
+            await writer.flush()
+            await asyncio.sleep(_BETWEEN_PIECES)
+        writer.add(piece)
+    return await (writer.drop() if raw.abort else writer.end())
+
+
+async def send_stream(http: web.BaseRequest, api: Api, reply: Reply, answer: Answer) -> web.StreamResponse:
+    writer = _Writer(http, 200, _headers(api.stream_type, {}))
+    delay = 0.0
+    for item in api.stream(answer):
+        if isinstance(item, bytes):
+            writer.add(item)
+        elif isinstance(item, Gate):
+            await writer.flush()
+            await item._hold()
+        elif item is Mark.DELTA:
+            if delay:
+                await writer.flush()
+                await asyncio.sleep(delay)
+            delay = reply.delay
+        elif reply.cut:
+            break
+    return await (writer.drop() if reply.cut else writer.end())
+
+
+async def send_whole(http: web.BaseRequest, api: Api, reply: Reply, answer: Answer) -> web.StreamResponse:
+    """Takes as long as the stream would, and sends nothing until the end."""
+    delay = 0.0
+    for item in api.stream(answer):
+        if isinstance(item, Gate):
+            await item._hold()
+        elif item is Mark.DELTA:
+            if delay:
+                await asyncio.sleep(delay)
+            delay = reply.delay
+    body = api.whole(answer)
+    content = encode(body)
+    writer = _Writer(http, 500 if body.get("error") else 200, _headers(_JSON, {}))
+    writer.add(content[: len(content) // 2] if reply.cut else content)
+    return await (writer.drop() if reply.cut else writer.end())
+
+
+def raw_pieces(raw: Raw) -> list[bytes | Gate]:
+    pieces = [raw.body] if isinstance(raw.body, bytes | str) else raw.body
+    return [piece if isinstance(piece, Gate) else as_bytes(piece) for piece in pieces]
+
+
+def as_bytes(content: bytes | str) -> bytes:
+    return content if isinstance(content, bytes) else content.encode(errors="surrogatepass")
+
+
+def _headers(content_type: str, given: Mapping[str, str]) -> dict[str, str]:
+    return {"content-type": content_type} | {name.lower(): str(value) for name, value in given.items()}
+
+
+class _Writer:
+    """Gathers bytes until there is a reason to wait, so that a reply with no such reason is one write."""
+
+    def __init__(self, http: web.BaseRequest, status: int, headers: dict[str, str]) -> None:
+        self._http = http
+        self._status = status
+        self._headers = headers
+        self._response: web.StreamResponse | None = None
+        self._unsent: list[bytes] = []
+        self.add = self._unsent.append
+
+    async def flush(self) -> web.StreamResponse:
+        if self._response is None:
+            self._response = web.StreamResponse(status=self._status, headers=self._headers)
+            await self._response.prepare(self._http)
+        if self._unsent:
+            await self._response.write(b"".join(self._unsent))
+            self._unsent.clear()
+        return self._response
+
+    async def end(self) -> web.StreamResponse:
+        if self._response is None:
+            return web.Response(status=self._status, headers=self._headers, body=b"".join(self._unsent))
+        await self._response.write_eof(b"".join(self._unsent))
+        return self._response
+
+    async def drop(self) -> web.StreamResponse:
+        response = await self.flush()
+        if self._http.transport:
+            self._http.transport.close()
+        return response

@@ -1,0 +1,231 @@
+"""The server: decides what each request gets, and keeps the record that tests read."""
+
+import asyncio
+import inspect
+import os
+import traceback
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Self
+
+from aiohttp import web
+
+from agentkernel_server.errors import SetupError
+from agentkernel_server.testing import _sending
+from agentkernel_server.testing._apis import APIS
+from agentkernel_server.testing._apis.answer import Answer, encode, estimate_input
+from agentkernel_server.testing._apis.api import Api
+from agentkernel_server.testing._apis.reading import Reading
+from agentkernel_server.testing._demo import demo_reply
+from agentkernel_server.testing._listings import listing
+from agentkernel_server.testing._prefix import PrefixCheck
+from agentkernel_server.testing._replies import Failure, Raw, Reply, Scripted
+from agentkernel_server.testing._request import Request
+
+Responder = Callable[[Request], Scripted | Awaitable[Scripted | None] | None]
+
+_LARGEST_BODY = 256 * 1024 * 1024
+_BACKLOG = 4096
+_BAD_KEY = Failure(401, "Incorrect API key provided.")
+
+
+class FakeModel:
+    """A model server on loopback, for use as `async with FakeModel() as model`."""
+
+    _host = "127.0.0.1"
+
+    def __init__(
+        self, port: int = 0, api_key: str | None = None, context_window: int | None = None, check_prefix: bool = False
+    ) -> None:
+        self.api_key = api_key
+        self.context_window = context_window
+        self.check_prefix = check_prefix
+        self.requests: list[Request] = []
+        """Every request for a reply, refused ones too, in order of arrival."""
+        self.violations: list[str] = []
+        """The client's faults. A wrong key and an overflow are not among them: a test sets those up on purpose."""
+        self._port = port
+        self._queue: deque[Scripted] = deque()
+        self._responder: Responder | None = None
+        self._prefixes = PrefixCheck()
+        self._raw_bodies: set[bytes] = set()
+        self._arrival = asyncio.Event()
+        self._handlers: set[asyncio.Task[Any]] = set()
+        self._runner: web.ServerRunner | None = None
+
+    @property
+    def url(self) -> str:
+        """The bare origin, such as `http://127.0.0.1:49152`."""
+        if not self._port:
+            raise RuntimeError("The model has no port yet. Start it with `async with FakeModel() as model`.")
+        host = f"[{self._host}]" if ":" in self._host else self._host
+        return f"http://{host}:{self._port}"
+
+    def script(self, *replies: Scripted) -> None:
+        """Queue replies, to be used in order. A refused request uses none."""
+        self._queue.extend([_checked(reply) for reply in replies])
+
+    def respond_with(self, responder: Responder | None) -> None:
+        """Have `responder(request)` give the reply when the queue is empty. If it gives None, the demo answers."""
+        self._responder = responder
+
+    async def wait_for_requests(self, n: int) -> Request:
+        """Wait until `n` requests have arrived, and return the nth."""
+        if n < 1:
+            raise ValueError("Requests are counted from 1.")
+        while len(self.requests) < n:
+            self._arrival.clear()
+            await self._arrival.wait()
+        return self.requests[n - 1]
+
+    async def __aenter__(self) -> Self:
+        server = web.Server(self._handle, handler_cancellation=True, access_log=None)
+        runner = web.ServerRunner(server, shutdown_timeout=0.5)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, self._host, self._port, backlog=_BACKLOG).start()
+        except OSError as error:
+            await runner.cleanup()
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise SetupError(f"Cannot listen on {self._host}:{self._port} ({cause}); choose another address.") from None
+        self._port = runner.addresses[0][1]
+        self._runner = runner
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        runner, self._runner = self._runner, None
+        # A stream at a closed gate would never end by itself.
+        for handler in self._handlers:
+            handler.cancel()
+        if runner:
+            await runner.cleanup()
+
+    async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
+        api = _api_at(http.path) if http.method == "POST" else None
+        if api is None:
+            return self._describe(http)
+        if http.headers.get("expect", "").lower() == "100-continue":
+            await http.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            http.writer.output_size = 0
+        try:
+            raw = await http.clone(client_max_size=_LARGEST_BODY).read()
+        except web.HTTPRequestEntityTooLarge:
+            return _sending.failure_response(api, Failure(413))
+        body, reading = api.parse(raw, self._sent_raw)
+        if api.name == "claude" and "anthropic-version" not in http.headers:
+            reading.refuse("anthropic-version", "This header is required.")
+        request = Request(
+            api=api.name,
+            path=http.path,
+            headers=http.headers,
+            raw=raw,
+            body=body,
+            model=str(body.get("model", "")),
+            system="\n".join(reading.system),
+            tools=list(reading.tools),
+            turns=reading.turns,
+        )
+        handler = http.task
+        self._handlers.add(handler)
+        try:
+            return await self._answer(http, api, request, reading)
+        except asyncio.CancelledError:
+            request._client_left = self._runner is not None
+            raise
+        except ConnectionError:
+            request._client_left = True
+            return web.Response()
+        finally:
+            self._handlers.discard(handler)
+            request._ended.set()
+
+    async def _answer(self, http: web.BaseRequest, api: Api, request: Request, reading: Reading) -> web.StreamResponse:
+        self._record(request)
+        reply = self._refusal(api, request, reading) or await self._next_reply(request, reading)
+        if isinstance(reply, Failure):
+            return _sending.failure_response(api, reply)
+        if isinstance(reply, Raw):
+            self._raw_bodies.add(b"".join(piece for piece in _sending.raw_pieces(reply) if isinstance(piece, bytes)))
+            return await _sending.send_raw(http, api, reply)
+        send = _sending.send_stream if reading.stream else _sending.send_whole
+        return await send(http, api, reply, Answer(reply, request))
+
+    def _refusal(self, api: Api, request: Request, reading: Reading) -> Failure | None:
+        if not self._admits(request.headers):
+            return _BAD_KEY
+        if reading.problems:
+            self._report(request, f"was refused: {' '.join(reading.problems)}")
+            return Failure(400, reading.problems[0])
+        self._follow_prefix(request)
+        if self.context_window and (tokens := estimate_input(request)) > self.context_window:
+            return Failure(400, body=api.overflow(tokens, self.context_window))
+        return None
+
+    async def _next_reply(self, request: Request, reading: Reading) -> Reply | Failure | Raw:
+        reply: Scripted | None = None
+        if self._queue:
+            reply = self._queue.popleft()
+        elif self._responder:
+            try:
+                given = self._responder(request)
+                reply = await given if inspect.isawaitable(given) else given
+                reply = None if reply is None else _checked(reply)
+            except Exception:
+                # Left in the handler, a failed assertion would be one more 500 for the client to retry.
+                self._report(request, f"made the responder fail:\n{traceback.format_exc()}")
+                return Failure(400, "The function given to respond_with failed; see the model's violations.")
+        if reply is None:
+            return self._demo(reading)
+        return Reply(reply) if isinstance(reply, str) else reply
+
+    def _describe(self, http: web.BaseRequest) -> web.Response:
+        for_claude = "anthropic-version" in http.headers
+        api = APIS["claude" if for_claude else "ollama" if http.path.startswith("/api/") else "openai"]
+        if not self._admits(http.headers):
+            return _sending.failure_response(api, _BAD_KEY)
+        if body := listing(http.method, http.path, for_claude=for_claude, window=self.context_window):
+            return _sending.json_response(body)
+        routes = "/v1/chat/completions, /v1/responses, /v1/messages or /api/chat"
+        return _sending.failure_response(api, Failure(404, f"No route {http.method} {http.path}. POST to {routes}."))
+
+    def _admits(self, headers: Mapping[str, str]) -> bool:
+        return (
+            self.api_key is None
+            or headers.get("authorization") == f"Bearer {self.api_key}"
+            or self.api_key in (headers.get("x-api-key"), headers.get("api-key"))
+        )
+
+    def _sent_raw(self, value: str) -> bool:
+        quoted = encode(value)
+        return bool(value) and any(quoted in body for body in self._raw_bodies)
+
+    def _demo(self, reading: Reading) -> Reply:
+        return demo_reply(reading)
+
+    def _record(self, request: Request) -> None:
+        self.requests.append(request)
+        self._arrival.set()
+
+    def _follow_prefix(self, request: Request) -> None:
+        if difference := self._prefixes.add(request, check=self.check_prefix):
+            self._report(request, f"does not extend the one before it in its conversation: {difference}.")
+
+    def _report(self, request: Request, fault: str) -> None:
+        number = f" {self.requests.index(request) + 1}" if request in self.requests else ""
+        self.violations.append(f"Request{number} ({request.api}) {fault}")
+
+
+def _api_at(path: str) -> Api | None:
+    """Any base path is served, as gateways have their own, but not a version that is missing or doubled."""
+    if "/v1/v1/" in path or "/v1/api/chat" in path or "//" in path:
+        return None
+    for api in APIS.values():
+        if path.endswith(api.route) and (path != api.route or api.name == "ollama"):
+            return api
+    return None
+
+
+def _checked(reply: Scripted) -> Scripted:
+    if not isinstance(reply, str | Reply | Failure | Raw):
+        raise TypeError(f"A reply is a str, Reply, Failure or Raw, not {type(reply).__name__}.")
+    return reply
