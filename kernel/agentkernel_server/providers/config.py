@@ -21,7 +21,7 @@ from agentkernel_protocol.providers import (
     WireApiName,
 )
 from agentkernel_server.providers import urls
-from agentkernel_server.providers.profiles import UNKNOWN, Builtin
+from agentkernel_server.providers.profiles import HOME_OF, UNKNOWN, Builtin
 
 _ASSUMED_WINDOW = 128_000
 # Ollama sets memory aside for the whole window, so a model's full one is used only when it is asked for.
@@ -144,6 +144,22 @@ class ProviderConfig:
         """Of PDFs. A text document can be given to any model."""
         usually = self.quirks.documents and self.supports_image
         return self.protocol != "ollama" and _first(self.stated.documents, self.learnt.documents, usually)
+
+    @property
+    def goes_through_sdk(self) -> bool:
+        """Only the vendor's own key, at the vendor's own host, in the vendor's own API."""
+        quirks = self.quirks
+        at_home = self.origin == urls.origin(quirks.base_url) and HOME_OF[self.protocol] == quirks.sdk
+        return self.key_is_from_environment and at_home
+
+    def request_headers(self) -> dict[str, str]:
+        headers = {"content-type": "application/json"}
+        if self.protocol == "claude":
+            headers["anthropic-version"] = "2023-06-01"
+        if self.api_key:
+            name = "x-api-key" if self.protocol == "claude" else self.quirks.key_header
+            headers[name or "authorization"] = self.api_key if name else f"Bearer {self.api_key}"
+        return headers | {name.lower(): value for name, value in self.headers.items()}
 
     def endpoint(self, path: str) -> str:
         return urls.endpoint(self.base_url, self.protocol, path, self.quirks.bare_root)

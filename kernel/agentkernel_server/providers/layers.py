@@ -64,7 +64,7 @@ def apply(config: ProviderConfig, layer: Json, *, keep_quirks: bool, name: str =
 
 def _moved(config: ProviderConfig, base_url: str, keep_quirks: bool) -> ProviderConfig:
     """Nothing that was meant for the old server goes to the new one."""
-    quirks = config.quirks if keep_quirks and config.quirks is not UNKNOWN else hosted_at(base_url) or UNKNOWN
+    quirks = hosted_at(base_url) or (config.quirks if keep_quirks else UNKNOWN)
     protocol = config.protocol
     if not config.protocol_is_chosen and quirks is not UNKNOWN:
         protocol = quirks.protocol

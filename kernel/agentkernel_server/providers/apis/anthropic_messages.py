@@ -1,0 +1,249 @@
+"""Anthropic Messages."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.conversation import Block, Message, Usage
+from agentkernel_server.providers import schemas
+from agentkernel_server.providers.apis.base import Item, Reader, Writer, count, in_order
+from agentkernel_server.providers.draft import Draft, Part
+from agentkernel_server.providers.failures import Failure, classify
+from agentkernel_server.providers.names import wire_name
+
+if TYPE_CHECKING:
+    from anthropic import types
+    from anthropic.types.message_create_params import MessageCreateParamsStreaming
+
+_BREAKPOINT: types.CacheControlEphemeralParam = {"type": "ephemeral"}
+_SAFE_MAX_TOKENS = 8192
+_MOST_DEFAULT_TOKENS = 32_000
+_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 24_576}
+_USAGE_FIELDS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+
+
+class MessagesWriter(Writer):
+    path = "/messages"
+    _marks_itself = False
+
+    def settings(self) -> Item:
+        config, request = self.config, self.request
+        most = config.max_tokens or min(config.learnt.max_output or _SAFE_MAX_TOKENS, _MOST_DEFAULT_TOKENS)
+        body: MessageCreateParamsStreaming = {"model": config.model, "stream": True, "max_tokens": most, "messages": ()}
+        if self._marks_itself:
+            body["cache_control"] = _BREAKPOINT
+        if self.tools and request.forced_tool is not None:
+            body["tool_choice"] = {"type": "tool", "name": wire_name(request.forced_tool)}
+        elif self.tools and request.tool_choice != "auto":
+            body["tool_choice"] = {"type": "any"} if request.tool_choice == "required" else {"type": "none"}
+        self._think(body)
+        if self.schema is not None:
+            closed = orjson.loads(orjson.dumps(self.schema))
+            schemas.close_objects(closed)
+            body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": closed}
+        if request.system.strip():
+            # Sessions that share their tools and prompt share the cache up to here.
+            body["system"] = [{"type": "text", "text": request.system, "cache_control": _BREAKPOINT}]
+        # The SDK no longer has it, and the newest models refuse it, but older ones and other servers take it.
+        return body if config.temperature is None else {**body, "temperature": config.temperature}
+
+    def tool(self, name: str, description: str, schema: Json) -> types.ToolParam:
+        return {"name": name, "description": description, "input_schema": schema}
+
+    def user(self, content: list[Block], caller: Message) -> Sequence[Item]:
+        results = [self._result(block, caller) for block in content if block["type"] == "tool_result"]
+        item: types.MessageParam = {"role": "user", "content": [*results, *filter(None, map(_part, content))]}
+        return [item] if item["content"] else ()
+
+    def assistant(self, message: Message, replay: Json) -> Sequence[Item]:
+        blocks: list[types.ContentBlockParam] = []
+        said = False
+        for block, extra in in_order(message, replay):
+            said |= block["type"] in ("text", "tool_use")
+            if block["type"] == "opaque":
+                blocks.append(cast("types.RedactedThinkingBlockParam", extra))
+            elif block["type"] == "thinking" and replay and block.get("signature"):
+                blocks.append({"type": "thinking", "thinking": block["thinking"], "signature": block["signature"]})
+            elif block["type"] == "text":
+                blocks.append({"type": "text", "text": block["text"]})
+            elif block["type"] == "tool_use":
+                call_id, name = self.call_id(block["id"], message), wire_name(block["name"])
+                blocks.append({"type": "tool_use", "id": call_id, "name": name, "input": block["input"]})
+        item: types.MessageParam = {"role": "assistant", "content": blocks}
+        return [item] if said else ()
+
+    def takes_schema(self, schema: Json) -> bool:
+        if self.config.learnt.structured_output is False or self.quirks.schema == "grammar":
+            return False
+        return schemas.has_object_root(schema) and schemas.close_objects(orjson.loads(orjson.dumps(schema)))
+
+    def merged(self, items: list[Json]) -> Sequence[Item]:
+        return [items[0] | {"content": [block for item in items for block in item["content"]]}]
+
+    def finish(self, items: list[tuple[str, bytes]]) -> list[tuple[str, bytes]]:
+        # The top-level marker leaves the messages' bytes alone, but it would take in the tail, which changes.
+        self._marks_itself = not self.tail and self.may_use("auto_cache")
+        if not self._marks_itself and items and items[-1][0] == "user":
+            last = orjson.loads(items[-1][1])
+            last["content"][-1]["cache_control"] = _BREAKPOINT
+            items[-1] = ("user", orjson.dumps(last))
+        return super().finish(items)
+
+    def _think(self, body: MessageCreateParamsStreaming) -> None:
+        setting, effort = self.config.thinking, self.effort()
+        if setting is False:
+            body["thinking"] = {"type": "disabled"}
+        # Thinking is refused beside a forced call.
+        if effort is None or ("tool_choice" in body and body["tool_choice"]["type"] != "none"):
+            return
+        adaptive = self.config.learnt.adaptive_thinking
+        if adaptive or (adaptive is None and type(setting) is not int):
+            body["thinking"] = {"type": "adaptive", "display": "summarized"}
+            if setting is not True:
+                body["output_config"] = {"effort": "low" if effort == "minimal" else effort}
+        elif self._turn_began_with_thinking():
+            budget = setting if type(setting) is int else _BUDGETS[effort]
+            body["thinking"] = {"type": "enabled", "budget_tokens": budget}
+            if body["max_tokens"] <= budget:  # The budget is a part of it.
+                body["max_tokens"] += budget
+
+    def _turn_began_with_thinking(self) -> bool:
+        """A budget is refused in the middle of a tool turn that has no thinking of this model's to go on from."""
+        messages = self.request.messages
+        if len(messages) < 2 or not messages[-1].result_ids:
+            return True
+        start = len(messages) - 2
+        while start >= 2 and messages[start - 1].result_ids:
+            start -= 2
+        first = messages[start]
+        signed = "opaque" in first.replay or any(block.get("signature") for block in first.content)
+        return signed and first.replay.get("source") == self.source and start >= self.fresh_from
+
+    def _result(self, block: Block, caller: Message) -> types.ToolResultBlockParam:
+        call_id = self.call_id(block["tool_use_id"], caller)
+        result: types.ToolResultBlockParam = {
+            "type": "tool_result",
+            "tool_use_id": call_id,
+            "content": block["content"],
+        }
+        if block["images"]:
+            result["content"] = [{"type": "text", "text": block["content"]}, *map(_image, block["images"])]
+        if block.get("is_error"):
+            result["is_error"] = True
+        return result
+
+
+def _image(block: Block) -> types.ImageBlockParam:
+    source = block["source"]
+    return {"type": "image", "source": {"type": "base64", "media_type": source["media_type"], "data": source["data"]}}
+
+
+def _part(block: Block) -> types.ContentBlockParam | None:
+    match block["type"]:
+        case "text":
+            return {"type": "text", "text": block["text"]}
+        case "image":
+            return _image(block)
+        case "document":
+            document: types.DocumentBlockParam = {
+                "type": "document",
+                "source": {"type": "base64", "media_type": "application/pdf", "data": block["source"]["data"]},
+            }
+            if block.get("name"):
+                document["title"] = block["name"]
+            return document
+    return None
+
+
+class MessagesReader(Reader):
+    def __init__(self, draft: Draft) -> None:
+        super().__init__(draft)
+        self._parts: dict[Any, Part] = {}
+        """By index, as llama.cpp opens a block before it closes the last."""
+        self._inputs: dict[Part, Any] = {}
+        """What calls were opened with. Some servers give the whole input there, and no fragments."""
+        self._counts = dict.fromkeys(_USAGE_FIELDS, 0)
+        self._in_text = False
+
+    def event(self, event: Json) -> None:
+        match event.get("type"):
+            case "content_block_delta":
+                self._delta(event["delta"], event.get("index"))
+            case "content_block_start":
+                self._open(event["content_block"], event.get("index"))
+            case "message_start":
+                self._usage((event.get("message") or {}).get("usage"))
+            case "message_delta":
+                self._usage(event.get("usage"))
+                if reason := (event.get("delta") or {}).get("stop_reason"):
+                    self._stop(reason)
+            case "message_stop":
+                self._stop(self.draft.stop_reason)
+                self.ended = True
+            case "message":
+                self._usage(event.get("usage"))
+                for index, block in enumerate(event.get("content") or ()):
+                    self._open(block, index)
+                self._stop(event.get("stop_reason") or "")
+                self.ended = True
+            case "error":
+                raise classify(event)
+            case None if "message" in event or "detail" in event:
+                raise classify(event)
+
+    def _open(self, block: Json, index: Any) -> None:
+        draft, kind = self.draft, block.get("type")
+        if kind == "text":
+            if not self._in_text:  # Citations cut one paragraph into many blocks.
+                draft.open("text")
+            draft.text(block.get("text") or "")
+        elif kind == "thinking":
+            part = self._parts[index] = draft.open("thinking")
+            part.signature += block.get("signature") or ""
+            draft.thinking(block.get("thinking") or "", part)
+        elif kind == "tool_use":
+            part = self._parts[index] = draft.open("call")
+            part.provider_id, part.name = str(block.get("id") or ""), str(block.get("name") or "")
+            self._inputs[part] = block.get("input")
+        elif kind == "redacted_thinking":
+            draft.open("opaque").extra = block
+        self._in_text = kind == "text"
+
+    def _delta(self, delta: Json, index: Any) -> None:
+        kind = delta.get("type")
+        if kind == "text_delta":
+            self.draft.text(delta["text"])
+            return
+        part = self._parts.get(index)
+        if kind == "thinking_delta":
+            self.draft.thinking(delta["thinking"], part if part and part.kind == "thinking" else None)
+        elif kind == "signature_delta" and part:
+            part.signature += delta["signature"]
+        elif kind == "input_json_delta" and part and part.kind == "call":
+            self.draft.arguments(part, delta["partial_json"])
+
+    def _stop(self, reason: str) -> None:
+        if reason == "model_context_window_exceeded":
+            raise Failure("overflow", "the window filled up during the reply")
+        if reason == "schema_enforcement_failed":
+            raise Failure("transient", "it could not keep the reply to the schema")
+        for call, given in self._inputs.items():
+            if given and not call.pieces:
+                self.draft.arguments(call, given)
+        self.draft.stop_reason = "end_turn" if reason == "stop_sequence" else str(reason)
+        self.whole = True
+
+    def _usage(self, usage: Any) -> None:
+        """The figures are running totals, and a later event may leave some out."""
+        if not usage:
+            return
+        for name in _USAGE_FIELDS:
+            self._counts[name] = count(usage, name) or self._counts[name]
+        counted = Usage(*self._counts.values())
+        whole_input = counted.input_tokens + counted.cache_read_tokens + counted.cache_creation_tokens
+        self.draft.usage = replace(counted, input_tokens=whole_input)

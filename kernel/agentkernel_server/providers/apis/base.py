@@ -1,0 +1,275 @@
+"""What the wire APIs share: a writer joins a request from cached bytes, and a reader fills a draft from reads."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.providers import Effort
+from agentkernel_server.conversation import Block, Message, ToolSpec
+from agentkernel_server.providers import media, schemas, text_match
+from agentkernel_server.providers.config import ProviderConfig
+from agentkernel_server.providers.contract import ModelRequest
+from agentkernel_server.providers.draft import Draft
+from agentkernel_server.providers.failures import Failure, Feature, classify
+from agentkernel_server.providers.framing import DONE, Framer
+from agentkernel_server.providers.names import wire_id, wire_name
+from agentkernel_server.providers.profiles import UNKNOWN
+
+Item = Mapping[str, Any]
+"""One entry of a request's list of messages."""
+
+FRESH_THINKING = "fresh_thinking"
+"""In a message's replay: the provider refused the thinking before it, which is therefore never sent again."""
+
+
+class Writer(ABC):
+    """Writes one request. Its bytes depend only on what is stored, so a restart keeps the provider's cache."""
+
+    path: ClassVar[str]
+    list_name: ClassVar[str] = "messages"
+    has_tool_choice: ClassVar[bool] = True
+
+    def __init__(self, config: ProviderConfig, request: ModelRequest, without: frozenset[Feature]) -> None:
+        self.config = config
+        self.quirks = config.quirks
+        self.source = config.source
+        self.without = without
+        self.used: set[Feature] = set()
+        """The features in this request that it could do without."""
+        self.request = text_match.in_words(request) if config.tools_mode == "text_match" else request
+        self.tools = self.request.tools
+        self.fresh_from = self._fresh_from()
+        """The index of the first message whose thinking may be sent."""
+        self.schema = request.output_schema if request.output_schema is not None and self._is_native() else None
+        """The output schema, if the API is to enforce it."""
+        self.tail = "\n\n".join(filter(None, (request.tail.strip(), self._ask_for_tool(request), self._ask_for_json())))
+
+    @abstractmethod
+    def settings(self) -> Item:
+        """The body, but for its tools and messages."""
+
+    @abstractmethod
+    def tool(self, name: str, description: str, schema: Json) -> Item: ...
+
+    @abstractmethod
+    def user(self, content: list[Block], caller: Message) -> Sequence[Item]:
+        """`caller` is the message whose calls any results answer."""
+
+    @abstractmethod
+    def assistant(self, message: Message, replay: Json) -> Sequence[Item]:
+        """`replay` is empty unless the message's thinking may go back to this model."""
+
+    @abstractmethod
+    def takes_schema(self, schema: Json) -> bool: ...
+
+    def shows_schema(self) -> bool:
+        """Whether the model reads a schema that the API enforces."""
+        return True
+
+    def merged(self, items: list[Json]) -> Sequence[Item]:
+        """Neighbours of one role as one, for the chat templates that demand turns."""
+        return items
+
+    def finish(self, items: list[tuple[str, bytes]]) -> list[tuple[str, bytes]]:
+        """Adds what goes around the history."""
+        return items + self.encoded(self.user([{"type": "text", "text": self.tail}], _NOBODY) if self.tail else ())
+
+    def body(self) -> bytes:
+        items = self.finish(self._history())
+        settings = _overlaid(self.settings(), self.config.extra_body)
+        settings.pop(self.list_name, None)
+        parts = [orjson.dumps(settings)[:-1]]
+        if self.tools:
+            parts += (b',"tools":[', b",".join(self._tools()), b"]")
+        parts += (b',"%s":[' % self.list_name.encode(), b",".join(self._alternating(items)), b"]}")
+        return b"".join(parts)
+
+    def may_use(self, feature: Feature) -> bool:
+        if feature not in self.without:
+            self.used.add(feature)
+        return feature not in self.without
+
+    def call_id(self, call_id: str, caller: Message) -> str:
+        return wire_id(call_id, caller, self.source)
+
+    def effort(self) -> Effort | None:
+        """The `thinking` setting, when it is on, for the APIs that take only a level."""
+        thinking = self.config.thinking
+        if isinstance(thinking, str):
+            return thinking
+        if isinstance(thinking, bool) or thinking is None:
+            return "medium" if thinking else None
+        return "low" if thinking < 4096 else "medium" if thinking < 16_384 else "high"
+
+    @staticmethod
+    def encoded(items: Sequence[Item]) -> list[tuple[str, bytes]]:
+        return [(item.get("role", ""), orjson.dumps(item)) for item in items]
+
+    def _history(self) -> list[tuple[str, bytes]]:
+        config, messages = self.config, self.request.messages
+        form = (self.source, self.quirks.name, config.supports_image, config.supports_audio, config.supports_documents)
+        keys = (repr((*form, False)), repr((*form, True)))
+        items: list[tuple[str, bytes]] = []
+        caller = _NOBODY
+        for index, message in enumerate(messages):
+            with_thinking = index >= self.fresh_from or message.role == "user"
+            cached = message.rendered.get("request")
+            # One form is kept, as a change of model would otherwise leave a copy of every image behind.
+            if cached is None or cached[0] != keys[with_thinking]:
+                cached = message.rendered["request"] = (
+                    keys[with_thinking],
+                    self._render(message, caller, with_thinking),
+                )
+            items += cached[1]
+            if message.call_ids:
+                caller = message
+        return items
+
+    def _render(self, message: Message, caller: Message, with_thinking: bool) -> list[tuple[str, bytes]]:
+        if message.role == "user":
+            content = media.fitted(message.content, self.config)
+            return self.encoded(self.user(content, caller) if content else ())
+        own = with_thinking and message.replay.get("source") == self.source
+        return self.encoded(self.assistant(message, message.replay if own else {}))
+
+    def _fresh_from(self) -> int:
+        messages = self.request.messages
+        if self.config.protocol in ("claude", "openai_responses") and not self.may_use("old_thinking"):
+            return len(messages)
+        for index in range(len(messages) - 1, 0, -1):
+            if FRESH_THINKING in messages[index].replay and messages[index].replay["source"] == self.source:
+                return index
+        return 0
+
+    def _alternating(self, items: list[tuple[str, bytes]]) -> list[bytes]:
+        joined: list[bytes] = []
+        start, previous = 0, ""
+        for role, data in (*items, ("", b"")):
+            if role != previous or role not in ("user", "assistant"):
+                if len(joined) - start > 1:
+                    joined[start:] = map(orjson.dumps, self.merged([orjson.loads(item) for item in joined[start:]]))
+                start, previous = len(joined), role
+            joined.append(data)
+        return joined[:-1]
+
+    def _tools(self) -> Iterator[bytes]:
+        # Known providers refuse an object with no `properties`. Any other gets the schema as it was registered.
+        strict = self.quirks is not UNKNOWN
+        key = (self.config.protocol, strict)
+        for spec in self.tools:
+            if key not in spec.rendered:
+                spec.rendered[key] = self._render_tool(spec, strict)
+            yield spec.rendered[key]
+
+    def _render_tool(self, spec: ToolSpec, strict: bool) -> bytes:
+        # Sorted, since a client that registers the tool again may list the same keys in another order.
+        schema = schemas.with_object_root(spec.schema, needs_properties=strict)
+        return orjson.dumps(self.tool(wire_name(spec.name), spec.description, schema), option=orjson.OPT_SORT_KEYS)
+
+    def _is_native(self) -> bool:
+        schema = self.request.output_schema or {}
+        # A schema would also shut out calls that are written as text.
+        return self.config.tools_mode == "standard" and self.takes_schema(schema) and self.may_use("native_schema")
+
+    def _ask_for_json(self) -> str:
+        if self.request.output_schema is None or (self.schema is not None and self.shows_schema()):
+            return ""
+        schema = orjson.dumps(self.request.output_schema).decode()
+        return f"Give your final answer as JSON alone, with no other text, valid under this JSON Schema: {schema}"
+
+    def _ask_for_tool(self, request: ModelRequest) -> str:
+        """Where there is no `tool_choice`, the choice is made by what is offered and said."""
+        if not request.tools or (self.has_tool_choice and self.tools):
+            return ""
+        if request.forced_tool is not None:
+            self.tools = [tool for tool in self.tools if tool.name == request.forced_tool]
+            return f"Call the tool {wire_name(request.forced_tool) if self.tools else request.forced_tool} now."
+        if request.tool_choice == "none":
+            self.tools = ()
+            return "Answer without calling a tool." if self.config.tools_mode == "text_match" else ""
+        return "Call one of the tools now." if request.tool_choice == "required" else ""
+
+
+_NOBODY = Message("assistant", [])
+
+
+def in_order(message: Message, replay: Json) -> Iterator[tuple[Block, Json]]:
+    """A message's blocks but blank text, each with its extras, and with the opaque items back in their places."""
+    opaque, extras = replay.get("opaque", ()), replay.get("extras", {})
+    for index, block in enumerate([*message.content, None]):
+        yield from (({"type": "opaque"}, item) for place, item in opaque if place == index)
+        if block is not None and (block["type"] != "text" or block["text"].strip()):
+            yield block, extras.get(str(index), {})
+
+
+def joined(content: list[Block], kind: str) -> str:
+    return "\n\n".join(block[kind] for block in content if block["type"] == kind and block[kind].strip())
+
+
+def _overlaid(settings: Item, extra: Json) -> Json:
+    result = dict(settings)
+    for name, value in extra.items():
+        if value is None:
+            result.pop(name, None)
+        elif isinstance(value, dict) and isinstance(result.get(name), dict):
+            result[name] = _overlaid(result[name], value)
+        else:
+            result[name] = value
+    return result
+
+
+def count(usage: Any, name: str) -> int:
+    value = usage.get(name) if isinstance(usage, dict) else None
+    return int(value) if isinstance(value, int | float) and 0 < value < 2**40 else 0
+
+
+class Reader(ABC):
+    """Parses one response, with no I/O. Its methods raise Failure."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.whole = False
+        """The reply is all here, though its usage may follow."""
+        self.ended = False
+        """Nothing more is wanted."""
+        self._framer = Framer()
+
+    @abstractmethod
+    def event(self, event: Json) -> None: ...
+
+    def done(self) -> None:
+        """`[DONE]` was read. It ends the stream, but proves a whole reply in only one API."""
+        self.ended = True
+
+    def feed(self, read: bytes) -> None:
+        self._take(self._framer.feed(read))
+
+    def close(self) -> None:
+        if not self.ended:
+            # What follows a whole reply is only its usage, so it is no loss if that is cut.
+            rest = self._framer.close()
+            self._take([item for item in rest if not (self.whole and isinstance(item, Failure) and item.retry)])
+        if not self.whole:
+            raise Failure("transient", "its stream ended before the reply did")
+
+    def _take(self, documents: list[Any]) -> None:
+        self.draft.lenient |= self._framer.lenient
+        try:
+            for document in documents:
+                if self.ended:
+                    return
+                if type(document) is dict:
+                    if document.get("error"):
+                        raise classify(document)
+                    self.event(document)
+                elif document is DONE:
+                    self.done()
+                elif isinstance(document, Failure):
+                    raise document
+                elif isinstance(document, list):
+                    self._take([item for item in document if isinstance(item, dict)])
+        except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
+            raise Failure("transient", "its stream holds an event of a shape that this protocol has not") from error

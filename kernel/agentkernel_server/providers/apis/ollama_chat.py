@@ -1,0 +1,132 @@
+"""Ollama's native chat."""
+
+from collections.abc import Sequence
+from typing import NotRequired, TypedDict
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.conversation import Block, Message, Usage
+from agentkernel_server.providers import media
+from agentkernel_server.providers.apis.base import Item, Reader, Writer, count, joined
+from agentkernel_server.providers.failures import classify
+from agentkernel_server.providers.names import wire_name
+
+_LEVELS = {"minimal": "low", "xhigh": "high", "max": "high"}
+_STOP_REASONS = {"stop": "end_turn", "length": "max_tokens"}
+
+
+class _Settings(TypedDict):
+    """Ollama's SDK has no such type, and its request model lacks `truncate` and `shift`."""
+
+    model: str
+    stream: bool
+    truncate: bool
+    shift: bool
+    options: dict[str, float]
+    think: NotRequired[bool | str]
+    format: NotRequired[Json]
+
+
+class OllamaWriter(Writer):
+    path = "/api/chat"
+    has_tool_choice = False
+
+    def settings(self) -> Item:
+        config = self.config
+        # Left to itself, Ollama uses a small window and silently drops the start of a prompt that does not fit.
+        body: _Settings = {
+            "model": config.model,
+            "stream": True,
+            "truncate": False,
+            "shift": False,
+            "options": {"num_ctx": config.context_window_tokens},
+        }
+        if config.max_tokens:
+            body["options"]["num_predict"] = config.max_tokens
+        if config.temperature is not None:
+            body["options"]["temperature"] = config.temperature
+        if isinstance(config.thinking, str):
+            body["think"] = _LEVELS.get(config.thinking, config.thinking)
+        elif config.thinking is not None:
+            body["think"] = bool(config.thinking)
+        if self.schema is not None:
+            body["format"] = self.schema
+        return body
+
+    def tool(self, name: str, description: str, schema: Json) -> Item:
+        return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
+
+    def user(self, content: list[Block], caller: Message) -> Sequence[Item]:
+        names = {block["id"]: block["name"] for block in caller.content if block["type"] == "tool_use"}
+        items: list[Item] = [
+            {
+                "role": "tool",
+                "content": media.result_text(block),
+                "tool_name": wire_name(names.get(block["tool_use_id"], "")),
+                "tool_call_id": self.call_id(block["tool_use_id"], caller),
+                **_images(block["images"]),
+            }
+            for block in content
+            if block["type"] == "tool_result"
+        ]
+        text, images = joined(content, "text"), _images(content)
+        return [*items, {"role": "user", "content": text, **images}] if text or images else items
+
+    def assistant(self, message: Message, replay: Json) -> Sequence[Item]:
+        item: Json = {"role": "assistant", "content": joined(message.content, "text")}
+        if replay.get("reasoning_fields"):
+            item["thinking"] = joined(message.content, "thinking")
+        if message.call_ids:
+            item["tool_calls"] = [
+                {
+                    "id": self.call_id(block["id"], message),
+                    "function": {"name": wire_name(block["name"]), "arguments": block["input"]},
+                }
+                for block in message.content
+                if block["type"] == "tool_use"
+            ]
+        return [item] if item["content"] or message.call_ids else ()
+
+    def takes_schema(self, schema: Json) -> bool:
+        """It becomes a grammar, which would shut out tool calls."""
+        return not self.tools
+
+    def shows_schema(self) -> bool:
+        return False
+
+    def merged(self, items: list[Json]) -> Sequence[Item]:
+        merged = {name: value for item in items for name, value in item.items()}
+        merged["content"] = "\n\n".join(item["content"] for item in items if item["content"])
+        if "images" in merged:
+            merged["images"] = [image for item in items for image in item.get("images", ())]
+        return [merged]
+
+    def finish(self, items: list[tuple[str, bytes]]) -> list[tuple[str, bytes]]:
+        system = [{"role": "system", "content": self.request.system}] if self.request.system.strip() else []
+        return self.encoded(system) + super().finish(items)
+
+
+def _images(content: list[Block]) -> Json:
+    images = [block["source"]["data"] for block in content if block["type"] == "image"]
+    return {"images": images} if images else {}
+
+
+class OllamaReader(Reader):
+    def event(self, event: Json) -> None:
+        draft = self.draft
+        message = event.get("message") or {}
+        if isinstance(message, str):
+            raise classify(event)
+        if message.get("thinking"):
+            draft.replay["reasoning_fields"] = ["thinking"]
+            draft.thinking(message["thinking"])
+        if message.get("content"):
+            draft.think_tags.feed(message["content"])
+        for whole in message.get("tool_calls") or ():
+            call = draft.open("call")
+            call.provider_id, call.name = str(whole.get("id") or ""), str(whole["function"].get("name") or "")
+            draft.arguments(call, whole["function"].get("arguments") or {})
+        if event.get("done"):
+            reason = str(event.get("done_reason") or "stop")
+            draft.stop_reason = _STOP_REASONS.get(reason, reason)
+            draft.usage = Usage(count(event, "prompt_eval_count"), count(event, "eval_count"))
+            self.whole = self.ended = True

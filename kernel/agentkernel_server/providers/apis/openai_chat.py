@@ -1,0 +1,328 @@
+"""OpenAI Chat Completions, and the many servers that nearly speak it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.conversation import Block, Message, Usage
+from agentkernel_server.providers import media, schemas
+from agentkernel_server.providers.apis.base import Item, Reader, Writer, count, in_order, joined
+from agentkernel_server.providers.draft import Draft, Part
+from agentkernel_server.providers.failures import Failure, classify
+from agentkernel_server.providers.names import wire_name
+
+if TYPE_CHECKING:
+    from openai.types import chat
+    from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
+
+_STOP_REASONS = {
+    "stop": "end_turn",
+    "tool_calls": "tool_use",
+    "function_call": "tool_use",
+    "length": "max_tokens",
+    "model_length": "max_tokens",
+    "content_filter": "refusal",
+}
+_FAILED = re.compile(r"error|malformed|insufficient_system_resource|abort|timeout", re.IGNORECASE)
+_REASONING_FIELDS = ("reasoning_content", "reasoning")
+
+
+class ChatWriter(Writer):
+    path = "/chat/completions"
+
+    def settings(self) -> Item:
+        config, request = self.config, self.request
+        body: CompletionCreateParamsStreaming = {"model": config.model, "stream": True, "messages": ()}
+        if self.quirks.stream_options and self.may_use("stream_options"):
+            body["stream_options"] = {"include_usage": True}
+        if config.max_tokens:
+            old_name = self.quirks.max_tokens_field == "max_tokens" and self.may_use("max_tokens")
+            body["max_tokens" if old_name else "max_completion_tokens"] = config.max_tokens
+        if config.temperature is not None:
+            body["temperature"] = config.temperature
+        if effort := self.effort():
+            body["reasoning_effort"] = effort
+        elif config.thinking is False or self._refuses_tools_with_reasoning():
+            body["reasoning_effort"] = "none"
+        if self.tools and request.forced_tool is not None:
+            body["tool_choice"] = {"type": "function", "function": {"name": wire_name(request.forced_tool)}}
+        elif self.tools and request.tool_choice != "auto":
+            body["tool_choice"] = request.tool_choice
+        if self.schema is not None:
+            body["response_format"] = {
+                "type": "json_schema",
+                "json_schema": {"name": "output", "schema": self.schema, "strict": schemas.is_strict(self.schema)},
+            }
+        return body
+
+    def tool(self, name: str, description: str, schema: Json) -> chat.ChatCompletionFunctionToolParam:
+        return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
+
+    def user(self, content: list[Block], caller: Message) -> Sequence[Item]:
+        items: list[chat.ChatCompletionMessageParam] = []
+        rest: list[Block] = []
+        for block in content:
+            if block["type"] != "tool_result":
+                rest.append(block)
+                continue
+            call_id = self.call_id(block["tool_use_id"], caller)
+            items.append({"role": "tool", "tool_call_id": call_id, "content": media.result_text(block)})
+            if block["images"]:  # A tool message takes only text.
+                rest += [{"type": "text", "text": f"Images from the tool call {call_id}:"}, *block["images"]]
+        if any(block["type"] in ("image", "audio", "document") for block in rest):
+            items.append({"role": "user", "content": [part for block in rest if (part := _part(block))]})
+        elif text := joined(rest, "text"):
+            items.append({"role": "user", "content": text})
+        return items
+
+    def assistant(self, message: Message, replay: Json) -> Sequence[Item]:
+        text = joined(message.content, "text")
+        calls = [
+            self._call(block, message, extra, replay)
+            for block, extra in in_order(message, replay)
+            if block["type"] == "tool_use"
+        ]
+        if not text and not calls:
+            return ()
+        item: chat.ChatCompletionAssistantMessageParam = {"role": "assistant", "content": text or None}
+        if calls:
+            item["tool_calls"] = calls
+        return [{**item, **self._reasoning(message, replay)}]
+
+    def takes_schema(self, schema: Json) -> bool:
+        way = self.quirks.schema
+        return way != "words" and (way == "native" or not self.tools) and schemas.has_object_root(schema)
+
+    def shows_schema(self) -> bool:
+        return self.quirks.schema != "grammar"
+
+    def merged(self, items: list[Json]) -> Sequence[Item]:
+        contents = [item["content"] for item in items if item["content"]]
+        merged = {name: value for item in items for name, value in item.items()}
+        if all(isinstance(content, str) for content in contents):
+            return [merged | {"content": "\n\n".join(contents)}]
+        lists = ([{"type": "text", "text": content}] if isinstance(content, str) else content for content in contents)
+        return [merged | {"content": [part for parts in lists for part in parts]}]
+
+    def finish(self, items: list[tuple[str, bytes]]) -> list[tuple[str, bytes]]:
+        items = super().finish(items)
+        if not self.quirks.user_after_tool:
+            for index in range(len(items) - 1, 0, -1):
+                if (items[index - 1][0], items[index][0]) == ("tool", "user"):
+                    items[index:index] = self.encoded([{"role": "assistant", "content": "I have the results."}])
+        system: chat.ChatCompletionSystemMessageParam = {"role": "system", "content": self.request.system}
+        return self.encoded([system]) + items if self.request.system.strip() else items
+
+    def _call(
+        self, block: Block, message: Message, extra: Json, replay: Json
+    ) -> chat.ChatCompletionMessageFunctionToolCallParam:
+        call: chat.ChatCompletionMessageFunctionToolCallParam = {
+            "id": self.call_id(block["id"], message),
+            "type": "function",
+            "function": {"name": wire_name(block["name"]), "arguments": orjson.dumps(block["input"]).decode()},
+        }
+        if not replay and self.quirks.foreign_signature:
+            extra = {"extra_content": {"google": {"thought_signature": self.quirks.foreign_signature}}}
+        call.update(extra)  # type: ignore[typeddict-item]  # Gemini's addition to OpenAI's shape.
+        return call
+
+    def _reasoning(self, message: Message, replay: Json) -> Json:
+        if self.quirks.reasoning == "never":
+            return {}
+        thought = "".join(block["thinking"] for block in message.content if block["type"] == "thinking")
+        fields: Json = dict.fromkeys(replay.get("reasoning_fields", ()), thought)
+        if self.quirks.reasoning == "always" and "reasoning_content" not in fields:
+            fields["reasoning_content"] = "".join(block.get("reasoning_content") or "" for block in message.content)
+        return fields | {name: replay[name] for name in ("reasoning_details", "extra_content") if name in replay}
+
+    def _refuses_tools_with_reasoning(self) -> bool:
+        pattern = self.quirks.effort_none_with_tools
+        return bool(self.tools and pattern and re.match(pattern, self.config.model))
+
+
+def _part(block: Block) -> chat.ChatCompletionContentPartParam | None:
+    match block["type"]:
+        case "text":
+            return {"type": "text", "text": block["text"]}
+        case "image":
+            return {"type": "image_url", "image_url": {"url": media.data_url(block)}}
+        case "audio":
+            source = block["source"]
+            return {"type": "input_audio", "input_audio": {"data": source["data"], "format": source["format"]}}
+        case "document":
+            return {"type": "file", "file": {"filename": media.file_name(block), "file_data": media.data_url(block)}}
+    return None
+
+
+class ChatReader(Reader):
+    def __init__(self, draft: Draft) -> None:
+        super().__init__(draft)
+        self._by_id: dict[str, Part] = {}
+        self._by_index: dict[int, Part] = {}
+        self._latest: Part | None = None
+        self._refused = False
+
+    def done(self) -> None:
+        self.whole = self.ended = True
+
+    def event(self, event: Json) -> None:
+        choices = event.get("choices")
+        if usage := event.get("usage"):
+            self._usage(usage)
+        if not choices:
+            if event.get("object") == "error" or (choices is None and ("message" in event or "detail" in event)):
+                raise classify(event)
+            if usage := event.get("x_groq", {}).get("usage"):
+                self._usage(usage)
+            return
+        choice = choices[0]
+        if choice.get("index"):  # Only `n` in extra_body brings a second choice.
+            return
+        delta = choice.get("delta")
+        if delta:
+            content = delta.get("content")
+            if len(delta) == 1 and type(content) is str:
+                self.draft.think_tags.feed(content)
+            else:
+                self._delta(delta)
+        elif delta is None and choice.get("message"):
+            self._whole_message(choice["message"])
+        if "usage" in choice and choice["usage"]:  # Moonshot's place for it.
+            self._usage(choice["usage"])
+        if choice.get("finish_reason") or choice.get("native_finish_reason") or "error" in choice:
+            self._finish(choice)
+
+    def _whole_message(self, message: Json) -> None:
+        if not self.draft.progress:  # Else it only repeats what was streamed.
+            self._delta(message | {"tool_calls": None})
+            for call in message.get("tool_calls") or ():
+                self._by_id.clear()
+                self._by_index.clear()
+                self._latest = None
+                self._call(call)
+        self.whole = True
+
+    def _finish(self, choice: Json) -> None:
+        if choice.get("error"):
+            raise classify(choice["error"])
+        reason = choice.get("finish_reason") or ""
+        for word in (reason, choice.get("native_finish_reason") or ""):
+            if _FAILED.search(word):
+                raise Failure("transient", f"it ended the reply with '{word}'")
+        if reason:
+            self.whole = True
+            self.draft.stop_reason = "refusal" if self._refused else _STOP_REASONS.get(reason.lower(), reason)
+
+    def _delta(self, delta: Json) -> None:
+        draft = self.draft
+        thought = ""
+        for name in _REASONING_FIELDS:
+            if isinstance(delta.get(name), str):
+                thought = thought or delta[name]  # Some servers send the same text under both names.
+                if name not in (sent := draft.replay.setdefault("reasoning_fields", [])):
+                    sent.append(name)
+        details = [self._detail(detail) for detail in delta.get("reasoning_details") or ()]
+        draft.thinking(thought or "".join(details))
+        content = delta.get("content")
+        if isinstance(content, list):
+            for part in content:
+                self._content_part(part)
+        elif content:
+            draft.think_tags.feed(content)
+        if delta.get("refusal"):
+            self._refused = True
+            draft.text(delta["refusal"])
+        if delta.get("extra_content"):
+            draft.replay["extra_content"] = delta["extra_content"]
+        for call in delta.get("tool_calls") or ():
+            self._call(call)
+        if delta.get("function_call"):
+            self._call({"function": delta["function_call"]})
+
+    def _content_part(self, part: Any) -> None:
+        if isinstance(part, str):
+            self.draft.think_tags.feed(part)
+        elif part.get("type") == "thinking":
+            thought = part.get("thinking") or ""
+            self.draft.thinking(thought if isinstance(thought, str) else "".join(t.get("text", "") for t in thought))
+        elif part.get("text"):
+            self.draft.think_tags.feed(part["text"])
+
+    def _detail(self, detail: Json) -> str:
+        """OpenRouter streams a signed block in fragments, and needs it back whole."""
+        self.draft.progress += 1
+        details: list[Json] = self.draft.replay.setdefault("reasoning_details", [])
+        place = (detail.get("type"), detail.get("index"))
+        known = next((old for old in reversed(details) if (old.get("type"), old.get("index")) == place), None)
+        # An encrypted block comes whole, and several may share an index.
+        if known is None or (known.get("data") and detail.get("data")):
+            details.append(dict(detail))
+        else:
+            for name, value in detail.items():
+                if value and name in ("text", "summary"):
+                    known[name] = (known.get(name) or "") + value
+                elif value:
+                    known[name] = value
+        return detail.get("text") or detail.get("summary") or ""
+
+    def _call(self, delta: Json) -> None:
+        function = delta.get("function") or {}
+        provider_id, name = str(delta.get("id") or ""), function.get("name") or ""
+        index, arguments = delta.get("index"), function.get("arguments")
+        call = self._continued(provider_id, index, name, arguments)
+        if call is None:
+            call = self.draft.open("call")
+        if provider_id and not call.provider_id:
+            call.provider_id = provider_id
+            self._by_id[provider_id] = call
+        if index is not None:
+            self._by_index[index] = call
+        self._latest = call
+        if name != call.name:  # The same name is a repeat; any other is the next piece.
+            call.name += name
+        if delta.get("extra_content"):
+            call.extra["extra_content"] = delta["extra_content"]
+        if arguments:
+            if call.pieces == ["{}"]:  # A stand-in that some servers open each call with.
+                call.pieces.clear()
+            self.draft.arguments(call, arguments)
+
+    def _continued(self, provider_id: str, index: int | None, name: str, arguments: Any) -> Part | None:
+        """The call that a delta belongs to; None if it opens one."""
+        at_index = self._latest if index is None else self._by_index.get(index)
+        if at_index is None and name:
+            return None
+        if provider_id and not (at_index and at_index.provider_id == provider_id):
+            if provider_id in self._by_id:
+                return self._by_id[provider_id]
+            # An id may come after its call has begun, and some servers make up a new one for each fragment.
+            late = at_index is not None and (not name or not at_index.provider_id) and not _is_whole(at_index)
+            return at_index if late else None
+        call = at_index or (self._latest if arguments or not provider_id else None)
+        # With no id to tell them apart, a name after whole arguments begins the next call.
+        opens = name and call and (not provider_id or arguments) and _is_whole(call)
+        return None if opens and not (call and call.pieces == ["{}"] and provider_id) else call
+
+    def _usage(self, usage: Json) -> None:
+        details = usage.get("prompt_tokens_details")
+        read = (
+            count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens") or count(usage, "cached_tokens")
+        )
+        given, made = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
+        if given or made:
+            self.draft.usage = Usage(given, made, read, count(details, "cache_write_tokens"))
+
+
+def _is_whole(call: Part) -> bool:
+    if not call.pieces or not call.pieces[-1].rstrip().endswith("}"):
+        return False
+    try:
+        orjson.loads(call.whole())
+    except orjson.JSONDecodeError:
+        return False
+    return True

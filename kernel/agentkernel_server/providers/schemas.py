@@ -1,0 +1,87 @@
+"""JSON Schemas in the forms that providers take. The runtime checks values against the schema as it was given."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from agentkernel_protocol.base import Json
+
+_UNIONS = ("allOf", "anyOf", "oneOf")
+_REFUSED_AT_THE_ROOT = (*_UNIONS, "enum", "const", "not", "$ref")
+
+
+def with_object_root(schema: Json, *, needs_properties: bool) -> Json:
+    """One tool with a union at its root would fail every request, so its branches' properties are pooled."""
+    root = {name: value for name, value in schema.items() if name not in _REFUSED_AT_THE_ROOT} | {"type": "object"}
+    properties: dict[str, list[Any]] = {}
+    required: list[str] = []
+    for branch, binding in _branches(schema, schema, True, set()):
+        for name, value in _mapping(branch.get("properties")).items():
+            if value not in properties.setdefault(name, []):
+                properties[name].append(value)
+        if binding and isinstance(branch.get("required"), list):
+            required += branch["required"]
+    if properties or needs_properties:
+        root["properties"] = {
+            name: forms[0] if len(forms) == 1 else {"anyOf": forms} for name, forms in properties.items()
+        }
+    if required:
+        root["required"] = list(dict.fromkeys(map(str, required)))
+    return root
+
+
+def _branches(schema: Any, root: Json, binding: bool, seen: set[int]) -> Iterator[tuple[Json, bool]]:
+    """Each schema that describes the root object, and whether every input must match it."""
+    if not isinstance(schema, dict) or id(schema) in seen or len(seen) > 256:
+        return
+    seen.add(id(schema))
+    yield schema, binding
+    if isinstance(reference := schema.get("$ref"), str) and reference.startswith("#/"):
+        target: Any = root
+        for step in reference[2:].split("/"):
+            target = _mapping(target).get(step.replace("~1", "/").replace("~0", "~"))
+        yield from _branches(target, root, binding, seen)
+    for union in _UNIONS:
+        if isinstance(schema.get(union), list):
+            for branch in schema[union]:
+                yield from _branches(branch, root, binding and union == "allOf", seen)
+
+
+def has_object_root(schema: Json) -> bool:
+    return schema.get("type") == "object" and not any(name in schema for name in _REFUSED_AT_THE_ROOT)
+
+
+def is_strict(schema: Json) -> bool:
+    """Whether OpenAI's strict mode can take it: every object is closed, and requires all of its properties."""
+    return all(
+        part.get("additionalProperties") is False
+        and set(_mapping(part.get("properties"))) <= set(part.get("required", ()))
+        for part in _objects(schema)
+    )
+
+
+def close_objects(schema: Json) -> bool:
+    """Forbids unlisted properties in place, as Anthropic demands. False if that would change what can be said."""
+    objects = list(_objects(schema))
+    if any(part.get("additionalProperties", "properties" not in part) is not False for part in objects):
+        return False
+    for part in objects:
+        part["additionalProperties"] = False
+    return True
+
+
+def _objects(schema: Any) -> Iterator[Json]:
+    if isinstance(schema, list):
+        for item in schema:
+            yield from _objects(item)
+    elif isinstance(schema, dict):
+        kind = schema.get("type")
+        if "properties" in schema or "object" in (kind if isinstance(kind, list) else [kind]):
+            yield schema
+        for name in ("properties", "$defs", "definitions"):
+            yield from _objects(list(_mapping(schema.get(name)).values()))
+        for name in ("items", "prefixItems", *_UNIONS):
+            yield from _objects(schema.get(name))
+
+
+def _mapping(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}

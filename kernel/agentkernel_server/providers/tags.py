@@ -1,0 +1,109 @@
+"""Finds tagged parts of streamed text, whose tags may be split between deltas."""
+
+import re
+from collections.abc import Callable
+
+Emit = Callable[[str], None]
+
+CALL_OPEN, CALL_CLOSE = "<tool_call>", "</tool_call>"
+_THINK_OPEN, _THINK_CLOSE = "<think>", "</think>"
+_JSON_SIGNS = re.compile(r'\\.?|"|<', re.DOTALL)
+
+
+def _split_before_part_of(tag: str, text: str) -> tuple[str, str]:
+    start = text.rfind("<", -len(tag))
+    return (text[:start], text[start:]) if start >= 0 and tag.startswith(text[start:]) else (text, "")
+
+
+class ThinkTags:
+    """Only a `<think>` that opens the reply counts, so that prose about the tag survives."""
+
+    def __init__(self, text: Emit, thinking: Emit) -> None:
+        self._text, self._thinking = text, thinking
+        self._held = ""
+        self._inside = False
+        self.feed: Emit = self._at_start
+        """Becomes `text` itself once nothing more can be thinking."""
+
+    def close(self) -> None:
+        held, self._held = self._held, ""
+        (self._thinking if self._inside else self._text)(held)
+
+    def _at_start(self, delta: str) -> None:
+        text, self._held = self._held + delta, ""
+        start = text.lstrip()
+        if start.startswith(_THINK_OPEN):
+            self._inside, self.feed = True, self._within
+            self._within(start[len(_THINK_OPEN) :])
+        elif _THINK_OPEN.startswith(start) and len(text) < 1024:
+            self._held = text
+        else:
+            self.feed = self._text
+            self._text(text)
+
+    def _within(self, delta: str) -> None:
+        thought, closed, rest = (self._held + delta).partition(_THINK_CLOSE)
+        thought, self._held = (thought, "") if closed else _split_before_part_of(_THINK_CLOSE, thought)
+        self._thinking(thought)
+        if closed:
+            self._inside, self.feed = False, self._after
+            self._after(rest)
+
+    def _after(self, delta: str) -> None:
+        if delta := delta.lstrip():
+            self.feed = self._text
+            self._text(delta)
+
+
+class CallTags:
+    """Passes on the text around `<tool_call>` tags, and hands over what is between them whole."""
+
+    def __init__(self, text: Emit, call: Emit) -> None:
+        self._text, self._call = text, call
+        self._held = ""
+        self._body: list[str] | None = None
+        self._in_string = False
+        self._after_call = False
+
+    def feed(self, delta: str) -> None:
+        text, self._held = self._held + delta, ""
+        while text:
+            text = self._outside(text) if self._body is None else self._inside(text, self._body)
+
+    def close(self) -> None:
+        held, self._held = self._held, ""
+        if self._body is None:
+            self._text(held)
+        else:
+            # A model may stop short of the closing tag; a stray quote may have hidden it.
+            body, self._body = "".join(self._body), None
+            self._call(body.rstrip().removesuffix(CALL_CLOSE))
+
+    def _outside(self, text: str) -> str:
+        if self._after_call:
+            text = text.lstrip()
+            self._after_call = not text
+        before, opened, rest = text.partition(CALL_OPEN)
+        if opened:
+            self._body, self._in_string = [], False
+        else:
+            before, self._held = _split_before_part_of(CALL_OPEN, before)
+        self._text(before)
+        return rest
+
+    def _inside(self, text: str, body: list[str]) -> str:
+        """A closing tag inside a JSON string is part of the arguments."""
+        for sign in _JSON_SIGNS.finditer(text):
+            at = sign.start()
+            if sign[0] == '"':
+                self._in_string = not self._in_string
+            elif sign[0] == "\\" or (not self._in_string and CALL_CLOSE.startswith(text[at : at + len(CALL_CLOSE)])):
+                body.append(text[:at])
+                if not text.startswith(CALL_CLOSE, at):
+                    self._held = text[at:]
+                    return ""
+                self._body, self._after_call = None, True
+                self._call("".join(body))
+                return text[at + len(CALL_CLOSE) :]
+        body.append(text)
+        return ""
