@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import os
+import re
 import traceback
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
@@ -26,6 +27,8 @@ Responder = Callable[[Request], Scripted | Awaitable[Scripted | None] | None]
 
 _LARGEST_BODY = 256 * 1024 * 1024
 _BACKLOG = 4096
+# Any base path is served, since gateways have their own, but not one that a client has put together wrongly.
+_MANGLED = re.compile(r"^/(chat/completions|responses|messages|models)$|/v1/(v1|api)/|//")
 _BAD_KEY = Failure(401, "Incorrect API key provided.")
 
 
@@ -101,8 +104,8 @@ class FakeModel:
             await runner.cleanup()
 
     async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
-        api = _api_at(http.path) if http.method == "POST" else None
-        if api is None:
+        api = next((api for api in APIS.values() if http.path.endswith(api.route)), None)
+        if api is None or http.method != "POST" or _MANGLED.search(http.path):
             return self._describe(http)
         if http.headers.get("expect", "").lower() == "100-continue":
             await http.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -183,7 +186,8 @@ class FakeModel:
         api = APIS["claude" if for_claude else "ollama" if http.path.startswith("/api/") else "openai"]
         if not self._admits(http.headers):
             return _sending.failure_response(api, _BAD_KEY)
-        if body := listing(http.method, http.path, for_claude=for_claude, window=self.context_window):
+        body = listing(http.method, http.path, for_claude=for_claude, window=self.context_window)
+        if body and not _MANGLED.search(http.path):
             return _sending.json_response(body)
         routes = "/v1/chat/completions, /v1/responses, /v1/messages or /api/chat"
         return _sending.failure_response(api, Failure(404, f"No route {http.method} {http.path}. POST to {routes}."))
@@ -213,16 +217,6 @@ class FakeModel:
     def _report(self, request: Request, fault: str) -> None:
         number = f" {self.requests.index(request) + 1}" if request in self.requests else ""
         self.violations.append(f"Request{number} ({request.api}) {fault}")
-
-
-def _api_at(path: str) -> Api | None:
-    """Any base path is served, as gateways have their own, but not a version that is missing or doubled."""
-    if "/v1/v1/" in path or "/v1/api/chat" in path or "//" in path:
-        return None
-    for api in APIS.values():
-        if path.endswith(api.route) and (path != api.route or api.name == "ollama"):
-            return api
-    return None
 
 
 def _checked(reply: Scripted) -> Scripted:

@@ -278,7 +278,7 @@ def _cacheable(body: Body) -> Iterator[Cacheable]:
 def stream(answer: Answer) -> Stream:
     message = whole(answer)
     usage = message["usage"]
-    opening = {**message, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
+    opening: Json = {**message, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
     yield _event("message_start", message=opening)
     yield _event("ping")
     arguments = (text for _, text in answer.calls)

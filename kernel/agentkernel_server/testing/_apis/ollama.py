@@ -21,7 +21,7 @@ class Invocation(Shape):
 
 
 class ToolCall(Shape):
-    unread = names("type")
+    type: Literal["function"] = "function"
     id: str | None = None
     function: Invocation
 
@@ -152,7 +152,7 @@ def whole(answer: Answer) -> Json:
 
 
 def _calls(answer: Answer) -> list[Json]:
-    """Ollama parses arguments itself. A call that it cannot parse ends the list with an error, or is lost to the cap."""
+    """Ollama parses arguments itself. A broken call ends the list with an error, or is lost to the output cap."""
     calls: list[Json] = []
     for index, (name, text) in enumerate(answer.calls):
         arguments = json_object(text or "{}")

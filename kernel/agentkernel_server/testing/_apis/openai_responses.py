@@ -256,7 +256,7 @@ def stream(answer: Answer) -> Stream:
         return named_event({"type": f"response.{kind}", "sequence_number": next(numbers), **fields})
 
     response = whole(answer)
-    opening = {**response, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+    opening: Json = {**response, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
     yield event("created", response=opening)
     yield event("in_progress", response=opening)
     for index, item in enumerate(response["output"]):

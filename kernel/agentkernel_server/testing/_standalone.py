@@ -1,0 +1,49 @@
+"""The server as a process of its own, which may run for days and so remembers no request."""
+
+import asyncio
+import contextlib
+import dataclasses
+import signal
+import sys
+from pathlib import Path
+
+from agentkernel_server.testing._apis.reading import Reading
+from agentkernel_server.testing._listings import MODEL
+from agentkernel_server.testing._replies import Reply
+from agentkernel_server.testing._request import Request
+from agentkernel_server.testing._script import Script
+from agentkernel_server.testing._server import FakeModel
+
+
+class _StandaloneModel(FakeModel):
+    def __init__(self, host: str, port: int, context_window: int | None, delay: float) -> None:
+        super().__init__(port, context_window=context_window)
+        self._host = host
+        self._delay = delay
+
+    def _demo(self, reading: Reading) -> Reply:
+        return dataclasses.replace(super()._demo(reading), delay=self._delay)
+
+    def _record(self, request: Request) -> None:
+        pass
+
+    def _follow_prefix(self, request: Request) -> None:
+        pass
+
+    def _report(self, request: Request, fault: str) -> None:
+        print(f"A request ({request.api}) {fault}", file=sys.stderr, flush=True)
+
+
+async def serve(host: str, port: int, script: Path | None, context_window: int | None, delay: float) -> None:
+    """Serves until SIGINT or SIGTERM."""
+    model = _StandaloneModel(host, port, context_window, delay)
+    if script:
+        model.respond_with(Script(script, delay).respond)
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        with contextlib.suppress(NotImplementedError):  # Windows raises KeyboardInterrupt instead.
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with model:
+        kernel = f"agentkernel serve --protocol openai --base-url {model.url} --model {MODEL}"
+        print(f"Fake model on {model.url} - point a kernel at it with: {kernel}", flush=True)
+        await stop.wait()
