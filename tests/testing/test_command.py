@@ -84,6 +84,7 @@ async def test_a_signal_ends_it_cleanly_in_mid_stream_and_refusals_are_on_stderr
         (b'{"txt": "a"}', "txt: there is no such field; use when, "),
         (b'{"when": {"role": "robot"}, "text": "a"}', "when.role: "),
         (b'{"when": {"matches": "("}, "text": "a"}', "when.matches: not a regular expression"),
+        (b'{"text": null}', "text: Input should be"),
         (b'{"when": {}}', "holds no reply"),
         (b'{"text": "a", "delay": -1}', "delay: "),
         (b'{"text": "a", "failure": {"status": 500}}', "failure and text cannot share a line"),

@@ -97,7 +97,10 @@ def _break_from(by_depth: dict[int, list[_Prompt]], depth: int, prompt: _Prompt)
     # Another model has another cache.
     if not candidates or any(earlier.target != prompt.target for earlier in candidates):
         return None
-    if any(prompt.shared_parts(earlier) == len(earlier.parts) for earlier in reversed(candidates)):
+    # Plain equality first: it is the usual case, and hundreds of sessions may have begun alike.
+    if any(prompt.parts[: len(earlier.parts)] == earlier.parts for earlier in candidates):
+        return None
+    if any(prompt.shared_parts(earlier) == len(earlier.parts) for earlier in candidates):
         return None
     return prompt.difference(max(reversed(candidates), key=prompt.shared_parts))
 

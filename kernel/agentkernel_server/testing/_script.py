@@ -17,6 +17,8 @@ from agentkernel_server.testing._request import Request, Turn
 _LAST = "{{last}}"
 # Not str.splitlines, which also splits at characters that a JSON string may hold.
 _LINE_END = re.compile(r"\r\n|\r|\n")
+# Pydantic ends a path with the member of a union that it tried.
+_UNION_MEMBER = re.compile(r"\.(str|dict\[.*)$")
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Status = Annotated[int, Field(ge=200, le=599)]
 Headers = dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], Annotated[str, Field(pattern=r"^[ -~]*$")]]
@@ -168,7 +170,7 @@ def _parse(where: str, line: str) -> _Line:
         return _Line.model_validate({"text": value} if isinstance(value, str) else value)
     except ValidationError as error:
         first = error.errors()[0]
-        field = ".".join(map(str, first["loc"]))
+        field = _UNION_MEMBER.sub("", ".".join(map(str, first["loc"])))
         problem = "there is no such field" if first["type"] == "extra_forbidden" else first["msg"]
         if first["type"] == "extra_forbidden" and len(first["loc"]) == 1:
             problem += f"; use {', '.join(_Line.model_fields)}"
