@@ -7,6 +7,8 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any
 
+import orjson
+
 from agentkernel_protocol.base import Json
 from agentkernel_server.providers.apis.base import count
 from agentkernel_server.providers.catalog import Catalog
@@ -17,6 +19,7 @@ from agentkernel_server.providers.failures import Failure
 _LISTING_SECONDS = 10.0
 _ASK_AGAIN_SECONDS = 600.0
 _MOST_PROBES = 1024
+_MOST_SHOWN = 64
 # How long the first call to a model waits for its facts. A server that is not known may never answer.
 _PATIENCE_WITH_HOSTED, _PATIENCE_WITH_OTHERS = 3.0, 0.15
 _WINDOW_FIELDS = (
@@ -68,7 +71,24 @@ class Discovery:
         return self._catalog.with_learnt(config)
 
     async def models(self, config: ProviderConfig) -> dict[str, ModelFacts]:
-        """Raises Failure."""
+        """Raises Failure. Unlike `prepare`, it may POST: that is how Ollama is asked about a model."""
+        models = await self._listed(config)
+        if config.protocol == "ollama":
+            names = list(models)[:_MOST_SHOWN]
+            shown = await asyncio.gather(*(self._shown(config, name) for name in names))
+            models |= {name: facts for name, facts in zip(names, shown, strict=True) if facts}
+        return models
+
+    async def _shown(self, config: ProviderConfig, name: str) -> ModelFacts | None:
+        body = orjson.dumps({"model": name})
+        try:
+            shown = _as(dict, await self._http.fetch(config, config.endpoint("/api/show"), _LISTING_SECONDS, body))
+        except Failure:
+            return None
+        about = _as(dict, shown.get("model_info"))
+        return _facts(shown | {"context_length": about.get(f"{about.get('general.architecture')}.context_length")})
+
+    async def _listed(self, config: ProviderConfig) -> dict[str, ModelFacts]:
         url = config.endpoint("/api/tags" if config.protocol == "ollama" else "/models")
         if config.protocol == "claude" and config.quirks.sdk and "?" not in url:
             url += "?limit=1000"
@@ -100,7 +120,7 @@ class Discovery:
     async def _learn(self, config: ProviderConfig) -> None:
         facts = ModelFacts()
         with contextlib.suppress(Failure):
-            models = await self.models(config)
+            models = await self._listed(config)
             names = (config.model, f"{config.model}:latest", f"models/{config.model}")
             facts = next((models[name] for name in names if name in models), facts)
             if config.quirks.name == "llamacpp" and len(models) == 1:  # It serves its one model under any name.

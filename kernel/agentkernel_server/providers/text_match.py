@@ -58,7 +58,7 @@ def _rewritten(message: Message, caller: Message) -> Message:
             content += [{"type": "text", "text": f"<tool_result>{result}</tool_result>"}, *(block.get("images") or ())]
         else:
             content.append(block)
-    return Message(message.role, content, message.message_id, replay=message.replay)
+    return Message(message.role, content, message.message_id, message.run_id, replay=message.replay)
 
 
 def _json(value: Any) -> str:

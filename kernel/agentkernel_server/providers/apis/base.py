@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import orjson
@@ -41,11 +42,13 @@ class Writer(ABC):
         """The features in this request that it could do without."""
         self.request = text_match.in_words(request) if config.tools_mode == "text_match" else request
         self.tools = self.request.tools
-        self.fresh_from = self._fresh_from()
-        """The index of the first message whose thinking may be sent."""
+        self.tail = "\n\n".join(filter(None, (request.tail.strip(), self._ask_for_tool(request))))
         self.schema = request.output_schema if request.output_schema is not None and self._is_native() else None
         """The output schema, if the API is to enforce it."""
-        self.tail = "\n\n".join(filter(None, (request.tail.strip(), self._ask_for_tool(request), self._ask_for_json())))
+        if request.output_schema is not None and not (self.schema is not None and self.shows_schema()):
+            self.request = _asking_for_json(self.request)
+        self.fresh_from = self._fresh_from()
+        """The index of the first message whose thinking may be sent."""
 
     @abstractmethod
     def settings(self) -> Item:
@@ -174,12 +177,6 @@ class Writer(ABC):
         # A schema would also shut out calls that are written as text.
         return self.config.tools_mode == "standard" and self.takes_schema(schema) and self.may_use("native_schema")
 
-    def _ask_for_json(self) -> str:
-        if self.request.output_schema is None or (self.schema is not None and self.shows_schema()):
-            return ""
-        schema = orjson.dumps(self.request.output_schema).decode()
-        return f"Give your final answer as JSON alone, with no other text, valid under this JSON Schema: {schema}"
-
     def _ask_for_tool(self, request: ModelRequest) -> str:
         """Where there is no `tool_choice`, the choice is made by what is offered and said."""
         if not request.tools or (self.has_tool_choice and self.tools):
@@ -194,6 +191,18 @@ class Writer(ABC):
 
 
 _NOBODY = Message("assistant", [])
+
+
+def _asking_for_json(request: ModelRequest) -> ModelRequest:
+    """Asks straight after the run's input, where the words keep their place from step to step."""
+    messages = request.messages
+    inputs = [at for at, message in enumerate(messages) if message.role == "user" and not message.result_ids]
+    run_id = messages[-1].run_id if messages else ""
+    after = next((at for at in inputs if run_id and messages[at].run_id == run_id), inputs[-1] if inputs else -1) + 1
+    schema = orjson.dumps(request.output_schema).decode()
+    words = f"Give your final answer as JSON alone, with no other text, valid under this JSON Schema: {schema}"
+    asking = Message("user", [{"type": "text", "text": words}])
+    return replace(request, messages=[*messages[:after], asking, *messages[after:]])
 
 
 def in_order(message: Message, replay: Json) -> Iterator[tuple[Block, Json]]:

@@ -12,7 +12,8 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.conversation import Block, Message, Usage
 from agentkernel_server.providers import media, schemas
 from agentkernel_server.providers.apis.base import Item, Reader, Writer, count, in_order, joined
-from agentkernel_server.providers.draft import Draft, Part
+from agentkernel_server.providers.apis.chat_calls import CallDeltas
+from agentkernel_server.providers.draft import Draft
 from agentkernel_server.providers.failures import Failure, classify
 from agentkernel_server.providers.names import wire_name
 
@@ -162,9 +163,7 @@ def _part(block: Block) -> chat.ChatCompletionContentPartParam | None:
 class ChatReader(Reader):
     def __init__(self, draft: Draft) -> None:
         super().__init__(draft)
-        self._by_id: dict[str, Part] = {}
-        self._by_index: dict[int, Part] = {}
-        self._latest: Part | None = None
+        self._calls = CallDeltas(draft)
         self._refused = False
 
     def done(self) -> None:
@@ -192,7 +191,7 @@ class ChatReader(Reader):
                 self._delta(delta)
         elif delta is None and choice.get("message"):
             self._whole_message(choice["message"])
-        if "usage" in choice and choice["usage"]:  # Moonshot's place for it.
+        if choice.get("usage"):  # Moonshot's place for it.
             self._usage(choice["usage"])
         if choice.get("finish_reason") or choice.get("native_finish_reason") or "error" in choice:
             self._finish(choice)
@@ -201,10 +200,7 @@ class ChatReader(Reader):
         if not self.draft.progress:  # Else it only repeats what was streamed.
             self._delta(message | {"tool_calls": None})
             for call in message.get("tool_calls") or ():
-                self._by_id.clear()
-                self._by_index.clear()
-                self._latest = None
-                self._call(call)
+                CallDeltas(self.draft).add(call)
         self.whole = True
 
     def _finish(self, choice: Json) -> None:
@@ -240,9 +236,9 @@ class ChatReader(Reader):
         if delta.get("extra_content"):
             draft.replay["extra_content"] = delta["extra_content"]
         for call in delta.get("tool_calls") or ():
-            self._call(call)
+            self._calls.add(call)
         if delta.get("function_call"):
-            self._call({"function": delta["function_call"]})
+            self._calls.add({"function": delta["function_call"]})
 
     def _content_part(self, part: Any) -> None:
         if isinstance(part, str):
@@ -270,44 +266,6 @@ class ChatReader(Reader):
                     known[name] = value
         return detail.get("text") or detail.get("summary") or ""
 
-    def _call(self, delta: Json) -> None:
-        function = delta.get("function") or {}
-        provider_id, name = str(delta.get("id") or ""), function.get("name") or ""
-        index, arguments = delta.get("index"), function.get("arguments")
-        call = self._continued(provider_id, index, name, arguments)
-        if call is None:
-            call = self.draft.open("call")
-        if provider_id and not call.provider_id:
-            call.provider_id = provider_id
-            self._by_id[provider_id] = call
-        if index is not None:
-            self._by_index[index] = call
-        self._latest = call
-        if name != call.name:  # The same name is a repeat; any other is the next piece.
-            call.name += name
-        if delta.get("extra_content"):
-            call.extra["extra_content"] = delta["extra_content"]
-        if arguments:
-            if call.pieces == ["{}"]:  # A stand-in that some servers open each call with.
-                call.pieces.clear()
-            self.draft.arguments(call, arguments)
-
-    def _continued(self, provider_id: str, index: int | None, name: str, arguments: Any) -> Part | None:
-        """The call that a delta belongs to; None if it opens one."""
-        at_index = self._latest if index is None else self._by_index.get(index)
-        if at_index is None and name:
-            return None
-        if provider_id and not (at_index and at_index.provider_id == provider_id):
-            if provider_id in self._by_id:
-                return self._by_id[provider_id]
-            # An id may come after its call has begun, and some servers make up a new one for each fragment.
-            late = at_index is not None and (not name or not at_index.provider_id) and not _is_whole(at_index)
-            return at_index if late else None
-        call = at_index or (self._latest if arguments or not provider_id else None)
-        # With no id to tell them apart, a name after whole arguments begins the next call.
-        opens = name and call and (not provider_id or arguments) and _is_whole(call)
-        return None if opens and not (call and call.pieces == ["{}"] and provider_id) else call
-
     def _usage(self, usage: Json) -> None:
         details = usage.get("prompt_tokens_details")
         read = (
@@ -316,13 +274,3 @@ class ChatReader(Reader):
         given, made = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
         if given or made:
             self.draft.usage = Usage(given, made, read, count(details, "cache_write_tokens"))
-
-
-def _is_whole(call: Part) -> bool:
-    if not call.pieces or not call.pieces[-1].rstrip().endswith("}"):
-        return False
-    try:
-        orjson.loads(call.whole())
-    except orjson.JSONDecodeError:
-        return False
-    return True

@@ -1,0 +1,66 @@
+"""The two parts that serve only a vendor's own host, pointed at the scripted model instead."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from agentkernel_server.conversation import Message
+from agentkernel_server.providers.catalog import Catalog
+from agentkernel_server.providers.client import Providers
+from agentkernel_server.providers.config import ProfileSettings
+from agentkernel_server.providers.contract import ModelRequest
+from agentkernel_server.testing import Failure, FakeModel, Gate, Reply
+from tests.providers.streams import Sink
+
+ASKED = ModelRequest("", [Message("user", [{"type": "text", "text": "Hello"}])])
+
+
+@pytest.fixture
+async def at_home():
+    """The model, a client, and a function that moves a vendor's home to the model's address."""
+    catalog = Catalog(ProfileSettings(), {}, {"OPENAI_API_KEY": "vendor-key", "ANTHROPIC_API_KEY": "vendor-key"})
+    providers = Providers(catalog, max_retries=1, retry_base_ms=0, stall_seconds=60)
+
+    def moved(name):
+        config = catalog.profile(name)
+        return replace(config, base_url=model.url, quirks=replace(config.quirks, base_url=model.url))
+
+    async with FakeModel(api_key="vendor-key") as model:
+        yield model, providers, moved
+        await providers.aclose()
+    assert model.violations == []
+
+
+@pytest.mark.parametrize(
+    ("vendor", "variable", "value", "header"),
+    [
+        ("openai", "OPENAI_ORG_ID", "team", "openai-organization"),
+        ("anthropic", "ANTHROPIC_CUSTOM_HEADERS", "x-team: team", "x-team"),
+    ],
+)
+async def test_the_vendors_sdk_makes_the_request_with_its_own_settings(
+    at_home, monkeypatch, vendor, variable, value, header
+):
+    model, providers, moved = at_home
+    monkeypatch.setenv(variable, value)
+    gate, sink = Gate(), Sink()
+    model.script(Failure(503), "Hello there", Reply(["Hel", gate]))
+
+    reply = await providers.call(moved(vendor), ASKED, sink)
+    held = asyncio.create_task(providers.call(moved(vendor), ASKED, Sink()))
+    await gate.reached()
+    held.cancel()
+    await model.requests[2].disconnected()
+
+    assert (reply.content, len(sink.retries)) == ([{"type": "text", "text": "Hello there"}], 1)
+    assert model.requests[0].headers[header] == "team"
+    assert model.requests[0].headers["content-type"] == "application/json"
+
+
+async def test_a_window_that_the_vendor_does_not_list_comes_from_genai_prices(at_home):
+    _, providers, moved = at_home
+    config = replace(moved("openai"), model="gpt-4.1")
+    while (prepared := await providers.prepare(config)).learnt.window is None:
+        await asyncio.sleep(0.05)
+    assert prepared.context_window_tokens >= 1_000_000
