@@ -123,18 +123,18 @@ def test_a_profile_that_has_vanished_does_not_become_the_default():
     ("profiles", "sentence"),
     [
         ({"a": {"base_url": "ftp://host"}}, "base_url of the profile 'a' must be an http or https address"),
-        ({"a": {"base_url": "http://user:secret@host"}}, "no user name or password"),
+        ({"a": {"base_url": "http://user:hunter2@host"}}, "no user name or password"),
         ({"a": {"model": "m"}}, "names no provider"),
         ({"a": {"profile": "b"}, "b": {"profile": "a"}}, "does not lead back"),
         ({"a": {"base_url": HERE, "fallbacks": ["b"]}}, "There is no profile 'b'"),
-        ({"a": {"base_url": HERE, "api_key_env": "secret"}}, "is not set"),
+        ({"a": {"base_url": HERE, "api_key_env": "hunter2"}}, "is not set"),
         ({"default": {"base_url": HERE}}, "rename it"),
     ],
 )
 def test_a_bad_profile_stops_the_start_with_a_sentence(profiles, sentence):
     with pytest.raises(SetupError, match=sentence) as caught:
         catalog(profiles=profiles)
-    assert "secret" not in str(caught.value)
+    assert "hunter2" not in str(caught.value)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import orjson
 from agentkernel_protocol.base import Json
 from agentkernel_server.conversation import Message, Usage
 from agentkernel_server.providers.apis import APIS
-from agentkernel_server.providers.apis.base import FRESH_THINKING, Writer
+from agentkernel_server.providers.apis.base import ASKED, FRESH_THINKING, Writer
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.providers.config import ProviderConfig
 from agentkernel_server.providers.contract import ModelReply, ModelRequest, ProviderError, Retry, StreamSink
@@ -134,12 +134,15 @@ class Providers:
                 else:
                     raise error from None
             else:
-                self._remember(config, without, reply)
+                self._remember(writer, reply)
                 return reply
             await progress.retry(error, config.model, delay, self._max_retries - retries)
             await asyncio.sleep(delay)
 
-    def _remember(self, config: ProviderConfig, without: frozenset[Feature], reply: ModelReply) -> None:
+    def _remember(self, writer: Writer, reply: ModelReply) -> None:
+        config, without = writer.config, writer.without
+        if writer.asked:
+            reply.replay[ASKED] = writer.asked
         if "old_thinking" in without:
             reply.replay[FRESH_THINKING] = True
         if without & _REFUSED_FOR_GOOD:
@@ -149,7 +152,7 @@ class Providers:
 
     async def _attempt(self, writer: Writer, request: ModelRequest, sink: StreamSink, backoff: float) -> ModelReply:
         config = writer.config
-        tagged = config.tools_mode == "text_match" and bool(request.tools) and request.tool_choice != "none"
+        tagged = config.tools_mode == "text_match" and bool(request.tools)
         draft = Draft(config, request.tools, sink, tagged=tagged)
         usage: Usage | None = None
         gate = self._gate(config)
@@ -166,7 +169,7 @@ class Providers:
                 if reply.stop_reason != "pause_turn" or so_far.call_ids:
                     break
                 # The model goes on from its own unfinished turn, which must come last.
-                resumed = replace(request, messages=[*request.messages, so_far], tail="")
+                resumed = replace(request, messages=[*request.messages, so_far], tail="", output_schema=None)
                 writer, draft.stop_reason = type(writer)(config, resumed, writer.without), ""
         except Failure as failure:
             if failure.kind == "throttled":

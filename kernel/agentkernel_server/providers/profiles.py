@@ -40,8 +40,8 @@ class Builtin:
     """Whether a user message may directly follow a tool result."""
     effort_none_with_tools: str = ""
     """A pattern for the models that refuse tools on Chat Completions unless reasoning is turned off."""
-    schema: Literal["native", "without_tools", "grammar", "words"] = "without_tools"
-    """How Chat Completions takes an output schema. A grammar shuts out tool calls, and the model does not see it."""
+    schema: Literal["native", "without_tools", "words"] = "without_tools"
+    """When an output schema goes in the API's own field. Many servers make it a grammar, which shuts out calls."""
     empty_reply_is_overflow: bool = False
 
     def serves(self, base_url: str) -> bool:
@@ -80,6 +80,7 @@ BUILTINS = {
             model="claude-sonnet-5-6",
             hosts=("api.anthropic.com",),
             sdk="anthropic",
+            schema="native",
         ),
         Builtin(
             "azure",
@@ -166,23 +167,21 @@ BUILTINS = {
             bare_root="/v2/ext/openai/v1",
             documents=False,
         ),
-        Builtin("ollama", "http://127.0.0.1:11434", protocol="ollama", documents=False, schema="grammar"),
+        Builtin("ollama", "http://127.0.0.1:11434", protocol="ollama", documents=False),
         Builtin(
             "lmstudio",
             "http://127.0.0.1:1234/v1",
             ("LM_API_TOKEN",),
             documents=False,
-            schema="grammar",
             empty_reply_is_overflow=True,
         ),
-        Builtin("vllm", "http://127.0.0.1:8000/v1", ("VLLM_API_KEY",), documents=False, schema="grammar"),
+        Builtin("vllm", "http://127.0.0.1:8000/v1", ("VLLM_API_KEY",), documents=False),
         Builtin(
             "llamacpp",
             "http://127.0.0.1:8080/v1",
             ("LLAMA_API_KEY",),
             model="default",
             documents=False,
-            schema="grammar",
         ),
     )
 }

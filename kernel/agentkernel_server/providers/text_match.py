@@ -9,14 +9,17 @@ from agentkernel_server.conversation import Block, Message, ToolSpec
 from agentkernel_server.providers.contract import ModelRequest
 from agentkernel_server.providers.tags import CALL_CLOSE, CALL_OPEN
 
-_INSTRUCTIONS = f"""You can call these tools, each given with the JSON Schema of its arguments:
+# Tags on lines of their own are the form that small models have been trained on, and they fail at others.
+_INSTRUCTIONS = f"""You can call the tools below, each given with the JSON Schema of its arguments:
 <tools>
 %s
 </tools>
-To call one, write
-{CALL_OPEN}{{"name": "the tool's name", "arguments": {{"an argument": "its value"}}}}{CALL_CLOSE}
-and then stop. You may write several calls in a row. Each result comes back in a <tool_result> tag; never write one \
-yourself. When you need no tool, answer in plain text."""
+
+To call a tool, write a JSON object with its name and arguments between {CALL_OPEN}{CALL_CLOSE} tags, like this:
+{CALL_OPEN}
+{{"name": <the tool's name>, "arguments": <a JSON object>}}
+{CALL_CLOSE}
+Then stop, and wait for the result. When you need no tool, answer in plain text."""
 
 
 def in_words(request: ModelRequest) -> ModelRequest:
@@ -51,7 +54,7 @@ def _rewritten(message: Message, caller: Message) -> Message:
     for block in message.content:
         if block["type"] == "tool_use":
             call = _json({"name": block["name"], "arguments": block["input"]})
-            content.append({"type": "text", "text": f"{CALL_OPEN}{call}{CALL_CLOSE}"})
+            content.append({"type": "text", "text": f"{CALL_OPEN}\n{call}\n{CALL_CLOSE}"})
         elif block["type"] == "tool_result":
             outcome = "error" if block.get("is_error") else "result"
             result = _json({"name": names.get(block["tool_use_id"], ""), outcome: block["content"]})

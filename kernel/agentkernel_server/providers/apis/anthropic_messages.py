@@ -78,7 +78,7 @@ class MessagesWriter(Writer):
         return [item] if said else ()
 
     def takes_schema(self, schema: Json) -> bool:
-        if self.config.learnt.structured_output is False or self.quirks.schema == "grammar":
+        if self.config.learnt.structured_output is False or (self.tools and self.quirks.schema != "native"):
             return False
         return schemas.has_object_root(schema) and schemas.close_objects(orjson.loads(orjson.dumps(schema)))
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from itertools import takewhile
 from typing import Any, ClassVar
 
 import orjson
@@ -24,6 +24,10 @@ Item = Mapping[str, Any]
 
 FRESH_THINKING = "fresh_thinking"
 """In a message's replay: the provider refused the thinking before it, which is therefore never sent again."""
+ASKED = "asked"
+"""In a message's replay: words of the kernel's that came before it, and stay there for the provider's cache."""
+
+_ASK_FOR_JSON = "Give the final answer to this request as JSON alone, with no other text, valid under this schema: "
 
 
 class Writer(ABC):
@@ -45,8 +49,8 @@ class Writer(ABC):
         self.tail = "\n\n".join(filter(None, (request.tail.strip(), self._ask_for_tool(request))))
         self.schema = request.output_schema if request.output_schema is not None and self._is_native() else None
         """The output schema, if the API is to enforce it."""
-        if request.output_schema is not None and not (self.schema is not None and self.shows_schema()):
-            self.request = _asking_for_json(self.request)
+        self.asked = self._ask_for_json()
+        """Words that this request adds after the history, and that its reply must keep."""
         self.fresh_from = self._fresh_from()
         """The index of the first message whose thinking may be sent."""
 
@@ -68,20 +72,16 @@ class Writer(ABC):
     @abstractmethod
     def takes_schema(self, schema: Json) -> bool: ...
 
-    def shows_schema(self) -> bool:
-        """Whether the model reads a schema that the API enforces."""
-        return True
-
     def merged(self, items: list[Json]) -> Sequence[Item]:
         """Neighbours of one role as one, for the chat templates that demand turns."""
         return items
 
     def finish(self, items: list[tuple[str, bytes]]) -> list[tuple[str, bytes]]:
         """Adds what goes around the history."""
-        return items + self.encoded(self.user([{"type": "text", "text": self.tail}], _NOBODY) if self.tail else ())
+        return items + self._said(self.tail)
 
     def body(self) -> bytes:
-        items = self.finish(self._history())
+        items = self.finish(self._history() + self._said(self.asked))
         settings = _overlaid(self.settings(), self.config.extra_body)
         settings.pop(self.list_name, None)
         parts = [orjson.dumps(settings)[:-1]]
@@ -136,7 +136,11 @@ class Writer(ABC):
             content = media.fitted(message.content, self.config)
             return self.encoded(self.user(content, caller) if content else ())
         own = with_thinking and message.replay.get("source") == self.source
-        return self.encoded(self.assistant(message, message.replay if own else {}))
+        items = self.encoded(self.assistant(message, message.replay if own else {}))
+        return self._said(message.replay.get(ASKED, "")) + items
+
+    def _said(self, text: str) -> list[tuple[str, bytes]]:
+        return self.encoded(self.user([{"type": "text", "text": text}], _NOBODY) if text else ())
 
     def _fresh_from(self) -> int:
         messages = self.request.messages
@@ -177,6 +181,15 @@ class Writer(ABC):
         # A schema would also shut out calls that are written as text.
         return self.config.tools_mode == "standard" and self.takes_schema(schema) and self.may_use("native_schema")
 
+    def _ask_for_json(self) -> str:
+        """Once a run. Other servers than the vendors' may ignore a schema, or enforce it unseen by the model."""
+        schema, messages = self.request.output_schema, self.request.messages
+        if schema is None or (self.schema is not None and self.quirks.schema == "native"):
+            return ""
+        words = _ASK_FOR_JSON + orjson.dumps(schema).decode()
+        this_run = takewhile(lambda message: message.run_id == messages[-1].run_id, reversed(messages))
+        return "" if any(message.replay.get(ASKED) == words for message in this_run) else words
+
     def _ask_for_tool(self, request: ModelRequest) -> str:
         """Where there is no `tool_choice`, the choice is made by what is offered and said."""
         if not request.tools or (self.has_tool_choice and self.tools):
@@ -191,18 +204,6 @@ class Writer(ABC):
 
 
 _NOBODY = Message("assistant", [])
-
-
-def _asking_for_json(request: ModelRequest) -> ModelRequest:
-    """Asks straight after the run's input, where the words keep their place from step to step."""
-    messages = request.messages
-    inputs = [at for at, message in enumerate(messages) if message.role == "user" and not message.result_ids]
-    run_id = messages[-1].run_id if messages else ""
-    after = next((at for at in inputs if run_id and messages[at].run_id == run_id), inputs[-1] if inputs else -1) + 1
-    schema = orjson.dumps(request.output_schema).decode()
-    words = f"Give your final answer as JSON alone, with no other text, valid under this JSON Schema: {schema}"
-    asking = Message("user", [{"type": "text", "text": words}])
-    return replace(request, messages=[*messages[:after], asking, *messages[after:]])
 
 
 def in_order(message: Message, replay: Json) -> Iterator[tuple[Block, Json]]:

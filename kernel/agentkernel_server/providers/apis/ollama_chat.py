@@ -90,9 +90,6 @@ class OllamaWriter(Writer):
         """It becomes a grammar, which would shut out tool calls."""
         return not self.tools
 
-    def shows_schema(self) -> bool:
-        return False
-
     def merged(self, items: list[Json]) -> Sequence[Item]:
         merged = {name: value for item in items for name, value in item.items()}
         merged["content"] = "\n\n".join(item["content"] for item in items if item["content"])

@@ -99,9 +99,6 @@ class ChatWriter(Writer):
         way = self.quirks.schema
         return way != "words" and (way == "native" or not self.tools) and schemas.has_object_root(schema)
 
-    def shows_schema(self) -> bool:
-        return self.quirks.schema != "grammar"
-
     def merged(self, items: list[Json]) -> Sequence[Item]:
         contents = [item["content"] for item in items if item["content"]]
         merged = {name: value for item in items for name, value in item.items()}

@@ -97,10 +97,7 @@ class ResponsesWriter(Writer):
         return items
 
     def takes_schema(self, schema: Json) -> bool:
-        return schemas.has_object_root(schema) and not (self.tools and self.quirks.schema == "grammar")
-
-    def shows_schema(self) -> bool:
-        return self.quirks.schema != "grammar"
+        return schemas.has_object_root(schema) and (self.quirks.schema == "native" or not self.tools)
 
     def _result(self, block: Block, caller: Message) -> FunctionCallOutput:
         text = media.result_text(block)
