@@ -1,0 +1,35 @@
+"""Seeds: standing text that the application places around the messages."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import get_args
+
+from agentkernel_protocol.context import SeedKind
+
+SUMMARY = "compaction_summary"
+
+
+@dataclass(frozen=True, slots=True)
+class Seed:
+    seed_id: str
+    kind: str
+    content: str
+    enabled: bool = True
+    priority: int = 0
+    position: str = "start"
+
+
+def known_kind(kind: str) -> str:
+    return kind if kind in get_args(SeedKind) else "system_memory"
+
+
+def in_order(seeds: Iterable[Seed]) -> list[Seed]:
+    return sorted(seeds, key=lambda seed: seed.priority)
+
+
+def seed_text(seeds: Iterable[Seed], position: str) -> str:
+    return "\n\n".join(
+        f"Summary of the earlier conversation:\n{seed.content}" if seed.kind == SUMMARY else seed.content
+        for seed in in_order(seeds)
+        if seed.enabled and seed.position == position and seed.content.strip()
+    )

@@ -1,0 +1,121 @@
+"""The view: what the model is given, in a form that no provider refuses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.context.seeds import Seed, seed_text
+from agentkernel_server.conversation import Block, Message
+
+_REPORTED_IDS = 50
+# Providers want a user turn first, last, and between two of the assistant's.
+_OPENING = Message("user", [{"type": "text", "text": "(No earlier message is shown.)"}])
+_GO_ON = Message("user", [{"type": "text", "text": "Continue."}])
+
+
+@dataclass(slots=True)
+class View:
+    system: str
+    tail: str
+    original_count: int
+    messages: list[Message] = field(default_factory=list)
+    complete: dict[str, None] = field(default_factory=dict)
+    """The ids of the calls that have their results, in order."""
+    dropped_calls: list[str] = field(default_factory=list)
+    dropped_results: list[str] = field(default_factory=list)
+
+    @property
+    def repaired(self) -> bool:
+        return bool(self.dropped_calls or self.dropped_results)
+
+    @property
+    def history_count(self) -> int:
+        return sum(1 for message in self.messages if message.message_id)
+
+    def report(self) -> Json:
+        return {
+            "original_message_count": self.original_count,
+            "sanitized_message_count": self.history_count,
+            "complete_tool_call_ids": list(self.complete)[-_REPORTED_IDS:],
+            "dropped_incomplete_tool_call_ids": self.dropped_calls[-_REPORTED_IDS:],
+            "dropped_orphan_tool_result_ids": self.dropped_results[-_REPORTED_IDS:],
+        }
+
+
+def build_view(system_prompt: str, seeds: Sequence[Seed], shown: Sequence[Message]) -> View:
+    system = "\n\n".join(filter(None, (system_prompt, seed_text(seeds, "start"))))
+    view = View(system, seed_text(seeds, "end"), len(shown))
+    index = 0
+    while index < len(shown):
+        message = shown[index]
+        index += 1
+        if not message.call_ids and not message.result_ids:
+            _add(view, message)
+        elif not message.call_ids:
+            _add_repaired(view, None, [message])
+        else:
+            start = index
+            while index < len(shown) and shown[index].result_ids:
+                index += 1
+            _add_step(view, message, shown[start:index])
+    if not view.messages or view.messages[-1].role == "assistant":
+        view.messages.append(_GO_ON)
+    return view
+
+
+def _add(view: View, message: Message) -> None:
+    if not _says_something(message.content):
+        return
+    if message.role == "assistant":
+        if not view.messages:
+            view.messages.append(_OPENING)
+        elif view.messages[-1].role == "assistant":
+            view.messages.append(_GO_ON)
+    view.messages.append(message)
+
+
+def _says_something(content: Sequence[Block]) -> bool:
+    for block in content:
+        kind = block["type"]
+        if kind != "thinking" and (kind != "text" or (block["text"] and not block["text"].isspace())):
+            return True
+    return False
+
+
+def _add_step(view: View, calls: Message, answers: Sequence[Message]) -> None:
+    ids = dict.fromkeys(calls.call_ids)
+    sound = len(answers) == 1 and answers[0].result_ids == tuple(ids) == calls.call_ids
+    if sound and len(answers[0].content) == len(ids) and view.complete.keys().isdisjoint(ids):
+        view.complete.update(ids)
+        _add(view, calls)
+        view.messages.append(answers[0])
+    else:
+        _add_repaired(view, calls, answers)
+
+
+def _add_repaired(view: View, calls: Message | None, answers: Sequence[Message]) -> None:
+    """Imported history, or a preview in mid-step: results may be missing, spread out, or share their ids."""
+    blocks = [block for answer in answers for block in answer.content]
+    unmatched = [block for block in blocks if block["type"] == "tool_result"]
+    if calls is not None:
+        kept, results = [], []
+        for block in calls.content:
+            if block["type"] != "tool_use":
+                kept.append(block)
+            elif result := next((each for each in unmatched if each["tool_use_id"] == block["id"]), None):
+                unmatched.remove(result)
+                call_id = block["id"]
+                while call_id in view.complete:
+                    call_id += f"_{calls.position}"
+                view.complete[call_id] = None
+                kept.append({**block, "id": call_id})
+                results.append({**result, "tool_use_id": call_id})
+            else:
+                view.dropped_calls.append(block["id"])
+        # What the provider gave for replay describes the whole message.
+        _add(view, calls if kept == calls.content else replace(calls, content=kept, replay={}))
+        if results:
+            view.messages.append(replace(answers[0], content=results))
+    view.dropped_results.extend(block["tool_use_id"] for block in unmatched)
+    if others := [block for block in blocks if block["type"] != "tool_result"]:
+        _add(view, replace(answers[-1], content=others))
