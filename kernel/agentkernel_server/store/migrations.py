@@ -1,0 +1,126 @@
+"""The schema, as numbered migrations. A released one is never edited: add the next."""
+
+import sqlite3
+
+from agentkernel_server.errors import SetupError
+
+# JSON and user text are BLOBs, which hold NUL in any database.
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        """CREATE TABLE sessions (
+            session_key BIGINT PRIMARY KEY,
+            tenant TEXT NOT NULL,
+            session_id TEXT NOT NULL,
+            epoch BIGINT NOT NULL,
+            status TEXT NOT NULL,
+            created_ms BIGINT NOT NULL,
+            updated_ms BIGINT NOT NULL,
+            last_seq BIGINT NOT NULL,
+            message_count BIGINT NOT NULL,
+            messages_bytes BIGINT NOT NULL,
+            events_bytes BIGINT NOT NULL,
+            figures BLOB NOT NULL,
+            folded_name BLOB NOT NULL,
+            files_dirty INTEGER NOT NULL,
+            UNIQUE (tenant, session_id))""",
+        "CREATE INDEX sessions_by_change ON sessions (tenant, updated_ms, session_key, status)",
+        "CREATE INDEX sessions_with_dirty_files ON sessions (session_key) WHERE files_dirty = 1",
+        """CREATE TABLE documents (
+            session_key BIGINT NOT NULL,
+            name TEXT NOT NULL,
+            body BLOB NOT NULL,
+            PRIMARY KEY (session_key, name))""",
+        """CREATE TABLE labels (
+            session_key BIGINT NOT NULL,
+            digest BLOB NOT NULL,
+            PRIMARY KEY (session_key, digest))""",
+        "CREATE INDEX labels_by_digest ON labels (digest)",
+        """CREATE TABLE messages (
+            session_key BIGINT NOT NULL,
+            position BIGINT NOT NULL,
+            group_start BIGINT NOT NULL,
+            message_id TEXT NOT NULL,
+            run_id TEXT NOT NULL,
+            role TEXT NOT NULL,
+            folded_text BLOB NOT NULL,
+            body BLOB NOT NULL,
+            PRIMARY KEY (session_key, position))""",
+        "CREATE UNIQUE INDEX messages_by_id ON messages (session_key, message_id)",
+        """CREATE TABLE events (
+            session_key BIGINT NOT NULL,
+            last_seq BIGINT NOT NULL,
+            first_seq BIGINT NOT NULL,
+            body BLOB NOT NULL,
+            PRIMARY KEY (session_key, last_seq))""",
+        """CREATE TABLE runs (
+            run_id TEXT PRIMARY KEY,
+            session_key BIGINT NOT NULL,
+            tenant TEXT NOT NULL,
+            finish_order BIGINT,
+            body BLOB NOT NULL)""",
+        "CREATE INDEX runs_by_session ON runs (session_key, finish_order)",
+        "CREATE INDEX runs_by_finish ON runs (finish_order, tenant)",
+        """CREATE TABLE calls (
+            call_id TEXT PRIMARY KEY,
+            session_key BIGINT NOT NULL,
+            body BLOB NOT NULL)""",
+        "CREATE INDEX calls_by_session ON calls (session_key)",
+        """CREATE TABLE tools (
+            session_key BIGINT NOT NULL,
+            name BLOB NOT NULL,
+            body BLOB NOT NULL,
+            PRIMARY KEY (session_key, name))""",
+        """CREATE TABLE shared_tools (
+            tenant TEXT NOT NULL,
+            name BLOB NOT NULL,
+            body BLOB NOT NULL,
+            PRIMARY KEY (tenant, name))""",
+        """CREATE TABLE receipts (
+            session_key BIGINT NOT NULL,
+            idempotency_key BLOB NOT NULL,
+            fingerprint BLOB NOT NULL,
+            body BLOB NOT NULL,
+            PRIMARY KEY (session_key, idempotency_key))""",
+        """CREATE TABLE tombstones (
+            digest BLOB PRIMARY KEY,
+            last_seq BIGINT NOT NULL,
+            folder TEXT)""",
+        "CREATE INDEX tombstones_to_finish ON tombstones (digest) WHERE folder IS NOT NULL",
+        """CREATE TABLE tenants (
+            tenant TEXT PRIMARY KEY,
+            finished_runs BIGINT NOT NULL DEFAULT 0,
+            system_prompt BLOB)""",
+        """CREATE TABLE tokens (
+            token_id TEXT PRIMARY KEY,
+            digest BLOB NOT NULL UNIQUE,
+            tenant TEXT NOT NULL,
+            role TEXT NOT NULL,
+            label BLOB NOT NULL,
+            created_ms BIGINT NOT NULL,
+            revoked_ms BIGINT)""",
+        # Work that must survive a crash until it is done once.
+        "CREATE TABLE chores (name TEXT PRIMARY KEY)",
+        "INSERT INTO chores VALUES ('import_session_folders')",
+    ),
+)
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    if _version(connection) == len(MIGRATIONS):
+        return
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        for migration in MIGRATIONS[_version(connection) :]:
+            for statement in migration:
+                connection.execute(statement)
+        connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(MIGRATIONS):
+        raise SetupError(
+            f"The database has format {version}, and this AgentKernel reads up to {len(MIGRATIONS)}; "
+            "upgrade AgentKernel, or restore a backup."
+        )
+    return version

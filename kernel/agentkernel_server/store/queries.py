@@ -1,0 +1,260 @@
+"""Every read, as SQL."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.sessions import MessageQuery, SessionQuery
+from agentkernel_server.conversation import Message
+from agentkernel_server.store.records import (
+    SESSION_COLUMNS,
+    Address,
+    EventRow,
+    SessionRow,
+    decode_message,
+    folded,
+    label_digests,
+)
+from agentkernel_server.store.sqlite import Database
+
+_MESSAGE = "SELECT position, group_start, body FROM messages WHERE session_key = ?"
+# Rows may be megabytes each, so reads are cut by size as well as by count.
+_BATCH_ROWS = 500
+_BATCH_BYTES = 1 << 20
+
+
+@dataclass(slots=True)
+class StoredSession:
+    row: SessionRow
+    documents: dict[str, Any]
+    tools: list[Json]
+    unfinished_runs: list[Json]
+
+
+class Queries:
+    def __init__(self, database: Database) -> None:
+        self._fetch = database.fetch
+
+    # Sessions
+
+    async def session_row(self, address: Address) -> SessionRow:
+        """For an unknown session, an unstored row that numbers events above a deleted namesake's."""
+        rows = await self._fetch(
+            f"SELECT {SESSION_COLUMNS} FROM sessions WHERE tenant = ? AND session_id = ? UNION ALL "
+            "SELECT 0, '', '', 0, '', 0, 0, last_seq, 0, 0, 0, NULL FROM tombstones WHERE digest = ?",
+            *address,
+            address.digest(),
+        )
+        if rows and rows[0][0]:
+            return SessionRow.restore(rows[0])
+        return SessionRow.new(address, rows[0][7] if rows else 0)
+
+    async def session(self, address: Address) -> StoredSession:
+        stored = StoredSession(await self.session_row(address), {}, [], [])
+        if stored.row.epoch:
+            for part, name, body in await self._fetch(
+                "SELECT 'document', name, body FROM documents WHERE session_key = ? UNION ALL "
+                "SELECT 'tool', '', body FROM tools WHERE session_key = ? UNION ALL "
+                "SELECT 'run', '', body FROM runs WHERE session_key = ? AND finish_order IS NULL",
+                *[stored.row.session_key] * 3,
+            ):
+                if part == "document":
+                    stored.documents[name] = orjson.loads(body)
+                else:
+                    (stored.tools if part == "tool" else stored.unfinished_runs).append(orjson.loads(body))
+        return stored
+
+    async def session_page(
+        self, tenant: str, query: SessionQuery, limit: int
+    ) -> tuple[int, list[tuple[SessionRow, Json]]]:
+        """The total, and each session of the page with its settings."""
+        where = "tenant = ? AND status " + ("= ?" if query.status else "!= ?")
+        values: list[Any] = [tenant, query.status or "archived"]
+        for digest in label_digests(query.metadata):
+            where += " AND session_key IN (SELECT session_key FROM labels WHERE digest = ?)"
+            values.append(digest)
+        if query.query:
+            where += " AND instr(folded_name, ?) > 0"
+            values.append(folded(query.query))
+        [(total,)] = await self._fetch(f"SELECT count(*) FROM sessions WHERE {where}", *values, scan=True)
+        order = "ORDER BY updated_ms DESC, session_key DESC"
+        rows = await self._fetch(
+            f"SELECT {SESSION_COLUMNS}, body FROM sessions JOIN documents USING (session_key) WHERE name = 'settings' "
+            f"AND session_key IN (SELECT session_key FROM sessions WHERE {where} {order} LIMIT ? OFFSET ?) {order}",
+            *(*values, limit, min(query.page * limit, total)),
+            scan=True,
+        )
+        return total, [(SessionRow.restore(row[:-1]), orjson.loads(row[-1])) for row in rows]
+
+    async def tenant_counts(self, tenant: str) -> tuple[int, int]:
+        """Its sessions, and the distinct names of their tools and its shared ones."""
+        [(sessions, tools)] = await self._fetch(
+            "SELECT (SELECT count(*) FROM sessions WHERE tenant = ?), (SELECT count(*) FROM ("
+            "SELECT name FROM tools JOIN sessions USING (session_key) WHERE tenant = ? "
+            "UNION SELECT name FROM shared_tools WHERE tenant = ?) AS names)",
+            *[tenant] * 3,
+            scan=True,
+        )
+        return sessions, tools
+
+    async def receipt(self, session_key: int, key: str) -> tuple[bytes, Json] | None:
+        query = "SELECT fingerprint, body FROM receipts WHERE session_key = ? AND idempotency_key = ?"
+        rows = await self._fetch(query, session_key, key.encode())
+        return (rows[0][0], orjson.loads(rows[0][1])) if rows else None
+
+    # Messages
+
+    async def _messages(self, rest: str, *values: Any) -> list[Message]:
+        return [decode_message(*row) for row in await self._fetch(f"{_MESSAGE} {rest}", *values)]
+
+    async def _message(self, rest: str, *values: Any) -> Message | None:
+        return next(iter(await self._messages(f"{rest} LIMIT 1", *values)), None)
+
+    async def message(self, session_key: int, message_id: str) -> Message | None:
+        return await self._message("AND message_id = ?", session_key, message_id)
+
+    async def message_at(self, session_key: int, position: int) -> Message | None:
+        return await self._message("AND position = ?", session_key, position)
+
+    async def message_after_group(self, session_key: int, member: Message) -> Message | None:
+        rest = "AND position > ? AND group_start > ? ORDER BY position"
+        return await self._message(rest, session_key, member.position, member.group)
+
+    async def messages_in(self, session_key: int, spans: Sequence[tuple[int, int]], keep: int | None) -> list[Message]:
+        """The groups that start within the spans; with `keep`, only enough of the last to hold that many messages."""
+        found: list[Message] = []
+        for first, last in reversed(spans):
+            while last >= first:
+                if keep is not None and len(found) >= keep and found[-1].group == found[-1].position:
+                    return found[::-1]
+                wanted = _BATCH_ROWS if keep is None else min(max(keep - len(found), 1), _BATCH_ROWS)
+                start = max(first, last - wanted + 1)
+                rest = "AND position BETWEEN ? AND ? AND group_start >= ? ORDER BY position DESC"
+                found += await self._messages(rest, session_key, start, last, first)
+                last = start - 1
+        return found[::-1]
+
+    async def messages_size(self, session_key: int, through_position: int) -> int:
+        query = "SELECT coalesce(sum(length(body)), 0) FROM messages WHERE session_key = ? AND position <= ?"
+        return int((await self._fetch(query, session_key, through_position, scan=True))[0][0])
+
+    async def message_page(
+        self, row: SessionRow, query: MessageQuery, after: int, limit: int
+    ) -> tuple[int, Sequence[int]]:
+        """The total, and the positions on the page."""
+        filters = {"role = ?": query.role, "run_id = ?": query.run_id, "instr(folded_text, ?) > 0": folded(query.query)}
+        filters = {condition: value for condition, value in filters.items() if value}
+        positions: Sequence[int] = range(after + 1, row.message_count + 1)
+        if filters:
+            where = " AND ".join(["session_key = ? AND position > ?", *filters])
+            sql = f"SELECT position FROM messages WHERE {where} ORDER BY position"
+            positions = [at for (at,) in await self._fetch(sql, row.session_key, after, *filters.values(), scan=True)]
+        if query.order == "desc":
+            positions = positions[::-1]
+        return len(positions), positions[query.page * limit : (query.page + 1) * limit]
+
+    async def messages_at(self, session_key: int, positions: Sequence[int]) -> AsyncIterator[Message]:
+        """In the order given, and read only as far as they are taken."""
+        if not positions:
+            return
+        sql = f"SELECT position, length(body) FROM messages WHERE session_key = ? {_among(positions)}"
+        sizes = dict(await self._fetch(sql, session_key, *positions))
+        while positions:
+            batch = positions[: _fitting([sizes[at] for at in positions])]
+            messages = {each.position: each for each in await self._messages(_among(batch), session_key, *batch)}
+            for at in batch:
+                yield messages[at]
+            positions = positions[len(batch) :]
+
+    # Events
+
+    async def events(self, session_key: int, after_seq: int, through_seq: int) -> AsyncIterator[EventRow]:
+        where = "FROM events WHERE session_key = ? AND last_seq > ? AND last_seq <= ? ORDER BY last_seq LIMIT ?"
+        while sizes := await self._fetch(
+            f"SELECT length(body) {where}", session_key, after_seq, through_seq, _BATCH_ROWS
+        ):
+            count = _fitting([size for (size,) in sizes])
+            sql = f"SELECT last_seq, first_seq, body {where}"
+            for row in await self._fetch(sql, session_key, after_seq, through_seq, count):
+                after_seq = row[0]
+                yield EventRow(*row)
+
+    # Runs and calls
+
+    async def run(self, session_key: int, run_id: str) -> Json | None:
+        rows = await self._fetch("SELECT body FROM runs WHERE run_id = ? AND session_key = ?", run_id, session_key)
+        return orjson.loads(rows[0][0]) if rows else None
+
+    async def call(self, session_key: int, call_id: str) -> Json | None:
+        rows = await self._fetch("SELECT body FROM calls WHERE call_id = ? AND session_key = ?", call_id, session_key)
+        return orjson.loads(rows[0][0]) if rows else None
+
+    async def session_of_run(self, tenant: str, run_id: str) -> str | None:
+        return await self._owner("runs", "run_id", tenant, run_id)
+
+    async def session_of_call(self, tenant: str, call_id: str) -> str | None:
+        return await self._owner("calls", "call_id", tenant, call_id)
+
+    async def _owner(self, table: str, column: str, tenant: str, value: str) -> str | None:
+        join = f"{table} JOIN sessions USING (session_key)"
+        rows = await self._fetch(
+            f"SELECT session_id FROM {join} WHERE {column} = ? AND sessions.tenant = ?", value, tenant
+        )
+        return str(rows[0][0]) if rows else None
+
+    async def sessions_with_unfinished_runs(self) -> list[Address]:
+        rows = await self._fetch(
+            "SELECT tenant, session_id FROM sessions "
+            "WHERE session_key IN (SELECT session_key FROM runs WHERE finish_order IS NULL)"
+        )
+        return [Address(*row) for row in rows]
+
+    async def unfinished_runs(self, tenant: str) -> list[tuple[str, Json]]:
+        rows = await self._fetch(
+            "SELECT session_id, body FROM runs JOIN sessions USING (session_key) "
+            "WHERE finish_order IS NULL AND runs.tenant = ? ORDER BY run_id",
+            tenant,
+            scan=True,
+        )
+        return [(session_id, orjson.loads(body)) for session_id, body in rows]
+
+    async def finished_runs(
+        self, tenant: str, session_key: int | None, after: int, limit: int
+    ) -> list[tuple[int, str, Json]]:
+        """Each with its place in the order of finishing, and its session."""
+        rows = await self._fetch(
+            "SELECT finish_order, session_id, body FROM runs JOIN sessions USING (session_key) "
+            f"WHERE {'runs.tenant' if session_key is None else 'session_key'} = ? AND finish_order > ? "
+            "ORDER BY finish_order LIMIT ?",
+            *(tenant if session_key is None else session_key, after, limit),
+            scan=True,
+        )
+        return [(order, session_id, orjson.loads(body)) for order, session_id, body in rows]
+
+    # Tenants
+
+    async def system_prompts(self) -> dict[str, str]:
+        rows = await self._fetch("SELECT tenant, system_prompt FROM tenants WHERE system_prompt IS NOT NULL")
+        return {tenant: prompt.decode() for tenant, prompt in rows}
+
+    async def shared_tools(self) -> list[tuple[str, Json]]:
+        return [
+            (tenant, orjson.loads(body)) for tenant, body in await self._fetch("SELECT tenant, body FROM shared_tools")
+        ]
+
+
+def _among(positions: Sequence[int]) -> str:
+    return f"AND position IN ({', '.join('?' * len(positions))})"
+
+
+def _fitting(sizes: Sequence[int]) -> int:
+    """How many rows to read at once: at least one."""
+    total = 0
+    for count, size in enumerate(sizes):
+        total += size
+        if total > _BATCH_BYTES:
+            return max(count, 1)
+    return len(sizes)

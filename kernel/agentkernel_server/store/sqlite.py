@@ -1,0 +1,254 @@
+"""The SQLite database: one thread commits for all sessions together, and reads go beside it."""
+
+import asyncio
+import os
+import queue
+import shutil
+import sqlite3
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import aiosqlite
+import structlog
+
+from agentkernel_server.errors import KernelError, SetupError
+from agentkernel_server.store import files
+from agentkernel_server.store.folders import folder_of
+from agentkernel_server.store.migrations import migrate
+from agentkernel_server.store.records import SESSION_COLUMNS, SessionRow
+from agentkernel_server.store.transaction import SessionTransaction, Transaction
+
+log = structlog.get_logger()
+
+DATABASE_NAME = "kernel.db"
+_BUSY_SECONDS = 5
+_LARGEST_BATCH = 256
+
+T = TypeVar("T")
+_Work = Transaction | Callable[[sqlite3.Connection], Any]
+_Job = tuple[_Work, asyncio.Future[Any]]
+
+
+class _Stale(Exception):
+    def __str__(self) -> str:
+        return "another process has changed this session"
+
+
+def storage_error(cause: Exception) -> KernelError:
+    return KernelError(
+        "storage_error",
+        f"The kernel's storage failed ({cause}), so nothing was changed; check that the data folder's disk has "
+        "space and can be written, then try again.",
+        retryable=True,
+        source="storage",
+    )
+
+
+def connect(data_dir: Path) -> sqlite3.Connection:
+    """Opens the database for writing, and makes or migrates it if need be."""
+    path = data_dir / DATABASE_NAME
+    connection = None
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.exists():
+            path.touch(mode=0o600)
+        connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+        # Always on, or earlier versions of a deleted session's rows would stay in free pages.
+        connection.execute("PRAGMA secure_delete = ON")
+        connection.execute("PRAGMA journal_size_limit = 8388608")
+        migrate(connection)
+    except (sqlite3.Error, OSError, SetupError) as error:
+        if connection is not None:
+            connection.close()
+        if isinstance(error, SetupError):
+            raise
+        raise SetupError(
+            f"Cannot open {path} ({getattr(error, 'strerror', error)}); give --data-dir a folder that can be "
+            "written, or restore the file from a backup."
+        ) from error
+    return connection
+
+
+def apply(connection: sqlite3.Connection, transactions: list[Transaction]) -> None:
+    """Commits all of them, or none."""
+    execute = connection.execute
+    try:
+        execute("BEGIN IMMEDIATE")
+        for transaction in transactions:
+            if transaction.fence is not None and execute(*transaction.fence).rowcount != 1:
+                raise _Stale
+            for statement in transaction.statements:
+                execute(*statement)
+        execute("COMMIT")
+    finally:
+        connection.rollback()
+
+
+class Database:
+    """`aiosqlite` takes a thread hop a statement, so writes use `sqlite3`: a commit and its files take one hop."""
+
+    def __init__(self, data_dir: Path, *, session_files: bool) -> None:
+        self.data_dir = data_dir
+        self.session_files = session_files
+        self.healthy = True
+        """Whether the last commit succeeded."""
+        self._connection = connect(data_dir)
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
+        self._thread.start()
+        self._readers: list[aiosqlite.Connection] = []
+        self._files_behind: set[int] = set()
+        self._wal_holds_erased = False
+
+    async def open(self) -> None:
+        # Two, so that a search through long history holds up no session's load.
+        for _ in range(2):
+            path = self.data_dir / DATABASE_NAME
+            self._readers.append(await aiosqlite.connect(path, timeout=_BUSY_SECONDS, isolation_level=None))
+
+    async def close(self) -> None:
+        for reader in self._readers:
+            await reader.close()
+        self._jobs.put(None)
+        await asyncio.to_thread(self._thread.join)
+
+    async def fetch(self, sql: str, *values: Any, scan: bool = False) -> list[Any]:
+        try:
+            return list(await self._readers[scan].execute_fetchall(sql, values))
+        except sqlite3.Error as error:
+            raise storage_error(error) from error
+
+    def commit(self, transaction: Transaction) -> asyncio.Future[None]:
+        """Resolves once the transaction is on disk and the session's files have it."""
+        return self._submit(transaction)
+
+    def between_commits(self, work: Callable[[sqlite3.Connection], T]) -> asyncio.Future[T]:
+        return self._submit(work)
+
+    def _submit(self, work: _Work) -> asyncio.Future[Any]:
+        done = self._loop.create_future()
+        self._jobs.put((work, done))
+        return done
+
+    # The rest runs on the writer's thread.
+
+    def _work(self) -> None:
+        while (job := self._jobs.get()) is not None:
+            batch = [job]
+            while len(batch) < _LARGEST_BATCH and not self._jobs.empty():
+                if (job := self._jobs.get()) is None:
+                    self._jobs.put(None)
+                    break
+                batch.append(job)
+            self._commit_together([(work, done) for work, done in batch if isinstance(work, Transaction)])
+            for work, done in batch:
+                if not isinstance(work, Transaction):
+                    self._run_alone(work, done)
+        self._connection.close()
+
+    def _run_alone(self, work: Callable[[sqlite3.Connection], Any], done: asyncio.Future[Any]) -> None:
+        try:
+            self._loop.call_soon_threadsafe(_resolve, [done], work(self._connection), None)
+        except Exception as error:
+            failure = storage_error(error) if isinstance(error, sqlite3.Error) else error
+            self._loop.call_soon_threadsafe(_resolve, [done], None, failure)
+
+    def _commit_together(self, batch: list[tuple[Transaction, asyncio.Future[Any]]]) -> None:
+        if not batch:
+            return
+        changes = [work for work, _ in batch if isinstance(work, SessionTransaction)]
+        failure = None
+        try:
+            for change in changes:
+                if change.creates and self.session_files:
+                    self._make_room(change.row)
+            apply(self._connection, [work for work, _ in batch])
+        except Exception as error:
+            if len(batch) > 1:
+                # One session's bad change must fail alone.
+                for job in batch:
+                    self._commit_together([job])
+                return
+            if self.healthy:
+                log.error("commit failed", error=str(error))
+            self.healthy = isinstance(error, _Stale)
+            failure = storage_error(error)
+        else:
+            self.healthy = True
+            for change in changes:
+                if self.session_files and not change.erases:
+                    self._mirror(change)
+            if any(change.erases for change in changes):
+                self.finish_erasing(self._connection)
+        self._loop.call_soon_threadsafe(_resolve, [done for _, done in batch], None, failure)
+
+    def _make_room(self, row: SessionRow) -> None:
+        query = "SELECT 1 FROM sessions WHERE tenant = ? AND session_id = ?"
+        if not os.path.lexists(f"{self.data_dir}/{folder_of(row.address)}"):
+            return
+        self.finish_erasing(self._connection)
+        if not self._connection.execute(query, row.address).fetchone() and (
+            place := files.set_aside(self.data_dir, row)
+        ):
+            log.warning("moved a folder that was in a new session's place", session_id=row.session_id, to=str(place))
+
+    def _mirror(self, change: SessionTransaction) -> None:
+        row = change.row
+        folder = f"{self.data_dir}/{folder_of(row.address)}"
+        try:
+            if row.session_key in self._files_behind:
+                files.write_folder(self._connection, Path(folder), row)
+                self._files_behind.discard(row.session_key)
+            else:
+                files.mirror(self._connection, folder, change)
+        except Exception as error:
+            self._note_files_behind(row, error)
+
+    def _note_files_behind(self, row: SessionRow, error: Exception) -> None:
+        if row.session_key not in self._files_behind:
+            log.warning("cannot write the session's files; will catch up", session_id=row.session_id, error=str(error))
+        self._files_behind.add(row.session_key)
+
+    def complete_files(self, connection: sqlite3.Connection, session_key: int) -> SessionRow | None:
+        """Gives the row that the files now match."""
+        query = f"SELECT {SESSION_COLUMNS} FROM sessions WHERE session_key = ?"
+        if (columns := connection.execute(query, (session_key,)).fetchone()) is None:
+            return None
+        row = SessionRow.restore(columns)
+        try:
+            files.write_folder(connection, self.data_dir / folder_of(row.address), row)
+        except OSError as error:
+            self._note_files_behind(row, error)
+            return None
+        self._files_behind.discard(session_key)
+        return row
+
+    def finish_erasing(self, connection: sqlite3.Connection) -> None:
+        """Removes the folders of deleted sessions, and empties the WAL, which still holds their pages."""
+        try:
+            for digest, name in connection.execute(
+                "SELECT digest, folder FROM tombstones WHERE folder IS NOT NULL"
+            ).fetchall():
+                if (self.data_dir / name).exists():
+                    shutil.rmtree(self.data_dir / name)
+                connection.execute("UPDATE tombstones SET folder = NULL WHERE digest = ?", (digest,))
+                self._wal_holds_erased = True
+            if self._wal_holds_erased:
+                self._wal_holds_erased = bool(connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
+        except (OSError, sqlite3.Error) as error:
+            log.warning("cannot finish erasing a deleted session; will try again", error=str(error))
+
+
+def _resolve(futures: list[asyncio.Future[Any]], result: object, failure: Exception | None) -> None:
+    for future in futures:
+        if future.done():
+            continue
+        if failure is None:
+            future.set_result(result)
+        else:
+            future.set_exception(failure)

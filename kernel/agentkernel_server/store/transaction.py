@@ -1,0 +1,192 @@
+"""Every write, as SQL. A transaction is only a list of statements until a database commits it."""
+
+from typing import Any
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.conversation import Message
+from agentkernel_server.store.folders import folder_of
+from agentkernel_server.store.records import (
+    SESSION_COLUMNS,
+    EventRow,
+    SessionRow,
+    encode_message,
+    folded,
+    label_digests,
+    message_line_start,
+)
+
+Statement = tuple[str, tuple[Any, ...]]
+
+_SESSION_TABLES = ("documents", "labels", "messages", "events", "runs", "calls", "tools", "receipts", "sessions")
+
+
+class Transaction:
+    def __init__(self) -> None:
+        self.fence: Statement | None = None
+        """Runs first and must change one row, or the transaction is stale and fails."""
+        self.statements: list[Statement] = []
+
+    def add(self, sql: str, *values: Any) -> None:
+        self.statements.append((sql, values))
+
+
+class TenantTransaction(Transaction):
+    def __init__(self, tenant: str) -> None:
+        super().__init__()
+        self._tenant = tenant
+
+    def put_system_prompt(self, prompt: str) -> None:
+        self.add(
+            "INSERT INTO tenants (tenant, system_prompt) VALUES (?, ?) "
+            "ON CONFLICT (tenant) DO UPDATE SET system_prompt = excluded.system_prompt",
+            self._tenant,
+            prompt.encode(),
+        )
+
+    def put_shared_tool(self, name: str, definition: Json) -> None:
+        self.add(
+            "INSERT INTO shared_tools VALUES (?, ?, ?) ON CONFLICT (tenant, name) DO UPDATE SET body = excluded.body",
+            self._tenant,
+            name.encode(),
+            orjson.dumps(definition),
+        )
+
+    def drop_shared_tool(self, name: str) -> None:
+        self.add("DELETE FROM shared_tools WHERE tenant = ? AND name = ?", self._tenant, name.encode())
+
+
+class SessionTransaction(Transaction):
+    """Keeps `row` in step with what it adds, and collects the lines that the session's files will gain."""
+
+    def __init__(self, row: SessionRow) -> None:
+        super().__init__()
+        self.row = row
+        self.creates = row.epoch == 0
+        self.erases = False
+        self.message_lines: list[bytes] = []
+        self.event_lines: list[bytes] = []
+        self.rewrites_summary = False
+        """Whether `session.json` is written again."""
+
+    def seal(self, epoch: int) -> None:
+        """Stores the row, provided that nobody else has taken the session since it was read."""
+        row = self.row
+        changing = (
+            *(epoch, row.status, row.created_ms, row.updated_ms, row.last_seq),
+            *(row.message_count, row.messages_bytes, row.events_bytes, orjson.dumps(row.figures)),
+        )
+        if self.creates:
+            self.fence = (
+                f"INSERT INTO sessions ({SESSION_COLUMNS}, folded_name, files_dirty) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1) ON CONFLICT DO NOTHING",
+                (row.session_key, row.tenant, row.session_id, *changing, folded(row.session_id)),
+            )
+            if not self.erases:
+                self.add("DELETE FROM tombstones WHERE digest = ?", row.address.digest())
+        else:
+            self.fence = (
+                "UPDATE sessions SET epoch = ?, status = ?, created_ms = ?, updated_ms = ?, last_seq = ?, "
+                "message_count = ?, messages_bytes = ?, events_bytes = ?, figures = ?, files_dirty = 1 "
+                "WHERE session_key = ? AND epoch = ?",
+                (*changing, row.session_key, row.epoch),
+            )
+        row.epoch = epoch
+
+    def put_document(self, name: str, document: object) -> None:
+        self.add(
+            "INSERT INTO documents VALUES (?, ?, ?) ON CONFLICT (session_key, name) DO UPDATE SET body = excluded.body",
+            self.row.session_key,
+            name,
+            orjson.dumps(document),
+        )
+
+    def put_search_terms(self, title: str, metadata: Json) -> None:
+        key = self.row.session_key
+        name = folded(f"{self.row.session_id}\n{title}")
+        self.add("UPDATE sessions SET folded_name = ? WHERE session_key = ?", name, key)
+        self.add("DELETE FROM labels WHERE session_key = ?", key)
+        for digest in label_digests(metadata):
+            self.add("INSERT INTO labels VALUES (?, ?)", key, digest)
+
+    def append_message(self, message: Message) -> None:
+        """`message.position` must be the next."""
+        body = encode_message(message)
+        line = message_line_start(self.row.session_id) + body[1:]
+        self.message_lines.append(line)
+        self.row.message_count += 1
+        self.row.messages_bytes += len(line) + 1
+        self.add(
+            "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            *(self.row.session_key, message.position, message.group, message.message_id, message.run_id),
+            *(message.role, folded(message.text), body),
+        )
+
+    def copy_messages(self, source_key: int, count: int, stored_bytes: int) -> None:
+        """Into an empty session. `stored_bytes` is the size of those messages' bodies."""
+        self.row.message_count = count
+        self.row.messages_bytes = stored_bytes + count * len(message_line_start(self.row.session_id))
+        self.add(
+            "INSERT INTO messages SELECT ?, position, group_start, message_id, run_id, role, folded_text, body "
+            "FROM messages WHERE session_key = ? AND position <= ?",
+            *(self.row.session_key, source_key, count),
+        )
+
+    def append_event(self, event: EventRow) -> None:
+        self.event_lines.append(event.body)
+        self.row.events_bytes += len(event.body) + 1
+        self.add("INSERT INTO events VALUES (?, ?, ?, ?)", self.row.session_key, *event)
+
+    def put_run(self, run_id: str, run: object, *, finished: bool) -> None:
+        tenant = self.row.tenant
+        order = "NULL"
+        values = [run_id, self.row.session_key, tenant, orjson.dumps(run)]
+        if finished:
+            # Numbered inside the transaction, so that a reader's cursor never passes a run still to be committed.
+            self.add(
+                "INSERT INTO tenants (tenant, finished_runs) VALUES (?, 1) "
+                "ON CONFLICT (tenant) DO UPDATE SET finished_runs = tenants.finished_runs + 1",
+                tenant,
+            )
+            order = "(SELECT finished_runs FROM tenants WHERE tenant = ?)"
+            values.append(tenant)
+        self.add(
+            f"INSERT INTO runs (run_id, session_key, tenant, body, finish_order) VALUES (?, ?, ?, ?, {order}) "
+            "ON CONFLICT (run_id) DO UPDATE SET body = excluded.body, finish_order = excluded.finish_order",
+            *values,
+        )
+
+    def put_call(self, call_id: str, call: object) -> None:
+        self.add(
+            "INSERT INTO calls VALUES (?, ?, ?) ON CONFLICT (call_id) DO UPDATE SET body = excluded.body",
+            *(call_id, self.row.session_key, orjson.dumps(call)),
+        )
+
+    def put_tool(self, name: str, definition: Json) -> None:
+        self.add(
+            "INSERT INTO tools VALUES (?, ?, ?) ON CONFLICT (session_key, name) DO UPDATE SET body = excluded.body",
+            *(self.row.session_key, name.encode(), orjson.dumps(definition)),
+        )
+
+    def drop_tool(self, name: str) -> None:
+        self.add("DELETE FROM tools WHERE session_key = ? AND name = ?", self.row.session_key, name.encode())
+
+    def put_receipt(self, key: str, fingerprint: bytes, answer: Json) -> None:
+        self.add(
+            "INSERT INTO receipts VALUES (?, ?, ?, ?)",
+            *(self.row.session_key, key.encode(), fingerprint, orjson.dumps(answer)),
+        )
+
+    def erase(self) -> None:
+        """Takes the place of all else in the transaction, and leaves only a tombstone."""
+        self.erases = True
+        self.statements.clear()
+        for table in _SESSION_TABLES:
+            self.add(f"DELETE FROM {table} WHERE session_key = ?", self.row.session_key)
+        address = self.row.address
+        self.add(
+            "INSERT INTO tombstones VALUES (?, ?, ?) "
+            "ON CONFLICT (digest) DO UPDATE SET last_seq = excluded.last_seq, folder = excluded.folder",
+            *(address.digest(), self.row.last_seq, folder_of(address)),
+        )

@@ -1,0 +1,57 @@
+"""Work on the data folder that no command waits for: catching files up, and clearing their dirty marks."""
+
+import asyncio
+import contextlib
+from functools import partial
+
+from agentkernel_server.errors import KernelError
+from agentkernel_server.ids import now_ms
+from agentkernel_server.store.files import sync_folder
+from agentkernel_server.store.folders import folder_of
+from agentkernel_server.store.records import SessionRow
+from agentkernel_server.store.sqlite import Database
+from agentkernel_server.store.transaction import Transaction
+
+_ROUND_SECONDS = 5
+_BEFORE_SERVING = 200
+
+
+async def mend_after_start(database: Database) -> None:
+    """Does what a crash may have cut off. A large backlog of files is left to `keep_up`."""
+    await database.between_commits(database.finish_erasing)
+    if database.session_files:
+        for key in (await _dirty_sessions(database, now_ms()))[:_BEFORE_SERVING]:
+            await database.between_commits(partial(database.complete_files, session_key=key))
+
+
+async def keep_up(database: Database) -> None:
+    while True:
+        await asyncio.sleep(_ROUND_SECONDS)
+        with contextlib.suppress(KernelError):
+            await database.between_commits(database.finish_erasing)
+            if database.session_files:
+                for key in await _dirty_sessions(database, now_ms() - _ROUND_SECONDS * 1000):
+                    await _settle_files(database, key)
+
+
+async def _dirty_sessions(database: Database, unchanged_since_ms: int) -> list[int]:
+    query = "SELECT session_key, updated_ms FROM sessions WHERE files_dirty = 1"
+    rows = sorted(await database.fetch(query, scan=True), key=lambda row: -row[1])
+    return [key for key, updated_ms in rows if updated_ms <= unchanged_since_ms]
+
+
+async def _settle_files(database: Database, session_key: int) -> None:
+    row: SessionRow | None = await database.between_commits(partial(database.complete_files, session_key=session_key))
+    if row is None:
+        return
+    try:
+        await asyncio.to_thread(sync_folder, database.data_dir / folder_of(row.address))
+    except OSError:
+        return
+    # The mark stays if the session has changed meanwhile.
+    transaction = Transaction()
+    transaction.add(
+        "UPDATE sessions SET files_dirty = 0 WHERE session_key = ? AND events_bytes = ? AND updated_ms = ?",
+        *(session_key, row.events_bytes, row.updated_ms),
+    )
+    await database.commit(transaction)
