@@ -28,3 +28,7 @@ class KernelError(Exception):
 
 class SetupError(Exception):
     """A setting or the machine is wrong. The command line prints the sentence and exits 1."""
+
+
+def internal_error() -> KernelError:
+    return KernelError("internal", "The kernel met a fault of its own; its log has the details, so please report them.")

@@ -1,0 +1,159 @@
+"""One change of a session: the rows to commit, and what to publish once they are committed. It does no I/O."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.context.tokens import estimate_message
+from agentkernel_server.conversation import Block, Message, Speaker
+from agentkernel_server.ids import new_id, now_ms, timestamp
+from agentkernel_server.providers.config import ProviderConfig
+from agentkernel_server.providers.contract import ModelRequest
+from agentkernel_server.runtime.hub import Peer
+from agentkernel_server.runtime.outlook import Outlook
+from agentkernel_server.runtime.runs import Run
+from agentkernel_server.runtime.services import Services
+from agentkernel_server.runtime.state import SessionState
+from agentkernel_server.runtime.tools import Call
+from agentkernel_server.store.events import Origin, envelope
+from agentkernel_server.store.records import EventRow
+from agentkernel_server.store.transaction import SessionTransaction
+
+_SUMMARY_LENGTH = 120
+
+
+@dataclass(frozen=True, slots=True)
+class ModelOrder:
+    """A model call that is to start once the change is committed."""
+
+    origin: Origin
+    config: ProviderConfig
+    request: ModelRequest
+    plain_estimate: int
+
+
+class Change:
+    def __init__(
+        self,
+        state: SessionState,
+        services: Services,
+        seq: int = 0,
+        spans: Iterable[EventRow] = (),
+        partial_text: str = "",
+    ) -> None:
+        self.state = state
+        self.services = services
+        self.outlook = Outlook(state, services)
+        self.address = state.row.address
+        self.now = now_ms()
+        self.time = timestamp(self.now)
+        self.seq = seq
+        self.partial_text = partial_text
+        """What has been streamed of the model call in progress."""
+        self.transaction = SessionTransaction(state.row)
+        self.output: list[bytes | Run | Callable[[], None]] = []
+        """In order: events to publish, runs whose waiters are to be answered, and other effects."""
+        self.undo: list[Callable[[], None]] = []
+        self.model_order: ModelOrder | None = None
+        self._runs: dict[str, Run] = {}
+        self._calls: dict[str, Call] = {}
+        for span in spans:
+            self.transaction.append_event(span)
+
+    def create_session(self) -> None:
+        state = self.state
+        state.row.created_ms = self.now
+        state.context_id = state.context_id or new_id("ctx")
+        self.save_settings()
+        self.save_context()
+        forked_from = state.settings.forked_from
+        self.emit(
+            "session.created", {"session_id": state.session_id} | ({"forked_from": forked_from} if forked_from else {})
+        )
+
+    def origin(self, run: Run | None) -> Origin:
+        row = self.state.row
+        return Origin.of(row.session_key, row.session_id, *((run.run_id, run.trace_id) if run else ()))
+
+    def emit(self, event_type: str, payload: Json, run: Run | None = None) -> None:
+        self.output.append(self._log(event_type, payload, run))
+
+    def emit_for_executor(self, event_type: str, payload: Json, executor: Peer | None) -> None:
+        frame = self._log(event_type, payload, self.state.active)
+        self.then(partial(self.services.hub.publish_with_executor, self.address, frame, executor))
+
+    def then(self, effect: Callable[[], None]) -> None:
+        """After the commit, and after the events so far."""
+        self.output.append(effect)
+
+    def _log(self, event_type: str, payload: Json, run: Run | None) -> bytes:
+        self.seq += 1
+        frame = orjson.dumps(envelope(self.origin(run), event_type, self.seq, self.time, payload))
+        self.transaction.append_event(EventRow(self.seq, self.seq, frame))
+        return frame
+
+    def append(
+        self,
+        role: Speaker,
+        content: list[Block],
+        run: Run | None,
+        *,
+        message_id: str = "",
+        metadata: Json | None = None,
+        replay: Json | None = None,
+    ) -> Message:
+        row = self.state.row
+        message = Message(role, content, message_id or new_id("msg"), run.run_id if run else "")
+        message.token_estimate = estimate_message(content)
+        message.created_at = self.time
+        message.metadata, message.replay = metadata or {}, replay or {}
+        message.position = row.message_count + 1
+        # Nothing enters history between a step's calls and its results.
+        message.group = message.position - bool(message.result_ids)
+        self.transaction.append_message(message)
+        self.state.window.append(message)
+        note_last_message(row.figures, message)
+        row.updated_ms = self.now
+        return message
+
+    def save_run(self, run: Run) -> None:
+        self._runs[run.run_id] = run
+
+    def save_call(self, call: Call) -> None:
+        self._calls[call.call_id] = call
+
+    def save_settings(self) -> None:
+        self.transaction.put_document("settings", self.state.settings)
+        self.touch()
+
+    def save_provider_key(self) -> None:
+        """Apart from the settings, which go into `session.json`."""
+        self.transaction.put_document("provider_key", self.state.provider_key)
+
+    def save_context(self) -> None:
+        self.transaction.put_document("context", self.state.context_document())
+        self.touch()
+
+    def touch(self) -> None:
+        """Marks the session as changed in a way that `session.json` shows."""
+        self.state.row.updated_ms = self.now
+        self.transaction.rewrites_summary = True
+
+    def write_rows(self) -> bool:
+        """Adds what has been saved to the transaction, and says whether there is anything to commit."""
+        transaction = self.transaction
+        if not transaction.erases:
+            for run in self._runs.values():
+                transaction.put_run(run.run_id, run, finished=run.finished)
+            for call in self._calls.values():
+                transaction.put_call(call.call_id, call)
+        return bool(transaction.statements)
+
+
+def note_last_message(figures: Json, message: Message) -> None:
+    figures["last_message_id"] = message.message_id
+    if not message.result_ids and (text := message.text):
+        figures["summary"] = text[:_SUMMARY_LENGTH]

@@ -1,0 +1,36 @@
+"""Finding messages that a client names, which may be hidden and so not in memory."""
+
+from agentkernel_server.context.rules import Rules
+from agentkernel_server.context.window import Window
+from agentkernel_server.conversation import Message
+from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime.session import Session
+from agentkernel_server.runtime.state import load_window
+
+
+class History:
+    """Only during a turn."""
+
+    def __init__(self, session: Session) -> None:
+        self._queries = session.services.queries
+        self._row = session.state.row
+
+    async def find(self, message_id: str) -> Message:
+        message = await self._queries.message(self._row.session_key, message_id)
+        if message is None:
+            raise KernelError(
+                "not_found", f"This session has no message {message_id[:80]!r}; session.messages lists the ids."
+            )
+        return message
+
+    async def at(self, position: int) -> Message | None:
+        return await self._queries.message_at(self._row.session_key, position)
+
+    async def before_group(self, member: Message) -> Message | None:
+        return await self.at(member.group - 1)
+
+    async def after_group(self, member: Message) -> Message | None:
+        return await self._queries.message_after_group(self._row.session_key, member)
+
+    async def window(self, rules: Rules) -> Window:
+        return await load_window(self._queries, self._row, rules)

@@ -1,0 +1,135 @@
+"""Who gets a session's events. All publishing goes through here."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from agentkernel_protocol.base import Role
+from agentkernel_server.store.events import as_observed
+from agentkernel_server.store.records import Address
+
+
+class Outlet(Protocol):
+    is_open: bool
+
+    def push(self, frame: bytes) -> None: ...
+
+    def charge(self, size: int) -> None:
+        """Counts bytes that wait elsewhere for this client, or with a negative size stops counting them."""
+
+
+class Peer:
+    """A connection, as the runtime sees it."""
+
+    def __init__(self, connection_id: str, tenant: str, role: Role, outlet: Outlet) -> None:
+        self.connection_id = connection_id
+        self.tenant = tenant
+        self.role = role
+        self.outlet = outlet
+        self.connected = True
+        self.following: dict[str, Follower] = {}
+        self.subscriptions: dict[str, None] = {}
+
+
+class Follower:
+    """One connection's interest in one session."""
+
+    __slots__ = ("backlog", "observes", "peer", "push", "replays", "runs")
+
+    def __init__(self, peer: Peer) -> None:
+        self.peer = peer
+        self.push = peer.outlet.push
+        self.observes = False
+        self.runs: dict[str, bool] = {}
+        """Its unfinished runs, and whether it started them or only steers them."""
+        self.backlog: list[bytes] = []
+        self.replays = 0
+
+    def hold(self) -> None:
+        """Keeps live frames back until a replay has caught up with them."""
+        self.replays += 1
+        self.push = self._keep
+
+    def release(self) -> None:
+        self.replays -= 1
+        if self.replays == 0:
+            outlet = self.peer.outlet
+            self.push = outlet.push
+            backlog, self.backlog = self.backlog, []
+            outlet.charge(-sum(map(len, backlog)))
+            for frame in backlog:
+                outlet.push(frame)
+
+    def _keep(self, frame: bytes) -> None:
+        self.backlog.append(frame)
+        self.peer.outlet.charge(len(frame))
+
+
+class Hub:
+    def __init__(self) -> None:
+        self._followers: dict[Address, list[Follower]] = {}
+
+    def followers(self, address: Address) -> Iterable[Follower]:
+        return self._followers.get(address, ())
+
+    def publish(self, address: Address, frame: bytes) -> None:
+        for follower in self._followers.get(address, ()):
+            follower.push(frame)
+
+    def publish_with_executor(self, address: Address, frame: bytes, executor: Peer | None) -> None:
+        """The executor gets the frame whether or not it follows the session. To others a request is only observed."""
+        observed = as_observed(frame)
+        for follower in self.followers(address):
+            follower.push(frame if follower.peer is executor else observed)
+        if executor is not None and address.session_id not in executor.following:
+            executor.outlet.push(frame)
+
+    def follow_run(self, peer: Peer, address: Address, run_id: str, *, started: bool) -> None:
+        if peer.connected:
+            runs = self._follower(peer, address).runs
+            runs[run_id] = started or runs.get(run_id, False)
+
+    def run_ended(self, address: Address, run_id: str) -> None:
+        for follower in list(self.followers(address)):
+            if follower.runs.pop(run_id, None) is not None:
+                self._drop_if_idle(follower, address)
+
+    def subscribe(self, peer: Peer, address: Address, *, observe: bool) -> None:
+        peer.subscriptions[address.session_id] = None
+        self._follower(peer, address).observes = observe
+
+    def hold(self, peer: Peer, address: Address) -> None:
+        """Keeps the session's events for the peer until `release`."""
+        self._follower(peer, address).hold()
+
+    def release(self, peer: Peer, address: Address) -> None:
+        if follower := peer.following.get(address.session_id):
+            follower.release()
+            self._drop_if_idle(follower, address)
+
+    def unsubscribe(self, peer: Peer, address: Address) -> None:
+        del peer.subscriptions[address.session_id]
+        follower = peer.following[address.session_id]
+        follower.observes = False
+        self._drop_if_idle(follower, address)
+
+    def disconnect(self, peer: Peer) -> None:
+        peer.subscriptions.clear()
+        for session_id, follower in list(peer.following.items()):
+            self._drop(follower, Address(peer.tenant, session_id))
+
+    def _follower(self, peer: Peer, address: Address) -> Follower:
+        follower = peer.following.get(address.session_id)
+        if follower is None:
+            follower = peer.following[address.session_id] = Follower(peer)
+            self._followers.setdefault(address, []).append(follower)
+        return follower
+
+    def _drop_if_idle(self, follower: Follower, address: Address) -> None:
+        if not (follower.runs or follower.replays or address.session_id in follower.peer.subscriptions):
+            self._drop(follower, address)
+
+    def _drop(self, follower: Follower, address: Address) -> None:
+        del follower.peer.following[address.session_id]
+        self._followers[address].remove(follower)
+        if not self._followers[address]:
+            del self._followers[address]

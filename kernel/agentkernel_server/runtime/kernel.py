@@ -1,0 +1,49 @@
+"""Starting and stopping the runtime."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from agentkernel_server.providers.catalog import Catalog
+from agentkernel_server.providers.client import Providers
+from agentkernel_server.runtime.executors import Executors
+from agentkernel_server.runtime.hub import Hub
+from agentkernel_server.runtime.registry import Registry
+from agentkernel_server.runtime.services import Services
+from agentkernel_server.runtime.shared_tools import SharedTools
+from agentkernel_server.settings import Settings
+from agentkernel_server.store import upkeep
+from agentkernel_server.store.queries import Queries
+from agentkernel_server.store.sqlite import Database
+
+
+@contextlib.asynccontextmanager
+async def running_kernel(settings: Settings, catalog: Catalog) -> AsyncIterator[Registry]:
+    async with contextlib.AsyncExitStack() as stack:
+        database = Database(settings.data_dir, session_files=settings.session_files)
+        stack.push_async_callback(database.close)
+        await database.open()
+        await upkeep.mend_after_start(database)
+
+        providers = Providers(
+            catalog,
+            max_retries=settings.provider_max_retries,
+            retry_base_ms=settings.provider_retry_base_ms,
+            stall_seconds=settings.provider_stall_seconds,
+        )
+        stack.push_async_callback(providers.aclose)
+
+        queries, hub = Queries(database), Hub()
+        executors = Executors(hub)
+        shared_tools = SharedTools(settings, database, executors)
+        shared_tools.restore(await queries.shared_tools())
+        stack.callback(shared_tools.close)
+        services = Services(settings, database, queries, catalog, providers, hub, executors, shared_tools)
+        services.system_prompts = await queries.system_prompts()
+
+        registry = Registry(services)
+        stack.push_async_callback(registry.stop)
+        await registry.recover()
+        for chore in (upkeep.keep_up(database), registry.unload_idle_sessions()):
+            stack.callback(asyncio.create_task(chore).cancel)
+        yield registry

@@ -1,0 +1,77 @@
+"""Forking and deleting a session."""
+
+import copy
+from dataclasses import replace
+
+from agentkernel_server.context.rules import Rules
+from agentkernel_server.context.seeds import SUMMARY
+from agentkernel_server.conversation import Message
+from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime import endings
+from agentkernel_server.runtime.change import note_last_message
+from agentkernel_server.runtime.executors import PoolKey
+from agentkernel_server.runtime.history import History
+from agentkernel_server.runtime.session import Session
+from agentkernel_server.runtime.state import load_window
+from agentkernel_server.runtime.tools import unknown_outcome
+
+
+async def fork(source: Session, target: Session, through_message_id: str | None) -> None:
+    """Within a turn on both."""
+    old, new = source.state, target.state
+    if not old.exists:
+        raise KernelError("not_found", "There is no session source_session_id; session.list gives the ids.")
+    if new.exists:
+        raise KernelError("conflict", "The session new_session_id exists already; choose another id, or delete it.")
+    last = await _last_copied(source, through_message_id)
+    count = last.position if last else 0
+    rules, seeds = _rules_through(old.rules, last), old.seeds
+    if rules.floor < old.rules.floor:
+        # The summary tells of messages that the fork never had.
+        seeds = tuple(seed for seed in seeds if seed.kind != SUMMARY)
+    queries = source.services.queries
+    window = await load_window(queries, replace(old.row, message_count=count), rules)
+    size = await queries.messages_size(old.row.session_key, count)
+
+    new.settings = replace(copy.deepcopy(old.settings), pause_at=0, forked_from=old.session_id)
+    new.provider_key, new.tools, new.seeds, new.window = old.provider_key, old.tools, seeds, window
+    new.row.figures = {"anchor": old.row.figures.get("anchor")}
+    async with target.change() as change:
+        transaction = change.transaction
+        transaction.copy_messages(old.row.session_key, count, size)
+        transaction.put_search_terms(new.settings.title, new.settings.metadata)
+        change.save_provider_key()
+        for name, tool in new.tools.items():
+            transaction.put_tool(name, tool.stored())
+        if last is not None:
+            note_last_message(new.row.figures, last)
+            if last.call_ids:
+                change.append("user", [unknown_outcome(each, "the session was forked") for each in last.call_ids], None)
+
+
+async def _last_copied(source: Session, through_message_id: str | None) -> Message | None:
+    """A call's results are copied with it."""
+    history = History(source)
+    following = await history.after_group(await history.find(through_message_id)) if through_message_id else None
+    return await history.at(following.position - 1 if following else source.state.row.message_count)
+
+
+def _rules_through(rules: Rules, last: Message | None) -> Rules:
+    rules = rules.including(last, None, results_only=False)
+    if rules.floor <= (last.position if last else 0) + 1:
+        return rules
+    trim = {name: value for name, value in rules.trim.items() if name != "applied_after_message_id"}
+    return replace(rules, floor=1, trim=trim if trim["mode"] == "checkpoint" else {"mode": "none"})
+
+
+async def delete(session: Session) -> None:
+    """Within a turn."""
+    await session.halt_model()
+    address, names = session.address, list(session.state.tools)
+    async with session.change() as change:
+        endings.cancel_all(change, "the session was deleted")
+        change.emit("session.deleted", {"session_id": address.session_id})
+        change.state.row.last_seq = change.seq
+        change.transaction.erase()
+    for name in names:
+        session.services.executors.disband(PoolKey(*address, name))

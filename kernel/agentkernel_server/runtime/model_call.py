@@ -1,0 +1,128 @@
+"""One model call in progress: it streams into its session, and commits its outcome there."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import orjson
+import structlog
+
+from agentkernel_server.conversation import Usage
+from agentkernel_server.errors import KernelError, internal_error
+from agentkernel_server.providers.contract import ModelReply, Retry
+from agentkernel_server.runtime import schemas, steps
+from agentkernel_server.runtime.change import Change, ModelOrder
+from agentkernel_server.runtime.runs import Run
+from agentkernel_server.store.events import DeltaKind
+
+if TYPE_CHECKING:
+    from agentkernel_server.runtime.session import Session
+
+log = structlog.get_logger()
+
+STORAGE_RETRY_SECONDS = 0.5
+_FENCED = re.compile(r"```\w*\s(.*)```", re.DOTALL)
+
+
+class ModelCall:
+    def __init__(self, session: "Session", order: ModelOrder) -> None:
+        self._session = session
+        self._order = order
+        self._add = session.deltas.add
+        self._text = DeltaKind(order.origin, "model.delta", {"event_type": "text"})
+        self._thinking = DeltaKind(order.origin, "model.delta", {"event_type": "thinking"})
+        self._inputs: dict[str, DeltaKind] = {}
+        self._started = time.monotonic()
+        self._first_token = 0.0
+        self.unbilled: list[tuple[str, Usage]] = []
+        """Usage that the next commit adds to the run."""
+        self.task = asyncio.create_task(self._run())
+
+    def text(self, delta: str) -> None:
+        self._first_token = self._first_token or time.monotonic()
+        self._add(self._text, delta, True)
+
+    def thinking(self, delta: str) -> None:
+        self._first_token = self._first_token or time.monotonic()
+        self._add(self._thinking, delta, False)
+
+    def tool_input(self, call_id: str, tool_name: str, delta: str) -> None:
+        self._first_token = self._first_token or time.monotonic()
+        if call_id not in self._inputs:
+            fields = {"call_id": call_id, "tool_name": tool_name}
+            self._inputs[call_id] = DeltaKind(self._order.origin, "tool.input.delta", fields)
+        self._add(self._inputs[call_id], delta, False)
+
+    def spent(self, model: str, usage: Usage) -> None:
+        self.unbilled.append((model, usage))
+
+    async def retrying(self, retry: Retry) -> None:
+        def announce(change: Change, run: Run) -> None:
+            steps.announce_retry(change, run, retry)
+            change.then(self._session.deltas.void)
+
+        self._first_token = 0.0
+        log.warning("model call will be tried again", run_id=self._order.origin.run_id, code=retry.error.code)
+        await self._commit(announce)
+
+    async def _run(self) -> None:
+        providers = self._session.services.providers
+        try:
+            reply = await providers.call(await providers.prepare(self._order.config), self._order.request, self)
+            step = await self._checked(reply)
+            await self._commit(lambda change, run: steps.record(change, run, step))
+        except Exception as error:
+            if not isinstance(error, KernelError):
+                log.exception("model call broke", run_id=self._order.origin.run_id)
+            failure = error if isinstance(error, KernelError) else internal_error()
+            await self._commit(lambda change, run: steps.record_failure(change, run, failure))
+
+    async def _checked(self, reply: ModelReply) -> steps.Step:
+        ended = time.monotonic()
+        first_token_ms = round(((self._first_token or ended) - self._started) * 1000)
+        duration_ms = round((ended - self._started) * 1000)
+        step = steps.Step(reply, self._order.plain_estimate, first_token_ms, duration_ms, dict(reply.broken_calls))
+        request = self._order.request
+        if step.tool_uses:
+            # The schemas that the model was shown.
+            offered = {tool.name: tool for tool in request.tools}
+            for use in step.tool_uses:
+                if use["id"] in step.refused_calls:
+                    continue
+                if request.tool_choice == "none":
+                    step.refused_calls[use["id"]] = "Tools are turned off for this answer, so none was run."
+                elif use["name"] not in offered:
+                    step.refused_calls[use["id"]] = f"There is no tool named {use['name']!r}."
+                elif problem := await schemas.input_problem(offered[use["name"]], use["input"]):
+                    step.refused_calls[use["id"]] = f"The tool was not run, because its input is invalid: {problem}."
+        elif request.output_schema is not None:
+            text = step.text.strip()
+            try:
+                step.output = orjson.loads(fenced[1] if (fenced := _FENCED.fullmatch(text)) else text)
+                step.output_problem = await schemas.problem(request.output_schema, step.output)
+            except orjson.JSONDecodeError as error:
+                step.output_problem = f"it is not JSON ({error.msg})"
+        return step
+
+    async def _commit(self, decide: Callable[[Change, Run], None]) -> None:
+        """Waits for as long as storage is away. If the run ends meanwhile, this task is cancelled."""
+        session = self._session
+        while True:
+            try:
+                async with session.turn():
+                    while session.deltas.waiting:
+                        await session.tend()
+                    if session.model_call is self:
+                        async with session.change() as change:
+                            assert change.state.active is not None
+                            decide(change, change.state.active)
+                    if session.model_call is not self:
+                        # The call is over, by its outcome or by a deadline; nothing more may stream.
+                        raise asyncio.CancelledError
+                    return
+            except KernelError as error:
+                if error.code != "storage_error":
+                    raise
+            await asyncio.sleep(STORAGE_RETRY_SECONDS)

@@ -1,0 +1,48 @@
+"""Stopping a run so that the application can make room in the context."""
+
+from typing import Any
+
+from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime import endings, thresholds
+from agentkernel_server.runtime.change import Change
+from agentkernel_server.runtime.runs import Run
+
+
+def pause_if_full(change: Change, run: Run) -> bool:
+    percent = thresholds.check(change, run)
+    pause_at = change.state.settings.pause_at
+    if not pause_at or percent < pause_at or run.pause_waived:
+        return False
+    _pause(change, run, "context_threshold")
+    return True
+
+
+def overflow(change: Change, run: Run, error: KernelError) -> None:
+    change.emit("context.overflow", change.outlook.fullness() | {"error": error.message}, run)
+    if change.state.settings.pause_at:
+        run.refused_view = _view_mark(change)
+        _pause(change, run, "context_overflow")
+    else:
+        endings.fail(change, run, error)
+
+
+def resume(change: Change, run: Run, reason: str) -> None:
+    refused_view, run.refused_view = run.refused_view, None
+    run.phase = "ready"
+    change.save_run(run)
+    change.emit("run.resumed", {"reason": reason}, run)
+    if refused_view == _view_mark(change):
+        message = "The view is still the one that the provider refused as too long; compact it, then session.retry."
+        endings.fail(change, run, KernelError("context_overflow", message, stage="run"))
+    elif change.outlook.fullness()["usage_percent"] >= change.state.settings.pause_at:
+        run.pause_waived = True
+
+
+def _pause(change: Change, run: Run, reason: str) -> None:
+    run.phase, run.pause_deadline_ms = "paused", change.now + change.state.settings.pause_timeout_ms
+    change.save_run(run)
+    change.emit("run.paused", {"reason": reason}, run)
+
+
+def _view_mark(change: Change) -> list[Any]:
+    return [change.outlook.plain_estimate, len(change.state.window.shown), change.state.settings.provider]

@@ -1,0 +1,31 @@
+"""What all sessions share."""
+
+from dataclasses import dataclass, field
+
+from agentkernel_server.providers.catalog import Catalog
+from agentkernel_server.providers.client import Providers
+from agentkernel_server.runtime.executors import Executors
+from agentkernel_server.runtime.hub import Hub
+from agentkernel_server.runtime.shared_tools import SharedTools
+from agentkernel_server.settings import Settings
+from agentkernel_server.store.queries import Queries
+from agentkernel_server.store.sqlite import Database
+
+
+@dataclass(slots=True)
+class Services:
+    settings: Settings
+    database: Database
+    queries: Queries
+    catalog: Catalog
+    providers: Providers
+    hub: Hub
+    executors: Executors
+    shared_tools: SharedTools
+    system_prompts: dict[str, str] = field(default_factory=dict)
+    """The tenants' defaults."""
+    draining: bool = False
+    """The kernel is stopping: nothing new is started or handed over."""
+
+    def default_prompt(self, tenant: str) -> str:
+        return self.system_prompts.get(tenant, self.settings.system_prompt)

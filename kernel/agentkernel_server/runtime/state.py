@@ -1,0 +1,159 @@
+"""A session in memory: what is stored of it, less the history that the model does not see."""
+
+from dataclasses import dataclass, field
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.context.rules import Range, Rules
+from agentkernel_server.context.seeds import SUMMARY, Seed
+from agentkernel_server.context.window import Window
+from agentkernel_server.ids import timestamp
+from agentkernel_server.runtime.runs import Run
+from agentkernel_server.runtime.tools import Call, Tool
+from agentkernel_server.store.queries import Queries
+from agentkernel_server.store.records import Address, SessionRow
+
+
+@dataclass(slots=True)
+class SessionSettings:
+    title: str = ""
+    metadata: Json = field(default_factory=dict)
+    system_prompt: str | None = None
+    provider: Json = field(default_factory=dict)
+    """The override, without its key."""
+    shared_tools: list[str] | None = None
+    limits: dict[str, int] = field(default_factory=dict)
+    thresholds: list[int] = field(default_factory=lambda: [80])
+    pause_at: int = 0
+    pause_timeout_ms: int = 600_000
+    forked_from: str | None = None
+
+    def pausing(self) -> Json:
+        return {"thresholds": self.thresholds, "pause_at": self.pause_at, "pause_timeout_ms": self.pause_timeout_ms}
+
+
+@dataclass(slots=True)
+class SessionState:
+    row: SessionRow
+    settings: SessionSettings = field(default_factory=SessionSettings)
+    provider_key: str = ""
+    tools: dict[str, Tool] = field(default_factory=dict)
+    """Replaced, not changed in place, so that what is derived from it can tell."""
+    seeds: tuple[Seed, ...] = ()
+    window: Window = field(default_factory=lambda: Window(Rules()))
+    context_id: str = ""
+    context_version: int = 0
+    active: Run | None = None
+    queue: list[Run] = field(default_factory=list)
+    calls: dict[str, Call] = field(default_factory=dict)
+    """Those of the active run's current step, in order."""
+    derived: Json = field(default_factory=dict)
+    """What has been worked out from the above, and need not be stored."""
+
+    @property
+    def session_id(self) -> str:
+        return self.row.session_id
+
+    @property
+    def exists(self) -> bool:
+        return self.row.epoch > 0
+
+    @property
+    def rules(self) -> Rules:
+        return self.window.rules
+
+    @property
+    def runs(self) -> list[Run]:
+        """The unfinished ones."""
+        return [self.active, *self.queue] if self.active else self.queue
+
+    @property
+    def open_calls(self) -> list[Call]:
+        return [call for call in self.calls.values() if call.state != "settled"]
+
+    @property
+    def provider_override(self) -> Json:
+        return self.settings.provider | {"api_key": self.provider_key} if self.provider_key else self.settings.provider
+
+    def unfinished_run(self, run_id: str) -> Run | None:
+        return next((run for run in self.runs if run.run_id == run_id), None)
+
+    def context_document(self) -> Json:
+        return {
+            "context_id": self.context_id,
+            "version": self.context_version,
+            "rules": self.rules,
+            "seeds": self.seeds,
+        }
+
+    def active_context(self) -> Json:
+        rules = self.rules
+        summaries = [seed.seed_id for seed in self.seeds if seed.kind == SUMMARY and seed.enabled]
+        trimmed = rules.trim["mode"] != "none"
+        return {
+            "context_id": self.context_id,
+            "session_id": self.session_id,
+            "mode": "full" if not trimmed else "compacted" if summaries else "sliding",
+            "rules": {
+                "exclude_ranges": _id_pairs(rules.excluded),
+                "results_only_ranges": _id_pairs(rules.muted),
+                "trim": rules.trim,
+                "base_seed_ids": summaries,
+            },
+            "created_at": timestamp(self.row.created_ms),
+            "version": self.context_version,
+        }
+
+    def description(self) -> Json:
+        extras = {"session_type": "chat", "active_context_id": self.context_id, "metadata": self.settings.metadata}
+        return session_brief(self.row, self.settings.title) | extras
+
+    def seed_wire(self, seed: Seed) -> Json:
+        return {
+            "seed_id": seed.seed_id,
+            "session_id": self.session_id,
+            "kind": seed.kind,
+            "content": seed.content,
+            "enabled": seed.enabled,
+            "priority": seed.priority,
+            "position": seed.position,
+        }
+
+
+def session_brief(row: SessionRow, title: str) -> Json:
+    return {
+        "session_id": row.session_id,
+        "type": "chat",
+        "title": title,
+        "status": row.status,
+        "created_at": timestamp(row.created_ms),
+        "updated_at": timestamp(row.updated_ms),
+    }
+
+
+def _id_pairs(ranges: tuple[Range, ...]) -> list[list[str]]:
+    return [[each.start_id, each.end_id] for each in ranges]
+
+
+async def load_window(queries: Queries, row: SessionRow, rules: Rules) -> Window:
+    spans = rules.shown_spans(row.message_count)
+    return Window(rules, await queries.messages_in(row.session_key, spans, rules.keep_recent))
+
+
+async def load_state(queries: Queries, address: Address) -> SessionState:
+    stored = await queries.session(address)
+    state = SessionState(stored.row)
+    if not state.exists:
+        return state
+    context = stored.documents["context"]
+    state.settings = SessionSettings(**stored.documents["settings"])
+    state.provider_key = stored.documents.get("provider_key", "")
+    state.tools = {tool["tool_name"]: Tool.restore(tool) for tool in stored.tools}
+    state.seeds = tuple(Seed(**seed) for seed in context["seeds"])
+    state.context_id, state.context_version = context["context_id"], context["version"]
+    state.window = await load_window(queries, state.row, Rules.restore(context["rules"]))
+    runs = sorted((Run(**run) for run in stored.unfinished_runs), key=lambda run: run.place)
+    state.active = next((run for run in runs if run.status == "running"), None)
+    state.queue = [run for run in runs if run.status == "queued"]
+    for call_id in state.active.call_ids if state.active else ():
+        state.calls[call_id] = Call(**await queries.call(state.row.session_key, call_id) or {})
+    return state

@@ -1,0 +1,166 @@
+"""The kernel's settings. A flag beats the environment, which beats `<data-dir>/config.toml`."""
+
+import difflib
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+)
+
+from agentkernel_server.errors import SetupError
+from agentkernel_server.providers.config import ProfileSettings
+from agentkernel_server.textfiles import read_text
+
+CONFIG_NAME = "config.toml"
+ENV_PREFIX = "AGENTKERNEL_"
+DEFAULT_DATA_DIR = Path(".aicore")
+_MIB = 1 << 20
+
+
+def _split_commas(value: Any) -> Any:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+Words = Annotated[list[str], BeforeValidator(_split_commas)]
+Seconds = Annotated[float, Field(ge=0, le=10**9)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    addr: str = Field("127.0.0.1:9991", description="Where to listen, as HOST:PORT. Port 0 takes a free one.")
+    data_dir: Path = Field(
+        DEFAULT_DATA_DIR, description="The folder of the database, the session files and config.toml."
+    )
+    session_files: bool = Field(True, description="Keep a readable copy of each session under the data folder.")
+    system_prompt: str = Field("", description="The system prompt where neither session nor tenant has set one.")
+
+    profile: str | None = Field(None, description="The default provider, as a built-in profile or one in config.toml.")
+    protocol: str | None = Field(
+        None, description="The default provider's API: openai, openai_responses, claude or ollama."
+    )
+    base_url: str | None = Field(None, description="The default provider's address.")
+    api_key: str | None = Field(None, repr=False, description="The default provider's key.")
+    model: str | None = Field(None, description="The default provider's model.")
+    context_window_tokens: PositiveInt | None = Field(None, description="The default model's window, if not its own.")
+    profiles: dict[str, ProfileSettings] = Field(
+        default_factory=dict, description="Named providers (config.toml only)."
+    )
+    provider_max_retries: int = Field(3, ge=0, description="How often a failed model call is tried again.")
+    provider_retry_base_ms: int = Field(500, ge=0, description="The first delay before a retry; later ones double.")
+    provider_stall_seconds: PositiveFloat = Field(600, description="How long a model may make no progress.")
+
+    embedded_model: bool = Field(True, description="With no provider set, serve the embedded model if it is installed.")
+    local_model: str | None = Field(None, description="A GGUF to serve as the embedded model: FILE or REPO:FILE.")
+    local_context_tokens: PositiveInt = Field(8192, description="The embedded model's window.")
+    local_threads: PositiveInt | None = Field(None, description="The embedded model's CPU threads.")
+
+    tool_grace: Seconds = Field(300, description="Seconds that a call with no timeout waits without an executor.")
+    claim_seconds: PositiveFloat = Field(
+        10, description="Seconds for an executor to claim a call before it is handed over again."
+    )
+    shared_tool_seconds: Seconds = Field(
+        30, description="Seconds that a shared tool is offered after its last executor left."
+    )
+    ping_seconds: PositiveFloat = Field(20, description="Seconds between pings, and for a client to answer one.")
+    drain_seconds: Seconds = Field(10, description="Seconds that model calls may go on after SIGTERM.")
+
+    allow_origin: Words = Field(default_factory=list, description="Browser origins admitted besides loopback ones.")
+    allow_base_url: Words = Field(default_factory=list, description="Origins that any client may set as its base_url.")
+
+    max_frame_bytes: int = Field(32 * _MIB, ge=4096, description="The largest frame; a larger one closes with 1009.")
+    max_json_depth: int = Field(128, ge=8, le=200, description="The deepest nesting in a frame.")
+    max_tools_per_session: PositiveInt = Field(1024, description="Tools in a session, and shared tools in a tenant.")
+    max_queued_runs: PositiveInt = Field(256, description="Queued runs, and unread steers and inserts, in a session.")
+    max_active_runs: PositiveInt = Field(5000, description="Unfinished runs in a tenant.")
+    max_commands_per_second: PositiveInt = Field(20_000, description="Commands a second on a connection.")
+    max_connections: PositiveInt = Field(10_000, description="Open connections; a further one gets 503.")
+    max_subscriptions: PositiveInt = Field(50_000, description="Subscriptions on a connection.")
+    max_unanswered_commands: PositiveInt = Field(50_000, description="Unanswered commands on a connection.")
+    max_outbox_bytes: PositiveInt = Field(
+        16 * _MIB, description="Events that a client has not read; past it, close 1013."
+    )
+
+    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least level logged.")
+
+    @field_validator("addr")
+    @classmethod
+    def _is_host_and_port(cls, addr: str) -> str:
+        split_addr(addr)
+        return addr
+
+    def limits(self) -> dict[str, int]:
+        return {name: getattr(self, name) for name in type(self).model_fields if name.startswith("max_")}
+
+    def default_provider(self) -> ProfileSettings:
+        names = {"profile", "protocol", "base_url", "api_key", "model", "context_window_tokens"}
+        return ProfileSettings.model_validate(self.model_dump(include=names, exclude_none=True))
+
+
+def split_addr(addr: str) -> tuple[str, int]:
+    try:
+        parts = urlsplit(f"//{addr}")
+        if parts.hostname and parts.port is not None and parts.netloc == addr:
+            return parts.hostname, parts.port
+    except ValueError:
+        pass
+    raise ValueError("it should be HOST:PORT, such as 127.0.0.1:9991")
+
+
+def flag_name(setting: str) -> str:
+    return "--" + setting.replace("_", "-")
+
+
+def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
+    """`flags` holds the settings given on the command line, with `None` for those that were not."""
+    values: dict[str, Any] = {}
+    sources: dict[str, str] = {}
+    for name in Settings.model_fields:
+        if flags.get(name) is not None:
+            values[name], sources[name] = flags[name], flag_name(name)
+        elif environ.get(ENV_PREFIX + name.upper()):
+            values[name], sources[name] = environ[ENV_PREFIX + name.upper()], ENV_PREFIX + name.upper()
+    values["data_dir"] = Path(values.get("data_dir", DEFAULT_DATA_DIR)).expanduser()
+    path = values["data_dir"] / CONFIG_NAME
+    try:
+        settings = Settings.model_validate({**_read_config(path), **values})
+        settings.default_provider()
+    except ValidationError as error:
+        raise SetupError(_explain(error, sources, path)) from None
+    return settings
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    try:
+        config = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise SetupError(f"{path} is not valid TOML: {error}; mend that line.") from None
+    if "data_dir" in config:
+        raise SetupError(f"{path} cannot set data_dir, since it is found there; use --data-dir.")
+    return config
+
+
+def _explain(error: ValidationError, sources: Mapping[str, str], path: Path) -> str:
+    """Never quotes the value, which may be a key."""
+    problem = error.errors()[0]
+    location = [str(part) for part in problem["loc"]] or ["provider"]
+    where = sources.get(location[0]) or f"{'.'.join(location)} in {path}"
+    if problem["type"] == "extra_forbidden":
+        known = ProfileSettings.model_fields if len(location) > 1 else Settings.model_fields
+        guess = difflib.get_close_matches(location[-1], known, n=1)
+        return f"{where} is not a setting; " + (f"did you mean {guess[0]}?" if guess else "remove it.")
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
+    return f"{where} is wrong: {reason}."
