@@ -112,9 +112,9 @@ _TABLE = (
 
     Command("events.pull", "observer", "session", streams.Pull, streams.Pulled,
             "Reads stored events."),
-    Command("events.subscribe", "observer", "optional", streams.Subscribe, streams.Subscribed,
+    Command("events.subscribe", "observer", "tenant", streams.Subscribe, streams.Subscribed,
             "Replays missed events, answers, and then sends live ones."),
-    Command("events.unsubscribe", "observer", "optional", streams.Unsubscribe, streams.Unsubscribed,
+    Command("events.unsubscribe", "observer", "tenant", streams.Unsubscribe, streams.Unsubscribed,
             "Ends subscriptions."),
 
     Command("provider.get", "observer", "optional", NoParams, providers.ProviderInfo,

@@ -4,7 +4,6 @@ from typing import Literal
 
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
-from pydantic_core import CoreSchema
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.commands import COMMANDS
@@ -15,7 +14,7 @@ _MODE: Literal["validation"] = "validation"
 
 
 class _WithoutFieldTitles(GenerateJsonSchema):
-    def field_title_should_be_set(self, schema: CoreSchema) -> bool:  # type: ignore[override]
+    def field_title_should_be_set(self, schema: object) -> bool:
         return False
 
 

@@ -1,0 +1,3 @@
+from agentkernel_cli.main import main
+
+main()

@@ -1,0 +1,27 @@
+"""The `agentkernel` command. Each subcommand is imported only when it is used."""
+
+import sys
+
+from cyclopts import App, CycloptsError
+
+from agentkernel_server import __version__
+from agentkernel_server.errors import SetupError
+
+app = App(name="agentkernel", version=__version__, help="An agent runtime. With no command, it serves.")
+app.command("agentkernel_cli.serve:serve", name="serve", help="Run the kernel.")
+app.command("agentkernel_cli.fake_model:fake_model", name="fake-model", help="Serve a scripted model for tests.")
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
+        arguments = ["serve", *arguments]
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        print(f"agentkernel: {' '.join(str(error).split())} See --help.", file=sys.stderr)
+        sys.exit(2)
+    except SetupError as error:
+        sys.exit(f"agentkernel: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,46 @@
+"""`agentkernel serve`."""
+
+import contextlib
+import os
+import sys
+from typing import Any
+
+from agentkernel_cli.flags import ALL_SETTINGS, with_settings
+from agentkernel_cli.local_model import is_installed, local_model
+from agentkernel_server.gateway import server
+from agentkernel_server.logs import configure_logs
+from agentkernel_server.providers.catalog import Catalog
+from agentkernel_server.providers.config import ProfileSettings
+from agentkernel_server.settings import Settings, load_settings
+
+
+@with_settings(ALL_SETTINGS)
+def serve(**flags: Any) -> None:
+    """Run the kernel.
+
+    Each flag is also AGENTKERNEL_<NAME> in the environment and a key of config.toml in the data folder.
+    """
+    settings = load_settings(flags, os.environ)
+    catalog = Catalog(settings.default_provider(), settings.profiles, os.environ)
+    configure_logs(settings.log_level)
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(server.claimed(settings))
+        if settings.local_model or (not catalog.configured and settings.embedded_model and is_installed()):
+            catalog.set_default(_start_local_model(settings, stack))
+        elif not catalog.configured:
+            print(catalog.resolve({}).lacks(), file=sys.stderr)
+        server.run(settings, catalog, listener)
+
+
+def _start_local_model(settings: Settings, stack: contextlib.ExitStack) -> ProfileSettings:
+    model = stack.enter_context(
+        local_model(settings.local_model, context_tokens=settings.local_context_tokens, threads=settings.local_threads)
+    )
+    return ProfileSettings(
+        protocol="openai",
+        base_url=model.base_url,
+        api_key=model.api_key,
+        model=model.name,
+        context_window_tokens=model.context_tokens,
+        supports_image=False,
+    )

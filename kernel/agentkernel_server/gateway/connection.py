@@ -1,0 +1,175 @@
+"""One client's commands, from the socket to their handlers, in the order that the protocol promises."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Coroutine
+from typing import Any, get_args
+
+from websockets.exceptions import ConnectionClosed
+
+from agentkernel_protocol.base import Params, Role
+from agentkernel_protocol.commands import COMMANDS, Command
+from agentkernel_protocol.frames import PROTOCOL_VERSION
+from agentkernel_server import __version__
+from agentkernel_server.errors import KernelError
+from agentkernel_server.gateway import parsing
+from agentkernel_server.gateway.handlers import HANDLERS
+from agentkernel_server.gateway.outbox import Outbox, Socket
+from agentkernel_server.gateway.request import Request, response
+from agentkernel_server.ids import new_id
+from agentkernel_server.runtime.hub import Peer
+from agentkernel_server.runtime.registry import Registry
+
+_RANK = {role: rank for rank, role in enumerate(get_args(Role))}
+_MOST_CHANGES_IN_HAND = 256
+# A read's response may be as large as a frame, and is made before the outbox can object.
+_MOST_READS_IN_HAND = 8
+
+
+class Connection:
+    def __init__(self, socket: Socket, registry: Registry, tenant: str, role: Role) -> None:
+        self._socket = socket
+        self._settings = registry.services.settings
+        self.registry = registry
+        self.outbox = Outbox(socket, self._settings.max_outbox_bytes)
+        self.peer = Peer(new_id("conn"), tenant, role, self.outbox)
+        self.unanswered = 0
+        self.last_replay: asyncio.Task[None] | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._in_hand = self._reads_in_hand = self._bytes_in_hand = 0
+        """The commands that have been passed to their sessions and have not taken effect yet."""
+        self._progress = asyncio.Event()
+        self._allowance = float(self._settings.max_commands_per_second)
+        self._allowance_time = time.monotonic()
+
+    async def serve(self) -> None:
+        self.registry.services.executors.connect(self.peer)
+        self._greet()
+        try:
+            with contextlib.suppress(ConnectionClosed):
+                while True:
+                    await self._ready_for_more()
+                    await self._take(await self._socket.recv(decode=False))
+        finally:
+            self.outbox.close()
+            self.registry.disconnect(self.peer)
+            if self._tasks:
+                await asyncio.wait(self._tasks)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def _greet(self) -> None:
+        hello = {
+            "connection_id": self.peer.connection_id,
+            "server_version": __version__,
+            "commands": list(COMMANDS),
+            "protocol_version": PROTOCOL_VERSION,
+            "limits": self._settings.limits(),
+            "tenant": self.peer.tenant,
+            "role": self.peer.role,
+        }
+        self.outbox.push_paced(response("hello", True, hello))
+
+    async def _ready_for_more(self) -> None:
+        while (
+            self._in_hand >= _MOST_CHANGES_IN_HAND
+            or self._reads_in_hand >= _MOST_READS_IN_HAND
+            or self._bytes_in_hand > self._settings.max_frame_bytes
+        ):
+            await self._next_effect()
+        if not self.outbox.has_room:
+            await self.outbox.room()
+
+    async def _next_effect(self) -> None:
+        self._progress.clear()
+        await self._progress.wait()
+
+    async def _take(self, data: bytes) -> None:
+        request = Request(self, data)
+        try:
+            command, params = self._parse(request, data)
+            await self._route(request, command, params)
+        except Exception as error:
+            request.fail(error)
+            return
+        if request.session_id and command.scope != "tenant":
+            self._in_hand += 1
+            self._reads_in_hand += command.role == "observer"
+            self._bytes_in_hand += len(data)
+            self.spawn(self._handle_in_turn(request, command, params))
+        else:
+            # It may concern any session, so it comes after all earlier commands and before all later ones.
+            while self._in_hand:
+                await self._next_effect()
+            await self._handle(request, params)
+
+    def _parse(self, request: Request, data: bytes) -> tuple[Command, Params]:
+        try:
+            frame = parsing.decode(data)
+        except KernelError as error:
+            request.request_id = parsing.id_of_undecoded(data, error)
+            raise
+        request.request_id = parsing.request_id_of(frame)
+        self._check_pace()
+        parsing.check_depth(frame, data, self._settings.max_json_depth)
+        command = parsing.command_of(frame)
+        request.command_name = command.name
+        if _RANK[self.peer.role] < _RANK[command.role]:
+            raise KernelError("forbidden", f"{command.name} needs the role {command.role}; use a token that has it.")
+        request.session_id = parsing.session_id_of(frame.get("session_id"))
+        params, request.warnings = parsing.params_of(command, frame)
+        return command, params
+
+    def _check_pace(self) -> None:
+        rate, now = self._settings.max_commands_per_second, time.monotonic()
+        self._allowance = min(self._allowance + (now - self._allowance_time) * rate, rate)
+        self._allowance_time = now
+        if self._allowance < 1:
+            message = f"This connection is past max_commands_per_second ({rate}); slow down and send it again."
+            raise KernelError("overloaded", message, retryable=True)
+        self._allowance -= 1
+        if self.unanswered > (limit := self._settings.max_unanswered_commands):
+            message = f"This connection has {limit} unanswered commands; wait for some, or send with wait: false."
+            raise KernelError("overloaded", message, retryable=True)
+
+    async def _route(self, request: Request, command: Command, params: Params) -> None:
+        """A command that names a run or a call belongs to that one's session."""
+        services, tenant = self.registry.services, self.peer.tenant
+        if command.scope == "call":
+            call_id = params.__dict__["call_id"]
+            held = services.executors.session_holding(tenant, call_id)
+            request.session_id = held or await services.queries.session_of_call(tenant, call_id) or ""
+        elif command.scope == "run" and (run_id := params.__dict__["run_id"]):
+            request.session_id = await services.queries.session_of_run(tenant, run_id) or request.session_id
+        elif command.scope in ("session", "run") and not request.session_id:
+            also = ", or payload.run_id" if command.scope == "run" else ""
+            raise KernelError(
+                "invalid_request", f"{command.name} needs a session_id beside its command{also}; add one."
+            )
+
+    async def _handle_in_turn(self, request: Request, command: Command, params: Params) -> None:
+        size = len(request.data)
+        try:
+            session = request.session_in_turn = self.registry.session(request.address)
+            async with session.turn():
+                await self._handle(request, params)
+        except Exception as error:
+            request.fail(error)
+        finally:
+            self._in_hand -= 1
+            self._reads_in_hand -= command.role == "observer"
+            self._bytes_in_hand -= size
+            self._progress.set()
+
+    async def _handle(self, request: Request, params: Params) -> None:
+        try:
+            if (payload := await HANDLERS[request.command_name](request, params)) is not None:
+                request.respond(payload)
+        except Exception as error:
+            request.fail(error)
+        request.data = b""

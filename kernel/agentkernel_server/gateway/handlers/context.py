@@ -1,0 +1,232 @@
+"""Reading and editing what the model sees."""
+
+from dataclasses import replace
+
+import orjson
+
+from agentkernel_protocol import context as wire
+from agentkernel_protocol.base import Json
+from agentkernel_server.context.rules import Range, Rules
+from agentkernel_server.context.seeds import SUMMARY, Seed, in_order, known_kind
+from agentkernel_server.context.view import View
+from agentkernel_server.conversation import Block, Message
+from agentkernel_server.errors import KernelError
+from agentkernel_server.gateway import receipts
+from agentkernel_server.gateway.handlers.table import handles
+from agentkernel_server.gateway.listing import Listing, message_wire
+from agentkernel_server.gateway.request import Request
+from agentkernel_server.ids import new_id
+from agentkernel_server.runtime import edits
+from agentkernel_server.runtime.history import History
+
+_TRIM_FIELDS = {
+    "none": (),
+    "keep_recent_messages": ("keep_messages",),
+    "include_after": ("message_id",),
+    "checkpoint": ("trigger_max_context_messages", "retain_recent_turns"),
+}
+_PREVIEW_LINE = 2000
+
+
+@handles("context.preview")
+async def preview(request: Request, params: wire.PreviewQuery) -> Json:
+    provider = await request.session.learn_provider()
+    state, outlook = request.session.state, request.session.outlook
+    view, stats, parts = outlook.view(), outlook.stats(), outlook.token_parts()
+    scale = stats["estimated_tokens"] / (sum(parts.values()) or 1)
+    answer = {
+        "session_id": request.session_id,
+        "active_context": state.active_context(),
+        "stats": stats,
+        "counts": {
+            "all_messages": state.row.message_count,
+            "active_messages": len(state.window.shown),
+            "model_input_messages": view.history_count + sum(seed.enabled for seed in state.seeds),
+            "seeds": len(state.seeds),
+        },
+        "tokens": {name: round(tokens * scale) for name, tokens in parts.items()},
+        "settings": state.settings.pausing(),
+        "seeds": [state.seed_wire(seed) for seed in in_order(state.seeds)],
+        "preview": _as_text(view)[: request.services.settings.max_frame_bytes // 16],
+    }
+    if params.request:
+        answer["request"] = request.services.providers.preview(provider, outlook.request(view))
+    listing = Listing(request, reserved=len(orjson.dumps(answer)))
+    if params.request and listing.room < 0:
+        raise KernelError(
+            "limit_exceeded", "The provider's request does not fit in a frame; leave out request, or trim."
+        )
+    for message in state.window.shown:
+        if not listing.add_message(message_wire(message, state.session_id, hidden=False, omit_media=params.omit_media)):
+            break
+    return answer | {"messages": listing.items, "has_more": listing.has_more}
+
+
+def _as_text(view: View) -> str:
+    history = [message for message in view.messages if message.message_id]
+    turns = [(message.role, " ".join(map(_block_text, message.content))) for message in history]
+    lines = [("system", view.system), *turns, ("seeds", view.tail)]
+    return "\n".join(
+        f"[{who}] {text[:_PREVIEW_LINE]}{'…' * (len(text) > _PREVIEW_LINE)}" for who, text in lines if text
+    )
+
+
+def _block_text(block: Block) -> str:
+    if block["type"] == "tool_use":
+        return f"{block['name']}({orjson.dumps(block['input']).decode()})"
+    return str(block.get("text", block.get("content", f"({block['type']})")))
+
+
+def _edited(request: Request) -> Json:
+    return {"session_id": request.session_id, "active_context": request.session.state.active_context()}
+
+
+async def _set_rules(request: Request, rules: Rules, action: str) -> Json:
+    window = await History(request.session).window(rules)
+    async with request.session.change() as change:
+        edits.set_window(change, window, action)
+    return _edited(request)
+
+
+async def _trimmed_through(request: Request, message_id: str) -> Rules:
+    history = History(request.session)
+    last_hidden = await history.find(message_id)
+    return request.session.state.rules.trimming_through(last_hidden, await history.at(last_hidden.position + 1))
+
+
+@handles("context.trim.set")
+async def set_trim(request: Request, params: wire.TrimSet) -> Json:
+    state = request.session.state
+    edits.check_version(state, params.expected_version)
+    trim: Json = {"mode": params.mode} | {name: getattr(params, name) for name in _TRIM_FIELDS[params.mode]}
+    if missing := [name for name, value in trim.items() if value is None]:
+        raise KernelError("invalid_request", f"The mode {params.mode} needs {' and '.join(missing)}; add that.")
+    if params.mode == "include_after":
+        rules = await _trimmed_through(request, trim["message_id"])
+    elif params.mode == state.rules.trim["mode"] == "checkpoint":
+        # An application sets its policy again on every start, and that must not undo the last cut.
+        rules = replace(state.rules, trim=state.rules.trim | trim)
+    else:
+        rules = replace(state.rules, trim=trim, floor=1)
+    return await _set_rules(request, rules, "trim.set")
+
+
+async def _ends(request: Request, params: wire.RangeEdit) -> tuple[Message, Message]:
+    edits.check_version(request.session.state, params.expected_version)
+    history = History(request.session)
+    start = await history.find(params.start_message_id)
+    end = await history.find(params.end_message_id) if params.end_message_id else start
+    if end.position < start.position:
+        raise KernelError("invalid_request", "end_message_id comes before start_message_id in history; swap them.")
+    return start, end
+
+
+@handles("context.exclude")
+async def exclude(request: Request, params: wire.RangeEdit) -> Json:
+    added = Range.between(*await _ends(request, params))
+    return await _set_rules(
+        request, request.session.state.rules.excluding(added, results_only=params.results_only), "exclude"
+    )
+
+
+@handles("context.include")
+async def include(request: Request, params: wire.RangeEdit) -> Json:
+    start, end = await _ends(request, params)
+    history = History(request.session)
+    before, after = await history.before_group(start), await history.after_group(end)
+    rules = request.session.state.rules.including(before, after, results_only=params.results_only)
+    return await _set_rules(request, rules, "include")
+
+
+@handles("context.compact")
+async def compact(request: Request, params: wire.Compact) -> Json:
+    edits.check_version(request.session.state, params.expected_version)
+    if not params.summary.strip():
+        raise KernelError("invalid_request", "summary is empty; give one, or hide history with context.trim.set.")
+    window = await History(request.session).window(await _trimmed_through(request, params.through_message_id))
+    async with request.session.change() as change:
+        edits.set_seed(change, Seed(new_id("seed"), SUMMARY, params.summary))
+        edits.set_window(change, window, "compact")
+    return _edited(request)
+
+
+@handles("context.reset")
+async def reset(request: Request, params: wire.ContextEdit) -> Json:
+    edits.check_version(request.session.state, params.expected_version)
+    window = await History(request.session).window(Rules())
+    async with request.session.change() as change:
+        if any(seed.kind == SUMMARY for seed in change.state.seeds):
+            edits.clear_seeds(change, SUMMARY)
+        edits.set_window(change, window, "reset")
+    return _edited(request)
+
+
+@handles("context.configure")
+async def configure(request: Request, params: wire.Configure) -> Json:
+    async with request.session.change() as change:
+        settings = change.state.settings
+        if params.thresholds is not None:
+            settings.thresholds = sorted(set(params.thresholds))
+        if params.pause_at is not None:
+            settings.pause_at = params.pause_at
+        if params.pause_timeout_ms is not None:
+            settings.pause_timeout_ms = params.pause_timeout_ms
+        change.save_settings()
+    return {"session_id": request.session_id, "settings": settings.pausing()}
+
+
+def _seed(request: Request, params: wire.SeedContent, seed_id: str | None = None) -> Seed:
+    edits.check_version(request.session.state, params.expected_version)
+    if not params.content.strip():
+        raise KernelError("invalid_request", "content is empty; give some text, or use context.seed.clear.")
+    kind = known_kind(params.kind)
+    return Seed(seed_id or new_id("seed"), kind, params.content, params.enabled, params.priority, params.position)
+
+
+@handles("context.seed.add")
+async def add_seed(request: Request, params: wire.SeedAdd) -> Json:
+    receipt = await receipts.look_up(request, params, params.idempotency_key)
+    if receipt.earlier_answer is not None:
+        return receipt.earlier_answer
+    seed = _seed(request, params)
+    async with request.session.change() as change:
+        edits.add_seed(change, seed)
+        edits.new_version(change)
+        answer = {"session_id": request.session_id, "seed": change.state.seed_wire(seed)}
+        receipt.keep(change, answer)
+    return answer
+
+
+@handles("context.seed.set")
+async def set_seed(request: Request, params: wire.SeedSet) -> Json:
+    seed = _seed(request, params, params.seed_id)
+    async with request.session.change() as change:
+        edits.set_seed(change, seed)
+        edits.new_version(change)
+    return {"session_id": request.session_id, "seed": change.state.seed_wire(seed)}
+
+
+@handles("context.seed.delete")
+async def delete_seed(request: Request, params: wire.SeedDelete) -> Json:
+    state = request.session.state
+    edits.check_version(state, params.expected_version)
+    if all(seed.seed_id != params.seed_id for seed in state.seeds):
+        raise KernelError("not_found", f"This session has no seed {params.seed_id[:80]!r}; context.preview lists them.")
+    async with request.session.change() as change:
+        [removed] = edits.remove_seeds(change, lambda seed: seed.seed_id == params.seed_id)
+        change.emit("context.seed.deleted", {"seed_id": params.seed_id})
+        edits.new_version(change)
+    return {"session_id": request.session_id, "seed_id": params.seed_id, "removed": state.seed_wire(removed)}
+
+
+@handles("context.seed.clear")
+async def clear_seeds(request: Request, params: wire.SeedClear) -> Json:
+    edits.check_version(request.session.state, params.expected_version)
+    async with request.session.change() as change:
+        removed = edits.clear_seeds(change, params.kind)
+        edits.new_version(change)
+    return {
+        "session_id": request.session_id,
+        "kind": params.kind,
+        "removed": list(map(change.state.seed_wire, removed)),
+    }

@@ -1,0 +1,104 @@
+"""Changing a session as a whole."""
+
+import contextlib
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.frames import NoParams
+from agentkernel_protocol.sessions import Delete, Fork, Insert, Update
+from agentkernel_server.errors import KernelError
+from agentkernel_server.gateway import receipts
+from agentkernel_server.gateway.handlers.table import handles
+from agentkernel_server.gateway.parsing import session_id_of
+from agentkernel_server.gateway.request import Request
+from agentkernel_server.runtime import endings, inbox, lifecycle
+from agentkernel_server.runtime.change import Change
+from agentkernel_server.runtime.sending import limits_of
+from agentkernel_server.store.records import Address
+
+
+@handles("session.message.insert")
+async def insert(request: Request, params: Insert) -> Json:
+    if not params.content.strip():
+        raise KernelError("invalid_request", "content is empty; give some text.")
+    receipt = await receipts.look_up(request, params, params.idempotency_key)
+    if receipt.earlier_answer is not None:
+        return receipt.earlier_answer
+    async with request.session.change() as change:
+        message_id = inbox.insert(change, params.role, [{"type": "text", "text": params.content}])
+        answer = {"message_id": message_id, "session_id": request.session_id, "role": params.role}
+        receipt.keep(change, answer)
+    return answer
+
+
+@handles("session.update")
+async def update(request: Request, params: Update) -> Json:
+    async with request.session.change() as change:
+        settings = change.state.settings
+        if params.title is not None:
+            settings.title = params.title
+        if params.metadata is not None:
+            settings.metadata = params.metadata
+        if params.shared_tools is not None:
+            settings.shared_tools = params.shared_tools
+        if params.limits is not None:
+            settings.limits = limits_of(params.limits)
+        change.save_settings()
+        change.transaction.put_search_terms(settings.title, settings.metadata)
+        answer = {"session_id": request.session_id, "session": change.state.description()}
+        change.emit("session.updated", answer)
+    return answer
+
+
+@handles("session.fork")
+async def fork(request: Request, params: Fork) -> Json:
+    source_id = session_id_of(params.source_session_id, "source_session_id")
+    new_id = session_id_of(params.new_session_id, "new_session_id")
+    if not source_id or not new_id:
+        raise KernelError("invalid_request", "source_session_id and new_session_id must not be empty.")
+    sessions = {}
+    async with contextlib.AsyncExitStack() as turns:
+        # In one order for everybody, so that two forks cannot wait for each other.
+        for session_id in sorted({source_id, new_id}):
+            sessions[session_id] = request.registry.session(Address(request.peer.tenant, session_id))
+            await turns.enter_async_context(sessions[session_id].turn())
+        await lifecycle.fork(sessions[source_id], sessions[new_id], params.through_message_id)
+        description = sessions[new_id].state.description()
+    return {"source_session_id": source_id, "new_session_id": new_id, "session": description, "forked": True}
+
+
+def _set_status(change: Change, status: str, event_type: str) -> None:
+    change.state.row.status = status
+    change.touch()
+    change.emit(event_type, {"session_id": change.state.session_id})
+
+
+@handles("session.close")
+async def close(request: Request, params: NoParams) -> Json:
+    await request.session.halt_model()
+    async with request.session.change() as change:
+        endings.cancel_all(change, "the session was closed")
+        _set_status(change, "archived" if change.state.row.status == "archived" else "closed", "session.closed")
+    return {"session_id": request.session_id, "closed": True, "unloaded": True}
+
+
+@handles("session.archive")
+async def archive(request: Request, params: NoParams) -> Json:
+    async with request.session.change() as change:
+        _set_status(change, "archived", "session.archived")
+    return {"session_id": request.session_id, "archived": True, "session": change.state.description()}
+
+
+@handles("session.unarchive")
+async def unarchive(request: Request, params: NoParams) -> Json:
+    async with request.session.change() as change:
+        _set_status(change, "active", "session.unarchived")
+    return {"session_id": request.session_id, "unarchived": True, "session": change.state.description()}
+
+
+@handles("session.delete")
+async def delete(request: Request, params: Delete) -> Json:
+    if not params.permanent:
+        raise KernelError("invalid_request", "Deleting cannot be undone; send permanent: true, or use session.archive.")
+    if request.session.state.exists:
+        await lifecycle.delete(request.session)
+    return {"session_id": request.session_id, "deleted": True, "permanent": True}

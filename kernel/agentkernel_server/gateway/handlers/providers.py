@@ -1,0 +1,66 @@
+"""The provider and the system prompt."""
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.frames import NoParams
+from agentkernel_protocol.providers import ProviderModels, ProviderUpdate
+from agentkernel_protocol.sessions import PromptSet
+from agentkernel_server.gateway.handlers.table import handles
+from agentkernel_server.gateway.request import Request
+from agentkernel_server.store.transaction import TenantTransaction
+
+
+def _override(request: Request) -> Json:
+    return request.session.state.provider_override if request.session_id else {}
+
+
+@handles("provider.get")
+async def get(request: Request, params: NoParams) -> Json:
+    override = _override(request)
+    provider = await request.session.learn_provider() if request.session_id else request.services.catalog.resolve({})
+    return {"session_id": request.session_id, "is_override": bool(override), "provider": provider.wire()}
+
+
+@handles("provider.update")
+async def update(request: Request, params: ProviderUpdate) -> Json:
+    catalog, allowed = request.services.catalog, request.services.settings.allow_base_url
+    catalog.check_allowed(params, tenant=request.peer.tenant, privileged=request.is_operator, allowed_origins=allowed)
+    override = dict(catalog.merge(_override(request), params))
+    async with request.session.change() as change:
+        state, before = change.state, change.outlook.provider
+        state.provider_key = override.pop("api_key", "")
+        state.settings.provider = override
+        if change.outlook.provider.source != before.source:
+            # Another model counts tokens in another way.
+            state.row.figures.pop("anchor", None)
+        change.save_settings()
+        change.save_provider_key()
+    return {"session_id": request.session_id, "provider": (await request.session.learn_provider()).wire()}
+
+
+@handles("provider.models")
+async def models(request: Request, params: ProviderModels) -> None:
+    providers, tenant = request.services.providers, request.peer.tenant
+    request.respond_later(
+        providers.list_models(_override(request), params.profile, tenant=tenant, privileged=request.is_operator)
+    )
+
+
+@handles("system_prompt.get")
+async def get_prompt(request: Request, params: NoParams) -> Json:
+    own = request.session.state.settings.system_prompt if request.session_id else None
+    prompt = request.services.default_prompt(request.peer.tenant) if own is None else own
+    return {"session_id": request.session_id, "system_prompt": prompt, "is_session_override": own is not None}
+
+
+@handles("system_prompt.set")
+async def set_prompt(request: Request, params: PromptSet) -> Json:
+    if request.session_id:
+        async with request.session.change() as change:
+            change.state.settings.system_prompt = params.system_prompt
+            change.save_settings()
+    else:
+        transaction = TenantTransaction(request.peer.tenant)
+        transaction.put_system_prompt(params.system_prompt)
+        await request.services.database.commit(transaction)
+        request.services.system_prompts[request.peer.tenant] = params.system_prompt
+    return await get_prompt(request, NoParams()) | {"updated": True}

@@ -1,0 +1,125 @@
+"""Frames on their way to one client. Those that are ready together go in one write, and a slow reader is bounded."""
+
+import asyncio
+import struct
+from collections import deque
+from typing import Any
+
+from websockets.asyncio.server import ServerConnection
+from websockets.frames import CloseCode
+from websockets.protocol import State
+
+_SHORT_HEADERS = [bytes((0x81, length)) for length in range(126)]
+_medium_header = struct.Struct("!BBH").pack
+_long_header = struct.Struct("!BBQ").pack
+_ROOM_BYTES = 1 << 20
+
+
+class Socket(ServerConnection):
+    """Leaves flow control to the outbox, so that pings and closing never wait on a client that has stopped reading."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.is_full = False
+        self.outbox: Outbox | None = None
+
+    def pause_writing(self) -> None:
+        self.is_full = True
+
+    def resume_writing(self) -> None:
+        self.is_full = False
+        if self.outbox is not None:
+            self.outbox.schedule()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        if self.outbox is not None:
+            self.outbox.close()
+
+
+class Outbox:
+    def __init__(self, socket: Socket, limit: int) -> None:
+        socket.outbox = self
+        self._socket = socket
+        self._limit = limit
+        self._room_limit = min(limit // 4, _ROOM_BYTES)
+        self._loop = asyncio.get_running_loop()
+        self._ready: list[bytes] = []
+        self._ready_counted = 0
+        self._writes: deque[tuple[bytes, int]] = deque()
+        """What the socket has no room for yet, and how much of each counts toward the limit."""
+        self._counted = 0
+        self._unsent = 0
+        self._largest = 0
+        self._scheduled = False
+        self._room = asyncio.Event()
+        self._closing: asyncio.Task[None] | None = None
+        self.is_open = True
+
+    def push(self, frame: bytes) -> None:
+        """An event, which counts toward the limit."""
+        self.push_paced(frame)
+        self._ready_counted += len(frame)
+        self.charge(len(frame))
+
+    def push_paced(self, frame: bytes) -> None:
+        """A response or a replayed event. Its producer waits for `room`, so it does not count."""
+        if not self.is_open:
+            return
+        size = len(frame)
+        if size < 126:
+            header = _SHORT_HEADERS[size]
+        else:
+            header = _medium_header(0x81, 126, size) if size < 65536 else _long_header(0x81, 127, size)
+        self._ready += (header, frame)
+        self._unsent += size + len(header)
+        if not self._scheduled:
+            self.schedule()
+
+    def charge(self, size: int) -> None:
+        self._counted += size
+        if size > self._largest:
+            self._largest = size
+        if self._counted - self._largest > self._limit and self.is_open:
+            self.close()
+            reason = "Too much is unread; reconnect and subscribe from your cursor."
+            self._closing = asyncio.create_task(self._socket.close(CloseCode.TRY_AGAIN_LATER, reason))
+
+    @property
+    def has_room(self) -> bool:
+        return self._unsent <= self._room_limit
+
+    async def room(self) -> None:
+        while not self.has_room:
+            self._room.clear()
+            await self._room.wait()
+
+    def schedule(self) -> None:
+        if not self._scheduled:
+            self._scheduled = True
+            self._loop.call_soon(self.flush)
+
+    def flush(self) -> None:
+        self._scheduled = False
+        socket = self._socket
+        if socket.protocol.state is not State.OPEN or socket.transport.is_closing():
+            self.close()
+            return
+        if self._ready:
+            self._writes.append((b"".join(self._ready), self._ready_counted))
+            self._ready, self._ready_counted = [], 0
+        while self._writes and not socket.is_full:
+            data, counted = self._writes.popleft()
+            self._counted -= counted
+            self._unsent -= len(data)
+            socket.transport.write(data)
+        if not self._counted:
+            self._largest = 0
+        if self.has_room:
+            self._room.set()
+
+    def close(self) -> None:
+        self.is_open = False
+        self._ready, self._unsent = [], 0
+        self._writes.clear()
+        self._room.set()

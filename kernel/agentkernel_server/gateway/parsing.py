@@ -1,0 +1,136 @@
+"""From a frame's bytes to a command. Clients are written in many languages, so this is lenient where it is safe."""
+
+import codecs
+import difflib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+from pydantic import ValidationError
+
+from agentkernel_protocol.base import Json, Params
+from agentkernel_protocol.commands import COMMANDS, Command
+from agentkernel_protocol.frames import MAX_SESSION_ID_LENGTH
+from agentkernel_server.errors import KernelError
+
+RequestId = str | int | float
+PARSE_ERROR_ID = "parse_error"
+
+_SURROGATES = re.compile(
+    rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2}|\xed[\xa0-\xbf][\x80-\xbf])",
+    re.IGNORECASE,
+)
+_REQUEST_ID = re.compile(rb'"request_id"\s*:\s*("[\w .:/-]{0,256}"|\d{1,18})')
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_MOST_WARNINGS = 20
+
+
+def decode(data: bytes) -> Json:
+    try:
+        frame = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        try:
+            frame = orjson.loads(without_lone_surrogates(data))
+        except orjson.JSONDecodeError as error:
+            if "depth" in error.msg:
+                raise _too_deep() from None
+            message = f"The frame is not JSON ({error.msg}, at character {error.pos}); send one JSON object a frame."
+            raise KernelError("parse_error", message, stage="parse") from None
+    if not isinstance(frame, dict):
+        raise KernelError("parse_error", "The frame is not a JSON object; send one object a frame.", stage="parse")
+    return frame
+
+
+def without_lone_surrogates(data: bytes) -> bytes:
+    return _SURROGATES.sub(lambda match: b"\\ufffd" if match[1] else match[0], data.removeprefix(codecs.BOM_UTF8))
+
+
+def id_of_undecoded(data: bytes, error: KernelError) -> RequestId:
+    """A frame that is only too deep is still JSON, and its sender waits for an answer under its own id."""
+    match = _REQUEST_ID.search(data) if error.code == "limit_exceeded" else None
+    found: RequestId = orjson.loads(match[1].lstrip(b"0") or b"0") if match else PARSE_ERROR_ID
+    return found
+
+
+def check_depth(frame: Json, data: bytes, limit: int) -> None:
+    if data.count(b"{") + data.count(b"[") <= limit:
+        return
+    level: list[Any] = [frame]
+    for _ in range(limit):
+        children = (child for each in level for child in (each.values() if type(each) is dict else each))
+        level = [child for child in children if type(child) is dict or type(child) is list]
+        if not level:
+            return
+    raise _too_deep()
+
+
+def _too_deep() -> KernelError:
+    return KernelError("limit_exceeded", "The frame is nested deeper than max_json_depth; flatten it.", stage="parse")
+
+
+def request_id_of(frame: Json) -> RequestId:
+    given = frame.get("request_id")
+    if given is None:
+        return ""
+    if isinstance(given, RequestId) and not isinstance(given, bool):
+        return given
+    raise KernelError("invalid_request", "request_id must be a string or an integer.")
+
+
+def command_of(frame: Json) -> Command:
+    name = frame.get("command")
+    if not isinstance(name, str):
+        raise KernelError("invalid_request", 'The frame names no command; add one, such as "command": "session.send".')
+    if name not in COMMANDS:
+        guess = difflib.get_close_matches(name[:80], COMMANDS, n=1)
+        mend = f"did you mean {guess[0]}?" if guess else "the hello frame lists those that there are."
+        raise KernelError("unknown_command", f"There is no command {name[:80]!r}; {mend}")
+    return COMMANDS[name]
+
+
+def session_id_of(given: object, field: str = "session_id") -> str:
+    """Empty for none."""
+    if given is None:
+        return ""
+    if type(given) is int:
+        return str(given)
+    if not isinstance(given, str) or len(given) > MAX_SESSION_ID_LENGTH or _CONTROL.search(given):
+        rule = f"a string of up to {MAX_SESSION_ID_LENGTH} characters with no control character, or an integer"
+        raise KernelError("invalid_request", f"{field} must be {rule}.")
+    return given
+
+
+def params_of(command: Command, frame: Json) -> tuple[Params, list[str]]:
+    """With the warnings for the response."""
+    payload = frame.get("payload")
+    # PHP and Lua write an empty map as an empty list.
+    if payload is None or payload == []:
+        payload = {}
+    if not isinstance(payload, dict):
+        raise KernelError("invalid_request", "payload must be a JSON object.")
+    try:
+        params = command.params.model_validate(payload)
+    except ValidationError as error:
+        raise KernelError("invalid_request", _explain(command, error)) from None
+    ignored = zip(_unknown_fields(params), range(_MOST_WARNINGS), strict=False)
+    return params, [f"{command.name} has no field {name[:80]!r}, so it was ignored." for name, _ in ignored]
+
+
+def _unknown_fields(params: Params) -> Iterator[str]:
+    yield from params.model_extra or ()
+    for name, value in params.__dict__.items():
+        if isinstance(value, Params):
+            yield from (f"{name}.{inner}" for inner in _unknown_fields(value))
+
+
+def _explain(command: Command, error: ValidationError) -> str:
+    """Never quotes a value, which may be a key."""
+    problem = error.errors(include_url=False, include_input=False)[0]
+    # The location also names the member of a union that was tried.
+    path = [str(part)[:80] for part in problem["loc"] if isinstance(part, int) or re.fullmatch(r"[a-z_0-9]+", part)]
+    field = ".".join(part for part in path if part not in ("str", "int", "bool"))
+    if problem["type"] == "missing":
+        return f"{command.name} needs payload.{field}; add it."
+    reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"payload.{field} of {command.name} is wrong: {reason[0].lower()}{reason[1:]}."

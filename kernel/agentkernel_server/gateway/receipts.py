@@ -1,0 +1,38 @@
+"""Idempotency keys: a command that is sent again gets its first answer, and has no second effect."""
+
+import hashlib
+from dataclasses import dataclass
+
+import orjson
+
+from agentkernel_protocol.base import Json, Params
+from agentkernel_server.errors import KernelError
+from agentkernel_server.gateway.request import Request
+from agentkernel_server.runtime.change import Change
+
+# These say how a command is delivered, and may differ when it is sent again.
+_NOT_INPUT = {"idempotency_key", "wait", "if_busy", "traceparent", "priority", "expected_version"}
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    key: str | None = None
+    fingerprint: bytes = b""
+    earlier_answer: Json | None = None
+
+    def keep(self, change: Change, answer: Json) -> None:
+        if self.key is not None:
+            change.transaction.put_receipt(self.key, self.fingerprint, answer)
+
+
+async def look_up(request: Request, params: Params, key: str | None) -> Receipt:
+    if key is None:
+        return Receipt()
+    # Without defaults, so that a field which a later release adds changes no stored fingerprint.
+    given = params.model_dump(exclude=_NOT_INPUT | set(params.model_extra or ()), exclude_defaults=True)
+    fingerprint = hashlib.sha256(orjson.dumps([request.command_name, given], option=orjson.OPT_SORT_KEYS)).digest()
+    state = request.session.state
+    stored = await request.services.queries.receipt(state.row.session_key, key) if state.exists else None
+    if stored is not None and stored[0] != fingerprint:
+        raise KernelError("conflict", "This idempotency_key was used for other input in this session; use a new key.")
+    return Receipt(key, fingerprint, stored[1] if stored else None)

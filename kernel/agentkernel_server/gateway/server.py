@@ -1,0 +1,136 @@
+"""The kernel as a process: it claims its folder and its port, serves, and stops in good order."""
+
+import asyncio
+import contextlib
+import errno
+import logging
+import signal
+import socket
+from collections.abc import Iterator
+from typing import cast
+
+import structlog
+from filelock import FileLock, Timeout
+from websockets.asyncio.server import ServerConnection, serve
+
+from agentkernel_server import __version__
+from agentkernel_server.errors import SetupError
+from agentkernel_server.gateway.admission import Admission, is_loopback
+from agentkernel_server.gateway.connection import Connection
+from agentkernel_server.gateway.outbox import Socket
+from agentkernel_server.providers.catalog import Catalog
+from agentkernel_server.runtime.kernel import running_kernel
+from agentkernel_server.settings import Settings, split_addr
+from agentkernel_server.store.records import DEFAULT_TENANT
+
+log = structlog.get_logger()
+
+_GOODBYE_SECONDS = 2
+
+
+@contextlib.contextmanager
+def claimed(settings: Settings) -> Iterator[socket.socket]:
+    """Gives a bound socket. It comes before anything slow, so that a taken folder or port is told at once."""
+    with _bound(settings.addr) as listener:
+        lock = FileLock(settings.data_dir / "kernel.lock", blocking=False)
+        try:
+            settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise SetupError(
+                f"Another kernel is using {settings.data_dir}; stop it, or give this one its own --data-dir."
+            ) from None
+        except OSError as error:
+            raise SetupError(
+                f"Cannot use {settings.data_dir} ({error.strerror}); give --data-dir a folder that can be written."
+            ) from None
+        try:
+            yield listener
+        finally:
+            lock.release()
+
+
+def _bound(addr: str) -> socket.socket:
+    host, port = split_addr(addr)
+    if not is_loopback(host):
+        raise SetupError(f"{addr} is not a loopback address, and the kernel admits every client; use 127.0.0.1.")
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        mend = "stop what is using it, or choose" if error.errno == errno.EADDRINUSE else "choose"
+        raise SetupError(f"Cannot listen on {addr} ({error.strerror}); {mend} another with --addr.") from None
+    return listener
+
+
+def run(settings: Settings, catalog: Catalog, listener: socket.socket) -> None:
+    """Serves until SIGTERM or SIGINT."""
+    _raise_descriptor_limit()
+    try:
+        from uvloop import new_event_loop
+    except ImportError:
+        from asyncio import new_event_loop  # type: ignore[assignment]
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        runner.run(_serve(settings, catalog, listener))
+
+
+def _raise_descriptor_limit() -> None:
+    """The usual soft limit of 1,024 is far below `max_connections`."""
+    with contextlib.suppress(ImportError, ValueError, OSError):
+        import resource
+
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+async def _serve(settings: Settings, catalog: Catalog, listener: socket.socket) -> None:
+    signals: asyncio.Queue[int] = asyncio.Queue()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        with contextlib.suppress(NotImplementedError):
+            asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    host, port = listener.getsockname()[:2]
+
+    async with running_kernel(settings, catalog) as registry:
+
+        async def talk(client: ServerConnection) -> None:
+            await Connection(cast(Socket, client), registry, DEFAULT_TENANT, "admin").serve()
+
+        server = await serve(
+            talk,
+            sock=listener.dup(),
+            backlog=1024,
+            create_connection=Socket,
+            process_request=Admission(settings),
+            compression=None,
+            max_size=settings.max_frame_bytes,
+            max_queue=4,
+            write_limit=1 << 17,
+            ping_interval=settings.ping_seconds,
+            ping_timeout=settings.ping_seconds,
+            close_timeout=settings.ping_seconds,
+            server_header=None,
+            logger=logging.getLogger("agentkernel.websockets"),
+        )
+        shown_host = f"[{host}]" if ":" in host else host
+        print(f"AgentKernel {__version__} is listening on ws://{shown_host}:{port}/ws", flush=True)
+        await signals.get()
+
+        log.info("stopping; a second signal cuts model calls short", drain_seconds=settings.drain_seconds)
+        server.server.close()
+        draining, impatience = asyncio.create_task(registry.drain()), asyncio.create_task(signals.get())
+        await asyncio.wait((draining, impatience), return_when=asyncio.FIRST_COMPLETED)
+        draining.cancel()
+        impatience.cancel()
+        await registry.stop()
+
+        clients = [cast(Socket, client) for client in server.all_connections]
+        for client in clients:
+            if client.outbox is not None:
+                client.outbox.flush()
+        server.close()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(server.wait_closed(), _GOODBYE_SECONDS)
+        for client in clients:
+            client.transport.abort()

@@ -1,0 +1,8 @@
+"""Real kernel processes, and a client that holds every frame to the protocol's models."""
+
+from tests.harness.client import Client, Refused, Session
+from tests.harness.kernel import Kernel, agentkernel, clean_environment, eventually
+
+APIS = ["openai", "openai_responses", "claude", "ollama"]
+
+__all__ = ["APIS", "Client", "Kernel", "Refused", "Session", "agentkernel", "clean_environment", "eventually"]

@@ -1,0 +1,113 @@
+import asyncio
+import inspect
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from agentkernel_server.store.folders import folder_of
+from agentkernel_server.store.records import Address
+
+COMMAND = (sys.executable, "-m", "agentkernel_cli")
+_FOREIGN = re.compile(r"AGENTKERNEL_(?!CACHE_DIR)|OPENAI_|ANTHROPIC_|CLAUDE_|OLLAMA_|OTEL_|.*_API_KEY$")
+
+
+def clean_environment(**extra):
+    """Without the developer's own keys and settings, so that no test reaches a real provider."""
+    own = {name: value for name, value in os.environ.items() if not _FOREIGN.match(name)}
+    return own | {"AGENTKERNEL_EMBEDDED_MODEL": "false"} | extra
+
+
+async def agentkernel(*arguments, env=None, stdin="", cwd=None):
+    """Runs a command to its end."""
+    options = {"env": clean_environment(**env or {}), "input": stdin, "cwd": cwd, "timeout": 100}
+    command = [*COMMAND, *map(str, arguments)]
+    return await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True, **options)
+
+
+async def eventually(check, timeout=30):
+    """For a state that no event announces. Gives the first true value of `check`, which may be async."""
+    async with asyncio.timeout(timeout):
+        while True:
+            value = check()
+            if value := await value if inspect.isawaitable(value) else value:
+                return value
+            await asyncio.sleep(0.02)
+
+
+class Kernel:
+    """`agentkernel serve` with its data and its log under `folder`. A restart keeps the port."""
+
+    def __init__(self, folder, *flags, env=None, command=COMMAND):
+        self.data_dir = Path(folder) / "data"
+        self.log_path = Path(folder) / "kernel.log"
+        self.flags = [str(flag) for flag in flags]
+        self.env = env or {}
+        self.command = command
+        self.port = 0
+        self.url = ""
+        self.process = None
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    @property
+    def http_url(self):
+        return self.url.replace("ws", "http", 1).removesuffix("/ws")
+
+    def folder(self, session_id, tenant="default"):
+        return self.data_dir / folder_of(Address(tenant, session_id))
+
+    def lines(self, session_id, name):
+        return [json.loads(line) for line in (self.folder(session_id) / name).read_bytes().splitlines()]
+
+    def launch(self, timeout=90):
+        self.log_path.parent.mkdir(parents=True, exist_ok=True)
+        arguments = ["serve", "--addr", f"127.0.0.1:{self.port}", "--data-dir", self.data_dir, *self.flags]
+        with self.log_path.open("ab") as log:
+            self.process = subprocess.Popen(
+                [*self.command, *arguments],
+                env=clean_environment(**self.env),
+                cwd=self.log_path.parent,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+            )
+        with self.process.stdout as output:
+            line = output.readline().decode() if select.select([output], [], [], timeout)[0] else ""
+        found = re.search(r"wss?://\S+:(\d+)/ws", line)
+        if not found:
+            self.end(signal.SIGKILL)
+            raise AssertionError(f"The kernel did not start:\n{self.log}")
+        self.url, self.port = found[0], int(found[1])
+        return self
+
+    def end(self, number=signal.SIGTERM):
+        if self.process.poll() is None:
+            self.process.send_signal(number)
+        try:
+            return self.process.wait(60)
+        finally:
+            self.process.kill()
+
+    def check_log(self):
+        assert "Traceback" not in self.log, self.log
+
+    async def start(self):
+        return await asyncio.to_thread(self.launch)
+
+    async def stop(self):
+        """SIGTERM. Gives the exit code."""
+        return await asyncio.to_thread(self.end)
+
+    async def kill(self):
+        await asyncio.to_thread(self.end, signal.SIGKILL)
+
+    async def crash_and_restart(self):
+        await self.kill()
+        await self.start()
