@@ -20,6 +20,9 @@ format: .venv/dev-ready
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
 
+generate: .venv/dev-ready
+	$(BIN)/python -m codegen
+
 pins: .venv/dev-ready
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt

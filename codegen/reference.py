@@ -1,0 +1,84 @@
+"""The reference tables of commands, events and the objects in them."""
+
+import json
+from collections.abc import Iterator
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.schema import protocol_schema
+
+_SESSIONS = {
+    "session": "needs `session_id`",
+    "optional": "`session_id` is optional",
+    "run": "the run's session",
+    "call": "the call's session",
+    "tenant": "needs no `session_id`",
+}
+_INTRODUCTION = """\
+<!-- Written by `make generate` from protocol/agentkernel_protocol. -->
+# Protocol reference
+
+Every command and event, field by field. [The protocol](protocol.md) says how they fit together, and
+[`protocol/schema.json`](../protocol/schema.json) has the same as JSON Schema. A `?` marks a field that may be absent.
+"""
+
+
+class _Page:
+    def __init__(self, definitions: Json) -> None:
+        self._definitions = definitions
+        self.linked: list[str] = []
+
+    def table(self, reference: Json, title: str) -> str:
+        model = self._definitions[reference["$ref"].rpartition("/")[2]]
+        fields = {name: field for name, field in model.get("properties", {}).items() if name != "warnings"}
+        if not fields:
+            return ""
+        rows = [f"| {title} | Type | Meaning |", "|---|---|---|"]
+        for name, field in fields.items():
+            optional = name not in model.get("required", ())
+            meaning = " ".join(field.get("description", "").split())
+            if field.get("default") not in (None, "") and "bsent" not in meaning:
+                meaning += f" Default: `{json.dumps(field['default'])}`."
+            rows.append(f"| `{name}{'?' * optional}` | {self._type(field, optional)} | {meaning.strip()} |")
+        return "\n".join(rows) + "\n"
+
+    def _type(self, field: Json, optional: bool = False) -> str:
+        if "$ref" in field:
+            name = field["$ref"].rpartition("/")[2]
+            if name not in self.linked:
+                self.linked.append(name)
+            return f"[{name}](#{name.lower()})"
+        if choices := field.get("anyOf") or field.get("oneOf"):
+            return " or ".join(self._type(each) for each in choices if not (optional and each.get("type") == "null"))
+        if values := field.get("enum") or ([field["const"]] if "const" in field else None):
+            return ", ".join(f"`{value}`" for value in values if value != "")
+        if field.get("type") == "array":
+            return f"list of {self._type(field['items'])}"
+        if isinstance(field.get("additionalProperties"), dict):
+            return f"map to {self._type(field['additionalProperties'])}"
+        return str(field.get("type", "any"))
+
+
+def _parts(schema: Json) -> Iterator[str]:
+    page = _Page(schema["$defs"])
+    yield _INTRODUCTION
+    yield "## Frames\n"
+    for name, reference in schema["frames"].items():
+        yield page.table(reference, name.capitalize())
+    yield "## Commands\n"
+    for name, command in schema["commands"].items():
+        yield f"### `{name}`\n\n{command['description']} Least role: {command['role']}; {_SESSIONS[command['scope']]}.\n"
+        yield page.table(command["params"], "Payload")
+        yield page.table(command["result"], "Response")
+    yield "## Events\n"
+    for name, event in schema["events"].items():
+        yield f"### `{name}`\n\n{event['description']}\n"
+        yield page.table(event["payload"], "Payload")
+    yield "## Objects\n"
+    # The list grows as its objects name others.
+    for name in page.linked:
+        yield f"### {name}\n"
+        yield page.table({"$ref": name}, "Field")
+
+
+def outputs() -> dict[str, str]:
+    return {"docs/protocol-reference.md": "\n".join(filter(None, _parts(protocol_schema())))}
