@@ -193,7 +193,7 @@ class Session:
     def events(self, event_type=None):
         return self.client.events(event_type, self.id)
 
-    async def use(self, model, protocol="openai", **settings):
+    async def use(self, model, /, protocol="openai", **settings):
         """Points the session at a scripted model."""
         settings = {"protocol": protocol, "base_url": model.url, "model": "scripted", "api_key": "test-key"} | settings
         await self.call("provider.update", **settings)
