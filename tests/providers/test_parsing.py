@@ -155,6 +155,10 @@ CHAT = {
     "a garbled event in the middle": ('data: {"choices":[{"del\n\n' + HI, {"failure": "transient"}),
     "an event of another shape": (sse({"choices": [{"delta": {"content": 5}}]}) + DONE, {"failure": "transient"}),
     "a web page": ("<html>\n<body>Sign in</body></html>", {"failure": "transient"}),
+    "opaque data too deep to store": (
+        chat({"extra_content": json.loads("[" * 300 + "]" * 300)}),
+        {"failure": "transient"},
+    ),
     "no body": ("", {"failure": "transient"}),
 }
 CLAUDE = {

@@ -165,15 +165,18 @@ class Providers:
                     if draft.usage:
                         usage, draft.usage = draft.usage + (usage or Usage()), None
                 reply = draft.finish()
-                so_far = Message("assistant", reply.content, replay=reply.replay)
-                if reply.stop_reason != "pause_turn" or so_far.call_ids:
+                if reply.stop_reason != "pause_turn" or any(block["type"] == "tool_use" for block in reply.content):
                     break
-                # The model goes on from its own unfinished turn, which must come last.
-                resumed = replace(request, messages=[*request.messages, so_far], tail="", output_schema=None)
+                # Some models refuse a history that ends with their own turn.
+                so_far = Message("assistant", reply.content, replay=reply.replay)
+                go_on = Message("user", [{"type": "text", "text": "Continue."}])
+                resumed = replace(request, messages=[*request.messages, so_far, go_on])
                 writer, draft.stop_reason = type(writer)(config, resumed, writer.without), ""
         except Failure as failure:
             if failure.kind == "throttled":
-                gate.pause(min(backoff if failure.delay is None else failure.delay, _LONGEST_RETRY_AFTER))
+                # A delay too long for this call is too long for the others, which are better off failing over.
+                honoured = failure.delay is not None and failure.delay <= _LONGEST_RETRY_AFTER
+                gate.pause((failure.delay or 0) if honoured else backoff)
             raise
         finally:
             gate.leave(ticket, usage.total_tokens if usage else None)

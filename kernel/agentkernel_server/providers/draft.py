@@ -11,6 +11,7 @@ from agentkernel_server.conversation import Block, ToolSpec, Usage
 from agentkernel_server.ids import new_call_id
 from agentkernel_server.providers.config import ProviderConfig
 from agentkernel_server.providers.contract import ModelReply, StreamSink
+from agentkernel_server.providers.failures import Failure
 from agentkernel_server.providers.framing import read_leniently
 from agentkernel_server.providers.names import wire_name
 from agentkernel_server.providers.tags import CallTags, Emit, ThinkTags
@@ -111,13 +112,17 @@ class Draft:
         stop_reason = self.stop_reason or "end_turn"
         if stop_reason in ("end_turn", "tool_use"):
             stop_reason = "tool_use" if has_calls else "end_turn"
+        try:
+            replay = _scrubbed({"source": self._config.source, **kept, **self.replay}, 0)
+        except (ValueError, OverflowError):
+            raise Failure("transient", "its reply holds data that is too deeply nested to store") from None
         return ModelReply(
             content=self._cleaned(content),
             stop_reason=self._cleaned(stop_reason),
             usage=self.usage or Usage(),
             provider=self._config.protocol,
             model=self._config.model,
-            replay=self._cleaned({"source": self._config.source, **kept, **self.replay}),
+            replay=replay,
             broken_calls=broken,
         )
 

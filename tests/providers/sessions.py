@@ -1,0 +1,36 @@
+"""Steps that the tests of a whole kernel share."""
+
+import base64
+
+from agentkernel_server.testing import Call, Reply
+
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+ITEM = {"type": "object", "properties": {"item": {"type": "string"}}, "required": ["item"]}
+
+
+def encoded(data):
+    return base64.b64encode(data).decode()
+
+
+def streamed(session, kind="text"):
+    deltas = (event["payload"] for event in session.events("model.delta"))
+    return "".join(delta["delta"] for delta in deltas if delta["event_type"] == kind)
+
+
+def retries(session):
+    return [event["payload"] for event in session.events("run.retrying")]
+
+
+async def tool_turn(session, model, *, thinking="", tool="lookup", **options):
+    """One run with a call in it. Gives the request that carried the result."""
+    model.script(Reply(thinking=thinking, calls=[Call(tool, {"item": "nails"})]), "Stocked.")
+    sending = await session.start("session.send", message="Any nails?", **options)
+    await session.answer("Twelve boxes")
+    assert (await session.client.result(sending))["content"] == "Stocked."
+    return model.requests[-1]
+
+
+async def configured_kernel(new_kernel, folder, config, *flags, **options):
+    (folder / "data").mkdir(parents=True)
+    (folder / "data" / "config.toml").write_text(config)
+    return await new_kernel(*flags, folder=folder, **options)

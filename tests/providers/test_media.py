@@ -1,0 +1,91 @@
+import base64
+
+import pytest
+
+from agentkernel_server.testing import Call, Reply
+from tests.harness import APIS
+from tests.providers.sessions import PNG, encoded
+
+AUDIO = {"audio": [{"data": encoded(b"RIFF\0\0\0\0WAVEfmt "), "format": "wav"}]}
+PDF = {"documents": [{"media_type": "application/pdf", "data": encoded(b"%PDF-1.7\n%%EOF"), "name": "a.pdf"}]}
+IMAGE = {"images": [PNG]}
+
+
+def media_of(request):
+    return [kind for turn in request.turns for kind in turn.media]
+
+
+@pytest.mark.parametrize(
+    ("api", "given", "kind"),
+    [
+        *((api, IMAGE, "image/png") for api in APIS),
+        *((api, PDF, "application/pdf") for api in APIS if api != "ollama"),
+        ("openai", AUDIO, "audio/wav"),
+    ],
+)
+async def test_media_reaches_the_model_in_its_apis_form(session, model, api, given, kind):
+    await session.use(model, api, supports_audio=True)
+    await session.send("", **given)
+    assert media_of(model.requests[0]) == [kind]
+
+
+@pytest.mark.parametrize(
+    ("api", "settings", "given"),
+    [
+        ("openai", {"supports_image": False}, IMAGE),
+        ("openai", {"profile": "deepseek"}, IMAGE),
+        ("openai", {}, AUDIO),
+        ("claude", {"supports_audio": True}, AUDIO),
+        ("ollama", {}, PDF),
+    ],
+)
+async def test_media_that_the_model_cannot_take_is_refused_before_anything_is_stored(
+    session, model, api, settings, given
+):
+    await session.use(model, api, **settings)
+    failure = await session.refused("session.send", message="Look", **given)
+    assert (failure["code"], "takes no" in failure["error"]) == ("invalid_request", True)
+    assert (await session.messages(), model.requests) == ([], [])
+
+
+@pytest.mark.parametrize("supported", [True, False])
+@pytest.mark.parametrize("api", APIS)
+async def test_a_tools_image_reaches_the_model_or_becomes_a_note(session, model, api, supported):
+    await session.use(model, api, supports_image=supported)
+    await session.register("photo")
+    model.script(Reply(calls=[Call("photo"), Call("photo")]), "Nice.")
+    sending = await session.start("session.send", message="Take two")
+    for _ in range(2):
+        call = await session.next_call()
+        await session.client.call("tool.execute.result", call_id=call["call_id"], result="Taken", images=[PNG])
+    await session.client.result(sending)
+
+    assert media_of(model.requests[1]) == ["image/png"] * 2 * supported
+    assert model.requests[1].text.count("An image is left out") == 2 * (not supported)
+
+
+async def test_after_a_change_of_model_media_becomes_a_note_and_comes_back(session, model):
+    await session.use(model, supports_audio=True)
+    await session.send("Look", **IMAGE, **AUDIO, **PDF)
+    await session.use(model, "ollama", model="small", supports_image=False)
+    await session.send("And now?")
+    await session.use(model, supports_image=True)
+    await session.send("And now?")
+
+    first, plain, last = model.requests
+    assert (media_of(plain), plain.text.count("is left out")) == ([], 3)
+    assert media_of(last) == media_of(first) == ["image/png", "audio/wav", "application/pdf"]
+
+
+@pytest.mark.parametrize(("api", "encoding"), list(zip(APIS, ["utf-8", "utf-8-sig", "utf-16", "cp1252"], strict=True)))
+async def test_a_text_document_reaches_any_model_as_text(session, model, api, encoding):
+    await session.use(model, api, supports_image=False)
+    document = {"media_type": "text/csv", "data": encoded("café,2 €".encode(encoding)), "name": "prices.csv"}
+    await session.send("Sum it", documents=[document])
+    assert model.requests[0].text.endswith("Document 'prices.csv':\ncafé,2 €")
+
+
+async def test_a_ten_megabyte_image_arrives_whole(session, model):
+    image = encoded(base64.b64decode(PNG) + bytes(10 << 20))
+    await session.send("Look", images=[image])
+    assert image.encode() in model.requests[0].raw
