@@ -10,7 +10,8 @@ from agentkernel_server.settings import Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-ALL_SETTINGS = [name for name in Settings.model_fields if name != "profiles"]
+# A flag's value shows in the list of processes, so the kernel's own secrets have none.
+ALL_SETTINGS = [name for name in Settings.model_fields if name not in ("profiles", "token", "secret_key")]
 
 
 def with_settings(names: Iterable[str]) -> Callable[[F], F]:

@@ -1,6 +1,7 @@
 """The kernel's settings. A flag beats the environment, which beats `<data-dir>/config.toml`."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -32,6 +33,13 @@ def _split_commas(value: Any) -> Any:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
+def _printable(value: Any) -> Any:
+    if isinstance(value, str) and not re.fullmatch(r"[ -~]+", value := value.strip()):
+        raise ValueError("it should be printable ASCII, and not empty")
+    return value
+
+
+Secret = Annotated[str, BeforeValidator(_printable)]
 Words = Annotated[list[str], BeforeValidator(_split_commas)]
 Seconds = Annotated[float, Field(ge=0, le=10**9)]
 
@@ -76,6 +84,15 @@ class Settings(BaseModel):
     ping_seconds: PositiveFloat = Field(20, description="Seconds between pings, and for a client to answer one.")
     drain_seconds: Seconds = Field(10, description="Seconds that model calls may go on after SIGTERM.")
 
+    token: Secret | None = Field(
+        None, repr=False, description="A token for an admin of the tenant default, which turns tokens on (not a flag)."
+    )
+    secret_key: Secret | None = Field(
+        None, repr=False, description="A long random string that encrypts stored provider keys (not a flag)."
+    )
+    no_auth: bool = Field(False, description="While there is no token, admit anyone, at any address and host name.")
+    tls_cert: Path | None = Field(None, description="A certificate chain in PEM format, to serve wss and https.")
+    tls_key: Path | None = Field(None, description="The certificate's private key, if it is not in the same file.")
     allow_origin: Words = Field(default_factory=list, description="Browser origins admitted besides loopback ones.")
     allow_base_url: Words = Field(default_factory=list, description="Origins that any client may set as its base_url.")
 

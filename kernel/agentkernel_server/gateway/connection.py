@@ -50,7 +50,10 @@ class Connection:
             with contextlib.suppress(ConnectionClosed):
                 while True:
                     await self._ready_for_more()
-                    await self._take(await self._socket.recv(decode=False))
+                    data = await self._socket.recv(decode=False)
+                    if self._socket.is_dismissed:
+                        break
+                    await self._take(data)
         finally:
             self.outbox.close()
             self.registry.disconnect(self.peer)

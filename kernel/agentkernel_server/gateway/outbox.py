@@ -13,6 +13,7 @@ _SHORT_HEADERS = [bytes((0x81, length)) for length in range(126)]
 _medium_header = struct.Struct("!BBH").pack
 _long_header = struct.Struct("!BBQ").pack
 _ROOM_BYTES = 1 << 20
+_DISMISSAL_SECONDS = 0.5
 
 
 class Socket(ServerConnection):
@@ -21,7 +22,16 @@ class Socket(ServerConnection):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.is_full = False
+        self.is_dismissed = False
         self.outbox: Outbox | None = None
+
+    def dismiss(self, reason: str) -> None:
+        """From now it is told nothing and obeyed in nothing, even if it ignores the closing handshake."""
+        self.is_dismissed = True
+        if self.outbox is not None:
+            self.outbox.close()
+        self._dismissal = asyncio.create_task(self.close(CloseCode.POLICY_VIOLATION, reason))
+        self.loop.call_later(_DISMISSAL_SECONDS, self.transport.abort)
 
     def pause_writing(self) -> None:
         self.is_full = True

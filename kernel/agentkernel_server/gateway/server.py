@@ -15,13 +15,14 @@ from websockets.asyncio.server import ServerConnection, serve
 
 from agentkernel_server import __version__
 from agentkernel_server.errors import SetupError
-from agentkernel_server.gateway.admission import Admission, is_loopback
+from agentkernel_server.gateway.access import Access
+from agentkernel_server.gateway.admission import Admission, select_subprotocol
 from agentkernel_server.gateway.connection import Connection
+from agentkernel_server.gateway.exposure import check_exposure, tls_context
 from agentkernel_server.gateway.outbox import Socket
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.runtime.kernel import running_kernel
 from agentkernel_server.settings import Settings, split_addr
-from agentkernel_server.store.records import DEFAULT_TENANT
 
 log = structlog.get_logger()
 
@@ -31,6 +32,8 @@ _GOODBYE_SECONDS = 2
 @contextlib.contextmanager
 def claimed(settings: Settings) -> Iterator[socket.socket]:
     """Gives a bound socket. It comes before anything slow, so that a taken folder or port is told at once."""
+    tls_context(settings)
+    check_exposure(settings)
     with _bound(settings.addr) as listener:
         lock = FileLock(settings.data_dir / "kernel.lock", blocking=False)
         try:
@@ -52,8 +55,6 @@ def claimed(settings: Settings) -> Iterator[socket.socket]:
 
 def _bound(addr: str) -> socket.socket:
     host, port = split_addr(addr)
-    if not is_loopback(host):
-        raise SetupError(f"{addr} is not a loopback address, and the kernel admits every client; use 127.0.0.1.")
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -93,16 +94,21 @@ async def _serve(settings: Settings, catalog: Catalog, listener: socket.socket) 
     host, port = listener.getsockname()[:2]
 
     async with running_kernel(settings, catalog) as registry:
+        access = Access(settings, registry.services.database)
+        admission = Admission(settings, access)
 
         async def talk(client: ServerConnection) -> None:
-            await Connection(cast(Socket, client), registry, DEFAULT_TENANT, "admin").serve()
+            if (grant := access.grant_of(cast(Socket, client))) is not None:
+                await Connection(cast(Socket, client), registry, grant.tenant, grant.role).serve()
 
         server = await serve(
             talk,
             sock=listener.dup(),
             backlog=1024,
             create_connection=Socket,
-            process_request=Admission(settings),
+            ssl=tls_context(settings),
+            process_request=admission,
+            select_subprotocol=select_subprotocol,
             compression=None,
             max_size=settings.max_frame_bytes,
             max_queue=4,
@@ -114,7 +120,9 @@ async def _serve(settings: Settings, catalog: Catalog, listener: socket.socket) 
             logger=logging.getLogger("agentkernel.websockets"),
         )
         shown_host = f"[{host}]" if ":" in host else host
-        print(f"AgentKernel {__version__} is listening on ws://{shown_host}:{port}/ws", flush=True)
+        scheme = "wss" if settings.tls_cert else "ws"
+        print(f"AgentKernel {__version__} is listening on {scheme}://{shown_host}:{port}/ws", flush=True)
+        watching = asyncio.create_task(access.watch())
         await signals.get()
 
         log.info("stopping; a second signal cuts model calls short", drain_seconds=settings.drain_seconds)
@@ -124,6 +132,7 @@ async def _serve(settings: Settings, catalog: Catalog, listener: socket.socket) 
         draining.cancel()
         impatience.cancel()
         await registry.stop()
+        watching.cancel()
 
         clients = [cast(Socket, client) for client in server.all_connections]
         for client in clients:

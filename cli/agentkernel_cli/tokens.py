@@ -1,0 +1,111 @@
+"""`agentkernel token`. It works on the database, whether or not a kernel is running on it."""
+
+import contextlib
+import json
+import os
+import re
+import sqlite3
+import sys
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from cyclopts import App, Parameter
+
+from agentkernel_cli.flags import with_settings
+from agentkernel_protocol.base import Role
+from agentkernel_server.errors import SetupError
+from agentkernel_server.ids import timestamp
+from agentkernel_server.settings import load_settings
+from agentkernel_server.store import tokens
+from agentkernel_server.store.records import DEFAULT_TENANT
+from agentkernel_server.store.sqlite import DATABASE_NAME, connect
+
+app = App(name="token", help="Create, list and revoke access tokens.")
+
+
+@contextlib.contextmanager
+def _database(flags: dict[str, Any], *, may_be_new: bool = False) -> Iterator[sqlite3.Connection]:
+    data_dir = load_settings(flags, os.environ).data_dir
+    if not may_be_new and not os.path.exists(data_dir / DATABASE_NAME):
+        raise SetupError(f"There is no database in {data_dir}; give the kernel's own --data-dir.")
+    try:
+        with contextlib.closing(connect(data_dir)) as connection:
+            yield connection
+    except sqlite3.Error as error:
+        raise SetupError(f"Cannot use {data_dir / DATABASE_NAME} ({error}); check its disk, and try again.") from None
+
+
+@app.command
+@with_settings(["data_dir"])
+def create(*, tenant: str = DEFAULT_TENANT, role: Role = "client", label: str = "", **flags: Any) -> None:
+    """Print a new token, which is shown only now. From the first one on, every client needs a token.
+
+    Parameters
+    ----------
+    tenant
+        Whose sessions it reaches. A new name makes a new tenant.
+    role
+        An observer reads, a client also writes, and an admin may do all in its tenant.
+    label
+        A note for the listing.
+    """
+    if not re.fullmatch(r"[a-z0-9_-]{1,64}", tenant):
+        raise SetupError("--tenant is wrong: it should be up to 64 of the characters a-z, 0-9, _ and -.")
+    with _database(flags, may_be_new=True) as connection:
+        token_id, token = tokens.create(connection, tenant, role, label)
+    print(token)
+    print(f"Created {token_id}: role {role}, tenant {tenant}. The token is not shown again.", file=sys.stderr)
+
+
+@app.command(name="list")
+@with_settings(["data_dir"])
+def list_tokens(*, as_json: Annotated[bool, Parameter(name="--json", negative=())] = False, **flags: Any) -> None:
+    """List the tokens, without their secrets.
+
+    Parameters
+    ----------
+    as_json
+        Print a JSON array.
+    """
+    with _database(flags) as connection:
+        records = [_record(row) for row in tokens.listing(connection)]
+    if as_json:
+        print(json.dumps(records, indent=2))
+        return
+    lines = [["ID", "TENANT", "ROLE", "CREATED", "REVOKED", "LABEL"]]
+    lines += [[_cell(value) for value in record.values()] for record in records]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _record(row: tokens.TokenRow) -> dict[str, str | None]:
+    return {
+        "token_id": row.token_id,
+        "tenant": row.tenant,
+        "role": row.role,
+        "created_at": timestamp(row.created_ms),
+        "revoked_at": None if row.revoked_ms is None else timestamp(row.revoked_ms),
+        "label": row.label,
+    }
+
+
+def _cell(value: str | None) -> str:
+    return "".join(character if character.isprintable() else " " for character in value or "-")
+
+
+@app.command
+@with_settings(["data_dir"])
+def revoke(token_id: str, /, **flags: Any) -> None:
+    """Revoke a token, and close its connections. Tokens stay on even if it was the last.
+
+    Parameters
+    ----------
+    token_id
+        Its id in the listing, or the token itself.
+    """
+    with _database(flags) as connection:
+        revoked = tokens.revoke(connection, token_id)
+    if revoked is None:
+        raise SetupError("There is no such token; `agentkernel token list` shows their ids.")
+    print(f"Revoked {revoked}.")
