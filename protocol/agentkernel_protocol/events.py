@@ -101,6 +101,8 @@ class ToolCallRequest(Shape):
     attempt: int
     run_metadata: Json
     session_metadata: Json
+    tool_session_id: str
+    """Where the tool was registered: the event's session, an ancestor of a child agent's, or empty if it is shared."""
     ack: bool
     """True: claim the call with `tool.call.ack` before you run it."""
     traceparent: str

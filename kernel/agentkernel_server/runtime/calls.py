@@ -6,6 +6,7 @@ from functools import partial
 from agentkernel_protocol.tools import CallCode
 from agentkernel_server.conversation import Block
 from agentkernel_server.runtime.change import Change
+from agentkernel_server.runtime.executors import PoolKey
 from agentkernel_server.runtime.hub import Peer
 from agentkernel_server.runtime.runs import Run
 from agentkernel_server.runtime.tools import Call, unknown_outcome_words
@@ -110,6 +111,7 @@ def _request(change: Change, call: Call, executor: Peer | None) -> None:
         "attempt": call.attempt,
         "run_metadata": run.metadata,
         "session_metadata": change.state.settings.metadata,
+        "tool_session_id": PoolKey.of(change.address, call).session_id,
         "ack": call.delivery == "ack",
         "traceparent": f"00-{run.trace_id}-{call.call_id[-16:]}-{run.trace_flags}",
     }
