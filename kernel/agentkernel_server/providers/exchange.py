@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import gc
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -123,9 +124,17 @@ class Http:
 
 
 def _make_sdk(config: ProviderConfig, pool: Pool) -> VendorSdk:
-    from agentkernel_server.providers.vendor_sdks import VendorSdk
+    # A collection over an SDK's thousands of classes stops the loop for up to 250 ms, during the import and ever after.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        from agentkernel_server.providers.vendor_sdks import VendorSdk
 
-    return VendorSdk(config, pool.send)
+        return VendorSdk(config, pool.send)
+    finally:
+        gc.freeze()
+        if collecting:
+            gc.enable()
 
 
 async def _pump(response: Response, reader: Reader, watchdog: _Watchdog, timeout: asyncio.Timeout) -> None:
