@@ -109,7 +109,7 @@ class Catalog:
             {
                 "name": name,
                 "protocol": config.protocol,
-                "base_url": config.base_url,
+                "base_url": config.base_url if privileged else config.base_url.partition("?")[0],
                 "model": config.model,
                 "builtin": name not in self._settings,
                 "has_key": bool(config.api_key),

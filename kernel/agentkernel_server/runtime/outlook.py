@@ -1,7 +1,6 @@
 """What a session's model would be given now, and how much of its window that takes."""
 
 from collections.abc import Callable
-from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
 from agentkernel_protocol.base import Json
@@ -12,6 +11,7 @@ from agentkernel_server.providers.config import ProviderConfig
 from agentkernel_server.providers.contract import ModelRequest
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.state import SessionState
+from agentkernel_server.runtime.tool_globs import chooser
 from agentkernel_server.runtime.tools import Tool
 
 T = TypeVar("T")
@@ -40,11 +40,8 @@ class Outlook:
         shared, patterns = self._services.shared_tools.of(state.row.tenant), state.settings.shared_tools
 
         def offered() -> dict[str, Tool]:
-            wanted = {
-                name: tool
-                for name, tool in shared.items()
-                if patterns is None or any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
-            }
+            is_chosen = None if patterns is None else chooser(patterns)
+            wanted = {name: tool for name, tool in shared.items() if is_chosen is None or is_chosen(name)}
             return dict(sorted((wanted | state.tools).items()))
 
         return self._derived("tools", (state.tools, shared, patterns), offered)

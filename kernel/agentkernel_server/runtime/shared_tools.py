@@ -1,7 +1,7 @@
 """Tools that all of a tenant's sessions are offered, while an executor is connected and for a while after."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.errors import KernelError
@@ -21,6 +21,8 @@ class SharedTools:
         self._database = database
         self._executors = executors
         self._tools: dict[str, Mapping[str, Tool]] = {}
+        self._arriving: list[PoolKey] = []
+        """Those whose definitions are being committed."""
         self._expiries: dict[PoolKey, asyncio.TimerHandle] = {}
 
     def of(self, tenant: str) -> Mapping[str, Tool]:
@@ -37,9 +39,11 @@ class SharedTools:
         key = PoolKey(peer.tenant, "", tool.spec.name)
         earlier = self.of(peer.tenant).get(key.tool_name)
         if earlier is None:
-            check_room(self.of(peer.tenant), self._settings)
+            others = {each.tool_name for each in self._arriving if each.tenant == peer.tenant and each != key}
+            check_room(self.of(peer.tenant).keys() | others if others else self.of(peer.tenant), self._settings)
         tool.keep_spec_of(earlier)
         self._cancel_expiry(key)
+        self._arriving.append(key)
         try:
             transaction = TenantTransaction(peer.tenant)
             transaction.put_shared_tool(key.tool_name, tool.stored())
@@ -47,6 +51,7 @@ class SharedTools:
             self._offer(peer.tenant, tool)
             self._executors.join(peer, key, tool.delivery)
         finally:
+            self._arriving.remove(key)
             self._cancel_expiry(key)
             self.expire_if_unserved(key)
 
@@ -75,7 +80,7 @@ class SharedTools:
         self._database.commit(transaction).add_done_callback(lambda done: done.exception())
 
 
-def check_room(tools: Mapping[str, Tool], settings: Settings) -> None:
+def check_room(tools: Sized, settings: Settings) -> None:
     if len(tools) >= settings.max_tools_per_session:
         raise KernelError(
             "limit_exceeded",

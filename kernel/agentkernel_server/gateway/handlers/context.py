@@ -11,7 +11,7 @@ from agentkernel_server.context.seeds import SUMMARY, Seed, in_order, known_kind
 from agentkernel_server.context.view import View
 from agentkernel_server.conversation import Block, Message
 from agentkernel_server.errors import KernelError
-from agentkernel_server.gateway import receipts
+from agentkernel_server.gateway import provider_rules, receipts
 from agentkernel_server.gateway.handlers.table import handles
 from agentkernel_server.gateway.listing import Listing, message_wire
 from agentkernel_server.gateway.request import Request
@@ -30,7 +30,7 @@ _PREVIEW_LINE = 2000
 
 @handles("context.preview")
 async def preview(request: Request, params: wire.PreviewQuery) -> Json:
-    provider = await request.session.learn_provider()
+    provider = provider_rules.as_shown(request, await request.session.learn_provider())
     state, outlook = request.session.state, request.session.outlook
     view, stats, parts = outlook.view(), outlook.stats(), outlook.token_parts()
     scale = stats["estimated_tokens"] / (sum(parts.values()) or 1)

@@ -6,11 +6,11 @@ from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
 from agentkernel_protocol.sessions import Delete, Fork, Insert, Update
 from agentkernel_server.errors import KernelError
-from agentkernel_server.gateway import receipts
+from agentkernel_server.gateway import provider_rules, receipts
 from agentkernel_server.gateway.handlers.table import handles
 from agentkernel_server.gateway.parsing import session_id_of
 from agentkernel_server.gateway.request import Request
-from agentkernel_server.runtime import endings, inbox, lifecycle
+from agentkernel_server.runtime import endings, inbox, lifecycle, tool_globs
 from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.sending import limits_of
 from agentkernel_server.store.records import Address
@@ -32,6 +32,7 @@ async def insert(request: Request, params: Insert) -> Json:
 
 @handles("session.update")
 async def update(request: Request, params: Update) -> Json:
+    tool_globs.check_choices(params.shared_tools or ())
     async with request.session.change() as change:
         settings = change.state.settings
         if params.title is not None:
@@ -61,6 +62,7 @@ async def fork(request: Request, params: Fork) -> Json:
         for session_id in sorted({source_id, new_id}):
             sessions[session_id] = request.registry.session(Address(request.peer.tenant, session_id))
             await turns.enter_async_context(sessions[session_id].turn())
+        provider_rules.check_fork(request, sessions[source_id].state.settings.provider)
         await lifecycle.fork(sessions[source_id], sessions[new_id], params.through_message_id)
         description = sessions[new_id].state.description()
     return {"source_session_id": source_id, "new_session_id": new_id, "session": description, "forked": True}

@@ -4,6 +4,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
 from agentkernel_protocol.providers import ProviderModels, ProviderUpdate
 from agentkernel_protocol.sessions import PromptSet
+from agentkernel_server.gateway import provider_rules
 from agentkernel_server.gateway.handlers.table import handles
 from agentkernel_server.gateway.request import Request
 from agentkernel_server.store.transaction import TenantTransaction
@@ -17,14 +18,13 @@ def _override(request: Request) -> Json:
 async def get(request: Request, params: NoParams) -> Json:
     override = _override(request)
     provider = await request.session.learn_provider() if request.session_id else request.services.catalog.resolve({})
-    return {"session_id": request.session_id, "is_override": bool(override), "provider": provider.wire()}
+    shown = provider_rules.as_shown(request, provider).wire()
+    return {"session_id": request.session_id, "is_override": bool(override), "provider": shown}
 
 
 @handles("provider.update")
 async def update(request: Request, params: ProviderUpdate) -> Json:
-    catalog, allowed = request.services.catalog, request.services.settings.allow_base_url
-    catalog.check_allowed(params, tenant=request.peer.tenant, privileged=request.is_operator, allowed_origins=allowed)
-    override = dict(catalog.merge(_override(request), params))
+    override = provider_rules.merged(request, _override(request), params)
     async with request.session.change() as change:
         state, before = change.state, change.outlook.provider
         state.provider_key = override.pop("api_key", "")
@@ -34,7 +34,8 @@ async def update(request: Request, params: ProviderUpdate) -> Json:
             state.row.figures.pop("anchor", None)
         change.save_settings()
         change.save_provider_key()
-    return {"session_id": request.session_id, "provider": (await request.session.learn_provider()).wire()}
+    provider = provider_rules.as_shown(request, await request.session.learn_provider())
+    return {"session_id": request.session_id, "provider": provider.wire()}
 
 
 @handles("provider.models")

@@ -6,6 +6,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
 from agentkernel_protocol.sessions import MediaOption, MessageQuery, SessionQuery
 from agentkernel_server.conversation import Usage
+from agentkernel_server.gateway import provider_rules
 from agentkernel_server.gateway.handlers.table import handles
 from agentkernel_server.gateway.listing import Listing, message_wire, page_count
 from agentkernel_server.gateway.request import Request
@@ -128,7 +129,7 @@ def _summary(row: SessionRow, settings: Json) -> Json:
 async def stats(request: Request, params: NoParams) -> Json:
     services = request.services
     session_count, tool_count = await services.queries.tenant_counts(request.peer.tenant)
-    provider = services.catalog.resolve({}).wire()
+    provider = provider_rules.as_shown(request, services.catalog.resolve({})).wire()
     return {
         "session_count": session_count,
         "tool_count": tool_count,
