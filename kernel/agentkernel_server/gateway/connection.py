@@ -14,21 +14,25 @@ from agentkernel_protocol.frames import PROTOCOL_VERSION
 from agentkernel_server import __version__
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway import parsing
+from agentkernel_server.gateway.fairness import Share
 from agentkernel_server.gateway.handlers import HANDLERS
 from agentkernel_server.gateway.outbox import Outbox, Socket
 from agentkernel_server.gateway.request import Request, response
 from agentkernel_server.ids import new_id
 from agentkernel_server.runtime.hub import Peer
 from agentkernel_server.runtime.registry import Registry
+from agentkernel_server.store.backlog import reading_tenant
 
 _RANK = {role: rank for rank, role in enumerate(get_args(Role))}
 _MOST_CHANGES_IN_HAND = 256
 # A read's response may be as large as a frame, and is made before the outbox can object.
 _MOST_READS_IN_HAND = 8
+_MOST_ITEMS = 100_000
 
 
 class Connection:
-    def __init__(self, socket: Socket, registry: Registry, tenant: str, role: Role) -> None:
+    def __init__(self, socket: Socket, registry: Registry, tenant: str, role: Role, share: Share) -> None:
+        self._share = share
         self._socket = socket
         self._settings = registry.services.settings
         self.registry = registry
@@ -44,6 +48,7 @@ class Connection:
         self._allowance_time = time.monotonic()
 
     async def serve(self) -> None:
+        reading_tenant.set(self.peer.tenant)
         self.registry.services.executors.connect(self.peer)
         self._greet()
         try:
@@ -51,9 +56,11 @@ class Connection:
                 while True:
                     await self._ready_for_more()
                     data = await self._socket.recv(decode=False)
+                    if self._share.is_resting:
+                        await self._share.turn(len(data))
                     if self._socket.is_dismissed:
                         break
-                    await self._take(data)
+                    await self._share.charged(self._take(data))
         finally:
             self.outbox.close()
             self.registry.disconnect(self.peer)
@@ -122,9 +129,11 @@ class Connection:
         parsing.check_depth(frame, data, self._settings.max_json_depth)
         command = parsing.command_of(frame)
         request.command_name = command.name
+        self._check_unanswered(command)
         if _RANK[self.peer.role] < _RANK[command.role]:
             raise KernelError("forbidden", f"{command.name} needs the role {command.role}; use a token that has it.")
         request.session_id = parsing.session_id_of(frame.get("session_id"))
+        parsing.check_breadth(frame, max(_MOST_ITEMS, self._settings.max_subscriptions))
         params, request.warnings = parsing.params_of(command, frame)
         return command, params
 
@@ -136,6 +145,11 @@ class Connection:
             message = f"This connection is past max_commands_per_second ({rate}); slow down and send it again."
             raise KernelError("overloaded", message, retryable=True)
         self._allowance -= 1
+
+    def _check_unanswered(self, command: Command) -> None:
+        # These never wait, and may be just what the unanswered commands are waiting for.
+        if command.scope == "call" or command.name in ("run.cancel", "run.resume"):
+            return
         if self.unanswered > (limit := self._settings.max_unanswered_commands):
             message = f"This connection has {limit} unanswered commands; wait for some, or send with wait: false."
             raise KernelError("overloaded", message, retryable=True)
@@ -160,7 +174,7 @@ class Connection:
         try:
             session = request.session_in_turn = self.registry.session(request.address)
             async with session.turn():
-                await self._handle(request, params)
+                await self._share.charged(self._handle(request, params))
         except Exception as error:
             request.fail(error)
         finally:

@@ -6,14 +6,15 @@ from collections import deque
 from typing import Any
 
 from websockets.asyncio.server import ServerConnection
-from websockets.frames import CloseCode
-from websockets.protocol import State
+from websockets.frames import CloseCode, Frame, Opcode
+from websockets.protocol import Event, State
 
 _SHORT_HEADERS = [bytes((0x81, length)) for length in range(126)]
 _medium_header = struct.Struct("!BBH").pack
 _long_header = struct.Struct("!BBQ").pack
 _ROOM_BYTES = 1 << 20
 _DISMISSAL_SECONDS = 0.5
+_MOST_FRAGMENTS = _MOST_UNREAD_PONGS = 100_000
 
 
 class Socket(ServerConnection):
@@ -23,6 +24,7 @@ class Socket(ServerConnection):
         super().__init__(*arguments, **options)
         self.is_full = False
         self.is_dismissed = False
+        self._fragments = self._unread_pongs = 0
         self.outbox: Outbox | None = None
 
     def dismiss(self, reason: str) -> None:
@@ -33,11 +35,23 @@ class Socket(ServerConnection):
         self._dismissal = asyncio.create_task(self.close(CloseCode.POLICY_VIOLATION, reason))
         self.loop.call_later(_DISMISSAL_SECONDS, self.transport.abort)
 
+    def process_event(self, event: Event) -> None:
+        """Bounds what takes memory and counts toward no limit: empty fragments, and pongs that are not read."""
+        if type(event) is Frame:
+            if event.opcode is Opcode.CONT:
+                self._fragments = 0 if event.fin else self._fragments + 1
+            elif event.opcode is Opcode.PING and self.is_full:
+                self._unread_pongs += 1
+            if self._fragments > _MOST_FRAGMENTS or self._unread_pongs > _MOST_UNREAD_PONGS:
+                self.transport.abort()
+                return
+        super().process_event(event)
+
     def pause_writing(self) -> None:
         self.is_full = True
 
     def resume_writing(self) -> None:
-        self.is_full = False
+        self.is_full, self._unread_pongs = False, 0
         if self.outbox is not None:
             self.outbox.schedule()
 

@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import gc
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -58,11 +59,23 @@ def check_depth(frame: Json, data: bytes, limit: int) -> None:
         return
     level: list[Any] = [frame]
     for _ in range(limit):
-        children = (child for each in level for child in (each.values() if type(each) is dict else each))
-        level = [child for child in children if type(child) is dict or type(child) is list]
-        if not level:
+        # All the items of the level's lists and dicts, in a tenth of the time that a loop takes.
+        if not (level := gc.get_referents(*level)):
             return
-    raise _too_deep()
+    if not {dict, list}.isdisjoint(map(type, level)):
+        raise _too_deep()
+
+
+def check_breadth(frame: Json, limit: int) -> None:
+    """Each item of a field costs a check, or an error, or a row. Those of a tool's own data cost none."""
+    payload = frame.get("payload")
+    if not isinstance(payload, dict):
+        return
+    fields = payload.items() if len(payload) <= limit else [("payload", payload)]
+    for name, value in fields:
+        if (type(value) is list or type(value) is dict) and len(value) > limit and name not in ("result", "progress"):
+            message = f"{name[:80]!r} has more than {limit} items; send fewer in one command."
+            raise KernelError("limit_exceeded", message, stage="parse")
 
 
 def _too_deep() -> KernelError:

@@ -19,6 +19,7 @@ from agentkernel_server.gateway.access import Access
 from agentkernel_server.gateway.admission import Admission, select_subprotocol
 from agentkernel_server.gateway.connection import Connection
 from agentkernel_server.gateway.exposure import check_exposure, tls_context
+from agentkernel_server.gateway.fairness import Shares
 from agentkernel_server.gateway.outbox import Socket
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.runtime.kernel import running_kernel
@@ -96,10 +97,13 @@ async def _serve(settings: Settings, catalog: Catalog, listener: socket.socket) 
     async with running_kernel(settings, catalog) as registry:
         access = Access(settings, registry.services.database)
         admission = Admission(settings, access)
+        shares = Shares()
 
         async def talk(client: ServerConnection) -> None:
             if (grant := access.grant_of(cast(Socket, client))) is not None:
-                await Connection(cast(Socket, client), registry, grant.tenant, grant.role).serve()
+                await Connection(
+                    cast(Socket, client), registry, grant.tenant, grant.role, shares.of(grant.tenant)
+                ).serve()
 
         server = await serve(
             talk,

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import orjson
+
 from agentkernel_protocol.base import Json
 
 _UNIONS = ("allOf", "anyOf", "oneOf")
@@ -12,17 +14,17 @@ _REFUSED_AT_THE_ROOT = (*_UNIONS, "enum", "const", "not", "$ref")
 def with_object_root(schema: Json, *, needs_properties: bool) -> Json:
     """One tool with a union at its root would fail every request, so its branches' properties are pooled."""
     root = {name: value for name, value in schema.items() if name not in _REFUSED_AT_THE_ROOT} | {"type": "object"}
-    properties: dict[str, list[Any]] = {}
+    properties: dict[str, dict[bytes, Any]] = {}
     required: list[str] = []
     for branch, binding in _branches(schema, schema, True, set()):
         for name, value in _mapping(branch.get("properties")).items():
-            if value not in properties.setdefault(name, []):
-                properties[name].append(value)
+            properties.setdefault(name, {}).setdefault(orjson.dumps(value, option=orjson.OPT_SORT_KEYS), value)
         if binding and isinstance(branch.get("required"), list):
             required += branch["required"]
     if properties or needs_properties:
         root["properties"] = {
-            name: forms[0] if len(forms) == 1 else {"anyOf": forms} for name, forms in properties.items()
+            name: next(iter(forms.values())) if len(forms) == 1 else {"anyOf": list(forms.values())}
+            for name, forms in properties.items()
         }
     if required:
         root["required"] = list(dict.fromkeys(map(str, required)))

@@ -131,7 +131,7 @@ class Change:
 
     def save_provider_key(self) -> None:
         """Apart from the settings, which go into `session.json`."""
-        self.transaction.put_document("provider_key", self.state.provider_key)
+        self.transaction.put_document("provider_key", self.services.database.vault.seal(self.state.provider_key))
 
     def save_context(self) -> None:
         self.transaction.put_document("context", self.state.context_document())

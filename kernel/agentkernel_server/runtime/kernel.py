@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
+from functools import partial
 
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.providers.client import Providers
@@ -12,7 +13,7 @@ from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.shared_tools import SharedTools
 from agentkernel_server.settings import Settings
-from agentkernel_server.store import upkeep
+from agentkernel_server.store import keys, upkeep
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.sqlite import Database
 
@@ -22,6 +23,7 @@ async def running_kernel(settings: Settings, catalog: Catalog) -> AsyncIterator[
     async with contextlib.AsyncExitStack() as stack:
         database = Database(settings.data_dir, session_files=settings.session_files)
         stack.push_async_callback(database.close)
+        database.vault = await database.between_commits(partial(keys.protect, secret=settings.secret_key))
         await database.open()
         await upkeep.mend_after_start(database)
 
@@ -39,6 +41,7 @@ async def running_kernel(settings: Settings, catalog: Catalog) -> AsyncIterator[
         shared_tools.restore(await queries.shared_tools())
         stack.callback(shared_tools.close)
         services = Services(settings, database, queries, catalog, providers, hub, executors, shared_tools)
+        stack.push_async_callback(services.schemas.aclose)
         services.system_prompts = await queries.system_prompts()
 
         registry = Registry(services)

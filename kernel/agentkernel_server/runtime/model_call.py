@@ -12,7 +12,7 @@ import structlog
 from agentkernel_server.conversation import Usage
 from agentkernel_server.errors import KernelError, internal_error
 from agentkernel_server.providers.contract import ModelReply, Retry
-from agentkernel_server.runtime import schemas, steps
+from agentkernel_server.runtime import steps
 from agentkernel_server.runtime.change import Change, ModelOrder
 from agentkernel_server.runtime.runs import Run
 from agentkernel_server.store.events import DeltaKind
@@ -84,7 +84,7 @@ class ModelCall:
         first_token_ms = round(((self._first_token or ended) - self._started) * 1000)
         duration_ms = round((ended - self._started) * 1000)
         step = steps.Step(reply, self._order.plain_estimate, first_token_ms, duration_ms, dict(reply.broken_calls))
-        request = self._order.request
+        request, schemas = self._order.request, self._session.services.schemas
         if step.tool_uses:
             # The schemas that the model was shown.
             offered = {tool.name: tool for tool in request.tools}
@@ -95,13 +95,13 @@ class ModelCall:
                     step.refused_calls[use["id"]] = "Tools are turned off for this answer, so none was run."
                 elif use["name"] not in offered:
                     step.refused_calls[use["id"]] = f"There is no tool named {use['name']!r}."
-                elif problem := await schemas.input_problem(offered[use["name"]], use["input"]):
+                elif problem := await schemas.input_problem(request.tenant, offered[use["name"]], use["input"]):
                     step.refused_calls[use["id"]] = f"The tool was not run, because its input is invalid: {problem}."
         elif request.output_schema is not None:
             text = step.text.strip()
             try:
                 step.output = orjson.loads(fenced[1] if (fenced := _FENCED.fullmatch(text)) else text)
-                step.output_problem = await schemas.problem(request.output_schema, step.output)
+                step.output_problem = await schemas.problem(request.tenant, request.output_schema, step.output)
             except orjson.JSONDecodeError as error:
                 step.output_problem = f"it is not JSON ({error.msg})"
         return step

@@ -10,7 +10,7 @@ from agentkernel_server.context.window import Window
 from agentkernel_server.conversation import Block, Message
 from agentkernel_server.errors import KernelError
 from agentkernel_server.ids import new_id
-from agentkernel_server.runtime import edits, endings, inbox, media, schemas
+from agentkernel_server.runtime import edits, endings, inbox, media
 from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.history import History
 from agentkernel_server.runtime.runs import Run, new_trace_id
@@ -84,7 +84,7 @@ async def _check_options(session: Session, given: Send | Retry) -> None:
             "invalid_request", "tool_choice is required, but the session has no tool; register one first."
         )
     if given.output_schema is not None:
-        await schemas.check_schema(given.output_schema, "output_schema")
+        await session.services.schemas.check(session.address.tenant, given.output_schema, "output_schema")
 
 
 async def _rewind(session: Session, message_id: str) -> _Rewind:

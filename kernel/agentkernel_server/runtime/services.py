@@ -6,6 +6,7 @@ from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.runtime.executors import Executors
 from agentkernel_server.runtime.hub import Hub
+from agentkernel_server.runtime.schemas import Schemas
 from agentkernel_server.runtime.shared_tools import SharedTools
 from agentkernel_server.settings import Settings
 from agentkernel_server.store.queries import Queries
@@ -22,6 +23,7 @@ class Services:
     hub: Hub
     executors: Executors
     shared_tools: SharedTools
+    schemas: Schemas = field(default_factory=Schemas)
     system_prompts: dict[str, str] = field(default_factory=dict)
     """The tenants' defaults."""
     draining: bool = False

@@ -119,6 +119,11 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE chores (name TEXT PRIMARY KEY)",
         "INSERT INTO chores VALUES ('import_session_folders')",
     ),
+    (
+        # The first byte tells a plain key from an encrypted one.
+        "CREATE INDEX documents_with_keys ON documents (substr(body, 1, 1)) "
+        "WHERE name = 'provider_key' AND length(body) > 2",
+    ),
 )
 
 

@@ -37,6 +37,7 @@ class StoredSession:
 class Queries:
     def __init__(self, database: Database) -> None:
         self._fetch = database.fetch
+        self._database = database
 
     # Sessions
 
@@ -65,6 +66,7 @@ class Queries:
                     stored.documents[name] = orjson.loads(body)
                 else:
                     (stored.tools if part == "tool" else stored.unfinished_runs).append(orjson.loads(body))
+            stored.documents["provider_key"] = self._database.vault.unseal(stored.documents.get("provider_key", ""))
         return stored
 
     async def session_page(

@@ -6,6 +6,7 @@ import queue
 import shutil
 import sqlite3
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,7 +16,9 @@ import structlog
 
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.store import files
+from agentkernel_server.store.backlog import Backlog, reading_tenant
 from agentkernel_server.store.folders import folder_of
+from agentkernel_server.store.keys import Vault
 from agentkernel_server.store.migrations import migrate
 from agentkernel_server.store.records import SESSION_COLUMNS, SessionRow
 from agentkernel_server.store.transaction import SessionTransaction, Transaction
@@ -24,7 +27,7 @@ log = structlog.get_logger()
 
 DATABASE_NAME = "kernel.db"
 _BUSY_SECONDS = 5
-_LARGEST_BATCH = 256
+_READS_FOR_A_TENANT = 16
 
 T = TypeVar("T")
 _Work = Transaction | Callable[[sqlite3.Connection], Any]
@@ -94,6 +97,7 @@ class Database:
     def __init__(self, data_dir: Path, *, session_files: bool) -> None:
         self.data_dir = data_dir
         self.session_files = session_files
+        self.vault = Vault()
         self.healthy = True
         """Whether the last commit succeeded."""
         self._connection = connect(data_dir)
@@ -102,6 +106,9 @@ class Database:
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
         self._thread.start()
         self._readers: list[aiosqlite.Connection] = []
+        self._reads: dict[tuple[str, bool], asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_READS_FOR_A_TENANT)
+        )
         self._files_behind: set[int] = set()
         self._wal_holds_erased = False
 
@@ -119,7 +126,8 @@ class Database:
 
     async def fetch(self, sql: str, *values: Any, scan: bool = False) -> list[Any]:
         try:
-            return list(await self._readers[scan].execute_fetchall(sql, values))
+            async with self._reads[reading_tenant.get(), scan]:
+                return list(await self._readers[scan].execute_fetchall(sql, values))
         except sqlite3.Error as error:
             raise storage_error(error) from error
 
@@ -138,13 +146,15 @@ class Database:
     # The rest runs on the writer's thread.
 
     def _work(self) -> None:
-        while (job := self._jobs.get()) is not None:
-            batch = [job]
-            while len(batch) < _LARGEST_BATCH and not self._jobs.empty():
+        backlog: Backlog[_Job] = Backlog(lambda job: job[0].size if isinstance(job[0], Transaction) else 0)
+        is_open = True
+        while is_open or backlog:
+            while is_open and not (backlog and self._jobs.empty()):
                 if (job := self._jobs.get()) is None:
-                    self._jobs.put(None)
-                    break
-                batch.append(job)
+                    is_open = False
+                else:
+                    backlog.add(job[0].tenant if isinstance(job[0], Transaction) else "", job)
+            batch = backlog.next_batch()
             self._commit_together([(work, done) for work, done in batch if isinstance(work, Transaction)])
             for work, done in batch:
                 if not isinstance(work, Transaction):

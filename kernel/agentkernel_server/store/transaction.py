@@ -23,7 +23,8 @@ _SESSION_TABLES = ("documents", "labels", "messages", "events", "runs", "calls",
 
 
 class Transaction:
-    def __init__(self) -> None:
+    def __init__(self, tenant: str = "") -> None:
+        self.tenant = tenant
         self.fence: Statement | None = None
         """Runs first and must change one row, or the transaction is stale and fails."""
         self.statements: list[Statement] = []
@@ -31,37 +32,37 @@ class Transaction:
     def add(self, sql: str, *values: Any) -> None:
         self.statements.append((sql, values))
 
+    @property
+    def size(self) -> int:
+        return sum(len(value) for _, values in self.statements for value in values if type(value) is bytes)
+
 
 class TenantTransaction(Transaction):
-    def __init__(self, tenant: str) -> None:
-        super().__init__()
-        self._tenant = tenant
-
     def put_system_prompt(self, prompt: str) -> None:
         self.add(
             "INSERT INTO tenants (tenant, system_prompt) VALUES (?, ?) "
             "ON CONFLICT (tenant) DO UPDATE SET system_prompt = excluded.system_prompt",
-            self._tenant,
+            self.tenant,
             prompt.encode(),
         )
 
     def put_shared_tool(self, name: str, definition: Json) -> None:
         self.add(
             "INSERT INTO shared_tools VALUES (?, ?, ?) ON CONFLICT (tenant, name) DO UPDATE SET body = excluded.body",
-            self._tenant,
+            self.tenant,
             name.encode(),
             orjson.dumps(definition),
         )
 
     def drop_shared_tool(self, name: str) -> None:
-        self.add("DELETE FROM shared_tools WHERE tenant = ? AND name = ?", self._tenant, name.encode())
+        self.add("DELETE FROM shared_tools WHERE tenant = ? AND name = ?", self.tenant, name.encode())
 
 
 class SessionTransaction(Transaction):
     """Keeps `row` in step with what it adds, and collects the lines that the session's files will gain."""
 
     def __init__(self, row: SessionRow) -> None:
-        super().__init__()
+        super().__init__(row.tenant)
         self.row = row
         self.creates = row.epoch == 0
         self.erases = False

@@ -9,7 +9,6 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.handlers.table import handles
 from agentkernel_server.gateway.listing import Listing
 from agentkernel_server.gateway.request import Request
-from agentkernel_server.runtime import schemas
 from agentkernel_server.runtime.executors import PoolKey
 from agentkernel_server.runtime.shared_tools import check_room
 from agentkernel_server.runtime.tools import Tool
@@ -23,7 +22,7 @@ async def register(request: Request, params: ToolRegister) -> Json:
         )
     tool = Tool.registered(params, shared=not request.session_id)
     tool.client_id = tool.client_id or request.peer.connection_id
-    await _check_input_schema(tool.spec.schema)
+    await _check_input_schema(request, tool.spec.schema)
     if tool.shared:
         await request.services.shared_tools.register(request.peer, tool)
     else:
@@ -32,8 +31,8 @@ async def register(request: Request, params: ToolRegister) -> Json:
     return {"registered": params.tool_name, "session_id": request.session_id}
 
 
-async def _check_input_schema(schema: Json) -> None:
-    await schemas.check_schema(schema, "schema")
+async def _check_input_schema(request: Request, schema: Json) -> None:
+    await request.services.schemas.check(request.peer.tenant, schema, "schema")
     types = schema.get("type", "object")
     if types != "object" and not (isinstance(types, list) and "object" in types):
         raise KernelError(

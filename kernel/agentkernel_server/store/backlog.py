@@ -1,0 +1,41 @@
+"""The order in which tenants reach the database, so that one with much waiting holds up no other for long."""
+
+from collections import deque
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+reading_tenant: ContextVar[str] = ContextVar("reading_tenant", default="")
+"""Whose reads a task makes. A connection sets it, and the tasks that come of its commands inherit it."""
+
+_LARGEST_BATCH = 256
+_BATCH_BYTES = 4 << 20
+
+
+class Backlog(Generic[T]):
+    """The writer's jobs. Each tenant's keep their order, and a batch takes from the tenants in turn."""
+
+    def __init__(self, size_of: Callable[[T], int]) -> None:
+        self._size_of = size_of
+        self._jobs: dict[str, deque[T]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._jobs)
+
+    def add(self, tenant: str, job: T) -> None:
+        self._jobs.setdefault(tenant, deque()).append(job)
+
+    def next_batch(self) -> list[T]:
+        batch: list[T] = []
+        size = 0
+        while self._jobs and len(batch) < _LARGEST_BATCH and size < _BATCH_BYTES:
+            tenant = next(iter(self._jobs))
+            jobs = self._jobs.pop(tenant)
+            batch.append(jobs.popleft())
+            if jobs:
+                self._jobs[tenant] = jobs
+            if self._jobs:
+                size += self._size_of(batch[-1])
+        return batch
