@@ -11,6 +11,7 @@ _SESSIONS = {
     "optional": "`session_id` is optional",
     "run": "the run's session",
     "call": "the call's session",
+    "approval": "the approval's session",
     "tenant": "needs no `session_id`",
 }
 _INTRODUCTION = """\
@@ -66,7 +67,8 @@ def _parts(schema: Json) -> Iterator[str]:
         yield page.table(reference, name.capitalize())
     yield "## Commands\n"
     for name, command in schema["commands"].items():
-        yield f"### `{name}`\n\n{command['description']} Least role: {command['role']}; {_SESSIONS[command['scope']]}.\n"
+        yield f"### `{name}`\n"
+        yield f"{command['description']} Least role: {command['role']}; {_SESSIONS[command['scope']]}.\n"
         yield page.table(command["params"], "Payload")
         yield page.table(command["result"], "Response")
     yield "## Events\n"

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from agentkernel_protocol import context, providers, runs, sessions, streams, tools
+from agentkernel_protocol import approvals, context, providers, runs, sessions, streams, tools
 from agentkernel_protocol.base import Params, Result, Role
 from agentkernel_protocol.frames import NoParams
 
-Scope = Literal["session", "optional", "run", "call", "tenant"]
-"""Where a command applies: the frame's session; that or else the tenant; its run's or call's session; the tenant."""
+Scope = Literal["session", "optional", "run", "call", "approval", "tenant"]
+"""Where a command applies: the frame's session; that or the tenant; the session of what it names; the tenant."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +56,11 @@ _TABLE = (
     Command("tool.call.status", "observer", "call", tools.CallChoice, tools.CallStatus,
             "Reads a call."),
 
+    Command("approval.list", "observer", "optional", approvals.ApprovalQuery, approvals.ApprovalList,
+            "Lists a session's approvals, or the tenant's."),
+    Command("approval.decide", "client", "approval", approvals.Decision, approvals.Decided,
+            "Approves or denies a call. The first decision wins."),
+
     Command("session.message.insert", "client", "session", sessions.Insert, sessions.Inserted,
             "Adds a message and starts no run."),
     Command("session.messages", "observer", "session", sessions.MessageQuery, sessions.MessagePage,
@@ -69,7 +74,7 @@ _TABLE = (
     Command("session.list", "observer", "tenant", sessions.SessionQuery, sessions.SessionPage,
             "Pages sessions, most recently changed first."),
     Command("session.update", "client", "session", sessions.Update, sessions.SessionResult,
-            "Sets a session's title, metadata, shared tools and limits."),
+            "Sets a session's title, metadata, toolsets, shared tools and limits."),
     Command("session.fork", "client", "tenant", sessions.Fork, sessions.Forked,
             "Copies a session's messages, view, seeds, tools and settings."),
     Command("session.close", "client", "session", NoParams, sessions.Closed,

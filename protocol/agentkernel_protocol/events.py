@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from agentkernel_protocol.approvals import Approval
 from agentkernel_protocol.base import Json, Shape
 from agentkernel_protocol.context import ActiveContext, Seed, SeedKind
 from agentkernel_protocol.frames import Failure, Usage
@@ -49,6 +50,8 @@ class RunCompleted(Shape):
     tool_calls_made: int
     duration_ms: int
     usage: Usage
+    children_usage: Usage | None = None
+    """What its child agents had used by its end; absent if it gave work to none."""
 
 
 class RunCancelled(Shape):
@@ -57,6 +60,8 @@ class RunCancelled(Shape):
     preserved: bool
     duration_ms: int
     usage: Usage
+    children_usage: Usage | None = None
+    """What its child agents had used by its end; absent if it gave work to none."""
 
 
 class MessageAdded(Shape):
@@ -179,6 +184,12 @@ class SeedsRemoved(Shape):
     removed_count: int
 
 
+class AgentUpdated(Shape):
+    agent_id: str
+    """The child's session id."""
+    status: Literal["queued", "running", "completed", "cancelled", "failed", "deleted"]
+
+
 class SessionChanged(Shape):
     session_id: str
 
@@ -220,6 +231,8 @@ EVENTS: dict[str, tuple[type[Shape], str]] = {
     "context.seed.updated": (SeedChanged, "A seed replaced those of its kind."),
     "context.seed.deleted": (SeedRemoved, "A seed was deleted."),
     "context.seed.cleared": (SeedsRemoved, "Seeds were cleared."),
+    "approval.updated": (Approval, "An approval was made or has a new status."),
+    "agent.updated": (AgentUpdated, "A child agent of this session has a new status."),
     "session.created": (SessionCreated, "A session's first event."),
     "session.updated": (SessionUpdated, "`session.update` was applied."),
     "session.closed": (SessionChanged, "The session was closed."),

@@ -62,6 +62,8 @@ class Failure(Result):
     """Absent unless a run had begun."""
     usage: Usage | None = None
     """Absent unless a run had begun."""
+    children_usage: Usage | None = None
+    """What its child agents had used by its end; absent if it gave work to none."""
 
 
 class Hello(Shape):

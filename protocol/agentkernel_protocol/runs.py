@@ -15,9 +15,9 @@ Priority = Annotated[int, Field(ge=-MAX_INTEGER, le=MAX_INTEGER)]
 
 class Limits(Params):
     max_steps: Positive | None = None
-    """Model calls in a run; absent: the session's limit, else 200."""
+    """Model calls in a run and its child agents; absent: the session's limit, else 200."""
     max_total_tokens: Positive | None = None
-    """Input and output tokens of all model calls in a run; absent: the session's limit, else none."""
+    """Input and output tokens of those calls; absent: the session's limit, else none."""
     max_duration_ms: Positive | None = None
     """From the start of a run; absent: the session's limit, else none."""
 
@@ -88,6 +88,8 @@ class RunReport(Result):
     """The final answer, or a cancelled run's partial text."""
     partial_preserved: bool
     usage: Usage
+    children_usage: Usage | None = None
+    """What its child agents had used by its end; absent if it gave work to none."""
     traces: int
     """The number of model calls."""
     tool_calls_made: int

@@ -90,6 +90,8 @@ class SessionInfo(Result):
     tool_count: int
     usage: Usage
     metadata: Json
+    toolsets: list[str]
+    parent_session_id: str | None
 
 
 class PendingTool(Shape):
@@ -126,6 +128,8 @@ class SessionQuery(Params):
     """Absent: all but the archived."""
     metadata: Json = Field(default_factory=dict)
     """Only sessions whose metadata has these values."""
+    parent_session_id: str | None = None
+    """Only the child agents of this session; absent: all sessions."""
     query: str = ""
     """A substring of the id or the title, in any case; absent: all sessions."""
 
@@ -201,6 +205,8 @@ class Update(Params):
     """Absent: unchanged."""
     metadata: Json | None = None
     """Replaces the metadata; executors get it as `session_metadata`. Absent: unchanged."""
+    toolsets: list[Literal["context", "agents"]] | None = None
+    """The built-in tools to offer; absent: unchanged, at first none."""
     shared_tools: list[str] | None = None
     """Names or globs of the shared tools to offer; absent: unchanged, at first all."""
     limits: Limits | None = None

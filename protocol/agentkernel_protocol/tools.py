@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from agentkernel_protocol.approvals import ApprovalMode
 from agentkernel_protocol.base import Count, Json, Params, Result, Shape
 
 ToolName = Annotated[str, Field(min_length=1, max_length=512)]
@@ -27,6 +28,10 @@ class ToolRegister(Params):
     """True: the executor claims each call before it runs it, so an unclaimed call can be handed over again."""
     idempotent: bool = False
     """True: running a call twice is harmless, so it is handed over until a result arrives. Not with `ack`."""
+    approval: ApprovalMode = "never"
+    """`blocking`: the run waits for a decision. `deferred`: the model goes on, and is told the decision later."""
+    approval_when: Json | None = None
+    """A JSON Schema: only input that fits it needs approval. Absent: all input does."""
 
 
 class ToolRegistered(Result):
@@ -76,6 +81,8 @@ class ToolRegistration(Shape):
     tags: list[str]
     ack: bool
     idempotent: bool
+    approval: ApprovalMode
+    approval_when: Json | None
 
 
 class ToolDetails(Result):
@@ -126,7 +133,7 @@ class CallStatus(Result):
     call_id: str
     session_id: str
     tool_name: str
-    state: Literal["pending", "delivered", "claimed", "settled"]
+    state: Literal["awaiting_approval", "pending", "delivered", "claimed", "settled"]
     attempt: int
     result: str | None = None
     is_error: bool | None = None

@@ -19,7 +19,8 @@ TURNS = {
     ],
     "code and numbers": [
         "What is 2 + 2?",
-        "def total(rows):\n    return sum(row['price'] * row['count'] for row in rows if row['count'] > 0)\nExplain it.",
+        "def total(rows):\n    return sum(row['price'] * row['count'] for row in rows if row['count'] > 0)\n"
+        "Explain it.",
         '{"id": 918273, "created_at": "2026-05-18T08:30:00Z", "tags": ["a-1", "b_2"], "price": 1299.95} Is it JSON?',
         "Sort these: 48213, 7, 1093.5, 220, 65536, 3.14159",
     ],

@@ -155,12 +155,16 @@ class Connection:
             raise KernelError("overloaded", message, retryable=True)
 
     async def _route(self, request: Request, command: Command, params: Params) -> None:
-        """A command that names a run or a call belongs to that one's session."""
+        """A command that names a run, a call or an approval belongs to that one's session."""
         services, tenant = self.registry.services, self.peer.tenant
         if command.scope == "call":
             call_id = params.__dict__["call_id"]
             held = services.executors.session_holding(tenant, call_id)
             request.session_id = held or await services.queries.session_of_call(tenant, call_id) or ""
+        elif command.scope == "approval":
+            request.session_id = (
+                await services.queries.session_of_approval(tenant, params.__dict__["approval_id"]) or ""
+            )
         elif command.scope == "run" and (run_id := params.__dict__["run_id"]):
             request.session_id = await services.queries.session_of_run(tenant, run_id) or request.session_id
         elif command.scope in ("session", "run") and not request.session_id:

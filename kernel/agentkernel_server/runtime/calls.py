@@ -3,36 +3,71 @@
 from collections.abc import Iterator
 from functools import partial
 
+from agentkernel_protocol.approvals import ApprovalMode
 from agentkernel_protocol.tools import CallCode
 from agentkernel_server.conversation import Block
+from agentkernel_server.ids import new_id
+from agentkernel_server.runtime.approvals import MOST_OPEN, Approval
 from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.executors import PoolKey
 from agentkernel_server.runtime.hub import Peer
 from agentkernel_server.runtime.runs import Run
-from agentkernel_server.runtime.tools import Call, unknown_outcome_words
+from agentkernel_server.runtime.tools import Call, Tool, unknown_outcome_words
 
 
-def open_step(change: Change, run: Run, tool_uses: list[Block], refused: dict[str, str]) -> None:
+def open_step(
+    change: Change,
+    run: Run,
+    tool_uses: list[Block],
+    refused: dict[str, str],
+    admitted: dict[str, tuple[Tool, ApprovalMode]],
+) -> None:
     run.phase = "waiting"
     run.call_ids = [use["id"] for use in tool_uses]
     run.tool_calls_made += len(tool_uses)
-    tools = change.outlook.tools
     for use in tool_uses:
         call = Call(use["id"], run.run_id, use["name"], use["input"], created_ms=change.now, active_ms=change.now)
         change.state.calls[call.call_id] = call
         change.save_call(call)
         if call.call_id in refused:
             settle(change, call, refused[call.call_id], is_error=True, code="not_run")
-        elif tool := tools.get(call.tool_name):
-            call.shared, call.delivery, call.timeout_ms = tool.shared, tool.delivery, tool.timeout_ms
-        else:
-            settle(change, call, f"There is no tool named {call.tool_name!r}.", is_error=True, code="not_run")
+            continue
+        tool, approval = admitted[call.call_id]
+        call.take_terms_of(tool)
+        if approval != "never":
+            _await_approval(change, run, call, approval)
+        elif call.builtin:
+            change.calls_builtins = True
+            _request(change, call, None)
+
+
+def _await_approval(change: Change, run: Run, call: Call, mode: ApprovalMode) -> None:
+    if len(change.state.approvals) >= MOST_OPEN:
+        words = f"The tool was not run, because {MOST_OPEN} approvals are open already; cancel some."
+        settle(change, call, words, is_error=True, code="not_run")
+        return
+    call.state, call.approval_id = "awaiting_approval", new_id("apr")
+    approval = Approval(
+        call.approval_id, call.call_id, mode, "pending", call.tool_name, call.input, run.metadata, change.now
+    )
+    change.set_approval(approval, "committed" if mode == "blocking" else "pending")
+    if mode == "deferred":
+        words = (
+            f"The tool has not run: it needs approval. The approval's id is {call.approval_id}. "
+            "Ask for a decision with approval_commit, and once it is granted make the call with approval_redeem."
+        )
+        settle(change, call, words, is_error=False, code="not_run")
+
+
+def _for_executors(change: Change) -> list[Call]:
+    """Waiting for a decision, or for a child agent, uses up no timeout."""
+    return [call for call in change.state.calls.values() if call.is_for_an_executor]
 
 
 def tend(change: Change) -> None:
     """Applies the clock and the present executors to each open call."""
     executors, grace_ms = change.services.executors, change.services.settings.tool_grace * 1000
-    for call in change.state.open_calls:
+    for call in _for_executors(change):
         if call.timeout_ms and change.now >= call.active_ms + call.timeout_ms:
             give_up(change, call, f"it timed out after {call.timeout_ms} ms")
             continue
@@ -47,7 +82,7 @@ def tend(change: Change) -> None:
 
 
 def deadlines(change: Change) -> Iterator[int]:
-    for call in change.state.open_calls:
+    for call in _for_executors(change):
         if call.timeout_ms:
             yield call.active_ms + call.timeout_ms
         if call.call_id in _unheld_since(change):
@@ -163,6 +198,8 @@ def settle(
 
 def give_up(change: Change, call: Call, why: str) -> None:
     """Settles a call that has no result, and tells the model whether it may have had its effect."""
+    if call.state == "awaiting_approval":
+        change.set_approval(change.state.approvals[call.approval_id], "cancelled")
     if call.attempt:
         holder = change.services.executors.holder(call.call_id)
         change.emit_for_executor("tool.call.cancelled", {"call_id": call.call_id}, holder)

@@ -6,12 +6,14 @@ from functools import partial
 
 import orjson
 
+from agentkernel_protocol.approvals import ApprovalStatus
 from agentkernel_protocol.base import Json
 from agentkernel_server.context.tokens import estimate_message
 from agentkernel_server.conversation import Block, Message, Speaker
 from agentkernel_server.ids import new_id, now_ms, timestamp
 from agentkernel_server.providers.config import ProviderConfig
 from agentkernel_server.providers.contract import ModelRequest
+from agentkernel_server.runtime.approvals import Approval
 from agentkernel_server.runtime.hub import Peer
 from agentkernel_server.runtime.outlook import Outlook
 from agentkernel_server.runtime.runs import Run
@@ -58,6 +60,9 @@ class Change:
         """In order: events to publish, runs whose waiters are to be answered, and other effects."""
         self.undo: list[Callable[[], None]] = []
         self.model_order: ModelOrder | None = None
+        self.calls_builtins = False
+        self.concerns_parent = False
+        """Whether a parent agent may be waiting for what has changed."""
         self._runs: dict[str, Run] = {}
         self._calls: dict[str, Call] = {}
         for span in spans:
@@ -125,6 +130,23 @@ class Change:
     def save_call(self, call: Call) -> None:
         self._calls[call.call_id] = call
 
+    def set_approval(self, approval: Approval, status: ApprovalStatus) -> None:
+        approval.status = status
+        self.state.approvals[approval.approval_id] = approval
+        if not approval.is_open:
+            del self.state.approvals[approval.approval_id]
+        self.transaction.put_approval(approval.approval_id, status, approval, is_open=approval.is_open)
+        self.emit("approval.updated", approval.wire(self.state.session_id), self.state.active)
+        self.concerns_parent = True
+
+    def save_copied_parts(self) -> None:
+        """For a new session that starts with another's key, title and tools."""
+        state = self.state
+        self.transaction.put_search_terms(state.settings.title, state.settings.metadata)
+        self.save_provider_key()
+        for name, tool in state.tools.items():
+            self.transaction.put_tool(name, tool.stored())
+
     def save_settings(self) -> None:
         self.transaction.put_document("settings", self.state.settings)
         self.touch()
@@ -145,9 +167,15 @@ class Change:
     def write_rows(self) -> bool:
         """Adds what has been saved to the transaction, and says whether there is anything to commit."""
         transaction = self.transaction
+        for run in self._runs.values():
+            self.concerns_parent |= run.finished
+            if run.budget_run_id:
+                self.state.budgets[run.budget_run_id].note(run)
+        if budgets := self.state.budgets:
+            self.state.budgets = {each: budgets[each] for run in self.state.runs if (each := run.budget_run_id)}
         if not transaction.erases:
             for run in self._runs.values():
-                transaction.put_run(run.run_id, run, finished=run.finished)
+                transaction.put_run(run.run_id, run, finished=run.finished, budget_run_id=run.budget_run_id or None)
             for call in self._calls.values():
                 transaction.put_call(call.call_id, call)
         return bool(transaction.statements)

@@ -45,6 +45,13 @@ def remove_seeds(change: Change, unwanted: Callable[[Seed], bool]) -> list[Seed]
     return [seed for seed in seeds if unwanted(seed)]
 
 
+def delete_seed(change: Change, seed_id: str) -> Seed:
+    [removed] = remove_seeds(change, lambda seed: seed.seed_id == seed_id)
+    change.emit("context.seed.deleted", {"seed_id": seed_id})
+    new_version(change)
+    return removed
+
+
 def clear_seeds(change: Change, kind: str | None) -> list[Seed]:
     removed = remove_seeds(change, lambda seed: kind in (None, seed.kind))
     change.emit("context.seed.cleared", {"kind": kind, "removed_count": len(removed)})

@@ -20,7 +20,7 @@ def complete(change: Change, run: Run, content: str, output: Any) -> None:
         "total_tokens": usage.total_tokens,
         "tool_calls_made": run.tool_calls_made,
         "duration_ms": run.duration_ms,
-        "usage": usage.wire(),
+        **run.usage_fields(),
     }
     change.emit("run.completed", payload, run)
     change.output.append(run)
@@ -36,7 +36,7 @@ def cancel(change: Change, run: Run, reason: str) -> None:
         "partial_content": run.content,
         "preserved": bool(run.content),
         "duration_ms": run.duration_ms,
-        "usage": run.usage.wire(),
+        **run.usage_fields(),
     }
     change.emit("run.cancelled", payload, run)
     change.output.append(run)
@@ -49,7 +49,7 @@ def cancel_all(change: Change, reason: str) -> None:
 
 def fail(change: Change, run: Run, error: KernelError) -> None:
     _wind_up(change, run, "failed", "the run was stopped")
-    run.failure = error.payload() | {"run_id": run.run_id, "usage": run.usage.wire()}
+    run.failure = error.payload() | {"run_id": run.run_id, **run.usage_fields()}
     change.emit("run.failed", run.failure, run)
     change.output.append(run)
 
@@ -68,6 +68,8 @@ def _wind_up(change: Change, run: Run, status: Literal["completed", "cancelled",
     else:
         state.queue = [queued for queued in state.queue if queued is not run]
         run.inbox = []
+    if (budget := state.budgets.get(run.budget_run_id)) and (below := budget.usage_below(run.run_id)).total_tokens:
+        run.children_usage = below.wire()
     run.status, run.finished_ms = status, change.now
     change.save_run(run)
     change.touch()

@@ -5,7 +5,7 @@ from itertools import count
 from typing import NamedTuple
 
 from agentkernel_server.runtime.hub import Hub, Peer
-from agentkernel_server.runtime.tools import Call, Delivery
+from agentkernel_server.runtime.tools import Call, Delivery, Tool
 from agentkernel_server.store.records import Address
 
 
@@ -16,8 +16,8 @@ class PoolKey(NamedTuple):
     tool_name: str
 
     @classmethod
-    def of(cls, address: Address, call: Call) -> "PoolKey":
-        return cls(address.tenant, "" if call.shared else address.session_id, call.tool_name)
+    def of(cls, address: Address, tool: Tool | Call) -> "PoolKey":
+        return cls(address.tenant, "" if tool.shared else tool.owner or address.session_id, tool.tool_name)
 
 
 @dataclass(slots=True)
@@ -47,21 +47,26 @@ class Executors:
         del self._loads[peer]
         return {self._holders.pop(call_id)[1] for call_id in load.calls}, pools
 
-    def join(self, peer: Peer, key: PoolKey, delivery: Delivery) -> None:
+    def join(self, peer: Peer, key: PoolKey, tool: Tool) -> None:
         if peer in self._loads:
-            self._pools.setdefault(key, {})[peer] = delivery
+            self._pools.setdefault(key, {})[peer] = tool.delivery
+            peer.gates[key] = tool.gate
             self._loads[peer].pools.add(key)
 
     def leave(self, peer: Peer, key: PoolKey) -> None:
         pool = self._pools.get(key, {})
         if pool.pop(peer, None):
             self._loads[peer].pools.discard(key)
+            del peer.gates[key]
             if not pool:
                 del self._pools[key]
 
     def disband(self, key: PoolKey) -> None:
-        for peer in list(self._pools.get(key, ())):
+        for peer in self.members(key):
             self.leave(peer, key)
+
+    def members(self, key: PoolKey) -> list[Peer]:
+        return list(self._pools.get(key, ()))
 
     def pool_size(self, key: PoolKey) -> int:
         return len(self._pools.get(key, ()))
@@ -96,7 +101,7 @@ class Executors:
         elif pool:
             delivery = "plain" if "plain" in pool.values() else "idempotent"
         elif not call.shared and delivery != "ack":
-            candidates = self._stand_ins(address, call.run_id)
+            candidates = self._stand_ins(address, call)
         # One that is being closed would never get the call.
         candidates = [peer for peer in candidates if peer.outlet.is_open]
         if not candidates or (call.may_have_run and delivery != "idempotent"):
@@ -107,7 +112,11 @@ class Executors:
             candidates, key=lambda peer: (peer is silent, len(loads[peer].calls), loads[peer].last_turn)
         ), delivery
 
-    def _stand_ins(self, address: Address, run_id: str) -> list[Peer]:
+    def _stand_ins(self, address: Address, call: Call) -> list[Peer]:
+        if call.owner:
+            address = Address(address.tenant, call.owner)
         willing = [each for each in self._hub.followers(address) if not each.observes and each.peer.role != "observer"]
-        starters = [each.peer for each in willing if each.runs.get(run_id)]
+        starters = [
+            each.peer for each in willing if (any(each.runs.values()) if call.owner else each.runs.get(call.run_id))
+        ]
         return starters or [each.peer for each in willing if address.session_id in each.peer.subscriptions]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from agentkernel_protocol.base import Role
+from agentkernel_server.runtime.approvals import Gate
 from agentkernel_server.store.events import as_observed
 from agentkernel_server.store.records import Address
 
@@ -28,6 +29,8 @@ class Peer:
         self.connected = True
         self.following: dict[str, Follower] = {}
         self.subscriptions: dict[str, None] = {}
+        self.gates: dict[tuple[str, str, str], Gate] = {}
+        """The approval that it asked for, by the pools that it is in."""
 
 
 class Follower:

@@ -7,6 +7,7 @@ from functools import partial
 
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.providers.client import Providers
+from agentkernel_server.runtime.budgets import Budgets
 from agentkernel_server.runtime.executors import Executors
 from agentkernel_server.runtime.hub import Hub
 from agentkernel_server.runtime.registry import Registry
@@ -40,7 +41,9 @@ async def running_kernel(settings: Settings, catalog: Catalog) -> AsyncIterator[
         shared_tools = SharedTools(settings, database, executors)
         shared_tools.restore(await queries.shared_tools())
         stack.callback(shared_tools.close)
-        services = Services(settings, database, queries, catalog, providers, hub, executors, shared_tools)
+        services = Services(
+            settings, database, queries, catalog, providers, hub, executors, shared_tools, Budgets(queries)
+        )
         stack.push_async_callback(services.schemas.aclose)
         services.system_prompts = await queries.system_prompts()
 

@@ -7,7 +7,7 @@ from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import SUMMARY
 from agentkernel_server.conversation import Message
 from agentkernel_server.errors import KernelError
-from agentkernel_server.runtime import endings
+from agentkernel_server.runtime import endings, family
 from agentkernel_server.runtime.change import note_last_message
 from agentkernel_server.runtime.executors import PoolKey
 from agentkernel_server.runtime.history import History
@@ -22,7 +22,7 @@ async def fork(source: Session, target: Session, through_message_id: str | None)
     if not old.exists:
         raise KernelError("not_found", "There is no session source_session_id; session.list gives the ids.")
     if new.exists:
-        raise KernelError("conflict", "The session new_session_id exists already; choose another id, or delete it.")
+        raise fork_target_exists()
     last = await _last_copied(source, through_message_id)
     count = last.position if last else 0
     rules, seeds = _rules_through(old.rules, last), old.seeds
@@ -33,20 +33,21 @@ async def fork(source: Session, target: Session, through_message_id: str | None)
     window = await load_window(queries, replace(old.row, message_count=count), rules)
     size = await queries.messages_size(old.row.session_key, count)
 
-    new.settings = replace(copy.deepcopy(old.settings), pause_at=0, forked_from=old.session_id)
-    new.provider_key, new.tools, new.seeds, new.window = old.provider_key, old.tools, seeds, window
+    new.settings = replace(copy.deepcopy(old.settings), pause_at=0, forked_from=old.session_id, agent=None)
+    new.tools = {name: replace(tool, owner="") for name, tool in old.tools.items()}
+    new.provider_key, new.seeds, new.window = old.provider_key, seeds, window
     new.row.figures = {"anchor": old.row.figures.get("anchor")}
     async with target.change() as change:
-        transaction = change.transaction
-        transaction.copy_messages(old.row.session_key, count, size)
-        transaction.put_search_terms(new.settings.title, new.settings.metadata)
-        change.save_provider_key()
-        for name, tool in new.tools.items():
-            transaction.put_tool(name, tool.stored())
+        change.transaction.copy_messages(old.row.session_key, count, size)
+        change.save_copied_parts()
         if last is not None:
             note_last_message(new.row.figures, last)
             if last.call_ids:
                 change.append("user", [unknown_outcome(each, "the session was forked") for each in last.call_ids], None)
+
+
+def fork_target_exists() -> KernelError:
+    return KernelError("conflict", "The session new_session_id exists already; choose another id, or delete it.")
 
 
 async def _last_copied(source: Session, through_message_id: str | None) -> Message | None:
@@ -65,7 +66,12 @@ def _rules_through(rules: Rules, last: Message | None) -> Rules:
 
 
 async def delete(session: Session) -> None:
-    """Within a turn."""
+    """Within a turn. Child agents go first, so that a crash leaves none without its parent."""
+    for child_id in await family.child_ids(session):
+        child = family.child_of(session, child_id)
+        async with child.turn():
+            if child.state.exists:
+                await delete(child)
     await session.halt_model()
     address, names = session.address, list(session.state.tools)
     async with session.change() as change:

@@ -50,9 +50,11 @@ def _take_step(change: Change, run: Run) -> None:
     """Orders the next model call, unless a limit or the size of the view forbids it."""
     change.save_run(run)
     inbox.read(change, run)
-    if run.step >= (max_steps := run.limits.get("max_steps", DEFAULT_MAX_STEPS)):
+    budget = change.state.budgets.get(run.budget_run_id)
+    others_steps, others_tokens = budget.spent_by_others(run) if budget else (0, 0)
+    if run.step + others_steps >= (max_steps := run.limits.get("max_steps", DEFAULT_MAX_STEPS)):
         endings.fail(change, run, _over_budget("max_steps", max_steps))
-    elif (max_tokens := run.limits.get("max_total_tokens")) and run.usage.total_tokens >= max_tokens:
+    elif (max_tokens := run.limits.get("max_total_tokens")) and run.usage.total_tokens + others_tokens >= max_tokens:
         endings.fail(change, run, _over_budget("max_total_tokens", max_tokens))
     elif not pauses.pause_if_full(change, run):
         outlook = change.outlook

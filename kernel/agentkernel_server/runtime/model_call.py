@@ -1,18 +1,16 @@
 """One model call in progress: it streams into its session, and commits its outcome there."""
 
 import asyncio
-import re
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-import orjson
 import structlog
 
 from agentkernel_server.conversation import Usage
 from agentkernel_server.errors import KernelError, internal_error
 from agentkernel_server.providers.contract import ModelReply, Retry
-from agentkernel_server.runtime import steps
+from agentkernel_server.runtime import screening, steps
 from agentkernel_server.runtime.change import Change, ModelOrder
 from agentkernel_server.runtime.runs import Run
 from agentkernel_server.store.events import DeltaKind
@@ -23,7 +21,6 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 STORAGE_RETRY_SECONDS = 0.5
-_FENCED = re.compile(r"```\w*\s(.*)```", re.DOTALL)
 
 
 class ModelCall:
@@ -71,42 +68,21 @@ class ModelCall:
         providers = self._session.services.providers
         try:
             reply = await providers.call(await providers.prepare(self._order.config), self._order.request, self)
-            step = await self._checked(reply)
-            await self._commit(lambda change, run: steps.record(change, run, step))
+            step = self._timed(reply)
+            await self._commit(lambda change, run: steps.record(change, run, step), screened=step)
         except Exception as error:
             if not isinstance(error, KernelError):
                 log.exception("model call broke", run_id=self._order.origin.run_id)
             failure = error if isinstance(error, KernelError) else internal_error()
             await self._commit(lambda change, run: steps.record_failure(change, run, failure))
 
-    async def _checked(self, reply: ModelReply) -> steps.Step:
+    def _timed(self, reply: ModelReply) -> steps.Step:
         ended = time.monotonic()
         first_token_ms = round(((self._first_token or ended) - self._started) * 1000)
         duration_ms = round((ended - self._started) * 1000)
-        step = steps.Step(reply, self._order.plain_estimate, first_token_ms, duration_ms, dict(reply.broken_calls))
-        request, schemas = self._order.request, self._session.services.schemas
-        if step.tool_uses:
-            # The schemas that the model was shown.
-            offered = {tool.name: tool for tool in request.tools}
-            for use in step.tool_uses:
-                if use["id"] in step.refused_calls:
-                    continue
-                if request.tool_choice == "none":
-                    step.refused_calls[use["id"]] = "Tools are turned off for this answer, so none was run."
-                elif use["name"] not in offered:
-                    step.refused_calls[use["id"]] = f"There is no tool named {use['name']!r}."
-                elif problem := await schemas.input_problem(request.tenant, offered[use["name"]], use["input"]):
-                    step.refused_calls[use["id"]] = f"The tool was not run, because its input is invalid: {problem}."
-        elif request.output_schema is not None:
-            text = step.text.strip()
-            try:
-                step.output = orjson.loads(fenced[1] if (fenced := _FENCED.fullmatch(text)) else text)
-                step.output_problem = await schemas.problem(request.tenant, request.output_schema, step.output)
-            except orjson.JSONDecodeError as error:
-                step.output_problem = f"it is not JSON ({error.msg})"
-        return step
+        return steps.Step(reply, self._order.plain_estimate, first_token_ms, duration_ms, dict(reply.broken_calls))
 
-    async def _commit(self, decide: Callable[[Change, Run], None]) -> None:
+    async def _commit(self, decide: Callable[[Change, Run], None], screened: steps.Step | None = None) -> None:
         """Waits for as long as storage is away. If the run ends meanwhile, this task is cancelled."""
         session = self._session
         while True:
@@ -115,6 +91,8 @@ class ModelCall:
                     while session.deltas.waiting:
                         await session.tend()
                     if session.model_call is self:
+                        if screened is not None:
+                            await screening.screen(session, self._order.request, screened)
                         async with session.change() as change:
                             assert change.state.active is not None
                             decide(change, change.state.active)

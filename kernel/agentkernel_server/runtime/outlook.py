@@ -13,6 +13,7 @@ from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.state import SessionState
 from agentkernel_server.runtime.tool_globs import chooser
 from agentkernel_server.runtime.tools import Tool
+from agentkernel_server.runtime.toolsets.definitions import TOOLSETS
 
 T = TypeVar("T")
 
@@ -38,13 +39,20 @@ class Outlook:
         """By name, in an order that does not depend on when they were registered."""
         state = self._state
         shared, patterns = self._services.shared_tools.of(state.row.tenant), state.settings.shared_tools
+        toolsets, agent = state.settings.toolsets, state.settings.agent
+        deferring = any(approval.mode == "deferred" for approval in state.approvals.values())
 
         def offered() -> dict[str, Tool]:
             is_chosen = None if patterns is None else chooser(patterns)
             wanted = {name: tool for name, tool in shared.items() if is_chosen is None or is_chosen(name)}
-            return dict(sorted((wanted | state.tools).items()))
+            tools = {name: tool for each in toolsets for name, tool in TOOLSETS[each].items()} | wanted | state.tools
+            if agent is not None:
+                tools = {name: tools[name] for name in agent["tools"] if name in tools} | state.tools
+            if deferring or any(tool.gate.mode == "deferred" for tool in tools.values()):
+                tools = TOOLSETS["approvals"] | tools
+            return dict(sorted(tools.items()))
 
-        return self._derived("tools", (state.tools, shared, patterns), offered)
+        return self._derived("tools", (state.tools, shared, patterns, toolsets, deferring), offered)
 
     def token_parts(self) -> dict[str, int]:
         """Estimates, before the provider's figure corrects them."""

@@ -9,6 +9,7 @@ from agentkernel_server.runtime.executors import PoolKey
 from agentkernel_server.runtime.hub import Peer
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.session import Session
+from agentkernel_server.runtime.toolsets.runner import work_off
 from agentkernel_server.store.records import Address
 
 _IDLE_SESSIONS = 512
@@ -81,6 +82,9 @@ class Registry:
             for address, since in list(self._idle_since.items()):
                 if time.monotonic() - since > _IDLE_SECONDS:
                     self._unload(address)
+
+    async def run_builtins(self, session: Session) -> None:
+        await work_off(session)
 
     def session_changed(self, session: Session) -> None:
         runs_before, keys_before = self._counted.pop(session, (0, set()))

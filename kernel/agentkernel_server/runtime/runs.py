@@ -27,6 +27,12 @@ class Run:
     started_ms: int = 0
     finished_ms: int = 0
 
+    parent_run_id: str = ""
+    """In a child agent: the run that gave it this work."""
+    budget_run_id: str = ""
+    """Once agents are involved: the run at the top, whose limits they all share."""
+    budget_started_ms: int = 0
+
     retried: bool = False
     max_repeats: int = 10
     limits: dict[str, int] = field(default_factory=dict)
@@ -54,6 +60,7 @@ class Run:
 
     tool_calls_made: int = 0
     usage_by_model: dict[str, Json] = field(default_factory=dict)
+    children_usage: Json | None = None
     stop_reason: str | None = None
     content: str = ""
     output: Any = None
@@ -78,13 +85,16 @@ class Run:
     @property
     def deadline_ms(self) -> int | None:
         limit = self.limits.get("max_duration_ms")
-        return None if limit is None else self.started_ms + limit
+        return None if limit is None else (self.budget_started_ms or self.started_ms) + limit
 
     @property
     def wire_phase(self) -> str | None:
         if self.status != "running":
             return None
         return "model" if self.phase == "ready" else self.phase
+
+    def usage_fields(self) -> Json:
+        return {"usage": self.usage.wire()} | ({"children_usage": self.children_usage} if self.children_usage else {})
 
     def report(self, session_id: str) -> Json:
         """As `session.send` answers."""
@@ -94,7 +104,7 @@ class Run:
             "status": self.status,
             "content": self.content,
             "partial_preserved": self.status == "cancelled" and bool(self.content),
-            "usage": self.usage.wire(),
+            **self.usage_fields(),
             "traces": self.step,
             "tool_calls_made": self.tool_calls_made,
             "stop_reason": self.stop_reason,

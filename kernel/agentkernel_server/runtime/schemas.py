@@ -24,6 +24,8 @@ _SLOW_WEIGHT = 1000
 _RISKY = frozenset({"patternProperties", "unevaluatedProperties", "unevaluatedItems", "$dynamicRef", "$recursiveRef"})
 _PLAIN_REFERENCE = re.compile(r"#/(\$defs|definitions)/([\w.-]{1,200})")
 _TOO_COSTLY = "checking it against the schema takes too much time or memory"
+_TOO_DEEP = "it is nested too deeply"
+_UNUSABLE = "the schema itself is not usable"
 
 
 class _Schema:
@@ -70,6 +72,11 @@ class Schemas:
             schema = tool.rendered[_Schema] = _Schema(tool.schema)
         return await self._problem(tenant, schema, value)
 
+    async def may_match(self, tenant: str, schema: Json, value: Any) -> bool:
+        """False only if the value was checked and does not match."""
+        problem = await self.problem(tenant, schema, value)
+        return not problem or problem.startswith((_TOO_COSTLY, _TOO_DEEP, _UNUSABLE))
+
     async def aclose(self) -> None:
         await self._pool.aclose()
 
@@ -78,7 +85,7 @@ class Schemas:
             # With as many levels to spare as the records and frames that will hold it may need.
             encoded = orjson.dumps([[[[[[[[value]]]]]]]])[8:-8]
         except orjson.JSONEncodeError:
-            return "it is nested too deeply"
+            return _TOO_DEEP
         size = 1 + encoded.count(b",") + len(encoded) // 16
         if schema.weight is not None and schema.weight * size <= _MOST_WORK_TO_JUDGE:
             try:
@@ -96,7 +103,7 @@ class Schemas:
 
 def _unusable(reason: str) -> str:
     """An imported schema has not been through `check`."""
-    return f"the schema itself is not usable ({reason})"
+    return f"{_UNUSABLE} ({reason})"
 
 
 def _weight(schema: Json) -> int | None:

@@ -10,7 +10,7 @@ from agentkernel_server.context.window import Window
 from agentkernel_server.conversation import Block, Message
 from agentkernel_server.errors import KernelError
 from agentkernel_server.ids import new_id
-from agentkernel_server.runtime import edits, endings, inbox, media
+from agentkernel_server.runtime import edits, endings, family, inbox, media
 from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.history import History
 from agentkernel_server.runtime.runs import Run, new_trace_id
@@ -42,6 +42,7 @@ async def accept(session: Session, given: Send | Retry, accepted: Callable[[Chan
     if content is None:
         await _check_unfinished(session, rewind)
     if busy == "interrupt":
+        await family.cancel_children(session, "interrupted by new input")
         await session.halt_model()
     async with session.change() as change:
         if busy == "interrupt" and state.active is not None:

@@ -1,9 +1,11 @@
 """What all sessions share."""
 
+import asyncio
 from dataclasses import dataclass, field
 
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.providers.client import Providers
+from agentkernel_server.runtime.budgets import Budgets
 from agentkernel_server.runtime.executors import Executors
 from agentkernel_server.runtime.hub import Hub
 from agentkernel_server.runtime.schemas import Schemas
@@ -23,7 +25,9 @@ class Services:
     hub: Hub
     executors: Executors
     shared_tools: SharedTools
+    budgets: Budgets
     schemas: Schemas = field(default_factory=Schemas)
+    spawning: asyncio.Lock = field(default_factory=asyncio.Lock)
     system_prompts: dict[str, str] = field(default_factory=dict)
     """The tenants' defaults."""
     draining: bool = False

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from typing import Protocol
 
@@ -11,6 +12,7 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.ids import now_ms
 from agentkernel_server.providers.config import ProviderConfig
 from agentkernel_server.runtime import loop, steps, thresholds
+from agentkernel_server.runtime.approvals import Approval, unknown_approval
 from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.deltas import RESERVED_AHEAD, DeltaLog
 from agentkernel_server.runtime.model_call import STORAGE_RETRY_SECONDS, ModelCall
@@ -27,6 +29,12 @@ _LONGEST_SLEEP_SECONDS = 3600.0
 
 
 class Owner(Protocol):
+    unfinished_runs: Counter[str]
+
+    def session(self, address: Address) -> "Session": ...
+
+    async def run_builtins(self, session: "Session") -> None: ...
+
     def session_changed(self, session: "Session") -> None: ...
 
     def session_released(self, session: "Session") -> None: ...
@@ -41,7 +49,9 @@ class Session:
         self.users = 0
         """How many hold a turn or wait for one."""
         self.unfinished_runs = 0
-        self._owner = owner
+        self.children_changed = True
+        """Whether a child agent may have a status that this session's events do not show yet."""
+        self.owner = owner
         self._lock = asyncio.Lock()
         self._state: SessionState | None = None
         self._epoch = 0
@@ -79,7 +89,7 @@ class Session:
                 yield
         finally:
             self.users -= 1
-            self._owner.session_released(self)
+            self.owner.session_released(self)
 
     @contextlib.asynccontextmanager
     async def change(self) -> AsyncIterator[Change]:
@@ -127,6 +137,14 @@ class Session:
         """Within a turn. The provider may have to be asked once for its model's window."""
         return await self.services.providers.prepare(self.outlook.provider)
 
+    async def find_approval(self, approval_id: str) -> Approval:
+        """Within a turn."""
+        if approval := self.state.approvals.get(approval_id):
+            return approval
+        if stored := await self.services.queries.approval(self.state.row.session_key, approval_id):
+            return Approval(**stored)
+        raise unknown_approval(approval_id)
+
     def when_finished(self, run_id: str, answer: Callable[[Run], None]) -> None:
         self._waiters.setdefault(run_id, []).append(answer)
 
@@ -160,6 +178,7 @@ class Session:
                 run = self.state.active
                 if run is not None and loop.is_overdue(run, now_ms()):
                     await self.halt_model()
+                await self.owner.run_builtins(self)
                 await self.tend()
         except Exception as error:
             if not isinstance(error, KernelError):
@@ -168,13 +187,13 @@ class Session:
             self._wake_in(STORAGE_RETRY_SECONDS)
 
     async def _load(self) -> None:
-        state = self._state = await load_state(self.services.queries, self.address)
+        state = self._state = await load_state(self.services.queries, self.services.budgets, self.address)
         self._epoch = state.row.epoch + 1
         if state.row.last_seq > self.deltas.ceiling:
             self.deltas.committed(0, state.row.last_seq, state.row.last_seq)
         self._inherited &= state.active is not None
         self.unfinished_runs = len(state.runs)
-        self._owner.session_changed(self)
+        self.owner.session_changed(self)
 
     def _needs_recovery(self) -> bool:
         run = self.state.active
@@ -233,10 +252,18 @@ class Session:
             self.model_call = ModelCall(self, change.model_order)
         self.deltas.release()
         self.unfinished_runs = len(change.state.runs)
-        self._owner.session_changed(self)
+        self.owner.session_changed(self)
         deadline = loop.next_deadline(change)
         delay = None if deadline is None else (deadline + 1 - now_ms()) / 1000
         self._wake_in(min(delay or _SPAN_SECONDS, _SPAN_SECONDS) if self.model_call else delay)
+        if change.calls_builtins:
+            self.wake()
+        if (parent_id := change.state.settings.parent_session_id) and (
+            change.concerns_parent or change.transaction.erases
+        ):
+            parent = self.owner.session(Address(self.address.tenant, parent_id))
+            parent.children_changed = True
+            parent.wake()
         if change.transaction.erases:
             self._state = None
 

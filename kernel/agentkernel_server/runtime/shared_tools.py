@@ -49,7 +49,7 @@ class SharedTools:
             transaction.put_shared_tool(key.tool_name, tool.stored())
             await self._database.commit(transaction)
             self._offer(peer.tenant, tool)
-            self._executors.join(peer, key, tool.delivery)
+            self._executors.join(peer, key, tool)
         finally:
             self._arriving.remove(key)
             self._cancel_expiry(key)

@@ -7,6 +7,8 @@ from agentkernel_server.context.rules import Range, Rules
 from agentkernel_server.context.seeds import SUMMARY, Seed
 from agentkernel_server.context.window import Window
 from agentkernel_server.ids import timestamp
+from agentkernel_server.runtime.approvals import Approval
+from agentkernel_server.runtime.budgets import Budget, Budgets
 from agentkernel_server.runtime.runs import Run
 from agentkernel_server.runtime.tools import Call, Tool
 from agentkernel_server.store.queries import Queries
@@ -20,12 +22,19 @@ class SessionSettings:
     system_prompt: str | None = None
     provider: Json = field(default_factory=dict)
     """The override, without its key."""
+    toolsets: list[str] = field(default_factory=list)
     shared_tools: list[str] | None = None
     limits: dict[str, int] = field(default_factory=dict)
     thresholds: list[int] = field(default_factory=lambda: [80])
     pause_at: int = 0
     pause_timeout_ms: int = 600_000
     forked_from: str | None = None
+    agent: Json | None = None
+    """In a child agent: `parent_session_id`, `root_key`, `depth`, and the names in `tools` and `ask_first`."""
+
+    @property
+    def parent_session_id(self) -> str | None:
+        return self.agent["parent_session_id"] if self.agent else None
 
     def pausing(self) -> Json:
         return {"thresholds": self.thresholds, "pause_at": self.pause_at, "pause_timeout_ms": self.pause_timeout_ms}
@@ -46,6 +55,10 @@ class SessionState:
     queue: list[Run] = field(default_factory=list)
     calls: dict[str, Call] = field(default_factory=dict)
     """Those of the active run's current step, in order."""
+    approvals: dict[str, Approval] = field(default_factory=dict)
+    """The open ones."""
+    budgets: dict[str, Budget] = field(default_factory=dict)
+    """Those that its unfinished runs share with other agents."""
     derived: Json = field(default_factory=dict)
     """What has been worked out from the above, and need not be stored."""
 
@@ -92,7 +105,7 @@ class SessionState:
         return {
             "context_id": self.context_id,
             "session_id": self.session_id,
-            "mode": "full" if not trimmed else "compacted" if summaries else "sliding",
+            "mode": "compacted" if summaries and (trimmed or rules.excluded) else "sliding" if trimmed else "full",
             "rules": {
                 "exclude_ranges": _id_pairs(rules.excluded),
                 "results_only_ranges": _id_pairs(rules.muted),
@@ -139,7 +152,7 @@ async def load_window(queries: Queries, row: SessionRow, rules: Rules) -> Window
     return Window(rules, await queries.messages_in(row.session_key, spans, rules.keep_recent))
 
 
-async def load_state(queries: Queries, address: Address) -> SessionState:
+async def load_state(queries: Queries, budgets: Budgets, address: Address) -> SessionState:
     stored = await queries.session(address)
     state = SessionState(stored.row)
     if not state.exists:
@@ -154,6 +167,8 @@ async def load_state(queries: Queries, address: Address) -> SessionState:
     runs = sorted((Run(**run) for run in stored.unfinished_runs), key=lambda run: run.place)
     state.active = next((run for run in runs if run.status == "running"), None)
     state.queue = [run for run in runs if run.status == "queued"]
+    state.approvals = {each["approval_id"]: Approval(**each) for each in stored.open_approvals}
+    state.budgets = {run.budget_run_id: await budgets.get(run.budget_run_id) for run in runs if run.budget_run_id}
     for call_id in state.active.call_ids if state.active else ():
         state.calls[call_id] = Call(**await queries.call(state.row.session_key, call_id) or {})
     return state

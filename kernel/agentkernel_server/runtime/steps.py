@@ -6,12 +6,14 @@ from typing import Any
 
 import orjson
 
+from agentkernel_protocol.approvals import ApprovalMode
 from agentkernel_server.conversation import Block, Usage
 from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.contract import ModelReply, Retry
 from agentkernel_server.runtime import calls, endings, inbox, pauses
 from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.runs import Run
+from agentkernel_server.runtime.tools import Tool
 
 MAX_REPAIRS = 2
 
@@ -26,6 +28,8 @@ class Step:
     duration_ms: int
     refused_calls: dict[str, str] = field(default_factory=dict)
     """By call id, what to tell the model."""
+    admitted: dict[str, tuple[Tool, ApprovalMode]] = field(default_factory=dict)
+    """The other calls: each one's tool, and the approval that it needs."""
     output: Any = None
     output_problem: str = ""
 
@@ -59,7 +63,7 @@ def record(change: Change, run: Run, step: Step) -> None:
     change.emit("model.step", payload, run)
     looping_tool = _count_repeats(run, step.tool_uses)
     if step.tool_uses:
-        calls.open_step(change, run, step.tool_uses, step.refused_calls)
+        calls.open_step(change, run, step.tool_uses, step.refused_calls, step.admitted)
         if looping_tool is not None:
             endings.fail(change, run, _tool_loop(looping_tool, run.max_repeats))
     elif inbox.has_steer(run):

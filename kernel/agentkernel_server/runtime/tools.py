@@ -6,6 +6,7 @@ from typing import Literal
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.tools import CallCode, ToolRegister
 from agentkernel_server.conversation import Block, ToolSpec
+from agentkernel_server.runtime.approvals import Gate
 
 Delivery = Literal["plain", "ack", "idempotent"]
 """When a call may be handed over again: never; until it is claimed; until its result arrives."""
@@ -19,17 +20,28 @@ class Tool:
     timeout_ms: int = 0
     tags: list[str] = field(default_factory=list)
     delivery: Delivery = "plain"
+    gate: Gate = field(default_factory=Gate)
     shared: bool = False
+    builtin: bool = False
+    owner: str = ""
+    """In a child agent: the session that the tool is registered in."""
+
+    @property
+    def tool_name(self) -> str:
+        return self.spec.name
 
     @classmethod
     def registered(cls, given: ToolRegister, *, shared: bool = False) -> "Tool":
         spec = ToolSpec(given.tool_name, given.description, given.input_schema or {"type": "object"})
         delivery: Delivery = "ack" if given.ack else "idempotent" if given.idempotent else "plain"
-        return cls(spec, given.client_id, given.permissions, given.timeout_ms, given.tags, delivery, shared)
+        gate = Gate(given.approval, given.approval_when)
+        return cls(spec, given.client_id, given.permissions, given.timeout_ms, given.tags, delivery, gate, shared)
 
     @classmethod
     def restore(cls, stored: Json, *, shared: bool = False) -> "Tool":
-        return cls.registered(ToolRegister.model_validate(stored), shared=shared)
+        tool = cls.registered(ToolRegister.model_validate(stored), shared=shared)
+        tool.owner = stored.get("owner", "")
+        return tool
 
     def registration(self) -> Json:
         return {
@@ -41,11 +53,13 @@ class Tool:
             "tags": self.tags,
             "ack": self.delivery == "ack",
             "idempotent": self.delivery == "idempotent",
+            "approval": self.gate.mode,
+            "approval_when": self.gate.when,
         }
 
     def stored(self) -> Json:
         """The payload of a `tool.register` that would make it."""
-        return self.registration() | {"schema": self.spec.schema}
+        return self.registration() | {"schema": self.spec.schema} | ({"owner": self.owner} if self.owner else {})
 
     def keep_spec_of(self, earlier: "Tool | None") -> None:
         """An unchanged definition keeps its bytes, whatever the order of its keys, and so the provider's cache."""
@@ -61,9 +75,12 @@ class Call:
     input: Json
     created_ms: int
     shared: bool = False
+    builtin: bool = False
+    owner: str = ""
     delivery: Delivery = "plain"
     timeout_ms: int = 0
-    state: Literal["pending", "delivered", "claimed", "settled"] = "pending"
+    approval_id: str = ""
+    state: Literal["awaiting_approval", "pending", "delivered", "claimed", "settled"] = "pending"
     attempt: int = 0
     active_ms: int = 0
     """When the timeout last started."""
@@ -75,6 +92,15 @@ class Call:
     images: list[Block] = field(default_factory=list)
     code: CallCode | None = None
     late_result: Json | None = None
+
+    @property
+    def is_for_an_executor(self) -> bool:
+        """Whether a client may claim it, report on it or settle it now."""
+        return not self.builtin and self.state not in ("awaiting_approval", "settled")
+
+    def take_terms_of(self, tool: Tool) -> None:
+        self.shared, self.builtin, self.owner = tool.shared, tool.builtin, tool.owner
+        self.delivery, self.timeout_ms = tool.delivery, tool.timeout_ms
 
     def result_block(self) -> Block:
         block = {"type": "tool_result", "tool_use_id": self.call_id, "content": self.result, "is_error": self.is_error}

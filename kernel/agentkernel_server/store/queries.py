@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from agentkernel_protocol.approvals import ApprovalQuery
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.sessions import MessageQuery, SessionQuery
 from agentkernel_server.conversation import Message
@@ -32,6 +33,7 @@ class StoredSession:
     documents: dict[str, Any]
     tools: list[Json]
     unfinished_runs: list[Json]
+    open_approvals: list[Json]
 
 
 class Queries:
@@ -54,18 +56,20 @@ class Queries:
         return SessionRow.new(address, rows[0][7] if rows else 0)
 
     async def session(self, address: Address) -> StoredSession:
-        stored = StoredSession(await self.session_row(address), {}, [], [])
+        stored = StoredSession(await self.session_row(address), {}, [], [], [])
+        parts = {"tool": stored.tools, "run": stored.unfinished_runs, "approval": stored.open_approvals}
         if stored.row.epoch:
             for part, name, body in await self._fetch(
                 "SELECT 'document', name, body FROM documents WHERE session_key = ? UNION ALL "
                 "SELECT 'tool', '', body FROM tools WHERE session_key = ? UNION ALL "
+                "SELECT 'approval', '', body FROM approvals WHERE session_key = ? AND is_open = 1 UNION ALL "
                 "SELECT 'run', '', body FROM runs WHERE session_key = ? AND finish_order IS NULL",
-                *[stored.row.session_key] * 3,
+                *[stored.row.session_key] * 4,
             ):
                 if part == "document":
                     stored.documents[name] = orjson.loads(body)
                 else:
-                    (stored.tools if part == "tool" else stored.unfinished_runs).append(orjson.loads(body))
+                    parts[part].append(orjson.loads(body))
             stored.documents["provider_key"] = self._database.vault.unseal(stored.documents.get("provider_key", ""))
         return stored
 
@@ -78,6 +82,12 @@ class Queries:
         for digest in label_digests(query.metadata):
             where += " AND session_key IN (SELECT session_key FROM labels WHERE digest = ?)"
             values.append(digest)
+        if query.parent_session_id:
+            where += (
+                " AND session_key IN (SELECT session_key FROM children WHERE parent_key ="
+                " (SELECT session_key FROM sessions WHERE tenant = ? AND session_id = ?))"
+            )
+            values += (tenant, query.parent_session_id)
         if query.query:
             where += " AND instr(folded_name, ?) > 0"
             values.append(folded(query.query))
@@ -101,6 +111,16 @@ class Queries:
             scan=True,
         )
         return sessions, tools
+
+    async def tool(self, address: Address, name: str) -> Json | None:
+        query = (
+            "SELECT body FROM tools JOIN sessions USING (session_key) WHERE tenant = ? AND session_id = ? AND name = ?"
+        )
+        return await self._body(query, *address, name.encode())
+
+    async def _body(self, query: str, *values: Any) -> Json | None:
+        rows = await self._fetch(query, *values)
+        return orjson.loads(rows[0][0]) if rows else None
 
     async def receipt(self, session_key: int, key: str) -> tuple[bytes, Json] | None:
         query = "SELECT fingerprint, body FROM receipts WHERE session_key = ? AND idempotency_key = ?"
@@ -187,12 +207,10 @@ class Queries:
     # Runs and calls
 
     async def run(self, session_key: int, run_id: str) -> Json | None:
-        rows = await self._fetch("SELECT body FROM runs WHERE run_id = ? AND session_key = ?", run_id, session_key)
-        return orjson.loads(rows[0][0]) if rows else None
+        return await self._body("SELECT body FROM runs WHERE run_id = ? AND session_key = ?", run_id, session_key)
 
     async def call(self, session_key: int, call_id: str) -> Json | None:
-        rows = await self._fetch("SELECT body FROM calls WHERE call_id = ? AND session_key = ?", call_id, session_key)
-        return orjson.loads(rows[0][0]) if rows else None
+        return await self._body("SELECT body FROM calls WHERE call_id = ? AND session_key = ?", call_id, session_key)
 
     async def session_of_run(self, tenant: str, run_id: str) -> str | None:
         return await self._owner("runs", "run_id", tenant, run_id)
@@ -235,6 +253,51 @@ class Queries:
             scan=True,
         )
         return [(order, session_id, orjson.loads(body)) for order, session_id, body in rows]
+
+    # Approvals and agents
+
+    async def approval(self, session_key: int, approval_id: str) -> Json | None:
+        return await self._body(
+            "SELECT body FROM approvals WHERE approval_id = ? AND session_key = ?", approval_id, session_key
+        )
+
+    async def session_of_approval(self, tenant: str, approval_id: str) -> str | None:
+        return await self._owner("approvals", "approval_id", tenant, approval_id)
+
+    async def approvals(
+        self, tenant: str, session_key: int | None, query: ApprovalQuery, limit: int
+    ) -> list[tuple[str, Json]]:
+        """Each with its session."""
+        filters = {"approvals.tenant = ?": tenant, "session_key = ?": session_key, "approvals.status = ?": query.status}
+        filters = {condition: value for condition, value in filters.items() if value}
+        rows = await self._fetch(
+            "SELECT session_id, body FROM approvals JOIN sessions USING (session_key) "
+            f"WHERE {' AND '.join(filters)} AND approval_id > ? ORDER BY approval_id LIMIT ?",
+            *(*filters.values(), query.after_approval_id, limit),
+            scan=True,
+        )
+        return [(session_id, orjson.loads(body)) for session_id, body in rows]
+
+    async def children(self, parent_key: int) -> list[str]:
+        query = "SELECT session_id FROM children JOIN sessions USING (session_key) WHERE parent_key = ?"
+        return [session_id for (session_id,) in await self._fetch(f"{query} ORDER BY session_key", parent_key)]
+
+    async def tree_size(self, root_key: int) -> int:
+        return int((await self._fetch("SELECT count(*) FROM children WHERE root_key = ?", root_key))[0][0])
+
+    async def latest_runs_of_children(self, parent_key: int) -> list[tuple[str, Json]]:
+        """For each child an unfinished run, or else the one that finished last."""
+        rows = await self._fetch(
+            "SELECT session_id, (SELECT body FROM runs WHERE runs.session_key = children.session_key "
+            "ORDER BY finish_order DESC NULLS FIRST LIMIT 1) "
+            "FROM children JOIN sessions USING (session_key) WHERE parent_key = ? ORDER BY children.session_key",
+            parent_key,
+        )
+        return [(session_id, orjson.loads(body)) for session_id, body in rows]
+
+    async def runs_in_budget(self, budget_run_id: str) -> list[Json]:
+        rows = await self._fetch("SELECT body FROM runs WHERE budget_run_id = ?", budget_run_id)
+        return [orjson.loads(body) for (body,) in rows]
 
     # Tenants
 

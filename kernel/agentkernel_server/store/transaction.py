@@ -19,7 +19,19 @@ from agentkernel_server.store.records import (
 
 Statement = tuple[str, tuple[Any, ...]]
 
-_SESSION_TABLES = ("documents", "labels", "messages", "events", "runs", "calls", "tools", "receipts", "sessions")
+_SESSION_TABLES = (
+    "documents",
+    "labels",
+    "messages",
+    "events",
+    "runs",
+    "calls",
+    "tools",
+    "receipts",
+    "approvals",
+    "children",
+    "sessions",
+)
 
 
 class Transaction:
@@ -139,10 +151,10 @@ class SessionTransaction(Transaction):
         self.row.events_bytes += len(event.body) + 1
         self.add("INSERT INTO events VALUES (?, ?, ?, ?)", self.row.session_key, *event)
 
-    def put_run(self, run_id: str, run: object, *, finished: bool) -> None:
+    def put_run(self, run_id: str, run: object, *, finished: bool, budget_run_id: str | None = None) -> None:
         tenant = self.row.tenant
         order = "NULL"
-        values = [run_id, self.row.session_key, tenant, orjson.dumps(run)]
+        values = [run_id, self.row.session_key, tenant, budget_run_id, orjson.dumps(run)]
         if finished:
             # Numbered inside the transaction, so that a reader's cursor never passes a run still to be committed.
             self.add(
@@ -153,8 +165,9 @@ class SessionTransaction(Transaction):
             order = "(SELECT finished_runs FROM tenants WHERE tenant = ?)"
             values.append(tenant)
         self.add(
-            f"INSERT INTO runs (run_id, session_key, tenant, body, finish_order) VALUES (?, ?, ?, ?, {order}) "
-            "ON CONFLICT (run_id) DO UPDATE SET body = excluded.body, finish_order = excluded.finish_order",
+            f"INSERT INTO runs (run_id, session_key, tenant, budget_run_id, body, finish_order) "
+            f"VALUES (?, ?, ?, ?, ?, {order}) ON CONFLICT (run_id) DO UPDATE "
+            "SET body = excluded.body, budget_run_id = excluded.budget_run_id, finish_order = excluded.finish_order",
             *values,
         )
 
@@ -163,6 +176,16 @@ class SessionTransaction(Transaction):
             "INSERT INTO calls VALUES (?, ?, ?) ON CONFLICT (call_id) DO UPDATE SET body = excluded.body",
             *(call_id, self.row.session_key, orjson.dumps(call)),
         )
+
+    def put_approval(self, approval_id: str, status: str, approval: object, *, is_open: bool) -> None:
+        self.add(
+            "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (approval_id) DO UPDATE "
+            "SET status = excluded.status, is_open = excluded.is_open, body = excluded.body",
+            *(approval_id, self.row.session_key, self.row.tenant, status, int(is_open), orjson.dumps(approval)),
+        )
+
+    def put_parent(self, parent_key: int, root_key: int) -> None:
+        self.add("INSERT INTO children VALUES (?, ?, ?)", self.row.session_key, parent_key, root_key)
 
     def put_tool(self, name: str, definition: Json) -> None:
         self.add(

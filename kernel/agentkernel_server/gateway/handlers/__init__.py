@@ -1,6 +1,27 @@
 """One handler for each row of the command table."""
 
-from agentkernel_server.gateway.handlers import calls, context, lifecycle, providers, runs, sessions, streams, tools
+from agentkernel_server.gateway.handlers import (
+    approvals,
+    calls,
+    context,
+    lifecycle,
+    providers,
+    runs,
+    sessions,
+    streams,
+    tools,
+)
 from agentkernel_server.gateway.handlers.table import HANDLERS
 
-__all__ = ["HANDLERS", "calls", "context", "lifecycle", "providers", "runs", "sessions", "streams", "tools"]
+__all__ = [
+    "HANDLERS",
+    "approvals",
+    "calls",
+    "context",
+    "lifecycle",
+    "providers",
+    "runs",
+    "sessions",
+    "streams",
+    "tools",
+]

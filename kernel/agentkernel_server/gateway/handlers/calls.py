@@ -30,6 +30,9 @@ async def _find(request: Request, call_id: str) -> Call:
 @handles("tool.execute.result")
 async def result(request: Request, params: CallResult) -> Json | None:
     call = await _find(request, params.call_id)
+    if call.state != "settled" and not call.is_for_an_executor:
+        why = "The kernel runs this call itself" if call.builtin else "This call has not been approved"
+        raise KernelError("conflict", f"{why}, so it takes no result; answer only a tool.call.request.")
     text = params.result if isinstance(params.result, str) else _json_text(request, params.result)
     answer = {"call_id": call.call_id, "accepted": call.state != "settled"}
     if call.state != "settled":
@@ -60,7 +63,7 @@ def _json_text(request: Request, value: object) -> str:
 async def claim(request: Request, params: CallClaim) -> Json:
     call = await _find(request, params.call_id)
     claimed = False
-    if call.state != "settled":
+    if call.is_for_an_executor:
         async with request.session.change() as change:
             claimed = calls.claim(change, call, request.peer, params.claim_id)
     return {"call_id": call.call_id, "claimed": claimed and call.state != "settled"}
@@ -69,7 +72,7 @@ async def claim(request: Request, params: CallClaim) -> Json:
 @handles("tool.call.progress")
 async def progress(request: Request, params: CallProgress) -> Json:
     call = await _find(request, params.call_id)
-    accepted = call.state != "settled"
+    accepted = call.is_for_an_executor
     if accepted:
         async with request.session.change() as change:
             calls.progress(change, call, request.peer, params.progress)

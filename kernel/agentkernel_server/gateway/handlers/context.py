@@ -213,9 +213,7 @@ async def delete_seed(request: Request, params: wire.SeedDelete) -> Json:
     if all(seed.seed_id != params.seed_id for seed in state.seeds):
         raise KernelError("not_found", f"This session has no seed {params.seed_id[:80]!r}; context.preview lists them.")
     async with request.session.change() as change:
-        [removed] = edits.remove_seeds(change, lambda seed: seed.seed_id == params.seed_id)
-        change.emit("context.seed.deleted", {"seed_id": params.seed_id})
-        edits.new_version(change)
+        removed = edits.delete_seed(change, params.seed_id)
     return {"session_id": request.session_id, "seed_id": params.seed_id, "removed": state.seed_wire(removed)}
 
 

@@ -10,7 +10,7 @@ from agentkernel_server.gateway import provider_rules, receipts
 from agentkernel_server.gateway.handlers.table import handles
 from agentkernel_server.gateway.parsing import session_id_of
 from agentkernel_server.gateway.request import Request
-from agentkernel_server.runtime import endings, inbox, lifecycle, tool_globs
+from agentkernel_server.runtime import endings, family, inbox, lifecycle, tool_globs
 from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.sending import limits_of
 from agentkernel_server.store.records import Address
@@ -39,6 +39,8 @@ async def update(request: Request, params: Update) -> Json:
             settings.title = params.title
         if params.metadata is not None:
             settings.metadata = params.metadata
+        if params.toolsets is not None:
+            settings.toolsets = sorted(set(params.toolsets))
         if params.shared_tools is not None:
             settings.shared_tools = params.shared_tools
         if params.limits is not None:
@@ -56,6 +58,9 @@ async def fork(request: Request, params: Fork) -> Json:
     new_id = session_id_of(params.new_session_id, "new_session_id")
     if not source_id or not new_id:
         raise KernelError("invalid_request", "source_session_id and new_session_id must not be empty.")
+    # Told before any turn is taken: an existing target could be the source's child agent, whose turn must come second.
+    if (await request.services.queries.session_row(Address(request.peer.tenant, new_id))).epoch:
+        raise lifecycle.fork_target_exists()
     sessions = {}
     async with contextlib.AsyncExitStack() as turns:
         # In one order for everybody, so that two forks cannot wait for each other.
@@ -76,6 +81,7 @@ def _set_status(change: Change, status: str, event_type: str) -> None:
 
 @handles("session.close")
 async def close(request: Request, params: NoParams) -> Json:
+    await family.cancel_children(request.session, "its parent session was closed")
     await request.session.halt_model()
     async with request.session.change() as change:
         endings.cancel_all(change, "the session was closed")

@@ -10,7 +10,7 @@ from agentkernel_server.gateway import provider_rules, receipts
 from agentkernel_server.gateway.handlers.table import handles
 from agentkernel_server.gateway.listing import Listing
 from agentkernel_server.gateway.request import Request
-from agentkernel_server.runtime import endings, pauses, sending
+from agentkernel_server.runtime import endings, family, pauses, sending
 from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.runs import Run
 
@@ -100,9 +100,13 @@ async def cancel(request: Request, params: RunChoice) -> Json | None:
         "run_id": params.run_id or "",
         "cancelled": False,
     }
+    if session is not None and run is None and not params.run_id:
+        # Children may outlive the run that started them.
+        await family.cancel_children(session, "its parent was cancelled")
     if session is None or run is None:
         return answer
     if run is session.state.active:
+        await family.cancel_children(session, "its parent's run was cancelled")
         await session.halt_model()
     async with session.change() as change:
         request.respond_first(change, answer | {"status": "cancelling", "run_id": run.run_id, "cancelled": True})

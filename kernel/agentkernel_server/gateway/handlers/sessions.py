@@ -70,6 +70,8 @@ async def info(request: Request, params: NoParams) -> Json:
         "tool_count": len(outlook.tools),
         "usage": Usage(**state.row.figures.get("usage", {})).wire(),
         "metadata": state.settings.metadata,
+        "toolsets": state.settings.toolsets,
+        "parent_session_id": state.settings.parent_session_id,
     }
 
 
@@ -121,7 +123,7 @@ def _summary(row: SessionRow, settings: Json) -> Json:
         "summary": row.figures.get("summary", ""),
         "metadata": settings["metadata"],
         "forked_from": settings["forked_from"],
-        "parent_session_id": None,
+        "parent_session_id": (settings.get("agent") or {}).get("parent_session_id"),
     }
 
 

@@ -23,6 +23,7 @@ async def register(request: Request, params: ToolRegister) -> Json:
     tool = Tool.registered(params, shared=not request.session_id)
     tool.client_id = tool.client_id or request.peer.connection_id
     await _check_input_schema(request, tool.spec.schema)
+    await _check_gate(request, tool)
     if tool.shared:
         await request.services.shared_tools.register(request.peer, tool)
     else:
@@ -40,6 +41,18 @@ async def _check_input_schema(request: Request, schema: Json) -> None:
         )
 
 
+async def _check_gate(request: Request, tool: Tool) -> None:
+    if tool.gate.when is not None:
+        if tool.gate.mode == "never":
+            raise KernelError("invalid_request", "approval_when needs an approval; set it to blocking or deferred.")
+        await request.services.schemas.check(request.peer.tenant, tool.gate.when, "approval_when")
+    stored = request.services.shared_tools.of(request.peer.tenant) if tool.shared else request.session.state.tools
+    earlier = stored.get(tool.tool_name)
+    if earlier is not None and tool.gate.is_weaker_than(earlier.gate) and request.peer.role != "admin":
+        message = "Only an admin may weaken a stored tool's approval; register it as tool.get shows it."
+        raise KernelError("forbidden", message)
+
+
 async def _register_in_session(request: Request, tool: Tool) -> None:
     state, name = request.session.state, tool.spec.name
     if name not in state.tools:
@@ -51,7 +64,7 @@ async def _register_in_session(request: Request, tool: Tool) -> None:
             change.transaction.put_tool(name, tool.stored())
             change.touch()
         change.emit("tool.registered", _tool_event(request, tool))
-    request.services.executors.join(request.peer, PoolKey(*request.address, name), tool.delivery)
+    request.services.executors.join(request.peer, PoolKey(*request.address, name), tool)
 
 
 @handles("tool.unregister")
@@ -84,7 +97,7 @@ def _offered(request: Request) -> Mapping[str, Tool]:
 @handles("tool.list")
 async def list_tools(request: Request, params: NoParams) -> Json:
     def summary(name: str, tool: Tool) -> Json:
-        key = PoolKey(request.peer.tenant, "" if tool.shared else request.session_id, name)
+        key = PoolKey.of(request.address, tool)
         return {
             "name": name,
             "description": tool.spec.description,

@@ -1,0 +1,33 @@
+"""Listing and deciding approvals."""
+
+from agentkernel_protocol.approvals import ApprovalQuery, Decision
+from agentkernel_protocol.base import Json
+from agentkernel_server.gateway.handlers.table import handles
+from agentkernel_server.gateway.listing import Listing
+from agentkernel_server.gateway.request import Request
+from agentkernel_server.runtime import decisions
+from agentkernel_server.runtime.approvals import Approval, unknown_approval
+
+_LARGEST_PAGE = 1000
+
+
+@handles("approval.list")
+async def list_approvals(request: Request, params: ApprovalQuery) -> Json:
+    session_key = request.session.state.row.session_key if request.session_id else None
+    rows = await request.services.queries.approvals(request.peer.tenant, session_key, params, _LARGEST_PAGE + 1)
+    listing = Listing(request).extend(Approval(**body).wire(session_id) for session_id, body in rows[:_LARGEST_PAGE])
+    return {"approvals": listing.items, "has_more": len(rows) > len(listing.items)}
+
+
+@handles("approval.decide")
+async def decide(request: Request, params: Decision) -> Json:
+    if request.session_in_turn is None:
+        raise unknown_approval(params.approval_id)
+    approval = await request.session.find_approval(params.approval_id)
+    accepted = approval.is_undecided
+    if accepted:
+        await request.session.learn_provider()
+        async with request.session.change() as change:
+            by = request.peer.connection_id
+            decisions.decide(change, approval, approve=params.approve, reason=params.reason, decided_by=by)
+    return approval.wire(request.session_id) | {"accepted": accepted}

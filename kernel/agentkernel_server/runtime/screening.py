@@ -1,0 +1,69 @@
+"""Screening a reply before it is recorded: its calls against schemas and gates, its answer against `output_schema`."""
+
+import re
+from typing import TYPE_CHECKING
+
+import orjson
+
+from agentkernel_protocol.approvals import ApprovalMode
+from agentkernel_protocol.base import Json
+from agentkernel_server.providers.contract import ModelRequest
+from agentkernel_server.runtime.approvals import Gate, strictness
+from agentkernel_server.runtime.executors import PoolKey
+from agentkernel_server.runtime.steps import Step
+from agentkernel_server.runtime.tools import Tool
+from agentkernel_server.store.records import Address
+
+if TYPE_CHECKING:
+    from agentkernel_server.runtime.session import Session
+
+_FENCED = re.compile(r"```\w*\s(.*)```", re.DOTALL)
+
+
+async def screen(session: "Session", request: ModelRequest, step: Step) -> None:
+    """Within the turn that records the step, so that no gate can appear in between."""
+    schemas, tenant = session.services.schemas, session.address.tenant
+    # Input is held to the schemas that the model was shown.
+    shown = {tool.name: tool for tool in request.tools} if step.tool_uses else {}
+    for use in step.tool_uses:
+        call_id, name = use["id"], use["name"]
+        if call_id in step.refused_calls:
+            continue
+        if request.tool_choice == "none":
+            step.refused_calls[call_id] = "Tools are turned off for this answer, so none was run."
+        elif name not in shown or (tool := await current_tool(session, name)) is None:
+            step.refused_calls[call_id] = f"There is no tool named {name!r}."
+        elif problem := await schemas.input_problem(tenant, shown[name], use["input"]):
+            step.refused_calls[call_id] = f"The tool was not run, because its input is invalid: {problem}."
+        else:
+            step.admitted[call_id] = (tool, await approval_needed(session, tool, use["input"]))
+    if not step.tool_uses and request.output_schema is not None:
+        text = step.text.strip()
+        try:
+            step.output = orjson.loads(fenced[1] if (fenced := _FENCED.fullmatch(text)) else text)
+            step.output_problem = await schemas.problem(tenant, request.output_schema, step.output)
+        except orjson.JSONDecodeError as error:
+            step.output_problem = f"it is not JSON ({error.msg})"
+
+
+async def current_tool(session: "Session", name: str) -> Tool | None:
+    """A child agent's copy of a tool is only what it is offered. Its ancestor's registration decides."""
+    tool = session.outlook.tools.get(name)
+    if tool is None or not tool.owner:
+        return tool
+    stored = await session.services.queries.tool(Address(session.address.tenant, tool.owner), name)
+    return None if stored is None else Tool.restore(stored | {"owner": tool.owner})
+
+
+async def approval_needed(session: "Session", tool: Tool, tool_input: Json) -> ApprovalMode:
+    """The strictest that the stored tool, any live executor or a parent agent asks for."""
+    key = PoolKey.of(session.address, tool)
+    gates = [tool.gate, *(peer.gates[key] for peer in session.services.executors.members(key))]
+    agent = session.state.settings.agent
+    if agent is not None and tool.spec.name in agent["ask_first"]:
+        gates.append(Gate("blocking"))
+    schemas, tenant = session.services.schemas, session.address.tenant
+    for gate in sorted(gates, key=lambda gate: -strictness(gate.mode)):
+        if gate.mode != "never" and (gate.when is None or await schemas.may_match(tenant, gate.when, tool_input)):
+            return gate.mode
+    return "never"

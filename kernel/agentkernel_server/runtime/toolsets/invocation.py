@@ -1,0 +1,36 @@
+"""One call of a built-in tool in hand."""
+
+from dataclasses import dataclass
+
+import orjson
+
+from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime import calls
+from agentkernel_server.runtime.change import Change
+from agentkernel_server.runtime.runs import Run
+from agentkernel_server.runtime.session import Session
+from agentkernel_server.runtime.tools import Call
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    """Within a turn on its session. A tool that does not settle its call is run again when the session is woken."""
+
+    session: Session
+    run: Run
+    call: Call
+
+    def settle(self, change: Change, result: object) -> None:
+        """In the change that has the tool's effect."""
+        calls.settle(
+            change, self.call, result if isinstance(result, str) else orjson.dumps(result).decode(), is_error=False
+        )
+
+    async def answer(self, result: object) -> None:
+        async with self.session.change() as change:
+            self.settle(change, result)
+
+
+def refusal(words: str) -> KernelError:
+    """Raised before any change, it becomes the call's error result."""
+    return KernelError("invalid_request", words)

@@ -1,0 +1,145 @@
+"""Giving work to child agents.
+
+The child commits first, under an id or a key that comes from the call's. So if the kernel stops before the call's
+result is stored, running the call again finds its effect there and repeats nothing.
+"""
+
+from dataclasses import replace
+
+from agentkernel_server.ids import new_id
+from agentkernel_server.runtime import family, inbox
+from agentkernel_server.runtime.budgets import Budget
+from agentkernel_server.runtime.change import Change
+from agentkernel_server.runtime.runs import Run
+from agentkernel_server.runtime.session import Session
+from agentkernel_server.runtime.state import SessionSettings
+from agentkernel_server.runtime.toolsets.agents import named_child, note_status
+from agentkernel_server.runtime.toolsets.definitions import TOOLSETS
+from agentkernel_server.runtime.toolsets.invocation import Invocation, refusal
+
+MAX_DEPTH = 3
+MAX_CHILDREN = 20
+MAX_TREE = 50
+_TITLE_LENGTH = 80
+
+
+async def spawn(invocation: Invocation) -> None:
+    parent, task = invocation.session, invocation.call.input["task"]
+    child_id = invocation.call.call_id.replace("call_", "agent_", 1)
+    # One at a time, so that two parents cannot both take a tree's last place.
+    async with parent.services.spawning:
+        if child_id not in (siblings := await family.child_ids(parent)):
+            settings = _child_settings(invocation)
+            await _check_room(parent, len(siblings), settings)
+            budget = await _shared_budget(invocation)
+            child = family.child_of(parent, child_id)
+            async with child.turn():
+                await _create(invocation, child, settings, budget, task)
+    async with parent.change() as change:
+        note_status(change, child_id, "running")
+        invocation.settle(change, {"agent_id": child_id})
+
+
+def _child_settings(invocation: Invocation) -> SessionSettings:
+    parent, given = invocation.session, invocation.call.input
+    own, offered = parent.state.settings, parent.outlook.tools
+    if not given["task"].strip():
+        raise refusal("The task is empty.")
+    if unknown := sorted({*given.get("tools", ()), *given.get("ask_first", ())} - offered.keys()):
+        raise refusal(f"You have no tool named {unknown[0]!r}, so a child cannot be given it.")
+    above = own.agent or {"depth": 0, "root_key": parent.state.row.session_key, "ask_first": []}
+    names = set(given.get("tools", offered))
+    if above["depth"] + 1 == MAX_DEPTH:
+        names -= {name for name in TOOLSETS["agents"] if name in offered and offered[name].builtin}
+    return SessionSettings(
+        title=given["task"][:_TITLE_LENGTH],
+        metadata=own.metadata,
+        system_prompt=given.get("system_prompt", own.system_prompt),
+        provider=own.provider,
+        limits=own.limits,
+        toolsets=own.toolsets,
+        agent={
+            "parent_session_id": parent.address.session_id,
+            "root_key": above["root_key"],
+            "depth": above["depth"] + 1,
+            "tools": sorted(names),
+            "ask_first": sorted({*above["ask_first"], *given.get("ask_first", ())}),
+        },
+    )
+
+
+async def _check_room(parent: Session, children: int, settings: SessionSettings) -> None:
+    assert settings.agent is not None
+    if settings.agent["depth"] > MAX_DEPTH:
+        raise refusal(f"Agents go only {MAX_DEPTH} deep; do this task yourself.")
+    if children >= MAX_CHILDREN:
+        raise refusal(f"You have {MAX_CHILDREN} children already; give one the task with agent_send.")
+    if await parent.services.queries.tree_size(settings.agent["root_key"]) >= MAX_TREE:
+        raise refusal(f"This tree has {MAX_TREE} agents already; do this task yourself, or use agent_send.")
+    _check_load(parent)
+
+
+def _check_load(parent: Session) -> None:
+    if parent.owner.unfinished_runs[parent.address.tenant] >= parent.services.settings.max_active_runs:
+        raise refusal("The kernel has too many runs at present; try again later.")
+
+
+async def _shared_budget(invocation: Invocation) -> Budget:
+    parent, run = invocation.session, invocation.run
+    budget = await parent.services.budgets.get(run.budget_run_id or run.run_id)
+    if not run.budget_run_id:
+        async with parent.change() as change:
+            run.budget_run_id = run.run_id
+            change.state.budgets[run.run_id] = budget
+            change.save_run(run)
+    return budget
+
+
+async def _create(invocation: Invocation, child: Session, settings: SessionSettings, budget: Budget, task: str) -> None:
+    parent, state = invocation.session.state, child.state
+    assert settings.agent is not None
+    state.settings, state.provider_key = settings, parent.provider_key
+    state.tools = {
+        name: replace(tool, owner=tool.owner or parent.session_id)
+        for name, tool in parent.tools.items()
+        if name in settings.agent["tools"]
+    }
+    async with child.change() as change:
+        change.save_copied_parts()
+        change.transaction.put_parent(parent.row.session_key, settings.agent["root_key"])
+        _give(change, invocation.run, budget, task)
+
+
+async def send(invocation: Invocation) -> None:
+    parent, call = invocation.session, invocation.call
+    child_id = await named_child(invocation)
+    if not call.input["message"].strip():
+        raise refusal("The message is empty.")
+    _check_load(parent)
+    budget = await _shared_budget(invocation)
+    child = family.child_of(parent, child_id)
+    async with child.turn():
+        if not child.state.exists:
+            raise refusal("That agent has been deleted.")
+        if await child.services.queries.receipt(child.state.row.session_key, call.call_id) is None:
+            async with child.change() as change:
+                change.transaction.put_receipt(call.call_id, b"", {})
+                _give(change, invocation.run, budget, call.input["message"])
+    async with parent.change() as change:
+        note_status(change, child_id, "running")
+        invocation.settle(change, "Sent. agent_wait gives the answer.")
+
+
+def _give(change: Change, parent_run: Run, budget: Budget, text: str) -> None:
+    """Steers the child's run, or starts one on the parent's budget."""
+    state = change.state
+    if not state.runs:
+        run = Run(new_id("run"), change.now, parent_run.trace_id, parent_run.run_id[-16:], parent_run.trace_flags)
+        run.parent_run_id, run.budget_run_id = parent_run.run_id, parent_run.budget_run_id
+        run.limits, run.budget_started_ms = parent_run.limits, parent_run.budget_started_ms or parent_run.started_ms
+        run.metadata, run.priority, run.max_repeats = parent_run.metadata, parent_run.priority, parent_run.max_repeats
+        state.budgets[run.budget_run_id] = budget
+        state.queue.append(run)
+        if state.row.status == "closed":
+            state.row.status = "active"
+    inbox.send(change, state.runs[0], [{"type": "text", "text": text}])
