@@ -1,1 +1,11 @@
-"""The Python SDK for AgentKernel."""
+"""The Python SDK for AgentKernel. `agentkernel_client.blocking` is the same for code with no event loop."""
+
+from agentkernel_client._client import Client, connect
+from agentkernel_client._errors import KernelError
+from agentkernel_client._feeds import Event
+from agentkernel_client._runs import Result, Run
+from agentkernel_client._session import Session
+from agentkernel_client._tools import Tool, ToolCall, ToolResult
+
+__version__ = "0.1.0"
+__all__ = ["Client", "Event", "KernelError", "Result", "Run", "Session", "Tool", "ToolCall", "ToolResult", "connect"]

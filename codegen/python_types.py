@@ -1,0 +1,106 @@
+"""The Python SDK's payload types, and its method for each command."""
+
+import json
+from collections.abc import Iterator
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.schema import protocol_schema
+
+_PACKAGE = "sdk/python/agentkernel_client"
+_HEADER = "# Generated from the command table by `make generate`. Do not edit.\n# ruff: noqa: E501\n# fmt: off\n"
+_SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+# The SDK keeps state for these, so it has methods of its own for them.
+_WRITTEN_BY_HAND = {
+    "session.send",
+    "session.retry",
+    "tool.register",
+    "tool.unregister",
+    "events.subscribe",
+    "events.unsubscribe",
+}
+# The keyword arguments of those methods: a payload, less the fields that the SDK fills in.
+_OPTIONS = {
+    "SendOptions": ("Send", {"message", "wait", "images"}),
+    "RetryOptions": ("Retry", {"wait"}),
+    "ToolOptions": ("ToolRegister", {"tool_name", "description", "schema"}),
+}
+_SCOPES = {"Kernel": {"tenant", "optional", "run", "call"}, "Session": {"session", "optional", "run"}}
+
+
+def outputs() -> dict[str, str]:
+    schema = protocol_schema()
+    return {
+        f"{_PACKAGE}/types.py": _HEADER + "\n".join(_types(schema)) + "\n",
+        f"{_PACKAGE}/_commands.py": _HEADER + "\n".join(_commands(schema)) + "\n",
+    }
+
+
+def _types(schema: Json) -> Iterator[str]:
+    yield '"""The payloads of all commands, responses and events. At run time they are plain dicts."""\n'
+    yield "from __future__ import annotations\n"
+    yield "from typing import Any, Literal, NotRequired, TypedDict"
+    shapes = dict(schema["$defs"])
+    for name, (source, left_out) in _OPTIONS.items():
+        fields = {field: each for field, each in shapes[source]["properties"].items() if field not in left_out}
+        shapes[name] = {"properties": fields, "description": f"The part of `{source}` that is given as keywords."}
+    for name, shape in shapes.items():
+        yield f"\n\nclass {name}(TypedDict):"
+        if "description" in shape or not shape.get("properties"):
+            yield f"    {_docstring(shape.get('description', 'It has no fields.'))}"
+        for field, each in shape.get("properties", {}).items():
+            hint = _hint(each)
+            yield f"    {field}: {hint if field in shape.get('required', ()) else f'NotRequired[{hint}]'}"
+            if "description" in each:
+                yield f"    {_docstring(each['description'])}"
+
+
+def _docstring(text: str) -> str:
+    return '"""' + json.dumps(" ".join(text.split()), ensure_ascii=False)[1:-1] + '"""'
+
+
+def _hint(shape: Json) -> str:
+    if "$ref" in shape:
+        return _name(shape)
+    if "const" in shape or "enum" in shape:
+        values = shape.get("enum") or [shape["const"]]
+        return f"Literal[{', '.join(json.dumps(each) if isinstance(each, str) else repr(each) for each in values)}]"
+    if members := shape.get("anyOf") or shape.get("oneOf"):
+        return " | ".join(dict.fromkeys(map(_hint, members)))
+    if shape.get("type") == "array":
+        return f"list[{_hint(shape.get('items', {}))}]"
+    if shape.get("type") == "object":
+        values = shape.get("additionalProperties")
+        return f"dict[str, {_hint(values) if isinstance(values, dict) else 'Any'}]"
+    return _SCALARS.get(shape.get("type", ""), "Any")
+
+
+def _name(reference: Json) -> str:
+    return str(reference["$ref"].rpartition("/")[2])
+
+
+def _commands(schema: Json) -> Iterator[str]:
+    commands = schema["commands"]
+    reads = [name for name, command in commands.items() if command["role"] == "observer"]
+    keyed = [
+        name
+        for name, command in commands.items()
+        if "idempotency_key" in schema["$defs"][_name(command["params"])].get("properties", ())
+    ]
+    yield '"""A method for each command: its name with underscores for dots, and on a session without `session_`."""\n'
+    yield "from collections.abc import Mapping\nfrom typing import Any, Unpack, cast\n"
+    yield "from agentkernel_client import types\n"
+    yield f"PROTOCOL_VERSION = {schema['protocol_version']}"
+    yield f"READS = frozenset({json.dumps(reads)})"
+    yield f"KEYED = frozenset({json.dumps(keyed)})"
+    for prefix, define, wait in (("", "async def", "await "), ("Blocking", "def", "")):
+        for owner, scopes in _SCOPES.items():
+            yield f"\n\nclass {prefix}{owner}Commands:"
+            yield f"    {define} call(self, command: str, payload: Mapping[str, Any] | None = None) -> dict[str, Any]:"
+            yield "        raise NotImplementedError"
+            for name, command in commands.items():
+                if command["scope"] in scopes and name not in _WRITTEN_BY_HAND:
+                    method = (name.removeprefix("session.") if owner == "Session" else name).replace(".", "_")
+                    params, result = _name(command["params"]), _name(command["result"])
+                    yield f"\n    {define} {method}(self, **payload: Unpack[types.{params}]) -> types.{result}:"
+                    yield f"        {_docstring(command['description'])}"
+                    yield f'        return cast("types.{result}", {wait}self.call("{name}", payload))'

@@ -1,0 +1,457 @@
+# Generated from the command table by `make generate`. Do not edit.
+# ruff: noqa: E501
+# fmt: off
+"""A method for each command: its name with underscores for dots, and on a session without `session_`."""
+
+from collections.abc import Mapping
+from typing import Any, Unpack, cast
+
+from agentkernel_client import types
+
+PROTOCOL_VERSION = 1
+READS = frozenset(["run.get", "run.list", "runtime.sessions", "tool.list", "tool.get", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models"])
+KEYED = frozenset(["session.send", "session.retry", "session.message.insert", "context.seed.add"])
+
+
+class KernelCommands:
+    async def call(self, command: str, payload: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        raise NotImplementedError
+
+    async def run_get(self, **payload: Unpack[types.RunQuery]) -> types.RunDetails:
+        """Reads a run, or waits for its end."""
+        return cast("types.RunDetails", await self.call("run.get", payload))
+
+    async def run_cancel(self, **payload: Unpack[types.RunChoice]) -> types.RunCancelling:
+        """Stops a run and keeps its text so far, or withdraws a queued one."""
+        return cast("types.RunCancelling", await self.call("run.cancel", payload))
+
+    async def run_resume(self, **payload: Unpack[types.RunChoice]) -> types.RunResuming:
+        """Continues a paused run."""
+        return cast("types.RunResuming", await self.call("run.resume", payload))
+
+    async def run_list(self, **payload: Unpack[types.RunListQuery]) -> types.RunList:
+        """Lists finished runs in order of finishing, for billing."""
+        return cast("types.RunList", await self.call("run.list", payload))
+
+    async def runtime_sessions(self, **payload: Unpack[types.NoParams]) -> types.RunningSessions:
+        """Lists the runs in progress."""
+        return cast("types.RunningSessions", await self.call("runtime.sessions", payload))
+
+    async def tool_list(self, **payload: Unpack[types.NoParams]) -> types.ToolList:
+        """Lists the tools that the model is offered."""
+        return cast("types.ToolList", await self.call("tool.list", payload))
+
+    async def tool_get(self, **payload: Unpack[types.ToolChoice]) -> types.ToolDetails:
+        """Reads one tool."""
+        return cast("types.ToolDetails", await self.call("tool.get", payload))
+
+    async def tool_execute_result(self, **payload: Unpack[types.CallResult]) -> types.CallAccepted:
+        """Settles a call. The first result wins."""
+        return cast("types.CallAccepted", await self.call("tool.execute.result", payload))
+
+    async def tool_call_ack(self, **payload: Unpack[types.CallClaim]) -> types.CallClaimed:
+        """Claims a call before running it."""
+        return cast("types.CallClaimed", await self.call("tool.call.ack", payload))
+
+    async def tool_call_progress(self, **payload: Unpack[types.CallProgress]) -> types.CallAccepted:
+        """Reports progress, which restarts the call's timeout."""
+        return cast("types.CallAccepted", await self.call("tool.call.progress", payload))
+
+    async def tool_call_status(self, **payload: Unpack[types.CallChoice]) -> types.CallStatus:
+        """Reads a call."""
+        return cast("types.CallStatus", await self.call("tool.call.status", payload))
+
+    async def approval_list(self, **payload: Unpack[types.ApprovalQuery]) -> types.ApprovalList:
+        """Lists a session's approvals, or the tenant's."""
+        return cast("types.ApprovalList", await self.call("approval.list", payload))
+
+    async def session_list(self, **payload: Unpack[types.SessionQuery]) -> types.SessionPage:
+        """Pages sessions, most recently changed first."""
+        return cast("types.SessionPage", await self.call("session.list", payload))
+
+    async def session_fork(self, **payload: Unpack[types.Fork]) -> types.Forked:
+        """Copies a session's messages, view, seeds, tools and settings."""
+        return cast("types.Forked", await self.call("session.fork", payload))
+
+    async def system_prompt_get(self, **payload: Unpack[types.NoParams]) -> types.Prompt:
+        """Reads the system prompt. With no session: the tenant's default."""
+        return cast("types.Prompt", await self.call("system_prompt.get", payload))
+
+    async def system_prompt_set(self, **payload: Unpack[types.PromptSet]) -> types.PromptUpdated:
+        """Sets the system prompt. With no session: the tenant's default."""
+        return cast("types.PromptUpdated", await self.call("system_prompt.set", payload))
+
+    async def system_stats(self, **payload: Unpack[types.NoParams]) -> types.Stats:
+        """Counts the tenant's sessions and tools."""
+        return cast("types.Stats", await self.call("system.stats", payload))
+
+    async def provider_get(self, **payload: Unpack[types.NoParams]) -> types.ProviderInfo:
+        """Reads the provider, with its key masked."""
+        return cast("types.ProviderInfo", await self.call("provider.get", payload))
+
+    async def provider_models(self, **payload: Unpack[types.ProviderModels]) -> types.ModelList:
+        """Lists a provider's models, and the profiles."""
+        return cast("types.ModelList", await self.call("provider.models", payload))
+
+
+class SessionCommands:
+    async def call(self, command: str, payload: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        raise NotImplementedError
+
+    async def run_get(self, **payload: Unpack[types.RunQuery]) -> types.RunDetails:
+        """Reads a run, or waits for its end."""
+        return cast("types.RunDetails", await self.call("run.get", payload))
+
+    async def run_cancel(self, **payload: Unpack[types.RunChoice]) -> types.RunCancelling:
+        """Stops a run and keeps its text so far, or withdraws a queued one."""
+        return cast("types.RunCancelling", await self.call("run.cancel", payload))
+
+    async def run_resume(self, **payload: Unpack[types.RunChoice]) -> types.RunResuming:
+        """Continues a paused run."""
+        return cast("types.RunResuming", await self.call("run.resume", payload))
+
+    async def run_list(self, **payload: Unpack[types.RunListQuery]) -> types.RunList:
+        """Lists finished runs in order of finishing, for billing."""
+        return cast("types.RunList", await self.call("run.list", payload))
+
+    async def tool_list(self, **payload: Unpack[types.NoParams]) -> types.ToolList:
+        """Lists the tools that the model is offered."""
+        return cast("types.ToolList", await self.call("tool.list", payload))
+
+    async def tool_get(self, **payload: Unpack[types.ToolChoice]) -> types.ToolDetails:
+        """Reads one tool."""
+        return cast("types.ToolDetails", await self.call("tool.get", payload))
+
+    async def approval_list(self, **payload: Unpack[types.ApprovalQuery]) -> types.ApprovalList:
+        """Lists a session's approvals, or the tenant's."""
+        return cast("types.ApprovalList", await self.call("approval.list", payload))
+
+    async def message_insert(self, **payload: Unpack[types.Insert]) -> types.Inserted:
+        """Adds a message and starts no run."""
+        return cast("types.Inserted", await self.call("session.message.insert", payload))
+
+    async def messages(self, **payload: Unpack[types.MessageQuery]) -> types.MessagePage:
+        """Pages and searches history."""
+        return cast("types.MessagePage", await self.call("session.messages", payload))
+
+    async def get(self, **payload: Unpack[types.NoParams]) -> types.SessionSize:
+        """Says how full the context is."""
+        return cast("types.SessionSize", await self.call("session.get", payload))
+
+    async def info(self, **payload: Unpack[types.NoParams]) -> types.SessionInfo:
+        """Reads a session's settings and totals."""
+        return cast("types.SessionInfo", await self.call("session.info", payload))
+
+    async def state(self, **payload: Unpack[types.MediaOption]) -> types.SessionState:
+        """Gives what a client needs to draw a session and follow it from there."""
+        return cast("types.SessionState", await self.call("session.state", payload))
+
+    async def update(self, **payload: Unpack[types.Update]) -> types.SessionResult:
+        """Sets a session's title, metadata, toolsets, shared tools and limits."""
+        return cast("types.SessionResult", await self.call("session.update", payload))
+
+    async def close(self, **payload: Unpack[types.NoParams]) -> types.Closed:
+        """Cancels a session's runs and keeps its history. A later send reopens it."""
+        return cast("types.Closed", await self.call("session.close", payload))
+
+    async def archive(self, **payload: Unpack[types.NoParams]) -> types.Archived:
+        """Takes a session out of the usual listing."""
+        return cast("types.Archived", await self.call("session.archive", payload))
+
+    async def unarchive(self, **payload: Unpack[types.NoParams]) -> types.Unarchived:
+        """Undoes `session.archive`."""
+        return cast("types.Unarchived", await self.call("session.unarchive", payload))
+
+    async def delete(self, **payload: Unpack[types.Delete]) -> types.Deleted:
+        """Cancels a session's runs and erases it."""
+        return cast("types.Deleted", await self.call("session.delete", payload))
+
+    async def system_prompt_get(self, **payload: Unpack[types.NoParams]) -> types.Prompt:
+        """Reads the system prompt. With no session: the tenant's default."""
+        return cast("types.Prompt", await self.call("system_prompt.get", payload))
+
+    async def system_prompt_set(self, **payload: Unpack[types.PromptSet]) -> types.PromptUpdated:
+        """Sets the system prompt. With no session: the tenant's default."""
+        return cast("types.PromptUpdated", await self.call("system_prompt.set", payload))
+
+    async def context_preview(self, **payload: Unpack[types.PreviewQuery]) -> types.Preview:
+        """Shows what the model would see now."""
+        return cast("types.Preview", await self.call("context.preview", payload))
+
+    async def context_trim_set(self, **payload: Unpack[types.TrimSet]) -> types.ContextEdited:
+        """Sets how much of the start of history is hidden."""
+        return cast("types.ContextEdited", await self.call("context.trim.set", payload))
+
+    async def context_exclude(self, **payload: Unpack[types.RangeEdit]) -> types.ContextEdited:
+        """Hides a range of messages, or only their tool output and media."""
+        return cast("types.ContextEdited", await self.call("context.exclude", payload))
+
+    async def context_include(self, **payload: Unpack[types.RangeEdit]) -> types.ContextEdited:
+        """Undoes `context.exclude` for a range."""
+        return cast("types.ContextEdited", await self.call("context.include", payload))
+
+    async def context_compact(self, **payload: Unpack[types.Compact]) -> types.ContextEdited:
+        """Sets the summary seed and hides history through a message, in one commit."""
+        return cast("types.ContextEdited", await self.call("context.compact", payload))
+
+    async def context_reset(self, **payload: Unpack[types.ContextEdit]) -> types.ContextEdited:
+        """Drops the trim, the exclusions and the summary."""
+        return cast("types.ContextEdited", await self.call("context.reset", payload))
+
+    async def context_configure(self, **payload: Unpack[types.Configure]) -> types.Configured:
+        """Sets thresholds and pausing."""
+        return cast("types.Configured", await self.call("context.configure", payload))
+
+    async def context_seed_add(self, **payload: Unpack[types.SeedAdd]) -> types.SeedStored:
+        """Adds a standing piece of context."""
+        return cast("types.SeedStored", await self.call("context.seed.add", payload))
+
+    async def context_seed_set(self, **payload: Unpack[types.SeedSet]) -> types.SeedStored:
+        """Replaces all seeds of a kind."""
+        return cast("types.SeedStored", await self.call("context.seed.set", payload))
+
+    async def context_seed_delete(self, **payload: Unpack[types.SeedDelete]) -> types.SeedDeleted:
+        """Deletes a seed."""
+        return cast("types.SeedDeleted", await self.call("context.seed.delete", payload))
+
+    async def context_seed_clear(self, **payload: Unpack[types.SeedClear]) -> types.SeedsCleared:
+        """Deletes all seeds, or those of a kind."""
+        return cast("types.SeedsCleared", await self.call("context.seed.clear", payload))
+
+    async def events_pull(self, **payload: Unpack[types.Pull]) -> types.Pulled:
+        """Reads stored events."""
+        return cast("types.Pulled", await self.call("events.pull", payload))
+
+    async def provider_get(self, **payload: Unpack[types.NoParams]) -> types.ProviderInfo:
+        """Reads the provider, with its key masked."""
+        return cast("types.ProviderInfo", await self.call("provider.get", payload))
+
+    async def provider_update(self, **payload: Unpack[types.ProviderUpdate]) -> types.ProviderUpdated:
+        """Changes a session's provider from its next model call."""
+        return cast("types.ProviderUpdated", await self.call("provider.update", payload))
+
+    async def provider_models(self, **payload: Unpack[types.ProviderModels]) -> types.ModelList:
+        """Lists a provider's models, and the profiles."""
+        return cast("types.ModelList", await self.call("provider.models", payload))
+
+
+class BlockingKernelCommands:
+    def call(self, command: str, payload: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def run_get(self, **payload: Unpack[types.RunQuery]) -> types.RunDetails:
+        """Reads a run, or waits for its end."""
+        return cast("types.RunDetails", self.call("run.get", payload))
+
+    def run_cancel(self, **payload: Unpack[types.RunChoice]) -> types.RunCancelling:
+        """Stops a run and keeps its text so far, or withdraws a queued one."""
+        return cast("types.RunCancelling", self.call("run.cancel", payload))
+
+    def run_resume(self, **payload: Unpack[types.RunChoice]) -> types.RunResuming:
+        """Continues a paused run."""
+        return cast("types.RunResuming", self.call("run.resume", payload))
+
+    def run_list(self, **payload: Unpack[types.RunListQuery]) -> types.RunList:
+        """Lists finished runs in order of finishing, for billing."""
+        return cast("types.RunList", self.call("run.list", payload))
+
+    def runtime_sessions(self, **payload: Unpack[types.NoParams]) -> types.RunningSessions:
+        """Lists the runs in progress."""
+        return cast("types.RunningSessions", self.call("runtime.sessions", payload))
+
+    def tool_list(self, **payload: Unpack[types.NoParams]) -> types.ToolList:
+        """Lists the tools that the model is offered."""
+        return cast("types.ToolList", self.call("tool.list", payload))
+
+    def tool_get(self, **payload: Unpack[types.ToolChoice]) -> types.ToolDetails:
+        """Reads one tool."""
+        return cast("types.ToolDetails", self.call("tool.get", payload))
+
+    def tool_execute_result(self, **payload: Unpack[types.CallResult]) -> types.CallAccepted:
+        """Settles a call. The first result wins."""
+        return cast("types.CallAccepted", self.call("tool.execute.result", payload))
+
+    def tool_call_ack(self, **payload: Unpack[types.CallClaim]) -> types.CallClaimed:
+        """Claims a call before running it."""
+        return cast("types.CallClaimed", self.call("tool.call.ack", payload))
+
+    def tool_call_progress(self, **payload: Unpack[types.CallProgress]) -> types.CallAccepted:
+        """Reports progress, which restarts the call's timeout."""
+        return cast("types.CallAccepted", self.call("tool.call.progress", payload))
+
+    def tool_call_status(self, **payload: Unpack[types.CallChoice]) -> types.CallStatus:
+        """Reads a call."""
+        return cast("types.CallStatus", self.call("tool.call.status", payload))
+
+    def approval_list(self, **payload: Unpack[types.ApprovalQuery]) -> types.ApprovalList:
+        """Lists a session's approvals, or the tenant's."""
+        return cast("types.ApprovalList", self.call("approval.list", payload))
+
+    def session_list(self, **payload: Unpack[types.SessionQuery]) -> types.SessionPage:
+        """Pages sessions, most recently changed first."""
+        return cast("types.SessionPage", self.call("session.list", payload))
+
+    def session_fork(self, **payload: Unpack[types.Fork]) -> types.Forked:
+        """Copies a session's messages, view, seeds, tools and settings."""
+        return cast("types.Forked", self.call("session.fork", payload))
+
+    def system_prompt_get(self, **payload: Unpack[types.NoParams]) -> types.Prompt:
+        """Reads the system prompt. With no session: the tenant's default."""
+        return cast("types.Prompt", self.call("system_prompt.get", payload))
+
+    def system_prompt_set(self, **payload: Unpack[types.PromptSet]) -> types.PromptUpdated:
+        """Sets the system prompt. With no session: the tenant's default."""
+        return cast("types.PromptUpdated", self.call("system_prompt.set", payload))
+
+    def system_stats(self, **payload: Unpack[types.NoParams]) -> types.Stats:
+        """Counts the tenant's sessions and tools."""
+        return cast("types.Stats", self.call("system.stats", payload))
+
+    def provider_get(self, **payload: Unpack[types.NoParams]) -> types.ProviderInfo:
+        """Reads the provider, with its key masked."""
+        return cast("types.ProviderInfo", self.call("provider.get", payload))
+
+    def provider_models(self, **payload: Unpack[types.ProviderModels]) -> types.ModelList:
+        """Lists a provider's models, and the profiles."""
+        return cast("types.ModelList", self.call("provider.models", payload))
+
+
+class BlockingSessionCommands:
+    def call(self, command: str, payload: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def run_get(self, **payload: Unpack[types.RunQuery]) -> types.RunDetails:
+        """Reads a run, or waits for its end."""
+        return cast("types.RunDetails", self.call("run.get", payload))
+
+    def run_cancel(self, **payload: Unpack[types.RunChoice]) -> types.RunCancelling:
+        """Stops a run and keeps its text so far, or withdraws a queued one."""
+        return cast("types.RunCancelling", self.call("run.cancel", payload))
+
+    def run_resume(self, **payload: Unpack[types.RunChoice]) -> types.RunResuming:
+        """Continues a paused run."""
+        return cast("types.RunResuming", self.call("run.resume", payload))
+
+    def run_list(self, **payload: Unpack[types.RunListQuery]) -> types.RunList:
+        """Lists finished runs in order of finishing, for billing."""
+        return cast("types.RunList", self.call("run.list", payload))
+
+    def tool_list(self, **payload: Unpack[types.NoParams]) -> types.ToolList:
+        """Lists the tools that the model is offered."""
+        return cast("types.ToolList", self.call("tool.list", payload))
+
+    def tool_get(self, **payload: Unpack[types.ToolChoice]) -> types.ToolDetails:
+        """Reads one tool."""
+        return cast("types.ToolDetails", self.call("tool.get", payload))
+
+    def approval_list(self, **payload: Unpack[types.ApprovalQuery]) -> types.ApprovalList:
+        """Lists a session's approvals, or the tenant's."""
+        return cast("types.ApprovalList", self.call("approval.list", payload))
+
+    def message_insert(self, **payload: Unpack[types.Insert]) -> types.Inserted:
+        """Adds a message and starts no run."""
+        return cast("types.Inserted", self.call("session.message.insert", payload))
+
+    def messages(self, **payload: Unpack[types.MessageQuery]) -> types.MessagePage:
+        """Pages and searches history."""
+        return cast("types.MessagePage", self.call("session.messages", payload))
+
+    def get(self, **payload: Unpack[types.NoParams]) -> types.SessionSize:
+        """Says how full the context is."""
+        return cast("types.SessionSize", self.call("session.get", payload))
+
+    def info(self, **payload: Unpack[types.NoParams]) -> types.SessionInfo:
+        """Reads a session's settings and totals."""
+        return cast("types.SessionInfo", self.call("session.info", payload))
+
+    def state(self, **payload: Unpack[types.MediaOption]) -> types.SessionState:
+        """Gives what a client needs to draw a session and follow it from there."""
+        return cast("types.SessionState", self.call("session.state", payload))
+
+    def update(self, **payload: Unpack[types.Update]) -> types.SessionResult:
+        """Sets a session's title, metadata, toolsets, shared tools and limits."""
+        return cast("types.SessionResult", self.call("session.update", payload))
+
+    def close(self, **payload: Unpack[types.NoParams]) -> types.Closed:
+        """Cancels a session's runs and keeps its history. A later send reopens it."""
+        return cast("types.Closed", self.call("session.close", payload))
+
+    def archive(self, **payload: Unpack[types.NoParams]) -> types.Archived:
+        """Takes a session out of the usual listing."""
+        return cast("types.Archived", self.call("session.archive", payload))
+
+    def unarchive(self, **payload: Unpack[types.NoParams]) -> types.Unarchived:
+        """Undoes `session.archive`."""
+        return cast("types.Unarchived", self.call("session.unarchive", payload))
+
+    def delete(self, **payload: Unpack[types.Delete]) -> types.Deleted:
+        """Cancels a session's runs and erases it."""
+        return cast("types.Deleted", self.call("session.delete", payload))
+
+    def system_prompt_get(self, **payload: Unpack[types.NoParams]) -> types.Prompt:
+        """Reads the system prompt. With no session: the tenant's default."""
+        return cast("types.Prompt", self.call("system_prompt.get", payload))
+
+    def system_prompt_set(self, **payload: Unpack[types.PromptSet]) -> types.PromptUpdated:
+        """Sets the system prompt. With no session: the tenant's default."""
+        return cast("types.PromptUpdated", self.call("system_prompt.set", payload))
+
+    def context_preview(self, **payload: Unpack[types.PreviewQuery]) -> types.Preview:
+        """Shows what the model would see now."""
+        return cast("types.Preview", self.call("context.preview", payload))
+
+    def context_trim_set(self, **payload: Unpack[types.TrimSet]) -> types.ContextEdited:
+        """Sets how much of the start of history is hidden."""
+        return cast("types.ContextEdited", self.call("context.trim.set", payload))
+
+    def context_exclude(self, **payload: Unpack[types.RangeEdit]) -> types.ContextEdited:
+        """Hides a range of messages, or only their tool output and media."""
+        return cast("types.ContextEdited", self.call("context.exclude", payload))
+
+    def context_include(self, **payload: Unpack[types.RangeEdit]) -> types.ContextEdited:
+        """Undoes `context.exclude` for a range."""
+        return cast("types.ContextEdited", self.call("context.include", payload))
+
+    def context_compact(self, **payload: Unpack[types.Compact]) -> types.ContextEdited:
+        """Sets the summary seed and hides history through a message, in one commit."""
+        return cast("types.ContextEdited", self.call("context.compact", payload))
+
+    def context_reset(self, **payload: Unpack[types.ContextEdit]) -> types.ContextEdited:
+        """Drops the trim, the exclusions and the summary."""
+        return cast("types.ContextEdited", self.call("context.reset", payload))
+
+    def context_configure(self, **payload: Unpack[types.Configure]) -> types.Configured:
+        """Sets thresholds and pausing."""
+        return cast("types.Configured", self.call("context.configure", payload))
+
+    def context_seed_add(self, **payload: Unpack[types.SeedAdd]) -> types.SeedStored:
+        """Adds a standing piece of context."""
+        return cast("types.SeedStored", self.call("context.seed.add", payload))
+
+    def context_seed_set(self, **payload: Unpack[types.SeedSet]) -> types.SeedStored:
+        """Replaces all seeds of a kind."""
+        return cast("types.SeedStored", self.call("context.seed.set", payload))
+
+    def context_seed_delete(self, **payload: Unpack[types.SeedDelete]) -> types.SeedDeleted:
+        """Deletes a seed."""
+        return cast("types.SeedDeleted", self.call("context.seed.delete", payload))
+
+    def context_seed_clear(self, **payload: Unpack[types.SeedClear]) -> types.SeedsCleared:
+        """Deletes all seeds, or those of a kind."""
+        return cast("types.SeedsCleared", self.call("context.seed.clear", payload))
+
+    def events_pull(self, **payload: Unpack[types.Pull]) -> types.Pulled:
+        """Reads stored events."""
+        return cast("types.Pulled", self.call("events.pull", payload))
+
+    def provider_get(self, **payload: Unpack[types.NoParams]) -> types.ProviderInfo:
+        """Reads the provider, with its key masked."""
+        return cast("types.ProviderInfo", self.call("provider.get", payload))
+
+    def provider_update(self, **payload: Unpack[types.ProviderUpdate]) -> types.ProviderUpdated:
+        """Changes a session's provider from its next model call."""
+        return cast("types.ProviderUpdated", self.call("provider.update", payload))
+
+    def provider_models(self, **payload: Unpack[types.ProviderModels]) -> types.ModelList:
+        """Lists a provider's models, and the profiles."""
+        return cast("types.ModelList", self.call("provider.models", payload))

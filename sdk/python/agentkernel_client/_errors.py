@@ -1,0 +1,31 @@
+"""The one exception, and the one logger."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+log = logging.getLogger("agentkernel_client")
+
+
+class KernelError(Exception):
+    """A refused command, a failed run, or a kernel out of reach.
+
+    `code` is one of the protocol's, or one of the SDK's: `unreachable`, `unauthorized`, `connection_lost`, `closed`.
+    """
+
+    def __init__(self, code: str, message: str, payload: Mapping[str, Any] | None = None) -> None:
+        super().__init__(code, message, payload)
+        self.code = code
+        self.message = message
+        self.payload = dict(payload or {})
+        """The failure as the kernel sent it."""
+        self.retryable: bool = self.payload.get("retryable", code == "unreachable")
+        self.run_id: str | None = self.payload.get("run_id")
+        """Set if a run had begun."""
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def refusal(payload: Mapping[str, Any]) -> KernelError:
+    return KernelError(payload.get("code", "internal"), payload.get("error", ""), payload)

@@ -1,0 +1,251 @@
+"""Running tool calls: claim, run once, and keep the result until the kernel has it."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import contextvars
+import copy
+import inspect
+import json
+import secrets
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal
+
+from pydantic_core import to_jsonable_python
+
+from agentkernel_client._errors import KernelError, log
+from agentkernel_client._link import Json, Link, in_background
+from agentkernel_client._registry import Registry
+from agentkernel_client._tools import InvalidInput, Tool, ToolCall, ToolResult, encoded
+
+# The kernel never asks for a settled call again; this is for frames that something between us repeats.
+_REMEMBERED_CALLS = 10_000
+_LONGEST_ERROR = 8000
+_LAST_WORDS_SECONDS = 2
+_CUT_SHORT = "The tool's process shut down while the tool was running. It may or may not have had its effect."
+
+
+@dataclass(slots=True, eq=False)
+class _Job:
+    tool: Tool
+    call: ToolCall
+    needs_claim: bool
+    claim_id: str = field(default_factory=lambda: secrets.token_hex(16))
+    stage: Literal["queued", "claiming", "running", "in_thread", "reporting"] = "queued"
+    task: asyncio.Task[None] = field(init=False)
+    progress: list[Any] = field(default_factory=list)
+    """The value on its way to the kernel, and the newest one after it."""
+
+    @property
+    def is_running(self) -> bool:
+        return self.stage in ("running", "in_thread")
+
+    @property
+    def can_go_elsewhere(self) -> bool:
+        """Whether the kernel hands the call over again if it is left alone."""
+        return self.needs_claim or bool(self.tool.options.get("idempotent"))
+
+
+class Executor:
+    def __init__(self, link: Link, registry: Registry, limit: int) -> None:
+        self._link = link
+        self._registry = registry
+        self._slots = asyncio.Semaphore(limit)
+        self._jobs: dict[str, _Job] = {}
+        self._ran: OrderedDict[str, None] = OrderedDict()
+        self._closing = False
+
+    def received(self, event: Json) -> None:
+        if event["event_type"] == "tool.call.request":
+            self._requested(event, event["payload"])
+        elif event["event_type"] == "tool.call.cancelled" and (job := self._jobs.get(event["payload"]["call_id"])):
+            _cancel(job)
+
+    def _requested(self, event: Json, request: Json) -> None:
+        call_id, name = request["call_id"], request["tool_name"]
+        if job := self._jobs.get(call_id):
+            job.needs_claim = job.needs_claim and request["ack"]
+            return
+        if call_id in self._ran:
+            return
+        if (tool := self._registry.find(request["tool_session_id"], name)) is None:
+            if not request["ack"]:
+                # The kernel takes this connection to be running it, and would wait for ever.
+                payload = _error(f"The tool was not run, because its client no longer serves {name!r}.")
+                in_background(self._send_result(call_id, payload), bool)
+            return
+        shared = {
+            each: request[each] for each in ("input", "attempt", "run_metadata", "session_metadata", "traceparent")
+        }
+        where = {"session_id": event["session_id"], "run_id": event["run_id"]}
+        # A copy, since the session's readers get the same event.
+        job = _Job(tool, ToolCall(call_id=call_id, tool_name=name, **where, **copy.deepcopy(shared)), request["ack"])
+        if self._closing and job.can_go_elsewhere:
+            return
+        job.call._report = partial(asyncio.get_running_loop().call_soon_threadsafe, self._progress, job)
+        job.task = asyncio.create_task(self._serve(job))
+        job.task.add_done_callback(lambda _: self._jobs.pop(call_id))
+        self._jobs[call_id] = job
+
+    async def _serve(self, job: _Job) -> None:
+        call_id = job.call.call_id
+        try:
+            # The claim comes after the wait for a slot, so that a call stuck here can go to a replica that has room.
+            async with self._slots:
+                job.stage = "claiming"
+                if job.needs_claim and not (await self._claim(job))["claimed"] and job.needs_claim:
+                    return
+                self._ran[call_id] = None
+                if len(self._ran) > _REMEMBERED_CALLS:
+                    self._ran.popitem(last=False)
+                payload = await _outcome(job)
+            job.stage = "reporting"
+            await self._report(call_id, payload)
+        except KernelError as error:
+            if error.code not in ("closed", "not_found"):
+                log.error("The call %s of %r is left unanswered: %s", call_id, job.tool.name, error)
+
+    def _claim(self, job: _Job) -> asyncio.Future[Json]:
+        payload = {"call_id": job.call.call_id, "claim_id": job.claim_id}
+        return self._link.request("tool.call.ack", payload, persistence="until_answered")
+
+    def _send_result(self, call_id: str, payload: Json) -> asyncio.Future[Json]:
+        return self._link.request("tool.execute.result", {"call_id": call_id} | payload, persistence="until_answered")
+
+    async def _report(self, call_id: str, payload: Json) -> None:
+        try:
+            await self._send_result(call_id, payload)
+        except KernelError as error:
+            if error.code in ("closed", "not_found"):
+                raise
+            log.error("The result of call %s was refused: %s", call_id, error)
+            await self._send_result(call_id, _error(f"The tool ran, but its result could not be delivered. {error}"))
+
+    def _progress(self, job: _Job, value: Any) -> None:
+        def answered(outcome: Json | KernelError) -> None:
+            if isinstance(outcome, KernelError) and outcome.code in ("invalid_request", "limit_exceeded"):
+                log.warning("Progress of %r was dropped: %s", job.tool.name, outcome)
+            later, job.progress = job.progress[1:], []
+            if later:
+                self._progress(job, later[0])
+
+        if not job.is_running:
+            return
+        job.progress[1:] = [value]
+        if len(job.progress) == 1:
+            payload = {"call_id": job.call.call_id, "progress": value}
+            in_background(self._link.request("tool.call.progress", payload), answered)
+
+    def connected(self) -> None:
+        """Says which calls are still in hand, and learns which were given up meanwhile."""
+        for job in self._jobs.values():
+            if job.is_running:
+                if job.needs_claim:
+                    answer = self._claim(job)
+                else:
+                    command = "tool.call.status" if job.can_go_elsewhere else "tool.call.progress"
+                    answer = self._link.request(command, {"call_id": job.call.call_id})
+                in_background(answer, partial(_cancel_if_settled, job))
+
+    def disconnected(self) -> None:
+        pass
+
+    async def finish(self, timeout: float) -> None:
+        """Takes no more calls, and gives those in hand `timeout` seconds."""
+        self._closing = True
+        for job in self._jobs.values():
+            if job.stage == "queued" and job.can_go_elsewhere:
+                job.task.cancel()
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(timeout):
+                    # A handler may be the one that closes the client.
+                    while tasks := {job.task for job in self._jobs.values()} - {asyncio.current_task()}:
+                        await asyncio.wait(tasks)
+        finally:
+            last_words = self._cut_short()
+        if last_words and self._link.is_connected:
+            await asyncio.wait(last_words, timeout=_LAST_WORDS_SECONDS)
+
+    def _cut_short(self) -> list[asyncio.Future[Json]]:
+        last_words = []
+        for call_id, job in self._jobs.items():
+            if job.task is asyncio.current_task():
+                continue
+            log.warning("Closing with the call %s of %r unfinished.", call_id, job.tool.name)
+            if job.is_running and not job.tool.options.get("idempotent"):
+                last_words.append(self._send_result(call_id, _error(_CUT_SHORT)))
+                in_background(last_words[-1], bool)
+            job.call.cancelled.set()
+            job.task.cancel()
+        return last_words
+
+
+def _cancel(job: _Job) -> None:
+    if not job.call.cancelled.is_set():
+        job.call.cancelled.set()
+        # A thread cannot be stopped. It keeps its slot, and the kernel keeps its result as a late one.
+        if job.stage not in ("in_thread", "reporting"):
+            job.task.cancel()
+
+
+def _cancel_if_settled(job: _Job, outcome: Json | KernelError) -> None:
+    if isinstance(outcome, KernelError):
+        settled = outcome.code == "not_found"
+    else:
+        settled = outcome.get("state") == "settled" or not outcome.get("claimed", outcome.get("accepted", True))
+    if settled:
+        _cancel(job)
+
+
+async def _outcome(job: _Job) -> Json:
+    try:
+        if inspect.iscoroutinefunction(job.tool.handler):
+            value = job.tool.handler(job.call)
+        else:
+            job.stage = "in_thread"
+            value = await _in_thread(job)
+        if inspect.isawaitable(value):
+            job.stage = "running"
+            value = await value
+        result = value if isinstance(value, ToolResult) else ToolResult(value)
+        return {"result": _as_text(result.content), "images": encoded(result.images), "is_error": result.is_error}
+    except InvalidInput as error:
+        return _error(f"The tool was not run, because its input is invalid: {error}")
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        if isinstance(error, asyncio.CancelledError) and job.task.cancelling():
+            raise
+        log.warning("The tool %r raised.", job.tool.name, exc_info=True)
+        return _error(f"{type(error).__name__}: {error}")
+
+
+async def _in_thread(job: _Job) -> Any:
+    """A daemon thread of its own: a handler that hangs must hold up neither the loop's pool nor the process's exit."""
+    done: concurrent.futures.Future[tuple[Any, BaseException | None]] = concurrent.futures.Future()
+    done.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            done.set_result((job.tool.handler(job.call), None))
+        except BaseException as error:
+            # As a value, since a future cannot carry a StopIteration.
+            done.set_result((None, error))
+
+    threading.Thread(target=contextvars.copy_context().run, args=[work], name=job.tool.name, daemon=True).start()
+    value, error = await asyncio.wrap_future(done)
+    if error is not None:
+        raise error
+    return value
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return json.dumps(to_jsonable_python(value), ensure_ascii=False, separators=(",", ":"))
+
+
+def _error(text: str) -> Json:
+    return {"result": text[:_LONGEST_ERROR], "is_error": True}

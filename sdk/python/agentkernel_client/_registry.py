@@ -1,0 +1,118 @@
+"""The tools that this client serves. Each new socket is told of them again."""
+
+import asyncio
+from dataclasses import dataclass
+from functools import partial
+
+from agentkernel_client._errors import KernelError, log
+from agentkernel_client._link import Json, Link, in_background
+from agentkernel_client._tools import Tool
+
+
+@dataclass(slots=True, eq=False)
+class _Entry:
+    tool: Tool
+    withdrawn: bool = False
+    """It is not registered again, but serves the calls that are already on their way."""
+
+
+class Registry:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._tools: dict[str, dict[str, _Entry]] = {}
+        """By session id, which is empty for shared tools, and then by name."""
+        self._unconfirmed: dict[asyncio.Future[Json], str] = {}
+
+    def find(self, session_id: str, name: str) -> Tool | None:
+        entry = self._tools.get(session_id, {}).get(name)
+        return entry.tool if entry else None
+
+    def names(self, session_id: str) -> list[str]:
+        return list(self._tools.get(session_id, ()))
+
+    def add(self, session_id: str, tool: Tool) -> asyncio.Future[Json]:
+        before, entry = self._tools.get(session_id, {}).get(tool.name), _Entry(tool)
+        answer = self._register(session_id, tool)
+        self._tools.setdefault(session_id, {})[tool.name] = entry
+
+        def registered(outcome: Json | KernelError) -> None:
+            if isinstance(outcome, KernelError) and self._drop(session_id, entry) and before is not None:
+                self._tools.setdefault(session_id, {})[tool.name] = before
+
+        in_background(answer, registered)
+        return answer
+
+    def add_unawaited(self, session_id: str, tool: Tool) -> None:
+        """For a decorator, which cannot wait. A refusal is logged, and raised by the next `confirm`."""
+        answer = self.add(session_id, tool)
+        self._unconfirmed[answer] = session_id
+        in_background(answer, partial(_log_refusal, tool))
+        in_background(answer, lambda outcome: isinstance(outcome, KernelError) or self._unconfirmed.pop(answer, None))
+
+    async def confirm(self, session_id: str | None = None) -> None:
+        """Waits for the registrations that concern a session, or for all."""
+        for answer in [
+            each for each, owner in self._unconfirmed.items() if session_id is None or owner in (session_id, "")
+        ]:
+            await asyncio.wait([answer])
+            self._unconfirmed.pop(answer, None)
+            answer.result()
+
+    async def remove(self, session_id: str, name: str) -> None:
+        if entry := self._tools.get(session_id, {}).get(name):
+            entry.withdrawn = True
+        await self._link.request("tool.unregister", {"tool_name": name}, session_id)
+        if entry:
+            self._drop(session_id, entry)
+
+    def withdraw_all(self) -> None:
+        """A session's tools stay registered, so that their calls wait for the next process."""
+        for tools in self._tools.values():
+            for entry in tools.values():
+                entry.withdrawn = True
+        for name in self.names(""):
+            in_background(self._link.request("tool.unregister", {"tool_name": name}, "", "unless_lost"), bool)
+
+    def forget(self, session_id: str) -> None:
+        self._tools.pop(session_id, None)
+
+    def _drop(self, session_id: str, entry: _Entry) -> bool:
+        tools = self._tools.get(session_id, {})
+        if tools.get(entry.tool.name) is not entry:
+            return False
+        del tools[entry.tool.name]
+        if not tools:
+            del self._tools[session_id]
+        return True
+
+    def _register(self, session_id: str, tool: Tool) -> asyncio.Future[Json]:
+        payload = {"tool_name": tool.name, "description": tool.description, "schema": tool.schema, **tool.options}
+        return self._link.request("tool.register", payload, session_id)
+
+    def connected(self) -> None:
+        for session_id, tools in self._tools.items():
+            for entry in tools.values():
+                if not entry.withdrawn:
+                    self._restore(session_id, entry)
+
+    def _restore(self, session_id: str, entry: _Entry) -> None:
+        def registered(outcome: Json | KernelError) -> None:
+            if isinstance(outcome, KernelError) and outcome.code in ("overloaded", "storage_error"):
+                if not entry.withdrawn and self.find(session_id, entry.tool.name) is entry.tool:
+                    self._restore(session_id, entry)
+            else:
+                _log_refusal(entry.tool, outcome)
+
+        in_background(self._register(session_id, entry.tool), registered)
+
+    def disconnected(self) -> None:
+        pass
+
+    def received(self, event: Json) -> None:
+        if event["event_type"] == "session.deleted":
+            self.forget(event["session_id"])
+
+
+def _log_refusal(tool: Tool, outcome: Json | KernelError) -> None:
+    if isinstance(outcome, KernelError) and outcome.code != "closed":
+        log.error("The tool %r is not registered: %s", tool.name, outcome)
