@@ -42,12 +42,13 @@ async def eventually(check, timeout=30):
 class Kernel:
     """`agentkernel serve` with its data and its log under `folder`. A restart keeps the port."""
 
-    def __init__(self, folder, *flags, env=None, command=COMMAND):
+    def __init__(self, folder, *flags, env=None, command=COMMAND, host="127.0.0.1"):
         self.data_dir = Path(folder) / "data"
         self.log_path = Path(folder) / "kernel.log"
         self.flags = [str(flag) for flag in flags]
         self.env = env or {}
         self.command = command
+        self.host = host
         self.port = 0
         self.url = ""
         self.process = None
@@ -68,7 +69,7 @@ class Kernel:
 
     def launch(self, timeout=90):
         self.log_path.parent.mkdir(parents=True, exist_ok=True)
-        arguments = ["serve", "--addr", f"127.0.0.1:{self.port}", "--data-dir", self.data_dir, *self.flags]
+        arguments = ["serve", "--addr", f"{self.host}:{self.port}", "--data-dir", self.data_dir, *self.flags]
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
                 [*self.command, *arguments],
