@@ -1,0 +1,1 @@
+"""The conformance suite for SDKs. docs/writing-an-sdk.md explains it."""

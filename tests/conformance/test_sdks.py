@@ -1,0 +1,23 @@
+import contextlib
+
+import pytest
+
+from protocol.conformance.deployment import SingleKernel
+from protocol.conformance.runner import SCENARIOS, run_scenario
+from tests.conformance.drivers import DRIVERS
+
+
+@pytest.fixture(scope="module")
+def deployment(tmp_path_factory):
+    with contextlib.closing(SingleKernel(tmp_path_factory.mktemp("conformance"))) as deployment:
+        yield deployment
+
+
+@pytest.fixture(scope="module", params=DRIVERS)
+def driver(request, tmp_path_factory):
+    return DRIVERS[request.param](tmp_path_factory.mktemp("driver"))
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+async def test_the_sdk_conforms(driver, scenario, deployment):
+    await run_scenario(scenario, driver, deployment)
