@@ -1,12 +1,13 @@
 """Whether the kernel may face a network, and with which certificate."""
 
+import re
 import ssl
 from typing import NoReturn
 
 import structlog
 
 from agentkernel_server.errors import SetupError
-from agentkernel_server.providers.urls import is_loopback
+from agentkernel_server.providers.urls import is_loopback, normalise
 from agentkernel_server.settings import Settings, split_addr
 from agentkernel_server.store import tokens
 
@@ -17,6 +18,7 @@ _SHORTEST_GOOD_TOKEN = 16
 
 def check_exposure(settings: Settings) -> None:
     """Refuses to admit strangers by accident, and warns of what is allowed but unwise."""
+    _check_origins(settings)
     is_local = is_loopback(split_addr(settings.addr)[0])
     if is_local and not settings.no_auth:
         return
@@ -34,6 +36,21 @@ def check_exposure(settings: Settings) -> None:
             f"{settings.addr} is not a loopback address, and with no token the kernel would admit anyone; run "
             "`agentkernel token create` or set AGENTKERNEL_TOKEN first, or pass --no-auth."
         )
+
+
+def _check_origins(settings: Settings) -> None:
+    """One that is misspelt would match nothing, and its clients would be refused with no hint of why."""
+    for origin in settings.allow_origin:
+        if not re.fullmatch(r"[A-Za-z][\w+.-]*://[\w.:\[\]-]+/?", origin, re.ASCII):
+            raise SetupError(
+                f"--allow-origin {origin!r} is not an origin; give a scheme and a host, such as "
+                "https://app.example.com, with no path and no wildcard."
+            )
+    for url in settings.allow_base_url:
+        try:
+            normalise(url)
+        except ValueError as error:
+            raise SetupError(f"Each --allow-base-url {error}.") from None
 
 
 def tls_context(settings: Settings) -> ssl.SSLContext | None:
