@@ -2,8 +2,9 @@
 
 import contextlib
 import os
-import sys
 from typing import Any
+
+import structlog
 
 from agentkernel_cli.flags import ALL_SETTINGS, with_settings
 from agentkernel_cli.local_model import is_installed, local_model
@@ -22,13 +23,13 @@ def serve(**flags: Any) -> None:
     """
     settings = load_settings(flags, os.environ)
     catalog = Catalog(settings.default_provider(), settings.profiles, os.environ)
-    configure_logs(settings.log_level)
+    configure_logs(settings.log_level, settings.log_format)
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(server.claimed(settings))
         if settings.local_model or (not catalog.configured and settings.embedded_model and is_installed()):
             catalog.set_default(_start_local_model(settings, stack))
         elif not catalog.configured:
-            print(catalog.resolve({}).lacks(), file=sys.stderr)
+            structlog.get_logger().warning(catalog.resolve({}).lacks())
         server.run(settings, catalog, listener)
 
 

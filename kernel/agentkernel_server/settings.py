@@ -110,6 +110,12 @@ class Settings(BaseModel):
     )
 
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least level logged.")
+    log_format: Literal["auto", "text", "json"] = Field(
+        "auto", description="How the log is written; auto is text on a terminal and json elsewhere."
+    )
+    comm_log_dir: Path | None = Field(None, description="A folder for a rolling log of all frames, with keys masked.")
+    comm_log_max_bytes: PositiveInt = Field(10 * _MIB, description="The size at which the frame log begins a new file.")
+    comm_log_keep_files: int = Field(5, ge=0, le=1000, description="How many earlier files of the frame log are kept.")
 
     @field_validator("addr")
     @classmethod

@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Coroutine
+from functools import partial
 from typing import Any, get_args
 
+import structlog
 from websockets.exceptions import ConnectionClosed
 
 from agentkernel_protocol.base import Params, Role
@@ -15,6 +17,7 @@ from agentkernel_server import __version__
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway import parsing
 from agentkernel_server.gateway.fairness import Share
+from agentkernel_server.gateway.frame_log import FrameLog
 from agentkernel_server.gateway.handlers import HANDLERS
 from agentkernel_server.gateway.outbox import Outbox, Socket
 from agentkernel_server.gateway.request import Request, response
@@ -22,6 +25,8 @@ from agentkernel_server.ids import new_id
 from agentkernel_server.runtime.hub import Peer
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.store.backlog import reading_tenant
+
+log = structlog.get_logger()
 
 _RANK = {role: rank for rank, role in enumerate(get_args(Role))}
 _MOST_CHANGES_IN_HAND = 256
@@ -47,7 +52,11 @@ class Connection:
         self._allowance = float(self._settings.max_commands_per_second)
         self._allowance_time = time.monotonic()
 
-    async def serve(self) -> None:
+    async def serve(self, frame_log: FrameLog | None) -> None:
+        connection_id = self.peer.connection_id
+        log.debug("connection opened", connection_id=connection_id, tenant=self.peer.tenant, role=self.peer.role)
+        if frame_log is not None:
+            self.outbox.tap = partial(frame_log.record, connection_id, "out")
         reading_tenant.set(self.peer.tenant)
         self.registry.services.executors.connect(self.peer)
         self._greet()
@@ -56,12 +65,15 @@ class Connection:
                 while True:
                     await self._ready_for_more()
                     data = await self._socket.recv(decode=False)
+                    if frame_log is not None:
+                        frame_log.record(connection_id, "in", [data])
                     if self._share.is_resting:
                         await self._share.turn(len(data))
                     if self._socket.is_dismissed:
                         break
                     await self._share.charged(self._take(data))
         finally:
+            log.debug("connection closed", connection_id=connection_id, close_code=self._socket.close_code)
             self.outbox.close()
             self.registry.disconnect(self.peer)
             if self._tasks:

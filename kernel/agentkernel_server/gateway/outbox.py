@@ -3,6 +3,7 @@
 import asyncio
 import struct
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from websockets.asyncio.server import ServerConnection
@@ -79,6 +80,8 @@ class Outbox:
         self._room = asyncio.Event()
         self._closing: asyncio.Task[None] | None = None
         self.is_open = True
+        self.tap: Callable[[list[bytes]], None] | None = None
+        """Is shown the frames of each write."""
 
     def push(self, frame: bytes) -> None:
         """An event, which counts toward the limit."""
@@ -130,6 +133,8 @@ class Outbox:
             self.close()
             return
         if self._ready:
+            if self.tap is not None:
+                self.tap(self._ready[1::2])
             self._writes.append((b"".join(self._ready), self._ready_counted))
             self._ready, self._ready_counted = [], 0
         while self._writes and not socket.is_full:

@@ -20,10 +20,13 @@ from agentkernel_server.gateway.admission import Admission, select_subprotocol
 from agentkernel_server.gateway.connection import Connection
 from agentkernel_server.gateway.exposure import check_exposure, tls_context
 from agentkernel_server.gateway.fairness import Shares
+from agentkernel_server.gateway.frame_log import FrameLog
+from agentkernel_server.gateway.monitoring import Monitor
 from agentkernel_server.gateway.outbox import Socket
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.runtime.kernel import running_kernel
 from agentkernel_server.settings import Settings, split_addr
+from agentkernel_server.telemetry.observing import Telemetry
 
 log = structlog.get_logger()
 
@@ -74,8 +77,17 @@ def run(settings: Settings, catalog: Catalog, listener: socket.socket) -> None:
         from uvloop import new_event_loop
     except ImportError:
         from asyncio import new_event_loop  # type: ignore[assignment]
-    with asyncio.Runner(loop_factory=new_event_loop) as runner:
-        runner.run(_serve(settings, catalog, listener))
+    with contextlib.ExitStack() as stack:
+        frame_log = None
+        if settings.comm_log_dir is not None:
+            secrets = [*catalog.secrets(), settings.token or "", settings.secret_key or ""]
+            frame_log = FrameLog(
+                settings.comm_log_dir.expanduser(), settings.comm_log_max_bytes, settings.comm_log_keep_files, secrets
+            )
+            stack.callback(frame_log.close)
+        telemetry = stack.enter_context(contextlib.closing(Telemetry(settings)))
+        runner = stack.enter_context(asyncio.Runner(loop_factory=new_event_loop))
+        runner.run(_serve(settings, catalog, listener, telemetry, frame_log))
 
 
 def _raise_descriptor_limit() -> None:
@@ -87,23 +99,28 @@ def _raise_descriptor_limit() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
-async def _serve(settings: Settings, catalog: Catalog, listener: socket.socket) -> None:
+async def _serve(
+    settings: Settings, catalog: Catalog, listener: socket.socket, telemetry: Telemetry, frame_log: FrameLog | None
+) -> None:
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGINT, signal.SIGTERM):
         with contextlib.suppress(NotImplementedError):
             asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     host, port = listener.getsockname()[:2]
 
-    async with running_kernel(settings, catalog) as registry:
+    async with running_kernel(settings, catalog, telemetry) as registry:
         access = Access(settings, registry.services.database)
         admission = Admission(settings, access)
         shares = Shares()
+        monitor = Monitor(registry, telemetry.metrics, lambda: len(server.connections))
+        admission.route("/ready", monitor.ready)
+        admission.route("/metrics", monitor.metrics, operator_only=True)
 
         async def talk(client: ServerConnection) -> None:
             if (grant := access.grant_of(cast(Socket, client))) is not None:
                 await Connection(
                     cast(Socket, client), registry, grant.tenant, grant.role, shares.of(grant.tenant)
-                ).serve()
+                ).serve(frame_log)
 
         server = await serve(
             talk,
@@ -125,8 +142,9 @@ async def _serve(settings: Settings, catalog: Catalog, listener: socket.socket) 
         )
         shown_host = f"[{host}]" if ":" in host else host
         scheme = "wss" if settings.tls_cert else "ws"
+        log.info("serving", version=__version__, addr=f"{shown_host}:{port}", data_dir=str(settings.data_dir))
         print(f"AgentKernel {__version__} is listening on {scheme}://{shown_host}:{port}/ws", flush=True)
-        watching = asyncio.create_task(access.watch())
+        watches = [asyncio.create_task(each.watch()) for each in (access, monitor)]
         await signals.get()
 
         log.info("stopping; a second signal cuts model calls short", drain_seconds=settings.drain_seconds)
@@ -136,7 +154,8 @@ async def _serve(settings: Settings, catalog: Catalog, listener: socket.socket) 
         draining.cancel()
         impatience.cancel()
         await registry.stop()
-        watching.cancel()
+        for watch in watches:
+            watch.cancel()
 
         clients = [cast(Socket, client) for client in server.all_connections]
         for client in clients:

@@ -35,9 +35,12 @@ class _Progress:
         self.sink = sink
         self._attempt = 0
 
-    async def retry(self, error: ProviderError, model: str, delay: float, retries_left: int) -> None:
+    async def retry(
+        self, error: ProviderError, model: str, delay: float, retries_left: int, fallback: ProviderConfig | None = None
+    ) -> None:
         self._attempt += 1
-        await self.sink.retrying(Retry(self._attempt, self._attempt + retries_left, round(delay * 1000), error, model))
+        most = self._attempt + retries_left
+        await self.sink.retrying(Retry(self._attempt, most, round(delay * 1000), error, model, fallback))
 
 
 class Providers:
@@ -62,7 +65,7 @@ class Providers:
                 if not fallbacks or error.code == "context_overflow":
                     raise
                 config = await self.prepare(self._catalog.profile(fallbacks.pop(0)))
-                await progress.retry(error, config.model, 0, self._max_retries)
+                await progress.retry(error, config.model, 0, self._max_retries, config)
 
     def preview(self, config: ProviderConfig, request: ModelRequest) -> Json:
         writer = APIS[config.protocol][0](config, request, self._refused.get(config.source, frozenset()))

@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 from agentkernel_protocol.base import Code, Json
 from agentkernel_server.conversation import Block, Message, ToolSpec, Usage
 from agentkernel_server.errors import KernelError
+from agentkernel_server.providers.config import ProviderConfig
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,8 @@ class Retry:
     error: KernelError
     model: str
     """The model of the next attempt."""
+    fallback: ProviderConfig | None = None
+    """The provider of the next attempt, if it is another."""
 
 
 class StreamSink(Protocol):

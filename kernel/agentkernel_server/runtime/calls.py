@@ -138,6 +138,7 @@ def _request(change: Change, call: Call, executor: Peer | None) -> None:
     assert run is not None
     call.attempt += 1
     change.save_call(call)
+    span_id = change.services.observer.parent_span_id(run, call.call_id)
     payload = {
         "tool_name": call.tool_name,
         "call_id": call.call_id,
@@ -148,7 +149,7 @@ def _request(change: Change, call: Call, executor: Peer | None) -> None:
         "session_metadata": change.state.settings.metadata,
         "tool_session_id": PoolKey.of(change.address, call).session_id,
         "ack": call.delivery == "ack",
-        "traceparent": f"00-{run.trace_id}-{call.call_id[-16:]}-{run.trace_flags}",
+        "traceparent": f"00-{run.trace_id}-{span_id}-{run.trace_flags}",
     }
     change.emit_for_executor("tool.call.request", payload, executor)
 
@@ -193,7 +194,7 @@ def settle(
     _unheld_since(change).pop(call.call_id, None)
     change.then(partial(change.services.executors.release, call.call_id))
     payload = {"tool_name": call.tool_name, "call_id": call.call_id} | call.outcome()
-    change.emit("tool.call.result", payload, change.state.active)
+    change.emit("tool.call.result", payload, change.state.active, call)
 
 
 def give_up(change: Change, call: Call, why: str) -> None:

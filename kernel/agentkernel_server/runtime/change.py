@@ -9,12 +9,13 @@ import orjson
 from agentkernel_protocol.approvals import ApprovalStatus
 from agentkernel_protocol.base import Json
 from agentkernel_server.context.tokens import estimate_message
-from agentkernel_server.conversation import Block, Message, Speaker
+from agentkernel_server.conversation import Block, Message, Speaker, Usage
 from agentkernel_server.ids import new_id, now_ms, timestamp
 from agentkernel_server.providers.config import ProviderConfig
 from agentkernel_server.providers.contract import ModelRequest
 from agentkernel_server.runtime.approvals import Approval
 from agentkernel_server.runtime.hub import Peer
+from agentkernel_server.runtime.observer import Emitted
 from agentkernel_server.runtime.outlook import Outlook
 from agentkernel_server.runtime.runs import Run
 from agentkernel_server.runtime.services import Services
@@ -59,6 +60,9 @@ class Change:
         self.output: list[bytes | Run | Callable[[], None]] = []
         """In order: events to publish, runs whose waiters are to be answered, and other effects."""
         self.undo: list[Callable[[], None]] = []
+        self.events: list[Emitted] = []
+        self.spent: list[tuple[Run, str, Usage]] = []
+        """By model, the usage that this change adds to a run. It and `events` are for the observer."""
         self.model_order: ModelOrder | None = None
         self.calls_builtins = False
         self.concerns_parent = False
@@ -83,8 +87,8 @@ class Change:
         row = self.state.row
         return Origin.of(row.session_key, row.session_id, *((run.run_id, run.trace_id) if run else ()))
 
-    def emit(self, event_type: str, payload: Json, run: Run | None = None) -> None:
-        self.output.append(self._log(event_type, payload, run))
+    def emit(self, event_type: str, payload: Json, run: Run | None = None, subject: object = None) -> None:
+        self.output.append(self._log(event_type, payload, run, subject))
 
     def emit_for_executor(self, event_type: str, payload: Json, executor: Peer | None) -> None:
         frame = self._log(event_type, payload, self.state.active)
@@ -94,8 +98,9 @@ class Change:
         """After the commit, and after the events so far."""
         self.output.append(effect)
 
-    def _log(self, event_type: str, payload: Json, run: Run | None) -> bytes:
+    def _log(self, event_type: str, payload: Json, run: Run | None, subject: object = None) -> bytes:
         self.seq += 1
+        self.events.append(Emitted(event_type, payload, run, subject))
         frame = orjson.dumps(envelope(self.origin(run), event_type, self.seq, self.time, payload))
         self.transaction.append_event(EventRow(self.seq, self.seq, frame))
         return frame

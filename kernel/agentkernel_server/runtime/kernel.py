@@ -10,6 +10,7 @@ from agentkernel_server.providers.client import Providers
 from agentkernel_server.runtime.budgets import Budgets
 from agentkernel_server.runtime.executors import Executors
 from agentkernel_server.runtime.hub import Hub
+from agentkernel_server.runtime.observer import Observer
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.shared_tools import SharedTools
@@ -20,7 +21,7 @@ from agentkernel_server.store.sqlite import Database
 
 
 @contextlib.asynccontextmanager
-async def running_kernel(settings: Settings, catalog: Catalog) -> AsyncIterator[Registry]:
+async def running_kernel(settings: Settings, catalog: Catalog, observer: Observer) -> AsyncIterator[Registry]:
     async with contextlib.AsyncExitStack() as stack:
         database = Database(settings.data_dir, session_files=settings.session_files)
         stack.push_async_callback(database.close)
@@ -42,7 +43,7 @@ async def running_kernel(settings: Settings, catalog: Catalog) -> AsyncIterator[
         shared_tools.restore(await queries.shared_tools())
         stack.callback(shared_tools.close)
         services = Services(
-            settings, database, queries, catalog, providers, hub, executors, shared_tools, Budgets(queries)
+            settings, database, queries, catalog, providers, hub, executors, shared_tools, Budgets(queries), observer
         )
         stack.push_async_callback(services.schemas.aclose)
         services.system_prompts = await queries.system_prompts()

@@ -40,6 +40,7 @@ def advance(change: Change) -> None:
 def _start(change: Change, run: Run) -> None:
     change.state.active = run
     run.status, run.started_ms = "running", change.now
+    run.trace_flags = change.services.observer.trace_flags(run)
     change.save_run(run)
     provider = change.outlook.provider
     change.emit("run.started", {"provider": provider.protocol, "model": provider.model}, run)

@@ -61,7 +61,6 @@ class ModelCall:
             change.then(self._session.deltas.void)
 
         self._first_token = 0.0
-        log.warning("model call will be tried again", run_id=self._order.origin.run_id, code=retry.error.code)
         await self._commit(announce)
 
     async def _run(self) -> None:

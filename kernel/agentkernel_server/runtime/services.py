@@ -8,6 +8,7 @@ from agentkernel_server.providers.client import Providers
 from agentkernel_server.runtime.budgets import Budgets
 from agentkernel_server.runtime.executors import Executors
 from agentkernel_server.runtime.hub import Hub
+from agentkernel_server.runtime.observer import Observer
 from agentkernel_server.runtime.schemas import Schemas
 from agentkernel_server.runtime.shared_tools import SharedTools
 from agentkernel_server.settings import Settings
@@ -26,6 +27,7 @@ class Services:
     executors: Executors
     shared_tools: SharedTools
     budgets: Budgets
+    observer: Observer
     schemas: Schemas = field(default_factory=Schemas)
     spawning: asyncio.Lock = field(default_factory=asyncio.Lock)
     system_prompts: dict[str, str] = field(default_factory=dict)

@@ -116,6 +116,7 @@ class Session:
             del call.unbilled[: len(unbilled)]
         self._publish(change)
         self._act_on(change)
+        self.services.observer.committed(change)
 
     async def tend(self) -> None:
         """A change with no input: stores deltas, and lets the clock and the executors move the run on."""

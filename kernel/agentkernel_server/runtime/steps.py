@@ -60,7 +60,7 @@ def record(change: Change, run: Run, step: Step) -> None:
         "first_token_ms": step.first_token_ms,
         "duration_ms": step.duration_ms,
     }
-    change.emit("model.step", payload, run)
+    change.emit("model.step", payload, run, message)
     looping_tool = _count_repeats(run, step.tool_uses)
     if step.tool_uses:
         calls.open_step(change, run, step.tool_uses, step.refused_calls, step.admitted)
@@ -103,10 +103,11 @@ def announce_retry(change: Change, run: Run, retry: Retry) -> None:
         "retryable": True,
         "model": retry.model,
     }
-    change.emit("run.retrying", payload, run)
+    change.emit("run.retrying", payload, run, retry)
 
 
 def charge(change: Change, run: Run, model: str, usage: Usage) -> None:
+    change.spent.append((run, model, usage))
     figures = change.state.row.figures
     run.usage_by_model[model] = (Usage(**run.usage_by_model.get(model, {})) + usage).wire()
     figures["usage"] = (Usage(**figures.get("usage", {})) + usage).wire()

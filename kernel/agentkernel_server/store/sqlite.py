@@ -6,6 +6,7 @@ import queue
 import shutil
 import sqlite3
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -100,6 +101,8 @@ class Database:
         self.vault = Vault()
         self.healthy = True
         """Whether the last commit succeeded."""
+        self.commit_ended: Callable[[float | None], None] = lambda seconds: None
+        """Told, on the writer's thread, how long each commit took, or `None` if it failed."""
         self._connection = connect(data_dir)
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._loop = asyncio.get_running_loop()
@@ -172,7 +175,7 @@ class Database:
         if not batch:
             return
         changes = [work for work, _ in batch if isinstance(work, SessionTransaction)]
-        failure = None
+        failure, started = None, time.monotonic()
         try:
             for change in changes:
                 if change.creates and self.session_files:
@@ -187,9 +190,13 @@ class Database:
             if self.healthy:
                 log.error("commit failed", error=str(error))
             self.healthy = isinstance(error, _Stale)
+            self.commit_ended(None)
             failure = storage_error(error)
         else:
+            if not self.healthy:
+                log.info("commits succeed again")
             self.healthy = True
+            self.commit_ended(time.monotonic() - started)
             for change in changes:
                 if self.session_files and not change.erases:
                     self._mirror(change)

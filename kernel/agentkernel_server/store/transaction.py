@@ -49,6 +49,14 @@ class Transaction:
         return sum(len(value) for _, values in self.statements for value in values if type(value) is bytes)
 
 
+def trial_write() -> Transaction:
+    """Reaches the disk, and leaves all as it was."""
+    transaction = Transaction()
+    transaction.add("INSERT INTO chores VALUES ('trial_write')")
+    transaction.add("DELETE FROM chores WHERE name = 'trial_write'")
+    return transaction
+
+
 class TenantTransaction(Transaction):
     def put_system_prompt(self, prompt: str) -> None:
         self.add(

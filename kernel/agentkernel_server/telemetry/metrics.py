@@ -1,0 +1,88 @@
+"""The Prometheus metrics."""
+
+from functools import partial
+
+import prometheus_client
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from agentkernel_server import __version__
+from agentkernel_server.providers.contract import Retry
+from agentkernel_server.runtime.change import Change
+from agentkernel_server.runtime.observer import Emitted
+from agentkernel_server.runtime.tools import Call
+from agentkernel_server.telemetry.naming import Labels, tool_name
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_QUICK = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
+_SLOW = (0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 900)
+_ENDINGS = ("run.completed", "run.cancelled", "run.failed")
+
+
+class Metrics:
+    def __init__(self) -> None:
+        prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        counter = partial(Counter, namespace="agentkernel", registry=registry)
+        gauge = partial(Gauge, namespace="agentkernel", registry=registry)
+        slow = partial(Histogram, namespace="agentkernel", registry=registry, buckets=_SLOW)
+        quick = partial(Histogram, namespace="agentkernel", registry=registry, buckets=_QUICK)
+        self._tenant, self._model, self._tool = Labels(50), Labels(30), Labels(200)
+
+        self._runs = counter("runs", "Finished runs.", ["tenant", "status", "code"])
+        self._run_seconds = slow("run_seconds", "From a run's start to its end.", ["status"])
+        self._recovered = counter("runs_recovered", "Runs that went on after a restart.")
+        self._first_token = slow("first_token_seconds", "From a model call's start to its first delta.", ["model"])
+        self._model_seconds = slow("model_call_seconds", "Answered model calls, with their retries.", ["model"])
+        self._retries = counter("model_retries", "Retries and fallbacks, by the next model.", ["model", "code"])
+        self._tokens = counter("tokens", "Tokens, failed attempts included.", ["tenant", "model", "type"])
+        self._calls = counter("tool_calls", "Settled tool calls.", ["tool", "outcome"])
+        self._call_seconds = slow("tool_call_seconds", "From the model's call to its result.")
+        self._commit_seconds = quick("commit_seconds", "Commits, each of all the changes that were waiting.")
+        self._commit_failures = counter("commit_failures", "Commits that failed.")
+        self.loop_lag = quick("loop_lag_seconds", "How late a timer fires.")
+        self.unfinished_runs = gauge("runs_unfinished", "Runs that are running, waiting, paused or queued.")
+        self.connections = gauge("connections", "Open WebSocket connections.")
+        self.sessions = gauge("sessions_in_memory", "Sessions in memory.")
+        self.ready = gauge("ready", "1 while /ready answers 200.")
+        gauge("build_info", "The kernel's version.", ["version"]).labels(__version__).set(1)
+
+    def text(self) -> bytes:
+        """From any thread."""
+        return prometheus_client.generate_latest(self._registry)
+
+    def commit_ended(self, seconds: float | None) -> None:
+        """From any thread. `None` is a failure."""
+        if seconds is None:
+            self._commit_failures.inc()
+        else:
+            self._commit_seconds.observe(seconds)
+
+    def committed(self, change: Change) -> None:
+        for _, model, usage in change.spent:
+            labels = self._tenant(change.address.tenant), self._model(model)
+            for name, count in usage.wire().items():
+                if count > 0:
+                    self._tokens.labels(*labels, name.removesuffix("_tokens")).inc(count)
+        for event in change.events:
+            self._count(change, event)
+
+    def _count(self, change: Change, event: Emitted) -> None:
+        kind, payload, run, subject = event
+        if kind == "model.step":
+            model = self._model(payload["model"])
+            self._first_token.labels(model).observe(payload["first_token_ms"] / 1000)
+            self._model_seconds.labels(model).observe(payload["duration_ms"] / 1000)
+        elif kind in _ENDINGS and run is not None:
+            self._runs.labels(self._tenant(change.address.tenant), run.status, payload.get("code", "")).inc()
+            if run.started_ms:
+                self._run_seconds.labels(run.status).observe(run.duration_ms / 1000)
+        elif kind == "tool.call.result" and isinstance(subject, Call):
+            outcome = subject.code or ("error" if subject.is_error else "ok")
+            self._calls.labels(self._tool(tool_name(change, subject.tool_name)), outcome).inc()
+            self._call_seconds.observe(max(change.now - subject.created_ms, 0) / 1000)
+        elif kind == "run.retrying" and isinstance(subject, Retry):
+            self._retries.labels(self._model(subject.model), subject.error.code).inc()
+        elif kind == "run.resumed" and payload["reason"] == "restart":
+            self._recovered.inc()

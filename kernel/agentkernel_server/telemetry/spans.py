@@ -1,0 +1,195 @@
+"""Spans for runs, model calls and tool calls.
+
+Each is made when its work ends. Those of runs and tool calls take their ids and start times from stored state, so a
+trace stays whole across a restart.
+"""
+
+import itertools
+from dataclasses import dataclass, field
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.conversation import Message, Usage
+from agentkernel_server.ids import now_ms
+from agentkernel_server.providers.config import ProviderConfig
+from agentkernel_server.providers.contract import Retry
+from agentkernel_server.runtime.change import Change, ModelOrder
+from agentkernel_server.runtime.observer import Emitted
+from agentkernel_server.runtime.runs import Run
+from agentkernel_server.runtime.tools import Call
+from agentkernel_server.telemetry import genai
+from agentkernel_server.telemetry.exporting import Exporter, SpanEvent
+from agentkernel_server.telemetry.naming import Labels, shortened, span_id, tool_name
+
+_AGENT = "agentkernel"
+
+
+@dataclass(slots=True)
+class _Chat:
+    """A model call in progress. By the conventions, one span covers all of its attempts."""
+
+    run: Run
+    started_ms: int
+    attributes: Json
+    usage: Usage = field(default_factory=Usage)
+    retries: list[SpanEvent] = field(default_factory=list)
+
+
+class Spans:
+    def __init__(self, exporter: Exporter, *, with_content: bool) -> None:
+        self._exporter = exporter
+        self.has_traces = exporter.has_traces
+        self._with_content = with_content
+        self._chats: dict[str, _Chat] = {}
+        """By run id."""
+        self._model = Labels(30)
+
+    def trace_flags(self, run: Run) -> str:
+        if not self.has_traces:
+            return run.trace_flags
+        return f"{int(run.trace_flags, 16) & ~1 | self._exporter.is_sampled(run):02x}"
+
+    def committed(self, change: Change) -> None:
+        for spender, _, usage in change.spent:
+            if chat := self._chats.get(spender.run_id):
+                chat.usage += usage
+        for event in change.events:
+            if event.run is not None:
+                self._follow(change, event, event.run)
+        if (run := change.state.active) is not None and change.model_order is not None:
+            self._end_chat(run, change.now, {genai.ERROR_TYPE: "interrupted"})
+            self._begin_chat(change, run, change.model_order)
+
+    def close(self) -> None:
+        for chat in list(self._chats.values()):
+            self._end_chat(chat.run, now_ms(), {genai.ERROR_TYPE: "interrupted"})
+        self._exporter.close()
+
+    def _is_traced(self, run: Run) -> bool:
+        """The sampler is asked as a run starts, so not yet about one that is withdrawn from the queue."""
+        flags = run.trace_flags if run.started_ms else self.trace_flags(run)
+        return self.has_traces and bool(int(flags, 16) & 1)
+
+    def _follow(self, change: Change, event: Emitted, run: Run) -> None:
+        payload, subject = event.payload, event.subject
+        match event.event_type:
+            case "model.step":
+                self._end_chat(run, change.now, self._answer(payload, subject))
+            case "run.retrying" if isinstance(subject, Retry):
+                self._note_retry(change, run, subject)
+            case "context.overflow":
+                self._end_chat(run, change.now, {genai.ERROR_TYPE: "context_overflow"})
+            case "tool.call.result" if isinstance(subject, Call) and self._is_traced(run):
+                self._tool_span(change, run, subject)
+            case "run.completed" | "run.cancelled" | "run.failed":
+                failure = {genai.ERROR_TYPE: run.failure["code"]} if run.failure else {}
+                self._end_chat(run, change.now, failure or {genai.ERROR_TYPE: "cancelled"})
+                if self._is_traced(run):
+                    self._run_span(change, run, failure)
+
+    def _begin_chat(self, change: Change, run: Run, order: ModelOrder) -> None:
+        attributes = _common(genai.CHAT, change, run) | _provider(order.config)
+        options = {
+            genai.REQUEST_MAX_TOKENS: order.config.max_tokens,
+            genai.REQUEST_TEMPERATURE: order.config.temperature,
+        }
+        attributes |= {name: value for name, value in options.items() if value is not None}
+        if self._with_content and self._is_traced(run):
+            # Only what is new: all of history in every span would grow with its square.
+            new = itertools.takewhile(lambda message: message.role == "user", reversed(order.request.messages))
+            attributes[genai.INPUT_MESSAGES] = genai.messages(reversed(list(new)))
+            if order.request.system:
+                attributes[genai.SYSTEM_INSTRUCTIONS] = genai.instructions(order.request.system)
+        self._chats[run.run_id] = _Chat(run, change.now, attributes)
+
+    def _note_retry(self, change: Change, run: Run, retry: Retry) -> None:
+        if (chat := self._chats.get(run.run_id)) is None:
+            return
+        failed = {name: chat.attributes[name] for name in (genai.PROVIDER, genai.REQUEST_MODEL)}
+        cause = {genai.ERROR_TYPE: retry.error.code, "agentkernel.retry.delay_ms": retry.delay_ms}
+        chat.retries.append(SpanEvent("retry", change.now, failed | cause))
+        if retry.fallback is not None:
+            chat.attributes |= _provider(retry.fallback)
+
+    def _answer(self, payload: Json, message: object) -> Json:
+        reason = shortened(genai.finish_reason(payload["stop_reason"]))
+        answer = {
+            genai.RESPONSE_MODEL: shortened(payload["model"]),
+            genai.FINISH_REASONS: [reason],
+            genai.TIME_TO_FIRST_CHUNK: payload["first_token_ms"] / 1000,
+        }
+        if self._with_content and isinstance(message, Message):
+            answer[genai.OUTPUT_MESSAGES] = genai.messages([message], finish_reason=reason)
+        return answer
+
+    def _end_chat(self, run: Run, end_ms: int, outcome: Json) -> None:
+        if (chat := self._chats.pop(run.run_id, None)) is None:
+            return
+        exporter, attributes = self._exporter, chat.attributes | outcome
+        model = attributes[genai.REQUEST_MODEL]
+        labels = {genai.OPERATION: genai.CHAT, genai.PROVIDER: attributes[genai.PROVIDER]}
+        labels[genai.REQUEST_MODEL] = self._model(model)
+        failure = {genai.ERROR_TYPE: outcome[genai.ERROR_TYPE]} if genai.ERROR_TYPE in outcome else {}
+        exporter.durations.record(max(end_ms - chat.started_ms, 0) / 1000, labels | failure)
+        if chat.usage.total_tokens:
+            attributes |= genai.usage_attributes(chat.usage)
+            exporter.tokens.record(chat.usage.input_tokens, labels | {genai.TOKEN_TYPE: "input"})
+            exporter.tokens.record(chat.usage.output_tokens, labels | {genai.TOKEN_TYPE: "output"})
+        if self._is_traced(run):
+            exporter.span(
+                run,
+                f"{genai.CHAT} {model}",
+                attributes,
+                span_id=None,
+                parent_id=span_id(run.run_id),
+                start_ms=chat.started_ms,
+                end_ms=end_ms,
+                events=chat.retries,
+            )
+
+    def _tool_span(self, change: Change, run: Run, call: Call) -> None:
+        name = tool_name(change, call.tool_name)
+        attributes = _common(genai.EXECUTE_TOOL, change, run)
+        attributes |= {genai.TOOL_NAME: name, genai.TOOL_CALL_ID: call.call_id, genai.TOOL_TYPE: "function"}
+        attributes["agentkernel.tool.attempts"] = call.attempt
+        if call.is_error:
+            attributes[genai.ERROR_TYPE] = call.code or "tool_error"
+        if self._with_content:
+            attributes |= {genai.TOOL_ARGUMENTS: genai.arguments(call.input), genai.TOOL_RESULT: genai.cut(call.result)}
+        self._exporter.span(
+            run,
+            f"{genai.EXECUTE_TOOL} {name}",
+            attributes,
+            span_id=span_id(call.call_id),
+            parent_id=span_id(run.run_id),
+            start_ms=call.created_ms,
+            end_ms=change.now,
+        )
+
+    def _run_span(self, change: Change, run: Run, failure: Json) -> None:
+        attributes = _common(genai.INVOKE_AGENT, change, run) | _provider(change.outlook.provider) | failure
+        attributes |= genai.usage_attributes(run.usage) | {
+            genai.AGENT_NAME: _AGENT,
+            "agentkernel.run.status": run.status,
+        }
+        self._exporter.span(
+            run,
+            f"{genai.INVOKE_AGENT} {_AGENT}",
+            attributes,
+            span_id=span_id(run.run_id),
+            parent_id=run.parent_span_id,
+            start_ms=run.started_ms or run.created_ms,
+            end_ms=run.finished_ms,
+        )
+
+
+def _common(operation: str, change: Change, run: Run) -> Json:
+    return {
+        genai.OPERATION: operation,
+        genai.CONVERSATION: change.address.session_id,
+        "agentkernel.tenant": change.address.tenant,
+        "agentkernel.run.id": run.run_id,
+    }
+
+
+def _provider(config: ProviderConfig) -> Json:
+    return {genai.PROVIDER: genai.provider_name(config), genai.REQUEST_MODEL: shortened(config.model)}
