@@ -9,6 +9,7 @@ from agentkernel_server.errors import SetupError
 
 app = App(name="agentkernel", version=__version__, help="An agent runtime. With no command, it serves.")
 app.command("agentkernel_cli.serve:serve", name="serve", help="Run the kernel.")
+app.command("agentkernel_cli.run:run", name="run", help="Send one message to a kernel, and print the answer.")
 app.command("agentkernel_cli.tokens:app", name="token", help="Create, list and revoke access tokens.")
 app.command("agentkernel_cli.fake_model:fake_model", name="fake-model", help="Serve a scripted model for tests.")
 app.command("agentkernel_cli.doctor:doctor", name="doctor", help="Try each configured provider.")

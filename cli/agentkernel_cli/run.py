@@ -1,0 +1,144 @@
+"""`agentkernel run`."""
+
+import asyncio
+import codecs
+import contextlib
+import dataclasses
+import json
+import os
+import re
+import signal
+import sys
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from agentkernel_cli.connection import FROM_ENVIRONMENT, Connection, run_client
+from agentkernel_client import Event, KernelError, Result, Run, Session
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CANCEL_SECONDS = 5
+
+
+def run(
+    prompt: str = "",
+    /,
+    *,
+    session: str | None = None,
+    as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
+    connection: Connection = FROM_ENVIRONMENT,
+) -> None:
+    """Send one message to a running kernel, and print the answer as it comes.
+
+    It exits 0 only if the run completes. Ctrl-C cancels the run.
+
+    Parameters
+    ----------
+    prompt
+        The message. Piped input is added after it, or stands for it.
+    session
+        The conversation to go on with. Default: a new one.
+    as_json
+        Print only the result, or the failure, as one JSON object.
+    """
+    message = "\n\n".join(part for part in (prompt, _piped_input()) if part.strip())
+    if not message:
+        print('agentkernel: There is no message; give one, as in agentkernel run "Hello", or pipe it.', file=sys.stderr)
+        sys.exit(2)
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        result = run_client(_converse(connection, session, message, as_json))
+    except BrokenPipeError:
+        # Python flushes stdout once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    if result.status != "completed":
+        sys.exit("agentkernel: Another client cancelled the run.")
+    if result.stop_reason == "max_tokens":
+        _note("The answer was cut short; raise the provider's max_tokens.")
+
+
+def _piped_input() -> str:
+    if sys.stdin is None or sys.stdin.isatty():
+        return ""
+    data = sys.stdin.buffer.read()
+    try:
+        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        sys.exit(f"agentkernel: The piped input is not UTF-8 text (at byte {error.start}); convert it first.")
+
+
+async def _converse(connection: Connection, session_id: str | None, message: str, as_json: bool) -> Result[Any]:
+    try:
+        async with connection.open() as kernel:
+            result = await _answer(kernel.session(session_id), message, _Printer(quiet=as_json))
+    except KernelError as error:
+        if as_json:
+            failure = {"status": "failed", "code": error.code, "error": error.message, "retryable": error.retryable}
+            print(json.dumps(failure | {"run_id": error.run_id}), flush=True)
+        raise
+    if as_json:
+        print(json.dumps(dataclasses.asdict(result)), flush=True)
+    return result
+
+
+async def _answer(session: Session, message: str, printer: "_Printer") -> Result[Any]:
+    stream = session.stream(message)
+    try:
+        async for event in stream:
+            printer.show(event)
+    except (asyncio.CancelledError, BrokenPipeError):
+        await _cancel(stream)
+        raise
+    finally:
+        printer.end_line()
+    return await stream.result()
+
+
+async def _cancel(stream: Run[Any]) -> None:
+    with contextlib.suppress(KernelError, TimeoutError):
+        async with asyncio.timeout(_CANCEL_SECONDS):
+            await stream.cancel()
+
+
+class _Printer:
+    """The answer goes to stdout, and all else to stderr."""
+
+    def __init__(self, *, quiet: bool) -> None:
+        self._quiet = quiet
+        self._in_line = False
+        self._is_terminal = sys.stdout.isatty()
+
+    def show(self, event: Event) -> None:
+        if event.text and not self._quiet:
+            # A model repeats what it has read, and that must not drive the terminal.
+            print(_CONTROLS.sub("", event.text) if self._is_terminal else event.text, end="", flush=True)
+            self._in_line = not event.text.endswith("\n")
+        elif note := _note_for(event):
+            self.end_line()
+            _note(note)
+
+    def end_line(self) -> None:
+        if self._in_line:
+            self._in_line = False
+            print(flush=True)
+
+
+def _note_for(event: Event) -> str:
+    payload = event.payload
+    if event.voided:
+        return "The model was interrupted, and begins that part again."
+    if event.type == "run.retrying":
+        return f"Trying again: {payload['error']}"
+    if event.type == "run.paused":
+        return "The context is full, and the run waits for a client to compact it."
+    if event.type == "tool.call.request" and payload["attempt"] == 1:
+        return f"Calling {payload['tool_name']}."
+    if event.type == "approval.updated" and payload["status"] == "committed":
+        return f"{payload['tool_name']} waits for the approval {payload['approval_id']}."
+    return ""
+
+
+def _note(text: str) -> None:
+    print(f"agentkernel: {_CONTROLS.sub('', text)}", file=sys.stderr)
