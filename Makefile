@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test lint format generate pins
+.PHONY: run test lint format generate pins bench soak
 
 run: .venv/run-ready
 	@exec $(BIN)/agentkernel serve $(ARGS)
@@ -26,6 +26,18 @@ generate: .venv/dev-ready
 pins: .venv/dev-ready
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt
+
+bench: .venv/dev-ready .tools/peers/ready
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: .venv/dev-ready
+	$(BIN)/python -m benchmarks soak $(ARGS)
+
+.tools/peers/ready: benchmarks/peers.txt | $(BIN)/python
+	@echo "Installing the frameworks to compare with into .tools/peers ..."
+	$(BIN)/python -m venv --clear .tools/peers
+	.tools/peers/bin/python -m pip install --quiet --no-deps --requirement $<
+	@touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("AgentKernel needs Python 3.11 or later: run make with PYTHON=/path/to/python3.11.")'

@@ -1,0 +1,140 @@
+"""What every scenario works with: the options of the run, the mock, and kernels to measure."""
+
+import asyncio
+import contextlib
+import itertools
+import signal
+import sqlite3
+import statistics
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import aiohttp
+
+from benchmarks import workload
+from benchmarks.processes import PEERS_BIN, TOOLS, Process, running
+from benchmarks.workload import BenchmarkError, Json
+
+SCRATCH = TOOLS / "bench"
+"""Beside the checkout, since the temporary folder may be in memory, where a commit costs nothing."""
+_profile_numbers = itertools.count(1)
+
+
+@dataclass
+class Figure:
+    name: str
+    unit: str
+    samples: list[float] = field(default_factory=list)
+    column: str = ""
+    limit: float | None = None
+    """A mark, met if the median is at most this."""
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.samples)
+
+
+def percentile(values: Sequence[float], percent: int) -> float:
+    return sorted(values)[min(len(values) * percent // 100, len(values) - 1)]
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    SCRATCH.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=SCRATCH, prefix="data-") as name:
+        yield Path(name)
+
+
+def mock_model() -> contextlib.AbstractAsyncContextManager[Process]:
+    return running((sys.executable, "-m", "benchmarks.mock_model"))
+
+
+@dataclass
+class Kernel:
+    process: Process
+    data_dir: Path
+    waits_for_deferred_work: bool
+
+    @property
+    def url(self) -> str:
+        return self.process.greeting.split()[-1]
+
+    async def settled(self) -> None:
+        """The kernel syncs a session's files some seconds after its last change, and then clears its dirty mark."""
+        with contextlib.closing(sqlite3.connect(f"{self.data_dir.as_uri()}/kernel.db?mode=ro", uri=True)) as database:
+            while self.waits_for_deferred_work:
+                if not database.execute("SELECT 1 FROM sessions WHERE files_dirty = 1 LIMIT 1").fetchall():
+                    return
+                await asyncio.sleep(0.25)
+
+
+@dataclass
+class Bench:
+    mock: Process
+    scenario: str = ""
+    chosen_repeats: int | None = None
+    scale: float = 1
+    only: Sequence[str] = ()
+    """Contenders, or rows of `growth`. Empty is all."""
+    hurry: bool = False
+    profiler: str | None = None
+
+    @property
+    def model_url(self) -> str:
+        return self.mock.greeting
+
+    def repeats(self, usual: int) -> range:
+        return range(self.chosen_repeats or usual)
+
+    def size(self, usual: int, least: int = 1) -> int:
+        return max(round(usual * self.scale), least)
+
+    async def mock_records(self) -> dict[str, Json]:
+        async with aiohttp.request("GET", self.model_url.replace("/v1", "/records")) as response:
+            return {record["prompt"]: record for record in await response.json()}
+
+    @contextlib.asynccontextmanager
+    async def kernel(self, *flags: object, vendor: str = "", data_dir: Path | None = None) -> AsyncIterator[Kernel]:
+        """Default settings but for `flags`. With a `vendor`, requests go through that vendor's SDK."""
+        env = {}
+        if vendor:
+            env = {"BENCH_VENDOR_HOME": self.model_url, f"{vendor.upper()}_API_KEY": workload.API_KEY}
+            flags += ("--profile", vendor, "--protocol", "openai" if vendor == "openai" else "claude")
+        else:
+            flags += ("--protocol", "openai", "--base-url", self.model_url, "--api-key", workload.API_KEY)
+        if self.profiler == "cprofile":
+            env["BENCH_CPROFILE"] = str(self._profile_path("pstats"))
+        with scratch_folder() as scratch:
+            folder = data_dir or scratch
+            command = (sys.executable, "-m", "benchmarks.launcher" if env else "agentkernel_cli", "serve")
+            flags += ("--addr", "127.0.0.1:0", "--data-dir", folder)
+            flags += ("--model", workload.MODEL, "--system-prompt", workload.SYSTEM_PROMPT)
+            async with running((*command, *flags), env) as process:
+                yield Kernel(process, folder, not self.hurry)
+
+    @contextlib.asynccontextmanager
+    async def profiling(self, kernel: Kernel) -> AsyncIterator[None]:
+        """Goes around the measured work, so that a profile holds no import and no warm-up."""
+        if self.profiler == "cprofile":
+            kernel.process.child.send_signal(signal.SIGUSR1)
+        if self.profiler != "py-spy":
+            yield
+            return
+        options = ("--rate", "250", "--format", "raw", "--threads", "--nonblocking")
+        target = ("--pid", str(kernel.process.pid), "--output", str(self._profile_path("txt")))
+        spy = await asyncio.create_subprocess_exec(PEERS_BIN / "py-spy", "record", *options, *target)
+        try:
+            yield
+        finally:
+            if spy.returncode is not None:
+                raise BenchmarkError("py-spy ended early; it needs the right to trace a process.")
+            spy.send_signal(signal.SIGINT)
+            await spy.wait()
+
+    def _profile_path(self, suffix: str) -> Path:
+        path = SCRATCH / f"{self.scenario}-{next(_profile_numbers)}.{suffix}"
+        print(f"Profile: {path}", file=sys.stderr)
+        return path

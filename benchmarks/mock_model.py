@@ -1,0 +1,157 @@
+"""A model that costs next to nothing: it parses no JSON, does what the last prompt says, and notes when it wrote.
+
+`GET /records` gives, and forgets, what it noted of each prompt.
+"""
+
+import asyncio
+import itertools
+import re
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import cast
+
+import orjson
+import uvloop
+
+from benchmarks.workload import MARKER, MODEL, WAIT_TOOL, Json, delta
+
+_PROMPT = re.compile(MARKER.encode() + rb" (\w+) (\d+) (\d+) \.")
+_LENGTH = re.compile(rb"content-length: *(\d+)")
+_STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+_LISTING = {"data": [{"id": MODEL, "context_length": 100_000_000}]}
+_GOLDEN_RATIO = 0.6180339887
+
+
+@dataclass(slots=True)
+class Record:
+    """Times are of the monotonic clock, which all processes share."""
+
+    prompt: str
+    arrived: float
+    messages: int
+    tools: int
+    through_sdk: bool
+    written: list[float] = field(default_factory=list)
+
+
+_records: deque[Record] = deque(maxlen=4096)
+_paced_streams = itertools.count()
+
+
+def _chunk(data: bytes) -> bytes:
+    return b"%x\r\n%b\r\n" % (len(data), data)
+
+
+def _chat_event(change: Json, finish: str | None = None, **extra: object) -> bytes:
+    head = {"id": "chatcmpl-0123456789", "object": "chat.completion.chunk", "created": 1, "model": MODEL}
+    choice = {"index": 0, "delta": change, "logprobs": None, "finish_reason": finish}
+    return _chunk(b"data: %b\n\n" % orjson.dumps({**head, "choices": [choice], **extra}))
+
+
+def _claude_event(kind: str, **fields: object) -> bytes:
+    return _chunk(b"event: %b\ndata: %b\n\n" % (kind.encode(), orjson.dumps({"type": kind, **fields})))
+
+
+@lru_cache
+def _deltas(count: int, claude: bool) -> list[bytes]:
+    texts = map(delta, range(count))
+    if claude:
+        return [_claude_event("content_block_delta", index=0, delta={"type": "text_delta", "text": t}) for t in texts]
+    return [_chat_event({"content": text}) for text in texts]
+
+
+def _chat_ends(count: int, input_tokens: int) -> tuple[bytes, bytes]:
+    start: Json = {"role": "assistant", "content": ""}
+    if not count:
+        function = {"name": WAIT_TOOL, "arguments": "{}"}
+        start["tool_calls"] = [{"index": 0, "id": "call_1", "type": "function", "function": function}]
+    usage = {"prompt_tokens": input_tokens, "completion_tokens": count, "total_tokens": input_tokens + count}
+    end = _chat_event({}, "stop" if count else "tool_calls") + _chat_event({}, choices=[], usage=usage)
+    return _chat_event(start), end + _chunk(b"data: [DONE]\n\n")
+
+
+def _claude_ends(count: int, input_tokens: int) -> tuple[bytes, bytes]:
+    message = {"id": "msg_1", "role": "assistant", "model": MODEL, "usage": {"input_tokens": input_tokens}}
+    return (
+        _claude_event("message_start", message=message)
+        + _claude_event("content_block_start", index=0, content_block={"type": "text", "text": ""}),
+        _claude_event("content_block_stop", index=0)
+        + _claude_event("message_delta", delta={"stop_reason": "end_turn"}, usage={"output_tokens": count})
+        + _claude_event("message_stop"),
+    )
+
+
+class _Connection(asyncio.Protocol):
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._buffer = bytearray()
+
+    def data_received(self, data: bytes) -> None:
+        self._buffer += data
+        if (head_end := self._buffer.find(b"\r\n\r\n")) < 0:
+            return
+        head = bytes(self._buffer[:head_end]).lower()
+        end = head_end + 4 + (int(length[1]) if (length := _LENGTH.search(head)) else 0)
+        if len(self._buffer) < end:
+            return
+        body = bytes(self._buffer[head_end + 4 : end])
+        del self._buffer[:end]
+        if head.startswith(b"post"):
+            self._reply(head, body)
+        elif head.startswith(b"get /records"):
+            self._answer(list(_records))
+            _records.clear()
+        else:
+            self._answer(_LISTING)
+
+    def _answer(self, value: object, status: bytes = b"200 OK") -> None:
+        body = orjson.dumps(value)
+        head = b"HTTP/1.1 %b\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n" % (status, len(body))
+        self._transport.write(head + body)
+
+    def _reply(self, head: bytes, body: bytes) -> None:
+        if not (asked := _PROMPT.match(body, body.rfind(MARKER.encode()))):
+            self._answer({"error": {"message": "The request holds no prompt for the mock."}}, b"400 Bad Request")
+            return
+        count, rate, claude = int(asked[2]), int(asked[3]), b"/messages" in head
+        sizes = body.count(b'"role"'), body.count(b'"parameters"')
+        record = Record(asked[0].decode(), time.monotonic(), *sizes, through_sdk=b"x-stainless" in head)
+        _records.append(record)
+        start, end = (_claude_ends if claude else _chat_ends)(count, len(body) // 4)
+        start, end, deltas = _STREAM_HEAD + start, end + _chunk(b""), _deltas(count, claude)
+        if not rate:
+            whole = b"".join((start, *deltas, end))
+            record.written = [time.monotonic()] * count
+            self._transport.write(whole)
+            return
+        self._transport.write(start)
+        # Streams in step would share wake-ups and writes, so each has its own phase, whenever it was asked for.
+        period, now = 1 / rate, time.monotonic()
+        phase = next(_paced_streams) * _GOLDEN_RATIO % 1 * period
+        self._pace(record, deltas, end, now + (phase - now) % period, period)
+
+    def _pace(self, record: Record, deltas: list[bytes], end: bytes, due: float, period: float) -> None:
+        def write() -> None:
+            if self._transport.is_closing():
+                return
+            data = deltas[len(record.written)]
+            record.written.append(time.monotonic())
+            if len(record.written) == len(deltas):
+                self._transport.write(data + end)
+            else:
+                self._transport.write(data)
+                self._pace(record, deltas, end, due + period, period)
+
+        asyncio.get_running_loop().call_later(due - time.monotonic(), write)
+
+
+async def _serve() -> None:
+    server = await asyncio.get_running_loop().create_server(_Connection, "127.0.0.1", 0, backlog=4096)
+    print(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1", flush=True)
+    await server.serve_forever()
+
+
+if __name__ == "__main__":
+    uvloop.run(_serve())

@@ -1,0 +1,57 @@
+"""Puts figures into docs/performance.md, between its markers, and has the chart drawn."""
+
+import os
+import platform
+import re
+import sqlite3
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import orjson
+import psutil
+
+from benchmarks.bench import Figure
+from benchmarks.processes import PEERS_BIN, ROOT
+from benchmarks.scenarios.comparison import CONTENDERS
+from benchmarks.tables import COMPARISONS, number
+from benchmarks.workload import BenchmarkError
+
+DOCUMENT = ROOT / "docs" / "performance.md"
+CHART = ROOT / "docs" / "images" / "cpu.svg"
+_PEER_PACKAGES = ("openai-agents", "agno", "pydantic-ai-slim", "langgraph")
+
+
+def machine() -> str:
+    """Call it before the work, for the load to be that of others."""
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return (
+        f"Measured on {len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()} with "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, {platform.system()}, Python {platform.python_version()} "
+        f"and SQLite {sqlite3.sqlite_version}. The load average beforehand was {os.getloadavg()[0]:.1f}."
+    )
+
+
+def peer_versions() -> str:
+    pins = dict(re.findall(r"^([\w-]+)==(\S+)", (ROOT / "benchmarks" / "peers.txt").read_text(), re.MULTILINE))
+    return f"The peers are {', '.join(f'`{name}` {pins[name]}' for name in _PEER_PACKAGES)}."
+
+
+def write_block(name: str, text: str, document: Path = DOCUMENT) -> None:
+    start, end = f"<!-- figures: {name} -->", "<!-- end of figures -->"
+    before, _, rest = document.read_text().partition(start)
+    _, found, after = rest.partition(end)
+    if not found:
+        raise BenchmarkError(f"{document} has no place for these figures; add {start} and {end}.")
+    document.write_text(f"{before}{start}\n\n{text}\n\n{end}{after}")
+
+
+def draw_chart(results: Mapping[str, Sequence[Figure]]) -> None:
+    def bars(figures: Sequence[Figure]) -> list[tuple[str, float, str]]:
+        shown = (figure for figure in figures if figure.column == "cpu" and figure.name != "kernel-sdk")
+        return [(CONTENDERS[each.name], each.median, f"{number(each.median)} {each.unit}") for each in shown]
+
+    panels = {title: bars(results[scenario]) for scenario, (title, _) in COMPARISONS.items()}
+    CHART.parent.mkdir(exist_ok=True)
+    command = (PEERS_BIN / "python", "-m", "benchmarks.chart", CHART)
+    subprocess.run(command, input=orjson.dumps(panels), cwd=ROOT, check=True)

@@ -1,0 +1,1 @@
+"""Each scenario takes the `Bench` and gives its figures."""

@@ -1,0 +1,215 @@
+"""The same work for the kernel, the frameworks and the relay, taken in turns."""
+
+import asyncio
+import contextlib
+import os
+import sys
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, replace
+
+from benchmarks import workload
+from benchmarks.bench import Bench, Figure, Kernel, percentile
+from benchmarks.processes import PEERS_BIN, Process, running
+from benchmarks.workload import BenchmarkError, Json
+
+PEERS = {
+    "openai-agents": "OpenAI Agents SDK",
+    "agno": "Agno",
+    "pydantic-ai": "Pydantic AI",
+    "langgraph": "LangGraph",
+}
+CONTENDERS = {
+    "kernel": "AgentKernel",
+    "kernel-sdk": "AgentKernel through OpenAI's SDK",
+    **PEERS,
+    "relay": "Bare relay (the floor)",
+}
+
+
+@dataclass(frozen=True)
+class Load:
+    conversations: int
+    turns: int
+    deltas: int
+    rate: int = 0
+    messages: int = 0
+    tools: int = 0
+    by_turn: bool = False
+    """Whether figures are of a turn, and not of a delta."""
+
+
+@dataclass
+class Contender:
+    name: str
+    worker: Process
+    server: Process | None = None
+    """If there is one, it is what is measured, and the worker is its client."""
+    kernel: Kernel | None = None
+
+
+@contextlib.asynccontextmanager
+async def _started(bench: Bench, name: str) -> AsyncIterator[Contender]:
+    worker = ("-m", "benchmarks.worker")
+    if name in PEERS:
+        if not (PEERS_BIN / "python").exists():
+            raise BenchmarkError("The peers are not installed; run `make bench`, or pass --only kernel,relay.")
+        module = "peer_" + name.replace("-", "_")
+        async with running((PEERS_BIN / "python", *worker, module, bench.model_url)) as peer:
+            yield Contender(name, peer)
+    elif name == "relay":
+        async with (
+            running((sys.executable, "-m", "benchmarks.relay", bench.model_url)) as relay,
+            running((sys.executable, *worker, "relay_client", relay.greeting)) as client,
+        ):
+            yield Contender(name, client, relay)
+    else:
+        async with (
+            bench.kernel(vendor="openai" if name == "kernel-sdk" else "") as kernel,
+            running((sys.executable, *worker, "kernel_client", kernel.url)) as client,
+        ):
+            yield Contender(name, client, kernel.process, kernel)
+
+
+def _latencies(load: Load, turns: list[Json], records: dict[str, Json], through_sdk: bool) -> list[float]:
+    """In seconds, once it is clear that the model got the whole request and the reader got the whole reply."""
+    if len(turns) != load.conversations * load.turns:
+        raise BenchmarkError(f"Only {len(turns)} turns were reported.")
+    latencies = []
+    for turn in turns:
+        workload.check_deltas(turn["deltas"], load.deltas)
+        record = records[turn["prompt"]]
+        if record["messages"] < load.messages + 2 or record["tools"] != load.tools:
+            raise BenchmarkError(f"The model got {record['messages']} messages and {record['tools']} tools.")
+        if through_sdk and not record["through_sdk"]:
+            raise BenchmarkError("The request did not go through the vendor's SDK.")
+        if load.by_turn:
+            latencies.append(turn["seconds"] - (record["written"][-1] - record["arrived"]))
+        else:
+            latencies += (got - sent for got, sent in zip(turn["times"], record["written"], strict=True))
+    return latencies
+
+
+class _Samples:
+    def __init__(self, bench: Bench, contender: Contender, load: Load) -> None:
+        self._bench, self._contender, self._load = bench, contender, load
+        self._settling: asyncio.Task[None] | None = None
+        self.figures: dict[str, Figure] = {}
+
+    async def warm_up(self) -> None:
+        load = replace(self._load, turns=min(self._load.turns, 3), deltas=min(self._load.deltas, 200), rate=0)
+        await self._open(load)
+        await self._run(load)
+        if kernel := self._contender.kernel:
+            self._settling = asyncio.create_task(kernel.settled())
+
+    async def take(self) -> None:
+        contender, load = self._contender, self._load
+        measured = contender.server or contender.worker
+        await self.finish()
+        await self._open(load)
+        client_before, before = contender.worker.cpu_seconds(), measured.cpu_seconds()
+        await self._run(load)
+        after, client_after = measured.cpu_seconds(), contender.worker.cpu_seconds()
+
+        turns, records = await contender.worker.ask("report"), await self._bench.mock_records()
+        latencies = _latencies(load, turns, records, contender.name == "kernel-sdk")
+        for percent in (50, 99):
+            self._add(f"p{percent}", "ms", percentile(latencies, percent) * 1000)
+        if contender.server:
+            self._add_cpu("client", client_after - client_before)
+        if contender.kernel:
+            self._settling = asyncio.create_task(self._add_with_deferred_work(contender.kernel, before, after))
+        else:
+            self._add_cpu("cpu", after - before)
+
+    async def finish(self) -> None:
+        if self._settling:
+            await self._settling
+
+    async def _add_with_deferred_work(self, kernel: Kernel, before: float, after: float) -> None:
+        await kernel.settled()
+        settled = kernel.process.cpu_seconds()
+        self._add_cpu("cpu", settled - before)
+        self._add_cpu("deferred", settled - after)
+
+    async def _open(self, load: Load) -> None:
+        await self._contender.worker.ask("open", load.conversations, load.messages, load.tools)
+        if load.messages:
+            # A conversation that long would have had a turn before.
+            await self._run(replace(load, turns=1))
+
+    async def _run(self, load: Load) -> None:
+        lanes = range(load.conversations)
+        prompts = [[workload.prompt(load.deltas, load.rate) for _ in range(load.turns)] for _ in lanes]
+        await self._contender.worker.ask("run", prompts)
+
+    def _add_cpu(self, column: str, seconds: float) -> None:
+        load = self._load
+        each_turn = seconds / load.conversations / load.turns
+        self._add(column, *(("ms", each_turn * 1e3) if load.by_turn else ("µs", each_turn / load.deltas * 1e6)))
+
+    def _add(self, column: str, unit: str, value: float) -> None:
+        self.figures.setdefault(column, Figure(self._contender.name, unit, column=column)).samples.append(value)
+
+
+async def _compare(bench: Bench, load: Load, repeats: int) -> list[Figure]:
+    names = [name for name in CONTENDERS if name in (bench.only or CONTENDERS)]
+    async with contextlib.AsyncExitStack() as stack:
+        everyone = []
+        for name in names:
+            contender = await stack.enter_async_context(_started(bench, name))
+            everyone.append(samples := _Samples(bench, contender, load))
+            await samples.warm_up()
+            if contender.kernel:
+                await stack.enter_async_context(bench.profiling(contender.kernel))
+        for _ in bench.repeats(repeats):
+            for samples in everyone:
+                await samples.take()
+        for samples in everyone:
+            await samples.finish()
+    return [figure for samples in everyone for figure in samples.figures.values()]
+
+
+async def burst(bench: Bench) -> list[Figure]:
+    """CPU a delta when four replies of 2,000 deltas each arrive at once"""
+    return await _compare(bench, Load(1, 4, bench.size(2000)), repeats=5)
+
+
+async def paced(bench: Bench) -> list[Figure]:
+    """CPU a delta for 30 streams of 200 deltas, at 50 a second each"""
+    return await _compare(bench, Load(bench.size(30, 2), 1, bench.size(200, 5), rate=50), repeats=3)
+
+
+async def turn(bench: Bench) -> list[Figure]:
+    """CPU a turn on 200 messages and 20 tools"""
+    # History grows by two messages a turn, so it begins short enough for the mean to be 200.
+    load = Load(1, bench.size(20), 10, messages=2 * bench.size(89), tools=20, by_turn=True)
+    return await _compare(bench, load, repeats=5)
+
+
+async def streams(bench: Bench) -> list[Figure]:
+    """Added latency for 200 streams at 50 deltas a second, with the kernel on one core"""
+    load = Load(bench.size(200), 1, bench.size(250, 5), rate=50)
+    cores = os.sched_getaffinity(0)
+    own = {max(cores)}
+    async with _started(replace(bench, hurry=True), "kernel") as contender:
+        assert contender.kernel
+        contender.kernel.process.pin(own)
+        samples = _Samples(bench, contender, load)
+        try:
+            for other in (bench.mock, contender.worker):
+                other.pin(cores - own or own)
+            await samples.warm_up()
+            async with bench.profiling(contender.kernel):
+                for _ in bench.repeats(3):
+                    await samples.take()
+                await samples.finish()
+        finally:
+            bench.mock.pin(cores)
+    name = f"{load.conversations} streams at 50 deltas/s on one core"
+    share = [micros * load.conversations * load.rate / 1e4 for micros in samples.figures["cpu"].samples]
+    return [
+        Figure(f"{name}: added latency, p99", "ms", samples.figures["p99"].samples, limit=50),
+        Figure(f"{name}: added latency, p50", "ms", samples.figures["p50"].samples),
+        Figure(f"{name}: share of the core", "%", share),
+    ]

@@ -1,0 +1,158 @@
+"""Each cost at its usual size and at a larger one. A row sets its work up, and gives the kernel and the work."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from benchmarks import workload
+from benchmarks.bench import Bench, Figure, Kernel
+from benchmarks.client import Client, connected
+from benchmarks.stored import stored_sessions
+from benchmarks.workload import BenchmarkError
+
+# The most that a ratio may be, with room for noise.
+_IN_PROPORTION = 12
+_THE_SAME = 1.5
+_IN_VIEW = 20
+
+
+class Job(NamedTuple):
+    kernel: Kernel
+    work: Callable[[], Awaitable[object]]
+
+
+@dataclass
+class _Stage:
+    bench: Bench
+    stack: contextlib.AsyncExitStack
+    kernel: Kernel
+    client: Client
+
+    async def history(self, size: int) -> list[Job]:
+        return [self._turn(await self.client.new_session(messages=size))]
+
+    async def tools(self, size: int) -> list[Job]:
+        return [self._turn(await self.client.new_session(tools=size))]
+
+    async def hidden(self, size: int) -> list[Job]:
+        client = self.client
+        session_id = await client.new_session(messages=size + _IN_VIEW)
+        await client.call("context.trim.set", session_id, mode="keep_recent_messages", keep_messages=_IN_VIEW)
+        await client.turn(session_id, 10)
+        if (shown := list((await self.bench.mock_records()).values())[-1]["messages"]) > _IN_VIEW + 2:
+            raise BenchmarkError(f"The model got {shown} messages, so they were not hidden.")
+
+        async def turn_from_disk() -> None:
+            await client.call("session.close", session_id)
+            await client.turn(session_id, 10)
+
+        return [self._turn(session_id), Job(self.kernel, turn_from_disk)]
+
+    async def sessions(self, size: int) -> list[Job]:
+        folder = await self.stack.enter_async_context(stored_sessions(self.bench, size))
+        kernel = await self.stack.enter_async_context(self.bench.kernel(data_dir=folder))
+        client = await self.stack.enter_async_context(connected(kernel.url))
+        return [
+            Job(kernel, lambda: client.turn(workload.new_id(), 10)),
+            Job(kernel, partial(client.call, "session.list")),
+        ]
+
+    async def subscribers(self, size: int) -> list[Job]:
+        session_id, deltas = workload.new_id(), 100
+        readers = [await self.stack.enter_async_context(connected(self.kernel.url)) for _ in range(size)]
+        for reader in readers:
+            await reader.call("events.subscribe", session_id, observe=True)
+
+        async def work() -> None:
+            received: list[list[str]] = [[] for _ in readers]
+            ends: asyncio.Queue[None] = asyncio.Queue()
+            for reader, own in zip(readers, received, strict=True):
+                reader.on_delta[session_id] = own.append
+                reader.on_event = lambda event: (
+                    ends.put_nowait(None) if event["event_type"] == "run.completed" else None
+                )
+            await self.client.turn(session_id, deltas)
+            for _ in readers:
+                await ends.get()
+            for own in received:
+                workload.check_deltas(own, deltas)
+
+        return [Job(self.kernel, work)]
+
+    async def reply(self, size: int) -> list[Job]:
+        return [Job(self.kernel, lambda: self.client.turn(workload.new_id(), size))]
+
+    async def replay(self, size: int) -> list[Job]:
+        await self.client.turn(session_id := workload.new_id(), size)
+        return [Job(self.kernel, partial(self.client.replay, session_id, size))]
+
+    def _turn(self, session_id: str) -> Job:
+        return Job(self.kernel, partial(self.client.turn, session_id, 10))
+
+
+class _Row(NamedTuple):
+    set_up: Callable[[_Stage, int], Awaitable[list[Job]]]
+    sizes: tuple[int, int]
+    times: int
+    """How often the work is done for one sample."""
+    bounds: dict[str, float]
+    """For each job, its title and the most that its ratio may be."""
+
+
+_ROWS = (
+    _Row(_Stage.history, (200, 2000), 4, {"a turn on {} messages": _IN_PROPORTION}),
+    _Row(_Stage.tools, (20, 200), 4, {"a turn with {} tools": _IN_PROPORTION}),
+    _Row(
+        _Stage.hidden,
+        (0, 20_000),
+        10,
+        {"a turn with {} hidden messages": _THE_SAME, "closing and a turn from disk, with {} hidden": _THE_SAME},
+    ),
+    _Row(
+        _Stage.sessions,
+        (1000, 10_000),
+        10,
+        {"a first turn beside {} sessions": _THE_SAME, "a page of `session.list` among {}": _IN_PROPORTION},
+    ),
+    _Row(_Stage.subscribers, (10, 100), 2, {"a reply of 100 deltas to {} subscribers": _IN_PROPORTION}),
+    _Row(_Stage.reply, (2000, 20_000), 1, {"a reply of {} deltas": _IN_PROPORTION}),
+    _Row(_Stage.replay, (2000, 20_000), 1, {"a replay of {} deltas": _IN_PROPORTION}),
+)
+ROWS = {row.set_up.__name__: row for row in _ROWS}
+
+
+async def _cpu_ms(job: Job, times: int) -> float:
+    before = job.kernel.process.cpu_seconds()
+    for _ in range(times):
+        await job.work()
+    return (job.kernel.process.cpu_seconds() - before) * 1000 / times
+
+
+async def _measure(bench: Bench, row: _Row) -> list[Figure]:
+    figures: list[Figure] = []
+    async with contextlib.AsyncExitStack() as stack:
+        kernel = await stack.enter_async_context(bench.kernel())
+        stage = _Stage(bench, stack, kernel, await stack.enter_async_context(connected(kernel.url)))
+        sizes = [size and bench.size(size, 2) for size in row.sizes]
+        usual_jobs, larger_jobs = [await row.set_up(stage, size) for size in sizes]
+        await stack.enter_async_context(bench.profiling(kernel))
+        for (title, bound), *jobs in zip(row.bounds.items(), usual_jobs, larger_jobs, strict=True):
+            name = title.format("{:,} or {:,}".format(*sizes))
+            usual, larger = Figure(name, "ms", column="usual"), Figure(name, "ms", column="larger")
+            for job in jobs:
+                await job.work()
+            for _ in bench.repeats(7):
+                for figure, job in zip((usual, larger), jobs, strict=True):
+                    figure.samples.append(await _cpu_ms(job, row.times))
+            larger.limit = usual.median * bound
+            figures += (usual, larger)
+    return figures
+
+
+async def growth(bench: Bench) -> list[Figure]:
+    """CPU at ten times the history, tools, sessions, subscribers, reply and replay, and with hidden messages"""
+    rows = [row for name, row in ROWS.items() if name in (bench.only or ROWS)]
+    return [figure for row in rows for figure in await _measure(bench, row)]

@@ -1,0 +1,44 @@
+"""A data folder with many sessions. One is made through the protocol and its rows are copied, which takes seconds."""
+
+import contextlib
+import sqlite3
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from benchmarks.bench import Bench, scratch_folder
+from benchmarks.client import connected
+from benchmarks.workload import BenchmarkError
+
+_CHANGED = {
+    "session_key": "session_key + n",
+    "session_id": "'copy-' || n",
+    "run_id": "run_id || n",
+    "finish_order": "finish_order + n",
+    "files_dirty": "0",
+}
+
+
+@contextlib.asynccontextmanager
+async def stored_sessions(bench: Bench, count: int) -> AsyncIterator[Path]:
+    """Each has had one turn. The copies' folders are there, but empty."""
+    with scratch_folder() as folder:
+        async with bench.kernel(data_dir=folder) as kernel, connected(kernel.url) as client:
+            await client.turn("original", 10)
+        _copy(folder, count - 1)
+        async with bench.kernel(data_dir=folder) as kernel, connected(kernel.url) as client:
+            if (listed := (await client.call("session.list"))["total"]) != count:
+                raise BenchmarkError(f"The kernel lists {listed} sessions, and {count} were stored.")
+        yield folder
+
+
+def _copy(folder: Path, copies: int) -> None:
+    numbers = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < ?)"
+    with contextlib.closing(sqlite3.connect(folder / "kernel.db")) as database, database:
+        database.execute("PRAGMA cache_size = -200000")
+        for table in ("sessions", "documents", "messages", "events", "runs"):
+            columns = [row[1] for row in database.execute(f"PRAGMA table_info({table})")]
+            values = ", ".join(_CHANGED.get(column, column) for column in columns)
+            database.execute(f"INSERT INTO {table} {numbers} SELECT {values} FROM numbers, {table}", (copies,))
+        database.execute("UPDATE tenants SET finished_runs = finished_runs + ?", (copies,))
+    for number in range(1, copies + 1):
+        (folder / "sessions" / f"copy-{number}").mkdir()
