@@ -64,7 +64,7 @@ def _options() -> argparse.Namespace:
     choices = f"contenders ({', '.join(comparison.CONTENDERS)}) or rows of growth ({', '.join(growth.ROWS)})"
     parser.add_argument("--only", type=lambda text: text.split(","), default=[], help=f"with commas: {choices}")
     parser.add_argument("--hurry", action="store_true", help="do not wait for the kernel's deferred work, or count it")
-    parser.add_argument("--profile", choices=("cprofile", "py-spy"), help="profile the kernel, into .tools/bench")
+    parser.add_argument("--profile", action="store_true", help="profile the kernel's loop, into .tools/bench/*.pstats")
     options = parser.parse_args()
     if unknown := set(options.scenarios) - set(SCENARIOS):
         parser.error(f"there is no scenario {min(unknown)!r}; choose from {', '.join(SCENARIOS)}")

@@ -15,8 +15,8 @@ from pathlib import Path
 import aiohttp
 
 from benchmarks import workload
-from benchmarks.processes import PEERS_BIN, TOOLS, Process, running
-from benchmarks.workload import BenchmarkError, Json
+from benchmarks.processes import TOOLS, Process, running
+from benchmarks.workload import Json
 
 SCRATCH = TOOLS / "bench"
 """Beside the checkout, since the temporary folder may be in memory, where a commit costs nothing."""
@@ -57,10 +57,20 @@ class Kernel:
     process: Process
     data_dir: Path
     waits_for_deferred_work: bool
+    is_profiled: bool
 
     @property
     def url(self) -> str:
         return self.process.greeting.split()[-1]
+
+    @contextlib.contextmanager
+    def profiling(self) -> Iterator[None]:
+        """Goes around the measured work, so that a profile holds no import, set-up or warm-up."""
+        if self.is_profiled:
+            self.process.child.send_signal(signal.SIGUSR1)
+        yield
+        if self.is_profiled:
+            self.process.child.send_signal(signal.SIGUSR2)
 
     async def settled(self) -> None:
         """The kernel syncs a session's files some seconds after its last change, and then clears its dirty mark."""
@@ -80,7 +90,7 @@ class Bench:
     only: Sequence[str] = ()
     """Contenders, or rows of `growth`. Empty is all."""
     hurry: bool = False
-    profiler: str | None = None
+    profiles: bool = False
 
     @property
     def model_url(self) -> str:
@@ -105,36 +115,12 @@ class Bench:
             flags += ("--profile", vendor, "--protocol", "openai" if vendor == "openai" else "claude")
         else:
             flags += ("--protocol", "openai", "--base-url", self.model_url, "--api-key", workload.API_KEY)
-        if self.profiler == "cprofile":
-            env["BENCH_CPROFILE"] = str(self._profile_path("pstats"))
+        if self.profiles:
+            env["BENCH_PROFILE"] = str(SCRATCH / f"{self.scenario}-{next(_profile_numbers)}.pstats")
         with scratch_folder() as scratch:
             folder = data_dir or scratch
             command = (sys.executable, "-m", "benchmarks.launcher" if env else "agentkernel_cli", "serve")
             flags += ("--addr", "127.0.0.1:0", "--data-dir", folder)
             flags += ("--model", workload.MODEL, "--system-prompt", workload.SYSTEM_PROMPT)
             async with running((*command, *flags), env) as process:
-                yield Kernel(process, folder, not self.hurry)
-
-    @contextlib.asynccontextmanager
-    async def profiling(self, kernel: Kernel) -> AsyncIterator[None]:
-        """Goes around the measured work, so that a profile holds no import and no warm-up."""
-        if self.profiler == "cprofile":
-            kernel.process.child.send_signal(signal.SIGUSR1)
-        if self.profiler != "py-spy":
-            yield
-            return
-        options = ("--rate", "250", "--format", "raw", "--threads", "--nonblocking")
-        target = ("--pid", str(kernel.process.pid), "--output", str(self._profile_path("txt")))
-        spy = await asyncio.create_subprocess_exec(PEERS_BIN / "py-spy", "record", *options, *target)
-        try:
-            yield
-        finally:
-            if spy.returncode is not None:
-                raise BenchmarkError("py-spy ended early; it needs the right to trace a process.")
-            spy.send_signal(signal.SIGINT)
-            await spy.wait()
-
-    def _profile_path(self, suffix: str) -> Path:
-        path = SCRATCH / f"{self.scenario}-{next(_profile_numbers)}.{suffix}"
-        print(f"Profile: {path}", file=sys.stderr)
-        return path
+                yield Kernel(process, folder, not self.hurry, self.profiles)

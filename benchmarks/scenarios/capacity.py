@@ -31,8 +31,9 @@ async def waiting(bench: Bench) -> list[Figure]:
     async with bench.kernel("--max-active-runs", count) as kernel, connected(kernel.url) as client:
         client.on_event = note
         await client.call("tool.register", tool_name=workload.WAIT_TOOL)
-        async with watching(kernel) as longest_stall, bench.profiling(kernel):
-            await repeat(count, start_run, at_once=10)
+        async with watching(kernel) as longest_stall:
+            with kernel.profiling():
+                await repeat(count, start_run, at_once=10)
             stall = await longest_stall()
         memory = kernel.process.rss_mib()
         if (running := (await client.call("runtime.sessions"))["running_run_count"]) != count:
@@ -46,8 +47,9 @@ async def waiting(bench: Bench) -> list[Figure]:
 async def finished(bench: Bench) -> list[Figure]:
     """Memory after 10,000 finished sessions"""
     count = bench.size(10_000)
-    async with bench.kernel() as kernel, connected(kernel.url) as client, bench.profiling(kernel):
-        await repeat(count, lambda number: client.turn(f"finished-{number}", 10))
+    async with bench.kernel() as kernel, connected(kernel.url) as client:
+        with kernel.profiling():
+            await repeat(count, lambda number: client.turn(f"finished-{number}", 10))
         return [Figure(f"Memory after {count:,} finished sessions", "MiB", [kernel.process.rss_mib()], limit=150)]
 
 

@@ -108,7 +108,8 @@ class _Samples:
         await self.finish()
         await self._open(load)
         client_before, before = contender.worker.cpu_seconds(), measured.cpu_seconds()
-        await self._run(load)
+        with contender.kernel.profiling() if contender.kernel else contextlib.nullcontext():
+            await self._run(load)
         after, client_after = measured.cpu_seconds(), contender.worker.cpu_seconds()
 
         turns, records = await contender.worker.ask("report"), await self._bench.mock_records()
@@ -160,8 +161,6 @@ async def _compare(bench: Bench, load: Load, repeats: int) -> list[Figure]:
             contender = await stack.enter_async_context(_started(bench, name))
             everyone.append(samples := _Samples(bench, contender, load))
             await samples.warm_up()
-            if contender.kernel:
-                await stack.enter_async_context(bench.profiling(contender.kernel))
         for _ in bench.repeats(repeats):
             for samples in everyone:
                 await samples.take()
@@ -200,10 +199,9 @@ async def streams(bench: Bench) -> list[Figure]:
             for other in (bench.mock, contender.worker):
                 other.pin(cores - own or own)
             await samples.warm_up()
-            async with bench.profiling(contender.kernel):
-                for _ in bench.repeats(3):
-                    await samples.take()
-                await samples.finish()
+            for _ in bench.repeats(3):
+                await samples.take()
+            await samples.finish()
         finally:
             bench.mock.pin(cores)
     name = f"{load.conversations} streams at 50 deltas/s on one core"

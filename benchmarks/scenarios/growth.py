@@ -126,8 +126,9 @@ ROWS = {row.set_up.__name__: row for row in _ROWS}
 
 async def _cpu_ms(job: Job, times: int) -> float:
     before = job.kernel.process.cpu_seconds()
-    for _ in range(times):
-        await job.work()
+    with job.kernel.profiling():
+        for _ in range(times):
+            await job.work()
     return (job.kernel.process.cpu_seconds() - before) * 1000 / times
 
 
@@ -138,7 +139,6 @@ async def _measure(bench: Bench, row: _Row) -> list[Figure]:
         stage = _Stage(bench, stack, kernel, await stack.enter_async_context(connected(kernel.url)))
         sizes = [size and bench.size(size, 2) for size in row.sizes]
         usual_jobs, larger_jobs = [await row.set_up(stage, size) for size in sizes]
-        await stack.enter_async_context(bench.profiling(kernel))
         for (title, bound), *jobs in zip(row.bounds.items(), usual_jobs, larger_jobs, strict=True):
             name = title.format("{:,} or {:,}".format(*sizes))
             usual, larger = Figure(name, "ms", column="usual"), Figure(name, "ms", column="larger")

@@ -50,7 +50,7 @@ async def stalls(bench: Bench) -> list[Figure]:
     async with bench.kernel() as kernel, connected(kernel.url) as client:
         long_history = await client.new_session(messages)
         await client.turn(long_history, 10)
-        async with watching(kernel) as longest_stall, bench.profiling(kernel):
+        async with watching(kernel) as longest_stall:
             for number in bench.repeats(3):
                 await client.turn(f"burst-{number}", deltas)
                 add(f"a reply of {deltas:,} deltas at once", await longest_stall())
