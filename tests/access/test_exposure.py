@@ -1,19 +1,15 @@
 """Who can reach a kernel: its address, Host, Origin and TLS."""
 
-import datetime
-import ipaddress
 import socket
 import ssl
 
 import pytest
 import websockets
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from agentkernel_server.testing import Reply
 from tests.access.guard import bearer, get, handshake, new_token, only_sentence
 from tests.harness import Kernel, agentkernel
+from tests.harness.certificates import certificate
 
 # The kernel does not take this spelling for loopback, and the system does, so no test listens on a real network.
 OUTWARD = "127.1"
@@ -23,20 +19,6 @@ async def status_as(kernel, host, **options):
     """Of a handshake with the kernel's own port, under another name."""
     own_port = socket.create_connection(("127.0.0.1", kernel.port))
     return (await handshake(f"ws://{host}/ws", sock=own_port, **options))[0]
-
-
-def certificate(folder, name, password=None):
-    key = ec.generate_private_key(ec.SECP256R1())
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(subject, subject, key.public_key(), 1, now - day, now + day)
-    signed = builder.add_extension(names, critical=False).sign(key, hashes.SHA256())
-    lock = serialization.BestAvailableEncryption(password) if password else serialization.NoEncryption()
-    pem = serialization.Encoding.PEM
-    (folder / f"{name}.crt").write_bytes(signed.public_bytes(pem))
-    (folder / f"{name}.key").write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, lock))
-    return folder / f"{name}.crt", folder / f"{name}.key"
 
 
 async def test_a_network_address_needs_a_token_or_no_auth(new_kernel, tmp_path):
