@@ -18,7 +18,7 @@ def spans_if_configured(environ: Mapping[str, str]) -> "Spans | None":
     """A platform may set these variables for all its programs, so a wrong one is a warning and the kernel serves."""
     if environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
         return None
-    traces, metrics = _is_exported("TRACES", environ), _is_exported("METRICS", environ)
+    traces, metrics = is_exported("TRACES", environ), is_exported("METRICS", environ)
     if not traces and not metrics:
         return None
     content = environ.get(genai.CAPTURE_CONTENT_VARIABLE, "").strip().lower() in genai.CAPTURE_CONTENT_VALUES
@@ -37,7 +37,7 @@ def spans_if_configured(environ: Mapping[str, str]) -> "Spans | None":
     return None
 
 
-def _is_exported(signal: str, environ: Mapping[str, str]) -> bool:
+def is_exported(signal: str, environ: Mapping[str, str]) -> bool:
     def option(name: str) -> str:
         return environ.get(f"OTEL_EXPORTER_OTLP_{signal}_{name}") or environ.get(f"OTEL_EXPORTER_OTLP_{name}", "")
 
