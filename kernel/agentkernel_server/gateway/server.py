@@ -140,6 +140,8 @@ async def _serve(
             server_header=None,
             logger=logging.getLogger("agentkernel.websockets"),
         )
+        # The server has its own copy. This one would keep the port listening, and clients waiting, through a drain.
+        listener.close()
         shown_host = f"[{host}]" if ":" in host else host
         scheme = "wss" if settings.tls_cert else "ws"
         log.info("serving", version=__version__, addr=f"{shown_host}:{port}", data_dir=str(settings.data_dir))
