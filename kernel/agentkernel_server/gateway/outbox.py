@@ -36,6 +36,21 @@ class Socket(ServerConnection):
         self._dismissal = asyncio.create_task(self.close(CloseCode.POLICY_VIOLATION, reason))
         self.loop.call_later(_DISMISSAL_SECONDS, self.transport.abort)
 
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        # Any bytes show life: the pong itself may be stuck behind a long upload, or behind commands that must wait.
+        if self.pending_pings:
+            self.acknowledge_pings(next(reversed(self.pending_pings)))
+
+    def send_data(self) -> None:
+        """Once either side has begun to close, nothing more can be delivered, so no call may be handed to it."""
+        super().send_data()
+        if self.outbox is not None and (close := self.protocol.close_sent) is not None:
+            self.outbox.close()
+            if close.code == CloseCode.INTERNAL_ERROR:
+                # It answered no ping, so it will not answer this either, and its calls are waiting.
+                self.loop.call_later(_DISMISSAL_SECONDS, self.transport.abort)
+
     def process_event(self, event: Event) -> None:
         """Bounds what takes memory and counts toward no limit: empty fragments, and pongs that are not read."""
         if type(event) is Frame:

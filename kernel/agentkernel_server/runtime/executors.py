@@ -115,7 +115,11 @@ class Executors:
     def _stand_ins(self, address: Address, call: Call) -> list[Peer]:
         if call.owner:
             address = Address(address.tenant, call.owner)
-        willing = [each for each in self._hub.followers(address) if not each.observes and each.peer.role != "observer"]
+        willing = [
+            each
+            for each in self._hub.followers(address)
+            if not each.observes and each.peer.role != "observer" and each.peer.outlet.is_open
+        ]
         starters = [
             each.peer for each in willing if (any(each.runs.values()) if call.owner else each.runs.get(call.run_id))
         ]
