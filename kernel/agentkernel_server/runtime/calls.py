@@ -81,6 +81,14 @@ def tend(change: Change) -> None:
             give_up(change, call, f"no executor was connected for {grace_ms / 1000:g} s")
 
 
+def has_missed_an_executor(change: Change) -> bool:
+    """After a commit, during which one may have come that nobody could yet know was wanted."""
+    services = change.services
+    return not services.draining and any(
+        call.state == "pending" and services.executors.choose(change.address, call) for call in _for_executors(change)
+    )
+
+
 def deadlines(change: Change) -> Iterator[int]:
     for call in _for_executors(change):
         if call.timeout_ms:

@@ -72,9 +72,11 @@ class DeltaLog:
         self._limit = 0
 
     def release(self) -> None:
+        """Those that there are no numbers for go on waiting, until a commit reserves more."""
         self._limit = self.ceiling
-        waiting, self.waiting = self.waiting, []
-        for delta in waiting:
+        room = max(self.ceiling - self.seq, 0)
+        ready, self.waiting = self.waiting[:room], self.waiting[room:]
+        for delta in ready:
             self.add(*delta)
 
     def committed(self, spans: int, seq: int, ceiling: int) -> None:

@@ -11,7 +11,7 @@ import structlog
 from agentkernel_server.errors import KernelError
 from agentkernel_server.ids import now_ms
 from agentkernel_server.providers.config import ProviderConfig
-from agentkernel_server.runtime import loop, steps, thresholds
+from agentkernel_server.runtime import calls, loop, steps, thresholds
 from agentkernel_server.runtime.approvals import Approval, unknown_approval
 from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.deltas import RESERVED_AHEAD, DeltaLog
@@ -59,6 +59,7 @@ class Session:
         """Whether the stored state is as an earlier process left it."""
         self._waiters: dict[str, list[Callable[[Run], None]]] = {}
         self._timer: asyncio.TimerHandle | None = None
+        self._retry: asyncio.TimerHandle | None = None
         self._wakers: set[asyncio.Task[None]] = set()
         self._wake_pending = False
 
@@ -169,6 +170,8 @@ class Session:
                         loop.suspend(change, change.state.active)
         self._end_model_call()
         self._wake_in(None)
+        if self._retry is not None:
+            self._retry.cancel()
 
     async def _woken(self) -> None:
         self.users -= 1
@@ -185,7 +188,7 @@ class Session:
             if not isinstance(error, KernelError):
                 log.exception("session broke", session_id=self.address.session_id)
             self._wake_pending &= began
-            self._wake_in(STORAGE_RETRY_SECONDS)
+            self._retry_soon()
 
     async def _load(self) -> None:
         state = self._state = await load_state(self.services.queries, self.services.budgets, self.address)
@@ -231,7 +234,7 @@ class Session:
             undo()
         self.deltas.release()
         if self.unfinished_runs:
-            self._wake_in(STORAGE_RETRY_SECONDS)
+            self._retry_soon()
 
     def _publish(self, change: Change) -> None:
         hub = self.services.hub
@@ -257,7 +260,7 @@ class Session:
         deadline = loop.next_deadline(change)
         delay = None if deadline is None else (deadline + 1 - now_ms()) / 1000
         self._wake_in(min(delay or _SPAN_SECONDS, _SPAN_SECONDS) if self.model_call else delay)
-        if change.calls_builtins:
+        if change.calls_builtins or self.deltas.waiting or calls.has_missed_an_executor(change):
             self.wake()
         if (parent_id := change.state.settings.parent_session_id) and (
             change.concerns_parent or change.transaction.erases
@@ -274,6 +277,17 @@ class Session:
                 self.model_call.task.cancel()
             self.model_call = None
             self.deltas.void()
+
+    def _retry_soon(self) -> None:
+        """Apart from the deadlines' timer, which any change that needs no commit would set anew."""
+
+        def retry() -> None:
+            self._retry = None
+            # A session that could not even be loaded has left memory, and must not come back as a second writer.
+            self.owner.session(self.address).wake()
+
+        if self._retry is None:
+            self._retry = asyncio.get_running_loop().call_later(STORAGE_RETRY_SECONDS, retry)
 
     def _wake_in(self, seconds: float | None) -> None:
         if self._timer is not None:
