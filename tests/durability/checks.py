@@ -1,0 +1,91 @@
+"""Steps and comparisons that these tests share."""
+
+import pytest
+
+from agentkernel_server.testing import Call, Reply
+from tests.harness import eventually
+
+DELTAS = ("model.delta", "tool.input.delta")
+ENDINGS = ("run.completed", "run.cancelled", "run.failed")
+
+
+def with_flags(*flags):
+    return pytest.mark.parametrize("flags", [flags], ids=["flags"])
+
+
+def calls_then_answers(model, *names):
+    """Each run calls these tools in one step, and then answers `done`."""
+    step = Reply(calls=[Call(name, {"n": n}) for n, name in enumerate(names)])
+    model.respond_with(lambda request: "done" if request.turns[-1].role == "tool" else step)
+
+
+def types(events):
+    return [event["event_type"] for event in events]
+
+
+def numbers(events):
+    return [event["event_seq"] for event in events]
+
+
+def text_of(events):
+    """What a client shows of the step in progress."""
+    text = ""
+    for event in events:
+        if event["event_type"] in ("run.retrying", "run.resumed", "model.step"):
+            text = ""
+        elif event["event_type"] == "model.delta" and event["payload"]["event_type"] == "text":
+            text += event["payload"]["delta"]
+    return text
+
+
+def as_logged(events):
+    """Without the two ways in which an event may differ between readers."""
+
+    def logged(event):
+        if event["event_type"] == "tool.call.observed":
+            return event | {"event_type": "tool.call.request"}
+        return event | {"timestamp": ""} if event["event_type"] in DELTAS else event
+
+    return [logged(event) for event in events]
+
+
+async def follow(session, cursor=0, **options):
+    return await session.client.call("events.subscribe", cursors={session.id: cursor}, **options)
+
+
+async def requests_of(session):
+    """All that this connection has been asked to run, once the session has done what it was doing."""
+    await session.call("session.get")
+    return [event["payload"] for event in session.events("tool.call.request")]
+
+
+async def status(session, call):
+    return await session.client.call("tool.call.status", call_id=call["call_id"])
+
+
+async def claim(session, call, claim_id):
+    return (await session.client.call("tool.call.ack", call_id=call["call_id"], claim_id=claim_id))["claimed"]
+
+
+async def finish(session, call, result="ok", **fields):
+    answer = await session.client.call("tool.execute.result", call_id=call["call_id"], result=result, **fields)
+    return answer["accepted"]
+
+
+async def until_executors(session, count):
+    """Waits until the kernel has seen the others leave."""
+
+    async def counted():
+        return sum(tool["executors"] for tool in (await session.call("tool.list"))["tools"]) == count
+
+    await eventually(counted)
+
+
+async def check_files(kernel, session):
+    """The session's files hold its whole history and log: every line whole, and each once."""
+    messages = [(each["message_id"], each["content"]) for each in await session.messages()]
+    assert [(each["message_id"], each["content"]) for each in kernel.lines(session.id, "messages.jsonl")] == messages
+    in_file = []
+    for line in kernel.lines(session.id, "events.jsonl"):
+        in_file += range(line["event_seq"], line["event_seq"] + len(line.get("lengths", [0])))
+    assert in_file == numbers(await session.log())

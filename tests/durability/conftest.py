@@ -1,0 +1,57 @@
+"""Here each test has a kernel of its own, which talks to `model`, and its session is called `s`."""
+
+import itertools
+
+import pytest
+
+pytest.register_assert_rewrite("tests.durability.checks", "tests.durability.scenario")
+
+from tests.durability.processes import ForkedKernel  # noqa: E402
+
+# No clock moves a call unless the test asks for that.
+DEFAULTS = (
+    *("--claim-seconds", 600, "--shared-tool-seconds", 600, "--ping-seconds", 600),
+    *("--drain-seconds", 0, "--provider-retry-base-ms", 5),
+)
+
+
+@pytest.fixture
+async def new_kernel(tmp_path, model):
+    kernels, numbers = [], itertools.count(1)
+
+    async def start(*flags, fault=None):
+        provider = ("--base-url", model.url, "--model", "scripted")
+        kernels.append(ForkedKernel(tmp_path / f"kernel{next(numbers)}", *provider, *DEFAULTS, *flags, fault=fault))
+        return await kernels[-1].start()
+
+    yield start
+    for kernel in kernels:
+        await kernel.kill()
+    for kernel in kernels:
+        kernel.check_log()
+
+
+@pytest.fixture
+def flags():
+    """Set by `with_flags`."""
+    return ()
+
+
+@pytest.fixture
+async def kernel(new_kernel, flags):
+    return await new_kernel(*flags)
+
+
+@pytest.fixture
+def session(client):
+    return client.session("s")
+
+
+@pytest.fixture
+def join(kernel, connect):
+    """The session, on a new connection."""
+
+    async def join(**options):
+        return (await connect(kernel, **options)).session("s")
+
+    return join

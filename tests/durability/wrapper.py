@@ -1,0 +1,81 @@
+"""What a forked kernel runs: `agentkernel serve`, after any fault that a test wants. The product has no test hook."""
+
+import gc
+import itertools
+import os
+import resource
+import signal
+import sqlite3
+
+import agentkernel_server.providers.transport  # noqa: F401 (or each kernel would import it at its first model call)
+from agentkernel_cli import serve as command
+from agentkernel_server.runtime import calls
+from agentkernel_server.store import queries, sqlite, upkeep
+
+
+def serve(settings, environment, output, log_path, fault):
+    gc.freeze()
+    os.dup2(output.fileno(), 1)
+    os.dup2(os.open(log_path, os.O_WRONLY | os.O_APPEND), 2)
+    os.chdir(log_path.parent)
+    os.environ.clear()
+    os.environ.update(environment)
+    if fault is not None:
+        fault()
+    command.serve(**settings)
+
+
+def die_at_commit(number, *, committed):
+    """Just before that commit, or just after it: nothing of it has then been sent, or written to a session's files."""
+    apply, numbers = sqlite.apply, itertools.count(1)
+
+    def fatal_apply(connection, transactions):
+        is_last = next(numbers) == number
+        if committed or not is_last:
+            apply(connection, transactions)
+        if is_last:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sqlite.apply = fatal_apply
+
+
+def start_on_a_full_disk(size):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+
+def read_only_while(marker):
+    """SQLite refuses to write, as on a disk that has been mounted read-only, for as long as that file exists."""
+    apply = sqlite.apply
+
+    def guarded_apply(connection, transactions):
+        connection.execute(f"PRAGMA query_only = {marker.exists()}")
+        apply(connection, transactions)
+
+    sqlite.apply = guarded_apply
+
+
+def keep_up_often():
+    upkeep._ROUND_SECONDS = 0.1
+
+
+def fail_the_first_load():
+    load, numbers = queries.Queries.session, itertools.count()
+
+    async def unreliable_load(self, address):
+        if next(numbers) == 0:
+            raise sqlite.storage_error(sqlite3.OperationalError("disk I/O error"))
+        return await load(self, address)
+
+    queries.Queries.session = unreliable_load
+
+
+def forget_claims():
+    """Breaks the claim rule: a claimed call whose executor went away is handed over again."""
+    may_hand_over = calls._may_hand_over
+
+    def careless(change, call):
+        if call.state == "claimed" and change.services.executors.holder(call.call_id) is None:
+            call.state, call.claim_id, call.may_have_run = "pending", None, False
+        return may_hand_over(change, call)
+
+    calls._may_hand_over = careless
