@@ -56,5 +56,7 @@ def test_the_constraints_pin_every_dependency_within_its_range():
     for pin in pins():
         pinned.setdefault(canonicalize_name(pin.name), []).extend(each.version for each in pin.specifier)
     for wanted in map(Requirement, project["dependencies"] + extras):
+        if wanted.name == project["name"]:
+            continue
         versions = pinned.get(canonicalize_name(wanted.name))
         assert versions and all(map(wanted.specifier.contains, versions)), f"{wanted} is at {versions}: run make pins."

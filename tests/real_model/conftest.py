@@ -2,7 +2,13 @@
 
 import pytest
 
-from tests.real_model.servers import llama_cpp_server, ollama_server
+from tests.real_model.servers import default_gguf, llama_cpp_server, ollama_server
+
+
+@pytest.fixture(scope="session")
+def cached_model():
+    """Keeps the download out of the time that a kernel has to start."""
+    return default_gguf()
 
 
 @pytest.fixture(scope="session")

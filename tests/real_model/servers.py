@@ -17,6 +17,8 @@ from agentkernel_cli.local_model import local_model
 from agentkernel_cli.local_model.sources import obtain
 
 CONTEXT_TOKENS = 4096
+# Lets a test kernel start its own embedded model, as one with no provider does outside the tests.
+EMBEDDED_MODEL = {"AGENTKERNEL_EMBEDDED_MODEL": "true", "AGENTKERNEL_LOCAL_THREADS": "1"}
 
 
 @dataclass(frozen=True)

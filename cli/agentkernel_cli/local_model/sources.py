@@ -88,6 +88,6 @@ def _cached(repo: str, revision: str, file: str | None) -> Path:
             if child.reply() is None:
                 raise SetupError(
                     f"Preparing {repo} stopped with {child.wait()}: "
-                    f"start again with 2 GB of free memory, or {USE_A_PROVIDER}."
+                    f"start again with 1 GB of free memory, or {USE_A_PROVIDER}."
                 )
     return target
