@@ -1,0 +1,65 @@
+"""The page that lists the kernel's settings."""
+
+from typing import Literal, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from agentkernel_server.settings import Settings
+
+# Each section runs from the setting named here to the next section's, in the order of `Settings`.
+_SECTIONS = {
+    "addr": "Serving",
+    "profile": "Providers",
+    "embedded_model": "The embedded model",
+    "tool_grace": "Tools and timing",
+    "token": "Access",
+    "max_frame_bytes": "Limits",
+    "log_level": "Logs",
+}
+_MIB = 1 << 20
+_INTRODUCTION = """\
+<!-- Written by `make generate` from kernel/agentkernel_server/settings.py. -->
+# Configuration
+
+A setting can be given in three ways. A flag beats the environment, which beats the file.
+
+| Where | Example | A list | On or off |
+|---|---|---|---|
+| A flag of `agentkernel serve` | `--tool-grace 60` | repeat the flag | `--no-auth`, `--no-session-files` |
+| The environment | `AGENTKERNEL_TOOL_GRACE=60` | with commas | `true`, `false` |
+| `config.toml` in the data folder | `tool_grace = 60` | `["a", "b"]` | `true`, `false` |
+
+Settings are read once, at the start. A wrong value, an unknown flag or an unknown key stops the start with a sentence
+that says where it is. An empty variable counts as not set. `data_dir` cannot be set in the file. Sizes are given in
+bytes. Flags show in the list of processes, so give keys in the environment or the file.
+
+[Providers](providers.md) has the fields of a profile and the vendors' own variables, such as `OPENAI_API_KEY`.
+[Operations](operations.md#traces) has the `OTEL_` variables. `AGENTKERNEL_CACHE_DIR` is where downloaded models are
+kept, in place of `~/.cache/agentkernel`.
+"""
+
+
+def _default(field: FieldInfo) -> str:
+    value = field.get_default(call_default_factory=True)
+    if isinstance(value, bool):
+        return f"`{str(value).lower()}`"
+    if value in (None, "", [], {}):
+        return ""
+    if isinstance(value, int) and value >= _MIB and value % _MIB == 0:
+        return f"`{value}` ({value // _MIB} MiB)"
+    return f"`{value}`"
+
+
+def _meaning(field: FieldInfo) -> str:
+    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    among = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
+    return f"{field.description}{among}".replace("|", "\\|")
+
+
+def outputs() -> dict[str, str]:
+    page = _INTRODUCTION
+    for name, field in Settings.model_fields.items():
+        if name in _SECTIONS:
+            page += f"\n## {_SECTIONS[name]}\n\n| Setting | Default | Meaning |\n|---|---|---|\n"
+        page += f"| `{name}` | {_default(field)} | {_meaning(field)} |\n"
+    return {"docs/configuration.md": page}
