@@ -16,6 +16,7 @@ log = structlog.get_logger()
 
 _WORKERS = 4
 _WORKERS_FOR_A_TENANT = 2
+_MOST_REMEMBERED = 4096
 # A worker counts its own CPU time. This is for one that cannot, or that hangs without using any.
 _PATIENCE_SECONDS = 30
 _INHERITED = ("PATH", "PYTHON", "LD_", "DYLD_", "SYSTEMROOT", "HOME")
@@ -27,11 +28,27 @@ class SchemaPool:
         self._tenant_places: dict[str, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(_WORKERS_FOR_A_TENANT)
         )
+        self._costly: dict[int, None] = {}
+        """Hashes of the tenants' schemas that have killed a worker, oldest first."""
+        self._slow_lanes: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        """Costly schemas wait here, so that they take only one of their tenant's places."""
         self._idle: list[Process] = []
 
     async def ask(self, tenant: str, schema: bytes, value: bytes) -> dict[str, str] | None:
         """An empty `value` asks only whether the schema compiles. `None` means that the job killed its worker."""
-        async with self._tenant_places[tenant], self._places:
+        mark = hash((tenant, schema))
+        async with self._tenant_places[tenant]:
+            if mark not in self._costly:
+                if (answer := await self._ask_a_worker(tenant, schema, value)) is None:
+                    self._costly[mark] = None
+                    if len(self._costly) > _MOST_REMEMBERED:
+                        del self._costly[next(iter(self._costly))]
+                return answer
+        async with self._slow_lanes[tenant], self._tenant_places[tenant]:
+            return await self._ask_a_worker(tenant, schema, value)
+
+    async def _ask_a_worker(self, tenant: str, schema: bytes, value: bytes) -> dict[str, str] | None:
+        async with self._places:
             self._idle = [worker for worker in self._idle if worker.returncode is None]
             worker = self._idle.pop() if self._idle else await _start()
             assert worker.stdin

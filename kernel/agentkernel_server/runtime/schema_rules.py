@@ -13,6 +13,10 @@ class Unusable(Exception):
     """Says what is wrong with a schema."""
 
 
+class Undecided(Exception):
+    """The pattern engine gave up, so the value may or may not fit. The library calls such a value invalid."""
+
+
 def compiled(schema: Any) -> jsonschema_rs.Validator:
     try:
         # `offline`: a `$ref` reads no URL and no file.
@@ -31,6 +35,8 @@ def problems(validator: jsonschema_rs.Validator, value: Any, *, only_first: bool
             errors += islice(validator.iter_errors(value), _PROBLEMS_TOLD)
     except jsonschema_rs.ValidationError as error:
         errors.append(error)
+    if any(isinstance(error.kind, jsonschema_rs.ValidationErrorKind.BacktrackLimitExceeded) for error in errors):
+        raise Undecided
     return "; ".join(map(_sentence, errors)) or "it does not fit the schema"
 
 

@@ -31,7 +31,10 @@ def _answer(schema: bytes, encoded: bytes) -> dict[str, str]:
         return {"unusable": str(error)}
     if not encoded.strip() or validator.is_valid(value := orjson.loads(encoded)):
         return {}
-    return {"problem": schema_rules.problems(validator, value, only_first=len(encoded) > _SMALL_VALUE_BYTES)}
+    try:
+        return {"problem": schema_rules.problems(validator, value, only_first=len(encoded) > _SMALL_VALUE_BYTES)}
+    except schema_rules.Undecided:
+        return {"undecided": ""}
 
 
 def _confine() -> None:

@@ -96,7 +96,7 @@ class Schemas:
             if schema.weight * size <= _MOST_WORK_TO_EXPLAIN:
                 return schema_rules.problems(schema.validator, value)
         answer = await self._pool.ask(tenant, orjson.dumps(schema.given), encoded)
-        if answer is None:
+        if answer is None or "undecided" in answer:
             return _TOO_COSTLY
         return _unusable(answer["unusable"]) if "unusable" in answer else answer.get("problem", "")
 
