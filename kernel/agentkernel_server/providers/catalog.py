@@ -125,7 +125,7 @@ class Catalog:
 
     def secrets(self) -> set[str]:
         configs = (*self._configs.values(), *self._builtins.values())
-        return {secret for config in configs for secret in (config.api_key, *config.headers.values()) if secret}
+        return {secret for config in configs for secret in config.secrets()}
 
     def learn(self, config: ProviderConfig, facts: ModelFacts) -> None:
         if len(self._learnt) >= _MOST_MODELS_REMEMBERED:

@@ -1,8 +1,10 @@
 """Provider settings as they are written, and as they are once every layer has been applied."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated
+from urllib.parse import parse_qsl, quote, urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -161,6 +163,14 @@ class ProviderConfig:
             headers[name or "authorization"] = self.api_key if name else f"Bearer {self.api_key}"
         return headers | {name.lower(): value for name, value in self.headers.items()}
 
+    def secrets(self) -> set[str]:
+        """In each spelling in which a server may quote them."""
+        plain = {self.api_key, *self.headers.values()}
+        plain |= {value[7:] for value in plain if value.lower().startswith("bearer ")}
+        query = parse_qsl(urlsplit(self.base_url).query.replace("+", "%2B"))
+        plain |= {*_named_as_secrets(dict(query)), *_named_as_secrets(self.extra_body)}
+        return {each for value in plain if value for each in (value, quote(value, safe=""), value.replace("/", "\\/"))}
+
     def endpoint(self, path: str) -> str:
         return urls.endpoint(self.base_url, self.protocol, path, self.quirks.bare_root)
 
@@ -199,6 +209,14 @@ class ProviderConfig:
             "fallbacks": list(self.fallbacks),
             "extra_body": self.extra_body,
         }
+
+
+def _named_as_secrets(fields: Json) -> Iterator[str]:
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            yield from _named_as_secrets(value)
+        elif isinstance(value, str) and re.search("key|token|secret|password|auth|^sig|^code$", name.lower()):
+            yield value
 
 
 def _first(stated: bool | None, learnt: bool | None, usually: bool) -> bool:

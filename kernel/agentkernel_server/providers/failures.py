@@ -169,7 +169,7 @@ _SENTENCES: dict[Kind, tuple[str, str]] = {
 
 def explain(failure: Failure, config: ProviderConfig, secrets: Iterable[str]) -> ProviderError:
     detail = failure.detail
-    for secret in sorted({config.api_key, *config.headers.values(), *secrets} - {""}, key=len, reverse=True):
+    for secret in sorted({*config.secrets(), *secrets} - {""}, key=len, reverse=True):
         # A stand-in key such as "x" must not blank that letter out of every word.
         edge = "" if len(secret) >= 8 else r"\b"
         detail = re.sub(f"{edge}{re.escape(secret)}{edge}", "[key]", detail)
