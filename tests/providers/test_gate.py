@@ -12,7 +12,7 @@ async def waiting(gate, tenant="a", priority=0, tokens=0):
     return task
 
 
-async def test_calls_go_by_priority_and_then_by_turns_between_tenants():
+async def test_calls_go_by_turns_between_tenants_and_within_one_by_priority():
     gate, order = Gate(Limits(max_concurrency=1)), []
 
     async def call(name, priority):
@@ -26,7 +26,7 @@ async def test_calls_go_by_priority_and_then_by_turns_between_tenants():
     await asyncio.sleep(0)
     gate.leave(first, None)
     await everyone
-    assert order == ["c2", "a1", "b1", "a2", "b2", "a3", "c1"]
+    assert order == ["a1", "b1", "c2", "a2", "b2", "c1", "a3"]
 
 
 async def test_no_minute_holds_more_requests_than_the_limit():

@@ -1,4 +1,4 @@
-"""A profile's limits. Calls wait at its gate by priority, then by turns between tenants."""
+"""A profile's limits. Calls wait at its gate by turns between tenants, and within a tenant by priority."""
 
 import asyncio
 import math
@@ -23,8 +23,8 @@ class Gate:
     def __init__(self, limits: Limits, minute: float = 60.0) -> None:
         self._limits, self._minute = limits, minute
         self._loop = asyncio.get_running_loop()
-        self._waiting: dict[int, dict[str, deque[Ticket]]] = {}
-        """By priority, then by tenant in the order of their turns."""
+        self._waiting: dict[str, dict[int, deque[Ticket]]] = {}
+        """By tenant in the order of their turns, then by priority, which clients choose freely."""
         self._recent: deque[Ticket] = deque()
         self._recent_tokens = 0
         self._active = 0
@@ -38,7 +38,7 @@ class Gate:
 
     async def enter(self, tenant: str, priority: int, tokens: int) -> Ticket:
         ticket = Ticket(tokens, self._loop.create_future())
-        self._waiting.setdefault(priority, {}).setdefault(tenant, deque()).append(ticket)
+        self._waiting.setdefault(tenant, {}).setdefault(priority, deque()).append(ticket)
         self._admit()
         try:
             await ticket.admitted
@@ -67,21 +67,21 @@ class Gate:
             self._timer.cancel()
             self._timer = None
         while self._waiting:
-            priority = max(self._waiting)
-            tenants = self._waiting[priority]
-            tenant, queue = next(iter(tenants.items()))
+            tenant, queues = next(iter(self._waiting.items()))
+            priority = max(queues)
+            queue = queues[priority]
             ticket = queue[0]
             if not ticket.admitted.cancelled():
                 if (wait := self._wait_for(ticket)) > 0:
                     self._timer = self._loop.call_later(wait, self._admit) if wait < math.inf else None
                     return
                 self._let_in(ticket)
-                tenants[tenant] = tenants.pop(tenant)
+                self._waiting[tenant] = self._waiting.pop(tenant)
             queue.popleft()
             if not queue:
-                del tenants[tenant]
-            if not tenants:
-                del self._waiting[priority]
+                del queues[priority]
+            if not queues:
+                del self._waiting[tenant]
 
     def _let_in(self, ticket: Ticket) -> None:
         self._active += 1
