@@ -11,6 +11,10 @@ app = App(name="agentkernel", version=__version__, help="An agent runtime. With 
 app.command("agentkernel_cli.serve:serve", name="serve", help="Run the kernel.")
 app.command("agentkernel_cli.run:run", name="run", help="Send one message to a kernel, and print the answer.")
 app.command("agentkernel_cli.tokens:app", name="token", help="Create, list and revoke access tokens.")
+app.command("agentkernel_cli.sessions:app", name="sessions", help="List, show and delete stored sessions.")
+app.command("agentkernel_cli.copying:backup", name="backup", help="Copy the data folder, also while a kernel runs.")
+app.command("agentkernel_cli.copying:export", name="export", help="Write sessions to folders.")
+app.command("agentkernel_cli.copying:import_folders", name="import", help="Add sessions from folders.")
 app.command("agentkernel_cli.fake_model:fake_model", name="fake-model", help="Serve a scripted model for tests.")
 app.command("agentkernel_cli.doctor:doctor", name="doctor", help="Try each configured provider.")
 

@@ -2,20 +2,18 @@
 
 import contextlib
 import json
-import os
-import re
 import sqlite3
 import sys
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Any
 
-from cyclopts import App, Parameter
+from cyclopts import App
 
+from agentkernel_cli.administering import AsJson, check_tenant, print_table, settings_of
 from agentkernel_cli.flags import with_settings
 from agentkernel_protocol.base import Role
 from agentkernel_server.errors import SetupError
 from agentkernel_server.ids import timestamp
-from agentkernel_server.settings import load_settings
 from agentkernel_server.store import tokens
 from agentkernel_server.store.records import DEFAULT_TENANT
 from agentkernel_server.store.sqlite import DATABASE_NAME, connect
@@ -25,9 +23,7 @@ app = App(name="token", help="Create, list and revoke access tokens.")
 
 @contextlib.contextmanager
 def _database(flags: dict[str, Any], *, may_be_new: bool = False) -> Iterator[sqlite3.Connection]:
-    data_dir = load_settings(flags, os.environ).data_dir
-    if not may_be_new and not os.path.exists(data_dir / DATABASE_NAME):
-        raise SetupError(f"There is no database in {data_dir}; give the kernel's own --data-dir.")
+    data_dir = settings_of(flags, may_be_new=may_be_new).data_dir
     try:
         with contextlib.closing(connect(data_dir)) as connection:
             yield connection
@@ -49,8 +45,7 @@ def create(*, tenant: str = DEFAULT_TENANT, role: Role = "client", label: str = 
     label
         A note for the listing.
     """
-    if not re.fullmatch(r"[a-z0-9_-]{1,64}", tenant):
-        raise SetupError("--tenant is wrong: it should be up to 64 of the characters a-z, 0-9, _ and -.")
+    check_tenant(tenant)
     with _database(flags, may_be_new=True) as connection:
         token_id, token = tokens.create(connection, tenant, role, label)
     print(token)
@@ -59,7 +54,7 @@ def create(*, tenant: str = DEFAULT_TENANT, role: Role = "client", label: str = 
 
 @app.command(name="list")
 @with_settings(["data_dir"])
-def list_tokens(*, as_json: Annotated[bool, Parameter(name="--json", negative=())] = False, **flags: Any) -> None:
+def list_tokens(*, as_json: AsJson = False, **flags: Any) -> None:
     """List the tokens, without their secrets.
 
     Parameters
@@ -72,11 +67,7 @@ def list_tokens(*, as_json: Annotated[bool, Parameter(name="--json", negative=()
     if as_json:
         print(json.dumps(records, indent=2))
         return
-    lines = [["ID", "TENANT", "ROLE", "CREATED", "REVOKED", "LABEL"]]
-    lines += [[_cell(value) for value in record.values()] for record in records]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+    print_table(["ID", "TENANT", "ROLE", "CREATED", "REVOKED", "LABEL"], [record.values() for record in records])
 
 
 def _record(row: tokens.TokenRow) -> dict[str, str | None]:
@@ -88,10 +79,6 @@ def _record(row: tokens.TokenRow) -> dict[str, str | None]:
         "revoked_at": None if row.revoked_ms is None else timestamp(row.revoked_ms),
         "label": row.label,
     }
-
-
-def _cell(value: str | None) -> str:
-    return "".join(character if character.isprintable() else " " for character in value or "-")
 
 
 @app.command

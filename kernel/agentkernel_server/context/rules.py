@@ -6,6 +6,13 @@ from dataclasses import dataclass, field, replace
 from agentkernel_protocol.base import Json
 from agentkernel_server.conversation import Message
 
+TRIM_FIELDS = {
+    "none": (),
+    "keep_recent_messages": ("keep_messages",),
+    "include_after": ("message_id",),
+    "checkpoint": ("trigger_max_context_messages", "retain_recent_turns"),
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Range:

@@ -7,9 +7,11 @@ from functools import partial
 
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.providers.client import Providers
+from agentkernel_server.runtime import errands
 from agentkernel_server.runtime.budgets import Budgets
 from agentkernel_server.runtime.executors import Executors
 from agentkernel_server.runtime.hub import Hub
+from agentkernel_server.runtime.importing.importer import import_at_start
 from agentkernel_server.runtime.observer import Observer
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.services import Services
@@ -22,6 +24,18 @@ from agentkernel_server.store.sqlite import Database
 
 @contextlib.asynccontextmanager
 async def running_kernel(settings: Settings, catalog: Catalog, observer: Observer) -> AsyncIterator[Registry]:
+    async with resting_kernel(settings, catalog, observer) as registry, contextlib.AsyncExitStack() as stack:
+        database = registry.services.database
+        await import_at_start(database, catalog)
+        await registry.recover()
+        for chore in (upkeep.keep_up(database), registry.unload_idle_sessions(), errands.keep_running(registry)):
+            stack.callback(asyncio.create_task(chore).cancel)
+        yield registry
+
+
+@contextlib.asynccontextmanager
+async def resting_kernel(settings: Settings, catalog: Catalog, observer: Observer) -> AsyncIterator[Registry]:
+    """One that starts no work of its own."""
     async with contextlib.AsyncExitStack() as stack:
         database = Database(settings.data_dir, session_files=settings.session_files)
         stack.push_async_callback(database.close)
@@ -50,7 +64,4 @@ async def running_kernel(settings: Settings, catalog: Catalog, observer: Observe
 
         registry = Registry(services)
         stack.push_async_callback(registry.stop)
-        await registry.recover()
-        for chore in (upkeep.keep_up(database), registry.unload_idle_sessions()):
-            stack.callback(asyncio.create_task(chore).cancel)
         yield registry

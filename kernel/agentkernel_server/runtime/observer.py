@@ -28,3 +28,16 @@ class Observer(Protocol):
 
     def parent_span_id(self, run: Run, own_id: str) -> str:
         """For work that is handed on by the run, or by one of its calls, with that id."""
+
+
+class Nobody:
+    """For a kernel that starts no run."""
+
+    def committed(self, change: "Change") -> None:
+        pass
+
+    def trace_flags(self, run: Run) -> str:
+        return run.trace_flags
+
+    def parent_span_id(self, run: Run, own_id: str) -> str:
+        return run.parent_span_id

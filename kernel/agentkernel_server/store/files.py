@@ -19,6 +19,7 @@ from agentkernel_server.store.transaction import SessionTransaction
 
 FORMAT_VERSION = 1
 SUMMARY, MESSAGES, EVENTS = "session.json", "messages.jsonl", "events.jsonl"
+SHELF = "imported"
 _LOGS = {MESSAGES: ("messages", "position"), EVENTS: ("events", "last_seq")}
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
@@ -125,9 +126,11 @@ def sync_folder(folder: Path) -> None:
 def set_aside(data_dir: Path, row: SessionRow) -> Path | None:
     """Moves whatever is in the place of a new session's folder to `imported/`, since it is not ours to rewrite."""
     folder = data_dir / folder_of(row.address)
-    if not os.path.lexists(folder):
-        return None
-    shelf = data_dir / "imported"
+    return folder.rename(free_place_on_shelf(data_dir, folder.name)) if os.path.lexists(folder) else None
+
+
+def free_place_on_shelf(data_dir: Path, wanted: str) -> Path:
+    shelf = data_dir / SHELF
     shelf.mkdir(exist_ok=True)
-    names = itertools.chain([folder.name], (f"{folder.name}.{number}" for number in itertools.count(2)))
-    return folder.rename(next(shelf / name for name in names if not os.path.lexists(shelf / name)))
+    names = itertools.chain([wanted], (f"{wanted}.{number}" for number in itertools.count(2)))
+    return next(shelf / name for name in names if not os.path.lexists(shelf / name))

@@ -5,6 +5,7 @@ import re
 
 from agentkernel_server.store.records import DEFAULT_TENANT, Address
 
+TENANT_NAME = re.compile(r"[a-z0-9_-]{1,64}")
 _PLAIN = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,199}(?<!\.)")
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 

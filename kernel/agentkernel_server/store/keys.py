@@ -78,6 +78,13 @@ class Vault:
         return self._ciphers[salt]
 
 
+class Unopened(Vault):
+    """For a reader that calls no provider, and so needs no secret."""
+
+    def unseal(self, document: str | Json) -> str:
+        return ""
+
+
 def _locked(state: str) -> KernelError:
     return KernelError(
         "storage_error",

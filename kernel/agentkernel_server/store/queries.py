@@ -101,6 +101,29 @@ class Queries:
         )
         return total, [(SessionRow.restore(row[:-1]), orjson.loads(row[-1])) for row in rows]
 
+    async def address_of(self, session_key: int) -> Address | None:
+        rows = await self._fetch("SELECT tenant, session_id FROM sessions WHERE session_key = ?", session_key)
+        return Address(*rows[0]) if rows else None
+
+    async def session_tenants(self) -> list[str]:
+        return [tenant for (tenant,) in await self._fetch("SELECT DISTINCT tenant FROM sessions", scan=True)]
+
+    async def idle_sessions(self, since_ms: int, *, session_key: int | None = None) -> list[SessionRow]:
+        """Those with no parent that have not changed since then and have no unfinished run, nor has any child agent."""
+        busy = (
+            "SELECT 1 FROM sessions AS member WHERE (member.session_key = root.session_key OR member.session_key IN "
+            "(SELECT session_key FROM children WHERE root_key = root.session_key)) AND (member.updated_ms >= ? OR "
+            "EXISTS (SELECT 1 FROM runs WHERE runs.session_key = member.session_key AND finish_order IS NULL))"
+        )
+        only = () if session_key is None else (session_key,)
+        rows = await self._fetch(
+            f"SELECT {SESSION_COLUMNS} FROM sessions AS root WHERE {'session_key = ? AND ' * len(only)}"
+            f"session_key NOT IN (SELECT session_key FROM children) AND NOT EXISTS ({busy}) ORDER BY updated_ms",
+            *(*only, since_ms),
+            scan=True,
+        )
+        return [SessionRow.restore(row) for row in rows]
+
     async def tenant_counts(self, tenant: str) -> tuple[int, int]:
         """Its sessions, and the distinct names of their tools and its shared ones."""
         [(sessions, tools)] = await self._fetch(
@@ -208,6 +231,10 @@ class Queries:
 
     async def run(self, session_key: int, run_id: str) -> Json | None:
         return await self._body("SELECT body FROM runs WHERE run_id = ? AND session_key = ?", run_id, session_key)
+
+    async def has_run(self, run_id: str) -> bool:
+        """In any tenant."""
+        return bool(await self._fetch("SELECT 1 FROM runs WHERE run_id = ?", run_id))
 
     async def call(self, session_key: int, call_id: str) -> Json | None:
         return await self._body("SELECT body FROM calls WHERE call_id = ? AND session_key = ?", call_id, session_key)

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import queue
-import shutil
 import sqlite3
 import threading
 import time
@@ -18,6 +17,7 @@ import structlog
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.store import files
 from agentkernel_server.store.backlog import Backlog, reading_tenant
+from agentkernel_server.store.erasure import Eraser
 from agentkernel_server.store.folders import folder_of
 from agentkernel_server.store.keys import Vault
 from agentkernel_server.store.migrations import migrate
@@ -113,7 +113,7 @@ class Database:
             lambda: asyncio.Semaphore(_READS_FOR_A_TENANT)
         )
         self._files_behind: set[int] = set()
-        self._wal_holds_erased = False
+        self.finish_erasing = Eraser(data_dir).finish
 
     async def open(self) -> None:
         # Two, so that a search through long history holds up no session's load.
@@ -244,21 +244,6 @@ class Database:
             return None
         self._files_behind.discard(session_key)
         return row
-
-    def finish_erasing(self, connection: sqlite3.Connection) -> None:
-        """Removes the folders of deleted sessions, and empties the WAL, which still holds their pages."""
-        try:
-            for digest, name in connection.execute(
-                "SELECT digest, folder FROM tombstones WHERE folder IS NOT NULL"
-            ).fetchall():
-                if (self.data_dir / name).exists():
-                    shutil.rmtree(self.data_dir / name)
-                connection.execute("UPDATE tombstones SET folder = NULL WHERE digest = ?", (digest,))
-                self._wal_holds_erased = True
-            if self._wal_holds_erased:
-                self._wal_holds_erased = bool(connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
-        except (OSError, sqlite3.Error) as error:
-            log.warning("cannot finish erasing a deleted session; will try again", error=str(error))
 
 
 def _resolve(futures: list[asyncio.Future[Any]], result: object, failure: Exception | None) -> None:

@@ -6,7 +6,7 @@ import orjson
 
 from agentkernel_protocol import context as wire
 from agentkernel_protocol.base import Json
-from agentkernel_server.context.rules import Range, Rules
+from agentkernel_server.context.rules import TRIM_FIELDS, Range, Rules
 from agentkernel_server.context.seeds import SUMMARY, Seed, in_order, known_kind
 from agentkernel_server.context.view import View
 from agentkernel_server.conversation import Block, Message
@@ -19,12 +19,6 @@ from agentkernel_server.ids import new_id
 from agentkernel_server.runtime import edits
 from agentkernel_server.runtime.history import History
 
-_TRIM_FIELDS = {
-    "none": (),
-    "keep_recent_messages": ("keep_messages",),
-    "include_after": ("message_id",),
-    "checkpoint": ("trigger_max_context_messages", "retain_recent_turns"),
-}
 _PREVIEW_LINE = 2000
 
 
@@ -98,7 +92,7 @@ async def _trimmed_through(request: Request, message_id: str) -> Rules:
 async def set_trim(request: Request, params: wire.TrimSet) -> Json:
     state = request.session.state
     edits.check_version(state, params.expected_version)
-    trim: Json = {"mode": params.mode} | {name: getattr(params, name) for name in _TRIM_FIELDS[params.mode]}
+    trim: Json = {"mode": params.mode} | {name: getattr(params, name) for name in TRIM_FIELDS[params.mode]}
     if missing := [name for name, value in trim.items() if value is None]:
         raise KernelError("invalid_request", f"The mode {params.mode} needs {' and '.join(missing)}; add that.")
     if params.mode == "include_after":

@@ -1,0 +1,56 @@
+"""Deletes that a command asks for through the database. They are done by whichever process holds the data folder."""
+
+import asyncio
+from collections.abc import Iterable
+
+import structlog
+
+from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime import lifecycle
+from agentkernel_server.runtime.registry import Registry
+from agentkernel_server.store import chores
+from agentkernel_server.store.sqlite import Database
+
+log = structlog.get_logger()
+
+_DELETE = "delete_session"
+_POLL_SECONDS = 1
+
+
+async def ask_to_delete(database: Database, session_keys: Iterable[int], *, idle_since_ms: int | None = None) -> None:
+    """With `idle_since_ms`, a session that is used before its turn comes is spared."""
+    condition = "" if idle_since_ms is None else str(idle_since_ms)
+    await chores.add(database, [(_DELETE, str(key), condition) for key in session_keys])
+
+
+async def waiting(database: Database) -> int:
+    return len(await chores.pending(database, _DELETE))
+
+
+async def keep_running(registry: Registry) -> None:
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        try:
+            await run(registry)
+        except Exception as error:
+            if not isinstance(error, KernelError):
+                log.exception("cannot delete a session; will try again")
+
+
+async def run(registry: Registry) -> None:
+    database = registry.services.database
+    for key, condition in await chores.pending(database, _DELETE):
+        await _delete(registry, int(key), int(condition) if condition else None)
+        await chores.finish(database, (_DELETE, key, condition))
+
+
+async def _delete(registry: Registry, session_key: int, idle_since_ms: int | None) -> None:
+    queries = registry.services.queries
+    if (address := await queries.address_of(session_key)) is None:
+        return
+    session = registry.session(address)
+    async with session.turn():
+        if session.state.row.session_key == session_key and (
+            idle_since_ms is None or await queries.idle_sessions(idle_since_ms, session_key=session_key)
+        ):
+            await lifecycle.delete(session)

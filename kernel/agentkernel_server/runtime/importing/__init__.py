@@ -1,0 +1,1 @@
+"""Importing session folders, our own and the Rust server's."""

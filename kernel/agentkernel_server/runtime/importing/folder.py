@@ -1,0 +1,187 @@
+"""One session folder: read and checked in full, then turned into one transaction."""
+
+from collections.abc import Container
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.context import Configure
+from agentkernel_protocol.providers import ProviderUpdate
+from agentkernel_protocol.sessions import Update
+from agentkernel_server.context.seeds import Seed, known_kind
+from agentkernel_server.context.tokens import estimate_text, estimate_tool
+from agentkernel_server.context.window import Window
+from agentkernel_server.conversation import Message, Usage
+from agentkernel_server.errors import KernelError, SetupError
+from agentkernel_server.ids import new_id, now_ms, timestamp
+from agentkernel_server.providers.catalog import Catalog
+from agentkernel_server.runtime import schema_rules, tool_globs
+from agentkernel_server.runtime.change import note_last_message
+from agentkernel_server.runtime.deltas import RESERVED_AHEAD
+from agentkernel_server.runtime.importing import history, rust
+from agentkernel_server.runtime.importing.event_log import EventLog
+from agentkernel_server.runtime.importing.reading import Lines, Wrong, blaming, read_object
+from agentkernel_server.runtime.importing.shapes import SettingsRecord, Summary, UsageRecord
+from agentkernel_server.runtime.runs import Run
+from agentkernel_server.runtime.sending import limits_of
+from agentkernel_server.runtime.state import SessionSettings, SessionState
+from agentkernel_server.runtime.tools import Tool, unknown_outcome
+from agentkernel_server.store.events import Origin, envelope
+from agentkernel_server.store.files import EVENTS, FORMAT_VERSION, MESSAGES, SUMMARY
+from agentkernel_server.store.keys import Vault
+from agentkernel_server.store.records import EventRow, SessionRow
+from agentkernel_server.store.transaction import SessionTransaction
+
+_INTERRUPTED = KernelError(
+    "interrupted",
+    "The run was unfinished when its session was imported; session.retry continues it.",
+    retryable=True,
+    stage="run",
+)
+
+
+def read_summary(folder: Path) -> tuple[Summary, bool]:
+    """With whether the Rust server wrote it."""
+    path = folder / SUMMARY
+    record = read_object(path)
+    version = record.get("format_version")
+    if version not in (None, FORMAT_VERSION):
+        raise SetupError(f"{path}: this AgentKernel reads format_version {FORMAT_VERSION} only; upgrade AgentKernel.")
+    with blaming(path):
+        return Summary.model_validate(record), version is None
+
+
+@dataclass(slots=True)
+class Folder:
+    state: SessionState
+    messages: list[Message]
+    log: EventLog
+    torn: list[Lines]
+
+    @classmethod
+    def read(cls, path: Path, summary: Summary, row: SessionRow, catalog: Catalog, *, is_rust: bool) -> "Folder":
+        """`row` is the unstored one that the session will have."""
+        message_lines, event_lines, seed_lines = (Lines(path / name) for name in (MESSAGES, EVENTS, rust.SEEDS))
+        messages = history.read_messages(message_lines)
+        log = EventLog(event_lines, is_rust=is_rust)
+        if is_rust:
+            rust.translate(summary, path, seed_lines, messages[0].message_id if messages else "")
+        state = SessionState(row, context_id=summary.context.context_id or new_id("ctx"))
+        state.context_version = summary.context.version
+        with blaming(path / SUMMARY, "metadata" if is_rust else "settings"):
+            state.settings = _settings(summary)
+        with blaming(path / SUMMARY, "metadata.provider_config" if is_rust else "settings.provider"):
+            state.settings.provider = _provider(state.settings.provider, catalog)
+            state.provider_key = state.settings.provider.pop("api_key", "")
+        for index, stored in enumerate(summary.tools):
+            with blaming(path / SUMMARY, f"{'metadata.' * is_rust}tools.{index}"):
+                tool = _tool(stored)
+                state.tools[tool.spec.name] = tool
+        state.seeds = tuple(
+            Seed(seed.seed_id, known_kind(seed.kind), seed.content, seed.enabled, seed.priority, seed.position)
+            for seed in {seed.seed_id: seed for seed in summary.seeds}.values()
+        )
+        with blaming(path / (rust.CONTEXT if is_rust else SUMMARY)):
+            reader = history.RuleReader(messages, is_rust=is_rust, is_torn=bool(message_lines.torn_line))
+            rules = reader.rules(summary.context.rules)
+        _close_open_calls(messages, log)
+        state.window = Window(rules, messages)
+        row.status = "active" if summary.status == "paused" else summary.status
+        row.created_ms, row.updated_ms = summary.created_at, summary.updated_at
+        row.figures = _figures(state, messages, summary.usage)
+        return cls(state, messages, log, [each for each in (message_lines, event_lines, seed_lines) if each.torn_line])
+
+    def transaction(self, vault: Vault, taken_run_ids: Container[str]) -> SessionTransaction:
+        state, row = self.state, self.state.row
+        transaction = SessionTransaction(row)
+        transaction.put_document("settings", state.settings)
+        transaction.put_document("context", state.context_document())
+        transaction.put_document("provider_key", vault.seal(state.provider_key))
+        transaction.put_search_terms(state.settings.title, state.settings.metadata)
+        for name, tool in state.tools.items():
+            transaction.put_tool(name, tool.stored())
+        for message in self.messages:
+            transaction.append_message(message)
+        for event in self.log.rows(row):
+            transaction.append_event(event)
+            row.last_seq = event.last_seq
+        if not row.events_bytes:
+            _emit(transaction, "session.created", {"session_id": row.session_id})
+        if self.log.open_runs or self.torn:
+            # The other kernel may have sent events that its files do not have.
+            row.last_seq += RESERVED_AHEAD
+        for run in self.log.open_runs.values():
+            run.status, run.finished_ms = "failed", now_ms()
+            run.failure = _INTERRUPTED.payload() | {"run_id": run.run_id, "usage": Usage().wire()}
+            _emit(transaction, "run.failed", run.failure, run)
+            if run.run_id not in taken_run_ids:
+                transaction.put_run(run.run_id, run, finished=True)
+        # With no lines to append, the files are written from the database, as a kernel beside us may be doing too.
+        transaction.message_lines, transaction.event_lines, transaction.rewrites_summary = [], [], True
+        transaction.seal(1)
+        return transaction
+
+
+def _settings(summary: Summary) -> SessionSettings:
+    """Held to what the commands accept. A child agent's tie to its parent is not read, so it stands alone."""
+    own = SettingsRecord.model_validate(summary.settings)
+    update = Update.model_validate(summary.settings)
+    tool_globs.check_choices(update.shared_tools or ())
+    settings = SessionSettings(
+        title=summary.title,
+        metadata=summary.metadata,
+        system_prompt=own.system_prompt,
+        provider=own.provider,
+        toolsets=list(update.toolsets or ()),
+        shared_tools=update.shared_tools,
+        limits=limits_of(update.limits),
+        forked_from=own.forked_from,
+    )
+    pausing = Configure.model_validate(summary.settings)
+    return replace(settings, **pausing.model_dump(include=set(Configure.model_fields), exclude_none=True))
+
+
+def _provider(given: Json, catalog: Catalog) -> Json:
+    override = dict(catalog.merge({}, ProviderUpdate.model_validate(given)))
+    if type(window := given.get("earlier_window")) is int and window > 0:
+        override["earlier_window"] = window
+    return override
+
+
+def _tool(stored: Json) -> Tool:
+    tool = Tool.restore(stored | {"owner": ""})
+    for schema in (tool.spec.schema, tool.gate.when or {}):
+        try:
+            schema_rules.compiled(schema)
+        except schema_rules.Unusable as error:
+            raise Wrong(f"a schema is not usable ({error}); mend it, or remove the tool.") from None
+    return tool
+
+
+def _close_open_calls(messages: list[Message], log: EventLog) -> None:
+    if not messages or not (last := messages[-1]).call_ids:
+        return
+    results = [log.results.get(each) or unknown_outcome(each, "the session was imported") for each in last.call_ids]
+    history.append(messages, Message("user", results, new_id("msg"), last.run_id, created_at=timestamp(now_ms())))
+
+
+def _figures(state: SessionState, messages: list[Message], usage: UsageRecord) -> Json:
+    texts = [state.settings.system_prompt or "", *(seed.content for seed in state.seeds if seed.enabled)]
+    tools = sum(estimate_tool(tool.spec) for tool in state.tools.values())
+    figures = {
+        "usage": usage.model_dump(include=set(UsageRecord.model_fields)),
+        "estimated_tokens": state.window.tokens + tools + sum(map(estimate_text, texts)),
+    }
+    for message in messages:
+        note_last_message(figures, message)
+    return figures
+
+
+def _emit(transaction: SessionTransaction, event_type: str, payload: Json, run: Run | None = None) -> None:
+    row = transaction.row
+    row.last_seq += 1
+    origin = Origin.of(row.session_key, row.session_id, *((run.run_id, run.trace_id) if run else ()))
+    body = orjson.dumps(envelope(origin, event_type, row.last_seq, timestamp(now_ms()), payload))
+    transaction.append_event(EventRow(row.last_seq, row.last_seq, body))

@@ -1,0 +1,166 @@
+"""Finding session folders and storing them, so that neither a crash nor a bad folder loses anything.
+
+A folder among the kernel's own is about to be rewritten, so it moves to `imported/` before its session is committed.
+A chore that names the new place is stored before the move, and removed with that commit.
+"""
+
+import contextlib
+import os
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+import structlog
+
+from agentkernel_server.errors import KernelError, SetupError
+from agentkernel_server.providers.catalog import Catalog
+from agentkernel_server.runtime.importing.folder import Folder, read_summary
+from agentkernel_server.store import chores
+from agentkernel_server.store.files import SHELF, SUMMARY, free_place_on_shelf
+from agentkernel_server.store.folders import TENANT_NAME, folder_of
+from agentkernel_server.store.queries import Queries
+from agentkernel_server.store.records import DEFAULT_TENANT, Address
+from agentkernel_server.store.sqlite import Database
+
+log = structlog.get_logger()
+
+_FIRST_IMPORT = "import_session_folders"
+_FROM_SHELF = "import_from_shelf"
+
+Source = tuple[str, Path]
+"""A tenant and a folder."""
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    address: Address
+    message_count: int
+    moved_to: Path | None
+    notes: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    folder: Path
+    reason: str
+
+
+class _PlaceTaken(SetupError):
+    pass
+
+
+def folders_at(path: Path) -> list[Source]:
+    """`path` is a session's folder, a data folder, or a folder of sessions' folders."""
+    if (path / SUMMARY).is_file():
+        return [(DEFAULT_TENANT, path)]
+    if (path / "sessions" / SUMMARY).is_file():
+        return _folders_in(DEFAULT_TENANT, path)
+    is_data_dir = (path / "sessions").is_dir() or (path / "tenants").is_dir()
+    return _folders_of_data_dir(path) if is_data_dir else _folders_in(DEFAULT_TENANT, path)
+
+
+def _folders_of_data_dir(data_dir: Path) -> list[Source]:
+    homes = [(home.parent.name, home) for home in sorted(data_dir.glob("tenants/*/sessions"))]
+    homes = [(DEFAULT_TENANT, data_dir / "sessions"), *(each for each in homes if TENANT_NAME.fullmatch(each[0]))]
+    return [source for tenant, home in homes for source in _folders_in(tenant, home)]
+
+
+def _folders_in(tenant: str, home: Path) -> list[Source]:
+    folders = (each for each in sorted(home.glob("*")) if each.is_dir())
+    return [(tenant, each) for each in folders if not each.name.startswith(".") or os.path.exists(each / SUMMARY)]
+
+
+async def import_at_start(database: Database, catalog: Catalog) -> None:
+    """Finishes any import that was cut off, and for a new database takes in the folders beside it."""
+    importer = Importer(database, catalog)
+    # If storage fails, the chores stay for the next start.
+    with contextlib.suppress(KernelError):
+        for tenant, name in await chores.pending(database, _FROM_SHELF):
+            chore, folder = (_FROM_SHELF, tenant, name), database.data_dir / SHELF / unquote(name)
+            if folder.exists():
+                async for outcome in importer.outcomes([(tenant, folder)], chore):
+                    _log(outcome)
+            await chores.finish(database, chore)
+        if await chores.pending(database, _FIRST_IMPORT):
+            async for outcome in importer.outcomes(_folders_of_data_dir(database.data_dir)):
+                _log(outcome)
+            await chores.finish(database, (_FIRST_IMPORT,))
+
+
+def _log(outcome: Imported | Refused) -> None:
+    if isinstance(outcome, Refused):
+        log.warning("left a folder out; once it is mended, give it to `agentkernel import`", reason=outcome.reason)
+        return
+    tenant, session_id = outcome.address
+    log.info("imported a session", tenant=tenant, session_id=session_id, original=str(outcome.moved_to))
+    for note in outcome.notes:
+        log.warning("imported a session in part", session_id=session_id, reason=note)
+
+
+class Importer:
+    """It reads files on the event loop, so it is for a command, or a kernel that does not serve yet."""
+
+    def __init__(self, database: Database, catalog: Catalog) -> None:
+        self._database = database
+        self._queries = Queries(database)
+        self._catalog = catalog
+
+    async def outcomes(
+        self, sources: Iterable[Source], chore: chores.Chore | None = None
+    ) -> AsyncIterator[Imported | Refused]:
+        """None for a folder that the kernel keeps for a stored session. Raises `KernelError` if storage fails."""
+        waiting = list(sources)
+        while waiting:
+            blocked: dict[Source, Refused] = {}
+            for tenant, folder in waiting:
+                try:
+                    if imported := await self._import(tenant, folder, chore):
+                        yield imported
+                except _PlaceTaken as error:
+                    blocked[tenant, folder] = Refused(folder, str(error))
+                except SetupError as error:
+                    yield Refused(folder, str(error))
+            # The folder that was in the way may have been imported since.
+            if len(blocked) == len(waiting):
+                for refused in blocked.values():
+                    yield refused
+                return
+            waiting = list(blocked)
+
+    async def _import(self, tenant: str, path: Path, chore: chores.Chore | None) -> Imported | None:
+        database = self._database
+        summary, is_rust = read_summary(path)
+        address = Address(tenant, summary.session_id)
+        row = await self._queries.session_row(address)
+        place = database.data_dir / folder_of(address)
+        is_in_place = place.exists() and place.samefile(path)
+        if row.epoch and is_in_place:
+            return None
+        if row.epoch:
+            raise SetupError(
+                f"{path}: the session {row.session_id!r} exists already; delete it, or change session_id in {SUMMARY}."
+            )
+        if place.exists() and not is_in_place:
+            raise _PlaceTaken(f"{path}: {place} is in the place of this session's files; import or move that first.")
+        folder = Folder.read(path, summary, row, self._catalog, is_rust=is_rust)
+        taken = {run_id for run_id in folder.log.open_runs if await self._queries.has_run(run_id)}
+        transaction = folder.transaction(database.vault, taken)
+        moved_to = path if chore else None
+        if is_in_place or self._is_among_ours(path):
+            moved_to = free_place_on_shelf(database.data_dir, path.name)
+            chore = (_FROM_SHELF, tenant, quote(os.fsencode(moved_to.name)))
+            await chores.add(database, [chore])
+            try:
+                (place if is_in_place else path).rename(moved_to)
+            except OSError as error:
+                raise SetupError(f"Cannot move {path} to {moved_to} ({error.strerror}); check both places.") from None
+        if chore:
+            chores.finish_with(transaction, chore)
+        await database.commit(transaction)
+        notes = [f"{each.path}, line {each.torn_line} was cut short, and is left out." for each in folder.torn]
+        return Imported(address, row.message_count, moved_to, notes)
+
+    def _is_among_ours(self, path: Path) -> bool:
+        home, data_dir = path.absolute().parent.resolve(), self._database.data_dir
+        return any(home == each.resolve() for each in (data_dir / "sessions", *data_dir.glob("tenants/*/sessions")))

@@ -1,0 +1,128 @@
+"""What the files of a session folder hold."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, StrictInt
+
+from agentkernel_protocol.base import Count, Json, Params, Positive
+from agentkernel_protocol.context import SeedContent, TrimMode
+from agentkernel_protocol.frames import MAX_SESSION_ID_LENGTH
+from agentkernel_protocol.messages import Block
+
+_LAST_MS = 253_402_300_799_999
+
+
+def _as_ms(given: Any) -> int:
+    try:
+        time = datetime.fromisoformat(given)
+        ms = round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1e6) // 1000
+    except (TypeError, ValueError):
+        ms = -1
+    if not 0 <= ms <= _LAST_MS:
+        raise ValueError("it should be a time such as 2026-05-18T08:30:00Z")
+    return ms
+
+
+def _as_written_here(given: Any) -> Any:
+    """The Rust server leaves out some fields of a block, and stores any JSON as a call's input."""
+    if not isinstance(given, dict):
+        return given
+    block = {name: value for name, value in given.items() if value is not None}
+    if block.get("type") == "tool_result":
+        return block | {"content": block.get("content", ""), "is_error": block.get("is_error", False)}
+    if block.get("type") == "tool_use" and not isinstance(block.get("input"), dict):
+        return block | {"input": {"value": block["input"]} if "input" in block else {}}
+    return block
+
+
+Time = Annotated[int, BeforeValidator(_as_ms)]
+OptionalId = Annotated[str, Field(max_length=MAX_SESSION_ID_LENGTH, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
+Id = Annotated[OptionalId, Field(min_length=1)]
+# Far below the largest integer that clients hold, so that numbering can go on.
+Seq = Annotated[StrictInt, Field(ge=0, le=2**48)]
+
+
+class MessageRecord(Params):
+    message_id: Id
+    run_id: OptionalId = ""
+    role: Literal["user", "assistant", "system", "tool"]
+    content: list[Annotated[Block, BeforeValidator(_as_written_here)]]
+    created_at: Time
+    metadata: Json = Field(default_factory=dict)
+    replay: Json = Field(default_factory=dict)
+
+
+class EventRecord(Params):
+    id: Id
+    event_type: Id
+    session_id: str = ""
+    run_id: OptionalId = ""
+    trace_id: OptionalId = ""
+    timestamp: Time
+    event_seq: Seq = 0
+    payload: Json = Field(default_factory=dict)
+    lengths: list[Seq] = Field(default_factory=list)
+
+
+class SeedRecord(SeedContent):
+    seed_id: str
+
+
+class TrimRecord(Params):
+    mode: TrimMode = "none"
+    keep_messages: Positive | None = None
+    message_id: str | None = None
+    trigger_max_context_messages: Positive | None = None
+    retain_recent_turns: Positive | None = None
+    applied_after_message_id: str | None = None
+
+
+class RangeRecord(Params):
+    start_id: str
+    end_id: str
+
+
+class RulesRecord(Params):
+    """Positions are left unread and found again from the ids, since lines may have been added or removed."""
+
+    trim: TrimRecord = Field(default_factory=TrimRecord)
+    excluded: list[RangeRecord] = Field(default_factory=list)
+    muted: list[RangeRecord] = Field(default_factory=list)
+
+
+class ContextRecord(Params):
+    context_id: str = ""
+    version: Count = 0
+    rules: RulesRecord = Field(default_factory=RulesRecord)
+
+
+class UsageRecord(Params):
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cache_read_tokens: Count = 0
+    cache_creation_tokens: Count = 0
+
+
+class SettingsRecord(Params):
+    """Those that no command's payload describes."""
+
+    system_prompt: str | None = None
+    provider: Json = Field(default_factory=dict)
+    forked_from: str | None = None
+
+
+class Summary(Params):
+    """`session.json`."""
+
+    session_id: Id
+    title: str = ""
+    status: Literal["active", "paused", "closed", "archived"] = "active"
+    created_at: Time
+    updated_at: Time
+    metadata: Json = Field(default_factory=dict)
+    usage: UsageRecord = Field(default_factory=UsageRecord)
+    settings: Json = Field(default_factory=dict)
+    tools: list[Json] = Field(default_factory=list)
+    seeds: list[SeedRecord] = Field(default_factory=list)
+    context: ContextRecord = Field(default_factory=ContextRecord)
