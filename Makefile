@@ -1,24 +1,32 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+NODE_READY := $(if $(shell command -v npm),node_modules/.ready)
+NO_NODE := @echo "Skipped eslint, tsc and prettier: the Node.js toolchain is not installed."; test -z "$$CI"
 
-.PHONY: run test lint format generate pins bench soak
+.PHONY: run test fuzz lint format generate pins bench soak
 
 run: .venv/run-ready
 	@exec $(BIN)/agentkernel serve $(ARGS)
 
-test: .venv/dev-ready
+test: .venv/dev-ready $(NODE_READY)
 	$(BIN)/python -m pytest $(ARGS)
 
-lint: .venv/dev-ready
+FUZZ_EXAMPLES ?= 20000
+fuzz: .venv/dev-ready
+	FUZZ_EXAMPLES=$(FUZZ_EXAMPLES) $(BIN)/python -m pytest tests/fuzz --timeout 0 $(ARGS)
+
+lint: .venv/dev-ready $(NODE_READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(if $(NODE_READY),npm run --silent lint,$(NO_NODE))
 
-format: .venv/dev-ready
+format: .venv/dev-ready $(NODE_READY)
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
+	$(if $(NODE_READY),npm run --silent format)
 
 generate: .venv/dev-ready
 	$(BIN)/python -m codegen
@@ -37,6 +45,11 @@ soak: .venv/dev-ready
 	@echo "Installing the frameworks to compare with into .tools/peers ..."
 	$(BIN)/python -m venv --clear .tools/peers
 	.tools/peers/bin/python -m pip install --quiet --no-deps --requirement $<
+	@touch $@
+
+node_modules/.ready: package.json package-lock.json
+	@echo "Installing the JavaScript tools into node_modules ..."
+	npm ci --ignore-scripts --no-audit --no-fund --loglevel error
 	@touch $@
 
 $(BIN)/python:
