@@ -167,10 +167,13 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str]) -> Setti
 def _read_config(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
+    text = read_text(path)
     try:
-        config = tomllib.loads(read_text(path))
+        config = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise SetupError(f"{path} is not valid TOML: {error}; mend that line.") from None
+        last_line = text.rstrip().count("\n") + 1
+        fault = str(error).replace("end of document", f"the end, line {last_line}")
+        raise SetupError(f"{path} is not valid TOML: {fault}; mend that line.") from None
     if "data_dir" in config:
         raise SetupError(f"{path} cannot set data_dir, since it is found there; use --data-dir.")
     return config

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from typing import cast
 
 import structlog
-from filelock import FileLock, Timeout
 from websockets.asyncio.server import ServerConnection, serve
 
 from agentkernel_server import __version__
@@ -26,6 +25,7 @@ from agentkernel_server.gateway.outbox import Socket
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.runtime.kernel import running_kernel
 from agentkernel_server.settings import Settings, split_addr
+from agentkernel_server.store.lock import try_to_lock
 from agentkernel_server.telemetry.observing import Telemetry
 
 log = structlog.get_logger()
@@ -39,18 +39,10 @@ def claimed(settings: Settings) -> Iterator[socket.socket]:
     tls_context(settings)
     check_exposure(settings)
     with _bound(settings.addr) as listener:
-        lock = FileLock(settings.data_dir / "kernel.lock", blocking=False)
-        try:
-            settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
+        if (lock := try_to_lock(settings.data_dir)) is None:
             raise SetupError(
                 f"Another kernel is using {settings.data_dir}; stop it, or give this one its own --data-dir."
-            ) from None
-        except OSError as error:
-            raise SetupError(
-                f"Cannot use {settings.data_dir} ({error.strerror}); give --data-dir a folder that can be written."
-            ) from None
+            )
         try:
             yield listener
         finally:
