@@ -1,0 +1,121 @@
+// Generated from the command table by `make generate`. Do not edit.
+
+import type * as protocol from "./protocol.js";
+
+export const PROTOCOL_VERSION: number;
+export const READS: ReadonlySet<string>;
+export const KEYED: ReadonlySet<string>;
+
+export class KernelCommands {
+  /** Reads a run, or waits for its end. */
+  runGet(payload: protocol.RunQuery, options?: { signal?: AbortSignal }): Promise<protocol.RunDetails>;
+  /** Stops a run and keeps its text so far, or withdraws a queued one. */
+  runCancel(payload?: protocol.RunChoice, options?: { signal?: AbortSignal }): Promise<protocol.RunCancelling>;
+  /** Continues a paused run. */
+  runResume(payload?: protocol.RunChoice, options?: { signal?: AbortSignal }): Promise<protocol.RunResuming>;
+  /** Lists finished runs in order of finishing, for billing. */
+  runList(payload?: protocol.RunListQuery, options?: { signal?: AbortSignal }): Promise<protocol.RunList>;
+  /** Lists the runs in progress. */
+  runtimeSessions(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.RunningSessions>;
+  /** Lists the tools that the model is offered. */
+  toolList(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.ToolList>;
+  /** Reads one tool. */
+  toolGet(payload: protocol.ToolChoice, options?: { signal?: AbortSignal }): Promise<protocol.ToolDetails>;
+  /** Settles a call. The first result wins. */
+  toolExecuteResult(payload: protocol.CallResult, options?: { signal?: AbortSignal }): Promise<protocol.CallAccepted>;
+  /** Claims a call before running it. */
+  toolCallAck(payload: protocol.CallClaim, options?: { signal?: AbortSignal }): Promise<protocol.CallClaimed>;
+  /** Reports progress, which restarts the call's timeout. */
+  toolCallProgress(payload: protocol.CallProgress, options?: { signal?: AbortSignal }): Promise<protocol.CallAccepted>;
+  /** Reads a call. */
+  toolCallStatus(payload: protocol.CallChoice, options?: { signal?: AbortSignal }): Promise<protocol.CallStatus>;
+  /** Lists a session's approvals, or the tenant's. */
+  approvalList(payload?: protocol.ApprovalQuery, options?: { signal?: AbortSignal }): Promise<protocol.ApprovalList>;
+  /** Approves or denies a call. The first decision wins. */
+  approvalDecide(payload: protocol.Decision, options?: { signal?: AbortSignal }): Promise<protocol.Decided>;
+  /** Pages sessions, most recently changed first. */
+  sessionList(payload?: protocol.SessionQuery, options?: { signal?: AbortSignal }): Promise<protocol.SessionPage>;
+  /** Copies a session's messages, view, seeds, tools and settings. */
+  sessionFork(payload: protocol.Fork, options?: { signal?: AbortSignal }): Promise<protocol.Forked>;
+  /** Reads the system prompt. With no session: the tenant's default. */
+  systemPromptGet(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.Prompt>;
+  /** Sets the system prompt. With no session: the tenant's default. */
+  systemPromptSet(payload: protocol.PromptSet, options?: { signal?: AbortSignal }): Promise<protocol.PromptUpdated>;
+  /** Counts the tenant's sessions and tools. */
+  systemStats(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.Stats>;
+  /** Reads the provider, with its key masked. */
+  providerGet(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.ProviderInfo>;
+  /** Lists a provider's models, and the profiles. */
+  providerModels(payload?: protocol.ProviderModels, options?: { signal?: AbortSignal }): Promise<protocol.ModelList>;
+}
+
+export class SessionCommands {
+  /** Reads a run, or waits for its end. */
+  runGet(payload: protocol.RunQuery, options?: { signal?: AbortSignal }): Promise<protocol.RunDetails>;
+  /** Stops a run and keeps its text so far, or withdraws a queued one. */
+  runCancel(payload?: protocol.RunChoice, options?: { signal?: AbortSignal }): Promise<protocol.RunCancelling>;
+  /** Continues a paused run. */
+  runResume(payload?: protocol.RunChoice, options?: { signal?: AbortSignal }): Promise<protocol.RunResuming>;
+  /** Lists finished runs in order of finishing, for billing. */
+  runList(payload?: protocol.RunListQuery, options?: { signal?: AbortSignal }): Promise<protocol.RunList>;
+  /** Lists the tools that the model is offered. */
+  toolList(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.ToolList>;
+  /** Reads one tool. */
+  toolGet(payload: protocol.ToolChoice, options?: { signal?: AbortSignal }): Promise<protocol.ToolDetails>;
+  /** Lists a session's approvals, or the tenant's. */
+  approvalList(payload?: protocol.ApprovalQuery, options?: { signal?: AbortSignal }): Promise<protocol.ApprovalList>;
+  /** Adds a message and starts no run. */
+  messageInsert(payload: protocol.Insert, options?: { signal?: AbortSignal }): Promise<protocol.Inserted>;
+  /** Pages and searches history. */
+  messages(payload?: protocol.MessageQuery, options?: { signal?: AbortSignal }): Promise<protocol.MessagePage>;
+  /** Says how full the context is. */
+  get(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.SessionSize>;
+  /** Reads a session's settings and totals. */
+  info(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.SessionInfo>;
+  /** Gives what a client needs to draw a session and follow it from there. */
+  state(payload?: protocol.MediaOption, options?: { signal?: AbortSignal }): Promise<protocol.SessionState>;
+  /** Sets a session's title, metadata, toolsets, shared tools and limits. */
+  update(payload?: protocol.Update, options?: { signal?: AbortSignal }): Promise<protocol.SessionResult>;
+  /** Cancels a session's runs and keeps its history. A later send reopens it. */
+  close(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.Closed>;
+  /** Takes a session out of the usual listing. */
+  archive(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.Archived>;
+  /** Undoes `session.archive`. */
+  unarchive(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.Unarchived>;
+  /** Cancels a session's runs and erases it. */
+  delete(payload?: protocol.Delete, options?: { signal?: AbortSignal }): Promise<protocol.Deleted>;
+  /** Reads the system prompt. With no session: the tenant's default. */
+  systemPromptGet(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.Prompt>;
+  /** Sets the system prompt. With no session: the tenant's default. */
+  systemPromptSet(payload: protocol.PromptSet, options?: { signal?: AbortSignal }): Promise<protocol.PromptUpdated>;
+  /** Shows what the model would see now. */
+  contextPreview(payload?: protocol.PreviewQuery, options?: { signal?: AbortSignal }): Promise<protocol.Preview>;
+  /** Sets how much of the start of history is hidden. */
+  contextTrimSet(payload: protocol.TrimSet, options?: { signal?: AbortSignal }): Promise<protocol.ContextEdited>;
+  /** Hides a range of messages, or only their tool output and media. */
+  contextExclude(payload: protocol.RangeEdit, options?: { signal?: AbortSignal }): Promise<protocol.ContextEdited>;
+  /** Undoes `context.exclude` for a range. */
+  contextInclude(payload: protocol.RangeEdit, options?: { signal?: AbortSignal }): Promise<protocol.ContextEdited>;
+  /** Sets the summary seed and hides history through a message, in one commit. */
+  contextCompact(payload: protocol.Compact, options?: { signal?: AbortSignal }): Promise<protocol.ContextEdited>;
+  /** Drops the trim, the exclusions and the summary. */
+  contextReset(payload?: protocol.ContextEdit, options?: { signal?: AbortSignal }): Promise<protocol.ContextEdited>;
+  /** Sets thresholds and pausing. */
+  contextConfigure(payload?: protocol.Configure, options?: { signal?: AbortSignal }): Promise<protocol.Configured>;
+  /** Adds a standing piece of context. */
+  contextSeedAdd(payload: protocol.SeedAdd, options?: { signal?: AbortSignal }): Promise<protocol.SeedStored>;
+  /** Replaces all seeds of a kind. */
+  contextSeedSet(payload: protocol.SeedSet, options?: { signal?: AbortSignal }): Promise<protocol.SeedStored>;
+  /** Deletes a seed. */
+  contextSeedDelete(payload: protocol.SeedDelete, options?: { signal?: AbortSignal }): Promise<protocol.SeedDeleted>;
+  /** Deletes all seeds, or those of a kind. */
+  contextSeedClear(payload?: protocol.SeedClear, options?: { signal?: AbortSignal }): Promise<protocol.SeedsCleared>;
+  /** Reads stored events. */
+  eventsPull(payload?: protocol.Pull, options?: { signal?: AbortSignal }): Promise<protocol.Pulled>;
+  /** Reads the provider, with its key masked. */
+  providerGet(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.ProviderInfo>;
+  /** Changes a session's provider from its next model call. */
+  providerUpdate(payload?: protocol.ProviderUpdate, options?: { signal?: AbortSignal }): Promise<protocol.ProviderUpdated>;
+  /** Lists a provider's models, and the profiles. */
+  providerModels(payload?: protocol.ProviderModels, options?: { signal?: AbortSignal }): Promise<protocol.ModelList>;
+}

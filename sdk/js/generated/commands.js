@@ -1,0 +1,65 @@
+// Generated from the command table by `make generate`. Do not edit.
+
+export const PROTOCOL_VERSION = 1;
+export const READS = new Set(["run.get", "run.list", "runtime.sessions", "tool.list", "tool.get", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models"]);
+export const KEYED = new Set(["session.send", "session.retry", "session.message.insert", "context.seed.add"]);
+
+export class KernelCommands {
+  runGet(payload, options) { return this.call("run.get", payload, options); }
+  runCancel(payload, options) { return this.call("run.cancel", payload, options); }
+  runResume(payload, options) { return this.call("run.resume", payload, options); }
+  runList(payload, options) { return this.call("run.list", payload, options); }
+  runtimeSessions(payload, options) { return this.call("runtime.sessions", payload, options); }
+  toolList(payload, options) { return this.call("tool.list", payload, options); }
+  toolGet(payload, options) { return this.call("tool.get", payload, options); }
+  toolExecuteResult(payload, options) { return this.call("tool.execute.result", payload, options); }
+  toolCallAck(payload, options) { return this.call("tool.call.ack", payload, options); }
+  toolCallProgress(payload, options) { return this.call("tool.call.progress", payload, options); }
+  toolCallStatus(payload, options) { return this.call("tool.call.status", payload, options); }
+  approvalList(payload, options) { return this.call("approval.list", payload, options); }
+  approvalDecide(payload, options) { return this.call("approval.decide", payload, options); }
+  sessionList(payload, options) { return this.call("session.list", payload, options); }
+  sessionFork(payload, options) { return this.call("session.fork", payload, options); }
+  systemPromptGet(payload, options) { return this.call("system_prompt.get", payload, options); }
+  systemPromptSet(payload, options) { return this.call("system_prompt.set", payload, options); }
+  systemStats(payload, options) { return this.call("system.stats", payload, options); }
+  providerGet(payload, options) { return this.call("provider.get", payload, options); }
+  providerModels(payload, options) { return this.call("provider.models", payload, options); }
+}
+
+export class SessionCommands {
+  runGet(payload, options) { return this.call("run.get", payload, options); }
+  runCancel(payload, options) { return this.call("run.cancel", payload, options); }
+  runResume(payload, options) { return this.call("run.resume", payload, options); }
+  runList(payload, options) { return this.call("run.list", payload, options); }
+  toolList(payload, options) { return this.call("tool.list", payload, options); }
+  toolGet(payload, options) { return this.call("tool.get", payload, options); }
+  approvalList(payload, options) { return this.call("approval.list", payload, options); }
+  messageInsert(payload, options) { return this.call("session.message.insert", payload, options); }
+  messages(payload, options) { return this.call("session.messages", payload, options); }
+  get(payload, options) { return this.call("session.get", payload, options); }
+  info(payload, options) { return this.call("session.info", payload, options); }
+  state(payload, options) { return this.call("session.state", payload, options); }
+  update(payload, options) { return this.call("session.update", payload, options); }
+  close(payload, options) { return this.call("session.close", payload, options); }
+  archive(payload, options) { return this.call("session.archive", payload, options); }
+  unarchive(payload, options) { return this.call("session.unarchive", payload, options); }
+  delete(payload, options) { return this.call("session.delete", payload, options); }
+  systemPromptGet(payload, options) { return this.call("system_prompt.get", payload, options); }
+  systemPromptSet(payload, options) { return this.call("system_prompt.set", payload, options); }
+  contextPreview(payload, options) { return this.call("context.preview", payload, options); }
+  contextTrimSet(payload, options) { return this.call("context.trim.set", payload, options); }
+  contextExclude(payload, options) { return this.call("context.exclude", payload, options); }
+  contextInclude(payload, options) { return this.call("context.include", payload, options); }
+  contextCompact(payload, options) { return this.call("context.compact", payload, options); }
+  contextReset(payload, options) { return this.call("context.reset", payload, options); }
+  contextConfigure(payload, options) { return this.call("context.configure", payload, options); }
+  contextSeedAdd(payload, options) { return this.call("context.seed.add", payload, options); }
+  contextSeedSet(payload, options) { return this.call("context.seed.set", payload, options); }
+  contextSeedDelete(payload, options) { return this.call("context.seed.delete", payload, options); }
+  contextSeedClear(payload, options) { return this.call("context.seed.clear", payload, options); }
+  eventsPull(payload, options) { return this.call("events.pull", payload, options); }
+  providerGet(payload, options) { return this.call("provider.get", payload, options); }
+  providerUpdate(payload, options) { return this.call("provider.update", payload, options); }
+  providerModels(payload, options) { return this.call("provider.models", payload, options); }
+}

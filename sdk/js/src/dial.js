@@ -1,0 +1,183 @@
+// Opening one socket to a kernel, and saying why that failed.
+
+/** @import { Hello } from "../generated/protocol.js" */
+import { PROTOCOL_VERSION } from "../generated/commands.js";
+import { KernelError } from "./errors.js";
+import { ignore } from "./waiting.js";
+
+/** @typedef {{ url: string, token: string }} Address */
+/** @typedef {WebSocket & { terminate?(): void, on?(event: string, listener: Function): void }} Socket */
+
+const DEFAULT_URL = "ws://127.0.0.1:9991/ws";
+const OPEN_MS = 10_000;
+const NEEDS_TOKEN = "It needs a token; give one from `agentkernel token create`.";
+
+/** @type {{ env: Record<string, string | undefined>, versions?: { node?: string } } | undefined} */
+const process = Reflect.get(globalThis, "process");
+
+/**
+ * @param {string | undefined} url
+ * @param {string | undefined} token
+ * @returns {Address}
+ */
+export function addressOf(url, token) {
+  token = (token ?? process?.env.AGENTKERNEL_TOKEN ?? "").trim();
+  if (!/^[ -~]*$/.test(token)) {
+    throw new KernelError("invalid_request", "A token holds printable ASCII only; copy it again.");
+  }
+  const given = (url || process?.env.AGENTKERNEL_URL || DEFAULT_URL).trim().replace(/^http(?=s?:\/\/)/i, "ws");
+  const whole = given.includes("://") ? given : `ws://${given}`;
+  const parts = URL.canParse(whole) ? new URL(whole) : undefined;
+  if (!parts || !/^wss?:$/.test(parts.protocol) || parts.username || parts.password) {
+    // The URL is not quoted, since it may hold a password.
+    throw new KernelError("invalid_request", `The kernel's URL is malformed; give one such as ${DEFAULT_URL}.`);
+  }
+  return { url: `${parts.origin}${parts.pathname === "/" ? "/ws" : parts.pathname}${parts.search}`, token };
+}
+
+/**
+ * Ends a socket without waiting for its peer, where the platform can.
+ * @param {Socket} socket
+ */
+export function abandon(socket) {
+  socket.onmessage = socket.onclose = null;
+  socket.onerror = ignore;
+  if (socket.terminate) socket.terminate();
+  else socket.close();
+}
+
+/**
+ * @param {Address} address
+ * @param {AbortSignal} [signal]
+ */
+export async function dial(address, signal) {
+  const { url, token } = address;
+  const Ws = await importWs();
+  if (Ws) {
+    const headers = token ? { Authorization: `Bearer ${token}` } : {};
+    // An event may be larger than any limit that the kernel names, and refusing it would only have it resent.
+    return greeted(() => new Ws(url, { headers, perMessageDeflate: false, maxPayload: 0 }), address, signal);
+  }
+  if (!/^[\w!#$%&'*+.^`|~-]*$/.test(token)) {
+    const message = "A browser cannot send this token's characters; use one from `agentkernel token create`.";
+    throw new KernelError("unauthorized", message);
+  }
+  const open = () => new WebSocket(url, token ? ["agentkernel", `bearer.${token}`] : []);
+  try {
+    return await greeted(open, address, signal);
+  } catch (error) {
+    if (!(await answersHttp(url))) throw error;
+  }
+  // A browser hides why a handshake failed. The kernel is up, so unless it has only just started, it refused us.
+  return greeted(open, address, signal).catch(() => {
+    signal?.throwIfAborted();
+    const mend = token ? "The token may be wrong or revoked." : NEEDS_TOKEN;
+    const message = `${url} refused the connection. ${mend} A page on another host also needs --allow-origin.`;
+    throw new KernelError("unauthorized", message, { retryable: true });
+  });
+}
+
+/** @returns {Promise<(new (url: string, options: object) => Socket) | undefined>} */
+async function importWs() {
+  if (!process?.versions?.node) return undefined;
+  try {
+    // @ts-expect-error The little that is used of it is typed above.
+    return (await import("ws")).default;
+  } catch {
+    if (typeof WebSocket === "function") return undefined;
+    // npm links a folder without its dependencies, and the `prepare` script that makes up for it was not run.
+    const mend = "install this SDK again with `npm install --install-links`";
+    throw new KernelError("internal", `This Node has no WebSocket, and the package ws is missing; ${mend}.`);
+  }
+}
+
+/** @param {string} url */
+async function answersHttp(url) {
+  try {
+    const health = new URL("health", url.replace("ws", "http"));
+    const response = await fetch(health, { mode: "no-cors", cache: "no-store", signal: AbortSignal.timeout(OPEN_MS) });
+    return response.ok || response.type === "opaque";
+  } catch {
+    return false;
+  }
+}
+
+/**
+ * @param {() => Socket} open
+ * @param {Address} address
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<{ socket: Socket, hello: Hello }>}
+ */
+function greeted(open, address, signal) {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const socket = open();
+    const stopWaiting = () => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", aborted);
+    };
+    const fail = (/** @type {unknown} */ error) => {
+      stopWaiting();
+      abandon(socket);
+      reject(error);
+    };
+    const aborted = () => fail(signal?.reason);
+    const timer = setTimeout(() => fail(unreachable(address.url, "timed out")), OPEN_MS);
+    signal?.addEventListener("abort", aborted);
+    socket.on?.("unexpected-response", (/** @type {unknown} */ _, /** @type {{ statusCode: number }} */ response) => {
+      fail(refused(address, response.statusCode));
+    });
+    socket.onerror = (event) => {
+      const cause = Reflect.get(event, "error");
+      fail(unreachable(address.url, cause?.message || cause?.code || "the connection failed"));
+    };
+    socket.onclose = () => fail(unreachable(address.url, "the connection was closed"));
+    socket.onmessage = ({ data }) => {
+      const hello = helloIn(data);
+      if (hello?.protocol_version !== PROTOCOL_VERSION) {
+        const message = `${address.url} does not speak protocol ${PROTOCOL_VERSION}; check the URL and the versions.`;
+        return fail(new KernelError("unreachable", message));
+      }
+      stopWaiting();
+      socket.onmessage = socket.onclose = null;
+      socket.onerror = ignore;
+      resolve({ socket, hello });
+    };
+  });
+}
+
+/**
+ * @param {string} text
+ * @returns {Hello | undefined}
+ */
+function helloIn(text) {
+  try {
+    return JSON.parse(text).payload;
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * @param {string} url
+ * @param {string} cause
+ */
+function unreachable(url, cause) {
+  const mend = /certificate/i.test(cause)
+    ? "name its certificate in NODE_EXTRA_CA_CERTS"
+    : "start one with `agentkernel serve`, or set AGENTKERNEL_URL to where it runs";
+  return new KernelError("unreachable", `No kernel answers at ${url} (${cause.trim()}); ${mend}.`);
+}
+
+/**
+ * @param {Address} address
+ * @param {number} status
+ */
+function refused({ url, token }, status) {
+  const opening = `${url} refused the connection with HTTP ${status}.`;
+  if (status === 401) {
+    return new KernelError("unauthorized", `${opening} ${token ? "The token is unknown or revoked." : NEEDS_TOKEN}`);
+  }
+  if (status === 403) return new KernelError("forbidden", `${opening} With no tokens, only loopback is served.`);
+  return new KernelError("unreachable", `${opening} ${status < 500 ? "Check the URL." : "Try again later."}`);
+}

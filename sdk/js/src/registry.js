@@ -1,0 +1,127 @@
+// The tools that this client serves. Each new socket is told of them again.
+
+/** @import * as api from "../index.js" */
+/** @import { Link } from "./link.js" */
+import { hasCode } from "./errors.js";
+import { jsonSchemaOf } from "./schemas.js";
+import { ignore } from "./waiting.js";
+
+/**
+ * @typedef {object} Entry
+ * @property {api.Tool<any>} tool
+ * @property {api.protocol.ToolRegister} registration
+ * @property {boolean} withdrawn It is not registered again, but serves the calls that are already on their way.
+ */
+
+export class Registry {
+  /** @type {Map<string, Map<string, Entry>>} By session id, which is empty for shared tools, and then by name. */
+  #tools = new Map();
+  #link;
+
+  /** @param {Link} link */
+  constructor(link) {
+    this.#link = link;
+  }
+
+  /**
+   * @param {string} sessionId
+   * @param {string} name
+   */
+  find(sessionId, name) {
+    return this.#tools.get(sessionId)?.get(name);
+  }
+
+  /** @param {string} sessionId */
+  names(sessionId) {
+    return [...(this.#tools.get(sessionId)?.keys() ?? [])];
+  }
+
+  /**
+   * @param {string} sessionId
+   * @param {api.Tool<any>} tool
+   */
+  async add(sessionId, tool) {
+    const { name, handler, schema, ack = !tool.idempotent, ...options } = tool;
+    if (typeof name !== "string" || typeof handler !== "function") {
+      throw new TypeError("A tool is one object with a name and a handler: { name, description, schema, handler }.");
+    }
+    const registration = { ...options, tool_name: name, schema: schema && jsonSchemaOf(schema), ack };
+    const [before, entry] = [this.find(sessionId, name), { tool, registration, withdrawn: false }];
+    this.#put(sessionId, entry);
+    try {
+      await this.#link.request("tool.register", registration, { sessionId });
+    } catch (error) {
+      if (this.#drop(sessionId, entry) && before) this.#put(sessionId, before);
+      throw error;
+    }
+  }
+
+  /**
+   * @param {string} sessionId
+   * @param {string} name
+   */
+  async remove(sessionId, name) {
+    const entry = this.find(sessionId, name);
+    if (entry) entry.withdrawn = true;
+    await this.#link.request("tool.unregister", { tool_name: name }, { sessionId });
+    if (entry) this.#drop(sessionId, entry);
+  }
+
+  /** A session's tools stay registered, so that their calls wait for the next process. */
+  async withdrawAll() {
+    for (const tools of this.#tools.values()) for (const entry of tools.values()) entry.withdrawn = true;
+    if (!this.#link.isConnected) return;
+    const withdrawals = this.names("").map((tool_name) => {
+      return this.#link.request("tool.unregister", { tool_name }, { persistence: "never" }).catch(ignore);
+    });
+    await Promise.all(withdrawals);
+  }
+
+  /** @param {string} sessionId */
+  forget(sessionId) {
+    this.#tools.delete(sessionId);
+  }
+
+  /**
+   * @param {string} sessionId
+   * @param {Entry} entry
+   */
+  #put(sessionId, entry) {
+    this.#tools.set(sessionId, (this.#tools.get(sessionId) ?? new Map()).set(entry.tool.name, entry));
+  }
+
+  /**
+   * @param {string} sessionId
+   * @param {Entry} entry
+   */
+  #drop(sessionId, entry) {
+    const tools = this.#tools.get(sessionId);
+    if (tools?.get(entry.tool.name) !== entry) return false;
+    tools.delete(entry.tool.name);
+    if (!tools.size) this.forget(sessionId);
+    return true;
+  }
+
+  connected() {
+    for (const [sessionId, tools] of this.#tools) for (const entry of tools.values()) this.#restore(sessionId, entry);
+  }
+
+  /**
+   * @param {string} sessionId
+   * @param {Entry} entry
+   */
+  #restore(sessionId, entry) {
+    if (entry.withdrawn || this.find(sessionId, entry.tool.name) !== entry) return;
+    this.#link.request("tool.register", entry.registration, { sessionId }).catch((error) => {
+      if (hasCode(error, "overloaded", "storage_error")) this.#restore(sessionId, entry);
+      else if (!hasCode(error, "closed", "unreachable")) {
+        this.#link.warn(`The tool ${entry.tool.name} could not be registered again.`, error);
+      }
+    });
+  }
+
+  /** @param {api.protocol.EventFrame} event */
+  received(event) {
+    if (event.event_type === "session.deleted") this.forget(event.session_id);
+  }
+}

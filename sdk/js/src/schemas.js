@@ -1,0 +1,49 @@
+// JSON Schema as it is, and Zod and its kind through Standard Schema, so that the SDK depends on none of them.
+
+/** @import * as api from "../index.js" */
+
+/**
+ * @param {api.Schema} schema
+ * @returns {any}
+ */
+function standardOf(schema) {
+  // Zod puts a hidden `~standard` on the JSON Schemas that it makes, too.
+  return Object.getPrototypeOf(schema) === Object.prototype && "$schema" in schema ? undefined : schema["~standard"];
+}
+
+/**
+ * @param {api.Schema} schema
+ * @returns {Record<string, any>}
+ */
+export function jsonSchemaOf(schema) {
+  const standard = standardOf(schema);
+  if (!standard) {
+    if (Object.values(schema).some((value) => value && standardOf(/** @type {api.Schema} */ (value)))) {
+      throw new TypeError("This schema is a plain object of Zod schemas; wrap it in z.object().");
+    }
+    return schema;
+  }
+  if (!standard.jsonSchema) {
+    throw new TypeError(`This ${standard.vendor} schema gives no JSON Schema; use Zod 4.2 or later, or convert it.`);
+  }
+  const converted = { ...standard.jsonSchema.input({ target: "draft-2020-12" }) };
+  delete converted.$schema;
+  return converted;
+}
+
+/**
+ * Applies what JSON Schema cannot say: defaults, refinements and transforms.
+ * @param {api.Schema | undefined} schema
+ * @param {unknown} given
+ * @returns {Promise<{ value?: any, problems?: string }>}
+ */
+export async function parse(schema, given) {
+  const standard = schema && standardOf(schema);
+  if (!standard) return { value: given };
+  /** @type {{ value?: unknown, issues?: { message: string, path?: any[] }[] }} */
+  const { value, issues } = await standard.validate(given);
+  const lines = issues?.map(({ path, message }) => {
+    return `${path?.map((step) => String(step.key ?? step)).join(".") || "value"}: ${message}`;
+  });
+  return { value, problems: lines?.join("; ") };
+}

@@ -1,0 +1,67 @@
+// What a handler is given, and what becomes of what it gives back.
+
+/** @import * as api from "../index.js" */
+import { parse } from "./schemas.js";
+
+/** @typedef {Omit<api.protocol.CallResult, "call_id">} Outcome */
+
+const LONGEST_ERROR = 8000;
+
+/** @implements {api.ToolResult} */
+export class ToolResult {
+  /**
+   * @param {unknown} content
+   * @param {{ images?: api.Image[], is_error?: boolean }} [options]
+   */
+  constructor(content, { images = [], is_error = false } = {}) {
+    this.content = content;
+    this.images = images;
+    this.is_error = is_error;
+  }
+}
+
+/**
+ * @param {api.Tool<any>} tool
+ * @param {api.ToolCall} call
+ * @returns {Promise<Outcome>}
+ */
+export async function runHandler(tool, call) {
+  const { value, problems } = await parse(tool.schema, call.input);
+  if (problems !== undefined) return errorOutcome(`The tool was not run, because its input is invalid: ${problems}`);
+  const returned = await tool.handler(value, call);
+  const { content, images, is_error } = returned instanceof ToolResult ? returned : new ToolResult(returned);
+  return { result: asText(content), images: encodeImages(images), is_error };
+}
+
+/**
+ * @param {string} text
+ * @returns {Outcome}
+ */
+export function errorOutcome(text) {
+  return { result: text.slice(0, LONGEST_ERROR), is_error: true };
+}
+
+/**
+ * Plain `JSON.stringify` throws at a database's 64-bit id, and gives a `Map` or a `Set` as `{}`.
+ * @param {unknown} content
+ */
+function asText(content) {
+  if (typeof content === "string") return content;
+  return JSON.stringify(content ?? null, (_, value) => {
+    if (typeof value === "bigint") return String(value);
+    if (value instanceof Map) return Object.fromEntries(value);
+    return value instanceof Set ? [...value] : value;
+  });
+}
+
+/** @param {api.Image[]} images */
+export function encodeImages(images) {
+  if (!Array.isArray(images)) throw new TypeError("images is a list; put the one image in brackets.");
+  return images.map((image) => {
+    if (typeof image === "string") return image;
+    if (!(image instanceof Uint8Array)) throw new TypeError("An image is a Uint8Array, a data URL or base64.");
+    let binary = "";
+    for (let at = 0; at < image.length; at += 8192) binary += String.fromCharCode(...image.subarray(at, at + 8192));
+    return btoa(binary);
+  });
+}

@@ -1,0 +1,62 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { open, until } from "./helpers.mjs";
+
+async function fill(session, turns, filler = "word") {
+  await session.providerUpdate({ context_window_tokens: 1000 });
+  for (let turn = 0; turn < turns; turn++) {
+    await session.messageInsert({
+      role: turn % 2 ? "assistant" : "user",
+      content: `fact${turn} ${`${filler} `.repeat(150)}`,
+    });
+  }
+}
+
+test("a history of several windows is summarised in pieces, and nothing is left behind", async (context) => {
+  const { client, session, warnings } = await open(context);
+  await fill(session, 20);
+  await session.autoCompact();
+  assert.equal((await session.send("say done")).content, "done");
+
+  const view = await session.contextPreview();
+  const known = [...view.seeds.map((seed) => seed.content), ...view.messages.map((message) => message.text)].join(" ");
+  assert.equal(new Set(known.match(/fact\d+/g)).size, 20);
+  assert.ok(view.stats.usage_percent < 75);
+  assert.equal((await client.sessionList({ metadata: { compaction_of: session.id } })).total, 0);
+  assert.deepEqual(warnings, []);
+});
+
+test("a run that paused before compaction was turned on is relieved, by a summariser of one's own", async (context) => {
+  const { session } = await open(context);
+  await fill(session, 6);
+  await session.contextConfigure({ pause_at: 50 });
+  const run = session.stream("say done");
+  await until(run, "run.paused");
+  const summarise = async () => (await session.contextSeedAdd({ content: "Changed meanwhile." })) && "Short.";
+  await session.autoCompact({ summarise });
+  await run.result();
+  const { seeds } = await session.contextPreview();
+  assert.equal(seeds.find((seed) => seed.kind === "compaction_summary").content, "Short.");
+});
+
+test("tool output that alone fills the window is summarised too", async (context) => {
+  const { session } = await open(context);
+  await fill(session, 0);
+  await session.tool({ name: "dump", handler: () => `fact7 ${"word ".repeat(1500)}` });
+  await session.autoCompact();
+  await session.send("call dump");
+  const view = await session.contextPreview();
+  assert.equal(view.seeds[0].content, "fact7");
+  assert.ok(view.stats.usage_percent < 75);
+});
+
+test("a summary that fails hides nothing, and the run goes on", async (context) => {
+  const { client, session, warnings } = await open(context);
+  await fill(session, 6, "unsummarisable");
+  await session.autoCompact();
+  assert.equal((await session.send("say done")).content, "done");
+  assert.equal((await session.contextPreview()).active_context.mode, "full");
+  assert.match(warnings.join(), /could not be compacted/);
+  assert.equal((await client.sessionList({ metadata: { compaction_of: session.id } })).total, 0);
+});

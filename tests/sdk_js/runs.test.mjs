@@ -1,0 +1,89 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { z } from "zod";
+
+import { open, until } from "./helpers.mjs";
+
+test("aborting cancels the run, whether or not anything reads it", async (context) => {
+  const { session } = await open(context);
+  const reader = new AbortController();
+  const read = session.stream("stall", { signal: reader.signal });
+  await assert.rejects(
+    async () => {
+      for await (const event of read) if (event.text) reader.abort();
+    },
+    { name: "AbortError" },
+  );
+  const { status, content } = await session.follow(read.id).result();
+  assert.deepEqual({ status, content }, { status: "cancelled", content: "So far" });
+
+  const starter = new AbortController();
+  const unread = await session.stream("stall", { signal: starter.signal }).start();
+  starter.abort();
+  assert.equal((await session.follow(unread.id).result()).status, "cancelled");
+});
+
+test("a signal that is aborted already sends nothing", async (context) => {
+  const { session } = await open(context);
+  await assert.rejects(session.send("say no", { signal: AbortSignal.abort() }), { name: "AbortError" });
+  assert.equal((await session.get()).message_count, 0);
+});
+
+test("leaving the loop leaves the run, and a second loop goes on from there", async (context) => {
+  const { session } = await open(context);
+  const run = session.stream("count 5");
+  await until(run, "model.delta");
+  assert.equal((await run.result()).status, "completed");
+  await until(run, "run.completed");
+  assert.equal(run.text, "0 1 2 3 4 ");
+});
+
+test("a reader that falls far behind still gets each event once, and so does a late follower", async (context) => {
+  const { session } = await open(context);
+  const run = session.stream("count 2600");
+  for await (const event of run) if (event.type === "run.started") await run.result();
+  const { content } = await run.result();
+  assert.equal(run.text, content);
+
+  await session.send("say more");
+  const followed = session.follow(run.id);
+  await until(followed, "run.completed");
+  assert.equal(followed.text, content);
+});
+
+test("a repeated key joins the first run from its first event", async (context) => {
+  const { session } = await open(context);
+  const first = await session.send("say once", { idempotency_key: "key" });
+  const again = session.stream("say once", { idempotency_key: "key" });
+  await until(again, "run.completed");
+  assert.deepEqual([again.id, again.text], [first.run_id, "once"]);
+});
+
+test("a failed run throws from the stream and from the result", async (context) => {
+  const { session } = await open(context);
+  const run = session.stream("fail");
+  await assert.rejects(until(run, "run.completed"), { code: "provider_error", message: /says no/ });
+  await assert.rejects(run.result(), { code: "provider_error", run_id: run.id });
+  await assert.rejects(session.retry().result(), { code: "provider_error" });
+});
+
+test("an output schema of Zod gives a parsed value, and its refinements hold", async (context) => {
+  const { session } = await open(context);
+  const output = z.object({ age: z.number().refine((age) => age % 2 === 0, "odd"), unit: z.string().default("y") });
+  assert.deepEqual((await session.send('say {"age":4}', { output })).output, { age: 4, unit: "y" });
+  await assert.rejects(session.send('say {"age":5}', { output }), { code: "output_invalid", message: /age: odd/ });
+});
+
+test("a session's events are read from a cursor, and then live", async (context) => {
+  const { session } = await open(context);
+  await session.messageInsert({ role: "user", content: "old" });
+  const seen = [];
+  for await (const event of session.events({ since_seq: 0 })) {
+    if (event.type !== "message.added") continue;
+    if (seen.push(event.payload.content) === 2) break;
+    await session.messageInsert({ role: "user", content: "new" });
+  }
+  assert.deepEqual(seen, ["old", "new"]);
+  await assert.rejects(session.events({ since_seq: 9999 }).next(), { code: "conflict" });
+});

@@ -1,0 +1,28 @@
+// Never run: `tsc` checks that the published types infer what users rely on, and refuse what is wrong.
+import { KernelError, connect, type protocol } from "agentkernel-client";
+import { z } from "zod";
+
+const kernel = await connect({ token: "token" });
+const session = kernel.session();
+
+await session.tool({ name: "a", schema: z.object({ city: z.string() }), handler: ({ city }) => city.toUpperCase() });
+await session.tool({ name: "b", schema: { type: "object" }, handler: (input, call) => [input.any, call.run_metadata] });
+// @ts-expect-error The schema has no such field.
+await session.tool({ name: "c", schema: z.object({ city: z.string() }), handler: ({ town }) => town });
+
+const { output } = await session.send("Age?", { output: z.object({ age: z.number() }), if_busy: "queue" });
+output?.age satisfies number | undefined;
+// @ts-expect-error The age is a number.
+output?.age.length;
+
+for await (const event of session.stream("Hello")) {
+  if (event.type === "model.step") event.payload.usage satisfies protocol.Usage;
+  // @ts-expect-error Only some events have it.
+  event.payload.usage;
+}
+
+(await session.call("context.preview", { request: true })).tokens.seeds satisfies number;
+// @ts-expect-error The message id is required.
+await session.contextExclude({});
+// @ts-expect-error No such code.
+new KernelError("closed", "").code === "gone";
