@@ -1,0 +1,149 @@
+"""The Go SDK's payload types, and its method for each command.
+
+A blank line parts each field, constant and case from the next, so there are no columns for gofmt to align.
+"""
+
+import json
+import textwrap
+from collections.abc import Iterator
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.schema import protocol_schema
+
+_MODULE = "agentkernel.internal/agentkernel"
+_HEADER = "// Code generated from the command table by `make generate`. DO NOT EDIT."
+_SCALARS = {"string": "string", "integer": "int64", "number": "float64", "boolean": "bool"}
+_INITIALISMS = {"id": "ID", "ids": "IDs", "url": "URL", "api": "API", "ms": "MS", "json": "JSON"}
+# The SDK keeps state for these, so it has methods of its own for them.
+_WRITTEN_BY_HAND = {
+    "session.send",
+    "session.retry",
+    "tool.register",
+    "tool.unregister",
+    "events.subscribe",
+    "events.unsubscribe",
+}
+_CLIENT_SCOPES = {"tenant", "optional", "run", "call", "approval"}
+_SESSION_SCOPES = {"session", "optional", "run"}
+# An empty string is left out of a payload, except where it means something else than absence.
+_MAY_BE_BLANK = {"title"}
+# A map would sort a schema's properties, and a model writes them in the order given.
+_SCHEMAS = {"schema", "output_schema", "approval_when"}
+
+
+def outputs() -> dict[str, str]:
+    schema = protocol_schema()
+    files = {
+        "sdk/go/protocol/types.go": _types(schema),
+        "sdk/go/protocol/names.go": _names(schema),
+        "sdk/go/commands.go": _commands(schema),
+    }
+    return {path: "\n\n".join([_HEADER, *parts]) + "\n" for path, parts in files.items()}
+
+
+def _exported(name: str) -> str:
+    return "".join(_INITIALISMS.get(word, word.capitalize()) for word in name.replace(".", "_").split("_"))
+
+
+def _comment(text: str, indent: str = "") -> str:
+    lines = textwrap.wrap(" ".join(text.split()), 110, break_on_hyphens=False, break_long_words=False)
+    return "".join(f"{indent}// {line}\n" for line in lines)
+
+
+def _name(reference: Json) -> str:
+    return str(reference["$ref"].rpartition("/")[2])
+
+
+def _types(schema: Json) -> Iterator[str]:
+    about = "Package protocol has the payloads of all commands, responses and events. A field at its zero value is not sent."
+    yield _comment(about) + "package protocol"
+    shapes = dict(schema["$defs"])
+    blocks = shapes["Message"]["properties"]["content"]["items"]["oneOf"]
+    shapes["Block"] = _merged([shapes.pop(_name(each)) for each in blocks if _name(each) != "ImageBlock"])
+    shapes["Block"]["description"] = "Block is a piece of a message. Its Type says which fields are set."
+    shapes["Block"]["properties"]["source"] = {"$ref": "BlockSource"}
+    shapes["BlockSource"] = _merged([shapes["MediaSource"], shapes.pop("AudioSource")])
+    for name, shape in shapes.items():
+        fields = [
+            _field(field, each, field in shape.get("required", ()))
+            for field, each in shape.get("properties", {}).items()
+        ]
+        body = " {\n" + "\n\n".join(fields) + "\n}" if fields else "{}"
+        yield f"{_comment(shape.get('description', ''))}type {name} struct{body}"
+
+
+def _merged(shapes: list[Json]) -> Json:
+    """Go has no unions, so one struct has the fields of all members."""
+    fields = {name: each for shape in shapes for name, each in shape["properties"].items()}
+    return {"properties": fields | {"type": {"type": "string"}}}
+
+
+def _field(name: str, shape: Json, required: bool) -> str:
+    members = [each for each in shape.get("anyOf", [shape]) if each.get("type") != "null"]
+    nullable = len(members) < len(shape.get("anyOf", ()))
+    kind = "any" if name in _SCHEMAS else _kind({"anyOf": members})
+    if kind == "string":
+        needs_pointer = name in _MAY_BE_BLANK and nullable
+    elif kind in _SCALARS.values():
+        needs_pointer = (nullable or bool(shape.get("default"))) and members[0].get("minimum", 0) <= 0
+    else:
+        needs_pointer = kind[0].isupper() and (nullable or not required)
+    about = shape.get("description", "")
+    if choices := [json.dumps(value) for each in members for value in each.get("enum", ()) if value]:
+        about += f" Values: {', '.join(choices)}."
+    tag = name if required else f"{name},omitzero"
+    return _comment(about, "\t") + f'\t{_exported(name)} {"*" * needs_pointer}{kind} `json:"{tag}"`'
+
+
+def _kind(shape: Json) -> str:
+    if "$ref" in shape:
+        return _name(shape)
+    if "discriminator" in shape:
+        return "Block"
+    if "anyOf" in shape:
+        kinds = {_kind(each) for each in shape["anyOf"]}
+        # An id may be sent as an integer, but need not be.
+        return "string" if kinds == {"string", "int64"} else kinds.pop() if len(kinds) == 1 else "any"
+    if shape.get("type") == "array":
+        return f"[]{_kind(shape.get('items', {}))}"
+    if shape.get("type") == "object":
+        values = shape.get("additionalProperties")
+        return f"map[string]{_kind(values) if isinstance(values, dict) else 'any'}"
+    return _SCALARS.get(shape.get("type", ""), "any")
+
+
+def _names(schema: Json) -> Iterator[str]:
+    yield "package protocol"
+    yield f"// Version is that of the protocol which these types describe.\nconst Version = {schema['protocol_version']}"
+    events = [
+        _comment(f"{event['description']} Payload: [{_name(event['payload'])}].", "\t")
+        + f'\tEvent{_exported(name)} = "{name}"'
+        for name, event in schema["events"].items()
+    ]
+    yield "// The types of events.\nconst (\n" + "\n\n".join(events) + "\n)"
+
+
+def _commands(schema: Json) -> Iterator[str]:
+    commands, shapes = schema["commands"], schema["$defs"]
+    yield "package agentkernel"
+    yield f'import (\n\t"context"\n\n\t"{_MODULE}/protocol"\n)'
+    codes = [f'\tCode{_exported(code)} Code = "{code}"' for code in shapes["Failure"]["properties"]["code"]["enum"]]
+    yield "// The kernel's codes.\nconst (\n" + "\n\n".join(codes) + "\n)"
+    fields = {name: shapes[_name(command["params"])].get("properties", {}) for name, command in commands.items()}
+    yield _set("reads", [name for name, command in commands.items() if command["role"] == "observer"])
+    yield _set("keyed", [name for name in commands if "idempotency_key" in fields[name]])
+    for receiver, scopes in (("c *Client", _CLIENT_SCOPES), ("s *Session", _SESSION_SCOPES)):
+        for name, command in commands.items():
+            if command["scope"] in scopes and name not in _WRITTEN_BY_HAND:
+                method = _exported(name.removeprefix("session.") if scopes is _SESSION_SCOPES else name)
+                result = f"protocol.{_name(command['result'])}"
+                parameter = f", payload protocol.{_name(command['params'])}" if fields[name] else ""
+                yield (
+                    _comment(f"{method} sends {name}. {command['description']}")
+                    + f"func ({receiver}) {method}(ctx context.Context{parameter}) (*{result}, error) {{\n"
+                    + f'\treturn typed[{result}](ctx, {receiver[0]}, "{name}", {"payload" if parameter else "nil"})\n}}'
+                )
+
+
+def _set(name: str, members: list[str]) -> str:
+    return f"var {name} = setOf(\n" + "".join(f'\t"{each}",\n' for each in members) + ")"

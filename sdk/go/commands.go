@@ -1,0 +1,353 @@
+// Code generated from the command table by `make generate`. DO NOT EDIT.
+
+package agentkernel
+
+import (
+	"context"
+
+	"agentkernel.internal/agentkernel/protocol"
+)
+
+// The kernel's codes.
+const (
+	CodeParseError Code = "parse_error"
+
+	CodeUnknownCommand Code = "unknown_command"
+
+	CodeInvalidRequest Code = "invalid_request"
+
+	CodeNotFound Code = "not_found"
+
+	CodeConflict Code = "conflict"
+
+	CodeSessionBusy Code = "session_busy"
+
+	CodeForbidden Code = "forbidden"
+
+	CodeLimitExceeded Code = "limit_exceeded"
+
+	CodeOverloaded Code = "overloaded"
+
+	CodeStorageError Code = "storage_error"
+
+	CodeInternal Code = "internal"
+
+	CodeProviderNotConfigured Code = "provider_not_configured"
+
+	CodeProviderAuth Code = "provider_auth"
+
+	CodeProviderQuota Code = "provider_quota"
+
+	CodeProviderError Code = "provider_error"
+
+	CodeContextOverflow Code = "context_overflow"
+
+	CodeToolLoop Code = "tool_loop"
+
+	CodeBudgetExceeded Code = "budget_exceeded"
+
+	CodeOutputInvalid Code = "output_invalid"
+
+	CodeInterrupted Code = "interrupted"
+)
+
+var reads = setOf(
+	"run.get",
+	"run.list",
+	"runtime.sessions",
+	"tool.list",
+	"tool.get",
+	"tool.call.status",
+	"approval.list",
+	"session.messages",
+	"session.get",
+	"session.info",
+	"session.state",
+	"session.list",
+	"system_prompt.get",
+	"system.stats",
+	"context.preview",
+	"events.pull",
+	"events.subscribe",
+	"events.unsubscribe",
+	"provider.get",
+	"provider.models",
+)
+
+var keyed = setOf(
+	"session.send",
+	"session.retry",
+	"session.message.insert",
+	"context.seed.add",
+)
+
+// RunGet sends run.get. Reads a run, or waits for its end.
+func (c *Client) RunGet(ctx context.Context, payload protocol.RunQuery) (*protocol.RunDetails, error) {
+	return typed[protocol.RunDetails](ctx, c, "run.get", payload)
+}
+
+// RunCancel sends run.cancel. Stops a run and keeps its text so far, or withdraws a queued one.
+func (c *Client) RunCancel(ctx context.Context, payload protocol.RunChoice) (*protocol.RunCancelling, error) {
+	return typed[protocol.RunCancelling](ctx, c, "run.cancel", payload)
+}
+
+// RunResume sends run.resume. Continues a paused run.
+func (c *Client) RunResume(ctx context.Context, payload protocol.RunChoice) (*protocol.RunResuming, error) {
+	return typed[protocol.RunResuming](ctx, c, "run.resume", payload)
+}
+
+// RunList sends run.list. Lists finished runs in order of finishing, for billing.
+func (c *Client) RunList(ctx context.Context, payload protocol.RunListQuery) (*protocol.RunList, error) {
+	return typed[protocol.RunList](ctx, c, "run.list", payload)
+}
+
+// RuntimeSessions sends runtime.sessions. Lists the runs in progress.
+func (c *Client) RuntimeSessions(ctx context.Context) (*protocol.RunningSessions, error) {
+	return typed[protocol.RunningSessions](ctx, c, "runtime.sessions", nil)
+}
+
+// ToolList sends tool.list. Lists the tools that the model is offered.
+func (c *Client) ToolList(ctx context.Context) (*protocol.ToolList, error) {
+	return typed[protocol.ToolList](ctx, c, "tool.list", nil)
+}
+
+// ToolGet sends tool.get. Reads one tool.
+func (c *Client) ToolGet(ctx context.Context, payload protocol.ToolChoice) (*protocol.ToolDetails, error) {
+	return typed[protocol.ToolDetails](ctx, c, "tool.get", payload)
+}
+
+// ToolExecuteResult sends tool.execute.result. Settles a call. The first result wins.
+func (c *Client) ToolExecuteResult(ctx context.Context, payload protocol.CallResult) (*protocol.CallAccepted, error) {
+	return typed[protocol.CallAccepted](ctx, c, "tool.execute.result", payload)
+}
+
+// ToolCallAck sends tool.call.ack. Claims a call before running it.
+func (c *Client) ToolCallAck(ctx context.Context, payload protocol.CallClaim) (*protocol.CallClaimed, error) {
+	return typed[protocol.CallClaimed](ctx, c, "tool.call.ack", payload)
+}
+
+// ToolCallProgress sends tool.call.progress. Reports progress, which restarts the call's timeout.
+func (c *Client) ToolCallProgress(ctx context.Context, payload protocol.CallProgress) (*protocol.CallAccepted, error) {
+	return typed[protocol.CallAccepted](ctx, c, "tool.call.progress", payload)
+}
+
+// ToolCallStatus sends tool.call.status. Reads a call.
+func (c *Client) ToolCallStatus(ctx context.Context, payload protocol.CallChoice) (*protocol.CallStatus, error) {
+	return typed[protocol.CallStatus](ctx, c, "tool.call.status", payload)
+}
+
+// ApprovalList sends approval.list. Lists a session's approvals, or the tenant's.
+func (c *Client) ApprovalList(ctx context.Context, payload protocol.ApprovalQuery) (*protocol.ApprovalList, error) {
+	return typed[protocol.ApprovalList](ctx, c, "approval.list", payload)
+}
+
+// ApprovalDecide sends approval.decide. Approves or denies a call. The first decision wins.
+func (c *Client) ApprovalDecide(ctx context.Context, payload protocol.Decision) (*protocol.Decided, error) {
+	return typed[protocol.Decided](ctx, c, "approval.decide", payload)
+}
+
+// SessionList sends session.list. Pages sessions, most recently changed first.
+func (c *Client) SessionList(ctx context.Context, payload protocol.SessionQuery) (*protocol.SessionPage, error) {
+	return typed[protocol.SessionPage](ctx, c, "session.list", payload)
+}
+
+// SessionFork sends session.fork. Copies a session's messages, view, seeds, tools and settings.
+func (c *Client) SessionFork(ctx context.Context, payload protocol.Fork) (*protocol.Forked, error) {
+	return typed[protocol.Forked](ctx, c, "session.fork", payload)
+}
+
+// SystemPromptGet sends system_prompt.get. Reads the system prompt. With no session: the tenant's default.
+func (c *Client) SystemPromptGet(ctx context.Context) (*protocol.Prompt, error) {
+	return typed[protocol.Prompt](ctx, c, "system_prompt.get", nil)
+}
+
+// SystemPromptSet sends system_prompt.set. Sets the system prompt. With no session: the tenant's default.
+func (c *Client) SystemPromptSet(ctx context.Context, payload protocol.PromptSet) (*protocol.PromptUpdated, error) {
+	return typed[protocol.PromptUpdated](ctx, c, "system_prompt.set", payload)
+}
+
+// SystemStats sends system.stats. Counts the tenant's sessions and tools.
+func (c *Client) SystemStats(ctx context.Context) (*protocol.Stats, error) {
+	return typed[protocol.Stats](ctx, c, "system.stats", nil)
+}
+
+// ProviderGet sends provider.get. Reads the provider, with its key masked.
+func (c *Client) ProviderGet(ctx context.Context) (*protocol.ProviderInfo, error) {
+	return typed[protocol.ProviderInfo](ctx, c, "provider.get", nil)
+}
+
+// ProviderModels sends provider.models. Lists a provider's models, and the profiles.
+func (c *Client) ProviderModels(ctx context.Context, payload protocol.ProviderModels) (*protocol.ModelList, error) {
+	return typed[protocol.ModelList](ctx, c, "provider.models", payload)
+}
+
+// RunGet sends run.get. Reads a run, or waits for its end.
+func (s *Session) RunGet(ctx context.Context, payload protocol.RunQuery) (*protocol.RunDetails, error) {
+	return typed[protocol.RunDetails](ctx, s, "run.get", payload)
+}
+
+// RunCancel sends run.cancel. Stops a run and keeps its text so far, or withdraws a queued one.
+func (s *Session) RunCancel(ctx context.Context, payload protocol.RunChoice) (*protocol.RunCancelling, error) {
+	return typed[protocol.RunCancelling](ctx, s, "run.cancel", payload)
+}
+
+// RunResume sends run.resume. Continues a paused run.
+func (s *Session) RunResume(ctx context.Context, payload protocol.RunChoice) (*protocol.RunResuming, error) {
+	return typed[protocol.RunResuming](ctx, s, "run.resume", payload)
+}
+
+// RunList sends run.list. Lists finished runs in order of finishing, for billing.
+func (s *Session) RunList(ctx context.Context, payload protocol.RunListQuery) (*protocol.RunList, error) {
+	return typed[protocol.RunList](ctx, s, "run.list", payload)
+}
+
+// ToolList sends tool.list. Lists the tools that the model is offered.
+func (s *Session) ToolList(ctx context.Context) (*protocol.ToolList, error) {
+	return typed[protocol.ToolList](ctx, s, "tool.list", nil)
+}
+
+// ToolGet sends tool.get. Reads one tool.
+func (s *Session) ToolGet(ctx context.Context, payload protocol.ToolChoice) (*protocol.ToolDetails, error) {
+	return typed[protocol.ToolDetails](ctx, s, "tool.get", payload)
+}
+
+// ApprovalList sends approval.list. Lists a session's approvals, or the tenant's.
+func (s *Session) ApprovalList(ctx context.Context, payload protocol.ApprovalQuery) (*protocol.ApprovalList, error) {
+	return typed[protocol.ApprovalList](ctx, s, "approval.list", payload)
+}
+
+// MessageInsert sends session.message.insert. Adds a message and starts no run.
+func (s *Session) MessageInsert(ctx context.Context, payload protocol.Insert) (*protocol.Inserted, error) {
+	return typed[protocol.Inserted](ctx, s, "session.message.insert", payload)
+}
+
+// Messages sends session.messages. Pages and searches history.
+func (s *Session) Messages(ctx context.Context, payload protocol.MessageQuery) (*protocol.MessagePage, error) {
+	return typed[protocol.MessagePage](ctx, s, "session.messages", payload)
+}
+
+// Get sends session.get. Says how full the context is.
+func (s *Session) Get(ctx context.Context) (*protocol.SessionSize, error) {
+	return typed[protocol.SessionSize](ctx, s, "session.get", nil)
+}
+
+// Info sends session.info. Reads a session's settings and totals.
+func (s *Session) Info(ctx context.Context) (*protocol.SessionInfo, error) {
+	return typed[protocol.SessionInfo](ctx, s, "session.info", nil)
+}
+
+// State sends session.state. Gives what a client needs to draw a session and follow it from there.
+func (s *Session) State(ctx context.Context, payload protocol.MediaOption) (*protocol.SessionState, error) {
+	return typed[protocol.SessionState](ctx, s, "session.state", payload)
+}
+
+// Update sends session.update. Sets a session's title, metadata, toolsets, shared tools and limits.
+func (s *Session) Update(ctx context.Context, payload protocol.Update) (*protocol.SessionResult, error) {
+	return typed[protocol.SessionResult](ctx, s, "session.update", payload)
+}
+
+// Close sends session.close. Cancels a session's runs and keeps its history. A later send reopens it.
+func (s *Session) Close(ctx context.Context) (*protocol.Closed, error) {
+	return typed[protocol.Closed](ctx, s, "session.close", nil)
+}
+
+// Archive sends session.archive. Takes a session out of the usual listing.
+func (s *Session) Archive(ctx context.Context) (*protocol.Archived, error) {
+	return typed[protocol.Archived](ctx, s, "session.archive", nil)
+}
+
+// Unarchive sends session.unarchive. Undoes `session.archive`.
+func (s *Session) Unarchive(ctx context.Context) (*protocol.Unarchived, error) {
+	return typed[protocol.Unarchived](ctx, s, "session.unarchive", nil)
+}
+
+// Delete sends session.delete. Cancels a session's runs and erases it.
+func (s *Session) Delete(ctx context.Context, payload protocol.Delete) (*protocol.Deleted, error) {
+	return typed[protocol.Deleted](ctx, s, "session.delete", payload)
+}
+
+// SystemPromptGet sends system_prompt.get. Reads the system prompt. With no session: the tenant's default.
+func (s *Session) SystemPromptGet(ctx context.Context) (*protocol.Prompt, error) {
+	return typed[protocol.Prompt](ctx, s, "system_prompt.get", nil)
+}
+
+// SystemPromptSet sends system_prompt.set. Sets the system prompt. With no session: the tenant's default.
+func (s *Session) SystemPromptSet(ctx context.Context, payload protocol.PromptSet) (*protocol.PromptUpdated, error) {
+	return typed[protocol.PromptUpdated](ctx, s, "system_prompt.set", payload)
+}
+
+// ContextPreview sends context.preview. Shows what the model would see now.
+func (s *Session) ContextPreview(ctx context.Context, payload protocol.PreviewQuery) (*protocol.Preview, error) {
+	return typed[protocol.Preview](ctx, s, "context.preview", payload)
+}
+
+// ContextTrimSet sends context.trim.set. Sets how much of the start of history is hidden.
+func (s *Session) ContextTrimSet(ctx context.Context, payload protocol.TrimSet) (*protocol.ContextEdited, error) {
+	return typed[protocol.ContextEdited](ctx, s, "context.trim.set", payload)
+}
+
+// ContextExclude sends context.exclude. Hides a range of messages, or only their tool output and media.
+func (s *Session) ContextExclude(ctx context.Context, payload protocol.RangeEdit) (*protocol.ContextEdited, error) {
+	return typed[protocol.ContextEdited](ctx, s, "context.exclude", payload)
+}
+
+// ContextInclude sends context.include. Undoes `context.exclude` for a range.
+func (s *Session) ContextInclude(ctx context.Context, payload protocol.RangeEdit) (*protocol.ContextEdited, error) {
+	return typed[protocol.ContextEdited](ctx, s, "context.include", payload)
+}
+
+// ContextCompact sends context.compact. Sets the summary seed and hides history through a message, in one
+// commit.
+func (s *Session) ContextCompact(ctx context.Context, payload protocol.Compact) (*protocol.ContextEdited, error) {
+	return typed[protocol.ContextEdited](ctx, s, "context.compact", payload)
+}
+
+// ContextReset sends context.reset. Drops the trim, the exclusions and the summary.
+func (s *Session) ContextReset(ctx context.Context, payload protocol.ContextEdit) (*protocol.ContextEdited, error) {
+	return typed[protocol.ContextEdited](ctx, s, "context.reset", payload)
+}
+
+// ContextConfigure sends context.configure. Sets thresholds and pausing.
+func (s *Session) ContextConfigure(ctx context.Context, payload protocol.Configure) (*protocol.Configured, error) {
+	return typed[protocol.Configured](ctx, s, "context.configure", payload)
+}
+
+// ContextSeedAdd sends context.seed.add. Adds a standing piece of context.
+func (s *Session) ContextSeedAdd(ctx context.Context, payload protocol.SeedAdd) (*protocol.SeedStored, error) {
+	return typed[protocol.SeedStored](ctx, s, "context.seed.add", payload)
+}
+
+// ContextSeedSet sends context.seed.set. Replaces all seeds of a kind.
+func (s *Session) ContextSeedSet(ctx context.Context, payload protocol.SeedSet) (*protocol.SeedStored, error) {
+	return typed[protocol.SeedStored](ctx, s, "context.seed.set", payload)
+}
+
+// ContextSeedDelete sends context.seed.delete. Deletes a seed.
+func (s *Session) ContextSeedDelete(ctx context.Context, payload protocol.SeedDelete) (*protocol.SeedDeleted, error) {
+	return typed[protocol.SeedDeleted](ctx, s, "context.seed.delete", payload)
+}
+
+// ContextSeedClear sends context.seed.clear. Deletes all seeds, or those of a kind.
+func (s *Session) ContextSeedClear(ctx context.Context, payload protocol.SeedClear) (*protocol.SeedsCleared, error) {
+	return typed[protocol.SeedsCleared](ctx, s, "context.seed.clear", payload)
+}
+
+// EventsPull sends events.pull. Reads stored events.
+func (s *Session) EventsPull(ctx context.Context, payload protocol.Pull) (*protocol.Pulled, error) {
+	return typed[protocol.Pulled](ctx, s, "events.pull", payload)
+}
+
+// ProviderGet sends provider.get. Reads the provider, with its key masked.
+func (s *Session) ProviderGet(ctx context.Context) (*protocol.ProviderInfo, error) {
+	return typed[protocol.ProviderInfo](ctx, s, "provider.get", nil)
+}
+
+// ProviderUpdate sends provider.update. Changes a session's provider from its next model call.
+func (s *Session) ProviderUpdate(ctx context.Context, payload protocol.ProviderUpdate) (*protocol.ProviderUpdated, error) {
+	return typed[protocol.ProviderUpdated](ctx, s, "provider.update", payload)
+}
+
+// ProviderModels sends provider.models. Lists a provider's models, and the profiles.
+func (s *Session) ProviderModels(ctx context.Context, payload protocol.ProviderModels) (*protocol.ModelList, error) {
+	return typed[protocol.ModelList](ctx, s, "provider.models", payload)
+}

@@ -1,0 +1,107 @@
+package agentkernel
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"agentkernel.internal/agentkernel/protocol"
+	"github.com/coder/websocket"
+)
+
+const (
+	defaultURL  = "ws://127.0.0.1:9991/ws"
+	dialTimeout = 10 * time.Second
+)
+
+var schemes = map[string]string{"ws": "ws", "wss": "wss", "http": "ws", "https": "wss"}
+
+type address struct {
+	url   string
+	token string
+	http  http.Client
+}
+
+func addressOf(options Options) (*address, error) {
+	given := strings.TrimSpace(cmp.Or(options.URL, os.Getenv("AGENTKERNEL_URL"), defaultURL))
+	if !strings.Contains(given, "://") {
+		given = "ws://" + given
+	}
+	parts, err := url.Parse(given)
+	if err != nil || schemes[parts.Scheme] == "" || parts.Hostname() == "" || parts.User != nil {
+		// The URL is not quoted, since it may hold a password.
+		return nil, errorf(CodeInvalidRequest, "The kernel's URL is malformed; give one such as %s.", defaultURL)
+	}
+	parts.Scheme, parts.Fragment = schemes[parts.Scheme], ""
+	if parts.Path == "" || parts.Path == "/" {
+		parts.Path = "/ws"
+	}
+	token := strings.TrimSpace(cmp.Or(options.Token, os.Getenv("AGENTKERNEL_TOKEN")))
+	if strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return nil, errorf(CodeInvalidRequest, "A token holds printable ASCII only; copy it again.")
+	}
+	client := *cmp.Or(options.HTTPClient, &http.Client{})
+	// The token is for this URL alone.
+	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &address{url: parts.String(), token: token, http: client}, nil
+}
+
+func (a *address) dial(ctx context.Context) (*websocket.Conn, protocol.Hello, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	header := http.Header{}
+	if a.token != "" {
+		header.Set("Authorization", "Bearer "+a.token)
+	}
+	conn, response, err := websocket.Dial(ctx, a.url, &websocket.DialOptions{HTTPClient: &a.http, HTTPHeader: header})
+	if err != nil {
+		return nil, protocol.Hello{}, a.explain(response, err)
+	}
+	// An event may be larger than any limit that the kernel names, and refusing it would only have it sent again.
+	conn.SetReadLimit(-1)
+	var greeting struct{ Payload protocol.Hello }
+	_, data, err := conn.Read(ctx)
+	switch {
+	case err != nil || decode(data, &greeting) != nil || greeting.Payload.ProtocolVersion == 0:
+		err = errorf(CodeUnreachable, "%s did not greet as a kernel does; check the URL.", a.url)
+	case greeting.Payload.ProtocolVersion != protocol.Version:
+		version := greeting.Payload.ProtocolVersion
+		err = errorf(CodeUnreachable, "%s speaks protocol %d; install the SDK that came with it.", a.url, version)
+	default:
+		return conn, greeting.Payload, nil
+	}
+	conn.CloseNow()
+	return nil, protocol.Hello{}, err
+}
+
+func (a *address) explain(response *http.Response, err error) error {
+	if inner, ok := errors.AsType[*url.Error](err); ok {
+		err = inner.Err
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return errorf(CodeUnreachable, "TLS to %s failed (%w); trust its certificate in Options.HTTPClient.", a.url, err)
+	}
+	if response == nil {
+		mend := "start one with `agentkernel serve`, or set AGENTKERNEL_URL to where it runs"
+		return errorf(CodeUnreachable, "No kernel answers at %s (%w); %s.", a.url, err, mend)
+	}
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 300))
+	code, said := CodeUnreachable, strings.Join(strings.Fields(string(body)), " ")
+	switch response.StatusCode {
+	case http.StatusUnauthorized:
+		code = CodeUnauthorized
+		if a.token == "" {
+			said = "It needs a token; set AGENTKERNEL_TOKEN to one from `agentkernel token create`."
+		}
+	case http.StatusForbidden:
+		code = CodeForbidden
+	}
+	return errorf(code, "%s refused the connection with HTTP %d. %s", a.url, response.StatusCode, said)
+}

@@ -1,0 +1,137 @@
+// Driver lets the conformance suite work this SDK. docs/writing-an-sdk.md has the contract.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"agentkernel.internal/agentkernel"
+	"agentkernel.internal/agentkernel/protocol"
+)
+
+type object = map[string]any
+
+type order struct {
+	Do, ID, URL, Name, Session, Approval, Result, Throw, Message, Stream, Command, Summary string
+
+	CallID             string `json:"call_id"`
+	MaxConcurrentTools int    `json:"max_concurrent_tools"`
+	PauseAt            int64  `json:"pause_at"`
+	Idempotent         bool
+	Metadata, Payload  object
+}
+
+// target is a client or a session.
+type target interface {
+	Register(context.Context, agentkernel.Tool) error
+	Call(ctx context.Context, command string, payload, result any) error
+}
+
+var (
+	connected      atomic.Pointer[agentkernel.Client]
+	runs, finishes sync.Map
+	printing       sync.Mutex
+)
+
+func main() {
+	for input := json.NewDecoder(os.Stdin); ; {
+		var o order
+		if input.Decode(&o) != nil {
+			return
+		}
+		go func() {
+			value, err := obey(context.Background(), o)
+			if failure, ok := errors.AsType[*agentkernel.Error](err); ok {
+				say(object{"saw": "answer", "id": o.ID, "error": object{"code": failure.Code, "message": failure.Message}})
+			} else if err != nil {
+				log.Fatal(err)
+			} else {
+				say(object{"saw": "answer", "id": o.ID, "value": value})
+			}
+		}()
+	}
+}
+
+func say(line object) {
+	printing.Lock()
+	defer printing.Unlock()
+	if err := json.NewEncoder(os.Stdout).Encode(line); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func obey(ctx context.Context, o order) (value any, err error) {
+	client := connected.Load()
+	session := client.Session(o.Session)
+	var to target = client
+	if o.Session != "" {
+		to = session
+	}
+	switch o.Do {
+	case "connect":
+		client, err = agentkernel.Connect(ctx, agentkernel.Options{URL: o.URL, MaxConcurrentTools: o.MaxConcurrentTools})
+		connected.Store(client)
+	case "register":
+		err = to.Register(ctx, agentkernel.Tool{Name: o.Name, Handler: handle, Idempotent: o.Idempotent, Approval: o.Approval})
+	case "finish":
+		finish, _ := finishes.Load(o.CallID)
+		finish.(chan order) <- o
+	case "stream":
+		return stream(ctx, session, o)
+	case "cancel":
+		run, _ := runs.Load(o.Stream)
+		err = run.(*agentkernel.Run).Cancel(ctx)
+	case "command":
+		err = to.Call(ctx, o.Command, o.Payload, &value)
+	case "auto_compact":
+		err = session.AutoCompact(ctx, agentkernel.Compaction{PauseAt: o.PauseAt})
+	case "close":
+		err = client.Close()
+	default:
+		err = fmt.Errorf("unknown order %q", o.Do)
+	}
+	return value, err
+}
+
+func handle(ctx context.Context, call *agentkernel.ToolCall) (any, error) {
+	finish := make(chan order, 1)
+	finishes.Store(call.ID, finish)
+	say(object{"saw": "call", "call_id": call.ID, "tool": call.ToolName, "input": call.Input, "run_metadata": call.RunMetadata})
+	select {
+	case o := <-finish:
+		if o.Throw != "" {
+			panic(o.Throw)
+		}
+		return o.Result, nil
+	case <-ctx.Done():
+		say(object{"saw": "call_cancelled", "call_id": call.ID})
+		return nil, ctx.Err()
+	}
+}
+
+func stream(ctx context.Context, session *agentkernel.Session, o order) (any, error) {
+	run, err := session.Stream(ctx, protocol.Send{Message: o.Message, Metadata: o.Metadata})
+	if err != nil {
+		return nil, err
+	}
+	runs.Store(o.ID, run)
+	var text string
+	for event, err := range run.Events(ctx) {
+		if err != nil {
+			return nil, err
+		}
+		text = event.TextSoFar
+		say(object{"saw": "event", "id": o.ID, "type": event.Type, "seq": event.Seq, "payload": event.Payload, "text": text})
+	}
+	result, err := run.Result(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return object{"status": result.Status, "content": result.Content, "text": text}, nil
+}

@@ -1,0 +1,149 @@
+package agentkernel
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"agentkernel.internal/agentkernel/protocol"
+)
+
+// Tool is a function that the model may call. [NewTool] makes one from a typed function.
+type Tool struct {
+	Name        string
+	Description string
+	// Schema is anything that marshals to a JSON Schema, which the kernel checks input against. Nil: any object.
+	Schema any
+	// Handler runs in a goroutine of its own, and its context ends if the call is cancelled. A string reaches the
+	// model as it is, and any other value as JSON. An error or a panic becomes an error result.
+	Handler func(ctx context.Context, call *ToolCall) (any, error)
+
+	// Timeout is how long a call may go without a result or progress. Zero: no limit.
+	Timeout time.Duration
+	// Idempotent says that running a call twice is harmless, so it is handed over until a result arrives.
+	// Otherwise each call is claimed first, and runs at most once.
+	Idempotent bool
+	// Approval is "blocking" or "deferred" if calls need a decision first.
+	Approval string
+	// ApprovalWhen is a JSON Schema that limits Approval to matching input.
+	ApprovalWhen any
+	// Tags and Permissions are labels of your own.
+	Tags, Permissions []string
+
+	// flaw is reported by Register, so that NewTool can stand in its arguments.
+	flaw error
+}
+
+// NewTool makes a tool whose schema is [SchemaFor] In, a struct or a map. [CallFrom] gives the rest of the call.
+func NewTool[In, Out any](name, description string, handler func(context.Context, In) (Out, error)) Tool {
+	tool := Tool{Name: name, Description: description}
+	if schema, err := SchemaFor[In](); err != nil {
+		tool.flaw = err
+	} else if schema.Type != "object" {
+		tool.flaw = errorf(CodeInvalidRequest, "The input of %q is %T; make it a struct or a map.", name, *new(In))
+	} else {
+		tool.Schema = schema
+	}
+	if handler != nil {
+		tool.Handler = func(ctx context.Context, call *ToolCall) (any, error) {
+			var input In
+			if err := decode(call.Input, &input); err != nil {
+				return nil, fmt.Errorf("the tool was not run, because its input is invalid: %w", err)
+			}
+			return handler(ctx, input)
+		}
+	}
+	return tool
+}
+
+func (t *Tool) check() error {
+	switch {
+	case t.flaw != nil && t.Schema == nil:
+		return t.flaw
+	case t.Handler == nil:
+		return errorf(CodeInvalidRequest, "The tool %q has no Handler; give it one.", t.Name)
+	case t.Timeout != 0 && t.Timeout < time.Millisecond:
+		return errorf(CodeInvalidRequest, "The Timeout of %q is %v; give a millisecond or more.", t.Name, t.Timeout)
+	}
+	return nil
+}
+
+func (t *Tool) registration() protocol.ToolRegister {
+	return protocol.ToolRegister{
+		ToolName:     t.Name,
+		Description:  t.Description,
+		Schema:       t.Schema,
+		TimeoutMS:    t.Timeout.Milliseconds(),
+		Ack:          !t.Idempotent,
+		Idempotent:   t.Idempotent,
+		Approval:     t.Approval,
+		ApprovalWhen: t.ApprovalWhen,
+		Tags:         t.Tags,
+		Permissions:  t.Permissions,
+	}
+}
+
+// ToolCall is one call of a tool.
+type ToolCall struct {
+	// ID is the same on every attempt, so it serves as an idempotency key for what the tool does.
+	ID       string `json:"call_id"`
+	ToolName string `json:"tool_name"`
+	// SessionID is the session that made the call, which may be a child agent's.
+	SessionID string          `json:"session_id"`
+	RunID     string          `json:"run_id"`
+	Input     json.RawMessage `json:"input"`
+	Attempt   int             `json:"attempt"`
+	// RunMetadata and SessionMetadata are the application's own data, which the model neither sees nor sets.
+	RunMetadata     map[string]any `json:"run_metadata"`
+	SessionMetadata map[string]any `json:"session_metadata"`
+	// Traceparent is W3C trace context for the tool's own spans.
+	Traceparent string `json:"traceparent"`
+
+	progress func(any)
+}
+
+// Progress tells the session's readers how the call is going, and restarts the tool's Timeout.
+// It does not wait. Of values that come faster than the kernel takes them, the newest is sent.
+func (c *ToolCall) Progress(value any) {
+	if c != nil && c.progress != nil {
+		c.progress(value)
+	}
+}
+
+type callKey struct{}
+
+// CallFrom gives the call that a handler's context belongs to, or nil.
+func CallFrom(ctx context.Context) *ToolCall {
+	call, _ := ctx.Value(callKey{}).(*ToolCall)
+	return call
+}
+
+// WithCall gives a context that belongs to the call, with which you can test a handler by itself.
+func WithCall(ctx context.Context, call *ToolCall) context.Context {
+	return context.WithValue(ctx, callKey{}, call)
+}
+
+// ToolResult is what a handler returns to show the model images, or an error that is not a plain text.
+type ToolResult struct {
+	Content any
+	// Images are the bytes of PNG, JPEG, GIF or WebP files.
+	Images  [][]byte
+	IsError bool
+}
+
+func resultOf(value any) (protocol.CallResult, error) {
+	result := ToolResult{Content: value}
+	if given, ok := value.(ToolResult); ok {
+		result = given
+	} else if given, ok := value.(*ToolResult); ok && given != nil {
+		result = *given
+	}
+	text, err := asText(result.Content)
+	payload := protocol.CallResult{Result: text, IsError: result.IsError}
+	for _, image := range result.Images {
+		payload.Images = append(payload.Images, base64.StdEncoding.EncodeToString(image))
+	}
+	return payload, err
+}
