@@ -24,7 +24,7 @@ _OPTIONS = {
     "RetryOptions": ("Retry", {"wait"}),
     "ToolOptions": ("ToolRegister", {"tool_name", "description", "schema"}),
 }
-_SCOPES = {"Kernel": {"tenant", "optional", "run", "call"}, "Session": {"session", "optional", "run"}}
+_SCOPES_LEFT_OUT = {"Kernel": {"session"}, "Session": {"tenant", "call"}}
 
 
 def outputs() -> dict[str, str]:
@@ -93,12 +93,12 @@ def _commands(schema: Json) -> Iterator[str]:
     yield f"READS = frozenset({json.dumps(reads)})"
     yield f"KEYED = frozenset({json.dumps(keyed)})"
     for prefix, define, wait in (("", "async def", "await "), ("Blocking", "def", "")):
-        for owner, scopes in _SCOPES.items():
+        for owner, left_out in _SCOPES_LEFT_OUT.items():
             yield f"\n\nclass {prefix}{owner}Commands:"
             yield f"    {define} call(self, command: str, payload: Mapping[str, Any] | None = None) -> dict[str, Any]:"
             yield "        raise NotImplementedError"
             for name, command in commands.items():
-                if command["scope"] in scopes and name not in _WRITTEN_BY_HAND:
+                if command["scope"] not in left_out and name not in _WRITTEN_BY_HAND:
                     method = (name.removeprefix("session.") if owner == "Session" else name).replace(".", "_")
                     params, result = _name(command["params"]), _name(command["result"])
                     yield f"\n    {define} {method}(self, **payload: Unpack[types.{params}]) -> types.{result}:"

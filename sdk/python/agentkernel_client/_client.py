@@ -7,6 +7,7 @@ from ssl import SSLContext
 from typing import Any, Self
 
 from agentkernel_client._commands import KEYED, READS, KernelCommands
+from agentkernel_client._compaction import Compactor
 from agentkernel_client._dial import Address
 from agentkernel_client._errors import KernelError
 from agentkernel_client._executor import Executor
@@ -20,6 +21,7 @@ from agentkernel_client.types import Hello
 # Changes that come to the same when they are applied twice. Reads and keyed commands are repeated too.
 _REPEATABLE = frozenset(
     [
+        "approval.decide",
         "context.compact",
         "context.configure",
         "context.exclude",
@@ -75,8 +77,9 @@ class Client(Serving, KernelCommands):
         self._wait = wait
         self._subscriptions = Subscriptions(link)
         self._executor = Executor(link, self._registry, max_concurrent_tools)
+        self._compactor = Compactor(self._subscriptions)
         # Subscriptions are first, so that nothing which a new socket sets off is missed.
-        link.listeners += [self._subscriptions, self._registry, self._executor]
+        link.listeners += [self._subscriptions, self._registry, self._executor, self._compactor]
         self._opening = asyncio.Lock()
         self._tending: asyncio.Task[None] | None = None
 
@@ -129,6 +132,7 @@ class Client(Serving, KernelCommands):
         try:
             self._registry.withdraw_all()
             await self._executor.finish(0 if self._link.failure else timeout)
+            await self._compactor.close()
         finally:
             await self._link.close()
             if self._tending is not None:
@@ -159,4 +163,5 @@ class Client(Serving, KernelCommands):
                 self._subscriptions.close(feed)
         if command == "session.delete":
             self._registry.forget(session_id)
+            self._compactor.forget(session_id)
         return answer

@@ -65,6 +65,10 @@ class KernelCommands:
         """Lists a session's approvals, or the tenant's."""
         return cast("types.ApprovalList", await self.call("approval.list", payload))
 
+    async def approval_decide(self, **payload: Unpack[types.Decision]) -> types.Decided:
+        """Approves or denies a call. The first decision wins."""
+        return cast("types.Decided", await self.call("approval.decide", payload))
+
     async def session_list(self, **payload: Unpack[types.SessionQuery]) -> types.SessionPage:
         """Pages sessions, most recently changed first."""
         return cast("types.SessionPage", await self.call("session.list", payload))
@@ -125,6 +129,10 @@ class SessionCommands:
     async def approval_list(self, **payload: Unpack[types.ApprovalQuery]) -> types.ApprovalList:
         """Lists a session's approvals, or the tenant's."""
         return cast("types.ApprovalList", await self.call("approval.list", payload))
+
+    async def approval_decide(self, **payload: Unpack[types.Decision]) -> types.Decided:
+        """Approves or denies a call. The first decision wins."""
+        return cast("types.Decided", await self.call("approval.decide", payload))
 
     async def message_insert(self, **payload: Unpack[types.Insert]) -> types.Inserted:
         """Adds a message and starts no run."""
@@ -287,6 +295,10 @@ class BlockingKernelCommands:
         """Lists a session's approvals, or the tenant's."""
         return cast("types.ApprovalList", self.call("approval.list", payload))
 
+    def approval_decide(self, **payload: Unpack[types.Decision]) -> types.Decided:
+        """Approves or denies a call. The first decision wins."""
+        return cast("types.Decided", self.call("approval.decide", payload))
+
     def session_list(self, **payload: Unpack[types.SessionQuery]) -> types.SessionPage:
         """Pages sessions, most recently changed first."""
         return cast("types.SessionPage", self.call("session.list", payload))
@@ -347,6 +359,10 @@ class BlockingSessionCommands:
     def approval_list(self, **payload: Unpack[types.ApprovalQuery]) -> types.ApprovalList:
         """Lists a session's approvals, or the tenant's."""
         return cast("types.ApprovalList", self.call("approval.list", payload))
+
+    def approval_decide(self, **payload: Unpack[types.Decision]) -> types.Decided:
+        """Approves or denies a call. The first decision wins."""
+        return cast("types.Decided", self.call("approval.decide", payload))
 
     def message_insert(self, **payload: Unpack[types.Insert]) -> types.Inserted:
         """Adds a message and starts no run."""

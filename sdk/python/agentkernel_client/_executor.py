@@ -10,6 +10,7 @@ import json
 import secrets
 import threading
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
@@ -85,7 +86,7 @@ class Executor:
         job = _Job(tool, ToolCall(call_id=call_id, tool_name=name, **where, **copy.deepcopy(shared)), request["ack"])
         if self._closing and job.can_go_elsewhere:
             return
-        job.call._report = partial(asyncio.get_running_loop().call_soon_threadsafe, self._progress, job)
+        job.call._report = partial(_from_any_thread, asyncio.get_running_loop(), partial(self._progress, job))
         job.task = asyncio.create_task(self._serve(job))
         job.task.add_done_callback(lambda _: self._jobs.pop(call_id))
         self._jobs[call_id] = job
@@ -184,6 +185,12 @@ class Executor:
         return last_words
 
 
+def _from_any_thread(loop: asyncio.AbstractEventLoop, report: Callable[[Any], None], value: Any) -> None:
+    # A thread may outlive its client's loop.
+    with contextlib.suppress(RuntimeError):
+        loop.call_soon_threadsafe(report, value)
+
+
 def _cancel(job: _Job) -> None:
     if not job.call.cancelled.is_set():
         job.call.cancelled.set()
@@ -211,8 +218,6 @@ async def _outcome(job: _Job) -> Json:
         if inspect.isawaitable(value):
             job.stage = "running"
             value = await value
-        result = value if isinstance(value, ToolResult) else ToolResult(value)
-        return {"result": _as_text(result.content), "images": encoded(result.images), "is_error": result.is_error}
     except InvalidInput as error:
         return _error(f"The tool was not run, because its input is invalid: {error}")
     except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -220,6 +225,12 @@ async def _outcome(job: _Job) -> Json:
             raise
         log.warning("The tool %r raised.", job.tool.name, exc_info=True)
         return _error(f"{type(error).__name__}: {error}")
+    result = value if isinstance(value, ToolResult) else ToolResult(value)
+    try:
+        return {"result": _as_text(result.content), "images": encoded(result.images), "is_error": result.is_error}
+    except Exception as error:
+        log.error("The result of %r is not JSON; return text, or types that pydantic knows: %s", job.tool.name, error)
+        return _error(f"The tool ran, but its result could not be delivered. {error}")
 
 
 async def _in_thread(job: _Job) -> Any:

@@ -22,7 +22,7 @@ from agentkernel_client.types import Hello
 
 Json = dict[str, Any]
 Persistence = Literal["never", "unless_lost", "repeat", "until_answered"]
-"""When a command is sent again: not at all; if it surely had no effect; also if its answer was lost; and without end."""
+"""When a command is sent again: not at all; if it surely had no effect; also if its answer was lost; without end."""
 
 _PASSING = ("overloaded", "storage_error")
 _REFUSED_FOR_GOOD = ("unauthorized", "forbidden")

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from agentkernel_client._commands import SessionCommands
+from agentkernel_client._compaction import CompactionOptions
 from agentkernel_client._errors import KernelError
 from agentkernel_client._feeds import Event, Transcript
 from agentkernel_client._runs import Order, Output, Result, Run, adapter_for, result_of
@@ -87,7 +88,12 @@ class Session(Serving, SessionCommands):
         finally:
             self.client._subscriptions.close(feed)
 
+    async def auto_compact(self, **options: Unpack[CompactionOptions]) -> None:
+        """From now on, when the context fills, has the session's model summarise the older part. History stays."""
+        await self.client._compactor.watch(self, options)
+
     async def release(self) -> None:
         """Unregisters this client's tools for the session and stops compacting it, so that it keeps nothing of it."""
+        self.client._compactor.forget(self.id)
         for name in self._registry.names(self.id):
             await self.unregister(name)

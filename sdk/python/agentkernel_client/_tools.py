@@ -89,6 +89,8 @@ class Tool:
         name = name or getattr(function, "__name__", "")
         if not name or name == "<lambda>":
             raise TypeError(f"{function!r} has no name for the model to call it by; give name=.")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(f"{name} yields, but a tool has one result; return it, and use ToolCall.progress.")
         # A functools.partial has the docstring of its class.
         summary, notes = _docstrings.parse(inspect.getdoc(getattr(function, "func", function)) or "")
         try:
@@ -115,7 +117,7 @@ def _read_signature(
     for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(f"A tool's parameters are given by name, and {parameter} cannot be; use Tool(...).")
-        if parameter.annotation is ToolCall:
+        if parameter.annotation in (ToolCall, ToolCall | None):
             wants_call.append(name)
             continue
         hint = Any if parameter.annotation is parameter.empty else parameter.annotation
