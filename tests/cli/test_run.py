@@ -1,0 +1,93 @@
+import asyncio
+import json
+import signal
+import socket
+from asyncio.subprocess import DEVNULL, PIPE
+
+import pytest
+
+from agentkernel_server.testing import Call, Failure, Gate, Reply
+from tests.harness import agentkernel, clean_environment
+from tests.harness.kernel import COMMAND
+
+
+@pytest.fixture
+async def start(kernel, session):
+    processes = []
+
+    async def start(*arguments, stdin=DEVNULL):
+        command = [*COMMAND, "run", "--session", session.id, *arguments]
+        environment = clean_environment(AGENTKERNEL_URL=kernel.url)
+        process = await asyncio.create_subprocess_exec(*command, env=environment, stdin=stdin, stdout=PIPE, stderr=PIPE)
+        processes.append(process)
+        return process
+
+    yield start
+    for process in processes:
+        if process.returncode is None:
+            process.kill()
+            await process.communicate()
+
+
+async def test_the_answer_streams_to_stdout_and_all_else_goes_to_stderr(start, model):
+    gate = Gate()
+    model.script(Reply(["Looking", gate, "."], thinking="Hm.", calls=[Call("absent", {})]), Failure(500), "你好")
+    process = await start("Hello")
+    assert await process.stdout.readexactly(7) == b"Looking"
+    gate.open()
+    output, notes = await process.communicate()
+    assert (output.decode(), process.returncode) == (".\n你好\n", 0)
+    assert b"Trying again" in notes
+
+
+@pytest.mark.parametrize("prompt, encoding", [(["Review"], "utf-8-sig"), ([], "utf-16")])
+async def test_piped_input_follows_the_prompt_and_json_gives_the_result(start, session, model, prompt, encoding):
+    model.script("Fine.")
+    process = await start(*prompt, "--json", stdin=PIPE)
+    result = json.loads((await process.communicate("naïve text".encode(encoding)))[0])
+    assert (result["status"], result["content"], result["session_id"]) == ("completed", "Fine.", session.id)
+    assert model.requests[0].turns[-1].text == "\n\n".join([*prompt, "naïve text"])
+
+
+async def test_a_failed_run_exits_1_with_its_code(start, model):
+    model.script(Failure(401))
+    process = await start("Hello", "--json")
+    output, notes = await process.communicate()
+    assert (json.loads(output)["code"], process.returncode, notes.count(b"\n")) == ("provider_auth", 1, 1)
+
+
+@pytest.mark.parametrize("piped, status, words", [(b" \n", 2, b"no message"), (b"caf\xe9", 1, b"not UTF-8")])
+async def test_input_that_cannot_be_sent_gets_one_sentence(start, model, piped, status, words):
+    process = await start(stdin=PIPE)
+    _, notes = await process.communicate(piped)
+    assert (process.returncode, words in notes, notes.count(b"\n"), model.requests) == (status, True, 1, [])
+
+
+@pytest.mark.parametrize("ending, status", [(signal.SIGINT, 130), (signal.SIGTERM, 130), ("run.cancel", 1)])
+async def test_an_interrupted_run_is_cancelled_and_is_no_success(start, session, model, ending, status):
+    model.script(Reply(["Once", Gate()]))
+    process = await start("Hello")
+    await process.stdout.readexactly(4)
+    if ending == "run.cancel":
+        await session.call(ending)
+    else:
+        process.send_signal(ending)
+    _, notes = await process.communicate()
+    await model.requests[0].disconnected()
+    assert (process.returncode, b"Traceback" in notes) == (status, False)
+
+
+async def test_with_the_kernel_down_it_says_how_to_start_one():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        done = await agentkernel("run", "Hello", "--url", f"ws://127.0.0.1:{unused.getsockname()[1]}/ws")
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+    assert "agentkernel serve" in done.stderr
+
+
+async def test_the_token_flag_admits_it(new_kernel, model):
+    token = "a-token-that-is-long-enough-for-the-kernel"
+    kernel = await new_kernel(model=model, env={"AGENTKERNEL_TOKEN": token})
+    model.script("Welcome.")
+    done = await agentkernel("run", "Hello", "--url", kernel.url, "--token", token)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "Welcome.\n", "")
