@@ -20,7 +20,7 @@ _CHANGED = {
 
 @contextlib.asynccontextmanager
 async def stored_sessions(bench: Bench, count: int) -> AsyncIterator[Path]:
-    """Each has had one turn. The copies' folders are there, but empty."""
+    """Each has had one turn. The copies have no folders, which take minutes to make and remove."""
     with scratch_folder() as folder:
         async with bench.kernel(data_dir=folder) as kernel, connected(kernel.url) as client:
             await client.turn("original", 10)
@@ -40,5 +40,3 @@ def _copy(folder: Path, copies: int) -> None:
             values = ", ".join(_CHANGED.get(column, column) for column in columns)
             database.execute(f"INSERT INTO {table} {numbers} SELECT {values} FROM numbers, {table}", (copies,))
         database.execute("UPDATE tenants SET finished_runs = finished_runs + ?", (copies,))
-    for number in range(1, copies + 1):
-        (folder / "sessions" / f"copy-{number}").mkdir()

@@ -182,7 +182,7 @@ async def paced(bench: Bench) -> list[Figure]:
 async def turn(bench: Bench) -> list[Figure]:
     """CPU a turn on 200 messages and 20 tools"""
     # History grows by two messages a turn, so it begins short enough for the mean to be 200.
-    load = Load(1, bench.size(20), 10, messages=2 * bench.size(89), tools=20, by_turn=True)
+    load = Load(1, bench.size(50), 10, messages=2 * bench.size(74), tools=20, by_turn=True)
     return await _compare(bench, load, repeats=5)
 
 
