@@ -18,16 +18,24 @@ from agentkernel_server.errors import KernelError
 RequestId = str | int | float
 PARSE_ERROR_ID = "parse_error"
 
-_SURROGATES = re.compile(
-    rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2}|\xed[\xa0-\xbf][\x80-\xbf])",
-    re.IGNORECASE,
-)
+_HIGH, _LOW = rb"[89abAB][0-9a-fA-F]{2}", rb"[c-fC-F][0-9a-fA-F]{2}"
+_LONE_ESCAPED = re.compile(rb"\\u[dD](?:%b(?!\\u[dD]%b)|(?<!\\u[dD]%b\\u[dD])%b)" % (_HIGH, _LOW, _HIGH, _LOW))
+_LONE_ENCODED = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
+_NEVER_IN_UTF8 = b"\xff"
 _REQUEST_ID = re.compile(rb'"request_id"\s*:\s*("[\w .:/-]{0,256}"|\d{1,18})')
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+# Each takes some hundred bytes until the pieces are joined.
+_REPLACED_AT_ONCE = 1 << 20
 _MOST_WARNINGS = 20
+# Two bytes of a frame can become a hundred in memory, so its size alone is not limit enough.
+_MOST_VALUES = 2_000_000
+_PIECE_BYTES = 1 << 18
 
 
 def decode(data: bytes) -> Json:
+    if len(data) > _MOST_VALUES and _has_too_many_values(data):
+        message = f"The frame has more than {_MOST_VALUES} JSON values; send such data as one string of JSON text."
+        raise KernelError("limit_exceeded", message, stage="parse")
     try:
         frame = orjson.loads(data)
     except orjson.JSONDecodeError:
@@ -43,12 +51,39 @@ def decode(data: bytes) -> Json:
     return frame
 
 
+def _has_too_many_values(data: bytes) -> bool:
+    """Counts the commas and opening brackets outside strings, and builds nothing."""
+    if _marks_in(data) <= _MOST_VALUES:
+        return False
+    data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    count = quotes = 0
+    for start in range(0, len(data), _PIECE_BYTES):
+        parts = data[start : start + _PIECE_BYTES].split(b'"')
+        count += _marks_in(b"".join(parts[quotes % 2 :: 2]))
+        quotes += len(parts) - 1
+        if count > _MOST_VALUES:
+            return True
+    return False
+
+
+def _marks_in(data: bytes) -> int:
+    return data.count(b",") + data.count(b"[") + data.count(b"{")
+
+
 def without_lone_surrogates(data: bytes) -> bytes:
-    return _SURROGATES.sub(lambda match: b"\\ufffd" if match[1] else match[0], data.removeprefix(codecs.BOM_UTF8))
+    if _NEVER_IN_UTF8 in data:
+        return data
+    # With the escaped backslashes set aside, each one that is left begins an escape.
+    data = data.removeprefix(codecs.BOM_UTF8).replace(b"\\\\", _NEVER_IN_UTF8)
+    for lone in (_LONE_ESCAPED, _LONE_ENCODED):
+        replaced = _REPLACED_AT_ONCE
+        while replaced == _REPLACED_AT_ONCE:
+            data, replaced = lone.subn("\N{REPLACEMENT CHARACTER}".encode(), data, _REPLACED_AT_ONCE)
+    return data.replace(_NEVER_IN_UTF8, b"\\\\")
 
 
 def id_of_undecoded(data: bytes, error: KernelError) -> RequestId:
-    """A frame that is only too deep is still JSON, and its sender waits for an answer under its own id."""
+    """A frame that is only past a limit is still JSON, and its sender waits for an answer under its own id."""
     match = _REQUEST_ID.search(data) if error.code == "limit_exceeded" else None
     found: RequestId = orjson.loads(match[1].lstrip(b"0") or b"0") if match else PARSE_ERROR_ID
     return found
