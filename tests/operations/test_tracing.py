@@ -1,4 +1,6 @@
 import json
+import re
+import sys
 
 import pytest
 
@@ -158,6 +160,12 @@ async def test_with_no_endpoint_the_sdk_is_not_loaded_and_executors_get_the_call
     await session.begin("Hi", traceparent=TRACEPARENT)
     assert (await session.next_call())["traceparent"] == TRACEPARENT
     assert "prometheus_client" in kernel.log and "opentelemetry" not in kernel.log
+
+
+async def test_without_the_extra_it_serves_and_says_what_to_install(new_kernel, collector):
+    code = "import sys; sys.modules['opentelemetry'] = None; import agentkernel_cli.__main__"
+    kernel = await new_kernel("--log-format", "text", env=collector.env, command=(sys.executable, "-c", code))
+    assert re.search(r"\[warning *\] .* install the kernel's extra `otel`", kernel.log)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """The Prometheus metrics."""
 
-from functools import partial
+from functools import cache, partial
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -30,14 +30,21 @@ class Metrics:
         quick = partial(Histogram, namespace="agentkernel", registry=registry, buckets=_QUICK)
         self._tenant, self._model, self._tool = Labels(50), Labels(30), Labels(200)
 
-        self._runs = counter("runs", "Finished runs.", ["tenant", "status", "code"])
-        self._run_seconds = slow("run_seconds", "From a run's start to its end.", ["status"])
+        # `labels` checks its arguments and takes a lock each time. Their values are bounded, so it can be cached.
+        self._runs = cache(counter("runs", "Finished runs.", ["tenant", "status", "code"]).labels)
+        self._run_seconds = cache(slow("run_seconds", "From a run's start to its end.", ["status"]).labels)
         self._recovered = counter("runs_recovered", "Runs that went on after a restart.")
-        self._first_token = slow("first_token_seconds", "From a model call's start to its first delta.", ["model"])
-        self._model_seconds = slow("model_call_seconds", "Answered model calls, with their retries.", ["model"])
-        self._retries = counter("model_retries", "Retries and fallbacks, by the next model.", ["model", "code"])
-        self._tokens = counter("tokens", "Tokens, failed attempts included.", ["tenant", "model", "type"])
-        self._calls = counter("tool_calls", "Settled tool calls.", ["tool", "outcome"])
+        self._first_token = cache(
+            slow("first_token_seconds", "From a model call's start to its first delta.", ["model"]).labels
+        )
+        self._model_seconds = cache(
+            slow("model_call_seconds", "Answered model calls, with their retries.", ["model"]).labels
+        )
+        self._retries = cache(
+            counter("model_retries", "Retries and fallbacks, by the next model.", ["model", "code"]).labels
+        )
+        self._tokens = cache(counter("tokens", "Tokens, failed attempts included.", ["tenant", "model", "type"]).labels)
+        self._calls = cache(counter("tool_calls", "Settled tool calls.", ["tool", "outcome"]).labels)
         self._call_seconds = slow("tool_call_seconds", "From the model's call to its result.")
         self._commit_seconds = quick("commit_seconds", "Commits, each of all the changes that were waiting.")
         self._commit_failures = counter("commit_failures", "Commits that failed.")
@@ -64,7 +71,7 @@ class Metrics:
             labels = self._tenant(change.address.tenant), self._model(model)
             for name, count in usage.wire().items():
                 if count > 0:
-                    self._tokens.labels(*labels, name.removesuffix("_tokens")).inc(count)
+                    self._tokens(*labels, name.removesuffix("_tokens")).inc(count)
         for event in change.events:
             self._count(change, event)
 
@@ -72,17 +79,17 @@ class Metrics:
         kind, payload, run, subject = event
         if kind == "model.step":
             model = self._model(payload["model"])
-            self._first_token.labels(model).observe(payload["first_token_ms"] / 1000)
-            self._model_seconds.labels(model).observe(payload["duration_ms"] / 1000)
+            self._first_token(model).observe(payload["first_token_ms"] / 1000)
+            self._model_seconds(model).observe(payload["duration_ms"] / 1000)
         elif kind in _ENDINGS and run is not None:
-            self._runs.labels(self._tenant(change.address.tenant), run.status, payload.get("code", "")).inc()
+            self._runs(self._tenant(change.address.tenant), run.status, payload.get("code", "")).inc()
             if run.started_ms:
-                self._run_seconds.labels(run.status).observe(run.duration_ms / 1000)
+                self._run_seconds(run.status).observe(run.duration_ms / 1000)
         elif kind == "tool.call.result" and isinstance(subject, Call):
             outcome = subject.code or ("error" if subject.is_error else "ok")
-            self._calls.labels(self._tool(tool_name(change, subject.tool_name)), outcome).inc()
+            self._calls(self._tool(tool_name(change, subject.tool_name)), outcome).inc()
             self._call_seconds.observe(max(change.now - subject.created_ms, 0) / 1000)
         elif kind == "run.retrying" and isinstance(subject, Retry):
-            self._retries.labels(self._model(subject.model), subject.error.code).inc()
+            self._retries(self._model(subject.model), subject.error.code).inc()
         elif kind == "run.resumed" and payload["reason"] == "restart":
             self._recovered.inc()
