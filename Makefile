@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 NODE_READY := $(if $(shell command -v npm),node_modules/.ready)
 NO_NODE := @echo "Skipped eslint, tsc and prettier: the Node.js toolchain is not installed."; test -z "$$CI"
+GO := $(shell command -v go)
+GO_LINT := cd sdk/go && ! gofmt -l . | grep . && go vet ./... && go run honnef.co/go/tools/cmd/staticcheck@v0.8.2 ./...
+NO_GO := @echo "Skipped gofmt, go vet and staticcheck: the Go toolchain is not installed."; test -z "$$CI"
 
 .PHONY: run test fuzz lint format generate pins bench soak
 
@@ -22,11 +25,13 @@ lint: .venv/dev-ready $(NODE_READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(if $(NODE_READY),npm run --silent lint,$(NO_NODE))
+	$(if $(GO),$(GO_LINT),$(NO_GO))
 
 format: .venv/dev-ready $(NODE_READY)
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
 	$(if $(NODE_READY),npm run --silent format)
+	$(if $(GO),gofmt -w sdk/go)
 
 generate: .venv/dev-ready
 	$(BIN)/python -m codegen

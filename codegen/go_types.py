@@ -55,7 +55,7 @@ def _name(reference: Json) -> str:
 
 
 def _types(schema: Json) -> Iterator[str]:
-    about = "Package protocol has the payloads of all commands, responses and events. A field at its zero value is not sent."
+    about = "Package protocol has the payloads of commands and events. An optional field at its zero is not sent."
     yield _comment(about) + "package protocol"
     shapes = dict(schema["$defs"])
     blocks = shapes["Message"]["properties"]["content"]["items"]["oneOf"]
@@ -114,7 +114,7 @@ def _kind(shape: Json) -> str:
 
 def _names(schema: Json) -> Iterator[str]:
     yield "package protocol"
-    yield f"// Version is that of the protocol which these types describe.\nconst Version = {schema['protocol_version']}"
+    yield f"// Version is the protocol that these types describe.\nconst Version = {schema['protocol_version']}"
     events = [
         _comment(f"{event['description']} Payload: [{_name(event['payload'])}].", "\t")
         + f'\tEvent{_exported(name)} = "{name}"'

@@ -1,5 +1,6 @@
 """A row for each SDK: given a folder to build in, its function gives the driver's command, or skips with a reason."""
 
+from tests.harness.go import go
 from tests.harness.node import ROOT, node
 
 
@@ -7,4 +8,9 @@ def javascript(_folder):
     return [node(), str(ROOT / "tests/conformance/js_driver.mjs")]
 
 
-DRIVERS = {"javascript": javascript}
+def golang(folder):
+    go("build", "-o", folder / "driver", "./internal/driver")
+    return [str(folder / "driver")]
+
+
+DRIVERS = {"go": golang, "javascript": javascript}

@@ -2,7 +2,7 @@
 
 package protocol
 
-// Version is that of the protocol which these types describe.
+// Version is the protocol that these types describe.
 const Version = 1
 
 // The types of events.

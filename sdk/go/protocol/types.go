@@ -1,7 +1,6 @@
 // Code generated from the command table by `make generate`. DO NOT EDIT.
 
-// Package protocol has the payloads of all commands, responses and events. A field at its zero value is not
-// sent.
+// Package protocol has the payloads of commands and events. An optional field at its zero is not sent.
 package protocol
 
 type ActiveContext struct {
