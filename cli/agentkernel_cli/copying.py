@@ -13,7 +13,7 @@ from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.runtime.importing.importer import Importer, Refused, folders_at
 from agentkernel_server.settings import CONFIG_NAME
 from agentkernel_server.store import copies
-from agentkernel_server.store.keys import Vault
+from agentkernel_server.store.keys import Unopened, Vault
 from agentkernel_server.store.records import DEFAULT_TENANT
 
 
@@ -69,7 +69,10 @@ async def import_folders(path: Path, /, *, tenant: str | None = None, **flags: A
         raise SetupError(printable(f"There is no session at {path}; name a folder with session.json, or one above it."))
     imported = refused = 0
     async with opened(settings) as database:
-        database.vault = await database.between_commits(partial(Vault.of, secret=settings.secret_key))
+        try:
+            database.vault = await database.between_commits(partial(Vault.of, secret=settings.secret_key))
+        except SetupError:
+            database.vault = Unopened()
         async for outcome in Importer(database, catalog).outcomes(sources):
             if isinstance(outcome, Refused):
                 refused += 1

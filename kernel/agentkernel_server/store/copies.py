@@ -22,7 +22,7 @@ def back_up(data_dir: Path, destination: Path, companions: Sequence[str]) -> int
         copy.touch(mode=0o600)
         # Not through `connect`, which would migrate the database under a kernel of an earlier release.
         with contextlib.closing(sqlite3.connect(data_dir / DATABASE_NAME, isolation_level=None)) as source:
-            source.execute("VACUUM INTO ?", (os.fsencode(copy),))
+            source.execute("VACUUM INTO CAST(? AS TEXT)", (os.fsencode(copy.absolute()),))
         with contextlib.closing(sqlite3.connect(copy, isolation_level=None)) as backup:
             # So that a kernel that starts on the copy writes the session files.
             count = backup.execute("UPDATE sessions SET files_dirty = 1").rowcount

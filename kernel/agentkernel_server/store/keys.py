@@ -79,7 +79,14 @@ class Vault:
 
 
 class Unopened(Vault):
-    """For a reader that calls no provider, and so needs no secret."""
+    """For a command that calls no provider, and so can do without the secret."""
+
+    def seal(self, key: str) -> str:
+        if key:
+            raise SetupError(
+                "A session has a provider key to encrypt; set AGENTKERNEL_SECRET_KEY as the kernel has it."
+            )
+        return key
 
     def unseal(self, document: str | Json) -> str:
         return ""

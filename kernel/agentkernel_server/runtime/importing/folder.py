@@ -171,7 +171,7 @@ def _figures(state: SessionState, messages: list[Message], usage: UsageRecord) -
     texts = [state.settings.system_prompt or "", *(seed.content for seed in state.seeds if seed.enabled)]
     tools = sum(estimate_tool(tool.spec) for tool in state.tools.values())
     figures = {
-        "usage": usage.model_dump(include=set(UsageRecord.model_fields)),
+        "usage": usage.model_dump(include=set(UsageRecord.model_fields), exclude_unset=True),
         "estimated_tokens": state.window.tokens + tools + sum(map(estimate_text, texts)),
     }
     for message in messages:

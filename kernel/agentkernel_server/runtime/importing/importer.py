@@ -145,7 +145,10 @@ class Importer:
             raise _PlaceTaken(f"{path}: {place} is in the place of this session's files; import or move that first.")
         folder = Folder.read(path, summary, row, self._catalog, is_rust=is_rust)
         taken = {run_id for run_id in folder.log.open_runs if await self._queries.has_run(run_id)}
-        transaction = folder.transaction(database.vault, taken)
+        try:
+            transaction = folder.transaction(database.vault, taken)
+        except SetupError as error:
+            raise SetupError(f"{path}: {error}") from None
         moved_to = path if chore else None
         if is_in_place or self._is_among_ours(path):
             moved_to = free_place_on_shelf(database.data_dir, path.name)
