@@ -7,7 +7,7 @@ GO := $(shell command -v go)
 GO_LINT := cd sdk/go && ! gofmt -l . | grep . && go vet ./... && go run honnef.co/go/tools/cmd/staticcheck@v0.8.2 ./...
 NO_GO := @echo "Skipped gofmt, go vet and staticcheck: the Go toolchain is not installed."; test -z "$$CI"
 
-.PHONY: run test fuzz lint format generate pins bench soak
+.PHONY: run test fuzz lint format generate pins bench soak chaos
 
 run: .venv/run-ready
 	@exec $(BIN)/agentkernel serve $(ARGS)
@@ -18,6 +18,9 @@ test: .venv/dev-ready $(NODE_READY)
 FUZZ_EXAMPLES ?= 20000
 fuzz: .venv/dev-ready
 	FUZZ_EXAMPLES=$(FUZZ_EXAMPLES) $(BIN)/python -m pytest tests/fuzz --timeout 0 $(ARGS)
+
+chaos: .venv/dev-ready
+	$(BIN)/python -m tests.durability.chaos $(ARGS)
 
 lint: .venv/dev-ready $(NODE_READY)
 	$(BIN)/ruff check .

@@ -49,6 +49,14 @@ def as_logged(events):
     return [logged(event) for event in events]
 
 
+def check_stream(seen, log):
+    """A reader that resumed from its cursors got the whole log, once, and besides only deltas that a crash lost."""
+    assert numbers(seen) == sorted(set(numbers(seen)))
+    logged = set(numbers(log))
+    kept = [event for event in seen if event["event_seq"] in logged or event["event_type"] not in DELTAS]
+    assert as_logged(kept) == as_logged(log)
+
+
 async def follow(session, cursor=0, **options):
     return await session.client.call("events.subscribe", cursors={session.id: cursor}, **options)
 

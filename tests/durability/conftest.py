@@ -4,15 +4,9 @@ import itertools
 
 import pytest
 
-pytest.register_assert_rewrite("tests.durability.checks", "tests.durability.scenario")
+pytest.register_assert_rewrite("tests.durability.checks", "tests.durability.scenarios")
 
-from tests.durability.processes import ForkedKernel  # noqa: E402
-
-# No clock moves a call unless the test asks for that.
-DEFAULTS = (
-    *("--claim-seconds", 600, "--shared-tool-seconds", 600, "--ping-seconds", 600),
-    *("--drain-seconds", 0, "--provider-retry-base-ms", 5),
-)
+from tests.durability.deployment import Deployment  # noqa: E402
 
 
 @pytest.fixture
@@ -20,8 +14,7 @@ async def new_kernel(tmp_path, model):
     kernels, numbers = [], itertools.count(1)
 
     async def start(*flags, fault=None):
-        provider = ("--base-url", model.url, "--model", "scripted")
-        kernels.append(ForkedKernel(tmp_path / f"kernel{next(numbers)}", *provider, *DEFAULTS, *flags, fault=fault))
+        kernels.append(Deployment(tmp_path / f"kernel{next(numbers)}", model, *flags, fault=fault))
         return await kernels[-1].start()
 
     yield start

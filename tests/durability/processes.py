@@ -11,7 +11,8 @@ from tests.durability import wrapper
 from tests.harness import Kernel, clean_environment
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["tests.durability.wrapper", "uvloop"])
+# Each new process runs the main script's imports again, and that script may be pytest's.
+FORKS.set_forkserver_preload(["tests.durability.wrapper", "tests.durability.backend", "pytest", "uvloop"])
 
 
 class Forked:

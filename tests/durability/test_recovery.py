@@ -18,6 +18,7 @@ from tests.durability.checks import (
     types,
     with_flags,
 )
+from tests.durability.processes import FORKS
 
 
 async def pause(session, timeout_ms=600_000):
@@ -220,7 +221,7 @@ async def test_a_deleted_id_numbers_on_above_what_was_sent_before_a_crash(kernel
 )
 async def test_the_files_catch_up_with_no_repeated_or_torn_line(kernel, session, join, damage):
     await session.send("Line one\nand 🙂 two")
-    kernel.fault = partial(wrapper.die_at_commit, 1, committed=True)
+    kernel.fault = partial(wrapper.die_at_commit, FORKS.RawValue("i", 1), committed=True)
     await kernel.crash_and_restart()
     doomed = await join()
     with pytest.raises(ConnectionError):

@@ -9,8 +9,16 @@ import sqlite3
 
 import agentkernel_server.providers.transport  # noqa: F401 (or each kernel would import it at its first model call)
 from agentkernel_cli import serve as command
+from agentkernel_protocol.commands import COMMANDS
+from agentkernel_server.providers.config import ProfileSettings
 from agentkernel_server.runtime import calls
+from agentkernel_server.settings import Settings
 from agentkernel_server.store import queries, sqlite, upkeep
+from agentkernel_server.store.transaction import SessionTransaction
+
+# Validators are built at first use, which would otherwise be in each kernel.
+for _model in (Settings, ProfileSettings, *(each.params for each in COMMANDS.values())):
+    _model.model_rebuild()
 
 
 def serve(settings, environment, output, log_path, fault):
@@ -25,16 +33,21 @@ def serve(settings, environment, output, log_path, fault):
     command.serve(**settings)
 
 
-def die_at_commit(number, *, committed):
-    """Just before that commit, or just after it: nothing of it has then been sent, or written to a session's files."""
-    apply, numbers = sqlite.apply, itertools.count(1)
+def die_at_commit(countdown, *, committed):
+    """Each change of a session takes one from the shared `countdown`, and the one that brings it to 0 is fatal.
+
+    The kernel dies just before that commit, or just after it: nothing of it has then been sent, or written to files.
+    """
+    apply = sqlite.apply
 
     def fatal_apply(connection, transactions):
-        is_last = next(numbers) == number
-        if committed or not is_last:
-            apply(connection, transactions)
-        if is_last:
-            os.kill(os.getpid(), signal.SIGKILL)
+        for position, transaction in enumerate(transactions):
+            if countdown.value and isinstance(transaction, SessionTransaction):
+                countdown.value -= 1
+                if countdown.value == 0:
+                    apply(connection, transactions[: position + committed])
+                    os.kill(os.getpid(), signal.SIGKILL)
+        apply(connection, transactions)
 
     sqlite.apply = fatal_apply
 

@@ -1,0 +1,134 @@
+"""An application that does its part of the protocol, and nothing more. It shares no code with the SDKs."""
+
+import asyncio
+import contextlib
+import uuid
+from collections import defaultdict
+
+import websockets
+
+from tests.harness import Client, Refused, Session
+from tests.harness.client import PATIENCE
+
+_LOST = (OSError, EOFError, websockets.WebSocketException)
+
+
+class Backend:
+    """Reconnects, registers again, resumes from its cursors, claims before it runs, and repeats what got no answer.
+
+    `tools` gives each shared tool's terms, and `run` is the async function that has a call's effect.
+    """
+
+    def __init__(self, deployment, tools=None, run=None):
+        self.seen = defaultdict(list)
+        """The events of each followed session, over all connections."""
+        self.conflicts = 0
+        """How often a cursor was above the log's end."""
+        self._deployment = deployment
+        self._tools = tools or {}
+        self._run = run
+        self._client = None
+        self._connected = asyncio.Event()
+        self._arrived = asyncio.Event()
+        self._tasks = []
+
+    async def __aenter__(self):
+        self._tasks.append(asyncio.create_task(self._stay_connected()))
+        return self
+
+    async def __aexit__(self, *error):
+        for task in self._tasks:
+            task.cancel()
+        outcomes = await asyncio.gather(*self._tasks, return_exceptions=True)
+        if self._client is not None:
+            await self._client.drop()
+        for outcome in outcomes:
+            if isinstance(outcome, Exception):
+                raise outcome
+
+    async def _stay_connected(self):
+        while True:
+            with contextlib.suppress(*_LOST):
+                client = self._client = await Client.connect(self._deployment.url)
+                client.frames = _Tap(self._receive)
+                try:
+                    await self._resume(client)
+                    self._connected.set()
+                    await asyncio.shield(client._reader)
+                finally:
+                    self._connected.clear()
+                    await client.drop()
+            await asyncio.sleep(0.01)
+
+    async def _resume(self, client):
+        """Subscribes first, since a request that came before that would be taken for the cursor."""
+        cursors = {each: events[-1]["event_seq"] if events else 0 for each, events in self.seen.items()}
+        try:
+            if cursors:
+                await client.call("events.subscribe", cursors=cursors, observe=True)
+        except Refused as refusal:
+            assert refusal.payload["code"] == "conflict"
+            self.conflicts += 1
+            await client.call("events.subscribe", session_ids=list(cursors), observe=True)
+        for name, terms in self._tools.items():
+            await client.call("tool.register", tool_name=name, **terms)
+
+    def _receive(self, frame):
+        if frame["type"] != "event":
+            return
+        if frame["session_id"] in self.seen:
+            self.seen[frame["session_id"]].append(frame)
+            self._arrived.set()
+        if frame["event_type"] == "tool.call.request":
+            self._tasks.append(asyncio.create_task(self._execute(frame["payload"])))
+
+    async def _execute(self, call):
+        named = {"call_id": call["call_id"]}
+        if not call["ack"] or (await self.call("tool.call.ack", **named, claim_id=uuid.uuid4().hex))["claimed"]:
+            await self.call("tool.execute.result", **named, result=await self._run(call))
+
+    async def call(self, command, session_id=None, /, **payload):
+        """Only for commands that are safe to repeat."""
+        while True:
+            async with asyncio.timeout(PATIENCE):
+                await self._connected.wait()
+            try:
+                return await self._client.call(command, session_id, **payload)
+            except Refused as refusal:
+                if not refusal.payload["retryable"]:
+                    raise
+            except _LOST:
+                pass
+            await asyncio.sleep(0.01)
+
+    def session(self, session_id):
+        return Session(self, session_id)
+
+    async def follow(self, session_id):
+        """For a new session."""
+        self.seen[session_id] = []
+        await self.call("events.subscribe", session_id, mode="add", observe=True)
+        return self.session(session_id)
+
+    async def until(self, find):
+        async with asyncio.timeout(PATIENCE):
+            while not (found := find()):
+                self._arrived.clear()
+                await self._arrived.wait()
+        return found
+
+    async def event(self, event_type, session_id, /, **fields):
+        """The first one whose payload has these fields."""
+
+        def fits(event):
+            return event["event_type"] == event_type and fields.items() <= event["payload"].items()
+
+        return await self.until(lambda: next(filter(fits, self.seen[session_id]), None))
+
+
+class _Tap(list):
+    """Takes the place of a client's list of frames, and passes each on."""
+
+    def __init__(self, receive):
+        super().__init__()
+        self.append = receive

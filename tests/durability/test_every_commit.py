@@ -1,0 +1,96 @@
+"""A scenario is played again and again, and each time the kernel is killed one commit later."""
+
+import asyncio
+import itertools
+import json
+import re
+from collections import Counter
+from functools import partial
+
+import pytest
+
+from tests.durability import wrapper
+from tests.durability.backend import Backend
+from tests.durability.checks import DELTAS, check_files, check_stream, types
+from tests.durability.processes import FORKS
+from tests.durability.scenarios import SCENARIOS, TOOLS
+
+pytestmark = pytest.mark.edits_history
+
+_ID = re.compile(r"\b(?:call|apr|agent|seed)_[0-9a-f]{12,}")
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
+# A crash may add these, and a parent may miss a child's passing status.
+_REPEATABLE = {*DELTAS, "run.resumed", "tool.call.request", "tool_chain.diagnosed", "agent.updated"}
+
+
+async def record_of(kernel, session):
+    """All that a crash must not change, for a session and its children."""
+    await check_files(kernel, session)
+    children = (await session.client.call("session.list", parent_session_id=session.id))["sessions"]
+    approvals = (await session.call("approval.list"))["approvals"]
+    log = await session.log()
+    return {
+        "history": [(each["role"], each["hidden"], each["content"]) for each in await session.messages()],
+        "seeds": [seed["content"] for seed in (await session.call("context.preview"))["seeds"]],
+        "approvals": sorted((str(each["input"]), each["status"]) for each in approvals),
+        "runs": [(run["status"], run["traces"], run["content"]) for run in (await session.call("run.list"))["runs"]],
+        "events": Counter(event["event_type"] for event in log if event["event_type"] not in _REPEATABLE),
+        "children": [
+            await record_of(kernel, session.client.session(child["session_id"]))
+            for child in sorted(children, key=lambda child: child["title"])
+        ],
+    }
+
+
+def without_chance(record):
+    """Ids are numbered as they first appear, so that what refers to what is still compared."""
+    numbers = {}
+    text = _TIME.sub("time", json.dumps(record, sort_keys=True))
+    return json.loads(_ID.sub(lambda found: f"id{numbers.setdefault(found[0], len(numbers))}", text))
+
+
+async def restart_when_dead(kernel):
+    while True:
+        while kernel.process.poll() is None:
+            await asyncio.sleep(0.005)
+        await kernel.start()
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("committed", [True, False], ids=["before its news is sent", "once its news is out"])
+@pytest.mark.parametrize("kind", SCENARIOS)
+async def test_a_kill_after_any_commit_leaves_the_same_history_and_runs_no_tool_twice(
+    new_kernel, model, kind, committed
+):
+    countdown = FORKS.RawValue("i", 0)
+    kernel = await new_kernel(fault=partial(wrapper.die_at_commit, countdown, committed=committed))
+
+    async def play(fatal_commit):
+        scenario = kind()
+        model.respond_with(scenario.reply)
+        async with Backend(kernel, TOOLS, scenario.run_tool) as backend:
+            session = await backend.follow(f"s{fatal_commit}")
+            await scenario.prepare(session)
+            countdown.value = fatal_commit
+            await scenario.play(session)
+            spared, countdown.value = countdown.value > 0, 0
+            record = without_chance(await record_of(kernel, session))
+            check_stream(backend.seen[session.id], await session.log())
+        assert set(types(backend.seen[session.id])) >= set(kind.must_happen)
+        assert tuple(sorted(scenario.ran)) == kind.effects, f"killed at commit {fatal_commit}"
+        return record, spared
+
+    supervisor = asyncio.create_task(restart_when_dead(kernel))
+    try:
+        undisturbed, _ = await play(0)
+        for fatal_commit in itertools.count(1):
+            process = kernel.process
+            record, spared = await play(fatal_commit)
+            assert record == undisturbed, f"killed at commit {fatal_commit}"
+            if spared:
+                break
+            assert process.poll() == -9
+    finally:
+        supervisor.cancel()
+    assert fatal_commit > 5
+    print(f"{kind.__name__}: killed at each of {fatal_commit - 1} commits")
