@@ -1,5 +1,7 @@
 """A row for each SDK: given a folder to build in, its function gives the driver's command, or skips with a reason."""
 
+import sys
+
 from tests.harness.go import go
 from tests.harness.node import ROOT, node
 
@@ -13,4 +15,8 @@ def golang(folder):
     return [str(folder / "driver")]
 
 
-DRIVERS = {"go": golang, "javascript": javascript}
+def python(_folder):
+    return [sys.executable, str(ROOT / "tests/conformance/python_driver.py")]
+
+
+DRIVERS = {"python": python, "go": golang, "javascript": javascript}
