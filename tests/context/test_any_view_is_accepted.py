@@ -7,7 +7,6 @@ import orjson
 import pytest
 
 from agentkernel_server.context.rules import Range, Rules
-from agentkernel_server.context.view import build_view
 from agentkernel_server.context.window import Window
 from agentkernel_server.conversation import Message, ToolSpec
 from agentkernel_server.providers.apis import APIS as WRITERS
@@ -147,8 +146,21 @@ def test_the_view_repairs_any_imported_history(api):
         history, rules = broken_history(chance), Rules()
         if history and chance.random() < 0.5:
             rules = rules.excluding(Range.between(*[chance.choice(history)] * 2), results_only=chance.random() < 0.5)
-        view = build_view("", (), Window(rules, history).shown)
+        view = Window(rules, history).view("", ())
         request = ModelRequest(view.system, view.messages, [ToolSpec("t", "", {"type": "object"})])
         assert check_request(api, orjson.loads(WRITERS[api][0](config, request, frozenset()).body())) == [], seed
         repaired += view.repaired
     assert repaired > 100
+
+
+def test_a_view_that_grew_with_its_history_equals_one_made_afresh():
+    def described(view):
+        return view.report(), [(message.message_id, message.content) for message in view.messages]
+
+    for seed in range(300):
+        history = broken_history(random.Random(seed))
+        rules = Rules({"mode": "keep_recent_messages", "keep_messages": 4}) if seed % 3 == 0 else Rules()
+        growing = Window(rules)
+        for count, message in enumerate(history, 1):
+            growing.append(message)
+            assert described(growing.view("", ())) == described(Window(rules, history[:count]).view("", ())), seed

@@ -17,7 +17,9 @@ _GO_ON = Message("user", [{"type": "text", "text": "Continue."}])
 class View:
     system: str
     tail: str
-    original_count: int
+    original_count: int = 0
+    history_count: int = 0
+    """How many of `messages` come from history."""
     messages: list[Message] = field(default_factory=list)
     complete: dict[str, None] = field(default_factory=dict)
     """The ids of the calls that have their results, in order."""
@@ -28,9 +30,9 @@ class View:
     def repaired(self) -> bool:
         return bool(self.dropped_calls or self.dropped_results)
 
-    @property
-    def history_count(self) -> int:
-        return sum(1 for message in self.messages if message.message_id)
+    def copy_with(self, system: str, tail: str) -> "View":
+        parts = self.messages.copy(), self.complete.copy(), self.dropped_calls.copy(), self.dropped_results.copy()
+        return View(system, tail, self.original_count, self.history_count, *parts)
 
     def report(self) -> Json:
         return {
@@ -42,11 +44,31 @@ class View:
         }
 
 
-def build_view(system_prompt: str, seeds: Sequence[Seed], shown: Sequence[Message]) -> View:
-    system = "\n\n".join(filter(None, (system_prompt, seed_text(seeds, "start"))))
-    view = View(system, seed_text(seeds, "end"), len(shown))
-    index = 0
-    while index < len(shown):
+class Viewer:
+    """Builds the views of a list that only grows at its end, and reads each settled message once."""
+
+    __slots__ = ("_settled",)
+
+    def __init__(self) -> None:
+        self._settled = View("", "")
+
+    def view(self, system_prompt: str, seeds: Sequence[Seed], shown: Sequence[Message]) -> View:
+        # More results may yet follow the last group.
+        last_group = max(len(shown) - 1, 0)
+        while last_group and shown[last_group].result_ids:
+            last_group -= 1
+        _extend(self._settled, shown, last_group)
+        system = "\n\n".join(filter(None, (system_prompt, seed_text(seeds, "start"))))
+        view = self._settled.copy_with(system, seed_text(seeds, "end"))
+        _extend(view, shown, len(shown))
+        if not view.messages or view.messages[-1].role == "assistant":
+            view.messages.append(_GO_ON)
+        return view
+
+
+def _extend(view: View, shown: Sequence[Message], end: int) -> None:
+    index, first_new = view.original_count, len(view.messages)
+    while index < end:
         message = shown[index]
         index += 1
         if not message.call_ids and not message.result_ids:
@@ -55,12 +77,11 @@ def build_view(system_prompt: str, seeds: Sequence[Seed], shown: Sequence[Messag
             _add_repaired(view, None, [message])
         else:
             start = index
-            while index < len(shown) and shown[index].result_ids:
+            while index < end and shown[index].result_ids:
                 index += 1
             _add_step(view, message, shown[start:index])
-    if not view.messages or view.messages[-1].role == "assistant":
-        view.messages.append(_GO_ON)
-    return view
+    view.original_count = index
+    view.history_count += sum(1 for message in view.messages[first_new:] if message.message_id)
 
 
 def _add(view: View, message: Message) -> None:

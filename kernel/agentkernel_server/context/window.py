@@ -1,10 +1,12 @@
 """The messages that the rules let through, with their token total kept up as history grows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from agentkernel_server.context.rules import Rules
+from agentkernel_server.context.seeds import Seed
 from agentkernel_server.context.tokens import estimate_message
+from agentkernel_server.context.view import View, Viewer
 from agentkernel_server.conversation import Block, Message
 
 _MEDIA = ("image", "audio", "document")
@@ -18,6 +20,7 @@ class Window:
         self.shown: list[Message] = []
         """The same messages, with `results_only` applied."""
         self.tokens = 0
+        self._viewer = Viewer()
         for message in history:
             self.append(message)
 
@@ -33,6 +36,9 @@ class Window:
         if keep is not None and len(self.messages) > keep:
             self._drop_before(self.messages[-keep].group)
 
+    def view(self, system_prompt: str, seeds: Sequence[Seed]) -> View:
+        return self._viewer.view(system_prompt, seeds, self.shown)
+
     def shows(self, message: Message) -> bool:
         return not self.rules.hides(message) and bool(self.messages) and message.position >= self.messages[0].position
 
@@ -40,6 +46,7 @@ class Window:
         count = next(index for index, message in enumerate(self.messages) if message.position >= position)
         self.tokens -= sum(message.token_estimate for message in self.shown[:count])
         del self.messages[:count], self.shown[:count]
+        self._viewer = Viewer()
 
 
 def _muted(message: Message) -> Message:

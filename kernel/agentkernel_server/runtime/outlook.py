@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from agentkernel_protocol.base import Json
 from agentkernel_server.context.seeds import seed_text
 from agentkernel_server.context.tokens import anchored, estimate_text, estimate_tool
-from agentkernel_server.context.view import View, build_view
+from agentkernel_server.context.view import View
 from agentkernel_server.providers.config import ProviderConfig
 from agentkernel_server.providers.contract import ModelRequest
 from agentkernel_server.runtime.services import Services
@@ -82,7 +82,7 @@ class Outlook:
         return {"message_count": self._state.row.message_count} | self.fullness()
 
     def view(self) -> View:
-        return build_view(self.system_prompt, self._state.seeds, self._state.window.shown)
+        return self._state.window.view(self.system_prompt, self._state.seeds)
 
     def request(self, view: View) -> ModelRequest:
         run = self._state.active
