@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import orjson
+
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.providers import KEY_MASK, ProviderUpdate
 from agentkernel_server.errors import KernelError, SetupError
@@ -12,6 +14,7 @@ from agentkernel_server.providers.config import ModelFacts, ProfileSettings, Pro
 from agentkernel_server.providers.profiles import BUILTINS, HOME_OF, hosted_at
 
 DEFAULT = "default"
+_MOST_RESOLVED = 256
 _MOST_MODELS_REMEMBERED = 4096
 _UPDATE_FIELDS = set(ProviderUpdate.model_fields) - {"reset"}
 
@@ -27,6 +30,8 @@ class Catalog:
         self._environ = environ
         self._settings = dict(profiles)
         self._learnt: dict[tuple[str, str, str], ModelFacts] = {}
+        self._resolved: dict[bytes, ProviderConfig] = {}
+        """By override, since each turn asks several times."""
         self._builtins = {name: layers.from_builtin(row, environ) for name, row in BUILTINS.items()}
         self._configs = self._builtins | {name: self._build(name, profiles[name], ()) for name in profiles}
         self.set_default(default)
@@ -41,8 +46,17 @@ class Catalog:
         if settings.profile and not config.base_url:
             raise SetupError(config.lacks())
         self._configs[DEFAULT] = config
+        self._resolved.clear()
 
     def resolve(self, override: Json) -> ProviderConfig:
+        key = orjson.dumps(override)
+        if (config := self._resolved.get(key)) is None:
+            if len(self._resolved) >= _MOST_RESOLVED:
+                self._resolved.clear()
+            config = self._resolved[key] = self._resolve(override)
+        return config
+
+    def _resolve(self, override: Json) -> ProviderConfig:
         name = override.get("profile")
         config = self._configs.get(name or DEFAULT)
         if config is None:
@@ -131,6 +145,7 @@ class Catalog:
         if len(self._learnt) >= _MOST_MODELS_REMEMBERED:
             del self._learnt[next(iter(self._learnt))]
         self._learnt[config.protocol, config.base_url, config.model] = facts
+        self._resolved.clear()
 
     def with_learnt(self, config: ProviderConfig) -> ProviderConfig:
         facts = self._learnt.get((config.protocol, config.base_url, config.model))

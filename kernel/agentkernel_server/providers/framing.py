@@ -111,7 +111,7 @@ class Framer:
         if self._name == b"error":
             documents.append(self._error(data))
             return
-        document = self._read(data)
+        document = DONE if data == b" [DONE]" else self._read(data)
         if document is not _UNREADABLE:
             if self._name and type(document) is dict and "type" not in document:
                 document["type"] = self._name.decode(errors="replace")
