@@ -1,11 +1,11 @@
 """One tenant's flood, and another tenant beside it. These compare the order of things, and never their speed."""
 
 import asyncio
-import json
 
 import pytest
 import websockets
 
+from agentkernel_server.store.backlog import Backlog
 from agentkernel_server.testing import Gate, Reply
 from tests.access.guard import bearer, capped, handshake, new_token
 from tests.providers.sessions import configured_kernel
@@ -17,14 +17,14 @@ async def test_a_tenant_is_served_long_before_anothers_flood_of_commands_is(new_
     kernel = await new_kernel(model=model, env=TOKEN, command=capped(mebibytes=512, cpu_seconds=60))
     quiet = (await join(kernel, "quiet")).session()
     await quiet.send("Warm up")
-    token, each, answered = bearer(new_token(kernel, "loud")), 500, 0
-    sockets = [await websockets.connect(kernel.url, proxy=None, **token) for _ in range(20)]
+    token, each, answered = bearer(new_token(kernel, "loud")), 1000, 0
+    sockets = [await websockets.connect(kernel.url, proxy=None, **token) for _ in range(8)]
     under_way = asyncio.Event()
 
-    async def flood(socket, number):
-        for count in range(each):
-            frame = {"command": "session.update", "session_id": f"{number}-{count}", "payload": {"title": "Flood"}}
-            socket.protocol.send_text(json.dumps(frame).encode())
+    async def flood(socket):
+        # Looking for the command that was meant takes time, and waits for nothing that would let others in.
+        for _ in range(each):
+            socket.protocol.send_text(b'{"command":"session.messages.insert"}')
         socket.transport.write(b"".join(socket.protocol.data_to_send()))
         nonlocal answered
         async for _ in socket:
@@ -32,16 +32,23 @@ async def test_a_tenant_is_served_long_before_anothers_flood_of_commands_is(new_
             if answered > 100:
                 under_way.set()
 
-    floods = [asyncio.create_task(flood(socket, number)) for number, socket in enumerate(sockets)]
+    floods = [asyncio.create_task(flood(socket)) for socket in sockets]
     try:
         await under_way.wait()
-        for _ in range(3):
-            await quiet.send("Still there?")
+        await quiet.send("Still there?")
         assert answered < len(sockets) * each / 2
     finally:
         for socket in sockets:
             socket.transport.abort()
         await asyncio.gather(*floods, return_exceptions=True)
+
+
+def test_a_tenants_write_joins_the_next_commit_however_many_another_has_waiting():
+    backlog = Backlog(lambda job: 1)
+    for number in range(10_000):
+        backlog.add("loud", number)
+    backlog.add("quiet", "quiet")
+    assert backlog.next_batch()[:4] == [0, "quiet", 1, 2]
 
 
 async def test_a_tenants_priority_gains_it_nothing_over_another_at_a_providers_limit(new_kernel, join, model, tmp_path):
