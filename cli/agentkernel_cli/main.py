@@ -1,5 +1,6 @@
 """The `agentkernel` command. Each subcommand is imported only when it is used."""
 
+import gc
 import sys
 
 from cyclopts import App, CycloptsError
@@ -23,6 +24,8 @@ def main() -> None:
     arguments = sys.argv[1:]
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
         arguments = ["serve", *arguments]
+    if arguments[0] == "serve":
+        gc.disable()  # Until its imports are done, which collections would slow by a fifth.
     try:
         app(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:

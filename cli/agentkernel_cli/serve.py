@@ -8,6 +8,7 @@ import structlog
 
 from agentkernel_cli.flags import ALL_SETTINGS, with_settings
 from agentkernel_cli.local_model import is_installed, local_model
+from agentkernel_server.collector import pace_collections
 from agentkernel_server.gateway import server
 from agentkernel_server.logs import configure_logs
 from agentkernel_server.providers.catalog import Catalog
@@ -21,6 +22,7 @@ def serve(**flags: Any) -> None:
 
     Each flag is also AGENTKERNEL_<NAME> in the environment and a key of config.toml in the data folder.
     """
+    pace_collections()
     settings = load_settings(flags, os.environ)
     catalog = Catalog(settings.default_provider(), settings.profiles, os.environ)
     configure_logs(settings.log_level, settings.log_format)

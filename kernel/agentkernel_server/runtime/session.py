@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
+from functools import partial
 from typing import Protocol
 
 import structlog
@@ -33,6 +34,8 @@ class Owner(Protocol):
 
     def session(self, address: Address) -> "Session": ...
 
+    def wake(self, addresses: Iterable[Address]) -> None: ...
+
     async def run_builtins(self, session: "Session") -> None: ...
 
     def session_changed(self, session: "Session") -> None: ...
@@ -44,7 +47,8 @@ class Session:
     def __init__(self, address: Address, services: Services, owner: Owner) -> None:
         self.address = address
         self.services = services
-        self.deltas = DeltaLog(address, services.hub, self.wake)
+        # Through the owner, so that the session is in no cycle, and is freed as soon as it leaves memory.
+        self.deltas = DeltaLog(address, services.hub, partial(owner.wake, (address,)))
         self.model_call: ModelCall | None = None
         self.users = 0
         """How many hold a turn or wait for one."""
