@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _MOST_ERROR_BYTES = 1 << 16
 _MOST_LISTING_BYTES = 16 << 20
 _MOST_REPLY_BYTES = 256 << 20
+_SLICE_BYTES = 1 << 15
 _SECONDS_FOR_USAGE = 5.0
 _SECONDS_FOR_ERROR = 5.0
 
@@ -141,7 +142,10 @@ async def _pump(response: Response, reader: Reader, watchdog: _Watchdog, timeout
     read, draft, now = response.content.readany, reader.draft, asyncio.get_running_loop().time
     progress, size = draft.progress, 0
     while data := await read():
-        reader.feed(data)
+        if len(data) <= _SLICE_BYTES:
+            reader.feed(data)
+        else:
+            await _feed_in_slices(reader, data)
         if reader.ended:
             return
         if draft.progress != progress:
@@ -152,6 +156,18 @@ async def _pump(response: Response, reader: Reader, watchdog: _Watchdog, timeout
             timeout.reschedule(now() + _SECONDS_FOR_USAGE)
         if (size := size + len(data)) > _MOST_REPLY_BYTES:
             raise Failure("refused", f"its reply passed {_MOST_REPLY_BYTES >> 20} MiB without ending")
+
+
+async def _feed_in_slices(reader: Reader, data: bytes) -> None:
+    """Thousands of deltas at once would hold the loop. A slice ends with an event if it can, which is read faster."""
+    start = 0
+    while start < len(data) and not reader.ended:
+        end = start + _SLICE_BYTES
+        if (boundary := data.rfind(b"\n\n", start, end)) >= 0:
+            end = boundary + 2
+        reader.feed(data[start:end])
+        start = end
+        await asyncio.sleep(0)
 
 
 async def _read(response: Response, data: bytearray, most: int) -> None:

@@ -43,6 +43,9 @@ class Framer:
 
     def feed(self, read: bytes) -> list[Any]:
         """The documents that this read completes. A Failure among them stands where the stream went wrong."""
+        is_between_events = self._framed and not (self._open_line or self._data or self._name or self._after_cr)
+        if is_between_events and (plain := _plain_events(read)):
+            return plain
         if self._after_cr and read.startswith(b"\n"):
             read = read[1:]
         self._after_cr = read.endswith(b"\r")
@@ -140,6 +143,18 @@ class Framer:
             return _UNREADABLE
         self.lenient = True
         return document
+
+
+def _plain_events(read: bytes) -> list[Any] | None:
+    """The short way for the usual read, which is whole events of one line of JSON each."""
+    if read.startswith(b"data: ") and read.endswith(b"\n\n") and b"\r" not in read:
+        events = read[6:-2].split(b"\n\ndata: ")
+        if read.count(b"\n") == 2 * len(events):
+            try:
+                return list(map(orjson.loads, events))
+            except orjson.JSONDecodeError:
+                pass
+    return None
 
 
 def _garbled() -> Failure:

@@ -47,6 +47,7 @@ class Pool:
     def __init__(self) -> None:
         self._session = aiohttp.ClientSession(
             connector=_Connector(limit=0, keepalive_timeout=30, ssl=_TRUST),
+            read_bufsize=1 << 16,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None, connect=4 * _CONNECT_SECONDS, sock_connect=_CONNECT_SECONDS),
             # A compressing proxy holds deltas back.

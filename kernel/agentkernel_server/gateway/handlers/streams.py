@@ -16,6 +16,8 @@ from agentkernel_server.store.events import as_observed, frames_of
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.records import Address, EventRow
 
+_FRAMES_A_TURN = 500
+
 
 @dataclass(frozen=True, slots=True)
 class _Log:
@@ -147,6 +149,8 @@ async def _replay(
                 replayed[session_id] += 1
                 if not outbox.has_room:
                     await outbox.room()
+                elif replayed[session_id] % _FRAMES_A_TURN == 0:
+                    await asyncio.sleep(0)  # One stored span may hold thousands of deltas.
                 if not outbox.is_open:
                     return
         current = {session_id: log.current_seq for session_id, log in logs.items()}
