@@ -71,8 +71,8 @@ def connect(data_dir: Path) -> sqlite3.Connection:
         if isinstance(error, SetupError):
             raise
         raise SetupError(
-            f"Cannot open {path} ({getattr(error, 'strerror', error)}); give --data-dir a folder that can be "
-            "written, or restore the file from a backup."
+            f"Cannot open {path} ({getattr(error, 'strerror', error)}); check that its disk has space and that "
+            "--data-dir can be written, or restore the file from a backup."
         ) from error
     return connection
 
