@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import contextlib
 import itertools
+import logging
 import random
 import sys
 import tempfile
@@ -164,4 +165,6 @@ if __name__ == "__main__":
     parser.add_argument("--sessions", type=int, default=50)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--break-claims", action="store_true", help="hand claimed calls over again, which must fail")
+    # It warns of each write to a kernel that has just been killed.
+    logging.getLogger("asyncio").setLevel(logging.ERROR)
     sys.exit(asyncio.run(main(parser.parse_args())))

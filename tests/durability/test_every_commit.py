@@ -1,4 +1,4 @@
-"""A scenario is played again and again, and each time the kernel is killed one commit later."""
+"""A scenario is played again and again, and each time the fault comes one commit later."""
 
 import asyncio
 import itertools
@@ -14,9 +14,15 @@ from tests.durability.backend import Backend
 from tests.durability.checks import DELTAS, check_files, check_stream, types
 from tests.durability.processes import FORKS
 from tests.durability.scenarios import SCENARIOS, TOOLS
+from tests.harness import eventually
 
 pytestmark = pytest.mark.edits_history
 
+FAULTS = {
+    "killed just after": partial(wrapper.die_at_commit, committed=True),
+    "killed just before": partial(wrapper.die_at_commit, committed=False),
+    "disk full": wrapper.fail_at_commit,
+}
 _ID = re.compile(r"\b(?:call|apr|agent|seed)_[0-9a-f]{12,}")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 # A crash may add these, and a parent may miss a child's passing status.
@@ -57,13 +63,11 @@ async def restart_when_dead(kernel):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("committed", [True, False], ids=["before its news is sent", "once its news is out"])
+@pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("kind", SCENARIOS)
-async def test_a_kill_after_any_commit_leaves_the_same_history_and_runs_no_tool_twice(
-    new_kernel, model, kind, committed
-):
+async def test_a_fault_at_any_commit_leaves_the_same_history_and_runs_no_tool_twice(new_kernel, model, kind, fault):
     countdown = FORKS.RawValue("i", 0)
-    kernel = await new_kernel(fault=partial(wrapper.die_at_commit, countdown, committed=committed))
+    kernel = await new_kernel(fault=partial(FAULTS[fault], countdown))
 
     async def play(fatal_commit):
         scenario = kind()
@@ -77,7 +81,7 @@ async def test_a_kill_after_any_commit_leaves_the_same_history_and_runs_no_tool_
             record = without_chance(await record_of(kernel, session))
             check_stream(backend.seen[session.id], await session.log())
         assert set(types(backend.seen[session.id])) >= set(kind.must_happen)
-        assert tuple(sorted(scenario.ran)) == kind.effects, f"killed at commit {fatal_commit}"
+        assert tuple(sorted(scenario.ran)) == kind.effects, f"at commit {fatal_commit}"
         return record, spared
 
     supervisor = asyncio.create_task(restart_when_dead(kernel))
@@ -86,11 +90,12 @@ async def test_a_kill_after_any_commit_leaves_the_same_history_and_runs_no_tool_
         for fatal_commit in itertools.count(1):
             process = kernel.process
             record, spared = await play(fatal_commit)
-            assert record == undisturbed, f"killed at commit {fatal_commit}"
+            assert record == undisturbed, f"at commit {fatal_commit}"
             if spared:
                 break
-            assert process.poll() == -9
+            assert process.poll() == (None if fault == "disk full" else -9)
     finally:
         supervisor.cancel()
     assert fatal_commit > 5
-    print(f"{kind.__name__}: killed at each of {fatal_commit - 1} commits")
+    if fault == "disk full":
+        await eventually(lambda: kernel.log.count("commit failed") == fatal_commit - 1)

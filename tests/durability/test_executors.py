@@ -6,6 +6,7 @@ import select
 import pytest
 
 from agentkernel_server.testing import Call, Gate, Reply
+from tests.access.guard import bearer, new_token
 from tests.durability.checks import (
     as_logged,
     calls_then_answers,
@@ -262,6 +263,27 @@ async def test_failing_that_a_subscriber_stands_in_but_never_one_that_observes(s
     assert await subscriber.next_call() == call | {"attempt": 2}
     assert types(subscriber.events())[-2:] == ["tool.call.observed", "tool.call.request"]
     assert await requests_of(observer) == await requests_of(steerer) == []
+
+
+async def test_a_sender_that_subscribed_to_observe_does_not_stand_in(session, join):
+    await orphan_tool(join)
+    await follow(session, observe=True)
+    await session.begin("Go")
+    await session.event("tool.call.observed")
+    assert await requests_of(session) == []
+
+
+async def test_a_connection_with_the_role_observer_does_not_stand_in(kernel, connect):
+    async def join(role="admin"):
+        return (await connect(kernel, **bearer(new_token(kernel, "default", role)))).session("s")
+
+    await orphan_tool(join)
+    observer, sender = await join("observer"), await join()
+    await follow(observer)
+    await follow(sender, observe=True)
+    await sender.begin("Go")
+    call = (await observer.event("tool.call.observed"))["payload"]
+    assert (await status(sender, call))["state"] == "pending"
 
 
 async def test_nobody_stands_in_for_a_tool_with_ack(session, join):

@@ -217,3 +217,13 @@ async def test_files_that_cannot_be_written_fail_no_run_and_catch_up(new_kernel,
     else:
         await session.insert("user", "Three")
     await check_files(kernel, session)
+
+
+async def test_sigterm_on_a_full_disk_exits_0_and_the_run_goes_on_at_the_next_start(kernel, session, model, join):
+    model.script(Reply(["half", Gate()]), "whole")
+    run_id = await session.begin("Hi")
+    await session.event("model.delta")
+    kernel.fill_disk()
+    assert await kernel.stop() == 0
+    await kernel.start()
+    assert (await (await join()).end_of(run_id))["content"] == "whole"

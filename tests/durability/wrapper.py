@@ -11,7 +11,7 @@ import agentkernel_server.providers.transport  # noqa: F401 (or each kernel woul
 from agentkernel_cli import serve as command
 from agentkernel_protocol.commands import COMMANDS
 from agentkernel_server.providers.config import ProfileSettings
-from agentkernel_server.runtime import calls
+from agentkernel_server.runtime import calls, model_call, session
 from agentkernel_server.settings import Settings
 from agentkernel_server.store import queries, sqlite, upkeep
 from agentkernel_server.store.transaction import SessionTransaction
@@ -42,14 +42,36 @@ def die_at_commit(countdown, *, committed):
 
     def fatal_apply(connection, transactions):
         for position, transaction in enumerate(transactions):
-            if countdown.value and isinstance(transaction, SessionTransaction):
-                countdown.value -= 1
-                if countdown.value == 0:
-                    apply(connection, transactions[: position + committed])
-                    os.kill(os.getpid(), signal.SIGKILL)
+            if _is_last(countdown, transaction):
+                apply(connection, transactions[: position + committed])
+                os.kill(os.getpid(), signal.SIGKILL)
         apply(connection, transactions)
 
     sqlite.apply = fatal_apply
+
+
+def fail_at_commit(countdown):
+    """The change that brings the `countdown` to 0 finds the disk full."""
+    apply, doomed = sqlite.apply, []
+    model_call.STORAGE_RETRY_SECONDS = session.STORAGE_RETRY_SECONDS = 0.01
+
+    def failing_apply(connection, transactions):
+        for transaction in transactions:
+            if _is_last(countdown, transaction):
+                doomed.append(transaction)
+        # After a batch has failed, each of its changes is tried alone.
+        if any(transaction in doomed for transaction in transactions):
+            raise sqlite3.OperationalError("database or disk is full")
+        apply(connection, transactions)
+
+    sqlite.apply = failing_apply
+
+
+def _is_last(countdown, transaction):
+    if not (countdown.value and isinstance(transaction, SessionTransaction)):
+        return False
+    countdown.value -= 1
+    return countdown.value == 0
 
 
 def start_on_a_full_disk(size):
