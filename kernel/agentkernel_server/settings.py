@@ -51,6 +51,7 @@ class Settings(BaseModel):
     data_dir: Path = Field(
         DEFAULT_DATA_DIR, description="The folder of the database, the session files and config.toml."
     )
+    console: bool = Field(True, description="Serve the web console at /.")
     session_files: bool = Field(True, description="Keep a readable copy of each session under the data folder.")
     system_prompt: str = Field("", description="The system prompt where neither session nor tenant has set one.")
 

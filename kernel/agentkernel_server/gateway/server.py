@@ -17,6 +17,7 @@ from agentkernel_server.errors import SetupError
 from agentkernel_server.gateway.access import Access
 from agentkernel_server.gateway.admission import Admission, select_subprotocol
 from agentkernel_server.gateway.connection import Connection
+from agentkernel_server.gateway.console import ROUTES, Console
 from agentkernel_server.gateway.exposure import check_exposure, tls_context
 from agentkernel_server.gateway.fairness import Shares
 from agentkernel_server.gateway.frame_log import FrameLog
@@ -107,6 +108,10 @@ async def _serve(
         monitor = Monitor(registry, telemetry.metrics, lambda: len(server.connections))
         admission.route("/ready", monitor.ready)
         admission.route("/metrics", monitor.metrics, operator_only=True)
+        if settings.console:
+            console = Console()
+            for path in ROUTES:
+                admission.route(path, console)
 
         async def talk(client: ServerConnection) -> None:
             if (grant := access.grant_of(cast(Socket, client))) is not None:
@@ -137,7 +142,11 @@ async def _serve(
         shown_host = f"[{host}]" if ":" in host else host
         scheme = "wss" if settings.tls_cert else "ws"
         log.info("serving", version=__version__, addr=f"{shown_host}:{port}", data_dir=str(settings.data_dir))
-        print(f"AgentKernel {__version__} is listening on {scheme}://{shown_host}:{port}/ws", flush=True)
+        greeting = f"AgentKernel {__version__} is listening on {scheme}://{shown_host}:{port}/ws\n"
+        if settings.console:
+            greeting += f"The console is at {scheme.replace('ws', 'http')}://{shown_host}:{port}/\n"
+        # In one write, since a reader may close the pipe after the first line.
+        print(greeting, end="", flush=True)
         watches = [asyncio.create_task(each.watch()) for each in (access, monitor)]
         await signals.get()
 

@@ -1,0 +1,93 @@
+// Building and updating nodes. A string is always text: nothing here parses markup.
+
+/** @typedef {Node | string | number | false | null | undefined} Leaf */
+/** @typedef {Leaf | Leaf[]} Child */
+/**
+ * @template Tag
+ * @typedef {Tag extends keyof HTMLElementTagNameMap ? HTMLElementTagNameMap[Tag] : HTMLElement} ElementOf
+ */
+
+/**
+ * `h("button.primary", { onclick }, "Save")`. Attributes whose value is false or missing are left out.
+ * @template {string} Spec
+ * @param {Spec} spec
+ * @param {Record<string, any> | null} [attributes]
+ * @param {...Child} children
+ * @returns {ElementOf<Spec extends `${infer Tag}.${string}` ? Tag : Spec>}
+ */
+export function h(spec, attributes, ...children) {
+  const [tag, ...classes] = spec.split(".");
+  const element = document.createElement(tag);
+  if (classes.length) element.className = classes.join(" ");
+  for (const [name, value] of Object.entries(attributes ?? {})) {
+    if (value === false || value === undefined || value === null) continue;
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    // A style attribute would break the Content-Security-Policy.
+    else if (name === "style") Object.assign(element.style, value);
+    else element.setAttribute(name, value === true ? "" : value);
+  }
+  element.append(...nodes(children));
+  return /** @type {any} */ (element);
+}
+
+/** @param {Child[]} children */
+function nodes(children) {
+  return children
+    .flat()
+    .filter((child) => child || child === 0)
+    .map((child) => (child instanceof Node ? child : String(child)));
+}
+
+/**
+ * @param {Element} parent
+ * @param {...Child} children
+ */
+export function fill(parent, ...children) {
+  parent.replaceChildren(...nodes(children));
+}
+
+/** @typedef {{ key: string, state?: unknown, build(): Element }} Part */
+
+/** @type {WeakMap<Element, Map<string, { node: Element, state: string }>>} */
+const drawn = new WeakMap();
+const FOCUSABLE = "button, a, summary, input, textarea";
+
+/**
+ * Makes `parent` hold these parts. Only those whose `state` has changed are built anew, so the rest keep their
+ * selection and what was typed into them. The keyboard's focus stays where it was.
+ * @param {Element} parent
+ * @param {(Part | false | null | undefined)[]} parts
+ */
+export function patch(parent, parts) {
+  const before = drawn.get(parent) ?? new Map();
+  const after = new Map();
+  let refocus;
+  for (const part of parts) {
+    if (!part) continue;
+    const [old, state] = [before.get(part.key), JSON.stringify(part.state ?? null)];
+    const node = old?.state === state ? old.node : part.build();
+    if (old && old.node !== node && old.node.contains(document.activeElement)) {
+      const index = [...old.node.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
+      refocus = node.querySelectorAll(FOCUSABLE)[index] ?? node;
+    }
+    after.set(part.key, { node, state });
+  }
+  for (const [key, { node }] of before) if (after.get(key)?.node !== node) node.remove();
+  let next = parent.firstElementChild;
+  for (const { node } of after.values()) {
+    if (node === next) next = node.nextElementSibling;
+    else parent.insertBefore(node, next);
+  }
+  drawn.set(parent, after);
+  refocus?.focus({ preventScroll: true });
+}
+
+/**
+ * `patch` for a parent with one part.
+ * @param {Element} parent
+ * @param {unknown} state
+ * @param {() => Element | false | null | undefined} build
+ */
+export function show(parent, state, build) {
+  patch(parent, [{ key: "", state, build: () => build() || h("span", { hidden: true }) }]);
+}

@@ -1,0 +1,203 @@
+// The small pieces that all panels are made of.
+
+/** @import { Child } from "./dom.js" */
+/** @import { IconName } from "./icons.js" */
+import { notify, report, store } from "../state/store.js";
+import { fill, h } from "./dom.js";
+import { number } from "./format.js";
+import { icon } from "./icons.js";
+
+const CLIPPED = 20_000;
+const JSON_TOKEN = /("(?:[^"\\]|\\.)*"):?|-?\d[\d.e+-]*|true|false|null/g;
+
+/**
+ * A failure of `action` is shown, and a second click does nothing while the first is under way.
+ * @param {string} label
+ * @param {() => unknown} action
+ * @param {{ look?: string, icon?: IconName, iconOnly?: boolean, writes?: boolean, disabled?: boolean }} [options]
+ */
+export function button(label, action, { look, icon: name, iconOnly, writes, disabled } = {}) {
+  const element = h(
+    "button",
+    {
+      type: "button",
+      class: iconOnly ? `icon ${look ?? ""}` : look,
+      "aria-label": iconOnly && label,
+      title: iconOnly && label,
+      disabled: disabled || (writes && store.isReadOnly),
+      async onclick() {
+        if (element.ariaBusy) return;
+        element.ariaBusy = "true";
+        try {
+          await action();
+        } catch (error) {
+          report(error);
+        }
+        element.ariaBusy = null;
+      },
+    },
+    name && icon(name),
+    !iconOnly && label,
+  );
+  return element;
+}
+
+/**
+ * @param {string} label
+ * @param {IconName} name
+ * @param {() => unknown} action
+ */
+export function editButton(label, name, action) {
+  return button(label, action, { icon: name, iconOnly: true, writes: true });
+}
+
+/**
+ * @param {() => string} text
+ * @param {string} [label] Left out: only an icon.
+ */
+export function copyButton(text, label) {
+  const copy = async () => {
+    if (!navigator.clipboard) throw new Error("This browser copies only on HTTPS or localhost; select the text.");
+    await navigator.clipboard.writeText(text());
+    notify("Copied.");
+  };
+  return button(label ?? "Copy", copy, { icon: "copy", iconOnly: !label });
+}
+
+/** @type {Record<string, string>} */
+const TONES = {
+  running: "busy",
+  thinking: "busy",
+  waiting: "busy",
+  paused: "warn",
+  cancelling: "warn",
+  "needs approval": "warn",
+  completed: "good",
+  done: "good",
+  approved: "good",
+  redeemed: "good",
+  failed: "bad",
+  error: "bad",
+  denied: "bad",
+};
+
+/** @param {string} text */
+export function badge(text) {
+  return h("span.badge", { "data-tone": Object.hasOwn(TONES, text) && TONES[text] }, text);
+}
+
+/**
+ * @param {string} title
+ * @param {string} text
+ * @param {...Child} more
+ */
+export function empty(title, text, ...more) {
+  return h("div.empty", null, h("h2", null, title), h("p", null, text), ...more);
+}
+
+/**
+ * @param {Child} title
+ * @param {Child} actions
+ * @param {...Child} body
+ */
+export function card(title, actions, ...body) {
+  return h("section.card", null, h("header", null, h("h2", null, title), h("div.row", null, actions)), ...body);
+}
+
+/**
+ * Its body is built when it is first opened.
+ * @param {Child} summary
+ * @param {() => Child} body
+ * @param {{ look?: string, key?: string, opened?: Set<string> }} [options] `opened` remembers it, by `key`.
+ */
+export function fold(summary, body, { look, key = "", opened } = {}) {
+  const content = h("div.folded");
+  const update = () => {
+    if (details.open && !content.firstChild) fill(content, body());
+    opened?.[details.open ? "add" : "delete"](key);
+  };
+  const attributes = { class: look, open: opened?.has(key), ontoggle: update };
+  const details = h("details", attributes, h("summary", null, summary), content);
+  update();
+  return details;
+}
+
+/**
+ * Text of any length. Only its start is laid out until the reader asks for the rest.
+ * @param {string} text
+ * @param {(text: string) => Child} [draw]
+ */
+export function clipped(text, draw = (shown) => shown) {
+  if (text.length <= CLIPPED) return h("div.text", null, draw(text));
+  const all = button(`Show all ${number(text.length)} characters`, () => fill(element, text), { look: "link" });
+  const element = h("div.text", null, draw(text.slice(0, CLIPPED)), "… ", all);
+  return element;
+}
+
+/** @param {unknown} value */
+export function json(value) {
+  return h("div.code", null, clipped(JSON.stringify(value, null, 2), coloured));
+}
+
+/**
+ * JSON is indented, unless that would change a number in it.
+ * @param {string} text
+ */
+export function jsonOrText(text) {
+  try {
+    if (/^[[{]/.test(text) && !/\d{16}/.test(text)) return json(JSON.parse(text));
+  } catch {
+    // It is shown as it is.
+  }
+  return h("div.code", null, clipped(text));
+}
+
+/** @param {string} text */
+function coloured(text) {
+  const pieces = [];
+  let at = 0;
+  for (const { 0: token, 1: string, index } of text.matchAll(JSON_TOKEN)) {
+    const kind = !string ? "literal" : token.endsWith(":") ? "key" : "string";
+    pieces.push(text.slice(at, index), h("span", { class: `json-${kind}` }, token));
+    at = index + token.length;
+  }
+  return [...pieces, text.slice(at)];
+}
+
+/**
+ * @param {string} label
+ * @param {(query: string) => void} changed
+ */
+export function searchBox(label, changed) {
+  const oninput = () => changed(input.value);
+  /** @type {HTMLInputElement} */
+  const input = h("input", { type: "search", "aria-label": label, placeholder: label, oninput });
+  return input;
+}
+
+/**
+ * @param {string} label
+ * @param {(checked: boolean) => void} changed
+ * @param {boolean} [checked]
+ */
+export function checkbox(label, changed, checked) {
+  /** @type {HTMLInputElement} */
+  const input = h("input", { type: "checkbox", checked, onchange: () => changed(input.checked) });
+  return h("label.check", null, input, label);
+}
+
+/**
+ * For a listing whose first page is the newest.
+ * @param {{ page: number, pages: number }} listing
+ * @param {(page: number) => void} turn
+ */
+export function pager({ page, pages }, turn) {
+  if (pages < 2) return undefined;
+  return h(
+    "div.pager",
+    null,
+    button("Newer", () => turn(page - 1), { icon: "left", iconOnly: true, disabled: page === 0 }),
+    `${number(page + 1)} of ${number(pages)}`,
+    button("Older", () => turn(page + 1), { icon: "right", iconOnly: true, disabled: page + 1 >= pages }),
+  );
+}

@@ -1,0 +1,107 @@
+// The inbox: every call in the tenant that waits for a decision.
+
+/** @import { protocol } from "../../sdk/js/index.js" */
+/** @import { Panel } from "../lib/panel.js" */
+import { h, patch } from "../lib/dom.js";
+import { clock, start } from "../lib/format.js";
+import { ask, field } from "../lib/forms.js";
+import { paced } from "../lib/pace.js";
+import { SessionPanel } from "../lib/session-panel.js";
+import { badge, button, card, fold, json } from "../lib/widgets.js";
+import { poll } from "../state/connection.js";
+import { linkTo } from "../state/route.js";
+import { notify, reportUnlessOffline, store } from "../state/store.js";
+
+const MOST_SHOWN = 100;
+
+/** @param {protocol.Approval} approval */
+export function decisionButtons({ approval_id, tool_name }) {
+  /** @type {(approve: boolean, reason?: string) => Promise<void>} */
+  const decide = async (approve, reason) => {
+    const decided = await store.client?.approvalDecide({ approval_id, approve, reason });
+    if (decided && !decided.accepted) notify(`This call was ${decided.status} already.`, true);
+    void poll();
+  };
+  const deny = () =>
+    ask(`Deny ${start(tool_name, 60)}`, {
+      fields: field("Reason", "reason", { hint: "The model is told it. It may be left empty." }),
+      submit: "Deny",
+      danger: true,
+      act: ({ reason }) => decide(false, reason),
+    });
+  return [
+    button("Deny", deny, { writes: true }),
+    button("Approve", () => decide(true), { look: "primary", writes: true }),
+  ];
+}
+
+export class Approvals extends SessionPanel {
+  /** @type {Panel["topics"]} */
+  topics = ["tenant"];
+  /** @type {Panel["sources"]} */
+  sources = ["session"];
+  #inbox = h("div.entries");
+  #others = h("div.entries");
+
+  build() {
+    const inbox = card("Waiting for a decision", h("small", null, "All sessions"), this.#inbox);
+    this.append(h("div.page", null, inbox, card("Other approvals", h("small", null, "This session"), this.#others)));
+  }
+
+  load = paced(async () => {
+    /** @type {protocol.Approval[]} */
+    let newest = [];
+    for (let hasMore = true; hasMore;) {
+      const page = await this.session.approvalList({ after_approval_id: newest.at(-1)?.approval_id });
+      [newest, hasMore] = [newest.concat(page.approvals).slice(-MOST_SHOWN), page.has_more];
+    }
+    const others = newest.filter(({ status }) => status !== "committed").reverse();
+    patch(this.#others, [
+      !others.length && { key: "", build: () => h("p.muted", null, "None yet.") },
+      ...others.map((each) => ({ key: each.approval_id, state: each.status, build: () => record(each) })),
+    ]);
+  }, reportUnlessOffline);
+
+  draw() {
+    const none = "Nothing waits. A call to a tool that is registered with an approval appears here before it runs.";
+    const rest = store.inbox.length - MOST_SHOWN;
+    patch(this.#inbox, [
+      !store.inbox.length && { key: "", build: () => h("p.muted", null, none) },
+      ...store.inbox.slice(0, MOST_SHOWN).map((each) => ({ key: each.approval_id, build: () => request(each) })),
+      rest > 0 && { key: "rest", build: () => h("p.muted", null, "More appear as these are decided.") },
+    ]);
+  }
+}
+
+/** @param {protocol.Approval} approval */
+function request(approval) {
+  const { tool_name, session_id, mode, created_at, reason, input, run_metadata } = approval;
+  const where = h("a", { href: linkTo({ sessionId: session_id, tab: "chat" }) }, session_id);
+  const facts = h("small.clip", null, where, ` · ${mode} · ${clock(created_at)}`);
+  return h(
+    "div.entry.roomy",
+    null,
+    h("div.row", null, h("div.grow", null, h("strong.mono.clip", null, tool_name), facts), decisionButtons(approval)),
+    reason && h("p.text", null, `The model says: ${reason}`),
+    json(input),
+    Object.keys(run_metadata).length > 0 && fold("Run metadata", () => json(run_metadata)),
+  );
+}
+
+/** @param {protocol.Approval} approval */
+function record(approval) {
+  const { tool_name, input, reason, status, created_at } = approval;
+  const summary = [
+    h("strong.mono.clip", null, tool_name),
+    h("span.muted.grow.clip", null, start(reason || JSON.stringify(input))),
+    h("small", null, clock(created_at)),
+    badge(status),
+  ];
+  return h(
+    "div.entry",
+    null,
+    fold(summary, () => json(approval), { look: "tool" }),
+  );
+}
+
+customElements.define("ak-approvals", Approvals);

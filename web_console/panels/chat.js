@@ -1,0 +1,152 @@
+// The conversation: stored messages, then what is streaming, then what the reader should act on.
+
+/** @import { protocol } from "../../sdk/js/index.js" */
+/** @import { Part } from "../lib/dom.js" */
+/** @import { Panel } from "../lib/panel.js" */
+import { h, patch, show } from "../lib/dom.js";
+import { count, duration } from "../lib/format.js";
+import { drawMarkdown } from "../lib/markdown.js";
+import { SessionPanel } from "../lib/session-panel.js";
+import { button, empty, fold } from "../lib/widgets.js";
+import { runDemo } from "../state/console-tools.js";
+import { go } from "../state/route.js";
+import { Composer } from "./composer.js";
+import { MessageViews } from "./messages.js";
+
+const NEAR_END_PX = 60;
+
+export class Chat extends SessionPanel {
+  /** @type {Panel["topics"]} */
+  topics = ["history", "session", "live", "tenant"];
+  #views = new MessageViews(this.watch);
+  #composer = new Composer(this.watch);
+  #earlier = h("div.centre");
+  #stored = h("div.stack");
+  #thought = h("div.text");
+  #thinking = fold("Thinking…", () => this.#thought, { look: "thinking" });
+  #answer = h("div.prose");
+  #inputs = h("div.stack");
+  #draft = h("article.message.assistant.draft", null, this.#thinking, this.#answer, this.#inputs, h("span.caret"));
+  #after = h("div.stack");
+  #column = h("div.column", null, this.#earlier, this.#stored, this.#draft, this.#after);
+  #scroller = h("div.scroller", { role: "log", "aria-label": "Conversation", tabindex: 0 }, this.#column);
+  #followsEnd = true;
+  #scrollTop = 0;
+
+  build() {
+    this.append(this.#scroller, this.#composer);
+    this.#scroller.addEventListener("scroll", () => {
+      const { scrollTop, scrollHeight, clientHeight } = this.#scroller;
+      // Text that grows moves the end away too, so only scrolling up lets go of it.
+      if (scrollHeight - scrollTop - clientHeight < NEAR_END_PX) this.#followsEnd = true;
+      else if (scrollTop < this.#scrollTop) this.#followsEnd = false;
+      this.#scrollTop = scrollTop;
+    });
+    this.#composer.addEventListener("submit", () => (this.#followsEnd = true));
+    new ResizeObserver(() => this.#keepPlace()).observe(this.#column);
+  }
+
+  connectedCallback() {
+    super.connectedCallback();
+    this.#scroller.scrollTop = this.#scrollTop;
+    this.#keepPlace();
+  }
+
+  #keepPlace() {
+    if (this.#followsEnd) this.#scroller.scrollTop = this.#scroller.scrollHeight;
+  }
+
+  draw() {
+    const { history, live, state } = this.watch;
+    if (this.#followsEnd) history.dropOldest();
+    show(this.#earlier, history.earlier > 0, () => {
+      return history.earlier > 0 && button("Show earlier messages", () => this.#showEarlier());
+    });
+    const isEmpty = state && !history.messages.length && !state.active_run;
+    patch(this.#stored, [isEmpty && { key: "", build: () => this.#welcome() }, ...this.#views.parts()]);
+
+    const { text, thinking, inputs } = live.draft;
+    const isWriting = state?.active_run?.phase === "model" && !live.settling.length;
+    this.#draft.hidden = !state?.active_run || !(isWriting || text || thinking || inputs.size);
+    this.#thinking.hidden = !thinking;
+    if (this.#thought.textContent !== thinking) this.#thought.textContent = thinking;
+    drawMarkdown(this.#answer, text);
+    patch(
+      this.#inputs,
+      [...inputs].map(([key, input]) => ({ key, state: input.text.length, build: () => this.#views.writing(input) })),
+    );
+
+    const steers = live.steers.map((text, index) => ({
+      key: `steer ${index}`,
+      state: text,
+      build: () =>
+        h("article.message.user.unread", null, h("div.bubble", null, text), h("small", null, "Not read yet")),
+    }));
+    patch(this.#after, [...steers, ...(state?.queued_runs.map((run) => this.#queued(run)) ?? []), this.#trouble()]);
+  }
+
+  async #showEarlier() {
+    this.#followsEnd = false;
+    const fromEnd = this.#scroller.scrollHeight - this.#scroller.scrollTop;
+    await this.watch.history.loadEarlier();
+    this.draw();
+    this.#scroller.scrollTop = this.#scroller.scrollHeight - fromEnd;
+  }
+
+  #welcome() {
+    return empty(
+      "See exactly what your agent does",
+      "Send a message, or watch a whole round trip: the demo registers a get_time tool, and the model calls it.",
+      button("Run the get_time demo", () => runDemo(this.session), { look: "primary", icon: "tool", writes: true }),
+    );
+  }
+
+  /**
+   * @param {protocol.QueuedRun} run
+   * @returns {Part}
+   */
+  #queued({ run_id }) {
+    const withdraw = () => button("Withdraw", () => this.session.runCancel({ run_id }), { writes: true });
+    return {
+      key: run_id,
+      build: () => h("div.callout", null, h("span.grow", null, "A message is queued."), withdraw()),
+    };
+  }
+
+  /** @returns {Part | undefined} */
+  #trouble() {
+    const { live, state } = this.watch;
+    const { trouble } = live;
+    if (state?.active_run?.phase === "paused") return { key: "paused", build: () => this.#paused() };
+    if (trouble?.type === "run.retrying" && state?.active_run) {
+      const { error, delay_ms, next_attempt, max_attempts } = trouble.payload;
+      const text = `${error} Trying again in ${duration(delay_ms)}: ${next_attempt} of ${count(max_attempts, "attempt")}.`;
+      return { key: `${trouble.seq}`, build: () => h("div.callout.warn", null, text) };
+    }
+    if (trouble?.type === "run.failed") return { key: `${trouble.seq}`, build: () => this.#failed(trouble.payload) };
+    return undefined;
+  }
+
+  #paused() {
+    return h(
+      "div.callout.warn",
+      null,
+      h("span.grow", null, "The run is paused, so that you can make room in the context."),
+      button("Open context", () => go({ tab: "context" })),
+      button("Resume", () => this.session.runResume(), { writes: true }),
+    );
+  }
+
+  /** @param {protocol.Failure} failure */
+  #failed({ error, code }) {
+    return h(
+      "div.callout.bad",
+      { role: "alert" },
+      h("div.grow", null, h("strong", null, `The run failed: ${code}`), h("p", null, error)),
+      code.startsWith("provider_") && button("Open settings", () => go({ tab: "settings" })),
+      button("Retry", () => this.session.call("session.retry", { wait: false }), { writes: true }),
+    );
+  }
+}
+
+customElements.define("ak-chat", Chat);

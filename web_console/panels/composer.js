@@ -1,0 +1,123 @@
+// Where a message is written. What is typed is kept until the kernel has stored it.
+
+/** @import { protocol } from "../../sdk/js/index.js" */
+/** @import { Panel } from "../lib/panel.js" */
+/** @import { Block } from "./attachments.js" */
+import { fill, h } from "../lib/dom.js";
+import { SessionPanel } from "../lib/session-panel.js";
+import { button, editButton } from "../lib/widgets.js";
+import { inTab } from "../state/saved.js";
+import { messageOf, store } from "../state/store.js";
+import { attachmentView, blockOf, payloadOf } from "./attachments.js";
+
+export class Composer extends SessionPanel {
+  /** @type {Panel["topics"]} */
+  topics = ["session"];
+  /** @type {Block[]} */
+  #blocks = [];
+  #isSending = false;
+  #draftKey = `draft:${this.session.id}`;
+  #input = h("textarea", { "aria-label": "Message", rows: 1, disabled: store.isReadOnly });
+  #picker = h("input", { type: "file", multiple: true, hidden: true });
+  #files = h("div.attachments");
+  #problem = h("p.problem", { role: "alert" });
+  #send = h("button.primary", { disabled: store.isReadOnly });
+  #queue = button("Queue", () => this.#submit("queue"), { writes: true });
+  #stop = button("Stop", () => this.session.cancel(), { icon: "stop", writes: true });
+
+  build() {
+    const input = this.#input;
+    input.value = inTab.get(this.#draftKey);
+    input.oninput = () => inTab.set(this.#draftKey, input.value);
+    input.onkeydown = (event) => {
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      event.preventDefault();
+      this.#send.click();
+    };
+    input.onpaste = (event) => {
+      // A spreadsheet's cells come as text and as a picture of them.
+      if (!event.clipboardData?.types.includes("text/plain")) void this.#attach(event.clipboardData?.files);
+    };
+    this.ondragover = (event) => event.preventDefault();
+    this.ondrop = (event) => {
+      if (!event.dataTransfer?.files.length) return;
+      event.preventDefault();
+      void this.#attach(event.dataTransfer.files);
+    };
+    this.#picker.onchange = () => this.#attach(this.#picker.files).then(() => (this.#picker.value = ""));
+
+    const attach = editButton("Attach files", "attach", () => this.#picker.click());
+    const hint = h("small.grow.clip", null, "Enter to send, Shift+Enter for a new line");
+    const bar = h("div.row", null, attach, this.#picker, hint, this.#stop, this.#queue, this.#send);
+    const onsubmit = (/** @type {Event} */ event) => {
+      event.preventDefault();
+      void this.#submit("steer");
+    };
+    this.append(h("form.column", { onsubmit }, this.#problem, h("div.box", null, this.#files, input, bar)));
+  }
+
+  connectedCallback() {
+    super.connectedCallback();
+    // Not from someone who is moving along the tabs by keyboard, or searching.
+    if (!document.activeElement?.matches("[role=tab]:focus-visible, input")) this.#input.focus();
+  }
+
+  draw() {
+    const isBusy = Boolean(this.watch.state?.active_run);
+    this.#stop.hidden = this.#queue.hidden = !isBusy;
+    this.#send.textContent = isBusy ? "Steer" : "Send";
+    const invitation = isBusy ? "Steer this run, or queue the next message" : "Send a message";
+    this.#input.placeholder = store.isReadOnly ? "This token can only watch" : invitation;
+  }
+
+  /** @param {FileList | null | undefined} files */
+  async #attach(files) {
+    this.#problem.textContent = "";
+    for (const file of [...(files ?? [])]) {
+      try {
+        const most = this.watch.client.hello.limits.max_frame_bytes * 0.75;
+        if (file.size > most) throw new Error(`${file.name} is too large for the kernel's max_frame_bytes.`);
+        const block = await blockOf(file);
+        this.#setBlocks([...this.#blocks, block]);
+      } catch (error) {
+        this.#problem.textContent = messageOf(error);
+      }
+    }
+  }
+
+  /** @param {Block[]} blocks */
+  #setBlocks(blocks) {
+    this.#blocks = blocks;
+    const views = blocks.map((block) => {
+      const remove = () => this.#setBlocks(this.#blocks.filter((each) => each !== block));
+      return h("span.row.tight", null, attachmentView(block), editButton("Remove attachment", "close", remove));
+    });
+    fill(this.#files, views);
+  }
+
+  /** @param {protocol.Send["if_busy"]} if_busy */
+  async #submit(if_busy) {
+    const [message, blocks] = [this.#input.value, this.#blocks];
+    if (this.#isSending || !(message.trim() || blocks.length)) return;
+    const { watch } = this;
+    const isSteer = if_busy === "steer" && Boolean(watch.state?.active_run);
+    const payload = { message, ...payloadOf(blocks), if_busy, wait: false };
+    [this.#isSending, this.#send.ariaBusy, this.#problem.textContent] = [true, "true", ""];
+    if (isSteer) watch.live.steers.push(message);
+    try {
+      await this.session.call("session.send", payload);
+      // More may have been typed meanwhile.
+      if (this.#input.value.startsWith(message)) this.#input.value = this.#input.value.slice(message.length);
+      inTab.set(this.#draftKey, this.#input.value);
+      this.#setBlocks(this.#blocks.filter((block) => !blocks.includes(block)));
+      this.#input.focus();
+    } catch (error) {
+      watch.live.steers = watch.live.steers.filter((text) => text !== message);
+      this.#problem.textContent = messageOf(error);
+    }
+    [this.#isSending, this.#send.ariaBusy] = [false, null];
+    store.changed("live");
+  }
+}
+
+customElements.define("ak-composer", Composer);

@@ -1,0 +1,234 @@
+// What the model sees, beside all that was said, and the edits that lead from one to the other.
+
+/** @import { protocol } from "../../sdk/js/index.js" */
+/** @import { Panel } from "../lib/panel.js" */
+import { h, patch, show } from "../lib/dom.js";
+import { count, gist, number, start } from "../lib/format.js";
+import { paced } from "../lib/pace.js";
+import { SessionPanel } from "../lib/session-panel.js";
+import { button, card, clipped, copyButton, editButton, fold, json, pager, searchBox } from "../lib/widgets.js";
+import { messageOf, reportUnlessOffline } from "../state/store.js";
+import { askForSeed, askForThresholds, askToCompact, askToReset, askToTrim } from "./context-edits.js";
+
+const PAGE = 50;
+const MOST_IN_VIEW = 100;
+const PARTS = /** @type {const} */ ({ system_prompt: "Prompt", tools: "Tools", seeds: "Seeds", messages: "Messages" });
+
+export class Context extends SessionPanel {
+  /** @type {Panel["topics"]} */
+  topics = ["session"];
+  /** @type {Panel["sources"]} */
+  sources = ["session"];
+  /** @type {{ view: protocol.Preview, page: protocol.MessagePage, prompt: string, tools: string[] } | undefined} */
+  #known;
+  #query = { query: "", page: 0 };
+  #showsRequest = false;
+  #requestProblem = "";
+  /** @type {Set<string>} */
+  #opened = new Set();
+  #paused = h("div");
+  #window = h("div");
+  #history = h("div.entries");
+  #pager = h("div");
+  #switch = h("div");
+  #view = h("div.entries");
+
+  build() {
+    const search = searchBox("Search history", (query) => this.#turnTo({ query, page: 0 }));
+    const history = card("History", [search, this.#pager], this.#history);
+    const view = card("Next model call", this.#switch, this.#view);
+    history.ariaLabel = "History";
+    view.ariaLabel = "View";
+    this.append(this.#paused, this.#window, h("div.beside", null, history, view));
+  }
+
+  /** @param {{ query?: string, page: number }} change */
+  #turnTo(change) {
+    Object.assign(this.#query, change);
+    void this.load();
+  }
+
+  load = paced(async () => {
+    const { session } = this;
+    const preview = (/** @type {boolean} */ request) => session.contextPreview({ omit_media: true, request });
+    const [view, page, { system_prompt }, { tools }] = await Promise.all([
+      preview(this.#showsRequest).catch((error) => ((this.#requestProblem = messageOf(error)), preview(false))),
+      session.messages({ ...this.#query, order: "desc", limit: PAGE, omit_media: true }),
+      session.systemPromptGet(),
+      session.toolList(),
+    ]);
+    this.#known = { view, page, prompt: system_prompt, tools: tools.map(({ name }) => name) };
+    this.draw();
+  }, reportUnlessOffline);
+
+  draw() {
+    const isPaused = this.watch.state?.active_run?.phase === "paused";
+    show(this.#paused, isPaused, () => {
+      const resume = button("Resume", () => this.session.runResume(), { look: "primary", writes: true });
+      return (
+        isPaused &&
+        h("div.callout.warn", null, h("span.grow", null, "The run is paused. Make room, then resume it."), resume)
+      );
+    });
+    if (!this.#known) return;
+    const { view, page } = this.#known;
+    show(this.#window, [view.stats, view.tokens, view.settings, view.active_context], () => this.#windowCard(view));
+    show(this.#pager, [page.page, page.pages], () => pager(page, (page) => this.#turnTo({ page })));
+    const none = this.#query.query ? "No message matches." : "Nothing has been said yet.";
+    patch(this.#history, [
+      ...page.messages.toReversed().map((message) => this.#historyEntry(message, view)),
+      !page.messages.length && { key: "", state: none, build: () => h("p.muted", null, none) },
+    ]);
+    show(this.#switch, this.#showsRequest, () => {
+      const choices = ["View", "Request"].map((label) => {
+        const choice = button(label, () => this.#showRequest(label === "Request"));
+        choice.ariaPressed = `${this.#showsRequest === (label === "Request")}`;
+        return choice;
+      });
+      return h("div.segments", null, choices);
+    });
+    patch(this.#view, this.#showsRequest ? [this.#request(view)] : this.#viewEntries(this.#known));
+  }
+
+  /** @param {boolean} wanted */
+  #showRequest(wanted) {
+    [this.#showsRequest, this.#requestProblem] = [wanted, ""];
+    this.draw();
+    void this.load();
+  }
+
+  /** @param {protocol.Preview} view */
+  #windowCard(view) {
+    const { session } = this;
+    const { stats, tokens, settings, active_context } = view;
+    const whole = Math.max(stats.window_tokens, stats.estimated_tokens);
+    const parts = /** @type {(keyof typeof PARTS)[]} */ (Object.keys(PARTS));
+    const filled = parts.map((part) => {
+      return tokens[part] > 0 && h("i", { "data-kind": part, style: { width: `${(100 * tokens[part]) / whole}%` } });
+    });
+    /** @type {(percent: number, look: string, text: string) => HTMLElement} */
+    const mark = (percent, look, text) => {
+      const style = { left: `${(percent * stats.window_tokens) / whole}%` };
+      return h("span", { class: `mark ${look}`, style }, h("small", null, text));
+    };
+    const marks = settings.thresholds.map((percent) => mark(percent, "threshold", `${percent}%`));
+    if (settings.pause_at) marks.push(mark(settings.pause_at, "pause", `pause at ${settings.pause_at}%`));
+    const keys = parts.map((part) =>
+      h("span", null, h("i", { "data-kind": part }), PARTS[part], h("b", null, number(tokens[part]))),
+    );
+    const { mode } = active_context.rules.trim;
+    const rules = `${number(view.counts.active_messages)} of ${count(view.counts.all_messages, "message")} in view`;
+    const writes = true;
+    return card(
+      `${number(stats.estimated_tokens)} of ${number(stats.window_tokens)} tokens (${stats.usage_percent}%)`,
+      [
+        button("Trim", () => askToTrim(session, active_context.rules.trim), { writes }),
+        button("Add seed", () => askForSeed(session), { writes }),
+        button("Compact", () => askToCompact(session), { writes }),
+        button("Thresholds", () => askForThresholds(session, settings), { writes }),
+        button("Reset", () => askToReset(session), { writes }),
+      ],
+      h("div.window", null, h("div.parts", null, filled), marks),
+      h("div.legend", null, keys, h("small.grow.right", null, mode === "none" ? rules : `${rules} · trim: ${mode}`)),
+    );
+  }
+
+  /**
+   * @param {protocol.Message} message
+   * @param {protocol.Preview} view
+   */
+  #historyEntry(message, view) {
+    const { session } = this;
+    const { message_id, hidden } = message;
+    const range = { start_message_id: message_id };
+    const isMuted = view.active_context.rules.results_only_ranges.some(([, last]) => last === message_id);
+    const include = async () => {
+      await session.contextInclude(range);
+      if (
+        !(await session.contextPreview({ omit_media: true })).messages.some((each) => each.message_id === message_id)
+      ) {
+        throw new Error("The trim or the compaction hides this message; change the trim, or reset.");
+      }
+    };
+    const mute = () => session[isMuted ? "contextInclude" : "contextExclude"]({ ...range, results_only: true });
+    const trim = () => session.contextTrimSet({ mode: "include_after", message_id });
+    const build = () =>
+      this.#entry(`history ${message_id}`, roleOf(message), gist(message), hidden, [
+        !hidden &&
+          message.kind === "tool_result" &&
+          editButton(isMuted ? "Restore output" : "Leave out only the output", "mute", mute),
+        !hidden && editButton("Trim through here", "cut", trim),
+        !hidden && editButton("Compact through here", "squeeze", () => askToCompact(session, message_id)),
+        button(hidden ? "Include" : "Exclude", hidden ? include : () => session.contextExclude(range), {
+          look: "small",
+          writes: true,
+        }),
+      ]);
+    return { key: message_id, state: [hidden, isMuted], build };
+  }
+
+  /** @param {{ view: protocol.Preview, prompt: string, tools: string[] }} known */
+  #viewEntries({ view, prompt, tools }) {
+    /** @type {(key: string, role: string, text: string, aside?: () => HTMLElement) => import("../lib/dom.js").Part} */
+    const part = (key, role, text, aside) => ({
+      key,
+      state: start(text, 10_000),
+      build: () => this.#entry(`view ${key}`, role, text, false, [aside?.()]),
+    });
+    const seeds = (/** @type {string} */ position) =>
+      view.seeds
+        .filter((seed) => seed.position === position)
+        .map(({ seed_id, kind, content, enabled }) => {
+          const remove = () => editButton("Delete seed", "trash", () => this.session.contextSeedDelete({ seed_id }));
+          return part(seed_id, `seed · ${kind}${enabled ? "" : " · off"}`, content, remove);
+        });
+    const shown = view.messages.slice(-MOST_IN_VIEW);
+    const skipped = view.counts.active_messages - shown.length;
+    const gap = `${count(skipped, "more message")} in view. The request has them all.`;
+    const isEmpty = !(prompt || tools.length || view.seeds.length || shown.length);
+    return [
+      isEmpty && { key: "none", build: () => h("p.muted", null, "The model would see nothing yet.") },
+      prompt !== "" && part("prompt", "system prompt", prompt),
+      tools.length > 0 && part("tools", "tools", tools.join(", ")),
+      ...seeds("start"),
+      skipped > 0 && { key: "gap", state: gap, build: () => h("p.muted", null, gap) },
+      ...shown.map((message) => {
+        const size = () => h("small", null, count(message.token_estimate, "token"));
+        return part(message.message_id, roleOf(message), gist(message), size);
+      }),
+      ...seeds("end"),
+    ];
+  }
+
+  /** @param {protocol.Preview} view */
+  #request({ request, stats, active_context }) {
+    const build = () => {
+      if (!request) return h("p.muted", null, this.#requestProblem || "Loading…");
+      const copy = copyButton(() => JSON.stringify(request), "Copy request");
+      const note = h("small.grow", null, "The exact body that the provider would get now.");
+      return h("div.request", null, h("div.row", null, note, copy), json(request));
+    };
+    const state = [Boolean(request), this.#requestProblem, stats, active_context.version, request?.model];
+    return { key: "request", state, build };
+  }
+
+  /**
+   * @param {string} key
+   * @param {string} role
+   * @param {string} text
+   * @param {boolean} hidden
+   * @param {import("../lib/dom.js").Leaf[]} actions
+   */
+  #entry(key, role, text, hidden, actions) {
+    const label = h("span.role.grow.clip", { "data-role": role.split(" ")[0] }, hidden ? `${role} · hidden` : role);
+    const body = fold(h("span.snip", null, start(text, 300)), () => clipped(text), { key, opened: this.#opened });
+    return h("div.entry", { "data-hidden": hidden }, h("div.row.tight", null, label, actions), body);
+  }
+}
+
+/** @param {protocol.Message} message */
+function roleOf({ kind, role }) {
+  return kind === "tool_result" ? "tool result" : role;
+}
+
+customElements.define("ak-context", Context);

@@ -1,0 +1,197 @@
+// The session's events, and the connection's frames: two long lists with one set of controls.
+
+/** @import { Child } from "../lib/dom.js" */
+/** @import { Panel } from "../lib/panel.js" */
+/** @import { Logged } from "../state/event-log.js" */
+/** @import { Frame } from "../state/frame-log.js" */
+import { fill, h } from "../lib/dom.js";
+import { count, exactClock, number, start } from "../lib/format.js";
+import { field, form } from "../lib/forms.js";
+import { paced } from "../lib/pace.js";
+import { SessionPanel } from "../lib/session-panel.js";
+import { VirtualList } from "../lib/virtual-list.js";
+import { button, checkbox, copyButton, jsonOrText, searchBox } from "../lib/widgets.js";
+import { kernelUrl, token } from "../state/connection.js";
+import { frameLog } from "../state/frame-log.js";
+import { reportUnlessOffline } from "../state/store.js";
+
+/**
+ * @template Item
+ * @typedef {object} Source
+ * @property {string} noun
+ * @property {() => Item[]} items
+ * @property {(item: Item) => string} text
+ * @property {(item: Item) => string} searched
+ * @property {(item: Item) => Child} cells
+ */
+
+/** @template {{ seq: number }} Item */
+class LogView {
+  note = "";
+  #words = [""];
+  /** @type {Item[] | undefined} */
+  #frozen;
+  /** @type {Item[]} */
+  #shown = [];
+  /** @type {WeakMap<Item, string>} */
+  #searched = new WeakMap();
+  #total = h("small.grow.right.clip");
+  #detail = h("aside.detail", { hidden: true, "aria-label": "Details" });
+  #source;
+  #list;
+
+  /**
+   * @param {Source<Item>} source
+   * @param {Child} controls
+   */
+  constructor(source, controls) {
+    this.#source = source;
+    this.#list = new VirtualList(`${source.noun}s`, source.cells, (item) => this.#open(item));
+    const filter = searchBox(`Filter ${source.noun}s`, (query) => {
+      this.#words = query.toLowerCase().split(/\s+/);
+      this.draw();
+    });
+    const pause = button("Pause", () => {
+      this.#frozen = this.#frozen ? undefined : [...source.items()];
+      pause.ariaPressed = `${Boolean(this.#frozen)}`;
+      this.draw();
+    });
+    pause.ariaPressed = "false";
+    const copy = copyButton(() => this.#shown.map(source.text).join("\n"), "Copy all");
+    this.elements = [
+      h("div.toolbar", null, filter, controls, this.#total, pause, copy),
+      h("div.log", null, this.#list.element, this.#detail),
+    ];
+  }
+
+  /** Shows the source as it is now, even while paused. */
+  reset() {
+    this.#frozen &&= [...this.#source.items()];
+    this.draw();
+  }
+
+  draw() {
+    const all = this.#frozen ?? this.#source.items();
+    this.#shown = this.#words.some(Boolean) ? all.filter((item) => this.#matches(item)) : all;
+    const part = this.#shown === all ? "" : `${number(this.#shown.length)} of `;
+    this.#total.textContent = `${part}${count(all.length, this.#source.noun)}${this.#frozen ? ", paused" : this.note}`;
+    this.#list.show(this.#shown);
+  }
+
+  /** @param {Item} item */
+  #matches(item) {
+    let text = this.#searched.get(item);
+    if (text === undefined) this.#searched.set(item, (text = this.#source.searched(item).toLowerCase()));
+    return this.#words.every((word) => text.includes(word));
+  }
+
+  /** @param {Item} item */
+  #open(item) {
+    const text = this.#source.text(item);
+    const close = button("Close details", () => (this.#detail.hidden = true), { icon: "close", iconOnly: true });
+    const title = h("h2.label.grow", null, `${this.#source.noun} ${item.seq}`);
+    fill(
+      this.#detail,
+      h(
+        "div.row.tight",
+        null,
+        title,
+        copyButton(() => text),
+        close,
+      ),
+      jsonOrText(text),
+    );
+    this.#detail.hidden = false;
+  }
+}
+
+/** @param {string} name */
+function nameCell(name) {
+  const family = /failed|failure|overflow/.test(name) ? "failed" : name.split(".")[0];
+  return h("span.name.clip", { "data-family": family }, name);
+}
+
+export class Events extends SessionPanel {
+  /** @type {Panel["topics"]} */
+  topics = ["events"];
+  /** @type {Panel["sources"]} */
+  sources = ["session"];
+  #showsDeltas = true;
+  #view = new LogView(
+    /** @type {Source<Logged>} */ ({
+      noun: "event",
+      items: () => (this.#showsDeltas ? this.watch.log.events : this.watch.log.milestones),
+      text: (event) => JSON.stringify(event),
+      searched: ({ type, run_id, payload }) => `${type} ${run_id} ${JSON.stringify(payload)}`,
+      cells: (event) => [
+        h("span.seq", null, event.seq),
+        h("span.muted", null, exactClock(event.timestamp)),
+        nameCell(event.type),
+        h("span.clip", null, start(JSON.stringify(event.type === "model.delta" ? event.payload.delta : event.payload))),
+      ],
+    }),
+    checkbox("Deltas", (checked) => ((this.#showsDeltas = checked), this.#view.reset()), true),
+  );
+
+  build() {
+    this.append(...this.#view.elements);
+  }
+
+  load = paced(async () => {
+    while (this.isConnected && this.watch.log.canLoadMore) await this.watch.log.loadEarlier();
+  }, reportUnlessOffline);
+
+  draw() {
+    const { floor, canLoadMore } = this.watch.log;
+    this.#view.note = canLoadMore ? ", loading earlier ones…" : floor ? ", the newest" : "";
+    this.#view.draw();
+  }
+}
+
+export class Frames extends SessionPanel {
+  /** @type {Panel["topics"]} */
+  topics = ["frames"];
+  /** @type {LogView<Frame>} */
+  #view = new LogView(
+    /** @type {Source<Frame>} */ ({
+      noun: "frame",
+      items: () => frameLog.frames,
+      text: (frame) => frame.text,
+      searched: (frame) => frame.text,
+      cells: ({ direction, time, name, text }) => [
+        h("span.seq", { "data-direction": direction }, direction === "sent" ? "→ out" : "← in"),
+        h("span.muted", null, exactClock(time)),
+        nameCell(name),
+        h("span.clip", null, start(text)),
+      ],
+    }),
+    [
+      checkbox("The console's own reads", (checked) => (frameLog.keepsReads = checked), frameLog.keepsReads),
+      button("Clear", () => (frameLog.clear(), this.#view.reset())),
+    ],
+  );
+
+  build() {
+    const value = JSON.stringify({
+      command: "session.info",
+      request_id: "1",
+      session_id: this.session.id,
+      payload: {},
+    });
+    const hint = "Sent exactly as typed, on a connection of its own. Ctrl+Enter sends.";
+    const raw = form({
+      fields: field("Raw command", "frame", { rows: 2, value, class: "mono", required: true, hint }),
+      submit: "Send frame",
+      writes: false,
+      act: ({ frame }) => frameLog.sendRaw(frame, kernelUrl, token),
+    });
+    this.append(...this.#view.elements, raw);
+  }
+
+  draw() {
+    this.#view.draw();
+  }
+}
+
+customElements.define("ak-events", Events);
+customElements.define("ak-frames", Frames);

@@ -1,0 +1,214 @@
+// How the chat draws stored messages and tool calls.
+
+/** @import { protocol } from "../../sdk/js/index.js" */
+/** @import { Part } from "../lib/dom.js" */
+/** @import { Draft } from "../state/live.js" */
+/** @import { Watch } from "../state/watch.js" */
+import { h } from "../lib/dom.js";
+import { count, duration, gist, start, tokens } from "../lib/format.js";
+import { ask, field } from "../lib/forms.js";
+import { icon } from "../lib/icons.js";
+import { drawMarkdown } from "../lib/markdown.js";
+import { badge, button, clipped, copyButton, editButton, fold, json, jsonOrText } from "../lib/widgets.js";
+import { go } from "../state/route.js";
+import { store } from "../state/store.js";
+import { decisionButtons } from "./approvals.js";
+import { attachmentView, payloadOf } from "./attachments.js";
+import { askToFork } from "./heading.js";
+
+const LONGEST_MARKDOWN = 100_000;
+
+export class MessageViews {
+  /** @type {Set<string>} */
+  #opened = new Set();
+  /** @type {Map<string, protocol.ToolResultBlock>} */
+  #results = new Map();
+  /** @type {Map<string, protocol.ModelStep>} */
+  #steps = new Map();
+  #stepsRead = 0;
+  #watch;
+
+  /** @param {Watch} watch */
+  constructor(watch) {
+    this.#watch = watch;
+  }
+
+  parts() {
+    const { history, live } = this.#watch;
+    this.#index();
+    /** @type {Part[]} */
+    const parts = [];
+    /** @type {protocol.Message[]} */
+    let hidden = [];
+    for (const [index, message] of history.messages.entries()) {
+      if (message.hidden) hidden.push(message);
+      // Results are drawn in the cards of their calls.
+      else if (message.kind !== "tool_result") parts.push(this.#part(message));
+      if (hidden.length && !history.messages[index + 1]?.hidden) {
+        parts.push(this.#hidden(hidden));
+        hidden = [];
+      }
+    }
+    for (const draft of live.settling) {
+      if (history.messages.some(({ message_id }) => message_id === draft.messageId)) continue;
+      parts.push({ key: `${draft.seq}`, build: () => this.#settling(draft) });
+    }
+    return parts;
+  }
+
+  /** @param {{ name: string, text: string }} input */
+  writing({ name, text }) {
+    return h("div.call", null, h("div.row", null, callLine(name, text.slice(-200)), badge("writing")));
+  }
+
+  #index() {
+    const { history, log } = this.#watch;
+    this.#results.clear();
+    for (const { content } of history.messages) {
+      for (const block of content) if (block.type === "tool_result") this.#results.set(block.tool_use_id, block);
+    }
+    if (this.#stepsRead === log.milestones.length) return;
+    this.#stepsRead = log.milestones.length;
+    this.#steps.clear();
+    for (const event of log.milestones) {
+      if (event.type === "model.step") this.#steps.set(event.payload.message_id, event.payload);
+    }
+  }
+
+  /** @param {Draft} draft */
+  #settling({ text, thinking, inputs }) {
+    const thought = thinking && fold("Thinking", () => clipped(thinking), { look: "thinking" });
+    const calls = [...inputs.values()].map((input) => this.writing(input));
+    return h("article.message.assistant", null, thought, text && prose(text), calls);
+  }
+
+  /**
+   * @param {protocol.Message[]} messages
+   * @returns {Part}
+   */
+  #hidden(messages) {
+    const key = `hidden ${messages[0].message_id}`;
+    const line = (/** @type {protocol.Message} */ each) => h("div", null, h("b", null, each.role), clipped(gist(each)));
+    const summary = `${count(messages.length, "message")} that the model no longer sees`;
+    const options = { look: "hidden-run", key, opened: this.#opened };
+    return { key, state: messages.length, build: () => fold(summary, () => messages.map(line), options) };
+  }
+
+  /**
+   * @param {protocol.Message} message
+   * @returns {Part}
+   */
+  #part(message) {
+    const calls = message.content.map((block) => block.type === "tool_use" && this.#stateOf(block.id).shown);
+    const build = () => (message.role === "user" ? this.#user(message) : this.#assistant(message));
+    return { key: message.message_id, state: [calls, this.#steps.has(message.message_id)], build };
+  }
+
+  /** @param {string} callId */
+  #stateOf(callId) {
+    const [stored, live] = [this.#results.get(callId), this.#watch.live.calls.get(callId)];
+    const outcome = stored ? { result: stored.content, is_error: stored.is_error } : live?.outcome;
+    const approval = store.inbox.find((each) => each.call_id === callId);
+    const status = approval ? "needs approval" : !outcome ? "waiting" : outcome.is_error ? "error" : "done";
+    const progress = live?.progress === undefined ? "" : start(JSON.stringify(live.progress));
+    return { outcome, approval, status, progress, images: stored?.images, shown: [status, progress, Boolean(stored)] };
+  }
+
+  /** @param {protocol.Message} message */
+  #user(message) {
+    const media = message.content.map(attachmentView).filter(Boolean);
+    return h(
+      "article.message.user",
+      { "aria-label": "User" },
+      media.length > 0 && h("div.attachments", null, media),
+      message.text && h("div.bubble", null, clipped(message.text)),
+      h(
+        "div.actions",
+        null,
+        copyButton(() => message.text),
+        editButton("Edit", "edit", () => this.#edit(message)),
+      ),
+    );
+  }
+
+  /** @param {protocol.Message} message */
+  #assistant(message) {
+    const { message_id, content, metadata } = message;
+    const blocks = content.map((block, index) => {
+      if (block.type === "text") return prose(block.text);
+      if (block.type === "tool_use") return this.#call(block);
+      if (block.type !== "thinking") return attachmentView(block);
+      const options = { look: "thinking", key: `${message_id} ${index}`, opened: this.#opened };
+      return fold("Thinking", () => clipped(block.thinking), options);
+    });
+    const step = this.#steps.get(message_id);
+    const again = () => this.#watch.session.call("session.retry", { from_message_id: message_id, wait: false });
+    const footer = h(
+      "div.row.tight",
+      null,
+      metadata.interrupted && badge("stopped"),
+      step?.stop_reason === "max_tokens" && badge("cut by max_tokens"),
+      step && h("small.clip", null, `${step.model} · ${duration(step.duration_ms)} · ${tokens(step.usage)}`),
+      h(
+        "div.actions",
+        null,
+        message.text && copyButton(() => message.text),
+        editButton("Regenerate", "again", again),
+        editButton("Fork from here", "fork", () => askToFork(this.#watch, message_id)),
+      ),
+    );
+    return h("article.message.assistant", { "aria-label": "Assistant" }, blocks, footer);
+  }
+
+  /** @param {protocol.ToolUseBlock} call */
+  #call({ id, name, input }) {
+    const { outcome, approval, status, progress, images } = this.#stateOf(id);
+    const body = () => [
+      h("h3.label", null, "Input"),
+      json(input),
+      outcome && h("h3.label", null, outcome.is_error ? "Error" : "Result"),
+      outcome && jsonOrText(outcome.result),
+      images && h("div.attachments", null, images.map(attachmentView)),
+      status === "waiting" && button("Answer by hand", () => go({ tab: "tools" }), { look: "link" }),
+    ];
+    const brief = Object.keys(input).length ? start(JSON.stringify(input)) : "";
+    const summary = [...callLine(name, brief), badge(status)];
+    const preview = progress || (outcome && start(outcome.result));
+    const decision = approval && [
+      h("span.grow", null, "This call waits for a decision."),
+      ...decisionButtons(approval),
+    ];
+    return h(
+      "div.call",
+      null,
+      fold(summary, body, { key: id, opened: this.#opened }),
+      decision ? h("div.row.decision", null, decision) : preview && h("div.preview.clip.mono", null, preview),
+    );
+  }
+
+  /** @param {protocol.Message} message */
+  #edit({ message_id, text, content }) {
+    ask("Edit message", {
+      text: "The model answers again from here. What followed stays in history, hidden from it.",
+      fields: field("Text", "message", { rows: 6, value: text }),
+      submit: "Send again",
+      act: ({ message }) => {
+        const payload = { message, ...payloadOf(content), from_message_id: message_id, wait: false };
+        return this.#watch.session.call("session.send", payload);
+      },
+    });
+  }
+}
+
+/** @param {string} text */
+function prose(text) {
+  return text.length > LONGEST_MARKDOWN ? clipped(text) : drawMarkdown(h("div.prose"), text);
+}
+
+/**
+ * @param {string} name
+ * @param {string} input
+ */
+function callLine(name, input) {
+  return [icon("tool"), h("strong.mono.clip", null, name), h("span.mono.muted.clip.grow", null, input)];
+}

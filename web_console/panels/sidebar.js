@@ -1,0 +1,94 @@
+// The tenant's sessions, with what each is doing.
+
+/** @import { protocol } from "../../sdk/js/index.js" */
+import { h, patch, show } from "../lib/dom.js";
+import { ago, count, start } from "../lib/format.js";
+import { Panel } from "../lib/panel.js";
+import { badge, button, checkbox, pager, searchBox } from "../lib/widgets.js";
+import { poll, signOut, token } from "../state/connection.js";
+import { go, linkTo, newSessionId } from "../state/route.js";
+import { inBrowser } from "../state/saved.js";
+import { statusOf, store } from "../state/store.js";
+
+export function applyTheme() {
+  document.documentElement.style.colorScheme = inBrowser.get("theme");
+}
+
+function switchTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const next = (document.documentElement.style.colorScheme || system) === "dark" ? "light" : "dark";
+  document.documentElement.style.colorScheme = next;
+  inBrowser.set("theme", next === system ? "" : next);
+}
+
+export function brand() {
+  return h("div.brand", null, h("img", { src: "web_console/icon.svg", alt: "" }), "AgentKernel");
+}
+
+/** @param {protocol.SessionQuery} change */
+function narrow(change) {
+  store.sessionQuery = { ...store.sessionQuery, page: 0, ...change };
+  void poll();
+}
+
+export class Sidebar extends Panel {
+  /** @type {Panel["topics"]} */
+  topics = ["tenant", "route", "connection"];
+  #list = h("nav", { "aria-label": "Sessions" });
+  #pager = h("div");
+  #footer = h("footer");
+
+  build() {
+    const create = () => go({ sessionId: newSessionId(), tab: "chat" });
+    const archived = checkbox("Archived", (on) => narrow({ status: on ? "archived" : undefined }));
+    this.append(
+      h("header", null, brand(), button("New session", create, { icon: "plus", iconOnly: true, look: "outlined" })),
+      searchBox("Search sessions", (query) => narrow({ query })),
+      h("div.row.between", null, h("h2.label", null, "Sessions"), archived),
+      this.#list,
+      this.#pager,
+      this.#footer,
+    );
+  }
+
+  draw() {
+    const { sessions, sessionQuery, client, status } = store;
+    const none = sessionQuery.query || sessionQuery.status ? "No session matches." : "No sessions yet.";
+    patch(this.#list, [
+      ...(sessions?.sessions.map(entry) ?? []),
+      sessions?.sessions.length === 0 && { key: "", state: none, build: () => h("p.muted", null, none) },
+    ]);
+    show(this.#pager, [sessions?.page, sessions?.pages], () => sessions && pager(sessions, (page) => narrow({ page })));
+    show(this.#footer, status, () => {
+      const hello = client?.hello;
+      const state = h("span.connection", { "data-status": status }, status[0].toUpperCase() + status.slice(1));
+      const who = hello && h("small", null, `${hello.tenant} · ${hello.role} · v${hello.server_version}`);
+      return h(
+        "div.row",
+        null,
+        h("div.grow", null, state, who),
+        button("Switch between light and dark", switchTheme, { icon: "theme", iconOnly: true }),
+        token && button("Sign out", () => signOut(), { icon: "leave", iconOnly: true }),
+      );
+    });
+  }
+}
+
+/** @param {protocol.SessionSummary} session */
+function entry({ session_id, title, summary, updated_at, message_count, parent_session_id, forked_from }) {
+  const status = statusOf(store.running.get(session_id), session_id);
+  const href = linkTo({ sessionId: session_id });
+  const current = session_id === store.route.sessionId && "page";
+  const kind = parent_session_id ? "Agent · " : forked_from ? "Fork · " : "";
+  const lines = [start(title || session_id), ago(updated_at), kind + (summary || count(message_count, "message"))];
+  const build = () =>
+    h(
+      "a.session",
+      { href, "aria-current": current, title: session_id },
+      h("div.row", null, h("strong.grow.clip", null, lines[0]), status ? badge(status) : h("small", null, lines[1])),
+      h("small.clip", null, lines[2]),
+    );
+  return { key: session_id, state: [lines, status, href, current], build };
+}
+
+customElements.define("ak-sidebar", Sidebar);

@@ -1,0 +1,137 @@
+// Each run as a waterfall: where its time and its tokens went.
+
+/** @import { Panel } from "../lib/panel.js" */
+/** @import { Span } from "../state/waterfall.js" */
+import { h, patch } from "../lib/dom.js";
+import { clock, count, duration, start, tokens } from "../lib/format.js";
+import { paced } from "../lib/pace.js";
+import { SessionPanel } from "../lib/session-panel.js";
+import { badge, button, empty, fold, json } from "../lib/widgets.js";
+import { reportUnlessOffline } from "../state/store.js";
+import { Waterfall, byRun } from "../state/waterfall.js";
+
+const RUNS_A_PAGE = 20;
+const TICK_MS = 250;
+const LEGEND = {
+  model: "Model",
+  first: "Before the first token",
+  tool: "Tool",
+  wait: "Waiting",
+  retry: "Retry",
+  failed: "Failed",
+};
+
+export class Timeline extends SessionPanel {
+  /** @type {Panel["topics"]} */
+  topics = ["activity", "session"];
+  /** @type {Panel["sources"]} */
+  sources = ["session"];
+  #page = h("div.page");
+  #wanted = RUNS_A_PAGE;
+  /** @type {Set<string>} */
+  #opened = new Set();
+  #ticker = 0;
+
+  build() {
+    this.append(this.#page);
+  }
+
+  connectedCallback() {
+    super.connectedCallback();
+    this.#ticker = window.setInterval(() => this.watch.state?.active_run && this.draw(), TICK_MS);
+  }
+
+  disconnectedCallback() {
+    super.disconnectedCallback();
+    clearInterval(this.#ticker);
+  }
+
+  load = paced(async () => {
+    const { log } = this.watch;
+    while (this.isConnected && log.canLoadMore && byRun(log.milestones).length < this.#wanted) {
+      await log.loadEarlier();
+      this.draw();
+    }
+  }, reportUnlessOffline);
+
+  draw() {
+    const { log, state } = this.watch;
+    const all = byRun(log.milestones);
+    const runs = all.slice(-this.#wanted).reverse();
+    const more = () => {
+      this.#wanted += RUNS_A_PAGE;
+      this.draw();
+      return this.load();
+    };
+    const keys = () =>
+      Object.entries(LEGEND).map(([kind, text]) => h("span", null, h("i", { "data-kind": kind }), text));
+    const none = () => empty("No runs yet", "Each run appears here as a waterfall of its model calls and tool calls.");
+    patch(this.#page, [
+      runs.length > 0 && { key: "legend", build: () => h("div.legend", null, keys()) },
+      state && !runs.length && !log.canLoadMore && { key: "none", build: none },
+      ...runs.map((events) => {
+        const run = new Waterfall(events);
+        const end = run.end ?? Math.max(Date.now(), Date.parse(events[events.length - 1].timestamp));
+        // A run that is read closely stands still, so that its text can be selected.
+        const isRead = [...this.#opened].some((key) => key.startsWith(run.id));
+        return { key: run.id, state: [events.length, isRead || end], build: () => this.#run(run, end) };
+      }),
+      (all.length > runs.length || log.canLoadMore) && {
+        key: "more",
+        build: () => h("div.centre", null, button("Show earlier runs", more)),
+      },
+    ]);
+  }
+
+  /**
+   * @param {Waterfall} run
+   * @param {number} end
+   */
+  #run(run, end) {
+    const length = Math.max(end - run.start, 1);
+    const calls = run.spans.filter((span) => span.usage).length;
+    const facts = [clock(run.start), count(calls, "model call"), tokens(run.usage), run.id].join(" · ");
+    const header = h(
+      "header",
+      null,
+      h("div.grow", null, h("h2.clip", null, start(run.input) || "No new input"), h("small.clip", null, facts)),
+      badge(run.status),
+      h("strong.figure", null, duration(length)),
+    );
+    const rows = run.spans.map((span, index) => {
+      const options = { look: "span", key: `${run.id} ${index}`, opened: this.#opened };
+      return fold(spanCells(span, run.start, length, end), () => json(span.details), options);
+    });
+    return h(
+      "section.card.run",
+      null,
+      header,
+      h("div.spans", null, rows),
+      run.error && h("p.problem", null, run.error),
+    );
+  }
+}
+
+/**
+ * @param {Span} span
+ * @param {number} origin
+ * @param {number} length
+ * @param {number} now
+ */
+function spanCells({ kind, label, start: from, end, firstTokenMs, usage, note }, origin, length, now) {
+  const lasted = Math.max(Math.min(end ?? now, now) - from, 0);
+  const percent = (/** @type {number} */ part, /** @type {number} */ whole) =>
+    `${Math.min((100 * part) / whole, 100)}%`;
+  const first =
+    firstTokenMs && lasted ? h("i", { "data-kind": "first", style: { width: percent(firstTokenMs, lasted) } }) : null;
+  const style = { left: percent(from - origin, length), width: percent(lasted, length) };
+  const title = firstTokenMs !== undefined && `First token after ${duration(firstTokenMs)}`;
+  return [
+    h("span.clip.mono", { title: label }, label),
+    h("span.lane", null, h("i", { "data-kind": kind, "data-open": end === undefined, style, title }, first)),
+    h("span.figure", null, duration(lasted)),
+    h("small.clip", { title: note }, usage ? tokens(usage) : start(note ?? "")),
+  ];
+}
+
+customElements.define("ak-timeline", Timeline);

@@ -1,0 +1,90 @@
+// The newest frames of the console's connection, and of a second one for commands that are typed by hand.
+
+import { READS } from "../../sdk/js/generated/commands.js";
+import { KernelError } from "../../sdk/js/index.js";
+import { store } from "./store.js";
+
+/** @typedef {{ seq: number, time: number, direction: "sent" | "received", name: string, text: string }} Frame */
+
+const MOST_FRAMES = 10_000;
+const LONGEST_FRAME = 100_000;
+const MOST_CHARACTERS = 20_000_000;
+const SECRET = /("(?:api_key|authorization)"\s*:\s*)"(?:[^"\\]|\\.)+"/gi;
+
+class FrameLog {
+  /** @type {Frame[]} */
+  frames = [];
+  /** The console reads all the time, which would bury everything else. */
+  keepsReads = false;
+  /** @type {Set<string>} */
+  #readIds = new Set();
+  #characters = 0;
+  #seq = 0;
+  /** @type {Promise<WebSocket> | undefined} */
+  #raw;
+
+  /**
+   * @param {Frame["direction"]} direction
+   * @param {string} text
+   */
+  add(direction, text, isRaw = false) {
+    // These fields come before the payload, which may be many megabytes.
+    const head = text.slice(0, 400);
+    const [command, id, type] = ["command", "request_id", "event_type"].map((name) => fieldIn(head, name));
+    const isResponse = direction === "received" && fieldIn(head, "type") === "response";
+    if (!isRaw && isResponse && this.#readIds.delete(id)) return;
+    if (!isRaw && direction === "sent" && READS.has(command) && !this.keepsReads) return void this.#readIds.add(id);
+
+    const outcome = fieldIn(head, "success") === "true" ? "response" : "failure";
+    const name = direction === "sent" ? command : isResponse ? outcome : type;
+    if (direction === "sent") text = text.replace(SECRET, '$1"********"');
+    // A slice would keep the whole frame in memory.
+    if (text.length > LONGEST_FRAME) text = structuredClone(`${text.slice(0, LONGEST_FRAME)}… (cut short)`);
+    this.frames.push({ seq: ++this.#seq, time: Date.now(), direction, name, text });
+    this.#characters += text.length;
+    if (this.frames.length > MOST_FRAMES || this.#characters > MOST_CHARACTERS) {
+      for (const frame of this.frames.splice(0, this.frames.length >> 2)) this.#characters -= frame.text.length;
+    }
+    store.changed("frames");
+  }
+
+  /**
+   * Sends the text exactly as it is. On the console's own connection it could end a subscription or take a call.
+   * @param {string} text
+   * @param {string} url
+   * @param {string} token
+   */
+  async sendRaw(text, url, token) {
+    this.#raw ??= new Promise((resolve, reject) => {
+      const socket = new WebSocket(url, token ? ["agentkernel", `bearer.${token}`] : []);
+      socket.onmessage = ({ data }) => (this.add("received", data, true), resolve(socket));
+      socket.onclose = () => {
+        this.#raw = undefined;
+        reject(new KernelError("unreachable", "The kernel does not answer, so the command was not sent."));
+      };
+    });
+    (await this.#raw).send(text);
+    this.add("sent", text, true);
+  }
+
+  clear() {
+    [this.frames, this.#characters] = [[], 0];
+    store.changed("frames");
+  }
+
+  close() {
+    this.#raw?.then((socket) => socket.close(), Boolean);
+    this.#readIds.clear();
+    this.clear();
+  }
+}
+
+/**
+ * @param {string} text
+ * @param {string} name
+ */
+function fieldIn(text, name) {
+  return new RegExp(`"${name}"\\s*:\\s*"?([\\w.-]*)`).exec(text)?.[1] ?? "";
+}
+
+export const frameLog = new FrameLog();

@@ -1,0 +1,90 @@
+// The end of a session's history, which grows backwards on request.
+
+/** @import { Session, protocol } from "../../sdk/js/index.js" */
+import { store } from "./store.js";
+
+const PAGE = 50;
+const MOST_KEPT = 300;
+
+export class History {
+  /** @type {protocol.Message[]} */
+  messages = [];
+  /** How many come before those. It is always whole pages. */
+  earlier = 0;
+  #session;
+  #signal;
+  #turn = Promise.resolve();
+
+  /**
+   * @param {Session} session
+   * @param {AbortSignal} signal
+   */
+  constructor(session, signal) {
+    this.#session = session;
+    this.#signal = signal;
+  }
+
+  /** @param {number} total How many messages the session has. */
+  catchUp(total) {
+    return this.#inTurn(async () => {
+      if (!this.messages.length || total - this.earlier - this.messages.length > MOST_KEPT) {
+        const earlier = Math.max(Math.floor(total / PAGE) - 1, 0) * PAGE;
+        [this.messages, this.earlier] = [await this.#read(earlier, total), earlier];
+      } else {
+        const known = this.earlier + this.messages.length;
+        this.messages = this.messages.concat(await this.#read(known, total, this.messages.at(-1)));
+      }
+    });
+  }
+
+  loadEarlier() {
+    return this.#inTurn(async () => {
+      const earlier = Math.max(this.earlier - PAGE, 0);
+      this.messages = (await this.#read(earlier, this.earlier)).concat(this.messages);
+      this.earlier = earlier;
+    });
+  }
+
+  /** For when the reader is at the end, and will not miss them. */
+  dropOldest() {
+    if (this.messages.length <= MOST_KEPT) return;
+    void this.#inTurn(async () => {
+      const surplus = Math.max(Math.ceil((this.messages.length - MOST_KEPT) / PAGE), 0) * PAGE;
+      this.messages = this.messages.slice(surplus);
+      this.earlier += surplus;
+    });
+  }
+
+  /** A message never changes, but whether the model sees it does. */
+  recheckHidden() {
+    return this.#inTurn(async () => {
+      const fresh = await this.#read(this.earlier, this.earlier + this.messages.length, undefined, true);
+      fresh.forEach(({ hidden }, index) => (this.messages[index].hidden = hidden));
+    });
+  }
+
+  /**
+   * @param {number} from The start of a page, unless `after` is given.
+   * @param {number} to
+   * @param {protocol.Message} [after]
+   */
+  async #read(from, to, after, omit_media = false) {
+    /** @type {protocol.Message[]} */
+    const read = [];
+    while (from + read.length < to) {
+      const after_message_id = (read.at(-1) ?? after)?.message_id;
+      const where = after_message_id ? { after_message_id, limit: 4 * PAGE } : { page: from / PAGE, limit: PAGE };
+      const { messages } = await this.#session.messages({ ...where, omit_media }, { signal: this.#signal });
+      if (!messages.length) break;
+      read.push(...messages);
+    }
+    return read.slice(0, to - from);
+  }
+
+  /** @param {() => Promise<void>} change */
+  #inTurn(change) {
+    const done = this.#turn.then(change).then(() => store.changed("history"));
+    this.#turn = done.catch(() => {});
+    return done;
+  }
+}

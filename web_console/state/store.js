@@ -1,0 +1,114 @@
+// All that the console knows. Whatever changes it names a topic, and panels draw once a frame.
+
+/** @import { Client, protocol } from "../../sdk/js/index.js" */
+/** @import { Watch } from "./watch.js" */
+import { KernelError } from "../../sdk/js/index.js";
+
+/**
+ * `session` is the open session's state, `activity` any of its events but a delta, and `tenant` each poll.
+ * @typedef {"connection" | "route" | "tenant" | "session" | "activity" | "history" | "live" | "events" | "frames"
+ *   | "notices"} Topic
+ * @typedef {{ id: number, text: string, isError: boolean }} Notice
+ */
+
+const NOTICE_MS = 2500;
+const MOST_NOTICES = 3;
+
+class Store {
+  /** @type {"connecting" | "connected" | "reconnecting" | "signed_out"} */
+  status = "connecting";
+  /** Why there is no connection. */
+  problem = "";
+  /** @type {Client | undefined} */
+  client;
+  route = { sessionId: "", tab: "chat" };
+  /** @type {Watch | undefined} The open session. */
+  watch;
+  /** @type {protocol.SessionQuery} */
+  sessionQuery = {};
+  /** @type {protocol.SessionPage | undefined} */
+  sessions;
+  /** @type {Map<string, protocol.ActiveRun>} By session id. */
+  running = new Map();
+  /** @type {protocol.Approval[]} Those of the tenant that wait for a decision. */
+  inbox = [];
+  /** @type {Notice[]} */
+  notices = [];
+  /** @type {Set<(changed: Set<Topic>) => void>} */
+  #listeners = new Set();
+  /** @type {Set<Topic>} */
+  #changed = new Set();
+
+  get isReadOnly() {
+    return this.client?.hello.role === "observer";
+  }
+
+  /** @param {(changed: Set<Topic>) => void} listener */
+  listen(listener) {
+    this.#listeners.add(listener);
+    return () => void this.#listeners.delete(listener);
+  }
+
+  /** @param {...Topic} topics */
+  changed(...topics) {
+    if (!this.#changed.size) {
+      requestAnimationFrame(() => {
+        const changed = this.#changed;
+        this.#changed = new Set();
+        for (const listener of this.#listeners) listener(changed);
+      });
+    }
+    for (const topic of topics) this.#changed.add(topic);
+  }
+}
+
+export const store = new Store();
+let lastNotice = 0;
+
+/**
+ * An error stays until it is dismissed.
+ * @param {string} text
+ */
+export function notify(text, isError = false) {
+  const notice = { id: ++lastNotice, text, isError };
+  store.notices = [...store.notices.filter((each) => each.text !== text), notice].slice(-MOST_NOTICES);
+  store.changed("notices");
+  if (!isError) setTimeout(() => dismiss(notice), NOTICE_MS);
+}
+
+/** @param {Notice} notice */
+export function dismiss(notice) {
+  store.notices = store.notices.filter((each) => each !== notice);
+  store.changed("notices");
+}
+
+/** @param {unknown} error */
+export function messageOf(error) {
+  if (error instanceof KernelError) return `${error.message} (${error.code})`;
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** @param {unknown} error */
+export function report(error) {
+  notify(messageOf(error), true);
+}
+
+/**
+ * For work that nobody asked for. The banner tells of a lost connection already.
+ * @param {unknown} error
+ */
+export function reportUnlessOffline(error) {
+  const isOffline = error instanceof KernelError && ["unreachable", "closed"].includes(error.code);
+  if (!isOffline && !(error instanceof DOMException && error.name === "AbortError")) report(error);
+}
+
+/**
+ * @param {protocol.ActiveRun | null | undefined} run
+ * @param {string} sessionId
+ */
+export function statusOf(run, sessionId) {
+  if (store.inbox.some((approval) => approval.session_id === sessionId)) return "needs approval";
+  if (!run) return "";
+  if (run.status === "cancelling") return "cancelling";
+  return run.phase === "model" ? "running" : run.phase;
+}

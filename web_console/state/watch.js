@@ -1,0 +1,93 @@
+// The open session. It is only ever followed as an observer, so the console is never given a backend's calls.
+
+/** @import { Client, Session, protocol } from "../../sdk/js/index.js" */
+import { paced } from "../lib/pace.js";
+import { answerDemoCalls } from "./console-tools.js";
+import { EventLog, isDelta } from "./event-log.js";
+import { History } from "./history.js";
+import { Live } from "./live.js";
+import { notify, reportUnlessOffline, store } from "./store.js";
+
+export class Watch {
+  /** @type {protocol.SessionState | undefined} */
+  state;
+  /** @type {protocol.SessionInfo | undefined} */
+  info;
+  model = "";
+  live = new Live();
+  /** It has stopped following, and the next poll begins anew. */
+  isBroken = false;
+  #stopping = new AbortController();
+  #rulesChanged = false;
+  #hasRules = false;
+
+  /**
+   * @param {Client} client
+   * @param {Session} session
+   */
+  constructor(client, session) {
+    this.client = client;
+    this.session = session;
+    this.history = new History(session, this.#stopping.signal);
+    this.log = new EventLog(session, this.#stopping.signal);
+    this.#follow().catch((error) => {
+      this.isBroken = true;
+      reportUnlessOffline(error);
+    });
+  }
+
+  stop() {
+    this.#stopping.abort();
+  }
+
+  refresh = paced(async () => {
+    await this.#adopt(await this.session.state({ omit_media: true }, { signal: this.#stopping.signal }));
+  }, reportUnlessOffline);
+
+  async #follow() {
+    const { signal } = this.#stopping;
+    const state = await this.session.state({ omit_media: true }, { signal });
+    this.log.floor = state.current_seq;
+    await this.log.loadEarlier();
+    for (const event of this.log.events) this.live.apply(event);
+    // The events that were loaded may not reach back to the start of the text.
+    this.live.draft.text = state.partial_text;
+    await this.#adopt(state);
+
+    for await (const event of this.session.events({ since_seq: state.current_seq, signal })) {
+      this.log.add(event);
+      this.live.apply(event);
+      store.changed("live");
+      if (isDelta(event)) continue;
+      if (event.type === "session.deleted") {
+        notify("The session was deleted.");
+        this.isBroken = true;
+        return store.changed("activity");
+      }
+      if (event.type === "context.updated") this.#rulesChanged = this.#hasRules = true;
+      // A sliding trim hides more with each message, and no event says so.
+      if (event.type === "model.step" && this.#hasRules) this.#rulesChanged = true;
+      store.changed("activity");
+      void this.refresh();
+    }
+  }
+
+  /** @param {protocol.SessionState} state */
+  async #adopt(state) {
+    const options = { signal: this.#stopping.signal };
+    const recheck = this.#rulesChanged;
+    this.#rulesChanged = false;
+    const [info, { provider }] = await Promise.all([
+      this.session.info({}, options),
+      this.session.providerGet({}, options),
+      recheck && this.history.recheckHidden(),
+      this.history.catchUp(state.context.message_count),
+    ]);
+    [this.state, this.info, this.model] = [state, info, provider.model];
+    this.#hasRules ||= this.history.messages.some((message) => message.hidden);
+    this.live.settling = this.live.settling.filter(({ seq }) => seq > state.current_seq);
+    if (!state.active_run) this.live.steers = [];
+    store.changed("session");
+    await answerDemoCalls(this.session, state.pending_tools);
+  }
+}

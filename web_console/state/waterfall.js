@@ -1,0 +1,165 @@
+// From a session's events to its runs, each as spans of time.
+
+/** @import { protocol } from "../../sdk/js/index.js" */
+/** @import { Logged } from "./event-log.js" */
+
+/**
+ * @typedef {object} Span
+ * @property {"model" | "tool" | "retry" | "wait" | "failed"} kind
+ * @property {string} label
+ * @property {number} start
+ * @property {number} [end] Missing while it lasts.
+ * @property {number} [firstTokenMs]
+ * @property {protocol.Usage} [usage]
+ * @property {string} [note]
+ * @property {Record<string, unknown>} details
+ */
+
+const ENDINGS = ["run.completed", "run.cancelled", "run.failed"];
+
+/**
+ * The events of each run whose beginning is among them, oldest first.
+ * @param {Logged[]} events
+ */
+export function byRun(events) {
+  /** @type {Map<string, Logged[]>} */
+  const runs = new Map();
+  for (const event of events) {
+    if (!runs.has(event.run_id) && (event.type === "run.queued" || event.type === "run.started")) {
+      runs.set(event.run_id, []);
+    }
+    runs.get(event.run_id)?.push(event);
+  }
+  return [...runs.values()];
+}
+
+export class Waterfall {
+  /** @type {Span[]} */
+  spans = [];
+  status = "running";
+  input = "";
+  /** @type {number | undefined} */
+  end;
+  /** @type {protocol.Usage} */
+  usage = { input_tokens: 0, output_tokens: 0, cache_read_tokens: 0, cache_creation_tokens: 0 };
+  error = "";
+  /** @type {Map<string, Span>} By call id, or by what the run waits for. */
+  #open = new Map();
+  /** When the model call in progress began, as far as events tell. */
+  #since;
+  #model = "model";
+
+  /** @param {Logged[]} events Of one run. */
+  constructor(events) {
+    this.id = events[0].run_id;
+    this.start = this.#since = Date.parse(events[0].timestamp);
+    for (const event of events) this.#apply(event, Date.parse(event.timestamp));
+    if (this.status === "running" && !this.#open.size) this.#add("model", this.#model, this.#since, {});
+  }
+
+  /**
+   * @param {Logged} event
+   * @param {number} time
+   */
+  #apply(event, time) {
+    if (ENDINGS.includes(event.type)) return this.#finish(event, time);
+    switch (event.type) {
+      case "run.queued":
+        this.status = "queued";
+        return void this.#open.set("run", this.#add("wait", "Queued", time, event.payload));
+      case "run.started":
+        [this.status, this.#model] = ["running", event.payload.model];
+        return this.#close("run", time);
+      case "message.added":
+        return void (this.input ||= event.payload.content);
+      case "model.step": {
+        const { model, duration_ms, first_token_ms, usage } = event.payload;
+        const start = Math.max(time - duration_ms, this.#since);
+        const firstTokenMs = Math.max(time - duration_ms + first_token_ms - start, 0);
+        Object.assign(this.#add("model", model, start, event.payload), { end: time, firstTokenMs, usage });
+        for (const name of /** @type {(keyof protocol.Usage)[]} */ (Object.keys(usage)))
+          this.usage[name] += usage[name];
+        return void (this.#since = time);
+      }
+      case "run.retrying": {
+        const { attempt, error, delay_ms, model } = event.payload;
+        Object.assign(this.#add("failed", `Attempt ${attempt}`, this.#since, event.payload), {
+          end: time,
+          note: error,
+        });
+        this.#add("retry", "Wait to retry", time, event.payload).end = this.#since = time + delay_ms;
+        return void (this.#model = model);
+      }
+      case "run.paused":
+        this.status = "paused";
+        return void this.#open.set("run", this.#add("wait", "Paused", time, event.payload, event.payload.reason));
+      case "run.resumed":
+        if (event.payload.reason === "restart")
+          this.#add("retry", "Kernel restart", this.#since, event.payload).end = time;
+        this.status = "running";
+        return this.#close("run", time);
+      case "approval.updated": {
+        const { approval_id, status, mode, tool_name } = event.payload;
+        if (status !== "committed") return this.#close(approval_id, time, { status }, status);
+        if (mode === "blocking")
+          this.#open.set(approval_id, this.#add("wait", `Approve ${tool_name}`, time, event.payload));
+        return;
+      }
+      case "tool.call.request": {
+        const { call_id, tool_name, input, attempt } = event.payload;
+        const span = this.#open.get(call_id) ?? this.#add("tool", tool_name, time, { call_id, input });
+        if (attempt > 1) span.note = `handed over ${attempt} times`;
+        return void this.#open.set(call_id, span);
+      }
+      case "tool.call.result": {
+        const { call_id, tool_name, is_error, code } = event.payload;
+        const span = this.#open.get(call_id) ?? this.#add("tool", tool_name, time, {});
+        if (is_error) span.kind = "failed";
+        this.#open.set(call_id, span);
+        return this.#close(call_id, time, event.payload, code ?? (is_error ? "error" : undefined));
+      }
+    }
+  }
+
+  /**
+   * @param {Logged} event
+   * @param {number} time
+   */
+  #finish(event, time) {
+    const ending = /** @type {Partial<protocol.Failure>} */ (event.payload);
+    const wasCalling = this.status === "running" && !this.#open.size && time > this.#since;
+    [this.status, this.end, this.error] = [event.type.slice("run.".length), time, ending.error ?? ""];
+    this.usage = ending.usage ?? this.usage;
+    if (wasCalling && this.status !== "completed") {
+      this.#add(this.error ? "failed" : "model", this.#model, this.#since, ending, ending.code ?? this.status);
+    }
+    for (const span of this.spans) span.end = Math.min(span.end ?? time, time);
+  }
+
+  /**
+   * @param {Span["kind"]} kind
+   * @param {string} label
+   * @param {number} start
+   * @param {object} details
+   * @param {string} [note]
+   */
+  #add(kind, label, start, details, note) {
+    /** @type {Span} */
+    const span = { kind, label, start, details: { ...details }, note };
+    this.spans.push(span);
+    return span;
+  }
+
+  /**
+   * @param {string} key
+   * @param {number} time
+   * @param {object} [details]
+   * @param {string} [note]
+   */
+  #close(key, time, details, note) {
+    const span = this.#open.get(key);
+    if (span) Object.assign(span, { end: time, details: { ...span.details, ...details }, note: note ?? span.note });
+    this.#open.delete(key);
+    this.#since = time;
+  }
+}
