@@ -4,6 +4,7 @@ A complete log file is exactly the session's rows, one a line, and the session r
 tells whether appending is right, and any other size is mended from the database.
 """
 
+import contextlib
 import itertools
 import os
 import sqlite3
@@ -43,7 +44,7 @@ def mirror(database: sqlite3.Connection, folder: str, change: SessionTransaction
     if not in_step:
         write_folder(database, Path(folder), row)
     elif change.rewrites_summary:
-        _write_summary(database, folder, row)
+        _write_summary(folder, _summary(database, row))
 
 
 def _append(path: str, lines: list[bytes], complete_size: int) -> bool:
@@ -60,7 +61,11 @@ def write_folder(database: sqlite3.Connection, folder: Path, row: SessionRow) ->
     folder.mkdir(parents=True, exist_ok=True)
     _catch_up(database, folder / MESSAGES, row, row.messages_bytes, message_line_start(row.session_id))
     _catch_up(database, folder / EVENTS, row, row.events_bytes, b"{")
-    _write_summary(database, str(folder), row)
+    summary = _summary(database, row)
+    with contextlib.suppress(OSError):
+        if (folder / SUMMARY).read_bytes() == summary:
+            return
+    _write_summary(str(folder), summary)
 
 
 def _catch_up(database: sqlite3.Connection, path: Path, row: SessionRow, complete_size: int, start: bytes) -> None:
@@ -89,7 +94,7 @@ def _catch_up(database: sqlite3.Connection, path: Path, row: SessionRow, complet
         file.writelines(line for _, line in lines(f"> ? ORDER BY {order}", kept_through))
 
 
-def _write_summary(database: sqlite3.Connection, folder: str, row: SessionRow) -> None:
+def _summary(database: sqlite3.Connection, row: SessionRow) -> bytes:
     key = (row.session_key,)
     query = "SELECT name, body FROM documents WHERE session_key = ? AND name IN ('settings', 'context')"
     documents = {name: orjson.loads(body) for name, body in database.execute(query, key)}
@@ -111,9 +116,13 @@ def _write_summary(database: sqlite3.Connection, folder: str, row: SessionRow) -
         "seeds": context.pop("seeds"),
         "context": context,
     }
+    return orjson.dumps(summary, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+
+
+def _write_summary(folder: str, summary: bytes) -> None:
     draft = f"{folder}/.{SUMMARY}.new"
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(orjson.dumps(summary, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+        file.write(summary)
     os.replace(draft, f"{folder}/{SUMMARY}")
 
 

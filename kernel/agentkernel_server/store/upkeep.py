@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+from collections.abc import Iterable
 from functools import partial
+from pathlib import Path
 
 from agentkernel_server.errors import KernelError
 from agentkernel_server.ids import now_ms
@@ -14,6 +16,7 @@ from agentkernel_server.store.transaction import Transaction
 
 _ROUND_SECONDS = 5
 _BEFORE_SERVING = 200
+_SETTLED_TOGETHER = 16
 
 
 async def mend_after_start(database: Database) -> None:
@@ -30,8 +33,9 @@ async def keep_up(database: Database) -> None:
         with contextlib.suppress(KernelError):
             await database.between_commits(database.finish_erasing)
             if database.session_files:
-                for key in await _dirty_sessions(database, now_ms() - _ROUND_SECONDS * 1000):
-                    await _settle_files(database, key)
+                keys = await _dirty_sessions(database, now_ms() - _ROUND_SECONDS * 1000)
+                for start in range(0, len(keys), _SETTLED_TOGETHER):
+                    await _settle_files(database, keys[start : start + _SETTLED_TOGETHER])
 
 
 async def _dirty_sessions(database: Database, unchanged_since_ms: int) -> list[int]:
@@ -40,18 +44,24 @@ async def _dirty_sessions(database: Database, unchanged_since_ms: int) -> list[i
     return [key for key, updated_ms in rows if updated_ms <= unchanged_since_ms]
 
 
-async def _settle_files(database: Database, session_key: int) -> None:
-    row: SessionRow | None = await database.between_commits(partial(database.complete_files, session_key=session_key))
-    if row is None:
-        return
-    try:
-        await asyncio.to_thread(sync_folder, database.data_dir / folder_of(row.address))
-    except OSError:
-        return
-    # The mark stays if the session has changed meanwhile.
+async def _settle_files(database: Database, session_keys: list[int]) -> None:
+    work = (partial(database.complete_files, session_key=key) for key in session_keys)
+    rows = await asyncio.gather(*map(database.between_commits, work))
     transaction = Transaction()
-    transaction.add(
-        "UPDATE sessions SET files_dirty = 0 WHERE session_key = ? AND events_bytes = ? AND updated_ms = ?",
-        *(session_key, row.events_bytes, row.updated_ms),
-    )
-    await database.commit(transaction)
+    for row in await asyncio.to_thread(_synced, database.data_dir, filter(None, rows)):
+        # The mark stays if the session has changed meanwhile.
+        transaction.add(
+            "UPDATE sessions SET files_dirty = 0 WHERE session_key = ? AND events_bytes = ? AND updated_ms = ?",
+            *(row.session_key, row.events_bytes, row.updated_ms),
+        )
+    if transaction.statements:
+        await database.commit(transaction)
+
+
+def _synced(data_dir: Path, rows: Iterable[SessionRow]) -> list[SessionRow]:
+    synced = []
+    for row in rows:
+        with contextlib.suppress(OSError):
+            sync_folder(data_dir / folder_of(row.address))
+            synced.append(row)
+    return synced
