@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import takewhile
+from itertools import compress, groupby, takewhile
+from operator import eq, itemgetter
 from typing import Any, ClassVar
 
 import orjson
@@ -144,7 +145,9 @@ class Writer(ABC):
 
     def _fresh_from(self) -> int:
         messages = self.request.messages
-        if self.config.protocol in ("claude", "openai_responses") and not self.may_use("old_thinking"):
+        if self.config.protocol not in ("claude", "openai_responses"):
+            return 0
+        if not self.may_use("old_thinking"):
             return len(messages)
         for index in range(len(messages) - 1, 0, -1):
             if FRESH_THINKING in messages[index].replay and messages[index].replay["source"] == self.source:
@@ -152,15 +155,17 @@ class Writer(ABC):
         return 0
 
     def _alternating(self, items: list[tuple[str, bytes]]) -> list[bytes]:
+        roles = list(map(itemgetter(0), items))
+        if not {"user", "assistant"}.intersection(compress(roles, map(eq, roles, roles[1:]))):
+            return list(map(itemgetter(1), items))  # The usual case takes no step of Python for each message.
         joined: list[bytes] = []
-        start, previous = 0, ""
-        for role, data in (*items, ("", b"")):
-            if role != previous or role not in ("user", "assistant"):
-                if len(joined) - start > 1:
-                    joined[start:] = map(orjson.dumps, self.merged([orjson.loads(item) for item in joined[start:]]))
-                start, previous = len(joined), role
-            joined.append(data)
-        return joined[:-1]
+        for role, run in groupby(items, itemgetter(0)):
+            neighbours = [data for _, data in run]
+            if len(neighbours) > 1 and role in ("user", "assistant"):
+                joined += map(orjson.dumps, self.merged([orjson.loads(data) for data in neighbours]))
+            else:
+                joined += neighbours
+        return joined
 
     def _tools(self) -> Iterator[bytes]:
         # Known providers refuse an object with no `properties`. Any other gets the schema as it was registered.
