@@ -16,6 +16,7 @@ Scenario = Callable[[Bench], Awaitable[list[Figure]]]
 BLOCKS: dict[str, tuple[Scenario, ...]] = {
     "burst": (comparison.burst,),
     "paced": (comparison.paced,),
+    "lockstep": (comparison.lockstep,),
     "turn": (comparison.turn,),
     "capacity": (comparison.streams, capacity.waiting, capacity.finished, capacity.disk, capacity.startup),
     "stalls": (stalls.stalls,),

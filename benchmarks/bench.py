@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import itertools
+import shutil
 import signal
 import sqlite3
 import statistics
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -46,6 +48,9 @@ def scratch_folder() -> Iterator[Path]:
     SCRATCH.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=SCRATCH, prefix="data-") as name:
         yield Path(name)
+        # One by one, thousands of folders take minutes on a disk that is told of each freed block.
+        with ThreadPoolExecutor(32) as threads:
+            threads.map(shutil.rmtree, Path(name).glob("sessions/*"))
 
 
 def mock_model() -> contextlib.AbstractAsyncContextManager[Process]:

@@ -17,7 +17,7 @@ import uvloop
 
 from benchmarks.workload import MARKER, MODEL, WAIT_TOOL, Json, delta
 
-_PROMPT = re.compile(MARKER.encode() + rb" (\w+) (\d+) (\d+) \.")
+_PROMPT = re.compile(MARKER.encode() + rb" (\w+) (\d+) (\d+) ([01]) \.")
 _LENGTH = re.compile(rb"content-length: *(\d+)")
 _STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 _LISTING = {"data": [{"id": MODEL, "context_length": 100_000_000}]}
@@ -127,9 +127,9 @@ class _Connection(asyncio.Protocol):
             self._transport.write(whole)
             return
         self._transport.write(start)
-        # Streams in step would share wake-ups and writes, so each has its own phase, whenever it was asked for.
+        # Streams in step share wake-ups and writes, so that is left to the prompt, and not to when it came.
         period, now = 1 / rate, time.monotonic()
-        phase = next(_paced_streams) * _GOLDEN_RATIO % 1 * period
+        phase = 0 if asked[4] == b"1" else next(_paced_streams) * _GOLDEN_RATIO % 1 * period
         self._pace(record, deltas, end, now + (phase - now) % period, period)
 
     def _pace(self, record: Record, deltas: list[bytes], end: bytes, due: float, period: float) -> None:

@@ -29,9 +29,9 @@ def new_id() -> str:
     return uuid.uuid4().hex
 
 
-def prompt(deltas: int, rate: int = 0) -> str:
+def prompt(deltas: int, rate: int = 0, *, in_step: bool = False) -> str:
     """Asks the mock for so many deltas at so many a second. Rate 0 is all at once; no deltas is a tool call."""
-    return f"{MARKER} {new_id()} {deltas} {rate} ."
+    return f"{MARKER} {new_id()} {deltas} {rate} {in_step:d} ."
 
 
 def delta(index: int) -> str:

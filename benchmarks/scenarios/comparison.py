@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from benchmarks import workload
 from benchmarks.bench import Bench, Figure, Kernel, percentile
@@ -32,6 +33,7 @@ class Load:
     turns: int
     deltas: int
     rate: int = 0
+    in_step: bool = False
     messages: int = 0
     tools: int = 0
     by_turn: bool = False
@@ -140,8 +142,8 @@ class _Samples:
             await self._run(replace(load, turns=1))
 
     async def _run(self, load: Load) -> None:
-        lanes = range(load.conversations)
-        prompts = [[workload.prompt(load.deltas, load.rate) for _ in range(load.turns)] for _ in lanes]
+        prompt = partial(workload.prompt, load.deltas, load.rate, in_step=load.in_step)
+        prompts = [[prompt() for _ in range(load.turns)] for _ in range(load.conversations)]
         await self._contender.worker.ask("run", prompts)
 
     def _add_cpu(self, column: str, seconds: float) -> None:
@@ -154,7 +156,10 @@ class _Samples:
 
 
 async def _compare(bench: Bench, load: Load, repeats: int) -> list[Figure]:
-    names = [name for name in CONTENDERS if name in (bench.only or CONTENDERS)]
+    # An SDK only makes the request, so it changes nothing for a delta.
+    names = [
+        name for name in CONTENDERS if name in (bench.only or CONTENDERS) and (load.by_turn or name != "kernel-sdk")
+    ]
     async with contextlib.AsyncExitStack() as stack:
         everyone = []
         for name in names:
@@ -171,7 +176,7 @@ async def _compare(bench: Bench, load: Load, repeats: int) -> list[Figure]:
 
 async def burst(bench: Bench) -> list[Figure]:
     """CPU a delta when four replies of 2,000 deltas each arrive at once"""
-    return await _compare(bench, Load(1, 4, bench.size(2000)), repeats=5)
+    return await _compare(bench, Load(1, 4, bench.size(2000)), repeats=3)
 
 
 async def paced(bench: Bench) -> list[Figure]:
@@ -179,11 +184,16 @@ async def paced(bench: Bench) -> list[Figure]:
     return await _compare(bench, Load(bench.size(30, 2), 1, bench.size(200, 5), rate=50), repeats=3)
 
 
+async def lockstep(bench: Bench) -> list[Figure]:
+    """The same, with the streams in step"""
+    return await _compare(bench, Load(bench.size(30, 2), 1, bench.size(200, 5), rate=50, in_step=True), repeats=3)
+
+
 async def turn(bench: Bench) -> list[Figure]:
     """CPU a turn on 200 messages and 20 tools"""
     # History grows by two messages a turn, so it begins short enough for the mean to be 200.
     load = Load(1, bench.size(50), 10, messages=2 * bench.size(74), tools=20, by_turn=True)
-    return await _compare(bench, load, repeats=5)
+    return await _compare(bench, load, repeats=3)
 
 
 async def streams(bench: Bench) -> list[Figure]:
