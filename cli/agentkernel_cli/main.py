@@ -1,6 +1,7 @@
 """The `agentkernel` command. Each subcommand is imported only when it is used."""
 
 import gc
+import os
 import sys
 
 from cyclopts import App, CycloptsError
@@ -36,3 +37,7 @@ def main() -> None:
         sys.exit(f"agentkernel: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+    except BrokenPipeError:
+        # As under `head`. Python would fail again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
