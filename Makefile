@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 NODE_READY := $(if $(shell command -v npm),node_modules/.ready)
+MCP_SERVERS := $(if $(NODE_READY),tests/clients/servers/node_modules/.ready)
 NO_NODE := @echo "Skipped eslint, tsc and prettier: the Node.js toolchain is not installed."; test -z "$$CI"
 GO := $(shell command -v go)
 GO_LINT := cd sdk/go && ! gofmt -l . | grep . && go vet ./... && go run honnef.co/go/tools/cmd/staticcheck@v0.8.2 ./...
@@ -12,7 +13,7 @@ NO_GO := @echo "Skipped gofmt, go vet and staticcheck: the Go toolchain is not i
 run: .venv/run-ready
 	@exec $(BIN)/agentkernel serve $(ARGS)
 
-test: .venv/dev-ready $(NODE_READY)
+test: .venv/dev-ready $(NODE_READY) $(MCP_SERVERS)
 	$(BIN)/python -m pytest $(ARGS)
 
 FUZZ_EXAMPLES ?= 20000
@@ -58,6 +59,11 @@ soak: .venv/dev-ready
 node_modules/.ready: package.json package-lock.json
 	@echo "Installing the JavaScript tools into node_modules ..."
 	npm ci --ignore-scripts --no-audit --no-fund --loglevel error
+	@touch $@
+
+tests/clients/servers/node_modules/.ready: tests/clients/servers/package.json tests/clients/servers/package-lock.json
+	@echo "Installing the MCP servers that the tests run ..."
+	cd $(<D) && npm ci --ignore-scripts --no-audit --no-fund --loglevel error
 	@touch $@
 
 $(BIN)/python:
