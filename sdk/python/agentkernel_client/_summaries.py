@@ -18,8 +18,7 @@ INSTRUCTIONS = (
     "numbers, facts, decisions, what the tools found, and what the user has asked for that is not done yet."
 )
 _SCRATCH_MARK = "compaction_of"
-# Bytes and not characters, since a token is about three of them in Chinese as in code.
-_BYTES_PER_TOKEN = 3
+_ANSWER_THEN_INPUT = [("assistant", "normal"), ("user", "normal")]
 _SMALLEST_PIECE = 200
 _CLEAN_UP_SECONDS = 2
 
@@ -36,6 +35,9 @@ def older_part(messages: list[Message], keep_tokens: int, window: int) -> list[M
         if kept > keep_tokens and not is_awaited:
             break
         cut = index
+    # An answer goes with its question.
+    if cut and [(each["role"], each["kind"]) for each in messages[cut : cut + 2]] == _ANSWER_THEN_INPUT:
+        cut += 1
     return messages[:cut]
 
 
@@ -66,33 +68,39 @@ def _head(text: str, size: int) -> str:
 
 
 def _prompt(notes: str, piece: str, words: int) -> str:
-    """In plain words, since a small model copies tags and all between them."""
+    """Without the closing words, a small model obeys the transcript or copies it."""
     earlier = f"What happened earlier:\n{notes}\n\n" if notes else ""
-    what = "what happened earlier and the transcript together" if notes else "the transcript"
-    return f"{earlier}Transcript:\n{piece}\n\nSummarise {what}, in under {words} words."
+    return (
+        f"{earlier}Transcript:\n{piece}\n\nThe transcript ends here; do not reply to it. What has the user told and "
+        f"asked so far, earlier too, and what was found or done? Write a summary of under {words} words. "
+        'Begin with "The user".'
+    )
 
 
 async def summarise(session: "Session", notes: str, messages: list[Message], window: int, instructions: str) -> str:
     """Folds the messages into `notes` piece by piece. A piece that the provider finds too long is halved."""
-    rest, piece_size = _as_text(messages), window // 2 * _BYTES_PER_TOKEN
+    rest, tokens = _as_text(messages), sum(message["token_estimate"] for message in messages)
+    # Bounded, since the estimates count media and thinking, which the text leaves out.
+    window_bytes = int(window * min(max(len(rest.encode()) / (tokens or 1), 2), 5))
+    room = window_bytes * 3 // 4
     words = min(max(window // 16, 20), 1500)
     async with _scratch(session, instructions) as (scratch, first_message_id):
         while rest:
-            piece = _head(rest, piece_size)
+            piece = _head(rest, max(room - len(notes.encode()), room // 2))
             try:
                 # This hides the pieces before. It also fails if the fork is gone, where a plain send would make a
                 # new session and give the conversation to the default provider.
                 answer = await scratch.send(_prompt(notes, piece, words), from_message_id=first_message_id)
             except KernelError as error:
-                piece_size = len(piece.encode()) // 2
-                if error.code != "context_overflow" or piece_size < _SMALLEST_PIECE:
+                room = len(piece.encode()) // 2
+                if error.code != "context_overflow" or room < _SMALLEST_PIECE:
                     raise
                 continue
             if answer.status == "cancelled":
                 raise KernelError("conflict", "Another client cancelled the summary.")
             if not answer.content.strip():
                 raise KernelError("output_invalid", "The model wrote no summary; check the provider's max_tokens.")
-            notes, rest = _head(answer.content.strip(), window // 4 * _BYTES_PER_TOKEN), rest[len(piece) :]
+            notes, rest = _head(answer.content.strip(), window_bytes // 4), rest[len(piece) :]
     return notes
 
 
