@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import AsyncIterator, Iterable
 from typing import Annotated, Any
 
@@ -51,8 +52,9 @@ def counted(number: int, noun: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Stored text must not steer the terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    """Stored text must not steer the terminal, nor fail in its encoding."""
+    plain = "".join(character if character.isprintable() else " " for character in text)
+    return plain.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
 
 
 def print_table(head: list[str], rows: Iterable[Iterable[object]]) -> None:

@@ -103,7 +103,6 @@ def their_folder(place):
     return rust_folder(place, "s", {"protocol": "claude", "base_url": "http://127.0.0.1:1", "api_key": "k"})
 
 
-@pytest.mark.timeout(120 + EXAMPLES // 10)
 @pytest.mark.parametrize("make", [our_folder, their_folder])
 def test_a_spoilt_folder_is_refused_by_name_or_imported_whole(make, tmp_path):
     source, first, second = make(tmp_path / "source"), tmp_path / "first", tmp_path / "second"

@@ -243,6 +243,7 @@ SPOILT = {
     "events.jsonl, line 2: event_seq is not above": repeated_event,
     "session.json, line 3 is not JSON": replacing("session.json", '"chat"', "'chat'"),
     "session.json (No such file": lambda folder: (folder / "session.json").unlink(),
+    "messages.jsonl is missing": lambda folder: (ours()(folder), (folder / "messages.jsonl").unlink()),
     "session.json: session_id is wrong": ours(session_id="a\nb"),
     "session.json: this AgentKernel reads format_version 1": lambda folder: edit_summary(folder, format_version=2),
     "session.json: settings.pause_at is wrong": ours(settings={"pause_at": 400}),

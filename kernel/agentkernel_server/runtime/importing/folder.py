@@ -64,6 +64,8 @@ class Folder:
     def read(cls, path: Path, summary: Summary, row: SessionRow, catalog: Catalog, *, is_rust: bool) -> "Folder":
         """`row` is the unstored one that the session will have."""
         message_lines, event_lines, seed_lines = (Lines(path / name) for name in (MESSAGES, EVENTS, rust.SEEDS))
+        if not is_rust and not message_lines.path.exists():
+            raise SetupError(f"{message_lines.path} is missing; copy the whole folder, or add an empty file.")
         messages = history.read_messages(message_lines)
         log = EventLog(event_lines, is_rust=is_rust)
         if is_rust:

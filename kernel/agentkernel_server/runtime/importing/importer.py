@@ -52,11 +52,11 @@ class _PlaceTaken(SetupError):
 
 def folders_at(path: Path) -> list[Source]:
     """`path` is a session's folder, a data folder, or a folder of sessions' folders."""
-    if (path / SUMMARY).is_file():
+    if os.path.isfile(path / SUMMARY):
         return [(DEFAULT_TENANT, path)]
-    if (path / "sessions" / SUMMARY).is_file():
+    if os.path.isfile(path / "sessions" / SUMMARY):
         return _folders_in(DEFAULT_TENANT, path)
-    is_data_dir = (path / "sessions").is_dir() or (path / "tenants").is_dir()
+    is_data_dir = os.path.isdir(path / "sessions") or os.path.isdir(path / "tenants")
     return _folders_of_data_dir(path) if is_data_dir else _folders_in(DEFAULT_TENANT, path)
 
 
@@ -67,7 +67,7 @@ def _folders_of_data_dir(data_dir: Path) -> list[Source]:
 
 
 def _folders_in(tenant: str, home: Path) -> list[Source]:
-    folders = (each for each in sorted(home.glob("*")) if each.is_dir())
+    folders = (each for each in sorted(home.glob("*")) if os.path.isdir(each))
     return [(tenant, each) for each in folders if not each.name.startswith(".") or os.path.exists(each / SUMMARY)]
 
 
@@ -121,6 +121,8 @@ class Importer:
                     blocked[tenant, folder] = Refused(folder, str(error))
                 except SetupError as error:
                     yield Refused(folder, str(error))
+                except OSError as error:
+                    yield Refused(folder, f"{folder}: cannot use {error.filename} ({error.strerror}); check that path.")
             # The folder that was in the way may have been imported since.
             if len(blocked) == len(waiting):
                 for refused in blocked.values():
@@ -154,10 +156,7 @@ class Importer:
             moved_to = free_place_on_shelf(database.data_dir, path.name)
             chore = (_FROM_SHELF, tenant, quote(os.fsencode(moved_to.name)))
             await chores.add(database, [chore])
-            try:
-                (place if is_in_place else path).rename(moved_to)
-            except OSError as error:
-                raise SetupError(f"Cannot move {path} to {moved_to} ({error.strerror}); check both places.") from None
+            (place if is_in_place else path).rename(moved_to)
         if chore:
             chores.finish_with(transaction, chore)
         await database.commit(transaction)

@@ -30,6 +30,7 @@ def blaming(place: object, field: str = "") -> Iterator[None]:
         problem = error.errors(include_url=False, include_input=False)[0]
         path = ".".join(filter(None, [field, *(str(part)[:80] for part in problem["loc"])]))
         reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
+        reason = {"missing": "it is missing", "extra_forbidden": "there is no such field"}.get(problem["type"], reason)
         if problem["type"] == "union_tag_invalid":
             reason = "it is of no known type"
         raise SetupError(f"{place}: {path} is wrong ({reason}); mend it.") from None
