@@ -38,12 +38,12 @@ export class Composer extends SessionPanel {
       // A spreadsheet's cells come as text and as a picture of them.
       if (!event.clipboardData?.types.includes("text/plain")) void this.#attach(event.clipboardData?.files);
     };
-    this.ondragover = (event) => event.preventDefault();
-    this.ondrop = (event) => {
+    this.addEventListener("dragover", (event) => event.preventDefault());
+    this.addEventListener("drop", (event) => {
       if (!event.dataTransfer?.files.length) return;
       event.preventDefault();
       void this.#attach(event.dataTransfer.files);
-    };
+    });
     this.#picker.onchange = () => this.#attach(this.#picker.files).then(() => (this.#picker.value = ""));
 
     const attach = editButton("Attach files", "attach", () => this.#picker.click());

@@ -74,7 +74,7 @@ export function askToCompact(session, through_message_id) {
     });
   }
   ask("Compact the view", {
-    text: "The session's model summarises the older part, which is then hidden. To write the summary yourself, choose a message in the history.",
+    text: "The session's model summarises the older part, which is then hidden. To write the summary yourself, open a message in the history.",
     fields: [],
     submit: "Summarise",
     async act() {

@@ -75,10 +75,13 @@ export class Context extends SessionPanel {
     show(this.#window, [view.stats, view.tokens, view.settings, view.active_context], () => this.#windowCard(view));
     show(this.#pager, [page.page, page.pages], () => pager(page, (page) => this.#turnTo({ page })));
     const none = this.#query.query ? "No message matches." : "Nothing has been said yet.";
+    const { scrollTop, scrollHeight, clientHeight } = this.#history;
+    const wasAtEnd = scrollHeight - scrollTop - clientHeight < 2;
     patch(this.#history, [
       ...page.messages.toReversed().map((message) => this.#historyEntry(message, view)),
       !page.messages.length && { key: "", state: none, build: () => h("p.muted", null, none) },
     ]);
+    if (wasAtEnd) this.#history.scrollTop = this.#history.scrollHeight;
     show(this.#switch, this.#showsRequest, () => {
       const choices = ["View", "Request"].map((label) => {
         const choice = button(label, () => this.#showRequest(label === "Request"));
@@ -152,18 +155,26 @@ export class Context extends SessionPanel {
     };
     const mute = () => session[isMuted ? "contextInclude" : "contextExclude"]({ ...range, results_only: true });
     const trim = () => session.contextTrimSet({ mode: "include_after", message_id });
-    const build = () =>
-      this.#entry(`history ${message_id}`, roleOf(message), gist(message), hidden, [
-        !hidden &&
-          message.kind === "tool_result" &&
-          editButton(isMuted ? "Restore output" : "Leave out only the output", "mute", mute),
-        !hidden && editButton("Trim through here", "cut", trim),
-        !hidden && editButton("Compact through here", "squeeze", () => askToCompact(session, message_id)),
-        button(hidden ? "Include" : "Exclude", hidden ? include : () => session.contextExclude(range), {
-          look: "small",
-          writes: true,
-        }),
-      ]);
+    const small = { look: "small", writes: true };
+    const more = () =>
+      h(
+        "div.row.wrap",
+        null,
+        button("Trim through here", trim, small),
+        button("Compact through here", () => askToCompact(session, message_id), small),
+        message.kind === "tool_result" && button(isMuted ? "Restore output" : "Leave out the output", mute, small),
+      );
+    const build = () => {
+      const toggle = button(
+        hidden ? "Include" : "Exclude",
+        hidden ? include : () => session.contextExclude(range),
+        small,
+      );
+      const role = roleOf(message) + (hidden ? " · hidden" : isMuted ? " · output left out" : "");
+      const entry = this.#entry(`history ${message_id}`, role, gist(message), toggle, hidden ? undefined : more);
+      entry.toggleAttribute("data-hidden", hidden);
+      return entry;
+    };
     return { key: message_id, state: [hidden, isMuted], build };
   }
 
@@ -173,7 +184,7 @@ export class Context extends SessionPanel {
     const part = (key, role, text, aside) => ({
       key,
       state: start(text, 10_000),
-      build: () => this.#entry(`view ${key}`, role, text, false, [aside?.()]),
+      build: () => this.#entry(`view ${key}`, role, text, aside?.()),
     });
     const seeds = (/** @type {string} */ position) =>
       view.seeds
@@ -216,13 +227,14 @@ export class Context extends SessionPanel {
    * @param {string} key
    * @param {string} role
    * @param {string} text
-   * @param {boolean} hidden
-   * @param {import("../lib/dom.js").Leaf[]} actions
+   * @param {HTMLElement} [aside]
+   * @param {() => HTMLElement} [more] Shown with the whole text.
    */
-  #entry(key, role, text, hidden, actions) {
-    const label = h("span.role.grow.clip", { "data-role": role.split(" ")[0] }, hidden ? `${role} · hidden` : role);
-    const body = fold(h("span.snip", null, start(text, 300)), () => clipped(text), { key, opened: this.#opened });
-    return h("div.entry", { "data-hidden": hidden }, h("div.row.tight", null, label, actions), body);
+  #entry(key, role, text, aside, more) {
+    const label = h("span.role.grow.clip", { "data-role": role.split(" ")[0] }, role);
+    const summary = h("span.snip", null, start(text, 300));
+    const body = fold(summary, () => [clipped(text), more?.()], { key, opened: this.#opened });
+    return h("div.entry", null, h("div.row.tight", null, label, aside), body);
   }
 }
 

@@ -162,7 +162,8 @@ export class Frames extends SessionPanel {
         h("span.seq", { "data-direction": direction }, direction === "sent" ? "→ out" : "← in"),
         h("span.muted", null, exactClock(time)),
         nameCell(name),
-        h("span.clip", null, start(text)),
+        // The envelope is much the same in every frame.
+        h("span.clip", null, start(text.slice(0, 1000).replace(/^.*?"payload":\s*/s, ""))),
       ],
     }),
     [

@@ -88,7 +88,7 @@ export class Settings extends SessionPanel {
       setting("API", "protocol", { choices: PROTOCOLS }),
       setting("Model", "model", { list: "models" }),
       setting("Base URL", "base_url"),
-      setting("API key", "api_key", { ...key, hint: "Never shown again. A new host needs it anew." }),
+      setting("API key", "api_key", { ...key, hint: "It is never shown again." }),
       setting("Context window", "context_window_tokens", whole),
       setting("Max output tokens", "max_tokens", whole),
       setting("Temperature", "temperature", { ...whole, min: 0, max: 2, step: "any" }),

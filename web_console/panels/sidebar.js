@@ -80,7 +80,11 @@ function entry({ session_id, title, summary, updated_at, message_count, parent_s
   const href = linkTo({ sessionId: session_id });
   const current = session_id === store.route.sessionId && "page";
   const kind = parent_session_id ? "Agent · " : forked_from ? "Fork · " : "";
-  const lines = [start(title || session_id), ago(updated_at), kind + (summary || count(message_count, "message"))];
+  const lines = [
+    start(title || session_id),
+    ago(updated_at),
+    kind + (summary.replace(/\*\*|`/g, "") || count(message_count, "message")),
+  ];
   const build = () =>
     h(
       "a.session",

@@ -38,7 +38,9 @@ export class Timeline extends SessionPanel {
 
   connectedCallback() {
     super.connectedCallback();
-    this.#ticker = window.setInterval(() => this.watch.state?.active_run && this.draw(), TICK_MS);
+    // Not under a pressed mouse button, whose click would be lost.
+    const tick = () => this.watch.state?.active_run && !this.matches(":active") && this.draw();
+    this.#ticker = window.setInterval(tick, TICK_MS);
   }
 
   disconnectedCallback() {
@@ -98,6 +100,15 @@ export class Timeline extends SessionPanel {
       badge(run.status),
       h("strong.figure", null, duration(length)),
     );
+    const axis = h(
+      "div.axis",
+      { "aria-hidden": "true" },
+      h(
+        "div",
+        null,
+        [0, 0.5, 1].map((part) => h("small", null, duration(length * part))),
+      ),
+    );
     const rows = run.spans.map((span, index) => {
       const options = { look: "span", key: `${run.id} ${index}`, opened: this.#opened };
       return fold(spanCells(span, run.start, length, end), () => json(span.details), options);
@@ -106,7 +117,7 @@ export class Timeline extends SessionPanel {
       "section.card.run",
       null,
       header,
-      h("div.spans", null, rows),
+      h("div.spans", null, axis, rows),
       run.error && h("p.problem", null, run.error),
     );
   }
@@ -127,7 +138,7 @@ function spanCells({ kind, label, start: from, end, firstTokenMs, usage, note },
   const style = { left: percent(from - origin, length), width: percent(lasted, length) };
   const title = firstTokenMs !== undefined && `First token after ${duration(firstTokenMs)}`;
   return [
-    h("span.clip.mono", { title: label }, label),
+    h("span.row", { title: label }, h("i.dot", { "data-kind": kind }), h("span.clip", null, label)),
     h("span.lane", null, h("i", { "data-kind": kind, "data-open": end === undefined, style, title }, first)),
     h("span.figure", null, duration(lasted)),
     h("small.clip", { title: note }, usage ? tokens(usage) : start(note ?? "")),

@@ -50,6 +50,7 @@ export class Watch {
     this.log.floor = state.current_seq;
     await this.log.loadEarlier();
     for (const event of this.log.events) this.live.apply(event);
+    this.live.settling = [];
     // The events that were loaded may not reach back to the start of the text.
     this.live.draft.text = state.partial_text;
     await this.#adopt(state);

@@ -83,7 +83,7 @@ export class Waterfall {
       }
       case "run.retrying": {
         const { attempt, error, delay_ms, model } = event.payload;
-        Object.assign(this.#add("failed", `Attempt ${attempt}`, this.#since, event.payload), {
+        Object.assign(this.#add("failed", `${this.#model}, attempt ${attempt}`, this.#since, event.payload), {
           end: time,
           note: error,
         });
@@ -112,11 +112,11 @@ export class Waterfall {
         return void this.#open.set(call_id, span);
       }
       case "tool.call.result": {
-        const { call_id, tool_name, is_error, code } = event.payload;
+        const { call_id, tool_name, is_error, code, result } = event.payload;
         const span = this.#open.get(call_id) ?? this.#add("tool", tool_name, time, {});
         if (is_error) span.kind = "failed";
         this.#open.set(call_id, span);
-        return this.#close(call_id, time, event.payload, code ?? (is_error ? "error" : undefined));
+        return this.#close(call_id, time, event.payload, code ?? span.note ?? result);
       }
     }
   }
