@@ -162,8 +162,9 @@ class Providers:
         ticket = await gate.enter(request.tenant, request.priority, request.estimated_tokens)
         try:
             for _ in range(_MOST_PAUSES):
+                body = await writer.body_in_steps()
                 try:
-                    await self._http.stream(config, writer.path, writer.body(), APIS[config.protocol][1](draft))
+                    await self._http.stream(config, writer.path, body, APIS[config.protocol][1](draft))
                 finally:
                     if draft.usage:
                         usage, draft.usage = draft.usage + (usage or Usage()), None

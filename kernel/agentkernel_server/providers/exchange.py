@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import gc
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from agentkernel_server.providers.apis.base import Reader
@@ -128,11 +129,15 @@ def _make_sdk(config: ProviderConfig, pool: Pool) -> VendorSdk:
     # A collection over an SDK's thousands of classes stops the loop for up to 250 ms, during the import and ever after.
     collecting = gc.isenabled()
     gc.disable()
+    # Each system call of the loop's hands the interpreter to this thread for one interval, and they add up.
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(interval / 10)
     try:
         from agentkernel_server.providers.vendor_sdks import VendorSdk
 
         return VendorSdk(config, pool.send)
     finally:
+        sys.setswitchinterval(interval)
         gc.freeze()
         if collecting:
             gc.enable()

@@ -42,8 +42,10 @@ class VendorSdk:
             "http_client": httpx2.AsyncClient(transport=_Handover(send), trust_env=False),
         }
         if config.quirks.sdk == "openai":
+            import anyio
             import openai
 
+            anyio.run(anyio.sleep, 0)  # The SDK's first request would import anyio's backend, on the loop.
             self._client: Any = openai.AsyncOpenAI(**options)
         else:
             import anthropic

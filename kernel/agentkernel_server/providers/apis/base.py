@@ -1,5 +1,6 @@
 """What the wire APIs share: a writer joins a request from cached bytes, and a reader fills a draft from reads."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress, groupby, takewhile
@@ -28,6 +29,7 @@ FRESH_THINKING = "fresh_thinking"
 ASKED = "asked"
 """In a message's replay: words of the kernel's that came before it, and stay there for the provider's cache."""
 
+_RENDERED_TOGETHER = 200
 _ASK_FOR_JSON = "Give the final answer to this request as JSON alone, with no other text, valid under this schema: "
 
 
@@ -82,7 +84,20 @@ class Writer(ABC):
         return items + self._said(self.tail)
 
     def body(self) -> bytes:
-        items = self.finish(self._history() + self._said(self.asked))
+        history: list[tuple[str, bytes]] = []
+        for _ in self._add_history(history):
+            pass
+        return self._body_around(history)
+
+    async def body_in_steps(self) -> bytes:
+        """The same, but lets other tasks run while a long history is rendered for the first time."""
+        history: list[tuple[str, bytes]] = []
+        for _ in self._add_history(history):
+            await asyncio.sleep(0)
+        return self._body_around(history)
+
+    def _body_around(self, history: list[tuple[str, bytes]]) -> bytes:
+        items = self.finish(history + self._said(self.asked))
         settings = _overlaid(self.settings(), self.config.extra_body)
         settings.pop(self.list_name, None)
         parts = [orjson.dumps(settings)[:-1]]
@@ -112,11 +127,11 @@ class Writer(ABC):
     def encoded(items: Sequence[Item]) -> list[tuple[str, bytes]]:
         return [(item.get("role", ""), orjson.dumps(item)) for item in items]
 
-    def _history(self) -> list[tuple[str, bytes]]:
+    def _add_history(self, items: list[tuple[str, bytes]]) -> Iterator[None]:
+        """Yields where a pause is due."""
         config, messages = self.config, self.request.messages
         form = (self.source, self.quirks.name, config.supports_image, config.supports_audio, config.supports_documents)
         keys = (repr((*form, False)), repr((*form, True)))
-        items: list[tuple[str, bytes]] = []
         caller = _NOBODY
         for index, message in enumerate(messages):
             with_thinking = index >= self.fresh_from or message.role == "user"
@@ -127,10 +142,11 @@ class Writer(ABC):
                     keys[with_thinking],
                     self._render(message, caller, with_thinking),
                 )
+                if index % _RENDERED_TOGETHER == _RENDERED_TOGETHER - 1:
+                    yield
             items += cached[1]
             if message.call_ids:
                 caller = message
-        return items
 
     def _render(self, message: Message, caller: Message, with_thinking: bool) -> list[tuple[str, bytes]]:
         if message.role == "user":
