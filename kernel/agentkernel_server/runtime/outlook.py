@@ -1,6 +1,7 @@
 """What a session's model would be given now, and how much of its window that takes."""
 
 from collections.abc import Callable
+from operator import is_not
 from typing import Any, TypeVar
 
 from agentkernel_protocol.base import Json
@@ -57,14 +58,16 @@ class Outlook:
     def token_parts(self) -> dict[str, int]:
         """Estimates, before the provider's figure corrects them."""
         prompt, tools, seeds = self.system_prompt, self.tools, self._state.seeds
-        return {
-            "system_prompt": self._derived("prompt_tokens", (prompt,), lambda: estimate_text(prompt)),
-            "tools": self._derived("tool_tokens", (tools,), lambda: sum(estimate_tool(t.spec) for t in tools.values())),
-            "seeds": self._derived(
-                "seed_tokens", (seeds,), lambda: estimate_text(seed_text(seeds, "start") + seed_text(seeds, "end"))
-            ),
-            "messages": self._state.window.tokens,
-        }
+
+        def before_messages() -> dict[str, int]:
+            return {
+                "system_prompt": estimate_text(prompt),
+                "tools": sum(estimate_tool(tool.spec) for tool in tools.values()),
+                "seeds": estimate_text(seed_text(seeds, "start") + seed_text(seeds, "end")),
+            }
+
+        parts = self._derived("token_parts", (prompt, tools, seeds), before_messages)
+        return parts | {"messages": self._state.window.tokens}
 
     @property
     def plain_estimate(self) -> int:
@@ -106,6 +109,6 @@ class Outlook:
     def _derived(self, name: str, sources: tuple[Any, ...], work: Callable[[], T]) -> T:
         """Works a value out again only when one of its sources has been replaced."""
         kept: tuple[tuple[Any, ...], T] | None = self._state.derived.get(name)
-        if kept is None or any(then is not now for then, now in zip(kept[0], sources, strict=True)):
+        if kept is None or any(map(is_not, kept[0], sources)):
             kept = self._state.derived[name] = (sources, work())
         return kept[1]
