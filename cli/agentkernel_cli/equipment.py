@@ -1,14 +1,19 @@
 """What `run` and `chat` share: `--workspace`, `--mcp` and `--skills`."""
 
+import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
+import importlib.util
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from agentkernel_client import Session
+from agentkernel_cli.providing import Note, Target, unusable
+from agentkernel_client import KernelError, Session
+
+_RELEASE_SECONDS = 10
 
 
 @Parameter(name="*")
@@ -30,9 +35,48 @@ NO_EQUIPMENT = Equipment()
 
 
 @contextlib.asynccontextmanager
-async def equip(session: Session, equipment: Equipment, note: Callable[[str], None]) -> AsyncIterator[None]:
+async def equip(session: Session, equipment: Equipment, note: Note) -> AsyncIterator[None]:
     """Serves the tools to the session while the block lasts. Enter and leave it in one task, with the client open.
 
     Nothing is printed: `note` is given each sentence for the user. Flags that cannot be used raise a `KernelError`.
+    Leaving releases the session, so that a later run without these flags is offered no tool that nobody serves.
     """
-    yield
+    try:
+        async with providing(session, equipment, note):
+            yield
+    finally:
+        if equipment != NO_EQUIPMENT:
+            with contextlib.suppress(KernelError, TimeoutError):
+                async with asyncio.timeout(_RELEASE_SECONDS):
+                    # Releasing would also take the tools from another process that serves the same ones.
+                    if all(tool["shared"] or tool["executors"] < 2 for tool in (await session.tool_list())["tools"]):
+                        await session.release()
+
+
+@contextlib.asynccontextmanager
+async def providing(target: Target, equipment: Equipment, note: Note) -> AsyncIterator[None]:
+    """Each part is imported only if it is asked for, since together they take a second."""
+    if equipment.sandbox and equipment.workspace is None:
+        raise unusable("--sandbox is for a workspace's commands; add --workspace DIR.")
+    if equipment.mcp is not None and importlib.util.find_spec("mcp") is None:
+        raise unusable("MCP needs the extra `mcp`; in AgentKernel's folder, run pip install '.[mcp]'.")
+    async with contextlib.AsyncExitStack() as stack:
+        after_change = None
+        if equipment.skills is not None:
+            from agentkernel_cli.skills import Skills
+
+            skills = Skills(target, equipment.skills, note)
+            await stack.enter_async_context(skills.serve())
+            after_change = skills.refresh
+        if equipment.workspace is not None:
+            from agentkernel_cli.workspace.folder import Folder
+            from agentkernel_cli.workspace.serving import serve_workspace
+
+            # An edit to the MCP file starts a program, which must not be a way around approval.
+            folder = Folder(equipment.workspace, read_only=[equipment.mcp] if equipment.mcp else [])
+            await serve_workspace(target, folder, sandbox=equipment.sandbox, after_change=after_change)
+        if equipment.mcp is not None:
+            from agentkernel_cli.mcp_bridge.serving import serve_mcp
+
+            await stack.enter_async_context(serve_mcp(target, equipment.mcp, note))
+        yield

@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import json
 import os
-import re
 import signal
 import sys
 from typing import Annotated, Any
@@ -14,9 +13,10 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from agentkernel_cli.connection import FROM_ENVIRONMENT, Connection, run_client
+from agentkernel_cli.equipment import NO_EQUIPMENT, Equipment, equip
+from agentkernel_cli.providing import CONTROLS, to_stderr
 from agentkernel_client import Event, KernelError, Result, Run, Session
 
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CANCEL_SECONDS = 5
 
 
@@ -26,6 +26,7 @@ def run(
     *,
     session: str | None = None,
     as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
+    equipment: Equipment = NO_EQUIPMENT,
     connection: Connection = FROM_ENVIRONMENT,
 ) -> None:
     """Send one message to a running kernel, and print the answer as it comes.
@@ -48,7 +49,7 @@ def run(
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
-        result = run_client(_converse(connection, session, message, as_json))
+        result = run_client(_converse(connection, session, equipment, message, as_json))
     except BrokenPipeError:
         # Python flushes stdout once more as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -56,7 +57,7 @@ def run(
     if result.status != "completed":
         sys.exit("agentkernel: Another client cancelled the run.")
     if result.stop_reason == "max_tokens":
-        _note("The answer was cut short; raise the provider's max_tokens.")
+        to_stderr("The answer was cut short; raise the provider's max_tokens.")
 
 
 def _piped_input() -> str:
@@ -69,10 +70,14 @@ def _piped_input() -> str:
         sys.exit(f"agentkernel: The piped input is not UTF-8 text (at byte {error.start}); convert it first.")
 
 
-async def _converse(connection: Connection, session_id: str | None, message: str, as_json: bool) -> Result[Any]:
+async def _converse(
+    connection: Connection, session_id: str | None, equipment: Equipment, message: str, as_json: bool
+) -> Result[Any]:
     try:
         async with connection.open() as kernel:
-            result = await _answer(kernel.session(session_id), message, _Printer(quiet=as_json))
+            session = kernel.session(session_id)
+            async with equip(session, equipment, to_stderr):
+                result = await _answer(session, message, _Printer(quiet=as_json))
     except KernelError as error:
         if as_json:
             failure = {"status": "failed", "code": error.code, "error": error.message, "retryable": error.retryable}
@@ -113,11 +118,11 @@ class _Printer:
     def show(self, event: Event) -> None:
         if event.text and not self._quiet:
             # A model repeats what it has read, and that must not drive the terminal.
-            print(_CONTROLS.sub("", event.text) if self._is_terminal else event.text, end="", flush=True)
+            print(CONTROLS.sub("", event.text) if self._is_terminal else event.text, end="", flush=True)
             self._in_line = not event.text.endswith("\n")
         elif note := _note_for(event):
             self.end_line()
-            _note(note)
+            to_stderr(note)
 
     def end_line(self) -> None:
         if self._in_line:
@@ -136,9 +141,6 @@ def _note_for(event: Event) -> str:
     if event.type == "tool.call.request" and payload["attempt"] == 1:
         return f"Calling {payload['tool_name']}."
     if event.type == "approval.updated" and payload["status"] == "committed":
-        return f"{payload['tool_name']} waits for the approval {payload['approval_id']}."
+        given = json.dumps(payload["input"], ensure_ascii=False)
+        return f"{payload['tool_name']} waits for the approval {payload['approval_id']}: {given}"
     return ""
-
-
-def _note(text: str) -> None:
-    print(f"agentkernel: {_CONTROLS.sub('', text)}", file=sys.stderr)

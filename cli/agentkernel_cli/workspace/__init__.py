@@ -1,0 +1,1 @@
+"""File and shell tools for one folder."""

@@ -1,0 +1,97 @@
+"""Which shell commands run without approval.
+
+The kernel gates a call by a JSON Schema, which can neither parse nor look at the disk. So `NEEDS_APPROVAL` only sifts:
+it holds back what is plainly not read-only. The parser decides on all that it lets through.
+"""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+# Each program with all the options that it may have: none writes, runs a program, names a file or follows a link.
+# Git is not here, since even `git status` runs programs that a repository's files name.
+_OPTIONS = {
+    "cat": "-n",
+    "echo": "-n",
+    "grep": "-[EFHIchilnoqrsvwx]+|-[ABCm][0-9]*|--(?:include|exclude|exclude-dir)=(?:[a-zA-Z0-9_.]+|'[a-zA-Z0-9_.*]+')",
+    "head": "-[cn][0-9]*|-[0-9]+",
+    "ls": "-[1AFRSadhlrt]+",
+    "pwd": "-P",
+    "tail": "-[cn][0-9]*|-[0-9]+",
+    "wc": "-[clmw]+",
+}
+PROGRAMS = tuple(_OPTIONS)
+_JOINTS = ("&&", "||", "|", ";")
+_SPECIAL = r"""\x00-\x20'"\\$`*?\[\]{}()<>|&;~!#"""
+_OPERAND = rf"""[^{_SPECIAL}/-][^{_SPECIAL}]*|'[^'/-][^']*'|"[^"$`\\/-][^"$`\\]*\""""
+_COMMAND = "|".join(f"{name}(?: +(?:{options}|{_OPERAND}))*" for name, options in _OPTIONS.items())
+_PLAIN_LOOKING = rf"^ *(?:(?:{_COMMAND}) *(?:(?:&&|\|\|?|;) *|$))+$"
+NEEDS_APPROVAL = {
+    "not": {
+        "properties": {
+            "command": {"pattern": _PLAIN_LOOKING, "not": {"pattern": r"""(?:^|[ /'"])\.\.(?:$|[ /'"|&;])"""}},
+            "ask_approval": {"const": False},
+        }
+    }
+}
+
+_BASH = Language(tree_sitter_bash.language())
+
+
+class NotReadOnly(Exception):
+    """Says why, in a clause."""
+
+
+def as_read_only(command: str, root: Path) -> str:
+    """The command written again from its parse, so that the shell cannot read into it what the parser did not."""
+    tree = Parser(_BASH).parse(command.encode()).root_node
+    if tree.has_error:
+        raise NotReadOnly("it does not parse")
+    try:
+        return _rewritten(tree, root)
+    except RecursionError:
+        raise NotReadOnly("it is too long") from None
+
+
+def _rewritten(node: Node, root: Path) -> str:
+    if node.type in _JOINTS:
+        return node.type
+    if node.type == "program" and node.named_child_count != sum(each.type == ";" for each in node.children[:-1]) + 1:
+        raise NotReadOnly("it is not one line of commands")
+    if node.type in ("program", "list", "pipeline"):
+        return " ".join(_rewritten(child, root) for child in node.children)
+    if node.type != "command":
+        raise NotReadOnly("it is more than plain commands")
+    program, *arguments = map(_literal, node.children)
+    if program not in _OPTIONS:
+        raise NotReadOnly(f"{program} is not on the read-only list")
+    for argument in arguments:
+        _check(program, argument, root)
+    return shlex.join([program, *arguments])
+
+
+def _literal(node: Node) -> str:
+    text = (node.text or b"").decode()
+    if node.type in ("command_name", "concatenation"):
+        return "".join(map(_literal, node.children))
+    if node.type in ("word", "number") and not re.search(f"[{_SPECIAL}]", text):
+        return text
+    if node.type == "raw_string" or (node.type == "string" and not re.search(r"[$`\\]", text)):
+        return text[1:-1]
+    raise NotReadOnly(f"{text} is not a plain word")
+
+
+def _check(program: str, argument: str, root: Path) -> None:
+    if argument.startswith("-"):
+        name, equals, value = argument.partition("=")
+        if not re.fullmatch(_OPTIONS[program], f"{name}='{value}'" if equals else name):
+            raise NotReadOnly(f"{argument} is not on the read-only list for {program}")
+        return
+    # Any other word is taken for a path, which spares knowing where each program expects one.
+    path = root / argument
+    if argument.startswith("/") or ".." in path.parts or os.path.realpath(path) != str(path):
+        raise NotReadOnly(f"{argument} may lead outside the workspace")
