@@ -7,8 +7,20 @@ pytest.register_assert_rewrite("tests.harness")
 
 from agentkernel_server.testing import FakeModel  # noqa: E402
 from tests.harness import Client, Kernel  # noqa: E402
+from tests.harness.cluster import Cluster  # noqa: E402
+from tests.harness.services import Postgres, Redis  # noqa: E402
 
 QUICK_RETRIES = {"AGENTKERNEL_PROVIDER_RETRY_BASE_MS": "5"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cluster", action="store_true", help="give the tests two nodes in place of each kernel")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--cluster"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("single_node")])
+        items[:] = [item for item in items if not item.get_closest_marker("single_node")]
 
 
 def _fail_if_skipped_in_ci(report):
@@ -29,16 +41,34 @@ def pytest_make_collect_report():
 
 
 @pytest.fixture(scope="session")
-def kernel(tmp_path_factory):
+def services():
+    with Postgres() as postgres, Redis() as redis:
+        yield postgres, redis
+
+
+@pytest.fixture(scope="session")
+def deploy(request):
+    """Makes a kernel of the class `node`, or with `--cluster` two of them that act as one."""
+
+    services = request.getfixturevalue("services") if request.config.getoption("--cluster") else None
+
+    def deploy(folder, *flags, node=Kernel, **options):
+        return Cluster(folder, services, *flags, node=node, **options) if services else node(folder, *flags, **options)
+
+    return deploy
+
+
+@pytest.fixture(scope="session")
+def kernel(tmp_path_factory, deploy):
     """Shared by all tests, each in sessions of its own. It has no default provider."""
-    kernel = Kernel(tmp_path_factory.mktemp("kernel"), "--drain-seconds", 0, env=QUICK_RETRIES).launch()
+    kernel = deploy(tmp_path_factory.mktemp("kernel"), "--drain-seconds", 0, env=QUICK_RETRIES).launch()
     yield kernel
     assert kernel.end() == 0
     kernel.check_log()
 
 
 @pytest.fixture
-async def new_kernel(tmp_path):
+async def new_kernel(tmp_path, deploy):
     """Starts kernels of the test's own: for other settings, for what a whole tenant sees, and for crashes."""
     kernels, numbers = [], itertools.count(1)
 
@@ -46,7 +76,7 @@ async def new_kernel(tmp_path):
         if model is not None:
             flags = ("--base-url", model.url, "--model", "scripted", *flags)
         folder = folder or tmp_path / f"kernel{next(numbers)}"
-        kernels.append(Kernel(folder, *flags, env=QUICK_RETRIES | (env or {}), **options))
+        kernels.append(deploy(folder, *flags, env=QUICK_RETRIES | (env or {}), **options))
         return await kernels[-1].start()
 
     yield start

@@ -1,40 +1,44 @@
-"""What the commands that work on a data folder share."""
+"""What the commands that work on a kernel's database share."""
 
-import contextlib
 import os
 import sys
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from agentkernel_server.errors import KernelError, SetupError
+from agentkernel_server.errors import SetupError
 from agentkernel_server.logs import configure_logs
 from agentkernel_server.settings import Settings, load_settings
+from agentkernel_server.store.base import Store
 from agentkernel_server.store.folders import TENANT_NAME
-from agentkernel_server.store.sqlite import DATABASE_NAME, Database
+from agentkernel_server.store.opening import opened_store
+from agentkernel_server.store.sqlite import DATABASE_NAME
 
 AsJson = Annotated[bool, Parameter(name="--json", negative=())]
+WHERE = ["data_dir", "database_url"]
+"""The settings that say where the database is."""
 
 
 def settings_of(flags: dict[str, Any], *, may_be_new: bool = False) -> Settings:
     settings = load_settings(flags, os.environ)
-    if not may_be_new and not os.path.exists(settings.data_dir / DATABASE_NAME):
+    if not (may_be_new or settings.database_url) and not os.path.exists(settings.data_dir / DATABASE_NAME):
         raise SetupError(f"There is no database in {settings.data_dir}; give the kernel's own --data-dir.")
     return settings
 
 
-@contextlib.asynccontextmanager
-async def opened(settings: Settings) -> AsyncIterator[Database]:
+def folder_of_sqlite(flags: dict[str, Any], in_postgres: str) -> Path:
+    settings = settings_of(flags)
+    if settings.database_url:
+        raise SetupError(f"This command is for SQLite, and database_url is set; for Postgres, {in_postgres}.")
+    return settings.data_dir
+
+
+def opened(settings: Settings) -> AbstractAsyncContextManager[Store]:
     configure_logs("warning", "text")
-    database = Database(settings.data_dir, session_files=settings.session_files)
-    try:
-        await database.open()
-        yield database
-    except KernelError as error:
-        raise SetupError(error.message) from None
-    finally:
-        await database.close()
+    return opened_store(settings.data_dir, settings.database_url, session_files=settings.session_files)
 
 
 def check_tenant(tenant: str | None) -> None:

@@ -1,20 +1,30 @@
 """`agentkernel backup`, `export` and `import`. They work whether or not a kernel is running on the data folder."""
 
+import asyncio
 import os
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from agentkernel_cli.administering import check_session_ids, check_tenant, counted, opened, printable, settings_of
+from agentkernel_cli.administering import (
+    WHERE,
+    check_session_ids,
+    check_tenant,
+    counted,
+    folder_of_sqlite,
+    opened,
+    printable,
+    settings_of,
+)
 from agentkernel_cli.flags import with_settings
 from agentkernel_server.errors import SetupError
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.runtime.importing.importer import Importer, Refused, folders_at
 from agentkernel_server.settings import CONFIG_NAME
-from agentkernel_server.store import copies
-from agentkernel_server.store.keys import Unopened, Vault
+from agentkernel_server.store import copies, keys
+from agentkernel_server.store.opening import check_cluster_extra
 from agentkernel_server.store.records import DEFAULT_TENANT
+from agentkernel_server.store.vault import Unopened
 
 
 @with_settings(["data_dir"])
@@ -26,11 +36,11 @@ def backup(destination: Path, /, **flags: Any) -> None:
     destination
         A new or empty folder.
     """
-    count = copies.back_up(settings_of(flags).data_dir, destination, [CONFIG_NAME])
+    count = copies.back_up(folder_of_sqlite(flags, "use pg_dump"), destination, [CONFIG_NAME])
     print(printable(f"Backed up {counted(count, 'session')} to {destination}."))
 
 
-@with_settings(["data_dir"])
+@with_settings(WHERE)
 def export(destination: Path, /, *session_ids: str, tenant: str | None = None, **flags: Any) -> None:
     """Write sessions to folders that `agentkernel import` reads. They hold no provider key.
 
@@ -46,11 +56,18 @@ def export(destination: Path, /, *session_ids: str, tenant: str | None = None, *
     check_tenant(tenant)
     check_session_ids(session_ids)
     tenant = tenant or (DEFAULT_TENANT if session_ids else None)
-    count = copies.export(settings_of(flags).data_dir, destination, tenant, session_ids)
+    settings = settings_of(flags)
+    if settings.database_url:
+        check_cluster_extra()
+        from agentkernel_server.store.postgres import transfer
+
+        count = asyncio.run(transfer.export(settings.database_url, destination, tenant, session_ids))
+    else:
+        count = copies.export(settings.data_dir, destination, tenant, session_ids)
     print(printable(f"Exported {counted(count, 'session')} to {destination}."))
 
 
-@with_settings(["data_dir"])
+@with_settings(WHERE)
 async def import_folders(path: Path, /, *, tenant: str | None = None, **flags: Any) -> None:
     """Add sessions from folders, ours or the Rust server's. A bad or duplicate one is named and left out.
 
@@ -70,7 +87,7 @@ async def import_folders(path: Path, /, *, tenant: str | None = None, **flags: A
     imported = refused = 0
     async with opened(settings) as database:
         try:
-            database.vault = await database.between_commits(partial(Vault.of, secret=settings.secret_key))
+            await keys.open_vault(database, settings.secret_key)
         except SetupError:
             database.vault = Unopened()
         async for outcome in Importer(database, catalog).outcomes(sources):

@@ -20,6 +20,7 @@ app.command("agentkernel_cli.sessions:app", name="sessions", help="List, show an
 app.command("agentkernel_cli.copying:backup", name="backup", help="Copy the data folder, also while a kernel runs.")
 app.command("agentkernel_cli.copying:export", name="export", help="Write sessions to folders.")
 app.command("agentkernel_cli.copying:import_folders", name="import", help="Add sessions from folders.")
+app.command("agentkernel_cli.migrate:migrate", name="migrate", help="Move a stopped kernel's data into Postgres.")
 app.command("agentkernel_cli.fake_model:fake_model", name="fake-model", help="Serve a scripted model for tests.")
 app.command("agentkernel_cli.doctor:doctor", name="doctor", help="Try each configured provider.")
 

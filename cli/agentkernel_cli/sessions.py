@@ -1,4 +1,4 @@
-"""`agentkernel sessions`. It works on the data folder, whether or not a kernel is running on it."""
+"""`agentkernel sessions`. It works on the database, whether or not a kernel is running on it."""
 
 import asyncio
 import contextlib
@@ -12,10 +12,12 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 from agentkernel_cli.administering import (
+    WHERE,
     AsJson,
     check_session_ids,
     check_tenant,
     counted,
+    folder_of_sqlite,
     opened,
     print_table,
     printable,
@@ -32,17 +34,18 @@ from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.providers.config import ProfileSettings
 from agentkernel_server.runtime import errands
 from agentkernel_server.runtime.budgets import Budgets
-from agentkernel_server.runtime.kernel import resting_kernel
+from agentkernel_server.runtime.kernel import own_database, runtime_on
 from agentkernel_server.runtime.observer import Nobody
 from agentkernel_server.runtime.state import load_state, session_brief
 from agentkernel_server.settings import Settings
 from agentkernel_server.store import erasure
+from agentkernel_server.store.base import Store
 from agentkernel_server.store.copies import no_such_session
-from agentkernel_server.store.keys import Unopened
 from agentkernel_server.store.lock import try_to_lock
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.records import DEFAULT_TENANT, Address, SessionRow
-from agentkernel_server.store.sqlite import Database, connect
+from agentkernel_server.store.sqlite import connect
+from agentkernel_server.store.vault import Unopened
 
 app = App(name="sessions", help="List, show and delete stored sessions.")
 
@@ -53,7 +56,7 @@ _MESSAGES_AT_ONCE = 200
 
 
 @app.command(name="list")
-@with_settings(["data_dir"])
+@with_settings(WHERE)
 async def list_sessions(
     *, tenant: str | None = None, status: Status | None = None, as_json: AsJson = False, **flags: Any
 ) -> None:
@@ -92,7 +95,7 @@ def _brief(row: SessionRow, title: str) -> Json:
 
 
 @app.command
-@with_settings(["data_dir"])
+@with_settings(WHERE)
 async def show(session_id: str, /, *, tenant: str = DEFAULT_TENANT, as_json: AsJson = False, **flags: Any) -> None:
     """Print a session with its whole history.
 
@@ -160,7 +163,7 @@ async def _rows(queries: Queries, tenant: str, session_ids: Sequence[str]) -> li
 
 
 @app.command
-@with_settings(["data_dir"])
+@with_settings(WHERE)
 async def delete(session_id: str, /, *more_ids: str, tenant: str = DEFAULT_TENANT, **flags: Any) -> None:
     """Erase sessions for good, with their child agents. Their runs are cancelled.
 
@@ -179,7 +182,7 @@ async def delete(session_id: str, /, *more_ids: str, tenant: str = DEFAULT_TENAN
 
 
 @app.command
-@with_settings(["data_dir"])
+@with_settings(WHERE)
 async def prune(
     *,
     older_than: str,
@@ -222,12 +225,13 @@ def _report(done: str, rows: Sequence[SessionRow]) -> None:
         print(f"{done} {counted(len(rows), 'session')}.")
 
 
-async def _erase(settings: Settings, database: Database, rows: list[SessionRow], since_ms: int | None = None) -> None:
+async def _erase(settings: Settings, database: Store, rows: list[SessionRow], since_ms: int | None = None) -> None:
     """A running kernel does the deleting itself, since it has sessions in memory and clients to tell."""
     keys = [row.session_key for row in rows]
-    if lock := try_to_lock(settings.data_dir):
+    if not settings.database_url and (lock := try_to_lock(settings.data_dir)):
         try:
-            async with resting_kernel(settings, Catalog(ProfileSettings(), {}, {}), Nobody()) as registry:
+            catalog = Catalog(ProfileSettings(), {}, {})
+            async with own_database(settings) as own, runtime_on(own, settings, catalog, Nobody()) as registry:
                 # No run is resumed, and no model is called.
                 registry.services.draining = True
                 await errands.ask_to_delete(database, keys, idle_since_ms=since_ms)
@@ -241,7 +245,7 @@ async def _erase(settings: Settings, database: Database, rows: list[SessionRow],
     _report("Deleted", [row for row in rows if await queries.address_of(row.session_key) is None])
 
 
-async def _wait_for_kernel(database: Database) -> None:
+async def _wait_for_kernel(database: Store) -> None:
     left, deadline = 0, 0.0
     while waiting := await errands.waiting(database):
         if waiting != left:
@@ -257,7 +261,7 @@ async def _wait_for_kernel(database: Database) -> None:
 @with_settings(["data_dir"])
 def scrub(**flags: Any) -> None:
     """Rewrite the database, so that it shrinks and no stray bytes of deleted sessions stay. Stop the kernel first."""
-    data_dir = settings_of(flags).data_dir
+    data_dir = folder_of_sqlite(flags, "use VACUUM FULL")
     if (lock := try_to_lock(data_dir)) is None:
         raise SetupError(f"A kernel is using {data_dir}; stop it first, or make a backup, which has no stray bytes.")
     try:

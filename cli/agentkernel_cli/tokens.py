@@ -1,39 +1,25 @@
 """`agentkernel token`. It works on the database, whether or not a kernel is running on it."""
 
-import contextlib
 import json
-import sqlite3
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 from cyclopts import App
 
-from agentkernel_cli.administering import AsJson, check_tenant, print_table, settings_of
+from agentkernel_cli.administering import WHERE, AsJson, check_tenant, opened, print_table, settings_of
 from agentkernel_cli.flags import with_settings
 from agentkernel_protocol.base import Role
 from agentkernel_server.errors import SetupError
 from agentkernel_server.ids import timestamp
 from agentkernel_server.store import tokens
 from agentkernel_server.store.records import DEFAULT_TENANT
-from agentkernel_server.store.sqlite import DATABASE_NAME, connect
 
 app = App(name="token", help="Create, list and revoke access tokens.")
 
 
-@contextlib.contextmanager
-def _database(flags: dict[str, Any], *, may_be_new: bool = False) -> Iterator[sqlite3.Connection]:
-    data_dir = settings_of(flags, may_be_new=may_be_new).data_dir
-    try:
-        with contextlib.closing(connect(data_dir)) as connection:
-            yield connection
-    except sqlite3.Error as error:
-        raise SetupError(f"Cannot use {data_dir / DATABASE_NAME} ({error}); check its disk, and try again.") from None
-
-
 @app.command
-@with_settings(["data_dir"])
-def create(*, tenant: str = DEFAULT_TENANT, role: Role = "client", label: str = "", **flags: Any) -> None:
+@with_settings(WHERE)
+async def create(*, tenant: str = DEFAULT_TENANT, role: Role = "client", label: str = "", **flags: Any) -> None:
     """Print a new token, which is shown only now. From the first one on, every client needs a token.
 
     Parameters
@@ -46,15 +32,15 @@ def create(*, tenant: str = DEFAULT_TENANT, role: Role = "client", label: str = 
         A note for the listing.
     """
     check_tenant(tenant)
-    with _database(flags, may_be_new=True) as connection:
-        token_id, token = tokens.create(connection, tenant, role, label)
+    async with opened(settings_of(flags, may_be_new=True)) as database:
+        token_id, token = await tokens.create(database, tenant, role, label)
     print(token)
     print(f"Created {token_id}: role {role}, tenant {tenant}. The token is not shown again.", file=sys.stderr)
 
 
 @app.command(name="list")
-@with_settings(["data_dir"])
-def list_tokens(*, as_json: AsJson = False, **flags: Any) -> None:
+@with_settings(WHERE)
+async def list_tokens(*, as_json: AsJson = False, **flags: Any) -> None:
     """List the tokens, without their secrets.
 
     Parameters
@@ -62,8 +48,8 @@ def list_tokens(*, as_json: AsJson = False, **flags: Any) -> None:
     as_json
         Print a JSON array.
     """
-    with _database(flags) as connection:
-        records = [_record(row) for row in tokens.listing(connection)]
+    async with opened(settings_of(flags)) as database:
+        records = [_record(row) for row in await tokens.listing(database)]
     if as_json:
         print(json.dumps(records, indent=2))
         return
@@ -82,8 +68,8 @@ def _record(row: tokens.TokenRow) -> dict[str, str | None]:
 
 
 @app.command
-@with_settings(["data_dir"])
-def revoke(token_id: str, /, **flags: Any) -> None:
+@with_settings(WHERE)
+async def revoke(token_id: str, /, **flags: Any) -> None:
     """Revoke a token, and close its connections. Tokens stay on even if it was the last.
 
     Parameters
@@ -91,8 +77,8 @@ def revoke(token_id: str, /, **flags: Any) -> None:
     token_id
         Its id in the listing, or the token itself.
     """
-    with _database(flags) as connection:
-        revoked = tokens.revoke(connection, token_id)
+    async with opened(settings_of(flags)) as database:
+        revoked = await tokens.revoke(database, token_id)
     if revoked is None:
         raise SetupError("There is no such token; `agentkernel token list` shows their ids.")
     print(f"Revoked {revoked}.")

@@ -83,7 +83,9 @@ class Settings(BaseModel):
         30, description="Seconds that a shared tool is offered after its last executor left."
     )
     ping_seconds: PositiveFloat = Field(20, description="Seconds between pings, and for a client to answer one.")
-    drain_seconds: Seconds = Field(10, description="Seconds that model calls may go on after SIGTERM.")
+    drain_seconds: Seconds = Field(
+        10, description="Seconds that model calls may go on after SIGTERM; in a cluster 0 unless set."
+    )
 
     token: Secret | None = Field(
         None, repr=False, description="A token for an admin of the tenant default, which turns tokens on (not a flag)."
@@ -110,6 +112,14 @@ class Settings(BaseModel):
         16 * _MIB, description="Events that a client has not read; past it, close 1013."
     )
 
+    database_url: str | None = Field(
+        None, repr=False, description="Postgres, as the record of a cluster: postgresql://USER:PASSWORD@HOST/DATABASE."
+    )
+    redis_url: str | None = Field(None, repr=False, description="Redis, between a cluster's nodes: redis://HOST:PORT.")
+    lease_seconds: float = Field(
+        6, ge=1, le=3600, description="Seconds for which a cluster's node may be silent before others take its runs."
+    )
+
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least level logged.")
     log_format: Literal["auto", "text", "json"] = Field(
         "auto", description="How the log is written; auto is text on a terminal and json elsewhere."
@@ -123,6 +133,11 @@ class Settings(BaseModel):
     def _is_host_and_port(cls, addr: str) -> str:
         split_addr(addr)
         return addr
+
+    @property
+    def seconds_to_drain(self) -> float:
+        """In a cluster another node can take the runs at once."""
+        return 0 if self.database_url and "drain_seconds" not in self.model_fields_set else self.drain_seconds
 
     def limits(self) -> dict[str, int]:
         return {name: getattr(self, name) for name in type(self).model_fields if name.startswith("max_")}

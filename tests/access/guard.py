@@ -8,7 +8,8 @@ import sys
 import websockets
 
 from agentkernel_server.store import tokens
-from agentkernel_server.store.sqlite import connect
+from agentkernel_server.store.opening import opened_store
+from tests.harness.kernel import run_aside
 
 _CAPPED = """
 import resource, runpy
@@ -29,8 +30,12 @@ def bearer(token):
 
 def new_token(kernel, tenant="default", role="admin"):
     """What `agentkernel token create` does, without the cost of a process."""
-    with contextlib.closing(connect(kernel.data_dir)) as database:
-        return tokens.create(database, tenant, role, "")[1]
+
+    async def create():
+        async with opened_store(kernel.data_dir, kernel.database_url, session_files=False) as database:
+            return (await tokens.create(database, tenant, role, ""))[1]
+
+    return run_aside(create())
 
 
 async def handshake(url, **options):

@@ -2,14 +2,16 @@ import contextlib
 
 import pytest
 
-from protocol.conformance.deployment import SingleKernel
+from protocol.conformance.deployment import SingleKernel, TwoNodes
 from protocol.conformance.runner import SCENARIOS, run_scenario
 from tests.conformance.drivers import DRIVERS
 
 
 @pytest.fixture(scope="module")
-def deployment(tmp_path_factory):
-    with contextlib.closing(SingleKernel(tmp_path_factory.mktemp("conformance"))) as deployment:
+def deployment(request, tmp_path_factory):
+    folder, is_cluster = tmp_path_factory.mktemp("conformance"), request.config.getoption("--cluster")
+    deployment = TwoNodes(folder, request.getfixturevalue("services")) if is_cluster else SingleKernel(folder)
+    with contextlib.closing(deployment):
         yield deployment
 
 

@@ -55,6 +55,8 @@ class Backend:
                     await self._resume(client)
                     self._connected.set()
                     await asyncio.shield(client._reader)
+                except Refused as refusal:
+                    assert refusal.payload["retryable"], refusal
                 finally:
                     self._connected.clear()
                     await client.drop()
@@ -67,7 +69,8 @@ class Backend:
             if cursors:
                 await client.call("events.subscribe", cursors=cursors, observe=True)
         except Refused as refusal:
-            assert refusal.payload["code"] == "conflict"
+            if refusal.payload["code"] != "conflict":
+                raise
             self.conflicts += 1
             await client.call("events.subscribe", session_ids=list(cursors), observe=True)
         for name, terms in self._tools.items():

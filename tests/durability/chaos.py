@@ -15,9 +15,12 @@ from agentkernel_server.testing import Call, FakeModel, Reply
 from tests.durability import wrapper
 from tests.durability.backend import Backend
 from tests.durability.checks import as_logged
-from tests.durability.deployment import Deployment
+from tests.durability.deployment import BalancedCluster, flags_for
+from tests.durability.processes import ForkedKernel
 from tests.durability.workers import TOOLS, Workers
 from tests.harness import Refused
+from tests.harness.nginx import Nginx
+from tests.harness.services import Postgres, Redis
 
 HARMS = (
     "acknowledged inputs lost",
@@ -122,7 +125,8 @@ async def chaos(deployment, model, folder, *, kills, sessions, seed):
         users = [User(await backend.follow(f"s{n}"), random.Random(chance.random())) for n in range(sessions)]
         talks = [asyncio.create_task(user.talk()) for user in users]
         try:
-            await strike(backend, deployment.faults | {"executor kills": workers.kill_one}, kills, chance, counts)
+            faults = getattr(deployment, "faults", {"kernel kills": deployment.crash_and_restart})
+            await strike(backend, faults | {"executor kills": workers.kill_one}, kills, chance, counts)
             for user in users:
                 user.is_leaving = True
             ended, _ = await asyncio.wait(talks, timeout=_SECONDS_TO_FINISH)
@@ -142,17 +146,31 @@ async def chaos(deployment, model, folder, *, kills, sessions, seed):
     return counts
 
 
+@contextlib.asynccontextmanager
+async def deployed(folder, model, *, cluster, seed=1, fault=None):
+    """One kernel, or three nodes behind nginx on a Postgres and a Redis of their own."""
+    flags = (*flags_for(model), *FLAGS)
+    async with contextlib.AsyncExitStack() as stack:
+        if cluster:
+            services = stack.enter_context(Postgres()), stack.enter_context(Redis())
+            deployment = BalancedCluster(folder, services, *flags, chance=random.Random(seed), fault=fault)
+        else:
+            deployment = ForkedKernel(folder, *flags, fault=fault)
+        await deployment.start()
+        stack.push_async_callback(deployment.kill)
+        if cluster:
+            deployment.proxy = stack.enter_context(Nginx(Path(folder) / "nginx", deployment.nodes, tls=False))
+        yield deployment
+    deployment.check_log()
+
+
 async def main(options):
     with tempfile.TemporaryDirectory(prefix="agentkernel-chaos-") as name:
         async with FakeModel() as model:
             fault = wrapper.forget_claims if options.break_claims else None
-            deployment = await Deployment(name, model, *FLAGS, fault=fault).start()
-            try:
+            async with deployed(name, model, cluster=options.cluster, seed=options.seed, fault=fault) as deployment:
                 sizes = {"kills": options.kills, "sessions": options.sessions, "seed": options.seed}
                 counts = await chaos(deployment, model, Path(name), **sizes)
-            finally:
-                await deployment.kill()
-        deployment.check_log()
     assert model.violations == []
     for name in (*sorted(counts.keys() - HARMS), *HARMS):
         print(f"{counts[name]:>8}  {name}")
@@ -164,6 +182,7 @@ if __name__ == "__main__":
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--sessions", type=int, default=50)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--cluster", action="store_true", help="three nodes behind nginx, with more kinds of fault")
     parser.add_argument("--break-claims", action="store_true", help="hand claimed calls over again, which must fail")
     # It warns of each write to a kernel that has just been killed.
     logging.getLogger("asyncio").setLevel(logging.ERROR)

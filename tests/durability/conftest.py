@@ -6,15 +6,18 @@ import pytest
 
 pytest.register_assert_rewrite("tests.durability.checks", "tests.durability.scenarios")
 
-from tests.durability.deployment import Deployment  # noqa: E402
+from tests.durability.deployment import flags_for  # noqa: E402
+from tests.durability.processes import ForkedKernel  # noqa: E402
 
 
 @pytest.fixture
-async def new_kernel(tmp_path, model):
+async def new_kernel(tmp_path, model, deploy):
     kernels, numbers = [], itertools.count(1)
 
     async def start(*flags, fault=None):
-        kernels.append(Deployment(tmp_path / f"kernel{next(numbers)}", model, *flags, fault=fault))
+        kernels.append(
+            deploy(tmp_path / f"kernel{next(numbers)}", *flags_for(model), *flags, node=ForkedKernel, fault=fault)
+        )
         return await kernels[-1].start()
 
     yield start

@@ -11,7 +11,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 from agentkernel_server.testing import Call, FakeModel, Gate, Reply
 from tests.durability.checks import ENDINGS, check_stream, claim, finish, follow, requests_of, until_executors
-from tests.durability.deployment import Deployment
+from tests.durability.deployment import flags_for
+from tests.durability.processes import ForkedKernel
 from tests.durability.reference import TERMS, Reference
 from tests.harness import Client
 from tests.harness.client import PATIENCE
@@ -36,7 +37,7 @@ class World:
     """The real side. One deployment serves all examples, each in a session of its own."""
 
     runner: asyncio.Runner
-    deployment: Deployment
+    deployment: ForkedKernel
     examples: int = 0
     situations: set = field(default_factory=set)
 
@@ -220,7 +221,7 @@ class Machine(RuleBasedStateMachine):
 
 
 @pytest.mark.timeout(600)
-def test_any_sequence_of_commands_and_failures_ends_as_the_rules_say(tmp_path):
+def test_any_sequence_of_commands_and_failures_ends_as_the_rules_say(tmp_path, deploy):
     effort = settings(
         max_examples=25,
         stateful_step_count=25,
@@ -233,7 +234,7 @@ def test_any_sequence_of_commands_and_failures_ends_as_the_rules_say(tmp_path):
     with asyncio.Runner() as runner:
         model = runner.run(FakeModel().__aenter__())
         model.respond_with(reply)
-        world = World(runner, Deployment(tmp_path, model))
+        world = World(runner, deploy(tmp_path, *flags_for(model), node=ForkedKernel))
         try:
             runner.run(world.deployment.start())
             run_state_machine_as_test(seed(4)(lambda: Machine(world)), settings=effort)

@@ -13,7 +13,7 @@ patient = with_flags("--drain-seconds", 600)
 
 async def begin_to_stop(kernel):
     kernel.process.send_signal(signal.SIGTERM)
-    await eventually(lambda: "stopping" in kernel.log)
+    await eventually(lambda: "stopping; a second signal" in kernel.log)
 
 
 @patient

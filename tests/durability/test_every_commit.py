@@ -16,14 +16,14 @@ from tests.durability.processes import FORKS
 from tests.durability.scenarios import SCENARIOS, TOOLS
 from tests.harness import eventually
 
-pytestmark = pytest.mark.edits_history
+pytestmark = [pytest.mark.edits_history, pytest.mark.single_node]
 
 FAULTS = {
     "killed just after": partial(wrapper.die_at_commit, committed=True),
     "killed just before": partial(wrapper.die_at_commit, committed=False),
     "disk full": wrapper.fail_at_commit,
 }
-_ID = re.compile(r"\b(?:call|apr|agent|seed)_[0-9a-f]{12,}")
+_ID = re.compile(r"\b(?:call|apr|agent|seed)_[0-9a-f_]{12,}")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 # A crash may add these, and a parent may miss a child's passing status.
 _REPEATABLE = {*DELTAS, "run.resumed", "tool.call.request", "tool_chain.diagnosed", "agent.updated"}

@@ -7,6 +7,7 @@ import resource
 import signal
 import sqlite3
 
+import agentkernel_server.gateway.cluster.node
 import agentkernel_server.providers.transport  # noqa: F401 (or each kernel would import it at its first model call)
 from agentkernel_cli import serve as command
 from agentkernel_protocol.commands import COMMANDS

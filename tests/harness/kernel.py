@@ -7,6 +7,7 @@ import select
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from agentkernel_server.store.folders import folder_of
@@ -39,8 +40,16 @@ async def eventually(check, timeout=30):
             await asyncio.sleep(0.02)
 
 
+def run_aside(work):
+    """Runs a coroutine to its end from code that cannot await, whether or not a loop is running."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, work).result()
+
+
 class Kernel:
     """`agentkernel serve` with its data and its log under `folder`. A restart keeps the port."""
+
+    database_url = None
 
     def __init__(self, folder, *flags, env=None, command=COMMAND, host="127.0.0.1"):
         self.data_dir = Path(folder) / "data"
@@ -60,6 +69,11 @@ class Kernel:
     @property
     def http_url(self):
         return self.url.replace("ws", "http", 1).removesuffix("/ws")
+
+    @property
+    def where(self):
+        """The flags that lead a command to its database."""
+        return "--data-dir", self.data_dir
 
     def folder(self, session_id, tenant="default"):
         return self.data_dir / folder_of(Address(tenant, session_id))

@@ -36,7 +36,8 @@ class Nginx:
     Connections are shared out among the kernels. Without nginx, the test is skipped.
     """
 
-    def __init__(self, folder, upstreams):
+    def __init__(self, folder, upstreams, *, tls=True):
+        self._tls = tls
         self._program = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
         if not self._program:
             pytest.skip("needs nginx")
@@ -56,6 +57,8 @@ class Nginx:
             listener.setblocking(False)
             self.port = listener.getsockname()[1]
             self.url, self.http_url = f"wss://127.0.0.1:{self.port}/ws", f"https://127.0.0.1:{self.port}"
+            if not self._tls:
+                self.url, self.http_url = f"ws://127.0.0.1:{self.port}/ws", f"http://127.0.0.1:{self.port}"
             self._configure(chain, key)
             command = [self._program, "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]
             options = {"env": os.environ | {"NGINX": f"{listener.fileno()};"}, "pass_fds": [listener.fileno()]}
@@ -72,7 +75,7 @@ class Nginx:
         site = SITE.read_text()
         edits = {
             "server 127.0.0.1:9991;": self._servers,
-            "listen 443 ssl;": f"listen 127.0.0.1:{self.port} ssl;",
+            "listen 443 ssl;": f"listen 127.0.0.1:{self.port}{' ssl' * self._tls};",
             "/etc/agentkernel/fullchain.pem": chain.name,
             "/etc/agentkernel/privkey.pem": key.name,
         }

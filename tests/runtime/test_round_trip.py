@@ -24,7 +24,7 @@ async def test_the_three_frames_work_as_written_with_no_request_id(new_kernel, c
     assert "2026-05-18 08:30:00" in answer["payload"]["content"]
     assert client.frames[-1] == answer
     assert [frame["type"] for frame in client.frames].count("response") == 2
-    folder = kernel.data_dir / "sessions" / "debug"
+    folder = kernel.folder("debug")
     assert [tool["tool_name"] for tool in json.loads((folder / "session.json").read_text())["tools"]] == ["get_time"]
     assert [line["kind"] for line in kernel.lines("debug", "messages.jsonl")] == [
         "normal",

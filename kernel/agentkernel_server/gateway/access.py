@@ -11,8 +11,8 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.outbox import Socket
 from agentkernel_server.settings import Settings
 from agentkernel_server.store import tokens
+from agentkernel_server.store.base import Store
 from agentkernel_server.store.records import DEFAULT_TENANT
-from agentkernel_server.store.sqlite import Database
 from agentkernel_server.store.tokens import Grant
 
 log = structlog.get_logger()
@@ -23,7 +23,7 @@ _WATCH_SECONDS = 0.5
 
 
 class Access:
-    def __init__(self, settings: Settings, database: Database) -> None:
+    def __init__(self, settings: Settings, database: Store) -> None:
         self._database = database
         self._own_digest = tokens.digest_of(settings.token) if settings.token else None
         self._tokens_on = self._own_digest is not None

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, get_args
 
@@ -18,7 +18,7 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway import parsing
 from agentkernel_server.gateway.fairness import Share
 from agentkernel_server.gateway.frame_log import FrameLog
-from agentkernel_server.gateway.handlers import HANDLERS
+from agentkernel_server.gateway.handlers import handle
 from agentkernel_server.gateway.outbox import Outbox, Socket
 from agentkernel_server.gateway.request import Request, response
 from agentkernel_server.ids import new_id
@@ -75,9 +75,12 @@ class Connection:
         finally:
             log.debug("connection closed", connection_id=connection_id, close_code=self._socket.close_code)
             self.outbox.close()
-            self.registry.disconnect(self.peer)
-            if self._tasks:
-                await asyncio.wait(self._tasks)
+            await self._finish()
+
+    async def _finish(self) -> None:
+        self.registry.disconnect(self.peer)
+        if self._tasks:
+            await asyncio.wait(self._tasks)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
@@ -111,6 +114,10 @@ class Connection:
         self._progress.clear()
         await self._progress.wait()
 
+    async def _all_take_effect(self) -> None:
+        while self._in_hand:
+            await self._next_effect()
+
     async def _take(self, data: bytes) -> None:
         request = Request(self, data)
         try:
@@ -120,15 +127,11 @@ class Connection:
             request.fail(error)
             return
         if request.session_id and command.scope != "tenant":
-            self._in_hand += 1
-            self._reads_in_hand += command.role == "observer"
-            self._bytes_in_hand += len(data)
-            self.spawn(self._handle_in_turn(request, command, params))
+            self._pass_to_session(request, command, params)
         else:
             # It may concern any session, so it comes after all earlier commands and before all later ones.
-            while self._in_hand:
-                await self._next_effect()
-            await self._handle(request, params)
+            await self._all_take_effect()
+            await self._handle_for_tenant(request, params)
 
     def _parse(self, request: Request, data: bytes) -> tuple[Command, Params]:
         try:
@@ -171,7 +174,7 @@ class Connection:
         services, tenant = self.registry.services, self.peer.tenant
         if command.scope == "call":
             call_id = params.__dict__["call_id"]
-            held = services.executors.session_holding(tenant, call_id)
+            held = self._session_of_held_call(call_id)
             request.session_id = held or await services.queries.session_of_call(tenant, call_id) or ""
         elif command.scope == "approval":
             request.session_id = (
@@ -185,24 +188,33 @@ class Connection:
                 "invalid_request", f"{command.name} needs a session_id beside its command{also}; add one."
             )
 
-    async def _handle_in_turn(self, request: Request, command: Command, params: Params) -> None:
-        size = len(request.data)
+    def _session_of_held_call(self, call_id: str) -> str | None:
+        return self.registry.services.executors.session_holding(self.peer.tenant, call_id)
+
+    def _take_in_hand(self, size: int, reads: bool) -> Callable[[], None]:
+        """Gives what to call once the command has taken effect."""
+        self._count_in_hand(1, size, reads)
+        return partial(self._count_in_hand, -1, size, reads)
+
+    def _count_in_hand(self, sign: int, size: int, reads: bool) -> None:
+        self._in_hand += sign
+        self._reads_in_hand += sign * reads
+        self._bytes_in_hand += sign * size
+        self._progress.set()
+
+    def _pass_to_session(self, request: Request, command: Command, params: Params) -> None:
+        took_effect = self._take_in_hand(len(request.data), command.role == "observer")
+        self.spawn(self._handle_in_turn(request, params, took_effect))
+
+    async def _handle_in_turn(self, request: Request, params: Params, took_effect: Callable[[], None]) -> None:
         try:
             session = request.session_in_turn = self.registry.session(request.address)
             async with session.turn():
-                await self._share.charged(self._handle(request, params))
+                await self._share.charged(handle(request, params))
         except Exception as error:
             request.fail(error)
         finally:
-            self._in_hand -= 1
-            self._reads_in_hand -= command.role == "observer"
-            self._bytes_in_hand -= size
-            self._progress.set()
+            took_effect()
 
-    async def _handle(self, request: Request, params: Params) -> None:
-        try:
-            if (payload := await HANDLERS[request.command_name](request, params)) is not None:
-                request.respond(payload)
-        except Exception as error:
-            request.fail(error)
-        request.data = b""
+    async def _handle_for_tenant(self, request: Request, params: Params) -> None:
+        await handle(request, params)

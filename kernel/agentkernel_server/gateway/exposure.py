@@ -1,5 +1,7 @@
 """Whether the kernel may face a network, and with which certificate."""
 
+import asyncio
+import os
 import re
 import ssl
 from typing import NoReturn
@@ -10,6 +12,8 @@ from agentkernel_server.errors import SetupError
 from agentkernel_server.providers.urls import is_loopback, normalise
 from agentkernel_server.settings import Settings, split_addr
 from agentkernel_server.store import tokens
+from agentkernel_server.store.opening import opened_store
+from agentkernel_server.store.sqlite import DATABASE_NAME
 
 log = structlog.get_logger()
 
@@ -22,7 +26,7 @@ def check_exposure(settings: Settings) -> None:
     is_local = is_loopback(split_addr(settings.addr)[0])
     if is_local and not settings.no_auth:
         return
-    if settings.token or tokens.any_made_in(settings.data_dir):
+    if settings.token or asyncio.run(_has_tokens(settings)):
         if settings.no_auth:
             log.warning("--no-auth has no effect, since a token exists: every client needs one")
         if settings.token and len(settings.token) < _SHORTEST_GOOD_TOKEN:
@@ -51,6 +55,13 @@ def _check_origins(settings: Settings) -> None:
             normalise(url)
         except ValueError as error:
             raise SetupError(f"Each --allow-base-url {error}.") from None
+
+
+async def _has_tokens(settings: Settings) -> bool:
+    if not settings.database_url and not os.path.exists(settings.data_dir / DATABASE_NAME):  # noqa: ASYNC240
+        return False
+    async with opened_store(settings.data_dir, settings.database_url, session_files=False) as database:
+        return await tokens.any_made(database)
 
 
 def tls_context(settings: Settings) -> ssl.SSLContext | None:

@@ -122,7 +122,11 @@ class Outbox:
         self._counted += size
         if size > self._largest:
             self._largest = size
-        if self._counted - self._largest > self._limit and self.is_open:
+        if self._counted - self._largest > self._limit:
+            self.overflow()
+
+    def overflow(self) -> None:
+        if self.is_open:
             self.close()
             reason = "Too much is unread; reconnect and subscribe from your cursor."
             self._closing = asyncio.create_task(self._socket.close(CloseCode.TRY_AGAIN_LATER, reason))

@@ -26,8 +26,11 @@ class Receipt:
 
 
 async def look_up(request: Request, params: Params, key: str | None) -> Receipt:
+    if key is None and not request.is_repeat:
+        return Receipt(request.receipt_key or None)
     if key is None:
-        return Receipt()
+        earlier = await request.services.queries.receipt(request.session.state.row.session_key, request.receipt_key)
+        return Receipt(request.receipt_key, earlier_answer=earlier[1] if earlier else None)
     # Without defaults, so that a field which a later release adds changes no stored fingerprint.
     given = params.model_dump(exclude=_NOT_INPUT | set(params.model_extra or ()), exclude_defaults=True)
     fingerprint = hashlib.sha256(orjson.dumps([request.command_name, given], option=orjson.OPT_SORT_KEYS)).digest()

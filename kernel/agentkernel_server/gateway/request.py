@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import orjson
 import structlog
@@ -11,11 +11,10 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.errors import KernelError, internal_error
 from agentkernel_server.gateway.parsing import RequestId
 from agentkernel_server.runtime.change import Change
+from agentkernel_server.runtime.hub import Peer
+from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.session import Session
 from agentkernel_server.store.records import DEFAULT_TENANT, Address
-
-if TYPE_CHECKING:
-    from agentkernel_server.gateway.connection import Connection
 
 log = structlog.get_logger()
 
@@ -24,8 +23,33 @@ def response(request_id: RequestId, success: bool, payload: Json) -> bytes:
     return orjson.dumps({"type": "response", "request_id": request_id, "success": success, "payload": payload})
 
 
+class Sink(Protocol):
+    is_open: bool
+
+    @property
+    def has_room(self) -> bool: ...
+
+    async def room(self) -> None: ...
+
+    def push_paced(self, frame: bytes) -> None: ...
+
+
+class Caller(Protocol):
+    """A connection, or in a cluster the guest that stands for one."""
+
+    peer: Peer
+    registry: Registry
+    unanswered: int
+    last_replay: asyncio.Task[None] | None
+
+    @property
+    def outbox(self) -> Sink: ...
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]: ...
+
+
 class Request:
-    def __init__(self, connection: "Connection", data: bytes) -> None:
+    def __init__(self, connection: Caller, data: bytes) -> None:
         self.connection = connection
         self.peer = connection.peer
         self.registry = connection.registry
@@ -37,7 +61,10 @@ class Request:
         self.session_id = ""
         self.warnings: list[str] = []
         self.session_in_turn: Session | None = None
-        self._answered = False
+        self.receipt_key = ""
+        """Set where another node may send the command again, so that a repeat finds what it did."""
+        self.is_repeat = False
+        self.is_answered = False
         connection.unanswered += 1
 
     @property
@@ -68,7 +95,14 @@ class Request:
 
     def respond_first(self, change: Change, payload: Json) -> None:
         """Once the change is committed, and before the events that it goes on to cause."""
+        self.keep(change, payload)
         change.then(lambda: self.respond(payload))
+
+    def keep(self, change: Change, payload: Json) -> Json:
+        """For a command that would do harm, or get another answer, if it were carried out twice."""
+        if self.receipt_key:
+            change.transaction.put_receipt(self.receipt_key, b"", payload)
+        return payload
 
     def fail(self, error: Exception) -> None:
         if not isinstance(error, KernelError):
@@ -78,9 +112,9 @@ class Request:
 
     def finish(self) -> bool:
         """Marks the command as answered, and says whether it was not before."""
-        if self._answered:
+        if self.is_answered:
             return False
-        self._answered = True
+        self.is_answered = True
         self.connection.unanswered -= 1
         return True
 

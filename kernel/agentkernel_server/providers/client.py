@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 import orjson
@@ -12,7 +12,7 @@ from agentkernel_server.conversation import Message, Usage
 from agentkernel_server.providers.apis import APIS
 from agentkernel_server.providers.apis.base import ASKED, FRESH_THINKING, Writer
 from agentkernel_server.providers.catalog import Catalog
-from agentkernel_server.providers.config import ProviderConfig
+from agentkernel_server.providers.config import Limits, ProviderConfig
 from agentkernel_server.providers.contract import ModelReply, ModelRequest, ProviderError, Retry, StreamSink
 from agentkernel_server.providers.discovery import Discovery
 from agentkernel_server.providers.draft import Draft
@@ -50,6 +50,7 @@ class Providers:
         self._retry_base = retry_base_ms / 1000
         self._http = Http(stall_seconds)
         self._discovery = Discovery(catalog, self._http)
+        self.new_gate: Callable[[Limits], Gate] = Gate
         self._gates: dict[Hashable, Gate] = {}
         self._refused: dict[str, frozenset[Feature]] = {}
 
@@ -197,5 +198,5 @@ class Providers:
         if key not in self._gates:
             if len(self._gates) % _MOST_REMEMBERED == 0:
                 self._gates = {name: gate for name, gate in self._gates.items() if not gate.idle}
-            self._gates[key] = Gate(config.limits)
+            self._gates[key] = self.new_gate(config.limits)
         return self._gates[key]

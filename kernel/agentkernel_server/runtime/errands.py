@@ -1,4 +1,4 @@
-"""Deletes that a command asks for through the database. They are done by whichever process holds the data folder."""
+"""Deletes that a command asks for through the database. They are done by whichever process has the session."""
 
 import asyncio
 from collections.abc import Iterable
@@ -8,8 +8,9 @@ import structlog
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime import lifecycle
 from agentkernel_server.runtime.registry import Registry
+from agentkernel_server.runtime.session import Session
 from agentkernel_server.store import chores
-from agentkernel_server.store.sqlite import Database
+from agentkernel_server.store.base import Store
 
 log = structlog.get_logger()
 
@@ -17,13 +18,13 @@ _DELETE = "delete_session"
 _POLL_SECONDS = 1
 
 
-async def ask_to_delete(database: Database, session_keys: Iterable[int], *, idle_since_ms: int | None = None) -> None:
+async def ask_to_delete(database: Store, session_keys: Iterable[int], *, idle_since_ms: int | None = None) -> None:
     """With `idle_since_ms`, a session that is used before its turn comes is spared."""
     condition = "" if idle_since_ms is None else str(idle_since_ms)
     await chores.add(database, [(_DELETE, str(key), condition) for key in session_keys])
 
 
-async def waiting(database: Database) -> int:
+async def waiting(database: Store) -> int:
     return len(await chores.pending(database, _DELETE))
 
 
@@ -40,15 +41,16 @@ async def keep_running(registry: Registry) -> None:
 async def run(registry: Registry) -> None:
     database = registry.services.database
     for key, condition in await chores.pending(database, _DELETE):
-        await _delete(registry, int(key), int(condition) if condition else None)
+        address = await registry.services.queries.address_of(int(key))
+        if address is not None:
+            if not await registry.leases.take(address):
+                continue
+            await _delete(registry.session(address), int(key), int(condition) if condition else None)
         await chores.finish(database, (_DELETE, key, condition))
 
 
-async def _delete(registry: Registry, session_key: int, idle_since_ms: int | None) -> None:
-    queries = registry.services.queries
-    if (address := await queries.address_of(session_key)) is None:
-        return
-    session = registry.session(address)
+async def _delete(session: Session, session_key: int, idle_since_ms: int | None) -> None:
+    queries = session.services.queries
     async with session.turn():
         if session.state.row.session_key == session_key and (
             idle_since_ms is None or await queries.idle_sessions(idle_since_ms, session_key=session_key)

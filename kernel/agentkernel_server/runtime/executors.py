@@ -52,12 +52,14 @@ class Executors:
             self._pools.setdefault(key, {})[peer] = tool.delivery
             peer.gates[key] = tool.gate
             self._loads[peer].pools.add(key)
+            peer.tied(key.session_id, "pool", key.tool_name, tool)
 
     def leave(self, peer: Peer, key: PoolKey) -> None:
         pool = self._pools.get(key, {})
         if pool.pop(peer, None):
             self._loads[peer].pools.discard(key)
             del peer.gates[key]
+            peer.tied(key.session_id, "pool", key.tool_name, None)
             if not pool:
                 del self._pools[key]
 
@@ -85,10 +87,12 @@ class Executors:
             self._holders[call_id] = (peer, address)
             load.calls.add(call_id)
             load.last_turn = next(self._turns)
+            peer.tied(address.session_id, "call", call_id, True)
 
     def release(self, call_id: str) -> None:
         if held := self._holders.pop(call_id, None):
             self._loads[held[0]].calls.discard(call_id)
+            held[0].tied(held[1].session_id, "call", call_id, None)
 
     def choose(self, address: Address, call: Call) -> tuple[Peer, Delivery] | None:
         """The least busy connection that may be given the call now, and the terms on which it gets it."""

@@ -1,12 +1,16 @@
 """Who gets a session's events. All publishing goes through here."""
 
-from collections.abc import Iterable
-from typing import Protocol
+from collections.abc import Callable, Iterable
+from typing import Literal, Protocol
 
 from agentkernel_protocol.base import Role
 from agentkernel_server.runtime.approvals import Gate
+from agentkernel_server.runtime.tools import Tool
 from agentkernel_server.store.events import as_observed
 from agentkernel_server.store.records import Address
+
+Tie = Literal["subscription", "run", "pool", "call"]
+"""What a connection can be to a session: subscribed, following a run, in a tool's pool, or holding a call."""
 
 
 class Outlet(Protocol):
@@ -31,6 +35,12 @@ class Peer:
         self.subscriptions: dict[str, None] = {}
         self.gates: dict[tuple[str, str, str], Gate] = {}
         """The approval that it asked for, by the pools that it is in."""
+        self.tied: Callable[[str, Tie, str, Tool | bool | None], None] = _ignore
+        """Told the session, kind, name and terms of each new tie, and `None` for terms when one ends."""
+
+
+def _ignore(*_: object) -> None:
+    pass
 
 
 class Follower:
@@ -90,22 +100,28 @@ class Hub:
         if peer.connected:
             runs = self._follower(peer, address).runs
             runs[run_id] = started or runs.get(run_id, False)
+            peer.tied(address.session_id, "run", run_id, runs[run_id])
 
     def run_ended(self, address: Address, run_id: str) -> None:
         for follower in list(self.followers(address)):
-            if follower.runs.pop(run_id, None) is not None:
-                self._drop_if_idle(follower, address)
+            self.run_ended_for(follower.peer, address, run_id)
+
+    def run_ended_for(self, peer: Peer, address: Address, run_id: str) -> None:
+        if (follower := peer.following.get(address.session_id)) and follower.runs.pop(run_id, None) is not None:
+            peer.tied(address.session_id, "run", run_id, None)
+            self._drop_if_idle(follower, address)
 
     def subscribe(self, peer: Peer, address: Address, *, observe: bool) -> None:
         peer.subscriptions[address.session_id] = None
         self._follower(peer, address).observes = observe
+        peer.tied(address.session_id, "subscription", "", observe)
 
     def hold(self, peer: Peer, address: Address) -> None:
         """Keeps the session's events for the peer until `release`."""
         self._follower(peer, address).hold()
 
     def release(self, peer: Peer, address: Address) -> None:
-        if follower := peer.following.get(address.session_id):
+        if (follower := peer.following.get(address.session_id)) and follower.replays:
             follower.release()
             self._drop_if_idle(follower, address)
 
@@ -113,7 +129,15 @@ class Hub:
         del peer.subscriptions[address.session_id]
         follower = peer.following[address.session_id]
         follower.observes = False
+        peer.tied(address.session_id, "subscription", "", None)
         self._drop_if_idle(follower, address)
+
+    def forget(self, peer: Peer, address: Address) -> None:
+        """For a session that has moved to another node."""
+        peer.subscriptions.pop(address.session_id, None)
+        if follower := peer.following.get(address.session_id):
+            peer.outlet.charge(-sum(map(len, follower.backlog)))
+            self._drop(follower, address)
 
     def disconnect(self, peer: Peer) -> None:
         peer.subscriptions.clear()

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
-from functools import partial
 
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.providers.client import Providers
@@ -18,14 +17,16 @@ from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.shared_tools import SharedTools
 from agentkernel_server.settings import Settings
 from agentkernel_server.store import keys, upkeep
+from agentkernel_server.store.base import Store
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.sqlite import Database
 
 
 @contextlib.asynccontextmanager
 async def running_kernel(settings: Settings, catalog: Catalog, observer: Observer) -> AsyncIterator[Registry]:
-    async with resting_kernel(settings, catalog, observer) as registry, contextlib.AsyncExitStack() as stack:
-        database = registry.services.database
+    async with contextlib.AsyncExitStack() as stack:
+        database = await stack.enter_async_context(own_database(settings))
+        registry = await stack.enter_async_context(runtime_on(database, settings, catalog, observer))
         await import_at_start(database, catalog)
         await registry.recover()
         for chore in (upkeep.keep_up(database), registry.unload_idle_sessions(), errands.keep_running(registry)):
@@ -34,15 +35,26 @@ async def running_kernel(settings: Settings, catalog: Catalog, observer: Observe
 
 
 @contextlib.asynccontextmanager
-async def resting_kernel(settings: Settings, catalog: Catalog, observer: Observer) -> AsyncIterator[Registry]:
-    """One that starts no work of its own."""
-    async with contextlib.AsyncExitStack() as stack:
-        database = Database(settings.data_dir, session_files=settings.session_files)
-        stack.push_async_callback(database.close)
-        database.vault = await database.between_commits(partial(keys.protect, secret=settings.secret_key))
+async def own_database(settings: Settings) -> AsyncIterator[Database]:
+    """For the process that has the data folder's lock."""
+    database = Database(settings.data_dir, session_files=settings.session_files)
+    try:
         await database.open()
+        await keys.protect(database, settings.secret_key)
+        if settings.secret_key:
+            await database.between_commits(keys.scrub)
         await upkeep.mend_after_start(database)
+        yield database
+    finally:
+        await database.close()
 
+
+@contextlib.asynccontextmanager
+async def runtime_on(
+    database: Store, settings: Settings, catalog: Catalog, observer: Observer
+) -> AsyncIterator[Registry]:
+    """It starts no work of its own."""
+    async with contextlib.AsyncExitStack() as stack:
         providers = Providers(
             catalog,
             max_retries=settings.provider_max_retries,

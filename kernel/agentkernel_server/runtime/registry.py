@@ -16,9 +16,21 @@ _IDLE_SESSIONS = 512
 _IDLE_SECONDS = 60
 
 
+class Leases:
+    """Which sessions this process may have in memory. On a single node: all."""
+
+    def admit(self, address: Address) -> bool:
+        """Called as a session enters memory."""
+        return True
+
+    async def take(self, address: Address) -> bool:
+        return True
+
+
 class Registry:
     def __init__(self, services: Services) -> None:
         self.services = services
+        self.leases = Leases()
         self.unfinished_runs: Counter[str] = Counter()
         """By tenant."""
         self._sessions: dict[Address, Session] = {}
@@ -35,8 +47,24 @@ class Registry:
         self._idle_since.pop(address, None)
         session = self._sessions.get(address)
         if session is None:
+            self.leases.admit(address)
             session = self._sessions[address] = Session(address, self.services, self)
         return session
+
+    def revive(self, address: Address) -> None:
+        """Wakes it even if it has left memory, unless it has moved to another node."""
+        if self.leases.admit(address):
+            self.session(address).wake()
+
+    def is_busy(self, address: Address) -> bool:
+        session = self._sessions.get(address)
+        return session is not None and bool(session.users or session.unfinished_runs)
+
+    def forget(self, addresses: Iterable[Address]) -> None:
+        """For idle sessions that another node may change from now."""
+        for address in addresses:
+            self._sessions.pop(address, None)
+            self._idle_since.pop(address, None)
 
     def wake(self, addresses: Iterable[Address]) -> None:
         for address in addresses:
@@ -64,13 +92,13 @@ class Registry:
 
     async def recover(self) -> None:
         for address in await self.services.queries.sessions_with_unfinished_runs():
-            self.session(address).wake()
+            self.revive(address)
 
     async def drain(self) -> None:
         """Lets model calls finish for a while, and leaves all else for the next start."""
         self.services.draining = True
         if calls := [session.model_call.task for session in self._sessions.values() if session.model_call]:
-            await asyncio.wait(calls, timeout=self.services.settings.drain_seconds)
+            await asyncio.wait(calls, timeout=self.services.settings.seconds_to_drain)
 
     async def stop(self) -> None:
         self.services.draining = True

@@ -12,14 +12,14 @@ from agentkernel_server.runtime.observer import Observer
 from agentkernel_server.runtime.schemas import Schemas
 from agentkernel_server.runtime.shared_tools import SharedTools
 from agentkernel_server.settings import Settings
+from agentkernel_server.store.base import Store
 from agentkernel_server.store.queries import Queries
-from agentkernel_server.store.sqlite import Database
 
 
 @dataclass(slots=True)
 class Services:
     settings: Settings
-    database: Database
+    database: Store
     queries: Queries
     catalog: Catalog
     providers: Providers

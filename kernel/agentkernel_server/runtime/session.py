@@ -36,6 +36,8 @@ class Owner(Protocol):
 
     def wake(self, addresses: Iterable[Address]) -> None: ...
 
+    def revive(self, address: Address) -> None: ...
+
     async def run_builtins(self, session: "Session") -> None: ...
 
     def session_changed(self, session: "Session") -> None: ...
@@ -288,7 +290,7 @@ class Session:
         def retry() -> None:
             self._retry = None
             # A session that could not even be loaded has left memory, and must not come back as a second writer.
-            self.owner.session(self.address).wake()
+            self.owner.revive(self.address)
 
         if self._retry is None:
             self._retry = asyncio.get_running_loop().call_later(STORAGE_RETRY_SECONDS, retry)

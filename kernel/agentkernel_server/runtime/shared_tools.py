@@ -9,14 +9,14 @@ from agentkernel_server.runtime.executors import Executors, PoolKey
 from agentkernel_server.runtime.hub import Peer
 from agentkernel_server.runtime.tools import Tool
 from agentkernel_server.settings import Settings
-from agentkernel_server.store.sqlite import Database
+from agentkernel_server.store.base import Store
 from agentkernel_server.store.transaction import TenantTransaction
 
 _NONE: Mapping[str, Tool] = {}
 
 
 class SharedTools:
-    def __init__(self, settings: Settings, database: Database, executors: Executors) -> None:
+    def __init__(self, settings: Settings, database: Store, executors: Executors) -> None:
         self._settings = settings
         self._database = database
         self._executors = executors
@@ -54,6 +54,16 @@ class SharedTools:
             self._arriving.remove(key)
             self._cancel_expiry(key)
             self.expire_if_unserved(key)
+
+    def adopt(self, peer: Peer, tool: Tool, *, is_newest: bool) -> None:
+        """One that another node has stored."""
+        key = PoolKey(peer.tenant, "", tool.tool_name)
+        earlier = self.of(peer.tenant).get(key.tool_name)
+        if is_newest or earlier is None:
+            tool.keep_spec_of(earlier)
+            self._offer(peer.tenant, tool)
+        self._executors.join(peer, key, tool)
+        self._cancel_expiry(key)
 
     def expire_if_unserved(self, key: PoolKey) -> None:
         if key.tool_name in self.of(key.tenant) and key not in self._expiries and not self._executors.pool_size(key):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from agentkernel_server.store.sqlite import Database
+from agentkernel_server.store.base import Store
 from agentkernel_server.store.transaction import Transaction
 
 Chore = tuple[str, ...]
@@ -11,14 +11,14 @@ Chore = tuple[str, ...]
 _FINISH = "DELETE FROM chores WHERE name = ?"
 
 
-async def add(database: Database, chores: Iterable[Chore]) -> None:
+async def add(database: Store, chores: Iterable[Chore]) -> None:
     transaction = Transaction()
     for chore in chores:
         transaction.add("INSERT INTO chores VALUES (?) ON CONFLICT DO NOTHING", "/".join(chore))
     await database.commit(transaction)
 
 
-async def pending(database: Database, kind: str) -> list[list[str]]:
+async def pending(database: Store, kind: str) -> list[list[str]]:
     """The arguments of each."""
     chores = (name.split("/") for (name,) in await database.fetch("SELECT name FROM chores ORDER BY name"))
     return [arguments for each, *arguments in chores if each == kind]
@@ -28,5 +28,7 @@ def finish_with(transaction: Transaction, chore: Chore) -> None:
     transaction.add(_FINISH, "/".join(chore))
 
 
-async def finish(database: Database, chore: Chore) -> None:
-    await database.between_commits(lambda connection: connection.execute(_FINISH, ("/".join(chore),)).rowcount)
+async def finish(database: Store, chore: Chore) -> None:
+    transaction = Transaction()
+    finish_with(transaction, chore)
+    await database.commit(transaction)

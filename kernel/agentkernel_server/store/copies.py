@@ -17,7 +17,7 @@ from agentkernel_server.store.sqlite import DATABASE_NAME, connect
 
 def back_up(data_dir: Path, destination: Path, companions: Sequence[str]) -> int:
     """Makes a data folder with the database and the files named. Gives the number of its sessions."""
-    with _folder_made_whole(destination) as draft:
+    with folder_made_whole(destination) as draft:
         copy = draft / DATABASE_NAME
         copy.touch(mode=0o600)
         # Not through `connect`, which would migrate the database under a kernel of an earlier release.
@@ -37,7 +37,7 @@ def back_up(data_dir: Path, destination: Path, companions: Sequence[str]) -> int
 
 def export(data_dir: Path, destination: Path, tenant: str | None, session_ids: Sequence[str]) -> int:
     """Writes session folders as a data folder has them. Gives their number."""
-    with _folder_made_whole(destination) as draft, contextlib.closing(connect(data_dir)) as connection:
+    with folder_made_whole(destination) as draft, contextlib.closing(connect(data_dir)) as connection:
         connection.execute("BEGIN")
         rows = _chosen(connection, tenant, session_ids)
         for row in rows:
@@ -63,7 +63,7 @@ def no_such_session(session_id: str, tenant: str) -> SetupError:
 
 
 @contextlib.contextmanager
-def _folder_made_whole(destination: Path) -> Iterator[Path]:
+def folder_made_whole(destination: Path) -> Iterator[Path]:
     """Gives a private draft, whose content arrives at the destination only if all went well."""
     try:
         if os.path.lexists(destination) and not (destination.is_dir() and not any(destination.iterdir())):

@@ -140,9 +140,13 @@ def migrate(connection: sqlite3.Connection) -> None:
 
 def _version(connection: sqlite3.Connection) -> int:
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    check_format(version)
+    return version
+
+
+def check_format(version: int) -> None:
     if version > len(MIGRATIONS):
         raise SetupError(
             f"The database has format {version}, and this AgentKernel reads up to {len(MIGRATIONS)}; "
             "upgrade AgentKernel, or restore a backup."
         )
-    return version

@@ -10,6 +10,7 @@ from agentkernel_protocol.approvals import ApprovalQuery
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.sessions import MessageQuery, SessionQuery
 from agentkernel_server.conversation import Message
+from agentkernel_server.store.base import Store
 from agentkernel_server.store.records import (
     SESSION_COLUMNS,
     Address,
@@ -19,7 +20,6 @@ from agentkernel_server.store.records import (
     folded,
     label_digests,
 )
-from agentkernel_server.store.sqlite import Database
 
 _MESSAGE = "SELECT position, group_start, body FROM messages WHERE session_key = ?"
 # Rows may be megabytes each, so reads are cut by size as well as by count.
@@ -37,7 +37,7 @@ class StoredSession:
 
 
 class Queries:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Store) -> None:
         self._fetch = database.fetch
         self._database = database
 

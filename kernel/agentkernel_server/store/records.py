@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import time
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.conversation import Message
 
 DEFAULT_TENANT = "default"
+_CHILD_ID = re.compile(r"agent_([0-9a-f]{16})_")
 
 
 class Address(NamedTuple):
@@ -21,6 +23,17 @@ class Address(NamedTuple):
     def digest(self) -> bytes:
         """Stands for the session in its tombstone, which must not keep the id."""
         return hashlib.sha256(f"{self.tenant}/{self.session_id}".encode()).digest()
+
+    @property
+    def tree(self) -> str:
+        """The name of its agent tree, which is leased as one. A child agent's id holds its root's mark."""
+        return f"{self.tenant}/{self._root_mark()}"
+
+    def child_id(self, unique: str) -> str:
+        return f"agent_{self._root_mark()}_{unique}"
+
+    def _root_mark(self) -> str:
+        return found[1] if (found := _CHILD_ID.match(self.session_id)) else self.digest()[:8].hex()
 
 
 @dataclass(slots=True)

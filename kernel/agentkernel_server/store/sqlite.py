@@ -17,9 +17,9 @@ import structlog
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.store import files
 from agentkernel_server.store.backlog import Backlog, reading_tenant
+from agentkernel_server.store.base import Store, resolve
 from agentkernel_server.store.erasure import Eraser
 from agentkernel_server.store.folders import folder_of
-from agentkernel_server.store.keys import Vault
 from agentkernel_server.store.migrations import migrate
 from agentkernel_server.store.records import SESSION_COLUMNS, SessionRow
 from agentkernel_server.store.transaction import SessionTransaction, Transaction
@@ -92,17 +92,13 @@ def apply(connection: sqlite3.Connection, transactions: list[Transaction]) -> No
         connection.rollback()
 
 
-class Database:
+class Database(Store):
     """`aiosqlite` takes a thread hop a statement, so writes use `sqlite3`: a commit and its files take one hop."""
 
     def __init__(self, data_dir: Path, *, session_files: bool) -> None:
-        self.data_dir = data_dir
+        super().__init__()
+        self.data_dir: Path = data_dir
         self.session_files = session_files
-        self.vault = Vault()
-        self.healthy = True
-        """Whether the last commit succeeded."""
-        self.commit_ended: Callable[[float | None], None] = lambda seconds: None
-        """Told, on the writer's thread, how long each commit took, or `None` if it failed."""
         self._connection = connect(data_dir)
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._loop = asyncio.get_running_loop()
@@ -166,10 +162,10 @@ class Database:
 
     def _run_alone(self, work: Callable[[sqlite3.Connection], Any], done: asyncio.Future[Any]) -> None:
         try:
-            self._loop.call_soon_threadsafe(_resolve, [done], work(self._connection), None)
+            self._loop.call_soon_threadsafe(resolve, [done], work(self._connection), None)
         except Exception as error:
             failure = storage_error(error) if isinstance(error, sqlite3.Error) else error
-            self._loop.call_soon_threadsafe(_resolve, [done], None, failure)
+            self._loop.call_soon_threadsafe(resolve, [done], None, failure)
 
     def _commit_together(self, batch: list[tuple[Transaction, asyncio.Future[Any]]]) -> None:
         if not batch:
@@ -202,7 +198,7 @@ class Database:
                     self._mirror(change)
             if any(change.erases for change in changes):
                 self.finish_erasing(self._connection)
-        self._loop.call_soon_threadsafe(_resolve, [done for _, done in batch], None, failure)
+        self._loop.call_soon_threadsafe(resolve, [done for _, done in batch], None, failure)
 
     def _make_room(self, row: SessionRow) -> None:
         query = "SELECT 1 FROM sessions WHERE tenant = ? AND session_id = ?"
@@ -244,13 +240,3 @@ class Database:
             return None
         self._files_behind.discard(session_key)
         return row
-
-
-def _resolve(futures: list[asyncio.Future[Any]], result: object, failure: Exception | None) -> None:
-    for future in futures:
-        if future.done():
-            continue
-        if failure is None:
-            future.set_result(result)
-        else:
-            future.set_exception(failure)

@@ -11,13 +11,14 @@ from agentkernel_server.gateway.handlers import (
     streams,
     tools,
 )
-from agentkernel_server.gateway.handlers.table import HANDLERS
+from agentkernel_server.gateway.handlers.table import HANDLERS, handle
 
 __all__ = [
     "HANDLERS",
     "approvals",
     "calls",
     "context",
+    "handle",
     "lifecycle",
     "providers",
     "runs",

@@ -30,4 +30,5 @@ async def decide(request: Request, params: Decision) -> Json:
         async with request.session.change() as change:
             by = request.peer.connection_id
             decisions.decide(change, approval, approve=params.approve, reason=params.reason, decided_by=by)
+            request.keep(change, approval.wire(request.session_id) | {"accepted": True})
     return approval.wire(request.session_id) | {"accepted": accepted}

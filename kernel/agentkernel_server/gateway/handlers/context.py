@@ -17,6 +17,7 @@ from agentkernel_server.gateway.listing import Listing, message_wire
 from agentkernel_server.gateway.request import Request
 from agentkernel_server.ids import new_id
 from agentkernel_server.runtime import edits
+from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.history import History
 
 _PREVIEW_LINE = 2000
@@ -71,15 +72,15 @@ def _block_text(block: Block) -> str:
     return str(block.get("text", block.get("content", f"({block['type']})")))
 
 
-def _edited(request: Request) -> Json:
-    return {"session_id": request.session_id, "active_context": request.session.state.active_context()}
+def _edited(request: Request, change: Change) -> Json:
+    return request.keep(change, {"session_id": request.session_id, "active_context": change.state.active_context()})
 
 
 async def _set_rules(request: Request, rules: Rules, action: str) -> Json:
     window = await History(request.session).window(rules)
     async with request.session.change() as change:
         edits.set_window(change, window, action)
-    return _edited(request)
+        return _edited(request, change)
 
 
 async def _trimmed_through(request: Request, message_id: str) -> Rules:
@@ -141,7 +142,7 @@ async def compact(request: Request, params: wire.Compact) -> Json:
     async with request.session.change() as change:
         edits.set_seed(change, Seed(new_id("seed"), SUMMARY, params.summary))
         edits.set_window(change, window, "compact")
-    return _edited(request)
+        return _edited(request, change)
 
 
 @handles("context.reset")
@@ -152,7 +153,7 @@ async def reset(request: Request, params: wire.ContextEdit) -> Json:
         if any(seed.kind == SUMMARY for seed in change.state.seeds):
             edits.clear_seeds(change, SUMMARY)
         edits.set_window(change, window, "reset")
-    return _edited(request)
+        return _edited(request, change)
 
 
 @handles("context.configure")
@@ -197,7 +198,7 @@ async def set_seed(request: Request, params: wire.SeedSet) -> Json:
     async with request.session.change() as change:
         edits.set_seed(change, seed)
         edits.new_version(change)
-    return {"session_id": request.session_id, "seed": change.state.seed_wire(seed)}
+        return request.keep(change, {"session_id": request.session_id, "seed": change.state.seed_wire(seed)})
 
 
 @handles("context.seed.delete")
@@ -208,7 +209,8 @@ async def delete_seed(request: Request, params: wire.SeedDelete) -> Json:
         raise KernelError("not_found", f"This session has no seed {params.seed_id[:80]!r}; context.preview lists them.")
     async with request.session.change() as change:
         removed = edits.delete_seed(change, params.seed_id)
-    return {"session_id": request.session_id, "seed_id": params.seed_id, "removed": state.seed_wire(removed)}
+        answer = {"session_id": request.session_id, "seed_id": params.seed_id, "removed": state.seed_wire(removed)}
+        return request.keep(change, answer)
 
 
 @handles("context.seed.clear")
@@ -217,8 +219,5 @@ async def clear_seeds(request: Request, params: wire.SeedClear) -> Json:
     async with request.session.change() as change:
         removed = edits.clear_seeds(change, params.kind)
         edits.new_version(change)
-    return {
-        "session_id": request.session_id,
-        "kind": params.kind,
-        "removed": list(map(change.state.seed_wire, removed)),
-    }
+        wires = list(map(change.state.seed_wire, removed))
+        return request.keep(change, {"session_id": request.session_id, "kind": params.kind, "removed": wires})

@@ -32,7 +32,7 @@ async def send(request: Request, params: Send | Retry) -> None:
     provider_rules.check_still_allowed(request)
 
     def accepted(change: Change, run: Run, steers: bool) -> None:
-        receipt.keep(change, {"run_id": run.run_id, "steers": steers})
+        receipt.keep(change, {"run_id": run.run_id, "steers": steers, "since_seq": change.seq})
         change.then(partial(_attend, request, run, wait=wait, started=not steers, ends_later=True))
 
     # Counted from now, or sends that are committed together would all pass the check.

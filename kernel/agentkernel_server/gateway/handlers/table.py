@@ -7,7 +7,7 @@ session, the handler runs during a turn on it.
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from agentkernel_protocol.base import Json
+from agentkernel_protocol.base import Json, Params
 from agentkernel_server.gateway.request import Request
 
 Handler = Callable[[Request, Any], Awaitable[Json | None]]
@@ -22,3 +22,12 @@ def handles(*commands: str) -> Callable[[H], H]:
         return handler
 
     return register
+
+
+async def handle(request: Request, params: Params) -> None:
+    try:
+        if (payload := await HANDLERS[request.command_name](request, params)) is not None:
+            request.respond(payload)
+    except Exception as error:
+        request.fail(error)
+    request.data = b""

@@ -30,9 +30,9 @@ from agentkernel_server.runtime.state import SessionSettings, SessionState
 from agentkernel_server.runtime.tools import Tool, unknown_outcome
 from agentkernel_server.store.events import Origin, envelope
 from agentkernel_server.store.files import EVENTS, FORMAT_VERSION, MESSAGES, SUMMARY
-from agentkernel_server.store.keys import Vault
 from agentkernel_server.store.records import EventRow, SessionRow
 from agentkernel_server.store.transaction import SessionTransaction
+from agentkernel_server.store.vault import Vault
 
 _INTERRUPTED = KernelError(
     "interrupted",

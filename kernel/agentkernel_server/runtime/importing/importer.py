@@ -17,6 +17,7 @@ from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.runtime.importing.folder import Folder, read_summary
 from agentkernel_server.store import chores
+from agentkernel_server.store.base import Store
 from agentkernel_server.store.files import SHELF, SUMMARY, free_place_on_shelf
 from agentkernel_server.store.folders import TENANT_NAME, folder_of
 from agentkernel_server.store.queries import Queries
@@ -101,7 +102,7 @@ def _log(outcome: Imported | Refused) -> None:
 class Importer:
     """It reads files on the event loop, so it is for a command, or a kernel that does not serve yet."""
 
-    def __init__(self, database: Database, catalog: Catalog) -> None:
+    def __init__(self, database: Store, catalog: Catalog) -> None:
         self._database = database
         self._queries = Queries(database)
         self._catalog = catalog
@@ -135,15 +136,16 @@ class Importer:
         summary, is_rust = read_summary(path)
         address = Address(tenant, summary.session_id)
         row = await self._queries.session_row(address)
-        place = database.data_dir / folder_of(address)
-        is_in_place = place.exists() and place.samefile(path)
+        data_dir = database.data_dir
+        place = data_dir / folder_of(address) if data_dir else None
+        is_in_place = place is not None and place.exists() and place.samefile(path)
         if row.epoch and is_in_place:
             return None
         if row.epoch:
             raise SetupError(
                 f"{path}: the session {row.session_id!r} exists already; delete it, or change session_id in {SUMMARY}."
             )
-        if place.exists() and not is_in_place:
+        if place and place.exists() and not is_in_place:
             raise _PlaceTaken(f"{path}: {place} is in the place of this session's files; import or move that first.")
         folder = Folder.read(path, summary, row, self._catalog, is_rust=is_rust)
         taken = {run_id for run_id in folder.log.open_runs if await self._queries.has_run(run_id)}
@@ -152,8 +154,8 @@ class Importer:
         except SetupError as error:
             raise SetupError(f"{path}: {error}") from None
         moved_to = path if chore else None
-        if is_in_place or self._is_among_ours(path):
-            moved_to = free_place_on_shelf(database.data_dir, path.name)
+        if data_dir and place and (is_in_place or _is_among_ours(data_dir, path)):
+            moved_to = free_place_on_shelf(data_dir, path.name)
             chore = (_FROM_SHELF, tenant, quote(os.fsencode(moved_to.name)))
             await chores.add(database, [chore])
             (place if is_in_place else path).rename(moved_to)
@@ -163,6 +165,7 @@ class Importer:
         notes = [f"{each.path}, line {each.torn_line} was cut short, and is left out." for each in folder.torn]
         return Imported(address, row.message_count, moved_to, notes)
 
-    def _is_among_ours(self, path: Path) -> bool:
-        home, data_dir = path.absolute().parent.resolve(), self._database.data_dir
-        return any(home == each.resolve() for each in (data_dir / "sessions", *data_dir.glob("tenants/*/sessions")))
+
+def _is_among_ours(data_dir: Path, path: Path) -> bool:
+    home = path.absolute().parent.resolve()
+    return any(home == each.resolve() for each in (data_dir / "sessions", *data_dir.glob("tenants/*/sessions")))

@@ -25,7 +25,7 @@ _TITLE_LENGTH = 80
 
 async def spawn(invocation: Invocation) -> None:
     parent, task = invocation.session, invocation.call.input["task"]
-    child_id = invocation.call.call_id.replace("call_", "agent_", 1)
+    child_id = parent.address.child_id(invocation.call.call_id[-12:])
     # One at a time, so that two parents cannot both take a tree's last place.
     async with parent.services.spawning:
         if child_id not in (siblings := await family.child_ids(parent)):

@@ -1,0 +1,33 @@
+"""`agentkernel migrate`."""
+
+import asyncio
+import os
+from typing import Any
+
+from agentkernel_cli.administering import WHERE, counted, settings_of
+from agentkernel_cli.flags import with_settings
+from agentkernel_server.errors import SetupError
+from agentkernel_server.store.lock import try_to_lock
+from agentkernel_server.store.opening import check_cluster_extra
+from agentkernel_server.store.sqlite import DATABASE_NAME
+
+
+@with_settings(WHERE)
+def migrate(**flags: Any) -> None:
+    """Copy a stopped kernel's database into an empty Postgres database, whole. The data folder stays as it is."""
+    settings = settings_of(flags)
+    if not settings.database_url:
+        raise SetupError("There is nowhere to migrate to; give --database-url postgresql://USER@HOST/DATABASE.")
+    if not os.path.exists(settings.data_dir / DATABASE_NAME):
+        raise SetupError(f"There is no database in {settings.data_dir}; give the kernel's own --data-dir.")
+    check_cluster_extra()
+    from agentkernel_server.store.postgres import transfer
+
+    if (lock := try_to_lock(settings.data_dir)) is None:
+        raise SetupError(f"A kernel is using {settings.data_dir}; stop it first, or its later work would stay behind.")
+    try:
+        rows = asyncio.run(transfer.move_into_postgres(settings.data_dir, settings.database_url))
+    finally:
+        lock.release()
+    moved = ", ".join(counted(rows[f"{noun}s"], noun) for noun in ("session", "message", "run", "token"))
+    print(f"Migrated {moved}. From now, start every kernel with --database-url and --redis-url.")

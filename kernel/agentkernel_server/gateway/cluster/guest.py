@@ -1,0 +1,164 @@
+"""A client as a session's host sees it. Its commands run through the same handlers as on a single node."""
+
+import asyncio
+import contextlib
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from agentkernel_protocol.base import Params
+from agentkernel_protocol.commands import Command
+from agentkernel_protocol.runs import Retry, Send
+from agentkernel_protocol.sessions import Fork
+from agentkernel_protocol.streams import Subscribe
+from agentkernel_server.errors import KernelError
+from agentkernel_server.gateway import parsing
+from agentkernel_server.gateway.cluster.guest_outbox import GuestOutbox
+from agentkernel_server.gateway.cluster.mesh import Line
+from agentkernel_server.gateway.cluster.messages import Client, Done, Open, Opened, Run, Tied
+from agentkernel_server.gateway.cluster.visit import Visit
+from agentkernel_server.gateway.handlers import handle
+from agentkernel_server.gateway.replay import Log
+from agentkernel_server.gateway.request import Request
+from agentkernel_server.runtime.hub import Peer, Tie
+from agentkernel_server.runtime.tools import Tool
+from agentkernel_server.store.backlog import reading_tenant
+from agentkernel_server.store.records import Address
+
+if TYPE_CHECKING:
+    from agentkernel_server.gateway.cluster.host import Host
+
+
+class Guest:
+    def __init__(self, host: "Host", line: Line, client: Client) -> None:
+        self.registry = host.registry
+        self.line = line
+        self.outbox = GuestOutbox(line, client.connection_id, host.registry.services.settings.max_outbox_bytes)
+        self.peer = Peer(client.connection_id, client.tenant, client.role, self.outbox)
+        self.peer.tied = self._report
+        self.visits: dict[str, Visit] = {}
+        self.unanswered = 0
+        self.last_replay: asyncio.Task[None] | None = None
+        self.is_local = line.node_id == host.trees.membership.node_id
+        self._host = host
+        host.registry.services.executors.connect(self.peer)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        return self._host.spawn(work)
+
+    def leave(self) -> None:
+        self.outbox.close()
+        self.registry.disconnect(self.peer)
+        for visit in list(self.visits.values()):
+            visit.end(tell_home=False)
+
+    def _report(self, session_id: str, tie: Tie, name: str, terms: Tool | bool | None) -> None:
+        visit = self.visits.get(session_id)
+        if not self.peer.connected or (visit.is_over if visit else not session_id and not self.is_local):
+            return
+        if visit is not None:
+            (visit.ties.discard if terms is None else visit.ties.add)((tie, name))
+        current_seq = None
+        if tie == "run" and terms is not None and visit is not None and not visit.is_replaying:
+            current_seq = self.registry.session(visit.address).deltas.seq
+        encoded = None
+        if isinstance(terms, Tool):
+            encoded = orjson.dumps(terms.registration() if session_id else self._host.stamped(self.peer.tenant, terms))
+        elif terms is not None:
+            encoded = orjson.dumps(terms)
+        self.line.send(Tied(self.peer.connection_id, session_id, tie, name, encoded, current_seq))
+
+    def open(self, message: Open) -> None:
+        if earlier := self.visits.get(message.session_id):
+            earlier.end(tell_home=False)
+        visit = self.visits[message.session_id] = Visit(self, message.session_id, message.visit)
+        visit.opening = self.spawn(self._open(visit, message))
+
+    async def _open(self, visit: Visit, message: Open) -> None:
+        reading_tenant.set(self.peer.tenant)
+        try:
+            if message.session_id:
+                tree = visit.tree = await self._host.trees.lease(visit.address)
+                if tree is None or visit.is_over:
+                    visit.end()
+                    return
+                tree.visits.add(visit)
+                with tree.in_use():
+                    await visit.restore(message.standing, message.cursor)
+        except KernelError:
+            visit.end()
+        if not visit.is_over:
+            self.line.send(Opened(self.peer.connection_id, message.session_id, visit.number))
+            self.registry.services.hub.release(self.peer, visit.address)
+
+    def run(self, message: Run) -> None:
+        if visit := self.visits.get(message.session_id):
+            self.spawn(self._run(visit, message))
+
+    async def _run(self, visit: Visit, message: Run) -> None:
+        reading_tenant.set(self.peer.tenant)
+        await visit.opening
+        if visit.is_over:
+            return
+        request = Request(self, message.frame)
+        request.request_id, request.session_id = message.number, message.session_id
+        request.is_repeat = message.attempt != "first"
+        if request.is_repeat or not self.is_local:
+            request.receipt_key = f"{self.peer.connection_id}/{message.number}"
+        try:
+            # The home has checked the frame, the role and the limits.
+            frame = parsing.decode(message.frame)
+            command = parsing.command_of(frame)
+            request.command_name = command.name
+            params, request.warnings = parsing.params_of(command, frame)
+            if isinstance(params, Send) and not request.is_repeat and self._host.trees.hand_to_home(visit):
+                return
+            with visit.tree.in_use() if visit.tree else contextlib.nullcontext():
+                await self._host.trees.membership.confirm()
+                await self._carry_out(visit, request, command, params, message)
+        except Exception as error:
+            request.fail(error)
+        if not request.is_answered:
+            self.line.send(Done(self.peer.connection_id, message.number))
+
+    async def _carry_out(self, visit: Visit, request: Request, command: Command, params: Params, run: Run) -> None:
+        if isinstance(params, Fork):
+            target = Address(self.peer.tenant, parsing.session_id_of(params.new_session_id, "new_session_id"))
+            async with self._host.trees.borrowed(target):
+                await handle(request, params)
+        elif isinstance(params, Subscribe) and run.attempt == "done":
+            # The visit began with what was left of its replay.
+            await handle(request, params.model_copy(update={"cursors": {}}))
+        elif command.scope == "tenant" or not request.session_id:
+            await handle(request, params)
+        else:
+            session = request.session_in_turn = self.registry.session(visit.address)
+            async with session.turn():
+                if visit.is_over:
+                    return
+                await (self._repeat(visit, request, params, run) if request.is_repeat else handle(request, params))
+
+    async def _repeat(self, visit: Visit, request: Request, params: Params, run: Run) -> None:
+        """A command that an earlier host may have carried out. If it changed anything, it left a receipt."""
+        state, hub = request.session.state, request.services.hub
+        is_keyed = "idempotency_key" in type(params).model_fields
+        key = (params.__dict__["idempotency_key"] if is_keyed else None) or request.receipt_key
+        _, earlier = await request.services.queries.receipt(state.row.session_key, key) or (b"", None)
+        has_seen_nothing = run.attempt == "in doubt" and request.session_id not in self.peer.following
+        if earlier is not None and not is_keyed:
+            request.respond(earlier)
+        elif earlier is None and run.attempt == "done" and isinstance(params, Send | Retry):
+            raise KernelError("not_found", "The session was deleted during this run; send again to begin a new one.")
+        elif earlier and "since_seq" in earlier and has_seen_nothing:
+            log = await Log.of(request.session)
+            hub.hold(self.peer, visit.address)
+            await handle(request, params)
+            self.spawn(self._show_run(visit, log, earlier["since_seq"], earlier["run_id"]))
+        else:
+            await handle(request, params)
+
+    async def _show_run(self, visit: Visit, log: Log, since_seq: int, run_id: str) -> None:
+        with contextlib.suppress(KernelError):
+            await visit.catch_up(log, since_seq, {run_id})
+        self.registry.services.hub.release(self.peer, visit.address)

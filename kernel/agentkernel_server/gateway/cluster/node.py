@@ -1,0 +1,172 @@
+"""A kernel as one node of a cluster: joining, the heartbeat, and leaving."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from functools import partial
+
+import structlog
+from redis import RedisError
+from redis.asyncio import Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from agentkernel_server.errors import KernelError, SetupError
+from agentkernel_server.gateway.cluster.home import Home
+from agentkernel_server.gateway.cluster.homes import Homes
+from agentkernel_server.gateway.cluster.host import Host
+from agentkernel_server.gateway.cluster.limits import SharedGate
+from agentkernel_server.gateway.cluster.mesh import Mesh
+from agentkernel_server.gateway.cluster.trees import Trees
+from agentkernel_server.gateway.node import Node
+from agentkernel_server.providers.catalog import Catalog
+from agentkernel_server.providers.config import Limits
+from agentkernel_server.providers.limits import Gate
+from agentkernel_server.runtime import errands
+from agentkernel_server.runtime.kernel import runtime_on
+from agentkernel_server.runtime.observer import Observer
+from agentkernel_server.settings import Settings
+from agentkernel_server.store import keys
+from agentkernel_server.store.postgres.database import open_postgres
+from agentkernel_server.store.postgres.membership import Membership
+
+log = structlog.get_logger()
+
+_BEATS_A_LEASE = 6
+_LEAST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 1
+_ROUND_SECONDS = 10
+# Clients' homes look for a lost session's next host at once, and so it is usually one of those nodes.
+_HEAD_START_SECONDS = 0.25
+_REDIS_SECONDS = 5
+_OLDEST_REDIS = 7
+
+
+@contextlib.asynccontextmanager
+async def joined(settings: Settings, catalog: Catalog, observer: Observer) -> AsyncIterator[Node]:
+    assert settings.database_url and settings.redis_url
+    async with contextlib.AsyncExitStack() as stack:
+        redis = await stack.enter_async_context(_opened_redis(settings.redis_url))
+        membership = Membership(settings.database_url, settings.lease_seconds)
+        database = await stack.enter_async_context(open_postgres(settings.database_url, membership))
+        await keys.protect(database, settings.secret_key)
+        pulse = _Pulse(membership)
+        mesh = Mesh(redis, membership.node_id, settings.lease_seconds, pulse.hurry.set)
+        # After its row is gone, so that the others find its leases free.
+        stack.push_async_callback(mesh.say_farewell)
+        await membership.join()
+        stack.push_async_callback(membership.leave)
+        stack.push_async_callback(mesh.flush)
+
+        def new_gate(limits: Limits) -> Gate:
+            return (
+                SharedGate(limits, redis, database.cluster_id, settings.lease_seconds) if limits.owner else Gate(limits)
+            )
+
+        registry = await stack.enter_async_context(runtime_on(database, settings, catalog, observer))
+        registry.services.providers.new_gate = new_gate
+        trees = registry.leases = Trees(registry, membership, mesh)
+        homes, host = Homes(mesh, membership), Host(registry, trees)
+        mesh.home, mesh.host = homes, host
+        mesh.connect_to_itself()
+        stack.callback(host.close)
+        for chore in (
+            mesh.receive_for_ever(),
+            mesh.send_for_ever(),
+            pulse.beat(mesh, homes),
+            pulse.tend_lines(mesh),
+            pulse.keep_house(host),
+            registry.unload_idle_sessions(),
+            errands.keep_running(registry),
+        ):
+            task = asyncio.create_task(chore)
+            task.add_done_callback(pulse.note_end)
+            stack.callback(task.cancel)
+        await pulse.meet_the_others(mesh, homes)
+        log.info("joined the cluster", node_id=membership.node_id, other_nodes=len(pulse.others))
+        yield Node(registry, partial(Home, homes), membership.expelled)
+
+
+class _Pulse:
+    """What a node does over and over."""
+
+    def __init__(self, membership: Membership) -> None:
+        self.others: set[str] = set()
+        self.hurry = asyncio.Event()
+        self._membership = membership
+        self._seconds = min(membership.lease_seconds / _BEATS_A_LEASE, _LONGEST_PAUSE_SECONDS)
+        self._has_beaten = asyncio.Event()
+        self._nodes_changed = asyncio.Event()
+
+    async def beat(self, mesh: Mesh, homes: Homes) -> None:
+        while True:
+            self.hurry.clear()
+            with contextlib.suppress(KernelError):
+                if (others := await self._membership.beat()) != self.others:
+                    self.others = others
+                    mesh.tend(others)
+                    homes.note_change()
+                    self._nodes_changed.set()
+            self._has_beaten.set()
+            await asyncio.sleep(_LEAST_PAUSE_SECONDS)
+            await _wait(self.hurry, self._seconds)
+
+    async def tend_lines(self, mesh: Mesh) -> None:
+        """Apart from the heartbeat, which may wait long for Postgres."""
+        while True:
+            await asyncio.sleep(self._seconds)
+            mesh.tend(self.others)
+
+    async def meet_the_others(self, mesh: Mesh, homes: Homes) -> None:
+        """For a moment before it serves, so that its first clients find the other nodes' executors."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(self._seconds):
+                await self._has_beaten.wait()
+                while not mesh.is_in_touch_with(self.others):
+                    await homes.next_change(_LEAST_PAUSE_SECONDS)
+
+    async def keep_house(self, host: Host) -> None:
+        while True:
+            self._nodes_changed.clear()
+            await asyncio.sleep(_HEAD_START_SECONDS)
+            try:
+                await host.trees.adopt_orphans()
+            except KernelError:
+                await asyncio.sleep(self._seconds)
+                continue
+            host.trees.release_unused()
+            await host.reload_prompts()
+            await _wait(self._nodes_changed, _ROUND_SECONDS)
+
+    def note_end(self, task: asyncio.Task[None]) -> None:
+        """A node that has lost one of these would hold its leases and serve nobody."""
+        if not task.cancelled():
+            log.error("the node broke, and will join the cluster anew", exc_info=task.exception())
+            self._membership.expelled.set()
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+
+
+@contextlib.asynccontextmanager
+async def _opened_redis(url: str) -> AsyncIterator[Redis]:
+    mend = "check that Redis is up, and that --redis-url reads redis://[:PASSWORD@]HOST:PORT"
+    try:
+        # A push that is tried again might arrive twice.
+        redis = Redis.from_url(
+            url, retry=Retry(NoBackoff(), 0), socket_timeout=_REDIS_SECONDS, socket_connect_timeout=_REDIS_SECONDS
+        )
+    except ValueError:
+        raise SetupError(f"Cannot use Redis (the URL cannot be read); {mend}.") from None
+    try:
+        try:
+            version = str((await redis.info("server"))["redis_version"])
+        except (RedisError, TypeError) as error:
+            raise SetupError(f"Cannot use Redis ({str(error).rstrip('.')}); {mend}.") from None
+        if int(version.partition(".")[0]) < _OLDEST_REDIS:
+            raise SetupError(f"Redis {version} is too old; use Redis {_OLDEST_REDIS} or later, or Valkey.")
+        yield redis
+    finally:
+        await redis.aclose()

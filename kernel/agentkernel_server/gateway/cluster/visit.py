@@ -1,0 +1,108 @@
+"""A guest's stay with one session: taking up where it stood on the last host, and ending without a trace."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+import orjson
+
+from agentkernel_server.gateway.cluster.frames import event_head
+from agentkernel_server.gateway.cluster.messages import Moved, Standing
+from agentkernel_server.gateway.replay import Log
+from agentkernel_server.runtime.executors import PoolKey
+from agentkernel_server.runtime.hub import Tie
+from agentkernel_server.runtime.session import Session
+from agentkernel_server.runtime.tools import Tool
+from agentkernel_server.store.events import as_observed
+from agentkernel_server.store.records import Address
+
+if TYPE_CHECKING:
+    from agentkernel_server.gateway.cluster.guest import Guest
+    from agentkernel_server.gateway.cluster.trees import Tree
+
+
+class Visit:
+    opening: asyncio.Task[None]
+
+    def __init__(self, guest: "Guest", session_id: str, number: int) -> None:
+        self.guest = guest
+        self.address = Address(guest.peer.tenant, session_id)
+        self.number = number
+        self.tree: Tree | None = None
+        self.ties: set[tuple[Tie, str]] = set()
+        self.is_over = False
+
+    @property
+    def is_replaying(self) -> bool:
+        follower = self.guest.peer.following.get(self.address.session_id)
+        return follower is not None and follower.replays > 0
+
+    async def restore(self, standing: Standing, cursor: int) -> None:
+        """If the guest follows the session, its live events are left held, and the caller releases them."""
+        peer, registry, address = self.guest.peer, self.guest.registry, self.address
+        hub, executors = registry.services.hub, registry.services.executors
+        runs = {name for tie, name in standing if tie == "run"}
+        calls = [name for tie, name in standing if tie == "call"]
+        if follows := bool(runs) or ("subscription", "") in standing:
+            hub.hold(peer, address)
+        # Before the session is loaded, which may hand its calls over.
+        for (tie, name), terms in standing.items():
+            if tie == "pool":
+                executors.join(peer, key := PoolKey(*address, name), Tool.restore(orjson.loads(terms)))
+                registry.wake_callers(key)
+            elif tie == "subscription":
+                hub.subscribe(peer, address, observe=orjson.loads(terms))
+            elif tie == "run":
+                hub.follow_run(peer, address, name, started=orjson.loads(terms))
+        if not (follows or calls):
+            return
+        session = registry.session(address)
+        async with session.turn(load=bool(runs or calls)):
+            log = await Log.of(session)
+            ended = [run_id for run_id in runs if session.state.unfinished_run(run_id) is None]
+            for call_id in calls:
+                self._hold_again(session, call_id)
+            registry.wake([address])
+        if follows:
+            await self.catch_up(log, cursor, runs)
+        for run_id in ended:
+            hub.run_ended_for(peer, address, run_id)
+
+    def _hold_again(self, session: Session, call_id: str) -> None:
+        """So that a long call is not given up for want of an executor."""
+        executors, call = session.services.executors, session.state.calls.get(call_id)
+        holder = executors.holder(call_id)
+        if call and call.is_for_an_executor and call.may_have_run and holder is None and not self.is_over:
+            executors.hold(self.guest.peer, self.address, call_id)
+        elif holder is not self.guest.peer:
+            self.guest.peer.tied(self.address.session_id, "call", call_id, None)
+
+    async def catch_up(self, log: Log, cursor: int, runs: set[str]) -> None:
+        """Sends from the record what lies between the cursor and the live events that are being held."""
+        peer, outbox, session_id = self.guest.peer, self.guest.outbox, self.address.session_id
+        follower = peer.following.get(session_id)
+        first_held = next(filter(None, map(event_head, follower.backlog if follower else ())), None)
+        async for frame in log.frames(self.guest.registry.services.queries, cursor):
+            head = event_head(frame)
+            assert head is not None
+            is_wanted = outbox.is_open and not self.is_over and (runs or session_id in peer.subscriptions)
+            if not is_wanted or (first_held is not None and head.seq >= first_held.seq):
+                return
+            outbox.push_paced(as_observed(frame))
+            runs = runs - {head.ended_run_id} if head.ended_run_id else runs
+            await outbox.room()
+
+    def end(self, *, tell_home: bool = True) -> None:
+        """The home keeps the standing, so it is not told of the ties that are cut here."""
+        if self.is_over:
+            return
+        self.is_over, guest = True, self.guest
+        executors = guest.registry.services.executors
+        guest.registry.services.hub.forget(guest.peer, self.address)
+        for tie, name in self.ties:
+            if tie == "pool":
+                executors.leave(guest.peer, PoolKey(*self.address, name))
+        del guest.visits[self.address.session_id]
+        if self.tree is not None:
+            self.tree.visits.discard(self)
+        if tell_home:
+            guest.line.send(Moved(guest.peer.connection_id, self.address.session_id, self.number))

@@ -1,0 +1,40 @@
+"""What the runtime asks of a database, be it SQLite or Postgres."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from agentkernel_server.store.transaction import Transaction
+from agentkernel_server.store.vault import Vault
+
+
+class Store(ABC):
+    data_dir: Path | None = None
+    """Where the session folders are. A cluster has none."""
+
+    def __init__(self) -> None:
+        self.vault = Vault()
+        self.healthy = True
+        """Whether the last commit succeeded."""
+        self.commit_ended: Callable[[float | None], None] = lambda seconds: None
+        """Told, on any thread, how long each commit took, or `None` if it failed."""
+
+    @abstractmethod
+    async def fetch(self, sql: str, *values: Any, scan: bool = False) -> list[Any]:
+        """`scan` marks a read that may be long, and that short ones must not wait for."""
+
+    @abstractmethod
+    def commit(self, transaction: Transaction) -> asyncio.Future[None]:
+        """Resolves once the transaction is on disk. If it fails, nothing has changed."""
+
+
+def resolve(futures: Iterable[asyncio.Future[Any]], result: object, failure: Exception | None) -> None:
+    for future in futures:
+        if future.done():
+            continue
+        if failure is None:
+            future.set_result(result)
+        else:
+            future.set_exception(failure)

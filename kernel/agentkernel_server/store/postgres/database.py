@@ -1,0 +1,233 @@
+"""A node's use of Postgres: one connection commits for all its sessions together, and reads go beside it."""
+
+import asyncio
+import contextlib
+import time
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+import structlog
+
+from agentkernel_server.errors import KernelError
+from agentkernel_server.store.backlog import Backlog, reading_tenant
+from agentkernel_server.store.base import Store, resolve
+from agentkernel_server.store.postgres import schema, server
+from agentkernel_server.store.postgres.membership import Membership, expulsion
+from agentkernel_server.store.transaction import SessionTransaction, Statement, Transaction
+
+log = structlog.get_logger()
+
+_STATEMENT_SECONDS = 30
+_DOUBT_SECONDS = 30
+_RETRY_SECONDS = 0.2
+_READERS, _SCANNERS = 6, 2
+_READS_FOR_A_TENANT = 8
+
+# It comes last and locks the node's row, so an expulsion is either seen here or waits for the commit.
+_CHECK_LEASES = """
+    UPDATE nodes SET commits = $2 WHERE node_id = $1
+    AND (SELECT count(*) FROM leases WHERE epoch = ANY($3) AND node_id = $1) = cardinality($3::bigint[])"""
+_NO_FOLDERS = ("UPDATE tombstones SET folder = NULL WHERE folder IS NOT NULL", ())
+
+_Job = tuple[Transaction, asyncio.Future[None]]
+
+
+class _Stale(Exception):
+    def __str__(self) -> str:
+        return "another node has changed this session"
+
+
+@contextlib.asynccontextmanager
+async def open_postgres(url: str, membership: Membership | None = None) -> AsyncIterator["Postgres"]:
+    """With no membership it is for a command, which holds no lease and changes no stored session."""
+    database = Postgres(url, membership)
+    try:
+        try:
+            await database.open()
+        except (*server.FAILURES, ValueError) as error:
+            raise server.setup_error(error) from None
+        yield database
+    finally:
+        await database.close()
+
+
+class Postgres(Store):
+    def __init__(self, url: str, membership: Membership | None) -> None:
+        super().__init__()
+        self.cluster_id = ""
+        self._url = url
+        self._membership = membership
+        self._name = membership.node_id if membership else "agentkernel"
+        self._readers: list[server.Pool] = []
+        self._backlog: Backlog[_Job] = Backlog(lambda job: job[0].size)
+        self._writing: asyncio.Task[None] | None = None
+        self._writer: server.Connection | None = None
+        self._commits = 0
+        self._reads: dict[tuple[str, bool], asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_READS_FOR_A_TENANT)
+        )
+
+    async def open(self) -> None:
+        # With no time limit, since a migration may be long.
+        connection = await server.connect(self._url, self._name, timeout=None)
+        try:
+            self.cluster_id = await schema.migrate(connection)
+        finally:
+            connection.terminate()
+        for size in (_READERS, _SCANNERS):
+            self._readers.append(await server.open_pool(self._url, self._name, size, timeout=_STATEMENT_SECONDS))
+
+    async def close(self) -> None:
+        if self._writing is not None:
+            await self._writing
+        self._hang_up()
+        for pool in self._readers:
+            pool.terminate()
+
+    async def fetch(self, sql: str, *values: Any, scan: bool = False) -> list[Any]:
+        # Postgres refuses NUL in text. No stored id has one, so a client's id that does is simply unknown.
+        arguments = [value.replace("\0", "\ufffd") if type(value) is str else value for value in values]
+        try:
+            async with self._reads[reading_tenant.get(), scan]:
+                return await self._readers[scan].fetch(server.numbered(sql), *arguments)
+        except server.FAILURES as error:
+            raise server.storage_error(error) from error
+
+    def commit(self, transaction: Transaction) -> asyncio.Future[None]:
+        done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._backlog.add(transaction.tenant, (transaction, done))
+        if self._writing is None:
+            self._writing = asyncio.create_task(self._write())
+        return done
+
+    async def _write(self) -> None:
+        while self._backlog:
+            await self._commit_together(self._backlog.next_batch())
+        self._writing = None
+
+    async def _commit_together(self, batch: list[_Job]) -> None:
+        failure, started = None, time.monotonic()
+        try:
+            await self._apply([transaction for transaction, _ in batch])
+        except Exception as error:
+            if len(batch) > 1 and self._writer is not None:
+                # One session's bad change must fail alone.
+                for job in batch:
+                    await self._commit_together([job])
+                return
+            if self.healthy:
+                log.error("commit failed", error=server.cause_of(error))
+            self.healthy = isinstance(error, _Stale)
+            self.commit_ended(None)
+            failure = error if isinstance(error, KernelError) else server.storage_error(error)
+        else:
+            if not self.healthy:
+                log.info("commits succeed again")
+            self.healthy = True
+            self.commit_ended(time.monotonic() - started)
+        resolve([done for _, done in batch], None, failure)
+
+    async def _apply(self, transactions: list[Transaction]) -> None:
+        """Commits all of them, or none."""
+        if self._membership and self._membership.expelled.is_set():
+            raise expulsion()
+        writer = await self._connected()
+        self._commits += 1
+        try:
+            await writer.execute("BEGIN")
+            await _run(writer, transactions)
+            if self._membership is not None:
+                await self._check_leases(writer, self._membership, transactions)
+        except Exception:
+            try:
+                await writer.execute("ROLLBACK")
+            except server.FAILURES:
+                self._hang_up()
+            raise
+        try:
+            await writer.execute("COMMIT")
+        except server.FAILURES:
+            self._hang_up()
+            if not await self._was_committed():
+                raise
+
+    async def _check_leases(
+        self, writer: server.Connection, membership: Membership, transactions: list[Transaction]
+    ) -> None:
+        trees = {each.row.address.tree for each in transactions if isinstance(each, SessionTransaction)}
+        if not trees <= membership.epochs.keys():
+            raise _Stale
+        epochs = [membership.epochs[tree] for tree in trees]
+        if await writer.execute(_CHECK_LEASES, membership.node_id, self._commits, epochs) != "UPDATE 1":
+            membership.expelled.set()
+            raise expulsion()
+
+    async def _was_committed(self) -> bool:
+        """When the answer to COMMIT was lost. The node's row counts its commits, and its lock outwaits the last."""
+        deadline = time.monotonic() + _DOUBT_SECONDS
+        while self._membership and time.monotonic() < deadline:
+            with contextlib.suppress(*server.FAILURES):
+                query = "SELECT commits FROM nodes WHERE node_id = $1 FOR NO KEY UPDATE"
+                commits = await (await self._connected()).fetchval(query, self._name)
+                if commits is None:
+                    break
+                return bool(commits == self._commits)
+            self._hang_up()
+            await asyncio.sleep(_RETRY_SECONDS)
+        if self._membership is not None:
+            # What is in memory may now differ from the record, so the node starts again from the record.
+            self._membership.expelled.set()
+        message = (
+            "The database went away during the commit, so the change may or may not have been made; "
+            "reconnect, and send it again under the same idempotency_key."
+        )
+        raise KernelError("storage_error", message, retryable=True, source="storage")
+
+    async def _connected(self) -> server.Connection:
+        if self._writer is None or self._writer.is_closed():
+            self._writer = None
+            self._writer = await server.connect(self._url, self._name, timeout=_STATEMENT_SECONDS)
+        return self._writer
+
+    def _hang_up(self) -> None:
+        if self._writer is not None:
+            self._writer.terminate()
+            self._writer = None
+
+
+async def _run(writer: server.Connection, transactions: list[Transaction]) -> None:
+    for sql, rows in _grouped([deque([each.fence]) for each in transactions if each.fence]):
+        if len(await writer.fetchmany(server.numbered(f"{sql} RETURNING 1"), rows)) != len(rows):
+            raise _Stale
+    for sql, rows in _round_trips(transactions):
+        await writer.executemany(server.numbered(sql), rows)
+
+
+def _round_trips(transactions: list[Transaction]) -> Iterator[tuple[str, list[Any]]]:
+    """Sessions do not depend on each other, so their like statements travel together.
+
+    Rows that nodes share come last, to be locked briefly, and in one order of tenants, so that no two nodes deadlock.
+    """
+    own: list[deque[Statement]] = []
+    shared: list[Statement] = []
+    for transaction in sorted(transactions, key=lambda each: each.tenant):
+        if isinstance(transaction, SessionTransaction):
+            own.append(deque(each for each in transaction.statements if " tenants " not in each[0]))
+            shared += (each for each in transaction.statements if " tenants " in each[0])
+            if transaction.erases:
+                shared.append(_NO_FOLDERS)
+        else:
+            shared += transaction.statements
+    yield from _grouped(own)
+    yield from _grouped([deque(shared)])
+
+
+def _grouped(queues: list[deque[Statement]]) -> Iterator[tuple[str, list[Any]]]:
+    """Each queue keeps its order."""
+    while queues := [queue for queue in queues if queue]:
+        sql, rows = queues[0][0][0], []
+        for queue in queues:
+            while queue and queue[0][0] == sql:
+                rows.append(queue.popleft()[1])
+        yield sql, rows

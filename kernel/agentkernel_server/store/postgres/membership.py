@@ -1,0 +1,159 @@
+"""A node's row in `nodes`, and its leases. Postgres's clock and locks decide everything; nodes never vote."""
+
+import asyncio
+import contextlib
+import os
+import time
+from collections.abc import Collection, Coroutine, Iterator
+from typing import Any
+
+import asyncpg
+import structlog
+
+from agentkernel_server.errors import KernelError
+from agentkernel_server.store.postgres import server
+
+log = structlog.get_logger()
+
+_TAKE = """
+    WITH taken AS (
+        INSERT INTO leases (tree, node_id) VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING node_id, epoch)
+    SELECT node_id, epoch FROM taken UNION ALL SELECT node_id, epoch FROM leases WHERE tree = $1"""
+_BEAT = """
+    WITH renewed AS (
+        UPDATE nodes SET expires = clock_timestamp() + make_interval(secs => $2) WHERE node_id = $1 RETURNING node_id)
+    SELECT node_id, false FROM renewed
+    UNION ALL SELECT node_id, expires < clock_timestamp() FROM nodes WHERE node_id != $1"""
+_POOL_SIZE = 3
+_RETRY_SECONDS = 0.5
+
+
+class Membership:
+    def __init__(self, url: str, lease_seconds: float) -> None:
+        self._url = url
+        self.lease_seconds = lease_seconds
+        self.node_id = f"node_{os.urandom(8).hex()}"
+        """New at each start, and after each expulsion."""
+        self.epochs: dict[str, int] = {}
+        """Those of the leases that it holds, by tree."""
+        self.expelled = asyncio.Event()
+        """Its leases are, or may be, another's. It commits nothing more."""
+        self._changing: dict[str, asyncio.Task[Any]] = {}
+        self._sure_until = self._steady_since = 0.0
+
+    async def join(self) -> None:
+        self._pool = await server.open_pool(self._url, self.node_id, _POOL_SIZE, timeout=self.lease_seconds)
+        # Apart, so that no rush for leases delays a heartbeat.
+        self._pulse = await server.open_pool(self._url, self.node_id, 1, timeout=self.lease_seconds)
+        query = "INSERT INTO nodes VALUES ($1, now() + make_interval(secs => $2))"
+        try:
+            await self._pulse.execute(query, self.node_id, self.lease_seconds)
+        except server.FAILURES as error:
+            raise server.setup_error(error) from None
+
+    async def leave(self) -> None:
+        """Frees all its leases at once."""
+        self.epochs.clear()
+        for task in self._changing.values():
+            task.cancel()
+        with contextlib.suppress(*server.FAILURES):
+            await self._pulse.execute("DELETE FROM nodes WHERE node_id = $1", self.node_id)
+        self._pool.terminate()
+        self._pulse.terminate()
+
+    async def beat(self) -> set[str]:
+        """Renews all its leases, expels the nodes that have not renewed theirs, and gives the other nodes."""
+        began = time.monotonic()
+        with _as_storage_error():
+            is_overdue = dict(map(tuple, await self._pulse.fetch(_BEAT, self.node_id, self.lease_seconds)))
+            if is_overdue.pop(self.node_id, None) is None:
+                self.expelled.set()
+                raise expulsion()
+            if time.monotonic() > self._sure_until - self.lease_seconds / 3:
+                self._steady_since = time.monotonic()
+            self._sure_until = began + self.lease_seconds
+            # After an outage of Postgres everyone is overdue, and gets a whole lease's time to come back.
+            if began - self._steady_since > self.lease_seconds:
+                return {node for node, overdue in is_overdue.items() if not (overdue and await self._expel(node))}
+        return set(is_overdue)
+
+    async def confirm(self) -> None:
+        """A node that has been frozen must not answer from memory before it knows that its leases stand."""
+        if time.monotonic() > self._sure_until:
+            await self.beat()
+
+    async def _expel(self, node_id: str) -> bool:
+        # It may have frozen within a transaction, and hold locks.
+        await self._pulse.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1 AND usename = user",
+            node_id,
+        )
+        query = "DELETE FROM nodes WHERE node_id = $1 AND expires < clock_timestamp() RETURNING true"
+        if expelled := bool(await self._pulse.fetchval(query, node_id)):
+            log.warning("expelled a node that stopped renewing its leases", node_id=node_id)
+        return expelled
+
+    async def owner(self, tree: str) -> str:
+        """The node that holds the lease. A free one is taken."""
+        while tree not in self.epochs:
+            if change := self._changing.get(tree):
+                await asyncio.wait([change])
+            elif node_id := await asyncio.shield(self._begin(tree, self._take(tree))):
+                return str(node_id)
+        return self.node_id
+
+    def give_up(self, tree: str, heir: str | None = None) -> asyncio.Task[None]:
+        """From now nothing is committed under the lease, and nothing may be on its way."""
+        return self._begin(tree, self._give_up(tree, self.epochs.pop(tree), heir))
+
+    async def held_elsewhere(self, trees: Collection[str]) -> set[str]:
+        with _as_storage_error():
+            query = "SELECT tree FROM leases WHERE tree = ANY($1) AND node_id != $2"
+            return {tree for (tree,) in await self._pool.fetch(query, list(trees), self.node_id)}
+
+    def _begin(self, tree: str, change: Coroutine[Any, Any, str | None]) -> asyncio.Task[Any]:
+        def end(task: asyncio.Task[Any]) -> None:
+            del self._changing[tree]
+            if not task.cancelled():
+                task.exception()
+
+        task = self._changing[tree] = asyncio.create_task(change)
+        task.add_done_callback(end)
+        return task
+
+    async def _take(self, tree: str) -> str | None:
+        """`None` if another node took it at the same moment."""
+        with _as_storage_error():
+            lease = await self._pool.fetchrow(_TAKE, tree, self.node_id)
+        if lease is None:
+            return None
+        if lease["node_id"] == self.node_id:
+            self.epochs[tree] = lease["epoch"]
+        return str(lease["node_id"])
+
+    async def _give_up(self, tree: str, epoch: int, heir: str | None) -> None:
+        while True:
+            try:
+                if heir is None:
+                    await self._pool.execute("DELETE FROM leases WHERE epoch = $1", epoch)
+                else:
+                    query = "UPDATE leases SET node_id = $2, epoch = DEFAULT WHERE epoch = $1"
+                    await self._pool.execute(query, epoch, heir)
+                return
+            except asyncpg.ForeignKeyViolationError:
+                heir = None
+            except server.FAILURES:
+                await asyncio.sleep(_RETRY_SECONDS)
+
+
+def expulsion() -> KernelError:
+    message = "This node has lost its leases and is joining the cluster anew; reconnect, and send this again."
+    return KernelError("storage_error", message, retryable=True, source="storage")
+
+
+@contextlib.contextmanager
+def _as_storage_error() -> Iterator[None]:
+    try:
+        yield
+    except server.FAILURES as error:
+        raise server.storage_error(error) from error

@@ -1,0 +1,81 @@
+"""Rows between SQLite and Postgres, as they are: the two have the same tables."""
+
+import contextlib
+import sqlite3
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+
+from agentkernel_server.errors import SetupError
+from agentkernel_server.store import copies, files
+from agentkernel_server.store.folders import folder_of
+from agentkernel_server.store.migrations import migrate
+from agentkernel_server.store.postgres import schema, server
+from agentkernel_server.store.records import SESSION_COLUMNS, SessionRow
+from agentkernel_server.store.sqlite import connect
+
+_IN_A_SESSION_FOLDER = ("documents", "tools", "messages", "events")
+
+
+@contextlib.asynccontextmanager
+async def _connected(url: str) -> AsyncIterator[server.Connection]:
+    try:
+        target = await server.connect(url, "agentkernel", timeout=None)
+        try:
+            await schema.migrate(target)
+            yield target
+        finally:
+            target.terminate()
+    except (*server.FAILURES, ValueError) as error:
+        raise server.setup_error(error) from None
+
+
+async def move_into_postgres(data_dir: Path, url: str) -> dict[str, int]:
+    """In one transaction, and only into an empty database. Gives the number of rows of each table."""
+    with contextlib.closing(connect(data_dir)) as source:
+        tables = [name for (name,) in source.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")]
+        tables = [name for name in tables if not name.startswith("sqlite_")]
+        source.execute("BEGIN")
+        async with _connected(url) as target, target.transaction():
+            await target.execute(f"LOCK TABLE nodes, {', '.join(tables)}")
+            await _check_empty(target, [name for name in tables if name != "chores"])
+            counts = {}
+            for table in tables:
+                rows = source.execute(f"SELECT * FROM {table}")
+                columns = [column[0] for column in rows.description]
+                await target.execute(f"DELETE FROM {table}")
+                status = await target.copy_records_to_table(table, records=rows, columns=columns)
+                counts[table] = int(status.rpartition(" ")[2])
+            await target.execute("UPDATE tombstones SET folder = NULL WHERE folder IS NOT NULL")
+            await target.execute(f"ANALYZE {', '.join(tables)}")
+    return counts
+
+
+async def _check_empty(target: server.Connection, tables: list[str]) -> None:
+    if await target.fetchval("SELECT true FROM nodes WHERE expires > now()"):
+        raise SetupError("A node is running on that database; stop it, and migrate before any node starts.")
+    for table in tables:
+        if await target.fetchval(f"SELECT true FROM {table} LIMIT 1"):
+            raise SetupError(
+                f"That database has {table.replace('_', ' ')} already, and two kernels cannot be merged; "
+                "name an empty one, or add sessions with `agentkernel export` and `agentkernel import`."
+            )
+
+
+async def export(url: str, destination: Path, tenant: str | None, session_ids: Sequence[str]) -> int:
+    """As `copies.export`. Each session passes through a SQLite database in memory, from which files are written."""
+    async with _connected(url) as source, source.transaction(isolation="repeatable_read", readonly=True):
+        query = f"SELECT {SESSION_COLUMNS} FROM sessions WHERE tenant = coalesce($1, tenant)"
+        query += " AND (cardinality($2::text[]) = 0 OR session_id = ANY($2))"
+        rows = [SessionRow.restore(tuple(each)) for each in await source.fetch(query, tenant, session_ids)]
+        if unknown := [each for each in session_ids if each not in {row.session_id for row in rows}]:
+            raise copies.no_such_session(unknown[0], str(tenant))
+        with copies.folder_made_whole(destination) as draft, contextlib.closing(sqlite3.connect(":memory:")) as copy:
+            migrate(copy)
+            for row in rows:
+                for table in _IN_A_SESSION_FOLDER:
+                    if found := await source.fetch(f"SELECT * FROM {table} WHERE session_key = $1", row.session_key):
+                        marks = ", ".join("?" * len(found[0]))
+                        copy.executemany(f"INSERT INTO {table} VALUES ({marks})", map(tuple, found))
+                files.write_folder(copy, draft / folder_of(row.address), row)
+                copy.rollback()
+    return len(rows)

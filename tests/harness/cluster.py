@@ -1,0 +1,121 @@
+"""Several real nodes on one Postgres and one Redis."""
+
+import asyncio
+import itertools
+import json
+import re
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from agentkernel_server.store.folders import folder_of
+from agentkernel_server.store.postgres import transfer
+from agentkernel_server.store.records import Address
+from tests.harness.kernel import Kernel, run_aside
+from tests.harness.services import query
+
+# So that no node is expelled for being slow. `expire` stands in for the wait, and tests of expiry set their own.
+LONG_LEASE = ("--lease-seconds", 600)
+_JOINED = "joined the cluster"
+
+
+class Cluster:
+    """It stands in for a `Kernel`. Each new connection goes to the next node, and a kill takes all of them."""
+
+    def __init__(self, folder, services, *flags, size=2, node=Kernel, database_url=None, **options):
+        postgres, redis = services
+        self.database_url = database_url or postgres.new_database()
+        self.data_dir = Path(folder) / "data"
+        flags = ("--database-url", self.database_url, "--redis-url", redis.url, *LONG_LEASE, *flags)
+        # A flag that is given again replaces the earlier one.
+        flags = list(itertools.chain(*dict(zip(flags[::2], flags[1::2], strict=True)).items()))
+        self.nodes = [node(Path(folder) / f"node{number}", *flags, **options) for number in range(size)]
+        self._turns = itertools.cycle(self.nodes)
+        self._exports = (Path(folder) / f"export{number}" for number in itertools.count())
+
+    @property
+    def url(self):
+        return next(self._turns).url
+
+    @property
+    def http_url(self):
+        return next(self._turns).http_url
+
+    @property
+    def log(self):
+        return "".join(node.log for node in self.nodes)
+
+    @property
+    def where(self):
+        return "--database-url", self.database_url
+
+    def folder(self, session_id, tenant="default"):
+        """As an export has it now."""
+        export = next(self._exports)
+        known = query(
+            self.database_url,
+            "SELECT session_id FROM sessions WHERE (tenant, session_id) = ($1, $2)",
+            tenant,
+            session_id,
+        )
+        if known:
+            run_aside(transfer.export(self.database_url, export, tenant, [session_id]))
+        return export / folder_of(Address(tenant, session_id))
+
+    def lines(self, session_id, name):
+        return [json.loads(line) for line in (self.folder(session_id) / name).read_bytes().splitlines()]
+
+    def node_id(self, node):
+        return re.findall(_JOINED + r".*?(node_[0-9a-f]{16})", node.log)[-1]
+
+    def host_of(self, session_id, tenant="default"):
+        """The node that holds the session's lease, if any does."""
+        lease = query(self.database_url, "SELECT node_id FROM leases WHERE tree = $1", Address(tenant, session_id).tree)
+        return next((node for node in self.nodes if lease == [(self.node_id(node),)]), None)
+
+    def expire(self, *nodes):
+        """Does for dead nodes what the others would do after `lease_seconds`."""
+        query(self.database_url, "DELETE FROM nodes WHERE node_id = ANY($1)", list(map(self.node_id, nodes)))
+
+    def launch(self):
+        """Starts the nodes that are not running."""
+        stopped = [node for node in self.nodes if node.process is None or node.process.poll() is not None]
+        if dead := [node for node in stopped if node.process is not None]:
+            self.expire(*dead)
+        for node in stopped:
+            self.launch_node(node)
+        return self
+
+    def launch_node(self, node):
+        joins = node.log.count(_JOINED) if node.process else 0
+        node.launch()
+        # The log is written behind, and a kill would lose the line with the node's id.
+        deadline = time.monotonic() + 60
+        while node.log.count(_JOINED) == joins:
+            assert time.monotonic() < deadline, node.log
+            time.sleep(0.01)
+
+    def end(self, number=signal.SIGTERM):
+        started = [node for node in self.nodes if node.process is not None]
+        with ThreadPoolExecutor() as threads:
+            return max(threads.map(lambda node: node.end(number), started), key=abs, default=0)
+
+    def check_log(self):
+        assert "Traceback" not in self.log, self.log
+
+    async def start(self):
+        return await asyncio.to_thread(self.launch)
+
+    async def stop(self):
+        return await asyncio.to_thread(self.end)
+
+    async def kill(self):
+        for node in self.nodes:
+            if node.process is not None:
+                node.process.kill()
+        await asyncio.to_thread(self.end, signal.SIGKILL)
+
+    async def crash_and_restart(self):
+        await self.kill()
+        await self.start()
