@@ -23,6 +23,7 @@ app.command("agentkernel_cli.copying:import_folders", name="import", help="Add s
 app.command("agentkernel_cli.migrate:migrate", name="migrate", help="Move a stopped kernel's data into Postgres.")
 app.command("agentkernel_cli.fake_model:fake_model", name="fake-model", help="Serve a scripted model for tests.")
 app.command("agentkernel_cli.doctor:doctor", name="doctor", help="Try each configured provider.")
+app.command("agentkernel_cli.a2a.commands:app", name="a2a", help="Publish the kernel as an A2A agent, or call others.")
 
 
 def main() -> None:

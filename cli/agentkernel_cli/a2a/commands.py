@@ -1,0 +1,52 @@
+"""`agentkernel a2a`."""
+
+import importlib.util
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from agentkernel_cli.connection import FROM_ENVIRONMENT, Connection, run_client
+
+app = App(name="a2a", help="Publish the kernel as an A2A agent, or use other agents as tools.")
+
+
+def _prepare() -> None:
+    if not all(map(importlib.util.find_spec, ("a2a", "sse_starlette", "uvicorn"))):
+        sys.exit("agentkernel: The A2A packages are missing; pip install 'agentkernel-server[a2a]'.")
+    # Its deprecated tracing wraps every method.
+    os.environ.setdefault("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")
+    logging.basicConfig(format="agentkernel: %(message)s", level=logging.WARNING)
+    # It logs a traceback for each malformed request, of which the caller is told anyway.
+    logging.getLogger("a2a").setLevel(logging.CRITICAL)
+
+
+@app.command
+def serve(
+    *,
+    addr: str = "127.0.0.1:8080",
+    config: Path | None = None,
+    no_auth: Annotated[bool, Parameter(negative=())] = False,
+    connection: Connection = FROM_ENVIRONMENT,
+) -> None:
+    """Publish a running kernel as an A2A agent.
+
+    Each caller brings a token of the kernel's. --token is never lent to one: it only lets its tenant's push
+    notifications go on as soon as this starts.
+
+    Parameters
+    ----------
+    addr
+        HOST:PORT to listen on. Port 0 takes a free one.
+    config
+        A TOML file with the card, prompt, profile, tools and allowed push URLs.
+    no_auth
+        Let callers with no token in from beyond this machine, if the kernel needs none.
+    """
+    _prepare()
+    from agentkernel_cli.a2a import server
+
+    run_client(server.serve(connection, addr, config, no_auth=no_auth))
