@@ -1,9 +1,11 @@
-"""A data folder with many sessions. One is made through the protocol and its rows are copied, which takes seconds."""
+"""Large data folders, made in seconds: a little is stored through the protocol, and then copied."""
 
 import contextlib
 import sqlite3
 from collections.abc import AsyncIterator
 from pathlib import Path
+
+import orjson
 
 from benchmarks.bench import Bench, scratch_folder
 from benchmarks.client import connected
@@ -29,6 +31,21 @@ async def stored_sessions(bench: Bench, count: int) -> AsyncIterator[Path]:
             if (listed := (await client.call("session.list"))["total"]) != count:
                 raise BenchmarkError(f"The kernel lists {listed} sessions, and {count} were stored.")
         yield folder
+
+
+@contextlib.asynccontextmanager
+async def stored_history(bench: Bench, messages: int) -> AsyncIterator[tuple[Path, str]]:
+    """A folder with the files of one session and no database, so the next kernel imports it. Also the session's id."""
+    with scratch_folder() as folder:
+        async with bench.kernel(data_dir=folder) as kernel, connected(kernel.url) as client:
+            session_id = await client.new_session(messages=2)
+        path = folder / "sessions" / session_id / "messages.jsonl"
+        pair = list(map(orjson.loads, path.read_bytes().splitlines()))
+        copies = (pair[at % 2] | {"message_id": f"msg_{at}"} for at in range(messages))
+        path.write_bytes(b"".join(orjson.dumps(copy) + b"\n" for copy in copies))
+        for database_file in folder.glob("kernel.db*"):
+            database_file.unlink()
+        yield folder, session_id
 
 
 def _copy(folder: Path, copies: int) -> None:

@@ -85,7 +85,7 @@ def _growth(figures: Sequence[Figure]) -> str:
         usual, larger = row["usual"], row["larger"]
         ratio = larger.median / usual.median
         assert larger.limit is not None
-        bound = number(larger.limit / usual.median)
+        bound = f"{larger.limit / usual.median:.3g}"
         return [name, _cell(usual), _cell(larger), f"{ratio:.1f}", bound, _verdict(larger.median <= larger.limit)]
 
     head = ["CPU of", "Usual", "Larger", "Ratio", "At most", ""]

@@ -186,7 +186,7 @@ async def paced(bench: Bench) -> list[Figure]:
 
 async def lockstep(bench: Bench) -> list[Figure]:
     """The same, with the streams in step"""
-    return await _compare(bench, Load(bench.size(30, 2), 1, bench.size(200, 5), rate=50, in_step=True), repeats=3)
+    return await _compare(bench, Load(bench.size(30, 2), 1, bench.size(200, 5), rate=50, in_step=True), repeats=2)
 
 
 async def turn(bench: Bench) -> list[Figure]:

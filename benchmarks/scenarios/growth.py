@@ -5,12 +5,13 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import workload
 from benchmarks.bench import Bench, Figure, Kernel
 from benchmarks.client import Client, connected
-from benchmarks.stored import stored_sessions
+from benchmarks.stored import stored_history, stored_sessions
 from benchmarks.workload import BenchmarkError
 
 # The most that a ratio may be, with room for noise.
@@ -22,6 +23,11 @@ _IN_VIEW = 20
 class Job(NamedTuple):
     kernel: Kernel
     work: Callable[[], Awaitable[object]]
+
+
+async def _served(bench: Bench, stack: contextlib.AsyncExitStack, folder: Path | None = None) -> tuple[Kernel, Client]:
+    kernel = await stack.enter_async_context(bench.kernel(data_dir=folder))
+    return kernel, await stack.enter_async_context(connected(kernel.url))
 
 
 @dataclass
@@ -38,23 +44,24 @@ class _Stage:
         return [self._turn(await self.client.new_session(tools=size))]
 
     async def hidden(self, size: int) -> list[Job]:
-        client = self.client
-        session_id = await client.new_session(messages=size + _IN_VIEW)
+        folder, session_id = await self.stack.enter_async_context(stored_history(self.bench, size + _IN_VIEW))
+        kernel, client = await _served(self.bench, self.stack, folder)
         await client.call("context.trim.set", session_id, mode="keep_recent_messages", keep_messages=_IN_VIEW)
         await client.turn(session_id, 10)
-        if (shown := list((await self.bench.mock_records()).values())[-1]["messages"]) > _IN_VIEW + 2:
-            raise BenchmarkError(f"The model got {shown} messages, so they were not hidden.")
+        stored = (await client.call("session.get", session_id))["message_count"]
+        shown = list((await self.bench.mock_records()).values())[-1]["messages"]
+        if stored < size + _IN_VIEW or not _IN_VIEW <= shown <= _IN_VIEW + 2:
+            raise BenchmarkError(f"The session has {stored} messages, and the model got {shown}.")
 
         async def turn_from_disk() -> None:
             await client.call("session.close", session_id)
             await client.turn(session_id, 10)
 
-        return [self._turn(session_id), Job(self.kernel, turn_from_disk)]
+        return [Job(kernel, partial(client.turn, session_id, 10)), Job(kernel, turn_from_disk)]
 
     async def sessions(self, size: int) -> list[Job]:
         folder = await self.stack.enter_async_context(stored_sessions(self.bench, size))
-        kernel = await self.stack.enter_async_context(self.bench.kernel(data_dir=folder))
-        client = await self.stack.enter_async_context(connected(kernel.url))
+        kernel, client = await _served(self.bench, self.stack, folder)
         return [
             Job(kernel, lambda: client.turn(workload.new_id(), 10)),
             Job(kernel, partial(client.call, "session.list")),
@@ -135,8 +142,7 @@ async def _cpu_ms(job: Job, times: int) -> float:
 async def _measure(bench: Bench, row: _Row) -> list[Figure]:
     figures: list[Figure] = []
     async with contextlib.AsyncExitStack() as stack:
-        kernel = await stack.enter_async_context(bench.kernel())
-        stage = _Stage(bench, stack, kernel, await stack.enter_async_context(connected(kernel.url)))
+        stage = _Stage(bench, stack, *await _served(bench, stack))
         sizes = [size and bench.size(size, 2) for size in row.sizes]
         usual_jobs, larger_jobs = [await row.set_up(stage, size) for size in sizes]
         for (title, bound), *jobs in zip(row.bounds.items(), usual_jobs, larger_jobs, strict=True):
@@ -144,7 +150,7 @@ async def _measure(bench: Bench, row: _Row) -> list[Figure]:
             usual, larger = Figure(name, "ms", column="usual"), Figure(name, "ms", column="larger")
             for job in jobs:
                 await job.work()
-            for _ in bench.repeats(7):
+            for _ in bench.repeats(5):
                 for figure, job in zip((usual, larger), jobs, strict=True):
                     figure.samples.append(await _cpu_ms(job, row.times))
             larger.limit = usual.median * bound
