@@ -59,6 +59,7 @@ def provide(
             try:
                 await kernel.serve_forever()
             finally:
+                to_stderr("Stopping, once the calls in hand have finished.")
                 await kernel.close()
 
     with contextlib.suppress(asyncio.CancelledError, KeyboardInterrupt):

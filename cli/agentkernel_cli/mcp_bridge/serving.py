@@ -139,7 +139,7 @@ class _Bridge:
             if definition is None:
                 await self._target.unregister(name)
             else:
-                options = definition | {"handler": partial(self._call, *definition["handler"])}
+                options: dict[str, Any] = definition | {"handler": partial(self._call, *definition["handler"])}
                 await self._target.register(Tool(name, client_id=self._label, **options))
         except KernelError as error:
             if error.retryable or error.code == "closed":

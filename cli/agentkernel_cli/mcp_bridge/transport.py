@@ -39,7 +39,7 @@ class Transport:
     @contextlib.asynccontextmanager
     async def _stdio(self) -> AsyncIterator[Any]:
         entry = self._entry
-        command, cwd = map(os.path.expanduser, (entry.command, entry.cwd))  # noqa: ASYNC240
+        command, cwd = map(os.path.expanduser, (entry.command, entry.cwd))
         parameters = StdioServerParameters(command=command, args=entry.args, env=entry.env, cwd=cwd or None)
         with self._stderr:
             async with stdio_client(parameters, self._stderr.writer) as streams:

@@ -52,9 +52,13 @@ def as_read_only(command: str, root: Path) -> str:
     if tree.has_error:
         raise NotReadOnly("it does not parse")
     try:
-        return _rewritten(tree, root)
+        rewritten = _rewritten(tree, root)
     except RecursionError:
         raise NotReadOnly("it is too long") from None
+    # The grammar skips an escaped space or line break, where bash would join two words.
+    if rewritten.count("\\") != command.count("\\"):
+        raise NotReadOnly("it has an escape")
+    return rewritten
 
 
 def _rewritten(node: Node, root: Path) -> str:
