@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import json
+import shutil
 import signal
 import socket
 import sqlite3
@@ -10,15 +11,16 @@ import sys
 import httpx
 import psutil
 import pytest
+from playwright.async_api import async_playwright, expect
 
-from agentkernel_server.testing import Call, Reply
+from agentkernel_server.testing import Call, Gate, Reply
 from tests.harness import clean_environment, eventually
 from tests.packaging.tools import ROOT
 
 
 class Replica:
-    def __init__(self, kernel, database):
-        with socket.create_server(("127.0.0.1", 0)) as listener:
+    def __init__(self, kernel, database, shared_listener):
+        with shared_listener.dup() if shared_listener else socket.create_server(("127.0.0.1", 0)) as listener:
             self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             options = ["--app-dir", ROOT / "examples/support_backend", "--fd", str(listener.fileno())]
             self.process = subprocess.Popen(
@@ -69,8 +71,8 @@ async def kernel(new_kernel, model):
 async def start_replica(kernel, tmp_path):
     replicas = []
 
-    async def start():
-        replicas.append(replica := Replica(kernel, tmp_path / "support.db"))
+    async def start(shared_listener=None):
+        replicas.append(replica := Replica(kernel, tmp_path / "support.db", shared_listener))
         async with replica.browser() as browser:
             assert "<title>Support" in (await browser.get("/")).text
         return replica
@@ -124,3 +126,19 @@ async def test_a_customer_reads_only_their_own_orders_and_answers(start_replica)
     async with replica.browser("customer-1") as browser:
         statuses = [(await browser.get(f"/answers/{each}")).status_code for each in (run_id, "unknown")]
     assert statuses == [404, 404]
+
+
+async def test_the_page_goes_on_with_another_replica_and_takes_back_voided_text(start_replica, model):
+    chromium, gate = shutil.which("chromium") or pytest.skip("needs Chromium on PATH"), Gate()
+    model.script(Reply(["Wrong 🙂 ", gate, "start"], cut=True), "<b>Right</b> this time.")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        async with async_playwright() as driver, await driver.chromium.launch(executable_path=chromium) as browser:
+            first, page = await start_replica(listener), await browser.new_page()
+            await page.goto(first.url)
+            await page.get_by_role("button", name="Ask").click()
+            await expect(page.locator(".answer")).to_have_text("Wrong 🙂", timeout=60_000)
+            first.process.kill()
+            gate.open()
+            await start_replica(listener)
+            await expect(page.locator(".answer")).to_have_text("<b>Right</b> this time.", timeout=60_000)
+            await expect(page.get_by_role("textbox")).to_be_empty(timeout=60_000)
