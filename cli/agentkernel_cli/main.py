@@ -15,6 +15,7 @@ app.command("agentkernel_cli.run:run", name="run", help="Send one message to a k
 app.command("agentkernel_cli.console:console", name="console", help="Serve the web console for a kernel elsewhere.")
 app.command("agentkernel_cli.mcp_bridge.command:mcp", name="mcp", help="Serve the tools of MCP servers to a kernel.")
 app.command("agentkernel_cli.workspace.command:workspace", name="workspace", help="Serve file and shell tools.")
+app.command("agentkernel_cli.evaluation.command:evaluate", name="eval", help="Measure an agent on a benchmark.")
 app.command("agentkernel_cli.tokens:app", name="token", help="Create, list and revoke access tokens.")
 app.command("agentkernel_cli.sessions:app", name="sessions", help="List, show and delete stored sessions.")
 app.command("agentkernel_cli.copying:backup", name="backup", help="Copy the data folder, also while a kernel runs.")
