@@ -8,6 +8,9 @@ from agentkernel_server.testing import Call, Gate, Reply
 from tests.durability.checks import check_files, finish, follow, numbers, requests_of, text_of, types, with_flags
 from tests.harness import Kernel, eventually
 
+pytestmark = pytest.mark.single_node
+
+
 patient = with_flags("--drain-seconds", 600)
 
 

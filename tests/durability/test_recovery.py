@@ -158,6 +158,7 @@ async def test_crashes_in_other_steps_and_while_waiting_do_not_add_up(kernel, se
     assert (await (await join()).end_of(run_id))["content"] == "done"
 
 
+@pytest.mark.single_node
 async def test_a_run_goes_on_when_the_first_read_after_a_start_fails(kernel, session, model, join):
     model.script(Reply([Gate()]), Reply(["again", gate := Gate()]))
     run_id = await session.begin("Hi")
@@ -219,6 +220,7 @@ async def test_a_deleted_id_numbers_on_above_what_was_sent_before_a_crash(kernel
         pytest.param(None, id="missing"),
     ],
 )
+@pytest.mark.single_node
 async def test_the_files_catch_up_with_no_repeated_or_torn_line(kernel, session, join, damage):
     await session.send("Line one\nand 🙂 two")
     kernel.fault = partial(wrapper.die_at_commit, FORKS.RawValue("i", 1), committed=True)

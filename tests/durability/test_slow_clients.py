@@ -102,6 +102,7 @@ async def test_live_events_that_wait_behind_a_stalled_replay_count_toward_the_li
 
 
 @small_outbox
+@pytest.mark.single_node
 async def test_unread_responses_take_bounded_memory_and_never_close_a_connection(kernel, session, join):
     await session.insert("user", "x" * (MIB // 4))
     await session.messages()

@@ -21,6 +21,8 @@ from tests.durability.checks import (
 )
 from tests.harness import eventually
 
+pytestmark = pytest.mark.single_node
+
 
 async def until_a_commit_fails(kernel):
     await eventually(lambda: "commit failed" in kernel.log)

@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import json
-import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -67,7 +66,7 @@ class Cluster:
         return [json.loads(line) for line in (self.folder(session_id) / name).read_bytes().splitlines()]
 
     def node_id(self, node):
-        return re.findall(_JOINED + r".*?(node_[0-9a-f]{16})", node.log)[-1]
+        return json.loads([line for line in node.log.splitlines() if _JOINED in line][-1])["node_id"]
 
     def host_of(self, session_id, tenant="default"):
         """The node that holds the session's lease, if any does."""

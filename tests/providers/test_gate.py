@@ -12,7 +12,7 @@ async def waiting(gate, tenant="a", priority=0, tokens=0):
     return task
 
 
-async def test_calls_go_by_turns_between_tenants_and_within_one_by_priority():
+async def test_calls_go_by_priority_and_then_by_turns_between_tenants():
     gate, order = Gate(Limits(max_concurrency=1)), []
 
     async def call(name, priority):
@@ -26,7 +26,23 @@ async def test_calls_go_by_turns_between_tenants_and_within_one_by_priority():
     await asyncio.sleep(0)
     gate.leave(first, None)
     await everyone
-    assert order == ["a1", "b1", "c2", "a2", "b2", "c1", "a3"]
+    assert order == ["c2", "a1", "b1", "a2", "b2", "a3", "c1"]
+
+
+async def test_a_tenant_that_gives_all_its_calls_a_high_priority_shuts_no_other_out():
+    gate, order = Gate(Limits(max_concurrency=1)), []
+    first = await gate.enter("loud", 0, 0)
+
+    async def call(tenant, priority):
+        ticket = await gate.enter(tenant, priority, 0)
+        order.append(tenant)
+        gate.leave(ticket, None)
+
+    calls = asyncio.gather(call("quiet", 0), *(call("loud", 9) for _ in range(20)))
+    await asyncio.sleep(0)
+    gate.leave(first, None)
+    await calls
+    assert order.index("quiet") == 8
 
 
 async def test_no_minute_holds_more_requests_than_the_limit():

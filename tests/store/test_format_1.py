@@ -20,6 +20,10 @@ async def test_a_data_folder_of_the_first_format_opens_and_its_runs_finish(new_k
     shutil.copytree(FORMAT_1, tmp_path / "k/data")
     # The call has been waiting since the folder was made.
     kernel = await new_kernel("--tool-grace", 10**9, folder=tmp_path / "k", model=model)
+    await check_format_1_goes_on(kernel, connect, model)
+
+
+async def check_format_1_goes_on(kernel, connect, model):
     with pytest.raises(InvalidStatus, match="401"):
         await connect(kernel)
     client = await connect(kernel, additional_headers={"Authorization": "Bearer ak_not-a-secret"})

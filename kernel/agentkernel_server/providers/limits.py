@@ -1,4 +1,4 @@
-"""A profile's limits. Calls wait at its gate by turns between tenants, and within a tenant by priority."""
+"""A profile's limits. Calls wait at its gate by priority, then by turns between tenants."""
 
 import asyncio
 import math
@@ -6,6 +6,9 @@ from collections import deque
 from dataclasses import dataclass
 
 from agentkernel_server.providers.config import Limits
+
+# Clients choose their own priority, so it must not let one tenant shut another out.
+_MOST_TURNS_LOST = 8
 
 
 @dataclass(slots=True, eq=False)
@@ -24,7 +27,9 @@ class Gate:
         self._limits, self._minute = limits, minute
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[str, dict[int, deque[Ticket]]] = {}
-        """By tenant in the order of their turns, then by priority, which clients choose freely."""
+        """By tenant in the order of their turns, then by priority."""
+        self._turns_lost = 0
+        """How often the tenant whose turn it is has been passed over."""
         self._recent: deque[Ticket] = deque()
         self._recent_tokens = 0
         self._active = 0
@@ -67,7 +72,10 @@ class Gate:
             self._timer.cancel()
             self._timer = None
         while self._waiting:
-            tenant, queues = next(iter(self._waiting.items()))
+            tenant = due = next(iter(self._waiting))
+            if self._turns_lost < _MOST_TURNS_LOST:
+                tenant = max(self._waiting, key=lambda each: max(self._waiting[each]))
+            queues = self._waiting[tenant]
             priority = max(queues)
             queue = queues[priority]
             ticket = queue[0]
@@ -76,6 +84,7 @@ class Gate:
                     self._timer = self._loop.call_later(wait, self._admit) if wait < math.inf else None
                     return
                 self._let_in(ticket)
+                self._turns_lost = 0 if tenant == due else self._turns_lost + 1
                 self._waiting[tenant] = self._waiting.pop(tenant)
             queue.popleft()
             if not queue:

@@ -1,0 +1,58 @@
+"""Here each test has two nodes of its own, `a` and `b`, which talk to `model`."""
+
+import itertools
+
+import pytest
+
+pytest.register_assert_rewrite("tests.durability.checks", "tests.durability.scenarios", "tests.store.test_format_1")
+
+from tests.durability.deployment import flags_for  # noqa: E402
+from tests.durability.processes import ForkedKernel  # noqa: E402
+from tests.harness.cluster import Cluster  # noqa: E402
+
+
+@pytest.fixture
+async def new_cluster(tmp_path, model, services):
+    clusters, numbers = [], itertools.count(1)
+
+    def make(*flags, services=services, **options):
+        folder = tmp_path / f"cluster{next(numbers)}"
+        clusters.append(Cluster(folder, services, *flags_for(model), *flags, node=ForkedKernel, **options))
+        return clusters[-1]
+
+    yield make
+    for cluster in clusters:
+        await cluster.kill()
+    for cluster in clusters:
+        cluster.check_log()
+
+
+@pytest.fixture
+def flags():
+    """Set by `with_flags`."""
+    return ()
+
+
+@pytest.fixture
+async def cluster(new_cluster, flags):
+    return await new_cluster(*flags).start()
+
+
+@pytest.fixture
+def a(cluster):
+    return cluster.nodes[0]
+
+
+@pytest.fixture
+def b(cluster):
+    return cluster.nodes[1]
+
+
+@pytest.fixture
+def on(connect):
+    """The session `s`, on a new connection to that node."""
+
+    async def on(node, session_id="s", **options):
+        return (await connect(node, **options)).session(session_id)
+
+    return on

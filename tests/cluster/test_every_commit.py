@@ -1,0 +1,102 @@
+"""The durability scenarios, played from one node while the other hosts them and fails one commit later each time."""
+
+import asyncio
+import itertools
+import os
+import signal
+from functools import partial
+
+import asyncpg
+import pytest
+
+from agentkernel_server.gateway.cluster.trees import Trees
+from agentkernel_server.runtime import model_call, session
+from tests.durability.backend import Backend
+from tests.durability.checks import check_stream, types
+from tests.durability.processes import FORKS
+from tests.durability.scenarios import TOOLS, BlockingApprovals, ChildAgents, ParallelToolsSteerAndPause
+from tests.durability.test_every_commit import record_of, without_chance
+
+pytestmark = [pytest.mark.edits_history, pytest.mark.timeout(600)]
+
+
+def fail_at_commit(countdown, *, committed, dies):
+    """Runs in the node. Just before or after that COMMIT it dies, or else loses its connection to Postgres."""
+    execute = asyncpg.Connection.execute
+    Trees.hand_to_home = lambda self, visit: False
+    model_call.STORAGE_RETRY_SECONDS = session.STORAGE_RETRY_SECONDS = 0.01
+
+    async def failing_execute(self, sql, *values, **options):
+        if sql == "COMMIT" and countdown.value:
+            countdown.value -= 1
+            if not countdown.value:
+                if committed:
+                    await execute(self, sql)
+                if dies:
+                    os.kill(os.getpid(), signal.SIGKILL)
+                self.terminate()
+                raise ConnectionResetError
+        return await execute(self, sql, *values, **options)
+
+    asyncpg.Connection.execute = failing_execute
+
+
+@pytest.mark.parametrize(
+    ("kind", "committed", "dies"),
+    [
+        (ParallelToolsSteerAndPause, True, True),
+        (ParallelToolsSteerAndPause, False, True),
+        (ParallelToolsSteerAndPause, True, False),
+        (ParallelToolsSteerAndPause, False, False),
+        (BlockingApprovals, True, True),
+        (ChildAgents, True, True),
+    ],
+)
+async def test_a_hosts_fault_at_any_commit_is_hidden_from_a_client_of_another_node(
+    new_cluster, model, connect, kind, committed, dies
+):
+    countdown, cluster = FORKS.RawValue("i", 0), new_cluster()
+    host, home = cluster.nodes
+    host.fault = partial(fail_at_commit, countdown, committed=committed, dies=dies)
+    await cluster.start()
+    is_whole = asyncio.Lock()
+
+    async def replace_the_host():
+        while True:
+            async with is_whole:
+                if host.process.poll() is not None:
+                    await cluster.start()
+            await asyncio.sleep(0.005)
+
+    async def play(fatal_commit):
+        scenario, session_id = kind(), f"s{fatal_commit}"
+        model.respond_with(scenario.reply)
+        async with is_whole:
+            await (await connect(host)).call("session.get", session_id)
+        async with Backend(home, TOOLS, scenario.run_tool) as backend:
+            followed = await backend.follow(session_id)
+            connection = backend._client
+            await scenario.prepare(followed)
+            countdown.value = fatal_commit
+            await scenario.play(followed)
+            spared, countdown.value = countdown.value > 0, 0
+            record = without_chance(await record_of(cluster, followed))
+            check_stream(backend.seen[session_id], await followed.log())
+            assert backend._client is connection
+        assert set(types(backend.seen[session_id])) >= set(kind.must_happen)
+        assert tuple(sorted(scenario.ran)) == kind.effects, f"at commit {fatal_commit}"
+        return record, spared
+
+    supervisor = asyncio.create_task(replace_the_host())
+    try:
+        undisturbed, _ = await play(0)
+        for fatal_commit in itertools.count(1):
+            process = host.process
+            record, spared = await play(fatal_commit)
+            assert record == undisturbed, f"at commit {fatal_commit}"
+            if spared:
+                break
+            assert process.poll() == (-9 if dies else None)
+    finally:
+        supervisor.cancel()
+    assert fatal_commit > 5
