@@ -8,7 +8,7 @@ import uvloop
 
 from benchmarks import report, tables
 from benchmarks.bench import Bench, Figure, mock_model
-from benchmarks.scenarios import capacity, comparison, growth, soak, stalls
+from benchmarks.scenarios import capacity, cluster, comparison, growth, soak, stalls
 from benchmarks.workload import BenchmarkError
 
 Scenario = Callable[[Bench], Awaitable[list[Figure]]]
@@ -21,6 +21,7 @@ BLOCKS: dict[str, tuple[Scenario, ...]] = {
     "capacity": (comparison.streams, capacity.waiting, capacity.finished, capacity.disk, capacity.startup),
     "stalls": (stalls.stalls,),
     "growth": (growth.growth,),
+    "cluster": (cluster.cluster,),
     "soak": (soak.soak,),
 }
 """The places for figures in docs/performance.md, and the scenarios that fill each."""

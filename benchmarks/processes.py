@@ -33,6 +33,15 @@ def _cpu_clock(pid: int) -> float:
     return time.clock_gettime(~pid << 3 | 2)
 
 
+def cpu_seconds_of(pid: int) -> float:
+    """With its children, ended ones too."""
+    process, total = psutil.Process(pid), 0.0
+    for member in (process, *process.children(recursive=True)):
+        times = member.cpu_times()
+        total += _cpu_clock(member.pid) + times.children_user + times.children_system
+    return total
+
+
 class Process:
     def __init__(self, child: asyncio.subprocess.Process) -> None:
         self.child = child
@@ -42,11 +51,7 @@ class Process:
         self._status = psutil.Process(child.pid)
 
     def cpu_seconds(self) -> float:
-        total = 0.0
-        for member in (self._status, *self._status.children(recursive=True)):
-            times = member.cpu_times()
-            total += _cpu_clock(member.pid) + times.children_user + times.children_system
-        return total
+        return cpu_seconds_of(self.pid)
 
     def rss_mib(self) -> float:
         return float(self._status.memory_info().rss / 2**20)
