@@ -12,6 +12,8 @@ from agentkernel_server.errors import SetupError
 app = App(name="agentkernel", version=__version__, help="An agent runtime. With no command, it serves.")
 app.command("agentkernel_cli.serve:serve", name="serve", help="Run the kernel.")
 app.command("agentkernel_cli.run:run", name="run", help="Send one message to a kernel, and print the answer.")
+app.command("agentkernel_cli.chat.command:chat", name="chat", help="Talk to a kernel in the terminal.")
+app.command("agentkernel_cli.approvals:app", name="approvals", help="List and decide the calls that wait for approval.")
 app.command("agentkernel_cli.console:console", name="console", help="Serve the web console for a kernel elsewhere.")
 app.command("agentkernel_cli.mcp_bridge.command:mcp", name="mcp", help="Serve the tools of MCP servers to a kernel.")
 app.command("agentkernel_cli.workspace.command:workspace", name="workspace", help="Serve file and shell tools.")

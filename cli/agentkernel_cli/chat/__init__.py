@@ -1,0 +1,1 @@
+"""`agentkernel chat`: a conversation in the terminal."""

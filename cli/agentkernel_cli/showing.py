@@ -1,0 +1,34 @@
+"""Text from a model or a tool, made safe for a terminal. It has read strangers' words, so it counts as theirs."""
+
+import json
+import re
+from typing import Any
+
+# Controls, the marks that reorder a line, and the separators that only some libraries take for line ends.
+_STEERING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def _escaped(character: str) -> str:
+    return character.encode("unicode_escape").decode()
+
+
+def readable(text: str) -> str:
+    return _STEERING.sub(lambda found: _escaped(found[0]), text.replace("\r", ""))
+
+
+def one_line(text: str) -> str:
+    return readable(" ".join(text.split()))
+
+
+def exact(text: str) -> str:
+    """For what a person approves: on one line, with nothing dropped and nothing invisible."""
+    return "".join(character if character.isprintable() else _escaped(character) for character in text)
+
+
+def input_lines(tool_input: dict[str, Any]) -> list[str]:
+    """All of a call's input. A value's further lines are marked, so that none can pose as another field."""
+    lines = []
+    for name, value in tool_input.items():
+        first, *rest = (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).split("\n")
+        lines += [exact(f"{name}: {first}"), *(f"  | {exact(line)}" for line in rest)]
+    return lines
