@@ -4,7 +4,7 @@
 import { h, patch } from "./dom.js";
 
 const ROW_PX = 26;
-const SPARE_ROWS = 8;
+const SPARE_ROWS = 5;
 
 /** @template {{ seq: number }} Item */
 export class VirtualList {

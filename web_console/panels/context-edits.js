@@ -1,6 +1,7 @@
 // The dialogs that edit what the model sees.
 
 /** @import { Session, protocol } from "../../sdk/js/index.js" */
+/** @import { Watch } from "../state/watch.js" */
 import { ask, field } from "../lib/forms.js";
 
 const SEED_KINDS = ["system_memory", "user_preference", "world_state", "agent_state", "pin"];
@@ -84,18 +85,19 @@ export function askToCompact(session, through_message_id) {
 }
 
 /**
- * @param {Session} session
+ * @param {Watch} watch
  * @param {protocol.ContextSettings} settings
  */
-export function askForThresholds(session, { thresholds, pause_at }) {
+export function askForThresholds(watch, { thresholds, pause_at }) {
   const events = { value: thresholds.join(", "), pattern: "[0-9, ]*", hint: "Percents of the window, with commas." };
   const pause = { value: pause_at, type: "number", min: 0, max: 100, hint: "A percent, or 0 for never." };
   ask("Thresholds", {
     fields: [field("Send an event at", "thresholds", events), field("Pause a run at", "pause_at", pause)],
     submit: "Save",
-    act: (given) => {
+    act: async (given) => {
       const percents = given.thresholds.match(/\d+/g)?.map(Number) ?? [];
-      return session.contextConfigure({ thresholds: percents, pause_at: Number(given.pause_at) });
+      await watch.session.contextConfigure({ thresholds: percents, pause_at: Number(given.pause_at) });
+      void watch.refresh();
     },
   });
 }

@@ -128,7 +128,7 @@ export class Context extends SessionPanel {
         button("Trim", () => askToTrim(session, active_context.rules.trim), { writes }),
         button("Add seed", () => askForSeed(session), { writes }),
         button("Compact", () => askToCompact(session), { writes }),
-        button("Thresholds", () => askForThresholds(session, settings), { writes }),
+        button("Thresholds", () => askForThresholds(this.watch, settings), { writes }),
         button("Reset", () => askToReset(session), { writes }),
       ],
       h("div.window", null, h("div.parts", null, filled), marks),

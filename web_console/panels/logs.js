@@ -35,6 +35,8 @@ class LogView {
   #shown = [];
   /** @type {WeakMap<Item, string>} */
   #searched = new WeakMap();
+  /** @type {{ all: Item[], first: Item, length: number, words: string[] } | undefined} */
+  #filtered;
   #total = h("small.grow.right.clip");
   #detail = h("aside.detail", { hidden: true, "aria-label": "Details" });
   #source;
@@ -72,10 +74,22 @@ class LogView {
 
   draw() {
     const all = this.#frozen ?? this.#source.items();
-    this.#shown = this.#words.some(Boolean) ? all.filter((item) => this.#matches(item)) : all;
+    this.#shown = this.#words.some(Boolean) ? this.#filter(all) : all;
     const part = this.#shown === all ? "" : `${number(this.#shown.length)} of `;
     this.#total.textContent = `${part}${count(all.length, this.#source.noun)}${this.#frozen ? ", paused" : this.note}`;
     this.#list.show(this.#shown);
+  }
+
+  /**
+   * While items only arrive at the end, only those are looked at.
+   * @param {Item[]} all
+   */
+  #filter(all) {
+    const last = this.#filtered;
+    const hasOnlyGrown = last?.all === all && last.first === all[0] && last.words === this.#words;
+    const found = all.slice(hasOnlyGrown ? last.length : 0).filter((item) => this.#matches(item));
+    this.#filtered = { all, first: all[0], length: all.length, words: this.#words };
+    return hasOnlyGrown ? this.#shown.concat(found) : found;
   }
 
   /** @param {Item} item */

@@ -82,6 +82,10 @@ export const poll = paced(async () => {
   store.running = new Map(running.runs.map((run) => [run.session_id, run]));
   store.inbox = inbox.approvals;
   store.changed("tenant");
+  // No event tells of a new provider, prompt or threshold.
+  const { watch } = store;
+  const listed = sessions.sessions.find(({ session_id }) => session_id === watch?.session.id);
+  if (listed && watch?.info && listed.updated_at !== watch.info.session?.updated_at) void watch.refresh();
 }, reportUnlessOffline);
 
 setInterval(() => document.hidden || poll(), POLL_MS);
