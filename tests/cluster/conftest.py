@@ -8,6 +8,7 @@ pytest.register_assert_rewrite("tests.durability.checks", "tests.durability.scen
 
 from tests.durability.deployment import flags_for  # noqa: E402
 from tests.durability.processes import ForkedKernel  # noqa: E402
+from tests.harness import Session  # noqa: E402
 from tests.harness.cluster import Cluster  # noqa: E402
 
 
@@ -50,9 +51,9 @@ def b(cluster):
 
 @pytest.fixture
 def on(connect):
-    """The session `s`, on a new connection to that node."""
+    """The session `s`, on a new connection to that node. With `None` for the id, commands have no session."""
 
     async def on(node, session_id="s", **options):
-        return (await connect(node, **options)).session(session_id)
+        return Session(await connect(node, **options), session_id)
 
     return on

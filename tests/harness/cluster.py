@@ -43,7 +43,7 @@ class Cluster:
 
     @property
     def log(self):
-        return "".join(node.log for node in self.nodes)
+        return "".join(node.log for node in self.nodes if node.process is not None)
 
     @property
     def where(self):

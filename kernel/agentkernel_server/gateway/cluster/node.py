@@ -48,7 +48,6 @@ async def joined(settings: Settings, catalog: Catalog, observer: Observer) -> As
         redis = await stack.enter_async_context(_opened_redis(settings.redis_url))
         membership = Membership(settings.database_url, settings.lease_seconds)
         database = await stack.enter_async_context(open_postgres(settings.database_url, membership))
-        await keys.protect(database, settings.secret_key)
         pulse = _Pulse(membership)
         mesh = Mesh(redis, membership.node_id, settings.lease_seconds, pulse.hurry.set)
         # After its row is gone, so that the others find its leases free.
@@ -56,6 +55,7 @@ async def joined(settings: Settings, catalog: Catalog, observer: Observer) -> As
         await membership.join()
         stack.push_async_callback(membership.leave)
         stack.push_async_callback(mesh.flush)
+        await keys.protect(database, settings.secret_key)
 
         def new_gate(limits: Limits) -> Gate:
             return (

@@ -86,6 +86,7 @@ class Postgres(Store):
             pool.terminate()
 
     async def fetch(self, sql: str, *values: Any, scan: bool = False) -> list[Any]:
+        self._check_not_expelled()
         # Postgres refuses NUL in text. No stored id has one, so a client's id that does is simply unknown.
         arguments = [value.replace("\0", "\ufffd") if type(value) is str else value for value in values]
         try:
@@ -93,6 +94,11 @@ class Postgres(Store):
                 return await self._readers[scan].fetch(server.numbered(sql), *arguments)
         except server.FAILURES as error:
             raise server.storage_error(error) from error
+
+    def _check_not_expelled(self) -> None:
+        """Reads fail too, or a session would be loaded again as its new host has it."""
+        if self._membership and self._membership.expelled.is_set():
+            raise expulsion()
 
     def commit(self, transaction: Transaction) -> asyncio.Future[None]:
         done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -130,8 +136,7 @@ class Postgres(Store):
 
     async def _apply(self, transactions: list[Transaction]) -> None:
         """Commits all of them, or none."""
-        if self._membership and self._membership.expelled.is_set():
-            raise expulsion()
+        self._check_not_expelled()
         writer = await self._connected()
         self._commits += 1
         try:
@@ -139,11 +144,13 @@ class Postgres(Store):
             await _run(writer, transactions)
             if self._membership is not None:
                 await self._check_leases(writer, self._membership, transactions)
-        except Exception:
+        except Exception as error:
             try:
                 await writer.execute("ROLLBACK")
             except server.FAILURES:
                 self._hang_up()
+            if isinstance(error, _Stale) and self._membership is not None:
+                await self._membership.beat()
             raise
         try:
             await writer.execute("COMMIT")
