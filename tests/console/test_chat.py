@@ -30,7 +30,7 @@ async def test_a_newcomer_runs_the_demo_and_the_answer_outlasts_a_reload_and_a_r
     await ui.page.reload()
     await expect(ui.message).to_have_value("A draft")
     first.open()
-    await expect(ui.chat.locator(".prose")).to_have_text(["It is nearly"])
+    await expect(ui.chat.locator(".prose:visible")).to_have_text(["It is nearly"])
     await ui.chat.get_by_text("Thinking").click()
     await expect(ui.chat).to_contain_text("Reading the clock.")
 
@@ -38,7 +38,7 @@ async def test_a_newcomer_runs_the_demo_and_the_answer_outlasts_a_reload_and_a_r
     await expect(ui.page.get_by_text("Connection lost")).to_be_visible()
     await kernel.start()
     await expect(ui.button("Send")).to_be_visible()
-    await expect(ui.chat.locator(".prose")).to_have_text(["It is noon."])
+    await expect(ui.chat.locator(".prose:visible")).to_have_text(["It is noon."])
     await expect(ui.page.get_by_text("Connection lost")).to_have_count(0)
     await ui.tab("Timeline")
     await expect(ui.panel).to_contain_text("Kernel restart")
