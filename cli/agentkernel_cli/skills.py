@@ -44,11 +44,12 @@ def _read(path: Path, _version: object) -> Skill:
     if not (found := _FRONT_MATTER.match(re.sub(r"\r\n?", "\n", text))):
         raise ValueError("It must begin with name and description, between two lines of ---")
     # People write "description: Use when: ..." and "C# and F #", which YAML would refuse or cut short.
-    head = _PLAIN_VALUE.sub(r"\1: >-\n  \2", found[1])
+    head = _PLAIN_VALUE.sub(r"\1: >-\n  \2", found[1].replace("\xa0", " "))
     try:
         given = yaml.load(head, yaml.BaseLoader)  # This loader makes nothing but text, lists and dicts.
     except (yaml.YAMLError, RecursionError) as error:
-        raise ValueError(f"Its front matter is not YAML ({getattr(error, 'problem', 'unreadable')})") from None
+        reason = getattr(error, "problem", None) or getattr(error, "reason", "it is nested too deeply")
+        raise ValueError(f"Its front matter is not YAML ({reason})") from None
     fields = {"name": path.parent.name} | (given if isinstance(given, dict) else {})
     for key, longest in _LONGEST.items():
         if not isinstance(fields.get(key), str) or not 0 < len(fields[key].strip()) <= longest:

@@ -66,7 +66,8 @@ async def test_the_filesystem_server_serves_one_session_under_approval_rules(
     agent, client, start, config, folder, session
 ):
     (folder / "note.txt").write_text("héllo")
-    rules = {"read_*": "never", "wrtie_file": "never", "move_*": "deferred", "*": "blocking"}
+    rules = {"*": "blocking", "read_*": "never", "wrtie_file": "never", "*_file": "never", "move_file": "deferred"}
+    rules |= {"write*": "blocking"}  # As long as *_file, and stricter.
     write_servers(config, files=npm_server("mcp-server-filesystem", folder) | {"approval": rules})
     bridge = await start("mcp", config, "--session", session.id)
     assert "mcpServers.files.approval.wrtie_file fits none" in bridge.notes

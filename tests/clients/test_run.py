@@ -51,7 +51,7 @@ async def test_flags_that_cannot_be_used_say_why(equipped, tmp_path, monkeypatch
 
 async def test_a_client_that_leaves_does_not_take_the_tools_of_one_that_stays(agent, equipped, kernel, folder, notes):
     await equipped(workspace=folder)
-    async with connect(kernel.url, token="") as other:
-        async with equip(other.session(agent.session.id), Equipment(workspace=folder), notes.append):
-            assert (await agent.session.call("tool.list"))["tools"][-1]["executors"] == 2
+    same = Equipment(workspace=folder)
+    async with connect(kernel.url, token="") as other, equip(other.session(agent.session.id), same, notes.append):
+        assert (await agent.session.call("tool.list"))["tools"][-1]["executors"] == 2
     assert await agent.use("shell", command="pwd") == f"{folder}\n"

@@ -7,7 +7,7 @@ import pytest
 
 from agentkernel_cli.workspace.read_only import NotReadOnly, as_read_only
 from agentkernel_client import KernelError
-from tests.clients.driving import is_gone
+from tests.clients.driving import Agent, is_gone
 from tests.harness.kernel import eventually
 
 READ_ONLY = {
@@ -74,6 +74,20 @@ async def test_only_an_approved_command_gets_the_users_path_and_none_gets_the_ke
     assert await agent.use("shell", command="cat a.txt") == "one\ntwo\n"
     result = await agent.approved("shell", command="cat < a.txt")
     assert (result["content"], result["is_error"]) == ("planted kept\n[Exit code 3.]", True)
+
+
+async def test_a_command_that_waits_through_a_crash_of_the_kernel_runs_once(new_kernel, connect, model, start, folder):
+    kernel = await new_kernel(model=model)
+    await start("workspace", folder, "--session", "job", "--url", kernel.url)
+    agent = Agent((await connect(kernel)).session("job"), model)
+    run_id = await agent.begin("shell", command="echo ran >> diary")
+    approval = (await agent.session.event("approval.updated"))["payload"]
+    await kernel.crash_and_restart()
+
+    client = await connect(kernel)
+    await client.call("approval.decide", approval_id=approval["approval_id"], approve=True)
+    assert not (await Agent(client.session("job"), model).outcome(run_id))["is_error"]
+    assert (folder / "diary").read_text() == "ran\n"
 
 
 async def test_output_is_capped_to_its_start_and_end(agent, workspace):

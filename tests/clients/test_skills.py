@@ -70,7 +70,7 @@ async def test_files_are_read_as_people_save_them_and_a_bad_one_is_named_and_lef
     good = {
         "a": skill("a", "Thé.").replace("\n", "\r\n").encode("utf-8-sig"),
         "b": skill("b", "Thé.").encode("utf-16"),
-        "c": skill("c", "Use when: issue #1 comes up"),
+        "c": skill("c", "Use when: issue #1 comes up").replace(" ", "\xa0"),
         "d": skill("'d'", ">\n  Two\n  lines."),
         "e": "---\ndescription: Two\n  lines.\nmetadata:\n  name: other\n---",
     }

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -44,7 +44,13 @@ class Entry(BaseModel):
         return self.model_dump(exclude={"approval", "timeout_ms"})
 
     def approval_of(self, tool_name: str) -> Approval:
-        return next((mode for pattern, mode in self.approval.items() if fnmatchcase(tool_name, pattern)), "never")
+        """The longest pattern decides, and then the strictest mode. Not the first: programs reorder JSON's keys."""
+        fitting = [pattern for pattern in self.approval if fnmatchcase(tool_name, pattern)]
+        if not fitting:
+            return "never"
+        modes = get_args(Approval)
+        best = max(fitting, key=lambda each: (len(each.replace("*", "")), modes.index(self.approval[each])))
+        return self.approval[best]
 
 
 @dataclass

@@ -94,6 +94,8 @@ class Server:
                     self.tools = await _list_tools(mcp)
                     self._connection.deadline, problem = math.inf, "The connection ended"
                     await self._publish()
+                    if transport.has_ended:
+                        raise ConnectionError(problem)
                     self._note(f"The MCP server {self.name!r} is up. Tools: {len(self.tools)}.")
                     self._client, self._problem = mcp, ""
                     self.settled.set()

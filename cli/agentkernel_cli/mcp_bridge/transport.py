@@ -30,11 +30,16 @@ class Transport:
         self._on_end = on_end
         self._stderr = Capture(0, _KEPT_STDERR)
         self._status = ""
+        self.has_ended = False
 
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
         async with self._http() if self._entry.url else self._stdio() as (reader, writer):
-            yield _Watched(reader, self._on_end), writer
+            yield _Watched(reader, self._end), writer
+
+    def _end(self) -> None:
+        self.has_ended = True
+        self._on_end()
 
     @contextlib.asynccontextmanager
     async def _stdio(self) -> AsyncIterator[Any]:
