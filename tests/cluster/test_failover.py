@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from agentkernel_server.testing import Gate, Reply
+from tests.access.guard import get
 from tests.durability.checks import (
     calls_then_answers,
     check_stream,
@@ -157,6 +158,11 @@ async def test_while_postgres_is_away_nothing_is_acknowledged_and_runs_go_on_aft
         refusal = await other.refused("session.message.insert", role="user", content="Lost?")
         assert (refusal["code"], refusal["retryable"]) == ("storage_error", True)
         assert "Postgres" in refusal["error"]
+
+        async def is_not_ready():
+            return await get(b, "/ready") == 503
+
+        await eventually(is_not_ready)
 
         await asyncio.to_thread(postgres.start)
         await check_it_went_on(*parts, content="Once upon a time")

@@ -6,7 +6,7 @@ from functools import partial
 from agentkernel_protocol.approvals import ApprovalMode
 from agentkernel_protocol.tools import CallCode
 from agentkernel_server.conversation import Block
-from agentkernel_server.ids import new_id
+from agentkernel_server.ids import new_ordered_id
 from agentkernel_server.runtime.approvals import MOST_OPEN, Approval
 from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.executors import PoolKey
@@ -46,7 +46,7 @@ def _await_approval(change: Change, run: Run, call: Call, mode: ApprovalMode) ->
         words = f"The tool was not run, because {MOST_OPEN} approvals are open already; cancel some."
         settle(change, call, words, is_error=True, code="not_run")
         return
-    call.state, call.approval_id = "awaiting_approval", new_id("apr")
+    call.state, call.approval_id = "awaiting_approval", new_ordered_id("apr")
     approval = Approval(
         call.approval_id, call.call_id, mode, "pending", call.tool_name, call.input, run.metadata, change.now
     )

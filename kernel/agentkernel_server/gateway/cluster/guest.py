@@ -119,7 +119,7 @@ class Guest:
                 await self._carry_out(visit, request, command, params, message)
         except Exception as error:
             request.fail(error)
-        if not request.is_answered:
+        if not (request.is_answered or visit.is_over):
             self.line.send(Done(self.peer.connection_id, message.number))
 
     async def _carry_out(self, visit: Visit, request: Request, command: Command, params: Params, run: Run) -> None:

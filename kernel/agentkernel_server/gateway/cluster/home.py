@@ -1,6 +1,7 @@
 """A client's connection to a node of a cluster. What concerns one session is passed on to that session's host."""
 
 import asyncio
+import contextlib
 import itertools
 from collections.abc import Callable
 from functools import partial
@@ -34,6 +35,8 @@ from agentkernel_server.runtime.registry import Registry
 
 if TYPE_CHECKING:
     from agentkernel_server.gateway.cluster.homes import Homes
+
+_LAST_COMMANDS_SECONDS = 60
 
 
 class Home(Connection):
@@ -172,7 +175,8 @@ class Home(Connection):
     async def _finish(self) -> None:
         """As on a single node, the commands that were read before the socket closed still take effect."""
         self._leave(for_good=False)
-        await self._all_take_effect()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._all_take_effect(), _LAST_COMMANDS_SECONDS)
         self._leave(for_good=True)
         del self.homes.by_connection[self.client.connection_id]
         for lane in self.lanes.values():

@@ -12,6 +12,7 @@ from redis.asyncio import Redis
 from agentkernel_server.providers.config import Limits
 from agentkernel_server.providers.limits import Gate, Ticket
 
+_CONNECTIONS = 4
 _LONGEST_WAIT_MS = 250
 """Another node's call may end, or turn out smaller, at any moment."""
 
@@ -65,6 +66,7 @@ class SharedGate(Gate):
         ]
         self._line = Gate(Limits(max_concurrency=1))
         """Only the first in line asks Redis, so calls keep their order."""
+        self._connections = asyncio.Semaphore(_CONNECTIONS)
         self._ids: dict[Ticket, str] = {}
         self._renewal: asyncio.TimerHandle | None = None
         self._errands: set[asyncio.Future[Any]] = set()
@@ -108,7 +110,8 @@ class SharedGate(Gate):
 
     async def _run(self, script: str, *arguments: str | int) -> int | None:
         with contextlib.suppress(RedisError):
-            answer: int | None = await self._redis.eval(script, len(self._keys), *self._keys, *arguments)
+            async with self._connections:
+                answer: int | None = await self._redis.eval(script, len(self._keys), *self._keys, *arguments)
             return answer
         return None
 

@@ -27,6 +27,7 @@ from agentkernel_server.runtime.kernel import runtime_on
 from agentkernel_server.runtime.observer import Observer
 from agentkernel_server.settings import Settings
 from agentkernel_server.store import keys
+from agentkernel_server.store.base import Store
 from agentkernel_server.store.postgres.database import open_postgres
 from agentkernel_server.store.postgres.membership import Membership
 
@@ -72,7 +73,7 @@ async def joined(settings: Settings, catalog: Catalog, observer: Observer) -> As
         for chore in (
             mesh.receive_for_ever(),
             mesh.send_for_ever(),
-            pulse.beat(mesh, homes),
+            pulse.beat(database, mesh, homes),
             pulse.tend_lines(mesh),
             pulse.keep_house(host),
             registry.unload_idle_sessions(),
@@ -97,11 +98,15 @@ class _Pulse:
         self._has_beaten = asyncio.Event()
         self._nodes_changed = asyncio.Event()
 
-    async def beat(self, mesh: Mesh, homes: Homes) -> None:
+    async def beat(self, database: Store, mesh: Mesh, homes: Homes) -> None:
         while True:
             self.hurry.clear()
-            with contextlib.suppress(KernelError):
-                if (others := await self._membership.beat()) != self.others:
+            try:
+                others = await self._membership.beat()
+            except KernelError:
+                database.healthy = False
+            else:
+                if others != self.others:
                     self.others = others
                     mesh.tend(others)
                     homes.note_change()
