@@ -9,6 +9,7 @@ import uuid
 
 from a2a.types import Message, Part, Role, SendMessageRequest, TaskState
 
+from agentkernel_server.testing import Call, Reply
 from tests.harness.kernel import COMMAND, clean_environment
 
 
@@ -99,3 +100,7 @@ def answer(task):
 
 def said(task):
     return task.status.message.parts[0].text
+
+
+def asking(question):
+    return Reply(calls=[Call("ask_caller", {"question": question})])

@@ -9,6 +9,7 @@ from a2a.client import ClientConfig, create_client
 from agentkernel_client import connect
 from agentkernel_server.testing import FakeModel
 from tests.a2a.agents import Gateway
+from tests.a2a.receiver import Receiver
 from tests.conftest import QUICK_RETRIES
 from tests.harness import Kernel
 
@@ -81,3 +82,9 @@ async def dial():
             return await create_client(gateway.url, config)
 
         yield dial
+
+
+@pytest.fixture
+async def receiver():
+    async with Receiver() as receiver:
+        yield receiver

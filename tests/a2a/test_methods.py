@@ -4,9 +4,11 @@ import pytest
 from a2a import types as wire
 from a2a.server.tasks.task_manager import append_artifact_to_task
 from a2a.utils import errors
+from google.protobuf.json_format import MessageToDict, ParseDict
 
+from agentkernel_client import Tool
 from agentkernel_server.testing import Call, Failure, Gate, Reply
-from tests.a2a.agents import answer, begin, events, request, said, send, state
+from tests.a2a.agents import answer, asking, begin, events, request, said, send, state
 from tests.harness import eventually
 
 pytestmark = pytest.mark.usefixtures("backend")
@@ -40,10 +42,6 @@ def assembled(stream):
 
 async def has_text(agent, task):
     return answer(await agent.get_task(wire.GetTaskRequest(id=task.id)))
-
-
-def asking(question):
-    return Reply(calls=[Call("ask_caller", {"question": question})])
 
 
 async def test_a_context_is_a_session_and_a_task_is_a_run(agent, model, backend):
@@ -152,3 +150,75 @@ async def test_a_task_is_cancelled_with_its_text_so_far_and_the_next_in_its_cont
     assert answer(await send(agent, "Another", **another)) == "Next."
     with pytest.raises(errors.TaskNotCancelableError):
         await agent.cancel_task(wire.CancelTaskRequest(id=queued.id))
+
+
+@pytest.mark.parametrize(
+    ("reply", "result"),
+    [
+        ("Yes.", "Paid 5"),
+        ("no, too much", "Error: The tool was not run, because approval was denied. The reason given: too much"),
+        (ParseDict({"data": {"approve": True}}, wire.Part()), "Paid 5"),
+    ],
+    ids=["yes", "no", "data"],
+)
+async def test_an_approval_is_input_required_and_only_a_clear_reply_decides_it(agent, model, backend, reply, result):
+    def pay(amount: int) -> str:
+        return f"Paid {amount}"
+
+    await backend.register(Tool.from_function(pay, approval="blocking"))
+    model.script(Reply(calls=[Call("pay", {"amount": 5})]), "Done.")
+    task = await send(agent, "Pay")
+    assert (state(task), said(task)) == ("input_required", 'May pay run with {"amount": 5}? Say yes or no.')
+    assert MessageToDict(task.status.message.parts[1].data)["input"] == {"amount": 5}
+    with pytest.raises(errors.InvalidParamsError, match="waits for an approval"):
+        await send(agent, "yes, but only 3", task_id=task.id)
+    done = await send(agent, reply, task_id=task.id)
+    assert (done.id, answer(done), model.requests[1].turns[-1].text) == (task.id, "Done.", result)
+
+
+async def test_a_subscriber_gets_the_text_so_far_and_then_all_the_rest(agent, streamer, model):
+    gate = Gate()
+    model.script(Reply(["Well, ", gate, "hm."], calls=asking("Sure?").calls), "Good.")
+    task = await begin(agent, "Think")
+    await eventually(lambda: has_text(agent, task))
+    seen = []
+    async for each in streamer.subscribe(wire.SubscribeToTaskRequest(id=task.id)):
+        seen.append(each)
+        gate.open()
+        if state(each.status_update) == "input_required":
+            assert answer(assembled(seen)) == "Well, hm."
+            await send(agent, "Sure", task_id=task.id)
+    assert (answer(seen[0].task), answer(assembled(seen)), state(assembled(seen))) == ("Well, ", "Good.", "completed")
+    with pytest.raises(errors.UnsupportedOperationError, match="has ended"):
+        await anext(streamer.subscribe(wire.SubscribeToTaskRequest(id=task.id)))
+
+
+async def test_tasks_are_listed_newest_first_by_page_and_by_filter(agent, model, backend):
+    model.script("One.", "Not a task.", "Two.", asking("Three?"))
+    first = await send(agent, "1")
+    context = {"context_id": first.context_id}
+    other = await backend.session(first.context_id).send("From the backend")
+    second, third = await send(agent, "2", **context), await send(agent, "3", **context)
+
+    async def listed(**query):
+        return await agent.list_tasks(wire.ListTasksRequest(**query))
+
+    page = await listed(page_size=2, **context)
+    rest = await listed(page_size=2, page_token=page.next_page_token, include_artifacts=True, **context)
+    assert [(each.id, answer(each)) for each in page.tasks] == [(third.id, ""), (second.id, "")]
+    assert (list(rest.tasks), rest.next_page_token, rest.total_size) == ([first], "", 3)
+    assert [each.id for each in (await listed(status="TASK_STATE_INPUT_REQUIRED")).tasks] == [third.id]
+    assert (await listed(status_timestamp_after=second.status.timestamp)).total_size == 2
+    with pytest.raises(errors.InvalidParamsError, match="pageToken"):
+        await listed(page_token="nonsense")
+    for unknown in (other.run_id, "no such task"):
+        with pytest.raises(errors.TaskNotFoundError):
+            await agent.get_task(wire.GetTaskRequest(id=unknown))
+        with pytest.raises(errors.TaskNotFoundError):
+            await agent.cancel_task(wire.CancelTaskRequest(id=unknown))
+
+
+async def test_the_extended_card_names_the_tenants_tools(agent, backend):
+    await backend.register(Tool("weather", str, description="The forecast."))
+    card = await agent.get_extended_agent_card(wire.GetExtendedAgentCardRequest())
+    assert ("weather", "The forecast.") in [(each.name, each.description) for each in card.skills]

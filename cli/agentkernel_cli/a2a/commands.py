@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import App, Parameter
+from cyclopts import App, Parameter, validators
 
 from agentkernel_cli.connection import FROM_ENVIRONMENT, Connection, run_client
 
@@ -50,3 +50,41 @@ def serve(
     from agentkernel_cli.a2a import server
 
     run_client(server.serve(connection, addr, config, no_auth=no_auth))
+
+
+@app.command
+def connect(
+    agents: list[str],
+    /,
+    *,
+    max_hops: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 4,
+    connection: Connection = FROM_ENVIRONMENT,
+) -> None:
+    """Serve other A2A agents to the kernel's sessions, each as a tool.
+
+    Parameters
+    ----------
+    agents
+        URLs. With NAME=URL the tool is called NAME, and the agent is sent the token in A2A_TOKEN_NAME.
+    max_hops
+        A task that has passed through this many agents is not passed on.
+    """
+    _prepare()
+    from agentkernel_cli.a2a import connector
+
+    run_client(connector.serve(connection, agents, max_hops))
+
+
+@app.command
+def card(url: str, /) -> None:
+    """Print an A2A agent's card as JSON.
+
+    Parameters
+    ----------
+    url
+        The agent, or its card. With NAME=URL the agent is sent the token in A2A_TOKEN_NAME.
+    """
+    _prepare()
+    from agentkernel_cli.a2a import connector
+
+    run_client(connector.print_card(url))

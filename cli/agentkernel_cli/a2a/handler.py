@@ -4,7 +4,6 @@ import contextlib
 import fnmatch
 import logging
 from collections.abc import AsyncGenerator, Iterator
-from dataclasses import dataclass
 
 from a2a import types as wire
 from a2a.server.context import ServerCallContext
@@ -16,10 +15,11 @@ from a2a.utils.proto_utils import validate_proto_required_fields
 from google.protobuf.message import Message as Params
 
 from agentkernel_cli.a2a import inbox, push
+from agentkernel_cli.a2a.admission import Caller
 from agentkernel_cli.a2a.cards import card_for
 from agentkernel_cli.a2a.config import Config
 from agentkernel_cli.a2a.tasks import Snapshot, Tasks, Update, status_update
-from agentkernel_client import Client, KernelError, Session
+from agentkernel_client import KernelError, Session
 
 log = logging.getLogger(__name__)
 _REFUSALS = {
@@ -28,14 +28,10 @@ _REFUSALS = {
     "forbidden": errors.InvalidRequestError,
     "unauthorized": errors.InvalidRequestError,
 }
-
-
-@dataclass(frozen=True)
-class Caller:
-    kernel: Client
-    """Connected with the caller's token, for the length of the request."""
-    token: str
-    base_url: str
+_OUTAGES = {
+    "unreachable": "The kernel is out of reach; send the same request again later.",
+    "closed": "The gateway is stopping, and its tasks go on; send the same request again.",
+}
 
 
 class Handler(RequestHandler):
@@ -56,8 +52,7 @@ class Handler(RequestHandler):
             raise
         except KernelError as error:
             refusal = _REFUSALS.get(error.code, errors.InternalError)
-            words = "The kernel is out of reach; try again later." if error.code == "unreachable" else error.message
-            raise refusal(words) from None
+            raise refusal(_OUTAGES.get(error.code, error.message)) from None
         except Exception:
             log.exception("A request failed.")
             raise errors.InternalError("The gateway failed; its log has the details.") from None

@@ -4,7 +4,7 @@ import hashlib
 import uuid
 
 from a2a.types import Message, TaskState
-from a2a.utils.errors import InvalidParamsError, UnsupportedOperationError
+from a2a.utils.errors import InternalError, InvalidParamsError, UnsupportedOperationError
 
 from agentkernel_cli.a2a import hops, notes, questions
 from agentkernel_cli.a2a.config import Config
@@ -80,7 +80,10 @@ async def _set_up(session: Session, config: Config) -> None:
     if info["metadata"].get("a2a_setup") == digest:
         return
     if config.profile is not None:
-        await session.provider_update(profile=config.profile)
+        try:
+            await session.provider_update(profile=config.profile)
+        except KernelError as error:
+            raise InternalError(f"The profile in the gateway's config file was refused. {error}") from None
     if config.prompt is not None:
         await session.system_prompt_set(system_prompt=config.prompt)
     # A child agent would inherit the tool, and its question would reach nobody.
@@ -112,11 +115,17 @@ async def _reply(tasks: Tasks, message: Message) -> Snapshot:
     if now.question is None:
         state = "has ended" if now.has_ended else "has asked nothing"
         raise UnsupportedOperationError(f"The task {state}; send the message with its contextId and no taskId.")
-    command, payload = questions.command_for(now.question.id, now.question.is_approval, message)
+    command, payload = questions.command_for(now.question, message)
     # Noted first: whenever the gateway stops, a repeat of this reply can settle only this question.
     asked = {"question_id": now.question.id, "question": now.question.parts[0].text}
-    await notes.add(session, "reply", task.id, reply | asked, key=f"{_key(message)}-{task.id}")
-    await session.call(command, payload)
+    note = await notes.add(session, "reply", task.id, reply | asked)
+    try:
+        if not await questions.settle(session, command, payload):
+            raise KernelError("invalid_request", "Something else settled the question first; get the task.")
+    except KernelError as error:
+        if error.code in ("invalid_request", "limit_exceeded"):
+            await notes.remove(session, note)
+        raise
     task.status.state = TaskState.TASK_STATE_WORKING
     task.status.ClearField("message")
     return Snapshot(task, now.run, now.seq)

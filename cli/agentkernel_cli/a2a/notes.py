@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from agentkernel_client import Session
+from agentkernel_client import KernelError, Session
 
 Kind = Literal["reply", "push", "pushed"]
 _PREFIX = "a2a:"
@@ -31,10 +31,18 @@ def select(notes: list[Note], kind: Kind, task_id: str) -> list[Note]:
     return [note for note in notes if (note.kind, note.task_id) == (kind, task_id)]
 
 
-async def add(session: Session, kind: Kind, task_id: str, body: dict[str, Any], key: str = "") -> None:
-    """Under one `key` only one note is ever stored; another body is a `conflict`."""
+async def add(session: Session, kind: Kind, task_id: str, body: dict[str, Any]) -> Note:
     content = _PREFIX + json.dumps([kind, task_id, body], sort_keys=True)
-    await session.context_seed_add(content=content, kind="agent_state", enabled=False, idempotency_key=key)
+    stored = await session.context_seed_add(content=content, kind="agent_state", enabled=False)
+    return Note(stored["seed"]["seed_id"], kind, task_id, body)
+
+
+async def remove(session: Session, note: Note) -> None:
+    try:
+        await session.context_seed_delete(seed_id=note.id)
+    except KernelError as error:
+        if error.code != "not_found":
+            raise
 
 
 async def label(session: Session, **labels: object) -> None:

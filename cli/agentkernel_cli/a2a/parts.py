@@ -28,6 +28,16 @@ class Content:
         return "\n\n".join(self.texts)
 
 
+def data_as_text(part: Part) -> str:
+    """Protobuf makes a float of every number, and a model that is given 17.0 looks for the order 17.0."""
+    data = json.loads(json.dumps(MessageToDict(part.data)), parse_float=_number)
+    return json.dumps(data, ensure_ascii=False, sort_keys=True)
+
+
+def _number(text: str) -> float:
+    return int(text[:-2]) if text.endswith(".0") else float(text)
+
+
 def content_of(parts: Iterable[Part]) -> Content:
     content = Content()
     for part in parts:
@@ -35,7 +45,7 @@ def content_of(parts: Iterable[Part]) -> Content:
             case "text":
                 content.texts.append(part.text)
             case "data":
-                content.texts.append(json.dumps(MessageToDict(part.data), ensure_ascii=False, sort_keys=True))
+                content.texts.append(data_as_text(part))
             case "raw":
                 _add_file(content, part.raw, part.media_type, part.filename)
             case "url":

@@ -9,7 +9,7 @@ from typing import Any
 
 import httpx
 from a2a.compat.v0_3.conversions import to_compat_task
-from a2a.types import StreamResponse, Task, TaskPushNotificationConfig, TaskStatusUpdateEvent
+from a2a.types import StreamResponse, Task, TaskPushNotificationConfig, TaskState, TaskStatusUpdateEvent
 from a2a.utils.errors import InvalidParamsError, PushNotificationNotSupportedError, TaskNotFoundError
 from google.protobuf.json_format import MessageToDict, ParseDict
 
@@ -24,6 +24,7 @@ _PAUSES = (0.5, 1, 2, 4, 8, 15, 30, 60, 60, 60)
 _ATTEMPT_SECONDS = 10
 _MOST_SETTINGS = 10
 _END = "end"
+_WORKING = TaskState.TASK_STATE_WORKING
 
 
 def setting_of(note: notes.Note) -> TaskPushNotificationConfig:
@@ -41,11 +42,7 @@ async def settings(session: Session, task_id: str) -> dict[str, notes.Note]:
 async def remove(session: Session, task_id: str, setting_id: str, *, keep_newest: bool = False) -> None:
     found = notes.select(await notes.read(session), "push", task_id)
     for note in [each for each in found if each.body["setting"]["id"] == setting_id][: -1 if keep_newest else None]:
-        try:
-            await session.context_seed_delete(seed_id=note.id)
-        except KernelError as error:
-            if error.code != "not_found":
-                raise
+        await notes.remove(session, note)
 
 
 def _was_pushed(found: list[notes.Note], setting: notes.Note, occasion: str) -> bool:
@@ -55,7 +52,18 @@ def _was_pushed(found: list[notes.Note], setting: notes.Note, occasion: str) -> 
 
 async def _owed(session: Session) -> list[notes.Note]:
     found = await notes.read(session)
-    return [note for note in found if note.kind == "push" and not _was_pushed(found, note, _END)]
+    task_ids = {note.task_id for note in found if note.kind == "push"}
+    current = [note for task_id in task_ids for note in _current(found, task_id).values()]
+    return [note for note in current if not _was_pushed(found, note, _END)]
+
+
+async def _labelled(kernel: Client) -> set[str]:
+    session_ids, page, pages = set(), 0, 1
+    while page < pages:
+        listing = await kernel.session_list(metadata={"a2a_push": True}, limit=100, page=page)
+        session_ids |= {each["session_id"] for each in listing["sessions"]}
+        page, pages = page + 1, listing["pages"]
+    return session_ids
 
 
 def _headers(setting: TaskPushNotificationConfig) -> dict[str, str]:
@@ -143,12 +151,10 @@ class Pusher:
                 await self._clients.pop(token).kernel.close()
 
     async def _find_owed(self, kernel: Client, token: str) -> None:
-        session_ids: dict[str, None] = {}
-        page, pages = 0, 1
-        while page < pages:
-            listing = await kernel.session_list(metadata={"a2a_push": True}, limit=100, page=page)
-            session_ids |= {each["session_id"]: None for each in listing["sessions"]}
-            page, pages = page + 1, listing["pages"]
+        session_ids: set[str] = set()
+        # A session that changes moves to the first page, so one pass can miss it.
+        while missed := await _labelled(kernel) - session_ids:
+            session_ids |= missed
         for session_id in session_ids:
             await self._watch_all(kernel.session(session_id), token)
 
@@ -171,7 +177,7 @@ class Pusher:
             if not now.has_ended:
                 async with contextlib.aclosing(tasks.follow(now)) as updates:
                     async for update in updates:
-                        if isinstance(update, TaskStatusUpdateEvent):
+                        if isinstance(update, TaskStatusUpdateEvent) and update.status.state != _WORKING:
                             await self._notify(session, note, await tasks.snapshot(now.run))
             if not await _owed(session):
                 await notes.label(session, a2a_push=False)

@@ -55,14 +55,25 @@ async def first_open(session: Session, state: SessionState, *, approvals: bool) 
     return None
 
 
-def command_for(question_id: str, is_approval: bool, reply: Message) -> tuple[str, dict[str, Any]]:
-    """The kernel takes the first such command for a question, so sending it again is harmless."""
-    if is_approval:
-        return "approval.decide", {"approval_id": question_id} | _decision(reply)
+def command_for(question: Question, reply: Message) -> tuple[str, dict[str, Any]]:
+    if question.is_approval:
+        return "approval.decide", {"approval_id": question.id} | _decision(reply)
     content = content_of(reply.parts)
     if content.audio or content.documents:
         raise ContentTypeNotSupportedError("A reply takes text, data and images; send audio or a PDF as a new task.")
-    return "tool.execute.result", {"call_id": question_id, "result": content.text, "images": content.images}
+    return "tool.execute.result", {"call_id": question.id, "result": content.text, "images": content.images}
+
+
+async def settle(session: Session, command: str, payload: dict[str, Any]) -> bool:
+    """The kernel takes the first answer. False if that was a different one."""
+    outcome = await session.call(command, payload)
+    if outcome["accepted"]:
+        return True
+    if "approve" in payload:
+        return bool(outcome["status"] == ("approved" if payload["approve"] else "denied"))
+    return bool(
+        (await session.call("tool.call.status", {"call_id": payload["call_id"]}))["result"] == payload["result"]
+    )
 
 
 def _decision(reply: Message) -> dict[str, Any]:

@@ -126,7 +126,8 @@ class Tasks:
         opening = await session.messages(run_id=run["run_id"], role="user", limit=1, omit_media=True)
         first_id = run["metadata"]["a2a"]["message_id"]
         history = [_message(task, Role.ROLE_USER, first_id, [Part(text=each["text"])]) for each in opening["messages"]]
-        for note in notes.select(await notes.read(session), "reply", task.id) if run["tool_calls_made"] else ():
+        replies = notes.select(await notes.read(session), "reply", task.id) if run["tool_calls_made"] else []
+        for note in {each.body["message_id"]: each for each in replies}.values():
             asked_id = f"{task.id}-{note.body['question_id']}"
             history.append(_message(task, Role.ROLE_AGENT, asked_id, [Part(text=note.body["question"])]))
             history.append(_message(task, Role.ROLE_USER, note.body["message_id"], [Part(text=note.body["reply"])]))

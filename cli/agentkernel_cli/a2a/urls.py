@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 import httpx
 
+CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
+
 
 def web_url(given: str) -> httpx.URL:
     """Raises ValueError with a phrase that does not repeat the URL, since it may hold a secret."""
