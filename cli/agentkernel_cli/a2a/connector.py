@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import httpx
+from a2a.client import Client as Agent
 from a2a.client import ClientConfig, ClientFactory
 from a2a.client.card_resolver import parse_agent_card
 from a2a.types import AgentCard
@@ -27,13 +28,14 @@ _MOST_CALLS = 1000
 
 
 @dataclass(frozen=True)
-class _Target:
+class Target:
     url: httpx.URL
     name: str
     token: str = field(repr=False)
+    token_mend: str = "give it as NAME=URL, with its token in A2A_TOKEN_NAME"
 
     @classmethod
-    def of(cls, given: str) -> "_Target":
+    def of(cls, given: str) -> "Target":
         name, url = named.groups() if (named := _NAMED.fullmatch(given)) else ("", given)
         # Only under a name that the operator chose: a card could name itself after another agent.
         variable = f"A2A_TOKEN_{name.upper().replace('-', '_')}"
@@ -55,8 +57,9 @@ def _refusal(problem: str) -> KernelError:
     return KernelError("invalid_request", problem)
 
 
-async def _read_card(http: httpx.AsyncClient, url: httpx.URL) -> tuple[AgentCard, Any]:
+async def _read_card(http: httpx.AsyncClient, target: Target) -> tuple[AgentCard, Any]:
     """Parsed, and as it came."""
+    url = target.url
     paths = [url.path] if url.path.endswith(".json") else [url.path.rstrip("/") + each for each in CARD_PATHS]
     try:
         for path in paths:
@@ -65,7 +68,7 @@ async def _read_card(http: httpx.AsyncClient, url: httpx.URL) -> tuple[AgentCard
                 break
         if not response.is_success:
             needs_token = response.status_code in (401, 403)
-            mend = "give it as NAME=URL, with its token in A2A_TOKEN_NAME" if needs_token else "check the URL"
+            mend = target.token_mend if needs_token else "check the URL"
             raise _refusal(f"{url} has no agent card (HTTP {response.status_code}); {mend}.")
         if (card := parse_agent_card(response.json())).name:
             return card, response.json()
@@ -77,14 +80,13 @@ async def _read_card(http: httpx.AsyncClient, url: httpx.URL) -> tuple[AgentCard
 
 
 async def print_card(given: str) -> None:
-    target = _Target.of(given)
+    target = Target.of(given)
     async with target.http() as http:
-        print(json.dumps((await _read_card(http, target.url))[1], indent=2))
+        print(json.dumps((await _read_card(http, target))[1], indent=2))
 
 
-async def _tool_for(kernel: Client, target: _Target, max_hops: int, stack: contextlib.AsyncExitStack) -> Tool:
-    http = await stack.enter_async_context(target.http())
-    card, _ = await _read_card(http, target.url)
+async def reach(http: httpx.AsyncClient, target: Target) -> tuple[Agent, AgentCard]:
+    card, _ = await _read_card(http, target)
     try:
         if target.token:
             near = [each for each in card.supported_interfaces if _is_at(each.url, target.url)]
@@ -93,9 +95,13 @@ async def _tool_for(kernel: Client, target: _Target, max_hops: int, stack: conte
             card.ClearField("supported_interfaces")
             card.supported_interfaces.extend(near)
         config = ClientConfig(httpx_client=http, supported_protocol_bindings=["JSONRPC", "HTTP+JSON"])
-        client = ClientFactory(config).create(card)
+        return ClientFactory(config).create(card), card
     except ValueError:
         raise _refusal(f"{target.url} offers neither JSON-RPC nor REST; turn one on there.") from None
+
+
+async def _tool_for(kernel: Client, target: Target, max_hops: int, stack: contextlib.AsyncExitStack) -> Tool:
+    client, card = await reach(await stack.enter_async_context(target.http()), target)
     # With a prefix, a card cannot put itself in the pool of one of the application's own tools.
     name = target.name or "ask_" + ("_".join(re.findall(r"\w+", card.name.lower())) or "agent")
     delegate = Delegate(kernel, client, card, max_hops)
@@ -114,7 +120,7 @@ async def serve(connection: Connection, agents: list[str], max_hops: int) -> Non
     kernel = connection.open(max_concurrent_tools=_MOST_CALLS)
     async with contextlib.AsyncExitStack() as stack:
         tools: dict[str, Tool] = {}
-        for target in map(_Target.of, agents):
+        for target in map(Target.of, agents):
             tool = await _tool_for(kernel, target, max_hops, stack)
             if tools.setdefault(tool.name, tool) is not tool:
                 raise _refusal(f"Two agents would be the tool {tool.name}; name each, as NAME=URL.")

@@ -51,7 +51,7 @@ _PROGRESS_SECONDS = 1
 class Delegate:
     def __init__(self, kernel: Client, agent: Agent, card: AgentCard, max_hops: int) -> None:
         self._kernel = kernel
-        self._turns: set[_Turn] = set()
+        self._turns: set[Turn] = set()
         self._agent = agent
         self._card = card
         self._max_hops = max_hops
@@ -83,9 +83,7 @@ class Delegate:
         )
         # A task can be cancelled only once its id is known, which a blocking answer tells at the end.
         polls = not (self._card.capabilities.streaming or message.task_id)
-        turn = _Turn(
-            self._agent, call, SendMessageRequest(message=message, configuration={"return_immediately": polls})
-        )
+        turn = Turn(self._agent, call, SendMessageRequest(message=message, configuration={"return_immediately": polls}))
         self._turns.add(turn)
         turn.work.add_done_callback(lambda _: self._turns.discard(turn))
         try:
@@ -101,11 +99,12 @@ class Delegate:
         return any(each["kind"] == "tool_result" for each in found["messages"])
 
 
-class _Turn:
-    def __init__(self, agent: Agent, call: ToolCall, request: SendMessageRequest) -> None:
+class Turn:
+    def __init__(self, agent: Agent, call: ToolCall, request: SendMessageRequest, longest_pause: float = 2) -> None:
+        self._longest_pause = longest_pause
         self._agent = agent
         self._call = call
-        self._task = Task()
+        self.task = Task()
         self._replies_to = request.message.task_id
         self._is_named = asyncio.Event()
         self._reported = ("", 0.0)
@@ -116,9 +115,7 @@ class _Turn:
             async with asyncio.timeout(_CANCEL_SECONDS):
                 if not self._replies_to:
                     await self._is_named.wait()
-                if (
-                    task_id := self._replies_to or self._task.id
-                ) and self._task.status.state not in TERMINAL_TASK_STATES:
+                if (task_id := self._replies_to or self.task.id) and self.task.status.state not in TERMINAL_TASK_STATES:
                     await self._agent.cancel_task(CancelTaskRequest(id=task_id))
         except (A2AError, TimeoutError) as error:
             log.warning("The task of call %s may go on: %s", self._call.call_id, str(error) or "no answer came")
@@ -130,7 +127,7 @@ class _Turn:
             try:
                 await self._read(self._agent.send_message(request))
             except (A2AClientError, InternalError):
-                if not self._task.id:
+                if not self.task.id:
                     raise
             await self._poll()
         except A2AClientError as error:
@@ -140,27 +137,27 @@ class _Turn:
             return ToolResult(f"The agent refused: {error}", is_error=True)
         finally:
             self._is_named.set()
-        return _result(self._task)
+        return _result(self.task)
 
     async def _read(self, stream: AsyncIterator[StreamResponse]) -> None:
         async with contextlib.aclosing(stream):  # type: ignore[type-var]
             async for event in stream:
-                _apply(self._task, event)
+                _apply(self.task, event)
                 self._is_named.set()
                 # The task with which a reply's stream begins may still hold the question.
-                if event.HasField("status_update") and self._task.status.state in _AT_REST:
+                if event.HasField("status_update") and self.task.status.state in _AT_REST:
                     return
                 self._report()
 
     async def _poll(self) -> None:
         """For an agent that does not stream, or whose stream broke. The message is never sent twice."""
         pause, last_heard = 0.05, time.monotonic()
-        while self._task.status.state not in _AT_REST:
-            await asyncio.sleep(pause := min(pause * 2, 2))
-            if not self._task.id:
+        while self.task.status.state not in _AT_REST:
+            await asyncio.sleep(pause := min(pause * 2, self._longest_pause))
+            if not self.task.id:
                 raise A2AClientError("It answered with neither a task nor a message.")
             try:
-                self._task = await self._agent.get_task(GetTaskRequest(id=self._task.id))
+                self.task = await self._agent.get_task(GetTaskRequest(id=self.task.id))
                 last_heard = time.monotonic()
                 self._report()
             except (A2AClientError, InternalError):
@@ -169,7 +166,7 @@ class _Turn:
 
     def _report(self) -> None:
         """Each is stored in the kernel, so the same words are said only now and then."""
-        words, now = _text(self._task.status.message.parts) or _state(self._task), time.monotonic()
+        words, now = _text(self.task.status.message.parts) or _state(self.task), time.monotonic()
         if words != self._reported[0] or now - self._reported[1] > _PROGRESS_SECONDS:
             self._reported = (words, now)
             self._call.progress(words)

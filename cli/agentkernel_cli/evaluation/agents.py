@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import secrets
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from functools import partial
+from typing import Protocol
 
 from agentkernel_cli.connection import Connection
 from agentkernel_cli.evaluation.options import Options
@@ -17,6 +18,8 @@ STOP_SECONDS = 30
 SPENT = ("budget_exceeded", "tool_loop")
 _MOST_CALLS_AT_ONCE = 64
 _ORPHAN_SECONDS = 60
+
+Solve = Callable[[], Awaitable[None]]
 
 
 class AgentError(Exception):
@@ -37,7 +40,7 @@ class Work:
     input_tokens: int | None = None
     output_tokens: int | None = None
 
-    def count(self, usage: Mapping[str, Any]) -> None:
+    def count(self, usage: object) -> None:
         match usage:
             case {"input_tokens": int() | float() as read, "output_tokens": int() | float() as written}:
                 self.input_tokens = (self.input_tokens or 0) + int(read)
@@ -47,10 +50,8 @@ class Work:
 class Agent(Protocol):
     name: str
 
-    def prepare(self, work: Work) -> contextlib.AbstractAsyncContextManager[None]:
-        """What is not timed. Leaving it stops whatever the agent still does."""
-
-    async def solve(self, work: Work) -> None: ...
+    def prepare(self, work: Work) -> contextlib.AbstractAsyncContextManager[Solve]:
+        """Gives the part that is timed. Leaving it stops whatever the agent still does."""
 
 
 class KernelAgent:
@@ -64,7 +65,7 @@ class KernelAgent:
             self._limits["max_steps"] = options.max_steps
 
     @contextlib.asynccontextmanager
-    async def prepare(self, work: Work) -> AsyncIterator[None]:
+    async def prepare(self, work: Work) -> AsyncIterator[Solve]:
         session = self._kernel.session(f"eval-{secrets.token_hex(8)}")
         work.conversation = session.id
         try:
@@ -74,7 +75,7 @@ class KernelAgent:
                 await session.provider_update(profile=self._profile)
             for tool in work.actions:
                 await session.register(tool)
-            yield
+            yield partial(_solve, session, work)
         except KernelError as error:
             raise AgentError(f"{error.code}: {error}") from None
         finally:
@@ -82,17 +83,18 @@ class KernelAgent:
                 async with asyncio.timeout(STOP_SECONDS):
                     await _wind_up(session, work)
 
-    async def solve(self, work: Work) -> None:
-        try:
-            result = await self._kernel.session(work.conversation).send(work.prompt, traceparent=work.traceparent)
-        except KernelError as error:
-            if error.code not in SPENT:
-                raise
-            work.stopped = error.code
-        else:
-            work.reply = result.content
-            if result.status != "completed":
-                raise AgentError("Another client cancelled the run.")
+
+async def _solve(session: Session, work: Work) -> None:
+    try:
+        result = await session.send(work.prompt, traceparent=work.traceparent)
+    except KernelError as error:
+        if error.code not in SPENT:
+            raise
+        work.stopped = error.code
+    else:
+        work.reply = result.content
+        if result.status != "completed":
+            raise AgentError("Another client cancelled the run.")
 
 
 async def _wind_up(session: Session, work: Work) -> None:

@@ -150,8 +150,8 @@ class Runner:
         work = Work(assignment.prompt, self._benchmark.actions(assignment.session_id))
         try:
             with self._telemetry.invocation(self._agent.name, work):
-                async with self._agent.prepare(work), self._timed(record):
-                    await self._agent.solve(work)
+                async with self._agent.prepare(work) as solve, self._timed(record):
+                    await solve()
         finally:
             record.conversation, record.reply, record.stopped = work.conversation, work.reply, work.stopped
             record.input_tokens, record.output_tokens = work.input_tokens, work.output_tokens

@@ -51,9 +51,7 @@ class Telemetry:
     @contextlib.contextmanager
     def invocation(self, agent: str, work: Work) -> Iterator[None]:
         with self.span(f"invoke_agent {agent}") as span:
-            headers: dict[str, str] = {}
-            TraceContextTextMapPropagator().inject(headers)
-            work.traceparent = headers.get("traceparent", "")
+            work.traceparent = trace_headers().get("traceparent", "")
             try:
                 yield
             finally:
@@ -79,6 +77,12 @@ class Telemetry:
         for kind, tokens in (("input", record.input_tokens), ("output", record.output_tokens)):
             if tokens is not None:
                 self._tokens.record(tokens, labels | {"gen_ai.token.type": kind})
+
+
+def trace_headers() -> dict[str, str]:
+    headers: dict[str, str] = {}
+    TraceContextTextMapPropagator().inject(headers)
+    return headers
 
 
 def _known(attributes: dict[str, Any]) -> dict[str, Any]:
