@@ -43,7 +43,8 @@ export class Chat extends SessionPanel {
       this.#scrollTop = scrollTop;
     });
     this.#composer.addEventListener("submit", () => (this.#followsEnd = true));
-    new ResizeObserver(() => this.#keepPlace()).observe(this.#column);
+    const sizes = new ResizeObserver(() => this.#keepPlace());
+    for (const each of [this.#column, this.#scroller]) sizes.observe(each);
   }
 
   connectedCallback() {

@@ -212,15 +212,14 @@ export class Context extends SessionPanel {
   }
 
   /** @param {protocol.Preview} view */
-  #request({ request, stats, active_context }) {
+  #request({ request }) {
     const build = () => {
       if (!request) return h("p.muted", null, this.#requestProblem || "Loading…");
       const copy = copyButton(() => JSON.stringify(request), "Copy request");
       const note = h("small.grow", null, "The exact body that the provider would get now.");
       return h("div.request", null, h("div.row", null, note, copy), json(request));
     };
-    const state = [Boolean(request), this.#requestProblem, stats, active_context.version, request?.model];
-    return { key: "request", state, build };
+    return { key: "request", state: request ?? this.#requestProblem, build };
   }
 
   /**

@@ -182,6 +182,8 @@ export class MessageViews {
       "div.call",
       null,
       fold(summary, body, { key: id, opened: this.#opened }),
+      // Nobody should approve input of which they see only the start.
+      approval && brief.length > 60 && h("div.folded", null, json(input)),
       decision ? h("div.row.decision", null, decision) : preview && h("div.preview.clip.mono", null, preview),
     );
   }

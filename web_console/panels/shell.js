@@ -47,7 +47,7 @@ export class Shell extends Panel {
       return h("div.layout", null, new Sidebar(), h("main", null, this.#banner, this.#heading, this.#tabs, this.#body));
     });
     show(this.#banner, [store.status, store.problem], () => {
-      const lost = `Connection lost. Reconnecting to ${kernelUrl}; runs go on in the kernel.`;
+      const lost = `Connection lost. Reconnecting to ${kernelUrl}…`;
       const text = store.status === "reconnecting" ? lost : store.status === "connecting" && store.problem;
       return text ? h("p.banner", null, text) : undefined;
     });
