@@ -3,6 +3,8 @@ import json
 import re
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer as WebServer
 
 from agentkernel_cli.evaluation.records import Record
 from agentkernel_cli.evaluation.summary import summarise
@@ -130,6 +132,33 @@ async def test_an_a2a_agent_that_asks_a_question_is_judged_as_it_stands(
     [line] = lines_of(output)
     assert (line["outcome"], line["stopped"], line["reply"]) == ("wrong", "input-required", "Which?")
     assert (await backend.runtime_sessions())["sessions"] == []
+
+
+async def test_an_agent_of_version_0_3_that_does_not_stream_is_polled_and_has_no_tokens(serve, evaluate, output):
+    methods = []
+
+    async def card(request):
+        modes = {"defaultInputModes": ["text"], "defaultOutputModes": ["text"], "capabilities": {}, "skills": []}
+        names = {"name": "Elder", "description": "Old.", "version": "1", "protocolVersion": "0.3.0"}
+        return web.json_response(names | modes | {"url": str(request.url.origin()), "preferredTransport": "JSONRPC"})
+
+    async def answer(request):
+        call = await request.json()
+        methods.append(call["method"])
+        if call["method"] == "tasks/get":
+            await served.server.call_tool("submit", {"session_id": min(served.open_sessions), "answer": 42})
+        state = "completed" if call["method"] == "tasks/get" else "working"
+        task = {"kind": "task", "id": "t", "contextId": "c", "status": {"state": state}}
+        return web.json_response({"jsonrpc": "2.0", "id": call["id"], "result": task})
+
+    app = web.Application()
+    app.add_routes([web.get("/.well-known/agent.json", card), web.post("/", answer)])
+    async with serve("right") as served, WebServer(app) as elder:
+        ran = await evaluate(served, agent=str(elder.make_url("/")))
+    [line] = lines_of(output)
+    assert (line["outcome"], line["agent"], line["input_tokens"]) == ("correct", "Elder", None)
+    assert methods[:2] == ["message/send", "tasks/get"]
+    assert "Tokens      not reported" in ran.out
 
 
 @pytest.mark.parametrize(("flag", "ran"), [("abort_on_failure", 2), ("abort_on_error", 3)])

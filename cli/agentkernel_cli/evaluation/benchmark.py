@@ -68,7 +68,8 @@ class Benchmark:
         self._server = server
         self._tools = {tool.name: tool for tool in server.tools or ()}
         self._patience = max(timeout, _LEAST_PATIENCE)
-        self._delete = "close_session" if "close_session" in self._tools else "delete_session"
+        is_older = "close_session" in self._tools and "delete_session" not in self._tools
+        self._delete = "close_session" if is_older else "delete_session"
 
     async def learn(self) -> None:
         if missing := sorted({"create_session", "evaluate_session", self._delete} - self._tools.keys()):
