@@ -1,14 +1,14 @@
 """Keeps Python's collector of cycles from stalling the loop, as a full collection of a large heap would.
 
-The survivors of a slow collection are frozen, so that the next looks only at what is newer. A frozen object is still
-freed with its last reference, but a frozen cycle is not. So all is looked at again once memory has doubled.
+When many objects survive a collection they are frozen, so that the next looks only at what is newer. A frozen object
+is still freed with its last reference, but a frozen cycle is not. So all is looked at again once memory has doubled.
 """
 
 import gc
 import sys
 import time
 
-_SLOW_SECONDS = 0.008
+_MOST_SURVIVORS = 40_000
 # The oldest generation is collected after about 25,000 new objects.
 _THRESHOLDS = (2000, 2, 2)
 _LEAST_SECONDS_BETWEEN_THAWS = 600
@@ -18,7 +18,6 @@ class Pacer:
     """A callback for `gc.callbacks`."""
 
     def __init__(self) -> None:
-        self._started = 0.0
         self._is_thawed = False
         self._note_size()
 
@@ -26,12 +25,11 @@ class Pacer:
         if info["generation"] < 2:
             return
         if phase == "start":
-            self._started = time.thread_time()
             self._is_thawed = time.monotonic() > self._next_thaw and sys.getallocatedblocks() > 2 * self._blocks
             if self._is_thawed:
                 gc.unfreeze()
             return
-        if time.thread_time() - self._started > _SLOW_SECONDS:
+        if len(gc.get_objects(generation=2)) > _MOST_SURVIVORS:
             gc.freeze()
         if self._is_thawed:
             self._note_size()

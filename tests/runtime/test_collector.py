@@ -9,7 +9,7 @@ class Cycle:
     def __init__(self):
         self.itself = self
 
-collector._SLOW_SECONDS = collector._LEAST_SECONDS_BETWEEN_THAWS = -1
+collector._MOST_SURVIVORS = collector._LEAST_SECONDS_BETWEEN_THAWS = -1
 collector.pace_collections()
 cycle = Cycle()
 alive = weakref.ref(cycle)
