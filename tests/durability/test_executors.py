@@ -182,7 +182,8 @@ async def test_the_offer_lasts_while_an_executor_is_there_and_ends_a_while_after
 async def test_a_restart_begins_the_offer_anew(kernel, join, replica):
     await replica()
     await kernel.kill()
-    kernel.flags += ["--shared-tool-seconds", "2"]
+    for node in getattr(kernel, "nodes", [kernel]):
+        node.flags += ["--shared-tool-seconds", "2"]
     await asyncio.sleep(2)
     await kernel.start()
     assert await offered(await join()) == ["t"]

@@ -97,6 +97,7 @@ class Outbox:
         self.is_open = True
         self.tap: Callable[[list[bytes]], None] | None = None
         """Is shown the frames of each write."""
+        self.on_close: Callable[[], None] | None = None
 
     def push(self, frame: bytes) -> None:
         """An event, which counts toward the limit."""
@@ -168,6 +169,9 @@ class Outbox:
 
     def close(self) -> None:
         self.is_open = False
+        if self.on_close is not None:
+            on_close, self.on_close = self.on_close, None
+            on_close()
         self._ready, self._unsent = [], 0
         self._writes.clear()
         self._room.set()

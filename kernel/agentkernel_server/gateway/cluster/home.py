@@ -53,6 +53,7 @@ class Home(Connection):
         self._sessions_of_calls: dict[str, str] = {}
         self._unconfirmed: dict[Line, int] = {}
         """Paced bytes whose senders have not been told that there is room."""
+        self.outbox.on_close = partial(self._leave, for_good=False)
         homes.by_connection[self.client.connection_id] = self
 
     def lane(self, session_id: str) -> Lane:
@@ -174,7 +175,6 @@ class Home(Connection):
 
     async def _finish(self) -> None:
         """As on a single node, the commands that were read before the socket closed still take effect."""
-        self._leave(for_good=False)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._all_take_effect(), _LAST_COMMANDS_SECONDS)
         self._leave(for_good=True)

@@ -67,7 +67,7 @@ class Room(_Message):
 class Leave(_Message):
     connection_id: str
     for_good: bool
-    """Otherwise the socket has closed, and commands that were read from it are still to come."""
+    """Otherwise the socket is closing, and commands that were read from it are still to come."""
 
 
 class Yield(_Message):
