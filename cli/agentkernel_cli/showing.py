@@ -30,5 +30,5 @@ def input_lines(tool_input: dict[str, Any]) -> list[str]:
     lines = []
     for name, value in tool_input.items():
         first, *rest = (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).split("\n")
-        lines += [exact(f"{name}: {first}"), *(f"  | {exact(line)}" for line in rest)]
+        lines += [exact(f"{name}: {first}"), *(f"  ↳ {exact(line)}" for line in rest)]
     return lines

@@ -37,7 +37,8 @@ class Chat(App[None]):
         Binding("ctrl+c", "interrupt", show=False, priority=True),
         Binding("ctrl+r", "retry", show=False, priority=True),
         Binding("ctrl+y", "decide(True)", show=False, priority=True),
-        Binding("ctrl+n", "decide(False)", show=False, priority=True),
+        # With priority it would overtake the last keys of a reason that is typed quickly.
+        Binding("ctrl+n", "decide(False)", show=False),
         Binding("pageup", "page(-1)", show=False, priority=True),
         Binding("pagedown", "page(1)", show=False, priority=True),
     ]
@@ -50,8 +51,9 @@ class Chat(App[None]):
         self._transcript, self._prompt, self._composer = Transcript(), ApprovalPrompt(), Composer()
         self._lines = {name: Static(id=name) for name in ("title", "model", "unread", "activity", "meter")}
         self.visit = self._visit_to(session)
-        self._staying: asyncio.Task[None] | None = None
-        self._drawn_status: object = None
+        self._stays: list[asyncio.Task[None]] = []
+        """The present visit's is last. Others may still be putting their tools away."""
+        self._was_connected, self._was_busy = True, False
 
     def compose(self) -> ComposeResult:
         yield Horizontal(self._lines["title"], self._lines["model"], id="top")
@@ -63,25 +65,29 @@ class Chat(App[None]):
         yield Footer()
 
     def on_mount(self) -> None:
-        self._staying = asyncio.create_task(self._stay(self.visit, None))
-        # Nothing announces a lost connection.
-        self.set_interval(0.25, self._draw_status)
+        self._begin_stay()
+        self.set_interval(0.25, self._check_connection)
         self._draw_status()
 
     async def on_unmount(self) -> None:
         """Not a worker, which Textual would cancel without waiting for the tools to be put away."""
-        if self._staying is not None:
-            self._staying.cancel()
-            await asyncio.wait([self._staying])
+        if self._stays:
+            self._stays[-1].cancel()
+            await asyncio.wait(self._stays)
 
     def _visit_to(self, session: Session) -> Visit:
         return Visit(session, self._equipment, self._transcript, self._draw_status, self._composer.give_back)
 
-    async def _stay(self, visit: Visit, previous: asyncio.Task[None] | None) -> None:
+    def _begin_stay(self) -> None:
+        if self._stays:
+            self._stays[-1].cancel()
+        earlier = [stay for stay in self._stays if not stay.done()]
+        self._stays = [*earlier, asyncio.create_task(self._stay(self.visit, earlier))]
+
+    async def _stay(self, visit: Visit, earlier: list[asyncio.Task[None]]) -> None:
         try:
-            if previous is not None:
-                previous.cancel()
-                await asyncio.wait([previous])
+            if earlier:
+                await asyncio.wait(earlier)
             await visit.stay()
         except KernelError as error:
             self.failure = error
@@ -95,40 +101,50 @@ class Chat(App[None]):
             for text in reversed(self.visit.unsent):
                 self._composer.give_back(text)
             self.visit = self._visit_to(session)
-            self._staying = asyncio.create_task(self._stay(self.visit, self._staying))
+            self._begin_stay()
+            self._draw_status()
+
+    def _check_connection(self) -> None:
+        """Nothing announces its loss."""
+        if self._kernel.is_connected != self._was_connected:
             self._draw_status()
 
     def _draw_status(self) -> None:
         visit = self.visit
         if not self._prompt.is_attached or not self.is_running:
             return
+        self._was_connected = self._kernel.is_connected
         self._prompt.ask(list(visit.family.waiting.values()), visit.family.titles)
         lines = {
             "title": Content(one_line(visit.title or (visit.session.id if visit.has_history else "New session"))),
             "model": Content(one_line(visit.model)),
             "unread": Content("\n".join(f"Next: {one_line(text)}" for text in visit.unread)),
             "activity": self._activity(),
-            "meter": _meter(visit.size),
+            "meter": _meter(visit.size if self._kernel.is_connected else None),
         }
-        if (lines, visit.is_busy) != self._drawn_status:
-            self._drawn_status = (lines, visit.is_busy)
-            for name, content in lines.items():
+        for name, content in lines.items():
+            if content != self._lines[name].content:
                 self._lines[name].update(content)
-            self._lines["unread"].display = bool(visit.unread)
-            self._composer.placeholder = "Steer the model while it works" if visit.activity else "Message"
+        self._lines["unread"].display = bool(visit.unread)
+        self._composer.placeholder = "Steer the model while it works" if visit.activity else "Message"
+        if visit.is_busy != self._was_busy:
+            self._was_busy = visit.is_busy
             self.refresh_bindings()
 
     def _activity(self) -> Content:
         visit = self.visit
         if not self._kernel.is_connected:
             return Content.styled("Lost the connection to the kernel. Reconnecting…", "$text-error bold")
+        if visit.trouble:
+            return Content.styled(one_line(visit.trouble), "$text-error")
         if visit.family.waiting:
             return Content.styled("Waiting for your decision", "$text-warning")
         if not visit.is_ready:
             return Content("Opening…" if self._equipment == NO_EQUIPMENT else "Starting tools…")
         count = len(visit.family.working)
-        doing = [visit.activity and f"{visit.activity}…", count and f"{count} child agent{'s' * (count > 1)} at work"]
-        return Content.styled(" · ".join(filter(None, doing)), "$text-primary") if visit.is_busy else Content("Ready")
+        doing = [f"{visit.activity}…"] if visit.activity else []
+        doing += [f"{count} child agent{'s' * (count > 1)} at work"] if count else []
+        return Content.styled(" · ".join(doing), "$text-primary") if doing else Content("Ready")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if isinstance(self.screen, Picker):
@@ -201,10 +217,13 @@ class Chat(App[None]):
         except KernelError as error:
             if error.code == "not_found":
                 self.visit.family.waiting.pop(approval_id, None)
+                self._draw_status()
             self._prompt.allow_answer(True)
             raise
-        already = "" if decided["accepted"] else "already "
-        self._transcript.note(f"The call of {one_line(decided['tool_name'])} was {already}{decided['status']}.")
+        is_on_a_card = (decided["session_id"], decided["mode"]) == (self.visit.session.id, "blocking")
+        if not (decided["accepted"] and is_on_a_card):
+            already = "" if decided["accepted"] else "already "
+            self._transcript.note(f"The call of {one_line(decided['tool_name'])} was {already}{decided['status']}.")
 
 
 def _raise(error: Exception) -> None:

@@ -118,7 +118,7 @@ class Foldable(Static):
             lines = text.split("\n", _FOLDED_LINES)[:_FOLDED_LINES]
             shown, more = "\n".join(line[:_FOLDED_WIDTH] for line in lines), text.count("\n") + 1 - _FOLDED_LINES
             note = f"… {more:,} more line{'s' * (more > 1)}"
-        return [plain(shown, style), *([plain(note, "$text-muted italic")] if more > 0 else [])]
+        return [plain(shown, style), *([plain(note, "dim italic")] if more > 0 else [])]
 
 
 class Thought(Foldable):
@@ -140,7 +140,7 @@ class Thought(Foldable):
 
 
 _STATES = {
-    "preparing": "$text-muted",
+    "preparing": "dim",
     "needs approval": "$text-warning",
     "running": "$text-primary",
     "done": "$text-success",
@@ -179,7 +179,7 @@ class ToolCard(Foldable):
         colour = _STATES.get(self.state, "$text-error")
         head = Content.assemble(("● ", colour), (one_line(self.tool_name), "bold"), (f"  {self.state}", colour))
         given = [self._draft] if self._input is None else input_lines(self._input)
-        output = self.excerpt(self._output, "$text-muted")
+        output = self.excerpt(self._output, "dim")
         if self.unfolded:
             return [head, *self.excerpt("\n".join(given), ""), *output]
-        return [head + plain("  " + one_line(", ".join(given)[:_FOLDED_WIDTH])), *output]
+        return [head + plain("  " + "  ".join(map(one_line, given[:_FOLDED_WIDTH]))[:_FOLDED_WIDTH]), *output]

@@ -8,7 +8,7 @@ from textual.widget import Widget
 from textual.widgets import Button
 
 from agentkernel_cli.chat.entries import Answer, Foldable, Notice, Said, Thought, ToolCard
-from agentkernel_client import Event, Session
+from agentkernel_client import Event, KernelError, Session
 from agentkernel_client.types import Message, SessionState, ToolResultBlock
 
 _PAGE = 30
@@ -39,9 +39,17 @@ class Transcript(VerticalScroll, can_focus=False):
         # A step's results enter history together, so those that have come so far must be asked for.
         pending = {call["call_id"] for call in state["pending_tools"]}
         for call_id, card in list(self._cards.items()):
-            if card.state == "running" and state["active_run"] and call_id not in pending:
-                call = await session.tool_call_status(call_id=call_id)
-                card.settle(call.get("result") or "", bool(call.get("is_error")), call.get("code"))
+            if card.state == "running" and call_id not in pending:
+                try:
+                    call = await session.client.tool_call_status(call_id=call_id)
+                except KernelError as error:
+                    if error.code != "not_found":
+                        raise
+                    # Imported history may have a call that this kernel never made.
+                    card.settle("", True, "outcome_unknown")
+                else:
+                    if call["state"] == "settled":
+                        card.settle(call.get("result") or "", bool(call.get("is_error")), call.get("code"))
 
     async def draw_earlier(self, session: Session) -> None:
         if self._undrawn_messages:

@@ -40,6 +40,8 @@ class Visit:
         self.activity = ""
         """What the run is doing; empty if there is none."""
         self.is_ready = False
+        self.trouble = ""
+        """Why the session cannot be read at present."""
         self.family = Family(changed)
         self.unsent: list[str] = []
         self.unread: list[str] = []
@@ -48,12 +50,12 @@ class Visit:
         self._transcript = transcript
         self._changed = changed
         self._give_back = give_back
-        self._own_run_id = ""
+        self._has_sent = False
         self._drawn, self._typed, self._outdated = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
     @property
     def has_history(self) -> bool:
-        return bool(self._own_run_id or (self.size and self.size["message_count"]))
+        return bool(self._has_sent or (self.size and self.size["message_count"]))
 
     @property
     def is_busy(self) -> bool:
@@ -66,7 +68,8 @@ class Visit:
         self._changed()
 
     async def retry(self) -> None:
-        self._own_run_id = (await self.session.call("session.retry", {"wait": False}))["run_id"]
+        await self.session.call("session.retry", {"wait": False})
+        self._has_sent = True
 
     async def stay(self) -> None:
         """Until it is cancelled. Raises a `KernelError` that no waiting can mend."""
@@ -95,8 +98,8 @@ class Visit:
         try:
             if not (self.has_history or self.title):
                 await self.session.update(title=" ".join(text.split())[:_TITLE_LENGTH])
-            sent = await self.session.call("session.send", {"message": text, "if_busy": "steer", "wait": False})
-            self._own_run_id = sent["run_id"]
+            await self.session.call("session.send", {"message": text, "if_busy": "steer", "wait": False})
+            self._has_sent = True
         except KernelError as error:
             self._transcript.note(f"Your message was not sent. {error}", is_error=True)
             self._mark_read(text)
@@ -105,11 +108,11 @@ class Visit:
         self._changed()
 
     async def _stop_run_that_needs_us(self) -> None:
-        if self._own_run_id and self._equipment != NO_EQUIPMENT:
+        if self._has_sent and self._equipment != NO_EQUIPMENT and self.session.client.is_connected:
             with contextlib.suppress(KernelError, TimeoutError):
                 async with asyncio.timeout(_STOP_SECONDS):
-                    if (await self.session.run_cancel(run_id=self._own_run_id))["cancelled"]:
-                        self.activity = ""
+                    await self.session.cancel()
+                    self.activity = ""
 
     async def _keep_following(self) -> None:
         """The SDK rides out an outage. After a very long one, or a kernel that lost its data, this starts afresh."""
@@ -124,6 +127,8 @@ class Visit:
                 assert isinstance(error, KernelError)
                 if error.code in _FOR_GOOD:
                     raise error from None
+                self.trouble = "" if error.code == "unreachable" else str(error)
+                self._changed()
             await asyncio.sleep(1)
 
     async def _follow(self) -> None:
@@ -131,7 +136,7 @@ class Visit:
             state = await self.session.state(omit_media=True)
             await self._transcript.draw(self.session, state)
             self.activity = _PHASES.get(run["phase"], "Working") if (run := state["active_run"]) else ""
-            self.unread = list(self.unsent)
+            self.unread, self.trouble = list(self.unsent), ""
             await self._read_figures()
             await self.family.meet(self.session)
             for approval in self.family.waiting.values():
