@@ -6,13 +6,14 @@ from typing import Any
 
 from cyclopts import App
 
-from agentkernel_cli.administering import WHERE, AsJson, check_tenant, opened, print_table, settings_of
+from agentkernel_cli.administering import WHERE, AsJson, check_tenant, opened, print_table, printable, settings_of
 from agentkernel_cli.flags import with_settings
 from agentkernel_protocol.base import Role
 from agentkernel_server.errors import SetupError
 from agentkernel_server.ids import timestamp
 from agentkernel_server.store import tokens
 from agentkernel_server.store.records import DEFAULT_TENANT
+from agentkernel_server.store.sqlite import DATABASE_NAME
 
 app = App(name="token", help="Create, list and revoke access tokens.")
 
@@ -32,7 +33,11 @@ async def create(*, tenant: str = DEFAULT_TENANT, role: Role = "client", label: 
         A note for the listing.
     """
     check_tenant(tenant)
-    async with opened(settings_of(flags, may_be_new=True)) as database:
+    settings = settings_of(flags, may_be_new=True)
+    if not settings.database_url and not (settings.data_dir / DATABASE_NAME).exists():
+        made = f"Made a new database in {settings.data_dir.absolute()}"
+        print(printable(f"{made}. If your kernel has another --data-dir, this token is not its."), file=sys.stderr)
+    async with opened(settings) as database:
         token_id, token = await tokens.create(database, tenant, role, label)
     print(token)
     print(f"Created {token_id}: role {role}, tenant {tenant}. The token is not shown again.", file=sys.stderr)

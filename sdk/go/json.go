@@ -34,6 +34,7 @@ var specialSchemas = map[reflect.Type]*jsonschema.Schema{
 
 // SchemaFor gives the JSON Schema that [NewTool] and [SendFor] make of T, for you to add enums or bounds to.
 // A field is required unless it is omitempty or omitzero, and its jsonschema tag is its description.
+// The option `,string` is not understood: give such a field's schema the type string yourself.
 func SchemaFor[T any]() (*jsonschema.Schema, error) {
 	kind := reflect.TypeFor[T]()
 	for kind.Kind() == reflect.Pointer {

@@ -58,3 +58,11 @@ async def test_the_previewed_request_is_the_one_that_is_sent(session, model, api
     await session.call("session.retry")
     assert preview["request"] == model.requests[0].body
     assert preview["preview"] == "[system] A fact.\n[user] Hi"
+
+
+async def test_a_preview_whose_seeds_would_not_fit_in_a_frame_is_cut_short(new_kernel, connect):
+    session = (await connect(await new_kernel("--max-frame-bytes", 200_000), max_size=200_000)).session()
+    for _ in range(3):
+        await session.call("context.seed.add", content="x" * 150_000)
+    preview = await session.call("context.preview")
+    assert (len(preview["seeds"]), preview["counts"]["seeds"], preview["has_more"]) == (1, 3, True)

@@ -95,3 +95,46 @@ async def test_a_run_goes_on_when_its_client_leaves(kernel, connect, session, mo
     await leaver.drop()
     gate.open()
     assert (await session.end_of(run_id))["content"] == "finished"
+
+
+async def test_a_retry_keeps_the_options_of_the_run_that_it_continues_unless_it_gives_others(session, model):
+    await session.register("pay")
+    model.script(Failure(401), Reply(calls=[Call("pay")]), Failure(401), '{"paid": true}')
+    options = {"metadata": {"user": "u1"}, "output_schema": {"type": "object"}, "tool_choice": {"name": "pay"}}
+    await session.refused("session.send", message="Pay", **options)
+    request = await session.start("session.retry")
+    assert (await session.answer())["run_metadata"] == {"user": "u1"}
+    await session.client.failure(request)
+
+    result = await session.call("session.retry", metadata={"user": "u2"})
+    assert (result["output"], (await session.end_of(result["run_id"]))["metadata"]) == ({"paid": True}, {"user": "u2"})
+    assert [isinstance(each.body.get("tool_choice"), dict) for each in model.requests] == [True, True, False, False]
+
+
+@pytest.mark.edits_history
+async def test_a_retry_after_invalid_output_asks_for_the_last_answer_again(session, model):
+    model.script("no", "no", "still no", "{}")
+    failure = await session.refused("session.send", message="JSON", output_schema={"type": "object"})
+    assert (failure["code"], (await session.call("session.retry"))["output"]) == ("output_invalid", {})
+    assert "still no" not in model.requests[-1].text
+
+
+@pytest.mark.edits_history
+async def test_editing_a_message_that_a_summary_tells_of_drops_the_summary(session, model):
+    await session.send("Hello")
+    await session.send("I live in Paris")
+    ids = [message["message_id"] for message in await session.messages()]
+    await session.call("context.compact", summary="Lives in Paris", through_message_id=ids[-1])
+    await session.send("I live in Rome", from_message_id=ids[2])
+    assert "Paris" not in model.requests[-1].text
+    assert [turn.text for turn in model.requests[-1].turns if turn.role == "user"] == ["Hello", "I live in Rome"]
+
+
+async def test_an_insert_in_mid_stream_follows_the_answer_that_never_saw_it(session, model):
+    model.script(Reply(["An ", gate := Gate(), "answer"]))
+    run_id = await session.begin("One")
+    await gate.reached()
+    await session.insert("user", "Two")
+    gate.open()
+    await session.end_of(run_id)
+    assert await session.transcript() == [("user", "One"), ("assistant", "An answer"), ("user", "Two")]

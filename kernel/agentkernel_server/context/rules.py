@@ -68,6 +68,11 @@ class Rules:
             spans.append((start, last_position))
         return spans
 
+    def uncut(self) -> "Rules":
+        """With the start of history in view again. A checkpoint policy stays, and will cut anew."""
+        trim = {name: value for name, value in self.trim.items() if name != "applied_after_message_id"}
+        return replace(self, floor=1, trim=trim if trim["mode"] == "checkpoint" else {"mode": "none"})
+
     def excluding(self, added: Range, *, results_only: bool = False) -> "Rules":
         if added in (self.muted if results_only else self.excluded):
             return self

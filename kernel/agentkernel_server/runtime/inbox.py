@@ -16,10 +16,10 @@ def send(change: Change, run: Run, content: list[Block]) -> None:
 
 
 def insert(change: Change, role: Speaker, content: list[Block]) -> str:
-    """Gives the message's id. While calls are open the message waits, since their results must come next."""
+    """Gives the message's id. In mid-step it waits, since the model's reply and its calls' results come first."""
     entry = _entry(role, content, inserted=True)
     run = change.state.active
-    if run is not None and run.phase == "waiting":
+    if run is not None and run.phase in ("model", "waiting"):
         _keep(change, run, entry)
     else:
         _enter(change, None, entry)

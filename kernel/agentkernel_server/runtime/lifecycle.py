@@ -61,8 +61,7 @@ def _rules_through(rules: Rules, last: Message | None) -> Rules:
     rules = rules.including(last, None, results_only=False)
     if rules.floor <= (last.position if last else 0) + 1:
         return rules
-    trim = {name: value for name, value in rules.trim.items() if name != "applied_after_message_id"}
-    return replace(rules, floor=1, trim=trim if trim["mode"] == "checkpoint" else {"mode": "none"})
+    return rules.uncut()
 
 
 async def delete(session: Session) -> None:

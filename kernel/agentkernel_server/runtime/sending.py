@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from agentkernel_protocol.base import MAX_INTEGER
+from agentkernel_protocol.base import MAX_INTEGER, Json
 from agentkernel_protocol.runs import ForcedTool, Limits, Retry, Send
-from agentkernel_server.context.rules import Range
+from agentkernel_server.context.rules import Range, Rules
+from agentkernel_server.context.seeds import SUMMARY
 from agentkernel_server.context.window import Window
 from agentkernel_server.conversation import Block, Message
 from agentkernel_server.errors import KernelError
@@ -25,6 +26,9 @@ class _Rewind:
 
     first_hidden: Message
     window: Window
+    rules: Rules
+    """Before the exclusion is added."""
+    drops_summary: bool
 
 
 async def accept(session: Session, given: Send | Retry, accepted: Callable[[Change, Run, bool], None]) -> None:
@@ -34,13 +38,13 @@ async def accept(session: Session, given: Send | Retry, accepted: Callable[[Chan
     content = media.user_content(given, provider) if isinstance(given, Send) else None
     busy = given.if_busy if state.runs else None
     _check_room(session, given, busy)
+    if busy != "steer" and (lack := provider.lacks()):
+        raise KernelError("provider_not_configured", lack, source="provider")
+    rewind = await _rewind(session, given.from_message_id) if given.from_message_id else None
+    if isinstance(given, Retry):
+        given, rewind = await _continued(session, given, rewind)
     if busy != "steer":
         await _check_options(session, given)
-        if lack := provider.lacks():
-            raise KernelError("provider_not_configured", lack, source="provider")
-    rewind = await _rewind(session, given.from_message_id) if given.from_message_id else None
-    if content is None:
-        await _check_unfinished(session, rewind)
     if busy == "interrupt":
         await family.cancel_children(session, "interrupted by new input")
         await session.halt_model()
@@ -91,16 +95,25 @@ async def _check_options(session: Session, given: Send | Retry) -> None:
 async def _rewind(session: Session, message_id: str) -> _Rewind:
     history = History(session)
     first = await history.find(message_id)
-    return _Rewind(first, await history.window(session.state.rules.excluding(Range(first.group, MAX_INTEGER, "", ""))))
+    rules = session.state.rules
+    # The summary would go on telling of what is now to be hidden.
+    drops_summary = first.position < rules.floor and any(seed.kind == SUMMARY for seed in session.state.seeds)
+    if drops_summary:
+        rules = rules.uncut()
+    window = await history.window(rules.excluding(Range(first.group, MAX_INTEGER, "", "")))
+    return _Rewind(first, window, rules, drops_summary)
 
 
 def _hide_from(change: Change, rewind: _Rewind) -> None:
     row, first = change.state.row, rewind.first_hidden
     hidden = Range(first.group, row.message_count, first.message_id, row.figures["last_message_id"])
-    edits.set_window(change, Window(change.state.rules.excluding(hidden), rewind.window.messages), "exclude")
+    if rewind.drops_summary:
+        edits.clear_seeds(change, SUMMARY)
+    edits.set_window(change, Window(rewind.rules.excluding(hidden), rewind.window.messages), "exclude")
 
 
-async def _check_unfinished(session: Session, rewind: _Rewind | None) -> None:
+async def _continued(session: Session, given: Retry, rewind: _Rewind | None) -> tuple[Retry, _Rewind | None]:
+    """Checks that there is something to run again, and fills in the options of the run that was left there."""
     state = session.state
     shown = (rewind.window if rewind else state.window).messages
     last = shown[-1] if shown else None
@@ -109,9 +122,20 @@ async def _check_unfinished(session: Session, rewind: _Rewind | None) -> None:
         last = await History(session).at(rewind.first_hidden.group - 1 if rewind else state.row.message_count)
     if last is None:
         raise KernelError("conflict", "There is no input to run again; use session.send.")
+    run_id = (rewind.first_hidden if rewind else last).run_id
+    stored = await session.services.queries.run(state.row.session_key, run_id) if run_id else None
+    earlier = Run(**stored) if stored else None
     if last.role == "assistant" and not last.call_ids and not last.metadata.get("interrupted"):
-        message = "History ends in a final answer; use session.send, or give from_message_id to regenerate the answer."
-        raise KernelError("conflict", message)
+        if rewind or earlier is None or (earlier.failure or {}).get("code") != "output_invalid":
+            mend = "use session.send, or give from_message_id to regenerate the answer"
+            raise KernelError("conflict", f"History ends in a final answer; {mend}.")
+        rewind = await _rewind(session, last.message_id)
+    if earlier is None:
+        return given, rewind
+    options: Json = {"metadata": earlier.metadata, "priority": earlier.priority, "output_schema": earlier.output_schema}
+    if earlier.tool_choice == "none" or earlier.step == 0:
+        options["tool_choice"] = ForcedTool(name=earlier.forced_tool) if earlier.forced_tool else earlier.tool_choice
+    return given.model_copy(update={name: options[name] for name in options.keys() - given.model_fields_set}), rewind
 
 
 def _enqueue(change: Change, given: Send | Retry, *, first: bool) -> Run:

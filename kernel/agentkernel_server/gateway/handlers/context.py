@@ -41,11 +41,12 @@ async def preview(request: Request, params: wire.PreviewQuery) -> Json:
         },
         "tokens": {name: round(tokens * scale) for name, tokens in parts.items()},
         "settings": state.settings.pausing(),
-        "seeds": [state.seed_wire(seed) for seed in in_order(state.seeds)],
         "preview": _as_text(view)[: request.services.settings.max_frame_bytes // 16],
     }
     if params.request:
         answer["request"] = request.services.providers.preview(provider, outlook.request(view))
+    seeds = Listing(request, reserved=len(orjson.dumps(answer))).extend(map(state.seed_wire, in_order(state.seeds)))
+    answer["seeds"] = seeds.items
     listing = Listing(request, reserved=len(orjson.dumps(answer)))
     if params.request and listing.room < 0:
         raise KernelError(
@@ -54,7 +55,7 @@ async def preview(request: Request, params: wire.PreviewQuery) -> Json:
     for message in state.window.shown:
         if not listing.add_message(message_wire(message, state.session_id, hidden=False, omit_media=params.omit_media)):
             break
-    return answer | {"messages": listing.items, "has_more": listing.has_more}
+    return answer | {"messages": listing.items, "has_more": listing.has_more or seeds.has_more}
 
 
 def _as_text(view: View) -> str:
