@@ -9,18 +9,23 @@ from agentkernel_cli.evaluation.command import measure
 from agentkernel_cli.evaluation.options import Options
 from agentkernel_cli.mcp_bridge.serving import serve_mcp
 from tests.a2a.agents import Gateway
-from tests.a2a.conftest import backend, model, model_port, served_kernel, start  # noqa: F401
+from tests.a2a.conftest import backend, model, model_port, served_kernel  # noqa: F401
 from tests.evaluation.benchmarks import Pupil, Served
 
-ACTIONS_ONLY = 'tools = ["bench__calculate_expression", "bench__submit"]\n'
+_ACTIONS_ONLY = 'tools = ["bench__calculate_expression", "bench__submit"]\n'
 
 
 @pytest.fixture(scope="session")
 def gateway(tmp_path_factory, served_kernel):  # noqa: F811
-    gateway = Gateway(tmp_path_factory.mktemp("gateway"), served_kernel, ACTIONS_ONLY).launch()
+    gateway = Gateway(tmp_path_factory.mktemp("gateway"), served_kernel, _ACTIONS_ONLY).launch()
     yield gateway
     assert gateway.end() == 0
     assert "Traceback" not in gateway.log, gateway.log
+
+
+@pytest.fixture(params=["kernel", "a2a"])
+def agent(request):
+    return request.getfixturevalue("gateway").url if request.param == "a2a" else None
 
 
 @pytest.fixture

@@ -16,11 +16,6 @@ from tests.harness import eventually
 both_forms = pytest.mark.parametrize("older", [False, True], ids=["current", "older"])
 
 
-@pytest.fixture(params=["kernel", "a2a"])
-def agent(request):
-    return request.getfixturevalue("gateway").url if request.param == "a2a" else None
-
-
 def answering(answer, *, when=lambda _: True):
     async def fault(true_answer):
         return answer if when(true_answer) else true_answer

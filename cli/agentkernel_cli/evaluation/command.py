@@ -46,7 +46,7 @@ async def measure(options: Options, connection: Connection) -> int:
         else:
             agent = await enter(open_kernel(connection, options))
         results = stack.enter_context(open_results(options.output, benchmark.name, agent.name, resume=options.resume))
-        telemetry = stack.enter_context(open_telemetry(to_stderr))
+        telemetry = await enter(open_telemetry(to_stderr))
         runner = Runner(benchmark, agent, results, telemetry, options, _show)
         with _on_signal(runner.interrupt) as received:
             await runner.run()

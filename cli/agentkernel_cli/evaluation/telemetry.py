@@ -1,10 +1,11 @@
 """Spans and metrics. Their names are all here, since the GenAI conventions are still changing."""
 
+import asyncio
 import contextlib
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from opentelemetry.metrics import Meter, NoOpMeter
@@ -108,8 +109,8 @@ def _is_exported(signal: str, note: Note) -> bool:
     return False
 
 
-@contextlib.contextmanager
-def open_telemetry(note: Note) -> Iterator[Telemetry]:
+@contextlib.asynccontextmanager
+async def open_telemetry(note: Note) -> AsyncIterator[Telemetry]:
     has_traces, has_metrics = _is_exported("TRACES", note), _is_exported("METRICS", note)
     if not (has_traces or has_metrics):
         yield Telemetry(NoOpTracer(), NoOpMeter(_OWN))
@@ -137,6 +138,6 @@ def open_telemetry(note: Note) -> Iterator[Telemetry]:
         for flush in flushes:
             flush.start()
         for flush in flushes:
-            flush.join(max(give_up - time.monotonic(), 0))
+            await asyncio.to_thread(flush.join, max(give_up - time.monotonic(), 0))
         if any(flush.is_alive() for flush in flushes):
             note("The OTLP collector is slow or away, so spans and metrics may be lost.")
