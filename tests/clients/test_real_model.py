@@ -15,6 +15,13 @@ async def session(client, llama_cpp):  # noqa: F811
     await session.call("session.close")
 
 
+async def keep_only(session, *names):
+    """Each tool's description costs the model seconds."""
+    for tool in (await session.call("tool.list"))["tools"]:
+        if tool["name"] not in names:
+            await session.call("tool.unregister", tool_name=tool["name"])
+
+
 async def until_it_ends_or(session, *others):
     """A slow machine may take minutes over the tools' descriptions."""
     wanted = {"run.completed", "run.failed", *others}
@@ -24,10 +31,7 @@ async def until_it_ends_or(session, *others):
 async def test_the_model_reads_a_file_through_mcp(session, equipped, folder, tmp_path):
     (folder / "code.txt").write_text("The door code is 7391.")
     await equipped(mcp=write_servers(tmp_path / "mcp.json", files=npm_server("mcp-server-filesystem", folder)))
-    # Each tool's description costs the model seconds.
-    for tool in (await session.call("tool.list"))["tools"]:
-        if tool["name"] not in ("files__read_text_file", "files__list_directory"):
-            await session.call("tool.unregister", tool_name=tool["name"])
+    await keep_only(session, "files__read_text_file", "files__list_directory")
     run_id = await session.begin("Read the file code.txt and tell me the door code.", limits={"max_steps": 3})
     await until_it_ends_or(session)
     assert "7391" in (await session.end_of(run_id))["content"], await session.transcript()
@@ -35,6 +39,7 @@ async def test_the_model_reads_a_file_through_mcp(session, equipped, folder, tmp
 
 async def test_the_models_command_waits_for_approval(session, equipped, folder):
     await equipped(workspace=folder)
+    await keep_only(session, "shell")
     run_id = await session.begin("Run this shell command: mkdir reports", limits={"max_steps": 3})
     approval = (await until_it_ends_or(session, "approval.updated"))["payload"]
     assert (approval.get("tool_name"), approval.get("status")) == ("shell", "committed"), await session.transcript()
