@@ -93,6 +93,19 @@ async def test_a_push_is_tried_again_and_goes_only_to_allowed_urls(pushing, dial
         assert (receiver.posts.qsize(), stranger.posts.qsize()) == (1, 0)
         assert "HTTP 307" in pushing.log
 
+    model.script(Reply([Gate()]))
+    task = await begin(agent, "Go")
+    settings = [
+        wire.TaskPushNotificationConfig(task_id=task.id, id=str(n), url=f"{receiver.url}/hooks") for n in range(11)
+    ]
+    for setting in settings[:10]:
+        await agent.create_task_push_notification_config(setting)
+    with pytest.raises(errors.InvalidParamsError, match="10 push settings already"):
+        await agent.create_task_push_notification_config(settings[10])
+    await backend.session(task.context_id).delete(permanent=True)
+    with pytest.raises(errors.TaskNotFoundError):
+        await agent.get_task(wire.GetTaskRequest(id=task.id))
+
 
 async def test_tasks_questions_and_pushes_outlive_a_killed_gateway(pushing, dial, model, receiver, backend):
     agent, gate = await dial(pushing), Gate()
@@ -113,7 +126,8 @@ async def test_tasks_questions_and_pushes_outlive_a_killed_gateway(pushing, dial
     gate.open()
     await backend.run_get(run_id=running.id, wait=True)
     await backend.run_get(run_id=withdrawn.id, wait=True)
-    pushing.config_path.write_text(f'allow_push = ["{receiver.url}/hooks/a", "{receiver.url}/hooks/b"]')
+    narrower = f'allow_push = ["{receiver.url}/hooks/a", "{receiver.url}/hooks/b"]'
+    pushing.config_path.write_text(f'{narrower}\ntoolsets = ["agents"]')
     await pushing.start()
 
     post = await receiver.next()
@@ -126,6 +140,10 @@ async def test_tasks_questions_and_pushes_outlive_a_killed_gateway(pushing, dial
     assert (post.path, state(task_in(post))) == ("/hooks/a", "completed")
     await nothing_is_owed(backend, withdrawn)
     assert receiver.posts.empty()
+
+    model.script("Set up anew.")
+    await send(agent, "Next", context_id=waiting.context_id)
+    assert {"ask_caller", "agent_spawn"} & set(model.requests[-1].tools) == {"agent_spawn"}
 
 
 async def test_a_stream_goes_on_through_a_crash_of_the_kernel_and_a_task_through_a_stop_of_the_gateway(

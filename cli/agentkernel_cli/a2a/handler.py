@@ -10,7 +10,7 @@ from a2a.server.context import ServerCallContext
 from a2a.server.request_handlers.request_handler import RequestHandler
 from a2a.utils import errors
 from a2a.utils import task as paging
-from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE
+from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE, INTERRUPTED_TASK_STATES
 from a2a.utils.proto_utils import validate_proto_required_fields
 from google.protobuf.message import Message as Params
 
@@ -211,6 +211,5 @@ async def _until_rest(tasks: Tasks, now: Snapshot) -> AsyncGenerator[Update]:
     async with contextlib.aclosing(tasks.follow(now)) as updates:
         async for update in updates:
             yield update
-            is_status = isinstance(update, wire.TaskStatusUpdateEvent)
-            if is_status and update.status.state == wire.TaskState.TASK_STATE_INPUT_REQUIRED:
+            if isinstance(update, wire.TaskStatusUpdateEvent) and update.status.state in INTERRUPTED_TASK_STATES:
                 return

@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass
+from typing import Any
 
 from a2a.types import (
     Artifact,
@@ -58,7 +59,8 @@ def outline(run: RunDetails) -> Task:
     reason = [Part(text=run["error"])] if run["status"] == "failed" else []
     task.status.CopyFrom(_status(task, _STATES[run["status"]], run["finished_at"] or run["created_at"], "end", reason))
     if run["finished_at"]:
-        task.metadata.update({"usage": dict(run["usage"])} | ({"code": run["code"]} if reason else {}))
+        facts: dict[str, Any] = dict(run)
+        task.metadata.update({name: value for name, value in facts.items() if name in ("usage", "code")})
         if run["content"] or run["status"] == "completed":
             task.artifacts.append(_answer(run["content"]))
     return task
