@@ -7,6 +7,8 @@ NO_NODE := @echo "Skipped eslint, tsc and prettier: the Node.js toolchain is not
 GO := $(shell command -v go)
 GO_LINT := cd sdk/go && ! gofmt -l . | grep . && go vet ./... && go run honnef.co/go/tools/cmd/staticcheck@v0.8.2 ./...
 NO_GO := @echo "Skipped gofmt, go vet and staticcheck: the Go toolchain is not installed."; test -z "$$CI"
+PARALLEL := --numprocesses 3 --dist loadfile
+ON_TWO_NODES := $(addprefix tests/,agents conformance context durability gateway runtime)
 
 .PHONY: run test fuzz lint format generate pins bench soak chaos
 
@@ -14,7 +16,8 @@ run: .venv/run-ready
 	@exec $(BIN)/agentkernel serve $(ARGS)
 
 test: .venv/dev-ready $(NODE_READY) $(MCP_SERVERS)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest $(or $(ARGS),$(PARALLEL))
+	$(if $(ARGS),,$(BIN)/python -m pytest $(PARALLEL) --cluster $(ON_TWO_NODES))
 
 FUZZ_EXAMPLES ?= 20000
 fuzz: .venv/dev-ready
