@@ -154,9 +154,7 @@ async def test_the_model_can_withdraw_a_deferred_approval(session, model):
 
 async def test_the_strictest_live_replica_decides_and_only_an_admin_weakens_a_gate(new_kernel, connect, model):
     kernel = await new_kernel(env={"AGENTKERNEL_TOKEN": "a" * 32}, model=model)
-    token = (
-        await agentkernel("token", "create", *kernel.where, "--tenant", "default", "--role", "client")
-    ).stdout
+    token = (await agentkernel("token", "create", *kernel.where, "--tenant", "default", "--role", "client")).stdout
     admin, backend = [
         await connect(kernel, additional_headers={"Authorization": f"Bearer {each.strip()}"})
         for each in ("a" * 32, token)

@@ -193,6 +193,24 @@ async def test_parent_and_children_share_one_budget(session, model, limits, most
     )
 
 
+async def test_a_run_that_a_deferred_decision_starts_in_a_child_stays_on_the_budget(session, model):
+    def busy(request):
+        return Reply(calls=[Call("unknown", {"n": len(request.turns)})])
+
+    await session.register("pay", approval="deferred")
+    cast(
+        model,
+        lead=[Reply(calls=[spawn("child"), Call("agent_wait")]), "done"],
+        child=[Reply(calls=[Call("pay")]), "asked", busy],
+    )
+    await session.send("lead", limits={"max_steps": 6})
+    child = (await children(session))["child"]
+    await child.call("events.subscribe")
+    [approval] = (await child.call("approval.list"))["approvals"]
+    await child.call("approval.decide", approval_id=approval["approval_id"], approve=True)
+    assert ((await child.event("run.failed"))["payload"]["code"], len(model.requests)) == ("budget_exceeded", 6)
+
+
 @pytest.mark.parametrize("command", ["run.cancel", "session.close", "session.delete"])
 async def test_cancel_close_and_delete_reach_grandchildren(kernel, session, model, command):
     gate = Gate()

@@ -66,6 +66,10 @@ class Run:
     output: Any = None
     failure: Json | None = None
 
+    def share_budget_of(self, other: "Run") -> None:
+        self.budget_run_id, self.limits = other.budget_run_id, other.limits
+        self.budget_started_ms = other.budget_started_ms or other.started_ms
+
     def join_trace(self, traceparent: str | None) -> None:
         if traceparent and (match := _TRACEPARENT.fullmatch(traceparent.strip())):
             self.trace_id, self.parent_span_id, self.trace_flags = match.group(1, 2, 3)

@@ -27,8 +27,9 @@ async def decide(request: Request, params: Decision) -> Json:
     accepted = approval.is_undecided
     if accepted:
         await request.session.learn_provider()
+        asker = await decisions.asking_child_run(request.session, approval)
         async with request.session.change() as change:
             by = request.peer.connection_id
-            decisions.decide(change, approval, approve=params.approve, reason=params.reason, decided_by=by)
+            decisions.decide(change, approval, asker, approve=params.approve, reason=params.reason, decided_by=by)
             request.keep(change, approval.wire(request.session_id) | {"accepted": True})
     return approval.wire(request.session_id) | {"accepted": accepted}

@@ -107,9 +107,10 @@ async def decide(invocation: Invocation) -> None:
         if not await _could_call_unasked(parent, approval):
             raise refusal("You could not make that call without approval yourself, so a person must decide it.")
         if approval.is_undecided:
+            asker = await decisions.asking_child_run(child, approval)
             async with child.change() as change:
                 by = f"agent:{parent.address.session_id}"
                 decisions.decide(
-                    change, approval, approve=given["approve"], reason=given.get("reason", ""), decided_by=by
+                    change, approval, asker, approve=given["approve"], reason=given.get("reason", ""), decided_by=by
                 )
     await invocation.answer(f"The approval is {approval.status}.")

@@ -136,8 +136,8 @@ def _give(change: Change, parent_run: Run, budget: Budget, text: str) -> None:
     if not state.runs:
         span_id = change.services.observer.parent_span_id(parent_run, parent_run.run_id)
         run = Run(new_id("run"), change.now, parent_run.trace_id, span_id, parent_run.trace_flags)
-        run.parent_run_id, run.budget_run_id = parent_run.run_id, parent_run.budget_run_id
-        run.limits, run.budget_started_ms = parent_run.limits, parent_run.budget_started_ms or parent_run.started_ms
+        run.parent_run_id = parent_run.run_id
+        run.share_budget_of(parent_run)
         run.metadata, run.priority, run.max_repeats = parent_run.metadata, parent_run.priority, parent_run.max_repeats
         state.budgets[run.budget_run_id] = budget
         state.queue.append(run)
