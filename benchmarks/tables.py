@@ -14,7 +14,7 @@ class Comparison(NamedTuple):
 
 
 COMPARISONS = {
-    "burst": Comparison("A delta in a burst", 5),
+    "burst": Comparison("A delta, in a burst", 5),
     "paced": Comparison("A delta, 30 streams at 50/s", 3),
     "lockstep": Comparison("A delta, 30 streams in step", 3),
     "turn": Comparison("A turn, 200 messages and 20 tools", 3),
