@@ -38,7 +38,7 @@ Positive = Annotated[int, Field(ge=1, le=MAX_INTEGER)]
 class Params(BaseModel):
     """What a client sends. Unknown fields are kept aside, to be named in `warnings`."""
 
-    model_config = ConfigDict(extra="allow", defer_build=True, use_attribute_docstrings=True, hide_input_in_errors=True)
+    model_config = ConfigDict(extra="allow", defer_build=True, hide_input_in_errors=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -51,7 +51,7 @@ class Params(BaseModel):
 class Shape(BaseModel):
     """What the kernel sends. It writes plain dicts, and the tests hold every frame to these models."""
 
-    model_config = ConfigDict(extra="forbid", defer_build=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
 class Result(Shape):

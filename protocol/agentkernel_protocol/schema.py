@@ -5,8 +5,9 @@ from typing import Literal
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from agentkernel_protocol.base import Json
+from agentkernel_protocol.base import Json, Params, Shape
 from agentkernel_protocol.commands import COMMANDS
+from agentkernel_protocol.descriptions import describe_fields
 from agentkernel_protocol.events import EVENTS
 from agentkernel_protocol.frames import PROTOCOL_VERSION, CommandFrame, EventFrame, Failure, Hello, ResponseFrame
 
@@ -19,6 +20,8 @@ class _WithoutFieldTitles(GenerateJsonSchema):
 
 
 def protocol_schema() -> Json:
+    describe_fields(Params)
+    describe_fields(Shape)
     frames: dict[str, type[BaseModel]] = {
         "command": CommandFrame,
         "response": ResponseFrame,
