@@ -16,7 +16,7 @@ from opentelemetry.sdk.resources import SERVICE_NAME, SERVICE_VERSION, OTELResou
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import IdGenerator
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON, Decision
 from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, StatusCode, TraceFlags, set_span_in_context
 
 from agentkernel_protocol.base import Json
@@ -72,7 +72,8 @@ class Exporter:
 
     def is_sampled(self, run: Run) -> bool:
         parent = _context(run, run.parent_span_id)
-        return self._sampler.should_sample(parent, int(run.trace_id, 16), genai.INVOKE_AGENT).decision.is_sampled()
+        verdict = self._sampler.should_sample(parent, int(run.trace_id, 16), genai.INVOKE_AGENT)
+        return verdict.decision is Decision.RECORD_AND_SAMPLE
 
     def span(
         self,
