@@ -29,7 +29,7 @@ async def preview(request: Request, params: wire.PreviewQuery) -> Json:
     state, outlook = request.session.state, request.session.outlook
     view, stats, parts = outlook.view(), outlook.stats(), outlook.token_parts()
     scale = stats["estimated_tokens"] / (sum(parts.values()) or 1)
-    answer = {
+    answer: Json = {
         "session_id": request.session_id,
         "active_context": state.active_context(),
         "stats": stats,
