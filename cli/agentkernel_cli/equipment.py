@@ -10,7 +10,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from agentkernel_cli.providing import Note, Target, unusable
+from agentkernel_cli.providing import Note, Target, drop_seeds_about_tools, unusable
 from agentkernel_client import KernelError, Session
 
 _RELEASE_SECONDS = 10
@@ -50,6 +50,7 @@ async def equip(session: Session, equipment: Equipment, note: Note) -> AsyncIter
                 async with asyncio.timeout(_RELEASE_SECONDS):
                     # Releasing would also take the tools from another process that serves the same ones.
                     if all(tool["shared"] or tool["executors"] < 2 for tool in (await session.tool_list())["tools"]):
+                        await drop_seeds_about_tools(session)
                         await session.release()
 
 

@@ -14,7 +14,7 @@ from cyclopts import Parameter
 
 from agentkernel_cli.connection import FROM_ENVIRONMENT, Connection, run_client
 from agentkernel_cli.equipment import NO_EQUIPMENT, Equipment, equip
-from agentkernel_cli.providing import CONTROLS, to_stderr
+from agentkernel_cli.providing import CONTROLS, stop_signals, to_stderr
 from agentkernel_client import Event, KernelError, Result, Run, Session
 
 _CANCEL_SECONDS = 5
@@ -47,7 +47,8 @@ def run(
         print('agentkernel: There is no message; give one, as in agentkernel run "Hello", or pipe it.', file=sys.stderr)
         sys.exit(2)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    for number in stop_signals():
+        signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         result = run_client(_converse(connection, session, equipment, message, as_json))
     except BrokenPipeError:
@@ -76,6 +77,11 @@ async def _converse(
     try:
         async with connection.open() as kernel:
             session = kernel.session(session_id)
+            if session_id and equipment != NO_EQUIPMENT and (await session.state())["active_run"]:
+                # Equipping it would change the tools and the prompt of the run that is there.
+                raise KernelError(
+                    "session_busy", "The session has an unfinished run; wait for it, or cancel it.", {"retryable": True}
+                )
             async with equip(session, equipment, to_stderr):
                 result = await _answer(session, message, _Printer(quiet=as_json))
     except KernelError as error:

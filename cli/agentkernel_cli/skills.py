@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from agentkernel_cli.providing import POLL_SECONDS, Note, Target, keep_seed, unusable
+from agentkernel_cli.providing import POLL_SECONDS, SKILLS_OPENING, Note, Target, keep_seed, unusable
 from agentkernel_cli.workspace.files import Files
 from agentkernel_cli.workspace.folder import Folder, Refusal
 from agentkernel_cli.workspace.serving import answering
@@ -19,7 +19,6 @@ from agentkernel_client import KernelError, Session, Tool, ToolCall, ToolResult
 _PLACES = ["*/" * depth + "[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]" for depth in range(4)]
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 _PLAIN_VALUE = re.compile(r"""^(name|description): +([^\s"'|>].*)$(?!\n[ \t]+\S)""", re.MULTILINE)
-_OPENING = "Skills that load_skill can load. Load one before a task that it fits.\n"
 _LARGEST_FILE = 1 << 20
 _LONGEST = {"name": 64, "description": 1024}
 _CHARACTERS_A_TOKEN = 4
@@ -124,10 +123,10 @@ class Skills:
 
     async def _offer(self, index: str) -> None:
         if isinstance(self._target, Session):
-            await keep_seed(self._target, "world_state", _OPENING, index)
+            await keep_seed(self._target, "world_state", SKILLS_OPENING, index)
         else:
             tool = self._tool
-            description = f"{tool.description}\n\n{_OPENING}{index}"
+            description = f"{tool.description}\n\n{SKILLS_OPENING}{index}"
             await self._target.register(
                 Tool(tool.name, tool.handler, description=description, schema=tool.schema, **tool.options)
             )

@@ -63,7 +63,9 @@ async def test_input_that_cannot_be_sent_gets_one_sentence(start, model, piped, 
     assert (process.returncode, words in notes, notes.count(b"\n"), model.requests) == (status, True, 1, [])
 
 
-@pytest.mark.parametrize("ending, status", [(signal.SIGINT, 130), (signal.SIGTERM, 130), ("run.cancel", 1)])
+@pytest.mark.parametrize(
+    "ending, status", [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGHUP, 130), ("run.cancel", 1)]
+)
 async def test_an_interrupted_run_is_cancelled_and_is_no_success(start, session, model, ending, status):
     model.script(Reply(["Once", Gate()]))
     process = await start("Hello")

@@ -6,7 +6,7 @@ import pytest
 
 from agentkernel_cli.equipment import Equipment, equip
 from agentkernel_client import KernelError, connect
-from agentkernel_server.testing import Call, Reply
+from agentkernel_server.testing import Call, Gate, Reply
 from tests.clients.driving import is_gone, node_server, write_servers
 from tests.harness import agentkernel
 
@@ -28,7 +28,17 @@ async def test_run_takes_all_three_flags_and_leaves_no_tool_behind(agent, kernel
     assert (folder / "made").read_text() == "hi\n"
     assert "Grown." in model.requests[1].text and "Boil the water." in model.requests[1].system
     assert await agent.tools() & {"old__grow", "load_skill", "shell", "read"} == set()
+    assert [seed["kind"] for seed in (await session.call("context.preview"))["seeds"]] == ["pin"]
     assert is_gone((folder / "pid").read_text())
+
+
+async def test_a_run_that_is_refused_as_busy_leaves_the_session_as_it_was(kernel, session, model, folder):
+    model.script(Reply([gate := Gate()]))
+    await session.begin("Go")
+    await gate.reached()
+    log = await session.log()
+    done = await agentkernel("run", "Too", "--workspace", folder, "--session", session.id, "--url", kernel.url)
+    assert (done.returncode, "unfinished run" in done.stderr, await session.log()) == (1, True, log)
 
 
 async def test_a_bad_file_ends_a_command_with_one_sentence(kernel, tmp_path):

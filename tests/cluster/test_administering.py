@@ -99,3 +99,10 @@ async def test_a_service_that_cannot_be_used_gets_one_sentence_without_its_passw
 async def test_a_database_of_a_later_format_is_refused(cluster, a):
     query(cluster.database_url, "UPDATE cluster SET format = 999")
     assert "upgrade AgentKernel" in only_sentence(await agentkernel("serve", "--addr", "127.0.0.1:0", *a.flags))
+
+
+async def test_a_database_that_cannot_hold_every_session_id_is_refused(services):
+    postgres = services[0]
+    query(postgres.url, "CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
+    done = await agentkernel("token", "list", "--database-url", postgres.url.replace("/postgres?", "/latin?"))
+    assert "encoding is LATIN1" in only_sentence(done)

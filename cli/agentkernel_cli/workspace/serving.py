@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from agentkernel_cli.providing import Target, keep_seed
+from agentkernel_cli.providing import WORKSPACE_OPENING, Target, keep_seed, to_stderr
 from agentkernel_cli.workspace.files import Files
 from agentkernel_cli.workspace.folder import Folder, Refusal
 from agentkernel_cli.workspace.read_only import NEEDS_APPROVAL
@@ -15,7 +15,6 @@ from agentkernel_client import Session, Tool, ToolCall, ToolResult
 
 # The tools keep their own time. This only ends the wait for a workspace that is gone.
 _TIMEOUT_MS = (LONGEST_SECONDS + 60) * 1000
-_OPENING = "Your workspace is the folder "
 
 
 async def serve_workspace(
@@ -28,9 +27,13 @@ async def serve_workspace(
     overview = f"{folder.root}. Its first two levels, when it was opened:\n{await asyncio.to_thread(search.overview)}"
     glob = Tool.from_function(search.glob, idempotent=True)
     if isinstance(target, Session):
-        await keep_seed(target, "world_state", _OPENING, overview)
+        await keep_seed(target, "world_state", WORKSPACE_OPENING, overview)
     else:
-        glob.description += f"\n\n{_OPENING}{overview}"
+        if any(tool["name"] == "glob" and tool["executors"] for tool in (await target.tool_list())["tools"]):
+            to_stderr(
+                "Another workspace serves all sessions, so calls go to either; for a second folder use --session."
+            )
+        glob.description += f"\n\n{WORKSPACE_OPENING}{overview}"
     for tool in [
         Tool.from_function(files.read, idempotent=True),
         Tool.from_function(files.write),

@@ -83,6 +83,10 @@ async def joined(settings: Settings, catalog: Catalog, observer: Observer) -> As
             task.add_done_callback(pulse.note_end)
             stack.callback(task.cancel)
         await pulse.meet_the_others(mesh, homes)
+        if not mesh.is_in_touch_with(pulse.others):
+            log.warning(
+                "some nodes have not answered yet; unless they have just died, check that all have one --redis-url"
+            )
         log.info("joined the cluster", node_id=membership.node_id, other_nodes=len(pulse.others))
         yield Node(registry, partial(Home, homes), membership.expelled)
 

@@ -86,7 +86,8 @@ class Postgres(Store):
             pool.terminate()
 
     async def fetch(self, sql: str, *values: Any, scan: bool = False) -> list[Any]:
-        self._check_not_expelled()
+        if self._membership is not None:
+            await self._membership.confirm()
         # Postgres refuses NUL in text. No stored id has one, so a client's id that does is simply unknown.
         arguments = [value.replace("\0", "\ufffd") if type(value) is str else value for value in values]
         try:
@@ -94,11 +95,6 @@ class Postgres(Store):
                 return await self._readers[scan].fetch(server.numbered(sql), *arguments)
         except server.FAILURES as error:
             raise server.storage_error(error) from error
-
-    def _check_not_expelled(self) -> None:
-        """Reads fail too, or a session would be loaded again as its new host has it."""
-        if self._membership and self._membership.expelled.is_set():
-            raise expulsion()
 
     def commit(self, transaction: Transaction) -> asyncio.Future[None]:
         done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -136,7 +132,8 @@ class Postgres(Store):
 
     async def _apply(self, transactions: list[Transaction]) -> None:
         """Commits all of them, or none."""
-        self._check_not_expelled()
+        if self._membership and self._membership.expelled.is_set():
+            raise expulsion()
         writer = await self._connected()
         self._commits += 1
         try:

@@ -78,7 +78,9 @@ class Membership:
         return set(is_overdue)
 
     async def confirm(self) -> None:
-        """A node that has been frozen must not answer from memory before it knows that its leases stand."""
+        """A node that has been frozen must not read sessions, from memory or anew, unless its leases stand."""
+        if self.expelled.is_set():
+            raise expulsion()
         if time.monotonic() > self._sure_until:
             await self.beat()
 

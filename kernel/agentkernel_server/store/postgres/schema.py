@@ -2,6 +2,7 @@
 
 import os
 
+from agentkernel_server.errors import SetupError
 from agentkernel_server.store.migrations import MIGRATIONS, check_format
 from agentkernel_server.store.postgres.server import Connection
 
@@ -26,6 +27,8 @@ _CLUSTER = (
 
 async def migrate(connection: Connection) -> str:
     """Makes or migrates the tables, and gives the cluster's id. Nodes may start together."""
+    if (encoding := await connection.fetchval("SHOW server_encoding")) != "UTF8":
+        raise SetupError(f"The database's encoding is {encoding}; name one that was made with ENCODING 'UTF8'.")
     async with connection.transaction():
         await connection.execute("SELECT pg_advisory_xact_lock($1)", _MIGRATION_LOCK)
         if not await connection.fetchval(
