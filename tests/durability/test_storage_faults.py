@@ -229,3 +229,16 @@ async def test_sigterm_on_a_full_disk_exits_0_and_the_run_goes_on_at_the_next_st
     assert await kernel.stop() == 0
     await kernel.start()
     assert (await (await join()).end_of(run_id))["content"] == "whole"
+
+
+async def test_a_replay_outwaits_a_failed_read_and_leaves_no_gap_before_live_events(new_kernel, connect):
+    kernel = await new_kernel(fault=wrapper.fail_every_other_read_of_events)
+    writer, reader = (await connect(kernel)).session("s"), (await connect(kernel)).session("s")
+    for number in range(5):
+        await writer.insert("user", str(number))
+    subscribing = await reader.start("events.subscribe", cursors={"s": 0})
+    await reader.event("session.created")
+    await writer.call("session.archive")
+    await reader.client.result(subscribing)
+    await reader.event("session.archived")
+    assert [event["event_seq"] for event in reader.events()] == list(range(1, 8))

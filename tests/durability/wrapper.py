@@ -115,3 +115,15 @@ def forget_claims():
         return may_hand_over(change, call)
 
     calls._may_hand_over = careless
+
+
+def fail_every_other_read_of_events():
+    fetch, numbers = sqlite.Database.fetch, itertools.count()
+    queries._BATCH_ROWS = 3
+
+    async def unreliable_fetch(self, sql, *values, **options):
+        if sql.startswith("SELECT last_seq") and next(numbers) % 2:
+            raise sqlite.storage_error(sqlite3.OperationalError("disk I/O error"))
+        return await fetch(self, sql, *values, **options)
+
+    sqlite.Database.fetch = unreliable_fetch

@@ -1,9 +1,11 @@
 """A session's events as they stood at one moment, for a reader that is behind."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
 from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime.model_call import STORAGE_RETRY_SECONDS
 from agentkernel_server.runtime.session import Session
 from agentkernel_server.store.events import frames_of
 from agentkernel_server.store.queries import Queries
@@ -26,12 +28,22 @@ class Log:
             row.session_key, session.deltas.seq if session.unfinished_runs else row.last_seq, session.deltas.unsaved()
         )
 
-    async def frames(self, queries: Queries, after_seq: int) -> AsyncIterator[bytes]:
+    async def frames(
+        self, queries: Queries, after_seq: int, is_awaited: Callable[[], bool] = lambda: False
+    ) -> AsyncIterator[bytes]:
+        """While it `is_awaited`, it outwaits a failure of storage: live events are to follow, and must leave no gap."""
         stored_through = self.unsaved[0].first_seq - 1 if self.unsaved else self.current_seq
-        if after_seq < stored_through:
-            async for row in queries.events(self.session_key, after_seq, stored_through):
-                for frame in frames_of(row, after_seq):
-                    yield frame
+        while after_seq < stored_through:
+            try:
+                async for row in queries.events(self.session_key, after_seq, stored_through):
+                    for frame in frames_of(row, after_seq):
+                        yield frame
+                    after_seq = row.last_seq
+                break
+            except KernelError:
+                if not is_awaited():
+                    raise
+                await asyncio.sleep(STORAGE_RETRY_SECONDS)
         for row in self.unsaved:
             if row.last_seq > after_seq:
                 for frame in frames_of(row, after_seq):

@@ -81,7 +81,7 @@ class Visit:
         peer, outbox, session_id = self.guest.peer, self.guest.outbox, self.address.session_id
         follower = peer.following.get(session_id)
         first_held = next(filter(None, map(event_head, follower.backlog if follower else ())), None)
-        async for frame in log.frames(self.guest.registry.services.queries, cursor):
+        async for frame in log.frames(self.guest.registry.services.queries, cursor, lambda: outbox.is_open):
             head = event_head(frame)
             assert head is not None
             is_wanted = outbox.is_open and not self.is_over and (runs or session_id in peer.subscriptions)

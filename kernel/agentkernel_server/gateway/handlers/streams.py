@@ -131,7 +131,8 @@ async def _replay(request: Request, logs: dict[str, Log], plan: Plan, earlier: a
         if earlier is not None:
             await earlier
         for session_id, log in logs.items():
-            async for frame in log.frames(request.services.queries, plan.cursors.get(session_id, log.current_seq)):
+            cursor = plan.cursors.get(session_id, log.current_seq)
+            async for frame in log.frames(request.services.queries, cursor, lambda: outbox.is_open):
                 outbox.push_paced(as_observed(frame))
                 replayed[session_id] += 1
                 if not outbox.has_room:
