@@ -1,5 +1,6 @@
 import itertools
 import os
+import signal
 
 import pytest
 
@@ -9,6 +10,10 @@ from agentkernel_server.testing import FakeModel  # noqa: E402
 from tests.harness import Client, Kernel  # noqa: E402
 from tests.harness.cluster import Cluster  # noqa: E402
 from tests.harness.services import Postgres, Redis  # noqa: E402
+
+# In a background job these are ignored, and the processes that tests send them to would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 QUICK_RETRIES = {"AGENTKERNEL_PROVIDER_RETRY_BASE_MS": "5"}
 

@@ -47,6 +47,8 @@ def run(
         print('agentkernel: There is no message; give one, as in agentkernel run "Hello", or pipe it.', file=sys.stderr)
         sys.exit(2)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    # A shell starts a background job with SIGINT ignored, and the other signals end the run through it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for number in stop_signals():
         signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
