@@ -25,7 +25,7 @@ from agentkernel_server.store.records import Address, SessionRow
 
 log = structlog.get_logger()
 
-_SPAN_SECONDS = 1.0
+_SPAN_MS, _SPAN_GRID_MS = 1000, 250
 _LONGEST_SLEEP_SECONDS = 3600.0
 
 
@@ -264,8 +264,12 @@ class Session:
         self.unfinished_runs = len(change.state.runs)
         self.owner.session_changed(self)
         deadline = loop.next_deadline(change)
-        delay = None if deadline is None else (deadline + 1 - now_ms()) / 1000
-        self._wake_in(min(delay or _SPAN_SECONDS, _SPAN_SECONDS) if self.model_call else delay)
+        now = now_ms()
+        if self.model_call is not None:
+            # On a grid, so that many streams' deltas are stored in one commit.
+            storing = (now + _SPAN_MS + _SPAN_GRID_MS // 2) // _SPAN_GRID_MS * _SPAN_GRID_MS
+            deadline = min(deadline or storing, storing)
+        self._wake_in(None if deadline is None else (deadline + 1 - now) / 1000)
         if change.calls_builtins or self.deltas.waiting or calls.has_missed_an_executor(change):
             self.wake()
         if (parent_id := change.state.settings.parent_session_id) and (
