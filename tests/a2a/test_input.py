@@ -50,7 +50,7 @@ async def test_text_file_and_data_parts_reach_the_model(agent, model, backend, r
     assert receiver.posts.empty()
 
 
-async def test_a_file_uri_is_never_read_and_unusable_input_starts_nothing(agent, model, tmp_path):
+async def test_a_file_uri_is_never_read_and_unusable_input_starts_nothing(agent, backend, model, tmp_path):
     (private := tmp_path / "private.txt").write_text("Private")
     for part, refusal, words in [
         (wire.Part(url=private.as_uri()), errors.ContentTypeNotSupportedError, "send the file's bytes"),
@@ -65,6 +65,11 @@ async def test_a_file_uri_is_never_read_and_unusable_input_starts_nothing(agent,
             await send(agent, part)
     with pytest.raises(errors.InvalidParamsError, match="control character"):
         await send(agent, "Hello", context_id="two\nlines")
+    await (theirs := backend.session()).system_prompt_set(system_prompt="The backend's own.")
+    before = await theirs.info()
+    with pytest.raises(errors.InvalidParamsError, match="A2A did not make"):
+        await send(agent, "Hello", context_id=theirs.id)
+    assert await theirs.info() == before
     with pytest.raises(errors.InvalidParamsError, match="not a count"):
         await send(agent, "Hello", metadata={"agentkernel.hops": -1})
     assert model.requests == []

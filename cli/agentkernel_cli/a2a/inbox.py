@@ -79,6 +79,11 @@ async def _set_up(session: Session, config: Config) -> None:
     info = await session.info()
     if info["metadata"].get("a2a_setup") == digest:
         return
+    if "a2a_setup" not in info["metadata"]:
+        if info["session"] is not None:
+            raise InvalidParamsError("This contextId names a session that A2A did not make; give another, or none.")
+        # Claimed first, so that a setup which was cut short is not taken for somebody else's session.
+        await session.update(metadata={"a2a_setup": ""})
     if config.profile is not None:
         try:
             await session.provider_update(profile=config.profile)
