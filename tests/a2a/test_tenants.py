@@ -58,9 +58,22 @@ async def test_the_callers_token_is_the_kernels_so_tenants_hold(new_kernel, star
         assert [run["run_id"] for run in (await backend.run_list())["runs"]] == [ours.id]
     assert answer(await bolt.get_task(wire.GetTaskRequest(id=theirs.id))) == "For bolt"
 
+    observer = await token("create", "--tenant", "bolt", "--role", "observer")
     await token("revoke", tokens["bolt"])
     async with httpx.AsyncClient(base_url=gateway.url, timeout=60) as http:
         assert (await http.get("/.well-known/agent-card.json")).json()["security"] == [{"bearer": []}]
+
+        headers = {"Authorization": f"Bearer {observer}", "A2A-Version": "1.0"}
+        sent = {"message": {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "Hello"}]}}
+        calls = [
+            {"jsonrpc": "2.0", "id": 1, "method": name, "params": sent}
+            for name in ("SendMessage", "SendStreamingMessage")
+        ]
+        for path, body in [("/message:send", sent), ("/message:stream", sent), *(("/", call) for call in calls)]:
+            refused = await http.post(path, json=body, headers=headers)
+            assert refused.status_code == 403, (path, refused.text)
+            assert refused.json()["error"]["message"] == "This token can only read; use one with the role client."
+        assert (await http.get(f"/tasks/{theirs.id}", headers=headers)).status_code == 200
 
         async def status():
             return (await http.get("/tasks", headers={"Authorization": f"Bearer {tokens['bolt']}"})).status_code

@@ -1,17 +1,18 @@
 """Who may call. Each request gets a connection of its own to the kernel, which is thus the only judge of tokens."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agentkernel_cli.a2a.push import Pusher
 from agentkernel_cli.a2a.urls import CARD_PATHS, is_local
 from agentkernel_client import Client, KernelError, connect
 
 _KERNEL_WAIT_SECONDS = 2
+READ_ONLY = "This token can only read; use one with the role client."
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Caller:
     """Connected with the caller's token, for the length of the request."""
     token: str
     base_url: str
+    denied: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when the token's role is too low. A2A has no error for that, and leaves it to HTTP."""
 
 
 class Admission:
@@ -51,10 +54,19 @@ class Admission:
             caller = await self._admit(Request(scope))
             if isinstance(caller, Response):
                 return await caller(scope, receive, send)
+
+            async def answer(message: Message) -> None:
+                if not caller.denied.is_set() or has_begun.is_set():
+                    has_begun.set()
+                    await send(message)
+                elif message["type"] == "http.response.start":
+                    await _failure(403, "PERMISSION_DENIED", READ_ONLY)(scope, receive, send)
+
+            has_begun = asyncio.Event()
             self._kernels.add(caller.kernel)
             try:
                 self._pusher.resume(caller.kernel, caller.token)
-                await app({**scope, "auth": caller}, receive, send)
+                await app({**scope, "auth": caller}, receive, answer)
             finally:
                 self._kernels.discard(caller.kernel)
                 await caller.kernel.close()

@@ -15,7 +15,7 @@ from a2a.utils.proto_utils import validate_proto_required_fields
 from google.protobuf.message import Message as Params
 
 from agentkernel_cli.a2a import inbox, push
-from agentkernel_cli.a2a.admission import Caller
+from agentkernel_cli.a2a.admission import READ_ONLY, Caller
 from agentkernel_cli.a2a.cards import card_for
 from agentkernel_cli.a2a.config import Config
 from agentkernel_cli.a2a.tasks import Snapshot, Tasks, Update, status_update
@@ -51,6 +51,9 @@ class Handler(RequestHandler):
         except errors.A2AError:
             raise
         except KernelError as error:
+            if error.code == "forbidden" and kernel.hello["role"] == "observer":
+                _caller(context).denied.set()
+                raise errors.InvalidRequestError(READ_ONLY) from None
             refusal = _REFUSALS.get(error.code, errors.InternalError)
             raise refusal(_OUTAGES.get(error.code, error.message)) from None
         except Exception:
