@@ -22,8 +22,9 @@ async def test_a_newcomer_runs_the_demo_and_the_answer_outlasts_a_reload_and_a_r
         Reply(["It is ", first, "nearly ", second], thinking="Reading the clock."),
         "It is noon.",
     )
-    await ui.click("Run the get_time demo")
+    await ui.button("Run the get_time demo").press("Enter")
     await expect(ui.chat).to_contain_text("It is")
+    await expect(ui.message).to_be_focused()
     assert re.search(r"20\d\d", model.requests[1].turns[-1].text)
 
     await ui.message.fill("A draft")
@@ -61,10 +62,12 @@ async def test_an_answer_is_formatted_and_can_be_regenerated_and_its_question_ed
     model.script("Another try.", "About the second.")
     await ui.click("Regenerate")
     await expect(ui.chat.get_by_role("article", name="Assistant")).to_have_text([re.compile("Another try")])
+    await expect(ui.message).to_be_focused()
     await ui.click("Edit")
     await ui.submit("Send again", {"Text": "Second"})
     await expect(ui.chat).to_contain_text("About the second.")
     await expect(ui.chat).to_contain_text("3 messages that the model no longer sees")
+    await expect(ui.message).to_be_focused()
     assert [turn.text for turn in model.requests[-1].turns] == ["Second"]
 
 
@@ -82,6 +85,7 @@ async def test_a_run_is_steered_queued_behind_and_stopped(ui, session, model):
     await expect(ui.chat).to_contain_text("Turning")
     await ui.click("Stop")
     await expect(ui.chat).to_contain_text("stopped")
+    await expect(ui.message).to_be_focused()
     await expect(ui.chat.locator(".bubble, .prose:visible")).to_have_text(
         ["Go", "Going north.", "South instead", "Turning"]
     )

@@ -69,14 +69,14 @@ export function form({ fields, submit, act, others, danger, writes = true }) {
 
 /**
  * @param {string} title
- * @param {Form & { text?: string }} options
+ * @param {Form & { text?: string, done?: () => void }} options `done` follows a success, once the dialog has closed.
  */
-export function ask(title, { text, act, ...options }) {
+export function ask(title, { text, act, done, ...options }) {
   const close = () => dialog.close();
   const body = form({
     ...options,
     others: button("Cancel", close),
-    act: async (values) => (await act(values), close()),
+    act: async (values) => (await act(values), close(), done?.()),
   });
   const attributes = { "aria-label": title, onclose: () => dialog.remove() };
   /** @type {HTMLDialogElement} */

@@ -18,7 +18,7 @@ const NEAR_END_PX = 60;
 export class Chat extends SessionPanel {
   /** @type {Panel["topics"]} */
   topics = ["history", "session", "live", "tenant"];
-  #views = new MessageViews(this.watch);
+  #views = new MessageViews(this.watch, () => this.#composer.focus());
   #composer = new Composer(this.watch);
   #earlier = h("div.centre");
   #stored = h("div.stack");
@@ -94,11 +94,18 @@ export class Chat extends SessionPanel {
     this.#scroller.scrollTop = this.#scroller.scrollHeight - fromEnd;
   }
 
+  /**
+   * A button that its own action removes, so it hands the keyboard's focus to the message box.
+   * @type {typeof button}
+   */
+  #passing = (label, action, options) =>
+    button(label, () => (this.#composer.focus(), action()), { ...options, writes: true });
+
   #welcome() {
     return empty(
       "See exactly what your agent does",
       "Send a message, or watch a whole round trip: the demo registers a get_time tool, and the model calls it.",
-      button("Run the get_time demo", () => runDemo(this.session), { look: "primary", icon: "tool", writes: true }),
+      this.#passing("Run the get_time demo", () => runDemo(this.session), { look: "primary", icon: "tool" }),
     );
   }
 
@@ -107,7 +114,7 @@ export class Chat extends SessionPanel {
    * @returns {Part}
    */
   #queued({ run_id }) {
-    const withdraw = () => button("Withdraw", () => this.session.runCancel({ run_id }), { writes: true });
+    const withdraw = () => this.#passing("Withdraw", () => this.session.runCancel({ run_id }));
     return {
       key: run_id,
       build: () => h("div.callout", null, h("span.grow", null, "A message is queued."), withdraw()),
@@ -134,7 +141,7 @@ export class Chat extends SessionPanel {
       null,
       h("span.grow", null, "The run is paused, so that you can make room in the context."),
       button("Open context", () => go({ tab: "context" })),
-      button("Resume", () => this.session.runResume(), { writes: true }),
+      this.#passing("Resume", () => this.session.runResume()),
     );
   }
 
@@ -145,7 +152,7 @@ export class Chat extends SessionPanel {
       { role: "alert" },
       h("div.grow", null, h("strong", null, `The run failed: ${code}`), h("p", null, error)),
       code.startsWith("provider_") && button("Open settings", () => go({ tab: "settings" })),
-      button("Retry", () => this.session.call("session.retry", { wait: false }), { writes: true }),
+      this.#passing("Retry", () => this.session.call("session.retry", { wait: false })),
     );
   }
 }

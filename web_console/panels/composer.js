@@ -23,7 +23,7 @@ export class Composer extends SessionPanel {
   #problem = h("p.problem", { role: "alert" });
   #send = h("button.primary", { disabled: store.isReadOnly });
   #queue = button("Queue", () => this.#submit("queue"), { writes: true });
-  #stop = button("Stop", () => this.session.cancel(), { icon: "stop", writes: true });
+  #stop = button("Stop", () => (this.focus(), this.session.cancel()), { icon: "stop", writes: true });
 
   build() {
     const input = this.#input;
@@ -60,6 +60,10 @@ export class Composer extends SessionPanel {
     super.connectedCallback();
     // Not from someone who is moving along the tabs by keyboard, or searching.
     if (!document.activeElement?.matches("[role=tab]:focus-visible, input")) this.#input.focus();
+  }
+
+  focus() {
+    this.#input.focus();
   }
 
   draw() {

@@ -27,10 +27,15 @@ export class MessageViews {
   #steps = new Map();
   #stepsRead = 0;
   #watch;
+  #passFocus;
 
-  /** @param {Watch} watch */
-  constructor(watch) {
+  /**
+   * @param {Watch} watch
+   * @param {() => void} passFocus Takes the keyboard's focus from a message that is about to go.
+   */
+  constructor(watch, passFocus) {
     this.#watch = watch;
+    this.#passFocus = passFocus;
   }
 
   parts() {
@@ -153,7 +158,7 @@ export class MessageViews {
         "div.actions",
         null,
         message.text && copyButton(() => message.text),
-        editButton("Regenerate", "again", again),
+        editButton("Regenerate", "again", () => (this.#passFocus(), again())),
         editButton("Fork from here", "fork", () => askToFork(this.#watch, message_id)),
       ),
     );
@@ -194,6 +199,7 @@ export class MessageViews {
       text: "The model answers again from here. What followed stays in history, hidden from it.",
       fields: field("Text", "message", { rows: 6, value: text }),
       submit: "Send again",
+      done: this.#passFocus,
       act: ({ message }) => {
         const payload = { message, ...payloadOf(content), from_message_id: message_id, wait: false };
         return this.#watch.session.call("session.send", payload);
