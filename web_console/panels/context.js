@@ -12,6 +12,7 @@ import { askForSeed, askForThresholds, askToCompact, askToReset, askToTrim } fro
 
 const PAGE = 50;
 const MOST_IN_VIEW = 100;
+const ESTIMATE = "A raw estimate. The totals above are corrected by the provider's count, so rows may not add up.";
 const PARTS = /** @type {const} */ ({ system_prompt: "Prompt", tools: "Tools", seeds: "Seeds", messages: "Messages" });
 
 export class Context extends SessionPanel {
@@ -204,7 +205,7 @@ export class Context extends SessionPanel {
       ...seeds("start"),
       skipped > 0 && { key: "gap", state: gap, build: () => h("p.muted", null, gap) },
       ...shown.map((message) => {
-        const size = () => h("small", null, count(message.token_estimate, "token"));
+        const size = () => h("small", { title: ESTIMATE }, `about ${count(message.token_estimate, "token")}`);
         return part(message.message_id, roleOf(message), gist(message), size);
       }),
       ...seeds("end"),
