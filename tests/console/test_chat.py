@@ -103,6 +103,8 @@ async def test_attachments_reach_the_model_and_a_failure_is_told_and_retried(ui,
     model.script(Failure(400, "Not today."), "A dot.")
     await ui.send("Look")
     await expect(ui.chat.get_by_role("alert")).to_contain_text("Not today")
+    icon, card = await ui.button("Edit").bounding_box(), await ui.chat.get_by_role("alert").bounding_box()
+    assert icon["y"] + icon["height"] <= card["y"]
     await ui.click("Retry")
     await expect(ui.chat).to_contain_text("A dot.")
     await expect(ui.chat.get_by_role("alert")).to_have_count(0)
