@@ -231,6 +231,8 @@ async def test_settings_reach_the_model_and_no_key_shows_in_them_or_in_the_frame
     await ui.tab("Frames")
     rows = ui.panel.get_by_role("option")
     await expect(rows.filter(has_text="provider.update")).to_contain_text('"api_key":"********"')
+    preview = await rows.filter(has_text="system_prompt.set").locator("span").last.text_content()
+    assert json.loads(preview)["system_prompt"] == "Be brief."
     await ui.page.get_by_label("Raw command").fill("not json")
     await ui.click("Send frame")
     await expect(rows.last).to_contain_text("failure")

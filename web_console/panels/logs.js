@@ -176,8 +176,7 @@ export class Frames extends SessionPanel {
         h("span.seq", { "data-direction": direction }, direction === "sent" ? "→ out" : "← in"),
         h("span.muted", null, exactClock(time)),
         nameCell(name),
-        // The envelope is much the same in every frame.
-        h("span.clip", null, start(text.slice(0, 1000).replace(/^.*?"payload":\s*/s, ""))),
+        h("span.clip", null, start(payloadIn(text))),
       ],
     }),
     [
@@ -205,6 +204,19 @@ export class Frames extends SessionPanel {
 
   draw() {
     this.#view.draw();
+  }
+}
+
+/**
+ * The envelope is much the same in every frame. Only the start of a long frame is shown, so that is not parsed.
+ * @param {string} frame
+ */
+function payloadIn(frame) {
+  if (frame.length > 1000) return frame.slice(0, 1000).replace(/^.*?"payload":\s*/s, "");
+  try {
+    return JSON.stringify(JSON.parse(frame).payload) ?? frame;
+  } catch {
+    return frame;
   }
 }
 
