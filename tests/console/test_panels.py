@@ -58,6 +58,7 @@ async def test_the_timeline_shows_retries_calls_and_cache_hits_and_is_reached_by
     await expect(ui.panel).to_contain_text("completed")
     rows = ["attempt 1.*Busy", "Wait to retry", "1,000 in · 20 out", "lookup.*v1", r"2,000 in \(50% cached\) · 5 out"]
     await expect(ui.panel.locator("summary")).to_have_text([re.compile(row) for row in rows])
+    await expect(ui.panel).to_contain_text("3 model calls")
     lefts = [(await bar.bounding_box())["x"] for bar in await ui.panel.locator(".lane > i").all()]
     assert lefts == sorted(lefts) and lefts[0] < lefts[-1]
     await ui.panel.locator("summary").nth(3).press("Enter")

@@ -91,8 +91,7 @@ export class Timeline extends SessionPanel {
    */
   #run(run, end) {
     const length = Math.max(end - run.start, 1);
-    const calls = run.spans.filter((span) => span.usage).length;
-    const facts = [clock(run.start), count(calls, "model call"), tokens(run.usage), run.id].join(" · ");
+    const facts = [clock(run.start), count(run.modelCalls, "model call"), tokens(run.usage), run.id].join(" · ");
     const header = h(
       "header",
       null,

@@ -43,6 +43,8 @@ export class Waterfall {
   /** @type {protocol.Usage} */
   usage = { input_tokens: 0, output_tokens: 0, cache_read_tokens: 0, cache_creation_tokens: 0 };
   error = "";
+  /** With those that failed or have not ended. */
+  modelCalls = 0;
   /** @type {Map<string, Span>} By call id, or by what the run waits for. */
   #open = new Map();
   /** When the model call in progress began, as far as events tell. */
@@ -54,7 +56,7 @@ export class Waterfall {
     this.id = events[0].run_id;
     this.start = this.#since = Date.parse(events[0].timestamp);
     for (const event of events) this.#apply(event, Date.parse(event.timestamp));
-    if (this.status === "running" && !this.#open.size) this.#add("model", this.#model, this.#since, {});
+    if (this.status === "running" && !this.#open.size) this.#addCall("model", this.#model, this.#since, {});
   }
 
   /**
@@ -76,14 +78,14 @@ export class Waterfall {
         const { model, duration_ms, first_token_ms, usage } = event.payload;
         const start = Math.max(time - duration_ms, this.#since);
         const firstTokenMs = Math.max(time - duration_ms + first_token_ms - start, 0);
-        Object.assign(this.#add("model", model, start, event.payload), { end: time, firstTokenMs, usage });
+        Object.assign(this.#addCall("model", model, start, event.payload), { end: time, firstTokenMs, usage });
         for (const name of /** @type {(keyof protocol.Usage)[]} */ (Object.keys(usage)))
           this.usage[name] += usage[name];
         return void (this.#since = time);
       }
       case "run.retrying": {
         const { attempt, error, delay_ms, model } = event.payload;
-        Object.assign(this.#add("failed", `${this.#model}, attempt ${attempt}`, this.#since, event.payload), {
+        Object.assign(this.#addCall("failed", `${this.#model}, attempt ${attempt}`, this.#since, event.payload), {
           end: time,
           note: error,
         });
@@ -131,7 +133,7 @@ export class Waterfall {
     [this.status, this.end, this.error] = [event.type.slice("run.".length), time, ending.error ?? ""];
     this.usage = ending.usage ?? this.usage;
     if (wasCalling && this.status !== "completed") {
-      this.#add(this.error ? "failed" : "model", this.#model, this.#since, ending, ending.code ?? this.status);
+      this.#addCall(this.error ? "failed" : "model", this.#model, this.#since, ending, ending.code ?? this.status);
     }
     for (const span of this.spans) span.end = Math.min(span.end ?? time, time);
   }
@@ -148,6 +150,12 @@ export class Waterfall {
     const span = { kind, label, start, details: { ...details }, note };
     this.spans.push(span);
     return span;
+  }
+
+  /** @param {[Span["kind"], string, number, object, string?]} span */
+  #addCall(...span) {
+    this.modelCalls++;
+    return this.#add(...span);
   }
 
   /**
