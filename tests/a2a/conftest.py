@@ -34,8 +34,12 @@ async def model(model_port):
 @pytest.fixture(scope="session")
 def served_kernel(tmp_path_factory, model_port):
     provider = ("--base-url", f"http://127.0.0.1:{model_port}", "--model", "scripted")
-    kernel = Kernel(tmp_path_factory.mktemp("served"), *provider, "--drain-seconds", 0, env=QUICK_RETRIES).launch()
-    yield kernel
+    kernel = Kernel(tmp_path_factory.mktemp("served"), *provider, "--drain-seconds", 0, env=QUICK_RETRIES)
+    kernel.data_dir.mkdir(exist_ok=True)
+    (kernel.data_dir / "config.toml").write_text(
+        f'[profiles.big]\nprotocol = "openai"\nbase_url = "http://127.0.0.1:{model_port}"\nmodel = "big"'
+    )
+    yield kernel.launch()
     assert kernel.end() == 0
     kernel.check_log()
 

@@ -123,7 +123,7 @@ async def test_an_a2a_agent_that_asks_a_question_is_judged_as_it_stands(
 
     model.respond_with(ask)
     async with serve("right") as served:
-        await evaluate(served, agent=gateway.url)
+        assert "The agent finished no task" in (await evaluate(served, agent=gateway.url)).err
     [line] = lines_of(output)
     assert (line["outcome"], line["stopped"], line["reply"]) == ("wrong", "input-required", "Which?")
     assert (await backend.runtime_sessions())["sessions"] == []
@@ -198,10 +198,13 @@ async def test_a_file_that_is_there_is_never_overwritten_or_mixed_with_other_res
             assert output.read_text() == text
 
 
-async def test_the_profile_is_given_to_the_kernel(serve, evaluate, output):
+async def test_the_profile_is_given_to_the_kernel_and_an_unknown_one_is_refused_first(serve, evaluate, output, model):
     async with serve("right") as served:
-        await evaluate(served, profile="no-such-profile")
-    assert "no-such-profile" in lines_of(output)[0]["error"]
+        with pytest.raises(KernelError, match=r"--profile was refused.*no-such-profile"):
+            await evaluate(served, profile="no-such-profile")
+        assert not output.exists() and not served.called("create_session")
+        await evaluate(served, profile="big")
+    assert {request.body["model"] for request in model.requests} == {"big"}
 
 
 async def test_a_benchmark_that_fails_makes_errors_and_no_wrong_answers(serve, evaluate, output):

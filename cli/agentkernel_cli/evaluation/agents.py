@@ -105,7 +105,19 @@ async def _wind_up(session: Session, work: Work) -> None:
     await session.close()
 
 
+async def _check_profile(kernel: Client, profile: str) -> None:
+    """By trying it, since not every token is shown the kernel's profiles."""
+    session = kernel.session(f"eval-{secrets.token_hex(8)}")
+    try:
+        await session.provider_update(profile=profile)
+    except KernelError as error:
+        raise KernelError(error.code, f"--profile was refused. {error}") from None
+    await session.delete(permanent=True)
+
+
 @contextlib.asynccontextmanager
 async def open_kernel(connection: Connection, options: Options) -> AsyncIterator[Agent]:
     async with connection.open(max_concurrent_tools=_MOST_CALLS_AT_ONCE * options.concurrency) as kernel:
+        if options.profile:
+            await _check_profile(kernel, options.profile)
         yield KernelAgent(kernel, options)

@@ -52,6 +52,8 @@ async def measure(options: Options, connection: Connection) -> int:
             await runner.run()
         summary = summarise(results.records.values())
         print(json.dumps(summary) if options.as_json else in_words(summary), flush=True)
+    if options.agent and summary["unfinished"] and summary["unfinished"] == summary["tasks"]:
+        to_stderr("The agent finished no task; check that it has the benchmark's action tools.")
     if runner.cut_short:
         to_stderr(f"{runner.cut_short}; go on with --resume.")
     elif summary["errors"]:
