@@ -9,20 +9,9 @@ from functools import cache
 from pydantic import BaseModel
 
 
-def describe_fields(base: type[BaseModel]) -> None:
-    """In all its subclasses, before any schema is made of them."""
-    models = list(dict.fromkeys(_family(base)))
-    for model in models:
-        for name, field in model.model_fields.items():
-            declarer = next(each for each in model.__mro__ if name in inspect.get_annotations(each))
-            field.description = _descriptions(declarer.__module__).get((declarer.__name__, name), field.description)
-    for model in models:
-        model.model_rebuild(force=True)
-
-
-def _family(model: type[BaseModel]) -> list[type[BaseModel]]:
-    own = (each for each in model.__subclasses__() if each.__module__.startswith(f"{__package__}."))
-    return [model, *(member for each in own for member in _family(each))]
+def description_of(model: type[BaseModel], field: str) -> str | None:
+    declarer = next(each for each in model.__mro__ if field in inspect.get_annotations(each))
+    return _descriptions(declarer.__module__).get((declarer.__name__, field))
 
 
 @cache

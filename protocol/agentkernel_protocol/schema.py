@@ -4,24 +4,30 @@ from typing import Literal
 
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+from pydantic_core.core_schema import ModelSchema
 
-from agentkernel_protocol.base import Json, Params, Shape
+from agentkernel_protocol.base import Json
 from agentkernel_protocol.commands import COMMANDS
-from agentkernel_protocol.descriptions import describe_fields
+from agentkernel_protocol.descriptions import description_of
 from agentkernel_protocol.events import EVENTS
 from agentkernel_protocol.frames import PROTOCOL_VERSION, CommandFrame, EventFrame, Failure, Hello, ResponseFrame
 
 _MODE: Literal["validation"] = "validation"
 
 
-class _WithoutFieldTitles(GenerateJsonSchema):
+class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
 
+    def model_schema(self, schema: ModelSchema) -> Json:
+        generated = super().model_schema(schema)
+        for name, field in schema["cls"].model_fields.items():
+            if description := description_of(schema["cls"], name):
+                generated["properties"][field.alias or name]["description"] = description
+        return generated
+
 
 def protocol_schema() -> Json:
-    describe_fields(Params)
-    describe_fields(Shape)
     frames: dict[str, type[BaseModel]] = {
         "command": CommandFrame,
         "response": ResponseFrame,
@@ -35,7 +41,7 @@ def protocol_schema() -> Json:
         *(model for model, _ in EVENTS.values()),
     ]
     refs, definitions = models_json_schema(
-        [(model, _MODE) for model in dict.fromkeys(models)], schema_generator=_WithoutFieldTitles
+        [(model, _MODE) for model in dict.fromkeys(models)], schema_generator=_Generator
     )
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

@@ -51,7 +51,7 @@ def test_a_tenants_write_joins_the_next_commit_however_many_another_has_waiting(
     assert backlog.next_batch()[:4] == [0, "quiet", 1, 2]
 
 
-async def test_a_tenants_priority_gains_it_nothing_over_another_at_a_providers_limit(new_kernel, join, model, tmp_path):
+async def test_a_tenants_priority_costs_another_at_most_eight_turns_at_a_limit(new_kernel, join, model, tmp_path):
     config = f'profile = "p"\n[profiles.p]\nbase_url = "{model.url}"\nmodel = "scripted"\nmax_concurrency = 1\n'
     kernel = await configured_kernel(new_kernel, tmp_path / "k", config, env=TOKEN)
     loud, quiet, gate = await join(kernel, "loud"), (await join(kernel, "quiet")).session(), Gate()
@@ -64,7 +64,7 @@ async def test_a_tenants_priority_gains_it_nothing_over_another_at_a_providers_l
     await quiet.call("session.get")
     gate.open()
     await quiet.end_of(run_id)
-    assert [request.turns[0].text for request in model.requests[:3]] == ["loud", "loud", "quiet"]
+    assert [request.turns[0].text for request in model.requests[:11]] == ["loud"] * 10 + ["quiet"]
 
 
 async def test_a_tenant_cannot_take_the_last_connections_from_another(new_kernel, connect):

@@ -1,6 +1,8 @@
 """Executors as processes of their own. A tool's effect is a line in a file, which outlives them."""
 
 import asyncio
+import contextlib
+import os
 import random
 from types import SimpleNamespace
 
@@ -15,7 +17,7 @@ _COUNT = 3
 def _serve(url, ledger_path):
     async def run(call):
         await asyncio.sleep(random.uniform(0, 0.05))
-        ledger.write(f"{call['call_id']} {call['tool_name']} {call['input']['for']}\n".encode())
+        ledger.write(f"{call['call_id']} {call['tool_name']} {call['input']['for']} {os.getpid()}\n".encode())
         # To die now is the worst case: the effect is there, and nobody knows.
         await asyncio.sleep(random.uniform(0.05, 0.2))
         return "done"
@@ -50,12 +52,18 @@ class Workers:
         await eventually(are_all_offered)
 
     async def kill_one(self):
-        await self._kill(self._chance.randrange(_COUNT))
+        """One that has just made a charge and not yet reported it, if there soon is one. Else any."""
+        position = self._chance.randrange(_COUNT)
+        with self._ledger_path.open() as ledger, contextlib.suppress(TimeoutError):
+            ledger.seek(0, os.SEEK_END)
+            charges = await eventually(lambda: [line for line in ledger if " charge " in line], timeout=2)
+            position = [process.pid for process in self._processes].index(int(charges[-1].split()[-1]))
+        await self._kill(position)
         self._processes.append(self._start())
 
     def effects(self):
         """Call id, tool and input of each."""
-        return [line.split() for line in self._ledger_path.read_text().splitlines()]
+        return [line.split()[:3] for line in self._ledger_path.read_text().splitlines()]
 
     def _start(self):
         return Forked(_serve, self._deployment.url, self._ledger_path)

@@ -1,4 +1,5 @@
 import pytest
+from pydantic import BaseModel
 
 from agentkernel_client import connect
 
@@ -6,6 +7,10 @@ pytestmark = [pytest.mark.real_model, pytest.mark.timeout(600)]
 
 WINDOW = 512
 PLACES = ["harbour", "orchard", "library", "bakery", "station", "vineyard", "museum", "foundry", "market", "chapel"]
+
+
+class Capital(BaseModel):
+    capital: str
 
 
 def entry(day):
@@ -26,8 +31,9 @@ async def test_a_conversation_passes_three_times_its_window_and_goes_on(kernel, 
         await session.auto_compact()
 
         said, inputs = [], []
-        for text in [*map(entry, range(15)), "What is the capital of France?"]:
-            result = await session.send(text)
+        # Asked for free text after fifteen such entries, a model this small answers or declines by a rounding error.
+        for text, output in [*((entry(day), None) for day in range(15)), ("What is the capital of France?", Capital)]:
+            result = await session.send(text, output=output)
             said += [text, result.content]
             inputs.append(result.usage["input_tokens"])
 
@@ -36,7 +42,7 @@ async def test_a_conversation_passes_three_times_its_window_and_goes_on(kernel, 
     total = sum(message["token_estimate"] for message in history)
     print(f"{total} tokens of history; inputs {inputs}; summary {summary['content']!r}")
     assert total > 3 * WINDOW and max(inputs) < WINDOW
-    assert "Paris" in result.content
+    assert result.output == Capital(capital="Paris")
     assert any(place in summary["content"].lower() for place in PLACES)
     assert "Reply only" not in summary["content"]
     assert [message["text"] for message in history] == said
