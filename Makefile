@@ -10,14 +10,17 @@ NO_GO := @echo "Skipped gofmt, go vet and staticcheck: the Go toolchain is not i
 PARALLEL := --numprocesses 3 --dist loadfile
 ON_TWO_NODES := $(addprefix tests/,agents conformance context durability gateway runtime)
 
-.PHONY: run test fuzz lint format generate pins bench soak chaos
+.PHONY: run test test-all fuzz lint format generate pins bench soak chaos
 
 run: .venv/run-ready
 	@exec $(BIN)/agentkernel serve $(ARGS)
 
 test: .venv/dev-ready $(NODE_READY) $(MCP_SERVERS)
-	$(BIN)/python -m pytest $(or $(ARGS),$(PARALLEL))
+	$(BIN)/python -m pytest $(or $(ARGS),$(PARALLEL) -m "not long")
 	$(if $(ARGS),,$(BIN)/python -m pytest $(PARALLEL) --cluster $(ON_TWO_NODES))
+
+test-all: test
+	$(BIN)/python -m pytest $(PARALLEL) -m long
 
 FUZZ_EXAMPLES ?= 20000
 fuzz: .venv/dev-ready

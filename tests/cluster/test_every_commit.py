@@ -13,9 +13,9 @@ from agentkernel_server.gateway.cluster.trees import Trees
 from agentkernel_server.runtime import model_call, session
 from tests.durability.backend import Backend
 from tests.durability.checks import check_stream, types
-from tests.durability.processes import FORKS
 from tests.durability.scenarios import TOOLS, BlockingApprovals, ChildAgents, ParallelToolsSteerAndPause
 from tests.durability.test_every_commit import record_of, without_chance
+from tests.harness.forks import FORKS
 
 pytestmark = [pytest.mark.edits_history, pytest.mark.timeout(600)]
 
@@ -45,11 +45,11 @@ def fail_at_commit(countdown, *, committed, dies):
     ("kind", "committed", "dies"),
     [
         (ParallelToolsSteerAndPause, True, True),
-        (ParallelToolsSteerAndPause, False, True),
+        pytest.param(ParallelToolsSteerAndPause, False, True, marks=pytest.mark.long),
         (ParallelToolsSteerAndPause, True, False),
-        (ParallelToolsSteerAndPause, False, False),
+        pytest.param(ParallelToolsSteerAndPause, False, False, marks=pytest.mark.long),
         (BlockingApprovals, True, True),
-        (ChildAgents, True, True),
+        pytest.param(ChildAgents, True, True, marks=pytest.mark.long),
     ],
 )
 async def test_a_hosts_fault_at_any_commit_is_hidden_from_a_client_of_another_node(

@@ -12,9 +12,9 @@ import pytest
 from tests.durability import wrapper
 from tests.durability.backend import Backend
 from tests.durability.checks import DELTAS, check_files, check_stream, types
-from tests.durability.processes import FORKS
 from tests.durability.scenarios import SCENARIOS, TOOLS
 from tests.harness import eventually
+from tests.harness.forks import FORKS
 
 pytestmark = [pytest.mark.edits_history, pytest.mark.single_node]
 
@@ -63,7 +63,9 @@ async def restart_when_dead(kernel):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(
+    "fault", [pytest.param(name, marks=() if "after" in name else pytest.mark.long) for name in FAULTS]
+)
 @pytest.mark.parametrize("kind", SCENARIOS)
 async def test_a_fault_at_any_commit_leaves_the_same_history_and_runs_no_tool_twice(new_kernel, model, kind, fault):
     countdown = FORKS.RawValue("i", 0)

@@ -18,7 +18,7 @@ from tests.durability.checks import (
     types,
     with_flags,
 )
-from tests.durability.processes import FORKS
+from tests.harness.forks import FORKS
 
 
 async def pause(session, timeout_ms=600_000):

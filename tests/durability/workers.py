@@ -7,8 +7,8 @@ import random
 from types import SimpleNamespace
 
 from tests.durability.backend import Backend
-from tests.durability.processes import Forked
 from tests.harness import eventually
+from tests.harness.forks import Forked
 
 TOOLS = {"charge": {"ack": True}, "notify": {}, "look": {"idempotent": True}}
 _COUNT = 3

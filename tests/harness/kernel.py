@@ -7,11 +7,13 @@ import select
 import signal
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from agentkernel_server.store.folders import folder_of
 from agentkernel_server.store.records import Address
+from tests.harness.forks import FORKS, Forked, run_command_line
 
 COMMAND = (sys.executable, "-m", "agentkernel_cli")
 _FOREIGN = re.compile(r"AGENTKERNEL_(?!CACHE_DIR)|OPENAI_|ANTHROPIC_|CLAUDE_|OLLAMA_|OTEL_|.*_API_KEY$")
@@ -25,9 +27,16 @@ def clean_environment(**extra):
 
 async def agentkernel(*arguments, env=None, stdin="", cwd=None):
     """Runs a command to its end."""
-    options = {"env": clean_environment(**env or {}), "input": stdin, "cwd": cwd, "timeout": 100}
-    command = [*COMMAND, *map(str, arguments)]
-    return await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True, **options)
+    with tempfile.TemporaryDirectory() as folder:
+        files = given, output, errors = [Path(folder, name) for name in ("stdin", "stdout", "stderr")]
+        for path in files:
+            path.write_text(stdin if path is given else "")
+        process = Forked(run_command_line, arguments, clean_environment(**env or {}), cwd or Path.cwd(), *files)
+        try:
+            status = await asyncio.to_thread(process.wait, 100)
+        finally:
+            process.kill()
+        return subprocess.CompletedProcess(arguments, status, output.read_text(), errors.read_text())
 
 
 async def eventually(check, timeout=30):
@@ -84,6 +93,28 @@ class Kernel:
     def launch(self, timeout=90):
         self.log_path.parent.mkdir(parents=True, exist_ok=True)
         arguments = ["serve", "--addr", f"{self.host}:{self.port}", "--data-dir", self.data_dir, *self.flags]
+        # The interpreter reads its own variables only as it starts.
+        can_fork = self.command is COMMAND and not any(name.startswith("PYTHON") for name in self.env)
+        line = (self._fork if can_fork else self._execute)(arguments, timeout)
+        found = re.search(r"wss?://\S+:(\d+)/ws", line)
+        if not found:
+            self.end(signal.SIGKILL)
+            raise AssertionError(f"The kernel did not start:\n{self.log}")
+        self.url, self.port = found[0], int(found[1])
+        return self
+
+    def _fork(self, arguments, timeout):
+        """Gives its first line."""
+        self.log_path.touch()
+        output, its_end = FORKS.Pipe(duplex=False)
+        with output:
+            with its_end:
+                places = (self.log_path.parent, os.devnull, its_end, self.log_path)
+                self.process = Forked(run_command_line, arguments, clean_environment(**self.env), *places)
+            with open(output.fileno(), closefd=False) as lines:
+                return lines.readline() if output.poll(timeout) else ""
+
+    def _execute(self, arguments, timeout):
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
                 [*self.command, *arguments],
@@ -94,13 +125,7 @@ class Kernel:
                 stderr=log,
             )
         with self.process.stdout as output:
-            line = output.readline().decode() if select.select([output], [], [], timeout)[0] else ""
-        found = re.search(r"wss?://\S+:(\d+)/ws", line)
-        if not found:
-            self.end(signal.SIGKILL)
-            raise AssertionError(f"The kernel did not start:\n{self.log}")
-        self.url, self.port = found[0], int(found[1])
-        return self
+            return output.readline().decode() if select.select([output], [], [], timeout)[0] else ""
 
     def end(self, number=signal.SIGTERM):
         if self.process.poll() is None:

@@ -3,7 +3,7 @@ from pydantic import BaseModel
 
 from agentkernel_client import connect
 
-pytestmark = [pytest.mark.real_model, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.real_model, pytest.mark.long, pytest.mark.timeout(600)]
 
 WINDOW = 512
 PLACES = ["harbour", "orchard", "library", "bakery", "station", "vineyard", "museum", "foundry", "market", "chapel"]

@@ -1,0 +1,62 @@
+"""Real processes that start in a moment, since each is forked from one that has done the imports already."""
+
+import atexit
+import gc
+import multiprocessing
+import os
+import sys
+
+FORKS = multiprocessing.get_context("forkserver")
+# Each new process runs the main script's imports again, and that script may be pytest's.
+FORKS.set_forkserver_preload(
+    [
+        *("tests.durability.wrapper", "tests.durability.backend", "pytest", "uvloop"),
+        *(f"agentkernel_cli.{name}" for name in ("main", "copying", "sessions", "tokens", "run")),
+    ]
+)
+
+
+class Forked:
+    """As much of `subprocess.Popen` as the harness uses."""
+
+    def __init__(self, target, *arguments):
+        self._process = FORKS.Process(target=target, args=arguments, daemon=True)
+        self._process.start()
+        self.pid = self._process.pid
+
+    @property
+    def returncode(self):
+        return self._process.exitcode
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, timeout=60):
+        self._process.join(timeout)
+        assert self.poll() is not None, "The process did not end."
+        return self.poll()
+
+    def send_signal(self, number):
+        os.kill(self.pid, number)
+
+    def kill(self):
+        self._process.kill()
+
+
+def run_command_line(arguments, environment, cwd, stdin_path, stdout, stderr_path):
+    """In a forked process: all that `python -m agentkernel_cli` does. `stdout` is a path or one end of a pipe."""
+    from agentkernel_cli.main import main
+
+    gc.freeze()
+    os.dup2(os.open(stdin_path, os.O_RDONLY), 0)
+    os.dup2(stdout.fileno() if hasattr(stdout, "fileno") else os.open(stdout, os.O_WRONLY), 1)
+    os.dup2(os.open(stderr_path, os.O_WRONLY | os.O_APPEND), 2)
+    sys.stdin = open(0, closefd=False)  # noqa: SIM115
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.argv = ["agentkernel", *map(str, arguments)]
+    try:
+        main()
+    finally:
+        atexit._run_exitfuncs()
