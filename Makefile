@@ -8,7 +8,7 @@ GO := $(shell command -v go)
 GO_LINT := cd sdk/go && ! gofmt -l . | grep . && go vet ./... && go run honnef.co/go/tools/cmd/staticcheck@v0.8.2 ./...
 NO_GO := @echo "Skipped gofmt, go vet and staticcheck: the Go toolchain is not installed."; test -z "$$CI"
 PARALLEL := --numprocesses 3 --dist loadfile
-ON_TWO_NODES := $(addprefix tests/,agents conformance context durability gateway runtime)
+ON_TWO_NODES := $(addprefix tests/,agents conformance context durability)
 
 .PHONY: run test test-all fuzz lint format generate pins bench soak chaos
 
@@ -17,10 +17,11 @@ run: .venv/run-ready
 
 test: .venv/dev-ready $(NODE_READY) $(MCP_SERVERS)
 	$(BIN)/python -m pytest $(or $(ARGS),$(PARALLEL) -m "not long")
-	$(if $(ARGS),,$(BIN)/python -m pytest $(PARALLEL) --cluster $(ON_TWO_NODES))
+	$(if $(ARGS),,$(BIN)/python -m pytest $(PARALLEL) --cluster tests/gateway tests/runtime)
 
 test-all: test
 	$(BIN)/python -m pytest $(PARALLEL) -m long
+	$(BIN)/python -m pytest $(PARALLEL) --cluster $(ON_TWO_NODES)
 
 FUZZ_EXAMPLES ?= 20000
 fuzz: .venv/dev-ready

@@ -1,3 +1,4 @@
+import contextlib
 import random
 import sqlite3
 
@@ -72,6 +73,11 @@ async def test_a_database_too_large_to_rewrite_while_serving_is_scrubbed_by_the_
     refused = await agentkernel("sessions", "scrub", "--data-dir", kernel.data_dir)
     assert (refused.returncode, "stop it first" in refused.stderr) == (1, True)
     await kernel.stop()
+    # Whether moving rows leaves stray bytes depends on how commits fell together, so some are left for certain.
+    with contextlib.closing(sqlite3.connect(kernel.data_dir / "kernel.db", isolation_level=None)) as database:
+        database.execute("PRAGMA secure_delete = OFF")
+        database.execute("INSERT INTO chores VALUES (?)", (marks[0] * 2000,))
+        database.execute("DELETE FROM chores WHERE length(name) > 2000")
     assert {name for mark in marks[:40] for name in files_with(kernel.data_dir, mark)} == {"kernel.db"}
 
     assert (await agentkernel("sessions", "scrub", "--data-dir", kernel.data_dir)).returncode == 0
