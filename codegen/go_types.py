@@ -9,22 +9,12 @@ from collections.abc import Iterator
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.schema import protocol_schema
+from codegen._table import CLIENT_SCOPES, SESSION_SCOPES, keyed, name_of, params_of, repeatable, with_methods
 
 _MODULE = "agentkernel.internal/agentkernel"
 _HEADER = "// Code generated from the command table by `make generate`. DO NOT EDIT."
 _SCALARS = {"string": "string", "integer": "int64", "number": "float64", "boolean": "bool"}
 _INITIALISMS = {"id": "ID", "ids": "IDs", "url": "URL", "api": "API", "ms": "MS", "json": "JSON"}
-# The SDK keeps state for these, so it has methods of its own for them.
-_WRITTEN_BY_HAND = {
-    "session.send",
-    "session.retry",
-    "tool.register",
-    "tool.unregister",
-    "events.subscribe",
-    "events.unsubscribe",
-}
-_CLIENT_SCOPES = {"tenant", "optional", "run", "call", "approval"}
-_SESSION_SCOPES = {"session", "optional", "run"}
 # An empty string is left out of a payload, except where it means something else than absence.
 _MAY_BE_BLANK = {"title"}
 # A map would sort a schema's properties, and a model writes them in the order given.
@@ -50,16 +40,12 @@ def _comment(text: str, indent: str = "") -> str:
     return "".join(f"{indent}// {line}\n" for line in lines)
 
 
-def _name(reference: Json) -> str:
-    return str(reference["$ref"].rpartition("/")[2])
-
-
 def _types(schema: Json) -> Iterator[str]:
     about = "Package protocol has the payloads of commands and events. An optional field at its zero is not sent."
     yield _comment(about) + "package protocol"
     shapes = dict(schema["$defs"])
     blocks = shapes["Message"]["properties"]["content"]["items"]["oneOf"]
-    shapes["Block"] = _merged([shapes.pop(_name(each)) for each in blocks if _name(each) != "ImageBlock"])
+    shapes["Block"] = _merged([shapes.pop(name_of(each)) for each in blocks if name_of(each) != "ImageBlock"])
     shapes["Block"]["description"] = "Block is a piece of a message. Its Type says which fields are set."
     shapes["Block"]["properties"]["source"] = {"$ref": "BlockSource"}
     shapes["BlockSource"] = _merged([shapes["MediaSource"], shapes.pop("AudioSource")])
@@ -97,7 +83,7 @@ def _field(name: str, shape: Json, required: bool) -> str:
 
 def _kind(shape: Json) -> str:
     if "$ref" in shape:
-        return _name(shape)
+        return name_of(shape)
     if "discriminator" in shape:
         return "Block"
     if "anyOf" in shape:
@@ -116,7 +102,7 @@ def _names(schema: Json) -> Iterator[str]:
     yield "package protocol"
     yield f"// Version is the protocol that these types describe.\nconst Version = {schema['protocol_version']}"
     events = [
-        _comment(f"{event['description']} Payload: [{_name(event['payload'])}].", "\t")
+        _comment(f"{event['description']} Payload: [{name_of(event['payload'])}].", "\t")
         + f'\tEvent{_exported(name)} = "{name}"'
         for name, event in schema["events"].items()
     ]
@@ -124,25 +110,24 @@ def _names(schema: Json) -> Iterator[str]:
 
 
 def _commands(schema: Json) -> Iterator[str]:
-    commands, shapes = schema["commands"], schema["$defs"]
+    failure = schema["$defs"]["Failure"]
     yield "package agentkernel"
     yield f'import (\n\t"context"\n\n\t"{_MODULE}/protocol"\n)'
-    codes = [f'\tCode{_exported(code)} Code = "{code}"' for code in shapes["Failure"]["properties"]["code"]["enum"]]
+    codes = [f'\tCode{_exported(code)} Code = "{code}"' for code in failure["properties"]["code"]["enum"]]
     yield "// The kernel's codes.\nconst (\n" + "\n\n".join(codes) + "\n)"
-    fields = {name: shapes[_name(command["params"])].get("properties", {}) for name, command in commands.items()}
-    yield _set("reads", [name for name, command in commands.items() if command["role"] == "observer"])
-    yield _set("keyed", [name for name in commands if "idempotency_key" in fields[name]])
-    for receiver, scopes in (("c *Client", _CLIENT_SCOPES), ("s *Session", _SESSION_SCOPES)):
-        for name, command in commands.items():
-            if command["scope"] in scopes and name not in _WRITTEN_BY_HAND:
-                method = _exported(name.removeprefix("session.") if scopes is _SESSION_SCOPES else name)
-                result = f"protocol.{_name(command['result'])}"
-                parameter = f", payload protocol.{_name(command['params'])}" if fields[name] else ""
-                yield (
-                    _comment(f"{method} sends {name}. {command['description']}")
-                    + f"func ({receiver}) {method}(ctx context.Context{parameter}) (*{result}, error) {{\n"
-                    + f'\treturn typed[{result}](ctx, {receiver[0]}, "{name}", {"payload" if parameter else "nil"})\n}}'
-                )
+    yield _set("keyed", keyed(schema))
+    yield _set("repeatable", repeatable(schema))
+    for receiver, scopes in (("c *Client", CLIENT_SCOPES), ("s *Session", SESSION_SCOPES)):
+        for name, command in with_methods(schema, scopes).items():
+            method = _exported(name.removeprefix("session.") if scopes is SESSION_SCOPES else name)
+            result = f"protocol.{name_of(command['result'])}"
+            has_fields = params_of(schema, name).get("properties")
+            parameter = f", payload protocol.{name_of(command['params'])}" if has_fields else ""
+            yield (
+                _comment(f"{method} sends {name}. {command['description']}")
+                + f"func ({receiver}) {method}(ctx context.Context{parameter}) (*{result}, error) {{\n"
+                + f'\treturn typed[{result}](ctx, {receiver[0]}, "{name}", {"payload" if parameter else "nil"})\n}}'
+            )
 
 
 def _set(name: str, members: list[str]) -> str:

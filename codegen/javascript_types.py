@@ -6,13 +6,12 @@ from collections.abc import Iterator
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.schema import protocol_schema
+from codegen._table import CLIENT_SCOPES, SESSION_SCOPES, keyed, name_of, params_of, reads, repeatable, with_methods
 
 _FOLDER = "sdk/js/generated"
 _HEADER = "// Generated from the command table by `make generate`. Do not edit.\n"
 _SCALARS = {"string": "string", "integer": "number", "number": "number", "boolean": "boolean", "null": "null"}
-# The SDK keeps state for these, so it has methods of its own for them.
-_STATEFUL = re.compile(r"session\.(send|retry)|tool\.(un)?register|events\.(un)?subscribe")
-_SESSION_SCOPES = {"session", "optional", "run"}
+_SETS = {"READS": reads, "KEYED": keyed, "REPEATABLE": repeatable}
 
 
 def outputs() -> dict[str, str]:
@@ -48,8 +47,8 @@ def _comment(described: Json, indent: str) -> Iterator[str]:
 
 def _type(shape: Json) -> str:
     match shape:
-        case {"$ref": str(reference)}:
-            return reference.rpartition("/")[2]
+        case {"$ref": _}:
+            return name_of(shape)
         case {"const": value}:
             return json.dumps(value)
         case {"enum": values}:
@@ -67,12 +66,10 @@ def _type(shape: Json) -> str:
 
 def _methods_by_class(schema: Json) -> dict[str, dict[str, str]]:
     """For each class, the command of each method."""
-    scopes = {name: each["scope"] for name, each in schema["commands"].items() if not _STATEFUL.fullmatch(name)}
+    of_session = with_methods(schema, SESSION_SCOPES)
     return {
-        "KernelCommands": {_camel(name): name for name, scope in scopes.items() if scope != "session"},
-        "SessionCommands": {
-            _camel(name.removeprefix("session.")): name for name, scope in scopes.items() if scope in _SESSION_SCOPES
-        },
+        "KernelCommands": {_camel(name): name for name in with_methods(schema, CLIENT_SCOPES)},
+        "SessionCommands": {_camel(name.removeprefix("session.")): name for name in of_session},
     }
 
 
@@ -80,16 +77,10 @@ def _camel(name: str) -> str:
     return re.sub(r"[._](.)", lambda found: found[1].upper(), name)
 
 
-def _params(schema: Json, command: str) -> Json:
-    return dict(schema["$defs"][_type(schema["commands"][command]["params"])])
-
-
 def _methods(schema: Json) -> Iterator[str]:
-    reads = [name for name, command in schema["commands"].items() if command["role"] == "observer"]
-    keyed = [name for name in schema["commands"] if "idempotency_key" in _params(schema, name).get("properties", ())]
     yield f"\nexport const PROTOCOL_VERSION = {schema['protocol_version']};"
-    yield f"export const READS = new Set({json.dumps(reads)});"
-    yield f"export const KEYED = new Set({json.dumps(keyed)});"
+    for name, members in _SETS.items():
+        yield f"export const {name} = new Set({json.dumps(members(schema))});"
     for owner, methods in _methods_by_class(schema).items():
         yield f"\nexport class {owner} {{"
         for method, command in methods.items():
@@ -100,13 +91,13 @@ def _methods(schema: Json) -> Iterator[str]:
 def _signatures(schema: Json) -> Iterator[str]:
     yield '\nimport type * as protocol from "./protocol.js";\n'
     yield "export const PROTOCOL_VERSION: number;"
-    yield "export const READS: ReadonlySet<string>;"
-    yield "export const KEYED: ReadonlySet<string>;"
+    for name in _SETS:
+        yield f"export const {name}: ReadonlySet<string>;"
     for owner, methods in _methods_by_class(schema).items():
         yield f"\nexport class {owner} {{"
         for method, name in methods.items():
             command = schema["commands"][name]
-            payload = f"payload{'' if _params(schema, name).get('required') else '?'}"
+            payload = f"payload{'' if params_of(schema, name).get('required') else '?'}"
             arguments = f"{payload}: protocol.{_type(command['params'])}, options?: {{ signal?: AbortSignal }}"
             yield from _comment(command, "  ")
             yield f"  {method}({arguments}): Promise<protocol.{_type(command['result'])}>;"

@@ -5,26 +5,18 @@ from collections.abc import Iterator
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.schema import protocol_schema
+from codegen._table import CLIENT_SCOPES, SESSION_SCOPES, keyed, name_of, repeatable, with_methods
 
 _PACKAGE = "sdk/python/agentkernel_client"
 _HEADER = "# Generated from the command table by `make generate`. Do not edit.\n# ruff: noqa: E501\n# fmt: off\n"
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
-# The SDK keeps state for these, so it has methods of its own for them.
-_WRITTEN_BY_HAND = {
-    "session.send",
-    "session.retry",
-    "tool.register",
-    "tool.unregister",
-    "events.subscribe",
-    "events.unsubscribe",
-}
-# The keyword arguments of those methods: a payload, less the fields that the SDK fills in.
+# The keyword arguments of the SDK's own methods: a payload, less the fields that the SDK fills in.
 _OPTIONS = {
     "SendOptions": ("Send", {"message", "wait", "images"}),
     "RetryOptions": ("Retry", {"wait"}),
     "ToolOptions": ("ToolRegister", {"tool_name", "description", "schema"}),
 }
-_SCOPES_LEFT_OUT = {"Kernel": {"session"}, "Session": {"tenant", "call"}}
+_SCOPES = {"Kernel": CLIENT_SCOPES, "Session": SESSION_SCOPES | {"approval"}}
 
 
 def outputs() -> dict[str, str]:
@@ -60,7 +52,7 @@ def _docstring(text: str) -> str:
 
 def _hint(shape: Json) -> str:
     if "$ref" in shape:
-        return _name(shape)
+        return name_of(shape)
     if "const" in shape or "enum" in shape:
         values = shape.get("enum") or [shape["const"]]
         return f"Literal[{', '.join(json.dumps(each) if isinstance(each, str) else repr(each) for each in values)}]"
@@ -74,33 +66,21 @@ def _hint(shape: Json) -> str:
     return _SCALARS.get(shape.get("type", ""), "Any")
 
 
-def _name(reference: Json) -> str:
-    return str(reference["$ref"].rpartition("/")[2])
-
-
 def _commands(schema: Json) -> Iterator[str]:
-    commands = schema["commands"]
-    reads = [name for name, command in commands.items() if command["role"] == "observer"]
-    keyed = [
-        name
-        for name, command in commands.items()
-        if "idempotency_key" in schema["$defs"][_name(command["params"])].get("properties", ())
-    ]
     yield '"""A method for each command: its name with underscores for dots, and on a session without `session_`."""\n'
     yield "from collections.abc import Mapping\nfrom typing import Any, Unpack, cast\n"
     yield "from agentkernel_client import types\n"
     yield f"PROTOCOL_VERSION = {schema['protocol_version']}"
-    yield f"READS = frozenset({json.dumps(reads)})"
-    yield f"KEYED = frozenset({json.dumps(keyed)})"
+    yield f"KEYED = frozenset({json.dumps(keyed(schema))})"
+    yield f"REPEATABLE = frozenset({json.dumps(repeatable(schema))})"
     for prefix, define, wait in (("", "async def", "await "), ("Blocking", "def", "")):
-        for owner, left_out in _SCOPES_LEFT_OUT.items():
+        for owner, scopes in _SCOPES.items():
             yield f"\n\nclass {prefix}{owner}Commands:"
             yield f"    {define} call(self, command: str, payload: Mapping[str, Any] | None = None) -> dict[str, Any]:"
             yield "        raise NotImplementedError"
-            for name, command in commands.items():
-                if command["scope"] not in left_out and name not in _WRITTEN_BY_HAND:
-                    method = (name.removeprefix("session.") if owner == "Session" else name).replace(".", "_")
-                    params, result = _name(command["params"]), _name(command["result"])
-                    yield f"\n    {define} {method}(self, **payload: Unpack[types.{params}]) -> types.{result}:"
-                    yield f"        {_docstring(command['description'])}"
-                    yield f'        return cast("types.{result}", {wait}self.call("{name}", payload))'
+            for name, command in with_methods(schema, scopes).items():
+                method = (name.removeprefix("session.") if owner == "Session" else name).replace(".", "_")
+                params, result = name_of(command["params"]), name_of(command["result"])
+                yield f"\n    {define} {method}(self, **payload: Unpack[types.{params}]) -> types.{result}:"
+                yield f"        {_docstring(command['description'])}"
+                yield f'        return cast("types.{result}", {wait}self.call("{name}", payload))'

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.schema import protocol_schema
+from codegen._table import name_of
 
 _SESSIONS = {
     "session": "needs `session_id`",
@@ -29,7 +30,7 @@ class _Page:
         self.linked: list[str] = []
 
     def table(self, reference: Json, title: str) -> str:
-        model = self._definitions[reference["$ref"].rpartition("/")[2]]
+        model = self._definitions[name_of(reference)]
         fields = {name: field for name, field in model.get("properties", {}).items() if name != "warnings"}
         if not fields:
             return ""
@@ -44,7 +45,7 @@ class _Page:
 
     def _type(self, field: Json, optional: bool = False) -> str:
         if "$ref" in field:
-            name = field["$ref"].rpartition("/")[2]
+            name = name_of(field)
             if name not in self.linked:
                 self.linked.append(name)
             return f"[{name}](#{name.lower()})"

@@ -16,13 +16,6 @@ import (
 	"agentkernel.internal/agentkernel/protocol"
 )
 
-// Changes that come to the same when they are applied twice. Reads and keyed commands are repeated too.
-var harmlessTwice = setOf(
-	"approval.decide", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset",
-	"context.seed.set", "context.trim.set", "provider.update", "session.archive", "session.delete", "session.unarchive",
-	"session.update", "system_prompt.set", "tool.call.ack", "tool.call.progress", "tool.execute.result",
-)
-
 // The SDK keeps state for these, which a bare command would leave wrong.
 var methodFor = map[string]string{
 	"events.subscribe":   "Session.Events",
@@ -159,7 +152,7 @@ func (c *Client) call(ctx context.Context, command, sessionID string, payload, r
 		return errorf(CodeInvalidRequest, "The SDK sends %s itself; use %s.", command, method)
 	}
 	persistence := unlessLost
-	if reads[command] || keyed[command] || harmlessTwice[command] {
+	if repeatable[command] {
 		persistence = repeat
 	}
 	if keyed[command] || command == "run.cancel" {

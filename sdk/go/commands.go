@@ -51,7 +51,14 @@ const (
 	CodeInterrupted Code = "interrupted"
 )
 
-var reads = setOf(
+var keyed = setOf(
+	"session.send",
+	"session.retry",
+	"session.message.insert",
+	"context.seed.add",
+)
+
+var repeatable = setOf(
 	"run.get",
 	"run.list",
 	"runtime.sessions",
@@ -72,13 +79,29 @@ var reads = setOf(
 	"events.unsubscribe",
 	"provider.get",
 	"provider.models",
-)
-
-var keyed = setOf(
 	"session.send",
 	"session.retry",
 	"session.message.insert",
 	"context.seed.add",
+	"approval.decide",
+	"context.compact",
+	"context.configure",
+	"context.exclude",
+	"context.include",
+	"context.reset",
+	"context.seed.set",
+	"context.trim.set",
+	"provider.update",
+	"session.archive",
+	"session.delete",
+	"session.unarchive",
+	"session.update",
+	"system_prompt.set",
+	"tool.call.ack",
+	"tool.call.progress",
+	"tool.execute.result",
+	"tool.register",
+	"tool.unregister",
 )
 
 // RunGet sends run.get. Reads a run, or waits for its end.

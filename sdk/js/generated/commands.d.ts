@@ -5,6 +5,7 @@ import type * as protocol from "./protocol.js";
 export const PROTOCOL_VERSION: number;
 export const READS: ReadonlySet<string>;
 export const KEYED: ReadonlySet<string>;
+export const REPEATABLE: ReadonlySet<string>;
 
 export class KernelCommands {
   /** Reads a run, or waits for its end. */

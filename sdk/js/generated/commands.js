@@ -3,6 +3,7 @@
 export const PROTOCOL_VERSION = 1;
 export const READS = new Set(["run.get", "run.list", "runtime.sessions", "tool.list", "tool.get", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models"]);
 export const KEYED = new Set(["session.send", "session.retry", "session.message.insert", "context.seed.add"]);
+export const REPEATABLE = new Set(["run.get", "run.list", "runtime.sessions", "tool.list", "tool.get", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "approval.decide", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.seed.set", "context.trim.set", "provider.update", "session.archive", "session.delete", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"]);
 
 export class KernelCommands {
   runGet(payload, options) { return this.call("run.get", payload, options); }

@@ -2,32 +2,9 @@
 
 /** @import { Commands } from "../generated/protocol.js" */
 /** @import { Wiring } from "./client.js" */
-import { KEYED, READS } from "../generated/commands.js";
+import { KEYED, REPEATABLE } from "../generated/commands.js";
 import { KernelError } from "./errors.js";
 import { abortable, randomId } from "./waiting.js";
-
-// Changes that come to the same when they are applied twice.
-const REPEATABLE = new Set([
-  "approval.decide",
-  "context.compact",
-  "context.configure",
-  "context.exclude",
-  "context.include",
-  "context.reset",
-  "context.seed.set",
-  "context.trim.set",
-  "provider.update",
-  "session.archive",
-  "session.delete",
-  "session.unarchive",
-  "session.update",
-  "system_prompt.set",
-  "tool.call.ack",
-  "tool.call.progress",
-  "tool.execute.result",
-  "tool.register",
-  "tool.unregister",
-]);
 
 /**
  * @param {Wiring} wiring
@@ -43,7 +20,7 @@ export async function callCommand({ link, subscriptions, registry, compactors },
   }
   if (KEYED.has(command) && !payload?.idempotency_key) payload = { ...payload, idempotency_key: randomId() };
   const namesItsRun = command === "run.cancel" && Boolean(payload?.run_id);
-  const repeatable = READS.has(command) || KEYED.has(command) || REPEATABLE.has(command) || namesItsRun;
+  const repeatable = REPEATABLE.has(command) || namesItsRun;
   const send = () =>
     link.request(command, payload, { sessionId, signal, persistence: repeatable ? "repeat" : "unless_lost" });
   if (sessionId && (command === "session.send" || command === "session.retry")) {

@@ -6,7 +6,7 @@ from collections.abc import Generator, Mapping
 from ssl import SSLContext
 from typing import Any, Self
 
-from agentkernel_client._commands import KEYED, READS, KernelCommands
+from agentkernel_client._commands import KEYED, REPEATABLE, KernelCommands
 from agentkernel_client._compaction import Compactor
 from agentkernel_client._dial import Address
 from agentkernel_client._errors import KernelError
@@ -17,31 +17,6 @@ from agentkernel_client._registry import Registry
 from agentkernel_client._serving import Serving
 from agentkernel_client._session import Session
 from agentkernel_client.types import Hello
-
-# Changes that come to the same when they are applied twice. Reads and keyed commands are repeated too.
-_REPEATABLE = frozenset(
-    [
-        "approval.decide",
-        "context.compact",
-        "context.configure",
-        "context.exclude",
-        "context.include",
-        "context.reset",
-        "context.seed.set",
-        "context.trim.set",
-        "provider.update",
-        "session.archive",
-        "session.delete",
-        "session.unarchive",
-        "session.update",
-        "system_prompt.set",
-        "tool.call.ack",
-        "tool.call.progress",
-        "tool.execute.result",
-        "tool.register",
-        "tool.unregister",
-    ]
-)
 
 
 def connect(
@@ -148,8 +123,7 @@ class Client(Serving, KernelCommands):
             raise KernelError("invalid_request", "The SDK keeps the subscriptions itself; use session.events().")
         if command in KEYED and not payload.get("idempotency_key"):
             payload = {**payload, "idempotency_key": secrets.token_hex(16)}
-        repeatable = command in READS or command in KEYED or command in _REPEATABLE
-        repeatable |= command == "run.cancel" and bool(payload.get("run_id"))
+        repeatable = command in REPEATABLE or (command == "run.cancel" and bool(payload.get("run_id")))
         feed = None
         if command in ("session.send", "session.retry") and session_id:
             await self._registry.confirm(session_id)
