@@ -2,7 +2,7 @@
 
 from agentkernel_client._client import Client, connect
 from agentkernel_client._errors import KernelError
-from agentkernel_client._feeds import Event
+from agentkernel_client._events import Event
 from agentkernel_client._runs import Result, Run
 from agentkernel_client._session import Session
 from agentkernel_client._tools import Tool, ToolCall, ToolResult

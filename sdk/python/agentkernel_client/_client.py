@@ -11,11 +11,11 @@ from agentkernel_client._compaction import Compactor
 from agentkernel_client._dial import Address
 from agentkernel_client._errors import KernelError
 from agentkernel_client._executor import Executor
-from agentkernel_client._feeds import Subscriptions
 from agentkernel_client._link import Link
 from agentkernel_client._registry import Registry
 from agentkernel_client._serving import Serving
 from agentkernel_client._session import Session
+from agentkernel_client._subscriptions import Subscriptions
 from agentkernel_client.types import Hello
 
 

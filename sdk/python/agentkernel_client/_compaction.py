@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypedDict
 
 from agentkernel_client._errors import KernelError, log
-from agentkernel_client._feeds import RUN_ENDINGS, Feed, Subscriptions
+from agentkernel_client._events import RUN_ENDINGS
+from agentkernel_client._feeds import Feed
 from agentkernel_client._link import Json
+from agentkernel_client._subscriptions import Subscriptions
 from agentkernel_client._summaries import INSTRUCTIONS, delete_leftovers, older_part, summarise
 from agentkernel_client.types import ActiveContext, Preview
 

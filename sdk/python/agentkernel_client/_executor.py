@@ -76,7 +76,7 @@ class Executor:
             if not request["ack"]:
                 # The kernel takes this connection to be running it, and would wait for ever.
                 payload = _error(f"The tool was not run, because its client no longer serves {name!r}.")
-                in_background(self._send_result(call_id, payload), bool)
+                in_background(self._send_result(call_id, payload))
             return
         shared = {
             each: request[each] for each in ("input", "attempt", "run_metadata", "session_metadata", "traceparent")
@@ -179,7 +179,7 @@ class Executor:
             log.warning("Closing with the call %s of %r unfinished.", call_id, job.tool.name)
             if job.is_running and not job.tool.options.get("idempotent"):
                 last_words.append(self._send_result(call_id, _error(_CUT_SHORT)))
-                in_background(last_words[-1], bool)
+                in_background(last_words[-1])
             job.call.cancelled.set()
             job.task.cancel()
         return last_words

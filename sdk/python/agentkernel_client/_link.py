@@ -65,7 +65,9 @@ def _encode(frame: Json) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def in_background(answer: asyncio.Future[Json], then: Callable[[Json | KernelError], object]) -> None:
+def in_background(answer: asyncio.Future[Json], then: Callable[[Json | KernelError], object] = lambda _: None) -> None:
+    """For an answer that nobody awaits. A failure goes to `then` too, and so is not reported as unretrieved."""
+
     def done(_: object) -> None:
         if not answer.cancelled():
             error = answer.exception()

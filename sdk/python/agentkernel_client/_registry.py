@@ -71,7 +71,7 @@ class Registry:
             for entry in tools.values():
                 entry.withdrawn = True
         for name in self.names(""):
-            in_background(self._link.request("tool.unregister", {"tool_name": name}, "", "unless_lost"), bool)
+            in_background(self._link.request("tool.unregister", {"tool_name": name}, "", "unless_lost"))
 
     def forget(self, session_id: str) -> None:
         self._tools.pop(session_id, None)

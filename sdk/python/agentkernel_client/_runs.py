@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Generic, Self
 from pydantic import TypeAdapter, ValidationError
 
 from agentkernel_client._errors import KernelError, refusal
-from agentkernel_client._feeds import PAGE, RUN_ENDINGS, RUN_OPENINGS, Event, Feed, Transcript
+from agentkernel_client._events import RUN_ENDINGS, RUN_OPENINGS, Event, Transcript
+from agentkernel_client._feeds import PAGE, Feed
 from agentkernel_client._link import Json
 from agentkernel_client._tools import problems_of
 from agentkernel_client.types import Usage

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from agentkernel_client._commands import SessionCommands
 from agentkernel_client._compaction import CompactionOptions
 from agentkernel_client._errors import KernelError
-from agentkernel_client._feeds import Event, Transcript
+from agentkernel_client._events import Event, Transcript
 from agentkernel_client._runs import Order, Output, Result, Run, adapter_for, result_of
 from agentkernel_client._serving import Serving
 from agentkernel_client._tools import encoded

@@ -121,7 +121,7 @@ async def _scratch(session: "Session", instructions: str) -> AsyncIterator[tuple
     finally:
         # Not the method, since the command must still go out if this task is cancelled meanwhile.
         deleted = client._link.request("session.delete", {"permanent": True}, scratch.id)
-        in_background(deleted, bool)
+        in_background(deleted)
         await asyncio.wait([deleted], timeout=_CLEAN_UP_SECONDS)
 
 
