@@ -1,14 +1,12 @@
 """What the commands that work on a kernel's database share."""
 
 import os
-import sys
 from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from cyclopts import Parameter
-
+from agentkernel_cli.showing import encodable
 from agentkernel_server.errors import SetupError
 from agentkernel_server.logs import configure_logs
 from agentkernel_server.settings import Settings, load_settings
@@ -17,16 +15,20 @@ from agentkernel_server.store.folders import TENANT_NAME
 from agentkernel_server.store.opening import opened_store
 from agentkernel_server.store.sqlite import DATABASE_NAME
 
-AsJson = Annotated[bool, Parameter(name="--json", negative=())]
 WHERE = ["data_dir", "database_url"]
 """The settings that say where the database is."""
 
 
 def settings_of(flags: dict[str, Any], *, may_be_new: bool = False) -> Settings:
     settings = load_settings(flags, os.environ)
-    if not (may_be_new or settings.database_url) and not os.path.exists(settings.data_dir / DATABASE_NAME):
-        raise SetupError(f"There is no database in {settings.data_dir}; give the kernel's own --data-dir.")
+    if not (may_be_new or settings.database_url):
+        check_has_database(settings.data_dir)
     return settings
+
+
+def check_has_database(data_dir: Path) -> None:
+    if not os.path.exists(data_dir / DATABASE_NAME):
+        raise SetupError(f"There is no database in {data_dir}; give the kernel's own --data-dir.")
 
 
 def folder_of_sqlite(flags: dict[str, Any], in_postgres: str) -> Path:
@@ -57,8 +59,7 @@ def counted(number: int, noun: str) -> str:
 
 def printable(text: str) -> str:
     """Stored text must not steer the terminal, nor fail in its encoding."""
-    plain = "".join(character if character.isprintable() else " " for character in text)
-    return plain.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
+    return encodable("".join(character if character.isprintable() else " " for character in text))
 
 
 def print_table(head: list[str], rows: Iterable[Iterable[object]]) -> None:

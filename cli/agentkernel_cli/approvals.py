@@ -2,18 +2,17 @@
 
 import json
 import sys
-from typing import Annotated, Literal
+from typing import Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App
 
 from agentkernel_cli.connection import FROM_ENVIRONMENT, Connection, run_client
-from agentkernel_cli.showing import exact, input_lines
+from agentkernel_cli.showing import AsJson, encodable, exact, input_lines
 from agentkernel_client import Client, KernelError, Session
 from agentkernel_client.types import Approval, ApprovalQuery, Decided
 
 app = App(name="approvals", help="List and decide the tool calls that wait for approval.")
 
-AsJson = Annotated[bool, Parameter(name="--json", negative=())]
 Status = Literal["pending", "committed", "approved", "denied", "redeemed", "cancelled", "all"]
 
 
@@ -40,7 +39,7 @@ def list_approvals(
     if as_json:
         print(json.dumps(approvals))
     elif approvals:
-        _print("\n\n".join(map(_described, approvals)))
+        print(encodable("\n\n".join(map(_described, approvals))))
     else:
         print("Nothing waits for approval." if status == "committed" else "There is no such approval.", file=sys.stderr)
 
@@ -143,14 +142,10 @@ def _report(decided: Decided, wanted: tuple[str, ...], as_json: bool) -> None:
     if decided["status"] not in wanted:
         sys.exit(f"agentkernel: {outcome}, and that stands.")
     if not as_json:
-        _print(f"{outcome}.")
+        print(encodable(f"{outcome}."))
 
 
 def _described(approval: Approval) -> str:
     head = "{approval_id}  {tool_name}  {status}  session {session_id}  {created_at}".format_map(approval)
     reason = [f"  Reason given: {exact(approval['reason'])}"] if approval["reason"] else []
     return "\n".join([exact(head), *reason, *(f"    {line}" for line in input_lines(approval["input"]))])
-
-
-def _print(text: str) -> None:
-    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))

@@ -35,3 +35,8 @@ def run_client(work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run(work)
     except KernelError as error:
         sys.exit(f"agentkernel: {error}")
+
+
+def unusable(message: str) -> KernelError:
+    """For a flag or a file that cannot be used. `run_client` ends the command with the message."""
+    return KernelError("invalid_request", message)

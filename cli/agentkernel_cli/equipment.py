@@ -1,4 +1,4 @@
-"""What `run` and `chat` share: `--workspace`, `--mcp` and `--skills`."""
+"""Serving the tools that `--workspace`, `--mcp` and `--skills` ask for."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from agentkernel_cli.providing import Note, Target, drop_seeds_about_tools, unusable
+from agentkernel_cli.connection import unusable
+from agentkernel_cli.providing import Target
+from agentkernel_cli.seeds import drop_seeds_about_tools
+from agentkernel_cli.showing import Note
 from agentkernel_client import KernelError, Session
 
 _RELEASE_SECONDS = 10
@@ -42,7 +45,7 @@ async def equip(session: Session, equipment: Equipment, note: Note) -> AsyncIter
     Leaving releases the session, so that a later run without these flags is offered no tool that nobody serves.
     """
     try:
-        async with providing(session, equipment, note):
+        async with serve_equipment(session, equipment, note):
             yield
     finally:
         if equipment != NO_EQUIPMENT:
@@ -55,7 +58,7 @@ async def equip(session: Session, equipment: Equipment, note: Note) -> AsyncIter
 
 
 @contextlib.asynccontextmanager
-async def providing(target: Target, equipment: Equipment, note: Note) -> AsyncIterator[None]:
+async def serve_equipment(target: Target, equipment: Equipment, note: Note) -> AsyncIterator[None]:
     """Each part is imported only if it is asked for, since together they take a second."""
     if equipment.sandbox and equipment.workspace is None:
         raise unusable("--sandbox is for a workspace's commands; add --workspace DIR.")

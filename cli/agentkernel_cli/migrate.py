@@ -1,15 +1,13 @@
 """`agentkernel migrate`."""
 
 import asyncio
-import os
 from typing import Any
 
-from agentkernel_cli.administering import WHERE, counted, settings_of
+from agentkernel_cli.administering import WHERE, check_has_database, counted, settings_of
 from agentkernel_cli.flags import with_settings
 from agentkernel_server.errors import SetupError
 from agentkernel_server.store.lock import try_to_lock
 from agentkernel_server.store.opening import check_cluster_extra
-from agentkernel_server.store.sqlite import DATABASE_NAME
 
 
 @with_settings(WHERE)
@@ -18,8 +16,7 @@ def migrate(**flags: Any) -> None:
     settings = settings_of(flags)
     if not settings.database_url:
         raise SetupError("There is nowhere to migrate to; give --database-url postgresql://USER@HOST/DATABASE.")
-    if not os.path.exists(settings.data_dir / DATABASE_NAME):
-        raise SetupError(f"There is no database in {settings.data_dir}; give the kernel's own --data-dir.")
+    check_has_database(settings.data_dir)
     check_cluster_extra()
     from agentkernel_server.store.postgres import transfer
 

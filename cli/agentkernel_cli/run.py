@@ -1,20 +1,18 @@
 """`agentkernel run`."""
 
 import asyncio
-import codecs
 import contextlib
 import dataclasses
 import json
-import os
 import signal
 import sys
-from typing import Annotated, Any
-
-from cyclopts import Parameter
+from typing import Any
 
 from agentkernel_cli.connection import FROM_ENVIRONMENT, Connection, run_client
+from agentkernel_cli.decoding import decoded
 from agentkernel_cli.equipment import NO_EQUIPMENT, Equipment, equip
-from agentkernel_cli.providing import CONTROLS, stop_signals, to_stderr
+from agentkernel_cli.providing import stop_signals
+from agentkernel_cli.showing import AsJson, to_stderr, without_controls
 from agentkernel_client import Event, KernelError, Result, Run, Session
 
 _CANCEL_SECONDS = 5
@@ -25,7 +23,7 @@ def run(
     /,
     *,
     session: str | None = None,
-    as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
+    as_json: AsJson = False,
     equipment: Equipment = NO_EQUIPMENT,
     connection: Connection = FROM_ENVIRONMENT,
 ) -> None:
@@ -51,12 +49,7 @@ def run(
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for number in stop_signals():
         signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
-    try:
-        result = run_client(_converse(connection, session, equipment, message, as_json))
-    except BrokenPipeError:
-        # Python flushes stdout once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
+    result = run_client(_converse(connection, session, equipment, message, as_json))
     if result.status != "completed":
         sys.exit("agentkernel: Another client cancelled the run.")
     if result.stop_reason == "max_tokens":
@@ -66,9 +59,8 @@ def run(
 def _piped_input() -> str:
     if sys.stdin is None or sys.stdin.isatty():
         return ""
-    data = sys.stdin.buffer.read()
     try:
-        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        return decoded(sys.stdin.buffer.read())
     except UnicodeDecodeError as error:
         sys.exit(f"agentkernel: The piped input is not UTF-8 text (at byte {error.start}); convert it first.")
 
@@ -126,7 +118,7 @@ class _Printer:
     def show(self, event: Event) -> None:
         if event.text and not self._quiet:
             # A model repeats what it has read, and that must not drive the terminal.
-            print(CONTROLS.sub("", event.text) if self._is_terminal else event.text, end="", flush=True)
+            print(without_controls(event.text) if self._is_terminal else event.text, end="", flush=True)
             self._in_line = not event.text.endswith("\n")
         elif note := _note_for(event):
             self.end_line()

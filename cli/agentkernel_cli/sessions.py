@@ -13,7 +13,6 @@ from cyclopts import App, Parameter
 
 from agentkernel_cli.administering import (
     WHERE,
-    AsJson,
     check_session_ids,
     check_tenant,
     counted,
@@ -24,6 +23,7 @@ from agentkernel_cli.administering import (
     settings_of,
 )
 from agentkernel_cli.flags import with_settings
+from agentkernel_cli.showing import AsJson
 from agentkernel_protocol.base import MAX_INTEGER, Json
 from agentkernel_protocol.sessions import SessionQuery
 from agentkernel_server.conversation import Block, Usage

@@ -1,9 +1,19 @@
-"""Text from a model or a tool, made safe for a terminal. It has read strangers' words, so it counts as theirs."""
+"""Text made safe for a terminal. A model or a tool has read strangers' words, so what it says counts as theirs."""
 
+import contextlib
 import json
 import re
-from typing import Any
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
 
+from cyclopts import Parameter
+
+AsJson = Annotated[bool, Parameter(name="--json", negative=())]
+Note = Callable[[str], None]
+"""Takes a sentence for the user."""
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # Controls, the marks that reorder a line, and the separators that only some libraries take for line ends.
 _STEERING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -32,3 +42,18 @@ def input_lines(tool_input: dict[str, Any]) -> list[str]:
         first, *rest = (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).split("\n")
         lines += [exact(f"{name}: {first}"), *(f"  ↳ {exact(line)}" for line in rest)]
     return lines
+
+
+def without_controls(text: str) -> str:
+    return _CONTROLS.sub("", text)
+
+
+def encodable(text: str) -> str:
+    """With an escape for each character that stdout's encoding lacks."""
+    return text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
+
+
+def to_stderr(text: str) -> None:
+    # A terminal that has been closed must not keep a command from cleaning up.
+    with contextlib.suppress(OSError):
+        print(f"agentkernel: {without_controls(text)}", file=sys.stderr)

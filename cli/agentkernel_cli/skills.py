@@ -10,7 +10,11 @@ from pathlib import Path
 
 import yaml
 
-from agentkernel_cli.providing import POLL_SECONDS, SKILLS_OPENING, Note, Target, keep_seed, unusable
+from agentkernel_cli.connection import unusable
+from agentkernel_cli.decoding import decoded
+from agentkernel_cli.providing import Target, client_of
+from agentkernel_cli.seeds import SKILLS_OPENING, keep_seed
+from agentkernel_cli.showing import Note
 from agentkernel_cli.workspace.files import Files
 from agentkernel_cli.workspace.folder import Folder, Refusal
 from agentkernel_cli.workspace.serving import answering
@@ -22,6 +26,7 @@ _PLAIN_VALUE = re.compile(r"""^(name|description): +([^\s"'|>].*)$(?!\n[ \t]+\S)
 _LARGEST_FILE = 1 << 20
 _LONGEST = {"name": 64, "description": 1024}
 _CHARACTERS_A_TOKEN = 4
+_POLL_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,7 @@ class Skill:
 def _read(path: Path, _version: object) -> Skill:
     """Raises a `ValueError` that says what to mend."""
     try:
-        data = path.read_bytes()
-        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+        text = decoded(path.read_bytes())
     except UnicodeDecodeError as error:
         raise ValueError(f"It is not UTF-8 text (at byte {error.start}); save it as that") from None
     if not (found := _FRONT_MATTER.match(re.sub(r"\r\n?", "\n", text))):
@@ -99,7 +103,7 @@ class Skills:
 
     async def _watch(self) -> None:
         while True:
-            await asyncio.sleep(POLL_SECONDS * 2)
+            await asyncio.sleep(_POLL_SECONDS)
             await self.refresh()
 
     async def refresh(self) -> None:
@@ -144,8 +148,7 @@ class Skills:
             raise Refusal(" ".join([known, *sorted(self._faults)]))
         if file:
             return await asyncio.to_thread(Files(Folder(skill.folder)).read, file)
-        kernel = self._target.client if isinstance(self._target, Session) else self._target
-        session = kernel.session(call.session_id)
+        session = client_of(self._target).session(call.session_id)
         # No compaction removes a pin, so one that fills the window would end the session.
         if len(skill.instructions) / _CHARACTERS_A_TOKEN > (await session.get())["window_tokens"] / 2:
             raise Refusal(f"The skill {name!r} would take over half of the context window, so it was not loaded.")

@@ -6,8 +6,9 @@ from typing import Any
 
 from cyclopts import App
 
-from agentkernel_cli.administering import WHERE, AsJson, check_tenant, opened, print_table, printable, settings_of
+from agentkernel_cli.administering import WHERE, check_tenant, opened, print_table, printable, settings_of
 from agentkernel_cli.flags import with_settings
+from agentkernel_cli.showing import AsJson
 from agentkernel_protocol.base import Role
 from agentkernel_server.errors import SetupError
 from agentkernel_server.ids import timestamp

@@ -16,7 +16,7 @@ app = App(name="a2a", help="Publish the kernel as an A2A agent, or use other age
 
 def _prepare() -> None:
     if not all(map(importlib.util.find_spec, ("a2a", "sse_starlette", "uvicorn"))):
-        sys.exit("agentkernel: The A2A packages are missing; pip install 'agentkernel-server[a2a]'.")
+        sys.exit("agentkernel: A2A needs the extra `a2a`; in AgentKernel's folder, run pip install '.[a2a]'.")
     # Its deprecated tracing wraps every method.
     os.environ.setdefault("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")
     logging.basicConfig(format="agentkernel: %(message)s", level=logging.WARNING)

@@ -1,6 +1,5 @@
 """The optional file of `a2a serve`."""
 
-import codecs
 import difflib
 import tomllib
 from pathlib import Path
@@ -9,7 +8,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from agentkernel_cli.a2a.urls import web_url
-from agentkernel_client import KernelError
+from agentkernel_cli.connection import unusable
+from agentkernel_cli.decoding import decoded
 
 _Words = Annotated[str, StringConstraints(pattern=r"\S")]
 _Url = Annotated[str, AfterValidator(lambda given: str(web_url(given)))]
@@ -50,9 +50,8 @@ def load(path: Path | None) -> Config:
     if path is None:
         return Config()
     try:
-        data = path.read_bytes()
-        encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        return Config.model_validate(tomllib.loads(data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")))
+        text = decoded(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
+        return Config.model_validate(tomllib.loads(text))
     except OSError as error:
         problem = f"Cannot read {path} ({error.strerror}); check the path and its permissions."
     except UnicodeDecodeError:
@@ -61,7 +60,7 @@ def load(path: Path | None) -> Config:
         problem = f"{path} is not valid TOML: {error}; mend that line."
     except ValidationError as error:
         problem = _explain(error, path)
-    raise KernelError("invalid_request", problem)
+    raise unusable(problem)
 
 
 def _explain(error: ValidationError, path: Path) -> str:

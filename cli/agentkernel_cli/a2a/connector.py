@@ -18,8 +18,8 @@ from google.protobuf.json_format import ParseError
 
 from agentkernel_cli.a2a.delegation import Delegate
 from agentkernel_cli.a2a.urls import CARD_PATHS, origin, web_url
-from agentkernel_cli.connection import Connection
-from agentkernel_client import Client, KernelError, Tool
+from agentkernel_cli.connection import Connection, unusable
+from agentkernel_client import Client, Tool
 
 _NAMED = re.compile(r"([A-Za-z][\w-]*)=(.*)", re.ASCII | re.DOTALL)
 _CARD_SECONDS = 20
@@ -41,20 +41,16 @@ class Target:
         variable = f"A2A_TOKEN_{name.upper().replace('-', '_')}"
         token = os.environ.get(variable, "").strip() if name else ""
         if not (token.isascii() and token.isprintable()):
-            raise _refusal(f"{variable} holds more than printable ASCII; copy the token again.")
+            raise unusable(f"{variable} holds more than printable ASCII; copy the token again.")
         try:
             return cls(web_url(url), name, token)
         except ValueError as error:
-            raise _refusal(f"An agent's URL is wrong: {error}.") from None
+            raise unusable(f"An agent's URL is wrong: {error}.") from None
 
     def http(self) -> httpx.AsyncClient:
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
         timeout, limits = httpx.Timeout(20, read=300), httpx.Limits(max_connections=None)
         return httpx.AsyncClient(headers=headers, timeout=timeout, limits=limits)
-
-
-def _refusal(problem: str) -> KernelError:
-    return KernelError("invalid_request", problem)
 
 
 async def _read_card(http: httpx.AsyncClient, target: Target) -> tuple[AgentCard, Any]:
@@ -69,14 +65,14 @@ async def _read_card(http: httpx.AsyncClient, target: Target) -> tuple[AgentCard
         if not response.is_success:
             needs_token = response.status_code in (401, 403)
             mend = target.token_mend if needs_token else "check the URL"
-            raise _refusal(f"{url} has no agent card (HTTP {response.status_code}); {mend}.")
+            raise unusable(f"{url} has no agent card (HTTP {response.status_code}); {mend}.")
         if (card := parse_agent_card(response.json())).name:
             return card, response.json()
     except httpx.HTTPError as error:
-        raise _refusal(f"No agent answers at {url} ({str(error) or 'timed out'}); check the URL.") from None
+        raise unusable(f"No agent answers at {url} ({str(error) or 'timed out'}); check the URL.") from None
     except (ValueError, ParseError):
         pass
-    raise _refusal(f"What {url} serves is not an agent card; check the URL.")
+    raise unusable(f"What {url} serves is not an agent card; check the URL.")
 
 
 async def print_card(given: str) -> None:
@@ -91,13 +87,13 @@ async def reach(http: httpx.AsyncClient, target: Target) -> tuple[Agent, AgentCa
         if target.token:
             near = [each for each in card.supported_interfaces if _is_at(each.url, target.url)]
             if not near:
-                raise _refusal(f"The card at {target.url} would send its token elsewhere; give the URL that it names.")
+                raise unusable(f"The card at {target.url} would send its token elsewhere; give the URL that it names.")
             card.ClearField("supported_interfaces")
             card.supported_interfaces.extend(near)
         config = ClientConfig(httpx_client=http, supported_protocol_bindings=["JSONRPC", "HTTP+JSON"])
         return ClientFactory(config).create(card), card
     except ValueError:
-        raise _refusal(f"{target.url} offers neither JSON-RPC nor REST; turn one on there.") from None
+        raise unusable(f"{target.url} offers neither JSON-RPC nor REST; turn one on there.") from None
 
 
 async def _tool_for(kernel: Client, target: Target, max_hops: int, stack: contextlib.AsyncExitStack) -> Tool:
@@ -123,7 +119,7 @@ async def serve(connection: Connection, agents: list[str], max_hops: int) -> Non
         for target in map(Target.of, agents):
             tool = await _tool_for(kernel, target, max_hops, stack)
             if tools.setdefault(tool.name, tool) is not tool:
-                raise _refusal(f"Two agents would be the tool {tool.name}; name each, as NAME=URL.")
+                raise unusable(f"Two agents would be the tool {tool.name}; name each, as NAME=URL.")
         # Entered last, so that its calls end before the agents' connections do.
         await stack.enter_async_context(kernel)
         for tool in tools.values():

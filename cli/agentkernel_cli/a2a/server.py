@@ -22,7 +22,7 @@ from agentkernel_cli.a2a.config import Config, load
 from agentkernel_cli.a2a.handler import Handler
 from agentkernel_cli.a2a.push import Pusher
 from agentkernel_cli.a2a.urls import CARD_PATHS, is_local
-from agentkernel_cli.connection import Connection
+from agentkernel_cli.connection import Connection, unusable
 from agentkernel_client import Client, KernelError
 
 _LARGEST_REQUEST = 32 * 2**20
@@ -70,7 +70,7 @@ def _listen(addr: str, *, anywhere: bool) -> socket.socket:
         problem = f"--addr {addr!r} is not HOST:PORT; give one such as 127.0.0.1:8080."
     except OSError as error:
         problem = f"Cannot listen on {addr} ({error.strerror}); choose another with --addr."
-    raise KernelError("invalid_request", problem)
+    raise unusable(problem)
 
 
 async def _check_profile(kernel: Client, config: Config, path: Path | None) -> None:
@@ -79,7 +79,7 @@ async def _check_profile(kernel: Client, config: Config, path: Path | None) -> N
         names = [each["name"] for each in (await kernel.provider_models())["profiles"]]
         if config.profile not in names:
             problem = f"profile in {path} is not the kernel's; use one of {', '.join(names)}."
-            raise KernelError("invalid_request", problem)
+            raise unusable(problem)
 
 
 async def serve(connection: Connection, addr: str, config_path: Path | None, *, no_auth: bool) -> None:

@@ -8,7 +8,7 @@ import sys
 
 from agentkernel_cli.connection import FROM_ENVIRONMENT, Connection, run_client
 from agentkernel_cli.equipment import NO_EQUIPMENT, Equipment
-from agentkernel_cli.providing import to_stderr
+from agentkernel_cli.showing import to_stderr
 
 
 def chat(

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 from mcp import types
 from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 
+from agentkernel_cli.connection import unusable
 from agentkernel_cli.mcp_bridge.config import Entry, without_secrets
 from agentkernel_cli.mcp_bridge.server import Server
-from agentkernel_cli.providing import unusable
 from agentkernel_client import Tool, ToolCall, ToolResult
 
 _MANAGEMENT = {"list_tasks", "create_session", "evaluate_session", "delete_session", "close_session"}
@@ -138,14 +138,13 @@ async def open_benchmark(url: str, token: str | None, timeout: float) -> AsyncIt
     async def keep_the_first_tools() -> None:
         """All tasks of a run are measured with the same ones."""
 
-    notes: list[str] = []
     entry = Entry(url=url, headers={"Authorization": f"Bearer {token}"} if token else {})
     redact = partial(without_secrets, secrets={"AGENTKERNEL_EVAL_BENCHMARK_TOKEN": token or ""})
-    server = Server("benchmark", entry, notes.append, redact, keep_the_first_tools)
+    server = Server("benchmark", entry, lambda _note: None, redact, keep_the_first_tools)
     try:
         await server.settled.wait()
         if server.tools is None:
-            reason = notes[-1].partition(": ")[2].partition(";")[0].rstrip(".")
+            reason = server.problem.partition(";")[0].rstrip(".")
             mend = "check --benchmark-token" if reason in ("HTTP 401", "HTTP 403") else "check --benchmark and its path"
             raise unusable(f"The benchmark is out of reach ({reason}); {mend}.")
         benchmark = Benchmark(server, timeout)

@@ -8,9 +8,9 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 
-from agentkernel_cli.connection import FROM_ENVIRONMENT, Connection, run_client
+from agentkernel_cli.connection import FROM_ENVIRONMENT, Connection, run_client, unusable
 from agentkernel_cli.evaluation.options import Options
-from agentkernel_cli.providing import CONTROLS, to_stderr, unusable
+from agentkernel_cli.showing import to_stderr, without_controls
 
 _DEFAULTS = Options()
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -64,7 +64,7 @@ async def measure(options: Options, connection: Connection) -> int:
 
 
 def _show(text: str) -> None:
-    print(CONTROLS.sub("", text), file=sys.stderr, flush=True)
+    print(without_controls(text), file=sys.stderr, flush=True)
 
 
 def _check(options: Options) -> None:

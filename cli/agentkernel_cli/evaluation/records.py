@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from agentkernel_cli.providing import unusable
+from agentkernel_cli.connection import unusable
 
 _OPENING = b'{"task_id": '
 

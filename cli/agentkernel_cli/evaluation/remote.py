@@ -13,11 +13,10 @@ from a2a.utils.errors import A2AError
 from google.protobuf.json_format import MessageToDict
 
 from agentkernel_cli.a2a.connector import Target, reach
-from agentkernel_cli.a2a.delegation import Turn
+from agentkernel_cli.a2a.turn import Turn
 from agentkernel_cli.a2a.urls import web_url
 from agentkernel_cli.evaluation.agents import SPENT, STOP_SECONDS, Agent, AgentError, Solve, Work
 from agentkernel_cli.evaluation.telemetry import trace_headers
-from agentkernel_client import ToolCall
 
 _POLL_SECONDS = 0.2
 
@@ -37,7 +36,7 @@ class RemoteAgent:
 
         async def solve() -> None:
             nonlocal turn
-            turn = Turn(self._client, ToolCall(call_id=message.message_id), request, _POLL_SECONDS)
+            turn = Turn(self._client, request, longest_pause=_POLL_SECONDS)
             await asyncio.wait([turn.work])
 
         try:

@@ -15,7 +15,7 @@ from agentkernel_cli.evaluation.options import Options
 from agentkernel_cli.evaluation.records import Record, Results
 from agentkernel_cli.evaluation.summary import progress
 from agentkernel_cli.evaluation.telemetry import Telemetry
-from agentkernel_cli.providing import Note
+from agentkernel_cli.showing import Note
 
 
 class _Skipped(Exception):

@@ -14,7 +14,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from agentkernel_cli.evaluation.agents import Work
 from agentkernel_cli.evaluation.records import Record
-from agentkernel_cli.providing import Note
+from agentkernel_cli.showing import Note
 from agentkernel_client import __version__
 
 _OWN = "agentkernel.eval"

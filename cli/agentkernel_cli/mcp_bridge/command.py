@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from agentkernel_cli.connection import FROM_ENVIRONMENT, Connection
-from agentkernel_cli.equipment import Equipment, providing
-from agentkernel_cli.providing import provide, to_stderr
+from agentkernel_cli.equipment import Equipment, serve_equipment
+from agentkernel_cli.providing import provide
+from agentkernel_cli.showing import to_stderr
 
 
 def mcp(file: Path, /, *, session: str | None = None, connection: Connection = FROM_ENVIRONMENT) -> None:
@@ -17,4 +18,4 @@ def mcp(file: Path, /, *, session: str | None = None, connection: Connection = F
     session
         The one session to serve. Default: all of the tenant's.
     """
-    provide(connection, session, lambda target: providing(target, Equipment(mcp=file), to_stderr))
+    provide(connection, session, lambda target: serve_equipment(target, Equipment(mcp=file), to_stderr))

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from agentkernel_cli.providing import unusable
+from agentkernel_cli.connection import unusable
 
 Approval = Literal["never", "deferred", "blocking"]
 

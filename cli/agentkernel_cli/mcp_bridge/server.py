@@ -14,7 +14,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from agentkernel_cli.mcp_bridge.config import Entry
 from agentkernel_cli.mcp_bridge.results import result_of
 from agentkernel_cli.mcp_bridge.transport import Transport
-from agentkernel_cli.providing import Note
+from agentkernel_cli.showing import Note
 from agentkernel_client import ToolCall, ToolResult
 
 _FIRST_PAUSE = 0.25
@@ -33,11 +33,12 @@ class Server:
         """The last that it listed. They stay while it is down, so that the provider's cache does too."""
         self.settled = asyncio.Event()
         """Clear while an attempt to connect is due or under way."""
+        self.problem = ""
+        """Why it is down, if it is."""
         self._note = note
         self._redact = redact
         self._publish = publish
         self._client: Client | None = None
-        self._problem = ""
         self._calls: set[asyncio.Task[types.CallToolResult]] = set()
         self._wanted = asyncio.Event()
         # anyio's and not asyncio's, which would also break into the library's shutdown of the child.
@@ -60,9 +61,9 @@ class Server:
             while True:
                 began = time.monotonic()
                 problem = await self._connect_and_serve()
-                if problem != self._problem:
+                if problem != self.problem:
                     self._note(f"The MCP server {self.name!r} is down, and will be tried again: {problem}")
-                self._problem = problem
+                self.problem = problem
                 self._wanted.clear()
                 self.settled.set()
                 if time.monotonic() - began > _LONGEST_PAUSE + self.entry.start_timeout_ms / 1000:
@@ -97,7 +98,7 @@ class Server:
                     if transport.has_ended:
                         raise ConnectionError(problem)
                     self._note(f"The MCP server {self.name!r} is up. Tools: {len(self.tools)}.")
-                    self._client, self._problem = mcp, ""
+                    self._client, self.problem = mcp, ""
                     self.settled.set()
                     while await changed.wait():
                         changed.clear()
@@ -118,7 +119,7 @@ class Server:
     async def call(self, tool_name: str, call: ToolCall) -> ToolResult:
         """Never sends a call twice."""
         if (client := await self._connected()) is None:
-            return _error(f"The tool was not run, because its MCP server is down: {self._problem}")
+            return _error(f"The tool was not run, because its MCP server is down: {self.problem}")
 
         async def report(progress: float, total: float | None, message: str | None) -> None:
             call.progress({"progress": progress, "total": total, "message": message})

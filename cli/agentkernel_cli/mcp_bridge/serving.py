@@ -9,10 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from agentkernel_cli.connection import unusable
 from agentkernel_cli.mcp_bridge.config import Config, parse, without_secrets
 from agentkernel_cli.mcp_bridge.server import Server
-from agentkernel_cli.providing import POLL_SECONDS, Note, Target, unusable
+from agentkernel_cli.providing import Target
+from agentkernel_cli.showing import Note
 from agentkernel_client import KernelError, Session, Tool, ToolCall, ToolResult
+
+_POLL_SECONDS = 0.5
 
 
 @contextlib.asynccontextmanager
@@ -73,7 +77,7 @@ class _Bridge:
     async def _watch(self, applied: bytes) -> None:
         complaint = ""
         while True:
-            await asyncio.sleep(POLL_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
             try:
                 # A pipe, as from a shell's <(...), can be read only once.
                 data = self._read() if self._path.is_file() or not self._path.exists() else applied

@@ -6,8 +6,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from agentkernel_cli.connection import FROM_ENVIRONMENT, Connection
-from agentkernel_cli.equipment import Equipment, providing
-from agentkernel_cli.providing import provide, to_stderr
+from agentkernel_cli.equipment import Equipment, serve_equipment
+from agentkernel_cli.providing import provide
+from agentkernel_cli.showing import to_stderr
 
 
 def workspace(
@@ -35,4 +36,4 @@ def workspace(
         A folder of SKILL.md files that the model may load.
     """
     equipment = Equipment(workspace=folder, sandbox=sandbox, skills=skills)
-    provide(connection, session, lambda target: providing(target, equipment, to_stderr))
+    provide(connection, session, lambda target: serve_equipment(target, equipment, to_stderr))

@@ -1,13 +1,14 @@
 """The tools `read`, `write` and `edit`. Their docstrings are what the model is told."""
 
+import codecs
 import io
-import json
 import re
 import threading
 from typing import Annotated
 
 from pydantic import Field
 
+from agentkernel_cli.decoding import decoded
 from agentkernel_cli.workspace.folder import Folder, Refusal
 from agentkernel_client import ToolResult
 
@@ -17,8 +18,8 @@ _LARGEST_IMAGE = 3 << 20
 
 
 def text_of(data: bytes, path: str) -> str:
-    encoding = json.detect_encoding(data) if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    text = data.decode(encoding, errors="replace")
+    is_utf32 = data.startswith(codecs.BOM_UTF32_LE)  # That mark begins with UTF-16's.
+    text = data.decode("utf-32", "replace") if is_utf32 else decoded(data, "replace")
     if "\0" in text:
         raise Refusal(f"{path} is not text.")
     return text

@@ -11,7 +11,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from agentkernel_cli.providing import unusable
+from agentkernel_cli.connection import unusable
 
 Parts = tuple[str, ...]
 """A path below the root, with no link in it."""

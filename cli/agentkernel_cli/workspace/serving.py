@@ -5,7 +5,9 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from agentkernel_cli.providing import WORKSPACE_OPENING, Target, keep_seed, to_stderr
+from agentkernel_cli.providing import Target, client_of
+from agentkernel_cli.seeds import WORKSPACE_OPENING, keep_seed
+from agentkernel_cli.showing import to_stderr
 from agentkernel_cli.workspace.files import Files
 from agentkernel_cli.workspace.folder import Folder, Refusal
 from agentkernel_cli.workspace.read_only import NEEDS_APPROVAL
@@ -22,7 +24,7 @@ async def serve_workspace(
 ) -> None:
     """`after_change` is awaited before the model hears from a tool that may have changed a file."""
     files, search = Files(folder), Search(folder)
-    shell = Shell(folder.root, target.client if isinstance(target, Session) else target, sandbox=sandbox)
+    shell = Shell(folder.root, client_of(target), sandbox=sandbox)
     await shell.check()
     overview = f"{folder.root}. Its first two levels, when it was opened:\n{await asyncio.to_thread(search.overview)}"
     glob = Tool.from_function(search.glob, idempotent=True)

@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import Field
 
 from agentkernel_cli.capture import Capture
-from agentkernel_cli.providing import unusable
+from agentkernel_cli.connection import unusable
 from agentkernel_cli.workspace.files import LONGEST_OUTPUT
 from agentkernel_cli.workspace.folder import Refusal
 from agentkernel_cli.workspace.read_only import PROGRAMS, NotReadOnly, as_read_only

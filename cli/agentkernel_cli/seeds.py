@@ -1,0 +1,36 @@
+"""The seeds with which the workspace and the skills tell the model of themselves. Each is known by its opening."""
+
+from typing import Literal
+
+from agentkernel_client import KernelError, Session
+from agentkernel_client.types import Seed
+
+WORKSPACE_OPENING = "Your workspace is the folder "
+SKILLS_OPENING = "Skills that load_skill can load. Load one before a task that it fits.\n"
+
+
+async def keep_seed(session: Session, kind: Literal["world_state", "pin"], opening: str, rest: str) -> None:
+    """Replaces the seed that begins with `opening`. `context.seed.set` would take the application's seeds with it."""
+    earlier = await _seeds(session, kind, opening)
+    if [seed["content"] for seed in earlier] == [opening + rest]:
+        return
+    await session.context_seed_add(kind=kind, content=opening + rest)
+    await _delete(session, earlier)
+
+
+async def drop_seeds_about_tools(session: Session) -> None:
+    await _delete(session, await _seeds(session, "world_state", WORKSPACE_OPENING, SKILLS_OPENING))
+
+
+async def _seeds(session: Session, kind: str, *openings: str) -> list[Seed]:
+    seeds = (await session.context_preview(omit_media=True))["seeds"]
+    return [seed for seed in seeds if seed["kind"] == kind and seed["content"].startswith(openings)]
+
+
+async def _delete(session: Session, seeds: list[Seed]) -> None:
+    for seed in seeds:
+        try:
+            await session.context_seed_delete(seed_id=seed["seed_id"])
+        except KernelError as error:
+            if error.code != "not_found":
+                raise
