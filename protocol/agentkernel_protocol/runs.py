@@ -113,6 +113,8 @@ class RunDetails(RunReport):
     """Present if the run failed."""
     code: Code | None = None
     """Present if the run failed."""
+    retryable: bool | None = None
+    """Present if the run failed."""
 
 
 class RunChoice(Params):

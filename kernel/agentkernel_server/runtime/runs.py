@@ -130,7 +130,7 @@ class Run:
             "duration_ms": self.duration_ms,
         }
         if self.failure:
-            details |= {"error": self.failure["error"], "code": self.failure["code"]}
+            details |= {name: self.failure[name] for name in ("error", "code", "retryable")}
         return details
 
     def activity(self, session_id: str) -> Json:

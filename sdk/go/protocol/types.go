@@ -1129,6 +1129,9 @@ type RunDetails struct {
 	// "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow",
 	// "tool_loop", "budget_exceeded", "output_invalid", "interrupted".
 	Code string `json:"code,omitzero"`
+
+	// Present if the run failed.
+	Retryable *bool `json:"retryable,omitzero"`
 }
 
 type RunList struct {

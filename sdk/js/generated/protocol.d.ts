@@ -796,6 +796,8 @@ export interface RunDetails {
   error?: string | null;
   /** Present if the run failed. */
   code?: "parse_error" | "unknown_command" | "invalid_request" | "not_found" | "conflict" | "session_busy" | "forbidden" | "limit_exceeded" | "overloaded" | "storage_error" | "internal" | "provider_not_configured" | "provider_auth" | "provider_quota" | "provider_error" | "context_overflow" | "tool_loop" | "budget_exceeded" | "output_invalid" | "interrupted" | null;
+  /** Present if the run failed. */
+  retryable?: boolean | null;
 }
 
 export interface RunList {

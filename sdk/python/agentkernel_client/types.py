@@ -804,6 +804,8 @@ class RunDetails(TypedDict):
     """Present if the run failed."""
     code: NotRequired[Literal["parse_error", "unknown_command", "invalid_request", "not_found", "conflict", "session_busy", "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal", "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow", "tool_loop", "budget_exceeded", "output_invalid", "interrupted"] | None]
     """Present if the run failed."""
+    retryable: NotRequired[bool | None]
+    """Present if the run failed."""
 
 
 class RunList(TypedDict):
