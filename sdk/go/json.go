@@ -4,9 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"reflect"
-
-	"github.com/google/jsonschema-go/jsonschema"
 )
 
 // encode leaves <, > and & as they are, since a model reads some of this text.
@@ -23,28 +20,6 @@ func decode(data []byte, into any) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
 	return decoder.Decode(into)
-}
-
-// These are not written as their kind suggests.
-var specialSchemas = map[reflect.Type]*jsonschema.Schema{
-	reflect.TypeFor[json.RawMessage](): {},
-	reflect.TypeFor[json.Number]():     {Type: "number"},
-	reflect.TypeFor[[]byte]():          {Type: "string", ContentEncoding: "base64"},
-}
-
-// SchemaFor gives the JSON Schema that [NewTool] and [SendFor] make of T, for you to add enums or bounds to.
-// A field is required unless it is omitempty or omitzero, and its jsonschema tag is its description.
-// The option `,string` is not understood: give such a field's schema the type string yourself.
-func SchemaFor[T any]() (*jsonschema.Schema, error) {
-	kind := reflect.TypeFor[T]()
-	for kind.Kind() == reflect.Pointer {
-		kind = kind.Elem()
-	}
-	schema, err := jsonschema.ForType(kind, &jsonschema.ForOptions{TypeSchemas: specialSchemas})
-	if err != nil {
-		return nil, errorf(CodeInvalidRequest, "%v has no JSON Schema (%w); give one yourself.", kind, err)
-	}
-	return schema, nil
 }
 
 func asText(value any) (string, error) {

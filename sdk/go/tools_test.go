@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"net/netip"
 	"runtime"
 	"testing"
 	"time"
@@ -46,6 +47,31 @@ func TestATypedToolGetsItsSchemaFromTheStructAndKeepsLargeNumbers(t *testing.T) 
 	report := must(session.Send(ctx, protocol.Send{Message: "order", Metadata: map[string]any{"user": int64(1<<62 + 1)}}))
 	equal(t, report.Content, `[{"id":9007199254740993,"items":["<tea>"]},4611686018427387905,true]`)
 	equal(t, must(session.Messages(ctx, protocol.MessageQuery{})).Messages[1].Content[0].Name, "act")
+}
+
+func TestWhatEncodingJSONReadsFromAStringIsAStringInTheSchema(t *testing.T) {
+	type line struct {
+		Price float64 `json:"price,string"`
+	}
+	type account struct {
+		ID int64 `json:"id,string" jsonschema:"The number."`
+	}
+	type input struct {
+		account
+		Paid  *bool             `json:"paid,omitempty,string"`
+		Note  string            `json:",string"`
+		Lines map[string][]line `json:"lines"`
+		Host  netip.Addr        `json:"host"`
+		Sizes []int             `json:"string"`
+	}
+	ctx, session := newSession(t)
+	check(session.Register(ctx, NewTool("act", "", func(_ context.Context, in input) (input, error) { return in, nil })))
+	schema := must(session.ToolGet(ctx, protocol.ToolChoice{ToolName: "act"})).Tool.InputSchema
+	contains(t, string(must(json.Marshal(schema))), `"id":{"description":"The number.","pattern":"^-?[0-9]+$","type":"string"}`)
+
+	given := `{"id":"-9007199254740993","paid":"true","Note":"\"a\"","lines":{"a":[{"price":"1.5"}]},"host":"::1","string":[1]}`
+	equal(t, must(session.Send(ctx, say("quoted"))).Content, given)
+	contains(t, must(session.Send(ctx, say("order"))).Content, "its input is invalid")
 }
 
 func TestAFlawedToolIsRefusedAndTheOneBeforeStays(t *testing.T) {
