@@ -3,6 +3,7 @@ package agentkernel
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"strings"
 	"time"
 
@@ -205,7 +206,16 @@ func compact(ctx context.Context, s *Session, options Compaction) (err error) {
 	if strings.TrimSpace(summary) == "" {
 		return errorf(CodeOutputInvalid, "The summary is empty, so the older messages stay in view.")
 	}
-	edit := protocol.Compact{Summary: summary, ThroughMessageID: through, ExpectedVersion: &view.ActiveContext.Version}
+	// The first version would also refuse the summary for a seed that the application has changed meanwhile.
+	now, err := s.ContextPreview(ctx, protocol.PreviewQuery{OmitMedia: true})
+	if err != nil {
+		return err
+	}
+	before, after := view.ActiveContext.Rules, now.ActiveContext.Rules
+	if before.BaseSeedIDs, after.BaseSeedIDs = nil, nil; !reflect.DeepEqual(before, after) {
+		return errorf(CodeConflict, "The view was edited while it was summarised.")
+	}
+	edit := protocol.Compact{Summary: summary, ThroughMessageID: through, ExpectedVersion: &now.ActiveContext.Version}
 	if _, err = s.ContextCompact(ctx, edit); err == nil && options.Summarize == nil {
 		deleteLeftovers(ctx, s)
 	}

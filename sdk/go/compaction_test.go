@@ -3,6 +3,8 @@ package agentkernel
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -88,4 +90,20 @@ func TestCancellingAPausedRunStopsItsSummariser(t *testing.T) {
 	check(run.Cancel(ctx))
 	<-work.Done()
 	equal(t, must(run.Result(ctx)).Status, "cancelled")
+}
+
+func TestASeedThatChangesMeanwhileSparesTheSummaryButAnExclusionDoesNot(t *testing.T) {
+	ctx, session := newSession(t)
+	fill(ctx, session, 4000, 4)
+	attempts := 0
+	summarize := func(ctx context.Context, _ string, older []protocol.Message) (string, error) {
+		must(session.ContextSeedSet(ctx, protocol.SeedSet{Kind: "world_state", Content: "Changed."}))
+		if attempts++; attempts == 1 {
+			must(session.ContextExclude(ctx, protocol.RangeEdit{StartMessageID: older[0].MessageID}))
+		}
+		return fmt.Sprint("Attempt ", attempts), nil
+	}
+	check(session.AutoCompact(ctx, Compaction{Summarize: summarize}))
+	must(session.Send(ctx, say("say on")))
+	equal(t, slices.Sorted(slices.Values(summariesOf(ctx, session))), []string{"Attempt 2", "Changed."})
 }
