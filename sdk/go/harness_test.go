@@ -57,6 +57,7 @@ func launch(arguments ...string) (address string, stop func()) {
 	command := exec.Command(python, append([]string{"-c", dieWithParent}, append(arguments, "--addr", "127.0.0.1:0")...)...)
 	// None of the developer's own keys and settings, so that no test reaches a real provider.
 	command.Env = []string{"AGENTKERNEL_TOKEN=" + testToken, "AGENTKERNEL_EMBEDDED_MODEL=false"}
+	command.Env = append(command.Env, "AGENTKERNEL_PROVIDER_RETRY_BASE_MS=5")
 	command.Stderr = os.Stderr
 	input, output := must(command.StdinPipe()), must(command.StdoutPipe())
 	if err := command.Start(); err != nil {

@@ -18,11 +18,14 @@ type Run struct {
 	// The run's events come after startSeq, unless it mayBeOlder than this handle.
 	startSeq   int64
 	mayBeOlder bool
+	hasOutput  bool
 	// parked collects events for the first reader, who thus need not go to the log. It is closed if none comes soon.
 	parked atomic.Pointer[feed]
+	// ended is how the run ended, once that has been seen, for when its session has been deleted since.
+	ended atomic.Pointer[protocol.RunDetails]
 }
 
-func (s *Session) start(ctx context.Context, command string, payload any, mayJoin bool) (*Run, error) {
+func (s *Session) start(ctx context.Context, command string, payload any, mayJoin bool, outputSchema any) (*Run, error) {
 	// Before the send: if the socket drops before the first event, this has the cursor to go on from.
 	f, err := s.openFeed(ctx)
 	if err != nil {
@@ -33,7 +36,7 @@ func (s *Session) start(ctx context.Context, command string, payload any, mayJoi
 		f.close()
 		return nil, err
 	}
-	run := &Run{session: s, id: report.RunID, startSeq: f.cursor, mayBeOlder: mayJoin}
+	run := &Run{session: s, id: report.RunID, startSeq: f.cursor, mayBeOlder: mayJoin, hasOutput: outputSchema != nil}
 	run.parked.Store(f)
 	time.AfterFunc(linger, func() {
 		if f := run.parked.Swap(nil); f != nil {
@@ -49,9 +52,13 @@ func (r *Run) ID() string { return r.id }
 // Result waits for the end, whether or not the events are read. A failed run is an error; a cancelled one is not.
 func (r *Run) Result(ctx context.Context) (*protocol.RunDetails, error) {
 	details, err := r.get(ctx, true)
+	if ended := r.ended.Load(); ended != nil && hasCode(err, CodeNotFound) {
+		details, err = new(*ended), nil
+	}
 	if err != nil {
 		return nil, err
 	}
+	r.ended.Store(new(*details))
 	if err := failureOf(details); err != nil {
 		return nil, err
 	}
@@ -95,6 +102,13 @@ func (r *Run) stream(ctx context.Context, yield func(Event) bool) (err error) {
 		}
 	}
 	var t transcript
+	o := outcome{hasOutput: r.hasOutput}
+	read := func(event *frame) Event {
+		if details := o.note(event); details != nil {
+			r.ended.CompareAndSwap(nil, details)
+		}
+		return t.read(event)
+	}
 	for {
 		next, err := f.next(ctx)
 		switch {
@@ -110,7 +124,7 @@ func (r *Run) stream(ctx context.Context, yield func(Event) bool) (err error) {
 				return failureOf(details)
 			}
 		case next.RunID != r.id:
-		case !yield(t.read(next)):
+		case !yield(read(next)):
 			return nil
 		case next.EventType == protocol.EventRunFailed:
 			return refusal(next.Payload)
@@ -156,5 +170,11 @@ func failureOf(details *protocol.RunDetails) error {
 	if details.Status != "failed" {
 		return nil
 	}
-	return &Error{Code: Code(details.Code), Message: details.Error, RunID: details.RunID, Usage: &details.Usage}
+	return &Error{
+		Code:      Code(details.Code),
+		Message:   details.Error,
+		Retryable: details.Retryable != nil && *details.Retryable,
+		RunID:     details.RunID,
+		Usage:     &details.Usage,
+	}
 }

@@ -89,6 +89,37 @@ func TestAStreamEndsWhenItsSessionWasDeletedDuringAnOutage(t *testing.T) {
 	failsWith(t, errorOf(readAll(ctx, run)), CodeNotFound)
 }
 
+func TestAResultOutlastsItsSessionOnceItHasBeenSeen(t *testing.T) {
+	extract := protocol.Send{Message: "extract", OutputSchema: map[string]any{"type": "object"}}
+	for _, send := range []protocol.Send{say("act"), say("stall"), extract} {
+		ctx, session := newSession(t)
+		run := must(session.Stream(ctx, send))
+		for event, err := range run.Events(ctx) {
+			if check(err); send.Message == "stall" && event.Text != "" {
+				check(run.Cancel(ctx))
+			}
+		}
+		asked := session.Follow(run.ID())
+		want := must(asked.Result(ctx))
+		must(session.Delete(ctx, protocol.Delete{Permanent: true}))
+
+		equal(t, must(asked.Result(ctx)), want)
+		want.Metadata, want.UsageByModel = nil, nil
+		equal(t, must(run.Result(ctx)), want)
+		failsWith(t, errorOf(session.Follow(run.ID()).Result(ctx)), CodeNotFound)
+	}
+}
+
+func TestAResultSaysThatAFailureIsWorthARetryEvenOnceItsSessionIsGone(t *testing.T) {
+	ctx, session := newSession(t)
+	run := must(session.Stream(ctx, say("overload")))
+	_, streamed := readAll(ctx, run)
+	equal(t, streamed.(*Error).Retryable, true)
+	equal(t, errorOf(session.Follow(run.ID()).Result(ctx)), streamed)
+	must(session.Delete(ctx, protocol.Delete{Permanent: true}))
+	equal(t, errorOf(run.Result(ctx)), streamed)
+}
+
 func TestAnAnswerIsDecodedIntoItsType(t *testing.T) {
 	type person struct {
 		Name string `json:"name"`

@@ -85,13 +85,13 @@ func SendFor[T any](ctx context.Context, s *Session, send protocol.Send) (output
 // Stream starts a run on a message, and returns once the kernel has stored that.
 func (s *Session) Stream(ctx context.Context, send protocol.Send) (*Run, error) {
 	send.Wait = new(false)
-	return s.start(ctx, "session.send", send, send.IdempotencyKey != "" || send.IfBusy == "steer")
+	return s.start(ctx, "session.send", send, send.IdempotencyKey != "" || send.IfBusy == "steer", send.OutputSchema)
 }
 
 // Retry is Stream from unfinished history, with no new message.
 func (s *Session) Retry(ctx context.Context, retry protocol.Retry) (*Run, error) {
 	retry.Wait = new(false)
-	return s.start(ctx, "session.retry", retry, retry.IdempotencyKey != "")
+	return s.start(ctx, "session.retry", retry, retry.IdempotencyKey != "", retry.OutputSchema)
 }
 
 // Follow gives a run of this session that anyone started, finished or not.

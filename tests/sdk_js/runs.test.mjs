@@ -68,6 +68,27 @@ test("a failed run throws from the stream and from the result", async (context) 
   await assert.rejects(session.retry().result(), { code: "provider_error" });
 });
 
+test("a failure says whether it is worth a retry", async (context) => {
+  const { client } = await open(context);
+  await assert.rejects(client.session().send("overload"), { code: "provider_error", retryable: true });
+  await assert.rejects(client.session().send("fail"), { code: "provider_error", retryable: false });
+});
+
+test("a result outlasts its session once the run's events have been read", async (context) => {
+  const { client } = await open(context);
+  const output = z.object({ age: z.number() });
+  for (const [message, options] of [["call absent"], ["stall"], ['say ```json {"age":4}```', { output }]]) {
+    const session = client.session();
+    const run = session.stream(message, options);
+    for await (const event of run) if (event.text === "So far") await run.cancel();
+    const stored = await session.follow(run.id).result();
+    await session.delete({ permanent: true });
+
+    assert.deepEqual(await run.result(), { ...stored, usage_by_model: {} });
+    await assert.rejects(session.follow(run.id).result(), { code: "not_found" });
+  }
+});
+
 test("an output schema of Zod gives a parsed value, and its refinements hold", async (context) => {
   const { session } = await open(context);
   const output = z.object({ age: z.number().refine((age) => age % 2 === 0, "odd"), unit: z.string().default("y") });

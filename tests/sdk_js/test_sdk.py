@@ -44,6 +44,8 @@ def obey(request):
             return Reply([f"{number} " for number in range(int(rest))])
         case "fail":
             return Failure(400, "The model says no.")
+        case "overload":
+            return Failure(503)
     return None
 
 

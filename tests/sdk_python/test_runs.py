@@ -119,3 +119,46 @@ async def test_an_answer_comes_as_the_output_type_or_is_an_error(chat, model):
     with pytest.raises(KernelError, match="people") as caught:
         await chat.stream("Another?", output=City).result()
     assert caught.value.code == "output_invalid"
+
+
+@pytest.mark.parametrize("arrived", ["as events that were read", "as unread events", "as a result"])
+async def test_a_result_outlasts_its_session(chat, model, arrived):
+    model.script(Reply(calls=[Call("absent", {})]), '```json\n{"name": "Oslo", "people": 700000}\n```')
+    run = await chat.stream("A city?", output=City)
+    stored = await chat.follow(run.id, output=City).result()
+    if arrived == "as events that were read":
+        [event async for event in run]
+    elif arrived == "as a result":
+        run = chat.follow(run.id, output=City)
+        await run.result()
+    await chat.delete(permanent=True)
+
+    assert await run.result() == stored
+    assert (stored.output.name, stored.tool_calls_made) == ("Oslo", 1)
+    with pytest.raises(KernelError) as caught:
+        await chat.follow(run.id).result()
+    assert caught.value.code == "not_found"
+
+
+async def test_a_cancelled_run_s_result_outlasts_its_session_too(chat, model):
+    model.script(Reply(calls=[Call("absent", {})]), Reply(["Once ", Gate()]))
+    run = chat.stream("Tell a story")
+    async for event in run:
+        if event.text:
+            await run.cancel()
+    stored = await chat.follow(run.id).result()
+    await chat.delete(permanent=True)
+    assert await run.result() == stored
+    assert (stored.status, stored.content, stored.tool_calls_made) == ("cancelled", "Once ", 1)
+
+
+async def test_a_result_says_that_a_failure_is_worth_a_retry_even_once_its_session_is_gone(chat, model):
+    model.respond_with(lambda request: Failure(503))
+    run = await chat.stream("Hello")
+    with pytest.raises(KernelError) as stored:
+        await chat.follow(run.id).result()
+    await chat.delete(permanent=True)
+    with pytest.raises(KernelError) as remembered:
+        await run.result()
+    for error in (stored.value, remembered.value):
+        assert (error.code, error.retryable, error.run_id) == ("provider_error", True, run.id)

@@ -139,8 +139,7 @@ async function modelSummariser(client, session, scratch, { window, instructions,
     scratch.contextReset(),
     scratch.contextSeedClear(),
     scratch.systemPromptSet({ system_prompt: instructions }),
-    // Only an admin may remove a tool that needs approval.
-    ...tools.map(({ name }) => scratch.unregister(name).catch(ignore)),
+    ...tools.map(({ name }) => scratch.unregister(name)),
   ]);
   const words = Math.min(Math.ceil(window * SUMMARY), 1500);
   return async (/** @type {string} */ transcript, /** @type {string} */ previous) => {

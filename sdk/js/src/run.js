@@ -2,9 +2,10 @@
 
 /** @import * as api from "../index.js" */
 /** @import { Wiring } from "./client.js" */
-import { KernelError, refusal } from "./errors.js";
+import { KernelError, hasCode, refusal } from "./errors.js";
 import { RUN_ENDINGS, RUN_OPENINGS, Transcript } from "./events.js";
 import { Feed, PAGE } from "./feed.js";
+import { Outcome } from "./outcome.js";
 import { jsonSchemaOf, parse } from "./schemas.js";
 import { abortable, ignore, randomId } from "./waiting.js";
 
@@ -30,6 +31,7 @@ export class Run {
   /** @type {number | undefined} Unknown if the run may have begun before this object did. */
   #cursor;
   #transcript = new Transcript();
+  #outcome;
   #isOver = false;
   /** @type {KernelError | undefined} */
   #failure;
@@ -50,6 +52,7 @@ export class Run {
       this.#order = output
         ? { ...source, payload: { ...source.payload, output_schema: jsonSchemaOf(output) } }
         : source;
+    this.#outcome = new Outcome(Boolean(output ?? this.#order?.payload.output_schema));
   }
 
   async start() {
@@ -119,10 +122,11 @@ export class Run {
   }
 
   #ended() {
-    // An outage that outlasts `retryForMs` does not end the run, so the result can be asked for again.
     return (this.#ending ??= this.#wiring.subscriptions
       .during(this.#sessionId, () => this.#get(true))
       .catch((error) => {
+        if (hasCode(error, "not_found") && this.#outcome.details) return this.#outcome.details;
+        // An outage that outlasts `retryForMs` does not end the run, so the result can be asked for again.
         this.#ending = undefined;
         throw error;
       }));
@@ -165,6 +169,7 @@ export class Run {
   /** @param {api.protocol.EventFrame} frame */
   #read(frame) {
     const event = this.#transcript.read(frame);
+    this.#outcome.note(event);
     this.text = event.voided ? this.text.slice(0, -event.voided.length) : this.text + event.text;
     this.#isOver = RUN_ENDINGS.includes(event.type);
     if (event.type === "run.failed") this.#failure = refusal(event.payload);

@@ -29,6 +29,11 @@ class Feed:
     def is_drained(self) -> bool:
         return not (self.live or self._has_hole)
 
+    @property
+    def unread(self) -> list[Json]:
+        """What has arrived and is still to be given, perhaps with repeats."""
+        return [*self._page, *self.live]
+
     def push(self, frame: Json) -> None:
         if len(self.live) >= _MOST_QUEUED:
             self._has_hole = True

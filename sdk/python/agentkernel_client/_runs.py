@@ -13,6 +13,7 @@ from agentkernel_client._errors import KernelError, refusal
 from agentkernel_client._events import RUN_ENDINGS, RUN_OPENINGS, Event, Transcript
 from agentkernel_client._feeds import PAGE, Feed
 from agentkernel_client._link import Json
+from agentkernel_client._outcomes import Outcome
 from agentkernel_client._tools import problems_of
 from agentkernel_client.types import Usage
 
@@ -95,6 +96,9 @@ class Run(Generic[Output]):
         self._feed: Feed | None = None
         self._starting = asyncio.Lock()
         self._transcript = Transcript()
+        has_schema = self._order is not None and self._order.payload.get("output_schema") is not None
+        self._outcome = Outcome(has_output=has_schema or adapter is not None)
+        self._report: Json | None = None
         self._pieces: list[str] = []
         self._positioned = self._ended = self._must_ask = False
         self._failure: KernelError | None = None
@@ -129,7 +133,9 @@ class Run(Generic[Output]):
         await self._started()
         if self._failure is not None:
             raise self._failure
-        return result_of(await self._get(wait=True), self._adapter)
+        if self._report is None:
+            self._report = await self._final_report()
+        return result_of(self._report, self._adapter)
 
     async def cancel(self) -> bool:
         """Stops the run and keeps its text so far. False if it had ended. The stream ends with `run.cancelled`."""
@@ -154,6 +160,19 @@ class Run(Generic[Output]):
         if details["session_id"] != self.session_id:
             raise KernelError("not_found", f"This session has no run {self.id!r}; follow it on its own session.")
         return details
+
+    async def _final_report(self) -> Json:
+        try:
+            return await self._get(wait=True)
+        except KernelError as error:
+            if error.code != "not_found":
+                raise
+            for frame in self._feed.unread if self._feed else ():
+                if frame["run_id"] == self.id:
+                    self._outcome.note(frame)
+            if self._outcome.report is None:
+                raise
+            return self._outcome.report
 
     async def _position(self) -> None:
         await self._started()
@@ -183,6 +202,7 @@ class Run(Generic[Output]):
 
     def _read(self, frame: Json) -> Event:
         event = self._transcript.read(frame)
+        self._outcome.note(frame)
         if event.text:
             self._pieces.append(event.text)
         elif event.voided:

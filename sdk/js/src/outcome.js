@@ -1,0 +1,74 @@
+// How a run ended, from its events alone. The kernel forgets a run when its session is deleted.
+
+/** @import * as api from "../index.js" */
+
+const FENCED = /^```\w*\s(.*)```$/s;
+
+export class Outcome {
+  /** @type {api.protocol.RunDetails | undefined} Set by the last event of a completed or cancelled run. */
+  details;
+  #hasOutput;
+  #createdAt = "";
+  #content = "";
+  #calls = 0;
+  /** @type {api.protocol.ModelStep | undefined} */
+  #lastStep;
+
+  /** @param {boolean} hasOutput */
+  constructor(hasOutput) {
+    this.#hasOutput = hasOutput;
+  }
+
+  /** @param {api.KernelEvent} event */
+  note(event) {
+    this.#createdAt ||= event.timestamp;
+    if (event.type === "model.step") this.#lastStep = event.payload;
+    else if (event.type === "tool.call.result") this.#calls++;
+    else if (event.type === "model.completed") this.#content = event.payload.content;
+    else if (event.type === "run.completed") {
+      const output = this.#hasOutput && { output: jsonIn(this.#content) };
+      this.details = { ...this.#detailsAt(event), ...output, tool_calls_made: event.payload.tool_calls_made };
+    } else if (event.type === "run.cancelled") {
+      const { partial_content: content, preserved: partial_preserved } = event.payload;
+      this.details = { ...this.#detailsAt(event), status: "cancelled", content, partial_preserved };
+    }
+  }
+
+  /**
+   * @param {api.KernelEvent & { type: "run.completed" | "run.cancelled" }} ending
+   * @returns {api.protocol.RunDetails}
+   */
+  #detailsAt({ session_id, run_id, timestamp, payload: { usage, children_usage, duration_ms } }) {
+    return {
+      session_id,
+      run_id,
+      status: "completed",
+      content: this.#content,
+      partial_preserved: false,
+      usage,
+      ...(children_usage && { children_usage }),
+      traces: this.#lastStep?.step ?? 0,
+      tool_calls_made: this.#calls,
+      stop_reason: this.#lastStep?.stop_reason ?? null,
+      phase: null,
+      created_at: this.#createdAt,
+      finished_at: timestamp,
+      duration_ms,
+      // No event has these.
+      metadata: {},
+      usage_by_model: {},
+    };
+  }
+}
+
+/**
+ * As the kernel reads it, which allows a code fence.
+ * @param {string} answer
+ */
+function jsonIn(answer) {
+  try {
+    return JSON.parse(FENCED.exec(answer.trim())?.[1] ?? answer);
+  } catch {
+    return undefined;
+  }
+}
