@@ -3,18 +3,18 @@
 import asyncio
 import contextlib
 import importlib.util
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from agentkernel_cli.connection import unusable
 from agentkernel_cli.providing import Target
-from agentkernel_cli.seeds import drop_seeds_about_tools
+from agentkernel_cli.seeds import drop_stale_seeds
 from agentkernel_cli.showing import Note
-from agentkernel_client import KernelError, Session
+from agentkernel_client import KernelError, Session, Tool
 
 _RELEASE_SECONDS = 10
 
@@ -37,6 +37,25 @@ class Equipment:
 NO_EQUIPMENT = Equipment()
 
 
+class _Equipped(Session):
+    """It knows which tools were registered through it, since the application may have given the session others."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session.client, session.id)
+        self._names: set[str] = set()
+
+    async def register(self, tool: Tool | Callable[..., Any]) -> None:
+        self._names.add(tool.name if isinstance(tool, Tool) else tool.__name__)
+        await super().register(tool)
+
+    async def put_away(self) -> None:
+        ours = [tool for tool in (await self.tool_list())["tools"] if tool["name"] in self._names]
+        # Releasing would also take the tools from another process that serves the same ones.
+        if all(tool["shared"] or tool["executors"] < 2 for tool in ours):
+            await self.release()
+            await drop_stale_seeds(self)
+
+
 @contextlib.asynccontextmanager
 async def equip(session: Session, equipment: Equipment, note: Note) -> AsyncIterator[None]:
     """Serves the tools to the session while the block lasts. Enter and leave it in one task, with the client open.
@@ -44,17 +63,15 @@ async def equip(session: Session, equipment: Equipment, note: Note) -> AsyncIter
     Nothing is printed: `note` is given each sentence for the user. Flags that cannot be used raise a `KernelError`.
     Leaving releases the session, so that a later run without these flags is offered no tool that nobody serves.
     """
+    equipped = _Equipped(session)
     try:
-        async with serve_equipment(session, equipment, note):
+        async with serve_equipment(equipped, equipment, note):
             yield
     finally:
         if equipment != NO_EQUIPMENT:
             with contextlib.suppress(KernelError, TimeoutError):
                 async with asyncio.timeout(_RELEASE_SECONDS):
-                    # Releasing would also take the tools from another process that serves the same ones.
-                    if all(tool["shared"] or tool["executors"] < 2 for tool in (await session.tool_list())["tools"]):
-                        await drop_seeds_about_tools(session)
-                        await session.release()
+                    await equipped.put_away()
 
 
 @contextlib.asynccontextmanager

@@ -7,6 +7,7 @@ from agentkernel_client.types import Seed
 
 WORKSPACE_OPENING = "Your workspace is the folder "
 SKILLS_OPENING = "Skills that load_skill can load. Load one before a task that it fits.\n"
+_OPENING_FOR_TOOL = {"glob": WORKSPACE_OPENING, "load_skill": SKILLS_OPENING}
 
 
 async def keep_seed(session: Session, kind: Literal["world_state", "pin"], opening: str, rest: str) -> None:
@@ -18,8 +19,11 @@ async def keep_seed(session: Session, kind: Literal["world_state", "pin"], openi
     await _delete(session, earlier)
 
 
-async def drop_seeds_about_tools(session: Session) -> None:
-    await _delete(session, await _seeds(session, "world_state", WORKSPACE_OPENING, SKILLS_OPENING))
+async def drop_stale_seeds(session: Session) -> None:
+    """Those whose tools are gone. Another process may still serve the others."""
+    served = {tool["name"] for tool in (await session.tool_list())["tools"] if not tool["shared"]}
+    openings = [opening for name, opening in _OPENING_FOR_TOOL.items() if name not in served]
+    await _delete(session, await _seeds(session, "world_state", *openings))
 
 
 async def _seeds(session: Session, kind: str, *openings: str) -> list[Seed]:

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from agentkernel_cli.equipment import Equipment, equip
-from agentkernel_client import KernelError, connect
+from agentkernel_client import KernelError, Tool, connect
 from agentkernel_server.testing import Call, Gate, Reply
 from tests.clients.driving import is_gone, node_server, write_servers
 from tests.harness import agentkernel
@@ -65,3 +65,25 @@ async def test_a_client_that_leaves_does_not_take_the_tools_of_one_that_stays(ag
     async with connect(kernel.url, token="") as other, equip(other.session(agent.session.id), same, notes.append):
         assert (await agent.session.call("tool.list"))["tools"][-1]["executors"] == 2
     assert await agent.use("shell", command="pwd") == f"{folder}\n"
+
+
+async def test_a_client_that_leaves_does_not_take_the_seed_of_a_workspace_that_stays(
+    agent, equipped, kernel, folder, notes
+):
+    await equipped(workspace=folder)
+    workspace = await agent.seeds("world_state")
+    skills = Equipment(skills=folder)
+    async with connect(kernel.url, token="") as other, equip(other.session(agent.session.id), skills, notes.append):
+        assert len(await agent.seeds("world_state")) == 2
+    assert (await agent.seeds("world_state"), await agent.has("load_skill")) == (workspace, False)
+
+
+async def test_an_applications_replicas_keep_no_tool_of_a_client_that_leaves(agent, kernel, folder, notes):
+    async with connect(kernel.url, token="") as first, connect(kernel.url, token="") as second:
+        for replica in (first, second):
+            await replica.session(agent.session.id).register(Tool("pay", lambda call: "Paid."))
+        async with connect(kernel.url, token="") as own:
+            async with equip(own.session(agent.session.id), Equipment(workspace=folder), notes.append):
+                assert await agent.has("shell")
+            assert await agent.tools() & {"pay", "shell", "glob"} == {"pay"}
+            assert await agent.seeds("world_state") == []
