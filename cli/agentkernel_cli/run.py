@@ -12,7 +12,7 @@ from agentkernel_cli.connection import FROM_ENVIRONMENT, Connection, run_client
 from agentkernel_cli.decoding import decoded
 from agentkernel_cli.equipment import NO_EQUIPMENT, Equipment, equip
 from agentkernel_cli.providing import stop_signals
-from agentkernel_cli.showing import AsJson, to_stderr, without_controls
+from agentkernel_cli.showing import AsJson, exact, to_stderr, without_controls
 from agentkernel_client import Event, KernelError, Result, Run, Session
 
 _CANCEL_SECONDS = 5
@@ -142,5 +142,5 @@ def _note_for(event: Event) -> str:
         return f"Calling {payload['tool_name']}."
     if event.type == "approval.updated" and payload["status"] == "committed":
         given = json.dumps(payload["input"], ensure_ascii=False)
-        return f"{payload['tool_name']} waits for the approval {payload['approval_id']}: {given}"
+        return exact(f"{payload['tool_name']} waits for the approval {payload['approval_id']}: {given}")
     return ""

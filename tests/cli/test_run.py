@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import signal
 import socket
 from asyncio.subprocess import DEVNULL, PIPE
@@ -47,6 +48,28 @@ async def test_piped_input_follows_the_prompt_and_json_gives_the_result(start, s
     result = json.loads((await process.communicate("naïve text".encode(encoding)))[0])
     assert (result["status"], result["content"], result["session_id"]) == ("completed", "Fine.", session.id)
     assert model.requests[0].turns[-1].text == "\n\n".join([*prompt, "naïve text"])
+
+
+async def test_the_input_that_waits_for_approval_is_shown_with_nothing_hidden(start, session, model):
+    await session.register("shell", approval="blocking")
+    model.script(Reply(calls=[Call("shell", {"command": "ls é\u202e\u200b\x7f"})]))
+    process = await start("Hello")
+    note = await process.stderr.readline()
+    assert note.decode().endswith(r'{"command": "ls é\u202e\u200b\x7f"}' + "\n")
+
+
+async def test_a_reader_that_goes_away_cancels_the_run(kernel, session, model):
+    model.script(Reply(["Once", Gate()]))
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [*COMMAND, "run", "Hello", "--session", session.id, "--url", kernel.url]
+    process = await asyncio.create_subprocess_exec(
+        *command, env=clean_environment(), stdin=DEVNULL, stdout=writer, stderr=PIPE
+    )
+    os.close(writer)
+    _, notes = await process.communicate()
+    await model.requests[0].disconnected()
+    assert (process.returncode, notes) == (141, b"")
 
 
 async def test_a_failed_run_exits_1_with_its_code(start, model):
