@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from functools import partial
-from typing import Any, get_args
+from typing import get_args
 
 import structlog
 from websockets.exceptions import ConnectionClosed
@@ -21,6 +21,7 @@ from agentkernel_server.gateway.frame_log import FrameLog
 from agentkernel_server.gateway.handlers import handle
 from agentkernel_server.gateway.outbox import Outbox, Socket
 from agentkernel_server.gateway.request import Request, response
+from agentkernel_server.gateway.tasks import Tasks
 from agentkernel_server.ids import new_id
 from agentkernel_server.runtime.hub import Peer
 from agentkernel_server.runtime.registry import Registry
@@ -45,7 +46,8 @@ class Connection:
         self.peer = Peer(new_id("conn"), tenant, role, self.outbox)
         self.unanswered = 0
         self.last_replay: asyncio.Task[None] | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
+        self.spawn = self._tasks.spawn
         self._in_hand = self._reads_in_hand = self._bytes_in_hand = 0
         """The commands that have been passed to their sessions and have not taken effect yet."""
         self._progress = asyncio.Event()
@@ -81,12 +83,6 @@ class Connection:
         self.registry.disconnect(self.peer)
         if self._tasks:
             await asyncio.wait(self._tasks)
-
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
 
     def _greet(self) -> None:
         hello = {

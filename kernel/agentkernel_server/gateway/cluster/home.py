@@ -1,7 +1,6 @@
 """A client's connection to a node of a cluster. What concerns one session is passed on to that session's host."""
 
 import asyncio
-import contextlib
 import itertools
 from collections.abc import Callable
 from functools import partial
@@ -31,6 +30,7 @@ from agentkernel_server.gateway.fairness import Share as TimeShare
 from agentkernel_server.gateway.outbox import Socket
 from agentkernel_server.gateway.parsing import session_id_of
 from agentkernel_server.gateway.request import Request
+from agentkernel_server.gateway.tasks import wait_at_most
 from agentkernel_server.runtime.registry import Registry
 
 if TYPE_CHECKING:
@@ -175,8 +175,7 @@ class Home(Connection):
 
     async def _finish(self) -> None:
         """As on a single node, the commands that were read before the socket closed still take effect."""
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._all_take_effect(), _LAST_COMMANDS_SECONDS)
+        await wait_at_most(_LAST_COMMANDS_SECONDS, self._all_take_effect())
         self._leave(for_good=True)
         del self.homes.by_connection[self.client.connection_id]
         for lane in self.lanes.values():

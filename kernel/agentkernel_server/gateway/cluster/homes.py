@@ -1,12 +1,12 @@
 """This node's end of the lines that it has dialled: all its own clients."""
 
 import asyncio
-import contextlib
 import itertools
 from typing import TYPE_CHECKING
 
 from agentkernel_server.gateway.cluster.mesh import Line, Mesh
 from agentkernel_server.gateway.cluster.messages import Sync, Synced, ToHome
+from agentkernel_server.gateway.tasks import wait_at_most
 from agentkernel_server.store.postgres.membership import Membership
 
 if TYPE_CHECKING:
@@ -41,8 +41,7 @@ class Homes:
 
     async def next_change(self, timeout: float) -> None:
         """Waits for a reason to look for a host again."""
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._changed.wait(), timeout)
+        await wait_at_most(timeout, self._changed.wait())
 
     def note_change(self) -> None:
         self._changed.set()

@@ -3,12 +3,11 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Awaitable
-from typing import Any
 
 from redis import RedisError
 from redis.asyncio import Redis
 
+from agentkernel_server.gateway.tasks import Tasks
 from agentkernel_server.providers.config import Limits
 from agentkernel_server.providers.limits import Gate, Ticket
 
@@ -69,7 +68,7 @@ class SharedGate(Gate):
         self._connections = asyncio.Semaphore(_CONNECTIONS)
         self._ids: dict[Ticket, str] = {}
         self._renewal: asyncio.TimerHandle | None = None
-        self._errands: set[asyncio.Future[Any]] = set()
+        self._errands = Tasks()
 
     async def enter(self, tenant: str, priority: int, tokens: int) -> Ticket:
         ticket = await super().enter(tenant, priority, tokens)
@@ -95,17 +94,17 @@ class SharedGate(Gate):
     def leave(self, ticket: Ticket, tokens: int | None) -> None:
         super().leave(ticket, tokens)
         if call_id := self._ids.pop(ticket, None):
-            self._later(self._run(_LEAVE, call_id, "" if tokens is None else tokens))
+            self._errands.spawn(self._run(_LEAVE, call_id, "" if tokens is None else tokens))
 
     def pause(self, seconds: float) -> None:
         super().pause(seconds)
-        self._later(self._run(_PAUSE, max(round(seconds * 1000), 1)))
+        self._errands.spawn(self._run(_PAUSE, max(round(seconds * 1000), 1)))
 
     def _renew(self) -> None:
         """A dead node's calls are not renewed, and so free their places."""
         self._renewal = None
         if self._ids:
-            self._later(self._run(_RENEW, self._lease_ms, *self._ids.values()))
+            self._errands.spawn(self._run(_RENEW, self._lease_ms, *self._ids.values()))
             self._renewal = self._loop.call_later(self._lease_ms / 4000, self._renew)
 
     async def _run(self, script: str, *arguments: str | int) -> int | None:
@@ -114,8 +113,3 @@ class SharedGate(Gate):
                 answer: int | None = await self._redis.eval(script, len(self._keys), *self._keys, *arguments)
             return answer
         return None
-
-    def _later(self, work: Awaitable[object]) -> None:
-        errand = asyncio.ensure_future(work)
-        self._errands.add(errand)
-        errand.add_done_callback(self._errands.discard)

@@ -19,6 +19,7 @@ from agentkernel_server.gateway.cluster.limits import SharedGate
 from agentkernel_server.gateway.cluster.mesh import Mesh
 from agentkernel_server.gateway.cluster.trees import Trees
 from agentkernel_server.gateway.node import Node
+from agentkernel_server.gateway.tasks import wait_at_most
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.providers.config import Limits
 from agentkernel_server.providers.limits import Gate
@@ -117,7 +118,7 @@ class _Pulse:
                     self._nodes_changed.set()
             self._has_beaten.set()
             await asyncio.sleep(_LEAST_PAUSE_SECONDS)
-            await _wait(self.hurry, self._seconds)
+            await wait_at_most(self._seconds, self.hurry.wait())
 
     async def tend_lines(self, mesh: Mesh) -> None:
         """Apart from the heartbeat, which may wait long for Postgres."""
@@ -144,19 +145,13 @@ class _Pulse:
                 continue
             host.trees.release_unused()
             await host.reload_prompts()
-            await _wait(self._nodes_changed, _ROUND_SECONDS)
+            await wait_at_most(_ROUND_SECONDS, self._nodes_changed.wait())
 
     def note_end(self, task: asyncio.Task[None]) -> None:
         """A node that has lost one of these would hold its leases and serve nobody."""
         if not task.cancelled():
             log.error("the node broke, and will join the cluster anew", exc_info=task.exception())
             self._membership.expelled.set()
-
-
-async def _wait(event: asyncio.Event, seconds: float) -> None:
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
 
 
 @contextlib.asynccontextmanager
