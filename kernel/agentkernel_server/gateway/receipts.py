@@ -26,6 +26,13 @@ class Receipt:
 
 
 async def look_up(request: Request, params: Params, key: str | None) -> Receipt:
+    """Within a turn. It reads once for a request."""
+    if request.receipt is None:
+        request.receipt = await _read(request, params, key)
+    return request.receipt
+
+
+async def _read(request: Request, params: Params, key: str | None) -> Receipt:
     if key is None and not request.is_repeat:
         return Receipt(request.receipt_key or None)
     if key is None:

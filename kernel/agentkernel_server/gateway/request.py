@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import orjson
 import structlog
@@ -15,6 +15,9 @@ from agentkernel_server.runtime.hub import Peer
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.session import Session
 from agentkernel_server.store.records import DEFAULT_TENANT, Address
+
+if TYPE_CHECKING:
+    from agentkernel_server.gateway.receipts import Receipt
 
 log = structlog.get_logger()
 
@@ -64,6 +67,7 @@ class Request:
         self.receipt_key = ""
         """Set where another node may send the command again, so that a repeat finds what it did."""
         self.is_repeat = False
+        self.receipt: Receipt | None = None
         self.is_answered = False
         connection.unanswered += 1
 

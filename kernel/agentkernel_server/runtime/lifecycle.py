@@ -1,6 +1,7 @@
 """Forking and deleting a session."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 
 from agentkernel_server.context.rules import Rules
@@ -8,7 +9,7 @@ from agentkernel_server.context.seeds import SUMMARY
 from agentkernel_server.conversation import Message
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime import endings, family
-from agentkernel_server.runtime.change import note_last_message
+from agentkernel_server.runtime.change import Change, note_last_message
 from agentkernel_server.runtime.executors import PoolKey
 from agentkernel_server.runtime.history import History
 from agentkernel_server.runtime.session import Session
@@ -16,8 +17,10 @@ from agentkernel_server.runtime.state import load_window
 from agentkernel_server.runtime.tools import unknown_outcome
 
 
-async def fork(source: Session, target: Session, through_message_id: str | None) -> None:
-    """Within a turn on both."""
+async def fork(
+    source: Session, target: Session, through_message_id: str | None, made: Callable[[Change], None]
+) -> None:
+    """Within a turn on both. `made` may add to the target's first change."""
     old, new = source.state, target.state
     if not old.exists:
         raise KernelError("not_found", "There is no session source_session_id; session.list gives the ids.")
@@ -44,6 +47,7 @@ async def fork(source: Session, target: Session, through_message_id: str | None)
             note_last_message(new.row.figures, last)
             if last.call_ids:
                 change.append("user", [unknown_outcome(each, "the session was forked") for each in last.call_ids], None)
+        made(change)
 
 
 def fork_target_exists() -> KernelError:

@@ -2,23 +2,22 @@
 
 import asyncio
 import contextlib
-from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import orjson
 
-from agentkernel_protocol.base import Params
+from agentkernel_protocol.base import Json, Params
 from agentkernel_protocol.commands import Command
 from agentkernel_protocol.runs import Retry, Send
 from agentkernel_protocol.sessions import Fork
 from agentkernel_protocol.streams import Subscribe
 from agentkernel_server.errors import KernelError
-from agentkernel_server.gateway import parsing
+from agentkernel_server.gateway import parsing, receipts
 from agentkernel_server.gateway.cluster.guest_outbox import GuestOutbox
 from agentkernel_server.gateway.cluster.mesh import Line
-from agentkernel_server.gateway.cluster.messages import Client, Done, Open, Opened, Run, Tied
+from agentkernel_server.gateway.cluster.messages import Attempt, Client, Done, Open, Opened, Run, Tied
 from agentkernel_server.gateway.cluster.visit import Visit
-from agentkernel_server.gateway.handlers import handle
+from agentkernel_server.gateway.handlers import handle, lifecycle
 from agentkernel_server.gateway.replay import Log
 from agentkernel_server.gateway.request import Request
 from agentkernel_server.runtime.hub import Peer, Tie
@@ -41,11 +40,9 @@ class Guest:
         self.unanswered = 0
         self.last_replay: asyncio.Task[None] | None = None
         self.is_local = line.node_id == host.trees.membership.node_id
+        self.spawn = host.tasks.spawn
         self._host = host
         host.registry.services.executors.connect(self.peer)
-
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        return self._host.spawn(work)
 
     def leave(self) -> None:
         self.outbox.close()
@@ -124,9 +121,7 @@ class Guest:
 
     async def _carry_out(self, visit: Visit, request: Request, command: Command, params: Params, run: Run) -> None:
         if isinstance(params, Fork):
-            target = Address(self.peer.tenant, parsing.session_id_of(params.new_session_id, "new_session_id"))
-            async with self._host.trees.borrowed(target):
-                await handle(request, params)
+            request.respond(await self._fork(request, params))
         elif isinstance(params, Subscribe) and run.attempt == "done":
             # The visit began with what was left of its replay.
             await handle(request, params.model_copy(update={"cursors": {}}))
@@ -139,20 +134,41 @@ class Guest:
                     return
                 await (self._repeat(visit, request, params, run) if request.is_repeat else handle(request, params))
 
+    async def _fork(self, request: Request, params: Fork) -> Json:
+        """Its receipt is in the target. That is read only after a refusal, since the first attempt may still win."""
+        target = Address(self.peer.tenant, parsing.session_id_of(params.new_session_id, "new_session_id"))
+        try:
+            async with self._host.trees.borrowed(target):
+                return await lifecycle.fork(request, params)
+        except KernelError:
+            if request.is_repeat:
+                queries = request.services.queries
+                row = await queries.session_row(target)
+                if earlier := await queries.receipt(row.session_key, request.receipt_key):
+                    return earlier[1]
+            raise
+
     async def _repeat(self, visit: Visit, request: Request, params: Params, run: Run) -> None:
-        """A command that an earlier host may have carried out. If it changed anything, it left a receipt."""
-        state, hub = request.session.state, request.services.hub
-        is_keyed = "idempotency_key" in type(params).model_fields
-        key = (params.__dict__["idempotency_key"] if is_keyed else None) or request.receipt_key
-        _, earlier = await request.services.queries.receipt(state.row.session_key, key) or (b"", None)
-        has_seen_nothing = run.attempt == "in doubt" and request.session_id not in self.peer.following
-        if earlier is not None and not is_keyed:
+        """A command that an earlier host may have carried out. If a second time would do harm, it left a receipt."""
+        key = params.__dict__.get("idempotency_key")
+        earlier = (await receipts.look_up(request, params, key)).earlier_answer
+        if isinstance(params, Send | Retry):
+            await self._send_again(visit, request, params, run.attempt, earlier)
+        elif earlier is None:
+            await handle(request, params)
+        else:
             request.respond(earlier)
-        elif earlier is None and run.attempt == "done" and isinstance(params, Send | Retry):
+
+    async def _send_again(
+        self, visit: Visit, request: Request, params: Params, attempt: Attempt, earlier: Json | None
+    ) -> None:
+        """The handler joins the earlier run. A client that has seen nothing of that run is shown it from its start."""
+        if earlier is None and attempt == "done":
             raise KernelError("not_found", "The session was deleted during this run; send again to begin a new one.")
-        elif earlier and "since_seq" in earlier and has_seen_nothing:
+        has_seen_nothing = attempt == "in doubt" and request.session_id not in self.peer.following
+        if earlier and "since_seq" in earlier and has_seen_nothing:
             log = await Log.of(request.session)
-            hub.hold(self.peer, visit.address)
+            request.services.hub.hold(self.peer, visit.address)
             await handle(request, params)
             self.spawn(self._show_run(visit, log, earlier["since_seq"], earlier["run_id"]))
         else:

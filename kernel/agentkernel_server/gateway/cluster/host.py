@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import Coroutine
-from typing import Any
 
 import orjson
 
@@ -13,6 +11,7 @@ from agentkernel_server.gateway.cluster.guest import Guest
 from agentkernel_server.gateway.cluster.mesh import Line
 from agentkernel_server.gateway.cluster.messages import Client, Open, Room, Run, Share, Sync, Synced, ToHost, Yield
 from agentkernel_server.gateway.cluster.trees import Trees
+from agentkernel_server.gateway.tasks import Tasks
 from agentkernel_server.ids import now_ms
 from agentkernel_server.runtime.executors import PoolKey
 from agentkernel_server.runtime.registry import Registry
@@ -23,20 +22,14 @@ class Host:
     def __init__(self, registry: Registry, trees: Trees) -> None:
         self.registry = registry
         self.trees = trees
+        self.tasks = Tasks()
         self._guests: dict[Line, dict[str, Guest]] = {}
         self._registered_ms: dict[PoolKey, int] = {}
         """When the definition that each shared tool has here was registered, on whichever node."""
         self._reloading = asyncio.Lock()
-        self._tasks: set[asyncio.Task[None]] = set()
-
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
 
     def close(self) -> None:
-        for task in self._tasks:
+        for task in self.tasks:
             task.cancel()
 
     def line_up(self, line: Line) -> None:
@@ -55,7 +48,7 @@ class Host:
         elif isinstance(message, Share):
             self._share(self._guest(line, message.client), message)
         elif isinstance(message, Sync):
-            self.spawn(self._sync(line, message))
+            self.tasks.spawn(self._sync(line, message))
         elif isinstance(message, Yield):
             self.trees.hand_over(message.tree, line.node_id)
         elif (guest := guests.get(message.connection_id)) is None:

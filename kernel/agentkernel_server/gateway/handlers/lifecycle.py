@@ -49,7 +49,7 @@ async def update(request: Request, params: Update) -> Json:
         change.transaction.put_search_terms(settings.title, settings.metadata)
         answer = {"session_id": request.session_id, "session": change.state.description()}
         change.emit("session.updated", answer)
-    return answer
+        return request.keep(change, answer)
 
 
 @handles("session.fork")
@@ -61,6 +61,12 @@ async def fork(request: Request, params: Fork) -> Json:
     # Told before any turn is taken: an existing target could be the source's child agent, whose turn must come second.
     if (await request.services.queries.session_row(Address(request.peer.tenant, new_id))).epoch:
         raise lifecycle.fork_target_exists()
+    answer: Json = {"source_session_id": source_id, "new_session_id": new_id, "session": None, "forked": True}
+
+    def made(change: Change) -> None:
+        answer["session"] = change.state.description()
+        request.keep(change, answer)
+
     sessions = {}
     async with contextlib.AsyncExitStack() as turns:
         # In one order for everybody, so that two forks cannot wait for each other.
@@ -68,9 +74,8 @@ async def fork(request: Request, params: Fork) -> Json:
             sessions[session_id] = request.registry.session(Address(request.peer.tenant, session_id))
             await turns.enter_async_context(sessions[session_id].turn())
         provider_rules.check_fork(request, sessions[source_id].state.settings.provider)
-        await lifecycle.fork(sessions[source_id], sessions[new_id], params.through_message_id)
-        description = sessions[new_id].state.description()
-    return {"source_session_id": source_id, "new_session_id": new_id, "session": description, "forked": True}
+        await lifecycle.fork(sessions[source_id], sessions[new_id], params.through_message_id, made)
+    return answer
 
 
 def _set_status(change: Change, status: str, event_type: str) -> None:
@@ -86,21 +91,23 @@ async def close(request: Request, params: NoParams) -> Json:
     async with request.session.change() as change:
         endings.cancel_all(change, "the session was closed")
         _set_status(change, "archived" if change.state.row.status == "archived" else "closed", "session.closed")
-    return {"session_id": request.session_id, "closed": True, "unloaded": True}
+        return request.keep(change, {"session_id": request.session_id, "closed": True, "unloaded": True})
 
 
 @handles("session.archive")
 async def archive(request: Request, params: NoParams) -> Json:
     async with request.session.change() as change:
         _set_status(change, "archived", "session.archived")
-    return {"session_id": request.session_id, "archived": True, "session": change.state.description()}
+        answer = {"session_id": request.session_id, "archived": True, "session": change.state.description()}
+        return request.keep(change, answer)
 
 
 @handles("session.unarchive")
 async def unarchive(request: Request, params: NoParams) -> Json:
     async with request.session.change() as change:
         _set_status(change, "active", "session.unarchived")
-    return {"session_id": request.session_id, "unarchived": True, "session": change.state.description()}
+        answer = {"session_id": request.session_id, "unarchived": True, "session": change.state.description()}
+        return request.keep(change, answer)
 
 
 @handles("session.delete")
