@@ -2,10 +2,12 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from agentkernel_server.store.backlog import reading_tenant
 from agentkernel_server.store.transaction import Transaction
 from agentkernel_server.store.vault import Vault
 
@@ -14,12 +16,19 @@ class Store(ABC):
     data_dir: Path | None = None
     """Where the session folders are. A cluster has none."""
 
-    def __init__(self) -> None:
+    def __init__(self, reads_for_a_tenant: int) -> None:
         self.vault = Vault()
         self.healthy = True
         """Whether the last commit succeeded."""
         self.commit_ended: Callable[[float | None], None] = lambda seconds: None
         """Told, on any thread, how long each commit took, or `None` if it failed."""
+        self._reads: dict[tuple[str, bool], asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(reads_for_a_tenant)
+        )
+
+    def _turn_to_read(self, scan: bool) -> asyncio.Semaphore:
+        """So that one tenant's many reads do not all come before another's one."""
+        return self._reads[reading_tenant.get(), scan]
 
     @abstractmethod
     async def fetch(self, sql: str, *values: Any, scan: bool = False) -> list[Any]:

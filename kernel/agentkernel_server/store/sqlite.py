@@ -6,7 +6,6 @@ import queue
 import sqlite3
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,7 +15,7 @@ import structlog
 
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.store import files
-from agentkernel_server.store.backlog import Backlog, reading_tenant
+from agentkernel_server.store.backlog import Backlog
 from agentkernel_server.store.base import Store, resolve
 from agentkernel_server.store.erasure import Eraser
 from agentkernel_server.store.folders import folder_of
@@ -96,7 +95,7 @@ class Database(Store):
     """`aiosqlite` takes a thread hop a statement, so writes use `sqlite3`: a commit and its files take one hop."""
 
     def __init__(self, data_dir: Path, *, session_files: bool) -> None:
-        super().__init__()
+        super().__init__(_READS_FOR_A_TENANT)
         self.data_dir: Path = data_dir
         self.session_files = session_files
         self._connection = connect(data_dir)
@@ -105,9 +104,6 @@ class Database(Store):
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
         self._thread.start()
         self._readers: list[aiosqlite.Connection] = []
-        self._reads: dict[tuple[str, bool], asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(_READS_FOR_A_TENANT)
-        )
         self._files_behind: set[int] = set()
         self.finish_erasing = Eraser(data_dir).finish
 
@@ -125,7 +121,7 @@ class Database(Store):
 
     async def fetch(self, sql: str, *values: Any, scan: bool = False) -> list[Any]:
         try:
-            async with self._reads[reading_tenant.get(), scan]:
+            async with self._turn_to_read(scan):
                 return list(await self._readers[scan].execute_fetchall(sql, values))
         except sqlite3.Error as error:
             raise storage_error(error) from error

@@ -3,14 +3,14 @@
 import asyncio
 import contextlib
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 import structlog
 
 from agentkernel_server.errors import KernelError
-from agentkernel_server.store.backlog import Backlog, reading_tenant
+from agentkernel_server.store.backlog import Backlog
 from agentkernel_server.store.base import Store, resolve
 from agentkernel_server.store.postgres import schema, server
 from agentkernel_server.store.postgres.membership import Membership, expulsion
@@ -54,7 +54,7 @@ async def open_postgres(url: str, membership: Membership | None = None) -> Async
 
 class Postgres(Store):
     def __init__(self, url: str, membership: Membership | None) -> None:
-        super().__init__()
+        super().__init__(_READS_FOR_A_TENANT)
         self.cluster_id = ""
         self._url = url
         self._membership = membership
@@ -64,9 +64,6 @@ class Postgres(Store):
         self._writing: asyncio.Task[None] | None = None
         self._writer: server.Connection | None = None
         self._commits = 0
-        self._reads: dict[tuple[str, bool], asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(_READS_FOR_A_TENANT)
-        )
 
     async def open(self) -> None:
         # With no time limit, since a migration may be long.
@@ -91,7 +88,7 @@ class Postgres(Store):
         # Postgres refuses NUL in text. No stored id has one, so a client's id that does is simply unknown.
         arguments = [value.replace("\0", "\ufffd") if type(value) is str else value for value in values]
         try:
-            async with self._reads[reading_tenant.get(), scan]:
+            async with self._turn_to_read(scan):
                 return await self._readers[scan].fetch(server.numbered(sql), *arguments)
         except server.FAILURES as error:
             raise server.storage_error(error) from error
@@ -113,8 +110,8 @@ class Postgres(Store):
         try:
             await self._apply([transaction for transaction, _ in batch])
         except Exception as error:
-            if len(batch) > 1 and self._writer is not None:
-                # One session's bad change must fail alone.
+            # One session's bad change must fail alone. A `KernelError` is true of all, and may say "in doubt".
+            if len(batch) > 1 and self._writer is not None and not isinstance(error, KernelError):
                 for job in batch:
                     await self._commit_together([job])
                 return
@@ -191,7 +188,9 @@ class Postgres(Store):
     async def _connected(self) -> server.Connection:
         if self._writer is None or self._writer.is_closed():
             self._writer = None
-            self._writer = await server.connect(self._url, self._name, timeout=_STATEMENT_SECONDS)
+            # A connection may be lost without Postgres being told, and its locks would hold up every node.
+            idle = self._membership.lease_seconds if self._membership else _STATEMENT_SECONDS
+            self._writer = await server.connect(self._url, self._name, timeout=_STATEMENT_SECONDS, idle_seconds=idle)
         return self._writer
 
     def _hang_up(self) -> None:

@@ -104,9 +104,9 @@ class Membership:
                 return str(node_id)
         return self.node_id
 
-    def give_up(self, tree: str, heir: str | None = None) -> asyncio.Task[None]:
+    def give_up(self, tree: str, heir: str | None) -> None:
         """From now nothing is committed under the lease, and nothing may be on its way."""
-        return self._begin(tree, self._give_up(tree, self.epochs.pop(tree), heir))
+        self._begin(tree, self._give_up(tree, self.epochs.pop(tree), heir))
 
     async def held_elsewhere(self, trees: Collection[str]) -> set[str]:
         with _as_storage_error():
@@ -115,7 +115,9 @@ class Membership:
 
     def _begin(self, tree: str, change: Coroutine[Any, Any, str | None]) -> asyncio.Task[Any]:
         def end(task: asyncio.Task[Any]) -> None:
-            del self._changing[tree]
+            # A lease may be given up between the end of its taking and this callback.
+            if self._changing.get(tree) is task:
+                del self._changing[tree]
             if not task.cancelled():
                 task.exception()
 

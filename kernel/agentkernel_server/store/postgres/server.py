@@ -19,6 +19,12 @@ FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClien
 """`OSError` includes timeouts."""
 
 _CONNECT_SECONDS = 5
+# As statements, since PgBouncer refuses a client that asks for these as it connects. A stronger synchronous_commit,
+# which also waits for a standby, is left alone.
+_SET_UP = """
+    SET default_transaction_isolation = 'read committed';
+    SET jit = off;
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"""
 
 
 @lru_cache(1024)
@@ -28,17 +34,17 @@ def numbered(sql: str) -> str:
     return re.sub(r"\?", lambda _: f"${next(numbers)}", re.sub(r"\bx'(\w+)'", r"'\\x\1'::bytea", sql))
 
 
-def options(name: str, *, timeout: float | None) -> dict[str, Any]:
-    settings = {"application_name": name, "default_transaction_isolation": "read committed", "jit": "off"}
-    return {"timeout": _CONNECT_SECONDS, "command_timeout": timeout, "server_settings": settings}
+def _options(name: str, timeout: float | None) -> dict[str, Any]:
+    return {"timeout": _CONNECT_SECONDS, "command_timeout": timeout, "server_settings": {"application_name": name}}
 
 
-async def connect(url: str, name: str, *, timeout: float | None) -> Connection:
-    connection: Connection = await asyncpg.connect(url, **options(name, timeout=timeout))
+async def connect(url: str, name: str, *, timeout: float | None, idle_seconds: float | None = None) -> Connection:
+    """Postgres ends a transaction in which it has heard nothing for `idle_seconds`."""
+    connection: Connection = await asyncpg.connect(url, **_options(name, timeout))
     try:
-        # A stronger setting, which also waits for a standby, is left alone.
-        if await connection.fetchval("SHOW synchronous_commit") == "off":
-            await connection.execute("SET synchronous_commit = on")
+        await connection.execute(_SET_UP)
+        if idle_seconds is not None:
+            await connection.execute(f"SET idle_in_transaction_session_timeout = {round(idle_seconds * 1000)}")
     except BaseException:
         connection.terminate()
         raise
@@ -46,11 +52,14 @@ async def connect(url: str, name: str, *, timeout: float | None) -> Connection:
 
 
 async def open_pool(url: str, name: str, size: int, *, timeout: float) -> Pool:
+    async def set_up(connection: Any) -> None:
+        await connection.execute(_SET_UP)
+
     async def leave_as_it_is(connection: Any) -> None:
-        """Nothing sets any state on these connections, so the usual reset would be a wasted round trip."""
+        """The usual reset would undo the set-up, and cost a round trip."""
 
     return await asyncpg.create_pool(
-        url, min_size=0, max_size=size, reset=leave_as_it_is, **options(name, timeout=timeout)
+        url, min_size=0, max_size=size, init=set_up, reset=leave_as_it_is, **_options(name, timeout)
     )
 
 
