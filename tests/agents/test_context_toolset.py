@@ -71,3 +71,15 @@ async def test_pins_take_at_most_a_quarter_of_the_window_and_the_model_removes_o
         False,
     ]
     assert (await session.call("context.preview"))["seeds"] == [ours]
+
+
+async def test_evicting_in_a_retry_keeps_the_request_that_is_being_retried(session, model):
+    await session.call("session.update", toolsets=["context"])
+    model.script("Hello.", calling("context_status"), calling("context_evict", summary="We met."), "done")
+    await session.send("Small talk")
+    stopped = await session.refused("session.send", message="The task", limits={"max_steps": 1})
+    assert stopped["code"] == "budget_exceeded"
+    await session.call("session.retry")
+    after = model.requests[-1]
+    assert [turn.role for turn in after.turns] == ["user", "assistant", "tool"]
+    assert after.turns[0].text == "The task"

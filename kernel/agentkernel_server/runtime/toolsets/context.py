@@ -12,17 +12,19 @@ from agentkernel_server.conversation import Message
 from agentkernel_server.ids import new_id
 from agentkernel_server.runtime import edits
 from agentkernel_server.runtime.history import History
+from agentkernel_server.runtime.runs import Run
 from agentkernel_server.runtime.toolsets.invocation import Invocation, refusal
 
 # The model can remove only seeds with such an id, so the application's own pins are safe from it.
-_PIN = "pin:"
+_PIN_PREFIX = "pin:"
 _MATCHES = 10
 _EXCERPT_REACH = 200
 
 
 async def status(invocation: Invocation) -> None:
     session = invocation.session
-    pins = [seed.seed_id.removeprefix(_PIN) for seed in session.state.seeds if seed.seed_id.startswith(_PIN)]
+    seed_ids = (seed.seed_id for seed in session.state.seeds)
+    pins = [each.removeprefix(_PIN_PREFIX) for each in seed_ids if each.startswith(_PIN_PREFIX)]
     await invocation.answer(
         session.outlook.stats() | {"messages_in_view": len(session.state.window.shown), "pins": pins}
     )
@@ -30,12 +32,10 @@ async def status(invocation: Invocation) -> None:
 
 async def pin(invocation: Invocation) -> None:
     session, label = invocation.session, invocation.call.input["label"]
-    seed = Seed(_PIN + label, "pin", f"Pinned note {label!r}:\n{invocation.call.input['content']}")
+    seed = Seed(_PIN_PREFIX + label, "pin", f"Pinned note {label!r}:\n{invocation.call.input['content']}")
     others = [each for each in session.state.seeds if each.kind == "pin" and each.seed_id != seed.seed_id]
-    needed, room = (
-        sum(estimate_text(each.content) for each in (seed, *others)),
-        session.outlook.provider.context_window_tokens // 4,
-    )
+    needed = sum(estimate_text(each.content) for each in (seed, *others))
+    room = session.outlook.provider.context_window_tokens // 4
     if needed > room:
         raise refusal(f"Pins may take {room} tokens, and would take {needed}; shorten this one, or unpin another.")
     async with session.change() as change:
@@ -46,7 +46,7 @@ async def pin(invocation: Invocation) -> None:
 
 
 async def unpin(invocation: Invocation) -> None:
-    seed_id = _PIN + invocation.call.input["label"]
+    seed_id = _PIN_PREFIX + invocation.call.input["label"]
     if all(seed.seed_id != seed_id for seed in invocation.session.state.seeds):
         raise refusal("No pin has that label; context_status lists them.")
     async with invocation.session.change() as change:
@@ -55,22 +55,23 @@ async def unpin(invocation: Invocation) -> None:
 
 
 async def evict(invocation: Invocation) -> None:
-    state, run_id = invocation.session.state, invocation.run.run_id
+    state = invocation.session.state
+    messages = state.window.messages
+    request = _request_of(invocation.run, messages)
 
     def stays(message: Message) -> bool:
-        is_input = message.run_id == run_id and message.role == "user" and not message.result_ids
-        return is_input or message.position == state.row.message_count
+        return message in request or message.position == state.row.message_count
 
-    messages = state.window.messages
     kept = [message for message in messages if stays(message)]
     if not kept or len(kept) == len(messages):
         raise refusal("There is no earlier step in view, so nothing was evicted.")
     rules = state.rules
     if before := await History(invocation.session).before_group(kept[0]):
         rules = rules.trimming_through(before, kept[0])
-    for stay, stretch in groupby(messages[messages.index(kept[0]) :], key=stays):
-        if not stay:
-            rules = rules.excluding(_range_of(list(stretch)))
+    for is_kept, group in groupby(messages[messages.index(kept[0]) :], key=stays):
+        if not is_kept:
+            stretch = list(group)
+            rules = rules.excluding(Range.between(stretch[0], stretch[-1]))
     async with invocation.session.change() as change:
         edits.set_seed(change, Seed(new_id("seed"), SUMMARY, invocation.call.input["summary"]))
         edits.set_window(change, Window(rules, kept), "evict")
@@ -79,8 +80,15 @@ async def evict(invocation: Invocation) -> None:
         )
 
 
-def _range_of(messages: Sequence[Message]) -> Range:
-    return Range.between(messages[0], messages[-1])
+def _request_of(run: Run, messages: Sequence[Message]) -> set[Message]:
+    """The input that the run is answering. A retry answers the last that came before it."""
+    inputs = [message for message in messages if message.role == "user" and not message.result_ids]
+    request = {message for message in inputs if message.run_id == run.run_id}
+    if run.retried and (earlier := [message for message in inputs if message not in request]):
+        last = earlier[-1]
+        # An inserted message belongs to no run.
+        request |= {message for message in earlier if message.run_id == last.run_id} if last.run_id else {last}
+    return request
 
 
 async def search(invocation: Invocation) -> None:
