@@ -271,3 +271,12 @@ async def test_a_bad_folder_is_named_with_its_file_and_line_and_the_others_are_i
     assert "sk-secret" not in done.stderr
     assert sql(data, "SELECT tenant, session_id FROM sessions") == [("acme", "good")]
     assert contents(source) == before
+
+
+@pytest.mark.parametrize("name", ["sessions", "tenants"])
+async def test_a_folder_of_sessions_is_not_taken_for_a_data_folder_by_one_sessions_name(name, tmp_path):
+    for session_id in (name, "other"):
+        rust_folder(tmp_path / "folders" / session_id, session_id)
+    done = await agentkernel("import", tmp_path / "folders", "--data-dir", tmp_path / "data")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert sorted(sql(tmp_path / "data", "SELECT session_id FROM sessions")) == [("other",), (name,)]

@@ -55,9 +55,9 @@ def folders_at(path: Path) -> list[Source]:
     """`path` is a session's folder, a data folder, or a folder of sessions' folders."""
     if os.path.isfile(path / SUMMARY):
         return [(DEFAULT_TENANT, path)]
-    if os.path.isfile(path / "sessions" / SUMMARY):
-        return _folders_in(DEFAULT_TENANT, path)
-    is_data_dir = os.path.isdir(path / "sessions") or os.path.isdir(path / "tenants")
+    homes = (path / "sessions", path / "tenants")
+    # A session may have either name as its id.
+    is_data_dir = any(map(os.path.isdir, homes)) and not any(os.path.isfile(home / SUMMARY) for home in homes)
     return _folders_of_data_dir(path) if is_data_dir else _folders_in(DEFAULT_TENANT, path)
 
 
@@ -110,7 +110,7 @@ class Importer:
     async def outcomes(
         self, sources: Iterable[Source], chore: chores.Chore | None = None
     ) -> AsyncIterator[Imported | Refused]:
-        """None for a folder that the kernel keeps for a stored session. Raises `KernelError` if storage fails."""
+        """Passes over the folders that the kernel keeps for stored sessions. Raises `KernelError` if storage fails."""
         waiting = list(sources)
         while waiting:
             blocked: dict[Source, Refused] = {}
