@@ -8,11 +8,13 @@ import httpx2
 import ollama
 import openai
 import pytest
+from ollama._types import ChatRequest, SubscriptableBaseModel
 
 from agentkernel_server.providers.apis import APIS
 from agentkernel_server.providers.config import ProviderConfig
 from agentkernel_server.testing import Call, FakeModel, Reply
 from tests.providers.streams import PROTOCOLS, outcome
+from tests.store.folders import PIXEL
 
 ASKED = [{"role": "user", "content": "Hello"}]
 NOWHERE = {"api_key": "unused", "base_url": "http://sdk.invalid"}
@@ -114,3 +116,32 @@ async def test_our_parser_agrees_with_the_vendors(protocol):
             theirs, ours = SDKS[protocol](response.content), outcome(protocol, [response.content])
             assert theirs["text"] == reply.text
             assert {field: ours[field] for field in theirs} == theirs, name
+
+
+def unknown_to(model, given):
+    """The names in a request, at any depth, that the model dropped when it read it."""
+    if isinstance(given, list):
+        return set().union(*(unknown_to(*pair) for pair in zip(model, given, strict=True)))
+    if not isinstance(model, SubscriptableBaseModel):
+        return set()
+    known = given.keys() & type(model).model_fields.keys()
+    return (given.keys() - known).union(*(unknown_to(model[name], given[name]) for name in known))
+
+
+async def test_ollamas_sdk_knows_all_of_our_request_but_what_only_its_server_has(session, model):
+    await session.use(model, "ollama", max_tokens=50, temperature=0.5, thinking="high", supports_image=True)
+    await session.call("system_prompt.set", system_prompt="Be brief.")
+    await session.register("look", schema={"type": "object", "properties": {"at": {"type": "string"}}})
+    model.script(Reply(thinking="Hm.", calls=[Call("look", {"at": "sky"})]), "Blue.")
+    run_id = await session.begin("What colour?", images=[PIXEL])
+    await session.answer()
+    await session.end_of(run_id)
+    body = model.requests[-1].body
+    # Left as plain mappings, these two would be taken unread.
+    messages = [
+        ollama.Message(**each | {"images": [{"value": data} for data in each.get("images", ())]})
+        for each in body["messages"]
+    ]
+    options = ollama.Options(**body["options"])
+    read = ChatRequest(**body).model_copy(update={"messages": messages, "options": options})
+    assert unknown_to(read, body) == {"truncate", "shift", "id", "tool_call_id"}

@@ -1,7 +1,7 @@
 """Ollama's native chat."""
 
 from collections.abc import Sequence
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.conversation import Block, Message, Usage
@@ -14,16 +14,42 @@ _LEVELS = {"minimal": "low", "xhigh": "high", "max": "high"}
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens"}
 
 
-class _Settings(TypedDict):
-    """Ollama's SDK has no such type, and its request model lacks `truncate` and `shift`."""
+# Ollama's SDK has pydantic models only, which no dict can be checked against, and they lack `truncate`, `shift` and
+# the ids of calls. Hence these.
+class _Options(TypedDict):
+    num_ctx: int
+    num_predict: NotRequired[int]
+    temperature: NotRequired[float]
 
+
+class _Settings(TypedDict):
     model: str
     stream: bool
     truncate: bool
     shift: bool
-    options: dict[str, float]
+    options: _Options
     think: NotRequired[bool | str]
     format: NotRequired[Json]
+
+
+class _Function(TypedDict):
+    name: str
+    arguments: Json
+
+
+class _Call(TypedDict):
+    id: str
+    function: _Function
+
+
+class _Message(TypedDict):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str
+    images: NotRequired[list[str]]
+    thinking: NotRequired[str]
+    tool_calls: NotRequired[list[_Call]]
+    tool_name: NotRequired[str]
+    tool_call_id: NotRequired[str]
 
 
 class OllamaWriter(Writer):
@@ -55,24 +81,23 @@ class OllamaWriter(Writer):
     def tool(self, name: str, description: str, schema: Json) -> Item:
         return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
 
-    def user(self, content: list[Block], caller: Message) -> Sequence[Item]:
+    def user(self, content: list[Block], caller: Message) -> Sequence[_Message]:
         names = {block["id"]: block["name"] for block in caller.content if block["type"] == "tool_use"}
-        items: list[Item] = [
-            {
-                "role": "tool",
-                "content": media.result_text(block),
-                "tool_name": wire_name(names.get(block["tool_use_id"], "")),
-                "tool_call_id": self.call_id(block["tool_use_id"], caller),
-                **_images(block["images"]),
-            }
-            for block in content
-            if block["type"] == "tool_result"
-        ]
-        text, images = joined(content, "text"), _images(content)
-        return [*items, {"role": "user", "content": text, **images}] if text or images else items
+        items: list[_Message] = []
+        for block in content:
+            if block["type"] == "tool_result":
+                result: _Message = {
+                    "role": "tool",
+                    "content": media.result_text(block),
+                    "tool_name": wire_name(names.get(block["tool_use_id"], "")),
+                    "tool_call_id": self.call_id(block["tool_use_id"], caller),
+                }
+                items.append(_with_images(result, block["images"]))
+        said = _with_images({"role": "user", "content": joined(content, "text")}, content)
+        return [*items, said] if said["content"] or "images" in said else items
 
-    def assistant(self, message: Message, replay: Json) -> Sequence[Item]:
-        item: Json = {"role": "assistant", "content": joined(message.content, "text")}
+    def assistant(self, message: Message, replay: Json) -> Sequence[_Message]:
+        item: _Message = {"role": "assistant", "content": joined(message.content, "text")}
         if replay.get("reasoning_fields"):
             item["thinking"] = joined(message.content, "thinking")
         if message.call_ids:
@@ -98,20 +123,21 @@ class OllamaWriter(Writer):
         return [merged]
 
     def finish(self, items: list[tuple[str, bytes]]) -> list[tuple[str, bytes]]:
-        system = [{"role": "system", "content": self.request.system}] if self.request.system.strip() else []
-        return self.encoded(system) + super().finish(items)
+        system: _Message = {"role": "system", "content": self.request.system}
+        return self.encoded([system] if system["content"].strip() else []) + super().finish(items)
 
 
-def _images(content: list[Block]) -> Json:
-    images = [block["source"]["data"] for block in content if block["type"] == "image"]
-    return {"images": images} if images else {}
+def _with_images(item: _Message, content: list[Block]) -> _Message:
+    if images := [block["source"]["data"] for block in content if block["type"] == "image"]:
+        item["images"] = images
+    return item
 
 
 class OllamaReader(Reader):
     def event(self, event: Json) -> None:
         draft = self.draft
         message = event.get("message") or {}
-        if isinstance(message, str):
+        if isinstance(message, str):  # An error's text, and no part of a reply.
             raise classify(event)
         if message.get("thinking"):
             draft.replay["reasoning_fields"] = ["thinking"]
