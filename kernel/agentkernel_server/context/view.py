@@ -18,6 +18,7 @@ class View:
     system: str
     tail: str
     original_count: int = 0
+    """How many messages of history it was built from."""
     history_count: int = 0
     """How many of `messages` come from history."""
     messages: list[Message] = field(default_factory=list)

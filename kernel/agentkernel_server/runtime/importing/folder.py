@@ -43,7 +43,7 @@ _INTERRUPTED = KernelError(
 
 
 def read_summary(folder: Path) -> tuple[Summary, bool]:
-    """With whether the Rust server wrote it."""
+    """Also says whether the Rust server wrote it."""
     path = folder / SUMMARY
     record = read_object(path)
     version = record.get("format_version")
@@ -78,7 +78,7 @@ class Folder:
             state.settings.provider = _provider(state.settings.provider, catalog)
             state.provider_key = state.settings.provider.pop("api_key", "")
         for index, stored in enumerate(summary.tools):
-            with blaming(path / SUMMARY, f"{'metadata.' * is_rust}tools.{index}"):
+            with blaming(path / SUMMARY, f"metadata.tools.{index}" if is_rust else f"tools.{index}"):
                 tool = _tool(stored)
                 state.tools[tool.spec.name] = tool
         state.seeds = tuple(

@@ -47,7 +47,7 @@ class _Metadata(Params):
 class _Rules(Params):
     exclude_ranges: list[tuple[str, str]] = Field(default_factory=list)
     trim: TrimRecord = Field(default_factory=TrimRecord)
-    # Before it had trim modes.
+    # What it wrote before it had trim modes.
     include_after_message_id: str | None = None
     keep_recent_messages: Positive | None = None
 

@@ -70,6 +70,7 @@ def _child_settings(invocation: Invocation) -> SessionSettings:
 
 async def _check_room(parent: Session, children: int, settings: SessionSettings) -> None:
     assert settings.agent is not None
+    # The deepest agents are offered this tool only if it takes the place of a client's tool of the same name.
     if settings.agent["depth"] > MAX_DEPTH:
         raise refusal(f"Agents go only {MAX_DEPTH} deep; do this task yourself.")
     if children >= MAX_CHILDREN:
