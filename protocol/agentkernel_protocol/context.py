@@ -88,6 +88,7 @@ class RangeEdit(ContextEdit):
 class Compact(ContextEdit):
     summary: str
     through_message_id: str
+    """The last message to hide. A call whose results would stay in view stays too."""
 
 
 class ContextEdited(Result):
@@ -100,6 +101,7 @@ class SeedContent(ContextEdit):
     kind: str = "system_memory"
     """Absent or unknown: `system_memory`."""
     enabled: bool = True
+    """False: the seed is kept, and the model is not shown it. Absent: true."""
     priority: Priority = 0
     """Seeds are shown by rising priority; absent: 0."""
     position: Literal["start", "end"] = "start"
@@ -196,5 +198,7 @@ class Preview(Result):
     messages: list[Message]
     seeds: list[Seed]
     preview: str
+    """The view as text for people, with long lines cut."""
     has_more: bool
     request: Json | None = None
+    """Present if it was asked for. Only an operator sees `extra_body` in it."""

@@ -51,7 +51,7 @@ class RunCompleted(Shape):
     duration_ms: int
     usage: Usage
     children_usage: Usage | None = None
-    """What its child agents had used by its end; absent if it gave work to none."""
+    """What its child agents had used by its end; absent if they had used nothing."""
 
 
 class RunCancelled(Shape):
@@ -61,7 +61,7 @@ class RunCancelled(Shape):
     duration_ms: int
     usage: Usage
     children_usage: Usage | None = None
-    """What its child agents had used by its end; absent if it gave work to none."""
+    """What its child agents had used by its end; absent if they had used nothing."""
 
 
 class MessageAdded(Shape):
@@ -103,7 +103,9 @@ class ToolCallRequest(Shape):
     call_id: str
     input: Json
     timeout_ms: int
+    """0: no limit."""
     attempt: int
+    """From 1. It rises with each request for the call, also one that found no executor."""
     run_metadata: Json
     session_metadata: Json
     tool_session_id: str
@@ -204,7 +206,7 @@ class SessionUpdated(SessionChanged):
 
 EVENTS: dict[str, tuple[type[Shape], str]] = {
     "run.queued": (RunQueued, "A run waits behind another."),
-    "run.started": (RunStarted, "A run begins; its `message.added` follows."),
+    "run.started": (RunStarted, "A run begins; the `message.added` of any input follows."),
     "run.retrying": (RunRetrying, "A model call is tried again. Voids the deltas since the last `model.step`."),
     "run.paused": (RunPaused, "A run waits for `run.resume`."),
     "run.resumed": (RunResumed, "A run goes on. Voids the deltas since the last `model.step`."),
@@ -222,7 +224,7 @@ EVENTS: dict[str, tuple[type[Shape], str]] = {
     "tool.call.cancelled": (ToolCallCancelled, "The call's result is no longer awaited."),
     "tool.call.result": (ToolCallResult, "A call is settled."),
     "tool_chain.diagnosed": (ToolChainDiagnosed, "At a run's first step, and when the view needed repair."),
-    "tool.registered": (ToolChanged, "A session's tool was added or changed."),
+    "tool.registered": (ToolChanged, "A session's tool was registered, with or without a change."),
     "tool.unregistered": (ToolChanged, "A session's tool was removed."),
     "context.threshold.reached": (ThresholdReached, "The view crossed a threshold."),
     "context.overflow": (ContextOverflow, "The provider refused the view as too long."),

@@ -55,15 +55,16 @@ class Failure(Result):
     """A sentence that names the cause and the mend."""
     code: Code
     source: str
+    """Where the fault is, such as `kernel`, `provider` or `storage`."""
     stage: str
     retryable: bool
-    """Whether the same command may succeed later."""
+    """Whether the same command may succeed later; with a `run_id`, whether `session.retry` may."""
     run_id: str | None = None
     """Absent unless a run had begun."""
     usage: Usage | None = None
     """Absent unless a run had begun."""
     children_usage: Usage | None = None
-    """What its child agents had used by its end; absent if it gave work to none."""
+    """What its child agents had used by its end; absent if they had used nothing."""
 
 
 class Hello(Shape):
@@ -74,6 +75,7 @@ class Hello(Shape):
     commands: list[str]
     protocol_version: int
     limits: dict[str, int]
+    """The kernel's `max_` settings."""
     tenant: str
     role: Role
 

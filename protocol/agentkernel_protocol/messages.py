@@ -82,7 +82,7 @@ class Message(Shape):
     created_at: str
     metadata: Json
     text: str
-    """The text and tool-result blocks, joined."""
+    """The text and tool-result blocks, joined. Cut to 1,000 characters if the message alone would fill the frame."""
     hidden: bool
     """Whether the view leaves it out."""
 

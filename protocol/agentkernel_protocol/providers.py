@@ -60,11 +60,11 @@ class ProviderUpdate(Params):
     temperature: Temperature | None = None
     """Never set: not sent."""
     supports_image: bool | None = None
-    """Never set: what the provider says of the model, else true."""
+    """Never set: what the provider says of the model, else true for most profiles."""
     supports_audio: bool | None = None
-    """Never set: what the provider says of the model, else false. Only `openai` can carry audio."""
+    """Never set: what the provider says of the model, else false for most profiles. Only `openai` can carry audio."""
     supports_documents: bool | None = None
-    """Whether the model takes PDFs. Never set: what the provider says, else as `supports_image`."""
+    """Whether the model takes PDFs. Never set: what the provider says, else its profile's, else as `supports_image`."""
     context_window_tokens: Positive | None = None
     """Never set, or set for an earlier model: the model's own, where that can be found."""
     thinking: Thinking | None = None
@@ -108,6 +108,7 @@ class Provider(Shape):
     tools_mode: ToolsMode
     fallbacks: list[str]
     extra_body: Json
+    """Empty for all but an operator."""
 
 
 class ProviderUpdated(Result):

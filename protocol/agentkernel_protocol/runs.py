@@ -39,6 +39,7 @@ class Document(Params):
     data: str
     """Base64."""
     name: str = "document"
+    """The model is shown it; absent: `document`."""
 
 
 class RunOptions(Params):
@@ -55,11 +56,11 @@ class RunOptions(Params):
     tool_choice: Literal["auto", "none", "required"] | ForcedTool = "auto"
     """`required` and `{name}` apply to the first step only; absent: the model chooses."""
     output_schema: Json | None = None
-    """The answer must be JSON valid under this schema, and is given as `output`; absent: free text."""
+    """The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried run's."""
     priority: Priority = 0
-    """Under a provider's limit, higher goes first; absent: 0."""
+    """Under a provider's limit, higher goes first; absent: 0, or a retried run's."""
     metadata: Json = Field(default_factory=dict)
-    """Your own data. Executors get it as `run_metadata`; the model never sees it."""
+    """Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it."""
     traceparent: str | None = None
     """W3C trace context; absent or malformed: the run starts a trace."""
 
@@ -89,9 +90,9 @@ class RunReport(Result):
     partial_preserved: bool
     usage: Usage
     children_usage: Usage | None = None
-    """What its child agents had used by its end; absent if it gave work to none."""
+    """What its child agents had used by its end; absent if they had used nothing."""
     traces: int
-    """The number of model calls."""
+    """The number of model calls that were answered."""
     tool_calls_made: int
     stop_reason: str | None
     """Why the model last stopped, such as `end_turn` or `max_tokens`."""

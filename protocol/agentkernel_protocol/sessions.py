@@ -37,10 +37,13 @@ class MessageQuery(MediaOption):
     limit: Positive = 50
     """More than 200 is 200; absent: 50."""
     order: Literal["asc", "desc"] = "asc"
+    """Absent: oldest first."""
     query: str = ""
     """A substring of `text`, in any case; absent: all messages."""
     role: Literal["user", "assistant"] | None = None
+    """Absent: both. Tool results have the role `user`."""
     run_id: str | None = None
+    """Absent: the messages of all runs, and inserted ones."""
     after_message_id: str | None = None
     """Only later messages; absent: from the first."""
 
@@ -127,7 +130,7 @@ class SessionQuery(Params):
     status: SessionStatus | None = None
     """Absent: all but the archived."""
     metadata: Json = Field(default_factory=dict)
-    """Only sessions whose metadata has these values."""
+    """Only sessions whose metadata has these keys with exactly these values; absent: all sessions."""
     parent_session_id: str | None = None
     """Only the child agents of this session; absent: all sessions."""
     query: str = ""
@@ -215,6 +218,7 @@ class Update(Params):
 
 class PromptSet(Params):
     system_prompt: str
+    """Empty: no prompt, and not the default one."""
 
 
 class Prompt(Result):

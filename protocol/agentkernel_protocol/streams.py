@@ -57,6 +57,7 @@ class Unsubscribe(Params):
     session_ids: list[str | int] = Field(default_factory=list)
     """Taken together with the frame's session."""
     clear_all: bool = False
+    """True: ends all of the connection's subscriptions. Absent: only those named."""
 
 
 class Unsubscribed(Result):

@@ -15,15 +15,17 @@ class ToolRegister(Params):
     tool_name: ToolName
     """Any name; the kernel maps it to one that the provider accepts, and back."""
     description: str = ""
+    """Tells the model what the tool is for; absent: empty."""
     input_schema: Json | None = Field(default=None, alias="schema")
     """A JSON Schema that input is checked against; absent: any object."""
     client_id: str = ""
     """A label of your own; absent: the connection's id."""
     permissions: list[str] = Field(default_factory=list)
-    """Labels of your own."""
+    """Labels of your own, which the kernel stores and does not enforce."""
     timeout_ms: Count = 0
     """How long a call may go without a result or progress; 0 or absent: no limit."""
     tags: list[str] = Field(default_factory=list)
+    """Labels of your own."""
     ack: bool = False
     """True: the executor claims each call before it runs it, so an unclaimed call can be handed over again."""
     idempotent: bool = False
@@ -98,6 +100,7 @@ class CallResult(CallChoice):
     result: Any = None
     """Any JSON value; one that is not a string reaches the model as JSON text. Absent: `null`."""
     is_error: bool = False
+    """True: the model is told that the call failed. Absent: false."""
     images: list[str] = Field(default_factory=list)
     """As in `session.send`."""
 
@@ -105,7 +108,7 @@ class CallResult(CallChoice):
 class CallAccepted(Result):
     call_id: str
     accepted: bool
-    """False if the call was settled already."""
+    """False if the call was settled already, or for progress if no executor may run it."""
 
 
 class CallClaim(CallChoice):

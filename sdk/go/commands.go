@@ -109,7 +109,8 @@ func (c *Client) RunGet(ctx context.Context, payload protocol.RunQuery) (*protoc
 	return typed[protocol.RunDetails](ctx, c, "run.get", payload)
 }
 
-// RunCancel sends run.cancel. Stops a run and keeps its text so far, or withdraws a queued one.
+// RunCancel sends run.cancel. Stops a run and keeps its text so far, or withdraws a queued one. With none,
+// `cancelled` is false.
 func (c *Client) RunCancel(ctx context.Context, payload protocol.RunChoice) (*protocol.RunCancelling, error) {
 	return typed[protocol.RunCancelling](ctx, c, "run.cancel", payload)
 }
@@ -209,7 +210,8 @@ func (s *Session) RunGet(ctx context.Context, payload protocol.RunQuery) (*proto
 	return typed[protocol.RunDetails](ctx, s, "run.get", payload)
 }
 
-// RunCancel sends run.cancel. Stops a run and keeps its text so far, or withdraws a queued one.
+// RunCancel sends run.cancel. Stops a run and keeps its text so far, or withdraws a queued one. With none,
+// `cancelled` is false.
 func (s *Session) RunCancel(ctx context.Context, payload protocol.RunChoice) (*protocol.RunCancelling, error) {
 	return typed[protocol.RunCancelling](ctx, s, "run.cancel", payload)
 }
@@ -284,7 +286,7 @@ func (s *Session) Unarchive(ctx context.Context) (*protocol.Unarchived, error) {
 	return typed[protocol.Unarchived](ctx, s, "session.unarchive", nil)
 }
 
-// Delete sends session.delete. Cancels a session's runs and erases it.
+// Delete sends session.delete. Cancels a session's runs and erases it, with its child agents.
 func (s *Session) Delete(ctx context.Context, payload protocol.Delete) (*protocol.Deleted, error) {
 	return typed[protocol.Deleted](ctx, s, "session.delete", payload)
 }

@@ -10,7 +10,7 @@ const (
 	// A run waits behind another. Payload: [RunQueued].
 	EventRunQueued = "run.queued"
 
-	// A run begins; its `message.added` follows. Payload: [RunStarted].
+	// A run begins; the `message.added` of any input follows. Payload: [RunStarted].
 	EventRunStarted = "run.started"
 
 	// A model call is tried again. Voids the deltas since the last `model.step`. Payload: [RunRetrying].
@@ -64,7 +64,7 @@ const (
 	// At a run's first step, and when the view needed repair. Payload: [ToolChainDiagnosed].
 	EventToolChainDiagnosed = "tool_chain.diagnosed"
 
-	// A session's tool was added or changed. Payload: [ToolChanged].
+	// A session's tool was registered, with or without a change. Payload: [ToolChanged].
 	EventToolRegistered = "tool.registered"
 
 	// A session's tool was removed. Payload: [ToolChanged].

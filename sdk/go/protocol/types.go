@@ -113,7 +113,7 @@ type CallAccepted struct {
 
 	CallID string `json:"call_id"`
 
-	// False if the call was settled already.
+	// False if the call was settled already, or for progress if no executor may run it.
 	Accepted bool `json:"accepted"`
 }
 
@@ -151,6 +151,7 @@ type CallResult struct {
 	// Any JSON value; one that is not a string reaches the model as JSON text. Absent: `null`.
 	Result any `json:"result,omitzero"`
 
+	// True: the model is told that the call failed. Absent: false.
 	IsError bool `json:"is_error,omitzero"`
 
 	// As in `session.send`.
@@ -213,6 +214,7 @@ type Compact struct {
 
 	Summary string `json:"summary"`
 
+	// The last message to hide. A call whose results would stay in view stays too.
 	ThroughMessageID string `json:"through_message_id"`
 }
 
@@ -375,6 +377,7 @@ type Document struct {
 	// Base64.
 	Data string `json:"data"`
 
+	// The model is shown it; absent: `document`.
 	Name string `json:"name,omitzero"`
 }
 
@@ -415,11 +418,12 @@ type Failure struct {
 	// "output_invalid", "interrupted".
 	Code string `json:"code"`
 
+	// Where the fault is, such as `kernel`, `provider` or `storage`.
 	Source string `json:"source"`
 
 	Stage string `json:"stage"`
 
-	// Whether the same command may succeed later.
+	// Whether the same command may succeed later; with a `run_id`, whether `session.retry` may.
 	Retryable bool `json:"retryable"`
 
 	// Absent unless a run had begun.
@@ -428,7 +432,7 @@ type Failure struct {
 	// Absent unless a run had begun.
 	Usage *Usage `json:"usage,omitzero"`
 
-	// What its child agents had used by its end; absent if it gave work to none.
+	// What its child agents had used by its end; absent if they had used nothing.
 	ChildrenUsage *Usage `json:"children_usage,omitzero"`
 }
 
@@ -468,6 +472,7 @@ type Hello struct {
 
 	ProtocolVersion int64 `json:"protocol_version"`
 
+	// The kernel's `max_` settings.
 	Limits map[string]int64 `json:"limits"`
 
 	Tenant string `json:"tenant"`
@@ -585,7 +590,7 @@ type Message struct {
 
 	Metadata map[string]any `json:"metadata"`
 
-	// The text and tool-result blocks, joined.
+	// The text and tool-result blocks, joined. Cut to 1,000 characters if the message alone would fill the frame.
 	Text string `json:"text"`
 
 	// Whether the view leaves it out.
@@ -638,15 +643,16 @@ type MessageQuery struct {
 	// More than 200 is 200; absent: 50.
 	Limit int64 `json:"limit,omitzero"`
 
-	// Values: "asc", "desc".
+	// Absent: oldest first. Values: "asc", "desc".
 	Order string `json:"order,omitzero"`
 
 	// A substring of `text`, in any case; absent: all messages.
 	Query string `json:"query,omitzero"`
 
-	// Values: "user", "assistant".
+	// Absent: both. Tool results have the role `user`. Values: "user", "assistant".
 	Role string `json:"role,omitzero"`
 
+	// Absent: the messages of all runs, and inserted ones.
 	RunID string `json:"run_id,omitzero"`
 
 	// Only later messages; absent: from the first.
@@ -725,10 +731,12 @@ type Preview struct {
 
 	Seeds []Seed `json:"seeds"`
 
+	// The view as text for people, with long lines cut.
 	Preview string `json:"preview"`
 
 	HasMore bool `json:"has_more"`
 
+	// Present if it was asked for. Only an operator sees `extra_body` in it.
 	Request map[string]any `json:"request,omitzero"`
 }
 
@@ -764,6 +772,7 @@ type Prompt struct {
 }
 
 type PromptSet struct {
+	// Empty: no prompt, and not the default one.
 	SystemPrompt string `json:"system_prompt"`
 }
 
@@ -815,6 +824,7 @@ type Provider struct {
 
 	Fallbacks []string `json:"fallbacks"`
 
+	// Empty for all but an operator.
 	ExtraBody map[string]any `json:"extra_body"`
 }
 
@@ -860,13 +870,13 @@ type ProviderUpdate struct {
 	// Never set: not sent.
 	Temperature *float64 `json:"temperature,omitzero"`
 
-	// Never set: what the provider says of the model, else true.
+	// Never set: what the provider says of the model, else true for most profiles.
 	SupportsImage *bool `json:"supports_image,omitzero"`
 
-	// Never set: what the provider says of the model, else false. Only `openai` can carry audio.
+	// Never set: what the provider says of the model, else false for most profiles. Only `openai` can carry audio.
 	SupportsAudio *bool `json:"supports_audio,omitzero"`
 
-	// Whether the model takes PDFs. Never set: what the provider says, else as `supports_image`.
+	// Whether the model takes PDFs. Never set: what the provider says, else its profile's, else as `supports_image`.
 	SupportsDocuments *bool `json:"supports_documents,omitzero"`
 
 	// Never set, or set for an earlier model: the model's own, where that can be found.
@@ -963,7 +973,7 @@ type RecentMessage struct {
 
 	Metadata map[string]any `json:"metadata"`
 
-	// The text and tool-result blocks, joined.
+	// The text and tool-result blocks, joined. Cut to 1,000 characters if the message alone would fill the frame.
 	Text string `json:"text"`
 
 	// Whether the view leaves it out.
@@ -1004,13 +1014,14 @@ type Retry struct {
 	// "required".
 	ToolChoice any `json:"tool_choice,omitzero"`
 
-	// The answer must be JSON valid under this schema, and is given as `output`; absent: free text.
+	// The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried
+	// run's.
 	OutputSchema any `json:"output_schema,omitzero"`
 
-	// Under a provider's limit, higher goes first; absent: 0.
+	// Under a provider's limit, higher goes first; absent: 0, or a retried run's.
 	Priority int64 `json:"priority,omitzero"`
 
-	// Your own data. Executors get it as `run_metadata`; the model never sees it.
+	// Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it.
 	Metadata map[string]any `json:"metadata,omitzero"`
 
 	// W3C trace context; absent or malformed: the run starts a trace.
@@ -1031,7 +1042,7 @@ type RunCancelled struct {
 
 	Usage Usage `json:"usage"`
 
-	// What its child agents had used by its end; absent if it gave work to none.
+	// What its child agents had used by its end; absent if they had used nothing.
 	ChildrenUsage *Usage `json:"children_usage,omitzero"`
 }
 
@@ -1069,7 +1080,7 @@ type RunCompleted struct {
 
 	Usage Usage `json:"usage"`
 
-	// What its child agents had used by its end; absent if it gave work to none.
+	// What its child agents had used by its end; absent if they had used nothing.
 	ChildrenUsage *Usage `json:"children_usage,omitzero"`
 }
 
@@ -1091,10 +1102,10 @@ type RunDetails struct {
 
 	Usage Usage `json:"usage"`
 
-	// What its child agents had used by its end; absent if it gave work to none.
+	// What its child agents had used by its end; absent if they had used nothing.
 	ChildrenUsage *Usage `json:"children_usage,omitzero"`
 
-	// The number of model calls.
+	// The number of model calls that were answered.
 	Traces int64 `json:"traces"`
 
 	ToolCallsMade int64 `json:"tool_calls_made"`
@@ -1189,10 +1200,10 @@ type RunReport struct {
 
 	Usage Usage `json:"usage"`
 
-	// What its child agents had used by its end; absent if it gave work to none.
+	// What its child agents had used by its end; absent if they had used nothing.
 	ChildrenUsage *Usage `json:"children_usage,omitzero"`
 
-	// The number of model calls.
+	// The number of model calls that were answered.
 	Traces int64 `json:"traces"`
 
 	ToolCallsMade int64 `json:"tool_calls_made"`
@@ -1292,6 +1303,7 @@ type SeedAdd struct {
 	// Absent or unknown: `system_memory`.
 	Kind string `json:"kind,omitzero"`
 
+	// False: the seed is kept, and the model is not shown it. Absent: true.
 	Enabled *bool `json:"enabled,omitzero"`
 
 	// Seeds are shown by rising priority; absent: 0.
@@ -1349,6 +1361,7 @@ type SeedSet struct {
 	// Absent or unknown: `system_memory`.
 	Kind string `json:"kind,omitzero"`
 
+	// False: the seed is kept, and the model is not shown it. Absent: true.
 	Enabled *bool `json:"enabled,omitzero"`
 
 	// Seeds are shown by rising priority; absent: 0.
@@ -1410,13 +1423,14 @@ type Send struct {
 	// "required".
 	ToolChoice any `json:"tool_choice,omitzero"`
 
-	// The answer must be JSON valid under this schema, and is given as `output`; absent: free text.
+	// The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried
+	// run's.
 	OutputSchema any `json:"output_schema,omitzero"`
 
-	// Under a provider's limit, higher goes first; absent: 0.
+	// Under a provider's limit, higher goes first; absent: 0, or a retried run's.
 	Priority int64 `json:"priority,omitzero"`
 
-	// Your own data. Executors get it as `run_metadata`; the model never sees it.
+	// Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it.
 	Metadata map[string]any `json:"metadata,omitzero"`
 
 	// W3C trace context; absent or malformed: the run starts a trace.
@@ -1551,7 +1565,7 @@ type SessionQuery struct {
 	// Absent: all but the archived. Values: "active", "closed", "archived".
 	Status string `json:"status,omitzero"`
 
-	// Only sessions whose metadata has these values.
+	// Only sessions whose metadata has these keys with exactly these values; absent: all sessions.
 	Metadata map[string]any `json:"metadata,omitzero"`
 
 	// Only the child agents of this session; absent: all sessions.
@@ -1751,8 +1765,10 @@ type ToolCallRequest struct {
 
 	Input map[string]any `json:"input"`
 
+	// 0: no limit.
 	TimeoutMS int64 `json:"timeout_ms"`
 
+	// From 1. It rises with each request for the call, also one that found no executor.
 	Attempt int64 `json:"attempt"`
 
 	RunMetadata map[string]any `json:"run_metadata"`
@@ -1853,6 +1869,7 @@ type ToolRegister struct {
 	// Any name; the kernel maps it to one that the provider accepts, and back.
 	ToolName string `json:"tool_name"`
 
+	// Tells the model what the tool is for; absent: empty.
 	Description string `json:"description,omitzero"`
 
 	// A JSON Schema that input is checked against; absent: any object.
@@ -1861,12 +1878,13 @@ type ToolRegister struct {
 	// A label of your own; absent: the connection's id.
 	ClientID string `json:"client_id,omitzero"`
 
-	// Labels of your own.
+	// Labels of your own, which the kernel stores and does not enforce.
 	Permissions []string `json:"permissions,omitzero"`
 
 	// How long a call may go without a result or progress; 0 or absent: no limit.
 	TimeoutMS int64 `json:"timeout_ms,omitzero"`
 
+	// Labels of your own.
 	Tags []string `json:"tags,omitzero"`
 
 	// True: the executor claims each call before it runs it, so an unclaimed call can be handed over again.
@@ -1992,6 +2010,7 @@ type Unsubscribe struct {
 	// Taken together with the frame's session.
 	SessionIDs []string `json:"session_ids,omitzero"`
 
+	// True: ends all of the connection's subscriptions. Absent: only those named.
 	ClearAll bool `json:"clear_all,omitzero"`
 }
 

@@ -10,7 +10,7 @@ export const REPEATABLE: ReadonlySet<string>;
 export class KernelCommands {
   /** Reads a run, or waits for its end. */
   runGet(payload: protocol.RunQuery, options?: { signal?: AbortSignal }): Promise<protocol.RunDetails>;
-  /** Stops a run and keeps its text so far, or withdraws a queued one. */
+  /** Stops a run and keeps its text so far, or withdraws a queued one. With none, `cancelled` is false. */
   runCancel(payload?: protocol.RunChoice, options?: { signal?: AbortSignal }): Promise<protocol.RunCancelling>;
   /** Continues a paused run. */
   runResume(payload?: protocol.RunChoice, options?: { signal?: AbortSignal }): Promise<protocol.RunResuming>;
@@ -53,7 +53,7 @@ export class KernelCommands {
 export class SessionCommands {
   /** Reads a run, or waits for its end. */
   runGet(payload: protocol.RunQuery, options?: { signal?: AbortSignal }): Promise<protocol.RunDetails>;
-  /** Stops a run and keeps its text so far, or withdraws a queued one. */
+  /** Stops a run and keeps its text so far, or withdraws a queued one. With none, `cancelled` is false. */
   runCancel(payload?: protocol.RunChoice, options?: { signal?: AbortSignal }): Promise<protocol.RunCancelling>;
   /** Continues a paused run. */
   runResume(payload?: protocol.RunChoice, options?: { signal?: AbortSignal }): Promise<protocol.RunResuming>;
@@ -83,7 +83,7 @@ export class SessionCommands {
   archive(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.Archived>;
   /** Undoes `session.archive`. */
   unarchive(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.Unarchived>;
-  /** Cancels a session's runs and erases it. */
+  /** Cancels a session's runs and erases it, with its child agents. */
   delete(payload?: protocol.Delete, options?: { signal?: AbortSignal }): Promise<protocol.Deleted>;
   /** Reads the system prompt. With no session: the tenant's default. */
   systemPromptGet(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.Prompt>;

@@ -86,7 +86,7 @@ export interface CallAccepted {
   /** Names the payload fields that were ignored; absent if there were none. */
   warnings?: Array<string> | null;
   call_id: string;
-  /** False if the call was settled already. */
+  /** False if the call was settled already, or for progress if no executor may run it. */
   accepted: boolean;
 }
 
@@ -118,6 +118,7 @@ export interface CallResult {
   call_id: string;
   /** Any JSON value; one that is not a string reaches the model as JSON text. Absent: `null`. */
   result?: any;
+  /** True: the model is told that the call failed. Absent: false. */
   is_error?: boolean;
   /** As in `session.send`. */
   images?: Array<string>;
@@ -160,6 +161,7 @@ export interface Compact {
   /** The edit is a `conflict` unless the context has this version; absent: no check. */
   expected_version?: number | null;
   summary: string;
+  /** The last message to hide. A call whose results would stay in view stays too. */
   through_message_id: string;
 }
 
@@ -280,6 +282,7 @@ export interface Document {
   media_type: string;
   /** Base64. */
   data: string;
+  /** The model is shown it; absent: `document`. */
   name?: string;
 }
 
@@ -311,15 +314,16 @@ export interface Failure {
   /** A sentence that names the cause and the mend. */
   error: string;
   code: "parse_error" | "unknown_command" | "invalid_request" | "not_found" | "conflict" | "session_busy" | "forbidden" | "limit_exceeded" | "overloaded" | "storage_error" | "internal" | "provider_not_configured" | "provider_auth" | "provider_quota" | "provider_error" | "context_overflow" | "tool_loop" | "budget_exceeded" | "output_invalid" | "interrupted";
+  /** Where the fault is, such as `kernel`, `provider` or `storage`. */
   source: string;
   stage: string;
-  /** Whether the same command may succeed later. */
+  /** Whether the same command may succeed later; with a `run_id`, whether `session.retry` may. */
   retryable: boolean;
   /** Absent unless a run had begun. */
   run_id?: string | null;
   /** Absent unless a run had begun. */
   usage?: Usage | null;
-  /** What its child agents had used by its end; absent if it gave work to none. */
+  /** What its child agents had used by its end; absent if they had used nothing. */
   children_usage?: Usage | null;
 }
 
@@ -349,6 +353,7 @@ export interface Hello {
   server_version: string;
   commands: Array<string>;
   protocol_version: number;
+  /** The kernel's `max_` settings. */
   limits: Record<string, number>;
   tenant: string;
   role: "observer" | "client" | "admin";
@@ -429,7 +434,7 @@ export interface Message {
   token_estimate: number;
   created_at: string;
   metadata: Record<string, any>;
-  /** The text and tool-result blocks, joined. */
+  /** The text and tool-result blocks, joined. Cut to 1,000 characters if the message alone would fill the frame. */
   text: string;
   /** Whether the view leaves it out. */
   hidden: boolean;
@@ -464,10 +469,13 @@ export interface MessageQuery {
   page?: number;
   /** More than 200 is 200; absent: 50. */
   limit?: number;
+  /** Absent: oldest first. */
   order?: "asc" | "desc";
   /** A substring of `text`, in any case; absent: all messages. */
   query?: string;
+  /** Absent: both. Tool results have the role `user`. */
   role?: "user" | "assistant" | null;
+  /** Absent: the messages of all runs, and inserted ones. */
   run_id?: string | null;
   /** Only later messages; absent: from the first. */
   after_message_id?: string | null;
@@ -524,8 +532,10 @@ export interface Preview {
   settings: ContextSettings;
   messages: Array<Message>;
   seeds: Array<Seed>;
+  /** The view as text for people, with long lines cut. */
   preview: string;
   has_more: boolean;
+  /** Present if it was asked for. Only an operator sees `extra_body` in it. */
   request?: Record<string, any> | null;
 }
 
@@ -554,6 +564,7 @@ export interface Prompt {
 }
 
 export interface PromptSet {
+  /** Empty: no prompt, and not the default one. */
   system_prompt: string;
 }
 
@@ -584,6 +595,7 @@ export interface Provider {
   thinking: boolean | "minimal" | "low" | "medium" | "high" | "xhigh" | "max" | number | null;
   tools_mode: "standard" | "text_match";
   fallbacks: Array<string>;
+  /** Empty for all but an operator. */
   extra_body: Record<string, any>;
 }
 
@@ -618,11 +630,11 @@ export interface ProviderUpdate {
   max_tokens?: number | null;
   /** Never set: not sent. */
   temperature?: number | null;
-  /** Never set: what the provider says of the model, else true. */
+  /** Never set: what the provider says of the model, else true for most profiles. */
   supports_image?: boolean | null;
-  /** Never set: what the provider says of the model, else false. Only `openai` can carry audio. */
+  /** Never set: what the provider says of the model, else false for most profiles. Only `openai` can carry audio. */
   supports_audio?: boolean | null;
-  /** Whether the model takes PDFs. Never set: what the provider says, else as `supports_image`. */
+  /** Whether the model takes PDFs. Never set: what the provider says, else its profile's, else as `supports_image`. */
   supports_documents?: boolean | null;
   /** Never set, or set for an earlier model: the model's own, where that can be found. */
   context_window_tokens?: number | null;
@@ -688,7 +700,7 @@ export interface RecentMessage {
   token_estimate: number;
   created_at: string;
   metadata: Record<string, any>;
-  /** The text and tool-result blocks, joined. */
+  /** The text and tool-result blocks, joined. Cut to 1,000 characters if the message alone would fill the frame. */
   text: string;
   /** Whether the view leaves it out. */
   hidden: boolean;
@@ -716,11 +728,11 @@ export interface Retry {
   limits?: Limits | null;
   /** `required` and `{name}` apply to the first step only; absent: the model chooses. */
   tool_choice?: "auto" | "none" | "required" | ForcedTool;
-  /** The answer must be JSON valid under this schema, and is given as `output`; absent: free text. */
+  /** The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried run's. */
   output_schema?: Record<string, any> | null;
-  /** Under a provider's limit, higher goes first; absent: 0. */
+  /** Under a provider's limit, higher goes first; absent: 0, or a retried run's. */
   priority?: number;
-  /** Your own data. Executors get it as `run_metadata`; the model never sees it. */
+  /** Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it. */
   metadata?: Record<string, any>;
   /** W3C trace context; absent or malformed: the run starts a trace. */
   traceparent?: string | null;
@@ -734,7 +746,7 @@ export interface RunCancelled {
   preserved: boolean;
   duration_ms: number;
   usage: Usage;
-  /** What its child agents had used by its end; absent if it gave work to none. */
+  /** What its child agents had used by its end; absent if they had used nothing. */
   children_usage?: Usage | null;
 }
 
@@ -760,7 +772,7 @@ export interface RunCompleted {
   tool_calls_made: number;
   duration_ms: number;
   usage: Usage;
-  /** What its child agents had used by its end; absent if it gave work to none. */
+  /** What its child agents had used by its end; absent if they had used nothing. */
   children_usage?: Usage | null;
 }
 
@@ -774,9 +786,9 @@ export interface RunDetails {
   content: string;
   partial_preserved: boolean;
   usage: Usage;
-  /** What its child agents had used by its end; absent if it gave work to none. */
+  /** What its child agents had used by its end; absent if they had used nothing. */
   children_usage?: Usage | null;
-  /** The number of model calls. */
+  /** The number of model calls that were answered. */
   traces: number;
   tool_calls_made: number;
   /** Why the model last stopped, such as `end_turn` or `max_tokens`. */
@@ -841,9 +853,9 @@ export interface RunReport {
   content: string;
   partial_preserved: boolean;
   usage: Usage;
-  /** What its child agents had used by its end; absent if it gave work to none. */
+  /** What its child agents had used by its end; absent if they had used nothing. */
   children_usage?: Usage | null;
-  /** The number of model calls. */
+  /** The number of model calls that were answered. */
   traces: number;
   tool_calls_made: number;
   /** Why the model last stopped, such as `end_turn` or `max_tokens`. */
@@ -910,6 +922,7 @@ export interface SeedAdd {
   content: string;
   /** Absent or unknown: `system_memory`. */
   kind?: string;
+  /** False: the seed is kept, and the model is not shown it. Absent: true. */
   enabled?: boolean;
   /** Seeds are shown by rising priority; absent: 0. */
   priority?: number;
@@ -954,6 +967,7 @@ export interface SeedSet {
   content: string;
   /** Absent or unknown: `system_memory`. */
   kind?: string;
+  /** False: the seed is kept, and the model is not shown it. Absent: true. */
   enabled?: boolean;
   /** Seeds are shown by rising priority; absent: 0. */
   priority?: number;
@@ -996,11 +1010,11 @@ export interface Send {
   limits?: Limits | null;
   /** `required` and `{name}` apply to the first step only; absent: the model chooses. */
   tool_choice?: "auto" | "none" | "required" | ForcedTool;
-  /** The answer must be JSON valid under this schema, and is given as `output`; absent: free text. */
+  /** The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried run's. */
   output_schema?: Record<string, any> | null;
-  /** Under a provider's limit, higher goes first; absent: 0. */
+  /** Under a provider's limit, higher goes first; absent: 0, or a retried run's. */
   priority?: number;
-  /** Your own data. Executors get it as `run_metadata`; the model never sees it. */
+  /** Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it. */
   metadata?: Record<string, any>;
   /** W3C trace context; absent or malformed: the run starts a trace. */
   traceparent?: string | null;
@@ -1089,7 +1103,7 @@ export interface SessionQuery {
   limit?: number;
   /** Absent: all but the archived. */
   status?: "active" | "closed" | "archived" | null;
-  /** Only sessions whose metadata has these values. */
+  /** Only sessions whose metadata has these keys with exactly these values; absent: all sessions. */
   metadata?: Record<string, any>;
   /** Only the child agents of this session; absent: all sessions. */
   parent_session_id?: string | null;
@@ -1237,7 +1251,9 @@ export interface ToolCallRequest {
   tool_name: string;
   call_id: string;
   input: Record<string, any>;
+  /** 0: no limit. */
   timeout_ms: number;
+  /** From 1. It rises with each request for the call, also one that found no executor. */
   attempt: number;
   run_metadata: Record<string, any>;
   session_metadata: Record<string, any>;
@@ -1312,15 +1328,17 @@ export interface ToolList {
 export interface ToolRegister {
   /** Any name; the kernel maps it to one that the provider accepts, and back. */
   tool_name: string;
+  /** Tells the model what the tool is for; absent: empty. */
   description?: string;
   /** A JSON Schema that input is checked against; absent: any object. */
   schema?: Record<string, any> | null;
   /** A label of your own; absent: the connection's id. */
   client_id?: string;
-  /** Labels of your own. */
+  /** Labels of your own, which the kernel stores and does not enforce. */
   permissions?: Array<string>;
   /** How long a call may go without a result or progress; 0 or absent: no limit. */
   timeout_ms?: number;
+  /** Labels of your own. */
   tags?: Array<string>;
   /** True: the executor claims each call before it runs it, so an unclaimed call can be handed over again. */
   ack?: boolean;
@@ -1421,6 +1439,7 @@ export interface Unarchived {
 export interface Unsubscribe {
   /** Taken together with the frame's session. */
   session_ids?: Array<string | number>;
+  /** True: ends all of the connection's subscriptions. Absent: only those named. */
   clear_all?: boolean;
 }
 
@@ -1463,7 +1482,7 @@ export interface Commands {
   "session.retry": { params: Retry; result: RunReport };
   /** Reads a run, or waits for its end. */
   "run.get": { params: RunQuery; result: RunDetails };
-  /** Stops a run and keeps its text so far, or withdraws a queued one. */
+  /** Stops a run and keeps its text so far, or withdraws a queued one. With none, `cancelled` is false. */
   "run.cancel": { params: RunChoice; result: RunCancelling };
   /** Continues a paused run. */
   "run.resume": { params: RunChoice; result: RunResuming };
@@ -1513,7 +1532,7 @@ export interface Commands {
   "session.archive": { params: NoParams; result: Archived };
   /** Undoes `session.archive`. */
   "session.unarchive": { params: NoParams; result: Unarchived };
-  /** Cancels a session's runs and erases it. */
+  /** Cancels a session's runs and erases it, with its child agents. */
   "session.delete": { params: Delete; result: Deleted };
   /** Reads the system prompt. With no session: the tenant's default. */
   "system_prompt.get": { params: NoParams; result: Prompt };
@@ -1560,7 +1579,7 @@ export interface Commands {
 export interface Events {
   /** A run waits behind another. */
   "run.queued": RunQueued;
-  /** A run begins; its `message.added` follows. */
+  /** A run begins; the `message.added` of any input follows. */
   "run.started": RunStarted;
   /** A model call is tried again. Voids the deltas since the last `model.step`. */
   "run.retrying": RunRetrying;
@@ -1596,7 +1615,7 @@ export interface Events {
   "tool.call.result": ToolCallResult;
   /** At a run's first step, and when the view needed repair. */
   "tool_chain.diagnosed": ToolChainDiagnosed;
-  /** A session's tool was added or changed. */
+  /** A session's tool was registered, with or without a change. */
   "tool.registered": ToolChanged;
   /** A session's tool was removed. */
   "tool.unregistered": ToolChanged;

@@ -22,7 +22,7 @@ class KernelCommands:
         return cast("types.RunDetails", await self.call("run.get", payload))
 
     async def run_cancel(self, **payload: Unpack[types.RunChoice]) -> types.RunCancelling:
-        """Stops a run and keeps its text so far, or withdraws a queued one."""
+        """Stops a run and keeps its text so far, or withdraws a queued one. With none, `cancelled` is false."""
         return cast("types.RunCancelling", await self.call("run.cancel", payload))
 
     async def run_resume(self, **payload: Unpack[types.RunChoice]) -> types.RunResuming:
@@ -107,7 +107,7 @@ class SessionCommands:
         return cast("types.RunDetails", await self.call("run.get", payload))
 
     async def run_cancel(self, **payload: Unpack[types.RunChoice]) -> types.RunCancelling:
-        """Stops a run and keeps its text so far, or withdraws a queued one."""
+        """Stops a run and keeps its text so far, or withdraws a queued one. With none, `cancelled` is false."""
         return cast("types.RunCancelling", await self.call("run.cancel", payload))
 
     async def run_resume(self, **payload: Unpack[types.RunChoice]) -> types.RunResuming:
@@ -171,7 +171,7 @@ class SessionCommands:
         return cast("types.Unarchived", await self.call("session.unarchive", payload))
 
     async def delete(self, **payload: Unpack[types.Delete]) -> types.Deleted:
-        """Cancels a session's runs and erases it."""
+        """Cancels a session's runs and erases it, with its child agents."""
         return cast("types.Deleted", await self.call("session.delete", payload))
 
     async def system_prompt_get(self, **payload: Unpack[types.NoParams]) -> types.Prompt:
@@ -252,7 +252,7 @@ class BlockingKernelCommands:
         return cast("types.RunDetails", self.call("run.get", payload))
 
     def run_cancel(self, **payload: Unpack[types.RunChoice]) -> types.RunCancelling:
-        """Stops a run and keeps its text so far, or withdraws a queued one."""
+        """Stops a run and keeps its text so far, or withdraws a queued one. With none, `cancelled` is false."""
         return cast("types.RunCancelling", self.call("run.cancel", payload))
 
     def run_resume(self, **payload: Unpack[types.RunChoice]) -> types.RunResuming:
@@ -337,7 +337,7 @@ class BlockingSessionCommands:
         return cast("types.RunDetails", self.call("run.get", payload))
 
     def run_cancel(self, **payload: Unpack[types.RunChoice]) -> types.RunCancelling:
-        """Stops a run and keeps its text so far, or withdraws a queued one."""
+        """Stops a run and keeps its text so far, or withdraws a queued one. With none, `cancelled` is false."""
         return cast("types.RunCancelling", self.call("run.cancel", payload))
 
     def run_resume(self, **payload: Unpack[types.RunChoice]) -> types.RunResuming:
@@ -401,7 +401,7 @@ class BlockingSessionCommands:
         return cast("types.Unarchived", self.call("session.unarchive", payload))
 
     def delete(self, **payload: Unpack[types.Delete]) -> types.Deleted:
-        """Cancels a session's runs and erases it."""
+        """Cancels a session's runs and erases it, with its child agents."""
         return cast("types.Deleted", self.call("session.delete", payload))
 
     def system_prompt_get(self, **payload: Unpack[types.NoParams]) -> types.Prompt:

@@ -95,7 +95,7 @@ class CallAccepted(TypedDict):
     """Names the payload fields that were ignored; absent if there were none."""
     call_id: str
     accepted: bool
-    """False if the call was settled already."""
+    """False if the call was settled already, or for progress if no executor may run it."""
 
 
 class CallChoice(TypedDict):
@@ -127,6 +127,7 @@ class CallResult(TypedDict):
     result: NotRequired[Any]
     """Any JSON value; one that is not a string reaches the model as JSON text. Absent: `null`."""
     is_error: NotRequired[bool]
+    """True: the model is told that the call failed. Absent: false."""
     images: NotRequired[list[str]]
     """As in `session.send`."""
 
@@ -169,6 +170,7 @@ class Compact(TypedDict):
     """The edit is a `conflict` unless the context has this version; absent: no check."""
     summary: str
     through_message_id: str
+    """The last message to hide. A call whose results would stay in view stays too."""
 
 
 class Configure(TypedDict):
@@ -289,6 +291,7 @@ class Document(TypedDict):
     data: str
     """Base64."""
     name: NotRequired[str]
+    """The model is shown it; absent: `document`."""
 
 
 class DocumentBlock(TypedDict):
@@ -320,15 +323,16 @@ class Failure(TypedDict):
     """A sentence that names the cause and the mend."""
     code: Literal["parse_error", "unknown_command", "invalid_request", "not_found", "conflict", "session_busy", "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal", "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow", "tool_loop", "budget_exceeded", "output_invalid", "interrupted"]
     source: str
+    """Where the fault is, such as `kernel`, `provider` or `storage`."""
     stage: str
     retryable: bool
-    """Whether the same command may succeed later."""
+    """Whether the same command may succeed later; with a `run_id`, whether `session.retry` may."""
     run_id: NotRequired[str | None]
     """Absent unless a run had begun."""
     usage: NotRequired[Usage | None]
     """Absent unless a run had begun."""
     children_usage: NotRequired[Usage | None]
-    """What its child agents had used by its end; absent if it gave work to none."""
+    """What its child agents had used by its end; absent if they had used nothing."""
 
 
 class ForcedTool(TypedDict):
@@ -358,6 +362,7 @@ class Hello(TypedDict):
     commands: list[str]
     protocol_version: int
     limits: dict[str, int]
+    """The kernel's `max_` settings."""
     tenant: str
     role: Literal["observer", "client", "admin"]
 
@@ -438,7 +443,7 @@ class Message(TypedDict):
     created_at: str
     metadata: dict[str, Any]
     text: str
-    """The text and tool-result blocks, joined."""
+    """The text and tool-result blocks, joined. Cut to 1,000 characters if the message alone would fill the frame."""
     hidden: bool
     """Whether the view leaves it out."""
 
@@ -473,10 +478,13 @@ class MessageQuery(TypedDict):
     limit: NotRequired[int]
     """More than 200 is 200; absent: 50."""
     order: NotRequired[Literal["asc", "desc"]]
+    """Absent: oldest first."""
     query: NotRequired[str]
     """A substring of `text`, in any case; absent: all messages."""
     role: NotRequired[Literal["user", "assistant"] | None]
+    """Absent: both. Tool results have the role `user`."""
     run_id: NotRequired[str | None]
+    """Absent: the messages of all runs, and inserted ones."""
     after_message_id: NotRequired[str | None]
     """Only later messages; absent: from the first."""
 
@@ -533,8 +541,10 @@ class Preview(TypedDict):
     messages: list[Message]
     seeds: list[Seed]
     preview: str
+    """The view as text for people, with long lines cut."""
     has_more: bool
     request: NotRequired[dict[str, Any] | None]
+    """Present if it was asked for. Only an operator sees `extra_body` in it."""
 
 
 class PreviewCounts(TypedDict):
@@ -563,6 +573,7 @@ class Prompt(TypedDict):
 
 class PromptSet(TypedDict):
     system_prompt: str
+    """Empty: no prompt, and not the default one."""
 
 
 class PromptUpdated(TypedDict):
@@ -593,6 +604,7 @@ class Provider(TypedDict):
     tools_mode: Literal["standard", "text_match"]
     fallbacks: list[str]
     extra_body: dict[str, Any]
+    """Empty for all but an operator."""
 
 
 class ProviderInfo(TypedDict):
@@ -627,11 +639,11 @@ class ProviderUpdate(TypedDict):
     temperature: NotRequired[float | None]
     """Never set: not sent."""
     supports_image: NotRequired[bool | None]
-    """Never set: what the provider says of the model, else true."""
+    """Never set: what the provider says of the model, else true for most profiles."""
     supports_audio: NotRequired[bool | None]
-    """Never set: what the provider says of the model, else false. Only `openai` can carry audio."""
+    """Never set: what the provider says of the model, else false for most profiles. Only `openai` can carry audio."""
     supports_documents: NotRequired[bool | None]
-    """Whether the model takes PDFs. Never set: what the provider says, else as `supports_image`."""
+    """Whether the model takes PDFs. Never set: what the provider says, else its profile's, else as `supports_image`."""
     context_window_tokens: NotRequired[int | None]
     """Never set, or set for an earlier model: the model's own, where that can be found."""
     thinking: NotRequired[bool | Literal["minimal", "low", "medium", "high", "xhigh", "max"] | int | None]
@@ -697,7 +709,7 @@ class RecentMessage(TypedDict):
     created_at: str
     metadata: dict[str, Any]
     text: str
-    """The text and tool-result blocks, joined."""
+    """The text and tool-result blocks, joined. Cut to 1,000 characters if the message alone would fill the frame."""
     hidden: bool
     """Whether the view leaves it out."""
     has_tool_use: bool
@@ -725,11 +737,11 @@ class Retry(TypedDict):
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
     """`required` and `{name}` apply to the first step only; absent: the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
-    """The answer must be JSON valid under this schema, and is given as `output`; absent: free text."""
+    """The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried run's."""
     priority: NotRequired[int]
-    """Under a provider's limit, higher goes first; absent: 0."""
+    """Under a provider's limit, higher goes first; absent: 0, or a retried run's."""
     metadata: NotRequired[dict[str, Any]]
-    """Your own data. Executors get it as `run_metadata`; the model never sees it."""
+    """Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it."""
     traceparent: NotRequired[str | None]
     """W3C trace context; absent or malformed: the run starts a trace."""
     if_busy: NotRequired[Literal["reject", "interrupt"]]
@@ -743,7 +755,7 @@ class RunCancelled(TypedDict):
     duration_ms: int
     usage: Usage
     children_usage: NotRequired[Usage | None]
-    """What its child agents had used by its end; absent if it gave work to none."""
+    """What its child agents had used by its end; absent if they had used nothing."""
 
 
 class RunCancelling(TypedDict):
@@ -769,7 +781,7 @@ class RunCompleted(TypedDict):
     duration_ms: int
     usage: Usage
     children_usage: NotRequired[Usage | None]
-    """What its child agents had used by its end; absent if it gave work to none."""
+    """What its child agents had used by its end; absent if they had used nothing."""
 
 
 class RunDetails(TypedDict):
@@ -783,9 +795,9 @@ class RunDetails(TypedDict):
     partial_preserved: bool
     usage: Usage
     children_usage: NotRequired[Usage | None]
-    """What its child agents had used by its end; absent if it gave work to none."""
+    """What its child agents had used by its end; absent if they had used nothing."""
     traces: int
-    """The number of model calls."""
+    """The number of model calls that were answered."""
     tool_calls_made: int
     stop_reason: str | None
     """Why the model last stopped, such as `end_turn` or `max_tokens`."""
@@ -850,9 +862,9 @@ class RunReport(TypedDict):
     partial_preserved: bool
     usage: Usage
     children_usage: NotRequired[Usage | None]
-    """What its child agents had used by its end; absent if it gave work to none."""
+    """What its child agents had used by its end; absent if they had used nothing."""
     traces: int
-    """The number of model calls."""
+    """The number of model calls that were answered."""
     tool_calls_made: int
     stop_reason: str | None
     """Why the model last stopped, such as `end_turn` or `max_tokens`."""
@@ -919,6 +931,7 @@ class SeedAdd(TypedDict):
     kind: NotRequired[str]
     """Absent or unknown: `system_memory`."""
     enabled: NotRequired[bool]
+    """False: the seed is kept, and the model is not shown it. Absent: true."""
     priority: NotRequired[int]
     """Seeds are shown by rising priority; absent: 0."""
     position: NotRequired[Literal["start", "end"]]
@@ -963,6 +976,7 @@ class SeedSet(TypedDict):
     kind: NotRequired[str]
     """Absent or unknown: `system_memory`."""
     enabled: NotRequired[bool]
+    """False: the seed is kept, and the model is not shown it. Absent: true."""
     priority: NotRequired[int]
     """Seeds are shown by rising priority; absent: 0."""
     position: NotRequired[Literal["start", "end"]]
@@ -1005,11 +1019,11 @@ class Send(TypedDict):
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
     """`required` and `{name}` apply to the first step only; absent: the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
-    """The answer must be JSON valid under this schema, and is given as `output`; absent: free text."""
+    """The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried run's."""
     priority: NotRequired[int]
-    """Under a provider's limit, higher goes first; absent: 0."""
+    """Under a provider's limit, higher goes first; absent: 0, or a retried run's."""
     metadata: NotRequired[dict[str, Any]]
-    """Your own data. Executors get it as `run_metadata`; the model never sees it."""
+    """Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it."""
     traceparent: NotRequired[str | None]
     """W3C trace context; absent or malformed: the run starts a trace."""
     message: NotRequired[str]
@@ -1098,7 +1112,7 @@ class SessionQuery(TypedDict):
     status: NotRequired[Literal["active", "closed", "archived"] | None]
     """Absent: all but the archived."""
     metadata: NotRequired[dict[str, Any]]
-    """Only sessions whose metadata has these values."""
+    """Only sessions whose metadata has these keys with exactly these values; absent: all sessions."""
     parent_session_id: NotRequired[str | None]
     """Only the child agents of this session; absent: all sessions."""
     query: NotRequired[str]
@@ -1246,7 +1260,9 @@ class ToolCallRequest(TypedDict):
     call_id: str
     input: dict[str, Any]
     timeout_ms: int
+    """0: no limit."""
     attempt: int
+    """From 1. It rises with each request for the call, also one that found no executor."""
     run_metadata: dict[str, Any]
     session_metadata: dict[str, Any]
     tool_session_id: str
@@ -1321,15 +1337,17 @@ class ToolRegister(TypedDict):
     tool_name: str
     """Any name; the kernel maps it to one that the provider accepts, and back."""
     description: NotRequired[str]
+    """Tells the model what the tool is for; absent: empty."""
     schema: NotRequired[dict[str, Any] | None]
     """A JSON Schema that input is checked against; absent: any object."""
     client_id: NotRequired[str]
     """A label of your own; absent: the connection's id."""
     permissions: NotRequired[list[str]]
-    """Labels of your own."""
+    """Labels of your own, which the kernel stores and does not enforce."""
     timeout_ms: NotRequired[int]
     """How long a call may go without a result or progress; 0 or absent: no limit."""
     tags: NotRequired[list[str]]
+    """Labels of your own."""
     ack: NotRequired[bool]
     """True: the executor claims each call before it runs it, so an unclaimed call can be handed over again."""
     idempotent: NotRequired[bool]
@@ -1430,6 +1448,7 @@ class Unsubscribe(TypedDict):
     session_ids: NotRequired[list[str | int]]
     """Taken together with the frame's session."""
     clear_all: NotRequired[bool]
+    """True: ends all of the connection's subscriptions. Absent: only those named."""
 
 
 class Unsubscribed(TypedDict):
@@ -1477,11 +1496,11 @@ class SendOptions(TypedDict):
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
     """`required` and `{name}` apply to the first step only; absent: the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
-    """The answer must be JSON valid under this schema, and is given as `output`; absent: free text."""
+    """The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried run's."""
     priority: NotRequired[int]
-    """Under a provider's limit, higher goes first; absent: 0."""
+    """Under a provider's limit, higher goes first; absent: 0, or a retried run's."""
     metadata: NotRequired[dict[str, Any]]
-    """Your own data. Executors get it as `run_metadata`; the model never sees it."""
+    """Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it."""
     traceparent: NotRequired[str | None]
     """W3C trace context; absent or malformed: the run starts a trace."""
     audio: NotRequired[list[Audio]]
@@ -1503,11 +1522,11 @@ class RetryOptions(TypedDict):
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
     """`required` and `{name}` apply to the first step only; absent: the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
-    """The answer must be JSON valid under this schema, and is given as `output`; absent: free text."""
+    """The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried run's."""
     priority: NotRequired[int]
-    """Under a provider's limit, higher goes first; absent: 0."""
+    """Under a provider's limit, higher goes first; absent: 0, or a retried run's."""
     metadata: NotRequired[dict[str, Any]]
-    """Your own data. Executors get it as `run_metadata`; the model never sees it."""
+    """Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it."""
     traceparent: NotRequired[str | None]
     """W3C trace context; absent or malformed: the run starts a trace."""
     if_busy: NotRequired[Literal["reject", "interrupt"]]
@@ -1519,10 +1538,11 @@ class ToolOptions(TypedDict):
     client_id: NotRequired[str]
     """A label of your own; absent: the connection's id."""
     permissions: NotRequired[list[str]]
-    """Labels of your own."""
+    """Labels of your own, which the kernel stores and does not enforce."""
     timeout_ms: NotRequired[int]
     """How long a call may go without a result or progress; 0 or absent: no limit."""
     tags: NotRequired[list[str]]
+    """Labels of your own."""
     ack: NotRequired[bool]
     """True: the executor claims each call before it runs it, so an unclaimed call can be handed over again."""
     idempotent: NotRequired[bool]
