@@ -14,6 +14,7 @@ _SECTIONS = {
     "tool_grace": "Tools and timing",
     "token": "Access",
     "max_frame_bytes": "Limits",
+    "database_url": "A cluster",
     "log_level": "Logs",
 }
 _MIB = 1 << 20
