@@ -1,9 +1,6 @@
-"""The only place that knows how kernels are started and killed."""
-
-import signal
+"""How the kernel under the scenarios is started and killed."""
 
 from tests.harness import Kernel
-from tests.harness.cluster import Cluster
 
 MAX_FRAME_BYTES = 1024 * 1024
 FLAGS = ("--max-frame-bytes", MAX_FRAME_BYTES, "--drain-seconds", 0)
@@ -35,24 +32,3 @@ class SingleKernel:
         if self._kernel.process is not None:
             self._kernel.end()
             self._kernel.check_log()
-
-
-class TwoNodes:
-    """Each connection goes to the next node, so the runner and the driver are on different ones."""
-
-    def __init__(self, folder, services):
-        self._cluster = Cluster(folder, services, *FLAGS, env=ENVIRONMENT)
-
-    @property
-    def url(self):
-        return self._cluster.url
-
-    def start(self):
-        self._cluster.launch()
-
-    def kill(self):
-        self._cluster.end(signal.SIGKILL)
-
-    def close(self):
-        self._cluster.end()
-        self._cluster.check_log()

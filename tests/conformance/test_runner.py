@@ -34,6 +34,13 @@ def test_a_driver_that_only_pretends_fails_with_the_step_and_the_difference():
     assert done.stdout.endswith("0 of 2 scenarios passed.\n")
 
 
+def test_the_runner_needs_no_package_beyond_the_kernel_s_own():
+    without_extras = "import sys; sys.modules.update(pytest=None, asyncpg=None, redis=None, msgspec=None)"
+    script = f"{without_extras}; import protocol.conformance.runner"
+    done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_variable_is_bound_only_by_a_whole_match_and_then_holds():
     variables = {}
     assert not matches({"id": "$id", "n": 1}, {"id": "a", "n": 2}, variables)

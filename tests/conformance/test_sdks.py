@@ -1,10 +1,33 @@
 import contextlib
+import signal
 
 import pytest
 
-from protocol.conformance.deployment import SingleKernel, TwoNodes
+from protocol.conformance.deployment import ENVIRONMENT, FLAGS, SingleKernel
 from protocol.conformance.runner import SCENARIOS, run_scenario
 from tests.conformance.drivers import DRIVERS
+from tests.harness.cluster import Cluster
+
+
+class TwoNodes:
+    """Each connection goes to the next node, so the runner and the driver are on different ones."""
+
+    def __init__(self, folder, services):
+        self._cluster = Cluster(folder, services, *FLAGS, env=ENVIRONMENT)
+
+    @property
+    def url(self):
+        return self._cluster.url
+
+    def start(self):
+        self._cluster.launch()
+
+    def kill(self):
+        self._cluster.end(signal.SIGKILL)
+
+    def close(self):
+        self._cluster.end()
+        self._cluster.check_log()
 
 
 @pytest.fixture(scope="module")
