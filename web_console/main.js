@@ -1,8 +1,8 @@
 import { Notices } from "./panels/notices.js";
 import { Shell } from "./panels/shell.js";
-import { applyTheme } from "./panels/sidebar.js";
 import { openConnection } from "./state/connection.js";
 import { followLocation } from "./state/route.js";
+import { applyTheme } from "./state/theme.js";
 
 applyTheme();
 followLocation();

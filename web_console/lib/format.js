@@ -45,7 +45,7 @@ export function ago(time) {
  * @param {string} text
  * @param {number} length
  */
-export function start(text, length = 200) {
+export function excerpt(text, length = 200) {
   return text.length > length ? `${text.slice(0, length)}…` : text;
 }
 

@@ -86,6 +86,10 @@ export function badge(text) {
   return h("span.badge", { "data-tone": Object.hasOwn(TONES, text) && TONES[text] }, text);
 }
 
+export function brand() {
+  return h("div.brand", null, h("img", { src: "web_console/icon.svg", alt: "" }), "AgentKernel");
+}
+
 /**
  * @param {string} title
  * @param {string} text

@@ -3,7 +3,7 @@
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { Panel } from "../lib/panel.js" */
 import { h, show } from "../lib/dom.js";
-import { count, start, tokens } from "../lib/format.js";
+import { count, excerpt, tokens } from "../lib/format.js";
 import { paced } from "../lib/pace.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { badge, button, card, empty } from "../lib/widgets.js";
@@ -82,7 +82,7 @@ export class Agents extends SessionPanel {
     const link = h(
       "a.agent",
       { href: linkTo({ sessionId: id, tab: "chat" }), "aria-current": id === this.session.id && "page" },
-      h("div.grow", null, h("strong.clip", null, start(title || id)), h("small.mono.clip", null, id)),
+      h("div.grow", null, h("strong.clip", null, excerpt(title || id)), h("small.mono.clip", null, id)),
       h("small", null, tokens(usage)),
       badge(status),
     );

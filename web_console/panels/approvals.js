@@ -3,7 +3,7 @@
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { Panel } from "../lib/panel.js" */
 import { h, patch } from "../lib/dom.js";
-import { clock, start } from "../lib/format.js";
+import { clock, excerpt } from "../lib/format.js";
 import { ask, field } from "../lib/forms.js";
 import { paced } from "../lib/pace.js";
 import { SessionPanel } from "../lib/session-panel.js";
@@ -23,7 +23,7 @@ export function decisionButtons({ approval_id, tool_name }) {
     void poll();
   };
   const deny = () =>
-    ask(`Deny ${start(tool_name, 60)}`, {
+    ask(`Deny ${excerpt(tool_name, 60)}`, {
       fields: field("Reason", "reason", { hint: "The model is told it. It may be left empty." }),
       submit: "Deny",
       danger: true,
@@ -93,7 +93,7 @@ function record(approval) {
   const { tool_name, input, reason, status, created_at } = approval;
   const summary = [
     h("strong.mono.clip", null, tool_name),
-    h("span.muted.grow.clip", null, start(reason || JSON.stringify(input))),
+    h("span.muted.grow.clip", null, excerpt(reason || JSON.stringify(input))),
     h("small", null, clock(created_at)),
     badge(status),
   ];

@@ -3,7 +3,7 @@
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { Panel } from "../lib/panel.js" */
 import { h, patch, show } from "../lib/dom.js";
-import { count, gist, number, start } from "../lib/format.js";
+import { count, excerpt, gist, number } from "../lib/format.js";
 import { paced } from "../lib/pace.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { button, card, clipped, copyButton, editButton, fold, json, pager, searchBox } from "../lib/widgets.js";
@@ -184,7 +184,7 @@ export class Context extends SessionPanel {
     /** @type {(key: string, role: string, text: string, aside?: () => HTMLElement) => import("../lib/dom.js").Part} */
     const part = (key, role, text, aside) => ({
       key,
-      state: start(text, 10_000),
+      state: excerpt(text, 10_000),
       build: () => this.#entry(`view ${key}`, role, text, aside?.()),
     });
     const seeds = (/** @type {string} */ position) =>
@@ -232,7 +232,7 @@ export class Context extends SessionPanel {
    */
   #entry(key, role, text, aside, more) {
     const label = h("span.role.grow.clip", { "data-role": role.split(" ")[0] }, role);
-    const summary = h("span.snip", null, start(text, 300));
+    const summary = h("span.snip", null, excerpt(text, 300));
     const body = fold(summary, () => [clipped(text), more?.()], { key, opened: this.#opened });
     return h("div.entry", null, h("div.row.tight", null, label, aside), body);
   }

@@ -5,7 +5,7 @@
 /** @import { Logged } from "../state/event-log.js" */
 /** @import { Frame } from "../state/frame-log.js" */
 import { fill, h } from "../lib/dom.js";
-import { count, exactClock, number, start } from "../lib/format.js";
+import { count, exactClock, excerpt, number } from "../lib/format.js";
 import { field, form } from "../lib/forms.js";
 import { paced } from "../lib/pace.js";
 import { SessionPanel } from "../lib/session-panel.js";
@@ -141,7 +141,11 @@ export class Events extends SessionPanel {
         h("span.seq", null, event.seq),
         h("span.muted", null, exactClock(event.timestamp)),
         nameCell(event.type),
-        h("span.clip", null, start(JSON.stringify(event.type === "model.delta" ? event.payload.delta : event.payload))),
+        h(
+          "span.clip",
+          null,
+          excerpt(JSON.stringify(event.type === "model.delta" ? event.payload.delta : event.payload)),
+        ),
       ],
     }),
     checkbox("Deltas", (checked) => ((this.#showsDeltas = checked), this.#view.reset()), true),
@@ -176,7 +180,7 @@ export class Frames extends SessionPanel {
         h("span.seq", { "data-direction": direction }, direction === "sent" ? "→ out" : "← in"),
         h("span.muted", null, exactClock(time)),
         nameCell(name),
-        h("span.clip", null, start(payloadIn(text))),
+        h("span.clip", null, excerpt(payloadIn(text))),
       ],
     }),
     [

@@ -5,7 +5,7 @@
 /** @import { Draft } from "../state/live.js" */
 /** @import { Watch } from "../state/watch.js" */
 import { h } from "../lib/dom.js";
-import { count, duration, gist, start, tokens } from "../lib/format.js";
+import { count, duration, excerpt, gist, tokens } from "../lib/format.js";
 import { ask, field } from "../lib/forms.js";
 import { icon } from "../lib/icons.js";
 import { drawMarkdown } from "../lib/markdown.js";
@@ -115,7 +115,7 @@ export class MessageViews {
     const outcome = stored ? { result: stored.content, is_error: stored.is_error } : live?.outcome;
     const approval = store.inbox.find((each) => each.call_id === callId);
     const status = approval ? "needs approval" : !outcome ? "waiting" : outcome.is_error ? "error" : "done";
-    const progress = live?.progress === undefined ? "" : start(JSON.stringify(live.progress));
+    const progress = live?.progress === undefined ? "" : excerpt(JSON.stringify(live.progress));
     return { outcome, approval, status, progress, images: stored?.images, shown: [status, progress, Boolean(stored)] };
   }
 
@@ -176,9 +176,9 @@ export class MessageViews {
       images && h("div.attachments", null, images.map(attachmentView)),
       status === "waiting" && button("Answer by hand", () => go({ tab: "tools" }), { look: "link" }),
     ];
-    const brief = Object.keys(input).length ? start(JSON.stringify(input)) : "";
+    const brief = Object.keys(input).length ? excerpt(JSON.stringify(input)) : "";
     const summary = [...callLine(name, brief), badge(status)];
-    const preview = progress || (outcome && start(outcome.result));
+    const preview = progress || (outcome && excerpt(outcome.result));
     const decision = approval && [
       h("span.grow", null, "This call waits for a decision."),
       ...decisionButtons(approval),

@@ -2,28 +2,13 @@
 
 /** @import { protocol } from "../../sdk/js/index.js" */
 import { h, patch, show } from "../lib/dom.js";
-import { ago, count, start } from "../lib/format.js";
+import { ago, count, excerpt } from "../lib/format.js";
 import { Panel } from "../lib/panel.js";
-import { badge, button, checkbox, pager, searchBox } from "../lib/widgets.js";
+import { badge, brand, button, checkbox, pager, searchBox } from "../lib/widgets.js";
 import { poll, signOut, token } from "../state/connection.js";
 import { go, linkTo, newSessionId } from "../state/route.js";
-import { inBrowser } from "../state/saved.js";
 import { statusOf, store } from "../state/store.js";
-
-export function applyTheme() {
-  document.documentElement.style.colorScheme = inBrowser.get("theme");
-}
-
-function switchTheme() {
-  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  const next = (document.documentElement.style.colorScheme || system) === "dark" ? "light" : "dark";
-  document.documentElement.style.colorScheme = next;
-  inBrowser.set("theme", next === system ? "" : next);
-}
-
-export function brand() {
-  return h("div.brand", null, h("img", { src: "web_console/icon.svg", alt: "" }), "AgentKernel");
-}
+import { switchTheme } from "../state/theme.js";
 
 /** @param {protocol.SessionQuery} change */
 function narrow(change) {
@@ -81,7 +66,7 @@ function entry({ session_id, title, summary, updated_at, message_count, parent_s
   const current = session_id === store.route.sessionId && "page";
   const kind = parent_session_id ? "Agent · " : forked_from ? "Fork · " : "";
   const lines = [
-    start(title || session_id),
+    excerpt(title || session_id),
     ago(updated_at),
     kind + (summary.replace(/\*\*|`/g, "") || count(message_count, "message")),
   ];

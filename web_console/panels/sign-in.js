@@ -1,8 +1,8 @@
 import { h } from "../lib/dom.js";
 import { field, form } from "../lib/forms.js";
+import { brand } from "../lib/widgets.js";
 import { isRefusal, kernelUrl, signIn } from "../state/connection.js";
 import { store } from "../state/store.js";
-import { brand } from "./sidebar.js";
 
 export function signInPage() {
   const hint = "Make one with: agentkernel token create. It is kept only in this tab.";

@@ -3,7 +3,7 @@
 /** @import { Panel } from "../lib/panel.js" */
 /** @import { Span } from "../state/waterfall.js" */
 import { h, patch } from "../lib/dom.js";
-import { clock, count, duration, start, tokens } from "../lib/format.js";
+import { clock, count, duration, excerpt, tokens } from "../lib/format.js";
 import { paced } from "../lib/pace.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { badge, button, empty, fold, json } from "../lib/widgets.js";
@@ -95,7 +95,7 @@ export class Timeline extends SessionPanel {
     const header = h(
       "header",
       null,
-      h("div.grow", null, h("h2.clip", null, start(run.input) || "No new input"), h("small.clip", null, facts)),
+      h("div.grow", null, h("h2.clip", null, excerpt(run.input) || "No new input"), h("small.clip", null, facts)),
       badge(run.status),
       h("strong.figure", null, duration(length)),
     );
@@ -128,19 +128,19 @@ export class Timeline extends SessionPanel {
  * @param {number} length
  * @param {number} now
  */
-function spanCells({ kind, label, start: from, end, firstTokenMs, usage, note }, origin, length, now) {
-  const lasted = Math.max(Math.min(end ?? now, now) - from, 0);
+function spanCells({ kind, label, start, end, firstTokenMs, usage, note }, origin, length, now) {
+  const lasted = Math.max(Math.min(end ?? now, now) - start, 0);
   const percent = (/** @type {number} */ part, /** @type {number} */ whole) =>
     `${Math.min((100 * part) / whole, 100)}%`;
   const first =
     firstTokenMs && lasted ? h("i", { "data-kind": "first", style: { width: percent(firstTokenMs, lasted) } }) : null;
-  const style = { left: percent(from - origin, length), width: percent(lasted, length) };
+  const style = { left: percent(start - origin, length), width: percent(lasted, length) };
   const title = firstTokenMs !== undefined && `First token after ${duration(firstTokenMs)}`;
   return [
     h("span.row", { title: label }, h("i.dot", { "data-kind": kind }), h("span.clip", null, label)),
     h("span.lane", null, h("i", { "data-kind": kind, "data-open": end === undefined, style, title }, first)),
     h("span.figure", null, duration(lasted)),
-    h("small.clip", { title: note }, usage ? tokens(usage) : start(note ?? "")),
+    h("small.clip", { title: note }, usage ? tokens(usage) : excerpt(note ?? "")),
   ];
 }
 

@@ -3,7 +3,7 @@
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { Panel } from "../lib/panel.js" */
 import { fill, h, patch } from "../lib/dom.js";
-import { count, start } from "../lib/format.js";
+import { count, excerpt } from "../lib/format.js";
 import { ask, field, form, parseJson, tick } from "../lib/forms.js";
 import { paced } from "../lib/pace.js";
 import { SessionPanel } from "../lib/session-panel.js";
@@ -98,8 +98,8 @@ export class Tools extends SessionPanel {
     if (!isBuiltIn && client_id !== CONSOLE_ID) presence.dataset.tone = executors ? "good" : "warn";
     const summary = [
       h("strong.mono.clip", null, name),
-      h("span.muted.grow.clip", null, start(description)),
-      ...tags.slice(0, 3).map((tag) => h("span.badge", null, start(tag, 20))),
+      h("span.muted.grow.clip", null, excerpt(description)),
+      ...tags.slice(0, 3).map((tag) => h("span.badge", null, excerpt(tag, 20))),
       shared && badge("shared"),
       presence,
     ];

@@ -7,7 +7,7 @@ import { store } from "./store.js";
 /** @typedef {"type" | "payload" | "seq" | "run_id" | "timestamp"} Kept */
 
 const CHUNK = 2000;
-export const MOST_EVENTS = 200_000;
+const MOST_EVENTS = 200_000;
 
 /** @param {{ type: string }} event */
 export function isDelta({ type }) {
