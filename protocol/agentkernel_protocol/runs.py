@@ -56,7 +56,7 @@ class RunOptions(Params):
     tool_choice: Literal["auto", "none", "required"] | ForcedTool = "auto"
     """`required` and `{name}` apply to the first step only; absent: the model chooses."""
     output_schema: Json | None = None
-    """The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried run's."""
+    """The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run."""
     priority: Priority = 0
     """Under a provider's limit, higher goes first; absent: 0, or a retried run's."""
     metadata: Json = Field(default_factory=dict)

@@ -1014,8 +1014,7 @@ type Retry struct {
 	// "required".
 	ToolChoice any `json:"tool_choice,omitzero"`
 
-	// The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried
-	// run's.
+	// The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run.
 	OutputSchema any `json:"output_schema,omitzero"`
 
 	// Under a provider's limit, higher goes first; absent: 0, or a retried run's.
@@ -1423,8 +1422,7 @@ type Send struct {
 	// "required".
 	ToolChoice any `json:"tool_choice,omitzero"`
 
-	// The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried
-	// run's.
+	// The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run.
 	OutputSchema any `json:"output_schema,omitzero"`
 
 	// Under a provider's limit, higher goes first; absent: 0, or a retried run's.

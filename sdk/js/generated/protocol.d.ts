@@ -728,7 +728,7 @@ export interface Retry {
   limits?: Limits | null;
   /** `required` and `{name}` apply to the first step only; absent: the model chooses. */
   tool_choice?: "auto" | "none" | "required" | ForcedTool;
-  /** The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried run's. */
+  /** The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run. */
   output_schema?: Record<string, any> | null;
   /** Under a provider's limit, higher goes first; absent: 0, or a retried run's. */
   priority?: number;
@@ -1010,7 +1010,7 @@ export interface Send {
   limits?: Limits | null;
   /** `required` and `{name}` apply to the first step only; absent: the model chooses. */
   tool_choice?: "auto" | "none" | "required" | ForcedTool;
-  /** The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried run's. */
+  /** The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run. */
   output_schema?: Record<string, any> | null;
   /** Under a provider's limit, higher goes first; absent: 0, or a retried run's. */
   priority?: number;

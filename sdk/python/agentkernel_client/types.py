@@ -737,7 +737,7 @@ class Retry(TypedDict):
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
     """`required` and `{name}` apply to the first step only; absent: the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
-    """The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried run's."""
+    """The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run."""
     priority: NotRequired[int]
     """Under a provider's limit, higher goes first; absent: 0, or a retried run's."""
     metadata: NotRequired[dict[str, Any]]
@@ -1019,7 +1019,7 @@ class Send(TypedDict):
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
     """`required` and `{name}` apply to the first step only; absent: the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
-    """The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried run's."""
+    """The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run."""
     priority: NotRequired[int]
     """Under a provider's limit, higher goes first; absent: 0, or a retried run's."""
     metadata: NotRequired[dict[str, Any]]
@@ -1496,7 +1496,7 @@ class SendOptions(TypedDict):
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
     """`required` and `{name}` apply to the first step only; absent: the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
-    """The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried run's."""
+    """The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run."""
     priority: NotRequired[int]
     """Under a provider's limit, higher goes first; absent: 0, or a retried run's."""
     metadata: NotRequired[dict[str, Any]]
@@ -1522,7 +1522,7 @@ class RetryOptions(TypedDict):
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
     """`required` and `{name}` apply to the first step only; absent: the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
-    """The answer must be JSON valid under this schema, and is given as `output`. Absent: free text, or a retried run's."""
+    """The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run."""
     priority: NotRequired[int]
     """Under a provider's limit, higher goes first; absent: 0, or a retried run's."""
     metadata: NotRequired[dict[str, Any]]
