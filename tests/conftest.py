@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("tests.harness")
 from agentkernel_server.testing import FakeModel  # noqa: E402
 from tests.harness import Client, Kernel  # noqa: E402
 from tests.harness.cluster import Cluster  # noqa: E402
+from tests.harness.kernel import killed_at_the_end  # noqa: E402
 from tests.harness.services import Postgres, Redis  # noqa: E402
 
 # In a background job these are ignored, and the processes that tests send them to would inherit that.
@@ -75,7 +76,7 @@ def kernel(tmp_path_factory, deploy):
 @pytest.fixture
 async def new_kernel(tmp_path, deploy):
     """Starts kernels of the test's own: for other settings, for what a whole tenant sees, and for crashes."""
-    kernels, numbers = [], itertools.count(1)
+    numbers = itertools.count(1)
 
     async def start(*flags, env=None, folder=None, model=None, **options):
         if model is not None:
@@ -84,11 +85,8 @@ async def new_kernel(tmp_path, deploy):
         kernels.append(deploy(folder, *flags, env=QUICK_RETRIES | (env or {}), **options))
         return await kernels[-1].start()
 
-    yield start
-    for kernel in kernels:
-        await kernel.kill()
-    for kernel in kernels:
-        kernel.check_log()
+    async with killed_at_the_end() as kernels:
+        yield start
 
 
 @pytest.fixture

@@ -10,22 +10,20 @@ from tests.durability.deployment import flags_for  # noqa: E402
 from tests.durability.processes import ForkedKernel  # noqa: E402
 from tests.harness import Session  # noqa: E402
 from tests.harness.cluster import Cluster  # noqa: E402
+from tests.harness.kernel import killed_at_the_end  # noqa: E402
 
 
 @pytest.fixture
 async def new_cluster(tmp_path, model, services):
-    clusters, numbers = [], itertools.count(1)
+    numbers = itertools.count(1)
 
     def make(*flags, services=services, **options):
         folder = tmp_path / f"cluster{next(numbers)}"
         clusters.append(Cluster(folder, services, *flags_for(model), *flags, node=ForkedKernel, **options))
         return clusters[-1]
 
-    yield make
-    for cluster in clusters:
-        await cluster.kill()
-    for cluster in clusters:
-        cluster.check_log()
+    async with killed_at_the_end() as clusters:
+        yield make
 
 
 @pytest.fixture

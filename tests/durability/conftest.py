@@ -8,11 +8,12 @@ pytest.register_assert_rewrite("tests.durability.checks", "tests.durability.scen
 
 from tests.durability.deployment import flags_for  # noqa: E402
 from tests.durability.processes import ForkedKernel  # noqa: E402
+from tests.harness.kernel import killed_at_the_end  # noqa: E402
 
 
 @pytest.fixture
 async def new_kernel(tmp_path, model, deploy):
-    kernels, numbers = [], itertools.count(1)
+    numbers = itertools.count(1)
 
     async def start(*flags, fault=None):
         kernels.append(
@@ -20,11 +21,8 @@ async def new_kernel(tmp_path, model, deploy):
         )
         return await kernels[-1].start()
 
-    yield start
-    for kernel in kernels:
-        await kernel.kill()
-    for kernel in kernels:
-        kernel.check_log()
+    async with killed_at_the_end() as kernels:
+        yield start
 
 
 @pytest.fixture

@@ -2,10 +2,10 @@
 
 import asyncio
 import resource
+from functools import partial
 
 from tests.durability import wrapper
-from tests.harness import Kernel, clean_environment
-from tests.harness.forks import FORKS, Forked
+from tests.harness import Kernel
 
 
 class ForkedKernel(Kernel):
@@ -15,19 +15,12 @@ class ForkedKernel(Kernel):
         super().__init__(folder, *flags, env=env)
         self.fault = fault
 
-    def _fork(self, arguments, timeout):
-        self.log_path.touch()
+    def _program(self, arguments):
         # Parsing a command line would take most of the start's time.
         names = [flag.removeprefix("--").replace("-", "_") for flag in self.flags[::2]]
         settings = dict(zip(names, self.flags[1::2], strict=True))
         settings |= {"addr": f"127.0.0.1:{self.port}", "data_dir": self.data_dir}
-        output, its_end = FORKS.Pipe(duplex=False)
-        with output:
-            with its_end:
-                environment = clean_environment(**self.env)
-                self.process = Forked(wrapper.serve, settings, environment, its_end, self.log_path, self.fault)
-            with open(output.fileno(), closefd=False) as lines:
-                return lines.readline() if output.poll(timeout) else ""
+        return partial(wrapper.serve, settings, self.fault)
 
     async def exit_code(self):
         """Waits for it to end by itself."""

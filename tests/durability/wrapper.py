@@ -1,6 +1,5 @@
 """What a forked kernel runs: `agentkernel serve`, after any fault that a test wants. The product has no test hook."""
 
-import gc
 import itertools
 import os
 import resource
@@ -22,13 +21,7 @@ for _model in (Settings, ProfileSettings, *(each.params for each in COMMANDS.val
     _model.model_rebuild()
 
 
-def serve(settings, environment, output, log_path, fault):
-    gc.freeze()
-    os.dup2(output.fileno(), 1)
-    os.dup2(os.open(log_path, os.O_WRONLY | os.O_APPEND), 2)
-    os.chdir(log_path.parent)
-    os.environ.clear()
-    os.environ.update(environment)
+def serve(settings, fault):
     if fault is not None:
         fault()
     command.serve(**settings)

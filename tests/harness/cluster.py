@@ -1,6 +1,5 @@
 """Several real nodes on one Postgres and one Redis."""
 
-import asyncio
 import itertools
 import json
 import signal
@@ -11,7 +10,7 @@ from pathlib import Path
 from agentkernel_server.store.folders import folder_of
 from agentkernel_server.store.postgres import transfer
 from agentkernel_server.store.records import Address
-from tests.harness.kernel import Kernel, run_aside
+from tests.harness.kernel import Deployment, Kernel, run_aside
 from tests.harness.services import query
 
 # So that no node is expelled for being slow. `expire` stands in for the wait, and tests of expiry set their own.
@@ -19,7 +18,7 @@ LONG_LEASE = ("--lease-seconds", 600)
 _JOINED = "joined the cluster"
 
 
-class Cluster:
+class Cluster(Deployment):
     """It stands in for a `Kernel`. Each new connection goes to the next node, and a kill takes all of them."""
 
     def __init__(self, folder, services, *flags, size=2, node=Kernel, database_url=None, **options):
@@ -62,9 +61,6 @@ class Cluster:
             run_aside(transfer.export(self.database_url, export, tenant, [session_id]))
         return export / folder_of(Address(tenant, session_id))
 
-    def lines(self, session_id, name):
-        return [json.loads(line) for line in (self.folder(session_id) / name).read_bytes().splitlines()]
-
     def node_id(self, node):
         return json.loads([line for line in node.log.splitlines() if _JOINED in line][-1])["node_id"]
 
@@ -100,21 +96,8 @@ class Cluster:
         with ThreadPoolExecutor() as threads:
             return max(threads.map(lambda node: node.end(number), started), key=abs, default=0)
 
-    def check_log(self):
-        assert "Traceback" not in self.log, self.log
-
-    async def start(self):
-        return await asyncio.to_thread(self.launch)
-
-    async def stop(self):
-        return await asyncio.to_thread(self.end)
-
     async def kill(self):
         for node in self.nodes:
             if node.process is not None:
                 node.process.kill()
-        await asyncio.to_thread(self.end, signal.SIGKILL)
-
-    async def crash_and_restart(self):
-        await self.kill()
-        await self.start()
+        await super().kill()

@@ -43,10 +43,8 @@ class Forked:
         self._process.kill()
 
 
-def run_command_line(arguments, environment, cwd, stdin_path, stdout, stderr_path):
-    """In a forked process: all that `python -m agentkernel_cli` does. `stdout` is a path or one end of a pipe."""
-    from agentkernel_cli.main import main
-
+def run_in(program, environment, cwd, stdin_path, stdout, stderr_path):
+    """In a forked process, as if it had been started there. `stdout` is a path or one end of a pipe."""
     gc.freeze()
     os.dup2(os.open(stdin_path, os.O_RDONLY), 0)
     os.dup2(stdout.fileno() if hasattr(stdout, "fileno") else os.open(stdout, os.O_WRONLY), 1)
@@ -55,8 +53,15 @@ def run_command_line(arguments, environment, cwd, stdin_path, stdout, stderr_pat
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(environment)
-    sys.argv = ["agentkernel", *map(str, arguments)]
     try:
-        main()
+        program()
     finally:
         atexit._run_exitfuncs()
+
+
+def command_line(arguments):
+    """All that `python -m agentkernel_cli` does."""
+    from agentkernel_cli.main import main
+
+    sys.argv = ["agentkernel", *map(str, arguments)]
+    main()

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import inspect
 import json
 import os
@@ -9,11 +10,12 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from agentkernel_server.store.folders import folder_of
 from agentkernel_server.store.records import Address
-from tests.harness.forks import FORKS, Forked, run_command_line
+from tests.harness.forks import FORKS, Forked, command_line, run_in
 
 COMMAND = (sys.executable, "-m", "agentkernel_cli")
 _FOREIGN = re.compile(r"AGENTKERNEL_(?!CACHE_DIR)|OPENAI_|ANTHROPIC_|CLAUDE_|OLLAMA_|OTEL_|.*_API_KEY$")
@@ -31,7 +33,8 @@ async def agentkernel(*arguments, env=None, stdin="", cwd=None):
         files = given, output, errors = [Path(folder, name) for name in ("stdin", "stdout", "stderr")]
         for path in files:
             path.write_text(stdin if path is given else "")
-        process = Forked(run_command_line, arguments, clean_environment(**env or {}), cwd or Path.cwd(), *files)
+        program = partial(command_line, arguments)
+        process = Forked(run_in, program, clean_environment(**env or {}), cwd or Path.cwd(), *files)
         try:
             status = await asyncio.to_thread(process.wait, 100)
         finally:
@@ -55,7 +58,44 @@ def run_aside(work):
         return thread.submit(asyncio.run, work).result()
 
 
-class Kernel:
+class Deployment:
+    """What a kernel and a cluster have in common, given their `launch`, `end`, `log` and `folder`."""
+
+    def lines(self, session_id, name):
+        return [json.loads(line) for line in (self.folder(session_id) / name).read_bytes().splitlines()]
+
+    def check_log(self):
+        assert "Traceback" not in self.log, self.log
+
+    async def start(self):
+        return await asyncio.to_thread(self.launch)
+
+    async def stop(self):
+        """SIGTERM. Gives the exit code."""
+        return await asyncio.to_thread(self.end)
+
+    async def kill(self):
+        await asyncio.to_thread(self.end, signal.SIGKILL)
+
+    async def crash_and_restart(self):
+        await self.kill()
+        await self.start()
+
+
+@contextlib.asynccontextmanager
+async def killed_at_the_end():
+    """Gives a list to add deployments to. Their logs are checked too."""
+    deployments = []
+    try:
+        yield deployments
+    finally:
+        for deployment in deployments:
+            await deployment.kill()
+    for deployment in deployments:
+        deployment.check_log()
+
+
+class Kernel(Deployment):
     """`agentkernel serve` with its data and its log under `folder`. A restart keeps the port."""
 
     database_url = None
@@ -87,9 +127,6 @@ class Kernel:
     def folder(self, session_id, tenant="default"):
         return self.data_dir / folder_of(Address(tenant, session_id))
 
-    def lines(self, session_id, name):
-        return [json.loads(line) for line in (self.folder(session_id) / name).read_bytes().splitlines()]
-
     def launch(self, timeout=90):
         self.log_path.parent.mkdir(parents=True, exist_ok=True)
         arguments = ["serve", "--addr", f"{self.host}:{self.port}", "--data-dir", self.data_dir, *self.flags]
@@ -110,9 +147,12 @@ class Kernel:
         with output:
             with its_end:
                 places = (self.log_path.parent, os.devnull, its_end, self.log_path)
-                self.process = Forked(run_command_line, arguments, clean_environment(**self.env), *places)
+                self.process = Forked(run_in, self._program(arguments), clean_environment(**self.env), *places)
             with open(output.fileno(), closefd=False) as lines:
                 return lines.readline() if output.poll(timeout) else ""
+
+    def _program(self, arguments):
+        return partial(command_line, arguments)
 
     def _execute(self, arguments, timeout):
         with self.log_path.open("ab") as log:
@@ -134,20 +174,3 @@ class Kernel:
             return self.process.wait(60)
         finally:
             self.process.kill()
-
-    def check_log(self):
-        assert "Traceback" not in self.log, self.log
-
-    async def start(self):
-        return await asyncio.to_thread(self.launch)
-
-    async def stop(self):
-        """SIGTERM. Gives the exit code."""
-        return await asyncio.to_thread(self.end)
-
-    async def kill(self):
-        await asyncio.to_thread(self.end, signal.SIGKILL)
-
-    async def crash_and_restart(self):
-        await self.kill()
-        await self.start()
