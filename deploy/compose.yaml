@@ -1,9 +1,10 @@
-# Three nodes behind nginx. From this folder, with fullchain.pem and privkey.pem in ./tls:
-#   POSTGRES_PASSWORD=... AGENTKERNEL_TOKEN=... AGENTKERNEL_SECRET_KEY=... OPENAI_API_KEY=... docker compose up
+# Three nodes behind nginx. Set server_name in nginx.conf, and put fullchain.pem and privkey.pem in ./tls. Set
+# POSTGRES_PASSWORD, AGENTKERNEL_TOKEN, AGENTKERNEL_SECRET_KEY and a provider's key in ./.env. Then, from this folder:
+#   docker compose up --build
 name: agentkernel
 
 x-node: &node
-  image: agentkernel-cluster
+  # With no `image`: builds that run together and share a name can fail.
   build:
     context: ..
     dockerfile: deploy/Dockerfile
@@ -50,7 +51,11 @@ services:
   nginx:
     image: nginx:stable
     restart: unless-stopped
-    depends_on: [node1, node2, node3]
+    # It looks the nodes' addresses up only as it starts, and a node that is made anew may have another.
+    depends_on:
+      node1: &restarts_it { condition: service_started, restart: true }
+      node2: *restarts_it
+      node3: *restarts_it
     ports: ["443:443"]
     volumes:
       - ./nginx.conf:/site.conf:ro
