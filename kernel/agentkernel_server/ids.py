@@ -5,6 +5,8 @@ import time
 from datetime import UTC, datetime
 from functools import lru_cache
 
+_second, _second_format = 0, b""
+
 
 def new_id(prefix: str) -> str:
     """Unguessable, and led by the time so that an index of them grows at its end."""
@@ -28,6 +30,15 @@ def now_ms() -> int:
 def timestamp(ms: int) -> str:
     """RFC 3339 in UTC, of fixed width so that the strings sort by time."""
     return f"{_to_the_second(ms // 1000)}.{ms % 1000:03d}Z"
+
+
+def timestamp_now() -> bytes:
+    """The same, for the path of a delta."""
+    global _second, _second_format
+    second, ms = divmod(time.time_ns() // 1_000_000, 1000)
+    if second != _second:
+        _second, _second_format = second, f"{_to_the_second(second)}.%03dZ".encode()
+    return _second_format % ms
 
 
 @lru_cache(maxsize=16)

@@ -13,6 +13,7 @@ from agentkernel_server.providers.apis.base import Reader
 from agentkernel_server.providers.config import ProviderConfig
 from agentkernel_server.providers.failures import Failure, classify
 from agentkernel_server.providers.framing import read_leniently
+from agentkernel_server.providers.pump import Pump
 
 if TYPE_CHECKING:
     from agentkernel_server.providers.transport import Pool, Response
@@ -20,30 +21,7 @@ if TYPE_CHECKING:
 
 _MOST_ERROR_BYTES = 1 << 16
 _MOST_LISTING_BYTES = 16 << 20
-_MOST_REPLY_BYTES = 256 << 20
-_SLICE_BYTES = 1 << 15
-_SECONDS_FOR_USAGE = 5.0
 _SECONDS_FOR_ERROR = 5.0
-
-
-class _Watchdog:
-    """Expires a timeout when a reply makes no progress. One timer serves a whole stream, not one for each read."""
-
-    def __init__(self, timeout: asyncio.Timeout, seconds: float) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._timeout, self._seconds = timeout, seconds
-        self.last_progress = self._loop.time()
-        self._timer = self._loop.call_later(seconds, self._check)
-
-    def stop(self) -> None:
-        self._timer.cancel()
-
-    def _check(self) -> None:
-        left = self.last_progress + self._seconds - self._loop.time()
-        if left > 0:
-            self._timer = self._loop.call_later(left, self._check)
-        elif not self._timeout.expired():
-            self._timeout.reschedule(0)
 
 
 class Http:
@@ -69,7 +47,7 @@ class Http:
         response = None
         try:
             async with asyncio.timeout(None) as timeout:
-                watchdog = _Watchdog(timeout, self._stall_seconds)
+                pump = Pump(reader, timeout, self._stall_seconds)
                 try:
                     if sdk:
                         response = await sdk.send(config.endpoint(path), config.headers, body)
@@ -77,9 +55,9 @@ class Http:
                         response = await pool.send(config.endpoint(path), config.request_headers(), body)
                     if not 200 <= response.status < 300:
                         raise await _refusal(response, pool)
-                    await _pump(response, reader, watchdog, timeout)
+                    await pump.run(response)
                 finally:
-                    watchdog.stop()
+                    pump.stop()
         except TimeoutError:
             if not reader.whole:
                 raise Failure("stalled", f"the reply made no progress for {self._stall_seconds:g} s") from None
@@ -141,38 +119,6 @@ def _make_sdk(config: ProviderConfig, pool: Pool) -> VendorSdk:
         gc.freeze()
         if collecting:
             gc.enable()
-
-
-async def _pump(response: Response, reader: Reader, watchdog: _Watchdog, timeout: asyncio.Timeout) -> None:
-    read, draft, now = response.content.readany, reader.draft, asyncio.get_running_loop().time
-    progress, size = draft.progress, 0
-    while data := await read():
-        if len(data) <= _SLICE_BYTES:
-            reader.feed(data)
-        else:
-            await _feed_in_slices(reader, data)
-        if reader.ended:
-            return
-        if draft.progress != progress:
-            progress, watchdog.last_progress = draft.progress, now()
-            if reader.whole:
-                timeout.reschedule(None)
-        if reader.whole and timeout.when() is None:
-            timeout.reschedule(now() + _SECONDS_FOR_USAGE)
-        if (size := size + len(data)) > _MOST_REPLY_BYTES:
-            raise Failure("refused", f"its reply passed {_MOST_REPLY_BYTES >> 20} MiB without ending")
-
-
-async def _feed_in_slices(reader: Reader, data: bytes) -> None:
-    """Thousands of deltas at once would hold the loop. A slice ends with an event if it can, which is read faster."""
-    start = 0
-    while start < len(data) and not reader.ended:
-        end = start + _SLICE_BYTES
-        if (boundary := data.rfind(b"\n\n", start, end)) >= 0:
-            end = boundary + 2
-        reader.feed(data[start:end])
-        start = end
-        await asyncio.sleep(0)
 
 
 async def _read(response: Response, data: bytearray, most: int) -> None:

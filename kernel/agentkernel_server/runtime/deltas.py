@@ -4,22 +4,13 @@ from collections.abc import Callable
 
 from orjson import dumps
 
-from agentkernel_server.ids import now_ms, timestamp
+from agentkernel_server.ids import timestamp_now
 from agentkernel_server.runtime.hub import Hub
 from agentkernel_server.store.events import DeltaKind, Span
 from agentkernel_server.store.records import Address, EventRow
 
 RESERVED_AHEAD = 16_384
 """How many deltas may be sent between two commits. A crash skips that many numbers, so it reuses none."""
-
-_clock = (0, b"")
-
-
-def _time() -> bytes:
-    global _clock
-    if (now := now_ms()) != _clock[0]:
-        _clock = (now, timestamp(now).encode())
-    return _clock[1]
 
 
 class DeltaLog:
@@ -46,7 +37,7 @@ class DeltaLog:
             self.waiting.append((kind, delta, is_text))
             return
         self.seq = seq = self.seq + 1
-        time = _time()
+        time = timestamp_now()
         span = self._open
         if span is None or span.kind is not kind:
             span = self._open = Span(kind, seq, time)

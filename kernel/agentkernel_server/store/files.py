@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import os
 import sqlite3
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -121,7 +122,11 @@ def _summary(database: sqlite3.Connection, row: SessionRow) -> bytes:
 
 def _write_summary(folder: str, summary: bytes) -> None:
     draft = f"{folder}/.{SUMMARY}.new"
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb", buffering=len(summary)) as file:
+        if sys.platform == "linux":
+            # Else ext4 writes the file out during the rename. The dirty mark covers it until it is synced.
+            with contextlib.suppress(OSError):
+                os.posix_fallocate(file.fileno(), 0, len(summary))
         file.write(summary)
     os.replace(draft, f"{folder}/{SUMMARY}")
 
