@@ -1,6 +1,7 @@
 """The `agentkernel` command. Each subcommand is imported only when it is used."""
 
 import gc
+import importlib
 import os
 import sys
 
@@ -29,12 +30,23 @@ app.command("agentkernel_cli.doctor:doctor", name="doctor", help="Try each confi
 app.command("agentkernel_cli.a2a.commands:app", name="a2a", help="Publish the kernel as an A2A agent, or call others.")
 
 
+def _hasten_imports() -> None:
+    gc.disable()  # Until the kernel's imports are done, which collections would slow by a fifth.
+    if "rich" not in sys.modules:
+        # structlog imports it if it can, for tracebacks that the kernel never prints. That is a tenth of the start.
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("structlog")
+        finally:
+            del sys.modules["rich"]
+
+
 def main() -> None:
     arguments = sys.argv[1:]
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
         arguments = ["serve", *arguments]
     if arguments[0] == "serve":
-        gc.disable()  # Until its imports are done, which collections would slow by a fifth.
+        _hasten_imports()
     try:
         app(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:

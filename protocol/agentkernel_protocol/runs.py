@@ -35,7 +35,7 @@ class Audio(Params):
 
 class Document(Params):
     media_type: str
-    """`application/pdf` or a `text/` type."""
+    """`application/pdf`, or a `text/` type with an optional `charset`."""
     data: str
     """Base64."""
     name: str = "document"

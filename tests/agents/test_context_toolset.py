@@ -83,3 +83,15 @@ async def test_evicting_in_a_retry_keeps_the_request_that_is_being_retried(sessi
     after = model.requests[-1]
     assert [turn.role for turn in after.turns] == ["user", "assistant", "tool"]
     assert after.turns[0].text == "The task"
+
+
+async def test_editing_the_request_of_a_run_that_evicted_drops_its_summary_and_a_later_edit_keeps_it(session, model):
+    await session.call("session.update", toolsets=["context"])
+    model.script(calling("context_status"), calling("context_evict", summary="Lives in Paris"), "done")
+    await session.send("I live in Paris")
+    await session.send("Go on")
+    messages = await session.messages()
+    await session.send("Go further", from_message_id=messages[-2]["message_id"])
+    assert "Lives in Paris" in model.requests[-1].system
+    await session.send("I live in Rome", from_message_id=messages[0]["message_id"])
+    assert "Paris" not in model.requests[-1].text

@@ -85,6 +85,20 @@ async def test_a_text_document_reaches_any_model_as_text(session, model, api, en
     assert model.requests[0].text.endswith("Document 'prices.csv':\ncafé,2 €")
 
 
+@pytest.mark.parametrize(
+    ("media_type", "encoding"),
+    [
+        ("text/plain; charset=shift_jis", "shift_jis"),
+        ('Text/CSV;header=present;Charset="EUC-JP"', "euc_jp"),
+        ("text/plain; charset=unheard-of", "utf-8"),
+        ("text/plain; charset=unicode_escape", "utf-8"),
+    ],
+)
+async def test_a_text_document_is_read_in_the_charset_that_it_names(session, model, media_type, encoding):
+    await session.send("Read it", documents=[{"media_type": media_type, "data": encoded("日本語".encode(encoding))}])
+    assert model.requests[0].text.endswith("日本語")
+
+
 async def test_a_ten_megabyte_image_arrives_whole(session, model):
     image = encoded(base64.b64decode(PNG) + bytes(10 << 20))
     await session.send("Look", images=[image])

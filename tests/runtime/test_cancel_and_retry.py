@@ -112,6 +112,19 @@ async def test_a_retry_keeps_the_options_of_the_run_that_it_continues_unless_it_
 
 
 @pytest.mark.edits_history
+async def test_regenerating_forces_the_tool_again_only_from_the_runs_first_answer(session, model):
+    await session.register("pay")
+    model.script(Reply(calls=[Call("pay")]), "Paid.", "Paid again.", "Not paid.")
+    run_id = await session.begin("Pay", tool_choice={"name": "pay"})
+    await session.answer()
+    await session.end_of(run_id)
+    ids = [message["message_id"] for message in await session.messages()]
+    await session.call("session.retry", from_message_id=ids[3])
+    await session.call("session.retry", from_message_id=ids[1])
+    assert [isinstance(each.body.get("tool_choice"), dict) for each in model.requests] == [True, False, False, True]
+
+
+@pytest.mark.edits_history
 async def test_a_retry_after_invalid_output_asks_for_the_last_answer_again(session, model):
     model.script("no", "no", "still no", "{}")
     failure = await session.refused("session.send", message="JSON", output_schema={"type": "object"})

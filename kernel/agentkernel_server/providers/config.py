@@ -35,9 +35,7 @@ _HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 class ProfileSettings(BaseModel):
     """One `[profiles.NAME]` table of config.toml, or the default provider. See `ProviderUpdate` for most fields."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True, hide_input_in_errors=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, hide_input_in_errors=True)
 
     profile: str | None = None
     """The profile that this one starts from. Left out: the built-in one of the same name, if there is one."""

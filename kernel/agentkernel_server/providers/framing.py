@@ -43,8 +43,9 @@ class Framer:
 
     def feed(self, read: bytes) -> list[Any]:
         """The documents that this read completes. A Failure among them stands where the stream went wrong."""
-        is_between_events = self._framed and not (self._open_line or self._data or self._name or self._after_cr)
+        is_between_events = not (self._open_line or self._data or self._name or self._after_cr)
         if is_between_events and (plain := _plain_events(read)):
+            self._framed, self._first_line = True, False
             return plain
         if self._after_cr and read.startswith(b"\n"):
             read = read[1:]
@@ -151,6 +152,8 @@ def _plain_events(read: bytes) -> list[Any] | None:
         events = read[6:-2].split(b"\n\ndata: ")
         if read.count(b"\n") == 2 * len(events):
             try:
+                if events[-1] == b"[DONE]":
+                    return [*map(orjson.loads, events[:-1]), DONE]
                 return list(map(orjson.loads, events))
             except orjson.JSONDecodeError:
                 pass

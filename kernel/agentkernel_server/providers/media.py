@@ -3,6 +3,7 @@
 import base64
 import binascii
 import codecs
+import contextlib
 from email.message import Message as Headers
 
 from agentkernel_server.conversation import Block
@@ -10,6 +11,8 @@ from agentkernel_server.providers.config import ProviderConfig
 
 _NO_OUTPUT = "(no output)"
 _NOUNS = {"image": "An image", "audio": "An audio clip", "document": "A document"}
+# Python has these codecs too, and the first two take quadratic time.
+_NOT_CHARSETS = ("punycode", "idna", "unicode-escape", "raw-unicode-escape")
 
 
 def fitted(content: list[Block], config: ProviderConfig) -> list[Block]:
@@ -64,8 +67,7 @@ def _decoded(data: bytes, media_type: str) -> str:
     headers["content-type"] = media_type
     marked = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     for encoding in (headers.get_content_charset() or marked, marked):
-        try:
-            return data.decode(encoding).removeprefix("\ufeff").encode(errors="replace").decode()
-        except (ValueError, LookupError):
-            continue
+        with contextlib.suppress(ValueError, LookupError):
+            if codecs.lookup(encoding).name not in _NOT_CHARSETS:
+                return data.decode(encoding).removeprefix("\ufeff").encode(errors="replace").decode()
     return data.decode("cp1252", errors="replace")

@@ -1,5 +1,6 @@
 """HTTP for every provider: one pool of connections, no cookies and no redirects. Import it off the loop."""
 
+import asyncio
 import os
 import ssl
 import urllib.request
@@ -45,8 +46,9 @@ class Pool:
     """What reading a response raises when its connection fails."""
 
     def __init__(self) -> None:
+        self._trust: asyncio.Future[ssl.SSLContext] | None = None
         self._session = aiohttp.ClientSession(
-            connector=_Connector(limit=0, keepalive_timeout=30, ssl=_TRUST),
+            connector=_Connector(limit=0, keepalive_timeout=30),
             read_bufsize=1 << 16,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None, connect=4 * _CONNECT_SECONDS, sock_connect=_CONNECT_SECONDS),
@@ -57,16 +59,14 @@ class Pool:
     async def send(self, url: str, headers: Mapping[str, str], body: bytes | None) -> Response:
         """A POST, or with no body a GET. The caller closes the response."""
         method = "GET" if body is None else "POST"
+        origin = urls.origin(url)
+        proxy = _proxy(origin)
+        trust = await self._trusted() if proxy or not origin.startswith("http:") else True
         while True:
             _reused.set(False)
             try:
                 return await self._session.request(
-                    method,
-                    url,
-                    headers=headers,
-                    data=_payload(body),
-                    allow_redirects=False,
-                    proxy=_proxy(urls.origin(url)),
+                    method, url, headers=headers, data=_payload(body), allow_redirects=False, proxy=proxy, ssl=trust
                 )
             except aiohttp.ClientSSLError as error:
                 failure = Failure("unreachable", f"TLS failed: {error.os_error}")
@@ -89,6 +89,12 @@ class Pool:
 
     async def aclose(self) -> None:
         await self._session.close()
+
+    async def _trusted(self) -> ssl.SSLContext:
+        """The certificates take longer to read than the loop may stand still, and a local model needs none."""
+        if self._trust is None:
+            self._trust = asyncio.get_running_loop().run_in_executor(None, _read_certificates)
+        return await asyncio.shield(self._trust)
 
 
 class _Body(aiohttp.Payload):
@@ -123,11 +129,8 @@ def _proxy(origin: str) -> str | None:
     return urllib.request.getproxies().get(url.scheme)
 
 
-def _trust() -> ssl.SSLContext:
+def _read_certificates() -> ssl.SSLContext:
     context = ssl.create_default_context()
     # Some builds of Python come with no certificates of their own.
     context.load_verify_locations(certifi.where())
     return context
-
-
-_TRUST = _trust()

@@ -15,6 +15,7 @@ _IMAGE_TYPES = {
     "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
 }
 _AUDIO_ALIASES = {"mpeg": "mp3", "x-wav": "wav", "wave": "wav"}
+_CHARSET = re.compile(r';\s*charset="?([a-z0-9_.:-]{1,40})')
 _TO_STANDARD_BASE64 = bytes.maketrans(b"-_", b"+/")
 
 
@@ -69,6 +70,8 @@ def _document_block(document: Document) -> Block:
             raise _invalid("A document of type application/pdf is not a PDF; give its real media_type")
     elif not media_type.startswith("text/"):
         raise _invalid("A document's media_type must be application/pdf or a text/ type; convert it to one of those")
+    elif (charset := _CHARSET.search(document.media_type.lower())) and charset[1] != "utf-8":
+        media_type += f"; charset={charset[1]}"
     return {
         "type": "document",
         "source": {"type": "base64", "media_type": media_type, "data": data},

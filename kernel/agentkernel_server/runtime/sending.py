@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from agentkernel_protocol.base import MAX_INTEGER, Json
 from agentkernel_protocol.runs import ForcedTool, Limits, Retry, Send
 from agentkernel_server.context.rules import Range, Rules
-from agentkernel_server.context.seeds import SUMMARY
+from agentkernel_server.context.seeds import SUMMARY, tells_of
 from agentkernel_server.context.window import Window
 from agentkernel_server.conversation import Block, Message
 from agentkernel_server.errors import KernelError
@@ -97,7 +97,7 @@ async def _rewind(session: Session, message_id: str) -> _Rewind:
     first = await history.find(message_id)
     rules = session.state.rules
     # The summary would go on telling of what is now to be hidden.
-    drops_summary = first.position < rules.floor and any(seed.kind == SUMMARY for seed in session.state.seeds)
+    drops_summary = any(tells_of(seed, first.position, rules.floor) for seed in session.state.seeds)
     if drops_summary:
         rules = rules.uncut()
     window = await history.window(rules.excluding(Range(first.group, MAX_INTEGER, "", "")))
@@ -133,7 +133,9 @@ async def _continued(session: Session, given: Retry, rewind: _Rewind | None) -> 
     if earlier is None:
         return given, rewind
     options: Json = {"metadata": earlier.metadata, "priority": earlier.priority, "output_schema": earlier.output_schema}
-    if earlier.tool_choice == "none" or earlier.step == 0:
+    all_hidden = rewind is not None and last.role == "user" and not last.result_ids
+    all_hidden = all_hidden and not any(each.role == "assistant" and each.run_id == run_id for each in shown)
+    if earlier.tool_choice == "none" or earlier.step == 0 or all_hidden:
         options["tool_choice"] = ForcedTool(name=earlier.forced_tool) if earlier.forced_tool else earlier.tool_choice
     return given.model_copy(update={name: options[name] for name in options.keys() - given.model_fields_set}), rewind
 

@@ -371,7 +371,7 @@ type Deleted struct {
 }
 
 type Document struct {
-	// `application/pdf` or a `text/` type.
+	// `application/pdf`, or a `text/` type with an optional `charset`.
 	MediaType string `json:"media_type"`
 
 	// Base64.

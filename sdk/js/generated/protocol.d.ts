@@ -278,7 +278,7 @@ export interface Deleted {
 }
 
 export interface Document {
-  /** `application/pdf` or a `text/` type. */
+  /** `application/pdf`, or a `text/` type with an optional `charset`. */
   media_type: string;
   /** Base64. */
   data: string;

@@ -287,7 +287,7 @@ class Deleted(TypedDict):
 
 class Document(TypedDict):
     media_type: str
-    """`application/pdf` or a `text/` type."""
+    """`application/pdf`, or a `text/` type with an optional `charset`."""
     data: str
     """Base64."""
     name: NotRequired[str]

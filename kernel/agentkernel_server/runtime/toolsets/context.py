@@ -5,11 +5,10 @@ from itertools import groupby
 
 from agentkernel_protocol.sessions import MessageQuery
 from agentkernel_server.context.rules import Range
-from agentkernel_server.context.seeds import SUMMARY, Seed
+from agentkernel_server.context.seeds import Seed, eviction_summary
 from agentkernel_server.context.tokens import estimate_text
 from agentkernel_server.context.window import Window
 from agentkernel_server.conversation import Message
-from agentkernel_server.ids import new_id
 from agentkernel_server.runtime import edits
 from agentkernel_server.runtime.history import History
 from agentkernel_server.runtime.runs import Run
@@ -73,7 +72,7 @@ async def evict(invocation: Invocation) -> None:
             stretch = list(group)
             rules = rules.excluding(Range.between(stretch[0], stretch[-1]))
     async with invocation.session.change() as change:
-        edits.set_seed(change, Seed(new_id("seed"), SUMMARY, invocation.call.input["summary"]))
+        edits.set_seed(change, eviction_summary(invocation.call.input["summary"], state.row.message_count))
         edits.set_window(change, Window(rules, kept), "evict")
         invocation.settle(
             change, f"{len(messages) - len(kept)} messages are now hidden; history_search still finds them."
