@@ -8,9 +8,9 @@ import gc
 import sys
 import time
 
-_MOST_SURVIVORS = 40_000
-# The oldest generation is collected after about 25,000 new objects.
-_THRESHOLDS = (2000, 2, 2)
+_MOST_SURVIVORS = 10_000
+# The oldest generation is collected after about 14,000 new objects.
+_THRESHOLDS = (2000, 1, 1)
 _LEAST_SECONDS_BETWEEN_THAWS = 600
 
 

@@ -184,6 +184,7 @@ class Providers:
                 gate.pause((failure.delay or 0) if honoured else backoff)
             raise
         finally:
+            draft.discard()
             gate.leave(ticket, usage.total_tokens if usage else None)
             if usage:
                 sink.spent(config.model, usage)

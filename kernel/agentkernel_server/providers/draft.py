@@ -126,6 +126,10 @@ class Draft:
             broken_calls=broken,
         )
 
+    def discard(self) -> None:
+        """It and its tags hold each other's methods. Left so, the reply and the sink would wait for a collection."""
+        del self.think_tags.feed, self.think_tags, self.text, self._call_tags
+
     def _block(self, part: Part, broken: dict[str, str]) -> Block | None:
         text = part.whole()
         if part.kind == "text":

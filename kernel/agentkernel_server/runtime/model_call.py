@@ -1,6 +1,7 @@
 """One model call in progress: it streams into its session, and commits its outcome there."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -64,6 +65,11 @@ class ModelCall:
         await self._commit(announce)
 
     async def _run(self) -> None:
+        # A cancelled task keeps its traceback, and so this call and its request, in a cycle.
+        with contextlib.suppress(asyncio.CancelledError):
+            await self._call()
+
+    async def _call(self) -> None:
         providers = self._session.services.providers
         try:
             reply = await providers.call(await providers.prepare(self._order.config), self._order.request, self)

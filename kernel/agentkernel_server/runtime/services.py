@@ -9,6 +9,7 @@ from agentkernel_server.runtime.budgets import Budgets
 from agentkernel_server.runtime.executors import Executors
 from agentkernel_server.runtime.hub import Hub
 from agentkernel_server.runtime.observer import Observer
+from agentkernel_server.runtime.pace import Pace
 from agentkernel_server.runtime.schemas import Schemas
 from agentkernel_server.runtime.shared_tools import SharedTools
 from agentkernel_server.settings import Settings
@@ -32,6 +33,7 @@ class Services:
     spawning: asyncio.Lock = field(default_factory=asyncio.Lock)
     system_prompts: dict[str, str] = field(default_factory=dict)
     """The tenants' defaults."""
+    pace: Pace = field(default_factory=Pace)
     draining: bool = False
     """The kernel is stopping: nothing new is started or handed over."""
 

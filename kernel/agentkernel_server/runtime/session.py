@@ -93,6 +93,7 @@ class Session:
                     await self._load()
                 if self._state is not None and self._needs_recovery():
                     await self._recover()
+                await self.services.pace.step(self.address.tenant)
                 yield
         finally:
             self.users -= 1
@@ -232,6 +233,7 @@ class Session:
             state.row.figures["estimated_tokens"] = change.outlook.estimated_tokens
         transaction.seal(self._epoch)
         await self.services.database.commit(transaction)
+        await self.services.pace.step(self.address.tenant)
 
     def _roll_back(self, change: Change) -> None:
         """The state was changed in place, so it is read again from the record."""

@@ -10,14 +10,14 @@ T = TypeVar("T")
 reading_tenant: ContextVar[str] = ContextVar("reading_tenant", default="")
 """Whose reads a task makes. A connection sets it, and the tasks that come of its commands inherit it."""
 
-_LARGEST_BATCH = 256
 _BATCH_BYTES = 4 << 20
 
 
 class Backlog(Generic[T]):
-    """The writer's jobs. Each tenant's keep their order, and a batch takes from the tenants in turn."""
+    """Jobs that wait. Each tenant's keep their order, and a batch takes from the tenants in turn."""
 
-    def __init__(self, size_of: Callable[[T], int]) -> None:
+    def __init__(self, size_of: Callable[[T], int], largest_batch: int = 256) -> None:
+        self._largest_batch = largest_batch
         self._size_of = size_of
         self._jobs: dict[str, deque[T]] = {}
 
@@ -30,7 +30,7 @@ class Backlog(Generic[T]):
     def next_batch(self) -> list[T]:
         batch: list[T] = []
         size = 0
-        while self._jobs and len(batch) < _LARGEST_BATCH and size < _BATCH_BYTES:
+        while self._jobs and len(batch) < self._largest_batch and size < _BATCH_BYTES:
             tenant = next(iter(self._jobs))
             jobs = self._jobs.pop(tenant)
             batch.append(jobs.popleft())

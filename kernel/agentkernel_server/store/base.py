@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,6 @@ from agentkernel_server.store.backlog import reading_tenant
 from agentkernel_server.store.transaction import Transaction
 from agentkernel_server.store.vault import Vault
 
-_OUTCOMES_A_ROUND = 4
-
 
 class Store(ABC):
     data_dir: Path | None = None
@@ -20,7 +18,6 @@ class Store(ABC):
 
     def __init__(self, reads_for_a_tenant: int) -> None:
         self.vault = Vault()
-        self._resolve = Outcomes().resolve
         self.healthy = True
         """Whether the last commit succeeded."""
         self.commit_ended: Callable[[float | None], None] = lambda seconds: None
@@ -42,29 +39,11 @@ class Store(ABC):
         """Resolves once the transaction is on disk. If it fails, nothing has changed."""
 
 
-class Outcomes:
-    """Ends the waits for commits in order, a few in each round of the loop.
-
-    Each one sets off a session's next step. Those of a large batch, all in one round, would hold up every stream.
-    """
-
-    def __init__(self) -> None:
-        self._waiting: deque[tuple[asyncio.Future[Any], object, Exception | None]] = deque()
-
-    def resolve(self, futures: Iterable[asyncio.Future[Any]], result: object, failure: Exception | None) -> None:
-        is_idle = not self._waiting
-        self._waiting.extend((future, result, failure) for future in futures)
-        if is_idle:
-            self._resolve_some()
-
-    def _resolve_some(self) -> None:
-        for _ in range(min(len(self._waiting), _OUTCOMES_A_ROUND)):
-            future, result, failure = self._waiting.popleft()
-            if future.done():
-                continue
-            if failure is None:
-                future.set_result(result)
-            else:
-                future.set_exception(failure)
-        if self._waiting:
-            asyncio.get_running_loop().call_soon(self._resolve_some)
+def resolve(futures: Iterable[asyncio.Future[Any]], result: object, failure: Exception | None) -> None:
+    for future in futures:
+        if future.done():
+            continue
+        if failure is None:
+            future.set_result(result)
+        else:
+            future.set_exception(failure)

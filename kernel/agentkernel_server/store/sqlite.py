@@ -16,7 +16,7 @@ import structlog
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.store import files
 from agentkernel_server.store.backlog import Backlog
-from agentkernel_server.store.base import Store
+from agentkernel_server.store.base import Store, resolve
 from agentkernel_server.store.erasure import Eraser
 from agentkernel_server.store.folders import folder_of
 from agentkernel_server.store.migrations import migrate
@@ -158,10 +158,10 @@ class Database(Store):
 
     def _run_alone(self, work: Callable[[sqlite3.Connection], Any], done: asyncio.Future[Any]) -> None:
         try:
-            self._loop.call_soon_threadsafe(self._resolve, [done], work(self._connection), None)
+            self._loop.call_soon_threadsafe(resolve, [done], work(self._connection), None)
         except Exception as error:
             failure = storage_error(error) if isinstance(error, sqlite3.Error) else error
-            self._loop.call_soon_threadsafe(self._resolve, [done], None, failure)
+            self._loop.call_soon_threadsafe(resolve, [done], None, failure)
 
     def _commit_together(self, batch: list[tuple[Transaction, asyncio.Future[Any]]]) -> None:
         if not batch:
@@ -194,7 +194,7 @@ class Database(Store):
                     self._mirror(change)
             if any(change.erases for change in changes):
                 self.finish_erasing(self._connection)
-        self._loop.call_soon_threadsafe(self._resolve, [done for _, done in batch], None, failure)
+        self._loop.call_soon_threadsafe(resolve, [done for _, done in batch], None, failure)
 
     def _make_room(self, row: SessionRow) -> None:
         query = "SELECT 1 FROM sessions WHERE tenant = ? AND session_id = ?"

@@ -11,7 +11,7 @@ import structlog
 
 from agentkernel_server.errors import KernelError
 from agentkernel_server.store.backlog import Backlog
-from agentkernel_server.store.base import Store
+from agentkernel_server.store.base import Store, resolve
 from agentkernel_server.store.postgres import schema, server
 from agentkernel_server.store.postgres.membership import Membership, expulsion
 from agentkernel_server.store.transaction import SessionTransaction, Statement, Transaction
@@ -125,7 +125,7 @@ class Postgres(Store):
                 log.info("commits succeed again")
             self.healthy = True
             self.commit_ended(time.monotonic() - started)
-        self._resolve([done for _, done in batch], None, failure)
+        resolve([done for _, done in batch], None, failure)
 
     async def _apply(self, transactions: list[Transaction]) -> None:
         """Commits all of them, or none."""
