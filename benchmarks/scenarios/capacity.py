@@ -71,14 +71,17 @@ def _bytes_in(folder: Path) -> int:
 
 
 async def startup(bench: Bench) -> list[Figure]:
-    """Time to the first answer with 100,000 stored sessions"""
+    """Time to be ready, and to a first turn, with 100,000 stored sessions"""
     count = bench.size(100_000, 2)
-    figure = Figure(f"From launch to the first answer, with {count:,} stored sessions", "s", limit=1)
+    ready = Figure(f"From launch to a stored session's messages, among {count:,} sessions", "s", limit=1)
+    turn = Figure("From launch to the end of a first turn, which imports the HTTP client", "s")
     async with stored_sessions(bench, count) as folder:
         for _ in bench.repeats(5):
             launched = time.monotonic()
             async with bench.kernel(data_dir=folder) as kernel, connected(kernel.url) as client:
-                if (await client.call("session.get", "copy-1"))["message_count"] != 2:
+                if len((await client.call("session.messages", "copy-1"))["messages"]) != 2:
                     raise BenchmarkError("A stored session has not its messages.")
-                figure.samples.append(time.monotonic() - launched)
-    return [figure]
+                ready.samples.append(time.monotonic() - launched)
+                await client.turn(workload.new_id(), 10)
+                turn.samples.append(time.monotonic() - launched)
+    return [ready, turn]

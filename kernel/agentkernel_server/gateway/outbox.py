@@ -92,21 +92,16 @@ class Outbox:
         self._unsent = 0
         self._largest = 0
         self._scheduled = False
-        self._room = asyncio.Event()
+        self._room: asyncio.Event | None = None
+        """Only while someone waits."""
         self._closing: asyncio.Task[None] | None = None
         self.is_open = True
         self.tap: Callable[[list[bytes]], None] | None = None
         """Is shown the frames of each write."""
         self.on_close: Callable[[], None] | None = None
 
-    def push(self, frame: bytes) -> None:
-        """An event, which counts toward the limit."""
-        self.push_paced(frame)
-        self._ready_counted += len(frame)
-        self.charge(len(frame))
-
-    def push_paced(self, frame: bytes) -> None:
-        """A response or a replayed event. Its producer waits for `room`, so it does not count."""
+    def push(self, frame: bytes, counts: bool = True) -> None:
+        """An event, which counts toward the limit. Every delta comes this way, so it makes few calls."""
         if not self.is_open:
             return
         size = len(frame)
@@ -117,7 +112,15 @@ class Outbox:
         self._ready += (header, frame)
         self._unsent += size + len(header)
         if not self._scheduled:
-            self.schedule()
+            self._scheduled = True
+            self._loop.call_soon(self.flush)
+        if counts:
+            self._ready_counted += size
+            self.charge(size)
+
+    def push_paced(self, frame: bytes) -> None:
+        """A response or a replayed event. Its producer waits for `room`, so it does not count."""
+        self.push(frame, counts=False)
 
     def charge(self, size: int) -> None:
         self._counted += size
@@ -138,8 +141,13 @@ class Outbox:
 
     async def room(self) -> None:
         while not self.has_room:
-            self._room.clear()
+            self._room = self._room or asyncio.Event()
             await self._room.wait()
+
+    def _make_room(self) -> None:
+        if self._room is not None:
+            self._room.set()
+            self._room = None
 
     def schedule(self) -> None:
         if not self._scheduled:
@@ -164,8 +172,8 @@ class Outbox:
             socket.transport.write(data)
         if not self._counted:
             self._largest = 0
-        if self.has_room:
-            self._room.set()
+        if self._room is not None and self.has_room:
+            self._make_room()
 
     def close(self) -> None:
         self.is_open = False
@@ -174,4 +182,4 @@ class Outbox:
             on_close()
         self._ready, self._unsent = [], 0
         self._writes.clear()
-        self._room.set()
+        self._make_room()

@@ -3,26 +3,18 @@
 import asyncio
 import contextlib
 import errno
-import logging
 import signal
 import socket
-from collections.abc import Callable, Coroutine, Iterator
-from typing import Any, cast
+from collections.abc import Iterator
 
 import structlog
-from websockets.asyncio.server import ServerConnection, serve
 
 from agentkernel_server import __version__
 from agentkernel_server.errors import KernelError, SetupError
-from agentkernel_server.gateway.access import Access
-from agentkernel_server.gateway.admission import Admission, select_subprotocol
-from agentkernel_server.gateway.console import ROUTES, Console
 from agentkernel_server.gateway.exposure import check_exposure, tls_context
-from agentkernel_server.gateway.fairness import Shares
 from agentkernel_server.gateway.frame_log import FrameLog
-from agentkernel_server.gateway.monitoring import Monitor
 from agentkernel_server.gateway.node import Node, alone
-from agentkernel_server.gateway.outbox import Socket
+from agentkernel_server.gateway.serving import serve_node
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.settings import Settings, split_addr
 from agentkernel_server.store.lock import try_to_lock
@@ -31,7 +23,6 @@ from agentkernel_server.telemetry.observing import Telemetry
 
 log = structlog.get_logger()
 
-_GOODBYE_SECONDS = 2
 _REJOIN_SECONDS = 1
 
 
@@ -124,11 +115,11 @@ async def _serve(
         print(greeting, end="", flush=True)
 
     async with _node(settings, catalog, telemetry) as node:
-        is_expelled = await _serve_node(node, listener, signals, telemetry, frame_log, announce)
+        is_expelled = await serve_node(node, listener, signals, telemetry, frame_log, announce)
     while is_expelled and signals.empty():
         try:
             async with _node(settings, catalog, telemetry) as node:
-                is_expelled = await _serve_node(node, _bound(addr), signals, telemetry, frame_log, lambda: None)
+                is_expelled = await serve_node(node, _bound(addr), signals, telemetry, frame_log, lambda: None)
         except (SetupError, KernelError) as error:
             log.warning("cannot join the cluster; will try again", error=str(error))
             await asyncio.sleep(_REJOIN_SECONDS)
@@ -140,82 +131,3 @@ def _node(settings: Settings, catalog: Catalog, telemetry: Telemetry) -> context
     from agentkernel_server.gateway.cluster.node import joined
 
     return joined(settings, catalog, telemetry)
-
-
-async def _serve_node(
-    node: Node,
-    listener: socket.socket,
-    signals: asyncio.Queue[int],
-    telemetry: Telemetry,
-    frame_log: FrameLog | None,
-    announce: Callable[[], None],
-) -> bool:
-    """Says whether it ended because the node was expelled, and not for a signal."""
-    registry, settings = node.registry, node.registry.services.settings
-    access = Access(settings, registry.services.database)
-    admission = Admission(settings, access)
-    shares = Shares()
-    monitor = Monitor(registry, telemetry.metrics, lambda: len(server.connections))
-    admission.route("/ready", monitor.ready)
-    admission.route("/metrics", monitor.metrics, operator_only=True)
-    if settings.console:
-        console = Console()
-        for path in ROUTES:
-            admission.route(path, console)
-
-    async def talk(client: ServerConnection) -> None:
-        if (grant := access.grant_of(cast(Socket, client))) is not None:
-            connection = node.connect(cast(Socket, client), registry, grant.tenant, grant.role, shares.of(grant.tenant))
-            await connection.serve(frame_log)
-
-    server = await serve(
-        talk,
-        sock=listener.dup(),
-        backlog=1024,
-        create_connection=Socket,
-        ssl=tls_context(settings),
-        process_request=admission,
-        select_subprotocol=select_subprotocol,
-        compression=None,
-        max_size=settings.max_frame_bytes,
-        max_queue=4,
-        write_limit=1 << 17,
-        ping_interval=settings.ping_seconds,
-        ping_timeout=settings.ping_seconds,
-        close_timeout=settings.ping_seconds,
-        server_header=None,
-        logger=logging.getLogger("agentkernel.websockets"),
-    )
-    # The server has its own copy. This one would keep the port listening, and clients waiting, through a drain.
-    listener.close()
-    announce()
-    watches = [asyncio.create_task(each.watch()) for each in (access, monitor)]
-    signalled, _ = await _first_of(signals.get(), node.expelled.wait())
-
-    server.server.close()
-    if signalled:
-        log.info("stopping; a second signal cuts model calls short", drain_seconds=settings.seconds_to_drain)
-        await _first_of(registry.drain(), signals.get())
-    else:
-        log.warning("this node has lost its leases; closing its connections and joining the cluster anew")
-    await registry.stop()
-    for watch in watches:
-        watch.cancel()
-
-    clients = [cast(Socket, client) for client in server.all_connections]
-    for client in clients:
-        if client.outbox is not None:
-            client.outbox.flush()
-    server.close()
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(server.wait_closed(), _GOODBYE_SECONDS)
-    for client in clients:
-        client.transport.abort()
-    return not signalled
-
-
-async def _first_of(*waits: Coroutine[Any, Any, object]) -> list[bool]:
-    """Says which have ended, and cancels the others."""
-    tasks = list(map(asyncio.create_task, waits))
-    await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    return [not task.cancel() for task in tasks]

@@ -4,19 +4,20 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
+from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.runtime import errands
 from agentkernel_server.runtime.budgets import Budgets
 from agentkernel_server.runtime.executors import Executors
 from agentkernel_server.runtime.hub import Hub
-from agentkernel_server.runtime.importing.importer import import_at_start
+from agentkernel_server.runtime.importing import FIRST_IMPORT, FROM_SHELF
 from agentkernel_server.runtime.observer import Observer
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.shared_tools import SharedTools
 from agentkernel_server.settings import Settings
-from agentkernel_server.store import keys, upkeep
+from agentkernel_server.store import chores, keys, upkeep
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.sqlite import Database
@@ -27,11 +28,21 @@ async def running_kernel(settings: Settings, catalog: Catalog, observer: Observe
     async with contextlib.AsyncExitStack() as stack:
         database = await stack.enter_async_context(own_database(settings))
         registry = await stack.enter_async_context(runtime_on(database, settings, catalog, observer))
-        await import_at_start(database, catalog)
+        await _import_if_due(database, catalog)
         await registry.recover()
         for chore in (upkeep.keep_up(database), registry.unload_idle_sessions(), errands.keep_running(registry)):
             stack.callback(asyncio.create_task(chore).cancel)
         yield registry
+
+
+async def _import_if_due(database: Database, catalog: Catalog) -> None:
+    # If storage fails, the chores stay for the next start.
+    with contextlib.suppress(KernelError):
+        if await chores.pending(database, FIRST_IMPORT) or await chores.pending(database, FROM_SHELF):
+            # Few starts need it, and it is slow to load.
+            from agentkernel_server.runtime.importing.importer import import_at_start
+
+            await import_at_start(database, catalog)
 
 
 @contextlib.asynccontextmanager

@@ -4,7 +4,6 @@ A folder among the kernel's own is about to be rewritten, so it moves to `import
 A chore that names the new place is stored before the move, and removed with that commit.
 """
 
-import contextlib
 import os
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
@@ -13,8 +12,9 @@ from urllib.parse import quote, unquote
 
 import structlog
 
-from agentkernel_server.errors import KernelError, SetupError
+from agentkernel_server.errors import SetupError
 from agentkernel_server.providers.catalog import Catalog
+from agentkernel_server.runtime.importing import FIRST_IMPORT, FROM_SHELF
 from agentkernel_server.runtime.importing.folder import Folder, read_summary
 from agentkernel_server.store import chores
 from agentkernel_server.store.base import Store
@@ -25,9 +25,6 @@ from agentkernel_server.store.records import DEFAULT_TENANT, Address
 from agentkernel_server.store.sqlite import Database
 
 log = structlog.get_logger()
-
-_FIRST_IMPORT = "import_session_folders"
-_FROM_SHELF = "import_from_shelf"
 
 Source = tuple[str, Path]
 """A tenant and a folder."""
@@ -75,18 +72,16 @@ def _folders_in(tenant: str, home: Path) -> list[Source]:
 async def import_at_start(database: Database, catalog: Catalog) -> None:
     """Finishes any import that was cut off, and for a new database takes in the folders beside it."""
     importer = Importer(database, catalog)
-    # If storage fails, the chores stay for the next start.
-    with contextlib.suppress(KernelError):
-        for tenant, name in await chores.pending(database, _FROM_SHELF):
-            chore, folder = (_FROM_SHELF, tenant, name), database.data_dir / SHELF / unquote(name)
-            if folder.exists():
-                async for outcome in importer.outcomes([(tenant, folder)], chore):
-                    _log(outcome)
-            await chores.finish(database, chore)
-        if await chores.pending(database, _FIRST_IMPORT):
-            async for outcome in importer.outcomes(_folders_of_data_dir(database.data_dir)):
+    for tenant, name in await chores.pending(database, FROM_SHELF):
+        chore, folder = (FROM_SHELF, tenant, name), database.data_dir / SHELF / unquote(name)
+        if folder.exists():
+            async for outcome in importer.outcomes([(tenant, folder)], chore):
                 _log(outcome)
-            await chores.finish(database, (_FIRST_IMPORT,))
+        await chores.finish(database, chore)
+    if await chores.pending(database, FIRST_IMPORT):
+        async for outcome in importer.outcomes(_folders_of_data_dir(database.data_dir)):
+            _log(outcome)
+        await chores.finish(database, (FIRST_IMPORT,))
 
 
 def _log(outcome: Imported | Refused) -> None:
@@ -156,7 +151,7 @@ class Importer:
         moved_to = path if chore else None
         if data_dir and place and (is_in_place or _is_among_ours(data_dir, path)):
             moved_to = free_place_on_shelf(data_dir, path.name)
-            chore = (_FROM_SHELF, tenant, quote(os.fsencode(moved_to.name)))
+            chore = (FROM_SHELF, tenant, quote(os.fsencode(moved_to.name)))
             await chores.add(database, [chore])
             (place if is_in_place else path).rename(moved_to)
         if chore:
