@@ -181,7 +181,7 @@ async def burst(bench: Bench) -> list[Figure]:
 
 async def paced(bench: Bench) -> list[Figure]:
     """CPU a delta for 30 streams of 200 deltas, at 50 a second each"""
-    return await _compare(bench, Load(bench.size(30, 2), 1, bench.size(200, 5), rate=50), repeats=3)
+    return await _compare(bench, Load(bench.size(30, 2), 1, bench.size(200, 5), rate=50), repeats=5)
 
 
 async def lockstep(bench: Bench) -> list[Figure]:

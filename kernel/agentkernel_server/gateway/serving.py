@@ -48,9 +48,15 @@ async def serve_node(
             admission.route(path, console)
 
     async def talk(client: ServerConnection) -> None:
-        if (grant := access.grant_of(cast(Socket, client))) is not None:
+        if (grant := access.grant_of(cast(Socket, client))) is None:
+            return
+        try:
             connection = node.connect(cast(Socket, client), registry, grant.tenant, grant.role, shares.of(grant.tenant))
             await connection.serve(frame_log)
+        except Exception:
+            # The library would only close the socket, as its own log is off.
+            log.exception("connection broke", tenant=grant.tenant)
+            raise
 
     server = await serve(
         talk,

@@ -17,6 +17,7 @@ DONE = object()
 _MOST_EVENT_BYTES = 32 << 20
 _BOM = b"\xef\xbb\xbf"
 _UNREADABLE = object()
+_CR, _LF = b"\r\n"
 
 
 def read_leniently(data: bytes) -> Any:
@@ -148,16 +149,20 @@ class Framer:
 
 def _plain_events(read: bytes) -> list[Any] | None:
     """The short way for the usual read, which is whole events of one line of JSON each."""
-    if read.startswith(b"data: ") and read.endswith(b"\n\n") and b"\r" not in read:
-        events = read[6:-2].split(b"\n\ndata: ")
-        if read.count(b"\n") == 2 * len(events):
-            try:
-                if events[-1] == b"[DONE]":
-                    return [*map(orjson.loads, events[:-1]), DONE]
-                return list(map(orjson.loads, events))
-            except orjson.JSONDecodeError:
-                pass
-    return None
+    if read[:6] != b"data: " or read[-2:] != b"\n\n" or _CR in read:
+        return None
+    data = read[6:-2]
+    try:
+        if _LF not in data:
+            return [orjson.loads(data)]
+        events = data.split(b"\n\ndata: ")
+        if read.count(b"\n") != 2 * len(events):
+            return None
+        if events[-1] == b"[DONE]":
+            return [*map(orjson.loads, events[:-1]), DONE]
+        return list(map(orjson.loads, events))
+    except orjson.JSONDecodeError:
+        return None
 
 
 def _garbled() -> Failure:

@@ -34,7 +34,8 @@ class Shortcut(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         size, _, rest = data.partition(b"\r\n")
         chunk = rest[:-2]
-        is_whole = chunk and rest[-2:] == b"\r\n" and size.lstrip(b"0").lower() == b"%x" % len(chunk)
+        length = b"%x" % len(chunk)
+        is_whole = chunk and rest[-2:] == b"\r\n" and (size == length or size.lstrip(b"0").lower() == length)
         if not (is_whole and self._is_open and self._take(chunk)):
             self._is_open, self._passed_on = False, chunk if is_whole else None
             self._client.data_received(data)
