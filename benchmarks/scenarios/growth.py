@@ -43,6 +43,9 @@ class _Stage:
     async def tools(self, size: int) -> list[Job]:
         return [self._turn(await self.client.new_session(tools=size))]
 
+    async def registering(self, size: int) -> list[Job]:
+        return [Job(self.kernel, partial(self.client.new_session, tools=size))]
+
     async def hidden(self, size: int) -> list[Job]:
         folder, session_id = await self.stack.enter_async_context(stored_history(self.bench, size + _IN_VIEW))
         kernel, client = await _served(self.bench, self.stack, folder)
@@ -112,6 +115,7 @@ class _Row(NamedTuple):
 _ROWS = (
     _Row(_Stage.history, (200, 2000), 4, {"a turn on {} messages": _IN_PROPORTION}),
     _Row(_Stage.tools, (20, 200), 4, {"a turn with {} tools": _IN_PROPORTION}),
+    _Row(_Stage.registering, (20, 200), 1, {"registering {} tools in a session": _IN_PROPORTION}),
     _Row(
         _Stage.hidden,
         (0, 20_000),
