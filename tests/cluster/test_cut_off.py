@@ -1,14 +1,19 @@
 """Single commands and commits that are cut off at the worst moment."""
 
+import asyncio
 import os
+import signal
 from functools import partial
 
 import asyncpg
 import pytest
 
+from agentkernel_server.errors import KernelError
+from agentkernel_server.gateway.cluster.visit import Visit
 from agentkernel_server.runtime import model_call, session
+from agentkernel_server.runtime.hub import Hub
 from tests.cluster.test_every_commit import fail_at_commit
-from tests.durability.checks import types
+from tests.durability.checks import calls_then_answers, follow, types
 from tests.harness import eventually
 from tests.harness.forks import FORKS
 
@@ -45,6 +50,62 @@ async def test_a_fork_whose_host_dies_after_making_it_succeeds(cut_off):
 async def test_a_change_whose_host_dies_after_making_it_is_announced_once(cut_off, verb):
     remote, _ = await cut_off(f"session.{verb}")
     assert types(await remote.log()).count(f"session.{verb}d") == 1
+
+
+def die_instead_of_sending_a_call():
+    """Runs in the node. All that it had said before the call's request has had time to arrive."""
+
+    def die(*_):
+        asyncio.get_running_loop().call_later(0.2, os.kill, os.getpid(), signal.SIGKILL)
+
+    Hub.publish_with_executor = die
+
+
+def fail_the_first_catch_up():
+    """Runs in the node. By then a request is waiting behind the replay."""
+    catch_up = Visit.catch_up
+
+    async def failing_catch_up(self, *_):
+        Visit.catch_up = catch_up
+        await eventually(lambda: any(b"tool.call.request" in each for each in self.guest.peer.following["s"].backlog))
+        raise KernelError("storage_error", "Postgres is away.")
+
+    Visit.catch_up = failing_catch_up
+
+
+@pytest.fixture
+async def lose_a_request(new_cluster, on, model):
+    """The host commits a call's delivery to an executor on another node, and dies with the request unsent."""
+
+    async def lose_a_request(*flags, fault_of_home=None, **terms):
+        calls_then_answers(model, "notify")
+        cluster = new_cluster(*flags)
+        host, home = cluster.nodes
+        host.fault, home.fault = die_instead_of_sending_a_call, fault_of_home
+        await cluster.start()
+        sender, executor = await on(host), await on(home)
+        await sender.insert("user", "Hello")
+        await executor.register("notify", **terms)
+        await follow(executor, observe=True)
+        await sender.start("session.send", message="Go")
+        await eventually(lambda: host.process.poll() == -9)
+        cluster.expire(host)
+        return executor
+
+    return lose_a_request
+
+
+async def test_an_executor_is_not_waited_for_on_a_call_that_never_reached_it(lose_a_request):
+    executor = await lose_a_request("--tool-grace", 2)  # Longer than the home takes to see that the host is gone.
+    assert (await executor.event("tool.call.result"))["payload"]["code"] == "outcome_unknown"
+    await executor.event("run.completed")
+    assert executor.events("tool.call.request") == []
+
+
+async def test_a_request_that_is_lost_with_a_failed_replay_is_made_again(lose_a_request):
+    executor = await lose_a_request(fault_of_home=fail_the_first_catch_up, idempotent=True)
+    assert (await executor.answer())["attempt"] == 3
+    await executor.event("run.completed")
 
 
 def lose_the_connection_while_a_run_finishes():

@@ -110,18 +110,20 @@ async def test_a_commit_under_a_lease_that_has_changed_hands_is_refused(cluster,
 
 
 @with_flags("--tool-grace", 0.5)
-async def test_a_long_call_stays_with_its_executor_when_its_session_moves(cluster, a, b, on, model):
+@pytest.mark.parametrize("ack", [True, False])
+async def test_a_long_call_stays_with_its_executor_when_its_session_moves(cluster, a, b, on, model, ack):
     calls_then_answers(model, "charge")
     executor = await on(b, None)
-    await executor.register("charge", ack=True)
+    await executor.register("charge", ack=ack)
     run_id = await (await on(a)).begin("Go")
     call = await executor.next_call()
-    assert await claim(executor, call, "mine")
+    if ack:
+        assert await claim(executor, call, "mine")
     await a.stop()
     await eventually(lambda: cluster.host_of("s") is b)
 
     await asyncio.sleep(1.5)  # Three times the grace.
-    assert (await status(executor, call))["state"] == "claimed"
+    assert (await status(executor, call))["state"] == ("claimed" if ack else "delivered")
     assert await finish(executor, call)
     assert (await (await on(b)).end_of(run_id))["content"] == "done"
     assert len(executor.events("tool.call.request")) == 1

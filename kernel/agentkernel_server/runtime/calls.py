@@ -136,7 +136,7 @@ def _hand_over(change: Change, call: Call) -> None:
     call.state, call.delivery, call.delivered_ms = "delivered", delivery, change.now
     call.may_have_run = delivery != "ack"
     # At once, so that the step's other calls, and other sessions', see how busy the executor is.
-    executors.hold(executor, change.address, call.call_id)
+    executors.hold(executor, change.address, call.call_id, has_request=False)
     change.undo.append(partial(executors.release, call.call_id))
     _request(change, call, executor)
 

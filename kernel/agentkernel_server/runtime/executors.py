@@ -81,13 +81,13 @@ class Executors:
         held = self._holders.get(call_id)
         return held[1].session_id if held and held[1].tenant == tenant else None
 
-    def hold(self, peer: Peer, address: Address, call_id: str) -> None:
+    def hold(self, peer: Peer, address: Address, call_id: str, *, has_request: bool = True) -> None:
         self.release(call_id)
         if load := self._loads.get(peer):
             self._holders[call_id] = (peer, address)
             load.calls.add(call_id)
             load.last_turn = next(self._turns)
-            peer.tied(address.session_id, "call", call_id, True)
+            peer.tied(address.session_id, "call", call_id, has_request)
 
     def release(self, call_id: str) -> None:
         if held := self._holders.pop(call_id, None):

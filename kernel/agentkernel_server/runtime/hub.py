@@ -132,12 +132,14 @@ class Hub:
         peer.tied(address.session_id, "subscription", "", None)
         self._drop_if_idle(follower, address)
 
-    def forget(self, peer: Peer, address: Address) -> None:
-        """For a session that has moved to another node."""
+    def forget(self, peer: Peer, address: Address) -> list[bytes]:
+        """For a session that has moved to another node. Gives the frames that were kept back and never sent."""
         peer.subscriptions.pop(address.session_id, None)
-        if follower := peer.following.get(address.session_id):
-            peer.outlet.charge(-sum(map(len, follower.backlog)))
-            self._drop(follower, address)
+        if (follower := peer.following.get(address.session_id)) is None:
+            return []
+        peer.outlet.charge(-sum(map(len, follower.backlog)))
+        self._drop(follower, address)
+        return follower.backlog
 
     def disconnect(self, peer: Peer) -> None:
         peer.subscriptions.clear()

@@ -44,6 +44,10 @@ def as_observed(frame: bytes) -> bytes:
     return _OBSERVED + frame[len(_REQUEST) :] if frame.startswith(_REQUEST) else frame
 
 
+def requested_call_id(frame: bytes) -> str | None:
+    return orjson.loads(frame)["payload"]["call_id"] if frame.startswith(_REQUEST) else None
+
+
 class DeltaKind:
     """A kind of delta in one run, as a template: a delta then costs one string encoding and one format."""
 

@@ -12,6 +12,7 @@ import orjson
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.cluster.mesh import Line
 from agentkernel_server.gateway.cluster.messages import Attempt, Open, Run, Standing, Tied
+from agentkernel_server.store.events import requested_call_id
 from agentkernel_server.store.records import Address
 
 if TYPE_CHECKING:
@@ -99,6 +100,8 @@ class Lane:
             self.open_at(line)
 
     def event(self, line: Line, seq: int, frame: bytes, paced: bool) -> None:
+        if (call_id := requested_call_id(frame)) and ("call", call_id) in self.standing:
+            self.standing["call", call_id] = b"true"
         if self._follows and not paced and not (self._is_open and line is self.line):
             # A call from the new host, ahead of what the client has missed. It waits for its place.
             self._early[seq] = frame

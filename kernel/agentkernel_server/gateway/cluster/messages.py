@@ -8,7 +8,7 @@ from agentkernel_protocol.base import Role
 from agentkernel_server.runtime.hub import Tie
 
 Standing = dict[tuple[Tie, str], bytes]
-"""A guest's ties to one session, each with its terms as JSON."""
+"""A guest's ties to one session, each with its terms as JSON. A call's terms say whether the client has its request."""
 
 Attempt = Literal["first", "in doubt", "done"]
 """Whether a command has been sent before, and if so whether it is known to have taken effect."""

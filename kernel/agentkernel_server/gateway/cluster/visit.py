@@ -12,7 +12,7 @@ from agentkernel_server.runtime.executors import PoolKey
 from agentkernel_server.runtime.hub import Tie
 from agentkernel_server.runtime.session import Session
 from agentkernel_server.runtime.tools import Tool
-from agentkernel_server.store.events import as_observed
+from agentkernel_server.store.events import as_observed, requested_call_id
 from agentkernel_server.store.records import Address
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Visit:
         peer, registry, address = self.guest.peer, self.guest.registry, self.address
         hub, executors = registry.services.hub, registry.services.executors
         runs = {name for tie, name in standing if tie == "run"}
-        calls = [name for tie, name in standing if tie == "call"]
+        calls = {name: orjson.loads(terms) for (tie, name), terms in standing.items() if tie == "call"}
         if follows := bool(runs) or ("subscription", "") in standing:
             hub.hold(peer, address)
         # Before the session is loaded, which may hand its calls over.
@@ -59,19 +59,20 @@ class Visit:
         async with session.turn(load=bool(runs or calls)):
             log = await Log.of(session)
             ended = [run_id for run_id in runs if session.state.unfinished_run(run_id) is None]
-            for call_id in calls:
-                self._hold_again(session, call_id)
+            for call_id, has_request in calls.items():
+                self._hold_again(session, call_id, has_request)
             registry.wake([address])
         if follows:
             await self.catch_up(log, cursor, runs)
         for run_id in ended:
             hub.run_ended_for(peer, address, run_id)
 
-    def _hold_again(self, session: Session, call_id: str) -> None:
-        """So that a long call is not given up for want of an executor."""
+    def _hold_again(self, session: Session, call_id: str, has_request: bool) -> None:
+        """So that a long call is not given up for want of an executor. One that never got it would never answer."""
         executors, call = session.services.executors, session.state.calls.get(call_id)
         holder = executors.holder(call_id)
-        if call and call.is_for_an_executor and call.may_have_run and holder is None and not self.is_over:
+        may_be_running = has_request and call and call.is_for_an_executor and call.may_have_run
+        if may_be_running and holder is None and not self.is_over:
             executors.hold(self.guest.peer, self.address, call_id)
         elif holder is not self.guest.peer:
             self.guest.peer.tied(self.address.session_id, "call", call_id, None)
@@ -97,7 +98,11 @@ class Visit:
             return
         self.is_over, guest = True, self.guest
         executors = guest.registry.services.executors
-        guest.registry.services.hub.forget(guest.peer, self.address)
+        unsent = guest.registry.services.hub.forget(guest.peer, self.address)
+        for call_id in filter(None, map(requested_call_id, unsent)):
+            if executors.holder(call_id) is guest.peer:
+                executors.release(call_id)
+                guest.registry.wake([self.address])
         for tie, name in self.ties:
             if tie == "pool":
                 executors.leave(guest.peer, PoolKey(*self.address, name))
