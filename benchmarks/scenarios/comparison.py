@@ -176,7 +176,7 @@ async def _compare(bench: Bench, load: Load, repeats: int) -> list[Figure]:
 
 async def burst(bench: Bench) -> list[Figure]:
     """CPU a delta when four replies of 2,000 deltas each arrive at once"""
-    return await _compare(bench, Load(1, 4, bench.size(2000)), repeats=3)
+    return await _compare(bench, Load(1, 4, bench.size(2000)), repeats=5)
 
 
 async def paced(bench: Bench) -> list[Figure]:
@@ -193,7 +193,7 @@ async def turn(bench: Bench) -> list[Figure]:
     """CPU a turn on 200 messages and 20 tools"""
     # History grows by two messages a turn, so it begins short enough for the mean to be 200.
     load = Load(1, bench.size(50), 10, messages=2 * bench.size(74), tools=20, by_turn=True)
-    return await _compare(bench, load, repeats=3)
+    return await _compare(bench, load, repeats=9)
 
 
 async def streams(bench: Bench) -> list[Figure]:

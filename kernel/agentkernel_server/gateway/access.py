@@ -7,6 +7,7 @@ from collections import Counter
 
 import structlog
 
+from agentkernel_server.beat import seconds_to_beat
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.outbox import Socket
 from agentkernel_server.settings import Settings
@@ -77,7 +78,7 @@ class Access:
 
     async def watch(self) -> None:
         while True:
-            await asyncio.sleep(_WATCH_SECONDS)
+            await asyncio.sleep(seconds_to_beat(_WATCH_SECONDS))
             with contextlib.suppress(KernelError):
                 if self._seated and await self.tokens_are_on():
                     await self._dismiss_the_revoked()

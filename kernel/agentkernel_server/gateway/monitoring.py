@@ -10,6 +10,7 @@ import orjson
 import structlog
 from websockets.http11 import Request, Response
 
+from agentkernel_server.beat import seconds_to_beat
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.admission import http_response
 from agentkernel_server.runtime.registry import Registry
@@ -51,8 +52,9 @@ class Monitor:
 
     async def _watch_loop(self) -> None:
         while True:
-            due = time.monotonic() + _TICK_SECONDS
-            await asyncio.sleep(_TICK_SECONDS)
+            seconds = seconds_to_beat(_TICK_SECONDS)
+            due = time.monotonic() + seconds
+            await asyncio.sleep(seconds)
             lag = max(time.monotonic() - due, 0)
             self._metrics.loop_lag.observe(lag)
             if lag > _LAG_WORTH_A_LINE_SECONDS:
@@ -61,7 +63,7 @@ class Monitor:
     async def _watch_storage(self) -> None:
         """A kernel that is not ready is sent no work, so no commit of a client's would show that storage is back."""
         while True:
-            await asyncio.sleep(_TRIAL_SECONDS)
+            await asyncio.sleep(seconds_to_beat(_TRIAL_SECONDS))
             if not self._database.healthy:
                 with contextlib.suppress(KernelError):
                     await self._database.commit(trial_write())

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import structlog
 
+from agentkernel_server.beat import seconds_to_beat
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime import lifecycle
 from agentkernel_server.runtime.registry import Registry
@@ -30,7 +31,7 @@ async def waiting(database: Store) -> int:
 
 async def keep_running(registry: Registry) -> None:
     while True:
-        await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.sleep(seconds_to_beat(_POLL_SECONDS))
         try:
             await run(registry)
         except Exception as error:

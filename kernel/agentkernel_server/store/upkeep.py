@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
+from agentkernel_server.beat import seconds_to_beat
 from agentkernel_server.errors import KernelError
 from agentkernel_server.ids import now_ms
 from agentkernel_server.store.files import sync_folder
@@ -29,7 +30,7 @@ async def mend_after_start(database: Database) -> None:
 
 async def keep_up(database: Database) -> None:
     while True:
-        await asyncio.sleep(_ROUND_SECONDS)
+        await asyncio.sleep(seconds_to_beat(_ROUND_SECONDS))
         with contextlib.suppress(KernelError):
             await database.between_commits(database.finish_erasing)
             if database.session_files:
