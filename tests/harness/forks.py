@@ -1,6 +1,7 @@
 """Real processes that start in a moment, since each is forked from one that has done the imports already."""
 
 import atexit
+import contextlib
 import gc
 import multiprocessing
 import os
@@ -37,7 +38,9 @@ class Forked:
         return self.poll()
 
     def send_signal(self, number):
-        os.kill(self.pid, number)
+        # The fork server reaps a process a moment before it reports its end.
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, number)
 
     def kill(self):
         self._process.kill()
