@@ -16,8 +16,11 @@ from decimal import Decimal, DecimalException
 from pathlib import Path
 from typing import Any
 
-import uvicorn
-from mcp.server import MCPServer
+try:
+    import uvicorn
+    from mcp.server import MCPServer
+except ModuleNotFoundError as missing:
+    sys.exit(f"This Python has no {missing.name}; install AgentKernel's extra `a2a`, and use its environment's Python.")
 
 Json = dict[str, Any]
 

@@ -133,7 +133,8 @@ class _Samples:
         await kernel.settled()
         settled = kernel.process.cpu_seconds()
         self._add_cpu("cpu", settled - before)
-        self._add_cpu("deferred", settled - after)
+        if kernel.waits_for_deferred_work:
+            self._add_cpu("deferred", settled - after)
 
     async def _open(self, load: Load) -> None:
         await self._contender.worker.ask("open", load.conversations, load.messages, load.tools)

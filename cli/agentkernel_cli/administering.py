@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any
 
+from agentkernel_cli.extras import has_extra, needs_extra
 from agentkernel_cli.showing import encodable
 from agentkernel_server.errors import SetupError
 from agentkernel_server.logs import configure_logs
@@ -21,6 +22,8 @@ WHERE = ["data_dir", "database_url"]
 
 def settings_of(flags: dict[str, Any], *, may_be_new: bool = False) -> Settings:
     settings = load_settings(flags, os.environ)
+    if settings.database_url and not has_extra("cluster"):
+        raise SetupError(f"{needs_extra('--database-url', 'cluster')}.")
     if not (may_be_new or settings.database_url):
         check_has_database(settings.data_dir)
     return settings

@@ -22,7 +22,6 @@ from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.runtime.importing.importer import Importer, Refused, folders_at
 from agentkernel_server.settings import CONFIG_NAME
 from agentkernel_server.store import copies, keys
-from agentkernel_server.store.opening import check_cluster_extra
 from agentkernel_server.store.records import DEFAULT_TENANT
 from agentkernel_server.store.vault import Unopened
 
@@ -58,7 +57,6 @@ def export(destination: Path, /, *session_ids: str, tenant: str | None = None, *
     tenant = tenant or (DEFAULT_TENANT if session_ids else None)
     settings = settings_of(flags)
     if settings.database_url:
-        check_cluster_extra()
         from agentkernel_server.store.postgres import transfer
 
         count = asyncio.run(transfer.export(settings.database_url, destination, tenant, session_ids))

@@ -58,7 +58,10 @@ def doctor(
     catalog = Catalog(settings.default_provider(), settings.profiles, os.environ)
     names = [profile] if profile else catalog.in_use()
     if not names:
-        raise SetupError(catalog.resolve({}).lacks())
+        raise SetupError(
+            "No model provider is configured, and doctor does not try the embedded model; "
+            "set OPENAI_API_KEY or ANTHROPIC_API_KEY, or give --base-url and --model."
+        )
     try:
         catalog.check_exists(names[0])
     except KernelError:

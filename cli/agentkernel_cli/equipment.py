@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import importlib.util
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from agentkernel_cli.connection import unusable
+from agentkernel_cli.extras import has_extra, needs_extra
 from agentkernel_cli.providing import Target
 from agentkernel_cli.seeds import drop_stale_seeds
 from agentkernel_cli.showing import Note
@@ -79,8 +79,8 @@ async def serve_equipment(target: Target, equipment: Equipment, note: Note) -> A
     """Each part is imported only if it is asked for, since together they take a second."""
     if equipment.sandbox and equipment.workspace is None:
         raise unusable("--sandbox is for a workspace's commands; add --workspace DIR.")
-    if equipment.mcp is not None and importlib.util.find_spec("mcp") is None:
-        raise unusable("MCP needs the extra `mcp`; in AgentKernel's folder, run pip install '.[mcp]'.")
+    if equipment.mcp is not None and not has_extra("mcp"):
+        raise unusable(f"{needs_extra('MCP', 'mcp')}.")
     async with contextlib.AsyncExitStack() as stack:
         after_change = None
         if equipment.skills is not None:

@@ -7,17 +7,15 @@ from agentkernel_cli.administering import WHERE, check_has_database, counted, se
 from agentkernel_cli.flags import with_settings
 from agentkernel_server.errors import SetupError
 from agentkernel_server.store.lock import try_to_lock
-from agentkernel_server.store.opening import check_cluster_extra
 
 
 @with_settings(WHERE)
 def migrate(**flags: Any) -> None:
-    """Copy a stopped kernel's database into an empty Postgres database, whole. The data folder stays as it is."""
+    """Copy a stopped kernel's database into an empty Postgres database, whole. The data folder keeps its copy."""
     settings = settings_of(flags)
     if not settings.database_url:
         raise SetupError("There is nowhere to migrate to; give --database-url postgresql://USER@HOST/DATABASE.")
     check_has_database(settings.data_dir)
-    check_cluster_extra()
     from agentkernel_server.store.postgres import transfer
 
     if (lock := try_to_lock(settings.data_dir)) is None:

@@ -6,14 +6,16 @@ from typing import Any
 
 import structlog
 
+from agentkernel_cli.administering import settings_of
+from agentkernel_cli.extras import has_extra
 from agentkernel_cli.flags import ALL_SETTINGS, with_settings
-from agentkernel_cli.local_model import is_installed, local_model
+from agentkernel_cli.local_model import local_model
 from agentkernel_server.collector import pace_collections
 from agentkernel_server.gateway import server
 from agentkernel_server.logs import configure_logs
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.providers.config import ProfileSettings
-from agentkernel_server.settings import Settings, load_settings
+from agentkernel_server.settings import Settings
 
 
 @with_settings(ALL_SETTINGS)
@@ -23,12 +25,12 @@ def serve(**flags: Any) -> None:
     Each flag is also AGENTKERNEL_<NAME> in the environment and a key of config.toml in the data folder.
     """
     pace_collections()
-    settings = load_settings(flags, os.environ)
+    settings = settings_of(flags, may_be_new=True)
     catalog = Catalog(settings.default_provider(), settings.profiles, os.environ)
     configure_logs(settings.log_level, settings.log_format)
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(server.claimed(settings))
-        if settings.local_model or (not catalog.configured and settings.embedded_model and is_installed()):
+        if settings.local_model or (not catalog.configured and settings.embedded_model and has_extra("local")):
             catalog.set_default(_start_local_model(settings, stack))
         elif not catalog.configured:
             structlog.get_logger().warning(catalog.resolve({}).lacks())

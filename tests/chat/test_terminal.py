@@ -61,4 +61,4 @@ async def test_without_the_extra_it_says_how_to_install_it(kernel):
     program = "import sys; sys.modules['textual'] = None; from agentkernel_cli.main import main; main()"
     command = [sys.executable, "-c", program, "chat", "--url", kernel.url]
     done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
-    assert (done.returncode, done.stderr.count("\n"), "pip install '.[tui]'" in done.stderr) == (1, 1, True)
+    assert (done.returncode, done.stderr.count("\n"), "--editable '.[tui]'" in done.stderr) == (1, 1, True)

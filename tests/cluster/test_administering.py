@@ -3,10 +3,11 @@
 import json
 import shutil
 import socket
+from pathlib import Path
 
 import pytest
 
-from tests.access.guard import bearer, handshake, only_sentence
+from tests.access.guard import bearer, get, handshake, only_sentence
 from tests.harness import agentkernel
 from tests.harness.services import query
 from tests.store.test_format_1 import FORMAT_1, check_format_1_goes_on
@@ -24,6 +25,27 @@ async def test_a_migrated_kernel_goes_on_with_its_tokens_calls_approvals_and_cur
     again = await agentkernel("migrate", "--data-dir", source, *cluster.where)
     assert "cannot be merged" in only_sentence(again)
     await check_format_1_goes_on(await cluster.start(), connect, model)
+
+
+async def test_runs_that_have_moved_are_not_finished_in_their_old_folder_too(new_cluster, new_kernel):
+    kernel = await new_kernel()
+    await kernel.stop()
+    shutil.rmtree(kernel.data_dir)
+    shutil.copytree(FORMAT_1, kernel.data_dir)
+    assert (await agentkernel("migrate", *kernel.where, *new_cluster().where)).returncode == 0
+    refusal = only_sentence(await agentkernel("serve", "--addr", "127.0.0.1:0", *kernel.where))
+    assert "their tools would run again" in refusal
+
+    Path(refusal.strip().removesuffix(".").rpartition(" delete ")[2]).unlink()
+    assert await get(await kernel.start(), "/ready") == 200
+
+
+async def test_a_migrated_folder_with_no_unfinished_run_can_still_be_served(new_cluster, new_kernel, on, model):
+    kernel = await new_kernel(model=model)
+    await (await on(kernel)).send("Hi")
+    await kernel.stop()
+    assert (await agentkernel("migrate", *kernel.where, *new_cluster().where)).returncode == 0
+    assert len(await (await on(await kernel.start())).messages()) == 2
 
 
 async def test_a_running_kernel_is_not_migrated(new_kernel, new_cluster):
@@ -106,3 +128,14 @@ async def test_a_database_that_cannot_hold_every_session_id_is_refused(services)
     query(postgres.url, "CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
     done = await agentkernel("token", "list", "--database-url", postgres.url.replace("/postgres?", "/latin?"))
     assert "encoding is LATIN1" in only_sentence(done)
+
+
+async def test_a_missing_database_and_a_missing_right_each_get_their_own_mend(services):
+    postgres = services[0]
+    query(postgres.url, "CREATE ROLE visitor LOGIN")
+    for old, new, mend in (
+        ("/postgres?", "/absent?", "CREATE DATABASE"),
+        ("kernel@", "visitor@", "CREATE on the schema"),
+    ):
+        done = await agentkernel("token", "list", "--database-url", postgres.url.replace(old, new))
+        assert mend in only_sentence(done)

@@ -21,6 +21,7 @@ from tests.durability.checks import (
 )
 from tests.harness import eventually
 from tests.harness.services import Postgres, Redis, query
+from tests.operations.reading import Scrape
 
 short_lease = with_flags("--lease-seconds", 3)
 
@@ -148,6 +149,23 @@ async def test_while_redis_is_away_own_sessions_work_and_readers_catch_up_after(
         await until_executors(local, 2)
 
 
+async def test_nodes_on_different_redis_databases_say_so(new_cluster, services):
+    cluster = await new_cluster("--lease-seconds", 2).start()
+    a = cluster.nodes[0]
+
+    async def are_unreachable(count):
+        return (await Scrape.of(a))("nodes_unreachable") == count
+
+    await eventually(lambda: are_unreachable(0))
+    flags = "--redis-url", f"{services[1].url}/1"
+    stray = await new_cluster(*flags, database_url=cluster.database_url, size=1).start()
+    await eventually(lambda: are_unreachable(1))
+    await eventually(lambda: "some nodes do not answer" in a.log)
+    assert stray.node_id(stray.nodes[0]) in next(line for line in a.log.splitlines() if "do not answer" in line)
+    await stray.stop()
+    await eventually(lambda: are_unreachable(0))
+
+
 @pytest.mark.timeout(300)
 async def test_while_postgres_is_away_nothing_is_acknowledged_and_runs_go_on_after(new_cluster, services, on, model):
     with Postgres() as postgres:
@@ -165,6 +183,7 @@ async def test_while_postgres_is_away_nothing_is_acknowledged_and_runs_go_on_aft
             return await get(b, "/ready") == 503
 
         await eventually(is_not_ready)
+        await eventually(lambda: '"level":"error"' in b.log)
 
         await asyncio.to_thread(postgres.start)
         await check_it_went_on(*parts, content="Once upon a time")

@@ -5,7 +5,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from agentkernel_cli.local_model import is_installed, local_model
+from agentkernel_cli.local_model import local_model
 from agentkernel_server.errors import SetupError
 from tests.local_model.holder import Holder, answer
 from tests.local_model.processes import wait_until_gone
@@ -160,7 +160,5 @@ def test_a_cache_that_cannot_be_written_names_the_setting(cache):
 
 
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
-    assert is_installed()
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
-    assert not is_installed()
-    assert "pip install '.[local]'" in refusal(None)
+    assert f"{sys.executable} -m pip install --constraint constraints.txt --editable '.[local]'" in refusal(None)

@@ -45,3 +45,4 @@ async def test_each_fault_is_named_with_its_mend(tmp_path, model):
 async def test_with_nothing_configured_it_says_how_to_set_a_provider(tmp_path):
     ended = await agentkernel("doctor", "--data-dir", tmp_path)
     assert (ended.returncode, ended.stderr.count("\n"), "OPENAI_API_KEY" in ended.stderr) == (1, 1, True)
+    assert "does not try the embedded model" in ended.stderr

@@ -124,3 +124,14 @@ async def test_nothing_is_kept_of_finished_and_abandoned_work(kernel, open_sdk, 
         return not any(kept) and not any(reference() for reference in references)
 
     await eventually(is_empty)
+
+
+async def test_a_refusal_that_is_waited_out_is_logged_once(new_kernel, model, caplog):
+    kernel = await new_kernel("--max-active-runs", 1, model=model)
+    model.script(Reply([gate := Gate(), "First"]))
+    async with connect(kernel.url) as client:
+        sends = asyncio.gather(*(client.session(name).send("Hi") for name in "abc"))
+        await eventually(lambda: "max_active_runs" in caplog.text)
+        gate.open()
+        await sends
+    assert caplog.text.count("refused session.send for now") == 1

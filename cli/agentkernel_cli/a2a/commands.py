@@ -1,6 +1,5 @@
 """`agentkernel a2a`."""
 
-import importlib.util
 import logging
 import os
 import sys
@@ -10,13 +9,14 @@ from typing import Annotated
 from cyclopts import App, Parameter, validators
 
 from agentkernel_cli.connection import FROM_ENVIRONMENT, Connection, run_client
+from agentkernel_cli.extras import has_extra, needs_extra
 
 app = App(name="a2a", help="Publish the kernel as an A2A agent, or use other agents as tools.")
 
 
 def _prepare() -> None:
-    if not all(map(importlib.util.find_spec, ("a2a", "sse_starlette", "uvicorn"))):
-        sys.exit("agentkernel: A2A needs the extra `a2a`; in AgentKernel's folder, run pip install '.[a2a]'.")
+    if not has_extra("a2a"):
+        sys.exit(f"agentkernel: {needs_extra('A2A', 'a2a')}.")
     # Its deprecated tracing wraps every method.
     os.environ.setdefault("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")
     logging.basicConfig(format="agentkernel: %(message)s", level=logging.WARNING)

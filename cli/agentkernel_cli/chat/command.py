@@ -1,13 +1,13 @@
 """`agentkernel chat`."""
 
 import asyncio
-import importlib.util
 import shlex
 import signal
 import sys
 
 from agentkernel_cli.connection import FROM_ENVIRONMENT, Connection, run_client
 from agentkernel_cli.equipment import NO_EQUIPMENT, Equipment
+from agentkernel_cli.extras import has_extra, needs_extra
 from agentkernel_cli.showing import to_stderr
 
 
@@ -21,8 +21,8 @@ def chat(
     session
         The conversation to go on with. Default: a new one.
     """
-    if importlib.util.find_spec("textual") is None:
-        sys.exit("agentkernel: chat needs the extra `tui`; in AgentKernel's folder, run pip install '.[tui]'.")
+    if not has_extra("tui"):
+        sys.exit(f"agentkernel: {needs_extra('chat', 'tui')}.")
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         sys.exit("agentkernel: chat needs a terminal; in a script or a pipe, use `agentkernel run`.")
     sys.exit(run_client(_chat(connection, session, equipment)))

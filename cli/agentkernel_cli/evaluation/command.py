@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import importlib.util
 import json
 import signal
 import sys
@@ -10,6 +9,7 @@ from collections.abc import Callable, Iterator
 
 from agentkernel_cli.connection import FROM_ENVIRONMENT, Connection, run_client, unusable
 from agentkernel_cli.evaluation.options import Options
+from agentkernel_cli.extras import has_extra, needs_extra
 from agentkernel_cli.showing import to_stderr, without_controls
 
 _DEFAULTS = Options()
@@ -21,8 +21,8 @@ def evaluate(*, options: Options = _DEFAULTS, connection: Connection = FROM_ENVI
 
     It exits 0 if every task was judged, however low the score. Ctrl-C stops it, and --resume goes on.
     """
-    if not all(map(importlib.util.find_spec, ("mcp", "a2a", "opentelemetry"))):
-        sys.exit("agentkernel: eval needs the extra `a2a`; in AgentKernel's folder, run pip install '.[a2a]'.")
+    if not has_extra("a2a"):
+        sys.exit(f"agentkernel: {needs_extra('eval', 'a2a')}.")
     sys.exit(run_client(measure(options, connection)))
 
 

@@ -8,14 +8,14 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 
+from agentkernel_cli.extras import has_extra, needs_extra
 from agentkernel_cli.local_model.child import say
 from agentkernel_cli.local_model.sources import USE_A_PROVIDER, obtain
 from agentkernel_cli.local_model.supervisor import ServerJob, Supervisor
 from agentkernel_server.errors import SetupError
 
-__all__ = ["LocalModel", "is_installed", "local_model"]
+__all__ = ["LocalModel", "local_model"]
 
 _MAX_DEFAULT_THREADS = 8
 
@@ -30,19 +30,11 @@ class LocalModel:
     """As asked for, unless the model was trained for fewer."""
 
 
-def is_installed() -> bool:
-    """Whether the `local` extra is there."""
-    return all(find_spec(module) is not None for module in ("gguf", "huggingface_hub", "xllamacpp"))
-
-
 @contextmanager
 def local_model(spec: str | None, *, context_tokens: int, threads: int | None) -> Iterator[LocalModel]:
     """Serves `spec` (FILE or REPO:FILE; None is the default model) until the block ends or this process dies."""
-    if not is_installed():
-        raise SetupError(
-            "The embedded model needs the 'local' extra: run pip install '.[local]' in AgentKernel's source folder, "
-            f"or {USE_A_PROVIDER}."
-        )
+    if not has_extra("local"):
+        raise SetupError(f"{needs_extra('The embedded model', 'local')}, or {USE_A_PROVIDER}.")
     model = obtain(spec)
     job = ServerJob(
         path=str(model.path),

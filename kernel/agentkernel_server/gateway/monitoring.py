@@ -13,7 +13,7 @@ from websockets.http11 import Request, Response
 from agentkernel_server.beat import seconds_to_beat
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.admission import http_response
-from agentkernel_server.runtime.registry import Registry
+from agentkernel_server.gateway.node import Node
 from agentkernel_server.store.transaction import trial_write
 from agentkernel_server.telemetry.metrics import CONTENT_TYPE, Metrics
 
@@ -25,9 +25,9 @@ _TRIAL_SECONDS = 1
 
 
 class Monitor:
-    def __init__(self, registry: Registry, metrics: Metrics, count_connections: Callable[[], int]) -> None:
-        self._registry = registry
-        self._database = registry.services.database
+    def __init__(self, node: Node, metrics: Metrics, count_connections: Callable[[], int]) -> None:
+        self._node = node
+        self._database = node.registry.services.database
         self._database.commit_ended = metrics.commit_ended
         self._metrics = metrics
         self._count_connections = count_connections
@@ -42,8 +42,9 @@ class Monitor:
     async def metrics(self, request: Request) -> Response:
         metrics = self._metrics
         metrics.connections.set(self._count_connections())
-        metrics.sessions.set(len(self._registry))
-        metrics.unfinished_runs.set(self._registry.unfinished_runs.total())
+        metrics.sessions.set(len(self._node.registry))
+        metrics.unfinished_runs.set(self._node.registry.unfinished_runs.total())
+        metrics.unreachable_nodes.set(self._node.count_unreachable_nodes())
         metrics.ready.set(self._database.healthy)
         return http_response(HTTPStatus.OK, await asyncio.to_thread(metrics.text), CONTENT_TYPE)
 

@@ -22,6 +22,7 @@ class Node:
     connect: Callable[[Socket, Registry, str, Role, Share], Connection] = Connection
     expelled: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when it has lost its leases, and must start again from the record."""
+    count_unreachable_nodes: Callable[[], int] = lambda: 0
 
 
 @contextlib.asynccontextmanager

@@ -17,8 +17,8 @@ from agentkernel_server.gateway.node import Node, alone
 from agentkernel_server.gateway.serving import serve_node
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.settings import Settings, split_addr
+from agentkernel_server.store.departure import check_not_migrated
 from agentkernel_server.store.lock import try_to_lock
-from agentkernel_server.store.opening import check_cluster_extra
 from agentkernel_server.telemetry.observing import Telemetry
 
 log = structlog.get_logger()
@@ -41,6 +41,7 @@ def claimed(settings: Settings) -> Iterator[socket.socket]:
                 f"Another kernel is using {settings.data_dir}; stop it, or give this one its own --data-dir."
             )
         try:
+            check_not_migrated(settings.data_dir)
             yield listener
         finally:
             lock.release()
@@ -49,8 +50,6 @@ def claimed(settings: Settings) -> Iterator[socket.socket]:
 def _check_cluster(settings: Settings) -> None:
     if bool(settings.database_url) != bool(settings.redis_url):
         raise SetupError("A cluster needs both --database-url and --redis-url; give the other, or neither.")
-    if settings.database_url:
-        check_cluster_extra()
 
 
 def _bound(addr: str) -> socket.socket:

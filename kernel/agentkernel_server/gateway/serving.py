@@ -39,7 +39,7 @@ async def serve_node(
     access = Access(settings, registry.services.database)
     admission = Admission(settings, access)
     shares = Shares()
-    monitor = Monitor(registry, telemetry.metrics, lambda: len(server.connections))
+    monitor = Monitor(node, telemetry.metrics, lambda: len(server.connections))
     admission.route("/ready", monitor.ready)
     admission.route("/metrics", monitor.metrics, operator_only=True)
     if settings.console:

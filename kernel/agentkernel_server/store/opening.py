@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import AsyncIterator
-from importlib.util import find_spec
 from pathlib import Path
 
 from agentkernel_server.errors import KernelError, SetupError
@@ -10,17 +9,11 @@ from agentkernel_server.store.base import Store
 from agentkernel_server.store.sqlite import Database
 
 
-def check_cluster_extra() -> None:
-    if not all(map(find_spec, ("asyncpg", "msgspec", "redis"))):
-        raise SetupError("--database-url needs the 'cluster' extra; run pip install '.[cluster]' in the source folder.")
-
-
 @contextlib.asynccontextmanager
 async def opened_store(data_dir: Path, database_url: str | None, *, session_files: bool) -> AsyncIterator[Store]:
     async with contextlib.AsyncExitStack() as stack:
         database: Store
         if database_url:
-            check_cluster_extra()
             from agentkernel_server.store.postgres.database import open_postgres
 
             database = await stack.enter_async_context(open_postgres(database_url))

@@ -52,6 +52,7 @@ class Metrics:
         self.unfinished_runs = gauge("runs_unfinished", "Runs that are running, waiting, paused or queued.")
         self.connections = gauge("connections", "Open WebSocket connections.")
         self.sessions = gauge("sessions_in_memory", "Sessions in memory.")
+        self.unreachable_nodes = gauge("nodes_unreachable", "Other nodes that do not answer over Redis.")
         self.ready = gauge("ready", "1 while /ready answers 200.")
         gauge("build_info", "The kernel's version.", ["version"]).labels(__version__).set(1)
 

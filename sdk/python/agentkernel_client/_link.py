@@ -27,6 +27,7 @@ Persistence = Literal["never", "unless_lost", "repeat", "until_answered"]
 _PASSING = ("overloaded", "storage_error")
 _REFUSED_FOR_GOOD = ("unauthorized", "forbidden")
 _STEADY_SECONDS = 1
+_SECONDS_BETWEEN_WARNINGS = 30
 
 
 class Listener(Protocol):
@@ -86,6 +87,7 @@ class Link:
         """Set once the link has ended for good."""
         self.ended = asyncio.Event()
         self._retry_for = retry_for
+        self._quiet_until = 0.0
         self._socket: ClientConnection | None = None
         self._ids = itertools.count(1)
         self._unanswered: dict[int, _Request] = {}
@@ -240,6 +242,9 @@ class Link:
         if error.code in _PASSING and error.run_id is None and request.persistence != "never" and in_time:
             request.retry = asyncio.get_running_loop().call_later(_backoff(request.refusals), self._queue, request)
             request.refusals += 1
+            if now >= self._quiet_until:
+                self._quiet_until = now + _SECONDS_BETWEEN_WARNINGS
+                log.warning("The kernel refused %s for now, so it will be sent again: %s", request.command, error)
         else:
             request.fail(error)
 

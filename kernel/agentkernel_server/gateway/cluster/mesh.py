@@ -109,8 +109,8 @@ class Mesh:
             self.dialled[node_id] = Line(node_id, next(self._numbers), True, self._schedule)
             self._schedule(self.dialled[node_id])
 
-    def is_in_touch_with(self, others: set[str]) -> bool:
-        return all(each in self._answered and each in self.dialled and self.dialled[each].is_up for each in others)
+    def out_of_touch(self, others: set[str]) -> set[str]:
+        return others - {node_id for node_id, line in self.dialled.items() if line.is_up and node_id in self._answered}
 
     async def say_farewell(self) -> None:
         """So that the others need not wait for their next heartbeat to learn that this node has left."""
@@ -133,7 +133,7 @@ class Mesh:
         if hang_up:
             self._hang_up(line.node_id, line.to_host, line.number)
         if was_up:
-            log.info("a line to another node broke", node_id=line.node_id)
+            log.debug("a line to another node broke", node_id=line.node_id)
             (self.home if line.to_host else self.host).line_broke(line)
 
     def _hang_up(self, node_id: str, to_host: bool, number: int) -> None:

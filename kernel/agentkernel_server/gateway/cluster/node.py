@@ -76,6 +76,7 @@ async def joined(settings: Settings, catalog: Catalog, observer: Observer) -> As
             mesh.send_for_ever(),
             pulse.beat(database, mesh, homes),
             pulse.tend_lines(mesh),
+            pulse.warn_of_silent_nodes(mesh),
             pulse.keep_house(host),
             registry.unload_idle_sessions(),
             errands.keep_running(registry),
@@ -84,12 +85,12 @@ async def joined(settings: Settings, catalog: Catalog, observer: Observer) -> As
             task.add_done_callback(pulse.note_end)
             stack.callback(task.cancel)
         await pulse.meet_the_others(mesh, homes)
-        if not mesh.is_in_touch_with(pulse.others):
+        if mesh.out_of_touch(pulse.others):
             log.warning(
                 "some nodes have not answered yet; unless they have just died, check that all have one --redis-url"
             )
         log.info("joined the cluster", node_id=membership.node_id, other_nodes=len(pulse.others))
-        yield Node(registry, partial(Home, homes), membership.expelled)
+        yield Node(registry, partial(Home, homes), membership.expelled, lambda: len(mesh.out_of_touch(pulse.others)))
 
 
 class _Pulse:
@@ -108,7 +109,9 @@ class _Pulse:
             self.hurry.clear()
             try:
                 others = await self._membership.beat()
-            except KernelError:
+            except KernelError as error:
+                if database.healthy and not self._membership.expelled.is_set():
+                    log.error("cannot renew this node's leases", error=error.message)
                 database.healthy = False
             else:
                 if others != self.others:
@@ -126,12 +129,22 @@ class _Pulse:
             await asyncio.sleep(self._seconds)
             mesh.tend(self.others)
 
+    async def warn_of_silent_nodes(self, mesh: Mesh) -> None:
+        """A dead node is expelled within a round, so one that is silent after two lives, on another Redis or none."""
+        silent: set[str] = set()
+        while True:
+            await asyncio.sleep(2 * self._membership.lease_seconds)
+            before, silent = silent, mesh.out_of_touch(self.others)
+            if lasting := before & silent:
+                mend = "check that Redis is up, and that all nodes have one --redis-url"
+                log.warning(f"some nodes do not answer; {mend}", node_ids=sorted(lasting))
+
     async def meet_the_others(self, mesh: Mesh, homes: Homes) -> None:
         """For a moment before it serves, so that its first clients find the other nodes' executors."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self._seconds):
                 await self._has_beaten.wait()
-                while not mesh.is_in_touch_with(self.others):
+                while mesh.out_of_touch(self.others):
                     await homes.next_change(_LEAST_PAUSE_SECONDS)
 
     async def keep_house(self, host: Host) -> None:

@@ -19,6 +19,7 @@ FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClien
 """`OSError` includes timeouts."""
 
 _CONNECT_SECONDS = 5
+_URL_FORM = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
 # As statements, since PgBouncer refuses a client that asks for these as it connects. A stronger synchronous_commit,
 # which also waits for a standby, is left alone.
 _SET_UP = """
@@ -81,7 +82,11 @@ def storage_error(error: Exception) -> KernelError:
 def setup_error(error: Exception) -> SetupError:
     """Never quotes the URL, which may hold a password."""
     cause = "the URL cannot be read" if isinstance(error, ValueError) else cause_of(error)
-    return SetupError(
-        f"Cannot use the database ({cause}); check that Postgres is up, and that --database-url reads "
-        "postgresql://USER:PASSWORD@HOST:PORT/DATABASE."
-    )
+    match error:
+        case asyncpg.InvalidCatalogNameError():
+            mend = "make it with CREATE DATABASE, or name another in --database-url"
+        case asyncpg.InsufficientPrivilegeError():
+            mend = "let the role own the database, or grant it CONNECT, CREATE on the schema and the use of its tables"
+        case _:
+            mend = f"check that Postgres is up, and that --database-url reads {_URL_FORM}"
+    return SetupError(f"Cannot use the database ({cause}); {mend}.")

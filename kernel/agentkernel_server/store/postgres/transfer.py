@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agentkernel_server.errors import SetupError
 from agentkernel_server.store import copies, files
+from agentkernel_server.store.departure import mark_as_migrated
 from agentkernel_server.store.folders import folder_of
 from agentkernel_server.store.migrations import migrate
 from agentkernel_server.store.postgres import schema, server
@@ -47,6 +48,9 @@ async def move_into_postgres(data_dir: Path, url: str) -> dict[str, int]:
                 counts[table] = int(status.rpartition(" ")[2])
             await target.execute("UPDATE tombstones SET folder = NULL WHERE folder IS NOT NULL")
             await target.execute(f"ANALYZE {', '.join(tables)}")
+            # Before the commit, whose answer may be lost.
+            if await target.fetchval("SELECT true FROM runs WHERE finish_order IS NULL LIMIT 1"):
+                mark_as_migrated(data_dir)
     return counts
 
 

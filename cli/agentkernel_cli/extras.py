@@ -1,0 +1,26 @@
+"""The optional extras: whether one is installed, and how to install it."""
+
+import shlex
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+_MODULES = {
+    "a2a": ("a2a", "mcp", "opentelemetry", "sse_starlette", "uvicorn"),
+    "cluster": ("asyncpg", "msgspec", "redis"),
+    "local": ("gguf", "huggingface_hub", "xllamacpp"),
+    "mcp": ("mcp",),
+    "tui": ("textual",),
+}
+
+
+def has_extra(extra: str) -> bool:
+    return all(map(find_spec, _MODULES[extra]))
+
+
+def needs_extra(what: str, extra: str) -> str:
+    """A sentence, less its full stop. A bare `pip` is often another environment's."""
+    # A plain install would replace the link to the checkout with a copy, which no pull updates.
+    editable = " --editable" * (Path(__file__).parents[2] / "pyproject.toml").is_file()
+    command = f"{shlex.quote(sys.executable)} -m pip install --constraint constraints.txt{editable} '.[{extra}]'"
+    return f"{what} needs the extra `{extra}`; in AgentKernel's folder, run {command}"
