@@ -51,6 +51,23 @@ async def test_odd_ids_get_safe_folders_that_no_disk_confuses_and_come_back_from
         assert await client.session(session_id).transcript() == [("user", f"in {session_id}")]
 
 
+async def test_a_long_list_of_tools_is_in_session_json_after_a_run_and_after_a_stop(new_kernel, connect, model):
+    kernel = await new_kernel(model=model)
+    session = (await connect(kernel)).session("s")
+
+    def listed():
+        return len(json.loads((kernel.folder("s") / "session.json").read_bytes())["tools"])
+
+    for number in range(40):
+        await session.register(f"tool{number}")
+        assert listed() >= min(number + 1, 32)
+    await session.send("Hi")
+    assert listed() == 40
+    await session.call("tool.unregister", tool_name="tool0")
+    await kernel.stop()
+    assert listed() == 39
+
+
 async def test_a_second_kernel_on_the_folder_is_refused(kernel, client):
     done = await agentkernel("serve", "--addr", "127.0.0.1:0", "--data-dir", kernel.data_dir)
 

@@ -26,6 +26,7 @@ from agentkernel_server.store.records import EventRow
 from agentkernel_server.store.transaction import SessionTransaction
 
 _SUMMARY_LENGTH = 120
+_TOOLS_SHOWN_AT_ONCE = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,6 +169,14 @@ class Change:
         """Marks the session as changed in a way that `session.json` shows."""
         self.state.row.updated_ms = self.now
         self.transaction.rewrites_summary = True
+
+    def touch_tools(self) -> None:
+        """To write a long list again for each of its tools would cost the square of its length."""
+        if len(self.state.tools) <= _TOOLS_SHOWN_AT_ONCE:
+            self.touch()
+        else:
+            self.state.row.updated_ms = self.now
+            self.transaction.outdates_summary = True
 
     def write_rows(self) -> bool:
         """Adds what has been saved to the transaction, and says whether there is anything to commit."""

@@ -1,6 +1,7 @@
 """The SQLite database: one thread commits for all sessions together, and reads go beside it."""
 
 import asyncio
+import contextlib
 import os
 import queue
 import sqlite3
@@ -101,11 +102,12 @@ class Database(Store):
         self._connection = connect(data_dir)
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._loop = asyncio.get_running_loop()
-        self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
-        self._thread.start()
         self._readers: list[aiosqlite.Connection] = []
         self._files_behind: set[int] = set()
+        self._outdated_summaries: set[int] = set()
         self.finish_erasing = Eraser(data_dir).finish
+        self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
+        self._thread.start()
 
     async def open(self) -> None:
         # Two, so that a search through long history holds up no session's load.
@@ -154,6 +156,9 @@ class Database(Store):
             for work, done in batch:
                 if not isinstance(work, Transaction):
                     self._run_alone(work, done)
+        for session_key in list(self._outdated_summaries):
+            with contextlib.suppress(sqlite3.Error):
+                self.complete_files(self._connection, session_key)
         self._connection.close()
 
     def _run_alone(self, work: Callable[[sqlite3.Connection], Any], done: asyncio.Future[Any]) -> None:
@@ -209,6 +214,8 @@ class Database(Store):
     def _mirror(self, change: SessionTransaction) -> None:
         row = change.row
         folder = f"{self.data_dir}/{folder_of(row.address)}"
+        if change.outdates_summary:
+            self._outdated_summaries.add(row.session_key)
         try:
             if row.session_key in self._files_behind:
                 files.write_folder(self._connection, Path(folder), row)
@@ -225,6 +232,7 @@ class Database(Store):
 
     def complete_files(self, connection: sqlite3.Connection, session_key: int) -> SessionRow | None:
         """Gives the row that the files now match."""
+        self._outdated_summaries.discard(session_key)
         query = f"SELECT {SESSION_COLUMNS} FROM sessions WHERE session_key = ?"
         if (columns := connection.execute(query, (session_key,)).fetchone()) is None:
             return None

@@ -90,6 +90,8 @@ class SessionTransaction(Transaction):
         self.event_lines: list[bytes] = []
         self.rewrites_summary = False
         """Whether `session.json` is written again."""
+        self.outdates_summary = False
+        """Whether it is left for later: its next writing, the folder's upkeep, or the kernel's stop."""
 
     def seal(self, epoch: int) -> None:
         """Stores the row, provided that nobody else has taken the session since it was read."""

@@ -62,7 +62,7 @@ async def _register_in_session(request: Request, tool: Tool) -> None:
         if tool != state.tools.get(name):
             state.tools = state.tools | {name: tool}
             change.transaction.put_tool(name, tool.stored())
-            change.touch()
+            change.touch_tools()
         change.emit("tool.registered", _tool_event(request, tool))
     request.services.executors.join(request.peer, PoolKey(*request.address, name), tool)
 
@@ -78,7 +78,7 @@ async def unregister(request: Request, params: ToolChoice) -> Json:
         async with request.session.change() as change:
             change.state.tools = {other: each for other, each in change.state.tools.items() if other != name}
             change.transaction.drop_tool(name)
-            change.touch()
+            change.touch_tools()
             change.emit("tool.unregistered", _tool_event(request, tool))
         request.services.executors.disband(key)
     return {"unregistered": name, "session_id": request.session_id}
