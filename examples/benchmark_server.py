@@ -20,7 +20,7 @@ try:
     import uvicorn
     from mcp.server import MCPServer
 except ModuleNotFoundError as missing:
-    sys.exit(f"This Python has no {missing.name}; install AgentKernel's extra `a2a`, and use its environment's Python.")
+    sys.exit(f"This Python has no {missing.name}; use one with the extra `a2a` (see Extras in docs/operations.md).")
 
 Json = dict[str, Any]
 
