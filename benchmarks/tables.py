@@ -64,9 +64,11 @@ def _comparison(scenario: str, figures: Sequence[Figure]) -> str:
         return text
     cheapest = min(peers, key=lambda figure: figure.median)
     own, client = rows["kernel"]["cpu"].median, rows["kernel"]["client"].median
+    ratio = cheapest.median / own
+    shown = ratio if ratio >= mark else min(ratio, mark - 0.1)  # A narrow miss must not round up to the mark.
     return (
-        f"{text}\n\nThe cheapest peer, {PEERS[cheapest.name]}, uses {cheapest.median / own:.1f} times the kernel's "
-        f"CPU. The mark is {mark} times: {_verdict(cheapest.median >= mark * own)}.\n"
+        f"{text}\n\nThe cheapest peer, {PEERS[cheapest.name]}, uses {shown:.1f} times the kernel's "
+        f"CPU. The mark is {mark} times: {_verdict(ratio >= mark)}.\n"
         f"It uses {cheapest.median / (own + client):.1f} times that of the kernel and its client together."
     )
 
