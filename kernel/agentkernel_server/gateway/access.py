@@ -9,7 +9,7 @@ import structlog
 
 from agentkernel_server.beat import seconds_to_beat
 from agentkernel_server.errors import KernelError
-from agentkernel_server.gateway.outbox import Socket
+from agentkernel_server.gateway.socket import Socket
 from agentkernel_server.settings import Settings
 from agentkernel_server.store import tokens
 from agentkernel_server.store.base import Store

@@ -14,7 +14,7 @@ from websockets.typing import Subprotocol
 from agentkernel_server import __version__
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.access import Access
-from agentkernel_server.gateway.outbox import Socket
+from agentkernel_server.gateway.socket import Socket
 from agentkernel_server.providers.urls import is_loopback
 from agentkernel_server.settings import Settings
 from agentkernel_server.store.records import DEFAULT_TENANT

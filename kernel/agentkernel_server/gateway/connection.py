@@ -19,8 +19,9 @@ from agentkernel_server.gateway import parsing
 from agentkernel_server.gateway.fairness import Share
 from agentkernel_server.gateway.frame_log import FrameLog
 from agentkernel_server.gateway.handlers import handle
-from agentkernel_server.gateway.outbox import Outbox, Socket
+from agentkernel_server.gateway.outbox import Outbox
 from agentkernel_server.gateway.request import Request, response
+from agentkernel_server.gateway.socket import Socket
 from agentkernel_server.gateway.tasks import Tasks
 from agentkernel_server.ids import new_id
 from agentkernel_server.runtime.hub import Peer

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from agentkernel_protocol.base import Role
 from agentkernel_server.gateway.connection import Connection
 from agentkernel_server.gateway.fairness import Share
-from agentkernel_server.gateway.outbox import Socket
+from agentkernel_server.gateway.socket import Socket
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.runtime.kernel import running_kernel
 from agentkernel_server.runtime.observer import Observer

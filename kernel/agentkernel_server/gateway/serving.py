@@ -18,7 +18,7 @@ from agentkernel_server.gateway.fairness import Shares
 from agentkernel_server.gateway.frame_log import FrameLog
 from agentkernel_server.gateway.monitoring import Monitor
 from agentkernel_server.gateway.node import Node
-from agentkernel_server.gateway.outbox import Socket
+from agentkernel_server.gateway.socket import Socket
 from agentkernel_server.telemetry.observing import Telemetry
 
 log = structlog.get_logger()

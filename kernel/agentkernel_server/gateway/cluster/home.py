@@ -27,9 +27,9 @@ from agentkernel_server.gateway.cluster.messages import (
 )
 from agentkernel_server.gateway.connection import Connection
 from agentkernel_server.gateway.fairness import Share as TimeShare
-from agentkernel_server.gateway.outbox import Socket
 from agentkernel_server.gateway.parsing import session_id_of
 from agentkernel_server.gateway.request import Request
+from agentkernel_server.gateway.socket import Socket
 from agentkernel_server.gateway.tasks import wait_at_most
 from agentkernel_server.runtime.registry import Registry
 
