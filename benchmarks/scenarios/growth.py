@@ -46,6 +46,21 @@ class _Stage:
     async def registering(self, size: int) -> list[Job]:
         return [Job(self.kernel, partial(self.client.new_session, tools=size))]
 
+    async def excluding(self, size: int) -> list[Job]:
+        session_id = await self.client.new_session(messages=2 * size)
+        pages = [
+            await self.client.call("session.messages", session_id, page=page, limit=200)
+            for page in range(2 * size // 200 + 1)
+        ]
+        every_other = [message["message_id"] for page in pages for message in page["messages"]][::2]
+
+        async def work() -> None:
+            await self.client.call("context.reset", session_id)
+            for message_id in every_other:
+                await self.client.call("context.exclude", session_id, start_message_id=message_id)
+
+        return [Job(self.kernel, work)]
+
     async def hidden(self, size: int) -> list[Job]:
         folder, session_id = await self.stack.enter_async_context(stored_history(self.bench, size + _IN_VIEW))
         kernel, client = await _served(self.bench, self.stack, folder)
@@ -116,6 +131,7 @@ _ROWS = (
     _Row(_Stage.history, (200, 2000), 4, {"a turn on {} messages": _IN_PROPORTION}),
     _Row(_Stage.tools, (20, 200), 4, {"a turn with {} tools": _IN_PROPORTION}),
     _Row(_Stage.registering, (20, 200), 1, {"registering {} tools in a session": _IN_PROPORTION}),
+    _Row(_Stage.excluding, (40, 400), 1, {"excluding {} messages one by one": _IN_PROPORTION}),
     _Row(
         _Stage.hidden,
         (0, 20_000),

@@ -37,6 +37,8 @@ class ContextRules(Shape):
     results_only_ranges: list[list[str]]
     """Likewise, for `results_only`."""
     trim: Trim
+    compacted_through_message_id: str | None = None
+    """The last message that the summary of a compaction or an eviction describes; null if there is none."""
     base_seed_ids: list[str]
 
 
@@ -114,6 +116,8 @@ class SeedAdd(SeedContent):
 
 
 class SeedSet(SeedContent):
+    kind: SeedKind = "system_memory"
+    """The kind whose seeds are replaced; absent: `system_memory`."""
     seed_id: str | None = None
     """Absent: a new id."""
 

@@ -6,7 +6,8 @@ import random
 import orjson
 import pytest
 
-from agentkernel_server.context.rules import Range, Rules
+from agentkernel_server.context.ranges import Range
+from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.window import Window
 from agentkernel_server.conversation import Message, ToolSpec
 from agentkernel_server.providers.apis import APIS as WRITERS

@@ -97,6 +97,19 @@ async def test_a_run_resumed_still_full_does_not_pause_again_but_the_next_one_do
     assert len(session.events("run.paused")) == 2
 
 
+async def test_a_run_that_was_resumed_full_pauses_again_once_it_is_compacted_and_refilled(session, model):
+    await session.call("context.configure", pause_at=50)
+    model.script(Reply(calls=[Call("t")]), "done")
+    long = await session.insert("user", "word " * 600)
+    run_id = await session.begin("Go")
+    await session.event("run.paused")
+    await session.call("run.resume")
+    call = await session.next_call()
+    await session.call("context.compact", summary="words", through_message_id=long)
+    await session.call("tool.execute.result", call_id=call["call_id"], result="word " * 600)
+    assert (await session.call("run.get", run_id=run_id))["phase"] == "paused"
+
+
 async def test_only_a_paused_run_can_be_resumed_and_it_can_be_cancelled(session):
     assert (await session.refused("run.resume"))["code"] == "not_found"
     await session.call("context.configure", pause_at=1)

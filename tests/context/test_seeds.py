@@ -66,3 +66,12 @@ async def test_a_preview_whose_seeds_would_not_fit_in_a_frame_is_cut_short(new_k
         await session.call("context.seed.add", content="x" * 150_000)
     preview = await session.call("context.preview")
     assert (len(preview["seeds"]), preview["counts"]["seeds"], preview["has_more"]) == (1, 3, True)
+
+
+async def test_a_command_that_removes_seeds_refuses_a_kind_that_it_does_not_know(session):
+    added = await session.call("context.seed.add", content="kept", kind="memories")
+    assert "'memories'" in added["warnings"][0]
+    for command, payload in [("context.seed.set", {"content": "tea"}), ("context.seed.clear", {})]:
+        failure = await session.refused(command, kind="user_preferences", **payload)
+        assert (failure["code"], "'user_preference'" in failure["error"]) == ("invalid_request", True)
+    assert (await session.call("context.preview"))["seeds"] == [added["seed"]]

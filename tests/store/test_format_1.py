@@ -37,6 +37,7 @@ async def check_format_1_goes_on(kernel, connect, model):
     assert (await client.call("session.list", metadata={"user": 7}, query="trip"))["total"] == 1
     assert len((await client.call("run.list"))["runs"]) == 3
     assert (await history.send("Hello.", idempotency_key="first"))["content"] == "Hello there."
+    await history.call("context.trim.set", mode="none")
     await history.send("Go on.")
     [request] = model.requests
     assert request.system == "Be brief.\n\nLikes tea.\n\nSummary of the earlier conversation:\nThey said hello."

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from agentkernel_protocol.base import Json
+from agentkernel_server.context.ranges import Range, RangeIndex, outside
 from agentkernel_server.conversation import Message
 
 TRIM_FIELDS = {
@@ -14,84 +16,110 @@ TRIM_FIELDS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Range:
-    """The groups that start at positions `first` to `last`, and the ids by which the client knows them."""
+def floor_after(last_hidden: Message, following: Message | None) -> int:
+    """Where the view starts after a cut. The cut moves earlier where it would part calls from their results."""
+    if following is not None:
+        return following.group
+    return last_hidden.position + (not last_hidden.call_ids)
 
-    first: int
-    last: int
-    start_id: str
-    end_id: str
+
+@dataclass(frozen=True, slots=True)
+class Compaction:
+    """The messages that the summary replaces. They are hidden for exactly as long as there is a summary."""
+
+    through: int
+    """The position of the last message that the summary describes. An eviction leaves that message in view."""
+    through_id: str
+    floor: int = 1
+    """Groups that start before this position are hidden."""
+    floor_id: str = ""
+    """The message after which the history was cut."""
+    evicted: tuple[Range, ...] = ()
+    """Hidden steps above the floor, between the messages that an eviction kept."""
 
     @classmethod
-    def between(cls, start: Message, end: Message) -> "Range":
-        return cls(start.group, end.position, start.message_id, end.message_id)
+    def of(cls, last_hidden: Message, following: Message | None) -> "Compaction":
+        floor = floor_after(last_hidden, following)
+        return cls(last_hidden.position, last_hidden.message_id, floor, last_hidden.message_id)
+
+    def extending(self, earlier: "Compaction | None") -> "Compaction":
+        """A later summary includes the earlier one, so the steps that were evicted stay hidden."""
+        if earlier is None or self.floor < earlier.floor:
+            return self
+        last = max(self, earlier, key=lambda each: each.through)
+        evicted = tuple(each for each in (*earlier.evicted, *self.evicted) if each.last >= self.floor)
+        return replace(self, through=last.through, through_id=last.through_id, evicted=evicted)
 
 
-def _covered(ranges: Sequence[Range], message: Message) -> bool:
-    return any(each.first <= message.group <= each.last for each in ranges)
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Rules:
     trim: Json = field(default_factory=lambda: {"mode": "none"})
-    floor: int = 1
+    trim_floor: int = 1
     """Groups that start before this position are trimmed."""
     excluded: tuple[Range, ...] = ()
     muted: tuple[Range, ...] = ()
     """The `results_only` ranges."""
-
-    @classmethod
-    def restore(cls, stored: Json) -> "Rules":
-        excluded, muted = (tuple(Range(**each) for each in stored[name]) for name in ("excluded", "muted"))
-        return cls(stored["trim"], stored["floor"], excluded, muted)
+    compaction: Compaction | None = None
 
     @property
     def keep_recent(self) -> int | None:
         return self.trim.get("keep_messages")
 
+    @cached_property
+    def floor(self) -> int:
+        """The first position that neither the trim nor the compaction hides."""
+        return max(self.trim_floor, self.compaction.floor if self.compaction else 1)
+
+    @cached_property
+    def _hidden(self) -> RangeIndex:
+        return RangeIndex(self.excluded + (self.compaction.evicted if self.compaction else ()))
+
+    @cached_property
+    def _muted(self) -> RangeIndex:
+        return RangeIndex(self.muted)
+
     def hides(self, message: Message) -> bool:
         """Apart from `keep_recent`, which depends on the other messages."""
-        return message.group < self.floor or _covered(self.excluded, message)
+        return message.group < self.floor or message.group in self._hidden
 
     def mutes(self, message: Message) -> bool:
-        return _covered(self.muted, message)
+        return message.group in self._muted
 
-    def shown_spans(self, last_position: int) -> list[tuple[int, int]]:
-        """The stretches of history that `hides` lets through, so that the others need not be read."""
-        spans, start = [], self.floor
-        for gap in sorted(self.excluded, key=lambda each: each.first):
-            if gap.first > start:
-                spans.append((start, gap.first - 1))
-            start = max(start, gap.last + 1)
-        if start <= last_position:
-            spans.append((start, last_position))
-        return spans
+    def shown_spans(self, first: int, last: int) -> list[tuple[int, int]]:
+        """The positions from `first` to `last` that `hides` lets through, so that the others need not be read."""
+        return self._hidden.gaps(max(first, self.floor), last)
+
+    def summarises(self, position: int) -> bool:
+        """Whether the session's summary, if it has one, describes the message at `position`."""
+        # With no compaction, the application has set the summary itself, to stand for what its trim hides.
+        return position <= self.compaction.through if self.compaction else position < self.trim_floor
+
+    def without_summary(self) -> "Rules":
+        """With the messages that the summary replaced in view again."""
+        return replace(self, compaction=None) if self.compaction else self.uncut()
 
     def uncut(self) -> "Rules":
-        """With the start of history in view again. A checkpoint policy stays, and will cut anew."""
+        """With the trim's cut undone. A policy stays, and will cut again."""
         trim = {name: value for name, value in self.trim.items() if name != "applied_after_message_id"}
-        return replace(self, floor=1, trim=trim if trim["mode"] == "checkpoint" else {"mode": "none"})
+        return replace(self, trim_floor=1, trim={"mode": "none"} if trim["mode"] == "include_after" else trim)
 
     def excluding(self, added: Range, *, results_only: bool = False) -> "Rules":
-        if added in (self.muted if results_only else self.excluded):
+        ranges = self.muted if results_only else self.excluded
+        if added.first in (self._muted if results_only else self._hidden) and added in ranges:
             return self
-        if results_only:
-            return replace(self, muted=(*self.muted, added))
-        return replace(self, excluded=(*self.excluded, added))
+        return replace(self, muted=(*ranges, added)) if results_only else replace(self, excluded=(*ranges, added))
 
     def including(self, before: Message | None, after: Message | None, *, results_only: bool) -> "Rules":
         """Lifts the exclusions between two messages; `None` stands for an end of history."""
-        muted = _outside(self.muted, before, after)
-        return replace(
-            self, muted=muted, excluded=self.excluded if results_only else _outside(self.excluded, before, after)
-        )
+        excluded = self.excluded if results_only else outside(self.excluded, before, after)
+        return replace(self, muted=outside(self.muted, before, after), excluded=excluded)
 
     def trimming_through(self, last_hidden: Message, following: Message | None) -> "Rules":
-        """`include_after`. The cut moves earlier where it would part calls from their results."""
-        awaits_results = following is None and bool(last_hidden.call_ids)
-        floor = following.group if following else last_hidden.position + (not awaits_results)
-        return replace(self, trim={"mode": "include_after", "message_id": last_hidden.message_id}, floor=floor)
+        trim = {"mode": "include_after", "message_id": last_hidden.message_id}
+        return replace(self, trim=trim, trim_floor=floor_after(last_hidden, following))
+
+    def compacting(self, compaction: Compaction) -> "Rules":
+        return replace(self, compaction=compaction.extending(self.compaction))
 
     def at_checkpoint(self, shown: Sequence[Message]) -> "Rules":
         """The rules once a user turn has begun with the last of `shown`."""
@@ -103,16 +131,4 @@ class Rules:
             return self
         last_cut = shown[first_kept - 1]
         trim = {**self.trim, "applied_after_message_id": last_cut.message_id}
-        return replace(self, trim=trim, floor=last_cut.position + 1)
-
-
-def _outside(ranges: Sequence[Range], before: Message | None, after: Message | None) -> tuple[Range, ...]:
-    kept = []
-    for each in ranges:
-        if before is not None and each.first <= before.position:
-            whole = each.last <= before.position
-            kept.append(each if whole else replace(each, last=before.position, end_id=before.message_id))
-        if after is not None and each.last >= after.position:
-            whole = each.first >= after.position
-            kept.append(each if whole else replace(each, first=after.position, start_id=after.message_id))
-    return tuple(kept)
+        return replace(self, trim=trim, trim_floor=last_cut.position + 1)

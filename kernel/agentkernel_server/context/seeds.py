@@ -1,6 +1,5 @@
 """Seeds: standing text that the application places around the messages."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import get_args
@@ -8,7 +7,6 @@ from typing import get_args
 from agentkernel_protocol.context import SeedKind
 
 SUMMARY = "compaction_summary"
-_EVICTED = "evicted:"
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,15 +19,8 @@ class Seed:
     position: str = "start"
 
 
-def eviction_summary(content: str, position: int) -> Seed:
-    """Its id says how far it tells, which the rules cannot: an eviction keeps the run's input in view."""
-    return Seed(f"{_EVICTED}{position}", SUMMARY, content)
-
-
-def tells_of(seed: Seed, position: int, floor: int) -> bool:
-    """Whether it is a summary that covers the message at `position`."""
-    evicted = re.fullmatch(rf"{_EVICTED}([0-9]{{1,16}})", seed.seed_id)
-    return seed.kind == SUMMARY and (position < floor or (evicted is not None and position <= int(evicted[1])))
+def has_summary(seeds: Iterable[Seed]) -> bool:
+    return any(seed.kind == SUMMARY for seed in seeds)
 
 
 def known_kind(kind: str) -> str:

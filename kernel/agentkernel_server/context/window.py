@@ -1,7 +1,9 @@
 """The messages that the rules let through, with their token total kept up as history grows."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import Seed
@@ -35,6 +37,16 @@ class Window:
         keep = rules.keep_recent
         if keep is not None and len(self.messages) > keep:
             self._drop_before(self.messages[-keep].group)
+
+    def with_part(self, rules: Rules, first: int, last: int, part: Iterable[Message]) -> "Window":
+        """For rules that differ only from position `first` to `last`. `part` is the history between them."""
+        start = bisect_left(self.messages, first, key=attrgetter("position"))
+        end = bisect_right(self.messages, last, key=attrgetter("position"))
+        window = Window(rules, part)
+        window.messages = self.messages[:start] + window.messages + self.messages[end:]
+        window.shown = self.shown[:start] + window.shown + self.shown[end:]
+        window.tokens += self.tokens - sum(message.token_estimate for message in self.shown[start:end])
+        return window
 
     def view(self, system_prompt: str, seeds: Sequence[Seed]) -> View:
         return self._viewer.view(system_prompt, seeds, self.shown)

@@ -26,7 +26,7 @@ from agentkernel_server.store.records import EventRow
 from agentkernel_server.store.transaction import SessionTransaction
 
 _SUMMARY_LENGTH = 120
-_TOOLS_SHOWN_AT_ONCE = 32
+_MAX_ITEMS_WRITTEN_AT_ONCE = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,7 +163,8 @@ class Change:
 
     def save_context(self) -> None:
         self.transaction.put_document("context", self.state.context_document())
-        self.touch()
+        rules = self.state.rules
+        self._touch_list(len(rules.excluded) + len(rules.muted) + len(self.state.seeds))
 
     def touch(self) -> None:
         """Marks the session as changed in a way that `session.json` shows."""
@@ -171,8 +172,11 @@ class Change:
         self.transaction.rewrites_summary = True
 
     def touch_tools(self) -> None:
-        """To write a long list again for each of its tools would cost the square of its length."""
-        if len(self.state.tools) <= _TOOLS_SHOWN_AT_ONCE:
+        self._touch_list(len(self.state.tools))
+
+    def _touch_list(self, length: int) -> None:
+        """Writing a long list to `session.json` again for each new item would cost the square of its length."""
+        if length <= _MAX_ITEMS_WRITTEN_AT_ONCE:
             self.touch()
         else:
             self.state.row.updated_ms = self.now

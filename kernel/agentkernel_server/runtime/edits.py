@@ -48,7 +48,6 @@ def remove_seeds(change: Change, unwanted: Callable[[Seed], bool]) -> list[Seed]
 def delete_seed(change: Change, seed_id: str) -> Seed:
     [removed] = remove_seeds(change, lambda seed: seed.seed_id == seed_id)
     change.emit("context.seed.deleted", {"seed_id": seed_id})
-    new_version(change)
     return removed
 
 

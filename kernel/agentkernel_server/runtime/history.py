@@ -14,6 +14,7 @@ class History:
     def __init__(self, session: Session) -> None:
         self._queries = session.services.queries
         self._row = session.state.row
+        self._window = session.state.window
 
     async def find(self, message_id: str) -> Message:
         message = await self._queries.message(self._row.session_key, message_id)
@@ -34,3 +35,11 @@ class History:
 
     async def window(self, rules: Rules) -> Window:
         return await load_window(self._queries, self._row, rules)
+
+    async def window_after_range_edit(self, rules: Rules, start: Message, following: Message | None) -> Window:
+        """Reads only the edited groups: from that of `start` to the one before `following`."""
+        if rules.keep_recent is not None:
+            return await self.window(rules)
+        last = following.position - 1 if following else self._row.message_count
+        part = await self._queries.messages_in(self._row.session_key, rules.shown_spans(start.group, last), None)
+        return self._window.with_part(rules, start.group, last, part)

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable
 from dataclasses import replace
 
-from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import SUMMARY
 from agentkernel_server.conversation import Message
 from agentkernel_server.errors import KernelError
@@ -28,10 +27,12 @@ async def fork(
         raise fork_target_exists()
     last = await _last_copied(source, through_message_id)
     count = last.position if last else 0
-    rules, seeds = _rules_through(old.rules, last), old.seeds
-    if rules.floor < old.rules.floor:
-        # The summary tells of messages that the fork never had.
-        seeds = tuple(seed for seed in seeds if seed.kind != SUMMARY)
+    rules, seeds = old.rules.including(last, None, results_only=False), old.seeds
+    if rules.summarises(count + 1):
+        # The summary describes messages that the fork never had.
+        rules, seeds = rules.without_summary(), tuple(seed for seed in seeds if seed.kind != SUMMARY)
+    if rules.trim_floor > count + 1:
+        rules = rules.uncut()
     queries = source.services.queries
     window = await load_window(queries, replace(old.row, message_count=count), rules)
     size = await queries.messages_size(old.row.session_key, count)
@@ -59,13 +60,6 @@ async def _last_copied(source: Session, through_message_id: str | None) -> Messa
     history = History(source)
     following = await history.after_group(await history.find(through_message_id)) if through_message_id else None
     return await history.at(following.position - 1 if following else source.state.row.message_count)
-
-
-def _rules_through(rules: Rules, last: Message | None) -> Rules:
-    rules = rules.including(last, None, results_only=False)
-    if rules.floor <= (last.position if last else 0) + 1:
-        return rules
-    return rules.uncut()
 
 
 async def delete(session: Session) -> None:

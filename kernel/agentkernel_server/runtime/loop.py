@@ -12,6 +12,7 @@ MAX_INTERRUPTIONS = 5
 def advance(change: Change) -> None:
     """Takes the session as far as it can go without the model, a tool or the clock."""
     state = change.state
+    pauses.rearm(change)
     while True:
         run = state.active
         if run is None:

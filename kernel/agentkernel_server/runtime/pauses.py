@@ -11,10 +11,24 @@ from agentkernel_server.runtime.runs import Run
 def pause_if_full(change: Change, run: Run) -> bool:
     percent = thresholds.check(change, run)
     pause_at = change.state.settings.pause_at
+    rearm(change)
     if not pause_at or percent < pause_at or run.pause_waived:
         return False
     _pause(change, run, "context_threshold")
     return True
+
+
+def rearm(change: Change) -> None:
+    """Lets a run that was resumed while full pause again, once the view has fallen below `pause_at`."""
+    run = change.state.active
+    if run is not None and run.pause_waived and not _is_full(change):
+        run.pause_waived = False
+        change.save_run(run)
+
+
+def _is_full(change: Change) -> bool:
+    pause_at = change.state.settings.pause_at
+    return bool(pause_at and change.outlook.fullness()["usage_percent"] >= pause_at)
 
 
 def overflow(change: Change, run: Run, error: KernelError) -> None:
@@ -34,8 +48,8 @@ def resume(change: Change, run: Run, reason: str) -> None:
     if refused_view == _view_mark(change):
         message = "The view is still the one that the provider refused as too long; compact it, then session.retry."
         endings.fail(change, run, KernelError("context_overflow", message, stage="run"))
-    elif change.outlook.fullness()["usage_percent"] >= change.state.settings.pause_at:
-        run.pause_waived = True
+    else:
+        run.pause_waived = _is_full(change)
 
 
 def _pause(change: Change, run: Run, reason: str) -> None:

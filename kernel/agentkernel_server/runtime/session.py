@@ -10,9 +10,8 @@ from typing import Protocol
 import structlog
 
 from agentkernel_server.errors import KernelError
-from agentkernel_server.ids import now_ms
 from agentkernel_server.providers.config import ProviderConfig
-from agentkernel_server.runtime import calls, loop, steps, thresholds
+from agentkernel_server.runtime import calls, clock_steps, loop, steps, thresholds
 from agentkernel_server.runtime.approvals import Approval, unknown_approval
 from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.deltas import RESERVED_AHEAD, DeltaLog
@@ -107,6 +106,7 @@ class Session:
         change = Change(state, self.services, deltas.seq, spans, deltas.text)
         unbilled = list(call.unbilled) if call else []
         try:
+            clock_steps.correct_deadlines(change)
             if not state.exists:
                 change.create_session()
             if state.active is not None:
@@ -187,7 +187,7 @@ class Session:
             async with self.turn():
                 began, self._wake_pending = True, False
                 run = self.state.active
-                if run is not None and loop.is_overdue(run, now_ms()):
+                if run is not None and loop.is_overdue(run, clock_steps.session_now(self.state)):
                     await self.halt_model()
                 await self.owner.run_builtins(self)
                 await self.tend()
@@ -266,7 +266,7 @@ class Session:
         self.unfinished_runs = len(change.state.runs)
         self.owner.session_changed(self)
         deadline = loop.next_deadline(change)
-        now = now_ms()
+        now = clock_steps.session_now(change.state)
         if self.model_call is not None:
             # On a grid, so that many streams' deltas are stored in one commit.
             storing = (now + _SPAN_MS + _SPAN_GRID_MS // 2) // _SPAN_GRID_MS * _SPAN_GRID_MS

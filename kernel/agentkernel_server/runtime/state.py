@@ -1,10 +1,13 @@
 """A session in memory: what is stored of it, less the history that the model does not see."""
 
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.context.rules import Range, Rules
+from agentkernel_server.context.ranges import Range
+from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import SUMMARY, Seed
+from agentkernel_server.context.stored_rules import dump_rules, load_rules
 from agentkernel_server.context.window import Window
 from agentkernel_server.ids import timestamp
 from agentkernel_server.runtime.approvals import Approval
@@ -59,6 +62,8 @@ class SessionState:
     """The open ones."""
     budgets: dict[str, Budget] = field(default_factory=dict)
     """Those that its unfinished runs share with other agents."""
+    clock_offset: int | None = None
+    """Wall-clock less monotonic time, in ms, when the deadlines were last corrected. None after loading."""
     derived: Json = field(default_factory=dict)
     """What has been worked out from the above, and need not be stored."""
 
@@ -94,14 +99,14 @@ class SessionState:
         return {
             "context_id": self.context_id,
             "version": self.context_version,
-            "rules": self.rules,
+            "rules": dump_rules(self.rules),
             "seeds": self.seeds,
         }
 
     def active_context(self) -> Json:
         rules = self.rules
         summaries = [seed.seed_id for seed in self.seeds if seed.kind == SUMMARY and seed.enabled]
-        trimmed = rules.trim["mode"] != "none"
+        trimmed = rules.trim["mode"] != "none" or rules.compaction is not None
         return {
             "context_id": self.context_id,
             "session_id": self.session_id,
@@ -110,6 +115,7 @@ class SessionState:
                 "exclude_ranges": _id_pairs(rules.excluded),
                 "results_only_ranges": _id_pairs(rules.muted),
                 "trim": rules.trim,
+                "compacted_through_message_id": rules.compaction.through_id if rules.compaction else None,
                 "base_seed_ids": summaries,
             },
             "created_at": timestamp(self.row.created_ms),
@@ -143,12 +149,12 @@ def session_brief(row: SessionRow, title: str) -> Json:
     }
 
 
-def _id_pairs(ranges: tuple[Range, ...]) -> list[list[str]]:
-    return [[each.start_id, each.end_id] for each in ranges]
+def _id_pairs(ranges: tuple[Range, ...]) -> list[tuple[str, str]]:
+    return list(map(attrgetter("start_id", "end_id"), ranges))
 
 
 async def load_window(queries: Queries, row: SessionRow, rules: Rules) -> Window:
-    spans = rules.shown_spans(row.message_count)
+    spans = rules.shown_spans(1, row.message_count)
     return Window(rules, await queries.messages_in(row.session_key, spans, rules.keep_recent))
 
 
@@ -163,7 +169,7 @@ async def load_state(queries: Queries, budgets: Budgets, address: Address) -> Se
     state.tools = {tool["tool_name"]: Tool.restore(tool) for tool in stored.tools}
     state.seeds = tuple(Seed(**seed) for seed in context["seeds"])
     state.context_id, state.context_version = context["context_id"], context["version"]
-    state.window = await load_window(queries, state.row, Rules.restore(context["rules"]))
+    state.window = await load_window(queries, state.row, load_rules(context["rules"], state.seeds))
     runs = sorted((Run(**run) for run in stored.unfinished_runs), key=lambda run: run.place)
     state.active = next((run for run in runs if run.status == "running"), None)
     state.queue = [run for run in runs if run.status == "queued"]

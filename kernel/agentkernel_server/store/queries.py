@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -171,15 +172,14 @@ class Queries:
     async def messages_in(self, session_key: int, spans: Sequence[tuple[int, int]], keep: int | None) -> list[Message]:
         """The groups that start within the spans; with `keep`, only enough of the last to hold that many messages."""
         found: list[Message] = []
-        for first, last in reversed(spans):
-            while last >= first:
-                if keep is not None and len(found) >= keep and found[-1].group == found[-1].position:
-                    return found[::-1]
-                wanted = _BATCH_ROWS if keep is None else min(max(keep - len(found), 1), _BATCH_ROWS)
-                start = max(first, last - wanted + 1)
-                rest = "AND position BETWEEN ? AND ? AND group_start >= ? ORDER BY position DESC"
-                found += await self._messages(rest, session_key, start, last, first)
-                last = start - 1
+        positions = ((at, first) for first, last in reversed(spans) for at in range(last, first - 1, -1))
+        while keep is None or len(found) < keep or found[-1].group != found[-1].position:
+            wanted = _BATCH_ROWS if keep is None else min(max(keep - len(found), 1), _BATCH_ROWS)
+            if not (span_starts := dict(islice(positions, wanted))):
+                break
+            rest = f"{_among(list(span_starts))} ORDER BY position DESC"
+            messages = await self._messages(rest, session_key, *span_starts)
+            found += (each for each in messages if each.group >= span_starts[each.position])
         return found[::-1]
 
     async def messages_size(self, session_key: int, through_position: int) -> int:

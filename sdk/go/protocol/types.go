@@ -271,6 +271,9 @@ type ContextRules struct {
 
 	Trim Trim `json:"trim"`
 
+	// The last message that the summary of a compaction or an eviction describes; null if there is none.
+	CompactedThroughMessageID string `json:"compacted_through_message_id,omitzero"`
+
 	BaseSeedIDs []string `json:"base_seed_ids"`
 }
 
@@ -1357,7 +1360,8 @@ type SeedSet struct {
 
 	Content string `json:"content"`
 
-	// Absent or unknown: `system_memory`.
+	// The kind whose seeds are replaced; absent: `system_memory`. Values: "system_memory", "compaction_summary",
+	// "user_preference", "world_state", "agent_state", "pin".
 	Kind string `json:"kind,omitzero"`
 
 	// False: the seed is kept, and the model is not shown it. Absent: true.

@@ -206,6 +206,8 @@ export interface ContextRules {
   /** Likewise, for `results_only`. */
   results_only_ranges: Array<Array<string>>;
   trim: Trim;
+  /** The last message that the summary of a compaction or an eviction describes; null if there is none. */
+  compacted_through_message_id?: string | null;
   base_seed_ids: Array<string>;
 }
 
@@ -965,8 +967,8 @@ export interface SeedSet {
   /** The edit is a `conflict` unless the context has this version; absent: no check. */
   expected_version?: number | null;
   content: string;
-  /** Absent or unknown: `system_memory`. */
-  kind?: string;
+  /** The kind whose seeds are replaced; absent: `system_memory`. */
+  kind?: "system_memory" | "compaction_summary" | "user_preference" | "world_state" | "agent_state" | "pin";
   /** False: the seed is kept, and the model is not shown it. Absent: true. */
   enabled?: boolean;
   /** Seeds are shown by rising priority; absent: 0. */

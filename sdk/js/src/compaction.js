@@ -52,7 +52,7 @@ export async function compact(client, session, { keep = 25, instructions = INSTR
 
 /** @param {api.protocol.ActiveContext} context */
 function hiding({ rules }) {
-  return JSON.stringify([rules.trim, rules.exclude_ranges, rules.results_only_ranges]);
+  return JSON.stringify({ ...rules, base_seed_ids: null });
 }
 
 /**

@@ -127,7 +127,7 @@ def _stop(watch: _Watch) -> None:
 
 async def _compact(watch: _Watch) -> None:
     view = await watch.session.context_preview(omit_media=True)
-    trim = view["active_context"]["rules"]["trim"]
+    cut = _cut(view["active_context"])
     for attempt in range(1, _ATTEMPTS + 1):
         try:
             await _compact_view(watch, view)
@@ -136,7 +136,7 @@ async def _compact(watch: _Watch) -> None:
             if error.code not in _WORTH_ANOTHER_LOOK or attempt == _ATTEMPTS:
                 raise
         view = await watch.session.context_preview(omit_media=True)
-        if view["active_context"]["rules"]["trim"] != trim:
+        if _cut(view["active_context"]) != cut:
             return
 
 
@@ -155,6 +155,10 @@ async def _compact_view(watch: _Watch, view: Preview) -> None:
     through = older[-1]["message_id"]
     await session.context_compact(summary=summary, through_message_id=through, expected_version=now["version"])
     await delete_leftovers(session)
+
+
+def _cut(context: ActiveContext) -> object:
+    return context["rules"]["trim"], context["rules"].get("compacted_through_message_id")
 
 
 def _hiding(context: ActiveContext) -> Json:

@@ -214,6 +214,8 @@ class ContextRules(TypedDict):
     results_only_ranges: list[list[str]]
     """Likewise, for `results_only`."""
     trim: Trim
+    compacted_through_message_id: NotRequired[str | None]
+    """The last message that the summary of a compaction or an eviction describes; null if there is none."""
     base_seed_ids: list[str]
 
 
@@ -973,8 +975,8 @@ class SeedSet(TypedDict):
     expected_version: NotRequired[int | None]
     """The edit is a `conflict` unless the context has this version; absent: no check."""
     content: str
-    kind: NotRequired[str]
-    """Absent or unknown: `system_memory`."""
+    kind: NotRequired[Literal["system_memory", "compaction_summary", "user_preference", "world_state", "agent_state", "pin"]]
+    """The kind whose seeds are replaced; absent: `system_memory`."""
     enabled: NotRequired[bool]
     """False: the seed is kept, and the model is not shown it. Absent: true."""
     priority: NotRequired[int]

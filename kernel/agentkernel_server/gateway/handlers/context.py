@@ -1,4 +1,4 @@
-"""Reading and editing what the model sees."""
+"""Reading the view, and editing the rules that make it."""
 
 from dataclasses import replace
 
@@ -6,12 +6,14 @@ import orjson
 
 from agentkernel_protocol import context as wire
 from agentkernel_protocol.base import Json
-from agentkernel_server.context.rules import TRIM_FIELDS, Range, Rules
-from agentkernel_server.context.seeds import SUMMARY, Seed, in_order, known_kind
+from agentkernel_server.context.ranges import Range
+from agentkernel_server.context.rules import TRIM_FIELDS, Compaction, Rules
+from agentkernel_server.context.seeds import SUMMARY, Seed, has_summary, in_order
 from agentkernel_server.context.view import View
+from agentkernel_server.context.window import Window
 from agentkernel_server.conversation import Block, Message
 from agentkernel_server.errors import KernelError
-from agentkernel_server.gateway import provider_rules, receipts
+from agentkernel_server.gateway import provider_rules
 from agentkernel_server.gateway.handlers.table import handles
 from agentkernel_server.gateway.listing import Listing, message_wire
 from agentkernel_server.gateway.request import Request
@@ -77,17 +79,17 @@ def _edited(request: Request, change: Change) -> Json:
     return request.keep(change, {"session_id": request.session_id, "active_context": change.state.active_context()})
 
 
-async def _set_rules(request: Request, rules: Rules, action: str) -> Json:
-    window = await History(request.session).window(rules)
+async def _set_window(request: Request, window: Window, action: str) -> Json:
     async with request.session.change() as change:
         edits.set_window(change, window, action)
         return _edited(request, change)
 
 
-async def _trimmed_through(request: Request, message_id: str) -> Rules:
+async def _cut_after(request: Request, message_id: str) -> tuple[Message, Message | None]:
+    """The named message, and the next one."""
     history = History(request.session)
     last_hidden = await history.find(message_id)
-    return request.session.state.rules.trimming_through(last_hidden, await history.at(last_hidden.position + 1))
+    return last_hidden, await history.at(last_hidden.position + 1)
 
 
 @handles("context.trim.set")
@@ -98,13 +100,13 @@ async def set_trim(request: Request, params: wire.TrimSet) -> Json:
     if missing := [name for name, value in trim.items() if value is None]:
         raise KernelError("invalid_request", f"The mode {params.mode} needs {' and '.join(missing)}; add that.")
     if params.mode == "include_after":
-        rules = await _trimmed_through(request, trim["message_id"])
+        rules = state.rules.trimming_through(*await _cut_after(request, trim["message_id"]))
     elif params.mode == state.rules.trim["mode"] == "checkpoint":
         # An application sets its policy again on every start, and that must not undo the last cut.
         rules = replace(state.rules, trim=state.rules.trim | trim)
     else:
-        rules = replace(state.rules, trim=trim, floor=1)
-    return await _set_rules(request, rules, "trim.set")
+        rules = replace(state.rules, trim=trim, trim_floor=1)
+    return await _set_window(request, await History(request.session).window(rules), "trim.set")
 
 
 async def _ends(request: Request, params: wire.RangeEdit) -> tuple[Message, Message]:
@@ -119,10 +121,11 @@ async def _ends(request: Request, params: wire.RangeEdit) -> tuple[Message, Mess
 
 @handles("context.exclude")
 async def exclude(request: Request, params: wire.RangeEdit) -> Json:
-    added = Range.between(*await _ends(request, params))
-    return await _set_rules(
-        request, request.session.state.rules.excluding(added, results_only=params.results_only), "exclude"
-    )
+    start, end = await _ends(request, params)
+    history = History(request.session)
+    rules = request.session.state.rules.excluding(Range.between(start, end), results_only=params.results_only)
+    window = await history.window_after_range_edit(rules, start, await history.after_group(end))
+    return await _set_window(request, window, "exclude")
 
 
 @handles("context.include")
@@ -131,7 +134,7 @@ async def include(request: Request, params: wire.RangeEdit) -> Json:
     history = History(request.session)
     before, after = await history.before_group(start), await history.after_group(end)
     rules = request.session.state.rules.including(before, after, results_only=params.results_only)
-    return await _set_rules(request, rules, "include")
+    return await _set_window(request, await history.window_after_range_edit(rules, start, after), "include")
 
 
 @handles("context.compact")
@@ -139,7 +142,8 @@ async def compact(request: Request, params: wire.Compact) -> Json:
     edits.check_version(request.session.state, params.expected_version)
     if not params.summary.strip():
         raise KernelError("invalid_request", "summary is empty; give one, or hide history with context.trim.set.")
-    window = await History(request.session).window(await _trimmed_through(request, params.through_message_id))
+    compaction = Compaction.of(*await _cut_after(request, params.through_message_id))
+    window = await History(request.session).window(request.session.state.rules.compacting(compaction))
     async with request.session.change() as change:
         edits.set_seed(change, Seed(new_id("seed"), SUMMARY, params.summary))
         edits.set_window(change, window, "compact")
@@ -151,7 +155,7 @@ async def reset(request: Request, params: wire.ContextEdit) -> Json:
     edits.check_version(request.session.state, params.expected_version)
     window = await History(request.session).window(Rules())
     async with request.session.change() as change:
-        if any(seed.kind == SUMMARY for seed in change.state.seeds):
+        if has_summary(change.state.seeds):
             edits.clear_seeds(change, SUMMARY)
         edits.set_window(change, window, "reset")
         return _edited(request, change)
@@ -169,56 +173,3 @@ async def configure(request: Request, params: wire.Configure) -> Json:
             settings.pause_timeout_ms = params.pause_timeout_ms
         change.save_settings()
     return {"session_id": request.session_id, "settings": settings.pausing()}
-
-
-def _seed(request: Request, params: wire.SeedContent, seed_id: str | None = None) -> Seed:
-    edits.check_version(request.session.state, params.expected_version)
-    if not params.content.strip():
-        raise KernelError("invalid_request", "content is empty; give some text, or use context.seed.clear.")
-    kind = known_kind(params.kind)
-    return Seed(seed_id or new_id("seed"), kind, params.content, params.enabled, params.priority, params.position)
-
-
-@handles("context.seed.add")
-async def add_seed(request: Request, params: wire.SeedAdd) -> Json:
-    receipt = await receipts.look_up(request, params, params.idempotency_key)
-    if receipt.earlier_answer is not None:
-        return receipt.earlier_answer
-    seed = _seed(request, params)
-    async with request.session.change() as change:
-        edits.add_seed(change, seed)
-        edits.new_version(change)
-        answer = {"session_id": request.session_id, "seed": change.state.seed_wire(seed)}
-        receipt.keep(change, answer)
-    return answer
-
-
-@handles("context.seed.set")
-async def set_seed(request: Request, params: wire.SeedSet) -> Json:
-    seed = _seed(request, params, params.seed_id)
-    async with request.session.change() as change:
-        edits.set_seed(change, seed)
-        edits.new_version(change)
-        return request.keep(change, {"session_id": request.session_id, "seed": change.state.seed_wire(seed)})
-
-
-@handles("context.seed.delete")
-async def delete_seed(request: Request, params: wire.SeedDelete) -> Json:
-    state = request.session.state
-    edits.check_version(state, params.expected_version)
-    if all(seed.seed_id != params.seed_id for seed in state.seeds):
-        raise KernelError("not_found", f"This session has no seed {params.seed_id[:80]!r}; context.preview lists them.")
-    async with request.session.change() as change:
-        removed = edits.delete_seed(change, params.seed_id)
-        answer = {"session_id": request.session_id, "seed_id": params.seed_id, "removed": state.seed_wire(removed)}
-        return request.keep(change, answer)
-
-
-@handles("context.seed.clear")
-async def clear_seeds(request: Request, params: wire.SeedClear) -> Json:
-    edits.check_version(request.session.state, params.expected_version)
-    async with request.session.change() as change:
-        removed = edits.clear_seeds(change, params.kind)
-        edits.new_version(change)
-        wires = list(map(change.state.seed_wire, removed))
-        return request.keep(change, {"session_id": request.session_id, "kind": params.kind, "removed": wires})

@@ -87,7 +87,7 @@ class Folder:
         )
         with blaming(path / (rust.CONTEXT if is_rust else SUMMARY)):
             reader = history.RuleReader(messages, is_rust=is_rust, is_torn=bool(message_lines.torn_line))
-            rules = reader.rules(summary.context.rules)
+            rules = reader.rules(summary.context.rules, state.seeds)
         _close_open_calls(messages, log)
         state.window = Window(rules, messages)
         row.status = "active" if summary.status == "paused" else summary.status

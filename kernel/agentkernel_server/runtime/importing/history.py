@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.context.rules import TRIM_FIELDS, Range, Rules
+from agentkernel_server.context.ranges import Range
+from agentkernel_server.context.rules import TRIM_FIELDS, Compaction, Rules, floor_after
+from agentkernel_server.context.seeds import Seed, has_summary
+from agentkernel_server.context.stored_rules import with_inferred_compaction
 from agentkernel_server.context.tokens import estimate_message
 from agentkernel_server.conversation import Block, Message, Speaker
 from agentkernel_server.ids import timestamp
 from agentkernel_server.runtime.importing.reading import Lines, Wrong, blaming
-from agentkernel_server.runtime.importing.shapes import MessageRecord, RangeRecord, RulesRecord
+from agentkernel_server.runtime.importing.shapes import CompactionRecord, MessageRecord, RangeRecord, RulesRecord
 
 
 def read_messages(lines: Lines) -> list[Message]:
@@ -52,7 +55,22 @@ class RuleReader:
         self._is_rust = is_rust
         self._is_torn = is_torn
 
-    def rules(self, record: RulesRecord) -> Rules:
+    def rules(self, record: RulesRecord, seeds: Sequence[Seed]) -> Rules:
+        rules = self._without_compaction(record)
+        if "compaction" not in record.model_fields_set and not self._is_rust:
+            return with_inferred_compaction(rules, seeds)
+        if record.compaction and has_summary(seeds):
+            return replace(rules, compaction=self._compaction(record.compaction))
+        return rules
+
+    def _compaction(self, record: CompactionRecord) -> Compaction | None:
+        if (through := self._last_of_stretch(record.through_id)) is None:
+            return None
+        cut = self._last_of_stretch(record.floor_id) if record.floor_id else None
+        floor, floor_id = (floor_after(cut, self._after(cut)), cut.message_id) if cut else (1, "")
+        return Compaction(through.position, through.message_id, floor, floor_id, self._ranges(record.evicted))
+
+    def _without_compaction(self, record: RulesRecord) -> Rules:
         rules = Rules(excluded=self._ranges(record.excluded), muted=self._ranges(record.muted))
         given = record.trim
         trim: Json = {"mode": given.mode} | {name: getattr(given, name) for name in TRIM_FIELDS[given.mode]}
@@ -63,8 +81,8 @@ class RuleReader:
             return rules.trimming_through(last, self._after(last)) if last else rules
         cut = given.applied_after_message_id
         if given.mode == "checkpoint" and cut and (last := self._last_of_stretch(cut)):
-            floor = rules.trimming_through(last, self._after(last)).floor
-            return replace(rules, trim=trim | {"applied_after_message_id": last.message_id}, floor=floor)
+            floor = floor_after(last, self._after(last))
+            return replace(rules, trim=trim | {"applied_after_message_id": last.message_id}, trim_floor=floor)
         return replace(rules, trim=trim)
 
     def _ranges(self, records: Sequence[RangeRecord]) -> tuple[Range, ...]:

@@ -83,12 +83,19 @@ class RangeRecord(Params):
     end_id: str
 
 
+class CompactionRecord(Params):
+    through_id: str
+    floor_id: str = ""
+    evicted: list[RangeRecord] = Field(default_factory=list)
+
+
 class RulesRecord(Params):
     """Positions are left unread and found again from the ids, since lines may have been added or removed."""
 
     trim: TrimRecord = Field(default_factory=TrimRecord)
     excluded: list[RangeRecord] = Field(default_factory=list)
     muted: list[RangeRecord] = Field(default_factory=list)
+    compaction: CompactionRecord | None = None
 
 
 class ContextRecord(Params):

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from agentkernel_protocol.sessions import MessageQuery
-from agentkernel_server.context.rules import Range
-from agentkernel_server.context.seeds import Seed, eviction_summary
+from agentkernel_server.context.ranges import Range
+from agentkernel_server.context.rules import Compaction
+from agentkernel_server.context.seeds import SUMMARY, Seed
 from agentkernel_server.context.tokens import estimate_text
 from agentkernel_server.context.window import Window
 from agentkernel_server.conversation import Message
+from agentkernel_server.ids import new_id
 from agentkernel_server.runtime import edits
 from agentkernel_server.runtime.history import History
 from agentkernel_server.runtime.runs import Run
@@ -50,6 +52,7 @@ async def unpin(invocation: Invocation) -> None:
         raise refusal("No pin has that label; context_status lists them.")
     async with invocation.session.change() as change:
         edits.delete_seed(change, seed_id)
+        edits.new_version(change)
         invocation.settle(change, "Unpinned.")
 
 
@@ -64,16 +67,18 @@ async def evict(invocation: Invocation) -> None:
     kept = [message for message in messages if stays(message)]
     if not kept or len(kept) == len(messages):
         raise refusal("There is no earlier step in view, so nothing was evicted.")
-    rules = state.rules
-    if before := await History(invocation.session).before_group(kept[0]):
-        rules = rules.trimming_through(before, kept[0])
-    for is_kept, group in groupby(messages[messages.index(kept[0]) :], key=stays):
-        if not is_kept:
-            stretch = list(group)
-            rules = rules.excluding(Range.between(stretch[0], stretch[-1]))
+    before = await History(invocation.session).before_group(kept[0])
+    stretches = [list(group) for is_kept, group in groupby(messages[messages.index(kept[0]) :], stays) if not is_kept]
+    compaction = Compaction(
+        through=state.row.message_count,
+        through_id=state.row.figures["last_message_id"],
+        floor=kept[0].group,
+        floor_id=before.message_id if before else "",
+        evicted=tuple(Range.between(stretch[0], stretch[-1]) for stretch in stretches),
+    )
     async with invocation.session.change() as change:
-        edits.set_seed(change, eviction_summary(invocation.call.input["summary"], state.row.message_count))
-        edits.set_window(change, Window(rules, kept), "evict")
+        edits.set_seed(change, Seed(new_id("seed"), SUMMARY, invocation.call.input["summary"]))
+        edits.set_window(change, Window(state.rules.compacting(compaction), kept), "evict")
         invocation.settle(
             change, f"{len(messages) - len(kept)} messages are now hidden; history_search still finds them."
         )

@@ -1,0 +1,92 @@
+"""Adding, replacing and removing seeds."""
+
+from collections.abc import Callable
+
+from agentkernel_protocol import context as wire
+from agentkernel_protocol.base import Json
+from agentkernel_server.context.seeds import SUMMARY, Seed, has_summary, known_kind
+from agentkernel_server.context.window import Window
+from agentkernel_server.errors import KernelError
+from agentkernel_server.gateway import receipts
+from agentkernel_server.gateway.handlers.table import handles
+from agentkernel_server.gateway.request import Request
+from agentkernel_server.ids import new_id
+from agentkernel_server.runtime import edits
+from agentkernel_server.runtime.change import Change
+from agentkernel_server.runtime.history import History
+
+
+def _seed(request: Request, params: wire.SeedAdd | wire.SeedSet, seed_id: str | None = None) -> Seed:
+    edits.check_version(request.session.state, params.expected_version)
+    if not params.content.strip():
+        raise KernelError("invalid_request", "content is empty; give some text, or use context.seed.clear.")
+    kind = known_kind(params.kind)
+    return Seed(seed_id or new_id("seed"), kind, params.content, params.enabled, params.priority, params.position)
+
+
+async def _window_after_removing(request: Request, is_removed: Callable[[Seed], bool]) -> Window | None:
+    """If the summary is removed, the messages that it replaced come back. The model must have one or the other."""
+    state = request.session.state
+    if state.rules.compaction is None or has_summary(seed for seed in state.seeds if not is_removed(seed)):
+        return None
+    return await History(request.session).window(state.rules.without_summary())
+
+
+def _save(change: Change, window: Window | None) -> None:
+    if window is None:
+        edits.new_version(change)
+    else:
+        edits.set_window(change, window, "include")
+
+
+@handles("context.seed.add")
+async def add_seed(request: Request, params: wire.SeedAdd) -> Json:
+    receipt = await receipts.look_up(request, params, params.idempotency_key)
+    if receipt.earlier_answer is not None:
+        return receipt.earlier_answer
+    seed = _seed(request, params)
+    if seed.kind != params.kind:
+        request.warnings.append(f"There is no seed kind {params.kind[:80]!r}, so the seed is a {seed.kind}.")
+    async with request.session.change() as change:
+        edits.add_seed(change, seed)
+        edits.new_version(change)
+        answer = {"session_id": request.session_id, "seed": change.state.seed_wire(seed)}
+        receipt.keep(change, answer)
+    return answer
+
+
+@handles("context.seed.set")
+async def set_seed(request: Request, params: wire.SeedSet) -> Json:
+    seed = _seed(request, params, params.seed_id)
+    window = None
+    if seed.kind != SUMMARY:
+        window = await _window_after_removing(request, lambda other: other.seed_id == seed.seed_id)
+    async with request.session.change() as change:
+        edits.set_seed(change, seed)
+        _save(change, window)
+        return request.keep(change, {"session_id": request.session_id, "seed": change.state.seed_wire(seed)})
+
+
+@handles("context.seed.delete")
+async def delete_seed(request: Request, params: wire.SeedDelete) -> Json:
+    state = request.session.state
+    edits.check_version(state, params.expected_version)
+    if all(seed.seed_id != params.seed_id for seed in state.seeds):
+        raise KernelError("not_found", f"This session has no seed {params.seed_id[:80]!r}; context.preview lists them.")
+    window = await _window_after_removing(request, lambda seed: seed.seed_id == params.seed_id)
+    async with request.session.change() as change:
+        removed = edits.delete_seed(change, params.seed_id)
+        _save(change, window)
+        answer = {"session_id": request.session_id, "seed_id": params.seed_id, "removed": state.seed_wire(removed)}
+        return request.keep(change, answer)
+
+
+@handles("context.seed.clear")
+async def clear_seeds(request: Request, params: wire.SeedClear) -> Json:
+    edits.check_version(request.session.state, params.expected_version)
+    window = await _window_after_removing(request, lambda seed: params.kind in (None, seed.kind))
+    async with request.session.change() as change:
+        removed = edits.clear_seeds(change, params.kind)
+        _save(change, window)
+        wires = list(map(change.state.seed_wire, removed))
+        return request.keep(change, {"session_id": request.session_id, "kind": params.kind, "removed": wires})
