@@ -86,15 +86,20 @@ async def serve_equipment(target: Target, equipment: Equipment, note: Note) -> A
         if equipment.skills is not None:
             from agentkernel_cli.skills import Skills
 
-            skills = Skills(target, equipment.skills, note)
+            skills = Skills(target, equipment.skills, equipment.mcp, note)
             await stack.enter_async_context(skills.serve())
             after_change = skills.refresh
         if equipment.workspace is not None:
-            from agentkernel_cli.workspace.folder import Folder
+            from agentkernel_cli.workspace.folder import Folder, ProtectedPath
             from agentkernel_cli.workspace.serving import serve_workspace
 
-            # An edit to the MCP file starts a program, which must not be a way around approval.
-            folder = Folder(equipment.workspace, read_only=[equipment.mcp] if equipment.mcp else [])
+            folder = Folder(equipment.workspace, equipment.mcp)
+            try:
+                folder.inspector()
+            except ProtectedPath as refusal:
+                note(f"{refusal} Keep the workspace and the kernel's data in separate folders.")
+            except OSError as error:
+                raise unusable(f"{folder.root} cannot be checked ({error.strerror}); check its permissions.") from None
             await serve_workspace(target, folder, sandbox=equipment.sandbox, after_change=after_change)
         if equipment.mcp is not None:
             from agentkernel_cli.mcp_bridge.serving import serve_mcp

@@ -16,7 +16,7 @@ from agentkernel_cli.providing import Target, client_of
 from agentkernel_cli.seeds import SKILLS_OPENING, keep_seed
 from agentkernel_cli.showing import Note
 from agentkernel_cli.workspace.files import Files
-from agentkernel_cli.workspace.folder import Folder, Refusal
+from agentkernel_cli.workspace.folder import Folder, ProtectedPath, Refusal, resolve
 from agentkernel_cli.workspace.serving import answering
 from agentkernel_client import KernelError, Session, Tool, ToolCall, ToolResult
 
@@ -38,10 +38,12 @@ class Skill:
 
 
 @lru_cache(maxsize=1024)
-def _read(path: Path, _version: object) -> Skill:
+def _read(path: Path, mcp: Path | None, _version: object) -> Skill:
     """Raises a `ValueError` that says what to mend."""
+    # People link skills into place, so a link is followed, but not to what is protected.
+    real = resolve(path)
     try:
-        text = decoded(path.read_bytes())
+        text = decoded(Folder(real.parent, mcp).read(real.name))
     except UnicodeDecodeError as error:
         raise ValueError(f"It is not UTF-8 text (at byte {error.start}); save it as that") from None
     if not (found := _FRONT_MATTER.match(re.sub(r"\r\n?", "\n", text))):
@@ -61,7 +63,7 @@ def _read(path: Path, _version: object) -> Skill:
     return Skill(name, description, found[2].strip(), path.parent)
 
 
-def scan(root: Path) -> tuple[dict[str, Skill], set[str]]:
+def scan(root: Path, mcp: Path | None) -> tuple[dict[str, Skill], set[str]]:
     """The skills by name, and a sentence for each file that is left out."""
     skills: dict[str, Skill] = {}
     faults = set()
@@ -69,18 +71,23 @@ def scan(root: Path) -> tuple[dict[str, Skill], set[str]]:
         try:
             if not path.is_file() or (status := path.stat()).st_size > _LARGEST_FILE:
                 raise ValueError("It must be a file of at most 1 MiB")
-            skill = _read(path, (status.st_ino, status.st_ctime_ns, status.st_size))
+            skill = _read(path, mcp, (status.st_ino, status.st_ctime_ns, status.st_size))
             if (first := skills.setdefault(skill.name, skill)) is not skill:
                 raise ValueError(f"name is {skill.name!r}, as in {first.folder}; choose another")
+        except ProtectedPath as refusal:
+            faults.add(f"{path} is left out: {refusal.reason}; keep skills elsewhere.")
+        except (Refusal, KernelError) as refusal:
+            faults.add(f"{path} is left out: {refusal}")
         except (ValueError, OSError) as error:
             faults.add(f"{path} is left out: {error}.")
     return skills, faults
 
 
 class Skills:
-    def __init__(self, target: Target, root: Path, note: Note) -> None:
+    def __init__(self, target: Target, root: Path, mcp: Path | None, note: Note) -> None:
         self._target = target
         self._root = Folder(root).root
+        self._mcp = mcp
         self._note = note
         self._skills: dict[str, Skill] = {}
         self._faults: set[str] = set()
@@ -114,7 +121,7 @@ class Skills:
     async def _update(self) -> None:
         async with self._changing:
             try:
-                self._skills, faults = await asyncio.to_thread(scan, self._root)
+                self._skills, faults = await asyncio.to_thread(scan, self._root, self._mcp)
             except OSError as error:
                 raise unusable(f"{self._root} cannot be read: {error.strerror}.") from None
             for fault in sorted(faults - self._faults):
@@ -147,7 +154,7 @@ class Skills:
             known = f"There is no skill named {name!r}. There are: {', '.join(sorted(self._skills)) or 'none'}."
             raise Refusal(" ".join([known, *sorted(self._faults)]))
         if file:
-            return await asyncio.to_thread(Files(Folder(skill.folder)).read, file)
+            return await asyncio.to_thread(Files(Folder(skill.folder, self._mcp)).read, file)
         session = client_of(self._target).session(call.session_id)
         # No compaction removes a pin, so one that fills the window would end the session.
         if len(skill.instructions) / _CHARACTERS_A_TOKEN > (await session.get())["window_tokens"] / 2:

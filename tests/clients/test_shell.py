@@ -5,7 +5,9 @@ import sys
 
 import pytest
 
-from agentkernel_cli.workspace.read_only import NotReadOnly, as_read_only
+from agentkernel_cli.workspace.folder import Folder
+from agentkernel_cli.workspace.operands import as_read_only
+from agentkernel_cli.workspace.read_only import NotReadOnly
 from agentkernel_client import KernelError
 from tests.clients.driving import Agent, is_gone
 from tests.harness.kernel import eventually
@@ -52,7 +54,7 @@ async def test_all_else_waits_for_approval_and_does_not_run_when_denied(agent, w
 def test_the_parser_refuses_all_of_those_by_itself(folder):
     for command in NOT_READ_ONLY:
         with pytest.raises(NotReadOnly):
-            pytest.fail(f"{command!r} passed as {as_read_only(command, folder)!r}")
+            pytest.fail(f"{command!r} passed as {as_read_only(command, Folder(folder))!r}")
 
 
 async def test_a_read_through_a_link_is_not_run_until_it_is_approved(agent, workspace, folder):

@@ -1,13 +1,11 @@
 """Which shell commands run without approval.
 
 The kernel gates a call by a JSON Schema, which can neither parse nor look at the disk. So `NEEDS_APPROVAL` only sifts:
-it holds back what is plainly not read-only. The parser decides on all that it lets through.
+it holds back what is plainly not read-only. The parser decides on all that it lets through, and
+`operands.py` on the paths in it.
 """
 
-import os
 import re
-import shlex
-from pathlib import Path
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -46,36 +44,42 @@ class NotReadOnly(Exception):
     """Says why, in a clause."""
 
 
-def as_read_only(command: str, root: Path) -> str:
-    """The command written again from its parse, so that the shell cannot read into it what the parser did not."""
+Words = list[str]
+"""A program and its arguments."""
+
+
+def parse_read_only(command: str) -> list[Words | str]:
+    """Returns the commands and the operators between them. No path is checked yet."""
     tree = Parser(_BASH).parse(command.encode()).root_node
     if tree.has_error:
         raise NotReadOnly("it does not parse")
     try:
-        rewritten = _rewritten(tree, root)
+        pieces = _pieces(tree)
     except RecursionError:
         raise NotReadOnly("it is too long") from None
     # The grammar skips an escaped space or line break, where bash would join two words.
-    if rewritten.count("\\") != command.count("\\"):
+    if sum("".join(piece).count("\\") for piece in pieces) != command.count("\\"):
         raise NotReadOnly("it has an escape")
-    return rewritten
+    return pieces
 
 
-def _rewritten(node: Node, root: Path) -> str:
+def _pieces(node: Node) -> list[Words | str]:
     if node.type in _JOINTS:
-        return node.type
+        return [node.type]
     if node.type == "program" and node.named_child_count != sum(each.type == ";" for each in node.children[:-1]) + 1:
         raise NotReadOnly("it is not one line of commands")
     if node.type in ("program", "list", "pipeline"):
-        return " ".join(_rewritten(child, root) for child in node.children)
+        return [piece for child in node.children for piece in _pieces(child)]
     if node.type != "command":
         raise NotReadOnly("it is more than plain commands")
     program, *arguments = map(_literal, node.children)
     if program not in _OPTIONS:
         raise NotReadOnly(f"{program} is not on the read-only list")
-    for argument in arguments:
-        _check(program, argument, root)
-    return shlex.join([program, *arguments])
+    for option in (each for each in arguments if each.startswith("-")):
+        name, equals, value = option.partition("=")
+        if not re.fullmatch(_OPTIONS[program], f"{name}='{value}'" if equals else name):
+            raise NotReadOnly(f"{option} is not on the read-only list for {program}")
+    return [[program, *arguments]]
 
 
 def _literal(node: Node) -> str:
@@ -87,15 +91,3 @@ def _literal(node: Node) -> str:
     if node.type == "raw_string" or (node.type == "string" and not re.search(r"[$`\\]", text)):
         return text[1:-1]
     raise NotReadOnly(f"{text} is not a plain word")
-
-
-def _check(program: str, argument: str, root: Path) -> None:
-    if argument.startswith("-"):
-        name, equals, value = argument.partition("=")
-        if not re.fullmatch(_OPTIONS[program], f"{name}='{value}'" if equals else name):
-            raise NotReadOnly(f"{argument} is not on the read-only list for {program}")
-        return
-    # Any other word is taken for a path, which spares knowing where each program expects one.
-    path = root / argument
-    if argument.startswith("/") or ".." in path.parts or os.path.realpath(path) != str(path):
-        raise NotReadOnly(f"{argument} may lead outside the workspace")

@@ -24,7 +24,7 @@ async def serve_workspace(
 ) -> None:
     """`after_change` is awaited before the model hears from a tool that may have changed a file."""
     files, search = Files(folder), Search(folder)
-    shell = Shell(folder.root, client_of(target), sandbox=sandbox)
+    shell = Shell(folder, client_of(target), sandbox=sandbox)
     await shell.check()
     overview = f"{folder.root}. Its first two levels, when it was opened:\n{await asyncio.to_thread(search.overview)}"
     glob = Tool.from_function(search.glob, idempotent=True)

@@ -13,11 +13,13 @@ from pydantic import Field
 from agentkernel_cli.capture import Capture
 from agentkernel_cli.connection import unusable
 from agentkernel_cli.workspace.files import LONGEST_OUTPUT
-from agentkernel_cli.workspace.folder import Refusal
-from agentkernel_cli.workspace.read_only import PROGRAMS, NotReadOnly, as_read_only
+from agentkernel_cli.workspace.folder import Folder, Refusal
+from agentkernel_cli.workspace.operands import ReadOnlyCommand, as_read_only
+from agentkernel_cli.workspace.read_only import PROGRAMS, NotReadOnly
 from agentkernel_client import Client, ToolCall, ToolResult
 
 LONGEST_SECONDS = 600
+_MAX_LISTED_SKIPS = 5
 # Not the user's PATH, which may hold a folder that the model can write to.
 _SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
 # Not all of /: that has the user's keys, and sockets that work without a network.
@@ -25,10 +27,10 @@ _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", 
 
 
 class Shell:
-    def __init__(self, root: Path, kernel: Client, *, sandbox: bool) -> None:
-        self._root = root
+    def __init__(self, folder: Folder, kernel: Client, *, sandbox: bool) -> None:
+        self._folder = folder
         self._kernel = kernel
-        self._sandbox = _bubblewrap(root) if sandbox else []
+        self._sandbox = _bubblewrap(folder.root) if sandbox else []
         self._program = shutil.which("bash", path=_SYSTEM_PATH) or "/bin/sh"
 
     @property
@@ -57,11 +59,31 @@ class Shell:
         if "\0" in command:
             raise Refusal("A command cannot hold a null character.")
         try:
-            command, trusted = as_read_only(command, self._root), False
-        except NotReadOnly as why:
-            if not (trusted := await self._is_approved(call)):
-                raise Refusal(f"Not run: {why}. Call again with ask_approval set to true.") from None
-        return await self._run(command, timeout_seconds, trusted=trusted)
+            checked = await asyncio.to_thread(as_read_only, command, self._folder)
+            if not (checked.skipped and ask_approval):
+                return await self._run_read_only(command, checked, timeout_seconds)
+            why = "it would read what is protected"
+        except NotReadOnly as error:
+            why = str(error)
+        if not await self._is_approved(call):
+            raise Refusal(f"Not run: {why}. Call again with ask_approval set to true.")
+        return await self._run(command, timeout_seconds, trusted=True)
+
+    async def _run_read_only(self, command: str, checked: ReadOnlyCommand, seconds: float) -> ToolResult:
+        result = await self._run(checked.text, seconds, trusted=False)
+        # The programs open the paths themselves, and a link or a data folder may have appeared since the check.
+        try:
+            is_safe = (await asyncio.to_thread(as_read_only, command, self._folder)).skipped <= checked.skipped
+        except NotReadOnly:
+            is_safe = False
+        if not is_safe:
+            raise Refusal("The output is withheld, since a path changed while the command ran; call again.")
+        if not checked.skipped:
+            return result
+        reasons = sorted(checked.skipped)
+        listed = "; ".join(reasons[:_MAX_LISTED_SKIPS]) + ("; and more" if len(reasons) > _MAX_LISTED_SKIPS else "")
+        note = f"[Skipped, as reading it needs approval: {listed}.]".encode(errors="replace").decode()
+        return ToolResult("\n".join([result.content.removesuffix("\n"), note]), is_error=result.is_error)
 
     async def _is_approved(self, call: ToolCall) -> bool:
         session, after = self._kernel.session(call.session_id), ""
@@ -84,7 +106,7 @@ class Shell:
         with Capture(LONGEST_OUTPUT // 3, LONGEST_OUTPUT * 2 // 3) as output:
             process = await asyncio.create_subprocess_exec(
                 *[*self._sandbox, self._program, "-c", "--", command],
-                cwd=self._root,
+                cwd=self._folder.root,
                 env=self._environment(trusted),
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=output.writer,
