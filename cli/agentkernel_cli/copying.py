@@ -21,7 +21,7 @@ from agentkernel_server.errors import SetupError
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.runtime.importing.importer import Importer, Refused, folders_at
 from agentkernel_server.settings import CONFIG_NAME
-from agentkernel_server.store import copies, keys
+from agentkernel_server.store import copies, keys, secret_migration
 from agentkernel_server.store.records import DEFAULT_TENANT
 from agentkernel_server.store.vault import Unopened
 
@@ -41,7 +41,7 @@ def backup(destination: Path, /, **flags: Any) -> None:
 
 @with_settings(WHERE)
 def export(destination: Path, /, *session_ids: str, tenant: str | None = None, **flags: Any) -> None:
-    """Write sessions to folders that `agentkernel import` reads. They hold no provider key.
+    """Write sessions to folders that `agentkernel import` reads. They hold no provider key or secret.
 
     Parameters
     ----------
@@ -84,6 +84,10 @@ async def import_folders(path: Path, /, *, tenant: str | None = None, **flags: A
         raise SetupError(printable(f"There is no session at {path}; name a folder with session.json, or one above it."))
     imported = refused = 0
     async with opened(settings) as database:
+        if settings.database_url and await secret_migration.has_old_nodes(database):
+            raise SetupError(
+                "Some nodes run an earlier release, which cannot read what this import stores; upgrade them first."
+            )
         try:
             await keys.open_vault(database, settings.secret_key)
         except SetupError:

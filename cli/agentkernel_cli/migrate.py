@@ -6,6 +6,9 @@ from typing import Any
 from agentkernel_cli.administering import WHERE, check_has_database, counted, settings_of
 from agentkernel_cli.flags import with_settings
 from agentkernel_server.errors import SetupError
+from agentkernel_server.logs import configure_logs
+from agentkernel_server.runtime.kernel import own_database
+from agentkernel_server.settings import Settings
 from agentkernel_server.store.lock import try_to_lock
 
 
@@ -21,8 +24,17 @@ def migrate(**flags: Any) -> None:
     if (lock := try_to_lock(settings.data_dir)) is None:
         raise SetupError(f"A kernel is using {settings.data_dir}; stop it first, or its later work would stay behind.")
     try:
+        if settings.secret_key:
+            asyncio.run(_encrypt_secrets(settings))
         rows = asyncio.run(transfer.move_into_postgres(settings.data_dir, settings.database_url))
     finally:
         lock.release()
     moved = ", ".join(counted(rows[f"{noun}s"], noun) for noun in ("session", "message", "run", "token"))
     print(f"Migrated {moved}. From now, start every kernel with --database-url and --redis-url.")
+
+
+async def _encrypt_secrets(settings: Settings) -> None:
+    """Does what a kernel's start does, since plain text that reaches Postgres stays in its files and WAL."""
+    configure_logs("warning", "text")
+    async with own_database(settings):
+        pass

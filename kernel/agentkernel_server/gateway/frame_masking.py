@@ -17,6 +17,8 @@ from agentkernel_protocol.commands import COMMANDS
 from agentkernel_protocol.providers import KEY_MASK
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway import parsing
+from agentkernel_server.provider_secrets import masked_url
+from agentkernel_server.providers.config import MIN_DISTINCT_SECRET_LENGTH, possible_secrets
 
 _ENVELOPE = ("type", "command", "request_id", "session_id", "payload")
 _SECRET_NAME = re.compile(
@@ -24,6 +26,9 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _KEY_NAME = re.compile(r"api\W?_?key", re.IGNORECASE)
+_URL_NAME = re.compile(r"base\W?_?url", re.IGNORECASE)
+# `extra_body` may set any other field of a request to a provider.
+_KERNEL_REQUEST_FIELDS = ("model", "messages", "input", "system", "instructions", "tools", "stream")
 _PLAIN_NAME = re.compile(r"[A-Za-z_.-]{1,32}")
 # The kernel's own tokens, the vendors' keys, and keys in a header, an address or quoted JSON.
 _SECRET_TEXT = re.compile(
@@ -57,6 +62,8 @@ class Masker:
             for field, value in holder.items() if isinstance(holder, dict) else ():
                 if isinstance(value, str) and _KEY_NAME.search(field):
                     self._learn(value.strip())
+        if name == "provider.update" and isinstance(payload, dict):
+            self._learn_settings(payload)
         if payload is not None:
             frame["payload"] = _only(payload, fields) if isinstance(payload, dict) else KEY_MASK
         # The frame's own bytes may spell a secret in escapes.
@@ -65,9 +72,21 @@ class Masker:
 
     def outgoing(self, data: bytes) -> Json | None:
         with contextlib.suppress(orjson.JSONDecodeError):
-            masked: Json = _masked(orjson.loads(data), self._secrets_in(data))
+            frame = orjson.loads(data)
+            # The response to `context.preview`.
+            if "active_context" in (payload := frame.get("payload") or {}) and payload.get("request"):
+                payload["request"] = _only(payload["request"], _KERNEL_REQUEST_FIELDS)
+            masked: Json = _masked(frame, self._secrets_in(data))
             return masked
         return None
+
+    def _learn_settings(self, payload: Json) -> None:
+        url = payload.get("base_url")
+        # A frame is logged before its depth is checked.
+        with contextlib.suppress(RecursionError):
+            body = payload.get("extra_body")
+            for value in possible_secrets(url if isinstance(url, str) else "", body, MIN_DISTINCT_SECRET_LENGTH):
+                self._learn(value)
 
     def _learn(self, key: str) -> None:
         if _SHORTEST_SECRET <= len(key) <= _LONGEST_TEXT and key != KEY_MASK:
@@ -106,10 +125,16 @@ def _masked(value: Any, secrets: list[str], depth: int = 0) -> Any:
         _masked_text(name, secrets): (
             KEY_MASK
             if each and each is not True and _SECRET_NAME.search(name[-256:])
-            else _masked(each, secrets, depth + 1)
+            else _masked(_masked_address(each) if _URL_NAME.search(name[-256:]) else each, secrets, depth + 1)
         )
         for name, each in value.items()
     }
+
+
+def _masked_address(value: Any) -> Any:
+    if isinstance(value, str):
+        return masked_url(value)
+    return KEY_MASK if value else value
 
 
 def _masked_text(text: str, secrets: list[str]) -> str:

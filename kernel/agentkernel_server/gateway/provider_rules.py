@@ -21,6 +21,11 @@ def merged(request: Request, override: Json, update: ProviderUpdate) -> Json:
     if not request.is_operator:
         # An empty one would take the place of the profile's.
         update = update.model_copy(update={"extra_body": None})
+        # This caller sees base_url without its query. Sending that back must not remove the query.
+        catalog, same_url = request.services.catalog, update.model_copy(update={"base_url": None})
+        address, _, query = catalog.resolve(catalog.merge(override, same_url)).base_url.partition("?")
+        if query and update.base_url == address:
+            update = same_url
     result = dict(request.services.catalog.merge(override, update))
     _check_override(request, result, "The session's provider settings would not be ones that this token may choose")
     return result

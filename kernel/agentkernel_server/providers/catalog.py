@@ -8,9 +8,10 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.providers import KEY_MASK, ProviderUpdate
+from agentkernel_server import provider_secrets
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.providers import layers, urls
-from agentkernel_server.providers.config import ModelFacts, ProfileSettings, ProviderConfig
+from agentkernel_server.providers.config import MIN_DISTINCT_SECRET_LENGTH, ModelFacts, ProfileSettings, ProviderConfig
 from agentkernel_server.providers.profiles import BUILTINS, HOME_OF, hosted_at
 
 DEFAULT = "default"
@@ -83,6 +84,9 @@ class Catalog:
         if after.origin != before.origin:
             for field in {"api_key", "key_origin", "extra_body"} - changes.keys():
                 merged.pop(field, None)
+        else:
+            # As with the key, a mask changes nothing.
+            merged = provider_secrets.unmasked(merged, provider_secrets.hidden_values(override))
         if after.source != before.source and "context_window_tokens" in override.keys() - changes.keys():
             merged["earlier_window"] = merged.pop("context_window_tokens")
         if key and key != KEY_MASK:
@@ -139,7 +143,7 @@ class Catalog:
 
     def secrets(self) -> set[str]:
         configs = (*self._configs.values(), *self._builtins.values())
-        return {secret for config in configs for secret in config.secrets()}
+        return {secret for config in configs for secret in config.secrets(MIN_DISTINCT_SECRET_LENGTH)}
 
     def learn(self, config: ProviderConfig, facts: ModelFacts) -> None:
         if len(self._learnt) >= _MOST_MODELS_REMEMBERED:

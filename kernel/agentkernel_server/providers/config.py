@@ -1,10 +1,11 @@
 """Provider settings as they are written, and as they are once every layer has been applied."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated
-from urllib.parse import parse_qsl, quote, urlsplit
+from typing import Annotated, Any
+from urllib.parse import quote, unquote, unquote_plus
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -22,12 +23,19 @@ from agentkernel_protocol.providers import (
     WireApi,
     WireApiName,
 )
+from agentkernel_server.provider_secrets import missing_values
 from agentkernel_server.providers import urls
 from agentkernel_server.providers.profiles import HOME_OF, UNKNOWN, Builtin
 
 _ASSUMED_WINDOW = 128_000
 # Ollama sets memory aside for the whole window, so a model's full one is used only when it is asked for.
 _OLLAMA_WINDOW = 32_768
+
+_MIN_SECRET_LENGTH = 6
+MIN_DISTINCT_SECRET_LENGTH = 12
+"""For masking in text that is not about this provider, where a value such as "enabled" is an ordinary word."""
+_SECRET_NAME = re.compile("key|token|secret|password|auth|^sig|^code$", re.IGNORECASE)
+_API_VERSION = re.compile(r"\d{4}-\d\d-\d\d(-preview)?")
 
 _HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 
@@ -40,7 +48,7 @@ class ProfileSettings(BaseModel):
     profile: str | None = None
     """The profile that this one starts from. Left out: the built-in one of the same name, if there is one."""
     protocol: WireApiName | None = None
-    base_url: BaseUrl | None = None
+    base_url: BaseUrl | None = Field(default=None, repr=False)
     api_key: ApiKey | None = Field(default=None, repr=False)
     api_key_env: str | None = None
     """The environment variable that holds the key."""
@@ -56,7 +64,7 @@ class ProfileSettings(BaseModel):
     thinking: Thinking | None = None
     tools_mode: ToolsMode | None = None
     fallbacks: list[str] | None = None
-    extra_body: ExtraBody | None = None
+    extra_body: ExtraBody | None = Field(default=None, repr=False)
     requests_per_minute: Positive | None = None
     tokens_per_minute: Positive | None = None
     max_concurrency: Positive | None = None
@@ -91,7 +99,7 @@ class ProviderConfig:
     profile: str | None = None
     protocol: WireApi = "openai"
     protocol_is_chosen: bool = False
-    base_url: str = ""
+    base_url: str = field(default="", repr=False)
     api_key: str = field(default="", repr=False)
     key_is_from_environment: bool = False
     """Whether the key came from the built-in profile's own variable."""
@@ -102,7 +110,7 @@ class ProviderConfig:
     thinking: bool | Effort | int | None = None
     tools_mode: ToolsMode = "standard"
     fallbacks: tuple[str, ...] = ()
-    extra_body: Json = field(default_factory=dict)
+    extra_body: Json = field(default_factory=dict, repr=False)
     limits: Limits = Limits()
     quirks: Builtin = UNKNOWN
     stated: ModelFacts = ModelFacts()
@@ -161,13 +169,12 @@ class ProviderConfig:
             headers[name or "authorization"] = self.api_key if name else f"Bearer {self.api_key}"
         return headers | {name.lower(): value for name, value in self.headers.items()}
 
-    def secrets(self) -> set[str]:
+    def secrets(self, min_length: int = _MIN_SECRET_LENGTH) -> set[str]:
         """In each spelling in which a server may quote them."""
         plain = {self.api_key, *self.headers.values()}
         plain |= {value[7:] for value in plain if value.lower().startswith("bearer ")}
-        query = parse_qsl(urlsplit(self.base_url).query.replace("+", "%2B"))
-        plain |= {*_named_as_secrets(dict(query)), *_named_as_secrets(self.extra_body)}
-        return {each for value in plain if value for each in (value, quote(value, safe=""), value.replace("/", "\\/"))}
+        plain |= possible_secrets(self.base_url, self.extra_body, min_length)
+        return {each for value in plain if value for each in _spellings(value)}
 
     def endpoint(self, path: str) -> str:
         return urls.endpoint(self.base_url, self.protocol, path, self.quirks.bare_root)
@@ -182,6 +189,11 @@ class ProviderConfig:
             return (
                 "No model provider is configured; set OPENAI_API_KEY or ANTHROPIC_API_KEY, start the kernel with"
                 " --base-url and --model, or send provider.update."
+            )
+        if missing := missing_values(self.base_url, self.extra_body):
+            return (
+                f"This session lacks {missing}, as after an import or a lost AGENTKERNEL_SECRET_KEY;"
+                " set that again with provider.update, or send it with reset."
             )
         if not self.api_key and not self.headers and self.quirks.serves(self.base_url):
             return f"There is no key for {self.origin}; set api_key, or {self.quirks.key_variables[0]} for its profile."
@@ -209,12 +221,41 @@ class ProviderConfig:
         }
 
 
-def _named_as_secrets(fields: Json) -> Iterator[str]:
-    for name, value in fields.items():
-        if isinstance(value, dict):
-            yield from _named_as_secrets(value)
-        elif isinstance(value, str) and re.search("key|token|secret|password|auth|^sig|^code$", name.lower()):
-            yield value
+def possible_secrets(base_url: str, extra_body: Any, min_length: int) -> set[str]:
+    """Returns the values to mask in text. A short value or a date is included only if its name suggests a secret."""
+    fields = list(_leaves("", extra_body))
+    for pair in base_url.partition("?")[2].split("&"):
+        name, _, value = pair.partition("=")
+        # With no value, the name itself may be the secret, perhaps with base64 padding.
+        name, value = (name, value) if value.strip("=") else ("", pair)
+        fields += [(name, each) for each in (value, unquote(value), unquote_plus(value))]
+    return {
+        value
+        for name, value in fields
+        if _SECRET_NAME.search(name) or (len(value) >= min_length and not _API_VERSION.fullmatch(value))
+    }
+
+
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for inner_name, each in value.items():
+            yield from _leaves(inner_name, each)
+    elif isinstance(value, list):
+        for each in value:
+            yield from _leaves(name, each)
+    elif isinstance(value, str):
+        yield name, value
+        if value.lower().startswith("bearer "):
+            yield name, value[7:]
+    elif type(value) is int:
+        # Without its name, since the number in `max_output_tokens` is no secret.
+        yield "", str(value)
+
+
+def _spellings(value: str) -> tuple[str, ...]:
+    # The HTTP client sends the characters in `safe` unescaped, however the URL was written.
+    quoted = quote(value, safe=""), quote(value, safe="/?:@!$'()*,")
+    return value, *quoted, value.replace("/", "\\/"), json.dumps(value)[1:-1]
 
 
 def _first(stated: bool | None, learnt: bool | None, usually: bool) -> bool:

@@ -146,20 +146,16 @@ class Change:
         self.concerns_parent = True
 
     def save_copied_parts(self) -> None:
-        """For a new session that starts with another's key, title and tools."""
+        """For a new session that starts with another's title and tools."""
         state = self.state
         self.transaction.put_search_terms(state.settings.title, state.settings.metadata)
-        self.save_provider_key()
         for name, tool in state.tools.items():
             self.transaction.put_tool(name, tool.stored())
 
     def save_settings(self) -> None:
-        self.transaction.put_document("settings", self.state.settings)
+        database = self.services.database
+        self.state.put_settings(self.transaction, database.vault, mask=database.masks_settings)
         self.touch()
-
-    def save_provider_key(self) -> None:
-        """Apart from the settings, which go into `session.json`."""
-        self.transaction.put_document("provider_key", self.services.database.vault.seal(self.state.provider_key))
 
     def save_context(self) -> None:
         self.transaction.put_document("context", self.state.context_document())

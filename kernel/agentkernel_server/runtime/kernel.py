@@ -17,7 +17,7 @@ from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.shared_tools import SharedTools
 from agentkernel_server.settings import Settings
-from agentkernel_server.store import chores, keys, upkeep
+from agentkernel_server.store import chores, keys, secret_migration, upkeep
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.sqlite import Database
@@ -52,6 +52,7 @@ async def own_database(settings: Settings) -> AsyncIterator[Database]:
     try:
         await database.open()
         await keys.protect(database, settings.secret_key)
+        await secret_migration.run_on_single_node(database, settings.data_dir)
         if settings.secret_key:
             await database.between_commits(keys.scrub)
         await upkeep.mend_after_start(database)

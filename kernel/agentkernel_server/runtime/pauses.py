@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from agentkernel_server import provider_secrets
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime import endings, thresholds
 from agentkernel_server.runtime.change import Change
@@ -59,4 +60,5 @@ def _pause(change: Change, run: Run, reason: str) -> None:
 
 
 def _view_mark(change: Change) -> list[Any]:
-    return [change.outlook.plain_estimate, len(change.state.window.shown), change.state.settings.provider]
+    provider = provider_secrets.masked(change.state.settings.provider)
+    return [change.outlook.plain_estimate, len(change.state.window.shown), provider]

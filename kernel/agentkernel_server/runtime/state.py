@@ -1,9 +1,10 @@
 """A session in memory: what is stored of it, less the history that the model does not see."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
 from agentkernel_protocol.base import Json
+from agentkernel_server import provider_secrets
 from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import SUMMARY, Seed
@@ -16,6 +17,8 @@ from agentkernel_server.runtime.runs import Run
 from agentkernel_server.runtime.tools import Call, Tool
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.records import Address, SessionRow
+from agentkernel_server.store.transaction import SessionTransaction
+from agentkernel_server.store.vault import Vault
 
 
 @dataclass(slots=True)
@@ -24,7 +27,7 @@ class SessionSettings:
     metadata: Json = field(default_factory=dict)
     system_prompt: str | None = None
     provider: Json = field(default_factory=dict)
-    """The override, without its key."""
+    """The override, without its key. It may hold other secrets, so store it only with `put_settings`."""
     toolsets: list[str] = field(default_factory=list)
     shared_tools: list[str] | None = None
     limits: dict[str, int] = field(default_factory=dict)
@@ -94,6 +97,15 @@ class SessionState:
 
     def unfinished_run(self, run_id: str) -> Run | None:
         return next((run for run in self.runs if run.run_id == run_id), None)
+
+    def put_settings(self, transaction: SessionTransaction, vault: Vault, *, mask: bool = True) -> None:
+        """Stores the provider's key and other secrets apart from the settings, which go into `session.json`."""
+        settings = self.settings
+        if values := provider_secrets.hidden_values(settings.provider) if mask else {}:
+            settings = replace(settings, provider=provider_secrets.masked(settings.provider))
+        transaction.put_document("settings", settings)
+        if (text := provider_secrets.pack(self.provider_key, values)) or not transaction.creates:
+            transaction.put_document("provider_key", vault.seal(text))
 
     def context_document(self) -> Json:
         return {
@@ -165,13 +177,17 @@ async def load_state(queries: Queries, budgets: Budgets, address: Address) -> Se
         return state
     context = stored.documents["context"]
     state.settings = SessionSettings(**stored.documents["settings"])
-    state.provider_key = stored.documents.get("provider_key", "")
+    state.provider_key, values = provider_secrets.unpack(stored.documents.get("provider_key", ""))
+    state.settings.provider = provider_secrets.unmasked(state.settings.provider, values)
     state.tools = {tool["tool_name"]: Tool.restore(tool) for tool in stored.tools}
     state.seeds = tuple(Seed(**seed) for seed in context["seeds"])
     state.context_id, state.context_version = context["context_id"], context["version"]
     state.window = await load_window(queries, state.row, load_rules(context["rules"], state.seeds))
     runs = sorted((Run(**run) for run in stored.unfinished_runs), key=lambda run: run.place)
     state.active = next((run for run in runs if run.status == "running"), None)
+    if state.active and state.active.refused_view:
+        # During a rolling upgrade, a node of the first release may have paused the run.
+        state.active.refused_view = provider_secrets.masked_view_mark(state.active.refused_view)
     state.queue = [run for run in runs if run.status == "queued"]
     state.approvals = {each["approval_id"]: Approval(**each) for each in stored.open_approvals}
     state.budgets = {run.budget_run_id: await budgets.get(run.budget_run_id) for run in runs if run.budget_run_id}

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import orjson
 
+from agentkernel_server import provider_secrets
 from agentkernel_server.ids import timestamp
 from agentkernel_server.store.folders import folder_of
 from agentkernel_server.store.records import SessionRow, message_line_start
@@ -22,6 +23,8 @@ from agentkernel_server.store.transaction import SessionTransaction
 FORMAT_VERSION = 1
 SUMMARY, MESSAGES, EVENTS = "session.json", "messages.jsonl", "events.jsonl"
 SHELF = "imported"
+_DRAFT = f".{SUMMARY}.new"
+_SUMMARY_FORMAT = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
 _LOGS = {MESSAGES: ("messages", "position"), EVENTS: ("events", "last_seq")}
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
@@ -100,6 +103,8 @@ def _summary(database: sqlite3.Connection, row: SessionRow) -> bytes:
     query = "SELECT name, body FROM documents WHERE session_key = ? AND name IN ('settings', 'context')"
     documents = {name: orjson.loads(body) for name, body in database.execute(query, key)}
     settings, context = documents["settings"], documents["context"]
+    # An export may read settings whose secrets no kernel has moved yet.
+    settings["provider"] = provider_secrets.masked(settings["provider"])
     tools = database.execute("SELECT body FROM tools WHERE session_key = ? ORDER BY name", key)
     summary = {
         "format_version": FORMAT_VERSION,
@@ -117,11 +122,28 @@ def _summary(database: sqlite3.Connection, row: SessionRow) -> bytes:
         "seeds": context.pop("seeds"),
         "context": context,
     }
-    return orjson.dumps(summary, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+    return orjson.dumps(summary, option=_SUMMARY_FORMAT)
+
+
+def mask_summary(folder: Path) -> None:
+    """Removes provider secrets from a `session.json` that the first release wrote, and any draft that a crash left."""
+    try:
+        (folder / _DRAFT).unlink(missing_ok=True)
+        summary = orjson.loads((folder / SUMMARY).read_bytes())
+        provider = summary["settings"]["provider"]
+        masked = provider_secrets.masked(provider)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except (ValueError, LookupError, TypeError, AttributeError):
+        # Damaged, or written by someone else. If the session has secrets, its dirty mark gets the file rewritten.
+        return
+    if masked != provider:
+        summary["settings"]["provider"] = masked
+        _write_summary(str(folder), orjson.dumps(summary, option=_SUMMARY_FORMAT))
 
 
 def _write_summary(folder: str, summary: bytes) -> None:
-    draft = f"{folder}/.{SUMMARY}.new"
+    draft = f"{folder}/{_DRAFT}"
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb", buffering=len(summary)) as file:
         if sys.platform == "linux":
             # Else ext4 writes the file out during the rename. The dirty mark covers it until it is synced.

@@ -17,7 +17,7 @@ log = structlog.get_logger()
 _KEYS = "SELECT session_key, body FROM documents WHERE name = 'provider_key' AND length(body) > 2"
 _PLAIN = f"{_KEYS} AND substr(body, 1, 1) = x'22'"
 _SEALED = f"{_KEYS} AND substr(body, 1, 1) = x'7b'"
-_SCRUB = "scrub_plain_keys"
+SCRUB = "scrub_plain_keys"
 
 
 async def open_vault(database: Store, secret: str | None) -> None:
@@ -36,7 +36,7 @@ async def protect(database: Store, secret: str | None) -> None:
                     "UPDATE documents SET body = ? WHERE session_key = ? AND name = 'provider_key' AND body = ?",
                     *(orjson.dumps(database.vault.seal(orjson.loads(body))), session_key, body),
                 )
-            transaction.add("INSERT INTO chores VALUES (?) ON CONFLICT DO NOTHING", _SCRUB)
+            transaction.add("INSERT INTO chores VALUES (?) ON CONFLICT DO NOTHING", SCRUB)
             await database.commit(transaction)
             log.info("encrypted the stored provider keys", count=len(rows))
     except KernelError as error:
@@ -46,13 +46,13 @@ async def protect(database: Store, secret: str | None) -> None:
 def scrub(connection: sqlite3.Connection) -> None:
     """`secure_delete` misses the copies that a row leaves behind when it moves between pages, so all is rewritten."""
     try:
-        is_due = connection.execute("SELECT 1 FROM chores WHERE name = ?", (_SCRUB,)).fetchall()
+        is_due = connection.execute("SELECT 1 FROM chores WHERE name = ?", (SCRUB,)).fetchall()
         if is_due:
             connection.execute("VACUUM")
         # Also when none is due: after a crash the WAL may hold a plain key that has since been removed.
         if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0] and is_due:
             raise sqlite3.OperationalError("another process is reading the database")
         if is_due:
-            connection.execute("DELETE FROM chores WHERE name = ?", (_SCRUB,))
+            connection.execute("DELETE FROM chores WHERE name = ?", (SCRUB,))
     except sqlite3.Error as error:
         log.warning("traces of plain keys may stay in the database until the next start", error=str(error))

@@ -124,6 +124,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX documents_with_keys ON documents (substr(body, 1, 1)) "
         "WHERE name = 'provider_key' AND length(body) > 2",
     ),
+    # See `secret_migration`. The new format number also stops the first release, which cannot read moved secrets.
+    ("INSERT INTO chores VALUES ('move_provider_secrets')",),
 )
 
 

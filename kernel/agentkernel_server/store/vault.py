@@ -1,4 +1,4 @@
-"""Sealing a provider key. A `provider_key` document is the key itself, or an object if it is encrypted."""
+"""Sealing a provider key. A `provider_key` document is text (see `provider_secrets`), or an object if encrypted."""
 
 import base64
 import os
@@ -75,7 +75,7 @@ class Unopened(Vault):
     def seal(self, key: str) -> str:
         if key:
             raise SetupError(
-                "A session has a provider key to encrypt; set AGENTKERNEL_SECRET_KEY as the kernel has it."
+                "A session has a provider key or secret to encrypt; set AGENTKERNEL_SECRET_KEY as the kernel has it."
             )
         return key
 

@@ -27,7 +27,7 @@ from agentkernel_server.runtime import errands
 from agentkernel_server.runtime.kernel import runtime_on
 from agentkernel_server.runtime.observer import Observer
 from agentkernel_server.settings import Settings
-from agentkernel_server.store import keys
+from agentkernel_server.store import keys, secret_migration
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.postgres.database import open_postgres
 from agentkernel_server.store.postgres.membership import Membership
@@ -58,6 +58,8 @@ async def joined(settings: Settings, catalog: Catalog, observer: Observer) -> As
         stack.push_async_callback(membership.leave)
         stack.push_async_callback(mesh.flush)
         await keys.protect(database, settings.secret_key)
+        migration = secret_migration.ClusterMigration(database, membership.node_id)
+        await migration.prepare()
 
         def new_gate(limits: Limits) -> Gate:
             return (
@@ -84,6 +86,7 @@ async def joined(settings: Settings, catalog: Catalog, observer: Observer) -> As
             task = asyncio.create_task(chore)
             task.add_done_callback(pulse.note_end)
             stack.callback(task.cancel)
+        await migration.start(stack)
         await pulse.meet_the_others(mesh, homes)
         if mesh.out_of_touch(pulse.others):
             log.warning(

@@ -28,12 +28,15 @@ async def update(request: Request, params: ProviderUpdate) -> Json:
     async with request.session.change() as change:
         state, before = change.state, change.outlook.provider
         state.provider_key = override.pop("api_key", "")
+        if (run := state.active) and run.refused_view and override != state.settings.provider:
+            # The mark has only masks for `extra_body` and the query, so it cannot show a change to them.
+            run.refused_view = None
+            change.save_run(run)
         state.settings.provider = override
         if change.outlook.provider.source != before.source:
             # Another model counts tokens in another way.
             state.row.figures.pop("anchor", None)
         change.save_settings()
-        change.save_provider_key()
     provider = provider_rules.as_shown(request, await request.session.learn_provider())
     return {"session_id": request.session_id, "provider": provider.wire()}
 

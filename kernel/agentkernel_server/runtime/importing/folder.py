@@ -98,9 +98,8 @@ class Folder:
     def transaction(self, vault: Vault, taken_run_ids: Container[str]) -> SessionTransaction:
         state, row = self.state, self.state.row
         transaction = SessionTransaction(row)
-        transaction.put_document("settings", state.settings)
+        state.put_settings(transaction, vault)
         transaction.put_document("context", state.context_document())
-        transaction.put_document("provider_key", vault.seal(state.provider_key))
         transaction.put_search_terms(state.settings.title, state.settings.metadata)
         for name, tool in state.tools.items():
             transaction.put_tool(name, tool.stored())

@@ -12,6 +12,7 @@ from urllib.parse import quote, unquote
 
 import structlog
 
+from agentkernel_server import provider_secrets
 from agentkernel_server.errors import SetupError
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.runtime.importing import FIRST_IMPORT, FROM_SHELF
@@ -158,6 +159,9 @@ class Importer:
             chores.finish_with(transaction, chore)
         await database.commit(transaction)
         notes = [f"{each.path}, line {each.torn_line} was cut short, and is left out." for each in folder.torn]
+        provider = folder.state.settings.provider
+        if missing := provider_secrets.missing_values(provider.get("base_url", ""), provider.get("extra_body", {})):
+            notes.append(f"{path} lacks {missing}, so the session refuses runs until provider.update sets that again.")
         return Imported(address, row.message_count, moved_to, notes)
 
 
