@@ -31,6 +31,7 @@ class RunResumed(Shape):
 class RunRetrying(Shape):
     source: str
     stage: str
+    """`output_schema` if an answer is sent back for repair; its `model.step` follows."""
     attempt: int
     next_attempt: int
     max_retries: int
@@ -86,6 +87,8 @@ class ModelStep(Shape):
     usage: Usage
     first_token_ms: int
     duration_ms: int
+    rejected: bool | None = None
+    """True if the answer does not fit `output_schema`, which voids the step's deltas; absent otherwise."""
 
 
 class ModelCompleted(Shape):

@@ -22,7 +22,7 @@ type Event struct {
 
 	// Text and Thinking are what a delta adds, and empty for any other event.
 	Text, Thinking string
-	// Voided and VoidedThinking are the end of what came so far, which the model is about to write anew.
+	// Voided and VoidedThinking are the end of what came so far, which is no part of the answer after all.
 	// Take it off the screen.
 	Voided, VoidedThinking string
 	// TextSoFar is the running run's text in this stream, over all steps, less what was voided.
@@ -41,7 +41,7 @@ func endsRun(eventType string) bool {
 		eventType == protocol.EventRunFailed
 }
 
-// transcript turns frames into events, and knows which text a retry or a restart voids.
+// transcript turns frames into events, and knows which text a retry, a restart or a rejected answer voids.
 type transcript struct {
 	text, stepThinking strings.Builder
 	stepStart          int
@@ -62,12 +62,12 @@ func (t *transcript) read(f *frame) Event {
 			t.stepThinking.WriteString(delta.Delta)
 		}
 	case protocol.EventRunRetrying, protocol.EventRunResumed:
-		text := t.text.String()
-		event.Voided, event.VoidedThinking = text[t.stepStart:], t.stepThinking.String()
-		t.text.Reset()
-		t.text.WriteString(text[:t.stepStart])
-		t.stepThinking.Reset()
+		event.Voided, event.VoidedThinking = t.voidStep()
 	case protocol.EventModelStep:
+		var step struct{ Rejected bool }
+		if json.Unmarshal(f.Payload, &step) == nil && step.Rejected {
+			event.Voided, event.VoidedThinking = t.voidStep()
+		}
 		t.stepStart = t.text.Len()
 		t.stepThinking.Reset()
 	case protocol.EventRunStarted:
@@ -77,4 +77,13 @@ func (t *transcript) read(f *frame) Event {
 	}
 	event.TextSoFar = t.text.String()
 	return event
+}
+
+// voidStep drops what the model has written since its last step, and returns it.
+func (t *transcript) voidStep() (text, thinking string) {
+	all, thinking := t.text.String(), t.stepThinking.String()
+	t.text.Reset()
+	t.text.WriteString(all[:t.stepStart])
+	t.stepThinking.Reset()
+	return all[t.stepStart:], thinking
 }

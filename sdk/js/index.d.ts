@@ -143,7 +143,7 @@ export type KernelEvent = { [Name in EventName]: { type: Name; payload: protocol
   /** New text of the answer; empty for any other event. */
   text: string;
   thinking: string;
-  /** The end of the text so far, which the model is about to write anew: take it off the screen. */
+  /** The end of the text so far, which is no part of the answer after all: take it off the screen. */
   voided: string;
   voided_thinking: string;
 };

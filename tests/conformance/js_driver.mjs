@@ -29,7 +29,7 @@ const orders = {
     owner({ session }).tool({ name, handler, idempotent, approval }),
   finish: (order) => endings.get(order.call_id)(order),
   async stream(order) {
-    const run = owner(order).stream(order.message, { metadata: order.metadata });
+    const run = owner(order).stream(order.message, { metadata: order.metadata, output_schema: order.output_schema });
     runs.set(order.id, run);
     for await (const { type, seq, payload } of run) say("event", { id: order.id, type, seq, payload, text: run.text });
     const { status, content } = await run.result();

@@ -48,7 +48,9 @@ class Driver:
         self.endings[order["call_id"]].set_result(order)
 
     async def do_stream(self, order):
-        run = self.runs[order["id"]] = self.owner(order).stream(order["message"], **picked(order, "metadata"))
+        run = self.runs[order["id"]] = self.owner(order).stream(
+            order["message"], **picked(order, "metadata", "output_schema")
+        )
         async for event in run:
             say("event", id=order["id"], type=event.type, seq=event.seq, payload=event.payload, text=run.text)
         result = await run.result()

@@ -31,6 +31,8 @@ async def tool_turn(session, model, *, thinking="", tool="lookup", **options):
 
 
 async def configured_kernel(new_kernel, folder, config, *flags, **options):
-    (folder / "data").mkdir(parents=True)
-    (folder / "data" / "config.toml").write_text(config)
+    # The data folder of a single kernel, and those of the two nodes that `--cluster` starts.
+    for data_dir in ("data", "node0/data", "node1/data"):
+        (folder / data_dir).mkdir(parents=True)
+        (folder / data_dir / "config.toml").write_text(config)
     return await new_kernel(*flags, folder=folder, **options)

@@ -99,6 +99,7 @@ class Sink:
 def read(protocol, reads, *, tagged=False, sink=None):
     """The reply. Raises Failure."""
     draft = Draft(ProviderConfig(protocol=protocol), (), sink or Sink(), tagged=tagged)
+    draft.limit.allow_request(None, 0)
     reader = APIS[protocol][1](draft)
     for data in [reads.encode()] if isinstance(reads, str) else reads:
         if not reader.ended:

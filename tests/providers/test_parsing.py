@@ -305,4 +305,4 @@ def test_a_stream_with_a_wrong_value_anywhere_gives_a_storable_reply_or_a_failur
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_a_line_without_end_is_refused_before_it_fills_memory(protocol):
-    assert outcome(protocol, (b"x" * (1 << 20) for _ in range(40)))["failure"] == "refused"
+    assert outcome(protocol, (b"x" * (1 << 20) for _ in range(20)))["failure"] == "too_long"

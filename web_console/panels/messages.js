@@ -47,6 +47,9 @@ export class MessageViews {
     let hidden = [];
     for (const [index, message] of history.messages.entries()) {
       if (message.hidden) hidden.push(message);
+      else if (message.metadata.output_rejected)
+        parts.push(this.#folded(message, "An answer that did not fit output_schema"));
+      else if (message.metadata.output_repair) parts.push(this.#folded(message, "The request to correct it"));
       // Results are drawn in the cards of their calls.
       else if (message.kind !== "tool_result") parts.push(this.#part(message));
       if (hidden.length && !history.messages[index + 1]?.hidden) {
@@ -97,6 +100,16 @@ export class MessageViews {
     const summary = `${count(messages.length, "message")} that the model no longer sees`;
     const options = { look: "hidden-run", key, opened: this.#opened };
     return { key, state: messages.length, build: () => fold(summary, () => messages.map(line), options) };
+  }
+
+  /**
+   * A message that the model sees, but that is no part of the conversation for its reader.
+   * @param {protocol.Message} message
+   * @param {string} summary
+   * @returns {Part}
+   */
+  #folded({ message_id: key, text }, summary) {
+    return { key, build: () => fold(summary, () => clipped(text), { look: "hidden-run", key, opened: this.#opened }) };
   }
 
   /**

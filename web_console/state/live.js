@@ -33,7 +33,8 @@ export class Live {
         break;
       }
       case "model.step":
-        this.#settle(event.seq, event.payload.message_id);
+        if (event.payload.rejected) this.draft = blank();
+        else this.#settle(event.seq, event.payload.message_id);
         break;
       case "run.cancelled":
         // A queued run can be cancelled while another one streams.

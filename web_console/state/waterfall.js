@@ -50,6 +50,8 @@ export class Waterfall {
   /** When the model call in progress began, as far as events tell. */
   #since;
   #model = "model";
+  /** Each model call starts from this one, also after a fallback has answered. */
+  #firstModel = "model";
 
   /** @param {Logged[]} events Of one run. */
   constructor(events) {
@@ -70,21 +72,26 @@ export class Waterfall {
         this.status = "queued";
         return void this.#open.set("run", this.#add("wait", "Queued", time, event.payload));
       case "run.started":
-        [this.status, this.#model] = ["running", event.payload.model];
+        this.status = "running";
+        this.#model = this.#firstModel = event.payload.model;
         return this.#close("run", time);
       case "message.added":
         return void (this.input ||= event.payload.content);
       case "model.step": {
-        const { model, duration_ms, first_token_ms, usage } = event.payload;
+        const { model, duration_ms, first_token_ms, usage, rejected } = event.payload;
         const start = Math.max(time - duration_ms, this.#since);
         const firstTokenMs = Math.max(time - duration_ms + first_token_ms - start, 0);
-        Object.assign(this.#addCall("model", model, start, event.payload), { end: time, firstTokenMs, usage });
+        const note = rejected ? "did not fit output_schema" : undefined;
+        Object.assign(this.#addCall("model", model, start, event.payload, note), { end: time, firstTokenMs, usage });
+        this.#model = this.#firstModel;
         for (const name of /** @type {(keyof protocol.Usage)[]} */ (Object.keys(usage)))
           this.usage[name] += usage[name];
         return void (this.#since = time);
       }
       case "run.retrying": {
-        const { attempt, error, delay_ms, model } = event.payload;
+        const { attempt, error, delay_ms, model, stage } = event.payload;
+        // The rejected answer has a model.step of its own.
+        if (stage === "output_schema") return;
         Object.assign(this.#addCall("failed", `${this.#model}, attempt ${attempt}`, this.#since, event.payload), {
           end: time,
           note: error,

@@ -147,6 +147,8 @@ class Tasks:
                     continue
                 if event.text:
                     yield answer.add(event.text)
+                elif event.type == "model.step" and event.payload.get("rejected"):
+                    yield answer.clear()
                 elif event.type in ("model.step", "run.retrying", "run.resumed"):
                     answer.begin_again()
                 elif event.type in _ENDINGS:
@@ -174,6 +176,11 @@ class _AnswerStream:
 
     def begin_again(self) -> None:
         self._sent.append("")
+
+    def clear(self) -> TaskArtifactUpdateEvent:
+        """Takes back a rejected answer at once, since the run may fail with no text to replace it."""
+        self._sent.clear()
+        return self._update("", append=False, last=False)
 
     def add(self, text: str) -> TaskArtifactUpdateEvent:
         append = bool(self._sent and self._sent[-1])

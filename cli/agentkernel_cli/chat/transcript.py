@@ -72,6 +72,11 @@ class Transcript(VerticalScroll, can_focus=False):
         await self.mount_all(entries, before=0 if self.children else None)
 
     def _entries_of(self, message: Message) -> Iterator[Widget]:
+        if message["metadata"].get("output_rejected"):
+            yield Notice("An answer did not fit the output schema.")
+            return
+        if message["metadata"].get("output_repair"):
+            return
         for block in message["content"]:
             if block["type"] == "text":
                 yield Said(block["text"]) if message["role"] == "user" else Answer(block["text"])
@@ -117,10 +122,10 @@ class Transcript(VerticalScroll, can_focus=False):
         elif event.type == "message.added":
             await self.query(".welcome").remove()
             await self.mount(Said(payload["content"]) if payload["role"] == "user" else Answer(payload["content"]))
+        elif event.type in ("run.retrying", "run.resumed") or (event.type == "model.step" and payload.get("rejected")):
+            await self._void(Widget)
         elif event.type == "model.step":
             self._step = []
-        elif event.type in ("run.retrying", "run.resumed"):
-            await self._void(Widget)
         elif event.type in ("run.cancelled", "run.failed"):
             await self._void(ToolCard)
         elif "call_id" in payload and "tool_name" in payload:

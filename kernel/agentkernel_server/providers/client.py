@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 import orjson
@@ -17,7 +17,7 @@ from agentkernel_server.providers.contract import ModelReply, ModelRequest, Prov
 from agentkernel_server.providers.discovery import Discovery
 from agentkernel_server.providers.draft import Draft
 from agentkernel_server.providers.exchange import Http
-from agentkernel_server.providers.failures import Failure, Feature, explain
+from agentkernel_server.providers.failures import Failure, Feature, explain, with_fallback_errors
 from agentkernel_server.providers.limits import Gate
 
 _LONGEST_BACKOFF = 30.0
@@ -26,6 +26,11 @@ _MOST_PAUSES = 8
 _MOST_REMEMBERED = 1024
 # The others are refused for the sake of one conversation or one schema.
 _REFUSED_FOR_GOOD: frozenset[Feature] = frozenset({"stream_options", "max_tokens", "auto_cache", "include"})
+
+
+def _route(config: ProviderConfig) -> Hashable:
+    """Identifies a model at one server. A gateway may have several servers on one origin, under different paths."""
+    return config.protocol, config.base_url, config.model
 
 
 class _Progress:
@@ -52,24 +57,21 @@ class Providers:
         self._discovery = Discovery(catalog, self._http)
         self.new_gate: Callable[[Limits], Gate] = Gate
         self._gates: dict[Hashable, Gate] = {}
-        self._refused: dict[str, frozenset[Feature]] = {}
+        self._refused: dict[Hashable, frozenset[Feature]] = {}
 
     async def call(self, config: ProviderConfig, request: ModelRequest, sink: StreamSink) -> ModelReply:
         """Raises ProviderError. Cancelling it closes the provider's stream."""
         progress = _Progress(sink)
-        fallbacks = list(config.fallbacks)
-        while True:
-            try:
-                return await self._call_one(config, request, progress)
-            except ProviderError as error:
-                # What to drop from a long conversation is for the application to say.
-                if not fallbacks or error.code == "context_overflow":
-                    raise
-                config = await self.prepare(self._catalog.profile(fallbacks.pop(0)))
-                await progress.retry(error, config.model, 0, self._max_retries, config)
+        try:
+            return await self._call_one(config, request, progress)
+        except ProviderError as error:
+            # What to drop from a conversation that is too long for its own model is for the application to say.
+            if error.code == "context_overflow":
+                raise
+            return await self._call_fallbacks(config.fallbacks, error, request, progress)
 
     def preview(self, config: ProviderConfig, request: ModelRequest) -> Json:
-        writer = APIS[config.protocol][0](config, request, self._refused.get(config.source, frozenset()))
+        writer = APIS[config.protocol][0](config, request, self._refused.get(_route(config), frozenset()))
         body: Json = orjson.loads(writer.body())
         return body
 
@@ -114,10 +116,23 @@ class Providers:
         await self._discovery.aclose()
         await self._http.aclose()
 
+    async def _call_fallbacks(
+        self, names: Sequence[str], first_error: ProviderError, request: ModelRequest, progress: _Progress
+    ) -> ModelReply:
+        errors: list[tuple[str, ProviderError]] = []
+        for name in names:
+            config = await self.prepare(self._catalog.profile(name))
+            await progress.retry(errors[-1][1] if errors else first_error, config.model, 0, self._max_retries, config)
+            try:
+                return await self._call_one(config, request, progress)
+            except ProviderError as error:
+                errors.append((name, error))
+        raise with_fallback_errors(first_error, errors)
+
     async def _call_one(self, config: ProviderConfig, request: ModelRequest, progress: _Progress) -> ModelReply:
         if lack := config.lacks():
             raise ProviderError("provider_not_configured", lack)
-        without = self._refused.get(config.source, frozenset())
+        without = self._refused.get(_route(config), frozenset())
         retries = 0
         while True:
             writer = APIS[config.protocol][0](config, request, without)
@@ -152,7 +167,7 @@ class Providers:
         if without & _REFUSED_FOR_GOOD:
             if len(self._refused) >= _MOST_REMEMBERED:
                 self._refused.clear()
-            self._refused[config.source] = without & _REFUSED_FOR_GOOD
+            self._refused[_route(config)] = without & _REFUSED_FOR_GOOD
 
     async def _attempt(self, writer: Writer, request: ModelRequest, sink: StreamSink, backoff: float) -> ModelReply:
         config = writer.config
@@ -164,6 +179,7 @@ class Providers:
         try:
             for _ in range(_MOST_PAUSES):
                 body = await writer.body_in_steps()
+                draft.limit.allow_request(writer.max_tokens, len(body))
                 try:
                     await self._http.stream(config, writer.path, body, APIS[config.protocol][1](draft))
                 finally:
@@ -195,7 +211,7 @@ class Providers:
 
     def _gate(self, config: ProviderConfig) -> Gate:
         """With no limits set, the calls that a provider throttles together share one."""
-        key = config.limits.owner or (config.source, config.api_key)
+        key = config.limits.owner or (_route(config), config.api_key)
         if key not in self._gates:
             if len(self._gates) % _MOST_REMEMBERED == 0:
                 self._gates = {name: gate for name, gate in self._gates.items() if not gate.idle}

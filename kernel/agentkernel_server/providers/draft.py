@@ -14,6 +14,7 @@ from agentkernel_server.providers.contract import ModelReply, StreamSink
 from agentkernel_server.providers.failures import Failure
 from agentkernel_server.providers.framing import read_leniently
 from agentkernel_server.providers.names import wire_name
+from agentkernel_server.providers.reply_limit import ReplyLimit, TokenCounter
 from agentkernel_server.providers.tags import CallTags, Emit, ThinkTags
 
 _MOST_DEPTH = 100
@@ -44,6 +45,7 @@ class Part:
 class Draft:
     def __init__(self, config: ProviderConfig, tools: Sequence[ToolSpec], sink: StreamSink, *, tagged: bool) -> None:
         """With `tagged`, calls are looked for in the text."""
+        self.limit = ReplyLimit()
         self.stop_reason = ""
         self.usage: Usage | None = None
         self.replay: Json = {}
@@ -54,14 +56,16 @@ class Draft:
         self._parts: list[Part] = []
         self._text: Part | None = None
         self._thinking: Part | None = None
+        self._last_written: Part | None = None
         self._names: dict[str, str] | None = None
         self._call_tags = CallTags(self._add_text, self._add_tagged_call) if tagged else None
-        self.text: Emit = self._call_tags.feed if self._call_tags else self._add_text
+        self.text: Emit = self._add_tagged_text if tagged else self._add_text
         self.think_tags = ThinkTags(self.text, self.thinking)
         """For the text of APIs whose servers may leave thinking in it."""
 
     def open(self, kind: Literal["text", "thinking", "call", "opaque"]) -> Part:
         """Starts a block. Text and thinking go to the last of their kind."""
+        self.limit.add_block()
         part = Part(kind)
         self._parts.append(part)
         self.progress += 1
@@ -74,7 +78,7 @@ class Draft:
         return part
 
     def thinking(self, delta: str, part: Part | None = None) -> None:
-        if delta and (delta := self._add(part or self._thinking or self.open("thinking"), delta)):
+        if delta and (delta := self._add(part or self._thinking or self.open("thinking"), delta, self.limit.thinking)):
             self._sink.thinking(delta)
 
     def arguments(self, call: Part, delta: Any) -> None:
@@ -83,8 +87,18 @@ class Draft:
             return
         if not isinstance(delta, str):
             delta = orjson.dumps(self._cleaned(delta)).decode()
-        if delta and (delta := self._add(call, delta)):
+        if delta and (delta := self._add(call, delta, self.limit.answer)):
             self._sink.tool_input(call.call_id, self._registered(call.name), delta)
+
+    def replace_arguments(self, call: Part, arguments: str) -> None:
+        self.limit.answer.add(arguments[sum(map(len, call.pieces)) :])
+        call.pieces = [arguments]
+
+    def check_size(self, body_bytes: int) -> None:
+        """Checks the limits that no delta counts towards. Raises Failure."""
+        metadata = sum(len(part.signature) + len(part.provider_id) + len(part.name) for part in self._parts)
+        metadata += _size([self.replay, *(part.extra for part in self._parts)])
+        self.limit.check_body(body_bytes, self.progress, metadata)
 
     def finish(self) -> ModelReply:
         self.think_tags.close()
@@ -147,13 +161,24 @@ class Draft:
         return {"type": "tool_use", "id": part.call_id, "name": self._registered(part.name), "input": arguments or {}}
 
     def _add_text(self, delta: str) -> None:
-        if delta and (delta := self._add(self._text or self.open("text"), delta)):
+        if delta and (delta := self._add(self._text or self.open("text"), delta, self.limit.answer)):
             self._sink.text(delta)
 
-    def _add(self, part: Part, delta: str) -> str:
+    def _add_tagged_text(self, delta: str) -> None:
+        assert self._call_tags is not None
+        if delta:
+            self.progress += 1
+            self.limit.tagged_text.add(delta)
+            self._call_tags.feed(delta)
+
+    def _add(self, part: Part, delta: str, counter: TokenCounter) -> str:
         if type(delta) is not str:
             raise TypeError("a delta is text")
         self.progress += 1
+        counter.add(delta)
+        if part is not self._last_written:
+            self._last_written = part
+            self.limit.add_switch()
         if self.lenient:
             delta, part.half = part.half + delta, ""
             if "\ud800" <= delta[-1] <= "\udbff":
@@ -206,6 +231,19 @@ def _scrubbed(value: Any, depth: int) -> Any:
     if isinstance(value, dict):
         return {_mended(name): _scrubbed(item, depth + 1) for name, item in value.items()}
     return float(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
+
+
+def _size(values: list[Any]) -> int:
+    """Returns about the length of JSON values as text. It empties the list."""
+    size = 0
+    while values:
+        value = values.pop()
+        size += 2 + (len(value) if isinstance(value, str) else 0)
+        if isinstance(value, dict):
+            values += [*value, *value.values()]
+        elif isinstance(value, list):
+            values += value
+    return size
 
 
 def _read_object(text: str) -> Json | None:

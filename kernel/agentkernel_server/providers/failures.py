@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
@@ -12,7 +12,17 @@ from agentkernel_server.providers.config import ProviderConfig
 from agentkernel_server.providers.contract import ProviderError
 
 Kind = Literal[
-    "auth", "quota", "overflow", "throttled", "oversized", "transient", "unreachable", "stalled", "empty", "refused"
+    "auth",
+    "quota",
+    "overflow",
+    "throttled",
+    "oversized",
+    "transient",
+    "unreachable",
+    "stalled",
+    "empty",
+    "refused",
+    "too_long",
 ]
 Feature = Literal["old_thinking", "stream_options", "max_tokens", "auto_cache", "include", "native_schema"]
 """A part of a request that the kernel adds unasked, and can do without when a server refuses it."""
@@ -163,6 +173,7 @@ _SENTENCES: dict[Kind, tuple[str, str]] = {
     "unreachable": ("cannot be reached", "check that the server is running and that base_url is right"),
     "stalled": ("stalled", "try again with session.retry, or give a slow model a longer stall timeout"),
     "empty": ("sent an empty reply", "check that the conversation fits the model's window, then send session.retry"),
+    "too_long": ("sent a reply that is too long", "check that the server obeys max_tokens and ends its replies"),
     "refused": ("refused the request", "check the model's name and the provider settings"),
 }
 
@@ -184,6 +195,13 @@ def explain(failure: Failure, config: ProviderConfig, secrets: Iterable[str]) ->
         f"The provider at {config.origin} {cause}{f' ({said})' if said else ''}; {mend}.",
         retryable=failure.retry or failure.kind == "empty",
     )
+
+
+def with_fallback_errors(error: ProviderError, fallbacks: Sequence[tuple[str, ProviderError]]) -> ProviderError:
+    """Returns the error of a call that every provider failed. Its code is that of the session's own provider."""
+    notes = (f" The fallback '{name}' failed too: {each.message}" for name, each in fallbacks)
+    retryable = error.retryable or any(each.retryable for _, each in fallbacks)
+    return ProviderError(error.code, error.message + "".join(notes), retryable=retryable)
 
 
 def _mend_for_refusal(failure: Failure) -> str:

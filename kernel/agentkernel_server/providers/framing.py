@@ -14,7 +14,6 @@ from agentkernel_server.providers.failures import Failure, classify
 DONE = object()
 """Stands for `data: [DONE]`."""
 
-_MOST_EVENT_BYTES = 32 << 20
 _BOM = b"\xef\xbb\xbf"
 _UNREADABLE = object()
 _CR, _LF = b"\r\n"
@@ -29,7 +28,8 @@ def read_leniently(data: bytes) -> Any:
 
 
 class Framer:
-    def __init__(self) -> None:
+    def __init__(self, max_event_bytes: int) -> None:
+        self._max_event_bytes = max_event_bytes
         self.lenient = False
         """Whether a document so far may hold a lone surrogate."""
         self._open_line = bytearray()
@@ -58,8 +58,8 @@ class Framer:
             self._open_line.clear()
         self._open_line += rest
         documents = self._take(lines)
-        if len(self._open_line) + self._data_bytes + len(self._other) > _MOST_EVENT_BYTES:
-            documents.append(Failure("refused", f"it sent an event of over {_MOST_EVENT_BYTES >> 20} MiB"))
+        if len(self._open_line) + self._data_bytes + len(self._other) > self._max_event_bytes:
+            documents.append(Failure("too_long", f"it has an event of over {self._max_event_bytes >> 20} MiB"))
         return documents
 
     def close(self) -> list[Any]:

@@ -6,13 +6,12 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from agentkernel_server.providers.apis.base import Reader
-from agentkernel_server.providers.failures import Failure
 from agentkernel_server.providers.shortcut import Shortcut
 
 if TYPE_CHECKING:
     from agentkernel_server.providers.transport import Response
 
-_MOST_REPLY_BYTES = 256 << 20
+_BYTES_BETWEEN_CHECKS = 1 << 20
 _SLICE_BYTES = 1 << 15
 _SECONDS_FOR_USAGE = 5.0
 
@@ -26,7 +25,7 @@ class Pump:
         task = asyncio.current_task()
         assert task is not None
         self._task = task
-        self._size = 0
+        self._size, self._next_check = 0, _BYTES_BETWEEN_CHECKS
         self._failure: Exception | None = None
         self._progress, self._progress_time = reader.draft.progress, self._loop.time()
         # One timer serves a whole stream, not one for each read.
@@ -85,8 +84,9 @@ class Pump:
         if reader.whole and (has_advanced or self._timeout.when() is None):
             self._timeout.reschedule(self._loop.time() + _SECONDS_FOR_USAGE)
         self._size += len(data)
-        if self._size > _MOST_REPLY_BYTES:
-            raise Failure("refused", f"its reply passed {_MOST_REPLY_BYTES >> 20} MiB without ending")
+        if self._size > self._next_check:
+            self._next_check = self._size + _BYTES_BETWEEN_CHECKS
+            reader.draft.check_size(self._size)
 
     def _check_progress(self) -> None:
         left = self._progress_time + self._stall_seconds - self._loop.time()

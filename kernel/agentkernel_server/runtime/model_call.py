@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 STORAGE_RETRY_SECONDS = 0.5
+# No tool has a longer name, and each delta of a call repeats the name that the model wrote.
+MAX_TOOL_NAME_LENGTH = 512
 
 
 class ModelCall:
@@ -34,6 +36,7 @@ class ModelCall:
         self._inputs: dict[str, DeltaKind] = {}
         self._started = time.monotonic()
         self._first_token = 0.0
+        self._is_fallback = False
         self.unbilled: list[tuple[str, Usage]] = []
         """Usage that the next commit adds to the run."""
         self.task = asyncio.create_task(self._run())
@@ -49,7 +52,7 @@ class ModelCall:
     def tool_input(self, call_id: str, tool_name: str, delta: str) -> None:
         self._first_token = self._first_token or time.monotonic()
         if call_id not in self._inputs:
-            fields = {"call_id": call_id, "tool_name": tool_name}
+            fields = {"call_id": call_id, "tool_name": tool_name[:MAX_TOOL_NAME_LENGTH]}
             self._inputs[call_id] = DeltaKind(self._order.origin, "tool.input.delta", fields)
         self._add(self._inputs[call_id], delta, False)
 
@@ -62,6 +65,7 @@ class ModelCall:
             change.then(self._session.deltas.void)
 
         self._first_token = 0.0
+        self._is_fallback |= retry.fallback is not None
         await self._commit(announce)
 
     async def _run(self) -> None:
@@ -85,7 +89,10 @@ class ModelCall:
         ended = time.monotonic()
         first_token_ms = round(((self._first_token or ended) - self._started) * 1000)
         duration_ms = round((ended - self._started) * 1000)
-        return steps.Step(reply, self._order.plain_estimate, first_token_ms, duration_ms, dict(reply.broken_calls))
+        source = None if self._is_fallback else self._order.config.source
+        return steps.Step(
+            reply, source, self._order.plain_estimate, first_token_ms, duration_ms, dict(reply.broken_calls)
+        )
 
     async def _commit(self, decide: Callable[[Change, Run], None], screened: steps.Step | None = None) -> None:
         """Waits for as long as storage is away. If the run ends meanwhile, this task is cancelled."""

@@ -23,6 +23,8 @@ class Step:
     """A reply, checked against the schemas that apply to it."""
 
     reply: ModelReply
+    source: str | None
+    """The session's provider that wrote the reply, or None if a fallback did."""
     plain_estimate: int
     first_token_ms: int
     duration_ms: int
@@ -44,11 +46,18 @@ class Step:
 
 def record(change: Change, run: Run, step: Step) -> None:
     reply = step.reply
-    message = change.append("assistant", reply.content, run, replay=reply.replay)
+    is_rejected = bool(step.output_problem)
+    needs_repair = is_rejected and not inbox.has_steer(run) and run.repairs < MAX_REPAIRS
+    if needs_repair:
+        # Before `model.step`, since it voids only the deltas that no step has closed.
+        _announce_repair(change, run, step.output_problem)
+    metadata = {"output_rejected": True} if is_rejected else None
+    message = change.append("assistant", reply.content, run, metadata=metadata, replay=reply.replay)
     run.phase, run.stop_reason, run.interruptions = "ready", reply.stop_reason, 0
     run.step += 1
     change.save_run(run)
-    if reply.usage.input_tokens:
+    # Another model counts tokens in another way, and the session may have changed its model during the call.
+    if reply.usage.input_tokens and step.source == change.outlook.provider.source:
         change.state.row.figures["anchor"] = [reply.usage.input_tokens, step.plain_estimate]
     payload = {
         "step": run.step,
@@ -60,7 +69,7 @@ def record(change: Change, run: Run, step: Step) -> None:
         "first_token_ms": step.first_token_ms,
         "duration_ms": step.duration_ms,
     }
-    change.emit("model.step", payload, run, message)
+    change.emit("model.step", payload | ({"rejected": True} if is_rejected else {}), run, message)
     looping_tool = _count_repeats(run, step.tool_uses)
     if step.tool_uses:
         calls.open_step(change, run, step.tool_uses, step.refused_calls, step.admitted)
@@ -68,9 +77,9 @@ def record(change: Change, run: Run, step: Step) -> None:
             endings.fail(change, run, _tool_loop(looping_tool, run.max_repeats))
     elif inbox.has_steer(run):
         return
-    elif not step.output_problem:
+    elif not is_rejected:
         endings.complete(change, run, step.text, step.output)
-    elif run.repairs < MAX_REPAIRS:
+    elif needs_repair:
         run.repairs += 1
         request = f"That answer cannot be used: {step.output_problem}. Answer again, with only the corrected JSON."
         change.append("user", [{"type": "text", "text": request}], run, metadata={"output_repair": True})
@@ -91,7 +100,18 @@ def record_failure(change: Change, run: Run, error: KernelError) -> None:
 
 
 def announce_retry(change: Change, run: Run, retry: Retry) -> None:
-    payload = {
+    change.emit("run.retrying", _retry_payload(retry), run, retry)
+
+
+def _announce_repair(change: Change, run: Run, problem: str) -> None:
+    error = KernelError("output_invalid", f"The answer does not fit output_schema ({problem}).", stage="output_schema")
+    retry = Retry(run.repairs + 1, MAX_REPAIRS, 0, error, change.outlook.provider.model)
+    # With no subject: to metrics and spans, a repair is a new model call and not a failed attempt of this one.
+    change.emit("run.retrying", _retry_payload(retry), run)
+
+
+def _retry_payload(retry: Retry) -> dict[str, Any]:
+    return {
         "source": retry.error.source,
         "stage": retry.error.stage,
         "attempt": retry.attempt,
@@ -103,7 +123,6 @@ def announce_retry(change: Change, run: Run, retry: Retry) -> None:
         "retryable": True,
         "model": retry.model,
     }
-    change.emit("run.retrying", payload, run, retry)
 
 
 def charge(change: Change, run: Run, model: str, usage: Usage) -> None:

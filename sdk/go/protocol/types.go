@@ -702,6 +702,9 @@ type ModelStep struct {
 	FirstTokenMS int64 `json:"first_token_ms"`
 
 	DurationMS int64 `json:"duration_ms"`
+
+	// True if the answer does not fit `output_schema`, which voids the step's deltas; absent otherwise.
+	Rejected *bool `json:"rejected,omitzero"`
 }
 
 // The command takes no payload.
@@ -1239,6 +1242,7 @@ type RunResuming struct {
 type RunRetrying struct {
 	Source string `json:"source"`
 
+	// `output_schema` if an answer is sent back for repair; its `model.step` follows.
 	Stage string `json:"stage"`
 
 	Attempt int64 `json:"attempt"`

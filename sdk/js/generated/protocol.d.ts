@@ -511,6 +511,8 @@ export interface ModelStep {
   usage: Usage;
   first_token_ms: number;
   duration_ms: number;
+  /** True if the answer does not fit `output_schema`, which voids the step's deltas; absent otherwise. */
+  rejected?: boolean | null;
 }
 
 /** The command takes no payload. */
@@ -882,6 +884,7 @@ export interface RunResuming {
 
 export interface RunRetrying {
   source: string;
+  /** `output_schema` if an answer is sent back for repair; its `model.step` follows. */
   stage: string;
   attempt: number;
   next_attempt: number;

@@ -1,4 +1,4 @@
-// Turns frames into events, and knows which text a retry or a restart voids.
+// Turns frames into events, and knows which text a retry, a restart or a rejected answer voids.
 
 /** @import * as api from "../index.js" */
 
@@ -14,7 +14,7 @@ export class Transcript {
   read({ event_type, payload, event_seq, session_id, run_id, timestamp }) {
     const type = event_type === "tool.call.observed" ? "tool.call.request" : event_type;
     const delta = type === "model.delta" ? payload.event_type : "";
-    const voids = VOIDING.includes(type);
+    const voids = VOIDING.includes(type) || (type === "model.step" && payload.rejected === true);
     const event = {
       type,
       payload,

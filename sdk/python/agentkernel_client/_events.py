@@ -23,12 +23,12 @@ class Event:
     """New text of the answer; empty for any other event."""
     thinking: str = ""
     voided: str = ""
-    """The end of the text so far, which the model is about to write anew: take it off the screen."""
+    """The end of the text so far, which is no part of the answer after all: take it off the screen."""
     voided_thinking: str = ""
 
 
 class Transcript:
-    """Turns frames into events, and knows which text a retry or a restart voids."""
+    """Turns frames into events, and knows which text a retry, a restart or a rejected answer voids."""
 
     def __init__(self) -> None:
         self._step: dict[str, list[str]] = {"text": [], "thinking": []}
@@ -40,7 +40,7 @@ class Transcript:
             pieces.append(payload["delta"])
             extra = {payload["event_type"]: payload["delta"]}
         elif kind in ("run.retrying", "run.resumed", "model.step", "run.started"):
-            if kind in ("run.retrying", "run.resumed"):
+            if kind in ("run.retrying", "run.resumed") or payload.get("rejected"):
                 extra = {"voided": "".join(self._step["text"]), "voided_thinking": "".join(self._step["thinking"])}
             self._step = {"text": [], "thinking": []}
         elif kind == "tool.call.observed":

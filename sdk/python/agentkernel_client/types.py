@@ -519,6 +519,8 @@ class ModelStep(TypedDict):
     usage: Usage
     first_token_ms: int
     duration_ms: int
+    rejected: NotRequired[bool | None]
+    """True if the answer does not fit `output_schema`, which voids the step's deltas; absent otherwise."""
 
 
 class NoParams(TypedDict):
@@ -891,6 +893,7 @@ class RunResuming(TypedDict):
 class RunRetrying(TypedDict):
     source: str
     stage: str
+    """`output_schema` if an answer is sent back for repair; its `model.step` follows."""
     attempt: int
     next_attempt: int
     max_retries: int

@@ -29,6 +29,7 @@ _USAGE_FIELDS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "ca
 
 class MessagesWriter(Writer):
     path = "/messages"
+    max_tokens_fields = ("max_tokens",)
     _marks_itself = False
 
     def settings(self) -> Item:

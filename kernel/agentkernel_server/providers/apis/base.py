@@ -20,6 +20,7 @@ from agentkernel_server.providers.failures import Failure, Feature, classify
 from agentkernel_server.providers.framing import DONE, Framer
 from agentkernel_server.providers.names import wire_id, wire_name
 from agentkernel_server.providers.profiles import UNKNOWN
+from agentkernel_server.providers.reply_limit import requested_tokens
 
 Item = Mapping[str, Any]
 """One entry of a request's list of messages."""
@@ -37,6 +38,8 @@ class Writer(ABC):
     """Writes one request. Its bytes depend only on what is stored, so a restart keeps the provider's cache."""
 
     path: ClassVar[str]
+    max_tokens_fields: ClassVar[tuple[str, ...]]
+    """The API's names for the output limit."""
     list_name: ClassVar[str] = "messages"
     has_tool_choice: ClassVar[bool] = True
 
@@ -56,6 +59,8 @@ class Writer(ABC):
         """Words that this request adds after the history, and that its reply must keep."""
         self.fresh_from = self._fresh_from()
         """The index of the first message whose thinking may be sent."""
+        self.max_tokens: int | None = None
+        """The output limit in the body, `extra_body` included. It is set when the body is written."""
 
     @abstractmethod
     def settings(self) -> Item:
@@ -100,6 +105,7 @@ class Writer(ABC):
         items = self.finish(history + self._said(self.asked))
         settings = _overlaid(self.settings(), self.config.extra_body)
         settings.pop(self.list_name, None)
+        self.max_tokens = requested_tokens(settings, self.max_tokens_fields)
         parts = [orjson.dumps(settings)[:-1]]
         if self.tools:
             parts += (b',"tools":[', b",".join(self._tools()), b"]")
@@ -266,7 +272,7 @@ class Reader(ABC):
         """The reply is all here, though its usage may follow."""
         self.ended = False
         """Nothing more is wanted."""
-        self._framer = Framer()
+        self._framer = Framer(draft.limit.max_event_bytes)
 
     @abstractmethod
     def event(self, event: Json) -> None: ...

@@ -54,6 +54,7 @@ class _Message(TypedDict):
 
 class OllamaWriter(Writer):
     path = "/api/chat"
+    max_tokens_fields = ("num_predict",)
     has_tool_choice = False
 
     def settings(self) -> Item:

@@ -35,6 +35,7 @@ _REASONING_FIELDS = ("reasoning_content", "reasoning")
 
 class ChatWriter(Writer):
     path = "/chat/completions"
+    max_tokens_fields = ("max_tokens", "max_completion_tokens")
 
     def settings(self) -> Item:
         config, request = self.config, self.request
@@ -254,6 +255,7 @@ class ChatReader(Reader):
         known = next((old for old in reversed(details) if (old.get("type"), old.get("index")) == place), None)
         # An encrypted block comes whole, and several may share an index.
         if known is None or (known.get("data") and detail.get("data")):
+            self.draft.limit.add_block()
             details.append(dict(detail))
         else:
             for name, value in detail.items():

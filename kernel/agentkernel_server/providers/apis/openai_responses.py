@@ -27,6 +27,7 @@ _REASONING_FIELDS = ("type", "id", "summary", "content", "encrypted_content")
 
 class ResponsesWriter(Writer):
     path = "/responses"
+    max_tokens_fields = ("max_output_tokens",)
     list_name = "input"
 
     def settings(self) -> Item:
@@ -224,7 +225,7 @@ class ResponsesReader(Reader):
         if not call.pieces:
             self.draft.arguments(call, arguments)
         elif arguments and isinstance(arguments, str) and not self.draft.lenient:
-            call.pieces = [arguments]
+            self.draft.replace_arguments(call, arguments)
 
     def _end(self, response: Json) -> None:
         if usage := response.get("usage"):

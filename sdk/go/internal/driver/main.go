@@ -23,6 +23,7 @@ type order struct {
 	CallID             string `json:"call_id"`
 	MaxConcurrentTools int    `json:"max_concurrent_tools"`
 	PauseAt            int64  `json:"pause_at"`
+	OutputSchema       object `json:"output_schema"`
 	Idempotent         bool
 	Metadata, Payload  object
 }
@@ -116,7 +117,7 @@ func handle(ctx context.Context, call *agentkernel.ToolCall) (any, error) {
 }
 
 func stream(ctx context.Context, session *agentkernel.Session, o order) (any, error) {
-	run, err := session.Stream(ctx, protocol.Send{Message: o.Message, Metadata: o.Metadata})
+	run, err := session.Stream(ctx, protocol.Send{Message: o.Message, Metadata: o.Metadata, OutputSchema: o.OutputSchema})
 	if err != nil {
 		return nil, err
 	}
