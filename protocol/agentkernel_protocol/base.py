@@ -58,4 +58,4 @@ class Result(Shape):
     """The payload of a successful response."""
 
     warnings: list[str] | None = None
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""

@@ -71,6 +71,8 @@ class MessageAdded(Shape):
     content: str
     image_count: int
     audio_count: int
+    session_id: str | None = None
+    """Present for an inserted message."""
 
 
 class ModelDelta(Shape):
@@ -201,6 +203,20 @@ class SessionChanged(Shape):
 
 class SessionCreated(SessionChanged):
     forked_from: str | None = None
+    auto_created: bool | None = None
+    """True if a command created the session by naming it; false for a fork or an import."""
+
+
+class SessionClosed(SessionChanged):
+    reason: Literal["closed"] | None = None
+
+
+class SessionArchived(SessionChanged):
+    archived_at: str | None = None
+
+
+class SessionDeleted(SessionChanged):
+    permanent: bool | None = None
 
 
 class SessionUpdated(SessionChanged):
@@ -240,8 +256,8 @@ EVENTS: dict[str, tuple[type[Shape], str]] = {
     "agent.updated": (AgentUpdated, "A child agent of this session has a new status."),
     "session.created": (SessionCreated, "A session's first event."),
     "session.updated": (SessionUpdated, "`session.update` was applied."),
-    "session.closed": (SessionChanged, "The session was closed."),
-    "session.archived": (SessionChanged, "The session was archived."),
+    "session.closed": (SessionClosed, "The session was closed."),
+    "session.archived": (SessionArchived, "The session was archived."),
     "session.unarchived": (SessionChanged, "The session left the archive."),
-    "session.deleted": (SessionChanged, "The session was erased. Sent live only."),
+    "session.deleted": (SessionDeleted, "The session was erased. Sent live only."),
 }

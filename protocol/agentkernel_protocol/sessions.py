@@ -1,16 +1,34 @@
 """Payloads of the commands that read and manage sessions."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from agentkernel_protocol.base import Count, Json, Params, Positive, Result, Shape
+from agentkernel_protocol.base import MAX_INTEGER, Count, Json, Params, Result, Shape
 from agentkernel_protocol.context import ContextStats
 from agentkernel_protocol.frames import Usage
 from agentkernel_protocol.messages import Message, RecentMessage
 from agentkernel_protocol.runs import ActiveRun, IdempotencyKey, Limits
 
 SessionStatus = Literal["active", "closed", "archived"]
+SESSION_STATUSES = get_args(SessionStatus)
+
+
+def _read_order(order: Any) -> Any:
+    if not isinstance(order, str):
+        return order
+    return {"": "asc", "ascending": "asc", "descending": "desc"}.get(order.lower(), order.lower())
+
+
+def _negative_as_first(page: Any) -> Any:
+    return max(page, 0) if type(page) is int else page
+
+
+Order = Annotated[Literal["asc", "desc"], BeforeValidator(_read_order)]
+Page = Annotated[Count, BeforeValidator(_negative_as_first)]
+# A limit of 0 is accepted but not published, since the Go SDK reads 0 as absent.
+PageSize = Annotated[Count, WithJsonSchema({"maximum": MAX_INTEGER, "minimum": 1, "type": "integer"})]
+StatusFilter = Annotated[str, WithJsonSchema({"enum": list(SESSION_STATUSES), "type": "string"})]
 
 
 class Insert(Params):
@@ -32,11 +50,11 @@ class MediaOption(Params):
 
 
 class MessageQuery(MediaOption):
-    page: Count = 0
+    page: Page = 0
     """From 0."""
-    limit: Positive = 50
+    limit: PageSize = 50
     """More than 200 is 200; absent: 50."""
-    order: Literal["asc", "desc"] = "asc"
+    order: Order = "asc"
     """Absent: oldest first."""
     query: str = ""
     """A substring of `text`, in any case; absent: all messages."""
@@ -123,12 +141,12 @@ class SessionState(Result):
 
 
 class SessionQuery(Params):
-    page: Count = 0
+    page: Page = 0
     """From 0."""
-    limit: Positive = 20
+    limit: PageSize = 20
     """More than 100 is 100; absent: 20."""
-    status: SessionStatus | None = None
-    """Absent: all but the archived."""
+    status: StatusFilter | None = None
+    """Absent: all but the archived. Any other text matches no session, with a warning."""
     metadata: Json = Field(default_factory=dict)
     """Only sessions whose metadata has these keys with exactly these values; absent: all sessions."""
     parent_session_id: str | None = None
@@ -177,6 +195,7 @@ class Closed(Result):
     session_id: str
     closed: bool
     unloaded: bool
+    note: str
 
 
 class SessionResult(Result):
@@ -186,6 +205,7 @@ class SessionResult(Result):
 
 class Archived(SessionResult):
     archived: bool
+    """In this response only, `session.metadata` also has `archived_at`."""
 
 
 class Unarchived(SessionResult):
@@ -243,3 +263,4 @@ class Stats(Result):
     tool_count: int
     default_provider: DefaultProvider
     system_prompt_length: int
+    """In bytes of UTF-8."""

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from agentkernel_protocol.approvals import ApprovalMode
 from agentkernel_protocol.base import Count, Json, Params, Result, Shape
@@ -11,13 +11,18 @@ ToolName = Annotated[str, Field(min_length=1, max_length=512)]
 CallCode = Literal["outcome_unknown", "not_run"]
 
 
+def _empty_list_as_object(schema: Any) -> Any:
+    """PHP and Lua write an empty map as an empty list."""
+    return {} if schema == [] else schema
+
+
 class ToolRegister(Params):
     tool_name: ToolName
     """Any name; the kernel maps it to one that the provider accepts, and back."""
     description: str = ""
     """Tells the model what the tool is for; absent: empty."""
-    input_schema: Json | None = Field(default=None, alias="schema")
-    """A JSON Schema that input is checked against; absent: any object."""
+    input_schema: Annotated[Json, BeforeValidator(_empty_list_as_object)] | None = Field(default=None, alias="schema")
+    """A JSON Schema that input is checked against. A loose one is stored in standard form. Absent: any object."""
     client_id: str = ""
     """A label of your own; absent: the connection's id."""
     permissions: list[str] = Field(default_factory=list)
@@ -72,6 +77,8 @@ class ToolDefinition(Shape):
     name: str
     description: str
     input_schema: Json
+    compiled_schemas: dict[str, Json]
+    """The schema with a plain object at its root, as the `claude` and `openai` APIs take it."""
 
 
 class ToolRegistration(Shape):

@@ -12,7 +12,8 @@ import pytest
 from agentkernel_server.errors import SetupError
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.providers.config import ProfileSettings
-from agentkernel_server.runtime.importing.folder import Folder, read_summary
+from agentkernel_server.runtime.importing.folder import Folder
+from agentkernel_server.runtime.importing.records import read_sessions, read_summary
 from agentkernel_server.store import files, sqlite
 from agentkernel_server.store.events import frames_of
 from agentkernel_server.store.keys import Vault
@@ -63,10 +64,18 @@ def with_lines_moved(chance, data, is_log):
 
 
 def load(connection, source, copy):
-    """Stores the folder, reads it back as a kernel would, and exports it."""
+    """Checks each session of the folder, and exports the first."""
     summary, is_rust = read_summary(source)
-    row = SessionRow.new(Address("default", summary.session_id), 0)
-    folder = Folder.read(source, summary, row, CATALOG, is_rust=is_rust)
+    for number, records in enumerate(read_sessions(source, summary, is_rust=is_rust)):
+        other = copy.with_name("other")
+        load_session(connection, records, other if number else copy)
+        shutil.rmtree(other, ignore_errors=True)
+
+
+def load_session(connection, records, copy):
+    """Stores the session, reads it back as a kernel would, and exports it."""
+    row = SessionRow.new(Address("default", records.summary.session_id), 0)
+    folder = Folder.read(records, row, CATALOG)
     transaction = folder.transaction(Vault(), ())
     connection.execute("BEGIN")
     try:

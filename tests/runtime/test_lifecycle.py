@@ -95,7 +95,8 @@ async def test_close_cancels_every_run_and_a_later_send_reopens(session, model):
     model.script(Reply(text=[gate]))
     runs = [await session.begin("1"), await session.begin("2", if_busy="queue")]
     await gate.reached()
-    assert await session.call("session.close") == {"session_id": session.id, "closed": True, "unloaded": True}
+    closed = {"session_id": session.id, "closed": True, "unloaded": True}
+    assert await session.call("session.close") == closed | {"note": "session history preserved in storage"}
     assert [(await session.end_of(run_id))["status"] for run_id in runs] == ["cancelled"] * 2
     assert (await session.call("session.info"))["session"]["status"] == "closed"
     await session.send("3")
@@ -136,7 +137,8 @@ async def test_a_fork_has_the_view_tools_and_settings_and_then_goes_its_own_way(
     ours, theirs = [await each.call("context.preview", request=True) for each in (session, copy)]
     assert (theirs["request"], theirs["stats"]) == (ours["request"], ours["stats"])
     assert theirs["settings"] == ours["settings"] | {"pause_at": 0}
-    assert [event["payload"] for event in await copy.log()] == [{"session_id": copy.id, "forked_from": session.id}]
+    created = {"session_id": copy.id, "auto_created": False, "forked_from": session.id}
+    assert [event["payload"] for event in await copy.log()] == [created]
     await copy.send("Only here")
     assert model.requests[-1].headers["Authorization"] == "Bearer test-key"
     assert (len(await session.messages()), len(await copy.messages())) == (3, 5)

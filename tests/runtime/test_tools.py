@@ -21,7 +21,8 @@ async def test_a_tool_is_listed_read_and_removed(session):
         }
     ]
     details = await session.call("tool.get", tool_name="weather")
-    assert details["tool"] == {"name": "weather", "description": "d", "input_schema": CITY}
+    schemas = {"input_schema": CITY, "compiled_schemas": {"claude": CITY, "openai": CITY}}
+    assert details["tool"] == {"name": "weather", "description": "d"} | schemas
     assert details["registration"].items() >= (options | {"tool_name": "weather"}).items()
     assert await session.call("tool.unregister", tool_name="weather") == {
         "unregistered": "weather",

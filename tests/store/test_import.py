@@ -249,7 +249,6 @@ SPOILT = {
     "session.json: settings.pause_at is wrong": ours(settings={"pause_at": 400}),
     "session.json: in settings.provider, There is no profile": ours(settings={"provider": {"profile": "gone"}}),
     "session.json: settings.provider.api_key is wrong": ours(settings={"provider": {"api_key": "sk-secret-é"}}),
-    "session.json: in tools.0, a schema is not usable": ours(tools=[{"tool_name": "t", "schema": {"type": 1}}]),
     "session.json: a rule names 'gone'": ours(context={"rules": {"muted": [{"start_id": "gone", "end_id": "gone"}]}}),
     "context_state.json: the trim mode checkpoint needs": replacing("context_state.json", '"none"', '"checkpoint"'),
 }

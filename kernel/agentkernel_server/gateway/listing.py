@@ -66,4 +66,4 @@ def _without_media(block: Block) -> Block:
 
 
 def page_count(total: int, limit: int) -> int:
-    return -(-total // limit)
+    return -(-total // limit) if limit else 0

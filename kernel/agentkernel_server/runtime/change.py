@@ -80,9 +80,8 @@ class Change:
         self.save_settings()
         self.save_context()
         forked_from = state.settings.forked_from
-        self.emit(
-            "session.created", {"session_id": state.session_id} | ({"forked_from": forked_from} if forked_from else {})
-        )
+        payload = {"session_id": state.session_id, "auto_created": not forked_from}
+        self.emit("session.created", payload | ({"forked_from": forked_from} if forked_from else {}))
 
     def origin(self, run: Run | None) -> Origin:
         row = self.state.row

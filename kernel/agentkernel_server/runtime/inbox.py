@@ -60,7 +60,9 @@ def _enter(change: Change, run: Run | None, entry: Json) -> None:
         "image_count": kinds.count("image"),
         "audio_count": kinds.count("audio"),
     }
+    if entry["inserted"]:
+        payload["session_id"] = change.state.session_id
     change.emit("message.added", payload, run)
     window = change.state.window
     if message.role == "user" and (rules := window.rules.at_checkpoint(window.messages)) is not window.rules:
-        edits.set_window(change, Window(rules, window.messages), "trim.checkpoint")
+        edits.set_window(change, Window(rules, window.messages), "trim.checkpoint_applied")

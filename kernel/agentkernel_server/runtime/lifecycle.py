@@ -73,7 +73,7 @@ async def delete(session: Session) -> None:
     address, names = session.address, list(session.state.tools)
     async with session.change() as change:
         endings.cancel_all(change, "the session was deleted")
-        change.emit("session.deleted", {"session_id": address.session_id})
+        change.emit("session.deleted", {"session_id": address.session_id, "permanent": True})
         change.state.row.last_seq = change.seq
         change.transaction.erase()
     for name in names:

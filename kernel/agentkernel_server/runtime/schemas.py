@@ -1,5 +1,6 @@
 """Checking JSON against clients' schemas. What is surely cheap is done here, and the rest in a worker process."""
 
+import asyncio
 import re
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ import orjson
 from agentkernel_protocol.base import Json
 from agentkernel_server.conversation import ToolSpec
 from agentkernel_server.errors import KernelError
-from agentkernel_server.runtime import schema_rules
+from agentkernel_server.runtime import loose_schemas, schema_rules
 from agentkernel_server.runtime.schema_pool import SchemaPool
 
 _LARGEST_SCHEMA_BYTES = 1 << 20
@@ -62,6 +63,18 @@ class Schemas:
         if answer:
             mend = "mend it, and keep each $ref within the schema"
             raise KernelError("invalid_request", f"{field} is not a usable JSON Schema ({answer['unusable']}); {mend}.")
+
+    async def usable_tool_schema(self, tenant: str, schema: Json) -> Json:
+        """Returns a valid schema as it is, and a loose one rewritten. Refuses any other."""
+        try:
+            await self.check(tenant, schema, "schema")
+        except KernelError as error:
+            if error.code != "invalid_request":
+                raise
+            # In a thread, since a schema of the largest size takes long enough to hold up streams.
+            schema = await asyncio.to_thread(loose_schemas.standardize, schema)
+            await self.check(tenant, schema, "schema")
+        return schema
 
     async def problem(self, tenant: str, schema: Json, value: Any) -> str:
         """What is wrong with the value; empty if nothing is. A value that cannot be checked does not pass."""

@@ -103,15 +103,15 @@ const (
 	// `session.update` was applied. Payload: [SessionUpdated].
 	EventSessionUpdated = "session.updated"
 
-	// The session was closed. Payload: [SessionChanged].
+	// The session was closed. Payload: [SessionClosed].
 	EventSessionClosed = "session.closed"
 
-	// The session was archived. Payload: [SessionChanged].
+	// The session was archived. Payload: [SessionArchived].
 	EventSessionArchived = "session.archived"
 
 	// The session left the archive. Payload: [SessionChanged].
 	EventSessionUnarchived = "session.unarchived"
 
-	// The session was erased. Sent live only. Payload: [SessionChanged].
+	// The session was erased. Sent live only. Payload: [SessionDeleted].
 	EventSessionDeleted = "session.deleted"
 )

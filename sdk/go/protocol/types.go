@@ -71,7 +71,7 @@ type Approval struct {
 }
 
 type ApprovalList struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	// Oldest first, and at most 1,000.
@@ -89,13 +89,14 @@ type ApprovalQuery struct {
 }
 
 type Archived struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
 
 	Session Session `json:"session"`
 
+	// In this response only, `session.metadata` also has `archived_at`.
 	Archived bool `json:"archived"`
 }
 
@@ -108,7 +109,7 @@ type Audio struct {
 }
 
 type CallAccepted struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	CallID string `json:"call_id"`
@@ -129,7 +130,7 @@ type CallClaim struct {
 }
 
 type CallClaimed struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	CallID string `json:"call_id"`
@@ -159,7 +160,7 @@ type CallResult struct {
 }
 
 type CallStatus struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	CallID string `json:"call_id"`
@@ -185,7 +186,7 @@ type CallStatus struct {
 }
 
 type Closed struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -193,6 +194,8 @@ type Closed struct {
 	Closed bool `json:"closed"`
 
 	Unloaded bool `json:"unloaded"`
+
+	Note string `json:"note"`
 }
 
 type CommandFrame struct {
@@ -230,7 +233,7 @@ type Configure struct {
 }
 
 type Configured struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -244,7 +247,7 @@ type ContextEdit struct {
 }
 
 type ContextEdited struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -304,7 +307,7 @@ type ContextUpdated struct {
 }
 
 type Decided struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	ApprovalID string `json:"approval_id"`
@@ -363,7 +366,7 @@ type Delete struct {
 }
 
 type Deleted struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -409,7 +412,7 @@ type EventFrame struct {
 
 // The payload of a failed response, and of `run.failed`.
 type Failure struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	// A sentence that names the cause and the mend.
@@ -453,7 +456,7 @@ type Fork struct {
 }
 
 type Forked struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SourceSessionID string `json:"source_session_id"`
@@ -501,7 +504,7 @@ type Insert struct {
 }
 
 type Inserted struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	MessageID string `json:"message_id"`
@@ -611,10 +614,13 @@ type MessageAdded struct {
 	ImageCount int64 `json:"image_count"`
 
 	AudioCount int64 `json:"audio_count"`
+
+	// Present for an inserted message.
+	SessionID string `json:"session_id,omitzero"`
 }
 
 type MessagePage struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -674,7 +680,7 @@ type ModelDelta struct {
 }
 
 type ModelList struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	Models []ListedModel `json:"models"`
@@ -717,7 +723,7 @@ type PendingTool struct {
 }
 
 type Preview struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -767,7 +773,7 @@ type PreviewQuery struct {
 }
 
 type Prompt struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -783,7 +789,7 @@ type PromptSet struct {
 }
 
 type PromptUpdated struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -835,7 +841,7 @@ type Provider struct {
 }
 
 type ProviderInfo struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -906,7 +912,7 @@ type ProviderUpdate struct {
 }
 
 type ProviderUpdated struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -923,7 +929,7 @@ type Pull struct {
 }
 
 type Pulled struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1052,7 +1058,7 @@ type RunCancelled struct {
 }
 
 type RunCancelling struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	// Values: "cancelling", "not_found".
@@ -1090,7 +1096,7 @@ type RunCompleted struct {
 }
 
 type RunDetails struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1151,7 +1157,7 @@ type RunDetails struct {
 }
 
 type RunList struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	Runs []RunDetails `json:"runs"`
@@ -1188,7 +1194,7 @@ type RunQueued struct {
 }
 
 type RunReport struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1229,7 +1235,7 @@ type RunResumed struct {
 }
 
 type RunResuming struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1270,7 +1276,7 @@ type RunStarted struct {
 }
 
 type RunningSessions struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	RunningSessionCount int64 `json:"running_session_count"`
@@ -1344,7 +1350,7 @@ type SeedDelete struct {
 }
 
 type SeedDeleted struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1383,7 +1389,7 @@ type SeedSet struct {
 }
 
 type SeedStored struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1392,7 +1398,7 @@ type SeedStored struct {
 }
 
 type SeedsCleared struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1478,6 +1484,12 @@ type Session struct {
 	Metadata map[string]any `json:"metadata"`
 }
 
+type SessionArchived struct {
+	SessionID string `json:"session_id"`
+
+	ArchivedAt string `json:"archived_at,omitzero"`
+}
+
 type SessionBrief struct {
 	SessionID string `json:"session_id"`
 
@@ -1495,6 +1507,12 @@ type SessionBrief struct {
 
 type SessionChanged struct {
 	SessionID string `json:"session_id"`
+}
+
+type SessionClosed struct {
+	SessionID string `json:"session_id"`
+
+	Reason string `json:"reason,omitzero"`
 }
 
 type SessionContext struct {
@@ -1515,10 +1533,19 @@ type SessionCreated struct {
 	SessionID string `json:"session_id"`
 
 	ForkedFrom string `json:"forked_from,omitzero"`
+
+	// True if a command created the session by naming it; false for a fork or an import.
+	AutoCreated *bool `json:"auto_created,omitzero"`
+}
+
+type SessionDeleted struct {
+	SessionID string `json:"session_id"`
+
+	Permanent *bool `json:"permanent,omitzero"`
 }
 
 type SessionInfo struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1544,7 +1571,7 @@ type SessionInfo struct {
 }
 
 type SessionPage struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	Page int64 `json:"page"`
@@ -1568,7 +1595,8 @@ type SessionQuery struct {
 	// More than 100 is 100; absent: 20.
 	Limit int64 `json:"limit,omitzero"`
 
-	// Absent: all but the archived. Values: "active", "closed", "archived".
+	// Absent: all but the archived. Any other text matches no session, with a warning. Values: "active", "closed",
+	// "archived".
 	Status string `json:"status,omitzero"`
 
 	// Only sessions whose metadata has these keys with exactly these values; absent: all sessions.
@@ -1582,7 +1610,7 @@ type SessionQuery struct {
 }
 
 type SessionResult struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1591,7 +1619,7 @@ type SessionResult struct {
 }
 
 type SessionSize struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	// All of history, hidden messages too.
@@ -1608,7 +1636,7 @@ type SessionSize struct {
 }
 
 type SessionState struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1673,7 +1701,7 @@ type SessionUpdated struct {
 }
 
 type Stats struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionCount int64 `json:"session_count"`
@@ -1682,6 +1710,7 @@ type Stats struct {
 
 	DefaultProvider DefaultProvider `json:"default_provider"`
 
+	// In bytes of UTF-8.
 	SystemPromptLength int64 `json:"system_prompt_length"`
 }
 
@@ -1703,7 +1732,7 @@ type Subscribe struct {
 }
 
 type Subscribed struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1839,10 +1868,13 @@ type ToolDefinition struct {
 	Description string `json:"description"`
 
 	InputSchema map[string]any `json:"input_schema"`
+
+	// The schema with a plain object at its root, as the `claude` and `openai` APIs take it.
+	CompiledSchemas map[string]map[string]any `json:"compiled_schemas"`
 }
 
 type ToolDetails struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	Tool ToolDefinition `json:"tool"`
@@ -1859,7 +1891,7 @@ type ToolInputDelta struct {
 }
 
 type ToolList struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1878,7 +1910,7 @@ type ToolRegister struct {
 	// Tells the model what the tool is for; absent: empty.
 	Description string `json:"description,omitzero"`
 
-	// A JSON Schema that input is checked against; absent: any object.
+	// A JSON Schema that input is checked against. A loose one is stored in standard form. Absent: any object.
 	Schema any `json:"schema,omitzero"`
 
 	// A label of your own; absent: the connection's id.
@@ -1908,7 +1940,7 @@ type ToolRegister struct {
 }
 
 type ToolRegistered struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	Registered string `json:"registered"`
@@ -1957,7 +1989,7 @@ type ToolSummary struct {
 }
 
 type ToolUnregistered struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	Unregistered string `json:"unregistered"`
@@ -2002,7 +2034,7 @@ type TrimSet struct {
 }
 
 type Unarchived struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -2021,7 +2053,7 @@ type Unsubscribe struct {
 }
 
 type Unsubscribed struct {
-	// Names the payload fields that were ignored; absent if there were none.
+	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`

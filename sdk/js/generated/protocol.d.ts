@@ -42,7 +42,7 @@ export interface Approval {
 }
 
 export interface ApprovalList {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   /** Oldest first, and at most 1,000. */
   approvals: Array<Approval>;
@@ -57,10 +57,11 @@ export interface ApprovalQuery {
 }
 
 export interface Archived {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   session: Session;
+  /** In this response only, `session.metadata` also has `archived_at`. */
   archived: boolean;
 }
 
@@ -83,7 +84,7 @@ export interface AudioSource {
 }
 
 export interface CallAccepted {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   call_id: string;
   /** False if the call was settled already, or for progress if no executor may run it. */
@@ -101,7 +102,7 @@ export interface CallClaim {
 }
 
 export interface CallClaimed {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   call_id: string;
   /** Run the tool only if this is true. */
@@ -125,7 +126,7 @@ export interface CallResult {
 }
 
 export interface CallStatus {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   call_id: string;
   session_id: string;
@@ -140,11 +141,12 @@ export interface CallStatus {
 }
 
 export interface Closed {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   closed: boolean;
   unloaded: boolean;
+  note: string;
 }
 
 export interface CommandFrame {
@@ -175,7 +177,7 @@ export interface Configure {
 }
 
 export interface Configured {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   settings: ContextSettings;
@@ -187,7 +189,7 @@ export interface ContextEdit {
 }
 
 export interface ContextEdited {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   active_context: ActiveContext;
@@ -232,7 +234,7 @@ export interface ContextUpdated {
 }
 
 export interface Decided {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   approval_id: string;
   session_id: string;
@@ -272,7 +274,7 @@ export interface Delete {
 }
 
 export interface Deleted {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   deleted: boolean;
@@ -311,7 +313,7 @@ export interface EventFrame {
 
 /** The payload of a failed response, and of `run.failed`. */
 export interface Failure {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   /** A sentence that names the cause and the mend. */
   error: string;
@@ -341,7 +343,7 @@ export interface Fork {
 }
 
 export interface Forked {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   source_session_id: string;
   new_session_id: string;
@@ -374,7 +376,7 @@ export interface Insert {
 }
 
 export interface Inserted {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   message_id: string;
   session_id: string;
@@ -448,10 +450,12 @@ export interface MessageAdded {
   content: string;
   image_count: number;
   audio_count: number;
+  /** Present for an inserted message. */
+  session_id?: string | null;
 }
 
 export interface MessagePage {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   page: number;
@@ -493,7 +497,7 @@ export interface ModelDelta {
 }
 
 export interface ModelList {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   models: Array<ListedModel>;
   /** The profiles that the caller may choose. */
@@ -525,7 +529,7 @@ export interface PendingTool {
 }
 
 export interface Preview {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   active_context: ActiveContext;
@@ -560,7 +564,7 @@ export interface PreviewQuery {
 }
 
 export interface Prompt {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   system_prompt: string;
@@ -573,7 +577,7 @@ export interface PromptSet {
 }
 
 export interface PromptUpdated {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   system_prompt: string;
@@ -604,7 +608,7 @@ export interface Provider {
 }
 
 export interface ProviderInfo {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   /** Whether the session has provider settings of its own. */
@@ -655,7 +659,7 @@ export interface ProviderUpdate {
 }
 
 export interface ProviderUpdated {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   provider: Provider;
@@ -669,7 +673,7 @@ export interface Pull {
 }
 
 export interface Pulled {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   since_seq: number;
@@ -755,7 +759,7 @@ export interface RunCancelled {
 }
 
 export interface RunCancelling {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   status: "cancelling" | "not_found";
   session_id: string;
@@ -781,7 +785,7 @@ export interface RunCompleted {
 }
 
 export interface RunDetails {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   run_id: string;
@@ -817,7 +821,7 @@ export interface RunDetails {
 }
 
 export interface RunList {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   runs: Array<RunDetails>;
   /** Always given, so that a biller can keep it and ask again later. */
@@ -848,7 +852,7 @@ export interface RunQueued {
 }
 
 export interface RunReport {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   run_id: string;
@@ -875,7 +879,7 @@ export interface RunResumed {
 }
 
 export interface RunResuming {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   run_id: string;
@@ -903,7 +907,7 @@ export interface RunStarted {
 }
 
 export interface RunningSessions {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   running_session_count: number;
   running_run_count: number;
@@ -955,7 +959,7 @@ export interface SeedDelete {
 }
 
 export interface SeedDeleted {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   seed_id: string;
@@ -983,14 +987,14 @@ export interface SeedSet {
 }
 
 export interface SeedStored {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   seed: Seed;
 }
 
 export interface SeedsCleared {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   kind: "system_memory" | "compaction_summary" | "user_preference" | "world_state" | "agent_state" | "pin" | null;
@@ -1045,6 +1049,11 @@ export interface Session {
   metadata: Record<string, any>;
 }
 
+export interface SessionArchived {
+  session_id: string;
+  archived_at?: string | null;
+}
+
 export interface SessionBrief {
   session_id: string;
   type: "chat";
@@ -1056,6 +1065,11 @@ export interface SessionBrief {
 
 export interface SessionChanged {
   session_id: string;
+}
+
+export interface SessionClosed {
+  session_id: string;
+  reason?: "closed" | null;
 }
 
 export interface SessionContext {
@@ -1071,10 +1085,17 @@ export interface SessionContext {
 export interface SessionCreated {
   session_id: string;
   forked_from?: string | null;
+  /** True if a command created the session by naming it; false for a fork or an import. */
+  auto_created?: boolean | null;
+}
+
+export interface SessionDeleted {
+  session_id: string;
+  permanent?: boolean | null;
 }
 
 export interface SessionInfo {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   /** Null if the session is unknown. */
@@ -1090,7 +1111,7 @@ export interface SessionInfo {
 }
 
 export interface SessionPage {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   page: number;
   limit: number;
@@ -1106,7 +1127,7 @@ export interface SessionQuery {
   page?: number;
   /** More than 100 is 100; absent: 20. */
   limit?: number;
-  /** Absent: all but the archived. */
+  /** Absent: all but the archived. Any other text matches no session, with a warning. */
   status?: "active" | "closed" | "archived" | null;
   /** Only sessions whose metadata has these keys with exactly these values; absent: all sessions. */
   metadata?: Record<string, any>;
@@ -1117,14 +1138,14 @@ export interface SessionQuery {
 }
 
 export interface SessionResult {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   session: Session;
 }
 
 export interface SessionSize {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   /** All of history, hidden messages too. */
   message_count: number;
@@ -1136,7 +1157,7 @@ export interface SessionSize {
 }
 
 export interface SessionState {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   active_run: ActiveRun | null;
@@ -1176,11 +1197,12 @@ export interface SessionUpdated {
 }
 
 export interface Stats {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_count: number;
   tool_count: number;
   default_provider: DefaultProvider;
+  /** In bytes of UTF-8. */
   system_prompt_length: number;
 }
 
@@ -1198,7 +1220,7 @@ export interface Subscribe {
 }
 
 export interface Subscribed {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   session_ids: Array<string>;
@@ -1306,10 +1328,12 @@ export interface ToolDefinition {
   name: string;
   description: string;
   input_schema: Record<string, any>;
+  /** The schema with a plain object at its root, as the `claude` and `openai` APIs take it. */
+  compiled_schemas: Record<string, Record<string, any>>;
 }
 
 export interface ToolDetails {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   tool: ToolDefinition;
   registration: ToolRegistration;
@@ -1322,7 +1346,7 @@ export interface ToolInputDelta {
 }
 
 export interface ToolList {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   count: number;
@@ -1335,7 +1359,7 @@ export interface ToolRegister {
   tool_name: string;
   /** Tells the model what the tool is for; absent: empty. */
   description?: string;
-  /** A JSON Schema that input is checked against; absent: any object. */
+  /** A JSON Schema that input is checked against. A loose one is stored in standard form. Absent: any object. */
   schema?: Record<string, any> | null;
   /** A label of your own; absent: the connection's id. */
   client_id?: string;
@@ -1356,7 +1380,7 @@ export interface ToolRegister {
 }
 
 export interface ToolRegistered {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   registered: string;
   session_id: string;
@@ -1395,7 +1419,7 @@ export interface ToolSummary {
 }
 
 export interface ToolUnregistered {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   unregistered: string;
   session_id: string;
@@ -1434,7 +1458,7 @@ export interface TrimSet {
 }
 
 export interface Unarchived {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   session: Session;
@@ -1449,7 +1473,7 @@ export interface Unsubscribe {
 }
 
 export interface Unsubscribed {
-  /** Names the payload fields that were ignored; absent if there were none. */
+  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
   warnings?: Array<string> | null;
   session_id: string;
   session_ids: Array<string>;
@@ -1647,11 +1671,11 @@ export interface Events {
   /** `session.update` was applied. */
   "session.updated": SessionUpdated;
   /** The session was closed. */
-  "session.closed": SessionChanged;
+  "session.closed": SessionClosed;
   /** The session was archived. */
-  "session.archived": SessionChanged;
+  "session.archived": SessionArchived;
   /** The session left the archive. */
   "session.unarchived": SessionChanged;
   /** The session was erased. Sent live only. */
-  "session.deleted": SessionChanged;
+  "session.deleted": SessionDeleted;
 }

@@ -51,7 +51,7 @@ class Approval(TypedDict):
 
 class ApprovalList(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     approvals: list[Approval]
     """Oldest first, and at most 1,000."""
     has_more: bool
@@ -66,10 +66,11 @@ class ApprovalQuery(TypedDict):
 
 class Archived(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     session: Session
     archived: bool
+    """In this response only, `session.metadata` also has `archived_at`."""
 
 
 class Audio(TypedDict):
@@ -92,7 +93,7 @@ class AudioSource(TypedDict):
 
 class CallAccepted(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     call_id: str
     accepted: bool
     """False if the call was settled already, or for progress if no executor may run it."""
@@ -110,7 +111,7 @@ class CallClaim(TypedDict):
 
 class CallClaimed(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     call_id: str
     claimed: bool
     """Run the tool only if this is true."""
@@ -134,7 +135,7 @@ class CallResult(TypedDict):
 
 class CallStatus(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     call_id: str
     session_id: str
     tool_name: str
@@ -149,10 +150,11 @@ class CallStatus(TypedDict):
 
 class Closed(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     closed: bool
     unloaded: bool
+    note: str
 
 
 class CommandFrame(TypedDict):
@@ -184,7 +186,7 @@ class Configure(TypedDict):
 
 class Configured(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     settings: ContextSettings
 
@@ -196,7 +198,7 @@ class ContextEdit(TypedDict):
 
 class ContextEdited(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     active_context: ActiveContext
 
@@ -241,7 +243,7 @@ class ContextUpdated(TypedDict):
 
 class Decided(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     approval_id: str
     session_id: str
     call_id: str
@@ -281,7 +283,7 @@ class Delete(TypedDict):
 
 class Deleted(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     deleted: bool
     permanent: bool
@@ -320,7 +322,7 @@ class EventFrame(TypedDict):
 class Failure(TypedDict):
     """The payload of a failed response, and of `run.failed`."""
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     error: str
     """A sentence that names the cause and the mend."""
     code: Literal["parse_error", "unknown_command", "invalid_request", "not_found", "conflict", "session_busy", "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal", "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow", "tool_loop", "budget_exceeded", "output_invalid", "interrupted"]
@@ -350,7 +352,7 @@ class Fork(TypedDict):
 
 class Forked(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     source_session_id: str
     new_session_id: str
     session: Session
@@ -383,7 +385,7 @@ class Insert(TypedDict):
 
 class Inserted(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     message_id: str
     session_id: str
     role: Literal["user", "assistant"]
@@ -456,11 +458,13 @@ class MessageAdded(TypedDict):
     content: str
     image_count: int
     audio_count: int
+    session_id: NotRequired[str | None]
+    """Present for an inserted message."""
 
 
 class MessagePage(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     page: int
     limit: int
@@ -502,7 +506,7 @@ class ModelDelta(TypedDict):
 
 class ModelList(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     models: list[ListedModel]
     profiles: list[ListedProfile]
     """The profiles that the caller may choose."""
@@ -534,7 +538,7 @@ class PendingTool(TypedDict):
 
 class Preview(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     active_context: ActiveContext
     stats: ContextStats
@@ -569,7 +573,7 @@ class PreviewQuery(TypedDict):
 
 class Prompt(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     system_prompt: str
     is_session_override: bool
@@ -582,7 +586,7 @@ class PromptSet(TypedDict):
 
 class PromptUpdated(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     system_prompt: str
     is_session_override: bool
@@ -613,7 +617,7 @@ class Provider(TypedDict):
 
 class ProviderInfo(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     is_override: bool
     """Whether the session has provider settings of its own."""
@@ -664,7 +668,7 @@ class ProviderUpdate(TypedDict):
 
 class ProviderUpdated(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     provider: Provider
 
@@ -678,7 +682,7 @@ class Pull(TypedDict):
 
 class Pulled(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     since_seq: int
     current_seq: int
@@ -764,7 +768,7 @@ class RunCancelled(TypedDict):
 
 class RunCancelling(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     status: Literal["cancelling", "not_found"]
     session_id: str
     run_id: str
@@ -790,7 +794,7 @@ class RunCompleted(TypedDict):
 
 class RunDetails(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     run_id: str
     status: Literal["queued", "running", "completed", "cancelled", "failed"]
@@ -826,7 +830,7 @@ class RunDetails(TypedDict):
 
 class RunList(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     runs: list[RunDetails]
     next_cursor: str
     """Always given, so that a biller can keep it and ask again later."""
@@ -857,7 +861,7 @@ class RunQueued(TypedDict):
 
 class RunReport(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     run_id: str
     status: Literal["queued", "running", "completed", "cancelled", "failed"]
@@ -884,7 +888,7 @@ class RunResumed(TypedDict):
 
 class RunResuming(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     run_id: str
     resumed: bool
@@ -912,7 +916,7 @@ class RunStarted(TypedDict):
 
 class RunningSessions(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     running_session_count: int
     running_run_count: int
     sessions: list[str]
@@ -964,7 +968,7 @@ class SeedDelete(TypedDict):
 
 class SeedDeleted(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     seed_id: str
     removed: Seed
@@ -992,14 +996,14 @@ class SeedSet(TypedDict):
 
 class SeedStored(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     seed: Seed
 
 
 class SeedsCleared(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     kind: Literal["system_memory", "compaction_summary", "user_preference", "world_state", "agent_state", "pin"] | None
     removed: list[Seed]
@@ -1053,6 +1057,11 @@ class Session(TypedDict):
     metadata: dict[str, Any]
 
 
+class SessionArchived(TypedDict):
+    session_id: str
+    archived_at: NotRequired[str | None]
+
+
 class SessionBrief(TypedDict):
     session_id: str
     type: Literal["chat"]
@@ -1064,6 +1073,11 @@ class SessionBrief(TypedDict):
 
 class SessionChanged(TypedDict):
     session_id: str
+
+
+class SessionClosed(TypedDict):
+    session_id: str
+    reason: NotRequired[Literal["closed"] | None]
 
 
 class SessionContext(TypedDict):
@@ -1079,11 +1093,18 @@ class SessionContext(TypedDict):
 class SessionCreated(TypedDict):
     session_id: str
     forked_from: NotRequired[str | None]
+    auto_created: NotRequired[bool | None]
+    """True if a command created the session by naming it; false for a fork or an import."""
+
+
+class SessionDeleted(TypedDict):
+    session_id: str
+    permanent: NotRequired[bool | None]
 
 
 class SessionInfo(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     session: SessionBrief | None
     """Null if the session is unknown."""
@@ -1099,7 +1120,7 @@ class SessionInfo(TypedDict):
 
 class SessionPage(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     page: int
     limit: int
     total: int
@@ -1115,7 +1136,7 @@ class SessionQuery(TypedDict):
     limit: NotRequired[int]
     """More than 100 is 100; absent: 20."""
     status: NotRequired[Literal["active", "closed", "archived"] | None]
-    """Absent: all but the archived."""
+    """Absent: all but the archived. Any other text matches no session, with a warning."""
     metadata: NotRequired[dict[str, Any]]
     """Only sessions whose metadata has these keys with exactly these values; absent: all sessions."""
     parent_session_id: NotRequired[str | None]
@@ -1126,14 +1147,14 @@ class SessionQuery(TypedDict):
 
 class SessionResult(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     session: Session
 
 
 class SessionSize(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     message_count: int
     """All of history, hidden messages too."""
     estimated_tokens: int
@@ -1145,7 +1166,7 @@ class SessionSize(TypedDict):
 
 class SessionState(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     active_run: ActiveRun | None
     pending_tools: list[PendingTool]
@@ -1185,11 +1206,12 @@ class SessionUpdated(TypedDict):
 
 class Stats(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_count: int
     tool_count: int
     default_provider: DefaultProvider
     system_prompt_length: int
+    """In bytes of UTF-8."""
 
 
 class Subscribe(TypedDict):
@@ -1207,7 +1229,7 @@ class Subscribe(TypedDict):
 
 class Subscribed(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     session_ids: list[str]
     subscribed: bool
@@ -1314,11 +1336,13 @@ class ToolDefinition(TypedDict):
     name: str
     description: str
     input_schema: dict[str, Any]
+    compiled_schemas: dict[str, dict[str, Any]]
+    """The schema with a plain object at its root, as the `claude` and `openai` APIs take it."""
 
 
 class ToolDetails(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     tool: ToolDefinition
     registration: ToolRegistration
 
@@ -1331,7 +1355,7 @@ class ToolInputDelta(TypedDict):
 
 class ToolList(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     count: int
     tools: list[ToolSummary]
@@ -1344,7 +1368,7 @@ class ToolRegister(TypedDict):
     description: NotRequired[str]
     """Tells the model what the tool is for; absent: empty."""
     schema: NotRequired[dict[str, Any] | None]
-    """A JSON Schema that input is checked against; absent: any object."""
+    """A JSON Schema that input is checked against. A loose one is stored in standard form. Absent: any object."""
     client_id: NotRequired[str]
     """A label of your own; absent: the connection's id."""
     permissions: NotRequired[list[str]]
@@ -1365,7 +1389,7 @@ class ToolRegister(TypedDict):
 
 class ToolRegistered(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     registered: str
     session_id: str
 
@@ -1404,7 +1428,7 @@ class ToolSummary(TypedDict):
 
 class ToolUnregistered(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     unregistered: str
     session_id: str
 
@@ -1443,7 +1467,7 @@ class TrimSet(TypedDict):
 
 class Unarchived(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     session: Session
     unarchived: bool
@@ -1458,7 +1482,7 @@ class Unsubscribe(TypedDict):
 
 class Unsubscribed(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """Names the payload fields that were ignored; absent if there were none."""
+    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
     session_id: str
     session_ids: list[str]
     unsubscribed: bool

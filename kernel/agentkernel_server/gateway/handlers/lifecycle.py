@@ -78,10 +78,10 @@ async def fork(request: Request, params: Fork) -> Json:
     return answer
 
 
-def _set_status(change: Change, status: str, event_type: str) -> None:
+def _set_status(change: Change, status: str, event_type: str, **details: str) -> None:
     change.state.row.status = status
     change.touch()
-    change.emit(event_type, {"session_id": change.state.session_id})
+    change.emit(event_type, {"session_id": change.state.session_id} | details)
 
 
 @handles("session.close")
@@ -90,16 +90,20 @@ async def close(request: Request, params: NoParams) -> Json:
     await request.session.halt_model()
     async with request.session.change() as change:
         endings.cancel_all(change, "the session was closed")
-        _set_status(change, "archived" if change.state.row.status == "archived" else "closed", "session.closed")
-        return request.keep(change, {"session_id": request.session_id, "closed": True, "unloaded": True})
+        status = "archived" if change.state.row.status == "archived" else "closed"
+        _set_status(change, status, "session.closed", reason="closed")
+        note = "session history preserved in storage"
+        return request.keep(change, {"session_id": request.session_id, "closed": True, "unloaded": True, "note": note})
 
 
 @handles("session.archive")
 async def archive(request: Request, params: NoParams) -> Json:
     async with request.session.change() as change:
-        _set_status(change, "archived", "session.archived")
-        answer = {"session_id": request.session_id, "archived": True, "session": change.state.description()}
-        return request.keep(change, answer)
+        _set_status(change, "archived", "session.archived", archived_at=change.time)
+        session = change.state.description()
+        # The Rust server's clients read the time here. It is not stored, since the metadata is the application's.
+        session["metadata"] = {"archived_at": change.time} | session["metadata"]
+        return request.keep(change, {"session_id": request.session_id, "archived": True, "session": session})
 
 
 @handles("session.unarchive")

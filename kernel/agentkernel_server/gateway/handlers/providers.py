@@ -2,7 +2,7 @@
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
-from agentkernel_protocol.providers import ProviderModels, ProviderUpdate
+from agentkernel_protocol.providers import KEY_MASK, ProviderModels, ProviderUpdate
 from agentkernel_protocol.sessions import PromptSet
 from agentkernel_server.gateway import provider_rules
 from agentkernel_server.gateway.handlers.table import handles
@@ -25,6 +25,7 @@ async def get(request: Request, params: NoParams) -> Json:
 @handles("provider.update")
 async def update(request: Request, params: ProviderUpdate) -> Json:
     override = provider_rules.merged(request, _override(request), params)
+    _warn_of_dropped_key(request, params, override)
     async with request.session.change() as change:
         state, before = change.state, change.outlook.provider
         state.provider_key = override.pop("api_key", "")
@@ -39,6 +40,21 @@ async def update(request: Request, params: ProviderUpdate) -> Json:
         change.save_settings()
     provider = provider_rules.as_shown(request, await request.session.learn_provider())
     return {"session_id": request.session_id, "provider": provider.wire()}
+
+
+def _warn_of_dropped_key(request: Request, params: ProviderUpdate, override: Json) -> None:
+    if params.api_key and params.api_key != KEY_MASK:
+        return
+    catalog = request.services.catalog
+    # A client that resets, or chooses another profile, has asked for another key.
+    before = catalog.resolve(
+        catalog.merge(_override(request), ProviderUpdate(profile=params.profile, reset=params.reset))
+    )
+    after = catalog.resolve(override)
+    if after.origin != before.origin and before.api_key not in ("", after.api_key):
+        request.warnings.append(
+            f"The API key was dropped, because {after.origin} is a new origin; send api_key if that server needs one."
+        )
 
 
 @handles("provider.models")

@@ -110,7 +110,7 @@ async def cancel(request: Request, params: RunChoice) -> Json | None:
         await session.halt_model()
     async with session.change() as change:
         request.respond_first(change, answer | {"status": "cancelling", "run_id": run.run_id, "cancelled": True})
-        endings.cancel(change, run, "cancelled by a client")
+        endings.cancel(change, run, "user_cancelled")
     return None
 
 

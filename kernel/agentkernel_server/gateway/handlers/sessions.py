@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
-from agentkernel_protocol.sessions import MediaOption, MessageQuery, SessionQuery
+from agentkernel_protocol.sessions import SESSION_STATUSES, MediaOption, MessageQuery, SessionQuery
 from agentkernel_server.conversation import Usage
 from agentkernel_server.gateway import provider_rules
 from agentkernel_server.gateway.handlers.table import handles
@@ -102,7 +102,11 @@ async def snapshot(request: Request, params: MediaOption) -> Json:
 @handles("session.list")
 async def list_sessions(request: Request, params: SessionQuery) -> Json:
     limit = min(params.limit, _MOST_SESSIONS)
-    total, page = await request.services.queries.session_page(request.peer.tenant, params, limit)
+    if params.status is None or params.status in SESSION_STATUSES:
+        total, page = await request.services.queries.session_page(request.peer.tenant, params, limit)
+    else:
+        request.warnings.append(f"No session has the status {params.status[:80]!r}; use active, closed or archived.")
+        total, page = 0, []
     listing = Listing(request).extend(_summary(row, settings) for row, settings in page)
     return {
         "page": params.page,
@@ -138,5 +142,5 @@ async def stats(request: Request, params: NoParams) -> Json:
         "default_provider": {
             name: provider[name] for name in ("protocol", "base_url", "model", "context_window_tokens")
         },
-        "system_prompt_length": len(services.default_prompt(request.peer.tenant)),
+        "system_prompt_length": len(services.default_prompt(request.peer.tenant).encode()),
     }

@@ -164,7 +164,7 @@ def unsubscribed(request: Request, params: Unsubscribe) -> Json:
     removed = [each for each in (peer.subscriptions if params.clear_all else session_ids) if each in peer.subscriptions]
     return {
         "session_id": session_ids[0] if session_ids else "",
-        "session_ids": session_ids,
+        "session_ids": session_ids or removed,
         "unsubscribed": True,
         "was_subscribed": bool(removed),
         "removed_session_ids": removed,

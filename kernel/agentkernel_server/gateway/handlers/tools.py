@@ -9,6 +9,7 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.handlers.table import handles
 from agentkernel_server.gateway.listing import Listing
 from agentkernel_server.gateway.request import Request
+from agentkernel_server.providers.schemas import with_object_root
 from agentkernel_server.runtime.executors import PoolKey
 from agentkernel_server.runtime.shared_tools import check_room
 from agentkernel_server.runtime.tools import Tool
@@ -22,7 +23,8 @@ async def register(request: Request, params: ToolRegister) -> Json:
         )
     tool = Tool.registered(params, shared=not request.session_id)
     tool.client_id = tool.client_id or request.peer.connection_id
-    await _check_input_schema(request, tool.spec.schema)
+    tool.spec.schema = await request.services.schemas.usable_tool_schema(request.peer.tenant, tool.spec.schema)
+    _check_takes_an_object(tool.spec.schema)
     await _check_gate(request, tool)
     if tool.shared:
         await request.services.shared_tools.register(request.peer, tool)
@@ -32,8 +34,7 @@ async def register(request: Request, params: ToolRegister) -> Json:
     return {"registered": params.tool_name, "session_id": request.session_id}
 
 
-async def _check_input_schema(request: Request, schema: Json) -> None:
-    await request.services.schemas.check(request.peer.tenant, schema, "schema")
+def _check_takes_an_object(schema: Json) -> None:
     types = schema.get("type", "object")
     if types != "object" and not (isinstance(types, list) and "object" in types):
         raise KernelError(
@@ -119,4 +120,7 @@ async def get(request: Request, params: ToolChoice) -> Json:
     if tool is None:
         raise KernelError("not_found", f"There is no tool {params.tool_name!r} here; tool.list gives the names.")
     definition = {"name": tool.spec.name, "description": tool.spec.description, "input_schema": tool.spec.schema}
+    compiled = with_object_root(tool.spec.schema, needs_properties=True)
+    compiled.setdefault("required", [])
+    definition["compiled_schemas"] = {"claude": compiled, "openai": compiled}
     return {"tool": definition, "registration": tool.registration()}

@@ -1,12 +1,13 @@
 """A folder's events, what they say was left open, and their numbers in this kernel."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import orjson
 
 from agentkernel_server.conversation import Block
 from agentkernel_server.ids import timestamp
-from agentkernel_server.runtime.importing.reading import Lines, Wrong, blaming
+from agentkernel_server.runtime.importing.reading import Wrong, blaming
+from agentkernel_server.runtime.importing.records import Record
 from agentkernel_server.runtime.importing.shapes import EventRecord
 from agentkernel_server.runtime.runs import Run
 from agentkernel_server.store.events import Origin, envelope
@@ -17,7 +18,7 @@ _ENDING = ("run.completed", "run.cancelled", "run.failed")
 
 
 class EventLog:
-    def __init__(self, lines: Lines, *, is_rust: bool) -> None:
+    def __init__(self, lines: Iterable[Record], *, is_rust: bool) -> None:
         self.open_runs: dict[str, Run] = {}
         self.results: dict[str, Block] = {}
         """Those that had arrived in the last step, by call."""

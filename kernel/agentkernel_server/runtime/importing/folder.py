@@ -1,8 +1,7 @@
-"""One session folder: read and checked in full, then turned into one transaction."""
+"""One session of a folder: read and checked in full, then turned into one transaction."""
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import orjson
 
@@ -17,19 +16,20 @@ from agentkernel_server.conversation import Message, Usage
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.ids import new_id, now_ms, timestamp
 from agentkernel_server.providers.catalog import Catalog
-from agentkernel_server.runtime import schema_rules, tool_globs
+from agentkernel_server.runtime import loose_schemas, schema_rules, tool_globs
 from agentkernel_server.runtime.change import note_last_message
 from agentkernel_server.runtime.deltas import RESERVED_AHEAD
 from agentkernel_server.runtime.importing import history, rust
 from agentkernel_server.runtime.importing.event_log import EventLog
-from agentkernel_server.runtime.importing.reading import Lines, Wrong, blaming, read_object
+from agentkernel_server.runtime.importing.reading import Wrong, blaming
+from agentkernel_server.runtime.importing.records import CONTEXT, SessionRecords
 from agentkernel_server.runtime.importing.shapes import SettingsRecord, Summary, UsageRecord
 from agentkernel_server.runtime.runs import Run
 from agentkernel_server.runtime.sending import limits_of
 from agentkernel_server.runtime.state import SessionSettings, SessionState
 from agentkernel_server.runtime.tools import Tool, unknown_outcome
 from agentkernel_server.store.events import Origin, envelope
-from agentkernel_server.store.files import EVENTS, FORMAT_VERSION, MESSAGES, SUMMARY
+from agentkernel_server.store.files import EVENTS, MESSAGES, SUMMARY
 from agentkernel_server.store.records import EventRow, SessionRow
 from agentkernel_server.store.transaction import SessionTransaction
 from agentkernel_server.store.vault import Vault
@@ -42,34 +42,24 @@ _INTERRUPTED = KernelError(
 )
 
 
-def read_summary(folder: Path) -> tuple[Summary, bool]:
-    """Also says whether the Rust server wrote it."""
-    path = folder / SUMMARY
-    record = read_object(path)
-    version = record.get("format_version")
-    if version not in (None, FORMAT_VERSION):
-        raise SetupError(f"{path}: this AgentKernel reads format_version {FORMAT_VERSION} only; upgrade AgentKernel.")
-    with blaming(path):
-        return Summary.model_validate(record), version is None
-
-
 @dataclass(slots=True)
 class Folder:
     state: SessionState
     messages: list[Message]
     log: EventLog
-    torn: list[Lines]
+    is_torn: bool
+    notes: list[str]
+    """What was left out."""
 
     @classmethod
-    def read(cls, path: Path, summary: Summary, row: SessionRow, catalog: Catalog, *, is_rust: bool) -> "Folder":
+    def read(cls, records: SessionRecords, row: SessionRow, catalog: Catalog) -> "Folder":
         """`row` is the unstored one that the session will have."""
-        message_lines, event_lines, seed_lines = (Lines(path / name) for name in (MESSAGES, EVENTS, rust.SEEDS))
-        if not is_rust and not message_lines.path.exists():
-            raise SetupError(f"{message_lines.path} is missing; copy the whole folder, or add an empty file.")
-        messages = history.read_messages(message_lines)
-        log = EventLog(event_lines, is_rust=is_rust)
+        path, summary, is_rust = records.path, records.summary, records.is_rust
+        notes = [f"{each.path}, line {each.torn_line} was cut short, and is left out." for each in records.torn]
+        messages = history.read_messages(records.of(MESSAGES))
+        log = EventLog(records.of(EVENTS), is_rust=is_rust)
         if is_rust:
-            rust.translate(summary, path, seed_lines, messages[0].message_id if messages else "")
+            rust.translate(records, messages[0].message_id if messages else "")
         state = SessionState(row, context_id=summary.context.context_id or new_id("ctx"))
         state.context_version = summary.context.version
         with blaming(path / SUMMARY, "metadata" if is_rust else "settings"):
@@ -78,22 +68,26 @@ class Folder:
             state.settings.provider = _provider(state.settings.provider, catalog)
             state.provider_key = state.settings.provider.pop("api_key", "")
         for index, stored in enumerate(summary.tools):
-            with blaming(path / SUMMARY, f"metadata.tools.{index}" if is_rust else f"tools.{index}"):
-                tool = _tool(stored)
+            try:
+                with blaming(path / SUMMARY, f"metadata.tools.{index}" if is_rust else f"tools.{index}"):
+                    tool = _tool(rust.tool_payload(stored) if is_rust else stored)
                 state.tools[tool.spec.name] = tool
+            except SetupError as error:
+                notes.append(f"{error} The session is imported without this tool.")
         state.seeds = tuple(
             Seed(seed.seed_id, known_kind(seed.kind), seed.content, seed.enabled, seed.priority, seed.position)
             for seed in {seed.seed_id: seed for seed in summary.seeds}.values()
         )
-        with blaming(path / (rust.CONTEXT if is_rust else SUMMARY)):
-            reader = history.RuleReader(messages, is_rust=is_rust, is_torn=bool(message_lines.torn_line))
+        with blaming(path / (CONTEXT if is_rust else SUMMARY)):
+            is_torn = any(each.path.name == MESSAGES for each in records.torn)
+            reader = history.RuleReader(messages, is_rust=is_rust, is_torn=is_torn)
             rules = reader.rules(summary.context.rules, state.seeds)
         _close_open_calls(messages, log)
         state.window = Window(rules, messages)
         row.status = "active" if summary.status == "paused" else summary.status
         row.created_ms, row.updated_ms = summary.created_at, summary.updated_at
         row.figures = _figures(state, messages, summary.usage)
-        return cls(state, messages, log, [each for each in (message_lines, event_lines, seed_lines) if each.torn_line])
+        return cls(state, messages, log, bool(records.torn), records.notes + notes)
 
     def transaction(self, vault: Vault, taken_run_ids: Container[str]) -> SessionTransaction:
         state, row = self.state, self.state.row
@@ -109,8 +103,8 @@ class Folder:
             transaction.append_event(event)
             row.last_seq = event.last_seq
         if not row.events_bytes:
-            _emit(transaction, "session.created", {"session_id": row.session_id})
-        if self.log.open_runs or self.torn:
+            _emit(transaction, "session.created", {"session_id": row.session_id, "auto_created": False})
+        if self.log.open_runs or self.is_torn:
             # The other kernel may have sent events that its files do not have.
             row.last_seq += RESERVED_AHEAD
         for run in self.log.open_runs.values():
@@ -153,12 +147,21 @@ def _provider(given: Json, catalog: Catalog) -> Json:
 
 def _tool(stored: Json) -> Tool:
     tool = Tool.restore(stored | {"owner": ""})
-    for schema in (tool.spec.schema, tool.gate.when or {}):
-        try:
-            schema_rules.compiled(schema)
-        except schema_rules.Unusable as error:
-            raise Wrong(f"a schema is not usable ({error}); mend it, or remove the tool.") from None
+    try:
+        tool.spec.schema = _usable_schema(tool.spec.schema)
+        schema_rules.compiled(tool.gate.when or {})
+    except schema_rules.Unusable as error:
+        raise Wrong(f"a schema of {tool.spec.name[:80]!r} is not usable ({error}); register the tool again.") from None
     return tool
+
+
+def _usable_schema(schema: Json) -> Json:
+    try:
+        schema_rules.compiled(schema)
+    except schema_rules.Unusable:
+        schema = loose_schemas.standardize(schema)
+        schema_rules.compiled(schema)
+    return schema
 
 
 def _close_open_calls(messages: list[Message], log: EventLog) -> None:

@@ -1,6 +1,6 @@
 """A folder's messages, and the rules that point into them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from agentkernel_protocol.base import Json
@@ -11,11 +11,12 @@ from agentkernel_server.context.stored_rules import with_inferred_compaction
 from agentkernel_server.context.tokens import estimate_message
 from agentkernel_server.conversation import Block, Message, Speaker
 from agentkernel_server.ids import timestamp
-from agentkernel_server.runtime.importing.reading import Lines, Wrong, blaming
+from agentkernel_server.runtime.importing.reading import Wrong, blaming
+from agentkernel_server.runtime.importing.records import Record
 from agentkernel_server.runtime.importing.shapes import CompactionRecord, MessageRecord, RangeRecord, RulesRecord
 
 
-def read_messages(lines: Lines) -> list[Message]:
+def read_messages(lines: Iterable[Record]) -> list[Message]:
     messages: list[Message] = []
     ids: set[str] = set()
     for place, line in lines:

@@ -1,7 +1,8 @@
 """Finding session folders and storing them, so that neither a crash nor a bad folder loses anything.
 
 A folder among the kernel's own is about to be rewritten, so it moves to `imported/` before its session is committed.
-A chore that names the new place is stored before the move, and removed with that commit.
+A chore that names the new place is stored before the move, and removed with that commit. If the folder holds several
+sessions, all are checked before the move, each has a commit of its own, and the last commit removes the chore.
 """
 
 import os
@@ -16,14 +17,16 @@ from agentkernel_server import provider_secrets
 from agentkernel_server.errors import SetupError
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.runtime.importing import FIRST_IMPORT, FROM_SHELF
-from agentkernel_server.runtime.importing.folder import Folder, read_summary
+from agentkernel_server.runtime.importing.folder import Folder
+from agentkernel_server.runtime.importing.records import SessionRecords, read_sessions, read_summary
 from agentkernel_server.store import chores
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.files import SHELF, SUMMARY, free_place_on_shelf
 from agentkernel_server.store.folders import TENANT_NAME, folder_of
 from agentkernel_server.store.queries import Queries
-from agentkernel_server.store.records import DEFAULT_TENANT, Address
+from agentkernel_server.store.records import DEFAULT_TENANT, Address, SessionRow
 from agentkernel_server.store.sqlite import Database
+from agentkernel_server.store.transaction import SessionTransaction
 
 log = structlog.get_logger()
 
@@ -112,8 +115,8 @@ class Importer:
             blocked: dict[Source, Refused] = {}
             for tenant, folder in waiting:
                 try:
-                    if imported := await self._import(tenant, folder, chore):
-                        yield imported
+                    async for outcome in self._import(tenant, folder, chore):
+                        yield outcome
                 except _PlaceTaken as error:
                     blocked[tenant, folder] = Refused(folder, str(error))
                 except SetupError as error:
@@ -127,42 +130,57 @@ class Importer:
                 return
             waiting = list(blocked)
 
-    async def _import(self, tenant: str, path: Path, chore: chores.Chore | None) -> Imported | None:
-        database = self._database
+    async def _import(self, tenant: str, path: Path, chore: chores.Chore | None) -> AsyncIterator[Imported | Refused]:
         summary, is_rust = read_summary(path)
         address = Address(tenant, summary.session_id)
-        row = await self._queries.session_row(address)
-        data_dir = database.data_dir
-        place = data_dir / folder_of(address) if data_dir else None
-        is_in_place = place is not None and place.exists() and place.samefile(path)
-        if row.epoch and is_in_place:
-            return None
-        if row.epoch:
-            raise SetupError(
-                f"{path}: the session {row.session_id!r} exists already; delete it, or change session_id in {SUMMARY}."
-            )
-        if place and place.exists() and not is_in_place:
-            raise _PlaceTaken(f"{path}: {place} is in the place of this session's files; import or move that first.")
-        folder = Folder.read(path, summary, row, self._catalog, is_rust=is_rust)
-        taken = {run_id for run_id in folder.log.open_runs if await self._queries.has_run(run_id)}
-        try:
-            transaction = folder.transaction(database.vault, taken)
-        except SetupError as error:
-            raise SetupError(f"{path}: {error}") from None
+        if self._is_in_place(address, path) and (await self._queries.session_row(address)).epoch:
+            return
+        new: list[tuple[SessionTransaction, list[str]]] = []
+        existing: list[str] = []
+        for records in read_sessions(path, summary, is_rust=is_rust):
+            row = await self._queries.session_row(Address(tenant, records.summary.session_id))
+            if not row.epoch:
+                new.append(await self._prepare(records, row))
+            elif not (chore and row.created_ms == records.summary.created_at):
+                # Otherwise the import that was cut off has stored this session.
+                existing.append(row.session_id)
         moved_to = path if chore else None
-        if data_dir and place and (is_in_place or _is_among_ours(data_dir, path)):
-            moved_to = free_place_on_shelf(data_dir, path.name)
-            chore = (FROM_SHELF, tenant, quote(os.fsencode(moved_to.name)))
-            await chores.add(database, [chore])
-            (place if is_in_place else path).rename(moved_to)
-        if chore:
-            chores.finish_with(transaction, chore)
-        await database.commit(transaction)
-        notes = [f"{each.path}, line {each.torn_line} was cut short, and is left out." for each in folder.torn]
+        if new and (data_dir := self._database.data_dir):
+            addresses = (transaction.row.address for transaction, _ in new)
+            place = next((data_dir / folder_of(each) for each in addresses if self._is_in_place(each, path)), None)
+            if place or _is_among_ours(data_dir, path):
+                moved_to = free_place_on_shelf(data_dir, path.name)
+                chore = (FROM_SHELF, tenant, quote(os.fsencode(moved_to.name)))
+                await chores.add(self._database, [chore])
+                (place or path).rename(moved_to)
+        if new and chore:
+            chores.finish_with(new[-1][0], chore)
+        for transaction, notes in new:
+            await self._database.commit(transaction)
+            yield Imported(transaction.row.address, transaction.row.message_count, moved_to, notes)
+        for session_id in existing:
+            fix = "delete it, or change its session_id in the folder's files"
+            yield Refused(path, f"{moved_to or path}: the session {session_id!r} exists already; {fix}.")
+
+    async def _prepare(self, records: SessionRecords, row: SessionRow) -> tuple[SessionTransaction, list[str]]:
+        """Returns the transaction that stores the session, and notes on what it leaves out."""
+        path, data_dir = records.path, self._database.data_dir
+        if data_dir and (place := data_dir / folder_of(row.address)).exists() and not place.samefile(path):
+            raise _PlaceTaken(f"{path}: {place} is in the place of this session's files; import or move that first.")
+        folder = Folder.read(records, row, self._catalog)
         provider = folder.state.settings.provider
         if missing := provider_secrets.missing_values(provider.get("base_url", ""), provider.get("extra_body", {})):
-            notes.append(f"{path} lacks {missing}, so the session refuses runs until provider.update sets that again.")
-        return Imported(address, row.message_count, moved_to, notes)
+            folder.notes.append(f"{path} lacks {missing}, so the session refuses runs until provider.update sets that.")
+        taken = {run_id for run_id in folder.log.open_runs if await self._queries.has_run(run_id)}
+        try:
+            return folder.transaction(self._database.vault, taken), folder.notes
+        except SetupError as error:
+            raise SetupError(f"{path}: {error}") from None
+
+    def _is_in_place(self, address: Address, path: Path) -> bool:
+        """Whether `path` is where the kernel keeps this session's files."""
+        data_dir = self._database.data_dir
+        return data_dir is not None and (place := data_dir / folder_of(address)).exists() and place.samefile(path)
 
 
 def _is_among_ours(data_dir: Path, path: Path) -> bool:

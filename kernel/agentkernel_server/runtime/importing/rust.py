@@ -1,28 +1,26 @@
 """The Rust server's session folder, put in the terms of our `session.json`."""
 
-from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
 from agentkernel_protocol.base import Json, Params, Positive
-from agentkernel_server.runtime.importing.reading import Lines, blaming, read_object
+from agentkernel_server.runtime.importing.reading import blaming
+from agentkernel_server.runtime.importing.records import CONTEXT, SEEDS, SessionRecords
 from agentkernel_server.runtime.importing.shapes import (
     ContextRecord,
     RangeRecord,
     RulesRecord,
     SeedRecord,
-    Summary,
     TrimRecord,
 )
 from agentkernel_server.store.files import SUMMARY
-
-CONTEXT, SEEDS = "context_state.json", "seeds.jsonl"
 
 
 class _Definition(Params):
     name: str
     description: str = ""
-    input_schema: Json | None = None
+    input_schema: Any = None
 
 
 class _Tool(Params):
@@ -41,7 +39,7 @@ class _Tool(Params):
 class _Metadata(Params):
     provider_config: Json = Field(default_factory=dict)
     system_prompt: str | None = None
-    tools: list[_Tool] = Field(default_factory=list)
+    tools: list[Any] = Field(default_factory=list)
 
 
 class _Rules(Params):
@@ -57,8 +55,15 @@ class _Context(Params):
     rules: _Rules = Field(default_factory=_Rules)
 
 
-def translate(summary: Summary, folder: Path, seeds: Lines, first_message_id: str) -> None:
-    with blaming(folder / SUMMARY, "metadata"):
+def tool_payload(record: Any) -> Json:
+    """The `tool.register` payload for an item of `metadata.tools`."""
+    return _Tool.model_validate(record).stored()
+
+
+def translate(records: SessionRecords, first_message_id: str) -> None:
+    """Fills in `records.summary`. Its tools stay as they are, for `tool_payload`."""
+    summary = records.summary
+    with blaming(records.path / SUMMARY, "metadata"):
         metadata = _Metadata.model_validate(summary.metadata)
     provider = metadata.provider_config
     if not provider.get("temperature"):
@@ -66,14 +71,14 @@ def translate(summary: Summary, folder: Path, seeds: Lines, first_message_id: st
         provider.pop("temperature", None)
     summary.metadata = {name: value for name, value in summary.metadata.items() if name not in _Metadata.model_fields}
     summary.settings = {"system_prompt": metadata.system_prompt, "provider": provider}
-    summary.tools = [tool.stored() for tool in metadata.tools]
+    summary.tools = metadata.tools
     summary.seeds = []
-    for place, record in seeds:
+    for place, record in records.of(SEEDS):
         with blaming(place):
             summary.seeds.append(SeedRecord.model_validate(record))
-    if (folder / CONTEXT).exists():
-        with blaming(folder / CONTEXT):
-            context = _Context.model_validate(read_object(folder / CONTEXT))
+    for place, record in records.of(CONTEXT):
+        with blaming(place):
+            context = _Context.model_validate(record)
         summary.context = ContextRecord(context_id=context.context_id, rules=_rules(context.rules, first_message_id))
 
 
