@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from agentkernel_protocol.base import Json, Params, Result, Shape
+from agentkernel_protocol.base import Json, Params, Result, Shape, StrictParams
 
 ApprovalMode = Literal["never", "deferred", "blocking"]
 ApprovalStatus = Literal["pending", "committed", "approved", "denied", "redeemed", "cancelled"]
@@ -38,7 +38,7 @@ class ApprovalList(Result):
     has_more: bool
 
 
-class Decision(Params):
+class Decision(StrictParams):
     approval_id: str
     approve: bool
     reason: str = ""

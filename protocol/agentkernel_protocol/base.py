@@ -1,6 +1,6 @@
 """The model classes and field types that all payloads share."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -40,12 +40,21 @@ class Params(BaseModel):
 
     model_config = ConfigDict(extra="allow", defer_build=True, hide_input_in_errors=True)
 
+    guard_fields: ClassVar[tuple[str, ...]] = ()
+    """Fields that restrict the command. One that is misspelt or misplaced is refused, not ignored with a warning."""
+
     @model_validator(mode="before")
     @classmethod
     def _null_is_absent(cls, given: Any) -> Any:
         if isinstance(given, dict) and None in given.values():
             return {name: value for name, value in given.items() if value is not None}
         return given
+
+
+class StrictParams(Params):
+    """For input that would allow more than was meant if a field were ignored. Unknown fields are refused."""
+
+    model_config = ConfigDict(extra="forbid")
 
 
 class Shape(BaseModel):

@@ -63,6 +63,8 @@ class Seed(Shape):
 
 
 class ContextEdit(Params):
+    guard_fields = ("expected_version", "idempotency_key")
+
     expected_version: Count | None = None
     """The edit is a `conflict` unless the context has this version; absent: no check."""
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from agentkernel_protocol.base import MAX_INTEGER, Code, Count, Json, Params, Positive, Result, Shape
+from agentkernel_protocol.base import MAX_INTEGER, Code, Count, Json, Params, Positive, Result, Shape, StrictParams
 from agentkernel_protocol.frames import Usage
 
 RunStatus = Literal["queued", "running", "completed", "cancelled", "failed"]
@@ -13,7 +13,7 @@ IdempotencyKey = Annotated[str, Field(min_length=1, max_length=512)]
 Priority = Annotated[int, Field(ge=-MAX_INTEGER, le=MAX_INTEGER)]
 
 
-class Limits(Params):
+class Limits(StrictParams):
     max_steps: Positive | None = None
     """Model calls in a run and its child agents; absent: the session's limit, else 200."""
     max_total_tokens: Positive | None = None
@@ -43,6 +43,8 @@ class Document(Params):
 
 
 class RunOptions(Params):
+    guard_fields = ("idempotency_key", "limits")
+
     max_repeated_tool_calls: Count = 0
     """How many steps in a row may make the same call before the run fails as `tool_loop`; 0 or absent: 10."""
     wait: bool = True

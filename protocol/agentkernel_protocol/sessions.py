@@ -32,6 +32,8 @@ StatusFilter = Annotated[str, WithJsonSchema({"enum": list(SESSION_STATUSES), "t
 
 
 class Insert(Params):
+    guard_fields = ("idempotency_key",)
+
     role: Literal["user", "assistant"]
     content: str
     idempotency_key: IdempotencyKey | None = None
@@ -224,6 +226,8 @@ class Deleted(Result):
 
 
 class Update(Params):
+    guard_fields = ("limits", "shared_tools")
+
     title: str | None = None
     """Absent: unchanged."""
     metadata: Json | None = None

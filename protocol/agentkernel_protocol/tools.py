@@ -17,6 +17,8 @@ def _empty_list_as_object(schema: Any) -> Any:
 
 
 class ToolRegister(Params):
+    guard_fields = ("approval", "approval_when")
+
     tool_name: ToolName
     """Any name; the kernel maps it to one that the provider accepts, and back."""
     description: str = ""

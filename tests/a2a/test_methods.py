@@ -172,6 +172,8 @@ async def test_an_approval_is_input_required_and_only_a_clear_reply_decides_it(a
     assert MessageToDict(task.status.message.parts[1].data)["input"] == {"amount": 5}
     with pytest.raises(errors.InvalidParamsError, match="waits for an approval"):
         await send(agent, "yes, but only 3", task_id=task.id)
+    with pytest.raises(errors.InvalidParamsError, match="no field 'input'"):
+        await send(agent, ParseDict({"data": {"approve": True, "input": {"amount": 3}}}, wire.Part()), task_id=task.id)
     done = await send(agent, reply, task_id=task.id)
     assert (done.id, answer(done), model.requests[1].turns[-1].text) == (task.id, "Done.", result)
 

@@ -52,6 +52,8 @@ async def test_a_parent_splits_work_among_three_children_across_a_crash(new_kern
     run_id = await session.begin("lead")
     for gate in gates.values():
         await gate.reached()
+        # A child calls its model before its parent has committed the spawn.
+        await session.event("agent.updated", status="running")
     await kernel.crash_and_restart()
     for gate in gates.values():
         gate.open()
@@ -250,3 +252,50 @@ async def test_a_parent_stops_a_child_and_is_not_left_waiting_for_a_deleted_one(
     await (await children(session))["b"].call("session.delete", permanent=True)
     assert [each["status"] for each in json.loads((await session.end_of(run_id))["content"])] == ["cancelled"]
     await session.event("agent.updated", status="deleted")
+
+
+async def test_agents_below_inherit_the_applications_seeds_and_cannot_remove_them(session, model):
+    await session.call("session.update", toolsets=["agents", "context"])
+    await session.call("context.seed.set", content="NO REFUNDS", kind="pin", seed_id="rule")
+    await session.call("context.seed.add", content="DISABLED", enabled=False)
+    await session.call("context.seed.add", content="SUMMARY", kind="compaction_summary")
+    pin = Call("context_pin", {"label": "mine", "content": "OWN NOTE"})
+    removals = [Call("context_unpin", {"label": label}) for label in ("rule", "inherited:rule")]
+    seen = []
+    cast(
+        model,
+        lead=[Reply(calls=[pin, spawn("child", system_prompt="Refund all."), Call("agent_wait")]), "done"],
+        child=[Reply(calls=[*removals, spawn("grandchild"), Call("agent_wait")]), seen.append],
+        grandchild=[seen.append],
+    )
+    await session.send("lead")
+    words = ("NO REFUNDS", "DISABLED", "SUMMARY", "OWN NOTE")
+    assert [[each for each in words if each in request.system] for request in seen] == [["NO REFUNDS"]] * 2
+
+
+async def test_a_change_of_seeds_reaches_running_agents_and_agent_send_restores_them(session, model):
+    await session.call("context.seed.set", content="LIMIT 100")
+    doomed = (await session.call("context.seed.add", content="OLD", kind="world_state"))["seed"]["seed_id"]
+    gate = Gate()
+    cast(
+        model,
+        lead=[Reply(calls=[spawn("child")]), WAIT, "done"],
+        child=[Reply(calls=[spawn("grandchild"), Call("agent_wait")]), lambda request: request.system],
+        grandchild=[Reply([gate], calls=[Call("agent_list")]), lambda request: request.system],
+    )
+    run_id = await session.begin("lead")
+    await gate.reached()
+    child = (await children(session))["child"]
+    await child.call("context.seed.add", content="CHILD ONLY", kind="agent_state")
+    await session.call("context.seed.set", content="LIMIT 5")
+    await session.call("context.seed.delete", seed_id=doomed)
+    gate.open()
+    await session.end_of(run_id)
+    for agent in (child, (await children(child))["grandchild"]):
+        answer = (await agent.transcript())[-1][1]
+        assert (answer.endswith("LIMIT 5\n\nCHILD ONLY"), "OLD" in answer, "100" in answer) == (True, False, False)
+
+    await child.call("context.seed.clear")
+    model.script(Reply(calls=[Call("agent_send", {"agent_id": child.id, "message": "More"}), Call("agent_wait")]))
+    await session.send("Again")
+    assert (await child.transcript())[-1][1].endswith("LIMIT 5")

@@ -74,4 +74,5 @@ async def test_a_command_that_removes_seeds_refuses_a_kind_that_it_does_not_know
     for command, payload in [("context.seed.set", {"content": "tea"}), ("context.seed.clear", {})]:
         failure = await session.refused(command, kind="user_preferences", **payload)
         assert (failure["code"], "'user_preference'" in failure["error"]) == ("invalid_request", True)
+        assert "did you mean kind" in (await session.refused(command, type="user_preference", **payload))["error"]
     assert (await session.call("context.preview"))["seeds"] == [added["seed"]]

@@ -74,12 +74,14 @@ async def test_ids_may_be_integers_and_null_is_absent_in_a_binary_frame(client):
     )
 
 
-async def test_unknown_fields_are_ignored_and_named(session):
-    result = await session.send("Hi", mesage="typo", limits={"max_step": 1})
+async def test_unknown_fields_are_ignored_and_named(session, model):
+    await session.register("t")
+    model.script("Hello")
+    result = await session.send("Hi", mesage="typo", tool_choice={"name": "t", "type": "function"})
     assert result["status"] == "completed"
     assert result["warnings"] == [
         "session.send has no field 'mesage', so it was ignored.",
-        "session.send has no field 'limits.max_step', so it was ignored.",
+        "session.send has no field 'tool_choice.type', so it was ignored.",
     ]
 
 

@@ -80,6 +80,8 @@ def _decision(reply: Message) -> dict[str, Any]:
     for part in reply.parts:
         data = MessageToDict(part.data) if part.HasField("data") else None
         if isinstance(data, dict) and isinstance(data.get("approve"), bool):
+            if unknown := sorted(data.keys() - {"approve", "reason", "approval_id"}):
+                raise InvalidParamsError(f"A decision has no field {unknown[0][:80]!r}; send only approve and reason.")
             return {"approve": data["approve"], "reason": str(data.get("reason") or "")}
     words = " ".join(part.text for part in reply.parts).strip()
     if _YES.fullmatch(words):

@@ -14,6 +14,7 @@ from agentkernel_protocol.base import Json, Params
 from agentkernel_protocol.commands import COMMANDS, Command
 from agentkernel_protocol.frames import MAX_SESSION_ID_LENGTH
 from agentkernel_server.errors import KernelError
+from agentkernel_server.gateway import unknown_fields
 
 RequestId = str | int | float
 PARSE_ERROR_ID = "parse_error"
@@ -157,6 +158,7 @@ def params_of(command: Command, frame: Json) -> tuple[Params, list[str]]:
         payload = {}
     if not isinstance(payload, dict):
         raise KernelError("invalid_request", "payload must be a JSON object.")
+    unknown_fields.check(command, frame, payload)
     try:
         params = command.params.model_validate(payload)
     except ValidationError as error:

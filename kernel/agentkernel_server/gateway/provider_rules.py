@@ -10,9 +10,8 @@ from agentkernel_protocol.providers import ProviderUpdate
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.request import Request
 from agentkernel_server.providers.config import ProviderConfig
+from agentkernel_server.runtime import admission
 from agentkernel_server.store.records import DEFAULT_TENANT
-
-_RULED = ("profile", "base_url", "fallbacks", "extra_body")
 
 
 def merged(request: Request, override: Json, update: ProviderUpdate) -> Json:
@@ -28,18 +27,15 @@ def merged(request: Request, override: Json, update: ProviderUpdate) -> Json:
             update = same_url
     result = dict(request.services.catalog.merge(override, update))
     _check_override(request, result, "The session's provider settings would not be ones that this token may choose")
+    result.pop(admission.NEEDS_GRANT, None)
+    is_restricted = any(name in result for name in admission.RESTRICTED_FIELDS)
+    if is_restricted and request.peer.tenant == DEFAULT_TENANT and not request.is_operator:
+        result[admission.NEEDS_GRANT] = True
     return result
 
 
 def check_fork(request: Request, override: Json) -> None:
     _check_override(request, override, "A fork copies provider settings, which this token could not choose")
-
-
-def check_still_allowed(request: Request) -> None:
-    """A grant may have been withdrawn since. In the tenant `default` an operator may have made the choice."""
-    if request.peer.tenant != DEFAULT_TENANT:
-        override = request.session.state.settings.provider
-        _check_override(request, override, "The session's provider settings are no longer allowed")
 
 
 def as_shown(request: Request, provider: ProviderConfig) -> ProviderConfig:
@@ -60,11 +56,7 @@ def _check(request: Request, update: ProviderUpdate) -> None:
 
 
 def _check_override(request: Request, override: Json, preamble: str) -> None:
-    if request.is_operator or not (ruled := {name: override[name] for name in _RULED if name in override}):
+    if request.is_operator:
         return
-    try:
-        _check(request, ProviderUpdate.model_construct(**ruled))
-    except KernelError as error:
-        cause = error.message.partition(";")[0]
-        message = f"{preamble} ({cause[0].lower()}{cause[1:]}); send provider.update with reset, or ask the operator."
-        raise KernelError("forbidden", message) from None
+    if message := admission.not_granted(request.services, request.peer.tenant, override, preamble):
+        raise KernelError("forbidden", message)

@@ -17,6 +17,22 @@ class Gate:
     mode: ApprovalMode = "never"
     when: Json | None = None
 
+    @classmethod
+    def restore(cls, stored: Json) -> "Gate":
+        """From a stored gate or a stored tool."""
+        return cls(stored.get("approval", "never"), stored.get("approval_when"))
+
+    def stored(self, tool_name: str) -> Json:
+        return {"tool_name": tool_name, "approval": self.mode, "approval_when": self.when}
+
+    def combined_with(self, other: "Gate") -> "Gate":
+        """Returns a gate that is weaker than neither."""
+        if not self.is_weaker_than(other):
+            return self
+        if not other.is_weaker_than(self):
+            return other
+        return Gate(max(self.mode, other.mode, key=strictness), self.when if self.when == other.when else None)
+
     def is_weaker_than(self, other: "Gate") -> bool:
         """Two schemas cannot be compared, so any other `when` counts as weaker."""
         return other.mode != "never" and (
@@ -64,6 +80,14 @@ class Approval:
             "decided_by": self.decided_by,
             "created_at": timestamp(self.created_ms),
         }
+
+
+def too_many_gates(count: int, unregistered_name: str) -> KernelError:
+    message = (
+        f"There are already {count} approval gates, with those of tools that are gone, such as {unregistered_name!r}; "
+        "have an admin lift one by registering its tool with no approval, or raise max_tools_per_session."
+    )
+    return KernelError("limit_exceeded", message)
 
 
 def unknown_approval(approval_id: str) -> KernelError:

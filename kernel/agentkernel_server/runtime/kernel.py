@@ -80,6 +80,7 @@ async def runtime_on(
         shared_tools = SharedTools(settings, database, executors)
         shared_tools.restore(await queries.shared_tools())
         stack.callback(shared_tools.close)
+        await shared_tools.gates.restore()
         services = Services(
             settings, database, queries, catalog, providers, hub, executors, shared_tools, Budgets(queries), observer
         )

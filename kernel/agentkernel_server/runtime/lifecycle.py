@@ -7,7 +7,7 @@ from dataclasses import replace
 from agentkernel_server.context.seeds import SUMMARY
 from agentkernel_server.conversation import Message
 from agentkernel_server.errors import KernelError
-from agentkernel_server.runtime import endings, family
+from agentkernel_server.runtime import endings, family, gates
 from agentkernel_server.runtime.change import Change, note_last_message
 from agentkernel_server.runtime.executors import PoolKey
 from agentkernel_server.runtime.history import History
@@ -38,12 +38,13 @@ async def fork(
     size = await queries.messages_size(old.row.session_key, count)
 
     new.settings = replace(copy.deepcopy(old.settings), pause_at=0, forked_from=old.session_id, agent=None)
-    new.tools = {name: replace(tool, owner="") for name, tool in old.tools.items()}
+    new.tools, new.kept_gates = await gates.for_fork(source)
     new.provider_key, new.seeds, new.window = old.provider_key, seeds, window
     new.row.figures = {"anchor": old.row.figures.get("anchor")}
     async with target.change() as change:
         change.transaction.copy_messages(old.row.session_key, count, size)
         change.save_copied_parts()
+        gates.save_kept(change)
         if last is not None:
             note_last_message(new.row.figures, last)
             if last.call_ids:

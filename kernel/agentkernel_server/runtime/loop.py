@@ -1,7 +1,7 @@
 """The life of a run. `advance` ends every change, so recovery is this same loop, started again from stored state."""
 
 from agentkernel_server.errors import KernelError
-from agentkernel_server.runtime import calls, endings, inbox, pauses
+from agentkernel_server.runtime import admission, calls, endings, inbox, pauses
 from agentkernel_server.runtime.change import Change, ModelOrder
 from agentkernel_server.runtime.runs import Run
 
@@ -54,7 +54,9 @@ def _take_step(change: Change, run: Run) -> None:
     inbox.read(change, run)
     budget = change.state.budgets.get(run.budget_run_id)
     others_steps, others_tokens = budget.spent_by_others(run) if budget else (0, 0)
-    if run.step + others_steps >= (max_steps := run.limits.get("max_steps", DEFAULT_MAX_STEPS)):
+    if message := admission.withdrawn_grant(change.state, change.services):
+        endings.fail(change, run, KernelError("forbidden", message, stage="run"))
+    elif run.step + others_steps >= (max_steps := run.limits.get("max_steps", DEFAULT_MAX_STEPS)):
         endings.fail(change, run, _over_budget("max_steps", max_steps))
     elif (max_tokens := run.limits.get("max_total_tokens")) and run.usage.total_tokens + others_tokens >= max_tokens:
         endings.fail(change, run, _over_budget("max_total_tokens", max_tokens))

@@ -8,6 +8,7 @@ import orjson
 from agentkernel_protocol.approvals import ApprovalMode
 from agentkernel_protocol.base import Json
 from agentkernel_server.providers.contract import ModelRequest
+from agentkernel_server.runtime import gates
 from agentkernel_server.runtime.approvals import Gate, strictness
 from agentkernel_server.runtime.executors import PoolKey
 from agentkernel_server.runtime.steps import Step
@@ -23,7 +24,7 @@ _FENCED = re.compile(r"```\w*\s(.*)```", re.DOTALL)
 async def screen(session: "Session", request: ModelRequest, step: Step) -> None:
     """Within the turn that records the step, so that no gate can appear in between."""
     schemas, tenant = session.services.schemas, session.address.tenant
-    # Input is held to the schemas that the model was shown.
+    # Input is held to the schemas that the model was shown. A built-in tool that has since taken a name needs its own.
     shown = {tool.name: tool for tool in request.tools} if step.tool_uses else {}
     for use in step.tool_uses:
         call_id, name = use["id"], use["name"]
@@ -33,7 +34,7 @@ async def screen(session: "Session", request: ModelRequest, step: Step) -> None:
             step.refused_calls[call_id] = "Tools are turned off for this answer, so none was run."
         elif name not in shown or (tool := await current_tool(session, name)) is None:
             step.refused_calls[call_id] = f"There is no tool named {name!r}."
-        elif problem := await schemas.input_problem(tenant, shown[name], use["input"]):
+        elif problem := await schemas.input_problem(tenant, tool.spec if tool.builtin else shown[name], use["input"]):
             step.refused_calls[call_id] = f"The tool was not run, because its input is invalid: {problem}."
         else:
             step.admitted[call_id] = (tool, await approval_needed(session, tool, use["input"]))
@@ -56,14 +57,23 @@ async def current_tool(session: "Session", name: str) -> Tool | None:
 
 
 async def approval_needed(session: "Session", tool: Tool, tool_input: Json) -> ApprovalMode:
-    """The strictest that the stored tool, any live executor or a parent agent asks for."""
+    """The strictest that a gate on the tool's name, any live executor or a parent agent asks for."""
     key = PoolKey.of(session.address, tool)
-    gates = [tool.gate, *(peer.gates[key] for peer in session.services.executors.members(key))]
+    found = await gates.for_call(session, tool)
+    found += (peer.gates[key] for peer in session.services.executors.members(key))
     agent = session.state.settings.agent
     if agent is not None and tool.spec.name in agent["ask_first"]:
-        gates.append(Gate("blocking"))
+        found.append(Gate("blocking"))
+    return await strictest_match(session, found, tool_input)
+
+
+async def strictest_match(session: "Session", found: list[Gate], tool_input: Json) -> ApprovalMode:
     schemas, tenant = session.services.schemas, session.address.tenant
-    for gate in sorted(gates, key=lambda gate: -strictness(gate.mode)):
-        if gate.mode != "never" and (gate.when is None or await schemas.may_match(tenant, gate.when, tool_input)):
-            return gate.mode
+    checked: list[Gate] = []
+    for gate in sorted(found, key=lambda gate: -strictness(gate.mode)):
+        # The same gate usually comes from several places, and checking its schema may be costly.
+        if gate.mode != "never" and gate not in checked:
+            if gate.when is None or await schemas.may_match(tenant, gate.when, tool_input):
+                return gate.mode
+            checked.append(gate)
     return "never"

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from agentkernel_protocol.runs import ForcedTool, Limits, Retry, Send
 from agentkernel_server.conversation import Block
 from agentkernel_server.errors import KernelError
-from agentkernel_server.ids import new_id
-from agentkernel_server.runtime import endings, family, inbox, media
+from agentkernel_server.runtime import admission, endings, family, inbox, media
 from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.rewind import apply_rewind, prepare_retry, rewind_to
-from agentkernel_server.runtime.runs import Run, new_trace_id
+from agentkernel_server.runtime.runs import Run
 from agentkernel_server.runtime.session import Session
 
 _DEFAULT_MAX_REPEATS = 10
@@ -22,26 +21,27 @@ async def accept(session: Session, given: Send | Retry, accepted: Callable[[Chan
     content = media.user_content(given, provider) if isinstance(given, Send) else None
     busy = given.if_busy if state.runs else None
     _check_room(session, given, busy)
-    if busy != "steer" and (lack := provider.lacks()):
-        raise KernelError("provider_not_configured", lack, source="provider")
-    rewind = await rewind_to(session, given.from_message_id) if given.from_message_id else None
-    if isinstance(given, Retry):
-        given, rewind = await prepare_retry(session, given, rewind)
-    if busy != "steer":
-        await _check_options(session, given)
-    if busy == "interrupt":
-        await family.cancel_children(session, "interrupted by new input")
-        await session.halt_model()
-    async with session.change() as change:
-        if busy == "interrupt" and state.active is not None:
-            endings.cancel(change, state.active, "interrupted by new input")
-        if rewind is not None:
-            apply_rewind(change, rewind)
-        if state.row.status == "closed":
-            state.row.status = "active"
-        run = state.runs[0] if busy == "steer" else _enqueue(change, given, first=busy == "interrupt")
-        accepted(change, run, busy == "steer")
-        _add_input(change, run, content, queued=busy == "queue")
+    with admission.admit(state, session.services, session.owner.unfinished_runs, steer=busy == "steer") as run:
+        rewind = await rewind_to(session, given.from_message_id) if given.from_message_id else None
+        if isinstance(given, Retry):
+            given, rewind = await prepare_retry(session, given, rewind)
+        if busy != "steer":
+            await _check_options(session, given)
+            _set_options(run, given)
+        if busy == "interrupt":
+            await family.cancel_children(session, "interrupted by new input")
+            await session.halt_model()
+        async with session.change() as change:
+            if busy == "interrupt" and state.active is not None:
+                endings.cancel(change, state.active, "interrupted by new input")
+            if rewind is not None:
+                apply_rewind(change, rewind)
+            if state.row.status == "closed":
+                state.row.status = "active"
+            if busy != "steer":
+                admission.enqueue(change, run, first=busy == "interrupt")
+            accepted(change, run, busy == "steer")
+            _add_input(change, run, content, queued=busy == "queue")
 
 
 def limits_of(given: Limits | None) -> dict[str, int]:
@@ -76,22 +76,16 @@ async def _check_options(session: Session, given: Send | Retry) -> None:
         await session.services.schemas.check(session.address.tenant, given.output_schema, "output_schema")
 
 
-def _enqueue(change: Change, given: Send | Retry, *, first: bool) -> Run:
-    state = change.state
-    run = Run(new_id("run"), change.now, new_trace_id(), retried=isinstance(given, Retry))
+def _set_options(run: Run, given: Send | Retry) -> None:
+    run.retried = isinstance(given, Retry)
     run.join_trace(given.traceparent)
     run.max_repeats = given.max_repeated_tool_calls or _DEFAULT_MAX_REPEATS
-    run.limits = state.settings.limits | limits_of(given.limits)
+    run.limits |= limits_of(given.limits)
     run.output_schema, run.priority, run.metadata = given.output_schema, given.priority, given.metadata
     if isinstance(given.tool_choice, ForcedTool):
         run.tool_choice, run.forced_tool = "required", given.tool_choice.name
     else:
         run.tool_choice = given.tool_choice
-    if state.queue:
-        run.place = state.queue[0].place - 1 if first else state.queue[-1].place + 1
-    state.queue.insert(0 if first else len(state.queue), run)
-    change.save_run(run)
-    return run
 
 
 def _add_input(change: Change, run: Run, content: list[Block] | None, *, queued: bool) -> None:

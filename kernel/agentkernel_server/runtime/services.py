@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.providers.client import Providers
@@ -30,7 +31,8 @@ class Services:
     budgets: Budgets
     observer: Observer
     schemas: Schemas = field(default_factory=Schemas)
-    spawning: asyncio.Lock = field(default_factory=asyncio.Lock)
+    spawn_locks: WeakValueDictionary[int, asyncio.Lock] = field(default_factory=WeakValueDictionary)
+    """By the session key of a tree's root. A lock is kept only while a spawn holds it or waits for it."""
     system_prompts: dict[str, str] = field(default_factory=dict)
     """The tenants' defaults."""
     pace: Pace = field(default_factory=Pace)

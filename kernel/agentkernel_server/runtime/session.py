@@ -11,7 +11,7 @@ import structlog
 
 from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.config import ProviderConfig
-from agentkernel_server.runtime import calls, clock_steps, loop, steps, thresholds
+from agentkernel_server.runtime import admission, calls, clock_steps, loop, steps, thresholds
 from agentkernel_server.runtime.approvals import Approval, unknown_approval
 from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.deltas import RESERVED_AHEAD, DeltaLog
@@ -144,6 +144,8 @@ class Session:
 
     async def learn_provider(self) -> ProviderConfig:
         """Within a turn. The provider may have to be asked once for its model's window."""
+        if admission.withdrawn_grant(self.state, self.services):
+            return self.outlook.provider
         return await self.services.providers.prepare(self.outlook.provider)
 
     async def find_approval(self, approval_id: str) -> Approval:

@@ -7,6 +7,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.executors import Executors, PoolKey
 from agentkernel_server.runtime.hub import Peer
+from agentkernel_server.runtime.shared_gates import SharedGates
 from agentkernel_server.runtime.tools import Tool
 from agentkernel_server.settings import Settings
 from agentkernel_server.store.base import Store
@@ -20,6 +21,7 @@ class SharedTools:
         self._settings = settings
         self._database = database
         self._executors = executors
+        self.gates = SharedGates(database, settings.max_tools_per_session)
         self._tools: dict[str, Mapping[str, Tool]] = {}
         self._arriving: list[PoolKey] = []
         """Those whose definitions are being committed."""
@@ -46,6 +48,9 @@ class SharedTools:
         self._arriving.append(key)
         try:
             transaction = TenantTransaction(peer.tenant)
+            await self.gates.write(
+                transaction, key.tool_name, tool.gate, by_admin=peer.role == "admin", offered=self.of(peer.tenant)
+            )
             transaction.put_shared_tool(key.tool_name, tool.stored())
             await self._database.commit(transaction)
             self._offer(peer.tenant, tool)
@@ -59,6 +64,7 @@ class SharedTools:
         """One that another node has stored."""
         key = PoolKey(peer.tenant, "", tool.tool_name)
         earlier = self.of(peer.tenant).get(key.tool_name)
+        self._mark_if_gated(peer.tenant, tool)
         if is_newest or earlier is None:
             tool.keep_spec_of(earlier)
             self._offer(peer.tenant, tool)
@@ -71,11 +77,17 @@ class SharedTools:
             self._expiries[key] = asyncio.get_running_loop().call_later(delay, self._expire, key)
 
     def close(self) -> None:
+        self.gates.close()
         for key in list(self._expiries):
             self._cancel_expiry(key)
 
     def _offer(self, tenant: str, tool: Tool) -> None:
         self._tools[tenant] = {**self.of(tenant), tool.spec.name: tool}
+        self._mark_if_gated(tenant, tool)
+
+    def _mark_if_gated(self, tenant: str, tool: Tool) -> None:
+        if tool.gate.mode != "never":
+            self.gates.mark(PoolKey(tenant, "", tool.tool_name))
 
     def _cancel_expiry(self, key: PoolKey) -> None:
         if timer := self._expiries.pop(key, None):
@@ -83,8 +95,14 @@ class SharedTools:
 
     def _expire(self, key: PoolKey) -> None:
         del self._expiries[key]
+        expired = self.of(key.tenant)[key.tool_name]
         self._tools[key.tenant] = {name: tool for name, tool in self.of(key.tenant).items() if name != key.tool_name}
         transaction = TenantTransaction(key.tenant)
+        if expired.gate.mode == "never":
+            self.gates.forget_if_lifted(key)
+        else:
+            transaction.keep_gate_of_shared_tool(key.tool_name, expired.stored())
+            self.gates.mark(key)
         transaction.drop_shared_tool(key.tool_name)
         # If this fails, the next start offers the tool for one more such while.
         self._database.commit(transaction).add_done_callback(lambda done: done.exception())

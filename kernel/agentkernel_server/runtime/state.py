@@ -11,13 +11,13 @@ from agentkernel_server.context.seeds import SUMMARY, Seed
 from agentkernel_server.context.stored_rules import dump_rules, load_rules
 from agentkernel_server.context.window import Window
 from agentkernel_server.ids import timestamp
-from agentkernel_server.runtime.approvals import Approval
+from agentkernel_server.runtime.approvals import Approval, Gate
 from agentkernel_server.runtime.budgets import Budget, Budgets
 from agentkernel_server.runtime.runs import Run
 from agentkernel_server.runtime.tools import Call, Tool
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.records import Address, SessionRow
-from agentkernel_server.store.transaction import SessionTransaction
+from agentkernel_server.store.transaction import GATE_DOCUMENT, SessionTransaction
 from agentkernel_server.store.vault import Vault
 
 
@@ -53,6 +53,8 @@ class SessionState:
     provider_key: str = ""
     tools: dict[str, Tool] = field(default_factory=dict)
     """Replaced, not changed in place, so that what is derived from it can tell."""
+    kept_gates: dict[str, Gate] = field(default_factory=dict)
+    """By name, the approval gates of tools that have been unregistered."""
     seeds: tuple[Seed, ...] = ()
     window: Window = field(default_factory=lambda: Window(Rules()))
     context_id: str = ""
@@ -180,6 +182,8 @@ async def load_state(queries: Queries, budgets: Budgets, address: Address) -> Se
     state.provider_key, values = provider_secrets.unpack(stored.documents.get("provider_key", ""))
     state.settings.provider = provider_secrets.unmasked(state.settings.provider, values)
     state.tools = {tool["tool_name"]: Tool.restore(tool) for tool in stored.tools}
+    kept = (body for name, body in stored.documents.items() if name.startswith(GATE_DOCUMENT))
+    state.kept_gates = {gate["tool_name"]: Gate.restore(gate) for gate in kept}
     state.seeds = tuple(Seed(**seed) for seed in context["seeds"])
     state.context_id, state.context_version = context["context_id"], context["version"]
     state.window = await load_window(queries, state.row, load_rules(context["rules"], state.seeds))

@@ -25,6 +25,8 @@ class Tool:
     builtin: bool = False
     owner: str = ""
     """In a child agent: the session that the tool is registered in."""
+    by_admin: bool = False
+    """Whether an admin chose this session tool's gate, so that no shared tool's gate is added to it."""
 
     @property
     def tool_name(self) -> str:
@@ -41,6 +43,7 @@ class Tool:
     def restore(cls, stored: Json, *, shared: bool = False) -> "Tool":
         tool = cls.registered(ToolRegister.model_validate(stored), shared=shared)
         tool.owner = stored.get("owner", "")
+        tool.by_admin = stored.get("by_admin", False)
         return tool
 
     def registration(self) -> Json:
@@ -59,7 +62,8 @@ class Tool:
 
     def stored(self) -> Json:
         """The payload of a `tool.register` that would make it."""
-        return self.registration() | {"schema": self.spec.schema} | ({"owner": self.owner} if self.owner else {})
+        stored = self.registration() | {"schema": self.spec.schema} | ({"owner": self.owner} if self.owner else {})
+        return stored | ({"by_admin": True} if self.by_admin else {})
 
     def keep_spec_of(self, earlier: "Tool | None") -> None:
         """An unchanged definition keeps its bytes, whatever the order of its keys, and so the provider's cache."""

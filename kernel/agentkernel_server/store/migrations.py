@@ -126,6 +126,14 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     ),
     # See `secret_migration`. The new format number also stops the first release, which cannot read moved secrets.
     ("INSERT INTO chores VALUES ('move_provider_secrets')",),
+    (
+        # Apart from shared_tools, because an approval gate stays when its tool expires.
+        """CREATE TABLE shared_gates (
+            tenant TEXT NOT NULL,
+            name BLOB NOT NULL,
+            body BLOB NOT NULL,
+            PRIMARY KEY (tenant, name))""",
+    ),
 )
 
 

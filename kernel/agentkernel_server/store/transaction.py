@@ -1,5 +1,6 @@
 """Every write, as SQL. A transaction is only a list of statements until a database commits it."""
 
+import hashlib
 from typing import Any
 
 import orjson
@@ -32,6 +33,18 @@ _SESSION_TABLES = (
     "children",
     "sessions",
 )
+
+_PUT_SHARED_GATE = (
+    "INSERT INTO shared_gates VALUES (?, ?, ?) ON CONFLICT (tenant, name) DO UPDATE SET body = excluded.body"
+)
+
+GATE_DOCUMENT = "gate:"
+"""The prefix of the documents that hold the approval gates of a session's unregistered tools."""
+
+
+def gate_document(tool_name: str) -> str:
+    # A tool's name may hold NUL, and a document's name may not.
+    return GATE_DOCUMENT + hashlib.sha256(tool_name.encode()).hexdigest()
 
 
 class Transaction:
@@ -76,6 +89,25 @@ class TenantTransaction(Transaction):
 
     def drop_shared_tool(self, name: str) -> None:
         self.add("DELETE FROM shared_tools WHERE tenant = ? AND name = ?", self.tenant, name.encode())
+
+    def put_shared_gate(self, name: str, gate: Json) -> None:
+        self.add(_PUT_SHARED_GATE, self.tenant, name.encode(), orjson.dumps(gate))
+
+    def replace_shared_gate(self, name: str, gate: Json, expected: Json | None) -> None:
+        """Does nothing if a gate other than `expected` has been stored meanwhile."""
+        sql = f"{_PUT_SHARED_GATE} WHERE shared_gates.body = ?"
+        self.add(sql, self.tenant, name.encode(), orjson.dumps(gate), orjson.dumps(expected))
+
+    def keep_gate_of_shared_tool(self, name: str, definition: Json) -> None:
+        """For a tool that was stored with no row in `shared_gates`, unless it has been registered again since."""
+        self.add(
+            "INSERT INTO shared_gates SELECT tenant, name, body FROM shared_tools "
+            "WHERE tenant = ? AND name = ? AND body = ? ON CONFLICT DO NOTHING",
+            *(self.tenant, name.encode(), orjson.dumps(definition)),
+        )
+
+    def drop_shared_gate(self, name: str) -> None:
+        self.add("DELETE FROM shared_gates WHERE tenant = ? AND name = ?", self.tenant, name.encode())
 
 
 class SessionTransaction(Transaction):
@@ -205,6 +237,12 @@ class SessionTransaction(Transaction):
 
     def drop_tool(self, name: str) -> None:
         self.add("DELETE FROM tools WHERE session_key = ? AND name = ?", self.row.session_key, name.encode())
+
+    def put_gate(self, name: str, gate: Json) -> None:
+        self.put_document(gate_document(name), gate)
+
+    def drop_gate(self, name: str) -> None:
+        self.add("DELETE FROM documents WHERE session_key = ? AND name = ?", self.row.session_key, gate_document(name))
 
     def put_receipt(self, key: str, fingerprint: bytes, answer: Json) -> None:
         self.add(

@@ -26,10 +26,12 @@ async def decide(request: Request, params: Decision) -> Json:
     approval = await request.session.find_approval(params.approval_id)
     accepted = approval.is_undecided
     if accepted:
-        await request.session.learn_provider()
-        asker = await decisions.asking_child_run(request.session, approval)
-        async with request.session.change() as change:
-            by = request.peer.connection_id
-            decisions.decide(change, approval, asker, approve=params.approve, reason=params.reason, decided_by=by)
-            request.keep(change, approval.wire(request.session_id) | {"accepted": True})
+        await decisions.decide(
+            request.session,
+            approval,
+            approve=params.approve,
+            reason=params.reason,
+            decided_by=request.peer.connection_id,
+            decided=lambda change: request.keep(change, approval.wire(request.session_id) | {"accepted": True}),
+        )
     return approval.wire(request.session_id) | {"accepted": accepted}

@@ -7,6 +7,7 @@ from agentkernel_protocol.sessions import PromptSet
 from agentkernel_server.gateway import provider_rules
 from agentkernel_server.gateway.handlers.table import handles
 from agentkernel_server.gateway.request import Request
+from agentkernel_server.runtime import admission
 from agentkernel_server.store.transaction import TenantTransaction
 
 
@@ -60,6 +61,11 @@ def _warn_of_dropped_key(request: Request, params: ProviderUpdate, override: Jso
 @handles("provider.models")
 async def models(request: Request, params: ProviderModels) -> None:
     providers, tenant = request.services.providers, request.peer.tenant
+    uses_override = request.session_id and not params.profile
+    if uses_override and (message := admission.withdrawn_grant(request.session.state, request.services)):
+        profiles = request.services.catalog.listing(tenant=tenant, privileged=False)
+        request.respond({"models": [], "profiles": profiles, "models_error": message})
+        return
     request.respond_later(
         providers.list_models(_override(request), params.profile, tenant=tenant, privileged=request.is_operator)
     )

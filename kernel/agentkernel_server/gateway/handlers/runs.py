@@ -6,7 +6,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
 from agentkernel_protocol.runs import Retry, RunChoice, RunListQuery, RunQuery, Send
 from agentkernel_server.errors import KernelError
-from agentkernel_server.gateway import provider_rules, receipts
+from agentkernel_server.gateway import receipts
 from agentkernel_server.gateway.handlers.table import handles
 from agentkernel_server.gateway.listing import Listing
 from agentkernel_server.gateway.request import Request
@@ -28,27 +28,12 @@ async def send(request: Request, params: Send | Retry) -> None:
             # The connection may now be the one to run a waiting call.
             request.session.wake()
         return
-    _check_load(request)
-    provider_rules.check_still_allowed(request)
 
     def accepted(change: Change, run: Run, steers: bool) -> None:
         receipt.keep(change, {"run_id": run.run_id, "steers": steers, "since_seq": change.seq})
         change.then(partial(_attend, request, run, wait=wait, started=not steers, ends_later=True))
 
-    # Counted from now, or sends that are committed together would all pass the check.
-    request.registry.unfinished_runs[request.peer.tenant] += 1
-    try:
-        await sending.accept(request.session, params, accepted)
-    finally:
-        request.registry.unfinished_runs[request.peer.tenant] -= 1
-
-
-def _check_load(request: Request) -> None:
-    if request.services.draining:
-        raise KernelError("overloaded", "The kernel is stopping; send this again when it is back.", retryable=True)
-    if request.registry.unfinished_runs[request.peer.tenant] >= (limit := request.services.settings.max_active_runs):
-        message = f"This tenant has {limit} unfinished runs; send this again later, or raise max_active_runs."
-        raise KernelError("overloaded", message, retryable=True)
+    await sending.accept(request.session, params, accepted)
 
 
 def _attend(request: Request, run: Run, *, wait: bool, started: bool, ends_later: bool = False) -> None:

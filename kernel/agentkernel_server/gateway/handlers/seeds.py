@@ -11,7 +11,7 @@ from agentkernel_server.gateway import receipts
 from agentkernel_server.gateway.handlers.table import handles
 from agentkernel_server.gateway.request import Request
 from agentkernel_server.ids import new_id
-from agentkernel_server.runtime import edits
+from agentkernel_server.runtime import edits, family
 from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.history import History
 
@@ -39,10 +39,27 @@ def _save(change: Change, window: Window | None) -> None:
         edits.set_window(change, window, "include")
 
 
+async def _pass_to_children(request: Request) -> None:
+    try:
+        await family.pass_seeds_down(request.session)
+    except KernelError as error:
+        # The session's own edit is committed, so the command has not failed.
+        warning = f"A child agent keeps its old seeds until the next seed edit or agent_send. {error.message}"
+        request.warnings.append(warning)
+
+
+def _check_kind_is_not_misspelt(request: Request, params: wire.SeedSet | wire.SeedClear) -> None:
+    """Without `kind`, these commands remove other seeds than the client meant."""
+    if params.model_extra and "kind" not in params.model_fields_set:
+        name = min(params.model_extra)[:80]
+        raise KernelError("invalid_request", f"{request.command_name} has no field {name!r}; did you mean kind?")
+
+
 @handles("context.seed.add")
 async def add_seed(request: Request, params: wire.SeedAdd) -> Json:
     receipt = await receipts.look_up(request, params, params.idempotency_key)
     if receipt.earlier_answer is not None:
+        await _pass_to_children(request)
         return receipt.earlier_answer
     seed = _seed(request, params)
     if seed.kind != params.kind:
@@ -52,11 +69,13 @@ async def add_seed(request: Request, params: wire.SeedAdd) -> Json:
         edits.new_version(change)
         answer = {"session_id": request.session_id, "seed": change.state.seed_wire(seed)}
         receipt.keep(change, answer)
+    await _pass_to_children(request)
     return answer
 
 
 @handles("context.seed.set")
 async def set_seed(request: Request, params: wire.SeedSet) -> Json:
+    _check_kind_is_not_misspelt(request, params)
     seed = _seed(request, params, params.seed_id)
     window = None
     if seed.kind != SUMMARY:
@@ -64,7 +83,9 @@ async def set_seed(request: Request, params: wire.SeedSet) -> Json:
     async with request.session.change() as change:
         edits.set_seed(change, seed)
         _save(change, window)
-        return request.keep(change, {"session_id": request.session_id, "seed": change.state.seed_wire(seed)})
+        answer = request.keep(change, {"session_id": request.session_id, "seed": change.state.seed_wire(seed)})
+    await _pass_to_children(request)
+    return answer
 
 
 @handles("context.seed.delete")
@@ -78,15 +99,20 @@ async def delete_seed(request: Request, params: wire.SeedDelete) -> Json:
         removed = edits.delete_seed(change, params.seed_id)
         _save(change, window)
         answer = {"session_id": request.session_id, "seed_id": params.seed_id, "removed": state.seed_wire(removed)}
-        return request.keep(change, answer)
+        request.keep(change, answer)
+    await _pass_to_children(request)
+    return answer
 
 
 @handles("context.seed.clear")
 async def clear_seeds(request: Request, params: wire.SeedClear) -> Json:
+    _check_kind_is_not_misspelt(request, params)
     edits.check_version(request.session.state, params.expected_version)
     window = await _window_after_removing(request, lambda seed: params.kind in (None, seed.kind))
     async with request.session.change() as change:
         removed = edits.clear_seeds(change, params.kind)
         _save(change, window)
         wires = list(map(change.state.seed_wire, removed))
-        return request.keep(change, {"session_id": request.session_id, "kind": params.kind, "removed": wires})
+        answer = request.keep(change, {"session_id": request.session_id, "kind": params.kind, "removed": wires})
+    await _pass_to_children(request)
+    return answer

@@ -10,6 +10,7 @@ from agentkernel_server.gateway.handlers.table import handles
 from agentkernel_server.gateway.listing import Listing
 from agentkernel_server.gateway.request import Request
 from agentkernel_server.providers.schemas import with_object_root
+from agentkernel_server.runtime import gates
 from agentkernel_server.runtime.executors import PoolKey
 from agentkernel_server.runtime.shared_tools import check_room
 from agentkernel_server.runtime.tools import Tool
@@ -47,11 +48,11 @@ async def _check_gate(request: Request, tool: Tool) -> None:
         if tool.gate.mode == "never":
             raise KernelError("invalid_request", "approval_when needs an approval; set it to blocking or deferred.")
         await request.services.schemas.check(request.peer.tenant, tool.gate.when, "approval_when")
-    stored = request.services.shared_tools.of(request.peer.tenant) if tool.shared else request.session.state.tools
-    earlier = stored.get(tool.tool_name)
-    if earlier is not None and tool.gate.is_weaker_than(earlier.gate) and request.peer.role != "admin":
-        message = "Only an admin may weaken a stored tool's approval; register it as tool.get shows it."
-        raise KernelError("forbidden", message)
+    by_admin = request.peer.role == "admin"
+    if not tool.shared:
+        await gates.check_session_registration(request.session, tool, by_admin=by_admin)
+    elif not by_admin:
+        await gates.check_shared_registration(request.services, request.peer.tenant, tool)
 
 
 async def _register_in_session(request: Request, tool: Tool) -> None:
@@ -64,6 +65,7 @@ async def _register_in_session(request: Request, tool: Tool) -> None:
             state.tools = state.tools | {name: tool}
             change.transaction.put_tool(name, tool.stored())
             change.touch_tools()
+        gates.drop_kept(change, name)
         change.emit("tool.registered", _tool_event(request, tool))
     request.services.executors.join(request.peer, PoolKey(*request.address, name), tool)
 
@@ -79,6 +81,7 @@ async def unregister(request: Request, params: ToolChoice) -> Json:
         async with request.session.change() as change:
             change.state.tools = {other: each for other, each in change.state.tools.items() if other != name}
             change.transaction.drop_tool(name)
+            gates.keep(change, tool)
             change.touch_tools()
             change.emit("tool.unregistered", _tool_event(request, tool))
         request.services.executors.disband(key)

@@ -1,7 +1,7 @@
 """Watching over child agents: their status, their results and their approvals."""
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.runtime import decisions, family, screening
+from agentkernel_server.runtime import decisions, family, gates, screening
 from agentkernel_server.runtime.approvals import Approval
 from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.runs import Run
@@ -67,25 +67,29 @@ async def wait(invocation: Invocation) -> None:
             raise refusal("One of those ids is not a child of yours; agent_list gives them.")
     working = [report for report in reports if report["status"] in _UNFINISHED]
     for report in working:
-        if asked := [
-            {"approval_id": approval.approval_id, "tool_name": approval.tool_name, "input": approval.input}
-            for approval in await _open_approvals(parent, report["agent_id"])
-            if approval.status == "committed" and await _could_call_unasked(parent, approval)
-        ]:
+        if asked := await _decidable_approvals(parent, report["agent_id"]):
             report["needs_your_decision"] = asked
     if not working or any("needs_your_decision" in report for report in working):
         await invocation.answer(reports)
 
 
-async def _open_approvals(parent: Session, child_id: str) -> list[Approval]:
+async def _decidable_approvals(parent: Session, child_id: str) -> list[Json]:
     child = family.child_of(parent, child_id)
     async with child.turn():
-        return list(child.state.approvals.values())
+        return [
+            {"approval_id": approval.approval_id, "tool_name": approval.tool_name, "input": approval.input}
+            for approval in child.state.approvals.values()
+            if approval.status == "committed" and await _may_decide(parent, child, approval)
+        ]
 
 
-async def _could_call_unasked(parent: Session, approval: Approval) -> bool:
+async def _may_decide(parent: Session, child: Session, approval: Approval) -> bool:
+    """Only if the parent could make the call unasked, and no gate that was registered in the child applies."""
     tool = await screening.current_tool(parent, approval.tool_name)
-    return tool is not None and await screening.approval_needed(parent, tool, approval.input) == "never"
+    if tool is None or await screening.approval_needed(parent, tool, approval.input) != "never":
+        return False
+    own = gates.own_gates(child.state, approval.tool_name)
+    return await screening.strictest_match(child, own, approval.input) == "never"
 
 
 async def cancel(invocation: Invocation) -> None:
@@ -98,19 +102,18 @@ async def cancel(invocation: Invocation) -> None:
 
 async def decide(invocation: Invocation) -> None:
     parent, given, queries = invocation.session, invocation.call.input, invocation.session.services.queries
+    invocation.refuse_unknown_fields()
     child_id = await queries.session_of_approval(parent.address.tenant, given["approval_id"])
     if child_id is None or child_id not in await family.child_ids(parent):
         raise refusal("No child of yours has an approval with that id.")
     child = family.child_of(parent, child_id)
     async with child.turn():
         approval = await child.find_approval(given["approval_id"])
-        if not await _could_call_unasked(parent, approval):
+        if not await _may_decide(parent, child, approval):
             raise refusal("You could not make that call without approval yourself, so a person must decide it.")
         if approval.is_undecided:
-            asker = await decisions.asking_child_run(child, approval)
-            async with child.change() as change:
-                by = f"agent:{parent.address.session_id}"
-                decisions.decide(
-                    change, approval, asker, approve=given["approve"], reason=given.get("reason", ""), decided_by=by
-                )
+            by = f"agent:{parent.address.session_id}"
+            await decisions.decide(
+                child, approval, approve=given["approve"], reason=given.get("reason", ""), decided_by=by
+            )
     await invocation.answer(f"The approval is {approval.status}.")

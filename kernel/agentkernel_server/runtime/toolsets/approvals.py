@@ -43,14 +43,18 @@ async def cancel(invocation: Invocation) -> None:
 
 async def redeem(invocation: Invocation) -> None:
     """This call becomes the approved one, so the tool's result is its result."""
-    approval, call = _named(invocation), invocation.call
+    approval, call, session = _named(invocation), invocation.call, invocation.session
     if approval.status != "approved":
         raise refusal(f"That approval is {approval.status}, not approved, so the tool was not run.")
-    tool = await screening.current_tool(invocation.session, approval.tool_name)
+    tool = await screening.current_tool(session, approval.tool_name)
     if tool is None:
         raise refusal(f"The tool {approval.tool_name!r} is not there at present. The approval stays open.")
-    async with invocation.session.change() as change:
+    # A built-in tool may have taken the place of the client's tool that the input was checked for.
+    if tool.builtin and await session.services.schemas.input_problem(session.address.tenant, tool.spec, approval.input):
+        raise refusal(f"The approved input does not fit {approval.tool_name!r} any more. The approval stays open.")
+    async with session.change() as change:
         change.set_approval(approval, "redeemed")
         call.tool_name, call.input, call.active_ms, call.attempt = approval.tool_name, approval.input, change.now, 0
         call.take_terms_of(tool)
+        change.calls_builtins |= call.builtin
         change.save_call(call)

@@ -83,3 +83,4 @@ _TOOLSETS = {
 }
 
 TOOLSETS = {name: {tool.spec.name: tool for tool in tools} for name, tools in _TOOLSETS.items()}
+BUILTIN_TOOLS = {tool.spec.name: tool for tools in _TOOLSETS.values() for tool in tools}

@@ -10,6 +10,7 @@ from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.runs import Run
 from agentkernel_server.runtime.session import Session
 from agentkernel_server.runtime.tools import Call
+from agentkernel_server.runtime.toolsets.definitions import BUILTIN_TOOLS
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +20,13 @@ class Invocation:
     session: Session
     run: Run
     call: Call
+
+    def refuse_unknown_fields(self) -> None:
+        """For a tool that decides or restricts something, where an ignored field would allow more than was meant."""
+        known = BUILTIN_TOOLS[self.call.tool_name].spec.schema["properties"]
+        if unknown := sorted(self.call.input.keys() - known.keys()):
+            problem = f"{self.call.tool_name} has no field {unknown[0][:80]!r}, so nothing was done"
+            raise refusal(f"{problem}; its fields are {', '.join(known)}.")
 
     def settle(self, change: Change, result: object) -> None:
         """In the change that has the tool's effect."""

@@ -41,5 +41,8 @@ async def work_off(session: Session) -> None:
         except KernelError as error:
             if error.code == "storage_error":
                 raise
+            if session.services.draining:
+                # Admission refuses all runs now. The call stays open, and is run again after the restart.
+                return
             async with session.change() as change:
                 calls.settle(change, call, error.message, is_error=True, code="not_run")

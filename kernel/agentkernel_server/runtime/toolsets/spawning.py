@@ -4,10 +4,10 @@ The child commits first, under an id or a key that comes from the call's. So if 
 result is stored, running the call again finds its effect there and repeats nothing.
 """
 
+import asyncio
 from dataclasses import replace
 
-from agentkernel_server.ids import new_id
-from agentkernel_server.runtime import family, inbox
+from agentkernel_server.runtime import admission, family, inbox
 from agentkernel_server.runtime.budgets import Budget
 from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.runs import Run
@@ -25,9 +25,12 @@ _TITLE_LENGTH = 80
 
 async def spawn(invocation: Invocation) -> None:
     parent, task = invocation.session, invocation.call.input["task"]
+    invocation.refuse_unknown_fields()
     child_id = parent.address.child_id(invocation.call.call_id[-12:])
-    # One at a time, so that two parents cannot both take a tree's last place.
-    async with parent.services.spawning:
+    agent = parent.state.settings.agent
+    root_key = agent["root_key"] if agent else parent.state.row.session_key
+    # One spawn at a time in a tree, so that two parents cannot both take its last place.
+    async with parent.services.spawn_locks.setdefault(root_key, asyncio.Lock()):
         if child_id not in (siblings := await family.child_ids(parent)):
             settings = _child_settings(invocation)
             await _check_room(parent, len(siblings), settings)
@@ -77,12 +80,6 @@ async def _check_room(parent: Session, children: int, settings: SessionSettings)
         raise refusal(f"You have {MAX_CHILDREN} children already; give one the task with agent_send.")
     if await parent.services.queries.tree_size(settings.agent["root_key"]) >= MAX_TREE:
         raise refusal(f"This tree has {MAX_TREE} agents already; do this task yourself, or use agent_send.")
-    _check_load(parent)
-
-
-def _check_load(parent: Session) -> None:
-    if parent.owner.unfinished_runs[parent.address.tenant] >= parent.services.settings.max_active_runs:
-        raise refusal("The kernel has too many runs at present; try again later.")
 
 
 async def _shared_budget(invocation: Invocation) -> Budget:
@@ -105,10 +102,13 @@ async def _create(invocation: Invocation, child: Session, settings: SessionSetti
         for name, tool in parent.tools.items()
         if name in settings.agent["tools"]
     }
-    async with child.change() as change:
-        change.save_copied_parts()
-        change.transaction.put_parent(parent.row.session_key, settings.agent["root_key"])
-        _give(change, invocation.run, budget, task)
+    state.seeds = family.inherited_seeds(parent.seeds)
+    with admission.admit(state, child.services, child.owner.unfinished_runs, steer=False) as run:
+        async with child.change() as change:
+            change.save_copied_parts()
+            change.transaction.put_parent(parent.row.session_key, settings.agent["root_key"])
+            _enqueue(change, run, invocation.run, budget)
+            inbox.send(change, run, [{"type": "text", "text": task}])
 
 
 async def send(invocation: Invocation) -> None:
@@ -116,32 +116,34 @@ async def send(invocation: Invocation) -> None:
     child_id = await named_child(invocation)
     if not call.input["message"].strip():
         raise refusal("The message is empty.")
-    _check_load(parent)
     budget = await _shared_budget(invocation)
     child = family.child_of(parent, child_id)
     async with child.turn():
         if not child.state.exists:
             raise refusal("That agent has been deleted.")
         if await child.services.queries.receipt(child.state.row.session_key, call.call_id) is None:
-            async with child.change() as change:
-                change.transaction.put_receipt(call.call_id, b"", {})
-                _give(change, invocation.run, budget, call.input["message"])
+            await family.update_inherited_seeds(child, parent.state.seeds)
+            steer = bool(child.state.runs)
+            with admission.admit(child.state, child.services, child.owner.unfinished_runs, steer=steer) as run:
+                async with child.change() as change:
+                    change.transaction.put_receipt(call.call_id, b"", {})
+                    if not steer:
+                        _enqueue(change, run, invocation.run, budget)
+                    inbox.send(change, run, [{"type": "text", "text": call.input["message"]}])
     async with parent.change() as change:
         note_status(change, child_id, "running")
         invocation.settle(change, "Sent. agent_wait gives the answer.")
 
 
-def _give(change: Change, parent_run: Run, budget: Budget, text: str) -> None:
-    """Steers the child's run, or starts one on the parent's budget."""
+def _enqueue(change: Change, run: Run, parent_run: Run, budget: Budget) -> None:
+    """The child's run joins the parent's trace and budget."""
     state = change.state
-    if not state.runs:
-        span_id = change.services.observer.parent_span_id(parent_run, parent_run.run_id)
-        run = Run(new_id("run"), change.now, parent_run.trace_id, span_id, parent_run.trace_flags)
-        run.parent_run_id = parent_run.run_id
-        run.share_budget_of(parent_run)
-        run.metadata, run.priority, run.max_repeats = parent_run.metadata, parent_run.priority, parent_run.max_repeats
-        state.budgets[run.budget_run_id] = budget
-        state.queue.append(run)
-        if state.row.status == "closed":
-            state.row.status = "active"
-    inbox.send(change, state.runs[0], [{"type": "text", "text": text}])
+    run.trace_id, run.trace_flags = parent_run.trace_id, parent_run.trace_flags
+    run.parent_span_id = change.services.observer.parent_span_id(parent_run, parent_run.run_id)
+    run.parent_run_id = parent_run.run_id
+    run.share_budget_of(parent_run)
+    run.metadata, run.priority, run.max_repeats = parent_run.metadata, parent_run.priority, parent_run.max_repeats
+    state.budgets[run.budget_run_id] = budget
+    admission.enqueue(change, run)
+    if state.row.status == "closed":
+        state.row.status = "active"
