@@ -53,14 +53,19 @@ func addressOf(options Options) (*address, error) {
 	return &address{url: parts.String(), token: token, http: client}, nil
 }
 
-func (a *address) dial(ctx context.Context) (*websocket.Conn, protocol.Hello, error) {
+func (a *address) dial(ctx context.Context) (*socket, protocol.Hello, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	header := http.Header{}
 	if a.token != "" {
 		header.Set("Authorization", "Bearer "+a.token)
 	}
-	conn, response, err := websocket.Dial(ctx, a.url, &websocket.DialOptions{HTTPClient: &a.http, HTTPHeader: header})
+	client, transport := a.http, &streamTransport{base: a.http.Transport}
+	if transport.base == nil {
+		transport.base = http.DefaultTransport
+	}
+	client.Transport = transport
+	conn, response, err := websocket.Dial(ctx, a.url, &websocket.DialOptions{HTTPClient: &client, HTTPHeader: header})
 	if err != nil {
 		return nil, protocol.Hello{}, a.explain(response, err)
 	}
@@ -75,7 +80,7 @@ func (a *address) dial(ctx context.Context) (*websocket.Conn, protocol.Hello, er
 		version := greeting.Payload.ProtocolVersion
 		err = errorf(CodeUnreachable, "%s speaks protocol %d; install the SDK that came with it.", a.url, version)
 	default:
-		return conn, greeting.Payload, nil
+		return &socket{conn: conn, stream: transport.stream, work: make(chan struct{}, 1)}, greeting.Payload, nil
 	}
 	conn.CloseNow()
 	return nil, protocol.Hello{}, err

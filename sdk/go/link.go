@@ -44,6 +44,7 @@ type listener interface {
 
 type socket struct {
 	conn      *websocket.Conn
+	stream    *stream
 	unwritten []*request
 	work      chan struct{}
 }
@@ -72,9 +73,9 @@ type link struct {
 func (l *link) open(ctx context.Context, wait time.Duration) error {
 	deadline := time.Now().Add(wait)
 	for failures := 0; ; failures++ {
-		conn, hello, err := l.address.dial(ctx)
+		s, hello, err := l.address.dial(ctx)
 		if err == nil {
-			go l.keep(l.life, l.adopt(conn, hello))
+			go l.keep(l.life, l.adopt(s, hello))
 			return nil
 		}
 		if !hasCode(err, CodeUnreachable) || !time.Now().Before(deadline) {
@@ -87,10 +88,9 @@ func (l *link) open(ctx context.Context, wait time.Duration) error {
 }
 
 // adopt takes the lock.
-func (l *link) adopt(conn *websocket.Conn, hello protocol.Hello) *socket {
+func (l *link) adopt(s *socket, hello protocol.Hello) *socket {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s := &socket{conn: conn, work: make(chan struct{}, 1)}
 	if l.failure != nil {
 		return s
 	}
@@ -129,9 +129,9 @@ func (l *link) keep(ctx context.Context, s *socket) {
 func (l *link) dialAgain(ctx context.Context, failures int) *socket {
 	deadline := time.Now().Add(l.retryFor)
 	for ; sleep(ctx, backoff(failures)) == nil; failures++ {
-		conn, hello, err := l.address.dial(ctx)
+		s, hello, err := l.address.dial(ctx)
 		if err == nil {
-			return l.adopt(conn, hello)
+			return l.adopt(s, hello)
 		}
 		l.mu.Lock()
 		if !hasCode(err, CodeUnreachable) {
@@ -157,13 +157,7 @@ func (l *link) talk(ctx context.Context, s *socket) error {
 	go l.write(ctx, s)
 	go func() {
 		defer cancel()
-		for sleep(ctx, pingInterval) == nil {
-			patience, done := context.WithTimeout(ctx, 2*pingInterval)
-			err := s.conn.Ping(patience)
-			if done(); err != nil {
-				return
-			}
-		}
+		s.untilSilent(ctx, pingInterval)
 	}()
 	for {
 		_, data, err := s.conn.Read(context.Background())
@@ -180,8 +174,25 @@ func (l *link) talk(ctx context.Context, s *socket) error {
 	}
 }
 
+// untilSilent pings the kernel, and returns once nothing has come for two intervals. Any bytes count, since a busy
+// kernel may not have read the pings.
+func (s *socket) untilSilent(ctx context.Context, interval time.Duration) {
+	for silences := 0; silences < 2 && sleep(ctx, interval) == nil; silences++ {
+		if s.stream.heard.Swap(false) {
+			silences = -1
+		}
+		go func() {
+			// The library closes the connection if a write outlasts its context, so that must not be a short one.
+			pinging, cancel := context.WithTimeout(ctx, pingInterval)
+			defer cancel()
+			s.conn.Ping(pinging)
+		}()
+	}
+}
+
 func (l *link) write(ctx context.Context, s *socket) {
 	for {
+		s.stream.waitForRoom()
 		l.mu.Lock()
 		r := l.nextToWrite(s)
 		l.mu.Unlock()

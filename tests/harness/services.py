@@ -64,8 +64,9 @@ class Postgres(_Service):
     # It ends all its processes at once, with no checkpoint, and recovers at the next start.
     _crash_signal = signal.SIGQUIT
 
-    def __init__(self, *, fsync=False):
+    def __init__(self, *, fsync=False, standby_of=None):
         self._fsync = fsync
+        self._primary = standby_of
         self._numbers = itertools.count(1)
 
     def _prepare(self):
@@ -78,7 +79,11 @@ class Postgres(_Service):
             self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
             os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
         options = ["-D", "data", "-U", "kernel", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
-        subprocess.run([initdb, *options], cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self._user)
+        command = [initdb, *options]
+        if self._primary is not None:
+            backup = Path(initdb).resolve().with_name("pg_basebackup")
+            command = [backup, "-d", self._primary.url, "-D", "data", "-R", "--checkpoint=fast", "--no-sync"]
+        subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self._user)
         settings = [
             "listen_addresses=127.0.0.1",
             f"port={self.port}",
@@ -98,6 +103,16 @@ class Postgres(_Service):
             return query(self.url, "SELECT 1")
         except (OSError, asyncpg.PostgresError):
             return False
+
+    def configure(self, **settings):
+        """Returns once new connections have the settings."""
+        for name, value in settings.items():
+            query(self.url, f"ALTER SYSTEM SET {name} = '{value}'")
+        query(self.url, "SELECT pg_reload_conf()")
+        deadline = time.monotonic() + 30
+        while any(query(self.url, f"SHOW {name}") != [(str(value),)] for name, value in settings.items()):
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
 
     def new_database(self):
         """The URL of an empty one. A schema is much quicker to make than a database."""
@@ -127,9 +142,12 @@ class Redis(_Service):
         self._command = [program, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
         self.url = f"redis://127.0.0.1:{self.port}"
 
+    def command(self, *words):
+        with redis.Redis.from_url(self.url, retry=None) as client:
+            return client.execute_command(*words)
+
     def _answers(self):
         try:
-            with redis.Redis.from_url(self.url, retry=None) as client:
-                return client.ping()
+            return self.command("PING")
         except redis.RedisError:
             return False

@@ -1,5 +1,6 @@
 // In one process, since starting Node costs more than most of these tests.
 import "./client.test.mjs";
 import "./compaction.test.mjs";
+import "./keepalive.test.mjs";
 import "./runs.test.mjs";
 import "./tools.test.mjs";

@@ -115,6 +115,9 @@ class Connection:
         while self._in_hand:
             await self._next_effect()
 
+    async def _wait_for_earlier_commands(self, command: Command, params: Params) -> None:
+        await self._all_take_effect()
+
     async def _take(self, data: bytes) -> None:
         request = Request(self, data)
         try:
@@ -127,7 +130,7 @@ class Connection:
             self._pass_to_session(request, command, params)
         else:
             # It may concern any session, so it comes after all earlier commands and before all later ones.
-            await self._all_take_effect()
+            await self._wait_for_earlier_commands(command, params)
             await self._handle_for_tenant(request, params)
 
     def _parse(self, request: Request, data: bytes) -> tuple[Command, Params]:
@@ -188,11 +191,6 @@ class Connection:
     def _session_of_held_call(self, call_id: str) -> str | None:
         return self.registry.services.executors.session_holding(self.peer.tenant, call_id)
 
-    def _take_in_hand(self, size: int, reads: bool) -> Callable[[], None]:
-        """Gives what to call once the command has taken effect."""
-        self._count_in_hand(1, size, reads)
-        return partial(self._count_in_hand, -1, size, reads)
-
     def _count_in_hand(self, sign: int, size: int, reads: bool) -> None:
         self._in_hand += sign
         self._reads_in_hand += sign * reads
@@ -200,7 +198,9 @@ class Connection:
         self._progress.set()
 
     def _pass_to_session(self, request: Request, command: Command, params: Params) -> None:
-        took_effect = self._take_in_hand(len(request.data), command.role == "observer")
+        size, reads = len(request.data), command.role == "observer"
+        self._count_in_hand(1, size, reads)
+        took_effect = partial(self._count_in_hand, -1, size, reads)
         self.spawn(self._handle_in_turn(request, params, took_effect))
 
     async def _handle_in_turn(self, request: Request, params: Params, took_effect: Callable[[], None]) -> None:

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Coroutine, Generator
 from time import perf_counter
 from typing import Any
+from weakref import WeakValueDictionary
 
 _SLICE_ALONE = 0.02
 _SLICE_IN_COMPANY = 0.002
@@ -18,14 +19,13 @@ _LEAST_FRAME_BYTES = 1 << 12
 
 class Shares:
     def __init__(self) -> None:
-        self._shares: dict[str, Share] = {}
+        self._shares: WeakValueDictionary[str, Share] = WeakValueDictionary()
+        """A share lasts while its tenant has a connection, or is resting."""
         self._latest: Share | None = None
         self._company_until = 0.0
 
     def of(self, tenant: str) -> "Share":
-        if tenant not in self._shares:
-            self._shares[tenant] = Share(self)
-        return self._shares[tenant]
+        return self._shares.setdefault(tenant, Share(self))
 
     def note_work(self, share: "Share", now: float) -> bool:
         """Says whether several tenants have been at work lately."""

@@ -71,7 +71,6 @@ async def serve_node(
         max_queue=4,
         write_limit=1 << 17,
         ping_interval=settings.ping_seconds,
-        ping_timeout=settings.ping_seconds,
         close_timeout=settings.ping_seconds,
         server_header=None,
         logger=logging.getLogger("agentkernel.websockets"),

@@ -1,14 +1,21 @@
 """One client's WebSocket: keepalive, closing, and the limits on what a client may make it buffer."""
 
 import asyncio
+import contextlib
+import sys
 from typing import Any, Protocol
 
 from websockets.asyncio.server import ServerConnection
+from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode, Frame, Opcode
-from websockets.protocol import Event
+from websockets.protocol import Event, State
 
 _DISMISSAL_SECONDS = 0.5
 _MOST_FRAGMENTS = _MOST_UNREAD_PONGS = 100_000
+MAX_READ_AHEAD_BYTES = 8 << 20
+_FRAME_OVERHEAD_BYTES = 256
+_READ_AHEAD_SECONDS = 0.25
+_POLL_SECONDS = 0.01
 
 
 class Writer(Protocol):
@@ -27,6 +34,8 @@ class Socket(ServerConnection):
         self.is_full = False
         self.is_dismissed = False
         self._fragments = self._unread_pongs = 0
+        self._showed_life = False
+        self._read_ahead_timer: asyncio.TimerHandle | None = None
         self.outbox: Writer | None = None
 
     def dismiss(self, reason: str) -> None:
@@ -40,8 +49,61 @@ class Socket(ServerConnection):
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
         # Any bytes show life: the pong itself may be stuck behind a long upload, or behind commands that must wait.
-        if self.pending_pings:
-            self.acknowledge_pings(next(reversed(self.pending_pings)))
+        self._showed_life = True
+        if self.recv_messages.paused and self._read_ahead_timer is None:
+            self._read_ahead_timer = self.loop.call_later(_READ_AHEAD_SECONDS, self._read_ahead)
+
+    def _read_ahead(self) -> None:
+        """While commands wait, reads a little further each time, to reach the pings and pongs behind them."""
+        self._read_ahead_timer, queue = None, self.recv_messages
+        if not queue.paused or self.protocol.state is not State.OPEN or self.transport.is_closing():
+            return
+        if sum(len(frame.data) + _FRAME_OVERHEAD_BYTES for frame in queue.frames.queue) < MAX_READ_AHEAD_BYTES:
+            # The queue pauses the transport again with the next command that arrives.
+            queue.paused = False
+            self.transport.resume_reading()
+            return
+        if not self.is_full:
+            # The client's own pings are out of reach. A pong that nobody asked for is a heartbeat (RFC 6455, 5.5.3).
+            self.protocol.send_pong(b"")
+            self.send_data()
+        self._read_ahead_timer = self.loop.call_later(_READ_AHEAD_SECONDS, self._read_ahead)
+
+    async def keepalive(self) -> None:
+        """Replaces the library's, which also closes a client whose pong has come and has not been read."""
+        assert self.ping_interval is not None
+        with contextlib.suppress(ConnectionClosed):
+            await asyncio.sleep(self.ping_interval)
+            while await self._answers_a_ping(self.ping_interval):
+                pass
+            async with self.send_context():
+                self.protocol.fail(CloseCode.INTERNAL_ERROR, "keepalive ping timeout")
+
+    async def _answers_a_ping(self, seconds: float) -> bool:
+        self._showed_life = False
+        async with self.send_context():
+            self.protocol.send_ping(b"")
+        unsent = self._unsent_bytes() if self.is_full else None
+        await asyncio.sleep(seconds)
+        if self.recv_messages.paused and unsent is None:
+            # The pong may be among what the kernel has not read.
+            return True
+        if not self._showed_life:
+            # After a stall of the event loop, timers run before sockets are read.
+            await asyncio.sleep(_POLL_SECONDS)
+        # Behind a full buffer the ping may not have arrived, and a client that takes any of the buffer is alive.
+        return self._showed_life or (unsent is not None and unsent != self._unsent_bytes())
+
+    def _unsent_bytes(self) -> int:
+        """Includes the operating system's buffer where possible, since that takes more only megabytes at a time."""
+        size = self.transport.get_write_buffer_size()
+        if sys.platform == "linux" and not self.transport.is_closing():
+            import fcntl
+            import termios
+
+            queued = fcntl.ioctl(self.transport.get_extra_info("socket").fileno(), termios.TIOCOUTQ, bytes(4))
+            size += int.from_bytes(queued, sys.byteorder)
+        return size
 
     def send_data(self) -> None:
         """Once either side has begun to close, nothing more can be delivered, so no call may be handed to it."""
@@ -69,6 +131,7 @@ class Socket(ServerConnection):
 
     def resume_writing(self) -> None:
         self.is_full, self._unread_pongs = False, 0
+        self._showed_life = True
         if self.outbox is not None:
             self.outbox.schedule()
 

@@ -6,7 +6,7 @@ import { KernelError } from "./errors.js";
 import { ignore } from "./waiting.js";
 
 /** @typedef {{ url: string, token: string }} Address */
-/** @typedef {WebSocket & { terminate?(): void, on?(event: string, listener: Function): void }} Socket */
+/** @typedef {WebSocket & { terminate?(): void, ping?(): void, on?(event: string, listener: Function): void }} Socket */
 
 const DEFAULT_URL = "ws://127.0.0.1:9991/ws";
 const OPEN_MS = 10_000;

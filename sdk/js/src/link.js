@@ -144,9 +144,13 @@ export class Link {
       this.#take(data);
     };
     socket.onclose = ({ code }) => this.#lost(socket, code);
+    // A busy kernel answers no command for a while, but it still sends these. A browser does not show them.
+    for (const control of ["ping", "pong"]) socket.on?.(control, () => (silences = 0));
     this.#watchdog = setInterval(() => {
-      if (++silences === 2) socket.send(PROBE);
-      else if (silences > 2) this.#lost(socket);
+      if (++silences > 2) this.#lost(socket);
+      else if (silences < 2) return;
+      else if (socket.ping) socket.ping();
+      else socket.send(PROBE);
     }, SILENCE_MS);
     const waiting = [...this.#unanswered];
     for (const listener of this.listeners) listener.connected();

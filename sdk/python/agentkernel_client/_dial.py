@@ -18,6 +18,33 @@ from agentkernel_client.types import Hello
 DEFAULT_URL = "ws://127.0.0.1:9991/ws"
 _SCHEMES = {"ws": "ws", "wss": "wss", "http": "ws", "https": "wss"}
 _OPEN_SECONDS = 10
+_PING_SECONDS: float = 20
+_MAX_SILENT_CHECKS = 4
+
+
+class _Socket(ClientConnection):
+    """Ends when the kernel has sent nothing for two pings. A busy kernel may not have read the pings themselves."""
+
+    _silent_checks = 0
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._check_silence()
+
+    def data_received(self, data: bytes) -> None:
+        self._silent_checks = 0
+        super().data_received(data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._next_check.cancel()
+        super().connection_lost(exc)
+
+    def _check_silence(self) -> None:
+        # Checks are counted, not seconds, so that a stall of this process does not count against the kernel.
+        self._next_check = self.loop.call_later(_PING_SECONDS / 2, self._check_silence)
+        self._silent_checks += 1
+        if self._silent_checks > _MAX_SILENT_CHECKS:
+            self.transport.abort()
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +87,9 @@ async def dial(address: Address) -> tuple[ClientConnection, Hello]:
             max_size=None,
             open_timeout=_OPEN_SECONDS,
             close_timeout=2,
+            ping_interval=_PING_SECONDS,
+            ping_timeout=None,
+            create_connection=_Socket,
             **options,
         )
     except InvalidStatus as error:

@@ -2,6 +2,8 @@
 
 import asyncio
 import itertools
+import time
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -37,6 +39,9 @@ if TYPE_CHECKING:
     from agentkernel_server.gateway.cluster.homes import Homes
 
 _LAST_COMMANDS_SECONDS = 60
+# How long a blocked lane may hold up a command that must come after all earlier ones.
+_MAX_BLOCKING_SECONDS = 1
+MAX_BLOCKED_COMMANDS = 1000
 
 
 class Home(Connection):
@@ -53,6 +58,9 @@ class Home(Connection):
         self._sessions_of_calls: dict[str, str] = {}
         self._unconfirmed: dict[Line, int] = {}
         """Paced bytes whose senders have not been told that there is room."""
+        self._blocked: Counter[Lane] = Counter()
+        """How many commands wait in each lane whose host cannot be reached."""
+        self._blocked_commands = self._blocked_bytes = 0
         self.outbox.on_close = partial(self._leave, for_good=False)
         homes.by_connection[self.client.connection_id] = self
 
@@ -83,7 +91,54 @@ class Home(Connection):
             del self._lanes_of_orders[number]
             answered(outcome)
 
-        lane.submit(Order(number, frame, self._take_in_hand(len(frame), reads), finish, replay_from))
+        lane.submit(Order(number, frame, reads, finish, replay_from))
+
+    def count_order(self, lane: Lane, order: Order, sign: int) -> None:
+        """A blocked lane's commands have limits of their own, so that the connection is still read for other lanes."""
+        if lane.blocked_since is None:
+            self._count_in_hand(sign, len(order.frame), order.reads)
+            return
+        order.was_blocked = True
+        self._blocked_commands += sign
+        self._blocked_bytes += sign * len(order.frame)
+        self._blocked[lane] += sign
+        if not self._blocked[lane]:
+            del self._blocked[lane]
+        self._progress.set()
+
+    @property
+    def has_too_many_blocked(self) -> bool:
+        return (
+            self._blocked_commands > min(MAX_BLOCKED_COMMANDS, self._settings.max_unanswered_commands // 2)
+            or self._blocked_bytes > self._settings.max_frame_bytes
+        )
+
+    async def until_done_or_blocked(self, lane: Lane, outcome: asyncio.Future[bytes]) -> None:
+        outcome.add_done_callback(lambda _: self._progress.set())
+        while not outcome.done() and lane.blocked_since is None:
+            await self._next_effect()
+
+    async def _wait_for_earlier_commands(self, command: Command, params: Params) -> None:
+        if isinstance(params, Subscribe | Unsubscribe):
+            # These go down the lanes of their sessions, behind whatever is blocked there.
+            await self._all_take_effect()
+        elif isinstance(params, Fork):
+            names = params.source_session_id, params.new_session_id
+            await self._finish_or_fail_orders(lambda lane: lane.session_id in names)
+        else:
+            await self._finish_or_fail_orders(lambda lane: not (command.role == "observer" and lane.only_reads))
+
+    async def _finish_or_fail_orders(self, must_come_first: Callable[[Lane], bool]) -> None:
+        """Blocked commands fail early: to pass them would break the order, and to wait would stop every session."""
+        while True:
+            await self._all_take_effect()
+            if (lane := next(filter(must_come_first, self._blocked), None)) is None:
+                return
+            assert lane.blocked_since is not None
+            if (seconds := lane.blocked_since + _MAX_BLOCKING_SECONDS - time.monotonic()) > 0:
+                await wait_at_most(seconds, self._next_effect())
+            else:
+                lane.give_up()
 
     def _session_of_held_call(self, call_id: str) -> str | None:
         return self._sessions_of_calls.get(call_id)
@@ -102,7 +157,9 @@ class Home(Connection):
                 await subscriptions.unsubscribe(self, request, params)
             elif isinstance(params, Fork):
                 lane = self.lane(session_id_of(params.source_session_id, "source_session_id"))
-                self._answer(request, lane, await self.outcome(lane, request.data))
+                forked = self.outcome(lane, request.data)
+                await self._finish_or_fail_orders(lambda each: each is lane)
+                self._answer(request, lane, await forked)
             elif request.command_name in ("tool.register", "tool.unregister", "system_prompt.set"):
                 outcome = await self.outcome(self.lane(""), request.data)
                 await self.homes.sync(reload_prompts=request.command_name == "system_prompt.set")
@@ -175,12 +232,16 @@ class Home(Connection):
 
     async def _finish(self) -> None:
         """As on a single node, the commands that were read before the socket closed still take effect."""
-        await wait_at_most(_LAST_COMMANDS_SECONDS, self._all_take_effect())
+        await wait_at_most(_LAST_COMMANDS_SECONDS, self._all_orders_end())
         self._leave(for_good=True)
         del self.homes.by_connection[self.client.connection_id]
         for lane in self.lanes.values():
             lane.end()
         await super()._finish()
+
+    async def _all_orders_end(self) -> None:
+        while self._in_hand or self._blocked:
+            await self._next_effect()
 
     def _leave(self, *, for_good: bool) -> None:
         for line in self.homes.mesh.dialled.values():

@@ -78,6 +78,12 @@ class Host:
         self._registered_ms[key] = max(now_ms(), self._registered_ms.get(key, 0) + 1)
         return {"tool": tool.stored(), "registered_ms": self._registered_ms[key]}
 
+    def forget_expired_tools(self) -> None:
+        offered = self.registry.services.shared_tools.of
+        self._registered_ms = {
+            key: ms for key, ms in self._registered_ms.items() if key.tool_name in offered(key.tenant)
+        }
+
     def _share(self, guest: Guest, message: Share) -> None:
         services, key = self.registry.services, PoolKey(guest.peer.tenant, "", message.tool_name)
         if message.terms is None:

@@ -28,11 +28,12 @@ class Order:
 
     number: int
     frame: bytes
-    took_effect: Callable[[], None]
+    reads: bool
     answered: Callable[[bytes], None]
     replay_from: int | None = None
     attempt: Attempt = "first"
     """How it would be sent next."""
+    was_blocked: bool = False
 
 
 class Lane:
@@ -45,6 +46,8 @@ class Lane:
         """The last event that the client was sent, while it follows the session."""
         self.line: Line | None = None
         self.visit = 0
+        self.blocked_since: float | None = None
+        """Set while the session's host is known and cannot be reached."""
         self._home = home
         self._orders: deque[Order] = deque()
         self._is_head_sent = False
@@ -55,18 +58,53 @@ class Lane:
         self._withheld: list[bytes] = []
         self._withholders = 0
         self._search: asyncio.Task[None] | None = None
+        self._room_wait: asyncio.Task[None] | None = None
         self._misses = 0
+
+    @property
+    def only_reads(self) -> bool:
+        return all(order.reads for order in self._orders)
 
     def submit(self, order: Order) -> None:
         self._orders.append(order)
+        self._count(order, 1)
+        if self.blocked_since is not None:
+            self._refuse_excess()
         if self.line is None:
             self.find_host()
         self._send_next()
 
+    def _count(self, order: Order, sign: int) -> None:
+        self._home.count_order(self, order, sign)
+
+    def _set_blocked(self, since: float | None) -> None:
+        for order in self._orders:
+            self._count(order, -1)
+        self.blocked_since = since
+        for order in self._orders:
+            self._count(order, 1)
+
+    def _refuse_excess(self) -> None:
+        while self._orders and self._orders[-1].attempt == "first" and self._home.has_too_many_blocked:
+            order = self._orders.pop()
+            self._count(order, -1)
+            order.answered(_failure(_too_many_blocked()))
+
     def _send_next(self) -> None:
-        if self.line is not None and self._orders and not self._is_head_sent:
+        if self.line is None or not self._orders or self._is_head_sent:
+            return
+        order = self._orders[0]
+        if order.was_blocked and order.reads and not self._home.outbox.has_room:
+            # Blocked reads are not limited to a few, so their responses must go at the client's pace.
+            self._room_wait = self._room_wait or self._home.spawn(self._send_when_there_is_room())
+        else:
             self._is_head_sent = True
-            self._send(self.line, self._orders[0])
+            self._send(self.line, order)
+
+    async def _send_when_there_is_room(self) -> None:
+        await self._home.outbox.room()
+        self._room_wait = None
+        self._send_next()
 
     def _send(self, line: Line, order: Order) -> None:
         line.send(Run(self._home.client.connection_id, self.session_id, order.number, order.attempt, order.frame))
@@ -77,7 +115,7 @@ class Lane:
         if self._orders and self._orders[0].number == number:
             order = self._done[number] = self._orders.popleft()
             order.attempt, self._is_head_sent = "done", False
-            order.took_effect()
+            self._count(order, -1)
             self._send_next()
 
     def answer(self, number: int, outcome: bytes) -> None:
@@ -98,6 +136,11 @@ class Lane:
         if self.line is None and self._search is None:
             # A call of a shared tool: its claim and its result will take this way.
             self.open_at(line)
+
+    def drop_subscription(self) -> None:
+        """While there is no host to tell. The next host then replays nothing for the subscription."""
+        self.standing.pop(("subscription", ""), None)
+        self._follows = any(tie == "run" for tie, _ in self.standing)
 
     def event(self, line: Line, seq: int, frame: bytes, paced: bool) -> None:
         if (call_id := requested_call_id(frame)) and ("call", call_id) in self.standing:
@@ -171,28 +214,50 @@ class Lane:
                 if line is not None and line.is_up:
                     self.open_at(line)
                     break
+                if self.blocked_since is None:
+                    self._set_blocked(time.monotonic())
+                    self._refuse_excess()
             if time.monotonic() - began > _PATIENCE_SECONDS:
-                self._fail_orders(_out_of_reach())
+                self.give_up()
                 began = time.monotonic()
         self._search = None
 
     def open_at(self, line: Line) -> None:
+        if self.blocked_since is not None:
+            self._set_blocked(None)
         self.line, self.visit = line, next(self._home.numbers)
         line.send(Open(self._home.client, self.session_id, self.visit, self.cursor, dict(self.standing)))
         for order in self._done.values():
             self._send(line, order)
         self._send_next()
 
+    def give_up(self) -> None:
+        """Fails the commands that wait for a host."""
+        self._fail_orders(_out_of_reach())
+
     def _fail_orders(self, error: KernelError) -> None:
-        outcome = orjson.dumps({"success": False, "payload": error.payload()})[1:]
+        outcome = _failure(error)
         while self._orders:
             self.answer(self._orders[0].number, outcome)
+
+
+def _failure(error: KernelError) -> bytes:
+    return orjson.dumps({"success": False, "payload": error.payload()})[1:]
 
 
 def _out_of_reach() -> KernelError:
     return KernelError(
         "overloaded",
-        f"The node that has this session could not be reached for {_PATIENCE_SECONDS} s, and the command may or may "
-        "not have taken effect; check Redis and Postgres, and send it again under the same idempotency_key.",
+        "The node that has this session could not be reached, and the command may or may not have taken effect; "
+        "check Redis and Postgres, and send it again under the same idempotency_key.",
+        retryable=True,
+    )
+
+
+def _too_many_blocked() -> KernelError:
+    return KernelError(
+        "overloaded",
+        "The node that has this session cannot be reached, and too many of this connection's commands already wait "
+        "for other nodes; check Redis, and send it again.",
         retryable=True,
     )

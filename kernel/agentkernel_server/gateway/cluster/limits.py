@@ -1,12 +1,13 @@
 """A profile's limits, counted in Redis for all nodes. While Redis is away, each node keeps to them by itself."""
 
 import asyncio
-import contextlib
 import os
+from collections.abc import Callable
 
 from redis import RedisError
 from redis.asyncio import Redis
 
+from agentkernel_server.gateway.cluster.redis_pool import reconnect
 from agentkernel_server.gateway.tasks import Tasks
 from agentkernel_server.providers.config import Limits
 from agentkernel_server.providers.limits import Gate, Ticket
@@ -54,9 +55,12 @@ _PAUSE = "if redis.call('PTTL', KEYS[4]) < tonumber(ARGV[1]) then redis.call('SE
 
 
 class SharedGate(Gate):
-    def __init__(self, limits: Limits, redis: Redis, cluster_id: str, lease_seconds: float) -> None:
+    def __init__(
+        self, limits: Limits, redis: Redis, cluster_id: str, lease_seconds: float, redis_works: Callable[[], bool]
+    ) -> None:
         super().__init__(limits)
         self._redis = redis
+        self._redis_works = redis_works
         prefix = f"agentkernel:limits:{cluster_id}:{limits.owner}"
         self._keys = [f"{prefix}:{name}" for name in ("calls", "requests", "tokens", "pause")]
         self._lease_ms = round(lease_seconds * 1000)
@@ -108,8 +112,13 @@ class SharedGate(Gate):
             self._renewal = self._loop.call_later(self._lease_ms / 4000, self._renew)
 
     async def _run(self, script: str, *arguments: str | int) -> int | None:
-        with contextlib.suppress(RedisError):
-            async with self._connections:
+        async with self._connections:
+            # Calls ask one at a time, so each would otherwise wait out a timeout on a Redis that is silent.
+            if not self._redis_works():
+                return None
+            try:
                 answer: int | None = await self._redis.eval(script, len(self._keys), *self._keys, *arguments)
-            return answer
-        return None
+            except RedisError:
+                reconnect(self._redis)
+                return None
+        return answer

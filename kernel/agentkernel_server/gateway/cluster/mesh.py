@@ -15,6 +15,7 @@ from redis import RedisError
 from redis.asyncio import Redis
 
 from agentkernel_server.gateway.cluster.messages import HANG_UP, Parcel, ToHome, ToHost
+from agentkernel_server.gateway.cluster.redis_pool import reconnect
 
 log = structlog.get_logger()
 
@@ -23,6 +24,8 @@ _decode = msgspec.msgpack.Decoder(Parcel).decode
 _INBOX_SECONDS = 60
 _PARCELS_A_READ = 256
 _RETRY_SECONDS = 0.25
+# A snapshot that Redis restores may hold the lines of a node that has left, so the latest such nodes are remembered.
+MAX_DEPARTED_NODES = 256
 
 
 class End(Protocol):
@@ -75,11 +78,12 @@ class Mesh:
         self._answered: dict[str, Line] = {}
         self._numbers = itertools.count(1)
         self._latest: dict[str, int] = {}
+        """The number of each node's last line, in the order in which they were answered."""
         self._due: dict[Line, None] = {}
         self._hang_ups: list[tuple[str, Parcel]] = []
         self._has_work = asyncio.Event()
         self._sending = asyncio.Lock()
-        self._redis_works = True
+        self.redis_works = True
 
     def connect_to_itself(self) -> None:
         """A node's own clients take the same path as any other's, less Redis."""
@@ -108,6 +112,8 @@ class Mesh:
         for node_id in others - self.dialled.keys():
             self.dialled[node_id] = Line(node_id, next(self._numbers), True, self._schedule)
             self._schedule(self.dialled[node_id])
+        for node_id in [each for each in self._latest if each not in others][:-MAX_DEPARTED_NODES]:
+            del self._latest[node_id]
 
     def out_of_touch(self, others: set[str]) -> set[str]:
         return others - {node_id for node_id, line in self.dialled.items() if line.is_up and node_id in self._answered}
@@ -189,6 +195,7 @@ class Mesh:
         if parcel.to_host and parcel.count == 0 and parcel.line > self._latest.get(parcel.sender, 0):
             if line is not None:
                 self._break(line, hang_up=False)
+            self._latest.pop(parcel.sender, None)
             self._latest[parcel.sender] = parcel.line
             line = self._answered[parcel.sender] = Line(parcel.sender, parcel.line, False, self._schedule)
             self._schedule(line)
@@ -213,11 +220,13 @@ class Mesh:
             end.receive(line, message)
 
     def _note_redis(self, error: RedisError | None) -> None:
-        if error is not None and self._redis_works:
+        if error is not None:
+            reconnect(self._redis)
+        if error is not None and self.redis_works:
             log.warning("cannot reach Redis; commands for sessions on other nodes wait", error=str(error))
-        elif error is None and not self._redis_works:
+        elif error is None and not self.redis_works:
             log.info("Redis is back")
-        self._redis_works = error is None
+        self.redis_works = error is None
 
 
 def _inbox(node_id: str) -> str:

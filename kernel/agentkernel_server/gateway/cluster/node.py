@@ -6,17 +6,15 @@ from collections.abc import AsyncIterator
 from functools import partial
 
 import structlog
-from redis import RedisError
 from redis.asyncio import Redis
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
 
-from agentkernel_server.errors import KernelError, SetupError
+from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.cluster.home import Home
 from agentkernel_server.gateway.cluster.homes import Homes
 from agentkernel_server.gateway.cluster.host import Host
 from agentkernel_server.gateway.cluster.limits import SharedGate
 from agentkernel_server.gateway.cluster.mesh import Mesh
+from agentkernel_server.gateway.cluster.redis_pool import opened_redis, reconnect
 from agentkernel_server.gateway.cluster.trees import Trees
 from agentkernel_server.gateway.node import Node
 from agentkernel_server.gateway.tasks import wait_at_most
@@ -39,17 +37,17 @@ _LEAST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 1
 _ROUND_SECONDS = 10
 # Clients' homes look for a lost session's next host at once, and so it is usually one of those nodes.
 _HEAD_START_SECONDS = 0.25
-_REDIS_SECONDS = 5
-_OLDEST_REDIS = 7
 
 
 @contextlib.asynccontextmanager
 async def joined(settings: Settings, catalog: Catalog, observer: Observer) -> AsyncIterator[Node]:
     assert settings.database_url and settings.redis_url
     async with contextlib.AsyncExitStack() as stack:
-        redis = await stack.enter_async_context(_opened_redis(settings.redis_url))
+        redis = await stack.enter_async_context(opened_redis(settings.redis_url))
         membership = Membership(settings.database_url, settings.lease_seconds)
         database = await stack.enter_async_context(open_postgres(settings.database_url, membership))
+        if membership.connector.url.requires_channel_binding:
+            log.warning("asyncpg has no channel binding; channel_binding=require is treated as sslmode=verify-full")
         pulse = _Pulse(membership)
         mesh = Mesh(redis, membership.node_id, settings.lease_seconds, pulse.hurry.set)
         # After its row is gone, so that the others find its leases free.
@@ -62,9 +60,9 @@ async def joined(settings: Settings, catalog: Catalog, observer: Observer) -> As
         await migration.prepare()
 
         def new_gate(limits: Limits) -> Gate:
-            return (
-                SharedGate(limits, redis, database.cluster_id, settings.lease_seconds) if limits.owner else Gate(limits)
-            )
+            if not limits.owner:
+                return Gate(limits)
+            return SharedGate(limits, redis, database.cluster_id, settings.lease_seconds, lambda: mesh.redis_works)
 
         registry = await stack.enter_async_context(runtime_on(database, settings, catalog, observer))
         registry.services.providers.new_gate = new_gate
@@ -78,7 +76,7 @@ async def joined(settings: Settings, catalog: Catalog, observer: Observer) -> As
             mesh.send_for_ever(),
             pulse.beat(database, mesh, homes),
             pulse.tend_lines(mesh),
-            pulse.warn_of_silent_nodes(mesh),
+            pulse.warn_of_silent_nodes(mesh, redis),
             pulse.keep_house(host),
             registry.unload_idle_sessions(),
             errands.keep_running(registry),
@@ -132,7 +130,7 @@ class _Pulse:
             await asyncio.sleep(self._seconds)
             mesh.tend(self.others)
 
-    async def warn_of_silent_nodes(self, mesh: Mesh) -> None:
+    async def warn_of_silent_nodes(self, mesh: Mesh, redis: Redis) -> None:
         """A dead node is expelled within a round, so one that is silent after two lives, on another Redis or none."""
         silent: set[str] = set()
         while True:
@@ -141,6 +139,8 @@ class _Pulse:
             if lasting := before & silent:
                 mend = "check that Redis is up, and that all nodes have one --redis-url"
                 log.warning(f"some nodes do not answer; {mend}", node_ids=sorted(lasting))
+                # The URL may lead to another server by now, while the old one still takes writes.
+                reconnect(redis)
 
     async def meet_the_others(self, mesh: Mesh, homes: Homes) -> None:
         """For a moment before it serves, so that its first clients find the other nodes' executors."""
@@ -153,6 +153,7 @@ class _Pulse:
     async def keep_house(self, host: Host) -> None:
         while True:
             self._nodes_changed.clear()
+            host.forget_expired_tools()
             await asyncio.sleep(_HEAD_START_SECONDS)
             try:
                 await host.trees.adopt_orphans()
@@ -168,25 +169,3 @@ class _Pulse:
         if not task.cancelled():
             log.error("the node broke, and will join the cluster anew", exc_info=task.exception())
             self._membership.expelled.set()
-
-
-@contextlib.asynccontextmanager
-async def _opened_redis(url: str) -> AsyncIterator[Redis]:
-    mend = "check that Redis is up, and that --redis-url reads redis://[:PASSWORD@]HOST:PORT"
-    try:
-        # A push that is tried again might arrive twice.
-        redis = Redis.from_url(
-            url, retry=Retry(NoBackoff(), 0), socket_timeout=_REDIS_SECONDS, socket_connect_timeout=_REDIS_SECONDS
-        )
-    except ValueError:
-        raise SetupError(f"Cannot use Redis (the URL cannot be read); {mend}.") from None
-    try:
-        try:
-            version = str((await redis.info("server"))["redis_version"])
-        except (RedisError, TypeError) as error:
-            raise SetupError(f"Cannot use Redis ({str(error).rstrip('.')}); {mend}.") from None
-        if int(version.partition(".")[0]) < _OLDEST_REDIS:
-            raise SetupError(f"Redis {version} is too old; use Redis {_OLDEST_REDIS} or later, or Valkey.")
-        yield redis
-    finally:
-        await redis.aclose()

@@ -70,5 +70,7 @@ async def unsubscribe(home: "Home", request: Request, params: Unsubscribe) -> No
 async def _end(home: "Home", session_ids: list[str]) -> None:
     for session_id in session_ids:
         del home.peer.subscriptions[session_id]
-    for outcome in [home.outcome(home.lane(each), _UNSUBSCRIBE) for each in session_ids]:
-        await outcome
+    for lane, outcome in [(lane, home.outcome(lane, _UNSUBSCRIBE)) for lane in map(home.lane, session_ids)]:
+        await home.until_done_or_blocked(lane, outcome)
+        if lane.blocked_since is not None:
+            lane.drop_subscription()

@@ -56,24 +56,23 @@ class Postgres(Store):
     def __init__(self, url: str, membership: Membership | None) -> None:
         super().__init__(_READS_FOR_A_TENANT)
         self.cluster_id = ""
-        self._url = url
         self._membership = membership
-        self._name = membership.node_id if membership else "agentkernel"
+        self._connector = membership.connector if membership else server.Connector(url, "agentkernel", must_write=False)
         self._readers: list[server.Pool] = []
         self._backlog: Backlog[_Job] = Backlog(lambda job: job[0].size)
         self._writing: asyncio.Task[None] | None = None
         self._writer: server.Connection | None = None
-        self._commits = 0
+        self._writer_generation = self._commits = 0
 
     async def open(self) -> None:
         # With no time limit, since a migration may be long.
-        connection = await server.connect(self._url, self._name, timeout=None)
+        connection = await self._connector.connect(timeout=None)
         try:
             self.cluster_id = await schema.migrate(connection)
         finally:
             connection.terminate()
         for size in (_READERS, _SCANNERS):
-            self._readers.append(await server.open_pool(self._url, self._name, size, timeout=_STATEMENT_SECONDS))
+            self._readers.append(await self._connector.open_pool(size, timeout=_STATEMENT_SECONDS))
 
     async def close(self) -> None:
         if self._writing is not None:
@@ -143,6 +142,7 @@ class Postgres(Store):
                 await writer.execute("ROLLBACK")
             except server.FAILURES:
                 self._hang_up()
+            await self._connector.reconnect_if_read_only(error)
             if isinstance(error, _Stale) and self._membership is not None:
                 await self._membership.beat()
             raise
@@ -170,7 +170,7 @@ class Postgres(Store):
         while self._membership and time.monotonic() < deadline:
             with contextlib.suppress(*server.FAILURES):
                 query = "SELECT commits FROM nodes WHERE node_id = $1 FOR NO KEY UPDATE"
-                commits = await (await self._connected()).fetchval(query, self._name)
+                commits = await (await self._connected()).fetchval(query, self._membership.node_id)
                 if commits is None:
                     break
                 return bool(commits == self._commits)
@@ -186,11 +186,12 @@ class Postgres(Store):
         raise KernelError("storage_error", message, retryable=True, source="storage")
 
     async def _connected(self) -> server.Connection:
-        if self._writer is None or self._writer.is_closed():
-            self._writer = None
+        if self._writer is None or self._writer.is_closed() or self._writer_generation != self._connector.generation:
+            self._hang_up()
+            self._writer_generation = self._connector.generation
             # A connection may be lost without Postgres being told, and its locks would hold up every node.
             idle = self._membership.lease_seconds if self._membership else _STATEMENT_SECONDS
-            self._writer = await server.connect(self._url, self._name, timeout=_STATEMENT_SECONDS, idle_seconds=idle)
+            self._writer = await self._connector.connect(timeout=_STATEMENT_SECONDS, idle_seconds=idle)
         return self._writer
 
     def _hang_up(self) -> None:

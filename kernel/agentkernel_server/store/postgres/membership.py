@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Collection, Coroutine, Iterator
+from collections.abc import AsyncIterator, Collection, Coroutine
 from typing import Any
 
 import asyncpg
@@ -30,10 +30,10 @@ _RETRY_SECONDS = 0.5
 
 class Membership:
     def __init__(self, url: str, lease_seconds: float) -> None:
-        self._url = url
         self.lease_seconds = lease_seconds
         self.node_id = f"node_{os.urandom(8).hex()}"
         """New at each start, and after each expulsion."""
+        self.connector = server.Connector(url, self.node_id, must_write=True)
         self.epochs: dict[str, int] = {}
         """Those of the leases that it holds, by tree."""
         self.expelled = asyncio.Event()
@@ -42,9 +42,9 @@ class Membership:
         self._sure_until = self._steady_since = 0.0
 
     async def join(self) -> None:
-        self._pool = await server.open_pool(self._url, self.node_id, _POOL_SIZE, timeout=self.lease_seconds)
+        self._pool = await self.connector.open_pool(_POOL_SIZE, timeout=self.lease_seconds)
         # Apart, so that no rush for leases delays a heartbeat.
-        self._pulse = await server.open_pool(self._url, self.node_id, 1, timeout=self.lease_seconds)
+        self._pulse = await self.connector.open_pool(1, timeout=self.lease_seconds)
         query = "INSERT INTO nodes VALUES ($1, now() + make_interval(secs => $2))"
         try:
             await self._pulse.execute(query, self.node_id, self.lease_seconds)
@@ -64,8 +64,13 @@ class Membership:
     async def beat(self) -> set[str]:
         """Renews all its leases, expels the nodes that have not renewed theirs, and gives the other nodes."""
         began = time.monotonic()
-        with _as_storage_error():
-            is_overdue = dict(map(tuple, await self._pulse.fetch(_BEAT, self.node_id, self.lease_seconds)))
+        async with self._as_storage_error():
+            try:
+                is_overdue = dict(map(tuple, await self._pulse.fetch(_BEAT, self.node_id, self.lease_seconds)))
+            except server.FAILURES:
+                # The next heartbeat may reach a new primary, and no connection may then be left on the old one.
+                await self.connector.reconnect()
+                raise
             if is_overdue.pop(self.node_id, None) is None:
                 self.expelled.set()
                 raise expulsion()
@@ -109,7 +114,7 @@ class Membership:
         self._begin(tree, self._give_up(tree, self.epochs.pop(tree), heir))
 
     async def held_elsewhere(self, trees: Collection[str]) -> set[str]:
-        with _as_storage_error():
+        async with self._as_storage_error():
             query = "SELECT tree FROM leases WHERE tree = ANY($1) AND node_id != $2"
             return {tree for (tree,) in await self._pool.fetch(query, list(trees), self.node_id)}
 
@@ -127,7 +132,7 @@ class Membership:
 
     async def _take(self, tree: str) -> str | None:
         """`None` if another node took it at the same moment."""
-        with _as_storage_error():
+        async with self._as_storage_error():
             lease = await self._pool.fetchrow(_TAKE, tree, self.node_id)
         if lease is None:
             return None
@@ -146,18 +151,19 @@ class Membership:
                 return
             except asyncpg.ForeignKeyViolationError:
                 heir = None
-            except server.FAILURES:
+            except server.FAILURES as error:
+                await self.connector.reconnect_if_read_only(error)
                 await asyncio.sleep(_RETRY_SECONDS)
+
+    @contextlib.asynccontextmanager
+    async def _as_storage_error(self) -> AsyncIterator[None]:
+        try:
+            yield
+        except server.FAILURES as error:
+            await self.connector.reconnect_if_read_only(error)
+            raise server.storage_error(error) from error
 
 
 def expulsion() -> KernelError:
     message = "This node has lost its leases and is joining the cluster anew; reconnect, and send this again."
     return KernelError("storage_error", message, retryable=True, source="storage")
-
-
-@contextlib.contextmanager
-def _as_storage_error() -> Iterator[None]:
-    try:
-        yield
-    except server.FAILURES as error:
-        raise server.storage_error(error) from error

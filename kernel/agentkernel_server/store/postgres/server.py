@@ -2,12 +2,14 @@
 
 import itertools
 import re
+import ssl
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import asyncpg
 
 from agentkernel_server.errors import KernelError, SetupError
+from agentkernel_server.store.postgres.url import parameter_error, parse
 
 if TYPE_CHECKING:
     Connection = asyncpg.Connection[asyncpg.Record]
@@ -18,7 +20,6 @@ else:
 FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 """`OSError` includes timeouts."""
 
-_CONNECT_SECONDS = 5
 _URL_FORM = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
 # As statements, since PgBouncer refuses a client that asks for these as it connects. A stronger synchronous_commit,
 # which also waits for a standby, is left alone.
@@ -35,37 +36,88 @@ def numbered(sql: str) -> str:
     return re.sub(r"\?", lambda _: f"${next(numbers)}", re.sub(r"\bx'(\w+)'", r"'\\x\1'::bytea", sql))
 
 
-def _options(name: str, timeout: float | None) -> dict[str, Any]:
-    return {"timeout": _CONNECT_SECONDS, "command_timeout": timeout, "server_settings": {"application_name": name}}
+class Connector:
+    """Opens all of a node's or a command's connections, and replaces them all when the primary may have changed."""
 
+    def __init__(self, url: str, name: str, *, must_write: bool) -> None:
+        try:
+            self.url = parse(url)
+        except (ValueError, OSError) as error:
+            raise setup_error(error) from None
+        self.name = name
+        self.generation = 0
+        """A connection that was opened in an earlier generation must not be used again."""
+        self._dsns = list(self.url.dsns)
+        self._pools: list[Pool] = []
+        target = self.url.target_session_attrs
+        if not must_write:
+            self._targets = ["read-write", "any"] if target == "any" and len(self._dsns) > 1 else [target]
+        elif target in ("any", "primary", "read-write"):
+            # For reads too: a standby may be behind what the node has committed.
+            self._targets = ["read-write"]
+        else:
+            raise parameter_error("target_session_attrs", "asks for a standby", "use read-write, as a node must write")
 
-async def connect(url: str, name: str, *, timeout: float | None, idle_seconds: float | None = None) -> Connection:
-    """Postgres ends a transaction in which it has heard nothing for `idle_seconds`."""
-    connection: Connection = await asyncpg.connect(url, **_options(name, timeout))
-    try:
-        await connection.execute(_SET_UP)
-        if idle_seconds is not None:
-            await connection.execute(f"SET idle_in_transaction_session_timeout = {round(idle_seconds * 1000)}")
-    except BaseException:
-        connection.terminate()
-        raise
-    return connection
+    async def connect(self, *, timeout: float | None, idle_seconds: float | None = None) -> Connection:
+        """Postgres ends a transaction in which it has heard nothing for `idle_seconds`."""
+        connection = await self._first_suitable_host(timeout)
+        try:
+            await connection.execute(_SET_UP)
+            if idle_seconds is not None:
+                await connection.execute(f"SET idle_in_transaction_session_timeout = {round(idle_seconds * 1000)}")
+        except BaseException:
+            connection.terminate()
+            raise
+        return connection
 
+    async def _first_suitable_host(self, timeout: float | None) -> Connection:
+        errors = []
+        for target, dsn in itertools.product(self._targets, self._dsns):
+            try:
+                connection: Connection = await asyncpg.connect(
+                    dsn,
+                    ssl=self.url.tls,
+                    timeout=self.url.connect_seconds,
+                    command_timeout=timeout,
+                    target_session_attrs=target,  # type: ignore[call-overload]
+                    server_settings={"application_name": self.name},
+                )
+            except FAILURES as error:
+                errors.append(error)
+            else:
+                # The next connection starts with this host, and so does not wait for a silent one.
+                self._dsns.sort(key=dsn.__ne__)
+                return connection
+        # A host that refused says more than one that is down or is a standby.
+        raise next((each for each in errors if isinstance(each, asyncpg.PostgresError | ssl.SSLError)), errors[0])
 
-async def open_pool(url: str, name: str, size: int, *, timeout: float) -> Pool:
-    async def set_up(connection: Any) -> None:
-        await connection.execute(_SET_UP)
+    async def open_pool(self, size: int, *, timeout: float) -> Pool:
+        async def connect(*_: Any, **__: Any) -> Connection:
+            return await self.connect(timeout=timeout)
 
-    async def leave_as_it_is(connection: Any) -> None:
-        """The usual reset would undo the set-up, and cost a round trip."""
+        async def leave_as_it_is(connection: Any) -> None:
+            """The usual reset would undo the set-up, and cost a round trip."""
 
-    return await asyncpg.create_pool(
-        url, min_size=0, max_size=size, init=set_up, reset=leave_as_it_is, **_options(name, timeout)
-    )
+        pool: Pool = await asyncpg.create_pool(min_size=0, max_size=size, connect=connect, reset=leave_as_it_is)
+        self._pools.append(pool)
+        return pool
+
+    async def reconnect(self) -> None:
+        """Statements in progress finish. Each connection is opened again before its next use."""
+        self.generation += 1
+        for pool in self._pools:
+            await pool.expire_connections()
+
+    async def reconnect_if_read_only(self, error: Exception) -> None:
+        """A connection can stay read-only for good: its server was demoted, or it began with that setting."""
+        if isinstance(error, asyncpg.ReadOnlySQLTransactionError):
+            await self.reconnect()
 
 
 def cause_of(error: Exception) -> str:
     """Only the first line: Postgres quotes the failing row in the lines below."""
+    if isinstance(error, asyncpg.TargetServerAttributeNotMatched):
+        return "the server is read-only, or is not what target_session_attrs asks for"
     return str(getattr(error, "strerror", None) or error).partition("\n")[0] or type(error).__name__
 
 
@@ -81,8 +133,22 @@ def storage_error(error: Exception) -> KernelError:
 
 def setup_error(error: Exception) -> SetupError:
     """Never quotes the URL, which may hold a password."""
-    cause = "the URL cannot be read" if isinstance(error, ValueError) else cause_of(error)
+    is_malformed = isinstance(error, ValueError) and not isinstance(error, ssl.SSLError)
+    cause = "the URL cannot be read" if is_malformed else cause_of(error)
     match error:
+        case ssl.SSLCertVerificationError():
+            mend = (
+                "sslmode=verify-full and channel_binding=require both need a trusted certificate for the host's name, "
+                "so add sslrootcert=FILE with your provider's CA certificate to --database-url"
+            )
+        case ssl.SSLError():
+            mend = "check sslmode, sslrootcert, sslcert, sslkey and sslpassword in --database-url"
+        case ConnectionError() if "rejected SSL" in cause:
+            mend = "turn TLS on in Postgres, since sslmode or channel_binding in --database-url requires it"
+        case asyncpg.PostgresError() if "parameter" in cause:
+            mend = "correct or remove that parameter in --database-url"
+        case asyncpg.TargetServerAttributeNotMatched():
+            mend = "name the primary in --database-url, or list all hosts there"
         case asyncpg.InvalidCatalogNameError():
             mend = "make it with CREATE DATABASE, or name another in --database-url"
         case asyncpg.InsufficientPrivilegeError():

@@ -20,7 +20,7 @@ _IN_A_SESSION_FOLDER = ("documents", "tools", "messages", "events")
 @contextlib.asynccontextmanager
 async def _connected(url: str) -> AsyncIterator[server.Connection]:
     try:
-        target = await server.connect(url, "agentkernel", timeout=None)
+        target = await server.Connector(url, "agentkernel", must_write=False).connect(timeout=None)
         try:
             await schema.migrate(target)
             yield target

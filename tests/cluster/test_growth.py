@@ -1,0 +1,56 @@
+"""What a node remembers of tools, nodes and tenants that have gone."""
+
+from functools import partial
+from unittest.mock import Mock
+
+from agentkernel_server.gateway.cluster import node
+from agentkernel_server.gateway.cluster.host import Host
+from agentkernel_server.gateway.cluster.mesh import MAX_DEPARTED_NODES, Mesh
+from agentkernel_server.gateway.cluster.messages import Parcel
+from agentkernel_server.gateway.fairness import Shares
+from tests.harness import eventually
+from tests.harness.forks import FORKS
+
+
+def report_shared_tool_names(count):
+    """Runs in the node, which reloads the prompts in each round of its housekeeping."""
+    reload_prompts, node._ROUND_SECONDS = Host.reload_prompts, 0
+
+    async def reporting(self):
+        count.value = len(self._registered_ms)
+        await reload_prompts(self)
+
+    Host.reload_prompts = reporting
+
+
+async def test_every_node_forgets_the_names_of_shared_tools_that_have_expired(new_cluster, on):
+    cluster = new_cluster("--shared-tool-seconds", 0.1)
+    counts = [FORKS.RawValue("i", 0) for _ in cluster.nodes]
+    for each, count in zip(cluster.nodes, counts, strict=True):
+        each.fault = partial(report_shared_tool_names, count)
+    await cluster.start()
+    staying, leaving = await on(cluster, None), await on(cluster, None)
+    await staying.register("stays")
+    for number in range(5):
+        await leaving.register(f"goes{number}")
+    await eventually(lambda: [count.value for count in counts] == [6, 6])
+    await leaving.client.close()
+    await eventually(lambda: [count.value for count in counts] == [1, 1], 10)
+
+
+def test_only_the_latest_nodes_that_have_left_are_remembered():
+    mesh = Mesh(Mock(), "self", 600, lambda: None)
+    mesh.home = mesh.host = Mock()
+    departed = [f"node{number}" for number in range(2 * MAX_DEPARTED_NODES)]
+    for node_id in ("stays", *departed):
+        mesh._receive(Parcel(node_id, True, 1, 0, []))
+        mesh.tend({"stays"})
+    assert list(mesh._latest) == ["stays", *departed[MAX_DEPARTED_NODES:]]
+
+
+def test_a_tenants_share_of_the_loop_lasts_only_while_it_is_in_use():
+    shares = Shares()
+    in_use = shares.of("stays")
+    shares.of("goes")
+    assert dict(shares._shares) == {"stays": in_use}
+    assert shares.of("stays") is in_use
