@@ -38,13 +38,13 @@ from agentkernel_server.runtime.kernel import own_database, runtime_on
 from agentkernel_server.runtime.observer import Nobody
 from agentkernel_server.runtime.state import load_state, session_brief
 from agentkernel_server.settings import Settings
-from agentkernel_server.store import erasure
+from agentkernel_server.store import erasure, upkeep
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.copies import no_such_session
 from agentkernel_server.store.lock import try_to_lock
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.records import DEFAULT_TENANT, Address, SessionRow
-from agentkernel_server.store.sqlite import connect
+from agentkernel_server.store.sqlite import advice_for, connect
 from agentkernel_server.store.vault import Unopened
 
 app = App(name="sessions", help="List, show and delete stored sessions.")
@@ -191,7 +191,7 @@ async def prune(
     dry_run: Annotated[bool, Parameter(negative=())] = False,
     **flags: Any,
 ) -> None:
-    """Erase the sessions that have not changed for a time. One with an unfinished run stays.
+    """Erase the sessions whose last message is older than a time. One with an unfinished run stays.
 
     Parameters
     ----------
@@ -236,6 +236,8 @@ async def _erase(settings: Settings, database: Store, rows: list[SessionRow], si
                 registry.services.draining = True
                 await errands.ask_to_delete(database, keys, idle_since_ms=since_ms)
                 await errands.run(registry)
+                # No kernel may follow, so the sweep is not held to the time limit of a stop.
+                await upkeep.finish_erasing(own)
         finally:
             lock.release()
     else:
@@ -260,17 +262,17 @@ async def _wait_for_kernel(database: Store) -> None:
 @app.command
 @with_settings(["data_dir"])
 def scrub(**flags: Any) -> None:
-    """Rewrite the database, so that it shrinks and no stray bytes of deleted sessions stay. Stop the kernel first."""
+    """Rewrite the database, so that the file shrinks to what it holds. Stop the kernel first."""
     data_dir = folder_of_sqlite(flags, "use VACUUM FULL")
     if (lock := try_to_lock(data_dir)) is None:
-        raise SetupError(f"A kernel is using {data_dir}; stop it first, or make a backup, which has no stray bytes.")
+        raise SetupError(f"A kernel is using {data_dir}; stop it first, or make a backup, which is a rewritten copy.")
     try:
         with contextlib.closing(connect(data_dir)) as connection:
             erasure.scrub(connection)
-            if not erasure.empty_wal(connection):
-                raise sqlite3.OperationalError("another process is reading it")
     except sqlite3.Error as error:
-        raise SetupError(f"Cannot rewrite the database ({error}); it needs free space of twice its size.") from None
+        is_full = getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL
+        advice = "it needs free space of twice its size" if is_full else advice_for(error)
+        raise SetupError(f"Cannot rewrite the database ({error}); {advice}.") from None
     finally:
         lock.release()
     print("Rewrote the database.")

@@ -12,6 +12,14 @@ async def listed(data_dir, *flags):
     return [(each["tenant"], each["session_id"]) for each in json.loads(done.stdout)]
 
 
+def make_old(data_dir, session_id):
+    """As if the session and its messages were made in the first millisecond of 1970."""
+    sql(data_dir, "UPDATE sessions SET created_ms = 1, updated_ms = 1 WHERE session_id = ?", session_id)
+    body = "CAST(json_set(CAST(body AS TEXT), '$.created_at', '1970-01-01T00:00:00.001Z') AS BLOB)"
+    key = "(SELECT session_key FROM sessions WHERE session_id = ?)"
+    sql(data_dir, f"UPDATE messages SET body = {body} WHERE session_key IN {key}", session_id)
+
+
 async def test_list_and_show_read_beside_a_running_kernel_and_need_no_secret(new_kernel, connect, model):
     kernel = await new_kernel(env={"AGENTKERNEL_SECRET_KEY": "a secret"})
     client = await connect(kernel)
@@ -73,13 +81,13 @@ async def test_with_a_stopped_kernel_prune_and_delete_resume_no_run(new_kernel, 
     await waiting.next_call()
     child = await delegate(parent, model)
     await kernel.stop()
-    sql(data, "UPDATE sessions SET updated_ms = 1 WHERE session_id IN ('waiting', 'parent')")
-    sql(data, "UPDATE sessions SET updated_ms = 2 WHERE session_id = 'old'")
+    for name in ("waiting", "parent", "old"):
+        make_old(data, name)
     asked, prune = len(model.requests), ("sessions", "prune", "--data-dir", data, "--older-than", "30d")
 
     assert (await agentkernel(*prune, "--dry-run")).stdout.splitlines()[-1] == "Would delete 2 sessions."
     assert (await agentkernel(*prune, "--tenant", "acme")).stdout == "Deleted old of the tenant acme.\n"
-    sql(data, "UPDATE sessions SET updated_ms = 1 WHERE session_id = ?", child)
+    make_old(data, child)
     assert (await agentkernel(*prune)).stdout.splitlines()[-1] == "Deleted 2 sessions."
     assert await listed(data) == [("default", "fresh"), ("default", "waiting")]
     assert (await agentkernel("sessions", "delete", "waiting", "--data-dir", data)).returncode == 0
@@ -94,7 +102,8 @@ async def test_a_session_that_is_used_after_a_prune_chose_it_is_spared(new_kerne
     client = await connect(kernel)
     for name in ("used", "idle"):
         await client.session(name).insert("user", "Hello.")
-    sql(kernel.data_dir, "UPDATE sessions SET updated_ms = 1 WHERE session_id = 'idle'")
+    make_old(kernel.data_dir, "idle")
+    sql(kernel.data_dir, "UPDATE sessions SET created_ms = 1")
     await client.session("idle").call("events.subscribe")
 
     sql(kernel.data_dir, "INSERT INTO chores SELECT 'delete_session/' || session_key || '/2' FROM sessions")

@@ -1,10 +1,15 @@
 import contextlib
 import random
+import shutil
 import sqlite3
 
+import pytest
+
+from agentkernel_server.store import sqlite
 from agentkernel_server.testing import Call, Reply
 from tests.harness import agentkernel, eventually
 from tests.store.folders import files_with, patched, sql
+from tests.store.stray_bytes import plant_in_unused_space
 
 
 async def churn(client, marks):
@@ -62,27 +67,131 @@ async def test_rows_that_moved_between_pages_leave_no_copy(new_kernel, connect):
     assert [mark for mark in marks if files_with(kernel.data_dir, mark)] == marks[40:]
 
 
-async def test_a_database_too_large_to_rewrite_while_serving_is_scrubbed_by_the_command(new_kernel, connect):
-    patch = "from agentkernel_server.store import erasure; erasure._LARGEST_SCRUBBED_BYTES = 0"
-    kernel = await new_kernel(command=patched(patch))
+@pytest.fixture(scope="module")
+def large_folder(tmp_path_factory):
+    """A database of over 32 MiB. The unused space of its pages has copies of text, as rows that moved leave them."""
+    folder = tmp_path_factory.mktemp("large")
+    with contextlib.closing(sqlite.connect(folder)) as database:
+        numbers = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 9000)"
+        database.execute(f"INSERT INTO calls {numbers} SELECT n, n, zeroblob(3000) FROM numbers")
+    plant_in_unused_space(folder / "kernel.db", b"erase-me", every=25)
+    return folder
+
+
+@pytest.fixture
+def home(large_folder, tmp_path):
+    """A kernel's folder with that database."""
+    return shutil.copytree(large_folder, tmp_path / "large/data").parent
+
+
+async def delete_one(client):
+    await client.session("s").insert("user", "erase-me")
+    await client.call("session.delete", "s", permanent=True)
+
+
+def is_erased(data_dir):
+    return not files_with(data_dir, "erase-me") and not sql(data_dir, "SELECT * FROM chores WHERE name LIKE 'scrub%'")
+
+
+# Each slice sweeps one page, so that the sweep is far from complete when the delete is answered.
+SHORT_SLICES = "from agentkernel_server.store import sweep; sweep._MAX_WRITES_PER_SLICE = 1"
+FREQUENT_UPKEEP = "from agentkernel_server.store import upkeep; upkeep._ROUND_SECONDS = 0.1"
+NO_UPKEEP = "from agentkernel_server.store import upkeep; upkeep._ROUND_SECONDS = 1e6"
+
+
+async def test_a_large_database_is_swept_by_a_kernel_that_is_never_idle(new_kernel, connect, home):
+    kernel = await new_kernel(folder=home, command=patched(FREQUENT_UPKEEP))
     client = await connect(kernel)
-    marks = [f"mark{number:02}x" for number in range(60)]
-    await churn(client, marks)
-    for mark in marks[:40]:
-        await client.call("session.delete", mark, permanent=True)
-    refused = await agentkernel("sessions", "scrub", "--data-dir", kernel.data_dir)
+    await delete_one(client)
+
+    async def commit_and_check():
+        await client.session("busy").insert("user", "keep-me")
+        return not sql(kernel.data_dir, "SELECT * FROM chores WHERE name LIKE 'scrub%'")
+
+    await eventually(commit_and_check)
+    assert is_erased(kernel.data_dir)
+    assert sql(kernel.data_dir, "PRAGMA integrity_check") == [("ok",)]
+
+
+async def test_an_orderly_stop_completes_the_sweep(new_kernel, connect, home):
+    kernel = await new_kernel(folder=home, command=patched(NO_UPKEEP))
+    await delete_one(await connect(kernel))
+    assert not is_erased(kernel.data_dir)
+
+    await kernel.stop()
+
+    assert is_erased(kernel.data_dir)
+
+
+@pytest.mark.parametrize("end", ["kill", "stop"])
+async def test_a_sweep_that_a_crash_or_the_time_limit_of_a_stop_cut_off_goes_on(new_kernel, connect, home, end):
+    no_time = "from agentkernel_server.store import erasure; erasure._MAX_STOP_SECONDS = -1"
+    kernel = await new_kernel(folder=home, command=patched(f"{NO_UPKEEP}; {SHORT_SLICES}; {no_time}"))
+    await delete_one(await connect(kernel))
+    await getattr(kernel, end)()
+    assert files_with(kernel.data_dir, "erase-me") == ["kernel.db"]
+
+    await (await new_kernel(folder=home)).stop()
+
+    assert is_erased(kernel.data_dir)
+    assert sql(kernel.data_dir, "PRAGMA integrity_check") == [("ok",)]
+
+
+async def test_a_delete_with_the_kernel_stopped_completes_the_sweep(new_kernel, connect, home):
+    kernel = await new_kernel(folder=home)
+    await (await connect(kernel)).session("s").insert("user", "erase-me")
+    await kernel.stop()
+
+    assert (await agentkernel("sessions", "delete", "s", *kernel.where)).returncode == 0
+
+    assert is_erased(kernel.data_dir)
+
+
+async def test_scrub_shrinks_the_file_of_a_stopped_kernel(new_kernel, home):
+    kernel = await new_kernel(folder=home)
+    refused = await agentkernel("sessions", "scrub", *kernel.where)
     assert (refused.returncode, "stop it first" in refused.stderr) == (1, True)
     await kernel.stop()
-    # Whether moving rows leaves stray bytes depends on how commits fell together, so some are left for certain.
-    with contextlib.closing(sqlite3.connect(kernel.data_dir / "kernel.db", isolation_level=None)) as database:
-        database.execute("PRAGMA secure_delete = OFF")
-        database.execute("INSERT INTO chores VALUES (?)", (marks[0] * 2000,))
-        database.execute("DELETE FROM chores WHERE length(name) > 2000")
-    assert {name for mark in marks[:40] for name in files_with(kernel.data_dir, mark)} == {"kernel.db"}
+    sql(kernel.data_dir, "DELETE FROM calls WHERE session_key > 100")
+    assert not is_erased(kernel.data_dir)
 
-    assert (await agentkernel("sessions", "scrub", "--data-dir", kernel.data_dir)).returncode == 0
+    assert (await agentkernel("sessions", "scrub", *kernel.where)).returncode == 0
 
-    assert [mark for mark in marks if files_with(kernel.data_dir, mark)] == marks[40:]
+    assert is_erased(kernel.data_dir)
+    assert (kernel.data_dir / "kernel.db").stat().st_size < 1 << 20
+
+
+async def fill_large_session(client):
+    await client.session("kept").insert("user", "keep-me")
+    for _ in range(6):
+        await client.session("s").insert("user", "erase-me" * 200_000)
+
+
+async def test_a_session_too_large_for_one_commit_is_gone_when_the_delete_is_answered(new_kernel, connect):
+    kernel = await new_kernel(command=patched(NO_UPKEEP))
+    client = await connect(kernel)
+    await fill_large_session(client)
+
+    await client.call("session.delete", "s", permanent=True)
+
+    assert files_with(kernel.data_dir, "erase-me") == []
+    assert await client.session("kept").transcript() == [("user", "keep-me")]
+
+
+async def test_a_crash_between_the_commits_of_a_large_delete_leaves_no_rows(new_kernel, connect):
+    crash = "from agentkernel_server.store import large_deletes as it; it.delete_some_rows = lambda *_: os._exit(9)"
+    kernel = await new_kernel(command=patched(crash))
+    client = await connect(kernel)
+    await fill_large_session(client)
+    await client.start("session.delete", "s", permanent=True)
+    await client.closed()
+    await kernel.kill()
+
+    kernel = await new_kernel(folder=kernel.data_dir.parent)
+
+    assert await (await connect(kernel)).session("s").transcript() == []
+    await kernel.stop()
+    assert is_erased(kernel.data_dir)
 
 
 async def test_a_delete_that_was_cut_off_is_finished_at_the_next_start(new_kernel, connect):

@@ -20,7 +20,7 @@ _POLL_SECONDS = 1
 
 
 async def ask_to_delete(database: Store, session_keys: Iterable[int], *, idle_since_ms: int | None = None) -> None:
-    """With `idle_since_ms`, a session that is used before its turn comes is spared."""
+    """With `idle_since_ms`, a session that gets a message or a run before its turn comes is spared."""
     condition = "" if idle_since_ms is None else str(idle_since_ms)
     await chores.add(database, [(_DELETE, str(key), condition) for key in session_keys])
 

@@ -1,79 +1,157 @@
-"""What is left of a deleted session once its rows are gone: its folder, the WAL, and stray bytes in pages."""
+"""What is left of a deleted session after its commit: its folder, a large one's rows, the WAL, and stray bytes."""
 
+import contextlib
 import shutil
 import sqlite3
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import structlog
 
+from agentkernel_server.errors import SetupError
+from agentkernel_server.store import large_deletes
+from agentkernel_server.store.sweep import Sweeper
+from agentkernel_server.store.wal import empty_wal, pragma
+
 log = structlog.get_logger()
 
 _SCRUB = "scrub_deleted_sessions"
-# Commits wait while the database is rewritten, so a kernel does it only to a small one, and seldom.
-_LARGEST_SCRUBBED_BYTES = 32 << 20
-_REST_PER_SCRUB_SECOND = 100
-_REST_AFTER_FAILURE_SECONDS = 60
-_READER_PATIENCE_MS = 250
+_ASK_FOR_SCRUB = ("INSERT INTO chores VALUES (?) ON CONFLICT DO NOTHING", (_SCRUB,))
+_FINISH_SCRUB = ("DELETE FROM chores WHERE name = ?", (_SCRUB,))
+_UNFINISHED = "pieces of deleted sessions may stay in the database until the next start"
+# A database this small is swept before the delete is answered, if that takes no longer than this.
+_SMALL_DATABASE_BYTES = 32 << 20
+_SMALL_DATABASE_SECONDS = 0.3
+# While commits arrive, sweeping takes a fifth of the writer's time.
+_PAUSE_PER_SWEEP_SECOND = 4
+_MAX_STOP_SECONDS = 30
+# Each attempt waits a moment for readers.
+_MAX_FAILED_ATTEMPTS_AT_STOP = 8
 
 
 class Eraser:
-    """Runs on the writer's thread."""
+    """Runs on the writer's thread. A row in `chores` records that a sweep is due, so a crash does not lose it."""
 
-    def __init__(self, data_dir: Path) -> None:
-        self._data_dir = data_dir
-        # A crash may have come between a delete and its checkpoint.
-        self._wal_holds_erased = True
-        self._next_scrub = 0.0
+    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+        self._connection = connection
+        self._path = path
+        self._sweeper: Sweeper | None = None
+        self._changes_at_last_slice = 0
 
-    def finish(self, connection: sqlite3.Connection) -> None:
-        """What cannot be done now is left for the next call."""
+    def start(self) -> None:
+        """For the process that has the data folder's lock. No other sweeps."""
         try:
-            self._remove_folders(connection)
-            if time.monotonic() >= self._next_scrub and is_scrub_due(connection) and _is_small(connection):
-                self._scrub(connection)
-            if self._wal_holds_erased:
-                self._wal_holds_erased = not empty_wal(connection)
+            self._sweeper = Sweeper(self._connection, self._path)
+            # A crash may have come between a delete and its checkpoint.
+            empty_wal(self._connection)
         except (OSError, sqlite3.Error) as error:
-            log.warning("cannot finish erasing a deleted session; will try again", error=str(error))
+            log.warning(_UNFINISHED, error=str(error))
+        self.after_delete()
 
-    def _remove_folders(self, connection: sqlite3.Connection) -> None:
-        for digest, name in connection.execute(
-            "SELECT digest, folder FROM tombstones WHERE folder IS NOT NULL"
-        ).fetchall():
-            self._wal_holds_erased = True
-            if (self._data_dir / name).exists():
-                shutil.rmtree(self._data_dir / name)
-            connection.execute("INSERT INTO chores VALUES (?) ON CONFLICT DO NOTHING", (_SCRUB,))
-            connection.execute("UPDATE tombstones SET folder = NULL WHERE digest = ?", (digest,))
+    def after_commit(self, *, failed: bool = False) -> None:
+        if self._sweeper is not None:
+            self._sweeper.after_commit(failed=failed)
 
-    def _scrub(self, connection: sqlite3.Connection) -> None:
-        started = time.monotonic()
-        self._next_scrub, self._wal_holds_erased = started + _REST_AFTER_FAILURE_SECONDS, True
-        scrub(connection)
-        self._next_scrub = started + (time.monotonic() - started) * _REST_PER_SCRUB_SECOND
+    def after_delete(self) -> None:
+        deadline = time.monotonic() + _SMALL_DATABASE_SECONDS
+        with _logging_failure():
+            while self.step() is not None and time.monotonic() < deadline and self._is_small():
+                pass
+
+    def step(self) -> float | None:
+        """Does a short part of the work. Returns the seconds until the next, or `None` if no more can be done now."""
+        started, is_busy = time.monotonic(), self._connection.total_changes != self._changes_at_last_slice
+        self.remove_folders()
+        with _logging_failure():
+            if self._sweeper is not None and (self._delete_rows() or self._sweep_slice(self._sweeper)):
+                self._changes_at_last_slice = self._connection.total_changes
+                return (time.monotonic() - started) * _PAUSE_PER_SWEEP_SECOND if is_busy else 0
+        return None
+
+    def stop(self) -> None:
+        if self._sweeper is None:
+            return
+        deadline, failures = time.monotonic() + _MAX_STOP_SECONDS, 0
+        with contextlib.closing(self._sweeper), _logging_failure():
+            self.remove_folders()
+            while self._is_due():
+                if time.monotonic() > deadline or failures == _MAX_FAILED_ATTEMPTS_AT_STOP:
+                    log.warning(_UNFINISHED)
+                    break
+                failures = failures + 1 if self.step() is None else 0
+
+    def remove_folders(self) -> None:
+        execute = self._connection.execute
+        with _logging_failure():
+            if not (folders := execute("SELECT digest, folder FROM tombstones WHERE folder IS NOT NULL").fetchall()):
+                return
+            with self._transaction():
+                execute(*_ASK_FOR_SCRUB)
+                for digest, name in folders:
+                    with _logging_failure():
+                        if (self._path.parent / name).exists():
+                            shutil.rmtree(self._path.parent / name)
+                        execute("UPDATE tombstones SET folder = NULL WHERE digest = ?", (digest,))
+
+    def delete_rows(self) -> bool:
+        """Deletes some rows of a large session. Returns whether more can be deleted now."""
+        with _logging_failure():
+            return self._delete_rows()
+        return False
+
+    def _delete_rows(self) -> bool:
+        if (session_key := large_deletes.next_session(self._connection)) is None:
+            return False
+        with self._transaction():
+            self._connection.execute(*_ASK_FOR_SCRUB)
+            large_deletes.delete_some_rows(self._connection, session_key)
+        return True
+
+    def _sweep_slice(self, sweeper: Sweeper) -> bool:
+        """Returns whether another slice should follow: not if the sweep is complete, or a long read blocks it."""
+        if not self._is_due():
+            return False
+        sweeper.before_checkpoint()
+        if not empty_wal(self._connection):
+            return False
+        with self._transaction():
+            if is_clean := sweeper.sweep_slice():
+                # This commit also makes other connections drop the pages that they have cached.
+                self._connection.execute(*_FINISH_SCRUB)
+        return not is_clean
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[None]:
+        try:
+            with self._connection:
+                self._connection.execute("BEGIN IMMEDIATE")
+                yield
+        except Exception:
+            self.after_commit(failed=True)
+            raise
+        self.after_commit()
+
+    def _is_due(self) -> bool:
+        return bool(self._connection.execute("SELECT 1 FROM chores WHERE name = ?", (_SCRUB,)).fetchall())
+
+    def _is_small(self) -> bool:
+        return pragma(self._connection, "page_count") * pragma(self._connection, "page_size") <= _SMALL_DATABASE_BYTES
 
 
-def is_scrub_due(connection: sqlite3.Connection) -> bool:
-    return bool(connection.execute("SELECT 1 FROM chores WHERE name = ?", (_SCRUB,)).fetchall())
+@contextlib.contextmanager
+def _logging_failure() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        log.warning("cannot finish erasing a deleted session; will try again", error=str(error))
 
 
 def scrub(connection: sqlite3.Connection) -> None:
-    """`secure_delete` misses the copies that a row leaves behind when it moves between pages, so all is rewritten."""
+    """Rewrites the whole database, which also shrinks it. The sweep stays due until the old pages are overwritten."""
+    while (session_key := large_deletes.next_session(connection)) is not None:
+        large_deletes.delete_some_rows(connection, session_key)
     connection.execute("VACUUM")
-    connection.execute("DELETE FROM chores WHERE name = ?", (_SCRUB,))
-
-
-def empty_wal(connection: sqlite3.Connection) -> bool:
-    """Gives up soon if there is a long read, such as a backup, since commits wait meanwhile."""
-    [(patience,)] = connection.execute("PRAGMA busy_timeout").fetchall()
-    connection.execute(f"PRAGMA busy_timeout = {_READER_PATIENCE_MS}")
-    try:
-        return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
-    finally:
-        connection.execute(f"PRAGMA busy_timeout = {patience}")
-
-
-def _is_small(connection: sqlite3.Connection) -> bool:
-    query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-    return bool(connection.execute(query).fetchall()[0][0] <= _LARGEST_SCRUBBED_BYTES)
+    if not empty_wal(connection):
+        raise SetupError("Another process is reading the database, so old pages remain; run this again when it ends.")
+    connection.execute(*_FINISH_SCRUB)

@@ -11,8 +11,10 @@ from agentkernel_protocol.approvals import ApprovalQuery
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.sessions import MessageQuery, SessionQuery
 from agentkernel_server.conversation import Message
+from agentkernel_server.ids import timestamp
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.records import (
+    LABEL_DIGEST_BYTES,
     SESSION_COLUMNS,
     Address,
     EventRow,
@@ -23,6 +25,14 @@ from agentkernel_server.store.records import (
 )
 
 _MESSAGE = "SELECT position, group_start, body FROM messages WHERE session_key = ?"
+# The digests come joined in one value, so that no number of them passes a database's limits on a statement.
+# `coalesce` tells Postgres that the value is bytes.
+_WITH_ALL_LABELS = (
+    "WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < ?) "
+    "SELECT session_key FROM labels WHERE digest IN "
+    f"(SELECT substr(coalesce(?, x'00'), n * {LABEL_DIGEST_BYTES} + 1, {LABEL_DIGEST_BYTES}) FROM numbers) "
+    "GROUP BY session_key HAVING count(*) = ?"
+)
 # Rows may be megabytes each, so reads are cut by size as well as by count.
 _BATCH_ROWS = 500
 _BATCH_BYTES = 1 << 20
@@ -80,9 +90,9 @@ class Queries:
         """The total, and each session of the page with its settings."""
         where = "tenant = ? AND status " + ("= ?" if query.status else "!= ?")
         values: list[Any] = [tenant, query.status or "archived"]
-        for digest in label_digests(query.metadata):
-            where += " AND session_key IN (SELECT session_key FROM labels WHERE digest = ?)"
-            values.append(digest)
+        if digests := label_digests(query.metadata):
+            where += f" AND session_key IN ({_WITH_ALL_LABELS})"
+            values += (len(digests), b"".join(digests), len(digests))
         if query.parent_session_id:
             where += (
                 " AND session_key IN (SELECT session_key FROM children WHERE parent_key ="
@@ -110,20 +120,52 @@ class Queries:
         return [tenant for (tenant,) in await self._fetch("SELECT DISTINCT tenant FROM sessions", scan=True)]
 
     async def idle_sessions(self, since_ms: int, *, session_key: int | None = None) -> list[SessionRow]:
-        """Those with no parent that have not changed since then and have no unfinished run, nor has any child agent."""
-        busy = (
-            "SELECT 1 FROM sessions AS member WHERE (member.session_key = root.session_key OR member.session_key IN "
-            "(SELECT session_key FROM children WHERE root_key = root.session_key)) AND (member.updated_ms >= ? OR "
-            "EXISTS (SELECT 1 FROM runs WHERE runs.session_key = member.session_key AND finish_order IS NULL))"
-        )
-        only = () if session_key is None else (session_key,)
-        rows = await self._fetch(
-            f"SELECT {SESSION_COLUMNS} FROM sessions AS root WHERE {'session_key = ? AND ' * len(only)}"
-            f"session_key NOT IN (SELECT session_key FROM children) AND NOT EXISTS ({busy}) ORDER BY updated_ms",
-            *(*only, since_ms),
+        """Those with no parent that are older than that and have no unfinished run. Each child agent must be so too.
+
+        A session's age is that of its last message, or of its creation if that is later, as it is for a new fork.
+        """
+        only = () if session_key is None else (session_key, session_key)
+        tree = "WHERE session_key IN (SELECT session_key FROM children WHERE root_key = ? UNION ALL SELECT ?)"
+        members = await self._fetch(
+            f"SELECT {SESSION_COLUMNS}, coalesce(root_key, session_key), "
+            "EXISTS (SELECT 1 FROM runs WHERE runs.session_key = sessions.session_key AND finish_order IS NULL), "
+            "coalesce((SELECT length(body) FROM messages "
+            "WHERE messages.session_key = sessions.session_key AND position = message_count), 0) "
+            f"FROM sessions LEFT JOIN children USING (session_key) {tree if only else ''} ORDER BY session_key",
+            *only,
             scan=True,
         )
-        return [SessionRow.restore(row) for row in rows]
+        roots: dict[int, SessionRow] = {}
+        root_keys: dict[int, int] = {}
+        sizes: dict[int, int] = {}
+        in_use: set[int] = set()
+        for *columns, root_key, has_run, size in members:
+            row = SessionRow.restore(tuple(columns))
+            if has_run or row.created_ms >= since_ms:
+                in_use.add(root_key)
+                continue
+            root_keys[row.session_key], sizes[row.session_key] = root_key, size
+            if row.session_key == root_key:
+                roots[root_key] = row
+        since = timestamp(since_ms)
+        async for key, message in self._last_messages(sizes):
+            if message.created_at >= since:
+                in_use.add(root_keys[key])
+        return [row for key, row in roots.items() if key not in in_use]
+
+    async def _last_messages(self, sizes: dict[int, int]) -> AsyncIterator[tuple[int, Message]]:
+        """`sizes` has the size of each session's last message, by the session's key."""
+        keys, start = list(sizes), 0
+        while batch := keys[start : start + _BATCH_ROWS]:
+            batch = batch[: _fitting([sizes[key] for key in batch])]
+            for key, *columns in await self._fetch(
+                "SELECT session_key, position, group_start, body FROM sessions JOIN messages USING (session_key) "
+                f"WHERE session_key IN ({', '.join('?' * len(batch))}) AND position = message_count",
+                *batch,
+                scan=True,
+            ):
+                yield key, decode_message(*columns)
+            start += len(batch)
 
     async def tenant_counts(self, tenant: str) -> tuple[int, int]:
         """Its sessions, and the distinct names of their tools and its shared ones."""

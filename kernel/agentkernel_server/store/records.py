@@ -13,6 +13,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.conversation import Message
 
 DEFAULT_TENANT = "default"
+LABEL_DIGEST_BYTES = 16
 _CHILD_ID = re.compile(r"agent_([0-9a-f]{16})_")
 
 
@@ -122,5 +123,6 @@ def folded(text: str) -> bytes:
 
 def label_digests(metadata: Json) -> list[bytes]:
     return [
-        hashlib.sha256(orjson.dumps(label, option=orjson.OPT_SORT_KEYS)).digest()[:16] for label in metadata.items()
+        hashlib.sha256(orjson.dumps(label, option=orjson.OPT_SORT_KEYS)).digest()[:LABEL_DIGEST_BYTES]
+        for label in metadata.items()
     ]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import os
 import queue
 import sqlite3
@@ -15,7 +16,7 @@ import aiosqlite
 import structlog
 
 from agentkernel_server.errors import KernelError, SetupError
-from agentkernel_server.store import files
+from agentkernel_server.store import files, large_deletes
 from agentkernel_server.store.backlog import Backlog
 from agentkernel_server.store.base import Store, resolve
 from agentkernel_server.store.erasure import Eraser
@@ -40,11 +41,33 @@ class _Stale(Exception):
         return "another process has changed this session"
 
 
+def advice_for(error: Exception) -> str:
+    """How to fix a failure of SQLite or of the file system."""
+    # The low byte of an extended result code is the primary code.
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if isinstance(error, _Stale):
+        return "try again"
+    if code == sqlite3.SQLITE_FULL or (isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)):
+        return "check that the data folder's disk has space, then try again"
+    if isinstance(error, OSError) or code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM):
+        return "check that --data-dir and its files can be written by this user, then try again"
+    if code == sqlite3.SQLITE_IOERR:
+        return "check the data folder's disk for faults, and for a quota or a limit on file size, then try again"
+    if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL):
+        return f"another process has locked {DATABASE_NAME}, so try again when it has finished"
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        return f"{DATABASE_NAME} is damaged, so restore it from a backup"
+    if code == sqlite3.SQLITE_TOOBIG:
+        return "a value is larger than SQLite can store, so send less at once"
+    if isinstance(error, MemoryError):
+        return "give the kernel more memory, then try again"
+    return "try again, and if it fails the same way, please report it"
+
+
 def storage_error(cause: Exception) -> KernelError:
     return KernelError(
         "storage_error",
-        f"The kernel's storage failed ({cause}), so nothing was changed; check that the data folder's disk has "
-        "space and can be written, then try again.",
+        f"The kernel's storage failed ({cause}), so nothing was changed; {advice_for(cause)}.",
         retryable=True,
         source="storage",
     )
@@ -70,10 +93,7 @@ def connect(data_dir: Path) -> sqlite3.Connection:
             connection.close()
         if isinstance(error, SetupError):
             raise
-        raise SetupError(
-            f"Cannot open {path} ({getattr(error, 'strerror', error)}); check that its disk has space and that "
-            "--data-dir can be written, or restore the file from a backup."
-        ) from error
+        raise SetupError(f"Cannot open {path} ({getattr(error, 'strerror', error)}); {advice_for(error)}.") from error
     return connection
 
 
@@ -105,7 +125,7 @@ class Database(Store):
         self._readers: list[aiosqlite.Connection] = []
         self._files_behind: set[int] = set()
         self._outdated_summaries: set[int] = set()
-        self.finish_erasing = Eraser(data_dir).finish
+        self.eraser = Eraser(self._connection, data_dir / DATABASE_NAME)
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
         self._thread.start()
 
@@ -130,9 +150,18 @@ class Database(Store):
 
     def commit(self, transaction: Transaction) -> asyncio.Future[None]:
         """Resolves once the transaction is on disk and the session's files have it."""
+        if isinstance(transaction, SessionTransaction) and large_deletes.defer_rows(transaction):
+            return asyncio.create_task(self._delete_rows_after(self._submit(transaction)))
         return self._submit(transaction)
 
+    async def _delete_rows_after(self, commit: asyncio.Future[None]) -> None:
+        await commit
+        while await self.between_commits(lambda _: self.eraser.delete_rows()):
+            pass
+        await self.between_commits(lambda _: self.eraser.after_delete())
+
     def between_commits(self, work: Callable[[sqlite3.Connection], T]) -> asyncio.Future[T]:
+        """Once the eraser has started, any other write must go through `commit`, which tells it of written pages."""
         return self._submit(work)
 
     def _submit(self, work: _Work) -> asyncio.Future[Any]:
@@ -159,6 +188,7 @@ class Database(Store):
         for session_key in list(self._outdated_summaries):
             with contextlib.suppress(sqlite3.Error):
                 self.complete_files(self._connection, session_key)
+        self.eraser.stop()
         self._connection.close()
 
     def _run_alone(self, work: Callable[[sqlite3.Connection], Any], done: asyncio.Future[Any]) -> None:
@@ -179,6 +209,7 @@ class Database(Store):
                     self._make_room(change.row)
             apply(self._connection, [work for work, _ in batch])
         except Exception as error:
+            self.eraser.after_commit(failed=True)
             if len(batch) > 1:
                 # One session's bad change must fail alone.
                 for job in batch:
@@ -190,6 +221,7 @@ class Database(Store):
             self.commit_ended(None)
             failure = storage_error(error)
         else:
+            self.eraser.after_commit()
             if not self.healthy:
                 log.info("commits succeed again")
             self.healthy = True
@@ -198,14 +230,14 @@ class Database(Store):
                 if self.session_files and not change.erases:
                     self._mirror(change)
             if any(change.erases for change in changes):
-                self.finish_erasing(self._connection)
+                self.eraser.after_delete()
         self._loop.call_soon_threadsafe(resolve, [done for _, done in batch], None, failure)
 
     def _make_room(self, row: SessionRow) -> None:
         query = "SELECT 1 FROM sessions WHERE tenant = ? AND session_id = ?"
         if not os.path.lexists(f"{self.data_dir}/{folder_of(row.address)}"):
             return
-        self.finish_erasing(self._connection)
+        self.eraser.remove_folders()
         if not self._connection.execute(query, row.address).fetchone() and (
             place := files.set_aside(self.data_dir, row)
         ):

@@ -1,4 +1,4 @@
-"""Work on the data folder that no command waits for: catching files up, and clearing their dirty marks."""
+"""Work on the data folder that no command waits for: erasing, catching files up, and clearing their dirty marks."""
 
 import asyncio
 import contextlib
@@ -21,18 +21,33 @@ _SETTLED_TOGETHER = 16
 
 
 async def mend_after_start(database: Database) -> None:
-    """Does what a crash may have cut off. A large backlog of files is left to `keep_up`."""
-    await database.between_commits(database.finish_erasing)
+    """Does what a crash may have cut off. A long sweep or a large backlog of files is left to `keep_up`."""
+    await database.between_commits(lambda _: database.eraser.start())
     if database.session_files:
         for key in (await _dirty_sessions(database, now_ms()))[:_BEFORE_SERVING]:
             await database.between_commits(partial(database.complete_files, session_key=key))
 
 
 async def keep_up(database: Database) -> None:
+    await asyncio.gather(_keep_erasing(database), _keep_files_up(database))
+
+
+async def finish_erasing(database: Database) -> None:
+    """Commits go on meanwhile. It returns early if a long read or a storage failure blocks the work."""
+    while (pause := await database.between_commits(lambda _: database.eraser.step())) is not None:  # noqa: ASYNC110
+        await asyncio.sleep(pause)
+
+
+async def _keep_erasing(database: Database) -> None:
+    while True:
+        await asyncio.sleep(seconds_to_beat(_ROUND_SECONDS))
+        await finish_erasing(database)
+
+
+async def _keep_files_up(database: Database) -> None:
     while True:
         await asyncio.sleep(seconds_to_beat(_ROUND_SECONDS))
         with contextlib.suppress(KernelError):
-            await database.between_commits(database.finish_erasing)
             if database.session_files:
                 keys = await _dirty_sessions(database, now_ms() - _ROUND_SECONDS * 1000)
                 for start in range(0, len(keys), _SETTLED_TOGETHER):

@@ -28,6 +28,16 @@ _SET_UP = """
     SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"""
 
+_CHECK_SERVER = "check that Postgres is up and takes writes, then try again"
+# By SQLSTATE, or by its class, which is the first two characters.
+_ADVICE = {
+    "53100": "check that Postgres has disk space, then try again",
+    "53": "check Postgres's memory and its limit on connections, then try again",
+    "54": "the request passes a limit of Postgres, so send less at once",
+    "42501": "grant the kernel's role the use of its tables, then try again",
+    **dict.fromkeys(("22", "23", "40", "42"), "try again, and if it fails the same way, please report it"),
+}
+
 
 @lru_cache(1024)
 def numbered(sql: str) -> str:
@@ -122,10 +132,10 @@ def cause_of(error: Exception) -> str:
 
 
 def storage_error(error: Exception) -> KernelError:
+    advice = _ADVICE.get(state := getattr(error, "sqlstate", None) or "") or _ADVICE.get(state[:2], _CHECK_SERVER)
     return KernelError(
         "storage_error",
-        f"The kernel's database failed ({cause_of(error)}), so nothing was changed; "
-        "check that Postgres is up and has space, then try again.",
+        f"The kernel's database failed ({cause_of(error)}), so nothing was changed; {advice}.",
         retryable=True,
         source="storage",
     )

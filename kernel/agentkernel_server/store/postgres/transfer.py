@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from agentkernel_server.errors import SetupError
-from agentkernel_server.store import copies, files
+from agentkernel_server.store import copies, files, large_deletes
 from agentkernel_server.store.departure import mark_as_migrated
 from agentkernel_server.store.folders import folder_of
 from agentkernel_server.store.migrations import migrate
@@ -47,6 +47,10 @@ async def move_into_postgres(data_dir: Path, url: str) -> dict[str, int]:
                 status = await target.copy_records_to_table(table, records=rows, columns=columns)
                 counts[table] = int(status.rpartition(" ")[2])
             await target.execute("UPDATE tombstones SET folder = NULL WHERE folder IS NOT NULL")
+            # A crash may have cut off the delete of a large session.
+            for table in large_deletes.BULKY_TABLES:
+                owner = f"SELECT FROM sessions WHERE session_key = {table}.session_key"
+                await target.execute(f"DELETE FROM {table} WHERE NOT EXISTS ({owner})")
             await target.execute(f"ANALYZE {', '.join(tables)}")
             # Before the commit, whose answer may be lost.
             if await target.fetchval("SELECT true FROM runs WHERE finish_order IS NULL LIMIT 1"):

@@ -1,0 +1,32 @@
+import contextlib
+import sqlite3
+
+import pytest
+
+from agentkernel_server.store import sqlite
+
+
+@pytest.mark.parametrize(
+    ("statements", "words"),
+    [
+        (["PRAGMA max_page_count = 1", "INSERT INTO chores VALUES (zeroblob(100000))"], "has space"),
+        (["PRAGMA query_only = 1", "DELETE FROM chores"], "can be written"),
+        (["SELECT zeroblob(3000000000)"], "send less"),
+        (["SELECT 1" + " + 1" * 2000], "report it"),
+        (["INSERT INTO chores SELECT * FROM chores"], "report it"),
+    ],
+)
+def test_only_a_full_disk_is_reported_as_one_by_sqlite(tmp_path, statements, words):
+    with contextlib.closing(sqlite.connect(tmp_path)) as connection, pytest.raises(sqlite3.Error) as failure:
+        list(map(connection.execute, statements))
+    message = sqlite.storage_error(failure.value).message
+    assert (words in message, "space" in message) == (True, words == "has space")
+
+
+def test_a_lock_of_another_process_is_named(tmp_path):
+    with contextlib.closing(sqlite.connect(tmp_path)) as holder, contextlib.closing(sqlite.connect(tmp_path)) as waiter:
+        holder.execute("BEGIN IMMEDIATE")
+        waiter.execute("PRAGMA busy_timeout = 0")
+        with pytest.raises(sqlite3.Error) as failure:
+            sqlite.apply(waiter, [])
+    assert "another process has locked kernel.db" in sqlite.storage_error(failure.value).message
