@@ -1,5 +1,6 @@
 """Identifiers and timestamps."""
 
+import math
 import os
 import time
 from datetime import UTC, datetime
@@ -25,6 +26,11 @@ def new_call_id() -> str:
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
+
+
+def wall_ms(monotonic_time: float | None) -> int:
+    """Returns a `time.monotonic()` reading as the wall clock would show it now, or 0 for None."""
+    return 0 if monotonic_time is None else math.ceil((time.time() - time.monotonic() + monotonic_time) * 1000)
 
 
 def timestamp(ms: int) -> str:

@@ -79,6 +79,9 @@ class Settings(BaseModel):
     claim_seconds: PositiveFloat = Field(
         10, description="Seconds for an executor to claim a call before it is handed over again."
     )
+    reconnect_seconds: Seconds = Field(
+        10, description="Seconds after an outage for executors to report, before a call that may have run times out."
+    )
     shared_tool_seconds: Seconds = Field(
         30, description="Seconds that a shared tool is offered after its last executor left."
     )

@@ -241,7 +241,8 @@ func (e *executor) sendProgress(j *job) {
 // connected says which calls are still in hand, and learns which were given up meanwhile.
 func (e *executor) connected() {
 	for _, j := range e.jobs {
-		if j.stage != running {
+		// A queued call that needs a claim finds out when it claims.
+		if j.stage == reporting || (j.stage != running && j.needsClaim) {
 			continue
 		}
 		r := e.claimRequest(j, thisSocket)

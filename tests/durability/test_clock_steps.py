@@ -22,7 +22,7 @@ async def kernel(new_kernel, clock, model):
     model.respond_with(
         lambda request: {"call": Reply(calls=[Call("t")]), "stream": Reply([Gate()])}.get(request.turns[-1].text, "ok")
     )
-    return await new_kernel("--tool-grace", 1, fault=partial(shift_wall_clock, clock))
+    return await new_kernel("--tool-grace", 1, "--reconnect-seconds", 1, fault=partial(shift_wall_clock, clock))
 
 
 async def start_waiting(client, ms):

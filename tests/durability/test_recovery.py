@@ -90,6 +90,7 @@ async def test_a_paused_run_stays_paused_until_it_is_resumed(kernel, session, mo
     assert (await later.end_of(run_id))["status"] == "completed"
 
 
+@with_flags("--reconnect-seconds", 0)
 async def test_deadlines_are_kept_and_do_not_begin_again(kernel, client, model, connect):
     seconds = 3
     model.respond_with(

@@ -9,27 +9,28 @@ from websockets.frames import CloseCode
 from websockets.protocol import State
 
 from agentkernel_server.gateway.socket import Socket
+from agentkernel_server.gateway.unread import UnreadLimit, window_for
+from agentkernel_server.store.events import SharedFrame
 
 _SHORT_HEADERS = [bytes((0x81, length)) for length in range(126)]
 _medium_header = struct.Struct("!BBH").pack
 _long_header = struct.Struct("!BBQ").pack
-_ROOM_BYTES = 1 << 20
 
 
 class Outbox:
     def __init__(self, socket: Socket, limit: int) -> None:
         socket.outbox = self
         self._socket = socket
-        self._limit = limit
-        self._room_limit = min(limit // 4, _ROOM_BYTES)
+        self._unread = UnreadLimit(limit)
+        self._room_limit = window_for(limit)
         self._loop = asyncio.get_running_loop()
         self._ready: list[bytes] = []
         self._ready_counted = 0
-        self._writes: deque[tuple[bytes, int]] = deque()
+        self._writes: deque[tuple[bytes | SharedFrame, int]] = deque()
         """What the socket has no room for yet, and how much of each counts toward the limit."""
-        self._counted = 0
+        self._shared_bytes = 0
+        """What the shared frames among those writes do not count toward the limit."""
         self._unsent = 0
-        self._largest = 0
         self._scheduled = False
         self._room: asyncio.Event | None = None
         """Only while someone waits."""
@@ -55,18 +56,40 @@ class Outbox:
             self._loop.call_soon(self.flush)
         if counts:
             self._ready_counted += size
-            self.charge(size)
+            if self._unread.add(size):
+                self.overflow()
+
+    def push_shared(self, frame: SharedFrame) -> None:
+        """An event whose parts are joined only when the socket has room for it."""
+        if not self.is_open:
+            return
+        self._queue_ready()
+        if self.tap is not None:
+            self.tap([bytes(frame)])
+        size = len(frame)
+        header = _medium_header(0x81, 126, size) if size < 65536 else _long_header(0x81, 127, size)
+        framed = SharedFrame((header, *frame.parts), frame.weight)
+        self._writes.append((framed, frame.weight))
+        self._unsent += len(framed)
+        self._shared_bytes += len(framed) - frame.weight
+        self.charge(frame.weight)
 
     def push_paced(self, frame: bytes) -> None:
         """A response or a replayed event. Its producer waits for `room`, so it does not count."""
         self.push(frame, counts=False)
 
     def charge(self, size: int) -> None:
-        self._counted += size
-        if size > self._largest:
-            self._largest = size
-        if self._counted - self._largest > self._limit:
+        self.schedule()
+        if self._unread.add(size):
             self.overflow()
+
+    @property
+    def unread_bytes(self) -> int:
+        """The size of the live events that wait for the client."""
+        return self._unread.total + self._shared_bytes
+
+    def room_for_calls(self) -> int:
+        return self._room_limit - self.unread_bytes
 
     def overflow(self) -> None:
         if self.is_open:
@@ -99,20 +122,25 @@ class Outbox:
         if socket.protocol.state is not State.OPEN or socket.transport.is_closing():
             self.close()
             return
+        self._queue_ready()
+        while self._writes and not socket.is_full:
+            data, counted = self._writes.popleft()
+            self._unread.add(-counted)
+            self._unsent -= len(data)
+            if isinstance(data, SharedFrame):
+                self._shared_bytes -= len(data) - counted
+                data = bytes(data)
+            socket.transport.write(data)
+        self._unread.end_burst()
+        if self._room is not None and self.has_room:
+            self._make_room()
+
+    def _queue_ready(self) -> None:
         if self._ready:
             if self.tap is not None:
                 self.tap(self._ready[1::2])
             self._writes.append((b"".join(self._ready), self._ready_counted))
             self._ready, self._ready_counted = [], 0
-        while self._writes and not socket.is_full:
-            data, counted = self._writes.popleft()
-            self._counted -= counted
-            self._unsent -= len(data)
-            socket.transport.write(data)
-        if not self._counted:
-            self._largest = 0
-        if self._room is not None and self.has_room:
-            self._make_room()
 
     def close(self) -> None:
         self.is_open = False

@@ -10,6 +10,7 @@ from agentkernel_server.runtime.session import Session
 from agentkernel_server.store.events import frames_of
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.records import EventRow
+from agentkernel_server.store.repeats import RepeatDecoder, has_repeats
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,11 +34,12 @@ class Log:
     ) -> AsyncIterator[bytes]:
         """While it `is_awaited`, it outwaits a failure of storage: live events are to follow, and must leave no gap."""
         stored_through = self.unsaved[0].first_seq - 1 if self.unsaved else self.current_seq
+        repeats = RepeatDecoder(queries, self.session_key)
         while after_seq < stored_through:
             try:
                 async for row in queries.events(self.session_key, after_seq, stored_through):
                     for frame in frames_of(row, after_seq):
-                        yield frame
+                        yield await repeats.decode(frame) if has_repeats(frame) else frame
                     after_seq = row.last_seq
                 break
             except KernelError:

@@ -6,13 +6,15 @@ from functools import partial
 from agentkernel_protocol.approvals import ApprovalMode
 from agentkernel_protocol.tools import CallCode
 from agentkernel_server.conversation import Block
-from agentkernel_server.ids import new_ordered_id
+from agentkernel_server.ids import new_ordered_id, wall_ms
 from agentkernel_server.runtime.approvals import MOST_OPEN, Approval
 from agentkernel_server.runtime.change import Change
 from agentkernel_server.runtime.executors import PoolKey
 from agentkernel_server.runtime.hub import Peer
 from agentkernel_server.runtime.runs import Run
 from agentkernel_server.runtime.tools import Call, Tool, unknown_outcome_words
+
+_MAX_CLAIM_DOUBLINGS = 6
 
 
 def open_step(
@@ -68,12 +70,11 @@ def tend(change: Change) -> None:
     """Applies the clock and the present executors to each open call."""
     executors, grace_ms = change.services.executors, change.services.settings.tool_grace * 1000
     for call in _for_executors(change):
-        if call.timeout_ms and change.now >= call.active_ms + call.timeout_ms:
+        if call.timeout_ms and change.now >= _timeout_deadline(change, call):
             give_up(change, call, f"it timed out after {call.timeout_ms} ms")
             continue
-        if _may_hand_over(change, call):
-            _hand_over(change, call)
-        if executors.holder(call.call_id):
+        has_executor = _may_hand_over(change, call) and not _is_out_of_time(change, call) and _hand_over(change, call)
+        if has_executor or executors.holder(call.call_id):
             _unheld_since(change).pop(call.call_id, None)
         elif (
             not call.timeout_ms and change.now >= _unheld_since(change).setdefault(call.call_id, change.now) + grace_ms
@@ -83,20 +84,58 @@ def tend(change: Change) -> None:
 
 def has_missed_an_executor(change: Change) -> bool:
     """After a commit, during which one may have come that nobody could yet know was wanted."""
-    services = change.services
-    return not services.draining and any(
-        call.state == "pending" and services.executors.choose(change.address, call) for call in _for_executors(change)
-    )
+    executors = change.services.executors
+    if change.services.draining:
+        return False
+    for call in _for_executors(change):
+        if call.state == "pending" and not _is_out_of_time(change, call):
+            candidates, _ = executors.candidates(change.address, call)
+            if not all(executors.pacing.is_waiting(peer, change.address) for peer in candidates):
+                return True
+    return False
 
 
 def deadlines(change: Change) -> Iterator[int]:
     for call in _for_executors(change):
         if call.timeout_ms:
-            yield call.active_ms + call.timeout_ms
+            yield _timeout_deadline(change, call)
         if call.call_id in _unheld_since(change):
             yield _unheld_since(change)[call.call_id] + round(change.services.settings.tool_grace * 1000)
         if call.state == "delivered" and call.delivery == "ack":
-            yield _claim_deadline(change, call)
+            yield _next_claim_check(change, call)
+
+
+def report_deadline(change: Change, call: Call) -> int:
+    """Until when an executor may still bring a result that an outage kept from the kernel, or 0."""
+    executors, outage_ms = change.services.executors, change.outage_ms
+    if executors.holder(call.call_id) is None:
+        outage_ms = max(outage_ms, wall_ms(executors.cut_off_at))
+    if not (call.is_for_an_executor and call.may_have_run and call.created_ms <= outage_ms):
+        return 0
+    return outage_ms + round(change.services.settings.reconnect_seconds * 1000)
+
+
+def wait_only_for_reports(change: Change) -> bool:
+    """For a run that is out of time. Returns whether a result may still come, and if so ends the other calls."""
+    open_calls = change.state.open_calls
+    others = [call for call in open_calls if change.now >= report_deadline(change, call)]
+    if len(others) == len(open_calls):
+        return False
+    for call in others:
+        give_up(change, call, "the run was stopped")
+    return True
+
+
+def _timeout_deadline(change: Change, call: Call) -> int:
+    return max(call.active_ms + call.timeout_ms, report_deadline(change, call))
+
+
+def _is_out_of_time(change: Change, call: Call) -> bool:
+    """Such a call is open only to wait for a report, and must not start anywhere else."""
+    run = change.state.active
+    if run is not None and run.deadline_ms is not None and change.now >= run.deadline_ms:
+        return True
+    return bool(call.timeout_ms) and change.now >= call.active_ms + call.timeout_ms
 
 
 def _unheld_since(change: Change) -> dict[str, int]:
@@ -105,8 +144,14 @@ def _unheld_since(change: Change) -> dict[str, int]:
     return since
 
 
-def _claim_deadline(change: Change, call: Call) -> int:
-    return call.delivered_ms + round(change.services.settings.claim_seconds * 1000)
+def _claim_ms(change: Change) -> int:
+    return max(round(change.services.settings.claim_seconds * 1000), 1)
+
+
+def _next_claim_check(change: Change, call: Call) -> int:
+    """A call that stays with its executor is looked at again after each `claim_seconds`."""
+    periods = max(change.now - call.delivered_ms, 0) // _claim_ms(change) + 1
+    return call.delivered_ms + periods * _claim_ms(change)
 
 
 def _may_hand_over(change: Change, call: Call) -> bool:
@@ -115,30 +160,47 @@ def _may_hand_over(change: Change, call: Call) -> bool:
         return True
     abandoned = change.services.executors.holder(call.call_id) is None
     if call.delivery == "ack":
-        return call.state == "delivered" and (abandoned or change.now >= _claim_deadline(change, call))
+        return call.state == "delivered" and (abandoned or change.now >= call.delivered_ms + _claim_ms(change))
     return call.delivery == "idempotent" and abandoned
 
 
-def _hand_over(change: Change, call: Call) -> None:
+def _may_send_again(change: Change, call: Call, executor: Peer) -> bool:
+    """To an executor that has the request already. A busy one keeps it until it has a slot; an idle one dropped it."""
+    wait_ms = _claim_ms(change) << min(call.attempt - 1, _MAX_CLAIM_DOUBLINGS)
+    return change.now >= call.delivered_ms + wait_ms and change.services.executors.is_idle(executor, _claim_ms(change))
+
+
+def _hand_over(change: Change, call: Call) -> bool:
+    """Returns whether the call has an executor, which may first have to read what it was sent before."""
     executors = change.services.executors
-    choice = None if change.services.draining else executors.choose(change.address, call)
-    if choice is None:
+    candidates, delivery = executors.candidates(change.address, call)
+    if change.services.draining or not candidates:
         executors.release(call.call_id)
         if call.attempt == 0:
             _request(change, call, None)
         elif call.state != "pending":
             call.state = "pending"
             change.save_call(call)
-        return
-    executor, delivery = choice
+        return False
+    if executors.holder(call.call_id) and delivery == call.delivery:
+        recipients = executors.recipients(call.call_id)
+        candidates = [peer for peer in candidates if peer not in recipients or _may_send_again(change, call, peer)]
+    executor = executors.choose(candidates, call.call_id)
+    if executor is None:
+        executors.pacing.wait(candidates, change.address)
+        return True
     # If an earlier delivery asked for a claim and this one does not, that claim must never be granted.
     call.claim_id = "" if call.attempt and call.delivery == "ack" != delivery else None
     call.state, call.delivery, call.delivered_ms = "delivered", delivery, change.now
     call.may_have_run = delivery != "ack"
+    is_new = executor not in executors.recipients(call.call_id)
+    change.undo.append(
+        partial(executors.take_back, executor, call.call_id) if is_new else partial(executors.release, call.call_id)
+    )
     # At once, so that the step's other calls, and other sessions', see how busy the executor is.
-    executors.hold(executor, change.address, call.call_id, has_request=False)
-    change.undo.append(partial(executors.release, call.call_id))
+    executors.hold(executor, change.address, call.call_id, has_request=False, is_running=call.may_have_run)
     _request(change, call, executor)
+    return True
 
 
 def _request(change: Change, call: Call, executor: Peer | None) -> None:
@@ -159,7 +221,11 @@ def _request(change: Change, call: Call, executor: Peer | None) -> None:
         "ack": call.delivery == "ack",
         "traceparent": f"00-{run.trace_id}-{span_id}-{run.trace_flags}",
     }
-    change.emit_for_executor("tool.call.request", payload, executor)
+    frame = change.emit_for_call("tool.call.request", payload, [executor] if executor else [])
+    if executor is not None:
+        end_reservation = change.services.executors.pacing.reserve(executor, len(frame))
+        change.then(end_reservation)
+        change.undo.append(end_reservation)
 
 
 def claim(change: Change, call: Call, peer: Peer, claim_id: str) -> bool:
@@ -200,9 +266,15 @@ def settle(
     call.state, call.result, call.is_error, call.images, call.code = "settled", result, is_error, images or [], code
     change.save_call(call)
     _unheld_since(change).pop(call.call_id, None)
-    change.then(partial(change.services.executors.release, call.call_id))
+    change.then(partial(change.services.executors.forget, call.call_id))
     payload = {"tool_name": call.tool_name, "call_id": call.call_id} | call.outcome()
     change.emit("tool.call.result", payload, change.state.active, call)
+
+
+def cancel_other_executors(change: Change, call: Call, reporter: Peer) -> None:
+    """For a call that the reporter's result is about to settle."""
+    if others := [peer for peer in change.services.executors.recipients(call.call_id) if peer is not reporter]:
+        change.emit_for_call("tool.call.cancelled", {"call_id": call.call_id}, others)
 
 
 def give_up(change: Change, call: Call, why: str) -> None:
@@ -210,8 +282,8 @@ def give_up(change: Change, call: Call, why: str) -> None:
     if call.state == "awaiting_approval":
         change.set_approval(change.state.approvals[call.approval_id], "cancelled")
     if call.attempt:
-        holder = change.services.executors.holder(call.call_id)
-        change.emit_for_executor("tool.call.cancelled", {"call_id": call.call_id}, holder)
+        recipients = change.services.executors.recipients(call.call_id)
+        change.emit_for_call("tool.call.cancelled", {"call_id": call.call_id}, recipients)
     if call.may_have_run:
         settle(change, call, unknown_outcome_words(why), is_error=True, code="outcome_unknown")
     else:
@@ -222,5 +294,6 @@ def record_results(change: Change, run: Run) -> None:
     state = change.state
     change.append("user", [call.result_block() for call in state.calls.values()], run)
     state.calls = {}
+    change.repeats.forget_inputs()
     run.phase, run.call_ids = "ready", []
     change.save_run(run)

@@ -1,7 +1,7 @@
 """One change of a session: the rows to commit, and what to publish once they are committed. It does no I/O."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
 from functools import partial
 
 import orjson
@@ -21,8 +21,9 @@ from agentkernel_server.runtime.runs import Run
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.state import SessionState
 from agentkernel_server.runtime.tools import Call
-from agentkernel_server.store.events import Origin, envelope
-from agentkernel_server.store.records import EventRow
+from agentkernel_server.store.events import MAX_REPEATED_BYTES, Origin, SharedFrame, envelope
+from agentkernel_server.store.records import SAME_AS_RUN, EventRow
+from agentkernel_server.store.repeats import RepeatEncoder
 from agentkernel_server.store.transaction import SessionTransaction
 
 _SUMMARY_LENGTH = 120
@@ -65,6 +66,8 @@ class Change:
         self.spent: list[tuple[Run, str, Usage]] = []
         """By model, the usage that this change adds to a run. It and `events` are for the observer."""
         self.model_order: ModelOrder | None = None
+        self.outage_ms = 0
+        """When this session was last unable to take executors' results."""
         self.calls_builtins = False
         self.concerns_parent = False
         """Whether a parent agent may be waiting for what has changed."""
@@ -88,22 +91,32 @@ class Change:
         return Origin.of(row.session_key, row.session_id, *((run.run_id, run.trace_id) if run else ()))
 
     def emit(self, event_type: str, payload: Json, run: Run | None = None, subject: object = None) -> None:
-        self.output.append(self._log(event_type, payload, run, subject))
+        frame = orjson.dumps(self._next_event(event_type, payload, run, subject))
+        self.transaction.append_event(EventRow(self.seq, self.seq, frame))
+        self.output.append(frame)
 
-    def emit_for_executor(self, event_type: str, payload: Json, executor: Peer | None) -> None:
-        frame = self._log(event_type, payload, self.state.active)
-        self.then(partial(self.services.hub.publish_with_executor, self.address, frame, executor))
+    def emit_for_call(self, event_type: str, payload: Json, executors: Collection[Peer] = ()) -> bytes | SharedFrame:
+        """For an event that may repeat large values, or that must also reach executors. Returns its frame."""
+        stored, frame = self.repeats.encode(self._next_event(event_type, payload, self.state.active))
+        if self.services.database.has_format_1_nodes:
+            stored = bytes(frame)
+        self.transaction.append_event(EventRow(self.seq, self.seq, stored))
+        self.then(partial(self.services.hub.publish_with_executor, self.address, frame, executors))
+        return frame
+
+    @property
+    def repeats(self) -> RepeatEncoder:
+        encoder: RepeatEncoder = self.state.derived.setdefault("repeats", RepeatEncoder())
+        return encoder
 
     def then(self, effect: Callable[[], None]) -> None:
         """After the commit, and after the events so far."""
         self.output.append(effect)
 
-    def _log(self, event_type: str, payload: Json, run: Run | None, subject: object = None) -> bytes:
+    def _next_event(self, event_type: str, payload: Json, run: Run | None, subject: object = None) -> Json:
         self.seq += 1
         self.events.append(Emitted(event_type, payload, run, subject))
-        frame = orjson.dumps(envelope(self.origin(run), event_type, self.seq, self.time, payload))
-        self.transaction.append_event(EventRow(self.seq, self.seq, frame))
-        return frame
+        return envelope(self.origin(run), event_type, self.seq, self.time, payload)
 
     def append(
         self,
@@ -140,8 +153,12 @@ class Change:
         self.state.approvals[approval.approval_id] = approval
         if not approval.is_open:
             del self.state.approvals[approval.approval_id]
-        self.transaction.put_approval(approval.approval_id, status, approval, is_open=approval.is_open)
-        self.emit("approval.updated", approval.wire(self.state.session_id), self.state.active)
+        is_large = len(orjson.dumps(approval.run_metadata)) > MAX_REPEATED_BYTES
+        stored = approval
+        if is_large and not self.services.database.has_format_1_nodes:
+            stored = replace(approval, run_metadata=SAME_AS_RUN)
+        self.transaction.put_approval(approval.approval_id, status, stored, is_open=approval.is_open)
+        self.emit_for_call("approval.updated", approval.wire(self.state.session_id))
         self.concerns_parent = True
 
     def save_copied_parts(self) -> None:
@@ -153,7 +170,7 @@ class Change:
 
     def save_settings(self) -> None:
         database = self.services.database
-        self.state.put_settings(self.transaction, database.vault, mask=database.masks_settings)
+        self.state.put_settings(self.transaction, database.vault, mask=not database.has_format_1_nodes)
         self.touch()
 
     def save_context(self) -> None:

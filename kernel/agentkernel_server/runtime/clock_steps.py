@@ -47,8 +47,9 @@ def correct_deadlines(change: Change) -> None:
         if before != (run.started_ms, run.budget_started_ms, run.pause_deadline_ms):
             change.save_run(run)
     for call in state.open_calls:
-        if (times := (moved(call.active_ms), moved(call.delivered_ms))) != (call.active_ms, call.delivered_ms):
-            call.active_ms, call.delivered_ms = times
+        before = call.created_ms, call.active_ms, call.delivered_ms
+        call.created_ms, call.active_ms, call.delivered_ms = map(moved, before)
+        if before != (call.created_ms, call.active_ms, call.delivered_ms):
             change.save_call(call)
     unheld_since: dict[str, int] = state.derived.get("unheld_since", {})
     unheld_since.update({call_id: moved(since) for call_id, since in unheld_since.items()})

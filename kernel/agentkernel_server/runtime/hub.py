@@ -1,12 +1,12 @@
 """Who gets a session's events. All publishing goes through here."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Literal, Protocol
 
 from agentkernel_protocol.base import Role
 from agentkernel_server.runtime.approvals import Gate
 from agentkernel_server.runtime.tools import Tool
-from agentkernel_server.store.events import as_observed
+from agentkernel_server.store.events import SharedFrame, as_observed, weight_of
 from agentkernel_server.store.records import Address
 
 Tie = Literal["subscription", "run", "pool", "call"]
@@ -17,6 +17,11 @@ class Outlet(Protocol):
     is_open: bool
 
     def push(self, frame: bytes) -> None: ...
+
+    def push_shared(self, frame: SharedFrame) -> None: ...
+
+    def room_for_calls(self) -> int:
+        """How many more bytes of requests the client may be sent before it has to read. May be negative."""
 
     def charge(self, size: int) -> None:
         """Counts bytes that wait elsewhere for this client, or with a negative size stops counting them."""
@@ -31,12 +36,21 @@ class Peer:
         self.role = role
         self.outlet = outlet
         self.connected = True
+        self.held_bytes = 0
+        """The size of the live events that wait behind its replays."""
         self.following: dict[str, Follower] = {}
         self.subscriptions: dict[str, None] = {}
         self.gates: dict[tuple[str, str, str], Gate] = {}
         """The approval that it asked for, by the pools that it is in."""
         self.tied: Callable[[str, Tie, str, Tool | bool | None], None] = _ignore
         """Told the session, kind, name and terms of each new tie, and `None` for terms when one ends."""
+
+
+def _push(outlet: Outlet, frame: bytes | SharedFrame) -> None:
+    if isinstance(frame, bytes):
+        outlet.push(frame)
+    else:
+        outlet.push_shared(frame)
 
 
 def _ignore(*_: object) -> None:
@@ -50,11 +64,11 @@ class Follower:
 
     def __init__(self, peer: Peer) -> None:
         self.peer = peer
-        self.push = peer.outlet.push
+        self.push: Callable[[bytes], None] = peer.outlet.push
         self.observes = False
         self.runs: dict[str, bool] = {}
         """Its unfinished runs, and whether it started them or only steers them."""
-        self.backlog: list[bytes] = []
+        self.backlog: list[bytes | SharedFrame] = []
         self.replays = 0
 
     def hold(self) -> None:
@@ -67,14 +81,26 @@ class Follower:
         if self.replays == 0:
             outlet = self.peer.outlet
             self.push = outlet.push
-            backlog, self.backlog = self.backlog, []
-            outlet.charge(-sum(map(len, backlog)))
-            for frame in backlog:
-                outlet.push(frame)
+            for frame in self.take_backlog():
+                _push(outlet, frame)
 
-    def _keep(self, frame: bytes) -> None:
+    def take_backlog(self) -> list[bytes | SharedFrame]:
+        backlog, self.backlog = self.backlog, []
+        if backlog:
+            self.peer.held_bytes -= sum(map(len, backlog))
+            self.peer.outlet.charge(-sum(map(weight_of, backlog)))
+        return backlog
+
+    def push_any(self, frame: bytes | SharedFrame) -> None:
+        if self.replays:
+            self._keep(frame)
+        else:
+            _push(self.peer.outlet, frame)
+
+    def _keep(self, frame: bytes | SharedFrame) -> None:
         self.backlog.append(frame)
-        self.peer.outlet.charge(len(frame))
+        self.peer.held_bytes += len(frame)
+        self.peer.outlet.charge(weight_of(frame))
 
 
 class Hub:
@@ -88,13 +114,14 @@ class Hub:
         for follower in self._followers.get(address, ()):
             follower.push(frame)
 
-    def publish_with_executor(self, address: Address, frame: bytes, executor: Peer | None) -> None:
-        """The executor gets the frame whether or not it follows the session. To others a request is only observed."""
-        observed = as_observed(frame)
+    def publish_with_executor(self, address: Address, frame: bytes | SharedFrame, executors: Collection[Peer]) -> None:
+        """Executors get the frame whether or not they follow the session. To others a request is only observed."""
+        observed = as_observed(frame) if isinstance(frame, bytes) else frame.as_observed()
         for follower in self.followers(address):
-            follower.push(frame if follower.peer is executor else observed)
-        if executor is not None and address.session_id not in executor.following:
-            executor.outlet.push(frame)
+            follower.push_any(frame if follower.peer in executors else observed)
+        for executor in executors:
+            if address.session_id not in executor.following:
+                _push(executor.outlet, frame)
 
     def follow_run(self, peer: Peer, address: Address, run_id: str, *, started: bool) -> None:
         if peer.connected:
@@ -132,14 +159,13 @@ class Hub:
         peer.tied(address.session_id, "subscription", "", None)
         self._drop_if_idle(follower, address)
 
-    def forget(self, peer: Peer, address: Address) -> list[bytes]:
+    def forget(self, peer: Peer, address: Address) -> list[bytes | SharedFrame]:
         """For a session that has moved to another node. Gives the frames that were kept back and never sent."""
         peer.subscriptions.pop(address.session_id, None)
         if (follower := peer.following.get(address.session_id)) is None:
             return []
-        peer.outlet.charge(-sum(map(len, follower.backlog)))
         self._drop(follower, address)
-        return follower.backlog
+        return follower.take_backlog()
 
     def disconnect(self, peer: Peer) -> None:
         peer.subscriptions.clear()

@@ -20,6 +20,8 @@ def advance(change: Change) -> None:
                 return
             _start(change, state.queue.pop(0))
         elif is_overdue(run, change.now):
+            if calls.wait_only_for_reports(change):
+                return
             endings.fail(change, run, _over_budget("max_duration_ms", run.limits["max_duration_ms"]))
         elif run.phase == "model":
             return
@@ -101,6 +103,8 @@ def next_deadline(change: Change) -> int | None:
     run = change.state.active
     if run is None:
         return None
+    if is_overdue(run, change.now):
+        return min((calls.report_deadline(change, call) for call in change.state.open_calls), default=change.now)
     deadlines = [run.deadline_ms, run.pause_deadline_ms if run.phase == "paused" else None, *calls.deadlines(change)]
     return min(filter(None, deadlines), default=None)
 

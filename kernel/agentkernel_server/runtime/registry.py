@@ -31,6 +31,7 @@ class Registry:
     def __init__(self, services: Services) -> None:
         self.services = services
         self.leases = Leases()
+        services.executors.pacing.wake = self.wake
         self.unfinished_runs: Counter[str] = Counter()
         """By tenant."""
         self._sessions: dict[Address, Session] = {}

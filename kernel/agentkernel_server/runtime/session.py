@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Protocol
 import structlog
 
 from agentkernel_server.errors import KernelError
+from agentkernel_server.ids import wall_ms
 from agentkernel_server.providers.config import ProviderConfig
 from agentkernel_server.runtime import admission, calls, clock_steps, loop, steps, thresholds
 from agentkernel_server.runtime.approvals import Approval, unknown_approval
@@ -26,6 +28,7 @@ log = structlog.get_logger()
 
 _SPAN_MS, _SPAN_GRID_MS = 1000, 250
 _LONGEST_SLEEP_SECONDS = 3600.0
+_MAX_LATENESS_SECONDS = 1.0
 
 
 class Owner(Protocol):
@@ -62,6 +65,10 @@ class Session:
         self._epoch = 0
         self._inherited = True
         """Whether the stored state is as an earlier process left it."""
+        self._outage_at: float | None = None
+        """When the session was last unable to take executors' results."""
+        self._deadline_at: float | None = None
+        """Both are on the monotonic clock."""
         self._waiters: dict[str, list[Callable[[Run], None]]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._retry: asyncio.TimerHandle | None = None
@@ -104,6 +111,8 @@ class Session:
         state, deltas, call = self.state, self.deltas, self.model_call
         spans = deltas.unsaved()
         change = Change(state, self.services, deltas.seq, spans, deltas.text)
+        self._check_for_outage()
+        change.outage_ms = wall_ms(self._outage_at)
         unbilled = list(call.unbilled) if call else []
         try:
             clock_steps.correct_deadlines(change)
@@ -117,7 +126,8 @@ class Session:
             if change.write_rows() or deltas.waiting:
                 await self._commit(change)
                 deltas.committed(len(spans), change.seq, state.row.last_seq)
-        except BaseException:
+        except BaseException as error:
+            self._note_failure(error)
             self._roll_back(change)
             raise
         if call:
@@ -200,13 +210,29 @@ class Session:
             self._retry_soon()
 
     async def _load(self) -> None:
-        state = self._state = await load_state(self.services.queries, self.services.budgets, self.address)
+        try:
+            state = self._state = await load_state(self.services.queries, self.services.budgets, self.address)
+        except KernelError as error:
+            self._note_failure(error)
+            raise
         self._epoch = state.row.epoch + 1
         if state.row.last_seq > self.deltas.ceiling:
             self.deltas.committed(0, state.row.last_seq, state.row.last_seq)
         self._inherited &= state.active is not None
         self.unfinished_runs = len(state.runs)
         self.owner.session_changed(self)
+
+    def _note_failure(self, error: BaseException) -> None:
+        if isinstance(error, KernelError) and error.code == "storage_error":
+            self._outage_at = time.monotonic()
+
+    def _check_for_outage(self) -> None:
+        """A deadline that is noticed late means that the process or its storage stalled, with results unread."""
+        now, deadline, self._deadline_at = time.monotonic(), self._deadline_at, None
+        # The end of a wait for reports does not count, or an overloaded kernel would never apply a timeout.
+        reports_end = self._outage_at + self.services.settings.reconnect_seconds + 0.01 if self._outage_at else 0
+        if self._inherited or (deadline is not None and reports_end < deadline < now - _MAX_LATENESS_SECONDS):
+            self._outage_at = now
 
     def _needs_recovery(self) -> bool:
         run = self.state.active
@@ -269,6 +295,7 @@ class Session:
         self.owner.session_changed(self)
         deadline = loop.next_deadline(change)
         now = clock_steps.session_now(change.state)
+        self._deadline_at = None if deadline is None else time.monotonic() + (deadline - now) / 1000
         if self.model_call is not None:
             # On a grid, so that many streams' deltas are stored in one commit.
             storing = (now + _SPAN_MS + _SPAN_GRID_MS // 2) // _SPAN_GRID_MS * _SPAN_GRID_MS

@@ -18,8 +18,8 @@ class Store(ABC):
 
     def __init__(self, reads_for_a_tenant: int) -> None:
         self.vault = Vault()
-        self.masks_settings = True
-        """False only while nodes of the first release share the database: see `secret_migration`."""
+        self.has_format_1_nodes = False
+        """True during a rolling upgrade from format 1. Rows are then written in a form that those nodes can read."""
         self.healthy = True
         """Whether the last commit succeeded."""
         self.commit_ended: Callable[[float | None], None] = lambda seconds: None

@@ -1,4 +1,4 @@
-"""The encoding of events. The bytes that are stored are the bytes that are sent, except that deltas are merged."""
+"""The encoding of events. The stored bytes are the sent bytes, except for merged deltas and `repeats`."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,6 +7,9 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.store.records import EventRow
+
+MAX_REPEATED_BYTES = 1024
+"""Metadata or input up to this size is stored with every event and approval that has it."""
 
 _START = b'{"type":"event","event_type":'
 _REQUEST = _START + b'"tool.call.request"'
@@ -38,6 +41,32 @@ def envelope(origin: Origin, event_type: str, seq: int, time: str, payload: Json
         "event_seq": seq,
         "payload": payload,
     }
+
+
+class SharedFrame:
+    """An event in parts, whose large values are in memory once for all the events and readers that have them."""
+
+    __slots__ = ("_size", "parts", "weight")
+
+    def __init__(self, parts: tuple[bytes, ...], weight: int) -> None:
+        self.parts = parts
+        self.weight = weight
+        """Its size without the values that an earlier event had."""
+        self._size = sum(map(len, parts))
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __bytes__(self) -> bytes:
+        return b"".join(self.parts)
+
+    def as_observed(self) -> "SharedFrame":
+        return SharedFrame((as_observed(self.parts[0]), *self.parts[1:]), self.weight)
+
+
+def weight_of(frame: bytes | SharedFrame) -> int:
+    """What the frame counts toward a reader's limit."""
+    return len(frame) if isinstance(frame, bytes) else frame.weight
 
 
 def as_observed(frame: bytes) -> bytes:

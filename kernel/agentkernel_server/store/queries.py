@@ -15,6 +15,7 @@ from agentkernel_server.ids import timestamp
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.records import (
     LABEL_DIGEST_BYTES,
+    SAME_AS_RUN,
     SESSION_COLUMNS,
     Address,
     EventRow,
@@ -82,6 +83,7 @@ class Queries:
                 else:
                     parts[part].append(orjson.loads(body))
             stored.documents["provider_key"] = self._database.vault.unseal(stored.documents.get("provider_key", ""))
+            await self._fill_run_metadata([(stored.row.session_key, each) for each in stored.open_approvals])
         return stored
 
     async def session_page(
@@ -326,9 +328,19 @@ class Queries:
     # Approvals and agents
 
     async def approval(self, session_key: int, approval_id: str) -> Json | None:
-        return await self._body(
+        approval = await self._body(
             "SELECT body FROM approvals WHERE approval_id = ? AND session_key = ?", approval_id, session_key
         )
+        await self._fill_run_metadata([(session_key, approval)] if approval else [])
+        return approval
+
+    async def _fill_run_metadata(self, approvals: list[tuple[int, Json]]) -> None:
+        runs: dict[str, Json | None] = {}
+        for session_key, approval in approvals:
+            if approval["run_metadata"] == SAME_AS_RUN and (call := await self.call(session_key, approval["call_id"])):
+                if call["run_id"] not in runs:
+                    runs[call["run_id"]] = await self.run(session_key, call["run_id"])
+                approval["run_metadata"] = run["metadata"] if (run := runs[call["run_id"]]) else {}
 
     async def session_of_approval(self, tenant: str, approval_id: str) -> str | None:
         return await self._owner("approvals", "approval_id", tenant, approval_id)
@@ -340,12 +352,14 @@ class Queries:
         filters = {"approvals.tenant = ?": tenant, "session_key = ?": session_key, "approvals.status = ?": query.status}
         filters = {condition: value for condition, value in filters.items() if value}
         rows = await self._fetch(
-            "SELECT session_id, body FROM approvals JOIN sessions USING (session_key) "
+            "SELECT session_id, session_key, body FROM approvals JOIN sessions USING (session_key) "
             f"WHERE {' AND '.join(filters)} AND approval_id > ? ORDER BY approval_id LIMIT ?",
             *(*filters.values(), query.after_approval_id, limit),
             scan=True,
         )
-        return [(session_id, orjson.loads(body)) for session_id, body in rows]
+        found = [(session_id, key, orjson.loads(body)) for session_id, key, body in rows]
+        await self._fill_run_metadata([(key, approval) for _, key, approval in found])
+        return [(session_id, approval) for session_id, _, approval in found]
 
     async def children(self, parent_key: int) -> list[str]:
         query = "SELECT session_id FROM children JOIN sessions USING (session_key) WHERE parent_key = ?"

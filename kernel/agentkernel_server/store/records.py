@@ -14,6 +14,8 @@ from agentkernel_server.conversation import Message
 
 DEFAULT_TENANT = "default"
 LABEL_DIGEST_BYTES = 16
+SAME_AS_RUN: Json = {"$same_as": "run"}
+"""What an approval stores in place of large run metadata, which the row of its call's run has."""
 _CHILD_ID = re.compile(r"agent_([0-9a-f]{16})_")
 
 

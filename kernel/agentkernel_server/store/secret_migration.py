@@ -83,13 +83,13 @@ class ClusterMigration:
             self._is_pending = bool(await chores.pending(database, _CHORE))
             if self._is_pending:
                 await chores.add(database, [(_CHORE, self._node_id)])
-                database.masks_settings = not await database.fetch(_OLD_NODES)
+                database.has_format_1_nodes = bool(await database.fetch(_OLD_NODES))
         except KernelError as error:
             raise _setup_error(error) from None
 
     async def start(self, stack: contextlib.AsyncExitStack) -> None:
         """Call this once the heartbeat runs, since the move may take longer than a lease."""
-        if self._is_pending and self._database.masks_settings:
+        if self._is_pending and not self._database.has_format_1_nodes:
             with contextlib.suppress(KernelError):
                 await self._finish()
         if self._is_pending:
@@ -100,11 +100,11 @@ class ClusterMigration:
         while self._is_pending:
             await asyncio.sleep(_POLL_SECONDS)
             with contextlib.suppress(KernelError):
-                if self._database.masks_settings:
+                if not self._database.has_format_1_nodes:
                     await self._finish()
                 else:
                     # The move waits for the next round, so that queued commits in the old form come before it.
-                    self._database.masks_settings = not await self._database.fetch(_OLD_NODES)
+                    self._database.has_format_1_nodes = bool(await self._database.fetch(_OLD_NODES))
 
     async def _finish(self) -> None:
         database = self._database

@@ -171,7 +171,8 @@ export class Executor {
   /** Says which calls are still in hand, and learns which were given up meanwhile. */
   connected() {
     for (const job of this.#jobs.values()) {
-      if (job.stage !== "running") continue;
+      // A queued call that needs a claim finds out when it claims.
+      if (job.stage !== "running" && (job.stage !== "queued" || job.needsClaim)) continue;
       this.#isAwaited(job).then(
         (awaited) => awaited || this.#cancel(job),
         (error) => hasCode(error, "not_found") && this.#cancel(job),

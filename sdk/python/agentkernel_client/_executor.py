@@ -143,7 +143,8 @@ class Executor:
     def connected(self) -> None:
         """Says which calls are still in hand, and learns which were given up meanwhile."""
         for job in self._jobs.values():
-            if job.is_running:
+            # A queued call that needs a claim finds out when it claims.
+            if job.is_running or (job.stage == "queued" and not job.needs_claim):
                 if job.needs_claim:
                     answer = self._claim(job)
                 else:

@@ -45,6 +45,8 @@ class Guest:
         host.registry.services.executors.connect(self.peer)
 
     def leave(self) -> None:
+        if self.line.is_broken:
+            self.registry.services.executors.note_cut_off()
         self.outbox.close()
         self.registry.disconnect(self.peer)
         for visit in list(self.visits.values()):
@@ -64,7 +66,7 @@ class Guest:
             encoded = orjson.dumps(terms.registration() if session_id else self._host.stamped(self.peer.tenant, terms))
         elif terms is not None:
             encoded = orjson.dumps(terms)
-        self.line.send(Tied(self.peer.connection_id, session_id, tie, name, encoded, current_seq))
+        self.outbox.send(Tied(self.peer.connection_id, session_id, tie, name, encoded, current_seq))
 
     def open(self, message: Open) -> None:
         if earlier := self.visits.get(message.session_id):
@@ -86,7 +88,7 @@ class Guest:
         except KernelError:
             visit.end()
         if not visit.is_over:
-            self.line.send(Opened(self.peer.connection_id, message.session_id, visit.number))
+            self.outbox.send(Opened(self.peer.connection_id, message.session_id, visit.number))
             self.registry.services.hub.release(self.peer, visit.address)
 
     def run(self, message: Run) -> None:
@@ -117,7 +119,7 @@ class Guest:
         except Exception as error:
             request.fail(error)
         if not (request.is_answered or visit.is_over):
-            self.line.send(Done(self.peer.connection_id, message.number))
+            self.outbox.send(Done(self.peer.connection_id, message.number))
 
     async def _carry_out(self, visit: Visit, request: Request, command: Command, params: Params, run: Run) -> None:
         if isinstance(params, Fork):

@@ -209,7 +209,7 @@ class Home(Connection):
 
     async def _confirm_room(self, line: Line) -> None:
         await self.outbox.room()
-        line.send(Room(self.client.connection_id, self._unconfirmed.pop(line)))
+        line.send(Room(self.client.connection_id, self._unconfirmed.pop(line), self.outbox.unread_bytes))
 
     def _tie(self, line: Line, change: Tied) -> None:
         self.lane(change.session_id).tie(line, change)

@@ -56,7 +56,7 @@ class Host:
         elif isinstance(message, Run):
             guest.run(message)
         elif isinstance(message, Room):
-            guest.outbox.confirm(message.size)
+            guest.outbox.confirm(message.size, message.unread_bytes)
         elif message.for_good:
             guests.pop(message.connection_id).leave()
         else:

@@ -62,6 +62,8 @@ class Room(_Message):
 
     connection_id: str
     size: int
+    unread_bytes: int = 0
+    """The size of the live events that still wait at the home."""
 
 
 class Leave(_Message):

@@ -22,6 +22,7 @@ from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.providers.config import Limits
 from agentkernel_server.providers.limits import Gate
 from agentkernel_server.runtime import errands
+from agentkernel_server.runtime.executors import Executors
 from agentkernel_server.runtime.kernel import runtime_on
 from agentkernel_server.runtime.observer import Observer
 from agentkernel_server.settings import Settings
@@ -75,7 +76,7 @@ async def joined(settings: Settings, catalog: Catalog, observer: Observer) -> As
             mesh.receive_for_ever(),
             mesh.send_for_ever(),
             pulse.beat(database, mesh, homes),
-            pulse.tend_lines(mesh),
+            pulse.tend_lines(mesh, registry.services.executors),
             pulse.warn_of_silent_nodes(mesh, redis),
             pulse.keep_house(host),
             registry.unload_idle_sessions(),
@@ -124,11 +125,13 @@ class _Pulse:
             await asyncio.sleep(_LEAST_PAUSE_SECONDS)
             await wait_at_most(self._seconds, self.hurry.wait())
 
-    async def tend_lines(self, mesh: Mesh) -> None:
+    async def tend_lines(self, mesh: Mesh, executors: Executors) -> None:
         """Apart from the heartbeat, which may wait long for Postgres."""
         while True:
             await asyncio.sleep(self._seconds)
             mesh.tend(self.others)
+            if mesh.out_of_touch(self.others):
+                executors.note_cut_off()
 
     async def warn_of_silent_nodes(self, mesh: Mesh, redis: Redis) -> None:
         """A dead node is expelled within a round, so one that is silent after two lives, on another Redis or none."""

@@ -59,29 +59,43 @@ class Visit:
         async with session.turn(load=bool(runs or calls)):
             log = await Log.of(session)
             ended = [run_id for run_id in runs if session.state.unfinished_run(run_id) is None]
-            for call_id, has_request in calls.items():
-                self._hold_again(session, call_id, has_request)
+            if calls:
+                await self._restore_calls(session, calls)
             registry.wake([address])
         if follows:
             await self.catch_up(log, cursor, runs)
         for run_id in ended:
             hub.run_ended_for(peer, address, run_id)
 
-    def _hold_again(self, session: Session, call_id: str, has_request: bool) -> None:
-        """So that a long call is not given up for want of an executor. One that never got it would never answer."""
-        executors, call = session.services.executors, session.state.calls.get(call_id)
-        holder = executors.holder(call_id)
-        may_be_running = has_request and call and call.is_for_an_executor and call.may_have_run
-        if may_be_running and holder is None and not self.is_over:
-            executors.hold(self.guest.peer, self.address, call_id)
-        elif holder is not self.guest.peer:
-            self.guest.peer.tied(self.address.session_id, "call", call_id, None)
+    async def _restore_calls(self, session: Session, calls: dict[str, bool]) -> None:
+        """Tells the guest to stop the calls that were settled while it was cut off from the session."""
+        peer, executors = self.guest.peer, session.services.executors
+        open_calls = {call.call_id: call for call in session.state.open_calls if call.is_for_an_executor}
+        for call_id, has_request in calls.items():
+            call = open_calls.get(call_id)
+            if call is None:
+                continue
+            if self.is_over or not call.may_have_run:
+                if executors.holder(call_id) is not peer:
+                    peer.tied(self.address.session_id, "call", call_id, None)
+            elif has_request and executors.holder(call_id) is None:
+                # So that a long call is not given up for want of an executor. One that never got it would not answer.
+                executors.hold(peer, self.address, call_id)
+            else:
+                executors.watch(peer, self.address, call_id)
+        settled = [call_id for call_id in calls if call_id not in open_calls]
+        if settled and session.state.exists:
+            async with session.change() as change:
+                for call_id in settled:
+                    change.emit_for_call("tool.call.cancelled", {"call_id": call_id}, [peer])
+        for call_id in settled:
+            peer.tied(self.address.session_id, "call", call_id, None)
 
     async def catch_up(self, log: Log, cursor: int, runs: set[str]) -> None:
         """Sends from the record what lies between the cursor and the live events that are being held."""
         peer, outbox, session_id = self.guest.peer, self.guest.outbox, self.address.session_id
         follower = peer.following.get(session_id)
-        first_held = next(filter(None, map(event_head, follower.backlog if follower else ())), None)
+        first_held = next(filter(None, map(event_head, map(bytes, follower.backlog if follower else ()))), None)
         async for frame in log.frames(self.guest.registry.services.queries, cursor, lambda: outbox.is_open):
             head = event_head(frame)
             assert head is not None
@@ -99,9 +113,9 @@ class Visit:
         self.is_over, guest = True, self.guest
         executors = guest.registry.services.executors
         unsent = guest.registry.services.hub.forget(guest.peer, self.address)
-        for call_id in filter(None, map(requested_call_id, unsent)):
+        for call_id in filter(None, (requested_call_id(bytes(frame)) for frame in unsent)):
             if executors.holder(call_id) is guest.peer:
-                executors.release(call_id)
+                executors.take_back(guest.peer, call_id)
                 guest.registry.wake([self.address])
         for tie, name in self.ties:
             if tie == "pool":
@@ -110,4 +124,4 @@ class Visit:
         if self.tree is not None:
             self.tree.visits.discard(self)
         if tell_home:
-            guest.line.send(Moved(guest.peer.connection_id, self.address.session_id, self.number))
+            guest.outbox.send(Moved(guest.peer.connection_id, self.address.session_id, self.number))

@@ -40,6 +40,7 @@ async def result(request: Request, params: CallResult) -> Json | None:
         async with request.session.change() as change:
             if request.request_id != "":
                 request.respond_first(change, answer)
+            calls.cancel_other_executors(change, call, request.peer)
             calls.settle(change, call, text, is_error=params.is_error, images=images)
     elif call.code == "outcome_unknown" and call.late_result is None:
         async with request.session.change() as change:
@@ -81,4 +82,8 @@ async def progress(request: Request, params: CallProgress) -> Json:
 
 @handles("tool.call.status")
 async def status(request: Request, params: CallChoice) -> Json:
-    return (await _find(request, params.call_id)).status(request.session_id)
+    call = await _find(request, params.call_id)
+    if call.is_for_an_executor and call.delivery == "idempotent" and request.peer.role != "observer":
+        # After a reconnect, this is how an SDK asks about an idempotent call that it is still running.
+        request.services.executors.watch(request.peer, request.address, call.call_id)
+    return call.status(request.session_id)

@@ -1,0 +1,103 @@
+"""Large values that many events repeat: run metadata, session metadata and a call's input.
+
+Only the first event stores such a value. A later event stores `{}` in its place, and its payload ends with, for
+example, `"same_as": {"run_metadata": 3}`: the value is in the event whose number is lower by 3. The distance is
+relative because an import may renumber a session's events.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.store.events import MAX_REPEATED_BYTES, SharedFrame
+from agentkernel_server.store.queries import Queries
+
+_FIELDS = ("input", "run_metadata", "session_metadata")
+_MAX_SUFFIX_BYTES = 128
+_MAX_CACHED_EVENTS = 8
+
+
+class _Stored(NamedTuple):
+    value: Json
+    encoded: bytes
+    seq: int
+
+
+class RepeatEncoder:
+    """Remembers which of a session's events store the values that are in use."""
+
+    def __init__(self) -> None:
+        self._metadata: dict[str, _Stored] = {}
+        self._inputs: dict[str, _Stored] = {}
+
+    def encode(self, event: Json) -> tuple[bytes, bytes | SharedFrame]:
+        """Returns what to store and what to send, for an event whose payload has a `call_id`."""
+        payload, seq = event["payload"], event["event_seq"]
+        large = {name: found for name in _FIELDS if name in payload and (found := self._find(payload, name, seq))}
+        if not large:
+            frame = orjson.dumps(event)
+            return frame, frame
+        head = orjson.dumps(event | {"payload": {name: payload[name] for name in payload if name not in large}})[:-2]
+        sent, stored = [head], [head]
+        for name, each in large.items():
+            key = b',"%b":' % name.encode()
+            sent += (key, each.encoded)
+            stored += (key, each.encoded if each.seq == seq else b"{}")
+        if same_as := {name: seq - each.seq for name, each in large.items() if each.seq != seq}:
+            stored += (b',"same_as":', orjson.dumps(same_as))
+        body = b"".join((*stored, b"}}"))
+        return body, SharedFrame((*sent, b"}}"), len(body))
+
+    def forget_inputs(self) -> None:
+        self._inputs.clear()
+
+    def _find(self, payload: Json, name: str, seq: int) -> _Stored | None:
+        known, key = (self._inputs, payload["call_id"]) if name == "input" else (self._metadata, name)
+        value, earlier = payload[name], known.get(key)
+        if earlier is not None and earlier.value is value:
+            return earlier
+        encoded = orjson.dumps(value)
+        if len(encoded) <= MAX_REPEATED_BYTES:
+            return None
+        if earlier is None or earlier.encoded != encoded:
+            earlier = _Stored(value, encoded, seq)
+        known[key] = earlier._replace(value=value)
+        return known[key]
+
+
+def has_repeats(body: bytes) -> bool:
+    """A quick test, which user data at the end of a payload may also pass."""
+    return b'"same_as":{' in body[-_MAX_SUFFIX_BYTES:]
+
+
+@dataclass(slots=True)
+class RepeatDecoder:
+    """Restores stored events to what was sent, for one pass over a session's log."""
+
+    queries: Queries
+    session_key: int
+    _payloads: dict[int, Json] = field(default_factory=dict)
+
+    async def decode(self, body: bytes) -> bytes:
+        event = orjson.loads(body)
+        same_as = event["payload"].pop("same_as", None)
+        if not isinstance(same_as, dict):
+            return body
+        for name in _FIELDS:
+            # An imported file may have been edited, so a reference may lead nowhere.
+            if type(distance := same_as.get(name)) is int and 0 < distance < event["event_seq"]:
+                event["payload"][name] = (await self._payload(event["event_seq"] - distance)).get(name, {})
+        return orjson.dumps(event)
+
+    async def _payload(self, seq: int) -> Json:
+        payload = self._payloads.pop(seq, None)
+        if payload is None:
+            payload = {}
+            async for row in self.queries.events(self.session_key, seq - 1, seq):
+                payload = orjson.loads(row.body)["payload"]
+        self._payloads[seq] = payload
+        if len(self._payloads) > _MAX_CACHED_EVENTS:
+            del self._payloads[next(iter(self._payloads))]
+        return payload
