@@ -17,7 +17,7 @@ _USER_INFO = re.compile(r"^([A-Za-z]+://)?[^/]*@")
 
 
 def masked_url(url: str) -> str:
-    address, _, query = url.partition("?")
+    address, _, query = url.partition("#")[0].partition("?")
     return _USER_INFO.sub(r"\1", address) + (MASKED_QUERY if query else "")
 
 

@@ -188,3 +188,13 @@ async def test_kept_gates_are_limited_and_an_admin_makes_room(join, session_id):
     assert (failure["code"], "such as 'a'" in failure["error"]) == ("limit_exceeded", True)
     await come_and_go("a")
     await come_and_go("d", approval="blocking")
+
+
+async def test_an_admins_exemption_from_a_shared_gate_does_not_pass_to_a_clients_fork(join, model):
+    admin, client = await join()
+    await admin.call("tool.register", "s", tool_name="pay")
+    await admin.call("tool.register", tool_name="pay", approval="blocking")
+    for forker, fork_id, gated in ((admin, "by-admin", False), (client, "by-client", True)):
+        await forker.call("session.fork", source_session_id="s", new_session_id=fork_id)
+        assert await is_gated(client.session(fork_id), model) == gated
+    assert await cannot_weaken(client, "by-client")

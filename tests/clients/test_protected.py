@@ -79,6 +79,7 @@ async def test_a_data_folder_is_neither_listed_nor_reached_by_a_link(agent, equi
 async def test_mcp_files_and_a_kernels_settings_are_protected_under_any_name(agent, equipped, folder):
     files = {
         "other/servers.conf": SERVERS,
+        "commented.json": f"// My servers\n/* {{ */ {SERVERS}",
         "half-edited.json": SERVERS[:-1],
         "vscode.json": '{"servers": {"a": {"url": "http://127.0.0.1/classified"}}}'.encode("utf-16"),
         "node/config.toml": 'database_url = "postgresql://u:classified@h/d"\nmisspelt = 1',
@@ -100,6 +101,8 @@ async def test_a_projects_own_files_with_similar_names_stay_usable(agent, equipp
     files = {
         "config.toml": 'base_url = "/"\ntitle = "Blog"\ntheme = "dark"',
         "rustfmt.toml": "max_width = 100",
+        "blog/config.toml": 'base_url = "https://blog.example"\ntitle = "Blog"',
+        "training/config.toml": 'model = "resnet"\nmax_epochs = 3\nlog_level = "debug"',
         "openapi.json": '{"servers": [{"url": "/"}]}',
         "README.md": f"Write this:\n{SERVERS}",
         "sessions/a/session.json": "{}",

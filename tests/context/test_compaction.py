@@ -142,8 +142,17 @@ def stored_range(first, last):
     return {"first": first, "last": last, "start_id": f"m{first}", "end_id": f"m{last}"}
 
 
+def updates(*steps):
+    """The `context.updated` payloads of edits that each add one range."""
+    pairs = [[each["start_id"], each["end_id"]] for _, each in steps]
+    return [
+        {"action": action, "context": {"rules": {"exclude_ranges": pairs[:count]}}}
+        for count, (action, _) in enumerate(steps, 1)
+    ]
+
+
 def test_a_compaction_and_an_eviction_of_format_1_are_read_apart_from_the_trim():
-    own, evicted, later = stored_range(6, 7), stored_range(4, 9), stored_range(12, 12)
+    own, evicted, later = stored_range(4, 5), stored_range(6, 9), stored_range(12, 12)
     trim = {"mode": "include_after", "message_id": "m2"}
     stored = {"trim": trim, "floor": 3, "excluded": [own, evicted, later], "muted": []}
     every = tuple(Range(**each) for each in (own, evicted, later))
@@ -151,6 +160,15 @@ def test_a_compaction_and_an_eviction_of_format_1_are_read_apart_from_the_trim()
     assert load_rules(stored, [Seed("seed_1", SUMMARY, "s")]) == Rules(
         excluded=every, compaction=Compaction(2, "m2", 3, "m2")
     )
-    assert load_rules(stored, [Seed("evicted:10", SUMMARY, "s")]) == Rules(
-        excluded=(Range(**own), Range(**later)), compaction=Compaction(10, "m9", 3, "m2", (Range(**evicted),))
-    )
+    expected = Rules(excluded=(every[0], every[2]), compaction=Compaction(10, "m9", 3, "m2", (every[1],)))
+    events = updates(("exclude", own), ("evict", evicted), ("exclude", later))
+    assert load_rules(stored, [Seed("reworded", SUMMARY, "s")], events) == expected
+    assert load_rules(stored, [Seed("evicted:10", SUMMARY, "s")]) == expected
+
+
+async def test_an_edit_drops_a_summary_that_was_set_by_hand_over_a_compaction(session, model, compacted):
+    await session.call("context.seed.set", kind=SUMMARY, content="through a2")
+    await session.call("context.trim.set", mode="include_after", message_id=compacted["a2"])
+    model.script("answer")
+    await session.send("edited", from_message_id=compacted["u2"])
+    assert await view(session) == ([], "u1 a1 edited answer")

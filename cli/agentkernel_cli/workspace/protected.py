@@ -29,6 +29,8 @@ _SESSION = "session.json"
 _SESSION_KEY = b'"active_context_id"'
 _MAX_SAMPLED_ENTRIES = 8
 _FRAME_LOG_LINE = re.compile(rb'\{"time":"[^"]+",("connection":"[^"]*","direction":"(in|out)",|"dropped":)')
+_JSON_START = re.compile(r"(?:\s|//[^\n]*+|/\*.*?\*/)*+\{", re.DOTALL)
+_ACCESS_SETTINGS = ("no_auth", "allow_origin", "allow_base_url")
 _MAX_INSPECTED_BYTES = 1 << 20
 _DATA_FOLDER = "a kernel's data folder"
 _SETTINGS_FILE = "a kernel's settings file"
@@ -143,12 +145,12 @@ def _by_content(name: str, data: bytes) -> str | None:
 
 
 def _is_mcp_file(text: str) -> bool:
-    if not re.match(r"\s*\{", text) or not ('"mcpServers"' in text or '"servers"' in text):
+    if not _JSON_START.match(text) or not ('"mcpServers"' in text or '"servers"' in text):
         return False
     try:
         document = json.loads(text)
     except (ValueError, RecursionError):
-        # A file with a bad edit still holds its secrets.
+        # A file with comments or a bad edit still holds its secrets.
         return bool(re.search(r'"(mcpServers|servers)"\s*:\s*\{', text))
     if isinstance(document.get("mcpServers"), dict):
         return True
@@ -164,12 +166,14 @@ def _is_settings_file(name: str, text: str) -> bool:
     if name != _CONFIG and not mentions_secret:
         return False
     try:
-        keys = tomllib.loads(text).keys()
+        document = tomllib.loads(text)
     except (ValueError, RecursionError):
         return name == _CONFIG and mentions_secret
+    keys = document.keys()
     settings = sum(bool(SETTING.fullmatch(key)) for key in keys)
-    has_secret = not keys.isdisjoint(SECRET_SETTINGS)
+    # Many programs have a base_url, and only its query can hold a secret.
+    has_secret = any(key in keys and (key != "base_url" or "?" in str(document[key])) for key in SECRET_SETTINGS)
     if name == _CONFIG and has_secret:
         # Allows for a misspelt key, or a setting of a newer release.
         return settings * 2 >= len(keys)
-    return 0 < settings == len(keys) and (has_secret or name == _CONFIG)
+    return 0 < settings == len(keys) and (has_secret or (name == _CONFIG and not keys.isdisjoint(_ACCESS_SETTINGS)))

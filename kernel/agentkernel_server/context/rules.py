@@ -91,12 +91,17 @@ class Rules:
 
     def summarises(self, position: int) -> bool:
         """Whether the session's summary, if it has one, describes the message at `position`."""
-        # With no compaction, the application has set the summary itself, to stand for what its trim hides.
-        return position <= self.compaction.through if self.compaction else position < self.trim_floor
+        return self._summary_covers_trim(position) or (
+            self.compaction is not None and position <= self.compaction.through
+        )
 
-    def without_summary(self) -> "Rules":
-        """With the messages that the summary replaced in view again."""
-        return replace(self, compaction=None) if self.compaction else self.uncut()
+    def without_summary(self, position: int) -> "Rules":
+        """For a summary that is dropped because it describes `position`. What it replaced is in view again."""
+        return replace(self.uncut() if self._summary_covers_trim(position) else self, compaction=None)
+
+    def _summary_covers_trim(self, position: int) -> bool:
+        """An application may also compact in two steps: it sets the summary seed, and trims what that describes."""
+        return position < self.trim_floor and (self.compaction is None or self.trim["mode"] == "include_after")
 
     def uncut(self) -> "Rules":
         """With the trim's cut undone. A policy stays, and will cut again."""

@@ -1,5 +1,6 @@
 """The rules as they are stored, and reading those of format 1, which has no record of a compaction."""
 
+import contextlib
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -24,10 +25,10 @@ def dump_rules(rules: Rules) -> Json:
     }
 
 
-def load_rules(stored: Json, seeds: Iterable[Seed]) -> Rules:
+def load_rules(stored: Json, seeds: Iterable[Seed], context_updates: Iterable[Json] = ()) -> Rules:
     excluded, muted = _ranges(stored["excluded"]), _ranges(stored["muted"])
     if "compaction" not in stored:
-        return with_inferred_compaction(Rules(stored["trim"], stored["floor"], excluded, muted), seeds)
+        return with_inferred_compaction(Rules(stored["trim"], stored["floor"], excluded, muted), seeds, context_updates)
     given = stored["compaction"]
     compaction = Compaction(**given | {"evicted": _ranges(given["evicted"])}) if given else None
     return Rules(stored["trim"], stored["trim_floor"], excluded, muted, compaction)
@@ -37,31 +38,44 @@ def _ranges(stored: Iterable[Json]) -> tuple[Range, ...]:
     return tuple(Range(**each) for each in stored)
 
 
-def with_inferred_compaction(rules: Rules, seeds: Iterable[Seed]) -> Rules:
-    """Format 1 stores a compaction as an `include_after` trim, and an eviction's hidden steps as exclusions."""
+def with_inferred_compaction(rules: Rules, seeds: Iterable[Seed], context_updates: Iterable[Json]) -> Rules:
+    """Format 1 stores a compaction as an `include_after` trim, and an eviction's hidden steps as exclusions.
+
+    `context_updates` are the payloads of the session's `context.updated` events, which show who added each exclusion.
+    """
     summary = next((seed for seed in seeds if seed.kind == SUMMARY), None)
     if summary is None:
         return rules
-    compaction = None
+    compaction = Compaction(0, "")
     if rules.trim["mode"] == "include_after":
         cut = rules.trim["message_id"]
         compaction = Compaction(rules.trim_floor - 1, cut, rules.trim_floor, cut)
         rules = rules.uncut()
-    if eviction := _EVICTION_SEED.fullmatch(summary.seed_id):
-        through = int(eviction[1])
-        compaction = compaction or Compaction(0, "")
-        evicted = _outermost(each for each in rules.excluded if compaction.floor <= each.first and each.last < through)
-        through_id = evicted[-1].end_id if evicted else compaction.through_id
-        compaction = replace(compaction, through=through, through_id=through_id, evicted=evicted)
+    evicted_at = int(found[1]) if (found := _EVICTION_SEED.fullmatch(summary.seed_id)) else 0
+    added = _added_by_evictions(context_updates)
+    # A fork has no such events, but the last step that an eviction hides is the one just before its call.
+    evicted = tuple(
+        each for each in rules.excluded if (each.start_id, each.end_id) in added or each.last + 1 == evicted_at
+    )
+    if last := max(evicted, key=lambda each: each.last, default=None):
         moved = set(evicted)
         rules = replace(rules, excluded=tuple(each for each in rules.excluded if each not in moved))
-    return replace(rules, compaction=compaction if compaction and compaction.through_id else None)
+        compaction = replace(compaction, evicted=evicted)
+        if last.last >= compaction.through:
+            compaction = replace(compaction, through=last.last + 1, through_id=last.end_id)
+    if not compaction.through_id:
+        return rules
+    return replace(rules, compaction=replace(compaction, through=max(compaction.through, evicted_at)))
 
 
-def _outermost(ranges: Iterable[Range]) -> tuple[Range, ...]:
-    """An eviction hides whole stretches, so a range inside another is the application's own."""
-    kept: list[Range] = []
-    for each in sorted(ranges, key=lambda each: (each.first, -each.last)):
-        if not kept or each.last > kept[-1].last:
-            kept.append(each)
-    return tuple(kept)
+def _added_by_evictions(context_updates: Iterable[Json]) -> set[tuple[str, ...]]:
+    added: set[tuple[str, ...]] = set()
+    before: set[tuple[str, ...]] = set()
+    for update in context_updates:
+        # An imported event may have any shape.
+        with contextlib.suppress(KeyError, TypeError):
+            ranges = set(map(tuple, update["context"]["rules"]["exclude_ranges"]))
+            new = ranges - before
+            added = added | new if update["action"] == "evict" else added - new
+            before = ranges
+    return added

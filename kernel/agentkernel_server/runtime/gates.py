@@ -75,7 +75,7 @@ def drop_kept(change: Change, name: str) -> None:
         change.transaction.drop_gate(name)
 
 
-async def for_fork(source: "Session") -> tuple[dict[str, Tool], dict[str, Gate]]:
+async def for_fork(source: "Session", *, by_admin: bool) -> tuple[dict[str, Tool], dict[str, Gate]]:
     """Within a turn. Returns a fork's tools and kept gates. A fork has no ancestors, so it takes over their gates."""
     state, kept = source.state, dict(source.state.kept_gates)
     if state.settings.agent is not None:
@@ -87,7 +87,7 @@ async def for_fork(source: "Session") -> tuple[dict[str, Tool], dict[str, Gate]]
     tools = {}
     for name, tool in state.tools.items():
         gate = tool.gate.combined_with(kept.pop(name, Gate()))
-        tools[name] = replace(tool, owner="", gate=gate, by_admin=tool.by_admin and not tool.owner)
+        tools[name] = replace(tool, owner="", gate=gate, by_admin=by_admin and tool.by_admin and not tool.owner)
     return tools, kept
 
 

@@ -17,7 +17,7 @@ from agentkernel_server.runtime.tools import unknown_outcome
 
 
 async def fork(
-    source: Session, target: Session, through_message_id: str | None, made: Callable[[Change], None]
+    source: Session, target: Session, through_message_id: str | None, made: Callable[[Change], None], *, by_admin: bool
 ) -> None:
     """Within a turn on both. `made` may add to the target's first change."""
     old, new = source.state, target.state
@@ -30,7 +30,7 @@ async def fork(
     rules, seeds = old.rules.including(last, None, results_only=False), old.seeds
     if rules.summarises(count + 1):
         # The summary describes messages that the fork never had.
-        rules, seeds = rules.without_summary(), tuple(seed for seed in seeds if seed.kind != SUMMARY)
+        rules, seeds = rules.without_summary(count + 1), tuple(seed for seed in seeds if seed.kind != SUMMARY)
     if rules.trim_floor > count + 1:
         rules = rules.uncut()
     queries = source.services.queries
@@ -38,7 +38,7 @@ async def fork(
     size = await queries.messages_size(old.row.session_key, count)
 
     new.settings = replace(copy.deepcopy(old.settings), pause_at=0, forked_from=old.session_id, agent=None)
-    new.tools, new.kept_gates = await gates.for_fork(source)
+    new.tools, new.kept_gates = await gates.for_fork(source, by_admin=by_admin)
     new.provider_key, new.seeds, new.window = old.provider_key, seeds, window
     new.row.figures = {"anchor": old.row.figures.get("anchor")}
     async with target.change() as change:

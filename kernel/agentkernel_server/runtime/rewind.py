@@ -35,7 +35,7 @@ async def rewind_to(session: Session, message_id: str) -> Rewind:
     # Otherwise the summary would still describe messages that are now hidden.
     drops_summary = has_summary(session.state.seeds) and rules.summarises(first.position)
     if drops_summary:
-        rules = rules.without_summary()
+        rules = rules.without_summary(first.position)
     window = await history.window(rules.excluding(Range(first.group, MAX_INTEGER, "", "")))
     return Rewind(first, window, rules, drops_summary)
 

@@ -7,7 +7,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_server import provider_secrets
 from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import Rules
-from agentkernel_server.context.seeds import SUMMARY, Seed
+from agentkernel_server.context.seeds import SUMMARY, Seed, has_summary
 from agentkernel_server.context.stored_rules import dump_rules, load_rules
 from agentkernel_server.context.window import Window
 from agentkernel_server.ids import timestamp
@@ -186,7 +186,10 @@ async def load_state(queries: Queries, budgets: Budgets, address: Address) -> Se
     state.kept_gates = {gate["tool_name"]: Gate.restore(gate) for gate in kept}
     state.seeds = tuple(Seed(**seed) for seed in context["seeds"])
     state.context_id, state.context_version = context["context_id"], context["version"]
-    state.window = await load_window(queries, state.row, load_rules(context["rules"], state.seeds))
+    rules = context["rules"]
+    may_have_format_1_eviction = "compaction" not in rules and rules["excluded"] and has_summary(state.seeds)
+    updates = await queries.context_updates(state.row.session_key) if may_have_format_1_eviction else ()
+    state.window = await load_window(queries, state.row, load_rules(rules, state.seeds, updates))
     runs = sorted((Run(**run) for run in stored.unfinished_runs), key=lambda run: run.place)
     state.active = next((run for run in runs if run.status == "running"), None)
     if state.active and state.active.refused_view:

@@ -271,6 +271,12 @@ class Queries:
                 after_seq = row[0]
                 yield EventRow(*row)
 
+    async def context_updates(self, session_key: int) -> list[Json]:
+        """Returns the payloads of the session's `context.updated` events, in order."""
+        start = b'{"type":"event","event_type":"context.updated"'
+        query = f"SELECT body FROM events WHERE session_key = ? AND substr(body, 1, {len(start)}) = ? ORDER BY last_seq"
+        return [orjson.loads(body)["payload"] for (body,) in await self._fetch(query, session_key, start, scan=True)]
+
     # Runs and calls
 
     async def run(self, session_key: int, run_id: str) -> Json | None:

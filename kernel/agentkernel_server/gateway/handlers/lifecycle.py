@@ -74,7 +74,13 @@ async def fork(request: Request, params: Fork) -> Json:
             sessions[session_id] = request.registry.session(Address(request.peer.tenant, session_id))
             await turns.enter_async_context(sessions[session_id].turn())
         provider_rules.check_fork(request, sessions[source_id].state.settings.provider)
-        await lifecycle.fork(sessions[source_id], sessions[new_id], params.through_message_id, made)
+        await lifecycle.fork(
+            sessions[source_id],
+            sessions[new_id],
+            params.through_message_id,
+            made,
+            by_admin=request.peer.role == "admin",
+        )
     return answer
 
 

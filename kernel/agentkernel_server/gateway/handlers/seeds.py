@@ -1,6 +1,7 @@
 """Adding, replacing and removing seeds."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from agentkernel_protocol import context as wire
 from agentkernel_protocol.base import Json
@@ -29,7 +30,7 @@ async def _window_after_removing(request: Request, is_removed: Callable[[Seed], 
     state = request.session.state
     if state.rules.compaction is None or has_summary(seed for seed in state.seeds if not is_removed(seed)):
         return None
-    return await History(request.session).window(state.rules.without_summary())
+    return await History(request.session).window(replace(state.rules, compaction=None))
 
 
 def _save(change: Change, window: Window | None) -> None:

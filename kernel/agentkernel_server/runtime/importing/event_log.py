@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import orjson
 
+from agentkernel_protocol.base import Json
 from agentkernel_server.conversation import Block
 from agentkernel_server.ids import timestamp
 from agentkernel_server.runtime.importing.reading import Wrong, blaming
@@ -53,6 +54,9 @@ class EventLog:
             if isinstance(call_id, str) and isinstance(result, str):
                 block = {"type": "tool_result", "tool_use_id": call_id, "content": result}
                 self.results[call_id] = block | {"is_error": bool(payload.get("is_error"))}
+
+    def context_updates(self) -> Iterator[Json]:
+        return (event.payload for event in self._events if event.event_type == "context.updated")
 
     def rows(self, row: SessionRow) -> Iterator[EventRow]:
         """Events keep their numbers, unless a deleted session of the same id has used them. Then all move above."""

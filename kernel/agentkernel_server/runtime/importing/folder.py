@@ -81,7 +81,7 @@ class Folder:
         with blaming(path / (CONTEXT if is_rust else SUMMARY)):
             is_torn = any(each.path.name == MESSAGES for each in records.torn)
             reader = history.RuleReader(messages, is_rust=is_rust, is_torn=is_torn)
-            rules = reader.rules(summary.context.rules, state.seeds)
+            rules = reader.rules(summary.context.rules, state.seeds, log.context_updates())
         _close_open_calls(messages, log)
         state.window = Window(rules, messages)
         row.status = "active" if summary.status == "paused" else summary.status

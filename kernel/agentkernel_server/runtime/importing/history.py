@@ -56,10 +56,10 @@ class RuleReader:
         self._is_rust = is_rust
         self._is_torn = is_torn
 
-    def rules(self, record: RulesRecord, seeds: Sequence[Seed]) -> Rules:
+    def rules(self, record: RulesRecord, seeds: Sequence[Seed], context_updates: Iterable[Json]) -> Rules:
         rules = self._without_compaction(record)
-        if "compaction" not in record.model_fields_set and not self._is_rust:
-            return with_inferred_compaction(rules, seeds)
+        if "compaction" not in record.model_fields_set:
+            return with_inferred_compaction(rules, seeds, context_updates)
         if record.compaction and has_summary(seeds):
             return replace(rules, compaction=self._compaction(record.compaction))
         return rules
