@@ -12,6 +12,7 @@ from agentkernel_protocol.base import Params, Role
 from agentkernel_protocol.commands import Command
 from agentkernel_protocol.sessions import Fork
 from agentkernel_protocol.streams import Subscribe, Unsubscribe
+from agentkernel_protocol.tools import CallResult
 from agentkernel_server.gateway.cluster import frames, subscriptions
 from agentkernel_server.gateway.cluster.lane import Lane, Order
 from agentkernel_server.gateway.cluster.mesh import Line
@@ -145,6 +146,8 @@ class Home(Connection):
 
     def _pass_to_session(self, request: Request, command: Command, params: Params) -> None:
         lane = self.lane(request.session_id)
+        if isinstance(params, CallResult):
+            lane.note_result(params.call_id)
         self.submit(lane, request.data, partial(self._answer, request, lane), reads=command.role == "observer")
         request.data = b""
 

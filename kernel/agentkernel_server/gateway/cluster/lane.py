@@ -11,7 +11,7 @@ import orjson
 
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.cluster.mesh import Line
-from agentkernel_server.gateway.cluster.messages import Attempt, Open, Run, Standing, Tied
+from agentkernel_server.gateway.cluster.messages import REPORTED, Attempt, Open, Run, Standing, Tied
 from agentkernel_server.store.events import requested_call_id
 from agentkernel_server.store.records import Address
 
@@ -125,7 +125,7 @@ class Lane:
     def tie(self, line: Line, change: Tied) -> None:
         if change.terms is None:
             self.standing.pop((change.tie, change.name), None)
-        else:
+        elif self.standing.get((change.tie, change.name)) != REPORTED:
             self.standing[change.tie, change.name] = change.terms
         if change.tie in ("subscription", "run"):
             self._follows = change.terms is not None or any(tie in ("subscription", "run") for tie, _ in self.standing)
@@ -137,13 +137,17 @@ class Lane:
             # A call of a shared tool: its claim and its result will take this way.
             self.open_at(line)
 
+    def note_result(self, call_id: str) -> None:
+        if ("call", call_id) in self.standing:
+            self.standing["call", call_id] = REPORTED
+
     def drop_subscription(self) -> None:
         """While there is no host to tell. The next host then replays nothing for the subscription."""
         self.standing.pop(("subscription", ""), None)
         self._follows = any(tie == "run" for tie, _ in self.standing)
 
     def event(self, line: Line, seq: int, frame: bytes, paced: bool) -> None:
-        if (call_id := requested_call_id(frame)) and ("call", call_id) in self.standing:
+        if (call_id := requested_call_id(frame)) and self.standing.get(("call", call_id)) == b"false":
             self.standing["call", call_id] = b"true"
         if self._follows and not paced and not (self._is_open and line is self.line):
             # A call from the new host, ahead of what the client has missed. It waits for its place.

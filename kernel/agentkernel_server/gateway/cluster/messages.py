@@ -10,6 +10,9 @@ from agentkernel_server.runtime.hub import Tie
 Standing = dict[tuple[Tie, str], bytes]
 """A guest's ties to one session, each with its terms as JSON. A call's terms say whether the client has its request."""
 
+REPORTED = b'"reported"'
+"""The terms of a call whose result the client has sent. It needs no `tool.call.cancelled` for that call."""
+
 Attempt = Literal["first", "in doubt", "done"]
 """Whether a command has been sent before, and if so whether it is known to have taken effect."""
 

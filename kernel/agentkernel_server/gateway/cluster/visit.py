@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import orjson
 
 from agentkernel_server.gateway.cluster.frames import event_head
-from agentkernel_server.gateway.cluster.messages import Moved, Standing
+from agentkernel_server.gateway.cluster.messages import REPORTED, Moved, Standing
 from agentkernel_server.gateway.replay import Log
 from agentkernel_server.runtime.executors import PoolKey
 from agentkernel_server.runtime.hub import Tie
@@ -41,7 +41,7 @@ class Visit:
         peer, registry, address = self.guest.peer, self.guest.registry, self.address
         hub, executors = registry.services.hub, registry.services.executors
         runs = {name for tie, name in standing if tie == "run"}
-        calls = {name: orjson.loads(terms) for (tie, name), terms in standing.items() if tie == "call"}
+        calls = {name: terms for (tie, name), terms in standing.items() if tie == "call"}
         if follows := bool(runs) or ("subscription", "") in standing:
             hub.hold(peer, address)
         # Before the session is loaded, which may hand its calls over.
@@ -67,26 +67,27 @@ class Visit:
         for run_id in ended:
             hub.run_ended_for(peer, address, run_id)
 
-    async def _restore_calls(self, session: Session, calls: dict[str, bool]) -> None:
+    async def _restore_calls(self, session: Session, calls: dict[str, bytes]) -> None:
         """Tells the guest to stop the calls that were settled while it was cut off from the session."""
         peer, executors = self.guest.peer, session.services.executors
         open_calls = {call.call_id: call for call in session.state.open_calls if call.is_for_an_executor}
-        for call_id, has_request in calls.items():
+        for call_id, terms in calls.items():
             call = open_calls.get(call_id)
             if call is None:
                 continue
             if self.is_over or not call.may_have_run:
                 if executors.holder(call_id) is not peer:
                     peer.tied(self.address.session_id, "call", call_id, None)
-            elif has_request and executors.holder(call_id) is None:
+            elif orjson.loads(terms) and executors.holder(call_id) is None:
                 # So that a long call is not given up for want of an executor. One that never got it would not answer.
                 executors.hold(peer, self.address, call_id)
             else:
                 executors.watch(peer, self.address, call_id)
         settled = [call_id for call_id in calls if call_id not in open_calls]
-        if settled and session.state.exists:
+        running = [call_id for call_id in settled if calls[call_id] != REPORTED]
+        if running and session.state.exists:
             async with session.change() as change:
-                for call_id in settled:
+                for call_id in running:
                     change.emit_for_call("tool.call.cancelled", {"call_id": call_id}, [peer])
         for call_id in settled:
             peer.tied(self.address.session_id, "call", call_id, None)
