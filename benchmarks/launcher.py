@@ -11,7 +11,7 @@ import os
 import signal
 
 from agentkernel_cli.main import main
-from agentkernel_server.providers.profiles import BUILTINS
+from agentkernel_server.providers.config.profiles import BUILTINS
 
 if __name__ == "__main__":
     if home := os.environ.get("BENCH_VENDOR_HOME"):

@@ -11,23 +11,35 @@ from agentkernel_server import __version__
 from agentkernel_server.errors import SetupError
 
 app = App(name="agentkernel", version=__version__, help="An agent runtime. With no command, it serves.")
-app.command("agentkernel_cli.serve:serve", name="serve", help="Run the kernel.")
-app.command("agentkernel_cli.run:run", name="run", help="Send one message to a kernel, and print the answer.")
-app.command("agentkernel_cli.chat.command:chat", name="chat", help="Talk to a kernel in the terminal.")
-app.command("agentkernel_cli.approvals:app", name="approvals", help="List and decide the calls that wait for approval.")
-app.command("agentkernel_cli.console:console", name="console", help="Serve the web console for a kernel elsewhere.")
-app.command("agentkernel_cli.mcp_bridge.command:mcp", name="mcp", help="Serve the tools of MCP servers to a kernel.")
-app.command("agentkernel_cli.workspace.command:workspace", name="workspace", help="Serve file and shell tools.")
-app.command("agentkernel_cli.evaluation.command:evaluate", name="eval", help="Measure an agent on a benchmark.")
-app.command("agentkernel_cli.tokens:app", name="token", help="Create, list and revoke access tokens.")
-app.command("agentkernel_cli.sessions:app", name="sessions", help="List, show and delete stored sessions.")
-app.command("agentkernel_cli.copying:backup", name="backup", help="Copy the data folder, also while a kernel runs.")
-app.command("agentkernel_cli.copying:export", name="export", help="Write sessions to folders.")
-app.command("agentkernel_cli.copying:import_folders", name="import", help="Add sessions from folders.")
-app.command("agentkernel_cli.migrate:migrate", name="migrate", help="Move a stopped kernel's data into Postgres.")
-app.command("agentkernel_cli.fake_model:fake_model", name="fake-model", help="Serve a scripted model for tests.")
-app.command("agentkernel_cli.doctor:doctor", name="doctor", help="Try each configured provider.")
-app.command("agentkernel_cli.a2a.commands:app", name="a2a", help="Publish the kernel as an A2A agent, or call others.")
+app.command("agentkernel_cli.admin.serve:serve", name="serve", help="Run the kernel.")
+app.command("agentkernel_cli.clients.run:run", name="run", help="Send one message to a kernel, and print the answer.")
+app.command("agentkernel_cli.clients.chat.command:chat", name="chat", help="Talk to a kernel in the terminal.")
+app.command(
+    "agentkernel_cli.clients.approvals:app", name="approvals", help="List and decide the calls that wait for approval."
+)
+app.command(
+    "agentkernel_cli.admin.console:console", name="console", help="Serve the web console for a kernel elsewhere."
+)
+app.command(
+    "agentkernel_cli.clients.tools.mcp.command:mcp", name="mcp", help="Serve the tools of MCP servers to a kernel."
+)
+app.command(
+    "agentkernel_cli.clients.tools.workspace.command:workspace", name="workspace", help="Serve file and shell tools."
+)
+app.command("agentkernel_cli.clients.evaluation.command:evaluate", name="eval", help="Measure an agent on a benchmark.")
+app.command("agentkernel_cli.admin.tokens:app", name="token", help="Create, list and revoke access tokens.")
+app.command("agentkernel_cli.admin.sessions:app", name="sessions", help="List, show and delete stored sessions.")
+app.command(
+    "agentkernel_cli.admin.backup:backup", name="backup", help="Copy the data folder, also while a kernel runs."
+)
+app.command("agentkernel_cli.admin.backup:export", name="export", help="Write sessions to folders.")
+app.command("agentkernel_cli.admin.backup:import_folders", name="import", help="Add sessions from folders.")
+app.command("agentkernel_cli.admin.migrate:migrate", name="migrate", help="Move a stopped kernel's data into Postgres.")
+app.command("agentkernel_cli.admin.fake_model:fake_model", name="fake-model", help="Serve a scripted model for tests.")
+app.command("agentkernel_cli.admin.doctor:doctor", name="doctor", help="Try each configured provider.")
+app.command(
+    "agentkernel_cli.clients.a2a.commands:app", name="a2a", help="Publish the kernel as an A2A agent, or call others."
+)
 
 
 def _hasten_imports() -> None:

@@ -20,8 +20,8 @@ from pydantic import (
 )
 
 from agentkernel_server.errors import SetupError
-from agentkernel_server.providers.config import ProfileSettings
-from agentkernel_server.textfiles import read_text
+from agentkernel_server.providers.config.resolved import ProfileSettings
+from agentkernel_server.util.text_files import read_text
 
 CONFIG_NAME = "config.toml"
 ENV_PREFIX = "AGENTKERNEL_"

@@ -1,7 +1,7 @@
 import pytest
 from a2a import types as wire
 
-from agentkernel_cli.a2a import config
+from agentkernel_cli.clients.a2a import config
 from agentkernel_client import KernelError, Tool, connect
 from agentkernel_server.testing import Call, Reply
 from tests.a2a.agents import Gateway, answer, begin, state

@@ -8,7 +8,7 @@ import sys
 import websockets
 
 from agentkernel_server.store import tokens
-from agentkernel_server.store.opening import opened_store
+from agentkernel_server.store.open import opened_store
 from tests.harness.kernel import run_aside
 
 _CAPPED = """

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 import websockets
 
-from agentkernel_server.store.backlog import Backlog
 from agentkernel_server.testing import Gate, Reply
+from agentkernel_server.util.fair_queue import Backlog
 from tests.access.guard import bearer, capped, handshake, new_token
 from tests.providers.sessions import configured_kernel
 

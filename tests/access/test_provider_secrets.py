@@ -10,7 +10,7 @@ import sqlite3
 import pytest
 
 from agentkernel_protocol.providers import KEY_MASK
-from agentkernel_server.gateway.frame_masking import Masker
+from agentkernel_server.gateway.websocket.redaction import Masker
 from agentkernel_server.testing import Call, Failure, Reply
 from tests.access.guard import files_with
 from tests.access.provider_secrets import (

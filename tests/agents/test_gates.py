@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from agentkernel_server.runtime.approvals import Gate
+from agentkernel_server.core.state.tool import Gate
 from agentkernel_server.testing import Call, Reply
 from tests.access.guard import bearer, new_token
 from tests.agents.test_child_agents import WAIT, cast, children, last_result, spawn

@@ -5,12 +5,12 @@ import asyncio
 import pytest
 
 from agentkernel_protocol.runs import Send
-from agentkernel_server.providers.catalog import Catalog
-from agentkernel_server.runtime import sending
-from agentkernel_server.runtime.kernel import running_kernel
+from agentkernel_server.app.node import running_kernel
+from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.runtime.observer import Nobody
+from agentkernel_server.runtime.sessions import send
 from agentkernel_server.settings import load_settings
-from agentkernel_server.store.records import Address
+from agentkernel_server.store.rows import Address
 from agentkernel_server.testing import Reply
 from tests.agents.test_child_agents import cast, spawn
 
@@ -22,7 +22,7 @@ async def start_lead(registry, session_id):
     session, finished = registry.session(Address("default", session_id)), asyncio.Event()
     async with session.turn():
         session.state.settings.toolsets = ["agents"]
-        await sending.accept(
+        await send.accept(
             session,
             Send(message="lead"),
             lambda _, run, __: session.when_finished(run.run_id, lambda _: finished.set()),

@@ -3,9 +3,9 @@ import contextlib
 import pytest
 
 import agentkernel_client
-from agentkernel_cli.chat.app import Chat
-from agentkernel_cli.chat.prompts import ApprovalPrompt, Composer
-from agentkernel_cli.equipment import Equipment
+from agentkernel_cli.clients.chat.app import Chat
+from agentkernel_cli.clients.chat.prompts import ApprovalPrompt, Composer
+from agentkernel_cli.clients.tools.options import Equipment
 from tests.harness import eventually
 
 

@@ -25,7 +25,7 @@ async def test_approvals_that_were_waiting_are_asked_in_turn_and_a_denial_takes_
 
 
 async def test_a_key_that_comes_with_the_question_does_not_answer_it(chat, session, model, monkeypatch):
-    monkeypatch.setattr("agentkernel_cli.chat.prompts._READING_SECONDS", 600)
+    monkeypatch.setattr("agentkernel_cli.clients.chat.prompts._READING_SECONDS", 600)
     await session.register("pay", approval="blocking")
     model.script(Reply(calls=[Call("pay")]), "Done.")
     async with chat(session) as user:

@@ -116,7 +116,7 @@ async def test_opening_in_the_middle_of_an_answer_shows_each_word_once(chat, ses
 
 
 async def test_a_long_transcript_is_drawn_anew_with_each_message_once(chat, session, model, monkeypatch):
-    monkeypatch.setattr("agentkernel_cli.chat.visit._MOST_ENTRIES", 1)
+    monkeypatch.setattr("agentkernel_cli.clients.chat.session_controller._MOST_ENTRIES", 1)
     model.script("Reply one", "Reply two")
     async with chat(session) as user:
         await user.say("Ask one")

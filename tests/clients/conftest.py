@@ -5,7 +5,7 @@ import os
 import pytest
 
 import agentkernel_client
-from agentkernel_cli.equipment import Equipment, equip
+from agentkernel_cli.clients.tools.options import Equipment, equip
 from tests.clients.driving import Agent, Process
 from tests.harness import clean_environment
 from tests.harness.kernel import COMMAND

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from agentkernel_cli.workspace.folder import Folder
+from agentkernel_cli.clients.tools.workspace.folder import Folder
 from agentkernel_server.testing import Call, Reply
 from tests.clients.driving import Agent, write_servers
 

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from agentkernel_cli.workspace import protected
-from agentkernel_cli.workspace.shell import Shell
+from agentkernel_cli.clients.tools.workspace import protected
+from agentkernel_cli.clients.tools.workspace.shell import Shell
 from agentkernel_server.settings import DEFAULT_DATA_DIR, Settings
-from agentkernel_server.store.lock import try_to_lock
-from agentkernel_server.store.sqlite import DATABASE_NAME
+from agentkernel_server.store.sqlite.data_dir import try_to_lock
+from agentkernel_server.store.sqlite.database import DATABASE_NAME
 from tests.clients.driving import write_servers
 from tests.clients.test_files import fill
 from tests.harness.kernel import Kernel, agentkernel, eventually, killed_at_the_end

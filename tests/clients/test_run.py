@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from agentkernel_cli.equipment import Equipment, equip
+from agentkernel_cli.clients.tools.options import Equipment, equip
 from agentkernel_client import KernelError, Tool, connect
 from agentkernel_server.testing import Call, Gate, Reply
 from tests.clients.driving import is_gone, node_server, write_servers

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from agentkernel_cli.workspace.folder import Folder
-from agentkernel_cli.workspace.operands import as_read_only
-from agentkernel_cli.workspace.read_only import NotReadOnly
+from agentkernel_cli.clients.tools.workspace.folder import Folder
+from agentkernel_cli.clients.tools.workspace.operands import as_read_only
+from agentkernel_cli.clients.tools.workspace.read_only import NotReadOnly
 from agentkernel_client import KernelError
 from tests.clients.driving import Agent, is_gone
 from tests.harness.kernel import eventually

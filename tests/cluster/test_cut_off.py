@@ -8,10 +8,11 @@ from functools import partial
 import asyncpg
 import pytest
 
+from agentkernel_server.cluster.owner.attachment import Visit
 from agentkernel_server.errors import KernelError
-from agentkernel_server.gateway.cluster.visit import Visit
-from agentkernel_server.runtime import model_call, session
-from agentkernel_server.runtime.hub import Hub
+from agentkernel_server.runtime.events.bus import Hub
+from agentkernel_server.runtime.model_calls import model_call
+from agentkernel_server.runtime.sessions import session
 from tests.cluster.test_every_commit import fail_at_commit
 from tests.durability.checks import calls_then_answers, follow, types
 from tests.harness import eventually

@@ -7,7 +7,7 @@ import pytest
 
 from agentkernel_server.errors import SetupError
 from agentkernel_server.store.postgres.database import open_postgres
-from agentkernel_server.store.postgres.membership import Membership
+from agentkernel_server.store.postgres.leases import Membership
 from tests.harness import eventually
 from tests.harness.certificates import certificate
 from tests.harness.services import Postgres, query

@@ -9,8 +9,9 @@ from functools import partial
 import asyncpg
 import pytest
 
-from agentkernel_server.gateway.cluster.trees import Trees
-from agentkernel_server.runtime import model_call, session
+from agentkernel_server.cluster.ownership import Trees
+from agentkernel_server.runtime.model_calls import model_call
+from agentkernel_server.runtime.sessions import session
 from tests.durability.backend import Backend
 from tests.durability.checks import check_stream, types
 from tests.durability.scenarios import TOOLS, BlockingApprovals, ChildAgents, ParallelToolsSteerAndPause

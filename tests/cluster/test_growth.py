@@ -3,10 +3,10 @@
 from functools import partial
 from unittest.mock import Mock
 
-from agentkernel_server.gateway.cluster import node
-from agentkernel_server.gateway.cluster.host import Host
-from agentkernel_server.gateway.cluster.mesh import MAX_DEPARTED_NODES, Mesh
-from agentkernel_server.gateway.cluster.messages import Parcel
+from agentkernel_server.cluster import node
+from agentkernel_server.cluster.links import MAX_DEPARTED_NODES, Mesh
+from agentkernel_server.cluster.messages import Parcel
+from agentkernel_server.cluster.owner.server import Host
 from agentkernel_server.gateway.fairness import Shares
 from tests.harness import eventually
 from tests.harness.forks import FORKS

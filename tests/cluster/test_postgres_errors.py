@@ -1,7 +1,7 @@
 import asyncpg
 import pytest
 
-from agentkernel_server.store.postgres import server
+from agentkernel_server.store.postgres import connections
 
 
 @pytest.mark.parametrize(
@@ -15,5 +15,5 @@ from agentkernel_server.store.postgres import server
     ],
 )
 def test_only_a_full_disk_is_reported_as_one_by_postgres(error, words):
-    message = server.storage_error(error).message
+    message = connections.storage_error(error).message
     assert (words in message, "space" in message) == (True, words == "disk space")

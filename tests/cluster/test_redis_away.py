@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from agentkernel_server.gateway.cluster.home import MAX_BLOCKED_COMMANDS
+from agentkernel_server.cluster.edge.connection import MAX_BLOCKED_COMMANDS
 from tests.durability.checks import follow
 from tests.harness.services import Redis
 

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from agentkernel_server.gateway.cluster.limits import SharedGate
-from agentkernel_server.gateway.cluster.redis_pool import opened_redis
-from agentkernel_server.providers.config import Limits
+from agentkernel_server.cluster.rate_limits import SharedGate
+from agentkernel_server.cluster.redis_pool import opened_redis
+from agentkernel_server.providers.config.resolved import Limits
 from tests.access.guard import get
 from tests.harness import eventually
 from tests.harness.client import Refused

@@ -8,11 +8,11 @@ import pytest
 
 from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import Rules
-from agentkernel_server.context.window import Window
-from agentkernel_server.conversation import Message, ToolSpec
+from agentkernel_server.context.visible_history import Window
+from agentkernel_server.model.messages import Message, ToolSpec
 from agentkernel_server.providers.apis import APIS as WRITERS
-from agentkernel_server.providers.config import ProviderConfig
-from agentkernel_server.providers.contract import ModelRequest
+from agentkernel_server.providers.config.resolved import ProviderConfig
+from agentkernel_server.providers.types import ModelRequest
 from agentkernel_server.testing import Call, Failure, Gate, Reply, check_request
 from tests.harness import APIS, Refused
 

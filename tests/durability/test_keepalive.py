@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 
-from agentkernel_server.gateway import socket as kernel_socket
-from agentkernel_server.gateway.connection import Connection
+from agentkernel_server.gateway.websocket import socket as kernel_socket
+from agentkernel_server.gateway.websocket.connection import Connection
 from tests.durability.checks import calls_then_answers, with_flags
 from tests.durability.test_slow_clients import MIB, stop_reading
 from tests.harness import Session, eventually

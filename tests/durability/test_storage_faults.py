@@ -4,7 +4,7 @@ from functools import partial
 import psutil
 import pytest
 
-from agentkernel_server.runtime.deltas import RESERVED_AHEAD
+from agentkernel_server.runtime.events.delta_buffer import RESERVED_AHEAD
 from agentkernel_server.testing import Call, Gate, Reply
 from tests.durability import wrapper
 from tests.durability.checks import (

@@ -6,14 +6,17 @@ import resource
 import signal
 import sqlite3
 
-import agentkernel_server.gateway.cluster.node
-import agentkernel_server.providers.transport  # noqa: F401 (or each kernel would import it at its first model call)
-from agentkernel_cli import serve as command
+import agentkernel_server.cluster.node
+import agentkernel_server.providers.http.pool  # noqa: F401 (or each kernel would import it at its first model call)
+from agentkernel_cli.admin import serve as command
 from agentkernel_protocol.commands import COMMANDS
-from agentkernel_server.providers.config import ProfileSettings
-from agentkernel_server.runtime import calls, model_call, session
+from agentkernel_server.core import tool_calls
+from agentkernel_server.providers.config.resolved import ProfileSettings
+from agentkernel_server.runtime.model_calls import model_call
+from agentkernel_server.runtime.sessions import session
 from agentkernel_server.settings import Settings
-from agentkernel_server.store import queries, sqlite, upkeep
+from agentkernel_server.store import queries
+from agentkernel_server.store.sqlite import database, maintenance
 from agentkernel_server.store.transaction import SessionTransaction
 
 # Validators are built at first use, which would otherwise be in each kernel.
@@ -32,7 +35,7 @@ def die_at_commit(countdown, *, committed):
 
     The kernel dies just before that commit, or just after it: nothing of it has then been sent, or written to files.
     """
-    apply = sqlite.apply
+    apply = database.apply
 
     def fatal_apply(connection, transactions):
         for position, transaction in enumerate(transactions):
@@ -41,12 +44,12 @@ def die_at_commit(countdown, *, committed):
                 os.kill(os.getpid(), signal.SIGKILL)
         apply(connection, transactions)
 
-    sqlite.apply = fatal_apply
+    database.apply = fatal_apply
 
 
 def fail_at_commit(countdown):
     """The change that brings the `countdown` to 0 finds the disk full."""
-    apply, doomed = sqlite.apply, []
+    apply, doomed = database.apply, []
     model_call.STORAGE_RETRY_SECONDS = session.STORAGE_RETRY_SECONDS = 0.01
 
     def failing_apply(connection, transactions):
@@ -58,7 +61,7 @@ def fail_at_commit(countdown):
             raise sqlite3.OperationalError("database or disk is full")
         apply(connection, transactions)
 
-    sqlite.apply = failing_apply
+    database.apply = failing_apply
 
 
 def _is_last(countdown, transaction):
@@ -74,17 +77,17 @@ def start_on_a_full_disk(size):
 
 def read_only_while(marker):
     """SQLite refuses to write, as on a disk that has been mounted read-only, for as long as that file exists."""
-    apply = sqlite.apply
+    apply = database.apply
 
     def guarded_apply(connection, transactions):
         connection.execute(f"PRAGMA query_only = {marker.exists()}")
         apply(connection, transactions)
 
-    sqlite.apply = guarded_apply
+    database.apply = guarded_apply
 
 
 def keep_up_often():
-    upkeep._ROUND_SECONDS = 0.1
+    maintenance._ROUND_SECONDS = 0.1
 
 
 def fail_the_first_load():
@@ -92,7 +95,7 @@ def fail_the_first_load():
 
     async def unreliable_load(self, address):
         if next(numbers) == 0:
-            raise sqlite.storage_error(sqlite3.OperationalError("disk I/O error"))
+            raise database.storage_error(sqlite3.OperationalError("disk I/O error"))
         return await load(self, address)
 
     queries.Queries.session = unreliable_load
@@ -100,23 +103,23 @@ def fail_the_first_load():
 
 def forget_claims():
     """Breaks the claim rule: a claimed call whose executor went away is handed over again."""
-    may_hand_over = calls._may_hand_over
+    may_hand_over = tool_calls._may_hand_over
 
     def careless(change, call):
         if call.state == "claimed" and change.services.executors.holder(call.call_id) is None:
             call.state, call.claim_id, call.may_have_run = "pending", None, False
         return may_hand_over(change, call)
 
-    calls._may_hand_over = careless
+    tool_calls._may_hand_over = careless
 
 
 def fail_every_other_read_of_events():
-    fetch, numbers = sqlite.Database.fetch, itertools.count()
+    fetch, numbers = database.Database.fetch, itertools.count()
     queries._BATCH_ROWS = 3
 
     async def unreliable_fetch(self, sql, *values, **options):
         if sql.startswith("SELECT last_seq") and next(numbers) % 2:
-            raise sqlite.storage_error(sqlite3.OperationalError("disk I/O error"))
+            raise database.storage_error(sqlite3.OperationalError("disk I/O error"))
         return await fetch(self, sql, *values, **options)
 
-    sqlite.Database.fetch = unreliable_fetch
+    database.Database.fetch = unreliable_fetch

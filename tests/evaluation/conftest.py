@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from agentkernel_cli.connection import Connection
-from agentkernel_cli.evaluation.command import measure
-from agentkernel_cli.evaluation.options import Options
-from agentkernel_cli.mcp_bridge.serving import serve_mcp
+from agentkernel_cli.clients.connection import Connection
+from agentkernel_cli.clients.evaluation.command import measure
+from agentkernel_cli.clients.evaluation.options import Options
+from agentkernel_cli.clients.tools.mcp.serving import serve_mcp
 from tests.a2a.agents import Gateway
 from tests.a2a.conftest import backend, model, model_port, served_kernel  # noqa: F401
 from tests.evaluation.benchmarks import Pupil, Served

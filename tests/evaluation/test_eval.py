@@ -6,8 +6,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as WebServer
 
-from agentkernel_cli.evaluation.records import Record
-from agentkernel_cli.evaluation.summary import summarise
+from agentkernel_cli.clients.evaluation.records import Record
+from agentkernel_cli.clients.evaluation.summary import summarise
 from agentkernel_client import KernelError
 from agentkernel_server.testing import Call, Reply
 from tests.evaluation.conftest import lines_of, outcomes

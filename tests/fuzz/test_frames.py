@@ -10,8 +10,9 @@ from websockets.sync.client import connect
 
 from agentkernel_protocol.commands import COMMANDS
 from agentkernel_protocol.frames import Failure, ResponseFrame
+from agentkernel_server.commands import validation
 from agentkernel_server.errors import KernelError
-from agentkernel_server.gateway import parsing
+from agentkernel_server.gateway.websocket import frames
 from tests.fuzz.fuzzing import damaged, fuzz, json_values
 from tests.harness import Kernel
 from tests.harness.client import check_event
@@ -121,7 +122,7 @@ def test_any_payload_gets_an_answer_that_fits_the_protocol(socket, frame):
 @given(frames_of("provider.update"))
 def test_a_provider_update_is_read_or_refused_as_invalid(frame):
     try:
-        params, _ = parsing.params_of(COMMANDS["provider.update"], parsing.decode(json.dumps(frame).encode()))
+        params, _ = validation.params_of(COMMANDS["provider.update"], frames.decode(json.dumps(frame).encode()))
     except KernelError as error:
         assert error.code == "invalid_request"
     else:
@@ -133,4 +134,4 @@ def test_a_provider_update_is_read_or_refused_as_invalid(frame):
 def test_only_lone_surrogates_are_replaced(pieces):
     text = f'{{"a":"{"".join(pieces)}"}}'
     expected = json.loads(text)["a"].encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    assert parsing.decode(text.encode()) == {"a": expected}
+    assert frames.decode(text.encode()) == {"a": expected}

@@ -10,14 +10,15 @@ import orjson
 import pytest
 
 from agentkernel_server.errors import SetupError
-from agentkernel_server.providers.catalog import Catalog
-from agentkernel_server.providers.config import ProfileSettings
-from agentkernel_server.runtime.importing.folder import Folder
-from agentkernel_server.runtime.importing.records import read_sessions, read_summary
-from agentkernel_server.store import files, sqlite
-from agentkernel_server.store.events import frames_of
-from agentkernel_server.store.keys import Vault
-from agentkernel_server.store.records import Address, EventRow, SessionRow
+from agentkernel_server.importer.folder import Folder
+from agentkernel_server.importer.split import read_sessions, read_summary
+from agentkernel_server.providers.config.catalog import Catalog
+from agentkernel_server.providers.config.resolved import ProfileSettings
+from agentkernel_server.store.encryption.keys import Vault
+from agentkernel_server.store.event_codec import frames_of
+from agentkernel_server.store.rows import Address, EventRow, SessionRow
+from agentkernel_server.store.session_files import mirror
+from agentkernel_server.store.sqlite import database
 from tests.store.folders import EXAMPLE, contents, edit_summary, rust_folder
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 300))
@@ -83,7 +84,7 @@ def load_session(connection, records, copy):
             connection.execute(*statement)
         rows = connection.execute("SELECT last_seq, first_seq, body FROM events ORDER BY last_seq")
         numbers = [orjson.loads(frame)["event_seq"] for each in rows for frame in frames_of(EventRow(*each), 0)]
-        files.write_folder(connection, copy, row)
+        mirror.write_folder(connection, copy, row)
     finally:
         connection.rollback()
     assert numbers == sorted(set(numbers)) and 0 < numbers[0] <= numbers[-1] <= row.last_seq < 2**53
@@ -116,7 +117,7 @@ def their_folder(place):
 def test_a_spoilt_folder_is_refused_by_name_or_imported_whole(make, tmp_path):
     source, first, second = make(tmp_path / "source"), tmp_path / "first", tmp_path / "second"
     originals, refused = contents(source), 0
-    with contextlib.closing(sqlite.connect(tmp_path / "data")) as connection:
+    with contextlib.closing(database.connect(tmp_path / "data")) as connection:
         for seed in range(EXAMPLES):
             chance = random.Random(seed)
             name = chance.choice(sorted(originals))

@@ -6,8 +6,8 @@ import orjson
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentkernel_server.providers.config import ProviderConfig
-from agentkernel_server.providers.failures import Failure, classify, explain
+from agentkernel_server.providers.config.resolved import ProviderConfig
+from agentkernel_server.providers.errors import Failure, classify, explain
 from tests.fuzz.fuzzing import damaged, fuzz, json_values, places_in
 from tests.providers.streams import CASES, DONE, PROTOCOLS, Sink, outcome, pieces, read, sse
 

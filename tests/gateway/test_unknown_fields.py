@@ -3,8 +3,8 @@
 import pytest
 
 from agentkernel_protocol.commands import COMMANDS
+from agentkernel_server.commands.validation import params_of
 from agentkernel_server.errors import KernelError
-from agentkernel_server.gateway.parsing import params_of
 from agentkernel_server.testing import Call, Reply
 
 DECISION = {"approval_id": "apr_1", "approve": True}

@@ -7,9 +7,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from agentkernel_server.store.folders import folder_of
 from agentkernel_server.store.postgres import transfer
-from agentkernel_server.store.records import Address
+from agentkernel_server.store.rows import Address
+from agentkernel_server.store.session_files.paths import folder_of
 from tests.harness.kernel import Deployment, Kernel, run_aside
 from tests.harness.services import query
 

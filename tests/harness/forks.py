@@ -12,7 +12,10 @@ FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
     [
         *("tests.durability.wrapper", "tests.durability.backend", "pytest", "uvloop"),
-        *(f"agentkernel_cli.{name}" for name in ("main", "copying", "sessions", "tokens", "run")),
+        *(
+            f"agentkernel_cli.{name}"
+            for name in ("main", "admin.backup", "admin.sessions", "admin.tokens", "clients.run")
+        ),
     ]
 )
 

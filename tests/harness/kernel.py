@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from agentkernel_server.store.folders import folder_of
-from agentkernel_server.store.records import Address
+from agentkernel_server.store.rows import Address
+from agentkernel_server.store.session_files.paths import folder_of
 from tests.harness.forks import FORKS, Forked, command_line, run_in
 
 COMMAND = (sys.executable, "-m", "agentkernel_cli")

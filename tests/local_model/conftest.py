@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from agentkernel_cli.local_model.convert import granite_to_gguf
+from agentkernel_cli.admin.local_model.convert import granite_to_gguf
 from tests.local_model.fake_hub import FakeHub
 from tests.local_model.tiny_granite import write_tiny_granite
 

@@ -7,11 +7,11 @@ import sys
 import httpx
 import psutil
 
-from agentkernel_cli.local_model import LocalModel
+from agentkernel_cli.admin.local_model import LocalModel
 
 PROGRAM = """
 import dataclasses, json, signal, sys
-from agentkernel_cli.local_model import local_model
+from agentkernel_cli.admin.local_model import local_model
 
 signal.signal(signal.SIGINT, lambda *_: print("draining", file=sys.stderr))
 with local_model(sys.argv[1] or None, context_tokens=256, threads=1) as model:

@@ -2,7 +2,7 @@ import gguf
 import numpy as np
 import pytest
 
-from agentkernel_cli.local_model.convert import granite_to_gguf
+from agentkernel_cli.admin.local_model.convert import granite_to_gguf
 from agentkernel_server.errors import SetupError
 from tests.local_model.tiny_granite import CHAT_TEMPLATE, CONFIG, LAYER, SHAPES, write_tiny_granite
 

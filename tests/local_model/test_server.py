@@ -7,8 +7,8 @@ import httpx
 import psutil
 import pytest
 
-from agentkernel_cli.local_model import local_model
-from agentkernel_cli.local_model.supervisor import MAX_RESTARTS_IN_A_ROW
+from agentkernel_cli.admin.local_model import local_model
+from agentkernel_cli.admin.local_model.supervisor import MAX_RESTARTS_IN_A_ROW
 from tests.local_model.holder import Holder, answer, ask
 from tests.local_model.processes import wait_until_gone
 from tests.local_model.tiny_granite import TRAINED_TOKENS
@@ -88,7 +88,7 @@ def test_leaving_the_block_during_a_restart_neither_hangs_nor_crashes(tiny_gguf)
 def test_the_parent_never_imports_the_heavy_libraries(hub):
     program = """
 import sys
-from agentkernel_cli.local_model import local_model
+from agentkernel_cli.admin.local_model import local_model
 with local_model(None, context_tokens=256, threads=1):
     print(sorted({"gguf", "huggingface_hub", "numpy", "xllamacpp"} & sys.modules.keys()))
 """

@@ -5,7 +5,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from agentkernel_cli.local_model import local_model
+from agentkernel_cli.admin.local_model import local_model
 from agentkernel_server.errors import SetupError
 from tests.local_model.holder import Holder, answer
 from tests.local_model.processes import wait_until_gone

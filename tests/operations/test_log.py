@@ -14,9 +14,8 @@ pytestmark = pytest.mark.edits_history
 
 
 def logging_program(code, **streams):
-    start = (
-        "import structlog, agentkernel_server.logs as logs; logs.configure_logs('info'); log = structlog.get_logger()"
-    )
+    start = "import structlog, agentkernel_server.telemetry.logging as logs; logs.configure_logs('info')"
+    start += "; log = structlog.get_logger()"
     return subprocess.Popen([sys.executable, "-c", f"{start}\n{code}"], env=clean_environment(NO_COLOR="1"), **streams)
 
 

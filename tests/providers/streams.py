@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 
 from agentkernel_server.providers.apis import APIS
-from agentkernel_server.providers.config import ProviderConfig
-from agentkernel_server.providers.draft import Draft
-from agentkernel_server.providers.failures import Failure
+from agentkernel_server.providers.config.resolved import ProviderConfig
+from agentkernel_server.providers.errors import Failure
+from agentkernel_server.providers.response.reply_builder import Draft
 
 PROTOCOLS = list(APIS)
 CASES = json.loads((Path(__file__).parent / "cases.json").read_text(encoding="utf-8"))

@@ -5,8 +5,8 @@ import pytest
 from agentkernel_protocol.providers import KEY_MASK, ProviderUpdate
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.providers.apis import APIS
-from agentkernel_server.providers.catalog import Catalog
-from agentkernel_server.providers.config import ProfileSettings
+from agentkernel_server.providers.config.catalog import Catalog
+from agentkernel_server.providers.config.resolved import ProfileSettings
 
 OPENAI, ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com/v1"
 HERE, THERE = "http://127.0.0.1:1", "http://127.0.0.1:2"

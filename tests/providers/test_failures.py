@@ -3,8 +3,8 @@ from email.utils import formatdate
 
 import pytest
 
-from agentkernel_server.providers.config import ProviderConfig
-from agentkernel_server.providers.failures import classify, explain
+from agentkernel_server.providers.config.resolved import ProviderConfig
+from agentkernel_server.providers.errors import classify, explain
 
 
 def error(message="", **fields):

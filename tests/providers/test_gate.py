@@ -2,8 +2,8 @@
 
 import asyncio
 
-from agentkernel_server.providers.config import Limits
-from agentkernel_server.providers.limits import Gate
+from agentkernel_server.providers.config.resolved import Limits
+from agentkernel_server.providers.rate_limits import Gate
 
 
 async def waiting(gate, tenant="a", priority=0, tokens=0):

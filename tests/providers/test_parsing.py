@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentkernel_server.providers.failures import Failure
+from agentkernel_server.providers.errors import Failure
 from tests.providers.streams import (
     CASES,
     DONE,

@@ -2,11 +2,11 @@
 
 import pytest
 
-from agentkernel_server.conversation import Message, ToolSpec
-from agentkernel_server.providers.catalog import Catalog
+from agentkernel_server.model.messages import Message, ToolSpec
 from agentkernel_server.providers.client import Providers
-from agentkernel_server.providers.config import ProfileSettings, ProviderConfig
-from agentkernel_server.providers.contract import ModelRequest, ProviderError
+from agentkernel_server.providers.config.catalog import Catalog
+from agentkernel_server.providers.config.resolved import ProfileSettings, ProviderConfig
+from agentkernel_server.providers.types import ModelRequest, ProviderError
 from agentkernel_server.testing import Call, Raw, Reply
 from tests.harness import APIS
 from tests.providers import endless, streams

@@ -11,7 +11,7 @@ import pytest
 from ollama._types import ChatRequest, SubscriptableBaseModel
 
 from agentkernel_server.providers.apis import APIS
-from agentkernel_server.providers.config import ProviderConfig
+from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.testing import Call, FakeModel, Reply
 from tests.providers.streams import PROTOCOLS, outcome
 from tests.store.folders import PIXEL

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from agentkernel_server.conversation import Message
-from agentkernel_server.providers.catalog import Catalog
+from agentkernel_server.model.messages import Message
 from agentkernel_server.providers.client import Providers
-from agentkernel_server.providers.config import ProfileSettings
-from agentkernel_server.providers.contract import ModelRequest
+from agentkernel_server.providers.config.catalog import Catalog
+from agentkernel_server.providers.config.resolved import ProfileSettings
+from agentkernel_server.providers.types import ModelRequest
 from agentkernel_server.testing import Failure, FakeModel, Gate, Reply
 from tests.providers.streams import Sink
 

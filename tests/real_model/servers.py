@@ -13,8 +13,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from agentkernel_cli.local_model import local_model
-from agentkernel_cli.local_model.sources import obtain
+from agentkernel_cli.admin.local_model import local_model
+from agentkernel_cli.admin.local_model.sources import obtain
 
 CONTEXT_TOKENS = 4096
 # Lets a test kernel start its own embedded model, as one with no provider does outside the tests.

@@ -2,7 +2,7 @@
 
 import json
 
-from agentkernel_server.ids import now_ms, timestamp
+from agentkernel_server.util.clock import now_ms, timestamp
 from tests.harness import agentkernel
 from tests.store.folders import rust_folder
 

@@ -10,7 +10,7 @@ import json
 import re
 from dataclasses import replace
 
-from agentkernel_server.providers.names import wire_name
+from agentkernel_server.providers.request.identifiers import wire_name
 from agentkernel_server.testing import Call, Failure, Gate, Reply
 from tests.rust.comparing import ID, Comparer, kind
 

@@ -16,7 +16,8 @@ PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgG
 
 def patched(patch):
     """The command, after that statement has planted a fault."""
-    prelude = "import os, pathlib; from agentkernel_server.store import files; from agentkernel_cli.main import main"
+    prelude = "import os, pathlib; from agentkernel_server.store.session_files import mirror as files"
+    prelude += "; from agentkernel_cli.main import main"
     return sys.executable, "-c", f"{prelude}; {patch}; main()"
 
 

@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from agentkernel_server.store import sqlite
+from agentkernel_server.store.sqlite.database import connect
 from agentkernel_server.testing import Call, Reply
 from tests.harness import agentkernel, eventually
 from tests.store.folders import files_with, patched, sql
@@ -71,7 +71,7 @@ async def test_rows_that_moved_between_pages_leave_no_copy(new_kernel, connect):
 def large_folder(tmp_path_factory):
     """A database of over 32 MiB. The unused space of its pages has copies of text, as rows that moved leave them."""
     folder = tmp_path_factory.mktemp("large")
-    with contextlib.closing(sqlite.connect(folder)) as database:
+    with contextlib.closing(connect(folder)) as database:
         numbers = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 9000)"
         database.execute(f"INSERT INTO calls {numbers} SELECT n, n, zeroblob(3000) FROM numbers")
     plant_in_unused_space(folder / "kernel.db", b"erase-me", every=25)
@@ -94,9 +94,9 @@ def is_erased(data_dir):
 
 
 # Each slice sweeps one page, so that the sweep is far from complete when the delete is answered.
-SHORT_SLICES = "from agentkernel_server.store import sweep; sweep._MAX_WRITES_PER_SLICE = 1"
-FREQUENT_UPKEEP = "from agentkernel_server.store import upkeep; upkeep._ROUND_SECONDS = 0.1"
-NO_UPKEEP = "from agentkernel_server.store import upkeep; upkeep._ROUND_SECONDS = 1e6"
+SHORT_SLICES = "from agentkernel_server.store.sqlite import sweep; sweep._MAX_WRITES_PER_SLICE = 1"
+FREQUENT_UPKEEP = "from agentkernel_server.store.sqlite import maintenance; maintenance._ROUND_SECONDS = 0.1"
+NO_UPKEEP = "from agentkernel_server.store.sqlite import maintenance; maintenance._ROUND_SECONDS = 1e6"
 
 
 async def test_a_large_database_is_swept_by_a_kernel_that_is_never_idle(new_kernel, connect, home):
@@ -125,7 +125,7 @@ async def test_an_orderly_stop_completes_the_sweep(new_kernel, connect, home):
 
 @pytest.mark.parametrize("end", ["kill", "stop"])
 async def test_a_sweep_that_a_crash_or_the_time_limit_of_a_stop_cut_off_goes_on(new_kernel, connect, home, end):
-    no_time = "from agentkernel_server.store import erasure; erasure._MAX_STOP_SECONDS = -1"
+    no_time = "from agentkernel_server.store.sqlite import erasure; erasure._MAX_STOP_SECONDS = -1"
     kernel = await new_kernel(folder=home, command=patched(f"{NO_UPKEEP}; {SHORT_SLICES}; {no_time}"))
     await delete_one(await connect(kernel))
     await getattr(kernel, end)()
@@ -179,7 +179,7 @@ async def test_a_session_too_large_for_one_commit_is_gone_when_the_delete_is_ans
 
 
 async def test_a_crash_between_the_commits_of_a_large_delete_leaves_no_rows(new_kernel, connect):
-    crash = "from agentkernel_server.store import large_deletes as it; it.delete_some_rows = lambda *_: os._exit(9)"
+    crash = "import agentkernel_server.store.sqlite.large_deletes as it; it.delete_some_rows = lambda *_: os._exit(9)"
     kernel = await new_kernel(command=patched(crash))
     client = await connect(kernel)
     await fill_large_session(client)

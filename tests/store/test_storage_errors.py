@@ -3,7 +3,7 @@ import sqlite3
 
 import pytest
 
-from agentkernel_server.store import sqlite
+from agentkernel_server.store.sqlite import database
 
 
 @pytest.mark.parametrize(
@@ -17,16 +17,19 @@ from agentkernel_server.store import sqlite
     ],
 )
 def test_only_a_full_disk_is_reported_as_one_by_sqlite(tmp_path, statements, words):
-    with contextlib.closing(sqlite.connect(tmp_path)) as connection, pytest.raises(sqlite3.Error) as failure:
+    with contextlib.closing(database.connect(tmp_path)) as connection, pytest.raises(sqlite3.Error) as failure:
         list(map(connection.execute, statements))
-    message = sqlite.storage_error(failure.value).message
+    message = database.storage_error(failure.value).message
     assert (words in message, "space" in message) == (True, words == "has space")
 
 
 def test_a_lock_of_another_process_is_named(tmp_path):
-    with contextlib.closing(sqlite.connect(tmp_path)) as holder, contextlib.closing(sqlite.connect(tmp_path)) as waiter:
+    with (
+        contextlib.closing(database.connect(tmp_path)) as holder,
+        contextlib.closing(database.connect(tmp_path)) as waiter,
+    ):
         holder.execute("BEGIN IMMEDIATE")
         waiter.execute("PRAGMA busy_timeout = 0")
         with pytest.raises(sqlite3.Error) as failure:
-            sqlite.apply(waiter, [])
-    assert "another process has locked kernel.db" in sqlite.storage_error(failure.value).message
+            database.apply(waiter, [])
+    assert "another process has locked kernel.db" in database.storage_error(failure.value).message

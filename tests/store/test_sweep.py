@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from agentkernel_server.store import sweep
-from agentkernel_server.store.pages import zero_unused
-from agentkernel_server.store.wal import empty_wal
+from agentkernel_server.store.sqlite import sweep
+from agentkernel_server.store.sqlite.pages import zero_unused
+from agentkernel_server.store.sqlite.wal import empty_wal
 from tests.store.stray_bytes import plant_in_unused_space
 
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from agentkernel_cli.fake_model import fake_model
+from agentkernel_cli.admin.fake_model import fake_model
 from agentkernel_server.errors import SetupError
 from tests.testing.wire import PATHS, ask, body, calls, client, result, said, user
 
 MANUAL = Path(__file__).parents[2] / "docs" / "testing.md"
-COMMAND = "import cyclopts; from agentkernel_cli.fake_model import fake_model; cyclopts.run(fake_model)"
+COMMAND = "import cyclopts; from agentkernel_cli.admin.fake_model import fake_model; cyclopts.run(fake_model)"
 
 
 @contextlib.asynccontextmanager

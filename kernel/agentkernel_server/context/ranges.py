@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
-from agentkernel_server.conversation import Message
+from agentkernel_server.model.messages import Message
 
 
 @dataclass(frozen=True)  # No slots: orjson writes a dataclass that has a __dict__ several times faster.

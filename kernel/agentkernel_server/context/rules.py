@@ -6,7 +6,7 @@ from functools import cached_property
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.context.ranges import Range, RangeIndex, outside
-from agentkernel_server.conversation import Message
+from agentkernel_server.model.messages import Message
 
 TRIM_FIELDS = {
     "none": (),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import orjson
 
-from agentkernel_server.conversation import Block, ToolSpec
+from agentkernel_server.model.messages import Block, ToolSpec
 
 MESSAGE_OVERHEAD = 5
 CALL_OVERHEAD = 12

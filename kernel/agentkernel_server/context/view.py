@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.context.seeds import Seed, seed_text
-from agentkernel_server.conversation import Block, Message
+from agentkernel_server.model.messages import Block, Message
 
 _REPORTED_IDS = 50
 # Providers want a user turn first, last, and between two of the assistant's.

@@ -8,17 +8,17 @@ from dataclasses import replace
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.conversation import Message, Usage
+from agentkernel_server.model.messages import Message, Usage
 from agentkernel_server.providers.apis import APIS
-from agentkernel_server.providers.apis.base import ASKED, FRESH_THINKING, Writer
-from agentkernel_server.providers.catalog import Catalog
-from agentkernel_server.providers.config import Limits, ProviderConfig
-from agentkernel_server.providers.contract import ModelReply, ModelRequest, ProviderError, Retry, StreamSink
+from agentkernel_server.providers.config.catalog import Catalog
+from agentkernel_server.providers.config.resolved import Limits, ProviderConfig
 from agentkernel_server.providers.discovery import Discovery
-from agentkernel_server.providers.draft import Draft
-from agentkernel_server.providers.exchange import Http
-from agentkernel_server.providers.failures import Failure, Feature, explain, with_fallback_errors
-from agentkernel_server.providers.limits import Gate
+from agentkernel_server.providers.errors import Failure, Feature, explain, with_fallback_errors
+from agentkernel_server.providers.http.client import Http
+from agentkernel_server.providers.rate_limits import Gate
+from agentkernel_server.providers.request.writer import ASKED, FRESH_THINKING, Writer
+from agentkernel_server.providers.response.reply_builder import Draft
+from agentkernel_server.providers.types import ModelReply, ModelRequest, ProviderError, Retry, StreamSink
 
 _LONGEST_BACKOFF = 30.0
 _LONGEST_RETRY_AFTER = 120.0

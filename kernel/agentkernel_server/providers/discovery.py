@@ -10,11 +10,11 @@ from typing import Any
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.providers.apis.base import count
-from agentkernel_server.providers.catalog import Catalog
-from agentkernel_server.providers.config import ModelFacts, ProviderConfig
-from agentkernel_server.providers.exchange import Http
-from agentkernel_server.providers.failures import Failure
+from agentkernel_server.providers.config.catalog import Catalog
+from agentkernel_server.providers.config.resolved import ModelFacts, ProviderConfig
+from agentkernel_server.providers.errors import Failure
+from agentkernel_server.providers.http.client import Http
+from agentkernel_server.providers.request.writer import count
 
 _LISTING_SECONDS = 10.0
 _ASK_AGAIN_SECONDS = 600.0

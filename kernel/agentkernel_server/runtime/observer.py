@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.runtime.runs import Run
+from agentkernel_server.core.state.run import Run
 
 if TYPE_CHECKING:
-    from agentkernel_server.runtime.change import Change
+    from agentkernel_server.core.change import Change
 
 
 class Emitted(NamedTuple):

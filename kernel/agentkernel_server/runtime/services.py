@@ -4,15 +4,15 @@ import asyncio
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
-from agentkernel_server.providers.catalog import Catalog
 from agentkernel_server.providers.client import Providers
-from agentkernel_server.runtime.budgets import Budgets
-from agentkernel_server.runtime.executors import Executors
-from agentkernel_server.runtime.hub import Hub
+from agentkernel_server.providers.config.catalog import Catalog
+from agentkernel_server.runtime.events.bus import Hub
+from agentkernel_server.runtime.json_schema.validator import Schemas
 from agentkernel_server.runtime.observer import Observer
-from agentkernel_server.runtime.pace import Pace
-from agentkernel_server.runtime.schemas import Schemas
-from agentkernel_server.runtime.shared_tools import SharedTools
+from agentkernel_server.runtime.sessions.loading import Budgets
+from agentkernel_server.runtime.sessions.step_limiter import Pace
+from agentkernel_server.runtime.tools.executors import Executors
+from agentkernel_server.runtime.tools.shared import SharedTools
 from agentkernel_server.settings import Settings
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.queries import Queries

@@ -4,12 +4,12 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from agentkernel_server.store.backlog import reading_tenant
+from agentkernel_server.store.encryption.vault import Vault
 from agentkernel_server.store.transaction import Transaction
-from agentkernel_server.store.vault import Vault
 
 
 class Store(ABC):
@@ -49,3 +49,7 @@ def resolve(futures: Iterable[asyncio.Future[Any]], result: object, failure: Exc
             future.set_result(result)
         else:
             future.set_exception(failure)
+
+
+reading_tenant: ContextVar[str] = ContextVar("reading_tenant", default="")
+"""Whose reads a task makes. A connection sets it, and the tasks that come of its commands inherit it."""

@@ -10,10 +10,9 @@ import orjson
 from agentkernel_protocol.approvals import ApprovalQuery
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.sessions import MessageQuery, SessionQuery
-from agentkernel_server.conversation import Message
-from agentkernel_server.ids import timestamp
+from agentkernel_server.model.messages import Message
 from agentkernel_server.store.base import Store
-from agentkernel_server.store.records import (
+from agentkernel_server.store.rows import (
     LABEL_DIGEST_BYTES,
     SAME_AS_RUN,
     SESSION_COLUMNS,
@@ -24,6 +23,7 @@ from agentkernel_server.store.records import (
     folded,
     label_digests,
 )
+from agentkernel_server.util.clock import timestamp
 
 _MESSAGE = "SELECT position, group_start, body FROM messages WHERE session_key = ?"
 # The digests come joined in one value, so that no number of them passes a database's limits on a statement.

@@ -5,18 +5,14 @@ example, `"same_as": {"run_metadata": 3}`: the value is in the event whose numbe
 relative because an import may renumber a session's events.
 """
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.store.events import MAX_REPEATED_BYTES, SharedFrame
-from agentkernel_server.store.queries import Queries
+from agentkernel_server.store.event_codec import MAX_REPEATED_BYTES, SharedFrame
 
-_FIELDS = ("input", "run_metadata", "session_metadata")
-_MAX_SUFFIX_BYTES = 128
-_MAX_CACHED_EVENTS = 8
+REPEATED_FIELDS = ("input", "run_metadata", "session_metadata")
 
 
 class _Stored(NamedTuple):
@@ -35,7 +31,9 @@ class RepeatEncoder:
     def encode(self, event: Json) -> tuple[bytes, bytes | SharedFrame]:
         """Returns what to store and what to send, for an event whose payload has a `call_id`."""
         payload, seq = event["payload"], event["event_seq"]
-        large = {name: found for name in _FIELDS if name in payload and (found := self._find(payload, name, seq))}
+        large = {
+            name: found for name in REPEATED_FIELDS if name in payload and (found := self._find(payload, name, seq))
+        }
         if not large:
             frame = orjson.dumps(event)
             return frame, frame
@@ -65,39 +63,3 @@ class RepeatEncoder:
             earlier = _Stored(value, encoded, seq)
         known[key] = earlier._replace(value=value)
         return known[key]
-
-
-def has_repeats(body: bytes) -> bool:
-    """A quick test, which user data at the end of a payload may also pass."""
-    return b'"same_as":{' in body[-_MAX_SUFFIX_BYTES:]
-
-
-@dataclass(slots=True)
-class RepeatDecoder:
-    """Restores stored events to what was sent, for one pass over a session's log."""
-
-    queries: Queries
-    session_key: int
-    _payloads: dict[int, Json] = field(default_factory=dict)
-
-    async def decode(self, body: bytes) -> bytes:
-        event = orjson.loads(body)
-        same_as = event["payload"].pop("same_as", None)
-        if not isinstance(same_as, dict):
-            return body
-        for name in _FIELDS:
-            # An imported file may have been edited, so a reference may lead nowhere.
-            if type(distance := same_as.get(name)) is int and 0 < distance < event["event_seq"]:
-                event["payload"][name] = (await self._payload(event["event_seq"] - distance)).get(name, {})
-        return orjson.dumps(event)
-
-    async def _payload(self, seq: int) -> Json:
-        payload = self._payloads.pop(seq, None)
-        if payload is None:
-            payload = {}
-            async for row in self.queries.events(self.session_key, seq - 1, seq):
-                payload = orjson.loads(row.body)["payload"]
-        self._payloads[seq] = payload
-        if len(self._payloads) > _MAX_CACHED_EVENTS:
-            del self._payloads[next(iter(self._payloads))]
-        return payload

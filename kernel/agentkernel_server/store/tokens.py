@@ -6,9 +6,9 @@ import secrets
 from typing import NamedTuple
 
 from agentkernel_protocol.base import Role
-from agentkernel_server.ids import now_ms
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.transaction import Transaction
+from agentkernel_server.util.clock import now_ms
 
 
 class Grant(NamedTuple):

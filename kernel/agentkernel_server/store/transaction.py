@@ -6,9 +6,8 @@ from typing import Any
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.conversation import Message
-from agentkernel_server.store.folders import folder_of
-from agentkernel_server.store.records import (
+from agentkernel_server.model.messages import Message
+from agentkernel_server.store.rows import (
     SESSION_COLUMNS,
     EventRow,
     SessionRow,
@@ -17,6 +16,7 @@ from agentkernel_server.store.records import (
     label_digests,
     message_line_start,
 )
+from agentkernel_server.store.session_files.paths import folder_of
 
 Statement = tuple[str, tuple[Any, ...]]
 

@@ -6,11 +6,11 @@ import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from agentkernel_server import __version__
-from agentkernel_server.providers.contract import Retry
-from agentkernel_server.runtime.change import Change
+from agentkernel_server.core.change import Change
+from agentkernel_server.core.state.tool_call import Call
+from agentkernel_server.providers.types import Retry
 from agentkernel_server.runtime.observer import Emitted
-from agentkernel_server.runtime.tools import Call
-from agentkernel_server.telemetry.naming import Labels, tool_name
+from agentkernel_server.telemetry.labels import Labels, tool_name
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

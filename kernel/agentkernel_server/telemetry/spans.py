@@ -8,17 +8,17 @@ import itertools
 from dataclasses import dataclass, field
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.conversation import Message, Usage
-from agentkernel_server.ids import now_ms
-from agentkernel_server.providers.config import ProviderConfig
-from agentkernel_server.providers.contract import Retry
-from agentkernel_server.runtime.change import Change, ModelOrder
+from agentkernel_server.core.change import Change, ModelOrder
+from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.state.tool_call import Call
+from agentkernel_server.model.messages import Message, Usage
+from agentkernel_server.providers.config.resolved import ProviderConfig
+from agentkernel_server.providers.types import Retry
 from agentkernel_server.runtime.observer import Emitted
-from agentkernel_server.runtime.runs import Run
-from agentkernel_server.runtime.tools import Call
 from agentkernel_server.telemetry import genai
-from agentkernel_server.telemetry.exporting import Exporter, SpanEvent
-from agentkernel_server.telemetry.naming import Labels, shortened, span_id, tool_name
+from agentkernel_server.telemetry.labels import Labels, shortened, span_id, tool_name
+from agentkernel_server.telemetry.otel_export import Exporter, SpanEvent
+from agentkernel_server.util.clock import now_ms
 
 _AGENT = "agentkernel"
 

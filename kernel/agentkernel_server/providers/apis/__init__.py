@@ -2,7 +2,8 @@
 
 from agentkernel_protocol.providers import WireApi
 from agentkernel_server.providers.apis import anthropic_messages, ollama_chat, openai_chat, openai_responses
-from agentkernel_server.providers.apis.base import Reader, Writer
+from agentkernel_server.providers.request.writer import Writer
+from agentkernel_server.providers.response.reader import Reader
 
 APIS: dict[WireApi, tuple[type[Writer], type[Reader]]] = {
     "openai": (openai_chat.ChatWriter, openai_chat.ChatReader),

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, cast
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.conversation import Block, Message, Usage
-from agentkernel_server.providers import schemas
-from agentkernel_server.providers.apis.base import Item, Reader, Writer, count, in_order
-from agentkernel_server.providers.draft import Draft, Part
-from agentkernel_server.providers.failures import Failure, classify
-from agentkernel_server.providers.names import wire_name
+from agentkernel_server.model.messages import Block, Message, Usage
+from agentkernel_server.providers.errors import Failure, classify
+from agentkernel_server.providers.request import schemas
+from agentkernel_server.providers.request.identifiers import wire_name
+from agentkernel_server.providers.request.writer import Item, Writer, count, in_order
+from agentkernel_server.providers.response.reader import Reader
+from agentkernel_server.providers.response.reply_builder import Draft, Part
 
 if TYPE_CHECKING:
     from anthropic import types

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Literal, NotRequired, TypedDict
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.conversation import Block, Message, Usage
-from agentkernel_server.providers import media
-from agentkernel_server.providers.apis.base import Item, Reader, Writer, count, joined
-from agentkernel_server.providers.failures import classify
-from agentkernel_server.providers.names import wire_name
+from agentkernel_server.model.messages import Block, Message, Usage
+from agentkernel_server.providers.errors import classify
+from agentkernel_server.providers.request import media
+from agentkernel_server.providers.request.identifiers import wire_name
+from agentkernel_server.providers.request.writer import Item, Writer, count, joined
+from agentkernel_server.providers.response.reader import Reader
 
 _LEVELS = {"minimal": "low", "xhigh": "high", "max": "high"}
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens"}

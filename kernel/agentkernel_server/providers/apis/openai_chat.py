@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.conversation import Block, Message, Usage
-from agentkernel_server.providers import media, schemas
-from agentkernel_server.providers.apis.base import Item, Reader, Writer, count, in_order, joined
-from agentkernel_server.providers.apis.chat_calls import CallDeltas
-from agentkernel_server.providers.draft import Draft
-from agentkernel_server.providers.failures import Failure, classify
-from agentkernel_server.providers.names import wire_name
+from agentkernel_server.model.messages import Block, Message, Usage
+from agentkernel_server.providers.apis.openai_tool_calls import CallDeltas
+from agentkernel_server.providers.errors import Failure, classify
+from agentkernel_server.providers.request import media, schemas
+from agentkernel_server.providers.request.identifiers import wire_name
+from agentkernel_server.providers.request.writer import Item, Writer, count, in_order, joined
+from agentkernel_server.providers.response.reader import Reader
+from agentkernel_server.providers.response.reply_builder import Draft
 
 if TYPE_CHECKING:
     from openai.types import chat

@@ -10,11 +10,11 @@ from typing import Any
 import structlog
 
 from agentkernel_server.errors import KernelError
-from agentkernel_server.store.backlog import Backlog
 from agentkernel_server.store.base import Store, resolve
-from agentkernel_server.store.postgres import schema, server
-from agentkernel_server.store.postgres.membership import Membership, expulsion
+from agentkernel_server.store.postgres import connections, schema
+from agentkernel_server.store.postgres.leases import Membership, expulsion
 from agentkernel_server.store.transaction import SessionTransaction, Statement, Transaction
+from agentkernel_server.util.fair_queue import Backlog
 
 log = structlog.get_logger()
 
@@ -45,8 +45,8 @@ async def open_postgres(url: str, membership: Membership | None = None) -> Async
     try:
         try:
             await database.open()
-        except (*server.FAILURES, ValueError) as error:
-            raise server.setup_error(error) from None
+        except (*connections.FAILURES, ValueError) as error:
+            raise connections.setup_error(error) from None
         yield database
     finally:
         await database.close()
@@ -57,11 +57,13 @@ class Postgres(Store):
         super().__init__(_READS_FOR_A_TENANT)
         self.cluster_id = ""
         self._membership = membership
-        self._connector = membership.connector if membership else server.Connector(url, "agentkernel", must_write=False)
-        self._readers: list[server.Pool] = []
+        self._connector = (
+            membership.connector if membership else connections.Connector(url, "agentkernel", must_write=False)
+        )
+        self._readers: list[connections.Pool] = []
         self._backlog: Backlog[_Job] = Backlog(lambda job: job[0].size)
         self._writing: asyncio.Task[None] | None = None
-        self._writer: server.Connection | None = None
+        self._writer: connections.Connection | None = None
         self._writer_generation = self._commits = 0
 
     async def open(self) -> None:
@@ -88,9 +90,9 @@ class Postgres(Store):
         arguments = [value.replace("\0", "\ufffd") if type(value) is str else value for value in values]
         try:
             async with self._turn_to_read(scan):
-                return await self._readers[scan].fetch(server.numbered(sql), *arguments)
-        except server.FAILURES as error:
-            raise server.storage_error(error) from error
+                return await self._readers[scan].fetch(connections.numbered(sql), *arguments)
+        except connections.FAILURES as error:
+            raise connections.storage_error(error) from error
 
     def commit(self, transaction: Transaction) -> asyncio.Future[None]:
         done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -115,10 +117,10 @@ class Postgres(Store):
                     await self._commit_together([job])
                 return
             if self.healthy:
-                log.error("commit failed", error=server.cause_of(error))
+                log.error("commit failed", error=connections.cause_of(error))
             self.healthy = isinstance(error, _Stale)
             self.commit_ended(None)
-            failure = error if isinstance(error, KernelError) else server.storage_error(error)
+            failure = error if isinstance(error, KernelError) else connections.storage_error(error)
         else:
             if not self.healthy:
                 log.info("commits succeed again")
@@ -140,7 +142,7 @@ class Postgres(Store):
         except Exception as error:
             try:
                 await writer.execute("ROLLBACK")
-            except server.FAILURES:
+            except connections.FAILURES:
                 self._hang_up()
             await self._connector.reconnect_if_read_only(error)
             if isinstance(error, _Stale) and self._membership is not None:
@@ -148,13 +150,13 @@ class Postgres(Store):
             raise
         try:
             await writer.execute("COMMIT")
-        except server.FAILURES:
+        except connections.FAILURES:
             self._hang_up()
             if not await self._was_committed():
                 raise
 
     async def _check_leases(
-        self, writer: server.Connection, membership: Membership, transactions: list[Transaction]
+        self, writer: connections.Connection, membership: Membership, transactions: list[Transaction]
     ) -> None:
         trees = {each.row.address.tree for each in transactions if isinstance(each, SessionTransaction)}
         if not trees <= membership.epochs.keys():
@@ -168,7 +170,7 @@ class Postgres(Store):
         """When the answer to COMMIT was lost. The node's row counts its commits, and its lock outwaits the last."""
         deadline = time.monotonic() + _DOUBT_SECONDS
         while self._membership and time.monotonic() < deadline:
-            with contextlib.suppress(*server.FAILURES):
+            with contextlib.suppress(*connections.FAILURES):
                 query = "SELECT commits FROM nodes WHERE node_id = $1 FOR NO KEY UPDATE"
                 commits = await (await self._connected()).fetchval(query, self._membership.node_id)
                 if commits is None:
@@ -185,7 +187,7 @@ class Postgres(Store):
         )
         raise KernelError("storage_error", message, retryable=True, source="storage")
 
-    async def _connected(self) -> server.Connection:
+    async def _connected(self) -> connections.Connection:
         if self._writer is None or self._writer.is_closed() or self._writer_generation != self._connector.generation:
             self._hang_up()
             self._writer_generation = self._connector.generation
@@ -200,12 +202,12 @@ class Postgres(Store):
             self._writer = None
 
 
-async def _run(writer: server.Connection, transactions: list[Transaction]) -> None:
+async def _run(writer: connections.Connection, transactions: list[Transaction]) -> None:
     for sql, rows in _grouped([deque([each.fence]) for each in transactions if each.fence]):
-        if len(await writer.fetchmany(server.numbered(f"{sql} RETURNING 1"), rows)) != len(rows):
+        if len(await writer.fetchmany(connections.numbered(f"{sql} RETURNING 1"), rows)) != len(rows):
             raise _Stale
     for sql, rows in _round_trips(transactions):
-        await writer.executemany(server.numbered(sql), rows)
+        await writer.executemany(connections.numbered(sql), rows)
 
 
 def _round_trips(transactions: list[Transaction]) -> Iterator[tuple[str, list[Any]]]:

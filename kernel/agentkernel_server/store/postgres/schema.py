@@ -4,7 +4,7 @@ import os
 
 from agentkernel_server.errors import SetupError
 from agentkernel_server.store.migrations import MIGRATIONS, check_format
-from agentkernel_server.store.postgres.server import Connection
+from agentkernel_server.store.postgres.connections import Connection
 
 _MIGRATION_LOCK = 0x41_67_65_6E_74_4B
 

@@ -6,28 +6,29 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from agentkernel_server.errors import SetupError
-from agentkernel_server.store import copies, files, large_deletes
-from agentkernel_server.store.departure import mark_as_migrated
-from agentkernel_server.store.folders import folder_of
 from agentkernel_server.store.migrations import migrate
-from agentkernel_server.store.postgres import schema, server
-from agentkernel_server.store.records import SESSION_COLUMNS, SessionRow
-from agentkernel_server.store.sqlite import connect
+from agentkernel_server.store.postgres import connections, schema
+from agentkernel_server.store.rows import SESSION_COLUMNS, SessionRow
+from agentkernel_server.store.session_files import mirror
+from agentkernel_server.store.session_files.paths import folder_of
+from agentkernel_server.store.sqlite import copies, large_deletes
+from agentkernel_server.store.sqlite.data_dir import mark_as_migrated
+from agentkernel_server.store.sqlite.database import connect
 
 _IN_A_SESSION_FOLDER = ("documents", "tools", "messages", "events")
 
 
 @contextlib.asynccontextmanager
-async def _connected(url: str) -> AsyncIterator[server.Connection]:
+async def _connected(url: str) -> AsyncIterator[connections.Connection]:
     try:
-        target = await server.Connector(url, "agentkernel", must_write=False).connect(timeout=None)
+        target = await connections.Connector(url, "agentkernel", must_write=False).connect(timeout=None)
         try:
             await schema.migrate(target)
             yield target
         finally:
             target.terminate()
-    except (*server.FAILURES, ValueError) as error:
-        raise server.setup_error(error) from None
+    except (*connections.FAILURES, ValueError) as error:
+        raise connections.setup_error(error) from None
 
 
 async def move_into_postgres(data_dir: Path, url: str) -> dict[str, int]:
@@ -58,7 +59,7 @@ async def move_into_postgres(data_dir: Path, url: str) -> dict[str, int]:
     return counts
 
 
-async def _check_empty(target: server.Connection, tables: list[str]) -> None:
+async def _check_empty(target: connections.Connection, tables: list[str]) -> None:
     if await target.fetchval("SELECT true FROM nodes WHERE expires > now()"):
         raise SetupError("A node is running on that database; stop it, and migrate before any node starts.")
     for table in tables:
@@ -84,6 +85,6 @@ async def export(url: str, destination: Path, tenant: str | None, session_ids: S
                     if found := await source.fetch(f"SELECT * FROM {table} WHERE session_key = $1", row.session_key):
                         marks = ", ".join("?" * len(found[0]))
                         copy.executemany(f"INSERT INTO {table} VALUES ({marks})", map(tuple, found))
-                files.write_folder(copy, draft / folder_of(row.address), row)
+                mirror.write_folder(copy, draft / folder_of(row.address), row)
                 copy.rollback()
     return len(rows)

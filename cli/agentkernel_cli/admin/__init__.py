@@ -1,0 +1,1 @@
+"""Commands that serve or administer a kernel. They may import it."""

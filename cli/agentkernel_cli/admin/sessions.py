@@ -1,0 +1,267 @@
+"""`agentkernel sessions`. It works on the database, whether or not a kernel is running on it."""
+
+import asyncio
+import contextlib
+import json
+import re
+import sqlite3
+import time
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+from cyclopts import App, Parameter
+
+from agentkernel_cli.admin.database import WHERE, check_session_ids, check_tenant, folder_of_sqlite, opened, settings_of
+from agentkernel_cli.flags import with_settings
+from agentkernel_cli.terminal import AsJson, counted, print_table, printable
+from agentkernel_protocol.base import MAX_INTEGER, Json
+from agentkernel_protocol.sessions import SessionQuery
+from agentkernel_server.app.node import own_database, runtime_on
+from agentkernel_server.core.state.session import session_brief
+from agentkernel_server.errors import SetupError
+from agentkernel_server.model.messages import Block, Usage, message_wire
+from agentkernel_server.providers.config.catalog import Catalog
+from agentkernel_server.providers.config.resolved import ProfileSettings
+from agentkernel_server.runtime.observer import Nobody
+from agentkernel_server.runtime.sessions import deletion_worker
+from agentkernel_server.runtime.sessions.loading import Budgets, load_state
+from agentkernel_server.settings import Settings
+from agentkernel_server.store.base import Store
+from agentkernel_server.store.encryption.vault import Unopened
+from agentkernel_server.store.queries import Queries
+from agentkernel_server.store.rows import DEFAULT_TENANT, Address, SessionRow
+from agentkernel_server.store.sqlite import erasure, maintenance
+from agentkernel_server.store.sqlite.copies import no_such_session
+from agentkernel_server.store.sqlite.data_dir import try_to_lock
+from agentkernel_server.store.sqlite.database import advice_for, connect
+from agentkernel_server.util.clock import now_ms
+
+app = App(name="sessions", help="List, show and delete stored sessions.")
+
+Status = Literal["active", "closed", "archived"]
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_PATIENCE_SECONDS = 60
+_MESSAGES_AT_ONCE = 200
+
+
+@app.command(name="list")
+@with_settings(WHERE)
+async def list_sessions(
+    *, tenant: str | None = None, status: Status | None = None, as_json: AsJson = False, **flags: Any
+) -> None:
+    """List the sessions, newest first.
+
+    Parameters
+    ----------
+    tenant
+        Only this tenant's.
+    status
+        Only those with this status.
+    as_json
+        Print a JSON array.
+    """
+    check_tenant(tenant)
+    found: list[tuple[SessionRow, Json]] = []
+    async with opened(settings_of(flags)) as database:
+        queries = Queries(database)
+        for each in [tenant] if tenant else await queries.session_tenants():
+            # A query with no status leaves out the archived ones.
+            for wanted in [status] if status else [None, "archived"]:
+                query = SessionQuery.model_validate({"status": wanted})
+                found += (await queries.session_page(each, query, MAX_INTEGER))[1]
+    found.sort(key=lambda each: -each[0].updated_ms)
+    records = [_brief(row, settings["title"]) for row, settings in found]
+    if as_json:
+        print(json.dumps(records, indent=2))
+        return
+    fields = ("session_id", "tenant", "status", "message_count", "updated_at", "title")
+    head = ["ID", "TENANT", "STATUS", "MESSAGES", "UPDATED", "TITLE"]
+    print_table(head, ([record[name] for name in fields] for record in records))
+
+
+def _brief(row: SessionRow, title: str) -> Json:
+    return session_brief(row, title) | {"tenant": row.tenant, "message_count": row.message_count}
+
+
+@app.command
+@with_settings(WHERE)
+async def show(session_id: str, /, *, tenant: str = DEFAULT_TENANT, as_json: AsJson = False, **flags: Any) -> None:
+    """Print a session with its whole history.
+
+    Parameters
+    ----------
+    session_id
+        Its id in the listing.
+    tenant
+        Whose session it is.
+    as_json
+        Print a JSON object.
+    """
+    async with opened(settings_of(flags)) as database:
+        database.vault = Unopened()
+        queries = Queries(database)
+        [row] = await _rows(queries, tenant, [session_id])
+        state = await load_state(queries, Budgets(queries), row.address)
+        positions = range(1, state.row.message_count + 1)
+        messages = [
+            message_wire(message, session_id, hidden=not state.window.shows(message), omit_media=not as_json)
+            for start in range(0, len(positions), _MESSAGES_AT_ONCE)
+            async for message in queries.messages_at(row.session_key, positions[start : start + _MESSAGES_AT_ONCE])
+        ]
+    record = _brief(state.row, state.settings.title) | {
+        "metadata": state.settings.metadata,
+        "system_prompt": state.settings.system_prompt,
+        "usage": Usage(**state.row.figures.get("usage", {})).wire(),
+        "tools": sorted(state.tools),
+        "unfinished_runs": [run.run_id for run in state.runs],
+        "rules": state.active_context()["rules"],
+        "seeds": [state.seed_wire(seed) for seed in state.seeds],
+    }
+    if as_json:
+        print(json.dumps(record | {"messages": messages}, indent=2))
+        return
+    for name, value in record.items():
+        if value:
+            print(printable(f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"))
+    for message in messages:
+        print(f"\n[{message['role']}] {message['created_at']}{' (hidden)' * message['hidden']}")
+        for block in message["content"]:
+            for line in _block_text(block).splitlines():
+                print(f"  {printable(line)}")
+
+
+def _block_text(block: Block) -> str:
+    match block["type"]:
+        case "text":
+            return str(block["text"])
+        case "tool_use":
+            return f"calls {block['name']} with {json.dumps(block['input'], ensure_ascii=False)}"
+        case "tool_result":
+            return f"{'error' if block['is_error'] else 'result'}: {block['content']}"
+        case other:
+            return f"({other})"
+
+
+async def _rows(queries: Queries, tenant: str, session_ids: Sequence[str]) -> list[SessionRow]:
+    check_tenant(tenant)
+    check_session_ids(session_ids)
+    rows = [await queries.session_row(Address(tenant, each)) for each in dict.fromkeys(session_ids)]
+    if unknown := next((row for row in rows if not row.epoch), None):
+        raise no_such_session(unknown.session_id, tenant)
+    return rows
+
+
+@app.command
+@with_settings(WHERE)
+async def delete(session_id: str, /, *more_ids: str, tenant: str = DEFAULT_TENANT, **flags: Any) -> None:
+    """Erase sessions for good, with their child agents. Their runs are cancelled.
+
+    Parameters
+    ----------
+    session_id
+        Its id in the listing.
+    more_ids
+        Further ids. If any is unknown, nothing is deleted.
+    tenant
+        Whose sessions they are.
+    """
+    settings = settings_of(flags)
+    async with opened(settings) as database:
+        await _erase(settings, database, await _rows(Queries(database), tenant, [session_id, *more_ids]))
+
+
+@app.command
+@with_settings(WHERE)
+async def prune(
+    *,
+    older_than: str,
+    tenant: str | None = None,
+    status: Status | None = None,
+    dry_run: Annotated[bool, Parameter(negative=())] = False,
+    **flags: Any,
+) -> None:
+    """Erase the sessions whose last message is older than a time. One with an unfinished run stays.
+
+    Parameters
+    ----------
+    older_than
+        A number with s, m, h, d or w, such as 30d.
+    tenant
+        Only this tenant's.
+    status
+        Only those with this status.
+    dry_run
+        List them, and erase nothing.
+    """
+    check_tenant(tenant)
+    if not (age := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw])", older_than)):
+        raise SetupError("--older-than is wrong: it should be a number with s, m (minutes), h, d or w, such as 30d.")
+    since_ms = max(now_ms() - round(float(age[1]) * _UNIT_SECONDS[age[2]] * 1000), 0)
+    settings = settings_of(flags)
+    async with opened(settings) as database:
+        rows = await Queries(database).idle_sessions(since_ms)
+        rows = [row for row in rows if tenant in (None, row.tenant) and status in (None, row.status)]
+        if dry_run or not rows:
+            _report("Would delete" if dry_run else "Deleted", rows)
+        else:
+            await _erase(settings, database, rows, since_ms)
+
+
+def _report(done: str, rows: Sequence[SessionRow]) -> None:
+    for row in rows:
+        print(printable(f"{done} {row.session_id} of the tenant {row.tenant}."))
+    if len(rows) != 1:
+        print(f"{done} {counted(len(rows), 'session')}.")
+
+
+async def _erase(settings: Settings, database: Store, rows: list[SessionRow], since_ms: int | None = None) -> None:
+    """A running kernel does the deleting itself, since it has sessions in memory and clients to tell."""
+    keys = [row.session_key for row in rows]
+    if not settings.database_url and (lock := try_to_lock(settings.data_dir)):
+        try:
+            catalog = Catalog(ProfileSettings(), {}, {})
+            async with own_database(settings) as own, runtime_on(own, settings, catalog, Nobody()) as registry:
+                # No run is resumed, and no model is called.
+                registry.services.draining = True
+                await deletion_worker.ask_to_delete(database, keys, idle_since_ms=since_ms)
+                await deletion_worker.run(registry)
+                # No kernel may follow, so the sweep is not held to the time limit of a stop.
+                await maintenance.finish_erasing(own)
+        finally:
+            lock.release()
+    else:
+        await deletion_worker.ask_to_delete(database, keys, idle_since_ms=since_ms)
+        await _wait_for_kernel(database)
+    queries = Queries(database)
+    _report("Deleted", [row for row in rows if await queries.address_of(row.session_key) is None])
+
+
+async def _wait_for_kernel(database: Store) -> None:
+    left, deadline = 0, 0.0
+    while waiting := await deletion_worker.waiting(database):
+        if waiting != left:
+            left, deadline = waiting, time.monotonic() + _PATIENCE_SECONDS
+        if time.monotonic() > deadline:
+            raise SetupError(
+                f"The kernel has yet to delete {counted(left, 'session')}; it will when it can, or at its next start."
+            )
+        await asyncio.sleep(0.2)
+
+
+@app.command
+@with_settings(["data_dir"])
+def scrub(**flags: Any) -> None:
+    """Rewrite the database, so that the file shrinks to what it holds. Stop the kernel first."""
+    data_dir = folder_of_sqlite(flags, "use VACUUM FULL")
+    if (lock := try_to_lock(data_dir)) is None:
+        raise SetupError(f"A kernel is using {data_dir}; stop it first, or make a backup, which is a rewritten copy.")
+    try:
+        with contextlib.closing(connect(data_dir)) as connection:
+            erasure.scrub(connection)
+    except sqlite3.Error as error:
+        is_full = getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL
+        advice = "it needs free space of twice its size" if is_full else advice_for(error)
+        raise SetupError(f"Cannot rewrite the database ({error}); {advice}.") from None
+    finally:
+        lock.release()
+    print("Rewrote the database.")

@@ -1,0 +1,1 @@
+"""Commands that talk to a kernel. They import only the SDK."""

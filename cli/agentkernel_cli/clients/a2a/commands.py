@@ -1,0 +1,90 @@
+"""`agentkernel a2a`."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter, validators
+
+from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client
+from agentkernel_cli.extras import has_extra, needs_extra
+
+app = App(name="a2a", help="Publish the kernel as an A2A agent, or use other agents as tools.")
+
+
+def _prepare() -> None:
+    if not has_extra("a2a"):
+        sys.exit(f"agentkernel: {needs_extra('A2A', 'a2a')}.")
+    # Its deprecated tracing wraps every method.
+    os.environ.setdefault("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")
+    logging.basicConfig(format="agentkernel: %(message)s", level=logging.WARNING)
+    # It logs a traceback for each malformed request, of which the caller is told anyway.
+    logging.getLogger("a2a").setLevel(logging.CRITICAL)
+
+
+@app.command
+def serve(
+    *,
+    addr: str = "127.0.0.1:8080",
+    config: Path | None = None,
+    no_auth: Annotated[bool, Parameter(negative=())] = False,
+    connection: Connection = FROM_ENVIRONMENT,
+) -> None:
+    """Publish a running kernel as an A2A agent.
+
+    Each caller brings a token of the kernel's. --token is never lent to one: it only lets its tenant's push
+    notifications go on as soon as this starts.
+
+    Parameters
+    ----------
+    addr
+        HOST:PORT to listen on. Port 0 takes a free one.
+    config
+        A TOML file with the card, prompt, profile, tools and allowed push URLs.
+    no_auth
+        Let callers with no token in from beyond this machine, if the kernel needs none.
+    """
+    _prepare()
+    from agentkernel_cli.clients.a2a import server
+
+    run_client(server.serve(connection, addr, config, no_auth=no_auth))
+
+
+@app.command
+def connect(
+    agents: list[str],
+    /,
+    *,
+    max_hops: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 4,
+    connection: Connection = FROM_ENVIRONMENT,
+) -> None:
+    """Serve other A2A agents to the kernel's sessions, each as a tool.
+
+    Parameters
+    ----------
+    agents
+        URLs. With NAME=URL the tool is called NAME, and the agent is sent the token in A2A_TOKEN_NAME.
+    max_hops
+        A task that has passed through this many agents is not passed on.
+    """
+    _prepare()
+    from agentkernel_cli.clients.a2a import connector
+
+    run_client(connector.serve(connection, agents, max_hops))
+
+
+@app.command
+def card(url: str, /) -> None:
+    """Print an A2A agent's card as JSON.
+
+    Parameters
+    ----------
+    url
+        The agent, or its card. With NAME=URL the agent is sent the token in A2A_TOKEN_NAME.
+    """
+    _prepare()
+    from agentkernel_cli.clients.a2a import connector
+
+    run_client(connector.print_card(url))

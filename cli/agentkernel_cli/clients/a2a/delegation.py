@@ -1,0 +1,74 @@
+"""Another agent as a tool: one call is one turn of a task there."""
+
+import asyncio
+import json
+
+from a2a.client import Client as Agent
+from a2a.types import AgentCard, Message, Part, Role, SendMessageRequest
+
+from agentkernel_cli.clients.a2a import hops
+from agentkernel_cli.clients.a2a.remote_task import Turn
+from agentkernel_client import Client, Tool, ToolCall, ToolResult
+
+_LONGEST_DESCRIPTION = 1024
+_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "message": {"type": "string", "description": "All that the agent needs; it cannot see this conversation."},
+        "context_id": {"type": "string", "description": "From an earlier result, to go on with that conversation."},
+        "task_id": {"type": "string", "description": "From a result that was input-required, to reply to it."},
+    },
+    "required": ["message"],
+}
+
+
+class Delegate:
+    def __init__(self, kernel: Client, agent: Agent, card: AgentCard, max_hops: int) -> None:
+        self._kernel = kernel
+        self._turns: set[Turn] = set()
+        self._agent = agent
+        self._card = card
+        self._max_hops = max_hops
+
+    def tool(self, name: str) -> Tool:
+        skills = "".join(f"\n- {skill.name}: {skill.description}" for skill in self._card.skills)
+        description = f"Give work to the agent {self._card.name}. {self._card.description}{skills}"
+        return Tool(name, self._call, description=description[:_LONGEST_DESCRIPTION], schema=_SCHEMA)
+
+    async def close(self) -> None:
+        """Waits for the cancels that are on their way."""
+        await asyncio.gather(*(turn.work for turn in self._turns), return_exceptions=True)
+
+    async def _call(self, call: ToolCall) -> ToolResult:
+        if (so_far := hops.of_run(call.run_metadata)) >= self._max_hops:
+            words = f"The agent was not asked, because this task has been passed on {so_far} times. Answer it yourself."
+            return ToolResult(words, is_error=True)
+        for name in ("context_id", "task_id"):
+            if call.input.get(name) and not await self._was_given(call, name):
+                words = f"The agent was not asked, because no result here had that {name}. Leave it out to begin anew."
+                return ToolResult(words, is_error=True)
+        message = Message(
+            message_id=call.call_id,
+            role=Role.ROLE_USER,
+            parts=[Part(text=call.input["message"])],
+            context_id=call.input.get("context_id"),
+            task_id=call.input.get("task_id"),
+            metadata={hops.KEY: so_far + 1},
+        )
+        # A task can be cancelled only once its id is known, which a blocking answer tells at the end.
+        polls = not (self._card.capabilities.streaming or message.task_id)
+        request = SendMessageRequest(message=message, configuration={"return_immediately": polls})
+        turn = Turn(self._agent, request, progress=call.progress)
+        self._turns.add(turn)
+        turn.work.add_done_callback(lambda _: self._turns.discard(turn))
+        try:
+            return await asyncio.shield(turn.work)
+        except asyncio.CancelledError:
+            await turn.cancel()
+            raise
+
+    async def _was_given(self, call: ToolCall, name: str) -> bool:
+        """Models that make an id up make up the same one, and their users would then share a conversation."""
+        fragment = f'"{name}":{json.dumps(call.input[name], ensure_ascii=False)}'
+        found = await self._kernel.session(call.session_id).messages(query=fragment, role="user", omit_media=True)
+        return any(each["kind"] == "tool_result" for each in found["messages"])

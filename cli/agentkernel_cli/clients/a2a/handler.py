@@ -1,0 +1,220 @@
+"""A2A's methods, for every version and transport."""
+
+import contextlib
+import fnmatch
+import logging
+from collections.abc import AsyncGenerator, Iterator
+
+from a2a import types as wire
+from a2a.server.context import ServerCallContext
+from a2a.server.request_handlers.request_handler import RequestHandler
+from a2a.utils import errors
+from a2a.utils import task as paging
+from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE, INTERRUPTED_TASK_STATES
+from a2a.utils.proto_utils import validate_proto_required_fields
+from google.protobuf.message import Message as Params
+
+from agentkernel_cli.clients.a2a import incoming, push
+from agentkernel_cli.clients.a2a.auth import READ_ONLY, Caller
+from agentkernel_cli.clients.a2a.cards import card_for
+from agentkernel_cli.clients.a2a.config import Config
+from agentkernel_cli.clients.a2a.tasks import Snapshot, Tasks, Update, status_update
+from agentkernel_client import KernelError, Session
+
+log = logging.getLogger(__name__)
+_REFUSALS = {
+    "invalid_request": errors.InvalidParamsError,
+    "limit_exceeded": errors.InvalidParamsError,
+    "forbidden": errors.InvalidRequestError,
+    "unauthorized": errors.InvalidRequestError,
+}
+_OUTAGES = {
+    "unreachable": "The kernel is out of reach; send the same request again later.",
+    "closed": "The gateway is stopping, and its tasks go on; send the same request again.",
+}
+
+
+class Handler(RequestHandler):
+    def __init__(self, config: Config, pusher: push.Pusher) -> None:
+        self._config = config
+        self._pusher = pusher
+
+    @contextlib.contextmanager
+    def _serving(self, params: Params, context: ServerCallContext) -> Iterator[Tasks]:
+        """The library would send the text of any other exception to the caller."""
+        kernel = _caller(context).kernel
+        try:
+            validate_proto_required_fields(params)
+            if context.tenant not in ("", kernel.hello["tenant"]):
+                raise errors.InvalidParamsError("The request names a tenant that is not the token's; leave it out.")
+            yield Tasks(kernel, approvals=self._config.caller_approves)
+        except errors.A2AError:
+            raise
+        except KernelError as error:
+            if error.code == "forbidden" and kernel.hello["role"] == "observer":
+                _caller(context).denied.set()
+                raise errors.InvalidRequestError(READ_ONLY) from None
+            refusal = _REFUSALS.get(error.code, errors.InternalError)
+            raise refusal(_OUTAGES.get(error.code, error.message)) from None
+        except Exception:
+            log.exception("A request failed.")
+            raise errors.InternalError("The gateway failed; its log has the details.") from None
+
+    async def on_message_send(self, params: wire.SendMessageRequest, context: ServerCallContext) -> wire.Task:
+        with self._serving(params, context) as tasks:
+            now = await self._accept(tasks, params, context)
+            if params.configuration.return_immediately:
+                return await _with_history(tasks, now, params.configuration)
+            async for _ in _until_rest(tasks, now):
+                pass
+            return await _with_history(tasks, await tasks.snapshot(now.run), params.configuration)
+
+    async def on_message_send_stream(
+        self, params: wire.SendMessageRequest, context: ServerCallContext
+    ) -> AsyncGenerator[wire.Task | Update]:
+        with self._serving(params, context) as tasks:
+            now = await self._accept(tasks, params, context)
+            yield await _with_history(tasks, now, params.configuration)
+            async with contextlib.aclosing(_until_rest(tasks, now)) as updates:
+                async for update in updates:
+                    yield update
+
+    async def _accept(self, tasks: Tasks, params: wire.SendMessageRequest, context: ServerCallContext) -> Snapshot:
+        paging.validate_history_length(params.configuration)
+        if wants_push := params.configuration.HasField("task_push_notification_config"):
+            self._pusher.check(params.configuration.task_push_notification_config)
+        now = await incoming.accept(
+            tasks, self._config, params.message, context.state["headers"].get("traceparent", "")
+        )
+        if wants_push:
+            setting = params.configuration.task_push_notification_config
+            await self._add_push(tasks.kernel.session(now.task.context_id), now.task.id, setting, context)
+        return now
+
+    async def on_get_task(self, params: wire.GetTaskRequest, context: ServerCallContext) -> wire.Task:
+        with self._serving(params, context) as tasks:
+            paging.validate_history_length(params)
+            return await _with_history(tasks, await tasks.snapshot(await tasks.find(params.id)), params)
+
+    async def on_list_tasks(self, params: wire.ListTasksRequest, context: ServerCallContext) -> wire.ListTasksResponse:
+        with self._serving(params, context) as tasks:
+            size = params.page_size if params.HasField("page_size") else DEFAULT_LIST_TASKS_PAGE_SIZE
+            paging.validate_page_size(size)
+            paging.validate_history_length(params)
+            cursor = paging.decode_list_tasks_cursor(params.page_token)
+            if params.page_token and cursor is None:
+                raise errors.InvalidParamsError("pageToken is not one of ours; pass nextPageToken as it came.")
+            matches = [
+                each
+                for each in await tasks.all(params.context_id)
+                if params.status in (wire.TaskState.TASK_STATE_UNSPECIFIED, each.task.status.state)
+                and each.task.status.timestamp.ToNanoseconds() >= params.status_timestamp_after.ToNanoseconds()
+            ]
+            matches.sort(key=lambda each: _place(each).sort_key(), reverse=True)
+            rest = [each for each in matches if cursor is None or _place(each).sort_key() < cursor.sort_key()]
+            page = [await _with_history(tasks, each, params) for each in rest[:size]]
+            for task in () if params.include_artifacts else page:
+                task.ClearField("artifacts")
+            token = paging.encode_list_tasks_cursor(_place(rest[size - 1])) if len(rest) > size else ""
+            return wire.ListTasksResponse(tasks=page, next_page_token=token, page_size=size, total_size=len(matches))
+
+    async def on_cancel_task(self, params: wire.CancelTaskRequest, context: ServerCallContext) -> wire.Task:
+        with self._serving(params, context) as tasks:
+            await tasks.find(params.id)
+            await tasks.kernel.run_cancel(run_id=params.id)
+            run = await tasks.kernel.run_get(run_id=params.id, wait=True)
+            if run["status"] != "cancelled":
+                raise errors.TaskNotCancelableError(f"The task has {run['status']} already.")
+            return await _with_history(tasks, await tasks.snapshot(run), None)
+
+    async def on_subscribe_to_task(
+        self, params: wire.SubscribeToTaskRequest, context: ServerCallContext
+    ) -> AsyncGenerator[wire.Task | Update]:
+        with self._serving(params, context) as tasks:
+            now = await tasks.snapshot(await tasks.find(params.id))
+            if now.has_ended:
+                raise errors.UnsupportedOperationError("The task has ended; get it instead.")
+            yield await _with_history(tasks, now, None)
+            async with contextlib.aclosing(tasks.follow(now)) as updates:
+                async for update in updates:
+                    yield update
+
+    async def on_create_task_push_notification_config(
+        self, params: wire.TaskPushNotificationConfig, context: ServerCallContext
+    ) -> wire.TaskPushNotificationConfig:
+        with self._serving(params, context) as tasks:
+            self._pusher.check(params)
+            await self._add_push(await _session_of(tasks, params.task_id), params.task_id, params, context)
+            return params
+
+    async def _add_push(
+        self, session: Session, task_id: str, setting: wire.TaskPushNotificationConfig, context: ServerCallContext
+    ) -> None:
+        setting.task_id, setting.id = task_id, setting.id or task_id
+        is_legacy = "/" in context.state.get("method", "")
+        await self._pusher.add(session, _caller(context).token, setting, legacy=is_legacy)
+
+    async def on_get_task_push_notification_config(
+        self, params: wire.GetTaskPushNotificationConfigRequest, context: ServerCallContext
+    ) -> wire.TaskPushNotificationConfig:
+        with self._serving(params, context) as tasks:
+            found = await push.settings(await _session_of(tasks, params.task_id), params.task_id)
+            if params.id not in found:
+                raise errors.TaskNotFoundError(f"The task has no push setting {params.id[:80]!r}.")
+            return push.setting_of(found[params.id])
+
+    async def on_list_task_push_notification_configs(
+        self, params: wire.ListTaskPushNotificationConfigsRequest, context: ServerCallContext
+    ) -> wire.ListTaskPushNotificationConfigsResponse:
+        with self._serving(params, context) as tasks:
+            found = await push.settings(await _session_of(tasks, params.task_id), params.task_id)
+            return wire.ListTaskPushNotificationConfigsResponse(configs=map(push.setting_of, found.values()))
+
+    async def on_delete_task_push_notification_config(
+        self, params: wire.DeleteTaskPushNotificationConfigRequest, context: ServerCallContext
+    ) -> None:
+        with self._serving(params, context) as tasks:
+            await push.remove(await _session_of(tasks, params.task_id), params.task_id, params.id)
+
+    async def on_get_extended_agent_card(
+        self, params: wire.GetExtendedAgentCardRequest, context: ServerCallContext
+    ) -> wire.AgentCard:
+        with self._serving(params, context) as tasks:
+            card = card_for(self._config, _caller(context).base_url, needs_token=bool(_caller(context).token))
+            offered = ["*"] if self._config.tools is None else self._config.tools
+            for tool in (await tasks.kernel.tool_list())["tools"]:
+                if any(fnmatch.fnmatchcase(name := tool["name"], each) for each in offered):
+                    card.skills.add(
+                        id=f"tool:{name}", name=name, description=tool["description"] or name, tags=["tool"]
+                    )
+            return card
+
+
+def _caller(context: ServerCallContext) -> Caller:
+    caller: Caller = context.state["auth"]
+    return caller
+
+
+async def _session_of(tasks: Tasks, task_id: str) -> Session:
+    return tasks.kernel.session((await tasks.find(task_id))["session_id"])
+
+
+def _place(snapshot: Snapshot) -> paging.ListTasksCursor:
+    return paging.ListTasksCursor(snapshot.task.status.timestamp.ToNanoseconds(), snapshot.task.id)
+
+
+async def _with_history(tasks: Tasks, now: Snapshot, wanted: paging.HistoryLengthConfig | None) -> wire.Task:
+    if wanted is None or not wanted.HasField("history_length") or wanted.history_length:
+        now.task.history.extend(await tasks.history(now.run))
+    return paging.apply_history_length(now.task, wanted)
+
+
+async def _until_rest(tasks: Tasks, now: Snapshot) -> AsyncGenerator[Update]:
+    if now.has_ended or now.question:
+        yield status_update(now.task)
+        return
+    async with contextlib.aclosing(tasks.follow(now)) as updates:
+        async for update in updates:
+            yield update
+            if isinstance(update, wire.TaskStatusUpdateEvent) and update.status.state in INTERRUPTED_TASK_STATES:
+                return

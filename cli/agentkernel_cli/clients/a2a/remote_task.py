@@ -1,0 +1,163 @@
+"""One message to another agent, followed until its task ends or asks something."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import Any
+
+from a2a.client import A2AClientError
+from a2a.client import Client as Agent
+from a2a.types import CancelTaskRequest, GetTaskRequest, Part, SendMessageRequest, StreamResponse, Task, TaskState
+from a2a.utils.constants import INTERRUPTED_TASK_STATES, TERMINAL_TASK_STATES
+from a2a.utils.errors import A2AError, InternalError
+
+from agentkernel_cli.clients.a2a.parts import data_as_text
+from agentkernel_client import ToolResult
+
+log = logging.getLogger(__name__)
+_AT_REST = TERMINAL_TASK_STATES | INTERRUPTED_TASK_STATES
+_SUCCESSES = (TaskState.TASK_STATE_COMPLETED, TaskState.TASK_STATE_INPUT_REQUIRED)
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_OUTAGE_SECONDS = 120
+_CANCEL_SECONDS = 10
+_PROGRESS_SECONDS = 1
+
+
+class Turn:
+    def __init__(
+        self,
+        agent: Agent,
+        request: SendMessageRequest,
+        *,
+        progress: Callable[[str], None] = lambda _: None,
+        longest_pause: float = 2,
+    ) -> None:
+        self._longest_pause = longest_pause
+        self._agent = agent
+        self._progress = progress
+        self._message_id = request.message.message_id
+        self.task = Task()
+        self._replies_to = request.message.task_id
+        self._is_named = asyncio.Event()
+        self._reported = ("", 0.0)
+        self.work = asyncio.create_task(self._take(request))
+
+    async def cancel(self) -> None:
+        try:
+            async with asyncio.timeout(_CANCEL_SECONDS):
+                if not self._replies_to:
+                    await self._is_named.wait()
+                if (task_id := self._replies_to or self.task.id) and self.task.status.state not in TERMINAL_TASK_STATES:
+                    await self._agent.cancel_task(CancelTaskRequest(id=task_id))
+        except (A2AError, TimeoutError) as error:
+            log.warning("The task of call %s may go on: %s", self._message_id, str(error) or "no answer came")
+        finally:
+            self.work.cancel()
+
+    async def _take(self, request: SendMessageRequest) -> ToolResult:
+        try:
+            try:
+                await self._read(self._agent.send_message(request))
+            except (A2AClientError, InternalError):
+                if not self.task.id:
+                    raise
+            await self._poll()
+        except A2AClientError as error:
+            words = f"The agent could not be reached, and may or may not have done the work. {error}"
+            return ToolResult(words, is_error=True)
+        except A2AError as error:
+            return ToolResult(f"The agent refused: {error}", is_error=True)
+        finally:
+            self._is_named.set()
+        return _result(self.task)
+
+    async def _read(self, stream: AsyncIterator[StreamResponse]) -> None:
+        async with contextlib.aclosing(stream):  # type: ignore[type-var]
+            async for event in stream:
+                _apply(self.task, event)
+                self._is_named.set()
+                # The task with which a reply's stream begins may still hold the question.
+                if event.HasField("status_update") and self.task.status.state in _AT_REST:
+                    return
+                self._report()
+
+    async def _poll(self) -> None:
+        """For an agent that does not stream, or whose stream broke. The message is never sent twice."""
+        pause, last_heard = 0.05, time.monotonic()
+        while self.task.status.state not in _AT_REST:
+            await asyncio.sleep(pause := min(pause * 2, self._longest_pause))
+            if not self.task.id:
+                raise A2AClientError("It answered with neither a task nor a message.")
+            try:
+                self.task = await self._agent.get_task(GetTaskRequest(id=self.task.id))
+                last_heard = time.monotonic()
+                self._report()
+            except (A2AClientError, InternalError):
+                if time.monotonic() - last_heard > _OUTAGE_SECONDS:
+                    raise
+
+    def _report(self) -> None:
+        """Each is stored in the kernel, so the same words are said only now and then."""
+        words, now = _text(self.task.status.message.parts) or _state(self.task), time.monotonic()
+        if words != self._reported[0] or now - self._reported[1] > _PROGRESS_SECONDS:
+            self._reported = (words, now)
+            self._progress(words)
+
+
+def _apply(task: Task, event: StreamResponse) -> None:
+    match event.WhichOneof("payload"):
+        case "task":
+            task.CopyFrom(event.task)
+        case "message":
+            task.context_id, task.status.state = event.message.context_id, TaskState.TASK_STATE_COMPLETED
+            task.status.message.CopyFrom(event.message)
+        case "status_update":
+            task.id, task.context_id = event.status_update.task_id, event.status_update.context_id
+            task.status.CopyFrom(event.status_update.status)
+        case "artifact_update":
+            update = event.artifact_update
+            task.id, task.context_id = update.task_id, update.context_id
+            known = next((each for each in task.artifacts if each.artifact_id == update.artifact.artifact_id), None)
+            if known is None:
+                task.artifacts.append(update.artifact)
+            elif update.append:
+                known.parts.extend(update.artifact.parts)
+            else:
+                known.CopyFrom(update.artifact)
+
+
+def _state(task: Task) -> str:
+    return str(TaskState.Name(task.status.state)).removeprefix("TASK_STATE_").lower().replace("_", "-")
+
+
+def _text(parts: Iterable[Part]) -> str:
+    """Pieces of text are joined as they are, since a stream may have cut them anywhere."""
+    return "".join(part.text if part.HasField("text") else f"\n{_in_words(part)}\n" for part in parts).strip()
+
+
+def _in_words(part: Part) -> str:
+    name = part.filename or "A file"
+    if part.HasField("data"):
+        return data_as_text(part)
+    if part.HasField("url"):
+        return f"{name} is at {part.url}"
+    try:
+        return f"{name} holds:\n{part.raw.decode()}"
+    except UnicodeDecodeError:
+        return f"{name} ({part.media_type or 'of no type'}) has {len(part.raw)} bytes."
+
+
+def _result(task: Task) -> ToolResult:
+    outcome: dict[str, Any] = {
+        "state": _state(task),
+        "answer": "\n\n".join(_text(artifact.parts) for artifact in task.artifacts),
+        "message": _text(task.status.message.parts),
+        "context_id": task.context_id,
+        "task_id": task.id if task.status.state in INTERRUPTED_TASK_STATES else "",
+    }
+    parts = [*task.status.message.parts, *(part for artifact in task.artifacts for part in artifact.parts)]
+    images = [part.raw for part in parts if part.raw and part.media_type in _IMAGE_TYPES]
+    content = {name: value for name, value in outcome.items() if value}
+    return ToolResult(content, images=images, is_error=task.status.state not in _SUCCESSES)

@@ -1,0 +1,232 @@
+"""Runs as tasks. A task is never stored: it is read from the kernel each time."""
+
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any
+
+from a2a.types import (
+    Artifact,
+    Message,
+    Part,
+    Role,
+    Task,
+    TaskArtifactUpdateEvent,
+    TaskState,
+    TaskStatus,
+    TaskStatusUpdateEvent,
+)
+from a2a.utils.constants import TERMINAL_TASK_STATES
+from a2a.utils.errors import TaskNotFoundError
+
+from agentkernel_cli.clients.a2a import input_required, task_store
+from agentkernel_client import Client, Event, KernelError, Session
+from agentkernel_client.types import RunDetails
+
+Update = TaskStatusUpdateEvent | TaskArtifactUpdateEvent
+_STATES = {
+    "queued": TaskState.TASK_STATE_SUBMITTED,
+    "running": TaskState.TASK_STATE_WORKING,
+    "completed": TaskState.TASK_STATE_COMPLETED,
+    "cancelled": TaskState.TASK_STATE_CANCELED,
+    "failed": TaskState.TASK_STATE_FAILED,
+}
+_ENDINGS = ("run.completed", "run.cancelled", "run.failed")
+
+
+@dataclass
+class Snapshot:
+    task: Task
+    run: RunDetails
+    seq: int = 0
+    """The session's events after this one are news."""
+    question: input_required.Question | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.task.status.state in TERMINAL_TASK_STATES
+
+
+def is_task(run: RunDetails) -> bool:
+    """A child agent's run has its parent's metadata, but not its session."""
+    ours = run["metadata"].get("a2a")
+    return isinstance(ours, dict) and ours.get("context_id") == run["session_id"]
+
+
+def outline(run: RunDetails) -> Task:
+    """All that the run's own record tells, which for a finished run is all but the history."""
+    task = Task(id=run["run_id"], context_id=run["session_id"])
+    reason = [Part(text=run["error"])] if run["status"] == "failed" else []
+    task.status.CopyFrom(_status(task, _STATES[run["status"]], run["finished_at"] or run["created_at"], "end", reason))
+    if run["finished_at"]:
+        facts: dict[str, Any] = dict(run)
+        task.metadata.update({name: value for name, value in facts.items() if name in ("usage", "code")})
+        if run["content"] or run["status"] == "completed":
+            task.artifacts.append(_answer(run["content"]))
+    return task
+
+
+def status_update(task: Task) -> TaskStatusUpdateEvent:
+    metadata = task.metadata or None
+    return TaskStatusUpdateEvent(task_id=task.id, context_id=task.context_id, status=task.status, metadata=metadata)
+
+
+class Tasks:
+    """One tenant's."""
+
+    def __init__(self, kernel: Client, *, approvals: bool) -> None:
+        self.kernel = kernel
+        self._approvals = approvals
+
+    async def find(self, task_id: str) -> RunDetails:
+        try:
+            if is_task(run := await self.kernel.run_get(run_id=task_id)):
+                return run
+        except KernelError as error:
+            if error.code != "not_found":
+                raise
+        raise TaskNotFoundError(f"There is no task {task_id[:80]!r}.")
+
+    async def snapshot(self, run: RunDetails) -> Snapshot:
+        if run["finished_at"]:
+            return Snapshot(outline(run), run)
+        session = self.kernel.session(run["session_id"])
+        state = await session.state(omit_media=True)
+        # Read after the state: if it is unfinished now, its end is among the later events.
+        run = await self.find(run["run_id"])
+        now = Snapshot(outline(run), run, state["current_seq"])
+        if not now.has_ended and state["active_run"] and state["active_run"]["run_id"] == run["run_id"]:
+            if state["partial_text"]:
+                now.task.artifacts.append(_answer(state["partial_text"]))
+            if asked := await input_required.first_open(session, state, approvals=self._approvals):
+                now.question, waiting = asked, TaskState.TASK_STATE_INPUT_REQUIRED
+                now.task.status.CopyFrom(_status(now.task, waiting, asked.asked_at, asked.id, asked.parts))
+        return now
+
+    async def all(self, context_id: str) -> list[Snapshot]:
+        scope: Client | Session = self.kernel.session(context_id) if context_id else self.kernel
+        found = {}
+        # The unfinished come first, so that one which ends meanwhile is not missed.
+        for session_id in [context_id] if context_id else (await self.kernel.runtime_sessions())["sessions"]:
+            state = await self.kernel.session(session_id).state(omit_media=True)
+            active = [state["active_run"]["run_id"]] if state["active_run"] else []
+            for run_id in active + [each["run_id"] for each in state["queued_runs"]]:
+                try:
+                    found[run_id] = await self.snapshot(await self.find(run_id))
+                except TaskNotFoundError:
+                    continue
+        cursor, has_more = "0", True
+        while has_more:
+            page = await scope.run_list(cursor=cursor, limit=1000)
+            found |= {run["run_id"]: Snapshot(outline(run), run) for run in page["runs"] if is_task(run)}
+            cursor, has_more = page["next_cursor"], page["has_more"]
+        return list(found.values())
+
+    async def history(self, run: RunDetails) -> list[Message]:
+        """The caller's first message, and each question with its reply. Media is left out."""
+        session, task = self.kernel.session(run["session_id"]), outline(run)
+        opening = await session.messages(run_id=run["run_id"], role="user", limit=1, omit_media=True)
+        first_id = run["metadata"]["a2a"]["message_id"]
+        history = [_message(task, Role.ROLE_USER, first_id, [Part(text=each["text"])]) for each in opening["messages"]]
+        replies = task_store.select(await task_store.read(session), "reply", task.id) if run["tool_calls_made"] else []
+        for note in {each.body["message_id"]: each for each in replies}.values():
+            asked_id = f"{task.id}-{note.body['question_id']}"
+            history.append(_message(task, Role.ROLE_AGENT, asked_id, [Part(text=note.body["question"])]))
+            history.append(_message(task, Role.ROLE_USER, note.body["message_id"], [Part(text=note.body["reply"])]))
+        return history
+
+    async def follow(self, start: Snapshot) -> AsyncGenerator[Update, None]:
+        """What happens after the snapshot, through the task's end."""
+        task, question = start.task, start.question
+        answer = _AnswerStream(task)
+        async with aclosing(self.kernel.session(task.context_id).events(start.seq)) as events:
+            async for event in events:
+                if event.type == "session.deleted":
+                    raise TaskNotFoundError("The task's context was deleted.")
+                if event.run_id != task.id and event.type != "approval.updated":
+                    continue
+                if event.text:
+                    yield answer.add(event.text)
+                elif event.type == "model.step" and event.payload.get("rejected"):
+                    yield answer.clear()
+                elif event.type in ("model.step", "run.retrying", "run.resumed"):
+                    answer.begin_again()
+                elif event.type in _ENDINGS:
+                    ended = outline(await self.find(task.id))
+                    if ended.artifacts:
+                        yield answer.end(ended.artifacts[0].parts[0].text)
+                    yield status_update(ended)
+                    return
+                elif _may_change_the_question(event):
+                    now = await self.snapshot(start.run)
+                    if not now.has_ended and now.question != question:
+                        question = now.question
+                        yield status_update(now.task)
+                elif question is None and (parts := _activity(event)) is not None:
+                    working = _status(task, TaskState.TASK_STATE_WORKING, event.timestamp, str(event.seq), parts)
+                    yield TaskStatusUpdateEvent(task_id=task.id, context_id=task.context_id, status=working)
+
+
+class _AnswerStream:
+    """The artifact holds the text of one model call, so a later call's text replaces it."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._sent = [artifact.parts[0].text for artifact in task.artifacts]
+
+    def begin_again(self) -> None:
+        self._sent.append("")
+
+    def clear(self) -> TaskArtifactUpdateEvent:
+        """Takes back a rejected answer at once, since the run may fail with no text to replace it."""
+        self._sent.clear()
+        return self._update("", append=False, last=False)
+
+    def add(self, text: str) -> TaskArtifactUpdateEvent:
+        append = bool(self._sent and self._sent[-1])
+        if not append:
+            self._sent.clear()
+        self._sent.append(text)
+        return self._update(text, append=append, last=False)
+
+    def end(self, whole: str) -> TaskArtifactUpdateEvent:
+        is_sent = bool(whole) and "".join(self._sent) == whole
+        return self._update("" if is_sent else whole, append=is_sent, last=True)
+
+    def _update(self, text: str, *, append: bool, last: bool) -> TaskArtifactUpdateEvent:
+        task = self._task
+        return TaskArtifactUpdateEvent(
+            task_id=task.id, context_id=task.context_id, artifact=_answer(text), append=append, last_chunk=last
+        )
+
+
+def _may_change_the_question(event: Event) -> bool:
+    return event.type == "approval.updated" or (
+        event.payload.get("tool_name") == input_required.TOOL
+        and (event.type in ("tool.call.request", "tool.call.result"))
+    )
+
+
+def _activity(event: Event) -> list[Part] | None:
+    if event.type == "run.started":
+        return []
+    if event.type == "tool.call.request" and event.payload["attempt"] == 1:
+        return [Part(text=f"Calling {event.payload['tool_name']}.")]
+    if event.type == "tool.call.progress" and isinstance(event.payload["progress"], str):
+        return [Part(text=event.payload["progress"])]
+    return None
+
+
+def _answer(text: str) -> Artifact:
+    return Artifact(artifact_id="answer", name="answer", parts=[Part(text=text)])
+
+
+def _message(task: Task, role: Role, message_id: str, parts: Iterable[Part]) -> Message:
+    return Message(message_id=message_id, role=role, parts=parts, task_id=task.id, context_id=task.context_id)
+
+
+def _status(task: Task, state: TaskState, since: str, name: str, parts: list[Part]) -> TaskStatus:
+    message = _message(task, Role.ROLE_AGENT, f"{task.id}-{name}", parts) if parts else None
+    status = TaskStatus(state=state, message=message)
+    status.timestamp.FromJsonString(since)
+    return status

@@ -1,0 +1,47 @@
+"""`agentkernel chat`."""
+
+import asyncio
+import shlex
+import signal
+import sys
+
+from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client
+from agentkernel_cli.clients.tools.options import NO_EQUIPMENT, Equipment
+from agentkernel_cli.extras import has_extra, needs_extra
+from agentkernel_cli.terminal import to_stderr
+
+
+def chat(
+    *, session: str | None = None, equipment: Equipment = NO_EQUIPMENT, connection: Connection = FROM_ENVIRONMENT
+) -> None:
+    """Talk to a running kernel in the terminal.
+
+    Parameters
+    ----------
+    session
+        The conversation to go on with. Default: a new one.
+    """
+    if not has_extra("tui"):
+        sys.exit(f"agentkernel: {needs_extra('chat', 'tui')}.")
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        sys.exit("agentkernel: chat needs a terminal; in a script or a pipe, use `agentkernel run`.")
+    sys.exit(run_client(_chat(connection, session, equipment)))
+
+
+async def _chat(connection: Connection, session_id: str | None, equipment: Equipment) -> int | None:
+    from agentkernel_cli.clients.chat.app import Chat
+
+    async with connection.open() as kernel:
+        app = Chat(kernel.session(session_id), equipment)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, app.exit)
+        await app.run_async()
+    visit = app.visit
+    if app.failure is not None:
+        raise app.failure
+    for text in visit.unsent:
+        to_stderr(f"The kernel did not confirm this message: {text}")
+    if visit.has_history:
+        going = "The run goes on in the kernel. " if visit.activity else ""
+        to_stderr(f"{going}To come back, add --session {shlex.quote(visit.session.id)}")
+    return app.return_code

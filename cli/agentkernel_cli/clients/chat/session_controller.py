@@ -1,0 +1,177 @@
+"""The chat's stay in one session: following it, serving its tools, and sending to it in order."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from agentkernel_cli.clients.chat.pending_approvals import Family
+from agentkernel_cli.clients.chat.transcript import Transcript
+from agentkernel_cli.clients.tools.options import NO_EQUIPMENT, Equipment, equip
+from agentkernel_client import Event, KernelError, Session
+from agentkernel_client.types import SessionSize
+
+_TITLE_LENGTH = 80
+_STOP_SECONDS = 5
+# Textual lays out every entry at each change, so a longer transcript is drawn anew from its newest messages.
+_MOST_ENTRIES = 300
+_FOR_GOOD = ("unauthorized", "forbidden", "closed", "internal")
+_PHASES = {"model": "Working", "waiting": "Running tools", "paused": "Paused"}
+_ACTIVITIES = {
+    **dict.fromkeys(("run.started", "run.resumed", "model.delta"), "Working"),
+    **dict.fromkeys(("run.completed", "run.cancelled", "run.failed", "session.deleted"), ""),
+    "tool.call.request": "Running tools",
+    "run.retrying": "Trying again",
+    "run.paused": "Paused",
+}
+
+
+class Visit:
+    def __init__(
+        self,
+        session: Session,
+        equipment: Equipment,
+        transcript: Transcript,
+        changed: Callable[[], None],
+        give_back: Callable[[str], None],
+    ) -> None:
+        self.session = session
+        self.title = self.model = ""
+        self.size: SessionSize | None = None
+        self.activity = ""
+        """What the run is doing; empty if there is none."""
+        self.is_ready = False
+        self.trouble = ""
+        """Why the session cannot be read at present."""
+        self.family = Family(changed)
+        self.unsent: list[str] = []
+        self.unread: list[str] = []
+        """Typed here, and not yet in history: a steer waits for the model's next step."""
+        self._equipment = equipment
+        self._transcript = transcript
+        self._changed = changed
+        self._give_back = give_back
+        self._has_sent = False
+        self._drawn, self._typed, self._outdated = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    @property
+    def has_history(self) -> bool:
+        return bool(self._has_sent or (self.size and self.size["message_count"]))
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.activity or self.family.working)
+
+    def send(self, text: str) -> None:
+        self.unsent.append(text)
+        self.unread.append(text)
+        self._typed.set()
+        self._changed()
+
+    async def retry(self) -> None:
+        await self.session.call("session.retry", {"wait": False})
+        self._has_sent = True
+
+    async def stay(self) -> None:
+        """Until it is cancelled. Raises a `KernelError` that no waiting can mend."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._keep_following())
+                tasks.create_task(self._serve())
+        except* KernelError as errors:
+            raise errors.exceptions[0] from None
+
+    async def _serve(self) -> None:
+        await self._drawn.wait()
+        async with equip(self.session, self._equipment, self._transcript.note):
+            self.is_ready = True
+            self._outdated.set()
+            try:
+                while await self._typed.wait():
+                    self._typed.clear()
+                    while self.unsent:
+                        await self._send_next()
+            finally:
+                await self._stop_run_that_needs_us()
+
+    async def _send_next(self) -> None:
+        text = self.unsent[0]
+        try:
+            if not (self.has_history or self.title):
+                await self.session.update(title=" ".join(text.split())[:_TITLE_LENGTH])
+            await self.session.call("session.send", {"message": text, "if_busy": "steer", "wait": False})
+            self._has_sent = True
+        except KernelError as error:
+            self._transcript.note(f"Your message was not sent. {error}", is_error=True)
+            self._mark_read(text)
+            self._give_back(text)
+        del self.unsent[0]
+        self._changed()
+
+    async def _stop_run_that_needs_us(self) -> None:
+        if self._has_sent and self._equipment != NO_EQUIPMENT and self.session.client.is_connected:
+            with contextlib.suppress(KernelError, TimeoutError):
+                async with asyncio.timeout(_STOP_SECONDS):
+                    await self.session.cancel()
+                    self.activity = ""
+
+    async def _keep_following(self) -> None:
+        """The SDK rides out an outage. After a very long one, or a kernel that lost its data, this starts afresh."""
+        while True:
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    self.family.start(tasks)
+                    tasks.create_task(self._measure())
+                    await self._follow()
+            except* KernelError as errors:
+                error = errors.exceptions[0]
+                assert isinstance(error, KernelError)
+                if error.code in _FOR_GOOD:
+                    raise error from None
+                self.trouble = "" if error.code == "unreachable" else str(error)
+                self._changed()
+            await asyncio.sleep(1)
+
+    async def _follow(self) -> None:
+        while True:
+            state = await self.session.state(omit_media=True)
+            await self._transcript.draw(self.session, state)
+            self.activity = _PHASES.get(run["phase"], "Working") if (run := state["active_run"]) else ""
+            self.unread, self.trouble = list(self.unsent), ""
+            await self._read_figures()
+            await self.family.meet(self.session)
+            for approval in self.family.waiting.values():
+                self._transcript.mark_waiting(approval["call_id"])
+            self._drawn.set()
+            async with contextlib.aclosing(self.session.events(state["current_seq"])) as events:
+                async for event in events:
+                    await self._transcript.show(event)
+                    self._hear(event)
+                    if event.type == "run.started" and len(self._transcript.children) > _MOST_ENTRIES:
+                        break
+
+    def _hear(self, event: Event) -> None:
+        self.family.hear(self.session, event)
+        if event.type == "message.added":
+            self._mark_read(event.payload["content"])
+        if not event.type.endswith((".delta", ".progress")):
+            self._outdated.set()
+        if (activity := _ACTIVITIES.get(event.type, self.activity)) != self.activity:
+            self.activity = activity
+            self._changed()
+
+    def _mark_read(self, text: str) -> None:
+        if text in self.unread:
+            self.unread.remove(text)
+            self._changed()
+
+    async def _measure(self) -> None:
+        while await self._outdated.wait():
+            self._outdated.clear()
+            await self._read_figures()
+
+    async def _read_figures(self) -> None:
+        brief = (await self.session.info())["session"]
+        self.title = brief["title"] if brief else ""
+        self.model = (await self.session.provider_get())["provider"]["model"]
+        self.size = await self.session.get()
+        self._changed()

@@ -1,0 +1,146 @@
+"""`agentkernel run`."""
+
+import asyncio
+import contextlib
+import dataclasses
+import json
+import signal
+import sys
+from typing import Any
+
+from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client
+from agentkernel_cli.clients.decoding import decoded
+from agentkernel_cli.clients.tools.options import NO_EQUIPMENT, Equipment, equip
+from agentkernel_cli.clients.tools.serve import stop_signals
+from agentkernel_cli.terminal import AsJson, exact, to_stderr, without_controls
+from agentkernel_client import Event, KernelError, Result, Run, Session
+
+_CANCEL_SECONDS = 5
+
+
+def run(
+    prompt: str = "",
+    /,
+    *,
+    session: str | None = None,
+    as_json: AsJson = False,
+    equipment: Equipment = NO_EQUIPMENT,
+    connection: Connection = FROM_ENVIRONMENT,
+) -> None:
+    """Send one message to a running kernel, and print the answer as it comes.
+
+    It exits 0 only if the run completes. Ctrl-C cancels the run.
+
+    Parameters
+    ----------
+    prompt
+        The message. Piped input is added after it, or stands for it.
+    session
+        The conversation to go on with. Default: a new one.
+    as_json
+        Print only the result, or the failure, as one JSON object.
+    """
+    message = "\n\n".join(part for part in (prompt, _piped_input()) if part.strip())
+    if not message:
+        print('agentkernel: There is no message; give one, as in agentkernel run "Hello", or pipe it.', file=sys.stderr)
+        sys.exit(2)
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    # A shell starts a background job with SIGINT ignored, and the other signals end the run through it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in stop_signals():
+        signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
+    result = run_client(_converse(connection, session, equipment, message, as_json))
+    if result.status != "completed":
+        sys.exit("agentkernel: Another client cancelled the run.")
+    if result.stop_reason == "max_tokens":
+        to_stderr("The answer was cut short; raise the provider's max_tokens.")
+
+
+def _piped_input() -> str:
+    if sys.stdin is None or sys.stdin.isatty():
+        return ""
+    try:
+        return decoded(sys.stdin.buffer.read())
+    except UnicodeDecodeError as error:
+        sys.exit(f"agentkernel: The piped input is not UTF-8 text (at byte {error.start}); convert it first.")
+
+
+async def _converse(
+    connection: Connection, session_id: str | None, equipment: Equipment, message: str, as_json: bool
+) -> Result[Any]:
+    try:
+        async with connection.open() as kernel:
+            session = kernel.session(session_id)
+            if session_id and equipment != NO_EQUIPMENT and (await session.state())["active_run"]:
+                # Equipping it would change the tools and the prompt of the run that is there.
+                raise KernelError(
+                    "session_busy", "The session has an unfinished run; wait for it, or cancel it.", {"retryable": True}
+                )
+            async with equip(session, equipment, to_stderr):
+                result = await _answer(session, message, _Printer(quiet=as_json))
+    except KernelError as error:
+        if as_json:
+            failure = {"status": "failed", "code": error.code, "error": error.message, "retryable": error.retryable}
+            print(json.dumps(failure | {"run_id": error.run_id}), flush=True)
+        raise
+    if as_json:
+        print(json.dumps(dataclasses.asdict(result)), flush=True)
+    return result
+
+
+async def _answer(session: Session, message: str, printer: "_Printer") -> Result[Any]:
+    stream = session.stream(message)
+    try:
+        async for event in stream:
+            printer.show(event)
+    except (asyncio.CancelledError, BrokenPipeError):
+        await _cancel(stream)
+        raise
+    finally:
+        printer.end_line()
+    return await stream.result()
+
+
+async def _cancel(stream: Run[Any]) -> None:
+    with contextlib.suppress(KernelError, TimeoutError):
+        async with asyncio.timeout(_CANCEL_SECONDS):
+            await stream.cancel()
+
+
+class _Printer:
+    """The answer goes to stdout, and all else to stderr."""
+
+    def __init__(self, *, quiet: bool) -> None:
+        self._quiet = quiet
+        self._in_line = False
+        self._is_terminal = sys.stdout.isatty()
+
+    def show(self, event: Event) -> None:
+        if event.text and not self._quiet:
+            # A model repeats what it has read, and that must not drive the terminal.
+            print(without_controls(event.text) if self._is_terminal else event.text, end="", flush=True)
+            self._in_line = not event.text.endswith("\n")
+        elif note := _note_for(event):
+            self.end_line()
+            to_stderr(note)
+
+    def end_line(self) -> None:
+        if self._in_line:
+            self._in_line = False
+            print(flush=True)
+
+
+def _note_for(event: Event) -> str:
+    payload = event.payload
+    if event.voided:
+        return "The model was interrupted, and begins that part again."
+    if event.type == "run.retrying":
+        return f"Trying again: {payload['error']}"
+    if event.type == "run.paused":
+        return "The context is full, and the run waits for a client to compact it."
+    if event.type == "tool.call.request" and payload["attempt"] == 1:
+        return f"Calling {payload['tool_name']}."
+    if event.type == "approval.updated" and payload["status"] == "committed":
+        given = json.dumps(payload["input"], ensure_ascii=False)
+        return exact(f"{payload['tool_name']} waits for the approval {payload['approval_id']}: {given}")
+    return ""

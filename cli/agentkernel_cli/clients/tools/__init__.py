@@ -1,0 +1,1 @@
+"""Tools that a client serves to a kernel."""

@@ -1,0 +1,173 @@
+"""Keeping a kernel's tools the same as those of the servers in a file."""
+
+import asyncio
+import contextlib
+import hashlib
+from collections.abc import AsyncIterator
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from agentkernel_cli.clients.connection import unusable
+from agentkernel_cli.clients.tools.mcp.config import Config, parse, without_secrets
+from agentkernel_cli.clients.tools.mcp.server import Server
+from agentkernel_cli.clients.tools.serve import Target
+from agentkernel_cli.terminal import Note
+from agentkernel_client import KernelError, Session, Tool, ToolCall, ToolResult
+
+_POLL_SECONDS = 0.5
+
+
+@contextlib.asynccontextmanager
+async def serve_mcp(target: Target, path: Path, note: Note) -> AsyncIterator[None]:
+    """It is entered once each server has started or failed. Each one's tools are served as soon as it is up."""
+    bridge = _Bridge(target, path, note)
+    try:
+        await bridge.start()
+        yield
+    finally:
+        await bridge.stop()
+
+
+class _Bridge:
+    def __init__(self, target: Target, path: Path, note: Note) -> None:
+        self._target = target
+        self._path = path.expanduser()
+        self._note = note
+        # It marks this file's tools, so that the next process knows which of the stored ones are its to remove.
+        self._label = f"mcp-{hashlib.sha256(bytes(self._path.resolve())).hexdigest()[:12]}"
+        self._servers: dict[str, Server] = {}
+        self._secrets: dict[str, str] = {}
+        self._offered: dict[str, dict[str, Any]] = {}
+        """By name, what the kernel last accepted or refused."""
+        self._idle_rules: set[tuple[str, str]] = set()
+        self._publishing = asyncio.Lock()
+        self._is_behind = False
+        self._watching: asyncio.Task[None] | None = None
+        self._stopping: set[asyncio.Task[None]] = set()
+
+    async def start(self) -> None:
+        data = self._read()
+        config = parse(data, self._path)
+        if config.faults and not config.servers:
+            raise unusable("\n".join(config.faults.values()))
+        if isinstance(self._target, Session):
+            stored = (await self._target.tool_list())["tools"]
+            self._offered = {
+                tool["name"]: {} for tool in stored if tool["client_id"] == self._label and not tool["shared"]
+            }
+        await self._apply(config)
+        self._watching = asyncio.create_task(self._watch(data))
+        for server in list(self._servers.values()):
+            await server.settled.wait()
+
+    async def stop(self) -> None:
+        if self._watching:
+            self._watching.cancel()
+            await asyncio.wait([self._watching])
+        await asyncio.gather(*self._stopping, *(server.stop(drain=False) for server in self._servers.values()))
+
+    def _read(self) -> bytes:
+        try:
+            return self._path.read_bytes()
+        except OSError as error:
+            raise unusable(f"{self._path} cannot be read: {error.strerror}.") from None
+
+    async def _watch(self, applied: bytes) -> None:
+        complaint = ""
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            try:
+                # A pipe, as from a shell's <(...), can be read only once.
+                data = self._read() if self._path.is_file() or not self._path.exists() else applied
+                if data != applied:
+                    await self._apply(parse(data, self._path))
+                elif self._is_behind:
+                    await self._publish()
+                applied, complaint = data, ""
+            except KernelError as error:
+                if error.message != complaint:
+                    self._note(f"{error.message} The servers go on as they were.")
+                complaint = error.message
+
+    async def _apply(self, config: Config) -> None:
+        self._secrets |= config.secrets
+        for sentence in [*config.faults.values(), *config.warnings]:
+            self._note(sentence)
+        # A server whose entry has become faulty goes on as it was.
+        for name in self._servers.keys() - config.servers.keys() - config.faults.keys():
+            self._retire(self._servers.pop(name))
+        for name, entry in config.servers.items():
+            earlier = self._servers.get(name)
+            if earlier and earlier.entry.launch == entry.launch:
+                earlier.entry = entry
+                continue
+            redact = partial(without_secrets, secrets=self._secrets)
+            self._servers[name] = Server(name, entry, self._note, redact, self._publish)
+            if earlier:
+                self._servers[name].tools = earlier.tools
+                self._retire(earlier)
+        await self._publish()
+
+    def _retire(self, server: Server) -> None:
+        task = asyncio.create_task(server.stop(drain=True))
+        self._stopping.add(task)
+        task.add_done_callback(self._stopping.discard)
+
+    async def _publish(self) -> None:
+        async with self._publishing:
+            self._is_behind = False
+            wanted = self._definitions()
+            starting = tuple(f"{name}__" for name, server in self._servers.items() if server.tools is None)
+            gone = [name for name in self._offered if name not in wanted and not name.startswith(starting)]
+            for name in [*gone, *(name for name in wanted if wanted[name] != self._offered.get(name))]:
+                await self._offer(name, wanted.get(name))
+            self._note_idle_rules()
+
+    def _definitions(self) -> dict[str, dict[str, Any]]:
+        return {
+            f"{name}__{tool.name}": {
+                "handler": (name, tool.name),
+                "description": tool.description or tool.title or "",
+                "schema": tool.input_schema,
+                "approval": server.entry.approval_of(tool.name),
+                "timeout_ms": server.entry.timeout_ms,
+            }
+            for name, server in self._servers.items()
+            for tool in server.tools or ()
+        }
+
+    async def _offer(self, name: str, definition: dict[str, Any] | None) -> None:
+        try:
+            if definition is None:
+                await self._target.unregister(name)
+            else:
+                options: dict[str, Any] = definition | {"handler": partial(self._call, *definition["handler"])}
+                await self._target.register(Tool(name, client_id=self._label, **options))
+        except KernelError as error:
+            if error.retryable or error.code == "closed":
+                self._is_behind = True
+                return
+            self._note(f"The kernel refused the tool {name}: {error}")
+        if definition is None:
+            del self._offered[name]
+        else:
+            self._offered[name] = definition
+
+    def _note_idle_rules(self) -> None:
+        """A misspelt rule would otherwise leave its tool unguarded, and nobody the wiser."""
+        idle = {
+            (name, pattern)
+            for name, server in self._servers.items()
+            for pattern in server.entry.approval
+            if server.tools and not any(fnmatchcase(tool.name, pattern) for tool in server.tools)
+        }
+        for name, pattern in sorted(idle - self._idle_rules):
+            self._note(f"{self._path}: mcpServers.{name}.approval.{pattern} fits none of the server's own tool names.")
+        self._idle_rules = idle
+
+    async def _call(self, server_name: str, tool_name: str, call: ToolCall) -> ToolResult:
+        if server := self._servers.get(server_name):
+            return await server.call(tool_name, call)
+        return ToolResult("The tool was not run, because its MCP server has been removed.", is_error=True)

@@ -1,0 +1,99 @@
+"""Reaching one MCP server, and learning why that failed."""
+
+import contextlib
+import logging
+import os
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+import httpx2
+from mcp import StdioServerParameters
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from agentkernel_cli.clients.tools.capture import Capture
+from agentkernel_cli.clients.tools.mcp.config import Entry
+
+# It logs a traceback for each stray line that a server prints, which would land on the user's screen.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
+
+_LARGEST_EVENT = 32 << 20
+_KEPT_STDERR = 4000
+_SHOWN_STDERR = 600
+
+
+class Transport:
+    """For one connection."""
+
+    def __init__(self, entry: Entry, on_end: Callable[[], None]) -> None:
+        self._entry = entry
+        self._on_end = on_end
+        self._stderr = Capture(0, _KEPT_STDERR)
+        self._status = ""
+        self.has_ended = False
+
+    @contextlib.asynccontextmanager
+    async def open(self) -> AsyncIterator[Any]:
+        async with self._http() if self._entry.url else self._stdio() as (reader, writer):
+            yield _Watched(reader, self._end), writer
+
+    def _end(self) -> None:
+        self.has_ended = True
+        self._on_end()
+
+    @contextlib.asynccontextmanager
+    async def _stdio(self) -> AsyncIterator[Any]:
+        entry = self._entry
+        command, cwd = map(os.path.expanduser, (entry.command, entry.cwd))
+        parameters = StdioServerParameters(command=command, args=entry.args, env=entry.env, cwd=cwd or None)
+        with self._stderr:
+            async with stdio_client(parameters, self._stderr.writer) as streams:
+                yield streams
+
+    @contextlib.asynccontextmanager
+    async def _http(self) -> AsyncIterator[Any]:
+        async def note_status(response: httpx2.Response) -> None:
+            if response.request.method == "POST":
+                self._status = f"HTTP {response.status_code}" if response.is_error else ""
+
+        async with (
+            httpx2.AsyncClient(
+                headers={name: value.strip() for name, value in self._entry.headers.items()},
+                # The kernel times calls, and knows of their progress.
+                timeout=httpx2.Timeout(30, read=None),
+                event_hooks={"response": [note_status]},
+            ) as http,
+            streamable_http_client(self._entry.url, http_client=http, max_sse_event_size=_LARGEST_EVENT) as streams,
+        ):
+            yield streams
+
+    def explain(self, problem: BaseException | str, redact: Callable[[str], str]) -> str:
+        while isinstance(problem, BaseExceptionGroup):
+            problem = problem.exceptions[0]
+        if isinstance(problem, OSError) and problem.filename:
+            key = "cwd" if str(problem.filename) == os.path.expanduser(self._entry.cwd) else "command"
+            problem = f"{problem.strerror}: {problem.filename}; check its {key}"
+        words = redact(self._status or str(problem) or type(problem).__name__).rstrip(".")
+        said = " ".join(redact(self._stderr.text).split())[-_SHOWN_STDERR:]
+        return f"{words}. It printed: {said}" if said else f"{words}."
+
+
+class _Watched:
+    """A read stream that says when it is closed: the MCP client does not, until a request fails."""
+
+    def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
+        self._stream = stream
+        self._on_end = on_end
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def __aiter__(self) -> Any:
+        return aiter(self._stream)
+
+    async def __aenter__(self) -> None:
+        await self._stream.__aenter__()
+
+    async def __aexit__(self, *failure: object) -> None:
+        self._on_end()
+        await self._stream.__aexit__(*failure)

@@ -1,0 +1,179 @@
+"""Recognising what no tool may use without approval: a kernel's data and settings, and MCP files.
+
+A client is not told where any kernel keeps its data, and a backup or another MCP file can appear at any time. So they
+are recognised by what they hold, at each use. The methods return a noun phrase for an error message, or `None`.
+"""
+
+import contextlib
+import json
+import os
+import re
+import stat
+import tomllib
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from agentkernel_cli.clients.decoding import decoded
+
+DEFAULT_DATA_DIR = ".aicore"
+# Clients do not import the server, so a test compares these with the kernel's own names.
+DATA_FILES = ("kernel.db", "kernel.lock")
+SECRET_SETTINGS = ("api_key", "base_url", "database_url", "profiles", "redis_url", "secret_key", "token")
+SETTING = re.compile(
+    "|".join(SECRET_SETTINGS) + r"|(allow|comm_log|local|log|max|provider|tls)_\w+|\w+_seconds|addr|console"
+    "|context_window_tokens|data_dir|embedded_model|model|no_auth|profile|protocol|session_files|system_prompt|tool_grace"
+)
+_CONFIG = "config.toml"
+_SESSION = "session.json"
+_SESSION_KEY = b'"active_context_id"'
+_MAX_SAMPLED_ENTRIES = 8
+_FRAME_LOG_LINE = re.compile(rb'\{"time":"[^"]+",("connection":"[^"]*","direction":"(in|out)",|"dropped":)')
+_JSON_START = re.compile(r"(?:\s|//[^\n]*+|/\*.*?\*/)*+\{", re.DOTALL)
+_ACCESS_SETTINGS = ("no_auth", "allow_origin", "allow_base_url")
+_MAX_INSPECTED_BYTES = 1 << 20
+_DATA_FOLDER = "a kernel's data folder"
+_SETTINGS_FILE = "a kernel's settings file"
+_MCP_FILE = "an MCP file"
+
+
+class Protected:
+    def __init__(self, root: Path, mcp: Path | None) -> None:
+        data_dirs = {root / DEFAULT_DATA_DIR, Path(os.environ.get("AGENTKERNEL_DATA_DIR") or DEFAULT_DATA_DIR)}
+        known = dict.fromkeys(data_dirs, _DATA_FOLDER) | {each / _CONFIG: _SETTINGS_FILE for each in data_dirs}
+        if mcp:
+            known[mcp] = _MCP_FILE
+        self._known = {os.path.abspath(os.path.expanduser(path)): kind for path, kind in known.items()}
+
+    def now(self) -> "Inspector":
+        """The known paths are looked up again for each operation, since an editor replaces the file that it saves."""
+        by_inode = {}
+        for path, kind in self._known.items():
+            with contextlib.suppress(OSError):
+                status = os.stat(path)
+                by_inode[status.st_dev, status.st_ino] = kind
+        return Inspector(by_inode)
+
+    def new_file(self, path: Path, data: bytes) -> str | None:
+        """What the file at this resolved path would be, or be part of, once it is written."""
+        folded = Path(str(path).casefold())
+        if DEFAULT_DATA_DIR in folded.parts or folded.name in DATA_FILES:
+            return f"part of {_DATA_FOLDER}"
+        for known, kind in self._known.items():
+            if folded.is_relative_to(os.path.realpath(known).casefold()):
+                return f"part of {kind}" if kind == _DATA_FOLDER else kind
+        return _by_content(path.name, data[:_MAX_INSPECTED_BYTES])
+
+
+class Inspector:
+    """Raises `OSError` if it cannot tell, which callers must treat as a refusal."""
+
+    def __init__(self, by_inode: dict[tuple[int, int], str]) -> None:
+        self._by_inode = by_inode
+
+    def folder(self, name: str, path: str, parent: int | None = None) -> str | None:
+        """`path` is absolute, or relative to the open folder `parent`."""
+        if name.casefold() == DEFAULT_DATA_DIR:
+            return _DATA_FOLDER
+        for marker in DATA_FILES:
+            if _status(f"{path}/{marker}", parent):
+                return f"{_DATA_FOLDER} (it holds {marker})"
+        # An export, or the Rust server's data folder, has sessions and no database.
+        if _is_session(path, parent):
+            return "the folder of a kernel's session"
+        if name == "sessions" and _holds_sessions(path, parent):
+            return "a folder of a kernel's sessions"
+        status = os.stat(path, dir_fd=parent)
+        return self._by_inode.get((status.st_dev, status.st_ino))
+
+    def entry(self, name: str, descriptor: int) -> str | None:
+        """For an open file or folder."""
+        status = os.fstat(descriptor)
+        if stat.S_ISDIR(status.st_mode):
+            return self.folder(name, ".", descriptor)
+        if kind := self._by_inode.get((status.st_dev, status.st_ino)):
+            return kind
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        return _by_content(name, os.pread(descriptor, min(status.st_size, _MAX_INSPECTED_BYTES), 0))
+
+
+@contextlib.contextmanager
+def opened(name: str, parent: int | None) -> Iterator[int]:
+    """Follows no link. Without O_NONBLOCK, opening a named pipe would wait for its writer."""
+    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _status(path: str, parent: int | None) -> os.stat_result | None:
+    try:
+        return os.lstat(path, dir_fd=parent)
+    except FileNotFoundError:
+        return None
+
+
+def _is_session(path: str, parent: int | None) -> bool:
+    summary = f"{path}/{_SESSION}"
+    if not (status := _status(summary, parent)) or not stat.S_ISREG(status.st_mode):
+        return False
+    with opened(summary, parent) as descriptor:
+        return _SESSION_KEY in os.read(descriptor, _MAX_INSPECTED_BYTES)
+
+
+def _holds_sessions(path: str, parent: int | None) -> bool:
+    """This hides the sessions' ids. A sample is enough, since each session's folder is also recognised by itself."""
+    with opened(path, parent) as descriptor, os.scandir(descriptor) as scan:
+        sample = islice(scan, _MAX_SAMPLED_ENTRIES)
+        return any(entry.is_dir(follow_symlinks=False) and _is_session(entry.name, descriptor) for entry in sample)
+
+
+def _by_content(name: str, data: bytes) -> str | None:
+    name = name.casefold()
+    if name == _SESSION and _SESSION_KEY in data:
+        return "a file of a kernel's session"
+    if _FRAME_LOG_LINE.match(data):
+        return "a kernel's frame log"
+    if "\0" in decoded(data[:512], "ignore"):
+        return None
+    text = decoded(data, "replace")
+    if _is_mcp_file(text):
+        return _MCP_FILE
+    return _SETTINGS_FILE if _is_settings_file(name, text) else None
+
+
+def _is_mcp_file(text: str) -> bool:
+    if not _JSON_START.match(text) or not ('"mcpServers"' in text or '"servers"' in text):
+        return False
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError):
+        # A file with comments or a bad edit still holds its secrets.
+        return bool(re.search(r'"(mcpServers|servers)"\s*:\s*\{', text))
+    if isinstance(document.get("mcpServers"), dict):
+        return True
+    servers = document.get("servers")
+    return isinstance(servers, dict) and any(
+        isinstance(entry, dict) and ("command" in entry or "url" in entry) for entry in servers.values()
+    )
+
+
+def _is_settings_file(name: str, text: str) -> bool:
+    """A cluster's node has only this file in its data folder, and the file may be a link's target with any name."""
+    mentions_secret = any(key in text for key in SECRET_SETTINGS)
+    if name != _CONFIG and not mentions_secret:
+        return False
+    try:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError):
+        return name == _CONFIG and mentions_secret
+    keys = document.keys()
+    settings = sum(bool(SETTING.fullmatch(key)) for key in keys)
+    # Many programs have a base_url, and only its query can hold a secret.
+    has_secret = any(key in keys and (key != "base_url" or "?" in str(document[key])) for key in SECRET_SETTINGS)
+    if name == _CONFIG and has_secret:
+        # Allows for a misspelt key, or a setting of a newer release.
+        return settings * 2 >= len(keys)
+    return 0 < settings == len(keys) and (has_secret or (name == _CONFIG and not keys.isdisjoint(_ACCESS_SETTINGS)))

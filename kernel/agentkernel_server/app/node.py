@@ -1,0 +1,105 @@
+"""Starting and stopping the runtime."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from agentkernel_server.errors import KernelError
+from agentkernel_server.gateway.node import Node
+from agentkernel_server.importer import FIRST_IMPORT, FROM_SHELF
+from agentkernel_server.providers.client import Providers
+from agentkernel_server.providers.config.catalog import Catalog
+from agentkernel_server.runtime.events.bus import Hub
+from agentkernel_server.runtime.observer import Observer
+from agentkernel_server.runtime.services import Services
+from agentkernel_server.runtime.sessions import deletion_worker
+from agentkernel_server.runtime.sessions.loading import Budgets
+from agentkernel_server.runtime.sessions.registry import Registry
+from agentkernel_server.runtime.tools.executors import Executors
+from agentkernel_server.runtime.tools.shared import SharedTools
+from agentkernel_server.settings import Settings
+from agentkernel_server.store import jobs
+from agentkernel_server.store.base import Store
+from agentkernel_server.store.encryption import keys, secret_migration
+from agentkernel_server.store.queries import Queries
+from agentkernel_server.store.sqlite import maintenance
+from agentkernel_server.store.sqlite.database import Database
+
+
+@contextlib.asynccontextmanager
+async def running_kernel(settings: Settings, catalog: Catalog, observer: Observer) -> AsyncIterator[Registry]:
+    async with contextlib.AsyncExitStack() as stack:
+        database = await stack.enter_async_context(own_database(settings))
+        registry = await stack.enter_async_context(runtime_on(database, settings, catalog, observer))
+        await _import_if_due(database, catalog)
+        await registry.recover()
+        for chore in (
+            maintenance.keep_up(database),
+            registry.unload_idle_sessions(),
+            deletion_worker.keep_running(registry),
+        ):
+            stack.callback(asyncio.create_task(chore).cancel)
+        yield registry
+
+
+async def _import_if_due(database: Database, catalog: Catalog) -> None:
+    # If storage fails, the chores stay for the next start.
+    with contextlib.suppress(KernelError):
+        if await jobs.pending(database, FIRST_IMPORT) or await jobs.pending(database, FROM_SHELF):
+            # Few starts need it, and it is slow to load.
+            from agentkernel_server.importer.importer import import_at_start
+
+            await import_at_start(database, catalog)
+
+
+@contextlib.asynccontextmanager
+async def own_database(settings: Settings) -> AsyncIterator[Database]:
+    """For the process that has the data folder's lock."""
+    database = Database(settings.data_dir, session_files=settings.session_files)
+    try:
+        await database.open()
+        await keys.protect(database, settings.secret_key)
+        await secret_migration.run_on_single_node(database, settings.data_dir)
+        if settings.secret_key:
+            await database.between_commits(keys.scrub)
+        await maintenance.mend_after_start(database)
+        yield database
+    finally:
+        await database.close()
+
+
+@contextlib.asynccontextmanager
+async def runtime_on(
+    database: Store, settings: Settings, catalog: Catalog, observer: Observer
+) -> AsyncIterator[Registry]:
+    """It starts no work of its own."""
+    async with contextlib.AsyncExitStack() as stack:
+        providers = Providers(
+            catalog,
+            max_retries=settings.provider_max_retries,
+            retry_base_ms=settings.provider_retry_base_ms,
+            stall_seconds=settings.provider_stall_seconds,
+        )
+        stack.push_async_callback(providers.aclose)
+
+        queries, hub = Queries(database), Hub()
+        executors = Executors(hub)
+        shared_tools = SharedTools(settings, database, executors)
+        shared_tools.restore(await queries.shared_tools())
+        stack.callback(shared_tools.close)
+        await shared_tools.gates.restore()
+        services = Services(
+            settings, database, queries, catalog, providers, hub, executors, shared_tools, Budgets(queries), observer
+        )
+        stack.push_async_callback(services.schemas.aclose)
+        services.system_prompts = await queries.system_prompts()
+
+        registry = Registry(services)
+        stack.push_async_callback(registry.stop)
+        yield registry
+
+
+@contextlib.asynccontextmanager
+async def alone(settings: Settings, catalog: Catalog, observer: Observer) -> AsyncIterator[Node]:
+    async with running_kernel(settings, catalog, observer) as registry:
+        yield Node(registry)

@@ -1,0 +1,1 @@
+"""The node that a client is connected to."""

@@ -1,0 +1,1 @@
+"""The node that holds a session's lease."""

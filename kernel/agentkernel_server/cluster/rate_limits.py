@@ -1,0 +1,124 @@
+"""A profile's limits, counted in Redis for all nodes. While Redis is away, each node keeps to them by itself."""
+
+import asyncio
+import os
+from collections.abc import Callable
+
+from redis import RedisError
+from redis.asyncio import Redis
+
+from agentkernel_server.cluster.redis_pool import reconnect
+from agentkernel_server.providers.config.resolved import Limits
+from agentkernel_server.providers.rate_limits import Gate, Ticket
+from agentkernel_server.util.tasks import Tasks
+
+_CONNECTIONS = 4
+_LONGEST_WAIT_MS = 250
+"""Another node's call may end, or turn out smaller, at any moment."""
+
+# Keys: calls in progress by expiry, the last minute's calls by time, their tokens, the pause. Gives the ms to wait.
+_ENTER = """
+local id, tokens, lease_ms = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
+local most_calls, most_requests, most_tokens = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local paused = redis.call('PTTL', KEYS[4])
+if paused > 0 then return paused end
+redis.call('ZREMRANGEBYSCORE', KEYS[1], 0, now)
+if most_calls > 0 and redis.call('ZCARD', KEYS[1]) >= most_calls then return 25 end
+for _, old in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], 0, now - 60000)) do
+    redis.call('HINCRBY', KEYS[3], 'sum', 0 - (redis.call('HGET', KEYS[3], old) or 0))
+    redis.call('HDEL', KEYS[3], old)
+    redis.call('ZREM', KEYS[2], old)
+end
+local used = tonumber(redis.call('HGET', KEYS[3], 'sum') or 0)
+if most_requests > 0 and redis.call('ZCARD', KEYS[2]) >= most_requests then return 60000 end
+if most_tokens > 0 and used > 0 and used + tokens > most_tokens then return 60000 end
+redis.call('ZADD', KEYS[1], now + lease_ms, id)
+redis.call('ZADD', KEYS[2], now, id)
+redis.call('HSET', KEYS[3], id, tokens)
+redis.call('HINCRBY', KEYS[3], 'sum', tokens)
+for index = 1, 3 do redis.call('PEXPIRE', KEYS[index], 60000 + lease_ms) end
+return 0"""
+_LEAVE = """
+redis.call('ZREM', KEYS[1], ARGV[1])
+local counted = redis.call('HGET', KEYS[3], ARGV[1])
+if counted and ARGV[2] ~= '' then
+    redis.call('HINCRBY', KEYS[3], 'sum', ARGV[2] - counted)
+    redis.call('HSET', KEYS[3], ARGV[1], ARGV[2])
+end"""
+_RENEW = """
+local time = redis.call('TIME')
+for index = 2, #ARGV do redis.call('ZADD', KEYS[1], time[1] * 1000 + ARGV[1], ARGV[index]) end
+redis.call('PEXPIRE', KEYS[1], 60000 + ARGV[1])"""
+_PAUSE = "if redis.call('PTTL', KEYS[4]) < tonumber(ARGV[1]) then redis.call('SET', KEYS[4], 1, 'PX', ARGV[1]) end"
+
+
+class SharedGate(Gate):
+    def __init__(
+        self, limits: Limits, redis: Redis, cluster_id: str, lease_seconds: float, redis_works: Callable[[], bool]
+    ) -> None:
+        super().__init__(limits)
+        self._redis = redis
+        self._redis_works = redis_works
+        prefix = f"agentkernel:limits:{cluster_id}:{limits.owner}"
+        self._keys = [f"{prefix}:{name}" for name in ("calls", "requests", "tokens", "pause")]
+        self._lease_ms = round(lease_seconds * 1000)
+        self._most = [
+            each or 0 for each in (limits.max_concurrency, limits.requests_per_minute, limits.tokens_per_minute)
+        ]
+        self._line = Gate(Limits(max_concurrency=1))
+        """Only the first in line asks Redis, so calls keep their order."""
+        self._connections = asyncio.Semaphore(_CONNECTIONS)
+        self._ids: dict[Ticket, str] = {}
+        self._renewal: asyncio.TimerHandle | None = None
+        self._errands = Tasks()
+
+    async def enter(self, tenant: str, priority: int, tokens: int) -> Ticket:
+        ticket = await super().enter(tenant, priority, tokens)
+        try:
+            turn = await self._line.enter(tenant, priority, 0)
+            try:
+                await self._enter_in_redis(ticket)
+            finally:
+                self._line.leave(turn, None)
+        except asyncio.CancelledError:
+            self.leave(ticket, 0)
+            raise
+        return ticket
+
+    async def _enter_in_redis(self, ticket: Ticket) -> None:
+        call_id = os.urandom(8).hex()
+        while wait_ms := await self._run(_ENTER, call_id, ticket.tokens, self._lease_ms, *self._most):  # noqa: ASYNC110
+            await asyncio.sleep(min(wait_ms, _LONGEST_WAIT_MS) / 1000)
+        self._ids[ticket] = call_id
+        if self._renewal is None:
+            self._renewal = self._loop.call_later(self._lease_ms / 4000, self._renew)
+
+    def leave(self, ticket: Ticket, tokens: int | None) -> None:
+        super().leave(ticket, tokens)
+        if call_id := self._ids.pop(ticket, None):
+            self._errands.spawn(self._run(_LEAVE, call_id, "" if tokens is None else tokens))
+
+    def pause(self, seconds: float) -> None:
+        super().pause(seconds)
+        self._errands.spawn(self._run(_PAUSE, max(round(seconds * 1000), 1)))
+
+    def _renew(self) -> None:
+        """A dead node's calls are not renewed, and so free their places."""
+        self._renewal = None
+        if self._ids:
+            self._errands.spawn(self._run(_RENEW, self._lease_ms, *self._ids.values()))
+            self._renewal = self._loop.call_later(self._lease_ms / 4000, self._renew)
+
+    async def _run(self, script: str, *arguments: str | int) -> int | None:
+        async with self._connections:
+            # Calls ask one at a time, so each would otherwise wait out a timeout on a Redis that is silent.
+            if not self._redis_works():
+                return None
+            try:
+                answer: int | None = await self._redis.eval(script, len(self._keys), *self._keys, *arguments)
+            except RedisError:
+                reconnect(self._redis)
+                return None
+        return answer

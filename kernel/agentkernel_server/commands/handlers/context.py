@@ -1,0 +1,175 @@
+"""Reading the view, and editing the rules that make it."""
+
+from dataclasses import replace
+
+import orjson
+
+from agentkernel_protocol import context as wire
+from agentkernel_protocol.base import Json
+from agentkernel_server.commands import provider_policy
+from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.pagination import Listing
+from agentkernel_server.commands.request import Request
+from agentkernel_server.context.ranges import Range
+from agentkernel_server.context.rules import TRIM_FIELDS, Compaction, Rules
+from agentkernel_server.context.seeds import SUMMARY, Seed, has_summary, in_order
+from agentkernel_server.context.view import View
+from agentkernel_server.context.visible_history import Window
+from agentkernel_server.core import context_edits
+from agentkernel_server.core.change import Change
+from agentkernel_server.errors import KernelError
+from agentkernel_server.model.messages import Block, Message, message_wire
+from agentkernel_server.runtime.sessions.history import History
+from agentkernel_server.util.ids import new_id
+
+_PREVIEW_LINE = 2000
+
+
+@handles("context.preview")
+async def preview(request: Request, params: wire.PreviewQuery) -> Json:
+    provider = provider_policy.as_shown(request, await request.session.learn_provider())
+    state, outlook = request.session.state, request.session.outlook
+    view, stats, parts = outlook.view(), outlook.stats(), outlook.token_parts()
+    scale = stats["estimated_tokens"] / (sum(parts.values()) or 1)
+    answer: Json = {
+        "session_id": request.session_id,
+        "active_context": state.active_context(),
+        "stats": stats,
+        "counts": {
+            "all_messages": state.row.message_count,
+            "active_messages": len(state.window.shown),
+            "model_input_messages": view.history_count + sum(seed.enabled for seed in state.seeds),
+            "seeds": len(state.seeds),
+        },
+        "tokens": {name: round(tokens * scale) for name, tokens in parts.items()},
+        "settings": state.settings.pausing(),
+        "preview": _as_text(view)[: request.services.settings.max_frame_bytes // 16],
+    }
+    if params.request:
+        answer["request"] = request.services.providers.preview(provider, outlook.request(view))
+    seeds = Listing(request, reserved=len(orjson.dumps(answer))).extend(map(state.seed_wire, in_order(state.seeds)))
+    answer["seeds"] = seeds.items
+    listing = Listing(request, reserved=len(orjson.dumps(answer)))
+    if params.request and listing.room < 0:
+        raise KernelError(
+            "limit_exceeded", "The provider's request does not fit in a frame; leave out request, or trim."
+        )
+    for message in state.window.shown:
+        if not listing.add_message(message_wire(message, state.session_id, hidden=False, omit_media=params.omit_media)):
+            break
+    return answer | {"messages": listing.items, "has_more": listing.has_more or seeds.has_more}
+
+
+def _as_text(view: View) -> str:
+    history = [message for message in view.messages if message.message_id]
+    turns = [(message.role, " ".join(map(_block_text, message.content))) for message in history]
+    lines = [("system", view.system), *turns, ("seeds", view.tail)]
+    return "\n".join(
+        f"[{who}] {text[:_PREVIEW_LINE]}{'…' * (len(text) > _PREVIEW_LINE)}" for who, text in lines if text
+    )
+
+
+def _block_text(block: Block) -> str:
+    if block["type"] == "tool_use":
+        return f"{block['name']}({orjson.dumps(block['input']).decode()})"
+    return str(block.get("text", block.get("content", f"({block['type']})")))
+
+
+def _edited(request: Request, change: Change) -> Json:
+    return request.keep(change, {"session_id": request.session_id, "active_context": change.state.active_context()})
+
+
+async def _set_window(request: Request, window: Window, action: str) -> Json:
+    async with request.session.change() as change:
+        context_edits.set_window(change, window, action)
+        return _edited(request, change)
+
+
+async def _cut_after(request: Request, message_id: str) -> tuple[Message, Message | None]:
+    """The named message, and the next one."""
+    history = History(request.session)
+    last_hidden = await history.find(message_id)
+    return last_hidden, await history.at(last_hidden.position + 1)
+
+
+@handles("context.trim.set")
+async def set_trim(request: Request, params: wire.TrimSet) -> Json:
+    state = request.session.state
+    context_edits.check_version(state, params.expected_version)
+    trim: Json = {"mode": params.mode} | {name: getattr(params, name) for name in TRIM_FIELDS[params.mode]}
+    if missing := [name for name, value in trim.items() if value is None]:
+        raise KernelError("invalid_request", f"The mode {params.mode} needs {' and '.join(missing)}; add that.")
+    if params.mode == "include_after":
+        rules = state.rules.trimming_through(*await _cut_after(request, trim["message_id"]))
+    elif params.mode == state.rules.trim["mode"] == "checkpoint":
+        # An application sets its policy again on every start, and that must not undo the last cut.
+        rules = replace(state.rules, trim=state.rules.trim | trim)
+    else:
+        rules = replace(state.rules, trim=trim, trim_floor=1)
+    return await _set_window(request, await History(request.session).window(rules), "trim.set")
+
+
+async def _ends(request: Request, params: wire.RangeEdit) -> tuple[Message, Message]:
+    context_edits.check_version(request.session.state, params.expected_version)
+    history = History(request.session)
+    start = await history.find(params.start_message_id)
+    end = await history.find(params.end_message_id) if params.end_message_id else start
+    if end.position < start.position:
+        raise KernelError("invalid_request", "end_message_id comes before start_message_id in history; swap them.")
+    return start, end
+
+
+@handles("context.exclude")
+async def exclude(request: Request, params: wire.RangeEdit) -> Json:
+    start, end = await _ends(request, params)
+    history = History(request.session)
+    rules = request.session.state.rules.excluding(Range.between(start, end), results_only=params.results_only)
+    window = await history.window_after_range_edit(rules, start, await history.after_group(end))
+    return await _set_window(request, window, "exclude")
+
+
+@handles("context.include")
+async def include(request: Request, params: wire.RangeEdit) -> Json:
+    start, end = await _ends(request, params)
+    history = History(request.session)
+    before, after = await history.before_group(start), await history.after_group(end)
+    rules = request.session.state.rules.including(before, after, results_only=params.results_only)
+    return await _set_window(request, await history.window_after_range_edit(rules, start, after), "include")
+
+
+@handles("context.compact")
+async def compact(request: Request, params: wire.Compact) -> Json:
+    context_edits.check_version(request.session.state, params.expected_version)
+    if not params.summary.strip():
+        raise KernelError("invalid_request", "summary is empty; give one, or hide history with context.trim.set.")
+    compaction = Compaction.of(*await _cut_after(request, params.through_message_id))
+    window = await History(request.session).window(request.session.state.rules.compacting(compaction))
+    async with request.session.change() as change:
+        context_edits.set_seed(change, Seed(new_id("seed"), SUMMARY, params.summary))
+        context_edits.set_window(change, window, "compact")
+        return _edited(request, change)
+
+
+@handles("context.reset")
+async def reset(request: Request, params: wire.ContextEdit) -> Json:
+    context_edits.check_version(request.session.state, params.expected_version)
+    window = await History(request.session).window(Rules())
+    async with request.session.change() as change:
+        if has_summary(change.state.seeds):
+            context_edits.clear_seeds(change, SUMMARY)
+        context_edits.set_window(change, window, "reset")
+        return _edited(request, change)
+
+
+@handles("context.configure")
+async def configure(request: Request, params: wire.Configure) -> Json:
+    async with request.session.change() as change:
+        settings = change.state.settings
+        if params.thresholds is not None:
+            settings.thresholds = sorted(set(params.thresholds))
+        if params.pause_at is not None:
+            settings.pause_at = params.pause_at
+        if params.pause_timeout_ms is not None:
+            settings.pause_timeout_ms = params.pause_timeout_ms
+        change.save_settings()
+    return {"session_id": request.session_id, "settings": settings.pausing()}

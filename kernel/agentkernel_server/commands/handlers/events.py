@@ -1,0 +1,172 @@
+"""Reading a session's events: stored ones, live ones, and the seam between them."""
+
+import asyncio
+from dataclasses import dataclass
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.streams import Pull, Subscribe, Unsubscribe
+from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.pagination import Listing
+from agentkernel_server.commands.request import Request
+from agentkernel_server.commands.validation import session_id_of
+from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime.events.replay import Log
+from agentkernel_server.store.event_codec import as_observed
+from agentkernel_server.store.rows import Address
+
+_FRAMES_A_TURN = 500
+
+
+@handles("events.pull")
+async def pull(request: Request, params: Pull) -> Json:
+    log = await Log.of(request.session)
+    log.check_cursor(params.since_seq)
+    listing = Listing(request)
+    async for frame in log.frames(request.services.queries, params.since_seq):
+        listing.has_more = len(listing.items) == params.limit
+        if listing.has_more or not listing.add_encoded(frame):
+            break
+    return {
+        "session_id": request.session_id,
+        "since_seq": params.since_seq,
+        "current_seq": log.current_seq,
+        "count": len(listing.items),
+        "events": listing.items,
+        "has_more": listing.has_more,
+    }
+
+
+def _named_sessions(request: Request, others: list[str | int]) -> list[str]:
+    named = [request.session_id, *(session_id_of(each, "Each session id") for each in others)]
+    return list(dict.fromkeys(filter(None, named)))
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What an `events.subscribe` is to do."""
+
+    session_ids: list[str]
+    cursors: dict[str, int]
+    replaced: list[str]
+    _answer: Json
+
+    @classmethod
+    def of(cls, request: Request, params: Subscribe) -> "Plan":
+        known = request.peer.subscriptions
+        session_ids = _named_sessions(request, [*params.session_ids, *params.cursors])
+        if not session_ids:
+            raise KernelError(
+                "invalid_request", "events.subscribe names no session; add session_id or payload.session_ids."
+            )
+        new_ids = [each for each in session_ids if each not in known]
+        replaced = sorted(known.keys() - set(session_ids)) if params.mode == "replace" else []
+        if len(known) + len(new_ids) - len(replaced) > (limit := request.services.settings.max_subscriptions):
+            message = f"A connection may have {limit} subscriptions; end some first."
+            raise KernelError("overloaded", message, retryable=True)
+        answer = {
+            "session_id": session_ids[0],
+            "session_ids": session_ids,
+            "subscribed": True,
+            "already_subscribed": not new_ids,
+            "mode": params.mode,
+            "replaced_session_ids": replaced,
+            "since_seq": params.since_seq,
+        }
+        cursors = {each: params.since_seq for each in session_ids if params.since_seq} | params.cursors
+        return cls(session_ids, cursors, replaced, answer)
+
+    def response(self, current: dict[str, int], replayed: dict[str, int]) -> Json:
+        single = self.session_ids[0] if len(self.session_ids) == 1 else None
+        return self._answer | {
+            "current_seq": current[single] if single else current,
+            "replayed": replayed[single] if single else replayed,
+            "current_seq_by_session": current,
+            "replayed_by_session": replayed,
+        }
+
+
+@handles("events.subscribe")
+async def subscribe(request: Request, params: Subscribe) -> None:
+    plan = Plan.of(request, params)
+    logs = await _attach(request, plan.session_ids, plan.cursors, observe=params.observe)
+    for session_id in plan.replaced:
+        request.services.hub.unsubscribe(request.peer, Address(request.peer.tenant, session_id))
+    if any(cursor < logs[each].current_seq for each, cursor in plan.cursors.items() if each in logs):
+        # One replay at a time, so that two of one session do not mingle.
+        connection = request.connection
+        connection.last_replay = request.respond_later(_replay(request, logs, plan, connection.last_replay))
+    else:
+        await _replay(request, logs, plan, None)
+
+
+async def _attach(
+    request: Request, session_ids: list[str], cursors: dict[str, int], *, observe: bool
+) -> dict[str, Log]:
+    """Each session's live events are held from the moment of its log. If one cursor is wrong, nothing changes."""
+    peer, hub = request.peer, request.services.hub
+    logs: dict[str, Log] = {}
+    try:
+        for session_id in session_ids:
+            session = request.registry.session(Address(peer.tenant, session_id))
+            async with session.turn(load=False):
+                log = await Log.of(session)
+                log.check_cursor(cursors.get(session_id, 0))
+                hub.hold(peer, session.address)
+                logs[session_id] = log
+    except KernelError:
+        for session_id in logs:
+            hub.release(peer, Address(peer.tenant, session_id))
+        raise
+    for session_id in session_ids:
+        hub.subscribe(peer, Address(peer.tenant, session_id), observe=observe)
+    if not observe:
+        request.registry.wake(Address(peer.tenant, each) for each in session_ids)
+    return logs
+
+
+async def _replay(request: Request, logs: dict[str, Log], plan: Plan, earlier: asyncio.Task[None] | None) -> None:
+    outbox = request.connection.outbox
+    replayed = dict.fromkeys(logs, 0)
+    try:
+        if earlier is not None:
+            await earlier
+        for session_id, log in logs.items():
+            cursor = plan.cursors.get(session_id, log.current_seq)
+            async for frame in log.frames(request.services.queries, cursor, lambda: outbox.is_open):
+                outbox.push_paced(as_observed(frame))
+                replayed[session_id] += 1
+                if not outbox.has_room:
+                    await outbox.room()
+                elif replayed[session_id] % _FRAMES_A_TURN == 0:
+                    await asyncio.sleep(0)  # One stored span may hold thousands of deltas.
+                if not outbox.is_open:
+                    return
+        request.respond(plan.response({session_id: log.current_seq for session_id, log in logs.items()}, replayed))
+    finally:
+        for session_id in logs:
+            request.services.hub.release(request.peer, Address(request.peer.tenant, session_id))
+
+
+@handles("events.unsubscribe")
+async def unsubscribe(request: Request, params: Unsubscribe) -> Json:
+    answer = unsubscribed(request, params)
+    for session_id in answer["removed_session_ids"]:
+        request.services.hub.unsubscribe(request.peer, Address(request.peer.tenant, session_id))
+    return answer
+
+
+def unsubscribed(request: Request, params: Unsubscribe) -> Json:
+    """The response, which names the subscriptions that are to end."""
+    peer = request.peer
+    session_ids = _named_sessions(request, params.session_ids)
+    if not session_ids and not params.clear_all:
+        raise KernelError("invalid_request", "events.unsubscribe names no session; add session_id, or clear_all: true.")
+    removed = [each for each in (peer.subscriptions if params.clear_all else session_ids) if each in peer.subscriptions]
+    return {
+        "session_id": session_ids[0] if session_ids else "",
+        "session_ids": session_ids or removed,
+        "unsubscribed": True,
+        "was_subscribed": bool(removed),
+        "removed_session_ids": removed,
+        "clear_all": params.clear_all,
+    }

@@ -1,0 +1,92 @@
+"""The provider and the system prompt."""
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.frames import NoParams
+from agentkernel_protocol.providers import KEY_MASK, ProviderModels, ProviderUpdate
+from agentkernel_protocol.sessions import PromptSet
+from agentkernel_server.commands import provider_policy
+from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.request import Request
+from agentkernel_server.core import admission
+from agentkernel_server.store.transaction import TenantTransaction
+
+
+def _override(request: Request) -> Json:
+    return request.session.state.provider_override if request.session_id else {}
+
+
+@handles("provider.get")
+async def get(request: Request, params: NoParams) -> Json:
+    override = _override(request)
+    provider = await request.session.learn_provider() if request.session_id else request.services.catalog.resolve({})
+    shown = provider_policy.as_shown(request, provider).wire()
+    return {"session_id": request.session_id, "is_override": bool(override), "provider": shown}
+
+
+@handles("provider.update")
+async def update(request: Request, params: ProviderUpdate) -> Json:
+    override = provider_policy.merged(request, _override(request), params)
+    _warn_of_dropped_key(request, params, override)
+    async with request.session.change() as change:
+        state, before = change.state, change.outlook.provider
+        state.provider_key = override.pop("api_key", "")
+        if (run := state.active) and run.refused_view and override != state.settings.provider:
+            # The mark has only masks for `extra_body` and the query, so it cannot show a change to them.
+            run.refused_view = None
+            change.save_run(run)
+        state.settings.provider = override
+        if change.outlook.provider.source != before.source:
+            # Another model counts tokens in another way.
+            state.row.figures.pop("anchor", None)
+        change.save_settings()
+    provider = provider_policy.as_shown(request, await request.session.learn_provider())
+    return {"session_id": request.session_id, "provider": provider.wire()}
+
+
+def _warn_of_dropped_key(request: Request, params: ProviderUpdate, override: Json) -> None:
+    if params.api_key and params.api_key != KEY_MASK:
+        return
+    catalog = request.services.catalog
+    # A client that resets, or chooses another profile, has asked for another key.
+    before = catalog.resolve(
+        catalog.merge(_override(request), ProviderUpdate(profile=params.profile, reset=params.reset))
+    )
+    after = catalog.resolve(override)
+    if after.origin != before.origin and before.api_key not in ("", after.api_key):
+        request.warnings.append(
+            f"The API key was dropped, because {after.origin} is a new origin; send api_key if that server needs one."
+        )
+
+
+@handles("provider.models")
+async def models(request: Request, params: ProviderModels) -> None:
+    providers, tenant = request.services.providers, request.peer.tenant
+    uses_override = request.session_id and not params.profile
+    if uses_override and (message := admission.withdrawn_grant(request.session.state, request.services)):
+        profiles = request.services.catalog.listing(tenant=tenant, privileged=False)
+        request.respond({"models": [], "profiles": profiles, "models_error": message})
+        return
+    request.respond_later(
+        providers.list_models(_override(request), params.profile, tenant=tenant, privileged=request.is_operator)
+    )
+
+
+@handles("system_prompt.get")
+async def get_prompt(request: Request, params: NoParams) -> Json:
+    own = request.session.state.settings.system_prompt if request.session_id else None
+    prompt = request.services.default_prompt(request.peer.tenant) if own is None else own
+    return {"session_id": request.session_id, "system_prompt": prompt, "is_session_override": own is not None}
+
+
+@handles("system_prompt.set")
+async def set_prompt(request: Request, params: PromptSet) -> Json:
+    if request.session_id:
+        async with request.session.change() as change:
+            change.state.settings.system_prompt = params.system_prompt
+            change.save_settings()
+    else:
+        transaction = TenantTransaction(request.peer.tenant)
+        transaction.put_system_prompt(params.system_prompt)
+        await request.services.database.commit(transaction)
+        request.services.system_prompts[request.peer.tenant] = params.system_prompt
+    return await get_prompt(request, NoParams()) | {"updated": True}

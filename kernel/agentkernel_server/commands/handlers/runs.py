@@ -1,0 +1,138 @@
+"""Starting, watching and stopping runs."""
+
+from functools import partial
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.frames import NoParams
+from agentkernel_protocol.runs import Retry, RunChoice, RunListQuery, RunQuery, Send
+from agentkernel_server.commands import idempotency
+from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.pagination import Listing
+from agentkernel_server.commands.request import Request
+from agentkernel_server.core import context_limits, endings
+from agentkernel_server.core.change import Change
+from agentkernel_server.core.state.run import Run
+from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime.sessions import child_agents
+from agentkernel_server.runtime.sessions.send import accept
+
+_LARGEST_PAGE = 1000
+
+
+@handles("session.send", "session.retry")
+async def send(request: Request, params: Send | Retry) -> None:
+    wait = params.wait
+    receipt = await idempotency.look_up(request, params, params.idempotency_key)
+    if receipt.earlier_answer is not None:
+        run = await _find(request, receipt.earlier_answer["run_id"])
+        _attend(request, run, wait=wait, started=not receipt.earlier_answer["steers"])
+        if not run.finished:
+            # The connection may now be the one to run a waiting call.
+            request.session.wake()
+        return
+
+    def accepted(change: Change, run: Run, steers: bool) -> None:
+        receipt.keep(change, {"run_id": run.run_id, "steers": steers, "since_seq": change.seq})
+        change.then(partial(_attend, request, run, wait=wait, started=not steers, ends_later=True))
+
+    await accept(request.session, params, accepted)
+
+
+def _attend(request: Request, run: Run, *, wait: bool, started: bool, ends_later: bool = False) -> None:
+    """`ends_later`: the run's events are still to be published, even if it has finished in the same change."""
+    if run.finished and not ends_later:
+        _answer_send(request, run)
+        return
+    request.services.hub.follow_run(request.peer, request.address, run.run_id, started=started)
+    if wait:
+        request.session.when_finished(run.run_id, partial(_answer_send, request))
+    else:
+        request.respond(run.report(request.session_id))
+
+
+def _answer_send(request: Request, run: Run) -> None:
+    request.respond(run.failure or run.report(request.session_id), success=run.failure is None, after_events=True)
+
+
+async def _find(request: Request, run_id: str) -> Run:
+    if request.session_in_turn is not None:
+        state = request.session.state
+        if run := state.unfinished_run(run_id):
+            return run
+        if stored := await request.services.queries.run(state.row.session_key, run_id):
+            return Run(**stored)
+    raise KernelError("not_found", f"There is no run {run_id[:80]!r}; use the run_id that session.send gave.")
+
+
+@handles("run.get")
+async def get(request: Request, params: RunQuery) -> None:
+    def answer(run: Run) -> None:
+        request.respond(run.details(request.session_id), after_events=run.finished)
+
+    run = await _find(request, params.run_id)
+    if params.wait and not run.finished:
+        request.session.when_finished(run.run_id, answer)
+    else:
+        answer(run)
+
+
+@handles("run.cancel")
+async def cancel(request: Request, params: RunChoice) -> Json | None:
+    run = None
+    if (session := request.session_in_turn) is not None:
+        run = session.state.unfinished_run(params.run_id) if params.run_id else session.state.active
+    answer = {
+        "status": "not_found",
+        "session_id": request.session_id,
+        "run_id": params.run_id or "",
+        "cancelled": False,
+    }
+    if session is not None and run is None and not params.run_id:
+        # Children may outlive the run that started them.
+        await child_agents.cancel_children(session, "its parent was cancelled")
+    if session is None or run is None:
+        return answer
+    if run is session.state.active:
+        await child_agents.cancel_children(session, "its parent's run was cancelled")
+        await session.halt_model()
+    async with session.change() as change:
+        request.respond_first(change, answer | {"status": "cancelling", "run_id": run.run_id, "cancelled": True})
+        endings.cancel(change, run, "user_cancelled")
+    return None
+
+
+@handles("run.resume")
+async def resume(request: Request, params: RunChoice) -> None:
+    run = await _find(request, params.run_id) if params.run_id else request.session.state.active
+    if run is None:
+        raise KernelError("not_found", "The session has no run to resume; session.retry continues one that failed.")
+    if run.status != "running" or run.phase != "paused":
+        raise KernelError("conflict", f"The run is {run.status} and not paused; only a paused run can be resumed.")
+    async with request.session.change() as change:
+        request.respond_first(change, {"session_id": request.session_id, "run_id": run.run_id, "resumed": True})
+        context_limits.resume(change, run, "requested")
+
+
+@handles("run.list")
+async def list_finished(request: Request, params: RunListQuery) -> Json:
+    cursor = params.cursor or "0"
+    if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 19):
+        raise KernelError("invalid_request", "cursor is not one that run.list gave; pass next_cursor as it came.")
+    limit = min(params.limit, _LARGEST_PAGE)
+    session_key = request.session.state.row.session_key if request.session_id else None
+    rows = await request.services.queries.finished_runs(request.peer.tenant, session_key, int(cursor), limit + 1)
+    listing = Listing(request).extend(Run(**run).details(session_id) for _, session_id, run in rows[:limit])
+    count = len(listing.items)
+    return {
+        "runs": listing.items,
+        "next_cursor": str(rows[count - 1][0]) if rows else cursor,
+        "has_more": len(rows) > count,
+    }
+
+
+@handles("runtime.sessions")
+async def list_running(request: Request, params: NoParams) -> Json:
+    unfinished = await request.services.queries.unfinished_runs(request.peer.tenant)
+    runs = [Run(**run).activity(session_id) for session_id, run in unfinished if run["status"] == "running"]
+    sessions = [run["session_id"] for run in runs]
+    return {"running_session_count": len(sessions), "running_run_count": len(runs), "sessions": sessions, "runs": runs}

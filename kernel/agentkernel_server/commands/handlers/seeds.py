@@ -1,0 +1,120 @@
+"""Adding, replacing and removing seeds."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from agentkernel_protocol import context as wire
+from agentkernel_protocol.base import Json
+from agentkernel_server.commands import idempotency
+from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.request import Request
+from agentkernel_server.context.seeds import SUMMARY, Seed, has_summary, known_kind
+from agentkernel_server.context.visible_history import Window
+from agentkernel_server.core import context_edits
+from agentkernel_server.core.change import Change
+from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime.sessions import child_agents
+from agentkernel_server.runtime.sessions.history import History
+from agentkernel_server.util.ids import new_id
+
+
+def _seed(request: Request, params: wire.SeedAdd | wire.SeedSet, seed_id: str | None = None) -> Seed:
+    context_edits.check_version(request.session.state, params.expected_version)
+    if not params.content.strip():
+        raise KernelError("invalid_request", "content is empty; give some text, or use context.seed.clear.")
+    kind = known_kind(params.kind)
+    return Seed(seed_id or new_id("seed"), kind, params.content, params.enabled, params.priority, params.position)
+
+
+async def _window_after_removing(request: Request, is_removed: Callable[[Seed], bool]) -> Window | None:
+    """If the summary is removed, the messages that it replaced come back. The model must have one or the other."""
+    state = request.session.state
+    if state.rules.compaction is None or has_summary(seed for seed in state.seeds if not is_removed(seed)):
+        return None
+    return await History(request.session).window(replace(state.rules, compaction=None))
+
+
+def _save(change: Change, window: Window | None) -> None:
+    if window is None:
+        context_edits.new_version(change)
+    else:
+        context_edits.set_window(change, window, "include")
+
+
+async def _pass_to_children(request: Request) -> None:
+    try:
+        await child_agents.pass_seeds_down(request.session)
+    except KernelError as error:
+        # The session's own edit is committed, so the command has not failed.
+        warning = f"A child agent keeps its old seeds until the next seed edit or agent_send. {error.message}"
+        request.warnings.append(warning)
+
+
+def _check_kind_is_not_misspelt(request: Request, params: wire.SeedSet | wire.SeedClear) -> None:
+    """Without `kind`, these commands remove other seeds than the client meant."""
+    if params.model_extra and "kind" not in params.model_fields_set:
+        name = min(params.model_extra)[:80]
+        raise KernelError("invalid_request", f"{request.command_name} has no field {name!r}; did you mean kind?")
+
+
+@handles("context.seed.add")
+async def add_seed(request: Request, params: wire.SeedAdd) -> Json:
+    receipt = await idempotency.look_up(request, params, params.idempotency_key)
+    if receipt.earlier_answer is not None:
+        await _pass_to_children(request)
+        return receipt.earlier_answer
+    seed = _seed(request, params)
+    if seed.kind != params.kind:
+        request.warnings.append(f"There is no seed kind {params.kind[:80]!r}, so the seed is a {seed.kind}.")
+    async with request.session.change() as change:
+        context_edits.add_seed(change, seed)
+        context_edits.new_version(change)
+        answer = {"session_id": request.session_id, "seed": change.state.seed_wire(seed)}
+        receipt.keep(change, answer)
+    await _pass_to_children(request)
+    return answer
+
+
+@handles("context.seed.set")
+async def set_seed(request: Request, params: wire.SeedSet) -> Json:
+    _check_kind_is_not_misspelt(request, params)
+    seed = _seed(request, params, params.seed_id)
+    window = None
+    if seed.kind != SUMMARY:
+        window = await _window_after_removing(request, lambda other: other.seed_id == seed.seed_id)
+    async with request.session.change() as change:
+        context_edits.set_seed(change, seed)
+        _save(change, window)
+        answer = request.keep(change, {"session_id": request.session_id, "seed": change.state.seed_wire(seed)})
+    await _pass_to_children(request)
+    return answer
+
+
+@handles("context.seed.delete")
+async def delete_seed(request: Request, params: wire.SeedDelete) -> Json:
+    state = request.session.state
+    context_edits.check_version(state, params.expected_version)
+    if all(seed.seed_id != params.seed_id for seed in state.seeds):
+        raise KernelError("not_found", f"This session has no seed {params.seed_id[:80]!r}; context.preview lists them.")
+    window = await _window_after_removing(request, lambda seed: seed.seed_id == params.seed_id)
+    async with request.session.change() as change:
+        removed = context_edits.delete_seed(change, params.seed_id)
+        _save(change, window)
+        answer = {"session_id": request.session_id, "seed_id": params.seed_id, "removed": state.seed_wire(removed)}
+        request.keep(change, answer)
+    await _pass_to_children(request)
+    return answer
+
+
+@handles("context.seed.clear")
+async def clear_seeds(request: Request, params: wire.SeedClear) -> Json:
+    _check_kind_is_not_misspelt(request, params)
+    context_edits.check_version(request.session.state, params.expected_version)
+    window = await _window_after_removing(request, lambda seed: params.kind in (None, seed.kind))
+    async with request.session.change() as change:
+        removed = context_edits.clear_seeds(change, params.kind)
+        _save(change, window)
+        wires = list(map(change.state.seed_wire, removed))
+        answer = request.keep(change, {"session_id": request.session_id, "kind": params.kind, "removed": wires})
+    await _pass_to_children(request)
+    return answer

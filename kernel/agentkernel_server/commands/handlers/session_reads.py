@@ -1,0 +1,146 @@
+"""Reading sessions and their history."""
+
+from collections.abc import Sequence
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.frames import NoParams
+from agentkernel_protocol.sessions import SESSION_STATUSES, MediaOption, MessageQuery, SessionQuery
+from agentkernel_server.commands import provider_policy
+from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.pagination import Listing, page_count
+from agentkernel_server.commands.request import Request
+from agentkernel_server.core.state.session import session_brief
+from agentkernel_server.model.messages import Usage, message_wire
+from agentkernel_server.runtime.sessions.history import History
+from agentkernel_server.store.rows import SessionRow
+from agentkernel_server.util.clock import timestamp
+
+_MOST_MESSAGES = 200
+_MOST_SESSIONS = 100
+_RECENT_MESSAGES = 30
+
+
+async def _fill(
+    listing: Listing, request: Request, positions: Sequence[int], *, omit_media: bool, recent: bool = False
+) -> None:
+    state = request.session.state
+    async for message in request.services.queries.messages_at(state.row.session_key, positions):
+        wire = message_wire(message, state.session_id, hidden=not state.window.shows(message), omit_media=omit_media)
+        if recent:
+            wire |= {"has_tool_use": bool(message.call_ids), "has_tool_result": bool(message.result_ids)}
+        if not listing.add_message(wire):
+            break
+
+
+@handles("session.messages")
+async def messages(request: Request, params: MessageQuery) -> Json:
+    limit = min(params.limit, _MOST_MESSAGES)
+    after = (await History(request.session).find(params.after_message_id)).position if params.after_message_id else 0
+    total, positions = await request.services.queries.message_page(request.session.state.row, params, after, limit)
+    listing = Listing(request)
+    await _fill(listing, request, positions, omit_media=params.omit_media)
+    return {
+        "session_id": request.session_id,
+        "page": params.page,
+        "limit": limit,
+        "order": params.order,
+        "total": total,
+        "pages": page_count(total, limit),
+        "messages": listing.items,
+        "has_more": listing.has_more,
+    }
+
+
+@handles("session.get")
+async def get(request: Request, params: NoParams) -> Json:
+    await request.session.learn_provider()
+    return {"session_id": request.session_id} | request.session.outlook.stats()
+
+
+@handles("session.info")
+async def info(request: Request, params: NoParams) -> Json:
+    await request.session.learn_provider()
+    state, outlook = request.session.state, request.session.outlook
+    return {
+        "session_id": request.session_id,
+        "session": session_brief(state.row, state.settings.title) if state.exists else None,
+        "context": outlook.stats() | {"seed_count": len(state.seeds)},
+        "provider_override": bool(state.settings.provider),
+        "system_prompt_override": state.settings.system_prompt is not None,
+        "tool_count": len(outlook.tools),
+        "usage": Usage(**state.row.figures.get("usage", {})).wire(),
+        "metadata": state.settings.metadata,
+        "toolsets": state.settings.toolsets,
+        "parent_session_id": state.settings.parent_session_id,
+    }
+
+
+@handles("session.state")
+async def snapshot(request: Request, params: MediaOption) -> Json:
+    session = request.session
+    await session.learn_provider()
+    state = session.state
+    # Deltas go on while history is read, so these two are taken together.
+    current_seq, partial_text = session.deltas.seq, session.deltas.text
+    recent = Listing(request, reserved=6 * len(partial_text) + 200 * (len(state.calls) + len(state.queue)))
+    positions = range(state.row.message_count, 0, -1)[:_RECENT_MESSAGES]
+    await _fill(recent, request, positions, omit_media=params.omit_media, recent=True)
+    return {
+        "session_id": request.session_id,
+        "active_run": state.active.activity(state.session_id) if state.active else None,
+        "pending_tools": [{"call_id": call.call_id, "tool_name": call.tool_name} for call in state.open_calls],
+        "recent_messages": recent.items,
+        "context": session.outlook.stats(),
+        "seed_count": len(state.seeds),
+        "current_seq": current_seq,
+        "partial_text": partial_text,
+        "queued_runs": [{"run_id": run.run_id, "created_at": timestamp(run.created_ms)} for run in state.queue],
+        "has_more": recent.has_more,
+    }
+
+
+@handles("session.list")
+async def list_sessions(request: Request, params: SessionQuery) -> Json:
+    limit = min(params.limit, _MOST_SESSIONS)
+    if params.status is None or params.status in SESSION_STATUSES:
+        total, page = await request.services.queries.session_page(request.peer.tenant, params, limit)
+    else:
+        request.warnings.append(f"No session has the status {params.status[:80]!r}; use active, closed or archived.")
+        total, page = 0, []
+    listing = Listing(request).extend(_summary(row, settings) for row, settings in page)
+    return {
+        "page": params.page,
+        "limit": limit,
+        "total": total,
+        "pages": page_count(total, limit),
+        "sessions": listing.items,
+        "has_more": listing.has_more,
+    }
+
+
+def _summary(row: SessionRow, settings: Json) -> Json:
+    return session_brief(row, settings["title"]) | {
+        "message_count": row.message_count,
+        "estimated_tokens": row.figures.get("estimated_tokens", 0),
+        "provider_override": bool(settings["provider"]),
+        "system_prompt_override": settings["system_prompt"] is not None,
+        "summary": row.figures.get("summary", ""),
+        "metadata": settings["metadata"],
+        "forked_from": settings["forked_from"],
+        "parent_session_id": (settings.get("agent") or {}).get("parent_session_id"),
+    }
+
+
+@handles("system.stats")
+async def stats(request: Request, params: NoParams) -> Json:
+    services = request.services
+    session_count, tool_count = await services.queries.tenant_counts(request.peer.tenant)
+    provider = provider_policy.as_shown(request, services.catalog.resolve({})).wire()
+    return {
+        "session_count": session_count,
+        "tool_count": tool_count,
+        "default_provider": {
+            name: provider[name] for name in ("protocol", "base_url", "model", "context_window_tokens")
+        },
+        "system_prompt_length": len(services.default_prompt(request.peer.tenant).encode()),
+    }

@@ -1,0 +1,131 @@
+"""Changing a session as a whole."""
+
+import contextlib
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.frames import NoParams
+from agentkernel_protocol.sessions import Delete, Fork, Insert, Update
+from agentkernel_server.commands import idempotency, provider_policy
+from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.request import Request
+from agentkernel_server.commands.validation import session_id_of
+from agentkernel_server.core import endings, inbox
+from agentkernel_server.core.change import Change
+from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime.sessions import child_agents, lifecycle
+from agentkernel_server.runtime.sessions.send import limits_of
+from agentkernel_server.store.rows import Address
+from agentkernel_server.util import globs
+
+
+@handles("session.message.insert")
+async def insert(request: Request, params: Insert) -> Json:
+    if not params.content.strip():
+        raise KernelError("invalid_request", "content is empty; give some text.")
+    receipt = await idempotency.look_up(request, params, params.idempotency_key)
+    if receipt.earlier_answer is not None:
+        return receipt.earlier_answer
+    async with request.session.change() as change:
+        message_id = inbox.insert(change, params.role, [{"type": "text", "text": params.content}])
+        answer = {"message_id": message_id, "session_id": request.session_id, "role": params.role}
+        receipt.keep(change, answer)
+    return answer
+
+
+@handles("session.update")
+async def update(request: Request, params: Update) -> Json:
+    globs.check_choices(params.shared_tools or ())
+    async with request.session.change() as change:
+        settings = change.state.settings
+        if params.title is not None:
+            settings.title = params.title
+        if params.metadata is not None:
+            settings.metadata = params.metadata
+        if params.toolsets is not None:
+            settings.toolsets = sorted(set(params.toolsets))
+        if params.shared_tools is not None:
+            settings.shared_tools = params.shared_tools
+        if params.limits is not None:
+            settings.limits = limits_of(params.limits)
+        change.save_settings()
+        change.transaction.put_search_terms(settings.title, settings.metadata)
+        answer = {"session_id": request.session_id, "session": change.state.description()}
+        change.emit("session.updated", answer)
+        return request.keep(change, answer)
+
+
+@handles("session.fork")
+async def fork(request: Request, params: Fork) -> Json:
+    source_id = session_id_of(params.source_session_id, "source_session_id")
+    new_id = session_id_of(params.new_session_id, "new_session_id")
+    if not source_id or not new_id:
+        raise KernelError("invalid_request", "source_session_id and new_session_id must not be empty.")
+    # Told before any turn is taken: an existing target could be the source's child agent, whose turn must come second.
+    if (await request.services.queries.session_row(Address(request.peer.tenant, new_id))).epoch:
+        raise lifecycle.fork_target_exists()
+    answer: Json = {"source_session_id": source_id, "new_session_id": new_id, "session": None, "forked": True}
+
+    def made(change: Change) -> None:
+        answer["session"] = change.state.description()
+        request.keep(change, answer)
+
+    sessions = {}
+    async with contextlib.AsyncExitStack() as turns:
+        # In one order for everybody, so that two forks cannot wait for each other.
+        for session_id in sorted({source_id, new_id}):
+            sessions[session_id] = request.registry.session(Address(request.peer.tenant, session_id))
+            await turns.enter_async_context(sessions[session_id].turn())
+        provider_policy.check_fork(request, sessions[source_id].state.settings.provider)
+        await lifecycle.fork(
+            sessions[source_id],
+            sessions[new_id],
+            params.through_message_id,
+            made,
+            by_admin=request.peer.role == "admin",
+        )
+    return answer
+
+
+def _set_status(change: Change, status: str, event_type: str, **details: str) -> None:
+    change.state.row.status = status
+    change.touch()
+    change.emit(event_type, {"session_id": change.state.session_id} | details)
+
+
+@handles("session.close")
+async def close(request: Request, params: NoParams) -> Json:
+    await child_agents.cancel_children(request.session, "its parent session was closed")
+    await request.session.halt_model()
+    async with request.session.change() as change:
+        endings.cancel_all(change, "the session was closed")
+        status = "archived" if change.state.row.status == "archived" else "closed"
+        _set_status(change, status, "session.closed", reason="closed")
+        note = "session history preserved in storage"
+        return request.keep(change, {"session_id": request.session_id, "closed": True, "unloaded": True, "note": note})
+
+
+@handles("session.archive")
+async def archive(request: Request, params: NoParams) -> Json:
+    async with request.session.change() as change:
+        _set_status(change, "archived", "session.archived", archived_at=change.time)
+        session = change.state.description()
+        # The Rust server's clients read the time here. It is not stored, since the metadata is the application's.
+        session["metadata"] = {"archived_at": change.time} | session["metadata"]
+        return request.keep(change, {"session_id": request.session_id, "archived": True, "session": session})
+
+
+@handles("session.unarchive")
+async def unarchive(request: Request, params: NoParams) -> Json:
+    async with request.session.change() as change:
+        _set_status(change, "active", "session.unarchived")
+        answer = {"session_id": request.session_id, "unarchived": True, "session": change.state.description()}
+        return request.keep(change, answer)
+
+
+@handles("session.delete")
+async def delete(request: Request, params: Delete) -> Json:
+    if not params.permanent:
+        raise KernelError("invalid_request", "Deleting cannot be undone; send permanent: true, or use session.archive.")
+    if request.session.state.exists:
+        await lifecycle.delete(request.session)
+    return {"session_id": request.session_id, "deleted": True, "permanent": True}

@@ -1,0 +1,90 @@
+"""What an executor says of a call: its claim, its progress and its result."""
+
+import json
+import re
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.tools import CallChoice, CallClaim, CallProgress, CallResult
+from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.request import Request
+from agentkernel_server.core import tool_calls
+from agentkernel_server.core.state.tool_call import Call
+from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime.sessions import attachments
+from agentkernel_server.util.surrogates import without_lone_surrogates
+
+_LARGE_FLOAT = re.compile(rb"\de\+?(?:1[89]|[2-9]\d|\d{3})")
+
+
+async def _find(request: Request, call_id: str) -> Call:
+    if request.session_in_turn is not None:
+        state = request.session.state
+        if call := state.calls.get(call_id):
+            return call
+        if stored := await request.services.queries.call(state.row.session_key, call_id):
+            return Call(**stored)
+    raise KernelError("not_found", f"There is no call {call_id[:80]!r}; use the call_id of a tool.call.request.")
+
+
+@handles("tool.execute.result")
+async def result(request: Request, params: CallResult) -> Json | None:
+    call = await _find(request, params.call_id)
+    if call.state != "settled" and not call.is_for_an_executor:
+        why = "The kernel runs this call itself" if call.builtin else "This call has not been approved"
+        raise KernelError("conflict", f"{why}, so it takes no result; answer only a tool.call.request.")
+    text = params.result if isinstance(params.result, str) else _json_text(request, params.result)
+    answer = {"call_id": call.call_id, "accepted": call.state != "settled"}
+    if call.state != "settled":
+        images = attachments.image_blocks(params.images)
+        async with request.session.change() as change:
+            if request.request_id != "":
+                request.respond_first(change, answer)
+            tool_calls.cancel_other_executors(change, call, request.peer)
+            tool_calls.settle(change, call, text, is_error=params.is_error, images=images)
+    elif call.code == "outcome_unknown" and call.late_result is None:
+        async with request.session.change() as change:
+            call.late_result = {"result": text, "is_error": params.is_error}
+            change.save_call(call)
+    if request.request_id == "":
+        request.finish()
+    return answer
+
+
+def _json_text(request: Request, value: object) -> str:
+    text = orjson.dumps(value)
+    if not _LARGE_FLOAT.search(text):
+        return text.decode()
+    # orjson reads an integer past 64 bits as a float, and the model must get its every digit.
+    exact = json.loads(without_lone_surrogates(request.data))["payload"]["result"]
+    return json.dumps(exact, ensure_ascii=False, separators=(",", ":"))
+
+
+@handles("tool.call.ack")
+async def claim(request: Request, params: CallClaim) -> Json:
+    call = await _find(request, params.call_id)
+    claimed = False
+    if call.is_for_an_executor:
+        async with request.session.change() as change:
+            claimed = tool_calls.claim(change, call, request.peer, params.claim_id)
+    return {"call_id": call.call_id, "claimed": claimed and call.state != "settled"}
+
+
+@handles("tool.call.progress")
+async def progress(request: Request, params: CallProgress) -> Json:
+    call = await _find(request, params.call_id)
+    accepted = call.is_for_an_executor
+    if accepted:
+        async with request.session.change() as change:
+            tool_calls.progress(change, call, request.peer, params.progress)
+    return {"call_id": call.call_id, "accepted": accepted}
+
+
+@handles("tool.call.status")
+async def status(request: Request, params: CallChoice) -> Json:
+    call = await _find(request, params.call_id)
+    if call.is_for_an_executor and call.delivery == "idempotent" and request.peer.role != "observer":
+        # After a reconnect, this is how an SDK asks about an idempotent call that it is still running.
+        request.services.executors.watch(request.peer, request.address, call.call_id)
+    return call.status(request.session_id)

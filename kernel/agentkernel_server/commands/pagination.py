@@ -1,0 +1,44 @@
+"""Listings, cut short so that their response fits in a frame."""
+
+from collections.abc import Iterable
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.commands.request import Request
+
+_ENVELOPE_BYTES = 2048
+
+
+class Listing:
+    def __init__(self, request: Request, reserved: int = 0) -> None:
+        self.room = request.services.settings.max_frame_bytes - _ENVELOPE_BYTES - reserved
+        self.room -= len(str(request.request_id)) + sum(map(len, request.warnings))
+        self.items: list[orjson.Fragment] = []
+        self.has_more = False
+
+    def add_encoded(self, item: bytes) -> bool:
+        """False once it is full. The first item always goes in, so that a reader can get past it."""
+        if self.items and len(item) >= self.room:
+            self.has_more = True
+            return False
+        self.room -= len(item) + 1
+        self.items.append(orjson.Fragment(item))
+        return True
+
+    def extend(self, items: Iterable[Json]) -> "Listing":
+        for item in items:
+            if not self.add_encoded(orjson.dumps(item)):
+                break
+        return self
+
+    def add_message(self, wire: Json) -> bool:
+        encoded = orjson.dumps(wire)
+        if not self.items and len(encoded) >= self.room:
+            # `text` only repeats the content, and would double a message that came in one frame.
+            encoded = orjson.dumps(wire | {"text": wire["text"][:1000]})
+        return self.add_encoded(encoded)
+
+
+def page_count(total: int, limit: int) -> int:
+    return -(-total // limit) if limit else 0

@@ -1,0 +1,75 @@
+"""Checks a frame's command, session id and payload against the command table."""
+
+import difflib
+import re
+from collections.abc import Iterator
+
+from pydantic import ValidationError
+
+from agentkernel_protocol.base import Json, Params
+from agentkernel_protocol.commands import COMMANDS, Command
+from agentkernel_protocol.frames import MAX_SESSION_ID_LENGTH
+from agentkernel_server.commands import unknown_fields
+from agentkernel_server.errors import KernelError
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_MOST_WARNINGS = 20
+
+
+def command_of(frame: Json) -> Command:
+    name = frame.get("command")
+    if not isinstance(name, str):
+        raise KernelError("invalid_request", 'The frame names no command; add one, such as "command": "session.send".')
+    if name not in COMMANDS:
+        guess = difflib.get_close_matches(name[:80], COMMANDS, n=1)
+        mend = f"did you mean {guess[0]}?" if guess else "the hello frame lists those that there are."
+        raise KernelError("unknown_command", f"There is no command {name[:80]!r}; {mend}")
+    return COMMANDS[name]
+
+
+def session_id_of(given: object, field: str = "session_id") -> str:
+    """Empty for none."""
+    if given is None:
+        return ""
+    if type(given) is int:
+        return str(given)
+    if not isinstance(given, str) or len(given) > MAX_SESSION_ID_LENGTH or _CONTROL.search(given):
+        rule = f"a string of up to {MAX_SESSION_ID_LENGTH} characters with no control character, or an integer"
+        raise KernelError("invalid_request", f"{field} must be {rule}.")
+    return given
+
+
+def params_of(command: Command, frame: Json) -> tuple[Params, list[str]]:
+    """With the warnings for the response."""
+    payload = frame.get("payload")
+    # PHP and Lua write an empty map as an empty list.
+    if payload is None or payload == []:
+        payload = {}
+    if not isinstance(payload, dict):
+        raise KernelError("invalid_request", "payload must be a JSON object.")
+    unknown_fields.check(command, frame, payload)
+    try:
+        params = command.params.model_validate(payload)
+    except ValidationError as error:
+        raise KernelError("invalid_request", _explain(command, error)) from None
+    ignored = zip(_unknown_fields(params), range(_MOST_WARNINGS), strict=False)
+    return params, [f"{command.name} has no field {name[:80]!r}, so it was ignored." for name, _ in ignored]
+
+
+def _unknown_fields(params: Params) -> Iterator[str]:
+    yield from params.model_extra or ()
+    for name, value in params.__dict__.items():
+        if isinstance(value, Params):
+            yield from (f"{name}.{inner}" for inner in _unknown_fields(value))
+
+
+def _explain(command: Command, error: ValidationError) -> str:
+    """Never quotes a value, which may be a key."""
+    problem = error.errors(include_url=False, include_input=False)[0]
+    # The location also names the member of a union that was tried.
+    path = [str(part)[:80] for part in problem["loc"] if isinstance(part, int) or re.fullmatch(r"[a-z_0-9]+", part)]
+    field = ".".join(part for part in path if part not in ("str", "int", "bool"))
+    if problem["type"] == "missing":
+        return f"{command.name} needs payload.{field}; add it."
+    reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"payload.{field} of {command.name} is wrong: {reason[0].lower()}{reason[1:]}."

@@ -1,0 +1,82 @@
+"""The messages that the rules let through, with their token total kept up as history grows."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from operator import attrgetter
+
+from agentkernel_server.context.rules import Rules
+from agentkernel_server.context.seeds import Seed
+from agentkernel_server.context.tokens import estimate_message
+from agentkernel_server.context.view import View, Viewer
+from agentkernel_server.model.messages import Block, Message
+
+_MEDIA = ("image", "audio", "document")
+
+
+class Window:
+    def __init__(self, rules: Rules, history: Iterable[Message] = ()) -> None:
+        self.rules = rules
+        self.messages: list[Message] = []
+        """As they are in history."""
+        self.shown: list[Message] = []
+        """The same messages, with `results_only` applied."""
+        self.tokens = 0
+        self._viewer = Viewer()
+        for message in history:
+            self.append(message)
+
+    def append(self, message: Message) -> None:
+        rules = self.rules
+        if rules.hides(message):
+            return
+        shown = _muted(message) if rules.muted and rules.mutes(message) else message
+        self.messages.append(message)
+        self.shown.append(shown)
+        self.tokens += shown.token_estimate
+        keep = rules.keep_recent
+        if keep is not None and len(self.messages) > keep:
+            self._drop_before(self.messages[-keep].group)
+
+    def with_part(self, rules: Rules, first: int, last: int, part: Iterable[Message]) -> "Window":
+        """For rules that differ only from position `first` to `last`. `part` is the history between them."""
+        start = bisect_left(self.messages, first, key=attrgetter("position"))
+        end = bisect_right(self.messages, last, key=attrgetter("position"))
+        window = Window(rules, part)
+        window.messages = self.messages[:start] + window.messages + self.messages[end:]
+        window.shown = self.shown[:start] + window.shown + self.shown[end:]
+        window.tokens += self.tokens - sum(message.token_estimate for message in self.shown[start:end])
+        return window
+
+    def view(self, system_prompt: str, seeds: Sequence[Seed]) -> View:
+        return self._viewer.view(system_prompt, seeds, self.shown)
+
+    def shows(self, message: Message) -> bool:
+        return not self.rules.hides(message) and bool(self.messages) and message.position >= self.messages[0].position
+
+    def _drop_before(self, position: int) -> None:
+        count = next(index for index, message in enumerate(self.messages) if message.position >= position)
+        self.tokens -= sum(message.token_estimate for message in self.shown[:count])
+        del self.messages[:count], self.shown[:count]
+        self._viewer = Viewer()
+
+
+def _muted(message: Message) -> Message:
+    if not any(block["type"] == "tool_result" or block["type"] in _MEDIA for block in message.content):
+        return message
+    content = [_note_for(block) for block in message.content]
+    return replace(message, content=content, token_estimate=estimate_message(content))
+
+
+def _note_for(block: Block) -> Block:
+    if block["type"] == "tool_result":
+        note = "[The output of this call is no longer shown.]"
+        return {
+            "type": "tool_result",
+            "tool_use_id": block["tool_use_id"],
+            "content": note,
+            "is_error": block["is_error"],
+        }
+    if block["type"] in _MEDIA:
+        return {"type": "text", "text": f"[The {block['type']} is no longer shown.]"}
+    return block

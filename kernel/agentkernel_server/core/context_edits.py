@@ -1,0 +1,57 @@
+"""Edits of what the model sees: its rules and its seeds."""
+
+from collections.abc import Callable
+
+from agentkernel_server.context.seeds import Seed
+from agentkernel_server.context.visible_history import Window
+from agentkernel_server.core.change import Change
+from agentkernel_server.core.state.session import SessionState
+from agentkernel_server.errors import KernelError
+
+
+def check_version(state: SessionState, expected: int | None) -> None:
+    if expected is not None and expected != state.context_version:
+        message = (
+            f"The context is at version {state.context_version}, not {expected}; read context.preview and try again."
+        )
+        raise KernelError("conflict", message)
+
+
+def set_window(change: Change, window: Window, action: str) -> None:
+    change.state.window = window
+    new_version(change)
+    change.emit("context.updated", {"action": action, "context": change.state.active_context()})
+
+
+def new_version(change: Change) -> None:
+    change.state.context_version += 1
+    change.save_context()
+
+
+def add_seed(change: Change, seed: Seed) -> None:
+    change.state.seeds += (seed,)
+    change.emit("context.seed.added", {"seed": change.state.seed_wire(seed)})
+
+
+def set_seed(change: Change, seed: Seed) -> None:
+    remove_seeds(change, lambda other: other.kind == seed.kind or other.seed_id == seed.seed_id)
+    change.state.seeds += (seed,)
+    change.emit("context.seed.updated", {"seed": change.state.seed_wire(seed)})
+
+
+def remove_seeds(change: Change, unwanted: Callable[[Seed], bool]) -> list[Seed]:
+    seeds = change.state.seeds
+    change.state.seeds = tuple(seed for seed in seeds if not unwanted(seed))
+    return [seed for seed in seeds if unwanted(seed)]
+
+
+def delete_seed(change: Change, seed_id: str) -> Seed:
+    [removed] = remove_seeds(change, lambda seed: seed.seed_id == seed_id)
+    change.emit("context.seed.deleted", {"seed_id": seed_id})
+    return removed
+
+
+def clear_seeds(change: Change, kind: str | None) -> list[Seed]:
+    removed = remove_seeds(change, lambda seed: kind in (None, seed.kind))
+    change.emit("context.seed.cleared", {"kind": kind, "removed_count": len(removed)})
+    return removed

@@ -1,0 +1,1 @@
+"""The stored state that the core works on."""

@@ -1,0 +1,52 @@
+"""Approvals: a gated call reaches no executor until somebody says so, and then once, with the input that they saw."""
+
+from dataclasses import dataclass
+
+from agentkernel_protocol.approvals import ApprovalMode, ApprovalStatus
+from agentkernel_protocol.base import Json
+from agentkernel_server.errors import KernelError
+from agentkernel_server.util.clock import timestamp
+
+MOST_OPEN = 256
+
+
+@dataclass(slots=True)
+class Approval:
+    approval_id: str
+    call_id: str
+    mode: ApprovalMode
+    status: ApprovalStatus
+    tool_name: str
+    input: Json
+    run_metadata: Json
+    created_ms: int
+    reason: str = ""
+    decided_by: str = ""
+
+    @property
+    def is_undecided(self) -> bool:
+        return self.status in ("pending", "committed")
+
+    @property
+    def is_open(self) -> bool:
+        """Whether anything can still come of it."""
+        return self.is_undecided or (self.status, self.mode) == ("approved", "deferred")
+
+    def wire(self, session_id: str) -> Json:
+        return {
+            "approval_id": self.approval_id,
+            "session_id": session_id,
+            "call_id": self.call_id,
+            "status": self.status,
+            "mode": self.mode,
+            "tool_name": self.tool_name,
+            "input": self.input,
+            "run_metadata": self.run_metadata,
+            "reason": self.reason,
+            "decided_by": self.decided_by,
+            "created_at": timestamp(self.created_ms),
+        }
+
+
+def unknown_approval(approval_id: str) -> KernelError:
+    return KernelError("not_found", f"There is no approval {approval_id[:80]!r}; approval.list gives the ids.")

@@ -1,0 +1,148 @@
+"""A run as it is stored. Everything that the loop needs after a crash is here."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.model.messages import Usage
+from agentkernel_server.util.clock import now_ms, timestamp
+
+_TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(-.*)?")
+
+
+@dataclass(slots=True)
+class Run:
+    run_id: str
+    created_ms: int
+    trace_id: str
+    parent_span_id: str = ""
+    trace_flags: str = "01"
+    status: Literal["queued", "running", "completed", "cancelled", "failed"] = "queued"
+    phase: Literal["ready", "model", "waiting", "paused"] = "ready"
+    """`ready` is between steps. It is stored only when the kernel stops there."""
+    place: int = 0
+    """Queued runs start by rising place."""
+    started_ms: int = 0
+    finished_ms: int = 0
+
+    parent_run_id: str = ""
+    """In a child agent: the run that gave it this work."""
+    budget_run_id: str = ""
+    """Once agents are involved: the run at the top, whose limits they all share."""
+    budget_started_ms: int = 0
+
+    retried: bool = False
+    max_repeats: int = 10
+    limits: dict[str, int] = field(default_factory=dict)
+    tool_choice: Literal["auto", "none", "required"] = "auto"
+    forced_tool: str | None = None
+    output_schema: Json | None = None
+    priority: int = 0
+    metadata: Json = field(default_factory=dict)
+
+    inbox: list[Json] = field(default_factory=list)
+    """Accepted messages that have not entered history yet: the run's input, steers, and inserts in mid-step."""
+    step: int = 0
+    """The model calls that have ended in a message."""
+    interruptions: int = 0
+    """The crashes in this step."""
+    call_ids: list[str] = field(default_factory=list)
+    """The calls of this step, in order."""
+    repeats: dict[str, int] = field(default_factory=dict)
+    """For each call of the last step, by a digest of name and input: how many steps in a row have made it."""
+    repairs: int = 0
+    pause_deadline_ms: int = 0
+    pause_waived: bool = False
+    refused_view: list[Any] | None = None
+    """While paused on an overflow: what tells whether the view has changed since."""
+
+    tool_calls_made: int = 0
+    usage_by_model: dict[str, Json] = field(default_factory=dict)
+    children_usage: Json | None = None
+    stop_reason: str | None = None
+    content: str = ""
+    output: Any = None
+    failure: Json | None = None
+
+    def share_budget_of(self, other: "Run") -> None:
+        self.budget_run_id, self.limits = other.budget_run_id, other.limits
+        self.budget_started_ms = other.budget_started_ms or other.started_ms
+
+    def join_trace(self, traceparent: str | None) -> None:
+        if traceparent and (match := _TRACEPARENT.fullmatch(traceparent.strip())):
+            self.trace_id, self.parent_span_id, self.trace_flags = match.group(1, 2, 3)
+
+    @property
+    def finished(self) -> bool:
+        return self.finished_ms > 0
+
+    @property
+    def usage(self) -> Usage:
+        return sum((Usage(**each) for each in self.usage_by_model.values()), Usage())
+
+    @property
+    def duration_ms(self) -> int:
+        return max((self.finished_ms or now_ms()) - self.started_ms, 0) if self.started_ms else 0
+
+    @property
+    def deadline_ms(self) -> int | None:
+        limit = self.limits.get("max_duration_ms")
+        return None if limit is None else (self.budget_started_ms or self.started_ms) + limit
+
+    @property
+    def wire_phase(self) -> str | None:
+        if self.status != "running":
+            return None
+        return "model" if self.phase == "ready" else self.phase
+
+    def usage_fields(self) -> Json:
+        return {"usage": self.usage.wire()} | ({"children_usage": self.children_usage} if self.children_usage else {})
+
+    def report(self, session_id: str) -> Json:
+        """As `session.send` answers."""
+        report = {
+            "session_id": session_id,
+            "run_id": self.run_id,
+            "status": self.status,
+            "content": self.content,
+            "partial_preserved": self.status == "cancelled" and bool(self.content),
+            **self.usage_fields(),
+            "traces": self.step,
+            "tool_calls_made": self.tool_calls_made,
+            "stop_reason": self.stop_reason,
+        }
+        if self.output_schema is not None and self.status == "completed":
+            report["output"] = self.output
+        if self.retried:
+            report["retried"] = True
+        return report
+
+    def details(self, session_id: str) -> Json:
+        """As `run.get` answers."""
+        details = self.report(session_id) | {
+            "metadata": self.metadata,
+            "phase": self.wire_phase,
+            "usage_by_model": self.usage_by_model,
+            "created_at": timestamp(self.created_ms),
+            "finished_at": timestamp(self.finished_ms) if self.finished else None,
+            "duration_ms": self.duration_ms,
+        }
+        if self.failure:
+            details |= {name: self.failure[name] for name in ("error", "code", "retryable")}
+        return details
+
+    def activity(self, session_id: str) -> Json:
+        """As `runtime.sessions` lists it."""
+        return {
+            "session_id": session_id,
+            "run_id": self.run_id,
+            "duration_ms": self.duration_ms,
+            "status": "running",
+            "phase": self.wire_phase,
+        }
+
+
+def new_trace_id() -> str:
+    return os.urandom(16).hex()

@@ -1,0 +1,167 @@
+"""A session in memory: what is stored of it, less the history that the model does not see."""
+
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.context.ranges import Range
+from agentkernel_server.context.rules import Rules
+from agentkernel_server.context.seeds import SUMMARY, Seed
+from agentkernel_server.context.stored_rules import dump_rules
+from agentkernel_server.context.visible_history import Window
+from agentkernel_server.core.state.approval import Approval
+from agentkernel_server.core.state.budget import Budget
+from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.state.tool import Gate, Tool
+from agentkernel_server.core.state.tool_call import Call
+from agentkernel_server.model import provider_secrets
+from agentkernel_server.store.encryption.vault import Vault
+from agentkernel_server.store.rows import SessionRow
+from agentkernel_server.store.transaction import SessionTransaction
+from agentkernel_server.util.clock import timestamp
+
+
+@dataclass(slots=True)
+class SessionSettings:
+    title: str = ""
+    metadata: Json = field(default_factory=dict)
+    system_prompt: str | None = None
+    provider: Json = field(default_factory=dict)
+    """The override, without its key. It may hold other secrets, so store it only with `put_settings`."""
+    toolsets: list[str] = field(default_factory=list)
+    shared_tools: list[str] | None = None
+    limits: dict[str, int] = field(default_factory=dict)
+    thresholds: list[int] = field(default_factory=lambda: [80])
+    pause_at: int = 0
+    pause_timeout_ms: int = 600_000
+    forked_from: str | None = None
+    agent: Json | None = None
+    """In a child agent: `parent_session_id`, `root_key`, `depth`, and the names in `tools` and `ask_first`."""
+
+    @property
+    def parent_session_id(self) -> str | None:
+        return self.agent["parent_session_id"] if self.agent else None
+
+    def pausing(self) -> Json:
+        return {"thresholds": self.thresholds, "pause_at": self.pause_at, "pause_timeout_ms": self.pause_timeout_ms}
+
+
+@dataclass(slots=True)
+class SessionState:
+    row: SessionRow
+    settings: SessionSettings = field(default_factory=SessionSettings)
+    provider_key: str = ""
+    tools: dict[str, Tool] = field(default_factory=dict)
+    """Replaced, not changed in place, so that what is derived from it can tell."""
+    kept_gates: dict[str, Gate] = field(default_factory=dict)
+    """By name, the approval gates of tools that have been unregistered."""
+    seeds: tuple[Seed, ...] = ()
+    window: Window = field(default_factory=lambda: Window(Rules()))
+    context_id: str = ""
+    context_version: int = 0
+    active: Run | None = None
+    queue: list[Run] = field(default_factory=list)
+    calls: dict[str, Call] = field(default_factory=dict)
+    """Those of the active run's current step, in order."""
+    approvals: dict[str, Approval] = field(default_factory=dict)
+    """The open ones."""
+    budgets: dict[str, Budget] = field(default_factory=dict)
+    """Those that its unfinished runs share with other agents."""
+    clock_offset: int | None = None
+    """Wall-clock less monotonic time, in ms, when the deadlines were last corrected. None after loading."""
+    derived: Json = field(default_factory=dict)
+    """What has been worked out from the above, and need not be stored."""
+
+    @property
+    def session_id(self) -> str:
+        return self.row.session_id
+
+    @property
+    def exists(self) -> bool:
+        return self.row.epoch > 0
+
+    @property
+    def rules(self) -> Rules:
+        return self.window.rules
+
+    @property
+    def runs(self) -> list[Run]:
+        """The unfinished ones."""
+        return [self.active, *self.queue] if self.active else self.queue
+
+    @property
+    def open_calls(self) -> list[Call]:
+        return [call for call in self.calls.values() if call.state != "settled"]
+
+    @property
+    def provider_override(self) -> Json:
+        return self.settings.provider | {"api_key": self.provider_key} if self.provider_key else self.settings.provider
+
+    def unfinished_run(self, run_id: str) -> Run | None:
+        return next((run for run in self.runs if run.run_id == run_id), None)
+
+    def put_settings(self, transaction: SessionTransaction, vault: Vault, *, mask: bool = True) -> None:
+        """Stores the provider's key and other secrets apart from the settings, which go into `session.json`."""
+        settings = self.settings
+        if values := provider_secrets.hidden_values(settings.provider) if mask else {}:
+            settings = replace(settings, provider=provider_secrets.masked(settings.provider))
+        transaction.put_document("settings", settings)
+        if (text := provider_secrets.pack(self.provider_key, values)) or not transaction.creates:
+            transaction.put_document("provider_key", vault.seal(text))
+
+    def context_document(self) -> Json:
+        return {
+            "context_id": self.context_id,
+            "version": self.context_version,
+            "rules": dump_rules(self.rules),
+            "seeds": self.seeds,
+        }
+
+    def active_context(self) -> Json:
+        rules = self.rules
+        summaries = [seed.seed_id for seed in self.seeds if seed.kind == SUMMARY and seed.enabled]
+        trimmed = rules.trim["mode"] != "none" or rules.compaction is not None
+        return {
+            "context_id": self.context_id,
+            "session_id": self.session_id,
+            "mode": "compacted" if summaries and (trimmed or rules.excluded) else "sliding" if trimmed else "full",
+            "rules": {
+                "exclude_ranges": _id_pairs(rules.excluded),
+                "results_only_ranges": _id_pairs(rules.muted),
+                "trim": rules.trim,
+                "compacted_through_message_id": rules.compaction.through_id if rules.compaction else None,
+                "base_seed_ids": summaries,
+            },
+            "created_at": timestamp(self.row.created_ms),
+            "version": self.context_version,
+        }
+
+    def description(self) -> Json:
+        extras = {"session_type": "chat", "active_context_id": self.context_id, "metadata": self.settings.metadata}
+        return session_brief(self.row, self.settings.title) | extras
+
+    def seed_wire(self, seed: Seed) -> Json:
+        return {
+            "seed_id": seed.seed_id,
+            "session_id": self.session_id,
+            "kind": seed.kind,
+            "content": seed.content,
+            "enabled": seed.enabled,
+            "priority": seed.priority,
+            "position": seed.position,
+        }
+
+
+def session_brief(row: SessionRow, title: str) -> Json:
+    return {
+        "session_id": row.session_id,
+        "type": "chat",
+        "title": title,
+        "status": row.status,
+        "created_at": timestamp(row.created_ms),
+        "updated_at": timestamp(row.updated_ms),
+    }
+
+
+def _id_pairs(ranges: tuple[Range, ...]) -> list[tuple[str, str]]:
+    return list(map(attrgetter("start_id", "end_id"), ranges))

@@ -1,0 +1,115 @@
+"""A tool's definition, and which of its calls need approval."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from agentkernel_protocol.approvals import ApprovalMode
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.tools import ToolRegister
+from agentkernel_server.errors import KernelError
+from agentkernel_server.model.messages import ToolSpec
+
+
+@dataclass(frozen=True, slots=True)
+class Gate:
+    """Which calls of a tool need approval."""
+
+    mode: ApprovalMode = "never"
+    when: Json | None = None
+
+    @classmethod
+    def restore(cls, stored: Json) -> "Gate":
+        """From a stored gate or a stored tool."""
+        return cls(stored.get("approval", "never"), stored.get("approval_when"))
+
+    def stored(self, tool_name: str) -> Json:
+        return {"tool_name": tool_name, "approval": self.mode, "approval_when": self.when}
+
+    def combined_with(self, other: "Gate") -> "Gate":
+        """Returns a gate that is weaker than neither."""
+        if not self.is_weaker_than(other):
+            return self
+        if not other.is_weaker_than(self):
+            return other
+        return Gate(max(self.mode, other.mode, key=strictness), self.when if self.when == other.when else None)
+
+    def is_weaker_than(self, other: "Gate") -> bool:
+        """Two schemas cannot be compared, so any other `when` counts as weaker."""
+        return other.mode != "never" and (
+            strictness(self.mode) < strictness(other.mode) or self.when not in (None, other.when)
+        )
+
+
+def strictness(mode: ApprovalMode) -> int:
+    return ("never", "deferred", "blocking").index(mode)
+
+
+def too_many_gates(count: int, unregistered_name: str) -> KernelError:
+    message = (
+        f"There are already {count} approval gates, with those of tools that are gone, such as {unregistered_name!r}; "
+        "have an admin lift one by registering its tool with no approval, or raise max_tools_per_session."
+    )
+    return KernelError("limit_exceeded", message)
+
+
+Delivery = Literal["plain", "ack", "idempotent"]
+"""When a call may be handed over again: never; until it is claimed; until its result arrives."""
+
+
+@dataclass(slots=True)
+class Tool:
+    spec: ToolSpec
+    client_id: str = ""
+    permissions: list[str] = field(default_factory=list)
+    timeout_ms: int = 0
+    tags: list[str] = field(default_factory=list)
+    delivery: Delivery = "plain"
+    gate: Gate = field(default_factory=Gate)
+    shared: bool = False
+    builtin: bool = False
+    owner: str = ""
+    """In a child agent: the session that the tool is registered in."""
+    by_admin: bool = False
+    """Whether an admin chose this session tool's gate, so that no shared tool's gate is added to it."""
+
+    @property
+    def tool_name(self) -> str:
+        return self.spec.name
+
+    @classmethod
+    def registered(cls, given: ToolRegister, *, shared: bool = False) -> "Tool":
+        spec = ToolSpec(given.tool_name, given.description, given.input_schema or {"type": "object"})
+        delivery: Delivery = "ack" if given.ack else "idempotent" if given.idempotent else "plain"
+        gate = Gate(given.approval, given.approval_when)
+        return cls(spec, given.client_id, given.permissions, given.timeout_ms, given.tags, delivery, gate, shared)
+
+    @classmethod
+    def restore(cls, stored: Json, *, shared: bool = False) -> "Tool":
+        tool = cls.registered(ToolRegister.model_validate(stored), shared=shared)
+        tool.owner = stored.get("owner", "")
+        tool.by_admin = stored.get("by_admin", False)
+        return tool
+
+    def registration(self) -> Json:
+        return {
+            "tool_name": self.spec.name,
+            "description": self.spec.description,
+            "client_id": self.client_id,
+            "permissions": self.permissions,
+            "timeout_ms": self.timeout_ms,
+            "tags": self.tags,
+            "ack": self.delivery == "ack",
+            "idempotent": self.delivery == "idempotent",
+            "approval": self.gate.mode,
+            "approval_when": self.gate.when,
+        }
+
+    def stored(self) -> Json:
+        """The payload of a `tool.register` that would make it."""
+        stored = self.registration() | {"schema": self.spec.schema} | ({"owner": self.owner} if self.owner else {})
+        return stored | ({"by_admin": True} if self.by_admin else {})
+
+    def keep_spec_of(self, earlier: "Tool | None") -> None:
+        """An unchanged definition keeps its bytes, whatever the order of its keys, and so the provider's cache."""
+        if earlier and (earlier.spec.description, earlier.spec.schema) == (self.spec.description, self.spec.schema):
+            self.spec = earlier.spec

@@ -1,0 +1,1 @@
+"""Plain HTTP: routing, health checks and the console."""

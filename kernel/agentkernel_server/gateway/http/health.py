@@ -1,0 +1,70 @@
+"""`/ready` and `/metrics`, and the watch that they need kept."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+
+import orjson
+import structlog
+from websockets.http11 import Request, Response
+
+from agentkernel_server.errors import KernelError
+from agentkernel_server.gateway.http.router import http_response
+from agentkernel_server.gateway.node import Node
+from agentkernel_server.store.transaction import trial_write
+from agentkernel_server.telemetry.metrics import CONTENT_TYPE, Metrics
+from agentkernel_server.util.tasks import seconds_to_beat
+
+log = structlog.get_logger()
+
+_TICK_SECONDS = 0.25
+_LAG_WORTH_A_LINE_SECONDS = 1
+_TRIAL_SECONDS = 1
+
+
+class Monitor:
+    def __init__(self, node: Node, metrics: Metrics, count_connections: Callable[[], int]) -> None:
+        self._node = node
+        self._database = node.registry.services.database
+        self._database.commit_ended = metrics.commit_ended
+        self._metrics = metrics
+        self._count_connections = count_connections
+
+    def ready(self, request: Request) -> Response:
+        """A kernel that is starting or stopping does not listen, so only storage is left to ask about."""
+        if self._database.healthy:
+            return http_response(HTTPStatus.OK, orjson.dumps({"ready": True}), "application/json")
+        body = orjson.dumps({"ready": False, "reason": "storage"})
+        return http_response(HTTPStatus.SERVICE_UNAVAILABLE, body, "application/json")
+
+    async def metrics(self, request: Request) -> Response:
+        metrics = self._metrics
+        metrics.connections.set(self._count_connections())
+        metrics.sessions.set(len(self._node.registry))
+        metrics.unfinished_runs.set(self._node.registry.unfinished_runs.total())
+        metrics.unreachable_nodes.set(self._node.count_unreachable_nodes())
+        metrics.ready.set(self._database.healthy)
+        return http_response(HTTPStatus.OK, await asyncio.to_thread(metrics.text), CONTENT_TYPE)
+
+    async def watch(self) -> None:
+        await asyncio.gather(self._watch_loop(), self._watch_storage())
+
+    async def _watch_loop(self) -> None:
+        while True:
+            seconds = seconds_to_beat(_TICK_SECONDS)
+            due = time.monotonic() + seconds
+            await asyncio.sleep(seconds)
+            lag = max(time.monotonic() - due, 0)
+            self._metrics.loop_lag.observe(lag)
+            if lag > _LAG_WORTH_A_LINE_SECONDS:
+                log.warning("the event loop stalled", lag_ms=round(lag * 1000))
+
+    async def _watch_storage(self) -> None:
+        """A kernel that is not ready is sent no work, so no commit of a client's would show that storage is back."""
+        while True:
+            await asyncio.sleep(seconds_to_beat(_TRIAL_SECONDS))
+            if not self._database.healthy:
+                with contextlib.suppress(KernelError):
+                    await self._database.commit(trial_write())

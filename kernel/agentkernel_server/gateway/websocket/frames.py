@@ -1,0 +1,101 @@
+"""From a frame's bytes to a command. Clients are written in many languages, so this is lenient where it is safe."""
+
+import gc
+import re
+from typing import Any
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.commands.request import RequestId
+from agentkernel_server.errors import KernelError
+from agentkernel_server.util.surrogates import without_lone_surrogates
+
+PARSE_ERROR_ID = "parse_error"
+
+_REQUEST_ID = re.compile(rb'"request_id"\s*:\s*("[\w .:/-]{0,256}"|\d{1,18})')
+# Two bytes of a frame can become a hundred in memory, so its size alone is not limit enough.
+_MOST_VALUES = 2_000_000
+_PIECE_BYTES = 1 << 18
+
+
+def decode(data: bytes) -> Json:
+    if len(data) > _MOST_VALUES and _has_too_many_values(data):
+        message = f"The frame has more than {_MOST_VALUES} JSON values; send such data as one string of JSON text."
+        raise KernelError("limit_exceeded", message, stage="parse")
+    try:
+        frame = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        try:
+            frame = orjson.loads(without_lone_surrogates(data))
+        except orjson.JSONDecodeError as error:
+            if "depth" in error.msg:
+                raise _too_deep() from None
+            message = f"The frame is not JSON ({error.msg}, at character {error.pos}); send one JSON object a frame."
+            raise KernelError("parse_error", message, stage="parse") from None
+    if not isinstance(frame, dict):
+        raise KernelError("parse_error", "The frame is not a JSON object; send one object a frame.", stage="parse")
+    return frame
+
+
+def _has_too_many_values(data: bytes) -> bool:
+    """Counts the commas and opening brackets outside strings, and builds nothing."""
+    if _marks_in(data) <= _MOST_VALUES:
+        return False
+    data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    count = quotes = 0
+    for start in range(0, len(data), _PIECE_BYTES):
+        parts = data[start : start + _PIECE_BYTES].split(b'"')
+        count += _marks_in(b"".join(parts[quotes % 2 :: 2]))
+        quotes += len(parts) - 1
+        if count > _MOST_VALUES:
+            return True
+    return False
+
+
+def _marks_in(data: bytes) -> int:
+    return data.count(b",") + data.count(b"[") + data.count(b"{")
+
+
+def id_of_undecoded(data: bytes, error: KernelError) -> RequestId:
+    """A frame that is only past a limit is still JSON, and its sender waits for an answer under its own id."""
+    match = _REQUEST_ID.search(data) if error.code == "limit_exceeded" else None
+    found: RequestId = orjson.loads(match[1].lstrip(b"0") or b"0") if match else PARSE_ERROR_ID
+    return found
+
+
+def check_depth(frame: Json, data: bytes, limit: int) -> None:
+    if data.count(b"{") + data.count(b"[") <= limit:
+        return
+    level: list[Any] = [frame]
+    for _ in range(limit):
+        # All the items of the level's lists and dicts, in a tenth of the time that a loop takes.
+        if not (level := gc.get_referents(*level)):
+            return
+    if not {dict, list}.isdisjoint(map(type, level)):
+        raise _too_deep()
+
+
+def check_breadth(frame: Json, limit: int) -> None:
+    """Each item of a field costs a check, or an error, or a row. Those of a tool's own data cost none."""
+    payload = frame.get("payload")
+    if not isinstance(payload, dict):
+        return
+    fields = payload.items() if len(payload) <= limit else [("payload", payload)]
+    for name, value in fields:
+        if (type(value) is list or type(value) is dict) and len(value) > limit and name not in ("result", "progress"):
+            message = f"{name[:80]!r} has more than {limit} items; send fewer in one command."
+            raise KernelError("limit_exceeded", message, stage="parse")
+
+
+def _too_deep() -> KernelError:
+    return KernelError("limit_exceeded", "The frame is nested deeper than max_json_depth; flatten it.", stage="parse")
+
+
+def request_id_of(frame: Json) -> RequestId:
+    given = frame.get("request_id")
+    if given is None:
+        return ""
+    if isinstance(given, RequestId) and not isinstance(given, bool):
+        return given
+    raise KernelError("invalid_request", "request_id must be a string or an integer.")

@@ -1,0 +1,146 @@
+"""Keeps keys and tokens out of the frame log.
+
+A frame is parsed and written anew, so no escape or repeated field hides one. What the protocol gives no meaning is
+withheld, since a key may have been put there by mistake.
+"""
+
+import contextlib
+import re
+import string
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.commands import COMMANDS
+from agentkernel_protocol.providers import KEY_MASK
+from agentkernel_server.errors import KernelError
+from agentkernel_server.gateway.websocket import frames
+from agentkernel_server.model.provider_secrets import masked_url
+from agentkernel_server.providers.config.resolved import MIN_DISTINCT_SECRET_LENGTH, possible_secrets
+
+_ENVELOPE = ("type", "command", "request_id", "session_id", "payload")
+_SECRET_NAME = re.compile(
+    r"secret|password|passwd|authorization|credential|cookie|(?<!idempotency_)(key|token|headers|extra_?body)\W*$",
+    re.IGNORECASE,
+)
+_KEY_NAME = re.compile(r"api\W?_?key", re.IGNORECASE)
+_URL_NAME = re.compile(r"base\W?_?url", re.IGNORECASE)
+# `extra_body` may set any other field of a request to a provider.
+_KERNEL_REQUEST_FIELDS = ("model", "messages", "input", "system", "instructions", "tools", "stream")
+_PLAIN_NAME = re.compile(r"[A-Za-z_.-]{1,32}")
+# The kernel's own tokens, the vendors' keys, and keys in a header, an address or quoted JSON.
+_SECRET_TEXT = re.compile(
+    r"(?<![A-Za-z0-9])(?:ak_|sk-|gsk_|csk-|xai-|hf_|AIza)[\w-]{16,}"
+    r"|(?i:bearer[ .]|(?:api[_-]?key|[?&]key|token|secret|password)[\\\"' ]{0,8}[=:][\\\"' ]{0,8})[^\s\"'\\&]{8,}"
+    r"|(?<=://)[^\s/@]{1,512}(?=@)"
+)
+_KEY_CHARACTERS = string.ascii_letters + string.digits + "_-+/=.~"
+_SHORTEST_SECRET = 6
+_MOST_LEARNT = 256
+_LONGEST_TEXT = 1 << 16
+_DEEPEST = 64
+
+
+class Masker:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._own = {secret: _as_json(secret) for secret in secrets if len(secret) >= _SHORTEST_SECRET}
+        self._learnt: dict[str, bytes] = {}
+        """The keys that clients have sent lately, which may be quoted back or sent again in another field."""
+
+    def incoming(self, data: bytes) -> Json | None:
+        """`None` if it is not a JSON object."""
+        try:
+            frame = frames.decode(data)
+        except KernelError:
+            return None
+        name, payload = frame.get("command"), frame.get("payload")
+        command = COMMANDS.get(name) if isinstance(name, str) else None
+        fields = [field.alias or own for own, field in command.params.model_fields.items()] if command else []
+        for holder in (frame, payload):
+            for field, value in holder.items() if isinstance(holder, dict) else ():
+                if isinstance(value, str) and _KEY_NAME.search(field):
+                    self._learn(value.strip())
+        if name == "provider.update" and isinstance(payload, dict):
+            self._learn_settings(payload)
+        if payload is not None:
+            frame["payload"] = _only(payload, fields) if isinstance(payload, dict) else KEY_MASK
+        # The frame's own bytes may spell a secret in escapes.
+        masked: Json = _masked(_only(frame, _ENVELOPE), self._secrets_in(None if b"\\" in data else data))
+        return masked
+
+    def outgoing(self, data: bytes) -> Json | None:
+        with contextlib.suppress(orjson.JSONDecodeError):
+            frame = orjson.loads(data)
+            # The response to `context.preview`.
+            if "active_context" in (payload := frame.get("payload") or {}) and payload.get("request"):
+                payload["request"] = _only(payload["request"], _KERNEL_REQUEST_FIELDS)
+            masked: Json = _masked(frame, self._secrets_in(data))
+            return masked
+        return None
+
+    def _learn_settings(self, payload: Json) -> None:
+        url = payload.get("base_url")
+        # A frame is logged before its depth is checked.
+        with contextlib.suppress(RecursionError):
+            body = payload.get("extra_body")
+            for value in possible_secrets(url if isinstance(url, str) else "", body, MIN_DISTINCT_SECRET_LENGTH):
+                self._learn(value)
+
+    def _learn(self, key: str) -> None:
+        if _SHORTEST_SECRET <= len(key) <= _LONGEST_TEXT and key != KEY_MASK:
+            self._learnt.pop(key, None)
+            self._learnt[key] = _as_json(key)
+            if len(self._learnt) > _MOST_LEARNT:
+                del self._learnt[next(iter(self._learnt))]
+
+    def _secrets_in(self, data: bytes | None) -> list[str]:
+        known = (*self._own.items(), *self._learnt.items())
+        return sorted((secret for secret, spelt in known if data is None or spelt in data), key=len, reverse=True)
+
+
+def _as_json(text: str) -> bytes:
+    return orjson.dumps(text)[1:-1]
+
+
+def _only(given: Json, known: Iterable[str]) -> Json:
+    """A misspelt name is kept, since it is what the reader is looking for."""
+    return {
+        name if name in known or _PLAIN_NAME.fullmatch(name) else KEY_MASK: value if name in known else KEY_MASK
+        for name, value in given.items()
+    }
+
+
+def _masked(value: Any, secrets: list[str], depth: int = 0) -> Any:
+    if isinstance(value, str):
+        return _masked_text(value, secrets)
+    if not isinstance(value, dict | list):
+        return value
+    if depth == _DEEPEST:
+        return "…"
+    if isinstance(value, list):
+        return [_masked(each, secrets, depth + 1) for each in value]
+    return {
+        _masked_text(name, secrets): (
+            KEY_MASK
+            if each and each is not True and _SECRET_NAME.search(name[-256:])
+            else _masked(_masked_address(each) if _URL_NAME.search(name[-256:]) else each, secrets, depth + 1)
+        )
+        for name, each in value.items()
+    }
+
+
+def _masked_address(value: Any) -> Any:
+    if isinstance(value, str):
+        return masked_url(value)
+    return KEY_MASK if value else value
+
+
+def _masked_text(text: str, secrets: list[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, KEY_MASK)
+    if len(text) > _LONGEST_TEXT:
+        # The cut must not leave the first part of a key.
+        text = text[:_LONGEST_TEXT].rstrip(_KEY_CHARACTERS) + "…"
+    return _SECRET_TEXT.sub(KEY_MASK, text) if len(text) > _SHORTEST_SECRET else text

@@ -1,0 +1,72 @@
+"""A folder's events, what they say was left open, and their numbers in this kernel."""
+
+from collections.abc import Iterable, Iterator
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.core.state.run import Run
+from agentkernel_server.importer.jsonl import Wrong, blaming
+from agentkernel_server.importer.records import EventRecord
+from agentkernel_server.importer.split import Record
+from agentkernel_server.model.messages import Block
+from agentkernel_server.store.event_codec import Origin, envelope
+from agentkernel_server.store.rows import EventRow, SessionRow
+from agentkernel_server.util.clock import timestamp
+
+_OPENING = ("run.queued", "run.started")
+_ENDING = ("run.completed", "run.cancelled", "run.failed")
+
+
+class EventLog:
+    def __init__(self, lines: Iterable[Record], *, is_rust: bool) -> None:
+        self.open_runs: dict[str, Run] = {}
+        self.results: dict[str, Block] = {}
+        """Those that had arrived in the last step, by call."""
+        self._events: list[EventRecord] = []
+        self._last_seq = 0
+        for place, line in lines:
+            with blaming(place):
+                event = EventRecord.model_validate(line)
+                if is_rust:
+                    # It may leave the number out, or count from 1 again after a restart.
+                    event.event_seq = max(event.event_seq, self._last_seq + 1)
+                self._add(event)
+
+    def _add(self, event: EventRecord) -> None:
+        if event.event_seq <= self._last_seq:
+            raise Wrong("event_seq is not above the line before; remove the line, or the whole file.")
+        payload = event.payload
+        if event.lengths:
+            text = payload.get("delta")
+            if not isinstance(text, str) or len(text) != sum(event.lengths) or len(payload) < 2:
+                raise Wrong("lengths does not fit the delta; remove lengths, or the line.")
+        self._events.append(event)
+        self._last_seq = event.event_seq + max(len(event.lengths) - 1, 0)
+        if event.event_type in _OPENING and event.run_id:
+            self.open_runs.setdefault(event.run_id, Run(event.run_id, event.timestamp, event.trace_id))
+        elif event.event_type in _ENDING:
+            self.open_runs.pop(event.run_id, None)
+        elif event.event_type == "model.step":
+            self.results.clear()
+        elif event.event_type == "tool.call.result":
+            call_id, result = payload.get("call_id"), payload.get("result")
+            if isinstance(call_id, str) and isinstance(result, str):
+                block = {"type": "tool_result", "tool_use_id": call_id, "content": result}
+                self.results[call_id] = block | {"is_error": bool(payload.get("is_error"))}
+
+    def context_updates(self) -> Iterator[Json]:
+        return (event.payload for event in self._events if event.event_type == "context.updated")
+
+    def rows(self, row: SessionRow) -> Iterator[EventRow]:
+        """Events keep their numbers, unless a deleted session of the same id has used them. Then all move above."""
+        shift = max(row.last_seq + 1 - self._events[0].event_seq, 0) if self._events else 0
+        for event in self._events:
+            origin = Origin.of(row.session_key, row.session_id, event.run_id, event.trace_id)
+            first_seq = event.event_seq + shift
+            record = envelope(origin, event.event_type, first_seq, timestamp(event.timestamp), event.payload)
+            if not shift and event.session_id == row.session_id:
+                record["id"] = event.id
+            if len(event.lengths) > 1:
+                record["lengths"] = event.lengths
+            yield EventRow(first_seq + max(len(event.lengths) - 1, 0), first_seq, orjson.dumps(record))

@@ -1,0 +1,195 @@
+"""One session of a folder: read and checked in full, then turned into one transaction."""
+
+from collections.abc import Container
+from dataclasses import dataclass, replace
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.context import Configure
+from agentkernel_protocol.providers import ProviderUpdate
+from agentkernel_protocol.sessions import Update
+from agentkernel_server.context.seeds import Seed, known_kind
+from agentkernel_server.context.tokens import estimate_text, estimate_tool
+from agentkernel_server.context.visible_history import Window
+from agentkernel_server.core.change import note_last_message
+from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.state.session import SessionSettings, SessionState
+from agentkernel_server.core.state.tool import Tool
+from agentkernel_server.core.state.tool_call import unknown_outcome
+from agentkernel_server.errors import KernelError, SetupError
+from agentkernel_server.importer import rust
+from agentkernel_server.importer.events import EventLog
+from agentkernel_server.importer.jsonl import Wrong, blaming
+from agentkernel_server.importer.messages import RuleReader, append, read_messages
+from agentkernel_server.importer.records import SettingsRecord, Summary, UsageRecord
+from agentkernel_server.importer.split import CONTEXT, SessionRecords
+from agentkernel_server.model.messages import Message, Usage
+from agentkernel_server.providers.config.catalog import Catalog
+from agentkernel_server.runtime.events.delta_buffer import RESERVED_AHEAD
+from agentkernel_server.runtime.json_schema import compile, loose
+from agentkernel_server.runtime.sessions.send import limits_of
+from agentkernel_server.store.encryption.vault import Vault
+from agentkernel_server.store.event_codec import Origin, envelope
+from agentkernel_server.store.rows import EventRow, SessionRow
+from agentkernel_server.store.session_files.mirror import EVENTS, MESSAGES, SUMMARY
+from agentkernel_server.store.transaction import SessionTransaction
+from agentkernel_server.util import globs
+from agentkernel_server.util.clock import now_ms, timestamp
+from agentkernel_server.util.ids import new_id
+
+_INTERRUPTED = KernelError(
+    "interrupted",
+    "The run was unfinished when its session was imported; session.retry continues it.",
+    retryable=True,
+    stage="run",
+)
+
+
+@dataclass(slots=True)
+class Folder:
+    state: SessionState
+    messages: list[Message]
+    log: EventLog
+    is_torn: bool
+    notes: list[str]
+    """What was left out."""
+
+    @classmethod
+    def read(cls, records: SessionRecords, row: SessionRow, catalog: Catalog) -> "Folder":
+        """`row` is the unstored one that the session will have."""
+        path, summary, is_rust = records.path, records.summary, records.is_rust
+        notes = [f"{each.path}, line {each.torn_line} was cut short, and is left out." for each in records.torn]
+        messages = read_messages(records.of(MESSAGES))
+        log = EventLog(records.of(EVENTS), is_rust=is_rust)
+        if is_rust:
+            rust.translate(records, messages[0].message_id if messages else "")
+        state = SessionState(row, context_id=summary.context.context_id or new_id("ctx"))
+        state.context_version = summary.context.version
+        with blaming(path / SUMMARY, "metadata" if is_rust else "settings"):
+            state.settings = _settings(summary)
+        with blaming(path / SUMMARY, "metadata.provider_config" if is_rust else "settings.provider"):
+            state.settings.provider = _provider(state.settings.provider, catalog)
+            state.provider_key = state.settings.provider.pop("api_key", "")
+        for index, stored in enumerate(summary.tools):
+            try:
+                with blaming(path / SUMMARY, f"metadata.tools.{index}" if is_rust else f"tools.{index}"):
+                    tool = _tool(rust.tool_payload(stored) if is_rust else stored)
+                state.tools[tool.spec.name] = tool
+            except SetupError as error:
+                notes.append(f"{error} The session is imported without this tool.")
+        state.seeds = tuple(
+            Seed(seed.seed_id, known_kind(seed.kind), seed.content, seed.enabled, seed.priority, seed.position)
+            for seed in {seed.seed_id: seed for seed in summary.seeds}.values()
+        )
+        with blaming(path / (CONTEXT if is_rust else SUMMARY)):
+            is_torn = any(each.path.name == MESSAGES for each in records.torn)
+            reader = RuleReader(messages, is_rust=is_rust, is_torn=is_torn)
+            rules = reader.rules(summary.context.rules, state.seeds, log.context_updates())
+        _close_open_calls(messages, log)
+        state.window = Window(rules, messages)
+        row.status = "active" if summary.status == "paused" else summary.status
+        row.created_ms, row.updated_ms = summary.created_at, summary.updated_at
+        row.figures = _figures(state, messages, summary.usage)
+        return cls(state, messages, log, bool(records.torn), records.notes + notes)
+
+    def transaction(self, vault: Vault, taken_run_ids: Container[str]) -> SessionTransaction:
+        state, row = self.state, self.state.row
+        transaction = SessionTransaction(row)
+        state.put_settings(transaction, vault)
+        transaction.put_document("context", state.context_document())
+        transaction.put_search_terms(state.settings.title, state.settings.metadata)
+        for name, tool in state.tools.items():
+            transaction.put_tool(name, tool.stored())
+        for message in self.messages:
+            transaction.append_message(message)
+        for event in self.log.rows(row):
+            transaction.append_event(event)
+            row.last_seq = event.last_seq
+        if not row.events_bytes:
+            _emit(transaction, "session.created", {"session_id": row.session_id, "auto_created": False})
+        if self.log.open_runs or self.is_torn:
+            # The other kernel may have sent events that its files do not have.
+            row.last_seq += RESERVED_AHEAD
+        for run in self.log.open_runs.values():
+            run.status, run.finished_ms = "failed", now_ms()
+            run.failure = _INTERRUPTED.payload() | {"run_id": run.run_id, "usage": Usage().wire()}
+            _emit(transaction, "run.failed", run.failure, run)
+            if run.run_id not in taken_run_ids:
+                transaction.put_run(run.run_id, run, finished=True)
+        # With no lines to append, the files are written from the database, as a kernel beside us may be doing too.
+        transaction.message_lines, transaction.event_lines, transaction.rewrites_summary = [], [], True
+        transaction.seal(1)
+        return transaction
+
+
+def _settings(summary: Summary) -> SessionSettings:
+    """Held to what the commands accept. A child agent's tie to its parent is not read, so it stands alone."""
+    own = SettingsRecord.model_validate(summary.settings)
+    update = Update.model_validate(summary.settings)
+    globs.check_choices(update.shared_tools or ())
+    settings = SessionSettings(
+        title=summary.title,
+        metadata=summary.metadata,
+        system_prompt=own.system_prompt,
+        provider=own.provider,
+        toolsets=list(update.toolsets or ()),
+        shared_tools=update.shared_tools,
+        limits=limits_of(update.limits),
+        forked_from=own.forked_from,
+    )
+    pausing = Configure.model_validate(summary.settings)
+    return replace(settings, **pausing.model_dump(include=set(Configure.model_fields), exclude_none=True))
+
+
+def _provider(given: Json, catalog: Catalog) -> Json:
+    override = dict(catalog.merge({}, ProviderUpdate.model_validate(given)))
+    if type(window := given.get("earlier_window")) is int and window > 0:
+        override["earlier_window"] = window
+    return override
+
+
+def _tool(stored: Json) -> Tool:
+    tool = Tool.restore(stored | {"owner": ""})
+    try:
+        tool.spec.schema = _usable_schema(tool.spec.schema)
+        compile.compiled(tool.gate.when or {})
+    except compile.Unusable as error:
+        raise Wrong(f"a schema of {tool.spec.name[:80]!r} is not usable ({error}); register the tool again.") from None
+    return tool
+
+
+def _usable_schema(schema: Json) -> Json:
+    try:
+        compile.compiled(schema)
+    except compile.Unusable:
+        schema = loose.standardize(schema)
+        compile.compiled(schema)
+    return schema
+
+
+def _close_open_calls(messages: list[Message], log: EventLog) -> None:
+    if not messages or not (last := messages[-1]).call_ids:
+        return
+    results = [log.results.get(each) or unknown_outcome(each, "the session was imported") for each in last.call_ids]
+    append(messages, Message("user", results, new_id("msg"), last.run_id, created_at=timestamp(now_ms())))
+
+
+def _figures(state: SessionState, messages: list[Message], usage: UsageRecord) -> Json:
+    texts = [state.settings.system_prompt or "", *(seed.content for seed in state.seeds if seed.enabled)]
+    tools = sum(estimate_tool(tool.spec) for tool in state.tools.values())
+    figures = {
+        "usage": usage.model_dump(include=set(UsageRecord.model_fields), exclude_unset=True),
+        "estimated_tokens": state.window.tokens + tools + sum(map(estimate_text, texts)),
+    }
+    for message in messages:
+        note_last_message(figures, message)
+    return figures
+
+
+def _emit(transaction: SessionTransaction, event_type: str, payload: Json, run: Run | None = None) -> None:
+    row = transaction.row
+    row.last_seq += 1
+    origin = Origin.of(row.session_key, row.session_id, *((run.run_id, run.trace_id) if run else ()))
+    body = orjson.dumps(envelope(origin, event_type, row.last_seq, timestamp(now_ms()), payload))
+    transaction.append_event(EventRow(row.last_seq, row.last_seq, body))

@@ -1,0 +1,116 @@
+"""The values that context, providers and store all speak of: messages, tools and usage."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from agentkernel_protocol.base import Json
+
+Block = dict[str, Any]
+"""A content block in its wire shape."""
+
+Speaker = Literal["user", "assistant"]
+
+
+@dataclass(slots=True, eq=False)
+class Message:
+    """One message of history. Its content never changes, so what is derived from it can be kept on it."""
+
+    role: Speaker
+    content: list[Block]
+    message_id: str = ""
+    run_id: str = ""
+    token_estimate: int = 0
+    created_at: str = ""
+    metadata: Json = field(default_factory=dict)
+    replay: Json = field(default_factory=dict)
+    """What only the provider that wrote the message needs back: its call ids, its opaque reasoning."""
+    position: int = 0
+    """The place in the session's history, from 1."""
+    group: int = 0
+    """The position of the message whose calls this one answers, else its own. Rules keep a group together."""
+    rendered: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    """A cache of derived forms, such as the bytes for one provider."""
+    call_ids: tuple[str, ...] = field(init=False)
+    result_ids: tuple[str, ...] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.call_ids = tuple(block["id"] for block in self.content if block["type"] == "tool_use")
+        self.result_ids = tuple(block["tool_use_id"] for block in self.content if block["type"] == "tool_result")
+
+    @property
+    def kind(self) -> str:
+        return "tool_result" if self.result_ids else "normal"
+
+    @property
+    def text(self) -> str:
+        """The text and tool-result blocks, joined."""
+        return "\n".join(
+            block["text"] if block["type"] == "text" else block["content"]
+            for block in self.content
+            if block["type"] in ("text", "tool_result")
+        )
+
+
+@dataclass(slots=True, eq=False)
+class ToolSpec:
+    """A tool as the model is offered it. Registering again makes a new one."""
+
+    name: str
+    description: str
+    schema: Json
+    rendered: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    """A cache of derived forms, as on a message."""
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0
+    """The whole input, with what was read from or written to the provider's cache."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_creation_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_creation_tokens + other.cache_creation_tokens,
+        )
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def wire(self) -> Json:
+        return {
+            "input_tokens": self.input_tokens,
+            "output_tokens": self.output_tokens,
+            "cache_read_tokens": self.cache_read_tokens,
+            "cache_creation_tokens": self.cache_creation_tokens,
+        }
+
+
+def message_wire(message: Message, session_id: str, *, hidden: bool, omit_media: bool) -> Json:
+    return {
+        "message_id": message.message_id,
+        "session_id": session_id,
+        "run_id": message.run_id,
+        "role": message.role,
+        "kind": message.kind,
+        "content": [_without_media(block) for block in message.content] if omit_media else message.content,
+        "token_estimate": message.token_estimate,
+        "created_at": message.created_at,
+        "metadata": message.metadata,
+        "text": message.text,
+        "hidden": hidden,
+    }
+
+
+def _without_media(block: Block) -> Block:
+    if "source" in block:
+        return block | {"source": block["source"] | {"data": ""}}
+    if "images" in block:
+        return block | {"images": [_without_media(image) for image in block["images"]]}
+    return block

@@ -1,0 +1,245 @@
+"""The providers that a kernel knows, and the rules by which a session chooses among them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.providers import KEY_MASK, ProviderUpdate
+from agentkernel_server.errors import KernelError, SetupError
+from agentkernel_server.model import provider_secrets
+from agentkernel_server.providers.config import layers, urls
+from agentkernel_server.providers.config.profiles import BUILTINS, HOME_OF, hosted_at
+from agentkernel_server.providers.config.resolved import (
+    MIN_DISTINCT_SECRET_LENGTH,
+    ModelFacts,
+    ProfileSettings,
+    ProviderConfig,
+)
+
+DEFAULT = "default"
+_MOST_RESOLVED = 256
+_MOST_MODELS_REMEMBERED = 4096
+_UPDATE_FIELDS = set(ProviderUpdate.model_fields) - {"reset"}
+
+
+class Catalog:
+    """A session's override is plain JSON: the fields of `provider.update` that it has set, and `key_origin`."""
+
+    def __init__(
+        self, default: ProfileSettings, profiles: Mapping[str, ProfileSettings], environ: Mapping[str, str]
+    ) -> None:
+        if DEFAULT in profiles:
+            raise SetupError("A profile cannot be named 'default', which means the default provider; rename it.")
+        self._environ = environ
+        self._settings = dict(profiles)
+        self._learnt: dict[tuple[str, str, str], ModelFacts] = {}
+        self._resolved: dict[bytes, ProviderConfig] = {}
+        """By override, since each turn asks several times."""
+        self._builtins = {name: layers.from_builtin(row, environ) for name, row in BUILTINS.items()}
+        self._configs = self._builtins | {name: self._build(name, profiles[name], ()) for name in profiles}
+        self.set_default(default)
+
+    @property
+    def configured(self) -> bool:
+        """Whether there is a default provider."""
+        return bool(self._configs[DEFAULT].base_url)
+
+    def set_default(self, settings: ProfileSettings) -> None:
+        config = self._build(DEFAULT, settings, ())
+        if settings.profile and not config.base_url:
+            raise SetupError(config.lacks())
+        self._configs[DEFAULT] = config
+        self._resolved.clear()
+
+    def resolve(self, override: Json) -> ProviderConfig:
+        key = orjson.dumps(override)
+        if (config := self._resolved.get(key)) is None:
+            if len(self._resolved) >= _MOST_RESOLVED:
+                self._resolved.clear()
+            config = self._resolved[key] = self._resolve(override)
+        return config
+
+    def _resolve(self, override: Json) -> ProviderConfig:
+        name = override.get("profile")
+        config = self._configs.get(name or DEFAULT)
+        if config is None:
+            return ProviderConfig(profile=name, vanished=True)
+        if override:
+            config = self._overridden(replace(config, profile=name), override)
+        return self.with_learnt(config)
+
+    def profile(self, name: str) -> ProviderConfig:
+        return self.resolve({} if name == DEFAULT else {"profile": name})
+
+    def merge(self, override: Json, update: ProviderUpdate) -> Json:
+        changes = update.model_dump(include=_UPDATE_FIELDS, exclude_none=True)
+        for name in _profiles_named(update):
+            self.check_exists(name)
+        if "base_url" in changes:
+            changes["base_url"] = _checked_url(changes["base_url"])
+        profile = changes.pop("profile", None)
+        if update.reset or profile not in (None, override.get("profile", DEFAULT)):
+            override = {} if profile in (None, DEFAULT) else {"profile": profile}
+        key = changes.pop("api_key", "")
+        merged = override | changes
+        before, after = self.resolve(override), self.resolve(merged)
+        if after.origin != before.origin:
+            for field in {"api_key", "key_origin", "extra_body"} - changes.keys():
+                merged.pop(field, None)
+        else:
+            # As with the key, a mask changes nothing.
+            merged = provider_secrets.unmasked(merged, provider_secrets.hidden_values(override))
+        if after.source != before.source and "context_window_tokens" in override.keys() - changes.keys():
+            merged["earlier_window"] = merged.pop("context_window_tokens")
+        if key and key != KEY_MASK:
+            if not after.base_url and not after.vanished and "profile" not in merged and after.protocol != "ollama":
+                merged["base_url"] = BUILTINS[HOME_OF[after.protocol]].base_url
+            merged |= {"api_key": key, "key_origin": self.resolve(merged).origin}
+        return merged
+
+    def check_allowed(
+        self, update: ProviderUpdate, *, tenant: str, privileged: bool, allowed_origins: Sequence[str]
+    ) -> None:
+        if privileged:
+            return
+        for name in _profiles_named(update):
+            self.check_granted(name, tenant)
+        if update.extra_body:
+            raise KernelError("forbidden", "Only an admin of the tenant 'default' may set extra_body; use a profile.")
+        if update.base_url:
+            origin = urls.origin(_checked_url(update.base_url))
+            if not any(origin == _origin_or_none(allowed) for allowed in allowed_origins):
+                raise KernelError(
+                    "forbidden", f"This token may not set base_url to {origin}; ask for it in --allow-base-url."
+                )
+
+    def check_granted(self, name: str, tenant: str) -> None:
+        if not self._is_granted(name, tenant):
+            raise KernelError(
+                "forbidden",
+                f"The profile '{name}' is not granted to this tenant; provider.models lists those that are.",
+            )
+
+    def check_exists(self, name: str) -> None:
+        if name not in self._configs:
+            raise KernelError("not_found", f"There is no profile '{name}'; provider.models lists them.")
+
+    def listing(self, *, tenant: str, privileged: bool) -> list[Json]:
+        return [
+            {
+                "name": name,
+                "protocol": config.protocol,
+                "base_url": config.base_url if privileged else config.base_url.partition("?")[0],
+                "model": config.model,
+                "builtin": name not in self._settings,
+                "has_key": bool(config.api_key),
+            }
+            for name, config in sorted(self._configs.items())
+            if name != DEFAULT and (privileged or self._is_granted(name, tenant))
+        ]
+
+    def in_use(self) -> list[str]:
+        """The default provider, the config file's profiles, and their fallbacks."""
+        names = ([DEFAULT] if self.configured else []) + list(self._settings)
+        return list(dict.fromkeys(names + [other for name in names for other in self._configs[name].fallbacks]))
+
+    def secrets(self) -> set[str]:
+        configs = (*self._configs.values(), *self._builtins.values())
+        return {secret for config in configs for secret in config.secrets(MIN_DISTINCT_SECRET_LENGTH)}
+
+    def learn(self, config: ProviderConfig, facts: ModelFacts) -> None:
+        if len(self._learnt) >= _MOST_MODELS_REMEMBERED:
+            del self._learnt[next(iter(self._learnt))]
+        self._learnt[config.protocol, config.base_url, config.model] = facts
+        self._resolved.clear()
+
+    def with_learnt(self, config: ProviderConfig) -> ProviderConfig:
+        facts = self._learnt.get((config.protocol, config.base_url, config.model))
+        return config if facts is None or facts is config.learnt else replace(config, learnt=facts)
+
+    def _is_granted(self, name: str, tenant: str) -> bool:
+        return name == DEFAULT or (
+            name in self._settings and not {tenant, "*"}.isdisjoint(self._settings[name].tenants)
+        )
+
+    def _overridden(self, config: ProviderConfig, override: Json) -> ProviderConfig:
+        origin = urls.origin(override.get("base_url", config.base_url))
+        # The profile beneath may have been given another address since the session's key was stored.
+        if not override.get("api_key") or override.get("key_origin") != origin:
+            override = {field: value for field, value in override.items() if field != "api_key"}
+        return layers.apply(config, override, keep_quirks="profile" in override)
+
+    def _build(self, name: str, settings: ProfileSettings, heirs: tuple[str, ...]) -> ProviderConfig:
+        where = "the default provider" if name == DEFAULT else f"the profile '{name}'"
+        layer = {field: value for field, value in settings.model_dump(exclude_none=True).items() if value != ""}
+        if "base_url" in layer:
+            try:
+                layer["base_url"] = urls.normalise(layer["base_url"])
+            except ValueError as error:
+                raise SetupError(f"The base_url of {where} {error}.") from None
+        if "api_key_env" in layer and "api_key" not in layer:
+            layer["api_key"] = self._environ.get(layer["api_key_env"], "").strip()
+            if not layer["api_key"]:
+                raise SetupError(f"The variable that api_key_env of {where} names is not set; export it.")
+        for other in [*layer.get("fallbacks", ()), layer.get("profile", DEFAULT)]:
+            if other != DEFAULT and other not in self._settings and other not in BUILTINS:
+                known = ", ".join(sorted({*self._settings, *BUILTINS}))
+                raise SetupError(f"There is no profile '{other}', which {where} names; choose from {known}.")
+
+        parent = layer.get("profile") or (name if name in BUILTINS else None)
+        if parent is None or parent == name == DEFAULT:
+            beneath = self._implied(name, layer)
+        elif parent in BUILTINS and (parent == name or parent not in self._settings):
+            beneath = self._builtins[parent]
+        elif parent in (*heirs, name, DEFAULT):
+            raise SetupError(f"The profile '{name}' cannot start from '{parent}'; name one that does not lead back.")
+        else:
+            beneath = self._build(parent, self._settings[parent], (*heirs, name))
+        if not beneath.base_url:
+            # A key that was given with no address, as Azure's is, is for the address that the operator names.
+            beneath = replace(beneath, base_url=layer.get("base_url", "")) if beneath.api_key else beneath
+        config = layers.apply(beneath, layer, keep_quirks=parent is not None, name=name)
+        if not re.fullmatch(r"[ -~]*", config.api_key):
+            raise SetupError(f"The key of {where} holds a character that is not printable ASCII; copy it again.")
+        return config
+
+    def _implied(self, name: str, layer: Json) -> ProviderConfig:
+        """What settings that name no profile start from."""
+        if "base_url" in layer:
+            origin = urls.origin(layer["base_url"])
+            row = hosted_at(layer["base_url"])
+            for builtin in self._builtins.values():
+                if (builtin.origin == origin and builtin.api_key) or (
+                    builtin.quirks is row and builtin.origin in (origin, "")
+                ):
+                    return builtin
+            return ProviderConfig()
+        if "protocol" in layer:
+            return self._builtins[HOME_OF[layer["protocol"]]]
+        if name != DEFAULT:
+            raise SetupError(f"The profile '{name}' names no provider; give it a base_url or a profile to start from.")
+        if "api_key" in layer:
+            return self._builtins["anthropic" if layer["api_key"].startswith("sk-ant-") else "openai"]
+        vendors = (self._builtins["openai"], self._builtins["anthropic"])
+        return next((vendor for vendor in vendors if vendor.api_key), ProviderConfig())
+
+
+def _profiles_named(update: ProviderUpdate) -> list[str]:
+    return ([update.profile] if update.profile else []) + (update.fallbacks or [])
+
+
+def _checked_url(url: str) -> str:
+    try:
+        return urls.normalise(url)
+    except ValueError as error:
+        raise KernelError("invalid_request", f"base_url {error}.") from None
+
+
+def _origin_or_none(url: str) -> str | None:
+    try:
+        return urls.origin(urls.normalise(url))
+    except ValueError:
+        return None

@@ -1,0 +1,84 @@
+"""How one layer of settings changes the provider beneath it. This is where a key is kept to its origin."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.errors import SetupError
+from agentkernel_server.providers.config import urls
+from agentkernel_server.providers.config.profiles import UNKNOWN, Builtin, hosted_at
+from agentkernel_server.providers.config.resolved import Limits, ModelFacts, ProviderConfig
+
+_PLAIN = ("model", "max_tokens", "temperature", "thinking", "tools_mode", "extra_body", "headers", "earlier_window")
+_STATED = {
+    "context_window_tokens": "window",
+    "supports_image": "image",
+    "supports_audio": "audio",
+    "supports_documents": "documents",
+}
+_LIMITS = ("requests_per_minute", "tokens_per_minute", "max_concurrency")
+
+
+def first_set(environ: Mapping[str, str], variables: tuple[str, ...]) -> str:
+    return next((value for name in variables if (value := environ.get(name, "").strip())), "")
+
+
+def from_builtin(row: Builtin, environ: Mapping[str, str]) -> ProviderConfig:
+    """A built-in profile with what its environment variables say. The key is for the address that they give."""
+    config = ProviderConfig(
+        protocol=row.protocol,
+        base_url=row.base_url,
+        model=first_set(environ, row.model_variables) or row.model,
+        quirks=row,
+    )
+    key = first_set(environ, row.key_variables)
+    if url := first_set(environ, row.url_variables):
+        try:
+            config = apply(config, {"base_url": urls.normalise(url)}, keep_quirks=not row.base_url)
+        except ValueError as error:
+            raise SetupError(f"{' or '.join(row.url_variables)} {error}.") from None
+    return replace(config, api_key=key, key_is_from_environment=bool(key))
+
+
+def apply(config: ProviderConfig, layer: Json, *, keep_quirks: bool, name: str = "") -> ProviderConfig:
+    """`layer` has only the fields that are set. With `keep_quirks`, a new address is the same kind of server."""
+    if "base_url" in layer and urls.origin(layer["base_url"]) != config.origin:
+        config = _moved(config, layer["base_url"], keep_quirks)
+    changes = {field: layer[field] for field in (*_PLAIN, "base_url") if field in layer}
+    stated = {fact: layer[field] for field, fact in _STATED.items() if field in layer}
+    if config.model and layer.get("model", config.model) != config.model and config.stated.window:
+        changes.setdefault("earlier_window", config.stated.window)
+        stated.setdefault("window", None)
+    if stated:
+        changes["stated"] = replace(config.stated, **stated)
+    if "protocol" in layer:
+        changes.update(protocol=layer["protocol"], protocol_is_chosen=True)
+    if "api_key" in layer:
+        changes.update(api_key=layer["api_key"], key_is_from_environment=False)
+    if "fallbacks" in layer:
+        changes["fallbacks"] = tuple(layer["fallbacks"])
+    if limits := {field: layer[field] for field in _LIMITS if field in layer}:
+        changes["limits"] = replace(config.limits, **limits, owner=name)
+    return replace(config, **changes)
+
+
+def _moved(config: ProviderConfig, base_url: str, keep_quirks: bool) -> ProviderConfig:
+    """Nothing that was meant for the old server goes to the new one."""
+    quirks = hosted_at(base_url) or (config.quirks if keep_quirks else UNKNOWN)
+    protocol = config.protocol
+    if not config.protocol_is_chosen and quirks is not UNKNOWN:
+        protocol = quirks.protocol
+    elif not config.protocol_is_chosen and protocol == "openai_responses":
+        protocol = "openai"  # What "OpenAI-compatible" means on other hosts.
+    return replace(
+        config,
+        protocol=protocol,
+        quirks=quirks,
+        api_key="",
+        key_is_from_environment=False,
+        headers={},
+        extra_body={},
+        limits=Limits(),
+        stated=ModelFacts(),
+        earlier_window=config.stated.window or config.earlier_window,
+    )

@@ -1,0 +1,215 @@
+"""What a provider's error means: judged by its body first, then by its status."""
+
+import math
+import re
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal
+
+from agentkernel_protocol.base import Code
+from agentkernel_server.providers.config.resolved import ProviderConfig
+from agentkernel_server.providers.types import ProviderError
+
+Kind = Literal[
+    "auth",
+    "quota",
+    "overflow",
+    "throttled",
+    "oversized",
+    "transient",
+    "unreachable",
+    "stalled",
+    "empty",
+    "refused",
+    "too_long",
+]
+Feature = Literal["old_thinking", "stream_options", "max_tokens", "auto_cache", "include", "native_schema"]
+"""A part of a request that the kernel adds unasked, and can do without when a server refuses it."""
+
+_DETAIL_CHARACTERS = 400
+_RETRIED: tuple[Kind, ...] = ("throttled", "transient", "unreachable", "stalled")
+
+_QUOTA = re.compile(
+    r"insufficient_quota|credit balance|credits_required|spend_limit_reached|billing_error|billing_hard_limit"
+    r"|insufficient (balance|credits)|exceeded_current_quota"
+)
+_NO_ALLOWANCE = re.compile(r"\blimit: 0\b(?!\.\d)")
+_AUTH = re.compile(r"api_key_invalid|invalid_api_key|authentication_error|permission_error|api key not valid")
+_THROTTLED = re.compile(r"rate.?limit|too many requests|resource_exhausted|throttl|per.minute|too many tokens, please")
+_LIMIT_AND_REQUESTED = re.compile(r"limit:? (\d{1,15})\b.{0,60}?requested:? ~?(\d{1,15})")
+_OVERFLOW = re.compile(
+    r"context_length_exceeded|context_window_exceeded|exceed_context_size|(prompt|input) (is )?too long"
+    r"|exceed.{0,80}context (window|length|size|limit)|input token count.{0,80}exceeds|maximum (context|prompt) length"
+    r"|reduce the length|exceeded model token limit|available context size|greater than the context length"
+    r"|context (size|window|length) (has been |was )?exceeded|longer than the (model's )?context|request_too_large"
+)
+_TRANSIENT = re.compile(r"overloaded|tool_use_failed|error parsing tool call")
+_BAD_REQUEST = re.compile(r"invalid_request|invalid_prompt|not_found|invalid_argument|content_filter|policy")
+_MEDIA = re.compile(
+    r"(image|audio|pdf|vision|multimodal).{0,60}(not |un)support|not support.{0,40}(image|audio|pdf|vision)"
+)
+_DELAY_IN_BODY = re.compile(r"(?:retrydelay |retry in |try again in )(\d{1,9}(?:\.\d+)?) ?(ms|s)")
+_FEATURES: dict[Feature, re.Pattern[str]] = {
+    "old_thinking": re.compile(
+        r"signature.{0,80}thinking|thinking.{0,120}(signature|modified)|invalid_encrypted_content"
+    ),
+    "stream_options": re.compile(r"stream_options"),
+    "max_tokens": re.compile(r"use .?max_completion_tokens"),
+    "auto_cache": re.compile(r"cache_control"),
+    "include": re.compile(r"encrypted content is not supported|parameter.{0,20}\binclude\b"),
+    "native_schema": re.compile(r"response_format|json_schema|output_config|text\.format|output format|grammar"),
+}
+
+
+class Failure(Exception):
+    """One failed attempt. `detail` is the provider's own text, and may hold a key."""
+
+    def __init__(self, kind: Kind, detail: str, *, status: int = 0) -> None:
+        super().__init__(kind)
+        self.kind = kind
+        self.detail = detail
+        self.status = status
+        self.retry = kind in _RETRIED
+        self.most_retries: float = math.inf
+        self.delay: float | None = None
+        """The seconds that the provider asked us to wait."""
+        self.blamed: tuple[Feature, ...] = ()
+
+
+def classify(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Failure:
+    """`body` is the parsed error, or its text. Under status 200 it came inside a stream."""
+    headers = headers or {}
+    words = " ".join(_words(body, 0))[:20_000].lower()
+    if status == 200:
+        status = _status_within(body)
+    delay = _delay(headers, words)
+    failure = Failure(_kind(words, status, delay), _message(body, 0), status=status)
+    failure.delay = delay
+    if failure.kind == "refused":
+        failure.blamed = tuple(feature for feature, sign in _FEATURES.items() if sign.search(words))
+    if failure.kind in ("refused", "transient", "throttled") and headers.get("x-should-retry") in ("true", "false"):
+        failure.retry = headers["x-should-retry"] == "true"
+    return failure
+
+
+def _kind(words: str, status: int, delay: float | None) -> Kind:
+    if _QUOTA.search(words) or status == 402 or (status == 429 and _NO_ALLOWANCE.search(words)):
+        return "quota"
+    if _AUTH.search(words):
+        return "auth"
+    # A limit on tokens a minute is worded much like an overflow, so it is looked for first.
+    if _THROTTLED.search(words) and "context_length_exceeded" not in words:
+        sizes = _LIMIT_AND_REQUESTED.search(words)
+        return "oversized" if sizes and int(sizes[2]) > int(sizes[1]) else "throttled"
+    if _OVERFLOW.search(words):
+        return "overflow"
+    if status in (401, 403):
+        return "auth"
+    if status == 429:
+        return "quota" if delay is None and "exceeded your current quota" in words else "throttled"
+    if _MEDIA.search(words):
+        return "refused"
+    if status in (408, 409) or status >= 500 or _TRANSIENT.search(words):
+        return "transient"
+    return "refused" if status or _BAD_REQUEST.search(words) else "transient"
+
+
+def _words(body: Any, depth: int) -> Iterable[str]:
+    if isinstance(body, str):
+        yield body[:4000]
+    elif isinstance(body, dict) and depth < 8:
+        for name, value in body.items():
+            # These echo the conversation, whose words say nothing of the error.
+            if name not in ("input", "failed_generation", "choices", "flagged_input"):
+                if name == "retryDelay":
+                    yield name
+                yield from _words(value, depth + 1)
+    elif isinstance(body, list) and depth < 8:
+        for item in body[:20]:
+            yield from _words(item, depth + 1)
+
+
+def _message(body: Any, depth: int) -> str:
+    if isinstance(body, str) or depth > 8:
+        return body if isinstance(body, str) else ""
+    if isinstance(body, list):
+        return "; ".join(filter(None, (_message(item, depth + 1) for item in body[:3])))
+    if not isinstance(body, dict):
+        return ""
+    # OpenRouter's own message only says that the provider behind it failed.
+    names = ("error", "metadata", "raw", "message", "detail", "msg", "code", "type")
+    return next((text for name in names if (text := _message(body.get(name), depth + 1))), "")
+
+
+def _status_within(body: Any) -> int:
+    if isinstance(body, list) and body:
+        body = body[0]
+    if isinstance(body, dict) and isinstance(body.get("error"), dict):
+        body = body["error"]
+    codes = [str(body.get(name)) for name in ("code", "status", "status_code")] if isinstance(body, dict) else []
+    return next((int(code) for code in codes if re.fullmatch(r"[45][0-9][0-9]", code)), 0)
+
+
+def _delay(headers: Mapping[str, str], words: str) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", value := headers.get(name, "").strip()):
+            return float(value) * unit
+    try:
+        return max(0.0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        found = _DELAY_IN_BODY.search(words)
+        return float(found[1]) * (0.001 if found[2] == "ms" else 1.0) if found else None
+
+
+_CODES: dict[Kind, Code] = {"auth": "provider_auth", "quota": "provider_quota", "overflow": "context_overflow"}
+_SENTENCES: dict[Kind, tuple[str, str]] = {
+    "auth": ("refused the key", "check api_key, which is sent only to the origin that it was given for"),
+    "quota": ("says that the account's credit or quota is used up", "add to it, or use another provider"),
+    "overflow": ("finds the conversation too long for the model", "trim or compact it, then send session.retry"),
+    "throttled": ("is limiting the rate of requests", "try again later, or set the profile's limits lower"),
+    "oversized": ("allows fewer tokens a minute than this one request has", "trim the context, or raise that limit"),
+    "transient": ("failed", "try again with session.retry, or set fallbacks"),
+    "unreachable": ("cannot be reached", "check that the server is running and that base_url is right"),
+    "stalled": ("stalled", "try again with session.retry, or give a slow model a longer stall timeout"),
+    "empty": ("sent an empty reply", "check that the conversation fits the model's window, then send session.retry"),
+    "too_long": ("sent a reply that is too long", "check that the server obeys max_tokens and ends its replies"),
+    "refused": ("refused the request", "check the model's name and the provider settings"),
+}
+
+
+def explain(failure: Failure, config: ProviderConfig, secrets: Iterable[str]) -> ProviderError:
+    detail = failure.detail
+    for secret in sorted({*config.secrets(), *secrets} - {""}, key=len, reverse=True):
+        # A stand-in key such as "x" must not blank that letter out of every word.
+        edge = "" if len(secret) >= 8 else r"\b"
+        detail = re.sub(f"{edge}{re.escape(secret)}{edge}", "[key]", detail)
+    detail = " ".join(detail[: 4 * _DETAIL_CHARACTERS].split())[:_DETAIL_CHARACTERS].rstrip(".")
+    detail = detail.encode(errors="replace").decode()
+    cause, mend = _SENTENCES[failure.kind]
+    if failure.kind == "refused":
+        mend = _mend_for_refusal(failure) or mend
+    said = ": ".join(filter(None, (f"HTTP {failure.status}" if failure.status else "", detail)))
+    return ProviderError(
+        _CODES.get(failure.kind, "provider_error"),
+        f"The provider at {config.origin} {cause}{f' ({said})' if said else ''}; {mend}.",
+        retryable=failure.retry or failure.kind == "empty",
+    )
+
+
+def with_fallback_errors(error: ProviderError, fallbacks: Sequence[tuple[str, ProviderError]]) -> ProviderError:
+    """Returns the error of a call that every provider failed. Its code is that of the session's own provider."""
+    notes = (f" The fallback '{name}' failed too: {each.message}" for name, each in fallbacks)
+    retryable = error.retryable or any(each.retryable for _, each in fallbacks)
+    return ProviderError(error.code, error.message + "".join(notes), retryable=retryable)
+
+
+def _mend_for_refusal(failure: Failure) -> str:
+    detail = failure.detail[:4000].lower()
+    if 300 <= failure.status < 400:
+        return "redirects are not followed, so set base_url to the final address"
+    if _MEDIA.search(detail):
+        return "set supports_image, supports_audio or supports_documents to false for this model"
+    if re.search(r"not support (tool|function)|tool.{0,40}not supported", detail):
+        return "choose a model with tool calling, or set tools_mode to text_match"
+    return "check base_url, protocol and model" if failure.status in (404, 405) else ""

@@ -1,0 +1,137 @@
+"""HTTP for every provider: one pool of connections, no cookies and no redirects. Import it off the loop."""
+
+import asyncio
+import os
+import ssl
+import urllib.request
+import weakref
+from collections.abc import Mapping
+from contextvars import ContextVar
+from functools import lru_cache
+from typing import Any
+
+import aiohttp
+import certifi
+from aiohttp.connector import Connection
+from yarl import URL
+
+from agentkernel_server import __version__
+from agentkernel_server.providers.config import urls
+from agentkernel_server.providers.errors import Failure
+from agentkernel_server.util import net
+
+Response = aiohttp.ClientResponse
+
+_CONNECT_SECONDS = 4
+_SLICE = 1 << 19
+_reused: ContextVar[bool] = ContextVar("reused")
+
+
+class _Connector(aiohttp.TCPConnector):
+    """Tells the requesting task whether its connection has served before."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._served: weakref.WeakSet[Any] = weakref.WeakSet()
+
+    async def connect(self, *args: Any, **options: Any) -> Connection:
+        _reused.set(False)
+        connection = await super().connect(*args, **options)
+        _reused.set(connection.protocol in self._served)
+        self._served.add(connection.protocol)
+        return connection
+
+
+class Pool:
+    broken = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+    """What reading a response raises when its connection fails."""
+
+    def __init__(self) -> None:
+        self._trust: asyncio.Future[ssl.SSLContext] | None = None
+        self._session = aiohttp.ClientSession(
+            connector=_Connector(limit=0, keepalive_timeout=30),
+            read_bufsize=1 << 16,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(total=None, connect=4 * _CONNECT_SECONDS, sock_connect=_CONNECT_SECONDS),
+            # A compressing proxy holds deltas back.
+            headers={"user-agent": f"agentkernel/{__version__}", "accept-encoding": "identity"},
+        )
+
+    async def send(self, url: str, headers: Mapping[str, str], body: bytes | None) -> Response:
+        """A POST, or with no body a GET. The caller closes the response."""
+        method = "GET" if body is None else "POST"
+        origin = urls.origin(url)
+        proxy = _proxy(origin)
+        trust = await self._trusted() if proxy or not origin.startswith("http:") else True
+        while True:
+            _reused.set(False)
+            try:
+                return await self._session.request(
+                    method, url, headers=headers, data=_payload(body), allow_redirects=False, proxy=proxy, ssl=trust
+                )
+            except aiohttp.ClientSSLError as error:
+                failure = Failure("unreachable", f"TLS failed: {error.os_error}")
+                failure.retry = False
+            except aiohttp.ClientConnectorError as error:
+                number = error.os_error.errno or 0
+                failure = Failure("unreachable", os.strerror(number) if number > 0 else "its address is not found")
+            except TimeoutError:
+                failure = Failure("unreachable", "the connection timed out")
+                failure.most_retries = 1
+            except (aiohttp.ClientConnectionError, OSError):
+                # A server may close a connection just as it is used again; llama.cpp does after every stream.
+                if _reused.get():
+                    continue
+                failure = Failure("transient", "it closed the connection without answering")
+            except (aiohttp.ClientError, ValueError):
+                failure = Failure("unreachable", "it, or the proxy before it, does not answer in HTTP")
+                failure.retry = False
+            raise failure
+
+    async def aclose(self) -> None:
+        await self._session.close()
+
+    async def _trusted(self) -> ssl.SSLContext:
+        """The certificates take longer to read than the loop may stand still, and a local model needs none."""
+        if self._trust is None:
+            self._trust = asyncio.get_running_loop().run_in_executor(None, _read_certificates)
+        return await asyncio.shield(self._trust)
+
+
+class _Body(aiohttp.Payload):
+    """Written in slices: aiohttp warns of, and stalls on, one large write."""
+
+    _autoclose = True
+    _value: bytes
+
+    def __init__(self, body: bytes) -> None:
+        super().__init__(body, content_type="application/json")
+        self._size = len(body)
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return self._value.decode(encoding, errors)
+
+    async def write(self, writer: aiohttp.abc.AbstractStreamWriter) -> None:
+        whole = memoryview(self._value)
+        for start in range(0, len(whole), _SLICE):
+            await writer.write(whole[start : start + _SLICE])
+
+
+def _payload(body: bytes | None) -> bytes | _Body | None:
+    return _Body(body) if body and len(body) > _SLICE else body
+
+
+@lru_cache(maxsize=256)
+def _proxy(origin: str) -> str | None:
+    """aiohttp's own reading of these variables costs a thread hop a request, and adds passwords from .netrc."""
+    url = URL(origin)
+    if net.is_loopback(url.host or "") or urllib.request.proxy_bypass(url.host_port_subcomponent or ""):
+        return None
+    return urllib.request.getproxies().get(url.scheme)
+
+
+def _read_certificates() -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    # Some builds of Python come with no certificates of their own.
+    context.load_verify_locations(certifi.where())
+    return context

@@ -1,0 +1,62 @@
+"""Requests that OpenAI's and Anthropic's own SDKs make, over the kernel's pool. Import it off the loop.
+
+An SDK adds what its environment variables say: organisation, project, custom headers. Those belong with the key from
+the same environment, at the vendor's own host, so no other request comes this way.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+import httpx2
+
+from agentkernel_server.providers.config.resolved import ProviderConfig
+from agentkernel_server.providers.errors import Failure
+from agentkernel_server.providers.http.pool import Response
+
+Send = Callable[[str, Mapping[str, str], bytes | None], Awaitable[Response]]
+
+
+class _Handover(httpx2.AsyncBaseTransport):
+    """Hands the pool's response, or its failure, past the SDK, whose streams hide replies that were cut off."""
+
+    def __init__(self, send: Send) -> None:
+        self._send = send
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        headers = {name: value for name, value in request.headers.items() if name not in ("host", "accept-encoding")}
+        outcome: Response | Failure
+        try:
+            outcome = await self._send(str(request.url), headers, await request.aread())
+        except Failure as failure:
+            outcome = failure
+        return httpx2.Response(200, extensions={"outcome": outcome})
+
+
+class VendorSdk:
+    def __init__(self, config: ProviderConfig, send: Send) -> None:
+        """Blocks for a second or two, as it imports the SDK."""
+        options: dict[str, Any] = {
+            "api_key": config.api_key,
+            "base_url": config.origin,
+            "max_retries": 0,
+            "http_client": httpx2.AsyncClient(transport=_Handover(send), trust_env=False),
+        }
+        if config.quirks.sdk == "openai":
+            import anyio
+            import openai
+
+            anyio.run(anyio.sleep, 0)  # The SDK's first request would import anyio's backend, on the loop.
+            self._client: Any = openai.AsyncOpenAI(**options)
+        else:
+            import anthropic
+
+            self._client = anthropic.AsyncAnthropic(**options)
+
+    async def send(self, url: str, headers: Mapping[str, str], body: bytes) -> Response:
+        response = await self._client.post(
+            url, cast_to=httpx2.Response, content=body, stream=True, options={"headers": headers}
+        )
+        outcome: Response | Failure = response.extensions["outcome"]
+        if isinstance(outcome, Failure):
+            raise outcome
+        return outcome

@@ -1,0 +1,261 @@
+"""A reply as it is being received. Every API's parser writes into one, and it tells the sink."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.model.messages import Block, ToolSpec, Usage
+from agentkernel_server.providers.config.resolved import ProviderConfig
+from agentkernel_server.providers.errors import Failure
+from agentkernel_server.providers.request.identifiers import wire_name
+from agentkernel_server.providers.response.reply_limit import ReplyLimit, TokenCounter
+from agentkernel_server.providers.response.sse import read_leniently
+from agentkernel_server.providers.response.tags import CallTags, Emit, ThinkTags
+from agentkernel_server.providers.types import ModelReply, StreamSink
+from agentkernel_server.util.ids import new_call_id
+
+_MOST_DEPTH = 100
+_CUT = "This call was not run: the output limit cut its arguments short. Call the tool again with less input."
+_INVALID = "This call was not run: its arguments are not a valid JSON object. Call the tool again."
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    """One block in the making."""
+
+    kind: Literal["text", "thinking", "call", "opaque"]
+    pieces: list[str] = field(default_factory=list)
+    half: str = ""
+    """The first half of a surrogate pair, held until the second arrives."""
+    extra: Json = field(default_factory=dict)
+    """What the provider wants back with this block; of an opaque one, all of it."""
+    signature: str = ""
+    call_id: str = ""
+    provider_id: str = ""
+    name: str = ""
+    cut: bool = False
+
+    def whole(self) -> str:
+        return "".join(self.pieces)
+
+
+class Draft:
+    def __init__(self, config: ProviderConfig, tools: Sequence[ToolSpec], sink: StreamSink, *, tagged: bool) -> None:
+        """With `tagged`, calls are looked for in the text."""
+        self.limit = ReplyLimit()
+        self.stop_reason = ""
+        self.usage: Usage | None = None
+        self.replay: Json = {}
+        self.progress = 0
+        """Rises with each piece of the reply, and not with keep-alives."""
+        self.lenient = False
+        self._config, self._tools, self._sink = config, tools, sink
+        self._parts: list[Part] = []
+        self._text: Part | None = None
+        self._thinking: Part | None = None
+        self._last_written: Part | None = None
+        self._names: dict[str, str] | None = None
+        self._call_tags = CallTags(self._add_text, self._add_tagged_call) if tagged else None
+        self.text: Emit = self._add_tagged_text if tagged else self._add_text
+        self.think_tags = ThinkTags(self.text, self.thinking)
+        """For the text of APIs whose servers may leave thinking in it."""
+
+    def open(self, kind: Literal["text", "thinking", "call", "opaque"]) -> Part:
+        """Starts a block. Text and thinking go to the last of their kind."""
+        self.limit.add_block()
+        part = Part(kind)
+        self._parts.append(part)
+        self.progress += 1
+        if kind == "text":
+            self._text = part
+        elif kind == "thinking":
+            self._thinking = part
+        elif kind == "call":
+            part.call_id = new_call_id()
+        return part
+
+    def thinking(self, delta: str, part: Part | None = None) -> None:
+        if delta and (delta := self._add(part or self._thinking or self.open("thinking"), delta, self.limit.thinking)):
+            self._sink.thinking(delta)
+
+    def arguments(self, call: Part, delta: Any) -> None:
+        """Takes a piece of JSON text, or the whole input as a value."""
+        if delta is None:
+            return
+        if not isinstance(delta, str):
+            delta = orjson.dumps(self._cleaned(delta)).decode()
+        if delta and (delta := self._add(call, delta, self.limit.answer)):
+            self._sink.tool_input(call.call_id, self._registered(call.name), delta)
+
+    def replace_arguments(self, call: Part, arguments: str) -> None:
+        self.limit.answer.add(arguments[sum(map(len, call.pieces)) :])
+        call.pieces = [arguments]
+
+    def check_size(self, body_bytes: int) -> None:
+        """Checks the limits that no delta counts towards. Raises Failure."""
+        metadata = sum(len(part.signature) + len(part.provider_id) + len(part.name) for part in self._parts)
+        metadata += _size([self.replay, *(part.extra for part in self._parts)])
+        self.limit.check_body(body_bytes, self.progress, metadata)
+
+    def finish(self) -> ModelReply:
+        self.think_tags.close()
+        if self._call_tags:
+            self._call_tags.close()
+        for part in self._parts:
+            self._release_half(part)
+        content: list[Block] = []
+        broken: dict[str, str] = {}
+        ids: dict[str, str] = {}
+        extras: Json = {}
+        opaque: list[Any] = []
+        for part in self._parts:
+            if part.kind == "opaque":
+                opaque += [[len(content), part.extra]] if part.extra else []
+            elif block := self._block(part, broken):
+                # An id that is missing or repeated within the reply could not pair a result with its call.
+                if part.provider_id and part.provider_id not in ids.values():
+                    ids[part.call_id] = part.provider_id
+                if part.extra:
+                    extras[str(len(content))] = part.extra
+                content.append(block)
+        kept = {name: value for name, value in (("ids", ids), ("extras", extras), ("opaque", opaque)) if value}
+        has_calls = any(block["type"] == "tool_use" for block in content)
+        stop_reason = self.stop_reason or "end_turn"
+        if stop_reason in ("end_turn", "tool_use"):
+            stop_reason = "tool_use" if has_calls else "end_turn"
+        try:
+            replay = _scrubbed({"source": self._config.source, **kept, **self.replay}, 0)
+        except (ValueError, OverflowError):
+            raise Failure("transient", "its reply holds data that is too deeply nested to store") from None
+        return ModelReply(
+            content=self._cleaned(content),
+            stop_reason=self._cleaned(stop_reason),
+            usage=self.usage or Usage(),
+            provider=self._config.protocol,
+            model=self._config.model,
+            replay=replay,
+            broken_calls=broken,
+        )
+
+    def discard(self) -> None:
+        """It and its tags hold each other's methods. Left so, the reply and the sink would wait for a collection."""
+        del self.think_tags.feed, self.think_tags, self.text, self._call_tags
+
+    def _block(self, part: Part, broken: dict[str, str]) -> Block | None:
+        text = part.whole()
+        if part.kind == "text":
+            return {"type": "text", "text": text} if text else None
+        if part.kind == "thinking":
+            signed = {"signature": part.signature} if part.signature else {}
+            return {"type": "thinking", "thinking": text, **signed} if text or signed else None
+        if self.stop_reason == "refusal" or not (part.name or part.provider_id or text):
+            return None
+        cut = part.cut or (self.stop_reason == "max_tokens" and part is self._parts[-1])
+        # No arguments mean `{}`, unless the reply was cut before they began.
+        arguments = _read_object(text) if text.strip() or cut else {}
+        if arguments is None or part.cut:
+            broken[part.call_id] = _CUT if cut else _INVALID
+        return {"type": "tool_use", "id": part.call_id, "name": self._registered(part.name), "input": arguments or {}}
+
+    def _add_text(self, delta: str) -> None:
+        if delta and (delta := self._add(self._text or self.open("text"), delta, self.limit.answer)):
+            self._sink.text(delta)
+
+    def _add_tagged_text(self, delta: str) -> None:
+        assert self._call_tags is not None
+        if delta:
+            self.progress += 1
+            self.limit.tagged_text.add(delta)
+            self._call_tags.feed(delta)
+
+    def _add(self, part: Part, delta: str, counter: TokenCounter) -> str:
+        if type(delta) is not str:
+            raise TypeError("a delta is text")
+        self.progress += 1
+        counter.add(delta)
+        if part is not self._last_written:
+            self._last_written = part
+            self.limit.add_switch()
+        if self.lenient:
+            delta, part.half = part.half + delta, ""
+            if "\ud800" <= delta[-1] <= "\udbff":
+                delta, part.half = delta[:-1], delta[-1]
+            delta = _mended(delta)
+        part.pieces.append(delta)
+        return delta
+
+    def _release_half(self, part: Part) -> None:
+        if part.half:
+            part.half = ""
+            part.pieces.append("\ufffd")
+            if part.kind != "call":
+                (self._sink.text if part.kind == "text" else self._sink.thinking)("\ufffd")
+
+    def _add_tagged_call(self, body: str) -> None:
+        call = self.open("call")
+        body = _mended(body).strip().removeprefix("```json").strip("`")
+        written = _read_object(body)
+        if written is None or not isinstance(written.get("name"), str):
+            call.name, call.pieces = "invalid_tool_call", ["{"]
+        else:
+            call.name = written["name"]
+            self.arguments(call, written.get("arguments", written.get("parameters", written.get("input"))) or {})
+
+    def _registered(self, name: str) -> str:
+        if "_x" not in name:
+            return str(self._cleaned(name))
+        if self._names is None:
+            self._names = {wire_name(tool.name): tool.name for tool in self._tools}
+        return self._names.get(name) or _mended(name)
+
+    def _cleaned(self, value: Any) -> Any:
+        return _scrubbed(value, 0) if self.lenient else value
+
+
+def _mended(text: str) -> str:
+    """Joins the halves of surrogate pairs, and replaces a half that is alone."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _scrubbed(value: Any, depth: int) -> Any:
+    """The value as orjson can write it. Raises ValueError if it is too deep to be stored."""
+    if depth > _MOST_DEPTH:
+        raise ValueError("nested too deeply")
+    if isinstance(value, str):
+        return _mended(value)
+    if isinstance(value, list):
+        return [_scrubbed(item, depth + 1) for item in value]
+    if isinstance(value, dict):
+        return {_mended(name): _scrubbed(item, depth + 1) for name, item in value.items()}
+    return float(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
+
+
+def _size(values: list[Any]) -> int:
+    """Returns about the length of JSON values as text. It empties the list."""
+    size = 0
+    while values:
+        value = values.pop()
+        size += 2 + (len(value) if isinstance(value, str) else 0)
+        if isinstance(value, dict):
+            values += [*value, *value.values()]
+        elif isinstance(value, list):
+            values += value
+    return size
+
+
+def _read_object(text: str) -> Json | None:
+    try:
+        try:
+            value = orjson.loads(text)
+        except orjson.JSONDecodeError:
+            if "\\ud" not in text.lower():
+                return None
+            value = _scrubbed(read_leniently(text.encode()), 0)
+        if text.count("{") + text.count("[") > _MOST_DEPTH - 8:
+            _scrubbed(value, 8)
+    except (ValueError, OverflowError):
+        return None
+    return {} if value is None else value if isinstance(value, dict) else None

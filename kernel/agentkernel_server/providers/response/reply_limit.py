@@ -1,0 +1,151 @@
+"""How large a reply may grow before the kernel takes it for one that will never end.
+
+The kernel has no tokenizer for the model, so it counts a lower bound of the tokens. An honest reply stays below every
+limit here, whatever its language, and however its server cuts it into deltas.
+"""
+
+import re
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
+
+from agentkernel_server.providers.errors import Failure
+
+# Above the longest output that models offer, which is a few hundred thousand tokens.
+MAX_TOKENS = 1 << 19
+MAX_CHARACTERS = 8 << 20
+MAX_DELTAS = 1 << 20
+MAX_BLOCKS = 8192
+MAX_BLOCK_SWITCHES = 1 << 15
+"""How often the deltas may move to another block. Each move is stored as an event of its own."""
+MAX_METADATA_CHARACTERS = 8 << 20
+"""Signatures, encrypted reasoning, and the names and ids of calls."""
+MAX_BODY_BYTES = 256 << 20
+"""A stream spends hundreds of bytes on the framing of each token, which is not kept."""
+
+# Some providers do not count thinking in max_tokens.
+_UNCOUNTED_THINKING_TOKENS = 160_000
+_SPARE_TOKENS = 1024
+# Some gateways stream a letter at a time.
+_DELTAS_PER_TOKEN = 4
+# Some gateways send an empty event for each token of hidden reasoning.
+_BODY_BYTES_WITHOUT_CONTENT = 32 << 20
+_BODY_BYTES_PER_DELTA = 4096
+_MIN_EVENT_BYTES = 4 << 20
+_EVENT_BYTES_PER_TOKEN = 24
+_MIN_BATCH_CHARACTERS, _MAX_BATCH_CHARACTERS = 256, 1 << 16
+# About the most that one token can hold: a run of whitespace or punctuation, and a long word.
+_LONGEST_TOKEN = re.compile(r"[\W_]{1,256}[^\W_]{0,32}|[^\W_]{1,32}")
+_PAST_ANY_MODEL = "it went past what any model can write"
+_LIMIT_FIELDS = (
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "max_new_tokens",
+    "n_predict",
+    "num_predict",
+)
+
+
+def requested_tokens(settings: Mapping[str, Any], own_fields: tuple[str, ...]) -> int | None:
+    """Returns the output limit in a request body, or None if a server might apply none.
+
+    Only the API's own fields set a limit. Another field can raise it, since some servers prefer that field.
+    """
+    options = settings.get("options")
+    places = (settings, options) if isinstance(options, dict) else (settings,)
+    found = [(name, place[name]) for place in places for name in _LIMIT_FIELDS if place.get(name) is not None]
+    if not any(name in own_fields for name, _ in found):
+        return None
+    if not all(type(value) in (int, float) and value >= 1 for _, value in found):
+        return None  # Local servers take -1 for no limit.
+    return int(max(value for _, value in found))
+
+
+class TokenCounter:
+    """Counts one kind of a reply's text, in batches, so that a reply far below its limit is not scanned."""
+
+    __slots__ = ("_batch", "_cause", "_characters", "_max_tokens", "_tokens", "_until_count")
+
+    def __init__(self) -> None:
+        self._tokens = self._characters = self._max_tokens = self._until_count = 0
+        self._cause = ""
+        self._batch: list[str] = []
+
+    def allow(self, tokens: int, cause: str) -> None:
+        """Raises the limit by `tokens`. `cause` is for the error."""
+        self._max_tokens += tokens
+        self._cause = cause
+        if self._max_tokens >= MAX_TOKENS:
+            self._max_tokens, self._cause = MAX_TOKENS, _PAST_ANY_MODEL
+        self._plan_count()
+
+    def add(self, delta: str) -> None:
+        """Raises Failure."""
+        self._batch.append(delta)
+        self._until_count -= len(delta)
+        if self._until_count < 0:
+            self._count()
+
+    def _count(self) -> None:
+        batch, self._batch = self._batch, []
+        text = "".join(batch)
+        self._characters += len(text)
+        if self._characters > MAX_CHARACTERS:
+            raise Failure("too_long", _PAST_ANY_MODEL)
+        matches = islice(_LONGEST_TOKEN.finditer(text), max(self._max_tokens - self._tokens, 0) + 1)
+        self._tokens += max(sum(1 for _ in matches), len(batch) // _DELTAS_PER_TOKEN)
+        if self._tokens > self._max_tokens:
+            raise Failure("too_long", self._cause)
+        self._plan_count()
+
+    def _plan_count(self) -> None:
+        # A token has at least one character, so the limit cannot be passed sooner.
+        room = max(self._max_tokens - self._tokens, _MIN_BATCH_CHARACTERS)
+        self._until_count = min(room, _MAX_BATCH_CHARACTERS, MAX_CHARACTERS - self._characters)
+
+
+class ReplyLimit:
+    """The limits of one attempt. Its methods raise Failure when the reply passes one."""
+
+    def __init__(self) -> None:
+        self.answer = TokenCounter()
+        """Text and the arguments of calls."""
+        self.thinking = TokenCounter()
+        self.tagged_text = TokenCounter()
+        """Text before calls are taken out of it. A call is held back until its closing tag."""
+        self._blocks = self._max_blocks = self._switches = self._request_bytes = 0
+        self.max_event_bytes = 0
+        """One event may hold a whole reply, as a body that is not streamed does."""
+
+    def allow_request(self, max_tokens: int | None, request_bytes: int) -> None:
+        """Makes room for the reply to a request. Call it before each: a paused turn takes several."""
+        # Twice, since a few tokenizers have tokens of more than one word.
+        tokens = 2 * max_tokens + _SPARE_TOKENS if max_tokens else MAX_TOKENS
+        cause = f"it went far past the max_tokens of {max_tokens}"
+        self.answer.allow(tokens, cause)
+        self.tagged_text.allow(tokens, cause)
+        self.thinking.allow(tokens + _UNCOUNTED_THINKING_TOKENS, cause)
+        self._max_blocks = min(self._max_blocks + tokens, MAX_BLOCKS)
+        # The Responses API repeats the request's prompt and tools in up to three events.
+        self._request_bytes = request_bytes
+        event_tokens = min(tokens + _UNCOUNTED_THINKING_TOKENS, MAX_TOKENS)
+        self.max_event_bytes = _MIN_EVENT_BYTES + _EVENT_BYTES_PER_TOKEN * event_tokens + request_bytes
+
+    def add_block(self) -> None:
+        self._blocks += 1
+        if self._blocks > self._max_blocks:
+            raise Failure("too_long", f"it has over {self._max_blocks} calls and blocks")
+
+    def add_switch(self) -> None:
+        self._switches += 1
+        if self._switches > MAX_BLOCK_SWITCHES:
+            raise Failure("too_long", f"it changed between its blocks over {MAX_BLOCK_SWITCHES} times")
+
+    def check_body(self, body_bytes: int, deltas: int, metadata_characters: int) -> None:
+        if deltas > MAX_DELTAS or body_bytes > MAX_BODY_BYTES:
+            raise Failure("too_long", _PAST_ANY_MODEL)
+        if metadata_characters > MAX_METADATA_CHARACTERS:
+            raise Failure("too_long", f"it has over {MAX_METADATA_CHARACTERS >> 20} MiB of signatures, names and ids")
+        if body_bytes > _BODY_BYTES_WITHOUT_CONTENT + 3 * self._request_bytes + _BODY_BYTES_PER_DELTA * deltas:
+            raise Failure("too_long", f"it sent {body_bytes >> 20} MiB with little or no content")

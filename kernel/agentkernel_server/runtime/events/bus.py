@@ -1,0 +1,189 @@
+"""Who gets a session's events. All publishing goes through here."""
+
+from collections.abc import Callable, Collection, Iterable
+from typing import Literal, Protocol
+
+from agentkernel_protocol.base import Role
+from agentkernel_server.core.state.tool import Gate, Tool
+from agentkernel_server.store.event_codec import SharedFrame, as_observed, weight_of
+from agentkernel_server.store.rows import Address
+
+Tie = Literal["subscription", "run", "pool", "call"]
+"""What a connection can be to a session: subscribed, following a run, in a tool's pool, or holding a call."""
+
+
+class Outlet(Protocol):
+    is_open: bool
+
+    def push(self, frame: bytes) -> None: ...
+
+    def push_shared(self, frame: SharedFrame) -> None: ...
+
+    def room_for_calls(self) -> int:
+        """How many more bytes of requests the client may be sent before it has to read. May be negative."""
+
+    def charge(self, size: int) -> None:
+        """Counts bytes that wait elsewhere for this client, or with a negative size stops counting them."""
+
+
+class Peer:
+    """A connection, as the runtime sees it."""
+
+    def __init__(self, connection_id: str, tenant: str, role: Role, outlet: Outlet) -> None:
+        self.connection_id = connection_id
+        self.tenant = tenant
+        self.role = role
+        self.outlet = outlet
+        self.connected = True
+        self.held_bytes = 0
+        """The size of the live events that wait behind its replays."""
+        self.following: dict[str, Follower] = {}
+        self.subscriptions: dict[str, None] = {}
+        self.gates: dict[tuple[str, str, str], Gate] = {}
+        """The approval that it asked for, by the pools that it is in."""
+        self.tied: Callable[[str, Tie, str, Tool | bool | None], None] = _ignore
+        """Told the session, kind, name and terms of each new tie, and `None` for terms when one ends."""
+
+
+def _push(outlet: Outlet, frame: bytes | SharedFrame) -> None:
+    if isinstance(frame, bytes):
+        outlet.push(frame)
+    else:
+        outlet.push_shared(frame)
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+class Follower:
+    """One connection's interest in one session."""
+
+    __slots__ = ("backlog", "observes", "peer", "push", "replays", "runs")
+
+    def __init__(self, peer: Peer) -> None:
+        self.peer = peer
+        self.push: Callable[[bytes], None] = peer.outlet.push
+        self.observes = False
+        self.runs: dict[str, bool] = {}
+        """Its unfinished runs, and whether it started them or only steers them."""
+        self.backlog: list[bytes | SharedFrame] = []
+        self.replays = 0
+
+    def hold(self) -> None:
+        """Keeps live frames back until a replay has caught up with them."""
+        self.replays += 1
+        self.push = self._keep
+
+    def release(self) -> None:
+        self.replays -= 1
+        if self.replays == 0:
+            outlet = self.peer.outlet
+            self.push = outlet.push
+            for frame in self.take_backlog():
+                _push(outlet, frame)
+
+    def take_backlog(self) -> list[bytes | SharedFrame]:
+        backlog, self.backlog = self.backlog, []
+        if backlog:
+            self.peer.held_bytes -= sum(map(len, backlog))
+            self.peer.outlet.charge(-sum(map(weight_of, backlog)))
+        return backlog
+
+    def push_any(self, frame: bytes | SharedFrame) -> None:
+        if self.replays:
+            self._keep(frame)
+        else:
+            _push(self.peer.outlet, frame)
+
+    def _keep(self, frame: bytes | SharedFrame) -> None:
+        self.backlog.append(frame)
+        self.peer.held_bytes += len(frame)
+        self.peer.outlet.charge(weight_of(frame))
+
+
+class Hub:
+    def __init__(self) -> None:
+        self._followers: dict[Address, list[Follower]] = {}
+
+    def followers(self, address: Address) -> Iterable[Follower]:
+        return self._followers.get(address, ())
+
+    def publish(self, address: Address, frame: bytes) -> None:
+        for follower in self._followers.get(address, ()):
+            follower.push(frame)
+
+    def publish_with_executor(self, address: Address, frame: bytes | SharedFrame, executors: Collection[Peer]) -> None:
+        """Executors get the frame whether or not they follow the session. To others a request is only observed."""
+        observed = as_observed(frame) if isinstance(frame, bytes) else frame.as_observed()
+        for follower in self.followers(address):
+            follower.push_any(frame if follower.peer in executors else observed)
+        for executor in executors:
+            if address.session_id not in executor.following:
+                _push(executor.outlet, frame)
+
+    def follow_run(self, peer: Peer, address: Address, run_id: str, *, started: bool) -> None:
+        if peer.connected:
+            runs = self._follower(peer, address).runs
+            runs[run_id] = started or runs.get(run_id, False)
+            peer.tied(address.session_id, "run", run_id, runs[run_id])
+
+    def run_ended(self, address: Address, run_id: str) -> None:
+        for follower in list(self.followers(address)):
+            self.run_ended_for(follower.peer, address, run_id)
+
+    def run_ended_for(self, peer: Peer, address: Address, run_id: str) -> None:
+        if (follower := peer.following.get(address.session_id)) and follower.runs.pop(run_id, None) is not None:
+            peer.tied(address.session_id, "run", run_id, None)
+            self._drop_if_idle(follower, address)
+
+    def subscribe(self, peer: Peer, address: Address, *, observe: bool) -> None:
+        peer.subscriptions[address.session_id] = None
+        self._follower(peer, address).observes = observe
+        peer.tied(address.session_id, "subscription", "", observe)
+
+    def hold(self, peer: Peer, address: Address) -> None:
+        """Keeps the session's events for the peer until `release`."""
+        self._follower(peer, address).hold()
+
+    def release(self, peer: Peer, address: Address) -> None:
+        if (follower := peer.following.get(address.session_id)) and follower.replays:
+            follower.release()
+            self._drop_if_idle(follower, address)
+
+    def unsubscribe(self, peer: Peer, address: Address) -> None:
+        del peer.subscriptions[address.session_id]
+        follower = peer.following[address.session_id]
+        follower.observes = False
+        peer.tied(address.session_id, "subscription", "", None)
+        self._drop_if_idle(follower, address)
+
+    def forget(self, peer: Peer, address: Address) -> list[bytes | SharedFrame]:
+        """For a session that has moved to another node. Gives the frames that were kept back and never sent."""
+        peer.subscriptions.pop(address.session_id, None)
+        if (follower := peer.following.get(address.session_id)) is None:
+            return []
+        self._drop(follower, address)
+        return follower.take_backlog()
+
+    def disconnect(self, peer: Peer) -> None:
+        peer.subscriptions.clear()
+        for session_id, follower in list(peer.following.items()):
+            self._drop(follower, Address(peer.tenant, session_id))
+
+    def _follower(self, peer: Peer, address: Address) -> Follower:
+        follower = peer.following.get(address.session_id)
+        if follower is None:
+            follower = peer.following[address.session_id] = Follower(peer)
+            self._followers.setdefault(address, []).append(follower)
+        return follower
+
+    def _drop_if_idle(self, follower: Follower, address: Address) -> None:
+        if not (follower.runs or follower.replays or address.session_id in follower.peer.subscriptions):
+            self._drop(follower, address)
+
+    def _drop(self, follower: Follower, address: Address) -> None:
+        del follower.peer.following[address.session_id]
+        self._followers[address].remove(follower)
+        if not self._followers[address]:
+            del self._followers[address]

@@ -1,0 +1,100 @@
+"""A session's events as they stood at one moment, for a reader that is behind."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime.model_calls.model_call import STORAGE_RETRY_SECONDS
+from agentkernel_server.runtime.sessions.session import Session
+from agentkernel_server.store.event_codec import frames_of
+from agentkernel_server.store.queries import Queries
+from agentkernel_server.store.repeats import REPEATED_FIELDS
+from agentkernel_server.store.rows import EventRow
+
+
+@dataclass(frozen=True, slots=True)
+class Log:
+    """The events that were stored, then deltas that were not yet."""
+
+    session_key: int
+    current_seq: int
+    unsaved: list[EventRow]
+
+    @classmethod
+    async def of(cls, session: Session) -> "Log":
+        """Within a turn. Nothing is awaited after the moment."""
+        row = await session.row()
+        return cls(
+            row.session_key, session.deltas.seq if session.unfinished_runs else row.last_seq, session.deltas.unsaved()
+        )
+
+    async def frames(
+        self, queries: Queries, after_seq: int, is_awaited: Callable[[], bool] = lambda: False
+    ) -> AsyncIterator[bytes]:
+        """While it `is_awaited`, it outwaits a failure of storage: live events are to follow, and must leave no gap."""
+        stored_through = self.unsaved[0].first_seq - 1 if self.unsaved else self.current_seq
+        repeats = RepeatDecoder(queries, self.session_key)
+        while after_seq < stored_through:
+            try:
+                async for row in queries.events(self.session_key, after_seq, stored_through):
+                    for frame in frames_of(row, after_seq):
+                        yield await repeats.decode(frame) if has_repeats(frame) else frame
+                    after_seq = row.last_seq
+                break
+            except KernelError:
+                if not is_awaited():
+                    raise
+                await asyncio.sleep(STORAGE_RETRY_SECONDS)
+        for row in self.unsaved:
+            if row.last_seq > after_seq:
+                for frame in frames_of(row, after_seq):
+                    yield frame
+
+    def check_cursor(self, cursor: int) -> None:
+        if cursor > self.current_seq:
+            message = f"The cursor {cursor} is above current_seq, {self.current_seq}; start from session.state."
+            raise KernelError("conflict", message)
+
+
+_MAX_SUFFIX_BYTES = 128
+_MAX_CACHED_EVENTS = 8
+
+
+def has_repeats(body: bytes) -> bool:
+    """A quick test, which user data at the end of a payload may also pass."""
+    return b'"same_as":{' in body[-_MAX_SUFFIX_BYTES:]
+
+
+@dataclass(slots=True)
+class RepeatDecoder:
+    """Restores stored events to what was sent, for one pass over a session's log."""
+
+    queries: Queries
+    session_key: int
+    _payloads: dict[int, Json] = field(default_factory=dict)
+
+    async def decode(self, body: bytes) -> bytes:
+        event = orjson.loads(body)
+        same_as = event["payload"].pop("same_as", None)
+        if not isinstance(same_as, dict):
+            return body
+        for name in REPEATED_FIELDS:
+            # An imported file may have been edited, so a reference may lead nowhere.
+            if type(distance := same_as.get(name)) is int and 0 < distance < event["event_seq"]:
+                event["payload"][name] = (await self._payload(event["event_seq"] - distance)).get(name, {})
+        return orjson.dumps(event)
+
+    async def _payload(self, seq: int) -> Json:
+        payload = self._payloads.pop(seq, None)
+        if payload is None:
+            payload = {}
+            async for row in self.queries.events(self.session_key, seq - 1, seq):
+                payload = orjson.loads(row.body)["payload"]
+        self._payloads[seq] = payload
+        if len(self._payloads) > _MAX_CACHED_EVENTS:
+            del self._payloads[next(iter(self._payloads))]
+        return payload

@@ -1,0 +1,100 @@
+"""A few worker processes for risky schemas, started when they are first needed and shared fairly among tenants."""
+
+import asyncio
+import contextlib
+import os
+import sys
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from collections import defaultdict
+
+import orjson
+import structlog
+
+from agentkernel_server.errors import KernelError
+
+log = structlog.get_logger()
+
+_WORKERS = 4
+_WORKERS_FOR_A_TENANT = 2
+_MOST_REMEMBERED = 4096
+# A worker counts its own CPU time. This is for one that cannot, or that hangs without using any.
+_PATIENCE_SECONDS = 30
+_INHERITED = ("PATH", "PYTHON", "LD_", "DYLD_", "SYSTEMROOT", "HOME")
+
+
+class SchemaPool:
+    def __init__(self) -> None:
+        self._places = asyncio.Semaphore(_WORKERS)
+        self._tenant_places: dict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_WORKERS_FOR_A_TENANT)
+        )
+        self._costly: dict[int, None] = {}
+        """Hashes of the tenants' schemas that have killed a worker, oldest first."""
+        self._slow_lanes: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        """Costly schemas wait here, so that they take only one of their tenant's places."""
+        self._idle: list[Process] = []
+
+    async def ask(self, tenant: str, schema: bytes, value: bytes) -> dict[str, str] | None:
+        """An empty `value` asks only whether the schema compiles. `None` means that the job killed its worker."""
+        mark = hash((tenant, schema))
+        async with self._tenant_places[tenant]:
+            if mark not in self._costly:
+                if (answer := await self._ask_a_worker(tenant, schema, value)) is None:
+                    self._costly[mark] = None
+                    if len(self._costly) > _MOST_REMEMBERED:
+                        del self._costly[next(iter(self._costly))]
+                return answer
+        async with self._slow_lanes[tenant], self._tenant_places[tenant]:
+            return await self._ask_a_worker(tenant, schema, value)
+
+    async def _ask_a_worker(self, tenant: str, schema: bytes, value: bytes) -> dict[str, str] | None:
+        async with self._places:
+            self._idle = [worker for worker in self._idle if worker.returncode is None]
+            worker = self._idle.pop() if self._idle else await _start()
+            assert worker.stdin
+            worker.stdin.writelines((schema, b"\n", value, b"\n"))
+            if (answer := await _answer_or_end(worker)) is None:
+                log.warning("a schema check passed its time or memory", tenant=tenant, exit_code=worker.returncode)
+            else:
+                self._idle.append(worker)
+            return answer
+
+    async def aclose(self) -> None:
+        while self._idle:
+            await _end(self._idle.pop())
+
+
+async def _start() -> Process:
+    with contextlib.suppress(OSError):
+        worker = await asyncio.create_subprocess_exec(
+            # -P: a module in the working folder must not stand in for a library.
+            *(sys.executable, "-P", "-m", f"{__package__}.worker"),
+            stdin=PIPE,
+            stdout=PIPE,
+            # A crash may quote the value.
+            stderr=DEVNULL,
+            env={name: value for name, value in os.environ.items() if name.upper().startswith(_INHERITED)},
+        )
+        if await _answer_or_end(worker) is not None:
+            return worker
+    message = "The kernel cannot start the process that checks schemas; see that it may, and has memory, then retry."
+    raise KernelError("overloaded", message, retryable=True)
+
+
+async def _answer_or_end(worker: Process) -> dict[str, str] | None:
+    assert worker.stdout
+    answer: dict[str, str] | None = None
+    try:
+        with contextlib.suppress(TimeoutError, orjson.JSONDecodeError):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                answer = orjson.loads(await worker.stdout.readline())
+    finally:
+        if answer is None:
+            await _end(worker)
+    return answer
+
+
+async def _end(worker: Process) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        worker.kill()
+    await worker.wait()

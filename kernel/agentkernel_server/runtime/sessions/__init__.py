@@ -1,0 +1,1 @@
+"""Sessions in memory: their lock, commits and timers, and operations that read the database."""

@@ -1,0 +1,97 @@
+"""Turning the media in a command into content blocks, or refusing it before anything is stored."""
+
+import binascii
+import re
+
+from agentkernel_protocol.runs import Audio, Document, Send
+from agentkernel_server.errors import KernelError
+from agentkernel_server.model.messages import Block
+from agentkernel_server.providers.config.resolved import ProviderConfig
+
+_IMAGE_TYPES = {
+    "image/png": re.compile(rb"\x89PNG"),
+    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
+    "image/gif": re.compile(rb"GIF8[79]a"),
+    "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
+}
+_AUDIO_ALIASES = {"mpeg": "mp3", "x-wav": "wav", "wave": "wav"}
+_CHARSET = re.compile(r';\s*charset="?([a-z0-9_.:-]{1,40})')
+_TO_STANDARD_BASE64 = bytes.maketrans(b"-_", b"+/")
+
+
+def user_content(sent: Send, provider: ProviderConfig) -> list[Block]:
+    media = [*image_blocks(sent.images), *map(_audio_block, sent.audio), *map(_document_block, sent.documents)]
+    has_pdf = any(block["source"].get("media_type") == "application/pdf" for block in media)
+    for given, supported, what, setting in (
+        (sent.images, provider.supports_image, "images", "supports_image"),
+        (sent.audio, provider.supports_audio, "audio", "supports_audio"),
+        (has_pdf, provider.supports_documents, "PDFs", "supports_documents"),
+    ):
+        if given and not supported:
+            raise _invalid(
+                f"The model {provider.model!r} takes no {what} over the {provider.protocol} API; "
+                f"choose one that does, or set {setting} with provider.update if it does"
+            )
+    if sent.message.strip():
+        return [{"type": "text", "text": sent.message}, *media]
+    if not media:
+        raise _invalid("message is empty; give some text, or media")
+    return media
+
+
+def image_blocks(images: list[str]) -> list[Block]:
+    return [_image_block(image, f"images[{index}]") for index, image in enumerate(images)]
+
+
+def _image_block(image: str, field: str) -> Block:
+    data, raw = _base64(image, field)
+    # The bytes decide, since providers refuse a type that they belie, and would refuse the session for good.
+    media_type = next((name for name, magic in _IMAGE_TYPES.items() if magic.match(raw)), None)
+    if media_type is None:
+        raise _invalid(f"{field} is not a PNG, JPEG, GIF or WebP image; convert it to one of those")
+    return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
+
+
+def _audio_block(audio: Audio) -> Block:
+    name = audio.format.lower().removeprefix("audio/").lstrip(".")
+    if not re.fullmatch(r"[a-z0-9-]{2,12}", name):
+        raise _invalid("An audio format is not the name of one; give one such as wav or mp3")
+    return {
+        "type": "audio",
+        "source": {"data": _base64(audio.data, "audio data")[0], "format": _AUDIO_ALIASES.get(name, name)},
+    }
+
+
+def _document_block(document: Document) -> Block:
+    data, raw = _base64(document.data, "document data")
+    media_type = document.media_type.partition(";")[0].strip().lower()
+    if media_type == "application/pdf":
+        if b"%PDF-" not in raw[:1024]:
+            raise _invalid("A document of type application/pdf is not a PDF; give its real media_type")
+    elif not media_type.startswith("text/"):
+        raise _invalid("A document's media_type must be application/pdf or a text/ type; convert it to one of those")
+    elif (charset := _CHARSET.search(document.media_type.lower())) and charset[1] != "utf-8":
+        media_type += f"; charset={charset[1]}"
+    return {
+        "type": "document",
+        "source": {"type": "base64", "media_type": media_type, "data": data},
+        "name": document.name,
+    }
+
+
+def _base64(given: str, field: str) -> tuple[str, bytes]:
+    """Takes a data URL or base64 in any usual form, and gives standard base64 and the bytes."""
+    encoded = (given.partition(",")[2] if given[:5].lower() == "data:" else given).encode()
+    encoded = encoded.translate(_TO_STANDARD_BASE64, b" \t\r\n")
+    encoded += b"=" * (-len(encoded) % 4)
+    try:
+        raw = binascii.a2b_base64(encoded, strict_mode=True)
+    except binascii.Error:
+        raw = b""
+    if not raw:
+        raise _invalid(f"{field} is not base64 or a base64 data URL; send the file's bytes, since no URL is fetched")
+    return encoded.decode(), raw
+
+
+def _invalid(message: str) -> KernelError:
+    return KernelError("invalid_request", f"{message}.")

@@ -1,0 +1,76 @@
+"""What reaches from a session down to its child agents. Turns are always taken from parent to child."""
+
+from dataclasses import replace
+
+from agentkernel_server.context.seeds import SUMMARY, Seed
+from agentkernel_server.core import context_edits, endings
+from agentkernel_server.runtime.sessions.session import Session
+from agentkernel_server.store.rows import Address
+
+_INHERITED_PREFIX = "inherited:"
+
+
+async def child_ids(parent: Session) -> list[str]:
+    """Within a turn. Oldest first."""
+    return await parent.services.queries.children(parent.state.row.session_key) if parent.state.exists else []
+
+
+def child_of(parent: Session, child_id: str) -> Session:
+    """Take a turn on it before the next await."""
+    return parent.owner.session(Address(parent.address.tenant, child_id))
+
+
+async def cancel_with_children(session: Session, reason: str) -> None:
+    """Within a turn."""
+    await cancel_children(session, reason)
+    if session.state.runs:
+        await session.halt_model()
+        async with session.change() as change:
+            endings.cancel_all(change, reason)
+
+
+async def cancel_children(parent: Session, reason: str) -> None:
+    """Before the parent's own change, so that a crash in between leaves no child running under a cancelled parent."""
+    for child_id in await child_ids(parent):
+        child = child_of(parent, child_id)
+        async with child.turn():
+            await cancel_with_children(child, reason)
+
+
+def inherited_seeds(parent_seeds: tuple[Seed, ...]) -> tuple[Seed, ...]:
+    """Returns a child's copies of the application's seeds: all but the summary and the notes of `context_pin`.
+
+    The prefix tells a copy from the child's own seeds, and no tool of the model's removes a seed with such an id.
+    """
+    return tuple(
+        replace(seed, seed_id=_INHERITED_PREFIX + seed.seed_id)
+        for seed in parent_seeds
+        if seed.kind != SUMMARY and not (seed.kind == "pin" and seed.seed_id.startswith("pin:"))
+    )
+
+
+async def pass_seeds_down(parent: Session) -> None:
+    """Within a turn. Brings the inherited seeds of all agents below the session up to date."""
+    if "agents" not in parent.state.settings.toolsets and not parent.state.row.figures.get("agents"):
+        return
+    for child_id in await child_ids(parent):
+        child = child_of(parent, child_id)
+        async with child.turn():
+            if child.state.exists:
+                await update_inherited_seeds(child, parent.state.seeds)
+
+
+async def update_inherited_seeds(child: Session, parent_seeds: tuple[Seed, ...]) -> None:
+    """Within a turn on the child. Its own seeds stay."""
+    state, wanted = child.state, inherited_seeds(parent_seeds)
+    present = tuple(seed for seed in state.seeds if seed.seed_id.startswith(_INHERITED_PREFIX))
+    if present != wanted:
+        removed, added = set(present) - set(wanted), set(wanted) - set(present)
+        async with child.change() as change:
+            state.seeds = wanted + tuple(seed for seed in state.seeds if not seed.seed_id.startswith(_INHERITED_PREFIX))
+            for seed in filter(removed.__contains__, present):
+                change.emit("context.seed.deleted", {"seed_id": seed.seed_id})
+            for seed in filter(added.__contains__, wanted):
+                change.emit("context.seed.added", {"seed": state.seed_wire(seed)})
+            context_edits.new_version(change)
+    await pass_seeds_down(child)

@@ -1,0 +1,69 @@
+"""Reads a session, its visible history and its budgets from the database."""
+
+from weakref import WeakValueDictionary
+
+from agentkernel_server.context.rules import Rules
+from agentkernel_server.context.seeds import Seed, has_summary
+from agentkernel_server.context.stored_rules import load_rules
+from agentkernel_server.context.visible_history import Window
+from agentkernel_server.core.state.approval import Approval
+from agentkernel_server.core.state.budget import Budget
+from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.state.session import SessionSettings, SessionState
+from agentkernel_server.core.state.tool import Gate, Tool
+from agentkernel_server.core.state.tool_call import Call
+from agentkernel_server.model import provider_secrets
+from agentkernel_server.store.queries import Queries
+from agentkernel_server.store.rows import Address, SessionRow
+from agentkernel_server.store.transaction import GATE_DOCUMENT
+
+
+class Budgets:
+    """Each is in memory for as long as a session holds it."""
+
+    def __init__(self, queries: Queries) -> None:
+        self._queries = queries
+        self._budgets: WeakValueDictionary[str, Budget] = WeakValueDictionary()
+
+    async def get(self, budget_run_id: str) -> Budget:
+        if (budget := self._budgets.get(budget_run_id)) is None:
+            budget = Budget()
+            for stored in await self._queries.runs_in_budget(budget_run_id):
+                budget.note(Run(**stored))
+        return self._budgets.setdefault(budget_run_id, budget)
+
+
+async def load_window(queries: Queries, row: SessionRow, rules: Rules) -> Window:
+    spans = rules.shown_spans(1, row.message_count)
+    return Window(rules, await queries.messages_in(row.session_key, spans, rules.keep_recent))
+
+
+async def load_state(queries: Queries, budgets: Budgets, address: Address) -> SessionState:
+    stored = await queries.session(address)
+    state = SessionState(stored.row)
+    if not state.exists:
+        return state
+    context = stored.documents["context"]
+    state.settings = SessionSettings(**stored.documents["settings"])
+    state.provider_key, values = provider_secrets.unpack(stored.documents.get("provider_key", ""))
+    state.settings.provider = provider_secrets.unmasked(state.settings.provider, values)
+    state.tools = {tool["tool_name"]: Tool.restore(tool) for tool in stored.tools}
+    kept = (body for name, body in stored.documents.items() if name.startswith(GATE_DOCUMENT))
+    state.kept_gates = {gate["tool_name"]: Gate.restore(gate) for gate in kept}
+    state.seeds = tuple(Seed(**seed) for seed in context["seeds"])
+    state.context_id, state.context_version = context["context_id"], context["version"]
+    rules = context["rules"]
+    may_have_format_1_eviction = "compaction" not in rules and rules["excluded"] and has_summary(state.seeds)
+    updates = await queries.context_updates(state.row.session_key) if may_have_format_1_eviction else ()
+    state.window = await load_window(queries, state.row, load_rules(rules, state.seeds, updates))
+    runs = sorted((Run(**run) for run in stored.unfinished_runs), key=lambda run: run.place)
+    state.active = next((run for run in runs if run.status == "running"), None)
+    if state.active and state.active.refused_view:
+        # During a rolling upgrade, a node of the first release may have paused the run.
+        state.active.refused_view = provider_secrets.masked_view_mark(state.active.refused_view)
+    state.queue = [run for run in runs if run.status == "queued"]
+    state.approvals = {each["approval_id"]: Approval(**each) for each in stored.open_approvals}
+    state.budgets = {run.budget_run_id: await budgets.get(run.budget_run_id) for run in runs if run.budget_run_id}
+    for call_id in state.active.call_ids if state.active else ():
+        state.calls[call_id] = Call(**await queries.call(state.row.session_key, call_id) or {})
+    return state

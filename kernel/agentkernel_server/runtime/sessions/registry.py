@@ -1,0 +1,143 @@
+"""The sessions that are in memory. Those with work in hand stay; idle ones leave."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterable
+
+from agentkernel_server.core.state.tool_call import PoolKey
+from agentkernel_server.runtime.events.bus import Peer
+from agentkernel_server.runtime.services import Services
+from agentkernel_server.runtime.sessions.session import Session
+from agentkernel_server.runtime.tools.builtin.runner import work_off
+from agentkernel_server.store.rows import Address
+
+_IDLE_SESSIONS = 512
+_IDLE_SECONDS = 60
+
+
+class Leases:
+    """Which sessions this process may have in memory. On a single node: all."""
+
+    def admit(self, address: Address) -> bool:
+        """Called as a session enters memory."""
+        return True
+
+    async def take(self, address: Address) -> bool:
+        return True
+
+
+class Registry:
+    def __init__(self, services: Services) -> None:
+        self.services = services
+        self.leases = Leases()
+        services.executors.pacing.wake = self.wake
+        self.unfinished_runs: Counter[str] = Counter()
+        """By tenant."""
+        self._sessions: dict[Address, Session] = {}
+        self._idle_since: dict[Address, float] = {}
+        self._counted: dict[Session, tuple[int, set[PoolKey]]] = {}
+        self._callers: dict[PoolKey, set[Session]] = {}
+        """The sessions that have an open call of each tool."""
+
+    def __len__(self) -> int:
+        return len(self._sessions)
+
+    def session(self, address: Address) -> Session:
+        """Take a turn on it before the next await, or it may leave memory."""
+        self._idle_since.pop(address, None)
+        session = self._sessions.get(address)
+        if session is None:
+            self.leases.admit(address)
+            session = self._sessions[address] = Session(address, self.services, self)
+        return session
+
+    def revive(self, address: Address) -> None:
+        """Wakes it even if it has left memory, unless it has moved to another node."""
+        if self.leases.admit(address):
+            self.session(address).wake()
+
+    def is_busy(self, address: Address) -> bool:
+        session = self._sessions.get(address)
+        return session is not None and bool(session.users or session.unfinished_runs)
+
+    def forget(self, addresses: Iterable[Address]) -> None:
+        """For idle sessions that another node may change from now."""
+        for address in addresses:
+            self._sessions.pop(address, None)
+            self._idle_since.pop(address, None)
+
+    def wake(self, addresses: Iterable[Address]) -> None:
+        for address in addresses:
+            if (session := self._sessions.get(address)) and session.unfinished_runs:
+                session.wake()
+
+    def wake_callers(self, key: PoolKey) -> None:
+        for session in self._callers.get(key, ()):
+            session.wake()
+
+    def disconnect(self, peer: Peer) -> None:
+        services = self.services
+        peer.connected = False
+        services.hub.disconnect(peer)
+        abandoned, pools = services.executors.disconnect(peer)
+        self.wake(abandoned)
+        for key in pools:
+            self.pool_shrank(key)
+
+    def pool_shrank(self, key: PoolKey) -> None:
+        if not key.session_id:
+            self.services.shared_tools.expire_if_unserved(key)
+        # Those who remain may take calls that were kept from them.
+        self.wake_callers(key)
+
+    async def recover(self) -> None:
+        for address in await self.services.queries.sessions_with_unfinished_runs():
+            self.revive(address)
+
+    async def drain(self) -> None:
+        """Lets model calls finish for a while, and leaves all else for the next start."""
+        self.services.draining = True
+        if calls := [session.model_call.task for session in self._sessions.values() if session.model_call]:
+            await asyncio.wait(calls, timeout=self.services.settings.seconds_to_drain)
+
+    async def stop(self) -> None:
+        self.services.draining = True
+        await asyncio.gather(*(session.stop() for session in list(self._sessions.values())))
+
+    async def unload_idle_sessions(self) -> None:
+        while True:
+            await asyncio.sleep(_IDLE_SECONDS / 4)
+            for address, since in list(self._idle_since.items()):
+                if time.monotonic() - since > _IDLE_SECONDS:
+                    self._unload(address)
+
+    async def run_builtins(self, session: Session) -> None:
+        await work_off(session)
+
+    def session_changed(self, session: Session) -> None:
+        runs_before, keys_before = self._counted.pop(session, (0, set()))
+        keys = {PoolKey.of(session.address, call) for call in session.state.open_calls}
+        self.unfinished_runs[session.address.tenant] += session.unfinished_runs - runs_before
+        for key in keys_before - keys:
+            self._callers[key].discard(session)
+            if not self._callers[key]:
+                del self._callers[key]
+        for key in keys - keys_before:
+            self._callers.setdefault(key, set()).add(session)
+        if session.unfinished_runs:
+            self._counted[session] = (session.unfinished_runs, keys)
+
+    def session_released(self, session: Session) -> None:
+        if session.users or session.unfinished_runs or self._sessions.get(session.address) is not session:
+            return
+        self._idle_since[session.address] = time.monotonic()
+        if not session.is_loaded or session.state.row.status == "closed":
+            self._unload(session.address)
+        elif len(self._idle_since) > _IDLE_SESSIONS:
+            self._unload(next(iter(self._idle_since)))
+
+    def _unload(self, address: Address) -> None:
+        del self._idle_since[address]
+        if not self._sessions[address].users:
+            del self._sessions[address]

@@ -1,0 +1,1 @@
+"""Executors, shared tools and approval policies."""

@@ -1,0 +1,60 @@
+"""The model's side of deferred approvals."""
+
+from agentkernel_server.core.state.approval import Approval
+from agentkernel_server.runtime.model_calls import reply_validation
+from agentkernel_server.runtime.tools.builtin.invocation import Invocation, refusal
+
+
+def _named(invocation: Invocation) -> Approval:
+    approval = invocation.session.state.approvals.get(invocation.call.input["id"])
+    if approval is None or approval.mode != "deferred":
+        raise refusal(
+            "No open approval has that id: it was redeemed, denied or cancelled. approval_list gives the rest."
+        )
+    return approval
+
+
+async def commit(invocation: Invocation) -> None:
+    approval = _named(invocation)
+    if approval.status != "pending":
+        raise refusal(f"That approval is {approval.status} already.")
+    async with invocation.session.change() as change:
+        approval.reason = invocation.call.input["reason"]
+        change.set_approval(approval, "committed")
+        invocation.settle(change, "A decision has been asked for. You will be told it; go on with other work, or stop.")
+
+
+async def list_open(invocation: Invocation) -> None:
+    approvals = invocation.session.state.approvals.values()
+    await invocation.answer(
+        [
+            {"id": each.approval_id, "status": each.status, "tool_name": each.tool_name, "input": each.input}
+            for each in approvals
+        ]
+    )
+
+
+async def cancel(invocation: Invocation) -> None:
+    approval = _named(invocation)
+    async with invocation.session.change() as change:
+        change.set_approval(approval, "cancelled")
+        invocation.settle(change, "The approval is cancelled.")
+
+
+async def redeem(invocation: Invocation) -> None:
+    """This call becomes the approved one, so the tool's result is its result."""
+    approval, call, session = _named(invocation), invocation.call, invocation.session
+    if approval.status != "approved":
+        raise refusal(f"That approval is {approval.status}, not approved, so the tool was not run.")
+    tool = await reply_validation.current_tool(session, approval.tool_name)
+    if tool is None:
+        raise refusal(f"The tool {approval.tool_name!r} is not there at present. The approval stays open.")
+    # A built-in tool may have taken the place of the client's tool that the input was checked for.
+    if tool.builtin and await session.services.schemas.input_problem(session.address.tenant, tool.spec, approval.input):
+        raise refusal(f"The approved input does not fit {approval.tool_name!r} any more. The approval stays open.")
+    async with session.change() as change:
+        change.set_approval(approval, "redeemed")
+        call.tool_name, call.input, call.active_ms, call.attempt = approval.tool_name, approval.input, change.now, 0
+        call.take_terms_of(tool)
+        change.calls_builtins |= call.builtin
+        change.save_call(call)

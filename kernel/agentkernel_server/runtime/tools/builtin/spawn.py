@@ -1,0 +1,150 @@
+"""Giving work to child agents.
+
+The child commits first, under an id or a key that comes from the call's. So if the kernel stops before the call's
+result is stored, running the call again finds its effect there and repeats nothing.
+"""
+
+import asyncio
+from dataclasses import replace
+
+from agentkernel_server.core import admission, inbox
+from agentkernel_server.core.builtin_specs import TOOLSETS
+from agentkernel_server.core.change import Change
+from agentkernel_server.core.state.budget import Budget
+from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.state.session import SessionSettings
+from agentkernel_server.runtime.sessions import child_agents
+from agentkernel_server.runtime.sessions.session import Session
+from agentkernel_server.runtime.tools.builtin.agents import named_child, note_status
+from agentkernel_server.runtime.tools.builtin.invocation import Invocation, refusal
+
+MAX_DEPTH = 3
+MAX_CHILDREN = 20
+MAX_TREE = 50
+_TITLE_LENGTH = 80
+
+
+async def spawn(invocation: Invocation) -> None:
+    parent, task = invocation.session, invocation.call.input["task"]
+    invocation.refuse_unknown_fields()
+    child_id = parent.address.child_id(invocation.call.call_id[-12:])
+    agent = parent.state.settings.agent
+    root_key = agent["root_key"] if agent else parent.state.row.session_key
+    # One spawn at a time in a tree, so that two parents cannot both take its last place.
+    async with parent.services.spawn_locks.setdefault(root_key, asyncio.Lock()):
+        if child_id not in (siblings := await child_agents.child_ids(parent)):
+            settings = _child_settings(invocation)
+            await _check_room(parent, len(siblings), settings)
+            budget = await _shared_budget(invocation)
+            child = child_agents.child_of(parent, child_id)
+            async with child.turn():
+                await _create(invocation, child, settings, budget, task)
+    async with parent.change() as change:
+        note_status(change, child_id, "running")
+        invocation.settle(change, {"agent_id": child_id})
+
+
+def _child_settings(invocation: Invocation) -> SessionSettings:
+    parent, given = invocation.session, invocation.call.input
+    own, offered = parent.state.settings, parent.outlook.tools
+    if not given["task"].strip():
+        raise refusal("The task is empty.")
+    if unknown := sorted({*given.get("tools", ()), *given.get("ask_first", ())} - offered.keys()):
+        raise refusal(f"You have no tool named {unknown[0]!r}, so a child cannot be given it.")
+    above = own.agent or {"depth": 0, "root_key": parent.state.row.session_key, "ask_first": []}
+    names = set(given.get("tools", offered))
+    if above["depth"] + 1 == MAX_DEPTH:
+        names -= {name for name in TOOLSETS["agents"] if name in offered and offered[name].builtin}
+    return SessionSettings(
+        title=given["task"][:_TITLE_LENGTH],
+        metadata=own.metadata,
+        system_prompt=given.get("system_prompt", own.system_prompt),
+        provider=own.provider,
+        limits=own.limits,
+        toolsets=own.toolsets,
+        agent={
+            "parent_session_id": parent.address.session_id,
+            "root_key": above["root_key"],
+            "depth": above["depth"] + 1,
+            "tools": sorted(names),
+            "ask_first": sorted({*above["ask_first"], *given.get("ask_first", ())}),
+        },
+    )
+
+
+async def _check_room(parent: Session, children: int, settings: SessionSettings) -> None:
+    assert settings.agent is not None
+    # The deepest agents are offered this tool only if it takes the place of a client's tool of the same name.
+    if settings.agent["depth"] > MAX_DEPTH:
+        raise refusal(f"Agents go only {MAX_DEPTH} deep; do this task yourself.")
+    if children >= MAX_CHILDREN:
+        raise refusal(f"You have {MAX_CHILDREN} children already; give one the task with agent_send.")
+    if await parent.services.queries.tree_size(settings.agent["root_key"]) >= MAX_TREE:
+        raise refusal(f"This tree has {MAX_TREE} agents already; do this task yourself, or use agent_send.")
+
+
+async def _shared_budget(invocation: Invocation) -> Budget:
+    parent, run = invocation.session, invocation.run
+    budget = await parent.services.budgets.get(run.budget_run_id or run.run_id)
+    if not run.budget_run_id:
+        async with parent.change() as change:
+            run.budget_run_id = run.run_id
+            change.state.budgets[run.run_id] = budget
+            change.save_run(run)
+    return budget
+
+
+async def _create(invocation: Invocation, child: Session, settings: SessionSettings, budget: Budget, task: str) -> None:
+    parent, state = invocation.session.state, child.state
+    assert settings.agent is not None
+    state.settings, state.provider_key = settings, parent.provider_key
+    state.tools = {
+        name: replace(tool, owner=tool.owner or parent.session_id)
+        for name, tool in parent.tools.items()
+        if name in settings.agent["tools"]
+    }
+    state.seeds = child_agents.inherited_seeds(parent.seeds)
+    with admission.admit(state, child.services, child.owner.unfinished_runs, steer=False) as run:
+        async with child.change() as change:
+            change.save_copied_parts()
+            change.transaction.put_parent(parent.row.session_key, settings.agent["root_key"])
+            _enqueue(change, run, invocation.run, budget)
+            inbox.send(change, run, [{"type": "text", "text": task}])
+
+
+async def send(invocation: Invocation) -> None:
+    parent, call = invocation.session, invocation.call
+    child_id = await named_child(invocation)
+    if not call.input["message"].strip():
+        raise refusal("The message is empty.")
+    budget = await _shared_budget(invocation)
+    child = child_agents.child_of(parent, child_id)
+    async with child.turn():
+        if not child.state.exists:
+            raise refusal("That agent has been deleted.")
+        if await child.services.queries.receipt(child.state.row.session_key, call.call_id) is None:
+            await child_agents.update_inherited_seeds(child, parent.state.seeds)
+            steer = bool(child.state.runs)
+            with admission.admit(child.state, child.services, child.owner.unfinished_runs, steer=steer) as run:
+                async with child.change() as change:
+                    change.transaction.put_receipt(call.call_id, b"", {})
+                    if not steer:
+                        _enqueue(change, run, invocation.run, budget)
+                    inbox.send(change, run, [{"type": "text", "text": call.input["message"]}])
+    async with parent.change() as change:
+        note_status(change, child_id, "running")
+        invocation.settle(change, "Sent. agent_wait gives the answer.")
+
+
+def _enqueue(change: Change, run: Run, parent_run: Run, budget: Budget) -> None:
+    """The child's run joins the parent's trace and budget."""
+    state = change.state
+    run.trace_id, run.trace_flags = parent_run.trace_id, parent_run.trace_flags
+    run.parent_span_id = change.services.observer.parent_span_id(parent_run, parent_run.run_id)
+    run.parent_run_id = parent_run.run_id
+    run.share_budget_of(parent_run)
+    run.metadata, run.priority, run.max_repeats = parent_run.metadata, parent_run.priority, parent_run.max_repeats
+    state.budgets[run.budget_run_id] = budget
+    admission.enqueue(change, run)
+    if state.row.status == "closed":
+        state.row.status = "active"

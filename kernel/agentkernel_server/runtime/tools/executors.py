@@ -1,0 +1,190 @@
+"""Which live connections can run which tools, and which hold which calls. None of this outlives the process."""
+
+import time
+from dataclasses import dataclass, field
+from itertools import count
+
+from agentkernel_server.core.state.tool import Delivery, Tool
+from agentkernel_server.core.state.tool_call import Call, PoolKey
+from agentkernel_server.runtime.events.bus import Hub, Peer
+from agentkernel_server.runtime.tools.pacing import CallPacing
+from agentkernel_server.store.rows import Address
+
+
+@dataclass(slots=True)
+class _Load:
+    pools: set[PoolKey] = field(default_factory=set)
+    calls: set[str] = field(default_factory=set)
+    known: set[str] = field(default_factory=set)
+    """The open calls that it was sent or has reported on, whoever holds them now."""
+    running: set[str] = field(default_factory=set)
+    """Those of them that it may be running."""
+    finished_at: float = float("-inf")
+    last_turn: int = 0
+
+
+class Executors:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._pools: dict[PoolKey, dict[Peer, Delivery]] = {}
+        self._loads: dict[Peer, _Load] = {}
+        self._holders: dict[str, tuple[Peer, Address]] = {}
+        self._recipients: dict[str, dict[Peer, Address]] = {}
+        self._turns = count(1)
+        self.pacing = CallPacing()
+        self.cut_off_at: float | None = None
+        """When executors on another node were last unable to reach this one."""
+
+    def note_cut_off(self) -> None:
+        self.cut_off_at = time.monotonic()
+
+    def connect(self, peer: Peer) -> None:
+        self._loads[peer] = _Load()
+
+    def disconnect(self, peer: Peer) -> tuple[set[Address], list[PoolKey]]:
+        """Gives the sessions whose calls it held, and the pools that it was in."""
+        load = self._loads[peer]
+        pools = list(load.pools)
+        for key in pools:
+            self.leave(peer, key)
+        for call_id in list(load.known):
+            self._drop_recipient(peer, call_id)
+        del self._loads[peer]
+        return {self._holders.pop(call_id)[1] for call_id in load.calls}, pools
+
+    def join(self, peer: Peer, key: PoolKey, tool: Tool) -> None:
+        if peer in self._loads:
+            self._pools.setdefault(key, {})[peer] = tool.delivery
+            peer.gates[key] = tool.gate
+            self._loads[peer].pools.add(key)
+            peer.tied(key.session_id, "pool", key.tool_name, tool)
+
+    def leave(self, peer: Peer, key: PoolKey) -> None:
+        pool = self._pools.get(key, {})
+        if pool.pop(peer, None):
+            self._loads[peer].pools.discard(key)
+            del peer.gates[key]
+            peer.tied(key.session_id, "pool", key.tool_name, None)
+            if not pool:
+                del self._pools[key]
+
+    def disband(self, key: PoolKey) -> None:
+        for peer in self.members(key):
+            self.leave(peer, key)
+
+    def members(self, key: PoolKey) -> list[Peer]:
+        return list(self._pools.get(key, ()))
+
+    def pool_size(self, key: PoolKey) -> int:
+        return len(self._pools.get(key, ()))
+
+    def holder(self, call_id: str) -> Peer | None:
+        held = self._holders.get(call_id)
+        return held[0] if held else None
+
+    def session_holding(self, tenant: str, call_id: str) -> str | None:
+        held = self._holders.get(call_id)
+        return held[1].session_id if held and held[1].tenant == tenant else None
+
+    def recipients(self, call_id: str) -> list[Peer]:
+        """The connections that may be running the call, or keeping it until they have a free slot."""
+        return list(self._recipients.get(call_id, ()))
+
+    def is_idle(self, peer: Peer, for_ms: int) -> bool:
+        """Whether the connection has been running no call for that long."""
+        load = self._loads[peer]
+        return not load.running and time.monotonic() >= load.finished_at + for_ms / 1000
+
+    def hold(
+        self, peer: Peer, address: Address, call_id: str, *, has_request: bool = True, is_running: bool = True
+    ) -> None:
+        self.release(call_id)
+        if load := self._loads.get(peer):
+            self._holders[call_id] = (peer, address)
+            self._recipients.setdefault(call_id, {})[peer] = address
+            load.calls.add(call_id)
+            load.known.add(call_id)
+            if is_running:
+                load.running.add(call_id)
+            load.last_turn = next(self._turns)
+            peer.tied(address.session_id, "call", call_id, has_request)
+
+    def watch(self, peer: Peer, address: Address, call_id: str) -> None:
+        """The connection does not hold the call, but may be running it, and so is told if another settles it."""
+        if (load := self._loads.get(peer)) and call_id not in load.known:
+            self._recipients.setdefault(call_id, {})[peer] = address
+            load.known.add(call_id)
+            load.running.add(call_id)
+            peer.tied(address.session_id, "call", call_id, False)
+
+    def release(self, call_id: str) -> None:
+        """A holder that may be running the call keeps its tie, so that a later host can still tell it to stop."""
+        if held := self._holders.pop(call_id, None):
+            load = self._loads[held[0]]
+            load.calls.discard(call_id)
+            if call_id not in load.running:
+                held[0].tied(held[1].session_id, "call", call_id, None)
+
+    def take_back(self, peer: Peer, call_id: str) -> None:
+        """For a request that never left the kernel."""
+        if load := self._loads.get(peer):
+            load.running.discard(call_id)
+        if self.holder(call_id) is peer:
+            self.release(call_id)
+        self._drop_recipient(peer, call_id)
+
+    def forget(self, call_id: str) -> None:
+        """For a settled call."""
+        self.release(call_id)
+        for peer, address in list(self._recipients.get(call_id, {}).items()):
+            if call_id in self._loads[peer].running:
+                self._loads[peer].finished_at = time.monotonic()
+                peer.tied(address.session_id, "call", call_id, None)
+            self._drop_recipient(peer, call_id)
+
+    def _drop_recipient(self, peer: Peer, call_id: str) -> None:
+        recipients = self._recipients.get(call_id, {})
+        if recipients.pop(peer, None):
+            self._loads[peer].known.discard(call_id)
+            self._loads[peer].running.discard(call_id)
+            if not recipients:
+                del self._recipients[call_id]
+
+    def candidates(self, address: Address, call: Call) -> tuple[list[Peer], Delivery]:
+        """The connections that may be given the call, and the terms on which they would get it."""
+        pool = self._pools.get(PoolKey.of(address, call), {})
+        delivery = call.delivery
+        candidates = list(pool)
+        if "ack" in pool.values():
+            # One that never claims would run the call, and then see it handed to another.
+            delivery, candidates = "ack", [peer for peer in pool if pool[peer] == "ack"]
+        elif pool:
+            delivery = "plain" if "plain" in pool.values() else "idempotent"
+        elif not call.shared and delivery != "ack":
+            candidates = self._stand_ins(address, call)
+        if call.may_have_run and delivery != "idempotent":
+            return [], delivery
+        # One that is being closed would never get the call.
+        return [peer for peer in candidates if peer.outlet.is_open], delivery
+
+    def choose(self, candidates: list[Peer], call_id: str) -> Peer | None:
+        """The least busy of those that have room for a request. One that was sent this call before comes last."""
+        loads = self._loads
+        return min(
+            filter(self.pacing.has_room, candidates),
+            key=lambda peer: (call_id in loads[peer].known, len(loads[peer].calls), loads[peer].last_turn),
+            default=None,
+        )
+
+    def _stand_ins(self, address: Address, call: Call) -> list[Peer]:
+        if call.owner:
+            address = Address(address.tenant, call.owner)
+        willing = [
+            each
+            for each in self._hub.followers(address)
+            if not each.observes and each.peer.role != "observer" and each.peer.outlet.is_open
+        ]
+        starters = [
+            each.peer for each in willing if (any(each.runs.values()) if call.owner else each.runs.get(call.run_id))
+        ]
+        return starters or [each.peer for each in willing if address.session_id in each.peer.subscriptions]

@@ -1,0 +1,117 @@
+"""Tools that all of a tenant's sessions are offered, while an executor is connected and for a while after."""
+
+import asyncio
+from collections.abc import Mapping, Sized
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.core.state.tool import Tool
+from agentkernel_server.core.state.tool_call import PoolKey
+from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime.events.bus import Peer
+from agentkernel_server.runtime.tools.executors import Executors
+from agentkernel_server.runtime.tools.shared_policies import SharedGates
+from agentkernel_server.settings import Settings
+from agentkernel_server.store.base import Store
+from agentkernel_server.store.transaction import TenantTransaction
+
+_NONE: Mapping[str, Tool] = {}
+
+
+class SharedTools:
+    def __init__(self, settings: Settings, database: Store, executors: Executors) -> None:
+        self._settings = settings
+        self._database = database
+        self._executors = executors
+        self.gates = SharedGates(database, settings.max_tools_per_session)
+        self._tools: dict[str, Mapping[str, Tool]] = {}
+        self._arriving: list[PoolKey] = []
+        """Those whose definitions are being committed."""
+        self._expiries: dict[PoolKey, asyncio.TimerHandle] = {}
+
+    def of(self, tenant: str) -> Mapping[str, Tool]:
+        """A new mapping after each change, so that what is derived from it can tell."""
+        return self._tools.get(tenant, _NONE)
+
+    def restore(self, stored: list[tuple[str, Json]]) -> None:
+        for tenant, definition in stored:
+            tool = Tool.restore(definition, shared=True)
+            self._offer(tenant, tool)
+            self.expire_if_unserved(PoolKey(tenant, "", tool.spec.name))
+
+    async def register(self, peer: Peer, tool: Tool) -> None:
+        key = PoolKey(peer.tenant, "", tool.spec.name)
+        earlier = self.of(peer.tenant).get(key.tool_name)
+        if earlier is None:
+            others = {each.tool_name for each in self._arriving if each.tenant == peer.tenant and each != key}
+            check_room(self.of(peer.tenant).keys() | others if others else self.of(peer.tenant), self._settings)
+        tool.keep_spec_of(earlier)
+        self._cancel_expiry(key)
+        self._arriving.append(key)
+        try:
+            transaction = TenantTransaction(peer.tenant)
+            await self.gates.write(
+                transaction, key.tool_name, tool.gate, by_admin=peer.role == "admin", offered=self.of(peer.tenant)
+            )
+            transaction.put_shared_tool(key.tool_name, tool.stored())
+            await self._database.commit(transaction)
+            self._offer(peer.tenant, tool)
+            self._executors.join(peer, key, tool)
+        finally:
+            self._arriving.remove(key)
+            self._cancel_expiry(key)
+            self.expire_if_unserved(key)
+
+    def adopt(self, peer: Peer, tool: Tool, *, is_newest: bool) -> None:
+        """One that another node has stored."""
+        key = PoolKey(peer.tenant, "", tool.tool_name)
+        earlier = self.of(peer.tenant).get(key.tool_name)
+        self._mark_if_gated(peer.tenant, tool)
+        if is_newest or earlier is None:
+            tool.keep_spec_of(earlier)
+            self._offer(peer.tenant, tool)
+        self._executors.join(peer, key, tool)
+        self._cancel_expiry(key)
+
+    def expire_if_unserved(self, key: PoolKey) -> None:
+        if key.tool_name in self.of(key.tenant) and key not in self._expiries and not self._executors.pool_size(key):
+            delay = self._settings.shared_tool_seconds
+            self._expiries[key] = asyncio.get_running_loop().call_later(delay, self._expire, key)
+
+    def close(self) -> None:
+        self.gates.close()
+        for key in list(self._expiries):
+            self._cancel_expiry(key)
+
+    def _offer(self, tenant: str, tool: Tool) -> None:
+        self._tools[tenant] = {**self.of(tenant), tool.spec.name: tool}
+        self._mark_if_gated(tenant, tool)
+
+    def _mark_if_gated(self, tenant: str, tool: Tool) -> None:
+        if tool.gate.mode != "never":
+            self.gates.mark(PoolKey(tenant, "", tool.tool_name))
+
+    def _cancel_expiry(self, key: PoolKey) -> None:
+        if timer := self._expiries.pop(key, None):
+            timer.cancel()
+
+    def _expire(self, key: PoolKey) -> None:
+        del self._expiries[key]
+        expired = self.of(key.tenant)[key.tool_name]
+        self._tools[key.tenant] = {name: tool for name, tool in self.of(key.tenant).items() if name != key.tool_name}
+        transaction = TenantTransaction(key.tenant)
+        if expired.gate.mode == "never":
+            self.gates.forget_if_lifted(key)
+        else:
+            transaction.keep_gate_of_shared_tool(key.tool_name, expired.stored())
+            self.gates.mark(key)
+        transaction.drop_shared_tool(key.tool_name)
+        # If this fails, the next start offers the tool for one more such while.
+        self._database.commit(transaction).add_done_callback(lambda done: done.exception())
+
+
+def check_room(tools: Sized, settings: Settings) -> None:
+    if len(tools) >= settings.max_tools_per_session:
+        raise KernelError(
+            "limit_exceeded",
+            f"There are already {len(tools)} tools; unregister one, or raise max_tools_per_session.",
+        )

@@ -1,0 +1,77 @@
+"""The approval gates of a tenant's shared tools. A gate stays when its tool expires, until an admin lifts it."""
+
+import asyncio
+import contextlib
+from collections.abc import Container
+
+from agentkernel_server.core.state.tool import Gate, too_many_gates
+from agentkernel_server.core.state.tool_call import PoolKey
+from agentkernel_server.errors import KernelError
+from agentkernel_server.store import policy_queries
+from agentkernel_server.store.base import Store
+from agentkernel_server.store.transaction import TenantTransaction
+
+
+class SharedGates:
+    """The database decides, so all nodes agree. Memory only spares the calls of ungated tools a read."""
+
+    def __init__(self, database: Store, max_gates: int) -> None:
+        self._database = database
+        self._max_gates = max_gates
+        self._maybe_gated: dict[PoolKey, object] = {}
+        """The value is new after each `mark`, so that a read which began earlier does not remove the key."""
+        self._checks: set[asyncio.Task[None]] = set()
+
+    async def restore(self) -> None:
+        for tenant, name in await policy_queries.all_shared_names(self._database):
+            self.mark(PoolKey(tenant, "", name))
+
+    def close(self) -> None:
+        for task in self._checks:
+            task.cancel()
+
+    def mark(self, key: PoolKey) -> None:
+        """Call once a gate has been committed, on any node."""
+        self._maybe_gated[key] = object()
+
+    async def for_call(self, key: PoolKey) -> Gate:
+        return await self.read(key) if key in self._maybe_gated else Gate()
+
+    async def read(self, key: PoolKey) -> Gate:
+        before = self._maybe_gated.get(key)
+        if stored := await policy_queries.shared(self._database, key.tenant, key.tool_name):
+            self.mark(key)
+            return Gate.restore(stored)
+        if self._maybe_gated.get(key) is before:
+            self._maybe_gated.pop(key, None)
+        return Gate()
+
+    def forget_if_lifted(self, key: PoolKey) -> None:
+        """For a tool that has expired, so that the names of lifted gates do not pile up in memory."""
+
+        async def check() -> None:
+            with contextlib.suppress(KernelError):
+                await self.read(key)
+
+        if key in self._maybe_gated:
+            task = asyncio.create_task(check())
+            self._checks.add(task)
+            task.add_done_callback(self._checks.discard)
+
+    async def write(
+        self, transaction: TenantTransaction, name: str, gate: Gate, *, by_admin: bool, offered: Container[str]
+    ) -> None:
+        """Adds a registration's gate to its transaction. Only an admin's can weaken what is stored."""
+        if gate.mode == "never":
+            if by_admin:
+                transaction.drop_shared_gate(name)
+            return
+        stored = await policy_queries.shared(self._database, transaction.tenant, name)
+        if stored is None:
+            names = await policy_queries.shared_names(self._database, transaction.tenant)
+            if len(names) >= self._max_gates:
+                raise too_many_gates(len(names), min(names, key=lambda each: (each in offered, each)))
+        if by_admin:
+            transaction.put_shared_gate(name, gate.stored(name))
+        elif not gate.is_weaker_than(Gate.restore(stored or {})):
+            transaction.replace_shared_gate(name, gate.stored(name), stored)

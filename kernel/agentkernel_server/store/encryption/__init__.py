@@ -1,0 +1,1 @@
+"""Provider keys and secrets at rest."""

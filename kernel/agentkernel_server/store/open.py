@@ -1,0 +1,27 @@
+"""Opening whichever database the settings name, for a command or a check that runs no session."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from agentkernel_server.errors import KernelError, SetupError
+from agentkernel_server.store.base import Store
+from agentkernel_server.store.sqlite.database import Database
+
+
+@contextlib.asynccontextmanager
+async def opened_store(data_dir: Path, database_url: str | None, *, session_files: bool) -> AsyncIterator[Store]:
+    async with contextlib.AsyncExitStack() as stack:
+        database: Store
+        if database_url:
+            from agentkernel_server.store.postgres.database import open_postgres
+
+            database = await stack.enter_async_context(open_postgres(database_url))
+        else:
+            database = Database(data_dir, session_files=session_files)
+            stack.push_async_callback(database.close)
+            await database.open()
+        try:
+            yield database
+        except KernelError as error:
+            raise SetupError(error.message) from None

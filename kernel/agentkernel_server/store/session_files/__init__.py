@@ -1,0 +1,1 @@
+"""The readable copy of each session."""

@@ -1,0 +1,279 @@
+"""The SQLite database: one thread commits for all sessions together, and reads go beside it."""
+
+import asyncio
+import contextlib
+import errno
+import os
+import queue
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import aiosqlite
+import structlog
+
+from agentkernel_server.errors import KernelError, SetupError
+from agentkernel_server.store.base import Store, resolve
+from agentkernel_server.store.migrations import migrate
+from agentkernel_server.store.rows import SESSION_COLUMNS, SessionRow
+from agentkernel_server.store.session_files import mirror
+from agentkernel_server.store.session_files.paths import folder_of
+from agentkernel_server.store.sqlite import large_deletes
+from agentkernel_server.store.sqlite.erasure import Eraser
+from agentkernel_server.store.transaction import SessionTransaction, Transaction
+from agentkernel_server.util.fair_queue import Backlog
+
+log = structlog.get_logger()
+
+DATABASE_NAME = "kernel.db"
+_BUSY_SECONDS = 5
+_READS_FOR_A_TENANT = 16
+
+T = TypeVar("T")
+_Work = Transaction | Callable[[sqlite3.Connection], Any]
+_Job = tuple[_Work, asyncio.Future[Any]]
+
+
+class _Stale(Exception):
+    def __str__(self) -> str:
+        return "another process has changed this session"
+
+
+def advice_for(error: Exception) -> str:
+    """How to fix a failure of SQLite or of the file system."""
+    # The low byte of an extended result code is the primary code.
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if isinstance(error, _Stale):
+        return "try again"
+    if code == sqlite3.SQLITE_FULL or (isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)):
+        return "check that the data folder's disk has space, then try again"
+    if isinstance(error, OSError) or code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM):
+        return "check that --data-dir and its files can be written by this user, then try again"
+    if code == sqlite3.SQLITE_IOERR:
+        return "check the data folder's disk for faults, and for a quota or a limit on file size, then try again"
+    if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL):
+        return f"another process has locked {DATABASE_NAME}, so try again when it has finished"
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        return f"{DATABASE_NAME} is damaged, so restore it from a backup"
+    if code == sqlite3.SQLITE_TOOBIG:
+        return "a value is larger than SQLite can store, so send less at once"
+    if isinstance(error, MemoryError):
+        return "give the kernel more memory, then try again"
+    return "try again, and if it fails the same way, please report it"
+
+
+def storage_error(cause: Exception) -> KernelError:
+    return KernelError(
+        "storage_error",
+        f"The kernel's storage failed ({cause}), so nothing was changed; {advice_for(cause)}.",
+        retryable=True,
+        source="storage",
+    )
+
+
+def connect(data_dir: Path) -> sqlite3.Connection:
+    """Opens the database for writing, and makes or migrates it if need be."""
+    path = data_dir / DATABASE_NAME
+    connection = None
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.exists():
+            path.touch(mode=0o600)
+        connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+        # Always on, or earlier versions of a deleted session's rows would stay in free pages.
+        connection.execute("PRAGMA secure_delete = ON")
+        connection.execute("PRAGMA journal_size_limit = 8388608")
+        migrate(connection)
+    except (sqlite3.Error, OSError, SetupError) as error:
+        if connection is not None:
+            connection.close()
+        if isinstance(error, SetupError):
+            raise
+        raise SetupError(f"Cannot open {path} ({getattr(error, 'strerror', error)}); {advice_for(error)}.") from error
+    return connection
+
+
+def apply(connection: sqlite3.Connection, transactions: list[Transaction]) -> None:
+    """Commits all of them, or none."""
+    execute = connection.execute
+    try:
+        execute("BEGIN IMMEDIATE")
+        for transaction in transactions:
+            if transaction.fence is not None and execute(*transaction.fence).rowcount != 1:
+                raise _Stale
+            for statement in transaction.statements:
+                execute(*statement)
+        execute("COMMIT")
+    finally:
+        connection.rollback()
+
+
+class Database(Store):
+    """`aiosqlite` takes a thread hop a statement, so writes use `sqlite3`: a commit and its files take one hop."""
+
+    def __init__(self, data_dir: Path, *, session_files: bool) -> None:
+        super().__init__(_READS_FOR_A_TENANT)
+        self.data_dir: Path = data_dir
+        self.session_files = session_files
+        self._connection = connect(data_dir)
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._loop = asyncio.get_running_loop()
+        self._readers: list[aiosqlite.Connection] = []
+        self._files_behind: set[int] = set()
+        self._outdated_summaries: set[int] = set()
+        self.eraser = Eraser(self._connection, data_dir / DATABASE_NAME)
+        self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
+        self._thread.start()
+
+    async def open(self) -> None:
+        # Two, so that a search through long history holds up no session's load.
+        for _ in range(2):
+            path = self.data_dir / DATABASE_NAME
+            self._readers.append(await aiosqlite.connect(path, timeout=_BUSY_SECONDS, isolation_level=None))
+
+    async def close(self) -> None:
+        for reader in self._readers:
+            await reader.close()
+        self._jobs.put(None)
+        await asyncio.to_thread(self._thread.join)
+
+    async def fetch(self, sql: str, *values: Any, scan: bool = False) -> list[Any]:
+        try:
+            async with self._turn_to_read(scan):
+                return list(await self._readers[scan].execute_fetchall(sql, values))
+        except sqlite3.Error as error:
+            raise storage_error(error) from error
+
+    def commit(self, transaction: Transaction) -> asyncio.Future[None]:
+        """Resolves once the transaction is on disk and the session's files have it."""
+        if isinstance(transaction, SessionTransaction) and large_deletes.defer_rows(transaction):
+            return asyncio.create_task(self._delete_rows_after(self._submit(transaction)))
+        return self._submit(transaction)
+
+    async def _delete_rows_after(self, commit: asyncio.Future[None]) -> None:
+        await commit
+        while await self.between_commits(lambda _: self.eraser.delete_rows()):
+            pass
+        await self.between_commits(lambda _: self.eraser.after_delete())
+
+    def between_commits(self, work: Callable[[sqlite3.Connection], T]) -> asyncio.Future[T]:
+        """Once the eraser has started, any other write must go through `commit`, which tells it of written pages."""
+        return self._submit(work)
+
+    def _submit(self, work: _Work) -> asyncio.Future[Any]:
+        done = self._loop.create_future()
+        self._jobs.put((work, done))
+        return done
+
+    # The rest runs on the writer's thread.
+
+    def _work(self) -> None:
+        backlog: Backlog[_Job] = Backlog(lambda job: job[0].size if isinstance(job[0], Transaction) else 0)
+        is_open = True
+        while is_open or backlog:
+            while is_open and not (backlog and self._jobs.empty()):
+                if (job := self._jobs.get()) is None:
+                    is_open = False
+                else:
+                    backlog.add(job[0].tenant if isinstance(job[0], Transaction) else "", job)
+            batch = backlog.next_batch()
+            self._commit_together([(work, done) for work, done in batch if isinstance(work, Transaction)])
+            for work, done in batch:
+                if not isinstance(work, Transaction):
+                    self._run_alone(work, done)
+        for session_key in list(self._outdated_summaries):
+            with contextlib.suppress(sqlite3.Error):
+                self.complete_files(self._connection, session_key)
+        self.eraser.stop()
+        self._connection.close()
+
+    def _run_alone(self, work: Callable[[sqlite3.Connection], Any], done: asyncio.Future[Any]) -> None:
+        try:
+            self._loop.call_soon_threadsafe(resolve, [done], work(self._connection), None)
+        except Exception as error:
+            failure = storage_error(error) if isinstance(error, sqlite3.Error) else error
+            self._loop.call_soon_threadsafe(resolve, [done], None, failure)
+
+    def _commit_together(self, batch: list[tuple[Transaction, asyncio.Future[Any]]]) -> None:
+        if not batch:
+            return
+        changes = [work for work, _ in batch if isinstance(work, SessionTransaction)]
+        failure, started = None, time.monotonic()
+        try:
+            for change in changes:
+                if change.creates and self.session_files:
+                    self._make_room(change.row)
+            apply(self._connection, [work for work, _ in batch])
+        except Exception as error:
+            self.eraser.after_commit(failed=True)
+            if len(batch) > 1:
+                # One session's bad change must fail alone.
+                for job in batch:
+                    self._commit_together([job])
+                return
+            if self.healthy:
+                log.error("commit failed", error=str(error))
+            self.healthy = isinstance(error, _Stale)
+            self.commit_ended(None)
+            failure = storage_error(error)
+        else:
+            self.eraser.after_commit()
+            if not self.healthy:
+                log.info("commits succeed again")
+            self.healthy = True
+            self.commit_ended(time.monotonic() - started)
+            for change in changes:
+                if self.session_files and not change.erases:
+                    self._mirror(change)
+            if any(change.erases for change in changes):
+                self.eraser.after_delete()
+        self._loop.call_soon_threadsafe(resolve, [done for _, done in batch], None, failure)
+
+    def _make_room(self, row: SessionRow) -> None:
+        query = "SELECT 1 FROM sessions WHERE tenant = ? AND session_id = ?"
+        if not os.path.lexists(f"{self.data_dir}/{folder_of(row.address)}"):
+            return
+        self.eraser.remove_folders()
+        if not self._connection.execute(query, row.address).fetchone() and (
+            place := mirror.set_aside(self.data_dir, row)
+        ):
+            log.warning("moved a folder that was in a new session's place", session_id=row.session_id, to=str(place))
+
+    def _mirror(self, change: SessionTransaction) -> None:
+        row = change.row
+        folder = f"{self.data_dir}/{folder_of(row.address)}"
+        if change.outdates_summary:
+            self._outdated_summaries.add(row.session_key)
+        try:
+            if row.session_key in self._files_behind:
+                mirror.write_folder(self._connection, Path(folder), row)
+                self._files_behind.discard(row.session_key)
+            else:
+                mirror.mirror(self._connection, folder, change)
+        except Exception as error:
+            self._note_files_behind(row, error)
+
+    def _note_files_behind(self, row: SessionRow, error: Exception) -> None:
+        if row.session_key not in self._files_behind:
+            log.warning("cannot write the session's files; will catch up", session_id=row.session_id, error=str(error))
+        self._files_behind.add(row.session_key)
+
+    def complete_files(self, connection: sqlite3.Connection, session_key: int) -> SessionRow | None:
+        """Gives the row that the files now match."""
+        self._outdated_summaries.discard(session_key)
+        query = f"SELECT {SESSION_COLUMNS} FROM sessions WHERE session_key = ?"
+        if (columns := connection.execute(query, (session_key,)).fetchone()) is None:
+            return None
+        row = SessionRow.restore(columns)
+        try:
+            mirror.write_folder(connection, self.data_dir / folder_of(row.address), row)
+        except OSError as error:
+            self._note_files_behind(row, error)
+            return None
+        self._files_behind.discard(session_key)
+        return row

@@ -1,0 +1,157 @@
+"""What is left of a deleted session after its commit: its folder, a large one's rows, the WAL, and stray bytes."""
+
+import contextlib
+import shutil
+import sqlite3
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import structlog
+
+from agentkernel_server.errors import SetupError
+from agentkernel_server.store.sqlite import large_deletes
+from agentkernel_server.store.sqlite.sweep import Sweeper
+from agentkernel_server.store.sqlite.wal import empty_wal, pragma
+
+log = structlog.get_logger()
+
+_SCRUB = "scrub_deleted_sessions"
+_ASK_FOR_SCRUB = ("INSERT INTO chores VALUES (?) ON CONFLICT DO NOTHING", (_SCRUB,))
+_FINISH_SCRUB = ("DELETE FROM chores WHERE name = ?", (_SCRUB,))
+_UNFINISHED = "pieces of deleted sessions may stay in the database until the next start"
+# A database this small is swept before the delete is answered, if that takes no longer than this.
+_SMALL_DATABASE_BYTES = 32 << 20
+_SMALL_DATABASE_SECONDS = 0.3
+# While commits arrive, sweeping takes a fifth of the writer's time.
+_PAUSE_PER_SWEEP_SECOND = 4
+_MAX_STOP_SECONDS = 30
+# Each attempt waits a moment for readers.
+_MAX_FAILED_ATTEMPTS_AT_STOP = 8
+
+
+class Eraser:
+    """Runs on the writer's thread. A row in `chores` records that a sweep is due, so a crash does not lose it."""
+
+    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+        self._connection = connection
+        self._path = path
+        self._sweeper: Sweeper | None = None
+        self._changes_at_last_slice = 0
+
+    def start(self) -> None:
+        """For the process that has the data folder's lock. No other sweeps."""
+        try:
+            self._sweeper = Sweeper(self._connection, self._path)
+            # A crash may have come between a delete and its checkpoint.
+            empty_wal(self._connection)
+        except (OSError, sqlite3.Error) as error:
+            log.warning(_UNFINISHED, error=str(error))
+        self.after_delete()
+
+    def after_commit(self, *, failed: bool = False) -> None:
+        if self._sweeper is not None:
+            self._sweeper.after_commit(failed=failed)
+
+    def after_delete(self) -> None:
+        deadline = time.monotonic() + _SMALL_DATABASE_SECONDS
+        with _logging_failure():
+            while self.step() is not None and time.monotonic() < deadline and self._is_small():
+                pass
+
+    def step(self) -> float | None:
+        """Does a short part of the work. Returns the seconds until the next, or `None` if no more can be done now."""
+        started, is_busy = time.monotonic(), self._connection.total_changes != self._changes_at_last_slice
+        self.remove_folders()
+        with _logging_failure():
+            if self._sweeper is not None and (self._delete_rows() or self._sweep_slice(self._sweeper)):
+                self._changes_at_last_slice = self._connection.total_changes
+                return (time.monotonic() - started) * _PAUSE_PER_SWEEP_SECOND if is_busy else 0
+        return None
+
+    def stop(self) -> None:
+        if self._sweeper is None:
+            return
+        deadline, failures = time.monotonic() + _MAX_STOP_SECONDS, 0
+        with contextlib.closing(self._sweeper), _logging_failure():
+            self.remove_folders()
+            while self._is_due():
+                if time.monotonic() > deadline or failures == _MAX_FAILED_ATTEMPTS_AT_STOP:
+                    log.warning(_UNFINISHED)
+                    break
+                failures = failures + 1 if self.step() is None else 0
+
+    def remove_folders(self) -> None:
+        execute = self._connection.execute
+        with _logging_failure():
+            if not (folders := execute("SELECT digest, folder FROM tombstones WHERE folder IS NOT NULL").fetchall()):
+                return
+            with self._transaction():
+                execute(*_ASK_FOR_SCRUB)
+                for digest, name in folders:
+                    with _logging_failure():
+                        if (self._path.parent / name).exists():
+                            shutil.rmtree(self._path.parent / name)
+                        execute("UPDATE tombstones SET folder = NULL WHERE digest = ?", (digest,))
+
+    def delete_rows(self) -> bool:
+        """Deletes some rows of a large session. Returns whether more can be deleted now."""
+        with _logging_failure():
+            return self._delete_rows()
+        return False
+
+    def _delete_rows(self) -> bool:
+        if (session_key := large_deletes.next_session(self._connection)) is None:
+            return False
+        with self._transaction():
+            self._connection.execute(*_ASK_FOR_SCRUB)
+            large_deletes.delete_some_rows(self._connection, session_key)
+        return True
+
+    def _sweep_slice(self, sweeper: Sweeper) -> bool:
+        """Returns whether another slice should follow: not if the sweep is complete, or a long read blocks it."""
+        if not self._is_due():
+            return False
+        sweeper.before_checkpoint()
+        if not empty_wal(self._connection):
+            return False
+        with self._transaction():
+            if is_clean := sweeper.sweep_slice():
+                # This commit also makes other connections drop the pages that they have cached.
+                self._connection.execute(*_FINISH_SCRUB)
+        return not is_clean
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[None]:
+        try:
+            with self._connection:
+                self._connection.execute("BEGIN IMMEDIATE")
+                yield
+        except Exception:
+            self.after_commit(failed=True)
+            raise
+        self.after_commit()
+
+    def _is_due(self) -> bool:
+        return bool(self._connection.execute("SELECT 1 FROM chores WHERE name = ?", (_SCRUB,)).fetchall())
+
+    def _is_small(self) -> bool:
+        return pragma(self._connection, "page_count") * pragma(self._connection, "page_size") <= _SMALL_DATABASE_BYTES
+
+
+@contextlib.contextmanager
+def _logging_failure() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        log.warning("cannot finish erasing a deleted session; will try again", error=str(error))
+
+
+def scrub(connection: sqlite3.Connection) -> None:
+    """Rewrites the whole database, which also shrinks it. The sweep stays due until the old pages are overwritten."""
+    while (session_key := large_deletes.next_session(connection)) is not None:
+        large_deletes.delete_some_rows(connection, session_key)
+    connection.execute("VACUUM")
+    if not empty_wal(connection):
+        raise SetupError("Another process is reading the database, so old pages remain; run this again when it ends.")
+    connection.execute(*_FINISH_SCRUB)

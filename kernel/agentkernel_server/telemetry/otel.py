@@ -1,0 +1,65 @@
+"""Whether OpenTelemetry is asked for. Its SDK is slow to import, so this is decided without it."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+import structlog
+
+from agentkernel_server.telemetry import genai
+
+if TYPE_CHECKING:
+    from agentkernel_server.telemetry.spans import Spans
+
+log = structlog.get_logger()
+
+
+def spans_if_configured(environ: Mapping[str, str]) -> "Spans | None":
+    """A platform may set these variables for all its programs, so a wrong one is a warning and the kernel serves."""
+    if environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+        return None
+    traces, metrics = is_exported("TRACES", environ), is_exported("METRICS", environ)
+    if not traces and not metrics:
+        return None
+    content = environ.get(genai.CAPTURE_CONTENT_VARIABLE, "").strip().lower() in genai.CAPTURE_CONTENT_VALUES
+    try:
+        from agentkernel_server.telemetry.otel_export import Exporter
+        from agentkernel_server.telemetry.spans import Spans
+
+        spans = Spans(Exporter(traces=traces, metrics=metrics), with_content=content)
+    except ImportError:
+        log.warning("an OTLP endpoint is set, but OpenTelemetry is not installed; install the kernel's extra `otel`")
+    except (ValueError, RuntimeError) as error:
+        log.warning("OpenTelemetry is off, since an OTEL_ variable is wrong; mend it", error=str(error))
+    else:
+        log.info("exporting to OpenTelemetry", traces=traces, metrics=metrics, content=content)
+        return spans
+    return None
+
+
+def is_exported(signal: str, environ: Mapping[str, str]) -> bool:
+    def option(name: str) -> str:
+        return environ.get(f"OTEL_EXPORTER_OTLP_{signal}_{name}") or environ.get(f"OTEL_EXPORTER_OTLP_{name}", "")
+
+    chosen = environ.get(f"OTEL_{signal}_EXPORTER", "").strip().lower()
+    if chosen == "none" or not (chosen or option("ENDPOINT")):
+        return False
+    if chosen and "otlp" not in [name.strip() for name in chosen.split(",")]:
+        mend = f"set OTEL_{signal}_EXPORTER to otlp or none"
+    elif not _is_http_url(option("ENDPOINT")):
+        # The SDK's own default would send it to whatever listens on this machine.
+        mend = "set OTEL_EXPORTER_OTLP_ENDPOINT to the collector's http:// or https:// address"
+    elif option("PROTOCOL").strip() not in ("", "http/protobuf"):
+        mend = "set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf, and use the collector's HTTP port"
+    else:
+        return True
+    log.warning(f"{signal.lower()} are not exported; {mend}")
+    return False
+
+
+def _is_http_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    return parts.scheme in ("http", "https") and bool(parts.hostname)

@@ -1,0 +1,29 @@
+"""Work that goes on in the background, and waiting for it."""
+
+import asyncio
+import contextlib
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Tasks(set[asyncio.Task[Any]]):
+    """Those that have not ended. The loop itself holds a task only weakly."""
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self.add(task)
+        task.add_done_callback(self.discard)
+        return task
+
+
+async def wait_at_most(seconds: float, work: Coroutine[Any, Any, object]) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await work
+
+
+def seconds_to_beat(period: float) -> float:
+    """Until a whole multiple of `period` on the loop's clock, at least half a period away."""
+    return 1.5 * period - (asyncio.get_running_loop().time() + period / 2) % period
