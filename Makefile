@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 NODE_READY := $(if $(shell command -v npm),node_modules/.ready)
-MCP_SERVERS := $(if $(NODE_READY),tests/clients/servers/node_modules/.ready)
+MCP_SERVERS := $(if $(NODE_READY),tests/cli/clients/servers/node_modules/.ready)
 NO_NODE := @echo "Skipped eslint, tsc and prettier: the Node.js toolchain is not installed."; test -z "$$CI"
 GO := $(shell command -v go)
 GO_LINT := cd sdk/go && ! gofmt -l . | grep . && go vet ./... && go run honnef.co/go/tools/cmd/staticcheck@v0.8.2 ./...
 NO_GO := @echo "Skipped gofmt, go vet and staticcheck: the Go toolchain is not installed."; test -z "$$CI"
 PARALLEL := --numprocesses 3 --dist loadfile
-ON_TWO_NODES := $(addprefix tests/,agents conformance context durability)
+ON_TWO_NODES := $(addprefix tests/,runtime/agents sdk/conformance context system/durability)
 
 .PHONY: run test test-all fuzz lint format generate pins bench soak chaos
 
@@ -17,7 +17,7 @@ run: .venv/run-ready
 
 test: .venv/dev-ready $(NODE_READY) $(MCP_SERVERS)
 	$(BIN)/python -m pytest $(or $(ARGS),$(PARALLEL) -m "not long")
-	$(if $(ARGS),,$(BIN)/python -m pytest $(PARALLEL) --cluster tests/gateway tests/runtime)
+	$(if $(ARGS),,$(BIN)/python -m pytest $(PARALLEL) --cluster tests/gateway tests/runtime --ignore tests/gateway/access --ignore tests/runtime/agents)
 
 test-all: test
 	$(BIN)/python -m pytest $(PARALLEL) -m long
@@ -25,10 +25,10 @@ test-all: test
 
 FUZZ_EXAMPLES ?= 20000
 fuzz: .venv/dev-ready
-	FUZZ_EXAMPLES=$(FUZZ_EXAMPLES) $(BIN)/python -m pytest tests/fuzz --timeout 0 $(ARGS)
+	FUZZ_EXAMPLES=$(FUZZ_EXAMPLES) $(BIN)/python -m pytest tests/system/fuzz --timeout 0 $(ARGS)
 
 chaos: .venv/dev-ready
-	$(BIN)/python -m tests.durability.chaos $(ARGS)
+	$(BIN)/python -m tests.system.durability.chaos $(ARGS)
 
 lint: .venv/dev-ready $(NODE_READY)
 	$(BIN)/ruff check .
@@ -68,7 +68,7 @@ node_modules/.ready: package.json package-lock.json
 	npm ci --ignore-scripts --no-audit --no-fund --loglevel error
 	@touch $@
 
-tests/clients/servers/node_modules/.ready: tests/clients/servers/package.json tests/clients/servers/package-lock.json
+tests/cli/clients/servers/node_modules/.ready: tests/cli/clients/servers/package.json tests/cli/clients/servers/package-lock.json
 	@echo "Installing the MCP servers that the tests run ..."
 	cd $(<D) && npm ci --ignore-scripts --no-audit --no-fund --loglevel error
 	@touch $@

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-pytest.register_assert_rewrite("tests.harness")
+pytest.register_assert_rewrite("tests.harness", "tests.gateway.access.guard")
 
 from agentkernel_server.testing import FakeModel  # noqa: E402
 from tests.harness import Client, Kernel  # noqa: E402

@@ -4,13 +4,15 @@ import itertools
 
 import pytest
 
-pytest.register_assert_rewrite("tests.durability.checks", "tests.durability.scenarios", "tests.store.test_format_1")
+pytest.register_assert_rewrite(
+    "tests.system.durability.checks", "tests.system.durability.scenarios", "tests.store.test_format_1"
+)
 
-from tests.durability.deployment import flags_for  # noqa: E402
-from tests.durability.processes import ForkedKernel  # noqa: E402
 from tests.harness import Session  # noqa: E402
 from tests.harness.cluster import Cluster  # noqa: E402
 from tests.harness.kernel import killed_at_the_end  # noqa: E402
+from tests.system.durability.deployment import flags_for  # noqa: E402
+from tests.system.durability.processes import ForkedKernel  # noqa: E402
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.access.guard import bearer, get, handshake, only_sentence
+from tests.gateway.access.guard import bearer, get, handshake, only_sentence
 from tests.harness import agentkernel
 from tests.harness.services import query
 from tests.store.test_format_1 import FORMAT_1, check_format_1_goes_on

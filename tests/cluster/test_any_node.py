@@ -3,8 +3,8 @@
 import asyncio
 
 from agentkernel_server.testing import Call, Gate, Reply
-from tests.durability.checks import calls_then_answers, check_stream, follow, numbers, types, until_executors
 from tests.harness import eventually
+from tests.system.durability.checks import calls_then_answers, check_stream, follow, numbers, types, until_executors
 
 
 async def test_an_executor_on_one_node_serves_a_sender_on_the_other(cluster, a, b, on, model):

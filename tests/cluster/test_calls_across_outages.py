@@ -2,9 +2,9 @@
 
 import asyncio
 
-from tests.durability.checks import calls_then_answers, claim, finish, status
 from tests.harness import eventually
 from tests.harness.services import Redis
+from tests.system.durability.checks import calls_then_answers, claim, finish, status
 
 
 async def running_call(a, b, on, model, **terms):

@@ -8,15 +8,15 @@ from functools import partial
 import asyncpg
 import pytest
 
-from agentkernel_server.cluster.owner.attachment import Visit
+from agentkernel_server.cluster.owner.attachment import SessionAttachment
 from agentkernel_server.errors import KernelError
-from agentkernel_server.runtime.events.bus import Hub
+from agentkernel_server.runtime.events.bus import EventBus
 from agentkernel_server.runtime.model_calls import model_call
 from agentkernel_server.runtime.sessions import session
 from tests.cluster.test_every_commit import fail_at_commit
-from tests.durability.checks import calls_then_answers, follow, types
 from tests.harness import eventually
 from tests.harness.forks import FORKS
+from tests.system.durability.checks import calls_then_answers, follow, types
 
 
 @pytest.fixture
@@ -59,19 +59,19 @@ def die_instead_of_sending_a_call():
     def die(*_):
         asyncio.get_running_loop().call_later(0.2, os.kill, os.getpid(), signal.SIGKILL)
 
-    Hub.publish_with_executor = die
+    EventBus.publish_with_executor = die
 
 
 def fail_the_first_catch_up():
     """Runs in the node. By then a request is waiting behind the replay."""
-    catch_up = Visit.catch_up
+    catch_up = SessionAttachment.catch_up
 
     async def failing_catch_up(self, *_):
-        Visit.catch_up = catch_up
+        SessionAttachment.catch_up = catch_up
         await eventually(lambda: any(b"tool.call.request" in each for each in self.guest.peer.following["s"].backlog))
         raise KernelError("storage_error", "Postgres is away.")
 
-    Visit.catch_up = failing_catch_up
+    SessionAttachment.catch_up = failing_catch_up
 
 
 @pytest.fixture

@@ -9,14 +9,14 @@ from functools import partial
 import asyncpg
 import pytest
 
-from agentkernel_server.cluster.ownership import Trees
+from agentkernel_server.cluster.ownership import Ownership
 from agentkernel_server.runtime.model_calls import model_call
 from agentkernel_server.runtime.sessions import session
-from tests.durability.backend import Backend
-from tests.durability.checks import check_stream, types
-from tests.durability.scenarios import TOOLS, BlockingApprovals, ChildAgents, ParallelToolsSteerAndPause
-from tests.durability.test_every_commit import record_of, without_chance
 from tests.harness.forks import FORKS
+from tests.system.durability.backend import Backend
+from tests.system.durability.checks import check_stream, types
+from tests.system.durability.scenarios import TOOLS, BlockingApprovals, ChildAgents, ParallelToolsSteerAndPause
+from tests.system.durability.test_every_commit import record_of, without_chance
 
 pytestmark = [pytest.mark.edits_history, pytest.mark.timeout(600)]
 
@@ -24,7 +24,7 @@ pytestmark = [pytest.mark.edits_history, pytest.mark.timeout(600)]
 def fail_at_commit(countdown, *, committed, dies):
     """Runs in the node. Just before or after that COMMIT it dies, or else loses its connection to Postgres."""
     execute = asyncpg.Connection.execute
-    Trees.hand_to_home = lambda self, visit: False
+    Ownership.hand_to_home = lambda self, visit: False
     model_call.STORAGE_RETRY_SECONDS = session.STORAGE_RETRY_SECONDS = 0.01
 
     async def failing_execute(self, sql, *values, **options):

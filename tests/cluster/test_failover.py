@@ -6,8 +6,11 @@ import signal
 import pytest
 
 from agentkernel_server.testing import Gate, Reply
-from tests.access.guard import get
-from tests.durability.checks import (
+from tests.gateway.access.guard import get
+from tests.harness import eventually
+from tests.harness.services import Postgres, Redis, query
+from tests.operations.reading import Scrape
+from tests.system.durability.checks import (
     calls_then_answers,
     check_stream,
     claim,
@@ -19,9 +22,6 @@ from tests.durability.checks import (
     until_executors,
     with_flags,
 )
-from tests.harness import eventually
-from tests.harness.services import Postgres, Redis, query
-from tests.operations.reading import Scrape
 
 short_lease = with_flags("--lease-seconds", 3)
 

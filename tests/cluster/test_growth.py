@@ -6,21 +6,21 @@ from unittest.mock import Mock
 from agentkernel_server.cluster import node
 from agentkernel_server.cluster.links import MAX_DEPARTED_NODES, Mesh
 from agentkernel_server.cluster.messages import Parcel
-from agentkernel_server.cluster.owner.server import Host
-from agentkernel_server.gateway.fairness import Shares
+from agentkernel_server.cluster.owner.server import OwnerServer
+from agentkernel_server.gateway.fairness import TenantTimeSlices
 from tests.harness import eventually
 from tests.harness.forks import FORKS
 
 
 def report_shared_tool_names(count):
     """Runs in the node, which reloads the prompts in each round of its housekeeping."""
-    reload_prompts, node._ROUND_SECONDS = Host.reload_prompts, 0
+    reload_prompts, node._ROUND_SECONDS = OwnerServer.reload_prompts, 0
 
     async def reporting(self):
         count.value = len(self._registered_ms)
         await reload_prompts(self)
 
-    Host.reload_prompts = reporting
+    OwnerServer.reload_prompts = reporting
 
 
 async def test_every_node_forgets_the_names_of_shared_tools_that_have_expired(new_cluster, on):
@@ -49,7 +49,7 @@ def test_only_the_latest_nodes_that_have_left_are_remembered():
 
 
 def test_a_tenants_share_of_the_loop_lasts_only_while_it_is_in_use():
-    shares = Shares()
+    shares = TenantTimeSlices()
     in_use = shares.of("stays")
     shares.of("goes")
     assert dict(shares._shares) == {"stays": in_use}

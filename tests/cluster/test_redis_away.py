@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from agentkernel_server.cluster.edge.connection import MAX_BLOCKED_COMMANDS
-from tests.durability.checks import follow
 from tests.harness.services import Redis
+from tests.system.durability.checks import follow
 
 # Well below the 30 s after which a waiting command fails.
 SOON = 10

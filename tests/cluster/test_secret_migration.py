@@ -4,8 +4,8 @@
 
 import json
 
-from tests.access.guard import bearer, files_with, new_token, only_sentence
-from tests.access.provider_secrets import (
+from tests.gateway.access.guard import bearer, files_with, new_token, only_sentence
+from tests.gateway.access.provider_secrets import (
     FORMAT_1,
     FORMAT_1_FLAGS,
     FORMAT_1_TOKEN,

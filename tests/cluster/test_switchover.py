@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from agentkernel_server.cluster.rate_limits import SharedGate
+from agentkernel_server.cluster.rate_limits import SharedRateLimiter
 from agentkernel_server.cluster.redis_pool import opened_redis
-from agentkernel_server.providers.config.resolved import Limits
-from tests.access.guard import get
+from agentkernel_server.providers.config.resolved import RateLimits
+from tests.gateway.access.guard import get
 from tests.harness import eventually
 from tests.harness.client import Refused
 from tests.harness.services import Postgres, Redis, query
@@ -136,7 +136,9 @@ async def test_a_providers_limits_are_counted_in_the_new_redis_after_a_switchove
     with Redis() as old, Redis() as new:
         async with endpoint(old) as address, opened_redis(address.url) as redis:
             await asyncio.gather(*(redis.ping() for _ in range(4)))
-            gate = SharedGate(Limits(requests_per_minute=100, owner="profile"), redis, "c", 600, lambda: True)
+            gate = SharedRateLimiter(
+                RateLimits(requests_per_minute=100, owner="profile"), redis, "c", 600, lambda: True
+            )
             address.target = new
             old.command("REPLICAOF", "127.0.0.1", new.port)
 

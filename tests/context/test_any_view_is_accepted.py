@@ -8,7 +8,7 @@ import pytest
 
 from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import Rules
-from agentkernel_server.context.visible_history import Window
+from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.model.messages import Message, ToolSpec
 from agentkernel_server.providers.apis import APIS as WRITERS
 from agentkernel_server.providers.config.resolved import ProviderConfig
@@ -147,7 +147,7 @@ def test_the_view_repairs_any_imported_history(api):
         history, rules = broken_history(chance), Rules()
         if history and chance.random() < 0.5:
             rules = rules.excluding(Range.between(*[chance.choice(history)] * 2), results_only=chance.random() < 0.5)
-        view = Window(rules, history).view("", ())
+        view = VisibleHistory(rules, history).view("", ())
         request = ModelRequest(view.system, view.messages, [ToolSpec("t", "", {"type": "object"})])
         assert check_request(api, orjson.loads(WRITERS[api][0](config, request, frozenset()).body())) == [], seed
         repaired += view.repaired
@@ -161,7 +161,9 @@ def test_a_view_that_grew_with_its_history_equals_one_made_afresh():
     for seed in range(300):
         history = broken_history(random.Random(seed))
         rules = Rules({"mode": "keep_recent_messages", "keep_messages": 4}) if seed % 3 == 0 else Rules()
-        growing = Window(rules)
+        growing = VisibleHistory(rules)
         for count, message in enumerate(history, 1):
             growing.append(message)
-            assert described(growing.view("", ())) == described(Window(rules, history[:count]).view("", ())), seed
+            assert described(growing.view("", ())) == described(VisibleHistory(rules, history[:count]).view("", ())), (
+                seed
+            )

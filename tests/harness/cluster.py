@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from agentkernel_server.store.postgres import transfer
-from agentkernel_server.store.rows import Address
+from agentkernel_server.store.rows import SessionRef
 from agentkernel_server.store.session_files.paths import folder_of
 from tests.harness.kernel import Deployment, Kernel, run_aside
 from tests.harness.services import query
@@ -59,14 +59,16 @@ class Cluster(Deployment):
         )
         if known:
             run_aside(transfer.export(self.database_url, export, tenant, [session_id]))
-        return export / folder_of(Address(tenant, session_id))
+        return export / folder_of(SessionRef(tenant, session_id))
 
     def node_id(self, node):
         return json.loads([line for line in node.log.splitlines() if _JOINED in line][-1])["node_id"]
 
     def host_of(self, session_id, tenant="default"):
         """The node that holds the session's lease, if any does."""
-        lease = query(self.database_url, "SELECT node_id FROM leases WHERE tree = $1", Address(tenant, session_id).tree)
+        lease = query(
+            self.database_url, "SELECT node_id FROM leases WHERE tree = $1", SessionRef(tenant, session_id).tree
+        )
         return next((node for node in self.nodes if lease == [(self.node_id(node),)]), None)
 
     def expire(self, *nodes):

@@ -11,7 +11,7 @@ FORKS = multiprocessing.get_context("forkserver")
 # Each new process runs the main script's imports again, and that script may be pytest's.
 FORKS.set_forkserver_preload(
     [
-        *("tests.durability.wrapper", "tests.durability.backend", "pytest", "uvloop"),
+        *("tests.system.durability.wrapper", "tests.system.durability.backend", "pytest", "uvloop"),
         *(
             f"agentkernel_cli.{name}"
             for name in ("main", "admin.backup", "admin.sessions", "admin.tokens", "clients.run")

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from agentkernel_server.store.rows import Address
+from agentkernel_server.store.rows import SessionRef
 from agentkernel_server.store.session_files.paths import folder_of
 from tests.harness.forks import FORKS, Forked, command_line, run_in
 
@@ -125,7 +125,7 @@ class Kernel(Deployment):
         return "--data-dir", self.data_dir
 
     def folder(self, session_id, tenant="default"):
-        return self.data_dir / folder_of(Address(tenant, session_id))
+        return self.data_dir / folder_of(SessionRef(tenant, session_id))
 
     def launch(self, timeout=90):
         self.log_path.parent.mkdir(parents=True, exist_ok=True)

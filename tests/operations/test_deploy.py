@@ -13,7 +13,7 @@ import pytest
 
 from tests.harness import clean_environment
 from tests.operations.collector import Collector
-from tests.packaging.tools import ROOT, install, run
+from tests.system.packaging.tools import ROOT, install, run
 
 DOCKERFILE = (ROOT / "deploy/Dockerfile").read_text().replace("\\\n", "")
 UNIT = (ROOT / "deploy/agentkernel.service").read_text()

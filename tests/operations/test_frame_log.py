@@ -7,7 +7,7 @@ from agentkernel_protocol.providers import KEY_MASK
 from agentkernel_server.gateway.websocket.frame_log import FrameLog
 from agentkernel_server.gateway.websocket.redaction import Masker
 from agentkernel_server.testing import Failure
-from tests.access.guard import bearer, only_sentence
+from tests.gateway.access.guard import bearer, only_sentence
 from tests.harness import agentkernel
 from tests.operations.reading import json_lines
 

@@ -10,7 +10,7 @@ import pytest
 from agentkernel_server import __version__
 from agentkernel_server.testing import Call, Failure, Gate, Reply
 from codegen import ROOT
-from tests.access.guard import new_token
+from tests.gateway.access.guard import new_token
 from tests.harness import eventually
 from tests.operations.reading import Scrape, get
 

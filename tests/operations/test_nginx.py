@@ -2,7 +2,7 @@ import socket
 from types import SimpleNamespace
 
 from agentkernel_server.testing import Call, Gate, Reply
-from tests.access.guard import bearer, handshake, new_token
+from tests.gateway.access.guard import bearer, handshake, new_token
 from tests.harness.nginx import SERVER_NAME, Nginx
 from tests.operations.reading import get
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from agentkernel_server.providers.apis import APIS
 from agentkernel_server.providers.config.resolved import ProviderConfig
-from agentkernel_server.providers.errors import Failure
-from agentkernel_server.providers.response.reply_builder import Draft
+from agentkernel_server.providers.errors import AttemptError
+from agentkernel_server.providers.response.reply_builder import ReplyBuilder
 
 PROTOCOLS = list(APIS)
 CASES = json.loads((Path(__file__).parent / "cases.json").read_text(encoding="utf-8"))
@@ -98,7 +98,7 @@ class Sink:
 
 def read(protocol, reads, *, tagged=False, sink=None):
     """The reply. Raises Failure."""
-    draft = Draft(ProviderConfig(protocol=protocol), (), sink or Sink(), tagged=tagged)
+    draft = ReplyBuilder(ProviderConfig(protocol=protocol), (), sink or Sink(), tagged=tagged)
     draft.limit.allow_request(None, 0)
     reader = APIS[protocol][1](draft)
     for data in [reads.encode()] if isinstance(reads, str) else reads:
@@ -113,7 +113,7 @@ def outcome(protocol, reads, *, tagged=False):
     sink = Sink()
     try:
         reply = read(protocol, reads, tagged=tagged, sink=sink)
-    except Failure as failure:
+    except AttemptError as failure:
         return {"failure": failure.kind, "deltas": sink.deltas}
     for kind in ("text", "thinking"):
         assert "".join(part[kind] for part in reply.content if part["type"] == kind) == sink.joined(kind)

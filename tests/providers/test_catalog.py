@@ -115,7 +115,7 @@ def test_a_vendors_sdk_serves_only_its_own_key_at_its_own_host(update, through_s
 
 def test_a_profile_that_has_vanished_does_not_become_the_default():
     config = catalog(KEYS).resolve({"profile": "gone", "model": "m"})
-    assert "'gone' is no longer in config.toml" in config.lacks()
+    assert "'gone' is no longer in config.toml" in config.configuration_error()
     assert config.api_key == ""
 
 

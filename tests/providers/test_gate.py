@@ -2,8 +2,8 @@
 
 import asyncio
 
-from agentkernel_server.providers.config.resolved import Limits
-from agentkernel_server.providers.rate_limits import Gate
+from agentkernel_server.providers.config.resolved import RateLimits
+from agentkernel_server.providers.rate_limits import RateLimiter
 
 
 async def waiting(gate, tenant="a", priority=0, tokens=0):
@@ -13,7 +13,7 @@ async def waiting(gate, tenant="a", priority=0, tokens=0):
 
 
 async def test_calls_go_by_priority_and_then_by_turns_between_tenants():
-    gate, order = Gate(Limits(max_concurrency=1)), []
+    gate, order = RateLimiter(RateLimits(max_concurrency=1)), []
 
     async def call(name, priority):
         ticket = await gate.enter(name[0], priority, 0)
@@ -30,7 +30,7 @@ async def test_calls_go_by_priority_and_then_by_turns_between_tenants():
 
 
 async def test_a_tenant_that_gives_all_its_calls_a_high_priority_shuts_no_other_out():
-    gate, order = Gate(Limits(max_concurrency=1)), []
+    gate, order = RateLimiter(RateLimits(max_concurrency=1)), []
     first = await gate.enter("loud", 0, 0)
 
     async def call(tenant, priority):
@@ -46,13 +46,13 @@ async def test_a_tenant_that_gives_all_its_calls_a_high_priority_shuts_no_other_
 
 
 async def test_no_minute_holds_more_requests_than_the_limit():
-    gate = Gate(Limits(requests_per_minute=2), minute=0.03)
+    gate = RateLimiter(RateLimits(requests_per_minute=2), minute=0.03)
     times = [ticket.at for ticket in await asyncio.gather(*(gate.enter("a", 0, 0) for _ in range(6)))]
     assert all(later >= earlier + 0.03 for earlier, later in zip(times, times[2:], strict=False))
 
 
 async def test_tokens_are_charged_by_estimate_and_then_by_use():
-    gate = Gate(Limits(tokens_per_minute=100))
+    gate = RateLimiter(RateLimits(tokens_per_minute=100))
     first = await gate.enter("a", 0, 80)
     second = await waiting(gate, tokens=80)
     assert not second.done()
@@ -61,13 +61,13 @@ async def test_tokens_are_charged_by_estimate_and_then_by_use():
 
 
 async def test_a_call_larger_than_the_limit_goes_alone():
-    gate = Gate(Limits(tokens_per_minute=100), minute=0.03)
+    gate = RateLimiter(RateLimits(tokens_per_minute=100), minute=0.03)
     small, large = await asyncio.gather(gate.enter("a", 0, 10), gate.enter("a", 0, 500))
     assert large.at >= small.at + 0.03
 
 
 async def test_a_cancelled_call_gives_up_its_place_also_as_it_is_let_in():
-    gate = Gate(Limits(max_concurrency=1))
+    gate = RateLimiter(RateLimits(max_concurrency=1))
     first = await gate.enter("a", 0, 0)
     in_line, at_the_door, last = [await waiting(gate) for _ in range(3)]
     in_line.cancel()

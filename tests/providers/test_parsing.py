@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentkernel_server.providers.errors import Failure
+from agentkernel_server.providers.errors import AttemptError
 from tests.providers.streams import (
     CASES,
     DONE,
@@ -296,7 +296,7 @@ def test_a_stream_with_a_wrong_value_anywhere_gives_a_storable_reply_or_a_failur
         )
     try:
         reply = read(protocol, sse(*events) + DONE)
-    except Failure:
+    except AttemptError:
         return
     orjson.dumps([reply.content, reply.replay])
     assert all(isinstance(part.get(name, ""), str) for part in reply.content for name in part if name != "input")

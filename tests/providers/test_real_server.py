@@ -1,8 +1,8 @@
-"""Responses and tagged calls on llama.cpp's server. tests/real_model has the other three APIs."""
+"""Responses and tagged calls on llama.cpp's server. tests/system/real_model has the other three APIs."""
 
 import pytest
 
-from tests.real_model.conftest import llama_cpp  # noqa: F401
+from tests.system.real_model.conftest import llama_cpp  # noqa: F401
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 

@@ -14,7 +14,7 @@ from agentkernel_server.importer.importer import Importer, Refused, folders_at
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.settings import CONFIG_NAME
 from agentkernel_server.store.encryption import keys, secret_migration
-from agentkernel_server.store.encryption.vault import Unopened
+from agentkernel_server.store.encryption.vault import LockedVault
 from agentkernel_server.store.rows import DEFAULT_TENANT
 from agentkernel_server.store.sqlite import copies
 
@@ -84,7 +84,7 @@ async def import_folders(path: Path, /, *, tenant: str | None = None, **flags: A
         try:
             await keys.open_vault(database, settings.secret_key)
         except SetupError:
-            database.vault = Unopened()
+            database.vault = LockedVault()
         async for outcome in Importer(database, catalog).outcomes(sources):
             if isinstance(outcome, Refused):
                 refused += 1

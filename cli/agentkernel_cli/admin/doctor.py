@@ -12,12 +12,12 @@ from agentkernel_server.model.messages import Block, Message, ToolSpec, Usage
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ProviderConfig
-from agentkernel_server.providers.types import ModelReply, ModelRequest, ProviderError, Retry
+from agentkernel_server.providers.types import ModelReply, ModelRequest, ProviderError, RetryNotice
 from agentkernel_server.settings import load_settings
 
 _TOOL = ToolSpec("get_door_code", "Get today's door code.", {"type": "object", "properties": {}})
 _QUESTION = "What is today's door code? Use the tool get_door_code."
-_MOST_NAMES_SHOWN = 8
+_MAX_NAMES_SHOWN = 8
 
 
 def doctor(
@@ -88,7 +88,7 @@ class _Watcher:
     def spent(self, model: str, usage: Usage) -> None:
         self.reports_usage = True
 
-    async def retrying(self, retry: Retry) -> None:
+    async def retrying(self, retry: RetryNotice) -> None:
         pass
 
 
@@ -167,5 +167,5 @@ async def _advice_on_model(providers: Providers, config: ProviderConfig, error: 
         return []
     if not served or config.model in served:
         return []
-    more = f", and {len(served) - _MOST_NAMES_SHOWN} more" if len(served) > _MOST_NAMES_SHOWN else ""
-    return [("note", f"The models that it lists are {', '.join(served[:_MOST_NAMES_SHOWN])}{more}.")]
+    more = f", and {len(served) - _MAX_NAMES_SHOWN} more" if len(served) > _MAX_NAMES_SHOWN else ""
+    return [("note", f"The models that it lists are {', '.join(served[:_MAX_NAMES_SHOWN])}{more}.")]

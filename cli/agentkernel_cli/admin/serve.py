@@ -33,7 +33,7 @@ def serve(**flags: Any) -> None:
         if settings.local_model or (not catalog.configured and settings.embedded_model and has_extra("local")):
             catalog.set_default(_start_local_model(settings, stack))
         elif not catalog.configured:
-            structlog.get_logger().warning(catalog.resolve({}).lacks())
+            structlog.get_logger().warning(catalog.resolve({}).configuration_error())
         main.run(settings, catalog, listener)
 
 

@@ -22,14 +22,14 @@ from agentkernel_server.errors import SetupError
 from agentkernel_server.model.messages import Block, Usage, message_wire
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ProfileSettings
-from agentkernel_server.runtime.observer import Nobody
+from agentkernel_server.runtime.observer import NullObserver
 from agentkernel_server.runtime.sessions import deletion_worker
 from agentkernel_server.runtime.sessions.loading import Budgets, load_state
 from agentkernel_server.settings import Settings
 from agentkernel_server.store.base import Store
-from agentkernel_server.store.encryption.vault import Unopened
+from agentkernel_server.store.encryption.vault import LockedVault
 from agentkernel_server.store.queries import Queries
-from agentkernel_server.store.rows import DEFAULT_TENANT, Address, SessionRow
+from agentkernel_server.store.rows import DEFAULT_TENANT, SessionRef, SessionRow
 from agentkernel_server.store.sqlite import erasure, maintenance
 from agentkernel_server.store.sqlite.copies import no_such_session
 from agentkernel_server.store.sqlite.data_dir import try_to_lock
@@ -98,13 +98,13 @@ async def show(session_id: str, /, *, tenant: str = DEFAULT_TENANT, as_json: AsJ
         Print a JSON object.
     """
     async with opened(settings_of(flags)) as database:
-        database.vault = Unopened()
+        database.vault = LockedVault()
         queries = Queries(database)
         [row] = await _rows(queries, tenant, [session_id])
         state = await load_state(queries, Budgets(queries), row.address)
         positions = range(1, state.row.message_count + 1)
         messages = [
-            message_wire(message, session_id, hidden=not state.window.shows(message), omit_media=not as_json)
+            message_wire(message, session_id, hidden=not state.visible.shows(message), omit_media=not as_json)
             for start in range(0, len(positions), _MESSAGES_AT_ONCE)
             async for message in queries.messages_at(row.session_key, positions[start : start + _MESSAGES_AT_ONCE])
         ]
@@ -145,7 +145,7 @@ def _block_text(block: Block) -> str:
 async def _rows(queries: Queries, tenant: str, session_ids: Sequence[str]) -> list[SessionRow]:
     check_tenant(tenant)
     check_session_ids(session_ids)
-    rows = [await queries.session_row(Address(tenant, each)) for each in dict.fromkeys(session_ids)]
+    rows = [await queries.session_row(SessionRef(tenant, each)) for each in dict.fromkeys(session_ids)]
     if unknown := next((row for row in rows if not row.epoch), None):
         raise no_such_session(unknown.session_id, tenant)
     return rows
@@ -220,7 +220,7 @@ async def _erase(settings: Settings, database: Store, rows: list[SessionRow], si
     if not settings.database_url and (lock := try_to_lock(settings.data_dir)):
         try:
             catalog = Catalog(ProfileSettings(), {}, {})
-            async with own_database(settings) as own, runtime_on(own, settings, catalog, Nobody()) as registry:
+            async with own_database(settings) as own, runtime_on(own, settings, catalog, NullObserver()) as registry:
                 # No run is resumed, and no model is called.
                 registry.services.draining = True
                 await deletion_worker.ask_to_delete(database, keys, idle_since_ms=since_ms)

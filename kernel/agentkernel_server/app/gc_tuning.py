@@ -8,13 +8,13 @@ import gc
 import sys
 import time
 
-_MOST_SURVIVORS = 10_000
+_MAX_SURVIVORS = 10_000
 # The oldest generation is collected after about 14,000 new objects.
 _THRESHOLDS = (2000, 1, 1)
-_LEAST_SECONDS_BETWEEN_THAWS = 600
+_MIN_SECONDS_BETWEEN_THAWS = 600
 
 
-class Pacer:
+class GcTuner:
     """A callback for `gc.callbacks`."""
 
     def __init__(self) -> None:
@@ -29,19 +29,19 @@ class Pacer:
             if self._is_thawed:
                 gc.unfreeze()
             return
-        if len(gc.get_objects(generation=2)) > _MOST_SURVIVORS:
+        if len(gc.get_objects(generation=2)) > _MAX_SURVIVORS:
             gc.freeze()
         if self._is_thawed:
             self._note_size()
 
     def _note_size(self) -> None:
         self._blocks = sys.getallocatedblocks()
-        self._next_thaw = time.monotonic() + _LEAST_SECONDS_BETWEEN_THAWS
+        self._next_thaw = time.monotonic() + _MIN_SECONDS_BETWEEN_THAWS
 
 
 def pace_collections() -> None:
     """Call it once the kernel's modules are imported."""
     gc.freeze()
     gc.set_threshold(*_THRESHOLDS)
-    gc.callbacks.append(Pacer())
+    gc.callbacks.append(GcTuner())
     gc.enable()

@@ -9,7 +9,7 @@ from agentkernel_server.gateway.node import Node
 from agentkernel_server.importer import FIRST_IMPORT, FROM_SHELF
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.catalog import Catalog
-from agentkernel_server.runtime.events.bus import Hub
+from agentkernel_server.runtime.events.bus import EventBus
 from agentkernel_server.runtime.observer import Observer
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.sessions import deletion_worker
@@ -23,7 +23,7 @@ from agentkernel_server.store.base import Store
 from agentkernel_server.store.encryption import keys, secret_migration
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.sqlite import maintenance
-from agentkernel_server.store.sqlite.database import Database
+from agentkernel_server.store.sqlite.database import SqliteStore
 
 
 @contextlib.asynccontextmanager
@@ -34,7 +34,7 @@ async def running_kernel(settings: Settings, catalog: Catalog, observer: Observe
         await _import_if_due(database, catalog)
         await registry.recover()
         for chore in (
-            maintenance.keep_up(database),
+            maintenance.run_maintenance(database),
             registry.unload_idle_sessions(),
             deletion_worker.keep_running(registry),
         ):
@@ -42,7 +42,7 @@ async def running_kernel(settings: Settings, catalog: Catalog, observer: Observe
         yield registry
 
 
-async def _import_if_due(database: Database, catalog: Catalog) -> None:
+async def _import_if_due(database: SqliteStore, catalog: Catalog) -> None:
     # If storage fails, the chores stay for the next start.
     with contextlib.suppress(KernelError):
         if await jobs.pending(database, FIRST_IMPORT) or await jobs.pending(database, FROM_SHELF):
@@ -53,16 +53,16 @@ async def _import_if_due(database: Database, catalog: Catalog) -> None:
 
 
 @contextlib.asynccontextmanager
-async def own_database(settings: Settings) -> AsyncIterator[Database]:
+async def own_database(settings: Settings) -> AsyncIterator[SqliteStore]:
     """For the process that has the data folder's lock."""
-    database = Database(settings.data_dir, session_files=settings.session_files)
+    database = SqliteStore(settings.data_dir, session_files=settings.session_files)
     try:
         await database.open()
         await keys.protect(database, settings.secret_key)
         await secret_migration.run_on_single_node(database, settings.data_dir)
         if settings.secret_key:
             await database.between_commits(keys.scrub)
-        await maintenance.mend_after_start(database)
+        await maintenance.repair_after_start(database)
         yield database
     finally:
         await database.close()
@@ -82,14 +82,14 @@ async def runtime_on(
         )
         stack.push_async_callback(providers.aclose)
 
-        queries, hub = Queries(database), Hub()
-        executors = Executors(hub)
+        queries, bus = Queries(database), EventBus()
+        executors = Executors(bus)
         shared_tools = SharedTools(settings, database, executors)
         shared_tools.restore(await queries.shared_tools())
         stack.callback(shared_tools.close)
         await shared_tools.gates.restore()
         services = Services(
-            settings, database, queries, catalog, providers, hub, executors, shared_tools, Budgets(queries), observer
+            settings, database, queries, catalog, providers, bus, executors, shared_tools, Budgets(queries), observer
         )
         stack.push_async_callback(services.schemas.aclose)
         services.system_prompts = await queries.system_prompts()

@@ -11,11 +11,11 @@ import structlog
 from websockets.asyncio.server import ServerConnection, serve
 
 from agentkernel_server.app.startup_checks import tls_context
-from agentkernel_server.gateway.auth import Access
-from agentkernel_server.gateway.fairness import Shares
+from agentkernel_server.gateway.auth import Authenticator
+from agentkernel_server.gateway.fairness import TenantTimeSlices
 from agentkernel_server.gateway.http.console import ROUTES, Console
 from agentkernel_server.gateway.http.health import Monitor
-from agentkernel_server.gateway.http.router import Admission, select_subprotocol
+from agentkernel_server.gateway.http.router import HttpRouter, select_subprotocol
 from agentkernel_server.gateway.node import Node
 from agentkernel_server.gateway.websocket.frame_log import FrameLog
 from agentkernel_server.gateway.websocket.socket import Socket
@@ -36,9 +36,9 @@ async def serve_node(
 ) -> bool:
     """Says whether it ended because the node was expelled, and not for a signal."""
     registry, settings = node.registry, node.registry.services.settings
-    access = Access(settings, registry.services.database)
-    admission = Admission(settings, access)
-    shares = Shares()
+    access = Authenticator(settings, registry.services.database)
+    admission = HttpRouter(settings, access)
+    shares = TenantTimeSlices()
     monitor = Monitor(node, telemetry.metrics, lambda: len(server.connections))
     admission.route("/ready", monitor.ready)
     admission.route("/metrics", monitor.metrics, operator_only=True)

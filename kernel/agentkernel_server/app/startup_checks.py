@@ -18,7 +18,7 @@ from agentkernel_server.util.net import is_loopback
 
 log = structlog.get_logger()
 
-_SHORTEST_GOOD_TOKEN = 16
+_MIN_GOOD_TOKEN = 16
 
 
 def check_exposure(settings: Settings) -> None:
@@ -30,7 +30,7 @@ def check_exposure(settings: Settings) -> None:
     if settings.token or asyncio.run(_has_tokens(settings)):
         if settings.no_auth:
             log.warning("--no-auth has no effect, since a token exists: every client needs one")
-        if settings.token and len(settings.token) < _SHORTEST_GOOD_TOKEN:
+        if settings.token and len(settings.token) < _MIN_GOOD_TOKEN:
             log.warning("AGENTKERNEL_TOKEN is short enough to guess; use 32 random characters or more")
         if not is_local and not settings.tls_cert:
             log.warning("tokens and conversations cross the network in the clear; give --tls-cert, or use a TLS proxy")

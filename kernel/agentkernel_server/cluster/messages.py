@@ -5,9 +5,9 @@ from typing import Literal
 from msgspec import Struct
 
 from agentkernel_protocol.base import Role
-from agentkernel_server.runtime.events.bus import Tie
+from agentkernel_server.runtime.events.bus import Registration
 
-Standing = dict[tuple[Tie, str], bytes]
+Standing = dict[tuple[Registration, str], bytes]
 """A guest's ties to one session, each with its terms as JSON. A call's terms say whether the client has its request."""
 
 REPORTED = b'"reported"'
@@ -21,7 +21,7 @@ class _Message(Struct, tag=True, array_like=True, gc=False):
     pass
 
 
-class Client(Struct, array_like=True, frozen=True):
+class ClientIdentity(Struct, array_like=True, frozen=True):
     connection_id: str
     tenant: str
     role: Role
@@ -30,14 +30,14 @@ class Client(Struct, array_like=True, frozen=True):
 class Open(_Message):
     """Begins a visit to a session, as it stood at `cursor`."""
 
-    client: Client
+    client: ClientIdentity
     session_id: str
     visit: int
     cursor: int
     standing: Standing
 
 
-class Run(_Message):
+class ForwardCommand(_Message, tag="Run"):
     connection_id: str
     session_id: str
     number: int
@@ -45,10 +45,10 @@ class Run(_Message):
     frame: bytes
 
 
-class Share(_Message):
+class SharedToolChanged(_Message, tag="Share"):
     """The client has registered a shared tool at its home, or with no terms has withdrawn it."""
 
-    client: Client
+    client: ClientIdentity
     tool_name: str
     terms: bytes | None
 
@@ -92,7 +92,7 @@ class Tied(_Message):
 
     connection_id: str
     session_id: str
-    tie: Tie
+    tie: Registration
     name: str
     terms: bytes | None
     current_seq: int | None
@@ -129,7 +129,7 @@ class Synced(_Message):
     number: int
 
 
-ToHost = Open | Run | Share | Sync | Room | Leave | Yield
+ToHost = Open | ForwardCommand | SharedToolChanged | Sync | Room | Leave | Yield
 ToHome = Frames | Tied | Opened | Done | Moved | Overflowed | Synced
 
 

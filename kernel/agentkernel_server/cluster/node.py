@@ -9,18 +9,18 @@ import structlog
 from redis.asyncio import Redis
 
 from agentkernel_server.app.node import runtime_on
-from agentkernel_server.cluster.edge.connection import Home
-from agentkernel_server.cluster.edge.server import Homes
+from agentkernel_server.cluster.edge.connection import EdgeConnection
+from agentkernel_server.cluster.edge.server import EdgeServer
 from agentkernel_server.cluster.links import Mesh
-from agentkernel_server.cluster.owner.server import Host
-from agentkernel_server.cluster.ownership import Trees
-from agentkernel_server.cluster.rate_limits import SharedGate
+from agentkernel_server.cluster.owner.server import OwnerServer
+from agentkernel_server.cluster.ownership import Ownership
+from agentkernel_server.cluster.rate_limits import SharedRateLimiter
 from agentkernel_server.cluster.redis_pool import opened_redis, reconnect
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.node import Node
 from agentkernel_server.providers.config.catalog import Catalog
-from agentkernel_server.providers.config.resolved import Limits
-from agentkernel_server.providers.rate_limits import Gate
+from agentkernel_server.providers.config.resolved import RateLimits
+from agentkernel_server.providers.rate_limits import RateLimiter
 from agentkernel_server.runtime.observer import Observer
 from agentkernel_server.runtime.sessions import deletion_worker
 from agentkernel_server.runtime.tools.executors import Executors
@@ -34,7 +34,7 @@ from agentkernel_server.util.tasks import wait_at_most
 log = structlog.get_logger()
 
 _BEATS_A_LEASE = 6
-_LEAST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 1
+_MIN_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 0.05, 1
 _ROUND_SECONDS = 10
 # Clients' homes look for a lost session's next host at once, and so it is usually one of those nodes.
 _HEAD_START_SECONDS = 0.25
@@ -49,7 +49,7 @@ async def joined(settings: Settings, catalog: Catalog, observer: Observer) -> As
         database = await stack.enter_async_context(open_postgres(settings.database_url, membership))
         if membership.connector.url.requires_channel_binding:
             log.warning("asyncpg has no channel binding; channel_binding=require is treated as sslmode=verify-full")
-        pulse = _Pulse(membership)
+        pulse = Heartbeat(membership)
         mesh = Mesh(redis, membership.node_id, settings.lease_seconds, pulse.hurry.set)
         # After its row is gone, so that the others find its leases free.
         stack.push_async_callback(mesh.say_farewell)
@@ -60,15 +60,17 @@ async def joined(settings: Settings, catalog: Catalog, observer: Observer) -> As
         migration = secret_migration.ClusterMigration(database, membership.node_id)
         await migration.prepare()
 
-        def new_gate(limits: Limits) -> Gate:
+        def new_rate_limiter(limits: RateLimits) -> RateLimiter:
             if not limits.owner:
-                return Gate(limits)
-            return SharedGate(limits, redis, database.cluster_id, settings.lease_seconds, lambda: mesh.redis_works)
+                return RateLimiter(limits)
+            return SharedRateLimiter(
+                limits, redis, database.cluster_id, settings.lease_seconds, lambda: mesh.redis_works
+            )
 
         registry = await stack.enter_async_context(runtime_on(database, settings, catalog, observer))
-        registry.services.providers.new_gate = new_gate
-        trees = registry.leases = Trees(registry, membership, mesh)
-        homes, host = Homes(mesh, membership), Host(registry, trees)
+        registry.services.providers.new_rate_limiter = new_rate_limiter
+        trees = registry.leases = Ownership(registry, membership, mesh)
+        homes, host = EdgeServer(mesh, membership), OwnerServer(registry, trees)
         mesh.home, mesh.host = homes, host
         mesh.connect_to_itself()
         stack.callback(host.close)
@@ -92,21 +94,23 @@ async def joined(settings: Settings, catalog: Catalog, observer: Observer) -> As
                 "some nodes have not answered yet; unless they have just died, check that all have one --redis-url"
             )
         log.info("joined the cluster", node_id=membership.node_id, other_nodes=len(pulse.others))
-        yield Node(registry, partial(Home, homes), membership.expelled, lambda: len(mesh.out_of_touch(pulse.others)))
+        yield Node(
+            registry, partial(EdgeConnection, homes), membership.expelled, lambda: len(mesh.out_of_touch(pulse.others))
+        )
 
 
-class _Pulse:
+class Heartbeat:
     """What a node does over and over."""
 
     def __init__(self, membership: Membership) -> None:
         self.others: set[str] = set()
         self.hurry = asyncio.Event()
         self._membership = membership
-        self._seconds = min(membership.lease_seconds / _BEATS_A_LEASE, _LONGEST_PAUSE_SECONDS)
+        self._seconds = min(membership.lease_seconds / _BEATS_A_LEASE, _MAX_PAUSE_SECONDS)
         self._has_beaten = asyncio.Event()
         self._nodes_changed = asyncio.Event()
 
-    async def beat(self, database: Store, mesh: Mesh, homes: Homes) -> None:
+    async def beat(self, database: Store, mesh: Mesh, homes: EdgeServer) -> None:
         while True:
             self.hurry.clear()
             try:
@@ -122,7 +126,7 @@ class _Pulse:
                     homes.note_change()
                     self._nodes_changed.set()
             self._has_beaten.set()
-            await asyncio.sleep(_LEAST_PAUSE_SECONDS)
+            await asyncio.sleep(_MIN_PAUSE_SECONDS)
             await wait_at_most(self._seconds, self.hurry.wait())
 
     async def tend_lines(self, mesh: Mesh, executors: Executors) -> None:
@@ -145,15 +149,15 @@ class _Pulse:
                 # The URL may lead to another server by now, while the old one still takes writes.
                 reconnect(redis)
 
-    async def meet_the_others(self, mesh: Mesh, homes: Homes) -> None:
+    async def meet_the_others(self, mesh: Mesh, homes: EdgeServer) -> None:
         """For a moment before it serves, so that its first clients find the other nodes' executors."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self._seconds):
                 await self._has_beaten.wait()
                 while mesh.out_of_touch(self.others):
-                    await homes.next_change(_LEAST_PAUSE_SECONDS)
+                    await homes.next_change(_MIN_PAUSE_SECONDS)
 
-    async def keep_house(self, host: Host) -> None:
+    async def keep_house(self, host: OwnerServer) -> None:
         while True:
             self._nodes_changed.clear()
             host.forget_expired_tools()

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 
 from agentkernel_server.cluster.links import Mesh
 from agentkernel_server.cluster.messages import Yield
-from agentkernel_server.cluster.owner.attachment import Visit
+from agentkernel_server.cluster.owner.attachment import SessionAttachment
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.sessions.lifecycle import fork_target_exists
 from agentkernel_server.runtime.sessions.registry import Leases, Registry
 from agentkernel_server.store.postgres.leases import Membership
-from agentkernel_server.store.rows import Address
+from agentkernel_server.store.rows import SessionRef
 
 _IDLE_SECONDS = 60
 _BORROW_SECONDS, _BORROW_PAUSE_SECONDS = 10, 0.05
@@ -24,9 +24,9 @@ _ADOPTED_TOGETHER = 16
 @dataclass(slots=True, eq=False)
 class Tree:
     name: str
-    addresses: set[Address] = field(default_factory=set)
+    addresses: set[SessionRef] = field(default_factory=set)
     """Those of its sessions that have been in memory."""
-    visits: set[Visit] = field(default_factory=set)
+    visits: set[SessionAttachment] = field(default_factory=set)
     users: int = 0
     used: float = field(default_factory=time.monotonic)
 
@@ -39,22 +39,22 @@ class Tree:
             self.users, self.used = self.users - 1, time.monotonic()
 
 
-class Trees(Leases):
+class Ownership(Leases):
     def __init__(self, registry: Registry, membership: Membership, mesh: Mesh) -> None:
         self.membership = membership
         self._registry = registry
         self._mesh = mesh
         self._trees: dict[str, Tree] = {}
 
-    def admit(self, address: Address) -> bool:
+    def admit(self, address: SessionRef) -> bool:
         if tree := self._held(address.tree):
             tree.addresses.add(address)
         return tree is not None
 
-    async def take(self, address: Address) -> bool:
+    async def take(self, address: SessionRef) -> bool:
         return await self.lease(address) is not None
 
-    async def lease(self, address: Address) -> Tree | None:
+    async def lease(self, address: SessionRef) -> Tree | None:
         """`None` if another node has it. Use it before the next await."""
         await self.membership.confirm()
         await self.membership.owner(address.tree)
@@ -66,7 +66,7 @@ class Trees(Leases):
         return self._trees.get(name) or self._trees.setdefault(name, Tree(name))
 
     @contextlib.asynccontextmanager
-    async def borrowed(self, target: Address) -> AsyncIterator[None]:
+    async def borrowed(self, target: SessionRef) -> AsyncIterator[None]:
         """For a fork, whose target may be on another node because someone there is watching for it."""
         deadline = time.monotonic() + _BORROW_SECONDS
         while (tree := await self.lease(target)) is None:
@@ -81,7 +81,7 @@ class Trees(Leases):
         with tree.in_use():
             yield
 
-    def hand_to_home(self, visit: Visit) -> bool:
+    def hand_to_home(self, visit: SessionAttachment) -> bool:
         """A run is cheapest on its client's node. A tree stays with other executors, who would be missed meanwhile."""
         tree, guest = visit.tree, visit.guest
         if tree is None or guest.is_local or not guest.outbox.is_open:
@@ -126,6 +126,6 @@ class Trees(Leases):
         for start in range(0, len(orphans), _ADOPTED_TOGETHER):
             await asyncio.gather(*map(self._adopt, orphans[start : start + _ADOPTED_TOGETHER]))
 
-    async def _adopt(self, address: Address) -> None:
+    async def _adopt(self, address: SessionRef) -> None:
         if await self.take(address):
             self._registry.revive(address)

@@ -8,12 +8,12 @@ from redis import RedisError
 from redis.asyncio import Redis
 
 from agentkernel_server.cluster.redis_pool import reconnect
-from agentkernel_server.providers.config.resolved import Limits
-from agentkernel_server.providers.rate_limits import Gate, Ticket
+from agentkernel_server.providers.config.resolved import RateLimits
+from agentkernel_server.providers.rate_limits import Permit, RateLimiter
 from agentkernel_server.util.tasks import Tasks
 
 _CONNECTIONS = 4
-_LONGEST_WAIT_MS = 250
+_MAX_WAIT_MS = 250
 """Another node's call may end, or turn out smaller, at any moment."""
 
 # Keys: calls in progress by expiry, the last minute's calls by time, their tokens, the pause. Gives the ms to wait.
@@ -54,9 +54,9 @@ redis.call('PEXPIRE', KEYS[1], 60000 + ARGV[1])"""
 _PAUSE = "if redis.call('PTTL', KEYS[4]) < tonumber(ARGV[1]) then redis.call('SET', KEYS[4], 1, 'PX', ARGV[1]) end"
 
 
-class SharedGate(Gate):
+class SharedRateLimiter(RateLimiter):
     def __init__(
-        self, limits: Limits, redis: Redis, cluster_id: str, lease_seconds: float, redis_works: Callable[[], bool]
+        self, limits: RateLimits, redis: Redis, cluster_id: str, lease_seconds: float, redis_works: Callable[[], bool]
     ) -> None:
         super().__init__(limits)
         self._redis = redis
@@ -67,14 +67,14 @@ class SharedGate(Gate):
         self._most = [
             each or 0 for each in (limits.max_concurrency, limits.requests_per_minute, limits.tokens_per_minute)
         ]
-        self._line = Gate(Limits(max_concurrency=1))
+        self._line = RateLimiter(RateLimits(max_concurrency=1))
         """Only the first in line asks Redis, so calls keep their order."""
         self._connections = asyncio.Semaphore(_CONNECTIONS)
-        self._ids: dict[Ticket, str] = {}
+        self._ids: dict[Permit, str] = {}
         self._renewal: asyncio.TimerHandle | None = None
         self._errands = Tasks()
 
-    async def enter(self, tenant: str, priority: int, tokens: int) -> Ticket:
+    async def enter(self, tenant: str, priority: int, tokens: int) -> Permit:
         ticket = await super().enter(tenant, priority, tokens)
         try:
             turn = await self._line.enter(tenant, priority, 0)
@@ -87,15 +87,15 @@ class SharedGate(Gate):
             raise
         return ticket
 
-    async def _enter_in_redis(self, ticket: Ticket) -> None:
+    async def _enter_in_redis(self, ticket: Permit) -> None:
         call_id = os.urandom(8).hex()
         while wait_ms := await self._run(_ENTER, call_id, ticket.tokens, self._lease_ms, *self._most):  # noqa: ASYNC110
-            await asyncio.sleep(min(wait_ms, _LONGEST_WAIT_MS) / 1000)
+            await asyncio.sleep(min(wait_ms, _MAX_WAIT_MS) / 1000)
         self._ids[ticket] = call_id
         if self._renewal is None:
             self._renewal = self._loop.call_later(self._lease_ms / 4000, self._renew)
 
-    def leave(self, ticket: Ticket, tokens: int | None) -> None:
+    def leave(self, ticket: Permit, tokens: int | None) -> None:
         super().leave(ticket, tokens)
         if call_id := self._ids.pop(ticket, None):
             self._errands.spawn(self._run(_LEAVE, call_id, "" if tokens is None else tokens))

@@ -15,29 +15,29 @@ _NOT_INPUT = {"idempotency_key", "wait", "if_busy", "traceparent", "priority", "
 
 
 @dataclass(frozen=True, slots=True)
-class Receipt:
+class IdempotencyRecord:
     key: str | None = None
     fingerprint: bytes = b""
     earlier_answer: Json | None = None
 
-    def keep(self, change: Change, answer: Json) -> None:
+    def save(self, change: Change, answer: Json) -> None:
         if self.key is not None:
             change.transaction.put_receipt(self.key, self.fingerprint, answer)
 
 
-async def look_up(request: Request, params: Params, key: str | None) -> Receipt:
+async def look_up(request: Request, params: Params, key: str | None) -> IdempotencyRecord:
     """Within a turn. It reads once for a request."""
     if request.receipt is None:
         request.receipt = await _read(request, params, key)
     return request.receipt
 
 
-async def _read(request: Request, params: Params, key: str | None) -> Receipt:
+async def _read(request: Request, params: Params, key: str | None) -> IdempotencyRecord:
     if key is None and not request.is_repeat:
-        return Receipt(request.receipt_key or None)
+        return IdempotencyRecord(request.receipt_key or None)
     if key is None:
         earlier = await request.services.queries.receipt(request.session.state.row.session_key, request.receipt_key)
-        return Receipt(request.receipt_key, earlier_answer=earlier[1] if earlier else None)
+        return IdempotencyRecord(request.receipt_key, earlier_answer=earlier[1] if earlier else None)
     # Without defaults, so that a field which a later release adds changes no stored fingerprint.
     given = params.model_dump(exclude=_NOT_INPUT | set(params.model_extra or ()), exclude_defaults=True)
     fingerprint = hashlib.sha256(orjson.dumps([request.command_name, given], option=orjson.OPT_SORT_KEYS)).digest()
@@ -45,4 +45,4 @@ async def _read(request: Request, params: Params, key: str | None) -> Receipt:
     stored = await request.services.queries.receipt(state.row.session_key, key) if state.exists else None
     if stored is not None and stored[0] != fingerprint:
         raise KernelError("conflict", "This idempotency_key was used for other input in this session; use a new key.")
-    return Receipt(key, fingerprint, stored[1] if stored else None)
+    return IdempotencyRecord(key, fingerprint, stored[1] if stored else None)

@@ -10,13 +10,13 @@ import structlog
 from agentkernel_protocol.base import Json
 from agentkernel_server.core.change import Change
 from agentkernel_server.errors import KernelError, internal_error
-from agentkernel_server.runtime.events.bus import Peer
+from agentkernel_server.runtime.events.bus import Client
 from agentkernel_server.runtime.sessions.registry import Registry
 from agentkernel_server.runtime.sessions.session import Session
-from agentkernel_server.store.rows import DEFAULT_TENANT, Address
+from agentkernel_server.store.rows import DEFAULT_TENANT, SessionRef
 
 if TYPE_CHECKING:
-    from agentkernel_server.commands.idempotency import Receipt
+    from agentkernel_server.commands.idempotency import IdempotencyRecord
 
 log = structlog.get_logger()
 
@@ -41,7 +41,7 @@ class Sink(Protocol):
 class Caller(Protocol):
     """A connection, or in a cluster the guest that stands for one."""
 
-    peer: Peer
+    peer: Client
     registry: Registry
     unanswered: int
     last_replay: asyncio.Task[None] | None
@@ -64,23 +64,23 @@ class Request:
         self.request_id: RequestId = ""
         self.session_id = ""
         self.warnings: list[str] = []
-        self.session_in_turn: Session | None = None
+        self.locked_session: Session | None = None
         self.receipt_key = ""
         """Set where another node may send the command again, so that a repeat finds what it did."""
         self.is_repeat = False
-        self.receipt: Receipt | None = None
+        self.receipt: IdempotencyRecord | None = None
         self.is_answered = False
         connection.unanswered += 1
 
     @property
     def session(self) -> Session:
         """The session whose turn the handler has been given."""
-        assert self.session_in_turn is not None
-        return self.session_in_turn
+        assert self.locked_session is not None
+        return self.locked_session
 
     @property
-    def address(self) -> Address:
-        return Address(self.peer.tenant, self.session_id)
+    def address(self) -> SessionRef:
+        return SessionRef(self.peer.tenant, self.session_id)
 
     @property
     def is_operator(self) -> bool:
@@ -100,10 +100,10 @@ class Request:
 
     def respond_first(self, change: Change, payload: Json) -> None:
         """Once the change is committed, and before the events that it goes on to cause."""
-        self.keep(change, payload)
+        self.save_response(change, payload)
         change.then(lambda: self.respond(payload))
 
-    def keep(self, change: Change, payload: Json) -> Json:
+    def save_response(self, change: Change, payload: Json) -> Json:
         """For a command that would do harm, or get another answer, if it were carried out twice."""
         if self.receipt_key:
             change.transaction.put_receipt(self.receipt_key, b"", payload)

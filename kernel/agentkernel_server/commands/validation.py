@@ -13,7 +13,7 @@ from agentkernel_server.commands import unknown_fields
 from agentkernel_server.errors import KernelError
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_MOST_WARNINGS = 20
+_MAX_WARNINGS = 20
 
 
 def command_of(frame: Json) -> Command:
@@ -52,7 +52,7 @@ def params_of(command: Command, frame: Json) -> tuple[Params, list[str]]:
         params = command.params.model_validate(payload)
     except ValidationError as error:
         raise KernelError("invalid_request", _explain(command, error)) from None
-    ignored = zip(_unknown_fields(params), range(_MOST_WARNINGS), strict=False)
+    ignored = zip(_unknown_fields(params), range(_MAX_WARNINGS), strict=False)
     return params, [f"{command.name} has no field {name[:80]!r}, so it was ignored." for name, _ in ignored]
 
 

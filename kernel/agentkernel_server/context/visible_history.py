@@ -14,7 +14,7 @@ from agentkernel_server.model.messages import Block, Message
 _MEDIA = ("image", "audio", "document")
 
 
-class Window:
+class VisibleHistory:
     def __init__(self, rules: Rules, history: Iterable[Message] = ()) -> None:
         self.rules = rules
         self.messages: list[Message] = []
@@ -38,11 +38,11 @@ class Window:
         if keep is not None and len(self.messages) > keep:
             self._drop_before(self.messages[-keep].group)
 
-    def with_part(self, rules: Rules, first: int, last: int, part: Iterable[Message]) -> "Window":
+    def with_part(self, rules: Rules, first: int, last: int, part: Iterable[Message]) -> "VisibleHistory":
         """For rules that differ only from position `first` to `last`. `part` is the history between them."""
         start = bisect_left(self.messages, first, key=attrgetter("position"))
         end = bisect_right(self.messages, last, key=attrgetter("position"))
-        window = Window(rules, part)
+        window = VisibleHistory(rules, part)
         window.messages = self.messages[:start] + window.messages + self.messages[end:]
         window.shown = self.shown[:start] + window.shown + self.shown[end:]
         window.tokens += self.tokens - sum(message.token_estimate for message in self.shown[start:end])

@@ -37,7 +37,7 @@ def admit(state: SessionState, services: Services, unfinished_runs: Counter[str]
     if unfinished_runs[tenant] >= limit:
         message = f"This tenant has {limit} unfinished runs; send this again later, or raise max_active_runs."
         raise KernelError("overloaded", message, retryable=True)
-    if lack := services.catalog.resolve(state.provider_override).lacks():
+    if lack := services.catalog.resolve(state.provider_override).configuration_error():
         raise KernelError("provider_not_configured", lack, source="provider")
     unfinished_runs[tenant] += 1
     try:

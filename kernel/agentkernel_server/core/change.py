@@ -9,7 +9,7 @@ import orjson
 from agentkernel_protocol.approvals import ApprovalStatus
 from agentkernel_protocol.base import Json
 from agentkernel_server.context.tokens import estimate_message
-from agentkernel_server.core.model_input import Outlook
+from agentkernel_server.core.model_input import ModelInput
 from agentkernel_server.core.state.approval import Approval
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
@@ -17,10 +17,10 @@ from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.model.messages import Block, Message, Speaker, Usage
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.types import ModelRequest
-from agentkernel_server.runtime.events.bus import Peer
+from agentkernel_server.runtime.events.bus import Client
 from agentkernel_server.runtime.observer import Emitted
 from agentkernel_server.runtime.services import Services
-from agentkernel_server.store.event_codec import MAX_REPEATED_BYTES, Origin, SharedFrame, envelope
+from agentkernel_server.store.event_codec import MAX_REPEATED_BYTES, EventContext, SharedFrame, envelope
 from agentkernel_server.store.repeats import RepeatEncoder
 from agentkernel_server.store.rows import SAME_AS_RUN, EventRow
 from agentkernel_server.store.transaction import SessionTransaction
@@ -32,10 +32,10 @@ _MAX_ITEMS_WRITTEN_AT_ONCE = 32
 
 
 @dataclass(frozen=True, slots=True)
-class ModelOrder:
+class StartModelCall:
     """A model call that is to start once the change is committed."""
 
-    origin: Origin
+    origin: EventContext
     config: ProviderConfig
     request: ModelRequest
     plain_estimate: int
@@ -52,7 +52,7 @@ class Change:
     ) -> None:
         self.state = state
         self.services = services
-        self.outlook = Outlook(state, services)
+        self.model_input = ModelInput(state, services)
         self.address = state.row.address
         self.now = now_ms()
         self.time = timestamp(self.now)
@@ -66,7 +66,7 @@ class Change:
         self.events: list[Emitted] = []
         self.spent: list[tuple[Run, str, Usage]] = []
         """By model, the usage that this change adds to a run. It and `events` are for the observer."""
-        self.model_order: ModelOrder | None = None
+        self.model_call: StartModelCall | None = None
         self.outage_ms = 0
         """When this session was last unable to take executors' results."""
         self.calls_builtins = False
@@ -87,22 +87,22 @@ class Change:
         payload = {"session_id": state.session_id, "auto_created": not forked_from}
         self.emit("session.created", payload | ({"forked_from": forked_from} if forked_from else {}))
 
-    def origin(self, run: Run | None) -> Origin:
+    def origin(self, run: Run | None) -> EventContext:
         row = self.state.row
-        return Origin.of(row.session_key, row.session_id, *((run.run_id, run.trace_id) if run else ()))
+        return EventContext.of(row.session_key, row.session_id, *((run.run_id, run.trace_id) if run else ()))
 
     def emit(self, event_type: str, payload: Json, run: Run | None = None, subject: object = None) -> None:
         frame = orjson.dumps(self._next_event(event_type, payload, run, subject))
         self.transaction.append_event(EventRow(self.seq, self.seq, frame))
         self.output.append(frame)
 
-    def emit_for_call(self, event_type: str, payload: Json, executors: Collection[Peer] = ()) -> bytes | SharedFrame:
+    def emit_for_call(self, event_type: str, payload: Json, executors: Collection[Client] = ()) -> bytes | SharedFrame:
         """For an event that may repeat large values, or that must also reach executors. Returns its frame."""
         stored, frame = self.repeats.encode(self._next_event(event_type, payload, self.state.active))
         if self.services.database.has_format_1_nodes:
             stored = bytes(frame)
         self.transaction.append_event(EventRow(self.seq, self.seq, stored))
-        self.then(partial(self.services.hub.publish_with_executor, self.address, frame, executors))
+        self.then(partial(self.services.bus.publish_with_executor, self.address, frame, executors))
         return frame
 
     @property
@@ -138,7 +138,7 @@ class Change:
         # Nothing enters history between a step's calls and its results.
         message.group = message.position - bool(message.result_ids)
         self.transaction.append_message(message)
-        self.state.window.append(message)
+        self.state.visible.append(message)
         note_last_message(row.figures, message)
         row.updated_ms = self.now
         return message

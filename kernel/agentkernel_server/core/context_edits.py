@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from agentkernel_server.context.seeds import Seed
-from agentkernel_server.context.visible_history import Window
+from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.errors import KernelError
@@ -17,8 +17,8 @@ def check_version(state: SessionState, expected: int | None) -> None:
         raise KernelError("conflict", message)
 
 
-def set_window(change: Change, window: Window, action: str) -> None:
-    change.state.window = window
+def set_visible(change: Change, window: VisibleHistory, action: str) -> None:
+    change.state.visible = window
     new_version(change)
     change.emit("context.updated", {"action": action, "context": change.state.active_context()})
 

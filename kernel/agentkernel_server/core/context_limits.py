@@ -29,11 +29,11 @@ def rearm(change: Change) -> None:
 
 def _is_full(change: Change) -> bool:
     pause_at = change.state.settings.pause_at
-    return bool(pause_at and change.outlook.fullness()["usage_percent"] >= pause_at)
+    return bool(pause_at and change.model_input.fullness()["usage_percent"] >= pause_at)
 
 
 def overflow(change: Change, run: Run, error: KernelError) -> None:
-    change.emit("context.overflow", change.outlook.fullness() | {"error": error.message}, run)
+    change.emit("context.overflow", change.model_input.fullness() | {"error": error.message}, run)
     if change.state.settings.pause_at:
         run.refused_view = _view_mark(change)
         _pause(change, run, "context_overflow")
@@ -61,4 +61,4 @@ def _pause(change: Change, run: Run, reason: str) -> None:
 
 def _view_mark(change: Change) -> list[Any]:
     provider = provider_secrets.masked(change.state.settings.provider)
-    return [change.outlook.plain_estimate, len(change.state.window.shown), provider]
+    return [change.model_input.plain_estimate, len(change.state.visible.shown), provider]

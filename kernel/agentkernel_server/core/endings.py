@@ -11,7 +11,7 @@ from agentkernel_server.errors import KernelError
 def complete(change: Change, run: Run, content: str, output: Any) -> None:
     run.content, run.output = content, output
     change.emit("model.completed", {"content": content}, run)
-    _wind_up(change, run, "completed", "the run ended")
+    _finish_run(change, run, "completed", "the run ended")
     usage = run.usage
     payload = {
         "status": "completed",
@@ -30,7 +30,7 @@ def cancel(change: Change, run: Run, reason: str) -> None:
     if run is change.state.active and run.phase == "model" and change.partial_text:
         run.content = change.partial_text
         change.append("assistant", [{"type": "text", "text": run.content}], run, metadata={"interrupted": True})
-    _wind_up(change, run, "cancelled", "the run was cancelled")
+    _finish_run(change, run, "cancelled", "the run was cancelled")
     payload = {
         "reason": reason,
         "partial_content": run.content,
@@ -48,23 +48,23 @@ def cancel_all(change: Change, reason: str) -> None:
 
 
 def fail(change: Change, run: Run, error: KernelError) -> None:
-    _wind_up(change, run, "failed", "the run was stopped")
+    _finish_run(change, run, "failed", "the run was stopped")
     run.failure = error.payload() | {"run_id": run.run_id, **run.usage_fields()}
     change.emit("run.failed", run.failure, run)
     change.output.append(run)
 
 
-def _wind_up(change: Change, run: Run, status: Literal["completed", "cancelled", "failed"], why: str) -> None:
+def _finish_run(change: Change, run: Run, status: Literal["completed", "cancelled", "failed"], why: str) -> None:
     state = change.state
     if run is state.active:
         if run.phase == "waiting":
             for call in state.open_calls:
-                tool_calls.give_up(change, call, why)
+                tool_calls.abandon(change, call, why)
             tool_calls.record_results(change, run)
         # An accepted steer is not lost with its run: the next one reads it.
         inbox.read(change, run)
         thresholds.check(change, run)
-        state.active = change.model_order = None
+        state.active = change.model_call = None
     else:
         state.queue = [queued for queued in state.queue if queued is not run]
         run.inbox = []

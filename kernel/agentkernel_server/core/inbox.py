@@ -1,7 +1,7 @@
 """Input on its way into history. It waits in its run until the model may be shown it."""
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.context.visible_history import Window
+from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core import context_edits
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run
@@ -63,6 +63,6 @@ def _enter(change: Change, run: Run | None, entry: Json) -> None:
     if entry["inserted"]:
         payload["session_id"] = change.state.session_id
     change.emit("message.added", payload, run)
-    window = change.state.window
+    window = change.state.visible
     if message.role == "user" and (rules := window.rules.at_checkpoint(window.messages)) is not window.rules:
-        context_edits.set_window(change, Window(rules, window.messages), "trim.checkpoint_applied")
+        context_edits.set_visible(change, VisibleHistory(rules, window.messages), "trim.checkpoint_applied")

@@ -1,7 +1,7 @@
 """The life of a run. `advance` ends every change, so recovery is this same loop, started again from stored state."""
 
 from agentkernel_server.core import admission, context_limits, endings, inbox, tool_calls
-from agentkernel_server.core.change import Change, ModelOrder
+from agentkernel_server.core.change import Change, StartModelCall
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.errors import KernelError
 
@@ -26,7 +26,7 @@ def advance(change: Change) -> None:
         elif run.phase == "model":
             return
         elif run.phase == "waiting":
-            tool_calls.tend(change)
+            tool_calls.dispatch_calls(change)
             if state.open_calls:
                 return
             tool_calls.record_results(change, run)
@@ -45,7 +45,7 @@ def _start(change: Change, run: Run) -> None:
     run.status, run.started_ms = "running", change.now
     run.trace_flags = change.services.observer.trace_flags(run)
     change.save_run(run)
-    provider = change.outlook.provider
+    provider = change.model_input.provider
     change.emit("run.started", {"provider": provider.protocol, "model": provider.model}, run)
     inbox.read(change, run)
 
@@ -63,13 +63,13 @@ def _take_step(change: Change, run: Run) -> None:
     elif (max_tokens := run.limits.get("max_total_tokens")) and run.usage.total_tokens + others_tokens >= max_tokens:
         endings.fail(change, run, _over_budget("max_total_tokens", max_tokens))
     elif not context_limits.pause_if_full(change, run):
-        outlook = change.outlook
-        view = outlook.view()
+        model_input = change.model_input
+        view = model_input.view()
         if run.step == 0 or view.repaired:
             change.emit("tool_chain.diagnosed", {"report": view.report()}, run)
         run.phase = "model"
-        change.model_order = ModelOrder(
-            change.origin(run), outlook.provider, outlook.request(view), outlook.plain_estimate
+        change.model_call = StartModelCall(
+            change.origin(run), model_input.provider, model_input.request(view), model_input.plain_estimate
         )
 
 

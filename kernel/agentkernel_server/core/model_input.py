@@ -19,7 +19,7 @@ from agentkernel_server.util.globs import chooser
 T = TypeVar("T")
 
 
-class Outlook:
+class ModelInput:
     __slots__ = ("_services", "_state")
 
     def __init__(self, state: SessionState, services: Services) -> None:
@@ -67,7 +67,7 @@ class Outlook:
             }
 
         parts = self._derived("token_parts", (prompt, tools, seeds), before_messages)
-        return parts | {"messages": self._state.window.tokens}
+        return parts | {"messages": self._state.visible.tokens}
 
     @property
     def plain_estimate(self) -> int:
@@ -85,7 +85,7 @@ class Outlook:
         return {"message_count": self._state.row.message_count} | self.fullness()
 
     def view(self) -> View:
-        return self._state.window.view(self.system_prompt, self._state.seeds)
+        return self._state.visible.view(self.system_prompt, self._state.seeds)
 
     def request(self, view: View) -> ModelRequest:
         run = self._state.active

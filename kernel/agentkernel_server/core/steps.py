@@ -13,7 +13,7 @@ from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Block, Usage
-from agentkernel_server.providers.types import ModelReply, Retry
+from agentkernel_server.providers.types import ModelReply, RetryNotice
 
 MAX_REPAIRS = 2
 
@@ -57,7 +57,7 @@ def record(change: Change, run: Run, step: Step) -> None:
     run.step += 1
     change.save_run(run)
     # Another model counts tokens in another way, and the session may have changed its model during the call.
-    if reply.usage.input_tokens and step.source == change.outlook.provider.source:
+    if reply.usage.input_tokens and step.source == change.model_input.provider.source:
         change.state.row.figures["anchor"] = [reply.usage.input_tokens, step.plain_estimate]
     payload = {
         "step": run.step,
@@ -99,18 +99,18 @@ def record_failure(change: Change, run: Run, error: KernelError) -> None:
         endings.fail(change, run, error)
 
 
-def announce_retry(change: Change, run: Run, retry: Retry) -> None:
+def announce_retry(change: Change, run: Run, retry: RetryNotice) -> None:
     change.emit("run.retrying", _retry_payload(retry), run, retry)
 
 
 def _announce_repair(change: Change, run: Run, problem: str) -> None:
     error = KernelError("output_invalid", f"The answer does not fit output_schema ({problem}).", stage="output_schema")
-    retry = Retry(run.repairs + 1, MAX_REPAIRS, 0, error, change.outlook.provider.model)
+    retry = RetryNotice(run.repairs + 1, MAX_REPAIRS, 0, error, change.model_input.provider.model)
     # With no subject: to metrics and spans, a repair is a new model call and not a failed attempt of this one.
     change.emit("run.retrying", _retry_payload(retry), run)
 
 
-def _retry_payload(retry: Retry) -> dict[str, Any]:
+def _retry_payload(retry: RetryNotice) -> dict[str, Any]:
     return {
         "source": retry.error.source,
         "stage": retry.error.stage,

@@ -6,7 +6,7 @@ from agentkernel_server.core.state.run import Run
 
 def check(change: Change, run: Run) -> int:
     """Fires each threshold that has been crossed since it was armed, and gives the percent in use."""
-    fullness = change.outlook.fullness()
+    fullness = change.model_input.fullness()
     percent: int = fullness["usage_percent"]
     figures = change.state.row.figures
     crossed = [threshold for threshold in change.state.settings.thresholds if percent >= threshold]
@@ -21,5 +21,5 @@ def rearm(change: Change) -> None:
     """After any change, since the view may shrink and grow again between two checks."""
     figures = change.state.row.figures
     if figures.get("fired"):
-        percent = change.outlook.fullness()["usage_percent"]
+        percent = change.model_input.fullness()["usage_percent"]
         figures["fired"] = [threshold for threshold in figures["fired"] if percent >= threshold]

@@ -6,12 +6,12 @@ from functools import partial
 from agentkernel_protocol.approvals import ApprovalMode
 from agentkernel_protocol.tools import CallCode
 from agentkernel_server.core.change import Change
-from agentkernel_server.core.state.approval import MOST_OPEN, Approval
+from agentkernel_server.core.state.approval import MAX_OPEN_APPROVALS, Approval
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.core.state.tool_call import Call, PoolKey, unknown_outcome_words
 from agentkernel_server.model.messages import Block
-from agentkernel_server.runtime.events.bus import Peer
+from agentkernel_server.runtime.events.bus import Client
 from agentkernel_server.util.clock import wall_ms
 from agentkernel_server.util.ids import new_ordered_id
 
@@ -36,7 +36,7 @@ def open_step(
             settle(change, call, refused[call.call_id], is_error=True, code="not_run")
             continue
         tool, approval = admitted[call.call_id]
-        call.take_terms_of(tool)
+        call.bind_tool(tool)
         if approval != "never":
             _await_approval(change, run, call, approval)
         elif call.builtin:
@@ -45,8 +45,8 @@ def open_step(
 
 
 def _await_approval(change: Change, run: Run, call: Call, mode: ApprovalMode) -> None:
-    if len(change.state.approvals) >= MOST_OPEN:
-        words = f"The tool was not run, because {MOST_OPEN} approvals are open already; cancel some."
+    if len(change.state.approvals) >= MAX_OPEN_APPROVALS:
+        words = f"The tool was not run, because {MAX_OPEN_APPROVALS} approvals are open already; cancel some."
         settle(change, call, words, is_error=True, code="not_run")
         return
     call.state, call.approval_id = "awaiting_approval", new_ordered_id("apr")
@@ -67,20 +67,20 @@ def _for_executors(change: Change) -> list[Call]:
     return [call for call in change.state.calls.values() if call.is_for_an_executor]
 
 
-def tend(change: Change) -> None:
+def dispatch_calls(change: Change) -> None:
     """Applies the clock and the present executors to each open call."""
     executors, grace_ms = change.services.executors, change.services.settings.tool_grace * 1000
     for call in _for_executors(change):
         if call.timeout_ms and change.now >= _timeout_deadline(change, call):
-            give_up(change, call, f"it timed out after {call.timeout_ms} ms")
+            abandon(change, call, f"it timed out after {call.timeout_ms} ms")
             continue
-        has_executor = _may_hand_over(change, call) and not _is_out_of_time(change, call) and _hand_over(change, call)
+        has_executor = _may_deliver(change, call) and not _is_out_of_time(change, call) and _deliver(change, call)
         if has_executor or executors.holder(call.call_id):
             _unheld_since(change).pop(call.call_id, None)
         elif (
             not call.timeout_ms and change.now >= _unheld_since(change).setdefault(call.call_id, change.now) + grace_ms
         ):
-            give_up(change, call, f"no executor was connected for {grace_ms / 1000:g} s")
+            abandon(change, call, f"no executor was connected for {grace_ms / 1000:g} s")
 
 
 def has_missed_an_executor(change: Change) -> bool:
@@ -123,7 +123,7 @@ def wait_only_for_reports(change: Change) -> bool:
     if len(others) == len(open_calls):
         return False
     for call in others:
-        give_up(change, call, "the run was stopped")
+        abandon(change, call, "the run was stopped")
     return True
 
 
@@ -155,7 +155,7 @@ def _next_claim_check(change: Change, call: Call) -> int:
     return call.delivered_ms + periods * _claim_ms(change)
 
 
-def _may_hand_over(change: Change, call: Call) -> bool:
+def _may_deliver(change: Change, call: Call) -> bool:
     """The rule behind "no tool runs twice"."""
     if call.state == "pending":
         return True
@@ -165,13 +165,13 @@ def _may_hand_over(change: Change, call: Call) -> bool:
     return call.delivery == "idempotent" and abandoned
 
 
-def _may_send_again(change: Change, call: Call, executor: Peer) -> bool:
+def _may_send_again(change: Change, call: Call, executor: Client) -> bool:
     """To an executor that has the request already. A busy one keeps it until it has a slot; an idle one dropped it."""
     wait_ms = _claim_ms(change) << min(call.attempt - 1, _MAX_CLAIM_DOUBLINGS)
     return change.now >= call.delivered_ms + wait_ms and change.services.executors.is_idle(executor, _claim_ms(change))
 
 
-def _hand_over(change: Change, call: Call) -> bool:
+def _deliver(change: Change, call: Call) -> bool:
     """Returns whether the call has an executor, which may first have to read what it was sent before."""
     executors = change.services.executors
     candidates, delivery = executors.candidates(change.address, call)
@@ -204,7 +204,7 @@ def _hand_over(change: Change, call: Call) -> bool:
     return True
 
 
-def _request(change: Change, call: Call, executor: Peer | None) -> None:
+def _request(change: Change, call: Call, executor: Client | None) -> None:
     run = change.state.active
     assert run is not None
     call.attempt += 1
@@ -229,7 +229,7 @@ def _request(change: Change, call: Call, executor: Peer | None) -> None:
         change.undo.append(end_reservation)
 
 
-def claim(change: Change, call: Call, peer: Peer, claim_id: str) -> bool:
+def claim(change: Change, call: Call, peer: Client, claim_id: str) -> bool:
     if call.claim_id not in (None, claim_id):
         return False
     call.state, call.claim_id = "claimed", claim_id
@@ -237,7 +237,7 @@ def claim(change: Change, call: Call, peer: Peer, claim_id: str) -> bool:
     return True
 
 
-def progress(change: Change, call: Call, peer: Peer, value: object) -> None:
+def progress(change: Change, call: Call, peer: Client, value: object) -> None:
     if call.delivery == "ack" and call.claim_id is None:
         # Someone is running it without having claimed it, so nobody else may.
         call.state, call.claim_id = "claimed", ""
@@ -249,7 +249,7 @@ def progress(change: Change, call: Call, peer: Peer, value: object) -> None:
     change.emit("tool.call.progress", payload, change.state.active)
 
 
-def _taken_up(change: Change, call: Call, peer: Peer) -> None:
+def _taken_up(change: Change, call: Call, peer: Client) -> None:
     call.may_have_run = True
     change.save_call(call)
     change.services.executors.hold(peer, change.address, call.call_id)
@@ -272,13 +272,13 @@ def settle(
     change.emit("tool.call.result", payload, change.state.active, call)
 
 
-def cancel_other_executors(change: Change, call: Call, reporter: Peer) -> None:
+def cancel_other_executors(change: Change, call: Call, reporter: Client) -> None:
     """For a call that the reporter's result is about to settle."""
     if others := [peer for peer in change.services.executors.recipients(call.call_id) if peer is not reporter]:
         change.emit_for_call("tool.call.cancelled", {"call_id": call.call_id}, others)
 
 
-def give_up(change: Change, call: Call, why: str) -> None:
+def abandon(change: Change, call: Call, why: str) -> None:
     """Settles a call that has no result, and tells the model whether it may have had its effect."""
     if call.state == "awaiting_approval":
         change.set_approval(change.state.approvals[call.approval_id], "cancelled")

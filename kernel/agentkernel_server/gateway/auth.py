@@ -14,7 +14,7 @@ from agentkernel_server.store import tokens
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.rows import DEFAULT_TENANT
 from agentkernel_server.store.tokens import Grant
-from agentkernel_server.util.tasks import seconds_to_beat
+from agentkernel_server.util.tasks import seconds_to_next_tick
 
 log = structlog.get_logger()
 
@@ -23,7 +23,7 @@ _FROM_SETTINGS = Grant("settings", DEFAULT_TENANT, "admin")
 _WATCH_SECONDS = 0.5
 
 
-class Access:
+class Authenticator:
     def __init__(self, settings: Settings, database: Store) -> None:
         self._database = database
         self._own_digest = tokens.digest_of(settings.token) if settings.token else None
@@ -78,7 +78,7 @@ class Access:
 
     async def watch(self) -> None:
         while True:
-            await asyncio.sleep(seconds_to_beat(_WATCH_SECONDS))
+            await asyncio.sleep(seconds_to_next_tick(_WATCH_SECONDS))
             with contextlib.suppress(KernelError):
                 if self._seated and await self.tokens_are_on():
                     await self._dismiss_the_revoked()

@@ -11,23 +11,23 @@ from weakref import WeakValueDictionary
 _SLICE_ALONE = 0.02
 _SLICE_IN_COMPANY = 0.002
 _COMPANY_SECONDS = 5.0
-_LONGEST_REST = 5.0
+_MAX_REST = 5.0
 # Connections that have waited go on together, until their frames add up to this.
 _BYTES_A_ROUND = 1 << 20
-_LEAST_FRAME_BYTES = 1 << 12
+_MIN_FRAME_BYTES = 1 << 12
 
 
-class Shares:
+class TenantTimeSlices:
     def __init__(self) -> None:
-        self._shares: WeakValueDictionary[str, Share] = WeakValueDictionary()
+        self._shares: WeakValueDictionary[str, TenantTimeSlice] = WeakValueDictionary()
         """A share lasts while its tenant has a connection, or is resting."""
-        self._latest: Share | None = None
+        self._latest: TenantTimeSlice | None = None
         self._company_until = 0.0
 
-    def of(self, tenant: str) -> "Share":
-        return self._shares.setdefault(tenant, Share(self))
+    def of(self, tenant: str) -> "TenantTimeSlice":
+        return self._shares.setdefault(tenant, TenantTimeSlice(self))
 
-    def note_work(self, share: "Share", now: float) -> bool:
+    def note_work(self, share: "TenantTimeSlice", now: float) -> bool:
         """Says whether several tenants have been at work lately."""
         if self._latest is not share:
             if self._latest is not None:
@@ -36,8 +36,8 @@ class Shares:
         return now < self._company_until
 
 
-class Share:
-    def __init__(self, shares: Shares) -> None:
+class TenantTimeSlice:
+    def __init__(self, shares: TenantTimeSlices) -> None:
         self._shares = shares
         self._spent = 0.0
         self._in_company = False
@@ -47,7 +47,7 @@ class Share:
     async def turn(self, frame_bytes: int) -> None:
         """While it `is_resting`. The tenant's connections go on in the order in which they came."""
         turn = asyncio.get_running_loop().create_future()
-        self._waiting.append((turn, max(frame_bytes, _LEAST_FRAME_BYTES)))
+        self._waiting.append((turn, max(frame_bytes, _MIN_FRAME_BYTES)))
         await turn
 
     @types.coroutine
@@ -76,7 +76,7 @@ class Share:
     def _rest(self) -> None:
         """In company for as long as it has worked, which leaves half of the loop to others. Alone it only yields."""
         self.is_resting = True
-        seconds = min(self._spent, _LONGEST_REST) if self._in_company else 0
+        seconds = min(self._spent, _MAX_REST) if self._in_company else 0
         self._spent = 0
         asyncio.get_running_loop().call_later(seconds, self._resume)
 

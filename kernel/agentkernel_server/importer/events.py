@@ -6,11 +6,11 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.core.state.run import Run
-from agentkernel_server.importer.jsonl import Wrong, blaming
+from agentkernel_server.importer.jsonl import InvalidRecord, error_location
 from agentkernel_server.importer.records import EventRecord
 from agentkernel_server.importer.split import Record
 from agentkernel_server.model.messages import Block
-from agentkernel_server.store.event_codec import Origin, envelope
+from agentkernel_server.store.event_codec import EventContext, envelope
 from agentkernel_server.store.rows import EventRow, SessionRow
 from agentkernel_server.util.clock import timestamp
 
@@ -26,7 +26,7 @@ class EventLog:
         self._events: list[EventRecord] = []
         self._last_seq = 0
         for place, line in lines:
-            with blaming(place):
+            with error_location(place):
                 event = EventRecord.model_validate(line)
                 if is_rust:
                     # It may leave the number out, or count from 1 again after a restart.
@@ -35,12 +35,12 @@ class EventLog:
 
     def _add(self, event: EventRecord) -> None:
         if event.event_seq <= self._last_seq:
-            raise Wrong("event_seq is not above the line before; remove the line, or the whole file.")
+            raise InvalidRecord("event_seq is not above the line before; remove the line, or the whole file.")
         payload = event.payload
         if event.lengths:
             text = payload.get("delta")
             if not isinstance(text, str) or len(text) != sum(event.lengths) or len(payload) < 2:
-                raise Wrong("lengths does not fit the delta; remove lengths, or the line.")
+                raise InvalidRecord("lengths does not fit the delta; remove lengths, or the line.")
         self._events.append(event)
         self._last_seq = event.event_seq + max(len(event.lengths) - 1, 0)
         if event.event_type in _OPENING and event.run_id:
@@ -62,7 +62,7 @@ class EventLog:
         """Events keep their numbers, unless a deleted session of the same id has used them. Then all move above."""
         shift = max(row.last_seq + 1 - self._events[0].event_seq, 0) if self._events else 0
         for event in self._events:
-            origin = Origin.of(row.session_key, row.session_id, event.run_id, event.trace_id)
+            origin = EventContext.of(row.session_key, row.session_id, event.run_id, event.trace_id)
             first_seq = event.event_seq + shift
             record = envelope(origin, event.event_type, first_seq, timestamp(event.timestamp), event.payload)
             if not shift and event.session_id == row.session_id:

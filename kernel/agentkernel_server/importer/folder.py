@@ -11,7 +11,7 @@ from agentkernel_protocol.providers import ProviderUpdate
 from agentkernel_protocol.sessions import Update
 from agentkernel_server.context.seeds import Seed, known_kind
 from agentkernel_server.context.tokens import estimate_text, estimate_tool
-from agentkernel_server.context.visible_history import Window
+from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core.change import note_last_message
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionSettings, SessionState
@@ -20,7 +20,7 @@ from agentkernel_server.core.state.tool_call import unknown_outcome
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.importer import rust
 from agentkernel_server.importer.events import EventLog
-from agentkernel_server.importer.jsonl import Wrong, blaming
+from agentkernel_server.importer.jsonl import InvalidRecord, error_location
 from agentkernel_server.importer.messages import RuleReader, append, read_messages
 from agentkernel_server.importer.records import SettingsRecord, Summary, UsageRecord
 from agentkernel_server.importer.split import CONTEXT, SessionRecords
@@ -30,7 +30,7 @@ from agentkernel_server.runtime.events.delta_buffer import RESERVED_AHEAD
 from agentkernel_server.runtime.json_schema import compile, loose
 from agentkernel_server.runtime.sessions.send import limits_of
 from agentkernel_server.store.encryption.vault import Vault
-from agentkernel_server.store.event_codec import Origin, envelope
+from agentkernel_server.store.event_codec import EventContext, envelope
 from agentkernel_server.store.rows import EventRow, SessionRow
 from agentkernel_server.store.session_files.mirror import EVENTS, MESSAGES, SUMMARY
 from agentkernel_server.store.transaction import SessionTransaction
@@ -66,14 +66,14 @@ class Folder:
             rust.translate(records, messages[0].message_id if messages else "")
         state = SessionState(row, context_id=summary.context.context_id or new_id("ctx"))
         state.context_version = summary.context.version
-        with blaming(path / SUMMARY, "metadata" if is_rust else "settings"):
+        with error_location(path / SUMMARY, "metadata" if is_rust else "settings"):
             state.settings = _settings(summary)
-        with blaming(path / SUMMARY, "metadata.provider_config" if is_rust else "settings.provider"):
+        with error_location(path / SUMMARY, "metadata.provider_config" if is_rust else "settings.provider"):
             state.settings.provider = _provider(state.settings.provider, catalog)
             state.provider_key = state.settings.provider.pop("api_key", "")
         for index, stored in enumerate(summary.tools):
             try:
-                with blaming(path / SUMMARY, f"metadata.tools.{index}" if is_rust else f"tools.{index}"):
+                with error_location(path / SUMMARY, f"metadata.tools.{index}" if is_rust else f"tools.{index}"):
                     tool = _tool(rust.tool_payload(stored) if is_rust else stored)
                 state.tools[tool.spec.name] = tool
             except SetupError as error:
@@ -82,12 +82,12 @@ class Folder:
             Seed(seed.seed_id, known_kind(seed.kind), seed.content, seed.enabled, seed.priority, seed.position)
             for seed in {seed.seed_id: seed for seed in summary.seeds}.values()
         )
-        with blaming(path / (CONTEXT if is_rust else SUMMARY)):
+        with error_location(path / (CONTEXT if is_rust else SUMMARY)):
             is_torn = any(each.path.name == MESSAGES for each in records.torn)
             reader = RuleReader(messages, is_rust=is_rust, is_torn=is_torn)
             rules = reader.rules(summary.context.rules, state.seeds, log.context_updates())
         _close_open_calls(messages, log)
-        state.window = Window(rules, messages)
+        state.visible = VisibleHistory(rules, messages)
         row.status = "active" if summary.status == "paused" else summary.status
         row.created_ms, row.updated_ms = summary.created_at, summary.updated_at
         row.figures = _figures(state, messages, summary.usage)
@@ -155,7 +155,9 @@ def _tool(stored: Json) -> Tool:
         tool.spec.schema = _usable_schema(tool.spec.schema)
         compile.compiled(tool.gate.when or {})
     except compile.Unusable as error:
-        raise Wrong(f"a schema of {tool.spec.name[:80]!r} is not usable ({error}); register the tool again.") from None
+        raise InvalidRecord(
+            f"a schema of {tool.spec.name[:80]!r} is not usable ({error}); register the tool again."
+        ) from None
     return tool
 
 
@@ -180,7 +182,7 @@ def _figures(state: SessionState, messages: list[Message], usage: UsageRecord) -
     tools = sum(estimate_tool(tool.spec) for tool in state.tools.values())
     figures = {
         "usage": usage.model_dump(include=set(UsageRecord.model_fields), exclude_unset=True),
-        "estimated_tokens": state.window.tokens + tools + sum(map(estimate_text, texts)),
+        "estimated_tokens": state.visible.tokens + tools + sum(map(estimate_text, texts)),
     }
     for message in messages:
         note_last_message(figures, message)
@@ -190,6 +192,6 @@ def _figures(state: SessionState, messages: list[Message], usage: UsageRecord) -
 def _emit(transaction: SessionTransaction, event_type: str, payload: Json, run: Run | None = None) -> None:
     row = transaction.row
     row.last_seq += 1
-    origin = Origin.of(row.session_key, row.session_id, *((run.run_id, run.trace_id) if run else ()))
+    origin = EventContext.of(row.session_key, row.session_id, *((run.run_id, run.trace_id) if run else ()))
     body = orjson.dumps(envelope(origin, event_type, row.last_seq, timestamp(now_ms()), payload))
     transaction.append_event(EventRow(row.last_seq, row.last_seq, body))

@@ -22,10 +22,10 @@ from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.store import jobs
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.queries import Queries
-from agentkernel_server.store.rows import DEFAULT_TENANT, Address, SessionRow
-from agentkernel_server.store.session_files.mirror import SHELF, SUMMARY, free_place_on_shelf
+from agentkernel_server.store.rows import DEFAULT_TENANT, SessionRef, SessionRow
+from agentkernel_server.store.session_files.mirror import IMPORTED_DIR, SUMMARY, free_place_on_shelf
 from agentkernel_server.store.session_files.paths import TENANT_NAME, folder_of
-from agentkernel_server.store.sqlite.database import Database
+from agentkernel_server.store.sqlite.database import SqliteStore
 from agentkernel_server.store.transaction import SessionTransaction
 
 log = structlog.get_logger()
@@ -36,7 +36,7 @@ Source = tuple[str, Path]
 
 @dataclass(frozen=True, slots=True)
 class Imported:
-    address: Address
+    address: SessionRef
     message_count: int
     moved_to: Path | None
     notes: list[str]
@@ -73,11 +73,11 @@ def _folders_in(tenant: str, home: Path) -> list[Source]:
     return [(tenant, each) for each in folders if not each.name.startswith(".") or os.path.exists(each / SUMMARY)]
 
 
-async def import_at_start(database: Database, catalog: Catalog) -> None:
+async def import_at_start(database: SqliteStore, catalog: Catalog) -> None:
     """Finishes any import that was cut off, and for a new database takes in the folders beside it."""
     importer = Importer(database, catalog)
     for tenant, name in await jobs.pending(database, FROM_SHELF):
-        chore, folder = (FROM_SHELF, tenant, name), database.data_dir / SHELF / unquote(name)
+        chore, folder = (FROM_SHELF, tenant, name), database.data_dir / IMPORTED_DIR / unquote(name)
         if folder.exists():
             async for outcome in importer.outcomes([(tenant, folder)], chore):
                 _log(outcome)
@@ -107,7 +107,7 @@ class Importer:
         self._catalog = catalog
 
     async def outcomes(
-        self, sources: Iterable[Source], chore: jobs.Chore | None = None
+        self, sources: Iterable[Source], chore: jobs.Job | None = None
     ) -> AsyncIterator[Imported | Refused]:
         """Passes over the folders that the kernel keeps for stored sessions. Raises `KernelError` if storage fails."""
         waiting = list(sources)
@@ -130,15 +130,15 @@ class Importer:
                 return
             waiting = list(blocked)
 
-    async def _import(self, tenant: str, path: Path, chore: jobs.Chore | None) -> AsyncIterator[Imported | Refused]:
+    async def _import(self, tenant: str, path: Path, chore: jobs.Job | None) -> AsyncIterator[Imported | Refused]:
         summary, is_rust = read_summary(path)
-        address = Address(tenant, summary.session_id)
+        address = SessionRef(tenant, summary.session_id)
         if self._is_in_place(address, path) and (await self._queries.session_row(address)).epoch:
             return
         new: list[tuple[SessionTransaction, list[str]]] = []
         existing: list[str] = []
         for records in read_sessions(path, summary, is_rust=is_rust):
-            row = await self._queries.session_row(Address(tenant, records.summary.session_id))
+            row = await self._queries.session_row(SessionRef(tenant, records.summary.session_id))
             if not row.epoch:
                 new.append(await self._prepare(records, row))
             elif not (chore and row.created_ms == records.summary.created_at):
@@ -177,7 +177,7 @@ class Importer:
         except SetupError as error:
             raise SetupError(f"{path}: {error}") from None
 
-    def _is_in_place(self, address: Address, path: Path) -> bool:
+    def _is_in_place(self, address: SessionRef, path: Path) -> bool:
         """Whether `path` is where the kernel keeps this session's files."""
         data_dir = self._database.data_dir
         return data_dir is not None and (place := data_dir / folder_of(address)).exists() and place.samefile(path)

@@ -18,12 +18,12 @@ _PADDING = b" \t\0"
 _WRAPPING = 32
 
 
-class Wrong(ValueError):
+class InvalidRecord(ValueError):
     """What is wrong with a record, for `blaming` to place."""
 
 
 @contextlib.contextmanager
-def blaming(place: object, field: str = "") -> Iterator[None]:
+def error_location(place: object, field: str = "") -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
@@ -34,7 +34,7 @@ def blaming(place: object, field: str = "") -> Iterator[None]:
         if problem["type"] == "union_tag_invalid":
             reason = "it is of no known type"
         raise SetupError(f"{place}: {path} is wrong ({reason}); mend it.") from None
-    except (Wrong, KernelError) as error:
+    except (InvalidRecord, KernelError) as error:
         raise SetupError(f"{place}: {f'in {field}, ' if field else ''}{error}") from None
 
 

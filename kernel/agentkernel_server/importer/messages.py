@@ -9,7 +9,7 @@ from agentkernel_server.context.rules import TRIM_FIELDS, Compaction, Rules, flo
 from agentkernel_server.context.seeds import Seed, has_summary
 from agentkernel_server.context.stored_rules import with_inferred_compaction
 from agentkernel_server.context.tokens import estimate_message
-from agentkernel_server.importer.jsonl import Wrong, blaming
+from agentkernel_server.importer.jsonl import InvalidRecord, error_location
 from agentkernel_server.importer.records import CompactionRecord, MessageRecord, RangeRecord, RulesRecord
 from agentkernel_server.importer.split import Record
 from agentkernel_server.model.messages import Block, Message, Speaker
@@ -20,10 +20,10 @@ def read_messages(lines: Iterable[Record]) -> list[Message]:
     messages: list[Message] = []
     ids: set[str] = set()
     for place, line in lines:
-        with blaming(place):
+        with error_location(place):
             record = MessageRecord.model_validate(line)
             if record.message_id in ids:
-                raise Wrong("an earlier line has the same message_id; remove one of them, or change its id.")
+                raise InvalidRecord("an earlier line has the same message_id; remove one of them, or change its id.")
             ids.add(record.message_id)
             append(messages, _message(record))
     return messages
@@ -34,7 +34,9 @@ def _message(record: MessageRecord) -> Message:
     role: Speaker = "assistant" if record.role == "assistant" else "user"
     message = Message(role, content, record.message_id, record.run_id)
     if message.result_ids if role == "assistant" else message.call_ids:
-        raise Wrong("only the assistant makes tool calls, and only the user gives their results; mend the role.")
+        raise InvalidRecord(
+            "only the assistant makes tool calls, and only the user gives their results; mend the role."
+        )
     message.created_at, message.replay = timestamp(record.created_at), record.replay
     message.metadata = record.metadata | ({} if record.role == role else {"imported_role": record.role})
     return message
@@ -76,7 +78,7 @@ class RuleReader:
         given = record.trim
         trim: Json = {"mode": given.mode} | {name: getattr(given, name) for name in TRIM_FIELDS[given.mode]}
         if missing := [name for name, value in trim.items() if value is None]:
-            raise Wrong(f"the trim mode {given.mode} needs {' and '.join(missing)}; add that.")
+            raise InvalidRecord(f"the trim mode {given.mode} needs {' and '.join(missing)}; add that.")
         if given.mode == "include_after":
             last = self._last_of_stretch(trim["message_id"])
             return rules.trimming_through(last, self._after(last)) if last else rules
@@ -93,14 +95,14 @@ class RuleReader:
             if start and end and start.group <= end.position:
                 ranges.append(Range.between(start, end))
             elif start and end and not self._is_rust:
-                raise Wrong("a range ends before it starts; swap start_id and end_id.")
+                raise InvalidRecord("a range ends before it starts; swap start_id and end_id.")
         return tuple(ranges)
 
     def _find(self, message_id: str) -> Message | None:
         """The Rust server passes over a rule whose message is not there. Here that would show what was hidden."""
         message = self._by_id.get(message_id)
         if message is None and not (self._is_rust or self._is_torn):
-            raise Wrong(f"a rule names {message_id[:80]!r}, which messages.jsonl does not have; mend the rule.")
+            raise InvalidRecord(f"a rule names {message_id[:80]!r}, which messages.jsonl does not have; mend the rule.")
         return message
 
     def _last_of_stretch(self, message_id: str) -> Message | None:

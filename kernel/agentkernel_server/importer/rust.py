@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from agentkernel_protocol.base import Json, Params, Positive
-from agentkernel_server.importer.jsonl import blaming
+from agentkernel_server.importer.jsonl import error_location
 from agentkernel_server.importer.records import ContextRecord, RangeRecord, RulesRecord, SeedRecord, TrimRecord
 from agentkernel_server.importer.split import CONTEXT, SEEDS, SessionRecords
 from agentkernel_server.store.session_files.mirror import SUMMARY
@@ -57,7 +57,7 @@ def tool_payload(record: Any) -> Json:
 def translate(records: SessionRecords, first_message_id: str) -> None:
     """Fills in `records.summary`. Its tools stay as they are, for `tool_payload`."""
     summary = records.summary
-    with blaming(records.path / SUMMARY, "metadata"):
+    with error_location(records.path / SUMMARY, "metadata"):
         metadata = _Metadata.model_validate(summary.metadata)
     provider = metadata.provider_config
     if not provider.get("temperature"):
@@ -68,10 +68,10 @@ def translate(records: SessionRecords, first_message_id: str) -> None:
     summary.tools = metadata.tools
     summary.seeds = []
     for place, record in records.of(SEEDS):
-        with blaming(place):
+        with error_location(place):
             summary.seeds.append(SeedRecord.model_validate(record))
     for place, record in records.of(CONTEXT):
-        with blaming(place):
+        with error_location(place):
             context = _Context.model_validate(record)
         summary.context = ContextRecord(context_id=context.context_id, rules=_rules(context.rules, first_message_id))
 

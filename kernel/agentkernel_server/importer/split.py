@@ -11,7 +11,7 @@ from pathlib import Path
 
 from agentkernel_protocol.base import Json, Params
 from agentkernel_server.errors import SetupError
-from agentkernel_server.importer.jsonl import Lines, blaming, read_object
+from agentkernel_server.importer.jsonl import Lines, error_location, read_object
 from agentkernel_server.importer.records import OptionalId, Summary, Time
 from agentkernel_server.store.session_files.mirror import EVENTS, FORMAT_VERSION, MESSAGES, SUMMARY
 
@@ -51,7 +51,7 @@ def read_summary(folder: Path) -> tuple[Summary, bool]:
     version = record.get("format_version")
     if version not in (None, FORMAT_VERSION):
         raise SetupError(f"{path}: this AgentKernel reads format_version {FORMAT_VERSION} only; upgrade AgentKernel.")
-    with blaming(path):
+    with error_location(path):
         return Summary.model_validate(record), version is None
 
 
@@ -83,7 +83,7 @@ def _by_session(by_file: dict[str, list[Record]], default_id: str) -> dict[str, 
     groups: dict[str, dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
     for name, records in by_file.items():
         for place, record in records:
-            with blaming(place):
+            with error_location(place):
                 session_id = _Owned.model_validate(record).session_id
             groups[session_id or default_id][name].append((place, record))
     return groups
@@ -104,7 +104,7 @@ def _bare_summary(session_id: str, by_file: dict[str, list[Record]], other: Summ
     times = []
     for records in by_file.values():
         for place, record in records:
-            with blaming(place):
+            with error_location(place):
                 timed = _Timed.model_validate(record)
             times += [time for time in (timed.created_at, timed.timestamp) if time is not None]
     times = times or [other.created_at]

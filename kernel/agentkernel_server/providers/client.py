@@ -11,19 +11,19 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.model.messages import Message, Usage
 from agentkernel_server.providers.apis import APIS
 from agentkernel_server.providers.config.catalog import Catalog
-from agentkernel_server.providers.config.resolved import Limits, ProviderConfig
+from agentkernel_server.providers.config.resolved import ProviderConfig, RateLimits
 from agentkernel_server.providers.discovery import Discovery
-from agentkernel_server.providers.errors import Failure, Feature, explain, with_fallback_errors
+from agentkernel_server.providers.errors import AttemptError, Feature, explain, with_fallback_errors
 from agentkernel_server.providers.http.client import Http
-from agentkernel_server.providers.rate_limits import Gate
+from agentkernel_server.providers.rate_limits import RateLimiter
 from agentkernel_server.providers.request.writer import ASKED, FRESH_THINKING, Writer
-from agentkernel_server.providers.response.reply_builder import Draft
-from agentkernel_server.providers.types import ModelReply, ModelRequest, ProviderError, Retry, StreamSink
+from agentkernel_server.providers.response.reply_builder import ReplyBuilder
+from agentkernel_server.providers.types import ModelReply, ModelRequest, ProviderError, RetryNotice, StreamSink
 
-_LONGEST_BACKOFF = 30.0
-_LONGEST_RETRY_AFTER = 120.0
-_MOST_PAUSES = 8
-_MOST_REMEMBERED = 1024
+_MAX_BACKOFF = 30.0
+_MAX_RETRY_AFTER = 120.0
+_MAX_PAUSES = 8
+_MAX_REMEMBERED = 1024
 # The others are refused for the sake of one conversation or one schema.
 _REFUSED_FOR_GOOD: frozenset[Feature] = frozenset({"stream_options", "max_tokens", "auto_cache", "include"})
 
@@ -45,7 +45,7 @@ class _Progress:
     ) -> None:
         self._attempt += 1
         most = self._attempt + retries_left
-        await self.sink.retrying(Retry(self._attempt, most, round(delay * 1000), error, model, fallback))
+        await self.sink.retrying(RetryNotice(self._attempt, most, round(delay * 1000), error, model, fallback))
 
 
 class Providers:
@@ -55,8 +55,8 @@ class Providers:
         self._retry_base = retry_base_ms / 1000
         self._http = Http(stall_seconds)
         self._discovery = Discovery(catalog, self._http)
-        self.new_gate: Callable[[Limits], Gate] = Gate
-        self._gates: dict[Hashable, Gate] = {}
+        self.new_rate_limiter: Callable[[RateLimits], RateLimiter] = RateLimiter
+        self._gates: dict[Hashable, RateLimiter] = {}
         self._refused: dict[Hashable, frozenset[Feature]] = {}
 
     async def call(self, config: ProviderConfig, request: ModelRequest, sink: StreamSink) -> ModelReply:
@@ -80,11 +80,11 @@ class Providers:
         return await self._discovery.prepare(config)
 
     async def models(self, config: ProviderConfig) -> list[Json]:
-        if lack := config.lacks(model_needed=False):
+        if lack := config.configuration_error(model_needed=False):
             raise ProviderError("provider_not_configured", lack, stage="provider.models")
         try:
             models = await self._discovery.models(config)
-        except Failure as failure:
+        except AttemptError as failure:
             error = explain(failure, config, self._catalog.secrets())
             error.stage = "provider.models"
             raise error from None
@@ -130,16 +130,16 @@ class Providers:
         raise with_fallback_errors(first_error, errors)
 
     async def _call_one(self, config: ProviderConfig, request: ModelRequest, progress: _Progress) -> ModelReply:
-        if lack := config.lacks():
+        if lack := config.configuration_error():
             raise ProviderError("provider_not_configured", lack)
         without = self._refused.get(_route(config), frozenset())
         retries = 0
         while True:
             writer = APIS[config.protocol][0](config, request, without)
-            backoff = min(self._retry_base * 2 ** min(retries, 20), _LONGEST_BACKOFF) * random.uniform(0.75, 1)
+            backoff = min(self._retry_base * 2 ** min(retries, 20), _MAX_BACKOFF) * random.uniform(0.75, 1)
             try:
                 reply = await self._attempt(writer, request, progress.sink, backoff)
-            except Failure as failure:
+            except AttemptError as failure:
                 error = explain(failure, config, self._catalog.secrets())
                 delay = backoff if failure.delay is None else failure.delay
                 if blamed := writer.used.intersection(failure.blamed):
@@ -147,7 +147,7 @@ class Providers:
                 elif (
                     failure.retry
                     and retries < min(self._max_retries, failure.most_retries)
-                    and delay <= _LONGEST_RETRY_AFTER
+                    and delay <= _MAX_RETRY_AFTER
                 ):
                     retries += 1
                 else:
@@ -165,19 +165,19 @@ class Providers:
         if "old_thinking" in without:
             reply.replay[FRESH_THINKING] = True
         if without & _REFUSED_FOR_GOOD:
-            if len(self._refused) >= _MOST_REMEMBERED:
+            if len(self._refused) >= _MAX_REMEMBERED:
                 self._refused.clear()
             self._refused[_route(config)] = without & _REFUSED_FOR_GOOD
 
     async def _attempt(self, writer: Writer, request: ModelRequest, sink: StreamSink, backoff: float) -> ModelReply:
         config = writer.config
         tagged = config.tools_mode == "text_match" and bool(request.tools)
-        draft = Draft(config, request.tools, sink, tagged=tagged)
+        draft = ReplyBuilder(config, request.tools, sink, tagged=tagged)
         usage: Usage | None = None
         gate = self._gate(config)
         ticket = await gate.enter(request.tenant, request.priority, request.estimated_tokens)
         try:
-            for _ in range(_MOST_PAUSES):
+            for _ in range(_MAX_PAUSES):
                 body = await writer.body_in_steps()
                 draft.limit.allow_request(writer.max_tokens, len(body))
                 try:
@@ -193,10 +193,10 @@ class Providers:
                 go_on = Message("user", [{"type": "text", "text": "Continue."}])
                 resumed = replace(request, messages=[*request.messages, so_far, go_on])
                 writer, draft.stop_reason = type(writer)(config, resumed, writer.without), ""
-        except Failure as failure:
+        except AttemptError as failure:
             if failure.kind == "throttled":
                 # A delay too long for this call is too long for the others, which are better off failing over.
-                honoured = failure.delay is not None and failure.delay <= _LONGEST_RETRY_AFTER
+                honoured = failure.delay is not None and failure.delay <= _MAX_RETRY_AFTER
                 gate.pause((failure.delay or 0) if honoured else backoff)
             raise
         finally:
@@ -206,14 +206,14 @@ class Providers:
                 sink.spent(config.model, usage)
         # A model that chose to say nothing has spent a token on it. A server that dropped the prompt has not.
         if not reply.content and reply.stop_reason == "end_turn" and not (usage and usage.output_tokens):
-            raise Failure("overflow" if config.quirks.empty_reply_is_overflow else "empty", "")
+            raise AttemptError("overflow" if config.quirks.empty_reply_is_overflow else "empty", "")
         return replace(reply, usage=usage or Usage())
 
-    def _gate(self, config: ProviderConfig) -> Gate:
+    def _gate(self, config: ProviderConfig) -> RateLimiter:
         """With no limits set, the calls that a provider throttles together share one."""
         key = config.limits.owner or (_route(config), config.api_key)
         if key not in self._gates:
-            if len(self._gates) % _MOST_REMEMBERED == 0:
+            if len(self._gates) % _MAX_REMEMBERED == 0:
                 self._gates = {name: gate for name, gate in self._gates.items() if not gate.idle}
-            self._gates[key] = self.new_gate(config.limits)
+            self._gates[key] = self.new_rate_limiter(config.limits)
         return self._gates[key]

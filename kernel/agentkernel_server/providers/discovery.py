@@ -11,15 +11,15 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.providers.config.catalog import Catalog
-from agentkernel_server.providers.config.resolved import ModelFacts, ProviderConfig
-from agentkernel_server.providers.errors import Failure
+from agentkernel_server.providers.config.resolved import ModelCapabilities, ProviderConfig
+from agentkernel_server.providers.errors import AttemptError
 from agentkernel_server.providers.http.client import Http
 from agentkernel_server.providers.request.writer import count
 
 _LISTING_SECONDS = 10.0
 _ASK_AGAIN_SECONDS = 600.0
-_MOST_PROBES = 1024
-_MOST_SHOWN = 64
+_MAX_PROBES = 1024
+_MAX_SHOWN = 64
 # How long the first call to a model waits for its facts. A server that is not known may never answer.
 _PATIENCE_WITH_HOSTED, _PATIENCE_WITH_OTHERS = 3.0, 0.15
 _WINDOW_FIELDS = (
@@ -53,7 +53,7 @@ class Discovery:
 
     async def prepare(self, config: ProviderConfig) -> ProviderConfig:
         hosted = bool(config.quirks.hosts)
-        if (config.stated.window and not hosted) or config.lacks():
+        if (config.stated.window and not hosted) or config.configuration_error():
             return config
         key = (config.source, config.base_url, config.api_key)
         probe = self._probes.get(key)
@@ -70,25 +70,25 @@ class Discovery:
                 await asyncio.wait([probe.task], timeout=patience)
         return self._catalog.with_learnt(config)
 
-    async def models(self, config: ProviderConfig) -> dict[str, ModelFacts]:
+    async def models(self, config: ProviderConfig) -> dict[str, ModelCapabilities]:
         """Raises Failure. Unlike `prepare`, it may POST: that is how Ollama is asked about a model."""
         models = await self._listed(config)
         if config.protocol == "ollama":
-            names = list(models)[:_MOST_SHOWN]
+            names = list(models)[:_MAX_SHOWN]
             shown = await asyncio.gather(*(self._shown(config, name) for name in names))
             models |= {name: facts for name, facts in zip(names, shown, strict=True) if facts}
         return models
 
-    async def _shown(self, config: ProviderConfig, name: str) -> ModelFacts | None:
+    async def _shown(self, config: ProviderConfig, name: str) -> ModelCapabilities | None:
         body = orjson.dumps({"model": name})
         try:
             shown = _as(dict, await self._http.fetch(config, config.endpoint("/api/show"), _LISTING_SECONDS, body))
-        except Failure:
+        except AttemptError:
             return None
         about = _as(dict, shown.get("model_info"))
         return _facts(shown | {"context_length": about.get(f"{about.get('general.architecture')}.context_length")})
 
-    async def _listed(self, config: ProviderConfig) -> dict[str, ModelFacts]:
+    async def _listed(self, config: ProviderConfig) -> dict[str, ModelCapabilities]:
         url = config.endpoint("/api/tags" if config.protocol == "ollama" else "/models")
         if config.protocol == "claude" and config.quirks.sdk and "?" not in url:
             url += "?limit=1000"
@@ -96,7 +96,7 @@ class Discovery:
         if isinstance(listing, list):
             listing = {"data": listing}
         if not isinstance(listing, dict) or not any(isinstance(listing.get(name), list) for name in ("data", "models")):
-            raise Failure("refused", "its answer is not a list of models")
+            raise AttemptError("refused", "its answer is not a list of models")
         entries: dict[str, Json] = {}
         # llama.cpp gives both lists, with a part of the facts in each.
         for entry in (*_as(list, listing.get("models")), *_as(list, listing.get("data"))):
@@ -112,14 +112,14 @@ class Discovery:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def _start(self, key: tuple[str, str, str], config: ProviderConfig, started: float) -> _Probe:
-        if len(self._probes) >= _MOST_PROBES:
+        if len(self._probes) >= _MAX_PROBES:
             self._probes.pop(next(iter(self._probes))).task.cancel()
         self._probes[key] = _Probe(asyncio.create_task(self._learn(config)), started)
         return self._probes[key]
 
     async def _learn(self, config: ProviderConfig) -> None:
-        facts = ModelFacts()
-        with contextlib.suppress(Failure):
+        facts = ModelCapabilities()
+        with contextlib.suppress(AttemptError):
             models = await self._listed(config)
             names = (config.model, f"{config.model}:latest", f"models/{config.model}")
             facts = next((models[name] for name in names if name in models), facts)
@@ -127,7 +127,7 @@ class Discovery:
                 (facts,) = models.values()
         if facts.window is None and config.quirks.listed_as and not config.stated.window:
             facts = replace(facts, window=await self._published_window(config))
-        if facts != ModelFacts():
+        if facts != ModelCapabilities():
             self._catalog.learn(config, facts)
 
     async def _published_window(self, config: ProviderConfig) -> int | None:
@@ -147,10 +147,10 @@ class Discovery:
         return int(printed) if printed.strip().isdigit() else None
 
 
-def _facts(entry: Json) -> ModelFacts:
+def _facts(entry: Json) -> ModelCapabilities:
     places = (entry, entry.get("meta"), entry.get("details"))
     window = next((size for place in places for name in _WINDOW_FIELDS if (size := count(place, name))), None)
-    facts = ModelFacts(window=window, max_output=count(entry, "max_tokens") or None)
+    facts = ModelCapabilities(window=window, max_output=count(entry, "max_tokens") or None)
     abilities = entry.get("capabilities")
     if kinds := _as(list, _as(dict, entry.get("architecture")).get("input_modalities")):  # OpenRouter
         return replace(facts, image="image" in kinds, audio="audio" in kinds, documents="file" in kinds or None)

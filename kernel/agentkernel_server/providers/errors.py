@@ -62,7 +62,7 @@ _FEATURES: dict[Feature, re.Pattern[str]] = {
 }
 
 
-class Failure(Exception):
+class AttemptError(Exception):
     """One failed attempt. `detail` is the provider's own text, and may hold a key."""
 
     def __init__(self, kind: Kind, detail: str, *, status: int = 0) -> None:
@@ -77,14 +77,14 @@ class Failure(Exception):
         self.blamed: tuple[Feature, ...] = ()
 
 
-def classify(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Failure:
+def classify(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> AttemptError:
     """`body` is the parsed error, or its text. Under status 200 it came inside a stream."""
     headers = headers or {}
     words = " ".join(_words(body, 0))[:20_000].lower()
     if status == 200:
         status = _status_within(body)
     delay = _delay(headers, words)
-    failure = Failure(_kind(words, status, delay), _message(body, 0), status=status)
+    failure = AttemptError(_kind(words, status, delay), _message(body, 0), status=status)
     failure.delay = delay
     if failure.kind == "refused":
         failure.blamed = tuple(feature for feature, sign in _FEATURES.items() if sign.search(words))
@@ -178,7 +178,7 @@ _SENTENCES: dict[Kind, tuple[str, str]] = {
 }
 
 
-def explain(failure: Failure, config: ProviderConfig, secrets: Iterable[str]) -> ProviderError:
+def explain(failure: AttemptError, config: ProviderConfig, secrets: Iterable[str]) -> ProviderError:
     detail = failure.detail
     for secret in sorted({*config.secrets(), *secrets} - {""}, key=len, reverse=True):
         # A stand-in key such as "x" must not blank that letter out of every word.
@@ -204,7 +204,7 @@ def with_fallback_errors(error: ProviderError, fallbacks: Sequence[tuple[str, Pr
     return ProviderError(error.code, error.message + "".join(notes), retryable=retryable)
 
 
-def _mend_for_refusal(failure: Failure) -> str:
+def _mend_for_refusal(failure: AttemptError) -> str:
     detail = failure.detail[:4000].lower()
     if 300 <= failure.status < 400:
         return "redirects are not followed, so set base_url to the final address"

@@ -5,14 +5,14 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from agentkernel_server.providers.config.resolved import Limits
+from agentkernel_server.providers.config.resolved import RateLimits
 
 # Clients choose their own priority, so it must not let one tenant shut another out.
-_MOST_TURNS_LOST = 8
+_MAX_TURNS_LOST = 8
 
 
 @dataclass(slots=True, eq=False)
-class Ticket:
+class Permit:
     """One attempt's claim on a gate."""
 
     tokens: int
@@ -22,15 +22,15 @@ class Ticket:
     """Whether it is within the last minute."""
 
 
-class Gate:
-    def __init__(self, limits: Limits, minute: float = 60.0) -> None:
+class RateLimiter:
+    def __init__(self, limits: RateLimits, minute: float = 60.0) -> None:
         self._limits, self._minute = limits, minute
         self._loop = asyncio.get_running_loop()
-        self._waiting: dict[str, dict[int, deque[Ticket]]] = {}
+        self._waiting: dict[str, dict[int, deque[Permit]]] = {}
         """By tenant in the order of their turns, then by priority."""
         self._turns_lost = 0
         """How often the tenant whose turn it is has been passed over."""
-        self._recent: deque[Ticket] = deque()
+        self._recent: deque[Permit] = deque()
         self._recent_tokens = 0
         self._active = 0
         self._paused_until = 0.0
@@ -41,8 +41,8 @@ class Gate:
         """Whether a new gate would behave the same."""
         return not (self._active or self._waiting or self._recent or self._paused_until > self._loop.time())
 
-    async def enter(self, tenant: str, priority: int, tokens: int) -> Ticket:
-        ticket = Ticket(tokens, self._loop.create_future())
+    async def enter(self, tenant: str, priority: int, tokens: int) -> Permit:
+        ticket = Permit(tokens, self._loop.create_future())
         self._waiting.setdefault(tenant, {}).setdefault(priority, deque()).append(ticket)
         self._admit()
         try:
@@ -55,7 +55,7 @@ class Gate:
             raise
         return ticket
 
-    def leave(self, ticket: Ticket, tokens: int | None) -> None:
+    def leave(self, ticket: Permit, tokens: int | None) -> None:
         """`tokens` is what the call really used, if that is known."""
         self._active -= 1
         if tokens is not None and ticket.counted:
@@ -73,7 +73,7 @@ class Gate:
             self._timer = None
         while self._waiting:
             tenant = due = next(iter(self._waiting))
-            if self._turns_lost < _MOST_TURNS_LOST:
+            if self._turns_lost < _MAX_TURNS_LOST:
                 tenant = max(self._waiting, key=lambda each: max(self._waiting[each]))
             queues = self._waiting[tenant]
             priority = max(queues)
@@ -92,7 +92,7 @@ class Gate:
             if not queues:
                 del self._waiting[tenant]
 
-    def _let_in(self, ticket: Ticket) -> None:
+    def _let_in(self, ticket: Permit) -> None:
         self._active += 1
         if self._limits.requests_per_minute or self._limits.tokens_per_minute:
             ticket.at, ticket.counted = self._loop.time(), True
@@ -100,7 +100,7 @@ class Gate:
             self._recent_tokens += ticket.tokens
         ticket.admitted.set_result(None)
 
-    def _wait_for(self, ticket: Ticket) -> float:
+    def _wait_for(self, ticket: Permit) -> float:
         limits, now = self._limits, self._loop.time()
         if self._active >= (limits.max_concurrency or math.inf):
             return math.inf

@@ -33,7 +33,7 @@ class ModelRequest:
 
 
 @dataclass(frozen=True, slots=True)
-class Retry:
+class RetryNotice:
     """The payload of `run.retrying`, less what follows from these."""
 
     attempt: int
@@ -58,7 +58,7 @@ class StreamSink(Protocol):
     def spent(self, model: str, usage: Usage) -> None:
         """Called once for each attempt that reported usage, however it ended, cancellation included."""
 
-    async def retrying(self, retry: Retry) -> None:
+    async def retrying(self, retry: RetryNotice) -> None:
         """Awaited before the delay. It voids the deltas so far."""
 
 

@@ -30,7 +30,7 @@ class Observer(Protocol):
         """For work that is handed on by the run, or by one of its calls, with that id."""
 
 
-class Nobody:
+class NullObserver:
     """For a kernel that starts no run."""
 
     def committed(self, change: "Change") -> None:

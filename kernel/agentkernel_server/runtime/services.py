@@ -6,11 +6,11 @@ from weakref import WeakValueDictionary
 
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.catalog import Catalog
-from agentkernel_server.runtime.events.bus import Hub
+from agentkernel_server.runtime.events.bus import EventBus
 from agentkernel_server.runtime.json_schema.validator import Schemas
 from agentkernel_server.runtime.observer import Observer
 from agentkernel_server.runtime.sessions.loading import Budgets
-from agentkernel_server.runtime.sessions.step_limiter import Pace
+from agentkernel_server.runtime.sessions.step_limiter import StepLimiter
 from agentkernel_server.runtime.tools.executors import Executors
 from agentkernel_server.runtime.tools.shared import SharedTools
 from agentkernel_server.settings import Settings
@@ -25,7 +25,7 @@ class Services:
     queries: Queries
     catalog: Catalog
     providers: Providers
-    hub: Hub
+    bus: EventBus
     executors: Executors
     shared_tools: SharedTools
     budgets: Budgets
@@ -35,7 +35,7 @@ class Services:
     """By the session key of a tree's root. A lock is kept only while a spawn holds it or waits for it."""
     system_prompts: dict[str, str] = field(default_factory=dict)
     """The tenants' defaults."""
-    pace: Pace = field(default_factory=Pace)
+    step_limiter: StepLimiter = field(default_factory=StepLimiter)
     draining: bool = False
     """The kernel is stopping: nothing new is started or handed over."""
 

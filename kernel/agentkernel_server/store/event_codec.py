@@ -16,7 +16,7 @@ _REQUEST = _START + b'"tool.call.request"'
 _OBSERVED = _START + b'"tool.call.observed"'
 
 
-class Origin(NamedTuple):
+class EventContext(NamedTuple):
     """What the events of one run share."""
 
     id_prefix: str
@@ -25,11 +25,11 @@ class Origin(NamedTuple):
     trace_id: str
 
     @classmethod
-    def of(cls, session_key: int, session_id: str, run_id: str = "", trace_id: str = "") -> "Origin":
+    def of(cls, session_key: int, session_id: str, run_id: str = "", trace_id: str = "") -> "EventContext":
         return cls(f"evt_{session_key:x}_", session_id, run_id, trace_id)
 
 
-def envelope(origin: Origin, event_type: str, seq: int, time: str, payload: Json) -> Json:
+def envelope(origin: EventContext, event_type: str, seq: int, time: str, payload: Json) -> Json:
     return {
         "type": "event",
         "event_type": event_type,
@@ -77,12 +77,12 @@ def requested_call_id(frame: bytes) -> str | None:
     return orjson.loads(frame)["payload"]["call_id"] if frame.startswith(_REQUEST) else None
 
 
-class DeltaKind:
+class DeltaTemplate:
     """A kind of delta in one run, as a template: a delta then costs one string encoding and one format."""
 
     __slots__ = ("event_type", "fields", "origin", "template")
 
-    def __init__(self, origin: Origin, event_type: str, fields: Json) -> None:
+    def __init__(self, origin: EventContext, event_type: str, fields: Json) -> None:
         self.origin = origin
         self.event_type = event_type
         self.fields = fields
@@ -95,12 +95,12 @@ class DeltaKind:
         """Takes the time, the sequence number twice, and the delta as JSON."""
 
 
-class Span:
+class DeltaBatch:
     """Consecutive deltas of one kind, stored as one event with the whole text and the length of each."""
 
     __slots__ = ("deltas", "first_seq", "kind", "time")
 
-    def __init__(self, kind: DeltaKind, first_seq: int, time: bytes) -> None:
+    def __init__(self, kind: DeltaTemplate, first_seq: int, time: bytes) -> None:
         self.kind = kind
         self.first_seq = first_seq
         self.time = time
@@ -122,8 +122,10 @@ def frames_of(row: EventRow, after_seq: int) -> Iterator[bytes]:
         return
     record = orjson.loads(row.body)
     text = record["payload"].pop("delta")
-    origin = Origin(record["id"].rpartition("_")[0] + "_", record["session_id"], record["run_id"], record["trace_id"])
-    template = DeltaKind(origin, record["event_type"], record["payload"]).template
+    origin = EventContext(
+        record["id"].rpartition("_")[0] + "_", record["session_id"], record["run_id"], record["trace_id"]
+    )
+    template = DeltaTemplate(origin, record["event_type"], record["payload"]).template
     time = record["timestamp"].encode()
     offset = 0
     for seq, length in enumerate(record["lengths"], row.first_seq):

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.transaction import Transaction
 
-Chore = tuple[str, ...]
+Job = tuple[str, ...]
 """A kind and its arguments, none of which has a slash."""
 
 _FINISH = "DELETE FROM chores WHERE name = ?"
 
 
-async def add(database: Store, chores: Iterable[Chore]) -> None:
+async def add(database: Store, chores: Iterable[Job]) -> None:
     transaction = Transaction()
     for chore in chores:
         transaction.add("INSERT INTO chores VALUES (?) ON CONFLICT DO NOTHING", "/".join(chore))
@@ -24,11 +24,11 @@ async def pending(database: Store, kind: str) -> list[list[str]]:
     return [arguments for each, *arguments in chores if each == kind]
 
 
-def finish_with(transaction: Transaction, chore: Chore) -> None:
+def finish_with(transaction: Transaction, chore: Job) -> None:
     transaction.add(_FINISH, "/".join(chore))
 
 
-async def finish(database: Store, chore: Chore) -> None:
+async def finish(database: Store, chore: Job) -> None:
     transaction = Transaction()
     finish_with(transaction, chore)
     await database.commit(transaction)

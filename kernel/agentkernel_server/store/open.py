@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.store.base import Store
-from agentkernel_server.store.sqlite.database import Database
+from agentkernel_server.store.sqlite.database import SqliteStore
 
 
 @contextlib.asynccontextmanager
@@ -18,7 +18,7 @@ async def opened_store(data_dir: Path, database_url: str | None, *, session_file
 
             database = await stack.enter_async_context(open_postgres(database_url))
         else:
-            database = Database(data_dir, session_files=session_files)
+            database = SqliteStore(data_dir, session_files=session_files)
             stack.push_async_callback(database.close)
             await database.open()
         try:

@@ -16,8 +16,8 @@ from agentkernel_server.store.rows import (
     LABEL_DIGEST_BYTES,
     SAME_AS_RUN,
     SESSION_COLUMNS,
-    Address,
     EventRow,
+    SessionRef,
     SessionRow,
     decode_message,
     folded,
@@ -55,7 +55,7 @@ class Queries:
 
     # Sessions
 
-    async def session_row(self, address: Address) -> SessionRow:
+    async def session_row(self, address: SessionRef) -> SessionRow:
         """For an unknown session, an unstored row that numbers events above a deleted namesake's."""
         rows = await self._fetch(
             f"SELECT {SESSION_COLUMNS} FROM sessions WHERE tenant = ? AND session_id = ? UNION ALL "
@@ -67,7 +67,7 @@ class Queries:
             return SessionRow.restore(rows[0])
         return SessionRow.new(address, rows[0][7] if rows else 0)
 
-    async def session(self, address: Address) -> StoredSession:
+    async def session(self, address: SessionRef) -> StoredSession:
         stored = StoredSession(await self.session_row(address), {}, [], [], [])
         parts = {"tool": stored.tools, "run": stored.unfinished_runs, "approval": stored.open_approvals}
         if stored.row.epoch:
@@ -114,9 +114,9 @@ class Queries:
         )
         return total, [(SessionRow.restore(row[:-1]), orjson.loads(row[-1])) for row in rows]
 
-    async def address_of(self, session_key: int) -> Address | None:
+    async def address_of(self, session_key: int) -> SessionRef | None:
         rows = await self._fetch("SELECT tenant, session_id FROM sessions WHERE session_key = ?", session_key)
-        return Address(*rows[0]) if rows else None
+        return SessionRef(*rows[0]) if rows else None
 
     async def session_tenants(self) -> list[str]:
         return [tenant for (tenant,) in await self._fetch("SELECT DISTINCT tenant FROM sessions", scan=True)]
@@ -180,7 +180,7 @@ class Queries:
         )
         return sessions, tools
 
-    async def tool(self, address: Address, name: str) -> Json | None:
+    async def tool(self, address: SessionRef, name: str) -> Json | None:
         query = (
             "SELECT body FROM tools JOIN sessions USING (session_key) WHERE tenant = ? AND session_id = ? AND name = ?"
         )
@@ -302,12 +302,12 @@ class Queries:
         )
         return str(rows[0][0]) if rows else None
 
-    async def sessions_with_unfinished_runs(self) -> list[Address]:
+    async def sessions_with_unfinished_runs(self) -> list[SessionRef]:
         rows = await self._fetch(
             "SELECT tenant, session_id FROM sessions "
             "WHERE session_key IN (SELECT session_key FROM runs WHERE finish_order IS NULL)"
         )
-        return [Address(*row) for row in rows]
+        return [SessionRef(*row) for row in rows]
 
     async def unfinished_runs(self, tenant: str) -> list[tuple[str, Json]]:
         rows = await self._fetch(

@@ -19,7 +19,7 @@ SAME_AS_RUN: Json = {"$same_as": "run"}
 _CHILD_ID = re.compile(r"agent_([0-9a-f]{16})_")
 
 
-class Address(NamedTuple):
+class SessionRef(NamedTuple):
     tenant: str
     session_id: str
 
@@ -61,7 +61,7 @@ class SessionRow:
     figures: Json = field(default_factory=dict)
 
     @classmethod
-    def new(cls, address: Address, last_seq: int) -> "SessionRow":
+    def new(cls, address: SessionRef, last_seq: int) -> "SessionRow":
         key = time.time_ns() // 1000 * 1024 + int.from_bytes(os.urandom(2)) % 1024
         return cls(key, *address, last_seq=last_seq)
 
@@ -72,8 +72,8 @@ class SessionRow:
         return row
 
     @property
-    def address(self) -> Address:
-        return Address(self.tenant, self.session_id)
+    def address(self) -> SessionRef:
+        return SessionRef(self.tenant, self.session_id)
 
 
 SESSION_COLUMNS = (

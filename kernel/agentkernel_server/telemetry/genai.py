@@ -48,7 +48,7 @@ _PROVIDERS = {
     "mistral": "mistral_ai",
 }
 _FINISH_REASONS = {"end_turn": "stop", "tool_use": "tool_call", "max_tokens": "length", "refusal": "content_filter"}
-_LONGEST_TEXT = 16_384
+_MAX_TEXT = 16_384
 
 
 def provider_name(config: ProviderConfig) -> str:
@@ -88,7 +88,7 @@ def arguments(tool_input: Json) -> str:
 
 
 def cut(text: str) -> str:
-    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
+    return text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT] + "…"
 
 
 def _part(block: Block) -> Json:

@@ -2,7 +2,7 @@
 
 from agentkernel_server.core.change import Change
 
-_LONGEST_NAME = 128
+_MAX_NAME = 128
 
 
 class Labels:
@@ -22,7 +22,7 @@ class Labels:
 
 
 def shortened(name: str) -> str:
-    return name[:_LONGEST_NAME]
+    return name[:_MAX_NAME]
 
 
 def span_id(own_id: str) -> str:
@@ -32,4 +32,4 @@ def span_id(own_id: str) -> str:
 
 def tool_name(change: Change, name: str) -> str:
     """A name that the model made up is content."""
-    return shortened(name) if name in change.outlook.tools else "unknown"
+    return shortened(name) if name in change.model_input.tools else "unknown"

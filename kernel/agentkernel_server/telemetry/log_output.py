@@ -12,7 +12,7 @@ from collections import deque
 import structlog
 
 _STDERR = 2
-_MOST_WAITING_LINES = 10_000
+_MAX_WAITING_LINES = 10_000
 _EXIT_SECONDS = 1
 
 
@@ -33,7 +33,7 @@ class LogOutput:
         with self._lock:
             if not self._may_block or (self._writer is None and _has_room_for(data)):
                 _write(data)
-            elif len(self._waiting) >= _MOST_WAITING_LINES:
+            elif len(self._waiting) >= _MAX_WAITING_LINES:
                 self._dropped += 1
             else:
                 self._waiting.append(data)

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from agentkernel_server import __version__
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.tool_call import Call
-from agentkernel_server.providers.types import Retry
+from agentkernel_server.providers.types import RetryNotice
 from agentkernel_server.runtime.observer import Emitted
 from agentkernel_server.telemetry.labels import Labels, tool_name
 
@@ -90,7 +90,7 @@ class Metrics:
             outcome = subject.code or ("error" if subject.is_error else "ok")
             self._calls(self._tool(tool_name(change, subject.tool_name)), outcome).inc()
             self._call_seconds.observe(max(change.now - subject.created_ms, 0) / 1000)
-        elif kind == "run.retrying" and isinstance(subject, Retry):
+        elif kind == "run.retrying" and isinstance(subject, RetryNotice):
             self._retries(self._model(subject.model), subject.error.code).inc()
         elif kind == "run.resumed" and payload["reason"] == "restart":
             self._recovered.inc()

@@ -5,7 +5,7 @@ import structlog
 from agentkernel_protocol.base import Json
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run
-from agentkernel_server.providers.types import Retry
+from agentkernel_server.providers.types import RetryNotice
 from agentkernel_server.runtime.observer import Emitted
 from agentkernel_server.telemetry.labels import shortened, tool_name
 
@@ -42,7 +42,7 @@ class Journal:
                 # Not the sentence, since a provider's error may quote the conversation.
                 cause = _picked(payload, "code", "source", "stage", "retryable")
                 log.warning("run failed", **_ids(change, run), **cause, **_totals(run))
-            case "run.retrying" if isinstance(event.subject, Retry):
+            case "run.retrying" if isinstance(event.subject, RetryNotice):
                 attempt = _picked(payload, "attempt", "delay_ms", "model")
                 log.warning(
                     "model call will be tried again", **_ids(change, run), code=event.subject.error.code, **attempt

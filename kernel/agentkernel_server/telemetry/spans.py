@@ -8,12 +8,12 @@ import itertools
 from dataclasses import dataclass, field
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.core.change import Change, ModelOrder
+from agentkernel_server.core.change import Change, StartModelCall
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.model.messages import Message, Usage
 from agentkernel_server.providers.config.resolved import ProviderConfig
-from agentkernel_server.providers.types import Retry
+from agentkernel_server.providers.types import RetryNotice
 from agentkernel_server.runtime.observer import Emitted
 from agentkernel_server.telemetry import genai
 from agentkernel_server.telemetry.labels import Labels, shortened, span_id, tool_name
@@ -55,9 +55,9 @@ class Spans:
         for event in change.events:
             if event.run is not None:
                 self._follow(change, event, event.run)
-        if (run := change.state.active) is not None and change.model_order is not None:
+        if (run := change.state.active) is not None and change.model_call is not None:
             self._end_chat(run, change.now, {genai.ERROR_TYPE: "interrupted"})
-            self._begin_chat(change, run, change.model_order)
+            self._begin_chat(change, run, change.model_call)
 
     def close(self) -> None:
         for chat in list(self._chats.values()):
@@ -74,7 +74,7 @@ class Spans:
         match event.event_type:
             case "model.step":
                 self._end_chat(run, change.now, self._answer(payload, subject))
-            case "run.retrying" if isinstance(subject, Retry):
+            case "run.retrying" if isinstance(subject, RetryNotice):
                 self._note_retry(change, run, subject)
             case "context.overflow":
                 self._end_chat(run, change.now, {genai.ERROR_TYPE: "context_overflow"})
@@ -86,7 +86,7 @@ class Spans:
                 if self._is_traced(run):
                     self._run_span(change, run, failure)
 
-    def _begin_chat(self, change: Change, run: Run, order: ModelOrder) -> None:
+    def _begin_chat(self, change: Change, run: Run, order: StartModelCall) -> None:
         attributes = _common(genai.CHAT, change, run) | _provider(order.config)
         options = {
             genai.REQUEST_MAX_TOKENS: order.config.max_tokens,
@@ -101,7 +101,7 @@ class Spans:
                 attributes[genai.SYSTEM_INSTRUCTIONS] = genai.instructions(order.request.system)
         self._chats[run.run_id] = _Chat(run, change.now, attributes)
 
-    def _note_retry(self, change: Change, run: Run, retry: Retry) -> None:
+    def _note_retry(self, change: Change, run: Run, retry: RetryNotice) -> None:
         if (chat := self._chats.get(run.run_id)) is None:
             return
         failed = {name: chat.attributes[name] for name in (genai.PROVIDER, genai.REQUEST_MODEL)}
@@ -166,7 +166,7 @@ class Spans:
         )
 
     def _run_span(self, change: Change, run: Run, failure: Json) -> None:
-        attributes = _common(genai.INVOKE_AGENT, change, run) | _provider(change.outlook.provider) | failure
+        attributes = _common(genai.INVOKE_AGENT, change, run) | _provider(change.model_input.provider) | failure
         attributes |= genai.usage_attributes(run.usage) | {
             genai.AGENT_NAME: _AGENT,
             "agentkernel.run.status": run.status,

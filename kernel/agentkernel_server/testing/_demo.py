@@ -18,7 +18,7 @@ _FORMATS = {
     "uuid": "00000000-0000-4000-8000-000000000000",
 }
 _DEEPEST = 8
-_MOST_REPEATS = 1000
+_MAX_REPEATS = 1000
 
 
 def demo_reply(reading: Reading) -> Reply:
@@ -85,7 +85,7 @@ class _Example:
             case {"type": "object"}:
                 return {}
             case {"type": "array"}:
-                count = min(int(_bound(schema, "minItems", 1)), _MOST_REPEATS)
+                count = min(int(_bound(schema, "minItems", 1)), _MAX_REPEATS)
                 return [self._value(schema.get("items", {}), depth + 1)] * count
             case {"type": "integer" | "number" as kind}:
                 low = _bound(schema, "minimum", _bound(schema, "exclusiveMinimum", float("-inf")) + 1)
@@ -98,7 +98,7 @@ class _Example:
                 return None
             case {"format": str(name)} if name in _FORMATS:
                 return _FORMATS[name]
-        text = (self._said or "example").ljust(min(int(_bound(schema, "minLength", 0)), _MOST_REPEATS), ".")
+        text = (self._said or "example").ljust(min(int(_bound(schema, "minLength", 0)), _MAX_REPEATS), ".")
         return text[: int(_bound(schema, "maxLength", len(text)))]
 
 

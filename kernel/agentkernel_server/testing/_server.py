@@ -25,7 +25,7 @@ from agentkernel_server.testing._request import Request
 
 Responder = Callable[[Request], Scripted | Awaitable[Scripted | None] | None]
 
-_LARGEST_BODY = 256 * 1024 * 1024
+_MAX_BODY = 256 * 1024 * 1024
 _BACKLOG = 4096
 # Any base path is served, since gateways have their own, but not one that a client has put together wrongly.
 _MANGLED = re.compile(r"^/(chat/completions|responses|messages|models)$|/v1/(v1|api)/|//")
@@ -111,7 +111,7 @@ class FakeModel:
             await http.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             http.writer.output_size = 0
         try:
-            raw = await http.clone(client_max_size=_LARGEST_BODY).read()
+            raw = await http.clone(client_max_size=_MAX_BODY).read()
         except web.HTTPRequestEntityTooLarge:
             return _sending.failure_response(api, Failure(413))
         body, reading = api.parse(raw, self._sent_raw)

@@ -10,7 +10,7 @@ T = TypeVar("T")
 _BATCH_BYTES = 4 << 20
 
 
-class Backlog(Generic[T]):
+class FairQueue(Generic[T]):
     """Jobs that wait. Each tenant's keep their order, and a batch takes from the tenants in turn."""
 
     def __init__(self, size_of: Callable[[T], int], largest_batch: int = 256) -> None:

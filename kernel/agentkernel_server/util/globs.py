@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 
 from agentkernel_server.errors import KernelError
 
-_MOST_GLOBS = 256
-_MOST_CHARACTERS = 8192
-_MOST_COSTLY_CHARACTERS = 128
+_MAX_GLOBS = 256
+_MAX_CHARACTERS = 8192
+_MAX_COSTLY_CHARACTERS = 128
 
 
 def _globs(choices: Sequence[str]) -> list[str]:
@@ -24,9 +24,9 @@ def _costly_characters(glob: str) -> int:
 def check_choices(choices: Sequence[str]) -> None:
     globs = _globs(choices)
     if (
-        len(globs) > _MOST_GLOBS
-        or sum(map(len, globs)) > _MOST_CHARACTERS
-        or sum(map(_costly_characters, globs)) > _MOST_COSTLY_CHARACTERS
+        len(globs) > _MAX_GLOBS
+        or sum(map(len, globs)) > _MAX_CHARACTERS
+        or sum(map(_costly_characters, globs)) > _MAX_COSTLY_CHARACTERS
     ):
         raise KernelError(
             "limit_exceeded",

@@ -24,6 +24,6 @@ async def wait_at_most(seconds: float, work: Coroutine[Any, Any, object]) -> Non
             await work
 
 
-def seconds_to_beat(period: float) -> float:
+def seconds_to_next_tick(period: float) -> float:
     """Until a whole multiple of `period` on the loop's clock, at least half a period away."""
     return 1.5 * period - (asyncio.get_running_loop().time() + period / 2) % period

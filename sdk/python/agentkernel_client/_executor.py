@@ -24,7 +24,7 @@ from agentkernel_client._tools import InvalidInput, Tool, ToolCall, ToolResult, 
 
 # The kernel never asks for a settled call again; this is for frames that something between us repeats.
 _REMEMBERED_CALLS = 10_000
-_LONGEST_ERROR = 8000
+_MAX_ERROR = 8000
 _LAST_WORDS_SECONDS = 2
 _CUT_SHORT = "The tool's process shut down while the tool was running. It may or may not have had its effect."
 
@@ -260,4 +260,4 @@ def _as_text(value: Any) -> str:
 
 
 def _error(text: str) -> Json:
-    return {"result": text[:_LONGEST_ERROR], "is_error": True}
+    return {"result": text[:_MAX_ERROR], "is_error": True}

@@ -10,7 +10,7 @@ from collections import deque
 from agentkernel_client._link import Json, Link
 
 PAGE = 500
-_MOST_QUEUED = 2000
+_MAX_QUEUED = 2000
 
 
 class Feed:
@@ -35,7 +35,7 @@ class Feed:
         return [*self._page, *self.live]
 
     def push(self, frame: Json) -> None:
-        if len(self.live) >= _MOST_QUEUED:
+        if len(self.live) >= _MAX_QUEUED:
             self._has_hole = True
         if not self._has_hole:
             self.live.append(frame)

@@ -24,7 +24,7 @@ from agentkernel_client import Client, Tool
 _NAMED = re.compile(r"([A-Za-z][\w-]*)=(.*)", re.ASCII | re.DOTALL)
 _CARD_SECONDS = 20
 # A call mostly waits, and one that got no slot could be the very one that the others wait for.
-_MOST_CALLS = 1000
+_MAX_CALLS = 1000
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def _is_at(url: str, home: httpx.URL) -> bool:
 
 
 async def serve(connection: Connection, agents: list[str], max_hops: int) -> None:
-    kernel = connection.open(max_concurrent_tools=_MOST_CALLS)
+    kernel = connection.open(max_concurrent_tools=_MAX_CALLS)
     async with contextlib.AsyncExitStack() as stack:
         tools: dict[str, Tool] = {}
         for target in map(Target.of, agents):

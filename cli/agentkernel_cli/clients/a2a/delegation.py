@@ -10,7 +10,7 @@ from agentkernel_cli.clients.a2a import hops
 from agentkernel_cli.clients.a2a.remote_task import Turn
 from agentkernel_client import Client, Tool, ToolCall, ToolResult
 
-_LONGEST_DESCRIPTION = 1024
+_MAX_DESCRIPTION = 1024
 _SCHEMA = {
     "type": "object",
     "properties": {
@@ -33,7 +33,7 @@ class Delegate:
     def tool(self, name: str) -> Tool:
         skills = "".join(f"\n- {skill.name}: {skill.description}" for skill in self._card.skills)
         description = f"Give work to the agent {self._card.name}. {self._card.description}{skills}"
-        return Tool(name, self._call, description=description[:_LONGEST_DESCRIPTION], schema=_SCHEMA)
+        return Tool(name, self._call, description=description[:_MAX_DESCRIPTION], schema=_SCHEMA)
 
     async def close(self) -> None:
         """Waits for the cancels that are on their way."""

@@ -22,7 +22,7 @@ from agentkernel_client import Client, KernelError, Session, connect
 log = logging.getLogger(__name__)
 _PAUSES = (0.5, 1, 2, 4, 8, 15, 30, 60, 60, 60)
 _ATTEMPT_SECONDS = 10
-_MOST_SETTINGS = 10
+_MAX_SETTINGS = 10
 _END = "end"
 _WORKING = TaskState.TASK_STATE_WORKING
 
@@ -102,8 +102,8 @@ class Pusher:
         """`legacy`: the caller speaks 0.3."""
         body = {"setting": MessageToDict(setting), "legacy": legacy}
         before = await settings(session, setting.task_id)
-        if setting.id not in before and len(before) >= _MOST_SETTINGS:
-            raise InvalidParamsError(f"The task has {_MOST_SETTINGS} push settings already; delete one.")
+        if setting.id not in before and len(before) >= _MAX_SETTINGS:
+            raise InvalidParamsError(f"The task has {_MAX_SETTINGS} push settings already; delete one.")
         if setting.id not in before or before[setting.id].body != body:
             await task_store.add(session, "push", setting.task_id, body)
             await remove(session, setting.task_id, setting.id, keep_newest=True)

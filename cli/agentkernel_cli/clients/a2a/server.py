@@ -25,7 +25,7 @@ from agentkernel_cli.clients.a2a.urls import CARD_PATHS, is_local
 from agentkernel_cli.clients.connection import Connection, unusable
 from agentkernel_client import Client, KernelError
 
-_LARGEST_REQUEST = 32 * 2**20
+_MAX_REQUEST = 32 * 2**20
 _DRAIN_SECONDS = 10
 
 
@@ -44,7 +44,7 @@ class _Server(uvicorn.Server):
             *create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True, shutdown_grace_period=_DRAIN_SECONDS),
             *create_rest_routes(handler, shutdown_grace_period=_DRAIN_SECONDS),
         ]
-        app = admission.guard(Starlette(routes=routes, max_body_size=_LARGEST_REQUEST))
+        app = admission.guard(Starlette(routes=routes, max_body_size=_MAX_REQUEST))
         super().__init__(
             uvicorn.Config(app, log_config=None, lifespan="off", ws="none", timeout_graceful_shutdown=_DRAIN_SECONDS)
         )

@@ -14,7 +14,7 @@ from agentkernel_cli.terminal import input_lines, one_line, readable
 _REDRAW_SECONDS = 0.05
 _FOLDED_LINES = 4
 _FOLDED_WIDTH = 300
-_MOST_UNFOLDED = 20_000
+_MAX_UNFOLDED = 20_000
 
 
 def plain(text: str, style: str = "") -> Content:
@@ -112,7 +112,7 @@ class Foldable(Static):
         if not (text := text.strip("\n")):
             return []
         if self.unfolded:
-            shown, more = text[:_MOST_UNFOLDED], len(text) - _MOST_UNFOLDED
+            shown, more = text[:_MAX_UNFOLDED], len(text) - _MAX_UNFOLDED
             note = f"… {more:,} more characters, which the session keeps"
         else:
             lines = text.split("\n", _FOLDED_LINES)[:_FOLDED_LINES]

@@ -13,7 +13,7 @@ from agentkernel_client.types import SessionSize
 _TITLE_LENGTH = 80
 _STOP_SECONDS = 5
 # Textual lays out every entry at each change, so a longer transcript is drawn anew from its newest messages.
-_MOST_ENTRIES = 300
+_MAX_ENTRIES = 300
 _FOR_GOOD = ("unauthorized", "forbidden", "closed", "internal")
 _PHASES = {"model": "Working", "waiting": "Running tools", "paused": "Paused"}
 _ACTIVITIES = {
@@ -146,7 +146,7 @@ class Visit:
                 async for event in events:
                     await self._transcript.show(event)
                     self._hear(event)
-                    if event.type == "run.started" and len(self._transcript.children) > _MOST_ENTRIES:
+                    if event.type == "run.started" and len(self._transcript.children) > _MAX_ENTRIES:
                         break
 
     def _hear(self, event: Event) -> None:

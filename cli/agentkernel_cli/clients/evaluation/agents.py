@@ -16,7 +16,7 @@ from agentkernel_client.types import Limits
 STOP_SECONDS = 30
 # The agent has had its chance, so what it did is judged.
 SPENT = ("budget_exceeded", "tool_loop")
-_MOST_CALLS_AT_ONCE = 64
+_MAX_CALLS_AT_ONCE = 64
 _ORPHAN_SECONDS = 60
 
 Solve = Callable[[], Awaitable[None]]
@@ -117,7 +117,7 @@ async def _check_profile(kernel: Client, profile: str) -> None:
 
 @contextlib.asynccontextmanager
 async def open_kernel(connection: Connection, options: Options) -> AsyncIterator[Agent]:
-    async with connection.open(max_concurrent_tools=_MOST_CALLS_AT_ONCE * options.concurrency) as kernel:
+    async with connection.open(max_concurrent_tools=_MAX_CALLS_AT_ONCE * options.concurrency) as kernel:
         if options.profile:
             await _check_profile(kernel, options.profile)
         yield KernelAgent(kernel, options)

@@ -17,7 +17,7 @@ from agentkernel_cli.clients.tools.mcp.server import Server
 from agentkernel_client import Tool, ToolCall, ToolResult
 
 _MANAGEMENT = {"list_tasks", "create_session", "evaluate_session", "delete_session", "close_session"}
-_LEAST_PATIENCE = 120
+_MIN_PATIENCE = 120
 _SHOWN = 300
 
 
@@ -67,7 +67,7 @@ class Benchmark:
         """None in the older form, which deals its tasks out one by one."""
         self._server = server
         self._tools = {tool.name: tool for tool in server.tools or ()}
-        self._patience = max(timeout, _LEAST_PATIENCE)
+        self._patience = max(timeout, _MIN_PATIENCE)
         is_older = "close_session" in self._tools and "delete_session" not in self._tools
         self._delete = "close_session" if is_older else "delete_session"
 

@@ -23,7 +23,7 @@ from agentkernel_client import KernelError, Session, Tool, ToolCall, ToolResult
 _PLACES = ["*/" * depth + "[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]" for depth in range(4)]
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 _PLAIN_VALUE = re.compile(r"""^(name|description): +([^\s"'|>].*)$(?!\n[ \t]+\S)""", re.MULTILINE)
-_LARGEST_FILE = 1 << 20
+_MAX_FILE = 1 << 20
 _LONGEST = {"name": 64, "description": 1024}
 _CHARACTERS_A_TOKEN = 4
 _POLL_SECONDS = 1
@@ -69,7 +69,7 @@ def scan(root: Path, mcp: Path | None) -> tuple[dict[str, Skill], set[str]]:
     faults = set()
     for path in (path for place in _PLACES for path in sorted(root.glob(place))):
         try:
-            if not path.is_file() or (status := path.stat()).st_size > _LARGEST_FILE:
+            if not path.is_file() or (status := path.stat()).st_size > _MAX_FILE:
                 raise ValueError("It must be a file of at most 1 MiB")
             skill = _read(path, mcp, (status.st_ino, status.st_ctime_ns, status.st_size))
             if (first := skills.setdefault(skill.name, skill)) is not skill:

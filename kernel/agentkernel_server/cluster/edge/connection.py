@@ -15,10 +15,10 @@ from agentkernel_protocol.streams import Subscribe, Unsubscribe
 from agentkernel_protocol.tools import CallResult
 from agentkernel_server.cluster import frames
 from agentkernel_server.cluster.edge import subscriptions
-from agentkernel_server.cluster.edge.route import Lane, Order
+from agentkernel_server.cluster.edge.route import PendingCommand, SessionRoute
 from agentkernel_server.cluster.links import Line
 from agentkernel_server.cluster.messages import (
-    Client,
+    ClientIdentity,
     Done,
     Frames,
     Leave,
@@ -26,19 +26,19 @@ from agentkernel_server.cluster.messages import (
     Opened,
     Overflowed,
     Room,
-    Share,
+    SharedToolChanged,
     Tied,
 )
 from agentkernel_server.commands.request import Request
 from agentkernel_server.commands.validation import session_id_of
-from agentkernel_server.gateway.fairness import Share as TimeShare
+from agentkernel_server.gateway.fairness import TenantTimeSlice
 from agentkernel_server.gateway.websocket.connection import Connection
 from agentkernel_server.gateway.websocket.socket import Socket
 from agentkernel_server.runtime.sessions.registry import Registry
 from agentkernel_server.util.tasks import wait_at_most
 
 if TYPE_CHECKING:
-    from agentkernel_server.cluster.edge.server import Homes
+    from agentkernel_server.cluster.edge.server import EdgeServer
 
 _LAST_COMMANDS_SECONDS = 60
 # How long a blocked lane may hold up a command that must come after all earlier ones.
@@ -46,40 +46,40 @@ _MAX_BLOCKING_SECONDS = 1
 MAX_BLOCKED_COMMANDS = 1000
 
 
-class Home(Connection):
+class EdgeConnection(Connection):
     def __init__(
-        self, homes: "Homes", socket: Socket, registry: Registry, tenant: str, role: Role, share: TimeShare
+        self, homes: "EdgeServer", socket: Socket, registry: Registry, tenant: str, role: Role, share: TenantTimeSlice
     ) -> None:
         super().__init__(socket, registry, tenant, role, share)
         self.homes = homes
-        self.client = Client(self.peer.connection_id, tenant, role)
+        self.client = ClientIdentity(self.peer.connection_id, tenant, role)
         self.numbers = itertools.count(1)
-        self.lanes: dict[str, Lane] = {}
+        self.lanes: dict[str, SessionRoute] = {}
         """The one for no session always leads to this node, and its standing is the client's shared tools."""
-        self._lanes_of_orders: dict[int, Lane] = {}
+        self._lanes_of_orders: dict[int, SessionRoute] = {}
         self._sessions_of_calls: dict[str, str] = {}
         self._unconfirmed: dict[Line, int] = {}
         """Paced bytes whose senders have not been told that there is room."""
-        self._blocked: Counter[Lane] = Counter()
+        self._blocked: Counter[SessionRoute] = Counter()
         """How many commands wait in each lane whose host cannot be reached."""
         self._blocked_commands = self._blocked_bytes = 0
         self.outbox.on_close = partial(self._leave, for_good=False)
         homes.by_connection[self.client.connection_id] = self
 
-    def lane(self, session_id: str) -> Lane:
+    def lane(self, session_id: str) -> SessionRoute:
         if (lane := self.lanes.get(session_id)) is None:
-            lane = self.lanes[session_id] = Lane(self, session_id)
+            lane = self.lanes[session_id] = SessionRoute(self, session_id)
             if not session_id:
                 lane.open_at(self.homes.mesh.dialled[self.homes.mesh.node_id])
         return lane
 
-    def forget(self, lane: Lane) -> None:
+    def forget(self, lane: SessionRoute) -> None:
         if self.lanes.get(lane.session_id) is lane:
             del self.lanes[lane.session_id]
 
     def submit(
         self,
-        lane: Lane,
+        lane: SessionRoute,
         frame: bytes,
         answered: Callable[[bytes], None],
         *,
@@ -93,9 +93,9 @@ class Home(Connection):
             del self._lanes_of_orders[number]
             answered(outcome)
 
-        lane.submit(Order(number, frame, reads, finish, replay_from))
+        lane.submit(PendingCommand(number, frame, reads, finish, replay_from))
 
-    def count_order(self, lane: Lane, order: Order, sign: int) -> None:
+    def count_order(self, lane: SessionRoute, order: PendingCommand, sign: int) -> None:
         """A blocked lane's commands have limits of their own, so that the connection is still read for other lanes."""
         if lane.blocked_since is None:
             self._count_in_hand(sign, len(order.frame), order.reads)
@@ -115,7 +115,7 @@ class Home(Connection):
             or self._blocked_bytes > self._settings.max_frame_bytes
         )
 
-    async def until_done_or_blocked(self, lane: Lane, outcome: asyncio.Future[bytes]) -> None:
+    async def until_done_or_blocked(self, lane: SessionRoute, outcome: asyncio.Future[bytes]) -> None:
         outcome.add_done_callback(lambda _: self._progress.set())
         while not outcome.done() and lane.blocked_since is None:
             await self._next_effect()
@@ -130,7 +130,7 @@ class Home(Connection):
         else:
             await self._finish_or_fail_orders(lambda lane: not (command.role == "observer" and lane.only_reads))
 
-    async def _finish_or_fail_orders(self, must_come_first: Callable[[Lane], bool]) -> None:
+    async def _finish_or_fail_orders(self, must_come_first: Callable[[SessionRoute], bool]) -> None:
         """Blocked commands fail early: to pass them would break the order, and to wait would stop every session."""
         while True:
             await self._all_take_effect()
@@ -173,12 +173,12 @@ class Home(Connection):
         except Exception as error:
             request.fail(error)
 
-    def outcome(self, lane: Lane, frame: bytes) -> asyncio.Future[bytes]:
+    def outcome(self, lane: SessionRoute, frame: bytes) -> asyncio.Future[bytes]:
         outcome: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
         self.submit(lane, frame, lambda answer: None if outcome.done() else outcome.set_result(answer), reads=False)
         return outcome
 
-    def _answer(self, request: Request, lane: Lane, outcome: bytes) -> None:
+    def _answer(self, request: Request, lane: SessionRoute, outcome: bytes) -> None:
         is_silent = request.command_name == "tool.execute.result" and request.request_id == ""
         if request.finish() and not (is_silent and frames.is_success(outcome)):
             lane.emit(frames.joined_response(request.request_id, outcome), paced=True)
@@ -223,11 +223,11 @@ class Home(Connection):
             self._sessions_of_calls[change.name] = change.session_id
         elif not change.session_id:
             for other in self.homes.remote_lines():
-                other.send(Share(self.client, change.name, change.terms))
+                other.send(SharedToolChanged(self.client, change.name, change.terms))
 
     def line_up(self, line: Line) -> None:
         for (_, name), terms in self.lanes[""].standing.items() if "" in self.lanes else ():
-            line.send(Share(self.client, name, terms))
+            line.send(SharedToolChanged(self.client, name, terms))
 
     def line_broke(self, line: Line) -> None:
         for lane in list(self.lanes.values()):

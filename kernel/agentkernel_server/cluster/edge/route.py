@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING
 import orjson
 
 from agentkernel_server.cluster.links import Line
-from agentkernel_server.cluster.messages import REPORTED, Attempt, Open, Run, Standing, Tied
+from agentkernel_server.cluster.messages import REPORTED, Attempt, ForwardCommand, Open, Standing, Tied
 from agentkernel_server.errors import KernelError
 from agentkernel_server.store.event_codec import requested_call_id
-from agentkernel_server.store.rows import Address
+from agentkernel_server.store.rows import SessionRef
 
 if TYPE_CHECKING:
-    from agentkernel_server.cluster.edge.connection import Home
+    from agentkernel_server.cluster.edge.connection import EdgeConnection
 
 _PATIENCE_SECONDS = 30
-_LONGEST_PAUSE_SECONDS = 2
+_MAX_PAUSE_SECONDS = 2
 
 
 @dataclass(slots=True, eq=False)
-class Order:
+class PendingCommand:
     """A command on its way to a host."""
 
     number: int
@@ -36,10 +36,10 @@ class Order:
     was_blocked: bool = False
 
 
-class Lane:
+class SessionRoute:
     """Only one command at a time is on its way to take effect, so after a break only one is in doubt."""
 
-    def __init__(self, home: "Home", session_id: str) -> None:
+    def __init__(self, home: "EdgeConnection", session_id: str) -> None:
         self.session_id = session_id
         self.standing: Standing = {}
         self.cursor = 0
@@ -49,9 +49,9 @@ class Lane:
         self.blocked_since: float | None = None
         """Set while the session's host is known and cannot be reached."""
         self._home = home
-        self._orders: deque[Order] = deque()
+        self._orders: deque[PendingCommand] = deque()
         self._is_head_sent = False
-        self._done: dict[int, Order] = {}
+        self._done: dict[int, PendingCommand] = {}
         """Those that have taken effect and wait for their answers."""
         self._follows = self._is_open = False
         self._early: dict[int, bytes] = {}
@@ -65,7 +65,7 @@ class Lane:
     def only_reads(self) -> bool:
         return all(order.reads for order in self._orders)
 
-    def submit(self, order: Order) -> None:
+    def submit(self, order: PendingCommand) -> None:
         self._orders.append(order)
         self._count(order, 1)
         if self.blocked_since is not None:
@@ -74,7 +74,7 @@ class Lane:
             self.find_host()
         self._send_next()
 
-    def _count(self, order: Order, sign: int) -> None:
+    def _count(self, order: PendingCommand, sign: int) -> None:
         self._home.count_order(self, order, sign)
 
     def _set_blocked(self, since: float | None) -> None:
@@ -106,8 +106,10 @@ class Lane:
         self._room_wait = None
         self._send_next()
 
-    def _send(self, line: Line, order: Order) -> None:
-        line.send(Run(self._home.client.connection_id, self.session_id, order.number, order.attempt, order.frame))
+    def _send(self, line: Line, order: PendingCommand) -> None:
+        line.send(
+            ForwardCommand(self._home.client.connection_id, self.session_id, order.number, order.attempt, order.frame)
+        )
         if order.attempt == "first":
             order.attempt = "in doubt"
 
@@ -203,11 +205,11 @@ class Lane:
         return False
 
     async def _find_host(self) -> None:
-        homes, tree = self._home.homes, Address(self._home.client.tenant, self.session_id).tree
+        homes, tree = self._home.homes, SessionRef(self._home.client.tenant, self.session_id).tree
         began = time.monotonic()
         while self._is_needed():
             if self._misses:
-                await homes.next_change(min(0.01 * 2 ** min(self._misses, 10), _LONGEST_PAUSE_SECONDS))
+                await homes.next_change(min(0.01 * 2 ** min(self._misses, 10), _MAX_PAUSE_SECONDS))
             self._misses += 1
             try:
                 line = homes.mesh.dialled.get(await homes.membership.owner(tree))

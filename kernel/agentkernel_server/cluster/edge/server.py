@@ -10,16 +10,16 @@ from agentkernel_server.store.postgres.leases import Membership
 from agentkernel_server.util.tasks import wait_at_most
 
 if TYPE_CHECKING:
-    from agentkernel_server.cluster.edge.connection import Home
+    from agentkernel_server.cluster.edge.connection import EdgeConnection
 
 _SYNC_SECONDS = 1
 
 
-class Homes:
+class EdgeServer:
     def __init__(self, mesh: Mesh, membership: Membership) -> None:
         self.mesh = mesh
         self.membership = membership
-        self.by_connection: dict[str, Home] = {}
+        self.by_connection: dict[str, EdgeConnection] = {}
         self._changed = asyncio.Event()
         self._numbers = itertools.count(1)
         self._syncs: dict[int, asyncio.Future[None]] = {}

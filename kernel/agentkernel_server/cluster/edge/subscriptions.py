@@ -7,31 +7,31 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.streams import Subscribe, Unsubscribe
-from agentkernel_server.cluster.edge.route import Lane
+from agentkernel_server.cluster.edge.route import SessionRoute
 from agentkernel_server.commands.handlers.events import Plan, unsubscribed
 from agentkernel_server.commands.request import Request
-from agentkernel_server.runtime.events.replay import Log
-from agentkernel_server.store.rows import Address
+from agentkernel_server.runtime.events.replay import EventSnapshot
+from agentkernel_server.store.rows import SessionRef
 
 if TYPE_CHECKING:
-    from agentkernel_server.cluster.edge.connection import Home
+    from agentkernel_server.cluster.edge.connection import EdgeConnection
 
 _UNSUBSCRIBE = b'{"command":"events.unsubscribe"}'
 
 
-async def subscribe(home: "Home", request: Request, params: Subscribe) -> None:
+async def subscribe(home: "EdgeConnection", request: Request, params: Subscribe) -> None:
     plan = Plan.of(request, params)
     if len(plan.session_ids) > 1 or plan.replaced:
         # Here, so that one wrong cursor changes nothing on any host.
         for session_id, seq in plan.cursors.items():
-            row = await request.services.queries.session_row(Address(request.peer.tenant, session_id))
-            Log(row.session_key, row.last_seq, []).check_cursor(seq)
+            row = await request.services.queries.session_row(SessionRef(request.peer.tenant, session_id))
+            EventSnapshot(row.session_key, row.last_seq, []).check_cursor(seq)
     await _end(home, plan.replaced)
     new_ids = [each for each in plan.session_ids if each not in home.peer.subscriptions]
     home.peer.subscriptions.update(dict.fromkeys(new_ids))
-    responses: dict[Lane, Json] = {}
+    responses: dict[SessionRoute, Json] = {}
 
-    def answered(lane: Lane, outcome: bytes) -> None:
+    def answered(lane: SessionRoute, outcome: bytes) -> None:
         response = responses[lane] = orjson.loads(b"{" + outcome)
         if response["success"]:
             lane.cursor = response["payload"]["current_seq"]
@@ -48,7 +48,9 @@ async def subscribe(home: "Home", request: Request, params: Subscribe) -> None:
         home.submit(lane, frame, partial(answered, lane), reads=False, replay_from=cursor)
 
 
-def _respond(home: "Home", request: Request, plan: Plan, new_ids: list[str], responses: dict[str, Json]) -> None:
+def _respond(
+    home: "EdgeConnection", request: Request, plan: Plan, new_ids: list[str], responses: dict[str, Json]
+) -> None:
     if failure := next((each for each in responses.values() if not each["success"]), None):
         request.respond(failure["payload"], success=False)
         for session_id in new_ids:
@@ -61,13 +63,13 @@ def _respond(home: "Home", request: Request, plan: Plan, new_ids: list[str], res
     request.respond(plan.response(current, replayed))
 
 
-async def unsubscribe(home: "Home", request: Request, params: Unsubscribe) -> None:
+async def unsubscribe(home: "EdgeConnection", request: Request, params: Unsubscribe) -> None:
     answer = unsubscribed(request, params)
     await _end(home, answer["removed_session_ids"])
     request.respond(answer)
 
 
-async def _end(home: "Home", session_ids: list[str]) -> None:
+async def _end(home: "EdgeConnection", session_ids: list[str]) -> None:
     for session_id in session_ids:
         del home.peer.subscriptions[session_id]
     for lane, outcome in [(lane, home.outcome(lane, _UNSUBSCRIBE)) for lane in map(home.lane, session_ids)]:

@@ -9,26 +9,26 @@ from agentkernel_server.cluster.frames import event_head
 from agentkernel_server.cluster.messages import REPORTED, Moved, Standing
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.core.state.tool_call import PoolKey
-from agentkernel_server.runtime.events.bus import Tie
-from agentkernel_server.runtime.events.replay import Log
+from agentkernel_server.runtime.events.bus import Registration
+from agentkernel_server.runtime.events.replay import EventSnapshot
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store.event_codec import as_observed, requested_call_id
-from agentkernel_server.store.rows import Address
+from agentkernel_server.store.rows import SessionRef
 
 if TYPE_CHECKING:
-    from agentkernel_server.cluster.owner.remote_client import Guest
+    from agentkernel_server.cluster.owner.remote_client import RemoteClient
     from agentkernel_server.cluster.ownership import Tree
 
 
-class Visit:
+class SessionAttachment:
     opening: asyncio.Task[None]
 
-    def __init__(self, guest: "Guest", session_id: str, number: int) -> None:
+    def __init__(self, guest: "RemoteClient", session_id: str, number: int) -> None:
         self.guest = guest
-        self.address = Address(guest.peer.tenant, session_id)
+        self.address = SessionRef(guest.peer.tenant, session_id)
         self.number = number
         self.tree: Tree | None = None
-        self.ties: set[tuple[Tie, str]] = set()
+        self.ties: set[tuple[Registration, str]] = set()
         self.is_over = False
 
     @property
@@ -39,25 +39,25 @@ class Visit:
     async def restore(self, standing: Standing, cursor: int) -> None:
         """If the guest follows the session, its live events are left held, and the caller releases them."""
         peer, registry, address = self.guest.peer, self.guest.registry, self.address
-        hub, executors = registry.services.hub, registry.services.executors
+        bus, executors = registry.services.bus, registry.services.executors
         runs = {name for tie, name in standing if tie == "run"}
         calls = {name: terms for (tie, name), terms in standing.items() if tie == "call"}
         if follows := bool(runs) or ("subscription", "") in standing:
-            hub.hold(peer, address)
+            bus.hold(peer, address)
         # Before the session is loaded, which may hand its calls over.
         for (tie, name), terms in standing.items():
             if tie == "pool":
                 executors.join(peer, key := PoolKey(*address, name), Tool.restore(orjson.loads(terms)))
                 registry.wake_callers(key)
             elif tie == "subscription":
-                hub.subscribe(peer, address, observe=orjson.loads(terms))
+                bus.subscribe(peer, address, observe=orjson.loads(terms))
             elif tie == "run":
-                hub.follow_run(peer, address, name, started=orjson.loads(terms))
+                bus.follow_run(peer, address, name, started=orjson.loads(terms))
         if not (follows or calls):
             return
         session = registry.session(address)
-        async with session.turn(load=bool(runs or calls)):
-            log = await Log.of(session)
+        async with session.lock(load=bool(runs or calls)):
+            log = await EventSnapshot.of(session)
             ended = [run_id for run_id in runs if session.state.unfinished_run(run_id) is None]
             if calls:
                 await self._restore_calls(session, calls)
@@ -65,7 +65,7 @@ class Visit:
         if follows:
             await self.catch_up(log, cursor, runs)
         for run_id in ended:
-            hub.run_ended_for(peer, address, run_id)
+            bus.run_ended_for(peer, address, run_id)
 
     async def _restore_calls(self, session: Session, calls: dict[str, bytes]) -> None:
         """Tells the guest to stop the calls that were settled while it was cut off from the session."""
@@ -77,7 +77,7 @@ class Visit:
                 continue
             if self.is_over or not call.may_have_run:
                 if executors.holder(call_id) is not peer:
-                    peer.tied(self.address.session_id, "call", call_id, None)
+                    peer.on_registration(self.address.session_id, "call", call_id, None)
             elif orjson.loads(terms) and executors.holder(call_id) is None:
                 # So that a long call is not given up for want of an executor. One that never got it would not answer.
                 executors.hold(peer, self.address, call_id)
@@ -90,9 +90,9 @@ class Visit:
                 for call_id in running:
                     change.emit_for_call("tool.call.cancelled", {"call_id": call_id}, [peer])
         for call_id in settled:
-            peer.tied(self.address.session_id, "call", call_id, None)
+            peer.on_registration(self.address.session_id, "call", call_id, None)
 
-    async def catch_up(self, log: Log, cursor: int, runs: set[str]) -> None:
+    async def catch_up(self, log: EventSnapshot, cursor: int, runs: set[str]) -> None:
         """Sends from the record what lies between the cursor and the live events that are being held."""
         peer, outbox, session_id = self.guest.peer, self.guest.outbox, self.address.session_id
         follower = peer.following.get(session_id)
@@ -113,7 +113,7 @@ class Visit:
             return
         self.is_over, guest = True, self.guest
         executors = guest.registry.services.executors
-        unsent = guest.registry.services.hub.forget(guest.peer, self.address)
+        unsent = guest.registry.services.bus.forget(guest.peer, self.address)
         for call_id in filter(None, (requested_call_id(bytes(frame)) for frame in unsent)):
             if executors.holder(call_id) is guest.peer:
                 executors.take_back(guest.peer, call_id)

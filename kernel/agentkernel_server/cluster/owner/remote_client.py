@@ -12,32 +12,32 @@ from agentkernel_protocol.runs import Retry, Send
 from agentkernel_protocol.sessions import Fork
 from agentkernel_protocol.streams import Subscribe
 from agentkernel_server.cluster.links import Line
-from agentkernel_server.cluster.messages import Attempt, Client, Done, Open, Opened, Run, Tied
-from agentkernel_server.cluster.owner.attachment import Visit
-from agentkernel_server.cluster.owner.remote_outbox import GuestOutbox
+from agentkernel_server.cluster.messages import Attempt, ClientIdentity, Done, ForwardCommand, Open, Opened, Tied
+from agentkernel_server.cluster.owner.attachment import SessionAttachment
+from agentkernel_server.cluster.owner.remote_outbox import RemoteOutbox
 from agentkernel_server.commands import idempotency, validation
 from agentkernel_server.commands.handlers import handle, session_writes
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.websocket import frames
-from agentkernel_server.runtime.events.bus import Peer, Tie
-from agentkernel_server.runtime.events.replay import Log
+from agentkernel_server.runtime.events.bus import Client, Registration
+from agentkernel_server.runtime.events.replay import EventSnapshot
 from agentkernel_server.store.base import reading_tenant
-from agentkernel_server.store.rows import Address
+from agentkernel_server.store.rows import SessionRef
 
 if TYPE_CHECKING:
-    from agentkernel_server.cluster.owner.server import Host
+    from agentkernel_server.cluster.owner.server import OwnerServer
 
 
-class Guest:
-    def __init__(self, host: "Host", line: Line, client: Client) -> None:
+class RemoteClient:
+    def __init__(self, host: "OwnerServer", line: Line, client: ClientIdentity) -> None:
         self.registry = host.registry
         self.line = line
-        self.outbox = GuestOutbox(line, client.connection_id, host.registry.services.settings.max_outbox_bytes)
-        self.peer = Peer(client.connection_id, client.tenant, client.role, self.outbox)
-        self.peer.tied = self._report
-        self.visits: dict[str, Visit] = {}
+        self.outbox = RemoteOutbox(line, client.connection_id, host.registry.services.settings.max_outbox_bytes)
+        self.peer = Client(client.connection_id, client.tenant, client.role, self.outbox)
+        self.peer.on_registration = self._report
+        self.visits: dict[str, SessionAttachment] = {}
         self.unanswered = 0
         self.last_replay: asyncio.Task[None] | None = None
         self.is_local = line.node_id == host.trees.membership.node_id
@@ -53,7 +53,7 @@ class Guest:
         for visit in list(self.visits.values()):
             visit.end(tell_home=False)
 
-    def _report(self, session_id: str, tie: Tie, name: str, terms: Tool | bool | None) -> None:
+    def _report(self, session_id: str, tie: Registration, name: str, terms: Tool | bool | None) -> None:
         visit = self.visits.get(session_id)
         if not self.peer.connected or (visit.is_over if visit else not session_id and not self.is_local):
             return
@@ -72,10 +72,10 @@ class Guest:
     def open(self, message: Open) -> None:
         if earlier := self.visits.get(message.session_id):
             earlier.end(tell_home=False)
-        visit = self.visits[message.session_id] = Visit(self, message.session_id, message.visit)
+        visit = self.visits[message.session_id] = SessionAttachment(self, message.session_id, message.visit)
         visit.opening = self.spawn(self._open(visit, message))
 
-    async def _open(self, visit: Visit, message: Open) -> None:
+    async def _open(self, visit: SessionAttachment, message: Open) -> None:
         reading_tenant.set(self.peer.tenant)
         try:
             if message.session_id:
@@ -90,13 +90,13 @@ class Guest:
             visit.end()
         if not visit.is_over:
             self.outbox.send(Opened(self.peer.connection_id, message.session_id, visit.number))
-            self.registry.services.hub.release(self.peer, visit.address)
+            self.registry.services.bus.release(self.peer, visit.address)
 
-    def run(self, message: Run) -> None:
+    def run(self, message: ForwardCommand) -> None:
         if visit := self.visits.get(message.session_id):
             self.spawn(self._run(visit, message))
 
-    async def _run(self, visit: Visit, message: Run) -> None:
+    async def _run(self, visit: SessionAttachment, message: ForwardCommand) -> None:
         reading_tenant.set(self.peer.tenant)
         await visit.opening
         if visit.is_over:
@@ -122,7 +122,9 @@ class Guest:
         if not (request.is_answered or visit.is_over):
             self.outbox.send(Done(self.peer.connection_id, message.number))
 
-    async def _carry_out(self, visit: Visit, request: Request, command: Command, params: Params, run: Run) -> None:
+    async def _carry_out(
+        self, visit: SessionAttachment, request: Request, command: Command, params: Params, run: ForwardCommand
+    ) -> None:
         if isinstance(params, Fork):
             request.respond(await self._fork(request, params))
         elif isinstance(params, Subscribe) and run.attempt == "done":
@@ -131,15 +133,15 @@ class Guest:
         elif command.scope == "tenant" or not request.session_id:
             await handle(request, params)
         else:
-            session = request.session_in_turn = self.registry.session(visit.address)
-            async with session.turn():
+            session = request.locked_session = self.registry.session(visit.address)
+            async with session.lock():
                 if visit.is_over:
                     return
                 await (self._repeat(visit, request, params, run) if request.is_repeat else handle(request, params))
 
     async def _fork(self, request: Request, params: Fork) -> Json:
         """Its receipt is in the target. That is read only after a refusal, since the first attempt may still win."""
-        target = Address(self.peer.tenant, validation.session_id_of(params.new_session_id, "new_session_id"))
+        target = SessionRef(self.peer.tenant, validation.session_id_of(params.new_session_id, "new_session_id"))
         try:
             async with self._host.trees.borrowed(target):
                 return await session_writes.fork(request, params)
@@ -151,7 +153,7 @@ class Guest:
                     return earlier[1]
             raise
 
-    async def _repeat(self, visit: Visit, request: Request, params: Params, run: Run) -> None:
+    async def _repeat(self, visit: SessionAttachment, request: Request, params: Params, run: ForwardCommand) -> None:
         """A command that an earlier host may have carried out. If a second time would do harm, it left a receipt."""
         key = params.__dict__.get("idempotency_key")
         earlier = (await idempotency.look_up(request, params, key)).earlier_answer
@@ -163,21 +165,21 @@ class Guest:
             request.respond(earlier)
 
     async def _send_again(
-        self, visit: Visit, request: Request, params: Params, attempt: Attempt, earlier: Json | None
+        self, visit: SessionAttachment, request: Request, params: Params, attempt: Attempt, earlier: Json | None
     ) -> None:
         """The handler joins the earlier run. A client that has seen nothing of that run is shown it from its start."""
         if earlier is None and attempt == "done":
             raise KernelError("not_found", "The session was deleted during this run; send again to begin a new one.")
         has_seen_nothing = attempt == "in doubt" and request.session_id not in self.peer.following
         if earlier and "since_seq" in earlier and has_seen_nothing:
-            log = await Log.of(request.session)
-            request.services.hub.hold(self.peer, visit.address)
+            log = await EventSnapshot.of(request.session)
+            request.services.bus.hold(self.peer, visit.address)
             await handle(request, params)
             self.spawn(self._show_run(visit, log, earlier["since_seq"], earlier["run_id"]))
         else:
             await handle(request, params)
 
-    async def _show_run(self, visit: Visit, log: Log, since_seq: int, run_id: str) -> None:
+    async def _show_run(self, visit: SessionAttachment, log: EventSnapshot, since_seq: int, run_id: str) -> None:
         with contextlib.suppress(KernelError):
             await visit.catch_up(log, since_seq, {run_id})
-        self.registry.services.hub.release(self.peer, visit.address)
+        self.registry.services.bus.release(self.peer, visit.address)

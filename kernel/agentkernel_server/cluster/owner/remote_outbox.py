@@ -22,7 +22,7 @@ class _Probe(NamedTuple):
     """What its confirmation takes out of the window."""
 
 
-class GuestOutbox:
+class RemoteOutbox:
     """Sends one window of live events ahead of the client. The rest wait here, with all that must follow them."""
 
     def __init__(self, line: Line, connection_id: str, limit: int) -> None:

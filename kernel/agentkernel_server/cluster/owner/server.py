@@ -7,9 +7,19 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.cluster.links import Line
-from agentkernel_server.cluster.messages import Client, Open, Room, Run, Share, Sync, Synced, ToHost, Yield
-from agentkernel_server.cluster.owner.remote_client import Guest
-from agentkernel_server.cluster.ownership import Trees
+from agentkernel_server.cluster.messages import (
+    ClientIdentity,
+    ForwardCommand,
+    Open,
+    Room,
+    SharedToolChanged,
+    Sync,
+    Synced,
+    ToHost,
+    Yield,
+)
+from agentkernel_server.cluster.owner.remote_client import RemoteClient
+from agentkernel_server.cluster.ownership import Ownership
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.core.state.tool_call import PoolKey
 from agentkernel_server.errors import KernelError
@@ -18,12 +28,12 @@ from agentkernel_server.util.clock import now_ms
 from agentkernel_server.util.tasks import Tasks
 
 
-class Host:
-    def __init__(self, registry: Registry, trees: Trees) -> None:
+class OwnerServer:
+    def __init__(self, registry: Registry, trees: Ownership) -> None:
         self.registry = registry
         self.trees = trees
         self.tasks = Tasks()
-        self._guests: dict[Line, dict[str, Guest]] = {}
+        self._guests: dict[Line, dict[str, RemoteClient]] = {}
         self._registered_ms: dict[PoolKey, int] = {}
         """When the definition that each shared tool has here was registered, on whichever node."""
         self._reloading = asyncio.Lock()
@@ -41,11 +51,11 @@ class Host:
 
     def receive(self, line: Line, message: ToHost) -> None:
         guests = self._guests.setdefault(line, {})
-        if isinstance(message, Open | Run) and self._is_leaving_to_others(line):
+        if isinstance(message, Open | ForwardCommand) and self._is_leaving_to_others(line):
             return
         if isinstance(message, Open):
             self._guest(line, message.client).open(message)
-        elif isinstance(message, Share):
+        elif isinstance(message, SharedToolChanged):
             self._share(self._guest(line, message.client), message)
         elif isinstance(message, Sync):
             self.tasks.spawn(self._sync(line, message))
@@ -53,7 +63,7 @@ class Host:
             self.trees.hand_over(message.tree, line.node_id)
         elif (guest := guests.get(message.connection_id)) is None:
             return
-        elif isinstance(message, Run):
+        elif isinstance(message, ForwardCommand):
             guest.run(message)
         elif isinstance(message, Room):
             guest.outbox.confirm(message.size, message.unread_bytes)
@@ -66,10 +76,10 @@ class Host:
         """Another node's commands are not refused by one that is stopping: their home sends them to the next host."""
         return self.registry.services.draining and line.node_id != self.trees.membership.node_id
 
-    def _guest(self, line: Line, client: Client) -> Guest:
+    def _guest(self, line: Line, client: ClientIdentity) -> RemoteClient:
         guests = self._guests[line]
         if client.connection_id not in guests:
-            guests[client.connection_id] = Guest(self, line, client)
+            guests[client.connection_id] = RemoteClient(self, line, client)
         return guests[client.connection_id]
 
     def stamped(self, tenant: str, tool: Tool) -> Json:
@@ -84,7 +94,7 @@ class Host:
             key: ms for key, ms in self._registered_ms.items() if key.tool_name in offered(key.tenant)
         }
 
-    def _share(self, guest: Guest, message: Share) -> None:
+    def _share(self, guest: RemoteClient, message: SharedToolChanged) -> None:
         services, key = self.registry.services, PoolKey(guest.peer.tenant, "", message.tool_name)
         if message.terms is None:
             services.executors.leave(guest.peer, key)

@@ -8,20 +8,20 @@ from agentkernel_server.commands.request import Request
 from agentkernel_server.core.state.approval import Approval, unknown_approval
 from agentkernel_server.runtime.sessions import decisions
 
-_LARGEST_PAGE = 1000
+_MAX_PAGE = 1000
 
 
 @handles("approval.list")
 async def list_approvals(request: Request, params: ApprovalQuery) -> Json:
     session_key = request.session.state.row.session_key if request.session_id else None
-    rows = await request.services.queries.approvals(request.peer.tenant, session_key, params, _LARGEST_PAGE + 1)
-    listing = Listing(request).extend(Approval(**body).wire(session_id) for session_id, body in rows[:_LARGEST_PAGE])
+    rows = await request.services.queries.approvals(request.peer.tenant, session_key, params, _MAX_PAGE + 1)
+    listing = Listing(request).extend(Approval(**body).wire(session_id) for session_id, body in rows[:_MAX_PAGE])
     return {"approvals": listing.items, "has_more": len(rows) > len(listing.items)}
 
 
 @handles("approval.decide")
 async def decide(request: Request, params: Decision) -> Json:
-    if request.session_in_turn is None:
+    if request.locked_session is None:
         raise unknown_approval(params.approval_id)
     approval = await request.session.find_approval(params.approval_id)
     accepted = approval.is_undecided
@@ -32,6 +32,8 @@ async def decide(request: Request, params: Decision) -> Json:
             approve=params.approve,
             reason=params.reason,
             decided_by=request.peer.connection_id,
-            decided=lambda change: request.keep(change, approval.wire(request.session_id) | {"accepted": True}),
+            decided=lambda change: request.save_response(
+                change, approval.wire(request.session_id) | {"accepted": True}
+            ),
         )
     return approval.wire(request.session_id) | {"accepted": accepted}

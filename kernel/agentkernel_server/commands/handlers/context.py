@@ -14,7 +14,7 @@ from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import TRIM_FIELDS, Compaction, Rules
 from agentkernel_server.context.seeds import SUMMARY, Seed, has_summary, in_order
 from agentkernel_server.context.view import View
-from agentkernel_server.context.visible_history import Window
+from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core import context_edits
 from agentkernel_server.core.change import Change
 from agentkernel_server.errors import KernelError
@@ -27,9 +27,9 @@ _PREVIEW_LINE = 2000
 
 @handles("context.preview")
 async def preview(request: Request, params: wire.PreviewQuery) -> Json:
-    provider = provider_policy.as_shown(request, await request.session.learn_provider())
-    state, outlook = request.session.state, request.session.outlook
-    view, stats, parts = outlook.view(), outlook.stats(), outlook.token_parts()
+    provider = provider_policy.as_shown(request, await request.session.resolve_provider())
+    state, model_input = request.session.state, request.session.model_input
+    view, stats, parts = model_input.view(), model_input.stats(), model_input.token_parts()
     scale = stats["estimated_tokens"] / (sum(parts.values()) or 1)
     answer: Json = {
         "session_id": request.session_id,
@@ -37,7 +37,7 @@ async def preview(request: Request, params: wire.PreviewQuery) -> Json:
         "stats": stats,
         "counts": {
             "all_messages": state.row.message_count,
-            "active_messages": len(state.window.shown),
+            "active_messages": len(state.visible.shown),
             "model_input_messages": view.history_count + sum(seed.enabled for seed in state.seeds),
             "seeds": len(state.seeds),
         },
@@ -46,7 +46,7 @@ async def preview(request: Request, params: wire.PreviewQuery) -> Json:
         "preview": _as_text(view)[: request.services.settings.max_frame_bytes // 16],
     }
     if params.request:
-        answer["request"] = request.services.providers.preview(provider, outlook.request(view))
+        answer["request"] = request.services.providers.preview(provider, model_input.request(view))
     seeds = Listing(request, reserved=len(orjson.dumps(answer))).extend(map(state.seed_wire, in_order(state.seeds)))
     answer["seeds"] = seeds.items
     listing = Listing(request, reserved=len(orjson.dumps(answer)))
@@ -54,7 +54,7 @@ async def preview(request: Request, params: wire.PreviewQuery) -> Json:
         raise KernelError(
             "limit_exceeded", "The provider's request does not fit in a frame; leave out request, or trim."
         )
-    for message in state.window.shown:
+    for message in state.visible.shown:
         if not listing.add_message(message_wire(message, state.session_id, hidden=False, omit_media=params.omit_media)):
             break
     return answer | {"messages": listing.items, "has_more": listing.has_more or seeds.has_more}
@@ -76,12 +76,14 @@ def _block_text(block: Block) -> str:
 
 
 def _edited(request: Request, change: Change) -> Json:
-    return request.keep(change, {"session_id": request.session_id, "active_context": change.state.active_context()})
+    return request.save_response(
+        change, {"session_id": request.session_id, "active_context": change.state.active_context()}
+    )
 
 
-async def _set_window(request: Request, window: Window, action: str) -> Json:
+async def _set_window(request: Request, window: VisibleHistory, action: str) -> Json:
     async with request.session.change() as change:
-        context_edits.set_window(change, window, action)
+        context_edits.set_visible(change, window, action)
         return _edited(request, change)
 
 
@@ -146,7 +148,7 @@ async def compact(request: Request, params: wire.Compact) -> Json:
     window = await History(request.session).window(request.session.state.rules.compacting(compaction))
     async with request.session.change() as change:
         context_edits.set_seed(change, Seed(new_id("seed"), SUMMARY, params.summary))
-        context_edits.set_window(change, window, "compact")
+        context_edits.set_visible(change, window, "compact")
         return _edited(request, change)
 
 
@@ -157,7 +159,7 @@ async def reset(request: Request, params: wire.ContextEdit) -> Json:
     async with request.session.change() as change:
         if has_summary(change.state.seeds):
             context_edits.clear_seeds(change, SUMMARY)
-        context_edits.set_window(change, window, "reset")
+        context_edits.set_visible(change, window, "reset")
         return _edited(request, change)
 
 

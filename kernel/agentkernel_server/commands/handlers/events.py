@@ -10,16 +10,16 @@ from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
 from agentkernel_server.commands.validation import session_id_of
 from agentkernel_server.errors import KernelError
-from agentkernel_server.runtime.events.replay import Log
+from agentkernel_server.runtime.events.replay import EventSnapshot
 from agentkernel_server.store.event_codec import as_observed
-from agentkernel_server.store.rows import Address
+from agentkernel_server.store.rows import SessionRef
 
 _FRAMES_A_TURN = 500
 
 
 @handles("events.pull")
 async def pull(request: Request, params: Pull) -> Json:
-    log = await Log.of(request.session)
+    log = await EventSnapshot.of(request.session)
     log.check_cursor(params.since_seq)
     listing = Listing(request)
     async for frame in log.frames(request.services.queries, params.since_seq):
@@ -90,7 +90,7 @@ async def subscribe(request: Request, params: Subscribe) -> None:
     plan = Plan.of(request, params)
     logs = await _attach(request, plan.session_ids, plan.cursors, observe=params.observe)
     for session_id in plan.replaced:
-        request.services.hub.unsubscribe(request.peer, Address(request.peer.tenant, session_id))
+        request.services.bus.unsubscribe(request.peer, SessionRef(request.peer.tenant, session_id))
     if any(cursor < logs[each].current_seq for each, cursor in plan.cursors.items() if each in logs):
         # One replay at a time, so that two of one session do not mingle.
         connection = request.connection
@@ -101,30 +101,32 @@ async def subscribe(request: Request, params: Subscribe) -> None:
 
 async def _attach(
     request: Request, session_ids: list[str], cursors: dict[str, int], *, observe: bool
-) -> dict[str, Log]:
+) -> dict[str, EventSnapshot]:
     """Each session's live events are held from the moment of its log. If one cursor is wrong, nothing changes."""
-    peer, hub = request.peer, request.services.hub
-    logs: dict[str, Log] = {}
+    peer, bus = request.peer, request.services.bus
+    logs: dict[str, EventSnapshot] = {}
     try:
         for session_id in session_ids:
-            session = request.registry.session(Address(peer.tenant, session_id))
-            async with session.turn(load=False):
-                log = await Log.of(session)
+            session = request.registry.session(SessionRef(peer.tenant, session_id))
+            async with session.lock(load=False):
+                log = await EventSnapshot.of(session)
                 log.check_cursor(cursors.get(session_id, 0))
-                hub.hold(peer, session.address)
+                bus.hold(peer, session.address)
                 logs[session_id] = log
     except KernelError:
         for session_id in logs:
-            hub.release(peer, Address(peer.tenant, session_id))
+            bus.release(peer, SessionRef(peer.tenant, session_id))
         raise
     for session_id in session_ids:
-        hub.subscribe(peer, Address(peer.tenant, session_id), observe=observe)
+        bus.subscribe(peer, SessionRef(peer.tenant, session_id), observe=observe)
     if not observe:
-        request.registry.wake(Address(peer.tenant, each) for each in session_ids)
+        request.registry.wake(SessionRef(peer.tenant, each) for each in session_ids)
     return logs
 
 
-async def _replay(request: Request, logs: dict[str, Log], plan: Plan, earlier: asyncio.Task[None] | None) -> None:
+async def _replay(
+    request: Request, logs: dict[str, EventSnapshot], plan: Plan, earlier: asyncio.Task[None] | None
+) -> None:
     outbox = request.connection.outbox
     replayed = dict.fromkeys(logs, 0)
     try:
@@ -144,14 +146,14 @@ async def _replay(request: Request, logs: dict[str, Log], plan: Plan, earlier: a
         request.respond(plan.response({session_id: log.current_seq for session_id, log in logs.items()}, replayed))
     finally:
         for session_id in logs:
-            request.services.hub.release(request.peer, Address(request.peer.tenant, session_id))
+            request.services.bus.release(request.peer, SessionRef(request.peer.tenant, session_id))
 
 
 @handles("events.unsubscribe")
 async def unsubscribe(request: Request, params: Unsubscribe) -> Json:
     answer = unsubscribed(request, params)
     for session_id in answer["removed_session_ids"]:
-        request.services.hub.unsubscribe(request.peer, Address(request.peer.tenant, session_id))
+        request.services.bus.unsubscribe(request.peer, SessionRef(request.peer.tenant, session_id))
     return answer
 
 

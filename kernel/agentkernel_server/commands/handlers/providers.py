@@ -18,7 +18,7 @@ def _override(request: Request) -> Json:
 @handles("provider.get")
 async def get(request: Request, params: NoParams) -> Json:
     override = _override(request)
-    provider = await request.session.learn_provider() if request.session_id else request.services.catalog.resolve({})
+    provider = await request.session.resolve_provider() if request.session_id else request.services.catalog.resolve({})
     shown = provider_policy.as_shown(request, provider).wire()
     return {"session_id": request.session_id, "is_override": bool(override), "provider": shown}
 
@@ -28,18 +28,18 @@ async def update(request: Request, params: ProviderUpdate) -> Json:
     override = provider_policy.merged(request, _override(request), params)
     _warn_of_dropped_key(request, params, override)
     async with request.session.change() as change:
-        state, before = change.state, change.outlook.provider
+        state, before = change.state, change.model_input.provider
         state.provider_key = override.pop("api_key", "")
         if (run := state.active) and run.refused_view and override != state.settings.provider:
             # The mark has only masks for `extra_body` and the query, so it cannot show a change to them.
             run.refused_view = None
             change.save_run(run)
         state.settings.provider = override
-        if change.outlook.provider.source != before.source:
+        if change.model_input.provider.source != before.source:
             # Another model counts tokens in another way.
             state.row.figures.pop("anchor", None)
         change.save_settings()
-    provider = provider_policy.as_shown(request, await request.session.learn_provider())
+    provider = provider_policy.as_shown(request, await request.session.resolve_provider())
     return {"session_id": request.session_id, "provider": provider.wire()}
 
 

@@ -16,7 +16,7 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.sessions import child_agents
 from agentkernel_server.runtime.sessions.send import accept
 
-_LARGEST_PAGE = 1000
+_MAX_PAGE = 1000
 
 
 @handles("session.send", "session.retry")
@@ -25,25 +25,25 @@ async def send(request: Request, params: Send | Retry) -> None:
     receipt = await idempotency.look_up(request, params, params.idempotency_key)
     if receipt.earlier_answer is not None:
         run = await _find(request, receipt.earlier_answer["run_id"])
-        _attend(request, run, wait=wait, started=not receipt.earlier_answer["steers"])
+        _follow_and_respond(request, run, wait=wait, started=not receipt.earlier_answer["steers"])
         if not run.finished:
             # The connection may now be the one to run a waiting call.
             request.session.wake()
         return
 
     def accepted(change: Change, run: Run, steers: bool) -> None:
-        receipt.keep(change, {"run_id": run.run_id, "steers": steers, "since_seq": change.seq})
-        change.then(partial(_attend, request, run, wait=wait, started=not steers, ends_later=True))
+        receipt.save(change, {"run_id": run.run_id, "steers": steers, "since_seq": change.seq})
+        change.then(partial(_follow_and_respond, request, run, wait=wait, started=not steers, ends_later=True))
 
     await accept(request.session, params, accepted)
 
 
-def _attend(request: Request, run: Run, *, wait: bool, started: bool, ends_later: bool = False) -> None:
+def _follow_and_respond(request: Request, run: Run, *, wait: bool, started: bool, ends_later: bool = False) -> None:
     """`ends_later`: the run's events are still to be published, even if it has finished in the same change."""
     if run.finished and not ends_later:
         _answer_send(request, run)
         return
-    request.services.hub.follow_run(request.peer, request.address, run.run_id, started=started)
+    request.services.bus.follow_run(request.peer, request.address, run.run_id, started=started)
     if wait:
         request.session.when_finished(run.run_id, partial(_answer_send, request))
     else:
@@ -55,7 +55,7 @@ def _answer_send(request: Request, run: Run) -> None:
 
 
 async def _find(request: Request, run_id: str) -> Run:
-    if request.session_in_turn is not None:
+    if request.locked_session is not None:
         state = request.session.state
         if run := state.unfinished_run(run_id):
             return run
@@ -79,7 +79,7 @@ async def get(request: Request, params: RunQuery) -> None:
 @handles("run.cancel")
 async def cancel(request: Request, params: RunChoice) -> Json | None:
     run = None
-    if (session := request.session_in_turn) is not None:
+    if (session := request.locked_session) is not None:
         run = session.state.unfinished_run(params.run_id) if params.run_id else session.state.active
     answer = {
         "status": "not_found",
@@ -118,7 +118,7 @@ async def list_finished(request: Request, params: RunListQuery) -> Json:
     cursor = params.cursor or "0"
     if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 19):
         raise KernelError("invalid_request", "cursor is not one that run.list gave; pass next_cursor as it came.")
-    limit = min(params.limit, _LARGEST_PAGE)
+    limit = min(params.limit, _MAX_PAGE)
     session_key = request.session.state.row.session_key if request.session_id else None
     rows = await request.services.queries.finished_runs(request.peer.tenant, session_key, int(cursor), limit + 1)
     listing = Listing(request).extend(Run(**run).details(session_id) for _, session_id, run in rows[:limit])

@@ -9,7 +9,7 @@ from agentkernel_server.commands import idempotency
 from agentkernel_server.commands.dispatch import handles
 from agentkernel_server.commands.request import Request
 from agentkernel_server.context.seeds import SUMMARY, Seed, has_summary, known_kind
-from agentkernel_server.context.visible_history import Window
+from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core import context_edits
 from agentkernel_server.core.change import Change
 from agentkernel_server.errors import KernelError
@@ -26,7 +26,7 @@ def _seed(request: Request, params: wire.SeedAdd | wire.SeedSet, seed_id: str | 
     return Seed(seed_id or new_id("seed"), kind, params.content, params.enabled, params.priority, params.position)
 
 
-async def _window_after_removing(request: Request, is_removed: Callable[[Seed], bool]) -> Window | None:
+async def _window_after_removing(request: Request, is_removed: Callable[[Seed], bool]) -> VisibleHistory | None:
     """If the summary is removed, the messages that it replaced come back. The model must have one or the other."""
     state = request.session.state
     if state.rules.compaction is None or has_summary(seed for seed in state.seeds if not is_removed(seed)):
@@ -34,11 +34,11 @@ async def _window_after_removing(request: Request, is_removed: Callable[[Seed], 
     return await History(request.session).window(replace(state.rules, compaction=None))
 
 
-def _save(change: Change, window: Window | None) -> None:
+def _save(change: Change, window: VisibleHistory | None) -> None:
     if window is None:
         context_edits.new_version(change)
     else:
-        context_edits.set_window(change, window, "include")
+        context_edits.set_visible(change, window, "include")
 
 
 async def _pass_to_children(request: Request) -> None:
@@ -70,7 +70,7 @@ async def add_seed(request: Request, params: wire.SeedAdd) -> Json:
         context_edits.add_seed(change, seed)
         context_edits.new_version(change)
         answer = {"session_id": request.session_id, "seed": change.state.seed_wire(seed)}
-        receipt.keep(change, answer)
+        receipt.save(change, answer)
     await _pass_to_children(request)
     return answer
 
@@ -85,7 +85,7 @@ async def set_seed(request: Request, params: wire.SeedSet) -> Json:
     async with request.session.change() as change:
         context_edits.set_seed(change, seed)
         _save(change, window)
-        answer = request.keep(change, {"session_id": request.session_id, "seed": change.state.seed_wire(seed)})
+        answer = request.save_response(change, {"session_id": request.session_id, "seed": change.state.seed_wire(seed)})
     await _pass_to_children(request)
     return answer
 
@@ -101,7 +101,7 @@ async def delete_seed(request: Request, params: wire.SeedDelete) -> Json:
         removed = context_edits.delete_seed(change, params.seed_id)
         _save(change, window)
         answer = {"session_id": request.session_id, "seed_id": params.seed_id, "removed": state.seed_wire(removed)}
-        request.keep(change, answer)
+        request.save_response(change, answer)
     await _pass_to_children(request)
     return answer
 
@@ -115,6 +115,8 @@ async def clear_seeds(request: Request, params: wire.SeedClear) -> Json:
         removed = context_edits.clear_seeds(change, params.kind)
         _save(change, window)
         wires = list(map(change.state.seed_wire, removed))
-        answer = request.keep(change, {"session_id": request.session_id, "kind": params.kind, "removed": wires})
+        answer = request.save_response(
+            change, {"session_id": request.session_id, "kind": params.kind, "removed": wires}
+        )
     await _pass_to_children(request)
     return answer

@@ -15,8 +15,8 @@ from agentkernel_server.runtime.sessions.history import History
 from agentkernel_server.store.rows import SessionRow
 from agentkernel_server.util.clock import timestamp
 
-_MOST_MESSAGES = 200
-_MOST_SESSIONS = 100
+_MAX_MESSAGES = 200
+_MAX_SESSIONS = 100
 _RECENT_MESSAGES = 30
 
 
@@ -25,7 +25,7 @@ async def _fill(
 ) -> None:
     state = request.session.state
     async for message in request.services.queries.messages_at(state.row.session_key, positions):
-        wire = message_wire(message, state.session_id, hidden=not state.window.shows(message), omit_media=omit_media)
+        wire = message_wire(message, state.session_id, hidden=not state.visible.shows(message), omit_media=omit_media)
         if recent:
             wire |= {"has_tool_use": bool(message.call_ids), "has_tool_result": bool(message.result_ids)}
         if not listing.add_message(wire):
@@ -34,7 +34,7 @@ async def _fill(
 
 @handles("session.messages")
 async def messages(request: Request, params: MessageQuery) -> Json:
-    limit = min(params.limit, _MOST_MESSAGES)
+    limit = min(params.limit, _MAX_MESSAGES)
     after = (await History(request.session).find(params.after_message_id)).position if params.after_message_id else 0
     total, positions = await request.services.queries.message_page(request.session.state.row, params, after, limit)
     listing = Listing(request)
@@ -53,21 +53,21 @@ async def messages(request: Request, params: MessageQuery) -> Json:
 
 @handles("session.get")
 async def get(request: Request, params: NoParams) -> Json:
-    await request.session.learn_provider()
-    return {"session_id": request.session_id} | request.session.outlook.stats()
+    await request.session.resolve_provider()
+    return {"session_id": request.session_id} | request.session.model_input.stats()
 
 
 @handles("session.info")
 async def info(request: Request, params: NoParams) -> Json:
-    await request.session.learn_provider()
-    state, outlook = request.session.state, request.session.outlook
+    await request.session.resolve_provider()
+    state, model_input = request.session.state, request.session.model_input
     return {
         "session_id": request.session_id,
         "session": session_brief(state.row, state.settings.title) if state.exists else None,
-        "context": outlook.stats() | {"seed_count": len(state.seeds)},
+        "context": model_input.stats() | {"seed_count": len(state.seeds)},
         "provider_override": bool(state.settings.provider),
         "system_prompt_override": state.settings.system_prompt is not None,
-        "tool_count": len(outlook.tools),
+        "tool_count": len(model_input.tools),
         "usage": Usage(**state.row.figures.get("usage", {})).wire(),
         "metadata": state.settings.metadata,
         "toolsets": state.settings.toolsets,
@@ -78,7 +78,7 @@ async def info(request: Request, params: NoParams) -> Json:
 @handles("session.state")
 async def snapshot(request: Request, params: MediaOption) -> Json:
     session = request.session
-    await session.learn_provider()
+    await session.resolve_provider()
     state = session.state
     # Deltas go on while history is read, so these two are taken together.
     current_seq, partial_text = session.deltas.seq, session.deltas.text
@@ -90,7 +90,7 @@ async def snapshot(request: Request, params: MediaOption) -> Json:
         "active_run": state.active.activity(state.session_id) if state.active else None,
         "pending_tools": [{"call_id": call.call_id, "tool_name": call.tool_name} for call in state.open_calls],
         "recent_messages": recent.items,
-        "context": session.outlook.stats(),
+        "context": session.model_input.stats(),
         "seed_count": len(state.seeds),
         "current_seq": current_seq,
         "partial_text": partial_text,
@@ -101,7 +101,7 @@ async def snapshot(request: Request, params: MediaOption) -> Json:
 
 @handles("session.list")
 async def list_sessions(request: Request, params: SessionQuery) -> Json:
-    limit = min(params.limit, _MOST_SESSIONS)
+    limit = min(params.limit, _MAX_SESSIONS)
     if params.status is None or params.status in SESSION_STATUSES:
         total, page = await request.services.queries.session_page(request.peer.tenant, params, limit)
     else:

@@ -14,7 +14,7 @@ from agentkernel_server.core.change import Change
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.sessions import child_agents, lifecycle
 from agentkernel_server.runtime.sessions.send import limits_of
-from agentkernel_server.store.rows import Address
+from agentkernel_server.store.rows import SessionRef
 from agentkernel_server.util import globs
 
 
@@ -28,7 +28,7 @@ async def insert(request: Request, params: Insert) -> Json:
     async with request.session.change() as change:
         message_id = inbox.insert(change, params.role, [{"type": "text", "text": params.content}])
         answer = {"message_id": message_id, "session_id": request.session_id, "role": params.role}
-        receipt.keep(change, answer)
+        receipt.save(change, answer)
     return answer
 
 
@@ -51,7 +51,7 @@ async def update(request: Request, params: Update) -> Json:
         change.transaction.put_search_terms(settings.title, settings.metadata)
         answer = {"session_id": request.session_id, "session": change.state.description()}
         change.emit("session.updated", answer)
-        return request.keep(change, answer)
+        return request.save_response(change, answer)
 
 
 @handles("session.fork")
@@ -61,20 +61,20 @@ async def fork(request: Request, params: Fork) -> Json:
     if not source_id or not new_id:
         raise KernelError("invalid_request", "source_session_id and new_session_id must not be empty.")
     # Told before any turn is taken: an existing target could be the source's child agent, whose turn must come second.
-    if (await request.services.queries.session_row(Address(request.peer.tenant, new_id))).epoch:
+    if (await request.services.queries.session_row(SessionRef(request.peer.tenant, new_id))).epoch:
         raise lifecycle.fork_target_exists()
     answer: Json = {"source_session_id": source_id, "new_session_id": new_id, "session": None, "forked": True}
 
     def made(change: Change) -> None:
         answer["session"] = change.state.description()
-        request.keep(change, answer)
+        request.save_response(change, answer)
 
     sessions = {}
     async with contextlib.AsyncExitStack() as turns:
         # In one order for everybody, so that two forks cannot wait for each other.
         for session_id in sorted({source_id, new_id}):
-            sessions[session_id] = request.registry.session(Address(request.peer.tenant, session_id))
-            await turns.enter_async_context(sessions[session_id].turn())
+            sessions[session_id] = request.registry.session(SessionRef(request.peer.tenant, session_id))
+            await turns.enter_async_context(sessions[session_id].lock())
         provider_policy.check_fork(request, sessions[source_id].state.settings.provider)
         await lifecycle.fork(
             sessions[source_id],
@@ -101,7 +101,9 @@ async def close(request: Request, params: NoParams) -> Json:
         status = "archived" if change.state.row.status == "archived" else "closed"
         _set_status(change, status, "session.closed", reason="closed")
         note = "session history preserved in storage"
-        return request.keep(change, {"session_id": request.session_id, "closed": True, "unloaded": True, "note": note})
+        return request.save_response(
+            change, {"session_id": request.session_id, "closed": True, "unloaded": True, "note": note}
+        )
 
 
 @handles("session.archive")
@@ -111,7 +113,7 @@ async def archive(request: Request, params: NoParams) -> Json:
         session = change.state.description()
         # The Rust server's clients read the time here. It is not stored, since the metadata is the application's.
         session["metadata"] = {"archived_at": change.time} | session["metadata"]
-        return request.keep(change, {"session_id": request.session_id, "archived": True, "session": session})
+        return request.save_response(change, {"session_id": request.session_id, "archived": True, "session": session})
 
 
 @handles("session.unarchive")
@@ -119,7 +121,7 @@ async def unarchive(request: Request, params: NoParams) -> Json:
     async with request.session.change() as change:
         _set_status(change, "active", "session.unarchived")
         answer = {"session_id": request.session_id, "unarchived": True, "session": change.state.description()}
-        return request.keep(change, answer)
+        return request.save_response(change, answer)
 
 
 @handles("session.delete")

@@ -19,7 +19,7 @@ _LARGE_FLOAT = re.compile(rb"\de\+?(?:1[89]|[2-9]\d|\d{3})")
 
 
 async def _find(request: Request, call_id: str) -> Call:
-    if request.session_in_turn is not None:
+    if request.locked_session is not None:
         state = request.session.state
         if call := state.calls.get(call_id):
             return call

@@ -94,7 +94,9 @@ def _tool_event(request: Request, tool: Tool) -> Json:
 
 def _offered(request: Request) -> Mapping[str, Tool]:
     return (
-        request.session.outlook.tools if request.session_id else request.services.shared_tools.of(request.peer.tenant)
+        request.session.model_input.tools
+        if request.session_id
+        else request.services.shared_tools.of(request.peer.tenant)
     )
 
 

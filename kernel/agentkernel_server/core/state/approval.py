@@ -7,7 +7,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.errors import KernelError
 from agentkernel_server.util.clock import timestamp
 
-MOST_OPEN = 256
+MAX_OPEN_APPROVALS = 256
 
 
 @dataclass(slots=True)

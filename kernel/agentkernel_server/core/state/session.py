@@ -8,11 +8,11 @@ from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import SUMMARY, Seed
 from agentkernel_server.context.stored_rules import dump_rules
-from agentkernel_server.context.visible_history import Window
+from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core.state.approval import Approval
 from agentkernel_server.core.state.budget import Budget
 from agentkernel_server.core.state.run import Run
-from agentkernel_server.core.state.tool import Gate, Tool
+from agentkernel_server.core.state.tool import ApprovalPolicy, Tool
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.model import provider_secrets
 from agentkernel_server.store.encryption.vault import Vault
@@ -53,10 +53,10 @@ class SessionState:
     provider_key: str = ""
     tools: dict[str, Tool] = field(default_factory=dict)
     """Replaced, not changed in place, so that what is derived from it can tell."""
-    kept_gates: dict[str, Gate] = field(default_factory=dict)
+    kept_policies: dict[str, ApprovalPolicy] = field(default_factory=dict)
     """By name, the approval gates of tools that have been unregistered."""
     seeds: tuple[Seed, ...] = ()
-    window: Window = field(default_factory=lambda: Window(Rules()))
+    visible: VisibleHistory = field(default_factory=lambda: VisibleHistory(Rules()))
     context_id: str = ""
     context_version: int = 0
     active: Run | None = None
@@ -82,7 +82,7 @@ class SessionState:
 
     @property
     def rules(self) -> Rules:
-        return self.window.rules
+        return self.visible.rules
 
     @property
     def runs(self) -> list[Run]:

@@ -11,29 +11,31 @@ from agentkernel_server.model.messages import ToolSpec
 
 
 @dataclass(frozen=True, slots=True)
-class Gate:
+class ApprovalPolicy:
     """Which calls of a tool need approval."""
 
     mode: ApprovalMode = "never"
     when: Json | None = None
 
     @classmethod
-    def restore(cls, stored: Json) -> "Gate":
+    def restore(cls, stored: Json) -> "ApprovalPolicy":
         """From a stored gate or a stored tool."""
         return cls(stored.get("approval", "never"), stored.get("approval_when"))
 
     def stored(self, tool_name: str) -> Json:
         return {"tool_name": tool_name, "approval": self.mode, "approval_when": self.when}
 
-    def combined_with(self, other: "Gate") -> "Gate":
+    def combined_with(self, other: "ApprovalPolicy") -> "ApprovalPolicy":
         """Returns a gate that is weaker than neither."""
         if not self.is_weaker_than(other):
             return self
         if not other.is_weaker_than(self):
             return other
-        return Gate(max(self.mode, other.mode, key=strictness), self.when if self.when == other.when else None)
+        return ApprovalPolicy(
+            max(self.mode, other.mode, key=strictness), self.when if self.when == other.when else None
+        )
 
-    def is_weaker_than(self, other: "Gate") -> bool:
+    def is_weaker_than(self, other: "ApprovalPolicy") -> bool:
         """Two schemas cannot be compared, so any other `when` counts as weaker."""
         return other.mode != "never" and (
             strictness(self.mode) < strictness(other.mode) or self.when not in (None, other.when)
@@ -64,7 +66,7 @@ class Tool:
     timeout_ms: int = 0
     tags: list[str] = field(default_factory=list)
     delivery: Delivery = "plain"
-    gate: Gate = field(default_factory=Gate)
+    gate: ApprovalPolicy = field(default_factory=ApprovalPolicy)
     shared: bool = False
     builtin: bool = False
     owner: str = ""
@@ -80,7 +82,7 @@ class Tool:
     def registered(cls, given: ToolRegister, *, shared: bool = False) -> "Tool":
         spec = ToolSpec(given.tool_name, given.description, given.input_schema or {"type": "object"})
         delivery: Delivery = "ack" if given.ack else "idempotent" if given.idempotent else "plain"
-        gate = Gate(given.approval, given.approval_when)
+        gate = ApprovalPolicy(given.approval, given.approval_when)
         return cls(spec, given.client_id, given.permissions, given.timeout_ms, given.tags, delivery, gate, shared)
 
     @classmethod

@@ -7,7 +7,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_protocol.tools import CallCode
 from agentkernel_server.core.state.tool import Delivery, Tool
 from agentkernel_server.model.messages import Block
-from agentkernel_server.store.rows import Address
+from agentkernel_server.store.rows import SessionRef
 
 
 @dataclass(slots=True)
@@ -41,7 +41,7 @@ class Call:
         """Whether a client may claim it, report on it or settle it now."""
         return not self.builtin and self.state not in ("awaiting_approval", "settled")
 
-    def take_terms_of(self, tool: Tool) -> None:
+    def bind_tool(self, tool: Tool) -> None:
         self.shared, self.builtin, self.owner = tool.shared, tool.builtin, tool.owner
         self.delivery, self.timeout_ms = tool.delivery, tool.timeout_ms
 
@@ -81,5 +81,5 @@ class PoolKey(NamedTuple):
     tool_name: str
 
     @classmethod
-    def of(cls, address: Address, tool: Tool | Call) -> "PoolKey":
+    def of(cls, address: SessionRef, tool: Tool | Call) -> "PoolKey":
         return cls(address.tenant, "" if tool.shared else tool.owner or address.session_id, tool.tool_name)

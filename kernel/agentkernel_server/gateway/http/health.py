@@ -15,7 +15,7 @@ from agentkernel_server.gateway.http.router import http_response
 from agentkernel_server.gateway.node import Node
 from agentkernel_server.store.transaction import trial_write
 from agentkernel_server.telemetry.metrics import CONTENT_TYPE, Metrics
-from agentkernel_server.util.tasks import seconds_to_beat
+from agentkernel_server.util.tasks import seconds_to_next_tick
 
 log = structlog.get_logger()
 
@@ -53,7 +53,7 @@ class Monitor:
 
     async def _watch_loop(self) -> None:
         while True:
-            seconds = seconds_to_beat(_TICK_SECONDS)
+            seconds = seconds_to_next_tick(_TICK_SECONDS)
             due = time.monotonic() + seconds
             await asyncio.sleep(seconds)
             lag = max(time.monotonic() - due, 0)
@@ -64,7 +64,7 @@ class Monitor:
     async def _watch_storage(self) -> None:
         """A kernel that is not ready is sent no work, so no commit of a client's would show that storage is back."""
         while True:
-            await asyncio.sleep(seconds_to_beat(_TRIAL_SECONDS))
+            await asyncio.sleep(seconds_to_next_tick(_TRIAL_SECONDS))
             if not self._database.healthy:
                 with contextlib.suppress(KernelError):
                     await self._database.commit(trial_write())

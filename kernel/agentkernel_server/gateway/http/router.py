@@ -13,7 +13,7 @@ from websockets.typing import Subprotocol
 
 from agentkernel_server import __version__
 from agentkernel_server.errors import KernelError
-from agentkernel_server.gateway.auth import Access
+from agentkernel_server.gateway.auth import Authenticator
 from agentkernel_server.gateway.websocket.socket import Socket
 from agentkernel_server.settings import Settings
 from agentkernel_server.store.rows import DEFAULT_TENANT
@@ -45,8 +45,8 @@ def select_subprotocol(socket: ServerConnection, offered: Sequence[Subprotocol])
     return _SUBPROTOCOL if _SUBPROTOCOL in offered else None
 
 
-class Admission:
-    def __init__(self, settings: Settings, access: Access) -> None:
+class HttpRouter:
+    def __init__(self, settings: Settings, access: Authenticator) -> None:
         self._access = access
         self._any_host = settings.no_auth
         self._origins = {_plain_origin(origin) for origin in settings.allow_origin}

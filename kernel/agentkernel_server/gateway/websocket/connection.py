@@ -18,12 +18,12 @@ from agentkernel_server.commands import validation
 from agentkernel_server.commands.handlers import handle
 from agentkernel_server.commands.request import Request, response
 from agentkernel_server.errors import KernelError
-from agentkernel_server.gateway.fairness import Share
+from agentkernel_server.gateway.fairness import TenantTimeSlice
 from agentkernel_server.gateway.websocket import frames
 from agentkernel_server.gateway.websocket.frame_log import FrameLog
 from agentkernel_server.gateway.websocket.outbox import Outbox
 from agentkernel_server.gateway.websocket.socket import Socket
-from agentkernel_server.runtime.events.bus import Peer
+from agentkernel_server.runtime.events.bus import Client
 from agentkernel_server.runtime.sessions.registry import Registry
 from agentkernel_server.store.base import reading_tenant
 from agentkernel_server.util.ids import new_id
@@ -32,20 +32,20 @@ from agentkernel_server.util.tasks import Tasks
 log = structlog.get_logger()
 
 _RANK = {role: rank for rank, role in enumerate(get_args(Role))}
-_MOST_CHANGES_IN_HAND = 256
+_MAX_CHANGES_IN_HAND = 256
 # A read's response may be as large as a frame, and is made before the outbox can object.
-_MOST_READS_IN_HAND = 8
-_MOST_ITEMS = 100_000
+_MAX_READS_IN_HAND = 8
+_MAX_ITEMS = 100_000
 
 
 class Connection:
-    def __init__(self, socket: Socket, registry: Registry, tenant: str, role: Role, share: Share) -> None:
+    def __init__(self, socket: Socket, registry: Registry, tenant: str, role: Role, share: TenantTimeSlice) -> None:
         self._share = share
         self._socket = socket
         self._settings = registry.services.settings
         self.registry = registry
         self.outbox = Outbox(socket, self._settings.max_outbox_bytes)
-        self.peer = Peer(new_id("conn"), tenant, role, self.outbox)
+        self.peer = Client(new_id("conn"), tenant, role, self.outbox)
         self.unanswered = 0
         self.last_replay: asyncio.Task[None] | None = None
         self._tasks = Tasks()
@@ -100,8 +100,8 @@ class Connection:
 
     async def _ready_for_more(self) -> None:
         while (
-            self._in_hand >= _MOST_CHANGES_IN_HAND
-            or self._reads_in_hand >= _MOST_READS_IN_HAND
+            self._in_hand >= _MAX_CHANGES_IN_HAND
+            or self._reads_in_hand >= _MAX_READS_IN_HAND
             or self._bytes_in_hand > self._settings.max_frame_bytes
         ):
             await self._next_effect()
@@ -149,7 +149,7 @@ class Connection:
         if _RANK[self.peer.role] < _RANK[command.role]:
             raise KernelError("forbidden", f"{command.name} needs the role {command.role}; use a token that has it.")
         request.session_id = validation.session_id_of(frame.get("session_id"))
-        frames.check_breadth(frame, max(_MOST_ITEMS, self._settings.max_subscriptions))
+        frames.check_breadth(frame, max(_MAX_ITEMS, self._settings.max_subscriptions))
         params, request.warnings = validation.params_of(command, frame)
         return command, params
 
@@ -202,12 +202,12 @@ class Connection:
         size, reads = len(request.data), command.role == "observer"
         self._count_in_hand(1, size, reads)
         took_effect = partial(self._count_in_hand, -1, size, reads)
-        self.spawn(self._handle_in_turn(request, params, took_effect))
+        self.spawn(self._handle_locked(request, params, took_effect))
 
-    async def _handle_in_turn(self, request: Request, params: Params, took_effect: Callable[[], None]) -> None:
+    async def _handle_locked(self, request: Request, params: Params, took_effect: Callable[[], None]) -> None:
         try:
-            session = request.session_in_turn = self.registry.session(request.address)
-            async with session.turn():
+            session = request.locked_session = self.registry.session(request.address)
+            async with session.lock():
                 await self._share.charged(handle(request, params))
         except Exception as error:
             request.fail(error)

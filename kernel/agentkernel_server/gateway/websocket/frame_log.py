@@ -17,7 +17,7 @@ from agentkernel_server.util.clock import now_ms, timestamp
 
 log = structlog.get_logger()
 
-_MOST_QUEUED_BYTES = 64 << 20
+_MAX_QUEUED_BYTES = 64 << 20
 _BYTES_AN_ENTRY = 200
 _PAUSE_SECONDS = 0.05
 _CLOSING_SECONDS = 3
@@ -43,7 +43,7 @@ class FrameLog:
 
     def record(self, connection_id: str, direction: str, frames: Sequence[bytes]) -> None:
         size = sum(map(len, frames)) + _BYTES_AN_ENTRY
-        if self._bytes_queued - self._bytes_taken > _MOST_QUEUED_BYTES:
+        if self._bytes_queued - self._bytes_taken > _MAX_QUEUED_BYTES:
             self._dropped += len(frames)
         else:
             self._bytes_queued += size

@@ -15,13 +15,13 @@ PARSE_ERROR_ID = "parse_error"
 
 _REQUEST_ID = re.compile(rb'"request_id"\s*:\s*("[\w .:/-]{0,256}"|\d{1,18})')
 # Two bytes of a frame can become a hundred in memory, so its size alone is not limit enough.
-_MOST_VALUES = 2_000_000
+_MAX_VALUES = 2_000_000
 _PIECE_BYTES = 1 << 18
 
 
 def decode(data: bytes) -> Json:
-    if len(data) > _MOST_VALUES and _has_too_many_values(data):
-        message = f"The frame has more than {_MOST_VALUES} JSON values; send such data as one string of JSON text."
+    if len(data) > _MAX_VALUES and _has_too_many_values(data):
+        message = f"The frame has more than {_MAX_VALUES} JSON values; send such data as one string of JSON text."
         raise KernelError("limit_exceeded", message, stage="parse")
     try:
         frame = orjson.loads(data)
@@ -40,7 +40,7 @@ def decode(data: bytes) -> Json:
 
 def _has_too_many_values(data: bytes) -> bool:
     """Counts the commas and opening brackets outside strings, and builds nothing."""
-    if _marks_in(data) <= _MOST_VALUES:
+    if _marks_in(data) <= _MAX_VALUES:
         return False
     data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     count = quotes = 0
@@ -48,7 +48,7 @@ def _has_too_many_values(data: bytes) -> bool:
         parts = data[start : start + _PIECE_BYTES].split(b'"')
         count += _marks_in(b"".join(parts[quotes % 2 :: 2]))
         quotes += len(parts) - 1
-        if count > _MOST_VALUES:
+        if count > _MAX_VALUES:
             return True
     return False
 

@@ -37,15 +37,15 @@ _SECRET_TEXT = re.compile(
     r"|(?<=://)[^\s/@]{1,512}(?=@)"
 )
 _KEY_CHARACTERS = string.ascii_letters + string.digits + "_-+/=.~"
-_SHORTEST_SECRET = 6
-_MOST_LEARNT = 256
-_LONGEST_TEXT = 1 << 16
+_MIN_SECRET = 6
+_MAX_LEARNT = 256
+_MAX_TEXT = 1 << 16
 _DEEPEST = 64
 
 
 class Masker:
     def __init__(self, secrets: Iterable[str]) -> None:
-        self._own = {secret: _as_json(secret) for secret in secrets if len(secret) >= _SHORTEST_SECRET}
+        self._own = {secret: _as_json(secret) for secret in secrets if len(secret) >= _MIN_SECRET}
         self._learnt: dict[str, bytes] = {}
         """The keys that clients have sent lately, which may be quoted back or sent again in another field."""
 
@@ -89,10 +89,10 @@ class Masker:
                 self._learn(value)
 
     def _learn(self, key: str) -> None:
-        if _SHORTEST_SECRET <= len(key) <= _LONGEST_TEXT and key != KEY_MASK:
+        if _MIN_SECRET <= len(key) <= _MAX_TEXT and key != KEY_MASK:
             self._learnt.pop(key, None)
             self._learnt[key] = _as_json(key)
-            if len(self._learnt) > _MOST_LEARNT:
+            if len(self._learnt) > _MAX_LEARNT:
                 del self._learnt[next(iter(self._learnt))]
 
     def _secrets_in(self, data: bytes | None) -> list[str]:
@@ -140,7 +140,7 @@ def _masked_address(value: Any) -> Any:
 def _masked_text(text: str, secrets: list[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, KEY_MASK)
-    if len(text) > _LONGEST_TEXT:
+    if len(text) > _MAX_TEXT:
         # The cut must not leave the first part of a key.
-        text = text[:_LONGEST_TEXT].rstrip(_KEY_CHARACTERS) + "…"
-    return _SECRET_TEXT.sub(KEY_MASK, text) if len(text) > _SHORTEST_SECRET else text
+        text = text[:_MAX_TEXT].rstrip(_KEY_CHARACTERS) + "…"
+    return _SECRET_TEXT.sub(KEY_MASK, text) if len(text) > _MIN_SECRET else text

@@ -11,7 +11,7 @@ from websockets.frames import CloseCode, Frame, Opcode
 from websockets.protocol import Event, State
 
 _DISMISSAL_SECONDS = 0.5
-_MOST_FRAGMENTS = _MOST_UNREAD_PONGS = 100_000
+_MAX_FRAGMENTS = _MAX_UNREAD_PONGS = 100_000
 MAX_READ_AHEAD_BYTES = 8 << 20
 _FRAME_OVERHEAD_BYTES = 256
 _READ_AHEAD_SECONDS = 0.25
@@ -121,7 +121,7 @@ class Socket(ServerConnection):
                 self._fragments = 0 if event.fin else self._fragments + 1
             elif event.opcode is Opcode.PING and self.is_full:
                 self._unread_pongs += 1
-            if self._fragments > _MOST_FRAGMENTS or self._unread_pongs > _MOST_UNREAD_PONGS:
+            if self._fragments > _MAX_FRAGMENTS or self._unread_pongs > _MAX_UNREAD_PONGS:
                 self.transport.abort()
                 return
         super().process_event(event)

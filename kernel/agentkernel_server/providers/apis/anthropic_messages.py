@@ -10,12 +10,12 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.model.messages import Block, Message, Usage
-from agentkernel_server.providers.errors import Failure, classify
+from agentkernel_server.providers.errors import AttemptError, classify
 from agentkernel_server.providers.request import schemas
 from agentkernel_server.providers.request.identifiers import wire_name
 from agentkernel_server.providers.request.writer import Item, Writer, count, in_order
 from agentkernel_server.providers.response.reader import Reader
-from agentkernel_server.providers.response.reply_builder import Draft, Part
+from agentkernel_server.providers.response.reply_builder import Part, ReplyBuilder
 
 if TYPE_CHECKING:
     from anthropic import types
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _BREAKPOINT: types.CacheControlEphemeralParam = {"type": "ephemeral"}
 _SAFE_MAX_TOKENS = 8192
-_MOST_DEFAULT_TOKENS = 32_000
+_MAX_DEFAULT_TOKENS = 32_000
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 24_576}
 _USAGE_FIELDS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
@@ -35,7 +35,7 @@ class MessagesWriter(Writer):
 
     def settings(self) -> Item:
         config, request = self.config, self.request
-        most = config.max_tokens or min(config.learnt.max_output or _SAFE_MAX_TOKENS, _MOST_DEFAULT_TOKENS)
+        most = config.max_tokens or min(config.learnt.max_output or _SAFE_MAX_TOKENS, _MAX_DEFAULT_TOKENS)
         body: MessageCreateParamsStreaming = {"model": config.model, "stream": True, "max_tokens": most, "messages": ()}
         if self._marks_itself:
             body["cache_control"] = _BREAKPOINT
@@ -163,7 +163,7 @@ def _part(block: Block) -> types.ContentBlockParam | None:
 
 
 class MessagesReader(Reader):
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: ReplyBuilder) -> None:
         super().__init__(draft)
         self._parts: dict[Any, Part] = {}
         """By index, as llama.cpp opens a block before it closes the last."""
@@ -231,9 +231,9 @@ class MessagesReader(Reader):
 
     def _stop(self, reason: str) -> None:
         if reason == "model_context_window_exceeded":
-            raise Failure("overflow", "the window filled up during the reply")
+            raise AttemptError("overflow", "the window filled up during the reply")
         if reason == "schema_enforcement_failed":
-            raise Failure("transient", "it could not keep the reply to the schema")
+            raise AttemptError("transient", "it could not keep the reply to the schema")
         for call, given in self._inputs.items():
             if given and not call.pieces:
                 self.draft.arguments(call, given)

@@ -11,12 +11,12 @@ import orjson
 from agentkernel_protocol.base import Json
 from agentkernel_server.model.messages import Block, Message, Usage
 from agentkernel_server.providers.apis.openai_tool_calls import CallDeltas
-from agentkernel_server.providers.errors import Failure, classify
+from agentkernel_server.providers.errors import AttemptError, classify
 from agentkernel_server.providers.request import media, schemas
 from agentkernel_server.providers.request.identifiers import wire_name
 from agentkernel_server.providers.request.writer import Item, Writer, count, in_order, joined
 from agentkernel_server.providers.response.reader import Reader
-from agentkernel_server.providers.response.reply_builder import Draft
+from agentkernel_server.providers.response.reply_builder import ReplyBuilder
 
 if TYPE_CHECKING:
     from openai.types import chat
@@ -160,7 +160,7 @@ def _part(block: Block) -> chat.ChatCompletionContentPartParam | None:
 
 
 class ChatReader(Reader):
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: ReplyBuilder) -> None:
         super().__init__(draft)
         self._calls = CallDeltas(draft)
         self._refused = False
@@ -208,7 +208,7 @@ class ChatReader(Reader):
         reason = choice.get("finish_reason") or ""
         for word in (reason, choice.get("native_finish_reason") or ""):
             if _FAILED.search(word):
-                raise Failure("transient", f"it ended the reply with '{word}'")
+                raise AttemptError("transient", f"it ended the reply with '{word}'")
         if reason:
             self.whole = True
             self.draft.stop_reason = "refusal" if self._refused else _STOP_REASONS.get(reason.lower(), reason)

@@ -14,7 +14,7 @@ from agentkernel_server.providers.request import media, schemas
 from agentkernel_server.providers.request.identifiers import wire_name
 from agentkernel_server.providers.request.writer import Item, Writer, count, in_order, joined
 from agentkernel_server.providers.response.reader import Reader
-from agentkernel_server.providers.response.reply_builder import Draft, Part
+from agentkernel_server.providers.response.reply_builder import Part, ReplyBuilder
 
 if TYPE_CHECKING:
     from openai.types import responses
@@ -124,7 +124,7 @@ def _part(block: Block) -> responses.ResponseInputContentParam | None:
 class ResponsesReader(Reader):
     """Builds the reply from item events, since some gateways close with an empty `output`."""
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: ReplyBuilder) -> None:
         super().__init__(draft)
         self._parts: dict[Any, Part] = {}
         """By output index and by item id, as servers leave out one or the other."""

@@ -5,11 +5,11 @@ from typing import Any
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.providers.response.reply_builder import Draft, Part
+from agentkernel_server.providers.response.reply_builder import Part, ReplyBuilder
 
 
 class CallDeltas:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: ReplyBuilder) -> None:
         self._draft = draft
         self._by_id: dict[str, Part] = {}
         self._by_index: dict[Any, Part] = {}

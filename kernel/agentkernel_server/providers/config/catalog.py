@@ -14,14 +14,14 @@ from agentkernel_server.providers.config import layers, urls
 from agentkernel_server.providers.config.profiles import BUILTINS, HOME_OF, hosted_at
 from agentkernel_server.providers.config.resolved import (
     MIN_DISTINCT_SECRET_LENGTH,
-    ModelFacts,
+    ModelCapabilities,
     ProfileSettings,
     ProviderConfig,
 )
 
 DEFAULT = "default"
-_MOST_RESOLVED = 256
-_MOST_MODELS_REMEMBERED = 4096
+_MAX_RESOLVED = 256
+_MAX_MODELS_REMEMBERED = 4096
 _UPDATE_FIELDS = set(ProviderUpdate.model_fields) - {"reset"}
 
 
@@ -35,7 +35,7 @@ class Catalog:
             raise SetupError("A profile cannot be named 'default', which means the default provider; rename it.")
         self._environ = environ
         self._settings = dict(profiles)
-        self._learnt: dict[tuple[str, str, str], ModelFacts] = {}
+        self._learnt: dict[tuple[str, str, str], ModelCapabilities] = {}
         self._resolved: dict[bytes, ProviderConfig] = {}
         """By override, since each turn asks several times."""
         self._builtins = {name: layers.from_builtin(row, environ) for name, row in BUILTINS.items()}
@@ -50,14 +50,14 @@ class Catalog:
     def set_default(self, settings: ProfileSettings) -> None:
         config = self._build(DEFAULT, settings, ())
         if settings.profile and not config.base_url:
-            raise SetupError(config.lacks())
+            raise SetupError(config.configuration_error())
         self._configs[DEFAULT] = config
         self._resolved.clear()
 
     def resolve(self, override: Json) -> ProviderConfig:
         key = orjson.dumps(override)
         if (config := self._resolved.get(key)) is None:
-            if len(self._resolved) >= _MOST_RESOLVED:
+            if len(self._resolved) >= _MAX_RESOLVED:
                 self._resolved.clear()
             config = self._resolved[key] = self._resolve(override)
         return config
@@ -66,7 +66,7 @@ class Catalog:
         name = override.get("profile")
         config = self._configs.get(name or DEFAULT)
         if config is None:
-            return ProviderConfig(profile=name, vanished=True)
+            return ProviderConfig(profile=name, profile_missing=True)
         if override:
             config = self._overridden(replace(config, profile=name), override)
         return self.with_learnt(config)
@@ -95,7 +95,12 @@ class Catalog:
         if after.source != before.source and "context_window_tokens" in override.keys() - changes.keys():
             merged["earlier_window"] = merged.pop("context_window_tokens")
         if key and key != KEY_MASK:
-            if not after.base_url and not after.vanished and "profile" not in merged and after.protocol != "ollama":
+            if (
+                not after.base_url
+                and not after.profile_missing
+                and "profile" not in merged
+                and after.protocol != "ollama"
+            ):
                 merged["base_url"] = BUILTINS[HOME_OF[after.protocol]].base_url
             merged |= {"api_key": key, "key_origin": self.resolve(merged).origin}
         return merged
@@ -150,8 +155,8 @@ class Catalog:
         configs = (*self._configs.values(), *self._builtins.values())
         return {secret for config in configs for secret in config.secrets(MIN_DISTINCT_SECRET_LENGTH)}
 
-    def learn(self, config: ProviderConfig, facts: ModelFacts) -> None:
-        if len(self._learnt) >= _MOST_MODELS_REMEMBERED:
+    def learn(self, config: ProviderConfig, facts: ModelCapabilities) -> None:
+        if len(self._learnt) >= _MAX_MODELS_REMEMBERED:
             del self._learnt[next(iter(self._learnt))]
         self._learnt[config.protocol, config.base_url, config.model] = facts
         self._resolved.clear()

@@ -6,8 +6,8 @@ from dataclasses import replace
 from agentkernel_protocol.base import Json
 from agentkernel_server.errors import SetupError
 from agentkernel_server.providers.config import urls
-from agentkernel_server.providers.config.profiles import UNKNOWN, Builtin, hosted_at
-from agentkernel_server.providers.config.resolved import Limits, ModelFacts, ProviderConfig
+from agentkernel_server.providers.config.profiles import UNKNOWN, ProviderProfile, hosted_at
+from agentkernel_server.providers.config.resolved import ModelCapabilities, ProviderConfig, RateLimits
 
 _PLAIN = ("model", "max_tokens", "temperature", "thinking", "tools_mode", "extra_body", "headers", "earlier_window")
 _STATED = {
@@ -23,7 +23,7 @@ def first_set(environ: Mapping[str, str], variables: tuple[str, ...]) -> str:
     return next((value for name in variables if (value := environ.get(name, "").strip())), "")
 
 
-def from_builtin(row: Builtin, environ: Mapping[str, str]) -> ProviderConfig:
+def from_builtin(row: ProviderProfile, environ: Mapping[str, str]) -> ProviderConfig:
     """A built-in profile with what its environment variables say. The key is for the address that they give."""
     config = ProviderConfig(
         protocol=row.protocol,
@@ -78,7 +78,7 @@ def _moved(config: ProviderConfig, base_url: str, keep_quirks: bool) -> Provider
         key_is_from_environment=False,
         headers={},
         extra_body={},
-        limits=Limits(),
-        stated=ModelFacts(),
+        limits=RateLimits(),
+        stated=ModelCapabilities(),
         earlier_window=config.stated.window or config.earlier_window,
     )

@@ -9,7 +9,7 @@ from agentkernel_protocol.providers import WireApi
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Builtin:
+class ProviderProfile:
     """The defaults describe a server of which nothing is known."""
 
     name: str = ""
@@ -49,13 +49,13 @@ class Builtin:
         return any(host.endswith(f".{domain}") for domain in self.hosts)
 
 
-UNKNOWN = Builtin()
+UNKNOWN = ProviderProfile()
 _REASONING_GPT = r"gpt-(5\.([4-9]|\d\d)|[6-9])"
 
 BUILTINS = {
     row.name: row
     for row in (
-        Builtin(
+        ProviderProfile(
             "openai",
             "https://api.openai.com/v1",
             ("OPENAI_API_KEY",),
@@ -70,7 +70,7 @@ BUILTINS = {
             effort_none_with_tools=_REASONING_GPT,
             schema="native",
         ),
-        Builtin(
+        ProviderProfile(
             "anthropic",
             "https://api.anthropic.com",
             ("ANTHROPIC_API_KEY", "CLAUDE_API_KEY"),
@@ -82,7 +82,7 @@ BUILTINS = {
             sdk="anthropic",
             schema="native",
         ),
-        Builtin(
+        ProviderProfile(
             "azure",
             "",
             ("AZURE_OPENAI_API_KEY",),
@@ -95,7 +95,7 @@ BUILTINS = {
             effort_none_with_tools=_REASONING_GPT,
             schema="native",
         ),
-        Builtin(
+        ProviderProfile(
             "gemini",
             "https://generativelanguage.googleapis.com/v1beta/openai/",
             ("GEMINI_API_KEY",),
@@ -105,14 +105,14 @@ BUILTINS = {
             audio=True,
             foreign_signature="skip_thought_signature_validator",
         ),
-        Builtin(
+        ProviderProfile(
             "openrouter",
             "https://openrouter.ai/api/v1",
             ("OPENROUTER_API_KEY",),
             hosts=("openrouter.ai",),
             bare_root="/api/v1",
         ),
-        Builtin(
+        ProviderProfile(
             "deepseek",
             "https://api.deepseek.com/v1",
             ("DEEPSEEK_API_KEY",),
@@ -123,7 +123,7 @@ BUILTINS = {
             reasoning="always",
             schema="words",
         ),
-        Builtin(
+        ProviderProfile(
             "kimi",
             "https://api.moonshot.ai/v1",
             ("MOONSHOT_API_KEY",),
@@ -132,7 +132,7 @@ BUILTINS = {
             documents=False,
             reasoning="always",
         ),
-        Builtin(
+        ProviderProfile(
             "groq",
             "https://api.groq.com/openai/v1",
             ("GROQ_API_KEY",),
@@ -141,7 +141,7 @@ BUILTINS = {
             documents=False,
             reasoning="never",
         ),
-        Builtin(
+        ProviderProfile(
             "cerebras",
             "https://api.cerebras.ai/v1",
             ("CEREBRAS_API_KEY",),
@@ -150,7 +150,7 @@ BUILTINS = {
             documents=False,
             reasoning="never",
         ),
-        Builtin(
+        ProviderProfile(
             "mistral",
             "https://api.mistral.ai/v1",
             ("MISTRAL_API_KEY",),
@@ -159,7 +159,7 @@ BUILTINS = {
             stream_options=False,
             user_after_tool=False,
         ),
-        Builtin(
+        ProviderProfile(
             "clarifai",
             "https://api.clarifai.com/v2/ext/openai/v1",
             ("CLARIFAI_PAT",),
@@ -167,16 +167,16 @@ BUILTINS = {
             bare_root="/v2/ext/openai/v1",
             documents=False,
         ),
-        Builtin("ollama", "http://127.0.0.1:11434", protocol="ollama", documents=False),
-        Builtin(
+        ProviderProfile("ollama", "http://127.0.0.1:11434", protocol="ollama", documents=False),
+        ProviderProfile(
             "lmstudio",
             "http://127.0.0.1:1234/v1",
             ("LM_API_TOKEN",),
             documents=False,
             empty_reply_is_overflow=True,
         ),
-        Builtin("vllm", "http://127.0.0.1:8000/v1", ("VLLM_API_KEY",), documents=False),
-        Builtin(
+        ProviderProfile("vllm", "http://127.0.0.1:8000/v1", ("VLLM_API_KEY",), documents=False),
+        ProviderProfile(
             "llamacpp",
             "http://127.0.0.1:8080/v1",
             ("LLAMA_API_KEY",),
@@ -196,5 +196,5 @@ HOME_OF: dict[WireApi, str] = {
 
 
 @lru_cache(maxsize=1024)
-def hosted_at(base_url: str) -> Builtin | None:
+def hosted_at(base_url: str) -> ProviderProfile | None:
     return next((row for row in BUILTINS.values() if row.serves(base_url)), None)

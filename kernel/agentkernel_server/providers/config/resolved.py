@@ -25,7 +25,7 @@ from agentkernel_protocol.providers import (
 )
 from agentkernel_server.model.provider_secrets import missing_values
 from agentkernel_server.providers.config import urls
-from agentkernel_server.providers.config.profiles import HOME_OF, UNKNOWN, Builtin
+from agentkernel_server.providers.config.profiles import HOME_OF, UNKNOWN, ProviderProfile
 
 _ASSUMED_WINDOW = 128_000
 # Ollama sets memory aside for the whole window, so a model's full one is used only when it is asked for.
@@ -73,7 +73,7 @@ class ProfileSettings(BaseModel):
 
 
 @dataclass(frozen=True, slots=True)
-class ModelFacts:
+class ModelCapabilities:
     """What a provider says of a model. None is "not said"."""
 
     window: int | None = None
@@ -86,7 +86,7 @@ class ModelFacts:
 
 
 @dataclass(frozen=True, slots=True)
-class Limits:
+class RateLimits:
     requests_per_minute: int | None = None
     tokens_per_minute: int | None = None
     max_concurrency: int | None = None
@@ -111,14 +111,14 @@ class ProviderConfig:
     tools_mode: ToolsMode = "standard"
     fallbacks: tuple[str, ...] = ()
     extra_body: Json = field(default_factory=dict, repr=False)
-    limits: Limits = Limits()
-    quirks: Builtin = UNKNOWN
-    stated: ModelFacts = ModelFacts()
+    limits: RateLimits = RateLimits()
+    quirks: ProviderProfile = UNKNOWN
+    stated: ModelCapabilities = ModelCapabilities()
     """What the settings say of the model, which beats what is learnt."""
-    learnt: ModelFacts = ModelFacts()
+    learnt: ModelCapabilities = ModelCapabilities()
     earlier_window: int | None = None
     """A window that was set for another model. It serves until this model's is known."""
-    vanished: bool = False
+    profile_missing: bool = False
     """The session chose a profile that the config file no longer has."""
 
     @property
@@ -179,9 +179,9 @@ class ProviderConfig:
     def endpoint(self, path: str) -> str:
         return urls.endpoint(self.base_url, self.protocol, path, self.quirks.bare_root)
 
-    def lacks(self, *, model_needed: bool = True) -> str:
+    def configuration_error(self, *, model_needed: bool = True) -> str:
         """Why no call can be made, as a sentence; empty if one can."""
-        if self.vanished:
+        if self.profile_missing:
             return f"The profile '{self.profile}' is no longer in config.toml; choose another with provider.update."
         if not self.base_url and self.quirks.url_variables:
             return f"The profile '{self.quirks.name}' has no address; set base_url or {self.quirks.url_variables[0]}."

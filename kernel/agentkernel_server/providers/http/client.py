@@ -10,8 +10,8 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from agentkernel_server.providers.config.resolved import ProviderConfig
-from agentkernel_server.providers.errors import Failure, classify
-from agentkernel_server.providers.http.stream import Pump
+from agentkernel_server.providers.errors import AttemptError, classify
+from agentkernel_server.providers.http.stream import StreamReader
 from agentkernel_server.providers.response.reader import Reader
 from agentkernel_server.providers.response.sse import read_leniently
 
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from agentkernel_server.providers.http.pool import Pool, Response
     from agentkernel_server.providers.http.vendor_sdks import VendorSdk
 
-_MOST_ERROR_BYTES = 1 << 16
-_MOST_LISTING_BYTES = 16 << 20
+_MAX_ERROR_BYTES = 1 << 16
+_MAX_LISTING_BYTES = 16 << 20
 _SECONDS_FOR_ERROR = 5.0
 
 
@@ -47,7 +47,7 @@ class Http:
         response = None
         try:
             async with asyncio.timeout(None) as timeout:
-                pump = Pump(reader, timeout, self._stall_seconds)
+                pump = StreamReader(reader, timeout, self._stall_seconds)
                 try:
                     if sdk:
                         response = await sdk.send(config.endpoint(path), config.headers, body)
@@ -60,10 +60,10 @@ class Http:
                     pump.stop()
         except TimeoutError:
             if not reader.whole:
-                raise Failure("stalled", f"the reply made no progress for {self._stall_seconds:g} s") from None
+                raise AttemptError("stalled", f"the reply made no progress for {self._stall_seconds:g} s") from None
         except pool.broken:
             if not reader.whole:
-                raise Failure("transient", "the connection broke before the reply ended") from None
+                raise AttemptError("transient", "the connection broke before the reply ended") from None
         finally:
             if response is not None and reader.ended and not response.content.is_eof():
                 # The end of the body is usually a moment behind, and the connection can be used again after it.
@@ -80,14 +80,14 @@ class Http:
                 if response.status != 200:
                     raise await _refusal(response, pool)
                 data = bytearray()
-                await _read(response, data, _MOST_LISTING_BYTES)
+                await _read(response, data, _MAX_LISTING_BYTES)
             return read_leniently(bytes(data))
         except TimeoutError:
-            raise Failure("unreachable", f"no answer came in {seconds:g} s") from None
+            raise AttemptError("unreachable", f"no answer came in {seconds:g} s") from None
         except pool.broken:
-            raise Failure("transient", "the connection broke before the answer ended") from None
+            raise AttemptError("transient", "the connection broke before the answer ended") from None
         except ValueError:
-            raise Failure("refused", "the answer is not JSON") from None
+            raise AttemptError("refused", "the answer is not JSON") from None
 
     async def aclose(self) -> None:
         if self._pool is not None:
@@ -126,12 +126,12 @@ async def _read(response: Response, data: bytearray, most: int) -> None:
         data += read
 
 
-async def _refusal(response: Response, pool: Pool) -> Failure:
+async def _refusal(response: Response, pool: Pool) -> AttemptError:
     data = bytearray()
     # The status says enough if the body breaks off.
     with contextlib.suppress(TimeoutError, *pool.broken):
         async with asyncio.timeout(_SECONDS_FOR_ERROR):
-            await _read(response, data, _MOST_ERROR_BYTES)
+            await _read(response, data, _MAX_ERROR_BYTES)
     try:
         body = read_leniently(bytes(data).strip().removeprefix(b"data:"))
     except ValueError:

@@ -17,7 +17,7 @@ from yarl import URL
 
 from agentkernel_server import __version__
 from agentkernel_server.providers.config import urls
-from agentkernel_server.providers.errors import Failure
+from agentkernel_server.providers.errors import AttemptError
 from agentkernel_server.util import net
 
 Response = aiohttp.ClientResponse
@@ -70,21 +70,21 @@ class Pool:
                     method, url, headers=headers, data=_payload(body), allow_redirects=False, proxy=proxy, ssl=trust
                 )
             except aiohttp.ClientSSLError as error:
-                failure = Failure("unreachable", f"TLS failed: {error.os_error}")
+                failure = AttemptError("unreachable", f"TLS failed: {error.os_error}")
                 failure.retry = False
             except aiohttp.ClientConnectorError as error:
                 number = error.os_error.errno or 0
-                failure = Failure("unreachable", os.strerror(number) if number > 0 else "its address is not found")
+                failure = AttemptError("unreachable", os.strerror(number) if number > 0 else "its address is not found")
             except TimeoutError:
-                failure = Failure("unreachable", "the connection timed out")
+                failure = AttemptError("unreachable", "the connection timed out")
                 failure.most_retries = 1
             except (aiohttp.ClientConnectionError, OSError):
                 # A server may close a connection just as it is used again; llama.cpp does after every stream.
                 if _reused.get():
                     continue
-                failure = Failure("transient", "it closed the connection without answering")
+                failure = AttemptError("transient", "it closed the connection without answering")
             except (aiohttp.ClientError, ValueError):
-                failure = Failure("unreachable", "it, or the proxy before it, does not answer in HTTP")
+                failure = AttemptError("unreachable", "it, or the proxy before it, does not answer in HTTP")
                 failure.retry = False
             raise failure
 

@@ -16,7 +16,7 @@ _SLICE_BYTES = 1 << 15
 _SECONDS_FOR_USAGE = 5.0
 
 
-class Pump:
+class StreamReader:
     """Made before the request, so that the wait for the response counts as a stall too."""
 
     def __init__(self, reader: Reader, timeout: asyncio.Timeout, stall_seconds: float) -> None:

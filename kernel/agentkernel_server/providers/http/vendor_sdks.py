@@ -10,7 +10,7 @@ from typing import Any
 import httpx2
 
 from agentkernel_server.providers.config.resolved import ProviderConfig
-from agentkernel_server.providers.errors import Failure
+from agentkernel_server.providers.errors import AttemptError
 from agentkernel_server.providers.http.pool import Response
 
 Send = Callable[[str, Mapping[str, str], bytes | None], Awaitable[Response]]
@@ -24,10 +24,10 @@ class _Handover(httpx2.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         headers = {name: value for name, value in request.headers.items() if name not in ("host", "accept-encoding")}
-        outcome: Response | Failure
+        outcome: Response | AttemptError
         try:
             outcome = await self._send(str(request.url), headers, await request.aread())
-        except Failure as failure:
+        except AttemptError as failure:
             outcome = failure
         return httpx2.Response(200, extensions={"outcome": outcome})
 
@@ -56,7 +56,7 @@ class VendorSdk:
         response = await self._client.post(
             url, cast_to=httpx2.Response, content=body, stream=True, options={"headers": headers}
         )
-        outcome: Response | Failure = response.extensions["outcome"]
-        if isinstance(outcome, Failure):
+        outcome: Response | AttemptError = response.extensions["outcome"]
+        if isinstance(outcome, AttemptError):
             raise outcome
         return outcome

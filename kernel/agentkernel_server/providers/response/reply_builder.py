@@ -9,7 +9,7 @@ import orjson
 from agentkernel_protocol.base import Json
 from agentkernel_server.model.messages import Block, ToolSpec, Usage
 from agentkernel_server.providers.config.resolved import ProviderConfig
-from agentkernel_server.providers.errors import Failure
+from agentkernel_server.providers.errors import AttemptError
 from agentkernel_server.providers.request.identifiers import wire_name
 from agentkernel_server.providers.response.reply_limit import ReplyLimit, TokenCounter
 from agentkernel_server.providers.response.sse import read_leniently
@@ -17,7 +17,7 @@ from agentkernel_server.providers.response.tags import CallTags, Emit, ThinkTags
 from agentkernel_server.providers.types import ModelReply, StreamSink
 from agentkernel_server.util.ids import new_call_id
 
-_MOST_DEPTH = 100
+_MAX_DEPTH = 100
 _CUT = "This call was not run: the output limit cut its arguments short. Call the tool again with less input."
 _INVALID = "This call was not run: its arguments are not a valid JSON object. Call the tool again."
 
@@ -42,7 +42,7 @@ class Part:
         return "".join(self.pieces)
 
 
-class Draft:
+class ReplyBuilder:
     def __init__(self, config: ProviderConfig, tools: Sequence[ToolSpec], sink: StreamSink, *, tagged: bool) -> None:
         """With `tagged`, calls are looked for in the text."""
         self.limit = ReplyLimit()
@@ -129,7 +129,7 @@ class Draft:
         try:
             replay = _scrubbed({"source": self._config.source, **kept, **self.replay}, 0)
         except (ValueError, OverflowError):
-            raise Failure("transient", "its reply holds data that is too deeply nested to store") from None
+            raise AttemptError("transient", "its reply holds data that is too deeply nested to store") from None
         return ModelReply(
             content=self._cleaned(content),
             stop_reason=self._cleaned(stop_reason),
@@ -222,7 +222,7 @@ def _mended(text: str) -> str:
 
 def _scrubbed(value: Any, depth: int) -> Any:
     """The value as orjson can write it. Raises ValueError if it is too deep to be stored."""
-    if depth > _MOST_DEPTH:
+    if depth > _MAX_DEPTH:
         raise ValueError("nested too deeply")
     if isinstance(value, str):
         return _mended(value)
@@ -254,7 +254,7 @@ def _read_object(text: str) -> Json | None:
             if "\\ud" not in text.lower():
                 return None
             value = _scrubbed(read_leniently(text.encode()), 0)
-        if text.count("{") + text.count("[") > _MOST_DEPTH - 8:
+        if text.count("{") + text.count("[") > _MAX_DEPTH - 8:
             _scrubbed(value, 8)
     except (ValueError, OverflowError):
         return None

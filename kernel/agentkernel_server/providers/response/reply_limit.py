@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
-from agentkernel_server.providers.errors import Failure
+from agentkernel_server.providers.errors import AttemptError
 
 # Above the longest output that models offer, which is a few hundred thousand tokens.
 MAX_TOKENS = 1 << 19
@@ -35,7 +35,7 @@ _MIN_EVENT_BYTES = 4 << 20
 _EVENT_BYTES_PER_TOKEN = 24
 _MIN_BATCH_CHARACTERS, _MAX_BATCH_CHARACTERS = 256, 1 << 16
 # About the most that one token can hold: a run of whitespace or punctuation, and a long word.
-_LONGEST_TOKEN = re.compile(r"[\W_]{1,256}[^\W_]{0,32}|[^\W_]{1,32}")
+_MAX_TOKEN = re.compile(r"[\W_]{1,256}[^\W_]{0,32}|[^\W_]{1,32}")
 _PAST_ANY_MODEL = "it went past what any model can write"
 _LIMIT_FIELDS = (
     "max_tokens",
@@ -92,11 +92,11 @@ class TokenCounter:
         text = "".join(batch)
         self._characters += len(text)
         if self._characters > MAX_CHARACTERS:
-            raise Failure("too_long", _PAST_ANY_MODEL)
-        matches = islice(_LONGEST_TOKEN.finditer(text), max(self._max_tokens - self._tokens, 0) + 1)
+            raise AttemptError("too_long", _PAST_ANY_MODEL)
+        matches = islice(_MAX_TOKEN.finditer(text), max(self._max_tokens - self._tokens, 0) + 1)
         self._tokens += max(sum(1 for _ in matches), len(batch) // _DELTAS_PER_TOKEN)
         if self._tokens > self._max_tokens:
-            raise Failure("too_long", self._cause)
+            raise AttemptError("too_long", self._cause)
         self._plan_count()
 
     def _plan_count(self) -> None:
@@ -135,17 +135,19 @@ class ReplyLimit:
     def add_block(self) -> None:
         self._blocks += 1
         if self._blocks > self._max_blocks:
-            raise Failure("too_long", f"it has over {self._max_blocks} calls and blocks")
+            raise AttemptError("too_long", f"it has over {self._max_blocks} calls and blocks")
 
     def add_switch(self) -> None:
         self._switches += 1
         if self._switches > MAX_BLOCK_SWITCHES:
-            raise Failure("too_long", f"it changed between its blocks over {MAX_BLOCK_SWITCHES} times")
+            raise AttemptError("too_long", f"it changed between its blocks over {MAX_BLOCK_SWITCHES} times")
 
     def check_body(self, body_bytes: int, deltas: int, metadata_characters: int) -> None:
         if deltas > MAX_DELTAS or body_bytes > MAX_BODY_BYTES:
-            raise Failure("too_long", _PAST_ANY_MODEL)
+            raise AttemptError("too_long", _PAST_ANY_MODEL)
         if metadata_characters > MAX_METADATA_CHARACTERS:
-            raise Failure("too_long", f"it has over {MAX_METADATA_CHARACTERS >> 20} MiB of signatures, names and ids")
+            raise AttemptError(
+                "too_long", f"it has over {MAX_METADATA_CHARACTERS >> 20} MiB of signatures, names and ids"
+            )
         if body_bytes > _BODY_BYTES_WITHOUT_CONTENT + 3 * self._request_bytes + _BODY_BYTES_PER_DELTA * deltas:
-            raise Failure("too_long", f"it sent {body_bytes >> 20} MiB with little or no content")
+            raise AttemptError("too_long", f"it sent {body_bytes >> 20} MiB with little or no content")

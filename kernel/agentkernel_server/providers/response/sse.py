@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from agentkernel_server.providers.errors import Failure, classify
+from agentkernel_server.providers.errors import AttemptError, classify
 
 DONE = object()
 """Stands for `data: [DONE]`."""
@@ -27,7 +27,7 @@ def read_leniently(data: bytes) -> Any:
         raise ValueError("nested too deeply") from None
 
 
-class Framer:
+class SseParser:
     def __init__(self, max_event_bytes: int) -> None:
         self._max_event_bytes = max_event_bytes
         self.lenient = False
@@ -59,7 +59,7 @@ class Framer:
         self._open_line += rest
         documents = self._take(lines)
         if len(self._open_line) + self._data_bytes + len(self._other) > self._max_event_bytes:
-            documents.append(Failure("too_long", f"it has an event of over {self._max_event_bytes >> 20} MiB"))
+            documents.append(AttemptError("too_long", f"it has an event of over {self._max_event_bytes >> 20} MiB"))
         return documents
 
     def close(self) -> list[Any]:
@@ -130,7 +130,7 @@ class Framer:
             elif line.startswith((b"{", b"[")):
                 documents.append(_garbled())
 
-    def _error(self, data: bytes) -> Failure:
+    def _error(self, data: bytes) -> AttemptError:
         body = self._read(data)
         return classify(data.decode(errors="replace") if body is _UNREADABLE else body)
 
@@ -165,6 +165,6 @@ def _plain_events(read: bytes) -> list[Any] | None:
         return None
 
 
-def _garbled() -> Failure:
+def _garbled() -> AttemptError:
     """Skipping the event would lose part of the answer unnoticed."""
-    return Failure("transient", "its stream holds an event that is cut short or is not JSON")
+    return AttemptError("transient", "its stream holds an event that is cut short or is not JSON")

@@ -4,15 +4,15 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Literal, Protocol
 
 from agentkernel_protocol.base import Role
-from agentkernel_server.core.state.tool import Gate, Tool
+from agentkernel_server.core.state.tool import ApprovalPolicy, Tool
 from agentkernel_server.store.event_codec import SharedFrame, as_observed, weight_of
-from agentkernel_server.store.rows import Address
+from agentkernel_server.store.rows import SessionRef
 
-Tie = Literal["subscription", "run", "pool", "call"]
+Registration = Literal["subscription", "run", "pool", "call"]
 """What a connection can be to a session: subscribed, following a run, in a tool's pool, or holding a call."""
 
 
-class Outlet(Protocol):
+class EventSink(Protocol):
     is_open: bool
 
     def push(self, frame: bytes) -> None: ...
@@ -26,44 +26,44 @@ class Outlet(Protocol):
         """Counts bytes that wait elsewhere for this client, or with a negative size stops counting them."""
 
 
-class Peer:
+class Client:
     """A connection, as the runtime sees it."""
 
-    def __init__(self, connection_id: str, tenant: str, role: Role, outlet: Outlet) -> None:
+    def __init__(self, connection_id: str, tenant: str, role: Role, sink: EventSink) -> None:
         self.connection_id = connection_id
         self.tenant = tenant
         self.role = role
-        self.outlet = outlet
+        self.sink = sink
         self.connected = True
         self.held_bytes = 0
         """The size of the live events that wait behind its replays."""
-        self.following: dict[str, Follower] = {}
+        self.following: dict[str, Subscriber] = {}
         self.subscriptions: dict[str, None] = {}
-        self.gates: dict[tuple[str, str, str], Gate] = {}
+        self.gates: dict[tuple[str, str, str], ApprovalPolicy] = {}
         """The approval that it asked for, by the pools that it is in."""
-        self.tied: Callable[[str, Tie, str, Tool | bool | None], None] = _ignore
+        self.on_registration: Callable[[str, Registration, str, Tool | bool | None], None] = _ignore
         """Told the session, kind, name and terms of each new tie, and `None` for terms when one ends."""
 
 
-def _push(outlet: Outlet, frame: bytes | SharedFrame) -> None:
+def _push(sink: EventSink, frame: bytes | SharedFrame) -> None:
     if isinstance(frame, bytes):
-        outlet.push(frame)
+        sink.push(frame)
     else:
-        outlet.push_shared(frame)
+        sink.push_shared(frame)
 
 
 def _ignore(*_: object) -> None:
     pass
 
 
-class Follower:
+class Subscriber:
     """One connection's interest in one session."""
 
     __slots__ = ("backlog", "observes", "peer", "push", "replays", "runs")
 
-    def __init__(self, peer: Peer) -> None:
+    def __init__(self, peer: Client) -> None:
         self.peer = peer
-        self.push: Callable[[bytes], None] = peer.outlet.push
+        self.push: Callable[[bytes], None] = peer.sink.push
         self.observes = False
         self.runs: dict[str, bool] = {}
         """Its unfinished runs, and whether it started them or only steers them."""
@@ -78,87 +78,89 @@ class Follower:
     def release(self) -> None:
         self.replays -= 1
         if self.replays == 0:
-            outlet = self.peer.outlet
-            self.push = outlet.push
+            sink = self.peer.sink
+            self.push = sink.push
             for frame in self.take_backlog():
-                _push(outlet, frame)
+                _push(sink, frame)
 
     def take_backlog(self) -> list[bytes | SharedFrame]:
         backlog, self.backlog = self.backlog, []
         if backlog:
             self.peer.held_bytes -= sum(map(len, backlog))
-            self.peer.outlet.charge(-sum(map(weight_of, backlog)))
+            self.peer.sink.charge(-sum(map(weight_of, backlog)))
         return backlog
 
     def push_any(self, frame: bytes | SharedFrame) -> None:
         if self.replays:
             self._keep(frame)
         else:
-            _push(self.peer.outlet, frame)
+            _push(self.peer.sink, frame)
 
     def _keep(self, frame: bytes | SharedFrame) -> None:
         self.backlog.append(frame)
         self.peer.held_bytes += len(frame)
-        self.peer.outlet.charge(weight_of(frame))
+        self.peer.sink.charge(weight_of(frame))
 
 
-class Hub:
+class EventBus:
     def __init__(self) -> None:
-        self._followers: dict[Address, list[Follower]] = {}
+        self._followers: dict[SessionRef, list[Subscriber]] = {}
 
-    def followers(self, address: Address) -> Iterable[Follower]:
+    def followers(self, address: SessionRef) -> Iterable[Subscriber]:
         return self._followers.get(address, ())
 
-    def publish(self, address: Address, frame: bytes) -> None:
+    def publish(self, address: SessionRef, frame: bytes) -> None:
         for follower in self._followers.get(address, ()):
             follower.push(frame)
 
-    def publish_with_executor(self, address: Address, frame: bytes | SharedFrame, executors: Collection[Peer]) -> None:
+    def publish_with_executor(
+        self, address: SessionRef, frame: bytes | SharedFrame, executors: Collection[Client]
+    ) -> None:
         """Executors get the frame whether or not they follow the session. To others a request is only observed."""
         observed = as_observed(frame) if isinstance(frame, bytes) else frame.as_observed()
         for follower in self.followers(address):
             follower.push_any(frame if follower.peer in executors else observed)
         for executor in executors:
             if address.session_id not in executor.following:
-                _push(executor.outlet, frame)
+                _push(executor.sink, frame)
 
-    def follow_run(self, peer: Peer, address: Address, run_id: str, *, started: bool) -> None:
+    def follow_run(self, peer: Client, address: SessionRef, run_id: str, *, started: bool) -> None:
         if peer.connected:
             runs = self._follower(peer, address).runs
             runs[run_id] = started or runs.get(run_id, False)
-            peer.tied(address.session_id, "run", run_id, runs[run_id])
+            peer.on_registration(address.session_id, "run", run_id, runs[run_id])
 
-    def run_ended(self, address: Address, run_id: str) -> None:
+    def run_ended(self, address: SessionRef, run_id: str) -> None:
         for follower in list(self.followers(address)):
             self.run_ended_for(follower.peer, address, run_id)
 
-    def run_ended_for(self, peer: Peer, address: Address, run_id: str) -> None:
+    def run_ended_for(self, peer: Client, address: SessionRef, run_id: str) -> None:
         if (follower := peer.following.get(address.session_id)) and follower.runs.pop(run_id, None) is not None:
-            peer.tied(address.session_id, "run", run_id, None)
+            peer.on_registration(address.session_id, "run", run_id, None)
             self._drop_if_idle(follower, address)
 
-    def subscribe(self, peer: Peer, address: Address, *, observe: bool) -> None:
+    def subscribe(self, peer: Client, address: SessionRef, *, observe: bool) -> None:
         peer.subscriptions[address.session_id] = None
         self._follower(peer, address).observes = observe
-        peer.tied(address.session_id, "subscription", "", observe)
+        peer.on_registration(address.session_id, "subscription", "", observe)
 
-    def hold(self, peer: Peer, address: Address) -> None:
+    def hold(self, peer: Client, address: SessionRef) -> None:
         """Keeps the session's events for the peer until `release`."""
         self._follower(peer, address).hold()
 
-    def release(self, peer: Peer, address: Address) -> None:
+    def release(self, peer: Client, address: SessionRef) -> None:
         if (follower := peer.following.get(address.session_id)) and follower.replays:
             follower.release()
             self._drop_if_idle(follower, address)
 
-    def unsubscribe(self, peer: Peer, address: Address) -> None:
+    def unsubscribe(self, peer: Client, address: SessionRef) -> None:
         del peer.subscriptions[address.session_id]
         follower = peer.following[address.session_id]
         follower.observes = False
-        peer.tied(address.session_id, "subscription", "", None)
+        peer.on_registration(address.session_id, "subscription", "", None)
         self._drop_if_idle(follower, address)
 
-    def forget(self, peer: Peer, address: Address) -> list[bytes | SharedFrame]:
+    def forget(self, peer: Client, address: SessionRef) -> list[bytes | SharedFrame]:
         """For a session that has moved to another node. Gives the frames that were kept back and never sent."""
         peer.subscriptions.pop(address.session_id, None)
         if (follower := peer.following.get(address.session_id)) is None:
@@ -166,23 +168,23 @@ class Hub:
         self._drop(follower, address)
         return follower.take_backlog()
 
-    def disconnect(self, peer: Peer) -> None:
+    def disconnect(self, peer: Client) -> None:
         peer.subscriptions.clear()
         for session_id, follower in list(peer.following.items()):
-            self._drop(follower, Address(peer.tenant, session_id))
+            self._drop(follower, SessionRef(peer.tenant, session_id))
 
-    def _follower(self, peer: Peer, address: Address) -> Follower:
+    def _follower(self, peer: Client, address: SessionRef) -> Subscriber:
         follower = peer.following.get(address.session_id)
         if follower is None:
-            follower = peer.following[address.session_id] = Follower(peer)
+            follower = peer.following[address.session_id] = Subscriber(peer)
             self._followers.setdefault(address, []).append(follower)
         return follower
 
-    def _drop_if_idle(self, follower: Follower, address: Address) -> None:
+    def _drop_if_idle(self, follower: Subscriber, address: SessionRef) -> None:
         if not (follower.runs or follower.replays or address.session_id in follower.peer.subscriptions):
             self._drop(follower, address)
 
-    def _drop(self, follower: Follower, address: Address) -> None:
+    def _drop(self, follower: Subscriber, address: SessionRef) -> None:
         del follower.peer.following[address.session_id]
         self._followers[address].remove(follower)
         if not self._followers[address]:

@@ -4,33 +4,33 @@ from collections.abc import Callable
 
 from orjson import dumps
 
-from agentkernel_server.runtime.events.bus import Hub
-from agentkernel_server.store.event_codec import DeltaKind, Span
-from agentkernel_server.store.rows import Address, EventRow
+from agentkernel_server.runtime.events.bus import EventBus
+from agentkernel_server.store.event_codec import DeltaBatch, DeltaTemplate
+from agentkernel_server.store.rows import EventRow, SessionRef
 from agentkernel_server.util.clock import timestamp_now
 
 RESERVED_AHEAD = 16_384
 """How many deltas may be sent between two commits. A crash skips that many numbers, so it reuses none."""
 
 
-class DeltaLog:
-    __slots__ = ("_address", "_hub", "_limit", "_need_numbers", "_open", "_spans", "_text", "ceiling", "seq", "waiting")
+class DeltaBuffer:
+    __slots__ = ("_address", "_bus", "_limit", "_need_numbers", "_open", "_spans", "_text", "ceiling", "seq", "waiting")
 
-    def __init__(self, address: Address, hub: Hub, need_numbers: Callable[[], None]) -> None:
+    def __init__(self, address: SessionRef, bus: EventBus, need_numbers: Callable[[], None]) -> None:
         self._address = address
-        self._hub = hub
+        self._bus = bus
         self._need_numbers = need_numbers
         self.seq = 0
         """The last number that was sent."""
         self.ceiling = 0
         """The highest number that the database allows for."""
         self._limit = 0
-        self.waiting: list[tuple[DeltaKind, str, bool]] = []
-        self._spans: list[Span] = []
-        self._open: Span | None = None
+        self.waiting: list[tuple[DeltaTemplate, str, bool]] = []
+        self._spans: list[DeltaBatch] = []
+        self._open: DeltaBatch | None = None
         self._text: list[str] = []
 
-    def add(self, kind: DeltaKind, delta: str, is_text: bool) -> None:
+    def add(self, kind: DeltaTemplate, delta: str, is_text: bool) -> None:
         if self.seq >= self._limit:
             if not self.waiting and self.seq >= self.ceiling:
                 self._need_numbers()
@@ -40,12 +40,12 @@ class DeltaLog:
         time = timestamp_now()
         span = self._open
         if span is None or span.kind is not kind:
-            span = self._open = Span(kind, seq, time)
+            span = self._open = DeltaBatch(kind, seq, time)
             self._spans.append(span)
         span.deltas.append(delta)
         if is_text:
             self._text.append(delta)
-        self._hub.publish(self._address, kind.template % (time, seq, seq, dumps(delta)))
+        self._bus.publish(self._address, kind.template % (time, seq, seq, dumps(delta)))
 
     @property
     def text(self) -> str:

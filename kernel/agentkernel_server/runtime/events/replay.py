@@ -17,7 +17,7 @@ from agentkernel_server.store.rows import EventRow
 
 
 @dataclass(frozen=True, slots=True)
-class Log:
+class EventSnapshot:
     """The events that were stored, then deltas that were not yet."""
 
     session_key: int
@@ -25,7 +25,7 @@ class Log:
     unsaved: list[EventRow]
 
     @classmethod
-    async def of(cls, session: Session) -> "Log":
+    async def of(cls, session: Session) -> "EventSnapshot":
         """Within a turn. Nothing is awaited after the moment."""
         row = await session.row()
         return cls(

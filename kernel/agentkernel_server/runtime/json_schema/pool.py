@@ -16,7 +16,7 @@ log = structlog.get_logger()
 
 _WORKERS = 4
 _WORKERS_FOR_A_TENANT = 2
-_MOST_REMEMBERED = 4096
+_MAX_REMEMBERED = 4096
 # A worker counts its own CPU time. This is for one that cannot, or that hangs without using any.
 _PATIENCE_SECONDS = 30
 _INHERITED = ("PATH", "PYTHON", "LD_", "DYLD_", "SYSTEMROOT", "HOME")
@@ -41,7 +41,7 @@ class SchemaPool:
             if mark not in self._costly:
                 if (answer := await self._ask_a_worker(tenant, schema, value)) is None:
                     self._costly[mark] = None
-                    if len(self._costly) > _MOST_REMEMBERED:
+                    if len(self._costly) > _MAX_REMEMBERED:
                         del self._costly[next(iter(self._costly))]
                 return answer
         async with self._slow_lanes[tenant], self._tenant_places[tenant]:

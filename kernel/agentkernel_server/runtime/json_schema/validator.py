@@ -14,12 +14,12 @@ from agentkernel_server.model.messages import ToolSpec
 from agentkernel_server.runtime.json_schema import compile, loose
 from agentkernel_server.runtime.json_schema.pool import SchemaPool
 
-_LARGEST_SCHEMA_BYTES = 1 << 20
+_MAX_SCHEMA_BYTES = 1 << 20
 # Without the keywords below, a check costs at most the schema's weight times the value's size.
 _HEAVIEST_PLAIN = 4000
 _DEEPEST_PLAIN = 48
-_MOST_WORK_TO_JUDGE = 200_000
-_MOST_WORK_TO_EXPLAIN = 2000
+_MAX_WORK_TO_JUDGE = 200_000
+_MAX_WORK_TO_EXPLAIN = 2000
 _SLOW = frozenset({"multipleOf", "uniqueItems"})
 _SLOW_WEIGHT = 1000
 _RISKY = frozenset({"patternProperties", "unevaluatedProperties", "unevaluatedItems", "$dynamicRef", "$recursiveRef"})
@@ -46,8 +46,8 @@ class Schemas:
 
     async def check(self, tenant: str, schema: Json, field: str) -> None:
         """Refuses a schema that cannot be used."""
-        if len(encoded := orjson.dumps(schema)) > _LARGEST_SCHEMA_BYTES:
-            message = f"{field} is larger than {_LARGEST_SCHEMA_BYTES >> 20} MiB, which no model can use; shorten it."
+        if len(encoded := orjson.dumps(schema)) > _MAX_SCHEMA_BYTES:
+            message = f"{field} is larger than {_MAX_SCHEMA_BYTES >> 20} MiB, which no model can use; shorten it."
             raise KernelError("limit_exceeded", message)
         answer: dict[str, str] | None = {}
         if _weight(schema) is None:
@@ -100,13 +100,13 @@ class Schemas:
         except orjson.JSONEncodeError:
             return _TOO_DEEP
         size = 1 + encoded.count(b",") + len(encoded) // 16
-        if schema.weight is not None and schema.weight * size <= _MOST_WORK_TO_JUDGE:
+        if schema.weight is not None and schema.weight * size <= _MAX_WORK_TO_JUDGE:
             try:
                 if schema.validator.is_valid(value):
                     return ""
             except compile.Unusable as error:
                 return _unusable(str(error))
-            if schema.weight * size <= _MOST_WORK_TO_EXPLAIN:
+            if schema.weight * size <= _MAX_WORK_TO_EXPLAIN:
                 return compile.problems(schema.validator, value)
         answer = await self._pool.ask(tenant, orjson.dumps(schema.given), encoded)
         if answer is None or "undecided" in answer:

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import structlog
 
 from agentkernel_server.core import steps
-from agentkernel_server.core.change import Change, ModelOrder
+from agentkernel_server.core.change import Change, StartModelCall
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.errors import KernelError, internal_error
 from agentkernel_server.model.messages import Usage
-from agentkernel_server.providers.types import ModelReply, Retry
+from agentkernel_server.providers.types import ModelReply, RetryNotice
 from agentkernel_server.runtime.model_calls import reply_validation
-from agentkernel_server.store.event_codec import DeltaKind
+from agentkernel_server.store.event_codec import DeltaTemplate
 
 if TYPE_CHECKING:
     from agentkernel_server.runtime.sessions.session import Session
@@ -28,13 +28,13 @@ MAX_TOOL_NAME_LENGTH = 512
 
 
 class ModelCall:
-    def __init__(self, session: "Session", order: ModelOrder) -> None:
+    def __init__(self, session: "Session", order: StartModelCall) -> None:
         self._session = session
         self._order = order
         self._add = session.deltas.add
-        self._text = DeltaKind(order.origin, "model.delta", {"event_type": "text"})
-        self._thinking = DeltaKind(order.origin, "model.delta", {"event_type": "thinking"})
-        self._inputs: dict[str, DeltaKind] = {}
+        self._text = DeltaTemplate(order.origin, "model.delta", {"event_type": "text"})
+        self._thinking = DeltaTemplate(order.origin, "model.delta", {"event_type": "thinking"})
+        self._inputs: dict[str, DeltaTemplate] = {}
         self._started = time.monotonic()
         self._first_token = 0.0
         self._is_fallback = False
@@ -54,13 +54,13 @@ class ModelCall:
         self._first_token = self._first_token or time.monotonic()
         if call_id not in self._inputs:
             fields = {"call_id": call_id, "tool_name": tool_name[:MAX_TOOL_NAME_LENGTH]}
-            self._inputs[call_id] = DeltaKind(self._order.origin, "tool.input.delta", fields)
+            self._inputs[call_id] = DeltaTemplate(self._order.origin, "tool.input.delta", fields)
         self._add(self._inputs[call_id], delta, False)
 
     def spent(self, model: str, usage: Usage) -> None:
         self.unbilled.append((model, usage))
 
-    async def retrying(self, retry: Retry) -> None:
+    async def retrying(self, retry: RetryNotice) -> None:
         def announce(change: Change, run: Run) -> None:
             steps.announce_retry(change, run, retry)
             change.then(self._session.deltas.void)
@@ -100,12 +100,12 @@ class ModelCall:
         session = self._session
         while True:
             try:
-                async with session.turn():
+                async with session.lock():
                     while session.deltas.waiting:
-                        await session.tend()
+                        await session.tick()
                     if session.model_call is self:
                         if screened is not None:
-                            await reply_validation.screen(session, self._order.request, screened)
+                            await reply_validation.validate_reply(session, self._order.request, screened)
                         async with session.change() as change:
                             assert change.state.active is not None
                             decide(change, change.state.active)

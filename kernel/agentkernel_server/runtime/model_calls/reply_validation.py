@@ -7,12 +7,12 @@ import orjson
 
 from agentkernel_protocol.approvals import ApprovalMode
 from agentkernel_protocol.base import Json
-from agentkernel_server.core.state.tool import Gate, Tool, strictness
+from agentkernel_server.core.state.tool import ApprovalPolicy, Tool, strictness
 from agentkernel_server.core.state.tool_call import PoolKey
 from agentkernel_server.core.steps import Step
 from agentkernel_server.providers.types import ModelRequest
 from agentkernel_server.runtime.tools import approval_policies
-from agentkernel_server.store.rows import Address
+from agentkernel_server.store.rows import SessionRef
 
 if TYPE_CHECKING:
     from agentkernel_server.runtime.sessions.session import Session
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _FENCED = re.compile(r"```\w*\s(.*)```", re.DOTALL)
 
 
-async def screen(session: "Session", request: ModelRequest, step: Step) -> None:
+async def validate_reply(session: "Session", request: ModelRequest, step: Step) -> None:
     """Within the turn that records the step, so that no gate can appear in between."""
     schemas, tenant = session.services.schemas, session.address.tenant
     # Input is held to the schemas that the model was shown. A built-in tool that has since taken a name needs its own.
@@ -48,10 +48,10 @@ async def screen(session: "Session", request: ModelRequest, step: Step) -> None:
 
 async def current_tool(session: "Session", name: str) -> Tool | None:
     """A child agent's copy of a tool is only what it is offered. Its ancestor's registration decides."""
-    tool = session.outlook.tools.get(name)
+    tool = session.model_input.tools.get(name)
     if tool is None or not tool.owner:
         return tool
-    stored = await session.services.queries.tool(Address(session.address.tenant, tool.owner), name)
+    stored = await session.services.queries.tool(SessionRef(session.address.tenant, tool.owner), name)
     return None if stored is None else Tool.restore(stored | {"owner": tool.owner})
 
 
@@ -62,13 +62,13 @@ async def approval_needed(session: "Session", tool: Tool, tool_input: Json) -> A
     found += (peer.gates[key] for peer in session.services.executors.members(key))
     agent = session.state.settings.agent
     if agent is not None and tool.spec.name in agent["ask_first"]:
-        found.append(Gate("blocking"))
+        found.append(ApprovalPolicy("blocking"))
     return await strictest_match(session, found, tool_input)
 
 
-async def strictest_match(session: "Session", found: list[Gate], tool_input: Json) -> ApprovalMode:
+async def strictest_match(session: "Session", found: list[ApprovalPolicy], tool_input: Json) -> ApprovalMode:
     schemas, tenant = session.services.schemas, session.address.tenant
-    checked: list[Gate] = []
+    checked: list[ApprovalPolicy] = []
     for gate in sorted(found, key=lambda gate: -strictness(gate.mode)):
         # The same gate usually comes from several places, and checking its schema may be costly.
         if gate.mode != "never" and gate not in checked:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from agentkernel_server.context.seeds import SUMMARY, Seed
 from agentkernel_server.core import context_edits, endings
 from agentkernel_server.runtime.sessions.session import Session
-from agentkernel_server.store.rows import Address
+from agentkernel_server.store.rows import SessionRef
 
 _INHERITED_PREFIX = "inherited:"
 
@@ -17,7 +17,7 @@ async def child_ids(parent: Session) -> list[str]:
 
 def child_of(parent: Session, child_id: str) -> Session:
     """Take a turn on it before the next await."""
-    return parent.owner.session(Address(parent.address.tenant, child_id))
+    return parent.owner.session(SessionRef(parent.address.tenant, child_id))
 
 
 async def cancel_with_children(session: Session, reason: str) -> None:
@@ -33,7 +33,7 @@ async def cancel_children(parent: Session, reason: str) -> None:
     """Before the parent's own change, so that a crash in between leaves no child running under a cancelled parent."""
     for child_id in await child_ids(parent):
         child = child_of(parent, child_id)
-        async with child.turn():
+        async with child.lock():
             await cancel_with_children(child, reason)
 
 
@@ -55,7 +55,7 @@ async def pass_seeds_down(parent: Session) -> None:
         return
     for child_id in await child_ids(parent):
         child = child_of(parent, child_id)
-        async with child.turn():
+        async with child.lock():
             if child.state.exists:
                 await update_inherited_seeds(child, parent.state.seeds)
 

@@ -26,7 +26,7 @@ async def decide(
     A deferred decision is input for the model. If that input is not admitted, the approval stays undecided.
     """
     state = session.state
-    await session.learn_provider()
+    await session.resolve_provider()
     asker = await _asking_child_run(session, approval)
     with contextlib.ExitStack() as stack:
         run, steer = None, bool(state.runs)

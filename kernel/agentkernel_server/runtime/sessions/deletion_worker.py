@@ -11,7 +11,7 @@ from agentkernel_server.runtime.sessions.registry import Registry
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store import jobs
 from agentkernel_server.store.base import Store
-from agentkernel_server.util.tasks import seconds_to_beat
+from agentkernel_server.util.tasks import seconds_to_next_tick
 
 log = structlog.get_logger()
 
@@ -31,7 +31,7 @@ async def waiting(database: Store) -> int:
 
 async def keep_running(registry: Registry) -> None:
     while True:
-        await asyncio.sleep(seconds_to_beat(_POLL_SECONDS))
+        await asyncio.sleep(seconds_to_next_tick(_POLL_SECONDS))
         try:
             await run(registry)
         except Exception as error:
@@ -52,7 +52,7 @@ async def run(registry: Registry) -> None:
 
 async def _delete(session: Session, session_key: int, idle_since_ms: int | None) -> None:
     queries = session.services.queries
-    async with session.turn():
+    async with session.lock():
         if session.state.row.session_key == session_key and (
             idle_since_ms is None or await queries.idle_sessions(idle_since_ms, session_key=session_key)
         ):

@@ -1,10 +1,10 @@
 """Finding messages that a client names, which may be hidden and so not in memory."""
 
 from agentkernel_server.context.rules import Rules
-from agentkernel_server.context.visible_history import Window
+from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Message
-from agentkernel_server.runtime.sessions.loading import load_window
+from agentkernel_server.runtime.sessions.loading import load_visible_history
 from agentkernel_server.runtime.sessions.session import Session
 
 
@@ -14,7 +14,7 @@ class History:
     def __init__(self, session: Session) -> None:
         self._queries = session.services.queries
         self._row = session.state.row
-        self._window = session.state.window
+        self._window = session.state.visible
 
     async def find(self, message_id: str) -> Message:
         message = await self._queries.message(self._row.session_key, message_id)
@@ -33,10 +33,10 @@ class History:
     async def after_group(self, member: Message) -> Message | None:
         return await self._queries.message_after_group(self._row.session_key, member)
 
-    async def window(self, rules: Rules) -> Window:
-        return await load_window(self._queries, self._row, rules)
+    async def window(self, rules: Rules) -> VisibleHistory:
+        return await load_visible_history(self._queries, self._row, rules)
 
-    async def window_after_range_edit(self, rules: Rules, start: Message, following: Message | None) -> Window:
+    async def window_after_range_edit(self, rules: Rules, start: Message, following: Message | None) -> VisibleHistory:
         """Reads only the edited groups: from that of `start` to the one before `following`."""
         if rules.keep_recent is not None:
             return await self.window(rules)

@@ -12,7 +12,7 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Message
 from agentkernel_server.runtime.sessions import child_agents
 from agentkernel_server.runtime.sessions.history import History
-from agentkernel_server.runtime.sessions.loading import load_window
+from agentkernel_server.runtime.sessions.loading import load_visible_history
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.runtime.tools import approval_policies
 
@@ -35,12 +35,12 @@ async def fork(
     if rules.trim_floor > count + 1:
         rules = rules.uncut()
     queries = source.services.queries
-    window = await load_window(queries, replace(old.row, message_count=count), rules)
+    window = await load_visible_history(queries, replace(old.row, message_count=count), rules)
     size = await queries.messages_size(old.row.session_key, count)
 
     new.settings = replace(copy.deepcopy(old.settings), pause_at=0, forked_from=old.session_id, agent=None)
-    new.tools, new.kept_gates = await approval_policies.for_fork(source, by_admin=by_admin)
-    new.provider_key, new.seeds, new.window = old.provider_key, seeds, window
+    new.tools, new.kept_policies = await approval_policies.for_fork(source, by_admin=by_admin)
+    new.provider_key, new.seeds, new.visible = old.provider_key, seeds, window
     new.row.figures = {"anchor": old.row.figures.get("anchor")}
     async with target.change() as change:
         change.transaction.copy_messages(old.row.session_key, count, size)
@@ -68,7 +68,7 @@ async def delete(session: Session) -> None:
     """Within a turn. Child agents go first, so that a crash leaves none without its parent."""
     for child_id in await child_agents.child_ids(session):
         child = child_agents.child_of(session, child_id)
-        async with child.turn():
+        async with child.lock():
             if child.state.exists:
                 await delete(child)
     await session.halt_model()

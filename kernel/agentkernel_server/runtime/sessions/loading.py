@@ -5,16 +5,16 @@ from weakref import WeakValueDictionary
 from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import Seed, has_summary
 from agentkernel_server.context.stored_rules import load_rules
-from agentkernel_server.context.visible_history import Window
+from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core.state.approval import Approval
 from agentkernel_server.core.state.budget import Budget
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionSettings, SessionState
-from agentkernel_server.core.state.tool import Gate, Tool
+from agentkernel_server.core.state.tool import ApprovalPolicy, Tool
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.model import provider_secrets
 from agentkernel_server.store.queries import Queries
-from agentkernel_server.store.rows import Address, SessionRow
+from agentkernel_server.store.rows import SessionRef, SessionRow
 from agentkernel_server.store.transaction import GATE_DOCUMENT
 
 
@@ -33,12 +33,12 @@ class Budgets:
         return self._budgets.setdefault(budget_run_id, budget)
 
 
-async def load_window(queries: Queries, row: SessionRow, rules: Rules) -> Window:
+async def load_visible_history(queries: Queries, row: SessionRow, rules: Rules) -> VisibleHistory:
     spans = rules.shown_spans(1, row.message_count)
-    return Window(rules, await queries.messages_in(row.session_key, spans, rules.keep_recent))
+    return VisibleHistory(rules, await queries.messages_in(row.session_key, spans, rules.keep_recent))
 
 
-async def load_state(queries: Queries, budgets: Budgets, address: Address) -> SessionState:
+async def load_state(queries: Queries, budgets: Budgets, address: SessionRef) -> SessionState:
     stored = await queries.session(address)
     state = SessionState(stored.row)
     if not state.exists:
@@ -49,13 +49,13 @@ async def load_state(queries: Queries, budgets: Budgets, address: Address) -> Se
     state.settings.provider = provider_secrets.unmasked(state.settings.provider, values)
     state.tools = {tool["tool_name"]: Tool.restore(tool) for tool in stored.tools}
     kept = (body for name, body in stored.documents.items() if name.startswith(GATE_DOCUMENT))
-    state.kept_gates = {gate["tool_name"]: Gate.restore(gate) for gate in kept}
+    state.kept_policies = {gate["tool_name"]: ApprovalPolicy.restore(gate) for gate in kept}
     state.seeds = tuple(Seed(**seed) for seed in context["seeds"])
     state.context_id, state.context_version = context["context_id"], context["version"]
     rules = context["rules"]
     may_have_format_1_eviction = "compaction" not in rules and rules["excluded"] and has_summary(state.seeds)
     updates = await queries.context_updates(state.row.session_key) if may_have_format_1_eviction else ()
-    state.window = await load_window(queries, state.row, load_rules(rules, state.seeds, updates))
+    state.visible = await load_visible_history(queries, state.row, load_rules(rules, state.seeds, updates))
     runs = sorted((Run(**run) for run in stored.unfinished_runs), key=lambda run: run.place)
     state.active = next((run for run in runs if run.status == "running"), None)
     if state.active and state.active.refused_view:

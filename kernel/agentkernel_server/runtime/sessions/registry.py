@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterable
 
 from agentkernel_server.core.state.tool_call import PoolKey
-from agentkernel_server.runtime.events.bus import Peer
+from agentkernel_server.runtime.events.bus import Client
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.sessions.session import Session
-from agentkernel_server.runtime.tools.builtin.runner import work_off
-from agentkernel_server.store.rows import Address
+from agentkernel_server.runtime.tools.builtin.runner import run_pending_builtins
+from agentkernel_server.store.rows import SessionRef
 
 _IDLE_SESSIONS = 512
 _IDLE_SECONDS = 60
@@ -19,11 +19,11 @@ _IDLE_SECONDS = 60
 class Leases:
     """Which sessions this process may have in memory. On a single node: all."""
 
-    def admit(self, address: Address) -> bool:
+    def admit(self, address: SessionRef) -> bool:
         """Called as a session enters memory."""
         return True
 
-    async def take(self, address: Address) -> bool:
+    async def take(self, address: SessionRef) -> bool:
         return True
 
 
@@ -34,8 +34,8 @@ class Registry:
         services.executors.pacing.wake = self.wake
         self.unfinished_runs: Counter[str] = Counter()
         """By tenant."""
-        self._sessions: dict[Address, Session] = {}
-        self._idle_since: dict[Address, float] = {}
+        self._sessions: dict[SessionRef, Session] = {}
+        self._idle_since: dict[SessionRef, float] = {}
         self._counted: dict[Session, tuple[int, set[PoolKey]]] = {}
         self._callers: dict[PoolKey, set[Session]] = {}
         """The sessions that have an open call of each tool."""
@@ -43,7 +43,7 @@ class Registry:
     def __len__(self) -> int:
         return len(self._sessions)
 
-    def session(self, address: Address) -> Session:
+    def session(self, address: SessionRef) -> Session:
         """Take a turn on it before the next await, or it may leave memory."""
         self._idle_since.pop(address, None)
         session = self._sessions.get(address)
@@ -52,22 +52,22 @@ class Registry:
             session = self._sessions[address] = Session(address, self.services, self)
         return session
 
-    def revive(self, address: Address) -> None:
+    def revive(self, address: SessionRef) -> None:
         """Wakes it even if it has left memory, unless it has moved to another node."""
         if self.leases.admit(address):
             self.session(address).wake()
 
-    def is_busy(self, address: Address) -> bool:
+    def is_busy(self, address: SessionRef) -> bool:
         session = self._sessions.get(address)
         return session is not None and bool(session.users or session.unfinished_runs)
 
-    def forget(self, addresses: Iterable[Address]) -> None:
+    def forget(self, addresses: Iterable[SessionRef]) -> None:
         """For idle sessions that another node may change from now."""
         for address in addresses:
             self._sessions.pop(address, None)
             self._idle_since.pop(address, None)
 
-    def wake(self, addresses: Iterable[Address]) -> None:
+    def wake(self, addresses: Iterable[SessionRef]) -> None:
         for address in addresses:
             if (session := self._sessions.get(address)) and session.unfinished_runs:
                 session.wake()
@@ -76,10 +76,10 @@ class Registry:
         for session in self._callers.get(key, ()):
             session.wake()
 
-    def disconnect(self, peer: Peer) -> None:
+    def disconnect(self, peer: Client) -> None:
         services = self.services
         peer.connected = False
-        services.hub.disconnect(peer)
+        services.bus.disconnect(peer)
         abandoned, pools = services.executors.disconnect(peer)
         self.wake(abandoned)
         for key in pools:
@@ -113,7 +113,7 @@ class Registry:
                     self._unload(address)
 
     async def run_builtins(self, session: Session) -> None:
-        await work_off(session)
+        await run_pending_builtins(session)
 
     def session_changed(self, session: Session) -> None:
         runs_before, keys_before = self._counted.pop(session, (0, set()))
@@ -137,7 +137,7 @@ class Registry:
         elif len(self._idle_since) > _IDLE_SESSIONS:
             self._unload(next(iter(self._idle_since)))
 
-    def _unload(self, address: Address) -> None:
+    def _unload(self, address: SessionRef) -> None:
         del self._idle_since[address]
         if not self._sessions[address].users:
             del self._sessions[address]

@@ -7,7 +7,7 @@ from agentkernel_protocol.runs import ForcedTool, Retry
 from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import SUMMARY, has_summary
-from agentkernel_server.context.visible_history import Window
+from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core import context_edits
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run
@@ -22,7 +22,7 @@ class Rewind:
     """What `from_message_id` leaves in view."""
 
     first_hidden: Message
-    window: Window
+    window: VisibleHistory
     rules: Rules
     """Before the exclusion is added."""
     drops_summary: bool
@@ -45,13 +45,13 @@ def apply_rewind(change: Change, rewind: Rewind) -> None:
     hidden = Range(first.group, row.message_count, first.message_id, row.figures["last_message_id"])
     if rewind.drops_summary:
         context_edits.clear_seeds(change, SUMMARY)
-    context_edits.set_window(change, Window(rewind.rules.excluding(hidden), rewind.window.messages), "exclude")
+    context_edits.set_visible(change, VisibleHistory(rewind.rules.excluding(hidden), rewind.window.messages), "exclude")
 
 
 async def prepare_retry(session: Session, given: Retry, rewind: Rewind | None) -> tuple[Retry, Rewind | None]:
     """Checks that there is something to run again, and fills in the options of the run that was left there."""
     state = session.state
-    shown = (rewind.window if rewind else state.window).messages
+    shown = (rewind.window if rewind else state.visible).messages
     last = shown[-1] if shown else None
     if last is None and state.rules.floor > 1:
         # All that is left is behind a trim or in a summary.

@@ -18,7 +18,7 @@ _DEFAULT_MAX_REPEATS = 10
 async def accept(session: Session, given: Send | Retry, accepted: Callable[[Change, Run, bool], None]) -> None:
     """Within a turn. `accepted` adds to the same change, and is told whether the input steers an existing run."""
     state = session.state
-    provider = await session.learn_provider()
+    provider = await session.resolve_provider()
     content = attachments.user_content(given, provider) if isinstance(given, Send) else None
     busy = given.if_busy if state.runs else None
     _check_room(session, given, busy)
@@ -63,7 +63,7 @@ def _check_room(session: Session, given: Send | Retry, busy: str | None) -> None
 
 
 async def _check_options(session: Session, given: Send | Retry) -> None:
-    tools = session.outlook.tools
+    tools = session.model_input.tools
     if isinstance(given.tool_choice, ForcedTool) and given.tool_choice.name not in tools:
         message = (
             f"tool_choice names {given.tool_choice.name[:80]!r}, which the session is not offered; register it first."

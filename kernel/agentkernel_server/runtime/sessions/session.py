@@ -12,35 +12,35 @@ import structlog
 
 from agentkernel_server.core import admission, loop, steps, thresholds, tool_calls
 from agentkernel_server.core.change import Change
-from agentkernel_server.core.model_input import Outlook
+from agentkernel_server.core.model_input import ModelInput
 from agentkernel_server.core.state.approval import Approval, unknown_approval
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.config.resolved import ProviderConfig
-from agentkernel_server.runtime.events.delta_buffer import RESERVED_AHEAD, DeltaLog
+from agentkernel_server.runtime.events.delta_buffer import RESERVED_AHEAD, DeltaBuffer
 from agentkernel_server.runtime.model_calls.model_call import STORAGE_RETRY_SECONDS, ModelCall
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.sessions import clock_steps
 from agentkernel_server.runtime.sessions.loading import load_state
-from agentkernel_server.store.rows import Address, SessionRow
+from agentkernel_server.store.rows import SessionRef, SessionRow
 from agentkernel_server.util.clock import wall_ms
 
 log = structlog.get_logger()
 
 _SPAN_MS, _SPAN_GRID_MS = 1000, 250
-_LONGEST_SLEEP_SECONDS = 3600.0
+_MAX_SLEEP_SECONDS = 3600.0
 _MAX_LATENESS_SECONDS = 1.0
 
 
 class Owner(Protocol):
     unfinished_runs: Counter[str]
 
-    def session(self, address: Address) -> "Session": ...
+    def session(self, address: SessionRef) -> "Session": ...
 
-    def wake(self, addresses: Iterable[Address]) -> None: ...
+    def wake(self, addresses: Iterable[SessionRef]) -> None: ...
 
-    def revive(self, address: Address) -> None: ...
+    def revive(self, address: SessionRef) -> None: ...
 
     async def run_builtins(self, session: "Session") -> None: ...
 
@@ -50,11 +50,11 @@ class Owner(Protocol):
 
 
 class Session:
-    def __init__(self, address: Address, services: Services, owner: Owner) -> None:
+    def __init__(self, address: SessionRef, services: Services, owner: Owner) -> None:
         self.address = address
         self.services = services
         # Through the owner, so that the session is in no cycle, and is freed as soon as it leaves memory.
-        self.deltas = DeltaLog(address, services.hub, partial(owner.wake, (address,)))
+        self.deltas = DeltaBuffer(address, services.bus, partial(owner.wake, (address,)))
         self.model_call: ModelCall | None = None
         self.users = 0
         """How many hold a turn or wait for one."""
@@ -84,15 +84,15 @@ class Session:
         return self._state
 
     @property
-    def outlook(self) -> Outlook:
-        return Outlook(self.state, self.services)
+    def model_input(self) -> ModelInput:
+        return ModelInput(self.state, self.services)
 
     @property
     def is_loaded(self) -> bool:
         return self._state is not None and self._state.exists
 
     @contextlib.asynccontextmanager
-    async def turn(self, *, load: bool = True) -> AsyncIterator[None]:
+    async def lock(self, *, load: bool = True) -> AsyncIterator[None]:
         """Turns are given in the order in which they are asked for. Between them, the state is as committed."""
         self.users += 1
         try:
@@ -101,7 +101,7 @@ class Session:
                     await self._load()
                 if self._state is not None and self._needs_recovery():
                     await self._recover()
-                await self.services.pace.step(self.address.tenant)
+                await self.services.step_limiter.step(self.address.tenant)
                 yield
         finally:
             self.users -= 1
@@ -138,7 +138,7 @@ class Session:
         self._act_on(change)
         self.services.observer.committed(change)
 
-    async def tend(self) -> None:
+    async def tick(self) -> None:
         """A change with no input: stores deltas, and lets the clock and the executors move the run on."""
         if self.state.exists:
             async with self.change():
@@ -154,11 +154,11 @@ class Session:
         """Within a turn, which need not have loaded the session."""
         return self.state.row if self.is_loaded else await self.services.queries.session_row(self.address)
 
-    async def learn_provider(self) -> ProviderConfig:
+    async def resolve_provider(self) -> ProviderConfig:
         """Within a turn. The provider may have to be asked once for its model's window."""
         if admission.withdrawn_grant(self.state, self.services):
-            return self.outlook.provider
-        return await self.services.providers.prepare(self.outlook.provider)
+            return self.model_input.provider
+        return await self.services.providers.prepare(self.model_input.provider)
 
     async def find_approval(self, approval_id: str) -> Approval:
         """Within a turn."""
@@ -183,7 +183,7 @@ class Session:
     async def stop(self) -> None:
         """Leaves the run for the next start."""
         with contextlib.suppress(KernelError):
-            async with self.turn(load=self.model_call is not None):
+            async with self.lock(load=self.model_call is not None):
                 if self.model_call is not None:
                     await self.halt_model()
                     async with self.change() as change:
@@ -198,13 +198,13 @@ class Session:
         self.users -= 1
         began = False
         try:
-            async with self.turn():
+            async with self.lock():
                 began, self._wake_pending = True, False
                 run = self.state.active
                 if run is not None and loop.is_overdue(run, clock_steps.session_now(self.state)):
                     await self.halt_model()
                 await self.owner.run_builtins(self)
-                await self.tend()
+                await self.tick()
         except Exception as error:
             if not isinstance(error, KernelError):
                 log.exception("session broke", session_id=self.address.session_id)
@@ -243,7 +243,7 @@ class Session:
         return (self._inherited or lost_call) and not self.services.draining
 
     async def _recover(self) -> None:
-        await self.learn_provider()
+        await self.resolve_provider()
         try:
             async with self.change() as change:
                 if change.state.active is not None:
@@ -260,10 +260,10 @@ class Session:
         if change.output or not streaming:
             self.deltas.hold()
             thresholds.rearm(change)
-            state.row.figures["estimated_tokens"] = change.outlook.estimated_tokens
+            state.row.figures["estimated_tokens"] = change.model_input.estimated_tokens
         transaction.seal(self._epoch)
         await self.services.database.commit(transaction)
-        await self.services.pace.step(self.address.tenant)
+        await self.services.step_limiter.step(self.address.tenant)
 
     def _roll_back(self, change: Change) -> None:
         """The state was changed in place, so it is read again from the record."""
@@ -275,23 +275,23 @@ class Session:
             self._retry_soon()
 
     def _publish(self, change: Change) -> None:
-        hub = self.services.hub
+        bus = self.services.bus
         for item in change.output:
             if isinstance(item, bytes):
-                hub.publish(self.address, item)
+                bus.publish(self.address, item)
             elif isinstance(item, Run):
                 for answer in self._waiters.pop(item.run_id, ()):
                     answer(item)
-                hub.run_ended(self.address, item.run_id)
+                bus.run_ended(self.address, item.run_id)
             else:
                 item()
 
     def _act_on(self, change: Change) -> None:
         run = change.state.active
-        if change.model_order is not None or run is None or run.phase != "model":
+        if change.model_call is not None or run is None or run.phase != "model":
             self._end_model_call()
-        if change.model_order is not None:
-            self.model_call = ModelCall(self, change.model_order)
+        if change.model_call is not None:
+            self.model_call = ModelCall(self, change.model_call)
         self.deltas.release()
         self.unfinished_runs = len(change.state.runs)
         self.owner.session_changed(self)
@@ -308,7 +308,7 @@ class Session:
         if (parent_id := change.state.settings.parent_session_id) and (
             change.concerns_parent or change.transaction.erases
         ):
-            parent = self.owner.session(Address(self.address.tenant, parent_id))
+            parent = self.owner.session(SessionRef(self.address.tenant, parent_id))
             parent.children_changed = True
             parent.wake()
         if change.transaction.erases:
@@ -337,4 +337,4 @@ class Session:
             self._timer.cancel()
             self._timer = None
         if seconds is not None:
-            self._timer = asyncio.get_running_loop().call_later(min(seconds, _LONGEST_SLEEP_SECONDS), self.wake)
+            self._timer = asyncio.get_running_loop().call_later(min(seconds, _MAX_SLEEP_SECONDS), self.wake)

@@ -6,14 +6,14 @@ stream and every ping until the last had finished.
 
 import asyncio
 
-from agentkernel_server.util.fair_queue import Backlog
+from agentkernel_server.util.fair_queue import FairQueue
 
 _STEPS_A_ROUND = 4
 
 
-class Pace:
+class StepLimiter:
     def __init__(self) -> None:
-        self._waiting: Backlog[asyncio.Future[None]] = Backlog(lambda _: 0, _STEPS_A_ROUND)
+        self._waiting: FairQueue[asyncio.Future[None]] = FairQueue(lambda _: 0, _STEPS_A_ROUND)
         self._taken = 0
 
     async def step(self, tenant: str) -> None:

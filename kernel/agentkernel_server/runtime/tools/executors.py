@@ -6,9 +6,9 @@ from itertools import count
 
 from agentkernel_server.core.state.tool import Delivery, Tool
 from agentkernel_server.core.state.tool_call import Call, PoolKey
-from agentkernel_server.runtime.events.bus import Hub, Peer
+from agentkernel_server.runtime.events.bus import Client, EventBus
 from agentkernel_server.runtime.tools.pacing import CallPacing
-from agentkernel_server.store.rows import Address
+from agentkernel_server.store.rows import SessionRef
 
 
 @dataclass(slots=True)
@@ -24,12 +24,12 @@ class _Load:
 
 
 class Executors:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
-        self._pools: dict[PoolKey, dict[Peer, Delivery]] = {}
-        self._loads: dict[Peer, _Load] = {}
-        self._holders: dict[str, tuple[Peer, Address]] = {}
-        self._recipients: dict[str, dict[Peer, Address]] = {}
+    def __init__(self, bus: EventBus) -> None:
+        self._bus = bus
+        self._pools: dict[PoolKey, dict[Client, Delivery]] = {}
+        self._loads: dict[Client, _Load] = {}
+        self._holders: dict[str, tuple[Client, SessionRef]] = {}
+        self._recipients: dict[str, dict[Client, SessionRef]] = {}
         self._turns = count(1)
         self.pacing = CallPacing()
         self.cut_off_at: float | None = None
@@ -38,10 +38,10 @@ class Executors:
     def note_cut_off(self) -> None:
         self.cut_off_at = time.monotonic()
 
-    def connect(self, peer: Peer) -> None:
+    def connect(self, peer: Client) -> None:
         self._loads[peer] = _Load()
 
-    def disconnect(self, peer: Peer) -> tuple[set[Address], list[PoolKey]]:
+    def disconnect(self, peer: Client) -> tuple[set[SessionRef], list[PoolKey]]:
         """Gives the sessions whose calls it held, and the pools that it was in."""
         load = self._loads[peer]
         pools = list(load.pools)
@@ -52,19 +52,19 @@ class Executors:
         del self._loads[peer]
         return {self._holders.pop(call_id)[1] for call_id in load.calls}, pools
 
-    def join(self, peer: Peer, key: PoolKey, tool: Tool) -> None:
+    def join(self, peer: Client, key: PoolKey, tool: Tool) -> None:
         if peer in self._loads:
             self._pools.setdefault(key, {})[peer] = tool.delivery
             peer.gates[key] = tool.gate
             self._loads[peer].pools.add(key)
-            peer.tied(key.session_id, "pool", key.tool_name, tool)
+            peer.on_registration(key.session_id, "pool", key.tool_name, tool)
 
-    def leave(self, peer: Peer, key: PoolKey) -> None:
+    def leave(self, peer: Client, key: PoolKey) -> None:
         pool = self._pools.get(key, {})
         if pool.pop(peer, None):
             self._loads[peer].pools.discard(key)
             del peer.gates[key]
-            peer.tied(key.session_id, "pool", key.tool_name, None)
+            peer.on_registration(key.session_id, "pool", key.tool_name, None)
             if not pool:
                 del self._pools[key]
 
@@ -72,13 +72,13 @@ class Executors:
         for peer in self.members(key):
             self.leave(peer, key)
 
-    def members(self, key: PoolKey) -> list[Peer]:
+    def members(self, key: PoolKey) -> list[Client]:
         return list(self._pools.get(key, ()))
 
     def pool_size(self, key: PoolKey) -> int:
         return len(self._pools.get(key, ()))
 
-    def holder(self, call_id: str) -> Peer | None:
+    def holder(self, call_id: str) -> Client | None:
         held = self._holders.get(call_id)
         return held[0] if held else None
 
@@ -86,17 +86,17 @@ class Executors:
         held = self._holders.get(call_id)
         return held[1].session_id if held and held[1].tenant == tenant else None
 
-    def recipients(self, call_id: str) -> list[Peer]:
+    def recipients(self, call_id: str) -> list[Client]:
         """The connections that may be running the call, or keeping it until they have a free slot."""
         return list(self._recipients.get(call_id, ()))
 
-    def is_idle(self, peer: Peer, for_ms: int) -> bool:
+    def is_idle(self, peer: Client, for_ms: int) -> bool:
         """Whether the connection has been running no call for that long."""
         load = self._loads[peer]
         return not load.running and time.monotonic() >= load.finished_at + for_ms / 1000
 
     def hold(
-        self, peer: Peer, address: Address, call_id: str, *, has_request: bool = True, is_running: bool = True
+        self, peer: Client, address: SessionRef, call_id: str, *, has_request: bool = True, is_running: bool = True
     ) -> None:
         self.release(call_id)
         if load := self._loads.get(peer):
@@ -107,15 +107,15 @@ class Executors:
             if is_running:
                 load.running.add(call_id)
             load.last_turn = next(self._turns)
-            peer.tied(address.session_id, "call", call_id, has_request)
+            peer.on_registration(address.session_id, "call", call_id, has_request)
 
-    def watch(self, peer: Peer, address: Address, call_id: str) -> None:
+    def watch(self, peer: Client, address: SessionRef, call_id: str) -> None:
         """The connection does not hold the call, but may be running it, and so is told if another settles it."""
         if (load := self._loads.get(peer)) and call_id not in load.known:
             self._recipients.setdefault(call_id, {})[peer] = address
             load.known.add(call_id)
             load.running.add(call_id)
-            peer.tied(address.session_id, "call", call_id, False)
+            peer.on_registration(address.session_id, "call", call_id, False)
 
     def release(self, call_id: str) -> None:
         """A holder that may be running the call keeps its tie, so that a later host can still tell it to stop."""
@@ -123,9 +123,9 @@ class Executors:
             load = self._loads[held[0]]
             load.calls.discard(call_id)
             if call_id not in load.running:
-                held[0].tied(held[1].session_id, "call", call_id, None)
+                held[0].on_registration(held[1].session_id, "call", call_id, None)
 
-    def take_back(self, peer: Peer, call_id: str) -> None:
+    def take_back(self, peer: Client, call_id: str) -> None:
         """For a request that never left the kernel."""
         if load := self._loads.get(peer):
             load.running.discard(call_id)
@@ -139,10 +139,10 @@ class Executors:
         for peer, address in list(self._recipients.get(call_id, {}).items()):
             if call_id in self._loads[peer].running:
                 self._loads[peer].finished_at = time.monotonic()
-                peer.tied(address.session_id, "call", call_id, None)
+                peer.on_registration(address.session_id, "call", call_id, None)
             self._drop_recipient(peer, call_id)
 
-    def _drop_recipient(self, peer: Peer, call_id: str) -> None:
+    def _drop_recipient(self, peer: Client, call_id: str) -> None:
         recipients = self._recipients.get(call_id, {})
         if recipients.pop(peer, None):
             self._loads[peer].known.discard(call_id)
@@ -150,7 +150,7 @@ class Executors:
             if not recipients:
                 del self._recipients[call_id]
 
-    def candidates(self, address: Address, call: Call) -> tuple[list[Peer], Delivery]:
+    def candidates(self, address: SessionRef, call: Call) -> tuple[list[Client], Delivery]:
         """The connections that may be given the call, and the terms on which they would get it."""
         pool = self._pools.get(PoolKey.of(address, call), {})
         delivery = call.delivery
@@ -161,13 +161,13 @@ class Executors:
         elif pool:
             delivery = "plain" if "plain" in pool.values() else "idempotent"
         elif not call.shared and delivery != "ack":
-            candidates = self._stand_ins(address, call)
+            candidates = self._fallback_executors(address, call)
         if call.may_have_run and delivery != "idempotent":
             return [], delivery
         # One that is being closed would never get the call.
-        return [peer for peer in candidates if peer.outlet.is_open], delivery
+        return [peer for peer in candidates if peer.sink.is_open], delivery
 
-    def choose(self, candidates: list[Peer], call_id: str) -> Peer | None:
+    def choose(self, candidates: list[Client], call_id: str) -> Client | None:
         """The least busy of those that have room for a request. One that was sent this call before comes last."""
         loads = self._loads
         return min(
@@ -176,13 +176,13 @@ class Executors:
             default=None,
         )
 
-    def _stand_ins(self, address: Address, call: Call) -> list[Peer]:
+    def _fallback_executors(self, address: SessionRef, call: Call) -> list[Client]:
         if call.owner:
-            address = Address(address.tenant, call.owner)
+            address = SessionRef(address.tenant, call.owner)
         willing = [
             each
-            for each in self._hub.followers(address)
-            if not each.observes and each.peer.role != "observer" and each.peer.outlet.is_open
+            for each in self._bus.followers(address)
+            if not each.observes and each.peer.role != "observer" and each.peer.sink.is_open
         ]
         starters = [
             each.peer for each in willing if (any(each.runs.values()) if call.owner else each.runs.get(call.run_id))

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
 
-from agentkernel_server.runtime.events.bus import Peer
-from agentkernel_server.store.rows import Address
+from agentkernel_server.runtime.events.bus import Client
+from agentkernel_server.store.rows import SessionRef
 
 _CHECK_SECONDS = 0.01
 _MAX_WAKES_PER_CHECK = 32
@@ -15,26 +15,26 @@ _MAX_WAKES_PER_CHECK = 32
 
 class CallPacing:
     def __init__(self) -> None:
-        self.wake: Callable[[Iterable[Address]], None] = lambda addresses: None
-        self._reserved: Counter[Peer] = Counter()
+        self.wake: Callable[[Iterable[SessionRef]], None] = lambda addresses: None
+        self._reserved: Counter[Client] = Counter()
         """The size of the requests that are being committed, and so are not in an outbox yet."""
-        self._waiting: dict[Peer, dict[Address, None]] = {}
+        self._waiting: dict[Client, dict[SessionRef, None]] = {}
 
-    def has_room(self, peer: Peer) -> bool:
+    def has_room(self, peer: Client) -> bool:
         """Any room admits one request of any size."""
-        return peer.outlet.room_for_calls() > peer.held_bytes + self._reserved[peer]
+        return peer.sink.room_for_calls() > peer.held_bytes + self._reserved[peer]
 
-    def reserve(self, peer: Peer, size: int) -> Callable[[], None]:
+    def reserve(self, peer: Client, size: int) -> Callable[[], None]:
         """Returns what to call once the request is published or rolled back."""
         self._reserved[peer] += size
         return partial(self._end_reservation, peer, size)
 
-    def _end_reservation(self, peer: Peer, size: int) -> None:
+    def _end_reservation(self, peer: Client, size: int) -> None:
         self._reserved[peer] -= size
         if not self._reserved[peer]:
             del self._reserved[peer]
 
-    def wait(self, peers: Iterable[Peer], address: Address) -> None:
+    def wait(self, peers: Iterable[Client], address: SessionRef) -> None:
         """Wakes the session when one of the peers has room or is gone. Sessions take turns in order."""
         for peer in peers:
             if peer not in self._waiting:
@@ -42,16 +42,16 @@ class CallPacing:
                 self._check_later(peer)
             self._waiting[peer][address] = None
 
-    def is_waiting(self, peer: Peer, address: Address) -> bool:
+    def is_waiting(self, peer: Client, address: SessionRef) -> bool:
         return address in self._waiting.get(peer, ())
 
-    def _check_later(self, peer: Peer) -> None:
+    def _check_later(self, peer: Client) -> None:
         # A timer, because a session that is woken may no longer want the room, and then nothing would wake the next.
         asyncio.get_running_loop().call_later(_CHECK_SECONDS, self._check, peer)
 
-    def _check(self, peer: Peer) -> None:
+    def _check(self, peer: Client) -> None:
         waiting = self._waiting[peer]
-        if not (peer.connected and peer.outlet.is_open):
+        if not (peer.connected and peer.sink.is_open):
             woken = list(waiting)
         else:
             woken = list(islice(waiting, _MAX_WAKES_PER_CHECK)) if self.has_room(peer) else []

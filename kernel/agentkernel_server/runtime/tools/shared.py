@@ -7,9 +7,9 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.core.state.tool_call import PoolKey
 from agentkernel_server.errors import KernelError
-from agentkernel_server.runtime.events.bus import Peer
+from agentkernel_server.runtime.events.bus import Client
 from agentkernel_server.runtime.tools.executors import Executors
-from agentkernel_server.runtime.tools.shared_policies import SharedGates
+from agentkernel_server.runtime.tools.shared_policies import SharedPolicies
 from agentkernel_server.settings import Settings
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.transaction import TenantTransaction
@@ -22,7 +22,7 @@ class SharedTools:
         self._settings = settings
         self._database = database
         self._executors = executors
-        self.gates = SharedGates(database, settings.max_tools_per_session)
+        self.gates = SharedPolicies(database, settings.max_tools_per_session)
         self._tools: dict[str, Mapping[str, Tool]] = {}
         self._arriving: list[PoolKey] = []
         """Those whose definitions are being committed."""
@@ -38,7 +38,7 @@ class SharedTools:
             self._offer(tenant, tool)
             self.expire_if_unserved(PoolKey(tenant, "", tool.spec.name))
 
-    async def register(self, peer: Peer, tool: Tool) -> None:
+    async def register(self, peer: Client, tool: Tool) -> None:
         key = PoolKey(peer.tenant, "", tool.spec.name)
         earlier = self.of(peer.tenant).get(key.tool_name)
         if earlier is None:
@@ -61,7 +61,7 @@ class SharedTools:
             self._cancel_expiry(key)
             self.expire_if_unserved(key)
 
-    def adopt(self, peer: Peer, tool: Tool, *, is_newest: bool) -> None:
+    def adopt(self, peer: Client, tool: Tool, *, is_newest: bool) -> None:
         """One that another node has stored."""
         key = PoolKey(peer.tenant, "", tool.tool_name)
         earlier = self.of(peer.tenant).get(key.tool_name)

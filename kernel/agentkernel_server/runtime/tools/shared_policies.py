@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Container
 
-from agentkernel_server.core.state.tool import Gate, too_many_gates
+from agentkernel_server.core.state.tool import ApprovalPolicy, too_many_gates
 from agentkernel_server.core.state.tool_call import PoolKey
 from agentkernel_server.errors import KernelError
 from agentkernel_server.store import policy_queries
@@ -12,7 +12,7 @@ from agentkernel_server.store.base import Store
 from agentkernel_server.store.transaction import TenantTransaction
 
 
-class SharedGates:
+class SharedPolicies:
     """The database decides, so all nodes agree. Memory only spares the calls of ungated tools a read."""
 
     def __init__(self, database: Store, max_gates: int) -> None:
@@ -34,17 +34,17 @@ class SharedGates:
         """Call once a gate has been committed, on any node."""
         self._maybe_gated[key] = object()
 
-    async def for_call(self, key: PoolKey) -> Gate:
-        return await self.read(key) if key in self._maybe_gated else Gate()
+    async def for_call(self, key: PoolKey) -> ApprovalPolicy:
+        return await self.read(key) if key in self._maybe_gated else ApprovalPolicy()
 
-    async def read(self, key: PoolKey) -> Gate:
+    async def read(self, key: PoolKey) -> ApprovalPolicy:
         before = self._maybe_gated.get(key)
         if stored := await policy_queries.shared(self._database, key.tenant, key.tool_name):
             self.mark(key)
-            return Gate.restore(stored)
+            return ApprovalPolicy.restore(stored)
         if self._maybe_gated.get(key) is before:
             self._maybe_gated.pop(key, None)
-        return Gate()
+        return ApprovalPolicy()
 
     def forget_if_lifted(self, key: PoolKey) -> None:
         """For a tool that has expired, so that the names of lifted gates do not pile up in memory."""
@@ -59,7 +59,13 @@ class SharedGates:
             task.add_done_callback(self._checks.discard)
 
     async def write(
-        self, transaction: TenantTransaction, name: str, gate: Gate, *, by_admin: bool, offered: Container[str]
+        self,
+        transaction: TenantTransaction,
+        name: str,
+        gate: ApprovalPolicy,
+        *,
+        by_admin: bool,
+        offered: Container[str],
     ) -> None:
         """Adds a registration's gate to its transaction. Only an admin's can weaken what is stored."""
         if gate.mode == "never":
@@ -73,5 +79,5 @@ class SharedGates:
                 raise too_many_gates(len(names), min(names, key=lambda each: (each in offered, each)))
         if by_admin:
             transaction.put_shared_gate(name, gate.stored(name))
-        elif not gate.is_weaker_than(Gate.restore(stored or {})):
+        elif not gate.is_weaker_than(ApprovalPolicy.restore(stored or {})):
             transaction.replace_shared_gate(name, gate.stored(name), stored)

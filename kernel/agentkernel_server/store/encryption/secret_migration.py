@@ -17,7 +17,7 @@ from agentkernel_server.model import provider_secrets
 from agentkernel_server.store import jobs
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.encryption import keys
-from agentkernel_server.store.rows import Address
+from agentkernel_server.store.rows import SessionRef
 from agentkernel_server.store.session_files import mirror
 from agentkernel_server.store.session_files.paths import folder_of
 from agentkernel_server.store.transaction import Transaction
@@ -51,7 +51,7 @@ async def run_on_single_node(database: Store, data_dir: Path) -> None:
             await jobs.add(database, [(keys.SCRUB,)])
         all_masked = True
         async for rows in _pages(database, _SESSIONS, after=-1):
-            all_masked &= await asyncio.to_thread(_mask_files, data_dir, [Address(*row[1:]) for row in rows])
+            all_masked &= await asyncio.to_thread(_mask_files, data_dir, [SessionRef(*row[1:]) for row in rows])
         if all_masked:
             await jobs.finish(database, (_CHORE,))
     except KernelError as error:
@@ -187,7 +187,7 @@ async def _mask_runs(database: Store) -> int:
     return count
 
 
-def _mask_files(data_dir: Path, addresses: list[Address]) -> bool:
+def _mask_files(data_dir: Path, addresses: list[SessionRef]) -> bool:
     """Reads each file itself, since with session files turned off a file may be older than the database."""
     all_masked = True
     for address in addresses:

@@ -69,7 +69,7 @@ class Vault:
         return self._ciphers[salt]
 
 
-class Unopened(Vault):
+class LockedVault(Vault):
     """For a command that calls no provider, and so can do without the secret."""
 
     def seal(self, key: str) -> str:

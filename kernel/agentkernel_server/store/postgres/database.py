@@ -14,7 +14,7 @@ from agentkernel_server.store.base import Store, resolve
 from agentkernel_server.store.postgres import connections, schema
 from agentkernel_server.store.postgres.leases import Membership, expulsion
 from agentkernel_server.store.transaction import SessionTransaction, Statement, Transaction
-from agentkernel_server.util.fair_queue import Backlog
+from agentkernel_server.util.fair_queue import FairQueue
 
 log = structlog.get_logger()
 
@@ -39,9 +39,9 @@ class _Stale(Exception):
 
 
 @contextlib.asynccontextmanager
-async def open_postgres(url: str, membership: Membership | None = None) -> AsyncIterator["Postgres"]:
+async def open_postgres(url: str, membership: Membership | None = None) -> AsyncIterator["PostgresStore"]:
     """With no membership it is for a command, which holds no lease and changes no stored session."""
-    database = Postgres(url, membership)
+    database = PostgresStore(url, membership)
     try:
         try:
             await database.open()
@@ -52,7 +52,7 @@ async def open_postgres(url: str, membership: Membership | None = None) -> Async
         await database.close()
 
 
-class Postgres(Store):
+class PostgresStore(Store):
     def __init__(self, url: str, membership: Membership | None) -> None:
         super().__init__(_READS_FOR_A_TENANT)
         self.cluster_id = ""
@@ -61,7 +61,7 @@ class Postgres(Store):
             membership.connector if membership else connections.Connector(url, "agentkernel", must_write=False)
         )
         self._readers: list[connections.Pool] = []
-        self._backlog: Backlog[_Job] = Backlog(lambda job: job[0].size)
+        self._backlog: FairQueue[_Job] = FairQueue(lambda job: job[0].size)
         self._writing: asyncio.Task[None] | None = None
         self._writer: connections.Connection | None = None
         self._writer_generation = self._commits = 0

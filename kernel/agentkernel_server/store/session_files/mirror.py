@@ -22,7 +22,7 @@ from agentkernel_server.util.clock import timestamp
 
 FORMAT_VERSION = 1
 SUMMARY, MESSAGES, EVENTS = "session.json", "messages.jsonl", "events.jsonl"
-SHELF = "imported"
+IMPORTED_DIR = "imported"
 _DRAFT = f".{SUMMARY}.new"
 _SUMMARY_FORMAT = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
 _LOGS = {MESSAGES: ("messages", "position"), EVENTS: ("events", "last_seq")}
@@ -166,7 +166,7 @@ def set_aside(data_dir: Path, row: SessionRow) -> Path | None:
 
 
 def free_place_on_shelf(data_dir: Path, wanted: str) -> Path:
-    shelf = data_dir / SHELF
+    shelf = data_dir / IMPORTED_DIR
     shelf.mkdir(exist_ok=True)
     names = itertools.chain([wanted], (f"{wanted}.{number}" for number in itertools.count(2)))
     return next(shelf / name for name in names if not os.path.lexists(shelf / name))

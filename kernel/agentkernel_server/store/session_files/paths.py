@@ -3,7 +3,7 @@
 import hashlib
 import re
 
-from agentkernel_server.store.rows import DEFAULT_TENANT, Address
+from agentkernel_server.store.rows import DEFAULT_TENANT, SessionRef
 
 TENANT_NAME = re.compile(r"[a-z0-9_-]{1,64}")
 _PLAIN = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,199}(?<!\.)")
@@ -23,6 +23,6 @@ def sessions_folder(tenant: str) -> str:
     return "sessions" if tenant == DEFAULT_TENANT else f"tenants/{tenant}/sessions"
 
 
-def folder_of(address: Address) -> str:
+def folder_of(address: SessionRef) -> str:
     """Relative to the data folder."""
     return f"{sessions_folder(address.tenant)}/{folder_name(address.session_id)}"

@@ -24,7 +24,7 @@ from agentkernel_server.store.session_files.paths import folder_of
 from agentkernel_server.store.sqlite import large_deletes
 from agentkernel_server.store.sqlite.erasure import Eraser
 from agentkernel_server.store.transaction import SessionTransaction, Transaction
-from agentkernel_server.util.fair_queue import Backlog
+from agentkernel_server.util.fair_queue import FairQueue
 
 log = structlog.get_logger()
 
@@ -113,7 +113,7 @@ def apply(connection: sqlite3.Connection, transactions: list[Transaction]) -> No
         connection.rollback()
 
 
-class Database(Store):
+class SqliteStore(Store):
     """`aiosqlite` takes a thread hop a statement, so writes use `sqlite3`: a commit and its files take one hop."""
 
     def __init__(self, data_dir: Path, *, session_files: bool) -> None:
@@ -173,7 +173,7 @@ class Database(Store):
     # The rest runs on the writer's thread.
 
     def _work(self) -> None:
-        backlog: Backlog[_Job] = Backlog(lambda job: job[0].size if isinstance(job[0], Transaction) else 0)
+        backlog: FairQueue[_Job] = FairQueue(lambda job: job[0].size if isinstance(job[0], Transaction) else 0)
         is_open = True
         while is_open or backlog:
             while is_open and not (backlog and self._jobs.empty()):

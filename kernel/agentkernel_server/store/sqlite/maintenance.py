@@ -10,17 +10,17 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.store.rows import SessionRow
 from agentkernel_server.store.session_files.mirror import sync_folder
 from agentkernel_server.store.session_files.paths import folder_of
-from agentkernel_server.store.sqlite.database import Database
+from agentkernel_server.store.sqlite.database import SqliteStore
 from agentkernel_server.store.transaction import Transaction
 from agentkernel_server.util.clock import now_ms
-from agentkernel_server.util.tasks import seconds_to_beat
+from agentkernel_server.util.tasks import seconds_to_next_tick
 
 _ROUND_SECONDS = 5
 _BEFORE_SERVING = 200
 _SETTLED_TOGETHER = 16
 
 
-async def mend_after_start(database: Database) -> None:
+async def repair_after_start(database: SqliteStore) -> None:
     """Does what a crash may have cut off. A long sweep or a large backlog of files is left to `keep_up`."""
     await database.between_commits(lambda _: database.eraser.start())
     if database.session_files:
@@ -28,25 +28,25 @@ async def mend_after_start(database: Database) -> None:
             await database.between_commits(partial(database.complete_files, session_key=key))
 
 
-async def keep_up(database: Database) -> None:
+async def run_maintenance(database: SqliteStore) -> None:
     await asyncio.gather(_keep_erasing(database), _keep_files_up(database))
 
 
-async def finish_erasing(database: Database) -> None:
+async def finish_erasing(database: SqliteStore) -> None:
     """Commits go on meanwhile. It returns early if a long read or a storage failure blocks the work."""
     while (pause := await database.between_commits(lambda _: database.eraser.step())) is not None:  # noqa: ASYNC110
         await asyncio.sleep(pause)
 
 
-async def _keep_erasing(database: Database) -> None:
+async def _keep_erasing(database: SqliteStore) -> None:
     while True:
-        await asyncio.sleep(seconds_to_beat(_ROUND_SECONDS))
+        await asyncio.sleep(seconds_to_next_tick(_ROUND_SECONDS))
         await finish_erasing(database)
 
 
-async def _keep_files_up(database: Database) -> None:
+async def _keep_files_up(database: SqliteStore) -> None:
     while True:
-        await asyncio.sleep(seconds_to_beat(_ROUND_SECONDS))
+        await asyncio.sleep(seconds_to_next_tick(_ROUND_SECONDS))
         with contextlib.suppress(KernelError):
             if database.session_files:
                 keys = await _dirty_sessions(database, now_ms() - _ROUND_SECONDS * 1000)
@@ -54,13 +54,13 @@ async def _keep_files_up(database: Database) -> None:
                     await _settle_files(database, keys[start : start + _SETTLED_TOGETHER])
 
 
-async def _dirty_sessions(database: Database, unchanged_since_ms: int) -> list[int]:
+async def _dirty_sessions(database: SqliteStore, unchanged_since_ms: int) -> list[int]:
     query = "SELECT session_key, updated_ms FROM sessions WHERE files_dirty = 1"
     rows = sorted(await database.fetch(query, scan=True), key=lambda row: -row[1])
     return [key for key, updated_ms in rows if updated_ms <= unchanged_since_ms]
 
 
-async def _settle_files(database: Database, session_keys: list[int]) -> None:
+async def _settle_files(database: SqliteStore, session_keys: list[int]) -> None:
     work = (partial(database.complete_files, session_key=key) for key in session_keys)
     rows = await asyncio.gather(*map(database.between_commits, work))
     transaction = Transaction()

@@ -17,7 +17,7 @@ from agentkernel_server.testing._request import Request
 _CHARACTERS_PER_TOKEN = 4
 _TOKENS_PER_MEDIA = 1000
 _ARGUMENT_PIECE = 8
-_MOST_ARGUMENT_PIECES = 64
+_MAX_ARGUMENT_PIECES = 64
 _WORD = re.compile(r"\S+\s*|\s+")
 
 
@@ -68,7 +68,7 @@ def paced(deltas: Sequence[str | Gate], frame: Callable[[str], bytes]) -> Stream
 
 
 def argument_pieces(arguments: str) -> list[str]:
-    size = max(_ARGUMENT_PIECE, len(arguments) // _MOST_ARGUMENT_PIECES)
+    size = max(_ARGUMENT_PIECE, len(arguments) // _MAX_ARGUMENT_PIECES)
     return [arguments[start : start + size] for start in range(0, len(arguments), size)]
 
 

@@ -20,7 +20,7 @@ from agentkernel_server.testing._apis.reading import IMAGE_TYPES, PDF, Reading, 
 from agentkernel_server.testing._apis.shape import OR_TEXT, Shape, names
 from agentkernel_server.testing._replies import Gate, Json
 
-_MOST_CACHE_MARKERS = 4
+_MAX_CACHE_MARKERS = 4
 _ERROR_TYPES = {
     401: "authentication_error",
     402: "billing_error",
@@ -183,7 +183,7 @@ def read(data: Json, reading: Reading) -> None:
             "messages", "This model does not support prefill. The conversation must end with a user message."
         )
     markers = [block.cache_control.ttl for block in _cacheable(body) if block.cache_control]
-    if len(markers) > _MOST_CACHE_MARKERS:
+    if len(markers) > _MAX_CACHE_MARKERS:
         reading.refuse("", f"A maximum of 4 blocks with cache_control may be provided. Found {len(markers)}.")
     if "5m" in markers and "1h" in markers[markers.index("5m") :]:
         reading.refuse("", "A cache_control block with ttl '1h' must not come after one with ttl '5m'.")

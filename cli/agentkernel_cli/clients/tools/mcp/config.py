@@ -19,7 +19,7 @@ Approval = Literal["never", "deferred", "blocking"]
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 _TYPES = {"stdio": "command", "http": "url", "streamable-http": "url", "streamableHttp": "url"}
-_SHORTEST_SECRET = 4
+_MIN_SECRET = 4
 
 
 class Entry(BaseModel):
@@ -69,7 +69,7 @@ class _Fault(Exception):
 
 def without_secrets(text: str, secrets: dict[str, str]) -> str:
     for name, value in sorted(secrets.items(), key=lambda each: -len(each[1])):
-        if len(value) >= _SHORTEST_SECRET:
+        if len(value) >= _MIN_SECRET:
             text = text.replace(value, f"${{{name}}}")
     return text
 

@@ -18,9 +18,9 @@ from agentkernel_cli.terminal import Note
 from agentkernel_client import ToolCall, ToolResult
 
 _FIRST_PAUSE = 0.25
-_LONGEST_PAUSE = 30
+_MAX_PAUSE = 30
 _DRAIN_SECONDS = 30
-_MOST_PAGES = 100
+_MAX_PAGES = 100
 
 
 class Server:
@@ -66,11 +66,11 @@ class Server:
                 self.problem = problem
                 self._wanted.clear()
                 self.settled.set()
-                if time.monotonic() - began > _LONGEST_PAUSE + self.entry.start_timeout_ms / 1000:
+                if time.monotonic() - began > _MAX_PAUSE + self.entry.start_timeout_ms / 1000:
                     pause = _FIRST_PAUSE
                 with anyio.move_on_after(pause):
                     await self._wanted.wait()
-                pause = min(pause * 2, _LONGEST_PAUSE)
+                pause = min(pause * 2, _MAX_PAUSE)
 
     async def _connect_and_serve(self) -> str:
         """Gives the reason that it ended."""
@@ -150,7 +150,7 @@ class Server:
 async def _list_tools(client: Client) -> list[types.Tool]:
     tools: list[types.Tool] = []
     cursor = None
-    for _ in range(_MOST_PAGES if client.server_capabilities.tools else 0):
+    for _ in range(_MAX_PAGES if client.server_capabilities.tools else 0):
         page = await client.list_tools(cursor=cursor)
         tools += page.tools
         if not (cursor := page.next_cursor):

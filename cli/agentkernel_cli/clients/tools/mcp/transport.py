@@ -17,7 +17,7 @@ from agentkernel_cli.clients.tools.mcp.config import Entry
 # It logs a traceback for each stray line that a server prints, which would land on the user's screen.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
-_LARGEST_EVENT = 32 << 20
+_MAX_EVENT = 32 << 20
 _KEPT_STDERR = 4000
 _SHOWN_STDERR = 600
 
@@ -63,7 +63,7 @@ class Transport:
                 timeout=httpx2.Timeout(30, read=None),
                 event_hooks={"response": [note_status]},
             ) as http,
-            streamable_http_client(self._entry.url, http_client=http, max_sse_event_size=_LARGEST_EVENT) as streams,
+            streamable_http_client(self._entry.url, http_client=http, max_sse_event_size=_MAX_EVENT) as streams,
         ):
             yield streams
 

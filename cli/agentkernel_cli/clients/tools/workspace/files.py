@@ -12,9 +12,9 @@ from agentkernel_cli.clients.decoding import decoded
 from agentkernel_cli.clients.tools.workspace.folder import Folder, Refusal
 from agentkernel_client import ToolResult
 
-LONGEST_OUTPUT = 30_000
+MAX_OUTPUT = 30_000
 _IMAGE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
-_LARGEST_IMAGE = 3 << 20
+_MAX_IMAGE = 3 << 20
 
 
 def text_of(data: bytes, path: str) -> str:
@@ -48,8 +48,8 @@ class Files:
         """
         data = self._folder.read(path)
         if _IMAGE.match(data):
-            if len(data) > _LARGEST_IMAGE:
-                raise Refusal(f"{path} is an image of over {_LARGEST_IMAGE >> 20} MiB; make a smaller copy.")
+            if len(data) > _MAX_IMAGE:
+                raise Refusal(f"{path} is an image of over {_MAX_IMAGE >> 20} MiB; make a smaller copy.")
             return ToolResult(f"The image {path}.", images=[data])
         lines = lines_of(text_of(data, path))
         if not lines:
@@ -57,9 +57,9 @@ class Files:
         if offset > len(lines):
             raise Refusal(f"{path} has only {len(lines)} lines.")
         text, last = lines[offset - 1], offset
-        if len(text) > LONGEST_OUTPUT:
-            text = f"{text[:LONGEST_OUTPUT]}\n[The rest of this line is left out.]\n"
-        while last < min(len(lines), offset - 1 + limit) and len(text) + len(lines[last]) <= LONGEST_OUTPUT:
+        if len(text) > MAX_OUTPUT:
+            text = f"{text[:MAX_OUTPUT]}\n[The rest of this line is left out.]\n"
+        while last < min(len(lines), offset - 1 + limit) and len(text) + len(lines[last]) <= MAX_OUTPUT:
             text, last = text + lines[last], last + 1
         if last < len(lines):
             text += f"[Lines {offset} to {last} of {len(lines)}; go on with offset {last + 1}.]"

@@ -21,7 +21,7 @@ Parts = tuple[str, ...]
 # Git runs what its folder says, and a kernel's holds its settings and its record.
 PRIVATE = frozenset([".git", DEFAULT_DATA_DIR])
 _MAX_PATH_LENGTH = 4096
-_LARGEST_FILE = 16 << 20
+_MAX_FILE = 16 << 20
 
 
 class Refusal(Exception):
@@ -109,8 +109,8 @@ class Folder:
             status = os.fstat(descriptor)
             if kind := inspector.entry(name, descriptor):
                 raise ProtectedPath(path, kind)
-            if _of_a_file(status, path).st_size > _LARGEST_FILE:
-                raise Refusal(f"{path} is over {_LARGEST_FILE >> 20} MiB; use head, tail or grep in the shell.")
+            if _of_a_file(status, path).st_size > _MAX_FILE:
+                raise Refusal(f"{path} is over {_MAX_FILE >> 20} MiB; use head, tail or grep in the shell.")
             with open(descriptor, "rb", closefd=False) as file:
                 return file.read()
 

@@ -11,7 +11,7 @@ import regex
 from pathspec import GitIgnoreSpec
 from wcmatch import glob
 
-from agentkernel_cli.clients.tools.workspace.files import LONGEST_OUTPUT, lines_of, text_of
+from agentkernel_cli.clients.tools.workspace.files import MAX_OUTPUT, lines_of, text_of
 from agentkernel_cli.clients.tools.workspace.folder import PRIVATE, Folder, Parts, ProtectedPath, Refusal
 from agentkernel_cli.clients.tools.workspace.protected import Inspector
 
@@ -19,7 +19,7 @@ _Ignores = list[tuple[int, GitIgnoreSpec]]
 """Each .gitignore above a file, with its depth."""
 
 _LISTED_FILES = 100
-_LONGEST_LINE = 300
+_MAX_LINE = 300
 _SEARCH_SECONDS = 30
 _MATCH_SECONDS = 1
 
@@ -63,8 +63,8 @@ class Search:
                     continue
                 for number, line in enumerate((each.rstrip("\r\n") for each in lines), 1):
                     if found := wanted.search(line, timeout=_MATCH_SECONDS, concurrent=True):
-                        start = 0 if len(line) <= _LONGEST_LINE else max(found.start() - _LONGEST_LINE // 2, 0)
-                        yield f"{name}:{number}:{line[start : start + _LONGEST_LINE]}"
+                        start = 0 if len(line) <= _MAX_LINE else max(found.start() - _MAX_LINE // 2, 0)
+                        yield f"{name}:{number}:{line[start : start + _MAX_LINE]}"
 
         return _capped(matches(), "Nothing matches.")
 
@@ -162,7 +162,7 @@ def _capped(lines: Iterable[str], if_none: str) -> str:
     text = ""
     try:
         for line in lines:
-            if len(text) + len(line) > LONGEST_OUTPUT:
+            if len(text) + len(line) > MAX_OUTPUT:
                 return f"{text}[There are more; narrow the search.]"
             text += f"{_printable(line)}\n"
     except TimeoutError:

@@ -11,12 +11,12 @@ from agentkernel_cli.clients.tools.workspace.files import Files
 from agentkernel_cli.clients.tools.workspace.folder import Folder, Refusal
 from agentkernel_cli.clients.tools.workspace.read_only import NEEDS_APPROVAL
 from agentkernel_cli.clients.tools.workspace.search import Search
-from agentkernel_cli.clients.tools.workspace.shell import LONGEST_SECONDS, Shell
+from agentkernel_cli.clients.tools.workspace.shell import MAX_SECONDS, Shell
 from agentkernel_cli.terminal import to_stderr
 from agentkernel_client import Session, Tool, ToolCall, ToolResult
 
 # The tools keep their own time. This only ends the wait for a workspace that is gone.
-_TIMEOUT_MS = (LONGEST_SECONDS + 60) * 1000
+_TIMEOUT_MS = (MAX_SECONDS + 60) * 1000
 
 
 async def serve_workspace(

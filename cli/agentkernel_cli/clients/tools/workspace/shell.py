@@ -12,13 +12,13 @@ from pydantic import Field
 
 from agentkernel_cli.clients.connection import unusable
 from agentkernel_cli.clients.tools.capture import Capture
-from agentkernel_cli.clients.tools.workspace.files import LONGEST_OUTPUT
+from agentkernel_cli.clients.tools.workspace.files import MAX_OUTPUT
 from agentkernel_cli.clients.tools.workspace.folder import Folder, Refusal
 from agentkernel_cli.clients.tools.workspace.operands import ReadOnlyCommand, as_read_only
 from agentkernel_cli.clients.tools.workspace.read_only import PROGRAMS, NotReadOnly
 from agentkernel_client import Client, ToolCall, ToolResult
 
-LONGEST_SECONDS = 600
+MAX_SECONDS = 600
 _MAX_LISTED_SKIPS = 5
 # Not the user's PATH, which may hold a folder that the model can write to.
 _SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
@@ -49,7 +49,7 @@ class Shell:
         self,
         command: str,
         call: ToolCall,
-        timeout_seconds: Annotated[float, Field(gt=0, le=LONGEST_SECONDS)] = 120,
+        timeout_seconds: Annotated[float, Field(gt=0, le=MAX_SECONDS)] = 120,
         ask_approval: bool = False,
     ) -> ToolResult:
         """
@@ -103,7 +103,7 @@ class Shell:
         return {"PATH": path, "HOME": "/tmp", "LANG": os.environ.get("LANG", "C.UTF-8")}
 
     async def _run(self, command: str, seconds: float, *, trusted: bool) -> ToolResult:
-        with Capture(LONGEST_OUTPUT // 3, LONGEST_OUTPUT * 2 // 3) as output:
+        with Capture(MAX_OUTPUT // 3, MAX_OUTPUT * 2 // 3) as output:
             process = await asyncio.create_subprocess_exec(
                 *[*self._sandbox, self._program, "-c", "--", command],
                 cwd=self._folder.root,

@@ -77,7 +77,7 @@ async def wait(invocation: Invocation) -> None:
 
 async def _decidable_approvals(parent: Session, child_id: str) -> list[Json]:
     child = child_agents.child_of(parent, child_id)
-    async with child.turn():
+    async with child.lock():
         return [
             {"approval_id": approval.approval_id, "tool_name": approval.tool_name, "input": approval.input}
             for approval in child.state.approvals.values()
@@ -97,7 +97,7 @@ async def _may_decide(parent: Session, child: Session, approval: Approval) -> bo
 async def cancel(invocation: Invocation) -> None:
     child_id = await named_child(invocation)
     child = child_agents.child_of(invocation.session, child_id)
-    async with child.turn():
+    async with child.lock():
         await child_agents.cancel_with_children(child, "cancelled by its parent agent")
     await invocation.answer("Cancelled.")
 
@@ -109,7 +109,7 @@ async def decide(invocation: Invocation) -> None:
     if child_id is None or child_id not in await child_agents.child_ids(parent):
         raise refusal("No child of yours has an approval with that id.")
     child = child_agents.child_of(parent, child_id)
-    async with child.turn():
+    async with child.lock():
         approval = await child.find_approval(given["approval_id"])
         if not await _may_decide(parent, child, approval):
             raise refusal("You could not make that call without approval yourself, so a person must decide it.")

@@ -55,6 +55,6 @@ async def redeem(invocation: Invocation) -> None:
     async with session.change() as change:
         change.set_approval(approval, "redeemed")
         call.tool_name, call.input, call.active_ms, call.attempt = approval.tool_name, approval.input, change.now, 0
-        call.take_terms_of(tool)
+        call.bind_tool(tool)
         change.calls_builtins |= call.builtin
         change.save_call(call)

@@ -8,7 +8,7 @@ from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import Compaction
 from agentkernel_server.context.seeds import SUMMARY, Seed
 from agentkernel_server.context.tokens import estimate_text
-from agentkernel_server.context.visible_history import Window
+from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core import context_edits
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.model.messages import Message
@@ -27,7 +27,7 @@ async def status(invocation: Invocation) -> None:
     seed_ids = (seed.seed_id for seed in session.state.seeds)
     pins = [each.removeprefix(_PIN_PREFIX) for each in seed_ids if each.startswith(_PIN_PREFIX)]
     await invocation.answer(
-        session.outlook.stats() | {"messages_in_view": len(session.state.window.shown), "pins": pins}
+        session.model_input.stats() | {"messages_in_view": len(session.state.visible.shown), "pins": pins}
     )
 
 
@@ -36,7 +36,7 @@ async def pin(invocation: Invocation) -> None:
     seed = Seed(_PIN_PREFIX + label, "pin", f"Pinned note {label!r}:\n{invocation.call.input['content']}")
     others = [each for each in session.state.seeds if each.kind == "pin" and each.seed_id != seed.seed_id]
     needed = sum(estimate_text(each.content) for each in (seed, *others))
-    room = session.outlook.provider.context_window_tokens // 4
+    room = session.model_input.provider.context_window_tokens // 4
     if needed > room:
         raise refusal(f"Pins may take {room} tokens, and would take {needed}; shorten this one, or unpin another.")
     async with session.change() as change:
@@ -58,7 +58,7 @@ async def unpin(invocation: Invocation) -> None:
 
 async def evict(invocation: Invocation) -> None:
     state = invocation.session.state
-    messages = state.window.messages
+    messages = state.visible.messages
     request = _request_of(invocation.run, messages)
 
     def stays(message: Message) -> bool:
@@ -78,7 +78,7 @@ async def evict(invocation: Invocation) -> None:
     )
     async with invocation.session.change() as change:
         context_edits.set_seed(change, Seed(new_id("seed"), SUMMARY, invocation.call.input["summary"]))
-        context_edits.set_window(change, Window(state.rules.compacting(compaction), kept), "evict")
+        context_edits.set_visible(change, VisibleHistory(state.rules.compacting(compaction), kept), "evict")
         invocation.settle(
             change, f"{len(messages) - len(kept)} messages are now hidden; history_search still finds them."
         )

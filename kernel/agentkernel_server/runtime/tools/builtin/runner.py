@@ -27,7 +27,7 @@ _TOOLS: dict[str, Callable[[Invocation], Awaitable[None]]] = {
 }
 
 
-async def work_off(session: Session) -> None:
+async def run_pending_builtins(session: Session) -> None:
     """Within a turn. In call order, but waits come last, so that they see what the same step started."""
     if session.children_changed:
         await agents.announce_changes(session)

@@ -37,7 +37,7 @@ async def spawn(invocation: Invocation) -> None:
             await _check_room(parent, len(siblings), settings)
             budget = await _shared_budget(invocation)
             child = child_agents.child_of(parent, child_id)
-            async with child.turn():
+            async with child.lock():
                 await _create(invocation, child, settings, budget, task)
     async with parent.change() as change:
         note_status(change, child_id, "running")
@@ -46,7 +46,7 @@ async def spawn(invocation: Invocation) -> None:
 
 def _child_settings(invocation: Invocation) -> SessionSettings:
     parent, given = invocation.session, invocation.call.input
-    own, offered = parent.state.settings, parent.outlook.tools
+    own, offered = parent.state.settings, parent.model_input.tools
     if not given["task"].strip():
         raise refusal("The task is empty.")
     if unknown := sorted({*given.get("tools", ()), *given.get("ask_first", ())} - offered.keys()):
@@ -119,7 +119,7 @@ async def send(invocation: Invocation) -> None:
         raise refusal("The message is empty.")
     budget = await _shared_budget(invocation)
     child = child_agents.child_of(parent, child_id)
-    async with child.turn():
+    async with child.lock():
         if not child.state.exists:
             raise refusal("That agent has been deleted.")
         if await child.services.queries.receipt(child.state.row.session_key, call.call_id) is None:

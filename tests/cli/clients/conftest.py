@@ -1,0 +1,63 @@
+import asyncio
+import contextlib
+import os
+
+import pytest
+
+import agentkernel_client
+from agentkernel_cli.clients.tools.options import Equipment, equip
+from tests.cli.clients.driving import Agent, Process
+from tests.harness import clean_environment
+from tests.harness.kernel import COMMAND
+
+
+@pytest.fixture
+def agent(session, model):
+    return Agent(session, model)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "work").mkdir()
+    return (tmp_path / "work").resolve()
+
+
+@pytest.fixture
+def notes():
+    return []
+
+
+@pytest.fixture
+async def equipped(kernel, session, notes):
+    """Equips the session from this process, as `run` does, which spares starting one."""
+    async with agentkernel_client.connect(kernel.url, token="") as sdk, contextlib.AsyncExitStack() as stack:
+        yield lambda **flags: stack.enter_async_context(
+            equip(sdk.session(session.id), Equipment(**flags), notes.append)
+        )
+
+
+@pytest.fixture
+async def start(kernel, tmp_path):
+    """Starts a command, and waits until it serves."""
+    processes = []
+
+    async def start(*arguments, env=None):
+        log = tmp_path / f"client{len(processes)}.log"
+        with log.open("wb") as errors:
+            child = await asyncio.create_subprocess_exec(
+                *COMMAND,
+                *map(os.fspath, arguments),
+                env=clean_environment(**{"AGENTKERNEL_URL": kernel.url} | (env or {})),
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=errors,
+            )
+        processes.append(Process(child, log))
+        assert (await child.stdout.readline()).startswith(b"Serving"), log.read_text()
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        await process.stop()
+    for process in processes:
+        assert "Traceback" not in process.notes, process.notes

@@ -1,0 +1,77 @@
+"""One tenant's flood, and another tenant beside it. These compare the order of things, and never their speed."""
+
+import asyncio
+
+import pytest
+import websockets
+
+from agentkernel_server.testing import Gate, Reply
+from agentkernel_server.util.fair_queue import FairQueue
+from tests.gateway.access.guard import bearer, capped, handshake, new_token
+from tests.providers.sessions import configured_kernel
+
+TOKEN = {"AGENTKERNEL_TOKEN": "the-operators-own-token"}
+
+
+async def test_a_tenant_is_served_long_before_anothers_flood_of_commands_is(new_kernel, join, model):
+    kernel = await new_kernel(model=model, env=TOKEN, command=capped(mebibytes=512, cpu_seconds=60))
+    quiet = (await join(kernel, "quiet")).session()
+    await quiet.send("Warm up")
+    token, each, answered = bearer(new_token(kernel, "loud")), 1000, 0
+    sockets = [await websockets.connect(kernel.url, proxy=None, **token) for _ in range(8)]
+    under_way = asyncio.Event()
+
+    async def flood(socket):
+        # Looking for the command that was meant takes time, and waits for nothing that would let others in.
+        for _ in range(each):
+            socket.protocol.send_text(b'{"command":"session.messages.insert"}')
+        socket.transport.write(b"".join(socket.protocol.data_to_send()))
+        nonlocal answered
+        async for _ in socket:
+            answered += 1
+            if answered > 100:
+                under_way.set()
+
+    floods = [asyncio.create_task(flood(socket)) for socket in sockets]
+    try:
+        await under_way.wait()
+        await quiet.send("Still there?")
+        assert answered < len(sockets) * each / 2
+    finally:
+        for socket in sockets:
+            socket.transport.abort()
+        await asyncio.gather(*floods, return_exceptions=True)
+
+
+def test_a_tenants_write_joins_the_next_commit_however_many_another_has_waiting():
+    backlog = FairQueue(lambda job: 1)
+    for number in range(10_000):
+        backlog.add("loud", number)
+    backlog.add("quiet", "quiet")
+    assert backlog.next_batch()[:4] == [0, "quiet", 1, 2]
+
+
+async def test_a_tenants_priority_costs_another_at_most_eight_turns_at_a_limit(new_kernel, join, model, tmp_path):
+    config = f'profile = "p"\n[profiles.p]\nbase_url = "{model.url}"\nmodel = "scripted"\nmax_concurrency = 1\n'
+    kernel = await configured_kernel(new_kernel, tmp_path / "k", config, env=TOKEN)
+    loud, quiet, gate = await join(kernel, "loud"), (await join(kernel, "quiet")).session(), Gate()
+    model.script(Reply([gate, "First"]))
+    await loud.session().begin("loud")
+    await gate.reached()
+    for _ in range(20):
+        await loud.session().begin("loud", priority=1000)
+    run_id = await quiet.begin("quiet")
+    await quiet.call("session.get")
+    gate.open()
+    await quiet.end_of(run_id)
+    assert [request.turns[0].text for request in model.requests[:11]] == ["loud"] * 10 + ["quiet"]
+
+
+async def test_a_tenant_cannot_take_the_last_connections_from_another(new_kernel, connect):
+    kernel = await new_kernel("--max-connections", 12, env=TOKEN)
+    loud, quiet = bearer(new_token(kernel, "loud")), bearer(new_token(kernel, "quiet"))
+    with pytest.raises(websockets.InvalidStatus, match="503"):
+        for _ in range(12):
+            await connect(kernel, **loud)
+    await connect(kernel, **quiet)
+    assert (await handshake(kernel.url, **bearer(TOKEN["AGENTKERNEL_TOKEN"])))[0] == 101

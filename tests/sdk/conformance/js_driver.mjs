@@ -1,0 +1,54 @@
+// Holds one client of the JavaScript SDK for the conformance suite. docs/writing-an-sdk.md gives the format.
+import { createInterface } from "node:readline";
+
+import { KernelError, connect } from "../../../sdk/js/index.js";
+
+const endings = new Map();
+const runs = new Map();
+let client;
+
+const say = (saw, fields) => console.log(JSON.stringify({ saw, ...fields }));
+const owner = ({ session }) => (session ? client.session(session) : client);
+
+function handler(input, { call_id, tool_name, run_metadata, signal }) {
+  return new Promise((resolve, reject) => {
+    endings.set(call_id, (order) => ("throw" in order ? reject(new Error(order.throw)) : resolve(order.result)));
+    signal.addEventListener("abort", () => {
+      say("call_cancelled", { call_id });
+      reject(signal.reason);
+    });
+    say("call", { call_id, tool: tool_name, input, run_metadata });
+  });
+}
+
+const orders = {
+  async connect({ url, max_concurrent_tools }) {
+    client = await connect(url, { maxConcurrentTools: max_concurrent_tools });
+  },
+  register: ({ name, idempotent, approval, session }) =>
+    owner({ session }).tool({ name, handler, idempotent, approval }),
+  finish: (order) => endings.get(order.call_id)(order),
+  async stream(order) {
+    const run = owner(order).stream(order.message, { metadata: order.metadata, output_schema: order.output_schema });
+    runs.set(order.id, run);
+    for await (const { type, seq, payload } of run) say("event", { id: order.id, type, seq, payload, text: run.text });
+    const { status, content } = await run.result();
+    return { status, content, text: run.text };
+  },
+  cancel: (order) => runs.get(order.stream).cancel(),
+  command: (order) => owner(order).call(order.command, order.payload),
+  auto_compact: (order) => owner(order).autoCompact({ pause_at: order.pause_at }),
+  close: () => client?.close(),
+};
+
+async function obey(order) {
+  try {
+    say("answer", { id: order.id, value: (await orders[order.do](order)) ?? null });
+  } catch (error) {
+    if (!(error instanceof KernelError)) throw error;
+    say("answer", { id: order.id, error: { code: error.code, message: error.message } });
+  }
+}
+
+for await (const line of createInterface({ input: process.stdin })) void obey(JSON.parse(line));
+process.exit();

@@ -1,0 +1,63 @@
+"""Each kind of install, in a new environment outside the checkout, run from another folder."""
+
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+
+from agentkernel_server import __version__
+from tests.system.packaging.tools import CONSTRAINTS, PACKAGES, ROOT, install, run
+from tests.system.real_model.round_trip import check_tool_round_trip
+from tests.system.real_model.servers import EMBEDDED_MODEL, default_gguf
+
+pytestmark = pytest.mark.timeout(600)
+
+
+@pytest.fixture(autouse=True)
+def away_from_the_checkout(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
+
+def installed_command(venv):
+    for package in PACKAGES:
+        location = run(venv / "bin/python", "-c", f"import {package}; print({package}.__file__)")
+        assert Path(location.strip()).is_relative_to(venv)
+    return [venv / "bin/agentkernel"]
+
+
+@pytest.mark.real_model
+async def test_the_wheel_makes_a_tool_round_trip_on_its_embedded_model(venv, wheel, new_kernel, connect):
+    install(venv, f"agentkernel-server[local] @ {wheel.as_uri()}")
+    default_gguf()  # Keeps the download out of the time that a kernel has to start.
+    kernel = await new_kernel(command=installed_command(venv), env=EMBEDDED_MODEL)
+    await check_tool_round_trip(kernel, (await connect(kernel)).session())
+    assert await kernel.stop() == 0
+
+
+async def test_the_sdist_serves_without_the_local_extra(venv, sdist, new_kernel, connect, model):
+    install(venv, sdist.as_uri())
+    command = installed_command(venv)
+    assert run(*command, "--version").split()[-1] == __version__
+
+    kernel = await new_kernel(command=command, env=EMBEDDED_MODEL)
+    assert "OPENAI_API_KEY" in kernel.log
+    assert "ak-shell" in httpx.get(f"{kernel.http_url}/web_console/panels/shell.js", trust_env=False).text
+    session = (await connect(kernel)).session()
+    assert (await session.refused("session.send", message="Hello"))["code"] == "provider_not_configured"
+    await check_it_answers(session, model)
+
+
+async def test_pip_installs_the_last_commit_from_a_git_url(venv, git_url, new_kernel, connect, model):
+    install(venv, "--requirements", ROOT / "pyproject.toml")  # Only the dependencies, which uv does much faster.
+    pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
+    run(*pip, "install", "--constraint", CONSTRAINTS, git_url)
+    kernel = await new_kernel(command=installed_command(venv))
+    await check_it_answers((await connect(kernel)).session(), model)
+
+
+async def check_it_answers(session, model):
+    await session.use(model)
+    model.script("Installed.")
+    assert (await session.send("Hello"))["content"] == "Installed."
