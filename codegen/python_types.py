@@ -8,7 +8,7 @@ from agentkernel_protocol.schema import protocol_schema
 from codegen._table import CLIENT_SCOPES, SESSION_SCOPES, keyed, name_of, repeatable, with_methods
 
 _PACKAGE = "sdk/python/agentkernel_client"
-_HEADER = "# Generated from the command table by `make generate`. Do not edit.\n# ruff: noqa: E501\n# fmt: off\n"
+HEADER = "# Generated from the command table by `make generate`. Do not edit.\n# ruff: noqa: E501\n# fmt: off\n"
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 # The keyword arguments of the SDK's own methods: a payload, less the fields that the SDK fills in.
 _OPTIONS = {
@@ -22,8 +22,8 @@ _SCOPES = {"Kernel": CLIENT_SCOPES, "Session": SESSION_SCOPES | {"approval"}}
 def outputs() -> dict[str, str]:
     schema = protocol_schema()
     return {
-        f"{_PACKAGE}/types.py": _HEADER + "\n".join(_types(schema)) + "\n",
-        f"{_PACKAGE}/_commands.py": _HEADER + "\n".join(_commands(schema)) + "\n",
+        f"{_PACKAGE}/types.py": HEADER + "\n".join(_types(schema)) + "\n",
+        f"{_PACKAGE}/_commands.py": HEADER + "\n".join(_commands(schema)) + "\n",
     }
 
 
@@ -40,7 +40,7 @@ def _types(schema: Json) -> Iterator[str]:
         if "description" in shape or not shape.get("properties"):
             yield f"    {_docstring(shape.get('description', 'It has no fields.'))}"
         for field, each in shape.get("properties", {}).items():
-            hint = _hint(each)
+            hint = type_hint(each)
             yield f"    {field}: {hint if field in shape.get('required', ()) else f'NotRequired[{hint}]'}"
             if "description" in each:
                 yield f"    {_docstring(each['description'])}"
@@ -50,19 +50,19 @@ def _docstring(text: str) -> str:
     return '"""' + json.dumps(" ".join(text.split()), ensure_ascii=False)[1:-1] + '"""'
 
 
-def _hint(shape: Json) -> str:
+def type_hint(shape: Json) -> str:
     if "$ref" in shape:
         return name_of(shape)
     if "const" in shape or "enum" in shape:
         values = shape.get("enum") or [shape["const"]]
         return f"Literal[{', '.join(json.dumps(each) if isinstance(each, str) else repr(each) for each in values)}]"
     if members := shape.get("anyOf") or shape.get("oneOf"):
-        return " | ".join(dict.fromkeys(map(_hint, members)))
+        return " | ".join(dict.fromkeys(map(type_hint, members)))
     if shape.get("type") == "array":
-        return f"list[{_hint(shape.get('items', {}))}]"
+        return f"list[{type_hint(shape.get('items', {}))}]"
     if shape.get("type") == "object":
         values = shape.get("additionalProperties")
-        return f"dict[str, {_hint(values) if isinstance(values, dict) else 'Any'}]"
+        return f"dict[str, {type_hint(values) if isinstance(values, dict) else 'Any'}]"
     return _SCALARS.get(shape.get("type", ""), "Any")
 
 

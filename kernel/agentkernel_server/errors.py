@@ -4,7 +4,7 @@ from agentkernel_protocol.base import Code, Json
 
 
 class KernelError(Exception):
-    """A failure that a client is told of. `message` is one sentence that names the cause and the mend."""
+    """A failure that is reported to a client. `message` says what went wrong and how to fix it."""
 
     def __init__(
         self, code: Code, message: str, *, retryable: bool = False, source: str = "kernel", stage: str = "command"
@@ -27,8 +27,8 @@ class KernelError(Exception):
 
 
 class SetupError(Exception):
-    """A setting or the machine is wrong. The command line prints the sentence and exits 1."""
+    """A setting or the machine is wrong. The command line prints the message and exits with status 1."""
 
 
 def internal_error() -> KernelError:
-    return KernelError("internal", "The kernel met a fault of its own; its log has the details, so please report them.")
+    return KernelError("internal", "The kernel had an internal error; please report it, with the details from its log.")

@@ -9,7 +9,7 @@ class Cycle:
     def __init__(self):
         self.itself = self
 
-gc_tuning._MAX_SURVIVORS = collector._MIN_SECONDS_BETWEEN_THAWS = -1
+gc_tuning._MAX_SURVIVORS = gc_tuning._MIN_SECONDS_BETWEEN_THAWS = -1
 gc_tuning.pace_collections()
 cycle = Cycle()
 alive = weakref.ref(cycle)

@@ -19,7 +19,7 @@ from agentkernel_protocol.sessions import SessionQuery
 from agentkernel_server.app.node import own_database, runtime_on
 from agentkernel_server.core.state.session import session_brief
 from agentkernel_server.errors import SetupError
-from agentkernel_server.model.messages import Block, Usage, message_wire
+from agentkernel_server.model.messages import Block, message_wire
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ProfileSettings
 from agentkernel_server.runtime.observer import NullObserver
@@ -111,7 +111,7 @@ async def show(session_id: str, /, *, tenant: str = DEFAULT_TENANT, as_json: AsJ
     record = _brief(state.row, state.settings.title) | {
         "metadata": state.settings.metadata,
         "system_prompt": state.settings.system_prompt,
-        "usage": Usage(**state.row.figures.get("usage", {})).wire(),
+        "usage": state.row.stats.total_usage.wire(),
         "tools": sorted(state.tools),
         "unfinished_runs": [run.run_id for run in state.runs],
         "rules": state.active_context()["rules"],

@@ -87,7 +87,7 @@ async def runtime_on(
         shared_tools = SharedTools(settings, database, executors)
         shared_tools.restore(await queries.shared_tools())
         stack.callback(shared_tools.close)
-        await shared_tools.gates.restore()
+        await shared_tools.policies.restore()
         services = Services(
             settings, database, queries, catalog, providers, bus, executors, shared_tools, Budgets(queries), observer
         )

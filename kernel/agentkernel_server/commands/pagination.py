@@ -26,7 +26,7 @@ class Listing:
         self.items.append(orjson.Fragment(item))
         return True
 
-    def extend(self, items: Iterable[Json]) -> "Listing":
+    def extend(self, items: Iterable[object]) -> "Listing":
         for item in items:
             if not self.add_encoded(orjson.dumps(item)):
                 break

@@ -1,1 +1,1 @@
-"""Pure functions: history and rules in, view and token count out."""
+"""Pure functions that turn history and rules into the view, and count its tokens."""

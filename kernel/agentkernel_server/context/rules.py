@@ -1,4 +1,4 @@
-"""The rules that decide which messages the model sees. Each edit gives new rules and leaves history alone."""
+"""The rules that decide which messages the model sees. An edit returns new rules and never changes history."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,7 @@ TRIM_FIELDS = {
 
 
 def floor_after(last_hidden: Message, following: Message | None) -> int:
-    """Where the view starts after a cut. The cut moves earlier where it would part calls from their results."""
+    """Returns where the view starts after a cut. The cut moves earlier rather than split calls from results."""
     if following is not None:
         return following.group
     return last_hidden.position + (not last_hidden.call_ids)
@@ -79,14 +79,14 @@ class Rules:
         return RangeIndex(self.muted)
 
     def hides(self, message: Message) -> bool:
-        """Apart from `keep_recent`, which depends on the other messages."""
+        """Does not apply `keep_recent`, which depends on the other messages."""
         return message.group < self.floor or message.group in self._hidden
 
     def mutes(self, message: Message) -> bool:
         return message.group in self._muted
 
     def shown_spans(self, first: int, last: int) -> list[tuple[int, int]]:
-        """The positions from `first` to `last` that `hides` lets through, so that the others need not be read."""
+        """Returns the visible positions from `first` to `last`, so that hidden messages need not be read."""
         return self._hidden.gaps(max(first, self.floor), last)
 
     def summarises(self, position: int) -> bool:
@@ -104,7 +104,7 @@ class Rules:
         return position < self.trim_floor and (self.compaction is None or self.trim["mode"] == "include_after")
 
     def uncut(self) -> "Rules":
-        """With the trim's cut undone. A policy stays, and will cut again."""
+        """Returns the rules with the trim's cut undone. A policy stays, and will cut again."""
         trim = {name: value for name, value in self.trim.items() if name != "applied_after_message_id"}
         return replace(self, trim_floor=1, trim={"mode": "none"} if trim["mode"] == "include_after" else trim)
 
@@ -127,7 +127,7 @@ class Rules:
         return replace(self, compaction=compaction.extending(self.compaction))
 
     def at_checkpoint(self, shown: Sequence[Message]) -> "Rules":
-        """The rules once a user turn has begun with the last of `shown`."""
+        """Returns the rules after a user turn has begun with the last of `shown`."""
         if self.trim["mode"] != "checkpoint" or len(shown) <= self.trim["trigger_max_context_messages"]:
             return self
         turns = [index for index, message in enumerate(shown) if message.role == "user" and not message.result_ids]

@@ -1,30 +1,32 @@
-"""Seeds: standing text that the application places around the messages."""
+"""Seeds: text that the application adds to every request, before or after the messages."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import get_args
+from typing import Literal, cast, get_args
 
+from agentkernel_protocol.base import Json
 from agentkernel_protocol.context import SeedKind
 
-SUMMARY = "compaction_summary"
+SUMMARY: SeedKind = "compaction_summary"
 
 
 @dataclass(frozen=True, slots=True)
 class Seed:
     seed_id: str
-    kind: str
+    kind: SeedKind
     content: str
     enabled: bool = True
     priority: int = 0
-    position: str = "start"
+    position: Literal["start", "end"] = "start"
+    _unknown: Json | None = None
 
 
 def has_summary(seeds: Iterable[Seed]) -> bool:
     return any(seed.kind == SUMMARY for seed in seeds)
 
 
-def known_kind(kind: str) -> str:
-    return kind if kind in get_args(SeedKind) else "system_memory"
+def known_kind(kind: str) -> SeedKind:
+    return cast(SeedKind, kind) if kind in get_args(SeedKind) else "system_memory"
 
 
 def in_order(seeds: Iterable[Seed]) -> list[Seed]:

@@ -9,6 +9,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import Compaction, Rules
 from agentkernel_server.context.seeds import SUMMARY, Seed
+from agentkernel_server.model.stored import known_fields
 
 _EVICTION_SEED = re.compile(r"evicted:([0-9]{1,16})")
 
@@ -29,13 +30,14 @@ def load_rules(stored: Json, seeds: Iterable[Seed], context_updates: Iterable[Js
     excluded, muted = _ranges(stored["excluded"]), _ranges(stored["muted"])
     if "compaction" not in stored:
         return with_inferred_compaction(Rules(stored["trim"], stored["floor"], excluded, muted), seeds, context_updates)
-    given = stored["compaction"]
-    compaction = Compaction(**given | {"evicted": _ranges(given["evicted"])}) if given else None
+    compaction = None
+    if given := stored["compaction"]:
+        compaction = replace(Compaction(**known_fields(Compaction, given)), evicted=_ranges(given["evicted"]))
     return Rules(stored["trim"], stored["trim_floor"], excluded, muted, compaction)
 
 
 def _ranges(stored: Iterable[Json]) -> tuple[Range, ...]:
-    return tuple(Range(**each) for each in stored)
+    return tuple(Range(**known_fields(Range, each)) for each in stored)
 
 
 def with_inferred_compaction(rules: Rules, seeds: Iterable[Seed], context_updates: Iterable[Json]) -> Rules:

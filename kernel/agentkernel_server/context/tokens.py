@@ -37,7 +37,7 @@ def estimate_text(text: str) -> int:
         sample = text[:_SAMPLE_LENGTH] + text[middle : middle + _SAMPLE_LENGTH] + text[-_SAMPLE_LENGTH:]
         return estimate_text(sample) * len(text) // len(sample)
     count = (b" " + text.encode().translate(_CLASSES)).count
-    # A common word is one token, with the space or mark before it. Digits go in threes, marks in twos.
+    # A common word is one token, with the space or mark before it. Three digits or two marks make a token.
     words = count(b" a") + count(b"na") + count(b"0a") + count(b"_a") + 0.7 * count(b".a")
     long_words = count(b"aaaaaaaa") * 0.6 + count(b"a" * 20) * 4
     numbers = count(b" 0") * 2 + count(b".0") + count(b"a0") + count(b"n0") + count(b"_0") + count(b"0000")
@@ -79,11 +79,11 @@ def estimate_tool(tool: ToolSpec) -> int:
 
 
 def anchored(estimate: int, anchor: list[int] | None) -> int:
-    """Corrects an estimate by the last model call: `anchor` is its reported input, and our estimate of that."""
+    """Corrects an estimate using the last model call. `anchor` is that call's reported and estimated input."""
     if not anchor:
         return estimate
     reported, estimated_then = anchor
     if estimate >= estimated_then:
         return reported + estimate - estimated_then
-    # After a cut, subtracting would leave all of the old error in a small remainder.
+    # After the view has shrunk, subtracting would leave all of the old error in a small number, so scale instead.
     return reported * estimate // estimated_then

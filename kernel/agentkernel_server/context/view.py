@@ -1,16 +1,16 @@
-"""The view: what the model is given, in a form that no provider refuses."""
+"""The view: the prompt, seeds and messages that the model is given, in a form that every provider accepts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from agentkernel_protocol.base import Json
+from agentkernel_protocol import typed_events as events
 from agentkernel_server.context.seeds import Seed, seed_text
 from agentkernel_server.model.messages import Block, Message
 
 _REPORTED_IDS = 50
-# Providers want a user turn first, last, and between two of the assistant's.
+# Providers require a user message first, last, and between two assistant messages.
 _OPENING = Message("user", [{"type": "text", "text": "(No earlier message is shown.)"}])
-_GO_ON = Message("user", [{"type": "text", "text": "Continue."}])
+_CONTINUE = Message("user", [{"type": "text", "text": "Continue."}])
 
 
 @dataclass(slots=True)
@@ -18,7 +18,7 @@ class View:
     system: str
     tail: str
     original_count: int = 0
-    """How many messages of history it was built from."""
+    """How many messages of history the view was built from."""
     history_count: int = 0
     """How many of `messages` come from history."""
     messages: list[Message] = field(default_factory=list)
@@ -35,7 +35,7 @@ class View:
         parts = self.messages.copy(), self.complete.copy(), self.dropped_calls.copy(), self.dropped_results.copy()
         return View(system, tail, self.original_count, self.history_count, *parts)
 
-    def report(self) -> Json:
+    def report(self) -> events.ToolChainReport:
         return {
             "original_message_count": self.original_count,
             "sanitized_message_count": self.history_count,
@@ -45,25 +45,25 @@ class View:
         }
 
 
-class Viewer:
-    """Builds the views of a list that only grows at its end, and reads each settled message once."""
+class ViewBuilder:
+    """Builds views of a list that only grows at its end. Messages before the last group are processed only once."""
 
-    __slots__ = ("_settled",)
+    __slots__ = ("_processed",)
 
     def __init__(self) -> None:
-        self._settled = View("", "")
+        self._processed = View("", "")
 
     def view(self, system_prompt: str, seeds: Sequence[Seed], shown: Sequence[Message]) -> View:
         # More results may yet follow the last group.
         last_group = max(len(shown) - 1, 0)
         while last_group and shown[last_group].result_ids:
             last_group -= 1
-        _extend(self._settled, shown, last_group)
+        _extend(self._processed, shown, last_group)
         system = "\n\n".join(filter(None, (system_prompt, seed_text(seeds, "start"))))
-        view = self._settled.copy_with(system, seed_text(seeds, "end"))
+        view = self._processed.copy_with(system, seed_text(seeds, "end"))
         _extend(view, shown, len(shown))
         if not view.messages or view.messages[-1].role == "assistant":
-            view.messages.append(_GO_ON)
+            view.messages.append(_CONTINUE)
         return view
 
 
@@ -86,17 +86,17 @@ def _extend(view: View, shown: Sequence[Message], end: int) -> None:
 
 
 def _add(view: View, message: Message) -> None:
-    if not _says_something(message.content):
+    if not _has_content(message.content):
         return
     if message.role == "assistant":
         if not view.messages:
             view.messages.append(_OPENING)
         elif view.messages[-1].role == "assistant":
-            view.messages.append(_GO_ON)
+            view.messages.append(_CONTINUE)
     view.messages.append(message)
 
 
-def _says_something(content: Sequence[Block]) -> bool:
+def _has_content(content: Sequence[Block]) -> bool:
     for block in content:
         kind = block["type"]
         if kind != "thinking" and (kind != "text" or (block["text"] and not block["text"].isspace())):
@@ -106,8 +106,8 @@ def _says_something(content: Sequence[Block]) -> bool:
 
 def _add_step(view: View, calls: Message, answers: Sequence[Message]) -> None:
     ids = dict.fromkeys(calls.call_ids)
-    sound = len(answers) == 1 and answers[0].result_ids == tuple(ids) == calls.call_ids
-    if sound and len(answers[0].content) == len(ids) and view.complete.keys().isdisjoint(ids):
+    is_regular = len(answers) == 1 and answers[0].result_ids == tuple(ids) == calls.call_ids
+    if is_regular and len(answers[0].content) == len(ids) and view.complete.keys().isdisjoint(ids):
         view.complete.update(ids)
         _add(view, calls)
         view.messages.append(answers[0])
@@ -116,7 +116,7 @@ def _add_step(view: View, calls: Message, answers: Sequence[Message]) -> None:
 
 
 def _add_repaired(view: View, calls: Message | None, answers: Sequence[Message]) -> None:
-    """Imported history, or a preview in mid-step: results may be missing, spread out, or share their ids."""
+    """For imported history or a preview during a step, where results may be missing, split up, or share an id."""
     blocks = [block for answer in answers for block in answer.content]
     unmatched = [block for block in blocks if block["type"] == "tool_result"]
     if calls is not None:
@@ -134,7 +134,7 @@ def _add_repaired(view: View, calls: Message | None, answers: Sequence[Message])
                 results.append({**result, "tool_use_id": call_id})
             else:
                 view.dropped_calls.append(block["id"])
-        # What the provider gave for replay describes the whole message.
+        # The provider's replay data describes the whole message, so it is dropped if any block is.
         _add(view, calls if kept == calls.content else replace(calls, content=kept, replay={}))
         if results:
             view.messages.append(replace(answers[0], content=results))

@@ -1,4 +1,4 @@
-"""The messages that the rules let through, with their token total kept up as history grows."""
+"""The messages that the rules let through, and their running token total."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from operator import attrgetter
 from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import Seed
 from agentkernel_server.context.tokens import estimate_message
-from agentkernel_server.context.view import View, Viewer
+from agentkernel_server.context.view import View, ViewBuilder
 from agentkernel_server.model.messages import Block, Message
 
 _MEDIA = ("image", "audio", "document")
@@ -18,11 +18,11 @@ class VisibleHistory:
     def __init__(self, rules: Rules, history: Iterable[Message] = ()) -> None:
         self.rules = rules
         self.messages: list[Message] = []
-        """As they are in history."""
+        """The visible messages, as they are stored."""
         self.shown: list[Message] = []
         """The same messages, with `results_only` applied."""
         self.tokens = 0
-        self._viewer = Viewer()
+        self._view_builder = ViewBuilder()
         for message in history:
             self.append(message)
 
@@ -42,14 +42,14 @@ class VisibleHistory:
         """For rules that differ only from position `first` to `last`. `part` is the history between them."""
         start = bisect_left(self.messages, first, key=attrgetter("position"))
         end = bisect_right(self.messages, last, key=attrgetter("position"))
-        window = VisibleHistory(rules, part)
-        window.messages = self.messages[:start] + window.messages + self.messages[end:]
-        window.shown = self.shown[:start] + window.shown + self.shown[end:]
-        window.tokens += self.tokens - sum(message.token_estimate for message in self.shown[start:end])
-        return window
+        visible = VisibleHistory(rules, part)
+        visible.messages = self.messages[:start] + visible.messages + self.messages[end:]
+        visible.shown = self.shown[:start] + visible.shown + self.shown[end:]
+        visible.tokens += self.tokens - sum(message.token_estimate for message in self.shown[start:end])
+        return visible
 
     def view(self, system_prompt: str, seeds: Sequence[Seed]) -> View:
-        return self._viewer.view(system_prompt, seeds, self.shown)
+        return self._view_builder.view(system_prompt, seeds, self.shown)
 
     def shows(self, message: Message) -> bool:
         return not self.rules.hides(message) and bool(self.messages) and message.position >= self.messages[0].position
@@ -58,7 +58,7 @@ class VisibleHistory:
         count = next(index for index, message in enumerate(self.messages) if message.position >= position)
         self.tokens -= sum(message.token_estimate for message in self.shown[:count])
         del self.messages[:count], self.shown[:count]
-        self._viewer = Viewer()
+        self._view_builder = ViewBuilder()
 
 
 def _muted(message: Message) -> Message:

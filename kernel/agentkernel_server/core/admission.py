@@ -1,49 +1,36 @@
-"""Admission: the one place where a run is created, and the checks that it must pass. Synchronous, with no I/O."""
-
-import contextlib
-from collections import Counter
-from collections.abc import Iterator
+"""Admission: the one place where a run is created, and the checks that it must pass."""
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.providers import ProviderUpdate
 from agentkernel_server.core.change import Change
+from agentkernel_server.core.environment import Environment
 from agentkernel_server.core.state.run import Run, new_trace_id
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.errors import KernelError
-from agentkernel_server.runtime.services import Services
 from agentkernel_server.store.rows import DEFAULT_TENANT
-from agentkernel_server.util.ids import new_id
 
 NEEDS_GRANT = "needs_grant"
 """The key that marks provider settings which a client chose in the tenant `default`. Children and forks copy it."""
 RESTRICTED_FIELDS = ("profile", "base_url", "fallbacks", "extra_body")
 
 
-@contextlib.contextmanager
-def admit(state: SessionState, services: Services, unfinished_runs: Counter[str], *, steer: bool) -> Iterator[Run]:
-    """Yields the run that takes the input: a new run, or with `steer` the session's first unfinished run.
+def admit(state: SessionState, env: Environment, unfinished_runs: int, *, steer: bool) -> Run:
+    """Returns the run that takes new input: a new run, or with `steer` the session's first unfinished run.
 
-    Raises KernelError before anything has changed. Commit `enqueue` for a new run inside the block: the run counts
-    against `max_active_runs` from here, or runs that are committed together would all pass the check.
+    `unfinished_runs` is the tenant's count. This changes nothing: pass a new run to `enqueue`.
     """
-    if services.draining:
+    if env.draining:
         raise KernelError("overloaded", "The kernel is stopping; send this again when it is back.", retryable=True)
-    if message := withdrawn_grant(state, services):
+    if message := withdrawn_grant(state, env):
         raise KernelError("forbidden", message)
     if steer:
-        yield state.runs[0]
-        return
-    tenant, limit = state.row.tenant, services.settings.max_active_runs
-    if unfinished_runs[tenant] >= limit:
+        return state.runs[0]
+    if unfinished_runs >= (limit := env.settings.max_active_runs):
         message = f"This tenant has {limit} unfinished runs; send this again later, or raise max_active_runs."
         raise KernelError("overloaded", message, retryable=True)
-    if lack := services.catalog.resolve(state.provider_override).configuration_error():
-        raise KernelError("provider_not_configured", lack, source="provider")
-    unfinished_runs[tenant] += 1
-    try:
-        yield Run(new_id("run"), 0, new_trace_id(), limits=dict(state.settings.limits))
-    finally:
-        unfinished_runs[tenant] -= 1
+    if problem := env.catalog.resolve(state.provider_override).configuration_error():
+        raise KernelError("provider_not_configured", problem, source="provider")
+    return Run(env.new_id("run"), 0, new_trace_id(), limits=dict(state.settings.limits))
 
 
 def enqueue(change: Change, run: Run, *, first: bool = False) -> None:
@@ -56,33 +43,33 @@ def enqueue(change: Change, run: Run, *, first: bool = False) -> None:
     change.save_run(run)
 
 
-def withdrawn_grant(state: SessionState, services: Services) -> str:
+def withdrawn_grant(state: SessionState, env: Environment) -> str:
     """Returns why the session may no longer use its provider settings, or "" if it may."""
     override = state.settings.provider
     # An operator needs no grant, and only the tenant `default` has operators.
     if state.row.tenant == DEFAULT_TENANT and NEEDS_GRANT not in override:
         return ""
     # Cached, because every step asks. Grants change only at a restart.
-    cached: tuple[Json, str] | None = state.derived.get("withdrawn_grant")
+    cached: tuple[Json, str] | None = state.cache.get("withdrawn_grant")
     if cached is None or cached[0] is not override:
         preamble = "The session's provider settings are no longer allowed"
-        cached = state.derived["withdrawn_grant"] = (
+        cached = state.cache["withdrawn_grant"] = (
             override,
-            not_granted(services, state.row.tenant, override, preamble),
+            not_granted(env, state.row.tenant, override, preamble),
         )
     return cached[1]
 
 
-def not_granted(services: Services, tenant: str, override: Json, preamble: str) -> str:
+def not_granted(env: Environment, tenant: str, override: Json, preamble: str) -> str:
     """Returns an error message if only an operator may choose these provider settings, or else ""."""
     if not (restricted := {name: override[name] for name in RESTRICTED_FIELDS if name in override}):
         return ""
     try:
-        services.catalog.check_allowed(
+        env.catalog.check_allowed(
             ProviderUpdate.model_construct(**restricted),
             tenant=tenant,
             privileged=False,
-            allowed_origins=services.settings.allow_base_url,
+            allowed_origins=env.settings.allow_base_url,
         )
     except KernelError as error:
         cause = error.message.partition(";")[0]

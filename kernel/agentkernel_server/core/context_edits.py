@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from agentkernel_protocol import typed_events as events
+from agentkernel_protocol.context import SeedKind
 from agentkernel_server.context.seeds import Seed
 from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core.change import Change
@@ -17,10 +19,10 @@ def check_version(state: SessionState, expected: int | None) -> None:
         raise KernelError("conflict", message)
 
 
-def set_visible(change: Change, window: VisibleHistory, action: str) -> None:
-    change.state.visible = window
+def set_visible(change: Change, visible: VisibleHistory, action: str) -> None:
+    change.state.visible = visible
     new_version(change)
-    change.emit("context.updated", {"action": action, "context": change.state.active_context()})
+    change.emit(events.CONTEXT_UPDATED({"action": action, "context": change.state.active_context()}))
 
 
 def new_version(change: Change) -> None:
@@ -30,28 +32,28 @@ def new_version(change: Change) -> None:
 
 def add_seed(change: Change, seed: Seed) -> None:
     change.state.seeds += (seed,)
-    change.emit("context.seed.added", {"seed": change.state.seed_wire(seed)})
+    change.emit(events.CONTEXT_SEED_ADDED({"seed": change.state.seed_wire(seed)}))
 
 
 def set_seed(change: Change, seed: Seed) -> None:
     remove_seeds(change, lambda other: other.kind == seed.kind or other.seed_id == seed.seed_id)
     change.state.seeds += (seed,)
-    change.emit("context.seed.updated", {"seed": change.state.seed_wire(seed)})
+    change.emit(events.CONTEXT_SEED_UPDATED({"seed": change.state.seed_wire(seed)}))
 
 
-def remove_seeds(change: Change, unwanted: Callable[[Seed], bool]) -> list[Seed]:
+def remove_seeds(change: Change, is_removed: Callable[[Seed], bool]) -> list[Seed]:
     seeds = change.state.seeds
-    change.state.seeds = tuple(seed for seed in seeds if not unwanted(seed))
-    return [seed for seed in seeds if unwanted(seed)]
+    change.state.seeds = tuple(seed for seed in seeds if not is_removed(seed))
+    return [seed for seed in seeds if is_removed(seed)]
 
 
 def delete_seed(change: Change, seed_id: str) -> Seed:
     [removed] = remove_seeds(change, lambda seed: seed.seed_id == seed_id)
-    change.emit("context.seed.deleted", {"seed_id": seed_id})
+    change.emit(events.CONTEXT_SEED_DELETED({"seed_id": seed_id}))
     return removed
 
 
-def clear_seeds(change: Change, kind: str | None) -> list[Seed]:
+def clear_seeds(change: Change, kind: SeedKind | None) -> list[Seed]:
     removed = remove_seeds(change, lambda seed: kind in (None, seed.kind))
-    change.emit("context.seed.cleared", {"kind": kind, "removed_count": len(removed)})
+    change.emit(events.CONTEXT_SEED_CLEARED({"kind": kind, "removed_count": len(removed)}))
     return removed

@@ -1,25 +1,66 @@
-"""Stopping a run so that the application can make room in the context."""
+"""Telling the application that the context is filling, and pausing a run so that the application can make room."""
 
-from typing import Any
+from typing import Any, Literal
 
-from agentkernel_server.core import endings, thresholds
+from agentkernel_protocol import typed_events as events
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model import provider_secrets
 
 
+def check_thresholds(change: Change, run: Run) -> None:
+    """Announces each threshold that the view has newly crossed."""
+    usage, stats = change.model_input.context_usage(), change.state.row.stats
+    crossed = [threshold for threshold in change.state.settings.thresholds if usage["usage_percent"] >= threshold]
+    for threshold in crossed:
+        if threshold not in stats.fired:
+            change.emit(events.CONTEXT_THRESHOLD_REACHED({**usage, "threshold": threshold}), run)
+    stats.fired = crossed
+
+
+def update_stats(change: Change) -> None:
+    """Called after a change, since the view may shrink below a threshold and grow again between two checks."""
+    stats = change.state.row.stats
+    stats.estimated_tokens = change.model_input.estimated_tokens
+    if stats.fired:
+        percent = change.model_input.context_usage()["usage_percent"]
+        stats.fired = [threshold for threshold in stats.fired if percent >= threshold]
+
+
 def pause_if_full(change: Change, run: Run) -> bool:
-    percent = thresholds.check(change, run)
-    pause_at = change.state.settings.pause_at
-    rearm(change)
-    if not pause_at or percent < pause_at or run.pause_waived:
+    check_thresholds(change, run)
+    rearm_pause(change)
+    if run.pause_waived or not _is_full(change):
         return False
     _pause(change, run, "context_threshold")
     return True
 
 
-def rearm(change: Change) -> None:
+def pause_on_overflow(change: Change, run: Run, error: KernelError) -> bool:
+    """For a view that the provider refused as too long. Returns False if the application has not enabled pausing."""
+    change.emit(events.CONTEXT_OVERFLOW({**change.model_input.context_usage(), "error": error.message}), run)
+    if not change.state.settings.pause_at:
+        return False
+    run.refused_view = _view_fingerprint(change)
+    _pause(change, run, "context_overflow")
+    return True
+
+
+def end_pause(change: Change, run: Run, reason: Literal["requested", "timeout"]) -> KernelError | None:
+    """Returns an error if the view is still the one that the provider refused."""
+    refused_view, run.refused_view = run.refused_view, None
+    run.phase = "ready"
+    change.save_run(run)
+    change.emit(events.RUN_RESUMED({"reason": reason}), run)
+    if refused_view == _view_fingerprint(change):
+        message = "The view is still the one that the provider refused as too long; compact it, then session.retry."
+        return KernelError("context_overflow", message, stage="run")
+    run.pause_waived = _is_full(change)
+    return None
+
+
+def rearm_pause(change: Change) -> None:
     """Lets a run that was resumed while full pause again, once the view has fallen below `pause_at`."""
     run = change.state.active
     if run is not None and run.pause_waived and not _is_full(change):
@@ -29,36 +70,15 @@ def rearm(change: Change) -> None:
 
 def _is_full(change: Change) -> bool:
     pause_at = change.state.settings.pause_at
-    return bool(pause_at and change.model_input.fullness()["usage_percent"] >= pause_at)
+    return bool(pause_at and change.model_input.context_usage()["usage_percent"] >= pause_at)
 
 
-def overflow(change: Change, run: Run, error: KernelError) -> None:
-    change.emit("context.overflow", change.model_input.fullness() | {"error": error.message}, run)
-    if change.state.settings.pause_at:
-        run.refused_view = _view_mark(change)
-        _pause(change, run, "context_overflow")
-    else:
-        endings.fail(change, run, error)
-
-
-def resume(change: Change, run: Run, reason: str) -> None:
-    refused_view, run.refused_view = run.refused_view, None
-    run.phase = "ready"
-    change.save_run(run)
-    change.emit("run.resumed", {"reason": reason}, run)
-    if refused_view == _view_mark(change):
-        message = "The view is still the one that the provider refused as too long; compact it, then session.retry."
-        endings.fail(change, run, KernelError("context_overflow", message, stage="run"))
-    else:
-        run.pause_waived = _is_full(change)
-
-
-def _pause(change: Change, run: Run, reason: str) -> None:
+def _pause(change: Change, run: Run, reason: Literal["context_threshold", "context_overflow"]) -> None:
     run.phase, run.pause_deadline_ms = "paused", change.now + change.state.settings.pause_timeout_ms
     change.save_run(run)
-    change.emit("run.paused", {"reason": reason}, run)
+    change.emit(events.RUN_PAUSED({"reason": reason}), run)
 
 
-def _view_mark(change: Change) -> list[Any]:
+def _view_fingerprint(change: Change) -> list[Any]:
     provider = provider_secrets.masked(change.state.settings.provider)
     return [change.model_input.plain_estimate, len(change.state.visible.shown), provider]

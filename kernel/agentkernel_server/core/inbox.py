@@ -1,29 +1,28 @@
-"""Input on its way into history. It waits in its run until the model may be shown it."""
+"""Input on its way into history. Input waits in its run's inbox until the next model call."""
 
-from agentkernel_protocol.base import Json
+from agentkernel_protocol import typed_events as events
 from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core import context_edits
 from agentkernel_server.core.change import Change
-from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.state.run import InboxEntry, Run
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Block, Speaker
-from agentkernel_server.util.ids import new_id
 
 
 def send(change: Change, run: Run, content: list[Block]) -> None:
-    """A run's own input, or a steer."""
-    _keep(change, run, _entry("user", content, inserted=False))
+    """Adds a run's first input, or a steer."""
+    _add_to_inbox(change, run, _entry(change, "user", content, inserted=False))
 
 
 def insert(change: Change, role: Speaker, content: list[Block]) -> str:
-    """Gives the message's id. In mid-step it waits, since the model's reply and its calls' results come first."""
-    entry = _entry(role, content, inserted=True)
+    """Returns the message's id. During a step the message waits, because the reply and its results come first."""
+    entry = _entry(change, role, content, inserted=True)
     run = change.state.active
     if run is not None and run.phase in ("model", "waiting"):
-        _keep(change, run, entry)
+        _add_to_inbox(change, run, entry)
     else:
-        _enter(change, None, entry)
-    return str(entry["message_id"])
+        _add_to_history(change, None, entry)
+    return entry["message_id"]
 
 
 def has_steer(run: Run) -> bool:
@@ -31,17 +30,18 @@ def has_steer(run: Run) -> bool:
 
 
 def read(change: Change, run: Run) -> None:
+    """Moves the inbox into history."""
     entries, run.inbox = run.inbox, []
     for entry in entries:
-        _enter(change, None if entry["inserted"] else run, entry)
+        _add_to_history(change, None if entry["inserted"] else run, entry)
 
 
-def _entry(role: Speaker, content: list[Block], *, inserted: bool) -> Json:
-    return {"message_id": new_id("msg"), "role": role, "content": content, "inserted": inserted}
+def _entry(change: Change, role: Speaker, content: list[Block], *, inserted: bool) -> InboxEntry:
+    return {"message_id": change.env.new_id("msg"), "role": role, "content": content, "inserted": inserted}
 
 
-def _keep(change: Change, run: Run, entry: Json) -> None:
-    if len(run.inbox) >= change.services.settings.max_queued_runs:
+def _add_to_inbox(change: Change, run: Run, entry: InboxEntry) -> None:
+    if len(run.inbox) >= change.env.settings.max_queued_runs:
         message = (
             f"The run already has {len(run.inbox)} unread messages; wait for its next step, or raise max_queued_runs."
         )
@@ -50,10 +50,10 @@ def _keep(change: Change, run: Run, entry: Json) -> None:
     change.save_run(run)
 
 
-def _enter(change: Change, run: Run | None, entry: Json) -> None:
+def _add_to_history(change: Change, run: Run | None, entry: InboxEntry) -> None:
     message = change.append(entry["role"], entry["content"], run, message_id=entry["message_id"])
     kinds = [block["type"] for block in message.content]
-    payload = {
+    payload: events.MessageAdded = {
         "message_id": message.message_id,
         "role": message.role,
         "content": message.text,
@@ -62,7 +62,7 @@ def _enter(change: Change, run: Run | None, entry: Json) -> None:
     }
     if entry["inserted"]:
         payload["session_id"] = change.state.session_id
-    change.emit("message.added", payload, run)
-    window = change.state.visible
-    if message.role == "user" and (rules := window.rules.at_checkpoint(window.messages)) is not window.rules:
-        context_edits.set_visible(change, VisibleHistory(rules, window.messages), "trim.checkpoint_applied")
+    change.emit(events.MESSAGE_ADDED(payload), run)
+    visible = change.state.visible
+    if message.role == "user" and (rules := visible.rules.at_checkpoint(visible.messages)) is not visible.rules:
+        context_edits.set_visible(change, VisibleHistory(rules, visible.messages), "trim.checkpoint_applied")

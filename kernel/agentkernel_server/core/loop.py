@@ -1,8 +1,23 @@
-"""The life of a run. `advance` ends every change, so recovery is this same loop, started again from stored state."""
+"""The life of a run.
 
-from agentkernel_server.core import admission, context_limits, endings, inbox, tool_calls
-from agentkernel_server.core.change import Change, StartModelCall
+    queued -> ready -> model -> waiting (for tools) -> ready -> ... -> completed, cancelled or failed
+                |  ^
+                v  |
+               paused (the context is full)
+
+Each input changes the state and is followed by `advance`, in the same change. `advance` looks only at stored state, so
+recovery after a crash is the same loop, started again.
+"""
+
+from typing import Any, Literal
+
+from agentkernel_protocol import typed_events as events
+from agentkernel_server.core import admission, approvals, context_limits, delivery, inbox, model_step, tool_calls
+from agentkernel_server.core.change import Change
+from agentkernel_server.core.effects import RunBuiltins, RunFinished, StartModelCall, WakeParent
+from agentkernel_server.core.model_step import MAX_REPAIRS, Step
 from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.errors import KernelError
 
 DEFAULT_MAX_STEPS = 200
@@ -10,71 +25,192 @@ MAX_INTERRUPTIONS = 5
 
 
 def advance(change: Change) -> None:
-    """Takes the session as far as it can go without the model, a tool or the clock."""
+    """Takes the session as far as it can go without waiting for the model, a tool or the clock."""
     state = change.state
-    context_limits.rearm(change)
+    context_limits.rearm_pause(change)
     while True:
         run = state.active
         if run is None:
-            if not state.queue or change.services.draining:
+            if not state.queue or change.env.draining:
                 return
             _start(change, state.queue.pop(0))
-        elif is_overdue(run, change.now):
-            if tool_calls.wait_only_for_reports(change):
+        elif run.is_overdue(change.now):
+            if delivery.keep_only_reportable_calls(change):
                 return
-            endings.fail(change, run, _over_budget("max_duration_ms", run.limits["max_duration_ms"]))
+            fail(change, run, _over_budget("max_duration_ms", run.limits["max_duration_ms"]))
         elif run.phase == "model":
             return
         elif run.phase == "waiting":
-            tool_calls.dispatch_calls(change)
+            delivery.dispatch_calls(change)
             if state.open_calls:
                 return
             tool_calls.record_results(change, run)
         elif run.phase == "paused":
             if change.now < run.pause_deadline_ms:
                 return
-            context_limits.resume(change, run, "timeout")
-        elif change.services.draining:
+            resume(change, run, "timeout")
+        elif change.env.draining:
             return
         else:
-            _take_step(change, run)
+            _call_model(change, run)
 
 
 def _start(change: Change, run: Run) -> None:
     change.state.active = run
     run.status, run.started_ms = "running", change.now
-    run.trace_flags = change.services.observer.trace_flags(run)
+    run.trace_flags = change.env.observer.trace_flags(run)
     change.save_run(run)
     provider = change.model_input.provider
-    change.emit("run.started", {"provider": provider.protocol, "model": provider.model}, run)
+    change.emit(events.RUN_STARTED({"provider": provider.protocol, "model": provider.model}), run)
     inbox.read(change, run)
 
 
-def _take_step(change: Change, run: Run) -> None:
-    """Orders the next model call, unless a limit or the size of the view forbids it."""
+def _call_model(change: Change, run: Run) -> None:
+    """Starts the next model call, unless a limit or the size of the view forbids it."""
     change.save_run(run)
     inbox.read(change, run)
-    budget = change.state.budgets.get(run.budget_run_id)
-    others_steps, others_tokens = budget.spent_by_others(run) if budget else (0, 0)
-    if message := admission.withdrawn_grant(change.state, change.services):
-        endings.fail(change, run, KernelError("forbidden", message, stage="run"))
-    elif run.step + others_steps >= (max_steps := run.limits.get("max_steps", DEFAULT_MAX_STEPS)):
-        endings.fail(change, run, _over_budget("max_steps", max_steps))
-    elif (max_tokens := run.limits.get("max_total_tokens")) and run.usage.total_tokens + others_tokens >= max_tokens:
-        endings.fail(change, run, _over_budget("max_total_tokens", max_tokens))
+    if error := _limit_error(change, run):
+        fail(change, run, error)
     elif not context_limits.pause_if_full(change, run):
         model_input = change.model_input
         view = model_input.view()
         if run.step == 0 or view.repaired:
-            change.emit("tool_chain.diagnosed", {"report": view.report()}, run)
+            change.emit(events.TOOL_CHAIN_DIAGNOSED({"report": view.report()}), run)
         run.phase = "model"
-        change.model_call = StartModelCall(
-            change.origin(run), model_input.provider, model_input.request(view), model_input.plain_estimate
+        request = model_input.request(view)
+        change.effects.append(
+            StartModelCall(change.origin(run), model_input.provider, request, model_input.plain_estimate)
         )
 
 
+def on_model_reply(change: Change, run: Run, step: Step) -> None:
+    """The reply either calls tools, or is the answer. An answer that does not fit `output_schema` is sent back."""
+    has_steer = inbox.has_steer(run)
+    needs_repair = bool(step.output_problem) and not has_steer and run.repairs < MAX_REPAIRS
+    model_step.record(change, run, step, needs_repair=needs_repair)
+    loop_error = model_step.check_repeated_calls(run, step)
+    if step.tool_uses:
+        _open_calls(change, run, step)
+        if loop_error:
+            fail(change, run, loop_error)
+    elif has_steer:
+        return  # `advance` calls the model again, with the new input.
+    elif not step.output_problem:
+        complete(change, run, step.text, step.output)
+    elif needs_repair:
+        model_step.ask_for_repair(change, run, step)
+    else:
+        fail(change, run, model_step.invalid_output_error(step))
+
+
+def on_model_failure(change: Change, run: Run, error: KernelError) -> None:
+    if error.code != "context_overflow" or not context_limits.pause_on_overflow(change, run, error):
+        fail(change, run, error)
+
+
+def _open_calls(change: Change, run: Run, step: Step) -> None:
+    """Stores the step's calls. `advance` then delivers those that need an executor and no approval."""
+    uses = step.tool_uses
+    run.phase, run.call_ids = "waiting", [use["id"] for use in uses]
+    run.tool_calls_made += len(uses)
+    for use in uses:
+        call = Call(use["id"], run.run_id, use["name"], use["input"], created_ms=change.now, active_ms=change.now)
+        change.state.calls[call.call_id] = call
+        change.save_call(call)
+        if call.call_id in step.refused_calls:
+            tool_calls.settle(change, call, step.refused_calls[call.call_id], is_error=True, code="not_run")
+            continue
+        tool, approval_mode = step.accepted_calls[call.call_id]
+        call.bind_tool(tool)
+        if approval_mode != "never":
+            approvals.request(change, run, call, approval_mode)
+        elif call.builtin:
+            delivery.emit_request(change, call, None)
+            change.effects.append(RunBuiltins())
+
+
+def resume(change: Change, run: Run, reason: Literal["requested", "timeout"]) -> None:
+    if error := context_limits.end_pause(change, run, reason):
+        fail(change, run, error)
+
+
+# The three ways in which a run ends. Each leaves a history that any provider accepts.
+
+
+def complete(change: Change, run: Run, content: str, output: Any) -> None:
+    run.content, run.output = content, output
+    change.emit(events.MODEL_COMPLETED({"content": content}), run)
+    _finish_run(change, run, "completed", "the run ended")
+    usage = run.usage
+    payload: events.RunCompleted = {
+        "status": "completed",
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "total_tokens": usage.total_tokens,
+        "tool_calls_made": run.tool_calls_made,
+        "duration_ms": run.duration_ms,
+        **run.usage_fields(),
+    }
+    change.emit(events.RUN_COMPLETED(payload), run)
+    change.effects += RunFinished(run), WakeParent()
+
+
+def cancel(change: Change, run: Run, reason: str) -> None:
+    if run is change.state.active and run.phase == "model" and change.partial_text:
+        run.content = change.partial_text
+        change.append("assistant", [{"type": "text", "text": run.content}], run, metadata={"interrupted": True})
+    _finish_run(change, run, "cancelled", "the run was cancelled")
+    payload: events.RunCancelled = {
+        "reason": reason,
+        "partial_content": run.content,
+        "preserved": bool(run.content),
+        "duration_ms": run.duration_ms,
+        **run.usage_fields(),
+    }
+    change.emit(events.RUN_CANCELLED(payload), run)
+    change.effects += RunFinished(run), WakeParent()
+
+
+def cancel_all(change: Change, reason: str) -> None:
+    for run in list(change.state.runs):
+        cancel(change, run, reason)
+
+
+def fail(change: Change, run: Run, error: KernelError) -> None:
+    _finish_run(change, run, "failed", "the run was stopped")
+    change.emit(events.RUN_FAILED(run.set_failure(error)), run)
+    change.effects += RunFinished(run), WakeParent()
+
+
+def _finish_run(change: Change, run: Run, status: Literal["completed", "cancelled", "failed"], why: str) -> None:
+    state = change.state
+    if run is state.active:
+        if run.phase == "waiting":
+            for call in state.open_calls:
+                tool_calls.abandon(change, call, why)
+            tool_calls.record_results(change, run)
+        # Unread input still enters history, so that the next run sees it.
+        inbox.read(change, run)
+        context_limits.check_thresholds(change, run)
+        state.active = None
+    else:
+        state.queue = [queued for queued in state.queue if queued is not run]
+        run.inbox = []
+    if (budget := state.budgets.get(run.budget_run_id)) and (below := budget.usage_below(run.run_id)).total_tokens:
+        run.children_usage = below.wire()
+    run.status, run.finished_ms = status, change.now
+    change.save_run(run)
+    change.touch()
+
+
+# Stopping and starting the kernel
+
+
 def recover(change: Change, run: Run) -> None:
-    """For a run that this process did not bring to where it is. A model call that was in progress is lost."""
+    """Takes over a run from an earlier process. A model call that was in progress is lost, and is made again.
+
+    Tool calls need nothing here: their stored state tells `delivery` whether they may be delivered again.
+    """
     if run.phase == "paused":
         return
     change.save_run(run)
@@ -82,35 +218,43 @@ def recover(change: Change, run: Run) -> None:
         run.phase = "ready"
         run.interruptions += 1
     if run.interruptions < MAX_INTERRUPTIONS:
-        change.emit("run.resumed", {"reason": "restart"}, run)
+        change.emit(events.RUN_RESUMED({"reason": "restart"}), run)
     else:
         message = f"The kernel stopped {run.interruptions} times in one step of this run; session.retry continues it."
-        endings.fail(change, run, KernelError("interrupted", message, retryable=True, stage="run"))
+        fail(change, run, KernelError("interrupted", message, retryable=True, stage="run"))
 
 
 def suspend(change: Change, run: Run) -> None:
-    """Gives up the model call for an orderly stop, which does not count against the run."""
+    """Abandons the model call for an orderly stop, which does not count as an interruption."""
     run.phase = "ready"
     change.save_run(run)
 
 
-def is_overdue(run: Run, now: int) -> bool:
-    return run.deadline_ms is not None and now >= run.deadline_ms
+# Limits
 
 
 def next_deadline(change: Change) -> int | None:
-    """When the clock alone could next move the session on."""
+    """Returns the next time at which `advance` has work to do even if no input arrives."""
     run = change.state.active
     if run is None:
         return None
-    if is_overdue(run, change.now):
-        return min((tool_calls.report_deadline(change, call) for call in change.state.open_calls), default=change.now)
-    deadlines = [
-        run.deadline_ms,
-        run.pause_deadline_ms if run.phase == "paused" else None,
-        *tool_calls.deadlines(change),
-    ]
-    return min(filter(None, deadlines), default=None)
+    if run.is_overdue(change.now):
+        return min((delivery.report_deadline(change, call) for call in change.state.open_calls), default=change.now)
+    pause_deadline = run.pause_deadline_ms if run.phase == "paused" else None
+    return min(filter(None, [run.deadline_ms, pause_deadline, *delivery.deadlines(change)]), default=None)
+
+
+def _limit_error(change: Change, run: Run) -> KernelError | None:
+    """Returns why the run may not make another model call, if it may not."""
+    if message := admission.withdrawn_grant(change.state, change.env):
+        return KernelError("forbidden", message, stage="run")
+    budget = change.state.budgets.get(run.budget_run_id)
+    others_steps, others_tokens = budget.spent_by_others(run) if budget else (0, 0)
+    if run.step + others_steps >= (max_steps := run.limits.get("max_steps", DEFAULT_MAX_STEPS)):
+        return _over_budget("max_steps", max_steps)
+    if (max_tokens := run.limits.get("max_total_tokens")) and run.usage.total_tokens + others_tokens >= max_tokens:
+        return _over_budget("max_total_tokens", max_tokens)
+    return None
 
 
 def _over_budget(name: str, limit: int) -> KernelError:

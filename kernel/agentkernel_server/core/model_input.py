@@ -2,46 +2,52 @@
 
 from collections.abc import Callable
 from operator import is_not
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.context.seeds import seed_text
 from agentkernel_server.context.tokens import anchored, estimate_text, estimate_tool
 from agentkernel_server.context.view import View
 from agentkernel_server.core.builtin_specs import TOOLSETS
+from agentkernel_server.core.environment import Environment
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool import Tool
+from agentkernel_server.model.tool_globs import chooser
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.types import ModelRequest
-from agentkernel_server.runtime.services import Services
-from agentkernel_server.util.globs import chooser
 
 T = TypeVar("T")
 
 
-class ModelInput:
-    __slots__ = ("_services", "_state")
+class ContextUsage(TypedDict):
+    estimated_tokens: int
+    window_tokens: int
+    usage_percent: int
 
-    def __init__(self, state: SessionState, services: Services) -> None:
+
+class ModelInput:
+    __slots__ = ("_env", "_state")
+
+    def __init__(self, state: SessionState, env: Environment) -> None:
         self._state = state
-        self._services = services
+        self._env = env
 
     @property
     def provider(self) -> ProviderConfig:
-        return self._services.catalog.resolve(self._state.provider_override)
+        return self._env.catalog.resolve(self._state.provider_override)
 
     @property
     def system_prompt(self) -> str:
         own = self._state.settings.system_prompt
-        return self._services.default_prompt(self._state.row.tenant) if own is None else own
+        return self._env.default_prompt(self._state.row.tenant) if own is None else own
 
     @property
     def tools(self) -> dict[str, Tool]:
-        """By name, in an order that does not depend on when they were registered."""
+        """The tools that the model is offered, sorted by name so that the order of registration does not matter."""
         state = self._state
-        shared, patterns = self._services.shared_tools.of(state.row.tenant), state.settings.shared_tools
+        shared, patterns = self._env.shared_tools_of(state.row.tenant), state.settings.shared_tools
         toolsets, agent = state.settings.toolsets, state.settings.agent
-        deferring = any(approval.mode == "deferred" for approval in state.approvals.values())
+        has_deferred = any(approval.mode == "deferred" for approval in state.approvals.values())
 
         def offered() -> dict[str, Tool]:
             is_chosen = None if patterns is None else chooser(patterns)
@@ -49,14 +55,14 @@ class ModelInput:
             tools = {name: tool for each in toolsets for name, tool in TOOLSETS[each].items()} | wanted | state.tools
             if agent is not None:
                 tools = {name: tools[name] for name in agent["tools"] if name in tools} | state.tools
-            if deferring or any(tool.gate.mode == "deferred" for tool in tools.values()):
+            if has_deferred or any(tool.policy.mode == "deferred" for tool in tools.values()):
                 tools = TOOLSETS["approvals"] | tools
             return dict(sorted(tools.items()))
 
-        return self._derived("tools", (state.tools, shared, patterns, toolsets, deferring), offered)
+        return self._cached("tools", (state.tools, shared, patterns, toolsets, has_deferred), offered)
 
     def token_parts(self) -> dict[str, int]:
-        """Estimates, before the provider's figure corrects them."""
+        """Returns estimates that are not yet corrected by the provider's last count."""
         prompt, tools, seeds = self.system_prompt, self.tools, self._state.seeds
 
         def before_messages() -> dict[str, int]:
@@ -66,7 +72,7 @@ class ModelInput:
                 "seeds": estimate_text(seed_text(seeds, "start") + seed_text(seeds, "end")),
             }
 
-        parts = self._derived("token_parts", (prompt, tools, seeds), before_messages)
+        parts = self._cached("token_parts", (prompt, tools, seeds), before_messages)
         return parts | {"messages": self._state.visible.tokens}
 
     @property
@@ -75,14 +81,14 @@ class ModelInput:
 
     @property
     def estimated_tokens(self) -> int:
-        return anchored(self.plain_estimate, self._state.row.figures.get("anchor"))
+        return anchored(self.plain_estimate, self._state.row.stats.anchor)
 
-    def fullness(self) -> Json:
+    def context_usage(self) -> ContextUsage:
         tokens, window = self.estimated_tokens, self.provider.context_window_tokens
         return {"estimated_tokens": tokens, "window_tokens": window, "usage_percent": tokens * 100 // window}
 
     def stats(self) -> Json:
-        return {"message_count": self._state.row.message_count} | self.fullness()
+        return {"message_count": self._state.row.message_count} | {**self.context_usage()}
 
     def view(self) -> View:
         return self._state.visible.view(self.system_prompt, self._state.seeds)
@@ -96,7 +102,7 @@ class ModelInput:
         return ModelRequest(
             system=view.system,
             messages=view.messages,
-            tools=self._derived("specs", (tools,), lambda: [tool.spec for tool in tools.values()]),
+            tools=self._cached("specs", (tools,), lambda: [tool.spec for tool in tools.values()]),
             tail=view.tail,
             tool_choice=choice,
             forced_tool=forced if choice == "required" and forced in tools else None,
@@ -106,9 +112,9 @@ class ModelInput:
             priority=run.priority if run else 0,
         )
 
-    def _derived(self, name: str, sources: tuple[Any, ...], work: Callable[[], T]) -> T:
-        """Works a value out again only when one of its sources has been replaced."""
-        kept: tuple[tuple[Any, ...], T] | None = self._state.derived.get(name)
-        if kept is None or any(map(is_not, kept[0], sources)):
-            kept = self._state.derived[name] = (sources, work())
-        return kept[1]
+    def _cached(self, name: str, sources: tuple[Any, ...], compute: Callable[[], T]) -> T:
+        """Computes the value again only when one of its sources has been replaced."""
+        entry: tuple[tuple[Any, ...], T] | None = self._state.cache.get(name)
+        if entry is None or any(map(is_not, entry[0], sources)):
+            entry = self._state.cache[name] = (sources, compute())
+        return entry[1]

@@ -1,10 +1,11 @@
 """One session of a folder: read and checked in full, then turned into one transaction."""
 
 from collections.abc import Container
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import orjson
 
+from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.context import Configure
 from agentkernel_protocol.providers import ProviderUpdate
@@ -12,9 +13,9 @@ from agentkernel_protocol.sessions import Update
 from agentkernel_server.context.seeds import Seed, known_kind
 from agentkernel_server.context.tokens import estimate_text, estimate_tool
 from agentkernel_server.context.visible_history import VisibleHistory
-from agentkernel_server.core.change import note_last_message
 from agentkernel_server.core.state.run import Run
-from agentkernel_server.core.state.session import SessionSettings, SessionState
+from agentkernel_server.core.state.session import SessionState
+from agentkernel_server.core.state.settings import SessionSettings
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.core.state.tool_call import unknown_outcome
 from agentkernel_server.errors import KernelError, SetupError
@@ -24,17 +25,17 @@ from agentkernel_server.importer.jsonl import InvalidRecord, error_location
 from agentkernel_server.importer.messages import RuleReader, append, read_messages
 from agentkernel_server.importer.records import SettingsRecord, Summary, UsageRecord
 from agentkernel_server.importer.split import CONTEXT, SessionRecords
-from agentkernel_server.model.messages import Message, Usage
+from agentkernel_server.model import tool_globs
+from agentkernel_server.model.messages import Message
+from agentkernel_server.model.stats import SessionStats
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.runtime.events.delta_buffer import RESERVED_AHEAD
 from agentkernel_server.runtime.json_schema import compile, loose
-from agentkernel_server.runtime.sessions.send import limits_of
 from agentkernel_server.store.encryption.vault import Vault
 from agentkernel_server.store.event_codec import EventContext, envelope
 from agentkernel_server.store.rows import EventRow, SessionRow
 from agentkernel_server.store.session_files.mirror import EVENTS, MESSAGES, SUMMARY
 from agentkernel_server.store.transaction import SessionTransaction
-from agentkernel_server.util import globs
 from agentkernel_server.util.clock import now_ms, timestamp
 from agentkernel_server.util.ids import new_id
 
@@ -90,7 +91,7 @@ class Folder:
         state.visible = VisibleHistory(rules, messages)
         row.status = "active" if summary.status == "paused" else summary.status
         row.created_ms, row.updated_ms = summary.created_at, summary.updated_at
-        row.figures = _figures(state, messages, summary.usage)
+        row.stats = _stats(state, messages, summary.usage)
         return cls(state, messages, log, bool(records.torn), records.notes + notes)
 
     def transaction(self, vault: Vault, taken_run_ids: Container[str]) -> SessionTransaction:
@@ -107,14 +108,13 @@ class Folder:
             transaction.append_event(event)
             row.last_seq = event.last_seq
         if not row.events_bytes:
-            _emit(transaction, "session.created", {"session_id": row.session_id, "auto_created": False})
+            _emit(transaction, events.SESSION_CREATED({"session_id": row.session_id, "auto_created": False}))
         if self.log.open_runs or self.is_torn:
             # The other kernel may have sent events that its files do not have.
             row.last_seq += RESERVED_AHEAD
         for run in self.log.open_runs.values():
             run.status, run.finished_ms = "failed", now_ms()
-            run.failure = _INTERRUPTED.payload() | {"run_id": run.run_id, "usage": Usage().wire()}
-            _emit(transaction, "run.failed", run.failure, run)
+            _emit(transaction, events.RUN_FAILED(run.set_failure(_INTERRUPTED)), run)
             if run.run_id not in taken_run_ids:
                 transaction.put_run(run.run_id, run, finished=True)
         # With no lines to append, the files are written from the database, as a kernel beside us may be doing too.
@@ -124,22 +124,13 @@ class Folder:
 
 
 def _settings(summary: Summary) -> SessionSettings:
-    """Held to what the commands accept. A child agent's tie to its parent is not read, so it stands alone."""
-    own = SettingsRecord.model_validate(summary.settings)
-    update = Update.model_validate(summary.settings)
-    globs.check_choices(update.shared_tools or ())
-    settings = SessionSettings(
-        title=summary.title,
-        metadata=summary.metadata,
-        system_prompt=own.system_prompt,
-        provider=own.provider,
-        toolsets=list(update.toolsets or ()),
-        shared_tools=update.shared_tools,
-        limits=limits_of(update.limits),
-        forked_from=own.forked_from,
-    )
-    pausing = Configure.model_validate(summary.settings)
-    return replace(settings, **pausing.model_dump(include=set(Configure.model_fields), exclude_none=True))
+    """Validates the settings as the commands do. A child agent's link to its parent is not imported."""
+    given: Json = {}
+    for model in (SettingsRecord, Update, Configure):
+        given |= model.model_validate(summary.settings).model_dump(include=set(model.model_fields), exclude_none=True)
+    given |= {"title": summary.title, "metadata": summary.metadata}
+    tool_globs.check_choices(given.get("shared_tools", ()))
+    return SessionSettings(**{name: given[name] for name in SessionSettings.names_copied_to("import") if name in given})
 
 
 def _provider(given: Json, catalog: Catalog) -> Json:
@@ -153,7 +144,7 @@ def _tool(stored: Json) -> Tool:
     tool = Tool.restore(stored | {"owner": ""})
     try:
         tool.spec.schema = _usable_schema(tool.spec.schema)
-        compile.compiled(tool.gate.when or {})
+        compile.compiled(tool.policy.when or {})
     except compile.Unusable as error:
         raise InvalidRecord(
             f"a schema of {tool.spec.name[:80]!r} is not usable ({error}); register the tool again."
@@ -177,21 +168,21 @@ def _close_open_calls(messages: list[Message], log: EventLog) -> None:
     append(messages, Message("user", results, new_id("msg"), last.run_id, created_at=timestamp(now_ms())))
 
 
-def _figures(state: SessionState, messages: list[Message], usage: UsageRecord) -> Json:
+def _stats(state: SessionState, messages: list[Message], usage: UsageRecord) -> SessionStats:
     texts = [state.settings.system_prompt or "", *(seed.content for seed in state.seeds if seed.enabled)]
     tools = sum(estimate_tool(tool.spec) for tool in state.tools.values())
-    figures = {
-        "usage": usage.model_dump(include=set(UsageRecord.model_fields), exclude_unset=True),
-        "estimated_tokens": state.visible.tokens + tools + sum(map(estimate_text, texts)),
-    }
+    stats = SessionStats(
+        usage=usage.model_dump(include=set(UsageRecord.model_fields), exclude_unset=True),
+        estimated_tokens=state.visible.tokens + tools + sum(map(estimate_text, texts)),
+    )
     for message in messages:
-        note_last_message(figures, message)
-    return figures
+        stats.note_message(message)
+    return stats
 
 
-def _emit(transaction: SessionTransaction, event_type: str, payload: Json, run: Run | None = None) -> None:
+def _emit(transaction: SessionTransaction, event: events.Event, run: Run | None = None) -> None:
     row = transaction.row
     row.last_seq += 1
     origin = EventContext.of(row.session_key, row.session_id, *((run.run_id, run.trace_id) if run else ()))
-    body = orjson.dumps(envelope(origin, event_type, row.last_seq, timestamp(now_ms()), payload))
+    body = orjson.dumps(envelope(origin, event[0], row.last_seq, timestamp(now_ms()), event[1]))
     transaction.append_event(EventRow(row.last_seq, row.last_seq, body))

@@ -1,10 +1,12 @@
-"""The values that context, providers and store all speak of: messages, tools and usage."""
+"""Messages, tool definitions and token usage."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
+from agentkernel_server.model.stored import known_fields
 
 Block = dict[str, Any]
 """A content block in its wire shape."""
@@ -14,7 +16,7 @@ Speaker = Literal["user", "assistant"]
 
 @dataclass(slots=True, eq=False)
 class Message:
-    """One message of history. Its content never changes, so what is derived from it can be kept on it."""
+    """One message of history. Its content never changes, so derived forms can be cached on it."""
 
     role: Speaker
     content: list[Block]
@@ -24,11 +26,11 @@ class Message:
     created_at: str = ""
     metadata: Json = field(default_factory=dict)
     replay: Json = field(default_factory=dict)
-    """What only the provider that wrote the message needs back: its call ids, its opaque reasoning."""
+    """Data that the provider which wrote the message needs back, such as its call ids and encrypted reasoning."""
     position: int = 0
     """The place in the session's history, from 1."""
     group: int = 0
-    """The position of the message whose calls this one answers, else its own. Rules keep a group together."""
+    """For tool results, the position of their calls; otherwise `position`. Rules hide or show a group as a whole."""
     rendered: dict[Hashable, Any] = field(default_factory=dict, init=False)
     """A cache of derived forms, such as the bytes for one provider."""
     call_ids: tuple[str, ...] = field(init=False)
@@ -54,7 +56,7 @@ class Message:
 
 @dataclass(slots=True, eq=False)
 class ToolSpec:
-    """A tool as the model is offered it. Registering again makes a new one."""
+    """A tool as the model is offered it. A changed registration makes a new object."""
 
     name: str
     description: str
@@ -83,7 +85,15 @@ class Usage:
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
-    def wire(self) -> Json:
+    @classmethod
+    def restore(cls, stored: Mapping[str, Any]) -> "Usage":
+        return cls(**known_fields(cls, dict(stored)))
+
+    def added_to(self, stored: Json) -> Json:
+        """Returns a stored total with this usage added. Fields that this release does not know are kept."""
+        return {**stored, **(Usage.restore(stored) + self).wire()}
+
+    def wire(self) -> events.Usage:
         return {
             "input_tokens": self.input_tokens,
             "output_tokens": self.output_tokens,

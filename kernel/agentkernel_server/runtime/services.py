@@ -1,9 +1,11 @@
-"""What all sessions share."""
+"""What all sessions share. This is also the core's `Environment`."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
+from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.runtime.events.bus import EventBus
@@ -15,7 +17,10 @@ from agentkernel_server.runtime.tools.executors import Executors
 from agentkernel_server.runtime.tools.shared import SharedTools
 from agentkernel_server.settings import Settings
 from agentkernel_server.store.base import Store
+from agentkernel_server.store.encryption.vault import Vault
 from agentkernel_server.store.queries import Queries
+from agentkernel_server.store.transaction import TenantTransaction
+from agentkernel_server.util.ids import new_id
 
 
 @dataclass(slots=True)
@@ -34,10 +39,29 @@ class Services:
     spawn_locks: WeakValueDictionary[int, asyncio.Lock] = field(default_factory=WeakValueDictionary)
     """By the session key of a tree's root. A lock is kept only while a spawn holds it or waits for it."""
     system_prompts: dict[str, str] = field(default_factory=dict)
-    """The tenants' defaults."""
+    """The default prompt of each tenant that has set one."""
     step_limiter: StepLimiter = field(default_factory=StepLimiter)
     draining: bool = False
-    """The kernel is stopping: nothing new is started or handed over."""
+    """Whether the kernel is stopping."""
+
+    @property
+    def vault(self) -> Vault:
+        return self.database.vault
+
+    @property
+    def has_format_1_nodes(self) -> bool:
+        return self.database.has_format_1_nodes
+
+    new_id = staticmethod(new_id)
+
+    def shared_tools_of(self, tenant: str) -> Mapping[str, Tool]:
+        return self.shared_tools.of(tenant)
+
+    async def set_default_prompt(self, tenant: str, prompt: str) -> None:
+        transaction = TenantTransaction(tenant)
+        transaction.put_system_prompt(prompt)
+        await self.database.commit(transaction)
+        self.system_prompts[tenant] = prompt
 
     def default_prompt(self, tenant: str) -> str:
         return self.system_prompts.get(tenant, self.settings.system_prompt)

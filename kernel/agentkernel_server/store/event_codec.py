@@ -17,7 +17,7 @@ _OBSERVED = _START + b'"tool.call.observed"'
 
 
 class EventContext(NamedTuple):
-    """What the events of one run share."""
+    """The fields that all events of one run share."""
 
     id_prefix: str
     session_id: str
@@ -44,14 +44,14 @@ def envelope(origin: EventContext, event_type: str, seq: int, time: str, payload
 
 
 class SharedFrame:
-    """An event in parts, whose large values are in memory once for all the events and readers that have them."""
+    """An event in parts, so that a large value is in memory once, however many events and readers have it."""
 
     __slots__ = ("_size", "parts", "weight")
 
     def __init__(self, parts: tuple[bytes, ...], weight: int) -> None:
         self.parts = parts
         self.weight = weight
-        """Its size without the values that an earlier event had."""
+        """The event's size without the values that an earlier event already had."""
         self._size = sum(map(len, parts))
 
     def __len__(self) -> int:
@@ -65,7 +65,7 @@ class SharedFrame:
 
 
 def weight_of(frame: bytes | SharedFrame) -> int:
-    """What the frame counts toward a reader's limit."""
+    """Returns how many bytes of the frame count toward a reader's limit."""
     return len(frame) if isinstance(frame, bytes) else frame.weight
 
 
@@ -78,7 +78,7 @@ def requested_call_id(frame: bytes) -> str | None:
 
 
 class DeltaTemplate:
-    """A kind of delta in one run, as a template: a delta then costs one string encoding and one format."""
+    """A template for one kind of delta in one run, so that each delta costs only one string encoding and one format."""
 
     __slots__ = ("event_type", "fields", "origin", "template")
 
@@ -116,7 +116,7 @@ class DeltaBatch:
 
 
 def frames_of(row: EventRow, after_seq: int) -> Iterator[bytes]:
-    """The events in a row, as they were sent."""
+    """Returns the events of a database row, as they were sent."""
     if row.first_seq == row.last_seq:
         yield row.body
         return

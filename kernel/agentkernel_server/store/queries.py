@@ -24,6 +24,7 @@ from agentkernel_server.store.rows import (
     label_digests,
 )
 from agentkernel_server.util.clock import timestamp
+from agentkernel_server.util.ids import new_session_key
 
 _MESSAGE = "SELECT position, group_start, body FROM messages WHERE session_key = ?"
 # The digests come joined in one value, so that no number of them passes a database's limits on a statement.
@@ -65,7 +66,7 @@ class Queries:
         )
         if rows and rows[0][0]:
             return SessionRow.restore(rows[0])
-        return SessionRow.new(address, rows[0][7] if rows else 0)
+        return SessionRow(new_session_key(), *address, last_seq=rows[0][7] if rows else 0)
 
     async def session(self, address: SessionRef) -> StoredSession:
         stored = StoredSession(await self.session_row(address), {}, [], [], [])

@@ -1,21 +1,22 @@
-"""How sessions and messages are written in rows and lines."""
+"""How sessions and messages are encoded in database rows and in the lines of session files."""
 
 import hashlib
-import os
 import re
-import time
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import orjson
 
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.sessions import SessionStatus
 from agentkernel_server.model.messages import Message
+from agentkernel_server.model.stats import SessionStats
+from agentkernel_server.model.stored import known_fields
 
 DEFAULT_TENANT = "default"
 LABEL_DIGEST_BYTES = 16
 SAME_AS_RUN: Json = {"$same_as": "run"}
-"""What an approval stores in place of large run metadata, which the row of its call's run has."""
+"""An approval stores this in place of large run metadata. The metadata is then read from its run's row."""
 _CHILD_ID = re.compile(r"agent_([0-9a-f]{16})_")
 
 
@@ -24,18 +25,18 @@ class SessionRef(NamedTuple):
     session_id: str
 
     def digest(self) -> bytes:
-        """Stands for the session in its tombstone, which must not keep the id."""
+        """Identifies the session in its tombstone, which must not contain the id."""
         return hashlib.sha256(f"{self.tenant}/{self.session_id}".encode()).digest()
 
     @property
     def tree(self) -> str:
-        """The name of its agent tree, which is leased as one. A child agent's id holds its root's mark."""
-        return f"{self.tenant}/{self._root_mark()}"
+        """The name of the session's tree of agents, which has one lease. A child's id contains its root's hash."""
+        return f"{self.tenant}/{self._root_hash()}"
 
     def child_id(self, unique: str) -> str:
-        return f"agent_{self._root_mark()}_{unique}"
+        return f"agent_{self._root_hash()}_{unique}"
 
-    def _root_mark(self) -> str:
+    def _root_hash(self) -> str:
         return found[1] if (found := _CHILD_ID.match(self.session_id)) else self.digest()[:8].hex()
 
 
@@ -47,8 +48,8 @@ class SessionRow:
     tenant: str
     session_id: str
     epoch: int = 0
-    """Raised by each process that takes the session over; 0 until the session is stored."""
-    status: str = "active"
+    """Incremented by each process that takes the session over; 0 until the session is stored."""
+    status: SessionStatus = "active"
     created_ms: int = 0
     updated_ms: int = 0
     last_seq: int = 0
@@ -58,17 +59,12 @@ class SessionRow:
     """The size of a complete `messages.jsonl`."""
     events_bytes: int = 0
     """The size of a complete `events.jsonl`."""
-    figures: Json = field(default_factory=dict)
-
-    @classmethod
-    def new(cls, address: SessionRef, last_seq: int) -> "SessionRow":
-        key = time.time_ns() // 1000 * 1024 + int.from_bytes(os.urandom(2)) % 1024
-        return cls(key, *address, last_seq=last_seq)
+    stats: SessionStats = field(default_factory=SessionStats)
 
     @classmethod
     def restore(cls, columns: tuple[Any, ...]) -> "SessionRow":
         row = cls(*columns[:-1])
-        row.figures = orjson.loads(columns[-1])
+        row.stats = SessionStats.restore(orjson.loads(columns[-1]))
         return row
 
     @property
@@ -83,7 +79,7 @@ SESSION_COLUMNS = (
 
 
 class EventRow(NamedTuple):
-    """One event, or a span of deltas."""
+    """One event, or a batch of deltas."""
 
     last_seq: int
     first_seq: int
@@ -91,7 +87,7 @@ class EventRow(NamedTuple):
 
 
 def encode_message(message: Message) -> bytes:
-    """Without the session id, so that a fork copies rows as they are."""
+    """The body has no session id, so a fork can copy rows unchanged."""
     record = {
         "message_id": message.message_id,
         "run_id": message.run_id,
@@ -108,18 +104,16 @@ def encode_message(message: Message) -> bytes:
 
 
 def decode_message(position: int, group: int, body: bytes) -> Message:
-    record = orjson.loads(body)
-    del record["kind"]
-    return Message(**record, position=position, group=group)
+    return Message(**known_fields(Message, orjson.loads(body)), position=position, group=group)
 
 
 def message_line_start(session_id: str) -> bytes:
-    """Takes the place of a stored message's opening brace in `messages.jsonl`."""
+    """Returns what replaces a stored message's opening brace in `messages.jsonl`."""
     return b'{"session_id":%b,' % orjson.dumps(session_id)
 
 
 def folded(text: str) -> bytes:
-    """The form in which text is searched, in any case and any script."""
+    """Returns the case-folded form in which text is searched."""
     return text.casefold().encode()
 
 

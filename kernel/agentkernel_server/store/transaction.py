@@ -7,6 +7,7 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.model.messages import Message
+from agentkernel_server.model.stored import to_stored
 from agentkernel_server.store.rows import (
     SESSION_COLUMNS,
     EventRow,
@@ -130,7 +131,7 @@ class SessionTransaction(Transaction):
         row = self.row
         changing = (
             *(epoch, row.status, row.created_ms, row.updated_ms, row.last_seq),
-            *(row.message_count, row.messages_bytes, row.events_bytes, orjson.dumps(row.figures)),
+            *(row.message_count, row.messages_bytes, row.events_bytes, orjson.dumps(to_stored(row.stats))),
         )
         if self.creates:
             self.fence = (

@@ -1,15 +1,15 @@
 """The Prometheus metrics."""
 
+from dataclasses import asdict
 from functools import cache, partial
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from agentkernel_server import __version__
-from agentkernel_server.core.change import Change
+from agentkernel_server.core.change import Change, Emitted
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.providers.types import RetryNotice
-from agentkernel_server.runtime.observer import Emitted
 from agentkernel_server.telemetry.labels import Labels, tool_name
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -70,7 +70,7 @@ class Metrics:
     def committed(self, change: Change) -> None:
         for _, model, usage in change.spent:
             labels = self._tenant(change.address.tenant), self._model(model)
-            for name, count in usage.wire().items():
+            for name, count in asdict(usage).items():
                 if count > 0:
                     self._tokens(*labels, name.removesuffix("_tokens")).inc(count)
         for event in change.events:

@@ -3,10 +3,9 @@
 import structlog
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.core.change import Change
+from agentkernel_server.core.change import Change, Emitted
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.providers.types import RetryNotice
-from agentkernel_server.runtime.observer import Emitted
 from agentkernel_server.telemetry.labels import shortened, tool_name
 
 log = structlog.get_logger()

@@ -8,13 +8,13 @@ import itertools
 from dataclasses import dataclass, field
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.core.change import Change, StartModelCall
+from agentkernel_server.core.change import Change, Emitted
+from agentkernel_server.core.effects import StartModelCall
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.model.messages import Message, Usage
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.types import RetryNotice
-from agentkernel_server.runtime.observer import Emitted
 from agentkernel_server.telemetry import genai
 from agentkernel_server.telemetry.labels import Labels, shortened, span_id, tool_name
 from agentkernel_server.telemetry.otel_export import Exporter, SpanEvent

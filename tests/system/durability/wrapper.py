@@ -10,7 +10,7 @@ import agentkernel_server.cluster.node
 import agentkernel_server.providers.http.pool  # noqa: F401 (or each kernel would import it at its first model call)
 from agentkernel_cli.admin import serve as command
 from agentkernel_protocol.commands import COMMANDS
-from agentkernel_server.core import tool_calls
+from agentkernel_server.core import delivery
 from agentkernel_server.providers.config.resolved import ProfileSettings
 from agentkernel_server.runtime.model_calls import model_call
 from agentkernel_server.runtime.sessions import session
@@ -103,14 +103,14 @@ def fail_the_first_load():
 
 def forget_claims():
     """Breaks the claim rule: a claimed call whose executor went away is handed over again."""
-    may_hand_over = tool_calls._may_deliver
+    may_hand_over = delivery._may_deliver
 
     def careless(change, call):
         if call.state == "claimed" and change.services.executors.holder(call.call_id) is None:
             call.state, call.claim_id, call.may_have_run = "pending", None, False
         return may_hand_over(change, call)
 
-    tool_calls._may_deliver = careless
+    delivery._may_deliver = careless
 
 
 def fail_every_other_read_of_events():

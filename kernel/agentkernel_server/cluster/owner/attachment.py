@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import orjson
 
+from agentkernel_protocol import typed_events as events
 from agentkernel_server.cluster.frames import event_head
 from agentkernel_server.cluster.messages import REPORTED, Moved, Standing
 from agentkernel_server.core.state.tool import Tool
@@ -88,7 +89,7 @@ class SessionAttachment:
         if running and session.state.exists:
             async with session.change() as change:
                 for call_id in running:
-                    change.emit_for_call("tool.call.cancelled", {"call_id": call_id}, [peer])
+                    change.emit_for_call(events.TOOL_CALL_CANCELLED({"call_id": call_id}), [peer])
         for call_id in settled:
             peer.on_registration(self.address.session_id, "call", call_id, None)
 

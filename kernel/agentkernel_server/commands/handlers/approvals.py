@@ -15,7 +15,7 @@ _MAX_PAGE = 1000
 async def list_approvals(request: Request, params: ApprovalQuery) -> Json:
     session_key = request.session.state.row.session_key if request.session_id else None
     rows = await request.services.queries.approvals(request.peer.tenant, session_key, params, _MAX_PAGE + 1)
-    listing = Listing(request).extend(Approval(**body).wire(session_id) for session_id, body in rows[:_MAX_PAGE])
+    listing = Listing(request).extend(Approval.restore(body).wire(session_id) for session_id, body in rows[:_MAX_PAGE])
     return {"approvals": listing.items, "has_more": len(rows) > len(listing.items)}
 
 

@@ -42,7 +42,7 @@ async def preview(request: Request, params: wire.PreviewQuery) -> Json:
             "seeds": len(state.seeds),
         },
         "tokens": {name: round(tokens * scale) for name, tokens in parts.items()},
-        "settings": state.settings.pausing(),
+        "settings": state.settings.context_settings(),
         "preview": _as_text(view)[: request.services.settings.max_frame_bytes // 16],
     }
     if params.request:
@@ -108,7 +108,7 @@ async def set_trim(request: Request, params: wire.TrimSet) -> Json:
         rules = replace(state.rules, trim=state.rules.trim | trim)
     else:
         rules = replace(state.rules, trim=trim, trim_floor=1)
-    return await _set_window(request, await History(request.session).window(rules), "trim.set")
+    return await _set_window(request, await History(request.session).visible(rules), "trim.set")
 
 
 async def _ends(request: Request, params: wire.RangeEdit) -> tuple[Message, Message]:
@@ -126,7 +126,7 @@ async def exclude(request: Request, params: wire.RangeEdit) -> Json:
     start, end = await _ends(request, params)
     history = History(request.session)
     rules = request.session.state.rules.excluding(Range.between(start, end), results_only=params.results_only)
-    window = await history.window_after_range_edit(rules, start, await history.after_group(end))
+    window = await history.visible_after_range_edit(rules, start, await history.after_group(end))
     return await _set_window(request, window, "exclude")
 
 
@@ -136,7 +136,7 @@ async def include(request: Request, params: wire.RangeEdit) -> Json:
     history = History(request.session)
     before, after = await history.before_group(start), await history.after_group(end)
     rules = request.session.state.rules.including(before, after, results_only=params.results_only)
-    return await _set_window(request, await history.window_after_range_edit(rules, start, after), "include")
+    return await _set_window(request, await history.visible_after_range_edit(rules, start, after), "include")
 
 
 @handles("context.compact")
@@ -145,7 +145,7 @@ async def compact(request: Request, params: wire.Compact) -> Json:
     if not params.summary.strip():
         raise KernelError("invalid_request", "summary is empty; give one, or hide history with context.trim.set.")
     compaction = Compaction.of(*await _cut_after(request, params.through_message_id))
-    window = await History(request.session).window(request.session.state.rules.compacting(compaction))
+    window = await History(request.session).visible(request.session.state.rules.compacting(compaction))
     async with request.session.change() as change:
         context_edits.set_seed(change, Seed(new_id("seed"), SUMMARY, params.summary))
         context_edits.set_visible(change, window, "compact")
@@ -155,7 +155,7 @@ async def compact(request: Request, params: wire.Compact) -> Json:
 @handles("context.reset")
 async def reset(request: Request, params: wire.ContextEdit) -> Json:
     context_edits.check_version(request.session.state, params.expected_version)
-    window = await History(request.session).window(Rules())
+    window = await History(request.session).visible(Rules())
     async with request.session.change() as change:
         if has_summary(change.state.seeds):
             context_edits.clear_seeds(change, SUMMARY)
@@ -174,4 +174,4 @@ async def configure(request: Request, params: wire.Configure) -> Json:
         if params.pause_timeout_ms is not None:
             settings.pause_timeout_ms = params.pause_timeout_ms
         change.save_settings()
-    return {"session_id": request.session_id, "settings": settings.pausing()}
+    return {"session_id": request.session_id, "settings": settings.context_settings()}

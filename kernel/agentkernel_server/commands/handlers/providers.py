@@ -8,7 +8,6 @@ from agentkernel_server.commands import provider_policy
 from agentkernel_server.commands.dispatch import handles
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core import admission
-from agentkernel_server.store.transaction import TenantTransaction
 
 
 def _override(request: Request) -> Json:
@@ -37,7 +36,7 @@ async def update(request: Request, params: ProviderUpdate) -> Json:
         state.settings.provider = override
         if change.model_input.provider.source != before.source:
             # Another model counts tokens in another way.
-            state.row.figures.pop("anchor", None)
+            state.row.stats.anchor = None
         change.save_settings()
     provider = provider_policy.as_shown(request, await request.session.resolve_provider())
     return {"session_id": request.session_id, "provider": provider.wire()}
@@ -85,8 +84,5 @@ async def set_prompt(request: Request, params: PromptSet) -> Json:
             change.state.settings.system_prompt = params.system_prompt
             change.save_settings()
     else:
-        transaction = TenantTransaction(request.peer.tenant)
-        transaction.put_system_prompt(params.system_prompt)
-        await request.services.database.commit(transaction)
-        request.services.system_prompts[request.peer.tenant] = params.system_prompt
+        await request.services.set_default_prompt(request.peer.tenant, params.system_prompt)
     return await get_prompt(request, NoParams()) | {"updated": True}

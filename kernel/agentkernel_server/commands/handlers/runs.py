@@ -9,12 +9,13 @@ from agentkernel_server.commands import idempotency
 from agentkernel_server.commands.dispatch import handles
 from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
-from agentkernel_server.core import context_limits, endings
+from agentkernel_server.core import loop
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.sessions import child_agents
 from agentkernel_server.runtime.sessions.send import accept
+from agentkernel_server.util.clock import now_ms
 
 _MAX_PAGE = 1000
 
@@ -60,14 +61,14 @@ async def _find(request: Request, run_id: str) -> Run:
         if run := state.unfinished_run(run_id):
             return run
         if stored := await request.services.queries.run(state.row.session_key, run_id):
-            return Run(**stored)
+            return Run.restore(stored)
     raise KernelError("not_found", f"There is no run {run_id[:80]!r}; use the run_id that session.send gave.")
 
 
 @handles("run.get")
 async def get(request: Request, params: RunQuery) -> None:
     def answer(run: Run) -> None:
-        request.respond(run.details(request.session_id), after_events=run.finished)
+        request.respond(run.details(request.session_id, now_ms()), after_events=run.finished)
 
     run = await _find(request, params.run_id)
     if params.wait and not run.finished:
@@ -94,10 +95,10 @@ async def cancel(request: Request, params: RunChoice) -> Json | None:
         return answer
     if run is session.state.active:
         await child_agents.cancel_children(session, "its parent's run was cancelled")
-        await session.halt_model()
+        await session.stop_model_call()
     async with session.change() as change:
         request.respond_first(change, answer | {"status": "cancelling", "run_id": run.run_id, "cancelled": True})
-        endings.cancel(change, run, "user_cancelled")
+        loop.cancel(change, run, "user_cancelled")
     return None
 
 
@@ -110,7 +111,7 @@ async def resume(request: Request, params: RunChoice) -> None:
         raise KernelError("conflict", f"The run is {run.status} and not paused; only a paused run can be resumed.")
     async with request.session.change() as change:
         request.respond_first(change, {"session_id": request.session_id, "run_id": run.run_id, "resumed": True})
-        context_limits.resume(change, run, "requested")
+        loop.resume(change, run, "requested")
 
 
 @handles("run.list")
@@ -121,7 +122,9 @@ async def list_finished(request: Request, params: RunListQuery) -> Json:
     limit = min(params.limit, _MAX_PAGE)
     session_key = request.session.state.row.session_key if request.session_id else None
     rows = await request.services.queries.finished_runs(request.peer.tenant, session_key, int(cursor), limit + 1)
-    listing = Listing(request).extend(Run(**run).details(session_id) for _, session_id, run in rows[:limit])
+    listing = Listing(request).extend(
+        Run.restore(run).details(session_id, now_ms()) for _, session_id, run in rows[:limit]
+    )
     count = len(listing.items)
     return {
         "runs": listing.items,
@@ -133,6 +136,8 @@ async def list_finished(request: Request, params: RunListQuery) -> Json:
 @handles("runtime.sessions")
 async def list_running(request: Request, params: NoParams) -> Json:
     unfinished = await request.services.queries.unfinished_runs(request.peer.tenant)
-    runs = [Run(**run).activity(session_id) for session_id, run in unfinished if run["status"] == "running"]
+    runs = [
+        Run.restore(run).activity(session_id, now_ms()) for session_id, run in unfinished if run["status"] == "running"
+    ]
     sessions = [run["session_id"] for run in runs]
     return {"running_session_count": len(sessions), "running_run_count": len(runs), "sessions": sessions, "runs": runs}

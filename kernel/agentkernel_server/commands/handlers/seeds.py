@@ -31,7 +31,7 @@ async def _window_after_removing(request: Request, is_removed: Callable[[Seed], 
     state = request.session.state
     if state.rules.compaction is None or has_summary(seed for seed in state.seeds if not is_removed(seed)):
         return None
-    return await History(request.session).window(replace(state.rules, compaction=None))
+    return await History(request.session).visible(replace(state.rules, compaction=None))
 
 
 def _save(change: Change, window: VisibleHistory | None) -> None:

@@ -10,10 +10,10 @@ from agentkernel_server.commands.dispatch import handles
 from agentkernel_server.commands.pagination import Listing, page_count
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core.state.session import session_brief
-from agentkernel_server.model.messages import Usage, message_wire
+from agentkernel_server.model.messages import message_wire
 from agentkernel_server.runtime.sessions.history import History
 from agentkernel_server.store.rows import SessionRow
-from agentkernel_server.util.clock import timestamp
+from agentkernel_server.util.clock import now_ms, timestamp
 
 _MAX_MESSAGES = 200
 _MAX_SESSIONS = 100
@@ -68,7 +68,7 @@ async def info(request: Request, params: NoParams) -> Json:
         "provider_override": bool(state.settings.provider),
         "system_prompt_override": state.settings.system_prompt is not None,
         "tool_count": len(model_input.tools),
-        "usage": Usage(**state.row.figures.get("usage", {})).wire(),
+        "usage": state.row.stats.total_usage.wire(),
         "metadata": state.settings.metadata,
         "toolsets": state.settings.toolsets,
         "parent_session_id": state.settings.parent_session_id,
@@ -87,7 +87,7 @@ async def snapshot(request: Request, params: MediaOption) -> Json:
     await _fill(recent, request, positions, omit_media=params.omit_media, recent=True)
     return {
         "session_id": request.session_id,
-        "active_run": state.active.activity(state.session_id) if state.active else None,
+        "active_run": state.active.activity(state.session_id, now_ms()) if state.active else None,
         "pending_tools": [{"call_id": call.call_id, "tool_name": call.tool_name} for call in state.open_calls],
         "recent_messages": recent.items,
         "context": session.model_input.stats(),
@@ -121,10 +121,10 @@ async def list_sessions(request: Request, params: SessionQuery) -> Json:
 def _summary(row: SessionRow, settings: Json) -> Json:
     return session_brief(row, settings["title"]) | {
         "message_count": row.message_count,
-        "estimated_tokens": row.figures.get("estimated_tokens", 0),
+        "estimated_tokens": row.stats.estimated_tokens,
         "provider_override": bool(settings["provider"]),
         "system_prompt_override": settings["system_prompt"] is not None,
-        "summary": row.figures.get("summary", ""),
+        "summary": row.stats.summary,
         "metadata": settings["metadata"],
         "forked_from": settings["forked_from"],
         "parent_session_id": (settings.get("agent") or {}).get("parent_session_id"),

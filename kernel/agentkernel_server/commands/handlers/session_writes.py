@@ -2,20 +2,21 @@
 
 import contextlib
 
+from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
-from agentkernel_protocol.sessions import Delete, Fork, Insert, Update
+from agentkernel_protocol.sessions import Delete, Fork, Insert, SessionStatus, Update
 from agentkernel_server.commands import idempotency, provider_policy
 from agentkernel_server.commands.dispatch import handles
 from agentkernel_server.commands.request import Request
 from agentkernel_server.commands.validation import session_id_of
-from agentkernel_server.core import endings, inbox
+from agentkernel_server.core import inbox, loop
 from agentkernel_server.core.change import Change
 from agentkernel_server.errors import KernelError
+from agentkernel_server.model import tool_globs
 from agentkernel_server.runtime.sessions import child_agents, lifecycle
 from agentkernel_server.runtime.sessions.send import limits_of
 from agentkernel_server.store.rows import SessionRef
-from agentkernel_server.util import globs
 
 
 @handles("session.message.insert")
@@ -34,7 +35,7 @@ async def insert(request: Request, params: Insert) -> Json:
 
 @handles("session.update")
 async def update(request: Request, params: Update) -> Json:
-    globs.check_choices(params.shared_tools or ())
+    tool_globs.check_choices(params.shared_tools or ())
     async with request.session.change() as change:
         settings = change.state.settings
         if params.title is not None:
@@ -49,9 +50,9 @@ async def update(request: Request, params: Update) -> Json:
             settings.limits = limits_of(params.limits)
         change.save_settings()
         change.transaction.put_search_terms(settings.title, settings.metadata)
-        answer = {"session_id": request.session_id, "session": change.state.description()}
-        change.emit("session.updated", answer)
-        return request.save_response(change, answer)
+        answer: events.SessionUpdated = {"session_id": request.session_id, "session": change.state.description()}
+        change.emit(events.SESSION_UPDATED(answer))
+        return request.save_response(change, {**answer})
 
 
 @handles("session.fork")
@@ -86,20 +87,19 @@ async def fork(request: Request, params: Fork) -> Json:
     return answer
 
 
-def _set_status(change: Change, status: str, event_type: str, **details: str) -> None:
+def _set_status(change: Change, status: SessionStatus) -> None:
     change.state.row.status = status
     change.touch()
-    change.emit(event_type, {"session_id": change.state.session_id} | details)
 
 
 @handles("session.close")
 async def close(request: Request, params: NoParams) -> Json:
     await child_agents.cancel_children(request.session, "its parent session was closed")
-    await request.session.halt_model()
+    await request.session.stop_model_call()
     async with request.session.change() as change:
-        endings.cancel_all(change, "the session was closed")
-        status = "archived" if change.state.row.status == "archived" else "closed"
-        _set_status(change, status, "session.closed", reason="closed")
+        loop.cancel_all(change, "the session was closed")
+        _set_status(change, "archived" if change.state.row.status == "archived" else "closed")
+        change.emit(events.SESSION_CLOSED({"session_id": request.session_id, "reason": "closed"}))
         note = "session history preserved in storage"
         return request.save_response(
             change, {"session_id": request.session_id, "closed": True, "unloaded": True, "note": note}
@@ -109,7 +109,8 @@ async def close(request: Request, params: NoParams) -> Json:
 @handles("session.archive")
 async def archive(request: Request, params: NoParams) -> Json:
     async with request.session.change() as change:
-        _set_status(change, "archived", "session.archived", archived_at=change.time)
+        _set_status(change, "archived")
+        change.emit(events.SESSION_ARCHIVED({"session_id": request.session_id, "archived_at": change.time}))
         session = change.state.description()
         # The Rust server's clients read the time here. It is not stored, since the metadata is the application's.
         session["metadata"] = {"archived_at": change.time} | session["metadata"]
@@ -119,7 +120,8 @@ async def archive(request: Request, params: NoParams) -> Json:
 @handles("session.unarchive")
 async def unarchive(request: Request, params: NoParams) -> Json:
     async with request.session.change() as change:
-        _set_status(change, "active", "session.unarchived")
+        _set_status(change, "active")
+        change.emit(events.SESSION_UNARCHIVED({"session_id": request.session_id}))
         answer = {"session_id": request.session_id, "unarchived": True, "session": change.state.description()}
         return request.save_response(change, answer)
 

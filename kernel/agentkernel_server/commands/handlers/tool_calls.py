@@ -24,7 +24,7 @@ async def _find(request: Request, call_id: str) -> Call:
         if call := state.calls.get(call_id):
             return call
         if stored := await request.services.queries.call(state.row.session_key, call_id):
-            return Call(**stored)
+            return Call.restore(stored)
     raise KernelError("not_found", f"There is no call {call_id[:80]!r}; use the call_id of a tool.call.request.")
 
 
@@ -41,8 +41,7 @@ async def result(request: Request, params: CallResult) -> Json | None:
         async with request.session.change() as change:
             if request.request_id != "":
                 request.respond_first(change, answer)
-            tool_calls.cancel_other_executors(change, call, request.peer)
-            tool_calls.settle(change, call, text, is_error=params.is_error, images=images)
+            tool_calls.on_result(change, call, request.peer, text, is_error=params.is_error, images=images)
     elif call.code == "outcome_unknown" and call.late_result is None:
         async with request.session.change() as change:
             call.late_result = {"result": text, "is_error": params.is_error}
@@ -77,7 +76,7 @@ async def progress(request: Request, params: CallProgress) -> Json:
     accepted = call.is_for_an_executor
     if accepted:
         async with request.session.change() as change:
-            tool_calls.progress(change, call, request.peer, params.progress)
+            tool_calls.on_progress(change, call, request.peer, params.progress)
     return {"call_id": call.call_id, "accepted": accepted}
 
 

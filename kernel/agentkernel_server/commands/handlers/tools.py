@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
 from agentkernel_protocol.tools import ToolChoice, ToolRegister
@@ -12,7 +13,7 @@ from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.core.state.tool_call import PoolKey
 from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.request.schemas import with_object_root
-from agentkernel_server.runtime.tools import approval_policies
+from agentkernel_server.runtime import approval_policies
 from agentkernel_server.runtime.tools.shared import check_room
 
 
@@ -44,13 +45,15 @@ def _check_takes_an_object(schema: Json) -> None:
 
 
 async def _check_gate(request: Request, tool: Tool) -> None:
-    if tool.gate.when is not None:
-        if tool.gate.mode == "never":
+    if tool.policy.when is not None:
+        if tool.policy.mode == "never":
             raise KernelError("invalid_request", "approval_when needs an approval; set it to blocking or deferred.")
-        await request.services.schemas.check(request.peer.tenant, tool.gate.when, "approval_when")
+        await request.services.schemas.check(request.peer.tenant, tool.policy.when, "approval_when")
     by_admin = request.peer.role == "admin"
     if not tool.shared:
-        await approval_policies.check_session_registration(request.session, tool, by_admin=by_admin)
+        await approval_policies.check_session_registration(
+            request.session.state, request.services, tool, by_admin=by_admin
+        )
     elif not by_admin:
         await approval_policies.check_shared_registration(request.services, request.peer.tenant, tool)
 
@@ -64,9 +67,9 @@ async def _register_in_session(request: Request, tool: Tool) -> None:
         if tool != state.tools.get(name):
             state.tools = state.tools | {name: tool}
             change.transaction.put_tool(name, tool.stored())
-            change.touch_tools()
+            change.touch(len(change.state.tools))
         approval_policies.drop_kept(change, name)
-        change.emit("tool.registered", _tool_event(request, tool))
+        change.emit(events.TOOL_REGISTERED(_tool_event(request, tool)))
     request.services.executors.join(request.peer, PoolKey(*request.address, name), tool)
 
 
@@ -82,13 +85,13 @@ async def unregister(request: Request, params: ToolChoice) -> Json:
             change.state.tools = {other: each for other, each in change.state.tools.items() if other != name}
             change.transaction.drop_tool(name)
             approval_policies.keep(change, tool)
-            change.touch_tools()
-            change.emit("tool.unregistered", _tool_event(request, tool))
-        request.services.executors.disband(key)
+            change.touch(len(change.state.tools))
+            change.emit(events.TOOL_UNREGISTERED(_tool_event(request, tool)))
+        request.services.executors.remove_pool(key)
     return {"unregistered": name, "session_id": request.session_id}
 
 
-def _tool_event(request: Request, tool: Tool) -> Json:
+def _tool_event(request: Request, tool: Tool) -> events.ToolChanged:
     return {"tool_name": tool.spec.name, "client_id": tool.client_id, "session_id": request.session_id}
 
 

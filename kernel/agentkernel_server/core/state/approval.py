@@ -1,20 +1,21 @@
-"""Approvals: a gated call reaches no executor until somebody says so, and then once, with the input that they saw."""
+"""An approval as it is stored."""
 
 from dataclasses import dataclass
+from typing import Literal
 
-from agentkernel_protocol.approvals import ApprovalMode, ApprovalStatus
+from agentkernel_protocol import typed_events as events
+from agentkernel_protocol.approvals import ApprovalStatus
 from agentkernel_protocol.base import Json
 from agentkernel_server.errors import KernelError
+from agentkernel_server.model.stored import Stored
 from agentkernel_server.util.clock import timestamp
-
-MAX_OPEN_APPROVALS = 256
 
 
 @dataclass(slots=True)
-class Approval:
+class Approval(Stored):
     approval_id: str
     call_id: str
-    mode: ApprovalMode
+    mode: Literal["deferred", "blocking"]
     status: ApprovalStatus
     tool_name: str
     input: Json
@@ -29,10 +30,10 @@ class Approval:
 
     @property
     def is_open(self) -> bool:
-        """Whether anything can still come of it."""
+        """Whether the approval can still be decided or redeemed."""
         return self.is_undecided or (self.status, self.mode) == ("approved", "deferred")
 
-    def wire(self, session_id: str) -> Json:
+    def wire(self, session_id: str) -> events.Approval:
         return {
             "approval_id": self.approval_id,
             "session_id": session_id,
@@ -49,4 +50,4 @@ class Approval:
 
 
 def unknown_approval(approval_id: str) -> KernelError:
-    return KernelError("not_found", f"There is no approval {approval_id[:80]!r}; approval.list gives the ids.")
+    return KernelError("not_found", f"There is no approval {approval_id[:80]!r}; approval.list returns the ids.")

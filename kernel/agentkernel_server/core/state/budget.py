@@ -15,7 +15,7 @@ class _Spending:
 
 @dataclass
 class Budget:
-    """What each run of the tree has spent. It is worked out from the runs' rows, and stores nothing itself."""
+    """What each run of the tree has spent. It is computed from the stored runs, and is not stored itself."""
 
     _runs: dict[str, _Spending] = field(default_factory=dict)
 
@@ -25,7 +25,7 @@ class Budget:
         self._runs[run.run_id] = _Spending(run.parent_run_id, run.step + calling, run.usage)
 
     def spent_by_others(self, run: Run) -> tuple[int, int]:
-        """Steps and tokens."""
+        """Returns the steps and the tokens of all other runs."""
         others = [each for run_id, each in self._runs.items() if run_id != run.run_id]
         return sum(each.steps for each in others), sum(each.usage.total_tokens for each in others)
 

@@ -3,17 +3,33 @@
 import os
 import re
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
+from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
-from agentkernel_server.model.messages import Usage
-from agentkernel_server.util.clock import now_ms, timestamp
+from agentkernel_server.errors import KernelError
+from agentkernel_server.model.messages import Block, Speaker, Usage
+from agentkernel_server.model.stored import Stored
+from agentkernel_server.util.clock import timestamp
 
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(-.*)?")
 
 
+class InboxEntry(TypedDict):
+    message_id: str
+    role: Speaker
+    content: list[Block]
+    inserted: bool
+    """True for `session.message.insert`, which does not make the model answer again."""
+
+
+class _UsageFields(TypedDict):
+    usage: events.Usage
+    children_usage: NotRequired[events.Usage | None]
+
+
 @dataclass(slots=True)
-class Run:
+class Run(Stored):
     run_id: str
     created_ms: int
     trace_id: str
@@ -23,14 +39,14 @@ class Run:
     phase: Literal["ready", "model", "waiting", "paused"] = "ready"
     """`ready` is between steps. It is stored only when the kernel stops there."""
     place: int = 0
-    """Queued runs start by rising place."""
+    """Queued runs start in ascending order of `place`."""
     started_ms: int = 0
     finished_ms: int = 0
 
     parent_run_id: str = ""
     """In a child agent: the run that gave it this work."""
     budget_run_id: str = ""
-    """Once agents are involved: the run at the top, whose limits they all share."""
+    """Once a child agent is spawned: the top run, whose limits all runs below it share."""
     budget_started_ms: int = 0
 
     retried: bool = False
@@ -42,12 +58,12 @@ class Run:
     priority: int = 0
     metadata: Json = field(default_factory=dict)
 
-    inbox: list[Json] = field(default_factory=list)
-    """Accepted messages that have not entered history yet: the run's input, steers, and inserts in mid-step."""
+    inbox: list[InboxEntry] = field(default_factory=list)
+    """Accepted messages that have not entered history yet: the run's input, steers, and inserts during a step."""
     step: int = 0
-    """The model calls that have ended in a message."""
+    """How many model calls have ended in a message."""
     interruptions: int = 0
-    """The crashes in this step."""
+    """How many crashes have cut off the model call of this step."""
     call_ids: list[str] = field(default_factory=list)
     """The calls of this step, in order."""
     repeats: dict[str, int] = field(default_factory=dict)
@@ -55,12 +71,13 @@ class Run:
     repairs: int = 0
     pause_deadline_ms: int = 0
     pause_waived: bool = False
+    """Whether the run was resumed while the context was still full."""
     refused_view: list[Any] | None = None
-    """While paused on an overflow: what tells whether the view has changed since."""
+    """While paused on an overflow: a fingerprint of the view that the provider refused."""
 
     tool_calls_made: int = 0
     usage_by_model: dict[str, Json] = field(default_factory=dict)
-    children_usage: Json | None = None
+    children_usage: events.Usage | None = None
     stop_reason: str | None = None
     content: str = ""
     output: Any = None
@@ -80,11 +97,18 @@ class Run:
 
     @property
     def usage(self) -> Usage:
-        return sum((Usage(**each) for each in self.usage_by_model.values()), Usage())
+        return sum((Usage.restore(each) for each in self.usage_by_model.values()), Usage())
 
     @property
     def duration_ms(self) -> int:
-        return max((self.finished_ms or now_ms()) - self.started_ms, 0) if self.started_ms else 0
+        """For a finished run."""
+        return self.elapsed_ms(self.finished_ms)
+
+    def elapsed_ms(self, now: int) -> int:
+        return max((self.finished_ms or now) - self.started_ms, 0) if self.started_ms else 0
+
+    def is_overdue(self, now: int) -> bool:
+        return (deadline := self.deadline_ms) is not None and now >= deadline
 
     @property
     def deadline_ms(self) -> int | None:
@@ -97,11 +121,18 @@ class Run:
             return None
         return "model" if self.phase == "ready" else self.phase
 
-    def usage_fields(self) -> Json:
-        return {"usage": self.usage.wire()} | ({"children_usage": self.children_usage} if self.children_usage else {})
+    def usage_fields(self) -> _UsageFields:
+        usage: _UsageFields = {"usage": self.usage.wire()}
+        if self.children_usage:
+            usage["children_usage"] = self.children_usage
+        return usage
+
+    def set_failure(self, error: KernelError) -> events.Failure:
+        self.failure = error.payload() | {"run_id": self.run_id, **self.usage_fields()}
+        return cast(events.Failure, self.failure)
 
     def report(self, session_id: str) -> Json:
-        """As `session.send` answers."""
+        """Returns the response of `session.send`."""
         report = {
             "session_id": session_id,
             "run_id": self.run_id,
@@ -119,26 +150,26 @@ class Run:
             report["retried"] = True
         return report
 
-    def details(self, session_id: str) -> Json:
-        """As `run.get` answers."""
+    def details(self, session_id: str, now: int) -> Json:
+        """Returns the response of `run.get`."""
         details = self.report(session_id) | {
             "metadata": self.metadata,
             "phase": self.wire_phase,
             "usage_by_model": self.usage_by_model,
             "created_at": timestamp(self.created_ms),
             "finished_at": timestamp(self.finished_ms) if self.finished else None,
-            "duration_ms": self.duration_ms,
+            "duration_ms": self.elapsed_ms(now),
         }
         if self.failure:
             details |= {name: self.failure[name] for name in ("error", "code", "retryable")}
         return details
 
-    def activity(self, session_id: str) -> Json:
-        """As `runtime.sessions` lists it."""
+    def activity(self, session_id: str, now: int) -> Json:
+        """Returns the run's entry in `runtime.sessions`."""
         return {
             "session_id": session_id,
             "run_id": self.run_id,
-            "duration_ms": self.duration_ms,
+            "duration_ms": self.elapsed_ms(now),
             "status": "running",
             "phase": self.wire_phase,
         }

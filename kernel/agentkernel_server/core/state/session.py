@@ -1,8 +1,9 @@
-"""A session in memory: what is stored of it, less the history that the model does not see."""
+"""A session in memory: all that is stored of it, except the history that the model does not see."""
 
 from dataclasses import dataclass, field, replace
-from operator import attrgetter
+from typing import Any, cast
 
+from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
 from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import Rules
@@ -12,38 +13,16 @@ from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core.state.approval import Approval
 from agentkernel_server.core.state.budget import Budget
 from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.state.settings import SessionSettings
 from agentkernel_server.core.state.tool import ApprovalPolicy, Tool
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.model import provider_secrets
+from agentkernel_server.model.stored import to_stored
 from agentkernel_server.store.encryption.vault import Vault
+from agentkernel_server.store.repeats import RepeatEncoder
 from agentkernel_server.store.rows import SessionRow
 from agentkernel_server.store.transaction import SessionTransaction
 from agentkernel_server.util.clock import timestamp
-
-
-@dataclass(slots=True)
-class SessionSettings:
-    title: str = ""
-    metadata: Json = field(default_factory=dict)
-    system_prompt: str | None = None
-    provider: Json = field(default_factory=dict)
-    """The override, without its key. It may hold other secrets, so store it only with `put_settings`."""
-    toolsets: list[str] = field(default_factory=list)
-    shared_tools: list[str] | None = None
-    limits: dict[str, int] = field(default_factory=dict)
-    thresholds: list[int] = field(default_factory=lambda: [80])
-    pause_at: int = 0
-    pause_timeout_ms: int = 600_000
-    forked_from: str | None = None
-    agent: Json | None = None
-    """In a child agent: `parent_session_id`, `root_key`, `depth`, and the names in `tools` and `ask_first`."""
-
-    @property
-    def parent_session_id(self) -> str | None:
-        return self.agent["parent_session_id"] if self.agent else None
-
-    def pausing(self) -> Json:
-        return {"thresholds": self.thresholds, "pause_at": self.pause_at, "pause_timeout_ms": self.pause_timeout_ms}
 
 
 @dataclass(slots=True)
@@ -52,9 +31,9 @@ class SessionState:
     settings: SessionSettings = field(default_factory=SessionSettings)
     provider_key: str = ""
     tools: dict[str, Tool] = field(default_factory=dict)
-    """Replaced, not changed in place, so that what is derived from it can tell."""
+    """Replace this dict rather than change it, because `cache` detects changes by identity."""
     kept_policies: dict[str, ApprovalPolicy] = field(default_factory=dict)
-    """By name, the approval gates of tools that have been unregistered."""
+    """By name, the approval policies of tools that have been unregistered."""
     seeds: tuple[Seed, ...] = ()
     visible: VisibleHistory = field(default_factory=lambda: VisibleHistory(Rules()))
     context_id: str = ""
@@ -62,15 +41,18 @@ class SessionState:
     active: Run | None = None
     queue: list[Run] = field(default_factory=list)
     calls: dict[str, Call] = field(default_factory=dict)
-    """Those of the active run's current step, in order."""
+    """The calls of the active run's current step, in order."""
     approvals: dict[str, Approval] = field(default_factory=dict)
-    """The open ones."""
+    """The open approvals."""
     budgets: dict[str, Budget] = field(default_factory=dict)
-    """Those that its unfinished runs share with other agents."""
-    clock_offset: int | None = None
-    """Wall-clock less monotonic time, in ms, when the deadlines were last corrected. None after loading."""
-    derived: Json = field(default_factory=dict)
-    """What has been worked out from the above, and need not be stored."""
+    """The budgets that its unfinished runs share with other agents."""
+    unheld_since: dict[str, int] = field(default_factory=dict)
+    """Since when each open call has had no executor. It is not stored, so a restart begins the grace period again."""
+    repeats: RepeatEncoder = field(default_factory=RepeatEncoder)
+    cache: dict[str, Any] = field(default_factory=dict)
+    """Values computed from the fields above."""
+    unknown_context: Json = field(default_factory=dict)
+    """The fields of the `context` document that this release does not know."""
 
     @property
     def session_id(self) -> str:
@@ -86,7 +68,7 @@ class SessionState:
 
     @property
     def runs(self) -> list[Run]:
-        """The unfinished ones."""
+        """The unfinished runs."""
         return [self.active, *self.queue] if self.active else self.queue
 
     @property
@@ -105,19 +87,19 @@ class SessionState:
         settings = self.settings
         if values := provider_secrets.hidden_values(settings.provider) if mask else {}:
             settings = replace(settings, provider=provider_secrets.masked(settings.provider))
-        transaction.put_document("settings", settings)
+        transaction.put_document("settings", to_stored(settings))
         if (text := provider_secrets.pack(self.provider_key, values)) or not transaction.creates:
             transaction.put_document("provider_key", vault.seal(text))
 
     def context_document(self) -> Json:
-        return {
+        return self.unknown_context | {
             "context_id": self.context_id,
             "version": self.context_version,
             "rules": dump_rules(self.rules),
-            "seeds": self.seeds,
+            "seeds": list(map(to_stored, self.seeds)),
         }
 
-    def active_context(self) -> Json:
+    def active_context(self) -> events.ActiveContext:
         rules = self.rules
         summaries = [seed.seed_id for seed in self.seeds if seed.kind == SUMMARY and seed.enabled]
         trimmed = rules.trim["mode"] != "none" or rules.compaction is not None
@@ -128,7 +110,7 @@ class SessionState:
             "rules": {
                 "exclude_ranges": _id_pairs(rules.excluded),
                 "results_only_ranges": _id_pairs(rules.muted),
-                "trim": rules.trim,
+                "trim": cast(events.Trim, rules.trim),
                 "compacted_through_message_id": rules.compaction.through_id if rules.compaction else None,
                 "base_seed_ids": summaries,
             },
@@ -136,11 +118,11 @@ class SessionState:
             "version": self.context_version,
         }
 
-    def description(self) -> Json:
+    def description(self) -> events.Session:
         extras = {"session_type": "chat", "active_context_id": self.context_id, "metadata": self.settings.metadata}
-        return session_brief(self.row, self.settings.title) | extras
+        return cast(events.Session, session_brief(self.row, self.settings.title) | extras)
 
-    def seed_wire(self, seed: Seed) -> Json:
+    def seed_wire(self, seed: Seed) -> events.Seed:
         return {
             "seed_id": seed.seed_id,
             "session_id": self.session_id,
@@ -163,5 +145,5 @@ def session_brief(row: SessionRow, title: str) -> Json:
     }
 
 
-def _id_pairs(ranges: tuple[Range, ...]) -> list[tuple[str, str]]:
-    return list(map(attrgetter("start_id", "end_id"), ranges))
+def _id_pairs(ranges: tuple[Range, ...]) -> list[list[str]]:
+    return [[each.start_id, each.end_id] for each in ranges]

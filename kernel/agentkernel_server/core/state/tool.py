@@ -19,14 +19,14 @@ class ApprovalPolicy:
 
     @classmethod
     def restore(cls, stored: Json) -> "ApprovalPolicy":
-        """From a stored gate or a stored tool."""
+        """Reads a stored policy, or the policy of a stored tool."""
         return cls(stored.get("approval", "never"), stored.get("approval_when"))
 
     def stored(self, tool_name: str) -> Json:
         return {"tool_name": tool_name, "approval": self.mode, "approval_when": self.when}
 
     def combined_with(self, other: "ApprovalPolicy") -> "ApprovalPolicy":
-        """Returns a gate that is weaker than neither."""
+        """Returns a policy that is at least as strict as both."""
         if not self.is_weaker_than(other):
             return self
         if not other.is_weaker_than(self):
@@ -46,16 +46,16 @@ def strictness(mode: ApprovalMode) -> int:
     return ("never", "deferred", "blocking").index(mode)
 
 
-def too_many_gates(count: int, unregistered_name: str) -> KernelError:
+def too_many_policies(count: int, unregistered_name: str) -> KernelError:
     message = (
-        f"There are already {count} approval gates, with those of tools that are gone, such as {unregistered_name!r}; "
+        f"There are already {count} approval gates, with those of unregistered tools such as {unregistered_name!r}; "
         "have an admin lift one by registering its tool with no approval, or raise max_tools_per_session."
     )
     return KernelError("limit_exceeded", message)
 
 
 Delivery = Literal["plain", "ack", "idempotent"]
-"""When a call may be handed over again: never; until it is claimed; until its result arrives."""
+"""When a call may be delivered again: never, until it is claimed, or until its result arrives."""
 
 
 @dataclass(slots=True)
@@ -66,13 +66,13 @@ class Tool:
     timeout_ms: int = 0
     tags: list[str] = field(default_factory=list)
     delivery: Delivery = "plain"
-    gate: ApprovalPolicy = field(default_factory=ApprovalPolicy)
+    policy: ApprovalPolicy = field(default_factory=ApprovalPolicy)
     shared: bool = False
     builtin: bool = False
     owner: str = ""
-    """In a child agent: the session that the tool is registered in."""
+    """For a child agent's copy: the session in which the tool is registered."""
     by_admin: bool = False
-    """Whether an admin chose this session tool's gate, so that no shared tool's gate is added to it."""
+    """Whether an admin chose this tool's policy. The policy of a shared tool of the same name then does not apply."""
 
     @property
     def tool_name(self) -> str:
@@ -82,8 +82,8 @@ class Tool:
     def registered(cls, given: ToolRegister, *, shared: bool = False) -> "Tool":
         spec = ToolSpec(given.tool_name, given.description, given.input_schema or {"type": "object"})
         delivery: Delivery = "ack" if given.ack else "idempotent" if given.idempotent else "plain"
-        gate = ApprovalPolicy(given.approval, given.approval_when)
-        return cls(spec, given.client_id, given.permissions, given.timeout_ms, given.tags, delivery, gate, shared)
+        policy = ApprovalPolicy(given.approval, given.approval_when)
+        return cls(spec, given.client_id, given.permissions, given.timeout_ms, given.tags, delivery, policy, shared)
 
     @classmethod
     def restore(cls, stored: Json, *, shared: bool = False) -> "Tool":
@@ -102,16 +102,16 @@ class Tool:
             "tags": self.tags,
             "ack": self.delivery == "ack",
             "idempotent": self.delivery == "idempotent",
-            "approval": self.gate.mode,
-            "approval_when": self.gate.when,
+            "approval": self.policy.mode,
+            "approval_when": self.policy.when,
         }
 
     def stored(self) -> Json:
-        """The payload of a `tool.register` that would make it."""
+        """Returns the payload of a `tool.register` that would create the tool."""
         stored = self.registration() | {"schema": self.spec.schema} | ({"owner": self.owner} if self.owner else {})
         return stored | ({"by_admin": True} if self.by_admin else {})
 
     def keep_spec_of(self, earlier: "Tool | None") -> None:
-        """An unchanged definition keeps its bytes, whatever the order of its keys, and so the provider's cache."""
+        """Reuses an unchanged definition, whatever the order of its keys, so that the provider's cache stays valid."""
         if earlier and (earlier.spec.description, earlier.spec.schema) == (self.spec.description, self.spec.schema):
             self.spec = earlier.spec

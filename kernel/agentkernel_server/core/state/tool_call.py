@@ -3,15 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.tools import CallCode
 from agentkernel_server.core.state.tool import Delivery, Tool
 from agentkernel_server.model.messages import Block
+from agentkernel_server.model.stored import Stored
 from agentkernel_server.store.rows import SessionRef
 
 
 @dataclass(slots=True)
-class Call:
+class Call(Stored):
     call_id: str
     run_id: str
     tool_name: str
@@ -30,6 +32,7 @@ class Call:
     delivered_ms: int = 0
     claim_id: str | None = None
     may_have_run: bool = False
+    """Set, and committed, before any executor can start the call."""
     result: str = ""
     is_error: bool = False
     images: list[Block] = field(default_factory=list)
@@ -38,7 +41,7 @@ class Call:
 
     @property
     def is_for_an_executor(self) -> bool:
-        """Whether a client may claim it, report on it or settle it now."""
+        """Whether a client may now claim the call, report progress on it or settle it."""
         return not self.builtin and self.state not in ("awaiting_approval", "settled")
 
     def bind_tool(self, tool: Tool) -> None:
@@ -49,20 +52,28 @@ class Call:
         block = {"type": "tool_result", "tool_use_id": self.call_id, "content": self.result, "is_error": self.is_error}
         return block | {"images": self.images} if self.images else block
 
-    def outcome(self) -> Json:
-        return {"result": self.result, "is_error": self.is_error} | ({"code": self.code} if self.code else {})
+    def result_event(self) -> events.ToolCallResult:
+        payload: events.ToolCallResult = {
+            "tool_name": self.tool_name,
+            "call_id": self.call_id,
+            "result": self.result,
+            "is_error": self.is_error,
+        }
+        if self.code:
+            payload["code"] = self.code
+        return payload
 
     def status(self, session_id: str) -> Json:
         status: Json = {"call_id": self.call_id, "session_id": session_id, "tool_name": self.tool_name}
         status |= {"state": self.state, "attempt": self.attempt}
         if self.state == "settled":
-            status |= self.outcome()
+            status.update(self.result_event())
         if self.late_result:
             status["late_result"] = self.late_result
         return status
 
 
-def unknown_outcome_words(why: str) -> str:
+def unknown_outcome_text(why: str) -> str:
     return (
         f"The call gave no result, because {why}. Its outcome is unknown: the tool may or may not have run. "
         "Check its effect before you call it again."
@@ -70,8 +81,8 @@ def unknown_outcome_words(why: str) -> str:
 
 
 def unknown_outcome(call_id: str, why: str) -> Block:
-    """The result for a call that was open when its history was copied."""
-    return {"type": "tool_result", "tool_use_id": call_id, "content": unknown_outcome_words(why), "is_error": True}
+    """Returns the result for a call that was open when its history was copied."""
+    return {"type": "tool_result", "tool_use_id": call_id, "content": unknown_outcome_text(why), "is_error": True}
 
 
 class PoolKey(NamedTuple):

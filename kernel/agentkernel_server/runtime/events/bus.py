@@ -1,4 +1,4 @@
-"""Who gets a session's events. All publishing goes through here."""
+"""Sends each session's events to the clients that follow it. All events are published here."""
 
 from collections.abc import Callable, Collection, Iterable
 from typing import Literal, Protocol
@@ -9,7 +9,7 @@ from agentkernel_server.store.event_codec import SharedFrame, as_observed, weigh
 from agentkernel_server.store.rows import SessionRef
 
 Registration = Literal["subscription", "run", "pool", "call"]
-"""What a connection can be to a session: subscribed, following a run, in a tool's pool, or holding a call."""
+"""How a connection is attached to a session: it subscribes, follows a run, serves a tool, or holds a call."""
 
 
 class EventSink(Protocol):
@@ -20,14 +20,14 @@ class EventSink(Protocol):
     def push_shared(self, frame: SharedFrame) -> None: ...
 
     def room_for_calls(self) -> int:
-        """How many more bytes of requests the client may be sent before it has to read. May be negative."""
+        """Returns how many more bytes of requests the client may be sent before it has to read. May be negative."""
 
     def charge(self, size: int) -> None:
         """Counts bytes that wait elsewhere for this client, or with a negative size stops counting them."""
 
 
 class Client:
-    """A connection, as the runtime sees it."""
+    """A client's connection, as the runtime sees it."""
 
     def __init__(self, connection_id: str, tenant: str, role: Role, sink: EventSink) -> None:
         self.connection_id = connection_id
@@ -39,10 +39,10 @@ class Client:
         """The size of the live events that wait behind its replays."""
         self.following: dict[str, Subscriber] = {}
         self.subscriptions: dict[str, None] = {}
-        self.gates: dict[tuple[str, str, str], ApprovalPolicy] = {}
-        """The approval that it asked for, by the pools that it is in."""
+        self.policies: dict[tuple[str, str, str], ApprovalPolicy] = {}
+        """The approval policy that the client registered, for each tool that it serves."""
         self.on_registration: Callable[[str, Registration, str, Tool | bool | None], None] = _ignore
-        """Told the session, kind, name and terms of each new tie, and `None` for terms when one ends."""
+        """Called with the session, kind, name and value of each registration. The value is `None` when it ends."""
 
 
 def _push(sink: EventSink, frame: bytes | SharedFrame) -> None:
@@ -66,12 +66,12 @@ class Subscriber:
         self.push: Callable[[bytes], None] = peer.sink.push
         self.observes = False
         self.runs: dict[str, bool] = {}
-        """Its unfinished runs, and whether it started them or only steers them."""
+        """The unfinished runs that the client follows, and whether it started each one or only steers it."""
         self.backlog: list[bytes | SharedFrame] = []
         self.replays = 0
 
     def hold(self) -> None:
-        """Keeps live frames back until a replay has caught up with them."""
+        """Holds live frames back until a replay has caught up with them."""
         self.replays += 1
         self.push = self._keep
 
@@ -104,88 +104,88 @@ class Subscriber:
 
 class EventBus:
     def __init__(self) -> None:
-        self._followers: dict[SessionRef, list[Subscriber]] = {}
+        self._subscribers: dict[SessionRef, list[Subscriber]] = {}
 
-    def followers(self, address: SessionRef) -> Iterable[Subscriber]:
-        return self._followers.get(address, ())
+    def subscribers(self, address: SessionRef) -> Iterable[Subscriber]:
+        return self._subscribers.get(address, ())
 
     def publish(self, address: SessionRef, frame: bytes) -> None:
-        for follower in self._followers.get(address, ()):
-            follower.push(frame)
+        for subscriber in self._subscribers.get(address, ()):
+            subscriber.push(frame)
 
     def publish_with_executor(
         self, address: SessionRef, frame: bytes | SharedFrame, executors: Collection[Client]
     ) -> None:
-        """Executors get the frame whether or not they follow the session. To others a request is only observed."""
+        """Executors get the frame whether or not they follow the session. Other clients get a request as observed."""
         observed = as_observed(frame) if isinstance(frame, bytes) else frame.as_observed()
-        for follower in self.followers(address):
-            follower.push_any(frame if follower.peer in executors else observed)
+        for subscriber in self.subscribers(address):
+            subscriber.push_any(frame if subscriber.peer in executors else observed)
         for executor in executors:
             if address.session_id not in executor.following:
                 _push(executor.sink, frame)
 
     def follow_run(self, peer: Client, address: SessionRef, run_id: str, *, started: bool) -> None:
         if peer.connected:
-            runs = self._follower(peer, address).runs
+            runs = self._subscriber(peer, address).runs
             runs[run_id] = started or runs.get(run_id, False)
             peer.on_registration(address.session_id, "run", run_id, runs[run_id])
 
     def run_ended(self, address: SessionRef, run_id: str) -> None:
-        for follower in list(self.followers(address)):
-            self.run_ended_for(follower.peer, address, run_id)
+        for subscriber in list(self.subscribers(address)):
+            self.run_ended_for(subscriber.peer, address, run_id)
 
     def run_ended_for(self, peer: Client, address: SessionRef, run_id: str) -> None:
-        if (follower := peer.following.get(address.session_id)) and follower.runs.pop(run_id, None) is not None:
+        if (subscriber := peer.following.get(address.session_id)) and subscriber.runs.pop(run_id, None) is not None:
             peer.on_registration(address.session_id, "run", run_id, None)
-            self._drop_if_idle(follower, address)
+            self._drop_if_idle(subscriber, address)
 
     def subscribe(self, peer: Client, address: SessionRef, *, observe: bool) -> None:
         peer.subscriptions[address.session_id] = None
-        self._follower(peer, address).observes = observe
+        self._subscriber(peer, address).observes = observe
         peer.on_registration(address.session_id, "subscription", "", observe)
 
     def hold(self, peer: Client, address: SessionRef) -> None:
-        """Keeps the session's events for the peer until `release`."""
-        self._follower(peer, address).hold()
+        """Holds back the session's events for the client until `release`."""
+        self._subscriber(peer, address).hold()
 
     def release(self, peer: Client, address: SessionRef) -> None:
-        if (follower := peer.following.get(address.session_id)) and follower.replays:
-            follower.release()
-            self._drop_if_idle(follower, address)
+        if (subscriber := peer.following.get(address.session_id)) and subscriber.replays:
+            subscriber.release()
+            self._drop_if_idle(subscriber, address)
 
     def unsubscribe(self, peer: Client, address: SessionRef) -> None:
         del peer.subscriptions[address.session_id]
-        follower = peer.following[address.session_id]
-        follower.observes = False
+        subscriber = peer.following[address.session_id]
+        subscriber.observes = False
         peer.on_registration(address.session_id, "subscription", "", None)
-        self._drop_if_idle(follower, address)
+        self._drop_if_idle(subscriber, address)
 
     def forget(self, peer: Client, address: SessionRef) -> list[bytes | SharedFrame]:
-        """For a session that has moved to another node. Gives the frames that were kept back and never sent."""
+        """For a session that has moved to another node. Returns the frames that were held back and never sent."""
         peer.subscriptions.pop(address.session_id, None)
-        if (follower := peer.following.get(address.session_id)) is None:
+        if (subscriber := peer.following.get(address.session_id)) is None:
             return []
-        self._drop(follower, address)
-        return follower.take_backlog()
+        self._drop(subscriber, address)
+        return subscriber.take_backlog()
 
     def disconnect(self, peer: Client) -> None:
         peer.subscriptions.clear()
-        for session_id, follower in list(peer.following.items()):
-            self._drop(follower, SessionRef(peer.tenant, session_id))
+        for session_id, subscriber in list(peer.following.items()):
+            self._drop(subscriber, SessionRef(peer.tenant, session_id))
 
-    def _follower(self, peer: Client, address: SessionRef) -> Subscriber:
-        follower = peer.following.get(address.session_id)
-        if follower is None:
-            follower = peer.following[address.session_id] = Subscriber(peer)
-            self._followers.setdefault(address, []).append(follower)
-        return follower
+    def _subscriber(self, peer: Client, address: SessionRef) -> Subscriber:
+        subscriber = peer.following.get(address.session_id)
+        if subscriber is None:
+            subscriber = peer.following[address.session_id] = Subscriber(peer)
+            self._subscribers.setdefault(address, []).append(subscriber)
+        return subscriber
 
-    def _drop_if_idle(self, follower: Subscriber, address: SessionRef) -> None:
-        if not (follower.runs or follower.replays or address.session_id in follower.peer.subscriptions):
-            self._drop(follower, address)
+    def _drop_if_idle(self, subscriber: Subscriber, address: SessionRef) -> None:
+        if not (subscriber.runs or subscriber.replays or address.session_id in subscriber.peer.subscriptions):
+            self._drop(subscriber, address)
 
-    def _drop(self, follower: Subscriber, address: SessionRef) -> None:
-        del follower.peer.following[address.session_id]
-        self._followers[address].remove(follower)
-        if not self._followers[address]:
-            del self._followers[address]
+    def _drop(self, subscriber: Subscriber, address: SessionRef) -> None:
+        del subscriber.peer.following[address.session_id]
+        self._subscribers[address].remove(subscriber)
+        if not self._subscribers[address]:
+            del self._subscribers[address]

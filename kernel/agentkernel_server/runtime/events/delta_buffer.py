@@ -1,4 +1,4 @@
-"""A session's sequence numbers, and its deltas, which are sent at once and stored behind."""
+"""A session's sequence numbers, and its deltas, which are sent at once and stored later."""
 
 from collections.abc import Callable
 
@@ -11,10 +11,27 @@ from agentkernel_server.util.clock import timestamp_now
 
 RESERVED_AHEAD = 16_384
 """How many deltas may be sent between two commits. A crash skips that many numbers, so it reuses none."""
+_FLUSH_MS, _FLUSH_ROUNDING_MS = 1000, 250
+
+
+def next_flush_ms(now: int) -> int:
+    """Returns when to store deltas next. The time is rounded, so that many streams share one commit."""
+    return (now + _FLUSH_MS + _FLUSH_ROUNDING_MS // 2) // _FLUSH_ROUNDING_MS * _FLUSH_ROUNDING_MS
 
 
 class DeltaBuffer:
-    __slots__ = ("_address", "_bus", "_limit", "_need_numbers", "_open", "_spans", "_text", "ceiling", "seq", "waiting")
+    __slots__ = (
+        "_address",
+        "_batches",
+        "_bus",
+        "_limit",
+        "_need_numbers",
+        "_open",
+        "_text",
+        "ceiling",
+        "seq",
+        "waiting",
+    )
 
     def __init__(self, address: SessionRef, bus: EventBus, need_numbers: Callable[[], None]) -> None:
         self._address = address
@@ -23,10 +40,10 @@ class DeltaBuffer:
         self.seq = 0
         """The last number that was sent."""
         self.ceiling = 0
-        """The highest number that the database allows for."""
+        """The highest number that has been reserved in the database."""
         self._limit = 0
         self.waiting: list[tuple[DeltaTemplate, str, bool]] = []
-        self._spans: list[DeltaBatch] = []
+        self._batches: list[DeltaBatch] = []
         self._open: DeltaBatch | None = None
         self._text: list[str] = []
 
@@ -38,42 +55,42 @@ class DeltaBuffer:
             return
         self.seq = seq = self.seq + 1
         time = timestamp_now()
-        span = self._open
-        if span is None or span.kind is not kind:
-            span = self._open = DeltaBatch(kind, seq, time)
-            self._spans.append(span)
-        span.deltas.append(delta)
+        batch = self._open
+        if batch is None or batch.kind is not kind:
+            batch = self._open = DeltaBatch(kind, seq, time)
+            self._batches.append(batch)
+        batch.deltas.append(delta)
         if is_text:
             self._text.append(delta)
         self._bus.publish(self._address, kind.template % (time, seq, seq, dumps(delta)))
 
     @property
     def text(self) -> str:
-        """What has been sent of the model call's text."""
+        """The model call's text that has been sent so far."""
         self._text = ["".join(self._text)]
         return self._text[0]
 
     def unsaved(self) -> list[EventRow]:
-        """The spans that no commit has stored yet. Later deltas begin a new one."""
+        """Returns the batches that no commit has stored yet. Later deltas begin a new batch."""
         self._open = None
-        return [span.row() for span in self._spans]
+        return [batch.row() for batch in self._batches]
 
     def hold(self) -> None:
-        """Deltas wait while events that were numbered before them are being committed."""
+        """Makes new deltas wait while events with lower numbers are being committed."""
         self._limit = 0
 
     def release(self) -> None:
-        """Those that there are no numbers for go on waiting, until a commit reserves more."""
+        """Sends the waiting deltas that have reserved numbers. The others wait until a commit reserves more."""
         self._limit = self.ceiling
         room = max(self.ceiling - self.seq, 0)
         ready, self.waiting = self.waiting[:room], self.waiting[room:]
         for delta in ready:
             self.add(*delta)
 
-    def committed(self, spans: int, seq: int, ceiling: int) -> None:
-        del self._spans[:spans]
+    def committed(self, batches: int, seq: int, ceiling: int) -> None:
+        del self._batches[:batches]
         self.seq, self.ceiling = max(self.seq, seq), ceiling
 
-    def void(self) -> None:
-        """The model call is over, or starts again."""
+    def discard(self) -> None:
+        """Drops the waiting deltas and the text, when the model call ends or starts again."""
         self.waiting, self._text = [], []

@@ -1,4 +1,4 @@
-"""A session's events as they stood at one moment, for a reader that is behind."""
+"""A snapshot of a session's events, for replay to a reader that is behind."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -18,7 +18,7 @@ from agentkernel_server.store.rows import EventRow
 
 @dataclass(frozen=True, slots=True)
 class EventSnapshot:
-    """The events that were stored, then deltas that were not yet."""
+    """The stored events, followed by the deltas that were not stored yet."""
 
     session_key: int
     current_seq: int
@@ -26,7 +26,7 @@ class EventSnapshot:
 
     @classmethod
     async def of(cls, session: Session) -> "EventSnapshot":
-        """Within a turn. Nothing is awaited after the moment."""
+        """Hold the session lock. No await may separate reading the sequence number from reading the unsaved deltas."""
         row = await session.row()
         return cls(
             row.session_key, session.deltas.seq if session.unfinished_runs else row.last_seq, session.deltas.unsaved()
@@ -35,7 +35,7 @@ class EventSnapshot:
     async def frames(
         self, queries: Queries, after_seq: int, is_awaited: Callable[[], bool] = lambda: False
     ) -> AsyncIterator[bytes]:
-        """While it `is_awaited`, it outwaits a failure of storage: live events are to follow, and must leave no gap."""
+        """Retries a failed read while `is_awaited()` is true, because live events follow and must leave no gap."""
         stored_through = self.unsaved[0].first_seq - 1 if self.unsaved else self.current_seq
         repeats = RepeatDecoder(queries, self.session_key)
         while after_seq < stored_through:

@@ -1,11 +1,11 @@
-"""Compiling a client's JSON Schema and judging a value by it, at whatever cost. `schemas` decides where this runs."""
+"""Compiles a client's JSON Schema and validates values, with no limit on cost. `validator` decides where this runs."""
 
 from itertools import islice
 from typing import Any
 
 import jsonschema_rs
 
-_PROBLEMS_TOLD = 3
+_MAX_PROBLEMS = 3
 _PROBLEM_LENGTH = 300
 
 
@@ -26,13 +26,13 @@ def compiled(schema: Any) -> jsonschema_rs.Validator:
 
 
 def problems(validator: jsonschema_rs.Validator, value: Any, *, only_first: bool = False) -> str:
-    """For a value that is not valid. The library finds every error before it yields one, hence `only_first`."""
+    """Describes an invalid value. Use `only_first` for a large one: the library finds all errors before yielding."""
     errors: list[jsonschema_rs.ValidationError] = []
     try:
         if only_first:
             validator.validate(value)
         else:
-            errors += islice(validator.iter_errors(value), _PROBLEMS_TOLD)
+            errors += islice(validator.iter_errors(value), _MAX_PROBLEMS)
     except jsonschema_rs.ValidationError as error:
         errors.append(error)
     if any(isinstance(error.kind, jsonschema_rs.ValidationErrorKind.BacktrackLimitExceeded) for error in errors):
@@ -46,6 +46,6 @@ def _sentence(error: jsonschema_rs.ValidationError) -> str:
 
 
 def _short(text: str) -> str:
-    """Keeps the end too, since a message quotes the value before it says what is wrong."""
+    """Shortens text in the middle, since a message quotes the value before it says what is wrong."""
     half = _PROBLEM_LENGTH // 2
     return text if len(text) <= _PROBLEM_LENGTH else f"{text[:half]}…{text[-half:]}"

@@ -1,6 +1,6 @@
-"""The process that tries risky schemas. A job is two lines of JSON, the schema and the value; the answer is one.
+"""The process that checks costly schemas. A job is two lines of JSON, the schema and the value. The answer is one line.
 
-It ends when its input closes, which happens however the kernel dies, or when a job passes its time or memory.
+The process exits when its input closes, as it does however the kernel dies, or when a job uses too much time or memory.
 """
 
 import contextlib
@@ -37,8 +37,8 @@ def _answer(schema: bytes, encoded: bytes) -> dict[str, str]:
         return {"undecided": ""}
 
 
-def _confine() -> None:
-    # A service manager signals every process of the kernel, which needs this one until it has drained.
+def _limit_resources() -> None:
+    # A service manager signals every process of the kernel, but the kernel needs this worker until it has drained.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     with contextlib.suppress(ImportError, ValueError, OSError):
@@ -56,11 +56,11 @@ def _allow_cpu(seconds: float) -> None:
 
 
 def main() -> None:
-    _confine()
+    _limit_resources()
     jobs, answers = sys.stdin.buffer, sys.stdout.buffer
     answer: dict[str, str] = {}
     while True:
-        # The first answer, to no job, says that the process has started.
+        # The first answer belongs to no job, and tells the pool that the process has started.
         answers.write(orjson.dumps(answer, option=orjson.OPT_APPEND_NEWLINE))
         answers.flush()
         if not (schema := jobs.readline()):

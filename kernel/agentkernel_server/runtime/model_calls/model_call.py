@@ -1,24 +1,26 @@
-"""One model call in progress: it streams into its session, and commits its outcome there."""
+"""One model call in progress: it streams deltas into its session, and then commits the reply or the failure."""
 
 import asyncio
 import contextlib
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
 
 import structlog
 
-from agentkernel_server.core import steps
-from agentkernel_server.core.change import Change, StartModelCall
+from agentkernel_server.core import loop, model_step
+from agentkernel_server.core.change import Change
+from agentkernel_server.core.effects import StartModelCall
 from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.errors import KernelError, internal_error
 from agentkernel_server.model.messages import Usage
 from agentkernel_server.providers.types import ModelReply, RetryNotice
+from agentkernel_server.runtime.events.delta_buffer import DeltaBuffer
 from agentkernel_server.runtime.model_calls import reply_validation
+from agentkernel_server.runtime.services import Services
 from agentkernel_server.store.event_codec import DeltaTemplate
-
-if TYPE_CHECKING:
-    from agentkernel_server.runtime.sessions.session import Session
 
 log = structlog.get_logger()
 
@@ -27,18 +29,35 @@ STORAGE_RETRY_SECONDS = 0.5
 MAX_TOOL_NAME_LENGTH = 512
 
 
+class CallingSession(Protocol):
+    """What a model call needs from its session."""
+
+    services: Services
+    deltas: DeltaBuffer
+    model_call: "ModelCall | None"
+
+    @property
+    def state(self) -> SessionState: ...
+
+    def lock(self) -> AbstractAsyncContextManager[None]: ...
+
+    def change(self) -> AbstractAsyncContextManager[Change]: ...
+
+    async def tick(self) -> None: ...
+
+
 class ModelCall:
-    def __init__(self, session: "Session", order: StartModelCall) -> None:
+    def __init__(self, session: CallingSession, start: StartModelCall) -> None:
         self._session = session
-        self._order = order
+        self._start = start
         self._add = session.deltas.add
-        self._text = DeltaTemplate(order.origin, "model.delta", {"event_type": "text"})
-        self._thinking = DeltaTemplate(order.origin, "model.delta", {"event_type": "thinking"})
+        self._text = DeltaTemplate(start.origin, "model.delta", {"event_type": "text"})
+        self._thinking = DeltaTemplate(start.origin, "model.delta", {"event_type": "thinking"})
         self._inputs: dict[str, DeltaTemplate] = {}
         self._started = time.monotonic()
         self._first_token = 0.0
         self._is_fallback = False
-        self.unbilled: list[tuple[str, Usage]] = []
+        self.unsaved_usage: list[tuple[str, Usage]] = []
         """Usage that the next commit adds to the run."""
         self.task = asyncio.create_task(self._run())
 
@@ -54,49 +73,49 @@ class ModelCall:
         self._first_token = self._first_token or time.monotonic()
         if call_id not in self._inputs:
             fields = {"call_id": call_id, "tool_name": tool_name[:MAX_TOOL_NAME_LENGTH]}
-            self._inputs[call_id] = DeltaTemplate(self._order.origin, "tool.input.delta", fields)
+            self._inputs[call_id] = DeltaTemplate(self._start.origin, "tool.input.delta", fields)
         self._add(self._inputs[call_id], delta, False)
 
     def spent(self, model: str, usage: Usage) -> None:
-        self.unbilled.append((model, usage))
+        self.unsaved_usage.append((model, usage))
 
     async def retrying(self, retry: RetryNotice) -> None:
         def announce(change: Change, run: Run) -> None:
-            steps.announce_retry(change, run, retry)
-            change.then(self._session.deltas.void)
+            model_step.announce_retry(change, run, retry)
+            change.then(self._session.deltas.discard)
 
         self._first_token = 0.0
         self._is_fallback |= retry.fallback is not None
         await self._commit(announce)
 
     async def _run(self) -> None:
-        # A cancelled task keeps its traceback, and so this call and its request, in a cycle.
+        # A cancelled task would keep its traceback, and with it this call and its request, in a reference cycle.
         with contextlib.suppress(asyncio.CancelledError):
             await self._call()
 
     async def _call(self) -> None:
         providers = self._session.services.providers
         try:
-            reply = await providers.call(await providers.prepare(self._order.config), self._order.request, self)
-            step = self._timed(reply)
-            await self._commit(lambda change, run: steps.record(change, run, step), screened=step)
+            reply = await providers.call(await providers.prepare(self._start.config), self._start.request, self)
+            step = self._step(reply)
+            await self._commit(lambda change, run: loop.on_model_reply(change, run, step), unchecked=step)
         except Exception as error:
             if not isinstance(error, KernelError):
-                log.exception("model call broke", run_id=self._order.origin.run_id)
+                log.exception("unexpected error in a model call", run_id=self._start.origin.run_id)
             failure = error if isinstance(error, KernelError) else internal_error()
-            await self._commit(lambda change, run: steps.record_failure(change, run, failure))
+            await self._commit(lambda change, run: loop.on_model_failure(change, run, failure))
 
-    def _timed(self, reply: ModelReply) -> steps.Step:
+    def _step(self, reply: ModelReply) -> model_step.Step:
         ended = time.monotonic()
         first_token_ms = round(((self._first_token or ended) - self._started) * 1000)
         duration_ms = round((ended - self._started) * 1000)
-        source = None if self._is_fallback else self._order.config.source
-        return steps.Step(
-            reply, source, self._order.plain_estimate, first_token_ms, duration_ms, dict(reply.broken_calls)
+        source = None if self._is_fallback else self._start.config.source
+        return model_step.Step(
+            reply, source, self._start.plain_estimate, first_token_ms, duration_ms, dict(reply.broken_calls)
         )
 
-    async def _commit(self, decide: Callable[[Change, Run], None], screened: steps.Step | None = None) -> None:
-        """Waits for as long as storage is away. If the run ends meanwhile, this task is cancelled."""
+    async def _commit(self, apply: Callable[[Change, Run], None], unchecked: model_step.Step | None = None) -> None:
+        """Retries for as long as the database fails. If the run ends meanwhile, this task is cancelled."""
         session = self._session
         while True:
             try:
@@ -104,13 +123,15 @@ class ModelCall:
                     while session.deltas.waiting:
                         await session.tick()
                     if session.model_call is self:
-                        if screened is not None:
-                            await reply_validation.validate_reply(session, self._order.request, screened)
+                        if unchecked is not None:
+                            await reply_validation.validate_reply(
+                                session.state, session.services, self._start.request, unchecked
+                            )
                         async with session.change() as change:
                             assert change.state.active is not None
-                            decide(change, change.state.active)
+                            apply(change, change.state.active)
                     if session.model_call is not self:
-                        # The call is over, by its outcome or by a deadline; nothing more may stream.
+                        # The reply was recorded or a deadline ended the run, so nothing more may stream.
                         raise asyncio.CancelledError
                     return
             except KernelError as error:

@@ -1,9 +1,13 @@
-"""What reaches from a session down to its child agents. Turns are always taken from parent to child."""
+"""Operations that also reach a session's child agents.
+
+The caller holds the parent's lock. Locks are always taken from parent to child, so they cannot deadlock.
+"""
 
 from dataclasses import replace
 
+from agentkernel_protocol import typed_events as events
 from agentkernel_server.context.seeds import SUMMARY, Seed
-from agentkernel_server.core import context_edits, endings
+from agentkernel_server.core import context_edits, loop
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store.rows import SessionRef
 
@@ -11,22 +15,22 @@ _INHERITED_PREFIX = "inherited:"
 
 
 async def child_ids(parent: Session) -> list[str]:
-    """Within a turn. Oldest first."""
+    """Returns the oldest first."""
     return await parent.services.queries.children(parent.state.row.session_key) if parent.state.exists else []
 
 
 def child_of(parent: Session, child_id: str) -> Session:
     """Take a turn on it before the next await."""
-    return parent.owner.session(SessionRef(parent.address.tenant, child_id))
+    return parent.registry.session(SessionRef(parent.address.tenant, child_id))
 
 
 async def cancel_with_children(session: Session, reason: str) -> None:
     """Within a turn."""
     await cancel_children(session, reason)
     if session.state.runs:
-        await session.halt_model()
+        await session.stop_model_call()
         async with session.change() as change:
-            endings.cancel_all(change, reason)
+            loop.cancel_all(change, reason)
 
 
 async def cancel_children(parent: Session, reason: str) -> None:
@@ -50,8 +54,8 @@ def inherited_seeds(parent_seeds: tuple[Seed, ...]) -> tuple[Seed, ...]:
 
 
 async def pass_seeds_down(parent: Session) -> None:
-    """Within a turn. Brings the inherited seeds of all agents below the session up to date."""
-    if "agents" not in parent.state.settings.toolsets and not parent.state.row.figures.get("agents"):
+    """Brings the inherited seeds of all agents below the session up to date."""
+    if "agents" not in parent.state.settings.toolsets and not parent.state.row.stats.agents:
         return
     for child_id in await child_ids(parent):
         child = child_of(parent, child_id)
@@ -61,7 +65,7 @@ async def pass_seeds_down(parent: Session) -> None:
 
 
 async def update_inherited_seeds(child: Session, parent_seeds: tuple[Seed, ...]) -> None:
-    """Within a turn on the child. Its own seeds stay."""
+    """The caller holds the child's lock. The child's own seeds stay."""
     state, wanted = child.state, inherited_seeds(parent_seeds)
     present = tuple(seed for seed in state.seeds if seed.seed_id.startswith(_INHERITED_PREFIX))
     if present != wanted:
@@ -69,8 +73,8 @@ async def update_inherited_seeds(child: Session, parent_seeds: tuple[Seed, ...])
         async with child.change() as change:
             state.seeds = wanted + tuple(seed for seed in state.seeds if not seed.seed_id.startswith(_INHERITED_PREFIX))
             for seed in filter(removed.__contains__, present):
-                change.emit("context.seed.deleted", {"seed_id": seed.seed_id})
+                change.emit(events.CONTEXT_SEED_DELETED({"seed_id": seed.seed_id}))
             for seed in filter(added.__contains__, wanted):
-                change.emit("context.seed.added", {"seed": state.seed_wire(seed)})
+                change.emit(events.CONTEXT_SEED_ADDED({"seed": state.seed_wire(seed)}))
             context_edits.new_version(change)
     await pass_seeds_down(child)

@@ -1,9 +1,9 @@
-"""What a decision on an approval does to its session."""
+"""Deciding an approval, which for a deferred approval may start a run."""
 
 import contextlib
 from collections.abc import Callable
 
-from agentkernel_server.core import admission, inbox, tool_calls
+from agentkernel_server.core import admission, approvals
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.approval import Approval
 from agentkernel_server.core.state.budget import Budget
@@ -21,7 +21,7 @@ async def decide(
     decided_by: str,
     decided: Callable[[Change], object] = lambda change: None,
 ) -> None:
-    """Within a turn, for an undecided approval. `decided` adds to the same change.
+    """Decides an undecided approval. The caller holds the session lock, and `decided` adds to the same change.
 
     A deferred decision is input for the model. If that input is not admitted, the approval stays undecided.
     """
@@ -31,22 +31,15 @@ async def decide(
     with contextlib.ExitStack() as stack:
         run, steer = None, bool(state.runs)
         if approval.mode == "deferred" and (steer or state.row.status == "active"):
-            admitted = admission.admit(state, session.services, session.owner.unfinished_runs, steer=steer)
             try:
-                run = stack.enter_context(admitted)
+                run = stack.enter_context(session.admit(steer=steer))
             except KernelError as error:
                 message = f"The approval stays undecided, because the model cannot be told. {error.message}"
                 raise KernelError(error.code, message, retryable=error.retryable, source=error.source) from None
         async with session.change() as change:
-            approval.reason, approval.decided_by = reason or approval.reason, decided_by
-            change.set_approval(approval, "approved" if approve else "denied")
-            why = f" The reason given: {reason}" if reason else ""
             if run is not None and not steer:
                 _enqueue(change, run, approval, asker)
-            if approval.mode == "deferred":
-                _tell_the_model(change, run, approval, why)
-            else:
-                _release_call(change, approval, why)
+            approvals.decide(change, approval, run, approve=approve, reason=reason, decided_by=decided_by)
             decided(change)
 
 
@@ -59,19 +52,7 @@ async def _asking_child_run(session: Session, approval: Approval) -> tuple[Run, 
     stored = await queries.run(key, call["run_id"]) if call else None
     if stored is None or not stored["budget_run_id"]:
         return None
-    return Run(**stored), await session.services.budgets.get(stored["budget_run_id"])
-
-
-def _release_call(change: Change, approval: Approval, why: str) -> None:
-    call = change.state.calls[approval.call_id]
-    if approval.status == "approved":
-        call.state, call.active_ms = "pending", change.now
-        change.calls_builtins |= call.builtin
-        change.save_call(call)
-    else:
-        tool_calls.settle(
-            change, call, f"The tool was not run, because approval was denied.{why}", is_error=True, code="not_run"
-        )
+    return Run.restore(stored), await session.services.budgets.get(stored["budget_run_id"])
 
 
 def _enqueue(change: Change, run: Run, approval: Approval, asker: tuple[Run, Budget] | None) -> None:
@@ -82,16 +63,3 @@ def _enqueue(change: Change, run: Run, approval: Approval, asker: tuple[Run, Bud
         run.parent_run_id = earlier.parent_run_id
         run.share_budget_of(earlier)
     admission.enqueue(change, run)
-
-
-def _tell_the_model(change: Change, run: Run | None, approval: Approval, why: str) -> None:
-    """With no run, the session is closed or archived, and the message only enters history."""
-    approved = approval.status == "approved"
-    verdict = "granted; call approval_redeem with that id to run it" if approved else "denied, so it was not run"
-    content = [
-        {"type": "text", "text": f"Approval {approval.approval_id} for {approval.tool_name} was {verdict}.{why}"}
-    ]
-    if run is None:
-        inbox.insert(change, "user", content)
-    else:
-        inbox.send(change, run, content)

@@ -1,4 +1,4 @@
-"""Deletes that a command asks for through the database. They are done by whichever process has the session."""
+"""Deletes that the command line queues in the database. The process that has the session carries them out."""
 
 import asyncio
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ _POLL_SECONDS = 1
 
 
 async def ask_to_delete(database: Store, session_keys: Iterable[int], *, idle_since_ms: int | None = None) -> None:
-    """With `idle_since_ms`, a session that gets a message or a run before its turn comes is spared."""
+    """With `idle_since_ms`, a session is kept if it gets a message or a run before the worker reaches it."""
     condition = "" if idle_since_ms is None else str(idle_since_ms)
     await jobs.add(database, [(_DELETE, str(key), condition) for key in session_keys])
 

@@ -9,12 +9,12 @@ from agentkernel_server.runtime.sessions.session import Session
 
 
 class History:
-    """Only during a turn."""
+    """Use it only while holding the session lock."""
 
     def __init__(self, session: Session) -> None:
         self._queries = session.services.queries
         self._row = session.state.row
-        self._window = session.state.visible
+        self._visible = session.state.visible
 
     async def find(self, message_id: str) -> Message:
         message = await self._queries.message(self._row.session_key, message_id)
@@ -33,13 +33,13 @@ class History:
     async def after_group(self, member: Message) -> Message | None:
         return await self._queries.message_after_group(self._row.session_key, member)
 
-    async def window(self, rules: Rules) -> VisibleHistory:
+    async def visible(self, rules: Rules) -> VisibleHistory:
         return await load_visible_history(self._queries, self._row, rules)
 
-    async def window_after_range_edit(self, rules: Rules, start: Message, following: Message | None) -> VisibleHistory:
+    async def visible_after_range_edit(self, rules: Rules, start: Message, following: Message | None) -> VisibleHistory:
         """Reads only the edited groups: from that of `start` to the one before `following`."""
         if rules.keep_recent is not None:
-            return await self.window(rules)
+            return await self.visible(rules)
         last = following.position - 1 if following else self._row.message_count
         part = await self._queries.messages_in(self._row.session_key, rules.shown_spans(start.group, last), None)
-        return self._window.with_part(rules, start.group, last, part)
+        return self._visible.with_part(rules, start.group, last, part)

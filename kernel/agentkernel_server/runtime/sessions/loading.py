@@ -9,17 +9,19 @@ from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core.state.approval import Approval
 from agentkernel_server.core.state.budget import Budget
 from agentkernel_server.core.state.run import Run
-from agentkernel_server.core.state.session import SessionSettings, SessionState
+from agentkernel_server.core.state.session import SessionState
+from agentkernel_server.core.state.settings import SessionSettings
 from agentkernel_server.core.state.tool import ApprovalPolicy, Tool
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.model import provider_secrets
+from agentkernel_server.model.stored import all_fields
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.rows import SessionRef, SessionRow
 from agentkernel_server.store.transaction import GATE_DOCUMENT
 
 
 class Budgets:
-    """Each is in memory for as long as a session holds it."""
+    """Keeps each budget in memory for as long as a session refers to it."""
 
     def __init__(self, queries: Queries) -> None:
         self._queries = queries
@@ -29,7 +31,7 @@ class Budgets:
         if (budget := self._budgets.get(budget_run_id)) is None:
             budget = Budget()
             for stored in await self._queries.runs_in_budget(budget_run_id):
-                budget.note(Run(**stored))
+                budget.note(Run.restore(stored))
         return self._budgets.setdefault(budget_run_id, budget)
 
 
@@ -44,26 +46,27 @@ async def load_state(queries: Queries, budgets: Budgets, address: SessionRef) ->
     if not state.exists:
         return state
     context = stored.documents["context"]
-    state.settings = SessionSettings(**stored.documents["settings"])
+    state.settings = SessionSettings.restore(stored.documents["settings"])
     state.provider_key, values = provider_secrets.unpack(stored.documents.get("provider_key", ""))
     state.settings.provider = provider_secrets.unmasked(state.settings.provider, values)
     state.tools = {tool["tool_name"]: Tool.restore(tool) for tool in stored.tools}
     kept = (body for name, body in stored.documents.items() if name.startswith(GATE_DOCUMENT))
-    state.kept_policies = {gate["tool_name"]: ApprovalPolicy.restore(gate) for gate in kept}
-    state.seeds = tuple(Seed(**seed) for seed in context["seeds"])
+    state.kept_policies = {each["tool_name"]: ApprovalPolicy.restore(each) for each in kept}
+    state.seeds = tuple(Seed(**all_fields(Seed, seed)) for seed in context["seeds"])
     state.context_id, state.context_version = context["context_id"], context["version"]
+    state.unknown_context = {name: context[name] for name in context.keys() - state.context_document().keys()}
     rules = context["rules"]
     may_have_format_1_eviction = "compaction" not in rules and rules["excluded"] and has_summary(state.seeds)
     updates = await queries.context_updates(state.row.session_key) if may_have_format_1_eviction else ()
     state.visible = await load_visible_history(queries, state.row, load_rules(rules, state.seeds, updates))
-    runs = sorted((Run(**run) for run in stored.unfinished_runs), key=lambda run: run.place)
+    runs = sorted((Run.restore(run) for run in stored.unfinished_runs), key=lambda run: run.place)
     state.active = next((run for run in runs if run.status == "running"), None)
     if state.active and state.active.refused_view:
         # During a rolling upgrade, a node of the first release may have paused the run.
         state.active.refused_view = provider_secrets.masked_view_mark(state.active.refused_view)
     state.queue = [run for run in runs if run.status == "queued"]
-    state.approvals = {each["approval_id"]: Approval(**each) for each in stored.open_approvals}
+    state.approvals = {each["approval_id"]: Approval.restore(each) for each in stored.open_approvals}
     state.budgets = {run.budget_run_id: await budgets.get(run.budget_run_id) for run in runs if run.budget_run_id}
     for call_id in state.active.call_ids if state.active else ():
-        state.calls[call_id] = Call(**await queries.call(state.row.session_key, call_id) or {})
+        state.calls[call_id] = Call.restore(await queries.call(state.row.session_key, call_id) or {})
     return state

@@ -1,4 +1,4 @@
-"""The sessions that are in memory. Those with work in hand stay; idle ones leave."""
+"""The sessions that are in memory. Idle sessions are unloaded."""
 
 import asyncio
 import time
@@ -33,7 +33,7 @@ class Registry:
         self.leases = Leases()
         services.executors.pacing.wake = self.wake
         self.unfinished_runs: Counter[str] = Counter()
-        """By tenant."""
+        """The count for each tenant."""
         self._sessions: dict[SessionRef, Session] = {}
         self._idle_since: dict[SessionRef, float] = {}
         self._counted: dict[Session, tuple[int, set[PoolKey]]] = {}
@@ -44,7 +44,7 @@ class Registry:
         return len(self._sessions)
 
     def session(self, address: SessionRef) -> Session:
-        """Take a turn on it before the next await, or it may leave memory."""
+        """Take the session's lock before the next await, or the session may be unloaded."""
         self._idle_since.pop(address, None)
         session = self._sessions.get(address)
         if session is None:
@@ -53,7 +53,7 @@ class Registry:
         return session
 
     def revive(self, address: SessionRef) -> None:
-        """Wakes it even if it has left memory, unless it has moved to another node."""
+        """Wakes the session even if it has been unloaded, unless it has moved to another node."""
         if self.leases.admit(address):
             self.session(address).wake()
 
@@ -62,7 +62,7 @@ class Registry:
         return session is not None and bool(session.users or session.unfinished_runs)
 
     def forget(self, addresses: Iterable[SessionRef]) -> None:
-        """For idle sessions that another node may change from now."""
+        """Drops idle sessions that another node may change from now on."""
         for address in addresses:
             self._sessions.pop(address, None)
             self._idle_since.pop(address, None)
@@ -88,7 +88,7 @@ class Registry:
     def pool_shrank(self, key: PoolKey) -> None:
         if not key.session_id:
             self.services.shared_tools.expire_if_unserved(key)
-        # Those who remain may take calls that were kept from them.
+        # The remaining executors may now qualify for calls, for example if the one that left required claims.
         self.wake_callers(key)
 
     async def recover(self) -> None:
@@ -96,7 +96,7 @@ class Registry:
             self.revive(address)
 
     async def drain(self) -> None:
-        """Lets model calls finish for a while, and leaves all else for the next start."""
+        """Lets model calls finish for a while, and leaves all other work for the next start."""
         self.services.draining = True
         if calls := [session.model_call.task for session in self._sessions.values() if session.model_call]:
             await asyncio.wait(calls, timeout=self.services.settings.seconds_to_drain)

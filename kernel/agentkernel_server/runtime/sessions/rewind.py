@@ -22,9 +22,9 @@ class Rewind:
     """What `from_message_id` leaves in view."""
 
     first_hidden: Message
-    window: VisibleHistory
+    visible: VisibleHistory
     rules: Rules
-    """Before the exclusion is added."""
+    """The rules before the exclusion is added."""
     drops_summary: bool
 
 
@@ -36,22 +36,24 @@ async def rewind_to(session: Session, message_id: str) -> Rewind:
     drops_summary = has_summary(session.state.seeds) and rules.summarises(first.position)
     if drops_summary:
         rules = rules.without_summary(first.position)
-    window = await history.window(rules.excluding(Range(first.group, MAX_INTEGER, "", "")))
-    return Rewind(first, window, rules, drops_summary)
+    visible = await history.visible(rules.excluding(Range(first.group, MAX_INTEGER, "", "")))
+    return Rewind(first, visible, rules, drops_summary)
 
 
 def apply_rewind(change: Change, rewind: Rewind) -> None:
     row, first = change.state.row, rewind.first_hidden
-    hidden = Range(first.group, row.message_count, first.message_id, row.figures["last_message_id"])
+    hidden = Range(first.group, row.message_count, first.message_id, row.stats.last_message_id)
     if rewind.drops_summary:
         context_edits.clear_seeds(change, SUMMARY)
-    context_edits.set_visible(change, VisibleHistory(rewind.rules.excluding(hidden), rewind.window.messages), "exclude")
+    context_edits.set_visible(
+        change, VisibleHistory(rewind.rules.excluding(hidden), rewind.visible.messages), "exclude"
+    )
 
 
 async def prepare_retry(session: Session, given: Retry, rewind: Rewind | None) -> tuple[Retry, Rewind | None]:
-    """Checks that there is something to run again, and fills in the options of the run that was left there."""
+    """Checks that there is something to run again, and fills in the options of the run that is retried."""
     state = session.state
-    shown = (rewind.window if rewind else state.visible).messages
+    shown = (rewind.visible if rewind else state.visible).messages
     last = shown[-1] if shown else None
     if last is None and state.rules.floor > 1:
         # All that is left is behind a trim or in a summary.
@@ -60,11 +62,11 @@ async def prepare_retry(session: Session, given: Retry, rewind: Rewind | None) -
         raise KernelError("conflict", "There is no input to run again; use session.send.")
     run_id = (rewind.first_hidden if rewind else last).run_id
     stored = await session.services.queries.run(state.row.session_key, run_id) if run_id else None
-    earlier = Run(**stored) if stored else None
+    earlier = Run.restore(stored) if stored else None
     if last.role == "assistant" and not last.call_ids and not last.metadata.get("interrupted"):
         if rewind or earlier is None or (earlier.failure or {}).get("code") != "output_invalid":
-            mend = "use session.send, or give from_message_id to regenerate the answer"
-            raise KernelError("conflict", f"History ends in a final answer; {mend}.")
+            fix = "use session.send, or give from_message_id to regenerate the answer"
+            raise KernelError("conflict", f"History ends in a final answer; {fix}.")
         rewind = await rewind_to(session, last.message_id)
     if earlier is None:
         return given, rewind

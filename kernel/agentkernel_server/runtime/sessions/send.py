@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
+from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.runs import ForcedTool, Limits, Retry, Send
-from agentkernel_server.core import admission, endings, inbox
+from agentkernel_server.core import admission, inbox, loop
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.errors import KernelError
@@ -16,13 +17,13 @@ _DEFAULT_MAX_REPEATS = 10
 
 
 async def accept(session: Session, given: Send | Retry, accepted: Callable[[Change, Run, bool], None]) -> None:
-    """Within a turn. `accepted` adds to the same change, and is told whether the input steers an existing run."""
+    """The caller holds the session lock. `accepted` adds to the same change, and is told if the input is a steer."""
     state = session.state
     provider = await session.resolve_provider()
     content = attachments.user_content(given, provider) if isinstance(given, Send) else None
     busy = given.if_busy if state.runs else None
-    _check_room(session, given, busy)
-    with admission.admit(state, session.services, session.owner.unfinished_runs, steer=busy == "steer") as run:
+    _check_busy(session, given, busy)
+    with session.admit(steer=busy == "steer") as run:
         rewind = await rewind_to(session, given.from_message_id) if given.from_message_id else None
         if isinstance(given, Retry):
             given, rewind = await prepare_retry(session, given, rewind)
@@ -31,10 +32,10 @@ async def accept(session: Session, given: Send | Retry, accepted: Callable[[Chan
             _set_options(run, given)
         if busy == "interrupt":
             await child_agents.cancel_children(session, "interrupted by new input")
-            await session.halt_model()
+            await session.stop_model_call()
         async with session.change() as change:
             if busy == "interrupt" and state.active is not None:
-                endings.cancel(change, state.active, "interrupted by new input")
+                loop.cancel(change, state.active, "interrupted by new input")
             if rewind is not None:
                 apply_rewind(change, rewind)
             if state.row.status == "closed":
@@ -49,7 +50,7 @@ def limits_of(given: Limits | None) -> dict[str, int]:
     return given.model_dump(include=set(Limits.model_fields), exclude_none=True) if given else {}
 
 
-def _check_room(session: Session, given: Send | Retry, busy: str | None) -> None:
+def _check_busy(session: Session, given: Send | Retry, busy: str | None) -> None:
     if busy == "reject":
         choices = "queue, interrupt or steer" if isinstance(given, Send) else "interrupt"
         message = f"The session has an unfinished run; wait for it, cancel it, or set if_busy to {choices}."
@@ -93,4 +94,4 @@ def _add_input(change: Change, run: Run, content: list[Block] | None, *, queued:
     if content is not None:
         inbox.send(change, run, content)
     if queued:
-        change.emit("run.queued", {"position": len(change.state.queue)}, run)
+        change.emit(events.RUN_QUEUED({"position": len(change.state.queue)}), run)

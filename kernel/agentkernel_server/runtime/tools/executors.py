@@ -1,14 +1,17 @@
-"""Which live connections can run which tools, and which hold which calls. None of this outlives the process."""
+"""The core's `ExecutorTable`: which connections can run which tools, and which hold which calls. It is not stored."""
 
 import time
 from dataclasses import dataclass, field
 from itertools import count
+from typing import assert_never
 
+from agentkernel_server.core.effects import Assignment, DeliverCall, HoldCall, ReleaseCall, WaitForExecutor
 from agentkernel_server.core.state.tool import Delivery, Tool
 from agentkernel_server.core.state.tool_call import Call, PoolKey
 from agentkernel_server.runtime.events.bus import Client, EventBus
 from agentkernel_server.runtime.tools.pacing import CallPacing
 from agentkernel_server.store.rows import SessionRef
+from agentkernel_server.util.clock import wall_ms
 
 
 @dataclass(slots=True)
@@ -16,11 +19,11 @@ class _Load:
     pools: set[PoolKey] = field(default_factory=set)
     calls: set[str] = field(default_factory=set)
     known: set[str] = field(default_factory=set)
-    """The open calls that it was sent or has reported on, whoever holds them now."""
+    """The open calls that the connection was sent or has reported on, whoever holds them now."""
     running: set[str] = field(default_factory=set)
-    """Those of them that it may be running."""
+    """The known calls that the connection may be running."""
     finished_at: float = float("-inf")
-    last_turn: int = 0
+    last_used: int = 0
 
 
 class Executors:
@@ -30,19 +33,49 @@ class Executors:
         self._loads: dict[Client, _Load] = {}
         self._holders: dict[str, tuple[Client, SessionRef]] = {}
         self._recipients: dict[str, dict[Client, SessionRef]] = {}
-        self._turns = count(1)
+        self._uses = count(1)
         self.pacing = CallPacing()
-        self.cut_off_at: float | None = None
-        """When executors on another node were last unable to reach this one."""
+        self._disconnected_at: float | None = None
 
     def note_cut_off(self) -> None:
-        self.cut_off_at = time.monotonic()
+        self._disconnected_at = time.monotonic()
+
+    @property
+    def disconnected_ms(self) -> int:
+        return wall_ms(self._disconnected_at)
+
+    def assign(self, address: SessionRef, assignment: Assignment) -> None:
+        match assignment:
+            case DeliverCall(executor, call_id):
+                self.hold(executor, address, call_id, has_request=False, is_running=assignment.is_running)
+                self.pacing.reserve(executor, assignment.request_bytes)
+            case HoldCall(executor, call_id):
+                self.hold(executor, address, call_id)
+            case ReleaseCall(call_id):
+                self.release(call_id)
+            case WaitForExecutor(executors):
+                self.pacing.wait(executors, address)
+            case _:
+                assert_never(assignment)
+
+    def end_delivery(self, delivery: DeliverCall, *, sent: bool) -> None:
+        """Called when the request has been published, or its change has been rolled back."""
+        self.pacing.reserve(delivery.executor, -delivery.request_bytes)
+        if not sent and delivery.is_repeat:
+            self.release(delivery.call_id)
+        elif not sent:
+            self.take_back(delivery.executor, delivery.call_id)
+
+    def can_take(self, address: SessionRef, calls: list[Call]) -> bool:
+        """Returns whether one of the calls has an executor that the session is not already waiting for."""
+        candidates = (peer for call in calls for peer in self.candidates(address, call)[0])
+        return not all(self.pacing.is_waiting(peer, address) for peer in candidates)
 
     def connect(self, peer: Client) -> None:
         self._loads[peer] = _Load()
 
     def disconnect(self, peer: Client) -> tuple[set[SessionRef], list[PoolKey]]:
-        """Gives the sessions whose calls it held, and the pools that it was in."""
+        """Returns the sessions whose calls the connection held, and the pools that it was in."""
         load = self._loads[peer]
         pools = list(load.pools)
         for key in pools:
@@ -55,7 +88,7 @@ class Executors:
     def join(self, peer: Client, key: PoolKey, tool: Tool) -> None:
         if peer in self._loads:
             self._pools.setdefault(key, {})[peer] = tool.delivery
-            peer.gates[key] = tool.gate
+            peer.policies[key] = tool.policy
             self._loads[peer].pools.add(key)
             peer.on_registration(key.session_id, "pool", key.tool_name, tool)
 
@@ -63,12 +96,12 @@ class Executors:
         pool = self._pools.get(key, {})
         if pool.pop(peer, None):
             self._loads[peer].pools.discard(key)
-            del peer.gates[key]
+            del peer.policies[key]
             peer.on_registration(key.session_id, "pool", key.tool_name, None)
             if not pool:
                 del self._pools[key]
 
-    def disband(self, key: PoolKey) -> None:
+    def remove_pool(self, key: PoolKey) -> None:
         for peer in self.members(key):
             self.leave(peer, key)
 
@@ -87,11 +120,9 @@ class Executors:
         return held[1].session_id if held and held[1].tenant == tenant else None
 
     def recipients(self, call_id: str) -> list[Client]:
-        """The connections that may be running the call, or keeping it until they have a free slot."""
         return list(self._recipients.get(call_id, ()))
 
     def is_idle(self, peer: Client, for_ms: int) -> bool:
-        """Whether the connection has been running no call for that long."""
         load = self._loads[peer]
         return not load.running and time.monotonic() >= load.finished_at + for_ms / 1000
 
@@ -106,11 +137,11 @@ class Executors:
             load.known.add(call_id)
             if is_running:
                 load.running.add(call_id)
-            load.last_turn = next(self._turns)
+            load.last_used = next(self._uses)
             peer.on_registration(address.session_id, "call", call_id, has_request)
 
     def watch(self, peer: Client, address: SessionRef, call_id: str) -> None:
-        """The connection does not hold the call, but may be running it, and so is told if another settles it."""
+        """For a connection that may be running a call without holding it. It is told when the call is settled."""
         if (load := self._loads.get(peer)) and call_id not in load.known:
             self._recipients.setdefault(call_id, {})[peer] = address
             load.known.add(call_id)
@@ -118,7 +149,7 @@ class Executors:
             peer.on_registration(address.session_id, "call", call_id, False)
 
     def release(self, call_id: str) -> None:
-        """A holder that may be running the call keeps its tie, so that a later host can still tell it to stop."""
+        """A holder that may be running the call stays registered, so that a later owner node can still cancel it."""
         if held := self._holders.pop(call_id, None):
             load = self._loads[held[0]]
             load.calls.discard(call_id)
@@ -126,7 +157,7 @@ class Executors:
                 held[0].on_registration(held[1].session_id, "call", call_id, None)
 
     def take_back(self, peer: Client, call_id: str) -> None:
-        """For a request that never left the kernel."""
+        """Undoes the delivery of a request that never left the kernel."""
         if load := self._loads.get(peer):
             load.running.discard(call_id)
         if self.holder(call_id) is peer:
@@ -134,7 +165,6 @@ class Executors:
         self._drop_recipient(peer, call_id)
 
     def forget(self, call_id: str) -> None:
-        """For a settled call."""
         self.release(call_id)
         for peer, address in list(self._recipients.get(call_id, {}).items()):
             if call_id in self._loads[peer].running:
@@ -151,12 +181,11 @@ class Executors:
                 del self._recipients[call_id]
 
     def candidates(self, address: SessionRef, call: Call) -> tuple[list[Client], Delivery]:
-        """The connections that may be given the call, and the terms on which they would get it."""
         pool = self._pools.get(PoolKey.of(address, call), {})
         delivery = call.delivery
         candidates = list(pool)
         if "ack" in pool.values():
-            # One that never claims would run the call, and then see it handed to another.
+            # An executor that never claims would run the call, which would then also be delivered to another.
             delivery, candidates = "ack", [peer for peer in pool if pool[peer] == "ack"]
         elif pool:
             delivery = "plain" if "plain" in pool.values() else "idempotent"
@@ -164,24 +193,25 @@ class Executors:
             candidates = self._fallback_executors(address, call)
         if call.may_have_run and delivery != "idempotent":
             return [], delivery
-        # One that is being closed would never get the call.
+        # A connection that is being closed would never get the call.
         return [peer for peer in candidates if peer.sink.is_open], delivery
 
     def choose(self, candidates: list[Client], call_id: str) -> Client | None:
-        """The least busy of those that have room for a request. One that was sent this call before comes last."""
+        """A connection that was sent this call before is chosen last."""
         loads = self._loads
         return min(
             filter(self.pacing.has_room, candidates),
-            key=lambda peer: (call_id in loads[peer].known, len(loads[peer].calls), loads[peer].last_turn),
+            key=lambda peer: (call_id in loads[peer].known, len(loads[peer].calls), loads[peer].last_used),
             default=None,
         )
 
     def _fallback_executors(self, address: SessionRef, call: Call) -> list[Client]:
+        """With no registered executor connected, a call goes to the run's sender, or else to a subscriber."""
         if call.owner:
             address = SessionRef(address.tenant, call.owner)
         willing = [
             each
-            for each in self._bus.followers(address)
+            for each in self._bus.subscribers(address)
             if not each.observes and each.peer.role != "observer" and each.peer.sink.is_open
         ]
         starters = [

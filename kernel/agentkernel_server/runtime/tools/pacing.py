@@ -1,9 +1,8 @@
-"""Hands tool calls to an executor only as fast as it reads them. Until then they stay pending in their sessions."""
+"""Delivers tool calls to an executor only as fast as it reads them. Until then they stay pending in their sessions."""
 
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import partial
 from itertools import islice
 
 from agentkernel_server.runtime.events.bus import Client
@@ -21,16 +20,12 @@ class CallPacing:
         self._waiting: dict[Client, dict[SessionRef, None]] = {}
 
     def has_room(self, peer: Client) -> bool:
-        """Any room admits one request of any size."""
+        """If there is any room, one request of any size may be sent."""
         return peer.sink.room_for_calls() > peer.held_bytes + self._reserved[peer]
 
-    def reserve(self, peer: Client, size: int) -> Callable[[], None]:
-        """Returns what to call once the request is published or rolled back."""
+    def reserve(self, peer: Client, size: int) -> None:
+        """A negative size ends a reservation."""
         self._reserved[peer] += size
-        return partial(self._end_reservation, peer, size)
-
-    def _end_reservation(self, peer: Client, size: int) -> None:
-        self._reserved[peer] -= size
         if not self._reserved[peer]:
             del self._reserved[peer]
 
@@ -46,7 +41,7 @@ class CallPacing:
         return address in self._waiting.get(peer, ())
 
     def _check_later(self, peer: Client) -> None:
-        # A timer, because a session that is woken may no longer want the room, and then nothing would wake the next.
+        # This polls, because a woken session may no longer need the room, and then nothing would wake the next one.
         asyncio.get_running_loop().call_later(_CHECK_SECONDS, self._check, peer)
 
     def _check(self, peer: Client) -> None:

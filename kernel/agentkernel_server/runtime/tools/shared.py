@@ -1,4 +1,4 @@
-"""Tools that all of a tenant's sessions are offered, while an executor is connected and for a while after."""
+"""Shared tools. A tenant's sessions are offered one while it has an executor, and for `shared_tool_seconds` after."""
 
 import asyncio
 from collections.abc import Mapping, Sized
@@ -22,14 +22,14 @@ class SharedTools:
         self._settings = settings
         self._database = database
         self._executors = executors
-        self.gates = SharedPolicies(database, settings.max_tools_per_session)
+        self.policies = SharedPolicies(database, settings.max_tools_per_session)
         self._tools: dict[str, Mapping[str, Tool]] = {}
-        self._arriving: list[PoolKey] = []
-        """Those whose definitions are being committed."""
+        self._committing: list[PoolKey] = []
+        """The tools whose definitions are being committed."""
         self._expiries: dict[PoolKey, asyncio.TimerHandle] = {}
 
     def of(self, tenant: str) -> Mapping[str, Tool]:
-        """A new mapping after each change, so that what is derived from it can tell."""
+        """Returns a new mapping after each change, because caches detect changes by identity."""
         return self._tools.get(tenant, _NONE)
 
     def restore(self, stored: list[tuple[str, Json]]) -> None:
@@ -42,30 +42,30 @@ class SharedTools:
         key = PoolKey(peer.tenant, "", tool.spec.name)
         earlier = self.of(peer.tenant).get(key.tool_name)
         if earlier is None:
-            others = {each.tool_name for each in self._arriving if each.tenant == peer.tenant and each != key}
+            others = {each.tool_name for each in self._committing if each.tenant == peer.tenant and each != key}
             check_room(self.of(peer.tenant).keys() | others if others else self.of(peer.tenant), self._settings)
         tool.keep_spec_of(earlier)
         self._cancel_expiry(key)
-        self._arriving.append(key)
+        self._committing.append(key)
         try:
             transaction = TenantTransaction(peer.tenant)
-            await self.gates.write(
-                transaction, key.tool_name, tool.gate, by_admin=peer.role == "admin", offered=self.of(peer.tenant)
+            await self.policies.write(
+                transaction, key.tool_name, tool.policy, by_admin=peer.role == "admin", offered=self.of(peer.tenant)
             )
             transaction.put_shared_tool(key.tool_name, tool.stored())
             await self._database.commit(transaction)
             self._offer(peer.tenant, tool)
             self._executors.join(peer, key, tool)
         finally:
-            self._arriving.remove(key)
+            self._committing.remove(key)
             self._cancel_expiry(key)
             self.expire_if_unserved(key)
 
     def adopt(self, peer: Client, tool: Tool, *, is_newest: bool) -> None:
-        """One that another node has stored."""
+        """Registers a tool that another node has already stored."""
         key = PoolKey(peer.tenant, "", tool.tool_name)
         earlier = self.of(peer.tenant).get(key.tool_name)
-        self._mark_if_gated(peer.tenant, tool)
+        self._mark_if_restricted(peer.tenant, tool)
         if is_newest or earlier is None:
             tool.keep_spec_of(earlier)
             self._offer(peer.tenant, tool)
@@ -78,17 +78,17 @@ class SharedTools:
             self._expiries[key] = asyncio.get_running_loop().call_later(delay, self._expire, key)
 
     def close(self) -> None:
-        self.gates.close()
+        self.policies.close()
         for key in list(self._expiries):
             self._cancel_expiry(key)
 
     def _offer(self, tenant: str, tool: Tool) -> None:
         self._tools[tenant] = {**self.of(tenant), tool.spec.name: tool}
-        self._mark_if_gated(tenant, tool)
+        self._mark_if_restricted(tenant, tool)
 
-    def _mark_if_gated(self, tenant: str, tool: Tool) -> None:
-        if tool.gate.mode != "never":
-            self.gates.mark(PoolKey(tenant, "", tool.tool_name))
+    def _mark_if_restricted(self, tenant: str, tool: Tool) -> None:
+        if tool.policy.mode != "never":
+            self.policies.mark(PoolKey(tenant, "", tool.tool_name))
 
     def _cancel_expiry(self, key: PoolKey) -> None:
         if timer := self._expiries.pop(key, None):
@@ -99,13 +99,13 @@ class SharedTools:
         expired = self.of(key.tenant)[key.tool_name]
         self._tools[key.tenant] = {name: tool for name, tool in self.of(key.tenant).items() if name != key.tool_name}
         transaction = TenantTransaction(key.tenant)
-        if expired.gate.mode == "never":
-            self.gates.forget_if_lifted(key)
+        if expired.policy.mode == "never":
+            self.policies.forget_if_removed(key)
         else:
             transaction.keep_gate_of_shared_tool(key.tool_name, expired.stored())
-            self.gates.mark(key)
+            self.policies.mark(key)
         transaction.drop_shared_tool(key.tool_name)
-        # If this fails, the next start offers the tool for one more such while.
+        # If this fails, the next start offers the tool for another `shared_tool_seconds`.
         self._database.commit(transaction).add_done_callback(lambda done: done.exception())
 
 

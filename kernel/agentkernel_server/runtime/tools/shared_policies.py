@@ -1,10 +1,10 @@
-"""The approval gates of a tenant's shared tools. A gate stays when its tool expires, until an admin lifts it."""
+"""The approval policies of a tenant's shared tools. A policy stays when its tool expires, until an admin removes it."""
 
 import asyncio
 import contextlib
 from collections.abc import Container
 
-from agentkernel_server.core.state.tool import ApprovalPolicy, too_many_gates
+from agentkernel_server.core.state.tool import ApprovalPolicy, too_many_policies
 from agentkernel_server.core.state.tool_call import PoolKey
 from agentkernel_server.errors import KernelError
 from agentkernel_server.store import policy_queries
@@ -13,12 +13,12 @@ from agentkernel_server.store.transaction import TenantTransaction
 
 
 class SharedPolicies:
-    """The database decides, so all nodes agree. Memory only spares the calls of ungated tools a read."""
+    """The database decides, so all nodes agree. The cache only saves a read for tools with no policy."""
 
-    def __init__(self, database: Store, max_gates: int) -> None:
+    def __init__(self, database: Store, max_policies: int) -> None:
         self._database = database
-        self._max_gates = max_gates
-        self._maybe_gated: dict[PoolKey, object] = {}
+        self._max_policies = max_policies
+        self._maybe_stored: dict[PoolKey, object] = {}
         """The value is new after each `mark`, so that a read which began earlier does not remove the key."""
         self._checks: set[asyncio.Task[None]] = set()
 
@@ -31,29 +31,29 @@ class SharedPolicies:
             task.cancel()
 
     def mark(self, key: PoolKey) -> None:
-        """Call once a gate has been committed, on any node."""
-        self._maybe_gated[key] = object()
+        """Call once a policy has been committed, on any node."""
+        self._maybe_stored[key] = object()
 
     async def for_call(self, key: PoolKey) -> ApprovalPolicy:
-        return await self.read(key) if key in self._maybe_gated else ApprovalPolicy()
+        return await self.read(key) if key in self._maybe_stored else ApprovalPolicy()
 
     async def read(self, key: PoolKey) -> ApprovalPolicy:
-        before = self._maybe_gated.get(key)
+        before = self._maybe_stored.get(key)
         if stored := await policy_queries.shared(self._database, key.tenant, key.tool_name):
             self.mark(key)
             return ApprovalPolicy.restore(stored)
-        if self._maybe_gated.get(key) is before:
-            self._maybe_gated.pop(key, None)
+        if self._maybe_stored.get(key) is before:
+            self._maybe_stored.pop(key, None)
         return ApprovalPolicy()
 
-    def forget_if_lifted(self, key: PoolKey) -> None:
-        """For a tool that has expired, so that the names of lifted gates do not pile up in memory."""
+    def forget_if_removed(self, key: PoolKey) -> None:
+        """For a tool that has expired, so that the names of removed policies do not accumulate in memory."""
 
         async def check() -> None:
             with contextlib.suppress(KernelError):
                 await self.read(key)
 
-        if key in self._maybe_gated:
+        if key in self._maybe_stored:
             task = asyncio.create_task(check())
             self._checks.add(task)
             task.add_done_callback(self._checks.discard)
@@ -62,22 +62,22 @@ class SharedPolicies:
         self,
         transaction: TenantTransaction,
         name: str,
-        gate: ApprovalPolicy,
+        policy: ApprovalPolicy,
         *,
         by_admin: bool,
         offered: Container[str],
     ) -> None:
-        """Adds a registration's gate to its transaction. Only an admin's can weaken what is stored."""
-        if gate.mode == "never":
+        """Adds a registration's policy to its transaction. Only an admin's can weaken what is stored."""
+        if policy.mode == "never":
             if by_admin:
                 transaction.drop_shared_gate(name)
             return
         stored = await policy_queries.shared(self._database, transaction.tenant, name)
         if stored is None:
             names = await policy_queries.shared_names(self._database, transaction.tenant)
-            if len(names) >= self._max_gates:
-                raise too_many_gates(len(names), min(names, key=lambda each: (each in offered, each)))
+            if len(names) >= self._max_policies:
+                raise too_many_policies(len(names), min(names, key=lambda each: (each in offered, each)))
         if by_admin:
-            transaction.put_shared_gate(name, gate.stored(name))
-        elif not gate.is_weaker_than(ApprovalPolicy.restore(stored or {})):
-            transaction.replace_shared_gate(name, gate.stored(name), stored)
+            transaction.put_shared_gate(name, policy.stored(name))
+        elif not policy.is_weaker_than(ApprovalPolicy.restore(stored or {})):
+            transaction.replace_shared_gate(name, policy.stored(name), stored)

@@ -116,7 +116,7 @@ def _summary(database: sqlite3.Connection, row: SessionRow) -> bytes:
         "created_at": timestamp(row.created_ms),
         "updated_at": timestamp(row.updated_ms),
         "metadata": settings.pop("metadata"),
-        "usage": row.figures.get("usage", {}),
+        "usage": row.stats.usage,
         "settings": settings,
         "tools": [orjson.Fragment(body) for (body,) in tools],
         "seeds": context.pop("seeds"),

@@ -1,31 +1,31 @@
-"""Watching over child agents: their status, their results and their approvals."""
+"""The tools that monitor child agents: their status, their results and their approvals."""
 
+from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.approval import Approval
 from agentkernel_server.core.state.run import Run
-from agentkernel_server.runtime.model_calls import reply_validation
+from agentkernel_server.runtime import approval_policies
 from agentkernel_server.runtime.sessions import child_agents, decisions
 from agentkernel_server.runtime.sessions.session import Session
-from agentkernel_server.runtime.tools import approval_policies
-from agentkernel_server.runtime.tools.builtin.invocation import Invocation, refusal
+from agentkernel_server.runtime.tools.builtin.invocation import Invocation, builtin, refusal
 
 _UNFINISHED = ("queued", "running")
 
 
-def note_status(change: Change, child_id: str, status: str) -> None:
-    known = change.state.row.figures.setdefault("agents", {})
+def note_status(change: Change, child_id: str, status: events.AgentStatus) -> None:
+    known = change.state.row.stats.agents
     if known.get(child_id) != status:
         known[child_id] = status
-        change.emit("agent.updated", {"agent_id": child_id, "status": status}, change.state.active)
+        change.emit(events.AGENT_UPDATED({"agent_id": child_id, "status": status}), change.state.active)
     if status == "deleted":
         del known[child_id]
 
 
 async def announce_changes(parent: Session) -> None:
-    """Puts what has become of its children into the parent's own events."""
+    """Emits `agent.updated` in the parent for each child whose status has changed."""
     parent.children_changed = False
-    if not (known := parent.state.row.figures.get("agents")):
+    if not (known := parent.state.row.stats.agents):
         return
     try:
         statuses = {report["agent_id"]: report["status"] for report in await _reports(parent)}
@@ -41,7 +41,7 @@ async def announce_changes(parent: Session) -> None:
 async def _reports(parent: Session) -> list[Json]:
     reports = []
     for child_id, stored in await parent.services.queries.latest_runs_of_children(parent.state.row.session_key):
-        run = Run(**stored)
+        run = Run.restore(stored)
         outcome = {"error": run.failure["error"]} if run.failure else {"result": run.content} if run.finished else {}
         reports.append({"agent_id": child_id, "status": run.status} | outcome)
     return reports
@@ -54,12 +54,14 @@ async def named_child(invocation: Invocation) -> str:
     return child_id
 
 
+@builtin("agent_list")
 async def list_children(invocation: Invocation) -> None:
     await invocation.answer(
         [{name: each[name] for name in ("agent_id", "status")} for each in await _reports(invocation.session)]
     )
 
 
+@builtin("agent_wait")
 async def wait(invocation: Invocation) -> None:
     parent = invocation.session
     reports = await _reports(parent)
@@ -86,14 +88,16 @@ async def _decidable_approvals(parent: Session, child_id: str) -> list[Json]:
 
 
 async def _may_decide(parent: Session, child: Session, approval: Approval) -> bool:
-    """Only if the parent could make the call unasked, and no gate that was registered in the child applies."""
-    tool = await reply_validation.current_tool(parent, approval.tool_name)
-    if tool is None or await reply_validation.approval_needed(parent, tool, approval.input) != "never":
+    """True if the parent could make the call without approval, and no policy of the child's own applies."""
+    services, name = parent.services, approval.tool_name
+    tool = await approval_policies.current_tool(parent.state, services, name)
+    if tool is None or await approval_policies.approval_needed(parent.state, services, tool, approval.input) != "never":
         return False
-    own = approval_policies.own_gates(child.state, approval.tool_name)
-    return await reply_validation.strictest_match(child, own, approval.input) == "never"
+    own = approval_policies.own_policies(child.state, name)
+    return await approval_policies.strictest_match(services, parent.address.tenant, own, approval.input) == "never"
 
 
+@builtin("agent_cancel")
 async def cancel(invocation: Invocation) -> None:
     child_id = await named_child(invocation)
     child = child_agents.child_of(invocation.session, child_id)
@@ -102,6 +106,7 @@ async def cancel(invocation: Invocation) -> None:
     await invocation.answer("Cancelled.")
 
 
+@builtin("agent_decide")
 async def decide(invocation: Invocation) -> None:
     parent, given, queries = invocation.session, invocation.call.input, invocation.session.services.queries
     invocation.refuse_unknown_fields()

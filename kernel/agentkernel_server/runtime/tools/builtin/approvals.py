@@ -1,8 +1,9 @@
-"""The model's side of deferred approvals."""
+"""The tools with which the model handles deferred approvals."""
 
+from agentkernel_server.core import approvals
 from agentkernel_server.core.state.approval import Approval
-from agentkernel_server.runtime.model_calls import reply_validation
-from agentkernel_server.runtime.tools.builtin.invocation import Invocation, refusal
+from agentkernel_server.runtime import approval_policies
+from agentkernel_server.runtime.tools.builtin.invocation import Invocation, builtin, refusal
 
 
 def _named(invocation: Invocation) -> Approval:
@@ -14,6 +15,7 @@ def _named(invocation: Invocation) -> Approval:
     return approval
 
 
+@builtin("approval_commit")
 async def commit(invocation: Invocation) -> None:
     approval = _named(invocation)
     if approval.status != "pending":
@@ -24,16 +26,17 @@ async def commit(invocation: Invocation) -> None:
         invocation.settle(change, "A decision has been asked for. You will be told it; go on with other work, or stop.")
 
 
+@builtin("approval_list")
 async def list_open(invocation: Invocation) -> None:
-    approvals = invocation.session.state.approvals.values()
     await invocation.answer(
         [
             {"id": each.approval_id, "status": each.status, "tool_name": each.tool_name, "input": each.input}
-            for each in approvals
+            for each in invocation.session.state.approvals.values()
         ]
     )
 
 
+@builtin("approval_cancel")
 async def cancel(invocation: Invocation) -> None:
     approval = _named(invocation)
     async with invocation.session.change() as change:
@@ -41,20 +44,16 @@ async def cancel(invocation: Invocation) -> None:
         invocation.settle(change, "The approval is cancelled.")
 
 
+@builtin("approval_redeem")
 async def redeem(invocation: Invocation) -> None:
-    """This call becomes the approved one, so the tool's result is its result."""
     approval, call, session = _named(invocation), invocation.call, invocation.session
     if approval.status != "approved":
         raise refusal(f"That approval is {approval.status}, not approved, so the tool was not run.")
-    tool = await reply_validation.current_tool(session, approval.tool_name)
+    tool = await approval_policies.current_tool(session.state, session.services, approval.tool_name)
     if tool is None:
         raise refusal(f"The tool {approval.tool_name!r} is not there at present. The approval stays open.")
     # A built-in tool may have taken the place of the client's tool that the input was checked for.
     if tool.builtin and await session.services.schemas.input_problem(session.address.tenant, tool.spec, approval.input):
         raise refusal(f"The approved input does not fit {approval.tool_name!r} any more. The approval stays open.")
     async with session.change() as change:
-        change.set_approval(approval, "redeemed")
-        call.tool_name, call.input, call.active_ms, call.attempt = approval.tool_name, approval.input, change.now, 0
-        call.bind_tool(tool)
-        change.calls_builtins |= call.builtin
-        change.save_call(call)
+        approvals.redeem(change, approval, call, tool)

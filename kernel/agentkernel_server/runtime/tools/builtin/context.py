@@ -13,15 +13,16 @@ from agentkernel_server.core import context_edits
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.model.messages import Message
 from agentkernel_server.runtime.sessions.history import History
-from agentkernel_server.runtime.tools.builtin.invocation import Invocation, refusal
+from agentkernel_server.runtime.tools.builtin.invocation import Invocation, builtin, refusal
 from agentkernel_server.util.ids import new_id
 
-# The model can remove only seeds with such an id, so the application's own pins are safe from it.
+# The model can remove only seeds with such an id, so the application's own pins are safe.
 _PIN_PREFIX = "pin:"
 _MATCHES = 10
 _EXCERPT_REACH = 200
 
 
+@builtin("context_status")
 async def status(invocation: Invocation) -> None:
     session = invocation.session
     seed_ids = (seed.seed_id for seed in session.state.seeds)
@@ -31,6 +32,7 @@ async def status(invocation: Invocation) -> None:
     )
 
 
+@builtin("context_pin")
 async def pin(invocation: Invocation) -> None:
     session, label = invocation.session, invocation.call.input["label"]
     seed = Seed(_PIN_PREFIX + label, "pin", f"Pinned note {label!r}:\n{invocation.call.input['content']}")
@@ -46,6 +48,7 @@ async def pin(invocation: Invocation) -> None:
         invocation.settle(change, "Pinned.")
 
 
+@builtin("context_unpin")
 async def unpin(invocation: Invocation) -> None:
     seed_id = _PIN_PREFIX + invocation.call.input["label"]
     if all(seed.seed_id != seed_id for seed in invocation.session.state.seeds):
@@ -56,6 +59,7 @@ async def unpin(invocation: Invocation) -> None:
         invocation.settle(change, "Unpinned.")
 
 
+@builtin("context_evict")
 async def evict(invocation: Invocation) -> None:
     state = invocation.session.state
     messages = state.visible.messages
@@ -71,7 +75,7 @@ async def evict(invocation: Invocation) -> None:
     stretches = [list(group) for is_kept, group in groupby(messages[messages.index(kept[0]) :], stays) if not is_kept]
     compaction = Compaction(
         through=state.row.message_count,
-        through_id=state.row.figures["last_message_id"],
+        through_id=state.row.stats.last_message_id,
         floor=kept[0].group,
         floor_id=before.message_id if before else "",
         evicted=tuple(Range.between(stretch[0], stretch[-1]) for stretch in stretches),
@@ -85,7 +89,7 @@ async def evict(invocation: Invocation) -> None:
 
 
 def _request_of(run: Run, messages: Sequence[Message]) -> set[Message]:
-    """The input that the run is answering. A retry answers the last that came before it."""
+    """Returns the input that the run is answering. A retry answers the last input before it."""
     inputs = [message for message in messages if message.role == "user" and not message.result_ids]
     request = {message for message in inputs if message.run_id == run.run_id}
     if run.retried and (earlier := [message for message in inputs if message not in request]):
@@ -95,6 +99,7 @@ def _request_of(run: Run, messages: Sequence[Message]) -> set[Message]:
     return request
 
 
+@builtin("history_search")
 async def search(invocation: Invocation) -> None:
     row, queries = invocation.session.state.row, invocation.session.services.queries
     query = invocation.call.input["query"]
@@ -113,6 +118,6 @@ async def search(invocation: Invocation) -> None:
 
 def _excerpt(text: str, query: str) -> str:
     folded = text.casefold()
-    # Folding lengthens a few letters, which shifts the place in proportion.
+    # Case folding makes a few letters longer, so the position is scaled back.
     at = folded.find(query.casefold()) * len(text) // len(folded)
     return text[max(at - _EXCERPT_REACH, 0) : at + min(len(query), _EXCERPT_REACH) + _EXCERPT_REACH]

@@ -1,5 +1,6 @@
-"""One call of a built-in tool in hand."""
+"""One call of a built-in tool, and the table of the functions that implement them."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import orjson
@@ -15,7 +16,7 @@ from agentkernel_server.runtime.sessions.session import Session
 
 @dataclass(frozen=True, slots=True)
 class Invocation:
-    """Within a turn on its session. A tool that does not settle its call is run again when the session is woken."""
+    """The session lock is held. A tool that does not settle its call is run again when the session is next woken."""
 
     session: Session
     run: Run
@@ -29,7 +30,7 @@ class Invocation:
             raise refusal(f"{problem}; its fields are {', '.join(known)}.")
 
     def settle(self, change: Change, result: object) -> None:
-        """In the change that has the tool's effect."""
+        """Call this in the change that has the tool's effect, so that a crash cannot separate the two."""
         tool_calls.settle(
             change, self.call, result if isinstance(result, str) else orjson.dumps(result).decode(), is_error=False
         )
@@ -39,6 +40,15 @@ class Invocation:
             self.settle(change, result)
 
 
-def refusal(words: str) -> KernelError:
-    """Raised before any change, it becomes the call's error result."""
-    return KernelError("invalid_request", words)
+def refusal(message: str) -> KernelError:
+    """Returns an error to raise before any change. It becomes the call's error result."""
+    return KernelError("invalid_request", message)
+
+
+Implementation = Callable[[Invocation], Awaitable[None]]
+IMPLEMENTATIONS: dict[str, Implementation] = {}
+
+
+def builtin(name: str) -> Callable[[Implementation], Implementation]:
+    """Registers the function that runs the tool of this name in `core/builtin_specs.py`."""
+    return lambda function: IMPLEMENTATIONS.setdefault(BUILTIN_TOOLS[name].tool_name, function)

@@ -1,6 +1,6 @@
-"""Giving work to child agents.
+"""The tools that give work to child agents.
 
-The child commits first, under an id or a key that comes from the call's. So if the kernel stops before the call's
+The child commits first, under an id or a key derived from the call's id. So if the kernel stops before the call's
 result is stored, running the call again finds its effect there and repeats nothing.
 """
 
@@ -12,11 +12,11 @@ from agentkernel_server.core.builtin_specs import TOOLSETS
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.budget import Budget
 from agentkernel_server.core.state.run import Run
-from agentkernel_server.core.state.session import SessionSettings
+from agentkernel_server.core.state.settings import SessionSettings
 from agentkernel_server.runtime.sessions import child_agents
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.runtime.tools.builtin.agents import named_child, note_status
-from agentkernel_server.runtime.tools.builtin.invocation import Invocation, refusal
+from agentkernel_server.runtime.tools.builtin.invocation import Invocation, builtin, refusal
 
 MAX_DEPTH = 3
 MAX_CHILDREN = 20
@@ -24,6 +24,7 @@ MAX_TREE = 50
 _TITLE_LENGTH = 80
 
 
+@builtin("agent_spawn")
 async def spawn(invocation: Invocation) -> None:
     parent, task = invocation.session, invocation.call.input["task"]
     invocation.refuse_unknown_fields()
@@ -34,7 +35,7 @@ async def spawn(invocation: Invocation) -> None:
     async with parent.services.spawn_locks.setdefault(root_key, asyncio.Lock()):
         if child_id not in (siblings := await child_agents.child_ids(parent)):
             settings = _child_settings(invocation)
-            await _check_room(parent, len(siblings), settings)
+            await _check_limits(parent, len(siblings), settings)
             budget = await _shared_budget(invocation)
             child = child_agents.child_of(parent, child_id)
             async with child.lock():
@@ -51,28 +52,27 @@ def _child_settings(invocation: Invocation) -> SessionSettings:
         raise refusal("The task is empty.")
     if unknown := sorted({*given.get("tools", ()), *given.get("ask_first", ())} - offered.keys()):
         raise refusal(f"You have no tool named {unknown[0]!r}, so a child cannot be given it.")
-    above = own.agent or {"depth": 0, "root_key": parent.state.row.session_key, "ask_first": []}
+    depth, root_key, ask_first = 1, parent.state.row.session_key, set(given.get("ask_first", ()))
+    if own.agent is not None:
+        depth, root_key = own.agent["depth"] + 1, own.agent["root_key"]
+        ask_first.update(own.agent["ask_first"])
     names = set(given.get("tools", offered))
-    if above["depth"] + 1 == MAX_DEPTH:
+    if depth == MAX_DEPTH:
         names -= {name for name in TOOLSETS["agents"] if name in offered and offered[name].builtin}
-    return SessionSettings(
-        title=given["task"][:_TITLE_LENGTH],
-        metadata=own.metadata,
-        system_prompt=given.get("system_prompt", own.system_prompt),
-        provider=own.provider,
-        limits=own.limits,
-        toolsets=own.toolsets,
-        agent={
-            "parent_session_id": parent.address.session_id,
-            "root_key": above["root_key"],
-            "depth": above["depth"] + 1,
-            "tools": sorted(names),
-            "ask_first": sorted({*above["ask_first"], *given.get("ask_first", ())}),
-        },
-    )
+    settings = own.copy_for("child")
+    settings.title = given["task"][:_TITLE_LENGTH]
+    settings.system_prompt = given.get("system_prompt", own.system_prompt)
+    settings.agent = {
+        "parent_session_id": parent.address.session_id,
+        "root_key": root_key,
+        "depth": depth,
+        "tools": sorted(names),
+        "ask_first": sorted(ask_first),
+    }
+    return settings
 
 
-async def _check_room(parent: Session, children: int, settings: SessionSettings) -> None:
+async def _check_limits(parent: Session, children: int, settings: SessionSettings) -> None:
     assert settings.agent is not None
     # The deepest agents are offered this tool only if it takes the place of a client's tool of the same name.
     if settings.agent["depth"] > MAX_DEPTH:
@@ -104,7 +104,7 @@ async def _create(invocation: Invocation, child: Session, settings: SessionSetti
         if name in settings.agent["tools"]
     }
     state.seeds = child_agents.inherited_seeds(parent.seeds)
-    with admission.admit(state, child.services, child.owner.unfinished_runs, steer=False) as run:
+    with child.admit(steer=False) as run:
         async with child.change() as change:
             change.save_copied_parts()
             change.transaction.put_parent(parent.row.session_key, settings.agent["root_key"])
@@ -112,6 +112,7 @@ async def _create(invocation: Invocation, child: Session, settings: SessionSetti
             inbox.send(change, run, [{"type": "text", "text": task}])
 
 
+@builtin("agent_send")
 async def send(invocation: Invocation) -> None:
     parent, call = invocation.session, invocation.call
     child_id = await named_child(invocation)
@@ -125,7 +126,7 @@ async def send(invocation: Invocation) -> None:
         if await child.services.queries.receipt(child.state.row.session_key, call.call_id) is None:
             await child_agents.update_inherited_seeds(child, parent.state.seeds)
             steer = bool(child.state.runs)
-            with admission.admit(child.state, child.services, child.owner.unfinished_runs, steer=steer) as run:
+            with child.admit(steer=steer) as run:
                 async with child.change() as change:
                     change.transaction.put_receipt(call.call_id, b"", {})
                     if not steer:
@@ -140,7 +141,7 @@ def _enqueue(change: Change, run: Run, parent_run: Run, budget: Budget) -> None:
     """The child's run joins the parent's trace and budget."""
     state = change.state
     run.trace_id, run.trace_flags = parent_run.trace_id, parent_run.trace_flags
-    run.parent_span_id = change.services.observer.parent_span_id(parent_run, parent_run.run_id)
+    run.parent_span_id = change.env.observer.parent_span_id(parent_run, parent_run.run_id)
     run.parent_run_id = parent_run.run_id
     run.share_budget_of(parent_run)
     run.metadata, run.priority, run.max_repeats = parent_run.metadata, parent_run.priority, parent_run.max_repeats

@@ -16,7 +16,7 @@ def _globs(choices: Sequence[str]) -> list[str]:
 
 
 def _costly_characters(glob: str) -> int:
-    """What follows a `*` is tried at each place of each name, and a `[` is slow to compile."""
+    """The text after a `*` is tried at each position of each name, and a `[` is slow to compile."""
     found = re.search(r"\*.|\[", glob, re.DOTALL)
     return len(glob) - found.start() if found else 0
 
