@@ -1,6 +1,6 @@
-"""Files that are made from the command table and the settings. `make generate` writes them; a test sees drift.
+"""Generates files from the command table and the settings. `make generate` writes them, and a test detects drift.
 
-Each public module here has `outputs()`, which gives the text of its files by their paths from the project's root.
+Each public module here has `outputs()`, which returns the text of each file by its path from the project's root.
 """
 
 import importlib

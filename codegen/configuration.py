@@ -1,4 +1,4 @@
-"""The page that lists the kernel's settings."""
+"""Generates the page that lists the kernel's settings."""
 
 from typing import Literal, get_args, get_origin
 
@@ -6,7 +6,7 @@ from pydantic.fields import FieldInfo
 
 from agentkernel_server.settings import Settings
 
-# Each section runs from the setting named here to the next section's, in the order of `Settings`.
+# The first setting of each section. Settings are listed in the order of the fields of `Settings`.
 _SECTIONS = {
     "addr": "Serving",
     "profile": "Providers",
@@ -22,21 +22,22 @@ _INTRODUCTION = """\
 <!-- Written by `make generate` from kernel/agentkernel_server/settings.py. -->
 # Configuration
 
-A setting can be given in three ways. A flag beats the environment, which beats the file.
+You can give each setting as a flag, as an environment variable, or in a file. A flag overrides the environment, and the
+environment overrides the file.
 
 | Where | Example | A list | On or off |
 |---|---|---|---|
 | A flag of `agentkernel serve` | `--tool-grace 60` | repeat the flag | `--no-auth`, `--no-session-files` |
-| The environment | `AGENTKERNEL_TOOL_GRACE=60` | with commas | `true`, `false` |
+| The environment | `AGENTKERNEL_TOOL_GRACE=60` | separate with commas | `true`, `false` |
 | `config.toml` in the data folder | `tool_grace = 60` | `["a", "b"]` | `true`, `false` |
 
-Settings are read once, at the start. A wrong value, an unknown flag or an unknown key stops the start with a sentence
-that says where it is. An empty variable counts as not set. `data_dir` cannot be set in the file. Sizes are given in
-bytes. Flags show in the list of processes, so give keys in the environment or the file.
+The kernel reads its settings once, at startup. If a value is invalid, or a flag or key is unknown, the kernel does not
+start, and the error says where the setting came from. An empty variable counts as not set. `data_dir` cannot be set in
+the file. Sizes are in bytes. Flags are visible in the process list, so put keys in the environment or the file.
 
-[Providers](providers.md) has the fields of a profile and the vendors' own variables, such as `OPENAI_API_KEY`.
-[Operations](operations.md#traces) has the `OTEL_` variables. `AGENTKERNEL_CACHE_DIR` is where downloaded models are
-kept, in place of `~/.cache/agentkernel`.
+[Providers](providers.md) lists the fields of a profile and the vendors' own variables, such as `OPENAI_API_KEY`.
+[Operations](operations.md#traces) lists the `OTEL_` variables. `AGENTKERNEL_CACHE_DIR` sets the folder for downloaded
+models, which is `~/.cache/agentkernel` by default.
 """
 
 
@@ -53,8 +54,8 @@ def _default(field: FieldInfo) -> str:
 
 def _meaning(field: FieldInfo) -> str:
     choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-    among = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
-    return f"{field.description}{among}".replace("|", "\\|")
+    choices_text = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
+    return f"{field.description}{choices_text}".replace("|", "\\|")
 
 
 def outputs() -> dict[str, str]:

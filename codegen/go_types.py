@@ -1,6 +1,6 @@
-"""The Go SDK's payload types, and its method for each command.
+"""Generates the Go SDK's payload types, and its method for each command.
 
-A blank line parts each field, constant and case from the next, so there are no columns for gofmt to align.
+Fields and constants are separated by blank lines, so that gofmt has no columns to align.
 """
 
 import json
@@ -8,16 +8,16 @@ import textwrap
 from collections.abc import Iterator
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.schema import protocol_schema
 from codegen._table import CLIENT_SCOPES, SESSION_SCOPES, keyed, name_of, params_of, repeatable, with_methods
+from codegen.schema import protocol_schema
 
 _MODULE = "agentkernel.internal/agentkernel"
 _HEADER = "// Code generated from the command table by `make generate`. DO NOT EDIT."
 _SCALARS = {"string": "string", "integer": "int64", "number": "float64", "boolean": "bool"}
 _INITIALISMS = {"id": "ID", "ids": "IDs", "url": "URL", "api": "API", "ms": "MS", "json": "JSON"}
-# An empty string is left out of a payload, except where it means something else than absence.
+# An empty string is normally not sent. For these fields, empty and absent have different meanings.
 _MAY_BE_BLANK = {"title"}
-# A map would sort a schema's properties, and a model writes them in the order given.
+# These fields are not maps: Go would sort a schema's properties, and a model writes them in the order given.
 _SCHEMAS = {"schema", "output_schema", "approval_when"}
 
 
@@ -41,8 +41,8 @@ def _comment(text: str, indent: str = "") -> str:
 
 
 def _types(schema: Json) -> Iterator[str]:
-    about = "Package protocol has the payloads of commands and events. An optional field at its zero is not sent."
-    yield _comment(about) + "package protocol"
+    summary = "Package protocol has the payloads of commands and events. An optional field is not sent if it is zero."
+    yield _comment(summary) + "package protocol"
     shapes = dict(schema["$defs"])
     blocks = shapes["Message"]["properties"]["content"]["items"]["oneOf"]
     shapes["Block"] = _merged([shapes.pop(name_of(each)) for each in blocks if name_of(each) != "ImageBlock"])
@@ -74,11 +74,11 @@ def _field(name: str, shape: Json, required: bool) -> str:
         needs_pointer = (nullable or bool(shape.get("default"))) and members[0].get("minimum", 0) <= 0
     else:
         needs_pointer = kind[0].isupper() and (nullable or not required)
-    about = shape.get("description", "")
+    description = shape.get("description", "")
     if choices := [json.dumps(value) for each in members for value in each.get("enum", ()) if value]:
-        about += f" Values: {', '.join(choices)}."
+        description += f" Values: {', '.join(choices)}."
     tag = name if required else f"{name},omitzero"
-    return _comment(about, "\t") + f'\t{_exported(name)} {"*" * needs_pointer}{kind} `json:"{tag}"`'
+    return _comment(description, "\t") + f'\t{_exported(name)} {"*" * needs_pointer}{kind} `json:"{tag}"`'
 
 
 def _kind(shape: Json) -> str:

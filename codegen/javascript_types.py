@@ -1,12 +1,12 @@
-"""The JavaScript SDK's payload types, and its method for each command."""
+"""Generates the JavaScript SDK's payload types, and its method for each command."""
 
 import json
 import re
 from collections.abc import Iterator
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.schema import protocol_schema
 from codegen._table import CLIENT_SCOPES, SESSION_SCOPES, keyed, name_of, params_of, reads, repeatable, with_methods
+from codegen.schema import protocol_schema
 
 _FOLDER = "sdk/js/generated"
 _HEADER = "// Generated from the command table by `make generate`. Do not edit.\n"
@@ -65,11 +65,11 @@ def _type(shape: Json) -> str:
 
 
 def _methods_by_class(schema: Json) -> dict[str, dict[str, str]]:
-    """For each class, the command of each method."""
-    of_session = with_methods(schema, SESSION_SCOPES)
+    """Returns the command name of each method, by class name and method name."""
+    session_commands = with_methods(schema, SESSION_SCOPES)
     return {
         "KernelCommands": {_camel(name): name for name in with_methods(schema, CLIENT_SCOPES)},
-        "SessionCommands": {_camel(name.removeprefix("session.")): name for name in of_session},
+        "SessionCommands": {_camel(name.removeprefix("session.")): name for name in session_commands},
     }
 
 

@@ -1,16 +1,16 @@
-"""The Python SDK's payload types, and its method for each command."""
+"""Generates the Python SDK's payload types, and its method for each command."""
 
 import json
 from collections.abc import Iterator
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.schema import protocol_schema
 from codegen._table import CLIENT_SCOPES, SESSION_SCOPES, keyed, name_of, repeatable, with_methods
+from codegen.schema import protocol_schema
 
 _PACKAGE = "sdk/python/agentkernel_client"
 HEADER = "# Generated from the command table by `make generate`. Do not edit.\n# ruff: noqa: E501\n# fmt: off\n"
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
-# The keyword arguments of the SDK's own methods: a payload, less the fields that the SDK fills in.
+# Keyword arguments of the SDK's hand-written methods: the payload, and the fields that the SDK fills in itself.
 _OPTIONS = {
     "SendOptions": ("Send", {"message", "wait", "images"}),
     "RetryOptions": ("Retry", {"wait"}),
@@ -32,13 +32,13 @@ def _types(schema: Json) -> Iterator[str]:
     yield "from __future__ import annotations\n"
     yield "from typing import Any, Literal, NotRequired, TypedDict"
     shapes = dict(schema["$defs"])
-    for name, (source, left_out) in _OPTIONS.items():
-        fields = {field: each for field, each in shapes[source]["properties"].items() if field not in left_out}
-        shapes[name] = {"properties": fields, "description": f"The part of `{source}` that is given as keywords."}
+    for name, (source, omitted) in _OPTIONS.items():
+        fields = {field: each for field, each in shapes[source]["properties"].items() if field not in omitted}
+        shapes[name] = {"properties": fields, "description": f"The fields of `{source}` that are keyword arguments."}
     for name, shape in shapes.items():
         yield f"\n\nclass {name}(TypedDict):"
         if "description" in shape or not shape.get("properties"):
-            yield f"    {_docstring(shape.get('description', 'It has no fields.'))}"
+            yield f"    {_docstring(shape.get('description', 'This payload has no fields.'))}"
         for field, each in shape.get("properties", {}).items():
             hint = type_hint(each)
             yield f"    {field}: {hint if field in shape.get('required', ()) else f'NotRequired[{hint}]'}"
@@ -67,7 +67,7 @@ def type_hint(shape: Json) -> str:
 
 
 def _commands(schema: Json) -> Iterator[str]:
-    yield '"""A method for each command: its name with underscores for dots, and on a session without `session_`."""\n'
+    yield '"""A method for each command. Dots become underscores, and session methods drop the prefix `session_`."""\n'
     yield "from collections.abc import Mapping\nfrom typing import Any, Unpack, cast\n"
     yield "from agentkernel_client import types\n"
     yield f"PROTOCOL_VERSION = {schema['protocol_version']}"

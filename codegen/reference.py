@@ -1,26 +1,27 @@
-"""The reference tables of commands, events and the objects in them."""
+"""Generates the protocol reference: a table for each command, event and object."""
 
 import json
 from collections.abc import Iterator
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.schema import protocol_schema
 from codegen._table import name_of
+from codegen.schema import protocol_schema
 
-_SESSIONS = {
-    "session": "needs `session_id`",
-    "optional": "`session_id` is optional",
-    "run": "the run's session",
-    "call": "the call's session",
-    "approval": "the approval's session",
-    "tenant": "needs no `session_id`",
+_SCOPE_NOTES = {
+    "session": "Needs a `session_id`",
+    "optional": "The `session_id` is optional",
+    "run": "Applies to the run's session",
+    "call": "Applies to the tool call's session",
+    "approval": "Applies to the approval's session",
+    "tenant": "Needs no `session_id`",
 }
 _INTRODUCTION = """\
 <!-- Written by `make generate` from protocol/agentkernel_protocol. -->
 # Protocol reference
 
-Every command and event, field by field. [The protocol](protocol.md) says how they fit together, and
-[`protocol/schema.json`](../protocol/schema.json) has the same as JSON Schema. A `?` marks a field that may be absent.
+This page lists the fields of every command and event. A `?` marks a field that may be absent.
+[The protocol](protocol.md) explains how to use them, with examples.
+[`protocol/schema.json`](../protocol/schema.json) has the same information as JSON Schema.
 """
 
 
@@ -38,7 +39,8 @@ class _Page:
         for name, field in fields.items():
             optional = name not in model.get("required", ())
             meaning = " ".join(field.get("description", "").split())
-            if field.get("default") not in (None, "") and "bsent" not in meaning:
+            # A description that says what happens if the field is absent already gives the default.
+            if field.get("default") not in (None, "") and "absent" not in meaning.lower():
                 meaning += f" Default: `{json.dumps(field['default'])}`."
             rows.append(f"| `{name}{'?' * optional}` | {self._type(field, optional)} | {meaning.strip()} |")
         return "\n".join(rows) + "\n"
@@ -69,7 +71,7 @@ def _parts(schema: Json) -> Iterator[str]:
     yield "## Commands\n"
     for name, command in schema["commands"].items():
         yield f"### `{name}`\n"
-        yield f"{command['description']} Least role: {command['role']}; {_SESSIONS[command['scope']]}.\n"
+        yield f"{command['description']} Minimum role: {command['role']}. {_SCOPE_NOTES[command['scope']]}.\n"
         yield page.table(command["params"], "Payload")
         yield page.table(command["result"], "Response")
     yield "## Events\n"
@@ -77,7 +79,7 @@ def _parts(schema: Json) -> Iterator[str]:
         yield f"### `{name}`\n\n{event['description']}\n"
         yield page.table(event["payload"], "Payload")
     yield "## Objects\n"
-    # The list grows as its objects name others.
+    # Rendering an object appends the objects that it refers to, so the list grows during this loop.
     for name in page.linked:
         yield f"### {name}\n"
         yield page.table({"$ref": name}, "Field")

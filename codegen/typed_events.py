@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.schema import protocol_schema
 from codegen._table import name_of
 from codegen.python_types import HEADER, type_hint
+from codegen.schema import protocol_schema
 
 _PREAMBLE = '''"""A type for each event's payload. `RUN_QUEUED({"position": 1})` makes an event, and mypy checks it."""
 

@@ -1,4 +1,4 @@
-# From the project's root: docker build --file deploy/Dockerfile --tag agentkernel .
+# Build from the project's root: docker build --file deploy/Dockerfile --tag agentkernel .
 FROM python:3.11-slim AS build
 ARG EXTRAS=otel
 WORKDIR /source
@@ -10,10 +10,10 @@ FROM python:3.11-slim
 COPY --from=build /opt/agentkernel /opt/agentkernel
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /data --shell /usr/sbin/nologin agentkernel
 RUN install --directory --owner 10001 --group 10001 --mode 0700 /data
-# As a number, so that Kubernetes can tell that it is not root.
+# The user is numeric so that Kubernetes can verify that it is not root.
 USER 10001:10001
 ENV PATH=/opt/agentkernel/bin:$PATH
-# On this address the kernel starts only once it has a token.
+# This address is not loopback, so the kernel starts only after you have created a token.
 ENV AGENTKERNEL_ADDR=0.0.0.0:9991
 ENV AGENTKERNEL_DATA_DIR=/data
 VOLUME /data

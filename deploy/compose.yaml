@@ -1,10 +1,10 @@
 # Three nodes behind nginx. Set server_name in nginx.conf, and put fullchain.pem and privkey.pem in ./tls. Set
-# POSTGRES_PASSWORD, AGENTKERNEL_TOKEN, AGENTKERNEL_SECRET_KEY and a provider's key in ./.env. Then, from this folder:
+# POSTGRES_PASSWORD, AGENTKERNEL_TOKEN, AGENTKERNEL_SECRET_KEY and a provider's key in ./.env. Then run in this folder:
 #   docker compose up --build
 name: agentkernel
 
 x-node: &node
-  # With no `image`: builds that run together and share a name can fail.
+  # There is no `image`, because parallel builds that share an image name can fail.
   build:
     context: ..
     dockerfile: deploy/Dockerfile
@@ -42,7 +42,7 @@ services:
   redis:
     image: redis:7
     restart: unless-stopped
-    # Nothing in it needs to outlive it, and what passes through is customers' text.
+    # Persistence is off: Redis holds nothing that must survive a restart, and users' messages pass through it.
     command: [redis-server, --save, ""]
     healthcheck:
       test: [CMD, redis-cli, ping]
@@ -51,11 +51,11 @@ services:
   nginx:
     image: nginx:stable
     restart: unless-stopped
-    # It looks the nodes' addresses up only as it starts, and a node that is made anew may have another.
+    # nginx resolves the nodes' addresses only at startup, and a recreated node may have a new address.
     depends_on:
-      node1: &restarts_it { condition: service_started, restart: true }
-      node2: *restarts_it
-      node3: *restarts_it
+      node1: &restart_nginx { condition: service_started, restart: true }
+      node2: *restart_nginx
+      node3: *restart_nginx
     ports: ["443:443"]
     volumes:
       - ./nginx.conf:/site.conf:ro

@@ -13,28 +13,28 @@ class Approval(Shape):
     session_id: str
     call_id: str
     status: ApprovalStatus
-    """`committed` means that a decision is asked for."""
+    """`committed` means that the approval is waiting for a decision."""
     mode: Literal["deferred", "blocking"]
     tool_name: str
     input: Json
     run_metadata: Json
     reason: str
-    """The model's reason for asking, until a decision gives one of its own."""
+    """The model's reason for asking. If the decision has a reason, that reason replaces it."""
     decided_by: str
-    """The connection or the parent agent that decided; empty until then."""
+    """The connection or the parent agent that decided. Empty until there is a decision."""
     created_at: str
 
 
 class ApprovalQuery(Params):
     status: ApprovalStatus | None = None
-    """Absent: all approvals."""
+    """Returns only approvals with this status. If absent, returns all approvals."""
     after_approval_id: str = ""
-    """Only later approvals; absent: from the first."""
+    """Returns only approvals after this approval. If absent, starts from the first approval."""
 
 
 class ApprovalList(Result):
     approvals: list[Approval]
-    """Oldest first, and at most 1,000."""
+    """At most 1,000 approvals, oldest first."""
     has_more: bool
 
 
@@ -42,9 +42,9 @@ class Decision(StrictParams):
     approval_id: str
     approve: bool
     reason: str = ""
-    """The model is told it."""
+    """The reason for the decision, which the model sees."""
 
 
 class Decided(Approval, Result):
     accepted: bool
-    """False if it had been decided or cancelled already; the first decision wins."""
+    """False if the approval was already decided or cancelled. The first decision wins."""

@@ -29,19 +29,19 @@ Code = Literal[
     "interrupted",
 ]
 
-# The largest integer that every client language holds exactly.
+# The largest integer that every client language can represent exactly.
 MAX_INTEGER = 2**53 - 1
 Count = Annotated[int, Field(ge=0, le=MAX_INTEGER)]
 Positive = Annotated[int, Field(ge=1, le=MAX_INTEGER)]
 
 
 class Params(BaseModel):
-    """What a client sends. Unknown fields are kept aside, to be named in `warnings`."""
+    """A payload that a client sends. Unknown fields are kept, so that the response can list them in `warnings`."""
 
     model_config = ConfigDict(extra="allow", defer_build=True, hide_input_in_errors=True)
 
     guard_fields: ClassVar[tuple[str, ...]] = ()
-    """Fields that restrict the command. One that is misspelt or misplaced is refused, not ignored with a warning."""
+    """Fields that restrict the command. If such a field is misspelt or misplaced, the command is refused."""
 
     @model_validator(mode="before")
     @classmethod
@@ -52,13 +52,13 @@ class Params(BaseModel):
 
 
 class StrictParams(Params):
-    """For input that would allow more than was meant if a field were ignored. Unknown fields are refused."""
+    """A payload that refuses unknown fields, because ignoring a field could allow more than the client meant."""
 
     model_config = ConfigDict(extra="forbid")
 
 
 class Shape(BaseModel):
-    """What the kernel sends. It writes plain dicts, and the tests hold every frame to these models."""
+    """A payload that the kernel sends. The kernel builds plain dicts, and the tests validate them with these models."""
 
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
@@ -67,4 +67,4 @@ class Result(Shape):
     """The payload of a successful response."""
 
     warnings: list[str] | None = None
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""

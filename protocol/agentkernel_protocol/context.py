@@ -14,9 +14,9 @@ TrimMode = Literal["none", "keep_recent_messages", "include_after", "checkpoint"
 
 class ContextStats(Shape):
     message_count: int
-    """All of history, hidden messages too."""
+    """The number of messages in history, including hidden messages."""
     estimated_tokens: int
-    """The view with its tools."""
+    """The estimated size of the view and the tool definitions."""
     window_tokens: int
     usage_percent: int
 
@@ -28,17 +28,17 @@ class Trim(Shape):
     trigger_max_context_messages: int | None = None
     retain_recent_turns: int | None = None
     applied_after_message_id: str | None = None
-    """Where a checkpoint last cut."""
+    """The message after which the `checkpoint` trim made its last cut."""
 
 
 class ContextRules(Shape):
     exclude_ranges: list[list[str]]
-    """Pairs of a first and a last message id."""
+    """The excluded ranges. Each range is a pair of its first and last message id."""
     results_only_ranges: list[list[str]]
-    """Likewise, for `results_only`."""
+    """The ranges that were excluded with `results_only`, in the same form."""
     trim: Trim
     compacted_through_message_id: str | None = None
-    """The last message that the summary of a compaction or an eviction describes; null if there is none."""
+    """The last message that the summary of a compaction or an eviction covers. Null if there is no compaction."""
     base_seed_ids: list[str]
 
 
@@ -49,7 +49,7 @@ class ActiveContext(Shape):
     rules: ContextRules
     created_at: str
     version: int
-    """Rises with each edit of the rules or the seeds."""
+    """Increases with each edit of the rules or the seeds."""
 
 
 class Seed(Shape):
@@ -66,33 +66,34 @@ class ContextEdit(Params):
     guard_fields = ("expected_version", "idempotency_key")
 
     expected_version: Count | None = None
-    """The edit is a `conflict` unless the context has this version; absent: no check."""
+    """The edit fails with `conflict` unless the context has this version. If absent, the version is not checked."""
 
 
 class TrimSet(ContextEdit):
     mode: TrimMode
     keep_messages: Positive | None = None
-    """For `keep_recent_messages`."""
+    """For `keep_recent_messages`: how many of the newest messages stay visible."""
     message_id: str | None = None
-    """For `include_after`."""
+    """For `include_after`: the last message to hide."""
     trigger_max_context_messages: Positive | None = None
-    """For `checkpoint`: cut when a user turn begins with more messages than this in view."""
+    """For `checkpoint`: a cut is made when a user turn begins with more than this many messages in the view."""
     retain_recent_turns: Positive | None = None
-    """For `checkpoint`: how many user turns a cut keeps, the new one included."""
+    """For `checkpoint`: how many user turns a cut keeps, including the new turn."""
 
 
 class RangeEdit(ContextEdit):
     start_message_id: str
     end_message_id: str | None = None
-    """Absent: only the start message."""
+    """The last message of the range. If absent, the range is only the start message."""
     results_only: bool = False
-    """True: concerns only tool output and media, for which the model sees a short note. Absent: whole messages."""
+    """If true, applies only to tool output and media, which a short note replaces while they are excluded. If absent,
+    applies to whole messages."""
 
 
 class Compact(ContextEdit):
     summary: str
     through_message_id: str
-    """The last message to hide. A call whose results would stay in view stays too."""
+    """The last message to hide. A tool call stays visible if its results do."""
 
 
 class ContextEdited(Result):
@@ -103,25 +104,26 @@ class ContextEdited(Result):
 class SeedContent(ContextEdit):
     content: str
     kind: str = "system_memory"
-    """Absent or unknown: `system_memory`."""
+    """The seed's kind. If absent or unknown, the kind is `system_memory`."""
     enabled: bool = True
-    """False: the seed is kept, and the model is not shown it. Absent: true."""
+    """If false, the seed is stored but the model does not see it. If absent, the seed is enabled."""
     priority: Priority = 0
-    """Seeds are shown by rising priority; absent: 0."""
+    """The model sees seeds with a lower priority first. If absent, the priority is 0."""
     position: Literal["start", "end"] = "start"
-    """`end`: after the messages, so that changing it keeps the provider's cache. Absent: after the system prompt."""
+    """`end` puts the seed after the messages, so that changing the seed keeps the provider's prompt cache valid. If
+    absent, the seed follows the system prompt."""
 
 
 class SeedAdd(SeedContent):
     idempotency_key: IdempotencyKey | None = None
-    """A repeat in this session adds nothing; absent: every command adds a seed."""
+    """Repeating this key in the session adds no second seed. If absent, every command adds a seed."""
 
 
 class SeedSet(SeedContent):
     kind: SeedKind = "system_memory"
-    """The kind whose seeds are replaced; absent: `system_memory`."""
+    """All seeds of this kind are replaced. If absent, the kind is `system_memory`."""
     seed_id: str | None = None
-    """Absent: a new id."""
+    """The id of the new seed. If absent, the kernel generates an id."""
 
 
 class SeedStored(Result):
@@ -141,7 +143,7 @@ class SeedDeleted(Result):
 
 class SeedClear(ContextEdit):
     kind: SeedKind | None = None
-    """Absent: all seeds."""
+    """Deletes only seeds of this kind. If absent, deletes all seeds."""
 
 
 class SeedsCleared(Result):
@@ -152,11 +154,13 @@ class SeedsCleared(Result):
 
 class Configure(Params):
     thresholds: Annotated[list[Annotated[int, Field(ge=1, le=100)]], Field(max_length=100)] | None = None
-    """Percents of the window that fire `context.threshold.reached`; absent: unchanged, at first `[80]`."""
+    """The percentages of the context window at which `context.threshold.reached` is sent. Initially `[80]`. Unchanged
+    if absent."""
     pause_at: Annotated[int, Field(ge=0, le=100)] | None = None
-    """The percent at which a run pauses before a model call; 0: off. Absent: unchanged, at first 0."""
+    """A run pauses before a model call if this percentage of the context window is used. Initially 0, which turns
+    pausing off. Unchanged if absent."""
     pause_timeout_ms: Positive | None = None
-    """A paused run resumes by itself after this; absent: unchanged, at first 600000."""
+    """A paused run resumes automatically after this time. Initially 600000. Unchanged if absent."""
 
 
 class ContextSettings(Shape):
@@ -172,17 +176,17 @@ class Configured(Result):
 
 class PreviewQuery(Params):
     request: bool = False
-    """True: also give the body that the provider would get."""
+    """If true, the response includes the request body that the provider would get."""
     omit_media: bool = False
-    """True: media blocks come with empty `data`."""
+    """If true, media blocks are returned with empty `data`."""
 
 
 class PreviewCounts(Shape):
     all_messages: int
     active_messages: int
-    """What the rules let through."""
+    """The number of messages that the rules do not hide."""
     model_input_messages: int
-    """The enabled seeds, and the messages that the model gets."""
+    """The number of enabled seeds plus the number of messages that the model gets."""
     seeds: int
 
 
@@ -199,12 +203,12 @@ class Preview(Result):
     stats: ContextStats
     counts: PreviewCounts
     tokens: TokenParts
-    """`estimated_tokens`, by part."""
+    """A breakdown of `estimated_tokens`."""
     settings: ContextSettings
     messages: list[Message]
     seeds: list[Seed]
     preview: str
-    """The view as text for people, with long lines cut."""
+    """The view as human-readable text, with long lines shortened."""
     has_more: bool
     request: Json | None = None
-    """Present if it was asked for. Only an operator sees `extra_body` in it."""
+    """The provider's request body, if the command set `request`. Only an operator sees the fields from `extra_body`."""

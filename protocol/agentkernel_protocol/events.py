@@ -1,4 +1,4 @@
-"""The payload of every event, and the table of them."""
+"""The payload of each event, and the table of all events."""
 
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ from agentkernel_protocol.tools import CallCode
 
 class RunQueued(Shape):
     position: int
-    """From 1."""
+    """The run's position in the queue, starting at 1."""
 
 
 class RunStarted(Shape):
@@ -31,7 +31,7 @@ class RunResumed(Shape):
 class RunRetrying(Shape):
     source: str
     stage: str
-    """`output_schema` if an answer is sent back for repair; its `model.step` follows."""
+    """`output_schema` if the model is asked to repair its answer. The rejected answer's `model.step` follows."""
     attempt: int
     next_attempt: int
     max_retries: int
@@ -52,7 +52,7 @@ class RunCompleted(Shape):
     duration_ms: int
     usage: Usage
     children_usage: Usage | None = None
-    """What its child agents had used by its end; absent if they had used nothing."""
+    """The tokens that the run's child agents had used when the run ended. Absent if they had used none."""
 
 
 class RunCancelled(Shape):
@@ -62,7 +62,7 @@ class RunCancelled(Shape):
     duration_ms: int
     usage: Usage
     children_usage: Usage | None = None
-    """What its child agents had used by its end; absent if they had used nothing."""
+    """The tokens that the run's child agents had used when the run ended. Absent if they had used none."""
 
 
 class MessageAdded(Shape):
@@ -72,7 +72,7 @@ class MessageAdded(Shape):
     image_count: int
     audio_count: int
     session_id: str | None = None
-    """Present for an inserted message."""
+    """Present only for an inserted message."""
 
 
 class ModelDelta(Shape):
@@ -90,7 +90,7 @@ class ModelStep(Shape):
     first_token_ms: int
     duration_ms: int
     rejected: bool | None = None
-    """True if the answer does not fit `output_schema`, which voids the step's deltas; absent otherwise."""
+    """True if the answer does not match `output_schema`. Discard the step's deltas in that case. Absent otherwise."""
 
 
 class ModelCompleted(Shape):
@@ -108,17 +108,18 @@ class ToolCallRequest(Shape):
     call_id: str
     input: Json
     timeout_ms: int
-    """0: no limit."""
+    """The tool's timeout. 0 means no limit."""
     attempt: int
-    """From 1. It rises with each request for the call, also one that found no executor."""
+    """Starts at 1, and increases with each request for this call, including a request that found no executor."""
     run_metadata: Json
     session_metadata: Json
     tool_session_id: str
-    """Where the tool was registered: the event's session, an ancestor of a child agent's, or empty if it is shared."""
+    """The session that registered the tool: the event's session or, for a child agent, an ancestor. Empty for a shared
+    tool."""
     ack: bool
-    """True: claim the call with `tool.call.ack` before you run it."""
+    """If true, claim the call with `tool.call.ack` before you run it."""
     traceparent: str
-    """W3C trace context for the executor's own spans."""
+    """The W3C trace context to use as the parent of the executor's spans."""
 
 
 class ToolCallProgress(Shape):
@@ -133,7 +134,7 @@ class ToolCallResult(Shape):
     result: str
     is_error: bool
     code: CallCode | None = None
-    """Present if the kernel settled the call, and no executor did."""
+    """Present if the kernel produced this result instead of an executor."""
 
 
 class ToolCallCancelled(Shape):
@@ -150,7 +151,7 @@ class ToolChainReport(Shape):
 
 class ToolChainDiagnosed(Shape):
     report: ToolChainReport
-    """Each list has its last 50 ids."""
+    """Each list in the report has only its last 50 ids."""
 
 
 class ToolChanged(Shape):
@@ -204,7 +205,7 @@ class SessionChanged(Shape):
 class SessionCreated(SessionChanged):
     forked_from: str | None = None
     auto_created: bool | None = None
-    """True if a command created the session by naming it; false for a fork or an import."""
+    """True if the session was created because a command used its id. False for a fork or an import."""
 
 
 class SessionClosed(SessionChanged):
@@ -224,40 +225,46 @@ class SessionUpdated(SessionChanged):
 
 
 EVENTS: dict[str, tuple[type[Shape], str]] = {
-    "run.queued": (RunQueued, "A run waits behind another."),
-    "run.started": (RunStarted, "A run begins; the `message.added` of any input follows."),
-    "run.retrying": (RunRetrying, "A model call is tried again. Voids the deltas since the last `model.step`."),
-    "run.paused": (RunPaused, "A run waits for `run.resume`."),
-    "run.resumed": (RunResumed, "A run goes on. Voids the deltas since the last `model.step`."),
+    "run.queued": (RunQueued, "A run was queued behind another run."),
+    "run.started": (RunStarted, "A run started. If the run has input, its `message.added` follows."),
+    "run.retrying": (RunRetrying, "A model call is being retried. Discard the deltas since the last `model.step`."),
+    "run.paused": (RunPaused, "A run paused, and is waiting for `run.resume`."),
+    "run.resumed": (RunResumed, "A run resumed. Discard the deltas since the last `model.step`."),
     "run.completed": (RunCompleted, "A run ended with an answer."),
     "run.cancelled": (RunCancelled, "A run was cancelled."),
     "run.failed": (Failure, "A run failed."),
-    "message.added": (MessageAdded, "User input or an insert entered history."),
-    "model.delta": (ModelDelta, "A piece of text or thinking."),
+    "message.added": (MessageAdded, "User input or an inserted message entered history."),
+    "model.delta": (ModelDelta, "The model streamed a piece of text or thinking."),
     "model.step": (ModelStep, "A model call ended, and its message is stored."),
-    "model.completed": (ModelCompleted, "The final answer."),
-    "tool.input.delta": (ToolInputDelta, "A piece of a call's arguments."),
-    "tool.call.request": (ToolCallRequest, "Run this call now. Only the executor gets it."),
-    "tool.call.observed": (ToolCallRequest, "A `tool.call.request` as all others, and all replays, get it."),
+    "model.completed": (ModelCompleted, "The model gave its final answer."),
+    "tool.input.delta": (ToolInputDelta, "The model streamed a piece of a tool call's arguments."),
+    "tool.call.request": (ToolCallRequest, "Run this tool call now. Only the executor gets this event."),
+    "tool.call.observed": (
+        ToolCallRequest,
+        "A copy of `tool.call.request` for other clients and replays. Do not run it.",
+    ),
     "tool.call.progress": (ToolCallProgress, "An executor reported progress."),
-    "tool.call.cancelled": (ToolCallCancelled, "The call's result is no longer awaited."),
-    "tool.call.result": (ToolCallResult, "A call is settled."),
-    "tool_chain.diagnosed": (ToolChainDiagnosed, "At a run's first step, and when the view needed repair."),
-    "tool.registered": (ToolChanged, "A session's tool was registered, with or without a change."),
+    "tool.call.cancelled": (ToolCallCancelled, "The kernel no longer needs the result of a tool call."),
+    "tool.call.result": (ToolCallResult, "A tool call has its result."),
+    "tool_chain.diagnosed": (
+        ToolChainDiagnosed,
+        "Checks that tool calls and results pair up. Sent at a run's first step, and when the view needed repair.",
+    ),
+    "tool.registered": (ToolChanged, "A session's tool was registered, even if its definition did not change."),
     "tool.unregistered": (ToolChanged, "A session's tool was removed."),
-    "context.threshold.reached": (ThresholdReached, "The view crossed a threshold."),
+    "context.threshold.reached": (ThresholdReached, "Usage of the context window crossed a threshold."),
     "context.overflow": (ContextOverflow, "The provider refused the view as too long."),
-    "context.updated": (ContextUpdated, "The rules changed."),
+    "context.updated": (ContextUpdated, "The rules that hide messages changed."),
     "context.seed.added": (SeedChanged, "A seed was added."),
-    "context.seed.updated": (SeedChanged, "A seed replaced those of its kind."),
+    "context.seed.updated": (SeedChanged, "A seed replaced all seeds of its kind."),
     "context.seed.deleted": (SeedRemoved, "A seed was deleted."),
     "context.seed.cleared": (SeedsRemoved, "Seeds were cleared."),
-    "approval.updated": (Approval, "An approval was made or has a new status."),
+    "approval.updated": (Approval, "An approval was created or has a new status."),
     "agent.updated": (AgentUpdated, "A child agent of this session has a new status."),
-    "session.created": (SessionCreated, "A session's first event."),
+    "session.created": (SessionCreated, "The session was created. This is its first event."),
     "session.updated": (SessionUpdated, "`session.update` was applied."),
     "session.closed": (SessionClosed, "The session was closed."),
     "session.archived": (SessionArchived, "The session was archived."),
-    "session.unarchived": (SessionChanged, "The session left the archive."),
-    "session.deleted": (SessionDeleted, "The session was erased. Sent live only."),
+    "session.unarchived": (SessionChanged, "The session was unarchived."),
+    "session.deleted": (SessionDeleted, "The session was erased. This event is sent live, and never replayed."),
 }

@@ -1,4 +1,4 @@
-"""The three frames, and the payloads that belong to no single command."""
+"""The three kinds of frame, and the payloads that belong to no single command."""
 
 from typing import Literal
 
@@ -11,11 +11,11 @@ MAX_SESSION_ID_LENGTH = 256
 class CommandFrame(Params):
     command: str
     request_id: str | int | None = None
-    """Echoed in the response; absent: the response has an empty one."""
+    """The response repeats this id. If absent, the response's `request_id` is empty."""
     session_id: str | int | None = None
-    """Up to 256 characters, none of them a control character; absent or empty: no session."""
+    """Up to 256 characters, with no control characters. If absent or empty, the command has no session."""
     payload: Json | None = None
-    """Absent: an empty object."""
+    """The command's fields. If absent, the payload is an empty object."""
 
 
 class ResponseFrame(Shape):
@@ -34,15 +34,15 @@ class EventFrame(Shape):
     """Empty if the event belongs to no run."""
     trace_id: str
     timestamp: str
-    """RFC 3339, UTC."""
+    """The time in RFC 3339 format, in UTC."""
     event_seq: int
-    """Counts from 1 in each session, only rises, and is never reused."""
+    """The event's sequence number. It starts at 1 in each session, only increases, and is never reused."""
     payload: Json
 
 
 class Usage(Shape):
     input_tokens: int
-    """Includes both cache figures."""
+    """Includes `cache_read_tokens` and `cache_creation_tokens`."""
     output_tokens: int
     cache_read_tokens: int
     cache_creation_tokens: int
@@ -52,30 +52,30 @@ class Failure(Result):
     """The payload of a failed response, and of `run.failed`."""
 
     error: str
-    """A sentence that names the cause and the mend."""
+    """Says what went wrong and how to fix it."""
     code: Code
     source: str
-    """Where the fault is, such as `kernel`, `provider` or `storage`."""
+    """The component that failed, such as `kernel`, `provider` or `storage`."""
     stage: str
     retryable: bool
-    """Whether the same command may succeed later; with a `run_id`, whether `session.retry` may."""
+    """Whether the same command may succeed later. If there is a `run_id`: whether `session.retry` may succeed."""
     run_id: str | None = None
-    """Absent unless a run had begun."""
+    """Present only if a run had started."""
     usage: Usage | None = None
-    """Absent unless a run had begun."""
+    """Present only if a run had started."""
     children_usage: Usage | None = None
-    """What its child agents had used by its end; absent if they had used nothing."""
+    """The tokens that the run's child agents had used when the run ended. Absent if they had used none."""
 
 
 class Hello(Shape):
-    """The payload of the first frame, a response with the request id `hello`."""
+    """The payload of the first frame, which is a response with the request id `hello`."""
 
     connection_id: str
     server_version: str
     commands: list[str]
     protocol_version: int
     limits: dict[str, int]
-    """The kernel's `max_` settings."""
+    """The kernel's settings whose names begin with `max_`."""
     tenant: str
     role: Role
 

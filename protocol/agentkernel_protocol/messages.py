@@ -11,12 +11,12 @@ class MediaSource(Shape):
     type: Literal["base64"]
     media_type: str
     data: str
-    """Empty under `omit_media`."""
+    """The media in base64. Empty if the command set `omit_media`."""
 
 
 class AudioSource(Shape):
     data: str
-    """Base64; empty under `omit_media`."""
+    """The audio in base64. Empty if the command set `omit_media`."""
     format: str
 
 
@@ -24,7 +24,7 @@ class TextBlock(Shape):
     type: Literal["text"]
     text: str
     reasoning_content: str | None = None
-    """Only on imported messages."""
+    """Present only on imported messages."""
 
 
 class ThinkingBlock(Shape):
@@ -36,7 +36,7 @@ class ThinkingBlock(Shape):
 class ToolUseBlock(Shape):
     type: Literal["tool_use"]
     id: str
-    """The `call_id`."""
+    """The tool call's `call_id`."""
     name: str
     input: Json
 
@@ -82,9 +82,10 @@ class Message(Shape):
     created_at: str
     metadata: Json
     text: str
-    """The text and tool-result blocks, joined. Cut to 1,000 characters if the message alone would fill the frame."""
+    """The joined text of the text and tool result blocks. It is cut to 1,000 characters if this message alone would
+    fill the frame."""
     hidden: bool
-    """Whether the view leaves it out."""
+    """Whether the message is hidden from the model."""
 
 
 class RecentMessage(Message):

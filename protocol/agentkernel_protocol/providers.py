@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_v
 from agentkernel_protocol.base import Json, Params, Positive, Result, Shape
 
 KEY_MASK = "********"
-_OWNED_BY_THE_KERNEL = ("model", "messages", "input", "system", "instructions", "tools", "stream")
+_RESERVED_BODY_FIELDS = ("model", "messages", "input", "system", "instructions", "tools", "stream")
 
 
 def _read_alias(protocol: Any) -> Any:
@@ -24,7 +24,7 @@ def _check_key(key: str) -> str:
 
 
 def _check_extra_body(body: Json) -> Json:
-    for name in _OWNED_BY_THE_KERNEL:
+    for name in _RESERVED_BODY_FIELDS:
         if name in body:
             raise ValueError(f"the kernel writes '{name}' itself, so leave it out")
     return body
@@ -43,45 +43,51 @@ ExtraBody = Annotated[Json, AfterValidator(_check_extra_body)]
 
 
 class ProviderUpdate(Params):
-    """Changes one session's provider. A field that is left out keeps its value."""
+    """Changes one session's provider. A field that is absent keeps its value."""
 
     profile: str | None = None
     """A configured or built-in profile, or `default`. Changing it drops the session's other provider settings."""
     protocol: WireApiName | None = None
-    """The wire API; `anthropic` is read as `claude`. Never set: the profile's."""
+    """The provider's API. `anthropic` is an alias for `claude`. If never set, the profile's API is used."""
     base_url: BaseUrl | None = None
-    """A bare host, a path that ends in a version, or the whole endpoint. No stored key follows it to another origin."""
+    """A bare host, a path that ends in a version, or the full endpoint. If the origin changes, the stored key is not
+    sent to the new origin."""
     api_key: ApiKey | None = Field(default=None, repr=False)
-    """Sent only to the origin that it is given for. The mask changes nothing."""
+    """The key is sent only to the origin that it was set for. Sending the mask back changes nothing."""
     model: ModelName | None = None
-    """Never set: the profile's."""
+    """The model's name. If never set, the profile's model is used."""
     max_tokens: Positive | None = None
-    """The most output of one model call. Never set: the provider's default, or for `claude` the kernel's."""
+    """The maximum output of one model call. If never set, the provider's default applies, or for `claude` the kernel's
+    default."""
     temperature: Temperature | None = None
-    """Never set: not sent."""
+    """If never set, no temperature is sent to the provider."""
     supports_image: bool | None = None
-    """Never set: what the provider says of the model, else true for most profiles."""
+    """Whether the model accepts images. If never set, the kernel uses what the provider reports, or else true for most
+    profiles."""
     supports_audio: bool | None = None
-    """Never set: what the provider says of the model, else false for most profiles. Only `openai` can carry audio."""
+    """Whether the model accepts audio, which only the `openai` API supports. If never set, the kernel uses what the
+    provider reports, or else false for most profiles."""
     supports_documents: bool | None = None
-    """Whether the model takes PDFs. Never set: what the provider says, else its profile's, else as `supports_image`."""
+    """Whether the model accepts PDFs. If never set, the kernel uses what the provider reports, or else the profile's
+    value, or else `supports_image`."""
     context_window_tokens: Positive | None = None
-    """Never set, or set for an earlier model: the model's own, where that can be found."""
+    """The size of the context window. If never set, or set for an earlier model, the kernel uses the current model's
+    own size when it can find that size."""
     thinking: Thinking | None = None
-    """On or off, a level of effort, or a budget in tokens. Never set: the model's default."""
+    """True, false, a level of effort, or a budget in tokens. If never set, the model's default applies."""
     tools_mode: ToolsMode | None = None
-    """`text_match` is for models with no tool calling. Never set: `standard`."""
+    """Use `text_match` for models with no native tool calling. If never set, the mode is `standard`."""
     fallbacks: Annotated[list[str], Field(max_length=16)] | None = None
-    """Profiles to try, in order, when the provider fails. Never set: the profile's."""
+    """Profiles to try, in order, when the provider fails. If never set, the profile's fallbacks are used."""
     extra_body: ExtraBody | None = None
-    """Merged into each request body, where a null removes a field. Never set: the profile's."""
+    """Fields to merge into each request body. A null removes a field. If never set, the profile's value is used."""
     reset: bool = False
-    """Drops the session's provider settings before the other fields apply."""
+    """If true, the session's provider settings are dropped before the other fields are applied."""
 
     @model_validator(mode="before")
     @classmethod
     def _blank_is_absent(cls, given: Any) -> Any:
-        """A form sends the fields that its user left alone as empty strings and zeros."""
+        """Forms send untouched fields as empty strings and zeros, so those values count as absent."""
         if not isinstance(given, dict):
             return given
         counts = ("max_tokens", "context_window_tokens")
@@ -96,7 +102,7 @@ class Provider(Shape):
     protocol: WireApi
     base_url: str
     api_key: str
-    """A mask, or empty if no key is sent."""
+    """A mask in place of the key. Empty if no key is sent to the provider."""
     model: str
     max_tokens: int | None
     temperature: float | None
@@ -108,7 +114,7 @@ class Provider(Shape):
     tools_mode: ToolsMode
     fallbacks: list[str]
     extra_body: Json
-    """Empty for all but an operator."""
+    """Empty unless the caller is an operator."""
 
 
 class ProviderUpdated(Result):
@@ -127,13 +133,13 @@ class ProviderModels(Params):
     """Asks a provider which models it serves."""
 
     profile: str | None = None
-    """Left out: the session's provider, or with no session the default one."""
+    """The profile to ask. If absent, asks the session's provider, or the default provider if there is no session."""
 
 
 class ListedModel(Shape):
     id: str
     context_window_tokens: int | None
-    """Null, like the fields after it, where the provider does not say."""
+    """Null if the provider does not report it. The same applies to the `supports_` fields."""
     supports_image: bool | None
     supports_audio: bool | None
     supports_documents: bool | None
@@ -145,7 +151,7 @@ class ListedProfile(Shape):
     base_url: str
     model: str
     builtin: bool
-    """True if the config file does not name it."""
+    """True if the profile is built in and the config file does not define it."""
     has_key: bool
 
 
@@ -154,4 +160,4 @@ class ModelList(Result):
     profiles: list[ListedProfile]
     """The profiles that the caller may choose."""
     models_error: str | None = None
-    """Why `models` is empty, when no profile was named and the provider could not be asked."""
+    """Explains why `models` is empty, if the command named no profile and the provider could not be queried."""

@@ -15,11 +15,13 @@ Priority = Annotated[int, Field(ge=-MAX_INTEGER, le=MAX_INTEGER)]
 
 class Limits(StrictParams):
     max_steps: Positive | None = None
-    """Model calls in a run and its child agents; absent: the session's limit, else 200."""
+    """The maximum number of model calls in a run and its child agents. If absent, the session's limit applies, or else
+    200."""
     max_total_tokens: Positive | None = None
-    """Input and output tokens of those calls; absent: the session's limit, else none."""
+    """The maximum total of input and output tokens in a run and its child agents. If absent, the session's limit
+    applies, or else there is no limit."""
     max_duration_ms: Positive | None = None
-    """From the start of a run; absent: the session's limit, else none."""
+    """The maximum time from the start of a run. If absent, the session's limit applies, or else there is no limit."""
 
 
 class ForcedTool(Params):
@@ -28,59 +30,63 @@ class ForcedTool(Params):
 
 class Audio(Params):
     data: str
-    """Base64."""
+    """The content in base64."""
     format: str
-    """Such as `wav` or `mp3`."""
+    """The audio format, such as `wav` or `mp3`."""
 
 
 class Document(Params):
     media_type: str
     """`application/pdf`, or a `text/` type with an optional `charset`."""
     data: str
-    """Base64."""
+    """The content in base64."""
     name: str = "document"
-    """The model is shown it; absent: `document`."""
+    """The name that the model sees. If absent, the name is `document`."""
 
 
 class RunOptions(Params):
     guard_fields = ("idempotency_key", "limits")
 
     max_repeated_tool_calls: Count = 0
-    """How many steps in a row may make the same call before the run fails as `tool_loop`; 0 or absent: 10."""
+    """How many consecutive steps may make the same tool call before the run fails with `tool_loop`. If 0 or absent, the
+    limit is 10."""
     wait: bool = True
-    """False: answer once the input is stored. Absent: answer when the run ends."""
+    """If false, the response comes as soon as the input is stored. If absent, it comes when the run ends."""
     idempotency_key: IdempotencyKey | None = None
-    """A repeat in this session joins the first run or gives its result; absent: every command is a new run."""
+    """Repeating this key in the session joins the first run or returns its result. If absent, every command starts a
+    new run."""
     from_message_id: str | None = None
-    """Hides that message and all later ones as the run starts; absent: hides nothing."""
+    """When the run starts, this message and all later messages are hidden. If absent, nothing is hidden."""
     limits: Limits | None = None
-    """Past one the run fails as `budget_exceeded`; absent: the session's limits."""
+    """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
     tool_choice: Literal["auto", "none", "required"] | ForcedTool = "auto"
-    """`required` and `{name}` apply to the first step only; absent: the model chooses."""
+    """`required` and `{name}` apply only to the first step. If absent, the model chooses."""
     output_schema: Json | None = None
-    """The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run."""
+    """A JSON Schema that the answer must match. The parsed answer is returned as `output`. If absent, the answer is
+    free text, but a retry inherits the original run's schema."""
     priority: Priority = 0
-    """Under a provider's limit, higher goes first; absent: 0, or a retried run's."""
+    """When runs wait for a provider's rate limit, a higher priority goes first. If absent, the priority is 0, but a
+    retry inherits the original run's priority."""
     metadata: Json = Field(default_factory=dict)
-    """Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it."""
+    """Your own data. Executors get it as `run_metadata`, the model never sees it, and a retry inherits it."""
     traceparent: str | None = None
-    """W3C trace context; absent or malformed: the run starts a trace."""
+    """The W3C trace context. If absent or malformed, the run starts a new trace."""
 
 
 class Send(RunOptions):
     message: str = ""
-    """May be empty only beside media."""
+    """The user's text. It may be empty only if the command includes media."""
     images: list[str] = Field(default_factory=list)
-    """Data URLs, or base64 whose type is read from its bytes."""
+    """Each image is a data URL or plain base64. The type of plain base64 is detected from its bytes."""
     audio: list[Audio] = Field(default_factory=list)
     documents: list[Document] = Field(default_factory=list)
     if_busy: Literal["reject", "queue", "interrupt", "steer"] = "reject"
-    """What to do while another run is unfinished; absent: fail with `session_busy`."""
+    """What to do if the session has an unfinished run. If absent, the command fails with `session_busy`."""
 
 
 class Retry(RunOptions):
     if_busy: Literal["reject", "interrupt"] = "reject"
-    """What to do while another run is unfinished; absent: fail with `session_busy`."""
+    """What to do if the session has an unfinished run. If absent, the command fails with `session_busy`."""
 
 
 class RunReport(Result):
@@ -92,22 +98,22 @@ class RunReport(Result):
     partial_preserved: bool
     usage: Usage
     children_usage: Usage | None = None
-    """What its child agents had used by its end; absent if they had used nothing."""
+    """The tokens that the run's child agents had used when the run ended. Absent if they had used none."""
     traces: int
-    """The number of model calls that were answered."""
+    """The number of model calls that returned a reply."""
     tool_calls_made: int
     stop_reason: str | None
     """Why the model last stopped, such as `end_turn` or `max_tokens`."""
     output: Any = None
-    """Present under `output_schema`."""
+    """The parsed answer. Present if the run has an `output_schema`."""
     retried: bool | None = None
-    """Present for `session.retry`."""
+    """Present only in the response to `session.retry`."""
 
 
 class RunDetails(RunReport):
     metadata: Json
     phase: Phase | None
-    """Null unless the run is running."""
+    """What the run is doing. Null unless its status is `running`."""
     usage_by_model: dict[str, Usage]
     created_at: str
     finished_at: str | None
@@ -122,13 +128,13 @@ class RunDetails(RunReport):
 
 class RunChoice(Params):
     run_id: str | None = None
-    """Absent: the session's active run."""
+    """If absent, the command applies to the session's active run."""
 
 
 class RunQuery(Params):
     run_id: str
     wait: bool = False
-    """True: answer when the run ends. Absent: answer now."""
+    """If true, the response comes when the run ends. If absent, it comes immediately."""
 
 
 class RunCancelling(Result):
@@ -146,15 +152,15 @@ class RunResuming(Result):
 
 class RunListQuery(Params):
     cursor: str | None = None
-    """A `next_cursor`; absent: from the first run."""
+    """The `next_cursor` of an earlier response. If absent, the list starts from the first run."""
     limit: Positive = 100
-    """More than 1,000 is 1,000; absent: 100."""
+    """The maximum number of runs, capped at 1,000. If absent, the limit is 100."""
 
 
 class RunList(Result):
     runs: list[RunDetails]
     next_cursor: str
-    """Always given, so that a biller can keep it and ask again later."""
+    """Always present, so that a billing job can store the cursor and continue from it later."""
     has_more: bool
 
 

@@ -20,13 +20,13 @@ def _read_order(order: Any) -> Any:
     return {"": "asc", "ascending": "asc", "descending": "desc"}.get(order.lower(), order.lower())
 
 
-def _negative_as_first(page: Any) -> Any:
+def _negative_page_as_zero(page: Any) -> Any:
     return max(page, 0) if type(page) is int else page
 
 
 Order = Annotated[Literal["asc", "desc"], BeforeValidator(_read_order)]
-Page = Annotated[Count, BeforeValidator(_negative_as_first)]
-# A limit of 0 is accepted but not published, since the Go SDK reads 0 as absent.
+Page = Annotated[Count, BeforeValidator(_negative_page_as_zero)]
+# The kernel accepts a limit of 0. The published schema does not, because the Go SDK treats 0 as absent.
 PageSize = Annotated[Count, WithJsonSchema({"maximum": MAX_INTEGER, "minimum": 1, "type": "integer"})]
 StatusFilter = Annotated[str, WithJsonSchema({"enum": list(SESSION_STATUSES), "type": "string"})]
 
@@ -37,7 +37,7 @@ class Insert(Params):
     role: Literal["user", "assistant"]
     content: str
     idempotency_key: IdempotencyKey | None = None
-    """A repeat in this session inserts nothing; absent: every command inserts."""
+    """Repeating this key in the session inserts no second message. If absent, every command inserts a message."""
 
 
 class Inserted(Result):
@@ -48,24 +48,24 @@ class Inserted(Result):
 
 class MediaOption(Params):
     omit_media: bool = False
-    """True: media blocks come with empty `data`."""
+    """If true, media blocks are returned with empty `data`."""
 
 
 class MessageQuery(MediaOption):
     page: Page = 0
-    """From 0."""
+    """The page number, starting at 0."""
     limit: PageSize = 50
-    """More than 200 is 200; absent: 50."""
+    """The number of messages on a page, capped at 200. If absent, the limit is 50."""
     order: Order = "asc"
-    """Absent: oldest first."""
+    """If absent, the oldest message comes first."""
     query: str = ""
-    """A substring of `text`, in any case; absent: all messages."""
+    """Returns only messages whose `text` contains this string, ignoring case. If absent, returns all messages."""
     role: Literal["user", "assistant"] | None = None
-    """Absent: both. Tool results have the role `user`."""
+    """Returns only messages with this role. Tool results have the role `user`. If absent, returns both roles."""
     run_id: str | None = None
-    """Absent: the messages of all runs, and inserted ones."""
+    """Returns only this run's messages. If absent, returns the messages of all runs, and inserted messages."""
     after_message_id: str | None = None
-    """Only later messages; absent: from the first."""
+    """Returns only messages after this message. If absent, starts from the first message."""
 
 
 class MessagePage(Result):
@@ -77,7 +77,7 @@ class MessagePage(Result):
     pages: int
     messages: list[Message]
     has_more: bool
-    """True if the page was cut short to fit a frame."""
+    """True if the page was cut short to fit in a frame."""
 
 
 class SessionSize(ContextStats, Result):
@@ -132,29 +132,31 @@ class SessionState(Result):
     active_run: ActiveRun | None
     pending_tools: list[PendingTool]
     recent_messages: list[RecentMessage]
-    """Up to 30, newest first."""
+    """Up to 30 messages, newest first."""
     context: ContextStats
     seed_count: int
     current_seq: int
     partial_text: str
-    """The text of the model call in progress, exactly as of `current_seq`."""
+    """The text that the current model call had streamed at exactly `current_seq`."""
     queued_runs: list[QueuedRun]
     has_more: bool
 
 
 class SessionQuery(Params):
     page: Page = 0
-    """From 0."""
+    """The page number, starting at 0."""
     limit: PageSize = 20
-    """More than 100 is 100; absent: 20."""
+    """The number of sessions on a page, capped at 100. If absent, the limit is 20."""
     status: StatusFilter | None = None
-    """Absent: all but the archived. Any other text matches no session, with a warning."""
+    """Returns only sessions with this status. An unknown status matches no session, and causes a warning. If absent,
+    returns all sessions that are not archived."""
     metadata: Json = Field(default_factory=dict)
-    """Only sessions whose metadata has these keys with exactly these values; absent: all sessions."""
+    """Returns only sessions whose metadata has these keys with exactly these values. If absent, returns all
+    sessions."""
     parent_session_id: str | None = None
-    """Only the child agents of this session; absent: all sessions."""
+    """Returns only the child agents of this session. If absent, returns all sessions."""
     query: str = ""
-    """A substring of the id or the title, in any case; absent: all sessions."""
+    """Returns only sessions whose id or title contains this string, ignoring case. If absent, returns all sessions."""
 
 
 class SessionSummary(SessionBrief):
@@ -176,14 +178,14 @@ class SessionPage(Result):
     pages: int
     sessions: list[SessionSummary]
     has_more: bool
-    """True if the page was cut short to fit a frame."""
+    """True if the page was cut short to fit in a frame."""
 
 
 class Fork(Params):
     source_session_id: str | int
     new_session_id: str | int
     through_message_id: str | None = None
-    """Absent: all of history."""
+    """The last message to copy. If absent, the whole history is copied."""
 
 
 class Forked(Result):
@@ -216,7 +218,7 @@ class Unarchived(SessionResult):
 
 class Delete(Params):
     permanent: bool = False
-    """Must be true."""
+    """Must be true, to confirm the delete."""
 
 
 class Deleted(Result):
@@ -229,20 +231,20 @@ class Update(Params):
     guard_fields = ("limits", "shared_tools")
 
     title: str | None = None
-    """Absent: unchanged."""
+    """The session's title. Unchanged if absent."""
     metadata: Json | None = None
-    """Replaces the metadata; executors get it as `session_metadata`. Absent: unchanged."""
+    """Replaces the session's metadata, which executors get as `session_metadata`. Unchanged if absent."""
     toolsets: list[Literal["context", "agents"]] | None = None
-    """The built-in tools to offer; absent: unchanged, at first none."""
+    """The built-in toolsets to offer the model. Initially none. Unchanged if absent."""
     shared_tools: list[str] | None = None
-    """Names or globs of the shared tools to offer; absent: unchanged, at first all."""
+    """Names or globs of the shared tools to offer the model. Initially all shared tools. Unchanged if absent."""
     limits: Limits | None = None
-    """Replaces the limits for runs that give none; absent: unchanged."""
+    """Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent."""
 
 
 class PromptSet(Params):
     system_prompt: str
-    """Empty: no prompt, and not the default one."""
+    """An empty string means no system prompt. It does not restore the default prompt."""
 
 
 class Prompt(Result):
@@ -267,4 +269,4 @@ class Stats(Result):
     tool_count: int
     default_provider: DefaultProvider
     system_prompt_length: int
-    """In bytes of UTF-8."""
+    """The length in UTF-8 bytes."""

@@ -10,9 +10,9 @@ from agentkernel_protocol.frames import EventFrame
 
 class Pull(Params):
     since_seq: Count = 0
-    """Only later events; absent: from the first."""
+    """Returns only events after this sequence number. If absent, starts from the first event."""
     limit: Positive | None = None
-    """Absent: all that fit in a frame."""
+    """The maximum number of events. If absent, returns as many as fit in a frame."""
 
 
 class Pulled(Result):
@@ -26,15 +26,15 @@ class Pulled(Result):
 
 class Subscribe(Params):
     session_ids: list[str | int] = Field(default_factory=list)
-    """Taken together with the frame's session and the keys of `cursors`."""
+    """The sessions to subscribe to, in addition to the frame's `session_id` and the keys of `cursors`."""
     since_seq: Count = 0
-    """Replays later events; 0 or absent: live events only."""
+    """Replays the events after this sequence number. If 0 or absent, only live events are sent."""
     mode: Literal["replace", "add"] = "replace"
-    """Absent: the connection's other subscriptions end."""
+    """`add` keeps the connection's other subscriptions. If absent or `replace`, they end."""
     cursors: dict[str, Count] = Field(default_factory=dict)
-    """A `since_seq` for each session; here 0 replays all."""
+    """A `since_seq` for each session. Here, 0 replays all events."""
     observe: bool = False
-    """True: this subscription never makes the connection an executor."""
+    """If true, this subscription never causes the connection to be chosen as an executor."""
 
 
 class Subscribed(Result):
@@ -46,18 +46,18 @@ class Subscribed(Result):
     replaced_session_ids: list[str]
     since_seq: int
     current_seq: int | dict[str, int]
-    """A map if there are several sessions."""
+    """A number for one session, or a map by session id for several sessions."""
     current_seq_by_session: dict[str, int]
     replayed: int | dict[str, int]
-    """A map if there are several sessions."""
+    """A number for one session, or a map by session id for several sessions."""
     replayed_by_session: dict[str, int]
 
 
 class Unsubscribe(Params):
     session_ids: list[str | int] = Field(default_factory=list)
-    """Taken together with the frame's session."""
+    """The sessions to unsubscribe from, in addition to the frame's `session_id`."""
     clear_all: bool = False
-    """True: ends all of the connection's subscriptions. Absent: only those named."""
+    """If true, ends all of the connection's subscriptions. If absent, ends only the named subscriptions."""
 
 
 class Unsubscribed(Result):

@@ -1,4 +1,4 @@
-"""Payloads of the commands that register tools and settle their calls."""
+"""Payloads of the commands that register tools, claim tool calls and report their results."""
 
 from typing import Annotated, Any, Literal
 
@@ -12,7 +12,7 @@ CallCode = Literal["outcome_unknown", "not_run"]
 
 
 def _empty_list_as_object(schema: Any) -> Any:
-    """PHP and Lua write an empty map as an empty list."""
+    """PHP and Lua encode an empty map as an empty list."""
     return {} if schema == [] else schema
 
 
@@ -20,27 +20,31 @@ class ToolRegister(Params):
     guard_fields = ("approval", "approval_when")
 
     tool_name: ToolName
-    """Any name; the kernel maps it to one that the provider accepts, and back."""
+    """Any name. If the provider would refuse it, the kernel sends the provider a valid name and maps calls back."""
     description: str = ""
-    """Tells the model what the tool is for; absent: empty."""
+    """Tells the model what the tool is for. Empty if absent."""
     input_schema: Annotated[Json, BeforeValidator(_empty_list_as_object)] | None = Field(default=None, alias="schema")
-    """A JSON Schema that input is checked against. A loose one is stored in standard form. Absent: any object."""
+    """The JSON Schema that validates the tool's input. A loose schema is rewritten in standard form. If absent, the
+    tool accepts any object."""
     client_id: str = ""
-    """A label of your own; absent: the connection's id."""
+    """Your own label for the executor. If absent, the label is the connection's id."""
     permissions: list[str] = Field(default_factory=list)
-    """Labels of your own, which the kernel stores and does not enforce."""
+    """Your own labels. The kernel stores them, but does not enforce them."""
     timeout_ms: Count = 0
-    """How long a call may go without a result or progress; 0 or absent: no limit."""
+    """How long a call may run without a result or progress. If 0 or absent, there is no limit."""
     tags: list[str] = Field(default_factory=list)
-    """Labels of your own."""
+    """Your own labels."""
     ack: bool = False
-    """True: the executor claims each call before it runs it, so an unclaimed call can be handed over again."""
+    """If true, the executor claims each call before running it, so the kernel can safely redeliver an unclaimed
+    call."""
     idempotent: bool = False
-    """True: running a call twice is harmless, so it is handed over until a result arrives. Not with `ack`."""
+    """If true, running a call twice is harmless, so the kernel redelivers a call until a result arrives. Cannot be
+    combined with `ack`."""
     approval: ApprovalMode = "never"
-    """`blocking`: the run waits for a decision. `deferred`: the model goes on, and is told the decision later."""
+    """With `blocking`, the run waits for a decision. With `deferred`, the run continues and the model is told the
+    decision later."""
     approval_when: Json | None = None
-    """A JSON Schema: only input that fits it needs approval. Absent: all input does."""
+    """A JSON Schema. Only input that matches it needs approval. If absent, all input needs approval."""
 
 
 class ToolRegistered(Result):
@@ -65,7 +69,7 @@ class ToolSummary(Shape):
     tags: list[str]
     shared: bool
     executors: int
-    """How many live connections have registered it."""
+    """The number of open connections that have registered the tool."""
 
 
 class ToolList(Result):
@@ -80,7 +84,7 @@ class ToolDefinition(Shape):
     description: str
     input_schema: Json
     compiled_schemas: dict[str, Json]
-    """The schema with a plain object at its root, as the `claude` and `openai` APIs take it."""
+    """The schema as the `claude` and `openai` APIs accept it, with a plain object at its root."""
 
 
 class ToolRegistration(Shape):
@@ -107,22 +111,22 @@ class CallChoice(Params):
 
 class CallResult(CallChoice):
     result: Any = None
-    """Any JSON value; one that is not a string reaches the model as JSON text. Absent: `null`."""
+    """Any JSON value. A value that is not a string reaches the model as JSON text. If absent, the result is `null`."""
     is_error: bool = False
-    """True: the model is told that the call failed. Absent: false."""
+    """If true, the model is told that the call failed. False if absent."""
     images: list[str] = Field(default_factory=list)
-    """As in `session.send`."""
+    """Images in the same format as in `session.send`."""
 
 
 class CallAccepted(Result):
     call_id: str
     accepted: bool
-    """False if the call was settled already, or for progress if no executor may run it."""
+    """False if the call already has a result. For a progress report, also false if no executor may run the call."""
 
 
 class CallClaim(CallChoice):
     claim_id: Annotated[str, Field(min_length=1, max_length=512)]
-    """Random for each delivery; reused only to retry this claim."""
+    """A new random id for each delivery of the call. Reuse an id only to retry the same claim."""
 
 
 class CallClaimed(Result):
@@ -133,7 +137,7 @@ class CallClaimed(Result):
 
 class CallProgress(CallChoice):
     progress: Any = None
-    """Any JSON value; absent: only a sign of life."""
+    """Any JSON value. If absent, the command only reports that the call is still running."""
 
 
 class LateResult(Shape):
@@ -151,4 +155,4 @@ class CallStatus(Result):
     is_error: bool | None = None
     code: CallCode | None = None
     late_result: LateResult | None = None
-    """A result that came after `outcome_unknown`."""
+    """A result that arrived after the call had ended as `outcome_unknown`."""

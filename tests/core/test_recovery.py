@@ -56,6 +56,7 @@ def test_after_a_crash_a_call_is_delivered_again_only_if_that_is_safe(world, del
     world.crash()
     world.register(delivery=delivery)
     assert len(world.deliveries) == deliveries
+    assert world.call(call.call_id).state == ("claimed" if claims else "delivered")
 
 
 def test_a_result_that_is_reported_after_a_restart_is_taken_though_the_timeout_has_passed(world):
@@ -96,3 +97,13 @@ def test_an_approval_survives_a_crash_and_is_not_asked_for_again(world):
 def test_a_stored_row_keeps_the_fields_of_a_later_release(value):
     body = orjson.loads(orjson.dumps(value)) | {"from_a_later_release": [1]}
     assert orjson.loads(orjson.dumps(to_stored(type(value).restore(body)))) == body
+
+
+def test_a_call_that_waited_for_its_executor_is_also_delivered_only_once(world):
+    world.disconnect(world.register())
+    world.send()
+    [call] = world.reply(calls=["t"])
+    executor = world.register()
+    world.crash()
+    world.register()
+    assert (world.deliveries, world.call(call.call_id).state) == ([executor], "delivered")

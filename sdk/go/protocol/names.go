@@ -7,19 +7,19 @@ const Version = 1
 
 // The types of events.
 const (
-	// A run waits behind another. Payload: [RunQueued].
+	// A run was queued behind another run. Payload: [RunQueued].
 	EventRunQueued = "run.queued"
 
-	// A run begins; the `message.added` of any input follows. Payload: [RunStarted].
+	// A run started. If the run has input, its `message.added` follows. Payload: [RunStarted].
 	EventRunStarted = "run.started"
 
-	// A model call is tried again. Voids the deltas since the last `model.step`. Payload: [RunRetrying].
+	// A model call is being retried. Discard the deltas since the last `model.step`. Payload: [RunRetrying].
 	EventRunRetrying = "run.retrying"
 
-	// A run waits for `run.resume`. Payload: [RunPaused].
+	// A run paused, and is waiting for `run.resume`. Payload: [RunPaused].
 	EventRunPaused = "run.paused"
 
-	// A run goes on. Voids the deltas since the last `model.step`. Payload: [RunResumed].
+	// A run resumed. Discard the deltas since the last `model.step`. Payload: [RunResumed].
 	EventRunResumed = "run.resumed"
 
 	// A run ended with an answer. Payload: [RunCompleted].
@@ -31,58 +31,59 @@ const (
 	// A run failed. Payload: [Failure].
 	EventRunFailed = "run.failed"
 
-	// User input or an insert entered history. Payload: [MessageAdded].
+	// User input or an inserted message entered history. Payload: [MessageAdded].
 	EventMessageAdded = "message.added"
 
-	// A piece of text or thinking. Payload: [ModelDelta].
+	// The model streamed a piece of text or thinking. Payload: [ModelDelta].
 	EventModelDelta = "model.delta"
 
 	// A model call ended, and its message is stored. Payload: [ModelStep].
 	EventModelStep = "model.step"
 
-	// The final answer. Payload: [ModelCompleted].
+	// The model gave its final answer. Payload: [ModelCompleted].
 	EventModelCompleted = "model.completed"
 
-	// A piece of a call's arguments. Payload: [ToolInputDelta].
+	// The model streamed a piece of a tool call's arguments. Payload: [ToolInputDelta].
 	EventToolInputDelta = "tool.input.delta"
 
-	// Run this call now. Only the executor gets it. Payload: [ToolCallRequest].
+	// Run this tool call now. Only the executor gets this event. Payload: [ToolCallRequest].
 	EventToolCallRequest = "tool.call.request"
 
-	// A `tool.call.request` as all others, and all replays, get it. Payload: [ToolCallRequest].
+	// A copy of `tool.call.request` for other clients and replays. Do not run it. Payload: [ToolCallRequest].
 	EventToolCallObserved = "tool.call.observed"
 
 	// An executor reported progress. Payload: [ToolCallProgress].
 	EventToolCallProgress = "tool.call.progress"
 
-	// The call's result is no longer awaited. Payload: [ToolCallCancelled].
+	// The kernel no longer needs the result of a tool call. Payload: [ToolCallCancelled].
 	EventToolCallCancelled = "tool.call.cancelled"
 
-	// A call is settled. Payload: [ToolCallResult].
+	// A tool call has its result. Payload: [ToolCallResult].
 	EventToolCallResult = "tool.call.result"
 
-	// At a run's first step, and when the view needed repair. Payload: [ToolChainDiagnosed].
+	// Checks that tool calls and results pair up. Sent at a run's first step, and when the view needed repair.
+	// Payload: [ToolChainDiagnosed].
 	EventToolChainDiagnosed = "tool_chain.diagnosed"
 
-	// A session's tool was registered, with or without a change. Payload: [ToolChanged].
+	// A session's tool was registered, even if its definition did not change. Payload: [ToolChanged].
 	EventToolRegistered = "tool.registered"
 
 	// A session's tool was removed. Payload: [ToolChanged].
 	EventToolUnregistered = "tool.unregistered"
 
-	// The view crossed a threshold. Payload: [ThresholdReached].
+	// Usage of the context window crossed a threshold. Payload: [ThresholdReached].
 	EventContextThresholdReached = "context.threshold.reached"
 
 	// The provider refused the view as too long. Payload: [ContextOverflow].
 	EventContextOverflow = "context.overflow"
 
-	// The rules changed. Payload: [ContextUpdated].
+	// The rules that hide messages changed. Payload: [ContextUpdated].
 	EventContextUpdated = "context.updated"
 
 	// A seed was added. Payload: [SeedChanged].
 	EventContextSeedAdded = "context.seed.added"
 
-	// A seed replaced those of its kind. Payload: [SeedChanged].
+	// A seed replaced all seeds of its kind. Payload: [SeedChanged].
 	EventContextSeedUpdated = "context.seed.updated"
 
 	// A seed was deleted. Payload: [SeedRemoved].
@@ -91,13 +92,13 @@ const (
 	// Seeds were cleared. Payload: [SeedsRemoved].
 	EventContextSeedCleared = "context.seed.cleared"
 
-	// An approval was made or has a new status. Payload: [Approval].
+	// An approval was created or has a new status. Payload: [Approval].
 	EventApprovalUpdated = "approval.updated"
 
 	// A child agent of this session has a new status. Payload: [AgentUpdated].
 	EventAgentUpdated = "agent.updated"
 
-	// A session's first event. Payload: [SessionCreated].
+	// The session was created. This is its first event. Payload: [SessionCreated].
 	EventSessionCreated = "session.created"
 
 	// `session.update` was applied. Payload: [SessionUpdated].
@@ -109,9 +110,9 @@ const (
 	// The session was archived. Payload: [SessionArchived].
 	EventSessionArchived = "session.archived"
 
-	// The session left the archive. Payload: [SessionChanged].
+	// The session was unarchived. Payload: [SessionChanged].
 	EventSessionUnarchived = "session.unarchived"
 
-	// The session was erased. Sent live only. Payload: [SessionDeleted].
+	// The session was erased. This event is sent live, and never replayed. Payload: [SessionDeleted].
 	EventSessionDeleted = "session.deleted"
 )

@@ -1,6 +1,6 @@
 // Code generated from the command table by `make generate`. DO NOT EDIT.
 
-// Package protocol has the payloads of commands and events. An optional field at its zero is not sent.
+// Package protocol has the payloads of commands and events. An optional field is not sent if it is zero.
 package protocol
 
 type ActiveContext struct {
@@ -15,7 +15,7 @@ type ActiveContext struct {
 
 	CreatedAt string `json:"created_at"`
 
-	// Rises with each edit of the rules or the seeds.
+	// Increases with each edit of the rules or the seeds.
 	Version int64 `json:"version"`
 }
 
@@ -48,8 +48,8 @@ type Approval struct {
 
 	CallID string `json:"call_id"`
 
-	// `committed` means that a decision is asked for. Values: "pending", "committed", "approved", "denied",
-	// "redeemed", "cancelled".
+	// `committed` means that the approval is waiting for a decision. Values: "pending", "committed", "approved",
+	// "denied", "redeemed", "cancelled".
 	Status string `json:"status"`
 
 	// Values: "deferred", "blocking".
@@ -61,35 +61,36 @@ type Approval struct {
 
 	RunMetadata map[string]any `json:"run_metadata"`
 
-	// The model's reason for asking, until a decision gives one of its own.
+	// The model's reason for asking. If the decision has a reason, that reason replaces it.
 	Reason string `json:"reason"`
 
-	// The connection or the parent agent that decided; empty until then.
+	// The connection or the parent agent that decided. Empty until there is a decision.
 	DecidedBy string `json:"decided_by"`
 
 	CreatedAt string `json:"created_at"`
 }
 
 type ApprovalList struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
-	// Oldest first, and at most 1,000.
+	// At most 1,000 approvals, oldest first.
 	Approvals []Approval `json:"approvals"`
 
 	HasMore bool `json:"has_more"`
 }
 
 type ApprovalQuery struct {
-	// Absent: all approvals. Values: "pending", "committed", "approved", "denied", "redeemed", "cancelled".
+	// Returns only approvals with this status. If absent, returns all approvals. Values: "pending", "committed",
+	// "approved", "denied", "redeemed", "cancelled".
 	Status string `json:"status,omitzero"`
 
-	// Only later approvals; absent: from the first.
+	// Returns only approvals after this approval. If absent, starts from the first approval.
 	AfterApprovalID string `json:"after_approval_id,omitzero"`
 }
 
 type Archived struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -101,20 +102,20 @@ type Archived struct {
 }
 
 type Audio struct {
-	// Base64.
+	// The content in base64.
 	Data string `json:"data"`
 
-	// Such as `wav` or `mp3`.
+	// The audio format, such as `wav` or `mp3`.
 	Format string `json:"format"`
 }
 
 type CallAccepted struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	CallID string `json:"call_id"`
 
-	// False if the call was settled already, or for progress if no executor may run it.
+	// False if the call already has a result. For a progress report, also false if no executor may run the call.
 	Accepted bool `json:"accepted"`
 }
 
@@ -125,12 +126,12 @@ type CallChoice struct {
 type CallClaim struct {
 	CallID string `json:"call_id"`
 
-	// Random for each delivery; reused only to retry this claim.
+	// A new random id for each delivery of the call. Reuse an id only to retry the same claim.
 	ClaimID string `json:"claim_id"`
 }
 
 type CallClaimed struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	CallID string `json:"call_id"`
@@ -142,25 +143,25 @@ type CallClaimed struct {
 type CallProgress struct {
 	CallID string `json:"call_id"`
 
-	// Any JSON value; absent: only a sign of life.
+	// Any JSON value. If absent, the command only reports that the call is still running.
 	Progress any `json:"progress,omitzero"`
 }
 
 type CallResult struct {
 	CallID string `json:"call_id"`
 
-	// Any JSON value; one that is not a string reaches the model as JSON text. Absent: `null`.
+	// Any JSON value. A value that is not a string reaches the model as JSON text. If absent, the result is `null`.
 	Result any `json:"result,omitzero"`
 
-	// True: the model is told that the call failed. Absent: false.
+	// If true, the model is told that the call failed. False if absent.
 	IsError bool `json:"is_error,omitzero"`
 
-	// As in `session.send`.
+	// Images in the same format as in `session.send`.
 	Images []string `json:"images,omitzero"`
 }
 
 type CallStatus struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	CallID string `json:"call_id"`
@@ -181,12 +182,12 @@ type CallStatus struct {
 	// Values: "outcome_unknown", "not_run".
 	Code string `json:"code,omitzero"`
 
-	// A result that came after `outcome_unknown`.
+	// A result that arrived after the call had ended as `outcome_unknown`.
 	LateResult *LateResult `json:"late_result,omitzero"`
 }
 
 type Closed struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -201,39 +202,41 @@ type Closed struct {
 type CommandFrame struct {
 	Command string `json:"command"`
 
-	// Echoed in the response; absent: the response has an empty one.
+	// The response repeats this id. If absent, the response's `request_id` is empty.
 	RequestID string `json:"request_id,omitzero"`
 
-	// Up to 256 characters, none of them a control character; absent or empty: no session.
+	// Up to 256 characters, with no control characters. If absent or empty, the command has no session.
 	SessionID string `json:"session_id,omitzero"`
 
-	// Absent: an empty object.
+	// The command's fields. If absent, the payload is an empty object.
 	Payload map[string]any `json:"payload,omitzero"`
 }
 
 type Compact struct {
-	// The edit is a `conflict` unless the context has this version; absent: no check.
+	// The edit fails with `conflict` unless the context has this version. If absent, the version is not checked.
 	ExpectedVersion *int64 `json:"expected_version,omitzero"`
 
 	Summary string `json:"summary"`
 
-	// The last message to hide. A call whose results would stay in view stays too.
+	// The last message to hide. A tool call stays visible if its results do.
 	ThroughMessageID string `json:"through_message_id"`
 }
 
 type Configure struct {
-	// Percents of the window that fire `context.threshold.reached`; absent: unchanged, at first `[80]`.
+	// The percentages of the context window at which `context.threshold.reached` is sent. Initially `[80]`.
+	// Unchanged if absent.
 	Thresholds []int64 `json:"thresholds,omitzero"`
 
-	// The percent at which a run pauses before a model call; 0: off. Absent: unchanged, at first 0.
+	// A run pauses before a model call if this percentage of the context window is used. Initially 0, which turns
+	// pausing off. Unchanged if absent.
 	PauseAt *int64 `json:"pause_at,omitzero"`
 
-	// A paused run resumes by itself after this; absent: unchanged, at first 600000.
+	// A paused run resumes automatically after this time. Initially 600000. Unchanged if absent.
 	PauseTimeoutMS int64 `json:"pause_timeout_ms,omitzero"`
 }
 
 type Configured struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -242,12 +245,12 @@ type Configured struct {
 }
 
 type ContextEdit struct {
-	// The edit is a `conflict` unless the context has this version; absent: no check.
+	// The edit fails with `conflict` unless the context has this version. If absent, the version is not checked.
 	ExpectedVersion *int64 `json:"expected_version,omitzero"`
 }
 
 type ContextEdited struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -266,15 +269,15 @@ type ContextOverflow struct {
 }
 
 type ContextRules struct {
-	// Pairs of a first and a last message id.
+	// The excluded ranges. Each range is a pair of its first and last message id.
 	ExcludeRanges [][]string `json:"exclude_ranges"`
 
-	// Likewise, for `results_only`.
+	// The ranges that were excluded with `results_only`, in the same form.
 	ResultsOnlyRanges [][]string `json:"results_only_ranges"`
 
 	Trim Trim `json:"trim"`
 
-	// The last message that the summary of a compaction or an eviction describes; null if there is none.
+	// The last message that the summary of a compaction or an eviction covers. Null if there is no compaction.
 	CompactedThroughMessageID string `json:"compacted_through_message_id,omitzero"`
 
 	BaseSeedIDs []string `json:"base_seed_ids"`
@@ -289,10 +292,10 @@ type ContextSettings struct {
 }
 
 type ContextStats struct {
-	// All of history, hidden messages too.
+	// The number of messages in history, including hidden messages.
 	MessageCount int64 `json:"message_count"`
 
-	// The view with its tools.
+	// The estimated size of the view and the tool definitions.
 	EstimatedTokens int64 `json:"estimated_tokens"`
 
 	WindowTokens int64 `json:"window_tokens"`
@@ -307,7 +310,7 @@ type ContextUpdated struct {
 }
 
 type Decided struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	ApprovalID string `json:"approval_id"`
@@ -316,8 +319,8 @@ type Decided struct {
 
 	CallID string `json:"call_id"`
 
-	// `committed` means that a decision is asked for. Values: "pending", "committed", "approved", "denied",
-	// "redeemed", "cancelled".
+	// `committed` means that the approval is waiting for a decision. Values: "pending", "committed", "approved",
+	// "denied", "redeemed", "cancelled".
 	Status string `json:"status"`
 
 	// Values: "deferred", "blocking".
@@ -329,15 +332,15 @@ type Decided struct {
 
 	RunMetadata map[string]any `json:"run_metadata"`
 
-	// The model's reason for asking, until a decision gives one of its own.
+	// The model's reason for asking. If the decision has a reason, that reason replaces it.
 	Reason string `json:"reason"`
 
-	// The connection or the parent agent that decided; empty until then.
+	// The connection or the parent agent that decided. Empty until there is a decision.
 	DecidedBy string `json:"decided_by"`
 
 	CreatedAt string `json:"created_at"`
 
-	// False if it had been decided or cancelled already; the first decision wins.
+	// False if the approval was already decided or cancelled. The first decision wins.
 	Accepted bool `json:"accepted"`
 }
 
@@ -346,7 +349,7 @@ type Decision struct {
 
 	Approve bool `json:"approve"`
 
-	// The model is told it.
+	// The reason for the decision, which the model sees.
 	Reason string `json:"reason,omitzero"`
 }
 
@@ -361,12 +364,12 @@ type DefaultProvider struct {
 }
 
 type Delete struct {
-	// Must be true.
+	// Must be true, to confirm the delete.
 	Permanent bool `json:"permanent,omitzero"`
 }
 
 type Deleted struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -380,10 +383,10 @@ type Document struct {
 	// `application/pdf`, or a `text/` type with an optional `charset`.
 	MediaType string `json:"media_type"`
 
-	// Base64.
+	// The content in base64.
 	Data string `json:"data"`
 
-	// The model is shown it; absent: `document`.
+	// The name that the model sees. If absent, the name is `document`.
 	Name string `json:"name,omitzero"`
 }
 
@@ -401,10 +404,10 @@ type EventFrame struct {
 
 	TraceID string `json:"trace_id"`
 
-	// RFC 3339, UTC.
+	// The time in RFC 3339 format, in UTC.
 	Timestamp string `json:"timestamp"`
 
-	// Counts from 1 in each session, only rises, and is never reused.
+	// The event's sequence number. It starts at 1 in each session, only increases, and is never reused.
 	EventSeq int64 `json:"event_seq"`
 
 	Payload map[string]any `json:"payload"`
@@ -412,10 +415,10 @@ type EventFrame struct {
 
 // The payload of a failed response, and of `run.failed`.
 type Failure struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
-	// A sentence that names the cause and the mend.
+	// Says what went wrong and how to fix it.
 	Error string `json:"error"`
 
 	// Values: "parse_error", "unknown_command", "invalid_request", "not_found", "conflict", "session_busy",
@@ -424,21 +427,21 @@ type Failure struct {
 	// "output_invalid", "interrupted".
 	Code string `json:"code"`
 
-	// Where the fault is, such as `kernel`, `provider` or `storage`.
+	// The component that failed, such as `kernel`, `provider` or `storage`.
 	Source string `json:"source"`
 
 	Stage string `json:"stage"`
 
-	// Whether the same command may succeed later; with a `run_id`, whether `session.retry` may.
+	// Whether the same command may succeed later. If there is a `run_id`: whether `session.retry` may succeed.
 	Retryable bool `json:"retryable"`
 
-	// Absent unless a run had begun.
+	// Present only if a run had started.
 	RunID string `json:"run_id,omitzero"`
 
-	// Absent unless a run had begun.
+	// Present only if a run had started.
 	Usage *Usage `json:"usage,omitzero"`
 
-	// What its child agents had used by its end; absent if they had used nothing.
+	// The tokens that the run's child agents had used when the run ended. Absent if they had used none.
 	ChildrenUsage *Usage `json:"children_usage,omitzero"`
 }
 
@@ -451,12 +454,12 @@ type Fork struct {
 
 	NewSessionID string `json:"new_session_id"`
 
-	// Absent: all of history.
+	// The last message to copy. If absent, the whole history is copied.
 	ThroughMessageID string `json:"through_message_id,omitzero"`
 }
 
 type Forked struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SourceSessionID string `json:"source_session_id"`
@@ -468,7 +471,7 @@ type Forked struct {
 	Forked bool `json:"forked"`
 }
 
-// The payload of the first frame, a response with the request id `hello`.
+// The payload of the first frame, which is a response with the request id `hello`.
 type Hello struct {
 	ConnectionID string `json:"connection_id"`
 
@@ -478,7 +481,7 @@ type Hello struct {
 
 	ProtocolVersion int64 `json:"protocol_version"`
 
-	// The kernel's `max_` settings.
+	// The kernel's settings whose names begin with `max_`.
 	Limits map[string]int64 `json:"limits"`
 
 	Tenant string `json:"tenant"`
@@ -499,12 +502,12 @@ type Insert struct {
 
 	Content string `json:"content"`
 
-	// A repeat in this session inserts nothing; absent: every command inserts.
+	// Repeating this key in the session inserts no second message. If absent, every command inserts a message.
 	IdempotencyKey string `json:"idempotency_key,omitzero"`
 }
 
 type Inserted struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	MessageID string `json:"message_id"`
@@ -522,20 +525,22 @@ type LateResult struct {
 }
 
 type Limits struct {
-	// Model calls in a run and its child agents; absent: the session's limit, else 200.
+	// The maximum number of model calls in a run and its child agents. If absent, the session's limit applies, or
+	// else 200.
 	MaxSteps int64 `json:"max_steps,omitzero"`
 
-	// Input and output tokens of those calls; absent: the session's limit, else none.
+	// The maximum total of input and output tokens in a run and its child agents. If absent, the session's limit
+	// applies, or else there is no limit.
 	MaxTotalTokens int64 `json:"max_total_tokens,omitzero"`
 
-	// From the start of a run; absent: the session's limit, else none.
+	// The maximum time from the start of a run. If absent, the session's limit applies, or else there is no limit.
 	MaxDurationMS int64 `json:"max_duration_ms,omitzero"`
 }
 
 type ListedModel struct {
 	ID string `json:"id"`
 
-	// Null, like the fields after it, where the provider does not say.
+	// Null if the provider does not report it. The same applies to the `supports_` fields.
 	ContextWindowTokens *int64 `json:"context_window_tokens"`
 
 	SupportsImage *bool `json:"supports_image"`
@@ -555,14 +560,14 @@ type ListedProfile struct {
 
 	Model string `json:"model"`
 
-	// True if the config file does not name it.
+	// True if the profile is built in and the config file does not define it.
 	Builtin bool `json:"builtin"`
 
 	HasKey bool `json:"has_key"`
 }
 
 type MediaOption struct {
-	// True: media blocks come with empty `data`.
+	// If true, media blocks are returned with empty `data`.
 	OmitMedia bool `json:"omit_media,omitzero"`
 }
 
@@ -571,7 +576,7 @@ type MediaSource struct {
 
 	MediaType string `json:"media_type"`
 
-	// Empty under `omit_media`.
+	// The media in base64. Empty if the command set `omit_media`.
 	Data string `json:"data"`
 }
 
@@ -596,10 +601,11 @@ type Message struct {
 
 	Metadata map[string]any `json:"metadata"`
 
-	// The text and tool-result blocks, joined. Cut to 1,000 characters if the message alone would fill the frame.
+	// The joined text of the text and tool result blocks. It is cut to 1,000 characters if this message alone would
+	// fill the frame.
 	Text string `json:"text"`
 
-	// Whether the view leaves it out.
+	// Whether the message is hidden from the model.
 	Hidden bool `json:"hidden"`
 }
 
@@ -615,12 +621,12 @@ type MessageAdded struct {
 
 	AudioCount int64 `json:"audio_count"`
 
-	// Present for an inserted message.
+	// Present only for an inserted message.
 	SessionID string `json:"session_id,omitzero"`
 }
 
 type MessagePage struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -638,33 +644,34 @@ type MessagePage struct {
 
 	Messages []Message `json:"messages"`
 
-	// True if the page was cut short to fit a frame.
+	// True if the page was cut short to fit in a frame.
 	HasMore bool `json:"has_more"`
 }
 
 type MessageQuery struct {
-	// True: media blocks come with empty `data`.
+	// If true, media blocks are returned with empty `data`.
 	OmitMedia bool `json:"omit_media,omitzero"`
 
-	// From 0.
+	// The page number, starting at 0.
 	Page int64 `json:"page,omitzero"`
 
-	// More than 200 is 200; absent: 50.
+	// The number of messages on a page, capped at 200. If absent, the limit is 50.
 	Limit int64 `json:"limit,omitzero"`
 
-	// Absent: oldest first. Values: "asc", "desc".
+	// If absent, the oldest message comes first. Values: "asc", "desc".
 	Order string `json:"order,omitzero"`
 
-	// A substring of `text`, in any case; absent: all messages.
+	// Returns only messages whose `text` contains this string, ignoring case. If absent, returns all messages.
 	Query string `json:"query,omitzero"`
 
-	// Absent: both. Tool results have the role `user`. Values: "user", "assistant".
+	// Returns only messages with this role. Tool results have the role `user`. If absent, returns both roles.
+	// Values: "user", "assistant".
 	Role string `json:"role,omitzero"`
 
-	// Absent: the messages of all runs, and inserted ones.
+	// Returns only this run's messages. If absent, returns the messages of all runs, and inserted messages.
 	RunID string `json:"run_id,omitzero"`
 
-	// Only later messages; absent: from the first.
+	// Returns only messages after this message. If absent, starts from the first message.
 	AfterMessageID string `json:"after_message_id,omitzero"`
 }
 
@@ -680,7 +687,7 @@ type ModelDelta struct {
 }
 
 type ModelList struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	Models []ListedModel `json:"models"`
@@ -688,7 +695,7 @@ type ModelList struct {
 	// The profiles that the caller may choose.
 	Profiles []ListedProfile `json:"profiles"`
 
-	// Why `models` is empty, when no profile was named and the provider could not be asked.
+	// Explains why `models` is empty, if the command named no profile and the provider could not be queried.
 	ModelsError string `json:"models_error,omitzero"`
 }
 
@@ -709,7 +716,7 @@ type ModelStep struct {
 
 	DurationMS int64 `json:"duration_ms"`
 
-	// True if the answer does not fit `output_schema`, which voids the step's deltas; absent otherwise.
+	// True if the answer does not match `output_schema`. Discard the step's deltas in that case. Absent otherwise.
 	Rejected *bool `json:"rejected,omitzero"`
 }
 
@@ -723,7 +730,7 @@ type PendingTool struct {
 }
 
 type Preview struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -734,7 +741,7 @@ type Preview struct {
 
 	Counts PreviewCounts `json:"counts"`
 
-	// `estimated_tokens`, by part.
+	// A breakdown of `estimated_tokens`.
 	Tokens TokenParts `json:"tokens"`
 
 	Settings ContextSettings `json:"settings"`
@@ -743,37 +750,37 @@ type Preview struct {
 
 	Seeds []Seed `json:"seeds"`
 
-	// The view as text for people, with long lines cut.
+	// The view as human-readable text, with long lines shortened.
 	Preview string `json:"preview"`
 
 	HasMore bool `json:"has_more"`
 
-	// Present if it was asked for. Only an operator sees `extra_body` in it.
+	// The provider's request body, if the command set `request`. Only an operator sees the fields from `extra_body`.
 	Request map[string]any `json:"request,omitzero"`
 }
 
 type PreviewCounts struct {
 	AllMessages int64 `json:"all_messages"`
 
-	// What the rules let through.
+	// The number of messages that the rules do not hide.
 	ActiveMessages int64 `json:"active_messages"`
 
-	// The enabled seeds, and the messages that the model gets.
+	// The number of enabled seeds plus the number of messages that the model gets.
 	ModelInputMessages int64 `json:"model_input_messages"`
 
 	Seeds int64 `json:"seeds"`
 }
 
 type PreviewQuery struct {
-	// True: also give the body that the provider would get.
+	// If true, the response includes the request body that the provider would get.
 	Request bool `json:"request,omitzero"`
 
-	// True: media blocks come with empty `data`.
+	// If true, media blocks are returned with empty `data`.
 	OmitMedia bool `json:"omit_media,omitzero"`
 }
 
 type Prompt struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -784,12 +791,12 @@ type Prompt struct {
 }
 
 type PromptSet struct {
-	// Empty: no prompt, and not the default one.
+	// An empty string means no system prompt. It does not restore the default prompt.
 	SystemPrompt string `json:"system_prompt"`
 }
 
 type PromptUpdated struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -811,7 +818,7 @@ type Provider struct {
 
 	BaseURL string `json:"base_url"`
 
-	// A mask, or empty if no key is sent.
+	// A mask in place of the key. Empty if no key is sent to the provider.
 	APIKey string `json:"api_key"`
 
 	Model string `json:"model"`
@@ -836,12 +843,12 @@ type Provider struct {
 
 	Fallbacks []string `json:"fallbacks"`
 
-	// Empty for all but an operator.
+	// Empty unless the caller is an operator.
 	ExtraBody map[string]any `json:"extra_body"`
 }
 
 type ProviderInfo struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -854,65 +861,72 @@ type ProviderInfo struct {
 
 // Asks a provider which models it serves.
 type ProviderModels struct {
-	// Left out: the session's provider, or with no session the default one.
+	// The profile to ask. If absent, asks the session's provider, or the default provider if there is no session.
 	Profile string `json:"profile,omitzero"`
 }
 
-// Changes one session's provider. A field that is left out keeps its value.
+// Changes one session's provider. A field that is absent keeps its value.
 type ProviderUpdate struct {
 	// A configured or built-in profile, or `default`. Changing it drops the session's other provider settings.
 	Profile string `json:"profile,omitzero"`
 
-	// The wire API; `anthropic` is read as `claude`. Never set: the profile's. Values: "openai", "claude", "ollama",
-	// "openai_responses", "anthropic".
+	// The provider's API. `anthropic` is an alias for `claude`. If never set, the profile's API is used. Values:
+	// "openai", "claude", "ollama", "openai_responses", "anthropic".
 	Protocol string `json:"protocol,omitzero"`
 
-	// A bare host, a path that ends in a version, or the whole endpoint. No stored key follows it to another origin.
+	// A bare host, a path that ends in a version, or the full endpoint. If the origin changes, the stored key is not
+	// sent to the new origin.
 	BaseURL string `json:"base_url,omitzero"`
 
-	// Sent only to the origin that it is given for. The mask changes nothing.
+	// The key is sent only to the origin that it was set for. Sending the mask back changes nothing.
 	APIKey string `json:"api_key,omitzero"`
 
-	// Never set: the profile's.
+	// The model's name. If never set, the profile's model is used.
 	Model string `json:"model,omitzero"`
 
-	// The most output of one model call. Never set: the provider's default, or for `claude` the kernel's.
+	// The maximum output of one model call. If never set, the provider's default applies, or for `claude` the
+	// kernel's default.
 	MaxTokens int64 `json:"max_tokens,omitzero"`
 
-	// Never set: not sent.
+	// If never set, no temperature is sent to the provider.
 	Temperature *float64 `json:"temperature,omitzero"`
 
-	// Never set: what the provider says of the model, else true for most profiles.
+	// Whether the model accepts images. If never set, the kernel uses what the provider reports, or else true for
+	// most profiles.
 	SupportsImage *bool `json:"supports_image,omitzero"`
 
-	// Never set: what the provider says of the model, else false for most profiles. Only `openai` can carry audio.
+	// Whether the model accepts audio, which only the `openai` API supports. If never set, the kernel uses what the
+	// provider reports, or else false for most profiles.
 	SupportsAudio *bool `json:"supports_audio,omitzero"`
 
-	// Whether the model takes PDFs. Never set: what the provider says, else its profile's, else as `supports_image`.
+	// Whether the model accepts PDFs. If never set, the kernel uses what the provider reports, or else the profile's
+	// value, or else `supports_image`.
 	SupportsDocuments *bool `json:"supports_documents,omitzero"`
 
-	// Never set, or set for an earlier model: the model's own, where that can be found.
+	// The size of the context window. If never set, or set for an earlier model, the kernel uses the current model's
+	// own size when it can find that size.
 	ContextWindowTokens int64 `json:"context_window_tokens,omitzero"`
 
-	// On or off, a level of effort, or a budget in tokens. Never set: the model's default. Values: "minimal", "low",
-	// "medium", "high", "xhigh", "max".
+	// True, false, a level of effort, or a budget in tokens. If never set, the model's default applies. Values:
+	// "minimal", "low", "medium", "high", "xhigh", "max".
 	Thinking any `json:"thinking,omitzero"`
 
-	// `text_match` is for models with no tool calling. Never set: `standard`. Values: "standard", "text_match".
+	// Use `text_match` for models with no native tool calling. If never set, the mode is `standard`. Values:
+	// "standard", "text_match".
 	ToolsMode string `json:"tools_mode,omitzero"`
 
-	// Profiles to try, in order, when the provider fails. Never set: the profile's.
+	// Profiles to try, in order, when the provider fails. If never set, the profile's fallbacks are used.
 	Fallbacks []string `json:"fallbacks,omitzero"`
 
-	// Merged into each request body, where a null removes a field. Never set: the profile's.
+	// Fields to merge into each request body. A null removes a field. If never set, the profile's value is used.
 	ExtraBody map[string]any `json:"extra_body,omitzero"`
 
-	// Drops the session's provider settings before the other fields apply.
+	// If true, the session's provider settings are dropped before the other fields are applied.
 	Reset bool `json:"reset,omitzero"`
 }
 
 type ProviderUpdated struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -921,15 +935,15 @@ type ProviderUpdated struct {
 }
 
 type Pull struct {
-	// Only later events; absent: from the first.
+	// Returns only events after this sequence number. If absent, starts from the first event.
 	SinceSeq int64 `json:"since_seq,omitzero"`
 
-	// Absent: all that fit in a frame.
+	// The maximum number of events. If absent, returns as many as fit in a frame.
 	Limit int64 `json:"limit,omitzero"`
 }
 
 type Pulled struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -952,15 +966,16 @@ type QueuedRun struct {
 }
 
 type RangeEdit struct {
-	// The edit is a `conflict` unless the context has this version; absent: no check.
+	// The edit fails with `conflict` unless the context has this version. If absent, the version is not checked.
 	ExpectedVersion *int64 `json:"expected_version,omitzero"`
 
 	StartMessageID string `json:"start_message_id"`
 
-	// Absent: only the start message.
+	// The last message of the range. If absent, the range is only the start message.
 	EndMessageID string `json:"end_message_id,omitzero"`
 
-	// True: concerns only tool output and media, for which the model sees a short note. Absent: whole messages.
+	// If true, applies only to tool output and media, which a short note replaces while they are excluded. If
+	// absent, applies to whole messages.
 	ResultsOnly bool `json:"results_only,omitzero"`
 }
 
@@ -985,10 +1000,11 @@ type RecentMessage struct {
 
 	Metadata map[string]any `json:"metadata"`
 
-	// The text and tool-result blocks, joined. Cut to 1,000 characters if the message alone would fill the frame.
+	// The joined text of the text and tool result blocks. It is cut to 1,000 characters if this message alone would
+	// fill the frame.
 	Text string `json:"text"`
 
-	// Whether the view leaves it out.
+	// Whether the message is hidden from the model.
 	Hidden bool `json:"hidden"`
 
 	HasToolUse bool `json:"has_tool_use"`
@@ -1007,38 +1023,43 @@ type ResponseFrame struct {
 }
 
 type Retry struct {
-	// How many steps in a row may make the same call before the run fails as `tool_loop`; 0 or absent: 10.
+	// How many consecutive steps may make the same tool call before the run fails with `tool_loop`. If 0 or absent,
+	// the limit is 10.
 	MaxRepeatedToolCalls int64 `json:"max_repeated_tool_calls,omitzero"`
 
-	// False: answer once the input is stored. Absent: answer when the run ends.
+	// If false, the response comes as soon as the input is stored. If absent, it comes when the run ends.
 	Wait *bool `json:"wait,omitzero"`
 
-	// A repeat in this session joins the first run or gives its result; absent: every command is a new run.
+	// Repeating this key in the session joins the first run or returns its result. If absent, every command starts a
+	// new run.
 	IdempotencyKey string `json:"idempotency_key,omitzero"`
 
-	// Hides that message and all later ones as the run starts; absent: hides nothing.
+	// When the run starts, this message and all later messages are hidden. If absent, nothing is hidden.
 	FromMessageID string `json:"from_message_id,omitzero"`
 
-	// Past one the run fails as `budget_exceeded`; absent: the session's limits.
+	// A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply.
 	Limits *Limits `json:"limits,omitzero"`
 
-	// `required` and `{name}` apply to the first step only; absent: the model chooses. Values: "auto", "none",
+	// `required` and `{name}` apply only to the first step. If absent, the model chooses. Values: "auto", "none",
 	// "required".
 	ToolChoice any `json:"tool_choice,omitzero"`
 
-	// The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run.
+	// A JSON Schema that the answer must match. The parsed answer is returned as `output`. If absent, the answer is
+	// free text, but a retry inherits the original run's schema.
 	OutputSchema any `json:"output_schema,omitzero"`
 
-	// Under a provider's limit, higher goes first; absent: 0, or a retried run's.
+	// When runs wait for a provider's rate limit, a higher priority goes first. If absent, the priority is 0, but a
+	// retry inherits the original run's priority.
 	Priority int64 `json:"priority,omitzero"`
 
-	// Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it.
+	// Your own data. Executors get it as `run_metadata`, the model never sees it, and a retry inherits it.
 	Metadata map[string]any `json:"metadata,omitzero"`
 
-	// W3C trace context; absent or malformed: the run starts a trace.
+	// The W3C trace context. If absent or malformed, the run starts a new trace.
 	Traceparent string `json:"traceparent,omitzero"`
 
-	// What to do while another run is unfinished; absent: fail with `session_busy`. Values: "reject", "interrupt".
+	// What to do if the session has an unfinished run. If absent, the command fails with `session_busy`. Values:
+	// "reject", "interrupt".
 	IfBusy string `json:"if_busy,omitzero"`
 }
 
@@ -1053,12 +1074,12 @@ type RunCancelled struct {
 
 	Usage Usage `json:"usage"`
 
-	// What its child agents had used by its end; absent if they had used nothing.
+	// The tokens that the run's child agents had used when the run ended. Absent if they had used none.
 	ChildrenUsage *Usage `json:"children_usage,omitzero"`
 }
 
 type RunCancelling struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	// Values: "cancelling", "not_found".
@@ -1072,7 +1093,7 @@ type RunCancelling struct {
 }
 
 type RunChoice struct {
-	// Absent: the session's active run.
+	// If absent, the command applies to the session's active run.
 	RunID string `json:"run_id,omitzero"`
 }
 
@@ -1091,12 +1112,12 @@ type RunCompleted struct {
 
 	Usage Usage `json:"usage"`
 
-	// What its child agents had used by its end; absent if they had used nothing.
+	// The tokens that the run's child agents had used when the run ended. Absent if they had used none.
 	ChildrenUsage *Usage `json:"children_usage,omitzero"`
 }
 
 type RunDetails struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1113,10 +1134,10 @@ type RunDetails struct {
 
 	Usage Usage `json:"usage"`
 
-	// What its child agents had used by its end; absent if they had used nothing.
+	// The tokens that the run's child agents had used when the run ended. Absent if they had used none.
 	ChildrenUsage *Usage `json:"children_usage,omitzero"`
 
-	// The number of model calls that were answered.
+	// The number of model calls that returned a reply.
 	Traces int64 `json:"traces"`
 
 	ToolCallsMade int64 `json:"tool_calls_made"`
@@ -1124,15 +1145,15 @@ type RunDetails struct {
 	// Why the model last stopped, such as `end_turn` or `max_tokens`.
 	StopReason string `json:"stop_reason"`
 
-	// Present under `output_schema`.
+	// The parsed answer. Present if the run has an `output_schema`.
 	Output any `json:"output,omitzero"`
 
-	// Present for `session.retry`.
+	// Present only in the response to `session.retry`.
 	Retried *bool `json:"retried,omitzero"`
 
 	Metadata map[string]any `json:"metadata"`
 
-	// Null unless the run is running. Values: "model", "waiting", "paused".
+	// What the run is doing. Null unless its status is `running`. Values: "model", "waiting", "paused".
 	Phase string `json:"phase"`
 
 	UsageByModel map[string]Usage `json:"usage_by_model"`
@@ -1157,22 +1178,22 @@ type RunDetails struct {
 }
 
 type RunList struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	Runs []RunDetails `json:"runs"`
 
-	// Always given, so that a biller can keep it and ask again later.
+	// Always present, so that a billing job can store the cursor and continue from it later.
 	NextCursor string `json:"next_cursor"`
 
 	HasMore bool `json:"has_more"`
 }
 
 type RunListQuery struct {
-	// A `next_cursor`; absent: from the first run.
+	// The `next_cursor` of an earlier response. If absent, the list starts from the first run.
 	Cursor string `json:"cursor,omitzero"`
 
-	// More than 1,000 is 1,000; absent: 100.
+	// The maximum number of runs, capped at 1,000. If absent, the limit is 100.
 	Limit int64 `json:"limit,omitzero"`
 }
 
@@ -1184,17 +1205,17 @@ type RunPaused struct {
 type RunQuery struct {
 	RunID string `json:"run_id"`
 
-	// True: answer when the run ends. Absent: answer now.
+	// If true, the response comes when the run ends. If absent, it comes immediately.
 	Wait bool `json:"wait,omitzero"`
 }
 
 type RunQueued struct {
-	// From 1.
+	// The run's position in the queue, starting at 1.
 	Position int64 `json:"position"`
 }
 
 type RunReport struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1211,10 +1232,10 @@ type RunReport struct {
 
 	Usage Usage `json:"usage"`
 
-	// What its child agents had used by its end; absent if they had used nothing.
+	// The tokens that the run's child agents had used when the run ended. Absent if they had used none.
 	ChildrenUsage *Usage `json:"children_usage,omitzero"`
 
-	// The number of model calls that were answered.
+	// The number of model calls that returned a reply.
 	Traces int64 `json:"traces"`
 
 	ToolCallsMade int64 `json:"tool_calls_made"`
@@ -1222,10 +1243,10 @@ type RunReport struct {
 	// Why the model last stopped, such as `end_turn` or `max_tokens`.
 	StopReason string `json:"stop_reason"`
 
-	// Present under `output_schema`.
+	// The parsed answer. Present if the run has an `output_schema`.
 	Output any `json:"output,omitzero"`
 
-	// Present for `session.retry`.
+	// Present only in the response to `session.retry`.
 	Retried *bool `json:"retried,omitzero"`
 }
 
@@ -1235,7 +1256,7 @@ type RunResumed struct {
 }
 
 type RunResuming struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1248,7 +1269,7 @@ type RunResuming struct {
 type RunRetrying struct {
 	Source string `json:"source"`
 
-	// `output_schema` if an answer is sent back for repair; its `model.step` follows.
+	// `output_schema` if the model is asked to repair its answer. The rejected answer's `model.step` follows.
 	Stage string `json:"stage"`
 
 	Attempt int64 `json:"attempt"`
@@ -1276,7 +1297,7 @@ type RunStarted struct {
 }
 
 type RunningSessions struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	RunningSessionCount int64 `json:"running_session_count"`
@@ -1307,25 +1328,25 @@ type Seed struct {
 }
 
 type SeedAdd struct {
-	// The edit is a `conflict` unless the context has this version; absent: no check.
+	// The edit fails with `conflict` unless the context has this version. If absent, the version is not checked.
 	ExpectedVersion *int64 `json:"expected_version,omitzero"`
 
 	Content string `json:"content"`
 
-	// Absent or unknown: `system_memory`.
+	// The seed's kind. If absent or unknown, the kind is `system_memory`.
 	Kind string `json:"kind,omitzero"`
 
-	// False: the seed is kept, and the model is not shown it. Absent: true.
+	// If false, the seed is stored but the model does not see it. If absent, the seed is enabled.
 	Enabled *bool `json:"enabled,omitzero"`
 
-	// Seeds are shown by rising priority; absent: 0.
+	// The model sees seeds with a lower priority first. If absent, the priority is 0.
 	Priority int64 `json:"priority,omitzero"`
 
-	// `end`: after the messages, so that changing it keeps the provider's cache. Absent: after the system prompt.
-	// Values: "start", "end".
+	// `end` puts the seed after the messages, so that changing the seed keeps the provider's prompt cache valid. If
+	// absent, the seed follows the system prompt. Values: "start", "end".
 	Position string `json:"position,omitzero"`
 
-	// A repeat in this session adds nothing; absent: every command adds a seed.
+	// Repeating this key in the session adds no second seed. If absent, every command adds a seed.
 	IdempotencyKey string `json:"idempotency_key,omitzero"`
 }
 
@@ -1334,23 +1355,23 @@ type SeedChanged struct {
 }
 
 type SeedClear struct {
-	// The edit is a `conflict` unless the context has this version; absent: no check.
+	// The edit fails with `conflict` unless the context has this version. If absent, the version is not checked.
 	ExpectedVersion *int64 `json:"expected_version,omitzero"`
 
-	// Absent: all seeds. Values: "system_memory", "compaction_summary", "user_preference", "world_state",
-	// "agent_state", "pin".
+	// Deletes only seeds of this kind. If absent, deletes all seeds. Values: "system_memory", "compaction_summary",
+	// "user_preference", "world_state", "agent_state", "pin".
 	Kind string `json:"kind,omitzero"`
 }
 
 type SeedDelete struct {
-	// The edit is a `conflict` unless the context has this version; absent: no check.
+	// The edit fails with `conflict` unless the context has this version. If absent, the version is not checked.
 	ExpectedVersion *int64 `json:"expected_version,omitzero"`
 
 	SeedID string `json:"seed_id"`
 }
 
 type SeedDeleted struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1365,31 +1386,31 @@ type SeedRemoved struct {
 }
 
 type SeedSet struct {
-	// The edit is a `conflict` unless the context has this version; absent: no check.
+	// The edit fails with `conflict` unless the context has this version. If absent, the version is not checked.
 	ExpectedVersion *int64 `json:"expected_version,omitzero"`
 
 	Content string `json:"content"`
 
-	// The kind whose seeds are replaced; absent: `system_memory`. Values: "system_memory", "compaction_summary",
-	// "user_preference", "world_state", "agent_state", "pin".
+	// All seeds of this kind are replaced. If absent, the kind is `system_memory`. Values: "system_memory",
+	// "compaction_summary", "user_preference", "world_state", "agent_state", "pin".
 	Kind string `json:"kind,omitzero"`
 
-	// False: the seed is kept, and the model is not shown it. Absent: true.
+	// If false, the seed is stored but the model does not see it. If absent, the seed is enabled.
 	Enabled *bool `json:"enabled,omitzero"`
 
-	// Seeds are shown by rising priority; absent: 0.
+	// The model sees seeds with a lower priority first. If absent, the priority is 0.
 	Priority int64 `json:"priority,omitzero"`
 
-	// `end`: after the messages, so that changing it keeps the provider's cache. Absent: after the system prompt.
-	// Values: "start", "end".
+	// `end` puts the seed after the messages, so that changing the seed keeps the provider's prompt cache valid. If
+	// absent, the seed follows the system prompt. Values: "start", "end".
 	Position string `json:"position,omitzero"`
 
-	// Absent: a new id.
+	// The id of the new seed. If absent, the kernel generates an id.
 	SeedID string `json:"seed_id,omitzero"`
 }
 
 type SeedStored struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1398,7 +1419,7 @@ type SeedStored struct {
 }
 
 type SeedsCleared struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1417,49 +1438,53 @@ type SeedsRemoved struct {
 }
 
 type Send struct {
-	// How many steps in a row may make the same call before the run fails as `tool_loop`; 0 or absent: 10.
+	// How many consecutive steps may make the same tool call before the run fails with `tool_loop`. If 0 or absent,
+	// the limit is 10.
 	MaxRepeatedToolCalls int64 `json:"max_repeated_tool_calls,omitzero"`
 
-	// False: answer once the input is stored. Absent: answer when the run ends.
+	// If false, the response comes as soon as the input is stored. If absent, it comes when the run ends.
 	Wait *bool `json:"wait,omitzero"`
 
-	// A repeat in this session joins the first run or gives its result; absent: every command is a new run.
+	// Repeating this key in the session joins the first run or returns its result. If absent, every command starts a
+	// new run.
 	IdempotencyKey string `json:"idempotency_key,omitzero"`
 
-	// Hides that message and all later ones as the run starts; absent: hides nothing.
+	// When the run starts, this message and all later messages are hidden. If absent, nothing is hidden.
 	FromMessageID string `json:"from_message_id,omitzero"`
 
-	// Past one the run fails as `budget_exceeded`; absent: the session's limits.
+	// A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply.
 	Limits *Limits `json:"limits,omitzero"`
 
-	// `required` and `{name}` apply to the first step only; absent: the model chooses. Values: "auto", "none",
+	// `required` and `{name}` apply only to the first step. If absent, the model chooses. Values: "auto", "none",
 	// "required".
 	ToolChoice any `json:"tool_choice,omitzero"`
 
-	// The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run.
+	// A JSON Schema that the answer must match. The parsed answer is returned as `output`. If absent, the answer is
+	// free text, but a retry inherits the original run's schema.
 	OutputSchema any `json:"output_schema,omitzero"`
 
-	// Under a provider's limit, higher goes first; absent: 0, or a retried run's.
+	// When runs wait for a provider's rate limit, a higher priority goes first. If absent, the priority is 0, but a
+	// retry inherits the original run's priority.
 	Priority int64 `json:"priority,omitzero"`
 
-	// Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it.
+	// Your own data. Executors get it as `run_metadata`, the model never sees it, and a retry inherits it.
 	Metadata map[string]any `json:"metadata,omitzero"`
 
-	// W3C trace context; absent or malformed: the run starts a trace.
+	// The W3C trace context. If absent or malformed, the run starts a new trace.
 	Traceparent string `json:"traceparent,omitzero"`
 
-	// May be empty only beside media.
+	// The user's text. It may be empty only if the command includes media.
 	Message string `json:"message,omitzero"`
 
-	// Data URLs, or base64 whose type is read from its bytes.
+	// Each image is a data URL or plain base64. The type of plain base64 is detected from its bytes.
 	Images []string `json:"images,omitzero"`
 
 	Audio []Audio `json:"audio,omitzero"`
 
 	Documents []Document `json:"documents,omitzero"`
 
-	// What to do while another run is unfinished; absent: fail with `session_busy`. Values: "reject", "queue",
-	// "interrupt", "steer".
+	// What to do if the session has an unfinished run. If absent, the command fails with `session_busy`. Values:
+	// "reject", "queue", "interrupt", "steer".
 	IfBusy string `json:"if_busy,omitzero"`
 }
 
@@ -1516,10 +1541,10 @@ type SessionClosed struct {
 }
 
 type SessionContext struct {
-	// All of history, hidden messages too.
+	// The number of messages in history, including hidden messages.
 	MessageCount int64 `json:"message_count"`
 
-	// The view with its tools.
+	// The estimated size of the view and the tool definitions.
 	EstimatedTokens int64 `json:"estimated_tokens"`
 
 	WindowTokens int64 `json:"window_tokens"`
@@ -1534,7 +1559,7 @@ type SessionCreated struct {
 
 	ForkedFrom string `json:"forked_from,omitzero"`
 
-	// True if a command created the session by naming it; false for a fork or an import.
+	// True if the session was created because a command used its id. False for a fork or an import.
 	AutoCreated *bool `json:"auto_created,omitzero"`
 }
 
@@ -1545,7 +1570,7 @@ type SessionDeleted struct {
 }
 
 type SessionInfo struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1571,7 +1596,7 @@ type SessionInfo struct {
 }
 
 type SessionPage struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	Page int64 `json:"page"`
@@ -1584,33 +1609,34 @@ type SessionPage struct {
 
 	Sessions []SessionSummary `json:"sessions"`
 
-	// True if the page was cut short to fit a frame.
+	// True if the page was cut short to fit in a frame.
 	HasMore bool `json:"has_more"`
 }
 
 type SessionQuery struct {
-	// From 0.
+	// The page number, starting at 0.
 	Page int64 `json:"page,omitzero"`
 
-	// More than 100 is 100; absent: 20.
+	// The number of sessions on a page, capped at 100. If absent, the limit is 20.
 	Limit int64 `json:"limit,omitzero"`
 
-	// Absent: all but the archived. Any other text matches no session, with a warning. Values: "active", "closed",
-	// "archived".
+	// Returns only sessions with this status. An unknown status matches no session, and causes a warning. If absent,
+	// returns all sessions that are not archived. Values: "active", "closed", "archived".
 	Status string `json:"status,omitzero"`
 
-	// Only sessions whose metadata has these keys with exactly these values; absent: all sessions.
+	// Returns only sessions whose metadata has these keys with exactly these values. If absent, returns all
+	// sessions.
 	Metadata map[string]any `json:"metadata,omitzero"`
 
-	// Only the child agents of this session; absent: all sessions.
+	// Returns only the child agents of this session. If absent, returns all sessions.
 	ParentSessionID string `json:"parent_session_id,omitzero"`
 
-	// A substring of the id or the title, in any case; absent: all sessions.
+	// Returns only sessions whose id or title contains this string, ignoring case. If absent, returns all sessions.
 	Query string `json:"query,omitzero"`
 }
 
 type SessionResult struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1619,13 +1645,13 @@ type SessionResult struct {
 }
 
 type SessionSize struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
-	// All of history, hidden messages too.
+	// The number of messages in history, including hidden messages.
 	MessageCount int64 `json:"message_count"`
 
-	// The view with its tools.
+	// The estimated size of the view and the tool definitions.
 	EstimatedTokens int64 `json:"estimated_tokens"`
 
 	WindowTokens int64 `json:"window_tokens"`
@@ -1636,7 +1662,7 @@ type SessionSize struct {
 }
 
 type SessionState struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1645,7 +1671,7 @@ type SessionState struct {
 
 	PendingTools []PendingTool `json:"pending_tools"`
 
-	// Up to 30, newest first.
+	// Up to 30 messages, newest first.
 	RecentMessages []RecentMessage `json:"recent_messages"`
 
 	Context ContextStats `json:"context"`
@@ -1654,7 +1680,7 @@ type SessionState struct {
 
 	CurrentSeq int64 `json:"current_seq"`
 
-	// The text of the model call in progress, exactly as of `current_seq`.
+	// The text that the current model call had streamed at exactly `current_seq`.
 	PartialText string `json:"partial_text"`
 
 	QueuedRuns []QueuedRun `json:"queued_runs"`
@@ -1701,7 +1727,7 @@ type SessionUpdated struct {
 }
 
 type Stats struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionCount int64 `json:"session_count"`
@@ -1710,29 +1736,29 @@ type Stats struct {
 
 	DefaultProvider DefaultProvider `json:"default_provider"`
 
-	// In bytes of UTF-8.
+	// The length in UTF-8 bytes.
 	SystemPromptLength int64 `json:"system_prompt_length"`
 }
 
 type Subscribe struct {
-	// Taken together with the frame's session and the keys of `cursors`.
+	// The sessions to subscribe to, in addition to the frame's `session_id` and the keys of `cursors`.
 	SessionIDs []string `json:"session_ids,omitzero"`
 
-	// Replays later events; 0 or absent: live events only.
+	// Replays the events after this sequence number. If 0 or absent, only live events are sent.
 	SinceSeq int64 `json:"since_seq,omitzero"`
 
-	// Absent: the connection's other subscriptions end. Values: "replace", "add".
+	// `add` keeps the connection's other subscriptions. If absent or `replace`, they end. Values: "replace", "add".
 	Mode string `json:"mode,omitzero"`
 
-	// A `since_seq` for each session; here 0 replays all.
+	// A `since_seq` for each session. Here, 0 replays all events.
 	Cursors map[string]int64 `json:"cursors,omitzero"`
 
-	// True: this subscription never makes the connection an executor.
+	// If true, this subscription never causes the connection to be chosen as an executor.
 	Observe bool `json:"observe,omitzero"`
 }
 
 type Subscribed struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1750,12 +1776,12 @@ type Subscribed struct {
 
 	SinceSeq int64 `json:"since_seq"`
 
-	// A map if there are several sessions.
+	// A number for one session, or a map by session id for several sessions.
 	CurrentSeq any `json:"current_seq"`
 
 	CurrentSeqBySession map[string]int64 `json:"current_seq_by_session"`
 
-	// A map if there are several sessions.
+	// A number for one session, or a map by session id for several sessions.
 	Replayed any `json:"replayed"`
 
 	ReplayedBySession map[string]int64 `json:"replayed_by_session"`
@@ -1800,23 +1826,24 @@ type ToolCallRequest struct {
 
 	Input map[string]any `json:"input"`
 
-	// 0: no limit.
+	// The tool's timeout. 0 means no limit.
 	TimeoutMS int64 `json:"timeout_ms"`
 
-	// From 1. It rises with each request for the call, also one that found no executor.
+	// Starts at 1, and increases with each request for this call, including a request that found no executor.
 	Attempt int64 `json:"attempt"`
 
 	RunMetadata map[string]any `json:"run_metadata"`
 
 	SessionMetadata map[string]any `json:"session_metadata"`
 
-	// Where the tool was registered: the event's session, an ancestor of a child agent's, or empty if it is shared.
+	// The session that registered the tool: the event's session or, for a child agent, an ancestor. Empty for a
+	// shared tool.
 	ToolSessionID string `json:"tool_session_id"`
 
-	// True: claim the call with `tool.call.ack` before you run it.
+	// If true, claim the call with `tool.call.ack` before you run it.
 	Ack bool `json:"ack"`
 
-	// W3C trace context for the executor's own spans.
+	// The W3C trace context to use as the parent of the executor's spans.
 	Traceparent string `json:"traceparent"`
 }
 
@@ -1829,12 +1856,12 @@ type ToolCallResult struct {
 
 	IsError bool `json:"is_error"`
 
-	// Present if the kernel settled the call, and no executor did. Values: "outcome_unknown", "not_run".
+	// Present if the kernel produced this result instead of an executor. Values: "outcome_unknown", "not_run".
 	Code string `json:"code,omitzero"`
 }
 
 type ToolChainDiagnosed struct {
-	// Each list has its last 50 ids.
+	// Each list in the report has only its last 50 ids.
 	Report ToolChainReport `json:"report"`
 }
 
@@ -1869,12 +1896,12 @@ type ToolDefinition struct {
 
 	InputSchema map[string]any `json:"input_schema"`
 
-	// The schema with a plain object at its root, as the `claude` and `openai` APIs take it.
+	// The schema as the `claude` and `openai` APIs accept it, with a plain object at its root.
 	CompiledSchemas map[string]map[string]any `json:"compiled_schemas"`
 }
 
 type ToolDetails struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	Tool ToolDefinition `json:"tool"`
@@ -1891,7 +1918,7 @@ type ToolInputDelta struct {
 }
 
 type ToolList struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -1904,43 +1931,46 @@ type ToolList struct {
 }
 
 type ToolRegister struct {
-	// Any name; the kernel maps it to one that the provider accepts, and back.
+	// Any name. If the provider would refuse it, the kernel sends the provider a valid name and maps calls back.
 	ToolName string `json:"tool_name"`
 
-	// Tells the model what the tool is for; absent: empty.
+	// Tells the model what the tool is for. Empty if absent.
 	Description string `json:"description,omitzero"`
 
-	// A JSON Schema that input is checked against. A loose one is stored in standard form. Absent: any object.
+	// The JSON Schema that validates the tool's input. A loose schema is rewritten in standard form. If absent, the
+	// tool accepts any object.
 	Schema any `json:"schema,omitzero"`
 
-	// A label of your own; absent: the connection's id.
+	// Your own label for the executor. If absent, the label is the connection's id.
 	ClientID string `json:"client_id,omitzero"`
 
-	// Labels of your own, which the kernel stores and does not enforce.
+	// Your own labels. The kernel stores them, but does not enforce them.
 	Permissions []string `json:"permissions,omitzero"`
 
-	// How long a call may go without a result or progress; 0 or absent: no limit.
+	// How long a call may run without a result or progress. If 0 or absent, there is no limit.
 	TimeoutMS int64 `json:"timeout_ms,omitzero"`
 
-	// Labels of your own.
+	// Your own labels.
 	Tags []string `json:"tags,omitzero"`
 
-	// True: the executor claims each call before it runs it, so an unclaimed call can be handed over again.
+	// If true, the executor claims each call before running it, so the kernel can safely redeliver an unclaimed
+	// call.
 	Ack bool `json:"ack,omitzero"`
 
-	// True: running a call twice is harmless, so it is handed over until a result arrives. Not with `ack`.
+	// If true, running a call twice is harmless, so the kernel redelivers a call until a result arrives. Cannot be
+	// combined with `ack`.
 	Idempotent bool `json:"idempotent,omitzero"`
 
-	// `blocking`: the run waits for a decision. `deferred`: the model goes on, and is told the decision later.
-	// Values: "never", "deferred", "blocking".
+	// With `blocking`, the run waits for a decision. With `deferred`, the run continues and the model is told the
+	// decision later. Values: "never", "deferred", "blocking".
 	Approval string `json:"approval,omitzero"`
 
-	// A JSON Schema: only input that fits it needs approval. Absent: all input does.
+	// A JSON Schema. Only input that matches it needs approval. If absent, all input needs approval.
 	ApprovalWhen any `json:"approval_when,omitzero"`
 }
 
 type ToolRegistered struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	Registered string `json:"registered"`
@@ -1984,12 +2014,12 @@ type ToolSummary struct {
 
 	Shared bool `json:"shared"`
 
-	// How many live connections have registered it.
+	// The number of open connections that have registered the tool.
 	Executors int64 `json:"executors"`
 }
 
 type ToolUnregistered struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	Unregistered string `json:"unregistered"`
@@ -2009,32 +2039,32 @@ type Trim struct {
 
 	RetainRecentTurns *int64 `json:"retain_recent_turns,omitzero"`
 
-	// Where a checkpoint last cut.
+	// The message after which the `checkpoint` trim made its last cut.
 	AppliedAfterMessageID string `json:"applied_after_message_id,omitzero"`
 }
 
 type TrimSet struct {
-	// The edit is a `conflict` unless the context has this version; absent: no check.
+	// The edit fails with `conflict` unless the context has this version. If absent, the version is not checked.
 	ExpectedVersion *int64 `json:"expected_version,omitzero"`
 
 	// Values: "none", "keep_recent_messages", "include_after", "checkpoint".
 	Mode string `json:"mode"`
 
-	// For `keep_recent_messages`.
+	// For `keep_recent_messages`: how many of the newest messages stay visible.
 	KeepMessages int64 `json:"keep_messages,omitzero"`
 
-	// For `include_after`.
+	// For `include_after`: the last message to hide.
 	MessageID string `json:"message_id,omitzero"`
 
-	// For `checkpoint`: cut when a user turn begins with more messages than this in view.
+	// For `checkpoint`: a cut is made when a user turn begins with more than this many messages in the view.
 	TriggerMaxContextMessages int64 `json:"trigger_max_context_messages,omitzero"`
 
-	// For `checkpoint`: how many user turns a cut keeps, the new one included.
+	// For `checkpoint`: how many user turns a cut keeps, including the new turn.
 	RetainRecentTurns int64 `json:"retain_recent_turns,omitzero"`
 }
 
 type Unarchived struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -2045,15 +2075,15 @@ type Unarchived struct {
 }
 
 type Unsubscribe struct {
-	// Taken together with the frame's session.
+	// The sessions to unsubscribe from, in addition to the frame's `session_id`.
 	SessionIDs []string `json:"session_ids,omitzero"`
 
-	// True: ends all of the connection's subscriptions. Absent: only those named.
+	// If true, ends all of the connection's subscriptions. If absent, ends only the named subscriptions.
 	ClearAll bool `json:"clear_all,omitzero"`
 }
 
 type Unsubscribed struct {
-	// What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing.
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
 
 	SessionID string `json:"session_id"`
@@ -2070,24 +2100,24 @@ type Unsubscribed struct {
 }
 
 type Update struct {
-	// Absent: unchanged.
+	// The session's title. Unchanged if absent.
 	Title *string `json:"title,omitzero"`
 
-	// Replaces the metadata; executors get it as `session_metadata`. Absent: unchanged.
+	// Replaces the session's metadata, which executors get as `session_metadata`. Unchanged if absent.
 	Metadata map[string]any `json:"metadata,omitzero"`
 
-	// The built-in tools to offer; absent: unchanged, at first none.
+	// The built-in toolsets to offer the model. Initially none. Unchanged if absent.
 	Toolsets []string `json:"toolsets,omitzero"`
 
-	// Names or globs of the shared tools to offer; absent: unchanged, at first all.
+	// Names or globs of the shared tools to offer the model. Initially all shared tools. Unchanged if absent.
 	SharedTools []string `json:"shared_tools,omitzero"`
 
-	// Replaces the limits for runs that give none; absent: unchanged.
+	// Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent.
 	Limits *Limits `json:"limits,omitzero"`
 }
 
 type Usage struct {
-	// Includes both cache figures.
+	// Includes `cache_read_tokens` and `cache_creation_tokens`.
 	InputTokens int64 `json:"input_tokens"`
 
 	OutputTokens int64 `json:"output_tokens"`
@@ -2103,14 +2133,14 @@ type Block struct {
 
 	Text string `json:"text,omitzero"`
 
-	// Only on imported messages.
+	// Present only on imported messages.
 	ReasoningContent string `json:"reasoning_content,omitzero"`
 
 	Thinking string `json:"thinking,omitzero"`
 
 	Signature string `json:"signature,omitzero"`
 
-	// The `call_id`.
+	// The tool call's `call_id`.
 	ID string `json:"id,omitzero"`
 
 	Name string `json:"name,omitzero"`
@@ -2133,7 +2163,7 @@ type BlockSource struct {
 
 	MediaType string `json:"media_type,omitzero"`
 
-	// Base64; empty under `omit_media`.
+	// The audio in base64. Empty if the command set `omit_media`.
 	Data string `json:"data,omitzero"`
 
 	Format string `json:"format,omitzero"`

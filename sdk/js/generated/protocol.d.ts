@@ -6,7 +6,7 @@ export interface ActiveContext {
   mode: "full" | "sliding" | "compacted";
   rules: ContextRules;
   created_at: string;
-  /** Rises with each edit of the rules or the seeds. */
+  /** Increases with each edit of the rules or the seeds. */
   version: number;
 }
 
@@ -28,36 +28,36 @@ export interface Approval {
   approval_id: string;
   session_id: string;
   call_id: string;
-  /** `committed` means that a decision is asked for. */
+  /** `committed` means that the approval is waiting for a decision. */
   status: "pending" | "committed" | "approved" | "denied" | "redeemed" | "cancelled";
   mode: "deferred" | "blocking";
   tool_name: string;
   input: Record<string, any>;
   run_metadata: Record<string, any>;
-  /** The model's reason for asking, until a decision gives one of its own. */
+  /** The model's reason for asking. If the decision has a reason, that reason replaces it. */
   reason: string;
-  /** The connection or the parent agent that decided; empty until then. */
+  /** The connection or the parent agent that decided. Empty until there is a decision. */
   decided_by: string;
   created_at: string;
 }
 
 export interface ApprovalList {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
-  /** Oldest first, and at most 1,000. */
+  /** At most 1,000 approvals, oldest first. */
   approvals: Array<Approval>;
   has_more: boolean;
 }
 
 export interface ApprovalQuery {
-  /** Absent: all approvals. */
+  /** Returns only approvals with this status. If absent, returns all approvals. */
   status?: "pending" | "committed" | "approved" | "denied" | "redeemed" | "cancelled" | null;
-  /** Only later approvals; absent: from the first. */
+  /** Returns only approvals after this approval. If absent, starts from the first approval. */
   after_approval_id?: string;
 }
 
 export interface Archived {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   session: Session;
@@ -66,9 +66,9 @@ export interface Archived {
 }
 
 export interface Audio {
-  /** Base64. */
+  /** The content in base64. */
   data: string;
-  /** Such as `wav` or `mp3`. */
+  /** The audio format, such as `wav` or `mp3`. */
   format: string;
 }
 
@@ -78,16 +78,16 @@ export interface AudioBlock {
 }
 
 export interface AudioSource {
-  /** Base64; empty under `omit_media`. */
+  /** The audio in base64. Empty if the command set `omit_media`. */
   data: string;
   format: string;
 }
 
 export interface CallAccepted {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   call_id: string;
-  /** False if the call was settled already, or for progress if no executor may run it. */
+  /** False if the call already has a result. For a progress report, also false if no executor may run the call. */
   accepted: boolean;
 }
 
@@ -97,12 +97,12 @@ export interface CallChoice {
 
 export interface CallClaim {
   call_id: string;
-  /** Random for each delivery; reused only to retry this claim. */
+  /** A new random id for each delivery of the call. Reuse an id only to retry the same claim. */
   claim_id: string;
 }
 
 export interface CallClaimed {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   call_id: string;
   /** Run the tool only if this is true. */
@@ -111,22 +111,22 @@ export interface CallClaimed {
 
 export interface CallProgress {
   call_id: string;
-  /** Any JSON value; absent: only a sign of life. */
+  /** Any JSON value. If absent, the command only reports that the call is still running. */
   progress?: any;
 }
 
 export interface CallResult {
   call_id: string;
-  /** Any JSON value; one that is not a string reaches the model as JSON text. Absent: `null`. */
+  /** Any JSON value. A value that is not a string reaches the model as JSON text. If absent, the result is `null`. */
   result?: any;
-  /** True: the model is told that the call failed. Absent: false. */
+  /** If true, the model is told that the call failed. False if absent. */
   is_error?: boolean;
-  /** As in `session.send`. */
+  /** Images in the same format as in `session.send`. */
   images?: Array<string>;
 }
 
 export interface CallStatus {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   call_id: string;
   session_id: string;
@@ -136,12 +136,12 @@ export interface CallStatus {
   result?: string | null;
   is_error?: boolean | null;
   code?: "outcome_unknown" | "not_run" | null;
-  /** A result that came after `outcome_unknown`. */
+  /** A result that arrived after the call had ended as `outcome_unknown`. */
   late_result?: LateResult | null;
 }
 
 export interface Closed {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   closed: boolean;
@@ -151,45 +151,45 @@ export interface Closed {
 
 export interface CommandFrame {
   command: string;
-  /** Echoed in the response; absent: the response has an empty one. */
+  /** The response repeats this id. If absent, the response's `request_id` is empty. */
   request_id?: string | number | null;
-  /** Up to 256 characters, none of them a control character; absent or empty: no session. */
+  /** Up to 256 characters, with no control characters. If absent or empty, the command has no session. */
   session_id?: string | number | null;
-  /** Absent: an empty object. */
+  /** The command's fields. If absent, the payload is an empty object. */
   payload?: Record<string, any> | null;
 }
 
 export interface Compact {
-  /** The edit is a `conflict` unless the context has this version; absent: no check. */
+  /** The edit fails with `conflict` unless the context has this version. If absent, the version is not checked. */
   expected_version?: number | null;
   summary: string;
-  /** The last message to hide. A call whose results would stay in view stays too. */
+  /** The last message to hide. A tool call stays visible if its results do. */
   through_message_id: string;
 }
 
 export interface Configure {
-  /** Percents of the window that fire `context.threshold.reached`; absent: unchanged, at first `[80]`. */
+  /** The percentages of the context window at which `context.threshold.reached` is sent. Initially `[80]`. Unchanged if absent. */
   thresholds?: Array<number> | null;
-  /** The percent at which a run pauses before a model call; 0: off. Absent: unchanged, at first 0. */
+  /** A run pauses before a model call if this percentage of the context window is used. Initially 0, which turns pausing off. Unchanged if absent. */
   pause_at?: number | null;
-  /** A paused run resumes by itself after this; absent: unchanged, at first 600000. */
+  /** A paused run resumes automatically after this time. Initially 600000. Unchanged if absent. */
   pause_timeout_ms?: number | null;
 }
 
 export interface Configured {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   settings: ContextSettings;
 }
 
 export interface ContextEdit {
-  /** The edit is a `conflict` unless the context has this version; absent: no check. */
+  /** The edit fails with `conflict` unless the context has this version. If absent, the version is not checked. */
   expected_version?: number | null;
 }
 
 export interface ContextEdited {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   active_context: ActiveContext;
@@ -203,12 +203,12 @@ export interface ContextOverflow {
 }
 
 export interface ContextRules {
-  /** Pairs of a first and a last message id. */
+  /** The excluded ranges. Each range is a pair of its first and last message id. */
   exclude_ranges: Array<Array<string>>;
-  /** Likewise, for `results_only`. */
+  /** The ranges that were excluded with `results_only`, in the same form. */
   results_only_ranges: Array<Array<string>>;
   trim: Trim;
-  /** The last message that the summary of a compaction or an eviction describes; null if there is none. */
+  /** The last message that the summary of a compaction or an eviction covers. Null if there is no compaction. */
   compacted_through_message_id?: string | null;
   base_seed_ids: Array<string>;
 }
@@ -220,9 +220,9 @@ export interface ContextSettings {
 }
 
 export interface ContextStats {
-  /** All of history, hidden messages too. */
+  /** The number of messages in history, including hidden messages. */
   message_count: number;
-  /** The view with its tools. */
+  /** The estimated size of the view and the tool definitions. */
   estimated_tokens: number;
   window_tokens: number;
   usage_percent: number;
@@ -234,30 +234,30 @@ export interface ContextUpdated {
 }
 
 export interface Decided {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   approval_id: string;
   session_id: string;
   call_id: string;
-  /** `committed` means that a decision is asked for. */
+  /** `committed` means that the approval is waiting for a decision. */
   status: "pending" | "committed" | "approved" | "denied" | "redeemed" | "cancelled";
   mode: "deferred" | "blocking";
   tool_name: string;
   input: Record<string, any>;
   run_metadata: Record<string, any>;
-  /** The model's reason for asking, until a decision gives one of its own. */
+  /** The model's reason for asking. If the decision has a reason, that reason replaces it. */
   reason: string;
-  /** The connection or the parent agent that decided; empty until then. */
+  /** The connection or the parent agent that decided. Empty until there is a decision. */
   decided_by: string;
   created_at: string;
-  /** False if it had been decided or cancelled already; the first decision wins. */
+  /** False if the approval was already decided or cancelled. The first decision wins. */
   accepted: boolean;
 }
 
 export interface Decision {
   approval_id: string;
   approve: boolean;
-  /** The model is told it. */
+  /** The reason for the decision, which the model sees. */
   reason?: string;
 }
 
@@ -269,12 +269,12 @@ export interface DefaultProvider {
 }
 
 export interface Delete {
-  /** Must be true. */
+  /** Must be true, to confirm the delete. */
   permanent?: boolean;
 }
 
 export interface Deleted {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   deleted: boolean;
@@ -284,9 +284,9 @@ export interface Deleted {
 export interface Document {
   /** `application/pdf`, or a `text/` type with an optional `charset`. */
   media_type: string;
-  /** Base64. */
+  /** The content in base64. */
   data: string;
-  /** The model is shown it; absent: `document`. */
+  /** The name that the model sees. If absent, the name is `document`. */
   name?: string;
 }
 
@@ -304,30 +304,30 @@ export interface EventFrame {
   /** Empty if the event belongs to no run. */
   run_id: string;
   trace_id: string;
-  /** RFC 3339, UTC. */
+  /** The time in RFC 3339 format, in UTC. */
   timestamp: string;
-  /** Counts from 1 in each session, only rises, and is never reused. */
+  /** The event's sequence number. It starts at 1 in each session, only increases, and is never reused. */
   event_seq: number;
   payload: Record<string, any>;
 }
 
 /** The payload of a failed response, and of `run.failed`. */
 export interface Failure {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
-  /** A sentence that names the cause and the mend. */
+  /** Says what went wrong and how to fix it. */
   error: string;
   code: "parse_error" | "unknown_command" | "invalid_request" | "not_found" | "conflict" | "session_busy" | "forbidden" | "limit_exceeded" | "overloaded" | "storage_error" | "internal" | "provider_not_configured" | "provider_auth" | "provider_quota" | "provider_error" | "context_overflow" | "tool_loop" | "budget_exceeded" | "output_invalid" | "interrupted";
-  /** Where the fault is, such as `kernel`, `provider` or `storage`. */
+  /** The component that failed, such as `kernel`, `provider` or `storage`. */
   source: string;
   stage: string;
-  /** Whether the same command may succeed later; with a `run_id`, whether `session.retry` may. */
+  /** Whether the same command may succeed later. If there is a `run_id`: whether `session.retry` may succeed. */
   retryable: boolean;
-  /** Absent unless a run had begun. */
+  /** Present only if a run had started. */
   run_id?: string | null;
-  /** Absent unless a run had begun. */
+  /** Present only if a run had started. */
   usage?: Usage | null;
-  /** What its child agents had used by its end; absent if they had used nothing. */
+  /** The tokens that the run's child agents had used when the run ended. Absent if they had used none. */
   children_usage?: Usage | null;
 }
 
@@ -338,12 +338,12 @@ export interface ForcedTool {
 export interface Fork {
   source_session_id: string | number;
   new_session_id: string | number;
-  /** Absent: all of history. */
+  /** The last message to copy. If absent, the whole history is copied. */
   through_message_id?: string | null;
 }
 
 export interface Forked {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   source_session_id: string;
   new_session_id: string;
@@ -351,13 +351,13 @@ export interface Forked {
   forked: boolean;
 }
 
-/** The payload of the first frame, a response with the request id `hello`. */
+/** The payload of the first frame, which is a response with the request id `hello`. */
 export interface Hello {
   connection_id: string;
   server_version: string;
   commands: Array<string>;
   protocol_version: number;
-  /** The kernel's `max_` settings. */
+  /** The kernel's settings whose names begin with `max_`. */
   limits: Record<string, number>;
   tenant: string;
   role: "observer" | "client" | "admin";
@@ -371,12 +371,12 @@ export interface ImageBlock {
 export interface Insert {
   role: "user" | "assistant";
   content: string;
-  /** A repeat in this session inserts nothing; absent: every command inserts. */
+  /** Repeating this key in the session inserts no second message. If absent, every command inserts a message. */
   idempotency_key?: string | null;
 }
 
 export interface Inserted {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   message_id: string;
   session_id: string;
@@ -389,17 +389,17 @@ export interface LateResult {
 }
 
 export interface Limits {
-  /** Model calls in a run and its child agents; absent: the session's limit, else 200. */
+  /** The maximum number of model calls in a run and its child agents. If absent, the session's limit applies, or else 200. */
   max_steps?: number | null;
-  /** Input and output tokens of those calls; absent: the session's limit, else none. */
+  /** The maximum total of input and output tokens in a run and its child agents. If absent, the session's limit applies, or else there is no limit. */
   max_total_tokens?: number | null;
-  /** From the start of a run; absent: the session's limit, else none. */
+  /** The maximum time from the start of a run. If absent, the session's limit applies, or else there is no limit. */
   max_duration_ms?: number | null;
 }
 
 export interface ListedModel {
   id: string;
-  /** Null, like the fields after it, where the provider does not say. */
+  /** Null if the provider does not report it. The same applies to the `supports_` fields. */
   context_window_tokens: number | null;
   supports_image: boolean | null;
   supports_audio: boolean | null;
@@ -411,20 +411,20 @@ export interface ListedProfile {
   protocol: "openai" | "claude" | "ollama" | "openai_responses";
   base_url: string;
   model: string;
-  /** True if the config file does not name it. */
+  /** True if the profile is built in and the config file does not define it. */
   builtin: boolean;
   has_key: boolean;
 }
 
 export interface MediaOption {
-  /** True: media blocks come with empty `data`. */
+  /** If true, media blocks are returned with empty `data`. */
   omit_media?: boolean;
 }
 
 export interface MediaSource {
   type: "base64";
   media_type: string;
-  /** Empty under `omit_media`. */
+  /** The media in base64. Empty if the command set `omit_media`. */
   data: string;
 }
 
@@ -438,9 +438,9 @@ export interface Message {
   token_estimate: number;
   created_at: string;
   metadata: Record<string, any>;
-  /** The text and tool-result blocks, joined. Cut to 1,000 characters if the message alone would fill the frame. */
+  /** The joined text of the text and tool result blocks. It is cut to 1,000 characters if this message alone would fill the frame. */
   text: string;
-  /** Whether the view leaves it out. */
+  /** Whether the message is hidden from the model. */
   hidden: boolean;
 }
 
@@ -450,12 +450,12 @@ export interface MessageAdded {
   content: string;
   image_count: number;
   audio_count: number;
-  /** Present for an inserted message. */
+  /** Present only for an inserted message. */
   session_id?: string | null;
 }
 
 export interface MessagePage {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   page: number;
@@ -464,26 +464,26 @@ export interface MessagePage {
   total: number;
   pages: number;
   messages: Array<Message>;
-  /** True if the page was cut short to fit a frame. */
+  /** True if the page was cut short to fit in a frame. */
   has_more: boolean;
 }
 
 export interface MessageQuery {
-  /** True: media blocks come with empty `data`. */
+  /** If true, media blocks are returned with empty `data`. */
   omit_media?: boolean;
-  /** From 0. */
+  /** The page number, starting at 0. */
   page?: number;
-  /** More than 200 is 200; absent: 50. */
+  /** The number of messages on a page, capped at 200. If absent, the limit is 50. */
   limit?: number;
-  /** Absent: oldest first. */
+  /** If absent, the oldest message comes first. */
   order?: "asc" | "desc";
-  /** A substring of `text`, in any case; absent: all messages. */
+  /** Returns only messages whose `text` contains this string, ignoring case. If absent, returns all messages. */
   query?: string;
-  /** Absent: both. Tool results have the role `user`. */
+  /** Returns only messages with this role. Tool results have the role `user`. If absent, returns both roles. */
   role?: "user" | "assistant" | null;
-  /** Absent: the messages of all runs, and inserted ones. */
+  /** Returns only this run's messages. If absent, returns the messages of all runs, and inserted messages. */
   run_id?: string | null;
-  /** Only later messages; absent: from the first. */
+  /** Returns only messages after this message. If absent, starts from the first message. */
   after_message_id?: string | null;
 }
 
@@ -497,12 +497,12 @@ export interface ModelDelta {
 }
 
 export interface ModelList {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   models: Array<ListedModel>;
   /** The profiles that the caller may choose. */
   profiles: Array<ListedProfile>;
-  /** Why `models` is empty, when no profile was named and the provider could not be asked. */
+  /** Explains why `models` is empty, if the command named no profile and the provider could not be queried. */
   models_error?: string | null;
 }
 
@@ -515,7 +515,7 @@ export interface ModelStep {
   usage: Usage;
   first_token_ms: number;
   duration_ms: number;
-  /** True if the answer does not fit `output_schema`, which voids the step's deltas; absent otherwise. */
+  /** True if the answer does not match `output_schema`. Discard the step's deltas in that case. Absent otherwise. */
   rejected?: boolean | null;
 }
 
@@ -529,42 +529,42 @@ export interface PendingTool {
 }
 
 export interface Preview {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   active_context: ActiveContext;
   stats: ContextStats;
   counts: PreviewCounts;
-  /** `estimated_tokens`, by part. */
+  /** A breakdown of `estimated_tokens`. */
   tokens: TokenParts;
   settings: ContextSettings;
   messages: Array<Message>;
   seeds: Array<Seed>;
-  /** The view as text for people, with long lines cut. */
+  /** The view as human-readable text, with long lines shortened. */
   preview: string;
   has_more: boolean;
-  /** Present if it was asked for. Only an operator sees `extra_body` in it. */
+  /** The provider's request body, if the command set `request`. Only an operator sees the fields from `extra_body`. */
   request?: Record<string, any> | null;
 }
 
 export interface PreviewCounts {
   all_messages: number;
-  /** What the rules let through. */
+  /** The number of messages that the rules do not hide. */
   active_messages: number;
-  /** The enabled seeds, and the messages that the model gets. */
+  /** The number of enabled seeds plus the number of messages that the model gets. */
   model_input_messages: number;
   seeds: number;
 }
 
 export interface PreviewQuery {
-  /** True: also give the body that the provider would get. */
+  /** If true, the response includes the request body that the provider would get. */
   request?: boolean;
-  /** True: media blocks come with empty `data`. */
+  /** If true, media blocks are returned with empty `data`. */
   omit_media?: boolean;
 }
 
 export interface Prompt {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   system_prompt: string;
@@ -572,12 +572,12 @@ export interface Prompt {
 }
 
 export interface PromptSet {
-  /** Empty: no prompt, and not the default one. */
+  /** An empty string means no system prompt. It does not restore the default prompt. */
   system_prompt: string;
 }
 
 export interface PromptUpdated {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   system_prompt: string;
@@ -591,7 +591,7 @@ export interface Provider {
   profile: string | null;
   protocol: "openai" | "claude" | "ollama" | "openai_responses";
   base_url: string;
-  /** A mask, or empty if no key is sent. */
+  /** A mask in place of the key. Empty if no key is sent to the provider. */
   api_key: string;
   model: string;
   max_tokens: number | null;
@@ -603,12 +603,12 @@ export interface Provider {
   thinking: boolean | "minimal" | "low" | "medium" | "high" | "xhigh" | "max" | number | null;
   tools_mode: "standard" | "text_match";
   fallbacks: Array<string>;
-  /** Empty for all but an operator. */
+  /** Empty unless the caller is an operator. */
   extra_body: Record<string, any>;
 }
 
 export interface ProviderInfo {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   /** Whether the session has provider settings of its own. */
@@ -618,62 +618,62 @@ export interface ProviderInfo {
 
 /** Asks a provider which models it serves. */
 export interface ProviderModels {
-  /** Left out: the session's provider, or with no session the default one. */
+  /** The profile to ask. If absent, asks the session's provider, or the default provider if there is no session. */
   profile?: string | null;
 }
 
-/** Changes one session's provider. A field that is left out keeps its value. */
+/** Changes one session's provider. A field that is absent keeps its value. */
 export interface ProviderUpdate {
   /** A configured or built-in profile, or `default`. Changing it drops the session's other provider settings. */
   profile?: string | null;
-  /** The wire API; `anthropic` is read as `claude`. Never set: the profile's. */
+  /** The provider's API. `anthropic` is an alias for `claude`. If never set, the profile's API is used. */
   protocol?: "openai" | "claude" | "ollama" | "openai_responses" | "anthropic" | "" | null;
-  /** A bare host, a path that ends in a version, or the whole endpoint. No stored key follows it to another origin. */
+  /** A bare host, a path that ends in a version, or the full endpoint. If the origin changes, the stored key is not sent to the new origin. */
   base_url?: string | null;
-  /** Sent only to the origin that it is given for. The mask changes nothing. */
+  /** The key is sent only to the origin that it was set for. Sending the mask back changes nothing. */
   api_key?: string | null;
-  /** Never set: the profile's. */
+  /** The model's name. If never set, the profile's model is used. */
   model?: string | null;
-  /** The most output of one model call. Never set: the provider's default, or for `claude` the kernel's. */
+  /** The maximum output of one model call. If never set, the provider's default applies, or for `claude` the kernel's default. */
   max_tokens?: number | null;
-  /** Never set: not sent. */
+  /** If never set, no temperature is sent to the provider. */
   temperature?: number | null;
-  /** Never set: what the provider says of the model, else true for most profiles. */
+  /** Whether the model accepts images. If never set, the kernel uses what the provider reports, or else true for most profiles. */
   supports_image?: boolean | null;
-  /** Never set: what the provider says of the model, else false for most profiles. Only `openai` can carry audio. */
+  /** Whether the model accepts audio, which only the `openai` API supports. If never set, the kernel uses what the provider reports, or else false for most profiles. */
   supports_audio?: boolean | null;
-  /** Whether the model takes PDFs. Never set: what the provider says, else its profile's, else as `supports_image`. */
+  /** Whether the model accepts PDFs. If never set, the kernel uses what the provider reports, or else the profile's value, or else `supports_image`. */
   supports_documents?: boolean | null;
-  /** Never set, or set for an earlier model: the model's own, where that can be found. */
+  /** The size of the context window. If never set, or set for an earlier model, the kernel uses the current model's own size when it can find that size. */
   context_window_tokens?: number | null;
-  /** On or off, a level of effort, or a budget in tokens. Never set: the model's default. */
+  /** True, false, a level of effort, or a budget in tokens. If never set, the model's default applies. */
   thinking?: boolean | "minimal" | "low" | "medium" | "high" | "xhigh" | "max" | number | null;
-  /** `text_match` is for models with no tool calling. Never set: `standard`. */
+  /** Use `text_match` for models with no native tool calling. If never set, the mode is `standard`. */
   tools_mode?: "standard" | "text_match" | null;
-  /** Profiles to try, in order, when the provider fails. Never set: the profile's. */
+  /** Profiles to try, in order, when the provider fails. If never set, the profile's fallbacks are used. */
   fallbacks?: Array<string> | null;
-  /** Merged into each request body, where a null removes a field. Never set: the profile's. */
+  /** Fields to merge into each request body. A null removes a field. If never set, the profile's value is used. */
   extra_body?: Record<string, any> | null;
-  /** Drops the session's provider settings before the other fields apply. */
+  /** If true, the session's provider settings are dropped before the other fields are applied. */
   reset?: boolean;
 }
 
 export interface ProviderUpdated {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   provider: Provider;
 }
 
 export interface Pull {
-  /** Only later events; absent: from the first. */
+  /** Returns only events after this sequence number. If absent, starts from the first event. */
   since_seq?: number;
-  /** Absent: all that fit in a frame. */
+  /** The maximum number of events. If absent, returns as many as fit in a frame. */
   limit?: number | null;
 }
 
 export interface Pulled {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   since_seq: number;
@@ -689,12 +689,12 @@ export interface QueuedRun {
 }
 
 export interface RangeEdit {
-  /** The edit is a `conflict` unless the context has this version; absent: no check. */
+  /** The edit fails with `conflict` unless the context has this version. If absent, the version is not checked. */
   expected_version?: number | null;
   start_message_id: string;
-  /** Absent: only the start message. */
+  /** The last message of the range. If absent, the range is only the start message. */
   end_message_id?: string | null;
-  /** True: concerns only tool output and media, for which the model sees a short note. Absent: whole messages. */
+  /** If true, applies only to tool output and media, which a short note replaces while they are excluded. If absent, applies to whole messages. */
   results_only?: boolean;
 }
 
@@ -708,9 +708,9 @@ export interface RecentMessage {
   token_estimate: number;
   created_at: string;
   metadata: Record<string, any>;
-  /** The text and tool-result blocks, joined. Cut to 1,000 characters if the message alone would fill the frame. */
+  /** The joined text of the text and tool result blocks. It is cut to 1,000 characters if this message alone would fill the frame. */
   text: string;
-  /** Whether the view leaves it out. */
+  /** Whether the message is hidden from the model. */
   hidden: boolean;
   has_tool_use: boolean;
   has_tool_result: boolean;
@@ -724,27 +724,27 @@ export interface ResponseFrame {
 }
 
 export interface Retry {
-  /** How many steps in a row may make the same call before the run fails as `tool_loop`; 0 or absent: 10. */
+  /** How many consecutive steps may make the same tool call before the run fails with `tool_loop`. If 0 or absent, the limit is 10. */
   max_repeated_tool_calls?: number;
-  /** False: answer once the input is stored. Absent: answer when the run ends. */
+  /** If false, the response comes as soon as the input is stored. If absent, it comes when the run ends. */
   wait?: boolean;
-  /** A repeat in this session joins the first run or gives its result; absent: every command is a new run. */
+  /** Repeating this key in the session joins the first run or returns its result. If absent, every command starts a new run. */
   idempotency_key?: string | null;
-  /** Hides that message and all later ones as the run starts; absent: hides nothing. */
+  /** When the run starts, this message and all later messages are hidden. If absent, nothing is hidden. */
   from_message_id?: string | null;
-  /** Past one the run fails as `budget_exceeded`; absent: the session's limits. */
+  /** A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply. */
   limits?: Limits | null;
-  /** `required` and `{name}` apply to the first step only; absent: the model chooses. */
+  /** `required` and `{name}` apply only to the first step. If absent, the model chooses. */
   tool_choice?: "auto" | "none" | "required" | ForcedTool;
-  /** The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run. */
+  /** A JSON Schema that the answer must match. The parsed answer is returned as `output`. If absent, the answer is free text, but a retry inherits the original run's schema. */
   output_schema?: Record<string, any> | null;
-  /** Under a provider's limit, higher goes first; absent: 0, or a retried run's. */
+  /** When runs wait for a provider's rate limit, a higher priority goes first. If absent, the priority is 0, but a retry inherits the original run's priority. */
   priority?: number;
-  /** Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it. */
+  /** Your own data. Executors get it as `run_metadata`, the model never sees it, and a retry inherits it. */
   metadata?: Record<string, any>;
-  /** W3C trace context; absent or malformed: the run starts a trace. */
+  /** The W3C trace context. If absent or malformed, the run starts a new trace. */
   traceparent?: string | null;
-  /** What to do while another run is unfinished; absent: fail with `session_busy`. */
+  /** What to do if the session has an unfinished run. If absent, the command fails with `session_busy`. */
   if_busy?: "reject" | "interrupt";
 }
 
@@ -754,12 +754,12 @@ export interface RunCancelled {
   preserved: boolean;
   duration_ms: number;
   usage: Usage;
-  /** What its child agents had used by its end; absent if they had used nothing. */
+  /** The tokens that the run's child agents had used when the run ended. Absent if they had used none. */
   children_usage?: Usage | null;
 }
 
 export interface RunCancelling {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   status: "cancelling" | "not_found";
   session_id: string;
@@ -768,7 +768,7 @@ export interface RunCancelling {
 }
 
 export interface RunChoice {
-  /** Absent: the session's active run. */
+  /** If absent, the command applies to the session's active run. */
   run_id?: string | null;
 }
 
@@ -780,12 +780,12 @@ export interface RunCompleted {
   tool_calls_made: number;
   duration_ms: number;
   usage: Usage;
-  /** What its child agents had used by its end; absent if they had used nothing. */
+  /** The tokens that the run's child agents had used when the run ended. Absent if they had used none. */
   children_usage?: Usage | null;
 }
 
 export interface RunDetails {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   run_id: string;
@@ -794,19 +794,19 @@ export interface RunDetails {
   content: string;
   partial_preserved: boolean;
   usage: Usage;
-  /** What its child agents had used by its end; absent if they had used nothing. */
+  /** The tokens that the run's child agents had used when the run ended. Absent if they had used none. */
   children_usage?: Usage | null;
-  /** The number of model calls that were answered. */
+  /** The number of model calls that returned a reply. */
   traces: number;
   tool_calls_made: number;
   /** Why the model last stopped, such as `end_turn` or `max_tokens`. */
   stop_reason: string | null;
-  /** Present under `output_schema`. */
+  /** The parsed answer. Present if the run has an `output_schema`. */
   output?: any;
-  /** Present for `session.retry`. */
+  /** Present only in the response to `session.retry`. */
   retried?: boolean | null;
   metadata: Record<string, any>;
-  /** Null unless the run is running. */
+  /** What the run is doing. Null unless its status is `running`. */
   phase: "model" | "waiting" | "paused" | null;
   usage_by_model: Record<string, Usage>;
   created_at: string;
@@ -821,18 +821,18 @@ export interface RunDetails {
 }
 
 export interface RunList {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   runs: Array<RunDetails>;
-  /** Always given, so that a biller can keep it and ask again later. */
+  /** Always present, so that a billing job can store the cursor and continue from it later. */
   next_cursor: string;
   has_more: boolean;
 }
 
 export interface RunListQuery {
-  /** A `next_cursor`; absent: from the first run. */
+  /** The `next_cursor` of an earlier response. If absent, the list starts from the first run. */
   cursor?: string | null;
-  /** More than 1,000 is 1,000; absent: 100. */
+  /** The maximum number of runs, capped at 1,000. If absent, the limit is 100. */
   limit?: number;
 }
 
@@ -842,17 +842,17 @@ export interface RunPaused {
 
 export interface RunQuery {
   run_id: string;
-  /** True: answer when the run ends. Absent: answer now. */
+  /** If true, the response comes when the run ends. If absent, it comes immediately. */
   wait?: boolean;
 }
 
 export interface RunQueued {
-  /** From 1. */
+  /** The run's position in the queue, starting at 1. */
   position: number;
 }
 
 export interface RunReport {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   run_id: string;
@@ -861,16 +861,16 @@ export interface RunReport {
   content: string;
   partial_preserved: boolean;
   usage: Usage;
-  /** What its child agents had used by its end; absent if they had used nothing. */
+  /** The tokens that the run's child agents had used when the run ended. Absent if they had used none. */
   children_usage?: Usage | null;
-  /** The number of model calls that were answered. */
+  /** The number of model calls that returned a reply. */
   traces: number;
   tool_calls_made: number;
   /** Why the model last stopped, such as `end_turn` or `max_tokens`. */
   stop_reason: string | null;
-  /** Present under `output_schema`. */
+  /** The parsed answer. Present if the run has an `output_schema`. */
   output?: any;
-  /** Present for `session.retry`. */
+  /** Present only in the response to `session.retry`. */
   retried?: boolean | null;
 }
 
@@ -879,7 +879,7 @@ export interface RunResumed {
 }
 
 export interface RunResuming {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   run_id: string;
@@ -888,7 +888,7 @@ export interface RunResuming {
 
 export interface RunRetrying {
   source: string;
-  /** `output_schema` if an answer is sent back for repair; its `model.step` follows. */
+  /** `output_schema` if the model is asked to repair its answer. The rejected answer's `model.step` follows. */
   stage: string;
   attempt: number;
   next_attempt: number;
@@ -907,7 +907,7 @@ export interface RunStarted {
 }
 
 export interface RunningSessions {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   running_session_count: number;
   running_run_count: number;
@@ -926,18 +926,18 @@ export interface Seed {
 }
 
 export interface SeedAdd {
-  /** The edit is a `conflict` unless the context has this version; absent: no check. */
+  /** The edit fails with `conflict` unless the context has this version. If absent, the version is not checked. */
   expected_version?: number | null;
   content: string;
-  /** Absent or unknown: `system_memory`. */
+  /** The seed's kind. If absent or unknown, the kind is `system_memory`. */
   kind?: string;
-  /** False: the seed is kept, and the model is not shown it. Absent: true. */
+  /** If false, the seed is stored but the model does not see it. If absent, the seed is enabled. */
   enabled?: boolean;
-  /** Seeds are shown by rising priority; absent: 0. */
+  /** The model sees seeds with a lower priority first. If absent, the priority is 0. */
   priority?: number;
-  /** `end`: after the messages, so that changing it keeps the provider's cache. Absent: after the system prompt. */
+  /** `end` puts the seed after the messages, so that changing the seed keeps the provider's prompt cache valid. If absent, the seed follows the system prompt. */
   position?: "start" | "end";
-  /** A repeat in this session adds nothing; absent: every command adds a seed. */
+  /** Repeating this key in the session adds no second seed. If absent, every command adds a seed. */
   idempotency_key?: string | null;
 }
 
@@ -946,20 +946,20 @@ export interface SeedChanged {
 }
 
 export interface SeedClear {
-  /** The edit is a `conflict` unless the context has this version; absent: no check. */
+  /** The edit fails with `conflict` unless the context has this version. If absent, the version is not checked. */
   expected_version?: number | null;
-  /** Absent: all seeds. */
+  /** Deletes only seeds of this kind. If absent, deletes all seeds. */
   kind?: "system_memory" | "compaction_summary" | "user_preference" | "world_state" | "agent_state" | "pin" | null;
 }
 
 export interface SeedDelete {
-  /** The edit is a `conflict` unless the context has this version; absent: no check. */
+  /** The edit fails with `conflict` unless the context has this version. If absent, the version is not checked. */
   expected_version?: number | null;
   seed_id: string;
 }
 
 export interface SeedDeleted {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   seed_id: string;
@@ -971,30 +971,30 @@ export interface SeedRemoved {
 }
 
 export interface SeedSet {
-  /** The edit is a `conflict` unless the context has this version; absent: no check. */
+  /** The edit fails with `conflict` unless the context has this version. If absent, the version is not checked. */
   expected_version?: number | null;
   content: string;
-  /** The kind whose seeds are replaced; absent: `system_memory`. */
+  /** All seeds of this kind are replaced. If absent, the kind is `system_memory`. */
   kind?: "system_memory" | "compaction_summary" | "user_preference" | "world_state" | "agent_state" | "pin";
-  /** False: the seed is kept, and the model is not shown it. Absent: true. */
+  /** If false, the seed is stored but the model does not see it. If absent, the seed is enabled. */
   enabled?: boolean;
-  /** Seeds are shown by rising priority; absent: 0. */
+  /** The model sees seeds with a lower priority first. If absent, the priority is 0. */
   priority?: number;
-  /** `end`: after the messages, so that changing it keeps the provider's cache. Absent: after the system prompt. */
+  /** `end` puts the seed after the messages, so that changing the seed keeps the provider's prompt cache valid. If absent, the seed follows the system prompt. */
   position?: "start" | "end";
-  /** Absent: a new id. */
+  /** The id of the new seed. If absent, the kernel generates an id. */
   seed_id?: string | null;
 }
 
 export interface SeedStored {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   seed: Seed;
 }
 
 export interface SeedsCleared {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   kind: "system_memory" | "compaction_summary" | "user_preference" | "world_state" | "agent_state" | "pin" | null;
@@ -1007,33 +1007,33 @@ export interface SeedsRemoved {
 }
 
 export interface Send {
-  /** How many steps in a row may make the same call before the run fails as `tool_loop`; 0 or absent: 10. */
+  /** How many consecutive steps may make the same tool call before the run fails with `tool_loop`. If 0 or absent, the limit is 10. */
   max_repeated_tool_calls?: number;
-  /** False: answer once the input is stored. Absent: answer when the run ends. */
+  /** If false, the response comes as soon as the input is stored. If absent, it comes when the run ends. */
   wait?: boolean;
-  /** A repeat in this session joins the first run or gives its result; absent: every command is a new run. */
+  /** Repeating this key in the session joins the first run or returns its result. If absent, every command starts a new run. */
   idempotency_key?: string | null;
-  /** Hides that message and all later ones as the run starts; absent: hides nothing. */
+  /** When the run starts, this message and all later messages are hidden. If absent, nothing is hidden. */
   from_message_id?: string | null;
-  /** Past one the run fails as `budget_exceeded`; absent: the session's limits. */
+  /** A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply. */
   limits?: Limits | null;
-  /** `required` and `{name}` apply to the first step only; absent: the model chooses. */
+  /** `required` and `{name}` apply only to the first step. If absent, the model chooses. */
   tool_choice?: "auto" | "none" | "required" | ForcedTool;
-  /** The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run. */
+  /** A JSON Schema that the answer must match. The parsed answer is returned as `output`. If absent, the answer is free text, but a retry inherits the original run's schema. */
   output_schema?: Record<string, any> | null;
-  /** Under a provider's limit, higher goes first; absent: 0, or a retried run's. */
+  /** When runs wait for a provider's rate limit, a higher priority goes first. If absent, the priority is 0, but a retry inherits the original run's priority. */
   priority?: number;
-  /** Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it. */
+  /** Your own data. Executors get it as `run_metadata`, the model never sees it, and a retry inherits it. */
   metadata?: Record<string, any>;
-  /** W3C trace context; absent or malformed: the run starts a trace. */
+  /** The W3C trace context. If absent or malformed, the run starts a new trace. */
   traceparent?: string | null;
-  /** May be empty only beside media. */
+  /** The user's text. It may be empty only if the command includes media. */
   message?: string;
-  /** Data URLs, or base64 whose type is read from its bytes. */
+  /** Each image is a data URL or plain base64. The type of plain base64 is detected from its bytes. */
   images?: Array<string>;
   audio?: Array<Audio>;
   documents?: Array<Document>;
-  /** What to do while another run is unfinished; absent: fail with `session_busy`. */
+  /** What to do if the session has an unfinished run. If absent, the command fails with `session_busy`. */
   if_busy?: "reject" | "queue" | "interrupt" | "steer";
 }
 
@@ -1073,9 +1073,9 @@ export interface SessionClosed {
 }
 
 export interface SessionContext {
-  /** All of history, hidden messages too. */
+  /** The number of messages in history, including hidden messages. */
   message_count: number;
-  /** The view with its tools. */
+  /** The estimated size of the view and the tool definitions. */
   estimated_tokens: number;
   window_tokens: number;
   usage_percent: number;
@@ -1085,7 +1085,7 @@ export interface SessionContext {
 export interface SessionCreated {
   session_id: string;
   forked_from?: string | null;
-  /** True if a command created the session by naming it; false for a fork or an import. */
+  /** True if the session was created because a command used its id. False for a fork or an import. */
   auto_created?: boolean | null;
 }
 
@@ -1095,7 +1095,7 @@ export interface SessionDeleted {
 }
 
 export interface SessionInfo {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   /** Null if the session is unknown. */
@@ -1111,45 +1111,45 @@ export interface SessionInfo {
 }
 
 export interface SessionPage {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   page: number;
   limit: number;
   total: number;
   pages: number;
   sessions: Array<SessionSummary>;
-  /** True if the page was cut short to fit a frame. */
+  /** True if the page was cut short to fit in a frame. */
   has_more: boolean;
 }
 
 export interface SessionQuery {
-  /** From 0. */
+  /** The page number, starting at 0. */
   page?: number;
-  /** More than 100 is 100; absent: 20. */
+  /** The number of sessions on a page, capped at 100. If absent, the limit is 20. */
   limit?: number;
-  /** Absent: all but the archived. Any other text matches no session, with a warning. */
+  /** Returns only sessions with this status. An unknown status matches no session, and causes a warning. If absent, returns all sessions that are not archived. */
   status?: "active" | "closed" | "archived" | null;
-  /** Only sessions whose metadata has these keys with exactly these values; absent: all sessions. */
+  /** Returns only sessions whose metadata has these keys with exactly these values. If absent, returns all sessions. */
   metadata?: Record<string, any>;
-  /** Only the child agents of this session; absent: all sessions. */
+  /** Returns only the child agents of this session. If absent, returns all sessions. */
   parent_session_id?: string | null;
-  /** A substring of the id or the title, in any case; absent: all sessions. */
+  /** Returns only sessions whose id or title contains this string, ignoring case. If absent, returns all sessions. */
   query?: string;
 }
 
 export interface SessionResult {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   session: Session;
 }
 
 export interface SessionSize {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
-  /** All of history, hidden messages too. */
+  /** The number of messages in history, including hidden messages. */
   message_count: number;
-  /** The view with its tools. */
+  /** The estimated size of the view and the tool definitions. */
   estimated_tokens: number;
   window_tokens: number;
   usage_percent: number;
@@ -1157,17 +1157,17 @@ export interface SessionSize {
 }
 
 export interface SessionState {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   active_run: ActiveRun | null;
   pending_tools: Array<PendingTool>;
-  /** Up to 30, newest first. */
+  /** Up to 30 messages, newest first. */
   recent_messages: Array<RecentMessage>;
   context: ContextStats;
   seed_count: number;
   current_seq: number;
-  /** The text of the model call in progress, exactly as of `current_seq`. */
+  /** The text that the current model call had streamed at exactly `current_seq`. */
   partial_text: string;
   queued_runs: Array<QueuedRun>;
   has_more: boolean;
@@ -1197,30 +1197,30 @@ export interface SessionUpdated {
 }
 
 export interface Stats {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_count: number;
   tool_count: number;
   default_provider: DefaultProvider;
-  /** In bytes of UTF-8. */
+  /** The length in UTF-8 bytes. */
   system_prompt_length: number;
 }
 
 export interface Subscribe {
-  /** Taken together with the frame's session and the keys of `cursors`. */
+  /** The sessions to subscribe to, in addition to the frame's `session_id` and the keys of `cursors`. */
   session_ids?: Array<string | number>;
-  /** Replays later events; 0 or absent: live events only. */
+  /** Replays the events after this sequence number. If 0 or absent, only live events are sent. */
   since_seq?: number;
-  /** Absent: the connection's other subscriptions end. */
+  /** `add` keeps the connection's other subscriptions. If absent or `replace`, they end. */
   mode?: "replace" | "add";
-  /** A `since_seq` for each session; here 0 replays all. */
+  /** A `since_seq` for each session. Here, 0 replays all events. */
   cursors?: Record<string, number>;
-  /** True: this subscription never makes the connection an executor. */
+  /** If true, this subscription never causes the connection to be chosen as an executor. */
   observe?: boolean;
 }
 
 export interface Subscribed {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   session_ids: Array<string>;
@@ -1229,10 +1229,10 @@ export interface Subscribed {
   mode: "replace" | "add";
   replaced_session_ids: Array<string>;
   since_seq: number;
-  /** A map if there are several sessions. */
+  /** A number for one session, or a map by session id for several sessions. */
   current_seq: number | Record<string, number>;
   current_seq_by_session: Record<string, number>;
-  /** A map if there are several sessions. */
+  /** A number for one session, or a map by session id for several sessions. */
   replayed: number | Record<string, number>;
   replayed_by_session: Record<string, number>;
 }
@@ -1240,7 +1240,7 @@ export interface Subscribed {
 export interface TextBlock {
   type: "text";
   text: string;
-  /** Only on imported messages. */
+  /** Present only on imported messages. */
   reasoning_content?: string | null;
 }
 
@@ -1278,17 +1278,17 @@ export interface ToolCallRequest {
   tool_name: string;
   call_id: string;
   input: Record<string, any>;
-  /** 0: no limit. */
+  /** The tool's timeout. 0 means no limit. */
   timeout_ms: number;
-  /** From 1. It rises with each request for the call, also one that found no executor. */
+  /** Starts at 1, and increases with each request for this call, including a request that found no executor. */
   attempt: number;
   run_metadata: Record<string, any>;
   session_metadata: Record<string, any>;
-  /** Where the tool was registered: the event's session, an ancestor of a child agent's, or empty if it is shared. */
+  /** The session that registered the tool: the event's session or, for a child agent, an ancestor. Empty for a shared tool. */
   tool_session_id: string;
-  /** True: claim the call with `tool.call.ack` before you run it. */
+  /** If true, claim the call with `tool.call.ack` before you run it. */
   ack: boolean;
-  /** W3C trace context for the executor's own spans. */
+  /** The W3C trace context to use as the parent of the executor's spans. */
   traceparent: string;
 }
 
@@ -1297,12 +1297,12 @@ export interface ToolCallResult {
   call_id: string;
   result: string;
   is_error: boolean;
-  /** Present if the kernel settled the call, and no executor did. */
+  /** Present if the kernel produced this result instead of an executor. */
   code?: "outcome_unknown" | "not_run" | null;
 }
 
 export interface ToolChainDiagnosed {
-  /** Each list has its last 50 ids. */
+  /** Each list in the report has only its last 50 ids. */
   report: ToolChainReport;
 }
 
@@ -1328,12 +1328,12 @@ export interface ToolDefinition {
   name: string;
   description: string;
   input_schema: Record<string, any>;
-  /** The schema with a plain object at its root, as the `claude` and `openai` APIs take it. */
+  /** The schema as the `claude` and `openai` APIs accept it, with a plain object at its root. */
   compiled_schemas: Record<string, Record<string, any>>;
 }
 
 export interface ToolDetails {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   tool: ToolDefinition;
   registration: ToolRegistration;
@@ -1346,7 +1346,7 @@ export interface ToolInputDelta {
 }
 
 export interface ToolList {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   count: number;
@@ -1355,32 +1355,32 @@ export interface ToolList {
 }
 
 export interface ToolRegister {
-  /** Any name; the kernel maps it to one that the provider accepts, and back. */
+  /** Any name. If the provider would refuse it, the kernel sends the provider a valid name and maps calls back. */
   tool_name: string;
-  /** Tells the model what the tool is for; absent: empty. */
+  /** Tells the model what the tool is for. Empty if absent. */
   description?: string;
-  /** A JSON Schema that input is checked against. A loose one is stored in standard form. Absent: any object. */
+  /** The JSON Schema that validates the tool's input. A loose schema is rewritten in standard form. If absent, the tool accepts any object. */
   schema?: Record<string, any> | null;
-  /** A label of your own; absent: the connection's id. */
+  /** Your own label for the executor. If absent, the label is the connection's id. */
   client_id?: string;
-  /** Labels of your own, which the kernel stores and does not enforce. */
+  /** Your own labels. The kernel stores them, but does not enforce them. */
   permissions?: Array<string>;
-  /** How long a call may go without a result or progress; 0 or absent: no limit. */
+  /** How long a call may run without a result or progress. If 0 or absent, there is no limit. */
   timeout_ms?: number;
-  /** Labels of your own. */
+  /** Your own labels. */
   tags?: Array<string>;
-  /** True: the executor claims each call before it runs it, so an unclaimed call can be handed over again. */
+  /** If true, the executor claims each call before running it, so the kernel can safely redeliver an unclaimed call. */
   ack?: boolean;
-  /** True: running a call twice is harmless, so it is handed over until a result arrives. Not with `ack`. */
+  /** If true, running a call twice is harmless, so the kernel redelivers a call until a result arrives. Cannot be combined with `ack`. */
   idempotent?: boolean;
-  /** `blocking`: the run waits for a decision. `deferred`: the model goes on, and is told the decision later. */
+  /** With `blocking`, the run waits for a decision. With `deferred`, the run continues and the model is told the decision later. */
   approval?: "never" | "deferred" | "blocking";
-  /** A JSON Schema: only input that fits it needs approval. Absent: all input does. */
+  /** A JSON Schema. Only input that matches it needs approval. If absent, all input needs approval. */
   approval_when?: Record<string, any> | null;
 }
 
 export interface ToolRegistered {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   registered: string;
   session_id: string;
@@ -1414,12 +1414,12 @@ export interface ToolSummary {
   timeout_ms: number;
   tags: Array<string>;
   shared: boolean;
-  /** How many live connections have registered it. */
+  /** The number of open connections that have registered the tool. */
   executors: number;
 }
 
 export interface ToolUnregistered {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   unregistered: string;
   session_id: string;
@@ -1427,7 +1427,7 @@ export interface ToolUnregistered {
 
 export interface ToolUseBlock {
   type: "tool_use";
-  /** The `call_id`. */
+  /** The tool call's `call_id`. */
   id: string;
   name: string;
   input: Record<string, any>;
@@ -1439,26 +1439,26 @@ export interface Trim {
   message_id?: string | null;
   trigger_max_context_messages?: number | null;
   retain_recent_turns?: number | null;
-  /** Where a checkpoint last cut. */
+  /** The message after which the `checkpoint` trim made its last cut. */
   applied_after_message_id?: string | null;
 }
 
 export interface TrimSet {
-  /** The edit is a `conflict` unless the context has this version; absent: no check. */
+  /** The edit fails with `conflict` unless the context has this version. If absent, the version is not checked. */
   expected_version?: number | null;
   mode: "none" | "keep_recent_messages" | "include_after" | "checkpoint";
-  /** For `keep_recent_messages`. */
+  /** For `keep_recent_messages`: how many of the newest messages stay visible. */
   keep_messages?: number | null;
-  /** For `include_after`. */
+  /** For `include_after`: the last message to hide. */
   message_id?: string | null;
-  /** For `checkpoint`: cut when a user turn begins with more messages than this in view. */
+  /** For `checkpoint`: a cut is made when a user turn begins with more than this many messages in the view. */
   trigger_max_context_messages?: number | null;
-  /** For `checkpoint`: how many user turns a cut keeps, the new one included. */
+  /** For `checkpoint`: how many user turns a cut keeps, including the new turn. */
   retain_recent_turns?: number | null;
 }
 
 export interface Unarchived {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   session: Session;
@@ -1466,14 +1466,14 @@ export interface Unarchived {
 }
 
 export interface Unsubscribe {
-  /** Taken together with the frame's session. */
+  /** The sessions to unsubscribe from, in addition to the frame's `session_id`. */
   session_ids?: Array<string | number>;
-  /** True: ends all of the connection's subscriptions. Absent: only those named. */
+  /** If true, ends all of the connection's subscriptions. If absent, ends only the named subscriptions. */
   clear_all?: boolean;
 }
 
 export interface Unsubscribed {
-  /** What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing. */
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   session_id: string;
   session_ids: Array<string>;
@@ -1484,20 +1484,20 @@ export interface Unsubscribed {
 }
 
 export interface Update {
-  /** Absent: unchanged. */
+  /** The session's title. Unchanged if absent. */
   title?: string | null;
-  /** Replaces the metadata; executors get it as `session_metadata`. Absent: unchanged. */
+  /** Replaces the session's metadata, which executors get as `session_metadata`. Unchanged if absent. */
   metadata?: Record<string, any> | null;
-  /** The built-in tools to offer; absent: unchanged, at first none. */
+  /** The built-in toolsets to offer the model. Initially none. Unchanged if absent. */
   toolsets?: Array<"context" | "agents"> | null;
-  /** Names or globs of the shared tools to offer; absent: unchanged, at first all. */
+  /** Names or globs of the shared tools to offer the model. Initially all shared tools. Unchanged if absent. */
   shared_tools?: Array<string> | null;
-  /** Replaces the limits for runs that give none; absent: unchanged. */
+  /** Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent. */
   limits?: Limits | null;
 }
 
 export interface Usage {
-  /** Includes both cache figures. */
+  /** Includes `cache_read_tokens` and `cache_creation_tokens`. */
   input_tokens: number;
   output_tokens: number;
   cache_read_tokens: number;
@@ -1606,15 +1606,15 @@ export interface Commands {
 }
 
 export interface Events {
-  /** A run waits behind another. */
+  /** A run was queued behind another run. */
   "run.queued": RunQueued;
-  /** A run begins; the `message.added` of any input follows. */
+  /** A run started. If the run has input, its `message.added` follows. */
   "run.started": RunStarted;
-  /** A model call is tried again. Voids the deltas since the last `model.step`. */
+  /** A model call is being retried. Discard the deltas since the last `model.step`. */
   "run.retrying": RunRetrying;
-  /** A run waits for `run.resume`. */
+  /** A run paused, and is waiting for `run.resume`. */
   "run.paused": RunPaused;
-  /** A run goes on. Voids the deltas since the last `model.step`. */
+  /** A run resumed. Discard the deltas since the last `model.step`. */
   "run.resumed": RunResumed;
   /** A run ended with an answer. */
   "run.completed": RunCompleted;
@@ -1622,51 +1622,51 @@ export interface Events {
   "run.cancelled": RunCancelled;
   /** A run failed. */
   "run.failed": Failure;
-  /** User input or an insert entered history. */
+  /** User input or an inserted message entered history. */
   "message.added": MessageAdded;
-  /** A piece of text or thinking. */
+  /** The model streamed a piece of text or thinking. */
   "model.delta": ModelDelta;
   /** A model call ended, and its message is stored. */
   "model.step": ModelStep;
-  /** The final answer. */
+  /** The model gave its final answer. */
   "model.completed": ModelCompleted;
-  /** A piece of a call's arguments. */
+  /** The model streamed a piece of a tool call's arguments. */
   "tool.input.delta": ToolInputDelta;
-  /** Run this call now. Only the executor gets it. */
+  /** Run this tool call now. Only the executor gets this event. */
   "tool.call.request": ToolCallRequest;
-  /** A `tool.call.request` as all others, and all replays, get it. */
+  /** A copy of `tool.call.request` for other clients and replays. Do not run it. */
   "tool.call.observed": ToolCallRequest;
   /** An executor reported progress. */
   "tool.call.progress": ToolCallProgress;
-  /** The call's result is no longer awaited. */
+  /** The kernel no longer needs the result of a tool call. */
   "tool.call.cancelled": ToolCallCancelled;
-  /** A call is settled. */
+  /** A tool call has its result. */
   "tool.call.result": ToolCallResult;
-  /** At a run's first step, and when the view needed repair. */
+  /** Checks that tool calls and results pair up. Sent at a run's first step, and when the view needed repair. */
   "tool_chain.diagnosed": ToolChainDiagnosed;
-  /** A session's tool was registered, with or without a change. */
+  /** A session's tool was registered, even if its definition did not change. */
   "tool.registered": ToolChanged;
   /** A session's tool was removed. */
   "tool.unregistered": ToolChanged;
-  /** The view crossed a threshold. */
+  /** Usage of the context window crossed a threshold. */
   "context.threshold.reached": ThresholdReached;
   /** The provider refused the view as too long. */
   "context.overflow": ContextOverflow;
-  /** The rules changed. */
+  /** The rules that hide messages changed. */
   "context.updated": ContextUpdated;
   /** A seed was added. */
   "context.seed.added": SeedChanged;
-  /** A seed replaced those of its kind. */
+  /** A seed replaced all seeds of its kind. */
   "context.seed.updated": SeedChanged;
   /** A seed was deleted. */
   "context.seed.deleted": SeedRemoved;
   /** Seeds were cleared. */
   "context.seed.cleared": SeedsRemoved;
-  /** An approval was made or has a new status. */
+  /** An approval was created or has a new status. */
   "approval.updated": Approval;
   /** A child agent of this session has a new status. */
   "agent.updated": AgentUpdated;
-  /** A session's first event. */
+  /** The session was created. This is its first event. */
   "session.created": SessionCreated;
   /** `session.update` was applied. */
   "session.updated": SessionUpdated;
@@ -1674,8 +1674,8 @@ export interface Events {
   "session.closed": SessionClosed;
   /** The session was archived. */
   "session.archived": SessionArchived;
-  /** The session left the archive. */
+  /** The session was unarchived. */
   "session.unarchived": SessionChanged;
-  /** The session was erased. Sent live only. */
+  /** The session was erased. This event is sent live, and never replayed. */
   "session.deleted": SessionDeleted;
 }

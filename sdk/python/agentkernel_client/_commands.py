@@ -1,7 +1,7 @@
 # Generated from the command table by `make generate`. Do not edit.
 # ruff: noqa: E501
 # fmt: off
-"""A method for each command: its name with underscores for dots, and on a session without `session_`."""
+"""A method for each command. Dots become underscores, and session methods drop the prefix `session_`."""
 
 from collections.abc import Mapping
 from typing import Any, Unpack, cast

@@ -15,7 +15,7 @@ class ActiveContext(TypedDict):
     rules: ContextRules
     created_at: str
     version: int
-    """Rises with each edit of the rules or the seeds."""
+    """Increases with each edit of the rules or the seeds."""
 
 
 class ActiveRun(TypedDict):
@@ -37,36 +37,36 @@ class Approval(TypedDict):
     session_id: str
     call_id: str
     status: Literal["pending", "committed", "approved", "denied", "redeemed", "cancelled"]
-    """`committed` means that a decision is asked for."""
+    """`committed` means that the approval is waiting for a decision."""
     mode: Literal["deferred", "blocking"]
     tool_name: str
     input: dict[str, Any]
     run_metadata: dict[str, Any]
     reason: str
-    """The model's reason for asking, until a decision gives one of its own."""
+    """The model's reason for asking. If the decision has a reason, that reason replaces it."""
     decided_by: str
-    """The connection or the parent agent that decided; empty until then."""
+    """The connection or the parent agent that decided. Empty until there is a decision."""
     created_at: str
 
 
 class ApprovalList(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     approvals: list[Approval]
-    """Oldest first, and at most 1,000."""
+    """At most 1,000 approvals, oldest first."""
     has_more: bool
 
 
 class ApprovalQuery(TypedDict):
     status: NotRequired[Literal["pending", "committed", "approved", "denied", "redeemed", "cancelled"] | None]
-    """Absent: all approvals."""
+    """Returns only approvals with this status. If absent, returns all approvals."""
     after_approval_id: NotRequired[str]
-    """Only later approvals; absent: from the first."""
+    """Returns only approvals after this approval. If absent, starts from the first approval."""
 
 
 class Archived(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     session: Session
     archived: bool
@@ -75,9 +75,9 @@ class Archived(TypedDict):
 
 class Audio(TypedDict):
     data: str
-    """Base64."""
+    """The content in base64."""
     format: str
-    """Such as `wav` or `mp3`."""
+    """The audio format, such as `wav` or `mp3`."""
 
 
 class AudioBlock(TypedDict):
@@ -87,16 +87,16 @@ class AudioBlock(TypedDict):
 
 class AudioSource(TypedDict):
     data: str
-    """Base64; empty under `omit_media`."""
+    """The audio in base64. Empty if the command set `omit_media`."""
     format: str
 
 
 class CallAccepted(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     call_id: str
     accepted: bool
-    """False if the call was settled already, or for progress if no executor may run it."""
+    """False if the call already has a result. For a progress report, also false if no executor may run the call."""
 
 
 class CallChoice(TypedDict):
@@ -106,12 +106,12 @@ class CallChoice(TypedDict):
 class CallClaim(TypedDict):
     call_id: str
     claim_id: str
-    """Random for each delivery; reused only to retry this claim."""
+    """A new random id for each delivery of the call. Reuse an id only to retry the same claim."""
 
 
 class CallClaimed(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     call_id: str
     claimed: bool
     """Run the tool only if this is true."""
@@ -120,22 +120,22 @@ class CallClaimed(TypedDict):
 class CallProgress(TypedDict):
     call_id: str
     progress: NotRequired[Any]
-    """Any JSON value; absent: only a sign of life."""
+    """Any JSON value. If absent, the command only reports that the call is still running."""
 
 
 class CallResult(TypedDict):
     call_id: str
     result: NotRequired[Any]
-    """Any JSON value; one that is not a string reaches the model as JSON text. Absent: `null`."""
+    """Any JSON value. A value that is not a string reaches the model as JSON text. If absent, the result is `null`."""
     is_error: NotRequired[bool]
-    """True: the model is told that the call failed. Absent: false."""
+    """If true, the model is told that the call failed. False if absent."""
     images: NotRequired[list[str]]
-    """As in `session.send`."""
+    """Images in the same format as in `session.send`."""
 
 
 class CallStatus(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     call_id: str
     session_id: str
     tool_name: str
@@ -145,12 +145,12 @@ class CallStatus(TypedDict):
     is_error: NotRequired[bool | None]
     code: NotRequired[Literal["outcome_unknown", "not_run"] | None]
     late_result: NotRequired[LateResult | None]
-    """A result that came after `outcome_unknown`."""
+    """A result that arrived after the call had ended as `outcome_unknown`."""
 
 
 class Closed(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     closed: bool
     unloaded: bool
@@ -160,45 +160,45 @@ class Closed(TypedDict):
 class CommandFrame(TypedDict):
     command: str
     request_id: NotRequired[str | int | None]
-    """Echoed in the response; absent: the response has an empty one."""
+    """The response repeats this id. If absent, the response's `request_id` is empty."""
     session_id: NotRequired[str | int | None]
-    """Up to 256 characters, none of them a control character; absent or empty: no session."""
+    """Up to 256 characters, with no control characters. If absent or empty, the command has no session."""
     payload: NotRequired[dict[str, Any] | None]
-    """Absent: an empty object."""
+    """The command's fields. If absent, the payload is an empty object."""
 
 
 class Compact(TypedDict):
     expected_version: NotRequired[int | None]
-    """The edit is a `conflict` unless the context has this version; absent: no check."""
+    """The edit fails with `conflict` unless the context has this version. If absent, the version is not checked."""
     summary: str
     through_message_id: str
-    """The last message to hide. A call whose results would stay in view stays too."""
+    """The last message to hide. A tool call stays visible if its results do."""
 
 
 class Configure(TypedDict):
     thresholds: NotRequired[list[int] | None]
-    """Percents of the window that fire `context.threshold.reached`; absent: unchanged, at first `[80]`."""
+    """The percentages of the context window at which `context.threshold.reached` is sent. Initially `[80]`. Unchanged if absent."""
     pause_at: NotRequired[int | None]
-    """The percent at which a run pauses before a model call; 0: off. Absent: unchanged, at first 0."""
+    """A run pauses before a model call if this percentage of the context window is used. Initially 0, which turns pausing off. Unchanged if absent."""
     pause_timeout_ms: NotRequired[int | None]
-    """A paused run resumes by itself after this; absent: unchanged, at first 600000."""
+    """A paused run resumes automatically after this time. Initially 600000. Unchanged if absent."""
 
 
 class Configured(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     settings: ContextSettings
 
 
 class ContextEdit(TypedDict):
     expected_version: NotRequired[int | None]
-    """The edit is a `conflict` unless the context has this version; absent: no check."""
+    """The edit fails with `conflict` unless the context has this version. If absent, the version is not checked."""
 
 
 class ContextEdited(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     active_context: ActiveContext
 
@@ -212,12 +212,12 @@ class ContextOverflow(TypedDict):
 
 class ContextRules(TypedDict):
     exclude_ranges: list[list[str]]
-    """Pairs of a first and a last message id."""
+    """The excluded ranges. Each range is a pair of its first and last message id."""
     results_only_ranges: list[list[str]]
-    """Likewise, for `results_only`."""
+    """The ranges that were excluded with `results_only`, in the same form."""
     trim: Trim
     compacted_through_message_id: NotRequired[str | None]
-    """The last message that the summary of a compaction or an eviction describes; null if there is none."""
+    """The last message that the summary of a compaction or an eviction covers. Null if there is no compaction."""
     base_seed_ids: list[str]
 
 
@@ -229,9 +229,9 @@ class ContextSettings(TypedDict):
 
 class ContextStats(TypedDict):
     message_count: int
-    """All of history, hidden messages too."""
+    """The number of messages in history, including hidden messages."""
     estimated_tokens: int
-    """The view with its tools."""
+    """The estimated size of the view and the tool definitions."""
     window_tokens: int
     usage_percent: int
 
@@ -243,30 +243,30 @@ class ContextUpdated(TypedDict):
 
 class Decided(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     approval_id: str
     session_id: str
     call_id: str
     status: Literal["pending", "committed", "approved", "denied", "redeemed", "cancelled"]
-    """`committed` means that a decision is asked for."""
+    """`committed` means that the approval is waiting for a decision."""
     mode: Literal["deferred", "blocking"]
     tool_name: str
     input: dict[str, Any]
     run_metadata: dict[str, Any]
     reason: str
-    """The model's reason for asking, until a decision gives one of its own."""
+    """The model's reason for asking. If the decision has a reason, that reason replaces it."""
     decided_by: str
-    """The connection or the parent agent that decided; empty until then."""
+    """The connection or the parent agent that decided. Empty until there is a decision."""
     created_at: str
     accepted: bool
-    """False if it had been decided or cancelled already; the first decision wins."""
+    """False if the approval was already decided or cancelled. The first decision wins."""
 
 
 class Decision(TypedDict):
     approval_id: str
     approve: bool
     reason: NotRequired[str]
-    """The model is told it."""
+    """The reason for the decision, which the model sees."""
 
 
 class DefaultProvider(TypedDict):
@@ -278,12 +278,12 @@ class DefaultProvider(TypedDict):
 
 class Delete(TypedDict):
     permanent: NotRequired[bool]
-    """Must be true."""
+    """Must be true, to confirm the delete."""
 
 
 class Deleted(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     deleted: bool
     permanent: bool
@@ -293,9 +293,9 @@ class Document(TypedDict):
     media_type: str
     """`application/pdf`, or a `text/` type with an optional `charset`."""
     data: str
-    """Base64."""
+    """The content in base64."""
     name: NotRequired[str]
-    """The model is shown it; absent: `document`."""
+    """The name that the model sees. If absent, the name is `document`."""
 
 
 class DocumentBlock(TypedDict):
@@ -313,30 +313,30 @@ class EventFrame(TypedDict):
     """Empty if the event belongs to no run."""
     trace_id: str
     timestamp: str
-    """RFC 3339, UTC."""
+    """The time in RFC 3339 format, in UTC."""
     event_seq: int
-    """Counts from 1 in each session, only rises, and is never reused."""
+    """The event's sequence number. It starts at 1 in each session, only increases, and is never reused."""
     payload: dict[str, Any]
 
 
 class Failure(TypedDict):
     """The payload of a failed response, and of `run.failed`."""
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     error: str
-    """A sentence that names the cause and the mend."""
+    """Says what went wrong and how to fix it."""
     code: Literal["parse_error", "unknown_command", "invalid_request", "not_found", "conflict", "session_busy", "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal", "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow", "tool_loop", "budget_exceeded", "output_invalid", "interrupted"]
     source: str
-    """Where the fault is, such as `kernel`, `provider` or `storage`."""
+    """The component that failed, such as `kernel`, `provider` or `storage`."""
     stage: str
     retryable: bool
-    """Whether the same command may succeed later; with a `run_id`, whether `session.retry` may."""
+    """Whether the same command may succeed later. If there is a `run_id`: whether `session.retry` may succeed."""
     run_id: NotRequired[str | None]
-    """Absent unless a run had begun."""
+    """Present only if a run had started."""
     usage: NotRequired[Usage | None]
-    """Absent unless a run had begun."""
+    """Present only if a run had started."""
     children_usage: NotRequired[Usage | None]
-    """What its child agents had used by its end; absent if they had used nothing."""
+    """The tokens that the run's child agents had used when the run ended. Absent if they had used none."""
 
 
 class ForcedTool(TypedDict):
@@ -347,12 +347,12 @@ class Fork(TypedDict):
     source_session_id: str | int
     new_session_id: str | int
     through_message_id: NotRequired[str | None]
-    """Absent: all of history."""
+    """The last message to copy. If absent, the whole history is copied."""
 
 
 class Forked(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     source_session_id: str
     new_session_id: str
     session: Session
@@ -360,13 +360,13 @@ class Forked(TypedDict):
 
 
 class Hello(TypedDict):
-    """The payload of the first frame, a response with the request id `hello`."""
+    """The payload of the first frame, which is a response with the request id `hello`."""
     connection_id: str
     server_version: str
     commands: list[str]
     protocol_version: int
     limits: dict[str, int]
-    """The kernel's `max_` settings."""
+    """The kernel's settings whose names begin with `max_`."""
     tenant: str
     role: Literal["observer", "client", "admin"]
 
@@ -380,12 +380,12 @@ class Insert(TypedDict):
     role: Literal["user", "assistant"]
     content: str
     idempotency_key: NotRequired[str | None]
-    """A repeat in this session inserts nothing; absent: every command inserts."""
+    """Repeating this key in the session inserts no second message. If absent, every command inserts a message."""
 
 
 class Inserted(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     message_id: str
     session_id: str
     role: Literal["user", "assistant"]
@@ -398,17 +398,17 @@ class LateResult(TypedDict):
 
 class Limits(TypedDict):
     max_steps: NotRequired[int | None]
-    """Model calls in a run and its child agents; absent: the session's limit, else 200."""
+    """The maximum number of model calls in a run and its child agents. If absent, the session's limit applies, or else 200."""
     max_total_tokens: NotRequired[int | None]
-    """Input and output tokens of those calls; absent: the session's limit, else none."""
+    """The maximum total of input and output tokens in a run and its child agents. If absent, the session's limit applies, or else there is no limit."""
     max_duration_ms: NotRequired[int | None]
-    """From the start of a run; absent: the session's limit, else none."""
+    """The maximum time from the start of a run. If absent, the session's limit applies, or else there is no limit."""
 
 
 class ListedModel(TypedDict):
     id: str
     context_window_tokens: int | None
-    """Null, like the fields after it, where the provider does not say."""
+    """Null if the provider does not report it. The same applies to the `supports_` fields."""
     supports_image: bool | None
     supports_audio: bool | None
     supports_documents: bool | None
@@ -420,20 +420,20 @@ class ListedProfile(TypedDict):
     base_url: str
     model: str
     builtin: bool
-    """True if the config file does not name it."""
+    """True if the profile is built in and the config file does not define it."""
     has_key: bool
 
 
 class MediaOption(TypedDict):
     omit_media: NotRequired[bool]
-    """True: media blocks come with empty `data`."""
+    """If true, media blocks are returned with empty `data`."""
 
 
 class MediaSource(TypedDict):
     type: Literal["base64"]
     media_type: str
     data: str
-    """Empty under `omit_media`."""
+    """The media in base64. Empty if the command set `omit_media`."""
 
 
 class Message(TypedDict):
@@ -447,9 +447,9 @@ class Message(TypedDict):
     created_at: str
     metadata: dict[str, Any]
     text: str
-    """The text and tool-result blocks, joined. Cut to 1,000 characters if the message alone would fill the frame."""
+    """The joined text of the text and tool result blocks. It is cut to 1,000 characters if this message alone would fill the frame."""
     hidden: bool
-    """Whether the view leaves it out."""
+    """Whether the message is hidden from the model."""
 
 
 class MessageAdded(TypedDict):
@@ -459,12 +459,12 @@ class MessageAdded(TypedDict):
     image_count: int
     audio_count: int
     session_id: NotRequired[str | None]
-    """Present for an inserted message."""
+    """Present only for an inserted message."""
 
 
 class MessagePage(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     page: int
     limit: int
@@ -473,26 +473,26 @@ class MessagePage(TypedDict):
     pages: int
     messages: list[Message]
     has_more: bool
-    """True if the page was cut short to fit a frame."""
+    """True if the page was cut short to fit in a frame."""
 
 
 class MessageQuery(TypedDict):
     omit_media: NotRequired[bool]
-    """True: media blocks come with empty `data`."""
+    """If true, media blocks are returned with empty `data`."""
     page: NotRequired[int]
-    """From 0."""
+    """The page number, starting at 0."""
     limit: NotRequired[int]
-    """More than 200 is 200; absent: 50."""
+    """The number of messages on a page, capped at 200. If absent, the limit is 50."""
     order: NotRequired[Literal["asc", "desc"]]
-    """Absent: oldest first."""
+    """If absent, the oldest message comes first."""
     query: NotRequired[str]
-    """A substring of `text`, in any case; absent: all messages."""
+    """Returns only messages whose `text` contains this string, ignoring case. If absent, returns all messages."""
     role: NotRequired[Literal["user", "assistant"] | None]
-    """Absent: both. Tool results have the role `user`."""
+    """Returns only messages with this role. Tool results have the role `user`. If absent, returns both roles."""
     run_id: NotRequired[str | None]
-    """Absent: the messages of all runs, and inserted ones."""
+    """Returns only this run's messages. If absent, returns the messages of all runs, and inserted messages."""
     after_message_id: NotRequired[str | None]
-    """Only later messages; absent: from the first."""
+    """Returns only messages after this message. If absent, starts from the first message."""
 
 
 class ModelCompleted(TypedDict):
@@ -506,12 +506,12 @@ class ModelDelta(TypedDict):
 
 class ModelList(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     models: list[ListedModel]
     profiles: list[ListedProfile]
     """The profiles that the caller may choose."""
     models_error: NotRequired[str | None]
-    """Why `models` is empty, when no profile was named and the provider could not be asked."""
+    """Explains why `models` is empty, if the command named no profile and the provider could not be queried."""
 
 
 class ModelStep(TypedDict):
@@ -524,7 +524,7 @@ class ModelStep(TypedDict):
     first_token_ms: int
     duration_ms: int
     rejected: NotRequired[bool | None]
-    """True if the answer does not fit `output_schema`, which voids the step's deltas; absent otherwise."""
+    """True if the answer does not match `output_schema`. Discard the step's deltas in that case. Absent otherwise."""
 
 
 class NoParams(TypedDict):
@@ -538,42 +538,42 @@ class PendingTool(TypedDict):
 
 class Preview(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     active_context: ActiveContext
     stats: ContextStats
     counts: PreviewCounts
     tokens: TokenParts
-    """`estimated_tokens`, by part."""
+    """A breakdown of `estimated_tokens`."""
     settings: ContextSettings
     messages: list[Message]
     seeds: list[Seed]
     preview: str
-    """The view as text for people, with long lines cut."""
+    """The view as human-readable text, with long lines shortened."""
     has_more: bool
     request: NotRequired[dict[str, Any] | None]
-    """Present if it was asked for. Only an operator sees `extra_body` in it."""
+    """The provider's request body, if the command set `request`. Only an operator sees the fields from `extra_body`."""
 
 
 class PreviewCounts(TypedDict):
     all_messages: int
     active_messages: int
-    """What the rules let through."""
+    """The number of messages that the rules do not hide."""
     model_input_messages: int
-    """The enabled seeds, and the messages that the model gets."""
+    """The number of enabled seeds plus the number of messages that the model gets."""
     seeds: int
 
 
 class PreviewQuery(TypedDict):
     request: NotRequired[bool]
-    """True: also give the body that the provider would get."""
+    """If true, the response includes the request body that the provider would get."""
     omit_media: NotRequired[bool]
-    """True: media blocks come with empty `data`."""
+    """If true, media blocks are returned with empty `data`."""
 
 
 class Prompt(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     system_prompt: str
     is_session_override: bool
@@ -581,12 +581,12 @@ class Prompt(TypedDict):
 
 class PromptSet(TypedDict):
     system_prompt: str
-    """Empty: no prompt, and not the default one."""
+    """An empty string means no system prompt. It does not restore the default prompt."""
 
 
 class PromptUpdated(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     system_prompt: str
     is_session_override: bool
@@ -600,7 +600,7 @@ class Provider(TypedDict):
     protocol: Literal["openai", "claude", "ollama", "openai_responses"]
     base_url: str
     api_key: str
-    """A mask, or empty if no key is sent."""
+    """A mask in place of the key. Empty if no key is sent to the provider."""
     model: str
     max_tokens: int | None
     temperature: float | None
@@ -612,12 +612,12 @@ class Provider(TypedDict):
     tools_mode: Literal["standard", "text_match"]
     fallbacks: list[str]
     extra_body: dict[str, Any]
-    """Empty for all but an operator."""
+    """Empty unless the caller is an operator."""
 
 
 class ProviderInfo(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     is_override: bool
     """Whether the session has provider settings of its own."""
@@ -627,62 +627,62 @@ class ProviderInfo(TypedDict):
 class ProviderModels(TypedDict):
     """Asks a provider which models it serves."""
     profile: NotRequired[str | None]
-    """Left out: the session's provider, or with no session the default one."""
+    """The profile to ask. If absent, asks the session's provider, or the default provider if there is no session."""
 
 
 class ProviderUpdate(TypedDict):
-    """Changes one session's provider. A field that is left out keeps its value."""
+    """Changes one session's provider. A field that is absent keeps its value."""
     profile: NotRequired[str | None]
     """A configured or built-in profile, or `default`. Changing it drops the session's other provider settings."""
     protocol: NotRequired[Literal["openai", "claude", "ollama", "openai_responses", "anthropic", ""] | None]
-    """The wire API; `anthropic` is read as `claude`. Never set: the profile's."""
+    """The provider's API. `anthropic` is an alias for `claude`. If never set, the profile's API is used."""
     base_url: NotRequired[str | None]
-    """A bare host, a path that ends in a version, or the whole endpoint. No stored key follows it to another origin."""
+    """A bare host, a path that ends in a version, or the full endpoint. If the origin changes, the stored key is not sent to the new origin."""
     api_key: NotRequired[str | None]
-    """Sent only to the origin that it is given for. The mask changes nothing."""
+    """The key is sent only to the origin that it was set for. Sending the mask back changes nothing."""
     model: NotRequired[str | None]
-    """Never set: the profile's."""
+    """The model's name. If never set, the profile's model is used."""
     max_tokens: NotRequired[int | None]
-    """The most output of one model call. Never set: the provider's default, or for `claude` the kernel's."""
+    """The maximum output of one model call. If never set, the provider's default applies, or for `claude` the kernel's default."""
     temperature: NotRequired[float | None]
-    """Never set: not sent."""
+    """If never set, no temperature is sent to the provider."""
     supports_image: NotRequired[bool | None]
-    """Never set: what the provider says of the model, else true for most profiles."""
+    """Whether the model accepts images. If never set, the kernel uses what the provider reports, or else true for most profiles."""
     supports_audio: NotRequired[bool | None]
-    """Never set: what the provider says of the model, else false for most profiles. Only `openai` can carry audio."""
+    """Whether the model accepts audio, which only the `openai` API supports. If never set, the kernel uses what the provider reports, or else false for most profiles."""
     supports_documents: NotRequired[bool | None]
-    """Whether the model takes PDFs. Never set: what the provider says, else its profile's, else as `supports_image`."""
+    """Whether the model accepts PDFs. If never set, the kernel uses what the provider reports, or else the profile's value, or else `supports_image`."""
     context_window_tokens: NotRequired[int | None]
-    """Never set, or set for an earlier model: the model's own, where that can be found."""
+    """The size of the context window. If never set, or set for an earlier model, the kernel uses the current model's own size when it can find that size."""
     thinking: NotRequired[bool | Literal["minimal", "low", "medium", "high", "xhigh", "max"] | int | None]
-    """On or off, a level of effort, or a budget in tokens. Never set: the model's default."""
+    """True, false, a level of effort, or a budget in tokens. If never set, the model's default applies."""
     tools_mode: NotRequired[Literal["standard", "text_match"] | None]
-    """`text_match` is for models with no tool calling. Never set: `standard`."""
+    """Use `text_match` for models with no native tool calling. If never set, the mode is `standard`."""
     fallbacks: NotRequired[list[str] | None]
-    """Profiles to try, in order, when the provider fails. Never set: the profile's."""
+    """Profiles to try, in order, when the provider fails. If never set, the profile's fallbacks are used."""
     extra_body: NotRequired[dict[str, Any] | None]
-    """Merged into each request body, where a null removes a field. Never set: the profile's."""
+    """Fields to merge into each request body. A null removes a field. If never set, the profile's value is used."""
     reset: NotRequired[bool]
-    """Drops the session's provider settings before the other fields apply."""
+    """If true, the session's provider settings are dropped before the other fields are applied."""
 
 
 class ProviderUpdated(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     provider: Provider
 
 
 class Pull(TypedDict):
     since_seq: NotRequired[int]
-    """Only later events; absent: from the first."""
+    """Returns only events after this sequence number. If absent, starts from the first event."""
     limit: NotRequired[int | None]
-    """Absent: all that fit in a frame."""
+    """The maximum number of events. If absent, returns as many as fit in a frame."""
 
 
 class Pulled(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     since_seq: int
     current_seq: int
@@ -698,12 +698,12 @@ class QueuedRun(TypedDict):
 
 class RangeEdit(TypedDict):
     expected_version: NotRequired[int | None]
-    """The edit is a `conflict` unless the context has this version; absent: no check."""
+    """The edit fails with `conflict` unless the context has this version. If absent, the version is not checked."""
     start_message_id: str
     end_message_id: NotRequired[str | None]
-    """Absent: only the start message."""
+    """The last message of the range. If absent, the range is only the start message."""
     results_only: NotRequired[bool]
-    """True: concerns only tool output and media, for which the model sees a short note. Absent: whole messages."""
+    """If true, applies only to tool output and media, which a short note replaces while they are excluded. If absent, applies to whole messages."""
 
 
 class RecentMessage(TypedDict):
@@ -717,9 +717,9 @@ class RecentMessage(TypedDict):
     created_at: str
     metadata: dict[str, Any]
     text: str
-    """The text and tool-result blocks, joined. Cut to 1,000 characters if the message alone would fill the frame."""
+    """The joined text of the text and tool result blocks. It is cut to 1,000 characters if this message alone would fill the frame."""
     hidden: bool
-    """Whether the view leaves it out."""
+    """Whether the message is hidden from the model."""
     has_tool_use: bool
     has_tool_result: bool
 
@@ -733,27 +733,27 @@ class ResponseFrame(TypedDict):
 
 class Retry(TypedDict):
     max_repeated_tool_calls: NotRequired[int]
-    """How many steps in a row may make the same call before the run fails as `tool_loop`; 0 or absent: 10."""
+    """How many consecutive steps may make the same tool call before the run fails with `tool_loop`. If 0 or absent, the limit is 10."""
     wait: NotRequired[bool]
-    """False: answer once the input is stored. Absent: answer when the run ends."""
+    """If false, the response comes as soon as the input is stored. If absent, it comes when the run ends."""
     idempotency_key: NotRequired[str | None]
-    """A repeat in this session joins the first run or gives its result; absent: every command is a new run."""
+    """Repeating this key in the session joins the first run or returns its result. If absent, every command starts a new run."""
     from_message_id: NotRequired[str | None]
-    """Hides that message and all later ones as the run starts; absent: hides nothing."""
+    """When the run starts, this message and all later messages are hidden. If absent, nothing is hidden."""
     limits: NotRequired[Limits | None]
-    """Past one the run fails as `budget_exceeded`; absent: the session's limits."""
+    """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
-    """`required` and `{name}` apply to the first step only; absent: the model chooses."""
+    """`required` and `{name}` apply only to the first step. If absent, the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
-    """The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run."""
+    """A JSON Schema that the answer must match. The parsed answer is returned as `output`. If absent, the answer is free text, but a retry inherits the original run's schema."""
     priority: NotRequired[int]
-    """Under a provider's limit, higher goes first; absent: 0, or a retried run's."""
+    """When runs wait for a provider's rate limit, a higher priority goes first. If absent, the priority is 0, but a retry inherits the original run's priority."""
     metadata: NotRequired[dict[str, Any]]
-    """Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it."""
+    """Your own data. Executors get it as `run_metadata`, the model never sees it, and a retry inherits it."""
     traceparent: NotRequired[str | None]
-    """W3C trace context; absent or malformed: the run starts a trace."""
+    """The W3C trace context. If absent or malformed, the run starts a new trace."""
     if_busy: NotRequired[Literal["reject", "interrupt"]]
-    """What to do while another run is unfinished; absent: fail with `session_busy`."""
+    """What to do if the session has an unfinished run. If absent, the command fails with `session_busy`."""
 
 
 class RunCancelled(TypedDict):
@@ -763,12 +763,12 @@ class RunCancelled(TypedDict):
     duration_ms: int
     usage: Usage
     children_usage: NotRequired[Usage | None]
-    """What its child agents had used by its end; absent if they had used nothing."""
+    """The tokens that the run's child agents had used when the run ended. Absent if they had used none."""
 
 
 class RunCancelling(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     status: Literal["cancelling", "not_found"]
     session_id: str
     run_id: str
@@ -777,7 +777,7 @@ class RunCancelling(TypedDict):
 
 class RunChoice(TypedDict):
     run_id: NotRequired[str | None]
-    """Absent: the session's active run."""
+    """If absent, the command applies to the session's active run."""
 
 
 class RunCompleted(TypedDict):
@@ -789,12 +789,12 @@ class RunCompleted(TypedDict):
     duration_ms: int
     usage: Usage
     children_usage: NotRequired[Usage | None]
-    """What its child agents had used by its end; absent if they had used nothing."""
+    """The tokens that the run's child agents had used when the run ended. Absent if they had used none."""
 
 
 class RunDetails(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     run_id: str
     status: Literal["queued", "running", "completed", "cancelled", "failed"]
@@ -803,19 +803,19 @@ class RunDetails(TypedDict):
     partial_preserved: bool
     usage: Usage
     children_usage: NotRequired[Usage | None]
-    """What its child agents had used by its end; absent if they had used nothing."""
+    """The tokens that the run's child agents had used when the run ended. Absent if they had used none."""
     traces: int
-    """The number of model calls that were answered."""
+    """The number of model calls that returned a reply."""
     tool_calls_made: int
     stop_reason: str | None
     """Why the model last stopped, such as `end_turn` or `max_tokens`."""
     output: NotRequired[Any]
-    """Present under `output_schema`."""
+    """The parsed answer. Present if the run has an `output_schema`."""
     retried: NotRequired[bool | None]
-    """Present for `session.retry`."""
+    """Present only in the response to `session.retry`."""
     metadata: dict[str, Any]
     phase: Literal["model", "waiting", "paused"] | None
-    """Null unless the run is running."""
+    """What the run is doing. Null unless its status is `running`."""
     usage_by_model: dict[str, Usage]
     created_at: str
     finished_at: str | None
@@ -830,18 +830,18 @@ class RunDetails(TypedDict):
 
 class RunList(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     runs: list[RunDetails]
     next_cursor: str
-    """Always given, so that a biller can keep it and ask again later."""
+    """Always present, so that a billing job can store the cursor and continue from it later."""
     has_more: bool
 
 
 class RunListQuery(TypedDict):
     cursor: NotRequired[str | None]
-    """A `next_cursor`; absent: from the first run."""
+    """The `next_cursor` of an earlier response. If absent, the list starts from the first run."""
     limit: NotRequired[int]
-    """More than 1,000 is 1,000; absent: 100."""
+    """The maximum number of runs, capped at 1,000. If absent, the limit is 100."""
 
 
 class RunPaused(TypedDict):
@@ -851,17 +851,17 @@ class RunPaused(TypedDict):
 class RunQuery(TypedDict):
     run_id: str
     wait: NotRequired[bool]
-    """True: answer when the run ends. Absent: answer now."""
+    """If true, the response comes when the run ends. If absent, it comes immediately."""
 
 
 class RunQueued(TypedDict):
     position: int
-    """From 1."""
+    """The run's position in the queue, starting at 1."""
 
 
 class RunReport(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     run_id: str
     status: Literal["queued", "running", "completed", "cancelled", "failed"]
@@ -870,16 +870,16 @@ class RunReport(TypedDict):
     partial_preserved: bool
     usage: Usage
     children_usage: NotRequired[Usage | None]
-    """What its child agents had used by its end; absent if they had used nothing."""
+    """The tokens that the run's child agents had used when the run ended. Absent if they had used none."""
     traces: int
-    """The number of model calls that were answered."""
+    """The number of model calls that returned a reply."""
     tool_calls_made: int
     stop_reason: str | None
     """Why the model last stopped, such as `end_turn` or `max_tokens`."""
     output: NotRequired[Any]
-    """Present under `output_schema`."""
+    """The parsed answer. Present if the run has an `output_schema`."""
     retried: NotRequired[bool | None]
-    """Present for `session.retry`."""
+    """Present only in the response to `session.retry`."""
 
 
 class RunResumed(TypedDict):
@@ -888,7 +888,7 @@ class RunResumed(TypedDict):
 
 class RunResuming(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     run_id: str
     resumed: bool
@@ -897,7 +897,7 @@ class RunResuming(TypedDict):
 class RunRetrying(TypedDict):
     source: str
     stage: str
-    """`output_schema` if an answer is sent back for repair; its `model.step` follows."""
+    """`output_schema` if the model is asked to repair its answer. The rejected answer's `model.step` follows."""
     attempt: int
     next_attempt: int
     max_retries: int
@@ -916,7 +916,7 @@ class RunStarted(TypedDict):
 
 class RunningSessions(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     running_session_count: int
     running_run_count: int
     sessions: list[str]
@@ -935,18 +935,18 @@ class Seed(TypedDict):
 
 class SeedAdd(TypedDict):
     expected_version: NotRequired[int | None]
-    """The edit is a `conflict` unless the context has this version; absent: no check."""
+    """The edit fails with `conflict` unless the context has this version. If absent, the version is not checked."""
     content: str
     kind: NotRequired[str]
-    """Absent or unknown: `system_memory`."""
+    """The seed's kind. If absent or unknown, the kind is `system_memory`."""
     enabled: NotRequired[bool]
-    """False: the seed is kept, and the model is not shown it. Absent: true."""
+    """If false, the seed is stored but the model does not see it. If absent, the seed is enabled."""
     priority: NotRequired[int]
-    """Seeds are shown by rising priority; absent: 0."""
+    """The model sees seeds with a lower priority first. If absent, the priority is 0."""
     position: NotRequired[Literal["start", "end"]]
-    """`end`: after the messages, so that changing it keeps the provider's cache. Absent: after the system prompt."""
+    """`end` puts the seed after the messages, so that changing the seed keeps the provider's prompt cache valid. If absent, the seed follows the system prompt."""
     idempotency_key: NotRequired[str | None]
-    """A repeat in this session adds nothing; absent: every command adds a seed."""
+    """Repeating this key in the session adds no second seed. If absent, every command adds a seed."""
 
 
 class SeedChanged(TypedDict):
@@ -955,20 +955,20 @@ class SeedChanged(TypedDict):
 
 class SeedClear(TypedDict):
     expected_version: NotRequired[int | None]
-    """The edit is a `conflict` unless the context has this version; absent: no check."""
+    """The edit fails with `conflict` unless the context has this version. If absent, the version is not checked."""
     kind: NotRequired[Literal["system_memory", "compaction_summary", "user_preference", "world_state", "agent_state", "pin"] | None]
-    """Absent: all seeds."""
+    """Deletes only seeds of this kind. If absent, deletes all seeds."""
 
 
 class SeedDelete(TypedDict):
     expected_version: NotRequired[int | None]
-    """The edit is a `conflict` unless the context has this version; absent: no check."""
+    """The edit fails with `conflict` unless the context has this version. If absent, the version is not checked."""
     seed_id: str
 
 
 class SeedDeleted(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     seed_id: str
     removed: Seed
@@ -980,30 +980,30 @@ class SeedRemoved(TypedDict):
 
 class SeedSet(TypedDict):
     expected_version: NotRequired[int | None]
-    """The edit is a `conflict` unless the context has this version; absent: no check."""
+    """The edit fails with `conflict` unless the context has this version. If absent, the version is not checked."""
     content: str
     kind: NotRequired[Literal["system_memory", "compaction_summary", "user_preference", "world_state", "agent_state", "pin"]]
-    """The kind whose seeds are replaced; absent: `system_memory`."""
+    """All seeds of this kind are replaced. If absent, the kind is `system_memory`."""
     enabled: NotRequired[bool]
-    """False: the seed is kept, and the model is not shown it. Absent: true."""
+    """If false, the seed is stored but the model does not see it. If absent, the seed is enabled."""
     priority: NotRequired[int]
-    """Seeds are shown by rising priority; absent: 0."""
+    """The model sees seeds with a lower priority first. If absent, the priority is 0."""
     position: NotRequired[Literal["start", "end"]]
-    """`end`: after the messages, so that changing it keeps the provider's cache. Absent: after the system prompt."""
+    """`end` puts the seed after the messages, so that changing the seed keeps the provider's prompt cache valid. If absent, the seed follows the system prompt."""
     seed_id: NotRequired[str | None]
-    """Absent: a new id."""
+    """The id of the new seed. If absent, the kernel generates an id."""
 
 
 class SeedStored(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     seed: Seed
 
 
 class SeedsCleared(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     kind: Literal["system_memory", "compaction_summary", "user_preference", "world_state", "agent_state", "pin"] | None
     removed: list[Seed]
@@ -1016,33 +1016,33 @@ class SeedsRemoved(TypedDict):
 
 class Send(TypedDict):
     max_repeated_tool_calls: NotRequired[int]
-    """How many steps in a row may make the same call before the run fails as `tool_loop`; 0 or absent: 10."""
+    """How many consecutive steps may make the same tool call before the run fails with `tool_loop`. If 0 or absent, the limit is 10."""
     wait: NotRequired[bool]
-    """False: answer once the input is stored. Absent: answer when the run ends."""
+    """If false, the response comes as soon as the input is stored. If absent, it comes when the run ends."""
     idempotency_key: NotRequired[str | None]
-    """A repeat in this session joins the first run or gives its result; absent: every command is a new run."""
+    """Repeating this key in the session joins the first run or returns its result. If absent, every command starts a new run."""
     from_message_id: NotRequired[str | None]
-    """Hides that message and all later ones as the run starts; absent: hides nothing."""
+    """When the run starts, this message and all later messages are hidden. If absent, nothing is hidden."""
     limits: NotRequired[Limits | None]
-    """Past one the run fails as `budget_exceeded`; absent: the session's limits."""
+    """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
-    """`required` and `{name}` apply to the first step only; absent: the model chooses."""
+    """`required` and `{name}` apply only to the first step. If absent, the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
-    """The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run."""
+    """A JSON Schema that the answer must match. The parsed answer is returned as `output`. If absent, the answer is free text, but a retry inherits the original run's schema."""
     priority: NotRequired[int]
-    """Under a provider's limit, higher goes first; absent: 0, or a retried run's."""
+    """When runs wait for a provider's rate limit, a higher priority goes first. If absent, the priority is 0, but a retry inherits the original run's priority."""
     metadata: NotRequired[dict[str, Any]]
-    """Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it."""
+    """Your own data. Executors get it as `run_metadata`, the model never sees it, and a retry inherits it."""
     traceparent: NotRequired[str | None]
-    """W3C trace context; absent or malformed: the run starts a trace."""
+    """The W3C trace context. If absent or malformed, the run starts a new trace."""
     message: NotRequired[str]
-    """May be empty only beside media."""
+    """The user's text. It may be empty only if the command includes media."""
     images: NotRequired[list[str]]
-    """Data URLs, or base64 whose type is read from its bytes."""
+    """Each image is a data URL or plain base64. The type of plain base64 is detected from its bytes."""
     audio: NotRequired[list[Audio]]
     documents: NotRequired[list[Document]]
     if_busy: NotRequired[Literal["reject", "queue", "interrupt", "steer"]]
-    """What to do while another run is unfinished; absent: fail with `session_busy`."""
+    """What to do if the session has an unfinished run. If absent, the command fails with `session_busy`."""
 
 
 class Session(TypedDict):
@@ -1082,9 +1082,9 @@ class SessionClosed(TypedDict):
 
 class SessionContext(TypedDict):
     message_count: int
-    """All of history, hidden messages too."""
+    """The number of messages in history, including hidden messages."""
     estimated_tokens: int
-    """The view with its tools."""
+    """The estimated size of the view and the tool definitions."""
     window_tokens: int
     usage_percent: int
     seed_count: int
@@ -1094,7 +1094,7 @@ class SessionCreated(TypedDict):
     session_id: str
     forked_from: NotRequired[str | None]
     auto_created: NotRequired[bool | None]
-    """True if a command created the session by naming it; false for a fork or an import."""
+    """True if the session was created because a command used its id. False for a fork or an import."""
 
 
 class SessionDeleted(TypedDict):
@@ -1104,7 +1104,7 @@ class SessionDeleted(TypedDict):
 
 class SessionInfo(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     session: SessionBrief | None
     """Null if the session is unknown."""
@@ -1120,45 +1120,45 @@ class SessionInfo(TypedDict):
 
 class SessionPage(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     page: int
     limit: int
     total: int
     pages: int
     sessions: list[SessionSummary]
     has_more: bool
-    """True if the page was cut short to fit a frame."""
+    """True if the page was cut short to fit in a frame."""
 
 
 class SessionQuery(TypedDict):
     page: NotRequired[int]
-    """From 0."""
+    """The page number, starting at 0."""
     limit: NotRequired[int]
-    """More than 100 is 100; absent: 20."""
+    """The number of sessions on a page, capped at 100. If absent, the limit is 20."""
     status: NotRequired[Literal["active", "closed", "archived"] | None]
-    """Absent: all but the archived. Any other text matches no session, with a warning."""
+    """Returns only sessions with this status. An unknown status matches no session, and causes a warning. If absent, returns all sessions that are not archived."""
     metadata: NotRequired[dict[str, Any]]
-    """Only sessions whose metadata has these keys with exactly these values; absent: all sessions."""
+    """Returns only sessions whose metadata has these keys with exactly these values. If absent, returns all sessions."""
     parent_session_id: NotRequired[str | None]
-    """Only the child agents of this session; absent: all sessions."""
+    """Returns only the child agents of this session. If absent, returns all sessions."""
     query: NotRequired[str]
-    """A substring of the id or the title, in any case; absent: all sessions."""
+    """Returns only sessions whose id or title contains this string, ignoring case. If absent, returns all sessions."""
 
 
 class SessionResult(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     session: Session
 
 
 class SessionSize(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     message_count: int
-    """All of history, hidden messages too."""
+    """The number of messages in history, including hidden messages."""
     estimated_tokens: int
-    """The view with its tools."""
+    """The estimated size of the view and the tool definitions."""
     window_tokens: int
     usage_percent: int
     session_id: str
@@ -1166,17 +1166,17 @@ class SessionSize(TypedDict):
 
 class SessionState(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     active_run: ActiveRun | None
     pending_tools: list[PendingTool]
     recent_messages: list[RecentMessage]
-    """Up to 30, newest first."""
+    """Up to 30 messages, newest first."""
     context: ContextStats
     seed_count: int
     current_seq: int
     partial_text: str
-    """The text of the model call in progress, exactly as of `current_seq`."""
+    """The text that the current model call had streamed at exactly `current_seq`."""
     queued_runs: list[QueuedRun]
     has_more: bool
 
@@ -1206,30 +1206,30 @@ class SessionUpdated(TypedDict):
 
 class Stats(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_count: int
     tool_count: int
     default_provider: DefaultProvider
     system_prompt_length: int
-    """In bytes of UTF-8."""
+    """The length in UTF-8 bytes."""
 
 
 class Subscribe(TypedDict):
     session_ids: NotRequired[list[str | int]]
-    """Taken together with the frame's session and the keys of `cursors`."""
+    """The sessions to subscribe to, in addition to the frame's `session_id` and the keys of `cursors`."""
     since_seq: NotRequired[int]
-    """Replays later events; 0 or absent: live events only."""
+    """Replays the events after this sequence number. If 0 or absent, only live events are sent."""
     mode: NotRequired[Literal["replace", "add"]]
-    """Absent: the connection's other subscriptions end."""
+    """`add` keeps the connection's other subscriptions. If absent or `replace`, they end."""
     cursors: NotRequired[dict[str, int]]
-    """A `since_seq` for each session; here 0 replays all."""
+    """A `since_seq` for each session. Here, 0 replays all events."""
     observe: NotRequired[bool]
-    """True: this subscription never makes the connection an executor."""
+    """If true, this subscription never causes the connection to be chosen as an executor."""
 
 
 class Subscribed(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     session_ids: list[str]
     subscribed: bool
@@ -1238,10 +1238,10 @@ class Subscribed(TypedDict):
     replaced_session_ids: list[str]
     since_seq: int
     current_seq: int | dict[str, int]
-    """A map if there are several sessions."""
+    """A number for one session, or a map by session id for several sessions."""
     current_seq_by_session: dict[str, int]
     replayed: int | dict[str, int]
-    """A map if there are several sessions."""
+    """A number for one session, or a map by session id for several sessions."""
     replayed_by_session: dict[str, int]
 
 
@@ -1249,7 +1249,7 @@ class TextBlock(TypedDict):
     type: Literal["text"]
     text: str
     reasoning_content: NotRequired[str | None]
-    """Only on imported messages."""
+    """Present only on imported messages."""
 
 
 class ThinkingBlock(TypedDict):
@@ -1287,17 +1287,17 @@ class ToolCallRequest(TypedDict):
     call_id: str
     input: dict[str, Any]
     timeout_ms: int
-    """0: no limit."""
+    """The tool's timeout. 0 means no limit."""
     attempt: int
-    """From 1. It rises with each request for the call, also one that found no executor."""
+    """Starts at 1, and increases with each request for this call, including a request that found no executor."""
     run_metadata: dict[str, Any]
     session_metadata: dict[str, Any]
     tool_session_id: str
-    """Where the tool was registered: the event's session, an ancestor of a child agent's, or empty if it is shared."""
+    """The session that registered the tool: the event's session or, for a child agent, an ancestor. Empty for a shared tool."""
     ack: bool
-    """True: claim the call with `tool.call.ack` before you run it."""
+    """If true, claim the call with `tool.call.ack` before you run it."""
     traceparent: str
-    """W3C trace context for the executor's own spans."""
+    """The W3C trace context to use as the parent of the executor's spans."""
 
 
 class ToolCallResult(TypedDict):
@@ -1306,12 +1306,12 @@ class ToolCallResult(TypedDict):
     result: str
     is_error: bool
     code: NotRequired[Literal["outcome_unknown", "not_run"] | None]
-    """Present if the kernel settled the call, and no executor did."""
+    """Present if the kernel produced this result instead of an executor."""
 
 
 class ToolChainDiagnosed(TypedDict):
     report: ToolChainReport
-    """Each list has its last 50 ids."""
+    """Each list in the report has only its last 50 ids."""
 
 
 class ToolChainReport(TypedDict):
@@ -1337,12 +1337,12 @@ class ToolDefinition(TypedDict):
     description: str
     input_schema: dict[str, Any]
     compiled_schemas: dict[str, dict[str, Any]]
-    """The schema with a plain object at its root, as the `claude` and `openai` APIs take it."""
+    """The schema as the `claude` and `openai` APIs accept it, with a plain object at its root."""
 
 
 class ToolDetails(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     tool: ToolDefinition
     registration: ToolRegistration
 
@@ -1355,7 +1355,7 @@ class ToolInputDelta(TypedDict):
 
 class ToolList(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     count: int
     tools: list[ToolSummary]
@@ -1364,32 +1364,32 @@ class ToolList(TypedDict):
 
 class ToolRegister(TypedDict):
     tool_name: str
-    """Any name; the kernel maps it to one that the provider accepts, and back."""
+    """Any name. If the provider would refuse it, the kernel sends the provider a valid name and maps calls back."""
     description: NotRequired[str]
-    """Tells the model what the tool is for; absent: empty."""
+    """Tells the model what the tool is for. Empty if absent."""
     schema: NotRequired[dict[str, Any] | None]
-    """A JSON Schema that input is checked against. A loose one is stored in standard form. Absent: any object."""
+    """The JSON Schema that validates the tool's input. A loose schema is rewritten in standard form. If absent, the tool accepts any object."""
     client_id: NotRequired[str]
-    """A label of your own; absent: the connection's id."""
+    """Your own label for the executor. If absent, the label is the connection's id."""
     permissions: NotRequired[list[str]]
-    """Labels of your own, which the kernel stores and does not enforce."""
+    """Your own labels. The kernel stores them, but does not enforce them."""
     timeout_ms: NotRequired[int]
-    """How long a call may go without a result or progress; 0 or absent: no limit."""
+    """How long a call may run without a result or progress. If 0 or absent, there is no limit."""
     tags: NotRequired[list[str]]
-    """Labels of your own."""
+    """Your own labels."""
     ack: NotRequired[bool]
-    """True: the executor claims each call before it runs it, so an unclaimed call can be handed over again."""
+    """If true, the executor claims each call before running it, so the kernel can safely redeliver an unclaimed call."""
     idempotent: NotRequired[bool]
-    """True: running a call twice is harmless, so it is handed over until a result arrives. Not with `ack`."""
+    """If true, running a call twice is harmless, so the kernel redelivers a call until a result arrives. Cannot be combined with `ack`."""
     approval: NotRequired[Literal["never", "deferred", "blocking"]]
-    """`blocking`: the run waits for a decision. `deferred`: the model goes on, and is told the decision later."""
+    """With `blocking`, the run waits for a decision. With `deferred`, the run continues and the model is told the decision later."""
     approval_when: NotRequired[dict[str, Any] | None]
-    """A JSON Schema: only input that fits it needs approval. Absent: all input does."""
+    """A JSON Schema. Only input that matches it needs approval. If absent, all input needs approval."""
 
 
 class ToolRegistered(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     registered: str
     session_id: str
 
@@ -1423,12 +1423,12 @@ class ToolSummary(TypedDict):
     tags: list[str]
     shared: bool
     executors: int
-    """How many live connections have registered it."""
+    """The number of open connections that have registered the tool."""
 
 
 class ToolUnregistered(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     unregistered: str
     session_id: str
 
@@ -1436,7 +1436,7 @@ class ToolUnregistered(TypedDict):
 class ToolUseBlock(TypedDict):
     type: Literal["tool_use"]
     id: str
-    """The `call_id`."""
+    """The tool call's `call_id`."""
     name: str
     input: dict[str, Any]
 
@@ -1448,26 +1448,26 @@ class Trim(TypedDict):
     trigger_max_context_messages: NotRequired[int | None]
     retain_recent_turns: NotRequired[int | None]
     applied_after_message_id: NotRequired[str | None]
-    """Where a checkpoint last cut."""
+    """The message after which the `checkpoint` trim made its last cut."""
 
 
 class TrimSet(TypedDict):
     expected_version: NotRequired[int | None]
-    """The edit is a `conflict` unless the context has this version; absent: no check."""
+    """The edit fails with `conflict` unless the context has this version. If absent, the version is not checked."""
     mode: Literal["none", "keep_recent_messages", "include_after", "checkpoint"]
     keep_messages: NotRequired[int | None]
-    """For `keep_recent_messages`."""
+    """For `keep_recent_messages`: how many of the newest messages stay visible."""
     message_id: NotRequired[str | None]
-    """For `include_after`."""
+    """For `include_after`: the last message to hide."""
     trigger_max_context_messages: NotRequired[int | None]
-    """For `checkpoint`: cut when a user turn begins with more messages than this in view."""
+    """For `checkpoint`: a cut is made when a user turn begins with more than this many messages in the view."""
     retain_recent_turns: NotRequired[int | None]
-    """For `checkpoint`: how many user turns a cut keeps, the new one included."""
+    """For `checkpoint`: how many user turns a cut keeps, including the new turn."""
 
 
 class Unarchived(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     session: Session
     unarchived: bool
@@ -1475,14 +1475,14 @@ class Unarchived(TypedDict):
 
 class Unsubscribe(TypedDict):
     session_ids: NotRequired[list[str | int]]
-    """Taken together with the frame's session."""
+    """The sessions to unsubscribe from, in addition to the frame's `session_id`."""
     clear_all: NotRequired[bool]
-    """True: ends all of the connection's subscriptions. Absent: only those named."""
+    """If true, ends all of the connection's subscriptions. If absent, ends only the named subscriptions."""
 
 
 class Unsubscribed(TypedDict):
     warnings: NotRequired[list[str] | None]
-    """What the caller may not expect, such as an ignored field or a dropped key; absent if there is nothing."""
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     session_id: str
     session_ids: list[str]
     unsubscribed: bool
@@ -1493,90 +1493,90 @@ class Unsubscribed(TypedDict):
 
 class Update(TypedDict):
     title: NotRequired[str | None]
-    """Absent: unchanged."""
+    """The session's title. Unchanged if absent."""
     metadata: NotRequired[dict[str, Any] | None]
-    """Replaces the metadata; executors get it as `session_metadata`. Absent: unchanged."""
+    """Replaces the session's metadata, which executors get as `session_metadata`. Unchanged if absent."""
     toolsets: NotRequired[list[Literal["context", "agents"]] | None]
-    """The built-in tools to offer; absent: unchanged, at first none."""
+    """The built-in toolsets to offer the model. Initially none. Unchanged if absent."""
     shared_tools: NotRequired[list[str] | None]
-    """Names or globs of the shared tools to offer; absent: unchanged, at first all."""
+    """Names or globs of the shared tools to offer the model. Initially all shared tools. Unchanged if absent."""
     limits: NotRequired[Limits | None]
-    """Replaces the limits for runs that give none; absent: unchanged."""
+    """Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent."""
 
 
 class Usage(TypedDict):
     input_tokens: int
-    """Includes both cache figures."""
+    """Includes `cache_read_tokens` and `cache_creation_tokens`."""
     output_tokens: int
     cache_read_tokens: int
     cache_creation_tokens: int
 
 
 class SendOptions(TypedDict):
-    """The part of `Send` that is given as keywords."""
+    """The fields of `Send` that are keyword arguments."""
     max_repeated_tool_calls: NotRequired[int]
-    """How many steps in a row may make the same call before the run fails as `tool_loop`; 0 or absent: 10."""
+    """How many consecutive steps may make the same tool call before the run fails with `tool_loop`. If 0 or absent, the limit is 10."""
     idempotency_key: NotRequired[str | None]
-    """A repeat in this session joins the first run or gives its result; absent: every command is a new run."""
+    """Repeating this key in the session joins the first run or returns its result. If absent, every command starts a new run."""
     from_message_id: NotRequired[str | None]
-    """Hides that message and all later ones as the run starts; absent: hides nothing."""
+    """When the run starts, this message and all later messages are hidden. If absent, nothing is hidden."""
     limits: NotRequired[Limits | None]
-    """Past one the run fails as `budget_exceeded`; absent: the session's limits."""
+    """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
-    """`required` and `{name}` apply to the first step only; absent: the model chooses."""
+    """`required` and `{name}` apply only to the first step. If absent, the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
-    """The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run."""
+    """A JSON Schema that the answer must match. The parsed answer is returned as `output`. If absent, the answer is free text, but a retry inherits the original run's schema."""
     priority: NotRequired[int]
-    """Under a provider's limit, higher goes first; absent: 0, or a retried run's."""
+    """When runs wait for a provider's rate limit, a higher priority goes first. If absent, the priority is 0, but a retry inherits the original run's priority."""
     metadata: NotRequired[dict[str, Any]]
-    """Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it."""
+    """Your own data. Executors get it as `run_metadata`, the model never sees it, and a retry inherits it."""
     traceparent: NotRequired[str | None]
-    """W3C trace context; absent or malformed: the run starts a trace."""
+    """The W3C trace context. If absent or malformed, the run starts a new trace."""
     audio: NotRequired[list[Audio]]
     documents: NotRequired[list[Document]]
     if_busy: NotRequired[Literal["reject", "queue", "interrupt", "steer"]]
-    """What to do while another run is unfinished; absent: fail with `session_busy`."""
+    """What to do if the session has an unfinished run. If absent, the command fails with `session_busy`."""
 
 
 class RetryOptions(TypedDict):
-    """The part of `Retry` that is given as keywords."""
+    """The fields of `Retry` that are keyword arguments."""
     max_repeated_tool_calls: NotRequired[int]
-    """How many steps in a row may make the same call before the run fails as `tool_loop`; 0 or absent: 10."""
+    """How many consecutive steps may make the same tool call before the run fails with `tool_loop`. If 0 or absent, the limit is 10."""
     idempotency_key: NotRequired[str | None]
-    """A repeat in this session joins the first run or gives its result; absent: every command is a new run."""
+    """Repeating this key in the session joins the first run or returns its result. If absent, every command starts a new run."""
     from_message_id: NotRequired[str | None]
-    """Hides that message and all later ones as the run starts; absent: hides nothing."""
+    """When the run starts, this message and all later messages are hidden. If absent, nothing is hidden."""
     limits: NotRequired[Limits | None]
-    """Past one the run fails as `budget_exceeded`; absent: the session's limits."""
+    """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
-    """`required` and `{name}` apply to the first step only; absent: the model chooses."""
+    """`required` and `{name}` apply only to the first step. If absent, the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
-    """The answer must be JSON valid under it, and is given as `output`. Absent: free text, or as the retried run."""
+    """A JSON Schema that the answer must match. The parsed answer is returned as `output`. If absent, the answer is free text, but a retry inherits the original run's schema."""
     priority: NotRequired[int]
-    """Under a provider's limit, higher goes first; absent: 0, or a retried run's."""
+    """When runs wait for a provider's rate limit, a higher priority goes first. If absent, the priority is 0, but a retry inherits the original run's priority."""
     metadata: NotRequired[dict[str, Any]]
-    """Your own data, which executors get as `run_metadata` and the model never sees. A retry inherits it."""
+    """Your own data. Executors get it as `run_metadata`, the model never sees it, and a retry inherits it."""
     traceparent: NotRequired[str | None]
-    """W3C trace context; absent or malformed: the run starts a trace."""
+    """The W3C trace context. If absent or malformed, the run starts a new trace."""
     if_busy: NotRequired[Literal["reject", "interrupt"]]
-    """What to do while another run is unfinished; absent: fail with `session_busy`."""
+    """What to do if the session has an unfinished run. If absent, the command fails with `session_busy`."""
 
 
 class ToolOptions(TypedDict):
-    """The part of `ToolRegister` that is given as keywords."""
+    """The fields of `ToolRegister` that are keyword arguments."""
     client_id: NotRequired[str]
-    """A label of your own; absent: the connection's id."""
+    """Your own label for the executor. If absent, the label is the connection's id."""
     permissions: NotRequired[list[str]]
-    """Labels of your own, which the kernel stores and does not enforce."""
+    """Your own labels. The kernel stores them, but does not enforce them."""
     timeout_ms: NotRequired[int]
-    """How long a call may go without a result or progress; 0 or absent: no limit."""
+    """How long a call may run without a result or progress. If 0 or absent, there is no limit."""
     tags: NotRequired[list[str]]
-    """Labels of your own."""
+    """Your own labels."""
     ack: NotRequired[bool]
-    """True: the executor claims each call before it runs it, so an unclaimed call can be handed over again."""
+    """If true, the executor claims each call before running it, so the kernel can safely redeliver an unclaimed call."""
     idempotent: NotRequired[bool]
-    """True: running a call twice is harmless, so it is handed over until a result arrives. Not with `ack`."""
+    """If true, running a call twice is harmless, so the kernel redelivers a call until a result arrives. Cannot be combined with `ack`."""
     approval: NotRequired[Literal["never", "deferred", "blocking"]]
-    """`blocking`: the run waits for a decision. `deferred`: the model goes on, and is told the decision later."""
+    """With `blocking`, the run waits for a decision. With `deferred`, the run continues and the model is told the decision later."""
     approval_when: NotRequired[dict[str, Any] | None]
-    """A JSON Schema: only input that fits it needs approval. Absent: all input does."""
+    """A JSON Schema. Only input that matches it needs approval. If absent, all input needs approval."""

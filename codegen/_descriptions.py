@@ -1,4 +1,4 @@
-"""A field's description is the string below it. pydantic can read those itself, but would do so at every start."""
+"""Reads each field's description from the docstring below it. pydantic can do this, but would at every startup."""
 
 import ast
 import inspect
@@ -10,13 +10,13 @@ from pydantic import BaseModel
 
 
 def description_of(model: type[BaseModel], field: str) -> str | None:
-    declarer = next(each for each in model.__mro__ if field in inspect.get_annotations(each))
-    return _descriptions(declarer.__module__).get((declarer.__name__, field))
+    declaring_class = next(each for each in model.__mro__ if field in inspect.get_annotations(each))
+    return _descriptions(declaring_class.__module__).get((declaring_class.__name__, field))
 
 
 @cache
 def _descriptions(module: str) -> dict[tuple[str, str], str]:
-    """By class and field."""
+    """Returns the module's field descriptions, by class name and field name."""
     found = {}
     source = ast.parse(inspect.getsource(sys.modules[module]))
     for model in (each for each in source.body if isinstance(each, ast.ClassDef)):
