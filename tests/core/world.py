@@ -20,8 +20,8 @@ from agentkernel_server.runtime.events.bus import Client, EventBus
 from agentkernel_server.runtime.observer import NullObserver
 from agentkernel_server.runtime.tools.executors import Executors
 from agentkernel_server.settings import load_settings
-from agentkernel_server.store.encryption.vault import Vault
 from agentkernel_server.store.rows import SessionRow
+from agentkernel_server.store.vault import Vault
 
 
 class _OpenSink:

@@ -15,8 +15,8 @@ PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgG
 
 
 def patched(patch):
-    """The command, after that statement has planted a fault."""
-    prelude = "import os, pathlib; from agentkernel_server.store.session_files import mirror as files"
+    """Returns a command line that runs the CLI after the Python statement `patch` has injected a fault."""
+    prelude = "import os, pathlib; from agentkernel_server.store.sqlite.file_writer import SessionFileWriter as writer"
     prelude += "; from agentkernel_cli.main import main"
     return sys.executable, "-c", f"{prelude}; {patch}; main()"
 
@@ -49,7 +49,7 @@ def sql(data_dir, statement, *values):
 
 
 def rust_folder(folder, session_id, provider=None, rules=None):
-    """In the shapes of the Rust server's `core-protocol` crate. That server did not write it."""
+    """Writes a synthetic session folder in the format of the Rust server's `core-protocol` crate."""
 
     def message(number, role, *content):
         head = {"message_id": f"msg_{number}", "session_id": session_id, "run_id": "", "role": role, "kind": "normal"}
@@ -87,7 +87,7 @@ def rust_folder(folder, session_id, provider=None, rules=None):
 
 
 async def fill(session, model):
-    """Gives a session some of everything that its files hold, and gives the ids of its messages."""
+    """Adds some of everything that session files hold. Returns the ids of the session's messages."""
     await session.call("system_prompt.set", system_prompt="Be brief.")
     await session.call("session.update", title="Trip", metadata={"user": 7}, toolsets=["context"], shared_tools=["a*"])
     await session.call("session.update", limits={"max_steps": 9})
@@ -105,7 +105,7 @@ async def fill(session, model):
 
 
 async def delegate(session, model):
-    """Gives the id of a child agent that has finished."""
+    """Spawns a child agent, waits for it to finish, and returns its session id."""
     await session.call("session.update", toolsets=["agents"])
     model.script(Reply(calls=[Call("agent_spawn", {"task": "Rest."})]), "Done.", "Done.")
     await session.send("Delegate.")
@@ -118,8 +118,8 @@ async def delegate(session, model):
     return child["session_id"]
 
 
-async def portrait(session):
-    """All that a client can see of a session and that must move with it."""
+async def snapshot(session):
+    """Returns all that a client can see of a session, and that an export and import must preserve."""
     preview = await session.call("context.preview", request=True)
     info = await session.call("session.info")
     tools = [tool["name"] for tool in (await session.call("tool.list"))["tools"]]

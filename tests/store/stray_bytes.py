@@ -1,10 +1,10 @@
-"""Whether SQLite leaves stray bytes depends on how commits fall together, so tests put some there for certain."""
+"""Whether SQLite leaves stray bytes depends on how commits are batched, so tests plant some to be certain."""
 
 import struct
 
 
 def plant_in_unused_space(path, text, every=1):
-    """Into the gap between the cell pointers and the cells of a closed database's leaf pages."""
+    """Writes `text` between the cell pointers and the cells of a closed database's leaf pages."""
     data = bytearray(path.read_bytes())
     size = int.from_bytes(data[16:18])
     for start in range(size, len(data), size * every):

@@ -10,27 +10,13 @@ from tests.harness import agentkernel
 from tests.store.folders import EXAMPLE, contents, sql
 
 ODD_IDS = [
-    *(
-        "..",
-        ".",
-        "../../out",
-        "/etc/x",
-        "a/b",
-        "a\\b",
-        "a_b",
-        "A_B",
-        "a b",
-        "a_b.",
-        "a_b ",
-        ".hidden",
-        "con",
-        "NUL.txt",
-    ),
-    *("c:", "*?", "-rf", "é", "e\u0301", "会话", "😀" * 256, "x" * 256, "x" * 255, "~", "imported", "session.json"),
+    *("..", ".", "../../out", "/etc/x", "a/b", "a\\b", "a_b", "A_B", "a b", "a_b.", "a_b ", ".hidden"),
+    *("con", "NUL.txt", "c:", "*?", "-rf", "é", "e\u0301", "会话", "😀" * 256, "x" * 256, "x" * 255),
+    *("~", "imported", "session.json"),
 ]
 
 
-async def test_odd_ids_get_safe_folders_that_no_disk_confuses_and_come_back_from_them(new_kernel, connect):
+async def test_odd_ids_get_safe_distinct_folders_and_can_be_imported_from_them(new_kernel, connect):
     kernel = await new_kernel()
     client = await connect(kernel)
     for session_id in ODD_IDS:

@@ -14,10 +14,10 @@ from tests.store.stray_bytes import plant_in_unused_space
 
 async def churn(client, marks):
     """Interleaves sessions whose rows grow and shrink, so that rows move between pages."""
-    chance, requests = random.Random(1), []
+    rng, requests = random.Random(1), []
     for _ in range(6):
-        for mark in chance.sample(marks, len(marks)):
-            text = mark * chance.randint(1, 40)
+        for mark in rng.sample(marks, len(marks)):
+            text = mark * rng.randint(1, 40)
             requests.append(await client.start("session.update", mark, title=text))
             requests.append(await client.start("session.message.insert", mark, role="user", content=text))
     for request in requests:
@@ -61,7 +61,7 @@ async def test_rows_that_moved_between_pages_leave_no_copy(new_kernel, connect):
     for mark in marks[:40]:
         await client.call("session.delete", mark, permanent=True)
 
-    # A start does at once what a serving kernel spreads out.
+    # A start finishes at once the sweep that a serving kernel spreads over time.
     await kernel.crash_and_restart()
 
     assert [mark for mark in marks if files_with(kernel.data_dir, mark)] == marks[40:]
@@ -79,8 +79,8 @@ def large_folder(tmp_path_factory):
 
 
 @pytest.fixture
-def home(large_folder, tmp_path):
-    """A kernel's folder with that database."""
+def kernel_folder(large_folder, tmp_path):
+    """A kernel's folder with a copy of the large database."""
     return shutil.copytree(large_folder, tmp_path / "large/data").parent
 
 
@@ -95,12 +95,12 @@ def is_erased(data_dir):
 
 # Each slice sweeps one page, so that the sweep is far from complete when the delete is answered.
 SHORT_SLICES = "from agentkernel_server.store.sqlite import sweep; sweep._MAX_WRITES_PER_SLICE = 1"
-FREQUENT_UPKEEP = "from agentkernel_server.store.sqlite import maintenance; maintenance._ROUND_SECONDS = 0.1"
-NO_UPKEEP = "from agentkernel_server.store.sqlite import maintenance; maintenance._ROUND_SECONDS = 1e6"
+FREQUENT_MAINTENANCE = "from agentkernel_server.store.sqlite import maintenance; maintenance._ROUND_SECONDS = 0.1"
+NO_MAINTENANCE = "from agentkernel_server.store.sqlite import maintenance; maintenance._ROUND_SECONDS = 1e6"
 
 
-async def test_a_large_database_is_swept_by_a_kernel_that_is_never_idle(new_kernel, connect, home):
-    kernel = await new_kernel(folder=home, command=patched(FREQUENT_UPKEEP))
+async def test_a_large_database_is_swept_by_a_kernel_that_is_never_idle(new_kernel, connect, kernel_folder):
+    kernel = await new_kernel(folder=kernel_folder, command=patched(FREQUENT_MAINTENANCE))
     client = await connect(kernel)
     await delete_one(client)
 
@@ -113,8 +113,8 @@ async def test_a_large_database_is_swept_by_a_kernel_that_is_never_idle(new_kern
     assert sql(kernel.data_dir, "PRAGMA integrity_check") == [("ok",)]
 
 
-async def test_an_orderly_stop_completes_the_sweep(new_kernel, connect, home):
-    kernel = await new_kernel(folder=home, command=patched(NO_UPKEEP))
+async def test_an_orderly_stop_completes_the_sweep(new_kernel, connect, kernel_folder):
+    kernel = await new_kernel(folder=kernel_folder, command=patched(NO_MAINTENANCE))
     await delete_one(await connect(kernel))
     assert not is_erased(kernel.data_dir)
 
@@ -124,21 +124,21 @@ async def test_an_orderly_stop_completes_the_sweep(new_kernel, connect, home):
 
 
 @pytest.mark.parametrize("end", ["kill", "stop"])
-async def test_a_sweep_that_a_crash_or_the_time_limit_of_a_stop_cut_off_goes_on(new_kernel, connect, home, end):
+async def test_a_sweep_resumes_after_a_crash_or_a_stop_that_timed_out(new_kernel, connect, kernel_folder, end):
     no_time = "from agentkernel_server.store.sqlite import erasure; erasure._MAX_STOP_SECONDS = -1"
-    kernel = await new_kernel(folder=home, command=patched(f"{NO_UPKEEP}; {SHORT_SLICES}; {no_time}"))
+    kernel = await new_kernel(folder=kernel_folder, command=patched(f"{NO_MAINTENANCE}; {SHORT_SLICES}; {no_time}"))
     await delete_one(await connect(kernel))
     await getattr(kernel, end)()
     assert files_with(kernel.data_dir, "erase-me") == ["kernel.db"]
 
-    await (await new_kernel(folder=home)).stop()
+    await (await new_kernel(folder=kernel_folder)).stop()
 
     assert is_erased(kernel.data_dir)
     assert sql(kernel.data_dir, "PRAGMA integrity_check") == [("ok",)]
 
 
-async def test_a_delete_with_the_kernel_stopped_completes_the_sweep(new_kernel, connect, home):
-    kernel = await new_kernel(folder=home)
+async def test_a_delete_with_the_kernel_stopped_completes_the_sweep(new_kernel, connect, kernel_folder):
+    kernel = await new_kernel(folder=kernel_folder)
     await (await connect(kernel)).session("s").insert("user", "erase-me")
     await kernel.stop()
 
@@ -147,8 +147,8 @@ async def test_a_delete_with_the_kernel_stopped_completes_the_sweep(new_kernel, 
     assert is_erased(kernel.data_dir)
 
 
-async def test_scrub_shrinks_the_file_of_a_stopped_kernel(new_kernel, home):
-    kernel = await new_kernel(folder=home)
+async def test_scrub_shrinks_the_file_of_a_stopped_kernel(new_kernel, kernel_folder):
+    kernel = await new_kernel(folder=kernel_folder)
     refused = await agentkernel("sessions", "scrub", *kernel.where)
     assert (refused.returncode, "stop it first" in refused.stderr) == (1, True)
     await kernel.stop()
@@ -168,7 +168,7 @@ async def fill_large_session(client):
 
 
 async def test_a_session_too_large_for_one_commit_is_gone_when_the_delete_is_answered(new_kernel, connect):
-    kernel = await new_kernel(command=patched(NO_UPKEEP))
+    kernel = await new_kernel(command=patched(NO_MAINTENANCE))
     client = await connect(kernel)
     await fill_large_session(client)
 
@@ -179,7 +179,9 @@ async def test_a_session_too_large_for_one_commit_is_gone_when_the_delete_is_ans
 
 
 async def test_a_crash_between_the_commits_of_a_large_delete_leaves_no_rows(new_kernel, connect):
-    crash = "import agentkernel_server.store.sqlite.large_deletes as it; it.delete_some_rows = lambda *_: os._exit(9)"
+    crash = (
+        "from agentkernel_server.store.sqlite import large_deletes as d; d.delete_some_rows = lambda *_: os._exit(9)"
+    )
     kernel = await new_kernel(command=patched(crash))
     client = await connect(kernel)
     await fill_large_session(client)
@@ -194,7 +196,7 @@ async def test_a_crash_between_the_commits_of_a_large_delete_leaves_no_rows(new_
     assert is_erased(kernel.data_dir)
 
 
-async def test_a_delete_that_was_cut_off_is_finished_at_the_next_start(new_kernel, connect):
+async def test_an_interrupted_delete_is_finished_at_the_next_start(new_kernel, connect):
     kernel = await new_kernel(command=patched("import shutil; shutil.rmtree = lambda *_: os._exit(9)"))
     session = (await connect(kernel)).session("erase-me")
     await session.insert("user", "erase-me")
@@ -213,8 +215,8 @@ async def test_a_delete_that_was_cut_off_is_finished_at_the_next_start(new_kerne
     assert (await session.log())[0]["event_seq"] == last_seq + 2
 
 
-async def test_a_long_read_such_as_a_backup_delays_only_the_last_of_the_erasing(new_kernel, connect):
-    kernel = await new_kernel()
+async def test_a_long_read_such_as_a_backup_delays_only_the_erasing_of_the_wal(new_kernel, connect):
+    kernel = await new_kernel(command=patched(FREQUENT_MAINTENANCE))
     session = (await connect(kernel)).session("s")
     await session.insert("user", "erase-me")
     reader = sqlite3.connect(kernel.data_dir / "kernel.db", isolation_level=None)

@@ -1,4 +1,4 @@
-"""The sweep writes to the database file itself, so it is held to SQLite's own account of each page."""
+"""The sweep writes to the database file directly, so these tests check it against SQLite's own page statistics."""
 
 import contextlib
 import random
@@ -22,22 +22,22 @@ def opened(path, *pragmas):
     return connection
 
 
-def change_rows(connection, chance, count, largest=900):
+def change_rows(connection, rng, count, largest=900):
     with connection:
         connection.execute("BEGIN")
         for _ in range(count):
-            rowid = chance.randrange(-600, 600) << 40
+            rowid = rng.randrange(-600, 600) << 40
             row = (
                 rowid,
-                chance.randbytes(chance.randint(8, largest // 4)),
-                chance.randbytes(chance.randrange(largest)),
+                rng.randbytes(rng.randint(8, largest // 4)),
+                rng.randbytes(rng.randrange(largest)),
             )
             connection.execute("REPLACE INTO rows (rowid, name, body) VALUES (?, ?, ?)", row)
-            connection.execute("DELETE FROM rows WHERE rowid = ?", (chance.randrange(-600, 600) << 40,))
+            connection.execute("DELETE FROM rows WHERE rowid = ?", (rng.randrange(-600, 600) << 40,))
 
 
 def sweep_slice(connection, sweeper):
-    sweeper.before_checkpoint()
+    sweeper.note_written_pages()
     assert empty_wal(connection)
     with connection:
         connection.execute("BEGIN IMMEDIATE")
@@ -78,19 +78,19 @@ def count_freeblocks(page):
 
 
 def test_a_page_that_only_begins_like_a_b_tree_page_is_left_alone():
-    chance = random.Random(1)
+    rng = random.Random(1)
     for _ in range(2000):
-        header = bytes([chance.choice([2, 5, 10, 13]), 0, 0, 0, chance.randrange(4), chance.randrange(1, 16)])
-        assert zero_unused(header + chance.randbytes(4090)) is None
+        header = bytes([rng.choice([2, 5, 10, 13]), 0, 0, 0, rng.randrange(4), rng.randrange(1, 16)])
+        assert zero_unused(header + rng.randbytes(4090)) is None
 
 
 @pytest.mark.parametrize("writer", ["the same connection", "past automatic checkpoints", "another connection"])
 def test_no_stray_bytes_outlast_a_sweep_during_which_pages_are_written_and_renumbered(tmp_path, monkeypatch, writer):
     monkeypatch.setattr(sweep, "_MAX_WRITES_PER_SLICE", 1)
     for seed in range(5):
-        path, chance = tmp_path / f"db{seed}", random.Random(seed)
+        path, rng = tmp_path / f"db{seed}", random.Random(seed)
         with contextlib.closing(opened(path, "secure_delete = 1")) as db:
-            change_rows(db, chance, 1500)
+            change_rows(db, rng, 1500)
         plant_in_unused_space(path, b"erase-me")
         pragmas = ("secure_delete = 1", f"wal_autocheckpoint = {5 if 'checkpoints' in writer else 1000}")
         with (
@@ -102,14 +102,14 @@ def test_no_stray_bytes_outlast_a_sweep_during_which_pages_are_written_and_renum
             for _ in range(50):
                 sweep_slice(db, sweeper)
             for _ in range(100):
-                change_rows(other if writer == "another connection" else db, chance, 2)
+                change_rows(other if writer == "another connection" else db, rng, 2)
                 sweeper.after_commit()
                 if writer == "another connection":
                     empty_wal(other)
             while not sweep_slice(db, sweeper):
                 pass
             # These would write back any stray bytes that the connection's cache still has.
-            change_rows(db, chance, 50)
+            change_rows(db, rng, 50)
         assert b"erase-me" not in path.read_bytes()
 
 
@@ -118,6 +118,6 @@ def test_a_finished_sweeper_leaves_the_locks_of_the_process_in_place(tmp_path):
     with contextlib.closing(opened(path)) as db:
         sweep.Sweeper(db, path).close()
         # A connection that finds no other's lock removes the WAL as it closes.
-        visit = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('SELECT * FROM rows'); db.close()"
-        subprocess.run([sys.executable, "-c", visit, path], check=True)
+        script = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('SELECT * FROM rows'); db.close()"
+        subprocess.run([sys.executable, "-c", script, path], check=True)
         assert (tmp_path / "db-wal").exists()

@@ -14,9 +14,9 @@ from agentkernel_server.importer.importer import Importer, Refused, folders_at
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.settings import CONFIG_NAME
 from agentkernel_server.store.encryption import keys, secret_migration
-from agentkernel_server.store.encryption.vault import LockedVault
 from agentkernel_server.store.rows import DEFAULT_TENANT
 from agentkernel_server.store.sqlite import copies
+from agentkernel_server.store.vault import LockedVault
 
 
 @with_settings(["data_dir"])

@@ -27,13 +27,13 @@ from agentkernel_server.runtime.sessions import deletion_worker
 from agentkernel_server.runtime.sessions.loading import Budgets, load_state
 from agentkernel_server.settings import Settings
 from agentkernel_server.store.base import Store
-from agentkernel_server.store.encryption.vault import LockedVault
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.rows import DEFAULT_TENANT, SessionRef, SessionRow
 from agentkernel_server.store.sqlite import erasure, maintenance
 from agentkernel_server.store.sqlite.copies import no_such_session
 from agentkernel_server.store.sqlite.data_dir import try_to_lock
 from agentkernel_server.store.sqlite.database import advice_for, connect
+from agentkernel_server.store.vault import LockedVault
 from agentkernel_server.util.clock import now_ms
 
 app = App(name="sessions", help="List, show and delete stored sessions.")

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.node import Node
-from agentkernel_server.importer import FIRST_IMPORT, FROM_SHELF
+from agentkernel_server.importer import FIRST_IMPORT, RESUME_IMPORT
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.runtime.events.bus import EventBus
@@ -45,7 +45,7 @@ async def running_kernel(settings: Settings, catalog: Catalog, observer: Observe
 async def _import_if_due(database: SqliteStore, catalog: Catalog) -> None:
     # If storage fails, the chores stay for the next start.
     with contextlib.suppress(KernelError):
-        if await jobs.pending(database, FIRST_IMPORT) or await jobs.pending(database, FROM_SHELF):
+        if await jobs.pending(database, FIRST_IMPORT) or await jobs.pending(database, RESUME_IMPORT):
             # Few starts need it, and it is slow to load.
             from agentkernel_server.importer.importer import import_at_start
 

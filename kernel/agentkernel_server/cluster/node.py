@@ -95,7 +95,7 @@ async def joined(settings: Settings, catalog: Catalog, observer: Observer) -> As
             )
         log.info("joined the cluster", node_id=membership.node_id, other_nodes=len(pulse.others))
         yield Node(
-            registry, partial(EdgeConnection, homes), membership.expelled, lambda: len(mesh.out_of_touch(pulse.others))
+            registry, partial(EdgeConnection, homes), membership.evicted, lambda: len(mesh.out_of_touch(pulse.others))
         )
 
 
@@ -114,9 +114,9 @@ class Heartbeat:
         while True:
             self.hurry.clear()
             try:
-                others = await self._membership.beat()
+                others = await self._membership.heartbeat()
             except KernelError as error:
-                if database.healthy and not self._membership.expelled.is_set():
+                if database.healthy and not self._membership.evicted.is_set():
                     log.error("cannot renew this node's leases", error=error.message)
                 database.healthy = False
             else:
@@ -175,4 +175,4 @@ class Heartbeat:
         """A node that has lost one of these would hold its leases and serve nobody."""
         if not task.cancelled():
             log.error("the node broke, and will join the cluster anew", exc_info=task.exception())
-            self._membership.expelled.set()
+            self._membership.evicted.set()

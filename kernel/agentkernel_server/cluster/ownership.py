@@ -97,7 +97,7 @@ class Ownership(Leases):
             return False
         del self._trees[name]
         self._registry.forget(tree.addresses)
-        self.membership.give_up(name, heir)
+        self.membership.release(name, heir)
         for visit in list(tree.visits):
             visit.end()
         return True

@@ -9,8 +9,8 @@ from agentkernel_server.core.state.tool import Delivery, Tool
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.settings import Settings
-from agentkernel_server.store.encryption.vault import Vault
 from agentkernel_server.store.rows import SessionRef
+from agentkernel_server.store.vault import Vault
 
 
 class ExecutorTable(Protocol):

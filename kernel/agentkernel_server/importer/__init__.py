@@ -1,5 +1,5 @@
-"""Importing session folders, our own and the Rust server's."""
+"""Imports session folders that were written by AgentKernel or by the Rust server."""
 
+# The kinds of durable job that the kernel finishes when it starts.
 FIRST_IMPORT = "import_session_folders"
-FROM_SHELF = "import_from_shelf"
-"""The kinds of chore that a start must finish."""
+RESUME_IMPORT = "import_from_shelf"

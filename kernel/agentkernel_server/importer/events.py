@@ -1,4 +1,4 @@
-"""A folder's events, what they say was left open, and their numbers in this kernel."""
+"""Reads a folder's events, finds the runs that they leave unfinished, and numbers the events for this kernel."""
 
 from collections.abc import Iterable, Iterator
 
@@ -14,22 +14,22 @@ from agentkernel_server.store.event_codec import EventContext, envelope
 from agentkernel_server.store.rows import EventRow, SessionRow
 from agentkernel_server.util.clock import timestamp
 
-_OPENING = ("run.queued", "run.started")
-_ENDING = ("run.completed", "run.cancelled", "run.failed")
+_RUN_STARTS = ("run.queued", "run.started")
+_RUN_ENDS = ("run.completed", "run.cancelled", "run.failed")
 
 
 class EventLog:
     def __init__(self, lines: Iterable[Record], *, is_rust: bool) -> None:
         self.open_runs: dict[str, Run] = {}
         self.results: dict[str, Block] = {}
-        """Those that had arrived in the last step, by call."""
+        """The tool results that arrived during the last step, by call id."""
         self._events: list[EventRecord] = []
         self._last_seq = 0
-        for place, line in lines:
-            with error_location(place):
+        for location, line in lines:
+            with error_location(location):
                 event = EventRecord.model_validate(line)
                 if is_rust:
-                    # It may leave the number out, or count from 1 again after a restart.
+                    # The Rust server may omit the number, or count from 1 again after a restart.
                     event.event_seq = max(event.event_seq, self._last_seq + 1)
                 self._add(event)
 
@@ -40,12 +40,12 @@ class EventLog:
         if event.lengths:
             text = payload.get("delta")
             if not isinstance(text, str) or len(text) != sum(event.lengths) or len(payload) < 2:
-                raise InvalidRecord("lengths does not fit the delta; remove lengths, or the line.")
+                raise InvalidRecord("lengths does not add up to the delta's length; remove lengths, or the line.")
         self._events.append(event)
         self._last_seq = event.event_seq + max(len(event.lengths) - 1, 0)
-        if event.event_type in _OPENING and event.run_id:
+        if event.event_type in _RUN_STARTS and event.run_id:
             self.open_runs.setdefault(event.run_id, Run(event.run_id, event.timestamp, event.trace_id))
-        elif event.event_type in _ENDING:
+        elif event.event_type in _RUN_ENDS:
             self.open_runs.pop(event.run_id, None)
         elif event.event_type == "model.step":
             self.results.clear()
@@ -59,12 +59,12 @@ class EventLog:
         return (event.payload for event in self._events if event.event_type == "context.updated")
 
     def rows(self, row: SessionRow) -> Iterator[EventRow]:
-        """Events keep their numbers, unless a deleted session of the same id has used them. Then all move above."""
+        """Events keep their numbers, unless a deleted session with the same id used them. Then all are shifted up."""
         shift = max(row.last_seq + 1 - self._events[0].event_seq, 0) if self._events else 0
         for event in self._events:
-            origin = EventContext.of(row.session_key, row.session_id, event.run_id, event.trace_id)
+            context = EventContext.of(row.session_key, row.session_id, event.run_id, event.trace_id)
             first_seq = event.event_seq + shift
-            record = envelope(origin, event.event_type, first_seq, timestamp(event.timestamp), event.payload)
+            record = envelope(context, event.event_type, first_seq, timestamp(event.timestamp), event.payload)
             if not shift and event.session_id == row.session_id:
                 record["id"] = event.id
             if len(event.lengths) > 1:

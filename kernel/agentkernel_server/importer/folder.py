@@ -31,11 +31,11 @@ from agentkernel_server.model.stats import SessionStats
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.runtime.events.delta_buffer import RESERVED_AHEAD
 from agentkernel_server.runtime.json_schema import compile, loose
-from agentkernel_server.store.encryption.vault import Vault
 from agentkernel_server.store.event_codec import EventContext, envelope
 from agentkernel_server.store.rows import EventRow, SessionRow
 from agentkernel_server.store.session_files.mirror import EVENTS, MESSAGES, SUMMARY
 from agentkernel_server.store.transaction import SessionTransaction
+from agentkernel_server.store.vault import Vault
 from agentkernel_server.util.clock import now_ms, timestamp
 from agentkernel_server.util.ids import new_id
 

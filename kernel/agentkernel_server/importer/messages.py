@@ -1,4 +1,4 @@
-"""A folder's messages, and the rules that point into them."""
+"""Reads a folder's messages, and the context rules that refer to them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -19,8 +19,8 @@ from agentkernel_server.util.clock import timestamp
 def read_messages(lines: Iterable[Record]) -> list[Message]:
     messages: list[Message] = []
     ids: set[str] = set()
-    for place, line in lines:
-        with error_location(place):
+    for location, line in lines:
+        with error_location(location):
             record = MessageRecord.model_validate(line)
             if record.message_id in ids:
                 raise InvalidRecord("an earlier line has the same message_id; remove one of them, or change its id.")
@@ -34,9 +34,7 @@ def _message(record: MessageRecord) -> Message:
     role: Speaker = "assistant" if record.role == "assistant" else "user"
     message = Message(role, content, record.message_id, record.run_id)
     if message.result_ids if role == "assistant" else message.call_ids:
-        raise InvalidRecord(
-            "only the assistant makes tool calls, and only the user gives their results; mend the role."
-        )
+        raise InvalidRecord("only the assistant makes tool calls, and only the user sends results; fix the role.")
     message.created_at, message.replay = timestamp(record.created_at), record.replay
     message.metadata = record.metadata | ({} if record.role == role else {"imported_role": record.role})
     return message
@@ -67,23 +65,23 @@ class RuleReader:
         return rules
 
     def _compaction(self, record: CompactionRecord) -> Compaction | None:
-        if (through := self._last_of_stretch(record.through_id)) is None:
+        if (through := self._range_end(record.through_id)) is None:
             return None
-        cut = self._last_of_stretch(record.floor_id) if record.floor_id else None
+        cut = self._range_end(record.floor_id) if record.floor_id else None
         floor, floor_id = (floor_after(cut, self._after(cut)), cut.message_id) if cut else (1, "")
         return Compaction(through.position, through.message_id, floor, floor_id, self._ranges(record.evicted))
 
     def _without_compaction(self, record: RulesRecord) -> Rules:
         rules = Rules(excluded=self._ranges(record.excluded), muted=self._ranges(record.muted))
-        given = record.trim
-        trim: Json = {"mode": given.mode} | {name: getattr(given, name) for name in TRIM_FIELDS[given.mode]}
+        stored = record.trim
+        trim: Json = {"mode": stored.mode} | {name: getattr(stored, name) for name in TRIM_FIELDS[stored.mode]}
         if missing := [name for name, value in trim.items() if value is None]:
-            raise InvalidRecord(f"the trim mode {given.mode} needs {' and '.join(missing)}; add that.")
-        if given.mode == "include_after":
-            last = self._last_of_stretch(trim["message_id"])
+            raise InvalidRecord(f"the trim mode {stored.mode} needs {' and '.join(missing)}; add what is missing.")
+        if stored.mode == "include_after":
+            last = self._range_end(trim["message_id"])
             return rules.trimming_through(last, self._after(last)) if last else rules
-        cut = given.applied_after_message_id
-        if given.mode == "checkpoint" and cut and (last := self._last_of_stretch(cut)):
+        cut = stored.applied_after_message_id
+        if stored.mode == "checkpoint" and cut and (last := self._range_end(cut)):
             floor = floor_after(last, self._after(last))
             return replace(rules, trim=trim | {"applied_after_message_id": last.message_id}, trim_floor=floor)
         return replace(rules, trim=trim)
@@ -91,7 +89,7 @@ class RuleReader:
     def _ranges(self, records: Sequence[RangeRecord]) -> tuple[Range, ...]:
         ranges = []
         for record in records:
-            start, end = self._find(record.start_id), self._last_of_stretch(record.end_id)
+            start, end = self._find(record.start_id), self._range_end(record.end_id)
             if start and end and start.group <= end.position:
                 ranges.append(Range.between(start, end))
             elif start and end and not self._is_rust:
@@ -99,14 +97,14 @@ class RuleReader:
         return tuple(ranges)
 
     def _find(self, message_id: str) -> Message | None:
-        """The Rust server passes over a rule whose message is not there. Here that would show what was hidden."""
+        """The Rust server ignores a rule whose message is missing. In our format that would expose hidden messages."""
         message = self._by_id.get(message_id)
         if message is None and not (self._is_rust or self._is_torn):
-            raise InvalidRecord(f"a rule names {message_id[:80]!r}, which messages.jsonl does not have; mend the rule.")
+            raise InvalidRecord(f"a rule names {message_id[:80]!r}, which messages.jsonl does not have; fix the rule.")
         return message
 
-    def _last_of_stretch(self, message_id: str) -> Message | None:
-        """A stretch that ended in the torn line now ends with history."""
+    def _range_end(self, message_id: str) -> Message | None:
+        """Finds a range's last message. If that was in the truncated last line, the range ends with the history."""
         return self._find(message_id) or (self._messages[-1] if self._is_torn and self._messages else None)
 
     def _after(self, message: Message) -> Message | None:

@@ -1,4 +1,4 @@
-"""What the files of a session folder hold."""
+"""The models that validate the files of a session folder."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
@@ -10,25 +10,25 @@ from agentkernel_protocol.context import SeedContent, TrimMode
 from agentkernel_protocol.frames import MAX_SESSION_ID_LENGTH
 from agentkernel_protocol.messages import Block
 
-_LAST_MS = 253_402_300_799_999
+_MAX_TIMESTAMP_MS = 253_402_300_799_999
 
 
-def _as_ms(given: Any) -> int:
+def _as_ms(raw: Any) -> int:
     try:
-        time = datetime.fromisoformat(given)
+        time = datetime.fromisoformat(raw)
         ms = round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1e6) // 1000
     except (TypeError, ValueError):
         ms = -1
-    if not 0 <= ms <= _LAST_MS:
+    if not 0 <= ms <= _MAX_TIMESTAMP_MS:
         raise ValueError("it should be a time such as 2026-05-18T08:30:00Z")
     return ms
 
 
-def _as_written_here(given: Any) -> Any:
-    """The Rust server leaves out some fields of a block, and stores any JSON as a call's input."""
-    if not isinstance(given, dict):
-        return given
-    block = {name: value for name, value in given.items() if value is not None}
+def _normalize_block(raw: Any) -> Any:
+    """The Rust server omits some fields of a content block, and allows any JSON value as a tool call's input."""
+    if not isinstance(raw, dict):
+        return raw
+    block = {name: value for name, value in raw.items() if value is not None}
     if block.get("type") == "tool_result":
         return block | {"content": block.get("content", ""), "is_error": block.get("is_error", False)}
     if block.get("type") == "tool_use" and not isinstance(block.get("input"), dict):
@@ -39,7 +39,7 @@ def _as_written_here(given: Any) -> Any:
 Time = Annotated[int, BeforeValidator(_as_ms)]
 OptionalId = Annotated[str, Field(max_length=MAX_SESSION_ID_LENGTH, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
 Id = Annotated[OptionalId, Field(min_length=1)]
-# Far below the largest integer that clients hold, so that numbering can go on.
+# Far below the largest integer that clients can represent, so that numbering can continue.
 Seq = Annotated[StrictInt, Field(ge=0, le=2**48)]
 
 
@@ -47,7 +47,7 @@ class MessageRecord(Params):
     message_id: Id
     run_id: OptionalId = ""
     role: Literal["user", "assistant", "system", "tool"]
-    content: list[Annotated[Block, BeforeValidator(_as_written_here)]]
+    content: list[Annotated[Block, BeforeValidator(_normalize_block)]]
     created_at: Time
     metadata: Json = Field(default_factory=dict)
     replay: Json = Field(default_factory=dict)
@@ -90,7 +90,7 @@ class CompactionRecord(Params):
 
 
 class RulesRecord(Params):
-    """Positions are left unread and found again from the ids, since lines may have been added or removed."""
+    """Stored positions are ignored and computed again from the ids, since lines may have been added or removed."""
 
     trim: TrimRecord = Field(default_factory=TrimRecord)
     excluded: list[RangeRecord] = Field(default_factory=list)
@@ -112,7 +112,7 @@ class UsageRecord(Params):
 
 
 class SettingsRecord(Params):
-    """Those that no command's payload describes."""
+    """The settings that no command's payload model validates."""
 
     system_prompt: str | None = None
     provider: Json = Field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""The Rust server's session folder, put in the terms of our `session.json`."""
+"""Translates the Rust server's session folder into the form of AgentKernel's `session.json`."""
 
 from typing import Any
 
@@ -21,14 +21,6 @@ class _Tool(Params):
     tool: _Definition
     registration: Json = Field(default_factory=dict)
 
-    def stored(self) -> Json:
-        tool = self.tool
-        return self.registration | {
-            "tool_name": tool.name,
-            "description": tool.description,
-            "schema": tool.input_schema,
-        }
-
 
 class _Metadata(Params):
     provider_config: Json = Field(default_factory=dict)
@@ -39,7 +31,7 @@ class _Metadata(Params):
 class _Rules(Params):
     exclude_ranges: list[tuple[str, str]] = Field(default_factory=list)
     trim: TrimRecord = Field(default_factory=TrimRecord)
-    # What it wrote before it had trim modes.
+    # The Rust server wrote these before it had trim modes.
     include_after_message_id: str | None = None
     keep_recent_messages: Positive | None = None
 
@@ -50,36 +42,38 @@ class _Context(Params):
 
 
 def tool_payload(record: Any) -> Json:
-    """The `tool.register` payload for an item of `metadata.tools`."""
-    return _Tool.model_validate(record).stored()
+    """Returns the `tool.register` payload for an item of `metadata.tools`."""
+    item = _Tool.model_validate(record)
+    tool = item.tool
+    return item.registration | {"tool_name": tool.name, "description": tool.description, "schema": tool.input_schema}
 
 
 def translate(records: SessionRecords, first_message_id: str) -> None:
-    """Fills in `records.summary`. Its tools stay as they are, for `tool_payload`."""
+    """Fills in `records.summary`. The tools are left untranslated: see `tool_payload`."""
     summary = records.summary
     with error_location(records.path / SUMMARY, "metadata"):
         metadata = _Metadata.model_validate(summary.metadata)
     provider = metadata.provider_config
     if not provider.get("temperature"):
-        # There, 0 means that none is sent.
+        # In the Rust server, 0 means that no temperature is sent.
         provider.pop("temperature", None)
     summary.metadata = {name: value for name, value in summary.metadata.items() if name not in _Metadata.model_fields}
     summary.settings = {"system_prompt": metadata.system_prompt, "provider": provider}
     summary.tools = metadata.tools
     summary.seeds = []
-    for place, record in records.of(SEEDS):
-        with error_location(place):
+    for location, record in records.of(SEEDS):
+        with error_location(location):
             summary.seeds.append(SeedRecord.model_validate(record))
-    for place, record in records.of(CONTEXT):
-        with error_location(place):
+    for location, record in records.of(CONTEXT):
+        with error_location(location):
             context = _Context.model_validate(record)
         summary.context = ContextRecord(context_id=context.context_id, rules=_rules(context.rules, first_message_id))
 
 
-def _rules(given: _Rules, first_message_id: str) -> RulesRecord:
-    trim, ranges, after = given.trim, given.exclude_ranges, given.include_after_message_id
-    if given.keep_recent_messages:
-        trim = TrimRecord(mode="keep_recent_messages", keep_messages=given.keep_recent_messages)
+def _rules(stored: _Rules, first_message_id: str) -> RulesRecord:
+    trim, ranges, after = stored.trim, stored.exclude_ranges, stored.include_after_message_id
+    if stored.keep_recent_messages:
+        trim = TrimRecord(mode="keep_recent_messages", keep_messages=stored.keep_recent_messages)
         ranges = [*ranges, (first_message_id, after)] if after else ranges
     elif after:
         trim = TrimRecord(mode="include_after", message_id=after)

@@ -1,9 +1,10 @@
-"""A folder's records, grouped by the session that each belongs to.
+"""Reads a folder's records, and groups them by session.
 
-The Rust server names a folder after its session's id, with `_` for each character that is not plain ASCII. Several
-sessions can so share a folder. Their lines are mixed in the logs, and each JSON file is that of its last writer.
+The Rust server names a folder after its session's id, with `_` for each character that is not plain ASCII. So several
+sessions can share a folder. Their lines are mixed in the logs, and each JSON file belongs to its last writer.
 """
 
+import itertools
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -35,17 +36,17 @@ class SessionRecords:
         return self.by_file.get(file_name, [])
 
 
-class _Owned(Params):
+class _WithSessionId(Params):
     session_id: OptionalId = ""
 
 
-class _Timed(Params):
+class _WithTime(Params):
     created_at: Time | None = None
     timestamp: Time | None = None
 
 
 def read_summary(folder: Path) -> tuple[Summary, bool]:
-    """Also says whether the Rust server wrote it."""
+    """Returns the content of `session.json`, and whether the Rust server wrote the file."""
     path = folder / SUMMARY
     record = read_object(path)
     version = record.get("format_version")
@@ -62,12 +63,10 @@ def read_sessions(path: Path, summary: Summary, *, is_rust: bool) -> list[Sessio
     logs = [Lines(path / name) for name in ((MESSAGES, EVENTS, SEEDS) if is_rust else (MESSAGES, EVENTS))]
     by_file = {log.path.name: list(log) for log in logs}
     torn = [log for log in logs if log.torn_line]
-    if not is_rust:
-        return [SessionRecords(path, summary, is_rust, by_file, torn)]
-    if (path / CONTEXT).exists():
+    if is_rust and (path / CONTEXT).exists():
         by_file[CONTEXT] = [(str(path / CONTEXT), read_object(path / CONTEXT))]
-    groups = _by_session(by_file, summary.session_id)
-    if _was_renamed(summary.session_id, list(groups)):
+    groups = _by_session(by_file, summary.session_id) if is_rust else {}
+    if not is_rust or _was_renamed(summary.session_id, list(groups)):
         return [SessionRecords(path, summary, is_rust, by_file, torn)]
     sessions = [SessionRecords(path, summary, is_rust, groups.pop(summary.session_id, {}), torn)]
     for session_id, group in groups.items():
@@ -75,38 +74,39 @@ def read_sessions(path: Path, summary: Summary, *, is_rust: bool) -> list[Sessio
             f"{path}: {session_id!r} shared this folder, and {SUMMARY} is that of {summary.session_id!r}; "
             f"set the provider, the system prompt and the tools of {session_id!r} again."
         )
-        sessions.append(SessionRecords(path, _bare_summary(session_id, group, summary), is_rust, group, torn, [note]))
+        sessions.append(
+            SessionRecords(path, _minimal_summary(session_id, group, summary), is_rust, group, torn, [note])
+        )
     return sessions
 
 
 def _by_session(by_file: dict[str, list[Record]], default_id: str) -> dict[str, dict[str, list[Record]]]:
     groups: dict[str, dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
     for name, records in by_file.items():
-        for place, record in records:
-            with error_location(place):
-                session_id = _Owned.model_validate(record).session_id
-            groups[session_id or default_id][name].append((place, record))
+        for location, record in records:
+            with error_location(location):
+                session_id = _WithSessionId.model_validate(record).session_id
+            groups[session_id or default_id][name].append((location, record))
     return groups
 
 
 def _was_renamed(session_id: str, ids_in_records: list[str]) -> bool:
-    """Whether somebody changed the id in `session.json`: all records have one other id, of another folder name."""
+    """Detects an edited id in `session.json`: all records have one other id, which cannot share this folder."""
     return len(ids_in_records) == 1 and _rust_folder_key(ids_in_records[0]) != _rust_folder_key(session_id)
 
 
 def _rust_folder_key(session_id: str) -> str:
-    """Equal for any ids that may share a folder, also on a disk that ignores case."""
+    """Returns the same key for any ids that may share a folder, also on a case-insensitive file system."""
     return re.sub(r"[^A-Za-z0-9]", "_", session_id).lower()
 
 
-def _bare_summary(session_id: str, by_file: dict[str, list[Record]], other: Summary) -> Summary:
-    """The other session's prompt, tools, status and provider key must not pass to this one."""
+def _minimal_summary(session_id: str, by_file: dict[str, list[Record]], other: Summary) -> Summary:
+    """Returns a summary without the other session's prompt, tools, status or provider key, which must not leak."""
     times = []
-    for records in by_file.values():
-        for place, record in records:
-            with error_location(place):
-                timed = _Timed.model_validate(record)
-            times += [time for time in (timed.created_at, timed.timestamp) if time is not None]
+    for location, record in itertools.chain.from_iterable(by_file.values()):
+        with error_location(location):
+            timed = _WithTime.model_validate(record)
+        times += [time for time in (timed.created_at, timed.timestamp) if time is not None]
     times = times or [other.created_at]
     return Summary.model_construct(
         session_id=session_id, title=session_id, created_at=min(times), updated_at=max(times)

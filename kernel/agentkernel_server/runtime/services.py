@@ -17,9 +17,9 @@ from agentkernel_server.runtime.tools.executors import Executors
 from agentkernel_server.runtime.tools.shared import SharedTools
 from agentkernel_server.settings import Settings
 from agentkernel_server.store.base import Store
-from agentkernel_server.store.encryption.vault import Vault
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.transaction import TenantTransaction
+from agentkernel_server.store.vault import Vault
 from agentkernel_server.util.ids import new_id
 
 

@@ -1,1 +1,1 @@
-"""The database, which is the record, and the session files that mirror it."""
+"""The database, which is the source of truth, and the session files that mirror it."""

@@ -1,44 +1,80 @@
-"""What the runtime asks of a database, be it SQLite or Postgres."""
+"""The interface that the SQLite and Postgres stores implement, and the code that they share."""
 
 import asyncio
+import contextlib
+import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from agentkernel_server.store.encryption.vault import Vault
+import structlog
+
+from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.store.transaction import Transaction
+from agentkernel_server.store.vault import Vault
+
+log = structlog.get_logger()
+
+
+class StaleSessionError(Exception):
+    """Another process has taken over the session since the session was read."""
 
 
 class Store(ABC):
     data_dir: Path | None = None
     """Where the session folders are. A cluster has none."""
 
-    def __init__(self, reads_for_a_tenant: int) -> None:
+    def __init__(self, max_reads_per_tenant: int) -> None:
         self.vault = Vault()
         self.has_format_1_nodes = False
         """True during a rolling upgrade from format 1. Rows are then written in a form that those nodes can read."""
         self.healthy = True
         """Whether the last commit succeeded."""
         self.commit_ended: Callable[[float | None], None] = lambda seconds: None
-        """Told, on any thread, how long each commit took, or `None` if it failed."""
-        self._reads: dict[tuple[str, bool], asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(reads_for_a_tenant)
+        """Called, on any thread, with each commit's duration, or with `None` if the commit failed."""
+        self._read_limits: dict[tuple[str, bool], asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(max_reads_per_tenant)
         )
-
-    def _turn_to_read(self, scan: bool) -> asyncio.Semaphore:
-        """So that one tenant's many reads do not all come before another's one."""
-        return self._reads[reading_tenant.get(), scan]
 
     @abstractmethod
     async def fetch(self, sql: str, *values: Any, scan: bool = False) -> list[Any]:
-        """`scan` marks a read that may be long, and that short ones must not wait for."""
+        """`scan` marks a read that may be slow. Scans use their own connections, so they delay no short read."""
 
     @abstractmethod
     def commit(self, transaction: Transaction) -> asyncio.Future[None]:
-        """Resolves once the transaction is on disk. If it fails, nothing has changed."""
+        """Resolves once the transaction is on disk. If the commit fails, nothing has changed."""
+
+    def _read_slot(self, scan: bool) -> asyncio.Semaphore:
+        """Limits each tenant's concurrent reads, so that a busy tenant cannot starve the others."""
+        return self._read_limits[reading_tenant.get(), scan]
+
+    def _record_success(self, started: float) -> None:
+        if not self.healthy:
+            log.info("commits succeed again")
+        self.healthy = True
+        self.commit_ended(time.monotonic() - started)
+
+    def _record_failure(self, error: Exception, cause: str) -> None:
+        if self.healthy:
+            log.error("commit failed", error=cause)
+        self.healthy = isinstance(error, StaleSessionError)
+        self.commit_ended(None)
+
+
+def retryable_error(message: str) -> KernelError:
+    return KernelError("storage_error", message, retryable=True, source="storage")
+
+
+@contextlib.contextmanager
+def as_setup_error(prefix: str = "") -> Iterator[None]:
+    """Reports a storage failure to the operator, during a start or a CLI command."""
+    try:
+        yield
+    except KernelError as error:
+        raise SetupError(prefix + error.message) from None
 
 
 def resolve(futures: Iterable[asyncio.Future[Any]], result: object, failure: Exception | None) -> None:
@@ -52,4 +88,4 @@ def resolve(futures: Iterable[asyncio.Future[Any]], result: object, failure: Exc
 
 
 reading_tenant: ContextVar[str] = ContextVar("reading_tenant", default="")
-"""Whose reads a task makes. A connection sets it, and the tasks that come of its commands inherit it."""
+"""The tenant that the current task reads for. A connection sets it, and the tasks of its commands inherit it."""

@@ -1,4 +1,4 @@
-"""Work that must survive a crash until it is done once. It is also how a command gives work to a running kernel."""
+"""Durable jobs: rows in `chores` that stay until the work is done. The CLI also gives a kernel work this way."""
 
 from collections.abc import Iterable
 
@@ -6,29 +6,22 @@ from agentkernel_server.store.base import Store
 from agentkernel_server.store.transaction import Transaction
 
 Job = tuple[str, ...]
-"""A kind and its arguments, none of which has a slash."""
+"""A kind and its arguments. They are joined with slashes to make the row's name, so none may contain a slash."""
 
-_FINISH = "DELETE FROM chores WHERE name = ?"
+ADD = "INSERT INTO chores VALUES (?) ON CONFLICT DO NOTHING"
+FIND = "SELECT 1 FROM chores WHERE name = ?"
+FINISH = "DELETE FROM chores WHERE name = ?"
 
 
-async def add(database: Store, chores: Iterable[Job]) -> None:
-    transaction = Transaction()
-    for chore in chores:
-        transaction.add("INSERT INTO chores VALUES (?) ON CONFLICT DO NOTHING", "/".join(chore))
-    await database.commit(transaction)
+async def add(database: Store, jobs: Iterable[Job]) -> None:
+    await database.commit(Transaction.of(ADD, *(["/".join(job)] for job in jobs)))
 
 
 async def pending(database: Store, kind: str) -> list[list[str]]:
-    """The arguments of each."""
-    chores = (name.split("/") for (name,) in await database.fetch("SELECT name FROM chores ORDER BY name"))
-    return [arguments for each, *arguments in chores if each == kind]
+    """Returns the arguments of each unfinished job of this kind."""
+    jobs = (name.split("/") for (name,) in await database.fetch("SELECT name FROM chores ORDER BY name"))
+    return [arguments for job_kind, *arguments in jobs if job_kind == kind]
 
 
-def finish_with(transaction: Transaction, chore: Job) -> None:
-    transaction.add(_FINISH, "/".join(chore))
-
-
-async def finish(database: Store, chore: Job) -> None:
-    transaction = Transaction()
-    finish_with(transaction, chore)
-    await database.commit(transaction)
+async def finish(database: Store, *jobs: Job) -> None:
+    await database.commit(Transaction.of(FINISH, *(["/".join(job)] for job in jobs)))

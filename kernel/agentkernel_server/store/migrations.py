@@ -1,10 +1,10 @@
-"""The schema, as numbered migrations. A released one is never edited: add the next."""
+"""The schema, as numbered migrations. Never edit a released migration: append a new one."""
 
 import sqlite3
 
 from agentkernel_server.errors import SetupError
 
-# JSON and user text are BLOBs, which hold NUL in any database.
+# JSON and user text are BLOBs, because Postgres's TEXT cannot hold NUL.
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
         """CREATE TABLE sessions (
@@ -115,7 +115,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             label BLOB NOT NULL,
             created_ms BIGINT NOT NULL,
             revoked_ms BIGINT)""",
-        # Work that must survive a crash until it is done once.
+        # Durable jobs. See `jobs`.
         "CREATE TABLE chores (name TEXT PRIMARY KEY)",
         "INSERT INTO chores VALUES ('import_session_folders')",
     ),
@@ -127,7 +127,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     # See `secret_migration`. The new format number also stops the first release, which cannot read moved secrets.
     ("INSERT INTO chores VALUES ('move_provider_secrets')",),
     (
-        # Apart from shared_tools, because an approval gate stays when its tool expires.
+        # Separate from shared_tools, because an approval policy stays when its tool expires.
         """CREATE TABLE shared_gates (
             tenant TEXT NOT NULL,
             name BLOB NOT NULL,

@@ -1,11 +1,10 @@
-"""Opening whichever database the settings name, for a command or a check that runs no session."""
+"""Opens the configured database, for a CLI command or a start-up check that runs no session."""
 
 import contextlib
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from agentkernel_server.errors import KernelError, SetupError
-from agentkernel_server.store.base import Store
+from agentkernel_server.store.base import Store, as_setup_error
 from agentkernel_server.store.sqlite.database import SqliteStore
 
 
@@ -21,7 +20,5 @@ async def opened_store(data_dir: Path, database_url: str | None, *, session_file
             database = SqliteStore(data_dir, session_files=session_files)
             stack.push_async_callback(database.close)
             await database.open()
-        try:
+        with as_setup_error():
             yield database
-        except KernelError as error:
-            raise SetupError(error.message) from None

@@ -1,4 +1,4 @@
-"""Reads of approval gates. Each result is a stored gate or a stored tool, which has the same fields."""
+"""Reads of approval policies. Each result is a stored policy, or a stored tool, which has the same fields."""
 
 import orjson
 
@@ -15,11 +15,10 @@ _OF_ANCESTORS = (
 
 
 async def of_ancestors(database: Store, session_key: int, name: str | None) -> list[Json]:
-    """The tools and kept gates of the sessions above a child agent: those with this name, or all."""
+    """Returns the tools and policies of a child agent's ancestors: those for the tool `name`, or all if it is None."""
     if name is None:
-        rows = await database.fetch(
-            _OF_ANCESTORS.format(tools="", documents="LIKE ?"), session_key, f"{GATE_DOCUMENT}%"
-        )
+        sql = _OF_ANCESTORS.format(tools="", documents="LIKE ?")
+        rows = await database.fetch(sql, session_key, f"{GATE_DOCUMENT}%")
     else:
         sql = _OF_ANCESTORS.format(tools="AND name = ?", documents="= ?")
         rows = await database.fetch(sql, session_key, name.encode(), gate_document(name))
@@ -36,5 +35,5 @@ async def shared_names(database: Store, tenant: str) -> set[str]:
 
 
 async def all_shared_names(database: Store) -> list[tuple[str, str]]:
-    """Each with its tenant."""
+    """Returns (tenant, tool name) pairs."""
     return [(tenant, name.decode()) for tenant, name in await database.fetch("SELECT tenant, name FROM shared_gates")]

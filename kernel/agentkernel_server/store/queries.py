@@ -1,9 +1,9 @@
-"""Every read, as SQL."""
+"""The SQL that reads sessions and everything in them. It runs on both SQLite and Postgres."""
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 
@@ -26,8 +26,7 @@ from agentkernel_server.store.rows import (
 from agentkernel_server.util.clock import timestamp
 from agentkernel_server.util.ids import new_session_key
 
-_MESSAGE = "SELECT position, group_start, body FROM messages WHERE session_key = ?"
-# The digests come joined in one value, so that no number of them passes a database's limits on a statement.
+# The digests are joined into one value, so that many labels cannot exceed a database's limit on parameters.
 # `coalesce` tells Postgres that the value is bytes.
 _WITH_ALL_LABELS = (
     "WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < ?) "
@@ -35,7 +34,7 @@ _WITH_ALL_LABELS = (
     f"(SELECT substr(coalesce(?, x'00'), n * {LABEL_DIGEST_BYTES} + 1, {LABEL_DIGEST_BYTES}) FROM numbers) "
     "GROUP BY session_key HAVING count(*) = ?"
 )
-# Rows may be megabytes each, so reads are cut by size as well as by count.
+# A row may be megabytes, so a batch is limited by size as well as by count.
 _BATCH_ROWS = 500
 _BATCH_BYTES = 1 << 20
 
@@ -57,7 +56,7 @@ class Queries:
     # Sessions
 
     async def session_row(self, address: SessionRef) -> SessionRow:
-        """For an unknown session, an unstored row that numbers events above a deleted namesake's."""
+        """For an unknown session, returns a new row. Its event numbers follow any deleted session with the same id."""
         rows = await self._fetch(
             f"SELECT {SESSION_COLUMNS} FROM sessions WHERE tenant = ? AND session_id = ? UNION ALL "
             "SELECT 0, '', '', 0, '', 0, 0, last_seq, 0, 0, 0, NULL FROM tombstones WHERE digest = ?",
@@ -90,7 +89,7 @@ class Queries:
     async def session_page(
         self, tenant: str, query: SessionQuery, limit: int
     ) -> tuple[int, list[tuple[SessionRow, Json]]]:
-        """The total, and each session of the page with its settings."""
+        """Returns the total count, and each session of the page with its settings."""
         where = "tenant = ? AND status " + ("= ?" if query.status else "!= ?")
         values: list[Any] = [tenant, query.status or "archived"]
         if digests := label_digests(query.metadata):
@@ -123,19 +122,19 @@ class Queries:
         return [tenant for (tenant,) in await self._fetch("SELECT DISTINCT tenant FROM sessions", scan=True)]
 
     async def idle_sessions(self, since_ms: int, *, session_key: int | None = None) -> list[SessionRow]:
-        """Those with no parent that are older than that and have no unfinished run. Each child agent must be so too.
+        """Returns the root sessions whose whole tree is older than `since_ms` and has no unfinished run.
 
         A session's age is that of its last message, or of its creation if that is later, as it is for a new fork.
         """
-        only = () if session_key is None else (session_key, session_key)
+        tree_keys = () if session_key is None else (session_key, session_key)
         tree = "WHERE session_key IN (SELECT session_key FROM children WHERE root_key = ? UNION ALL SELECT ?)"
         members = await self._fetch(
             f"SELECT {SESSION_COLUMNS}, coalesce(root_key, session_key), "
             "EXISTS (SELECT 1 FROM runs WHERE runs.session_key = sessions.session_key AND finish_order IS NULL), "
             "coalesce((SELECT length(body) FROM messages "
             "WHERE messages.session_key = sessions.session_key AND position = message_count), 0) "
-            f"FROM sessions LEFT JOIN children USING (session_key) {tree if only else ''} ORDER BY session_key",
-            *only,
+            f"FROM sessions LEFT JOIN children USING (session_key) {tree if tree_keys else ''} ORDER BY session_key",
+            *tree_keys,
             scan=True,
         )
         roots: dict[int, SessionRow] = {}
@@ -157,10 +156,10 @@ class Queries:
         return [row for key, row in roots.items() if key not in in_use]
 
     async def _last_messages(self, sizes: dict[int, int]) -> AsyncIterator[tuple[int, Message]]:
-        """`sizes` has the size of each session's last message, by the session's key."""
+        """`sizes` maps each session's key to the size of its last message."""
         keys, start = list(sizes), 0
         while batch := keys[start : start + _BATCH_ROWS]:
-            batch = batch[: _fitting([sizes[key] for key in batch])]
+            batch = batch[: _batch_length([sizes[key] for key in batch])]
             for key, *columns in await self._fetch(
                 "SELECT session_key, position, group_start, body FROM sessions JOIN messages USING (session_key) "
                 f"WHERE session_key IN ({', '.join('?' * len(batch))}) AND position = message_count",
@@ -171,7 +170,7 @@ class Queries:
             start += len(batch)
 
     async def tenant_counts(self, tenant: str) -> tuple[int, int]:
-        """Its sessions, and the distinct names of their tools and its shared ones."""
+        """Returns the number of sessions, and of distinct tool names among session tools and shared tools."""
         [(sessions, tools)] = await self._fetch(
             "SELECT (SELECT count(*) FROM sessions WHERE tenant = ?), (SELECT count(*) FROM ("
             "SELECT name FROM tools JOIN sessions USING (session_key) WHERE tenant = ? "
@@ -182,10 +181,8 @@ class Queries:
         return sessions, tools
 
     async def tool(self, address: SessionRef, name: str) -> Json | None:
-        query = (
-            "SELECT body FROM tools JOIN sessions USING (session_key) WHERE tenant = ? AND session_id = ? AND name = ?"
-        )
-        return await self._body(query, *address, name.encode())
+        sql = "SELECT body FROM tools JOIN sessions USING (session_key) WHERE tenant = ? AND session_id = ?"
+        return await self._body(f"{sql} AND name = ?", *address, name.encode())
 
     async def _body(self, query: str, *values: Any) -> Json | None:
         rows = await self._fetch(query, *values)
@@ -198,11 +195,12 @@ class Queries:
 
     # Messages
 
-    async def _messages(self, rest: str, *values: Any) -> list[Message]:
-        return [decode_message(*row) for row in await self._fetch(f"{_MESSAGE} {rest}", *values)]
+    async def _messages(self, clauses: str, *values: Any) -> list[Message]:
+        sql = f"SELECT position, group_start, body FROM messages WHERE session_key = ? {clauses}"
+        return [decode_message(*row) for row in await self._fetch(sql, *values)]
 
-    async def _message(self, rest: str, *values: Any) -> Message | None:
-        return next(iter(await self._messages(f"{rest} LIMIT 1", *values)), None)
+    async def _message(self, clauses: str, *values: Any) -> Message | None:
+        return next(iter(await self._messages(f"{clauses} LIMIT 1", *values)), None)
 
     async def message(self, session_key: int, message_id: str) -> Message | None:
         return await self._message("AND message_id = ?", session_key, message_id)
@@ -211,19 +209,19 @@ class Queries:
         return await self._message("AND position = ?", session_key, position)
 
     async def message_after_group(self, session_key: int, member: Message) -> Message | None:
-        rest = "AND position > ? AND group_start > ? ORDER BY position"
-        return await self._message(rest, session_key, member.position, member.group)
+        clauses = "AND position > ? AND group_start > ? ORDER BY position"
+        return await self._message(clauses, session_key, member.position, member.group)
 
     async def messages_in(self, session_key: int, spans: Sequence[tuple[int, int]], keep: int | None) -> list[Message]:
-        """The groups that start within the spans; with `keep`, only enough of the last to hold that many messages."""
+        """Returns the groups that start within `spans`. With `keep`, only the last ones that hold so many messages."""
         found: list[Message] = []
         positions = ((at, first) for first, last in reversed(spans) for at in range(last, first - 1, -1))
         while keep is None or len(found) < keep or found[-1].group != found[-1].position:
             wanted = _BATCH_ROWS if keep is None else min(max(keep - len(found), 1), _BATCH_ROWS)
             if not (span_starts := dict(islice(positions, wanted))):
                 break
-            rest = f"{_among(list(span_starts))} ORDER BY position DESC"
-            messages = await self._messages(rest, session_key, *span_starts)
+            clauses = f"{_position_filter(list(span_starts))} ORDER BY position DESC"
+            messages = await self._messages(clauses, session_key, *span_starts)
             found += (each for each in messages if each.group >= span_starts[each.position])
         return found[::-1]
 
@@ -234,7 +232,7 @@ class Queries:
     async def message_page(
         self, row: SessionRow, query: MessageQuery, after: int, limit: int
     ) -> tuple[int, Sequence[int]]:
-        """The total, and the positions on the page."""
+        """Returns the total count, and the positions of the messages on the page."""
         filters = {"role = ?": query.role, "run_id = ?": query.run_id, "instr(folded_text, ?) > 0": folded(query.query)}
         filters = {condition: value for condition, value in filters.items() if value}
         positions: Sequence[int] = range(after + 1, row.message_count + 1)
@@ -247,14 +245,16 @@ class Queries:
         return len(positions), positions[query.page * limit : (query.page + 1) * limit]
 
     async def messages_at(self, session_key: int, positions: Sequence[int]) -> AsyncIterator[Message]:
-        """In the order given, and read only as far as they are taken."""
+        """Yields the messages in the order of `positions`. Each batch is read only when the caller reaches it."""
         if not positions:
             return
-        sql = f"SELECT position, length(body) FROM messages WHERE session_key = ? {_among(positions)}"
+        sql = f"SELECT position, length(body) FROM messages WHERE session_key = ? {_position_filter(positions)}"
         sizes = dict(await self._fetch(sql, session_key, *positions))
         while positions:
-            batch = positions[: _fitting([sizes[at] for at in positions])]
-            messages = {each.position: each for each in await self._messages(_among(batch), session_key, *batch)}
+            batch = positions[: _batch_length([sizes[at] for at in positions])]
+            messages = {
+                each.position: each for each in await self._messages(_position_filter(batch), session_key, *batch)
+            }
             for at in batch:
                 yield messages[at]
             positions = positions[len(batch) :]
@@ -263,10 +263,9 @@ class Queries:
 
     async def events(self, session_key: int, after_seq: int, through_seq: int) -> AsyncIterator[EventRow]:
         where = "FROM events WHERE session_key = ? AND last_seq > ? AND last_seq <= ? ORDER BY last_seq LIMIT ?"
-        while sizes := await self._fetch(
-            f"SELECT length(body) {where}", session_key, after_seq, through_seq, _BATCH_ROWS
-        ):
-            count = _fitting([size for (size,) in sizes])
+        sizes_sql = f"SELECT length(body) {where}"
+        while sizes := await self._fetch(sizes_sql, session_key, after_seq, through_seq, _BATCH_ROWS):
+            count = _batch_length([size for (size,) in sizes])
             sql = f"SELECT last_seq, first_seq, body {where}"
             for row in await self._fetch(sql, session_key, after_seq, through_seq, count):
                 after_seq = row[0]
@@ -284,45 +283,37 @@ class Queries:
         return await self._body("SELECT body FROM runs WHERE run_id = ? AND session_key = ?", run_id, session_key)
 
     async def has_run(self, run_id: str) -> bool:
-        """In any tenant."""
+        """Returns whether any tenant has a run with this id."""
         return bool(await self._fetch("SELECT 1 FROM runs WHERE run_id = ?", run_id))
 
     async def call(self, session_key: int, call_id: str) -> Json | None:
         return await self._body("SELECT body FROM calls WHERE call_id = ? AND session_key = ?", call_id, session_key)
 
     async def session_of_run(self, tenant: str, run_id: str) -> str | None:
-        return await self._owner("runs", "run_id", tenant, run_id)
+        return await self._session_of("run", tenant, run_id)
 
     async def session_of_call(self, tenant: str, call_id: str) -> str | None:
-        return await self._owner("calls", "call_id", tenant, call_id)
+        return await self._session_of("call", tenant, call_id)
 
-    async def _owner(self, table: str, column: str, tenant: str, value: str) -> str | None:
-        join = f"{table} JOIN sessions USING (session_key)"
-        rows = await self._fetch(
-            f"SELECT session_id FROM {join} WHERE {column} = ? AND sessions.tenant = ?", value, tenant
-        )
+    async def _session_of(self, kind: Literal["run", "call", "approval"], tenant: str, row_id: str) -> str | None:
+        sql = f"SELECT session_id FROM {kind}s JOIN sessions USING (session_key) WHERE {kind}_id = ?"
+        rows = await self._fetch(f"{sql} AND sessions.tenant = ?", row_id, tenant)
         return str(rows[0][0]) if rows else None
 
     async def sessions_with_unfinished_runs(self) -> list[SessionRef]:
-        rows = await self._fetch(
-            "SELECT tenant, session_id FROM sessions "
-            "WHERE session_key IN (SELECT session_key FROM runs WHERE finish_order IS NULL)"
-        )
+        unfinished = "SELECT session_key FROM runs WHERE finish_order IS NULL"
+        rows = await self._fetch(f"SELECT tenant, session_id FROM sessions WHERE session_key IN ({unfinished})")
         return [SessionRef(*row) for row in rows]
 
     async def unfinished_runs(self, tenant: str) -> list[tuple[str, Json]]:
-        rows = await self._fetch(
-            "SELECT session_id, body FROM runs JOIN sessions USING (session_key) "
-            "WHERE finish_order IS NULL AND runs.tenant = ? ORDER BY run_id",
-            tenant,
-            scan=True,
-        )
+        sql = "SELECT session_id, body FROM runs JOIN sessions USING (session_key) WHERE finish_order IS NULL"
+        rows = await self._fetch(f"{sql} AND runs.tenant = ? ORDER BY run_id", tenant, scan=True)
         return [(session_id, orjson.loads(body)) for session_id, body in rows]
 
     async def finished_runs(
         self, tenant: str, session_key: int | None, after: int, limit: int
     ) -> list[tuple[int, str, Json]]:
-        """Each with its place in the order of finishing, and its session."""
+        """Returns (finish order, session id, run) for each run."""
         rows = await self._fetch(
             "SELECT finish_order, session_id, body FROM runs JOIN sessions USING (session_key) "
             f"WHERE {'runs.tenant' if session_key is None else 'session_key'} = ? AND finish_order > ? "
@@ -335,9 +326,8 @@ class Queries:
     # Approvals and agents
 
     async def approval(self, session_key: int, approval_id: str) -> Json | None:
-        approval = await self._body(
-            "SELECT body FROM approvals WHERE approval_id = ? AND session_key = ?", approval_id, session_key
-        )
+        sql = "SELECT body FROM approvals WHERE approval_id = ? AND session_key = ?"
+        approval = await self._body(sql, approval_id, session_key)
         await self._fill_run_metadata([(session_key, approval)] if approval else [])
         return approval
 
@@ -350,12 +340,12 @@ class Queries:
                 approval["run_metadata"] = run["metadata"] if (run := runs[call["run_id"]]) else {}
 
     async def session_of_approval(self, tenant: str, approval_id: str) -> str | None:
-        return await self._owner("approvals", "approval_id", tenant, approval_id)
+        return await self._session_of("approval", tenant, approval_id)
 
     async def approvals(
         self, tenant: str, session_key: int | None, query: ApprovalQuery, limit: int
     ) -> list[tuple[str, Json]]:
-        """Each with its session."""
+        """Returns (session id, approval) pairs."""
         filters = {"approvals.tenant = ?": tenant, "session_key = ?": session_key, "approvals.status = ?": query.status}
         filters = {condition: value for condition, value in filters.items() if value}
         rows = await self._fetch(
@@ -376,7 +366,7 @@ class Queries:
         return int((await self._fetch("SELECT count(*) FROM children WHERE root_key = ?", root_key))[0][0])
 
     async def latest_runs_of_children(self, parent_key: int) -> list[tuple[str, Json]]:
-        """For each child an unfinished run, or else the one that finished last."""
+        """Returns each child's session id with an unfinished run, or else with the run that finished last."""
         rows = await self._fetch(
             "SELECT session_id, (SELECT body FROM runs WHERE runs.session_key = children.session_key "
             "ORDER BY finish_order DESC NULLS FIRST LIMIT 1) "
@@ -396,17 +386,16 @@ class Queries:
         return {tenant: prompt.decode() for tenant, prompt in rows}
 
     async def shared_tools(self) -> list[tuple[str, Json]]:
-        return [
-            (tenant, orjson.loads(body)) for tenant, body in await self._fetch("SELECT tenant, body FROM shared_tools")
-        ]
+        rows = await self._fetch("SELECT tenant, body FROM shared_tools")
+        return [(tenant, orjson.loads(body)) for tenant, body in rows]
 
 
-def _among(positions: Sequence[int]) -> str:
+def _position_filter(positions: Sequence[int]) -> str:
     return f"AND position IN ({', '.join('?' * len(positions))})"
 
 
-def _fitting(sizes: Sequence[int]) -> int:
-    """How many rows to read at once: at least one."""
+def _batch_length(sizes: Sequence[int]) -> int:
+    """Returns how many of the first rows fit in one batch. A single oversized row makes a batch of its own."""
     total = 0
     for count, size in enumerate(sizes):
         total += size

@@ -1,4 +1,4 @@
-"""Access tokens. Only their hashes are stored, and a revoked one keeps its row, so that tokens stay on."""
+"""Access tokens, stored only as hashes. A revoked token keeps its row, so that authentication stays required."""
 
 import hashlib
 import os
@@ -9,6 +9,8 @@ from agentkernel_protocol.base import Role
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.transaction import Transaction
 from agentkernel_server.util.clock import now_ms
+
+_LIVE_GRANTS = "SELECT token_id, tenant, role FROM tokens WHERE revoked_ms IS NULL"
 
 
 class Grant(NamedTuple):
@@ -27,17 +29,15 @@ class TokenRow(NamedTuple):
 
 
 def digest_of(token: str) -> bytes:
-    """A fast hash will do, since a token is 256 random bits."""
+    """A fast hash is enough, since a token is 256 random bits."""
     return hashlib.sha256(token.encode(errors="surrogateescape")).digest()
 
 
 async def create(database: Store, tenant: str, role: Role, label: str) -> tuple[str, str]:
-    """Gives the token's id and the token, whose characters all fit in a WebSocket subprotocol."""
+    """Returns the token's id and the token. The token has only characters that a WebSocket subprotocol allows."""
     token_id, token = f"tok_{os.urandom(6).hex()}", f"ak_{secrets.token_urlsafe(32)}"
     row = (token_id, digest_of(token), tenant, role, label.encode(errors="replace"), now_ms())
-    transaction = Transaction()
-    transaction.add("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, NULL)", *row)
-    await database.commit(transaction)
+    await database.commit(Transaction.of("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, NULL)", row))
     return token_id, token
 
 
@@ -47,13 +47,12 @@ async def listing(database: Store) -> list[TokenRow]:
 
 
 async def revoke(database: Store, id_or_token: str) -> str | None:
-    """Gives the token's id, or `None` if there is no such token."""
+    """Returns the token's id, or `None` if there is no such token."""
     query = "SELECT token_id FROM tokens WHERE token_id = ? OR digest = ?"
     if not (rows := await database.fetch(query, id_or_token.encode(errors="replace").decode(), digest_of(id_or_token))):
         return None
-    transaction = Transaction()
-    transaction.add("UPDATE tokens SET revoked_ms = COALESCE(revoked_ms, ?) WHERE token_id = ?", now_ms(), rows[0][0])
-    await database.commit(transaction)
+    update = "UPDATE tokens SET revoked_ms = COALESCE(revoked_ms, ?) WHERE token_id = ?"
+    await database.commit(Transaction.of(update, (now_ms(), rows[0][0])))
     return str(rows[0][0])
 
 
@@ -62,12 +61,9 @@ async def any_made(database: Store) -> bool:
 
 
 async def grant_of(database: Store, digest: bytes) -> Grant | None:
-    rows = await database.fetch(
-        "SELECT token_id, tenant, role FROM tokens WHERE digest = ? AND revoked_ms IS NULL", digest
-    )
+    rows = await database.fetch(f"{_LIVE_GRANTS} AND digest = ?", digest)
     return Grant(*rows[0]) if rows else None
 
 
 async def live_grants(database: Store) -> list[Grant]:
-    rows = await database.fetch("SELECT token_id, tenant, role FROM tokens WHERE revoked_ms IS NULL")
-    return [Grant(*row) for row in rows]
+    return [Grant(*row) for row in await database.fetch(_LIVE_GRANTS)]

@@ -1,7 +1,8 @@
-"""Every write, as SQL. A transaction is only a list of statements until a database commits it."""
+"""The SQL that writes sessions and tenants. This module does no I/O: a store commits the list of statements."""
 
 import hashlib
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import orjson
 
@@ -19,28 +20,33 @@ from agentkernel_server.store.rows import (
 )
 from agentkernel_server.store.session_files.paths import folder_of
 
-Statement = tuple[str, tuple[Any, ...]]
+StatementFlag = Literal["shared_rows", "bulk_delete", None]
+"""`shared_rows` uses rows that other sessions also write, so Postgres orders the statement to avoid deadlocks.
+`bulk_delete` may delete many large rows, so SQLite may spread the work over several commits."""
 
-_SESSION_TABLES = (
-    "documents",
-    "labels",
-    "messages",
-    "events",
-    "runs",
-    "calls",
-    "tools",
-    "receipts",
-    "approvals",
-    "children",
-    "sessions",
-)
+Statement = tuple[str, Sequence[Any], StatementFlag]
 
-_PUT_SHARED_GATE = (
-    "INSERT INTO shared_gates VALUES (?, ?, ?) ON CONFLICT (tenant, name) DO UPDATE SET body = excluded.body"
-)
+BULK_TABLES = ("messages", "events", "calls")
+_SESSION_TABLES = (*BULK_TABLES, "documents", "labels", "runs", "tools", "receipts", "approvals", "children")
+
+_INSERT_SESSION = f"""INSERT INTO sessions ({SESSION_COLUMNS}, folded_name, files_dirty)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1) ON CONFLICT DO NOTHING"""
+_UPDATE_SESSION = """UPDATE sessions SET epoch = ?, status = ?, created_ms = ?, updated_ms = ?, last_seq = ?,
+    message_count = ?, messages_bytes = ?, events_bytes = ?, figures = ?, files_dirty = 1
+    WHERE session_key = ? AND epoch = ?"""
+_PUT_SYSTEM_PROMPT = """INSERT INTO tenants (tenant, system_prompt) VALUES (?, ?)
+    ON CONFLICT (tenant) DO UPDATE SET system_prompt = excluded.system_prompt"""
+_COUNT_FINISHED_RUN = """INSERT INTO tenants (tenant, finished_runs) VALUES (?, 1)
+    ON CONFLICT (tenant) DO UPDATE SET finished_runs = tenants.finished_runs + 1"""
+_UPSERT = "INSERT INTO {} VALUES (?, ?, ?) ON CONFLICT ({}) DO UPDATE SET body = excluded.body"
+_PUT_CALL = _UPSERT.format("calls", "call_id")
+_PUT_DOCUMENT = _UPSERT.format("documents", "session_key, name")
+_PUT_TOOL = _UPSERT.format("tools", "session_key, name")
+_PUT_SHARED_TOOL = _UPSERT.format("shared_tools", "tenant, name")
+_PUT_SHARED_GATE = _UPSERT.format("shared_gates", "tenant, name")
 
 GATE_DOCUMENT = "gate:"
-"""The prefix of the documents that hold the approval gates of a session's unregistered tools."""
+"""The prefix of the documents that hold the approval policies of a session's unregistered tools."""
 
 
 def gate_document(tool_name: str) -> str:
@@ -52,41 +58,37 @@ class Transaction:
     def __init__(self, tenant: str = "") -> None:
         self.tenant = tenant
         self.fence: Statement | None = None
-        """Runs first and must change one row, or the transaction is stale and fails."""
+        """Runs first and must change exactly one row. Otherwise the transaction is stale, and fails."""
         self.statements: list[Statement] = []
 
-    def add(self, sql: str, *values: Any) -> None:
-        self.statements.append((sql, values))
+    @staticmethod
+    def of(sql: str, *rows: Sequence[Any]) -> "Transaction":
+        """Returns a transaction that runs `sql` once for each row of values."""
+        transaction = Transaction()
+        transaction.statements = [(sql, values, None) for values in rows]
+        return transaction
+
+    def add(self, sql: str, *values: Any, flag: StatementFlag = None) -> None:
+        self.statements.append((sql, values, flag))
 
     @property
     def size(self) -> int:
-        return sum(len(value) for _, values in self.statements for value in values if type(value) is bytes)
+        return sum(len(value) for _, values, _ in self.statements for value in values if type(value) is bytes)
 
 
 def trial_write() -> Transaction:
-    """Reaches the disk, and leaves all as it was."""
-    transaction = Transaction()
-    transaction.add("INSERT INTO chores VALUES ('trial_write')")
+    """Returns a transaction for health checks, which writes to the disk but changes nothing."""
+    transaction = Transaction.of("INSERT INTO chores VALUES ('trial_write')", ())
     transaction.add("DELETE FROM chores WHERE name = 'trial_write'")
     return transaction
 
 
 class TenantTransaction(Transaction):
     def put_system_prompt(self, prompt: str) -> None:
-        self.add(
-            "INSERT INTO tenants (tenant, system_prompt) VALUES (?, ?) "
-            "ON CONFLICT (tenant) DO UPDATE SET system_prompt = excluded.system_prompt",
-            self.tenant,
-            prompt.encode(),
-        )
+        self.add(_PUT_SYSTEM_PROMPT, self.tenant, prompt.encode())
 
     def put_shared_tool(self, name: str, definition: Json) -> None:
-        self.add(
-            "INSERT INTO shared_tools VALUES (?, ?, ?) ON CONFLICT (tenant, name) DO UPDATE SET body = excluded.body",
-            self.tenant,
-            name.encode(),
-            orjson.dumps(definition),
-        )
+        self.add(_PUT_SHARED_TOOL, self.tenant, name.encode(), orjson.dumps(definition))
 
     def drop_shared_tool(self, name: str) -> None:
         self.add("DELETE FROM shared_tools WHERE tenant = ? AND name = ?", self.tenant, name.encode())
@@ -95,12 +97,12 @@ class TenantTransaction(Transaction):
         self.add(_PUT_SHARED_GATE, self.tenant, name.encode(), orjson.dumps(gate))
 
     def replace_shared_gate(self, name: str, gate: Json, expected: Json | None) -> None:
-        """Does nothing if a gate other than `expected` has been stored meanwhile."""
+        """Does nothing if a policy other than `expected` has been stored meanwhile."""
         sql = f"{_PUT_SHARED_GATE} WHERE shared_gates.body = ?"
         self.add(sql, self.tenant, name.encode(), orjson.dumps(gate), orjson.dumps(expected))
 
     def keep_gate_of_shared_tool(self, name: str, definition: Json) -> None:
-        """For a tool that was stored with no row in `shared_gates`, unless it has been registered again since."""
+        """Copies a tool's policy to `shared_gates`, unless a row is there or the tool has been registered again."""
         self.add(
             "INSERT INTO shared_gates SELECT tenant, name, body FROM shared_tools "
             "WHERE tenant = ? AND name = ? AND body = ? ON CONFLICT DO NOTHING",
@@ -112,7 +114,7 @@ class TenantTransaction(Transaction):
 
 
 class SessionTransaction(Transaction):
-    """Keeps `row` in step with what it adds, and collects the lines that the session's files will gain."""
+    """Updates the counters in `row` as it adds statements, and collects the new lines for the session's files."""
 
     def __init__(self, row: SessionRow) -> None:
         super().__init__(row.tenant)
@@ -122,41 +124,28 @@ class SessionTransaction(Transaction):
         self.message_lines: list[bytes] = []
         self.event_lines: list[bytes] = []
         self.rewrites_summary = False
-        """Whether `session.json` is written again."""
+        """Whether `session.json` is rewritten right after the commit."""
         self.outdates_summary = False
-        """Whether it is left for later: its next writing, the folder's upkeep, or the kernel's stop."""
+        """Whether `session.json` becomes out of date, until its next rewrite, maintenance or the kernel's stop."""
 
     def seal(self, epoch: int) -> None:
-        """Stores the row, provided that nobody else has taken the session since it was read."""
+        """Adds the fence, which stores `row` only if no other process has taken the session since `row` was read."""
         row = self.row
         changing = (
             *(epoch, row.status, row.created_ms, row.updated_ms, row.last_seq),
             *(row.message_count, row.messages_bytes, row.events_bytes, orjson.dumps(to_stored(row.stats))),
         )
         if self.creates:
-            self.fence = (
-                f"INSERT INTO sessions ({SESSION_COLUMNS}, folded_name, files_dirty) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1) ON CONFLICT DO NOTHING",
-                (row.session_key, row.tenant, row.session_id, *changing, folded(row.session_id)),
-            )
+            values = (row.session_key, row.tenant, row.session_id, *changing, folded(row.session_id))
+            self.fence = (_INSERT_SESSION, values, None)
             if not self.erases:
                 self.add("DELETE FROM tombstones WHERE digest = ?", row.address.digest())
         else:
-            self.fence = (
-                "UPDATE sessions SET epoch = ?, status = ?, created_ms = ?, updated_ms = ?, last_seq = ?, "
-                "message_count = ?, messages_bytes = ?, events_bytes = ?, figures = ?, files_dirty = 1 "
-                "WHERE session_key = ? AND epoch = ?",
-                (*changing, row.session_key, row.epoch),
-            )
+            self.fence = (_UPDATE_SESSION, (*changing, row.session_key, row.epoch), None)
         row.epoch = epoch
 
     def put_document(self, name: str, document: object) -> None:
-        self.add(
-            "INSERT INTO documents VALUES (?, ?, ?) ON CONFLICT (session_key, name) DO UPDATE SET body = excluded.body",
-            self.row.session_key,
-            name,
-            orjson.dumps(document),
-        )
+        self.add(_PUT_DOCUMENT, self.row.session_key, name, orjson.dumps(document))
 
     def put_search_terms(self, title: str, metadata: Json) -> None:
         key = self.row.session_key
@@ -167,7 +156,7 @@ class SessionTransaction(Transaction):
             self.add("INSERT INTO labels VALUES (?, ?)", key, digest)
 
     def append_message(self, message: Message) -> None:
-        """`message.position` must be the next."""
+        """`message.position` must be the session's next position."""
         body = encode_message(message)
         line = message_line_start(self.row.session_id) + body[1:]
         self.message_lines.append(line)
@@ -180,7 +169,7 @@ class SessionTransaction(Transaction):
         )
 
     def copy_messages(self, source_key: int, count: int, stored_bytes: int) -> None:
-        """Into an empty session. `stored_bytes` is the size of those messages' bodies."""
+        """This session must be empty. `stored_bytes` is the total size of the copied messages' bodies."""
         self.row.message_count = count
         self.row.messages_bytes = stored_bytes + count * len(message_line_start(self.row.session_id))
         self.add(
@@ -197,14 +186,11 @@ class SessionTransaction(Transaction):
     def put_run(self, run_id: str, run: object, *, finished: bool, budget_run_id: str | None = None) -> None:
         tenant = self.row.tenant
         order = "NULL"
+        flag: StatementFlag = "shared_rows" if finished else None
         values = [run_id, self.row.session_key, tenant, budget_run_id, orjson.dumps(run)]
         if finished:
-            # Numbered inside the transaction, so that a reader's cursor never passes a run still to be committed.
-            self.add(
-                "INSERT INTO tenants (tenant, finished_runs) VALUES (?, 1) "
-                "ON CONFLICT (tenant) DO UPDATE SET finished_runs = tenants.finished_runs + 1",
-                tenant,
-            )
+            # The number is assigned inside the transaction, so a reader's cursor never skips an uncommitted run.
+            self.add(_COUNT_FINISHED_RUN, tenant, flag=flag)
             order = "(SELECT finished_runs FROM tenants WHERE tenant = ?)"
             values.append(tenant)
         self.add(
@@ -212,13 +198,11 @@ class SessionTransaction(Transaction):
             f"VALUES (?, ?, ?, ?, ?, {order}) ON CONFLICT (run_id) DO UPDATE "
             "SET body = excluded.body, budget_run_id = excluded.budget_run_id, finish_order = excluded.finish_order",
             *values,
+            flag=flag,
         )
 
     def put_call(self, call_id: str, call: object) -> None:
-        self.add(
-            "INSERT INTO calls VALUES (?, ?, ?) ON CONFLICT (call_id) DO UPDATE SET body = excluded.body",
-            *(call_id, self.row.session_key, orjson.dumps(call)),
-        )
+        self.add(_PUT_CALL, call_id, self.row.session_key, orjson.dumps(call))
 
     def put_approval(self, approval_id: str, status: str, approval: object, *, is_open: bool) -> None:
         self.add(
@@ -231,10 +215,7 @@ class SessionTransaction(Transaction):
         self.add("INSERT INTO children VALUES (?, ?, ?)", self.row.session_key, parent_key, root_key)
 
     def put_tool(self, name: str, definition: Json) -> None:
-        self.add(
-            "INSERT INTO tools VALUES (?, ?, ?) ON CONFLICT (session_key, name) DO UPDATE SET body = excluded.body",
-            *(self.row.session_key, name.encode(), orjson.dumps(definition)),
-        )
+        self.add(_PUT_TOOL, self.row.session_key, name.encode(), orjson.dumps(definition))
 
     def drop_tool(self, name: str) -> None:
         self.add("DELETE FROM tools WHERE session_key = ? AND name = ?", self.row.session_key, name.encode())
@@ -246,17 +227,16 @@ class SessionTransaction(Transaction):
         self.add("DELETE FROM documents WHERE session_key = ? AND name = ?", self.row.session_key, gate_document(name))
 
     def put_receipt(self, key: str, fingerprint: bytes, answer: Json) -> None:
-        self.add(
-            "INSERT INTO receipts VALUES (?, ?, ?, ?)",
-            *(self.row.session_key, key.encode(), fingerprint, orjson.dumps(answer)),
-        )
+        values = (self.row.session_key, key.encode(), fingerprint, orjson.dumps(answer))
+        self.add("INSERT INTO receipts VALUES (?, ?, ?, ?)", *values)
 
     def erase(self) -> None:
-        """Takes the place of all else in the transaction, and leaves only a tombstone."""
+        """Replaces the transaction's statements with ones that delete the session and leave only a tombstone."""
         self.erases = True
         self.statements.clear()
-        for table in _SESSION_TABLES:
-            self.add(f"DELETE FROM {table} WHERE session_key = ?", self.row.session_key)
+        for table in (*_SESSION_TABLES, "sessions"):
+            flag: StatementFlag = "bulk_delete" if table in BULK_TABLES else None
+            self.add(f"DELETE FROM {table} WHERE session_key = ?", self.row.session_key, flag=flag)
         address = self.row.address
         self.add(
             "INSERT INTO tombstones VALUES (?, ?, ?) "

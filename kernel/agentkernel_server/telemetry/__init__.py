@@ -1,1 +1,1 @@
-"""Logs, metrics and spans. All are derived from committed changes, so a delta costs nothing here."""
+"""Logs, metrics and spans. All are derived from committed changes, so they add no cost to a delta."""

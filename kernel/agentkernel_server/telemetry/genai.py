@@ -1,4 +1,4 @@
-"""Every name from OpenTelemetry's conventions for generative AI. They still change, so they are only here."""
+"""The names from OpenTelemetry's conventions for generative AI. They still change, so they are written only here."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -52,7 +52,7 @@ _MAX_TEXT = 16_384
 
 
 def provider_name(config: ProviderConfig) -> str:
-    """The vendor where it is known, else the one whose API the server speaks."""
+    """Returns the vendor's name if it is known, or else the name of the API that the server implements."""
     name = config.quirks.name or config.protocol
     return _PROVIDERS.get(name, name)
 
@@ -71,32 +71,31 @@ def usage_attributes(usage: Usage) -> Json:
 
 
 def instructions(system: str) -> str:
-    return _json([{"type": "text", "content": cut(system)}])
+    return _json([{"type": "text", "content": truncate(system)}])
 
 
-def messages(given: Iterable[Message], **extra: str) -> str:
-    return _json(
-        [
-            {"role": "tool" if each.result_ids else each.role, "parts": list(map(_part, each.content)), **extra}
-            for each in given
-        ]
-    )
+def messages(history: Iterable[Message], **extra: str) -> str:
+    return _json([_message(message) | extra for message in history])
 
 
 def arguments(tool_input: Json) -> str:
-    return cut(_json(tool_input))
+    return truncate(_json(tool_input))
 
 
-def cut(text: str) -> str:
+def truncate(text: str) -> str:
     return text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT] + "…"
+
+
+def _message(message: Message) -> Json:
+    return {"role": "tool" if message.result_ids else message.role, "parts": list(map(_part, message.content))}
 
 
 def _part(block: Block) -> Json:
     match block["type"]:
         case "text":
-            return {"type": "text", "content": cut(block["text"])}
+            return {"type": "text", "content": truncate(block["text"])}
         case "thinking":
-            return {"type": "reasoning", "content": cut(block["thinking"])}
+            return {"type": "reasoning", "content": truncate(block["thinking"])}
         case "tool_use":
             return {
                 "type": "tool_call",
@@ -105,7 +104,7 @@ def _part(block: Block) -> Json:
                 "arguments": arguments(block["input"]),
             }
         case "tool_result":
-            return {"type": "tool_call_response", "id": block["tool_use_id"], "response": cut(block["content"])}
+            return {"type": "tool_call_response", "id": block["tool_use_id"], "response": truncate(block["content"])}
         case media:
             return {"type": media}
 

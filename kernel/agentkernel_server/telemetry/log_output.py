@@ -1,4 +1,4 @@
-"""Log lines on their way to stderr. A reader that has stalled costs lines, and never holds up the kernel."""
+"""Writes log lines to stderr without blocking the kernel. If the reader stalls, lines are dropped."""
 
 import atexit
 import contextlib
@@ -17,7 +17,7 @@ _EXIT_SECONDS = 1
 
 
 class LogOutput:
-    """A line is written at once where that cannot block, so a crash does not lose it. Others wait for a thread."""
+    """Writes a line at once if that cannot block, so that a crash does not lose it. Otherwise a thread writes it."""
 
     def __init__(self) -> None:
         self._may_block = sys.platform != "win32" and not _is_a_file(_STDERR)
@@ -66,7 +66,7 @@ def _is_a_file(descriptor: int) -> bool:
 
 
 def _has_room_for(data: bytes) -> bool:
-    """A pipe that is ready takes PIPE_BUF bytes without waiting, and perhaps no more."""
+    """A writable pipe is only guaranteed to accept PIPE_BUF bytes without blocking."""
     with contextlib.suppress(OSError):
         return len(data) <= select.PIPE_BUF and bool(select.select([], [_STDERR], [], 0)[1])
     return False

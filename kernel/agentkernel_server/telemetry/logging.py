@@ -13,7 +13,7 @@ from structlog.typing import EventDict, Processor
 
 from agentkernel_server.telemetry.log_output import LogOutput
 
-# These speak of the program or the machine. Any other exception may quote the data that caused it.
+# These describe the program or the machine. Any other exception may quote the data that caused it.
 _SAFE_TO_QUOTE = (AttributeError, ImportError, IndexError, NameError, OSError, TypeError, sqlite3.Error)
 
 
@@ -38,13 +38,13 @@ def configure_logs(level: str, log_format: str = "auto") -> None:
         cache_logger_on_first_use=True,
     )
     # Below this level, libraries log requests and frames.
-    logging.basicConfig(level=logging.WARNING, handlers=[_FromLibraries()], force=True)
+    logging.basicConfig(level=logging.WARNING, handlers=[_LibraryLogHandler()], force=True)
     logging.captureWarnings(True)
     # A port scan or a dropped handshake is not the kernel's fault.
     logging.getLogger("agentkernel.websockets").setLevel(logging.CRITICAL)
 
 
-class _FromLibraries(logging.Handler):
+class _LibraryLogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         level = min(record.levelno // 10 * 10, logging.CRITICAL)
         try:
@@ -77,7 +77,7 @@ def _one_traceback(error: BaseException) -> str:
 
 
 def _escape(logger: Any, method: str, line: EventDict) -> EventDict:
-    """Clients choose the names of models and tools, and must not steer the operator's terminal with them."""
+    """Escapes control characters: clients choose model and tool names, and must not control the operator's terminal."""
     for name, value in line.items():
         if isinstance(value, str) and name != "exception" and not value.isprintable():
             line[name] = repr(value)[1:-1]

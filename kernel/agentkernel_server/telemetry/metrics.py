@@ -14,9 +14,9 @@ from agentkernel_server.telemetry.labels import Labels, tool_name
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-_QUICK = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
-_SLOW = (0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 900)
-_ENDINGS = ("run.completed", "run.cancelled", "run.failed")
+_FAST_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
+_SLOW_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 900)
+_RUN_ENDS = ("run.completed", "run.cancelled", "run.failed")
 
 
 class Metrics:
@@ -26,23 +26,19 @@ class Metrics:
         ProcessCollector(registry=registry)
         counter = partial(Counter, namespace="agentkernel", registry=registry)
         gauge = partial(Gauge, namespace="agentkernel", registry=registry)
-        slow = partial(Histogram, namespace="agentkernel", registry=registry, buckets=_SLOW)
-        quick = partial(Histogram, namespace="agentkernel", registry=registry, buckets=_QUICK)
+        slow = partial(Histogram, namespace="agentkernel", registry=registry, buckets=_SLOW_BUCKETS)
+        quick = partial(Histogram, namespace="agentkernel", registry=registry, buckets=_FAST_BUCKETS)
         self._tenant, self._model, self._tool = Labels(50), Labels(30), Labels(200)
 
-        # `labels` checks its arguments and takes a lock each time. Their values are bounded, so it can be cached.
+        # `labels` checks its arguments and takes a lock on each call. Label values are bounded, so it can be cached.
         self._runs = cache(counter("runs", "Finished runs.", ["tenant", "status", "code"]).labels)
         self._run_seconds = cache(slow("run_seconds", "From a run's start to its end.", ["status"]).labels)
         self._recovered = counter("runs_recovered", "Runs that went on after a restart.")
-        self._first_token = cache(
-            slow("first_token_seconds", "From a model call's start to its first delta.", ["model"]).labels
-        )
-        self._model_seconds = cache(
-            slow("model_call_seconds", "Answered model calls, with their retries.", ["model"]).labels
-        )
-        self._retries = cache(
-            counter("model_retries", "Retries and fallbacks, by the next model.", ["model", "code"]).labels
-        )
+        first_token = slow("first_token_seconds", "From a model call's start to its first delta.", ["model"])
+        model_seconds = slow("model_call_seconds", "Answered model calls, with their retries.", ["model"])
+        retries = counter("model_retries", "Retries and fallbacks, by the next model.", ["model", "code"])
+        self._first_token, self._model_seconds = cache(first_token.labels), cache(model_seconds.labels)
+        self._retries = cache(retries.labels)
         self._tokens = cache(counter("tokens", "Tokens, failed attempts included.", ["tenant", "model", "type"]).labels)
         self._calls = cache(counter("tool_calls", "Settled tool calls.", ["tool", "outcome"]).labels)
         self._call_seconds = slow("tool_call_seconds", "From the model's call to its result.")
@@ -57,11 +53,11 @@ class Metrics:
         gauge("build_info", "The kernel's version.", ["version"]).labels(__version__).set(1)
 
     def text(self) -> bytes:
-        """From any thread."""
+        """Thread-safe."""
         return prometheus_client.generate_latest(self._registry)
 
     def commit_ended(self, seconds: float | None) -> None:
-        """From any thread. `None` is a failure."""
+        """Thread-safe. `None` means that the commit failed."""
         if seconds is None:
             self._commit_failures.inc()
         else:
@@ -82,7 +78,7 @@ class Metrics:
             model = self._model(payload["model"])
             self._first_token(model).observe(payload["first_token_ms"] / 1000)
             self._model_seconds(model).observe(payload["duration_ms"] / 1000)
-        elif kind in _ENDINGS and run is not None:
+        elif kind in _RUN_ENDS and run is not None:
             self._runs(self._tenant(change.address.tenant), run.status, payload.get("code", "")).inc()
             if run.started_ms:
                 self._run_seconds(run.status).observe(run.duration_ms / 1000)

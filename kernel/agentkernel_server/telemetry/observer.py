@@ -1,4 +1,4 @@
-"""The one observer that the runtime is given."""
+"""The runtime's observer, which passes each committed change to the log, the metrics and the spans."""
 
 import os
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from agentkernel_server.settings import Settings
 from agentkernel_server.telemetry.labels import span_id
 from agentkernel_server.telemetry.metrics import Metrics
 from agentkernel_server.telemetry.otel import spans_if_configured
-from agentkernel_server.telemetry.run_log import Journal
+from agentkernel_server.telemetry.run_log import RunLog
 
 log = structlog.get_logger()
 
@@ -20,17 +20,17 @@ class Telemetry:
     def __init__(self, settings: Settings) -> None:
         self.metrics = Metrics()
         self._spans = spans_if_configured(os.environ)
-        journal = Journal(detailed=settings.log_level == "debug")
-        self._readers: list[Callable[[Change], None]] = [journal.committed, self.metrics.committed]
+        run_log = RunLog(detailed=settings.log_level == "debug")
+        self._listeners: list[Callable[[Change], None]] = [run_log.committed, self.metrics.committed]
         if self._spans is not None:
-            self._readers.append(self._spans.committed)
+            self._listeners.append(self._spans.committed)
 
     def committed(self, change: Change) -> None:
-        for read in self._readers:
+        for listener in self._listeners:
             try:
-                read(change)
+                listener(change)
             except Exception:
-                log.exception("telemetry broke", session_id=change.address.session_id)
+                log.exception("telemetry failed", session_id=change.address.session_id)
 
     def trace_flags(self, run: Run) -> str:
         return run.trace_flags if self._spans is None else self._spans.trace_flags(run)
@@ -38,7 +38,7 @@ class Telemetry:
     def parent_span_id(self, run: Run, own_id: str) -> str:
         if self._spans is not None and self._spans.has_traces:
             return span_id(own_id)
-        # A span that is never exported would cut the executor's spans off from the caller's.
+        # A parent span that is never exported would disconnect the executor's spans from the caller's.
         return run.parent_span_id or span_id(own_id)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Whether OpenTelemetry is asked for. Its SDK is slow to import, so this is decided without it."""
+"""Decides whether OpenTelemetry is configured, without importing its SDK, which is slow to import."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ log = structlog.get_logger()
 
 
 def spans_if_configured(environ: Mapping[str, str]) -> "Spans | None":
-    """A platform may set these variables for all its programs, so a wrong one is a warning and the kernel serves."""
+    """A platform may set these variables for all its programs, so a wrong value only logs a warning."""
     if environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
         return None
     traces, metrics = is_exported("TRACES", environ), is_exported("METRICS", environ)
@@ -30,7 +30,7 @@ def spans_if_configured(environ: Mapping[str, str]) -> "Spans | None":
     except ImportError:
         log.warning("an OTLP endpoint is set, but OpenTelemetry is not installed; install the kernel's extra `otel`")
     except (ValueError, RuntimeError) as error:
-        log.warning("OpenTelemetry is off, since an OTEL_ variable is wrong; mend it", error=str(error))
+        log.warning("OpenTelemetry is off, since an OTEL_ variable is wrong; fix the variable", error=str(error))
     else:
         log.info("exporting to OpenTelemetry", traces=traces, metrics=metrics, content=content)
         return spans
@@ -45,15 +45,15 @@ def is_exported(signal: str, environ: Mapping[str, str]) -> bool:
     if chosen == "none" or not (chosen or option("ENDPOINT")):
         return False
     if chosen and "otlp" not in [name.strip() for name in chosen.split(",")]:
-        mend = f"set OTEL_{signal}_EXPORTER to otlp or none"
+        fix = f"set OTEL_{signal}_EXPORTER to otlp or none"
     elif not _is_http_url(option("ENDPOINT")):
-        # The SDK's own default would send it to whatever listens on this machine.
-        mend = "set OTEL_EXPORTER_OTLP_ENDPOINT to the collector's http:// or https:// address"
+        # The SDK's default endpoint would send the data to whatever listens on this machine.
+        fix = "set OTEL_EXPORTER_OTLP_ENDPOINT to the collector's http:// or https:// address"
     elif option("PROTOCOL").strip() not in ("", "http/protobuf"):
-        mend = "set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf, and use the collector's HTTP port"
+        fix = "set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf, and use the collector's HTTP port"
     else:
         return True
-    log.warning(f"{signal.lower()} are not exported; {mend}")
+    log.warning(f"{signal.lower()} are not exported; {fix}")
     return False
 
 

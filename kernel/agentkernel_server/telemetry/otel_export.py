@@ -1,4 +1,4 @@
-"""The OpenTelemetry SDK, set up to take finished spans under ids that the kernel chose."""
+"""Sets up the OpenTelemetry SDK to export finished spans with ids that the kernel chose."""
 
 import os
 import threading
@@ -23,6 +23,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_server import __version__
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.telemetry import genai
+from agentkernel_server.telemetry.labels import span_id
 
 log = structlog.get_logger()
 
@@ -35,7 +36,7 @@ class SpanEvent(NamedTuple):
     attributes: Json
 
 
-class _ChosenIds(IdGenerator):
+class _PresetIds(IdGenerator):
     trace_id = span_id = 0
 
     def generate_trace_id(self) -> int:
@@ -46,14 +47,14 @@ class _ChosenIds(IdGenerator):
 
 
 class Exporter:
-    """Its providers are not made global, so that no library's own instrumentation exports through them."""
+    """The SDK's providers are not made global, so that no library's own instrumentation exports through them."""
 
     def __init__(self, *, traces: bool, metrics: bool) -> None:
         own = Resource.create({SERVICE_NAME: "agentkernel", SERVICE_VERSION: __version__})
         resource = own.merge(OTELResourceDetector().detect())
         self.has_traces = traces
-        self._ids = _ChosenIds()
-        # The configured sampler is asked about runs and not spans, so that a run is kept or dropped whole.
+        self._ids = _PresetIds()
+        # The configured sampler decides per run and not per span, so that a run is kept or dropped whole.
         self._sampler = TracerProvider(resource=resource, shutdown_on_exit=False).sampler
         self._traces = TracerProvider(ALWAYS_ON, resource, shutdown_on_exit=False, id_generator=self._ids)
         if traces:
@@ -67,7 +68,7 @@ class Exporter:
             genai.DURATION_METRIC, "s", "Model calls.", explicit_bucket_boundaries_advisory=genai.DURATION_BUCKETS
         )
         self.tokens = histogram(
-            genai.TOKEN_METRIC, "{token}", "Tokens a call.", explicit_bucket_boundaries_advisory=genai.TOKEN_BUCKETS
+            genai.TOKEN_METRIC, "{token}", "Tokens per call.", explicit_bucket_boundaries_advisory=genai.TOKEN_BUCKETS
         )
 
     def is_sampled(self, run: Run) -> bool:
@@ -76,19 +77,16 @@ class Exporter:
         return verdict.decision is Decision.RECORD_AND_SAMPLE
 
     def span(
-        self,
-        run: Run,
-        name: str,
-        attributes: Json,
-        *,
-        span_id: str | None,
-        parent_id: str,
-        start_ms: int,
-        end_ms: int,
-        events: Iterable[SpanEvent] = (),
+        self, run: Run, target: str, attributes: Json, start_ms: int, end_ms: int, events: Iterable[SpanEvent] = ()
     ) -> None:
-        self._ids.trace_id, self._ids.span_id = int(run.trace_id, 16), int(span_id or os.urandom(8).hex(), 16)
-        kind = SpanKind.CLIENT if attributes[genai.OPERATION] == genai.CHAT else SpanKind.INTERNAL
+        """Exports the span of the run, or of a call in the run. `target` names the agent, the model or the tool."""
+        operation, run_span_id = attributes[genai.OPERATION], span_id(run.run_id)
+        if operation == genai.INVOKE_AGENT:
+            own_id, parent_id = run_span_id, run.parent_span_id
+        else:
+            own_id, parent_id = span_id(attributes.get(genai.TOOL_CALL_ID) or os.urandom(8).hex()), run_span_id
+        self._ids.trace_id, self._ids.span_id = int(run.trace_id, 16), int(own_id, 16)
+        name, kind = f"{operation} {target}", SpanKind.CLIENT if operation == genai.CHAT else SpanKind.INTERNAL
         span = self._tracer.start_span(name, _context(run, parent_id), kind, attributes, start_time=start_ms * 10**6)
         for event in events:
             span.add_event(event.name, event.attributes, event.at_ms * 10**6)
@@ -97,7 +95,7 @@ class Exporter:
         span.end(max(end_ms, start_ms) * 10**6)
 
     def close(self) -> None:
-        """The SDK would wait 30 s or more for a collector that is away, so its threads are left behind."""
+        """The SDK waits 30 s or more for an unreachable collector, so its threads are abandoned after a timeout."""
         threads = [threading.Thread(target=each.shutdown, daemon=True) for each in (self._traces, self._metrics)]
         for thread in threads:
             thread.start()
@@ -108,9 +106,9 @@ class Exporter:
             log.warning("the OTLP collector did not answer in time, so the last spans and metrics may be lost")
 
 
-def _context(run: Run, span_id: str) -> Context:
-    if not span_id:
+def _context(run: Run, parent_id: str) -> Context:
+    if not parent_id:
         return Context()
-    is_remote = span_id == run.parent_span_id and not run.parent_run_id
-    parent = SpanContext(int(run.trace_id, 16), int(span_id, 16), is_remote, TraceFlags(int(run.trace_flags, 16)))
+    is_remote = parent_id == run.parent_span_id and not run.parent_run_id
+    parent = SpanContext(int(run.trace_id, 16), int(parent_id, 16), is_remote, TraceFlags(int(run.trace_flags, 16)))
     return set_span_in_context(NonRecordingSpan(parent), Context())

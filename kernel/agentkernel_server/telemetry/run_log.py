@@ -1,4 +1,4 @@
-"""The log's lines about runs. Each field is picked by name, so that no content can come along."""
+"""Logs what happens to runs. Each field is picked by name, so that no conversation content reaches the log."""
 
 import structlog
 
@@ -19,7 +19,7 @@ _DETAILS = {
 }
 
 
-class Journal:
+class RunLog:
     def __init__(self, *, detailed: bool) -> None:
         self._detailed = detailed
 
@@ -33,23 +33,17 @@ class Journal:
     def _write(self, change: Change, event: Emitted, run: Run) -> None:
         payload = event.payload
         match event.event_type:
-            case "run.completed":
-                log.info("run completed", **_ids(change, run), **_totals(run))
-            case "run.cancelled":
-                log.info("run cancelled", **_ids(change, run), **_totals(run))
+            case "run.completed" | "run.cancelled":
+                log.info(event.event_type.replace(".", " "), **_ids(change, run), **_totals(run))
             case "run.failed":
-                # Not the sentence, since a provider's error may quote the conversation.
+                # The message is omitted, since a provider's error may quote the conversation.
                 cause = _picked(payload, "code", "source", "stage", "retryable")
                 log.warning("run failed", **_ids(change, run), **cause, **_totals(run))
             case "run.retrying" if isinstance(event.subject, RetryNotice):
-                attempt = _picked(payload, "attempt", "delay_ms", "model")
-                log.warning(
-                    "model call will be tried again", **_ids(change, run), code=event.subject.error.code, **attempt
-                )
-            case "run.paused":
-                log.info("run paused", **_ids(change, run), reason=payload["reason"])
-            case "run.resumed":
-                log.info("run resumed", **_ids(change, run), reason=payload["reason"])
+                attempt = {"code": event.subject.error.code} | _picked(payload, "attempt", "delay_ms", "model")
+                log.warning("model call will be tried again", **_ids(change, run), **attempt)
+            case "run.paused" | "run.resumed":
+                log.info(event.event_type.replace(".", " "), **_ids(change, run), reason=payload["reason"])
             case "tool.call.result" if payload.get("code") == "outcome_unknown":
                 log.warning("tool call gave no result, and may have run", **_ids(change, run), **_call(change, payload))
             case kind if self._detailed and kind in _DETAILS:
@@ -59,19 +53,12 @@ class Journal:
 
 
 def _ids(change: Change, run: Run) -> Json:
-    tenant, session_id = change.address
-    return {"tenant": tenant, "session_id": session_id, "run_id": run.run_id, "trace_id": run.trace_id}
+    return change.address._asdict() | {"run_id": run.run_id, "trace_id": run.trace_id}
 
 
 def _totals(run: Run) -> Json:
-    usage = run.usage
-    return {
-        "duration_ms": run.duration_ms,
-        "steps": run.step,
-        "tool_calls": run.tool_calls_made,
-        "input_tokens": usage.input_tokens,
-        "output_tokens": usage.output_tokens,
-    }
+    tokens = {"input_tokens": run.usage.input_tokens, "output_tokens": run.usage.output_tokens}
+    return {"duration_ms": run.duration_ms, "steps": run.step, "tool_calls": run.tool_calls_made, **tokens}
 
 
 def _call(change: Change, payload: Json) -> Json:

@@ -1,7 +1,7 @@
 """Spans for runs, model calls and tool calls.
 
-Each is made when its work ends. Those of runs and tool calls take their ids and start times from stored state, so a
-trace stays whole across a restart.
+A span is created when its work ends. Spans of runs and tool calls take their ids and start times from stored state, so
+a trace stays complete across a restart.
 """
 
 import itertools
@@ -16,7 +16,7 @@ from agentkernel_server.model.messages import Message, Usage
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.types import RetryNotice
 from agentkernel_server.telemetry import genai
-from agentkernel_server.telemetry.labels import Labels, shortened, span_id, tool_name
+from agentkernel_server.telemetry.labels import Labels, shortened, tool_name
 from agentkernel_server.telemetry.otel_export import Exporter, SpanEvent
 from agentkernel_server.util.clock import now_ms
 
@@ -40,7 +40,7 @@ class Spans:
         self.has_traces = exporter.has_traces
         self._with_content = with_content
         self._chats: dict[str, _Chat] = {}
-        """By run id."""
+        """The model calls in progress, by run id."""
         self._model = Labels(30)
 
     def trace_flags(self, run: Run) -> str:
@@ -54,7 +54,7 @@ class Spans:
                 chat.usage += usage
         for event in change.events:
             if event.run is not None:
-                self._follow(change, event, event.run)
+                self._on_event(change, event, event.run)
         if (run := change.state.active) is not None and change.model_call is not None:
             self._end_chat(run, change.now, {genai.ERROR_TYPE: "interrupted"})
             self._begin_chat(change, run, change.model_call)
@@ -65,15 +65,15 @@ class Spans:
         self._exporter.close()
 
     def _is_traced(self, run: Run) -> bool:
-        """The sampler is asked as a run starts, so not yet about one that is withdrawn from the queue."""
+        """The sampler is asked when a run starts, so it has not yet decided on a run that is cancelled in the queue."""
         flags = run.trace_flags if run.started_ms else self.trace_flags(run)
         return self.has_traces and bool(int(flags, 16) & 1)
 
-    def _follow(self, change: Change, event: Emitted, run: Run) -> None:
+    def _on_event(self, change: Change, event: Emitted, run: Run) -> None:
         payload, subject = event.payload, event.subject
         match event.event_type:
             case "model.step":
-                self._end_chat(run, change.now, self._answer(payload, subject))
+                self._end_chat(run, change.now, self._response_attributes(payload, subject))
             case "run.retrying" if isinstance(subject, RetryNotice):
                 self._note_retry(change, run, subject)
             case "context.overflow":
@@ -87,14 +87,12 @@ class Spans:
                     self._run_span(change, run, failure)
 
     def _begin_chat(self, change: Change, run: Run, order: StartModelCall) -> None:
-        attributes = _common(genai.CHAT, change, run) | _provider(order.config)
-        options = {
-            genai.REQUEST_MAX_TOKENS: order.config.max_tokens,
-            genai.REQUEST_TEMPERATURE: order.config.temperature,
-        }
+        config = order.config
+        attributes = _common(genai.CHAT, change, run) | _provider(config)
+        options = {genai.REQUEST_MAX_TOKENS: config.max_tokens, genai.REQUEST_TEMPERATURE: config.temperature}
         attributes |= {name: value for name, value in options.items() if value is not None}
         if self._with_content and self._is_traced(run):
-            # Only what is new: all of history in every span would grow with its square.
+            # Only the new messages: with the whole history in every span, a trace would grow quadratically.
             new = itertools.takewhile(lambda message: message.role == "user", reversed(order.request.messages))
             attributes[genai.INPUT_MESSAGES] = genai.messages(reversed(list(new)))
             if order.request.system:
@@ -110,7 +108,7 @@ class Spans:
         if retry.fallback is not None:
             chat.attributes |= _provider(retry.fallback)
 
-    def _answer(self, payload: Json, message: object) -> Json:
+    def _response_attributes(self, payload: Json, message: object) -> Json:
         reason = shortened(genai.finish_reason(payload["stop_reason"]))
         answer = {
             genai.RESPONSE_MODEL: shortened(payload["model"]),
@@ -135,16 +133,7 @@ class Spans:
             exporter.tokens.record(chat.usage.input_tokens, labels | {genai.TOKEN_TYPE: "input"})
             exporter.tokens.record(chat.usage.output_tokens, labels | {genai.TOKEN_TYPE: "output"})
         if self._is_traced(run):
-            exporter.span(
-                run,
-                f"{genai.CHAT} {model}",
-                attributes,
-                span_id=None,
-                parent_id=span_id(run.run_id),
-                start_ms=chat.started_ms,
-                end_ms=end_ms,
-                events=chat.retries,
-            )
+            exporter.span(run, model, attributes, chat.started_ms, end_ms, chat.retries)
 
     def _tool_span(self, change: Change, run: Run, call: Call) -> None:
         name = tool_name(change, call.tool_name)
@@ -154,32 +143,17 @@ class Spans:
         if call.is_error:
             attributes[genai.ERROR_TYPE] = call.code or "tool_error"
         if self._with_content:
-            attributes |= {genai.TOOL_ARGUMENTS: genai.arguments(call.input), genai.TOOL_RESULT: genai.cut(call.result)}
-        self._exporter.span(
-            run,
-            f"{genai.EXECUTE_TOOL} {name}",
-            attributes,
-            span_id=span_id(call.call_id),
-            parent_id=span_id(run.run_id),
-            start_ms=call.created_ms,
-            end_ms=change.now,
-        )
+            attributes |= {
+                genai.TOOL_ARGUMENTS: genai.arguments(call.input),
+                genai.TOOL_RESULT: genai.truncate(call.result),
+            }
+        self._exporter.span(run, name, attributes, call.created_ms, change.now)
 
     def _run_span(self, change: Change, run: Run, failure: Json) -> None:
         attributes = _common(genai.INVOKE_AGENT, change, run) | _provider(change.model_input.provider) | failure
-        attributes |= genai.usage_attributes(run.usage) | {
-            genai.AGENT_NAME: _AGENT,
-            "agentkernel.run.status": run.status,
-        }
-        self._exporter.span(
-            run,
-            f"{genai.INVOKE_AGENT} {_AGENT}",
-            attributes,
-            span_id=span_id(run.run_id),
-            parent_id=run.parent_span_id,
-            start_ms=run.started_ms or run.created_ms,
-            end_ms=run.finished_ms,
-        )
+        attributes |= genai.usage_attributes(run.usage)
+        attributes |= {genai.AGENT_NAME: _AGENT, "agentkernel.run.status": run.status}
+        self._exporter.span(run, _AGENT, attributes, run.started_ms or run.created_ms, run.finished_ms)
 
 
 def _common(operation: str, change: Change, run: Run) -> Json:

@@ -1,4 +1,4 @@
-"""The order in which tenants reach the database, so that one with much waiting holds up no other for long."""
+"""A queue that serves tenants round-robin, so that a tenant with a long backlog cannot starve the others."""
 
 from collections import deque
 from collections.abc import Callable
@@ -6,15 +6,14 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-
-_BATCH_BYTES = 4 << 20
+_MAX_BATCH_BYTES = 4 << 20
 
 
 class FairQueue(Generic[T]):
-    """Jobs that wait. Each tenant's keep their order, and a batch takes from the tenants in turn."""
+    """Each tenant's jobs keep their order. A batch takes one job from each tenant in turn."""
 
-    def __init__(self, size_of: Callable[[T], int], largest_batch: int = 256) -> None:
-        self._largest_batch = largest_batch
+    def __init__(self, size_of: Callable[[T], int], max_batch_jobs: int = 256) -> None:
+        self._max_batch_jobs = max_batch_jobs
         self._size_of = size_of
         self._jobs: dict[str, deque[T]] = {}
 
@@ -27,7 +26,7 @@ class FairQueue(Generic[T]):
     def next_batch(self) -> list[T]:
         batch: list[T] = []
         size = 0
-        while self._jobs and len(batch) < self._largest_batch and size < _BATCH_BYTES:
+        while self._jobs and len(batch) < self._max_batch_jobs and size < _MAX_BATCH_BYTES:
             tenant = next(iter(self._jobs))
             jobs = self._jobs.pop(tenant)
             batch.append(jobs.popleft())

@@ -85,8 +85,8 @@ async def test_sessions_that_share_a_folder_are_imported_apart(new_kernel, conne
 
 
 def exit_at_commit(number):
-    count = "calls = iter(range(1, 9)); mirror = files.mirror"
-    return f"{count}; files.mirror = lambda *given: os._exit(9) if next(calls) == {number} else mirror(*given)"
+    count = "calls = iter(range(1, 9)); write = writer.after_commit"
+    return f"{count}; writer.after_commit = lambda *args: os._exit(9) if next(calls) == {number} else write(*args)"
 
 
 @pytest.mark.parametrize(

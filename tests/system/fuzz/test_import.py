@@ -14,11 +14,11 @@ from agentkernel_server.importer.folder import Folder
 from agentkernel_server.importer.split import read_sessions, read_summary
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ProfileSettings
-from agentkernel_server.store.encryption.keys import Vault
 from agentkernel_server.store.event_codec import frames_of
 from agentkernel_server.store.rows import EventRow, SessionRef, SessionRow
 from agentkernel_server.store.session_files import mirror
 from agentkernel_server.store.sqlite import database
+from agentkernel_server.store.vault import Vault
 from tests.store.folders import EXAMPLE, contents, edit_summary, rust_folder
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 300))
@@ -80,8 +80,8 @@ def load_session(connection, records, copy):
     transaction = folder.transaction(Vault(), ())
     connection.execute("BEGIN")
     try:
-        for statement in (transaction.fence, *transaction.statements):
-            connection.execute(*statement)
+        for sql, values, _ in (transaction.fence, *transaction.statements):
+            connection.execute(sql, values)
         rows = connection.execute("SELECT last_seq, first_seq, body FROM events ORDER BY last_seq")
         numbers = [orjson.loads(frame)["event_seq"] for each in rows for frame in frames_of(EventRow(*each), 0)]
         mirror.write_folder(connection, copy, row)

@@ -18,10 +18,10 @@ from agentkernel_server.core.state.tool import ApprovalPolicy, Tool
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.model import provider_secrets
 from agentkernel_server.model.stored import to_stored
-from agentkernel_server.store.encryption.vault import Vault
 from agentkernel_server.store.repeats import RepeatEncoder
 from agentkernel_server.store.rows import SessionRow
 from agentkernel_server.store.transaction import SessionTransaction
+from agentkernel_server.store.vault import Vault
 from agentkernel_server.util.clock import timestamp
 
 

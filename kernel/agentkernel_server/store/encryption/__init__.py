@@ -1,1 +1,1 @@
-"""Provider keys and secrets at rest."""
+"""Start-up work that protects stored provider keys and secrets."""

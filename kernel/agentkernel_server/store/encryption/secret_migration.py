@@ -1,6 +1,6 @@
 """Moves provider secrets out of the settings, runs and session files in which the first release stored them.
 
-A schema migration cannot do this, since it needs the vault. The migration adds a chore, which stays until all is moved.
+A schema migration cannot do this, because it needs the vault. The migration only adds a job, which this module runs.
 """
 
 import asyncio
@@ -12,10 +12,10 @@ from typing import Any
 import orjson
 import structlog
 
-from agentkernel_server.errors import KernelError, SetupError
+from agentkernel_server.errors import KernelError
 from agentkernel_server.model import provider_secrets
 from agentkernel_server.store import jobs
-from agentkernel_server.store.base import Store
+from agentkernel_server.store.base import Store, as_setup_error
 from agentkernel_server.store.encryption import keys
 from agentkernel_server.store.rows import SessionRef
 from agentkernel_server.store.session_files import mirror
@@ -24,11 +24,12 @@ from agentkernel_server.store.transaction import Transaction
 
 log = structlog.get_logger()
 
-_CHORE = "move_provider_secrets"
+_JOB = "move_provider_secrets"
+_FAILURE = "Cannot move the provider secrets out of the stored settings. "
 _PAGE_ROWS = 500
 _POLL_SECONDS = 1
 
-# Every row of a page is returned, so that no query runs long, but only the bodies that may need a change.
+# Every row of a page is returned, so that no query runs long. A body is returned only if it may need a change.
 _BODY = "CASE WHEN instr(body, ?) > 0 OR instr(body, ?) > 0 THEN body END"
 _FIELDS = (b'"base_url"', b'"extra_body"')
 _SETTINGS = f"SELECT session_key, {_BODY} FROM documents WHERE name = 'settings' AND session_key > ? ORDER BY 1"
@@ -36,41 +37,39 @@ _RUNS = f"SELECT run_id, {_BODY} FROM runs WHERE run_id > ? ORDER BY run_id"
 _SESSIONS = "SELECT session_key, tenant, session_id FROM sessions WHERE session_key > ? ORDER BY session_key"
 _KEY = "SELECT body FROM documents WHERE session_key = ? AND name = 'provider_key'"
 _OLD_NODES = f"""
-    SELECT 1 FROM nodes WHERE EXISTS (SELECT 1 FROM chores WHERE name = '{_CHORE}')
-    AND NOT EXISTS (SELECT 1 FROM chores WHERE name = '{_CHORE}/' || node_id)"""
+    SELECT 1 FROM nodes WHERE EXISTS (SELECT 1 FROM chores WHERE name = '{_JOB}')
+    AND NOT EXISTS (SELECT 1 FROM chores WHERE name = '{_JOB}/' || node_id)"""
 
 
 async def run_on_single_node(database: Store, data_dir: Path) -> None:
     """Call this before any session is loaded."""
-    try:
-        if not await jobs.pending(database, _CHORE):
+    with as_setup_error(_FAILURE):
+        if not await jobs.pending(database, _JOB):
             return
         await _move_all(database)
         if await database.fetch("SELECT 1 FROM sessions LIMIT 1"):
-            # Even if nothing was moved: pages may hold pieces of settings that have been replaced since.
+            # Even if nothing was moved: database pages may hold fragments of earlier settings.
             await jobs.add(database, [(keys.SCRUB,)])
         all_masked = True
         async for rows in _pages(database, _SESSIONS, after=-1):
             all_masked &= await asyncio.to_thread(_mask_files, data_dir, [SessionRef(*row[1:]) for row in rows])
         if all_masked:
-            await jobs.finish(database, (_CHORE,))
-    except KernelError as error:
-        raise _setup_error(error) from None
+            await jobs.finish(database, (_JOB,))
 
 
 async def has_old_nodes(database: Store) -> bool:
-    """Whether a live node of the cluster runs the first release."""
+    """Returns whether a live node of the cluster runs the first release."""
     return bool(await database.fetch(f"{_OLD_NODES} AND expires > now()"))
 
 
 class ClusterMigration:
-    """Waits until the last node of the first release has left the cluster.
+    """Moves the secrets once the last node of the first release has left the cluster.
 
-    Such a node would send the masks to the provider, and would overwrite the moved values at the next
-    `provider.update`. So until then nothing is moved, and this node also stores settings in the old form.
+    An old node would send the masks to the provider, and would overwrite the moved values at the next
+    `provider.update`. So while one runs, nothing is moved, and this node also stores settings in the old form.
 
-    Each node that takes part adds a chore with its id. The chore tells the other nodes that this one is upgraded. If
-    the node dies, the chore also makes the next node that starts move what this one stored.
+    Each upgraded node adds a job with its id, which tells the other nodes that it is upgraded. If the node dies, the
+    job also makes the next node that starts move what the dead node stored.
     """
 
     def __init__(self, database: Store, node_id: str) -> None:
@@ -81,13 +80,11 @@ class ClusterMigration:
     async def prepare(self) -> None:
         """Call this before any session is loaded."""
         database = self._database
-        try:
-            self._is_pending = bool(await jobs.pending(database, _CHORE))
+        with as_setup_error(_FAILURE):
+            self._is_pending = bool(await jobs.pending(database, _JOB))
             if self._is_pending:
-                await jobs.add(database, [(_CHORE, self._node_id)])
+                await jobs.add(database, [(_JOB, self._node_id)])
                 database.has_format_1_nodes = bool(await database.fetch(_OLD_NODES))
-        except KernelError as error:
-            raise _setup_error(error) from None
 
     async def start(self, stack: contextlib.AsyncExitStack) -> None:
         """Call this once the heartbeat runs, since the move may take longer than a lease."""
@@ -105,24 +102,16 @@ class ClusterMigration:
                 if not self._database.has_format_1_nodes:
                     await self._finish()
                 else:
-                    # The move waits for the next round, so that queued commits in the old form come before it.
+                    # Move only at the next poll, so that queued commits in the old form are written first.
                     self._database.has_format_1_nodes = bool(await self._database.fetch(_OLD_NODES))
 
     async def _finish(self) -> None:
         database = self._database
-        pending = await jobs.pending(database, _CHORE)
+        pending = await jobs.pending(database, _JOB)
         others = {node_id for (node_id,) in await database.fetch("SELECT node_id FROM nodes")} - {self._node_id}
         await _move_all(database)
-        transaction = Transaction()
-        for arguments in pending:
-            if others.isdisjoint(arguments):
-                jobs.finish_with(transaction, (_CHORE, *arguments))
-        await database.commit(transaction)
+        await jobs.finish(database, *((_JOB, *arguments) for arguments in pending if others.isdisjoint(arguments)))
         self._is_pending = False
-
-
-def _setup_error(error: KernelError) -> SetupError:
-    return SetupError(f"Cannot move the provider secrets out of the stored settings. {error.message}")
 
 
 async def _move_all(database: Store) -> None:
@@ -155,9 +144,8 @@ async def _move(database: Store, session_key: int, old_settings: bytes) -> Trans
     key, earlier_values = provider_secrets.unpack(database.vault.unseal(orjson.loads(old_key)))
     new_key = orjson.dumps(database.vault.seal(provider_secrets.pack(key, earlier_values | values)))
     new_settings = orjson.dumps(settings | {"provider": provider_secrets.masked(settings["provider"])})
-    transaction = Transaction()
     # In Postgres this also locks the session, so that no other commit comes between the next two statements.
-    transaction.add("UPDATE sessions SET files_dirty = 1 WHERE session_key = ?", session_key)
+    transaction = Transaction.of("UPDATE sessions SET files_dirty = 1 WHERE session_key = ?", (session_key,))
     transaction.add(
         "INSERT INTO documents SELECT session_key, 'provider_key', ? FROM documents "
         "WHERE session_key = ? AND name = 'settings' AND body = ? "
@@ -179,16 +167,15 @@ async def _mask_runs(database: Store) -> int:
         for run_id, body in rows:
             run = orjson.loads(body) if body else {}
             if (mark := run.get("refused_view")) and (masked := provider_secrets.masked_view_mark(mark)) != mark:
-                updates.append(transaction := Transaction())
-                new_body = orjson.dumps(run | {"refused_view": masked})
-                transaction.add("UPDATE runs SET body = ? WHERE run_id = ? AND body = ?", new_body, run_id, body)
+                values = (orjson.dumps(run | {"refused_view": masked}), run_id, body)
+                updates.append(Transaction.of("UPDATE runs SET body = ? WHERE run_id = ? AND body = ?", values))
         await asyncio.gather(*map(database.commit, updates))
         count += len(updates)
     return count
 
 
 def _mask_files(data_dir: Path, addresses: list[SessionRef]) -> bool:
-    """Reads each file itself, since with session files turned off a file may be older than the database."""
+    """Edits each file in place, since with session files turned off a file may be older than the database."""
     all_masked = True
     for address in addresses:
         try:

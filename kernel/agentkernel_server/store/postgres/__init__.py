@@ -1,1 +1,1 @@
-"""Postgres as the record of a cluster. Imported only when there is one, since it needs the extra `cluster`."""
+"""The store of a cluster. It needs the extra `cluster`, so it is imported only when Postgres is configured."""

@@ -1,4 +1,4 @@
-"""Reaching Postgres, and the little in which its SQL differs from SQLite's."""
+"""Opens Postgres connections, translates SQLite's SQL for them, and explains their errors."""
 
 import itertools
 import re
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import asyncpg
 
 from agentkernel_server.errors import KernelError, SetupError
+from agentkernel_server.store.base import retryable_error
 from agentkernel_server.store.postgres.url import parameter_error, parse
 
 if TYPE_CHECKING:
@@ -21,8 +22,8 @@ FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClien
 """`OSError` includes timeouts."""
 
 _URL_FORM = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
-# As statements, since PgBouncer refuses a client that asks for these as it connects. A stronger synchronous_commit,
-# which also waits for a standby, is left alone.
+# These are statements, since PgBouncer refuses them as start-up parameters. A stronger synchronous_commit, which also
+# waits for a standby, is not changed.
 _SET_UP = """
     SET default_transaction_isolation = 'read committed';
     SET jit = off;
@@ -33,7 +34,7 @@ _CHECK_SERVER = "check that Postgres is up and takes writes, then try again"
 _ADVICE = {
     "53100": "check that Postgres has disk space, then try again",
     "53": "check Postgres's memory and its limit on connections, then try again",
-    "54": "the request passes a limit of Postgres, so send less at once",
+    "54": "the request exceeds a limit of Postgres, so send less at once",
     "42501": "grant the kernel's role the use of its tables, then try again",
     **dict.fromkeys(("22", "23", "40", "42"), "try again, and if it fails the same way, please report it"),
 }
@@ -41,7 +42,7 @@ _ADVICE = {
 
 @lru_cache(1024)
 def numbered(sql: str) -> str:
-    """`?` becomes `$1`, `$2`, ... No statement has one in a literal. SQLite writes bytes as x'7b'."""
+    """Turns `?` into `$1`, `$2`, ... and x'7b' into a bytea literal. No statement may have `?` inside a literal."""
     numbers = itertools.count(1)
     return re.sub(r"\?", lambda _: f"${next(numbers)}", re.sub(r"\bx'(\w+)'", r"'\\x\1'::bytea", sql))
 
@@ -69,7 +70,7 @@ class Connector:
             raise parameter_error("target_session_attrs", "asks for a standby", "use read-write, as a node must write")
 
     async def connect(self, *, timeout: float | None, idle_seconds: float | None = None) -> Connection:
-        """Postgres ends a transaction in which it has heard nothing for `idle_seconds`."""
+        """Postgres ends a transaction on this connection after it has been idle for `idle_seconds`."""
         connection = await self._first_suitable_host(timeout)
         try:
             await connection.execute(_SET_UP)
@@ -95,20 +96,20 @@ class Connector:
             except FAILURES as error:
                 errors.append(error)
             else:
-                # The next connection starts with this host, and so does not wait for a silent one.
+                # Try this host first next time, to avoid waiting for a host that does not answer.
                 self._dsns.sort(key=dsn.__ne__)
                 return connection
-        # A host that refused says more than one that is down or is a standby.
+        # A refusal is more useful to report than a host that is down or is a standby.
         raise next((each for each in errors if isinstance(each, asyncpg.PostgresError | ssl.SSLError)), errors[0])
 
     async def open_pool(self, size: int, *, timeout: float) -> Pool:
         async def connect(*_: Any, **__: Any) -> Connection:
             return await self.connect(timeout=timeout)
 
-        async def leave_as_it_is(connection: Any) -> None:
-            """The usual reset would undo the set-up, and cost a round trip."""
+        async def skip_reset(connection: Any) -> None:
+            """The default reset would undo `_SET_UP`, and cost a round trip."""
 
-        pool: Pool = await asyncpg.create_pool(min_size=0, max_size=size, connect=connect, reset=leave_as_it_is)
+        pool: Pool = await asyncpg.create_pool(min_size=0, max_size=size, connect=connect, reset=skip_reset)
         self._pools.append(pool)
         return pool
 
@@ -119,13 +120,13 @@ class Connector:
             await pool.expire_connections()
 
     async def reconnect_if_read_only(self, error: Exception) -> None:
-        """A connection can stay read-only for good: its server was demoted, or it began with that setting."""
+        """A connection stays read-only forever if its server was demoted, or if it was opened with that setting."""
         if isinstance(error, asyncpg.ReadOnlySQLTransactionError):
             await self.reconnect()
 
 
 def cause_of(error: Exception) -> str:
-    """Only the first line: Postgres quotes the failing row in the lines below."""
+    """Returns only the error's first line, because Postgres quotes the failing row in the later lines."""
     if isinstance(error, asyncpg.TargetServerAttributeNotMatched):
         return "the server is read-only, or is not what target_session_attrs asks for"
     return str(getattr(error, "strerror", None) or error).partition("\n")[0] or type(error).__name__
@@ -133,12 +134,7 @@ def cause_of(error: Exception) -> str:
 
 def storage_error(error: Exception) -> KernelError:
     advice = _ADVICE.get(state := getattr(error, "sqlstate", None) or "") or _ADVICE.get(state[:2], _CHECK_SERVER)
-    return KernelError(
-        "storage_error",
-        f"The kernel's database failed ({cause_of(error)}), so nothing was changed; {advice}.",
-        retryable=True,
-        source="storage",
-    )
+    return retryable_error(f"The kernel's database failed ({cause_of(error)}), so nothing was changed; {advice}.")
 
 
 def setup_error(error: Exception) -> SetupError:
@@ -147,22 +143,22 @@ def setup_error(error: Exception) -> SetupError:
     cause = "the URL cannot be read" if is_malformed else cause_of(error)
     match error:
         case ssl.SSLCertVerificationError():
-            mend = (
+            fix = (
                 "sslmode=verify-full and channel_binding=require both need a trusted certificate for the host's name, "
                 "so add sslrootcert=FILE with your provider's CA certificate to --database-url"
             )
         case ssl.SSLError():
-            mend = "check sslmode, sslrootcert, sslcert, sslkey and sslpassword in --database-url"
+            fix = "check sslmode, sslrootcert, sslcert, sslkey and sslpassword in --database-url"
         case ConnectionError() if "rejected SSL" in cause:
-            mend = "turn TLS on in Postgres, since sslmode or channel_binding in --database-url requires it"
+            fix = "turn TLS on in Postgres, since sslmode or channel_binding in --database-url requires it"
         case asyncpg.PostgresError() if "parameter" in cause:
-            mend = "correct or remove that parameter in --database-url"
+            fix = "correct or remove that parameter in --database-url"
         case asyncpg.TargetServerAttributeNotMatched():
-            mend = "name the primary in --database-url, or list all hosts there"
+            fix = "name the primary in --database-url, or list all hosts there"
         case asyncpg.InvalidCatalogNameError():
-            mend = "make it with CREATE DATABASE, or name another in --database-url"
+            fix = "make it with CREATE DATABASE, or name another in --database-url"
         case asyncpg.InsufficientPrivilegeError():
-            mend = "let the role own the database, or grant it CONNECT, CREATE on the schema and the use of its tables"
+            fix = "let the role own the database, or grant it CONNECT, CREATE on the schema and the use of its tables"
         case _:
-            mend = f"check that Postgres is up, and that --database-url reads {_URL_FORM}"
-    return SetupError(f"Cannot use the database ({cause}); {mend}.")
+            fix = f"check that Postgres is up, and that --database-url reads {_URL_FORM}"
+    return SetupError(f"Cannot use the database ({cause}); {fix}.")

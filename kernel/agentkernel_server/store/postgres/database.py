@@ -1,4 +1,4 @@
-"""A node's use of Postgres: one connection commits for all its sessions together, and reads go beside it."""
+"""The Postgres store. One connection commits all sessions' transactions in batches, and reads run concurrently."""
 
 import asyncio
 import contextlib
@@ -7,40 +7,33 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-import structlog
-
 from agentkernel_server.errors import KernelError
-from agentkernel_server.store.base import Store, resolve
+from agentkernel_server.store.base import StaleSessionError, Store, resolve, retryable_error
 from agentkernel_server.store.postgres import connections, schema
-from agentkernel_server.store.postgres.leases import Membership, expulsion
+from agentkernel_server.store.postgres.connections import Connection, Connector
+from agentkernel_server.store.postgres.leases import Membership, eviction_error
 from agentkernel_server.store.transaction import SessionTransaction, Statement, Transaction
 from agentkernel_server.util.fair_queue import FairQueue
 
-log = structlog.get_logger()
-
 _STATEMENT_SECONDS = 30
-_DOUBT_SECONDS = 30
+_IN_DOUBT_SECONDS = 30
 _RETRY_SECONDS = 0.2
 _READERS, _SCANNERS = 6, 2
-_READS_FOR_A_TENANT = 8
+_MAX_READS_PER_TENANT = 8
+_STALE = "another node has changed this session"
 
-# It comes last and locks the node's row, so an expulsion is either seen here or waits for the commit.
+# Runs last and locks the node's row, so an eviction is either seen here or waits for the commit.
 _CHECK_LEASES = """
     UPDATE nodes SET commits = $2 WHERE node_id = $1
     AND (SELECT count(*) FROM leases WHERE epoch = ANY($3) AND node_id = $1) = cardinality($3::bigint[])"""
-_NO_FOLDERS = ("UPDATE tombstones SET folder = NULL WHERE folder IS NOT NULL", ())
+_CLEAR_TOMBSTONE_FOLDERS = ("UPDATE tombstones SET folder = NULL WHERE folder IS NOT NULL", (), None)
 
 _Job = tuple[Transaction, asyncio.Future[None]]
 
 
-class _Stale(Exception):
-    def __str__(self) -> str:
-        return "another node has changed this session"
-
-
 @contextlib.asynccontextmanager
 async def open_postgres(url: str, membership: Membership | None = None) -> AsyncIterator["PostgresStore"]:
-    """With no membership it is for a command, which holds no lease and changes no stored session."""
+    """A CLI command passes no membership: it holds no lease, and changes no stored session."""
     database = PostgresStore(url, membership)
     try:
         try:
@@ -54,16 +47,14 @@ async def open_postgres(url: str, membership: Membership | None = None) -> Async
 
 class PostgresStore(Store):
     def __init__(self, url: str, membership: Membership | None) -> None:
-        super().__init__(_READS_FOR_A_TENANT)
+        super().__init__(_MAX_READS_PER_TENANT)
         self.cluster_id = ""
         self._membership = membership
-        self._connector = (
-            membership.connector if membership else connections.Connector(url, "agentkernel", must_write=False)
-        )
+        self._connector = membership.connector if membership else Connector(url, "agentkernel", must_write=False)
         self._readers: list[connections.Pool] = []
         self._backlog: FairQueue[_Job] = FairQueue(lambda job: job[0].size)
         self._writing: asyncio.Task[None] | None = None
-        self._writer: connections.Connection | None = None
+        self._writer: Connection | None = None
         self._writer_generation = self._commits = 0
 
     async def open(self) -> None:
@@ -79,17 +70,17 @@ class PostgresStore(Store):
     async def close(self) -> None:
         if self._writing is not None:
             await self._writing
-        self._hang_up()
+        self._close_writer()
         for pool in self._readers:
             pool.terminate()
 
     async def fetch(self, sql: str, *values: Any, scan: bool = False) -> list[Any]:
         if self._membership is not None:
             await self._membership.confirm()
-        # Postgres refuses NUL in text. No stored id has one, so a client's id that does is simply unknown.
+        # Postgres refuses NUL in text. No stored id contains NUL, so an id that does is simply not found.
         arguments = [value.replace("\0", "\ufffd") if type(value) is str else value for value in values]
         try:
-            async with self._turn_to_read(scan):
+            async with self._read_slot(scan):
                 return await self._readers[scan].fetch(connections.numbered(sql), *arguments)
         except connections.FAILURES as error:
             raise connections.storage_error(error) from error
@@ -111,27 +102,22 @@ class PostgresStore(Store):
         try:
             await self._apply([transaction for transaction, _ in batch])
         except Exception as error:
-            # One session's bad change must fail alone. A `KernelError` is true of all, and may say "in doubt".
+            # Retry each alone, so a bad one does not fail the others. A `KernelError` applies to the whole batch,
+            # which may even have been committed.
             if len(batch) > 1 and self._writer is not None and not isinstance(error, KernelError):
                 for job in batch:
                     await self._commit_together([job])
                 return
-            if self.healthy:
-                log.error("commit failed", error=connections.cause_of(error))
-            self.healthy = isinstance(error, _Stale)
-            self.commit_ended(None)
+            self._record_failure(error, connections.cause_of(error))
             failure = error if isinstance(error, KernelError) else connections.storage_error(error)
         else:
-            if not self.healthy:
-                log.info("commits succeed again")
-            self.healthy = True
-            self.commit_ended(time.monotonic() - started)
+            self._record_success(started)
         resolve([done for _, done in batch], None, failure)
 
     async def _apply(self, transactions: list[Transaction]) -> None:
-        """Commits all of them, or none."""
-        if self._membership and self._membership.expelled.is_set():
-            raise expulsion()
+        """Commits all the transactions, or none."""
+        if self._membership and self._membership.evicted.is_set():
+            raise eviction_error()
         writer = await self._connected()
         self._commits += 1
         try:
@@ -143,32 +129,30 @@ class PostgresStore(Store):
             try:
                 await writer.execute("ROLLBACK")
             except connections.FAILURES:
-                self._hang_up()
+                self._close_writer()
             await self._connector.reconnect_if_read_only(error)
-            if isinstance(error, _Stale) and self._membership is not None:
-                await self._membership.beat()
+            if isinstance(error, StaleSessionError) and self._membership is not None:
+                await self._membership.heartbeat()
             raise
         try:
             await writer.execute("COMMIT")
         except connections.FAILURES:
-            self._hang_up()
+            self._close_writer()
             if not await self._was_committed():
                 raise
 
-    async def _check_leases(
-        self, writer: connections.Connection, membership: Membership, transactions: list[Transaction]
-    ) -> None:
+    async def _check_leases(self, writer: Connection, membership: Membership, transactions: list[Transaction]) -> None:
         trees = {each.row.address.tree for each in transactions if isinstance(each, SessionTransaction)}
         if not trees <= membership.epochs.keys():
-            raise _Stale
+            raise StaleSessionError(_STALE)
         epochs = [membership.epochs[tree] for tree in trees]
         if await writer.execute(_CHECK_LEASES, membership.node_id, self._commits, epochs) != "UPDATE 1":
-            membership.expelled.set()
-            raise expulsion()
+            membership.evicted.set()
+            raise eviction_error()
 
     async def _was_committed(self) -> bool:
-        """When the answer to COMMIT was lost. The node's row counts its commits, and its lock outwaits the last."""
-        deadline = time.monotonic() + _DOUBT_SECONDS
+        """For a COMMIT whose response was lost. The node's row counts commits, and its lock waits for the last."""
+        deadline = time.monotonic() + _IN_DOUBT_SECONDS
         while self._membership and time.monotonic() < deadline:
             with contextlib.suppress(*connections.FAILURES):
                 query = "SELECT commits FROM nodes WHERE node_id = $1 FOR NO KEY UPDATE"
@@ -176,53 +160,52 @@ class PostgresStore(Store):
                 if commits is None:
                     break
                 return bool(commits == self._commits)
-            self._hang_up()
+            self._close_writer()
             await asyncio.sleep(_RETRY_SECONDS)
         if self._membership is not None:
-            # What is in memory may now differ from the record, so the node starts again from the record.
-            self._membership.expelled.set()
-        message = (
+            # Memory may now differ from the database, so the node must start again from the database.
+            self._membership.evicted.set()
+        raise retryable_error(
             "The database went away during the commit, so the change may or may not have been made; "
             "reconnect, and send it again under the same idempotency_key."
         )
-        raise KernelError("storage_error", message, retryable=True, source="storage")
 
-    async def _connected(self) -> connections.Connection:
+    async def _connected(self) -> Connection:
         if self._writer is None or self._writer.is_closed() or self._writer_generation != self._connector.generation:
-            self._hang_up()
+            self._close_writer()
             self._writer_generation = self._connector.generation
-            # A connection may be lost without Postgres being told, and its locks would hold up every node.
+            # If the connection is lost without Postgres noticing, its locks would block every node.
             idle = self._membership.lease_seconds if self._membership else _STATEMENT_SECONDS
             self._writer = await self._connector.connect(timeout=_STATEMENT_SECONDS, idle_seconds=idle)
         return self._writer
 
-    def _hang_up(self) -> None:
+    def _close_writer(self) -> None:
         if self._writer is not None:
             self._writer.terminate()
             self._writer = None
 
 
-async def _run(writer: connections.Connection, transactions: list[Transaction]) -> None:
+async def _run(writer: Connection, transactions: list[Transaction]) -> None:
     for sql, rows in _grouped([deque([each.fence]) for each in transactions if each.fence]):
         if len(await writer.fetchmany(connections.numbered(f"{sql} RETURNING 1"), rows)) != len(rows):
-            raise _Stale
+            raise StaleSessionError(_STALE)
     for sql, rows in _round_trips(transactions):
         await writer.executemany(connections.numbered(sql), rows)
 
 
 def _round_trips(transactions: list[Transaction]) -> Iterator[tuple[str, list[Any]]]:
-    """Sessions do not depend on each other, so their like statements travel together.
+    """Groups equal statements of different sessions, which are independent, into one round trip.
 
-    Rows that nodes share come last, to be locked briefly, and in one order of tenants, so that no two nodes deadlock.
+    Statements on shared rows run last, so their locks are short, and in order of tenant, so two nodes cannot deadlock.
     """
     own: list[deque[Statement]] = []
     shared: list[Statement] = []
     for transaction in sorted(transactions, key=lambda each: each.tenant):
         if isinstance(transaction, SessionTransaction):
-            own.append(deque(each for each in transaction.statements if " tenants " not in each[0]))
-            shared += (each for each in transaction.statements if " tenants " in each[0])
+            own.append(deque(each for each in transaction.statements if each[2] != "shared_rows"))
+            shared += (each for each in transaction.statements if each[2] == "shared_rows")
             if transaction.erases:
-                shared.append(_NO_FOLDERS)
+                shared.append(_CLEAR_TOMBSTONE_FOLDERS)
         else:
             shared += transaction.statements
     yield from _grouped(own)
@@ -230,7 +213,7 @@ def _round_trips(transactions: list[Transaction]) -> Iterator[tuple[str, list[An
 
 
 def _grouped(queues: list[deque[Statement]]) -> Iterator[tuple[str, list[Any]]]:
-    """Each queue keeps its order."""
+    """Yields each SQL text with the rows of values to run it on. Each queue's statements keep their order."""
     while queues := [queue for queue in queues if queue]:
         sql, rows = queues[0][0][0], []
         for queue in queues:

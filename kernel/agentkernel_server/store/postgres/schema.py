@@ -1,4 +1,4 @@
-"""The kernel's own migrations in Postgres's types, and the tables that only a cluster has."""
+"""Runs the kernel's migrations with Postgres's types, and creates the tables that only a cluster has."""
 
 import os
 
@@ -26,7 +26,7 @@ _CLUSTER = (
 
 
 async def migrate(connection: Connection) -> str:
-    """Makes or migrates the tables, and gives the cluster's id. Nodes may start together."""
+    """Creates or migrates the tables, and returns the cluster's id. Several nodes may call this at once."""
     if (encoding := await connection.fetchval("SHOW server_encoding")) != "UTF8":
         raise SetupError(f"The database's encoding is {encoding}; name one that was made with ENCODING 'UTF8'.")
     async with connection.transaction():

@@ -1,4 +1,4 @@
-"""Rows between SQLite and Postgres, as they are: the two have the same tables."""
+"""Copies rows between SQLite and Postgres, which have the same tables."""
 
 import contextlib
 import sqlite3
@@ -11,11 +11,12 @@ from agentkernel_server.store.postgres import connections, schema
 from agentkernel_server.store.rows import SESSION_COLUMNS, SessionRow
 from agentkernel_server.store.session_files import mirror
 from agentkernel_server.store.session_files.paths import folder_of
-from agentkernel_server.store.sqlite import copies, large_deletes
+from agentkernel_server.store.sqlite import copies
 from agentkernel_server.store.sqlite.data_dir import mark_as_migrated
 from agentkernel_server.store.sqlite.database import connect
+from agentkernel_server.store.transaction import BULK_TABLES
 
-_IN_A_SESSION_FOLDER = ("documents", "tools", "messages", "events")
+_EXPORTED_TABLES = ("documents", "tools", "messages", "events")
 
 
 @contextlib.asynccontextmanager
@@ -32,7 +33,7 @@ async def _connected(url: str) -> AsyncIterator[connections.Connection]:
 
 
 async def move_into_postgres(data_dir: Path, url: str) -> dict[str, int]:
-    """In one transaction, and only into an empty database. Gives the number of rows of each table."""
+    """Copies everything in one transaction, and only into an empty database. Returns each table's row count."""
     with contextlib.closing(connect(data_dir)) as source:
         tables = [name for (name,) in source.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")]
         tables = [name for name in tables if not name.startswith("sqlite_")]
@@ -48,12 +49,12 @@ async def move_into_postgres(data_dir: Path, url: str) -> dict[str, int]:
                 status = await target.copy_records_to_table(table, records=rows, columns=columns)
                 counts[table] = int(status.rpartition(" ")[2])
             await target.execute("UPDATE tombstones SET folder = NULL WHERE folder IS NOT NULL")
-            # A crash may have cut off the delete of a large session.
-            for table in large_deletes.BULKY_TABLES:
+            # A crash may have interrupted the delete of a large session.
+            for table in BULK_TABLES:
                 owner = f"SELECT FROM sessions WHERE session_key = {table}.session_key"
                 await target.execute(f"DELETE FROM {table} WHERE NOT EXISTS ({owner})")
             await target.execute(f"ANALYZE {', '.join(tables)}")
-            # Before the commit, whose answer may be lost.
+            # Write the marker before the commit, since the commit's response may be lost.
             if await target.fetchval("SELECT true FROM runs WHERE finish_order IS NULL LIMIT 1"):
                 mark_as_migrated(data_dir)
     return counts
@@ -71,20 +72,20 @@ async def _check_empty(target: connections.Connection, tables: list[str]) -> Non
 
 
 async def export(url: str, destination: Path, tenant: str | None, session_ids: Sequence[str]) -> int:
-    """As `copies.export`. Each session passes through a SQLite database in memory, from which files are written."""
+    """Like `copies.export`. Each session is copied to an in-memory SQLite database, to write its files from."""
     async with _connected(url) as source, source.transaction(isolation="repeatable_read", readonly=True):
         query = f"SELECT {SESSION_COLUMNS} FROM sessions WHERE tenant = coalesce($1, tenant)"
         query += " AND (cardinality($2::text[]) = 0 OR session_id = ANY($2))"
         rows = [SessionRow.restore(tuple(each)) for each in await source.fetch(query, tenant, session_ids)]
         if unknown := [each for each in session_ids if each not in {row.session_id for row in rows}]:
             raise copies.no_such_session(unknown[0], str(tenant))
-        with copies.folder_made_whole(destination) as draft, contextlib.closing(sqlite3.connect(":memory:")) as copy:
+        with copies.atomic_folder(destination) as temporary, contextlib.closing(sqlite3.connect(":memory:")) as copy:
             migrate(copy)
             for row in rows:
-                for table in _IN_A_SESSION_FOLDER:
+                for table in _EXPORTED_TABLES:
                     if found := await source.fetch(f"SELECT * FROM {table} WHERE session_key = $1", row.session_key):
                         marks = ", ".join("?" * len(found[0]))
                         copy.executemany(f"INSERT INTO {table} VALUES ({marks})", map(tuple, found))
-                mirror.write_folder(copy, draft / folder_of(row.address), row)
+                mirror.write_folder(copy, temporary / folder_of(row.address), row)
                 copy.rollback()
     return len(rows)

@@ -37,17 +37,9 @@ _SSL_MODE_ALIASES = {
     "no-verify": "require",
 }
 _FILES = ("sslrootcert", "sslcert", "sslkey", "sslcrl")
-_FROM_ENVIRONMENT = {
-    "channel_binding": "PGCHANNELBINDING",
-    "sslmode": "PGSSLMODE",
-    "sslrootcert": "PGSSLROOTCERT",
-    "sslcert": "PGSSLCERT",
-    "sslkey": "PGSSLKEY",
-    "sslcrl": "PGSSLCRL",
-    "ssl_min_protocol_version": "PGSSLMINPROTOCOLVERSION",
-    "ssl_max_protocol_version": "PGSSLMAXPROTOCOLVERSION",
-    "target_session_attrs": "PGTARGETSESSIONATTRS",
-}
+_TLS_LIMITS = ("ssl_min_protocol_version", "ssl_max_protocol_version")
+_FROM_ENVIRONMENT = ("channel_binding", "sslmode", *_FILES, *_TLS_LIMITS, "target_session_attrs")
+"""Each has a variable in libpq: `channel_binding` has PGCHANNELBINDING, and so on."""
 # These tune another library's pool or sockets, or set what the kernel must set itself. None concerns security.
 _IGNORED = (
     *("application_name", "fallback_application_name", "client_encoding", "load_balance_hosts", "sslcompression"),
@@ -69,11 +61,11 @@ _POOLER_FLAGS = {"pgbouncer": ("false", "0"), "pool_mode": ("session",)}
 @dataclass(frozen=True, slots=True, repr=False)
 class DatabaseUrl:
     dsns: list[str]
-    """One for each host, since asyncpg has one timeout for all hosts and a silent first host would use it up."""
+    """One for each host. asyncpg has one timeout for all hosts, which an unresponsive first host would use up."""
     connect_seconds: int
     target_session_attrs: str
     tls: ssl.SSLContext | None
-    """Set only to trust the system's certificate authorities, which asyncpg cannot be told in a URL."""
+    """Set only to trust the system's certificate authorities, which an asyncpg URL cannot express."""
     requires_channel_binding: bool
 
 
@@ -87,7 +79,7 @@ def parse(url: str) -> DatabaseUrl:
         given.setdefault("sslmode", _SSL_MODE_ALIASES.get(given["ssl"], given["ssl"]))
     # A service file overrides the environment, and only asyncpg reads that file.
     names = ["channel_binding"] if "service" in given else _FROM_ENVIRONMENT
-    query = {name: value for name in names if (value := os.environ.get(_FROM_ENVIRONMENT[name]))} | given
+    query = {name: value for name in names if (value := os.getenv("PG" + name.replace("_", "").upper()))} | given
     _check_choices(query)
     _remove_client_parameters(query)
     if "schema" in query:
@@ -177,7 +169,7 @@ def _system_context(query: dict[str, str]) -> ssl.SSLContext:
 
 
 def _hosts(authority: str, query: dict[str, str]) -> list[tuple[str, dict[str, str]]]:
-    """Returns each host as the part of a URL before its path, and as parameters. One of the two is empty."""
+    """Returns each host as a URL authority and as query parameters. One of the two is always empty."""
     if authority or "host" not in query:
         return [(host, {}) for host in authority.split(",")]
     hosts, ports = query["host"].split(","), query.get("port", "").split(",")

@@ -1,1 +1,1 @@
-"""The readable copy of each session."""
+"""The human-readable copy of each session."""

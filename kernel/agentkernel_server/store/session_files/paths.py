@@ -1,4 +1,4 @@
-"""Where a session's files are."""
+"""The path of a session's folder, relative to the data folder."""
 
 import hashlib
 import re
@@ -13,16 +13,11 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 def folder_name(session_id: str) -> str:
     if _PLAIN.fullmatch(session_id) and not _WINDOWS_DEVICE.fullmatch(session_id):
         return session_id
-    # No plain id has a tilde, and the digest tells apart ids that a case-blind disk would not.
+    # No plain id has a tilde. The digest separates ids that a case-insensitive file system would confuse.
     hint = re.sub(r"[^a-z0-9]+", "-", session_id.lower())[:40].strip("-")
     return f"{hint or 'id'}~{hashlib.sha256(session_id.encode()).hexdigest()[:32]}"
 
 
-def sessions_folder(tenant: str) -> str:
-    """Relative to the data folder."""
-    return "sessions" if tenant == DEFAULT_TENANT else f"tenants/{tenant}/sessions"
-
-
 def folder_of(address: SessionRef) -> str:
-    """Relative to the data folder."""
-    return f"{sessions_folder(address.tenant)}/{folder_name(address.session_id)}"
+    parent = "sessions" if address.tenant == DEFAULT_TENANT else f"tenants/{address.tenant}/sessions"
+    return f"{parent}/{folder_name(address.session_id)}"

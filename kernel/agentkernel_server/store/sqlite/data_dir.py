@@ -1,4 +1,4 @@
-"""One process at a time changes the sessions of a data folder."""
+"""The files that guard a data folder: a lock, so only one process changes its sessions, and a migration marker."""
 
 import os
 from pathlib import Path
@@ -7,9 +7,14 @@ from filelock import FileLock, Timeout
 
 from agentkernel_server.errors import SetupError
 
+_MARKER = "migrated.txt"
+_MARKER_TEXT = (
+    "This folder's unfinished runs were copied to a cluster. No kernel starts on it while this file is here.\n"
+)
+
 
 def try_to_lock(data_dir: Path) -> FileLock | None:
-    """Gives the lock, which the caller releases, or `None` if another process has it."""
+    """Returns the lock, which the caller must release, or `None` if another process holds the lock."""
     lock = FileLock(data_dir / "kernel.lock", blocking=False)
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -23,23 +28,19 @@ def try_to_lock(data_dir: Path) -> FileLock | None:
     return lock
 
 
-_MARK = "migrated.txt"
-_WORDS = "This folder's unfinished runs were copied to a cluster. No kernel starts on it while this file is here.\n"
-
-
 def mark_as_migrated(data_dir: Path) -> None:
     try:
-        (data_dir / _MARK).write_text(_WORDS)
+        (data_dir / _MARKER).write_text(_MARKER_TEXT)
     except OSError as error:
         raise SetupError(
-            f"Cannot write {data_dir / _MARK} ({error.strerror}), so nothing was migrated; "
-            "run this as the kernel's user, on a disk with room."
+            f"Cannot write {data_dir / _MARKER} ({error.strerror}), so nothing was migrated; "
+            "run this as the kernel's user, and check that the disk has free space."
         ) from None
 
 
 def check_not_migrated(data_dir: Path) -> None:
-    if os.path.exists(data_dir / _MARK):
+    if os.path.exists(data_dir / _MARKER):
         raise SetupError(
             f"The unfinished runs in {data_dir} were migrated to a cluster, and here their tools would run again; "
-            f"give --database-url and --redis-url, or if no node has served that database, delete {data_dir / _MARK}."
+            f"give --database-url and --redis-url, or if no node has served that database, delete {data_dir / _MARKER}."
         )

@@ -1,9 +1,7 @@
-"""The SQLite database: one thread commits for all sessions together, and reads go beside it."""
+"""The SQLite store. One thread commits all sessions' transactions in batches, and reads run concurrently."""
 
 import asyncio
-import contextlib
 import errno
-import os
 import queue
 import sqlite3
 import threading
@@ -13,40 +11,30 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import aiosqlite
-import structlog
 
 from agentkernel_server.errors import KernelError, SetupError
-from agentkernel_server.store.base import Store, resolve
+from agentkernel_server.store.base import StaleSessionError, Store, resolve, retryable_error
 from agentkernel_server.store.migrations import migrate
-from agentkernel_server.store.rows import SESSION_COLUMNS, SessionRow
-from agentkernel_server.store.session_files import mirror
-from agentkernel_server.store.session_files.paths import folder_of
 from agentkernel_server.store.sqlite import large_deletes
 from agentkernel_server.store.sqlite.erasure import Eraser
+from agentkernel_server.store.sqlite.file_writer import SessionFileWriter
 from agentkernel_server.store.transaction import SessionTransaction, Transaction
 from agentkernel_server.util.fair_queue import FairQueue
 
-log = structlog.get_logger()
-
 DATABASE_NAME = "kernel.db"
 _BUSY_SECONDS = 5
-_READS_FOR_A_TENANT = 16
+_MAX_READS_PER_TENANT = 16
 
 T = TypeVar("T")
 _Work = Transaction | Callable[[sqlite3.Connection], Any]
 _Job = tuple[_Work, asyncio.Future[Any]]
 
 
-class _Stale(Exception):
-    def __str__(self) -> str:
-        return "another process has changed this session"
-
-
 def advice_for(error: Exception) -> str:
-    """How to fix a failure of SQLite or of the file system."""
+    """Returns how to fix a failure of SQLite or of the file system."""
     # The low byte of an extended result code is the primary code.
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    if isinstance(error, _Stale):
+    if isinstance(error, StaleSessionError):
         return "try again"
     if code == sqlite3.SQLITE_FULL or (isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)):
         return "check that the data folder's disk has space, then try again"
@@ -66,16 +54,11 @@ def advice_for(error: Exception) -> str:
 
 
 def storage_error(cause: Exception) -> KernelError:
-    return KernelError(
-        "storage_error",
-        f"The kernel's storage failed ({cause}), so nothing was changed; {advice_for(cause)}.",
-        retryable=True,
-        source="storage",
-    )
+    return retryable_error(f"The kernel's storage failed ({cause}), so nothing was changed; {advice_for(cause)}.")
 
 
 def connect(data_dir: Path) -> sqlite3.Connection:
-    """Opens the database for writing, and makes or migrates it if need be."""
+    """Opens the database for writing. Creates or migrates it if necessary."""
     path = data_dir / DATABASE_NAME
     connection = None
     try:
@@ -99,39 +82,38 @@ def connect(data_dir: Path) -> sqlite3.Connection:
 
 
 def apply(connection: sqlite3.Connection, transactions: list[Transaction]) -> None:
-    """Commits all of them, or none."""
+    """Commits all the transactions, or none."""
     execute = connection.execute
     try:
         execute("BEGIN IMMEDIATE")
         for transaction in transactions:
-            if transaction.fence is not None and execute(*transaction.fence).rowcount != 1:
-                raise _Stale
-            for statement in transaction.statements:
-                execute(*statement)
+            if (fence := transaction.fence) is not None and execute(fence[0], fence[1]).rowcount != 1:
+                raise StaleSessionError("another process has changed this session")
+            for sql, values, _ in transaction.statements:
+                execute(sql, values)
         execute("COMMIT")
     finally:
         connection.rollback()
 
 
 class SqliteStore(Store):
-    """`aiosqlite` takes a thread hop a statement, so writes use `sqlite3`: a commit and its files take one hop."""
+    """Writes use `sqlite3`, so a commit and its files cost one thread switch. `aiosqlite` costs one per statement."""
 
     def __init__(self, data_dir: Path, *, session_files: bool) -> None:
-        super().__init__(_READS_FOR_A_TENANT)
+        super().__init__(_MAX_READS_PER_TENANT)
         self.data_dir: Path = data_dir
         self.session_files = session_files
         self._connection = connect(data_dir)
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._loop = asyncio.get_running_loop()
         self._readers: list[aiosqlite.Connection] = []
-        self._files_behind: set[int] = set()
-        self._outdated_summaries: set[int] = set()
+        self.files = SessionFileWriter(self._connection, data_dir)
         self.eraser = Eraser(self._connection, data_dir / DATABASE_NAME)
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
         self._thread.start()
 
     async def open(self) -> None:
-        # Two, so that a search through long history holds up no session's load.
+        # One connection for short reads and one for scans, so that a long search delays no session's load.
         for _ in range(2):
             path = self.data_dir / DATABASE_NAME
             self._readers.append(await aiosqlite.connect(path, timeout=_BUSY_SECONDS, isolation_level=None))
@@ -144,13 +126,13 @@ class SqliteStore(Store):
 
     async def fetch(self, sql: str, *values: Any, scan: bool = False) -> list[Any]:
         try:
-            async with self._turn_to_read(scan):
+            async with self._read_slot(scan):
                 return list(await self._readers[scan].execute_fetchall(sql, values))
         except sqlite3.Error as error:
             raise storage_error(error) from error
 
     def commit(self, transaction: Transaction) -> asyncio.Future[None]:
-        """Resolves once the transaction is on disk and the session's files have it."""
+        """Resolves once the transaction is on disk and the session's files are updated."""
         if isinstance(transaction, SessionTransaction) and large_deletes.defer_rows(transaction):
             return asyncio.create_task(self._delete_rows_after(self._submit(transaction)))
         return self._submit(transaction)
@@ -162,7 +144,7 @@ class SqliteStore(Store):
         await self.between_commits(lambda _: self.eraser.after_delete())
 
     def between_commits(self, work: Callable[[sqlite3.Connection], T]) -> asyncio.Future[T]:
-        """Once the eraser has started, any other write must go through `commit`, which tells it of written pages."""
+        """Runs `work` on the writer thread. Once the eraser has started, write through `commit`, which notifies it."""
         return self._submit(work)
 
     def _submit(self, work: _Work) -> asyncio.Future[Any]:
@@ -170,7 +152,7 @@ class SqliteStore(Store):
         self._jobs.put((work, done))
         return done
 
-    # The rest runs on the writer's thread.
+    # The methods below run on the writer thread.
 
     def _work(self) -> None:
         backlog: FairQueue[_Job] = FairQueue(lambda job: job[0].size if isinstance(job[0], Transaction) else 0)
@@ -186,9 +168,7 @@ class SqliteStore(Store):
             for work, done in batch:
                 if not isinstance(work, Transaction):
                     self._run_alone(work, done)
-        for session_key in list(self._outdated_summaries):
-            with contextlib.suppress(sqlite3.Error):
-                self.complete_files(self._connection, session_key)
+        self.files.write_outdated_summaries()
         self.eraser.stop()
         self._connection.close()
 
@@ -206,74 +186,25 @@ class SqliteStore(Store):
         failure, started = None, time.monotonic()
         try:
             for change in changes:
-                if change.creates and self.session_files:
-                    self._make_room(change.row)
+                if change.creates and self.session_files and self.files.folder_exists(change.row):
+                    self.eraser.remove_folders()
+                    self.files.move_stray_folder(change.row)
             apply(self._connection, [work for work, _ in batch])
         except Exception as error:
             self.eraser.after_commit(failed=True)
             if len(batch) > 1:
-                # One session's bad change must fail alone.
+                # Retry each transaction alone, so that a bad one does not fail the others.
                 for job in batch:
                     self._commit_together([job])
                 return
-            if self.healthy:
-                log.error("commit failed", error=str(error))
-            self.healthy = isinstance(error, _Stale)
-            self.commit_ended(None)
+            self._record_failure(error, str(error))
             failure = storage_error(error)
         else:
             self.eraser.after_commit()
-            if not self.healthy:
-                log.info("commits succeed again")
-            self.healthy = True
-            self.commit_ended(time.monotonic() - started)
+            self._record_success(started)
             for change in changes:
                 if self.session_files and not change.erases:
-                    self._mirror(change)
+                    self.files.after_commit(change)
             if any(change.erases for change in changes):
                 self.eraser.after_delete()
         self._loop.call_soon_threadsafe(resolve, [done for _, done in batch], None, failure)
-
-    def _make_room(self, row: SessionRow) -> None:
-        query = "SELECT 1 FROM sessions WHERE tenant = ? AND session_id = ?"
-        if not os.path.lexists(f"{self.data_dir}/{folder_of(row.address)}"):
-            return
-        self.eraser.remove_folders()
-        if not self._connection.execute(query, row.address).fetchone() and (
-            place := mirror.set_aside(self.data_dir, row)
-        ):
-            log.warning("moved a folder that was in a new session's place", session_id=row.session_id, to=str(place))
-
-    def _mirror(self, change: SessionTransaction) -> None:
-        row = change.row
-        folder = f"{self.data_dir}/{folder_of(row.address)}"
-        if change.outdates_summary:
-            self._outdated_summaries.add(row.session_key)
-        try:
-            if row.session_key in self._files_behind:
-                mirror.write_folder(self._connection, Path(folder), row)
-                self._files_behind.discard(row.session_key)
-            else:
-                mirror.mirror(self._connection, folder, change)
-        except Exception as error:
-            self._note_files_behind(row, error)
-
-    def _note_files_behind(self, row: SessionRow, error: Exception) -> None:
-        if row.session_key not in self._files_behind:
-            log.warning("cannot write the session's files; will catch up", session_id=row.session_id, error=str(error))
-        self._files_behind.add(row.session_key)
-
-    def complete_files(self, connection: sqlite3.Connection, session_key: int) -> SessionRow | None:
-        """Gives the row that the files now match."""
-        self._outdated_summaries.discard(session_key)
-        query = f"SELECT {SESSION_COLUMNS} FROM sessions WHERE session_key = ?"
-        if (columns := connection.execute(query, (session_key,)).fetchone()) is None:
-            return None
-        row = SessionRow.restore(columns)
-        try:
-            mirror.write_folder(connection, self.data_dir / folder_of(row.address), row)
-        except OSError as error:
-            self._note_files_behind(row, error)
-            return None
-        self._files_behind.discard(session_key)
-        return row

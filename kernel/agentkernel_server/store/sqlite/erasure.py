@@ -1,4 +1,4 @@
-"""What is left of a deleted session after its commit: its folder, a large one's rows, the WAL, and stray bytes."""
+"""Erases what a deleted session leaves after the commit: its folder, deferred rows, the WAL and bytes in free space."""
 
 import contextlib
 import shutil
@@ -10,17 +10,16 @@ from pathlib import Path
 import structlog
 
 from agentkernel_server.errors import SetupError
+from agentkernel_server.store import jobs
 from agentkernel_server.store.sqlite import large_deletes
 from agentkernel_server.store.sqlite.sweep import Sweeper
 from agentkernel_server.store.sqlite.wal import empty_wal, pragma
 
 log = structlog.get_logger()
 
-_SCRUB = "scrub_deleted_sessions"
-_ASK_FOR_SCRUB = ("INSERT INTO chores VALUES (?) ON CONFLICT DO NOTHING", (_SCRUB,))
-_FINISH_SCRUB = ("DELETE FROM chores WHERE name = ?", (_SCRUB,))
+_SCRUB_JOB = ("scrub_deleted_sessions",)
 _UNFINISHED = "pieces of deleted sessions may stay in the database until the next start"
-# A database this small is swept before the delete is answered, if that takes no longer than this.
+# A database up to this size is swept before the delete is answered, within this time limit.
 _SMALL_DATABASE_BYTES = 32 << 20
 _SMALL_DATABASE_SECONDS = 0.3
 # While commits arrive, sweeping takes a fifth of the writer's time.
@@ -31,7 +30,7 @@ _MAX_FAILED_ATTEMPTS_AT_STOP = 8
 
 
 class Eraser:
-    """Runs on the writer's thread. A row in `chores` records that a sweep is due, so a crash does not lose it."""
+    """Runs on the writer thread. A durable job records that a sweep is due, so the sweep survives a crash."""
 
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
         self._connection = connection
@@ -40,7 +39,7 @@ class Eraser:
         self._changes_at_last_slice = 0
 
     def start(self) -> None:
-        """For the process that has the data folder's lock. No other sweeps."""
+        """Only the process that holds the data folder's lock may call this. No other process sweeps."""
         try:
             self._sweeper = Sweeper(self._connection, self._path)
             # A crash may have come between a delete and its checkpoint.
@@ -60,7 +59,7 @@ class Eraser:
                 pass
 
     def step(self) -> float | None:
-        """Does a short part of the work. Returns the seconds until the next, or `None` if no more can be done now."""
+        """Does a short part of the work. Returns the seconds until the next step, or `None` if none can follow now."""
         started, is_busy = time.monotonic(), self._connection.total_changes != self._changes_at_last_slice
         self.remove_folders()
         with _logging_failure():
@@ -87,7 +86,7 @@ class Eraser:
             if not (folders := execute("SELECT digest, folder FROM tombstones WHERE folder IS NOT NULL").fetchall()):
                 return
             with self._transaction():
-                execute(*_ASK_FOR_SCRUB)
+                execute(jobs.ADD, _SCRUB_JOB)
                 for digest, name in folders:
                     with _logging_failure():
                         if (self._path.parent / name).exists():
@@ -104,7 +103,7 @@ class Eraser:
         if (session_key := large_deletes.next_session(self._connection)) is None:
             return False
         with self._transaction():
-            self._connection.execute(*_ASK_FOR_SCRUB)
+            self._connection.execute(jobs.ADD, _SCRUB_JOB)
             large_deletes.delete_some_rows(self._connection, session_key)
         return True
 
@@ -112,13 +111,13 @@ class Eraser:
         """Returns whether another slice should follow: not if the sweep is complete, or a long read blocks it."""
         if not self._is_due():
             return False
-        sweeper.before_checkpoint()
+        sweeper.note_written_pages()
         if not empty_wal(self._connection):
             return False
         with self._transaction():
             if is_clean := sweeper.sweep_slice():
                 # This commit also makes other connections drop the pages that they have cached.
-                self._connection.execute(*_FINISH_SCRUB)
+                self._connection.execute(jobs.FINISH, _SCRUB_JOB)
         return not is_clean
 
     @contextlib.contextmanager
@@ -133,7 +132,7 @@ class Eraser:
         self.after_commit()
 
     def _is_due(self) -> bool:
-        return bool(self._connection.execute("SELECT 1 FROM chores WHERE name = ?", (_SCRUB,)).fetchall())
+        return bool(self._connection.execute(jobs.FIND, _SCRUB_JOB).fetchall())
 
     def _is_small(self) -> bool:
         return pragma(self._connection, "page_count") * pragma(self._connection, "page_size") <= _SMALL_DATABASE_BYTES
@@ -154,4 +153,4 @@ def scrub(connection: sqlite3.Connection) -> None:
     connection.execute("VACUUM")
     if not empty_wal(connection):
         raise SetupError("Another process is reading the database, so old pages remain; run this again when it ends.")
-    connection.execute(*_FINISH_SCRUB)
+    connection.execute(jobs.FINISH, _SCRUB_JOB)

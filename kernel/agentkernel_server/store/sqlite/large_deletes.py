@@ -1,38 +1,37 @@
-"""Deleting a large session from SQLite in several commits, so that other sessions' commits can go between.
+"""Deletes a large session from SQLite in several commits, so that other sessions can commit in between.
 
-The first commit removes the session, and records a chore in place of deleting its bulky rows. Nothing reads those rows
-from then on, since every read finds them by the key of a session that exists.
+The first commit removes the session, and adds a job instead of deleting the rows of the bulk tables. Nothing reads
+those rows afterwards, since every read finds them by the key of a session that exists.
 """
 
 import sqlite3
 
-from agentkernel_server.store.transaction import SessionTransaction
+from agentkernel_server.store import jobs
+from agentkernel_server.store.transaction import BULK_TABLES, SessionTransaction
 
-BULKY_TABLES = ("messages", "events", "calls")
 _MAX_BYTES_PER_COMMIT = 8 << 20
 _MAX_ROWS_PER_COMMIT = 2000
-_CHORE = "delete_rows/"
+_JOB = "delete_rows/"
 
 
 def defer_rows(change: SessionTransaction) -> bool:
-    """Takes the bulky rows out of a large session's delete. Returns whether it did."""
+    """If the transaction erases a large session, replaces its bulk deletes with a job. Returns whether it did so."""
     row = change.row
     if not change.erases or row.messages_bytes + row.events_bytes <= _MAX_BYTES_PER_COMMIT:
         return False
-    for table in BULKY_TABLES:
-        change.statements.remove((f"DELETE FROM {table} WHERE session_key = ?", (row.session_key,)))
-    change.add("INSERT INTO chores VALUES (?)", f"{_CHORE}{row.session_key}")
+    change.statements = [(sql, values, flag) for sql, values, flag in change.statements if flag != "bulk_delete"]
+    change.add(jobs.ADD, f"{_JOB}{row.session_key}")
     return True
 
 
 def next_session(connection: sqlite3.Connection) -> int | None:
     """Returns the key of a deleted session that may still have rows."""
-    found = connection.execute("SELECT name FROM chores WHERE name GLOB ? LIMIT 1", (f"{_CHORE}*",)).fetchall()
-    return int(found[0][0].removeprefix(_CHORE)) if found else None
+    found = connection.execute("SELECT name FROM chores WHERE name GLOB ? LIMIT 1", (f"{_JOB}*",)).fetchall()
+    return int(found[0][0].removeprefix(_JOB)) if found else None
 
 
 def delete_some_rows(connection: sqlite3.Connection, session_key: int) -> None:
-    for table in BULKY_TABLES:
+    for table in BULK_TABLES:
         query = f"SELECT rowid, length(body) FROM {table} WHERE session_key = ? LIMIT {_MAX_ROWS_PER_COMMIT}"
         chosen, total = [], 0
         for rowid, size in connection.execute(query, (session_key,)).fetchall():
@@ -42,4 +41,4 @@ def delete_some_rows(connection: sqlite3.Connection, session_key: int) -> None:
         if chosen:
             connection.execute(f"DELETE FROM {table} WHERE rowid IN ({', '.join(map(str, chosen))})")
             return
-    connection.execute("DELETE FROM chores WHERE name = ?", (f"{_CHORE}{session_key}",))
+    connection.execute(jobs.FINISH, (f"{_JOB}{session_key}",))

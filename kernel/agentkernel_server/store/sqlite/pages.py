@@ -1,4 +1,4 @@
-"""Zeroing the unused space of one SQLite page. The layout is that of https://sqlite.org/fileformat2.html."""
+"""Zeroes the unused space of one SQLite page. https://sqlite.org/fileformat2.html describes the layout."""
 
 import struct
 
@@ -14,7 +14,7 @@ Span = tuple[int, int]
 def zero_unused(page: bytes) -> bytearray | None:
     """Returns the page with its unused space zeroed, or `None` if it needs no change or is not a b-tree page.
 
-    `page` is without its reserved bytes, and is not the first page, which holds only the schema.
+    `page` excludes the reserved bytes. It must not be the first page, which holds only the schema.
     """
     if page[0] not in _HEADER_BYTES:
         return None
@@ -32,7 +32,7 @@ def zero_unused(page: bytes) -> bytearray | None:
         cells = [(start, _cell_end(page, kind, start)) for start in pointers]
     except (IndexError, ValueError, struct.error):
         return None
-    # Other kinds of page can begin with the same byte, and a page can be damaged. Neither adds up to the byte.
+    # Another kind of page, or a damaged one, can start with the same byte. Its sizes will then not add up exactly.
     if _bytes_between(sorted(cells + freeblocks), content_start, len(page)) != fragmented:
         return None
     zeroed = bytearray(page)

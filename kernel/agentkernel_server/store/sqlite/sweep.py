@@ -1,7 +1,7 @@
 """Zeroes the unused space in the database file's pages, a slice at a time, while the database is in use.
 
-When a row moves to another page, SQLite leaves a copy in the old page's unused space, even with `secure_delete`. No
-SQL but VACUUM reaches that space, and VACUUM blocks commits for a time that grows with the database. So the file is
+When a row moves to another page, SQLite leaves a copy in the old page's unused space, even with `secure_delete`. Only
+VACUUM clears that space, and VACUUM blocks commits for a time that grows with the database. So the file is
 written directly, which is safe for these reasons:
 
 - A slice holds the write lock and has seen that the WAL is empty. The file is then the whole database, and no commit
@@ -30,7 +30,7 @@ _LOCK_BYTE_OFFSET = 1 << 30
 _open_files: dict[tuple[int, int], io.FileIO] = {}
 
 
-def _open_for_good(path: Path) -> io.FileIO:
+def _open_permanently(path: Path) -> io.FileIO:
     status = path.stat()
     if (key := (status.st_dev, status.st_ino)) not in _open_files:
         _open_files[key] = io.FileIO(os.open(path, os.O_RDWR | getattr(os, "O_BINARY", 0)), "r+", closefd=False)
@@ -46,13 +46,13 @@ class Sweeper:
 
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
         self._connection = connection
-        self._file = _open_for_good(path)
+        self._file = _open_permanently(path)
         self._wal = WalReader(connection, path.resolve())
         self._page_size = pragma(connection, "page_size")
         self._file.seek(_RESERVED_BYTES_OFFSET)
         self._usable_size = self._page_size - self._file.read(1)[0]
         self._pending = bytearray()
-        """A byte for each page, from 0, which is 1 if the page must be read. So must all pages beyond its end."""
+        """A byte for each page, from 0, which is 1 if the page must be read. Pages beyond the end must be read too."""
         self._cursor = 0
         self._data_version = 0
 
@@ -60,15 +60,13 @@ class Sweeper:
         self._wal.close()
 
     def after_commit(self, *, failed: bool = False) -> None:
-        """Must follow each of the connection's write transactions, since the next may overwrite the WAL."""
+        """Call this after each write transaction on the connection, since the next one may overwrite the WAL."""
         if failed:
             self._wal.rewind()
-        self._note_written_pages(only_if_full=True)
+        self.note_written_pages(only_if_full=True)
 
-    def before_checkpoint(self) -> None:
-        self._note_written_pages(only_if_full=False)
-
-    def _note_written_pages(self, *, only_if_full: bool) -> None:
+    def note_written_pages(self, *, only_if_full: bool = False) -> None:
+        """Marks the pages that are in the WAL as pending. Call this before each checkpoint."""
         try:
             if self._pending and (not only_if_full or self._wal.may_restart()):
                 for number in self._wal.new_pages():
@@ -78,7 +76,7 @@ class Sweeper:
             self._pending.clear()
 
     def sweep_slice(self) -> bool:
-        """Call it with the write lock, just after emptying the WAL. Returns whether every page is now clean."""
+        """The caller holds the write lock, and has just emptied the WAL. Returns whether every page is now clean."""
         if not self._wal.is_empty():
             return False
         if (version := pragma(self._connection, "data_version")) != self._data_version:
@@ -102,7 +100,7 @@ class Sweeper:
         return 1 not in self._pending
 
     def _sweep_until(self, deadline: float) -> int:
-        """Returns the number of pages written. The cursor goes round, so that busy pages hold up no others."""
+        """Returns the number of pages written. The cursor wraps around, so that busy pages cannot starve the rest."""
         size, writes = self._page_size, 0
         while (first := self._pending.find(1, self._cursor)) >= 0 or (first := self._pending.find(1)) >= 0:
             limit = min(first + _READ_BYTES // size, len(self._pending))

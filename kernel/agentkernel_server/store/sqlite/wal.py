@@ -15,7 +15,7 @@ _READ_BYTES = 1 << 20
 
 
 def empty_wal(connection: sqlite3.Connection) -> bool:
-    """Gives up soon if there is a long read, such as a backup, since commits wait meanwhile."""
+    """Returns whether it succeeded. Commits wait meanwhile, so it waits only briefly for a reader such as a backup."""
     timeout = pragma(connection, "busy_timeout")
     connection.execute(f"PRAGMA busy_timeout = {_READER_TIMEOUT_MS}")
     try:
@@ -46,7 +46,7 @@ class WalReader:
         return os.fstat(self._file.fileno()).st_size == 0
 
     def may_restart(self) -> bool:
-        """Whether the WAL is long enough for the last commit to have run SQLite's automatic checkpoint."""
+        """Returns whether the WAL is long enough for the last commit to have run SQLite's automatic checkpoint."""
         salt = self._read(self._checkpoint_frame + 8, 8)
         if salt == self._old_salt:
             return False
@@ -56,7 +56,7 @@ class WalReader:
         return False
 
     def rewind(self) -> None:
-        """For after a failed commit, whose frames may look complete but will be overwritten."""
+        """Call this after a failed commit, whose frames may look complete but will be overwritten."""
         self._offset = _HEADER_BYTES
 
     def new_pages(self) -> set[int]:

@@ -1,4 +1,4 @@
-"""Sealing a provider key. A `provider_key` document is text (see `provider_secrets`), or an object if encrypted."""
+"""Encrypts provider keys. A `provider_key` document is text (see `provider_secrets`), or an object if encrypted."""
 
 import base64
 import os
@@ -16,7 +16,7 @@ _NONCE_BYTES = 12
 
 
 class Vault:
-    """AES-256-GCM, under a key that scrypt makes from the secret. With no secret, keys are stored as they are."""
+    """AES-256-GCM, with a key that scrypt derives from the secret. With no secret, keys are stored as plain text."""
 
     def __init__(self, secret: str | None = None) -> None:
         self._secret = secret
@@ -25,7 +25,7 @@ class Vault:
 
     @classmethod
     def of(cls, sealed: bytes | None, secret: str | None) -> "Vault":
-        """Blocks for a moment. Refuses a secret that does not open `sealed`, one of the database's keys."""
+        """Blocks while scrypt runs. Raises `SetupError` if the secret cannot decrypt `sealed`, a stored key."""
         vault = cls(secret)
         if sealed is not None:
             document = orjson.loads(sealed)
@@ -70,7 +70,7 @@ class Vault:
 
 
 class LockedVault(Vault):
-    """For a command that calls no provider, and so can do without the secret."""
+    """A vault with no secret, for a CLI command that calls no provider."""
 
     def seal(self, key: str) -> str:
         if key:

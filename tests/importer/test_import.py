@@ -14,8 +14,8 @@ from tests.store.folders import (
     files_with,
     fill,
     patched,
-    portrait,
     rust_folder,
+    snapshot,
     sql,
     write_lines,
 )
@@ -37,7 +37,7 @@ async def test_a_round_trip_keeps_every_message_rule_and_event(kernel, client, m
     await sessions[3].call("context.trim.set", mode="checkpoint", trigger_max_context_messages=4, retain_recent_turns=2)
     await sessions[3].send("Cut here.")
     await sessions[3].call("session.archive")
-    before = [await portrait(session) for session in sessions]
+    before = [await snapshot(session) for session in sessions]
     assert "applied_after_message_id" in before[3]["context"]["active_context"]["rules"]["trim"]
     assert '"signature"' in json.dumps(before[0]["context"]["request"])
 
@@ -51,7 +51,7 @@ async def test_a_round_trip_keeps_every_message_rule_and_event(kernel, client, m
     done = await agentkernel("import", export, "--data-dir", other.data_dir)
 
     assert (done.returncode, done.stderr) == (0, "")
-    assert [await portrait(reader.session(name)) for name in names] == before
+    assert [await snapshot(reader.session(name)) for name in names] == before
     assert contents(export) == exported
     logs = {name: data for name, data in exported.items() if name.endswith(".jsonl")}
     assert len(logs) == 8 and logs.items() <= contents(other.data_dir).items()
@@ -60,13 +60,13 @@ async def test_a_round_trip_keeps_every_message_rule_and_event(kernel, client, m
     assert (await reader.session(first.id).send("Go on."))["content"] == "Still here."
 
 
-async def test_a_first_start_takes_in_the_rust_servers_folders(new_kernel, connect, model, tmp_path):
+async def test_a_first_start_imports_the_rust_servers_folders(new_kernel, connect, model, tmp_path):
     data = tmp_path / "k" / "data"
     model.api_key = "sk-from-rust"
     provider = {"protocol": "openai", "base_url": model.url, "api_key": model.api_key, "model": "theirs"}
     original = contents(rust_folder(data / "sessions/debug", "debug", provider))
     copy = contents(rust_folder(data / "sessions/Copy of debug", "debug"))
-    # A folder that comes first, and whose session's place another folder has.
+    # Folder A is read first, but its session's path is taken by folder b.
     rust_folder(data / "sessions/A", "b", rules={"include_after_message_id": "msg_2", "keep_recent_messages": 6})
     rust_folder(data / "sessions/b", "B/c", rules={"trim": {"mode": "include_after", "message_id": "msg_5"}})
     rust_folder(data / "tenants/acme/sessions/debug", "debug")
@@ -120,10 +120,10 @@ async def test_a_first_start_takes_in_the_rust_servers_folders(new_kernel, conne
     [
         pytest.param("pathlib.Path.rename = lambda *_: os._exit(9)", id="before the move"),
         pytest.param("pathlib.Path.rename = lambda *paths: (os.rename(*paths), os._exit(9))", id="after the move"),
-        pytest.param("files.mirror = lambda *_: os._exit(9)", id="after the commit"),
+        pytest.param("writer.after_commit = lambda *_: os._exit(9)", id="after the commit"),
     ],
 )
-async def test_a_first_import_that_is_cut_off_is_finished_by_the_next_start(new_kernel, connect, tmp_path, fault):
+async def test_an_interrupted_first_import_is_finished_by_the_next_start(new_kernel, connect, tmp_path, fault):
     data = tmp_path / "k" / "data"
     originals = {name: contents(rust_folder(data / "sessions" / name, name)) for name in ("a", "b")}
     with pytest.raises(AssertionError, match="did not start"):
@@ -215,12 +215,12 @@ async def test_files_load_the_same_however_they_were_saved(tmp_path):
 
 
 def replacing(name, old, new):
-    def spoil(folder):
+    def damage(folder):
         data = (folder / name).read_bytes()
         assert old.encode() in data
         (folder / name).write_bytes(data.replace(old.encode(), new.encode("latin-1"), 1))
 
-    return spoil
+    return damage
 
 
 def ours(**fields):
@@ -232,7 +232,7 @@ def repeated_event(folder):
     write_lines(folder / "events.jsonl", [{"id": "e", "event_type": "x", "timestamp": TIME, "event_seq": 1}] * 2)
 
 
-SPOILT = {
+DAMAGED = {
     "messages.jsonl, line 2 is not JSON": replacing("messages.jsonl", '"Forgotten."}], "token_estimate"', '"Forg\n'),
     "messages.jsonl, line 7 is not JSON": replacing("messages.jsonl", '"Read the clock."', "Read the clock."),
     "messages.jsonl, line 2 is not UTF-8": replacing("messages.jsonl", "Forgotten", "Oublié"),
@@ -256,17 +256,17 @@ SPOILT = {
 
 async def test_a_bad_folder_is_named_with_its_file_and_line_and_the_others_are_imported(tmp_path):
     source, data = tmp_path / "in", tmp_path / "data"
-    for number, spoil in enumerate(SPOILT.values()):
-        spoil(rust_folder(source / f"{number:02}", f"s{number}"))
+    for number, damage in enumerate(DAMAGED.values()):
+        damage(rust_folder(source / f"{number:02}", f"s{number}"))
     rust_folder(source / "good", "good")
     before = contents(source)
 
     done = await agentkernel("import", source, "--data-dir", data, "--tenant", "acme")
 
-    *complaints, last = done.stderr.splitlines()
-    for number, (words, complaint) in enumerate(zip(SPOILT, complaints, strict=True)):
-        assert f"{source}/{number:02}/{words}" in complaint
-    assert (done.returncode, last) == (1, f"agentkernel: Imported 1 session, and left out {len(SPOILT)} folders.")
+    *errors, last = done.stderr.splitlines()
+    for number, (words, error) in enumerate(zip(DAMAGED, errors, strict=True)):
+        assert f"{source}/{number:02}/{words}" in error
+    assert (done.returncode, last) == (1, f"agentkernel: Imported 1 session, and left out {len(DAMAGED)} folders.")
     assert "sk-secret" not in done.stderr
     assert sql(data, "SELECT tenant, session_id FROM sessions") == [("acme", "good")]
     assert contents(source) == before

@@ -1,0 +1,45 @@
+from agentkernel_server.store.postgres.database import _round_trips
+from agentkernel_server.store.rows import SessionRef, SessionRow
+from agentkernel_server.store.sqlite import large_deletes
+from agentkernel_server.store.transaction import SessionTransaction
+
+
+def new_transaction(tenant):
+    return SessionTransaction(SessionRow.new(SessionRef(tenant, "s"), 0))
+
+
+def test_postgres_locks_shared_rows_last_and_in_order_of_tenant():
+    transactions = [new_transaction("b"), new_transaction("a")]
+    for transaction in transactions:
+        transaction.put_run(f"run_{transaction.tenant}", {}, finished=True)
+        transaction.put_call(f"call_{transaction.tenant}", {})
+
+    trips = [(sql.split()[2], [values[0] for values in rows]) for sql, rows in _round_trips(transactions)]
+
+    assert trips == [
+        ("calls", ["call_a", "call_b"]),
+        ("tenants", ["a"]),
+        ("runs", ["run_a"]),
+        ("tenants", ["b"]),
+        ("runs", ["run_b"]),
+    ]
+
+
+def test_the_flag_decides_the_order_and_the_sql_text_does_not():
+    transaction = new_transaction("a")
+    transaction.add("flagged", flag="shared_rows")
+    transaction.add("mentions tenants only")
+    assert [sql for sql, _ in _round_trips([transaction])] == ["mentions tenants only", "flagged"]
+
+
+def test_only_a_large_delete_defers_rows_and_only_those_of_the_bulk_tables():
+    transaction = new_transaction("a")
+    transaction.erase()
+    before = {sql.split()[2] for sql, _, _ in transaction.statements}
+    assert not large_deletes.defer_rows(transaction)
+
+    transaction.row.events_bytes = 1 << 30
+    assert large_deletes.defer_rows(transaction)
+
+    after = {sql.split()[2] for sql, _, _ in transaction.statements}
+    assert (before - after, after - before) == ({"messages", "events", "calls"}, {"chores"})
