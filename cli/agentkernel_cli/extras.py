@@ -19,8 +19,8 @@ def has_extra(extra: str) -> bool:
 
 
 def needs_extra(what: str, extra: str) -> str:
-    """A sentence, less its full stop. A bare `pip` is often another environment's, so it names this Python."""
-    # A plain install would replace the link to the checkout with a copy, which no pull updates.
+    """Returns an error message with no full stop. It names this Python, since `pip` may be another environment's."""
+    # Without --editable, pip would replace the link to the checkout with a copy that `git pull` does not update.
     editable = " --editable" * (Path(__file__).parents[2] / "pyproject.toml").is_file()
     command = f"{shlex.quote(sys.executable)} -m pip install --constraint constraints.txt{editable} '.[{extra}]'"
     return f"{what} needs the extra `{extra}`; run {command} in AgentKernel's folder"

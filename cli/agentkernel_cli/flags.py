@@ -10,12 +10,12 @@ from agentkernel_server.settings import Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# A flag's value shows in the list of processes, so the kernel's own secrets have none.
+# A flag's value is visible in the process list, so the kernel's own secrets have no flags.
 ALL_SETTINGS = [name for name in Settings.model_fields if name not in ("profiles", "token", "secret_key")]
 
 
 def with_settings(names: Iterable[str]) -> Callable[[F], F]:
-    """Turns a command's `**flags` into these flags. `load_settings` checks their values."""
+    """Replaces a command's `**flags` with one flag for each named setting. `load_settings` validates the values."""
 
     def add_flags(command: F) -> F:
         signature = inspect.signature(command)

@@ -1,7 +1,5 @@
 """The `agentkernel` command. Each subcommand is imported only when it is used."""
 
-import gc
-import importlib
 import os
 import sys
 
@@ -10,55 +8,40 @@ from cyclopts import App, CycloptsError
 from agentkernel_server import __version__
 from agentkernel_server.errors import SetupError
 
-app = App(name="agentkernel", version=__version__, help="An agent runtime. With no command, it serves.")
+app = App(name="agentkernel", version=__version__, help="An agent runtime. With no command, it runs `serve`.")
 app.command("agentkernel_cli.admin.serve:serve", name="serve", help="Run the kernel.")
 app.command("agentkernel_cli.clients.run:run", name="run", help="Send one message to a kernel, and print the answer.")
-app.command("agentkernel_cli.clients.chat.command:chat", name="chat", help="Talk to a kernel in the terminal.")
+app.command("agentkernel_cli.clients.chat.command:chat", name="chat", help="Chat with a kernel in the terminal.")
 app.command(
-    "agentkernel_cli.clients.approvals:app", name="approvals", help="List and decide the calls that wait for approval."
+    "agentkernel_cli.clients.approvals:app", name="approvals", help="List, approve and deny waiting tool calls."
 )
+app.command("agentkernel_cli.admin.console:console", name="console", help="Serve the web console for a remote kernel.")
 app.command(
-    "agentkernel_cli.admin.console:console", name="console", help="Serve the web console for a kernel elsewhere."
+    "agentkernel_cli.clients.tools.commands:mcp", name="mcp", help="Serve the tools of MCP servers to a kernel."
 )
-app.command(
-    "agentkernel_cli.clients.tools.mcp.command:mcp", name="mcp", help="Serve the tools of MCP servers to a kernel."
-)
-app.command(
-    "agentkernel_cli.clients.tools.workspace.command:workspace", name="workspace", help="Serve file and shell tools."
-)
+app.command("agentkernel_cli.clients.tools.commands:workspace", name="workspace", help="Serve file and shell tools.")
 app.command("agentkernel_cli.clients.evaluation.command:evaluate", name="eval", help="Measure an agent on a benchmark.")
 app.command("agentkernel_cli.admin.tokens:app", name="token", help="Create, list and revoke access tokens.")
 app.command("agentkernel_cli.admin.sessions:app", name="sessions", help="List, show and delete stored sessions.")
 app.command(
-    "agentkernel_cli.admin.backup:backup", name="backup", help="Copy the data folder, also while a kernel runs."
+    "agentkernel_cli.admin.backup:backup", name="backup", help="Back up the database, even while a kernel runs."
 )
-app.command("agentkernel_cli.admin.backup:export", name="export", help="Write sessions to folders.")
-app.command("agentkernel_cli.admin.backup:import_folders", name="import", help="Add sessions from folders.")
-app.command("agentkernel_cli.admin.migrate:migrate", name="migrate", help="Move a stopped kernel's data into Postgres.")
+app.command("agentkernel_cli.admin.backup:export", name="export", help="Export sessions to folders.")
+app.command("agentkernel_cli.admin.backup:import_folders", name="import", help="Import sessions from folders.")
+app.command("agentkernel_cli.admin.migrate:migrate", name="migrate", help="Copy a stopped kernel's data to Postgres.")
 app.command("agentkernel_cli.admin.fake_model:fake_model", name="fake-model", help="Serve a scripted model for tests.")
-app.command("agentkernel_cli.admin.doctor:doctor", name="doctor", help="Try each configured provider.")
+app.command("agentkernel_cli.admin.doctor:doctor", name="doctor", help="Test each configured model provider.")
 app.command(
-    "agentkernel_cli.clients.a2a.commands:app", name="a2a", help="Publish the kernel as an A2A agent, or call others."
+    "agentkernel_cli.clients.a2a.commands:app",
+    name="a2a",
+    help="Serve the kernel as an A2A agent, or call other agents.",
 )
-
-
-def _hasten_imports() -> None:
-    gc.disable()  # Until the kernel's imports are done, which collections would slow by a fifth.
-    if "rich" not in sys.modules:
-        # structlog imports it if it can, for tracebacks that the kernel never prints. That is a tenth of the start.
-        sys.modules["rich"] = None  # type: ignore[assignment]
-        try:
-            importlib.import_module("structlog")
-        finally:
-            del sys.modules["rich"]
 
 
 def main() -> None:
     arguments = sys.argv[1:]
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
         arguments = ["serve", *arguments]
-    if arguments[0] == "serve":
-        _hasten_imports()
     try:
         app(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
@@ -69,6 +52,6 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:
-        # As under `head`. Python would fail again when it flushes at exit.
+        # The reader closed the pipe, as `head` does. Redirect stdout, or the flush at exit would fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)

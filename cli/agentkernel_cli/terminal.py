@@ -1,4 +1,4 @@
-"""Text made safe for a terminal. A model or a tool has read strangers' words, so what it says counts as theirs."""
+"""Safe terminal output. Text from a model or a tool is untrusted, and may contain escape sequences."""
 
 import contextlib
 import json
@@ -10,12 +10,12 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 AsJson = Annotated[bool, Parameter(name="--json", negative=())]
-Note = Callable[[str], None]
-"""Takes a sentence for the user."""
+Notify = Callable[[str], None]
+"""Shows a message to the user."""
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-# Controls, the marks that reorder a line, and the separators that only some libraries take for line ends.
-_STEERING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Control characters, Unicode line separators, bidirectional overrides and lone surrogates.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def _escaped(character: str) -> str:
@@ -23,7 +23,7 @@ def _escaped(character: str) -> str:
 
 
 def readable(text: str) -> str:
-    return _STEERING.sub(lambda found: _escaped(found[0]), text.replace("\r", ""))
+    return _UNSAFE.sub(lambda found: _escaped(found[0]), text.replace("\r", ""))
 
 
 def one_line(text: str) -> str:
@@ -31,12 +31,12 @@ def one_line(text: str) -> str:
 
 
 def exact(text: str) -> str:
-    """For what a person approves: on one line, with nothing dropped and nothing invisible."""
+    """For text that a person must approve: one line, with every invisible character escaped and none dropped."""
     return "".join(character if character.isprintable() else _escaped(character) for character in text)
 
 
 def input_lines(tool_input: dict[str, Any]) -> list[str]:
-    """All of a call's input. A value's further lines are marked, so that none can pose as another field."""
+    """Formats a tool call's whole input. Continuation lines are marked, so that they cannot look like other fields."""
     lines = []
     for name, value in tool_input.items():
         first, *rest = (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).split("\n")
@@ -49,12 +49,12 @@ def without_controls(text: str) -> str:
 
 
 def encodable(text: str) -> str:
-    """With an escape for each character that stdout's encoding lacks."""
+    """Escapes each character that stdout's encoding cannot represent."""
     return text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
 
 
 def to_stderr(text: str) -> None:
-    # A terminal that has been closed must not keep a command from cleaning up.
+    # A closed terminal must not stop the command from cleaning up.
     with contextlib.suppress(OSError):
         print(f"agentkernel: {without_controls(text)}", file=sys.stderr)
 
@@ -64,7 +64,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Stored text must not steer the terminal, nor fail in its encoding."""
+    """Replaces unprintable characters with spaces, and escapes characters that stdout cannot encode."""
     return encodable("".join(character if character.isprintable() else " " for character in text))
 
 

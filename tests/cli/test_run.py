@@ -41,7 +41,7 @@ async def test_the_answer_streams_to_stdout_and_all_else_goes_to_stderr(start, m
     assert b"Trying again" in notes
 
 
-@pytest.mark.parametrize("prompt, encoding", [(["Review"], "utf-8-sig"), ([], "utf-16")])
+@pytest.mark.parametrize("prompt, encoding", [(["Review"], "utf-8-sig"), ([], "utf-16"), ([], "cp1252")])
 async def test_piped_input_follows_the_prompt_and_json_gives_the_result(start, session, model, prompt, encoding):
     model.script("Fine.")
     process = await start(*prompt, "--json", stdin=PIPE)
@@ -79,7 +79,7 @@ async def test_a_failed_run_exits_1_with_its_code(start, model):
     assert (json.loads(output)["code"], process.returncode, notes.count(b"\n")) == ("provider_auth", 1, 1)
 
 
-@pytest.mark.parametrize("piped, status, words", [(b" \n", 2, b"no message"), (b"caf\xe9", 1, b"not UTF-8")])
+@pytest.mark.parametrize("piped, status, words", [(b" \n", 2, b"no message"), (b"\x89PNG\0\0", 1, b"not text")])
 async def test_input_that_cannot_be_sent_gets_one_sentence(start, model, piped, status, words):
     process = await start(stdin=PIPE)
     _, notes = await process.communicate(piped)

@@ -1,1 +1,1 @@
-"""Commands that serve or administer a kernel. They may import it."""
+"""Commands that run or administer a kernel. They may import the kernel's code."""

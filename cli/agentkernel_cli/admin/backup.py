@@ -6,7 +6,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from agentkernel_cli.admin.database import WHERE, check_session_ids, check_tenant, folder_of_sqlite, opened, settings_of
+from agentkernel_cli.admin.database import (
+    DATABASE_SETTINGS,
+    check_session_ids,
+    check_tenant,
+    open_database,
+    settings_from_flags,
+    sqlite_data_dir,
+)
 from agentkernel_cli.flags import with_settings
 from agentkernel_cli.terminal import counted, printable
 from agentkernel_server.errors import SetupError
@@ -21,34 +28,34 @@ from agentkernel_server.store.vault import LockedVault
 
 @with_settings(["data_dir"])
 def backup(destination: Path, /, **flags: Any) -> None:
-    """Copy the database and config.toml as they are at one moment. To restore, serve with the copy as --data-dir.
+    """Copy a consistent snapshot of the database and config.toml. To restore, run `serve` with --data-dir set to it.
 
     Parameters
     ----------
     destination
         A new or empty folder.
     """
-    count = copies.back_up(folder_of_sqlite(flags, "use pg_dump"), destination, [CONFIG_NAME])
+    count = copies.back_up(sqlite_data_dir(flags, "use pg_dump"), destination, [CONFIG_NAME])
     print(printable(f"Backed up {counted(count, 'session')} to {destination}."))
 
 
-@with_settings(WHERE)
+@with_settings(DATABASE_SETTINGS)
 def export(destination: Path, /, *session_ids: str, tenant: str | None = None, **flags: Any) -> None:
-    """Write sessions to folders that `agentkernel import` reads. They hold no provider key or secret.
+    """Export sessions to folders that `agentkernel import` can read. Provider keys and secrets are left out.
 
     Parameters
     ----------
     destination
         A new or empty folder.
     session_ids
-        Which sessions. Default: all.
+        The sessions to export. Default: all.
     tenant
-        Whose sessions. Default: every tenant's, or with ids those of the tenant default.
+        The tenant to export from. Default: all tenants, or the tenant `default` if you give session ids.
     """
     check_tenant(tenant)
     check_session_ids(session_ids)
     tenant = tenant or (DEFAULT_TENANT if session_ids else None)
-    settings = settings_of(flags)
+    settings = settings_from_flags(flags)
     if settings.database_url:
         from agentkernel_server.store.postgres import transfer
 
@@ -58,25 +65,25 @@ def export(destination: Path, /, *session_ids: str, tenant: str | None = None, *
     print(printable(f"Exported {counted(count, 'session')} to {destination}."))
 
 
-@with_settings(WHERE)
+@with_settings(DATABASE_SETTINGS)
 async def import_folders(path: Path, /, *, tenant: str | None = None, **flags: Any) -> None:
-    """Add sessions from folders, ours or the Rust server's. A bad or duplicate one is named and left out.
+    """Import sessions from AgentKernel's or the Rust server's folders. Bad and duplicate ones are reported and skipped.
 
     Parameters
     ----------
     path
-        A session's folder, a folder of them, an export, or a data folder.
+        A session folder, a folder of session folders, an export, or a data folder.
     tenant
-        Who gets the sessions. Default: the tenant that an export or data folder has them under, else default.
+        The tenant to import into. Default: each session's tenant in the export or data folder, else `default`.
     """
     check_tenant(tenant)
-    settings = settings_of(flags, may_be_new=True)
+    settings = settings_from_flags(flags, may_be_new=True)
     catalog = Catalog(settings.default_provider(), settings.profiles, os.environ)
     sources = [(tenant or own, folder) for own, folder in folders_at(path)]
     if not sources:
-        raise SetupError(printable(f"There is no session at {path}; name a folder with session.json, or one above it."))
+        raise SetupError(printable(f"There is no session at {path}; give a folder with session.json, or its parent."))
     imported = refused = 0
-    async with opened(settings) as database:
+    async with open_database(settings) as database:
         if settings.database_url and await secret_migration.has_old_nodes(database):
             raise SetupError(
                 "Some nodes run an earlier release, which cannot read what this import stores; upgrade them first."

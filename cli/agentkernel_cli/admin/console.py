@@ -15,16 +15,16 @@ from agentkernel_server.settings import split_addr
 
 
 def console(*, url: str | None = None, addr: str = "127.0.0.1:8899") -> None:
-    """Serve the web console here, for a kernel that runs elsewhere.
+    """Serve the web console on this machine, for a kernel that runs elsewhere.
 
-    The browser talks to the kernel itself, and asks you for a token if it needs one.
+    The browser connects directly to the kernel, and asks you for a token if the kernel needs one.
 
     Parameters
     ----------
     url
-        The kernel. Default: AGENTKERNEL_URL, else ws://127.0.0.1:9991/ws.
+        The kernel's URL. Default: AGENTKERNEL_URL, else ws://127.0.0.1:9991/ws.
     addr
-        HOST:PORT to listen on. Port 0 takes a free one.
+        HOST:PORT to listen on. Port 0 picks a free port.
     """
     try:
         host, port = split_addr(addr)
@@ -33,7 +33,7 @@ def console(*, url: str | None = None, addr: str = "127.0.0.1:8899") -> None:
     run_client(_serve(url, host, port))
 
 
-async def _answering_url(given: str | None) -> str:
+async def _reachable_url(given: str | None) -> str:
     client = connect(given, token="")
     try:
         await (await client).close()
@@ -48,7 +48,7 @@ async def _no_sockets(_connection: Any) -> None:
 
 
 async def _serve(given_url: str | None, host: str, port: int) -> None:
-    url = await _answering_url(given_url)
+    url = await _reachable_url(given_url)
     files = Console(url)
     stopped = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -61,5 +61,5 @@ async def _serve(given_url: str | None, host: str, port: int) -> None:
     port = next(iter(server.sockets)).getsockname()[1]
     print(f"The console for {url} is at http://{f'[{host}]' if ':' in host else host}:{port}/", flush=True)
     await stopped.wait()
-    # Not awaited: a browser keeps spare connections open, and they hold nothing.
+    # Do not wait for the close: browsers keep idle connections open.
     server.close()

@@ -1,4 +1,4 @@
-"""What the commands that work on a kernel's database share."""
+"""Helpers for the commands that open a kernel's database directly."""
 
 import os
 from collections.abc import Iterable
@@ -15,11 +15,11 @@ from agentkernel_server.store.session_files.paths import TENANT_NAME
 from agentkernel_server.store.sqlite.database import DATABASE_NAME
 from agentkernel_server.telemetry.logging import configure_logs
 
-WHERE = ["data_dir", "database_url"]
+DATABASE_SETTINGS = ["data_dir", "database_url"]
 """The settings that say where the database is."""
 
 
-def settings_of(flags: dict[str, Any], *, may_be_new: bool = False) -> Settings:
+def settings_from_flags(flags: dict[str, Any], *, may_be_new: bool = False) -> Settings:
     settings = load_settings(flags, os.environ)
     if settings.database_url and not has_extra("cluster"):
         raise SetupError(f"{needs_extra('--database-url', 'cluster')}.")
@@ -30,17 +30,17 @@ def settings_of(flags: dict[str, Any], *, may_be_new: bool = False) -> Settings:
 
 def check_has_database(data_dir: Path) -> None:
     if not os.path.exists(data_dir / DATABASE_NAME):
-        raise SetupError(f"There is no database in {data_dir}; give the kernel's own --data-dir.")
+        raise SetupError(f"There is no database in {data_dir}; set --data-dir to the kernel's data folder.")
 
 
-def folder_of_sqlite(flags: dict[str, Any], in_postgres: str) -> Path:
-    settings = settings_of(flags)
+def sqlite_data_dir(flags: dict[str, Any], postgres_hint: str) -> Path:
+    settings = settings_from_flags(flags)
     if settings.database_url:
-        raise SetupError(f"This command is for SQLite, and database_url is set; for Postgres, {in_postgres}.")
+        raise SetupError(f"This command is for SQLite, and database_url is set; for Postgres, {postgres_hint}.")
     return settings.data_dir
 
 
-def opened(settings: Settings) -> AbstractAsyncContextManager[Store]:
+def open_database(settings: Settings) -> AbstractAsyncContextManager[Store]:
     configure_logs("warning", "text")
     return opened_store(settings.data_dir, settings.database_url, session_files=settings.session_files)
 

@@ -17,20 +17,20 @@ def fake_model(
 ) -> None:
     """Serve a scripted model for tests and demos.
 
-    It speaks OpenAI's two APIs, Anthropic's and Ollama's, and refuses the histories that they refuse. With no script,
-    it calls a tool that the message names, says tool results back, and echoes anything else.
+    Supports both OpenAI APIs, Anthropic's and Ollama's, and rejects the same invalid histories as they do. With no
+    script, the model calls a tool that the message names, repeats tool results, and echoes anything else.
 
     Parameters
     ----------
     addr
-        HOST:PORT to listen on. Port 0 takes a free one; the first line of output has the URL.
+        HOST:PORT to listen on. Port 0 picks a free port; the first line of output has the URL.
     script
-        A JSON Lines file with one reply a line, such as {"text": "Hello"}. Lines are used in order, but one with
+        A JSON Lines file with one reply per line, such as {"text": "Hello"}. Lines are used in order. A line with
         "when", such as {"when": {"contains": "Hi"}, "text": "Hello"}, answers every request that it matches.
     context_window
-        Refuse an input of more tokens than this with the API's own overflow error.
+        Reject input of more tokens than this, with the API's own context overflow error.
     delay
-        Seconds between deltas, for replies that set none of their own.
+        Seconds between deltas, for replies that do not set a delay.
     """
     address = _ADDRESS.fullmatch(addr)
     if not address or int(address[3]) > 65535:

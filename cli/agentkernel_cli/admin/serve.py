@@ -6,7 +6,7 @@ from typing import Any
 
 import structlog
 
-from agentkernel_cli.admin.database import settings_of
+from agentkernel_cli.admin.database import settings_from_flags
 from agentkernel_cli.admin.local_model import local_model
 from agentkernel_cli.extras import has_extra
 from agentkernel_cli.flags import ALL_SETTINGS, with_settings
@@ -22,10 +22,10 @@ from agentkernel_server.telemetry.logging import configure_logs
 def serve(**flags: Any) -> None:
     """Run the kernel.
 
-    Each flag is also AGENTKERNEL_<NAME> in the environment and a key of config.toml in the data folder.
+    You can also set each flag as the environment variable AGENTKERNEL_<NAME>, or in config.toml in the data folder.
     """
     pace_collections()
-    settings = settings_of(flags, may_be_new=True)
+    settings = settings_from_flags(flags, may_be_new=True)
     catalog = Catalog(settings.default_provider(), settings.profiles, os.environ)
     configure_logs(settings.log_level, settings.log_format)
     with contextlib.ExitStack() as stack:

@@ -11,7 +11,14 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
-from agentkernel_cli.admin.database import WHERE, check_session_ids, check_tenant, folder_of_sqlite, opened, settings_of
+from agentkernel_cli.admin.database import (
+    DATABASE_SETTINGS,
+    check_session_ids,
+    check_tenant,
+    open_database,
+    settings_from_flags,
+    sqlite_data_dir,
+)
 from agentkernel_cli.flags import with_settings
 from agentkernel_cli.terminal import AsJson, counted, print_table, printable
 from agentkernel_protocol.base import MAX_INTEGER, Json
@@ -40,12 +47,12 @@ app = App(name="sessions", help="List, show and delete stored sessions.")
 
 Status = Literal["active", "closed", "archived"]
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_PATIENCE_SECONDS = 60
-_MESSAGES_AT_ONCE = 200
+_DELETE_TIMEOUT_SECONDS = 60
+_MESSAGE_BATCH_SIZE = 200
 
 
 @app.command(name="list")
-@with_settings(WHERE)
+@with_settings(DATABASE_SETTINGS)
 async def list_sessions(
     *, tenant: str | None = None, status: Status | None = None, as_json: AsJson = False, **flags: Any
 ) -> None:
@@ -54,18 +61,18 @@ async def list_sessions(
     Parameters
     ----------
     tenant
-        Only this tenant's.
+        List only this tenant's sessions.
     status
-        Only those with this status.
+        List only sessions with this status.
     as_json
         Print a JSON array.
     """
     check_tenant(tenant)
     found: list[tuple[SessionRow, Json]] = []
-    async with opened(settings_of(flags)) as database:
+    async with open_database(settings_from_flags(flags)) as database:
         queries = Queries(database)
         for each in [tenant] if tenant else await queries.session_tenants():
-            # A query with no status leaves out the archived ones.
+            # A query with no status leaves out archived sessions.
             for wanted in [status] if status else [None, "archived"]:
                 query = SessionQuery.model_validate({"status": wanted})
                 found += (await queries.session_page(each, query, MAX_INTEGER))[1]
@@ -84,20 +91,20 @@ def _brief(row: SessionRow, title: str) -> Json:
 
 
 @app.command
-@with_settings(WHERE)
+@with_settings(DATABASE_SETTINGS)
 async def show(session_id: str, /, *, tenant: str = DEFAULT_TENANT, as_json: AsJson = False, **flags: Any) -> None:
     """Print a session with its whole history.
 
     Parameters
     ----------
     session_id
-        Its id in the listing.
+        The id that `agentkernel sessions list` shows.
     tenant
-        Whose session it is.
+        The tenant that owns the session.
     as_json
         Print a JSON object.
     """
-    async with opened(settings_of(flags)) as database:
+    async with open_database(settings_from_flags(flags)) as database:
         database.vault = LockedVault()
         queries = Queries(database)
         [row] = await _rows(queries, tenant, [session_id])
@@ -105,8 +112,8 @@ async def show(session_id: str, /, *, tenant: str = DEFAULT_TENANT, as_json: AsJ
         positions = range(1, state.row.message_count + 1)
         messages = [
             message_wire(message, session_id, hidden=not state.visible.shows(message), omit_media=not as_json)
-            for start in range(0, len(positions), _MESSAGES_AT_ONCE)
-            async for message in queries.messages_at(row.session_key, positions[start : start + _MESSAGES_AT_ONCE])
+            for start in range(0, len(positions), _MESSAGE_BATCH_SIZE)
+            async for message in queries.messages_at(row.session_key, positions[start : start + _MESSAGE_BATCH_SIZE])
         ]
     record = _brief(state.row, state.settings.title) | {
         "metadata": state.settings.metadata,
@@ -152,26 +159,26 @@ async def _rows(queries: Queries, tenant: str, session_ids: Sequence[str]) -> li
 
 
 @app.command
-@with_settings(WHERE)
+@with_settings(DATABASE_SETTINGS)
 async def delete(session_id: str, /, *more_ids: str, tenant: str = DEFAULT_TENANT, **flags: Any) -> None:
-    """Erase sessions for good, with their child agents. Their runs are cancelled.
+    """Permanently delete sessions and their child agents. Their runs are cancelled.
 
     Parameters
     ----------
     session_id
-        Its id in the listing.
+        The id that `agentkernel sessions list` shows.
     more_ids
-        Further ids. If any is unknown, nothing is deleted.
+        More session ids. If any id is unknown, nothing is deleted.
     tenant
-        Whose sessions they are.
+        The tenant that owns the sessions.
     """
-    settings = settings_of(flags)
-    async with opened(settings) as database:
+    settings = settings_from_flags(flags)
+    async with open_database(settings) as database:
         await _erase(settings, database, await _rows(Queries(database), tenant, [session_id, *more_ids]))
 
 
 @app.command
-@with_settings(WHERE)
+@with_settings(DATABASE_SETTINGS)
 async def prune(
     *,
     older_than: str,
@@ -180,25 +187,25 @@ async def prune(
     dry_run: Annotated[bool, Parameter(negative=())] = False,
     **flags: Any,
 ) -> None:
-    """Erase the sessions whose last message is older than a time. One with an unfinished run stays.
+    """Permanently delete sessions whose last message is too old. Sessions with an unfinished run are kept.
 
     Parameters
     ----------
     older_than
-        A number with s, m, h, d or w, such as 30d.
+        The age limit: a number followed by s, m, h, d or w, such as 30d.
     tenant
-        Only this tenant's.
+        Delete only this tenant's sessions.
     status
-        Only those with this status.
+        Delete only sessions with this status.
     dry_run
-        List them, and erase nothing.
+        List the sessions without deleting them.
     """
     check_tenant(tenant)
     if not (age := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw])", older_than)):
         raise SetupError("--older-than is wrong: it should be a number with s, m (minutes), h, d or w, such as 30d.")
     since_ms = max(now_ms() - round(float(age[1]) * _UNIT_SECONDS[age[2]] * 1000), 0)
-    settings = settings_of(flags)
-    async with opened(settings) as database:
+    settings = settings_from_flags(flags)
+    async with open_database(settings) as database:
         rows = await Queries(database).idle_sessions(since_ms)
         rows = [row for row in rows if tenant in (None, row.tenant) and status in (None, row.status)]
         if dry_run or not rows:
@@ -215,7 +222,7 @@ def _report(done: str, rows: Sequence[SessionRow]) -> None:
 
 
 async def _erase(settings: Settings, database: Store, rows: list[SessionRow], since_ms: int | None = None) -> None:
-    """A running kernel does the deleting itself, since it has sessions in memory and clients to tell."""
+    """If a kernel is running, asks it to delete the sessions: it has them in memory and must notify their clients."""
     keys = [row.session_key for row in rows]
     if not settings.database_url and (lock := try_to_lock(settings.data_dir)):
         try:
@@ -225,7 +232,7 @@ async def _erase(settings: Settings, database: Store, rows: list[SessionRow], si
                 registry.services.draining = True
                 await deletion_worker.ask_to_delete(database, keys, idle_since_ms=since_ms)
                 await deletion_worker.run(registry)
-                # No kernel may follow, so the sweep is not held to the time limit of a stop.
+                # A kernel may never start here again, so finish the erasure now, with no time limit.
                 await maintenance.finish_erasing(own)
         finally:
             lock.release()
@@ -240,10 +247,10 @@ async def _wait_for_kernel(database: Store) -> None:
     left, deadline = 0, 0.0
     while waiting := await deletion_worker.waiting(database):
         if waiting != left:
-            left, deadline = waiting, time.monotonic() + _PATIENCE_SECONDS
+            left, deadline = waiting, time.monotonic() + _DELETE_TIMEOUT_SECONDS
         if time.monotonic() > deadline:
             raise SetupError(
-                f"The kernel has yet to delete {counted(left, 'session')}; it will when it can, or at its next start."
+                f"The kernel has yet to delete {counted(left, 'session')}; it will keep trying, also after a restart."
             )
         await asyncio.sleep(0.2)
 
@@ -251,8 +258,8 @@ async def _wait_for_kernel(database: Store) -> None:
 @app.command
 @with_settings(["data_dir"])
 def scrub(**flags: Any) -> None:
-    """Rewrite the database, so that the file shrinks to what it holds. Stop the kernel first."""
-    data_dir = folder_of_sqlite(flags, "use VACUUM FULL")
+    """Rewrite the database file to release unused space. Stop the kernel first."""
+    data_dir = sqlite_data_dir(flags, "use VACUUM FULL")
     if (lock := try_to_lock(data_dir)) is None:
         raise SetupError(f"A kernel is using {data_dir}; stop it first, or make a backup, which is a rewritten copy.")
     try:

@@ -6,7 +6,7 @@ from typing import Any
 
 from cyclopts import App
 
-from agentkernel_cli.admin.database import WHERE, check_tenant, opened, settings_of
+from agentkernel_cli.admin.database import DATABASE_SETTINGS, check_tenant, open_database, settings_from_flags
 from agentkernel_cli.flags import with_settings
 from agentkernel_cli.terminal import AsJson, print_table, printable
 from agentkernel_protocol.base import Role
@@ -20,32 +20,32 @@ app = App(name="token", help="Create, list and revoke access tokens.")
 
 
 @app.command
-@with_settings(WHERE)
+@with_settings(DATABASE_SETTINGS)
 async def create(*, tenant: str = DEFAULT_TENANT, role: Role = "client", label: str = "", **flags: Any) -> None:
-    """Print a new token, which is shown only now. From the first one on, every client needs a token.
+    """Create a token and print it once. After the first token is created, every client needs a token.
 
     Parameters
     ----------
     tenant
-        Whose sessions it reaches. A new name makes a new tenant.
+        The tenant whose sessions the token can access. A new name creates a new tenant.
     role
-        An observer reads, a client also writes, and an admin may do all in its tenant.
+        An observer can read, a client can also write, and an admin can do everything in its tenant.
     label
-        A note for the listing.
+        A label to show in `agentkernel token list`.
     """
     check_tenant(tenant)
-    settings = settings_of(flags, may_be_new=True)
+    settings = settings_from_flags(flags, may_be_new=True)
     if not settings.database_url and not (settings.data_dir / DATABASE_NAME).exists():
         made = f"Made a new database in {settings.data_dir.absolute()}"
-        print(printable(f"{made}. If your kernel has another --data-dir, this token is not its."), file=sys.stderr)
-    async with opened(settings) as database:
+        print(printable(f"{made}. The token will not work for a kernel with another --data-dir."), file=sys.stderr)
+    async with open_database(settings) as database:
         token_id, token = await tokens.create(database, tenant, role, label)
     print(token)
     print(f"Created {token_id}: role {role}, tenant {tenant}. The token is not shown again.", file=sys.stderr)
 
 
 @app.command(name="list")
-@with_settings(WHERE)
+@with_settings(DATABASE_SETTINGS)
 async def list_tokens(*, as_json: AsJson = False, **flags: Any) -> None:
     """List the tokens, without their secrets.
 
@@ -54,7 +54,7 @@ async def list_tokens(*, as_json: AsJson = False, **flags: Any) -> None:
     as_json
         Print a JSON array.
     """
-    async with opened(settings_of(flags)) as database:
+    async with open_database(settings_from_flags(flags)) as database:
         records = [_record(row) for row in await tokens.listing(database)]
     if as_json:
         print(json.dumps(records, indent=2))
@@ -74,16 +74,16 @@ def _record(row: tokens.TokenRow) -> dict[str, str | None]:
 
 
 @app.command
-@with_settings(WHERE)
+@with_settings(DATABASE_SETTINGS)
 async def revoke(token_id: str, /, **flags: Any) -> None:
-    """Revoke a token, and close its connections. Tokens stay on even if it was the last.
+    """Revoke a token and close its connections. Clients still need a token after the last one is revoked.
 
     Parameters
     ----------
     token_id
-        Its id in the listing, or the token itself.
+        The id that `agentkernel token list` shows, or the token itself.
     """
-    async with opened(settings_of(flags)) as database:
+    async with open_database(settings_from_flags(flags)) as database:
         revoked = await tokens.revoke(database, token_id)
     if revoked is None:
         raise SetupError("There is no such token; `agentkernel token list` shows their ids.")

@@ -11,7 +11,7 @@ from agentkernel_cli.terminal import AsJson, encodable, exact, input_lines
 from agentkernel_client import Client, KernelError, Session
 from agentkernel_client.types import Approval, ApprovalQuery, Decided
 
-app = App(name="approvals", help="List and decide the tool calls that wait for approval.")
+app = App(name="approvals", help="List, approve and deny the tool calls that are waiting for approval.")
 
 Status = Literal["pending", "committed", "approved", "denied", "redeemed", "cancelled", "all"]
 
@@ -24,14 +24,14 @@ def list_approvals(
     as_json: AsJson = False,
     connection: Connection = FROM_ENVIRONMENT,
 ) -> None:
-    """List the calls that wait for a decision, oldest first, each with all of its input.
+    """List the tool calls that are waiting for approval, oldest first, with their full input.
 
     Parameters
     ----------
     session
-        Only this session's, and its child agents'.
+        List only the approvals of this session and its child agents.
     status
-        A committed approval is one that waits.
+        List approvals with this status. `committed` means waiting for a decision.
     as_json
         Print a JSON array.
     """
@@ -48,14 +48,14 @@ def list_approvals(
 def approve(
     approval_id: str, /, *, reason: str = "", as_json: AsJson = False, connection: Connection = FROM_ENVIRONMENT
 ) -> None:
-    """Let a call run. It exits 1 if the call was denied or cancelled first.
+    """Approve a tool call. Exits 1 if the call was already denied or cancelled.
 
     Parameters
     ----------
     approval_id
-        From the list.
+        The id that `agentkernel approvals list` shows.
     reason
-        Kept with the approval.
+        A reason to store with the approval.
     as_json
         Print the approval, or the failure, as one JSON object.
     """
@@ -66,14 +66,14 @@ def approve(
 def deny(
     approval_id: str, /, *, reason: str = "", as_json: AsJson = False, connection: Connection = FROM_ENVIRONMENT
 ) -> None:
-    """Refuse a call. It exits 1 if the call was approved first.
+    """Deny a tool call. Exits 1 if the call was already approved.
 
     Parameters
     ----------
     approval_id
-        From the list.
+        The id that `agentkernel approvals list` shows.
     reason
-        The model is told it.
+        A reason to send to the model.
     as_json
         Print the approval, or the failure, as one JSON object.
     """
@@ -92,7 +92,7 @@ async def approvals_of(target: Client | Session, status: Status) -> list[Approva
 
 
 async def children_of(parent: Session) -> list[Session]:
-    # A parent has at most 20, and a listing leaves out the archived unless it is asked for them.
+    # A parent has at most 20 children. Archived sessions are listed only on request.
     pages = [
         await parent.client.session_list(parent_session_id=parent.id, limit=100),
         await parent.client.session_list(parent_session_id=parent.id, limit=100, status="archived"),
@@ -105,11 +105,11 @@ async def _gather(connection: Connection, session_id: str | None, status: Status
         async with connection.open() as kernel:
             if session_id is None:
                 return await approvals_of(kernel, status)
-            approvals, family = [], [kernel.session(session_id)]
-            while family:
-                member = family.pop()
-                approvals += await approvals_of(member, status)
-                family += await children_of(member)
+            approvals, sessions = [], [kernel.session(session_id)]
+            while sessions:
+                session = sessions.pop()
+                approvals += await approvals_of(session, status)
+                sessions += await children_of(session)
             return sorted(approvals, key=lambda approval: approval["created_at"])
     except KernelError as error:
         _print_failure(error, as_json)
@@ -124,7 +124,7 @@ async def _decide(connection: Connection, approval_id: str, approve: bool, reaso
         _print_failure(error, as_json)
         if error.code == "not_found":
             raise KernelError(
-                error.code, f"There is no approval {approval_id!r}; `agentkernel approvals list` gives the ids."
+                error.code, f"There is no approval {approval_id!r}; `agentkernel approvals list` shows the ids."
             ) from error
         raise
 
@@ -140,7 +140,7 @@ def _report(decided: Decided, wanted: tuple[str, ...], as_json: bool) -> None:
     if as_json:
         print(json.dumps(decided))
     if decided["status"] not in wanted:
-        sys.exit(f"agentkernel: {outcome}, and that stands.")
+        sys.exit(f"agentkernel: {outcome}, and that cannot be changed.")
     if not as_json:
         print(encodable(f"{outcome}."))
 

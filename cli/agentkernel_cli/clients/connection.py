@@ -1,4 +1,4 @@
-"""What the client commands share: `--url` and `--token`, and how a failure is said."""
+"""Shared by the client commands: the flags `--url` and `--token`, and error reporting."""
 
 import asyncio
 import sys
@@ -19,9 +19,9 @@ class Connection:
     """A command takes these flags with the parameter `connection: Connection = FROM_ENVIRONMENT`."""
 
     url: str | None = None
-    """The kernel. Default: AGENTKERNEL_URL, else ws://127.0.0.1:9991/ws."""
+    """The kernel's URL. Default: AGENTKERNEL_URL, else ws://127.0.0.1:9991/ws."""
     token: str | None = field(default=None, repr=False)
-    """Default: AGENTKERNEL_TOKEN, which unlike a flag does not show in the list of processes."""
+    """An access token. Default: AGENTKERNEL_TOKEN, which is safer because flags are visible in the process list."""
 
     def open(self, **options: Any) -> Client:
         return connect(self.url, token=self.token, **options)
@@ -37,6 +37,6 @@ def run_client(work: Coroutine[Any, Any, T]) -> T:
         sys.exit(f"agentkernel: {error}")
 
 
-def unusable(message: str) -> KernelError:
-    """For a flag or a file that cannot be used. `run_client` ends the command with the message."""
+def usage_error(message: str) -> KernelError:
+    """Returns the error for a bad flag or file. `run_client` prints the message and exits."""
     return KernelError("invalid_request", message)

@@ -9,8 +9,8 @@ import sys
 from typing import Any
 
 from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client
-from agentkernel_cli.clients.decoding import decoded
-from agentkernel_cli.clients.tools.options import NO_EQUIPMENT, Equipment, equip
+from agentkernel_cli.clients.text import NotText, decode_text
+from agentkernel_cli.clients.tools.options import NO_TOOLS, ToolOptions, session_tools
 from agentkernel_cli.clients.tools.serve import stop_signals
 from agentkernel_cli.terminal import AsJson, exact, to_stderr, without_controls
 from agentkernel_client import Event, KernelError, Result, Run, Session
@@ -24,19 +24,19 @@ def run(
     *,
     session: str | None = None,
     as_json: AsJson = False,
-    equipment: Equipment = NO_EQUIPMENT,
+    tool_options: ToolOptions = NO_TOOLS,
     connection: Connection = FROM_ENVIRONMENT,
 ) -> None:
-    """Send one message to a running kernel, and print the answer as it comes.
+    """Send one message to a running kernel, and stream the answer.
 
-    It exits 0 only if the run completes. Ctrl-C cancels the run.
+    Exits 0 only if the run completes. Ctrl-C cancels the run.
 
     Parameters
     ----------
     prompt
-        The message. Piped input is added after it, or stands for it.
+        The message. Piped input is appended to it, or is the whole message if you give none.
     session
-        The conversation to go on with. Default: a new one.
+        The id of the session to continue. Default: a new session.
     as_json
         Print only the result, or the failure, as one JSON object.
     """
@@ -45,11 +45,11 @@ def run(
         print('agentkernel: There is no message; give one, as in agentkernel run "Hello", or pipe it.', file=sys.stderr)
         sys.exit(2)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    # A shell starts a background job with SIGINT ignored, and the other signals end the run through it.
+    # A shell starts background jobs with SIGINT ignored. Restore it, since the other signals cancel the run through it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for number in stop_signals():
         signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
-    result = run_client(_converse(connection, session, equipment, message, as_json))
+    result = run_client(_converse(connection, session, tool_options, message, as_json))
     if result.status != "completed":
         sys.exit("agentkernel: Another client cancelled the run.")
     if result.stop_reason == "max_tokens":
@@ -60,23 +60,23 @@ def _piped_input() -> str:
     if sys.stdin is None or sys.stdin.isatty():
         return ""
     try:
-        return decoded(sys.stdin.buffer.read())
-    except UnicodeDecodeError as error:
-        sys.exit(f"agentkernel: The piped input is not UTF-8 text (at byte {error.start}); convert it first.")
+        return decode_text(sys.stdin.buffer.read())
+    except NotText:
+        sys.exit("agentkernel: The piped input is not text in a supported encoding; convert it to UTF-8.")
 
 
 async def _converse(
-    connection: Connection, session_id: str | None, equipment: Equipment, message: str, as_json: bool
+    connection: Connection, session_id: str | None, tool_options: ToolOptions, message: str, as_json: bool
 ) -> Result[Any]:
     try:
         async with connection.open() as kernel:
             session = kernel.session(session_id)
-            if session_id and equipment != NO_EQUIPMENT and (await session.state())["active_run"]:
-                # Equipping it would change the tools and the prompt of the run that is there.
+            if session_id and tool_options != NO_TOOLS and (await session.state())["active_run"]:
+                # Registering tools now would change the tools and the prompt of the active run.
                 raise KernelError(
                     "session_busy", "The session has an unfinished run; wait for it, or cancel it.", {"retryable": True}
                 )
-            async with equip(session, equipment, to_stderr):
+            async with session_tools(session, tool_options, to_stderr):
                 result = await _answer(session, message, _Printer(quiet=as_json))
     except KernelError as error:
         if as_json:
@@ -108,7 +108,7 @@ async def _cancel(stream: Run[Any]) -> None:
 
 
 class _Printer:
-    """The answer goes to stdout, and all else to stderr."""
+    """Prints the answer to stdout, and everything else to stderr."""
 
     def __init__(self, *, quiet: bool) -> None:
         self._quiet = quiet
@@ -117,7 +117,7 @@ class _Printer:
 
     def show(self, event: Event) -> None:
         if event.text and not self._quiet:
-            # A model repeats what it has read, and that must not drive the terminal.
+            # A model may repeat escape sequences from text that it has read.
             print(without_controls(event.text) if self._is_terminal else event.text, end="", flush=True)
             self._in_line = not event.text.endswith("\n")
         elif note := _note_for(event):
@@ -133,7 +133,7 @@ class _Printer:
 def _note_for(event: Event) -> str:
     payload = event.payload
     if event.voided:
-        return "The model was interrupted, and begins that part again."
+        return "The model was interrupted, and is writing that part again."
     if event.type == "run.retrying":
         return f"Trying again: {payload['error']}"
     if event.type == "run.paused":

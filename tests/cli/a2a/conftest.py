@@ -76,16 +76,16 @@ async def start():
 
 
 @pytest.fixture
-async def dial():
+async def connect_agent():
     async with contextlib.AsyncExitStack() as stack:
 
-        async def dial(gateway, *, streaming=False, binding="JSONRPC", token=""):
+        async def connect_agent(gateway, *, streaming=False, binding="JSONRPC", token=""):
             headers = {"Authorization": f"Bearer {token}"} if token else {}
             http = await stack.enter_async_context(httpx.AsyncClient(headers=headers, timeout=60, verify=False))
             config = ClientConfig(streaming=streaming, httpx_client=http, supported_protocol_bindings=[binding])
             return await create_client(gateway.url, config)
 
-        yield dial
+        yield connect_agent
 
 
 @pytest.fixture

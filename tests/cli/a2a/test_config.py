@@ -22,14 +22,16 @@ skills = [{ id = "order", name = "Order", description = "Orders a drink.", examp
 """
 
 
-async def test_a_file_sets_the_card_prompt_profile_toolsets_and_tools(new_kernel, start, tmp_path, dial, model):
+async def test_a_file_sets_the_card_prompt_profile_toolsets_and_tools(
+    new_kernel, start, tmp_path, connect_agent, model
+):
     (data := tmp_path / "kernel" / "data").mkdir(parents=True)
     (data / "config.toml").write_text(
         f'[profiles.small]\nprotocol = "openai"\nbase_url = "{model.url}"\nmodel = "tiny"'
     )
     kernel = await new_kernel(folder=data.parent)
     gateway = await start(Gateway(tmp_path, kernel, FILE))
-    agent = await dial(gateway)
+    agent = await connect_agent(gateway)
     model.script(Reply(calls=[Call("shop_pay")]), "Done.")
     async with connect(kernel.url, token="") as backend:
         await backend.register(Tool("shop_pay", lambda _: "Paid", approval="blocking"))
@@ -57,7 +59,9 @@ async def test_a_file_sets_the_card_prompt_profile_toolsets_and_tools(new_kernel
     gateway.config_path.write_text('profile = "smal"')
     refused = await agentkernel("a2a", "serve", "--addr", "127.0.0.1:0", *gateway.arguments[3:])
     assert refused.returncode == 1
-    assert refused.stderr.startswith(f"agentkernel: profile in {gateway.config_path} is not the kernel's; use one of")
+    assert refused.stderr.startswith(
+        f"agentkernel: profile in {gateway.config_path} is not one of the kernel's profiles; use one of"
+    )
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ async def test_a_remote_agent_is_a_tool_with_progress_follow_up_turns_and_cancel
 
 
 async def test_two_kernels_delegate_to_each_other_and_a_cycle_stops(
-    new_kernel, start, tmp_path, served_kernel, backend, gateway, dial, model
+    new_kernel, start, tmp_path, served_kernel, backend, gateway, connect_agent, model
 ):
     def pass_it_on(request):
         if (last := request.turns[-1]).role == "user":
@@ -105,7 +105,7 @@ async def test_two_kernels_delegate_to_each_other_and_a_cycle_stops(
         start(Process(tmp_path, "connect", other_gateway.url, "--url", served_kernel.url)),
         start(Process(tmp_path, "connect", gateway.url, "--url", other.url)),
     )
-    assert answer(await send(await dial(gateway), "Do it")) == (
+    assert answer(await send(await connect_agent(gateway), "Do it")) == (
         "scripted < other < scripted < other < scripted < Error: "
         "The agent was not asked, because this task has been passed on 4 times. Answer it yourself."
     )

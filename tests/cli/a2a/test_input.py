@@ -17,8 +17,8 @@ PNG = b"\x89PNG\r\n\x1a\n" + bytes(32)
 
 
 @pytest.fixture
-async def agent(gateway, dial):
-    return await dial(gateway)
+async def agent(gateway, connect_agent):
+    return await connect_agent(gateway)
 
 
 @pytest.fixture

@@ -20,13 +20,13 @@ def binding(request):
 
 
 @pytest.fixture
-async def agent(gateway, dial, binding):
-    return await dial(gateway, binding=binding)
+async def agent(gateway, connect_agent, binding):
+    return await connect_agent(gateway, binding=binding)
 
 
 @pytest.fixture
-async def streamer(gateway, dial, binding):
-    return await dial(gateway, binding=binding, streaming=True)
+async def streamer(gateway, connect_agent, binding):
+    return await connect_agent(gateway, binding=binding, streaming=True)
 
 
 def assembled(stream):

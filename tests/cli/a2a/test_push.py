@@ -30,9 +30,9 @@ async def nothing_is_owed(backend, task):
     await eventually(check)
 
 
-async def test_settings_are_kept_and_each_question_and_end_is_pushed(pushing, dial, model, receiver, backend):
+async def test_settings_are_kept_and_each_question_and_end_is_pushed(pushing, connect_agent, model, receiver, backend):
     for binding in ("JSONRPC", "HTTP+JSON"):
-        agent = await dial(pushing, binding=binding)
+        agent = await connect_agent(pushing, binding=binding)
         model.script(asking("Which?"), "Done.")
         task = await begin(agent, "Go", push={"url": f"{receiver.url}/hooks/first", "token": "mine"})
         post = await receiver.next()
@@ -62,8 +62,8 @@ async def test_settings_are_kept_and_each_question_and_end_is_pushed(pushing, di
         assert "mine" not in model.requests[-1].text
 
 
-async def test_a_push_is_tried_again_and_goes_only_to_allowed_urls(pushing, dial, model, receiver, backend):
-    agent = await dial(pushing)
+async def test_a_push_is_tried_again_and_goes_only_to_allowed_urls(pushing, connect_agent, model, receiver, backend):
+    agent = await connect_agent(pushing)
     async with Receiver() as stranger:
         for url in [
             f"{stranger.url}/hooks",
@@ -107,8 +107,8 @@ async def test_a_push_is_tried_again_and_goes_only_to_allowed_urls(pushing, dial
         await agent.get_task(wire.GetTaskRequest(id=task.id))
 
 
-async def test_tasks_questions_and_pushes_outlive_a_killed_gateway(pushing, dial, model, receiver, backend):
-    agent, gate = await dial(pushing), Gate()
+async def test_tasks_questions_and_pushes_outlive_a_killed_gateway(pushing, connect_agent, model, receiver, backend):
+    agent, gate = await connect_agent(pushing), Gate()
     model.script(asking("Which?"), Reply([gate, "Made meanwhile."]), Reply([gate, "Unheard."]), "Thanks.")
     waiting = await send(
         agent, "Ask", configuration={"task_push_notification_config": {"url": f"{receiver.url}/hooks/a"}}
@@ -132,7 +132,7 @@ async def test_tasks_questions_and_pushes_outlive_a_killed_gateway(pushing, dial
 
     post = await receiver.next()
     assert (post.path, answer(task_in(post))) == ("/hooks/b", "Made meanwhile.")
-    agent = await dial(pushing)
+    agent = await connect_agent(pushing)
     assert (await send(agent, "Work", message_id="before the restart")).id == running.id
     assert await agent.get_task(wire.GetTaskRequest(id=waiting.id)) == waiting
     assert answer(await send(agent, "This", task_id=waiting.id)) == "Thanks."
@@ -147,11 +147,11 @@ async def test_tasks_questions_and_pushes_outlive_a_killed_gateway(pushing, dial
 
 
 async def test_a_stream_goes_on_through_a_crash_of_the_kernel_and_a_task_through_a_stop_of_the_gateway(
-    new_kernel, start, tmp_path, dial, model
+    new_kernel, start, tmp_path, connect_agent, model
 ):
     kernel = await new_kernel(model=model)
     gateway = await start(Gateway(tmp_path, kernel))
-    streamer, agent = await dial(gateway, streaming=True), await dial(gateway)
+    streamer, agent = await connect_agent(gateway, streaming=True), await connect_agent(gateway)
     model.script(Reply(["Lost ", Gate()]), "Whole.")
     chunks = []
     async for each in streamer.send_message(request("Go")):

@@ -10,7 +10,9 @@ from tests.cli.a2a.agents import Gateway, answer, begin, send
 from tests.harness import agentkernel, eventually
 
 
-async def test_the_callers_token_is_the_kernels_so_tenants_hold(new_kernel, start, tmp_path, dial, model, receiver):
+async def test_the_callers_token_is_the_kernels_so_tenants_hold(
+    new_kernel, start, tmp_path, connect_agent, model, receiver
+):
     kernel = await new_kernel(model=model)
 
     async def token(*arguments):
@@ -18,14 +20,14 @@ async def test_the_callers_token_is_the_kernels_so_tenants_hold(new_kernel, star
 
     tokens = {name: await token("create", "--tenant", name) for name in ("acme", "bolt")}
     gateway = await start(Gateway(tmp_path, kernel, f'allow_push = ["{receiver.url}"]', "--token", tokens["acme"]))
-    acme, bolt = await dial(gateway, token=tokens["acme"]), await dial(gateway, token=tokens["bolt"])
+    acme, bolt = await connect_agent(gateway, token=tokens["acme"]), await connect_agent(gateway, token=tokens["bolt"])
     gate, same = Gate(), {"context_id": "same", "message_id": "same"}
     model.respond_with(lambda request: Reply([gate, f"For {request.turns[0].text}"]))
     ours = await begin(acme, "acme", push={"url": f"{receiver.url}/acme"}, **same)
     theirs = await begin(bolt, "bolt", push={"url": f"{receiver.url}/bolt"}, **same)
 
     assert [each.id for each in (await bolt.list_tasks(wire.ListTasksRequest())).tasks] == [theirs.id]
-    streamer = await dial(gateway, token=tokens["bolt"], streaming=True, binding="HTTP+JSON")
+    streamer = await connect_agent(gateway, token=tokens["bolt"], streaming=True, binding="HTTP+JSON")
     for attempt in [
         lambda: bolt.get_task(wire.GetTaskRequest(id=ours.id)),
         lambda: bolt.cancel_task(wire.CancelTaskRequest(id=ours.id)),
@@ -40,17 +42,17 @@ async def test_the_callers_token_is_the_kernels_so_tenants_hold(new_kernel, star
             await attempt()
     with pytest.raises(errors.InvalidParamsError, match="not the token's"):
         await bolt.get_task(wire.GetTaskRequest(id=ours.id, tenant="acme"))
-    # The gateway's own token is not lent.
+    # The gateway's own token is not used for callers.
     for wrong in ("", "wrong"):
         with pytest.raises(A2AClientError, match="401"):
-            await send(await dial(gateway, token=wrong), "Hello")
+            await send(await connect_agent(gateway, token=wrong), "Hello")
 
     await gateway.kill()
     gate.open()
     await gateway.start()
     assert (await receiver.next()).path == "/acme"
     assert receiver.posts.empty()
-    bolt = await dial(gateway, token=tokens["bolt"])
+    bolt = await connect_agent(gateway, token=tokens["bolt"])
     await bolt.get_task(wire.GetTaskRequest(id=theirs.id))
     post = await receiver.next()
     assert (post.path, post.body["task"]["artifacts"][0]["parts"]) == ("/bolt", [{"text": "For bolt"}])

@@ -5,7 +5,7 @@ import pytest
 import agentkernel_client
 from agentkernel_cli.clients.chat.app import Chat
 from agentkernel_cli.clients.chat.prompts import ApprovalPrompt, Composer
-from agentkernel_cli.clients.tools.options import Equipment
+from agentkernel_cli.clients.tools.options import ToolOptions
 from tests.harness import eventually
 
 
@@ -52,11 +52,11 @@ class User:
 @pytest.fixture
 def chat(kernel):
     @contextlib.asynccontextmanager
-    async def chat(session, kernel=kernel, retry_for=120, **equipment):
+    async def chat(session, kernel=kernel, retry_for=120, **tool_options):
         async with agentkernel_client.connect(kernel.url, retry_for=retry_for) as client:
-            app = Chat(client.session(session.id), Equipment(**equipment))
+            app = Chat(client.session(session.id), ToolOptions(**tool_options))
             async with app.run_test(size=(100, 40), tooltips=True) as pilot:
-                await eventually(lambda: app.visit.is_ready or app.failure)
+                await eventually(lambda: app.controller.is_ready or app.failure)
                 yield User(pilot)
 
     return chat

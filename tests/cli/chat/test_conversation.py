@@ -37,7 +37,7 @@ async def test_a_message_steers_the_run_and_escape_stops_it(chat, session, model
         await user.sees("One")
         await user.say("Be brief")
         await user.sees("Next: Be brief")
-        await eventually(lambda: not user.app.visit.unsent)
+        await eventually(lambda: not user.app.controller.unsent)
         first.open()
         await user.sees("Be brief", "Shorter", but_not="Next:")
         await user.press("escape")

@@ -5,7 +5,7 @@ import os
 import pytest
 
 import agentkernel_client
-from agentkernel_cli.clients.tools.options import Equipment, equip
+from agentkernel_cli.clients.tools.options import ToolOptions, session_tools
 from tests.cli.clients.driving import Agent, Process
 from tests.harness import clean_environment
 from tests.harness.kernel import COMMAND
@@ -28,11 +28,11 @@ def notes():
 
 
 @pytest.fixture
-async def equipped(kernel, session, notes):
-    """Equips the session from this process, as `run` does, which spares starting one."""
+async def with_tools(kernel, session, notes):
+    """Serves tools to the session as `agentkernel run` does, but without starting a process."""
     async with agentkernel_client.connect(kernel.url, token="") as sdk, contextlib.AsyncExitStack() as stack:
         yield lambda **flags: stack.enter_async_context(
-            equip(sdk.session(session.id), Equipment(**flags), notes.append)
+            session_tools(sdk.session(session.id), ToolOptions(**flags), notes.append)
         )
 
 

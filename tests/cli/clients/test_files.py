@@ -35,24 +35,26 @@ async def test_the_command_serves_six_tools_to_all_sessions_and_tells_them_the_f
     assert await process.stop() == 0
 
 
-async def test_the_session_is_seeded_with_the_path_and_two_levels_of_at_most_100_files(agent, equipped, folder, model):
+async def test_the_session_is_seeded_with_the_path_and_two_levels_of_at_most_100_files(
+    agent, with_tools, folder, model
+):
     fill(folder, {"src/a.py": "", "src/deep/b.py": "", ".git/HEAD": "", ".gitignore": "*.log", "x.log": "", "z": ""})
     await agent.session.call("context.seed.add", kind="world_state", content="The application's own.")
-    await equipped(workspace=folder)
+    await with_tools(workspace=folder)
     await agent.session.send("Hello")
     own, seed = await agent.seeds("world_state")
     assert str(folder) in seed and seed in model.requests[0].system
     assert seed.splitlines()[1:] == [".gitignore", "src/", "src/a.py", "src/deep/", "z"]
 
     fill(folder, {f"many/{number}": "" for number in range(150)})
-    await equipped(workspace=folder)
+    await with_tools(workspace=folder)
     kept, seed = await agent.seeds("world_state")
     *names, more = seed.splitlines()[1:]
     assert (kept, len(names), names[-1], more) == (own, 100, "z", "[There are more; glob lists them.]")
 
 
-async def test_files_are_written_edited_and_read(agent, equipped, folder):
-    await equipped(workspace=folder)
+async def test_files_are_written_edited_and_read(agent, with_tools, folder):
+    await with_tools(workspace=folder)
     await agent.use("write", path="new/my 文件.txt", content="a\nb\na\n")
     assert "2 times" in await agent.fails("edit", path="new/my 文件.txt", old_text="a", new_text="c")
     assert "is not in" in await agent.fails("edit", path="new/my 文件.txt", old_text="z", new_text="c")
@@ -63,10 +65,10 @@ async def test_files_are_written_edited_and_read(agent, equipped, folder):
     assert os.listdir(folder / "new") == ["my 文件.txt"]
 
 
-async def test_edits_made_at_once_all_count_and_keep_the_rest_of_the_file(agent, equipped, folder, model):
+async def test_edits_made_at_once_all_count_and_keep_the_rest_of_the_file(agent, with_tools, folder, model):
     fill(folder, {"run.sh": b"caf\xe9\r\n" + b"".join(b"old%d\r\n" % number for number in range(8))})
     (folder / "run.sh").chmod(0o750)
-    await equipped(workspace=folder)
+    await with_tools(workspace=folder)
     edits = [{"path": "run.sh", "old_text": f"old{number}\n", "new_text": f"new{number}\n"} for number in range(8)]
     model.script(Reply(calls=[Call("edit", each) for each in edits]))
     await agent.session.send("Edit")
@@ -74,10 +76,10 @@ async def test_edits_made_at_once_all_count_and_keep_the_rest_of_the_file(agent,
     assert (folder / "run.sh").stat().st_mode & 0o777 == 0o750
 
 
-async def test_what_is_not_plain_text_is_read_as_it_can_be_or_refused(agent, equipped, folder):
+async def test_what_is_not_plain_text_is_read_as_it_can_be_or_refused(agent, with_tools, folder):
     fill(folder, {"a.png": PNG, "wide": "hé".encode("utf-16"), "binary": b"a\0b", "long": "x" * 99_999, "d/e": ""})
     os.mkfifo(folder / "pipe")
-    await equipped(workspace=folder)
+    await with_tools(workspace=folder)
     assert len((await agent.outcome(await agent.begin("read", path="a.png")))["images"]) == 1
     assert await agent.use("read", path="wide") == "hé"
     assert await agent.use("read", path="long") == "x" * 30_000 + "\n[The rest of this line is left out.]\n"
@@ -85,13 +87,13 @@ async def test_what_is_not_plain_text_is_read_as_it_can_be_or_refused(agent, equ
         assert words in await agent.fails("read", path=path)
 
 
-async def test_glob_and_grep_skip_what_git_ignores_and_are_capped(agent, equipped, folder):
+async def test_glob_and_grep_skip_what_git_ignores_and_are_capped(agent, with_tools, folder):
     fill(
         folder, {".gitignore": "build/\n*.tmp", "src/.gitignore": "!keep.tmp", "build/c.js": "Needle", "b": b"\0Needle"}
     )
     fill(folder, {"a.js": "x\r\nNeedle\r\n", "src/b.ts": "needle", "src/keep.tmp": "", "src/x.tmp": ""})
     fill(folder, {"big": "hay\n" * 20_000, "slow": "a" * 60 + "!"})
-    await equipped(workspace=folder)
+    await with_tools(workspace=folder)
     assert await agent.use("glob", pattern="*.{js,ts,tmp}") == "a.js\nsrc/b.ts\nsrc/keep.tmp\n"
     assert await agent.use("glob", pattern="src/**/*.ts") == "src/b.ts\n"
     assert await agent.use("grep", pattern="Needle$") == "a.js:2:Needle\n"
@@ -103,7 +105,7 @@ async def test_glob_and_grep_skip_what_git_ignores_and_are_capped(agent, equippe
     assert "too long" in await agent.use("grep", pattern="^(a|aa)+$", path="slow")
 
 
-async def test_no_file_tool_leaves_the_folder(agent, equipped, folder, outside):
+async def test_no_file_tool_leaves_the_folder(agent, with_tools, folder, outside):
     fill(folder, {"real.txt": "mine"})
     links = {
         "file": outside / "key.txt",
@@ -114,7 +116,7 @@ async def test_no_file_tool_leaves_the_folder(agent, equipped, folder, outside):
     }
     for name, target in links.items():
         (folder / name).symlink_to(target)
-    await equipped(workspace=folder)
+    await with_tools(workspace=folder)
     for path in ("../work-secrets/key.txt", str(outside / "key.txt"), "file", "dir/key.txt", "dangling", "dir/a/b"):
         assert "outside" in await agent.fails("read", path=path)
         assert "outside" in await agent.fails("write", path=path, content="changed")
@@ -136,10 +138,10 @@ async def test_no_file_tool_leaves_the_folder(agent, equipped, folder, outside):
     "tool, given", [("read", {}), ("write", {"content": "x"}), ("edit", {"old_text": "i", "new_text": "x"})]
 )
 async def test_a_link_swapped_in_after_the_check_is_not_followed(
-    agent, equipped, folder, outside, monkeypatch, swapped, tool, given
+    agent, with_tools, folder, outside, monkeypatch, swapped, tool, given
 ):
     fill(folder, {"sub/key.txt": "mine"})
-    await equipped(workspace=folder)
+    await with_tools(workspace=folder)
     locate = Folder.locate
 
     def locate_and_lose_the_race(self, path):
@@ -154,8 +156,8 @@ async def test_a_link_swapped_in_after_the_check_is_not_followed(
     assert {path.name: path.read_text() for path in outside.iterdir()} == {"key.txt": "classified"}
 
 
-async def test_files_that_start_programs_cannot_be_written_unasked(agent, equipped, folder):
-    await equipped(workspace=folder, mcp=write_servers(folder / "mcp.json"))
+async def test_files_that_start_programs_cannot_be_written_unasked(agent, with_tools, folder):
+    await with_tools(workspace=folder, mcp=write_servers(folder / "mcp.json"))
     for path in ("mcp.json", ".git/hooks/pre-commit", "sub/.GIT/config", ".aicore/config.toml"):
         assert "approved shell command" in await agent.fails("write", path=path, content="{}")
     assert os.listdir(folder) == ["mcp.json"]

@@ -70,7 +70,7 @@ async def test_the_filesystem_server_serves_one_session_under_approval_rules(
     rules |= {"write*": "blocking"}  # As long as *_file, and stricter.
     write_servers(config, files=npm_server("mcp-server-filesystem", folder) | {"approval": rules})
     bridge = await start("mcp", config, "--session", session.id)
-    assert "mcpServers.files.approval.wrtie_file fits none" in bridge.notes
+    assert "mcpServers.files.approval.wrtie_file matches none" in bridge.notes
     assert "files__read_text_file" not in await Agent(client.session(), None).tools()
     assert await agent.use("files__read_text_file", path=str(folder / "note.txt")) == "héllo"
     assert "ENOENT" in await agent.fails("files__read_text_file", path=str(folder / "absent"))
@@ -86,12 +86,12 @@ async def test_the_filesystem_server_serves_one_session_under_approval_rules(
 
 
 async def test_the_everything_server_gives_images_and_progress_and_gets_only_its_own_secrets(
-    agent, equipped, config, session, monkeypatch
+    agent, with_tools, config, session, monkeypatch
 ):
     monkeypatch.setenv("WANTED", "sesame")
     monkeypatch.setenv("UNWANTED", "private")
     env = {"TOKEN": "Bearer ${WANTED}", "REGION": "${NOT_SET_ANYWHERE:-north}", "PORT": 80}
-    await equipped(mcp=write_servers(config, all=npm_server("mcp-server-everything") | {"env": env}))
+    await with_tools(mcp=write_servers(config, all=npm_server("mcp-server-everything") | {"env": env}))
 
     seen = json.loads(await agent.use("all__get-env"))
     assert [seen.get(name) for name in (*env, "UNWANTED")] == ["Bearer sesame", "north", "80", None]
@@ -105,7 +105,7 @@ async def test_the_everything_server_gives_images_and_progress_and_gets_only_its
     assert progress == {"progress": 1, "total": 2, "message": None}
 
 
-async def test_playwright_loads_a_page(agent, equipped, config, tmp_path):
+async def test_playwright_loads_a_page(agent, with_tools, config, tmp_path):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs Chromium on PATH")
 
@@ -115,7 +115,7 @@ async def test_playwright_loads_a_page(agent, equipped, config, tmp_path):
     html, app = {"content-type": "text/html"}, web.Application()
     app.router.add_get("/", page)
     flags = ["--headless", "--isolated", "--executable-path", chromium, *["--no-sandbox"] * (os.geteuid() == 0)]
-    await equipped(mcp=write_servers(config, web=npm_server("playwright-mcp", *flags) | {"cwd": str(tmp_path)}))
+    await with_tools(mcp=write_servers(config, web=npm_server("playwright-mcp", *flags) | {"cwd": str(tmp_path)}))
     async with PageServer(app) as site:
         await agent.use("web__browser_navigate", url=str(site.make_url("/")))
         assert 'heading "42"' in await agent.use("web__browser_snapshot")
@@ -136,9 +136,9 @@ async def check_cancel_and_list_change(agent, tmp_path):
 
 
 async def test_over_stdio_a_cancel_and_a_new_list_get_through_and_a_dead_server_is_restarted(
-    agent, equipped, config, tmp_path, notes
+    agent, with_tools, config, tmp_path, notes
 ):
-    await equipped(mcp=write_servers(config, own=own_server()))
+    await with_tools(mcp=write_servers(config, own=own_server()))
     await check_cancel_and_list_change(agent, tmp_path)
 
     os.kill(int(await agent.use("own__pid")), signal.SIGKILL)
@@ -152,13 +152,13 @@ async def test_over_stdio_a_cancel_and_a_new_list_get_through_and_a_dead_server_
 
 
 async def test_over_http_headers_a_cancel_and_a_new_list_get_through_and_an_outage_is_survived(
-    agent, equipped, config, tmp_path, notes, http_server, monkeypatch
+    agent, with_tools, config, tmp_path, notes, http_server, monkeypatch
 ):
     server, port = await http_server()
     monkeypatch.setenv("KEY", "sesame")
     entry = {"type": "http", "url": f"http://127.0.0.1:{port}/mcp"}
     write_servers(config, own=entry | {"headers": {"Authorization": "Bearer ${KEY}"}}, keyless=entry)
-    await equipped(mcp=config)
+    await with_tools(mcp=config)
     assert any("'keyless' is down" in note and "HTTP 401" in note for note in notes)
     await check_cancel_and_list_change(agent, tmp_path)
 
@@ -170,17 +170,17 @@ async def test_over_http_headers_a_cancel_and_a_new_list_get_through_and_an_outa
     assert await agent.use("own__pid") == str(server.pid)
 
 
-async def test_a_server_of_an_older_revision_changes_its_list_too(agent, equipped, config):
-    await equipped(mcp=write_servers(config, old=node_server("older.mjs")))
+async def test_a_server_of_an_older_revision_changes_its_list_too(agent, with_tools, config):
+    await with_tools(mcp=write_servers(config, old=node_server("older.mjs")))
     await agent.use("old__grow")
     await eventually(lambda: agent.has("old__grown"))
     assert await agent.use("old__grown") == '[Content of the type image/svg+xml is left out.]\n{"size": 2}'
 
 
 async def test_edits_to_the_file_apply_while_it_runs_and_a_bad_one_changes_nothing(
-    agent, equipped, config, notes, tmp_path
+    agent, with_tools, config, notes, tmp_path
 ):
-    await equipped(mcp=write_servers(config))
+    await with_tools(mcp=write_servers(config))
     write_servers(config, own=own_server())
     await eventually(lambda: agent.has("own__pid"), 60)
     pid = await agent.use("own__pid")
@@ -212,7 +212,7 @@ async def test_edits_to_the_file_apply_while_it_runs_and_a_bad_one_changes_nothi
 
 
 async def test_sigterm_lets_a_call_finish_and_the_next_process_removes_what_the_file_has_lost(
-    agent, start, equipped, config, session, tmp_path
+    agent, start, with_tools, config, session, tmp_path
 ):
     bridge = await start("mcp", write_servers(config, own=own_server()), "--session", session.id)
     pid = await agent.use("own__pid")
@@ -227,5 +227,5 @@ async def test_sigterm_lets_a_call_finish_and_the_next_process_removes_what_the_
 
     await session.register("unrelated")
     assert await agent.has("own__pid")
-    await equipped(mcp=write_servers(config))
+    await with_tools(mcp=write_servers(config))
     assert await agent.tools() & {"own__pid", "unrelated"} == {"unrelated"}

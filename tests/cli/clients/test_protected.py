@@ -40,9 +40,9 @@ async def assert_no_search_finds_a_secret(agent):
 
 
 async def test_a_real_kernels_data_and_its_copies_are_protected_though_made_after_the_start(
-    agent, equipped, folder, connect, model
+    agent, with_tools, folder, connect, model
 ):
-    await equipped(workspace=folder)
+    await with_tools(workspace=folder)
     async with killed_at_the_end() as kernels:
         flags = ("--base-url", model.url, "--model", "scripted", "--comm-log-dir", folder / "logs")
         kernels.append(other := Kernel(folder / "other", *flags))
@@ -61,11 +61,11 @@ async def test_a_real_kernels_data_and_its_copies_are_protected_though_made_afte
         await assert_no_search_finds_a_secret(agent)
 
 
-async def test_a_data_folder_is_neither_listed_nor_reached_by_a_link(agent, equipped, folder):
+async def test_a_data_folder_is_neither_listed_nor_reached_by_a_link(agent, with_tools, folder):
     data_folder(folder / "state")
     fill(folder, {".aicore/notes": "classified"})
     (folder / "link").symlink_to("state/sessions")
-    await equipped(workspace=folder)
+    await with_tools(workspace=folder)
     assert "kernel.db" not in "".join(await agent.seeds("world_state"))
     for path in (".aicore/notes", "link/private-id/messages.jsonl", "./state//kernel.db", "state/missing"):
         await assert_is_refused(agent, path)
@@ -76,7 +76,7 @@ async def test_a_data_folder_is_neither_listed_nor_reached_by_a_link(agent, equi
     await assert_no_search_finds_a_secret(agent)
 
 
-async def test_mcp_files_and_a_kernels_settings_are_protected_under_any_name(agent, equipped, folder):
+async def test_mcp_files_and_a_kernels_settings_are_protected_under_any_name(agent, with_tools, folder):
     files = {
         "other/servers.conf": SERVERS,
         "commented.json": f"// My servers\n/* {{ */ {SERVERS}",
@@ -86,7 +86,7 @@ async def test_mcp_files_and_a_kernels_settings_are_protected_under_any_name(age
         "kernel.conf": '[profiles.main]\napi_key = "classified"',
     }
     fill(folder, files)
-    await equipped(workspace=folder, mcp=write_servers(folder / "mcp.json"))
+    await with_tools(workspace=folder, mcp=write_servers(folder / "mcp.json"))
     # Replaced as an editor does, by text that nothing but its path marks as the MCP file.
     fill(folder, {"draft": "classified"})
     (folder / "draft").replace(folder / "mcp.json")
@@ -96,8 +96,8 @@ async def test_mcp_files_and_a_kernels_settings_are_protected_under_any_name(age
     await assert_no_search_finds_a_secret(agent)
 
 
-async def test_a_projects_own_files_with_similar_names_stay_usable(agent, equipped, folder):
-    await equipped(workspace=folder)
+async def test_a_projects_own_files_with_similar_names_stay_usable(agent, with_tools, folder):
+    await with_tools(workspace=folder)
     files = {
         "config.toml": 'base_url = "/"\ntitle = "Blog"\ntheme = "dark"',
         "rustfmt.toml": "max_width = 100",
@@ -112,9 +112,9 @@ async def test_a_projects_own_files_with_similar_names_stay_usable(agent, equipp
         assert await agent.use("read", path=path) == await agent.use("shell", command=f"cat {path}") == content
 
 
-async def test_a_protected_file_cannot_be_created(agent, equipped, folder, monkeypatch):
+async def test_a_protected_file_cannot_be_created(agent, with_tools, folder, monkeypatch):
     monkeypatch.setenv("AGENTKERNEL_DATA_DIR", str(folder / "later"))
-    await equipped(workspace=folder)
+    await with_tools(workspace=folder)
     files = {"kernel.db": "", "later/x": "", "node/config.toml": "no_auth = true", ".mcp.json": SERVERS}
     for path, content in files.items():
         assert NEEDS_APPROVAL in await agent.fails("write", path=path, content=content)
@@ -123,14 +123,14 @@ async def test_a_protected_file_cannot_be_created(agent, equipped, folder, monke
 
 @pytest.mark.parametrize("sandbox", [False, True])
 async def test_recursive_commands_cover_the_rest_of_the_project_and_say_what_they_skip(
-    agent, equipped, folder, sandbox
+    agent, with_tools, folder, sandbox
 ):
     if sandbox and (not shutil.which("bwrap") or sys.platform != "linux"):
         pytest.skip("needs bubblewrap")
     data_folder(folder / "var/data")
     fill(folder, {"a.txt": "class A", "src/data/b.py": "class B", "var/-c": "class C"})
     (folder / "var/link").symlink_to("data")
-    await equipped(workspace=folder, sandbox=sandbox)
+    await with_tools(workspace=folder, sandbox=sandbox)
     note = "[Skipped, as reading it needs approval: {} is a kernel's data folder (it holds kernel.db).]"
     expected = {
         "grep -r class": "a.txt:class A\nsrc/data/b.py:class B\nvar/-c:class C\n" + note.format("var/data"),
@@ -151,9 +151,9 @@ async def test_recursive_commands_cover_the_rest_of_the_project_and_say_what_the
 
 
 @pytest.mark.parametrize("below", ["", "sessions"])
-async def test_in_a_workspace_within_a_data_folder_only_approved_commands_work(agent, equipped, folder, notes, below):
+async def test_in_a_workspace_within_a_data_folder_only_approved_commands_work(agent, with_tools, folder, notes, below):
     data_folder(folder)
-    await equipped(workspace=folder / below)
+    await with_tools(workspace=folder / below)
     assert "a kernel's data folder" in notes[0]
     assert "private-id" not in "".join(await agent.seeds("world_state"))
     await assert_is_refused(agent, "private-id/messages.jsonl")
@@ -163,8 +163,10 @@ async def test_in_a_workspace_within_a_data_folder_only_approved_commands_work(a
     assert "private-id" in (await agent.approved("shell", command="find ."))["content"]
 
 
-async def test_output_is_withheld_if_a_data_folder_appears_while_the_command_runs(agent, equipped, folder, monkeypatch):
-    await equipped(workspace=folder)
+async def test_output_is_withheld_if_a_data_folder_appears_while_the_command_runs(
+    agent, with_tools, folder, monkeypatch
+):
+    await with_tools(workspace=folder)
     run = Shell._run
 
     async def lose_the_race(*arguments, **options):
@@ -178,12 +180,12 @@ async def test_output_is_withheld_if_a_data_folder_appears_while_the_command_run
 
 
 @pytest.mark.edits_history
-async def test_a_skill_gives_no_way_into_what_is_protected(agent, equipped, folder, notes):
+async def test_a_skill_gives_no_way_into_what_is_protected(agent, with_tools, folder, notes):
     data_folder(folder / "state")
     fill(folder, {"SKILL.md": SKILL, "state/SKILL.md": SKILL})
     (folder / "linked").mkdir()
     (folder / "linked/SKILL.md").symlink_to("../state/SKILL.md")
-    await equipped(skills=folder, mcp=write_servers(folder / "mcp.json"))
+    await with_tools(skills=folder, mcp=write_servers(folder / "mcp.json"))
     for file in ("state/config.toml", "mcp.json"):
         assert NEEDS_APPROVAL in await agent.fails("load_skill", name="work", file=file)
     for name in ("state", "linked"):

@@ -28,17 +28,17 @@ async def until_it_ends_or(session, *others):
     return await eventually(lambda: next((e for e in session.events() if e["event_type"] in wanted), None), 500)
 
 
-async def test_the_model_reads_a_file_through_mcp(session, equipped, folder, tmp_path):
+async def test_the_model_reads_a_file_through_mcp(session, with_tools, folder, tmp_path):
     (folder / "code.txt").write_text("The door code is 7391.")
-    await equipped(mcp=write_servers(tmp_path / "mcp.json", files=npm_server("mcp-server-filesystem", folder)))
+    await with_tools(mcp=write_servers(tmp_path / "mcp.json", files=npm_server("mcp-server-filesystem", folder)))
     await keep_only(session, "files__read_text_file", "files__list_directory")
     run_id = await session.begin("Read the file code.txt and tell me the door code.", limits={"max_steps": 3})
     await until_it_ends_or(session)
     assert "7391" in (await session.end_of(run_id))["content"], await session.transcript()
 
 
-async def test_the_models_command_waits_for_approval(session, equipped, folder):
-    await equipped(workspace=folder)
+async def test_the_models_command_waits_for_approval(session, with_tools, folder):
+    await with_tools(workspace=folder)
     await keep_only(session, "shell")
     run_id = await session.begin("Run this shell command: mkdir reports", limits={"max_steps": 3})
     approval = (await until_it_ends_or(session, "approval.updated"))["payload"]

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from agentkernel_cli.clients.tools.options import Equipment, equip
+from agentkernel_cli.clients.tools.options import ToolOptions, session_tools
 from agentkernel_client import KernelError, Tool, connect
 from agentkernel_server.testing import Call, Gate, Reply
 from tests.cli.clients.driving import is_gone, node_server, write_servers
@@ -48,32 +48,38 @@ async def test_a_bad_file_ends_a_command_with_one_sentence(kernel, tmp_path):
     assert done.stderr == f"agentkernel: {config}: mcpServers.one.args: Input should be a valid list.\n"
 
 
-async def test_flags_that_cannot_be_used_say_why(equipped, tmp_path, monkeypatch):
+async def test_flags_that_cannot_be_used_say_why(with_tools, tmp_path, monkeypatch):
     for flag in ("workspace", "skills"):
         with pytest.raises(KernelError, match="absent is not a folder"):
-            await equipped(**{flag: tmp_path / "absent"})
+            await with_tools(**{flag: tmp_path / "absent"})
     with pytest.raises(KernelError, match="add --workspace"):
-        await equipped(sandbox=True)
+        await with_tools(sandbox=True)
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(KernelError, match="needs the extra `mcp`"):
-        await equipped(mcp=tmp_path / "mcp.json")
+        await with_tools(mcp=tmp_path / "mcp.json")
 
 
-async def test_a_client_that_leaves_does_not_take_the_tools_of_one_that_stays(agent, equipped, kernel, folder, notes):
-    await equipped(workspace=folder)
-    same = Equipment(workspace=folder)
-    async with connect(kernel.url, token="") as other, equip(other.session(agent.session.id), same, notes.append):
+async def test_a_client_that_leaves_does_not_take_the_tools_of_one_that_stays(agent, with_tools, kernel, folder, notes):
+    await with_tools(workspace=folder)
+    same = ToolOptions(workspace=folder)
+    async with (
+        connect(kernel.url, token="") as other,
+        session_tools(other.session(agent.session.id), same, notes.append),
+    ):
         assert (await agent.session.call("tool.list"))["tools"][-1]["executors"] == 2
     assert await agent.use("shell", command="pwd") == f"{folder}\n"
 
 
 async def test_a_client_that_leaves_does_not_take_the_seed_of_a_workspace_that_stays(
-    agent, equipped, kernel, folder, notes
+    agent, with_tools, kernel, folder, notes
 ):
-    await equipped(workspace=folder)
+    await with_tools(workspace=folder)
     workspace = await agent.seeds("world_state")
-    skills = Equipment(skills=folder)
-    async with connect(kernel.url, token="") as other, equip(other.session(agent.session.id), skills, notes.append):
+    skills = ToolOptions(skills=folder)
+    async with (
+        connect(kernel.url, token="") as other,
+        session_tools(other.session(agent.session.id), skills, notes.append),
+    ):
         assert len(await agent.seeds("world_state")) == 2
     assert (await agent.seeds("world_state"), await agent.has("load_skill")) == (workspace, False)
 
@@ -83,7 +89,7 @@ async def test_an_applications_replicas_keep_no_tool_of_a_client_that_leaves(age
         for replica in (first, second):
             await replica.session(agent.session.id).register(Tool("pay", lambda call: "Paid."))
         async with connect(kernel.url, token="") as own:
-            async with equip(own.session(agent.session.id), Equipment(workspace=folder), notes.append):
+            async with session_tools(own.session(agent.session.id), ToolOptions(workspace=folder), notes.append):
                 assert await agent.has("shell")
             assert await agent.tools() & {"pay", "shell", "glob"} == {"pay"}
             assert await agent.seeds("world_state") == []

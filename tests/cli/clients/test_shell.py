@@ -31,10 +31,10 @@ NOT_READ_ONLY = [
 
 
 @pytest.fixture
-async def workspace(equipped, folder):
+async def workspace(with_tools, folder):
     (folder / "a.txt").write_text("one\ntwo\n")
     (folder.parent / "secret").write_text("classified")
-    await equipped(workspace=folder)
+    await with_tools(workspace=folder)
 
 
 async def test_the_read_only_list_runs_unasked(agent, workspace, folder):
@@ -114,7 +114,7 @@ async def test_time_is_capped_and_no_child_outlives_its_command(agent, workspace
 
 
 @pytest.mark.edits_history
-async def test_the_sandbox_has_the_folder_but_no_network_and_no_other_files(agent, start, session, folder, equipped):
+async def test_the_sandbox_has_the_folder_but_no_network_and_no_other_files(agent, start, session, folder, with_tools):
     if not shutil.which("bwrap") or sys.platform != "linux":
         pytest.skip("needs bubblewrap")
     (folder.parent / "secret").write_text("classified")
@@ -128,15 +128,15 @@ async def test_the_sandbox_has_the_folder_but_no_network_and_no_other_files(agen
         await process.stop()
 
         # The same command shows what the sandbox held back.
-        await equipped(workspace=folder)
+        await with_tools(workspace=folder)
         assert (await agent.approved("shell", command=command))["content"].startswith("online\nclassified")
 
 
-async def test_a_sandbox_that_cannot_be_had_is_refused_at_the_start(equipped, folder, monkeypatch):
+async def test_a_sandbox_that_cannot_be_had_is_refused_at_the_start(with_tools, folder, monkeypatch):
     monkeypatch.setenv("PATH", str(folder))
     with pytest.raises(KernelError, match="needs bubblewrap"):
-        await equipped(workspace=folder, sandbox=True)
+        await with_tools(workspace=folder, sandbox=True)
     (folder / "bwrap").write_text("#!/bin/sh\necho No permissions; exit 1")
     (folder / "bwrap").chmod(0o755)
     with pytest.raises(KernelError, match="No permissions"):
-        await equipped(workspace=folder, sandbox=True)
+        await with_tools(workspace=folder, sandbox=True)

@@ -26,9 +26,9 @@ def outside(tmp_path):
     return tmp_path / "outside"
 
 
-async def test_a_link_at_the_end_of_an_overlong_path_is_not_followed(agent, equipped, folder, outside):
+async def test_a_link_at_the_end_of_an_overlong_path_is_not_followed(agent, with_tools, folder, outside):
     path = link_at_the_end_of_a_long_path(folder, outside)
-    await equipped(workspace=folder)
+    await with_tools(workspace=folder)
     for command in (f"cat {path}/key", f"ls {path}", f"ls {path}/", f"grep -r class {path}", f"head -n 1 {path}/key"):
         assert "ask_approval" in await agent.fails("shell", command=command)
     assert await agent.fails("shell", command="grep -r classified") == "[Exit code 1.]"
@@ -39,12 +39,12 @@ async def test_a_link_at_the_end_of_an_overlong_path_is_not_followed(agent, equi
     assert os.listdir(outside) == ["key"]
 
 
-async def test_every_tool_refuses_a_loop_or_an_endless_chain_of_links(agent, equipped, folder, outside):
+async def test_every_tool_refuses_a_loop_or_an_endless_chain_of_links(agent, with_tools, folder, outside):
     (folder / "loop").symlink_to("loop")
     (folder / "out").symlink_to(outside)
     for number in range(1100):
         (folder / f"chain{number}").symlink_to(f"chain{number + 1}")
-    await equipped(workspace=folder)
+    await with_tools(workspace=folder)
     for path in ("loop", "loop/../out", "missing/../loop/../out/key", "chain0", "n" * 300):
         assert "cannot be resolved" in await agent.fails("read", path=path)
         assert "cannot be resolved" in await agent.fails("write", path=path, content="x")
@@ -53,13 +53,13 @@ async def test_every_tool_refuses_a_loop_or_an_endless_chain_of_links(agent, equ
         assert "ask_approval" in await agent.fails("shell", command=f"cat {path}")
     assert "at most 4096" in await agent.fails("read", path="a/" * 5000)
     with pytest.raises(KernelError, match="cannot be resolved"):
-        await equipped(workspace=folder / "loop/../out")
+        await with_tools(workspace=folder / "loop/../out")
 
 
-async def test_a_folder_that_cannot_be_checked_is_not_read(agent, equipped, folder, monkeypatch):
+async def test_a_folder_that_cannot_be_checked_is_not_read(agent, with_tools, folder, monkeypatch):
     (folder / "locked").mkdir()
     (folder / "locked/key").write_text("classified")
-    await equipped(workspace=folder)
+    await with_tools(workspace=folder)
     real_open = os.open
 
     # File modes would not stop root, which runs the tests in CI.
@@ -74,11 +74,11 @@ async def test_a_folder_that_cannot_be_checked_is_not_read(agent, equipped, fold
         assert "locked cannot be checked" in await agent.fails("shell", command="grep -r classified")
 
 
-async def test_a_pattern_or_an_options_number_is_not_taken_for_a_path(agent, equipped, folder):
+async def test_a_pattern_or_an_options_number_is_not_taken_for_a_path(agent, with_tools, folder):
     long = "x" * 300
     (folder / "a.txt").write_text(f"{long}\n.aicore\nend\n")
     (folder / ".aicore").mkdir()
-    await equipped(workspace=folder)
+    await with_tools(workspace=folder)
     assert await agent.use("shell", command=f"grep -c {long} a.txt; echo {long}") == f"1\n{long}\n"
     assert await agent.use("shell", command="grep -A 1 .aicore a.txt | tail -n +2") == "end\n"
     assert "not followed by a number" in await agent.fails("shell", command="grep -m -r x a.txt")

@@ -23,7 +23,7 @@ class Served:
         self.token = token
         self.calls = []
         self.faults = {}
-        """By a tool's name, an async function that is given its true answer, and gives the one to send."""
+        """For each tool name, an async function that takes the real answer and returns the answer to send."""
         self.open_sessions = set()
         self.most_open = 0
         self._call_tool, self.server.call_tool = self.server.call_tool, self._watch
@@ -73,17 +73,17 @@ class Served:
         await self._serving
 
 
-class Pupil:
-    """Goes by the first word of the question. Each model call costs 100 tokens in and 10 out."""
+class Student:
+    """Behaves as the first word of the question says. Each model call costs 100 tokens in and 10 out."""
 
     def __init__(self):
         self.gates = defaultdict(Gate)
-        self.is_mended = False
+        self.is_fixed = False
 
     def __call__(self, request):
         prompt = request.turns[0].text
         question, step = prompt.partition("\n")[0], sum(turn.role == "assistant" for turn in request.turns)
-        kind = "right" if self.is_mended else question.split()[0]
+        kind = "right" if self.is_fixed else question.split()[0]
 
         def reply(text="", **calls):
             made = []

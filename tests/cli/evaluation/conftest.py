@@ -10,7 +10,7 @@ from agentkernel_cli.clients.evaluation.options import Options
 from agentkernel_cli.clients.tools.mcp.serving import serve_mcp
 from tests.cli.a2a.agents import Gateway
 from tests.cli.a2a.conftest import backend, model, model_port, served_kernel  # noqa: F401
-from tests.cli.evaluation.benchmarks import Pupil, Served
+from tests.cli.evaluation.benchmarks import Served, Student
 
 _ACTIONS_ONLY = 'tools = ["bench__calculate_expression", "bench__submit"]\n'
 
@@ -29,9 +29,9 @@ def agent(request):
 
 
 @pytest.fixture
-def pupil(model):  # noqa: F811
-    model.respond_with(pupil := Pupil())
-    return pupil
+def student(model):  # noqa: F811
+    model.respond_with(student := Student())
+    return student
 
 
 @pytest.fixture
@@ -65,8 +65,8 @@ def serve(backend, tmp_path):  # noqa: F811
 
 
 @pytest.fixture
-def evaluate(served_kernel, pupil, output, capsys, monkeypatch):  # noqa: F811
-    """The command without a process of its own, whose imports would cost two seconds a test."""
+def evaluate(served_kernel, student, output, capsys, monkeypatch):  # noqa: F811
+    """Runs the command in this process. A new process would spend two seconds on imports in each test."""
     for signal in ("TRACES", "METRICS"):
         monkeypatch.setenv(f"OTEL_{signal}_EXPORTER", "none")
 

@@ -82,14 +82,14 @@ async def test_a_model_cannot_act_in_another_session_and_its_transcript_is_kept(
 
 @both_forms
 async def test_tasks_run_together_up_to_the_concurrency_and_each_line_is_written_at_once(
-    serve, evaluate, pupil, output, agent, older
+    serve, evaluate, student, output, agent, older
 ):
     async with serve("held 1", "held 2", "right", "beyond", older=older, shared=bool(agent)) as served:
         running = asyncio.create_task(evaluate(served, agent=agent, concurrency=2, limit=3))
-        await asyncio.gather(pupil.gates["held 1"].reached(), pupil.gates["held 2"].reached())
-        pupil.gates["held 2"].open()
+        await asyncio.gather(student.gates["held 1"].reached(), student.gates["held 2"].reached())
+        student.gates["held 2"].open()
         await eventually(lambda: outcomes(output) == [("held 2", "correct"), ("right", "correct")])
-        pupil.gates["held 1"].open()
+        student.gates["held 1"].open()
         assert (await running).code == 0
     assert (len(outcomes(output)), len(served.called("create_session")), served.most_open) == (3, 3, 2)
 
@@ -161,18 +161,18 @@ async def test_an_abort_starts_no_more_tasks(serve, evaluate, output, flag, ran)
     async with serve("right", "wrong", "broken", "beyond") as served:
         result = await evaluate(served, **{flag: True})
     assert (len(outcomes(output)), len(served.called("create_session")), result.code) == (ran, ran, 1)
-    assert f"aborted after the task {outcomes(output)[-1][0]}; go on with --resume" in result.err
+    assert f"aborted after the task {outcomes(output)[-1][0]}; continue with --resume" in result.err
 
 
 @both_forms
 async def test_resuming_runs_only_what_is_missing_or_errored_and_sums_up_the_whole(
-    serve, evaluate, pupil, output, older
+    serve, evaluate, student, output, older
 ):
     async with serve("wrong", "broken", "right", older=older) as served:
         await evaluate(served, limit=2)
         with output.open("a") as file:
             file.write('{"task_id": "right", "outc')
-        pupil.is_mended = True
+        student.is_fixed = True
         ran = await evaluate(served, resume=True, as_json=True)
     assert outcomes(output)[:2] == [("wrong", "wrong"), ("broken", "error")]
     assert sorted(outcomes(output)[2:]) == [("broken", "correct"), ("right", "correct")]
@@ -186,8 +186,8 @@ async def test_a_file_that_is_there_is_never_overwritten_or_mixed_with_other_res
         await evaluate(served)
         line = output.read_text()
         for text, options, complaint in [
-            (line, {}, "is there already; add --resume"),
-            (line + "my notes", {"resume": True}, "eval.jsonl, line 2: It is no result"),
+            (line, {}, "already exists; add --resume"),
+            (line + "my notes", {"resume": True}, "eval.jsonl, line 2: It is not a result"),
             (line.replace('"ours"', '"other"'), {"resume": True}, "Its benchmark is 'other', not 'ours'"),
             (line, {"resume": True, "profile": "big"}, "Its agent is 'kernel', not 'kernel/big'"),
             (line, {"output": output / "below"}, "cannot be written"),
@@ -223,18 +223,18 @@ async def test_a_benchmark_that_fails_makes_errors_and_no_wrong_answers(serve, e
     assert [(line["outcome"], line["error_type"], line["error"]) for line in lines_of(output)] == [
         ("error", "benchmark", "create_session failed: No room."),
         ("error", "benchmark", "evaluate_session failed: The judge is out."),
-        ("error", "benchmark", "evaluate_session gave no usable 'success', but '<html>'."),
+        ("error", "benchmark", "evaluate_session gave no usable 'success' in '<html>'."),
         ("correct", None, None),
     ]
     assert ran.err.count("may be left on the benchmark. delete_session failed: Busy.") == 3
 
 
-async def test_a_benchmark_that_goes_away_makes_errors(serve, evaluate, pupil, output):
+async def test_a_benchmark_that_goes_away_makes_errors(serve, evaluate, student, output):
     async with serve("held", "right") as served:
         running = asyncio.create_task(evaluate(served))
-        await pupil.gates["held"].reached()
+        await student.gates["held"].reached()
         await served.stop()
-        pupil.gates["held"].open()
+        student.gates["held"].open()
         ran = await running
         assert f"The session {served.open_sessions.pop()} may be left" in ran.err
     assert [line["error_type"] for line in lines_of(output)] == ["benchmark", "benchmark"]
@@ -272,7 +272,7 @@ async def test_what_is_no_benchmark_or_agent_is_refused_before_any_task(serve, e
             with pytest.raises(KernelError, match=re.escape(complaint)):
                 await evaluate(served, **options)
         served.server.remove_tool("evaluate_session")
-        with pytest.raises(KernelError, match="no benchmark: it lacks evaluate_session"):
+        with pytest.raises(KernelError, match="not a benchmark: it lacks evaluate_session"):
             await evaluate(served, **known)
     assert not output.exists() and not served.called("create_session")
 

@@ -1,6 +1,6 @@
 """The embedded model: a GGUF file, served on loopback by llama.cpp in a child process.
 
-The libraries of the `local` extra are imported by child processes only, so the kernel carries none of their memory.
+Only child processes import the libraries of the `local` extra, so they use none of the kernel's memory.
 """
 
 import os
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from agentkernel_cli.admin.local_model.child import say
+from agentkernel_cli.admin.local_model.child import print_status
 from agentkernel_cli.admin.local_model.sources import USE_A_PROVIDER, obtain
 from agentkernel_cli.admin.local_model.supervisor import ServerJob, Supervisor
 from agentkernel_cli.extras import has_extra, needs_extra
@@ -23,11 +23,11 @@ _MAX_DEFAULT_THREADS = 8
 @dataclass(frozen=True, slots=True)
 class LocalModel:
     base_url: str
-    """Speaks OpenAI's and Anthropic's APIs."""
+    """Serves OpenAI's and Anthropic's APIs."""
     api_key: str = field(repr=False)
     name: str
     context_tokens: int
-    """As asked for, unless the model was trained for fewer."""
+    """The requested size, or the size that the model was trained for if that is smaller."""
 
 
 @contextmanager
@@ -44,14 +44,14 @@ def local_model(spec: str | None, *, context_tokens: int, threads: int | None) -
         threads=threads or _default_threads(),
         temperature=model.temperature,
     )
-    say(f"Starting the local model {model.name} ...")
-    with Supervisor(job, mend=model.mend) as server:
+    print_status(f"Starting the local model {model.name} ...")
+    with Supervisor(job, hint=model.hint) as server:
         base_url = f"http://127.0.0.1:{server.port}/v1"
-        say(f"The local model is ready at {base_url}, with a context of {server.context_tokens} tokens.")
+        print_status(f"The local model is ready at {base_url}, with a context of {server.context_tokens} tokens.")
         yield LocalModel(base_url, job.api_key, model.name, server.context_tokens)
 
 
 def _default_threads() -> int:
-    # llama.cpp's threads spin while they wait for each other, so it slows tenfold when one of them has no free core.
+    # llama.cpp's threads busy-wait for each other, so it runs ten times slower if any thread has no free core.
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, min(cpus // 2, _MAX_DEFAULT_THREADS))

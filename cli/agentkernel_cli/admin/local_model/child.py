@@ -1,7 +1,7 @@
-"""A child process that takes one job, gives one reply, and never outlives its parent.
+"""A child process that takes one job, sends one reply, and never outlives its parent.
 
-The job travels over the child's standard input, where `ps` does not show it. That pipe then stays open as a lifeline:
-the system closes it however the parent dies.
+The job is sent over the child's stdin, where `ps` cannot show it. The pipe then stays open, and the child exits when
+it closes. The operating system closes the pipe however the parent dies.
 """
 
 import json
@@ -26,18 +26,18 @@ _REPLY_MARK = "\x1ereply "
 _KEPT_LINES = 50
 
 
-def say(sentence: str) -> None:
-    with suppress(OSError):  # Whoever read our standard error may have gone.
+def print_status(sentence: str) -> None:
+    with suppress(OSError):  # The reader of stderr may have exited.
         print(sentence, file=sys.stderr, flush=True)
 
 
 class Child:
-    """The parent's end."""
+    """The parent's handle on the child process."""
 
     def __init__(self, module: str, job: "DataclassInstance", *, capture_stderr: bool) -> None:
         self.last_lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self._process = subprocess.Popen(
-            # -P: a `gguf.py` in the user's working folder must not stand in for the library.
+            # -P: a `gguf.py` in the user's working folder must not shadow the library.
             [sys.executable, "-P", "-m", f"{__package__}.{module}"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -49,9 +49,9 @@ class Child:
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         assert self._process.stdin and self._process.stdout
-        self._lifeline, self._output = self._process.stdin, self._process.stdout
-        with suppress(BrokenPipeError):  # An early death shows as a missing reply.
-            print(json.dumps(asdict(job)), file=self._lifeline, flush=True)
+        self._stdin, self._output = self._process.stdin, self._process.stdout
+        with suppress(BrokenPipeError):  # If the child has already died, `reply` returns None.
+            print(json.dumps(asdict(job)), file=self._stdin, flush=True)
 
     def reply(self) -> Reply | None:
         """Waits for the reply. None means that the child ended without one."""
@@ -66,7 +66,7 @@ class Child:
         return None
 
     def wait(self) -> str:
-        """Waits for the child's end, and tells how it came."""
+        """Waits for the child to exit. Returns its exit code or signal as text."""
         for _ in self._output:  # A full pipe would block the child.
             pass
         code = self._process.wait()
@@ -81,11 +81,11 @@ class Child:
         self._process.wait()
         self._output.close()
         with suppress(BrokenPipeError):
-            self._lifeline.close()
+            self._stdin.close()
 
 
 def run_job(work: Callable[[dict[str, Any]], Reply]) -> None:
-    """The child's end: does the job, replies, and stays until the parent lets go."""
+    """Runs in the child: does the job, replies, and waits until the parent closes stdin."""
     job = sys.stdin.buffer.readline()
     if not job:
         return

@@ -34,7 +34,7 @@ def granite_to_gguf(source: Path, target: Path, *, name: str) -> None:
             writer.write_tensors_to_file()
     except (ValueError, LookupError) as error:
         raise SetupError(
-            f"Cannot convert {name} to GGUF ({error}): start again to download it anew, or use --local-model."
+            f"Cannot convert {name} to GGUF ({error}): restart to download it again, or use --local-model."
         ) from None
 
 
@@ -44,7 +44,7 @@ def _read_json(path: Path) -> _Config:
 
 
 def _require_dense_granite(config: _Config) -> None:
-    # The family also has Mamba layers and experts, which llama.cpp's plain `granite` architecture cannot hold.
+    # Other Granite models have Mamba layers and experts, which llama.cpp's `granite` architecture does not support.
     is_granite = config["model_type"] == "granitemoehybrid"
     if not is_granite or set(config["layer_types"]) != {"attention"} or config["num_local_experts"]:
         raise ValueError("it is not a dense Granite 4.0 model")
@@ -73,7 +73,7 @@ def _add_tokenizer(writer: gguf.GGUFWriter, source: Path, vocab_size: int) -> No
     tokenizer = _read_json(source / "tokenizer.json")
     known = {number: (text, gguf.TokenType.NORMAL) for text, number in tokenizer["model"]["vocab"].items()}
     for token in tokenizer["added_tokens"]:
-        # llama.cpp leaves control tokens out of its output, so `<tool_call>`, which is not special, must not be one.
+        # llama.cpp omits control tokens from its output, so `<tool_call>` must not be marked as a control token.
         kind = gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
         known[token["id"]] = token["content"], kind
     tokens = [known.get(number, (f"[PAD{number}]", gguf.TokenType.UNUSED)) for number in range(vocab_size)]

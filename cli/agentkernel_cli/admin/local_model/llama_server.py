@@ -14,14 +14,14 @@ from agentkernel_cli.admin.local_model.supervisor import ServerJob
 _LOG_ERRORS_ONLY = 1
 _PROMPT_CACHE_MIB = 512  # llama.cpp's own bound is 8 GiB.
 
-_running: list[object] = []  # A server stops when it is collected.
+_running: list[object] = []  # A server stops when it is garbage-collected.
 
 
 def serve(job: ServerJob) -> Reply:
     try:
         server = xllamacpp.Server(_parameters(job))
     except RuntimeError:
-        sys.exit(1)  # The exception says nothing; the parent finds the cause in the log.
+        sys.exit(1)  # The exception has no details; the parent finds the cause in the log.
     _running.append(server)
     port = urlsplit(server.listening_address).port
     with closing(HTTPConnection("127.0.0.1", port)) as connection:
@@ -36,7 +36,7 @@ def _parameters(job: ServerJob) -> object:
     parameters.model_alias = {job.name}
     parameters.hostnames = ["127.0.0.1"]
     parameters.port = job.port
-    parameters.api_keys = [job.api_key]  # It admits every origin, so without a key any web page could use it.
+    parameters.api_keys = [job.api_key]  # The server allows every origin, so without a key any web page could use it.
     parameters.offline = True
     parameters.ui = False
     parameters.verbosity = _LOG_ERRORS_ONLY

@@ -25,8 +25,8 @@ _SPLIT_FILE = re.compile(r"-\d{5}-of-\d{5}\.gguf$")
 class ModelFile:
     path: Path
     name: str
-    mend: str
-    """What to tell the user to do if the file will not load."""
+    hint: str
+    """How the user can fix a file that fails to load."""
     trained_tokens: int | None = None
     temperature: float | None = None
 
@@ -41,7 +41,7 @@ class FetchJob:
 
 
 def obtain(spec: str | None) -> ModelFile:
-    """Reaches the network only for a model that is not yet in the cache."""
+    """Returns the model's file. Uses the network only if the model is not in the cache."""
     if spec is None:
         path = _cached(DEFAULT_REPO, _DEFAULT_REVISION, None)
         name = DEFAULT_REPO.partition("/")[2]
@@ -62,16 +62,16 @@ def obtain(spec: str | None) -> ModelFile:
 
 
 def check_gguf(path: Path, shown_as: str) -> None:
-    mend = "give --local-model the path of a .gguf file, or OWNER/REPO:FILE.gguf for one on Hugging Face"
+    hint = "give --local-model the path of a .gguf file, or OWNER/REPO:FILE.gguf for one on Hugging Face"
     try:
         if path.exists() and not path.is_file():
-            raise SetupError(f"{shown_as} is not a file: {mend}.")
+            raise SetupError(f"{shown_as} is not a file: {hint}.")
         with path.open("rb") as file:
             magic = file.read(4)
     except OSError as error:
-        raise SetupError(f"Cannot read {shown_as} ({error.strerror}): {mend}.") from None
+        raise SetupError(f"Cannot read {shown_as} ({error.strerror}): {hint}.") from None
     if magic != b"GGUF":
-        raise SetupError(f"{shown_as} is not a GGUF file: {mend}.")
+        raise SetupError(f"{shown_as} is not a GGUF file: {hint}.")
 
 
 def _cache_dir() -> Path:

@@ -1,4 +1,4 @@
-"""Keeps llama.cpp's server running, at one address."""
+"""Runs llama.cpp's server, and restarts it on the same port if it dies."""
 
 import re
 import threading
@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, replace
 from typing import Self
 
-from agentkernel_cli.admin.local_model.child import Child, say
+from agentkernel_cli.admin.local_model.child import Child, print_status
 from agentkernel_server.errors import SetupError
 
 MAX_RESTARTS_IN_A_ROW = 3
@@ -22,7 +22,7 @@ class ServerJob:
     context_tokens: int
     threads: int
     temperature: float | None
-    """For requests that name none. None leaves the choice to the file and to llama.cpp."""
+    """For requests that set no temperature. None uses the default of the model file or of llama.cpp."""
     port: int = 0
 
 
@@ -30,11 +30,11 @@ class Supervisor:
     port: int
     context_tokens: int
 
-    def __init__(self, job: ServerJob, *, mend: str) -> None:
+    def __init__(self, job: ServerJob, *, hint: str) -> None:
         self._job = job
-        self._mend = mend
+        self._hint = hint
         self._stopping = False
-        self._lock = threading.Lock()  # Keeps a stop from missing a child that is just being started.
+        self._lock = threading.Lock()  # Ensures that a stop also kills a child that is being restarted.
         self._watcher = threading.Thread(target=self._watch, name="local-model", daemon=True)
 
     def __enter__(self) -> Self:
@@ -42,7 +42,7 @@ class Supervisor:
         try:
             ready = self._child.reply()
             if ready is None:
-                raise SetupError(self._why_it_did_not_load())
+                raise SetupError(self._load_error())
         except BaseException:
             self._child.close()
             raise
@@ -55,7 +55,7 @@ class Supervisor:
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._stopping = True
-            self._child.kill()  # It holds nothing that needs saving.
+            self._child.kill()  # The server has no state to save.
         self._watcher.join()
         self._child.close()
 
@@ -70,22 +70,24 @@ class Supervisor:
                 if self._stopping:
                     return
                 if restarts == MAX_RESTARTS_IN_A_ROW:
-                    say(f"The local model keeps stopping ({ending}) and stays down: free memory, then restart serve.")
+                    print_status(
+                        f"The local model keeps stopping ({ending}) and stays down: free memory, then restart serve."
+                    )
                     return
                 restarts += 1
-                say(f"The local model stopped ({ending}); starting it again ...")
+                print_status(f"The local model stopped ({ending}); starting it again ...")
                 self._child.close()
                 self._child = Child("llama_server", replace(self._job, port=self.port), capture_stderr=True)
             if self._child.reply() is not None:
-                say("The local model is ready again.")
+                print_status("The local model is ready again.")
 
-    def _why_it_did_not_load(self) -> str:
+    def _load_error(self) -> str:
         ending = self._child.wait()
         lines = self._child.last_lines
-        # llama.cpp's first error is the cause; those after it only say that loading failed.
+        # llama.cpp's first error is the cause; later errors only say that loading failed.
         logged = (match[1] for line in lines if (match := _LOGGED_ERROR.fullmatch(line)))
         cause = next(logged, lines[-1] if lines else ending).rstrip(".")
-        mend = self._mend
+        hint = self._hint
         if ending == "signal 9" or "alloc" in cause:
-            mend = "free some memory, or choose a smaller model or context"
-        return f"Cannot load {self._job.path} ({cause}): {mend}."
+            hint = "free some memory, or choose a smaller model or context"
+        return f"Cannot load {self._job.path} ({cause}): {hint}."

@@ -1,4 +1,4 @@
-"""Who may call. Each request gets a connection of its own to the kernel, which is thus the only judge of tokens."""
+"""Authentication. Each request opens its own connection to the kernel, so only the kernel validates tokens."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -18,14 +18,14 @@ READ_ONLY = "This token can only read; use one with the role client."
 @dataclass(frozen=True)
 class Caller:
     kernel: Client
-    """Connected with the caller's token, for the length of the request."""
+    """Connected with the caller's token until the request ends."""
     token: str
     base_url: str
     denied: asyncio.Event = field(default_factory=asyncio.Event)
-    """Set when the token's role is too low. A2A has no error for that, and leaves it to HTTP."""
+    """Set when the token's role is too low. A2A has no error for this case, so the response is HTTP 403."""
 
 
-class Admission:
+class Authenticator:
     def __init__(self, pusher: Pusher, *, no_auth: bool) -> None:
         self._pusher = pusher
         self._no_auth = no_auth
@@ -33,7 +33,7 @@ class Admission:
         self._kernels: set[Client] = set()
 
     async def needs_token(self) -> bool:
-        """A kernel may be given its first token at any time, and never goes back."""
+        """A kernel may get its first token at any time, and needs tokens from then on. So only True is cached."""
         if not self._has_tokens:
             try:
                 await (await connect(self._pusher.kernel_url, token="")).close()
@@ -43,15 +43,15 @@ class Admission:
                 self._has_tokens = True
         return self._has_tokens
 
-    async def dismiss_all(self) -> None:
-        """Ends the requests that wait for a task. The tasks go on."""
+    async def disconnect_all(self) -> None:
+        """Ends the requests that are waiting for a task. The tasks keep running."""
         await asyncio.gather(*(kernel.close() for kernel in self._kernels))
 
     def guard(self, app: ASGIApp) -> ASGIApp:
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
             if scope["path"] in CARD_PATHS:
                 return await app(scope, receive, send)
-            caller = await self._admit(Request(scope))
+            caller = await self._authenticate(Request(scope))
             if isinstance(caller, Response):
                 return await caller(scope, receive, send)
 
@@ -73,25 +73,25 @@ class Admission:
 
         return guarded
 
-    async def _admit(self, request: Request) -> Caller | Response:
+    async def _authenticate(self, request: Request) -> Caller | Response:
         headers = request.headers
         scheme, _, token = headers.get("authorization", "").partition(" ")
         token = token.strip() if scheme.lower() == "bearer" else ""
-        # A kernel with no tokens takes any, and keeps web pages out by these two headers, which it cannot see here.
-        is_near = self._no_auth or is_local(f"http://{headers.get('host', '')}")
-        is_near &= is_local(headers.get("origin", "http://localhost"))
+        # A kernel with no tokens blocks web pages by the Host and Origin headers. It cannot see them here, so we check.
+        is_local_caller = self._no_auth or is_local(f"http://{headers.get('host', '')}")
+        is_local_caller &= is_local(headers.get("origin", "http://localhost"))
         try:
-            if not (is_near or await self.needs_token()):
-                words = "The kernel has no tokens, so only programs on its machine are served; create a token."
-                return _failure(403, "PERMISSION_DENIED", words)
+            if not (is_local_caller or await self.needs_token()):
+                text = "The kernel has no tokens, so only programs on its machine are served; create a token."
+                return _failure(403, "PERMISSION_DENIED", text)
             kernel = await connect(self._pusher.kernel_url, token=token, wait=_KERNEL_WAIT_SECONDS)
         except KernelError as error:
             if error.code in ("unauthorized", "invalid_request"):
-                words = "Send a valid token of the kernel's, as Authorization: Bearer TOKEN."
-                return _failure(401, "UNAUTHENTICATED", words, {"WWW-Authenticate": "Bearer"})
+                text = "Send a valid kernel token in the header Authorization: Bearer TOKEN."
+                return _failure(401, "UNAUTHENTICATED", text, {"WWW-Authenticate": "Bearer"})
             return _failure(503, "UNAVAILABLE", "The kernel is out of reach; try again later.", {"Retry-After": "1"})
         return Caller(kernel, token, str(request.base_url))
 
 
-def _failure(code: int, status: str, words: str, headers: dict[str, str] | None = None) -> Response:
-    return JSONResponse({"error": {"code": code, "status": status, "message": words}}, code, headers)
+def _failure(code: int, status: str, text: str, headers: dict[str, str] | None = None) -> Response:
+    return JSONResponse({"error": {"code": code, "status": status, "message": text}}, code, headers)

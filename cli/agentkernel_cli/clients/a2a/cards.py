@@ -17,8 +17,8 @@ from agentkernel_cli.clients.a2a.parts import INPUT_MODES
 _INTERFACES = (("JSONRPC", "1.0"), ("HTTP+JSON", "1.0"), ("JSONRPC", "0.3.0"))
 
 
-def card_for(config: Config, asked_at: str, *, needs_token: bool) -> AgentCard:
-    url = config.card.url or asked_at
+def card_for(config: Config, request_url: str, *, needs_token: bool) -> AgentCard:
+    url = config.card.url or request_url
     card = AgentCard(
         name=config.card.name,
         description=config.card.description,
@@ -35,7 +35,7 @@ def card_for(config: Config, asked_at: str, *, needs_token: bool) -> AgentCard:
         skills=[AgentSkill(**skill.model_dump()) for skill in config.card.skills],
     )
     if needs_token:
-        bearer = HTTPAuthSecurityScheme(scheme="bearer", description="A token of the kernel's.")
+        bearer = HTTPAuthSecurityScheme(scheme="bearer", description="An access token for the kernel.")
         card.security_schemes["bearer"].CopyFrom(SecurityScheme(http_auth_security_scheme=bearer))
         card.security_requirements.append(SecurityRequirement(schemes={"bearer": StringList()}))
     return card

@@ -17,10 +17,10 @@ app = App(name="a2a", help="Publish the kernel as an A2A agent, or use other age
 def _prepare() -> None:
     if not has_extra("a2a"):
         sys.exit(f"agentkernel: {needs_extra('A2A', 'a2a')}.")
-    # Its deprecated tracing wraps every method.
+    # The A2A library's deprecated tracing would wrap every method.
     os.environ.setdefault("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")
     logging.basicConfig(format="agentkernel: %(message)s", level=logging.WARNING)
-    # It logs a traceback for each malformed request, of which the caller is told anyway.
+    # The library logs a traceback for each malformed request, although the caller already gets the error.
     logging.getLogger("a2a").setLevel(logging.CRITICAL)
 
 
@@ -34,17 +34,17 @@ def serve(
 ) -> None:
     """Publish a running kernel as an A2A agent.
 
-    Each caller brings a token of the kernel's. --token is never lent to one: it only lets its tenant's push
-    notifications go on as soon as this starts.
+    Each caller must send its own kernel token. --token is never used for a caller's request: it only resumes its
+    tenant's pending push notifications at start-up.
 
     Parameters
     ----------
     addr
-        HOST:PORT to listen on. Port 0 takes a free one.
+        HOST:PORT to listen on. Port 0 picks a free port.
     config
         A TOML file with the card, prompt, profile, tools and allowed push URLs.
     no_auth
-        Let callers with no token in from beyond this machine, if the kernel needs none.
+        If the kernel has no tokens, also accept callers from other machines.
     """
     _prepare()
     from agentkernel_cli.clients.a2a import server
@@ -65,9 +65,9 @@ def connect(
     Parameters
     ----------
     agents
-        URLs. With NAME=URL the tool is called NAME, and the agent is sent the token in A2A_TOKEN_NAME.
+        The agents' URLs. With NAME=URL, the tool is named NAME and sends the token in the variable A2A_TOKEN_NAME.
     max_hops
-        A task that has passed through this many agents is not passed on.
+        Do not delegate a task that has already passed through this many agents.
     """
     _prepare()
     from agentkernel_cli.clients.a2a import connector
@@ -82,7 +82,7 @@ def card(url: str, /) -> None:
     Parameters
     ----------
     url
-        The agent, or its card. With NAME=URL the agent is sent the token in A2A_TOKEN_NAME.
+        The URL of the agent or its card. With NAME=URL, the token in the variable A2A_TOKEN_NAME is sent.
     """
     _prepare()
     from agentkernel_cli.clients.a2a import connector

@@ -1,4 +1,4 @@
-"""The optional file of `a2a serve`."""
+"""The optional config file of `a2a serve`."""
 
 import difflib
 import tomllib
@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from agentkernel_cli.clients.a2a.urls import web_url
-from agentkernel_cli.clients.connection import unusable
-from agentkernel_cli.clients.decoding import decoded
+from agentkernel_cli.clients.connection import usage_error
+from agentkernel_cli.clients.text import NotText, decode_text
 
-_Words = Annotated[str, StringConstraints(pattern=r"\S")]
+_NonBlank = Annotated[str, StringConstraints(pattern=r"\S")]
 _Url = Annotated[str, AfterValidator(lambda given: str(web_url(given)))]
 
 
@@ -20,26 +20,26 @@ class _Table(BaseModel):
 
 
 class Skill(_Table):
-    id: _Words
-    name: _Words
-    description: _Words
-    tags: list[_Words] = Field(["general"], min_length=1)
+    id: _NonBlank
+    name: _NonBlank
+    description: _NonBlank
+    tags: list[_NonBlank] = Field(["general"], min_length=1)
     examples: list[str] = []
 
 
 class Card(_Table):
-    name: _Words = "AgentKernel"
-    description: _Words = "A general assistant."
-    version: _Words = "1.0.0"
+    name: _NonBlank = "AgentKernel"
+    description: _NonBlank = "A general assistant."
+    version: _NonBlank = "1.0.0"
     url: _Url | None = None
     skills: list[Skill] = Field([Skill(id="chat", name="Chat", description="Answers a message.")], min_length=1)
 
 
 class Config(_Table):
     prompt: str | None = None
-    profile: _Words | None = None
+    profile: _NonBlank | None = None
     toolsets: list[Literal["context", "agents"]] | None = None
-    tools: list[_Words] | None = None
+    tools: list[_NonBlank] | None = None
     questions: bool = True
     caller_approves: bool = True
     allow_push: list[_Url] = []
@@ -50,17 +50,17 @@ def load(path: Path | None) -> Config:
     if path is None:
         return Config()
     try:
-        text = decoded(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
+        text = decode_text(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
         return Config.model_validate(tomllib.loads(text))
     except OSError as error:
         problem = f"Cannot read {path} ({error.strerror}); check the path and its permissions."
-    except UnicodeDecodeError:
-        problem = f"{path} is not UTF-8; save it as UTF-8."
+    except NotText:
+        problem = f"{path} is not text in a supported encoding; save it as UTF-8."
     except tomllib.TOMLDecodeError as error:
-        problem = f"{path} is not valid TOML: {error}; mend that line."
+        problem = f"{path} is not valid TOML: {error}; fix that line."
     except ValidationError as error:
         problem = _explain(error, path)
-    raise unusable(problem)
+    raise usage_error(problem)
 
 
 def _explain(error: ValidationError, path: Path) -> str:

@@ -18,12 +18,12 @@ from google.protobuf.json_format import ParseError
 
 from agentkernel_cli.clients.a2a.delegation import Delegate
 from agentkernel_cli.clients.a2a.urls import CARD_PATHS, origin, web_url
-from agentkernel_cli.clients.connection import Connection, unusable
+from agentkernel_cli.clients.connection import Connection, usage_error
 from agentkernel_client import Client, Tool
 
 _NAMED = re.compile(r"([A-Za-z][\w-]*)=(.*)", re.ASCII | re.DOTALL)
 _CARD_SECONDS = 20
-# A call mostly waits, and one that got no slot could be the very one that the others wait for.
+# Calls mostly wait. With a low limit, the running calls could all be waiting for a call that cannot start.
 _MAX_CALLS = 1000
 
 
@@ -32,20 +32,20 @@ class Target:
     url: httpx.URL
     name: str
     token: str = field(repr=False)
-    token_mend: str = "give it as NAME=URL, with its token in A2A_TOKEN_NAME"
+    token_hint: str = "give it as NAME=URL, with its token in A2A_TOKEN_NAME"
 
     @classmethod
     def of(cls, given: str) -> "Target":
         name, url = named.groups() if (named := _NAMED.fullmatch(given)) else ("", given)
-        # Only under a name that the operator chose: a card could name itself after another agent.
+        # Look up a token only for a name that the operator chose: a card could claim another agent's name.
         variable = f"A2A_TOKEN_{name.upper().replace('-', '_')}"
         token = os.environ.get(variable, "").strip() if name else ""
         if not (token.isascii() and token.isprintable()):
-            raise unusable(f"{variable} holds more than printable ASCII; copy the token again.")
+            raise usage_error(f"{variable} has characters that are not printable ASCII; copy the token again.")
         try:
             return cls(web_url(url), name, token)
         except ValueError as error:
-            raise unusable(f"An agent's URL is wrong: {error}.") from None
+            raise usage_error(f"An agent's URL is wrong: {error}.") from None
 
     def http(self) -> httpx.AsyncClient:
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
@@ -54,7 +54,7 @@ class Target:
 
 
 async def _read_card(http: httpx.AsyncClient, target: Target) -> tuple[AgentCard, Any]:
-    """Parsed, and as it came."""
+    """Returns the parsed card and its original JSON."""
     url = target.url
     paths = [url.path] if url.path.endswith(".json") else [url.path.rstrip("/") + each for each in CARD_PATHS]
     try:
@@ -64,15 +64,15 @@ async def _read_card(http: httpx.AsyncClient, target: Target) -> tuple[AgentCard
                 break
         if not response.is_success:
             needs_token = response.status_code in (401, 403)
-            mend = target.token_mend if needs_token else "check the URL"
-            raise unusable(f"{url} has no agent card (HTTP {response.status_code}); {mend}.")
+            hint = target.token_hint if needs_token else "check the URL"
+            raise usage_error(f"{url} has no agent card (HTTP {response.status_code}); {hint}.")
         if (card := parse_agent_card(response.json())).name:
             return card, response.json()
     except httpx.HTTPError as error:
-        raise unusable(f"No agent answers at {url} ({str(error) or 'timed out'}); check the URL.") from None
+        raise usage_error(f"No agent answers at {url} ({str(error) or 'timed out'}); check the URL.") from None
     except (ValueError, ParseError):
         pass
-    raise unusable(f"What {url} serves is not an agent card; check the URL.")
+    raise usage_error(f"The response from {url} is not an agent card; check the URL.")
 
 
 async def print_card(given: str) -> None:
@@ -81,33 +81,35 @@ async def print_card(given: str) -> None:
         print(json.dumps((await _read_card(http, target))[1], indent=2))
 
 
-async def reach(http: httpx.AsyncClient, target: Target) -> tuple[Agent, AgentCard]:
+async def connect_agent(http: httpx.AsyncClient, target: Target) -> tuple[Agent, AgentCard]:
     card, _ = await _read_card(http, target)
     try:
         if target.token:
-            near = [each for each in card.supported_interfaces if _is_at(each.url, target.url)]
-            if not near:
-                raise unusable(f"The card at {target.url} would send its token elsewhere; give the URL that it names.")
+            same_origin = [each for each in card.supported_interfaces if _has_origin(each.url, target.url)]
+            if not same_origin:
+                raise usage_error(
+                    f"The card at {target.url} would send its token elsewhere; give the URL that it names."
+                )
             card.ClearField("supported_interfaces")
-            card.supported_interfaces.extend(near)
+            card.supported_interfaces.extend(same_origin)
         config = ClientConfig(httpx_client=http, supported_protocol_bindings=["JSONRPC", "HTTP+JSON"])
         return ClientFactory(config).create(card), card
     except ValueError:
-        raise unusable(f"{target.url} offers neither JSON-RPC nor REST; turn one on there.") from None
+        raise usage_error(f"{target.url} offers neither JSON-RPC nor REST; enable one of them in that agent.") from None
 
 
 async def _tool_for(kernel: Client, target: Target, max_hops: int, stack: contextlib.AsyncExitStack) -> Tool:
-    client, card = await reach(await stack.enter_async_context(target.http()), target)
-    # With a prefix, a card cannot put itself in the pool of one of the application's own tools.
+    client, card = await connect_agent(await stack.enter_async_context(target.http()), target)
+    # The prefix stops a card from taking the name, and so the calls, of one of the application's own tools.
     name = target.name or "ask_" + ("_".join(re.findall(r"\w+", card.name.lower())) or "agent")
     delegate = Delegate(kernel, client, card, max_hops)
     stack.push_async_callback(delegate.close)
     return delegate.tool(name)
 
 
-def _is_at(url: str, home: httpx.URL) -> bool:
+def _has_origin(url: str, expected: httpx.URL) -> bool:
     try:
-        return origin(web_url(url)) == origin(home)
+        return origin(web_url(url)) == origin(expected)
     except ValueError:
         return False
 
@@ -119,8 +121,8 @@ async def serve(connection: Connection, agents: list[str], max_hops: int) -> Non
         for target in map(Target.of, agents):
             tool = await _tool_for(kernel, target, max_hops, stack)
             if tools.setdefault(tool.name, tool) is not tool:
-                raise unusable(f"Two agents would be the tool {tool.name}; name each, as NAME=URL.")
-        # Entered last, so that its calls end before the agents' connections do.
+                raise usage_error(f"Two agents would be the tool {tool.name}; name each, as NAME=URL.")
+        # Entered last, so that the kernel's tool calls end before the connections to the agents close.
         await stack.enter_async_context(kernel)
         for tool in tools.values():
             await kernel.register(tool)

@@ -1,4 +1,4 @@
-"""Another agent as a tool: one call is one turn of a task there."""
+"""Another agent as a tool. Each call sends one message to a task of that agent."""
 
 import asyncio
 import json
@@ -7,7 +7,7 @@ from a2a.client import Client as Agent
 from a2a.types import AgentCard, Message, Part, Role, SendMessageRequest
 
 from agentkernel_cli.clients.a2a import hops
-from agentkernel_cli.clients.a2a.remote_task import Turn
+from agentkernel_cli.clients.a2a.remote_task import RemoteTask
 from agentkernel_client import Client, Tool, ToolCall, ToolResult
 
 _MAX_DESCRIPTION = 1024
@@ -25,7 +25,7 @@ _SCHEMA = {
 class Delegate:
     def __init__(self, kernel: Client, agent: Agent, card: AgentCard, max_hops: int) -> None:
         self._kernel = kernel
-        self._turns: set[Turn] = set()
+        self._remote_tasks: set[RemoteTask] = set()
         self._agent = agent
         self._card = card
         self._max_hops = max_hops
@@ -36,39 +36,41 @@ class Delegate:
         return Tool(name, self._call, description=description[:_MAX_DESCRIPTION], schema=_SCHEMA)
 
     async def close(self) -> None:
-        """Waits for the cancels that are on their way."""
-        await asyncio.gather(*(turn.work for turn in self._turns), return_exceptions=True)
+        """Waits for pending cancellations."""
+        await asyncio.gather(*(remote_task.work for remote_task in self._remote_tasks), return_exceptions=True)
 
     async def _call(self, call: ToolCall) -> ToolResult:
-        if (so_far := hops.of_run(call.run_metadata)) >= self._max_hops:
-            words = f"The agent was not asked, because this task has been passed on {so_far} times. Answer it yourself."
-            return ToolResult(words, is_error=True)
+        if (hop_count := hops.of_run(call.run_metadata)) >= self._max_hops:
+            text = (
+                f"The agent was not asked, because this task has been passed on {hop_count} times. Answer it yourself."
+            )
+            return ToolResult(text, is_error=True)
         for name in ("context_id", "task_id"):
-            if call.input.get(name) and not await self._was_given(call, name):
-                words = f"The agent was not asked, because no result here had that {name}. Leave it out to begin anew."
-                return ToolResult(words, is_error=True)
+            if call.input.get(name) and not await self._is_known_id(call, name):
+                text = f"The agent was not asked, because no result here had that {name}. Leave it out to begin anew."
+                return ToolResult(text, is_error=True)
         message = Message(
             message_id=call.call_id,
             role=Role.ROLE_USER,
             parts=[Part(text=call.input["message"])],
             context_id=call.input.get("context_id"),
             task_id=call.input.get("task_id"),
-            metadata={hops.KEY: so_far + 1},
+            metadata={hops.KEY: hop_count + 1},
         )
-        # A task can be cancelled only once its id is known, which a blocking answer tells at the end.
+        # Cancelling needs the task's id, and a blocking request returns the id only when the task ends.
         polls = not (self._card.capabilities.streaming or message.task_id)
         request = SendMessageRequest(message=message, configuration={"return_immediately": polls})
-        turn = Turn(self._agent, request, progress=call.progress)
-        self._turns.add(turn)
-        turn.work.add_done_callback(lambda _: self._turns.discard(turn))
+        remote_task = RemoteTask(self._agent, request, progress=call.progress)
+        self._remote_tasks.add(remote_task)
+        remote_task.work.add_done_callback(lambda _: self._remote_tasks.discard(remote_task))
         try:
-            return await asyncio.shield(turn.work)
+            return await asyncio.shield(remote_task.work)
         except asyncio.CancelledError:
-            await turn.cancel()
+            await remote_task.cancel()
             raise
 
-    async def _was_given(self, call: ToolCall, name: str) -> bool:
-        """Models that make an id up make up the same one, and their users would then share a conversation."""
+    async def _is_known_id(self, call: ToolCall, name: str) -> bool:
+        """Whether an earlier result had this id. Models invent the same ids, so users could share a conversation."""
         fragment = f'"{name}":{json.dumps(call.input[name], ensure_ascii=False)}'
         found = await self._kernel.session(call.session_id).messages(query=fragment, role="user", omit_media=True)
         return any(each["kind"] == "tool_result" for each in found["messages"])

@@ -22,13 +22,13 @@ from agentkernel_cli.clients.a2a.tasks import Snapshot, Tasks, Update, status_up
 from agentkernel_client import KernelError, Session
 
 log = logging.getLogger(__name__)
-_REFUSALS = {
+_A2A_ERRORS = {
     "invalid_request": errors.InvalidParamsError,
     "limit_exceeded": errors.InvalidParamsError,
     "forbidden": errors.InvalidRequestError,
     "unauthorized": errors.InvalidRequestError,
 }
-_OUTAGES = {
+_UNAVAILABLE_MESSAGES = {
     "unreachable": "The kernel is out of reach; send the same request again later.",
     "closed": "The gateway is stopping, and its tasks go on; send the same request again.",
 }
@@ -41,7 +41,7 @@ class Handler(RequestHandler):
 
     @contextlib.contextmanager
     def _serving(self, params: Params, context: ServerCallContext) -> Iterator[Tasks]:
-        """The library would send the text of any other exception to the caller."""
+        """Converts failures to A2A errors. The library would send the text of any other exception to the caller."""
         kernel = _caller(context).kernel
         try:
             validate_proto_required_fields(params)
@@ -54,28 +54,28 @@ class Handler(RequestHandler):
             if error.code == "forbidden" and kernel.hello["role"] == "observer":
                 _caller(context).denied.set()
                 raise errors.InvalidRequestError(READ_ONLY) from None
-            refusal = _REFUSALS.get(error.code, errors.InternalError)
-            raise refusal(_OUTAGES.get(error.code, error.message)) from None
+            refusal = _A2A_ERRORS.get(error.code, errors.InternalError)
+            raise refusal(_UNAVAILABLE_MESSAGES.get(error.code, error.message)) from None
         except Exception:
             log.exception("A request failed.")
             raise errors.InternalError("The gateway failed; its log has the details.") from None
 
     async def on_message_send(self, params: wire.SendMessageRequest, context: ServerCallContext) -> wire.Task:
         with self._serving(params, context) as tasks:
-            now = await self._accept(tasks, params, context)
+            snapshot = await self._accept(tasks, params, context)
             if params.configuration.return_immediately:
-                return await _with_history(tasks, now, params.configuration)
-            async for _ in _until_rest(tasks, now):
+                return await _with_history(tasks, snapshot, params.configuration)
+            async for _ in _until_ended_or_waiting(tasks, snapshot):
                 pass
-            return await _with_history(tasks, await tasks.snapshot(now.run), params.configuration)
+            return await _with_history(tasks, await tasks.snapshot(snapshot.run), params.configuration)
 
     async def on_message_send_stream(
         self, params: wire.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[wire.Task | Update]:
         with self._serving(params, context) as tasks:
-            now = await self._accept(tasks, params, context)
-            yield await _with_history(tasks, now, params.configuration)
-            async with contextlib.aclosing(_until_rest(tasks, now)) as updates:
+            snapshot = await self._accept(tasks, params, context)
+            yield await _with_history(tasks, snapshot, params.configuration)
+            async with contextlib.aclosing(_until_ended_or_waiting(tasks, snapshot)) as updates:
                 async for update in updates:
                     yield update
 
@@ -83,13 +83,13 @@ class Handler(RequestHandler):
         paging.validate_history_length(params.configuration)
         if wants_push := params.configuration.HasField("task_push_notification_config"):
             self._pusher.check(params.configuration.task_push_notification_config)
-        now = await incoming.accept(
+        snapshot = await incoming.accept(
             tasks, self._config, params.message, context.state["headers"].get("traceparent", "")
         )
         if wants_push:
             setting = params.configuration.task_push_notification_config
-            await self._add_push(tasks.kernel.session(now.task.context_id), now.task.id, setting, context)
-        return now
+            await self._add_push(tasks.kernel.session(snapshot.task.context_id), snapshot.task.id, setting, context)
+        return snapshot
 
     async def on_get_task(self, params: wire.GetTaskRequest, context: ServerCallContext) -> wire.Task:
         with self._serving(params, context) as tasks:
@@ -103,19 +103,19 @@ class Handler(RequestHandler):
             paging.validate_history_length(params)
             cursor = paging.decode_list_tasks_cursor(params.page_token)
             if params.page_token and cursor is None:
-                raise errors.InvalidParamsError("pageToken is not one of ours; pass nextPageToken as it came.")
+                raise errors.InvalidParamsError("pageToken is not valid; pass nextPageToken unchanged.")
             matches = [
                 each
                 for each in await tasks.all(params.context_id)
                 if params.status in (wire.TaskState.TASK_STATE_UNSPECIFIED, each.task.status.state)
                 and each.task.status.timestamp.ToNanoseconds() >= params.status_timestamp_after.ToNanoseconds()
             ]
-            matches.sort(key=lambda each: _place(each).sort_key(), reverse=True)
-            rest = [each for each in matches if cursor is None or _place(each).sort_key() < cursor.sort_key()]
+            matches.sort(key=lambda each: _cursor_of(each).sort_key(), reverse=True)
+            rest = [each for each in matches if cursor is None or _cursor_of(each).sort_key() < cursor.sort_key()]
             page = [await _with_history(tasks, each, params) for each in rest[:size]]
             for task in () if params.include_artifacts else page:
                 task.ClearField("artifacts")
-            token = paging.encode_list_tasks_cursor(_place(rest[size - 1])) if len(rest) > size else ""
+            token = paging.encode_list_tasks_cursor(_cursor_of(rest[size - 1])) if len(rest) > size else ""
             return wire.ListTasksResponse(tasks=page, next_page_token=token, page_size=size, total_size=len(matches))
 
     async def on_cancel_task(self, params: wire.CancelTaskRequest, context: ServerCallContext) -> wire.Task:
@@ -131,11 +131,11 @@ class Handler(RequestHandler):
         self, params: wire.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[wire.Task | Update]:
         with self._serving(params, context) as tasks:
-            now = await tasks.snapshot(await tasks.find(params.id))
-            if now.has_ended:
-                raise errors.UnsupportedOperationError("The task has ended; get it instead.")
-            yield await _with_history(tasks, now, None)
-            async with contextlib.aclosing(tasks.follow(now)) as updates:
+            snapshot = await tasks.snapshot(await tasks.find(params.id))
+            if snapshot.has_ended:
+                raise errors.UnsupportedOperationError("The task has ended; use GetTask to read it.")
+            yield await _with_history(tasks, snapshot, None)
+            async with contextlib.aclosing(tasks.follow(snapshot)) as updates:
                 async for update in updates:
                     yield update
 
@@ -199,21 +199,21 @@ async def _session_of(tasks: Tasks, task_id: str) -> Session:
     return tasks.kernel.session((await tasks.find(task_id))["session_id"])
 
 
-def _place(snapshot: Snapshot) -> paging.ListTasksCursor:
+def _cursor_of(snapshot: Snapshot) -> paging.ListTasksCursor:
     return paging.ListTasksCursor(snapshot.task.status.timestamp.ToNanoseconds(), snapshot.task.id)
 
 
-async def _with_history(tasks: Tasks, now: Snapshot, wanted: paging.HistoryLengthConfig | None) -> wire.Task:
+async def _with_history(tasks: Tasks, snapshot: Snapshot, wanted: paging.HistoryLengthConfig | None) -> wire.Task:
     if wanted is None or not wanted.HasField("history_length") or wanted.history_length:
-        now.task.history.extend(await tasks.history(now.run))
-    return paging.apply_history_length(now.task, wanted)
+        snapshot.task.history.extend(await tasks.history(snapshot.run))
+    return paging.apply_history_length(snapshot.task, wanted)
 
 
-async def _until_rest(tasks: Tasks, now: Snapshot) -> AsyncGenerator[Update]:
-    if now.has_ended or now.question:
-        yield status_update(now.task)
+async def _until_ended_or_waiting(tasks: Tasks, snapshot: Snapshot) -> AsyncGenerator[Update]:
+    if snapshot.has_ended or snapshot.question:
+        yield status_update(snapshot.task)
         return
-    async with contextlib.aclosing(tasks.follow(now)) as updates:
+    async with contextlib.aclosing(tasks.follow(snapshot)) as updates:
         async for update in updates:
             yield update
             if isinstance(update, wire.TaskStatusUpdateEvent) and update.status.state in INTERRUPTED_TASK_STATES:

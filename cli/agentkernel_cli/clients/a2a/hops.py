@@ -1,4 +1,4 @@
-"""How many agents a task has passed through. It travels in a message's metadata, and then in the run's."""
+"""The number of agents that a task has passed through. It is kept in the message's metadata, then in the run's."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,5 +18,5 @@ def of_message(message: Message) -> int:
 
 
 def of_run(metadata: Mapping[str, Any]) -> int:
-    ours = metadata.get("a2a")
-    return int(ours.get("hops", 0)) if isinstance(ours, dict) else 0
+    a2a_metadata = metadata.get("a2a")
+    return int(a2a_metadata.get("hops", 0)) if isinstance(a2a_metadata, dict) else 0

@@ -1,4 +1,4 @@
-"""A caller's message: it starts a task, or replies to one."""
+"""Handles a caller's message, which either starts a task or replies to a task's question."""
 
 import hashlib
 import uuid
@@ -9,7 +9,7 @@ from a2a.utils.errors import InternalError, InvalidParamsError, UnsupportedOpera
 from agentkernel_cli.clients.a2a import hops, input_required, task_store
 from agentkernel_cli.clients.a2a.config import Config
 from agentkernel_cli.clients.a2a.parts import content_of
-from agentkernel_cli.clients.a2a.tasks import Snapshot, Tasks, is_task, outline
+from agentkernel_cli.clients.a2a.tasks import Snapshot, Tasks, is_task, task_from_run
 from agentkernel_client import KernelError, Session
 
 _REUSED = "This messageId was used for another message; give each message an id of its own."
@@ -32,9 +32,9 @@ async def _start(tasks: Tasks, config: Config, message: Message, traceparent: st
     content = content_of(message.parts)
     if not (content.text.strip() or content.images or content.audio or content.documents):
         raise InvalidParamsError("The message is empty; give some text, data or a file.")
-    # A new context is named after its first message, so that a repeat of that finds it.
+    # A new context's id is derived from its first message, so a retry of that message finds the same context.
     session = tasks.kernel.session(message.context_id or _key(message))
-    ours = {"context_id": session.id, "message_id": message.message_id, "hops": hops.of_message(message)}
+    a2a_metadata = {"context_id": session.id, "message_id": message.message_id, "hops": hops.of_message(message)}
     await _set_up(session, config)
     before = await session.state(omit_media=True)
     earlier, waiting = [each["run_id"] for each in before["queued_runs"]], None
@@ -50,10 +50,10 @@ async def _start(tasks: Tasks, config: Config, message: Message, traceparent: st
                 "images": content.images,
                 "audio": content.audio,
                 "documents": content.documents,
-                "metadata": {"a2a": ours},
+                "metadata": {"a2a": a2a_metadata},
                 "idempotency_key": _key(message),
                 "traceparent": traceparent,
-                # Queued behind a question, it would wait for a reply that its own caller owes.
+                # If queued behind an open question, the message would wait for a reply from its own caller.
                 "if_busy": "reject" if waiting else "queue",
                 "wait": False,
             },
@@ -68,9 +68,9 @@ async def _start(tasks: Tasks, config: Config, message: Message, traceparent: st
     run = await tasks.find(sent["run_id"])
     if sent["run_id"] in earlier or sent["status"] not in ("queued", "running"):
         return await tasks.snapshot(run)
-    # As it was at first, so that its stream is the same however quick the model is.
+    # Return the task's initial state, so that its stream is the same however fast the model is.
     run = {**run, "status": "queued", "finished_at": None}
-    return Snapshot(outline(run), run, before["current_seq"])
+    return Snapshot(task_from_run(run), run, before["current_seq"])
 
 
 async def _set_up(session: Session, config: Config) -> None:
@@ -82,7 +82,7 @@ async def _set_up(session: Session, config: Config) -> None:
     if "a2a_setup" not in info["metadata"]:
         if info["session"] is not None:
             raise InvalidParamsError("This contextId names a session that A2A did not make; give another, or none.")
-        # Claimed first, so that a setup which was cut short is not taken for somebody else's session.
+        # Mark the session first, so that an interrupted setup is not mistaken for another application's session.
         await session.update(metadata={"a2a_setup": ""})
     if config.profile is not None:
         try:
@@ -97,40 +97,40 @@ async def _set_up(session: Session, config: Config) -> None:
     elif any(tool["name"] == input_required.TOOL for tool in (await session.tool_list())["tools"]):
         await session.unregister(input_required.TOOL)
     metadata = info["metadata"] | {"a2a_setup": digest}
-    # Last, so that a setup which was cut short is done again.
+    # Store the digest last, so that an interrupted setup is repeated.
     await session.call(
         "session.update", {"toolsets": config.toolsets, "shared_tools": config.tools, "metadata": metadata}
     )
 
 
 async def _reply(tasks: Tasks, message: Message) -> Snapshot:
-    now = await tasks.snapshot(await tasks.find(message.task_id))
-    task, session = now.task, tasks.kernel.session(now.task.context_id)
+    snapshot = await tasks.snapshot(await tasks.find(message.task_id))
+    task, session = snapshot.task, tasks.kernel.session(snapshot.task.context_id)
     if message.context_id not in ("", task.context_id):
         raise InvalidParamsError("The task belongs to another context; give its own contextId, or none.")
-    if message.message_id == now.run["metadata"]["a2a"]["message_id"]:
-        return now
+    if message.message_id == snapshot.run["metadata"]["a2a"]["message_id"]:
+        return snapshot
     reply = {"message_id": message.message_id, "reply": content_of(message.parts).text}
     replies = task_store.select(await task_store.read(session), "reply", task.id)
     if earlier := next((each.body for each in replies if each.body["message_id"] == message.message_id), None):
         if earlier | reply != earlier:
             raise InvalidParamsError(_REUSED)
-        if now.question is None or now.question.id != earlier["question_id"]:
-            return now
-    if now.question is None:
-        state = "has ended" if now.has_ended else "has asked nothing"
+        if snapshot.question is None or snapshot.question.id != earlier["question_id"]:
+            return snapshot
+    if snapshot.question is None:
+        state = "has ended" if snapshot.has_ended else "has asked nothing"
         raise UnsupportedOperationError(f"The task {state}; send the message with its contextId and no taskId.")
-    command, payload = input_required.command_for(now.question, message)
-    # Noted first: whenever the gateway stops, a repeat of this reply can settle only this question.
-    asked = {"question_id": now.question.id, "question": now.question.parts[0].text}
-    note = await task_store.add(session, "reply", task.id, reply | asked)
+    command, payload = input_required.command_for(snapshot.question, message)
+    # Store the reply first, so that a retry after a gateway crash can only answer this same question.
+    asked = {"question_id": snapshot.question.id, "question": snapshot.question.parts[0].text}
+    record = await task_store.add(session, "reply", task.id, reply | asked)
     try:
         if not await input_required.settle(session, command, payload):
-            raise KernelError("invalid_request", "Something else settled the question first; get the task.")
+            raise KernelError("invalid_request", "The question was already answered; use GetTask to see the task.")
     except KernelError as error:
         if error.code in ("invalid_request", "limit_exceeded"):
-            await task_store.remove(session, note)
+            await task_store.remove(session, record)
         raise
     task.status.state = TaskState.TASK_STATE_WORKING
     task.status.ClearField("message")
-    return Snapshot(task, now.run, now.seq)
+    return Snapshot(task, snapshot.run, snapshot.seq)

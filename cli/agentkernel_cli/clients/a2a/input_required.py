@@ -1,4 +1,4 @@
-"""`input-required`: what a run waits for from its caller, and how a reply settles it."""
+"""The `input-required` state: the question that a run is waiting on, and how a caller's reply answers it."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from agentkernel_client import Session
 from agentkernel_client.types import SessionState
 
 TOOL = "ask_caller"
-_PATIENCE_MS = 7 * 24 * 3600 * 1000
+_REPLY_TIMEOUT_MS = 7 * 24 * 3600 * 1000
 _YES = re.compile(r"(yes|y|approved?)[.!]?", re.IGNORECASE)
 _NO = re.compile(r"(?:no|n|deny|denied)(?:[\s,.:;!]+(.*))?", re.IGNORECASE | re.DOTALL)
 
@@ -22,25 +22,25 @@ _NO = re.compile(r"(?:no|n|deny|denied)(?:[\s,.:;!]+(.*))?", re.IGNORECASE | re.
 @dataclass(frozen=True)
 class Question:
     id: str
-    """Of the call, or of the approval."""
+    """The id of the tool call or the approval."""
     parts: list[Part]
     asked_at: str
     is_approval: bool
 
 
 async def offer(session: Session) -> None:
-    """The tool has no executor. Since nobody claims it, a call stays open in the kernel until a reply settles it."""
+    """Registers the tool for questions. It has no executor, so a call stays open until the caller replies."""
     definition = {
         "tool_name": TOOL,
         "description": "Ask whoever gave you the task a question, and wait for the reply. "
         "Use it only if you cannot go on without one, and never to give your answer.",
         "schema": {"type": "object", "properties": {"question": {"type": "string"}}, "required": ["question"]},
     }
-    await session.call("tool.register", definition | {"ack": True, "timeout_ms": _PATIENCE_MS})
+    await session.call("tool.register", definition | {"ack": True, "timeout_ms": _REPLY_TIMEOUT_MS})
 
 
 async def first_open(session: Session, state: SessionState, *, approvals: bool) -> Question | None:
-    """Of the session's active run."""
+    """Returns the first unanswered question of the session's active run."""
     calls = {call["call_id"]: call["tool_name"] for call in state["pending_tools"]}
     for message in state["recent_messages"] if TOOL in calls.values() else ():
         for block in message["content"]:
@@ -48,9 +48,9 @@ async def first_open(session: Session, state: SessionState, *, approvals: bool) 
                 return Question(block["id"], [Part(text=block["input"]["question"])], message["created_at"], False)
     for each in (await session.approval_list(status="committed"))["approvals"] if calls and approvals else ():
         if each["call_id"] in calls:
-            words = f"May {each['tool_name']} run with {json.dumps(each['input'], ensure_ascii=False)}? Say yes or no."
-            facts = {"approval_id": each["approval_id"], "tool_name": each["tool_name"], "input": each["input"]}
-            parts = [Part(text=words), ParseDict({"data": facts}, Part())]
+            text = f"May {each['tool_name']} run with {json.dumps(each['input'], ensure_ascii=False)}? Say yes or no."
+            details = {"approval_id": each["approval_id"], "tool_name": each["tool_name"], "input": each["input"]}
+            parts = [Part(text=text), ParseDict({"data": details}, Part())]
             return Question(each["approval_id"], parts, each["created_at"], True)
     return None
 
@@ -65,7 +65,7 @@ def command_for(question: Question, reply: Message) -> tuple[str, dict[str, Any]
 
 
 async def settle(session: Session, command: str, payload: dict[str, Any]) -> bool:
-    """The kernel takes the first answer. False if that was a different one."""
+    """Sends the answer. Returns False if the kernel had already accepted a different answer."""
     outcome = await session.call(command, payload)
     if outcome["accepted"]:
         return True
@@ -83,9 +83,9 @@ def _decision(reply: Message) -> dict[str, Any]:
             if unknown := sorted(data.keys() - {"approve", "reason", "approval_id"}):
                 raise InvalidParamsError(f"A decision has no field {unknown[0][:80]!r}; send only approve and reason.")
             return {"approve": data["approve"], "reason": str(data.get("reason") or "")}
-    words = " ".join(part.text for part in reply.parts).strip()
-    if _YES.fullmatch(words):
+    text = " ".join(part.text for part in reply.parts).strip()
+    if _YES.fullmatch(text):
         return {"approve": True}
-    if denial := _NO.fullmatch(words):
+    if denial := _NO.fullmatch(text):
         return {"approve": False, "reason": denial[1] or ""}
     raise InvalidParamsError('The task waits for an approval; reply "yes", or "no" with a reason if you like.')

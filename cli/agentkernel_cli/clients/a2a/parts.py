@@ -1,4 +1,4 @@
-"""A2A's parts as the kernel's text and media."""
+"""Converts A2A parts to the kernel's text and media."""
 
 import base64
 import json
@@ -11,6 +11,7 @@ from a2a.types import Part
 from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
 from google.protobuf.json_format import MessageToDict
 
+from agentkernel_cli.clients.text import NotText, decode_text
 from agentkernel_client.types import Audio, Document
 
 INPUT_MODES = ["text/plain", "application/json", "application/pdf", "image/*", "audio/*"]
@@ -29,7 +30,7 @@ class Content:
 
 
 def data_as_text(part: Part) -> str:
-    """Protobuf makes a float of every number, and a model that is given 17.0 looks for the order 17.0."""
+    """Protobuf turns every number into a float. Restore integers, or a model would look up order 17 as 17.0."""
     data = json.loads(json.dumps(MessageToDict(part.data)), parse_float=_number)
     return json.dumps(data, ensure_ascii=False, sort_keys=True)
 
@@ -84,7 +85,7 @@ def _add_file(content: Content, data: bytes, media_type: str, name: str) -> None
         content.documents.append({"data": encoded, "media_type": media_type, "name": name or "document"})
     else:
         try:
-            content.texts.append(f"{name or 'A file'} holds:\n{data.decode('utf-8-sig')}")
-        except UnicodeDecodeError:
+            content.texts.append(f"{name or 'A file'} holds:\n{decode_text(data)}")
+        except NotText:
             problem = f"A file of type {media_type[:80]} cannot be read; send UTF-8 text, an image, audio or a PDF."
             raise ContentTypeNotSupportedError(problem) from None

@@ -1,4 +1,4 @@
-"""Push notifications. Settings and deliveries are notes in the kernel; only the watching is done here."""
+"""Push notifications. Their settings and delivery records are stored in the kernel; this module sends them."""
 
 import asyncio
 import contextlib
@@ -20,41 +20,41 @@ from agentkernel_cli.clients.a2a.urls import is_under, web_url
 from agentkernel_client import Client, KernelError, Session, connect
 
 log = logging.getLogger(__name__)
-_PAUSES = (0.5, 1, 2, 4, 8, 15, 30, 60, 60, 60)
+_RETRY_DELAYS = (0.5, 1, 2, 4, 8, 15, 30, 60, 60, 60)
 _ATTEMPT_SECONDS = 10
 _MAX_SETTINGS = 10
 _END = "end"
 _WORKING = TaskState.TASK_STATE_WORKING
 
 
-def setting_of(note: task_store.Note) -> TaskPushNotificationConfig:
-    return ParseDict(note.body["setting"], TaskPushNotificationConfig())
+def setting_of(record: task_store.TaskRecord) -> TaskPushNotificationConfig:
+    return ParseDict(record.body["setting"], TaskPushNotificationConfig())
 
 
-def _current(found: list[task_store.Note], task_id: str) -> dict[str, task_store.Note]:
-    return {note.body["setting"]["id"]: note for note in task_store.select(found, "push", task_id)}
+def _current(found: list[task_store.TaskRecord], task_id: str) -> dict[str, task_store.TaskRecord]:
+    return {record.body["setting"]["id"]: record for record in task_store.select(found, "push", task_id)}
 
 
-async def settings(session: Session, task_id: str) -> dict[str, task_store.Note]:
+async def settings(session: Session, task_id: str) -> dict[str, task_store.TaskRecord]:
     return _current(await task_store.read(session), task_id)
 
 
 async def remove(session: Session, task_id: str, setting_id: str, *, keep_newest: bool = False) -> None:
     found = task_store.select(await task_store.read(session), "push", task_id)
-    for note in [each for each in found if each.body["setting"]["id"] == setting_id][: -1 if keep_newest else None]:
-        await task_store.remove(session, note)
+    for record in [each for each in found if each.body["setting"]["id"] == setting_id][: -1 if keep_newest else None]:
+        await task_store.remove(session, record)
 
 
-def _was_pushed(found: list[task_store.Note], setting: task_store.Note, occasion: str) -> bool:
-    mark = {"setting": setting.id, "occasion": occasion}
-    return any(note.body == mark for note in task_store.select(found, "pushed", setting.task_id))
+def _was_pushed(found: list[task_store.TaskRecord], setting: task_store.TaskRecord, trigger: str) -> bool:
+    mark = {"setting": setting.id, "occasion": trigger}
+    return any(record.body == mark for record in task_store.select(found, "pushed", setting.task_id))
 
 
-async def _owed(session: Session) -> list[task_store.Note]:
+async def _pending(session: Session) -> list[task_store.TaskRecord]:
     found = await task_store.read(session)
-    task_ids = {note.task_id for note in found if note.kind == "push"}
-    current = [note for task_id in task_ids for note in _current(found, task_id).values()]
-    return [note for note in current if not _was_pushed(found, note, _END)]
+    task_ids = {record.task_id for record in found if record.kind == "push"}
+    current = [record for task_id in task_ids for record in _current(found, task_id).values()]
+    return [record for record in current if not _was_pushed(found, record, _END)]
 
 
 async def _labelled(kernel: Client) -> set[str]:
@@ -74,7 +74,7 @@ def _headers(setting: TaskPushNotificationConfig) -> dict[str, str]:
 
 
 @dataclass
-class _Shared:
+class _SharedClient:
     kernel: Client
     users: int = 0
 
@@ -85,7 +85,7 @@ class Pusher:
     config: Config
     http: httpx.AsyncClient
     _jobs: dict[tuple[str, str], asyncio.Task[None]] = field(default_factory=dict)
-    _clients: dict[str, _Shared] = field(default_factory=dict)
+    _clients: dict[str, _SharedClient] = field(default_factory=dict)
     _resumed: set[str] = field(default_factory=set)
 
     def check(self, setting: TaskPushNotificationConfig) -> None:
@@ -99,7 +99,7 @@ class Pusher:
             raise InvalidParamsError("A push token or credential cannot go in a header; use printable ASCII.")
 
     async def add(self, session: Session, token: str, setting: TaskPushNotificationConfig, *, legacy: bool) -> None:
-        """`legacy`: the caller speaks 0.3."""
+        """`legacy` means that the caller uses A2A 0.3."""
         body = {"setting": MessageToDict(setting), "legacy": legacy}
         before = await settings(session, setting.task_id)
         if setting.id not in before and len(before) >= _MAX_SETTINGS:
@@ -111,11 +111,11 @@ class Pusher:
         await self._watch_all(session, token)
 
     def resume(self, kernel: Client, token: str) -> None:
-        """Takes up what was owed to a tenant when the gateway last stopped. That needs one of the tenant's tokens."""
+        """Resumes the tenant's notifications that were pending when the gateway stopped. Needs the tenant's token."""
         tenant = kernel.hello["tenant"]
         if self.config.allow_push and kernel.hello["role"] != "observer" and tenant not in self._resumed:
             self._resumed.add(tenant)
-            self._start(tenant, "", token, lambda own: self._find_owed(own, token))
+            self._start(tenant, "", token, lambda own: self._resume_pending(own, token))
 
     async def close(self) -> None:
         for job in self._jobs.values():
@@ -128,7 +128,7 @@ class Pusher:
                 async with self._client(token) as kernel:
                     await work(kernel)
             except KernelError as error:
-                log.warning("Push notifications for %s wait for its next request: %s", tenant, error)
+                log.warning("Push notifications for tenant %s are paused until its next request: %s", tenant, error)
                 self._resumed.discard(tenant)
             finally:
                 del self._jobs[tenant, name]
@@ -140,7 +140,7 @@ class Pusher:
     async def _client(self, token: str) -> AsyncIterator[Client]:
         if token not in self._clients:
             forever = float("inf")
-            self._clients[token] = _Shared(connect(self.kernel_url, token=token, wait=forever, retry_for=forever))
+            self._clients[token] = _SharedClient(connect(self.kernel_url, token=token, wait=forever, retry_for=forever))
         shared = self._clients[token]
         shared.users += 1
         try:
@@ -150,7 +150,7 @@ class Pusher:
             if not shared.users:
                 await self._clients.pop(token).kernel.close()
 
-    async def _find_owed(self, kernel: Client, token: str) -> None:
+    async def _resume_pending(self, kernel: Client, token: str) -> None:
         session_ids: set[str] = set()
         # A session that changes moves to the first page, so one pass can miss it.
         while missed := await _labelled(kernel) - session_ids:
@@ -159,53 +159,53 @@ class Pusher:
             await self._watch_all(kernel.session(session_id), token)
 
     async def _watch_all(self, session: Session, token: str) -> None:
-        for note in await _owed(session):
+        for record in await _pending(session):
 
-            def work(own: Client, note: task_store.Note = note) -> Coroutine[Any, Any, None]:
-                return self._watch(own.session(session.id), note)
+            def work(own: Client, record: task_store.TaskRecord = record) -> Coroutine[Any, Any, None]:
+                return self._watch(own.session(session.id), record)
 
-            self._start(session.client.hello["tenant"], note.id, token, work)
+            self._start(session.client.hello["tenant"], record.id, token, work)
 
-    async def _watch(self, session: Session, note: task_store.Note) -> None:
+    async def _watch(self, session: Session, record: task_store.TaskRecord) -> None:
         tasks = Tasks(session.client, approvals=self.config.caller_approves)
         with contextlib.suppress(TaskNotFoundError):
-            now = await tasks.snapshot(await tasks.find(note.task_id))
-            # A fork has copies of the notes.
-            if now.task.context_id != session.id:
+            snapshot = await tasks.snapshot(await tasks.find(record.task_id))
+            # A forked session has copies of the original session's records.
+            if snapshot.task.context_id != session.id:
                 return
-            await self._notify(session, note, now)
-            if not now.has_ended:
-                async with contextlib.aclosing(tasks.follow(now)) as updates:
+            await self._notify(session, record, snapshot)
+            if not snapshot.has_ended:
+                async with contextlib.aclosing(tasks.follow(snapshot)) as updates:
                     async for update in updates:
                         if isinstance(update, TaskStatusUpdateEvent) and update.status.state != _WORKING:
-                            await self._notify(session, note, await tasks.snapshot(now.run))
-            if not await _owed(session):
+                            await self._notify(session, record, await tasks.snapshot(snapshot.run))
+            if not await _pending(session):
                 await task_store.label(session, a2a_push=False)
-                # A setting may have come in between.
-                if await _owed(session):
+                # A new setting may have been added since the first check.
+                if await _pending(session):
                     await task_store.label(session, a2a_push=True)
 
-    async def _notify(self, session: Session, note: task_store.Note, now: Snapshot) -> None:
-        occasion = _END if now.has_ended else now.question and now.question.id
-        if not occasion:
+    async def _notify(self, session: Session, record: task_store.TaskRecord, snapshot: Snapshot) -> None:
+        trigger = _END if snapshot.has_ended else snapshot.question and snapshot.question.id
+        if not trigger:
             return
-        setting = setting_of(note)
-        for pause in (*_PAUSES, None):
+        setting = setting_of(record)
+        for pause in (*_RETRY_DELAYS, None):
             found = await task_store.read(session)
-            if _current(found, note.task_id).get(setting.id) != note or _was_pushed(found, note, occasion):
+            if _current(found, record.task_id).get(setting.id) != record or _was_pushed(found, record, trigger):
                 return
-            problem, may_pass = await self._post(setting, now.task, legacy=note.body["legacy"])
-            if not may_pass or pause is None:
+            problem, retryable = await self._post(setting, snapshot.task, legacy=record.body["legacy"])
+            if not retryable or pause is None:
                 break
             await asyncio.sleep(pause)
         if problem:
-            log.warning("Gave up a push for %s to %s: %s.", note.task_id, web_url(setting.url).host, problem)
-        # A note would make a deleted session anew.
-        if await settings(session, note.task_id):
-            await task_store.add(session, "pushed", note.task_id, {"setting": note.id, "occasion": occasion})
+            log.warning("Gave up a push for %s to %s: %s.", record.task_id, web_url(setting.url).host, problem)
+        # Adding a record to a deleted session would create the session again.
+        if await settings(session, record.task_id):
+            await task_store.add(session, "pushed", record.task_id, {"setting": record.id, "occasion": trigger})
 
     async def _post(self, setting: TaskPushNotificationConfig, task: Task, *, legacy: bool) -> tuple[str, bool]:
-        """Gives what went wrong, if anything, and whether that may pass."""
+        """Returns the error, or an empty string, and whether a retry may succeed."""
         if not is_under(setting.url, self.config.allow_push):
             return "the URL is no longer allowed", False
         if legacy:

@@ -1,4 +1,4 @@
-"""One message to another agent, followed until its task ends or asks something."""
+"""Sends one message to another agent, and follows its task until the task ends or needs input."""
 
 import asyncio
 import contextlib
@@ -14,10 +14,11 @@ from a2a.utils.constants import INTERRUPTED_TASK_STATES, TERMINAL_TASK_STATES
 from a2a.utils.errors import A2AError, InternalError
 
 from agentkernel_cli.clients.a2a.parts import data_as_text
+from agentkernel_cli.clients.text import NotText, decode_text
 from agentkernel_client import ToolResult
 
 log = logging.getLogger(__name__)
-_AT_REST = TERMINAL_TASK_STATES | INTERRUPTED_TASK_STATES
+_ENDED_OR_WAITING = TERMINAL_TASK_STATES | INTERRUPTED_TASK_STATES
 _SUCCESSES = (TaskState.TASK_STATE_COMPLETED, TaskState.TASK_STATE_INPUT_REQUIRED)
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _OUTAGE_SECONDS = 120
@@ -25,30 +26,30 @@ _CANCEL_SECONDS = 10
 _PROGRESS_SECONDS = 1
 
 
-class Turn:
+class RemoteTask:
     def __init__(
         self,
         agent: Agent,
         request: SendMessageRequest,
         *,
         progress: Callable[[str], None] = lambda _: None,
-        longest_pause: float = 2,
+        max_poll_interval: float = 2,
     ) -> None:
-        self._longest_pause = longest_pause
+        self._max_poll_interval = max_poll_interval
         self._agent = agent
         self._progress = progress
         self._message_id = request.message.message_id
         self.task = Task()
         self._replies_to = request.message.task_id
-        self._is_named = asyncio.Event()
+        self._has_task_id = asyncio.Event()
         self._reported = ("", 0.0)
-        self.work = asyncio.create_task(self._take(request))
+        self.work = asyncio.create_task(self._run(request))
 
     async def cancel(self) -> None:
         try:
             async with asyncio.timeout(_CANCEL_SECONDS):
                 if not self._replies_to:
-                    await self._is_named.wait()
+                    await self._has_task_id.wait()
                 if (task_id := self._replies_to or self.task.id) and self.task.status.state not in TERMINAL_TASK_STATES:
                     await self._agent.cancel_task(CancelTaskRequest(id=task_id))
         except (A2AError, TimeoutError) as error:
@@ -56,7 +57,7 @@ class Turn:
         finally:
             self.work.cancel()
 
-    async def _take(self, request: SendMessageRequest) -> ToolResult:
+    async def _run(self, request: SendMessageRequest) -> ToolResult:
         try:
             try:
                 await self._read(self._agent.send_message(request))
@@ -65,29 +66,29 @@ class Turn:
                     raise
             await self._poll()
         except A2AClientError as error:
-            words = f"The agent could not be reached, and may or may not have done the work. {error}"
-            return ToolResult(words, is_error=True)
+            text = f"The agent could not be reached, and may or may not have done the work. {error}"
+            return ToolResult(text, is_error=True)
         except A2AError as error:
             return ToolResult(f"The agent refused: {error}", is_error=True)
         finally:
-            self._is_named.set()
+            self._has_task_id.set()
         return _result(self.task)
 
     async def _read(self, stream: AsyncIterator[StreamResponse]) -> None:
         async with contextlib.aclosing(stream):  # type: ignore[type-var]
             async for event in stream:
                 _apply(self.task, event)
-                self._is_named.set()
-                # The task with which a reply's stream begins may still hold the question.
-                if event.HasField("status_update") and self.task.status.state in _AT_REST:
+                self._has_task_id.set()
+                # After a reply, the stream's first task snapshot may still show the old question.
+                if event.HasField("status_update") and self.task.status.state in _ENDED_OR_WAITING:
                     return
                 self._report()
 
     async def _poll(self) -> None:
         """For an agent that does not stream, or whose stream broke. The message is never sent twice."""
         pause, last_heard = 0.05, time.monotonic()
-        while self.task.status.state not in _AT_REST:
-            await asyncio.sleep(pause := min(pause * 2, self._longest_pause))
+        while self.task.status.state not in _ENDED_OR_WAITING:
+            await asyncio.sleep(pause := min(pause * 2, self._max_poll_interval))
             if not self.task.id:
                 raise A2AClientError("It answered with neither a task nor a message.")
             try:
@@ -99,11 +100,11 @@ class Turn:
                     raise
 
     def _report(self) -> None:
-        """Each is stored in the kernel, so the same words are said only now and then."""
-        words, now = _text(self.task.status.message.parts) or _state(self.task), time.monotonic()
-        if words != self._reported[0] or now - self._reported[1] > _PROGRESS_SECONDS:
-            self._reported = (words, now)
-            self._progress(words)
+        """Reports progress. The kernel stores every report, so identical reports are rate-limited."""
+        text, now = _text(self.task.status.message.parts) or _state(self.task), time.monotonic()
+        if text != self._reported[0] or now - self._reported[1] > _PROGRESS_SECONDS:
+            self._reported = (text, now)
+            self._progress(text)
 
 
 def _apply(task: Task, event: StreamResponse) -> None:
@@ -133,19 +134,19 @@ def _state(task: Task) -> str:
 
 
 def _text(parts: Iterable[Part]) -> str:
-    """Pieces of text are joined as they are, since a stream may have cut them anywhere."""
-    return "".join(part.text if part.HasField("text") else f"\n{_in_words(part)}\n" for part in parts).strip()
+    """Joins text parts with no separator, since a stream may split the text anywhere."""
+    return "".join(part.text if part.HasField("text") else f"\n{_describe_part(part)}\n" for part in parts).strip()
 
 
-def _in_words(part: Part) -> str:
+def _describe_part(part: Part) -> str:
     name = part.filename or "A file"
     if part.HasField("data"):
         return data_as_text(part)
     if part.HasField("url"):
         return f"{name} is at {part.url}"
     try:
-        return f"{name} holds:\n{part.raw.decode()}"
-    except UnicodeDecodeError:
+        return f"{name} holds:\n{decode_text(part.raw)}"
+    except NotText:
         return f"{name} ({part.media_type or 'of no type'}) has {len(part.raw)} bytes."
 
 

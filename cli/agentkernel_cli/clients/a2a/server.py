@@ -16,13 +16,13 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from agentkernel_cli.clients.a2a.auth import Admission
+from agentkernel_cli.clients.a2a.auth import Authenticator
 from agentkernel_cli.clients.a2a.cards import card_for
 from agentkernel_cli.clients.a2a.config import Config, load
 from agentkernel_cli.clients.a2a.handler import Handler
 from agentkernel_cli.clients.a2a.push import Pusher
 from agentkernel_cli.clients.a2a.urls import CARD_PATHS, is_local
-from agentkernel_cli.clients.connection import Connection, unusable
+from agentkernel_cli.clients.connection import Connection, usage_error
 from agentkernel_client import Client, KernelError
 
 _MAX_REQUEST = 32 * 2**20
@@ -30,10 +30,10 @@ _DRAIN_SECONDS = 10
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: Config, pusher: Pusher, admission: Admission) -> None:
+    def __init__(self, config: Config, pusher: Pusher, authenticator: Authenticator) -> None:
         async def card(request: Request) -> Response:
             try:
-                needs_token = await admission.needs_token()
+                needs_token = await authenticator.needs_token()
             except KernelError:
                 needs_token = False
             return JSONResponse(agent_card_to_dict(card_for(config, str(request.base_url), needs_token=needs_token)))
@@ -44,16 +44,16 @@ class _Server(uvicorn.Server):
             *create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True, shutdown_grace_period=_DRAIN_SECONDS),
             *create_rest_routes(handler, shutdown_grace_period=_DRAIN_SECONDS),
         ]
-        app = admission.guard(Starlette(routes=routes, max_body_size=_MAX_REQUEST))
+        app = authenticator.guard(Starlette(routes=routes, max_body_size=_MAX_REQUEST))
         super().__init__(
             uvicorn.Config(app, log_config=None, lifespan="off", ws="none", timeout_graceful_shutdown=_DRAIN_SECONDS)
         )
-        self._admission = admission
+        self._authenticator = authenticator
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         for listener in self.servers:
             listener.close()
-        await self._admission.dismiss_all()
+        await self._authenticator.disconnect_all()
         await super().shutdown(sockets)
 
 
@@ -70,7 +70,7 @@ def _listen(addr: str, *, anywhere: bool) -> socket.socket:
         problem = f"--addr {addr!r} is not HOST:PORT; give one such as 127.0.0.1:8080."
     except OSError as error:
         problem = f"Cannot listen on {addr} ({error.strerror}); choose another with --addr."
-    raise unusable(problem)
+    raise usage_error(problem)
 
 
 async def _check_profile(kernel: Client, config: Config, path: Path | None) -> None:
@@ -78,8 +78,8 @@ async def _check_profile(kernel: Client, config: Config, path: Path | None) -> N
     if config.profile not in (None, "default") and sees_every_profile:
         names = [each["name"] for each in (await kernel.provider_models())["profiles"]]
         if config.profile not in names:
-            problem = f"profile in {path} is not the kernel's; use one of {', '.join(names)}."
-            raise unusable(problem)
+            problem = f"profile in {path} is not one of the kernel's profiles; use one of {', '.join(names)}."
+            raise usage_error(problem)
 
 
 async def serve(connection: Connection, addr: str, config_path: Path | None, *, no_auth: bool) -> None:
@@ -88,15 +88,15 @@ async def serve(connection: Connection, addr: str, config_path: Path | None, *, 
     async with contextlib.AsyncExitStack() as stack:
         pusher = Pusher(kernel_url, config, await stack.enter_async_context(httpx.AsyncClient(timeout=None)))
         stack.push_async_callback(pusher.close)
-        admission = Admission(pusher, no_auth=no_auth)
-        needs_token = await admission.needs_token()
+        authenticator = Authenticator(pusher, no_auth=no_auth)
+        needs_token = await authenticator.needs_token()
         listener = stack.enter_context(_listen(addr, anywhere=needs_token or no_auth))
         if own_token or not needs_token:
             async with connection.open() as kernel:
                 await _check_profile(kernel, config, config_path)
                 pusher.resume(kernel, own_token)
-        server = _Server(config, pusher, admission)
-        # Uvicorn raises a signal again once it has stopped, which would end the process before the rest is closed.
+        server = _Server(config, pusher, authenticator)
+        # Uvicorn raises the signal again after it stops, which would end the process before the cleanup here.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
         url = f"http://{addr.rpartition(':')[0]}:{listener.getsockname()[1]}/"

@@ -1,4 +1,4 @@
-"""Runs as tasks. A task is never stored: it is read from the kernel each time."""
+"""Presents runs as A2A tasks. A task is never stored: it is built from the kernel's state on each request."""
 
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
@@ -31,7 +31,7 @@ _STATES = {
     "cancelled": TaskState.TASK_STATE_CANCELED,
     "failed": TaskState.TASK_STATE_FAILED,
 }
-_ENDINGS = ("run.completed", "run.cancelled", "run.failed")
+_FINAL_EVENTS = ("run.completed", "run.cancelled", "run.failed")
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Snapshot:
     task: Task
     run: RunDetails
     seq: int = 0
-    """The session's events after this one are news."""
+    """The sequence number of the last event that the snapshot includes."""
     question: input_required.Question | None = None
 
     @property
@@ -49,18 +49,18 @@ class Snapshot:
 
 def is_task(run: RunDetails) -> bool:
     """A child agent's run has its parent's metadata, but not its session."""
-    ours = run["metadata"].get("a2a")
-    return isinstance(ours, dict) and ours.get("context_id") == run["session_id"]
+    a2a_metadata = run["metadata"].get("a2a")
+    return isinstance(a2a_metadata, dict) and a2a_metadata.get("context_id") == run["session_id"]
 
 
-def outline(run: RunDetails) -> Task:
-    """All that the run's own record tells, which for a finished run is all but the history."""
+def task_from_run(run: RunDetails) -> Task:
+    """Builds a task from the run's details alone. For a finished run, only the history is missing."""
     task = Task(id=run["run_id"], context_id=run["session_id"])
     reason = [Part(text=run["error"])] if run["status"] == "failed" else []
     task.status.CopyFrom(_status(task, _STATES[run["status"]], run["finished_at"] or run["created_at"], "end", reason))
     if run["finished_at"]:
-        facts: dict[str, Any] = dict(run)
-        task.metadata.update({name: value for name, value in facts.items() if name in ("usage", "code")})
+        details: dict[str, Any] = dict(run)
+        task.metadata.update({name: value for name, value in details.items() if name in ("usage", "code")})
         if run["content"] or run["status"] == "completed":
             task.artifacts.append(_answer(run["content"]))
     return task
@@ -72,7 +72,7 @@ def status_update(task: Task) -> TaskStatusUpdateEvent:
 
 
 class Tasks:
-    """One tenant's."""
+    """The tasks of one tenant."""
 
     def __init__(self, kernel: Client, *, approvals: bool) -> None:
         self.kernel = kernel
@@ -89,24 +89,24 @@ class Tasks:
 
     async def snapshot(self, run: RunDetails) -> Snapshot:
         if run["finished_at"]:
-            return Snapshot(outline(run), run)
+            return Snapshot(task_from_run(run), run)
         session = self.kernel.session(run["session_id"])
         state = await session.state(omit_media=True)
-        # Read after the state: if it is unfinished now, its end is among the later events.
+        # Read the run after the state. If the run is still unfinished, its final event comes after `current_seq`.
         run = await self.find(run["run_id"])
-        now = Snapshot(outline(run), run, state["current_seq"])
-        if not now.has_ended and state["active_run"] and state["active_run"]["run_id"] == run["run_id"]:
+        current = Snapshot(task_from_run(run), run, state["current_seq"])
+        if not current.has_ended and state["active_run"] and state["active_run"]["run_id"] == run["run_id"]:
             if state["partial_text"]:
-                now.task.artifacts.append(_answer(state["partial_text"]))
+                current.task.artifacts.append(_answer(state["partial_text"]))
             if asked := await input_required.first_open(session, state, approvals=self._approvals):
-                now.question, waiting = asked, TaskState.TASK_STATE_INPUT_REQUIRED
-                now.task.status.CopyFrom(_status(now.task, waiting, asked.asked_at, asked.id, asked.parts))
-        return now
+                current.question, waiting = asked, TaskState.TASK_STATE_INPUT_REQUIRED
+                current.task.status.CopyFrom(_status(current.task, waiting, asked.asked_at, asked.id, asked.parts))
+        return current
 
     async def all(self, context_id: str) -> list[Snapshot]:
         scope: Client | Session = self.kernel.session(context_id) if context_id else self.kernel
         found = {}
-        # The unfinished come first, so that one which ends meanwhile is not missed.
+        # List unfinished runs first, so that a run which ends in between is not missed.
         for session_id in [context_id] if context_id else (await self.kernel.runtime_sessions())["sessions"]:
             state = await self.kernel.session(session_id).state(omit_media=True)
             active = [state["active_run"]["run_id"]] if state["active_run"] else []
@@ -118,25 +118,25 @@ class Tasks:
         cursor, has_more = "0", True
         while has_more:
             page = await scope.run_list(cursor=cursor, limit=1000)
-            found |= {run["run_id"]: Snapshot(outline(run), run) for run in page["runs"] if is_task(run)}
+            found |= {run["run_id"]: Snapshot(task_from_run(run), run) for run in page["runs"] if is_task(run)}
             cursor, has_more = page["next_cursor"], page["has_more"]
         return list(found.values())
 
     async def history(self, run: RunDetails) -> list[Message]:
-        """The caller's first message, and each question with its reply. Media is left out."""
-        session, task = self.kernel.session(run["session_id"]), outline(run)
+        """Returns the caller's first message, and each question with its reply. Media is left out."""
+        session, task = self.kernel.session(run["session_id"]), task_from_run(run)
         opening = await session.messages(run_id=run["run_id"], role="user", limit=1, omit_media=True)
         first_id = run["metadata"]["a2a"]["message_id"]
         history = [_message(task, Role.ROLE_USER, first_id, [Part(text=each["text"])]) for each in opening["messages"]]
         replies = task_store.select(await task_store.read(session), "reply", task.id) if run["tool_calls_made"] else []
-        for note in {each.body["message_id"]: each for each in replies}.values():
-            asked_id = f"{task.id}-{note.body['question_id']}"
-            history.append(_message(task, Role.ROLE_AGENT, asked_id, [Part(text=note.body["question"])]))
-            history.append(_message(task, Role.ROLE_USER, note.body["message_id"], [Part(text=note.body["reply"])]))
+        for record in {each.body["message_id"]: each for each in replies}.values():
+            asked_id = f"{task.id}-{record.body['question_id']}"
+            history.append(_message(task, Role.ROLE_AGENT, asked_id, [Part(text=record.body["question"])]))
+            history.append(_message(task, Role.ROLE_USER, record.body["message_id"], [Part(text=record.body["reply"])]))
         return history
 
     async def follow(self, start: Snapshot) -> AsyncGenerator[Update, None]:
-        """What happens after the snapshot, through the task's end."""
+        """Yields the updates after the snapshot, until the task ends."""
         task, question = start.task, start.question
         answer = _AnswerStream(task)
         async with aclosing(self.kernel.session(task.context_id).events(start.seq)) as events:
@@ -151,17 +151,17 @@ class Tasks:
                     yield answer.clear()
                 elif event.type in ("model.step", "run.retrying", "run.resumed"):
                     answer.begin_again()
-                elif event.type in _ENDINGS:
-                    ended = outline(await self.find(task.id))
+                elif event.type in _FINAL_EVENTS:
+                    ended = task_from_run(await self.find(task.id))
                     if ended.artifacts:
                         yield answer.end(ended.artifacts[0].parts[0].text)
                     yield status_update(ended)
                     return
                 elif _may_change_the_question(event):
-                    now = await self.snapshot(start.run)
-                    if not now.has_ended and now.question != question:
-                        question = now.question
-                        yield status_update(now.task)
+                    current = await self.snapshot(start.run)
+                    if not current.has_ended and current.question != question:
+                        question = current.question
+                        yield status_update(current.task)
                 elif question is None and (parts := _activity(event)) is not None:
                     working = _status(task, TaskState.TASK_STATE_WORKING, event.timestamp, str(event.seq), parts)
                     yield TaskStatusUpdateEvent(task_id=task.id, context_id=task.context_id, status=working)
@@ -178,7 +178,7 @@ class _AnswerStream:
         self._sent.append("")
 
     def clear(self) -> TaskArtifactUpdateEvent:
-        """Takes back a rejected answer at once, since the run may fail with no text to replace it."""
+        """Clears a rejected answer immediately, since the run may fail with no text to replace it."""
         self._sent.clear()
         return self._update("", append=False, last=False)
 

@@ -1,4 +1,4 @@
-"""Which URLs may be called. They are parsed by the library that calls them, so the two cannot disagree."""
+"""Checks which URLs may be called. httpx both parses and calls them, so the check and the request always agree."""
 
 import ipaddress
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 
 
 def web_url(given: str) -> httpx.URL:
-    """Raises ValueError with a phrase that does not repeat the URL, since it may hold a secret."""
+    """Raises ValueError for a bad URL. The message omits the URL, which may contain a secret."""
     try:
         url = httpx.URL(given.strip())
         if url.scheme in ("http", "https") and url.host and not url.userinfo and (url.port or 0) < 65536:
@@ -28,7 +28,7 @@ def is_under(given: str, prefixes: Iterable[str]) -> bool:
         url = web_url(given)
     except ValueError:
         return False
-    # Plain dot segments are resolved by now. These were escaped, and a receiver may resolve them.
+    # httpx has resolved plain dot segments. Any that remain were escaped, and the receiver might resolve them.
     if any(segment.partition(";")[0] == ".." for segment in url.path.replace("\\", "/").split("/")):
         return False
     return any(

@@ -6,42 +6,42 @@ import signal
 import sys
 
 from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client
-from agentkernel_cli.clients.tools.options import NO_EQUIPMENT, Equipment
+from agentkernel_cli.clients.tools.options import NO_TOOLS, ToolOptions
 from agentkernel_cli.extras import has_extra, needs_extra
 from agentkernel_cli.terminal import to_stderr
 
 
 def chat(
-    *, session: str | None = None, equipment: Equipment = NO_EQUIPMENT, connection: Connection = FROM_ENVIRONMENT
+    *, session: str | None = None, tool_options: ToolOptions = NO_TOOLS, connection: Connection = FROM_ENVIRONMENT
 ) -> None:
-    """Talk to a running kernel in the terminal.
+    """Chat with a running kernel in the terminal.
 
     Parameters
     ----------
     session
-        The conversation to go on with. Default: a new one.
+        The id of the session to continue. Default: a new session.
     """
     if not has_extra("tui"):
         sys.exit(f"agentkernel: {needs_extra('chat', 'tui')}.")
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         sys.exit("agentkernel: chat needs a terminal; in a script or a pipe, use `agentkernel run`.")
-    sys.exit(run_client(_chat(connection, session, equipment)))
+    sys.exit(run_client(_chat(connection, session, tool_options)))
 
 
-async def _chat(connection: Connection, session_id: str | None, equipment: Equipment) -> int | None:
+async def _chat(connection: Connection, session_id: str | None, tool_options: ToolOptions) -> int | None:
     from agentkernel_cli.clients.chat.app import Chat
 
     async with connection.open() as kernel:
-        app = Chat(kernel.session(session_id), equipment)
+        app = Chat(kernel.session(session_id), tool_options)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, app.exit)
         await app.run_async()
-    visit = app.visit
+    controller = app.controller
     if app.failure is not None:
         raise app.failure
-    for text in visit.unsent:
+    for text in controller.unsent:
         to_stderr(f"The kernel did not confirm this message: {text}")
-    if visit.has_history:
-        going = "The run goes on in the kernel. " if visit.activity else ""
-        to_stderr(f"{going}To come back, add --session {shlex.quote(visit.session.id)}")
+    if controller.has_history:
+        going = "The run continues in the kernel. " if controller.activity else ""
+        to_stderr(f"{going}To come back, add --session {shlex.quote(controller.session.id)}")
     return app.return_code

@@ -1,4 +1,4 @@
-"""What a transcript is made of. Text reaches Textual only as `Content`, since it reads a plain string as markup."""
+"""The widgets in a transcript. Always pass text to Textual as `Content`: it parses a plain string as markup."""
 
 import json
 from typing import Any
@@ -21,22 +21,22 @@ def plain(text: str, style: str = "") -> Content:
     return Content.assemble((readable(text).expandtabs(4), style))
 
 
-class Said(Static):
-    """A user's message."""
+class UserMessage(Static):
+    """A message from the user."""
 
     def __init__(self, text: str) -> None:
         super().__init__(plain(text))
 
 
 class Notice(Static):
-    """The chat's own words."""
+    """A status or error message from the chat itself."""
 
     def __init__(self, text: str, *, is_error: bool = False) -> None:
         super().__init__(plain(text), classes="error" if is_error else "")
 
 
-def _make_inert(state: StateCore) -> None:
-    """Writes a link out as its words and its address, so that it hides nothing and a click opens nothing."""
+def _disable_links(state: StateCore) -> None:
+    """Replaces each link with its text and URL, so that no URL is hidden and a click opens nothing."""
     for block in state.tokens:
         tokens: list[Token] = []
         address = ""
@@ -50,7 +50,7 @@ def _make_inert(state: StateCore) -> None:
             else:
                 tokens.append(Token("hardbreak", "br", 0) if token.type == "softbreak" else token)
         for token in tokens:
-            # An entity such as &#8238; has only now become its character.
+            # An entity such as &#8238; is only decoded by the parser, so escape again.
             token.content = readable(token.content)
         block.children = tokens or block.children
 
@@ -58,12 +58,12 @@ def _make_inert(state: StateCore) -> None:
 def _parser() -> MarkdownIt:
     # Textual would drop HTML and reference definitions without a trace; with these rules off they stay as text.
     parser = MarkdownIt("gfm-like", {"html": False, "linkify": False}).disable("reference")
-    parser.core.ruler.push("inert", _make_inert)
+    parser.core.ruler.push("inert", _disable_links)
     return parser
 
 
 class Answer(Markdown):
-    """Give it a whole text, or `write` it in pieces once it is mounted."""
+    """A model's answer. Pass the whole text, or `write` it in pieces after the widget is mounted."""
 
     def __init__(self, text: str = "") -> None:
         super().__init__(readable(text), parser_factory=_parser, open_links=False)
@@ -133,7 +133,7 @@ class Thought(Foldable):
     def parts(self) -> list[Content]:
         if self.unfolded:
             return [plain("Thinking", "bold"), *self.excerpt(self._text, "italic")]
-        # The newest line, so that a long thought is seen to move.
+        # Show the newest line, so that the user sees progress during long thinking.
         line = self._text.rstrip().rpartition("\n")[2]
         room = max(self.app.size.width - 20, 20)
         return [plain("Thinking  ", "bold") + plain(line if len(line) <= room else f"…{line[-room:]}", "italic")]

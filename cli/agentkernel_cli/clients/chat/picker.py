@@ -1,4 +1,4 @@
-"""Choosing a session."""
+"""The session picker."""
 
 from datetime import datetime
 from typing import ClassVar
@@ -16,7 +16,7 @@ from agentkernel_cli.terminal import one_line
 from agentkernel_client import Client, KernelError, Session
 from agentkernel_client.types import SessionSummary
 
-_MOST = 100
+_MAX_SESSIONS = 100
 
 
 class Picker(ModalScreen[Session]):
@@ -59,7 +59,7 @@ class Picker(ModalScreen[Session]):
         if not query:
             listing.add_option(Option(Content.styled("New session", "bold"))).highlighted = 0
         try:
-            page = await self._kernel.session_list(limit=_MOST, query=query)
+            page = await self._kernel.session_list(limit=_MAX_SESSIONS, query=query)
         except KernelError as error:
             listing.add_option(Option(Content(one_line(str(error))), disabled=True))
             return
@@ -69,7 +69,7 @@ class Picker(ModalScreen[Session]):
         ]
         listing.add_options([Option(_described(each), each["session_id"]) for each in found])
         if page["total"] > len(page["sessions"]):
-            listing.add_option(Option("There are older ones; search to find them.", disabled=True))
+            listing.add_option(Option("There are older sessions; search to find them.", disabled=True))
         if query and found:
             listing.highlighted = 0
         elif query:

@@ -1,4 +1,4 @@
-"""Where the user answers: the message box, and the question above it."""
+"""The input widgets: the message box, and the approval prompt above it."""
 
 from dataclasses import dataclass
 
@@ -44,12 +44,12 @@ class Composer(TextArea):
         self.clear()
         return text
 
-    def give_back(self, text: str) -> None:
+    def restore_draft(self, text: str) -> None:
         self.insert(f"{text}\n" if self.text else text, (0, 0))
 
 
 class ApprovalPrompt(Vertical):
-    """It never takes the focus, so nothing that is being typed can answer it."""
+    """Never takes the focus, so that typing cannot answer the prompt by accident."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,20 +1,20 @@
-"""The chat's stay in one session: following it, serving its tools, and sending to it in order."""
+"""Connects the chat to one session: follows its events, serves its tools, and sends messages in order."""
 
 import asyncio
 import contextlib
 from collections.abc import Callable
 
-from agentkernel_cli.clients.chat.pending_approvals import Family
+from agentkernel_cli.clients.chat.pending_approvals import PendingApprovals
 from agentkernel_cli.clients.chat.transcript import Transcript
-from agentkernel_cli.clients.tools.options import NO_EQUIPMENT, Equipment, equip
+from agentkernel_cli.clients.tools.options import NO_TOOLS, ToolOptions, session_tools
 from agentkernel_client import Event, KernelError, Session
 from agentkernel_client.types import SessionSize
 
 _TITLE_LENGTH = 80
 _STOP_SECONDS = 5
-# Textual lays out every entry at each change, so a longer transcript is drawn anew from its newest messages.
+# Textual lays out every entry on each change, so a longer transcript is redrawn with only its newest messages.
 _MAX_ENTRIES = 300
-_FOR_GOOD = ("unauthorized", "forbidden", "closed", "internal")
+_FATAL_CODES = ("unauthorized", "forbidden", "closed", "internal")
 _PHASES = {"model": "Working", "waiting": "Running tools", "paused": "Paused"}
 _ACTIVITIES = {
     **dict.fromkeys(("run.started", "run.resumed", "model.delta"), "Working"),
@@ -25,31 +25,31 @@ _ACTIVITIES = {
 }
 
 
-class Visit:
+class SessionController:
     def __init__(
         self,
         session: Session,
-        equipment: Equipment,
+        tool_options: ToolOptions,
         transcript: Transcript,
         changed: Callable[[], None],
-        give_back: Callable[[str], None],
+        restore_draft: Callable[[str], None],
     ) -> None:
         self.session = session
         self.title = self.model = ""
         self.size: SessionSize | None = None
         self.activity = ""
-        """What the run is doing; empty if there is none."""
+        """What the run is doing; empty if there is no active run."""
         self.is_ready = False
-        self.trouble = ""
-        """Why the session cannot be read at present."""
-        self.family = Family(changed)
+        self.read_error = ""
+        """Why the session cannot be read now; empty if it can."""
+        self.approvals = PendingApprovals(changed)
         self.unsent: list[str] = []
         self.unread: list[str] = []
-        """Typed here, and not yet in history: a steer waits for the model's next step."""
-        self._equipment = equipment
+        """Messages typed here that are not in the history yet. A steering message waits for the model's next step."""
+        self._tool_options = tool_options
         self._transcript = transcript
         self._changed = changed
-        self._give_back = give_back
+        self._restore_draft = restore_draft
         self._has_sent = False
         self._drawn, self._typed, self._outdated = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
@@ -59,7 +59,7 @@ class Visit:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.activity or self.family.working)
+        return bool(self.activity or self.approvals.working)
 
     def send(self, text: str) -> None:
         self.unsent.append(text)
@@ -71,8 +71,8 @@ class Visit:
         await self.session.call("session.retry", {"wait": False})
         self._has_sent = True
 
-    async def stay(self) -> None:
-        """Until it is cancelled. Raises a `KernelError` that no waiting can mend."""
+    async def run(self) -> None:
+        """Runs until cancelled. Raises a `KernelError` only if retrying cannot help."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._keep_following())
@@ -82,7 +82,7 @@ class Visit:
 
     async def _serve(self) -> None:
         await self._drawn.wait()
-        async with equip(self.session, self._equipment, self._transcript.note):
+        async with session_tools(self.session, self._tool_options, self._transcript.note):
             self.is_ready = True
             self._outdated.set()
             try:
@@ -91,7 +91,7 @@ class Visit:
                     while self.unsent:
                         await self._send_next()
             finally:
-                await self._stop_run_that_needs_us()
+                await self._cancel_run_using_our_tools()
 
     async def _send_next(self) -> None:
         text = self.unsent[0]
@@ -103,31 +103,31 @@ class Visit:
         except KernelError as error:
             self._transcript.note(f"Your message was not sent. {error}", is_error=True)
             self._mark_read(text)
-            self._give_back(text)
+            self._restore_draft(text)
         del self.unsent[0]
         self._changed()
 
-    async def _stop_run_that_needs_us(self) -> None:
-        if self._has_sent and self._equipment != NO_EQUIPMENT and self.session.client.is_connected:
+    async def _cancel_run_using_our_tools(self) -> None:
+        if self._has_sent and self._tool_options != NO_TOOLS and self.session.client.is_connected:
             with contextlib.suppress(KernelError, TimeoutError):
                 async with asyncio.timeout(_STOP_SECONDS):
                     await self.session.cancel()
                     self.activity = ""
 
     async def _keep_following(self) -> None:
-        """The SDK rides out an outage. After a very long one, or a kernel that lost its data, this starts afresh."""
+        """The SDK reconnects by itself. After a very long outage, or if the kernel lost its data, this reloads all."""
         while True:
             try:
                 async with asyncio.TaskGroup() as tasks:
-                    self.family.start(tasks)
-                    tasks.create_task(self._measure())
+                    self.approvals.start(tasks)
+                    tasks.create_task(self._keep_details_fresh())
                     await self._follow()
             except* KernelError as errors:
                 error = errors.exceptions[0]
                 assert isinstance(error, KernelError)
-                if error.code in _FOR_GOOD:
+                if error.code in _FATAL_CODES:
                     raise error from None
-                self.trouble = "" if error.code == "unreachable" else str(error)
+                self.read_error = "" if error.code == "unreachable" else str(error)
                 self._changed()
             await asyncio.sleep(1)
 
@@ -136,21 +136,21 @@ class Visit:
             state = await self.session.state(omit_media=True)
             await self._transcript.draw(self.session, state)
             self.activity = _PHASES.get(run["phase"], "Working") if (run := state["active_run"]) else ""
-            self.unread, self.trouble = list(self.unsent), ""
-            await self._read_figures()
-            await self.family.meet(self.session)
-            for approval in self.family.waiting.values():
+            self.unread, self.read_error = list(self.unsent), ""
+            await self._refresh_details()
+            await self.approvals.load(self.session)
+            for approval in self.approvals.waiting.values():
                 self._transcript.mark_waiting(approval["call_id"])
             self._drawn.set()
             async with contextlib.aclosing(self.session.events(state["current_seq"])) as events:
                 async for event in events:
                     await self._transcript.show(event)
-                    self._hear(event)
+                    self._on_event(event)
                     if event.type == "run.started" and len(self._transcript.children) > _MAX_ENTRIES:
                         break
 
-    def _hear(self, event: Event) -> None:
-        self.family.hear(self.session, event)
+    def _on_event(self, event: Event) -> None:
+        self.approvals.on_event(self.session, event)
         if event.type == "message.added":
             self._mark_read(event.payload["content"])
         if not event.type.endswith((".delta", ".progress")):
@@ -164,12 +164,12 @@ class Visit:
             self.unread.remove(text)
             self._changed()
 
-    async def _measure(self) -> None:
+    async def _keep_details_fresh(self) -> None:
         while await self._outdated.wait():
             self._outdated.clear()
-            await self._read_figures()
+            await self._refresh_details()
 
-    async def _read_figures(self) -> None:
+    async def _refresh_details(self) -> None:
         brief = (await self.session.info())["session"]
         self.title = brief["title"] if brief else ""
         self.model = (await self.session.provider_get())["provider"]["model"]

@@ -1,4 +1,4 @@
-"""A session on the screen: its stored history, and then its events."""
+"""Displays a session: first its stored history, then its live events."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ from textual.containers import VerticalScroll
 from textual.widget import Widget
 from textual.widgets import Button
 
-from agentkernel_cli.clients.chat.entries import Answer, Foldable, Notice, Said, Thought, ToolCard
+from agentkernel_cli.clients.chat.entries import Answer, Foldable, Notice, Thought, ToolCard, UserMessage
 from agentkernel_client import Event, KernelError, Session
 from agentkernel_client.types import Message, SessionState, ToolResultBlock
 
@@ -21,9 +21,9 @@ class Transcript(VerticalScroll, can_focus=False):
         self.unfolded = False
         self._cards: dict[str, ToolCard] = {}
         self._step: list[Widget] = []
-        """What the model has written since its last finished step, which a retry voids."""
+        """The widgets for the model's unfinished step. A retry removes them."""
         self._results: dict[str, ToolResultBlock] = {}
-        """Those whose calls are in a message that is not drawn yet."""
+        """Tool results whose calls are in a message that is not drawn yet."""
         self._undrawn_messages = 0
 
     async def draw(self, session: Session, state: SessionState) -> None:
@@ -36,7 +36,7 @@ class Transcript(VerticalScroll, can_focus=False):
         if state["partial_text"]:
             (await self._writing(Answer)).write(state["partial_text"])
         self.anchor()
-        # A step's results enter history together, so those that have come so far must be asked for.
+        # A step's results are added to the history together, so fetch the results that have arrived so far.
         pending = {call["call_id"] for call in state["pending_tools"]}
         for call_id, card in list(self._cards.items()):
             if card.state == "running" and call_id not in pending:
@@ -79,7 +79,7 @@ class Transcript(VerticalScroll, can_focus=False):
             return
         for block in message["content"]:
             if block["type"] == "text":
-                yield Said(block["text"]) if message["role"] == "user" else Answer(block["text"])
+                yield UserMessage(block["text"]) if message["role"] == "user" else Answer(block["text"])
             elif block["type"] == "thinking":
                 if block["thinking"].strip():
                     yield self._folded_like_the_rest(Thought(block["thinking"]))
@@ -121,16 +121,18 @@ class Transcript(VerticalScroll, can_focus=False):
             (await self._writing(Thought)).write(event.thinking)
         elif event.type == "message.added":
             await self.query(".welcome").remove()
-            await self.mount(Said(payload["content"]) if payload["role"] == "user" else Answer(payload["content"]))
+            await self.mount(
+                UserMessage(payload["content"]) if payload["role"] == "user" else Answer(payload["content"])
+            )
         elif event.type in ("run.retrying", "run.resumed") or (event.type == "model.step" and payload.get("rejected")):
-            await self._void(Widget)
+            await self._discard_step(Widget)
         elif event.type == "model.step":
             self._step = []
         elif event.type in ("run.cancelled", "run.failed"):
-            await self._void(ToolCard)
+            await self._discard_step(ToolCard)
         elif "call_id" in payload and "tool_name" in payload:
             await self._show_call(event.type, payload)
-        if words := _words_for(event):
+        if words := _notice_for(event):
             self.note(words, is_error=event.type == "run.failed")
 
     async def _show_call(self, kind: str, payload: dict[str, Any]) -> None:
@@ -161,13 +163,13 @@ class Transcript(VerticalScroll, can_focus=False):
         await self.mount(self._folded_like_the_rest(new))
         return new
 
-    async def _void(self, kind: type[Widget]) -> None:
-        voided, self._step = [entry for entry in self._step if isinstance(entry, kind)], []
-        self._cards = {call_id: card for call_id, card in self._cards.items() if card not in voided}
-        await self.remove_children(voided)
+    async def _discard_step(self, kind: type[Widget]) -> None:
+        discarded, self._step = [entry for entry in self._step if isinstance(entry, kind)], []
+        self._cards = {call_id: card for call_id, card in self._cards.items() if card not in discarded}
+        await self.remove_children(discarded)
 
 
-def _words_for(event: Event) -> str:
+def _notice_for(event: Event) -> str:
     match event.type, event.payload:
         case "run.failed", {"code": "context_overflow"}:
             return "The conversation no longer fits the model's context. Start a new one with Ctrl+O."
@@ -178,11 +180,11 @@ def _words_for(event: Event) -> str:
         case "run.retrying", {"error": error}:
             return f"Trying again. {error}"
         case "run.resumed", {"reason": "restart"}:
-            return "The kernel restarted, and the run goes on."
+            return "The kernel restarted, and the run continues."
         case "run.paused", _:
             return "The context is full, and the run waits for a client to compact it."
         case "model.step", {"stop_reason": "max_tokens"}:
             return "The answer was cut short; raise the provider's max_tokens."
         case "session.deleted", _:
-            return "Another client has deleted this session. A message starts it anew."
+            return "Another client has deleted this session. Sending a message creates it again."
     return ""

@@ -1,4 +1,4 @@
-"""What is measured, and the kernel as that."""
+"""The interface of an agent under evaluation, and its implementation for the kernel."""
 
 import asyncio
 import contextlib
@@ -14,8 +14,8 @@ from agentkernel_client import Client, KernelError, Session, Tool
 from agentkernel_client.types import Limits
 
 STOP_SECONDS = 30
-# The agent has had its chance, so what it did is judged.
-SPENT = ("budget_exceeded", "tool_loop")
+# Errors that mean the agent used up its limits. Its work so far is still judged.
+LIMIT_CODES = ("budget_exceeded", "tool_loop")
 _MAX_CALLS_AT_ONCE = 64
 _ORPHAN_SECONDS = 60
 
@@ -23,12 +23,12 @@ Solve = Callable[[], Awaitable[None]]
 
 
 class AgentError(Exception):
-    """The agent broke down, which says nothing of how well it answers."""
+    """The agent failed to run. This is counted as an error, not as a wrong answer."""
 
 
 @dataclass
 class Work:
-    """An agent fills it in as it goes, so that it is known also of a task that is cut short."""
+    """One attempt at a task. The agent updates it while it works, so an interrupted attempt still has its data."""
 
     prompt: str
     actions: list[Tool] = field(default_factory=list)
@@ -36,7 +36,7 @@ class Work:
     conversation: str | None = None
     reply: str | None = None
     stopped: str | None = None
-    """Why the agent ended early, if it is judged nonetheless."""
+    """Why the agent stopped early, if the attempt is still judged."""
     input_tokens: int | None = None
     output_tokens: int | None = None
 
@@ -51,7 +51,7 @@ class Agent(Protocol):
     name: str
 
     def prepare(self, work: Work) -> contextlib.AbstractAsyncContextManager[Solve]:
-        """Gives the part that is timed. Leaving it stops whatever the agent still does."""
+        """Yields the function to time. Leaving the block stops any work that the agent is still doing."""
 
 
 class KernelAgent:
@@ -81,14 +81,14 @@ class KernelAgent:
         finally:
             with contextlib.suppress(KernelError, TimeoutError):
                 async with asyncio.timeout(STOP_SECONDS):
-                    await _wind_up(session, work)
+                    await _close_session(session, work)
 
 
 async def _solve(session: Session, work: Work) -> None:
     try:
         result = await session.send(work.prompt, traceparent=work.traceparent)
     except KernelError as error:
-        if error.code not in SPENT:
+        if error.code not in LIMIT_CODES:
             raise
         work.stopped = error.code
     else:
@@ -97,7 +97,7 @@ async def _solve(session: Session, work: Work) -> None:
             raise AgentError("Another client cancelled the run.")
 
 
-async def _wind_up(session: Session, work: Work) -> None:
+async def _close_session(session: Session, work: Work) -> None:
     await session.cancel()
     for run in (await session.run_list())["runs"]:
         work.count(run["usage"])
@@ -106,7 +106,7 @@ async def _wind_up(session: Session, work: Work) -> None:
 
 
 async def _check_profile(kernel: Client, profile: str) -> None:
-    """By trying it, since not every token is shown the kernel's profiles."""
+    """Tests the profile on a temporary session, since not every token may list the kernel's profiles."""
     session = kernel.session(f"eval-{secrets.token_hex(8)}")
     try:
         await session.provider_update(profile=profile)

@@ -1,4 +1,4 @@
-"""An Exgentic-style benchmark server, in either of its forms."""
+"""A client for an Exgentic-style benchmark server, in its current or its older form."""
 
 import asyncio
 import contextlib
@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 from mcp import types
 from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 
-from agentkernel_cli.clients.connection import unusable
+from agentkernel_cli.clients.connection import usage_error
 from agentkernel_cli.clients.tools.mcp.config import Entry, without_secrets
 from agentkernel_cli.clients.tools.mcp.server import Server
 from agentkernel_client import Tool, ToolCall, ToolResult
 
 _MANAGEMENT = {"list_tasks", "create_session", "evaluate_session", "delete_session", "close_session"}
-_MIN_PATIENCE = 120
-_SHOWN = 300
+_MIN_TIMEOUT_SECONDS = 120
+_MAX_SHOWN_CHARACTERS = 300
 
 
 class BenchmarkError(Exception):
@@ -26,7 +26,7 @@ class BenchmarkError(Exception):
 
 
 class Refusal(BenchmarkError):
-    """The server is well, and answered `{"error": ...}`."""
+    """The server is working, but answered `{"error": ...}`."""
 
 
 class _Answer(BaseModel):
@@ -64,21 +64,21 @@ class Benchmark:
     def __init__(self, server: Server, timeout: float) -> None:
         self.name: str | None = None
         self.task_ids: list[str] | None = None
-        """None in the older form, which deals its tasks out one by one."""
+        """None for the older form of server, which hands out one task at a time."""
         self._server = server
         self._tools = {tool.name: tool for tool in server.tools or ()}
-        self._patience = max(timeout, _MIN_PATIENCE)
+        self._timeout = max(timeout, _MIN_TIMEOUT_SECONDS)
         is_older = "close_session" in self._tools and "delete_session" not in self._tools
         self._delete = "close_session" if is_older else "delete_session"
 
-    async def learn(self) -> None:
+    async def discover(self) -> None:
         if missing := sorted({"create_session", "evaluate_session", self._delete} - self._tools.keys()):
-            raise unusable(f"That MCP server is no benchmark: it lacks {', '.join(missing)}; check --benchmark.")
+            raise usage_error(f"That MCP server is not a benchmark: it lacks {', '.join(missing)}; check --benchmark.")
         if "list_tasks" in self._tools:
             try:
                 listing = await self._manage("list_tasks", _Listing)
             except BenchmarkError as error:
-                raise unusable(str(error)) from None
+                raise usage_error(str(error)) from None
             self.name, self.task_ids = listing.benchmark, list(dict.fromkeys(listing.tasks))
 
     async def create(self, task_id: str | None) -> Assignment:
@@ -91,7 +91,7 @@ class Benchmark:
         await self._manage(self._delete, _Answer, session_id=session_id)
 
     def actions(self, session_id: str) -> list[Tool]:
-        """They are bound to the session, so that a model can neither mistype its id nor act in another's."""
+        """Returns the action tools, bound to this session, so that a model cannot mistype the id or use another."""
         return [self._action(tool, session_id) for name, tool in self._tools.items() if name not in _MANAGEMENT]
 
     def _action(self, tool: types.Tool, session_id: str) -> Tool:
@@ -109,23 +109,23 @@ class Benchmark:
 
     async def _manage(self, name: str, shape: type[_Shape], /, **given: str) -> _Shape:
         try:
-            async with asyncio.timeout(self._patience):
+            async with asyncio.timeout(self._timeout):
                 result = await self._server.call(name, ToolCall(call_id=name, input=given))
         except TimeoutError:
-            raise BenchmarkError(f"{name} did not answer in {self._patience:g} seconds; raise --timeout.") from None
-        answer, said = _object_in(result), result.content[:_SHOWN]
+            raise BenchmarkError(f"{name} did not answer in {self._timeout:g} seconds; raise --timeout.") from None
+        answer, excerpt = _object_in(result), result.content[:_MAX_SHOWN_CHARACTERS]
         if result.is_error:
-            raise BenchmarkError(f"{name} failed: {said}")
+            raise BenchmarkError(f"{name} failed: {excerpt}")
         if answer.get("error"):
-            raise Refusal(f"{name} failed: {str(answer['error'])[:_SHOWN]}")
+            raise Refusal(f"{name} failed: {str(answer['error'])[:_MAX_SHOWN_CHARACTERS]}")
         try:
             return shape.model_validate(answer)
         except ValidationError as error:
-            raise BenchmarkError(f"{name} gave no usable {error.errors()[0]['loc'][0]!r}, but {said!r}.") from None
+            raise BenchmarkError(f"{name} gave no usable {error.errors()[0]['loc'][0]!r} in {excerpt!r}.") from None
 
 
 def _object_in(result: ToolResult) -> dict[str, Any]:
-    """It is in the first text block, which others may follow."""
+    """Returns the JSON object in the result's first text block. Later blocks are ignored."""
     try:
         value, _ = json.JSONDecoder().raw_decode(result.content.lstrip())
     except (ValueError, RecursionError):
@@ -136,19 +136,19 @@ def _object_in(result: ToolResult) -> dict[str, Any]:
 @contextlib.asynccontextmanager
 async def open_benchmark(url: str, token: str | None, timeout: float) -> AsyncIterator[Benchmark]:
     async def keep_the_first_tools() -> None:
-        """All tasks of a run are measured with the same ones."""
+        """Ignores changes to the tool list, so that every task of an evaluation has the same tools."""
 
     entry = Entry(url=url, headers={"Authorization": f"Bearer {token}"} if token else {})
     redact = partial(without_secrets, secrets={"AGENTKERNEL_EVAL_BENCHMARK_TOKEN": token or ""})
-    server = Server("benchmark", entry, lambda _note: None, redact, keep_the_first_tools)
+    server = Server("benchmark", entry, lambda _notify: None, redact, keep_the_first_tools)
     try:
         await server.settled.wait()
         if server.tools is None:
             reason = server.problem.partition(";")[0].rstrip(".")
-            mend = "check --benchmark-token" if reason in ("HTTP 401", "HTTP 403") else "check --benchmark and its path"
-            raise unusable(f"The benchmark is out of reach ({reason}); {mend}.")
+            hint = "check --benchmark-token" if reason in ("HTTP 401", "HTTP 403") else "check --benchmark and its path"
+            raise usage_error(f"The benchmark is out of reach ({reason}); {hint}.")
         benchmark = Benchmark(server, timeout)
-        await benchmark.learn()
+        await benchmark.discover()
         yield benchmark
     finally:
         await server.stop(drain=False)

@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 
-from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client, unusable
+from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client, usage_error
 from agentkernel_cli.clients.evaluation.options import Options
 from agentkernel_cli.extras import has_extra, needs_extra
 from agentkernel_cli.terminal import to_stderr, without_controls
@@ -19,7 +19,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 def evaluate(*, options: Options = _DEFAULTS, connection: Connection = FROM_ENVIRONMENT) -> None:
     """Run the kernel, or any A2A agent, through a benchmark that is served over MCP.
 
-    It exits 0 if every task was judged, however low the score. Ctrl-C stops it, and --resume goes on.
+    Exits 0 if every task was judged, whatever the score. Ctrl-C stops the evaluation, and --resume continues it.
     """
     if not has_extra("a2a"):
         sys.exit(f"agentkernel: {needs_extra('eval', 'a2a')}.")
@@ -27,12 +27,12 @@ def evaluate(*, options: Options = _DEFAULTS, connection: Connection = FROM_ENVI
 
 
 async def measure(options: Options, connection: Connection) -> int:
-    """Gives the exit code."""
+    """Returns the exit code."""
     from agentkernel_cli.clients.evaluation.agents import open_kernel
     from agentkernel_cli.clients.evaluation.benchmark import open_benchmark
     from agentkernel_cli.clients.evaluation.records import open_results
     from agentkernel_cli.clients.evaluation.runner import Runner
-    from agentkernel_cli.clients.evaluation.summary import in_words, summarise
+    from agentkernel_cli.clients.evaluation.summary import format_summary, summarise
     from agentkernel_cli.clients.evaluation.telemetry import open_telemetry
 
     _check(options)
@@ -51,16 +51,16 @@ async def measure(options: Options, connection: Connection) -> int:
         with _on_signal(runner.interrupt) as received:
             await runner.run()
         summary = summarise(results.records.values())
-        print(json.dumps(summary) if options.as_json else in_words(summary), flush=True)
+        print(json.dumps(summary) if options.as_json else format_summary(summary), flush=True)
     if options.agent and summary["unfinished"] and summary["unfinished"] == summary["tasks"]:
         to_stderr("The agent finished no task; check that it has the benchmark's action tools.")
-    if runner.cut_short:
-        to_stderr(f"{runner.cut_short}; go on with --resume.")
+    if runner.stop_reason:
+        to_stderr(f"{runner.stop_reason}; continue with --resume.")
     elif summary["errors"]:
         to_stderr("Some tasks errored; run them again with --resume.")
     elif not summary["tasks"]:
-        raise unusable("The benchmark has no tasks; check what it serves.")
-    return 128 + received[0] if received else int(bool(runner.cut_short or summary["errors"]))
+        raise usage_error("The benchmark has no tasks; check what it serves.")
+    return 128 + received[0] if received else int(bool(runner.stop_reason or summary["errors"]))
 
 
 def _show(text: str) -> None:
@@ -71,9 +71,9 @@ def _check(options: Options) -> None:
     from agentkernel_cli.clients.a2a.urls import web_url
 
     if not options.benchmark:
-        raise unusable("There is no benchmark; give its URL, as in --benchmark http://127.0.0.1:8000/mcp.")
+        raise usage_error("There is no benchmark; give its URL, as in --benchmark http://127.0.0.1:8000/mcp.")
     if options.agent and (options.profile or options.max_steps):
-        raise unusable("--profile and --max-steps are for the kernel; an A2A agent has settings of its own.")
+        raise usage_error("--profile and --max-steps are for the kernel; an A2A agent has settings of its own.")
     for flag, url, token in (
         ("--benchmark", options.benchmark, options.benchmark_token),
         ("--agent", options.agent, options.agent_token),
@@ -82,9 +82,9 @@ def _check(options: Options) -> None:
             if url:
                 web_url(url)
         except ValueError as error:
-            raise unusable(f"{flag} is wrong: {error}.") from None
+            raise usage_error(f"{flag} is wrong: {error}.") from None
         if token and not (token.isascii() and token.strip().isprintable()):
-            raise unusable(f"{flag}-token is not one line of ASCII; copy it again.")
+            raise usage_error(f"{flag}-token is not one line of ASCII; copy it again.")
 
 
 @contextlib.contextmanager

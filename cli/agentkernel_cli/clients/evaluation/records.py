@@ -1,4 +1,4 @@
-"""The file of results: a JSON line a task, of which the last for a task counts."""
+"""The results file: one JSON line per task. If a task has several lines, the last line counts."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from agentkernel_cli.clients.connection import unusable
+from agentkernel_cli.clients.connection import usage_error
 
 _OPENING = b'{"task_id": '
 
@@ -59,7 +59,7 @@ def open_results(path: Path, benchmark: str | None, agent: str, *, resume: bool)
             file = stack.enter_context(path.open("ab", buffering=0))
             data = path.read_bytes() if path.is_file() else b""
             if data and not resume:
-                raise unusable(f"{path} is there already; add --resume to go on with it, or name another --output.")
+                raise usage_error(f"{path} already exists; add --resume to continue it, or choose another --output.")
             *lines, last = data.split(b"\n")
             is_torn = _is_torn(last)
             records = _read(path, lines if is_torn else [*lines, last], benchmark, agent)
@@ -68,12 +68,12 @@ def open_results(path: Path, benchmark: str | None, agent: str, *, resume: bool)
             elif last:
                 file.write(b"\n")
         except OSError as error:
-            raise unusable(f"{path} cannot be written ({error.strerror}); name another --output.") from None
+            raise usage_error(f"{path} cannot be written ({error.strerror}); name another --output.") from None
         yield Results(file, records)
 
 
 def _is_torn(line: bytes) -> bool:
-    """Whether it is the beginning of a record, as a crash or a full disk leaves it."""
+    """Whether the line is an incomplete record, left by a crash or a full disk."""
     if not line or not _OPENING.startswith(line[: len(_OPENING)]):
         return False
     try:
@@ -91,9 +91,11 @@ def _read(path: Path, lines: list[bytes], benchmark: str | None, agent: str) -> 
         try:
             record = Record.model_validate(json.loads(line))
         except ValueError:
-            raise unusable(f"{path}, line {number}: It is no result; remove it, or name another --output.") from None
+            raise usage_error(
+                f"{path}, line {number}: It is not a result; remove it, or name another --output."
+            ) from None
         for kind, then, now in (("benchmark", record.benchmark, benchmark), ("agent", record.agent, agent)):
             if then != now:
-                raise unusable(f"{path}, line {number}: Its {kind} is {then!r}, not {now!r}; name another --output.")
+                raise usage_error(f"{path}, line {number}: Its {kind} is {then!r}, not {now!r}; name another --output.")
         records[record.task_id] = record
     return records

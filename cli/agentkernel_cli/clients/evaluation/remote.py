@@ -1,4 +1,4 @@
-"""An A2A agent as what is measured. It reaches the benchmark's action tools by itself."""
+"""Evaluates an A2A agent. The agent must connect to the benchmark's action tools by itself."""
 
 import asyncio
 import contextlib
@@ -12,10 +12,10 @@ from a2a.types import AgentCard, GetTaskRequest, Message, Part, Role, SendMessag
 from a2a.utils.errors import A2AError
 from google.protobuf.json_format import MessageToDict
 
-from agentkernel_cli.clients.a2a.connector import Target, reach
-from agentkernel_cli.clients.a2a.remote_task import Turn
+from agentkernel_cli.clients.a2a.connector import Target, connect_agent
+from agentkernel_cli.clients.a2a.remote_task import RemoteTask
 from agentkernel_cli.clients.a2a.urls import web_url
-from agentkernel_cli.clients.evaluation.agents import SPENT, STOP_SECONDS, Agent, AgentError, Solve, Work
+from agentkernel_cli.clients.evaluation.agents import LIMIT_CODES, STOP_SECONDS, Agent, AgentError, Solve, Work
 from agentkernel_cli.clients.evaluation.telemetry import trace_headers
 
 _POLL_SECONDS = 0.2
@@ -30,25 +30,25 @@ class RemoteAgent:
     @contextlib.asynccontextmanager
     async def prepare(self, work: Work) -> AsyncIterator[Solve]:
         message = Message(message_id=str(uuid.uuid4()), role=Role.ROLE_USER, parts=[Part(text=work.prompt)])
-        # Only a task whose id is known can be cancelled, and a blocking answer tells that at the end.
+        # Cancelling needs the task's id, and a blocking request returns the id only when the task ends.
         request = SendMessageRequest(message=message, configuration={"return_immediately": not self._streams})
-        turn: Turn | None = None
+        remote_task: RemoteTask | None = None
 
         async def solve() -> None:
-            nonlocal turn
-            turn = Turn(self._client, request, longest_pause=_POLL_SECONDS)
-            await asyncio.wait([turn.work])
+            nonlocal remote_task
+            remote_task = RemoteTask(self._client, request, max_poll_interval=_POLL_SECONDS)
+            await asyncio.wait([remote_task.work])
 
         try:
             yield solve
         finally:
-            if turn is not None:
-                await turn.cancel()
-                work.conversation = turn.task.context_id or None
-                metadata = await self._metadata(turn.task.id)
+            if remote_task is not None:
+                await remote_task.cancel()
+                work.conversation = remote_task.task.context_id or None
+                metadata = await self._metadata(remote_task.task.id)
                 work.count(metadata.get("usage"))
-        assert turn is not None
-        _conclude(turn, metadata.get("code"), work)
+        assert remote_task is not None
+        _conclude(remote_task, metadata.get("code"), work)
 
     async def _metadata(self, task_id: str) -> dict[str, Any]:
         """A2A has no field for tokens. `agentkernel a2a serve` puts them here, with the code of a failure."""
@@ -59,16 +59,16 @@ class RemoteAgent:
         return {}
 
 
-def _conclude(turn: Turn, code: object, work: Work) -> None:
-    if error := turn.work.exception():
+def _conclude(remote_task: RemoteTask, code: object, work: Work) -> None:
+    if error := remote_task.work.exception():
         raise AgentError(f"The agent's answer cannot be read: {error}")
-    if isinstance(outcome := turn.work.result().content, str):
+    if isinstance(outcome := remote_task.work.result().content, str):
         raise AgentError(outcome)
     state = outcome["state"]
     work.reply = outcome.get("answer") or outcome.get("message")
     if state == "input-required":
         work.stopped = state  # Nobody is there to reply.
-    elif state == "failed" and code in SPENT:
+    elif state == "failed" and code in LIMIT_CODES:
         work.stopped = str(code)
     elif state != "completed":
         raise AgentError(f"The agent's task ended as {state}. {outcome.get('message', '')}".strip())
@@ -79,7 +79,7 @@ async def open_remote(url: str, token: str | None) -> AsyncIterator[Agent]:
     async def pass_the_trace_on(request: httpx.Request) -> None:
         request.headers.update(trace_headers())
 
-    target = Target(web_url(url), "", (token or "").strip(), token_mend="check --agent-token")
+    target = Target(web_url(url), "", (token or "").strip(), token_hint="check --agent-token")
     async with target.http() as http:
         http.event_hooks["request"].append(pass_the_trace_on)
-        yield RemoteAgent(*await reach(http, target))
+        yield RemoteAgent(*await connect_agent(http, target))

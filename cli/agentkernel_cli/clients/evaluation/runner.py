@@ -1,4 +1,4 @@
-"""The life of each task: create a session, let the agent work, evaluate, delete."""
+"""Runs each task: creates a benchmark session, lets the agent work, evaluates the result, and deletes the session."""
 
 import asyncio
 import contextlib
@@ -15,7 +15,7 @@ from agentkernel_cli.clients.evaluation.options import Options
 from agentkernel_cli.clients.evaluation.records import Record, Results
 from agentkernel_cli.clients.evaluation.summary import progress
 from agentkernel_cli.clients.evaluation.telemetry import Telemetry
-from agentkernel_cli.terminal import Note
+from agentkernel_cli.terminal import Notify
 
 
 class _Skipped(Exception):
@@ -24,16 +24,22 @@ class _Skipped(Exception):
 
 class Runner:
     def __init__(
-        self, benchmark: Benchmark, agent: Agent, results: Results, telemetry: Telemetry, options: Options, note: Note
+        self,
+        benchmark: Benchmark,
+        agent: Agent,
+        results: Results,
+        telemetry: Telemetry,
+        options: Options,
+        notify: Notify,
     ) -> None:
-        self.cut_short = ""
-        """Why tasks were left, if they were."""
+        self.stop_reason = ""
+        """Why the evaluation stopped early; empty if it did not."""
         self._benchmark = benchmark
         self._agent = agent
         self._results = results
         self._telemetry = telemetry
         self._options = options
-        self._note = note
+        self._notify = notify
         self._judged = results.judged()
         self._deadlines: set[asyncio.Timeout] = set()
         self._is_interrupted = False
@@ -43,30 +49,30 @@ class Runner:
             chosen = benchmark.task_ids[: options.limit]
             self._listed = deque(task_id for task_id in chosen if task_id not in self._judged)
             self._total, self._done = len(chosen), len(chosen) - len(self._listed)
-        # For the older form.
-        self._dealing = asyncio.Lock()
-        self._dealt: Counter[str] = Counter()
+        # For the older form of server, which hands out one task at a time.
+        self._next_task_lock = asyncio.Lock()
+        self._times_seen: Counter[str] = Counter()
         self._taken = self._done
-        self._is_dealt_out = False
+        self._is_exhausted = False
 
     async def run(self) -> None:
         if self._done:
-            self._note(f"{self._options.output} has {self._done} of the tasks already.")
+            self._notify(f"{self._options.output} has {self._done} of the tasks already.")
         async with asyncio.TaskGroup() as workers:
             for _ in range(min(self._options.concurrency, self._total or self._options.concurrency)):
                 workers.create_task(self._work())
 
     def interrupt(self) -> None:
-        """Stops the agents alone. A call to the benchmark is let finish, or its session would be left behind."""
-        self.cut_short, self._is_interrupted = "It was interrupted", True
+        """Stops only the agents. Calls to the benchmark may finish, or their sessions would never be deleted."""
+        self.stop_reason, self._is_interrupted = "The evaluation was interrupted", True
         for deadline in self._deadlines:
             if not deadline.expired():
                 deadline.reschedule(0)
 
     def _has_more(self) -> bool:
-        if self.cut_short or self._listed is not None:
-            return not self.cut_short and bool(self._listed)
-        return not self._is_dealt_out and (self._total is None or self._taken < self._total)
+        if self.stop_reason or self._listed is not None:
+            return not self.stop_reason and bool(self._listed)
+        return not self._is_exhausted and (self._total is None or self._taken < self._total)
 
     async def _work(self) -> None:
         while self._has_more():
@@ -80,18 +86,18 @@ class Runner:
                     trace_id=f"{trace.trace_id:032x}" if trace.trace_flags.sampled else None,
                     started_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
                 )
-                async with contextlib.AsyncExitStack() as afterwards:
-                    await self._attempt(record, afterwards)
-                    self._keep(record)
+                async with contextlib.AsyncExitStack() as cleanup:
+                    await self._attempt(record, cleanup)
+                    self._save(record)
                     self._telemetry.report(span, record)
 
-    async def _attempt(self, record: Record, afterwards: contextlib.AsyncExitStack) -> None:
+    async def _attempt(self, record: Record, cleanup: contextlib.AsyncExitStack) -> None:
         try:
             if self._listed is None:
-                assignment = await self._take_next(record, afterwards)
+                assignment = await self._take_next(record, cleanup)
             else:
                 record.task_id = self._listed.popleft()
-                assignment = await self._create(record.task_id, afterwards)
+                assignment = await self._create(record.task_id, cleanup)
             record.session_id = assignment.session_id
             await self._solve(assignment, record)
             with self._telemetry.span("evaluate_session"):
@@ -108,10 +114,10 @@ class Runner:
             record.error_type = "timeout"
             record.error = f"The agent did not finish in {self._options.timeout:g} seconds; raise --timeout."
 
-    async def _create(self, task_id: str | None, afterwards: contextlib.AsyncExitStack) -> Assignment:
+    async def _create(self, task_id: str | None, cleanup: contextlib.AsyncExitStack) -> Assignment:
         with self._telemetry.span("create_session"):
             assignment = await self._benchmark.create(task_id)
-        afterwards.push_async_callback(self._delete, assignment.session_id)
+        cleanup.push_async_callback(self._delete, assignment.session_id)
         return assignment
 
     async def _delete(self, session_id: str) -> None:
@@ -119,29 +125,29 @@ class Runner:
             with self._telemetry.span("delete_session"):
                 await self._benchmark.delete(session_id)
         except BenchmarkError as error:
-            self._note(f"The session {session_id} may be left on the benchmark. {error}")
+            self._notify(f"The session {session_id} may be left on the benchmark. {error}")
 
-    async def _take_next(self, record: Record, afterwards: contextlib.AsyncExitStack) -> Assignment:
-        """The older form has no end but a refusal, or a task that comes round again."""
-        async with self._dealing:
+    async def _take_next(self, record: Record, cleanup: contextlib.AsyncExitStack) -> Assignment:
+        """Gets a task from an older server. The tasks have run out when the server refuses or repeats a task id."""
+        async with self._next_task_lock:
             if not self._has_more():
                 raise _Skipped
             try:
-                assignment = await self._create(None, afterwards)
+                assignment = await self._create(None, cleanup)
             except BenchmarkError as error:
-                self._is_dealt_out = True
+                self._is_exhausted = True
                 if isinstance(error, Refusal) and self._taken:
-                    self._note(f"The benchmark gives no more tasks. {error}")
+                    self._notify(f"The benchmark gives no more tasks. {error}")
                 else:
-                    self.cut_short = str(error).rstrip(".")
+                    self.stop_reason = str(error).rstrip(".")
                 raise _Skipped from None
             text = json.dumps([assignment.task, assignment.context], sort_keys=True)
             name = assignment.task_id or hashlib.sha256(text.encode()).hexdigest()[:12]
-            self._dealt[name] += 1
-            # Tasks with no id may differ only in what their tools hide, so the same text again is no end.
-            record.task_id = assignment.task_id or f"{name}-{self._dealt[name]}"
-            self._is_dealt_out = bool(assignment.task_id) and self._dealt[name] > 1
-            if self._is_dealt_out or record.task_id in self._judged:
+            self._times_seen[name] += 1
+            # Tasks with no id may differ only in their tools' hidden state, so repeated text does not mean the end.
+            record.task_id = assignment.task_id or f"{name}-{self._times_seen[name]}"
+            self._is_exhausted = bool(assignment.task_id) and self._times_seen[name] > 1
+            if self._is_exhausted or record.task_id in self._judged:
                 raise _Skipped
             self._taken += 1
             return assignment
@@ -169,15 +175,15 @@ class Runner:
                 self._deadlines.remove(deadline)
                 record.seconds = round(time.monotonic() - began, 3)
 
-    def _keep(self, record: Record) -> None:
+    def _save(self, record: Record) -> None:
         options = self._options
         self._done += 1
-        self._note(progress(record, self._done, self._total))
+        self._notify(progress(record, self._done, self._total))
         try:
             self._results.add(record)
         except OSError as error:
-            self.cut_short = f"{options.output} cannot be written ({error.strerror})"
-        if not self.cut_short and (
+            self.stop_reason = f"{options.output} cannot be written ({error.strerror})"
+        if not self.stop_reason and (
             (options.abort_on_failure and record.outcome != "correct") or (options.abort_on_error and record.error_type)
         ):
-            self.cut_short = f"It was aborted after the task {record.task_id}"
+            self.stop_reason = f"The evaluation was aborted after the task {record.task_id}"

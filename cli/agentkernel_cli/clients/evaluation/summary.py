@@ -1,4 +1,4 @@
-"""Results in words and figures."""
+"""Summarises and formats the results."""
 
 import math
 from collections import Counter
@@ -36,7 +36,7 @@ def summarise(records: Collection[Record]) -> dict[str, Any]:
     }
 
 
-def in_words(summary: dict[str, Any]) -> str:
+def format_summary(summary: dict[str, Any]) -> str:
     rows = {"Tasks": "{tasks}: {correct} correct, {wrong} wrong, {errors} errored"}
     if summary["unfinished"]:
         rows["Unfinished"] = "{unfinished} of the wrong"

@@ -14,10 +14,10 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from agentkernel_cli.clients.evaluation.agents import Work
 from agentkernel_cli.clients.evaluation.records import Record
-from agentkernel_cli.terminal import Note
+from agentkernel_cli.terminal import Notify
 from agentkernel_client import __version__
 
-_OWN = "agentkernel.eval"
+_PREFIX = "agentkernel.eval"
 _AGENT = "gen_ai.agent.name"
 _SECONDS = [2**power / 4 for power in range(15)]
 _TOKENS = [4**power for power in range(13)]
@@ -26,14 +26,14 @@ _FLUSH_SECONDS = 10
 
 
 class Telemetry:
-    """It exports no task, reply or error text, which may be private."""
+    """Exports no task text, replies or error messages, since they may be private."""
 
     def __init__(self, tracer: Tracer, meter: Meter) -> None:
         self._tracer = tracer
         histogram = meter.create_histogram
-        self._seconds = histogram(f"{_OWN}.duration", "s", explicit_bucket_boundaries_advisory=_SECONDS)
-        self._tokens = histogram(f"{_OWN}.tokens", "{token}", explicit_bucket_boundaries_advisory=_TOKENS)
-        self._scores = histogram(f"{_OWN}.score", "1", explicit_bucket_boundaries_advisory=_SCORES)
+        self._seconds = histogram(f"{_PREFIX}.duration", "s", explicit_bucket_boundaries_advisory=_SECONDS)
+        self._tokens = histogram(f"{_PREFIX}.tokens", "{token}", explicit_bucket_boundaries_advisory=_TOKENS)
+        self._scores = histogram(f"{_PREFIX}.score", "1", explicit_bucket_boundaries_advisory=_SCORES)
 
     @contextlib.contextmanager
     def span(self, name: str, kind: SpanKind = SpanKind.CLIENT) -> Iterator[Span]:
@@ -63,15 +63,17 @@ class Telemetry:
                     "gen_ai.usage.input_tokens": work.input_tokens,
                     "gen_ai.usage.output_tokens": work.output_tokens,
                 }
-                span.set_attributes(_known(attributes))
+                span.set_attributes(_without_none(attributes))
 
     def report(self, span: Span, record: Record) -> None:
-        labels = _known({f"{_OWN}.benchmark": record.benchmark, _AGENT: record.agent})
-        ending = labels | _known({f"{_OWN}.outcome": record.outcome, "error.type": record.error_type})
-        span.set_attributes(ending | _known({f"{_OWN}.task.id": record.task_id, f"{_OWN}.score": record.score}))
+        labels = _without_none({f"{_PREFIX}.benchmark": record.benchmark, _AGENT: record.agent})
+        ending = labels | _without_none({f"{_PREFIX}.outcome": record.outcome, "error.type": record.error_type})
+        span.set_attributes(
+            ending | _without_none({f"{_PREFIX}.task.id": record.task_id, f"{_PREFIX}.score": record.score})
+        )
         if record.error_type:
             _fail(span, record.error_type)
-        # Also for a task that never reached the agent, so that the counts are those of the tasks.
+        # Also record a task that never reached the agent, so that the histogram's count is the number of tasks.
         self._seconds.record(record.seconds or 0, ending)
         if record.score is not None and record.score >= 0:
             self._scores.record(record.score, labels)
@@ -86,7 +88,7 @@ def trace_headers() -> dict[str, str]:
     return headers
 
 
-def _known(attributes: dict[str, Any]) -> dict[str, Any]:
+def _without_none(attributes: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if value is not None}
 
 
@@ -95,8 +97,8 @@ def _fail(span: Span, error_type: str) -> None:
     span.set_status(StatusCode.ERROR)
 
 
-def _is_exported(signal: str, note: Note) -> bool:
-    """With no endpoint named, the SDK's default would send it to whatever listens on this machine."""
+def _is_exported(signal: str, notify: Notify) -> bool:
+    """Requires an explicit endpoint. OpenTelemetry's default would send data to whatever listens on localhost."""
     endpoint, protocol = (
         os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}_{name}") or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "")
         for name in ("ENDPOINT", "PROTOCOL")
@@ -105,15 +107,15 @@ def _is_exported(signal: str, note: Note) -> bool:
         return False
     if endpoint.startswith(("http://", "https://")) and protocol.strip() in ("", "http/protobuf"):
         return True
-    note(f"No {signal.lower()} are exported; name a collector's http:// or https:// address, and use http/protobuf.")
+    notify(f"No {signal.lower()} are exported; name a collector's http:// or https:// address, and use http/protobuf.")
     return False
 
 
 @contextlib.asynccontextmanager
-async def open_telemetry(note: Note) -> AsyncIterator[Telemetry]:
-    has_traces, has_metrics = _is_exported("TRACES", note), _is_exported("METRICS", note)
+async def open_telemetry(notify: Notify) -> AsyncIterator[Telemetry]:
+    has_traces, has_metrics = _is_exported("TRACES", notify), _is_exported("METRICS", notify)
     if not (has_traces or has_metrics):
-        yield Telemetry(NoOpTracer(), NoOpMeter(_OWN))
+        yield Telemetry(NoOpTracer(), NoOpMeter(_PREFIX))
         return
 
     from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
@@ -130,14 +132,14 @@ async def open_telemetry(note: Note) -> AsyncIterator[Telemetry]:
     readers = [PeriodicExportingMetricReader(OTLPMetricExporter())] if has_metrics else []
     meters = metrics.MeterProvider(readers, resource, shutdown_on_exit=False)
     try:
-        tracer = tracers.get_tracer(_OWN, __version__) if has_traces else NoOpTracer()
-        yield Telemetry(tracer, meters.get_meter(_OWN, __version__))
+        tracer = tracers.get_tracer(_PREFIX, __version__) if has_traces else NoOpTracer()
+        yield Telemetry(tracer, meters.get_meter(_PREFIX, __version__))
     finally:
         flushes = [threading.Thread(target=provider.shutdown, daemon=True) for provider in (tracers, meters)]
-        give_up = time.monotonic() + _FLUSH_SECONDS
+        deadline = time.monotonic() + _FLUSH_SECONDS
         for flush in flushes:
             flush.start()
         for flush in flushes:
-            await asyncio.to_thread(flush.join, max(give_up - time.monotonic(), 0))
+            await asyncio.to_thread(flush.join, max(deadline - time.monotonic(), 0))
         if any(flush.is_alive() for flush in flushes):
-            note("The OTLP collector is slow or away, so spans and metrics may be lost.")
+            notify("The OTLP collector is slow or unreachable, so spans and metrics may be lost.")

@@ -1,4 +1,4 @@
-"""A child's output, in bounded memory."""
+"""Captures a child process's output in bounded memory."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ _LAST_CHUNKS = 16
 
 
 class Capture:
-    """A pipe whose start and end are kept. Give `writer` to the child.
+    """A pipe that keeps only the start and the end of its output. Pass `writer` to the child process.
 
     With asyncio's own pipes, waiting for a child also waits for every descendant that has inherited them.
     """

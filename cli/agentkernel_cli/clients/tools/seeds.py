@@ -1,4 +1,4 @@
-"""The seeds with which the workspace and the skills tell the model of themselves. Each is known by its opening."""
+"""The seeds that describe the workspace and the skills to the model. Each seed is identified by its first words."""
 
 from typing import Literal
 
@@ -10,8 +10,8 @@ SKILLS_OPENING = "Skills that load_skill can load. Load one before a task that i
 _OPENING_FOR_TOOL = {"glob": WORKSPACE_OPENING, "load_skill": SKILLS_OPENING}
 
 
-async def keep_seed(session: Session, kind: Literal["world_state", "pin"], opening: str, rest: str) -> None:
-    """Replaces the seed that begins with `opening`. `context.seed.set` would take the application's seeds with it."""
+async def replace_seed(session: Session, kind: Literal["world_state", "pin"], opening: str, rest: str) -> None:
+    """Replaces the seed that begins with `opening`. `context.seed.set` would also remove the application's seeds."""
     earlier = await _seeds(session, kind, opening)
     if [seed["content"] for seed in earlier] == [opening + rest]:
         return
@@ -20,7 +20,7 @@ async def keep_seed(session: Session, kind: Literal["world_state", "pin"], openi
 
 
 async def drop_stale_seeds(session: Session) -> None:
-    """Those whose tools are gone. Another process may still serve the others."""
+    """Deletes the seeds whose tools are gone. Another process may still be serving the other tools."""
     served = {tool["name"] for tool in (await session.tool_list())["tools"] if not tool["shared"]}
     openings = [opening for name, opening in _OPENING_FOR_TOOL.items() if name not in served]
     await _delete(session, await _seeds(session, "world_state", *openings))

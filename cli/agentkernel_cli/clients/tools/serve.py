@@ -1,4 +1,4 @@
-"""What the clients that provide tools share."""
+"""Shared by the commands that serve tools."""
 
 import asyncio
 import contextlib
@@ -11,7 +11,7 @@ from agentkernel_cli.terminal import to_stderr
 from agentkernel_client import Client, Session
 
 Target = Client | Session
-"""Who is offered the tools: all of a tenant's sessions, or one."""
+"""Where tools are registered: for all of a tenant's sessions, or for one session."""
 
 
 def client_of(target: Target) -> Client:
@@ -19,15 +19,15 @@ def client_of(target: Target) -> Client:
 
 
 def stop_signals() -> list[signal.Signals]:
-    """Besides Ctrl-C. A closed terminal is one, unless the command runs under `nohup`."""
-    hang_up = getattr(signal, "SIGHUP", None)
-    return [signal.SIGTERM, *([hang_up] if hang_up and signal.getsignal(hang_up) != signal.SIG_IGN else [])]
+    """The signals other than SIGINT that stop a command. Includes SIGHUP, unless the command runs under `nohup`."""
+    sighup = getattr(signal, "SIGHUP", None)
+    return [signal.SIGTERM, *([sighup] if sighup and signal.getsignal(sighup) != signal.SIG_IGN else [])]
 
 
-def provide(
+def serve_until_stopped(
     connection: Connection, session_id: str | None, tools: Callable[[Target], AbstractAsyncContextManager[object]]
 ) -> None:
-    """Serves until SIGINT or SIGTERM, and then gives the calls in hand 30 seconds. A second signal ends them."""
+    """Serves until SIGINT or SIGTERM, then waits up to 30 seconds for running calls. A second signal cancels them."""
 
     async def serve() -> None:
         task = asyncio.current_task()
@@ -40,7 +40,7 @@ def provide(
             try:
                 await kernel.serve_forever()
             finally:
-                to_stderr("Stopping, once the calls in hand have finished.")
+                to_stderr("Stopping after the running tool calls finish.")
                 await kernel.close()
 
     with contextlib.suppress(asyncio.CancelledError, KeyboardInterrupt):

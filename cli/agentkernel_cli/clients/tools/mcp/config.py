@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from agentkernel_cli.clients.connection import unusable
+from agentkernel_cli.clients.connection import usage_error
 
 Approval = Literal["never", "deferred", "blocking"]
 
@@ -40,31 +40,31 @@ class Entry(BaseModel):
 
     @property
     def launch(self) -> object:
-        """A change to this takes a new connection."""
+        """The settings that need a new connection when they change."""
         return self.model_dump(exclude={"approval", "timeout_ms"})
 
     def approval_of(self, tool_name: str) -> Approval:
-        """The longest pattern decides, and then the strictest mode. Not the first: programs reorder JSON's keys."""
-        fitting = [pattern for pattern in self.approval if fnmatchcase(tool_name, pattern)]
-        if not fitting:
+        """The longest pattern wins, then the strictest mode. Order is ignored, since programs reorder JSON keys."""
+        matching = [pattern for pattern in self.approval if fnmatchcase(tool_name, pattern)]
+        if not matching:
             return "never"
         modes = get_args(Approval)
-        best = max(fitting, key=lambda each: (len(each.replace("*", "")), modes.index(self.approval[each])))
+        best = max(matching, key=lambda each: (len(each.replace("*", "")), modes.index(self.approval[each])))
         return self.approval[best]
 
 
 @dataclass
 class Config:
     servers: dict[str, Entry] = field(default_factory=dict)
-    faults: dict[str, str] = field(default_factory=dict)
-    """Why each entry that cannot be used cannot."""
+    errors: dict[str, str] = field(default_factory=dict)
+    """The error message for each invalid entry, by server name."""
     warnings: list[str] = field(default_factory=list)
     secrets: dict[str, str] = field(default_factory=dict)
-    """The variables' values, by their names."""
+    """The values of the environment variables that the file uses, by name."""
 
 
-class _Fault(Exception):
-    """The key below the server's name, and what is wrong with it."""
+class _InvalidEntry(Exception):
+    """Its arguments are the key inside the server's entry, and what is wrong with that key."""
 
 
 def without_secrets(text: str, secrets: dict[str, str]) -> str:
@@ -77,10 +77,12 @@ def without_secrets(text: str, secrets: dict[str, str]) -> str:
 def parse(data: bytes, path: Path) -> Config:
     """Raises if the file as a whole cannot be used."""
     document = _document(data, path)
-    # The second is VS Code's name for it.
+    # VS Code uses the key "servers".
     top = next((key for key in ("mcpServers", "servers") if isinstance(document, dict) and key in document), None)
     if top is None or not isinstance(document[top], dict):
-        raise unusable(f'{path}: mcpServers must be an object, as in {{"mcpServers": {{"name": {{"command": "…"}}}}}}.')
+        raise usage_error(
+            f'{path}: mcpServers must be an object, as in {{"mcpServers": {{"name": {{"command": "…"}}}}}}.'
+        )
     config = Config()
     for name, given in document[top].items():
         try:
@@ -89,9 +91,9 @@ def parse(data: bytes, path: Path) -> Config:
             if not (entry := _entry(name, given, config.secrets)).disabled:
                 config.servers[name] = entry
             config.warnings += [f"{path}: {top}.{name}.{key} is ignored." for key in _unknown_keys(given)]
-        except _Fault as fault:
-            key, problem = fault.args
-            config.faults[name] = f"{path}: {top}.{name}{'.' if key else ''}{key}: {problem}."
+        except _InvalidEntry as error:
+            key, problem = error.args
+            config.errors[name] = f"{path}: {top}.{name}{'.' if key else ''}{key}: {problem}."
     return config
 
 
@@ -99,31 +101,33 @@ def _document(data: bytes, path: Path) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         for key, count in Counter(key for key, _ in pairs).items():
             if count > 1:
-                raise unusable(f"{path}: The key {key!r} is there {count} times; keep one.")
+                raise usage_error(f"{path}: The key {key!r} appears {count} times; keep one.")
         return dict(pairs)
 
     try:
         return json.loads(data, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
-        raise unusable(
+        raise usage_error(
             f"{path}, line {error.lineno}, column {error.colno}: {error.msg}; "
             "write plain JSON, with no comments and no comma before a closing bracket."
         ) from None
     except UnicodeDecodeError as error:
-        raise unusable(f"{path} is not UTF-8 text (at byte {error.start}); save it as that.") from None
+        raise usage_error(f"{path} is not UTF-8 text (at byte {error.start}); save it as UTF-8.") from None
     except (RecursionError, ValueError):
-        raise unusable(f"{path} has a value too deep or too long to read; write plain JSON.") from None
+        raise usage_error(f"{path} has a value too deep or too long to read; write plain JSON.") from None
 
 
 def _entry(name: str, given: Any, secrets: dict[str, str]) -> Entry:
     if not name.strip() or "__" in name:
-        raise _Fault("", "A server needs a name without __, which parts it from its tools' names")
+        raise _InvalidEntry(
+            "", "A server needs a name without __, which separates the server's name from its tools' names"
+        )
     if not isinstance(given, dict):
-        raise _Fault("", "It must be an object with a command or a url")
+        raise _InvalidEntry("", "It must be an object with a command or a url")
     for key in _unknown_keys(given):
-        # Ignoring this one would run tools unasked.
+        # Ignoring a misspelt "approval" would run tools without approval.
         if difflib.get_close_matches(key.lower(), ["approval"], cutoff=0.75):
-            raise _Fault(key, "There is no such key; write approval")
+            raise _InvalidEntry(key, "There is no such key; write approval")
     given = {key: value for key, value in given.items() if value is not None}
     if isinstance(given.get("approval"), str):
         given["approval"] = {"*": given["approval"]}
@@ -133,7 +137,7 @@ def _entry(name: str, given: Any, secrets: dict[str, str]) -> Entry:
         entry = Entry.model_validate(given)
     except ValidationError as error:
         first = error.errors()[0]
-        raise _Fault(".".join(map(str, first["loc"])), first["msg"].replace("dictionary", "object")) from None
+        raise _InvalidEntry(".".join(map(str, first["loc"])), first["msg"].replace("dictionary", "object")) from None
     _check_transport(entry)
     return entry
 
@@ -148,7 +152,9 @@ def _expanded(value: Any, key: str, secrets: dict[str, str]) -> Any:
         if not os.environ.get(name) and default is not None:
             return default
         if name not in os.environ:
-            raise _Fault(key, f"The environment variable {name} is not set; set it, or write ${{{name}:-default}}")
+            raise _InvalidEntry(
+                key, f"The environment variable {name} is not set; set it, or write ${{{name}:-default}}"
+            )
         secrets[name] = os.environ[name].strip()
         return os.environ[name]
 
@@ -157,24 +163,24 @@ def _expanded(value: Any, key: str, secrets: dict[str, str]) -> Any:
     if isinstance(value, dict):
         return {name: _expanded(each, f"{key}.{name}", secrets) for name, each in value.items()}
     if isinstance(value, str) and "${" in _VARIABLE.sub("", value):
-        raise _Fault(key, "A variable is written ${NAME} or ${NAME:-default}")
+        raise _InvalidEntry(key, "A variable is written ${NAME} or ${NAME:-default}")
     return _VARIABLE.sub(lookup, value) if isinstance(value, str) else value
 
 
 def _check_transport(entry: Entry) -> None:
     if entry.type and entry.type not in _TYPES:
-        raise _Fault("type", f"{entry.type!r} is not spoken; use stdio, or http for Streamable HTTP")
+        raise _InvalidEntry("type", f"{entry.type!r} is not supported; use stdio, or http for Streamable HTTP")
     if bool(entry.command) == bool(entry.url):
-        raise _Fault("", "Give either command or url")
+        raise _InvalidEntry("", "Give either command or url")
     if entry.type and not getattr(entry, _TYPES[entry.type]):
-        raise _Fault("type", f"{entry.type} needs the key {_TYPES[entry.type]}")
+        raise _InvalidEntry("type", f"{entry.type} needs the key {_TYPES[entry.type]}")
     try:
         parts = urlsplit(entry.url)
         is_http = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         is_http = False
     if entry.url and not is_http:
-        raise _Fault("url", "It must be an address that begins with http:// or https://")
+        raise _InvalidEntry("url", "It must be an address that begins with http:// or https://")
     for name, value in entry.headers.items():
         if not re.fullmatch(r"[\t -~]*", value.strip()):
-            raise _Fault(f"headers.{name}", "A header's value must be one line of ASCII")
+            raise _InvalidEntry(f"headers.{name}", "A header's value must be one line of ASCII")

@@ -1,4 +1,4 @@
-"""An MCP result as a kernel takes it: text and images."""
+"""Converts an MCP result to the text and images that the kernel accepts."""
 
 import json
 
@@ -6,7 +6,7 @@ from mcp import types
 
 from agentkernel_client import ToolResult
 
-# How PNG, JPEG, GIF and WebP begin in base64. The kernel goes by the bytes, and refuses a result with any other.
+# The base64 prefixes of PNG, JPEG, GIF and WebP. The kernel checks the bytes, and rejects any other image format.
 _IMAGES = ("iVBOR", "/9j/", "R0lGOD", "UklGR")
 
 
@@ -24,7 +24,7 @@ def result_of(result: types.CallToolResult) -> ToolResult:
                 texts.append(f"[{name}]({uri})")
             case other:
                 texts.append(f"[Content of the type {getattr(other, 'mime_type', None) or 'unknown'} is left out.]")
-    # Servers that send both say the same thing twice.
+    # Servers that send both text and structured content put the same data in each.
     if result.structured_content is not None and not any(block.type == "text" for block in result.content):
         texts.append(json.dumps(result.structured_content, ensure_ascii=False))
     return ToolResult("\n".join(texts), images, result.is_error)

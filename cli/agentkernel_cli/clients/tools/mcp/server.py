@@ -1,4 +1,4 @@
-"""One MCP server: kept connected, and called."""
+"""Keeps one MCP server connected, and calls its tools."""
 
 import asyncio
 import contextlib
@@ -14,35 +14,40 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from agentkernel_cli.clients.tools.mcp.config import Entry
 from agentkernel_cli.clients.tools.mcp.results import result_of
 from agentkernel_cli.clients.tools.mcp.transport import Transport
-from agentkernel_cli.terminal import Note
+from agentkernel_cli.terminal import Notify
 from agentkernel_client import ToolCall, ToolResult
 
-_FIRST_PAUSE = 0.25
-_MAX_PAUSE = 30
+_FIRST_RETRY_SECONDS = 0.25
+_MAX_RETRY_SECONDS = 30
 _DRAIN_SECONDS = 30
 _MAX_PAGES = 100
 
 
 class Server:
     def __init__(
-        self, name: str, entry: Entry, note: Note, redact: Callable[[str], str], publish: Callable[[], Awaitable[None]]
+        self,
+        name: str,
+        entry: Entry,
+        notify: Notify,
+        redact: Callable[[str], str],
+        publish: Callable[[], Awaitable[None]],
     ) -> None:
         self.name = name
         self.entry = entry
         self.tools: list[types.Tool] | None = None
-        """The last that it listed. They stay while it is down, so that the provider's cache does too."""
+        """The server's latest tool list. It is kept while the server is down, to keep the provider's prompt cache."""
         self.settled = asyncio.Event()
-        """Clear while an attempt to connect is due or under way."""
+        """Cleared while a connection attempt is pending or running."""
         self.problem = ""
-        """Why it is down, if it is."""
-        self._note = note
+        """Why the server is down; empty if it is up."""
+        self._notify = notify
         self._redact = redact
         self._publish = publish
         self._client: Client | None = None
         self._calls: set[asyncio.Task[types.CallToolResult]] = set()
-        self._wanted = asyncio.Event()
-        # anyio's and not asyncio's, which would also break into the library's shutdown of the child.
-        self._life = anyio.CancelScope()
+        self._reconnect_now = asyncio.Event()
+        # Use anyio's cancellation: asyncio's would also interrupt the library while it shuts down the child process.
+        self._lifetime = anyio.CancelScope()
         self._connection = anyio.CancelScope()
         self._task = asyncio.create_task(self._keep_connected())
 
@@ -51,29 +56,29 @@ class Server:
             if drain and self._calls:
                 await asyncio.wait(self._calls, timeout=_DRAIN_SECONDS)
         finally:
-            self._life.cancel()
+            self._lifetime.cancel()
             await asyncio.shield(self._task)
             self.settled.set()
 
     async def _keep_connected(self) -> None:
-        pause = _FIRST_PAUSE
-        with self._life:
+        pause = _FIRST_RETRY_SECONDS
+        with self._lifetime:
             while True:
                 began = time.monotonic()
                 problem = await self._connect_and_serve()
                 if problem != self.problem:
-                    self._note(f"The MCP server {self.name!r} is down, and will be tried again: {problem}")
+                    self._notify(f"The MCP server {self.name!r} is down, and will be tried again: {problem}")
                 self.problem = problem
-                self._wanted.clear()
+                self._reconnect_now.clear()
                 self.settled.set()
-                if time.monotonic() - began > _MAX_PAUSE + self.entry.start_timeout_ms / 1000:
-                    pause = _FIRST_PAUSE
+                if time.monotonic() - began > _MAX_RETRY_SECONDS + self.entry.start_timeout_ms / 1000:
+                    pause = _FIRST_RETRY_SECONDS
                 with anyio.move_on_after(pause):
-                    await self._wanted.wait()
-                pause = min(pause * 2, _MAX_PAUSE)
+                    await self._reconnect_now.wait()
+                pause = min(pause * 2, _MAX_RETRY_SECONDS)
 
     async def _connect_and_serve(self) -> str:
-        """Gives the reason that it ended."""
+        """Returns the reason why the connection ended."""
         seconds = self.entry.start_timeout_ms / 1000
         changed = asyncio.Event()
 
@@ -81,7 +86,7 @@ class Server:
             if isinstance(message, types.ToolListChangedNotification):
                 changed.set()
 
-        transport = Transport(self.entry, self._hang_up)
+        transport = Transport(self.entry, self._disconnect)
         problem: BaseException | str = f"It did not answer in {seconds:g} seconds; raise its start_timeout_ms"
         try:
             with anyio.move_on_after(seconds) as self._connection:
@@ -97,7 +102,7 @@ class Server:
                     await self._publish()
                     if transport.has_ended:
                         raise ConnectionError(problem)
-                    self._note(f"The MCP server {self.name!r} is up. Tools: {len(self.tools)}.")
+                    self._notify(f"The MCP server {self.name!r} is up. Tools: {len(self.tools)}.")
                     self._client, self.problem = mcp, ""
                     self.settled.set()
                     while await changed.wait():
@@ -110,8 +115,8 @@ class Server:
             self._client = None
         return transport.explain(problem, self._redact)
 
-    def _hang_up(self) -> None:
-        # While it starts, the request in hand fails with a better reason.
+    def _disconnect(self) -> None:
+        # During start-up, let the pending request fail instead: its error says more.
         if self._connection.deadline == math.inf:
             self._client = None
             self._connection.cancel()
@@ -130,7 +135,7 @@ class Server:
             return result_of(await task)
         except (ConnectionClosedError, SessionNotFoundError) as error:
             if isinstance(error, SessionNotFoundError) and self._client is client:
-                self._hang_up()
+                self._disconnect()
             return _error("The MCP server went away before it answered. The tool may or may not have had its effect.")
         except MCPError as error:
             return _error(self._redact(f"The MCP server failed: {error}"))
@@ -138,11 +143,11 @@ class Server:
             self._calls.discard(task)
 
     async def _connected(self) -> Client | None:
-        """A call cuts the pause short. It waits out two endings, since the first may be the old connection's."""
+        """Reconnects without the backoff delay. Waits twice, since the first wake-up may be from the old connection."""
         for _ in range(2):
             if self._client is None and not self._task.done():
                 self.settled.clear()
-                self._wanted.set()
+                self._reconnect_now.set()
                 await self.settled.wait()
         return self._client
 
@@ -159,12 +164,12 @@ async def _list_tools(client: Client) -> list[types.Tool]:
 
 
 async def _listen(client: Client, changed: asyncio.Event) -> None:
-    """Servers of the 2026 revision tell only those who ask. Older ones tell the message handler."""
+    """Servers of the 2026 MCP revision report changes only to subscribers. Older servers use the message handler."""
     while (tools := client.server_capabilities.tools) and tools.list_changed:
         try:
             with contextlib.suppress(SubscriptionLost, MCPError):
                 async with client.listen(tools_list_changed=True) as changes:
-                    changed.set()  # For any change while nobody listened.
+                    changed.set()  # The list may have changed before the subscription began.
                     async for _ in changes:
                         changed.set()
         except ListenNotSupportedError:

@@ -1,4 +1,4 @@
-"""Keeping a kernel's tools the same as those of the servers in a file."""
+"""Keeps a kernel's tools in sync with the MCP servers in a file."""
 
 import asyncio
 import contextlib
@@ -9,20 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from agentkernel_cli.clients.connection import unusable
+from agentkernel_cli.clients.connection import usage_error
 from agentkernel_cli.clients.tools.mcp.config import Config, parse, without_secrets
 from agentkernel_cli.clients.tools.mcp.server import Server
 from agentkernel_cli.clients.tools.serve import Target
-from agentkernel_cli.terminal import Note
+from agentkernel_cli.terminal import Notify
 from agentkernel_client import KernelError, Session, Tool, ToolCall, ToolResult
 
 _POLL_SECONDS = 0.5
 
 
 @contextlib.asynccontextmanager
-async def serve_mcp(target: Target, path: Path, note: Note) -> AsyncIterator[None]:
-    """It is entered once each server has started or failed. Each one's tools are served as soon as it is up."""
-    bridge = _Bridge(target, path, note)
+async def serve_mcp(target: Target, path: Path, notify: Notify) -> AsyncIterator[None]:
+    """Enters the block when every server has started or failed. A server's tools are served as soon as it is up."""
+    bridge = _Bridge(target, path, notify)
     try:
         await bridge.start()
         yield
@@ -31,27 +31,27 @@ async def serve_mcp(target: Target, path: Path, note: Note) -> AsyncIterator[Non
 
 
 class _Bridge:
-    def __init__(self, target: Target, path: Path, note: Note) -> None:
+    def __init__(self, target: Target, path: Path, notify: Notify) -> None:
         self._target = target
         self._path = path.expanduser()
-        self._note = note
-        # It marks this file's tools, so that the next process knows which of the stored ones are its to remove.
+        self._notify = notify
+        # Labels this file's tools, so that the next process knows which stored tools it may remove.
         self._label = f"mcp-{hashlib.sha256(bytes(self._path.resolve())).hexdigest()[:12]}"
         self._servers: dict[str, Server] = {}
         self._secrets: dict[str, str] = {}
         self._offered: dict[str, dict[str, Any]] = {}
-        """By name, what the kernel last accepted or refused."""
-        self._idle_rules: set[tuple[str, str]] = set()
+        """The tool definitions that the kernel last accepted or rejected, by name."""
+        self._unmatched_rules: set[tuple[str, str]] = set()
         self._publishing = asyncio.Lock()
-        self._is_behind = False
+        self._needs_publish = False
         self._watching: asyncio.Task[None] | None = None
         self._stopping: set[asyncio.Task[None]] = set()
 
     async def start(self) -> None:
         data = self._read()
         config = parse(data, self._path)
-        if config.faults and not config.servers:
-            raise unusable("\n".join(config.faults.values()))
+        if config.errors and not config.servers:
+            raise usage_error("\n".join(config.errors.values()))
         if isinstance(self._target, Session):
             stored = (await self._target.tool_list())["tools"]
             self._offered = {
@@ -72,10 +72,10 @@ class _Bridge:
         try:
             return self._path.read_bytes()
         except OSError as error:
-            raise unusable(f"{self._path} cannot be read: {error.strerror}.") from None
+            raise usage_error(f"{self._path} cannot be read: {error.strerror}.") from None
 
     async def _watch(self, applied: bytes) -> None:
-        complaint = ""
+        last_error = ""
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             try:
@@ -83,20 +83,20 @@ class _Bridge:
                 data = self._read() if self._path.is_file() or not self._path.exists() else applied
                 if data != applied:
                     await self._apply(parse(data, self._path))
-                elif self._is_behind:
+                elif self._needs_publish:
                     await self._publish()
-                applied, complaint = data, ""
+                applied, last_error = data, ""
             except KernelError as error:
-                if error.message != complaint:
-                    self._note(f"{error.message} The servers go on as they were.")
-                complaint = error.message
+                if error.message != last_error:
+                    self._notify(f"{error.message} The servers keep their previous settings.")
+                last_error = error.message
 
     async def _apply(self, config: Config) -> None:
         self._secrets |= config.secrets
-        for sentence in [*config.faults.values(), *config.warnings]:
-            self._note(sentence)
-        # A server whose entry has become faulty goes on as it was.
-        for name in self._servers.keys() - config.servers.keys() - config.faults.keys():
+        for sentence in [*config.errors.values(), *config.warnings]:
+            self._notify(sentence)
+        # A server whose entry has become invalid keeps running with its previous settings.
+        for name in self._servers.keys() - config.servers.keys() - config.errors.keys():
             self._retire(self._servers.pop(name))
         for name, entry in config.servers.items():
             earlier = self._servers.get(name)
@@ -104,7 +104,7 @@ class _Bridge:
                 earlier.entry = entry
                 continue
             redact = partial(without_secrets, secrets=self._secrets)
-            self._servers[name] = Server(name, entry, self._note, redact, self._publish)
+            self._servers[name] = Server(name, entry, self._notify, redact, self._publish)
             if earlier:
                 self._servers[name].tools = earlier.tools
                 self._retire(earlier)
@@ -117,13 +117,13 @@ class _Bridge:
 
     async def _publish(self) -> None:
         async with self._publishing:
-            self._is_behind = False
+            self._needs_publish = False
             wanted = self._definitions()
             starting = tuple(f"{name}__" for name, server in self._servers.items() if server.tools is None)
             gone = [name for name in self._offered if name not in wanted and not name.startswith(starting)]
             for name in [*gone, *(name for name in wanted if wanted[name] != self._offered.get(name))]:
                 await self._offer(name, wanted.get(name))
-            self._note_idle_rules()
+            self._warn_of_unmatched_rules()
 
     def _definitions(self) -> dict[str, dict[str, Any]]:
         return {
@@ -147,25 +147,25 @@ class _Bridge:
                 await self._target.register(Tool(name, client_id=self._label, **options))
         except KernelError as error:
             if error.retryable or error.code == "closed":
-                self._is_behind = True
+                self._needs_publish = True
                 return
-            self._note(f"The kernel refused the tool {name}: {error}")
+            self._notify(f"The kernel refused the tool {name}: {error}")
         if definition is None:
             del self._offered[name]
         else:
             self._offered[name] = definition
 
-    def _note_idle_rules(self) -> None:
-        """A misspelt rule would otherwise leave its tool unguarded, and nobody the wiser."""
-        idle = {
+    def _warn_of_unmatched_rules(self) -> None:
+        """Warns of approval rules that match no tool. A misspelt rule would silently let its tool run unapproved."""
+        unmatched = {
             (name, pattern)
             for name, server in self._servers.items()
             for pattern in server.entry.approval
             if server.tools and not any(fnmatchcase(tool.name, pattern) for tool in server.tools)
         }
-        for name, pattern in sorted(idle - self._idle_rules):
-            self._note(f"{self._path}: mcpServers.{name}.approval.{pattern} fits none of the server's own tool names.")
-        self._idle_rules = idle
+        for name, pattern in sorted(unmatched - self._unmatched_rules):
+            self._notify(f"{self._path}: mcpServers.{name}.approval.{pattern} matches none of the server's tool names.")
+        self._unmatched_rules = unmatched
 
     async def _call(self, server_name: str, tool_name: str, call: ToolCall) -> ToolResult:
         if server := self._servers.get(server_name):

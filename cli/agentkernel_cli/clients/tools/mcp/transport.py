@@ -1,4 +1,4 @@
-"""Reaching one MCP server, and learning why that failed."""
+"""Opens the connection to one MCP server, and explains why it failed."""
 
 import contextlib
 import logging
@@ -14,7 +14,7 @@ from mcp.client.streamable_http import streamable_http_client
 from agentkernel_cli.clients.tools.capture import Capture
 from agentkernel_cli.clients.tools.mcp.config import Entry
 
-# It logs a traceback for each stray line that a server prints, which would land on the user's screen.
+# The library logs a traceback for each stray line that a server prints. Keep those off the user's screen.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 _MAX_EVENT = 32 << 20
@@ -23,7 +23,7 @@ _SHOWN_STDERR = 600
 
 
 class Transport:
-    """For one connection."""
+    """Used for one connection only."""
 
     def __init__(self, entry: Entry, on_end: Callable[[], None]) -> None:
         self._entry = entry
@@ -59,7 +59,7 @@ class Transport:
         async with (
             httpx2.AsyncClient(
                 headers={name: value.strip() for name, value in self._entry.headers.items()},
-                # The kernel times calls, and knows of their progress.
+                # The kernel enforces the timeouts of calls, since it sees their progress.
                 timeout=httpx2.Timeout(30, read=None),
                 event_hooks={"response": [note_status]},
             ) as http,
@@ -74,12 +74,12 @@ class Transport:
             key = "cwd" if str(problem.filename) == os.path.expanduser(self._entry.cwd) else "command"
             problem = f"{problem.strerror}: {problem.filename}; check its {key}"
         words = redact(self._status or str(problem) or type(problem).__name__).rstrip(".")
-        said = " ".join(redact(self._stderr.text).split())[-_SHOWN_STDERR:]
-        return f"{words}. It printed: {said}" if said else f"{words}."
+        printed = " ".join(redact(self._stderr.text).split())[-_SHOWN_STDERR:]
+        return f"{words}. It printed: {printed}" if printed else f"{words}."
 
 
 class _Watched:
-    """A read stream that says when it is closed: the MCP client does not, until a request fails."""
+    """A read stream that reports when it closes. The MCP client notices only when a request fails."""
 
     def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
         self._stream = stream

@@ -1,6 +1,5 @@
-"""The tools `read`, `write` and `edit`. Their docstrings are what the model is told."""
+"""The tools `read`, `write` and `edit`. Their docstrings are sent to the model."""
 
-import codecs
 import io
 import re
 import threading
@@ -8,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from agentkernel_cli.clients.decoding import decoded
+from agentkernel_cli.clients.text import NotText, decode_text, encode_like
 from agentkernel_cli.clients.tools.workspace.folder import Folder, Refusal
 from agentkernel_client import ToolResult
 
@@ -17,23 +16,22 @@ _IMAGE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
 _MAX_IMAGE = 3 << 20
 
 
-def text_of(data: bytes, path: str) -> str:
-    is_utf32 = data.startswith(codecs.BOM_UTF32_LE)  # That mark begins with UTF-16's.
-    text = data.decode("utf-32", "replace") if is_utf32 else decoded(data, "replace")
-    if "\0" in text:
-        raise Refusal(f"{path} is not text.")
-    return text
+def read_text(data: bytes, path: str) -> str:
+    try:
+        return decode_text(data)
+    except NotText:
+        raise Refusal(f"{path} is not text.") from None
 
 
 def lines_of(text: str) -> list[str]:
-    """As an editor counts them: `splitlines` also breaks at form feeds and the like."""
+    """Splits lines as an editor does. `str.splitlines` would also split at form feeds and similar characters."""
     return io.StringIO(text, newline="").readlines()
 
 
 class Files:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        # A step's calls run at once, and two edits of one file must both count.
+        # The calls of one step run concurrently, and one edit must not overwrite another.
         self._changing = threading.Lock()
 
     def read(
@@ -51,7 +49,7 @@ class Files:
             if len(data) > _MAX_IMAGE:
                 raise Refusal(f"{path} is an image of over {_MAX_IMAGE >> 20} MiB; make a smaller copy.")
             return ToolResult(f"The image {path}.", images=[data])
-        lines = lines_of(text_of(data, path))
+        lines = lines_of(read_text(data, path))
         if not lines:
             return "[The file is empty.]"
         if offset > len(lines):
@@ -84,18 +82,19 @@ class Files:
             path: Relative to the workspace.
             old_text: It must occur once, unless replace_all is true.
         """
-        old, new = old_text.encode(), new_text.encode()
         with self._changing:
-            # As bytes, so that all else stays as it is, whatever its encoding.
             data = self._folder.read(path)
-            if b"\0" in data:
-                raise Refusal(f"{path} is not UTF-8 text; convert it first.")
-            if data.count(b"\r\n") == data.count(b"\n") > 0:
-                old, new = (re.sub(rb"\r?\n", b"\r\n", each) for each in (old, new))
-            count = data.count(old)
+            text = read_text(data, path)
+            if text.count("\r\n") == text.count("\n") > 0:
+                old_text, new_text = (re.sub(r"\r?\n", "\r\n", each) for each in (old_text, new_text))
+            count = text.count(old_text)
             if count == 0:
                 raise Refusal(f"old_text is not in {path}; read the file, and copy the text exactly.")
             if count > 1 and not replace_all:
                 raise Refusal(f"old_text is in {path} {count} times; give more of its context, or set replace_all.")
-            self._folder.write(path, data.replace(old, new))
+            try:
+                edited = encode_like(data, text.replace(old_text, new_text))
+            except ValueError as error:
+                raise Refusal(f"{path} was not changed, because {error}; use write to save it as UTF-8.") from None
+            self._folder.write(path, edited)
         return f"Replaced {count} in {path}."

@@ -1,4 +1,4 @@
-"""Opening files without leaving a folder, and without reaching what `protected.py` recognises.
+"""Opens files without leaving the folder, and without touching anything that `protected.py` recognises.
 
 A path is resolved first, and then opened from the root one name at a time with no link followed. So a link that is
 swapped in between the two makes the open fail, and cannot redirect it.
@@ -12,20 +12,20 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from agentkernel_cli.clients.connection import unusable
+from agentkernel_cli.clients.connection import usage_error
 from agentkernel_cli.clients.tools.workspace.protected import DEFAULT_DATA_DIR, Inspector, Protected, opened
 
 Parts = tuple[str, ...]
 """A path below the root, with no link in it."""
 
-# Git runs what its folder says, and a kernel's holds its settings and its record.
+# Files in .git can make git run programs, and the data folder holds a kernel's settings and database.
 PRIVATE = frozenset([".git", DEFAULT_DATA_DIR])
 _MAX_PATH_LENGTH = 4096
 _MAX_FILE = 16 << 20
 
 
 class Refusal(Exception):
-    """A sentence for the model."""
+    """The message is returned to the model as the tool's error."""
 
 
 class ProtectedPath(Refusal):
@@ -59,9 +59,9 @@ class Folder:
             self.root = resolve(path.expanduser())
             is_folder = self.root.is_dir()
         except OSError as error:
-            raise unusable(f"{path} cannot be resolved ({error.strerror}); give a folder that exists.") from None
+            raise usage_error(f"{path} cannot be resolved ({error.strerror}); give a folder that exists.") from None
         if not is_folder:
-            raise unusable(f"{path} is not a folder; give one that exists.")
+            raise usage_error(f"{path} is not a folder; give one that exists.")
         self._protected = Protected(self.root, mcp)
 
     def locate(self, path: str) -> Parts:
@@ -109,13 +109,13 @@ class Folder:
             status = os.fstat(descriptor)
             if kind := inspector.entry(name, descriptor):
                 raise ProtectedPath(path, kind)
-            if _of_a_file(status, path).st_size > _MAX_FILE:
+            if _require_file(status, path).st_size > _MAX_FILE:
                 raise Refusal(f"{path} is over {_MAX_FILE >> 20} MiB; use head, tail or grep in the shell.")
             with open(descriptor, "rb", closefd=False) as file:
                 return file.read()
 
     def write(self, path: str, data: bytes) -> None:
-        """By a rename, so that a crash leaves the old file whole, and a hard link's other names are not written to."""
+        """Writes through a rename, so that a crash leaves the old file intact and other hard links are unchanged."""
         parts = self.locate(path) or (".",)
         inspector = self.inspector()
         if kind := self._protected.new_file(self.root.joinpath(*parts), data):
@@ -124,7 +124,7 @@ class Folder:
             raise Refusal(f"{path} decides what programs do, so only an approved shell command can change it.")
         with self.directory(parts[:-1], inspector, create=True) as parent:
             try:
-                earlier = _of_a_file(os.stat(parts[-1], dir_fd=parent, follow_symlinks=False), path)
+                earlier = _require_file(os.stat(parts[-1], dir_fd=parent, follow_symlinks=False), path)
             except FileNotFoundError:
                 earlier = None
             if earlier:
@@ -136,7 +136,7 @@ class Folder:
             _replace(parent, parts[-1], data, earlier)
 
 
-def _of_a_file(status: os.stat_result, path: str) -> os.stat_result:
+def _require_file(status: os.stat_result, path: str) -> os.stat_result:
     if stat.S_ISDIR(status.st_mode):
         raise Refusal(f"{path} is a folder; glob lists the files in it.")
     if not stat.S_ISREG(status.st_mode):

@@ -1,4 +1,4 @@
-"""Checking the paths that a read-only command would read, and keeping its recursion out of what is protected.
+"""Checks the paths that a read-only command would read, and keeps recursive commands out of protected paths.
 
 Each path is opened from the root one name at a time, with no link followed. Any error but a missing file is a refusal.
 """
@@ -28,9 +28,9 @@ _TOO_MANY_FILES = "it covers too many files to check; name a smaller folder, or 
 @dataclass(frozen=True)
 class ReadOnlyCommand:
     text: str
-    """Written again from the parse, so that the shell cannot read into it what the parser did not."""
+    """Rebuilt from the parsed words, so that the shell cannot interpret the command differently from the parser."""
     skipped: frozenset[str]
-    """A clause for each file or folder that `grep -r` or `ls -R` is kept out of."""
+    """The reason for each file or folder that `grep -r` or `ls -R` must skip."""
 
 
 def as_read_only(command: str, folder: Folder) -> ReadOnlyCommand:

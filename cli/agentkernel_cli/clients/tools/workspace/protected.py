@@ -1,7 +1,7 @@
-"""Recognising what no tool may use without approval: a kernel's data and settings, and MCP files.
+"""Recognises what no tool may use without approval: a kernel's data and settings, and MCP files.
 
-A client is not told where any kernel keeps its data, and a backup or another MCP file can appear at any time. So they
-are recognised by what they hold, at each use. The methods return a noun phrase for an error message, or `None`.
+A client does not know where a kernel keeps its data, and a backup or another MCP file can appear at any time. So files
+are recognised by their content, on every use. The methods return a noun phrase for an error message, or `None`.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from agentkernel_cli.clients.decoding import decoded
+from agentkernel_cli.clients.text import NotText, decode_text
 
 DEFAULT_DATA_DIR = ".aicore"
 # Clients do not import the server, so a test compares these with the kernel's own names.
@@ -30,6 +30,9 @@ _SESSION_KEY = b'"active_context_id"'
 _MAX_SAMPLED_ENTRIES = 8
 _FRAME_LOG_LINE = re.compile(rb'\{"time":"[^"]+",("connection":"[^"]*","direction":"(in|out)",|"dropped":)')
 _JSON_START = re.compile(r"(?:\s|//[^\n]*+|/\*.*?\*/)*+\{", re.DOTALL)
+# Rules out most source files and binaries cheaply.
+_JSON_OR_TOML_START = re.compile(r"""[\s\ufffd]*+[\w-]*+\s*+(?:[{/#\["'=.]|$)""")
+_MCP_KEYS = ('"mcpServers"', '"servers"')
 _ACCESS_SETTINGS = ("no_auth", "allow_origin", "allow_base_url")
 _MAX_INSPECTED_BYTES = 1 << 20
 _DATA_FOLDER = "a kernel's data folder"
@@ -46,7 +49,7 @@ class Protected:
         self._known = {os.path.abspath(os.path.expanduser(path)): kind for path, kind in known.items()}
 
     def now(self) -> "Inspector":
-        """The known paths are looked up again for each operation, since an editor replaces the file that it saves."""
+        """Looks up the known paths again for each operation, because an editor replaces the file that it saves."""
         by_inode = {}
         for path, kind in self._known.items():
             with contextlib.suppress(OSError):
@@ -55,7 +58,7 @@ class Protected:
         return Inspector(by_inode)
 
     def new_file(self, path: Path, data: bytes) -> str | None:
-        """What the file at this resolved path would be, or be part of, once it is written."""
+        """Returns the kind of protected file that writing `data` to this resolved path would create."""
         folded = Path(str(path).casefold())
         if DEFAULT_DATA_DIR in folded.parts or folded.name in DATA_FILES:
             return f"part of {_DATA_FOLDER}"
@@ -87,7 +90,7 @@ class Inspector:
         return self._by_inode.get((status.st_dev, status.st_ino))
 
     def entry(self, name: str, descriptor: int) -> str | None:
-        """For an open file or folder."""
+        """Checks an open file or folder."""
         status = os.fstat(descriptor)
         if stat.S_ISDIR(status.st_mode):
             return self.folder(name, ".", descriptor)
@@ -124,7 +127,7 @@ def _is_session(path: str, parent: int | None) -> bool:
 
 
 def _holds_sessions(path: str, parent: int | None) -> bool:
-    """This hides the sessions' ids. A sample is enough, since each session's folder is also recognised by itself."""
+    """Protects the list of session ids. A sample is enough, since each session folder is also protected itself."""
     with opened(path, parent) as descriptor, os.scandir(descriptor) as scan:
         sample = islice(scan, _MAX_SAMPLED_ENTRIES)
         return any(entry.is_dir(follow_symlinks=False) and _is_session(entry.name, descriptor) for entry in sample)
@@ -136,16 +139,28 @@ def _by_content(name: str, data: bytes) -> str | None:
         return "a file of a kernel's session"
     if _FRAME_LOG_LINE.match(data):
         return "a kernel's frame log"
-    if "\0" in decoded(data[:512], "ignore"):
+    if name != _CONFIG and not _JSON_OR_TOML_START.match(_ascii_view(data[:512])):
         return None
-    text = decoded(data, "replace")
-    if _is_mcp_file(text):
+    # `cat` shows a file even if `read` cannot decode it, so the decoded text alone is not enough.
+    view = _ascii_view(data)
+    if name != _CONFIG and not any(key in view for key in (*SECRET_SETTINGS, *_MCP_KEYS)):
+        return None
+    readings = {view}
+    if view.encode() != data:  # Otherwise the view has lost nothing, and decoding would only cost time.
+        with contextlib.suppress(NotText):
+            readings.add(decode_text(data))
+    if any(map(_is_mcp_file, readings)):
         return _MCP_FILE
-    return _SETTINGS_FILE if _is_settings_file(name, text) else None
+    return _SETTINGS_FILE if any(_is_settings_file(name, text) for text in readings) else None
+
+
+def _ascii_view(data: bytes) -> str:
+    """Keeps the ASCII characters of a file in any encoding, even a damaged file. All the keys to find are ASCII."""
+    return data.translate(None, b"\0").decode("utf-8-sig", "replace").lstrip("\ufffd")
 
 
 def _is_mcp_file(text: str) -> bool:
-    if not _JSON_START.match(text) or not ('"mcpServers"' in text or '"servers"' in text):
+    if not _JSON_START.match(text) or not any(key in text for key in _MCP_KEYS):
         return False
     try:
         document = json.loads(text)
@@ -161,7 +176,7 @@ def _is_mcp_file(text: str) -> bool:
 
 
 def _is_settings_file(name: str, text: str) -> bool:
-    """A cluster's node has only this file in its data folder, and the file may be a link's target with any name."""
+    """Needed because a cluster node's data folder has only this file, and it may be a link to a file of any name."""
     mentions_secret = any(key in text for key in SECRET_SETTINGS)
     if name != _CONFIG and not mentions_secret:
         return False

@@ -1,8 +1,8 @@
 """Which shell commands run without approval.
 
-The kernel gates a call by a JSON Schema, which can neither parse nor look at the disk. So `NEEDS_APPROVAL` only sifts:
-it holds back what is plainly not read-only. The parser decides on all that it lets through, and
-`operands.py` on the paths in it.
+The kernel decides on approval with a JSON Schema, which cannot parse a command or look at the disk. So `NEEDS_APPROVAL`
+is only a first filter, for commands that are clearly not read-only. The parser here checks every other command, and
+`operands.py` checks its paths.
 """
 
 import re
@@ -10,7 +10,7 @@ import re
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-# Each program with all the options that it may have: none writes, runs a program, names a file or follows a link.
+# Each program with its allowed options. No option writes, runs a program, names a file or follows a link.
 # Git is not here, since even `git status` runs programs that a repository's files name.
 _OPTIONS = {
     "cat": "-n",
@@ -23,7 +23,7 @@ _OPTIONS = {
     "wc": "-[clmw]+",
 }
 PROGRAMS = tuple(_OPTIONS)
-_JOINTS = ("&&", "||", "|", ";")
+_OPERATORS = ("&&", "||", "|", ";")
 _SPECIAL = r"""\x00-\x20'"\\$`*?\[\]{}()<>|&;~!#"""
 _OPERAND = rf"""[^{_SPECIAL}/-][^{_SPECIAL}]*|'[^'/-][^']*'|"[^"$`\\/-][^"$`\\]*\""""
 _COMMAND = "|".join(f"{name}(?: +(?:{options}|{_OPERAND}))*" for name, options in _OPTIONS.items())
@@ -41,7 +41,7 @@ _BASH = Language(tree_sitter_bash.language())
 
 
 class NotReadOnly(Exception):
-    """Says why, in a clause."""
+    """The message is the reason, as a clause to include in a sentence."""
 
 
 Words = list[str]
@@ -64,7 +64,7 @@ def parse_read_only(command: str) -> list[Words | str]:
 
 
 def _pieces(node: Node) -> list[Words | str]:
-    if node.type in _JOINTS:
+    if node.type in _OPERATORS:
         return [node.type]
     if node.type == "program" and node.named_child_count != sum(each.type == ";" for each in node.children[:-1]) + 1:
         raise NotReadOnly("it is not one line of commands")

@@ -1,4 +1,4 @@
-"""The tools `glob` and `grep`, and the first look at a folder. The tools' docstrings are what the model is told."""
+"""The tools `glob` and `grep`, and the overview of a folder. The tools' docstrings are sent to the model."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ import regex
 from pathspec import GitIgnoreSpec
 from wcmatch import glob
 
-from agentkernel_cli.clients.tools.workspace.files import MAX_OUTPUT, lines_of, text_of
+from agentkernel_cli.clients.tools.workspace.files import MAX_OUTPUT, lines_of, read_text
 from agentkernel_cli.clients.tools.workspace.folder import PRIVATE, Folder, Parts, ProtectedPath, Refusal
 from agentkernel_cli.clients.tools.workspace.protected import Inspector
 
@@ -56,7 +56,7 @@ class Search:
             inspector = self._folder.inspector()
             for name in self._files(path, glob, inspector):
                 try:
-                    lines = lines_of(text_of(self._folder.read(name, inspector), name))
+                    lines = lines_of(read_text(self._folder.read(name, inspector), name))
                 except (Refusal, OSError):
                     if self._folder.locate(path) == tuple(name.split("/")):
                         raise
@@ -69,7 +69,7 @@ class Search:
         return _capped(matches(), "Nothing matches.")
 
     def overview(self) -> str:
-        """Two levels. The first is listed whole before any of the second takes up room."""
+        """Lists the top two levels of the folder. If there are too many entries, the top level has priority."""
         try:
             inspector = self._folder.inspector()
         except ProtectedPath as refusal:
@@ -95,7 +95,7 @@ class Search:
         ignores: _Ignores = []
         for depth in range(len(start)):
             ignores = self._ignores(start[:depth], ignores, inspector)
-        # One who names an ignored folder means to look in it.
+        # If the caller names an ignored folder, search it anyway.
         pending = [(start, [] if _is_ignored(start, True, ignores) else ignores)]
         deadline = time.monotonic() + _SEARCH_SECONDS
         while pending:
@@ -122,7 +122,7 @@ class Search:
             return True
 
     def _entries(self, folder: Parts, ignores: _Ignores, inspector: Inspector) -> list[tuple[Parts, bool]]:
-        """Each with whether it is a folder. A link is not, so no walk follows one."""
+        """Returns each entry, and whether it is a folder. A link does not count as a folder, so it is not followed."""
         try:
             with self._folder.directory(folder, inspector) as descriptor, os.scandir(descriptor) as scan:
                 found = [((*folder, entry.name), entry.is_dir(follow_symlinks=False)) for entry in scan]
@@ -133,7 +133,7 @@ class Search:
     def _ignores(self, folder: Parts, above: _Ignores, inspector: Inspector) -> _Ignores:
         path = "/".join((*folder, ".gitignore"))
         with contextlib.suppress(Refusal, OSError, ValueError):
-            lines = text_of(self._folder.read(path, inspector), path).splitlines()
+            lines = read_text(self._folder.read(path, inspector), path).splitlines()
             return [*above, (len(folder), GitIgnoreSpec.from_lines(lines))]
         return above
 

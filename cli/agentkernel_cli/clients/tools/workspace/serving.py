@@ -1,11 +1,11 @@
-"""Offering a folder's tools."""
+"""Registers the workspace tools with the kernel."""
 
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from agentkernel_cli.clients.tools.seeds import WORKSPACE_OPENING, keep_seed
+from agentkernel_cli.clients.tools.seeds import WORKSPACE_OPENING, replace_seed
 from agentkernel_cli.clients.tools.serve import Target, client_of
 from agentkernel_cli.clients.tools.workspace.files import Files
 from agentkernel_cli.clients.tools.workspace.folder import Folder, Refusal
@@ -15,25 +15,25 @@ from agentkernel_cli.clients.tools.workspace.shell import MAX_SECONDS, Shell
 from agentkernel_cli.terminal import to_stderr
 from agentkernel_client import Session, Tool, ToolCall, ToolResult
 
-# The tools keep their own time. This only ends the wait for a workspace that is gone.
+# The tools have their own timeouts. This timeout only applies if the workspace process is gone.
 _TIMEOUT_MS = (MAX_SECONDS + 60) * 1000
 
 
 async def serve_workspace(
     target: Target, folder: Folder, *, sandbox: bool, after_change: Callable[[], Awaitable[None]] | None = None
 ) -> None:
-    """`after_change` is awaited before the model hears from a tool that may have changed a file."""
+    """`after_change` is awaited after each tool that may have changed a file, before the model gets the result."""
     files, search = Files(folder), Search(folder)
     shell = Shell(folder, client_of(target), sandbox=sandbox)
     await shell.check()
     overview = f"{folder.root}. Its first two levels, when it was opened:\n{await asyncio.to_thread(search.overview)}"
     glob = Tool.from_function(search.glob, idempotent=True)
     if isinstance(target, Session):
-        await keep_seed(target, "world_state", WORKSPACE_OPENING, overview)
+        await replace_seed(target, "world_state", WORKSPACE_OPENING, overview)
     else:
         if any(tool["name"] == "glob" and tool["executors"] for tool in (await target.tool_list())["tools"]):
             to_stderr(
-                "Another workspace serves all sessions, so calls go to either; for a second folder use --session."
+                "Another workspace serves all sessions, so a call may go to either; use --session for a second folder."
             )
         glob.description += f"\n\n{WORKSPACE_OPENING}{overview}"
     for tool in [
@@ -47,14 +47,14 @@ async def serve_workspace(
         ),
     ]:
         tool.options["timeout_ms"] = _TIMEOUT_MS
-        tool.handler = answering(tool.handler, None if tool.options.get("idempotent") else after_change)
+        tool.handler = returning_errors(tool.handler, None if tool.options.get("idempotent") else after_change)
         await target.register(tool)
 
 
-def answering(
+def returning_errors(
     handler: Callable[[ToolCall], Any], afterwards: Callable[[], Awaitable[None]] | None = None
 ) -> Callable[[ToolCall], Awaitable[Any]]:
-    """A refusal or a missing file is an answer for the model, and no fault to log."""
+    """Wraps a handler so that a refusal or a file error is returned to the model and not logged as a failure."""
 
     async def handle(call: ToolCall) -> Any:
         try:

@@ -10,7 +10,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from agentkernel_cli.clients.connection import unusable
+from agentkernel_cli.clients.connection import usage_error
 from agentkernel_cli.clients.tools.capture import Capture
 from agentkernel_cli.clients.tools.workspace.files import MAX_OUTPUT
 from agentkernel_cli.clients.tools.workspace.folder import Folder, Refusal
@@ -22,7 +22,7 @@ MAX_SECONDS = 600
 _MAX_LISTED_SKIPS = 5
 # Not the user's PATH, which may hold a folder that the model can write to.
 _SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
-# Not all of /: that has the user's keys, and sockets that work without a network.
+# Do not mount all of /, which has the user's keys, and Unix sockets that work without a network.
 _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt")
 
 
@@ -43,7 +43,7 @@ class Shell:
     async def check(self) -> None:
         if self._sandbox and (result := await self._run("true", 60, trusted=False)).is_error:
             reason = " ".join(result.content.split())
-            raise unusable(f"bubblewrap does not work here ({reason}); allow user namespaces, or drop --sandbox.")
+            raise usage_error(f"bubblewrap does not work here ({reason}); allow user namespaces, or drop --sandbox.")
 
     async def shell(
         self,
@@ -130,7 +130,9 @@ class Shell:
 
 def _bubblewrap(root: Path) -> list[str]:
     if not (program := shutil.which("bwrap")):
-        raise unusable("--sandbox needs bubblewrap, which is for Linux; install it, as with `apt install bubblewrap`.")
+        raise usage_error(
+            "--sandbox needs bubblewrap, which is for Linux; install it, as with `apt install bubblewrap`."
+        )
     return [
         *(program, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"),
         *(word for folder in _SYSTEM_FOLDERS for word in ("--ro-bind-try", folder, folder)),
