@@ -1,4 +1,4 @@
-"""The kernel's settings. A flag beats the environment, which beats `<data-dir>/config.toml`."""
+"""The kernel's settings. A flag overrides the environment, which overrides `<data-dir>/config.toml`."""
 
 import difflib
 import re
@@ -21,7 +21,7 @@ from pydantic import (
 
 from agentkernel_server.errors import SetupError
 from agentkernel_server.providers.config.resolved import ProfileSettings
-from agentkernel_server.util.text_files import read_text
+from agentkernel_server.util.text_files import to_utf8
 
 CONFIG_NAME = "config.toml"
 ENV_PREFIX = "AGENTKERNEL_"
@@ -40,7 +40,7 @@ def _printable(value: Any) -> Any:
 
 
 Secret = Annotated[str, BeforeValidator(_printable)]
-Words = Annotated[list[str], BeforeValidator(_split_commas)]
+Items = Annotated[list[str], BeforeValidator(_split_commas)]
 Seconds = Annotated[float, Field(ge=0, le=10**9)]
 
 
@@ -62,7 +62,7 @@ class Settings(BaseModel):
     base_url: str | None = Field(None, description="The default provider's address.")
     api_key: str | None = Field(None, repr=False, description="The default provider's key.")
     model: str | None = Field(None, description="The default provider's model.")
-    context_window_tokens: PositiveInt | None = Field(None, description="The default model's window, if not its own.")
+    context_window_tokens: PositiveInt | None = Field(None, description="Overrides the default model's context window.")
     profiles: dict[str, ProfileSettings] = Field(
         default_factory=dict, description="Named providers (config.toml only)."
     )
@@ -77,7 +77,7 @@ class Settings(BaseModel):
 
     tool_grace: Seconds = Field(300, description="Seconds that a call with no timeout waits without an executor.")
     claim_seconds: PositiveFloat = Field(
-        10, description="Seconds for an executor to claim a call before it is handed over again."
+        10, description="Seconds for an executor to claim a call before it is delivered again."
     )
     reconnect_seconds: Seconds = Field(
         10, description="Seconds after an outage for executors to report, before a call that may have run times out."
@@ -99,31 +99,31 @@ class Settings(BaseModel):
     no_auth: bool = Field(False, description="While there is no token, admit anyone, at any address and host name.")
     tls_cert: Path | None = Field(None, description="A certificate chain in PEM format, to serve wss and https.")
     tls_key: Path | None = Field(None, description="The certificate's private key, if it is not in the same file.")
-    allow_origin: Words = Field(default_factory=list, description="Browser origins admitted besides loopback ones.")
-    allow_base_url: Words = Field(default_factory=list, description="Origins that any client may set as its base_url.")
+    allow_origin: Items = Field(default_factory=list, description="Browser origins admitted besides loopback ones.")
+    allow_base_url: Items = Field(default_factory=list, description="Origins that any client may set as its base_url.")
 
-    max_frame_bytes: int = Field(32 * _MIB, ge=4096, description="The largest frame; a larger one closes with 1009.")
+    max_frame_bytes: int = Field(32 * _MIB, ge=4096, description="Bytes in a frame; a larger frame closes with 1009.")
     max_json_depth: int = Field(128, ge=8, le=200, description="The deepest nesting in a frame.")
     max_tools_per_session: PositiveInt = Field(1024, description="Tools in a session, and shared tools in a tenant.")
     max_queued_runs: PositiveInt = Field(256, description="Queued runs, and unread steers and inserts, in a session.")
     max_active_runs: PositiveInt = Field(5000, description="Unfinished runs in a tenant.")
     max_commands_per_second: PositiveInt = Field(20_000, description="Commands a second on a connection.")
-    max_connections: PositiveInt = Field(10_000, description="Open connections; a further one gets 503.")
+    max_connections: PositiveInt = Field(10_000, description="Open connections; any more get HTTP 503.")
     max_subscriptions: PositiveInt = Field(50_000, description="Subscriptions on a connection.")
     max_unanswered_commands: PositiveInt = Field(50_000, description="Unanswered commands on a connection.")
     max_outbox_bytes: PositiveInt = Field(
-        16 * _MIB, description="Events that a client has not read; past it, close 1013."
+        16 * _MIB, description="Bytes of unread events before a client is closed with 1013."
     )
 
     database_url: str | None = Field(
-        None, repr=False, description="Postgres, as the record of a cluster: postgresql://USER:PASSWORD@HOST/DATABASE."
+        None, repr=False, description="A cluster's Postgres database: postgresql://USER:PASSWORD@HOST/DATABASE."
     )
     redis_url: str | None = Field(None, repr=False, description="Redis, between a cluster's nodes: redis://HOST:PORT.")
     lease_seconds: float = Field(
         6, ge=1, le=3600, description="Seconds for which a cluster's node may be silent before others take its runs."
     )
 
-    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least level logged.")
+    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The lowest level logged.")
     log_format: Literal["auto", "text", "json"] = Field(
         "auto", description="How the log is written; auto is text on a terminal and json elsewhere."
     )
@@ -183,6 +183,18 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str]) -> Setti
     return settings
 
 
+def read_text(path: Path) -> str:
+    """Returns the text of a JSON or TOML file, with LF line endings."""
+    try:
+        data = to_utf8(path.read_bytes())
+        return data.decode().replace("\r\n", "\n").replace("\r", "\n")
+    except OSError as error:
+        raise SetupError(f"Cannot read {path} ({error.strerror}); check the path and its permissions.") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise SetupError(f"{path}, line {line} is not UTF-8; save the file as UTF-8.") from None
+
+
 def _read_config(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
@@ -192,14 +204,14 @@ def _read_config(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         last_line = text.rstrip().count("\n") + 1
         fault = str(error).replace("end of document", f"the end, line {last_line}")
-        raise SetupError(f"{path} is not valid TOML: {fault}; mend that line.") from None
+        raise SetupError(f"{path} is not valid TOML: {fault}; correct that line.") from None
     if "data_dir" in config:
         raise SetupError(f"{path} cannot set data_dir, since it is found there; use --data-dir.")
     return config
 
 
 def _explain(error: ValidationError, sources: Mapping[str, str], path: Path) -> str:
-    """Never quotes the value, which may be a key."""
+    """Returns a message that never quotes the value, which may be a key."""
     problem = error.errors()[0]
     location = [str(part) for part in problem["loc"]] or ["provider"]
     where = sources.get(location[0]) or f"{'.'.join(location)} in {path}"

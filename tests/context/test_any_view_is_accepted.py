@@ -10,7 +10,7 @@ from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.model.messages import Message, ToolSpec
-from agentkernel_server.providers.apis import APIS as WRITERS
+from agentkernel_server.providers.apis.spec import APIS as WRITERS
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.types import ModelRequest
 from agentkernel_server.testing import Call, Failure, Gate, Reply, check_request
@@ -149,7 +149,7 @@ def test_the_view_repairs_any_imported_history(api):
             rules = rules.excluding(Range.between(*[chance.choice(history)] * 2), results_only=chance.random() < 0.5)
         view = VisibleHistory(rules, history).view("", ())
         request = ModelRequest(view.system, view.messages, [ToolSpec("t", "", {"type": "object"})])
-        assert check_request(api, orjson.loads(WRITERS[api][0](config, request, frozenset()).body())) == [], seed
+        assert check_request(api, orjson.loads(WRITERS[api].writer(config, request, frozenset()).body())) == [], seed
         repaired += view.repaired
     assert repaired > 100
 

@@ -22,7 +22,7 @@ def retries(session):
 
 
 async def tool_turn(session, model, *, thinking="", tool="lookup", **options):
-    """One run with a call in it. Gives the request that carried the result."""
+    """One run with a call in it. Returns the request that carried the result."""
     model.script(Reply(thinking=thinking, calls=[Call(tool, {"item": "nails"})]), "Stocked.")
     sending = await session.start("session.send", message="Any nails?", **options)
     await session.answer("Twelve boxes")

@@ -4,7 +4,7 @@ import itertools
 import json
 from pathlib import Path
 
-from agentkernel_server.providers.apis import APIS
+from agentkernel_server.providers.apis.spec import APIS
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.errors import AttemptError
 from agentkernel_server.providers.response.reply_builder import ReplyBuilder
@@ -97,19 +97,19 @@ class Sink:
 
 
 def read(protocol, reads, *, tagged=False, sink=None):
-    """The reply. Raises Failure."""
-    draft = ReplyBuilder(ProviderConfig(protocol=protocol), (), sink or Sink(), tagged=tagged)
-    draft.limit.allow_request(None, 0)
-    reader = APIS[protocol][1](draft)
+    """Returns the reply. Raises AttemptError."""
+    builder = ReplyBuilder(ProviderConfig(protocol=protocol), (), sink or Sink(), tagged=tagged)
+    builder.limit.allow_request(None, 0)
+    reader = APIS[protocol].reader(builder)
     for data in [reads.encode()] if isinstance(reads, str) else reads:
         if not reader.ended:
             reader.feed(data)
     reader.close()
-    return draft.finish()
+    return builder.finish()
 
 
 def outcome(protocol, reads, *, tagged=False):
-    """All that a stream comes to, less the ids that the kernel makes up. Broken calls have the input None."""
+    """Returns a stream's result without the kernel's random ids. Broken calls have the input None."""
     sink = Sink()
     try:
         reply = read(protocol, reads, tagged=tagged, sink=sink)

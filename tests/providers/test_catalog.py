@@ -1,10 +1,10 @@
-"""Which provider the settings and the environment come to. No request is made, so vendors' addresses can be checked."""
+"""Which provider the settings and the environment select. No request is made, so vendors' addresses can be checked."""
 
 import pytest
 
 from agentkernel_protocol.providers import KEY_MASK, ProviderUpdate
 from agentkernel_server.errors import KernelError, SetupError
-from agentkernel_server.providers.apis import APIS
+from agentkernel_server.providers.apis.spec import APIS
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ProfileSettings
 
@@ -19,7 +19,8 @@ def catalog(environ=None, profiles=None, **default):
 
 
 def target(config):
-    return config.endpoint(APIS[config.protocol][0].path), config.api_key
+    api = APIS[config.protocol]
+    return api.url(config, api.chat_path), config.api_key
 
 
 def after(known, *updates):
@@ -113,7 +114,7 @@ def test_a_vendors_sdk_serves_only_its_own_key_at_its_own_host(update, through_s
     assert not after(catalog(KEYS | {"OPENAI_BASE_URL": HERE}), update).goes_through_sdk
 
 
-def test_a_profile_that_has_vanished_does_not_become_the_default():
+def test_a_profile_that_was_removed_does_not_become_the_default():
     config = catalog(KEYS).resolve({"profile": "gone", "model": "m"})
     assert "'gone' is no longer in config.toml" in config.configuration_error()
     assert config.api_key == ""
@@ -131,7 +132,7 @@ def test_a_profile_that_has_vanished_does_not_become_the_default():
         ({"default": {"base_url": HERE}}, "rename it"),
     ],
 )
-def test_a_bad_profile_stops_the_start_with_a_sentence(profiles, sentence):
+def test_a_bad_profile_stops_the_start_with_a_clear_error(profiles, sentence):
     with pytest.raises(SetupError, match=sentence) as caught:
         catalog(profiles=profiles)
     assert "hunter2" not in str(caught.value)
@@ -150,7 +151,7 @@ def test_a_bad_profile_stops_the_start_with_a_sentence(profiles, sentence):
         ({"extra_body": {"n": 2}}, False),
     ],
 )
-def test_a_client_keeps_to_its_tenants_profiles_and_the_allowed_origins(update, allowed):
+def test_a_client_is_limited_to_its_tenants_profiles_and_the_allowed_origins(update, allowed):
     known = catalog(profiles={"ours": {"base_url": HERE, "tenants": ["acme"]}, "theirs": {"profile": "ours"}})
     asked = {"update": ProviderUpdate(**update), "tenant": "acme", "allowed_origins": [f"{THERE}/"]}
     known.check_allowed(**asked, privileged=True)

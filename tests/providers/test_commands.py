@@ -109,10 +109,10 @@ async def test_the_window_is_the_new_models_unless_it_is_set_again(session, mode
     await session.call("provider.update", model="fake-model")
     await session.send("Hello")
 
-    async def is_learnt():  # A run waits only a moment for the list of models.
+    async def is_discovered():  # A run waits only a moment for the list of models.
         return (await session.call("session.get"))["window_tokens"] == 5000
 
-    await eventually(is_learnt)
+    await eventually(is_discovered)
     await session.call("provider.update", context_window_tokens=6000)
     assert (await session.call("session.get"))["window_tokens"] == 6000
 
@@ -138,7 +138,7 @@ async def test_a_server_that_never_answers_a_get_is_asked_once_and_holds_up_no_r
     assert sorted(methods) == [b"GET", b"POST", b"POST"]
 
 
-async def test_a_profile_brings_its_key_and_headers_and_may_vanish(new_kernel, connect, model, tmp_path):
+async def test_a_profile_brings_its_key_and_headers_and_may_be_removed(new_kernel, connect, model, tmp_path):
     config = f"""
         [profiles.azure]
         base_url = "{model.url}"

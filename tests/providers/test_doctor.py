@@ -28,13 +28,13 @@ async def examine(folder, model, profiles, *flags):
     return await agentkernel("doctor", "--data-dir", folder, *flags)
 
 
-async def test_sound_providers_pass_in_every_api(tmp_path, model):
+async def test_working_providers_pass_in_every_api(tmp_path, model):
     ended = await examine(tmp_path, model, {f"my_{api}": api for api in APIS}, "--base-url", model.url, "--model", "m")
     assert (ended.returncode, ended.stderr, ended.stdout.count("  ok ")) == (0, "", 5)
     assert [request.api for request in model.requests[::2]] == ["openai", *APIS]
 
 
-async def test_each_fault_is_named_with_its_mend(tmp_path, model):
+async def test_each_fault_is_named_with_its_fix(tmp_path, model):
     ended = await examine(tmp_path, model, dict.fromkeys(["missing", "locked", "chatty", "deaf", "sound"], "openai"))
     assert (ended.returncode, ended.stdout.count("FAILED"), ended.stdout.count("  ok ")) == (1, 4, 1)
     for words in ("lists are fake-model", "check api_key", "tools_mode to text_match", "did not use its result"):

@@ -144,7 +144,7 @@ async def test_reasoning_goes_back_as_the_provider_wants_it(session, model, prof
     assert assistant_messages(model.requests[1]) == [{"role": "assistant", "content": "Hi", **returned}]
 
 
-async def test_gemini_gets_a_stand_in_signature_on_another_models_call(session, model):
+async def test_gemini_gets_a_placeholder_signature_on_another_models_call(session, model):
     await session.register("lookup", schema=ITEM)
     await tool_turn(session, model)
     await session.use(model, profile="gemini", model="gemini")

@@ -142,7 +142,7 @@ async def test_beside_tools_a_schema_is_native_only_where_calls_stay_possible(se
     assert ("response_format" in request.body, '"required":["item"]' in request.text) == (native, not native)
 
 
-async def test_a_schema_that_the_server_refuses_is_asked_for_in_words(session, model):
+async def test_a_schema_that_the_server_refuses_is_asked_for_in_the_prompt(session, model):
     model.script(Failure(400, "This response_format type is unavailable now"), '{"item": "nails"}')
     assert (await session.send("What is there?", output_schema=ITEM))["output"] == {"item": "nails"}
     assert ["response_format" in request.body for request in model.requests] == [True, False]

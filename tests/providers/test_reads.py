@@ -30,7 +30,7 @@ def one_by_one(*events):
 
 @contextlib.asynccontextmanager
 async def provider(*replies, tls=None):
-    """Each reply is a list of writes. Gives the address, and the list of the connections that were made."""
+    """Each reply is a list of writes. Yields the address, and the list of connections made."""
     waiting, connections = list(replies), []
 
     async def serve(reader, writer):

@@ -1,4 +1,4 @@
-"""A reply that goes on past what was asked for is stopped, and an honest one never is."""
+"""A reply that goes on past what was asked for is stopped, and a valid reply never is."""
 
 import pytest
 
@@ -102,7 +102,7 @@ HONEST = {
 
 @pytest.mark.parametrize("api", APIS)
 @pytest.mark.parametrize("name", HONEST)
-async def test_an_honest_reply_of_max_tokens_is_whole(call_model, model, api, name):
+async def test_a_valid_reply_of_max_tokens_is_whole(call_model, model, api, name):
     model.script(scripted := HONEST[name])
     reply = await call_model(model.url, api, sink := streams.Sink(), max_tokens=2000)
     assert (sink.joined("text"), sink.joined("thinking")) == ("".join(scripted.text), "".join(scripted.thinking))

@@ -53,7 +53,7 @@ async def test_a_failure_is_tried_again_only_if_that_can_help(session, model, re
     assert (await session.call("session.retry"))["content"] == "Better now."
 
 
-async def test_an_unreachable_provider_gets_one_clear_sentence(session, dead_url):
+async def test_an_unreachable_provider_gets_a_clear_error(session, dead_url):
     await session.call("provider.update", base_url=dead_url)
     assert (await session.refused("session.send", message="Hello"))["error"] == (
         f"The provider at {dead_url} cannot be reached (Connection refused);"

@@ -10,7 +10,7 @@ import openai
 import pytest
 from ollama._types import ChatRequest, SubscriptableBaseModel
 
-from agentkernel_server.providers.apis import APIS
+from agentkernel_server.providers.apis.spec import APIS
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.testing import Call, FakeModel, Reply
 from tests.providers.streams import PROTOCOLS, outcome
@@ -108,7 +108,7 @@ REQUESTS = {
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 async def test_our_parser_agrees_with_the_vendors(protocol):
     async with FakeModel() as model, httpx.AsyncClient(trust_env=False) as http:
-        url = ProviderConfig(protocol=protocol, base_url=model.url).endpoint(APIS[protocol][0].path)
+        url = APIS[protocol].url(ProviderConfig(base_url=model.url), APIS[protocol].chat_path)
         for name, reply in REPLIES.items():
             model.script(reply)
             request = {"model": "m", "stream": True, **REQUESTS[protocol]}

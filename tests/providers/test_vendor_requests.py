@@ -1,4 +1,4 @@
-"""The two parts that serve only a vendor's own host, pointed at the scripted model instead."""
+"""The vendors' SDKs and published context windows, with the scripted model in place of the vendor's server."""
 
 import asyncio
 from dataclasses import replace
@@ -11,14 +11,15 @@ from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ProfileSettings
 from agentkernel_server.providers.types import ModelRequest
 from agentkernel_server.testing import Failure, FakeModel, Gate, Reply
+from tests.harness import eventually
 from tests.providers.streams import Sink
 
 ASKED = ModelRequest("", [Message("user", [{"type": "text", "text": "Hello"}])])
 
 
 @pytest.fixture
-async def at_home():
-    """The model, a client, and a function that moves a vendor's home to the model's address."""
+async def vendor_server():
+    """The model, a client, and a function that returns a vendor's profile at the model's address."""
     catalog = Catalog(ProfileSettings(), {}, {"OPENAI_API_KEY": "vendor-key", "ANTHROPIC_API_KEY": "vendor-key"})
     providers = Providers(catalog, max_retries=1, retry_base_ms=0, stall_seconds=60)
 
@@ -40,9 +41,9 @@ async def at_home():
     ],
 )
 async def test_the_vendors_sdk_makes_the_request_with_its_own_settings(
-    at_home, monkeypatch, vendor, variable, value, header
+    vendor_server, monkeypatch, vendor, variable, value, header
 ):
-    model, providers, moved = at_home
+    model, providers, moved = vendor_server
     monkeypatch.setenv(variable, value)
     gate, sink = Gate(), Sink()
     model.script(Failure(503), "Hello there", Reply(["Hel", gate]))
@@ -58,9 +59,13 @@ async def test_the_vendors_sdk_makes_the_request_with_its_own_settings(
     assert model.requests[0].headers["content-type"] == "application/json"
 
 
-async def test_a_window_that_the_vendor_does_not_list_comes_from_genai_prices(at_home):
-    _, providers, moved = at_home
+async def test_a_window_that_the_vendor_does_not_list_comes_from_genai_prices(vendor_server):
+    _, providers, moved = vendor_server
     config = replace(moved("openai"), model="gpt-4.1")
-    while (prepared := await providers.prepare(config)).learnt.window is None:
-        await asyncio.sleep(0.05)
+
+    async def is_discovered():
+        return (await providers.prepare(config)).discovered.window
+
+    await eventually(is_discovered)
+    prepared = await providers.prepare(config)
     assert prepared.context_window_tokens >= 1_000_000

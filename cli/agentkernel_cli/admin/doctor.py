@@ -143,7 +143,7 @@ async def _check_provider(providers: Providers, config: ProviderConfig) -> list[
         findings.append(
             ("note", "The provider reports no token usage, so token limits and costs use estimates or zeros.")
         )
-    if not (config.stated.window or config.learnt.window):
+    if not (config.configured.window or config.discovered.window):
         window = config.context_window_tokens
         findings.append(
             ("note", f"The context window is not known, so {window:,} tokens is used; set context_window_tokens.")

@@ -58,6 +58,7 @@ async def serve_node(
             log.exception("connection broke", tenant=grant.tenant)
             raise
 
+    await registry.services.providers.load_vendor_sdks()
     server = await serve(
         talk,
         sock=listener.dup(),

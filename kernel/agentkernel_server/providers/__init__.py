@@ -1,1 +1,1 @@
-"""Model APIs: a view goes in, deltas and a finished message come out."""
+"""Calls model providers: sends a conversation, and returns streamed deltas and the finished message."""

@@ -1,4 +1,4 @@
-"""Model calls from start to end. Limits, retries and fallbacks are all here, and nowhere else."""
+"""Makes model calls. This is the only place that applies rate limits, retries and fallbacks."""
 
 import asyncio
 import random
@@ -9,23 +9,23 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.model.messages import Message, Usage
-from agentkernel_server.providers.apis import APIS
+from agentkernel_server.providers.apis.spec import APIS
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ProviderConfig, RateLimits
 from agentkernel_server.providers.discovery import Discovery
 from agentkernel_server.providers.errors import AttemptError, Feature, explain, with_fallback_errors
 from agentkernel_server.providers.http.client import Http
 from agentkernel_server.providers.rate_limits import RateLimiter
-from agentkernel_server.providers.request.writer import ASKED, FRESH_THINKING, Writer
+from agentkernel_server.providers.request.writer import FRESH_THINKING, JSON_INSTRUCTION, Writer
 from agentkernel_server.providers.response.reply_builder import ReplyBuilder
 from agentkernel_server.providers.types import ModelReply, ModelRequest, ProviderError, RetryNotice, StreamSink
 
 _MAX_BACKOFF = 30.0
 _MAX_RETRY_AFTER = 120.0
 _MAX_PAUSES = 8
-_MAX_REMEMBERED = 1024
-# The others are refused for the sake of one conversation or one schema.
-_REFUSED_FOR_GOOD: frozenset[Feature] = frozenset({"stream_options", "max_tokens", "auto_cache", "include"})
+_MAX_CACHED = 1024
+# A server that refuses one of these will always refuse it. Other refusals depend on the conversation or the schema.
+_SERVER_FEATURES: frozenset[Feature] = frozenset({"stream_options", "max_tokens", "auto_cache", "include"})
 
 
 def _route(config: ProviderConfig) -> Hashable:
@@ -33,8 +33,8 @@ def _route(config: ProviderConfig) -> Hashable:
     return config.protocol, config.base_url, config.model
 
 
-class _Progress:
-    """Numbers the attempts of one call, across its providers, and announces each after the first."""
+class _Attempts:
+    """Numbers the attempts of one call, across its providers, and announces each retry."""
 
     def __init__(self, sink: StreamSink) -> None:
         self.sink = sink
@@ -44,8 +44,8 @@ class _Progress:
         self, error: ProviderError, model: str, delay: float, retries_left: int, fallback: ProviderConfig | None = None
     ) -> None:
         self._attempt += 1
-        most = self._attempt + retries_left
-        await self.sink.retrying(RetryNotice(self._attempt, most, round(delay * 1000), error, model, fallback))
+        max_retries = self._attempt + retries_left
+        await self.sink.retrying(RetryNotice(self._attempt, max_retries, round(delay * 1000), error, model, fallback))
 
 
 class Providers:
@@ -56,32 +56,37 @@ class Providers:
         self._http = Http(stall_seconds)
         self._discovery = Discovery(catalog, self._http)
         self.new_rate_limiter: Callable[[RateLimits], RateLimiter] = RateLimiter
-        self._gates: dict[Hashable, RateLimiter] = {}
+        self._limiters: dict[Hashable, RateLimiter] = {}
         self._refused: dict[Hashable, frozenset[Feature]] = {}
 
     async def call(self, config: ProviderConfig, request: ModelRequest, sink: StreamSink) -> ModelReply:
-        """Raises ProviderError. Cancelling it closes the provider's stream."""
-        progress = _Progress(sink)
+        """Raises ProviderError. Cancelling the call closes the provider's stream."""
+        attempts = _Attempts(sink)
         try:
-            return await self._call_one(config, request, progress)
+            return await self._call_provider(config, request, attempts)
         except ProviderError as error:
-            # What to drop from a conversation that is too long for its own model is for the application to say.
+            # The application decides what to drop from a conversation that is too long for the session's model.
             if error.code == "context_overflow":
                 raise
-            return await self._call_fallbacks(config.fallbacks, error, request, progress)
+            return await self._call_fallbacks(config.fallbacks, error, request, attempts)
 
     def preview(self, config: ProviderConfig, request: ModelRequest) -> Json:
-        writer = APIS[config.protocol][0](config, request, self._refused.get(_route(config), frozenset()))
-        body: Json = orjson.loads(writer.body())
+        disabled = self._refused.get(_route(config), frozenset())
+        body: Json = orjson.loads(APIS[config.protocol].writer(config, request, disabled).body())
         return body
 
+    async def load_vendor_sdks(self) -> None:
+        """Call before serving: importing an SDK that a configured provider needs would stall the event loop later."""
+        for name in self._catalog.in_use():
+            await self._http.load_sdk(self._catalog.profile(name))
+
     async def prepare(self, config: ProviderConfig) -> ProviderConfig:
-        """With what the provider says of the model. It costs one GET a model, and never raises."""
+        """Returns `config` with the model's discovered capabilities. Costs one GET for each model, and never raises."""
         return await self._discovery.prepare(config)
 
     async def models(self, config: ProviderConfig) -> list[Json]:
-        if lack := config.configuration_error(model_needed=False):
-            raise ProviderError("provider_not_configured", lack, stage="provider.models")
+        if problem := config.configuration_error(model_needed=False):
+            raise ProviderError("provider_not_configured", problem, stage="provider.models")
         try:
             models = await self._discovery.models(config)
         except AttemptError as failure:
@@ -91,12 +96,12 @@ class Providers:
         return [
             {
                 "id": name,
-                "context_window_tokens": facts.window,
-                "supports_image": facts.image,
-                "supports_audio": facts.audio,
-                "supports_documents": facts.documents,
+                "context_window_tokens": model.window,
+                "supports_image": model.image,
+                "supports_audio": model.audio,
+                "supports_documents": model.documents,
             }
-            for name, facts in models.items()
+            for name, model in models.items()
         ]
 
     async def list_models(self, override: Json, profile: str | None, *, tenant: str, privileged: bool) -> Json:
@@ -109,7 +114,7 @@ class Providers:
         try:
             return {"models": await self.models(self._catalog.resolve(override)), "profiles": profiles}
         except ProviderError as error:
-            # The profiles are the way out of a provider that does not work.
+            # The client still needs the profiles, to switch away from a provider that does not work.
             return {"models": [], "profiles": profiles, "models_error": error.message}
 
     async def aclose(self) -> None:
@@ -117,103 +122,100 @@ class Providers:
         await self._http.aclose()
 
     async def _call_fallbacks(
-        self, names: Sequence[str], first_error: ProviderError, request: ModelRequest, progress: _Progress
+        self, names: Sequence[str], first_error: ProviderError, request: ModelRequest, attempts: _Attempts
     ) -> ModelReply:
         errors: list[tuple[str, ProviderError]] = []
         for name in names:
             config = await self.prepare(self._catalog.profile(name))
-            await progress.retry(errors[-1][1] if errors else first_error, config.model, 0, self._max_retries, config)
+            await attempts.retry(errors[-1][1] if errors else first_error, config.model, 0, self._max_retries, config)
             try:
-                return await self._call_one(config, request, progress)
+                return await self._call_provider(config, request, attempts)
             except ProviderError as error:
                 errors.append((name, error))
         raise with_fallback_errors(first_error, errors)
 
-    async def _call_one(self, config: ProviderConfig, request: ModelRequest, progress: _Progress) -> ModelReply:
-        if lack := config.configuration_error():
-            raise ProviderError("provider_not_configured", lack)
-        without = self._refused.get(_route(config), frozenset())
+    async def _call_provider(self, config: ProviderConfig, request: ModelRequest, attempts: _Attempts) -> ModelReply:
+        if problem := config.configuration_error():
+            raise ProviderError("provider_not_configured", problem)
+        disabled = self._refused.get(_route(config), frozenset())
         retries = 0
         while True:
-            writer = APIS[config.protocol][0](config, request, without)
+            writer = APIS[config.protocol].writer(config, request, disabled)
             backoff = min(self._retry_base * 2 ** min(retries, 20), _MAX_BACKOFF) * random.uniform(0.75, 1)
             try:
-                reply = await self._attempt(writer, request, progress.sink, backoff)
+                reply = await self._attempt(writer, request, attempts.sink, backoff)
             except AttemptError as failure:
                 error = explain(failure, config, self._catalog.secrets())
                 delay = backoff if failure.delay is None else failure.delay
-                if blamed := writer.used.intersection(failure.blamed):
-                    without, delay = without | blamed, 0
-                elif (
-                    failure.retry
-                    and retries < min(self._max_retries, failure.most_retries)
-                    and delay <= _MAX_RETRY_AFTER
-                ):
+                allowed = min(self._max_retries, failure.max_retries)
+                if refused := writer.optional_features.intersection(failure.refused_features):
+                    disabled, delay = disabled | refused, 0
+                elif failure.retry and retries < allowed and delay <= _MAX_RETRY_AFTER:
                     retries += 1
                 else:
                     raise error from None
             else:
                 self._remember(writer, reply)
                 return reply
-            await progress.retry(error, config.model, delay, self._max_retries - retries)
+            await attempts.retry(error, config.model, delay, self._max_retries - retries)
             await asyncio.sleep(delay)
 
     def _remember(self, writer: Writer, reply: ModelReply) -> None:
-        config, without = writer.config, writer.without
-        if writer.asked:
-            reply.replay[ASKED] = writer.asked
-        if "old_thinking" in without:
+        config, disabled = writer.config, writer.disabled
+        if writer.json_instruction:
+            reply.replay[JSON_INSTRUCTION] = writer.json_instruction
+        if "old_thinking" in disabled:
             reply.replay[FRESH_THINKING] = True
-        if without & _REFUSED_FOR_GOOD:
-            if len(self._refused) >= _MAX_REMEMBERED:
+        if disabled & _SERVER_FEATURES:
+            if len(self._refused) >= _MAX_CACHED:
                 self._refused.clear()
-            self._refused[_route(config)] = without & _REFUSED_FOR_GOOD
+            self._refused[_route(config)] = disabled & _SERVER_FEATURES
 
     async def _attempt(self, writer: Writer, request: ModelRequest, sink: StreamSink, backoff: float) -> ModelReply:
         config = writer.config
         tagged = config.tools_mode == "text_match" and bool(request.tools)
-        draft = ReplyBuilder(config, request.tools, sink, tagged=tagged)
+        builder = ReplyBuilder(config, request.tools, sink, tagged=tagged)
         usage: Usage | None = None
-        gate = self._gate(config)
-        ticket = await gate.enter(request.tenant, request.priority, request.estimated_tokens)
+        limiter = self._limiter(config)
+        permit = await limiter.enter(request.tenant, request.priority, request.estimated_tokens)
         try:
             for _ in range(_MAX_PAUSES):
-                body = await writer.body_in_steps()
-                draft.limit.allow_request(writer.max_tokens, len(body))
+                body = await writer.body_async()
+                builder.limit.allow_request(writer.max_tokens, len(body))
                 try:
-                    await self._http.stream(config, writer.path, body, APIS[config.protocol][1](draft))
+                    await self._http.stream(config, body, builder)
                 finally:
-                    if draft.usage:
-                        usage, draft.usage = draft.usage + (usage or Usage()), None
-                reply = draft.finish()
+                    if builder.usage:
+                        usage, builder.usage = builder.usage + (usage or Usage()), None
+                reply = builder.finish()
                 if reply.stop_reason != "pause_turn" or any(block["type"] == "tool_use" for block in reply.content):
                     break
                 # Some models refuse a history that ends with their own turn.
-                so_far = Message("assistant", reply.content, replay=reply.replay)
-                go_on = Message("user", [{"type": "text", "text": "Continue."}])
-                resumed = replace(request, messages=[*request.messages, so_far, go_on])
-                writer, draft.stop_reason = type(writer)(config, resumed, writer.without), ""
+                partial = Message("assistant", reply.content, replay=reply.replay)
+                prompt = Message("user", [{"type": "text", "text": "Continue."}])
+                resumed = replace(request, messages=[*request.messages, partial, prompt])
+                writer, builder.stop_reason = type(writer)(config, resumed, writer.disabled), ""
         except AttemptError as failure:
             if failure.kind == "throttled":
-                # A delay too long for this call is too long for the others, which are better off failing over.
+                # Other calls should fall back too, not wait, if the delay is too long for this call.
                 honoured = failure.delay is not None and failure.delay <= _MAX_RETRY_AFTER
-                gate.pause((failure.delay or 0) if honoured else backoff)
+                limiter.pause((failure.delay or 0) if honoured else backoff)
             raise
         finally:
-            draft.discard()
-            gate.leave(ticket, usage.total_tokens if usage else None)
+            builder.discard()
+            limiter.leave(permit, usage.total_tokens if usage else None)
             if usage:
                 sink.spent(config.model, usage)
-        # A model that chose to say nothing has spent a token on it. A server that dropped the prompt has not.
+        # A model's empty reply still costs an output token. With no token, the server dropped the prompt.
         if not reply.content and reply.stop_reason == "end_turn" and not (usage and usage.output_tokens):
             raise AttemptError("overflow" if config.quirks.empty_reply_is_overflow else "empty", "")
         return replace(reply, usage=usage or Usage())
 
-    def _gate(self, config: ProviderConfig) -> RateLimiter:
-        """With no limits set, the calls that a provider throttles together share one."""
+    def _limiter(self, config: ProviderConfig) -> RateLimiter:
+        """If no limits are configured, calls with the same server, model and key share a limiter, for its pauses."""
         key = config.limits.owner or (_route(config), config.api_key)
-        if key not in self._gates:
-            if len(self._gates) % _MAX_REMEMBERED == 0:
-                self._gates = {name: gate for name, gate in self._gates.items() if not gate.idle}
-            self._gates[key] = self.new_rate_limiter(config.limits)
-        return self._gates[key]
+        if key not in self._limiters:
+            if len(self._limiters) % _MAX_CACHED == 0:
+                self._limiters = {name: limiter for name, limiter in self._limiters.items() if not limiter.idle}
+            self._limiters[key] = self.new_rate_limiter(config.limits)
+        return self._limiters[key]

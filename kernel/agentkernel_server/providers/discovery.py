@@ -1,4 +1,4 @@
-"""Asks providers which models they serve, and what each can take."""
+"""Asks providers which models they serve, and what each model supports."""
 
 import asyncio
 import contextlib
@@ -7,31 +7,22 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any
 
-import orjson
-
 from agentkernel_protocol.base import Json
+from agentkernel_server.providers.apis.spec import APIS
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ModelCapabilities, ProviderConfig
 from agentkernel_server.providers.errors import AttemptError
-from agentkernel_server.providers.http.client import Http
-from agentkernel_server.providers.request.writer import count
+from agentkernel_server.providers.http.client import Http, import_in_thread
+from agentkernel_server.providers.response.reader import count
 
 _LISTING_SECONDS = 10.0
-_ASK_AGAIN_SECONDS = 600.0
+_REFRESH_SECONDS = 600.0
 _MAX_PROBES = 1024
-_MAX_SHOWN = 64
-# How long the first call to a model waits for its facts. A server that is not known may never answer.
-_PATIENCE_WITH_HOSTED, _PATIENCE_WITH_OTHERS = 3.0, 0.15
-_WINDOW_FIELDS = (
-    "max_input_tokens",
-    "context_length",
-    "context_window",
-    "max_model_len",
-    "max_context_length",
-    "n_ctx",
-)
+# How long the first call to a model waits for the model list. An unknown server may never answer.
+_HOSTED_WAIT_SECONDS, _OTHER_WAIT_SECONDS = 3.0, 0.15
+_WINDOW_KEYS = ("max_input_tokens", "context_length", "context_window", "max_model_len", "max_context_length", "n_ctx")
 
-# In a process of its own, as the package's tables would hold tens of MiB for the sake of one number.
+# Runs in a subprocess, because the package's tables would keep tens of MiB in the kernel for one number.
 _LOOK_UP = """
 import sys
 from genai_prices.data_snapshot import get_snapshot
@@ -44,66 +35,61 @@ class _Probe:
     task: asyncio.Task[None]
     started: float
 
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self.started
+
 
 class Discovery:
     def __init__(self, catalog: Catalog, http: Http) -> None:
         self._catalog, self._http = catalog, http
         self._probes: dict[tuple[str, str, str], _Probe] = {}
-        self._one_process = asyncio.Lock()
+        self._subprocess_lock = asyncio.Lock()
 
     async def prepare(self, config: ProviderConfig) -> ProviderConfig:
         hosted = bool(config.quirks.hosts)
-        if (config.stated.window and not hosted) or config.configuration_error():
+        if (config.configured.window and not hosted) or config.configuration_error():
             return config
         key = (config.source, config.base_url, config.api_key)
         probe = self._probes.get(key)
         if probe is None:
             await self._http.load()
             probe = self._probes.get(key) or self._start(key, config, time.monotonic())
-        elif (
-            probe.task.done() and time.monotonic() > probe.started + _ASK_AGAIN_SECONDS and config.learnt.window is None
-        ):
-            self._start(key, config, time.monotonic() - _PATIENCE_WITH_HOSTED)
-        if not probe.task.done():
-            patience = probe.started + (_PATIENCE_WITH_HOSTED if hosted else _PATIENCE_WITH_OTHERS) - time.monotonic()
-            if patience > 0:
-                await asyncio.wait([probe.task], timeout=patience)
-        return self._catalog.with_learnt(config)
+        elif probe.task.done() and config.discovered.window is None and probe.age > _REFRESH_SECONDS:
+            self._start(key, config, time.monotonic() - _HOSTED_WAIT_SECONDS)  # No call waits for a refresh.
+        timeout = (_HOSTED_WAIT_SECONDS if hosted else _OTHER_WAIT_SECONDS) - probe.age
+        if timeout > 0 and not probe.task.done():
+            await asyncio.wait([probe.task], timeout=timeout)
+        return self._catalog.with_discovered(config)
 
     async def models(self, config: ProviderConfig) -> dict[str, ModelCapabilities]:
-        """Raises Failure. Unlike `prepare`, it may POST: that is how Ollama is asked about a model."""
-        models = await self._listed(config)
-        if config.protocol == "ollama":
-            names = list(models)[:_MAX_SHOWN]
-            shown = await asyncio.gather(*(self._shown(config, name) for name in names))
-            models |= {name: facts for name, facts in zip(names, shown, strict=True) if facts}
-        return models
-
-    async def _shown(self, config: ProviderConfig, name: str) -> ModelCapabilities | None:
-        body = orjson.dumps({"model": name})
+        """Raises AttemptError. Unlike `prepare`, this may send a POST for each model, as Ollama requires."""
+        api = APIS[config.protocol]
+        if not api.lists_with_ollama_sdk:
+            return await self._fetch_listing(config)
         try:
-            shown = _as(dict, await self._http.fetch(config, config.endpoint("/api/show"), _LISTING_SECONDS, body))
-        except AttemptError:
-            return None
-        about = _as(dict, shown.get("model_info"))
-        return _facts(shown | {"context_length": about.get(f"{about.get('general.architecture')}.context_length")})
+            sdk = await import_in_thread("ollama_sdk")
+        except (ImportError, OSError, ValueError):
+            # Importing the package builds a client, which fails on a SOCKS proxy or a malformed OLLAMA_HOST.
+            return await self._fetch_listing(config)
+        entries = await sdk.list_models(
+            lambda path, body: self._http.fetch(config, api.url(config, path), _LISTING_SECONDS, body)
+        )
+        return {name.encode(errors="replace").decode(): _capabilities(entry) for name, entry in entries.items()}
 
-    async def _listed(self, config: ProviderConfig) -> dict[str, ModelCapabilities]:
-        url = config.endpoint("/api/tags" if config.protocol == "ollama" else "/models")
-        if config.protocol == "claude" and config.quirks.sdk and "?" not in url:
-            url += "?limit=1000"
-        listing = await self._http.fetch(config, url, _LISTING_SECONDS)
+    async def _fetch_listing(self, config: ProviderConfig) -> dict[str, ModelCapabilities]:
+        listing = await self._http.fetch(config, APIS[config.protocol].listing_url(config), _LISTING_SECONDS)
         if isinstance(listing, list):
             listing = {"data": listing}
         if not isinstance(listing, dict) or not any(isinstance(listing.get(name), list) for name in ("data", "models")):
             raise AttemptError("refused", "its answer is not a list of models")
         entries: dict[str, Json] = {}
-        # llama.cpp gives both lists, with a part of the facts in each.
+        # llama.cpp returns both lists, each with some of the capabilities.
         for entry in (*_as(list, listing.get("models")), *_as(list, listing.get("data"))):
             name = _as(dict, entry).get("id") or _as(dict, entry).get("name")
             if name and isinstance(name, str):
                 entries.setdefault(name.encode(errors="replace").decode(), {}).update(entry)
-        return {name: _facts(entry) for name, entry in entries.items()}
+        return {name: _capabilities(entry) for name, entry in entries.items()}
 
     async def aclose(self) -> None:
         tasks = [probe.task for probe in self._probes.values()]
@@ -114,28 +100,28 @@ class Discovery:
     def _start(self, key: tuple[str, str, str], config: ProviderConfig, started: float) -> _Probe:
         if len(self._probes) >= _MAX_PROBES:
             self._probes.pop(next(iter(self._probes))).task.cancel()
-        self._probes[key] = _Probe(asyncio.create_task(self._learn(config)), started)
+        self._probes[key] = _Probe(asyncio.create_task(self._discover(config)), started)
         return self._probes[key]
 
-    async def _learn(self, config: ProviderConfig) -> None:
-        facts = ModelCapabilities()
+    async def _discover(self, config: ProviderConfig) -> None:
+        found = ModelCapabilities()
         with contextlib.suppress(AttemptError):
-            models = await self._listed(config)
+            models = await self._fetch_listing(config)
             names = (config.model, f"{config.model}:latest", f"models/{config.model}")
-            facts = next((models[name] for name in names if name in models), facts)
-            if config.quirks.name == "llamacpp" and len(models) == 1:  # It serves its one model under any name.
-                (facts,) = models.values()
-        if facts.window is None and config.quirks.listed_as and not config.stated.window:
-            facts = replace(facts, window=await self._published_window(config))
-        if facts != ModelCapabilities():
-            self._catalog.learn(config, facts)
+            found = next((models[name] for name in names if name in models), found)
+            if config.quirks.name == "llamacpp" and len(models) == 1:  # llama.cpp serves its only model under any name.
+                (found,) = models.values()
+        if found.window is None and config.quirks.genai_prices_id and not config.configured.window:
+            found = replace(found, window=await self._published_window(config))
+        if found != ModelCapabilities():
+            self._catalog.set_discovered(config, found)
 
     async def _published_window(self, config: ProviderConfig) -> int | None:
-        command = (sys.executable, "-P", "-c", _LOOK_UP, config.quirks.listed_as, config.model)
-        pipe, nothing = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
-        async with self._one_process:
+        command = (sys.executable, "-P", "-c", _LOOK_UP, config.quirks.genai_prices_id, config.model)
+        pipe, null = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
+        async with self._subprocess_lock:
             try:
-                process = await asyncio.create_subprocess_exec(*command, stdin=nothing, stdout=pipe, stderr=nothing)
+                process = await asyncio.create_subprocess_exec(*command, stdin=null, stdout=pipe, stderr=null)
             except (OSError, ValueError, NotImplementedError):
                 return None
             try:
@@ -147,29 +133,29 @@ class Discovery:
         return int(printed) if printed.strip().isdigit() else None
 
 
-def _facts(entry: Json) -> ModelCapabilities:
+def _capabilities(entry: Json) -> ModelCapabilities:
     places = (entry, entry.get("meta"), entry.get("details"))
-    window = next((size for place in places for name in _WINDOW_FIELDS if (size := count(place, name))), None)
-    facts = ModelCapabilities(window=window, max_output=count(entry, "max_tokens") or None)
-    abilities = entry.get("capabilities")
+    window = next((size for place in places for name in _WINDOW_KEYS if (size := count(place, name))), None)
+    found = ModelCapabilities(window=window, max_output=count(entry, "max_tokens") or None)
+    features = entry.get("capabilities")
     if kinds := _as(list, _as(dict, entry.get("architecture")).get("input_modalities")):  # OpenRouter
-        return replace(facts, image="image" in kinds, audio="audio" in kinds, documents="file" in kinds or None)
-    if isinstance(abilities, list):  # Ollama, llama.cpp
-        return replace(facts, image="vision" in abilities or "multimodal" in abilities)
-    abilities = _as(dict, abilities)
-    if isinstance(abilities.get("vision"), bool):  # Mistral
-        return replace(facts, image=abilities["vision"])
+        return replace(found, image="image" in kinds, audio="audio" in kinds, documents="file" in kinds or None)
+    if isinstance(features, list):  # Ollama, llama.cpp
+        return replace(found, image="vision" in features or "multimodal" in features)
+    features = _as(dict, features)
+    if isinstance(features.get("vision"), bool):  # Mistral
+        return replace(found, image=features["vision"])
     return replace(
-        facts,
-        image=_supported(abilities, "image_input"),
-        documents=_supported(abilities, "pdf_input"),
-        structured_output=_supported(abilities, "structured_outputs"),
-        adaptive_thinking=_supported(_as(dict, abilities.get("thinking")).get("types"), "adaptive"),
+        found,
+        image=_supported(features, "image_input"),
+        documents=_supported(features, "pdf_input"),
+        structured_output=_supported(features, "structured_outputs"),
+        adaptive_thinking=_supported(_as(dict, features.get("thinking")).get("types"), "adaptive"),
     )
 
 
-def _supported(abilities: Any, name: str) -> bool | None:
-    supported = _as(dict, _as(dict, abilities).get(name)).get("supported")
+def _supported(features: Any, name: str) -> bool | None:
+    supported = _as(dict, _as(dict, features).get(name)).get("supported")
     return supported if isinstance(supported, bool) else None
 
 

@@ -1,4 +1,4 @@
-"""What a provider's error means: judged by its body first, then by its status."""
+"""Classifies a provider's error, by its body first and then by its status, and explains the error to the user."""
 
 import math
 import re
@@ -25,7 +25,7 @@ Kind = Literal[
     "too_long",
 ]
 Feature = Literal["old_thinking", "stream_options", "max_tokens", "auto_cache", "include", "native_schema"]
-"""A part of a request that the kernel adds unasked, and can do without when a server refuses it."""
+"""A part of a request that the kernel adds by itself, and omits if a server refuses it."""
 
 _DETAIL_CHARACTERS = 400
 _RETRIED: tuple[Kind, ...] = ("throttled", "transient", "unreachable", "stalled")
@@ -71,14 +71,14 @@ class AttemptError(Exception):
         self.detail = detail
         self.status = status
         self.retry = kind in _RETRIED
-        self.most_retries: float = math.inf
+        self.max_retries: float = math.inf
         self.delay: float | None = None
         """The seconds that the provider asked us to wait."""
-        self.blamed: tuple[Feature, ...] = ()
+        self.refused_features: tuple[Feature, ...] = ()
 
 
 def classify(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> AttemptError:
-    """`body` is the parsed error, or its text. Under status 200 it came inside a stream."""
+    """`body` is the parsed error, or its text. Status 200 means that the error came inside a stream."""
     headers = headers or {}
     words = " ".join(_words(body, 0))[:20_000].lower()
     if status == 200:
@@ -87,7 +87,7 @@ def classify(body: Any, status: int = 200, headers: Mapping[str, str] | None = N
     failure = AttemptError(_kind(words, status, delay), _message(body, 0), status=status)
     failure.delay = delay
     if failure.kind == "refused":
-        failure.blamed = tuple(feature for feature, sign in _FEATURES.items() if sign.search(words))
+        failure.refused_features = tuple(feature for feature, pattern in _FEATURES.items() if pattern.search(words))
     if failure.kind in ("refused", "transient", "throttled") and headers.get("x-should-retry") in ("true", "false"):
         failure.retry = headers["x-should-retry"] == "true"
     return failure
@@ -98,7 +98,7 @@ def _kind(words: str, status: int, delay: float | None) -> Kind:
         return "quota"
     if _AUTH.search(words):
         return "auth"
-    # A limit on tokens a minute is worded much like an overflow, so it is looked for first.
+    # A tokens-per-minute error is worded much like a context overflow, so check for throttling first.
     if _THROTTLED.search(words) and "context_length_exceeded" not in words:
         sizes = _LIMIT_AND_REQUESTED.search(words)
         return "oversized" if sizes and int(sizes[2]) > int(sizes[1]) else "throttled"
@@ -120,7 +120,7 @@ def _words(body: Any, depth: int) -> Iterable[str]:
         yield body[:4000]
     elif isinstance(body, dict) and depth < 8:
         for name, value in body.items():
-            # These echo the conversation, whose words say nothing of the error.
+            # These fields repeat the conversation, whose text must not affect the classification.
             if name not in ("input", "failed_generation", "choices", "flagged_input"):
                 if name == "retryDelay":
                     yield name
@@ -181,18 +181,18 @@ _SENTENCES: dict[Kind, tuple[str, str]] = {
 def explain(failure: AttemptError, config: ProviderConfig, secrets: Iterable[str]) -> ProviderError:
     detail = failure.detail
     for secret in sorted({*config.secrets(), *secrets} - {""}, key=len, reverse=True):
-        # A stand-in key such as "x" must not blank that letter out of every word.
+        # A placeholder key such as "x" must not blank that letter out of every word.
         edge = "" if len(secret) >= 8 else r"\b"
         detail = re.sub(f"{edge}{re.escape(secret)}{edge}", "[key]", detail)
     detail = " ".join(detail[: 4 * _DETAIL_CHARACTERS].split())[:_DETAIL_CHARACTERS].rstrip(".")
     detail = detail.encode(errors="replace").decode()
-    cause, mend = _SENTENCES[failure.kind]
+    cause, hint = _SENTENCES[failure.kind]
     if failure.kind == "refused":
-        mend = _mend_for_refusal(failure) or mend
-    said = ": ".join(filter(None, (f"HTTP {failure.status}" if failure.status else "", detail)))
+        hint = _hint_for_refusal(failure) or hint
+    evidence = ": ".join(filter(None, (f"HTTP {failure.status}" if failure.status else "", detail)))
     return ProviderError(
         _CODES.get(failure.kind, "provider_error"),
-        f"The provider at {config.origin} {cause}{f' ({said})' if said else ''}; {mend}.",
+        f"The provider at {config.origin} {cause}{f' ({evidence})' if evidence else ''}; {hint}.",
         retryable=failure.retry or failure.kind == "empty",
     )
 
@@ -204,7 +204,7 @@ def with_fallback_errors(error: ProviderError, fallbacks: Sequence[tuple[str, Pr
     return ProviderError(error.code, error.message + "".join(notes), retryable=retryable)
 
 
-def _mend_for_refusal(failure: AttemptError) -> str:
+def _hint_for_refusal(failure: AttemptError) -> str:
     detail = failure.detail[:4000].lower()
     if 300 <= failure.status < 400:
         return "redirects are not followed, so set base_url to the final address"

@@ -1,4 +1,4 @@
-"""A profile's limits. Calls wait at its gate by priority, then by turns between tenants."""
+"""Enforces a profile's rate limits. Waiting calls go in order of priority, then round-robin between tenants."""
 
 import asyncio
 import math
@@ -7,19 +7,19 @@ from dataclasses import dataclass
 
 from agentkernel_server.providers.config.resolved import RateLimits
 
-# Clients choose their own priority, so it must not let one tenant shut another out.
-_MAX_TURNS_LOST = 8
+# Clients choose their own priority, so a limit on skips keeps one tenant from starving another.
+_MAX_SKIPS = 8
 
 
 @dataclass(slots=True, eq=False)
 class Permit:
-    """One attempt's claim on a gate."""
+    """One attempt's place in a rate limiter."""
 
     tokens: int
     admitted: asyncio.Future[None]
     at: float = 0.0
     counted: bool = False
-    """Whether it is within the last minute."""
+    """Whether the attempt counts towards the limits of the current minute."""
 
 
 class RateLimiter:
@@ -27,9 +27,9 @@ class RateLimiter:
         self._limits, self._minute = limits, minute
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[str, dict[int, deque[Permit]]] = {}
-        """By tenant in the order of their turns, then by priority."""
-        self._turns_lost = 0
-        """How often the tenant whose turn it is has been passed over."""
+        """By tenant in round-robin order, then by priority."""
+        self._skips = 0
+        """How often the next tenant in that order has been skipped for a higher priority."""
         self._recent: deque[Permit] = deque()
         self._recent_tokens = 0
         self._active = 0
@@ -38,29 +38,29 @@ class RateLimiter:
 
     @property
     def idle(self) -> bool:
-        """Whether a new gate would behave the same."""
+        """Whether a new limiter would behave the same."""
         return not (self._active or self._waiting or self._recent or self._paused_until > self._loop.time())
 
     async def enter(self, tenant: str, priority: int, tokens: int) -> Permit:
-        ticket = Permit(tokens, self._loop.create_future())
-        self._waiting.setdefault(tenant, {}).setdefault(priority, deque()).append(ticket)
+        permit = Permit(tokens, self._loop.create_future())
+        self._waiting.setdefault(tenant, {}).setdefault(priority, deque()).append(permit)
         self._admit()
         try:
-            await ticket.admitted
+            await permit.admitted
         except asyncio.CancelledError:
-            if ticket.admitted.cancelled():
-                self._admit()  # It may have been holding up smaller calls.
+            if permit.admitted.cancelled():
+                self._admit()  # The cancelled call may have been blocking smaller calls.
             else:
-                self.leave(ticket, 0)
+                self.leave(permit, 0)
             raise
-        return ticket
+        return permit
 
-    def leave(self, ticket: Permit, tokens: int | None) -> None:
+    def leave(self, permit: Permit, tokens: int | None) -> None:
         """`tokens` is what the call really used, if that is known."""
         self._active -= 1
-        if tokens is not None and ticket.counted:
-            self._recent_tokens += tokens - ticket.tokens
-            ticket.tokens = tokens
+        if tokens is not None and permit.counted:
+            self._recent_tokens += tokens - permit.tokens
+            permit.tokens = tokens
         self._admit()
 
     def pause(self, seconds: float) -> None:
@@ -73,18 +73,18 @@ class RateLimiter:
             self._timer = None
         while self._waiting:
             tenant = due = next(iter(self._waiting))
-            if self._turns_lost < _MAX_TURNS_LOST:
+            if self._skips < _MAX_SKIPS:
                 tenant = max(self._waiting, key=lambda each: max(self._waiting[each]))
             queues = self._waiting[tenant]
             priority = max(queues)
             queue = queues[priority]
-            ticket = queue[0]
-            if not ticket.admitted.cancelled():
-                if (wait := self._wait_for(ticket)) > 0:
+            permit = queue[0]
+            if not permit.admitted.cancelled():
+                if (wait := self._seconds_to_wait(permit)) > 0:
                     self._timer = self._loop.call_later(wait, self._admit) if wait < math.inf else None
                     return
-                self._let_in(ticket)
-                self._turns_lost = 0 if tenant == due else self._turns_lost + 1
+                self._grant(permit)
+                self._skips = 0 if tenant == due else self._skips + 1
                 self._waiting[tenant] = self._waiting.pop(tenant)
             queue.popleft()
             if not queue:
@@ -92,15 +92,15 @@ class RateLimiter:
             if not queues:
                 del self._waiting[tenant]
 
-    def _let_in(self, ticket: Permit) -> None:
+    def _grant(self, permit: Permit) -> None:
         self._active += 1
         if self._limits.requests_per_minute or self._limits.tokens_per_minute:
-            ticket.at, ticket.counted = self._loop.time(), True
-            self._recent.append(ticket)
-            self._recent_tokens += ticket.tokens
-        ticket.admitted.set_result(None)
+            permit.at, permit.counted = self._loop.time(), True
+            self._recent.append(permit)
+            self._recent_tokens += permit.tokens
+        permit.admitted.set_result(None)
 
-    def _wait_for(self, ticket: Permit) -> float:
+    def _seconds_to_wait(self, permit: Permit) -> float:
         limits, now = self._limits, self._loop.time()
         if self._active >= (limits.max_concurrency or math.inf):
             return math.inf
@@ -108,10 +108,9 @@ class RateLimiter:
             old = self._recent.popleft()
             old.counted = False
             self._recent_tokens -= old.tokens
-        # A call that is larger than the whole limit goes when the minute is clear, or it would wait for ever.
-        too_large = self._recent_tokens > 0 and self._recent_tokens + ticket.tokens > (
-            limits.tokens_per_minute or math.inf
-        )
+        # A call that is larger than the whole limit starts when the minute has no tokens, or it would wait for ever.
+        max_tokens = limits.tokens_per_minute or math.inf
+        too_large = self._recent_tokens > 0 and self._recent_tokens + permit.tokens > max_tokens
         if too_large or len(self._recent) >= (limits.requests_per_minute or math.inf):
             return max(self._recent[0].at + self._minute, self._paused_until) - now
         return self._paused_until - now

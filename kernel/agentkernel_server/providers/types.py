@@ -1,4 +1,4 @@
-"""What the runtime hands to a provider, and what it gets back."""
+"""The request, the reply and the errors of a model call."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,9 +15,9 @@ class ModelRequest:
     system: str
     """The system prompt with the leading seeds; may be empty."""
     messages: Sequence[Message]
-    """Starts and ends with a user message, and one message of results follows each message of calls.
+    """Starts and ends with a user message, and a message of results follows each message of tool calls.
 
-    Neighbours may share a role, and a message may hold nothing that a given API can take.
+    Adjacent messages may share a role, and a message may have no content that a given API accepts.
     """
     tools: Sequence[ToolSpec] = ()
     """Sorted by name. History may name tools that are not here."""
@@ -26,7 +26,7 @@ class ModelRequest:
     tool_choice: Literal["auto", "none", "required"] = "auto"
     forced_tool: str | None = None
     output_schema: Json | None = None
-    """Asked for natively or in words. The runtime validates the answer."""
+    """Sent in the API's own field, or else in the prompt. The runtime validates the answer."""
     estimated_tokens: int = 0
     tenant: str = "default"
     priority: int = 0
@@ -34,7 +34,7 @@ class ModelRequest:
 
 @dataclass(frozen=True, slots=True)
 class RetryNotice:
-    """The payload of `run.retrying`, less what follows from these."""
+    """The data from which the `run.retrying` event is made."""
 
     attempt: int
     max_retries: int
@@ -43,11 +43,11 @@ class RetryNotice:
     model: str
     """The model of the next attempt."""
     fallback: ProviderConfig | None = None
-    """The provider of the next attempt, if it is another."""
+    """The provider of the next attempt, if that attempt uses a fallback."""
 
 
 class StreamSink(Protocol):
-    """Takes a model call's progress. Deltas are never empty and hold no lone surrogate."""
+    """Receives a model call's progress. Deltas are never empty and hold no lone surrogate."""
 
     def text(self, delta: str) -> None: ...
 
@@ -59,22 +59,22 @@ class StreamSink(Protocol):
         """Called once for each attempt that reported usage, however it ended, cancellation included."""
 
     async def retrying(self, retry: RetryNotice) -> None:
-        """Awaited before the delay. It voids the deltas so far."""
+        """Awaited before the delay. The deltas sent so far no longer count."""
 
 
 @dataclass(frozen=True, slots=True)
 class ModelReply:
     content: list[Block]
-    """A `tool_use` block has an id of ours, the name as registered, and an object as input."""
+    """A `tool_use` block has an id made by the kernel, the name as registered, and an object as input."""
     stop_reason: str
     """`end_turn`, `tool_use`, `max_tokens`, `refusal`, or the provider's own word."""
     usage: Usage
-    """Of the attempt that gave this reply."""
+    """The usage of the successful attempt only."""
     provider: str
     model: str
     replay: Json = field(default_factory=dict)
     broken_calls: dict[str, str] = field(default_factory=dict)
-    """Calls that must not run, such as those with cut arguments: by call id, what to tell the model."""
+    """By call id, the error to tell the model for each call that must not run, as when its arguments were truncated."""
 
 
 class ProviderError(KernelError):

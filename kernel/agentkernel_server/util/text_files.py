@@ -1,21 +1,38 @@
-"""Reading text files as editors save them."""
+"""Turns the bytes of files and documents into text."""
 
 import codecs
-from pathlib import Path
+import contextlib
+import re
 
-from agentkernel_server.errors import SetupError
+_CHARSET = re.compile(r';\s*charset="?([a-z0-9_.:-]{1,40})')
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
+# With all of its encodings as candidates, the library misreads short Western texts.
+_LEGACY = ["cp1252", "gb18030", "big5", "cp932", "euc_jp", "cp949"]
+# Python has these codecs too, and the first two take quadratic time.
+_NOT_CHARSETS = ("punycode", "idna", "unicode-escape", "raw-unicode-escape")
 
 
-def read_text(path: Path) -> str:
-    """UTF-8, or UTF-16 with a byte-order mark, with any line ends made LF."""
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise SetupError(f"Cannot read {path} ({error.strerror}); check the path and its permissions.") from None
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise SetupError(f"{path}, line {line} is not UTF-8; save the file as UTF-8.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def decode_document(data: bytes, media_type: str) -> str | None:
+    """Reads `data` in its declared charset, by default UTF-8, or else detects the encoding. None if none fits."""
+    for declared in (*_CHARSET.findall(media_type.lower())[:1], "utf-8"):
+        with contextlib.suppress(ValueError, LookupError):
+            if codecs.lookup(declared).name not in _NOT_CHARSETS:
+                return data.decode(declared).removeprefix("\ufeff").encode(errors="replace").decode()
+    return _detect(data, _UNICODE + _LEGACY)
+
+
+def to_utf8(data: bytes) -> bytes:
+    """For JSON and TOML, which must be Unicode. Other bytes are unchanged, so the parser can name the bad line."""
+    text = None if data.isascii() else _detect(data, _UNICODE)
+    return data if text is None else text.encode()
+
+
+def _detect(data: bytes, encodings: list[str]) -> str | None:
+    import chardet  # Most kernels never need it.
+
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, prefer_superset=True, include_encodings=encodings, no_match_encoding="utf-8"
+    )
+    with contextlib.suppress(ValueError, LookupError):
+        return data.decode(found["encoding"] or "utf-8")
+    return None

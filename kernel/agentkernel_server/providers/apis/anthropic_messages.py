@@ -13,8 +13,8 @@ from agentkernel_server.model.messages import Block, Message, Usage
 from agentkernel_server.providers.errors import AttemptError, classify
 from agentkernel_server.providers.request import schemas
 from agentkernel_server.providers.request.identifiers import wire_name
-from agentkernel_server.providers.request.writer import Item, Writer, count, in_order
-from agentkernel_server.providers.response.reader import Reader
+from agentkernel_server.providers.request.writer import Item, Writer, blocks_with_extras
+from agentkernel_server.providers.response.reader import Reader, count
 from agentkernel_server.providers.response.reply_builder import Part, ReplyBuilder
 
 if TYPE_CHECKING:
@@ -29,15 +29,15 @@ _USAGE_FIELDS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "ca
 
 
 class MessagesWriter(Writer):
-    path = "/messages"
+    has_signed_thinking = True
     max_tokens_fields = ("max_tokens",)
-    _marks_itself = False
+    _auto_cache = False
 
     def settings(self) -> Item:
         config, request = self.config, self.request
-        most = config.max_tokens or min(config.learnt.max_output or _SAFE_MAX_TOKENS, _MAX_DEFAULT_TOKENS)
-        body: MessageCreateParamsStreaming = {"model": config.model, "stream": True, "max_tokens": most, "messages": ()}
-        if self._marks_itself:
+        size = config.max_tokens or min(config.discovered.max_output or _SAFE_MAX_TOKENS, _MAX_DEFAULT_TOKENS)
+        body: MessageCreateParamsStreaming = {"model": config.model, "stream": True, "max_tokens": size, "messages": ()}
+        if self._auto_cache:
             body["cache_control"] = _BREAKPOINT
         if self.tools and request.forced_tool is not None:
             body["tool_choice"] = {"type": "tool", "name": wire_name(request.forced_tool)}
@@ -51,7 +51,7 @@ class MessagesWriter(Writer):
         if request.system.strip():
             # Sessions that share their tools and prompt share the cache up to here.
             body["system"] = [{"type": "text", "text": request.system, "cache_control": _BREAKPOINT}]
-        # The SDK no longer has it, and the newest models refuse it, but older ones and other servers take it.
+        # The SDK lacks `temperature` and the newest models refuse it, but older models and other servers take it.
         return body if config.temperature is None else {**body, "temperature": config.temperature}
 
     def tool(self, name: str, description: str, schema: Json) -> types.ToolParam:
@@ -64,9 +64,9 @@ class MessagesWriter(Writer):
 
     def assistant(self, message: Message, replay: Json) -> Sequence[Item]:
         blocks: list[types.ContentBlockParam] = []
-        said = False
-        for block, extra in in_order(message, replay):
-            said |= block["type"] in ("text", "tool_use")
+        has_output = False
+        for block, extra in blocks_with_extras(message, replay):
+            has_output |= block["type"] in ("text", "tool_use")
             if block["type"] == "opaque":
                 blocks.append(cast("types.RedactedThinkingBlockParam", extra))
             elif block["type"] == "thinking" and replay and block.get("signature"):
@@ -77,10 +77,10 @@ class MessagesWriter(Writer):
                 call_id, name = self.call_id(block["id"], message), wire_name(block["name"])
                 blocks.append({"type": "tool_use", "id": call_id, "name": name, "input": block["input"]})
         item: types.MessageParam = {"role": "assistant", "content": blocks}
-        return [item] if said else ()
+        return [item] if has_output else ()
 
     def takes_schema(self, schema: Json) -> bool:
-        if self.config.learnt.structured_output is False or (self.tools and self.quirks.schema != "native"):
+        if self.config.discovered.structured_output is False or (self.tools and self.quirks.schema != "native"):
             return False
         return schemas.has_object_root(schema) and schemas.close_objects(orjson.loads(orjson.dumps(schema)))
 
@@ -88,9 +88,9 @@ class MessagesWriter(Writer):
         return [items[0] | {"content": [block for item in items for block in item["content"]]}]
 
     def finish(self, items: list[tuple[str, bytes]]) -> list[tuple[str, bytes]]:
-        # The top-level marker leaves the messages' bytes alone, but it would take in the tail, which changes.
-        self._marks_itself = not self.tail and self.may_use("auto_cache")
-        if not self._marks_itself and items and items[-1][0] == "user":
+        # The top-level marker leaves the messages' bytes alone, but it would also cache the tail, which changes.
+        self._auto_cache = not self.tail and self.may_use("auto_cache")
+        if not self._auto_cache and items and items[-1][0] == "user":
             last = orjson.loads(items[-1][1])
             last["content"][-1]["cache_control"] = _BREAKPOINT
             items[-1] = ("user", orjson.dumps(last))
@@ -100,10 +100,10 @@ class MessagesWriter(Writer):
         setting, effort = self.config.thinking, self.effort()
         if setting is False:
             body["thinking"] = {"type": "disabled"}
-        # Thinking is refused beside a forced call.
+        # The API refuses thinking together with a forced tool call.
         if effort is None or ("tool_choice" in body and body["tool_choice"]["type"] != "none"):
             return
-        adaptive = self.config.learnt.adaptive_thinking
+        adaptive = self.config.discovered.adaptive_thinking
         if adaptive or (adaptive is None and type(setting) is not int):
             body["thinking"] = {"type": "adaptive", "display": "summarized"}
             if setting is not True:
@@ -111,11 +111,11 @@ class MessagesWriter(Writer):
         elif self._turn_began_with_thinking():
             budget = setting if type(setting) is int else _BUDGETS[effort]
             body["thinking"] = {"type": "enabled", "budget_tokens": budget}
-            if body["max_tokens"] <= budget:  # The budget is a part of it.
+            if body["max_tokens"] <= budget:  # The budget counts towards max_tokens.
                 body["max_tokens"] += budget
 
     def _turn_began_with_thinking(self) -> bool:
-        """A budget is refused in the middle of a tool turn that has no thinking of this model's to go on from."""
+        """The API refuses a budget in the middle of a tool turn that did not begin with this model's thinking."""
         messages = self.request.messages
         if len(messages) < 2 or not messages[-1].result_ids:
             return True
@@ -124,7 +124,7 @@ class MessagesWriter(Writer):
             start -= 2
         first = messages[start]
         signed = "opaque" in first.replay or any(block.get("signature") for block in first.content)
-        return signed and first.replay.get("source") == self.source and start >= self.fresh_from
+        return signed and first.replay.get("source") == self.source and start >= self.thinking_start
 
     def _result(self, block: Block, caller: Message) -> types.ToolResultBlockParam:
         call_id = self.call_id(block["tool_use_id"], caller)
@@ -163,12 +163,12 @@ def _part(block: Block) -> types.ContentBlockParam | None:
 
 
 class MessagesReader(Reader):
-    def __init__(self, draft: ReplyBuilder) -> None:
-        super().__init__(draft)
+    def __init__(self, builder: ReplyBuilder) -> None:
+        super().__init__(builder)
         self._parts: dict[Any, Part] = {}
         """By index, as llama.cpp opens a block before it closes the last."""
         self._inputs: dict[Part, Any] = {}
-        """What calls were opened with. Some servers give the whole input there, and no fragments."""
+        """The input in each call's opening event. Some servers give the whole input there, and no fragments."""
         self._counts = dict.fromkeys(_USAGE_FIELDS, 0)
         self._in_text = False
 
@@ -185,7 +185,7 @@ class MessagesReader(Reader):
                 if reason := (event.get("delta") or {}).get("stop_reason"):
                     self._stop(reason)
             case "message_stop":
-                self._stop(self.draft.stop_reason)
+                self._stop(self.builder.stop_reason)
                 self.ended = True
             case "message":
                 self._usage(event.get("usage"))
@@ -199,35 +199,35 @@ class MessagesReader(Reader):
                 raise classify(event)
 
     def _open(self, block: Json, index: Any) -> None:
-        draft, kind = self.draft, block.get("type")
+        builder, kind = self.builder, block.get("type")
         if kind == "text":
             if not self._in_text:  # Citations cut one paragraph into many blocks.
-                draft.open("text")
-            draft.text(block.get("text") or "")
+                builder.open("text")
+            builder.text(block.get("text") or "")
         elif kind == "thinking":
-            part = self._parts[index] = draft.open("thinking")
+            part = self._parts[index] = builder.open("thinking")
             part.signature += block.get("signature") or ""
-            draft.thinking(block.get("thinking") or "", part)
+            builder.thinking(block.get("thinking") or "", part)
         elif kind == "tool_use":
-            part = self._parts[index] = draft.open("call")
+            part = self._parts[index] = builder.open("call")
             part.provider_id, part.name = str(block.get("id") or ""), str(block.get("name") or "")
             self._inputs[part] = block.get("input")
         elif kind == "redacted_thinking":
-            draft.open("opaque").extra = block
+            builder.open("opaque").extra = block
         self._in_text = kind == "text"
 
     def _delta(self, delta: Json, index: Any) -> None:
         kind = delta.get("type")
         if kind == "text_delta":
-            self.draft.text(delta["text"])
+            self.builder.text(delta["text"])
             return
         part = self._parts.get(index)
         if kind == "thinking_delta":
-            self.draft.thinking(delta["thinking"], part if part and part.kind == "thinking" else None)
+            self.builder.thinking(delta["thinking"], part if part and part.kind == "thinking" else None)
         elif kind == "signature_delta" and part:
             part.signature += delta["signature"]
         elif kind == "input_json_delta" and part and part.kind == "call":
-            self.draft.arguments(part, delta["partial_json"])
+            self.builder.arguments(part, delta["partial_json"])
 
     def _stop(self, reason: str) -> None:
         if reason == "model_context_window_exceeded":
@@ -236,16 +236,16 @@ class MessagesReader(Reader):
             raise AttemptError("transient", "it could not keep the reply to the schema")
         for call, given in self._inputs.items():
             if given and not call.pieces:
-                self.draft.arguments(call, given)
-        self.draft.stop_reason = "end_turn" if reason == "stop_sequence" else str(reason)
-        self.whole = True
+                self.builder.arguments(call, given)
+        self.builder.stop_reason = "end_turn" if reason == "stop_sequence" else str(reason)
+        self.complete = True
 
     def _usage(self, usage: Any) -> None:
-        """The figures are running totals, and a later event may leave some out."""
+        """The counts are running totals, and a later event may leave some out."""
         if not usage:
             return
         for name in _USAGE_FIELDS:
             self._counts[name] = count(usage, name) or self._counts[name]
         counted = Usage(*self._counts.values())
         whole_input = counted.input_tokens + counted.cache_read_tokens + counted.cache_creation_tokens
-        self.draft.usage = replace(counted, input_tokens=whole_input)
+        self.builder.usage = replace(counted, input_tokens=whole_input)

@@ -1,4 +1,4 @@
-"""Ollama's native chat."""
+"""Ollama's native chat API."""
 
 from collections.abc import Sequence
 from typing import Literal, NotRequired, TypedDict
@@ -8,15 +8,15 @@ from agentkernel_server.model.messages import Block, Message, Usage
 from agentkernel_server.providers.errors import classify
 from agentkernel_server.providers.request import media
 from agentkernel_server.providers.request.identifiers import wire_name
-from agentkernel_server.providers.request.writer import Item, Writer, count, joined
-from agentkernel_server.providers.response.reader import Reader
+from agentkernel_server.providers.request.writer import Item, Writer, joined
+from agentkernel_server.providers.response.reader import Reader, count
 
 _LEVELS = {"minimal": "low", "xhigh": "high", "max": "high"}
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens"}
 
 
-# Ollama's SDK has pydantic models only, which no dict can be checked against, and they lack `truncate`, `shift` and
-# the ids of calls. Hence these.
+# Ollama's SDK has only pydantic models, which mypy cannot check a dict against. They also lack `truncate`, `shift`
+# and the ids of calls.
 class _Options(TypedDict):
     num_ctx: int
     num_predict: NotRequired[int]
@@ -54,13 +54,12 @@ class _Message(TypedDict):
 
 
 class OllamaWriter(Writer):
-    path = "/api/chat"
     max_tokens_fields = ("num_predict",)
     has_tool_choice = False
 
     def settings(self) -> Item:
         config = self.config
-        # Left to itself, Ollama uses a small window and silently drops the start of a prompt that does not fit.
+        # By default, Ollama uses a small window and silently drops the start of a prompt that does not fit.
         body: _Settings = {
             "model": config.model,
             "stream": True,
@@ -95,8 +94,8 @@ class OllamaWriter(Writer):
                     "tool_call_id": self.call_id(block["tool_use_id"], caller),
                 }
                 items.append(_with_images(result, block["images"]))
-        said = _with_images({"role": "user", "content": joined(content, "text")}, content)
-        return [*items, said] if said["content"] or "images" in said else items
+        user = _with_images({"role": "user", "content": joined(content, "text")}, content)
+        return [*items, user] if user["content"] or "images" in user else items
 
     def assistant(self, message: Message, replay: Json) -> Sequence[_Message]:
         item: _Message = {"role": "assistant", "content": joined(message.content, "text")}
@@ -114,7 +113,7 @@ class OllamaWriter(Writer):
         return [item] if item["content"] or message.call_ids else ()
 
     def takes_schema(self, schema: Json) -> bool:
-        """It becomes a grammar, which would shut out tool calls."""
+        """Ollama turns a schema into a grammar, which would block tool calls."""
         return not self.tools
 
     def merged(self, items: list[Json]) -> Sequence[Item]:
@@ -137,21 +136,21 @@ def _with_images(item: _Message, content: list[Block]) -> _Message:
 
 class OllamaReader(Reader):
     def event(self, event: Json) -> None:
-        draft = self.draft
+        builder = self.builder
         message = event.get("message") or {}
-        if isinstance(message, str):  # An error's text, and no part of a reply.
+        if isinstance(message, str):  # A string here is an error message.
             raise classify(event)
         if message.get("thinking"):
-            draft.replay["reasoning_fields"] = ["thinking"]
-            draft.thinking(message["thinking"])
+            builder.replay["reasoning_fields"] = ["thinking"]
+            builder.thinking(message["thinking"])
         if message.get("content"):
-            draft.think_tags.feed(message["content"])
-        for whole in message.get("tool_calls") or ():
-            call = draft.open("call")
-            call.provider_id, call.name = str(whole.get("id") or ""), str(whole["function"].get("name") or "")
-            draft.arguments(call, whole["function"].get("arguments") or {})
+            builder.think_tags.feed(message["content"])
+        for sent in message.get("tool_calls") or ():
+            call = builder.open("call")
+            call.provider_id, call.name = str(sent.get("id") or ""), str(sent["function"].get("name") or "")
+            builder.arguments(call, sent["function"].get("arguments") or {})
         if event.get("done"):
             reason = str(event.get("done_reason") or "stop")
-            draft.stop_reason = _STOP_REASONS.get(reason, reason)
-            draft.usage = Usage(count(event, "prompt_eval_count"), count(event, "eval_count"))
-            self.whole = self.ended = True
+            builder.stop_reason = _STOP_REASONS.get(reason, reason)
+            builder.usage = Usage(count(event, "prompt_eval_count"), count(event, "eval_count"))
+            self.complete = self.ended = True

@@ -1,4 +1,4 @@
-"""OpenAI Chat Completions, and the many servers that nearly speak it."""
+"""OpenAI Chat Completions, and the many servers that are nearly compatible with it."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from agentkernel_server.providers.apis.openai_tool_calls import CallDeltas
 from agentkernel_server.providers.errors import AttemptError, classify
 from agentkernel_server.providers.request import media, schemas
 from agentkernel_server.providers.request.identifiers import wire_name
-from agentkernel_server.providers.request.writer import Item, Writer, count, in_order, joined
-from agentkernel_server.providers.response.reader import Reader
+from agentkernel_server.providers.request.writer import Item, Writer, blocks_with_extras, joined
+from agentkernel_server.providers.response.reader import Reader, count
 from agentkernel_server.providers.response.reply_builder import ReplyBuilder
 
 if TYPE_CHECKING:
@@ -35,7 +35,6 @@ _REASONING_FIELDS = ("reasoning_content", "reasoning")
 
 
 class ChatWriter(Writer):
-    path = "/chat/completions"
     max_tokens_fields = ("max_tokens", "max_completion_tokens")
 
     def settings(self) -> Item:
@@ -87,7 +86,7 @@ class ChatWriter(Writer):
         text = joined(message.content, "text")
         calls = [
             self._call(block, message, extra, replay)
-            for block, extra in in_order(message, replay)
+            for block, extra in blocks_with_extras(message, replay)
             if block["type"] == "tool_use"
         ]
         if not text and not calls:
@@ -98,8 +97,8 @@ class ChatWriter(Writer):
         return [{**item, **self._reasoning(message, replay)}]
 
     def takes_schema(self, schema: Json) -> bool:
-        way = self.quirks.schema
-        return way != "words" and (way == "native" or not self.tools) and schemas.has_object_root(schema)
+        mode = self.quirks.schema
+        return mode != "prompt" and (mode == "native" or not self.tools) and schemas.has_object_root(schema)
 
     def merged(self, items: list[Json]) -> Sequence[Item]:
         contents = [item["content"] for item in items if item["content"]]
@@ -160,13 +159,13 @@ def _part(block: Block) -> chat.ChatCompletionContentPartParam | None:
 
 
 class ChatReader(Reader):
-    def __init__(self, draft: ReplyBuilder) -> None:
-        super().__init__(draft)
-        self._calls = CallDeltas(draft)
+    def __init__(self, builder: ReplyBuilder) -> None:
+        super().__init__(builder)
+        self._calls = CallDeltas(builder)
         self._refused = False
 
     def done(self) -> None:
-        self.whole = self.ended = True
+        self.complete = self.ended = True
 
     def event(self, event: Json) -> None:
         choices = event.get("choices")
@@ -185,22 +184,22 @@ class ChatReader(Reader):
         if delta:
             content = delta.get("content")
             if len(delta) == 1 and type(content) is str:
-                self.draft.think_tags.feed(content)
+                self.builder.think_tags.feed(content)
             else:
                 self._delta(delta)
         elif delta is None and choice.get("message"):
             self._whole_message(choice["message"])
-        if choice.get("usage"):  # Moonshot's place for it.
+        if choice.get("usage"):  # Moonshot puts the usage here.
             self._usage(choice["usage"])
         if choice.get("finish_reason") or choice.get("native_finish_reason") or "error" in choice:
             self._finish(choice)
 
     def _whole_message(self, message: Json) -> None:
-        if not self.draft.progress:  # Else it only repeats what was streamed.
+        if not self.builder.progress:  # Otherwise the message only repeats what was streamed.
             self._delta(message | {"tool_calls": None})
             for call in message.get("tool_calls") or ():
-                CallDeltas(self.draft).add(call)
-        self.whole = True
+                CallDeltas(self.builder).add(call)
+        self.complete = True
 
     def _finish(self, choice: Json) -> None:
         if choice.get("error"):
@@ -210,30 +209,30 @@ class ChatReader(Reader):
             if _FAILED.search(word):
                 raise AttemptError("transient", f"it ended the reply with '{word}'")
         if reason:
-            self.whole = True
-            self.draft.stop_reason = "refusal" if self._refused else _STOP_REASONS.get(reason.lower(), reason)
+            self.complete = True
+            self.builder.stop_reason = "refusal" if self._refused else _STOP_REASONS.get(reason.lower(), reason)
 
     def _delta(self, delta: Json) -> None:
-        draft = self.draft
+        builder = self.builder
         thought = ""
         for name in _REASONING_FIELDS:
             if isinstance(delta.get(name), str):
                 thought = thought or delta[name]  # Some servers send the same text under both names.
-                if name not in (sent := draft.replay.setdefault("reasoning_fields", [])):
+                if name not in (sent := builder.replay.setdefault("reasoning_fields", [])):
                     sent.append(name)
         details = [self._detail(detail) for detail in delta.get("reasoning_details") or ()]
-        draft.thinking(thought or "".join(details))
+        builder.thinking(thought or "".join(details))
         content = delta.get("content")
         if isinstance(content, list):
             for part in content:
                 self._content_part(part)
         elif content:
-            draft.think_tags.feed(content)
+            builder.think_tags.feed(content)
         if delta.get("refusal"):
             self._refused = True
-            draft.text(delta["refusal"])
+            builder.text(delta["refusal"])
         if delta.get("extra_content"):
-            draft.replay["extra_content"] = delta["extra_content"]
+            builder.replay["extra_content"] = delta["extra_content"]
         for call in delta.get("tool_calls") or ():
             self._calls.add(call)
         if delta.get("function_call"):
@@ -241,22 +240,22 @@ class ChatReader(Reader):
 
     def _content_part(self, part: Any) -> None:
         if isinstance(part, str):
-            self.draft.think_tags.feed(part)
+            self.builder.think_tags.feed(part)
         elif part.get("type") == "thinking":
             thought = part.get("thinking") or ""
-            self.draft.thinking(thought if isinstance(thought, str) else "".join(t.get("text", "") for t in thought))
+            self.builder.thinking(thought if isinstance(thought, str) else "".join(t.get("text", "") for t in thought))
         elif part.get("text"):
-            self.draft.think_tags.feed(part["text"])
+            self.builder.think_tags.feed(part["text"])
 
     def _detail(self, detail: Json) -> str:
         """OpenRouter streams a signed block in fragments, and needs it back whole."""
-        self.draft.progress += 1
-        details: list[Json] = self.draft.replay.setdefault("reasoning_details", [])
+        self.builder.progress += 1
+        details: list[Json] = self.builder.replay.setdefault("reasoning_details", [])
         place = (detail.get("type"), detail.get("index"))
         known = next((old for old in reversed(details) if (old.get("type"), old.get("index")) == place), None)
         # An encrypted block comes whole, and several may share an index.
         if known is None or (known.get("data") and detail.get("data")):
-            self.draft.limit.add_block()
+            self.builder.limit.add_block()
             details.append(dict(detail))
         else:
             for name, value in detail.items():
@@ -271,6 +270,6 @@ class ChatReader(Reader):
         read = (
             count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens") or count(usage, "cached_tokens")
         )
-        given, made = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
-        if given or made:
-            self.draft.usage = Usage(given, made, read, count(details, "cache_write_tokens"))
+        input_tokens, output_tokens = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
+        if input_tokens or output_tokens:
+            self.builder.usage = Usage(input_tokens, output_tokens, read, count(details, "cache_write_tokens"))

@@ -12,8 +12,8 @@ from agentkernel_server.model.messages import Block, Message, Usage
 from agentkernel_server.providers.errors import classify
 from agentkernel_server.providers.request import media, schemas
 from agentkernel_server.providers.request.identifiers import wire_name
-from agentkernel_server.providers.request.writer import Item, Writer, count, in_order, joined
-from agentkernel_server.providers.response.reader import Reader
+from agentkernel_server.providers.request.writer import Item, Writer, blocks_with_extras, joined
+from agentkernel_server.providers.response.reader import Reader, count
 from agentkernel_server.providers.response.reply_builder import Part, ReplyBuilder
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _REASONING_FIELDS = ("type", "id", "summary", "content", "encrypted_content")
 
 
 class ResponsesWriter(Writer):
-    path = "/responses"
+    has_signed_thinking = True
     max_tokens_fields = ("max_output_tokens",)
     list_name = "input"
 
@@ -73,28 +73,23 @@ class ResponsesWriter(Writer):
 
     def assistant(self, message: Message, replay: Json) -> Sequence[Item]:
         items: list[responses.ResponseInputItemParam] = []
-        for block, extra in in_order(message, replay):
+        for block, extra in blocks_with_extras(message, replay):
             if block["type"] == "opaque":
                 items.append(cast("responses.ResponseReasoningItemParam", extra))
             elif block["type"] == "text":
-                said: responses.EasyInputMessageParam = {
+                reply: responses.EasyInputMessageParam = {
                     "type": "message",
                     "role": "assistant",
                     "content": block["text"],
                 }
                 if "phase" in extra:
-                    said["phase"] = extra["phase"]
-                items.append(said)
+                    reply["phase"] = extra["phase"]
+                items.append(reply)
             elif block["type"] == "tool_use":
-                items.append(
-                    {
-                        "type": "function_call",
-                        "call_id": self.call_id(block["id"], message),
-                        "name": wire_name(block["name"]),
-                        "arguments": orjson.dumps(block["input"]).decode(),
-                    }
-                )
-        while items and items[-1].get("type") == "reasoning":  # Refused without the item that it led to.
+                call_id, name = self.call_id(block["id"], message), wire_name(block["name"])
+                arguments = orjson.dumps(block["input"]).decode()
+                items.append({"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments})
+        while items and items[-1].get("type") == "reasoning":  # The API refuses reasoning that no item follows.
             items.pop()
         return items
 
@@ -124,8 +119,8 @@ def _part(block: Block) -> responses.ResponseInputContentParam | None:
 class ResponsesReader(Reader):
     """Builds the reply from item events, since some gateways close with an empty `output`."""
 
-    def __init__(self, draft: ReplyBuilder) -> None:
-        super().__init__(draft)
+    def __init__(self, builder: ReplyBuilder) -> None:
+        super().__init__(builder)
         self._parts: dict[Any, Part] = {}
         """By output index and by item id, as servers leave out one or the other."""
         self._latest: Part | None = None
@@ -142,14 +137,14 @@ class ResponsesReader(Reader):
                 self._text(event)
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 part = self._find(event, "thinking")
-                self.draft.thinking(event["delta"], part)
+                self.builder.thinking(event["delta"], part)
             case "response.reasoning_summary_part.added":
                 if (part := self._find(event, "thinking")).pieces:
-                    self.draft.thinking("\n\n", part)
+                    self.builder.thinking("\n\n", part)
             case "response.function_call_arguments.delta":
-                self.draft.arguments(self._find(event, "call"), event["delta"])
+                self.builder.arguments(self._find(event, "call"), event["delta"])
             case "response.function_call_arguments.done":
-                self._settle(self._find(event, "call"), event.get("arguments"))
+                self._finish_call(self._find(event, "call"), event.get("arguments"))
             case "response.output_item.added":
                 self._open(event["item"], event.get("output_index"))
             case "response.output_item.done":
@@ -165,15 +160,15 @@ class ResponsesReader(Reader):
 
     def _text(self, event: Json) -> None:
         self._streamed.add(self._find(event, "text"))
-        self.draft.text(event["delta"])
+        self.builder.text(event["delta"])
 
     def _find(self, event: Json, kind: Any) -> Part:
         part = self._parts.get(event.get("item_id")) or self._parts.get(event.get("output_index")) or self._latest
         if part is None or part.kind != kind:
-            part = self._remember(self.draft.open(kind), event.get("item_id"), event.get("output_index"))
+            part = self._index_part(self.builder.open(kind), event.get("item_id"), event.get("output_index"))
         return part
 
-    def _remember(self, part: Part, *keys: Any) -> Part:
+    def _index_part(self, part: Part, *keys: Any) -> Part:
         self._parts.update((key, part) for key in keys if key not in (None, ""))
         self._latest = part
         return part
@@ -181,15 +176,15 @@ class ResponsesReader(Reader):
     def _open(self, item: Json, index: int | None) -> Part | None:
         match item.get("type"):
             case "message":
-                return self._remember(self.draft.open("text"), item.get("id"), index)
+                return self._index_part(self.builder.open("text"), item.get("id"), index)
             case "reasoning":
-                self._remember(self.draft.open("opaque"), ("opaque", item.get("id") or index))
-                return self._remember(self.draft.open("thinking"), item.get("id"), index)
+                self._index_part(self.builder.open("opaque"), ("opaque", item.get("id") or index))
+                return self._index_part(self.builder.open("thinking"), item.get("id"), index)
             case "function_call":
-                call = self.draft.open("call")
+                call = self.builder.open("call")
                 call.provider_id, call.name = str(item.get("call_id") or ""), str(item.get("name") or "")
                 self._unfinished.add(call)
-                return self._remember(call, item.get("id"), item.get("call_id"), index)
+                return self._index_part(call, item.get("id"), item.get("call_id"), index)
         return None
 
     def _close(self, item: Json, index: int | None) -> None:
@@ -198,40 +193,38 @@ class ResponsesReader(Reader):
         if part is None:
             return
         if part.kind == "call":
-            part.provider_id, part.name = (
-                str(item.get("call_id") or part.provider_id),
-                str(item.get("name") or part.name),
-            )
-            part.cut = item.get("status") == "incomplete"
-            self._settle(part, item.get("arguments"))
+            part.provider_id = str(item.get("call_id") or part.provider_id)
+            part.name = str(item.get("name") or part.name)
+            part.truncated = item.get("status") == "incomplete"
+            self._finish_call(part, item.get("arguments"))
         elif part.kind == "text":
             if item.get("phase"):
                 part.extra["phase"] = item["phase"]
             for piece in () if part in self._streamed else item.get("content") or ():
                 self._refused |= piece.get("type") == "refusal"
-                self.draft.text(piece.get("text") or piece.get("refusal") or "")
+                self.builder.text(piece.get("text") or piece.get("refusal") or "")
             self._streamed.add(part)
         elif item.get("type") == "reasoning":
             if not part.pieces:
                 pieces = item.get("summary") or item.get("content") or ()
-                self.draft.thinking("\n\n".join(piece.get("text", "") for piece in pieces), part)
-            # By its id alone it would be refused, since nothing is stored.
+                self.builder.thinking("\n\n".join(piece.get("text", "") for piece in pieces), part)
+            # The provider stores nothing, so it would refuse a reasoning item that has only an id.
             if item.get("encrypted_content") or item.get("content"):
-                opaque = self._parts.get(("opaque", item.get("id") or index)) or self.draft.open("opaque")
+                opaque = self._parts.get(("opaque", item.get("id") or index)) or self.builder.open("opaque")
                 opaque.extra = {"summary": []} | {name: item[name] for name in _REASONING_FIELDS if item.get(name)}
 
-    def _settle(self, call: Part, arguments: Any) -> None:
-        """The closing event has the arguments whole, whatever was streamed."""
+    def _finish_call(self, call: Part, arguments: Any) -> None:
+        """The complete arguments in the closing event replace those that were streamed."""
         self._unfinished.discard(call)
         if not call.pieces:
-            self.draft.arguments(call, arguments)
-        elif arguments and isinstance(arguments, str) and not self.draft.lenient:
-            self.draft.replace_arguments(call, arguments)
+            self.builder.arguments(call, arguments)
+        elif arguments and isinstance(arguments, str) and not self.builder.lenient:
+            self.builder.replace_arguments(call, arguments)
 
     def _end(self, response: Json) -> None:
         if usage := response.get("usage"):
             details = usage.get("input_tokens_details")
-            self.draft.usage = Usage(
+            self.builder.usage = Usage(
                 count(usage, "input_tokens"),
                 count(usage, "output_tokens"),
                 count(details, "cached_tokens"),
@@ -249,9 +242,9 @@ class ResponsesReader(Reader):
                 self._close(item, -1 - index)
         if status == "incomplete":
             reason = str((response.get("incomplete_details") or {}).get("reason") or "incomplete")
-            self.draft.stop_reason = _INCOMPLETE.get(reason, reason)
+            self.builder.stop_reason = _INCOMPLETE.get(reason, reason)
             for call in self._unfinished:
-                call.cut = True
+                call.truncated = True
         if self._refused:
-            self.draft.stop_reason = "refusal"
-        self.whole = self.ended = True
+            self.builder.stop_reason = "refusal"
+        self.complete = self.ended = True

@@ -1,1 +1,1 @@
-"""Profiles, and the settings that result from them."""
+"""Profiles, and the provider settings that they resolve to."""

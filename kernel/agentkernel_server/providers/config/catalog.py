@@ -11,7 +11,7 @@ from agentkernel_protocol.providers import KEY_MASK, ProviderUpdate
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.model import provider_secrets
 from agentkernel_server.providers.config import layers, urls
-from agentkernel_server.providers.config.profiles import BUILTINS, HOME_OF, hosted_at
+from agentkernel_server.providers.config.profiles import API_TRAITS, BUILTINS, hosted_at
 from agentkernel_server.providers.config.resolved import (
     MIN_DISTINCT_SECRET_LENGTH,
     ModelCapabilities,
@@ -21,7 +21,7 @@ from agentkernel_server.providers.config.resolved import (
 
 DEFAULT = "default"
 _MAX_RESOLVED = 256
-_MAX_MODELS_REMEMBERED = 4096
+_MAX_DISCOVERED = 4096
 _UPDATE_FIELDS = set(ProviderUpdate.model_fields) - {"reset"}
 
 
@@ -35,9 +35,9 @@ class Catalog:
             raise SetupError("A profile cannot be named 'default', which means the default provider; rename it.")
         self._environ = environ
         self._settings = dict(profiles)
-        self._learnt: dict[tuple[str, str, str], ModelCapabilities] = {}
+        self._discovered: dict[tuple[str, str, str], ModelCapabilities] = {}
         self._resolved: dict[bytes, ProviderConfig] = {}
-        """By override, since each turn asks several times."""
+        """A cache by override, since each turn resolves its provider several times."""
         self._builtins = {name: layers.from_builtin(row, environ) for name, row in BUILTINS.items()}
         self._configs = self._builtins | {name: self._build(name, profiles[name], ()) for name in profiles}
         self.set_default(default)
@@ -69,7 +69,7 @@ class Catalog:
             return ProviderConfig(profile=name, profile_missing=True)
         if override:
             config = self._overridden(replace(config, profile=name), override)
-        return self.with_learnt(config)
+        return self.with_discovered(config)
 
     def profile(self, name: str) -> ProviderConfig:
         return self.resolve({} if name == DEFAULT else {"profile": name})
@@ -90,18 +90,13 @@ class Catalog:
             for field in {"api_key", "key_origin", "extra_body"} - changes.keys():
                 merged.pop(field, None)
         else:
-            # As with the key, a mask changes nothing.
+            # A masked value that the client sends back keeps the stored value, as a masked key does.
             merged = provider_secrets.unmasked(merged, provider_secrets.hidden_values(override))
         if after.source != before.source and "context_window_tokens" in override.keys() - changes.keys():
             merged["earlier_window"] = merged.pop("context_window_tokens")
         if key and key != KEY_MASK:
-            if (
-                not after.base_url
-                and not after.profile_missing
-                and "profile" not in merged
-                and after.protocol != "ollama"
-            ):
-                merged["base_url"] = BUILTINS[HOME_OF[after.protocol]].base_url
+            if not after.base_url and not after.profile_missing and "profile" not in merged and after.api.is_hosted:
+                merged["base_url"] = BUILTINS[after.api.default_profile].base_url
             merged |= {"api_key": key, "key_origin": self.resolve(merged).origin}
         return merged
 
@@ -155,15 +150,17 @@ class Catalog:
         configs = (*self._configs.values(), *self._builtins.values())
         return {secret for config in configs for secret in config.secrets(MIN_DISTINCT_SECRET_LENGTH)}
 
-    def learn(self, config: ProviderConfig, facts: ModelCapabilities) -> None:
-        if len(self._learnt) >= _MAX_MODELS_REMEMBERED:
-            del self._learnt[next(iter(self._learnt))]
-        self._learnt[config.protocol, config.base_url, config.model] = facts
+    def set_discovered(self, config: ProviderConfig, capabilities: ModelCapabilities) -> None:
+        if len(self._discovered) >= _MAX_DISCOVERED:
+            del self._discovered[next(iter(self._discovered))]
+        self._discovered[config.protocol, config.base_url, config.model] = capabilities
         self._resolved.clear()
 
-    def with_learnt(self, config: ProviderConfig) -> ProviderConfig:
-        facts = self._learnt.get((config.protocol, config.base_url, config.model))
-        return config if facts is None or facts is config.learnt else replace(config, learnt=facts)
+    def with_discovered(self, config: ProviderConfig) -> ProviderConfig:
+        capabilities = self._discovered.get((config.protocol, config.base_url, config.model))
+        if capabilities is None or capabilities is config.discovered:
+            return config
+        return replace(config, discovered=capabilities)
 
     def _is_granted(self, name: str, tenant: str) -> bool:
         return name == DEFAULT or (
@@ -172,12 +169,12 @@ class Catalog:
 
     def _overridden(self, config: ProviderConfig, override: Json) -> ProviderConfig:
         origin = urls.origin(override.get("base_url", config.base_url))
-        # The profile beneath may have been given another address since the session's key was stored.
+        # The base profile may have been given another address since the session's key was stored.
         if not override.get("api_key") or override.get("key_origin") != origin:
             override = {field: value for field, value in override.items() if field != "api_key"}
         return layers.apply(config, override, keep_quirks="profile" in override)
 
-    def _build(self, name: str, settings: ProfileSettings, heirs: tuple[str, ...]) -> ProviderConfig:
+    def _build(self, name: str, settings: ProfileSettings, children: tuple[str, ...]) -> ProviderConfig:
         where = "the default provider" if name == DEFAULT else f"the profile '{name}'"
         layer = {field: value for field, value in settings.model_dump(exclude_none=True).items() if value != ""}
         if "base_url" in layer:
@@ -196,34 +193,33 @@ class Catalog:
 
         parent = layer.get("profile") or (name if name in BUILTINS else None)
         if parent is None or parent == name == DEFAULT:
-            beneath = self._implied(name, layer)
+            base = self._implied_base(name, layer)
         elif parent in BUILTINS and (parent == name or parent not in self._settings):
-            beneath = self._builtins[parent]
-        elif parent in (*heirs, name, DEFAULT):
+            base = self._builtins[parent]
+        elif parent in (*children, name, DEFAULT):
             raise SetupError(f"The profile '{name}' cannot start from '{parent}'; name one that does not lead back.")
         else:
-            beneath = self._build(parent, self._settings[parent], (*heirs, name))
-        if not beneath.base_url:
+            base = self._build(parent, self._settings[parent], (*children, name))
+        if not base.base_url:
             # A key that was given with no address, as Azure's is, is for the address that the operator names.
-            beneath = replace(beneath, base_url=layer.get("base_url", "")) if beneath.api_key else beneath
-        config = layers.apply(beneath, layer, keep_quirks=parent is not None, name=name)
+            base = replace(base, base_url=layer.get("base_url", "")) if base.api_key else base
+        config = layers.apply(base, layer, keep_quirks=parent is not None, name=name)
         if not re.fullmatch(r"[ -~]*", config.api_key):
             raise SetupError(f"The key of {where} holds a character that is not printable ASCII; copy it again.")
         return config
 
-    def _implied(self, name: str, layer: Json) -> ProviderConfig:
-        """What settings that name no profile start from."""
+    def _implied_base(self, name: str, layer: Json) -> ProviderConfig:
+        """Returns the base for settings that name no profile."""
         if "base_url" in layer:
             origin = urls.origin(layer["base_url"])
             row = hosted_at(layer["base_url"])
             for builtin in self._builtins.values():
-                if (builtin.origin == origin and builtin.api_key) or (
-                    builtin.quirks is row and builtin.origin in (origin, "")
-                ):
+                is_same_service = builtin.quirks is row and builtin.origin in (origin, "")
+                if is_same_service or (builtin.origin == origin and builtin.api_key):
                     return builtin
             return ProviderConfig()
         if "protocol" in layer:
-            return self._builtins[HOME_OF[layer["protocol"]]]
+            return self._builtins[API_TRAITS[layer["protocol"]].default_profile]
         if name != DEFAULT:
             raise SetupError(f"The profile '{name}' names no provider; give it a base_url or a profile to start from.")
         if "api_key" in layer:

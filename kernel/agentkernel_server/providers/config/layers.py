@@ -1,4 +1,4 @@
-"""How one layer of settings changes the provider beneath it. This is where a key is kept to its origin."""
+"""Applies one layer of settings to a provider. This module ensures that a key is sent only to its own origin."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,8 +9,8 @@ from agentkernel_server.providers.config import urls
 from agentkernel_server.providers.config.profiles import UNKNOWN, ProviderProfile, hosted_at
 from agentkernel_server.providers.config.resolved import ModelCapabilities, ProviderConfig, RateLimits
 
-_PLAIN = ("model", "max_tokens", "temperature", "thinking", "tools_mode", "extra_body", "headers", "earlier_window")
-_STATED = {
+_COPIED = ("model", "max_tokens", "temperature", "thinking", "tools_mode", "extra_body", "headers", "earlier_window")
+_CAPABILITIES = {
     "context_window_tokens": "window",
     "supports_image": "image",
     "supports_audio": "audio",
@@ -24,7 +24,7 @@ def first_set(environ: Mapping[str, str], variables: tuple[str, ...]) -> str:
 
 
 def from_builtin(row: ProviderProfile, environ: Mapping[str, str]) -> ProviderConfig:
-    """A built-in profile with what its environment variables say. The key is for the address that they give."""
+    """Returns a built-in profile with its environment variables applied. The key is for the address in them."""
     config = ProviderConfig(
         protocol=row.protocol,
         base_url=row.base_url,
@@ -43,14 +43,14 @@ def from_builtin(row: ProviderProfile, environ: Mapping[str, str]) -> ProviderCo
 def apply(config: ProviderConfig, layer: Json, *, keep_quirks: bool, name: str = "") -> ProviderConfig:
     """`layer` has only the fields that are set. With `keep_quirks`, a new address is the same kind of server."""
     if "base_url" in layer and urls.origin(layer["base_url"]) != config.origin:
-        config = _moved(config, layer["base_url"], keep_quirks)
-    changes = {field: layer[field] for field in (*_PLAIN, "base_url") if field in layer}
-    stated = {fact: layer[field] for field, fact in _STATED.items() if field in layer}
-    if config.model and layer.get("model", config.model) != config.model and config.stated.window:
-        changes.setdefault("earlier_window", config.stated.window)
-        stated.setdefault("window", None)
-    if stated:
-        changes["stated"] = replace(config.stated, **stated)
+        config = _with_new_origin(config, layer["base_url"], keep_quirks)
+    changes = {field: layer[field] for field in (*_COPIED, "base_url") if field in layer}
+    configured = {capability: layer[field] for field, capability in _CAPABILITIES.items() if field in layer}
+    if config.model and layer.get("model", config.model) != config.model and config.configured.window:
+        changes.setdefault("earlier_window", config.configured.window)
+        configured.setdefault("window", None)
+    if configured:
+        changes["configured"] = replace(config.configured, **configured)
     if "protocol" in layer:
         changes.update(protocol=layer["protocol"], protocol_is_chosen=True)
     if "api_key" in layer:
@@ -62,14 +62,14 @@ def apply(config: ProviderConfig, layer: Json, *, keep_quirks: bool, name: str =
     return replace(config, **changes)
 
 
-def _moved(config: ProviderConfig, base_url: str, keep_quirks: bool) -> ProviderConfig:
-    """Nothing that was meant for the old server goes to the new one."""
+def _with_new_origin(config: ProviderConfig, base_url: str, keep_quirks: bool) -> ProviderConfig:
+    """Drops the key, the headers and all other settings that were meant for the old server."""
     quirks = hosted_at(base_url) or (config.quirks if keep_quirks else UNKNOWN)
     protocol = config.protocol
     if not config.protocol_is_chosen and quirks is not UNKNOWN:
         protocol = quirks.protocol
     elif not config.protocol_is_chosen and protocol == "openai_responses":
-        protocol = "openai"  # What "OpenAI-compatible" means on other hosts.
+        protocol = "openai"  # On other servers, "OpenAI-compatible" means Chat Completions.
     return replace(
         config,
         protocol=protocol,
@@ -79,6 +79,6 @@ def _moved(config: ProviderConfig, base_url: str, keep_quirks: bool) -> Provider
         headers={},
         extra_body={},
         limits=RateLimits(),
-        stated=ModelCapabilities(),
-        earlier_window=config.stated.window or config.earlier_window,
+        configured=ModelCapabilities(),
+        earlier_window=config.configured.window or config.earlier_window,
     )

@@ -10,7 +10,7 @@ from agentkernel_protocol.providers import WireApi
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ProviderProfile:
-    """The defaults describe a server of which nothing is known."""
+    """The defaults describe an unknown server."""
 
     name: str = ""
     base_url: str = ""
@@ -21,12 +21,13 @@ class ProviderProfile:
     model: str = ""
     hosts: tuple[str, ...] = ()
     """The domains of a hosted service. A base URL in one of them gets this row's quirks, and needs a key."""
-    bare_root: str = "/v1"
+    api_root: str = ""
+    """The API's root path, if `base_url` does not show it."""
     key_header: str = ""
-    """Where the key goes, if not where its API usually has it."""
+    """The header for the key, if the key is not a bearer token."""
     sdk: Literal["openai", "anthropic"] | None = None
-    listed_as: str = ""
-    """The provider's id in `genai-prices`, for those whose own list of models gives no context window."""
+    genai_prices_id: str = ""
+    """The provider's id in `genai-prices`, if its own model list has no context windows."""
     images: bool = True
     audio: bool = False
     documents: bool = True
@@ -35,14 +36,19 @@ class ProviderProfile:
     reasoning: Literal["as_sent", "always", "never"] = "as_sent"
     """Whether assistant messages carry reasoning text back."""
     foreign_signature: str = ""
-    """Stands in for the thought signature of a call that another model made."""
+    """A placeholder for the thought signature of a call that another model made."""
     user_after_tool: bool = True
     """Whether a user message may directly follow a tool result."""
     effort_none_with_tools: str = ""
     """A pattern for the models that refuse tools on Chat Completions unless reasoning is turned off."""
-    schema: Literal["native", "without_tools", "words"] = "without_tools"
-    """When an output schema goes in the API's own field. Many servers make it a grammar, which shuts out calls."""
+    schema: Literal["native", "without_tools", "prompt"] = "without_tools"
+    """When an output schema goes in the API's own field. Many servers enforce it in a way that blocks tool calls."""
     empty_reply_is_overflow: bool = False
+
+    @property
+    def default_root(self) -> str:
+        """The API's root path, for a configured base URL that has no path."""
+        return self.api_root or urlsplit(self.base_url).path.rstrip("/") or "/v1"
 
     def serves(self, base_url: str) -> bool:
         host = "." + (urlsplit(base_url).hostname or "")
@@ -65,7 +71,7 @@ BUILTINS = {
             model="gpt-6-luna",
             hosts=("api.openai.com",),
             sdk="openai",
-            listed_as="openai",
+            genai_prices_id="openai",
             max_tokens_field="max_completion_tokens",
             effort_none_with_tools=_REASONING_GPT,
             schema="native",
@@ -88,9 +94,9 @@ BUILTINS = {
             ("AZURE_OPENAI_API_KEY",),
             ("AZURE_OPENAI_ENDPOINT",),
             hosts=("openai.azure.com", "cognitiveservices.azure.com"),
-            bare_root="/openai/v1",
+            api_root="/openai/v1",
             key_header="api-key",
-            listed_as="openai",
+            genai_prices_id="openai",
             max_tokens_field="max_completion_tokens",
             effort_none_with_tools=_REASONING_GPT,
             schema="native",
@@ -100,35 +106,30 @@ BUILTINS = {
             "https://generativelanguage.googleapis.com/v1beta/openai/",
             ("GEMINI_API_KEY",),
             hosts=("generativelanguage.googleapis.com",),
-            bare_root="/v1beta/openai",
-            listed_as="google",
+            genai_prices_id="google",
             audio=True,
             foreign_signature="skip_thought_signature_validator",
         ),
         ProviderProfile(
-            "openrouter",
-            "https://openrouter.ai/api/v1",
-            ("OPENROUTER_API_KEY",),
-            hosts=("openrouter.ai",),
-            bare_root="/api/v1",
+            "openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), hosts=("openrouter.ai",)
         ),
         ProviderProfile(
             "deepseek",
             "https://api.deepseek.com/v1",
             ("DEEPSEEK_API_KEY",),
             hosts=("api.deepseek.com",),
-            listed_as="deepseek",
+            genai_prices_id="deepseek",
             images=False,
             documents=False,
             reasoning="always",
-            schema="words",
+            schema="prompt",
         ),
         ProviderProfile(
             "kimi",
             "https://api.moonshot.ai/v1",
             ("MOONSHOT_API_KEY",),
             hosts=("api.moonshot.ai", "api.moonshot.cn"),
-            listed_as="moonshotai",
+            genai_prices_id="moonshotai",
             documents=False,
             reasoning="always",
         ),
@@ -137,7 +138,6 @@ BUILTINS = {
             "https://api.groq.com/openai/v1",
             ("GROQ_API_KEY",),
             hosts=("api.groq.com",),
-            bare_root="/openai/v1",
             documents=False,
             reasoning="never",
         ),
@@ -146,7 +146,7 @@ BUILTINS = {
             "https://api.cerebras.ai/v1",
             ("CEREBRAS_API_KEY",),
             hosts=("api.cerebras.ai",),
-            listed_as="cerebras",
+            genai_prices_id="cerebras",
             documents=False,
             reasoning="never",
         ),
@@ -164,35 +164,38 @@ BUILTINS = {
             "https://api.clarifai.com/v2/ext/openai/v1",
             ("CLARIFAI_PAT",),
             hosts=("api.clarifai.com",),
-            bare_root="/v2/ext/openai/v1",
             documents=False,
         ),
         ProviderProfile("ollama", "http://127.0.0.1:11434", protocol="ollama", documents=False),
         ProviderProfile(
-            "lmstudio",
-            "http://127.0.0.1:1234/v1",
-            ("LM_API_TOKEN",),
-            documents=False,
-            empty_reply_is_overflow=True,
+            "lmstudio", "http://127.0.0.1:1234/v1", ("LM_API_TOKEN",), documents=False, empty_reply_is_overflow=True
         ),
         ProviderProfile("vllm", "http://127.0.0.1:8000/v1", ("VLLM_API_KEY",), documents=False),
-        ProviderProfile(
-            "llamacpp",
-            "http://127.0.0.1:8080/v1",
-            ("LLAMA_API_KEY",),
-            model="default",
-            documents=False,
-        ),
+        ProviderProfile("llamacpp", "http://127.0.0.1:8080/v1", ("LLAMA_API_KEY",), model="default", documents=False),
     )
 }
 
-HOME_OF: dict[WireApi, str] = {
-    "openai": "openai",
-    "openai_responses": "openai",
-    "claude": "anthropic",
-    "ollama": "ollama",
+
+@dataclass(frozen=True, slots=True)
+class ApiTraits:
+    """The facts about a provider API that settings depend on. `apis/spec.py` says how to talk to the API."""
+
+    default_profile: str
+    """The profile to use when the settings give a protocol but no address."""
+    is_hosted: bool = True
+    """Whether a key that is given with no address is meant for the default profile's server."""
+    audio: bool = False
+    pdfs: bool = True
+    default_max_window: int | None = None
+
+
+API_TRAITS: dict[WireApi, ApiTraits] = {
+    "openai": ApiTraits("openai", audio=True),
+    "openai_responses": ApiTraits("openai"),
+    "claude": ApiTraits("anthropic"),
+    # Ollama reserves memory for the whole window, so a model's full window is used only when it is configured.
+    "ollama": ApiTraits("ollama", is_hosted=False, pdfs=False, default_max_window=32_768),
 }
-"""The profile that a protocol means when no address is given."""
 
 
 @lru_cache(maxsize=1024)

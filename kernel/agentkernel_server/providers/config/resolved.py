@@ -25,11 +25,9 @@ from agentkernel_protocol.providers import (
 )
 from agentkernel_server.model.provider_secrets import missing_values
 from agentkernel_server.providers.config import urls
-from agentkernel_server.providers.config.profiles import HOME_OF, UNKNOWN, ProviderProfile
+from agentkernel_server.providers.config.profiles import API_TRAITS, UNKNOWN, ApiTraits, ProviderProfile
 
 _ASSUMED_WINDOW = 128_000
-# Ollama sets memory aside for the whole window, so a model's full one is used only when it is asked for.
-_OLLAMA_WINDOW = 32_768
 
 _MIN_SECRET_LENGTH = 6
 MIN_DISTINCT_SECRET_LENGTH = 12
@@ -53,7 +51,7 @@ class ProfileSettings(BaseModel):
     api_key_env: str | None = None
     """The environment variable that holds the key."""
     headers: dict[_HeaderName, ApiKey] | None = Field(default=None, repr=False)
-    """More request headers. They are guarded like a key."""
+    """More request headers. Their values are treated as secrets."""
     model: ModelName | None = None
     max_tokens: Positive | None = None
     temperature: Temperature | None = None
@@ -74,7 +72,7 @@ class ProfileSettings(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class ModelCapabilities:
-    """What a provider says of a model. None is "not said"."""
+    """What a model supports. None means unknown."""
 
     window: int | None = None
     max_output: int | None = None
@@ -91,7 +89,7 @@ class RateLimits:
     tokens_per_minute: int | None = None
     max_concurrency: int | None = None
     owner: str = ""
-    """The profile that set them, whose heirs share them; empty if there are none."""
+    """The profile that set the limits, or empty. Profiles that start from it share the limits."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,13 +111,17 @@ class ProviderConfig:
     extra_body: Json = field(default_factory=dict, repr=False)
     limits: RateLimits = RateLimits()
     quirks: ProviderProfile = UNKNOWN
-    stated: ModelCapabilities = ModelCapabilities()
-    """What the settings say of the model, which beats what is learnt."""
-    learnt: ModelCapabilities = ModelCapabilities()
+    configured: ModelCapabilities = ModelCapabilities()
+    """The capabilities in the settings. They override those that the provider reports."""
+    discovered: ModelCapabilities = ModelCapabilities()
     earlier_window: int | None = None
-    """A window that was set for another model. It serves until this model's is known."""
+    """The window that was configured for the previous model. It is used until this model's window is known."""
     profile_missing: bool = False
     """The session chose a profile that the config file no longer has."""
+
+    @property
+    def api(self) -> ApiTraits:
+        return API_TRAITS[self.protocol]
 
     @property
     def origin(self) -> str:
@@ -127,60 +129,48 @@ class ProviderConfig:
 
     @property
     def source(self) -> str:
-        """Who wrote a message. Opaque reasoning and call ids go back only to the same source."""
+        """Identifies the model that wrote a message. Opaque reasoning and call ids go back only to the same source."""
         return f"{self.protocol} {self.origin} {self.model}"
 
     @property
     def context_window_tokens(self) -> int:
-        if self.stated.window:
-            return self.stated.window
-        if self.protocol == "ollama":
-            ceiling = self.earlier_window or _OLLAMA_WINDOW
-            return min(self.learnt.window or ceiling, ceiling)
-        return self.learnt.window or self.earlier_window or _ASSUMED_WINDOW
+        if self.configured.window:
+            return self.configured.window
+        if self.api.default_max_window:
+            ceiling = self.earlier_window or self.api.default_max_window
+            return min(self.discovered.window or ceiling, ceiling)
+        return self.discovered.window or self.earlier_window or _ASSUMED_WINDOW
 
     @property
     def supports_image(self) -> bool:
-        return _first(self.stated.image, self.learnt.image, self.quirks.images)
+        return _first(self.configured.image, self.discovered.image, self.quirks.images)
 
     @property
     def supports_audio(self) -> bool:
-        return self.protocol == "openai" and _first(self.stated.audio, self.learnt.audio, self.quirks.audio)
+        return self.api.audio and _first(self.configured.audio, self.discovered.audio, self.quirks.audio)
 
     @property
     def supports_documents(self) -> bool:
-        """Of PDFs. A text document can be given to any model."""
-        usually = self.quirks.documents and self.supports_image
-        return self.protocol != "ollama" and _first(self.stated.documents, self.learnt.documents, usually)
+        """Whether the model accepts PDFs. Every model accepts text documents."""
+        default = self.quirks.documents and self.supports_image
+        return self.api.pdfs and _first(self.configured.documents, self.discovered.documents, default)
 
     @property
     def goes_through_sdk(self) -> bool:
-        """Only the vendor's own key, at the vendor's own host, in the vendor's own API."""
+        """True only for a key from the vendor's environment variable, at the vendor's own origin and API."""
         quirks = self.quirks
-        at_home = self.origin == urls.origin(quirks.base_url) and HOME_OF[self.protocol] == quirks.sdk
-        return self.key_is_from_environment and at_home
-
-    def request_headers(self) -> dict[str, str]:
-        headers = {"content-type": "application/json"}
-        if self.protocol == "claude":
-            headers["anthropic-version"] = "2023-06-01"
-        if self.api_key:
-            name = "x-api-key" if self.protocol == "claude" else self.quirks.key_header
-            headers[name or "authorization"] = self.api_key if name else f"Bearer {self.api_key}"
-        return headers | {name.lower(): value for name, value in self.headers.items()}
+        is_vendor = self.origin == urls.origin(quirks.base_url) and self.api.default_profile == quirks.sdk
+        return self.key_is_from_environment and is_vendor
 
     def secrets(self, min_length: int = _MIN_SECRET_LENGTH) -> set[str]:
-        """In each spelling in which a server may quote them."""
+        """Returns this provider's secrets, in every encoding in which a server may quote them."""
         plain = {self.api_key, *self.headers.values()}
         plain |= {value[7:] for value in plain if value.lower().startswith("bearer ")}
         plain |= possible_secrets(self.base_url, self.extra_body, min_length)
         return {each for value in plain if value for each in _spellings(value)}
 
-    def endpoint(self, path: str) -> str:
-        return urls.endpoint(self.base_url, self.protocol, path, self.quirks.bare_root)
-
     def configuration_error(self, *, model_needed: bool = True) -> str:
-        """Why no call can be made, as a sentence; empty if one can."""
+        """Returns a message that says why no call can be made, or an empty string."""
         if self.profile_missing:
             return f"The profile '{self.profile}' is no longer in config.toml; choose another with provider.update."
         if not self.base_url and self.quirks.url_variables:
@@ -258,5 +248,5 @@ def _spellings(value: str) -> tuple[str, ...]:
     return value, *quoted, value.replace("/", "\\/"), json.dumps(value)[1:-1]
 
 
-def _first(stated: bool | None, learnt: bool | None, usually: bool) -> bool:
-    return stated if stated is not None else learnt if learnt is not None else usually
+def _first(configured: bool | None, discovered: bool | None, default: bool) -> bool:
+    return configured if configured is not None else discovered if discovered is not None else default

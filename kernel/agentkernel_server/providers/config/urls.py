@@ -1,10 +1,10 @@
-"""Base URLs: what is accepted, which origin one has, and where its endpoints are."""
+"""Validates base URLs, and finds their origins and endpoints."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from agentkernel_protocol.providers import WireApi
 from agentkernel_server.util.net import is_loopback
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -14,9 +14,9 @@ _OLLAMA_SUFFIX = re.compile(r"(/api/chat|/api|/v1|/v1/chat/completions)$")
 
 
 def normalise(url: str) -> str:
-    """Gives the URL a scheme. Raises ValueError with a phrase that does not repeat it, since it may hold a secret."""
+    """Adds a missing scheme. Raises ValueError with a message that omits the URL, which may hold a secret."""
     url = url.strip()
-    # Parsers disagree about these, and the origin that is checked must be the one that is called.
+    # Parsers disagree about these characters, and the origin that is checked must be the origin that is called.
     if re.search(r"[^!-~]|[\\#]", url):
         raise ValueError("must be ASCII with no space, backslash or fragment")
     try:
@@ -35,7 +35,7 @@ def normalise(url: str) -> str:
 
 @lru_cache(maxsize=1024)
 def origin(url: str) -> str:
-    """Of a normalised URL; empty for an empty one."""
+    """Returns the origin of a normalised URL, or an empty string for an empty URL."""
     parts = urlsplit(url)
     host = parts.hostname
     if not host:
@@ -45,16 +45,21 @@ def origin(url: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def endpoint(base_url: str, protocol: WireApi, path: str, bare_root: str = "/v1") -> str:
-    """The address of `path` in an API. `bare_root` is where the API lives on a host that is given with no path."""
+def endpoint(base_url: str, find_root: Callable[[str, str], str], default_root: str, path: str) -> str:
+    """Returns the URL of `path` under an API's root, with the query of the base URL."""
     parts = urlsplit(base_url)
-    root = parts.path.rstrip("/")
-    if protocol == "ollama":
-        root = _OLLAMA_SUFFIX.sub("", root)
-    elif not root:
-        root = bare_root
-    elif _ENDPOINT.search(root):
-        root = _ENDPOINT.sub("", root)
-    elif not _VERSION.search(root):
-        root += "/v1"
+    root = find_root(parts.path.rstrip("/"), default_root)
     return f"{origin(base_url)}{root}{path}{'?' if parts.query else ''}{parts.query}"
+
+
+def versioned_root(path: str, default_root: str) -> str:
+    """Users give a host alone, a whole endpoint, or a prefix with or without the version."""
+    if not path:
+        return default_root
+    if _ENDPOINT.search(path):
+        return _ENDPOINT.sub("", path)
+    return path if _VERSION.search(path) else f"{path}/v1"
+
+
+def ollama_root(path: str, default_root: str) -> str:
+    return _OLLAMA_SUFFIX.sub("", path)

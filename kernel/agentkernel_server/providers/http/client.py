@@ -1,18 +1,17 @@
-"""One exchange with a provider: the request goes out, and each read of the answer goes to a parser."""
+"""Sends one request to a provider, and parses the response."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-import gc
 import importlib
-import sys
 from typing import TYPE_CHECKING, Any
 
+from agentkernel_server.providers.apis.spec import APIS
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.errors import AttemptError, classify
 from agentkernel_server.providers.http.stream import StreamReader
-from agentkernel_server.providers.response.reader import Reader
+from agentkernel_server.providers.response.reply_builder import ReplyBuilder
 from agentkernel_server.providers.response.sse import read_leniently
 
 if TYPE_CHECKING:
@@ -35,56 +34,58 @@ class Http:
         if self._pool is None:
             async with self._loading:
                 if self._pool is None:
-                    module = await asyncio.to_thread(importlib.import_module, f"{__package__}.pool")
-                    self._pool = module.Pool()
+                    self._pool = (await import_in_thread("pool")).Pool()
         assert self._pool is not None
         return self._pool
 
-    async def stream(self, config: ProviderConfig, path: str, body: bytes, reader: Reader) -> None:
-        """Returns once the reader has a whole reply. Raises Failure."""
+    async def stream(self, config: ProviderConfig, body: bytes, builder: ReplyBuilder) -> None:
+        """Returns once `builder` has a complete reply. Raises AttemptError."""
         pool = await self.load()
-        sdk = await self._sdk(config, pool)
+        sdk = await self.load_sdk(config)
+        api = APIS[config.protocol]
+        url, reader = api.url(config, api.chat_path), api.reader(builder)
         response = None
         try:
             async with asyncio.timeout(None) as timeout:
-                pump = StreamReader(reader, timeout, self._stall_seconds)
+                stream = StreamReader(reader, timeout, self._stall_seconds)
                 try:
                     if sdk:
-                        response = await sdk.send(config.endpoint(path), config.headers, body)
+                        response = await sdk.send(url, config.headers, body)
                     else:
-                        response = await pool.send(config.endpoint(path), config.request_headers(), body)
+                        response = await pool.send(url, api.headers(config), body)
                     if not 200 <= response.status < 300:
-                        raise await _refusal(response, pool)
-                    await pump.run(response)
+                        raise await _read_error(response, pool)
+                    await stream.run(response)
                 finally:
-                    pump.stop()
+                    stream.stop()
         except TimeoutError:
-            if not reader.whole:
+            if not reader.complete:
                 raise AttemptError("stalled", f"the reply made no progress for {self._stall_seconds:g} s") from None
-        except pool.broken:
-            if not reader.whole:
+        except pool.read_errors:
+            if not reader.complete:
                 raise AttemptError("transient", "the connection broke before the reply ended") from None
         finally:
             if response is not None and reader.ended and not response.content.is_eof():
-                # The end of the body is usually a moment behind, and the connection can be used again after it.
+                # The end of the body usually arrives soon after, and only then can the connection be reused.
                 asyncio.get_running_loop().call_later(1, response.close)
             elif response is not None:
                 response.close()
         reader.close()
 
     async def fetch(self, config: ProviderConfig, url: str, seconds: float, body: bytes | None = None) -> Any:
-        """A JSON document. Raises Failure."""
+        """Returns the JSON response to a GET, or to a POST if there is a body. Raises AttemptError."""
         pool = await self.load()
+        headers = APIS[config.protocol].headers(config)
         try:
-            async with asyncio.timeout(seconds), await pool.send(url, config.request_headers(), body) as response:
+            async with asyncio.timeout(seconds), await pool.send(url, headers, body) as response:
                 if response.status != 200:
-                    raise await _refusal(response, pool)
+                    raise await _read_error(response, pool)
                 data = bytearray()
                 await _read(response, data, _MAX_LISTING_BYTES)
             return read_leniently(bytes(data))
         except TimeoutError:
             raise AttemptError("unreachable", f"no answer came in {seconds:g} s") from None
-        except pool.broken:
+        except pool.read_errors:
             raise AttemptError("transient", "the connection broke before the answer ended") from None
         except ValueError:
             raise AttemptError("refused", "the answer is not JSON") from None
@@ -93,43 +94,33 @@ class Http:
         if self._pool is not None:
             await self._pool.aclose()
 
-    async def _sdk(self, config: ProviderConfig, pool: Pool) -> VendorSdk | None:
+    async def load_sdk(self, config: ProviderConfig) -> VendorSdk | None:
+        """Returns the vendor's SDK if requests for `config` go through one."""
         if not config.goes_through_sdk:
             return None
         if config.quirks.name not in self._sdks:
+            pool = await self.load()
             async with self._loading:
                 if config.quirks.name not in self._sdks:
-                    self._sdks[config.quirks.name] = await asyncio.to_thread(_make_sdk, config, pool)
+                    module = await import_in_thread("vendor_sdks")
+                    self._sdks[config.quirks.name] = await asyncio.to_thread(module.VendorSdk, config, pool.send)
         return self._sdks[config.quirks.name]
 
 
-def _make_sdk(config: ProviderConfig, pool: Pool) -> VendorSdk:
-    # A collection over an SDK's thousands of classes stops the loop for up to 250 ms, during the import and ever after.
-    collecting = gc.isenabled()
-    gc.disable()
-    # Each system call of the loop's hands the interpreter to this thread for one interval, and they add up.
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(interval / 10)
-    try:
-        from agentkernel_server.providers.http.vendor_sdks import VendorSdk
-
-        return VendorSdk(config, pool.send)
-    finally:
-        sys.setswitchinterval(interval)
-        gc.freeze()
-        if collecting:
-            gc.enable()
+async def import_in_thread(name: str) -> Any:
+    """Imports a module of this package that is too slow to import at start-up or on the event loop."""
+    return await asyncio.to_thread(importlib.import_module, f"{__package__}.{name}")
 
 
-async def _read(response: Response, data: bytearray, most: int) -> None:
-    while len(data) < most and (read := await response.content.readany()):
+async def _read(response: Response, data: bytearray, max_bytes: int) -> None:
+    while len(data) < max_bytes and (read := await response.content.readany()):
         data += read
 
 
-async def _refusal(response: Response, pool: Pool) -> AttemptError:
+async def _read_error(response: Response, pool: Pool) -> AttemptError:
     data = bytearray()
-    # The status says enough if the body breaks off.
-    with contextlib.suppress(TimeoutError, *pool.broken):
+    # If the body is cut short, the status is enough.
+    with contextlib.suppress(TimeoutError, *pool.read_errors):
         async with asyncio.timeout(_SECONDS_FOR_ERROR):
             await _read(response, data, _MAX_ERROR_BYTES)
     try:

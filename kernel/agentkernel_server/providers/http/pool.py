@@ -1,4 +1,4 @@
-"""HTTP for every provider: one pool of connections, no cookies and no redirects. Import it off the loop."""
+"""One connection pool for all providers, with no cookies and no redirects. Import this module in a thread."""
 
 import asyncio
 import os
@@ -23,12 +23,12 @@ from agentkernel_server.util import net
 Response = aiohttp.ClientResponse
 
 _CONNECT_SECONDS = 4
-_SLICE = 1 << 19
+_SLICE_BYTES = 1 << 19
 _reused: ContextVar[bool] = ContextVar("reused")
 
 
 class _Connector(aiohttp.TCPConnector):
-    """Tells the requesting task whether its connection has served before."""
+    """Tells the requesting task whether its connection has been used before."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -43,11 +43,11 @@ class _Connector(aiohttp.TCPConnector):
 
 
 class Pool:
-    broken = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+    read_errors = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
     """What reading a response raises when its connection fails."""
 
     def __init__(self) -> None:
-        self._trust: asyncio.Future[ssl.SSLContext] | None = None
+        self._ssl: asyncio.Future[ssl.SSLContext] | None = None
         self._session = aiohttp.ClientSession(
             connector=_Connector(limit=0, keepalive_timeout=30),
             read_bufsize=1 << 16,
@@ -58,16 +58,17 @@ class Pool:
         )
 
     async def send(self, url: str, headers: Mapping[str, str], body: bytes | None) -> Response:
-        """A POST, or with no body a GET. The caller closes the response."""
+        """Sends a POST, or a GET if there is no body. The caller closes the response."""
         method = "GET" if body is None else "POST"
         origin = urls.origin(url)
         proxy = _proxy(origin)
-        trust = await self._trusted() if proxy or not origin.startswith("http:") else True
+        tls = await self._ssl_context() if proxy or not origin.startswith("http:") else True
         while True:
             _reused.set(False)
+            data = _Body(body) if body and len(body) > _SLICE_BYTES else body
             try:
                 return await self._session.request(
-                    method, url, headers=headers, data=_payload(body), allow_redirects=False, proxy=proxy, ssl=trust
+                    method, url, headers=headers, data=data, allow_redirects=False, proxy=proxy, ssl=tls
                 )
             except aiohttp.ClientSSLError as error:
                 failure = AttemptError("unreachable", f"TLS failed: {error.os_error}")
@@ -77,29 +78,29 @@ class Pool:
                 failure = AttemptError("unreachable", os.strerror(number) if number > 0 else "its address is not found")
             except TimeoutError:
                 failure = AttemptError("unreachable", "the connection timed out")
-                failure.most_retries = 1
+                failure.max_retries = 1
             except (aiohttp.ClientConnectionError, OSError):
                 # A server may close a connection just as it is used again; llama.cpp does after every stream.
                 if _reused.get():
                     continue
                 failure = AttemptError("transient", "it closed the connection without answering")
             except (aiohttp.ClientError, ValueError):
-                failure = AttemptError("unreachable", "it, or the proxy before it, does not answer in HTTP")
+                failure = AttemptError("unreachable", "the server or its proxy does not answer in HTTP")
                 failure.retry = False
             raise failure
 
     async def aclose(self) -> None:
         await self._session.close()
 
-    async def _trusted(self) -> ssl.SSLContext:
-        """The certificates take longer to read than the loop may stand still, and a local model needs none."""
-        if self._trust is None:
-            self._trust = asyncio.get_running_loop().run_in_executor(None, _read_certificates)
-        return await asyncio.shield(self._trust)
+    async def _ssl_context(self) -> ssl.SSLContext:
+        """Reads the certificates in a thread, which is slow, and only on first use: a local model needs none."""
+        if self._ssl is None:
+            self._ssl = asyncio.get_running_loop().run_in_executor(None, _read_certificates)
+        return await asyncio.shield(self._ssl)
 
 
 class _Body(aiohttp.Payload):
-    """Written in slices: aiohttp warns of, and stalls on, one large write."""
+    """Writes a body in slices, because one large write makes aiohttp warn and stalls the event loop."""
 
     _autoclose = True
     _value: bytes
@@ -113,17 +114,13 @@ class _Body(aiohttp.Payload):
 
     async def write(self, writer: aiohttp.abc.AbstractStreamWriter) -> None:
         whole = memoryview(self._value)
-        for start in range(0, len(whole), _SLICE):
-            await writer.write(whole[start : start + _SLICE])
-
-
-def _payload(body: bytes | None) -> bytes | _Body | None:
-    return _Body(body) if body and len(body) > _SLICE else body
+        for start in range(0, len(whole), _SLICE_BYTES):
+            await writer.write(whole[start : start + _SLICE_BYTES])
 
 
 @lru_cache(maxsize=256)
 def _proxy(origin: str) -> str | None:
-    """aiohttp's own reading of these variables costs a thread hop a request, and adds passwords from .netrc."""
+    """aiohttp's `trust_env` would cost a thread switch for each request, and add passwords from .netrc."""
     url = URL(origin)
     if net.is_loopback(url.host or "") or urllib.request.proxy_bypass(url.host_port_subcomponent or ""):
         return None

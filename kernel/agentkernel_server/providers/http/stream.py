@@ -1,4 +1,4 @@
-"""Takes a streaming response to its reader, and gives up on one that makes no progress or has no end."""
+"""Feeds a streaming response to its reader, and stops a stream that stalls or never ends."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SECONDS_FOR_USAGE = 5.0
 
 
 class StreamReader:
-    """Made before the request, so that the wait for the response counts as a stall too."""
+    """Create it before sending the request, so that the wait for the response counts towards a stall."""
 
     def __init__(self, reader: Reader, timeout: asyncio.Timeout, stall_seconds: float) -> None:
         self._reader, self._timeout, self._stall_seconds = reader, timeout, stall_seconds
@@ -27,8 +27,8 @@ class StreamReader:
         self._task = task
         self._size, self._next_check = 0, _BYTES_BETWEEN_CHECKS
         self._failure: Exception | None = None
-        self._progress, self._progress_time = reader.draft.progress, self._loop.time()
-        # One timer serves a whole stream, not one for each read.
+        self._progress, self._progress_time = reader.builder.progress, self._loop.time()
+        # One timer for the whole stream is cheaper than a timer for each read.
         self._watchdog = self._loop.call_later(stall_seconds, self._check_progress)
 
     def stop(self) -> None:
@@ -36,7 +36,7 @@ class StreamReader:
 
     async def run(self, response: Response) -> None:
         content, reader = response.content, self._reader
-        shortcut = Shortcut(response.connection.transport if response.connection else None, self._take_at_once)
+        shortcut = Shortcut(response.connection.transport if response.connection else None, self._feed_directly)
         # At the body's end the connection goes back to the pool, before this task runs again.
         content.on_eof(shortcut.remove)
         try:
@@ -51,8 +51,8 @@ class StreamReader:
         finally:
             shortcut.remove()
 
-    def _take_at_once(self, data: bytes) -> bool:
-        """Outside the task. Answers false to have it woken, with the same data, which an ended reader ignores."""
+    def _feed_directly(self, data: bytes) -> bool:
+        """Runs outside the task. Returning False wakes the task with the same data, which an ended reader ignores."""
         # A task learns that it is cancelled only in the loop's next round, and its run may have ended already.
         if len(data) > _SLICE_BYTES or self._task.cancelling():
             return False
@@ -64,7 +64,7 @@ class StreamReader:
         return not self._reader.ended
 
     async def _feed_in_slices(self, data: bytes) -> None:
-        """Thousands of deltas at once would hold the loop. A slice ends with an event if it can, which reads faster."""
+        """Thousands of deltas at once would stall the loop. Slices end between events if possible, for speed."""
         start = 0
         while start < len(data) and not self._reader.ended:
             end = start + _SLICE_BYTES
@@ -79,14 +79,14 @@ class StreamReader:
         reader.feed(data)
         if reader.ended:
             return
-        if has_advanced := reader.draft.progress != self._progress:
-            self._progress, self._progress_time = reader.draft.progress, self._loop.time()
-        if reader.whole and (has_advanced or self._timeout.when() is None):
+        if has_advanced := reader.builder.progress != self._progress:
+            self._progress, self._progress_time = reader.builder.progress, self._loop.time()
+        if reader.complete and (has_advanced or self._timeout.when() is None):
             self._timeout.reschedule(self._loop.time() + _SECONDS_FOR_USAGE)
         self._size += len(data)
         if self._size > self._next_check:
             self._next_check = self._size + _BYTES_BETWEEN_CHECKS
-            reader.draft.check_size(self._size)
+            reader.builder.check_size(self._size)
 
     def _check_progress(self) -> None:
         left = self._progress_time + self._stall_seconds - self._loop.time()

@@ -1,7 +1,7 @@
-"""Requests that OpenAI's and Anthropic's own SDKs make, over the kernel's pool. Import it off the loop.
+"""Sends requests through OpenAI's or Anthropic's SDK, over the kernel's pool. Import this module in a thread.
 
-An SDK adds what its environment variables say: organisation, project, custom headers. Those belong with the key from
-the same environment, at the vendor's own host, so no other request comes this way.
+An SDK adds the organisation, project and headers from its environment variables. These belong only with the key from
+the same environment, at the vendor's own origin, so no other request uses an SDK.
 """
 
 from collections.abc import Awaitable, Callable, Mapping
@@ -16,8 +16,8 @@ from agentkernel_server.providers.http.pool import Response
 Send = Callable[[str, Mapping[str, str], bytes | None], Awaitable[Response]]
 
 
-class _Handover(httpx2.AsyncBaseTransport):
-    """Hands the pool's response, or its failure, past the SDK, whose streams hide replies that were cut off."""
+class _PoolTransport(httpx2.AsyncBaseTransport):
+    """Passes the pool's response or error around the SDK, whose own streams hide replies that were cut short."""
 
     def __init__(self, send: Send) -> None:
         self._send = send
@@ -39,7 +39,7 @@ class VendorSdk:
             "api_key": config.api_key,
             "base_url": config.origin,
             "max_retries": 0,
-            "http_client": httpx2.AsyncClient(transport=_Handover(send), trust_env=False),
+            "http_client": httpx2.AsyncClient(transport=_PoolTransport(send), trust_env=False),
         }
         if config.quirks.sdk == "openai":
             import anyio

@@ -1,1 +1,1 @@
-"""Writing a request."""
+"""Builds the body of a model request."""

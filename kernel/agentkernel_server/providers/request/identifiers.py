@@ -1,4 +1,4 @@
-"""Tool names and call ids in forms that every API accepts. Each depends on its input alone, so it never changes."""
+"""Tool names and call ids in forms that every API accepts. The mappings are deterministic."""
 
 import re
 import string
@@ -12,7 +12,7 @@ _ALPHABET = string.ascii_letters + string.digits
 
 
 def wire_name(name: str) -> str:
-    # A name that looks mapped is mapped too, or it could clash with one that is.
+    # A name that looks mapped is mapped too, or it could clash with a mapped name.
     if _PORTABLE.fullmatch(name) and not _MAPPED.search(name):
         return name
     stem = re.sub(r"[^A-Za-z0-9_-]", "_", name)
@@ -22,7 +22,7 @@ def wire_name(name: str) -> str:
 
 
 def wire_id(call_id: str, caller: Message, source: str) -> str:
-    """The provider's own id if it made the call; else nine letters or digits, which is all that Mistral takes."""
+    """Returns the provider's own id if it made the call. Otherwise nine letters or digits, as Mistral requires."""
     if caller.replay.get("source") == source and (own := caller.replay.get("ids", {}).get(call_id)):
         return str(own)
     # Imported histories reuse ids from turn to turn.

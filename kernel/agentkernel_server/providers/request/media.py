@@ -1,23 +1,18 @@
-"""Leaves in a message only what the model can take."""
+"""Adapts a message's content to what the model accepts."""
 
 import base64
-import binascii
-import codecs
-import contextlib
-from email.message import Message as Headers
 
 from agentkernel_server.model.messages import Block
 from agentkernel_server.providers.config.resolved import ProviderConfig
+from agentkernel_server.util.text_files import decode_document
 
 _NO_OUTPUT = "(no output)"
 _NOUNS = {"image": "An image", "audio": "An audio clip", "document": "A document"}
-# Python has these codecs too, and the first two take quadratic time.
-_NOT_CHARSETS = ("punycode", "idna", "unicode-escape", "raw-unicode-escape")
 
 
-def fitted(content: list[Block], config: ProviderConfig) -> list[Block]:
-    """A user message's blocks, with no blank text or result, text documents as text, and notes for other media."""
-    blocks = (_fitted(block, config) for block in content)
+def for_model(content: list[Block], config: ProviderConfig) -> list[Block]:
+    """Drops blank text, fills empty results, inlines text documents, and replaces unsupported media with a note."""
+    blocks = (_block_for_model(block, config) for block in content)
     return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
 
 
@@ -30,12 +25,12 @@ def file_name(document: Block) -> str:
 
 
 def result_text(result: Block) -> str:
-    """For the APIs that have no mark for a failed call."""
+    """Returns a result's text for the APIs that have no error flag on tool results."""
     text: str = result["content"]
     return f"Error: {text}" if result.get("is_error") and not text.lower().startswith("error") else text
 
 
-def _fitted(block: Block, config: ProviderConfig) -> Block:
+def _block_for_model(block: Block, config: ProviderConfig) -> Block:
     kind = block["type"]
     if kind == "tool_result":
         images = block.get("images") or []
@@ -54,20 +49,14 @@ def _placeholder(block: Block) -> Block:
 
 
 def _inlined(document: Block) -> Block:
+    source = document["source"]
     try:
-        data = base64.b64decode(document["source"]["data"])
-    except (binascii.Error, ValueError):
+        data = base64.b64decode(source["data"])
+    except ValueError:
         return _placeholder(document)
-    name = document.get("name") or "untitled"
-    return {"type": "text", "text": f"Document {name!r}:\n{_decoded(data, document['source']['media_type'])}"}
-
-
-def _decoded(data: bytes, media_type: str) -> str:
-    headers = Headers()
-    headers["content-type"] = media_type
-    marked = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    for encoding in (headers.get_content_charset() or marked, marked):
-        with contextlib.suppress(ValueError, LookupError):
-            if codecs.lookup(encoding).name not in _NOT_CHARSETS:
-                return data.decode(encoding).removeprefix("\ufeff").encode(errors="replace").decode()
-    return data.decode("cp1252", errors="replace")
+    # A new document is stored as UTF-8. One that was imported, or stored by an earlier release, may be in any
+    # encoding and can no longer be refused.
+    text = decode_document(data, source["media_type"])
+    if text is None:
+        text = data.decode("cp1252", errors="replace")
+    return {"type": "text", "text": f"Document {document.get('name') or 'untitled'!r}:\n{text}"}

@@ -6,10 +6,10 @@ from typing import Any
 import orjson
 
 from agentkernel_server.model.messages import Block, Message, ToolSpec
-from agentkernel_server.providers.response.tags import CALL_CLOSE, CALL_OPEN
 from agentkernel_server.providers.types import ModelRequest
 
-# Tags on lines of their own are the form that small models have been trained on, and they fail at others.
+CALL_OPEN, CALL_CLOSE = "<tool_call>", "</tool_call>"
+# Small models are trained on tags that have lines of their own, and fail with other forms.
 _INSTRUCTIONS = f"""You can call the tools below, each given with the JSON Schema of its arguments:
 <tools>
 %s
@@ -22,8 +22,8 @@ To call a tool, write a JSON object with its name and arguments between {CALL_OP
 Then stop, and wait for the result. When you need no tool, answer in plain text."""
 
 
-def in_words(request: ModelRequest) -> ModelRequest:
-    """The same request with no tools, calls or results in it, only text about them."""
+def rewrite_request(request: ModelRequest) -> ModelRequest:
+    """Returns the request with its tools, calls and results written as text."""
     system = request.system
     if request.tools:
         instructions = _INSTRUCTIONS % "\n".join(_describe(tool) for tool in request.tools)
@@ -65,5 +65,5 @@ def _rewritten(message: Message, caller: Message) -> Message:
 
 
 def _json(value: Any) -> str:
-    """With no tag of ours in it, so that a tool's output cannot end its own result or forge another."""
+    """Escapes the tags, so that a tool's output cannot end its own result or forge another."""
     return orjson.dumps(value).decode().replace("</", "<\\/").replace("<tool", "\\u003ctool")

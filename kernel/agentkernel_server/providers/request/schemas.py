@@ -12,14 +12,14 @@ _REFUSED_AT_THE_ROOT = (*_UNIONS, "enum", "const", "not", "$ref")
 
 
 def with_object_root(schema: Json, *, needs_properties: bool) -> Json:
-    """One tool with a union at its root would fail every request, so its branches' properties are pooled."""
+    """Merges the properties of a root union's branches. One tool with such a union would fail every request."""
     root = {name: value for name, value in schema.items() if name not in _REFUSED_AT_THE_ROOT} | {"type": "object"}
     properties: dict[str, dict[bytes, Any]] = {}
     required: list[str] = []
-    for branch, binding in _branches(schema, schema, True, set()):
+    for branch, mandatory in _branches(schema, schema, True, set()):
         for name, value in _mapping(branch.get("properties")).items():
             properties.setdefault(name, {}).setdefault(orjson.dumps(value, option=orjson.OPT_SORT_KEYS), value)
-        if binding and isinstance(branch.get("required"), list):
+        if mandatory and isinstance(branch.get("required"), list):
             required += branch["required"]
     if properties or needs_properties:
         root["properties"] = {
@@ -31,21 +31,21 @@ def with_object_root(schema: Json, *, needs_properties: bool) -> Json:
     return root
 
 
-def _branches(schema: Any, root: Json, binding: bool, seen: set[int]) -> Iterator[tuple[Json, bool]]:
-    """Each schema that describes the root object, and whether every input must match it."""
+def _branches(schema: Any, root: Json, mandatory: bool, seen: set[int]) -> Iterator[tuple[Json, bool]]:
+    """Yields each schema that describes the root object, and whether every input must match it."""
     if not isinstance(schema, dict) or id(schema) in seen or len(seen) > 256:
         return
     seen.add(id(schema))
-    yield schema, binding
+    yield schema, mandatory
     if isinstance(reference := schema.get("$ref"), str) and reference.startswith("#/"):
         target: Any = root
         for step in reference[2:].split("/"):
             target = _mapping(target).get(step.replace("~1", "/").replace("~0", "~"))
-        yield from _branches(target, root, binding, seen)
+        yield from _branches(target, root, mandatory, seen)
     for union in _UNIONS:
         if isinstance(schema.get(union), list):
             for branch in schema[union]:
-                yield from _branches(branch, root, binding and union == "allOf", seen)
+                yield from _branches(branch, root, mandatory and union == "allOf", seen)
 
 
 def has_object_root(schema: Json) -> bool:
@@ -53,7 +53,7 @@ def has_object_root(schema: Json) -> bool:
 
 
 def is_strict(schema: Json) -> bool:
-    """Whether OpenAI's strict mode can take it: every object is closed, and requires all of its properties."""
+    """Whether OpenAI's strict mode accepts the schema: every object is closed, and requires all of its properties."""
     return all(
         part.get("additionalProperties") is False
         and set(_mapping(part.get("properties"))) <= set(part.get("required", ()))
@@ -62,7 +62,7 @@ def is_strict(schema: Json) -> bool:
 
 
 def close_objects(schema: Json) -> bool:
-    """Forbids unlisted properties in place, as Anthropic demands. False if that would change what can be said."""
+    """Forbids unlisted properties in place, as Anthropic requires. Returns False if that would change the meaning."""
     objects = list(_objects(schema))
     if any(part.get("additionalProperties", "properties" not in part) is not False for part in objects):
         return False

@@ -1,4 +1,4 @@
-"""What the wire APIs share: a writer joins a request from cached bytes, and a reader fills a draft from reads."""
+"""The base class that writes one API's request body, from bytes that are cached for each message and tool."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -17,52 +17,60 @@ from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.errors import Feature
 from agentkernel_server.providers.request import media, prompted_tools, schemas
 from agentkernel_server.providers.request.identifiers import wire_id, wire_name
-from agentkernel_server.providers.response.reply_limit import requested_tokens
 from agentkernel_server.providers.types import ModelRequest
 
 Item = Mapping[str, Any]
 """One entry of a request's list of messages."""
 
 FRESH_THINKING = "fresh_thinking"
-"""In a message's replay: the provider refused the thinking before it, which is therefore never sent again."""
-ASKED = "asked"
-"""In a message's replay: words of the kernel's that came before it, and stay there for the provider's cache."""
+"""A key in a message's replay: the provider refused the thinking of earlier messages, so it is never sent again."""
+JSON_INSTRUCTION = "asked"
+"""A key in a message's replay: the instruction sent before this message. It is resent to keep the prompt cache."""
 
-_RENDERED_TOGETHER = 200
+_LIMIT_FIELDS = (
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "max_new_tokens",
+    "n_predict",
+    "num_predict",
+)
+_RENDER_BATCH = 200
 _ASK_FOR_JSON = "Give the final answer to this request as JSON alone, with no other text, valid under this schema: "
 
 
 class Writer(ABC):
     """Writes one request. Its bytes depend only on what is stored, so a restart keeps the provider's cache."""
 
-    path: ClassVar[str]
     max_tokens_fields: ClassVar[tuple[str, ...]]
     """The API's names for the output limit."""
     list_name: ClassVar[str] = "messages"
     has_tool_choice: ClassVar[bool] = True
+    has_signed_thinking: ClassVar[bool] = False
+    """Whether the API verifies the thinking that is sent back to it, and so may refuse it."""
 
-    def __init__(self, config: ProviderConfig, request: ModelRequest, without: frozenset[Feature]) -> None:
+    def __init__(self, config: ProviderConfig, request: ModelRequest, disabled: frozenset[Feature]) -> None:
         self.config = config
         self.quirks = config.quirks
         self.source = config.source
-        self.without = without
-        self.used: set[Feature] = set()
-        """The features in this request that it could do without."""
-        self.request = prompted_tools.in_words(request) if config.tools_mode == "text_match" else request
+        self.disabled = disabled
+        self.optional_features: set[Feature] = set()
+        """The features in this request that can be disabled if the server refuses them."""
+        self.request = prompted_tools.rewrite_request(request) if config.tools_mode == "text_match" else request
         self.tools = self.request.tools
         self.tail = "\n\n".join(filter(None, (request.tail.strip(), self._ask_for_tool(request))))
-        self.schema = request.output_schema if request.output_schema is not None and self._is_native() else None
+        self.schema = request.output_schema if self._uses_native_schema() else None
         """The output schema, if the API is to enforce it."""
-        self.asked = self._ask_for_json()
-        """Words that this request adds after the history, and that its reply must keep."""
-        self.fresh_from = self._fresh_from()
+        self.json_instruction = self._ask_for_json()
+        """Text that this request adds after the history. It must be stored with the reply."""
+        self.thinking_start = self._find_thinking_start()
         """The index of the first message whose thinking may be sent."""
         self.max_tokens: int | None = None
         """The output limit in the body, `extra_body` included. It is set when the body is written."""
 
     @abstractmethod
     def settings(self) -> Item:
-        """The body, but for its tools and messages."""
+        """Returns the body without its tools and messages."""
 
     @abstractmethod
     def tool(self, name: str, description: str, schema: Json) -> Item: ...
@@ -79,12 +87,12 @@ class Writer(ABC):
     def takes_schema(self, schema: Json) -> bool: ...
 
     def merged(self, items: list[Json]) -> Sequence[Item]:
-        """Neighbours of one role as one, for the chat templates that demand turns."""
+        """Merges adjacent items of one role, for chat templates that require alternating roles."""
         return items
 
     def finish(self, items: list[tuple[str, bytes]]) -> list[tuple[str, bytes]]:
-        """Adds what goes around the history."""
-        return items + self._said(self.tail)
+        """Adds the items that go before and after the history."""
+        return items + self._user_text(self.tail)
 
     def body(self) -> bytes:
         history: list[tuple[str, bytes]] = []
@@ -92,18 +100,18 @@ class Writer(ABC):
             pass
         return self._body_around(history)
 
-    async def body_in_steps(self) -> bytes:
-        """The same, but lets other tasks run while a long history is rendered for the first time."""
+    async def body_async(self) -> bytes:
+        """Like `body`, but lets other tasks run while a long history is rendered for the first time."""
         history: list[tuple[str, bytes]] = []
         for _ in self._add_history(history):
             await asyncio.sleep(0)
         return self._body_around(history)
 
     def _body_around(self, history: list[tuple[str, bytes]]) -> bytes:
-        items = self.finish(history + self._said(self.asked))
+        items = self.finish(history + self._user_text(self.json_instruction))
         settings = _overlaid(self.settings(), self.config.extra_body)
         settings.pop(self.list_name, None)
-        self.max_tokens = requested_tokens(settings, self.max_tokens_fields)
+        self.max_tokens = _requested_tokens(settings, self.max_tokens_fields)
         parts = [orjson.dumps(settings)[:-1]]
         if self.tools:
             parts += (b',"tools":[', b",".join(self._tools()), b"]")
@@ -111,15 +119,15 @@ class Writer(ABC):
         return b"".join(parts)
 
     def may_use(self, feature: Feature) -> bool:
-        if feature not in self.without:
-            self.used.add(feature)
-        return feature not in self.without
+        if feature not in self.disabled:
+            self.optional_features.add(feature)
+        return feature not in self.disabled
 
     def call_id(self, call_id: str, caller: Message) -> str:
         return wire_id(call_id, caller, self.source)
 
     def effort(self) -> Effort | None:
-        """The `thinking` setting, when it is on, for the APIs that take only a level."""
+        """Returns the `thinking` setting as a level, for the APIs that take no budget. None if thinking is off."""
         thinking = self.config.thinking
         if isinstance(thinking, str):
             return thinking
@@ -132,21 +140,19 @@ class Writer(ABC):
         return [(item.get("role", ""), orjson.dumps(item)) for item in items]
 
     def _add_history(self, items: list[tuple[str, bytes]]) -> Iterator[None]:
-        """Yields where a pause is due."""
+        """Yields whenever other tasks should get a chance to run."""
         config, messages = self.config, self.request.messages
         form = (self.source, self.quirks.name, config.supports_image, config.supports_audio, config.supports_documents)
         keys = (repr((*form, False)), repr((*form, True)))
-        caller = _NOBODY
+        caller = _NO_CALLER
         for index, message in enumerate(messages):
-            with_thinking = index >= self.fresh_from or message.role == "user"
+            with_thinking = index >= self.thinking_start or message.role == "user"
             cached = message.rendered.get("request")
-            # One form is kept, as a change of model would otherwise leave a copy of every image behind.
+            # Cache only one rendering, or each change of model would leave a copy of every image in memory.
             if cached is None or cached[0] != keys[with_thinking]:
-                cached = message.rendered["request"] = (
-                    keys[with_thinking],
-                    self._render(message, caller, with_thinking),
-                )
-                if index % _RENDERED_TOGETHER == _RENDERED_TOGETHER - 1:
+                rendered = self._render(message, caller, with_thinking)
+                cached = message.rendered["request"] = keys[with_thinking], rendered
+                if index % _RENDER_BATCH == _RENDER_BATCH - 1:
                     yield
             items += cached[1]
             if message.call_ids:
@@ -154,18 +160,18 @@ class Writer(ABC):
 
     def _render(self, message: Message, caller: Message, with_thinking: bool) -> list[tuple[str, bytes]]:
         if message.role == "user":
-            content = media.fitted(message.content, self.config)
+            content = media.for_model(message.content, self.config)
             return self.encoded(self.user(content, caller) if content else ())
         own = with_thinking and message.replay.get("source") == self.source
         items = self.encoded(self.assistant(message, message.replay if own else {}))
-        return self._said(message.replay.get(ASKED, "")) + items
+        return self._user_text(message.replay.get(JSON_INSTRUCTION, "")) + items
 
-    def _said(self, text: str) -> list[tuple[str, bytes]]:
-        return self.encoded(self.user([{"type": "text", "text": text}], _NOBODY) if text else ())
+    def _user_text(self, text: str) -> list[tuple[str, bytes]]:
+        return self.encoded(self.user([{"type": "text", "text": text}], _NO_CALLER) if text else ())
 
-    def _fresh_from(self) -> int:
+    def _find_thinking_start(self) -> int:
         messages = self.request.messages
-        if self.config.protocol not in ("claude", "openai_responses"):
+        if not self.has_signed_thinking:
             return 0
         if not self.may_use("old_thinking"):
             return len(messages)
@@ -177,7 +183,7 @@ class Writer(ABC):
     def _alternating(self, items: list[tuple[str, bytes]]) -> list[bytes]:
         roles = list(map(itemgetter(0), items))
         if not {"user", "assistant"}.intersection(compress(roles, map(eq, roles, roles[1:]))):
-            return list(map(itemgetter(1), items))  # The usual case takes no step of Python for each message.
+            return list(map(itemgetter(1), items))  # The usual case needs no Python loop over the messages.
         joined: list[bytes] = []
         for role, run in groupby(items, itemgetter(0)):
             neighbours = [data for _, data in run]
@@ -188,7 +194,7 @@ class Writer(ABC):
         return joined
 
     def _tools(self) -> Iterator[bytes]:
-        # Known providers refuse an object with no `properties`. Any other gets the schema as it was registered.
+        # Known providers refuse an object with no `properties`. Other servers get the schema as it was registered.
         strict = self.quirks is not UNKNOWN
         key = (self.config.protocol, strict)
         for spec in self.tools:
@@ -201,22 +207,23 @@ class Writer(ABC):
         schema = schemas.with_object_root(spec.schema, needs_properties=strict)
         return orjson.dumps(self.tool(wire_name(spec.name), spec.description, schema), option=orjson.OPT_SORT_KEYS)
 
-    def _is_native(self) -> bool:
-        schema = self.request.output_schema or {}
-        # A schema would also shut out calls that are written as text.
-        return self.config.tools_mode == "standard" and self.takes_schema(schema) and self.may_use("native_schema")
+    def _uses_native_schema(self) -> bool:
+        # A native schema would also block tool calls that are written as text.
+        if self.request.output_schema is None or self.config.tools_mode != "standard":
+            return False
+        return self.takes_schema(self.request.output_schema) and self.may_use("native_schema")
 
     def _ask_for_json(self) -> str:
-        """Once a run. Other servers than the vendors' may ignore a schema, or enforce it unseen by the model."""
+        """Asks once in each run. Third-party servers may ignore a schema, or enforce it without showing the model."""
         schema, messages = self.request.output_schema, self.request.messages
         if schema is None or (self.schema is not None and self.quirks.schema == "native"):
             return ""
-        words = _ASK_FOR_JSON + orjson.dumps(schema).decode()
+        instruction = _ASK_FOR_JSON + orjson.dumps(schema).decode()
         this_run = takewhile(lambda message: message.run_id == messages[-1].run_id, reversed(messages))
-        return "" if any(message.replay.get(ASKED) == words for message in this_run) else words
+        return "" if any(message.replay.get(JSON_INSTRUCTION) == instruction for message in this_run) else instruction
 
     def _ask_for_tool(self, request: ModelRequest) -> str:
-        """Where there is no `tool_choice`, the choice is made by what is offered and said."""
+        """Emulates `tool_choice` where there is none: narrows `self.tools`, and returns an instruction."""
         if not request.tools or (self.has_tool_choice and self.tools):
             return ""
         if request.forced_tool is not None:
@@ -228,11 +235,11 @@ class Writer(ABC):
         return "Call one of the tools now." if request.tool_choice == "required" else ""
 
 
-_NOBODY = Message("assistant", [])
+_NO_CALLER = Message("assistant", [])
 
 
-def in_order(message: Message, replay: Json) -> Iterator[tuple[Block, Json]]:
-    """A message's blocks but blank text, each with its extras, and with the opaque items back in their places."""
+def blocks_with_extras(message: Message, replay: Json) -> Iterator[tuple[Block, Json]]:
+    """Yields each block with its provider data. Skips blank text, and puts opaque items back in their places."""
     opaque, extras = replay.get("opaque", ()), replay.get("extras", {})
     for index, block in enumerate([*message.content, None]):
         yield from (({"type": "opaque"}, item) for place, item in opaque if place == index)
@@ -256,6 +263,16 @@ def _overlaid(settings: Item, extra: Json) -> Json:
     return result
 
 
-def count(usage: Any, name: str) -> int:
-    value = usage.get(name) if isinstance(usage, dict) else None
-    return int(value) if isinstance(value, int | float) and 0 < value < 2**40 else 0
+def _requested_tokens(settings: Mapping[str, Any], own_fields: tuple[str, ...]) -> int | None:
+    """Returns the output limit in a request body, or None if a server might apply none.
+
+    Only the API's own fields set a limit. Another field can raise it, since some servers prefer that field.
+    """
+    options = settings.get("options")
+    places = (settings, options) if isinstance(options, dict) else (settings,)
+    found = [(name, place[name]) for place in places for name in _LIMIT_FIELDS if place.get(name) is not None]
+    if not any(name in own_fields for name, _ in found):
+        return None
+    if not all(type(value) in (int, float) and value >= 1 for _, value in found):
+        return None  # Local servers take -1 for no limit.
+    return int(max(value for _, value in found))

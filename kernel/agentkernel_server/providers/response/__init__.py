@@ -1,1 +1,1 @@
-"""Reading a response stream."""
+"""Parses the response stream of a model request."""

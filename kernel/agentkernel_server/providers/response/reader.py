@@ -10,36 +10,38 @@ from agentkernel_server.providers.response.sse import DONE, SseParser
 
 
 class Reader(ABC):
-    """Parses one response, with no I/O. Its methods raise Failure."""
+    """Parses one response, with no I/O. Its methods raise AttemptError."""
 
-    def __init__(self, draft: ReplyBuilder) -> None:
-        self.draft = draft
-        self.whole = False
-        """The reply is all here, though its usage may follow."""
+    def __init__(self, builder: ReplyBuilder) -> None:
+        self.builder = builder
+        self.complete = False
+        """The whole reply has arrived, though its usage may follow."""
         self.ended = False
-        """Nothing more is wanted."""
-        self._framer = SseParser(draft.limit.max_event_bytes)
+        """The rest of the stream can be ignored."""
+        self._parser = SseParser(builder.limit.max_event_bytes)
 
     @abstractmethod
     def event(self, event: Json) -> None: ...
 
     def done(self) -> None:
-        """`[DONE]` was read. It ends the stream, but proves a whole reply in only one API."""
+        """Handles `[DONE]`, which ends the stream. It proves that the reply is complete only in Chat Completions."""
         self.ended = True
 
-    def feed(self, read: bytes) -> None:
-        self._take(self._framer.feed(read))
+    def feed(self, data: bytes) -> None:
+        self._handle(self._parser.feed(data))
 
     def close(self) -> None:
         if not self.ended:
-            # What follows a whole reply is only its usage, so it is no loss if that is cut.
-            rest = self._framer.close()
-            self._take([item for item in rest if not (self.whole and isinstance(item, AttemptError) and item.retry)])
-        if not self.whole:
+            # Only usage follows a complete reply, so a cut there is not an error.
+            rest = self._parser.close()
+            self._handle(
+                [item for item in rest if not (self.complete and isinstance(item, AttemptError) and item.retry)]
+            )
+        if not self.complete:
             raise AttemptError("transient", "its stream ended before the reply did")
 
-    def _take(self, documents: list[Any]) -> None:
-        self.draft.lenient |= self._framer.lenient
+    def _handle(self, documents: list[Any]) -> None:
+        self.builder.lenient |= self._parser.lenient
         try:
             for document in documents:
                 if self.ended:
@@ -53,8 +55,12 @@ class Reader(ABC):
                 elif isinstance(document, AttemptError):
                     raise document
                 elif isinstance(document, list):
-                    self._take([item for item in document if isinstance(item, dict)])
+                    self._handle([item for item in document if isinstance(item, dict)])
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
-            raise AttemptError(
-                "transient", "its stream holds an event of a shape that this protocol has not"
-            ) from error
+            raise AttemptError("transient", "its stream has an event that this API does not define") from error
+
+
+def count(usage: Any, name: str) -> int:
+    """Returns a positive number from a provider's JSON object, or 0 if the field is missing or invalid."""
+    value = usage.get(name) if isinstance(usage, dict) else None
+    return int(value) if isinstance(value, int | float) and 0 < value < 2**40 else 0

@@ -1,4 +1,4 @@
-"""A reply as it is being received. Every API's parser writes into one, and it tells the sink."""
+"""Builds a reply as it arrives. Every API's reader writes to a builder, which passes the deltas to the sink."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,33 +18,33 @@ from agentkernel_server.providers.types import ModelReply, StreamSink
 from agentkernel_server.util.ids import new_call_id
 
 _MAX_DEPTH = 100
-_CUT = "This call was not run: the output limit cut its arguments short. Call the tool again with less input."
+_TRUNCATED = "This call was not run: the output limit cut its arguments short. Call the tool again with less input."
 _INVALID = "This call was not run: its arguments are not a valid JSON object. Call the tool again."
 
 
 @dataclass(slots=True, eq=False)
 class Part:
-    """One block in the making."""
+    """One content block that is being received."""
 
     kind: Literal["text", "thinking", "call", "opaque"]
     pieces: list[str] = field(default_factory=list)
-    half: str = ""
+    high_surrogate: str = ""
     """The first half of a surrogate pair, held until the second arrives."""
     extra: Json = field(default_factory=dict)
-    """What the provider wants back with this block; of an opaque one, all of it."""
+    """Data to send back to the provider with this block. For an opaque block, the whole block."""
     signature: str = ""
     call_id: str = ""
     provider_id: str = ""
     name: str = ""
-    cut: bool = False
+    truncated: bool = False
 
-    def whole(self) -> str:
+    def text(self) -> str:
         return "".join(self.pieces)
 
 
 class ReplyBuilder:
     def __init__(self, config: ProviderConfig, tools: Sequence[ToolSpec], sink: StreamSink, *, tagged: bool) -> None:
-        """With `tagged`, calls are looked for in the text."""
+        """With `tagged`, tool calls are parsed from tags in the text."""
         self.limit = ReplyLimit()
         self.stop_reason = ""
         self.usage: Usage | None = None
@@ -52,6 +52,7 @@ class ReplyBuilder:
         self.progress = 0
         """Rises with each piece of the reply, and not with keep-alives."""
         self.lenient = False
+        """Whether the stream so far may hold a lone surrogate."""
         self._config, self._tools, self._sink = config, tools, sink
         self._parts: list[Part] = []
         self._text: Part | None = None
@@ -61,10 +62,10 @@ class ReplyBuilder:
         self._call_tags = CallTags(self._add_text, self._add_tagged_call) if tagged else None
         self.text: Emit = self._add_tagged_text if tagged else self._add_text
         self.think_tags = ThinkTags(self.text, self.thinking)
-        """For the text of APIs whose servers may leave thinking in it."""
+        """Takes the text of APIs whose servers may put thinking between tags."""
 
     def open(self, kind: Literal["text", "thinking", "call", "opaque"]) -> Part:
-        """Starts a block. Text and thinking go to the last of their kind."""
+        """Starts a block. Text and thinking deltas go to the latest block of their kind."""
         self.limit.add_block()
         part = Part(kind)
         self._parts.append(part)
@@ -88,14 +89,14 @@ class ReplyBuilder:
         if not isinstance(delta, str):
             delta = orjson.dumps(self._cleaned(delta)).decode()
         if delta and (delta := self._add(call, delta, self.limit.answer)):
-            self._sink.tool_input(call.call_id, self._registered(call.name), delta)
+            self._sink.tool_input(call.call_id, self._tool_name(call.name), delta)
 
     def replace_arguments(self, call: Part, arguments: str) -> None:
         self.limit.answer.add(arguments[sum(map(len, call.pieces)) :])
         call.pieces = [arguments]
 
     def check_size(self, body_bytes: int) -> None:
-        """Checks the limits that no delta counts towards. Raises Failure."""
+        """Checks the limits that no delta counts towards. Raises AttemptError."""
         metadata = sum(len(part.signature) + len(part.provider_id) + len(part.name) for part in self._parts)
         metadata += _size([self.replay, *(part.extra for part in self._parts)])
         self.limit.check_body(body_bytes, self.progress, metadata)
@@ -105,7 +106,7 @@ class ReplyBuilder:
         if self._call_tags:
             self._call_tags.close()
         for part in self._parts:
-            self._release_half(part)
+            self._flush_surrogate(part)
         content: list[Block] = []
         broken: dict[str, str] = {}
         ids: dict[str, str] = {}
@@ -127,7 +128,7 @@ class ReplyBuilder:
         if stop_reason in ("end_turn", "tool_use"):
             stop_reason = "tool_use" if has_calls else "end_turn"
         try:
-            replay = _scrubbed({"source": self._config.source, **kept, **self.replay}, 0)
+            replay = _sanitized({"source": self._config.source, **kept, **self.replay}, 0)
         except (ValueError, OverflowError):
             raise AttemptError("transient", "its reply holds data that is too deeply nested to store") from None
         return ModelReply(
@@ -141,11 +142,11 @@ class ReplyBuilder:
         )
 
     def discard(self) -> None:
-        """It and its tags hold each other's methods. Left so, the reply and the sink would wait for a collection."""
+        """Breaks the reference cycles with the tag parsers, so the reply is freed without a garbage collection."""
         del self.think_tags.feed, self.think_tags, self.text, self._call_tags
 
     def _block(self, part: Part, broken: dict[str, str]) -> Block | None:
-        text = part.whole()
+        text = part.text()
         if part.kind == "text":
             return {"type": "text", "text": text} if text else None
         if part.kind == "thinking":
@@ -153,12 +154,12 @@ class ReplyBuilder:
             return {"type": "thinking", "thinking": text, **signed} if text or signed else None
         if self.stop_reason == "refusal" or not (part.name or part.provider_id or text):
             return None
-        cut = part.cut or (self.stop_reason == "max_tokens" and part is self._parts[-1])
+        truncated = part.truncated or (self.stop_reason == "max_tokens" and part is self._parts[-1])
         # No arguments mean `{}`, unless the reply was cut before they began.
-        arguments = _read_object(text) if text.strip() or cut else {}
-        if arguments is None or part.cut:
-            broken[part.call_id] = _CUT if cut else _INVALID
-        return {"type": "tool_use", "id": part.call_id, "name": self._registered(part.name), "input": arguments or {}}
+        arguments = _read_object(text) if text.strip() or truncated else {}
+        if arguments is None or part.truncated:
+            broken[part.call_id] = _TRUNCATED if truncated else _INVALID
+        return {"type": "tool_use", "id": part.call_id, "name": self._tool_name(part.name), "input": arguments or {}}
 
     def _add_text(self, delta: str) -> None:
         if delta and (delta := self._add(self._text or self.open("text"), delta, self.limit.answer)):
@@ -180,23 +181,23 @@ class ReplyBuilder:
             self._last_written = part
             self.limit.add_switch()
         if self.lenient:
-            delta, part.half = part.half + delta, ""
+            delta, part.high_surrogate = part.high_surrogate + delta, ""
             if "\ud800" <= delta[-1] <= "\udbff":
-                delta, part.half = delta[:-1], delta[-1]
-            delta = _mended(delta)
+                delta, part.high_surrogate = delta[:-1], delta[-1]
+            delta = _fix_surrogates(delta)
         part.pieces.append(delta)
         return delta
 
-    def _release_half(self, part: Part) -> None:
-        if part.half:
-            part.half = ""
+    def _flush_surrogate(self, part: Part) -> None:
+        if part.high_surrogate:
+            part.high_surrogate = ""
             part.pieces.append("\ufffd")
             if part.kind != "call":
                 (self._sink.text if part.kind == "text" else self._sink.thinking)("\ufffd")
 
     def _add_tagged_call(self, body: str) -> None:
         call = self.open("call")
-        body = _mended(body).strip().removeprefix("```json").strip("`")
+        body = _fix_surrogates(body).strip().removeprefix("```json").strip("`")
         written = _read_object(body)
         if written is None or not isinstance(written.get("name"), str):
             call.name, call.pieces = "invalid_tool_call", ["{"]
@@ -204,37 +205,37 @@ class ReplyBuilder:
             call.name = written["name"]
             self.arguments(call, written.get("arguments", written.get("parameters", written.get("input"))) or {})
 
-    def _registered(self, name: str) -> str:
+    def _tool_name(self, name: str) -> str:
         if "_x" not in name:
             return str(self._cleaned(name))
         if self._names is None:
             self._names = {wire_name(tool.name): tool.name for tool in self._tools}
-        return self._names.get(name) or _mended(name)
+        return self._names.get(name) or _fix_surrogates(name)
 
     def _cleaned(self, value: Any) -> Any:
-        return _scrubbed(value, 0) if self.lenient else value
+        return _sanitized(value, 0) if self.lenient else value
 
 
-def _mended(text: str) -> str:
+def _fix_surrogates(text: str) -> str:
     """Joins the halves of surrogate pairs, and replaces a half that is alone."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _scrubbed(value: Any, depth: int) -> Any:
-    """The value as orjson can write it. Raises ValueError if it is too deep to be stored."""
+def _sanitized(value: Any, depth: int) -> Any:
+    """Returns the value in a form that orjson can write. Raises ValueError if it is too deep to be stored."""
     if depth > _MAX_DEPTH:
         raise ValueError("nested too deeply")
     if isinstance(value, str):
-        return _mended(value)
+        return _fix_surrogates(value)
     if isinstance(value, list):
-        return [_scrubbed(item, depth + 1) for item in value]
+        return [_sanitized(item, depth + 1) for item in value]
     if isinstance(value, dict):
-        return {_mended(name): _scrubbed(item, depth + 1) for name, item in value.items()}
+        return {_fix_surrogates(name): _sanitized(item, depth + 1) for name, item in value.items()}
     return float(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
 
 
 def _size(values: list[Any]) -> int:
-    """Returns about the length of JSON values as text. It empties the list."""
+    """Returns the approximate length of JSON values as text. Empties the list."""
     size = 0
     while values:
         value = values.pop()
@@ -253,9 +254,9 @@ def _read_object(text: str) -> Json | None:
         except orjson.JSONDecodeError:
             if "\\ud" not in text.lower():
                 return None
-            value = _scrubbed(read_leniently(text.encode()), 0)
+            value = _sanitized(read_leniently(text.encode()), 0)
         if text.count("{") + text.count("[") > _MAX_DEPTH - 8:
-            _scrubbed(value, 8)
+            _sanitized(value, 8)
     except (ValueError, OverflowError):
         return None
     return {} if value is None else value if isinstance(value, dict) else None

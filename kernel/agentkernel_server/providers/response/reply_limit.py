@@ -1,13 +1,11 @@
-"""How large a reply may grow before the kernel takes it for one that will never end.
+"""Limits the size of a reply, to stop a stream that would never end.
 
-The kernel has no tokenizer for the model, so it counts a lower bound of the tokens. An honest reply stays below every
+The kernel has no tokenizer for the model, so it counts a lower bound of the tokens. A valid reply stays below every
 limit here, whatever its language, and however its server cuts it into deltas.
 """
 
 import re
-from collections.abc import Mapping
 from itertools import islice
-from typing import Any
 
 from agentkernel_server.providers.errors import AttemptError
 
@@ -36,30 +34,7 @@ _EVENT_BYTES_PER_TOKEN = 24
 _MIN_BATCH_CHARACTERS, _MAX_BATCH_CHARACTERS = 256, 1 << 16
 # About the most that one token can hold: a run of whitespace or punctuation, and a long word.
 _MAX_TOKEN = re.compile(r"[\W_]{1,256}[^\W_]{0,32}|[^\W_]{1,32}")
-_PAST_ANY_MODEL = "it went past what any model can write"
-_LIMIT_FIELDS = (
-    "max_tokens",
-    "max_completion_tokens",
-    "max_output_tokens",
-    "max_new_tokens",
-    "n_predict",
-    "num_predict",
-)
-
-
-def requested_tokens(settings: Mapping[str, Any], own_fields: tuple[str, ...]) -> int | None:
-    """Returns the output limit in a request body, or None if a server might apply none.
-
-    Only the API's own fields set a limit. Another field can raise it, since some servers prefer that field.
-    """
-    options = settings.get("options")
-    places = (settings, options) if isinstance(options, dict) else (settings,)
-    found = [(name, place[name]) for place in places for name in _LIMIT_FIELDS if place.get(name) is not None]
-    if not any(name in own_fields for name, _ in found):
-        return None
-    if not all(type(value) in (int, float) and value >= 1 for _, value in found):
-        return None  # Local servers take -1 for no limit.
-    return int(max(value for _, value in found))
+_OVER_HARD_LIMIT = "it went past what any model can write"
 
 
 class TokenCounter:
@@ -77,11 +52,11 @@ class TokenCounter:
         self._max_tokens += tokens
         self._cause = cause
         if self._max_tokens >= MAX_TOKENS:
-            self._max_tokens, self._cause = MAX_TOKENS, _PAST_ANY_MODEL
+            self._max_tokens, self._cause = MAX_TOKENS, _OVER_HARD_LIMIT
         self._plan_count()
 
     def add(self, delta: str) -> None:
-        """Raises Failure."""
+        """Raises AttemptError."""
         self._batch.append(delta)
         self._until_count -= len(delta)
         if self._until_count < 0:
@@ -92,7 +67,7 @@ class TokenCounter:
         text = "".join(batch)
         self._characters += len(text)
         if self._characters > MAX_CHARACTERS:
-            raise AttemptError("too_long", _PAST_ANY_MODEL)
+            raise AttemptError("too_long", _OVER_HARD_LIMIT)
         matches = islice(_MAX_TOKEN.finditer(text), max(self._max_tokens - self._tokens, 0) + 1)
         self._tokens += max(sum(1 for _ in matches), len(batch) // _DELTAS_PER_TOKEN)
         if self._tokens > self._max_tokens:
@@ -106,7 +81,7 @@ class TokenCounter:
 
 
 class ReplyLimit:
-    """The limits of one attempt. Its methods raise Failure when the reply passes one."""
+    """The limits of one attempt. Its methods raise AttemptError when the reply passes one."""
 
     def __init__(self) -> None:
         self.answer = TokenCounter()
@@ -119,8 +94,8 @@ class ReplyLimit:
         """One event may hold a whole reply, as a body that is not streamed does."""
 
     def allow_request(self, max_tokens: int | None, request_bytes: int) -> None:
-        """Makes room for the reply to a request. Call it before each: a paused turn takes several."""
-        # Twice, since a few tokenizers have tokens of more than one word.
+        """Makes room for the reply to a request. Call before each request: a paused turn takes several."""
+        # Doubled, since a few tokenizers have tokens of more than one word.
         tokens = 2 * max_tokens + _SPARE_TOKENS if max_tokens else MAX_TOKENS
         cause = f"it went far past the max_tokens of {max_tokens}"
         self.answer.allow(tokens, cause)
@@ -144,7 +119,7 @@ class ReplyLimit:
 
     def check_body(self, body_bytes: int, deltas: int, metadata_characters: int) -> None:
         if deltas > MAX_DELTAS or body_bytes > MAX_BODY_BYTES:
-            raise AttemptError("too_long", _PAST_ANY_MODEL)
+            raise AttemptError("too_long", _OVER_HARD_LIMIT)
         if metadata_characters > MAX_METADATA_CHARACTERS:
             raise AttemptError(
                 "too_long", f"it has over {MAX_METADATA_CHARACTERS >> 20} MiB of signatures, names and ids"

@@ -1,6 +1,6 @@
-"""Cuts a response body into JSON documents, however it is split into reads.
+"""Splits a response body into JSON documents, however it is split into reads.
 
-One reader takes server-sent events, JSON lines and a single JSON document, since servers send any of them, under any
+One parser accepts server-sent events, JSON lines and a single JSON document, since servers send any of them, under any
 content type, whichever was asked for.
 """
 
@@ -12,7 +12,7 @@ import orjson
 from agentkernel_server.providers.errors import AttemptError, classify
 
 DONE = object()
-"""Stands for `data: [DONE]`."""
+"""Represents `data: [DONE]`."""
 
 _BOM = b"\xef\xbb\xbf"
 _UNREADABLE = object()
@@ -20,7 +20,7 @@ _CR, _LF = b"\r\n"
 
 
 def read_leniently(data: bytes) -> Any:
-    """For what orjson refuses: half of a surrogate pair, or bytes that are not UTF-8. Raises ValueError."""
+    """Parses what orjson refuses: half of a surrogate pair, or bytes that are not UTF-8. Raises ValueError."""
     try:
         return json.loads(data.decode(errors="replace"), parse_constant=lambda _: None)
     except RecursionError:
@@ -32,49 +32,49 @@ class SseParser:
         self._max_event_bytes = max_event_bytes
         self.lenient = False
         """Whether a document so far may hold a lone surrogate."""
-        self._open_line = bytearray()
+        self._partial_line = bytearray()
         self._after_cr = False
         self._first_line = True
-        self._name = b""
+        self._event_name = b""
         self._data: list[bytes] = []
         self._data_bytes = 0
-        self._other = bytearray()
+        self._unframed = bytearray()
         """Lines that are no part of an event: a document that is spread over several, or a web page."""
         self._framed = False
 
     def feed(self, read: bytes) -> list[Any]:
-        """The documents that this read completes. A Failure among them stands where the stream went wrong."""
-        is_between_events = not (self._open_line or self._data or self._name or self._after_cr)
+        """Returns the documents that this read completes. An AttemptError among them marks where the stream failed."""
+        is_between_events = not (self._partial_line or self._data or self._event_name or self._after_cr)
         if is_between_events and (plain := _plain_events(read)):
             self._framed, self._first_line = True, False
             return plain
         if self._after_cr and read.startswith(b"\n"):
             read = read[1:]
         self._after_cr = read.endswith(b"\r")
-        lines = read.splitlines()  # Of bytes, so only at CR and LF.
+        lines = read.splitlines()  # Bytes split only at CR and LF, unlike text.
         rest = b"" if not lines or read.endswith((b"\n", b"\r")) else lines.pop()
-        if lines and self._open_line:
-            lines[0] = bytes(self._open_line) + lines[0]
-            self._open_line.clear()
-        self._open_line += rest
-        documents = self._take(lines)
-        if len(self._open_line) + self._data_bytes + len(self._other) > self._max_event_bytes:
+        if lines and self._partial_line:
+            lines[0] = bytes(self._partial_line) + lines[0]
+            self._partial_line.clear()
+        self._partial_line += rest
+        documents = self._parse_lines(lines)
+        if len(self._partial_line) + self._data_bytes + len(self._unframed) > self._max_event_bytes:
             documents.append(AttemptError("too_long", f"it has an event of over {self._max_event_bytes >> 20} MiB"))
         return documents
 
     def close(self) -> list[Any]:
-        """What is left at the end of the body, where the last line or event need not be closed."""
-        documents = self._take([bytes(self._open_line), b""])
-        if self._other and not self._framed:
-            whole = self._read(bytes(self._other))
+        """Returns the remaining documents. The body's last line or event need not be terminated."""
+        documents = self._parse_lines([bytes(self._partial_line), b""])
+        if self._unframed and not self._framed:
+            whole = self._parse_json(bytes(self._unframed))
             if whole is not _UNREADABLE:
                 documents.append(whole)
-            elif not self._other.lstrip().startswith((b"{", b"[")):
-                text = self._other[:20_000].decode(errors="replace")
+            elif not self._unframed.lstrip().startswith((b"{", b"[")):
+                text = self._unframed[:20_000].decode(errors="replace")
                 documents.append(classify(f"the answer is not that of a model API: {text}"))
         return documents
 
-    def _take(self, lines: list[bytes]) -> list[Any]:
+    def _parse_lines(self, lines: list[bytes]) -> list[Any]:
         documents: list[Any] = []
         if self._first_line and lines:
             self._first_line = False
@@ -86,11 +86,11 @@ class SseParser:
             elif not line:
                 if self._data:
                     self._dispatch(documents)
-                self._name = b""
+                self._event_name = b""
             elif line.startswith(b"event:"):
-                if self._data and self._name:  # The blank line between two events is missing.
+                if self._data and self._event_name:  # The blank line between two events is missing.
                     self._dispatch(documents)
-                self._name = line[6:].strip()
+                self._event_name = line[6:].strip()
             elif line.startswith(b"error:"):
                 self._dispatch(documents)
                 documents.append(self._error(line[6:]))
@@ -101,40 +101,40 @@ class SseParser:
     def _bare_line(self, line: bytes, documents: list[Any]) -> None:
         if line.isspace():
             return
-        document = _UNREADABLE if self._other and not self._framed else self._read(line)
+        document = _UNREADABLE if self._unframed and not self._framed else self._parse_json(line)
         if isinstance(document, dict | list):
             self._framed = True
             documents.append(document)
         elif not self._framed:
-            self._other += line + b"\n"
+            self._unframed += line + b"\n"
         elif line.startswith(b"{"):
             documents.append(_garbled())
 
     def _dispatch(self, documents: list[Any]) -> None:
         lines, self._data, self._data_bytes, self._framed = self._data, [], 0, True
         data = b"\n".join(lines)
-        if self._name == b"error":
+        if self._event_name == b"error":
             documents.append(self._error(data))
             return
-        document = DONE if data == b" [DONE]" else self._read(data)
+        document = DONE if data == b" [DONE]" else self._parse_json(data)
         if document is not _UNREADABLE:
-            if self._name and type(document) is dict and "type" not in document:
-                document["type"] = self._name.decode(errors="replace")
+            if self._event_name and type(document) is dict and "type" not in document:
+                document["type"] = self._event_name.decode(errors="replace")
             documents.append(document)
             return
         # Some servers end each event with a single newline.
         for line in filter(None, map(bytes.strip, lines)):
-            document = DONE if line == b"[DONE]" else self._read(line)
+            document = DONE if line == b"[DONE]" else self._parse_json(line)
             if document is not _UNREADABLE:
                 documents.append(document)
             elif line.startswith((b"{", b"[")):
                 documents.append(_garbled())
 
     def _error(self, data: bytes) -> AttemptError:
-        body = self._read(data)
+        body = self._parse_json(data)
         return classify(data.decode(errors="replace") if body is _UNREADABLE else body)
 
-    def _read(self, data: bytes) -> Any:
+    def _parse_json(self, data: bytes) -> Any:
         try:
             return orjson.loads(data)
         except orjson.JSONDecodeError:
@@ -148,7 +148,7 @@ class SseParser:
 
 
 def _plain_events(read: bytes) -> list[Any] | None:
-    """The short way for the usual read, which is whole events of one line of JSON each."""
+    """The fast path for the usual read: complete events, each one line of JSON. Returns None for any other read."""
     if read[:6] != b"data: " or read[-2:] != b"\n\n" or _CR in read:
         return None
     data = read[6:-2]

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable
 
+from agentkernel_server.providers.request.prompted_tools import CALL_CLOSE, CALL_OPEN
+
 Emit = Callable[[str], None]
 
-CALL_OPEN, CALL_CLOSE = "<tool_call>", "</tool_call>"
 _THINK_OPEN, _THINK_CLOSE = "<think>", "</think>"
-_JSON_SIGNS = re.compile(r'\\.?|"|<', re.DOTALL)
+_JSON_MARKS = re.compile(r'\\.?|"|<', re.DOTALL)
 
 
 def _split_before_part_of(tag: str, text: str) -> tuple[str, str]:
@@ -23,7 +24,7 @@ class ThinkTags:
         self._held = ""
         self._inside = False
         self.feed: Emit = self._at_start
-        """Becomes `text` itself once nothing more can be thinking."""
+        """The handler for the current state. It becomes `text` itself once no more thinking can follow."""
 
     def close(self) -> None:
         held, self._held = self._held, ""
@@ -56,7 +57,7 @@ class ThinkTags:
 
 
 class CallTags:
-    """Passes on the text around `<tool_call>` tags, and hands over what is between them whole."""
+    """Passes on the text around `<tool_call>` tags, and passes each call's body in one piece."""
 
     def __init__(self, text: Emit, call: Emit) -> None:
         self._text, self._call = text, call
@@ -93,11 +94,11 @@ class CallTags:
 
     def _inside(self, text: str, body: list[str]) -> str:
         """A closing tag inside a JSON string is part of the arguments."""
-        for sign in _JSON_SIGNS.finditer(text):
-            at = sign.start()
-            if sign[0] == '"':
+        for mark in _JSON_MARKS.finditer(text):
+            at = mark.start()
+            if mark[0] == '"':
                 self._in_string = not self._in_string
-            elif sign[0] == "\\" or (not self._in_string and CALL_CLOSE.startswith(text[at : at + len(CALL_CLOSE)])):
+            elif mark[0] == "\\" or (not self._in_string and CALL_CLOSE.startswith(text[at : at + len(CALL_CLOSE)])):
                 body.append(text[:at])
                 if not text.startswith(CALL_CLOSE, at):
                     self._held = text[at:]

@@ -1,4 +1,4 @@
-"""Turning the media in a command into content blocks, or refusing it before anything is stored."""
+"""Turns the media in a command into content blocks, or refuses the media before anything is stored."""
 
 import binascii
 import re
@@ -7,6 +7,7 @@ from agentkernel_protocol.runs import Audio, Document, Send
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Block
 from agentkernel_server.providers.config.resolved import ProviderConfig
+from agentkernel_server.util.text_files import decode_document
 
 _IMAGE_TYPES = {
     "image/png": re.compile(rb"\x89PNG"),
@@ -15,7 +16,6 @@ _IMAGE_TYPES = {
     "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
 }
 _AUDIO_ALIASES = {"mpeg": "mp3", "x-wav": "wav", "wave": "wav"}
-_CHARSET = re.compile(r';\s*charset="?([a-z0-9_.:-]{1,40})')
 _TO_STANDARD_BASE64 = bytes.maketrans(b"-_", b"+/")
 
 
@@ -45,7 +45,7 @@ def image_blocks(images: list[str]) -> list[Block]:
 
 def _image_block(image: str, field: str) -> Block:
     data, raw = _base64(image, field)
-    # The bytes decide, since providers refuse a type that they belie, and would refuse the session for good.
+    # Trust the bytes, not the declared type: a wrong type would make every later request of the session fail.
     media_type = next((name for name, magic in _IMAGE_TYPES.items() if magic.match(raw)), None)
     if media_type is None:
         raise _invalid(f"{field} is not a PNG, JPEG, GIF or WebP image; convert it to one of those")
@@ -55,11 +55,9 @@ def _image_block(image: str, field: str) -> Block:
 def _audio_block(audio: Audio) -> Block:
     name = audio.format.lower().removeprefix("audio/").lstrip(".")
     if not re.fullmatch(r"[a-z0-9-]{2,12}", name):
-        raise _invalid("An audio format is not the name of one; give one such as wav or mp3")
-    return {
-        "type": "audio",
-        "source": {"data": _base64(audio.data, "audio data")[0], "format": _AUDIO_ALIASES.get(name, name)},
-    }
+        raise _invalid("An audio format is not valid; give a format such as wav or mp3")
+    data, _ = _base64(audio.data, "audio data")
+    return {"type": "audio", "source": {"data": data, "format": _AUDIO_ALIASES.get(name, name)}}
 
 
 def _document_block(document: Document) -> Block:
@@ -70,17 +68,16 @@ def _document_block(document: Document) -> Block:
             raise _invalid("A document of type application/pdf is not a PDF; give its real media_type")
     elif not media_type.startswith("text/"):
         raise _invalid("A document's media_type must be application/pdf or a text/ type; convert it to one of those")
-    elif (charset := _CHARSET.search(document.media_type.lower())) and charset[1] != "utf-8":
-        media_type += f"; charset={charset[1]}"
-    return {
-        "type": "document",
-        "source": {"type": "base64", "media_type": media_type, "data": data},
-        "name": document.name,
-    }
+    elif (text := decode_document(raw, document.media_type)) is not None:
+        data = binascii.b2a_base64(text.encode(), newline=False).decode()
+    else:
+        raise _invalid("A text document's encoding is unknown; send UTF-8, or add '; charset=NAME' to its media_type")
+    source = {"type": "base64", "media_type": media_type, "data": data}
+    return {"type": "document", "source": source, "name": document.name}
 
 
 def _base64(given: str, field: str) -> tuple[str, bytes]:
-    """Takes a data URL or base64 in any usual form, and gives standard base64 and the bytes."""
+    """Takes a data URL or base64 in any usual form, and returns standard base64 and the bytes."""
     encoded = (given.partition(",")[2] if given[:5].lower() == "data:" else given).encode()
     encoded = encoded.translate(_TO_STANDARD_BASE64, b" \t\r\n")
     encoded += b"=" * (-len(encoded) % 4)

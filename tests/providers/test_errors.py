@@ -54,7 +54,7 @@ def error(message="", **fields):
         (307, "", "refused"),
     ],
 )
-def test_an_error_is_judged_by_its_body_and_then_its_status(status, body, kind):
+def test_an_error_is_classified_by_its_body_and_then_its_status(status, body, kind):
     assert classify(body, status).kind == kind
 
 
@@ -85,7 +85,7 @@ def test_x_should_retry_is_obeyed_but_never_for_quota():
     assert not classify(error(code="insufficient_quota"), 429, {"x-should-retry": "true"}).retry
 
 
-def test_the_sentence_has_the_providers_real_words_on_one_line():
+def test_the_message_has_the_providers_own_text_on_one_line():
     body = error("Provider returned error", metadata={"raw": "No such\nmodel."})
     assert explain(classify(body, 404), ProviderConfig(base_url="http://127.0.0.1:1/v1?key=k"), ()).message == (
         "The provider at http://127.0.0.1:1 refused the request (HTTP 404: No such model);"
