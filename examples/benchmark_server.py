@@ -24,11 +24,11 @@ except ModuleNotFoundError as missing:
 
 Json = dict[str, Any]
 
-OWN_TASKS = Path(__file__).with_name("benchmark_tasks.jsonl")
+DEFAULT_TASKS = Path(__file__).with_name("benchmark_tasks.jsonl")
 INSTRUCTIONS = "Work out the answer, then call the tool submit with the answer alone."
 NO_SESSION = {"error": "There is no such session; give the session_id that came with the task."}
 NUMBER = re.compile(r"[-+]?(\d{1,3}(,\d{3})+|\d+|(?=\.\d))(\.\d+)?(e[-+]?\d{1,3})?")
-LONGEST_EXPRESSION = 500
+MAX_EXPRESSION_LENGTH = 500
 OPERATORS: dict[type, Callable[..., Decimal]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -45,7 +45,7 @@ class Task:
     id: str
     question: str
     answers: list[str]
-    """Any one of them is right."""
+    """Any of these answers is correct."""
     context: Any
 
 
@@ -71,7 +71,7 @@ def read_tasks(path: Path, question_key: str = "question", answer_key: str = "an
     tasks: dict[str, Task] = {}
     # Not splitlines, which also breaks at characters that a JSON string may hold.
     for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
-        # Files that were joined have a byte order mark within.
+        # Concatenated files can have a byte order mark in the middle.
         if line := line.lstrip("\ufeff").strip():
             try:
                 task = task_of(line, str(len(tasks) + 1), question_key, answer_key)
@@ -103,7 +103,7 @@ def task_of(line: str, position: str, question_key: str, answer_key: str) -> Tas
         return [str(each) for each in values]
 
     [question] = texts(question_key, "--question-key")
-    # GSM8K gives the working, and then the answer after ####.
+    # In GSM8K, the answer follows the reasoning, after ####.
     answers = [each.rpartition("####")[2].strip() for each in texts(answer_key, "--answer-key")]
     if not all(answers):
         raise ValueError(f"Its {answer_key!r} has nothing after ####; put the answer there")
@@ -118,7 +118,7 @@ def comparable(answer: str) -> Decimal | str:
 
 
 def calculate(expression: str) -> str:
-    """Python only parses it. Decimals have a fixed precision, so no power takes long."""
+    """Evaluates the parsed expression without `eval`. Decimals have a fixed precision, so large powers are fast."""
 
     def value_of(node: ast.expr) -> Decimal:
         match node:
@@ -130,8 +130,8 @@ def calculate(expression: str) -> str:
                 return OPERATORS[type(sign)](value_of(operand))
         raise SyntaxError
 
-    if len(expression) > LONGEST_EXPRESSION:
-        raise ValueError(f"The expression is over {LONGEST_EXPRESSION} characters long; work it out in parts.")
+    if len(expression) > MAX_EXPRESSION_LENGTH:
+        raise ValueError(f"The expression is over {MAX_EXPRESSION_LENGTH} characters long; work it out in parts.")
     try:
         value = value_of(ast.parse(expression.strip().replace("^", "**"), mode="eval").body).normalize()
         if not value.is_finite():
@@ -146,7 +146,7 @@ def calculate(expression: str) -> str:
 def benchmark(name: str, tasks: dict[str, Task], *, older: bool = False) -> MCPServer[Any]:
     server: MCPServer[Any] = MCPServer(name, log_level="WARNING")
     attempts: dict[str, Attempt] = {}
-    in_turn = itertools.cycle(tasks)
+    task_cycle = itertools.cycle(tasks)
 
     async def list_tasks() -> Json:
         """List the ids of the tasks."""
@@ -163,7 +163,7 @@ def benchmark(name: str, tasks: dict[str, Task], *, older: bool = False) -> MCPS
 
     async def create_next_session() -> Json:
         """Begin the next task. After the last comes the first."""
-        return await create_session(next(in_turn))
+        return await create_session(next(task_cycle))
 
     async def evaluate_session(session_id: str) -> Json:
         """Judge the submitted answer."""
@@ -207,7 +207,7 @@ def benchmark(name: str, tasks: dict[str, Task], *, older: bool = False) -> MCPS
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", type=Path, default=OWN_TASKS, help="default: a few tasks of our own")
+    parser.add_argument("file", nargs="?", type=Path, default=DEFAULT_TASKS, help="default: a few tasks of our own")
     parser.add_argument("--port", type=int, default=8000, help="on 127.0.0.1; 0 takes a free one")
     parser.add_argument("--older", action="store_true", help="the form with close_session and no list_tasks")
     parser.add_argument("--question-key", default="question")

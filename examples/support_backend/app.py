@@ -43,7 +43,7 @@ async def lifespan(_: FastAPI) -> AsyncIterator[None]:
     with closing(sqlite3.connect(DATABASE)) as database:
         database.executescript(SAMPLE_ORDERS)
     async with kernel:
-        # It only reads, so if a replica dies in mid-call another may run it again.
+        # The tool only reads, so another replica may run a call again if this replica dies.
         await kernel.register(Tool.from_function(my_orders, idempotent=True))
         yield
 
@@ -57,7 +57,7 @@ async def explain(_: Request, error: KernelError) -> JSONResponse:
 
 
 async def signed_in(customer: Annotated[str, Cookie(pattern=r"^[a-z0-9-]{1,40}$")]) -> str:
-    """Stands in for your sign-in: it believes the cookie."""
+    """A placeholder for real authentication: it trusts the cookie."""
     return customer
 
 
@@ -80,7 +80,7 @@ async def own_run(run_id: str, session: Conversation) -> str:
 class Question(BaseModel):
     text: str = Field(min_length=1, max_length=4000)
     key: str = Field(min_length=1, max_length=100)
-    """Made by the browser, so that it can post again, to any replica, and ask only once."""
+    """An idempotency key from the browser, so that posting again to any replica asks the question only once."""
 
 
 @app.get("/")
@@ -110,7 +110,7 @@ async def answer(
             elif event.type == "tool.call.progress":
                 yield ServerSentEvent(id=str(event.seq), event="status", data=event.payload["progress"])
     except KernelError as error:
-        # Without a run id it is an outage, and the browser should come back.
+        # An error without a run id is an outage. Send no end event, so that the browser reconnects.
         if error.run_id:
             yield ServerSentEvent(event="end", data={"error": error.code})
     else:

@@ -1,5 +1,5 @@
-// Package agentkernel is a client of AgentKernel. It serves tools and streams answers, and it reconnects, claims
-// calls and keeps cursors by itself. All methods are safe for concurrent use.
+// Package agentkernel is the Go SDK for AgentKernel. It serves tools and streams answers. It reconnects, claims tool
+// calls and resumes event streams automatically. All methods are safe for concurrent use.
 package agentkernel
 
 import (
@@ -16,7 +16,7 @@ import (
 	"agentkernel.internal/agentkernel/protocol"
 )
 
-// The SDK keeps state for these, which a bare command would leave wrong.
+// The SDK keeps state for these commands, and sending one directly would make that state wrong.
 var methodFor = map[string]string{
 	"events.subscribe":   "Session.Events",
 	"events.unsubscribe": "Session.Events",
@@ -26,7 +26,7 @@ var methodFor = map[string]string{
 
 // Options configure a [Client]. The zero value works.
 type Options struct {
-	// URL defaults to AGENTKERNEL_URL, else ws://127.0.0.1:9991/ws.
+	// URL defaults to AGENTKERNEL_URL, then to ws://127.0.0.1:9991/ws.
 	URL string
 	// Token defaults to AGENTKERNEL_TOKEN.
 	Token string
@@ -34,10 +34,10 @@ type Options struct {
 	MaxConcurrentTools int
 	// Wait is how long Connect keeps trying if the kernel is not up yet.
 	Wait time.Duration
-	// RetryFor is how long commands and streams wait out an outage, by default two minutes.
-	// The client itself reconnects for ever.
+	// RetryFor is how long commands and streams keep retrying in an outage. It defaults to two minutes. The client
+	// never stops reconnecting.
 	RetryFor time.Duration
-	// HTTPClient makes the handshake. Give one for a private certificate authority or a proxy.
+	// HTTPClient makes the handshake. Set it to use a private certificate authority or a proxy.
 	HTTPClient *http.Client
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
@@ -45,14 +45,14 @@ type Options struct {
 
 // Client is one connection to a kernel, for any number of sessions and goroutines.
 type Client struct {
-	link          *link
+	connection    *connection
 	subscriptions *subscriptions
 	registry      *registry
 	executor      *executor
 	compactor     *compactor
 }
 
-// Connect opens a client. The context bounds the connecting only.
+// Connect isStart a client. The context applies only to the first connection.
 func Connect(ctx context.Context, options Options) (*Client, error) {
 	if options.MaxConcurrentTools < 0 {
 		return nil, errorf(CodeInvalidRequest, "MaxConcurrentTools is %d; give 1 or more.", options.MaxConcurrentTools)
@@ -61,62 +61,67 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &link{
-		address:    address,
-		retryFor:   cmp.Or(options.RetryFor, 2*time.Minute),
-		log:        cmp.Or(options.Logger, slog.Default()),
-		unanswered: map[int64]*request{},
+	conn := &connection{
+		address:  address,
+		retryFor: cmp.Or(options.RetryFor, 2*time.Minute),
+		log:      cmp.Or(options.Logger, slog.Default()),
+		pending:  map[int64]*request{},
 	}
-	l.life, l.stop = context.WithCancel(context.Background())
-	c := &Client{link: l, subscriptions: newSubscriptions(l), registry: newRegistry(l), compactor: newCompactor(l)}
-	c.executor = newExecutor(l, c.registry, cmp.Or(options.MaxConcurrentTools, 64))
-	// Subscriptions are first, so that nothing which a new socket sets off is missed.
-	l.listeners = []listener{c.subscriptions, c.registry, c.executor, c.compactor}
-	l.disconnected = c.subscriptions.disconnected
-	if err := l.open(ctx, options.Wait); err != nil {
-		l.stop()
+	conn.lifetime, conn.stop = context.WithCancel(context.Background())
+	c := &Client{
+		connection:    conn,
+		subscriptions: newSubscriptions(conn),
+		registry:      newRegistry(conn),
+		compactor:     newCompactor(conn),
+	}
+	c.executor = newExecutor(conn, c.registry, cmp.Or(options.MaxConcurrentTools, 64))
+	// Subscriptions are restored first, so that no event caused by the other listeners is missed.
+	conn.listeners = []listener{c.subscriptions, c.registry, c.executor, c.compactor}
+	conn.disconnected = c.subscriptions.disconnected
+	if err := conn.open(ctx, options.Wait); err != nil {
+		conn.stop()
 		return nil, err
 	}
-	go c.subscriptions.sweepEvery(l.life, linger)
+	go c.subscriptions.unsubscribeIdleEvery(conn.lifetime, idleTimeout)
 	return c, nil
 }
 
-// Hello is the kernel's latest greeting: its version and limits, and this client's tenant and role.
+// Hello returns the kernel's latest hello message: its version and limits, and this client's tenant and role.
 func (c *Client) Hello() protocol.Hello {
-	c.link.mu.Lock()
-	defer c.link.mu.Unlock()
-	hello := c.link.hello
+	c.connection.mu.Lock()
+	defer c.connection.mu.Unlock()
+	hello := c.connection.hello
 	hello.Limits, hello.Commands = maps.Clone(hello.Limits), slices.Clone(hello.Commands)
 	return hello
 }
 
-// Connected reports whether a socket is open now, as for a readiness probe.
+// Connected reports whether a socket is open now. Use it in a readiness probe.
 func (c *Client) Connected() bool {
-	c.link.mu.Lock()
-	defer c.link.mu.Unlock()
-	return c.link.socket != nil && c.link.failure == nil
+	c.connection.mu.Lock()
+	defer c.connection.mu.Unlock()
+	return c.connection.socket != nil && c.connection.failure == nil
 }
 
-// Done is closed when the client has ended for good: it was closed, or the kernel no longer accepts its token.
-func (c *Client) Done() <-chan struct{} { return c.link.life.Done() }
+// Done is closed when the client stops permanently: it was closed, or the kernel no longer accepts its token.
+func (c *Client) Done() <-chan struct{} { return c.connection.lifetime.Done() }
 
-// Err says why the client ended, and is nil until then.
+// Err returns why the client stopped, or nil if it has not.
 func (c *Client) Err() error {
-	c.link.mu.Lock()
-	defer c.link.mu.Unlock()
-	return c.link.failure
+	c.connection.mu.Lock()
+	defer c.connection.mu.Unlock()
+	return c.connection.failure
 }
 
-// Shutdown withdraws from shared tools, finishes the calls in hand, and disconnects. Runs go on in the kernel.
-// If the context ends first, handlers are cancelled, the model is told that their effect is unknown, and the
-// context's error is returned. Since it waits for handlers, one of them must call it in a goroutine of its own.
+// Shutdown unregisters shared tools, waits for calls in flight, and disconnects. Runs continue in the kernel. If the
+// context ends first, Shutdown cancels the handlers, tells the model that their effect is unknown, and returns the
+// context's error. Shutdown waits for handlers, so a handler must call it in a separate goroutine.
 func (c *Client) Shutdown(ctx context.Context) error {
-	defer c.link.close()
-	c.link.mu.Lock()
-	c.executor.takeNoMore()
+	defer c.connection.close()
+	c.connection.mu.Lock()
+	c.executor.stopAccepting()
 	withdrawn := c.registry.withdrawAll()
-	c.link.mu.Unlock()
-	// Calls that were sent before the kernel read the withdrawal arrive ahead of its answer.
+	c.connection.mu.Unlock()
+	// Calls that the kernel sent before it read the unregister commands arrive before their responses.
 	select {
 	case <-withdrawn:
 	case <-ctx.Done():
@@ -126,23 +131,23 @@ func (c *Client) Shutdown(ctx context.Context) error {
 	return err
 }
 
-// Close is Shutdown with 30 seconds to finish.
+// Close is Shutdown with a timeout of 30 seconds.
 func (c *Client) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
 	return c.Shutdown(ctx)
 }
 
-// Register serves a shared tool, which all of the tenant's sessions are offered.
+// Register registers a shared tool, which is offered to all of the tenant's sessions.
 // Clients that register the same name form a pool.
 func (c *Client) Register(ctx context.Context, tool Tool) error { return c.registry.add(ctx, "", tool) }
 
-// Unregister withdraws this client from a shared tool. Calls in hand finish.
+// Unregister stops serving a shared tool. Calls in flight finish.
 func (c *Client) Unregister(ctx context.Context, name string) error {
 	return c.registry.remove(ctx, "", name)
 }
 
-// Call sends a command by its name, with no session, and decodes the answer into result, which may be nil.
+// Call sends any command by name, without a session, and decodes the response into result, which may be nil.
 func (c *Client) Call(ctx context.Context, command string, payload, result any) error {
 	return c.call(ctx, command, "", payload, result)
 }
@@ -151,9 +156,9 @@ func (c *Client) call(ctx context.Context, command, sessionID string, payload, r
 	if method := methodFor[command]; method != "" {
 		return errorf(CodeInvalidRequest, "The SDK sends %s itself; use %s.", command, method)
 	}
-	persistence := unlessLost
+	policy := retryIfNoEffect
 	if repeatable[command] {
-		persistence = repeat
+		policy = retryUntilTimeout
 	}
 	if keyed[command] || command == "run.cancel" {
 		fields, err := fieldsOf(payload)
@@ -164,21 +169,21 @@ func (c *Client) call(ctx context.Context, command, sessionID string, payload, r
 			fields["idempotency_key"] = json.RawMessage(`"` + rand.Text() + `"`)
 		}
 		if !isBlank(fields["run_id"]) {
-			persistence = repeat
+			policy = retryUntilTimeout
 		}
 		payload = fields
 	}
 	if sessionID != "" && (command == "session.send" || command == "session.retry") {
-		subscription, err := c.subscriptions.hold(ctx, sessionID)
+		subscription, err := c.subscriptions.acquire(ctx, sessionID)
 		if err != nil {
 			return err
 		}
 		defer subscription.release()
 	}
-	err := c.link.ask(ctx, c.link.newRequest(command, sessionID, payload, persistence), result)
+	err := c.connection.roundTrip(ctx, c.connection.newRequest(command, sessionID, payload, policy), result)
 	if err == nil && command == "session.delete" {
-		c.link.mu.Lock()
-		defer c.link.mu.Unlock()
+		c.connection.mu.Lock()
+		defer c.connection.mu.Unlock()
 		c.registry.forget(sessionID)
 		c.compactor.forget(sessionID)
 	}

@@ -118,7 +118,7 @@ func TestBadInputIsAnErrorAndTheClientGoesOn(t *testing.T) {
 	equal(t, must(session.Send(ctx, say("say 你好\u2028\x00"))).Content, "say 你好\u2028\x00")
 }
 
-func TestALostAnswerRepeatsOnlyWhatIsSafeToRepeat(t *testing.T) {
+func TestALostResponseRepeatsOnlyWhatIsSafeToRepeat(t *testing.T) {
 	network := newRelay(t)
 	ctx, client := connect(t, Options{URL: network.address})
 	_, witness := connect(t, Options{})
@@ -175,7 +175,7 @@ func TestClosingEndsStreamsAndLeavesNoGoroutine(t *testing.T) {
 	eventually(t, func() bool {
 		stacks := make([]byte, 1<<20)
 		text := string(stacks[:runtime.Stack(stacks, true)])
-		return !strings.Contains(text, "(*link)") && !strings.Contains(text, "(*subscriptions)") &&
+		return !strings.Contains(text, "(*connection)") && !strings.Contains(text, "(*subscriptions)") &&
 			!strings.Contains(text, "coder/websocket")
 	})
 }

@@ -11,25 +11,26 @@ import (
 )
 
 const (
-	compactionAttempts = 3
-	cleanUpTimeout     = 2 * time.Second
+	maxCompactionAttempts = 3
+	cleanupTimeout        = 2 * time.Second
 )
 
 // Compaction configures [Session.AutoCompact]. The zero value works.
 type Compaction struct {
-	// PauseAt is the percent of the window at which to compact, by default 75.
+	// PauseAt is the percentage of the context window at which to compact. It defaults to 75.
 	PauseAt int64
-	// Keep is the percent of the window that stays word for word, by default a third of PauseAt.
+	// Keep is the percentage of the context window to keep unsummarised. It defaults to a third of PauseAt.
 	Keep int64
 	// Instructions replace the system prompt of the summariser.
 	Instructions string
-	// Summarize replaces the summariser, which is the session's own model. It gets the summary so far and the
-	// messages to fold into it.
+	// Summarize replaces the default summariser, which is the session's model. It receives the summary so far and the
+	// messages to add to that summary.
 	Summarize func(ctx context.Context, summary string, older []protocol.Message) (string, error)
 }
 
-// AutoCompact has the session's runs pause when the view fills. This client then summarises the older part, compacts
-// and resumes, until [Session.Release]. If no summary can be had, it logs why and resumes all the same.
+// AutoCompact makes the session's runs pause when the context fills. This client then summarises the older messages,
+// compacts the context and resumes the run, until [Session.Release] is called. If summarising fails, the client logs
+// the error and resumes the run anyway.
 func (s *Session) AutoCompact(ctx context.Context, options Compaction) error {
 	options.PauseAt = cmp.Or(options.PauseAt, 75)
 	options.Keep = cmp.Or(options.Keep, options.PauseAt/3)
@@ -40,20 +41,20 @@ func (s *Session) AutoCompact(ctx context.Context, options Compaction) error {
 	if _, err := s.ContextConfigure(ctx, protocol.Configure{PauseAt: &options.PauseAt}); err != nil {
 		return err
 	}
-	subscription, err := s.client.subscriptions.hold(ctx, s.id)
+	subscription, err := s.client.subscriptions.acquire(ctx, s.id)
 	if err != nil {
 		return err
 	}
-	all := s.client.compactor
-	all.link.mu.Lock()
-	defer all.link.mu.Unlock()
-	if w := all.watches[s.id]; w != nil {
+	c := s.client.compactor
+	c.connection.mu.Lock()
+	defer c.connection.mu.Unlock()
+	if w := c.watches[s.id]; w != nil {
 		w.options = options
-		subscription.holders--
+		subscription.refCount--
 	} else {
-		all.watches[s.id] = &watch{session: s, options: options, subscription: subscription}
+		c.watches[s.id] = &watch{session: s, options: options, subscription: subscription}
 	}
-	all.look(all.watches[s.id])
+	c.scheduleCheck(c.watches[s.id])
 	return nil
 }
 
@@ -61,42 +62,44 @@ type watch struct {
 	session      *Session
 	subscription *subscription
 	options      Compaction
-	// While a goroutine works for the watch: stop ends its present look, done is closed when it has gone, and
-	// runID is the paused run that it has found.
-	stop      context.CancelFunc
-	done      chan struct{}
-	runID     string
-	lookAgain bool
+	// These are set while a goroutine checks the session: stop cancels the check, done is closed when the goroutine
+	// exits, and runID is the paused run that it found.
+	stop       context.CancelFunc
+	done       chan struct{}
+	runID      string
+	checkAgain bool
 }
 
 type compactor struct {
-	link    *link
-	watches map[string]*watch
+	connection *connection
+	watches    map[string]*watch
 }
 
-func newCompactor(l *link) *compactor { return &compactor{link: l, watches: map[string]*watch{}} }
+func newCompactor(conn *connection) *compactor {
+	return &compactor{connection: conn, watches: map[string]*watch{}}
+}
 
 func (c *compactor) forget(sessionID string) {
 	if w := c.watches[sessionID]; w != nil {
 		delete(c.watches, sessionID)
-		w.subscription.holders--
-		if w.lookAgain = false; w.stop != nil {
+		w.subscription.refCount--
+		if w.checkAgain = false; w.stop != nil {
 			w.stop()
 		}
 	}
 }
 
-// finish gives summarisers time to clean up. A paused run stays paused, for the next process that compacts.
+// finish waits for summarisers to clean up. A paused run stays paused until another process calls AutoCompact.
 func (c *compactor) finish(ctx context.Context) {
 	var working []chan struct{}
-	c.link.mu.Lock()
+	c.connection.mu.Lock()
 	for id, w := range c.watches {
 		if c.forget(id); w.done != nil {
 			working = append(working, w.done)
 		}
 	}
-	c.link.mu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, cleanUpTimeout)
+	c.connection.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
 	for _, done := range working {
 		select {
@@ -109,7 +112,7 @@ func (c *compactor) finish(ctx context.Context) {
 // connected looks for runs that paused while the socket was down.
 func (c *compactor) connected() {
 	for _, w := range c.watches {
-		c.look(w)
+		c.scheduleCheck(w)
 	}
 }
 
@@ -117,7 +120,7 @@ func (c *compactor) received(event *frame) {
 	switch w := c.watches[event.SessionID]; {
 	case w == nil:
 	case event.EventType == protocol.EventRunPaused:
-		c.look(w)
+		c.scheduleCheck(w)
 	case event.EventType == protocol.EventSessionDeleted:
 		c.forget(event.SessionID)
 	case endsRun(event.EventType) && event.RunID == w.runID:
@@ -125,47 +128,47 @@ func (c *compactor) received(event *frame) {
 	}
 }
 
-func (c *compactor) look(w *watch) {
-	if w.lookAgain = w.done != nil; w.lookAgain {
+func (c *compactor) scheduleCheck(w *watch) {
+	if w.checkAgain = w.done != nil; w.checkAgain {
 		return
 	}
-	ctx, stop := context.WithCancel(c.link.life)
+	ctx, stop := context.WithCancel(c.connection.lifetime)
 	w.stop, w.done = stop, make(chan struct{})
 	go func(options Compaction) {
-		// After a lost connection, connected looks again. A conflict means that someone else resumed the run.
-		err := c.relieve(ctx, w, options)
+		// After a lost connection, connected checks again. A conflict means that another client resumed the run.
+		err := c.compactAndResume(ctx, w, options)
 		if err != nil && ctx.Err() == nil && !hasCode(err, CodeClosed, CodeUnreachable, CodeConnectionLost, CodeConflict) {
-			c.link.log.Error("A session may be left paused.", "session_id", w.session.id, "error", err)
+			c.connection.log.Error("A session may be left paused.", "session_id", w.session.id, "error", err)
 		}
 		stop()
-		c.link.mu.Lock()
-		defer c.link.mu.Unlock()
+		c.connection.mu.Lock()
+		defer c.connection.mu.Unlock()
 		close(w.done)
-		if w.stop, w.done, w.runID = nil, nil, ""; w.lookAgain {
-			c.look(w)
+		if w.stop, w.done, w.runID = nil, nil, ""; w.checkAgain {
+			c.scheduleCheck(w)
 		}
 	}(w.options)
 }
 
-func (c *compactor) relieve(ctx context.Context, w *watch, options Compaction) error {
+func (c *compactor) compactAndResume(ctx context.Context, w *watch, options Compaction) error {
 	for attempt := 1; ; attempt++ {
 		state, err := w.session.State(ctx, protocol.MediaOption{OmitMedia: true})
 		if err != nil || state.ActiveRun == nil || state.ActiveRun.Phase != "paused" {
 			return err
 		}
-		c.link.mu.Lock()
+		c.connection.mu.Lock()
 		w.runID = state.ActiveRun.RunID
-		c.link.mu.Unlock()
+		c.connection.mu.Unlock()
 		err = compact(ctx, w.session, options)
 		if ctx.Err() != nil || hasCode(err, CodeUnreachable) {
 			return err
 		}
-		// Someone else edited the context or finished first, or a fork's answer was lost.
-		if hasCode(err, CodeConflict, CodeNotFound, CodeConnectionLost) && attempt < compactionAttempts {
+		// Another client edited the context or compacted first, or the response to a fork was lost.
+		if hasCode(err, CodeConflict, CodeNotFound, CodeConnectionLost) && attempt < maxCompactionAttempts {
 			continue
 		}
 		if err != nil {
-			c.link.log.Error("A session goes on uncompacted.", "session_id", w.session.id, "error", err)
+			c.connection.log.Error("A session continues without compaction.", "session_id", w.session.id, "error", err)
 		}
 		_, err = w.session.RunResume(ctx, protocol.RunChoice{RunID: state.ActiveRun.RunID})
 		return err
@@ -182,7 +185,7 @@ func compact(ctx context.Context, s *Session, options Compaction) (err error) {
 	if err != nil {
 		return err
 	}
-	// A provider that refused a view well inside the window has a smaller one than the kernel was told.
+	// If the provider rejected a context far below the configured window, the real window is smaller.
 	window := min(view.Stats.WindowTokens, view.Stats.EstimatedTokens*100/options.PauseAt)
 	older := olderPart(view.Messages, window*options.Keep/100, window)
 	if len(older) == 0 {
@@ -206,7 +209,7 @@ func compact(ctx context.Context, s *Session, options Compaction) (err error) {
 	if strings.TrimSpace(summary) == "" {
 		return errorf(CodeOutputInvalid, "The summary is empty, so the older messages stay in view.")
 	}
-	// The first version would also refuse the summary for a seed that the application has changed meanwhile.
+	// Compare the rules, not the version: the version also changes when the application edits a seed.
 	now, err := s.ContextPreview(ctx, protocol.PreviewQuery{OmitMedia: true})
 	if err != nil {
 		return err
@@ -217,21 +220,21 @@ func compact(ctx context.Context, s *Session, options Compaction) (err error) {
 	}
 	edit := protocol.Compact{Summary: summary, ThroughMessageID: through, ExpectedVersion: &now.ActiveContext.Version}
 	if _, err = s.ContextCompact(ctx, edit); err == nil && options.Summarize == nil {
-		deleteLeftovers(ctx, s)
+		deleteScratchSessions(ctx, s)
 	}
 	return err
 }
 
-// olderPart gives all but the newest keep tokens. A call stays with its results.
+// olderPart returns all messages but the newest keep tokens. A tool call is never separated from its results.
 func olderPart(messages []protocol.Message, keep, window int64) []protocol.Message {
 	cut, kept := len(messages), int64(0)
 	for i := len(messages) - 1; i >= 0; i-- {
 		if kept += messages[i].TokenEstimate; messages[i].Kind == "tool_result" {
 			continue
 		}
-		// The model should read what it is to answer word for word: input always, and results if they leave it room.
-		isAwaited := cut == len(messages) && (messages[i].Role == "user" || kept <= window/2)
-		if kept > keep && !isAwaited {
+		// Keep what the model must answer next: user input always, and tool results if they fit in half the window.
+		mustKeep := cut == len(messages) && (messages[i].Role == "user" || kept <= window/2)
+		if kept > keep && !mustKeep {
 			break
 		}
 		cut = i

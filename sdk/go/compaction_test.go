@@ -11,7 +11,7 @@ import (
 	"agentkernel.internal/agentkernel/protocol"
 )
 
-// fill gives the session a window, and about 1,000 tokens a page.
+// fill sets the session's context window, and adds about 1,000 tokens for each page.
 func fill(ctx context.Context, session *Session, window int64, pages int) {
 	must(session.ProviderUpdate(ctx, protocol.ProviderUpdate{ContextWindowTokens: window}))
 	for i := range pages {
@@ -36,7 +36,7 @@ func TestHistoryThatTheModelCannotTakeAtOnceIsSummarisedInPieces(t *testing.T) {
 		check(session.AutoCompact(ctx, Compaction{Keep: 10}))
 		equal(t, must(session.Send(ctx, say("act"))).Content, "done")
 		equal(t, summariesOf(ctx, session), []string{"Ada keeps bees."})
-		forks := must(session.client.SessionList(ctx, protocol.SessionQuery{Metadata: map[string]any{scratchMark: session.ID()}}))
+		forks := must(session.client.SessionList(ctx, protocol.SessionQuery{Metadata: map[string]any{scratchKey: session.ID()}}))
 		equal(t, forks.Total, 0)
 	}
 }
@@ -92,7 +92,7 @@ func TestCancellingAPausedRunStopsItsSummariser(t *testing.T) {
 	equal(t, must(run.Result(ctx)).Status, "cancelled")
 }
 
-func TestASeedThatChangesMeanwhileSparesTheSummaryButAnExclusionDoesNot(t *testing.T) {
+func TestASeedChangeKeepsTheSummaryButAnExclusionDiscardsIt(t *testing.T) {
 	ctx, session := newSession(t)
 	fill(ctx, session, 4000, 4)
 	attempts := 0

@@ -25,13 +25,13 @@ const (
 
 func (c Code) Error() string { return string(c) }
 
-// Error is a refused command, a failed run, or a kernel out of reach.
+// Error is a rejected command, a failed run, or an unreachable kernel.
 type Error struct {
 	Code Code
-	// Message names the cause and the mend.
+	// Message says what went wrong and how to fix it.
 	Message   string
 	Retryable bool
-	// RunID is set if a run had begun, and Usage is what that run used.
+	// RunID is set if a run had started, and Usage is what that run used.
 	RunID string
 	Usage *protocol.Usage
 
@@ -50,7 +50,7 @@ func errorf(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Message: wrapped.Error(), Retryable: code == CodeUnreachable, cause: errors.Unwrap(wrapped)}
 }
 
-func refusal(payload json.RawMessage) *Error {
+func errorFromPayload(payload json.RawMessage) *Error {
 	var failure protocol.Failure
 	if err := json.Unmarshal(payload, &failure); err != nil {
 		return errorf(CodeInternal, "The kernel's failure cannot be read (%w); install the SDK that came with it.", err)

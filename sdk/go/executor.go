@@ -13,11 +13,11 @@ import (
 )
 
 const (
-	// The kernel never asks for a settled call again; this is for frames that something in between repeats.
-	rememberedCalls = 10_000
-	longestError    = 8000
-	lastWords       = 2 * time.Second
-	cutShort        = "The tool's process shut down while the tool was running. It may or may not have had its effect."
+	// The kernel never resends a settled call. Remembering call ids guards against a proxy that duplicates frames.
+	maxRememberedCalls  = 10_000
+	maxErrorLength      = 8000
+	finalResultsTimeout = 2 * time.Second
+	shutdownMessage     = "The tool's process shut down while the tool was running. It may or may not have had its effect."
 )
 
 type stage int
@@ -32,40 +32,46 @@ const (
 type job struct {
 	tool Tool
 	call *ToolCall
-	// id is the call's, kept apart because the handler may write to its ToolCall.
+	// id is a copy of the call's id, because the handler may modify its ToolCall.
 	id         string
 	needsClaim bool
 	claimID    string
 	cancel     context.CancelFunc
 	done       chan struct{}
 
-	stage           stage
-	progressIsOnWay bool
-	nextProgress    *request
+	stage            stage
+	progressInFlight bool
+	nextProgress     *request
 }
 
-// canGoElsewhere reports whether the kernel hands the call over again if it is left alone.
-func (j *job) canGoElsewhere() bool { return j.needsClaim || j.tool.Idempotent }
+// isRedeliverable reports whether the kernel delivers the call again if this client ignores it.
+func (j *job) isRedeliverable() bool { return j.needsClaim || j.tool.Idempotent }
 
-// executor runs tool calls: it claims each, runs it once, and keeps the result until the kernel has it.
+// executor runs tool calls: it claims each call, runs it once, and keeps the result until the kernel has stored it.
 type executor struct {
-	link     *link
-	registry *registry
-	slots    chan struct{}
-	jobs     map[string]*job
-	// Calls that ran, in two generations, of which the older is dropped when the newer is full.
-	ran, ranBefore map[string]bool
-	closing        bool
+	connection *connection
+	registry   *registry
+	slots      chan struct{}
+	jobs       map[string]*job
+	// Ids of executed calls, in two generations. The older generation is dropped when the newer is full.
+	executed, executedBefore map[string]bool
+	closing                  bool
 }
 
-func newExecutor(l *link, r *registry, limit int) *executor {
-	return &executor{link: l, registry: r, slots: make(chan struct{}, limit), jobs: map[string]*job{}, ran: setOf()}
+func newExecutor(conn *connection, r *registry, limit int) *executor {
+	return &executor{
+		connection: conn,
+		registry:   r,
+		slots:      make(chan struct{}, limit),
+		jobs:       map[string]*job{},
+		executed:   setOf(),
+	}
 }
 
 func (e *executor) received(event *frame) {
 	switch event.EventType {
 	case protocol.EventToolCallRequest:
-		e.requested(event)
+		e.onRequest(event)
 	case protocol.EventToolCallCancelled:
 		var cancelled protocol.ToolCallCancelled
 		if decode(event.Payload, &cancelled) == nil && e.jobs[cancelled.CallID] != nil {
@@ -74,53 +80,53 @@ func (e *executor) received(event *frame) {
 	}
 }
 
-func (e *executor) requested(event *frame) {
+func (e *executor) onRequest(event *frame) {
 	var request struct {
 		ToolCall
 		ToolSessionID string `json:"tool_session_id"`
 		Ack           bool   `json:"ack"`
 	}
 	if err := decode(event.Payload, &request); err != nil {
-		e.link.log.Error("A tool call cannot be read.", "error", err)
+		e.connection.log.Error("A tool call cannot be read.", "error", err)
 		return
 	}
 	call := &request.ToolCall
-	if e.jobs[call.ID] != nil || e.ran[call.ID] || e.ranBefore[call.ID] {
+	if e.jobs[call.ID] != nil || e.executed[call.ID] || e.executedBefore[call.ID] {
 		return
 	}
 	found := e.registry.tools[request.ToolSessionID][call.ToolName]
 	if found == nil {
 		if !request.Ack {
-			// The kernel takes this connection to be running it, and would wait for ever.
+			// Without a claim, the kernel assumes that this client is running the call, and would wait forever.
 			text := fmt.Sprintf("The tool was not run, because its client no longer serves %q.", call.ToolName)
-			e.link.submit(e.resultRequest(call.ID, errorResult(text)), nil)
+			e.connection.submit(e.resultRequest(call.ID, errorResult(text)), nil)
 		}
 		return
 	}
 	j := &job{tool: found.tool, call: call, id: call.ID, needsClaim: request.Ack, claimID: rand.Text()}
-	if e.closing && j.canGoElsewhere() {
+	if e.closing && j.isRedeliverable() {
 		return
 	}
 	call.SessionID, call.RunID = event.SessionID, event.RunID
 	call.progress = func(value any) { e.progress(j, value) }
-	ctx, cancel := context.WithCancel(WithCall(e.link.life, call))
+	ctx, cancel := context.WithCancel(WithCall(e.connection.lifetime, call))
 	j.cancel, j.done = cancel, make(chan struct{})
 	e.jobs[j.id] = j
 	go func() {
 		err := e.serve(ctx, j)
 		if err != nil && ctx.Err() == nil && !hasCode(err, CodeClosed, CodeNotFound) {
-			e.link.log.Error("A tool call is left unanswered.", "tool", j.tool.Name, "call_id", j.id, "error", err)
+			e.connection.log.Error("No result was sent for a tool call.", "tool", j.tool.Name, "call_id", j.id, "error", err)
 		}
 		cancel()
-		e.link.mu.Lock()
-		defer e.link.mu.Unlock()
+		e.connection.mu.Lock()
+		defer e.connection.mu.Unlock()
 		delete(e.jobs, j.id)
 		close(j.done)
 	}()
 }
 
 func (e *executor) serve(ctx context.Context, j *job) error {
-	// The claim comes after the wait for a slot, so that a call stuck here can go to a replica that has room.
+	// Claim only after getting a slot, so that a waiting call can go to a replica with free capacity.
 	select {
 	case e.slots <- struct{}{}:
 	case <-ctx.Done():
@@ -131,23 +137,23 @@ func (e *executor) serve(ctx context.Context, j *job) error {
 	if result == nil {
 		return err
 	}
-	err = e.link.ask(e.link.life, e.resultRequest(j.id, *result), nil)
+	err = e.connection.roundTrip(e.connection.lifetime, e.resultRequest(j.id, *result), nil)
 	if refused, ok := errors.AsType[*Error](err); ok && !hasCode(err, CodeClosed, CodeNotFound) {
-		e.link.log.Error("A tool's result was refused.", "tool", j.tool.Name, "call_id", j.id, "error", err)
+		e.connection.log.Error("A tool's result was refused.", "tool", j.tool.Name, "call_id", j.id, "error", err)
 		text := "The tool ran, but its result could not be delivered. " + refused.Message
-		return e.link.ask(e.link.life, e.resultRequest(j.id, errorResult(text)), nil)
+		return e.connection.roundTrip(e.connection.lifetime, e.resultRequest(j.id, errorResult(text)), nil)
 	}
 	return err
 }
 
-// claimAndRun gives no result if there is nothing to tell the kernel.
+// claimAndRun returns a nil result if there is nothing to send to the kernel.
 func (e *executor) claimAndRun(ctx context.Context, j *job) (*protocol.CallResult, error) {
 	if !e.advance(ctx, j, claiming) {
 		return nil, nil
 	}
 	if j.needsClaim {
-		var answer protocol.CallClaimed
-		if err := e.link.ask(ctx, e.claimRequest(j, untilAnswered), &answer); err != nil || !answer.Claimed {
+		var response protocol.CallClaimed
+		if err := e.connection.roundTrip(ctx, e.claimRequest(j, retryForever), &response); err != nil || !response.Claimed {
 			return nil, err
 		}
 	}
@@ -155,7 +161,7 @@ func (e *executor) claimAndRun(ctx context.Context, j *job) (*protocol.CallResul
 		return nil, nil
 	}
 	result, err := e.run(ctx, j)
-	// What a cancelled handler achieved is still sent, and the kernel keeps it as a late result.
+	// A cancelled handler's successful result is still sent, and the kernel stores it as a late result.
 	if wanted := e.advance(ctx, j, reporting); err != nil {
 		if !wanted {
 			return nil, nil
@@ -165,20 +171,20 @@ func (e *executor) claimAndRun(ctx context.Context, j *job) (*protocol.CallResul
 	return &result, nil
 }
 
-// advance reports whether the call is still wanted.
+// advance sets the job's stage, and reports whether the kernel still waits for the result.
 func (e *executor) advance(ctx context.Context, j *job, to stage) bool {
-	e.link.mu.Lock()
-	defer e.link.mu.Unlock()
+	e.connection.mu.Lock()
+	defer e.connection.mu.Unlock()
 	if j.stage = to; to == running {
-		if len(e.ran) >= rememberedCalls {
-			e.ran, e.ranBefore = setOf(), e.ran
+		if len(e.executed) >= maxRememberedCalls {
+			e.executed, e.executedBefore = setOf(), e.executed
 		}
-		e.ran[j.id] = true
+		e.executed[j.id] = true
 	}
 	return ctx.Err() == nil
 }
 
-// run uses another goroutine, so that not even runtime.Goexit in a handler loses the call.
+// run calls the handler in another goroutine, so that even runtime.Goexit in a handler produces a result.
 func (e *executor) run(ctx context.Context, j *job) (result protocol.CallResult, err error) {
 	err = errors.New("the tool's goroutine exited without a result")
 	finished := make(chan struct{})
@@ -186,12 +192,12 @@ func (e *executor) run(ctx context.Context, j *job) (result protocol.CallResult,
 		defer close(finished)
 		defer func() {
 			if reason := recover(); reason != nil {
-				e.link.log.Error("A tool panicked.", "tool", j.tool.Name, "panic", reason, "stack", string(debug.Stack()))
+				e.connection.log.Error("A tool panicked.", "tool", j.tool.Name, "panic", reason, "stack", string(debug.Stack()))
 				err = fmt.Errorf("the tool panicked: %v", reason)
 			}
 		}()
 		if value, failure := j.tool.Handler(ctx, j.call); failure != nil {
-			// Its text is taken here, since Error panics on a nil pointer in an interface.
+			// Call Error here, where a panic is recovered: it panics on a nil pointer inside an interface.
 			err = errors.New(failure.Error())
 		} else {
 			result, err = resultOf(value)
@@ -202,56 +208,56 @@ func (e *executor) run(ctx context.Context, j *job) (result protocol.CallResult,
 }
 
 func errorResult(text string) protocol.CallResult {
-	return protocol.CallResult{Result: head(text, longestError), IsError: true}
+	return protocol.CallResult{Result: truncate(text, maxErrorLength), IsError: true}
 }
 
-func (e *executor) claimRequest(j *job, persistence persistence) *request {
-	return e.link.newRequest("tool.call.ack", "", protocol.CallClaim{CallID: j.id, ClaimID: j.claimID}, persistence)
+func (e *executor) claimRequest(j *job, policy retryPolicy) *request {
+	return e.connection.newRequest("tool.call.ack", "", protocol.CallClaim{CallID: j.id, ClaimID: j.claimID}, policy)
 }
 
 func (e *executor) resultRequest(callID string, result protocol.CallResult) *request {
 	result.CallID = callID
-	return e.link.newRequest("tool.execute.result", "", result, untilAnswered)
+	return e.connection.newRequest("tool.execute.result", "", result, retryForever)
 }
 
 // progress takes the lock.
 func (e *executor) progress(j *job, value any) {
-	r := e.link.newRequest("tool.call.progress", "", protocol.CallProgress{CallID: j.id, Progress: value}, repeat)
-	e.link.mu.Lock()
-	defer e.link.mu.Unlock()
+	r := e.connection.newRequest("tool.call.progress", "", protocol.CallProgress{CallID: j.id, Progress: value}, retryUntilTimeout)
+	e.connection.mu.Lock()
+	defer e.connection.mu.Unlock()
 	j.nextProgress = r
 	e.sendProgress(j)
 }
 
 func (e *executor) sendProgress(j *job) {
 	r := j.nextProgress
-	if r == nil || j.progressIsOnWay || j.stage != running {
+	if r == nil || j.progressInFlight || j.stage != running {
 		return
 	}
-	j.nextProgress, j.progressIsOnWay = nil, true
-	e.link.submit(r, func(_ json.RawMessage, err error) {
+	j.nextProgress, j.progressInFlight = nil, true
+	e.connection.submit(r, func(_ json.RawMessage, err error) {
 		if hasCode(err, CodeInvalidRequest, CodeLimitExceeded) {
-			e.link.log.Warn("A tool's progress was dropped.", "tool", j.tool.Name, "error", err)
+			e.connection.log.Warn("A tool's progress was dropped.", "tool", j.tool.Name, "error", err)
 		}
-		j.progressIsOnWay = false
+		j.progressInFlight = false
 		e.sendProgress(j)
 	})
 }
 
-// connected says which calls are still in hand, and learns which were given up meanwhile.
+// connected tells the kernel which calls are still in flight, and cancels those that it settled during the outage.
 func (e *executor) connected() {
 	for _, j := range e.jobs {
-		// A queued call that needs a claim finds out when it claims.
+		// A queued call that needs a claim is checked when it is claimed.
 		if j.stage == reporting || (j.stage != running && j.needsClaim) {
 			continue
 		}
-		r := e.claimRequest(j, thisSocket)
+		r := e.claimRequest(j, retryOnThisSocket)
 		if !j.needsClaim {
-			r = e.link.newRequest("tool.call.progress", "", protocol.CallProgress{CallID: j.id}, thisSocket)
+			r = e.connection.newRequest("tool.call.progress", "", protocol.CallProgress{CallID: j.id}, retryOnThisSocket)
 		}
-		e.link.submit(r, func(payload json.RawMessage, err error) {
-			var answer struct{ Claimed, Accepted bool }
-			settled := err == nil && json.Unmarshal(payload, &answer) == nil && !answer.Claimed && !answer.Accepted
+		e.connection.submit(r, func(payload json.RawMessage, err error) {
+			var response struct{ Claimed, Accepted bool }
+			settled := err == nil && json.Unmarshal(payload, &response) == nil && !response.Claimed && !response.Accepted
 			if settled || hasCode(err, CodeNotFound) {
 				j.cancel()
 			}
@@ -259,31 +265,31 @@ func (e *executor) connected() {
 	}
 }
 
-func (e *executor) takeNoMore() {
+func (e *executor) stopAccepting() {
 	e.closing = true
 	for _, j := range e.jobs {
-		if j.stage == queued && j.canGoElsewhere() {
+		if j.stage == queued && j.isRedeliverable() {
 			j.cancel()
 		}
 	}
 }
 
-// finish waits for the calls in hand, and cuts them short if the context ends first.
+// finish waits for the calls in flight, and abandons them if the context ends first.
 func (e *executor) finish(ctx context.Context) error {
 	for {
 		var done chan struct{}
-		e.link.mu.Lock()
+		e.connection.mu.Lock()
 		for _, j := range e.jobs {
 			done = j.done
 			break
 		}
-		e.link.mu.Unlock()
+		e.connection.mu.Unlock()
 		if done == nil {
 			return nil
 		}
 		select {
 		case <-done:
-		case <-e.link.life.Done():
+		case <-e.connection.lifetime.Done():
 			return nil
 		case <-ctx.Done():
 			e.abandon()
@@ -292,21 +298,22 @@ func (e *executor) finish(ctx context.Context) error {
 	}
 }
 
-// abandon takes the lock.
+// abandon cancels the calls in flight, and tells the model that their effect is unknown. It takes the lock.
 func (e *executor) abandon() {
-	e.link.mu.Lock()
-	answered, told := make(chan struct{}, len(e.jobs)), 0
+	e.connection.mu.Lock()
+	responded, sent := make(chan struct{}, len(e.jobs)), 0
 	for _, j := range e.jobs {
-		e.link.log.Warn("Closing with a tool call unfinished.", "tool", j.tool.Name, "call_id", j.id)
-		if j.cancel(); j.stage == running && !j.tool.Idempotent && e.link.socket != nil {
-			told++
-			e.link.submit(e.resultRequest(j.id, errorResult(cutShort)), func(json.RawMessage, error) { answered <- struct{}{} })
+		e.connection.log.Warn("Closing with a tool call unfinished.", "tool", j.tool.Name, "call_id", j.id)
+		if j.cancel(); j.stage == running && !j.tool.Idempotent && e.connection.socket != nil {
+			sent++
+			r := e.resultRequest(j.id, errorResult(shutdownMessage))
+			e.connection.submit(r, func(json.RawMessage, error) { responded <- struct{}{} })
 		}
 	}
-	e.link.mu.Unlock()
-	for timeout := time.After(lastWords); told > 0; told-- {
+	e.connection.mu.Unlock()
+	for timeout := time.After(finalResultsTimeout); sent > 0; sent-- {
 		select {
-		case <-answered:
+		case <-responded:
 		case <-timeout:
 			return
 		}

@@ -162,7 +162,7 @@ func until(ctx context.Context, run *Run, eventType string) Event {
 
 func last[T any](items []T) T { return items[len(items)-1] }
 
-// relay stands between a client and the kernel, and can fail as a network does.
+// relay is a proxy between a client and the kernel that can simulate network failures.
 type relay struct {
 	address    string
 	mu         sync.Mutex
@@ -211,7 +211,7 @@ func (r *relay) copy(to, from net.Conn, toClient bool) {
 	}
 }
 
-// cut ends all connections, and says whether new ones are refused.
+// cut closes all connections, and sets whether new connections are refused.
 func (r *relay) cut(down bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -6,7 +6,7 @@ import (
 	"fmt"
 )
 
-// encode leaves <, > and & as they are, since a model reads some of this text.
+// encode does not escape <, > and &, because a model reads some of this text.
 func encode(value any) ([]byte, error) {
 	var buffer bytes.Buffer
 	encoder := json.NewEncoder(&buffer)
@@ -15,7 +15,7 @@ func encode(value any) ([]byte, error) {
 	return bytes.TrimSuffix(buffer.Bytes(), []byte("\n")), err
 }
 
-// decode keeps untyped numbers as json.Number. As a float64, one user's 64-bit id can become another's.
+// decode keeps untyped numbers as json.Number, because float64 would round 64-bit ids.
 func decode(data []byte, into any) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()

@@ -11,21 +11,23 @@ import (
 
 type entry struct {
 	tool Tool
-	// registration is encoded once, so that the caller may go on to change what it was made of.
+	// registration is encoded once, so that the caller may modify the tool's schema and slices afterwards.
 	registration json.RawMessage
-	// A withdrawn tool is not registered again, but serves the calls that are already on their way.
+	// A withdrawn tool is not registered again, but still serves calls that the kernel has already sent.
 	withdrawn bool
 }
 
-// registry has the tools that this client serves. Each new socket is told of them again.
+// registry has the tools that this client serves. They are registered again after each reconnect.
 type registry struct {
-	link *link
-	// tools is by session id, which is empty for shared tools, and then by name.
+	connection *connection
+	// tools is keyed by session id (empty for shared tools), then by tool name.
 	tools   map[string]map[string]*entry
 	closing bool
 }
 
-func newRegistry(l *link) *registry { return &registry{link: l, tools: map[string]map[string]*entry{}} }
+func newRegistry(conn *connection) *registry {
+	return &registry{connection: conn, tools: map[string]map[string]*entry{}}
+}
 
 func (r *registry) names(sessionID string) []string {
 	return slices.Collect(maps.Keys(r.tools[sessionID]))
@@ -54,88 +56,88 @@ func (r *registry) add(ctx context.Context, sessionID string, tool Tool) error {
 	if err != nil {
 		return notJSON("tool.register", err)
 	}
-	added, answered := &entry{tool: tool, registration: registration}, make(chan error, 1)
-	request := r.link.newRequest("tool.register", sessionID, added.registration, repeat)
+	added, responded := &entry{tool: tool, registration: registration}, make(chan error, 1)
+	request := r.connection.newRequest("tool.register", sessionID, added.registration, retryUntilTimeout)
 	request.obsolete = func() bool { return added.withdrawn }
-	r.link.mu.Lock()
+	r.connection.mu.Lock()
 	if r.closing {
-		r.link.mu.Unlock()
+		r.connection.mu.Unlock()
 		return errorf(CodeClosed, "This client is closed; connect again.")
 	}
 	before := r.tools[sessionID][tool.Name]
 	r.set(sessionID, tool.Name, added)
-	r.link.submit(request, func(_ json.RawMessage, err error) {
+	r.connection.submit(request, func(_ json.RawMessage, err error) {
 		if err != nil && r.tools[sessionID][tool.Name] == added {
 			r.set(sessionID, tool.Name, before)
 		}
-		answered <- err
+		responded <- err
 	})
-	r.link.mu.Unlock()
-	return waitFor(ctx, answered)
+	r.connection.mu.Unlock()
+	return waitFor(ctx, responded)
 }
 
 func (r *registry) remove(ctx context.Context, sessionID, name string) error {
-	answered := make(chan error, 1)
-	r.link.mu.Lock()
+	responded := make(chan error, 1)
+	r.connection.mu.Lock()
 	removed := r.tools[sessionID][name]
 	if removed != nil {
 		removed.withdrawn = true
 	}
-	r.unregister(sessionID, name, repeat, func(_ json.RawMessage, err error) {
+	r.unregister(sessionID, name, retryUntilTimeout, func(_ json.RawMessage, err error) {
 		if r.tools[sessionID][name] == removed {
 			r.set(sessionID, name, nil)
 		}
-		answered <- err
+		responded <- err
 	})
-	r.link.mu.Unlock()
-	return waitFor(ctx, answered)
+	r.connection.mu.Unlock()
+	return waitFor(ctx, responded)
 }
 
-// waitFor leaves the command standing if the context ends, so that the kernel and the registry come to agree.
-func waitFor(ctx context.Context, answered chan error) error {
+// waitFor leaves the command pending if the context ends, so that the kernel and the registry still end up agreeing.
+func waitFor(ctx context.Context, responded chan error) error {
 	select {
-	case err := <-answered:
+	case err := <-responded:
 		return err
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (r *registry) unregister(sessionID, name string, persistence persistence, done func(json.RawMessage, error)) {
-	r.link.submit(r.link.newRequest("tool.unregister", sessionID, protocol.ToolChoice{ToolName: name}, persistence), done)
+func (r *registry) unregister(sessionID, name string, policy retryPolicy, done func(json.RawMessage, error)) {
+	r.connection.submit(r.connection.newRequest("tool.unregister", sessionID, protocol.ToolChoice{ToolName: name}, policy), done)
 }
 
-// withdrawAll gives a channel that is closed once the kernel knows. A session's tools stay registered, so that
-// their calls wait for the next process.
+// withdrawAll unregisters the shared tools, and returns a channel that is closed once the kernel has responded. Session
+// tools stay registered, so that their calls wait for the next process.
 func (r *registry) withdrawAll() <-chan struct{} {
 	r.closing = true
 	withdrawn, waiting := make(chan struct{}), 1
-	answered := func(json.RawMessage, error) {
+	responded := func(json.RawMessage, error) {
 		if waiting--; waiting == 0 {
 			close(withdrawn)
 		}
 	}
 	for sessionID, tools := range r.tools {
 		for name, e := range tools {
-			if sessionID == "" && !e.withdrawn && r.link.socket != nil {
+			if sessionID == "" && !e.withdrawn && r.connection.socket != nil {
 				waiting++
-				r.unregister("", name, thisSocket, answered)
+				r.unregister("", name, retryOnThisSocket, responded)
 			}
 			e.withdrawn = true
 		}
 	}
-	answered(nil, nil)
+	responded(nil, nil)
 	return withdrawn
 }
 
 func (r *registry) connected() {
 	for sessionID, tools := range r.tools {
 		for name, e := range tools {
-			request := r.link.newRequest("tool.register", sessionID, e.registration, thisSocket)
+			request := r.connection.newRequest("tool.register", sessionID, e.registration, retryOnThisSocket)
 			request.obsolete = func() bool { return e.withdrawn || r.tools[sessionID][name] != e }
-			r.link.submit(request, func(_ json.RawMessage, err error) {
+			r.connection.submit(request, func(_ json.RawMessage, err error) {
 				if err != nil && !hasCode(err, CodeConnectionLost, CodeClosed) {
-					r.link.log.Error("A tool could not be registered again.", "tool", name, "error", err)
+					r.connection.log.Error("A tool could not be registered again.", "tool", name, "error", err)
 				}
 			})
 		}

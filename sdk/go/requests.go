@@ -7,35 +7,35 @@ import (
 	"time"
 )
 
-// persistence says when a command is sent again.
-type persistence int
+// retryPolicy says when a command is sent again.
+type retryPolicy int
 
 const (
-	// thisSocket is for what sets a socket up, which the next socket does anew.
-	thisSocket persistence = iota
-	// unlessLost repeats a command only if it surely had no effect.
-	unlessLost
-	// repeat also repeats one whose answer was lost.
-	repeat
-	// untilAnswered does so however long the kernel is away.
-	untilAnswered
+	// retryOnThisSocket is for commands that set up a socket. They are not resent on the next socket.
+	retryOnThisSocket retryPolicy = iota
+	// retryIfNoEffect resends a command only if it certainly had no effect, and for up to Options.RetryFor.
+	retryIfNoEffect
+	// retryUntilTimeout also resends a command whose response was lost.
+	retryUntilTimeout
+	// retryForever is like retryUntilTimeout, with no time limit.
+	retryForever
 )
 
 type request struct {
 	id          int64
 	command     string
 	frame       []byte
-	persistence persistence
-	// unsendable is why the command could not be encoded.
-	unsendable error
+	retryPolicy retryPolicy
+	// encodeErr is set if the command could not be encoded.
+	encodeErr error
 	// done is called at most once, with the lock held.
 	done func(payload json.RawMessage, err error)
-	// obsolete, if set, is asked before each write, with the lock held.
+	// obsolete, if set, is called before each write, with the lock held. If it returns true, the command is dropped.
 	obsolete func() bool
 
 	written      bool
-	refusals     int
-	firstRefused time.Time
+	retries      int
+	firstFailure time.Time
 }
 
 func backoff(failures int) time.Duration {
@@ -44,8 +44,8 @@ func backoff(failures int) time.Duration {
 }
 
 // newRequest does not need the lock.
-func (l *link) newRequest(command, sessionID string, payload any, persistence persistence) *request {
-	r := &request{id: l.lastID.Add(1), command: command, persistence: persistence}
+func (c *connection) newRequest(command, sessionID string, payload any, policy retryPolicy) *request {
+	r := &request{id: c.lastID.Add(1), command: command, retryPolicy: policy}
 	frame, err := encode(struct {
 		Command   string `json:"command"`
 		RequestID int64  `json:"request_id"`
@@ -53,7 +53,7 @@ func (l *link) newRequest(command, sessionID string, payload any, persistence pe
 		Payload   any    `json:"payload,omitempty"`
 	}{command, r.id, sessionID, payload})
 	if r.frame = frame; err != nil {
-		r.unsendable = notJSON(command, err)
+		r.encodeErr = notJSON(command, err)
 	}
 	return r
 }
@@ -62,92 +62,92 @@ func notJSON(command string, err error) error {
 	return errorf(CodeInvalidRequest, "The payload of %s is not a JSON object (%w); convert it.", command, err)
 }
 
-// ask sends a command and decodes its answer into result, which may be nil. It takes the lock.
-func (l *link) ask(ctx context.Context, r *request, result any) error {
+// roundTrip sends a command and decodes its response into result, which may be nil. It takes the lock.
+func (c *connection) roundTrip(ctx context.Context, r *request, result any) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	var payload json.RawMessage
-	answered := make(chan error, 1)
-	l.mu.Lock()
-	l.submit(r, func(answer json.RawMessage, err error) {
-		payload = answer
-		answered <- err
+	responded := make(chan error, 1)
+	c.mu.Lock()
+	c.submit(r, func(response json.RawMessage, err error) {
+		payload = response
+		responded <- err
 	})
-	l.mu.Unlock()
+	c.mu.Unlock()
 	select {
 	case <-ctx.Done():
-		l.mu.Lock()
-		delete(l.unanswered, r.id)
-		l.mu.Unlock()
+		c.mu.Lock()
+		delete(c.pending, r.id)
+		c.mu.Unlock()
 		return ctx.Err()
-	case err := <-answered:
+	case err := <-responded:
 		if err != nil || result == nil {
 			return err
 		}
 	}
 	if err := decode(payload, result); err != nil {
-		return errorf(CodeInternal, "The answer to %s does not fit %T (%w).", r.command, result, err)
+		return errorf(CodeInternal, "The response to %s does not fit %T (%w).", r.command, result, err)
 	}
 	return nil
 }
 
-// submit queues a command. Commands go out in the order of these calls.
-func (l *link) submit(r *request, done func(json.RawMessage, error)) {
+// submit queues a command. Commands are sent in call order.
+func (c *connection) submit(r *request, done func(json.RawMessage, error)) {
 	r.done = done
-	l.unanswered[r.id] = r
+	c.pending[r.id] = r
 	switch {
-	case l.failure != nil:
-		l.settle(r, nil, l.failure)
-	case r.unsendable != nil:
-		l.settle(r, nil, r.unsendable)
+	case c.failure != nil:
+		c.settle(r, nil, c.failure)
+	case r.encodeErr != nil:
+		c.settle(r, nil, r.encodeErr)
 	default:
-		l.queue(r)
+		c.queue(r)
 	}
 }
 
-func (l *link) queue(r *request) {
-	if l.socket != nil {
-		l.socket.unwritten = append(l.socket.unwritten, r)
-		signal(l.socket.work)
+func (c *connection) queue(r *request) {
+	if c.socket != nil {
+		c.socket.outgoing = append(c.socket.outgoing, r)
+		signal(c.socket.wakeup)
 	}
 }
 
-func (l *link) settle(r *request, payload json.RawMessage, err error) {
-	if l.unanswered[r.id] == r {
-		delete(l.unanswered, r.id)
+func (c *connection) settle(r *request, payload json.RawMessage, err error) {
+	if c.pending[r.id] == r {
+		delete(c.pending, r.id)
 		if r.done != nil {
 			r.done(payload, err)
 		}
 	}
 }
 
-func (l *link) refused(r *request, err *Error) {
-	if r.firstRefused.IsZero() {
-		r.firstRefused = time.Now()
+func (c *connection) onFailure(r *request, err *Error) {
+	if r.firstFailure.IsZero() {
+		r.firstFailure = time.Now()
 	}
-	patient := r.persistence == untilAnswered || r.persistence == thisSocket || time.Since(r.firstRefused) < l.retryFor
-	if !hasCode(err, CodeOverloaded, CodeStorageError) || err.RunID != "" || !patient {
-		l.settle(r, nil, err)
+	inTime := r.retryPolicy == retryForever || r.retryPolicy == retryOnThisSocket || time.Since(r.firstFailure) < c.retryFor
+	if !hasCode(err, CodeOverloaded, CodeStorageError) || err.RunID != "" || !inTime {
+		c.settle(r, nil, err)
 		return
 	}
-	socket := l.socket
-	time.AfterFunc(backoff(r.refusals), func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		// A newer socket has queued it already.
-		if l.socket == socket {
-			l.queue(r)
+	socket := c.socket
+	time.AfterFunc(backoff(r.retries), func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		// If the socket was replaced, the new socket has already queued the request.
+		if c.socket == socket {
+			c.queue(r)
 		}
 	})
-	r.refusals++
+	r.retries++
 }
 
 func tooLarge(r *request, limit string) error {
 	return errorf(CodeLimitExceeded, "This %s is %d bytes, more than %s; send less.", r.command, len(r.frame), limit)
 }
 
-// signal wakes the reader of a channel with room for one, and never blocks.
+// signal wakes the receiver of a channel with capacity one, and never blocks.
 func signal(wake chan struct{}) {
 	select {
 	case wake <- struct{}{}:

@@ -10,37 +10,37 @@ import (
 	"agentkernel.internal/agentkernel/protocol"
 )
 
-// Run is a handle on a run, and needs no closing. The run belongs to the kernel: ending a context or leaving a loop
-// does not stop it. [Run.Cancel] does.
+// Run is a handle for a run, and does not need to be closed. Ending a context or leaving a loop does not stop the run
+// in the kernel. Call [Run.Cancel] for that.
 type Run struct {
 	session *Session
 	id      string
-	// The run's events come after startSeq, unless it mayBeOlder than this handle.
+	// The run's events come after startSeq, unless mayBeOlder says that the run may have started before this handle.
 	startSeq   int64
 	mayBeOlder bool
 	hasOutput  bool
-	// parked collects events for the first reader, who thus need not go to the log. It is closed if none comes soon.
-	parked atomic.Pointer[feed]
-	// ended is how the run ended, once that has been seen, for when its session has been deleted since.
+	// initialReader buffers events for the first call of Events, which then need not fetch the log. It is closed if unused.
+	initialReader atomic.Pointer[eventReader]
+	// ended is the run's result once it is known. Result returns it if the session has since been deleted.
 	ended atomic.Pointer[protocol.RunDetails]
 }
 
 func (s *Session) start(ctx context.Context, command string, payload any, mayJoin bool, outputSchema any) (*Run, error) {
-	// Before the send: if the socket drops before the first event, this has the cursor to go on from.
-	f, err := s.openFeed(ctx)
+	// Subscribe before sending, to have a cursor to resume from if the socket drops before the first event.
+	reader, err := s.openReader(ctx)
 	if err != nil {
 		return nil, err
 	}
 	report, err := typed[protocol.RunReport](ctx, s, command, payload)
 	if err != nil {
-		f.close()
+		reader.close()
 		return nil, err
 	}
-	run := &Run{session: s, id: report.RunID, startSeq: f.cursor, mayBeOlder: mayJoin, hasOutput: outputSchema != nil}
-	run.parked.Store(f)
-	time.AfterFunc(linger, func() {
-		if f := run.parked.Swap(nil); f != nil {
-			f.close()
+	run := &Run{session: s, id: report.RunID, startSeq: reader.cursor, mayBeOlder: mayJoin, hasOutput: outputSchema != nil}
+	run.initialReader.Store(reader)
+	time.AfterFunc(idleTimeout, func() {
+		if reader := run.initialReader.Swap(nil); reader != nil {
+			reader.close()
 		}
 	})
 	return run, nil
@@ -49,7 +49,8 @@ func (s *Session) start(ctx context.Context, command string, payload any, mayJoi
 // ID is the run's id, which [Session.Follow] takes.
 func (r *Run) ID() string { return r.id }
 
-// Result waits for the end, whether or not the events are read. A failed run is an error; a cancelled one is not.
+// Result waits for the run to end, whether or not its events are read. A failed run is an error; a cancelled run is
+// not.
 func (r *Run) Result(ctx context.Context) (*protocol.RunDetails, error) {
 	details, err := r.get(ctx, true)
 	if ended := r.ended.Load(); ended != nil && hasCode(err, CodeNotFound) {
@@ -75,8 +76,8 @@ func (r *Run) Cancel(ctx context.Context) error {
 	return err
 }
 
-// Events gives the run's events, from its first each time that it is ranged over, and ends after its last.
-// An error comes last: the run's failure, the context's, or that of an outage longer than Options.RetryFor.
+// Events yields all of the run's events, starting from the first each time that it is ranged over. An error is always
+// the last item: the run's failure, the context's error, or an outage longer than Options.RetryFor.
 func (r *Run) Events(ctx context.Context) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		if err := r.stream(ctx, func(event Event) bool { return yield(event, nil) }); err != nil {
@@ -86,31 +87,31 @@ func (r *Run) Events(ctx context.Context) iter.Seq2[Event, error] {
 }
 
 func (r *Run) stream(ctx context.Context, yield func(Event) bool) (err error) {
-	f := r.parked.Swap(nil)
-	if f == nil {
-		if f, err = r.session.openFeed(ctx); err != nil {
+	reader := r.initialReader.Swap(nil)
+	if reader == nil {
+		if reader, err = r.session.openReader(ctx); err != nil {
 			return err
 		}
 		if !r.mayBeOlder {
-			f.rewind(r.startSeq)
+			reader.seek(r.startSeq)
 		}
 	}
-	defer f.close()
+	defer reader.close()
 	if r.mayBeOlder {
-		if err := r.findStart(ctx, f); err != nil {
+		if err := r.findStart(ctx, reader); err != nil {
 			return err
 		}
 	}
-	var t transcript
-	o := outcome{hasOutput: r.hasOutput}
+	var decoder eventDecoder
+	o := runOutcome{hasOutput: r.hasOutput}
 	read := func(event *frame) Event {
-		if details := o.note(event); details != nil {
+		if details := o.record(event); details != nil {
 			r.ended.CompareAndSwap(nil, details)
 		}
-		return t.read(event)
+		return decoder.read(event)
 	}
 	for {
-		next, err := f.next(ctx)
+		next, err := reader.next(ctx)
 		switch {
 		case err != nil:
 			return err
@@ -120,41 +121,41 @@ func (r *Run) stream(ctx context.Context, yield func(Event) bool) (err error) {
 			if err != nil {
 				return err
 			}
-			if details.Status != "queued" && details.Status != "running" && f.isDrained() {
+			if details.Status != "queued" && details.Status != "running" && reader.isDrained() {
 				return failureOf(details)
 			}
 		case next.RunID != r.id:
 		case !yield(read(next)):
 			return nil
 		case next.EventType == protocol.EventRunFailed:
-			return refusal(next.Payload)
+			return errorFromPayload(next.Payload)
 		case endsRun(next.EventType):
 			return nil
 		}
 	}
 }
 
-// findStart walks the log backwards, since the run is likely among a long session's last.
-func (r *Run) findStart(ctx context.Context, f *feed) error {
-	// This answer comes behind the opening event of a run that has only just been made.
+// findStart reads the event log backwards, because the run is usually among the session's latest.
+func (r *Run) findStart(ctx context.Context, reader *eventReader) error {
+	// If the run has just started, its first event arrives before this response.
 	if _, err := r.get(ctx, false); err != nil {
 		return err
 	}
-	opens := func(event *frame) bool { return event.RunID == r.id && opensRun(event.EventType) }
-	if f.hasQueued(opens) {
+	isStart := func(event *frame) bool { return event.RunID == r.id && startsRun(event.EventType) }
+	if reader.hasQueued(isStart) {
 		return nil
 	}
-	cursor := f.cursor - pageSize
+	cursor := reader.cursor - pageSize
 	for ; cursor > 0; cursor -= pageSize {
-		events, _, err := f.pull(ctx, cursor)
+		events, _, err := reader.pull(ctx, cursor)
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(events, opens) {
+		if slices.ContainsFunc(events, isStart) {
 			break
 		}
 	}
-	f.rewind(max(cursor, 0))
+	reader.seek(max(cursor, 0))
 	return nil
 }
 

@@ -153,19 +153,19 @@ func TestASessionsEventsComeFromACursorAndThenLive(t *testing.T) {
 
 func TestASlowReaderHoldsUpNobodyAndCostsBoundedMemory(t *testing.T) {
 	ctx, session := newSession(t)
-	message := "say " + strings.Repeat("a ", 3*mostQueued) + "end"
+	message := "say " + strings.Repeat("a ", 3*maxQueuedEvents) + "end"
 	run := must(session.Stream(ctx, say(message)))
 	var text string
 	for event, err := range run.Events(ctx) {
 		if check(err); event.Type == protocol.EventRunStarted {
 			must(run.Result(ctx))
 			queued := 0
-			session.client.link.mu.Lock()
-			for f := range session.client.subscriptions.sessions[session.id].feeds {
+			session.client.connection.mu.Lock()
+			for f := range session.client.subscriptions.sessions[session.id].readers {
 				queued += len(f.live)
 			}
-			session.client.link.mu.Unlock()
-			equal(t, queued <= mostQueued, true)
+			session.client.connection.mu.Unlock()
+			equal(t, queued <= maxQueuedEvents, true)
 		}
 		text += event.Text
 	}
@@ -200,9 +200,9 @@ func TestManyGoroutinesLoseNothingWhileTheConnectionKeepsDroppingAndNothingIsKep
 	all.Wait()
 	equal(t, calls.Load(), sessions*turns)
 	eventually(t, func() bool {
-		client.link.mu.Lock()
-		defer client.link.mu.Unlock()
-		client.subscriptions.sweep()
-		return len(client.subscriptions.sessions)+len(client.registry.tools)+len(client.executor.jobs)+len(client.link.unanswered) == 0
+		client.connection.mu.Lock()
+		defer client.connection.mu.Unlock()
+		client.subscriptions.unsubscribeIdle()
+		return len(client.subscriptions.sessions)+len(client.registry.tools)+len(client.executor.jobs)+len(client.connection.pending) == 0
 	})
 }

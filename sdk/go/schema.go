@@ -11,14 +11,14 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 )
 
-// These are not written as their kind suggests.
+// The JSON encoding of these types does not follow from their reflect.Kind.
 var specialSchemas = map[reflect.Type]*jsonschema.Schema{
 	reflect.TypeFor[json.RawMessage](): {},
 	reflect.TypeFor[json.Number]():     {Type: "number"},
 	reflect.TypeFor[[]byte]():          {Type: "string", ContentEncoding: "base64"},
 }
 
-// What the string of a field with the option `,string` holds, by the JSON type that it would have without.
+// The pattern for a field with the option `,string`, keyed by the JSON type that the field has without that option.
 var quotedPatterns = map[string]string{
 	"integer": `^-?[0-9]+$`,
 	"number":  `^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?$`,
@@ -26,9 +26,9 @@ var quotedPatterns = map[string]string{
 	"string":  `^".*"$`,
 }
 
-// SchemaFor gives the JSON Schema that [NewTool] and [SendFor] make of T, for you to add enums or bounds to.
-// A field is required unless it is omitempty or omitzero, and its jsonschema tag is its description.
-// It is a string if it has the option `,string`, or if its type is read with UnmarshalText, as a UUID is.
+// SchemaFor returns the JSON Schema that [NewTool] and [SendFor] generate for T, so that you can add enums or bounds. A
+// field is required unless it is omitempty or omitzero, and its jsonschema tag is its description. A field is a string
+// if it has the option `,string`, or if its type implements UnmarshalText, as a UUID does.
 func SchemaFor[T any]() (*jsonschema.Schema, error) {
 	kind := pointee(reflect.TypeFor[T]())
 	schema, err := jsonschema.ForType(kind, &jsonschema.ForOptions{TypeSchemas: specialSchemas})
@@ -39,7 +39,7 @@ func SchemaFor[T any]() (*jsonschema.Schema, error) {
 	return schema, nil
 }
 
-// markStrings mends the places where encoding/json wants a string, and jsonschema goes by the Go kind.
+// markStrings fixes the places where encoding/json expects a string but jsonschema used the Go kind.
 func markStrings(schema *jsonschema.Schema, kind reflect.Type) {
 	value := pointee(kind)
 	switch {
@@ -54,7 +54,7 @@ func markStrings(schema *jsonschema.Schema, kind reflect.Type) {
 		for name, field := range fieldsByName(value) {
 			if property := schema.Properties[name]; property != nil {
 				if markStrings(property, field.Type); isQuoted(field) {
-					// Of a pointer's two types, null is the first.
+					// A pointer's schema has two types, and null is the first.
 					types := append([]string{property.Type}, property.Types...)
 					makeString(property, quotedPatterns[types[len(types)-1]], field.Type.Kind() == reflect.Pointer)
 				}
@@ -70,7 +70,7 @@ func makeString(schema *jsonschema.Schema, pattern string, nullable bool) {
 	}
 }
 
-// fieldsByName chooses as jsonschema does: embedded fields are inlined, and of two with one name the later wins.
+// fieldsByName follows jsonschema's rules: embedded fields are inlined, and the later of two with one name wins.
 func fieldsByName(kind reflect.Type) map[string]reflect.StructField {
 	fields := map[string]reflect.StructField{}
 	for _, field := range reflect.VisibleFields(kind) {

@@ -12,27 +12,26 @@ import (
 	"agentkernel.internal/agentkernel/protocol"
 )
 
-// Now makes [Session.Events] give only what happens from the start of the loop on.
+// Now makes [Session.Events] yield only events that happen after the loop starts.
 const Now int64 = -1
 
-// Session is a handle on one conversation, and cheap: make one whenever you need it.
-// The kernel creates the session at its first change.
+// Session is a lightweight handle for one conversation. The kernel creates the session on the first write.
 type Session struct {
 	client *Client
 	id     string
 }
 
-// Session gives the handle for an id of 1 to 256 characters. With a bad id, each of its methods fails.
+// Session returns a handle for an id of 1 to 256 characters. With an invalid id, every method of the handle fails.
 func (c *Client) Session(id string) *Session { return &Session{client: c, id: id} }
 
-// NewSession gives the handle for a random id.
+// NewSession returns a handle with a random id.
 func (c *Client) NewSession() *Session { return c.Session("session-" + strings.ToLower(rand.Text())) }
 
 // ID is the session's id.
 func (s *Session) ID() string { return s.id }
 
-// check is needed although the kernel checks too: an empty id would mean the whole tenant, JSON would turn distinct
-// invalid ids into one, and a bad one would fail the batch that other sessions subscribe in.
+// check validates the id before the kernel does. An empty id would address the whole tenant, JSON encoding would merge
+// different invalid UTF-8 ids, and one invalid id would fail a whole batch of subscriptions.
 func (s *Session) check() error {
 	length := utf8.RuneCountInString(s.id)
 	if length < 1 || length > 256 || !utf8.ValidString(s.id) || strings.ContainsFunc(s.id, unicode.IsControl) {
@@ -41,7 +40,7 @@ func (s *Session) check() error {
 	return nil
 }
 
-// Call sends a command by its name, for this session, and decodes the answer into result, which may be nil.
+// Call sends any command by name, for this session, and decodes the response into result, which may be nil.
 func (s *Session) Call(ctx context.Context, command string, payload, result any) error {
 	if err := s.check(); err != nil {
 		return err
@@ -49,13 +48,13 @@ func (s *Session) Call(ctx context.Context, command string, payload, result any)
 	return s.client.call(ctx, command, s.id, payload, result)
 }
 
-// Send runs the model loop on a message and waits for the end. A failed run is an error; a cancelled one is not.
-// The run belongs to the kernel, and goes on if the context ends.
+// Send sends a message and waits for the run to end. A failed run is an error; a cancelled run is not. If the context
+// ends, the run continues in the kernel.
 func (s *Session) Send(ctx context.Context, send protocol.Send) (*protocol.RunReport, error) {
 	return typed[protocol.RunReport](ctx, s, "session.send", send)
 }
 
-// SendFor is [Session.Send] for an answer of the type T, whose schema is [SchemaFor]'s unless send has one.
+// SendFor is [Session.Send] for an answer of type T. The schema comes from [SchemaFor], unless send has a schema.
 func SendFor[T any](ctx context.Context, s *Session, send protocol.Send) (output T, _ *protocol.RunReport, err error) {
 	if send.OutputSchema == nil {
 		if send.OutputSchema, err = SchemaFor[T](); err != nil {
@@ -82,56 +81,56 @@ func SendFor[T any](ctx context.Context, s *Session, send protocol.Send) (output
 	return output, report, nil
 }
 
-// Stream starts a run on a message, and returns once the kernel has stored that.
+// Stream sends a message, and returns the run once the kernel has stored the message.
 func (s *Session) Stream(ctx context.Context, send protocol.Send) (*Run, error) {
 	send.Wait = new(false)
 	return s.start(ctx, "session.send", send, send.IdempotencyKey != "" || send.IfBusy == "steer", send.OutputSchema)
 }
 
-// Retry is Stream from unfinished history, with no new message.
+// Retry is like Stream, but continues from unfinished history without a new message.
 func (s *Session) Retry(ctx context.Context, retry protocol.Retry) (*Run, error) {
 	retry.Wait = new(false)
 	return s.start(ctx, "session.retry", retry, retry.IdempotencyKey != "", retry.OutputSchema)
 }
 
-// Follow gives a run of this session that anyone started, finished or not.
+// Follow returns an existing run of this session. The run may be finished, or started by another client.
 func (s *Session) Follow(runID string) *Run { return &Run{session: s, id: runID, mayBeOlder: true} }
 
-// Events gives all of the session's events after sinceSeq: 0 for the whole log, or [Now].
+// Events yields the session's events after sinceSeq. Pass 0 for the whole log, or [Now].
 // It ends only with an error, such as the context's.
 func (s *Session) Events(ctx context.Context, sinceSeq int64) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		f, err := s.openFeed(ctx)
+		reader, err := s.openReader(ctx)
 		if err != nil {
 			yield(Event{}, err)
 			return
 		}
-		defer f.close()
+		defer reader.close()
 		if sinceSeq != Now {
-			f.rewind(sinceSeq)
+			reader.seek(sinceSeq)
 		}
-		var t transcript
+		var decoder eventDecoder
 		for {
-			next, err := f.next(ctx)
+			next, err := reader.next(ctx)
 			if err != nil {
 				yield(Event{}, err)
 				return
 			}
-			if next != nil && !yield(t.read(next), nil) {
+			if next != nil && !yield(decoder.read(next), nil) {
 				return
 			}
 		}
 	}
 }
 
-func (s *Session) openFeed(ctx context.Context) (*feed, error) {
+func (s *Session) openReader(ctx context.Context) (*eventReader, error) {
 	if err := s.check(); err != nil {
 		return nil, err
 	}
-	return s.client.subscriptions.openFeed(ctx, s.id)
+	return s.client.subscriptions.openReader(ctx, s.id)
 }
 
-// Register serves a tool for this session and its child agents. The client keeps it until [Session.Release].
+// Register registers a tool for this session and its child agents. The client keeps it until [Session.Release].
 func (s *Session) Register(ctx context.Context, tool Tool) error {
 	if err := s.check(); err != nil {
 		return err
@@ -139,7 +138,7 @@ func (s *Session) Register(ctx context.Context, tool Tool) error {
 	return s.client.registry.add(ctx, s.id, tool)
 }
 
-// Unregister removes a tool from the session. Calls in hand finish.
+// Unregister removes a tool from the session. Calls in flight finish.
 func (s *Session) Unregister(ctx context.Context, name string) error {
 	if err := s.check(); err != nil {
 		return err
@@ -147,16 +146,15 @@ func (s *Session) Unregister(ctx context.Context, name string) error {
 	return s.client.registry.remove(ctx, s.id, name)
 }
 
-// Release stops compacting the session and unregisters this client's tools for it, so that the client keeps
-// nothing of it.
+// Release unregisters this client's tools for the session and stops compacting, which frees all state kept for it.
 func (s *Session) Release(ctx context.Context) error {
 	if err := s.check(); err != nil {
 		return err
 	}
-	s.client.link.mu.Lock()
+	s.client.connection.mu.Lock()
 	s.client.compactor.forget(s.id)
 	names := s.client.registry.names(s.id)
-	s.client.link.mu.Unlock()
+	s.client.connection.mu.Unlock()
 	for _, name := range names {
 		if err := s.Unregister(ctx, name); err != nil {
 			return err

@@ -9,13 +9,13 @@ import (
 
 const maxQueuedBytes = 64 << 10
 
-// stream is the byte stream below a WebSocket. Its writes are queued and never block: the WebSocket library stops
-// reading while it writes a pong, and closes the connection if that takes 5 s, as it may when a busy kernel is not
-// reading.
+// stream is the byte stream under a WebSocket. Writes are queued and never block. This is needed because the WebSocket
+// library stops reading while it writes a pong, and closes the connection if that write takes 5 s, which can happen
+// when a busy kernel is not reading.
 type stream struct {
 	io.ReadWriteCloser
-	// heard is set whenever bytes arrive.
-	heard atomic.Bool
+	// receivedBytes is set whenever bytes arrive.
+	receivedBytes atomic.Bool
 
 	mu      sync.Mutex
 	changed *sync.Cond
@@ -32,7 +32,7 @@ func newStream(inner io.ReadWriteCloser) *stream {
 
 func (s *stream) Read(p []byte) (int, error) {
 	n, err := s.ReadWriteCloser.Read(p)
-	s.heard.Store(true)
+	s.receivedBytes.Store(true)
 	return n, err
 }
 

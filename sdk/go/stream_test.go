@@ -12,8 +12,8 @@ import (
 	"github.com/coder/websocket"
 )
 
-// dialBusyKernel returns both ends of a connection to a kernel that greets and then reads nothing.
-func dialBusyKernel(t *testing.T) (*socket, *websocket.Conn) {
+// connectToBusyKernel returns both ends of a connection to a kernel that greets and then reads nothing.
+func connectToBusyKernel(t *testing.T) (*socket, *websocket.Conn) {
 	accepted := make(chan *websocket.Conn, 1)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if conn, err := websocket.Accept(w, r, nil); err == nil {
@@ -23,7 +23,7 @@ func dialBusyKernel(t *testing.T) (*socket, *websocket.Conn) {
 		}
 	}))
 	t.Cleanup(server.Close)
-	s, _, err := (&address{url: server.URL}).dial(t.Context())
+	s, _, err := (&address{url: server.URL}).openSocket(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -33,7 +33,7 @@ func dialBusyKernel(t *testing.T) (*socket, *websocket.Conn) {
 }
 
 func TestAPingFromAKernelThatIsNotReadingDoesNotEndTheConnection(t *testing.T) {
-	s, kernel := dialBusyKernel(t)
+	s, kernel := connectToBusyKernel(t)
 	go s.conn.Write(t.Context(), websocket.MessageText, make([]byte, 16<<20))
 	// The write has begun, and is more than the operating system buffers.
 	if _, _, err := kernel.Reader(t.Context()); err != nil {
@@ -49,7 +49,7 @@ func TestAPingFromAKernelThatIsNotReadingDoesNotEndTheConnection(t *testing.T) {
 }
 
 func TestAKernelThatAnswersNoPingIsKeptUntilItFallsSilent(t *testing.T) {
-	s, kernel := dialBusyKernel(t)
+	s, kernel := connectToBusyKernel(t)
 	go func() {
 		for err := error(nil); err == nil; {
 			_, _, err = s.conn.Read(t.Context())

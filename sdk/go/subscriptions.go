@@ -10,101 +10,102 @@ import (
 	"agentkernel.internal/agentkernel/protocol"
 )
 
-// linger is how long an unused subscription is kept at least, for the session's next turn.
-const linger = 5 * time.Second
+// idleTimeout is the minimum time that an unused subscription is kept, in case the session is used again.
+const idleTimeout = 5 * time.Second
 
 type subscription struct {
-	link      *link
-	sessionID string
-	// settled is closed once the kernel has first answered, with err if it refused.
-	settled chan struct{}
-	err     error
-	// seq is the session's newest event. It is behind unless the subscription stands on the present socket.
+	connection *connection
+	sessionID  string
+	// ready is closed when the kernel first responds. err is set if the kernel rejected the subscription.
+	ready chan struct{}
+	err   error
+	// seq is the session's newest sequence number. It may be stale unless the subscription is active on this socket.
 	seq      int64
-	standing bool
-	holders  int
-	feeds    map[*feed]bool
-	// While a run that this connection started goes on, only the subscription keeps it from being made the executor
-	// of other clients' tools.
+	active   bool
+	refCount int
+	readers  map[*eventReader]bool
+	// runs has the runs in progress. The subscription is kept until they end, or this connection could become their
+	// fallback executor.
 	runs         map[string]bool
 	recentlyUsed bool
 }
 
 // release takes the lock.
 func (s *subscription) release() {
-	s.link.mu.Lock()
-	defer s.link.mu.Unlock()
-	s.holders--
+	s.connection.mu.Lock()
+	defer s.connection.mu.Unlock()
+	s.refCount--
 	s.recentlyUsed = true
 }
 
-// subscriptions starts and ends them in batches, since the kernel orders each such command with all others.
+// subscriptions subscribes and unsubscribes in batches, because the kernel runs each such command in order with all
+// others.
 type subscriptions struct {
-	link     *link
-	sessions map[string]*subscription
-	// wanted wait for the next batch, and asked are those of the batch that is unanswered.
-	wanted, asked map[string]*subscription
-	leaving       bool
+	connection *connection
+	sessions   map[string]*subscription
+	// queued is the next batch, and inFlight is the batch that awaits a response.
+	queued, inFlight map[string]*subscription
+	unsubscribing    bool
 }
 
-func newSubscriptions(l *link) *subscriptions {
-	return &subscriptions{link: l, sessions: map[string]*subscription{}, wanted: map[string]*subscription{}}
+func newSubscriptions(conn *connection) *subscriptions {
+	return &subscriptions{connection: conn, sessions: map[string]*subscription{}, queued: map[string]*subscription{}}
 }
 
-// hold keeps the session subscribed, across reconnects, until the subscription is released.
-func (all *subscriptions) hold(ctx context.Context, sessionID string) (*subscription, error) {
-	all.link.mu.Lock()
-	s := all.sessions[sessionID]
+// acquire keeps the session subscribed, across reconnects, until the subscription is released.
+func (subs *subscriptions) acquire(ctx context.Context, sessionID string) (*subscription, error) {
+	subs.connection.mu.Lock()
+	s := subs.sessions[sessionID]
 	if s == nil {
-		s = &subscription{link: all.link, sessionID: sessionID, settled: make(chan struct{})}
-		s.feeds, s.runs = map[*feed]bool{}, map[string]bool{}
-		all.sessions[sessionID], all.wanted[sessionID] = s, s
-		all.askForWanted()
+		s = &subscription{connection: subs.connection, sessionID: sessionID, ready: make(chan struct{})}
+		s.readers, s.runs = map[*eventReader]bool{}, map[string]bool{}
+		subs.sessions[sessionID], subs.queued[sessionID] = s, s
+		subs.sendNextBatch()
 	}
-	s.holders++
-	all.link.mu.Unlock()
+	s.refCount++
+	subs.connection.mu.Unlock()
 	select {
 	case <-ctx.Done():
 		s.release()
 		return nil, ctx.Err()
-	case <-s.settled:
+	case <-s.ready:
 		return s, s.err
 	}
 }
 
-func (all *subscriptions) askForWanted() {
-	// One command at a time: an unsubscribe that is refused and sent again must not overtake a subscribe.
-	if all.asked != nil || all.leaving || len(all.wanted) == 0 {
+func (subs *subscriptions) sendNextBatch() {
+	// Send one command at a time, so that a retried unsubscribe cannot arrive after a newer subscribe.
+	if subs.inFlight != nil || subs.unsubscribing || len(subs.queued) == 0 {
 		return
 	}
-	batch := all.wanted
-	all.asked, all.wanted = batch, map[string]*subscription{}
-	all.subscribe(batch, repeat, func(err error) {
+	batch := subs.queued
+	subs.inFlight, subs.queued = batch, map[string]*subscription{}
+	subs.subscribe(batch, retryUntilTimeout, func(err error) {
 		for id, s := range batch {
 			if s.err, s.recentlyUsed = err, true; err != nil {
-				delete(all.sessions, id)
+				delete(subs.sessions, id)
 			}
-			close(s.settled)
+			close(s.ready)
 		}
-		all.asked = nil
-		all.askForWanted()
+		subs.inFlight = nil
+		subs.sendNextBatch()
 	})
 }
 
-func (all *subscriptions) subscribe(batch map[string]*subscription, persistence persistence, done func(error)) {
+func (subs *subscriptions) subscribe(batch map[string]*subscription, policy retryPolicy, done func(error)) {
 	payload := protocol.Subscribe{SessionIDs: slices.Collect(maps.Keys(batch)), Mode: "add", Observe: true}
-	r := all.link.newRequest("events.subscribe", "", payload, persistence)
-	all.link.submit(r, func(answer json.RawMessage, err error) {
+	r := subs.connection.newRequest("events.subscribe", "", payload, policy)
+	subs.connection.submit(r, func(response json.RawMessage, err error) {
 		var subscribed protocol.Subscribed
 		if err == nil {
-			err = json.Unmarshal(answer, &subscribed)
+			err = json.Unmarshal(response, &subscribed)
 		}
 		if err == nil {
 			for id, s := range batch {
-				s.seq, s.standing = subscribed.CurrentSeqBySession[id], true
-				// If the kernel refused it at first, a feed may have read the log before the subscription stood.
-				for f := range s.feeds {
-					f.interrupt()
+				s.seq, s.active = subscribed.CurrentSeqBySession[id], true
+				// If the subscribe was retried, a reader may have fetched the log before the subscription was active.
+				for reader := range s.readers {
+					reader.markGap()
 				}
 			}
 		}
@@ -112,78 +113,78 @@ func (all *subscriptions) subscribe(batch map[string]*subscription, persistence 
 	})
 }
 
-func (all *subscriptions) isSettled(id string) bool {
-	return all.wanted[id] == nil && all.asked[id] == nil
+func (subs *subscriptions) isReady(id string) bool {
+	return subs.queued[id] == nil && subs.inFlight[id] == nil
 }
 
-func (all *subscriptions) sweepEvery(ctx context.Context, interval time.Duration) {
+func (subs *subscriptions) unsubscribeIdleEvery(ctx context.Context, interval time.Duration) {
 	for sleep(ctx, interval) == nil {
-		all.link.mu.Lock()
-		all.sweep()
-		all.link.mu.Unlock()
+		subs.connection.mu.Lock()
+		subs.unsubscribeIdle()
+		subs.connection.mu.Unlock()
 	}
 }
 
-func (all *subscriptions) sweep() {
-	if all.leaving {
+func (subs *subscriptions) unsubscribeIdle() {
+	if subs.unsubscribing {
 		return
 	}
 	var idle []string
-	for id, s := range all.sessions {
-		if all.isSettled(id) && s.holders == 0 && len(s.runs) == 0 && !s.recentlyUsed {
+	for id, s := range subs.sessions {
+		if subs.isReady(id) && s.refCount == 0 && len(s.runs) == 0 && !s.recentlyUsed {
 			idle = append(idle, id)
-			delete(all.sessions, id)
+			delete(subs.sessions, id)
 		}
 		s.recentlyUsed = false
 	}
-	if len(idle) > 0 && all.link.socket != nil {
-		all.leaving = true
-		r := all.link.newRequest("events.unsubscribe", "", protocol.Unsubscribe{SessionIDs: idle}, thisSocket)
-		all.link.submit(r, func(json.RawMessage, error) {
-			all.leaving = false
-			all.askForWanted()
+	if len(idle) > 0 && subs.connection.socket != nil {
+		subs.unsubscribing = true
+		r := subs.connection.newRequest("events.unsubscribe", "", protocol.Unsubscribe{SessionIDs: idle}, retryOnThisSocket)
+		subs.connection.submit(r, func(json.RawMessage, error) {
+			subs.unsubscribing = false
+			subs.sendNextBatch()
 		})
 	}
 }
 
-func (all *subscriptions) connected() {
-	batch := maps.Clone(all.sessions)
-	maps.DeleteFunc(batch, func(id string, _ *subscription) bool { return !all.isSettled(id) })
+func (subs *subscriptions) connected() {
+	batch := maps.Clone(subs.sessions)
+	maps.DeleteFunc(batch, func(id string, _ *subscription) bool { return !subs.isReady(id) })
 	if len(batch) == 0 {
 		return
 	}
-	socket := all.link.socket
-	all.subscribe(batch, thisSocket, func(err error) {
+	socket := subs.connection.socket
+	subs.subscribe(batch, retryOnThisSocket, func(err error) {
 		if err != nil && !hasCode(err, CodeConnectionLost, CodeClosed) {
-			all.link.log.Error("The subscriptions could not be restored; reconnecting.", "error", err)
+			subs.connection.log.Error("The subscriptions could not be restored; reconnecting.", "error", err)
 			go socket.conn.CloseNow()
 		}
 	})
 }
 
-func (all *subscriptions) disconnected() {
-	for _, s := range all.sessions {
-		s.standing = false
+func (subs *subscriptions) disconnected() {
+	for _, s := range subs.sessions {
+		s.active = false
 		clear(s.runs)
-		for f := range s.feeds {
-			f.interrupt()
+		for reader := range s.readers {
+			reader.markGap()
 		}
 	}
 }
 
-func (all *subscriptions) received(event *frame) {
-	s := all.sessions[event.SessionID]
-	// Before it stands, an event comes only to the executor, and says nothing of those before it.
-	if s == nil || !s.standing {
+func (subs *subscriptions) received(event *frame) {
+	s := subs.sessions[event.SessionID]
+	// Until the subscription is active, only events for the executor arrive, and earlier events may be missing.
+	if s == nil || !s.active {
 		return
 	}
 	s.seq = max(s.seq, event.Seq)
-	if opensRun(event.EventType) {
+	if startsRun(event.EventType) {
 		s.runs[event.RunID] = true
 	} else if endsRun(event.EventType) {
 		delete(s.runs, event.RunID)
 	}
-	for f := range s.feeds {
-		f.push(event)
+	for reader := range s.readers {
+		reader.push(event)
 	}
 }

@@ -14,40 +14,40 @@ const (
 		"Keep names, numbers, facts, decisions, what the tools found, and what the user has asked for that is not done yet."
 	summaryPrompt = "<notes>\n%s\n</notes>\n\n<conversation>\n%s\n</conversation>\n\n" +
 		"Write the notes anew, with what matters from both, in at most %d words. Give only the notes."
-	scratchMark = "compaction_of"
-	// Bytes and not characters, since a token is about three of them in Chinese as in code.
+	scratchKey = "compaction_of"
+	// Bytes, not characters: a token is about three bytes both in Chinese and in code.
 	bytesPerToken = 3
-	smallestPiece = 200
+	minPieceSize  = 200
 )
 
-// summarizer asks a session's own model, in a fork, since nothing else carries a provider's key over.
+// summarizer uses the session's model in a fork. Forking is the only way to copy a provider's key.
 type summarizer struct {
 	session      *Session
 	instructions string
 	window       int
 }
 
-// summarize folds the messages into the notes piece by piece. A piece that the provider finds too long is halved.
+// summarize merges the messages into the notes piece by piece. A piece that is too long for the provider is halved.
 func (z summarizer) summarize(ctx context.Context, notes string, older []protocol.Message) (string, error) {
 	scratch := z.session.client.NewSession()
 	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 		defer cancel()
-		// If this fails, the next compaction deletes it.
+		// If this fails, the next compaction deletes the fork.
 		_, _ = scratch.Delete(ctx, protocol.Delete{Permanent: true})
 	}()
 	firstID, err := z.fork(ctx, scratch)
 	if err != nil {
 		return "", err
 	}
-	pieceSize, words := max(z.window/2*bytesPerToken, smallestPiece), min(max(z.window/16, 20), 1500)
+	pieceSize, words := max(z.window/2*bytesPerToken, minPieceSize), min(max(z.window/16, 20), 1500)
 	for rest := plainText(older); rest != ""; {
-		piece := head(rest, pieceSize)
-		// FromMessageID hides the pieces before. It also fails if the fork is gone, where a plain send would make a
-		// new session and give the conversation to the default provider.
+		piece := truncate(rest, pieceSize)
+		// FromMessageID hides the earlier pieces. It also makes the send fail if the fork was deleted. A plain send
+		// would create a new session and send the conversation to the default provider.
 		send := protocol.Send{Message: fmt.Sprintf(summaryPrompt, notes, piece, words), FromMessageID: firstID}
 		answer, err := scratch.Send(ctx, send)
-		if hasCode(err, CodeContextOverflow) && len(piece)/2 >= smallestPiece {
+		if hasCode(err, CodeContextOverflow) && len(piece)/2 >= minPieceSize {
 			pieceSize = len(piece) / 2
 			continue
 		}
@@ -57,12 +57,13 @@ func (z summarizer) summarize(ctx context.Context, notes string, older []protoco
 		if notes = strings.TrimSpace(answer.Content); answer.Status != "completed" || notes == "" {
 			return "", errorf(CodeOutputInvalid, "The model wrote no summary; check the provider's max_tokens.")
 		}
-		notes, rest = head(notes, max(z.window/4*bytesPerToken, smallestPiece)), rest[len(piece):]
+		notes, rest = truncate(notes, max(z.window/4*bytesPerToken, minPieceSize)), rest[len(piece):]
 	}
 	return notes, nil
 }
 
-// fork copies the session through its first message, whose id it gives, and takes out all but the provider.
+// fork copies the session through its first message, removes everything but the provider, and returns that message's
+// id.
 func (z summarizer) fork(ctx context.Context, scratch *Session) (string, error) {
 	page, err := z.session.Messages(ctx, protocol.MessageQuery{Limit: 1, OmitMedia: true})
 	if err != nil {
@@ -77,7 +78,7 @@ func (z summarizer) fork(ctx context.Context, scratch *Session) (string, error) 
 		return "", err
 	}
 	bare := protocol.Update{Toolsets: []string{}, SharedTools: []string{}, Limits: &protocol.Limits{}}
-	bare.Metadata = map[string]any{scratchMark: z.session.id}
+	bare.Metadata = map[string]any{scratchKey: z.session.id}
 	if _, err := scratch.Update(ctx, bare); err != nil {
 		return "", err
 	}
@@ -99,9 +100,10 @@ func (z summarizer) fork(ctx context.Context, scratch *Session) (string, error) 
 	return firstID, err
 }
 
-// deleteLeftovers removes the forks of a process that died while it summarised. What it misses waits for the next time.
-func deleteLeftovers(ctx context.Context, s *Session) {
-	page, err := s.client.SessionList(ctx, protocol.SessionQuery{Metadata: map[string]any{scratchMark: s.id}})
+// deleteScratchSessions deletes forks left by a process that died while summarising.
+// The next compaction retries any that fail.
+func deleteScratchSessions(ctx context.Context, s *Session) {
+	page, err := s.client.SessionList(ctx, protocol.SessionQuery{Metadata: map[string]any{scratchKey: s.id}})
 	if err != nil {
 		return
 	}
@@ -132,8 +134,8 @@ func plainText(messages []protocol.Message) string {
 	return text.String()
 }
 
-// head gives the start of the text that fits in size bytes, ending with a line or a word where one is near.
-func head(text string, size int) string {
+// truncate returns the longest prefix that fits in size bytes, cut at a line or word break if there is one nearby.
+func truncate(text string, size int) string {
 	if len(text) <= size {
 		return text
 	}

@@ -14,15 +14,15 @@ import (
 type Tool struct {
 	Name        string
 	Description string
-	// Schema is anything that marshals to a JSON Schema, which the kernel checks input against. Nil: any object.
+	// Schema is any value that marshals to a JSON Schema. The kernel checks input against it. Nil allows any object.
 	Schema any
 	// Handler runs in a goroutine of its own, and its context ends if the call is cancelled. A string reaches the
 	// model as it is, and any other value as JSON. An error or a panic becomes an error result.
 	Handler func(ctx context.Context, call *ToolCall) (any, error)
 
-	// Timeout is how long a call may go without a result or progress. Zero: no limit.
+	// Timeout is how long a call may run without a result or progress. Zero means no limit.
 	Timeout time.Duration
-	// Idempotent says that running a call twice is harmless, so it is handed over until a result arrives.
+	// Idempotent says that running a call twice is harmless, so the kernel redelivers it until a result arrives.
 	// Otherwise each call is claimed first, and runs at most once.
 	Idempotent bool
 	// Approval is "blocking" or "deferred" if calls need a decision first.
@@ -32,17 +32,17 @@ type Tool struct {
 	// Tags and Permissions are labels of your own.
 	Tags, Permissions []string
 
-	// flaw is reported by Register, so that NewTool can stand in its arguments.
-	flaw error
+	// schemaErr is reported by Register, so that NewTool returns one value and can be used as an argument.
+	schemaErr error
 }
 
-// NewTool makes a tool whose schema is [SchemaFor] In, a struct or a map. [CallFrom] gives the rest of the call.
+// NewTool makes a tool whose schema is [SchemaFor] of In, a struct or a map. Use [CallFrom] to get the [ToolCall].
 func NewTool[In, Out any](name, description string, handler func(context.Context, In) (Out, error)) Tool {
 	tool := Tool{Name: name, Description: description}
 	if schema, err := SchemaFor[In](); err != nil {
-		tool.flaw = err
+		tool.schemaErr = err
 	} else if schema.Type != "object" {
-		tool.flaw = errorf(CodeInvalidRequest, "The input of %q is %T; make it a struct or a map.", name, *new(In))
+		tool.schemaErr = errorf(CodeInvalidRequest, "The input of %q is %T; make it a struct or a map.", name, *new(In))
 	} else {
 		tool.Schema = schema
 	}
@@ -60,8 +60,8 @@ func NewTool[In, Out any](name, description string, handler func(context.Context
 
 func (t *Tool) check() error {
 	switch {
-	case t.flaw != nil && t.Schema == nil:
-		return t.flaw
+	case t.schemaErr != nil && t.Schema == nil:
+		return t.schemaErr
 	case t.Handler == nil:
 		return errorf(CodeInvalidRequest, "The tool %q has no Handler; give it one.", t.Name)
 	case t.Timeout != 0 && t.Timeout < time.Millisecond:
@@ -87,7 +87,7 @@ func (t *Tool) registration() protocol.ToolRegister {
 
 // ToolCall is one call of a tool.
 type ToolCall struct {
-	// ID is the same on every attempt, so it serves as an idempotency key for what the tool does.
+	// ID is the same on every attempt. Use it as an idempotency key for the tool's side effects.
 	ID       string `json:"call_id"`
 	ToolName string `json:"tool_name"`
 	// SessionID is the session that made the call, which may be a child agent's.
@@ -104,8 +104,8 @@ type ToolCall struct {
 	progress func(any)
 }
 
-// Progress tells the session's readers how the call is going, and restarts the tool's Timeout.
-// It does not wait. Of values that come faster than the kernel takes them, the newest is sent.
+// Progress sends a progress event and restarts the tool's Timeout. It never blocks. If values come faster than the
+// kernel accepts them, only the newest is sent.
 func (c *ToolCall) Progress(value any) {
 	if c != nil && c.progress != nil {
 		c.progress(value)
@@ -114,18 +114,18 @@ func (c *ToolCall) Progress(value any) {
 
 type callKey struct{}
 
-// CallFrom gives the call that a handler's context belongs to, or nil.
+// CallFrom returns the call of a handler's context, or nil.
 func CallFrom(ctx context.Context) *ToolCall {
 	call, _ := ctx.Value(callKey{}).(*ToolCall)
 	return call
 }
 
-// WithCall gives a context that belongs to the call, with which you can test a handler by itself.
+// WithCall returns a context that carries the call. Use it to test a handler without a kernel.
 func WithCall(ctx context.Context, call *ToolCall) context.Context {
 	return context.WithValue(ctx, callKey{}, call)
 }
 
-// ToolResult is what a handler returns to show the model images, or an error that is not a plain text.
+// ToolResult is what a handler returns to include images, or an error with structured content.
 type ToolResult struct {
 	Content any
 	// Images are the bytes of PNG, JPEG, GIF or WebP files.

@@ -24,7 +24,7 @@ func lastResult(ctx context.Context, run *Run) (result protocol.ToolCallResult) 
 	return result
 }
 
-// stuck gives a tool that says when it has started, and again when it was cancelled.
+// stuck returns a tool that signals when it starts, and again when it is cancelled.
 func stuck(name string) (Tool, chan *ToolCall) {
 	calls := make(chan *ToolCall, 2)
 	return Tool{Name: name, Handler: func(ctx context.Context, call *ToolCall) (any, error) {
@@ -74,7 +74,7 @@ func TestWhatEncodingJSONReadsFromAStringIsAStringInTheSchema(t *testing.T) {
 	contains(t, must(session.Send(ctx, say("order"))).Content, "its input is invalid")
 }
 
-func TestAFlawedToolIsRefusedAndTheOneBeforeStays(t *testing.T) {
+func TestAnInvalidToolIsRejectedAndThePreviousToolStays(t *testing.T) {
 	ctx, session := newSession(t)
 	handler := func(context.Context, *ToolCall) (any, error) { return "new", nil }
 	check(session.Register(ctx, act(func(context.Context, *ToolCall) (any, error) { return "old", nil })))
@@ -135,10 +135,10 @@ func TestAHandlerIsCancelledByItsTimeout(t *testing.T) {
 	tool.Timeout, tool.Idempotent = 300*time.Millisecond, true
 	check(session.Register(ctx, tool))
 	equal(t, lastResult(ctx, must(session.Stream(ctx, say("act")))).IsError, true)
-	// On a slow machine the call may be over before its handler starts, and then that never does.
+	// On a slow machine the call may time out first, and then its handler never starts.
 	eventually(t, func() bool {
-		session.client.link.mu.Lock()
-		defer session.client.link.mu.Unlock()
+		session.client.connection.mu.Lock()
+		defer session.client.connection.mu.Unlock()
 		return len(session.client.executor.jobs) == 0 && len(calls) != 1
 	})
 }
@@ -176,7 +176,7 @@ func TestShutdownPastItsDeadlineTellsTheModelAndThePoolGoesOn(t *testing.T) {
 	cancel()
 	failsWith(t, leaving.Shutdown(expired), context.Canceled)
 	<-calls
-	equal(t, lastResult(ctx, run).Result, cutShort)
+	equal(t, lastResult(ctx, run).Result, shutdownMessage)
 	equal(t, must(session.Send(ctx, say("pool"))).Content, "here")
 	check(staying.Unregister(ctx, "pooled"))
 	equal(t, must(staying.ToolList(ctx)).Tools[0].Executors, 0)

@@ -1,11 +1,11 @@
-// The public surface. Whatever the kernel takes or gives keeps its name from the protocol, in snake case.
+// The public API. Fields that are sent to or come from the kernel keep their snake_case names from the protocol.
 
 import type { KernelCommands, SessionCommands } from "./generated/commands.js";
 import type * as protocol from "./generated/protocol.js";
 
 export type { protocol };
 
-/** Resolves once the kernel has greeted. From then on the client reconnects by itself until `close`. */
+/** Resolves once the kernel has sent its hello message. The client then reconnects automatically until `close`. */
 export function connect(url?: string, options?: ConnectOptions): Promise<Client>;
 export function connect(options: ConnectOptions): Promise<Client>;
 
@@ -14,80 +14,89 @@ export interface Abortable {
 }
 
 export interface ConnectOptions extends Abortable {
-  /** Left out: `AGENTKERNEL_URL`, else `ws://127.0.0.1:9991/ws`. */
+  /** Defaults to `AGENTKERNEL_URL`, then to `ws://127.0.0.1:9991/ws`. */
   url?: string;
-  /** Left out: `AGENTKERNEL_TOKEN`. */
+  /** Defaults to `AGENTKERNEL_TOKEN`. */
   token?: string;
-  /** Further calls wait unclaimed, so that another replica can take them. Left out: 64. */
+  /** Further calls wait unclaimed, so that another replica can take them. Default: 64. */
   maxConcurrentTools?: number;
-  /** How long to keep trying if the kernel is not up yet. Left out: 0. */
+  /** How long to keep trying if the kernel is not up yet. Default: 0. */
   waitMs?: number;
-  /** How long commands and streams wait out an outage. Left out: 120,000. */
+  /** How long commands and streams keep retrying in an outage. Default: 120,000. */
   retryForMs?: number;
-  /** Told what no promise can report, such as a handler that threw. Left out: `console.warn`. */
+  /** Called with problems that no promise can report, such as a handler that threw. Default: `console.warn`. */
   onWarning?(message: string, cause?: unknown): void;
-  /** Told of each new socket, each lost one, and each failed attempt at another. */
+  /** Called when a socket opens, when a socket is lost, and when an attempt to reconnect fails. */
   onStatus?(status: "connected" | "reconnecting" | "closed", error?: KernelError): void;
-  /** Told of each frame, for debugging. Keys and users' text are in them. */
+  /** Called with each frame, for debugging. Frames contain API keys and users' text. */
   onFrame?(direction: "sent" | "received", text: string): void;
 }
 
 type CommandName = keyof protocol.Commands;
 
-interface Calling {
-  /** Any command by its name. A signal ends the wait, not the command. */
+interface CommonMethods {
+  /** Sends any command by name. Aborting the signal stops the wait, but does not undo the command. */
   call<Name extends CommandName>(
     command: Name,
     payload?: protocol.Commands[Name]["params"],
     options?: Abortable,
   ): Promise<protocol.Commands[Name]["result"]>;
-  /** Serves a tool: on a session for that one, and on a client for all of the tenant's. */
+  /** Registers a tool: on a session for that session, on a client for all of the tenant's sessions. */
   tool<Input = Record<string, any>>(tool: Tool<Input>): Promise<void>;
-  /** Removes a session's tool, or withdraws this client from a shared one. Calls in hand finish. */
+  /** Removes a session's tool, or stops serving a shared tool. Calls in flight finish. */
   unregister(name: string): Promise<void>;
 }
 
-export interface Client extends KernelCommands, Calling {
+export interface Client extends KernelCommands, CommonMethods {
   readonly url: string;
-  /** The kernel's greeting: its version and limits, and this client's tenant and role. */
+  /** The kernel's hello message: its version and limits, and this client's tenant and role. */
   readonly hello: protocol.Hello;
   readonly isConnected: boolean;
-  /** Resolves after `close`. Rejects if the kernel refuses the client for good, as when its token is revoked. */
+  /** Resolves after `close`. Rejects if the kernel permanently refuses the client, for example for a revoked token. */
   readonly closed: Promise<void>;
-  /** A cheap handle. With no id, a new session with a random one. */
+  /** Returns a lightweight handle for a session. Without `id`, a random id is generated. */
   session(id?: string): Session;
-  /** Withdraws from shared tools, gives the calls in hand `timeoutMs` (30,000), and disconnects. Runs go on. */
+  /**
+   * Unregisters shared tools, waits up to `timeoutMs` (default: 30,000) for calls in flight, and disconnects. Runs
+   * continue in the kernel.
+   */
   close(options?: { timeoutMs?: number }): Promise<void>;
 }
 
-export interface Session extends SessionCommands, Calling {
+export interface Session extends SessionCommands, CommonMethods {
   readonly id: string;
-  /** Runs the model loop on a message and waits for the end. */
+  /** Sends a message and waits for the run to end. */
   send<Output = any>(message: string, options?: SendOptions<Output>): Promise<Result<Output>>;
-  /** As `send`, event by event. The message is sent when the run is first used. */
+  /** Like `send`, but yields events. The message is sent when the run is first used. */
   stream<Output = any>(message: string, options?: SendOptions<Output>): Run<Output>;
-  /** As `stream`, from unfinished history and with no new message. */
+  /** Like `stream`, but continues from unfinished history without a new message. */
   retry<Output = any>(options?: RetryOptions<Output>): Run<Output>;
-  /** A run that anyone started, finished or not, from its first event. A signal ends only the following. */
+  /**
+   * Streams an existing run from its first event. The run may be finished, or started by another client. Aborting the
+   * signal does not cancel the run.
+   */
   follow<Output = any>(runId: string, options?: Abortable & { output?: Schema<Output> }): Run<Output>;
-  /** Stops the active run. False if there is none. */
+  /** Stops the active run. Returns false if no run is active. */
   cancel(): Promise<boolean>;
-  /** All events after `since_seq`, or from the first iteration on, until you leave the loop. */
+  /** Yields the session's events after `since_seq`, or by default from the first iteration on. Never ends. */
   events(options?: Abortable & { since_seq?: number }): AsyncGenerator<KernelEvent, void, void>;
-  /** Summarises the older part of the view and hides it, now. False if there is no older part. */
+  /** Summarises the older messages and hides them from the model. Returns false if there are no older messages. */
   compact(options?: CompactOptions): Promise<boolean>;
-  /** From now on, a run pauses at `pause_at` percent of the window (75), and this client compacts and resumes it. */
+  /**
+   * From now on, a run pauses at `pause_at` percent of the context window (default: 75). This client then compacts the
+   * context and resumes the run.
+   */
   autoCompact(options?: CompactOptions & { pause_at?: number }): Promise<void>;
-  /** Unregisters this client's tools for the session and stops compacting it, so that it keeps nothing of it. */
+  /** Unregisters this client's tools for the session and stops compacting, which frees all state kept for it. */
   release(): Promise<void>;
 }
 
 export interface CompactOptions extends Abortable {
-  /** The percent of the window that may stay word for word. Left out: a third of `pause_at`, or 25. */
+  /** The percentage of the context window to keep unsummarised. Default: a third of `pause_at`, or 25. */
   keep?: number;
   /** The system prompt of the summariser. */
   instructions?: string;
-  /** Gives a new summary from the last one and the next piece of transcript. Left out: the session's model does. */
+  /** Returns a new summary from the next piece of transcript and the previous summary. Default: the session's model. */
   summarise?(transcript: string, previous: string): string | Promise<string>;
 }
 
@@ -100,9 +109,9 @@ export type Schema<Value = any> =
 export type Image = Uint8Array | string;
 
 interface RunOptions<Output> {
-  /** The answer must be JSON that fits, and is given as the result's `output`. */
+  /** The answer must be JSON that matches this schema. The parsed value is the result's `output`. */
   output?: Schema<Output>;
-  /** Aborting cancels the run, and whatever waits for it rejects with the signal's reason. */
+  /** Aborting cancels the run. Promises that wait for the run reject with the signal's reason. */
   signal?: AbortSignal;
 }
 
@@ -113,7 +122,7 @@ export interface SendOptions<Output = any>
 
 export interface RetryOptions<Output = any> extends Omit<protocol.Retry, "wait">, RunOptions<Output> {}
 
-/** A run that was completed or cancelled. One that failed throws a `KernelError` instead. */
+/** The result of a completed or cancelled run. A failed run throws a `KernelError` instead. */
 export interface Result<Output = any> extends protocol.RunDetails {
   output?: Output;
 }
@@ -122,52 +131,52 @@ export interface Result<Output = any> extends protocol.RunDetails {
 export interface Run<Output = any> extends AsyncIterable<KernelEvent> {
   /** Empty until the kernel has accepted the input. */
   readonly id: string;
-  /** The text of the events read so far, over all steps, less what was voided. */
+  /** The text of the events read so far, across all steps, without voided text. */
   readonly text: string;
   /** Resolves once the input is stored. */
   start(): Promise<this>;
-  /** Waits for the end, whether or not the events are read. */
+  /** Waits for the run to end, whether or not its events are read. */
   result(): Promise<Result<Output>>;
-  /** Stops the run and keeps its text so far. False if it had ended. */
+  /** Stops the run and keeps its text so far. Returns false if the run had already ended. */
   cancel(): Promise<boolean>;
 }
 
 type EventName = Exclude<keyof protocol.Events, "tool.call.observed">;
 
-/** Narrow it by `type`. A tool call is always `tool.call.request`, whoever runs it. */
+/** Narrow an event by its `type`. A tool call always has the type `tool.call.request`, whichever client runs it. */
 export type KernelEvent = { [Name in EventName]: { type: Name; payload: protocol.Events[Name] } }[EventName] & {
   seq: number;
   session_id: string;
   run_id: string;
   timestamp: string;
-  /** New text of the answer; empty for any other event. */
+  /** New text of the answer. Empty for other events. */
   text: string;
   thinking: string;
-  /** The end of the text so far, which is no part of the answer after all: take it off the screen. */
+  /** Text that was already streamed but has been discarded. Remove it from the end of what you display. */
   voided: string;
   voided_thinking: string;
 };
 
 export interface Tool<Input = Record<string, any>> extends Omit<protocol.ToolRegister, "tool_name" | "schema" | "ack"> {
   name: string;
-  /** Left out: any object. */
+  /** Default: any object. */
   schema?: Schema<Input>;
-  /** Claim each call before running it. Left out: true, unless the tool is `idempotent`. */
+  /** Claim each call before running it. Default: true, unless the tool is `idempotent`. */
   ack?: boolean;
-  /** Gives any JSON value or a `ToolResult`. What it throws reaches the model as an error result. */
+  /** Returns any JSON value or a `ToolResult`. A thrown error reaches the model as an error result. */
   handler(input: Input, call: ToolCall): unknown;
 }
 
 export interface ToolCall extends protocol.ToolCallRequest {
   session_id: string;
   run_id: string;
-  /** Aborted once the result is no longer awaited. */
+  /** Aborted when the kernel no longer waits for the result. */
   signal: AbortSignal;
-  /** Tells the session's readers, and restarts `timeout_ms`. */
+  /** Sends a progress event and restarts `timeout_ms`. */
   progress(value?: unknown): void;
 }
 
-/** For a result with images, or an error in words of your own. */
+/** Return this from a handler to include images or a custom error. */
 export class ToolResult {
   constructor(content: unknown, options?: { images?: Image[]; is_error?: boolean });
   readonly content: unknown;
@@ -175,12 +184,12 @@ export class ToolResult {
   readonly is_error: boolean;
 }
 
-/** A refused command, a failed run, or a kernel out of reach. */
+/** A rejected command, a failed run, or an unreachable kernel. */
 export class KernelError extends Error {
   constructor(code: KernelError["code"], message: string, payload?: Partial<protocol.Failure>);
   readonly code: protocol.Failure["code"] | "unreachable" | "unauthorized" | "connection_lost" | "closed";
   readonly retryable: boolean;
-  /** Set if a run had begun. */
+  /** Set if a run had started. */
   readonly run_id: string | undefined;
   /** The failure as the kernel sent it. */
   readonly payload: Partial<protocol.Failure>;

@@ -13,8 +13,8 @@ import pytest
 from playwright.async_api import expect
 
 # Every wait is for something to appear, so a long limit costs nothing but a slow failure.
-PATIENCE_MS = 40_000
-expect.set_options(timeout=PATIENCE_MS)
+TIMEOUT_MS = 40_000
+expect.set_options(timeout=TIMEOUT_MS)
 
 _FLAGS = [
     "--headless",
@@ -33,7 +33,7 @@ _FLAGS = [
 
 @contextlib.contextmanager
 def chromium(profile):
-    """Gives the address to drive it at. Each test has an event loop of its own, so Playwright cannot be its owner."""
+    """Yields Chromium's debugging address. Playwright cannot own the process: each test has its own event loop."""
     if not (path := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
         pytest.skip("needs Chromium on PATH")
     flags = [*_FLAGS, f"--user-data-dir={profile}", *(["--no-sandbox"] if os.geteuid() == 0 else [])]
@@ -53,12 +53,12 @@ def chromium(profile):
 
 
 class Console:
-    """Notes each uncaught error, and each error that the browser logs, such as a breach of the page's policy."""
+    """Records uncaught errors and errors that the browser logs, such as Content-Security-Policy violations."""
 
     def __init__(self, page):
         self.page = page
         self.errors = []
-        page.set_default_timeout(PATIENCE_MS)
+        page.set_default_timeout(TIMEOUT_MS)
         page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
         page.on("console", self._logged)
         self.chat = page.get_by_role("log", name="Conversation")

@@ -32,7 +32,7 @@ async def test_sessions_are_found_renamed_forked_archived_and_deleted(ui, sessio
     await ui.page.get_by_label("Archived").check()
     await expect(ui.sessions.get_by_role("link")).to_have_text([re.compile("Fork")])
     await ui.click("Delete")
-    await ui.submit("Delete for good")
+    await ui.submit("Delete permanently")
     await expect(ui.sessions).to_have_text("No session matches.")
     assert (await session.client.call("session.list", query=session.id))["total"] == 1
 
@@ -59,7 +59,7 @@ async def test_the_timeline_shows_retries_calls_and_cache_hits_and_is_reached_by
     rows = ["attempt 1.*Busy", "Wait to retry", "1,000 in · 20 out", "lookup.*v1", r"2,000 in \(50% cached\) · 5 out"]
     await expect(ui.panel.locator("summary")).to_have_text([re.compile(row) for row in rows])
     await expect(ui.panel).to_contain_text("3 model calls")
-    lefts = [(await bar.bounding_box())["x"] for bar in await ui.panel.locator(".lane > i").all()]
+    lefts = [(await bar.bounding_box())["x"] for bar in await ui.panel.locator(".bar-track > i").all()]
     assert lefts == sorted(lefts) and lefts[0] < lefts[-1]
     await ui.panel.locator("summary").nth(3).press("Enter")
     await expect(ui.panel).to_contain_text('"key": "k1"')

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.timeout(300)  # Chromium is slow to start on a busy mac
 
 
 def get(port, path):
-    """With the path exactly as it is given."""
+    """Sends a GET without normalising the path."""
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
     try:
         connection.request("GET", path)

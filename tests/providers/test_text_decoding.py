@@ -17,6 +17,7 @@ SAMPLES = {
     "gbk": ["你好", "测试文件", "姓名,年龄\n张三,25\n", "会议定于明天下午三点在二楼会议室举行。"],
     "shift_jis": ["日本語", "テスト", "名前,年齢\n田中,25\n", "会議は明日の午後三時に行われます。"],
     "cp1252": ["Thé.", "café,2 €", "name,city\nJosé,São Paulo\nZoë,Köln\n", "naïve “quotes”", "It’s fine.", "20 °C"],
+    "cp1251": ["Привет, это короткий документ."],
     "big5": ["訂單已出貨"],
     "euc_kr": ["주문이 배송되었습니다."],
     "utf-8": ["é", "日本語", "Ã©Ã¨ ÿþ ¤¤¤ ¦¦", "+/v8 abc", "# coding: latin-1\né"],
@@ -54,10 +55,10 @@ def test_a_stored_document_is_read_in_its_stored_charset():
     assert text_for_model(source) == RUSSIAN
 
 
-def test_a_document_in_an_unknown_encoding_is_refused_until_it_names_its_charset():
+def test_bytes_that_are_not_text_are_refused_and_a_declared_charset_settles_a_short_text():
     with pytest.raises(KernelError, match="charset="):
-        accept(RUSSIAN.encode("cp1251"))
-    assert text_for_model(accept(RUSSIAN.encode("cp1251"), "text/plain; charset=windows-1251")) == RUSSIAN
+        accept(bytes(range(256)))
+    assert text_for_model(accept("Да".encode("cp1251"), "text/plain; charset=windows-1251")) == "Да"
 
 
 def test_starting_with_an_ascii_config_imports_neither_the_detector_nor_ollama(tmp_path):

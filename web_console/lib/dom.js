@@ -1,4 +1,4 @@
-// Building and updating nodes. A string is always text: nothing here parses markup.
+// Builds and updates DOM nodes. A string is always inserted as text, never parsed as markup.
 
 /** @typedef {Node | string | number | false | null | undefined} Leaf */
 /** @typedef {Leaf | Leaf[]} Child */
@@ -53,8 +53,8 @@ const drawn = new WeakMap();
 const FOCUSABLE = "button, a, summary, input, textarea";
 
 /**
- * Makes `parent` hold these parts. Only those whose `state` has changed are built anew, so the rest keep their
- * selection and what was typed into them. The keyboard's focus stays where it was.
+ * Makes these parts the children of `parent`. A part is rebuilt only if its `state` has changed, so the other parts
+ * keep their selection and typed text. Keyboard focus is preserved.
  * @param {Element} parent
  * @param {(Part | false | null | undefined)[]} parts
  */

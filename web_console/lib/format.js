@@ -56,10 +56,10 @@ export function tokens({ input_tokens, output_tokens, cache_read_tokens }) {
 }
 
 /**
- * All of a message's blocks as plain text.
+ * Returns all of a message's blocks as plain text.
  * @param {protocol.Message} message
  */
-export function gist({ content }) {
+export function plainText({ content }) {
   const parts = content.map((block) => {
     if (block.type === "text") return block.text;
     if (block.type === "tool_use") return `${block.name}(${JSON.stringify(block.input)})`;

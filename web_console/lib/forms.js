@@ -1,4 +1,4 @@
-// Forms and dialogs. A refusal is shown in the form, which keeps what was typed.
+// Forms and dialogs. An error is shown in the form, which keeps what was typed.
 
 /** @import { Child } from "./dom.js" */
 import { messageOf, store } from "../state/store.js";
@@ -29,7 +29,7 @@ export function field(label, name, { value, hint, rows, choices, ...attributes }
  * @param {string} name
  * @param {boolean} [checked]
  */
-export function tick(label, name, checked) {
+export function checkboxField(label, name, checked) {
   return h("label.check", null, h("input", { type: "checkbox", name, checked }), label);
 }
 
@@ -38,7 +38,7 @@ export function tick(label, name, checked) {
  * @property {Child} fields
  * @property {string} submit
  * @property {(values: Values) => unknown} act
- * @property {Child} [others] Buttons beside the main one.
+ * @property {Child} [others] Buttons beside the submit button.
  * @property {boolean} [danger]
  * @property {boolean} [writes]
  */
@@ -69,9 +69,9 @@ export function form({ fields, submit, act, others, danger, writes = true }) {
 
 /**
  * @param {string} title
- * @param {Form & { text?: string, done?: () => void }} options `done` follows a success, once the dialog has closed.
+ * @param {Form & { text?: string, done?: () => void }} options `done` is called on success, after the dialog closes.
  */
-export function ask(title, { text, act, done, ...options }) {
+export function openDialog(title, { text, act, done, ...options }) {
   const close = () => dialog.close();
   const body = form({
     ...options,

@@ -1,4 +1,4 @@
-// The Markdown that models mostly write, built as nodes. HTML in it stays text, and nothing in it loads anything.
+// Renders the subset of Markdown that models usually write. HTML stays text, and no resource is ever loaded.
 
 /** @import { Leaf } from "./dom.js" */
 import { h, patch } from "./dom.js";
@@ -8,12 +8,12 @@ import { copyButton } from "./widgets.js";
 
 const FENCE = /^\s{0,8}(`{3,}|~{3,})([^`]*)$/;
 const ITEM = /^( {0,12})(?:[-*+]|(\d{1,9})[.)]) +(.*)/s;
-// Every repeat is bounded, so that no text can make matching slow.
+// Every repetition is bounded, so that no input can make matching slow.
 const INLINE =
   /`([^`\n]{1,500})`|\*\*(\S.{0,500}?)\*\*|(?<![\w*])\*([^\s*][^*\n]{0,200})(?<!\s)\*(?![\w*])|\[([^[\]\n]{1,200})\]\((https?:\/\/[^\s)]{1,2000})\)/g;
 
 /**
- * Only the blocks that have changed are built anew, so it can be called for each delta.
+ * Rebuilds only the blocks that have changed, so it is cheap enough to call for each delta.
  * @param {HTMLElement} parent
  * @param {string} text
  */

@@ -1,11 +1,11 @@
 /** @import { Topic } from "../state/store.js" */
 import { store } from "../state/store.js";
 
-/** An element that draws the store, again whenever one of its topics changes while it is on the page. */
+/** An element that renders the store. While on the page, it redraws whenever one of its `topics` changes. */
 export class Panel extends HTMLElement {
   /** @type {Topic[]} */
   topics = [];
-  /** @type {Topic[]} When one of these changes, `load` is called. */
+  /** @type {Topic[]} `load` is called when one of these topics changes. */
   sources = [];
   #isBuilt = false;
   #stop = () => {};
@@ -25,10 +25,10 @@ export class Panel extends HTMLElement {
     this.#stop();
   }
 
-  /** Adds what stays, once. */
+  /** Adds the static children. Called once. */
   build() {}
 
-  /** Asks the kernel for what only this panel shows. */
+  /** Fetches the data that only this panel needs. */
   load = () => {};
 
   draw() {}

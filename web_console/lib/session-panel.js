@@ -1,7 +1,7 @@
 /** @import { Watch } from "../state/watch.js" */
 import { Panel } from "./panel.js";
 
-/** A panel of one session. Opening another session makes new ones. */
+/** A panel for one session. Opening another session creates new panels. */
 export class SessionPanel extends Panel {
   /** @param {Watch} watch */
   constructor(watch) {

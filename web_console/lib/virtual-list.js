@@ -1,4 +1,4 @@
-// A list of any length, of which only the rows in view exist. It follows its end while it is scrolled there.
+// A list that renders only the visible rows. While scrolled to the end, it stays at the end as rows are added.
 
 /** @import { Child } from "./dom.js" */
 import { h, patch } from "./dom.js";
@@ -12,7 +12,7 @@ export class VirtualList {
   #items = [];
   /** @type {Item | undefined} */
   #selected;
-  /** @type {Item | undefined} The first row in view, which stays put when rows are added before it. */
+  /** @type {Item | undefined} The first visible row, which keeps its position when rows are added before it. */
   #anchor;
   #followsEnd = true;
   #rows = h("div.rows");
@@ -29,12 +29,12 @@ export class VirtualList {
     this.#cells = cells;
     this.#onSelect = onSelect;
     this.element = h("div.virtual", { role: "listbox", tabindex: 0, "aria-label": label }, this.#space);
-    this.element.addEventListener("scroll", () => this.#scrolled());
-    this.element.addEventListener("keydown", (event) => this.#pressed(event));
+    this.element.addEventListener("scroll", () => this.#onScroll());
+    this.element.addEventListener("keydown", (event) => this.#onKeyDown(event));
     new ResizeObserver(() => this.#draw()).observe(this.element);
   }
 
-  /** @param {Item[]} items In rising order of `seq`. */
+  /** @param {Item[]} items In ascending order of `seq`. */
   show(items) {
     const { element } = this;
     this.#items = items;
@@ -47,14 +47,14 @@ export class VirtualList {
     this.#draw();
   }
 
-  #scrolled() {
+  #onScroll() {
     const { scrollTop, scrollHeight, clientHeight } = this.element;
     this.#followsEnd = scrollHeight - scrollTop - clientHeight < ROW_PX;
     this.#draw();
   }
 
   /** @param {KeyboardEvent} event */
-  #pressed(event) {
+  #onKeyDown(event) {
     const [at, last] = [this.#selected ? this.#items.indexOf(this.#selected) : -1, this.#items.length - 1];
     const target = { ArrowDown: at < 0 ? last : at + 1, ArrowUp: at < 0 ? last : at - 1, Home: 0, End: last }[
       event.key

@@ -1,4 +1,4 @@
-// The small pieces that all panels are made of.
+// Small widgets that all panels use.
 
 /** @import { Child } from "./dom.js" */
 /** @import { IconName } from "./icons.js" */
@@ -7,21 +7,21 @@ import { fill, h } from "./dom.js";
 import { number } from "./format.js";
 import { icon } from "./icons.js";
 
-const CLIPPED = 20_000;
+const MAX_TEXT_LENGTH = 20_000;
 const JSON_TOKEN = /("(?:[^"\\]|\\.)*"):?|-?\d[\d.e+-]*|true|false|null/g;
 
 /**
- * A failure of `action` is shown, and a second click does nothing while the first is under way.
+ * Shows an error if `action` fails. Ignores clicks while `action` is running.
  * @param {string} label
  * @param {() => unknown} action
- * @param {{ look?: string, icon?: IconName, iconOnly?: boolean, writes?: boolean, disabled?: boolean }} [options]
+ * @param {{ className?: string, icon?: IconName, iconOnly?: boolean, writes?: boolean, disabled?: boolean }} [options]
  */
-export function button(label, action, { look, icon: name, iconOnly, writes, disabled } = {}) {
+export function button(label, action, { className, icon: name, iconOnly, writes, disabled } = {}) {
   const element = h(
     "button",
     {
       type: "button",
-      class: iconOnly ? `icon ${look ?? ""}` : look,
+      class: iconOnly ? `icon ${className ?? ""}` : className,
       "aria-label": iconOnly && label,
       title: iconOnly && label,
       disabled: disabled || (writes && store.isReadOnly),
@@ -53,7 +53,7 @@ export function editButton(label, name, action) {
 
 /**
  * @param {() => string} text
- * @param {string} [label] Left out: only an icon.
+ * @param {string} [label] Without a label, the button shows only an icon.
  */
 export function copyButton(text, label) {
   const copy = async () => {
@@ -109,32 +109,32 @@ export function card(title, actions, ...body) {
 }
 
 /**
- * Its body is built when it is first opened.
+ * A collapsible section. The body is built when the section is first opened.
  * @param {Child} summary
  * @param {() => Child} body
- * @param {{ look?: string, key?: string, opened?: Set<string> }} [options] `opened` remembers it, by `key`.
+ * @param {{ className?: string, key?: string, opened?: Set<string> }} [options] `opened` has the keys of open sections.
  */
-export function fold(summary, body, { look, key = "", opened } = {}) {
+export function collapsible(summary, body, { className, key = "", opened } = {}) {
   const content = h("div.folded");
   const update = () => {
     if (details.open && !content.firstChild) fill(content, body());
     opened?.[details.open ? "add" : "delete"](key);
   };
-  const attributes = { class: look, open: opened?.has(key), ontoggle: update };
+  const attributes = { class: className, open: opened?.has(key), ontoggle: update };
   const details = h("details", attributes, h("summary", null, summary), content);
   update();
   return details;
 }
 
 /**
- * Text of any length. Only its start is laid out until the reader asks for the rest.
+ * Shows text of any length. Long text is truncated until the user asks for the rest.
  * @param {string} text
  * @param {(text: string) => Child} [draw]
  */
 export function clipped(text, draw = (shown) => shown) {
-  if (text.length <= CLIPPED) return h("div.text", null, draw(text));
-  const all = button(`Show all ${number(text.length)} characters`, () => fill(element, text), { look: "link" });
-  const element = h("div.text", null, draw(text.slice(0, CLIPPED)), "… ", all);
+  if (text.length <= MAX_TEXT_LENGTH) return h("div.text", null, draw(text));
+  const all = button(`Show all ${number(text.length)} characters`, () => fill(element, text), { className: "link" });
+  const element = h("div.text", null, draw(text.slice(0, MAX_TEXT_LENGTH)), "… ", all);
   return element;
 }
 
@@ -144,14 +144,14 @@ export function json(value) {
 }
 
 /**
- * JSON is indented, unless that would change a number in it.
+ * Indents JSON, unless parsing would round a large number.
  * @param {string} text
  */
 export function jsonOrText(text) {
   try {
     if (/^[[{]/.test(text) && !/\d{16}/.test(text)) return json(JSON.parse(text));
   } catch {
-    // It is shown as it is.
+    // Not JSON, so show the text unchanged.
   }
   return h("div.code", null, clipped(text));
 }
@@ -191,7 +191,7 @@ export function checkbox(label, changed, checked) {
 }
 
 /**
- * For a listing whose first page is the newest.
+ * Page buttons for a list whose first page is the newest.
  * @param {{ page: number, pages: number }} listing
  * @param {(page: number) => void} turn
  */

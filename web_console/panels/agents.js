@@ -4,7 +4,7 @@
 /** @import { Panel } from "../lib/panel.js" */
 import { h, show } from "../lib/dom.js";
 import { count, excerpt, tokens } from "../lib/format.js";
-import { paced } from "../lib/pace.js";
+import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { badge, button, card, empty } from "../lib/widgets.js";
 import { linkTo } from "../state/route.js";
@@ -23,14 +23,14 @@ export class Agents extends SessionPanel {
   /** @type {Panel["sources"]} */
   sources = ["tenant", "session"];
   #page = h("div.page");
-  /** @type {Map<string, { cursor?: string, ending: string }>} How each agent's last run ended. */
-  #endings = new Map();
+  /** @type {Map<string, { cursor?: string, lastStatus: string }>} How each agent's last run ended. */
+  #lastStatuses = new Map();
 
   build() {
     this.append(this.#page);
   }
 
-  load = paced(async () => {
+  load = throttled(async () => {
     const { client, info: own } = this.watch;
     if (!own) return;
     let info = own;
@@ -48,30 +48,30 @@ export class Agents extends SessionPanel {
    */
   async #read(id) {
     const { client } = this.watch;
-    const [info, { sessions }, ending] = await Promise.all([
+    const [info, { sessions }, lastStatus] = await Promise.all([
       client.session(id).info(),
       client.sessionList({ parent_session_id: id, limit: 100 }),
-      this.#ending(id),
+      this.#lastStatus(id),
     ]);
     sessions.sort((one, other) => (one.created_at + one.session_id).localeCompare(other.created_at + other.session_id));
     const children = await Promise.all(sessions.map((child) => this.#read(child.session_id)));
-    const status = statusOf(store.running.get(id), id) || ending;
+    const status = statusOf(store.running.get(id), id) || lastStatus;
     return { id, title: info.session?.title ?? "", status, usage: info.usage, children };
   }
 
   /** @param {string} id */
-  async #ending(id) {
-    const known = this.#endings.get(id) ?? { ending: "idle" };
-    this.#endings.set(id, known);
+  async #lastStatus(id) {
+    const known = this.#lastStatuses.get(id) ?? { lastStatus: "idle" };
+    this.#lastStatuses.set(id, known);
     for (let hasMore = true; hasMore;) {
       const page = await this.watch.client.session(id).runList({ cursor: known.cursor, limit: 1000 });
-      [known.cursor, known.ending, hasMore] = [
+      [known.cursor, known.lastStatus, hasMore] = [
         page.next_cursor,
-        page.runs.at(-1)?.status ?? known.ending,
+        page.runs.at(-1)?.status ?? known.lastStatus,
         page.has_more,
       ];
     }
-    return known.ending;
+    return known.lastStatus;
   }
 
   /**

@@ -4,34 +4,34 @@
 /** @import { Panel } from "../lib/panel.js" */
 import { h, patch } from "../lib/dom.js";
 import { clock, excerpt } from "../lib/format.js";
-import { ask, field } from "../lib/forms.js";
-import { paced } from "../lib/pace.js";
+import { openDialog, field } from "../lib/forms.js";
+import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
-import { badge, button, card, fold, json } from "../lib/widgets.js";
+import { badge, button, card, collapsible, json } from "../lib/widgets.js";
 import { poll } from "../state/connection.js";
 import { linkTo } from "../state/route.js";
 import { notify, reportUnlessOffline, store } from "../state/store.js";
 
-const MOST_SHOWN = 100;
+const MAX_SHOWN = 100;
 
 /** @param {protocol.Approval} approval */
 export function decisionButtons({ approval_id, tool_name }) {
   /** @type {(approve: boolean, reason?: string) => Promise<void>} */
   const decide = async (approve, reason) => {
     const decided = await store.client?.approvalDecide({ approval_id, approve, reason });
-    if (decided && !decided.accepted) notify(`This call was ${decided.status} already.`, true);
+    if (decided && !decided.accepted) notify(`This call was already ${decided.status}.`, true);
     void poll();
   };
   const deny = () =>
-    ask(`Deny ${excerpt(tool_name, 60)}`, {
-      fields: field("Reason", "reason", { hint: "The model is told it. It may be left empty." }),
+    openDialog(`Deny ${excerpt(tool_name, 60)}`, {
+      fields: field("Reason", "reason", { hint: "Optional. The model sees this reason." }),
       submit: "Deny",
       danger: true,
       act: ({ reason }) => decide(false, reason),
     });
   return [
     button("Deny", deny, { writes: true }),
-    button("Approve", () => decide(true), { look: "primary", writes: true }),
+    button("Approve", () => decide(true), { className: "primary", writes: true }),
   ];
 }
 
@@ -48,12 +48,12 @@ export class Approvals extends SessionPanel {
     this.append(h("div.page", null, inbox, card("Other approvals", h("small", null, "This session"), this.#others)));
   }
 
-  load = paced(async () => {
+  load = throttled(async () => {
     /** @type {protocol.Approval[]} */
     let newest = [];
     for (let hasMore = true; hasMore;) {
       const page = await this.session.approvalList({ after_approval_id: newest.at(-1)?.approval_id });
-      [newest, hasMore] = [newest.concat(page.approvals).slice(-MOST_SHOWN), page.has_more];
+      [newest, hasMore] = [newest.concat(page.approvals).slice(-MAX_SHOWN), page.has_more];
     }
     const others = newest.filter(({ status }) => status !== "committed").reverse();
     patch(this.#others, [
@@ -63,11 +63,11 @@ export class Approvals extends SessionPanel {
   }, reportUnlessOffline);
 
   draw() {
-    const none = "Nothing waits. A call to a tool that is registered with an approval appears here before it runs.";
-    const rest = store.inbox.length - MOST_SHOWN;
+    const none = "No calls are waiting. A call that needs approval appears here before it runs.";
+    const rest = store.inbox.length - MAX_SHOWN;
     patch(this.#inbox, [
       !store.inbox.length && { key: "", build: () => h("p.muted", null, none) },
-      ...store.inbox.slice(0, MOST_SHOWN).map((each) => ({ key: each.approval_id, build: () => request(each) })),
+      ...store.inbox.slice(0, MAX_SHOWN).map((each) => ({ key: each.approval_id, build: () => request(each) })),
       rest > 0 && { key: "rest", build: () => h("p.muted", null, "More appear as these are decided.") },
     ]);
   }
@@ -84,7 +84,7 @@ function request(approval) {
     h("div.row", null, h("div.grow", null, h("strong.mono.clip", null, tool_name), facts), decisionButtons(approval)),
     reason && h("p.text", null, `The model says: ${reason}`),
     json(input),
-    Object.keys(run_metadata).length > 0 && fold("Run metadata", () => json(run_metadata)),
+    Object.keys(run_metadata).length > 0 && collapsible("Run metadata", () => json(run_metadata)),
   );
 }
 
@@ -100,7 +100,7 @@ function record(approval) {
   return h(
     "div.entry",
     null,
-    fold(summary, () => json(approval), { look: "tool" }),
+    collapsible(summary, () => json(approval), { className: "tool" }),
   );
 }
 

@@ -1,4 +1,4 @@
-// The conversation: stored messages, then what is streaming, then what the reader should act on.
+// The conversation: stored messages, then streaming output, then anything that needs the user's attention.
 
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { Part } from "../lib/dom.js" */
@@ -7,9 +7,9 @@ import { h, patch, show } from "../lib/dom.js";
 import { count, duration } from "../lib/format.js";
 import { drawMarkdown } from "../lib/markdown.js";
 import { SessionPanel } from "../lib/session-panel.js";
-import { button, empty, fold } from "../lib/widgets.js";
+import { button, empty, collapsible } from "../lib/widgets.js";
 import { runDemo } from "../state/console-tools.js";
-import { go } from "../state/route.js";
+import { navigate } from "../state/route.js";
 import { Composer } from "./composer.js";
 import { MessageViews } from "./messages.js";
 
@@ -23,7 +23,7 @@ export class Chat extends SessionPanel {
   #earlier = h("div.centre");
   #stored = h("div.stack");
   #thought = h("div.text");
-  #thinking = fold("Thinking…", () => this.#thought, { look: "thinking" });
+  #thinking = collapsible("Thinking…", () => this.#thought, { className: "thinking" });
   #answer = h("div.prose");
   #inputs = h("div.stack");
   #draft = h("article.message.assistant.draft", null, this.#thinking, this.#answer, this.#inputs, h("span.caret"));
@@ -37,7 +37,7 @@ export class Chat extends SessionPanel {
     this.append(this.#scroller, this.#composer);
     this.#scroller.addEventListener("scroll", () => {
       const { scrollTop, scrollHeight, clientHeight } = this.#scroller;
-      // Text that grows moves the end away too, so only scrolling up lets go of it.
+      // Growing text also moves the end away, so stop following only when the user scrolls up.
       if (scrollHeight - scrollTop - clientHeight < NEAR_END_PX) this.#followsEnd = true;
       else if (scrollTop < this.#scrollTop) this.#followsEnd = false;
       this.#scrollTop = scrollTop;
@@ -67,7 +67,7 @@ export class Chat extends SessionPanel {
     patch(this.#stored, [isEmpty && { key: "", build: () => this.#welcome() }, ...this.#views.parts()]);
 
     const { text, thinking, inputs } = live.draft;
-    const isWriting = state?.active_run?.phase === "model" && !live.settling.length;
+    const isWriting = state?.active_run?.phase === "model" && !live.finishedDrafts.length;
     this.#draft.hidden = !state?.active_run || !(isWriting || text || thinking || inputs.size);
     this.#thinking.hidden = !thinking;
     if (this.#thought.textContent !== thinking) this.#thought.textContent = thinking;
@@ -83,7 +83,11 @@ export class Chat extends SessionPanel {
       build: () =>
         h("article.message.user.unread", null, h("div.bubble", null, text), h("small", null, "Not read yet")),
     }));
-    patch(this.#after, [...steers, ...(state?.queued_runs.map((run) => this.#queued(run)) ?? []), this.#trouble()]);
+    patch(this.#after, [
+      ...steers,
+      ...(state?.queued_runs.map((run) => this.#queued(run)) ?? []),
+      this.#problemEvent(),
+    ]);
   }
 
   async #showEarlier() {
@@ -95,17 +99,20 @@ export class Chat extends SessionPanel {
   }
 
   /**
-   * A button that its own action removes, so it hands the keyboard's focus to the message box.
+   * A button that disappears when clicked, so it first moves keyboard focus to the message box.
    * @type {typeof button}
    */
-  #passing = (label, action, options) =>
+  #focusMovingButton = (label, action, options) =>
     button(label, () => (this.#composer.focus(), action()), { ...options, writes: true });
 
   #welcome() {
     return empty(
       "See exactly what your agent does",
       "Send a message, or watch a whole round trip: the demo registers a get_time tool, and the model calls it.",
-      this.#passing("Run the get_time demo", () => runDemo(this.session), { look: "primary", icon: "tool" }),
+      this.#focusMovingButton("Run the get_time demo", () => runDemo(this.session), {
+        className: "primary",
+        icon: "tool",
+      }),
     );
   }
 
@@ -114,7 +121,7 @@ export class Chat extends SessionPanel {
    * @returns {Part}
    */
   #queued({ run_id }) {
-    const withdraw = () => this.#passing("Withdraw", () => this.session.runCancel({ run_id }));
+    const withdraw = () => this.#focusMovingButton("Withdraw", () => this.session.runCancel({ run_id }));
     return {
       key: run_id,
       build: () => h("div.callout", null, h("span.grow", null, "A message is queued."), withdraw()),
@@ -122,16 +129,17 @@ export class Chat extends SessionPanel {
   }
 
   /** @returns {Part | undefined} */
-  #trouble() {
+  #problemEvent() {
     const { live, state } = this.watch;
-    const { trouble } = live;
+    const { problemEvent } = live;
     if (state?.active_run?.phase === "paused") return { key: "paused", build: () => this.#paused() };
-    if (trouble?.type === "run.retrying" && state?.active_run) {
-      const { error, delay_ms, next_attempt, max_attempts } = trouble.payload;
+    if (problemEvent?.type === "run.retrying" && state?.active_run) {
+      const { error, delay_ms, next_attempt, max_attempts } = problemEvent.payload;
       const text = `${error} Trying again in ${duration(delay_ms)}: ${next_attempt} of ${count(max_attempts, "attempt")}.`;
-      return { key: `${trouble.seq}`, build: () => h("div.callout.warn", null, text) };
+      return { key: `${problemEvent.seq}`, build: () => h("div.callout.warn", null, text) };
     }
-    if (trouble?.type === "run.failed") return { key: `${trouble.seq}`, build: () => this.#failed(trouble.payload) };
+    if (problemEvent?.type === "run.failed")
+      return { key: `${problemEvent.seq}`, build: () => this.#failed(problemEvent.payload) };
     return undefined;
   }
 
@@ -140,8 +148,8 @@ export class Chat extends SessionPanel {
       "div.callout.warn",
       null,
       h("span.grow", null, "The run is paused, so that you can make room in the context."),
-      button("Open context", () => go({ tab: "context" })),
-      this.#passing("Resume", () => this.session.runResume()),
+      button("Open context", () => navigate({ tab: "context" })),
+      this.#focusMovingButton("Resume", () => this.session.runResume()),
     );
   }
 
@@ -151,8 +159,8 @@ export class Chat extends SessionPanel {
       "div.callout.bad",
       { role: "alert" },
       h("div.grow", null, h("strong", null, `The run failed: ${code}`), h("p", null, error)),
-      code.startsWith("provider_") && button("Open settings", () => go({ tab: "settings" })),
-      this.#passing("Retry", () => this.session.call("session.retry", { wait: false })),
+      code.startsWith("provider_") && button("Open settings", () => navigate({ tab: "settings" })),
+      this.#focusMovingButton("Retry", () => this.session.call("session.retry", { wait: false })),
     );
   }
 }

@@ -1,4 +1,4 @@
-// Where a message is written. What is typed is kept until the kernel has stored it.
+// The message box. Typed text is kept until the kernel has stored the message.
 
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { Panel } from "../lib/panel.js" */
@@ -6,7 +6,7 @@
 import { fill, h } from "../lib/dom.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { button, editButton } from "../lib/widgets.js";
-import { inTab } from "../state/saved.js";
+import { tabStorage } from "../state/storage.js";
 import { messageOf, store } from "../state/store.js";
 import { attachmentView, blockOf, payloadOf } from "./attachments.js";
 
@@ -27,15 +27,15 @@ export class Composer extends SessionPanel {
 
   build() {
     const input = this.#input;
-    input.value = inTab.get(this.#draftKey);
-    input.oninput = () => inTab.set(this.#draftKey, input.value);
+    input.value = tabStorage.get(this.#draftKey);
+    input.oninput = () => tabStorage.set(this.#draftKey, input.value);
     input.onkeydown = (event) => {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
       event.preventDefault();
       this.#send.click();
     };
     input.onpaste = (event) => {
-      // A spreadsheet's cells come as text and as a picture of them.
+      // Copied spreadsheet cells come both as text and as an image. Prefer the text.
       if (!event.clipboardData?.types.includes("text/plain")) void this.#attach(event.clipboardData?.files);
     };
     this.addEventListener("dragover", (event) => event.preventDefault());
@@ -58,7 +58,7 @@ export class Composer extends SessionPanel {
 
   connectedCallback() {
     super.connectedCallback();
-    // Not from someone who is moving along the tabs by keyboard, or searching.
+    // Do not take focus from a user who is searching, or moving through the tabs by keyboard.
     if (!document.activeElement?.matches("[role=tab]:focus-visible, input")) this.#input.focus();
   }
 
@@ -70,8 +70,8 @@ export class Composer extends SessionPanel {
     const isBusy = Boolean(this.watch.state?.active_run);
     this.#stop.hidden = this.#queue.hidden = !isBusy;
     this.#send.textContent = isBusy ? "Steer" : "Send";
-    const invitation = isBusy ? "Steer this run, or queue the next message" : "Send a message";
-    this.#input.placeholder = store.isReadOnly ? "This token can only watch" : invitation;
+    const placeholder = isBusy ? "Steer this run, or queue the next message" : "Send a message";
+    this.#input.placeholder = store.isReadOnly ? "This token is read-only" : placeholder;
   }
 
   /** @param {FileList | null | undefined} files */
@@ -79,8 +79,8 @@ export class Composer extends SessionPanel {
     this.#problem.textContent = "";
     for (const file of [...(files ?? [])]) {
       try {
-        const most = this.watch.client.hello.limits.max_frame_bytes * 0.75;
-        if (file.size > most) throw new Error(`${file.name} is too large for the kernel's max_frame_bytes.`);
+        const maxSize = this.watch.client.hello.limits.max_frame_bytes * 0.75;
+        if (file.size > maxSize) throw new Error(`${file.name} is too large for the kernel's max_frame_bytes.`);
         const block = await blockOf(file);
         this.#setBlocks([...this.#blocks, block]);
       } catch (error) {
@@ -110,9 +110,9 @@ export class Composer extends SessionPanel {
     if (isSteer) watch.live.steers.push(message);
     try {
       await this.session.call("session.send", payload);
-      // More may have been typed meanwhile.
+      // The user may have typed more while the message was being sent.
       if (this.#input.value.startsWith(message)) this.#input.value = this.#input.value.slice(message.length);
-      inTab.set(this.#draftKey, this.#input.value);
+      tabStorage.set(this.#draftKey, this.#input.value);
       this.#setBlocks(this.#blocks.filter((block) => !blocks.includes(block)));
       this.#input.focus();
     } catch (error) {

@@ -2,7 +2,7 @@
 
 /** @import { Session, protocol } from "../../sdk/js/index.js" */
 /** @import { Watch } from "../state/watch.js" */
-import { ask, field } from "../lib/forms.js";
+import { openDialog, field } from "../lib/forms.js";
 
 const SEED_KINDS = ["system_memory", "user_preference", "world_state", "agent_state", "pin"];
 
@@ -10,7 +10,7 @@ const SEED_KINDS = ["system_memory", "user_preference", "world_state", "agent_st
  * @param {Session} session
  * @param {protocol.Trim} trim
  */
-export function askToTrim(session, trim) {
+export function openTrimDialog(session, trim) {
   const choices = {
     keep_recent_messages: "Keep the newest messages",
     checkpoint: "Cut at a checkpoint, which keeps the cache",
@@ -30,7 +30,7 @@ export function askToTrim(session, trim) {
   };
   mode.onchange = showFields;
   showFields();
-  ask("Trim the view", {
+  openDialog("Trim the view", {
     text: "Hides the start of history from the model, in place of any earlier trim. Nothing is deleted.",
     fields: [mode, recent, ...checkpoint],
     submit: "Set trim",
@@ -45,10 +45,10 @@ export function askToTrim(session, trim) {
 }
 
 /** @param {Session} session */
-export function askForSeed(session) {
+export function openSeedDialog(session) {
   const positions = { start: "After the system prompt", end: "After the messages, which keeps the cache" };
-  ask("Add a seed", {
-    text: "Standing text that the model sees in every call.",
+  openDialog("Add a seed", {
+    text: "Text that the model sees in every call.",
     fields: [
       field("Content", "content", { rows: 5, required: true }),
       field("Kind", "kind", { choices: Object.fromEntries(SEED_KINDS.map((kind) => [kind, kind])) }),
@@ -63,18 +63,18 @@ export function askForSeed(session) {
 
 /**
  * @param {Session} session
- * @param {string} [through_message_id] Left out: the model summarises the older part.
+ * @param {string} [through_message_id] If omitted, the model summarises the older messages.
  */
-export function askToCompact(session, through_message_id) {
+export function openCompactDialog(session, through_message_id) {
   if (through_message_id) {
-    return ask("Compact through this message", {
+    return openDialog("Compact through this message", {
       text: "The model sees your summary in place of history up to here, and of any earlier summary.",
       fields: field("Summary", "summary", { rows: 6, required: true }),
       submit: "Compact",
       act: ({ summary }) => session.contextCompact({ summary, through_message_id }),
     });
   }
-  ask("Compact the view", {
+  openDialog("Compact the view", {
     text: "The session's model summarises the older part, which is then hidden. To write the summary yourself, open a message in the history.",
     fields: [],
     submit: "Summarise",
@@ -88,10 +88,10 @@ export function askToCompact(session, through_message_id) {
  * @param {Watch} watch
  * @param {protocol.ContextSettings} settings
  */
-export function askForThresholds(watch, { thresholds, pause_at }) {
-  const events = { value: thresholds.join(", "), pattern: "[0-9, ]*", hint: "Percents of the window, with commas." };
+export function openThresholdsDialog(watch, { thresholds, pause_at }) {
+  const events = { value: thresholds.join(", "), pattern: "[0-9, ]*", hint: "Percentages of the window, with commas." };
   const pause = { value: pause_at, type: "number", min: 0, max: 100, hint: "A percent, or 0 for never." };
-  ask("Thresholds", {
+  openDialog("Thresholds", {
     fields: [field("Send an event at", "thresholds", events), field("Pause a run at", "pause_at", pause)],
     submit: "Save",
     act: async (given) => {
@@ -103,7 +103,7 @@ export function askForThresholds(watch, { thresholds, pause_at }) {
 }
 
 /** @param {Session} session */
-export function askToReset(session) {
+export function openResetDialog(session) {
   const text = "Drops the trim, the exclusions and the summary, so that the model sees all of history again.";
-  ask("Reset the view", { text, fields: [], submit: "Reset view", act: () => session.contextReset() });
+  openDialog("Reset the view", { text, fields: [], submit: "Reset view", act: () => session.contextReset() });
 }

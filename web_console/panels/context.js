@@ -1,17 +1,23 @@
-// What the model sees, beside all that was said, and the edits that lead from one to the other.
+// The full history beside what the model sees, with controls to edit the context.
 
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { Panel } from "../lib/panel.js" */
 import { h, patch, show } from "../lib/dom.js";
-import { count, excerpt, gist, number } from "../lib/format.js";
-import { paced } from "../lib/pace.js";
+import { count, excerpt, plainText, number } from "../lib/format.js";
+import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
-import { button, card, clipped, copyButton, editButton, fold, json, pager, searchBox } from "../lib/widgets.js";
+import { button, card, clipped, copyButton, editButton, collapsible, json, pager, searchBox } from "../lib/widgets.js";
 import { messageOf, reportUnlessOffline } from "../state/store.js";
-import { askForSeed, askForThresholds, askToCompact, askToReset, askToTrim } from "./context-edits.js";
+import {
+  openSeedDialog,
+  openThresholdsDialog,
+  openCompactDialog,
+  openResetDialog,
+  openTrimDialog,
+} from "./context-edits.js";
 
 const PAGE = 50;
-const MOST_IN_VIEW = 100;
+const MAX_IN_VIEW = 100;
 const ESTIMATE = "A raw estimate. The totals above are corrected by the provider's count, so rows may not add up.";
 const PARTS = /** @type {const} */ ({ system_prompt: "Prompt", tools: "Tools", seeds: "Seeds", messages: "Messages" });
 
@@ -21,7 +27,7 @@ export class Context extends SessionPanel {
   /** @type {Panel["sources"]} */
   sources = ["session"];
   /** @type {{ view: protocol.Preview, page: protocol.MessagePage, prompt: string, tools: string[] } | undefined} */
-  #known;
+  #data;
   #query = { query: "", page: 0 };
   #showsRequest = false;
   #requestProblem = "";
@@ -35,7 +41,7 @@ export class Context extends SessionPanel {
   #view = h("div.entries");
 
   build() {
-    const search = searchBox("Search history", (query) => this.#turnTo({ query, page: 0 }));
+    const search = searchBox("Search history", (query) => this.#setQuery({ query, page: 0 }));
     const history = card("History", [search, this.#pager], this.#history);
     const view = card("Next model call", this.#switch, this.#view);
     history.ariaLabel = "History";
@@ -44,12 +50,12 @@ export class Context extends SessionPanel {
   }
 
   /** @param {{ query?: string, page: number }} change */
-  #turnTo(change) {
+  #setQuery(change) {
     Object.assign(this.#query, change);
     void this.load();
   }
 
-  load = paced(async () => {
+  load = throttled(async () => {
     const { session } = this;
     const preview = (/** @type {boolean} */ request) => session.contextPreview({ omit_media: true, request });
     const [view, page, { system_prompt }, { tools }] = await Promise.all([
@@ -58,24 +64,24 @@ export class Context extends SessionPanel {
       session.systemPromptGet(),
       session.toolList(),
     ]);
-    this.#known = { view, page, prompt: system_prompt, tools: tools.map(({ name }) => name) };
+    this.#data = { view, page, prompt: system_prompt, tools: tools.map(({ name }) => name) };
     this.draw();
   }, reportUnlessOffline);
 
   draw() {
     const isPaused = this.watch.state?.active_run?.phase === "paused";
     show(this.#paused, isPaused, () => {
-      const resume = button("Resume", () => this.session.runResume(), { look: "primary", writes: true });
+      const resume = button("Resume", () => this.session.runResume(), { className: "primary", writes: true });
       return (
         isPaused &&
         h("div.callout.warn", null, h("span.grow", null, "The run is paused. Make room, then resume it."), resume)
       );
     });
-    if (!this.#known) return;
-    const { view, page } = this.#known;
+    if (!this.#data) return;
+    const { view, page } = this.#data;
     show(this.#window, [view.stats, view.tokens, view.settings, view.active_context], () => this.#windowCard(view));
-    show(this.#pager, [page.page, page.pages], () => pager(page, (page) => this.#turnTo({ page })));
-    const none = this.#query.query ? "No message matches." : "Nothing has been said yet.";
+    show(this.#pager, [page.page, page.pages], () => pager(page, (page) => this.#setQuery({ page })));
+    const none = this.#query.query ? "No message matches." : "No messages yet.";
     const { scrollTop, scrollHeight, clientHeight } = this.#history;
     const wasAtEnd = scrollHeight - scrollTop - clientHeight < 2;
     patch(this.#history, [
@@ -91,7 +97,7 @@ export class Context extends SessionPanel {
       });
       return h("div.segments", null, choices);
     });
-    patch(this.#view, this.#showsRequest ? [this.#request(view)] : this.#viewEntries(this.#known));
+    patch(this.#view, this.#showsRequest ? [this.#request(view)] : this.#viewEntries(this.#data));
   }
 
   /** @param {boolean} wanted */
@@ -110,10 +116,10 @@ export class Context extends SessionPanel {
     const filled = parts.map((part) => {
       return tokens[part] > 0 && h("i", { "data-kind": part, style: { width: `${(100 * tokens[part]) / whole}%` } });
     });
-    /** @type {(percent: number, look: string, text: string) => HTMLElement} */
-    const mark = (percent, look, text) => {
+    /** @type {(percent: number, className: string, text: string) => HTMLElement} */
+    const mark = (percent, className, text) => {
       const style = { left: `${(percent * stats.window_tokens) / whole}%` };
-      return h("span", { class: `mark ${look}`, style }, h("small", null, text));
+      return h("span", { class: `mark ${className}`, style }, h("small", null, text));
     };
     const marks = settings.thresholds.map((percent) => mark(percent, "threshold", `${percent}%`));
     if (settings.pause_at) marks.push(mark(settings.pause_at, "pause", `pause at ${settings.pause_at}%`));
@@ -126,11 +132,11 @@ export class Context extends SessionPanel {
     return card(
       `${number(stats.estimated_tokens)} of ${number(stats.window_tokens)} tokens (${stats.usage_percent}%)`,
       [
-        button("Trim", () => askToTrim(session, active_context.rules.trim), { writes }),
-        button("Add seed", () => askForSeed(session), { writes }),
-        button("Compact", () => askToCompact(session), { writes }),
-        button("Thresholds", () => askForThresholds(this.watch, settings), { writes }),
-        button("Reset", () => askToReset(session), { writes }),
+        button("Trim", () => openTrimDialog(session, active_context.rules.trim), { writes }),
+        button("Add seed", () => openSeedDialog(session), { writes }),
+        button("Compact", () => openCompactDialog(session), { writes }),
+        button("Thresholds", () => openThresholdsDialog(this.watch, settings), { writes }),
+        button("Reset", () => openResetDialog(session), { writes }),
       ],
       h("div.window", null, h("div.parts", null, filled), marks),
       h("div.legend", null, keys, h("small.grow.right", null, mode === "none" ? rules : `${rules} · trim: ${mode}`)),
@@ -156,13 +162,13 @@ export class Context extends SessionPanel {
     };
     const mute = () => session[isMuted ? "contextInclude" : "contextExclude"]({ ...range, results_only: true });
     const trim = () => session.contextTrimSet({ mode: "include_after", message_id });
-    const small = { look: "small", writes: true };
+    const small = { className: "small", writes: true };
     const more = () =>
       h(
         "div.row.wrap",
         null,
         button("Trim through here", trim, small),
-        button("Compact through here", () => askToCompact(session, message_id), small),
+        button("Compact through here", () => openCompactDialog(session, message_id), small),
         message.kind === "tool_result" && button(isMuted ? "Restore output" : "Leave out the output", mute, small),
       );
     const build = () => {
@@ -172,7 +178,7 @@ export class Context extends SessionPanel {
         small,
       );
       const role = roleOf(message) + (hidden ? " · hidden" : isMuted ? " · output left out" : "");
-      const entry = this.#entry(`history ${message_id}`, role, gist(message), toggle, hidden ? undefined : more);
+      const entry = this.#entry(`history ${message_id}`, role, plainText(message), toggle, hidden ? undefined : more);
       entry.toggleAttribute("data-hidden", hidden);
       return entry;
     };
@@ -194,7 +200,7 @@ export class Context extends SessionPanel {
           const remove = () => editButton("Delete seed", "trash", () => this.session.contextSeedDelete({ seed_id }));
           return part(seed_id, `seed · ${kind}${enabled ? "" : " · off"}`, content, remove);
         });
-    const shown = view.messages.slice(-MOST_IN_VIEW);
+    const shown = view.messages.slice(-MAX_IN_VIEW);
     const skipped = view.counts.active_messages - shown.length;
     const gap = `${count(skipped, "more message")} in view. The request has them all.`;
     const isEmpty = !(prompt || tools.length || view.seeds.length || shown.length);
@@ -206,7 +212,7 @@ export class Context extends SessionPanel {
       skipped > 0 && { key: "gap", state: gap, build: () => h("p.muted", null, gap) },
       ...shown.map((message) => {
         const size = () => h("small", { title: ESTIMATE }, `about ${count(message.token_estimate, "token")}`);
-        return part(message.message_id, roleOf(message), gist(message), size);
+        return part(message.message_id, roleOf(message), plainText(message), size);
       }),
       ...seeds("end"),
     ];
@@ -233,7 +239,7 @@ export class Context extends SessionPanel {
   #entry(key, role, text, aside, more) {
     const label = h("span.role.grow.clip", { "data-role": role.split(" ")[0] }, role);
     const summary = h("span.snip", null, excerpt(text, 300));
-    const body = fold(summary, () => [clipped(text), more?.()], { key, opened: this.#opened });
+    const body = collapsible(summary, () => [clipped(text), more?.()], { key, opened: this.#opened });
     return h("div.entry", null, h("div.row.tight", null, label, aside), body);
   }
 }

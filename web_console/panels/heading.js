@@ -1,28 +1,28 @@
-// The open session's name and state, and what can be done to it as a whole.
+// The open session's name and status, and its actions: rename, fork, archive and delete.
 
 /** @import { Panel } from "../lib/panel.js" */
 /** @import { Watch } from "../state/watch.js" */
 import { h, show } from "../lib/dom.js";
 import { number } from "../lib/format.js";
-import { ask, field } from "../lib/forms.js";
+import { openDialog, field } from "../lib/forms.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { badge, button, editButton } from "../lib/widgets.js";
 import { poll } from "../state/connection.js";
-import { go, linkTo, newSessionId } from "../state/route.js";
+import { navigate, linkTo, newSessionId } from "../state/route.js";
 import { statusOf, store } from "../state/store.js";
 
 /**
  * @param {Watch} watch
  * @param {string} [through_message_id]
  */
-export function askToFork({ client, session }, through_message_id) {
-  ask("Fork session", {
+export function openForkDialog({ client, session }, through_message_id) {
+  openDialog("Fork session", {
     text: `Copies ${through_message_id ? "history through this message" : "history"}, with seeds, tools and settings.`,
     fields: field("New session id", "id", { value: newSessionId("fork"), required: true }),
     submit: "Fork",
     async act({ id }) {
       await client.sessionFork({ source_session_id: session.id, new_session_id: id, through_message_id });
-      go({ sessionId: id });
+      navigate({ sessionId: id });
       void poll();
     },
   });
@@ -77,26 +77,26 @@ export class Heading extends SessionPanel {
       "div.row.tight",
       null,
       editButton("Rename", "edit", () => this.#rename()),
-      editButton("Fork", "fork", () => askToFork(this.watch)),
+      editButton("Fork", "fork", () => openForkDialog(this.watch)),
       editButton(isArchived ? "Unarchive" : "Archive", "archive", archive),
-      button("Delete", () => this.#delete(), { icon: "trash", iconOnly: true, writes: true, look: "risky" }),
+      button("Delete", () => this.#delete(), { icon: "trash", iconOnly: true, writes: true, className: "risky" }),
     );
   }
 
   #rename() {
     const fields = field("Title", "title", { value: this.watch.info?.session?.title });
-    ask("Rename session", { fields, submit: "Rename", act: ({ title }) => this.session.update({ title }) });
+    openDialog("Rename session", { fields, submit: "Rename", act: ({ title }) => this.session.update({ title }) });
   }
 
   #delete() {
-    ask("Delete session", {
+    openDialog("Delete session", {
       text: `This cancels the runs of ${this.session.id} and erases it, with its child agents. It cannot be undone.`,
       fields: [],
-      submit: "Delete for good",
+      submit: "Delete permanently",
       danger: true,
       act: async () => {
         await this.session.delete({ permanent: true });
-        go({ sessionId: newSessionId(), tab: "chat" });
+        navigate({ sessionId: newSessionId(), tab: "chat" });
         void poll();
       },
     });

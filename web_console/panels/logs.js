@@ -2,16 +2,16 @@
 
 /** @import { Child } from "../lib/dom.js" */
 /** @import { Panel } from "../lib/panel.js" */
-/** @import { Logged } from "../state/event-log.js" */
+/** @import { LoggedEvent } from "../state/event-log.js" */
 /** @import { Frame } from "../state/frame-log.js" */
 import { fill, h } from "../lib/dom.js";
 import { count, exactClock, excerpt, number } from "../lib/format.js";
 import { field, form } from "../lib/forms.js";
-import { paced } from "../lib/pace.js";
+import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { VirtualList } from "../lib/virtual-list.js";
 import { button, checkbox, copyButton, jsonOrText, searchBox } from "../lib/widgets.js";
-import { kernelUrl, token } from "../state/connection.js";
+import { kernelUrl, token } from "../state/credentials.js";
 import { frameLog } from "../state/frame-log.js";
 import { reportUnlessOffline } from "../state/store.js";
 
@@ -66,7 +66,7 @@ class LogView {
     ];
   }
 
-  /** Shows the source as it is now, even while paused. */
+  /** Shows the source's current items, even while paused. */
   reset() {
     this.#frozen &&= [...this.#source.items()];
     this.draw();
@@ -81,7 +81,7 @@ class LogView {
   }
 
   /**
-   * While items only arrive at the end, only those are looked at.
+   * If items were only appended since the last call, checks only the new items.
    * @param {Item[]} all
    */
   #filter(all) {
@@ -121,8 +121,8 @@ class LogView {
 
 /** @param {string} name */
 function nameCell(name) {
-  const family = /failed|failure|overflow/.test(name) ? "failed" : name.split(".")[0];
-  return h("span.name.clip", { "data-family": family }, name);
+  const category = /failed|failure|overflow/.test(name) ? "failed" : name.split(".")[0];
+  return h("span.name.clip", { "data-category": category }, name);
 }
 
 export class Events extends SessionPanel {
@@ -132,9 +132,9 @@ export class Events extends SessionPanel {
   sources = ["session"];
   #showsDeltas = true;
   #view = new LogView(
-    /** @type {Source<Logged>} */ ({
+    /** @type {Source<LoggedEvent>} */ ({
       noun: "event",
-      items: () => (this.#showsDeltas ? this.watch.log.events : this.watch.log.milestones),
+      items: () => (this.#showsDeltas ? this.watch.log.events : this.watch.log.nonDeltas),
       text: (event) => JSON.stringify(event),
       searched: ({ type, run_id, payload }) => `${type} ${run_id} ${JSON.stringify(payload)}`,
       cells: (event) => [
@@ -155,7 +155,7 @@ export class Events extends SessionPanel {
     this.append(...this.#view.elements);
   }
 
-  load = paced(async () => {
+  load = throttled(async () => {
     while (this.isConnected && this.watch.log.canLoadMore) await this.watch.log.loadEarlier();
   }, reportUnlessOffline);
 
@@ -212,7 +212,7 @@ export class Frames extends SessionPanel {
 }
 
 /**
- * The envelope is much the same in every frame. Only the start of a long frame is shown, so that is not parsed.
+ * Returns a frame's payload for the preview. A long frame is not parsed, because only its start is shown.
  * @param {string} frame
  */
 function payloadIn(frame) {

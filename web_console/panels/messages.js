@@ -5,18 +5,18 @@
 /** @import { Draft } from "../state/live.js" */
 /** @import { Watch } from "../state/watch.js" */
 import { h } from "../lib/dom.js";
-import { count, duration, excerpt, gist, tokens } from "../lib/format.js";
-import { ask, field } from "../lib/forms.js";
+import { count, duration, excerpt, plainText, tokens } from "../lib/format.js";
+import { openDialog, field } from "../lib/forms.js";
 import { icon } from "../lib/icons.js";
 import { drawMarkdown } from "../lib/markdown.js";
-import { badge, button, clipped, copyButton, editButton, fold, json, jsonOrText } from "../lib/widgets.js";
-import { go } from "../state/route.js";
+import { badge, button, clipped, copyButton, editButton, collapsible, json, jsonOrText } from "../lib/widgets.js";
+import { navigate } from "../state/route.js";
 import { store } from "../state/store.js";
 import { decisionButtons } from "./approvals.js";
 import { attachmentView, payloadOf } from "./attachments.js";
-import { askToFork } from "./heading.js";
+import { openForkDialog } from "./heading.js";
 
-const LONGEST_MARKDOWN = 100_000;
+const MAX_MARKDOWN_LENGTH = 100_000;
 
 export class MessageViews {
   /** @type {Set<string>} */
@@ -27,15 +27,15 @@ export class MessageViews {
   #steps = new Map();
   #stepsRead = 0;
   #watch;
-  #passFocus;
+  #moveFocus;
 
   /**
    * @param {Watch} watch
-   * @param {() => void} passFocus Takes the keyboard's focus from a message that is about to go.
+   * @param {() => void} moveFocus Moves keyboard focus away from a message that is about to be removed.
    */
-  constructor(watch, passFocus) {
+  constructor(watch, moveFocus) {
     this.#watch = watch;
-    this.#passFocus = passFocus;
+    this.#moveFocus = moveFocus;
   }
 
   parts() {
@@ -57,9 +57,9 @@ export class MessageViews {
         hidden = [];
       }
     }
-    for (const draft of live.settling) {
+    for (const draft of live.finishedDrafts) {
       if (history.messages.some(({ message_id }) => message_id === draft.messageId)) continue;
-      parts.push({ key: `${draft.seq}`, build: () => this.#settling(draft) });
+      parts.push({ key: `${draft.seq}`, build: () => this.#finishedDraft(draft) });
     }
     return parts;
   }
@@ -75,17 +75,17 @@ export class MessageViews {
     for (const { content } of history.messages) {
       for (const block of content) if (block.type === "tool_result") this.#results.set(block.tool_use_id, block);
     }
-    if (this.#stepsRead === log.milestones.length) return;
-    this.#stepsRead = log.milestones.length;
+    if (this.#stepsRead === log.nonDeltas.length) return;
+    this.#stepsRead = log.nonDeltas.length;
     this.#steps.clear();
-    for (const event of log.milestones) {
+    for (const event of log.nonDeltas) {
       if (event.type === "model.step") this.#steps.set(event.payload.message_id, event.payload);
     }
   }
 
   /** @param {Draft} draft */
-  #settling({ text, thinking, inputs }) {
-    const thought = thinking && fold("Thinking", () => clipped(thinking), { look: "thinking" });
+  #finishedDraft({ text, thinking, inputs }) {
+    const thought = thinking && collapsible("Thinking", () => clipped(thinking), { className: "thinking" });
     const calls = [...inputs.values()].map((input) => this.writing(input));
     return h("article.message.assistant", null, thought, text && prose(text), calls);
   }
@@ -96,20 +96,24 @@ export class MessageViews {
    */
   #hidden(messages) {
     const key = `hidden ${messages[0].message_id}`;
-    const line = (/** @type {protocol.Message} */ each) => h("div", null, h("b", null, each.role), clipped(gist(each)));
+    const line = (/** @type {protocol.Message} */ each) =>
+      h("div", null, h("b", null, each.role), clipped(plainText(each)));
     const summary = `${count(messages.length, "message")} that the model no longer sees`;
-    const options = { look: "hidden-run", key, opened: this.#opened };
-    return { key, state: messages.length, build: () => fold(summary, () => messages.map(line), options) };
+    const options = { className: "hidden-run", key, opened: this.#opened };
+    return { key, state: messages.length, build: () => collapsible(summary, () => messages.map(line), options) };
   }
 
   /**
-   * A message that the model sees, but that is no part of the conversation for its reader.
+   * A message that the model sees, but that is collapsed for the user.
    * @param {protocol.Message} message
    * @param {string} summary
    * @returns {Part}
    */
   #folded({ message_id: key, text }, summary) {
-    return { key, build: () => fold(summary, () => clipped(text), { look: "hidden-run", key, opened: this.#opened }) };
+    return {
+      key,
+      build: () => collapsible(summary, () => clipped(text), { className: "hidden-run", key, opened: this.#opened }),
+    };
   }
 
   /**
@@ -156,8 +160,8 @@ export class MessageViews {
       if (block.type === "text") return prose(block.text);
       if (block.type === "tool_use") return this.#call(block);
       if (block.type !== "thinking") return attachmentView(block);
-      const options = { look: "thinking", key: `${message_id} ${index}`, opened: this.#opened };
-      return fold("Thinking", () => clipped(block.thinking), options);
+      const options = { className: "thinking", key: `${message_id} ${index}`, opened: this.#opened };
+      return collapsible("Thinking", () => clipped(block.thinking), options);
     });
     const step = this.#steps.get(message_id);
     const again = () => this.#watch.session.call("session.retry", { from_message_id: message_id, wait: false });
@@ -171,8 +175,8 @@ export class MessageViews {
         "div.actions",
         null,
         message.text && copyButton(() => message.text),
-        editButton("Regenerate", "again", () => (this.#passFocus(), again())),
-        editButton("Fork from here", "fork", () => askToFork(this.#watch, message_id)),
+        editButton("Regenerate", "again", () => (this.#moveFocus(), again())),
+        editButton("Fork from here", "fork", () => openForkDialog(this.#watch, message_id)),
       ),
     );
     return h("article.message.assistant", { "aria-label": "Assistant" }, blocks, footer);
@@ -187,7 +191,7 @@ export class MessageViews {
       outcome && h("h3.label", null, outcome.is_error ? "Error" : "Result"),
       outcome && jsonOrText(outcome.result),
       images && h("div.attachments", null, images.map(attachmentView)),
-      status === "waiting" && button("Answer by hand", () => go({ tab: "tools" }), { look: "link" }),
+      status === "waiting" && button("Answer by hand", () => navigate({ tab: "tools" }), { className: "link" }),
     ];
     const brief = Object.keys(input).length ? excerpt(JSON.stringify(input)) : "";
     const summary = [...callLine(name, brief), badge(status)];
@@ -199,8 +203,8 @@ export class MessageViews {
     return h(
       "div.call",
       null,
-      fold(summary, body, { key: id, opened: this.#opened }),
-      // Nobody should approve input of which they see only the start.
+      collapsible(summary, body, { key: id, opened: this.#opened }),
+      // Show the whole input, so that the user does not approve a call from a truncated preview.
       approval && brief.length > 60 && h("div.folded", null, json(input)),
       decision ? h("div.row.decision", null, decision) : preview && h("div.preview.clip.mono", null, preview),
     );
@@ -208,11 +212,11 @@ export class MessageViews {
 
   /** @param {protocol.Message} message */
   #edit({ message_id, text, content }) {
-    ask("Edit message", {
+    openDialog("Edit message", {
       text: "The model answers again from here. What followed stays in history, hidden from it.",
       fields: field("Text", "message", { rows: 6, value: text }),
       submit: "Send again",
-      done: this.#passFocus,
+      done: this.#moveFocus,
       act: ({ message }) => {
         const payload = { message, ...payloadOf(content), from_message_id: message_id, wait: false };
         return this.#watch.session.call("session.send", payload);
@@ -223,7 +227,7 @@ export class MessageViews {
 
 /** @param {string} text */
 function prose(text) {
-  return text.length > LONGEST_MARKDOWN ? clipped(text) : drawMarkdown(h("div.prose"), text);
+  return text.length > MAX_MARKDOWN_LENGTH ? clipped(text) : drawMarkdown(h("div.prose"), text);
 }
 
 /**

@@ -4,8 +4,8 @@
 /** @import { Values } from "../lib/forms.js" */
 /** @import { Panel } from "../lib/panel.js" */
 import { fill, h, show } from "../lib/dom.js";
-import { ask, field, form, parseJson, tick } from "../lib/forms.js";
-import { paced } from "../lib/pace.js";
+import { openDialog, field, form, parseJson, checkboxField } from "../lib/forms.js";
+import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { badge, button, card } from "../lib/widgets.js";
 import { notify, reportUnlessOffline } from "../state/store.js";
@@ -25,11 +25,11 @@ export class Settings extends SessionPanel {
 
   build() {
     this.append(h("div.page", null, this.#provider, this.#prompt, this.#toolsets), this.#models, this.#profiles);
-    this.#suggest();
+    this.#loadSuggestions();
   }
 
-  /** Only suggestions, from a provider that may be slow or away, so nothing waits for them. */
-  #suggest() {
+  /** Loads suggestions in the background, because the provider may be slow or down. */
+  #loadSuggestions() {
     this.session.providerModels().then(({ models, profiles }) => {
       fill(
         this.#models,
@@ -42,7 +42,7 @@ export class Settings extends SessionPanel {
     }, reportUnlessOffline);
   }
 
-  load = paced(async () => {
+  load = throttled(async () => {
     const { session } = this;
     const [provider, prompt, info] = await Promise.all([
       session.providerGet(),
@@ -99,9 +99,9 @@ export class Settings extends SessionPanel {
     /** @param {protocol.ProviderUpdate} change */
     const update = async (change) => {
       await this.#save(this.session.providerUpdate(change));
-      // The form is built anew even if only the key changed, so that the key leaves the page.
+      // Rebuild the form even if only the key changed, so that the key is removed from the page.
       this.#saves++;
-      this.#suggest();
+      this.#loadSuggestions();
     };
     const reset = is_override && button("Use the default", () => update({ reset: true }), { writes: true });
     const body = form({ fields, submit: "Save provider", others: reset, act: (now) => update(changes(before, now)) });
@@ -112,7 +112,7 @@ export class Settings extends SessionPanel {
   #promptCard({ system_prompt, is_session_override }) {
     const text = field("System prompt", "system_prompt", { rows: 5, value: system_prompt });
     const forAll = () =>
-      ask("Set the default prompt", {
+      openDialog("Set the default prompt", {
         text: "Every session of this tenant that has no prompt of its own gets this one.",
         fields: [],
         submit: "Set default",
@@ -131,18 +131,22 @@ export class Settings extends SessionPanel {
   /** @param {string[]} toolsets */
   #toolsetCard(toolsets) {
     const fields = [
-      tick("Context: the model pins, evicts and searches its own history", "context", toolsets.includes("context")),
-      tick("Agents: the model hands tasks to child agents", "agents", toolsets.includes("agents")),
+      checkboxField(
+        "Context: the model pins, evicts and searches its own history",
+        "context",
+        toolsets.includes("context"),
+      ),
+      checkboxField("Agents: the model hands tasks to child agents", "agents", toolsets.includes("agents")),
     ];
-    const act = (/** @type {Values} */ ticked) => {
-      return this.#save(this.session.update({ toolsets: /** @type {any} */ (Object.keys(ticked)) }));
+    const act = (/** @type {Values} */ checked) => {
+      return this.#save(this.session.update({ toolsets: /** @type {any} */ (Object.keys(checked)) }));
     };
     return card("Built-in toolsets", [], form({ fields, submit: "Save toolsets", act }));
   }
 }
 
 /**
- * Only what was edited is sent, so that the rest goes on following its profile.
+ * Returns only the edited fields, so that the other fields keep following the profile.
  * @param {Values} before
  * @param {Values} now
  */

@@ -1,10 +1,10 @@
-// The frame of the page: the sidebar, the banner, the tabs, and the open session's panels.
+// The page layout: the sidebar, the banner, the tabs, and the open session's panels.
 
 /** @import { Watch } from "../state/watch.js" */
 import { fill, h, show } from "../lib/dom.js";
 import { Panel } from "../lib/panel.js";
-import { kernelUrl } from "../state/connection.js";
-import { go } from "../state/route.js";
+import { kernelUrl } from "../state/credentials.js";
+import { navigate } from "../state/route.js";
 import { store } from "../state/store.js";
 import { Agents } from "./agents.js";
 import { Approvals } from "./approvals.js";
@@ -26,16 +26,16 @@ export class Shell extends Panel {
   topics = ["connection", "route", "tenant", "session"];
   #banner = h("div", { role: "status" });
   #heading = h("div");
-  #tabs = h("div.tabs", { role: "tablist", "aria-label": "Panels", onkeydown: this.#pressed.bind(this) });
+  #tabs = h("div.tabs", { role: "tablist", "aria-label": "Panels", onkeydown: this.#onKeyDown.bind(this) });
   #body = h("div.body", { role: "tabpanel" });
-  /** @type {Map<string, Panel>} Kept while the session is open, so that a tab is as it was left. */
+  /** @type {Map<string, Panel>} Kept while the session is open, so that each tab keeps its state. */
   #panels = new Map();
   /** @type {Watch | undefined} */
   #watch;
 
   build() {
     for (const [tab, { label }] of TABS) {
-      const attributes = { role: "tab", id: `tab-${tab}`, onclick: () => go({ tab }) };
+      const attributes = { role: "tab", id: `tab-${tab}`, onclick: () => navigate({ tab }) };
       this.#tabs.append(h("button", attributes, label, h("span.count")));
     }
   }
@@ -81,7 +81,7 @@ export class Shell extends Panel {
   }
 
   /** @param {KeyboardEvent} event */
-  #pressed(event) {
+  #onKeyDown(event) {
     const tabs = [...this.#tabs.querySelectorAll("button")];
     const at = tabs.findIndex((tab) => tab === event.target);
     const target = { ArrowRight: (at + 1) % tabs.length, ArrowLeft: at - 1, Home: 0, End: -1 }[event.key];

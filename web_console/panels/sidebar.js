@@ -5,13 +5,14 @@ import { h, patch, show } from "../lib/dom.js";
 import { ago, count, excerpt } from "../lib/format.js";
 import { Panel } from "../lib/panel.js";
 import { badge, brand, button, checkbox, pager, searchBox } from "../lib/widgets.js";
-import { poll, signOut, token } from "../state/connection.js";
-import { go, linkTo, newSessionId } from "../state/route.js";
+import { poll, signOut } from "../state/connection.js";
+import { token } from "../state/credentials.js";
+import { navigate, linkTo, newSessionId } from "../state/route.js";
 import { statusOf, store } from "../state/store.js";
 import { switchTheme } from "../state/theme.js";
 
 /** @param {protocol.SessionQuery} change */
-function narrow(change) {
+function filterSessions(change) {
   store.sessionQuery = { ...store.sessionQuery, page: 0, ...change };
   void poll();
 }
@@ -24,11 +25,16 @@ export class Sidebar extends Panel {
   #footer = h("footer");
 
   build() {
-    const create = () => go({ sessionId: newSessionId(), tab: "chat" });
-    const archived = checkbox("Archived", (on) => narrow({ status: on ? "archived" : undefined }));
+    const create = () => navigate({ sessionId: newSessionId(), tab: "chat" });
+    const archived = checkbox("Archived", (on) => filterSessions({ status: on ? "archived" : undefined }));
     this.append(
-      h("header", null, brand(), button("New session", create, { icon: "plus", iconOnly: true, look: "outlined" })),
-      searchBox("Search sessions", (query) => narrow({ query })),
+      h(
+        "header",
+        null,
+        brand(),
+        button("New session", create, { icon: "plus", iconOnly: true, className: "outlined" }),
+      ),
+      searchBox("Search sessions", (query) => filterSessions({ query })),
       h("div.row.between", null, h("h2.label", null, "Sessions"), archived),
       this.#list,
       this.#pager,
@@ -43,7 +49,11 @@ export class Sidebar extends Panel {
       ...(sessions?.sessions.map(entry) ?? []),
       sessions?.sessions.length === 0 && { key: "", state: none, build: () => h("p.muted", null, none) },
     ]);
-    show(this.#pager, [sessions?.page, sessions?.pages], () => sessions && pager(sessions, (page) => narrow({ page })));
+    show(
+      this.#pager,
+      [sessions?.page, sessions?.pages],
+      () => sessions && pager(sessions, (page) => filterSessions({ page })),
+    );
     show(this.#footer, status, () => {
       const hello = client?.hello;
       const state = h("span.connection", { "data-status": status }, status[0].toUpperCase() + status.slice(1));

@@ -1,7 +1,8 @@
 import { h } from "../lib/dom.js";
 import { field, form } from "../lib/forms.js";
 import { brand } from "../lib/widgets.js";
-import { isRefusal, kernelUrl, signIn } from "../state/connection.js";
+import { isUnauthorized, signIn } from "../state/connection.js";
+import { kernelUrl } from "../state/credentials.js";
 import { store } from "../state/store.js";
 
 export function signInPage() {
@@ -12,7 +13,7 @@ export function signInPage() {
     writes: false,
     act: ({ token }) =>
       signIn(token.trim()).catch((cause) => {
-        if (!isRefusal(cause)) throw cause;
+        if (!isUnauthorized(cause)) throw cause;
         throw new Error("The kernel refused this token. Check it, and that this page's origin is allowed.", { cause });
       }),
   });

@@ -4,13 +4,13 @@
 /** @import { Span } from "../state/waterfall.js" */
 import { h, patch } from "../lib/dom.js";
 import { clock, count, duration, excerpt, tokens } from "../lib/format.js";
-import { paced } from "../lib/pace.js";
+import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
-import { badge, button, empty, fold, json } from "../lib/widgets.js";
+import { badge, button, empty, collapsible, json } from "../lib/widgets.js";
 import { reportUnlessOffline } from "../state/store.js";
 import { Waterfall, byRun } from "../state/waterfall.js";
 
-const RUNS_A_PAGE = 20;
+const RUNS_PER_PAGE = 20;
 const TICK_MS = 250;
 const LEGEND = {
   model: "Model",
@@ -27,7 +27,7 @@ export class Timeline extends SessionPanel {
   /** @type {Panel["sources"]} */
   sources = ["session"];
   #page = h("div.page");
-  #wanted = RUNS_A_PAGE;
+  #wanted = RUNS_PER_PAGE;
   /** @type {Set<string>} */
   #opened = new Set();
   #ticker = 0;
@@ -38,7 +38,7 @@ export class Timeline extends SessionPanel {
 
   connectedCallback() {
     super.connectedCallback();
-    // Not under a pressed mouse button, whose click would be lost.
+    // Do not redraw while a mouse button is down, or the click would be lost.
     const tick = () => this.watch.state?.active_run && !this.matches(":active") && this.draw();
     this.#ticker = window.setInterval(tick, TICK_MS);
   }
@@ -48,9 +48,9 @@ export class Timeline extends SessionPanel {
     clearInterval(this.#ticker);
   }
 
-  load = paced(async () => {
+  load = throttled(async () => {
     const { log } = this.watch;
-    while (this.isConnected && log.canLoadMore && byRun(log.milestones).length < this.#wanted) {
+    while (this.isConnected && log.canLoadMore && byRun(log.nonDeltas).length < this.#wanted) {
       await log.loadEarlier();
       this.draw();
     }
@@ -58,10 +58,10 @@ export class Timeline extends SessionPanel {
 
   draw() {
     const { log, state } = this.watch;
-    const all = byRun(log.milestones);
+    const all = byRun(log.nonDeltas);
     const runs = all.slice(-this.#wanted).reverse();
     const more = () => {
-      this.#wanted += RUNS_A_PAGE;
+      this.#wanted += RUNS_PER_PAGE;
       this.draw();
       return this.load();
     };
@@ -74,9 +74,9 @@ export class Timeline extends SessionPanel {
       ...runs.map((events) => {
         const run = new Waterfall(events);
         const end = run.end ?? Math.max(Date.now(), Date.parse(events[events.length - 1].timestamp));
-        // A run that is read closely stands still, so that its text can be selected.
-        const isRead = [...this.#opened].some((key) => key.startsWith(run.id));
-        return { key: run.id, state: [events.length, isRead || end], build: () => this.#run(run, end) };
+        // Stop redrawing a run while one of its spans is expanded, so that its text can be selected.
+        const isExpanded = [...this.#opened].some((key) => key.startsWith(run.id));
+        return { key: run.id, state: [events.length, isExpanded || end], build: () => this.#run(run, end) };
       }),
       (all.length > runs.length || log.canLoadMore) && {
         key: "more",
@@ -97,7 +97,7 @@ export class Timeline extends SessionPanel {
       null,
       h("div.grow", null, h("h2.clip", null, excerpt(run.input) || "No new input"), h("small.clip", null, facts)),
       badge(run.status),
-      h("strong.figure", null, duration(length)),
+      h("strong.duration", null, duration(length)),
     );
     const axis = h(
       "div.axis",
@@ -109,8 +109,8 @@ export class Timeline extends SessionPanel {
       ),
     );
     const rows = run.spans.map((span, index) => {
-      const options = { look: "span", key: `${run.id} ${index}`, opened: this.#opened };
-      return fold(spanCells(span, run.start, length, end), () => json(span.details), options);
+      const options = { className: "span", key: `${run.id} ${index}`, opened: this.#opened };
+      return collapsible(spanCells(span, run.start, length, end), () => json(span.details), options);
     });
     return h(
       "section.card.run",
@@ -138,8 +138,8 @@ function spanCells({ kind, label, start, end, firstTokenMs, usage, note }, origi
   const title = firstTokenMs !== undefined && `First token after ${duration(firstTokenMs)}`;
   return [
     h("span.row", { title: label }, h("i.dot", { "data-kind": kind }), h("span.clip", null, label)),
-    h("span.lane", null, h("i", { "data-kind": kind, "data-open": end === undefined, style, title }, first)),
-    h("span.figure", null, duration(lasted)),
+    h("span.bar-track", null, h("i", { "data-kind": kind, "data-open": end === undefined, style, title }, first)),
+    h("span.duration", null, duration(lasted)),
     h("small.clip", { title: note }, usage ? tokens(usage) : excerpt(note ?? "")),
   ];
 }

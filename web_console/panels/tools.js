@@ -4,12 +4,12 @@
 /** @import { Panel } from "../lib/panel.js" */
 import { fill, h, patch } from "../lib/dom.js";
 import { count, excerpt } from "../lib/format.js";
-import { ask, field, form, parseJson, tick } from "../lib/forms.js";
-import { paced } from "../lib/pace.js";
+import { openDialog, field, form, parseJson, checkboxField } from "../lib/forms.js";
+import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
-import { badge, button, card, fold, json } from "../lib/widgets.js";
+import { badge, button, card, collapsible, json } from "../lib/widgets.js";
 import { CONSOLE_ID, registerTool } from "../state/console-tools.js";
-import { go } from "../state/route.js";
+import { navigate } from "../state/route.js";
 import { messageOf, notify, reportUnlessOffline } from "../state/store.js";
 
 const EXAMPLE_SCHEMA = { type: "object", properties: { query: { type: "string" } } };
@@ -28,7 +28,7 @@ export class Tools extends SessionPanel {
     this.append(h("div.page", null, card("Pending calls", [], this.#calls), card("Tools", register, this.#tools)));
   }
 
-  load = paced(async () => {
+  load = throttled(async () => {
     const { client, state } = this.watch;
     const [{ tools }, ...statuses] = await Promise.all([
       this.session.toolList(),
@@ -47,7 +47,7 @@ export class Tools extends SessionPanel {
           ),
       })),
     ]);
-    // Only the badge is replaced, so that an answer that is being typed stays.
+    // Replace only the badge, so that a result that is being typed is kept.
     for (const [index, call] of calls.entries()) {
       const label = STATES[/** @type {keyof typeof STATES} */ (call.state)];
       this.#calls.children[index].querySelector(".badge")?.replaceWith(badge(label));
@@ -69,7 +69,7 @@ export class Tools extends SessionPanel {
     const hint = tool?.executors ? "An executor may be running this call. The first result wins." : undefined;
     const answer = form({
       fields: field("Result", "result", { rows: 2, hint }),
-      others: tick("As an error", "is_error"),
+      others: checkboxField("As an error", "is_error"),
       submit: "Send result",
       act: async ({ result, is_error }) => {
         const { accepted } = await this.watch.client.toolExecuteResult({
@@ -77,10 +77,10 @@ export class Tools extends SessionPanel {
           result,
           is_error: Boolean(is_error),
         });
-        if (!accepted) notify("The call had been settled already, so this result was not used.", true);
+        if (!accepted) notify("The call already has a result, so this result was not used.", true);
       },
     });
-    const decide = button("Decide in the inbox", () => go({ tab: "approvals" }), { look: "link" });
+    const decide = button("Decide in the inbox", () => navigate({ tab: "approvals" }), { className: "link" });
     return h(
       "div.entry.roomy",
       null,
@@ -111,13 +111,13 @@ export class Tools extends SessionPanel {
       );
       return [details, !shared && !isBuiltIn && button("Unregister", () => this.#unregister(name), { writes: true })];
     };
-    return h("div.entry", null, fold(summary, body, { look: "tool", key: name, opened: this.#opened }));
+    return h("div.entry", null, collapsible(summary, body, { className: "tool", key: name, opened: this.#opened }));
   }
 
   /** @param {string} name */
   #unregister(name) {
     const text = `The model is no longer offered ${name} in this session, whoever registered it.`;
-    ask("Unregister tool", {
+    openDialog("Unregister tool", {
       text,
       fields: [],
       submit: "Remove",
@@ -130,9 +130,9 @@ export class Tools extends SessionPanel {
     const approvals = {
       never: "Not needed",
       blocking: "The run waits for it",
-      deferred: "The model goes on meanwhile",
+      deferred: "The run continues meanwhile",
     };
-    ask("Register a tool", {
+    openDialog("Register a tool", {
       text: "Its calls wait here for up to an hour, for you to answer by hand.",
       fields: [
         field("Name", "name", { required: true }),

@@ -1,21 +1,16 @@
-// The console's connection, its token, and what it polls of the tenant.
+// The console's connection: signing in and out, and polling the tenant's sessions and approvals.
 
 import { KernelError, connect } from "../../sdk/js/index.js";
-import { paced, sleep } from "../lib/pace.js";
+import { sleep, throttled } from "../lib/throttle.js";
+import { kernelUrl, setToken, token } from "./credentials.js";
 import { frameLog } from "./frame-log.js";
 import { watchSession } from "./route.js";
-import { inTab } from "./saved.js";
 import { messageOf, notify, reportUnlessOffline, store } from "./store.js";
 
 const POLL_MS = 1500;
-const SESSIONS_A_PAGE = 50;
-// A click that waited out a long outage would take effect when nobody expects it.
+const SESSIONS_PER_PAGE = 50;
+// Keep this short, or a click during an outage could take effect long after the user expects.
 const RETRY_FOR_MS = 15_000;
-
-const named = document.querySelector('meta[name="kernel-url"]')?.getAttribute("content") ?? "";
-/** Relative to the page, so that the console also works under a proxy's path. */
-export const kernelUrl = new URL(named, location.href).href.replace(/^http/, "ws");
-export let token = inTab.get("token");
 
 /** Keeps trying until the kernel answers or asks for a token. */
 export async function openConnection() {
@@ -23,7 +18,7 @@ export async function openConnection() {
     try {
       return await signIn(token);
     } catch (error) {
-      if (isRefusal(error)) return signOut(token && "The saved token is no longer accepted.");
+      if (isUnauthorized(error)) return signOut(token && "The saved token is no longer accepted.");
       store.problem = messageOf(error);
       store.changed("connection");
       await sleep(POLL_MS);
@@ -40,13 +35,13 @@ export async function signIn(given) {
     onFrame: (direction, text) => frameLog.add(direction, text),
     onStatus(status, error) {
       if (status === "closed" || !store.client) return;
-      if (isRefusal(error)) return signOut(token && "The kernel no longer accepts this token.");
+      if (isUnauthorized(error)) return signOut(token && "The kernel no longer accepts this token.");
       store.status = status;
       store.changed("connection");
       if (status === "connected") void poll();
     },
   });
-  inTab.set("token", (token = given));
+  setToken(given);
   [store.status, store.problem] = ["connected", ""];
   watchSession();
   store.changed("connection");
@@ -55,7 +50,7 @@ export async function signIn(given) {
 
 export function signOut(problem = "") {
   void store.client?.close({ timeoutMs: 0 });
-  inTab.set("token", (token = ""));
+  setToken("");
   Object.assign(store, { client: undefined, sessions: undefined, sessionQuery: {}, inbox: [], problem });
   store.status = "signed_out";
   watchSession();
@@ -64,17 +59,17 @@ export function signOut(problem = "") {
 }
 
 /** @param {unknown} error */
-export function isRefusal(error) {
+export function isUnauthorized(error) {
   return error instanceof KernelError && error.code === "unauthorized";
 }
 
-/** Events come only from sessions that are subscribed to, so the tenant as a whole is polled. */
-export const poll = paced(async () => {
+/** Polls the tenant's state, because events come only from subscribed sessions. */
+export const poll = throttled(async () => {
   const { client } = store;
   if (!client?.isConnected) return;
   if (store.watch?.isBroken) watchSession();
   const [sessions, running, inbox] = await Promise.all([
-    client.sessionList({ ...store.sessionQuery, limit: SESSIONS_A_PAGE }),
+    client.sessionList({ ...store.sessionQuery, limit: SESSIONS_PER_PAGE }),
     client.runtimeSessions(),
     client.approvalList({ status: "committed" }),
   ]);
@@ -82,7 +77,7 @@ export const poll = paced(async () => {
   store.running = new Map(running.runs.map((run) => [run.session_id, run]));
   store.inbox = inbox.approvals;
   store.changed("tenant");
-  // No event tells of a new provider, prompt or threshold.
+  // No event reports a new provider, prompt or threshold.
   const { watch } = store;
   const listed = sessions.sessions.find(({ session_id }) => session_id === watch?.session.id);
   if (listed && watch?.info && listed.updated_at !== watch.info.session?.updated_at) void watch.refresh();

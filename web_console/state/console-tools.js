@@ -1,33 +1,33 @@
 // Tools that are answered from the console.
 //
-// They are registered on a connection that closes at once, so they have no executor and their calls wait for a result
-// from anyone. That survives a reload, and a backend that registers the same name later shares no pool with this page.
+// They are registered on a connection that closes at once, so they have no executor and any client may send their
+// results. This survives a reload, and a backend that later registers the same name shares no pool with this page.
 
 /** @import { Session, protocol } from "../../sdk/js/index.js" */
 import { connect } from "../../sdk/js/index.js";
-import { kernelUrl, token } from "./connection.js";
+import { kernelUrl, token } from "./credentials.js";
 import { store } from "./store.js";
 
 export const CONSOLE_ID = "web-console";
 const DEMO_TOOL = "get_time";
 const DEMO_TAG = "demo";
-const PATIENCE_MS = 3_600_000;
+const RESULT_TIMEOUT_MS = 3_600_000;
 
 /**
  * @param {Session} session
  * @param {protocol.ToolRegister} tool
  */
 export async function registerTool(session, tool) {
-  const taken = await toolNamed(session, tool.tool_name);
-  if (taken && taken.client_id !== CONSOLE_ID) {
+  const existing = await toolNamed(session, tool.tool_name);
+  if (existing && existing.client_id !== CONSOLE_ID) {
     throw new Error(`Another client serves ${tool.tool_name}, and this would take its calls; choose another name.`);
   }
-  const brief = await connect(kernelUrl, { token });
+  const temporary = await connect(kernelUrl, { token });
   try {
-    const registration = { ...tool, client_id: CONSOLE_ID, ack: true, timeout_ms: PATIENCE_MS };
-    await brief.session(session.id).call("tool.register", registration);
+    const registration = { ...tool, client_id: CONSOLE_ID, ack: true, timeout_ms: RESULT_TIMEOUT_MS };
+    await temporary.session(session.id).call("tool.register", registration);
   } finally {
-    await brief.close();
+    await temporary.close();
   }
 }
 

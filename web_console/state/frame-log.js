@@ -1,4 +1,4 @@
-// The newest frames of the console's connection, and of a second one for commands that are typed by hand.
+// The newest frames of the console's connection, and of a second connection for raw commands that the user types.
 
 import { READS } from "../../sdk/js/generated/commands.js";
 import { KernelError } from "../../sdk/js/index.js";
@@ -6,15 +6,15 @@ import { store } from "./store.js";
 
 /** @typedef {{ seq: number, time: number, direction: "sent" | "received", name: string, text: string }} Frame */
 
-const MOST_FRAMES = 10_000;
-const LONGEST_FRAME = 100_000;
-const MOST_CHARACTERS = 20_000_000;
+const MAX_FRAMES = 10_000;
+const MAX_FRAME_LENGTH = 100_000;
+const MAX_CHARACTERS = 20_000_000;
 const SECRET = /("(?:api_key|authorization)"\s*:\s*)"(?:[^"\\]|\\.)+"/gi;
 
 class FrameLog {
   /** @type {Frame[]} */
   frames = [];
-  /** The console reads all the time, which would bury everything else. */
+  /** Off by default, because the console's constant polling would hide all other frames. */
   keepsReads = false;
   /** @type {Set<string>} */
   #readIds = new Set();
@@ -39,17 +39,17 @@ class FrameLog {
     const name = direction === "sent" ? command : isResponse ? outcome : type;
     if (direction === "sent") text = text.replace(SECRET, '$1"********"');
     // A slice would keep the whole frame in memory.
-    if (text.length > LONGEST_FRAME) text = structuredClone(`${text.slice(0, LONGEST_FRAME)}… (cut short)`);
+    if (text.length > MAX_FRAME_LENGTH) text = structuredClone(`${text.slice(0, MAX_FRAME_LENGTH)}… (cut short)`);
     this.frames.push({ seq: ++this.#seq, time: Date.now(), direction, name, text });
     this.#characters += text.length;
-    if (this.frames.length > MOST_FRAMES || this.#characters > MOST_CHARACTERS) {
+    if (this.frames.length > MAX_FRAMES || this.#characters > MAX_CHARACTERS) {
       for (const frame of this.frames.splice(0, this.frames.length >> 2)) this.#characters -= frame.text.length;
     }
     store.changed("frames");
   }
 
   /**
-   * Sends the text exactly as it is. On the console's own connection it could end a subscription or take a call.
+   * Sends the text unchanged on a separate connection, where it cannot end the console's subscriptions or take a call.
    * @param {string} text
    * @param {string} url
    * @param {string} token

@@ -1,19 +1,19 @@
-// The end of a session's history, which grows backwards on request.
+// The newest messages of a session's history. Earlier messages are loaded on request.
 
 /** @import { Session, protocol } from "../../sdk/js/index.js" */
 import { store } from "./store.js";
 
 const PAGE = 50;
-const MOST_KEPT = 300;
+const MAX_MESSAGES = 300;
 
 export class History {
   /** @type {protocol.Message[]} */
   messages = [];
-  /** How many come before those. It is always whole pages. */
+  /** The number of messages before `messages`. Always a multiple of the page size. */
   earlier = 0;
   #session;
   #signal;
-  #turn = Promise.resolve();
+  #queue = Promise.resolve();
 
   /**
    * @param {Session} session
@@ -26,8 +26,8 @@ export class History {
 
   /** @param {number} total How many messages the session has. */
   catchUp(total) {
-    return this.#inTurn(async () => {
-      if (!this.messages.length || total - this.earlier - this.messages.length > MOST_KEPT) {
+    return this.#enqueue(async () => {
+      if (!this.messages.length || total - this.earlier - this.messages.length > MAX_MESSAGES) {
         const earlier = Math.max(Math.floor(total / PAGE) - 1, 0) * PAGE;
         [this.messages, this.earlier] = [await this.#read(earlier, total), earlier];
       } else {
@@ -38,26 +38,26 @@ export class History {
   }
 
   loadEarlier() {
-    return this.#inTurn(async () => {
+    return this.#enqueue(async () => {
       const earlier = Math.max(this.earlier - PAGE, 0);
       this.messages = (await this.#read(earlier, this.earlier)).concat(this.messages);
       this.earlier = earlier;
     });
   }
 
-  /** For when the reader is at the end, and will not miss them. */
+  /** Frees the oldest messages. Call it only when the user is scrolled to the end. */
   dropOldest() {
-    if (this.messages.length <= MOST_KEPT) return;
-    void this.#inTurn(async () => {
-      const surplus = Math.max(Math.ceil((this.messages.length - MOST_KEPT) / PAGE), 0) * PAGE;
+    if (this.messages.length <= MAX_MESSAGES) return;
+    void this.#enqueue(async () => {
+      const surplus = Math.max(Math.ceil((this.messages.length - MAX_MESSAGES) / PAGE), 0) * PAGE;
       this.messages = this.messages.slice(surplus);
       this.earlier += surplus;
     });
   }
 
-  /** A message never changes, but whether the model sees it does. */
+  /** Reloads each message's `hidden` flag, the only part of a message that can change. */
   recheckHidden() {
-    return this.#inTurn(async () => {
+    return this.#enqueue(async () => {
       const fresh = await this.#read(this.earlier, this.earlier + this.messages.length, undefined, true);
       fresh.forEach(({ hidden }, index) => (this.messages[index].hidden = hidden));
     });
@@ -82,9 +82,9 @@ export class History {
   }
 
   /** @param {() => Promise<void>} change */
-  #inTurn(change) {
-    const done = this.#turn.then(change).then(() => store.changed("history"));
-    this.#turn = done.catch(() => {});
+  #enqueue(change) {
+    const done = this.#queue.then(change).then(() => store.changed("history"));
+    this.#queue = done.catch(() => {});
     return done;
   }
 }

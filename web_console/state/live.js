@@ -1,7 +1,7 @@
-// What a session's events tell that its history does not, or not yet.
+// State from a session's events that is not in its history, or not yet.
 
 /** @import { protocol } from "../../sdk/js/index.js" */
-/** @import { Logged } from "./event-log.js" */
+/** @import { LoggedEvent } from "./event-log.js" */
 
 /** @typedef {{ text: string, thinking: string, inputs: Map<string, { name: string, text: string }> }} Draft */
 
@@ -9,23 +9,23 @@
 const blank = () => ({ text: "", thinking: "", inputs: new Map() });
 
 export class Live {
-  /** The model call under way. */
+  /** The output of the model call in progress. */
   draft = blank();
-  /** @type {(Draft & { seq: number, messageId?: string })[]} Finished ones, shown until history has them. */
-  settling = [];
-  /** @type {Map<string, { outcome?: protocol.ToolCallResult, progress?: unknown }>} The newest run's, by call id. */
+  /** @type {(Draft & { seq: number, messageId?: string })[]} Finished drafts, shown until the history has them. */
+  finishedDrafts = [];
+  /** @type {Map<string, { outcome?: protocol.ToolCallResult, progress?: unknown }>} The newest run's calls, by id. */
   calls = new Map();
-  /** @type {Logged | undefined} The retry, pause or failure that the reader should know of. */
-  trouble;
-  /** @type {string[]} Sent from here, and not yet read by the run. */
+  /** @type {LoggedEvent | undefined} The latest retry, pause or failure to show to the user. */
+  problemEvent;
+  /** @type {string[]} Steering messages sent from this page that the run has not read yet. */
   steers = [];
 
-  /** @param {Logged} event */
+  /** @param {LoggedEvent} event */
   apply(event) {
     switch (event.type) {
       case "model.delta":
         this.draft[event.payload.event_type] += event.payload.delta;
-        this.trouble = undefined;
+        this.problemEvent = undefined;
         break;
       case "tool.input.delta": {
         const { call_id, tool_name, delta } = event.payload;
@@ -34,23 +34,23 @@ export class Live {
       }
       case "model.step":
         if (event.payload.rejected) this.draft = blank();
-        else this.#settle(event.seq, event.payload.message_id);
+        else this.#finishDraft(event.seq, event.payload.message_id);
         break;
       case "run.cancelled":
-        // A queued run can be cancelled while another one streams.
-        if (event.payload.preserved) this.#settle(event.seq);
+        // A queued run can be cancelled while another run streams.
+        if (event.payload.preserved) this.#finishDraft(event.seq);
         break;
       case "run.retrying":
       case "run.paused":
       case "run.failed":
-        [this.draft, this.trouble] = [blank(), event];
+        [this.draft, this.problemEvent] = [blank(), event];
         break;
       case "run.started":
         this.calls.clear();
-        [this.draft, this.trouble] = [blank(), undefined];
+        [this.draft, this.problemEvent] = [blank(), undefined];
         break;
       case "run.resumed":
-        [this.draft, this.trouble] = [blank(), undefined];
+        [this.draft, this.problemEvent] = [blank(), undefined];
         break;
       case "message.added":
         this.steers = this.steers.filter((text) => text !== event.payload.content);
@@ -67,8 +67,8 @@ export class Live {
    * @param {number} seq
    * @param {string} [messageId]
    */
-  #settle(seq, messageId) {
-    this.settling.push({ ...this.draft, seq, messageId });
-    [this.draft, this.trouble] = [blank(), undefined];
+  #finishDraft(seq, messageId) {
+    this.finishedDrafts.push({ ...this.draft, seq, messageId });
+    [this.draft, this.problemEvent] = [blank(), undefined];
   }
 }

@@ -14,7 +14,7 @@ export function linkTo(change) {
 }
 
 /** @param {{ sessionId?: string, tab?: string }} change */
-export function go(change) {
+export function navigate(change) {
   history.pushState(null, "", linkTo(change));
   readLocation();
 }
@@ -32,7 +32,7 @@ function readLocation() {
   store.changed("route");
 }
 
-/** Begins anew on the session that the URL names. */
+/** Starts watching the session in the URL, in place of the current session. */
 export function watchSession() {
   store.watch?.stop();
   store.watch = undefined;
@@ -41,7 +41,7 @@ export function watchSession() {
     store.watch = new Watch(store.client, store.client.session(store.route.sessionId));
   } catch (error) {
     report(error);
-    go({ sessionId: newSessionId() });
+    navigate({ sessionId: newSessionId() });
   }
   store.changed("route");
 }

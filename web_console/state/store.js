@@ -1,18 +1,18 @@
-// All that the console knows. Whatever changes it names a topic, and panels draw once a frame.
+// The console's state. Code that changes it reports a topic, and panels redraw at most once per animation frame.
 
 /** @import { Client, protocol } from "../../sdk/js/index.js" */
 /** @import { Watch } from "./watch.js" */
 import { KernelError } from "../../sdk/js/index.js";
 
 /**
- * `session` is the open session's state, `activity` any of its events but a delta, and `tenant` each poll.
+ * `session`: the open session's state changed. `activity`: it had an event other than a delta. `tenant`: a poll ended.
  * @typedef {"connection" | "route" | "tenant" | "session" | "activity" | "history" | "live" | "events" | "frames"
  *   | "notices"} Topic
  * @typedef {{ id: number, text: string, isError: boolean }} Notice
  */
 
 const NOTICE_MS = 2500;
-const MOST_NOTICES = 3;
+const MAX_NOTICES = 3;
 
 class Store {
   /** @type {"connecting" | "connected" | "reconnecting" | "signed_out"} */
@@ -30,7 +30,7 @@ class Store {
   sessions;
   /** @type {Map<string, protocol.ActiveRun>} By session id. */
   running = new Map();
-  /** @type {protocol.Approval[]} Those of the tenant that wait for a decision. */
+  /** @type {protocol.Approval[]} The tenant's approvals that wait for a decision. */
   inbox = [];
   /** @type {Notice[]} */
   notices = [];
@@ -71,7 +71,7 @@ let lastNotice = 0;
  */
 export function notify(text, isError = false) {
   const notice = { id: ++lastNotice, text, isError };
-  store.notices = [...store.notices.filter((each) => each.text !== text), notice].slice(-MOST_NOTICES);
+  store.notices = [...store.notices.filter((each) => each.text !== text), notice].slice(-MAX_NOTICES);
   store.changed("notices");
   if (!isError) setTimeout(() => dismiss(notice), NOTICE_MS);
 }
@@ -94,7 +94,7 @@ export function report(error) {
 }
 
 /**
- * For work that nobody asked for. The banner tells of a lost connection already.
+ * Reports a failure of background work. A lost connection is skipped, because the banner already shows it.
  * @param {unknown} error
  */
 export function reportUnlessOffline(error) {

@@ -1,7 +1,7 @@
-// The open session. It is only ever followed as an observer, so the console is never given a backend's calls.
+// The open session. The console subscribes only as an observer, so it never receives a backend's tool calls.
 
 /** @import { Client, Session, protocol } from "../../sdk/js/index.js" */
-import { paced } from "../lib/pace.js";
+import { throttled } from "../lib/throttle.js";
 import { answerDemoCalls } from "./console-tools.js";
 import { EventLog, isDelta } from "./event-log.js";
 import { History } from "./history.js";
@@ -15,7 +15,7 @@ export class Watch {
   info;
   model = "";
   live = new Live();
-  /** It has stopped following, and the next poll begins anew. */
+  /** Set when the event stream has ended. The next poll starts a new watch. */
   isBroken = false;
   #stopping = new AbortController();
   #rulesChanged = false;
@@ -40,8 +40,8 @@ export class Watch {
     this.#stopping.abort();
   }
 
-  refresh = paced(async () => {
-    await this.#adopt(await this.session.state({ omit_media: true }, { signal: this.#stopping.signal }));
+  refresh = throttled(async () => {
+    await this.#applyState(await this.session.state({ omit_media: true }, { signal: this.#stopping.signal }));
   }, reportUnlessOffline);
 
   async #follow() {
@@ -50,10 +50,10 @@ export class Watch {
     this.log.floor = state.current_seq;
     await this.log.loadEarlier();
     for (const event of this.log.events) this.live.apply(event);
-    this.live.settling = [];
+    this.live.finishedDrafts = [];
     // The events that were loaded may not reach back to the start of the text.
     this.live.draft.text = state.partial_text;
-    await this.#adopt(state);
+    await this.#applyState(state);
 
     for await (const event of this.session.events({ since_seq: state.current_seq, signal })) {
       this.log.add(event);
@@ -66,7 +66,7 @@ export class Watch {
         return store.changed("activity");
       }
       if (event.type === "context.updated") this.#rulesChanged = this.#hasRules = true;
-      // A sliding trim hides more with each message, and no event says so.
+      // A sliding trim hides more with each message, and no event reports that.
       if (event.type === "model.step" && this.#hasRules) this.#rulesChanged = true;
       store.changed("activity");
       void this.refresh();
@@ -74,7 +74,7 @@ export class Watch {
   }
 
   /** @param {protocol.SessionState} state */
-  async #adopt(state) {
+  async #applyState(state) {
     const options = { signal: this.#stopping.signal };
     const recheck = this.#rulesChanged;
     this.#rulesChanged = false;
@@ -86,7 +86,7 @@ export class Watch {
     ]);
     [this.state, this.info, this.model] = [state, info, provider.model];
     this.#hasRules ||= this.history.messages.some((message) => message.hidden);
-    this.live.settling = this.live.settling.filter(({ seq }) => seq > state.current_seq);
+    this.live.finishedDrafts = this.live.finishedDrafts.filter(({ seq }) => seq > state.current_seq);
     if (!state.active_run) this.live.steers = [];
     store.changed("session");
     await answerDemoCalls(this.session, state.pending_tools);

@@ -1,28 +1,28 @@
-// From a session's events to its runs, each as spans of time.
+// Turns a session's events into runs, each with its spans of time.
 
 /** @import { protocol } from "../../sdk/js/index.js" */
-/** @import { Logged } from "./event-log.js" */
+/** @import { LoggedEvent } from "./event-log.js" */
 
 /**
  * @typedef {object} Span
  * @property {"model" | "tool" | "retry" | "wait" | "failed"} kind
  * @property {string} label
  * @property {number} start
- * @property {number} [end] Missing while it lasts.
+ * @property {number} [end] Missing while the span is in progress.
  * @property {number} [firstTokenMs]
  * @property {protocol.Usage} [usage]
  * @property {string} [note]
  * @property {Record<string, unknown>} details
  */
 
-const ENDINGS = ["run.completed", "run.cancelled", "run.failed"];
+const RUN_END_EVENTS = ["run.completed", "run.cancelled", "run.failed"];
 
 /**
- * The events of each run whose beginning is among them, oldest first.
- * @param {Logged[]} events
+ * Groups events by run, oldest first. Skips runs whose first event is not in `events`.
+ * @param {LoggedEvent[]} events
  */
 export function byRun(events) {
-  /** @type {Map<string, Logged[]>} */
+  /** @type {Map<string, LoggedEvent[]>} */
   const runs = new Map();
   for (const event of events) {
     if (!runs.has(event.run_id) && (event.type === "run.queued" || event.type === "run.started")) {
@@ -43,30 +43,30 @@ export class Waterfall {
   /** @type {protocol.Usage} */
   usage = { input_tokens: 0, output_tokens: 0, cache_read_tokens: 0, cache_creation_tokens: 0 };
   error = "";
-  /** With those that failed or have not ended. */
+  /** Includes failed and unfinished calls. */
   modelCalls = 0;
   /** @type {Map<string, Span>} By call id, or by what the run waits for. */
   #open = new Map();
-  /** When the model call in progress began, as far as events tell. */
-  #since;
+  /** When the current model call started, estimated from the events. */
+  #callStart;
   #model = "model";
-  /** Each model call starts from this one, also after a fallback has answered. */
+  /** Each model call starts with this model, even after a fallback model has answered. */
   #firstModel = "model";
 
-  /** @param {Logged[]} events Of one run. */
+  /** @param {LoggedEvent[]} events The events of one run. */
   constructor(events) {
     this.id = events[0].run_id;
-    this.start = this.#since = Date.parse(events[0].timestamp);
+    this.start = this.#callStart = Date.parse(events[0].timestamp);
     for (const event of events) this.#apply(event, Date.parse(event.timestamp));
-    if (this.status === "running" && !this.#open.size) this.#addCall("model", this.#model, this.#since, {});
+    if (this.status === "running" && !this.#open.size) this.#addCall("model", this.#model, this.#callStart, {});
   }
 
   /**
-   * @param {Logged} event
+   * @param {LoggedEvent} event
    * @param {number} time
    */
   #apply(event, time) {
-    if (ENDINGS.includes(event.type)) return this.#finish(event, time);
+    if (RUN_END_EVENTS.includes(event.type)) return this.#finish(event, time);
     switch (event.type) {
       case "run.queued":
         this.status = "queued";
@@ -79,24 +79,24 @@ export class Waterfall {
         return void (this.input ||= event.payload.content);
       case "model.step": {
         const { model, duration_ms, first_token_ms, usage, rejected } = event.payload;
-        const start = Math.max(time - duration_ms, this.#since);
+        const start = Math.max(time - duration_ms, this.#callStart);
         const firstTokenMs = Math.max(time - duration_ms + first_token_ms - start, 0);
         const note = rejected ? "did not fit output_schema" : undefined;
         Object.assign(this.#addCall("model", model, start, event.payload, note), { end: time, firstTokenMs, usage });
         this.#model = this.#firstModel;
         for (const name of /** @type {(keyof protocol.Usage)[]} */ (Object.keys(usage)))
           this.usage[name] += usage[name];
-        return void (this.#since = time);
+        return void (this.#callStart = time);
       }
       case "run.retrying": {
         const { attempt, error, delay_ms, model, stage } = event.payload;
         // The rejected answer has a model.step of its own.
         if (stage === "output_schema") return;
-        Object.assign(this.#addCall("failed", `${this.#model}, attempt ${attempt}`, this.#since, event.payload), {
+        Object.assign(this.#addCall("failed", `${this.#model}, attempt ${attempt}`, this.#callStart, event.payload), {
           end: time,
           note: error,
         });
-        this.#add("retry", "Wait to retry", time, event.payload).end = this.#since = time + delay_ms;
+        this.#add("retry", "Wait to retry", time, event.payload).end = this.#callStart = time + delay_ms;
         return void (this.#model = model);
       }
       case "run.paused":
@@ -104,7 +104,7 @@ export class Waterfall {
         return void this.#open.set("run", this.#add("wait", "Paused", time, event.payload, event.payload.reason));
       case "run.resumed":
         if (event.payload.reason === "restart")
-          this.#add("retry", "Kernel restart", this.#since, event.payload).end = time;
+          this.#add("retry", "Kernel restart", this.#callStart, event.payload).end = time;
         this.status = "running";
         return this.#close("run", time);
       case "approval.updated": {
@@ -117,7 +117,7 @@ export class Waterfall {
       case "tool.call.request": {
         const { call_id, tool_name, input, attempt } = event.payload;
         const span = this.#open.get(call_id) ?? this.#add("tool", tool_name, time, { call_id, input });
-        if (attempt > 1) span.note = `handed over ${attempt} times`;
+        if (attempt > 1) span.note = `delivered ${attempt} times`;
         return void this.#open.set(call_id, span);
       }
       case "tool.call.result": {
@@ -131,16 +131,16 @@ export class Waterfall {
   }
 
   /**
-   * @param {Logged} event
+   * @param {LoggedEvent} event
    * @param {number} time
    */
   #finish(event, time) {
     const ending = /** @type {Partial<protocol.Failure>} */ (event.payload);
-    const wasCalling = this.status === "running" && !this.#open.size && time > this.#since;
+    const wasCalling = this.status === "running" && !this.#open.size && time > this.#callStart;
     [this.status, this.end, this.error] = [event.type.slice("run.".length), time, ending.error ?? ""];
     this.usage = ending.usage ?? this.usage;
     if (wasCalling && this.status !== "completed") {
-      this.#addCall(this.error ? "failed" : "model", this.#model, this.#since, ending, ending.code ?? this.status);
+      this.#addCall(this.error ? "failed" : "model", this.#model, this.#callStart, ending, ending.code ?? this.status);
     }
     for (const span of this.spans) span.end = Math.min(span.end ?? time, time);
   }
@@ -175,6 +175,6 @@ export class Waterfall {
     const span = this.#open.get(key);
     if (span) Object.assign(span, { end: time, details: { ...span.details, ...details }, note: note ?? span.note });
     this.#open.delete(key);
-    this.#since = time;
+    this.#callStart = time;
   }
 }

@@ -4,8 +4,9 @@ import contextlib
 
 import chardet
 
-# With all of its encodings as candidates, the library misreads short Western texts.
-_ENCODINGS = ["utf-8", "utf-16", "utf-32", "cp1252", "gb18030", "big5", "cp932", "euc_jp", "cp949"]
+# A short text gives the library too little to go by, so it then chooses among the most common encodings only.
+_MIN_CONFIDENCE = 0.2
+_COMMON = ["cp1252", "gb18030", "big5", "cp932", "euc_jp", "cp949"]
 
 
 class NotText(ValueError):
@@ -16,7 +17,10 @@ def _encoding_of(data: bytes) -> str:
     # Detection takes a millisecond for each file, which is too slow for a search. Nearly every file is UTF-8.
     with contextlib.suppress(UnicodeError):
         return "utf-8-sig" if data.decode().startswith("\ufeff") else "utf-8"
-    found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True, include_encodings=_ENCODINGS)
+    for encodings in (None, _COMMON):
+        found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True, include_encodings=encodings)
+        if found["confidence"] >= _MIN_CONFIDENCE:
+            break
     return (found["encoding"] or "utf-8").lower()
 
 

@@ -6,8 +6,9 @@ import re
 
 _CHARSET = re.compile(r';\s*charset="?([a-z0-9_.:-]{1,40})')
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
-# With all of its encodings as candidates, the library misreads short Western texts.
-_LEGACY = ["cp1252", "gb18030", "big5", "cp932", "euc_jp", "cp949"]
+# A short text gives the library too little to go by, so it then chooses among the most common encodings only.
+_MIN_CONFIDENCE = 0.2
+_COMMON = ["cp1252", "gb18030", "big5", "cp932", "euc_jp", "cp949"]
 # Python has these codecs too, and the first two take quadratic time.
 _NOT_CHARSETS = ("punycode", "idna", "unicode-escape", "raw-unicode-escape")
 
@@ -18,7 +19,7 @@ def decode_document(data: bytes, media_type: str) -> str | None:
         with contextlib.suppress(ValueError, LookupError):
             if codecs.lookup(declared).name not in _NOT_CHARSETS:
                 return data.decode(declared).removeprefix("\ufeff").encode(errors="replace").decode()
-    return _detect(data, _UNICODE + _LEGACY)
+    return _detect(data, None, _COMMON)
 
 
 def to_utf8(data: bytes) -> bytes:
@@ -27,12 +28,19 @@ def to_utf8(data: bytes) -> bytes:
     return data if text is None else text.encode()
 
 
-def _detect(data: bytes, encodings: list[str]) -> str | None:
+def _detect(data: bytes, *choices: list[str] | None) -> str | None:
     import chardet  # Most kernels never need it.
 
-    found = chardet.detect(
-        data, max_bytes=len(data) + 1, prefer_superset=True, include_encodings=encodings, no_match_encoding="utf-8"
-    )
+    for encodings in choices:
+        found = chardet.detect(
+            data,
+            max_bytes=len(data) + 1,
+            prefer_superset=True,
+            include_encodings=encodings,
+            no_match_encoding=(encodings or _COMMON)[0],
+        )
+        if found["confidence"] >= _MIN_CONFIDENCE:
+            break
     with contextlib.suppress(ValueError, LookupError):
         return data.decode(found["encoding"] or "utf-8")
     return None

@@ -1,18 +1,25 @@
-// The connection to a kernel. One serves any number of sessions.
+// The client: a connection to a kernel that serves any number of sessions.
 
 /** @import * as api from "../index.js" */
 import { KernelCommands } from "../generated/commands.js";
-import { callCommand } from "./calling.js";
-import { Compactors } from "./compactors.js";
-import { addressOf } from "./dial.js";
+import { callCommand } from "./call-command.js";
+import { Compactor } from "./compactor.js";
+import { addressOf } from "./socket.js";
 import { Executor } from "./executor.js";
-import { Link } from "./link.js";
+import { Connection } from "./connection.js";
 import { Registry } from "./registry.js";
 import { Session } from "./session.js";
 import { Subscriptions } from "./subscriptions.js";
-import { ignore, randomId } from "./waiting.js";
+import { ignore, randomId } from "./util.js";
 
-/** @typedef {{ link: Link, subscriptions: Subscriptions, registry: Registry, compactors: Compactors }} Wiring */
+/**
+ * The parts of the client that sessions and runs use.
+ * @typedef {object} ClientContext
+ * @property {Connection} connection
+ * @property {Subscriptions} subscriptions
+ * @property {Registry} registry
+ * @property {Compactor} compactor
+ */
 
 /**
  * @param {string | api.ConnectOptions} [url]
@@ -23,66 +30,66 @@ export async function connect(url, options = {}) {
   options = typeof url === "object" && !(url instanceof URL) ? url : { ...options, url: url ? `${url}` : options.url };
   const limit = options.maxConcurrentTools ?? 64;
   if (!(limit >= 1)) throw new RangeError(`maxConcurrentTools is ${limit}; give 1 or more.`);
-  return new Client(await Link.open(addressOf(options.url, options.token), options), Math.floor(limit));
+  return new Client(await Connection.open(addressOf(options.url, options.token), options), Math.floor(limit));
 }
 
 /** @implements {api.Client} */
 class Client extends KernelCommands {
-  #wiring;
+  #context;
   #executor;
   /** @type {Promise<void> | undefined} */
   #closing;
 
   /**
-   * @param {Link} link
+   * @param {Connection} connection
    * @param {number} maxConcurrentTools
    */
-  constructor(link, maxConcurrentTools) {
+  constructor(connection, maxConcurrentTools) {
     super();
-    const [subscriptions, registry] = [new Subscriptions(link), new Registry(link)];
-    this.#wiring = { link, subscriptions, registry, compactors: new Compactors() };
-    this.#executor = new Executor(link, registry, maxConcurrentTools);
-    // Subscriptions are first, so that nothing which a new socket sets off is missed.
-    link.listeners.push(subscriptions, registry, this.#executor);
-    this.url = link.address.url;
-    this.closed = link.ended.promise.then(() => {
-      if (link.failure?.code !== "closed") throw link.failure;
+    const [subscriptions, registry] = [new Subscriptions(connection), new Registry(connection)];
+    this.#context = { connection, subscriptions, registry, compactor: new Compactor() };
+    this.#executor = new Executor(connection, registry, maxConcurrentTools);
+    // Subscriptions are restored first, so that no event caused by the other listeners is missed.
+    connection.listeners.push(subscriptions, registry, this.#executor);
+    this.url = connection.address.url;
+    this.closed = connection.ended.promise.then(() => {
+      if (connection.failure?.code !== "closed") throw connection.failure;
       return this.#closing;
     });
     this.closed.catch(ignore);
   }
 
   get hello() {
-    return this.#wiring.link.hello;
+    return this.#context.connection.hello;
   }
 
   get isConnected() {
-    return this.#wiring.link.isConnected;
+    return this.#context.connection.isConnected;
   }
 
   /** @type {api.Client["session"]} */
   session(id = `session-${randomId()}`) {
-    return new Session(this, this.#wiring, id);
+    return new Session(this, this.#context, id);
   }
 
   /** @type {api.Client["call"]} */
   call(command, payload, options) {
-    return callCommand(this.#wiring, "", command, payload, options?.signal);
+    return callCommand(this.#context, "", command, payload, options?.signal);
   }
 
   /** @type {api.Client["tool"]} */
   tool(tool) {
-    return this.#wiring.registry.add("", tool);
+    return this.#context.registry.add("", tool);
   }
 
   /** @type {api.Client["unregister"]} */
   unregister(name) {
-    return this.#wiring.registry.remove("", name);
+    return this.#context.registry.remove("", name);
   }
 
   /** @type {api.Client["close"]} */
   close({ timeoutMs = 30_000 } = {}) {
-    const { link, registry } = this.#wiring;
-    return (this.#closing ??= this.#executor.finish(timeoutMs, registry.withdrawAll()).then(() => link.close()));
+    const { connection, registry } = this.#context;
+    return (this.#closing ??= this.#executor.finish(timeoutMs, registry.withdrawAll()).then(() => connection.close()));
   }
 }

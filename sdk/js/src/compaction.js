@@ -1,16 +1,16 @@
-// The compaction recipe: summarise the older part of the view, in pieces if need be, and hide it.
+// Compaction: summarise the older messages, in pieces if needed, and hide them from the model.
 
 /** @import * as api from "../index.js" */
 import { KernelError, hasCode } from "./errors.js";
-import { ignore } from "./waiting.js";
+import { ignore } from "./util.js";
 
 /** @typedef {api.protocol.Message} Message */
 
-// Shares of the window.
-const PIECE = 0.4;
-const SUMMARY = 0.08;
-const SMALLEST_PIECE = 200;
-const SCRATCH_MARK = "compaction_of";
+// Fractions of the context window.
+const PIECE_FRACTION = 0.4;
+const SUMMARY_FRACTION = 0.08;
+const MIN_PIECE_SIZE = 200;
+const SCRATCH_KEY = "compaction_of";
 const INSTRUCTIONS =
   "You keep the summary of a conversation, for an assistant who will go on with it and see nothing else of it. " +
   "Keep the user's goals and open requests, decisions, names, figures and what tools found. " +
@@ -24,7 +24,7 @@ const INSTRUCTIONS =
 export async function compact(client, session, { keep = 25, instructions = INSTRUCTIONS, summarise, signal }) {
   const view = await session.contextPreview({ omit_media: true }, { signal });
   const window = view.stats.window_tokens;
-  // A provider may refuse a view that is well inside the window, and then too some of it has to go.
+  // Keep at most half of the tokens, because a provider may reject a context far below the configured window.
   const older = olderPart(view.messages, Math.min((window * keep) / 100, tokensOf(view.messages) / 2), window);
   if (!older.length) return false;
 
@@ -34,15 +34,20 @@ export async function compact(client, session, { keep = 25, instructions = INSTR
   const scratch = client.session();
   try {
     summarise ??= await modelSummariser(client, session, scratch, { window, instructions, signal });
-    const summary = await inPieces(transcript, Math.ceil(window * PIECE * charactersPerToken), previous, summarise);
-    // The first version would also refuse the summary for a seed that the application has changed meanwhile.
+    const summary = await summariseInPieces(
+      transcript,
+      Math.ceil(window * PIECE_FRACTION * charactersPerToken),
+      previous,
+      summarise,
+    );
+    // Compare the rules, not the version: the version also changes when the application edits a seed.
     const now = (await session.contextPreview({ omit_media: true }, { signal })).active_context;
-    if (hiding(now) !== hiding(view.active_context)) {
+    if (visibilityRules(now) !== visibilityRules(view.active_context)) {
       throw new KernelError("conflict", "The view was edited while it was summarised; compact it again.");
     }
     const through_message_id = older[older.length - 1].message_id;
     await session.contextCompact({ summary, through_message_id, expected_version: now.version }, { signal });
-    await deleteScratches(client, session).catch(ignore);
+    await deleteScratchSessions(client, session).catch(ignore);
     return true;
   } catch (error) {
     await scratch.delete({ permanent: true }).catch(ignore);
@@ -51,22 +56,22 @@ export async function compact(client, session, { keep = 25, instructions = INSTR
 }
 
 /** @param {api.protocol.ActiveContext} context */
-function hiding({ rules }) {
+function visibilityRules({ rules }) {
   return JSON.stringify({ ...rules, base_seed_ids: null });
 }
 
 /**
- * Also those of a process that died while it summarised.
+ * Also deletes forks left by a process that died while summarising.
  * @param {api.Client} client
  * @param {api.Session} session
  */
-async function deleteScratches(client, session) {
-  const { sessions } = await client.sessionList({ metadata: { [SCRATCH_MARK]: session.id } });
+async function deleteScratchSessions(client, session) {
+  const { sessions } = await client.sessionList({ metadata: { [SCRATCH_KEY]: session.id } });
   await Promise.all(sessions.map(({ session_id }) => client.session(session_id).delete({ permanent: true })));
 }
 
 /**
- * The newest turn stays whole, unless it is tool output that alone takes half of the window.
+ * Returns the messages to summarise. The newest turn is kept, unless it is tool output that fills half the window.
  * @param {Message[]} messages
  * @param {number} budget
  * @param {number} window
@@ -77,8 +82,8 @@ function olderPart(messages, budget, window) {
   for (let at = messages.length - 1; at >= 0; at--) {
     kept += messages[at].token_estimate;
     if (messages[at].kind === "tool_result") continue;
-    const mustStay = cut === messages.length && (at === messages.length - 1 || kept < window / 2);
-    if (kept > budget && !mustStay) break;
+    const mustKeep = cut === messages.length && (at === messages.length - 1 || kept < window / 2);
+    if (kept > budget && !mustKeep) break;
     cut = at;
   }
   return messages.slice(0, cut);
@@ -106,14 +111,14 @@ function asText({ role, content }) {
  * @param {string} summary
  * @param {NonNullable<api.CompactOptions["summarise"]>} summarise
  */
-async function inPieces(rest, length, summary, summarise) {
+async function summariseInPieces(rest, length, summary, summarise) {
   while (rest) {
-    const piece = rest.slice(0, Math.max(length, SMALLEST_PIECE));
+    const piece = rest.slice(0, Math.max(length, MIN_PIECE_SIZE));
     try {
       summary = (await summarise(piece, summary)).trim();
       rest = rest.slice(piece.length);
     } catch (error) {
-      if (!hasCode(error, "context_overflow") || piece.length <= SMALLEST_PIECE) throw error;
+      if (!hasCode(error, "context_overflow") || piece.length <= MIN_PIECE_SIZE) throw error;
       length = Math.ceil(piece.length / 2);
       continue;
     }
@@ -123,7 +128,7 @@ async function inPieces(rest, length, summary, summarise) {
 }
 
 /**
- * Only a fork has the session's provider with its key. All else is taken out of it.
+ * Summarises in a fork with only the session's provider. Forking is the only way to copy a provider's key.
  * @param {api.Client} client
  * @param {api.Session} session
  * @param {api.Session} scratch
@@ -132,7 +137,7 @@ async function inPieces(rest, length, summary, summarise) {
 async function modelSummariser(client, session, scratch, { window, instructions, signal }) {
   const [{ message_id: first }] = (await session.messages({ limit: 1, omit_media: true })).messages;
   await client.sessionFork({ source_session_id: session.id, new_session_id: scratch.id, through_message_id: first });
-  const metadata = { [SCRATCH_MARK]: session.id };
+  const metadata = { [SCRATCH_KEY]: session.id };
   await scratch.update({ shared_tools: [], toolsets: [], limits: {}, title: "Compaction", metadata });
   const { tools } = await scratch.toolList();
   await Promise.all([
@@ -141,11 +146,11 @@ async function modelSummariser(client, session, scratch, { window, instructions,
     scratch.systemPromptSet({ system_prompt: instructions }),
     ...tools.map(({ name }) => scratch.unregister(name)),
   ]);
-  const words = Math.min(Math.ceil(window * SUMMARY), 1500);
+  const words = Math.min(Math.ceil(window * SUMMARY_FRACTION), 1500);
   return async (/** @type {string} */ transcript, /** @type {string} */ previous) => {
     const before = previous && `The summary so far:\n${previous}\n\n`;
     const message = `${before}The transcript:\n${transcript}\n\nSummarise all of this in at most ${words} words.`;
-    // `from_message_id` hides the pieces before, and fails if the fork is gone and its provider with it.
+    // `from_message_id` hides the earlier pieces. It also makes the send fail if the fork was deleted.
     const result = await scratch.send(message, { from_message_id: first, tool_choice: "none", signal });
     return result.status === "completed" ? result.content : "";
   };

@@ -18,7 +18,7 @@ export class KernelError extends Error {
 }
 
 /** @param {Record<string, any>} failure */
-export function refusal(failure) {
+export function errorFromPayload(failure) {
   return new KernelError(failure.code ?? "internal", failure.error ?? "", failure);
 }
 
@@ -31,7 +31,7 @@ export function hasCode(error, ...codes) {
 }
 
 /**
- * Anything can be thrown, also a value that has no text.
+ * Returns text for any thrown value, even a value that cannot be converted to a string.
  * @param {unknown} error
  */
 export function describe(error) {

@@ -1,12 +1,12 @@
-// Turns frames into events, and knows which text a retry, a restart or a rejected answer voids.
+// Turns frames into events, and tracks which text a retry, a restart or a rejected answer discards.
 
 /** @import * as api from "../index.js" */
 
-export const RUN_OPENINGS = ["run.queued", "run.started"];
-export const RUN_ENDINGS = ["run.completed", "run.cancelled", "run.failed"];
-const VOIDING = ["run.retrying", "run.resumed"];
+export const RUN_START_EVENTS = ["run.queued", "run.started"];
+export const RUN_END_EVENTS = ["run.completed", "run.cancelled", "run.failed"];
+const VOIDING_EVENTS = ["run.retrying", "run.resumed"];
 
-export class Transcript {
+export class EventDecoder {
   #text = "";
   #thinking = "";
 
@@ -14,7 +14,7 @@ export class Transcript {
   read({ event_type, payload, event_seq, session_id, run_id, timestamp }) {
     const type = event_type === "tool.call.observed" ? "tool.call.request" : event_type;
     const delta = type === "model.delta" ? payload.event_type : "";
-    const voids = VOIDING.includes(type) || (type === "model.step" && payload.rejected === true);
+    const voids = VOIDING_EVENTS.includes(type) || (type === "model.step" && payload.rejected === true);
     const event = {
       type,
       payload,

@@ -1,12 +1,12 @@
-// Running tool calls: claim, run once, and keep the result until the kernel has it.
+// Runs tool calls: claims each call, runs it once, and keeps the result until the kernel has stored it.
 
 /** @import * as api from "../index.js" */
-/** @import { Link } from "./link.js" */
+/** @import { Connection } from "./connection.js" */
 /** @import { Registry } from "./registry.js" */
-/** @import { Outcome } from "./tools.js" */
+/** @import { ResultPayload } from "./tools.js" */
 import { describe, hasCode } from "./errors.js";
-import { errorOutcome, runHandler } from "./tools.js";
-import { Deferred, atMost, ignore, randomId } from "./waiting.js";
+import { errorResult, runHandler } from "./tools.js";
+import { Deferred, waitWithTimeout, ignore, randomId } from "./util.js";
 
 /**
  * @typedef {object} Job
@@ -16,13 +16,14 @@ import { Deferred, atMost, ignore, randomId } from "./waiting.js";
  * @property {string} claimId
  * @property {"queued" | "claiming" | "running" | "reporting"} stage
  * @property {AbortController} stop
- * @property {unknown[]} progress The value on its way to the kernel, and the newest one after it.
+ * @property {unknown[]} progress At most two values: the value being sent, and the newest value reported since.
  */
 
-// The kernel never asks for a settled call again; this is for frames that something between us repeats.
-const REMEMBERED_CALLS = 10_000;
-const LAST_WORDS_MS = 2000;
-const CUT_SHORT = "The tool's process shut down while the tool was running. It may or may not have had its effect.";
+// The kernel never resends a settled call. Remembering call ids guards against a proxy that duplicates frames.
+const MAX_REMEMBERED_CALLS = 10_000;
+const FINAL_RESULTS_TIMEOUT_MS = 2000;
+const SHUTDOWN_MESSAGE =
+  "The tool's process shut down while the tool was running. It may or may not have had its effect.";
 
 export class Executor {
   /** @type {Map<string, Job>} */
@@ -30,42 +31,42 @@ export class Executor {
   /** @type {Set<Job>} */
   #queue = new Set();
   /** @type {Set<string>} */
-  #ran = new Set();
-  /** @type {Deferred | undefined} Set while closing, and resolved when no call is in hand. */
+  #executed = new Set();
+  /** @type {Deferred | undefined} Set while closing, and resolved when no call is in flight. */
   #drained;
-  #link;
+  #connection;
   #registry;
   #freeSlots;
 
   /**
-   * @param {Link} link
+   * @param {Connection} connection
    * @param {Registry} registry
    * @param {number} limit
    */
-  constructor(link, registry, limit) {
-    this.#link = link;
+  constructor(connection, registry, limit) {
+    this.#connection = connection;
     this.#registry = registry;
     this.#freeSlots = limit;
   }
 
   /** @param {api.protocol.EventFrame} event */
   received(event) {
-    if (event.event_type === "tool.call.request") this.#requested(event);
+    if (event.event_type === "tool.call.request") this.#onRequest(event);
     else if (event.event_type === "tool.call.cancelled") this.#cancel(this.#jobs.get(event.payload.call_id));
   }
 
   /** @param {api.protocol.EventFrame} event */
-  #requested({ payload, session_id, run_id }) {
-    // A copy, since the session's readers get the same event.
+  #onRequest({ payload, session_id, run_id }) {
+    // Copy the payload, because the session's event readers get the same object.
     const request = /** @type {api.protocol.ToolCallRequest} */ (structuredClone(payload));
     const known = this.#jobs.get(request.call_id);
     if (known) known.needsClaim &&= request.ack;
-    if (known || this.#ran.has(request.call_id)) return;
+    if (known || this.#executed.has(request.call_id)) return;
     const tool = this.#registry.find(request.tool_session_id, request.tool_name)?.tool;
     if (!tool) {
-      // With no claim to wait for, the kernel takes this connection to be running it.
-      const outcome = errorOutcome(`The tool was not run, because its client no longer serves ${request.tool_name}.`);
-      if (!request.ack) this.#sendResult(request.call_id, outcome).catch(ignore);
+      // Without a claim, the kernel assumes that this client is running the call, and would wait forever.
+      const result = errorResult(`The tool was not run, because its client no longer serves ${request.tool_name}.`);
+      if (!request.ack) this.#sendResult(request.call_id, result).catch(ignore);
       return;
     }
     const stop = new AbortController();
@@ -73,13 +74,13 @@ export class Executor {
     const call = { ...request, session_id, run_id, signal: stop.signal, progress };
     /** @type {Job} */
     const job = { tool, call, needsClaim: request.ack, claimId: randomId(), stage: "queued", stop, progress: [] };
-    if (this.#drained && canGoElsewhere(job)) return;
+    if (this.#drained && isRedeliverable(job)) return;
     this.#jobs.set(request.call_id, job);
     this.#queue.add(job);
     this.#fillSlots();
   }
 
-  /** The claim comes after the wait for a slot, so that a call stuck here can go to a replica that has room. */
+  /** Claims a call only after it gets a slot, so that a waiting call can go to a replica with free capacity. */
   #fillSlots() {
     for (const job of this.#queue) {
       if (!this.#freeSlots) return;
@@ -92,14 +93,16 @@ export class Executor {
   /** @param {Job} job */
   async #serve(job) {
     try {
-      const outcome = await this.#claimAndRun(job).finally(() => {
+      const result = await this.#claimAndRun(job).finally(() => {
         job.stage = "reporting";
         this.#freeSlots++;
         this.#fillSlots();
       });
-      if (outcome) await this.#report(job.call.call_id, outcome);
+      if (result) await this.#report(job.call.call_id, result);
     } catch (error) {
-      if (!hasCode(error, "closed", "not_found")) this.#link.warn(`A call of ${job.tool.name} is unanswered.`, error);
+      if (!hasCode(error, "closed", "not_found")) {
+        this.#connection.warn(`No result was sent for a call of ${job.tool.name}.`, error);
+      }
     } finally {
       this.#remove(job);
     }
@@ -109,46 +112,46 @@ export class Executor {
   async #claimAndRun(job) {
     const { signal, call_id } = job.call;
     job.stage = "claiming";
-    // While the claim was on its way, the call may have come again with no need of one.
+    // While the claim was in flight, the kernel may have delivered the call again without asking for a claim.
     if (job.needsClaim && !(await this.#claim(job)).claimed && job.needsClaim) return undefined;
     if (signal.aborted) return undefined;
     job.stage = "running";
-    this.#ran.add(call_id);
-    if (this.#ran.size > REMEMBERED_CALLS) this.#ran.delete(this.#ran.values().next().value ?? "");
+    this.#executed.add(call_id);
+    if (this.#executed.size > MAX_REMEMBERED_CALLS) this.#executed.delete(this.#executed.values().next().value ?? "");
     try {
       return await runHandler(job.tool, job.call);
     } catch (error) {
       if (signal.aborted) return undefined;
-      this.#link.warn(`The tool ${job.tool.name} threw.`, error);
-      return errorOutcome(describe(error));
+      this.#connection.warn(`The tool ${job.tool.name} threw.`, error);
+      return errorResult(describe(error));
     }
   }
 
   /** @param {Job} job */
   #claim({ call, claimId }) {
     const claim = { call_id: call.call_id, claim_id: claimId };
-    return this.#link.request("tool.call.ack", claim, { persistence: "until_answered" });
+    return this.#connection.request("tool.call.ack", claim, { retryPolicy: "forever" });
   }
 
   /**
    * @param {string} call_id
-   * @param {Outcome} outcome
+   * @param {ResultPayload} result
    */
-  #sendResult(call_id, outcome) {
-    return this.#link.request("tool.execute.result", { call_id, ...outcome }, { persistence: "until_answered" });
+  #sendResult(call_id, result) {
+    return this.#connection.request("tool.execute.result", { call_id, ...result }, { retryPolicy: "forever" });
   }
 
   /**
    * @param {string} callId
-   * @param {Outcome} outcome
+   * @param {ResultPayload} result
    */
-  async #report(callId, outcome) {
+  async #report(callId, result) {
     try {
-      await this.#sendResult(callId, outcome);
+      await this.#sendResult(callId, result);
     } catch (error) {
       if (hasCode(error, "closed", "not_found")) throw error;
-      this.#link.warn(`The result of call ${callId} was refused.`, error);
-      await this.#sendResult(callId, errorOutcome(`The tool ran, but its result was refused. ${describe(error)}`));
+      this.#connection.warn(`The result of call ${callId} was refused.`, error);
+      await this.#sendResult(callId, errorResult(`The tool ran, but its result was refused. ${describe(error)}`));
     }
   }
 
@@ -161,17 +164,17 @@ export class Executor {
     if (job.progress.length > 1) return;
     while (job.progress.length && job.stage === "running") {
       const report = { call_id: job.call.call_id, progress: job.progress[0] };
-      await this.#link.request("tool.call.progress", report).catch((error) => {
-        if (hasCode(error, "invalid_request", "limit_exceeded")) this.#link.warn("Progress was dropped.", error);
+      await this.#connection.request("tool.call.progress", report).catch((error) => {
+        if (hasCode(error, "invalid_request", "limit_exceeded")) this.#connection.warn("Progress was dropped.", error);
       });
       job.progress.shift();
     }
   }
 
-  /** Says which calls are still in hand, and learns which were given up meanwhile. */
+  /** Tells the kernel which calls are still in flight, and cancels those that it settled during the outage. */
   connected() {
     for (const job of this.#jobs.values()) {
-      // A queued call that needs a claim finds out when it claims.
+      // A queued call that needs a claim is checked when it is claimed.
       if (job.stage !== "running" && (job.stage !== "queued" || job.needsClaim)) continue;
       this.#isAwaited(job).then(
         (awaited) => awaited || this.#cancel(job),
@@ -184,12 +187,12 @@ export class Executor {
   async #isAwaited(job) {
     const call = { call_id: job.call.call_id };
     if (job.needsClaim) return (await this.#claim(job)).claimed;
-    if (job.tool.idempotent) return (await this.#link.request("tool.call.status", call)).state !== "settled";
-    return (await this.#link.request("tool.call.progress", call)).accepted;
+    if (job.tool.idempotent) return (await this.#connection.request("tool.call.status", call)).state !== "settled";
+    return (await this.#connection.request("tool.call.progress", call)).accepted;
   }
 
   /**
-   * A handler cannot be stopped. It keeps its slot, and the kernel keeps its result as a late one.
+   * A handler cannot be stopped. It keeps its slot, and the kernel stores its result as a late result.
    * @param {Job | undefined} job
    */
   #cancel(job) {
@@ -204,35 +207,35 @@ export class Executor {
   }
 
   /**
-   * Takes no more calls that could go elsewhere, and gives those in hand some time.
+   * Stops accepting calls that the kernel can redeliver, and waits up to `timeoutMs` for the calls in flight.
    * @param {number} timeoutMs
-   * @param {Promise<void>} withdrawn Calls may be on their way until then.
+   * @param {Promise<void>} withdrawn Resolves when the shared tools are unregistered. Calls may arrive until then.
    */
   async finish(timeoutMs, withdrawn) {
     this.#drained = new Deferred();
-    for (const job of this.#queue) if (canGoElsewhere(job)) this.#cancel(job);
+    for (const job of this.#queue) if (isRedeliverable(job)) this.#cancel(job);
     const finished = async () => {
       await withdrawn;
       while (this.#jobs.size) await (this.#drained = new Deferred()).promise;
     };
-    await atMost(timeoutMs, Promise.race([finished(), this.#link.ended.promise]));
+    await waitWithTimeout(timeoutMs, Promise.race([finished(), this.#connection.ended.promise]));
 
-    const lastWords = [];
+    const finalResults = [];
     for (const job of this.#jobs.values()) {
-      this.#link.warn(`Closing with a call of ${job.tool.name} unfinished.`);
+      this.#connection.warn(`Closing with a call of ${job.tool.name} unfinished.`);
       if (job.stage === "running" && !job.tool.idempotent) {
-        lastWords.push(this.#sendResult(job.call.call_id, errorOutcome(CUT_SHORT)).catch(ignore));
+        finalResults.push(this.#sendResult(job.call.call_id, errorResult(SHUTDOWN_MESSAGE)).catch(ignore));
       }
       this.#cancel(job);
     }
-    if (this.#link.isConnected) await atMost(LAST_WORDS_MS, Promise.all(lastWords));
+    if (this.#connection.isConnected) await waitWithTimeout(FINAL_RESULTS_TIMEOUT_MS, Promise.all(finalResults));
   }
 }
 
 /**
- * Whether the kernel hands the call over again if it is left alone.
+ * Whether the kernel delivers the call again if this client ignores it.
  * @param {Job} job
  */
-function canGoElsewhere(job) {
+function isRedeliverable(job) {
   return job.needsClaim || Boolean(job.tool.idempotent);
 }

@@ -1,26 +1,26 @@
-// The tools that this client serves. Each new socket is told of them again.
+// The tools that this client serves. They are registered again after each reconnect.
 
 /** @import * as api from "../index.js" */
-/** @import { Link } from "./link.js" */
+/** @import { Connection } from "./connection.js" */
 import { hasCode } from "./errors.js";
 import { jsonSchemaOf } from "./schemas.js";
-import { ignore } from "./waiting.js";
+import { ignore } from "./util.js";
 
 /**
  * @typedef {object} Entry
  * @property {api.Tool<any>} tool
  * @property {api.protocol.ToolRegister} registration
- * @property {boolean} withdrawn It is not registered again, but serves the calls that are already on their way.
+ * @property {boolean} withdrawn The tool is not registered again, but still serves calls that were already sent.
  */
 
 export class Registry {
-  /** @type {Map<string, Map<string, Entry>>} By session id, which is empty for shared tools, and then by name. */
+  /** @type {Map<string, Map<string, Entry>>} Keyed by session id (empty for shared tools), then by tool name. */
   #tools = new Map();
-  #link;
+  #connection;
 
-  /** @param {Link} link */
-  constructor(link) {
-    this.#link = link;
+  /** @param {Connection} connection */
+  constructor(connection) {
+    this.#connection = connection;
   }
 
   /**
@@ -49,7 +49,7 @@ export class Registry {
     const [before, entry] = [this.find(sessionId, name), { tool, registration, withdrawn: false }];
     this.#put(sessionId, entry);
     try {
-      await this.#link.request("tool.register", registration, { sessionId });
+      await this.#connection.request("tool.register", registration, { sessionId });
     } catch (error) {
       if (this.#drop(sessionId, entry) && before) this.#put(sessionId, before);
       throw error;
@@ -63,16 +63,16 @@ export class Registry {
   async remove(sessionId, name) {
     const entry = this.find(sessionId, name);
     if (entry) entry.withdrawn = true;
-    await this.#link.request("tool.unregister", { tool_name: name }, { sessionId });
+    await this.#connection.request("tool.unregister", { tool_name: name }, { sessionId });
     if (entry) this.#drop(sessionId, entry);
   }
 
-  /** A session's tools stay registered, so that their calls wait for the next process. */
+  /** Unregisters the shared tools. Session tools stay registered, so that their calls wait for the next process. */
   async withdrawAll() {
     for (const tools of this.#tools.values()) for (const entry of tools.values()) entry.withdrawn = true;
-    if (!this.#link.isConnected) return;
+    if (!this.#connection.isConnected) return;
     const withdrawals = this.names("").map((tool_name) => {
-      return this.#link.request("tool.unregister", { tool_name }, { persistence: "never" }).catch(ignore);
+      return this.#connection.request("tool.unregister", { tool_name }, { retryPolicy: "never" }).catch(ignore);
     });
     await Promise.all(withdrawals);
   }
@@ -112,10 +112,10 @@ export class Registry {
    */
   #restore(sessionId, entry) {
     if (entry.withdrawn || this.find(sessionId, entry.tool.name) !== entry) return;
-    this.#link.request("tool.register", entry.registration, { sessionId }).catch((error) => {
+    this.#connection.request("tool.register", entry.registration, { sessionId }).catch((error) => {
       if (hasCode(error, "overloaded", "storage_error")) this.#restore(sessionId, entry);
       else if (!hasCode(error, "closed", "unreachable")) {
-        this.#link.warn(`The tool ${entry.tool.name} could not be registered again.`, error);
+        this.#connection.warn(`The tool ${entry.tool.name} could not be registered again.`, error);
       }
     });
   }

@@ -1,15 +1,15 @@
 // A run as its caller sees it: a stream of events, and a result.
 
 /** @import * as api from "../index.js" */
-/** @import { Wiring } from "./client.js" */
-import { KernelError, hasCode, refusal } from "./errors.js";
-import { RUN_ENDINGS, RUN_OPENINGS, Transcript } from "./events.js";
-import { Feed, PAGE } from "./feed.js";
-import { Outcome } from "./outcome.js";
+/** @import { ClientContext } from "./client.js" */
+import { KernelError, hasCode, errorFromPayload } from "./errors.js";
+import { RUN_END_EVENTS, RUN_START_EVENTS, EventDecoder } from "./events.js";
+import { EventReader, PAGE_SIZE } from "./event-reader.js";
+import { RunOutcome } from "./run-outcome.js";
 import { jsonSchemaOf, parse } from "./schemas.js";
-import { abortable, ignore, randomId } from "./waiting.js";
+import { abortable, ignore, randomId } from "./util.js";
 
-/** @typedef {{ command: "session.send" | "session.retry", payload: api.protocol.Send }} Order */
+/** @typedef {{ command: "session.send" | "session.retry", payload: api.protocol.Send }} RunRequest */
 
 /**
  * @template Output
@@ -18,41 +18,41 @@ import { abortable, ignore, randomId } from "./waiting.js";
 export class Run {
   id = "";
   text = "";
-  #wiring;
+  #context;
   #sessionId;
   #output;
   #signal;
-  /** @type {Order | undefined} */
-  #order;
+  /** @type {RunRequest | undefined} */
+  #request;
   /** @type {Promise<void> | undefined} */
   #starting;
   /** @type {Promise<api.protocol.RunDetails> | undefined} */
   #ending;
-  /** @type {number | undefined} Unknown if the run may have begun before this object did. */
+  /** @type {number | undefined} Undefined if the run may have started before this object was created. */
   #cursor;
-  #transcript = new Transcript();
+  #decoder = new EventDecoder();
   #outcome;
   #isOver = false;
   /** @type {KernelError | undefined} */
   #failure;
 
   /**
-   * @param {Wiring} wiring
+   * @param {ClientContext} context
    * @param {string} sessionId
-   * @param {Order | string} source What starts the run, or the id of one that exists.
+   * @param {RunRequest | string} source The request that starts the run, or the id of an existing run.
    * @param {{ output?: api.Schema<Output>, signal?: AbortSignal }} options
    */
-  constructor(wiring, sessionId, source, { output, signal }) {
-    this.#wiring = wiring;
+  constructor(context, sessionId, source, { output, signal }) {
+    this.#context = context;
     this.#sessionId = sessionId;
     this.#output = output;
     this.#signal = signal;
     if (typeof source === "string") this.id = source;
     else
-      this.#order = output
+      this.#request = output
         ? { ...source, payload: { ...source.payload, output_schema: jsonSchemaOf(output) } }
         : source;
-    this.#outcome = new Outcome(Boolean(output ?? this.#order?.payload.output_schema));
+    this.#outcome = new RunOutcome(Boolean(output ?? this.#request?.payload.output_schema));
   }
 
   async start() {
@@ -65,7 +65,7 @@ export class Run {
     await this.start();
     if (this.#failure) throw this.#failure;
     const details = await abortable(this.#ended(), this.#signal);
-    if (details.status === "failed") throw refusal(details);
+    if (details.status === "failed") throw errorFromPayload(details);
     if (!this.#output || details.status !== "completed") return details;
     const { value, problems } = await parse(this.#output, details.output);
     if (problems === undefined) return { ...details, output: value };
@@ -75,7 +75,7 @@ export class Run {
 
   async cancel() {
     await this.#started();
-    return (await this.#wiring.link.request("run.cancel", { run_id: this.id }, { sessionId: this.#sessionId }))
+    return (await this.#context.connection.request("run.cancel", { run_id: this.id }, { sessionId: this.#sessionId }))
       .cancelled;
   }
 
@@ -86,18 +86,18 @@ export class Run {
 
   async *#unread() {
     const signal = this.#signal;
-    const feed = new Feed(this.#wiring, this.#sessionId);
+    const reader = new EventReader(this.#context, this.#sessionId);
     try {
-      await Promise.all([feed.open(this.#cursor, signal), this.start()]);
-      feed.moveTo((this.#cursor ??= await this.#findOpening(feed.cursor)));
+      await Promise.all([reader.open(this.#cursor, signal), this.start()]);
+      reader.seek((this.#cursor ??= await this.#findStart(reader.cursor)));
       while (!this.#isOver) {
-        const frame = await feed.next(signal);
-        this.#cursor = feed.cursor;
-        if (!frame) await this.#endIfOver(feed);
+        const frame = await reader.next(signal);
+        this.#cursor = reader.cursor;
+        if (!frame) await this.#endIfOver(reader);
         else if (frame.run_id === this.id) yield this.#read(frame);
       }
     } finally {
-      feed.close();
+      reader.close();
     }
   }
 
@@ -106,27 +106,27 @@ export class Run {
   }
 
   async #send() {
-    if (!this.#order) return;
-    const { command, payload } = this.#order;
+    if (!this.#request) return;
+    const { command, payload } = this.#request;
     const keyed = { ...payload, idempotency_key: payload.idempotency_key || randomId(), wait: false };
     const sessionId = this.#sessionId;
-    this.#order = undefined;
-    await this.#wiring.subscriptions.during(sessionId, async (seq) => {
+    this.#request = undefined;
+    await this.#context.subscriptions.whileSubscribed(sessionId, async (seq) => {
       this.#signal?.throwIfAborted();
       if (!payload.idempotency_key && payload.if_busy !== "steer") this.#cursor = seq;
-      this.id = (await this.#wiring.link.request(command, keyed, { sessionId })).run_id;
+      this.id = (await this.#context.connection.request(command, keyed, { sessionId })).run_id;
     });
-    // Whether or not anything is waiting for the run just then.
+    // Aborting cancels the run even if nothing is waiting for the run at that moment.
     const signal = this.#signal;
     if (signal) abortable(this.#ended(), signal).catch(() => signal.aborted && this.cancel().catch(ignore));
   }
 
   #ended() {
-    return (this.#ending ??= this.#wiring.subscriptions
-      .during(this.#sessionId, () => this.#get(true))
+    return (this.#ending ??= this.#context.subscriptions
+      .whileSubscribed(this.#sessionId, () => this.#get(true))
       .catch((error) => {
         if (hasCode(error, "not_found") && this.#outcome.details) return this.#outcome.details;
-        // An outage that outlasts `retryForMs` does not end the run, so the result can be asked for again.
+        // An outage longer than `retryForMs` does not end the run, so let the caller ask for the result again.
         this.#ending = undefined;
         throw error;
       }));
@@ -135,44 +135,48 @@ export class Run {
   /** @param {boolean} wait */
   async #get(wait) {
     const where = { sessionId: this.#sessionId, signal: this.#signal };
-    const details = await this.#wiring.link.request("run.get", { run_id: this.id, wait }, where);
+    const details = await this.#context.connection.request("run.get", { run_id: this.id, wait }, where);
     if (details.session_id === this.#sessionId) return details;
     throw new KernelError("not_found", `This session has no run ${this.id}; follow it on its own session.`);
   }
 
   /**
-   * Reads the log backwards for a cursor that lies before the run's first event.
+   * Reads the event log backwards to find a cursor before the run's first event.
    * @param {number} cursor
    */
-  async #findOpening(cursor) {
-    // Its answer comes behind the opening event of a run that has only just been made.
+  async #findStart(cursor) {
+    // If the run has just started, its first event arrives before this response.
     await this.#get(false);
     const where = { sessionId: this.#sessionId, signal: this.#signal };
-    while ((cursor = Math.max(cursor - PAGE / 2, 0))) {
-      const { events } = await this.#wiring.link.request("events.pull", { since_seq: cursor, limit: PAGE }, where);
-      if (events.some((frame) => frame.run_id === this.id && RUN_OPENINGS.includes(frame.event_type))) break;
+    while ((cursor = Math.max(cursor - PAGE_SIZE / 2, 0))) {
+      const { events } = await this.#context.connection.request(
+        "events.pull",
+        { since_seq: cursor, limit: PAGE_SIZE },
+        where,
+      );
+      if (events.some((frame) => frame.run_id === this.id && RUN_START_EVENTS.includes(frame.event_type))) break;
     }
     return cursor;
   }
 
   /**
-   * The log may lack a run's last event, as when its session was deleted while the socket was down.
-   * @param {Feed} feed
+   * Ends the stream if the run is over. The log lacks the last event if the session was deleted in an outage.
+   * @param {EventReader} reader
    */
-  async #endIfOver(feed) {
+  async #endIfOver(reader) {
     const details = await this.#get(false);
-    if (details.status === "queued" || details.status === "running" || !feed.isDrained) return;
+    if (details.status === "queued" || details.status === "running" || !reader.isDrained) return;
     this.#isOver = true;
-    if (details.status === "failed") this.#failure = refusal(details);
+    if (details.status === "failed") this.#failure = errorFromPayload(details);
   }
 
   /** @param {api.protocol.EventFrame} frame */
   #read(frame) {
-    const event = this.#transcript.read(frame);
-    this.#outcome.note(event);
+    const event = this.#decoder.read(frame);
+    this.#outcome.record(event);
     this.text = event.voided ? this.text.slice(0, -event.voided.length) : this.text + event.text;
-    this.#isOver = RUN_ENDINGS.includes(event.type);
-    if (event.type === "run.failed") this.#failure = refusal(event.payload);
+    this.#isOver = RUN_END_EVENTS.includes(event.type);
+    if (event.type === "run.failed") this.#failure = errorFromPayload(event.payload);
     return event;
   }
 }

@@ -1,4 +1,4 @@
-// JSON Schema as it is, and Zod and its kind through Standard Schema, so that the SDK depends on none of them.
+// Accepts plain JSON Schema, and libraries such as Zod through Standard Schema, without depending on any of them.
 
 /** @import * as api from "../index.js" */
 
@@ -7,7 +7,7 @@
  * @returns {any}
  */
 function standardOf(schema) {
-  // Zod puts a hidden `~standard` on the JSON Schemas that it makes, too.
+  // Zod also puts a hidden `~standard` on the JSON Schemas that it generates.
   return Object.getPrototypeOf(schema) === Object.prototype && "$schema" in schema ? undefined : schema["~standard"];
 }
 
@@ -24,7 +24,7 @@ export function jsonSchemaOf(schema) {
     return schema;
   }
   if (!standard.jsonSchema) {
-    throw new TypeError(`This ${standard.vendor} schema gives no JSON Schema; use Zod 4.2 or later, or convert it.`);
+    throw new TypeError(`This ${standard.vendor} schema provides no JSON Schema; use Zod 4.2 or later, or convert it.`);
   }
   const converted = { ...standard.jsonSchema.input({ target: "draft-2020-12" }) };
   delete converted.$schema;
@@ -32,7 +32,7 @@ export function jsonSchemaOf(schema) {
 }
 
 /**
- * Applies what JSON Schema cannot say: defaults, refinements and transforms.
+ * Applies what JSON Schema cannot express: defaults, refinements and transforms.
  * @param {api.Schema | undefined} schema
  * @param {unknown} given
  * @returns {Promise<{ value?: any, problems?: string }>}

@@ -1,49 +1,52 @@
-// One conversation. The kernel creates it at its first change.
+// A handle for one conversation. The kernel creates the session on the first write.
 
 /** @import * as api from "../index.js" */
-/** @import { Wiring } from "./client.js" */
+/** @import { ClientContext } from "./client.js" */
 import { SessionCommands } from "../generated/commands.js";
-import { callCommand } from "./calling.js";
+import { callCommand } from "./call-command.js";
 import { compact } from "./compaction.js";
 import { KernelError } from "./errors.js";
-import { Transcript } from "./events.js";
-import { Feed } from "./feed.js";
+import { EventDecoder } from "./events.js";
+import { EventReader } from "./event-reader.js";
 import { Run } from "./run.js";
 import { encodeImages } from "./tools.js";
 
 /** @implements {api.Session} */
 export class Session extends SessionCommands {
   #client;
-  #wiring;
+  #context;
 
   /**
    * @param {api.Client} client
-   * @param {Wiring} wiring
+   * @param {ClientContext} context
    * @param {string} id
    */
-  constructor(client, wiring, id) {
+  constructor(client, context, id) {
     super();
     if (typeof id !== "string" || !/^[^\p{Cc}\p{Cs}]{1,256}$/u.test(id)) {
-      throw new KernelError("invalid_request", "A session id is a string of 1 to 256 characters, none a control one.");
+      throw new KernelError(
+        "invalid_request",
+        "A session id is a string of 1 to 256 characters, with no control character.",
+      );
     }
     this.#client = client;
-    this.#wiring = wiring;
+    this.#context = context;
     this.id = id;
   }
 
   /** @type {api.Session["call"]} */
   call(command, payload, options) {
-    return callCommand(this.#wiring, this.id, command, payload, options?.signal);
+    return callCommand(this.#context, this.id, command, payload, options?.signal);
   }
 
   /** @type {api.Session["tool"]} */
   tool(tool) {
-    return this.#wiring.registry.add(this.id, tool);
+    return this.#context.registry.add(this.id, tool);
   }
 
   /** @type {api.Session["unregister"]} */
   unregister(name) {
-    return this.#wiring.registry.remove(this.id, name);
+    return this.#context.registry.remove(this.id, name);
   }
 
   /** @type {api.Session["send"]} */
@@ -54,18 +57,18 @@ export class Session extends SessionCommands {
   /** @type {api.Session["stream"]} */
   stream(message, { output, signal, images = [], ...options } = {}) {
     const payload = { ...options, message, images: encodeImages(images) };
-    return new Run(this.#wiring, this.id, { command: "session.send", payload }, { output, signal });
+    return new Run(this.#context, this.id, { command: "session.send", payload }, { output, signal });
   }
 
   /** @type {api.Session["retry"]} */
   retry({ output, signal, ...payload } = {}) {
-    return new Run(this.#wiring, this.id, { command: "session.retry", payload }, { output, signal });
+    return new Run(this.#context, this.id, { command: "session.retry", payload }, { output, signal });
   }
 
   /** @type {api.Session["follow"]} */
   follow(runId, options = {}) {
     if (!runId) throw new KernelError("invalid_request", "The run id is empty; await run.start() before you read it.");
-    return new Run(this.#wiring, this.id, runId, options);
+    return new Run(this.#context, this.id, runId, options);
   }
 
   async cancel() {
@@ -74,15 +77,15 @@ export class Session extends SessionCommands {
 
   /** @type {api.Session["events"]} */
   async *events({ since_seq, signal } = {}) {
-    const [feed, transcript] = [new Feed(this.#wiring, this.id), new Transcript()];
+    const [reader, decoder] = [new EventReader(this.#context, this.id), new EventDecoder()];
     try {
-      await feed.open(since_seq, signal);
+      await reader.open(since_seq, signal);
       for (;;) {
-        const frame = await feed.next(signal);
-        if (frame) yield transcript.read(frame);
+        const frame = await reader.next(signal);
+        if (frame) yield decoder.read(frame);
       }
     } finally {
-      feed.close();
+      reader.close();
     }
   }
 
@@ -93,11 +96,11 @@ export class Session extends SessionCommands {
 
   /** @type {api.Session["autoCompact"]} */
   autoCompact(options = {}) {
-    return this.#wiring.compactors.start(this.#wiring, this, options);
+    return this.#context.compactor.start(this.#context, this, options);
   }
 
   async release() {
-    this.#wiring.compactors.stop(this.id);
-    await Promise.all(this.#wiring.registry.names(this.id).map((name) => this.unregister(name)));
+    this.#context.compactor.stop(this.id);
+    await Promise.all(this.#context.registry.names(this.id).map((name) => this.unregister(name)));
   }
 }

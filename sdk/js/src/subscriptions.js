@@ -1,56 +1,56 @@
-// Subscriptions start and end in batches, since the kernel orders each such command with all others.
+// Subscribes and unsubscribes in batches, because the kernel runs each such command in order with all others.
 
 /** @import { EventFrame } from "../generated/protocol.js" */
-/** @import { Link } from "./link.js" */
-import { RUN_ENDINGS, RUN_OPENINGS } from "./events.js";
+/** @import { Connection } from "./connection.js" */
+import { RUN_END_EVENTS, RUN_START_EVENTS } from "./events.js";
 import { hasCode } from "./errors.js";
-import { Deferred, ignore } from "./waiting.js";
+import { Deferred, ignore } from "./util.js";
 
 /**
- * @typedef {{ push(frame: EventFrame): void, interrupt(): void }} Reader
+ * @typedef {{ push(frame: EventFrame): void, markGap(): void }} Reader
  *
  * @typedef {object} Subscription
  * @property {Deferred} ready
- * @property {boolean} stands
+ * @property {boolean} active
  * @property {number} seq
  * @property {Set<Reader>} readers
  * @property {Set<string>} runs
- * @property {number} holds
+ * @property {number} refCount
  * @property {boolean} recentlyUsed
  */
 
-const LINGER_MS = 5000;
-// An observer is never made to stand in for a tool's absent executor.
+const IDLE_MS = 5000;
+// The kernel never picks an observer as the fallback executor for a tool.
 const OBSERVE = /** @type {const} */ ({ mode: "add", observe: true });
 
 export class Subscriptions {
   /** @type {Map<string, Subscription>} */
   #sessions = new Map();
   /** @type {Map<string, Subscription>} */
-  #wanted = new Map();
+  #queued = new Map();
   #isWorking = false;
-  #link;
-  #sweeper;
+  #connection;
+  #idleTimer;
 
-  /** @param {Link} link */
-  constructor(link) {
-    this.#link = link;
-    this.#sweeper = setInterval(() => this.#sweep(), LINGER_MS);
+  /** @param {Connection} connection */
+  constructor(connection) {
+    this.#connection = connection;
+    this.#idleTimer = setInterval(() => this.#unsubscribeIdle(), IDLE_MS);
   }
 
   /**
-   * Follows a session until `release`. `ready` gives the number of its newest event once the subscription stands.
+   * Subscribes to a session until `release` is called. `ready` resolves to the session's newest sequence number.
    * @param {string} sessionId
    * @param {Reader} [reader]
    */
-  hold(sessionId, reader) {
-    const subscription = this.#sessions.get(sessionId) ?? this.#want(sessionId);
-    subscription.holds++;
+  acquire(sessionId, reader) {
+    const subscription = this.#sessions.get(sessionId) ?? this.#enqueue(sessionId);
+    subscription.refCount++;
     if (reader) subscription.readers.add(reader);
     return {
       ready: subscription.ready.promise.then(() => subscription.seq),
       release() {
-        subscription.holds--;
+        subscription.refCount--;
         subscription.recentlyUsed = true;
         if (reader) subscription.readers.delete(reader);
       },
@@ -62,8 +62,8 @@ export class Subscriptions {
    * @param {string} sessionId
    * @param {(seq: number) => Promise<T>} work
    */
-  async during(sessionId, work) {
-    const { ready, release } = this.hold(sessionId);
+  async whileSubscribed(sessionId, work) {
+    const { ready, release } = this.acquire(sessionId);
     try {
       return await work(await ready);
     } finally {
@@ -72,44 +72,47 @@ export class Subscriptions {
   }
 
   /** @param {string} sessionId */
-  #want(sessionId) {
+  #enqueue(sessionId) {
     /** @type {Subscription} */
     const subscription = {
       ready: new Deferred(),
-      stands: false,
+      active: false,
       seq: 0,
       readers: new Set(),
       runs: new Set(),
-      holds: 0,
+      refCount: 0,
       recentlyUsed: true,
     };
     this.#sessions.set(sessionId, subscription);
-    this.#wanted.set(sessionId, subscription);
-    queueMicrotask(() => this.#work(() => this.#subscribe()));
+    this.#queued.set(sessionId, subscription);
+    queueMicrotask(() => this.#runExclusive(() => this.#subscribe()));
     return subscription;
   }
 
   /**
-   * One command at a time, so that a refused unsubscribe cannot be sent again behind a newer subscribe.
+   * Sends one command at a time, so that a retried unsubscribe cannot arrive after a newer subscribe.
    * @param {() => Promise<unknown>} step
    */
-  async #work(step) {
+  async #runExclusive(step) {
     if (this.#isWorking) return;
     this.#isWorking = true;
     await step();
-    while (this.#wanted.size) await this.#subscribe();
+    while (this.#queued.size) await this.#subscribe();
     this.#isWorking = false;
   }
 
   async #subscribe() {
-    const batch = this.#wanted;
+    const batch = this.#queued;
     if (!batch.size) return;
-    this.#wanted = new Map();
+    this.#queued = new Map();
     try {
-      const answer = await this.#link.request("events.subscribe", { ...OBSERVE, session_ids: [...batch.keys()] });
+      const response = await this.#connection.request("events.subscribe", {
+        ...OBSERVE,
+        session_ids: [...batch.keys()],
+      });
       for (const [sessionId, subscription] of batch) {
-        subscription.seq = Math.max(subscription.seq, answer.current_seq_by_session[sessionId]);
-        subscription.stands = true;
+        subscription.seq = Math.max(subscription.seq, response.current_seq_by_session[sessionId]);
+        subscription.active = true;
         subscription.ready.resolve();
       }
     } catch (error) {
@@ -120,34 +123,34 @@ export class Subscriptions {
     }
   }
 
-  #sweep() {
-    void this.#work(async () => {
+  #unsubscribeIdle() {
+    void this.#runExclusive(async () => {
       const idle = [];
       for (const [sessionId, each] of this.#sessions) {
-        // While a run that this connection started goes on, only the subscription keeps it an observer.
-        if (each.stands && !(each.recentlyUsed || each.holds || each.runs.size)) idle.push(sessionId);
+        // Stay subscribed during a run, or this connection could become a fallback executor for that run.
+        if (each.active && !(each.recentlyUsed || each.refCount || each.runs.size)) idle.push(sessionId);
         each.recentlyUsed = false;
       }
       for (const sessionId of idle) this.#sessions.delete(sessionId);
-      if (idle.length) await this.#link.request("events.unsubscribe", { session_ids: idle }).catch(ignore);
+      if (idle.length) await this.#connection.request("events.unsubscribe", { session_ids: idle }).catch(ignore);
     });
   }
 
   connected() {
-    const standing = [...this.#sessions].filter(([, each]) => each.stands);
-    if (!standing.length) return;
-    const payload = { ...OBSERVE, session_ids: standing.map(([sessionId]) => sessionId) };
-    this.#link.request("events.subscribe", payload, { persistence: "never" }).then(
-      (answer) => standing.forEach(([sessionId, each]) => (each.seq = answer.current_seq_by_session[sessionId])),
-      (error) => hasCode(error, "connection_lost") || this.#link.drop(),
+    const active = [...this.#sessions].filter(([, each]) => each.active);
+    if (!active.length) return;
+    const payload = { ...OBSERVE, session_ids: active.map(([sessionId]) => sessionId) };
+    this.#connection.request("events.subscribe", payload, { retryPolicy: "never" }).then(
+      (response) => active.forEach(([sessionId, each]) => (each.seq = response.current_seq_by_session[sessionId])),
+      (error) => hasCode(error, "connection_lost") || this.#connection.drop(),
     );
   }
 
   disconnected() {
-    if (this.#link.failure) clearInterval(this.#sweeper);
+    if (this.#connection.failure) clearInterval(this.#idleTimer);
     for (const subscription of this.#sessions.values()) {
       subscription.runs.clear();
-      for (const reader of subscription.readers) reader.interrupt();
+      for (const reader of subscription.readers) reader.markGap();
     }
   }
 
@@ -156,8 +159,8 @@ export class Subscriptions {
     const subscription = this.#sessions.get(event.session_id);
     if (!subscription) return;
     subscription.seq = Math.max(subscription.seq, event.event_seq);
-    if (RUN_OPENINGS.includes(event.event_type)) subscription.runs.add(event.run_id);
-    else if (RUN_ENDINGS.includes(event.event_type)) subscription.runs.delete(event.run_id);
+    if (RUN_START_EVENTS.includes(event.event_type)) subscription.runs.add(event.run_id);
+    else if (RUN_END_EVENTS.includes(event.event_type)) subscription.runs.delete(event.run_id);
     for (const reader of subscription.readers) reader.push(event);
   }
 }

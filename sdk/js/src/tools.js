@@ -1,11 +1,11 @@
-// What a handler is given, and what becomes of what it gives back.
+// Calls a tool's handler, and converts its return value to a result.
 
 /** @import * as api from "../index.js" */
 import { parse } from "./schemas.js";
 
-/** @typedef {Omit<api.protocol.CallResult, "call_id">} Outcome */
+/** @typedef {Omit<api.protocol.CallResult, "call_id">} ResultPayload */
 
-const LONGEST_ERROR = 8000;
+const MAX_ERROR_LENGTH = 8000;
 
 /** @implements {api.ToolResult} */
 export class ToolResult {
@@ -23,11 +23,11 @@ export class ToolResult {
 /**
  * @param {api.Tool<any>} tool
  * @param {api.ToolCall} call
- * @returns {Promise<Outcome>}
+ * @returns {Promise<ResultPayload>}
  */
 export async function runHandler(tool, call) {
   const { value, problems } = await parse(tool.schema, call.input);
-  if (problems !== undefined) return errorOutcome(`The tool was not run, because its input is invalid: ${problems}`);
+  if (problems !== undefined) return errorResult(`The tool was not run, because its input is invalid: ${problems}`);
   const returned = await tool.handler(value, call);
   const { content, images, is_error } = returned instanceof ToolResult ? returned : new ToolResult(returned);
   return { result: asText(content), images: encodeImages(images), is_error };
@@ -35,14 +35,14 @@ export async function runHandler(tool, call) {
 
 /**
  * @param {string} text
- * @returns {Outcome}
+ * @returns {ResultPayload}
  */
-export function errorOutcome(text) {
-  return { result: text.slice(0, LONGEST_ERROR), is_error: true };
+export function errorResult(text) {
+  return { result: text.slice(0, MAX_ERROR_LENGTH), is_error: true };
 }
 
 /**
- * Plain `JSON.stringify` throws at a database's 64-bit id, and gives a `Map` or a `Set` as `{}`.
+ * Plain `JSON.stringify` throws on a `bigint`, and turns a `Map` or a `Set` into `{}`.
  * @param {unknown} content
  */
 function asText(content) {

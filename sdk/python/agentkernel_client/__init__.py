@@ -1,10 +1,9 @@
-"""The Python SDK for AgentKernel. `agentkernel_client.blocking` is the same for code with no event loop."""
+"""The Python SDK for AgentKernel. For code with no event loop, use `agentkernel_client.blocking`."""
 
-from agentkernel_client._client import Client, connect
+from agentkernel_client._client import Client, Session, connect
 from agentkernel_client._errors import KernelError
 from agentkernel_client._events import Event
 from agentkernel_client._runs import Result, Run
-from agentkernel_client._session import Session
 from agentkernel_client._tools import Tool, ToolCall, ToolResult
 
 __version__ = "0.1.0"

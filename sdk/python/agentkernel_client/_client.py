@@ -1,22 +1,28 @@
-"""The connection to a kernel."""
+"""`Client` and `Session`. They share a module because each refers to the other."""
 
 import asyncio
+import re
 import secrets
-from collections.abc import Generator, Mapping
+from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
 from ssl import SSLContext
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
-from agentkernel_client._commands import KEYED, REPEATABLE, KernelCommands
-from agentkernel_client._compaction import Compactor
-from agentkernel_client._dial import Address
+from agentkernel_client._commands import KEYED, REPEATABLE, KernelCommands, SessionCommands
+from agentkernel_client._compaction import CompactionOptions, Compactor
+from agentkernel_client._connection import Connection, RetryPolicy
 from agentkernel_client._errors import KernelError
+from agentkernel_client._events import Event, EventDecoder
 from agentkernel_client._executor import Executor
-from agentkernel_client._link import Link
+from agentkernel_client._handles import CommandClient, new_session_id
+from agentkernel_client._registration import ToolRegistration
 from agentkernel_client._registry import Registry
-from agentkernel_client._serving import Serving
-from agentkernel_client._session import Session
+from agentkernel_client._runs import Output, Result, Run, RunContext, RunRequest, output_adapter, result_of
+from agentkernel_client._socket import Address
 from agentkernel_client._subscriptions import Subscriptions
-from agentkernel_client.types import Hello
+from agentkernel_client._tools import encode_images
+from agentkernel_client.types import Hello, RetryOptions, SendOptions
+
+_VALID_ID = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,256}")
 
 
 def connect(
@@ -28,46 +34,47 @@ def connect(
     retry_for: float = 120,
     ssl: SSLContext | None = None,
 ) -> "Client":
-    """Use it with `async with`, or await it and call `close` later.
+    """Creates a client. Use it with `async with`, or await it and call `close` later.
 
     Args:
-        url: Left out: `AGENTKERNEL_URL`, else `ws://127.0.0.1:9991/ws`.
-        token: Left out: `AGENTKERNEL_TOKEN`.
+        url: Defaults to `AGENTKERNEL_URL`, then to `ws://127.0.0.1:9991/ws`.
+        token: Defaults to `AGENTKERNEL_TOKEN`.
         max_concurrent_tools: Further calls wait unclaimed, so that another replica can take them.
         wait: Seconds to keep trying if the kernel is not up yet.
-        retry_for: Seconds that commands and streams wait out an outage. The client itself reconnects for ever.
+        retry_for: Seconds that commands and streams keep retrying in an outage. The client never stops reconnecting.
         ssl: For a `wss://` kernel whose certificate the system does not trust.
     """
     if max_concurrent_tools < 1:
         raise ValueError(f"max_concurrent_tools is {max_concurrent_tools}; give 1 or more.")
-    return Client(Link(Address.of(url, token, ssl), retry_for), max_concurrent_tools, wait)
+    return Client(Connection(Address.of(url, token, ssl), retry_for), max_concurrent_tools, wait)
 
 
-class Client(Serving, KernelCommands):
-    """Made by `connect`. One serves any number of sessions and tasks, on one event loop."""
+class Client(ToolRegistration, KernelCommands):
+    """A connection to a kernel, created by `connect`. It serves any number of sessions and tasks on one event loop."""
 
-    def __init__(self, link: Link, max_concurrent_tools: int, wait: float) -> None:
-        super().__init__(Registry(link), "")
-        self._link = link
+    def __init__(self, connection: Connection, max_concurrent_tools: int, wait: float) -> None:
+        super().__init__(Registry(connection), "")
+        self._connection = connection
         self._wait = wait
-        self._subscriptions = Subscriptions(link)
-        self._executor = Executor(link, self._registry, max_concurrent_tools)
-        self._compactor = Compactor(self._subscriptions)
-        # Subscriptions are first, so that nothing which a new socket sets off is missed.
-        link.listeners += [self._subscriptions, self._registry, self._executor, self._compactor]
+        self._subscriptions = Subscriptions(connection)
+        self._executor = Executor(connection, self._registry, max_concurrent_tools)
+        self._compactor = Compactor(CommandClient(connection, self._call), self._subscriptions)
+        self._run_context = RunContext(connection, self._registry, self._subscriptions, self._check_open)
+        # Subscriptions are restored first, so that no event caused by the other listeners is missed.
+        connection.listeners += [self._subscriptions, self._registry, self._executor, self._compactor]
         self._opening = asyncio.Lock()
-        self._tending: asyncio.Task[None] | None = None
+        self._subscription_task: asyncio.Task[None] | None = None
 
     def __await__(self) -> Generator[Any, None, Self]:
         return self.__aenter__().__await__()
 
     async def __aenter__(self) -> Self:
         async with self._opening:
-            if self._link.failure is not None:
-                raise KernelError(*self._link.failure.args)
-            if self._tending is None:
-                await self._link.open(self._wait)
-                self._tending = asyncio.create_task(self._subscriptions.tend())
+            if self._connection.failure is not None:
+                raise KernelError(*self._connection.failure.args)
+            if self._subscription_task is None:
+                await self._connection.open(self._wait)
+                self._subscription_task = asyncio.create_task(self._subscriptions.run())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -75,46 +82,49 @@ class Client(Serving, KernelCommands):
 
     @property
     def url(self) -> str:
-        return self._link.address.url
+        return self._connection.address.url
 
     @property
     def hello(self) -> Hello:
-        """The kernel's greeting: its version and limits, and this client's tenant and role."""
-        return self._link.hello
+        """The kernel's hello message: its version and limits, and this client's tenant and role."""
+        return self._connection.hello
 
     @property
     def is_connected(self) -> bool:
-        return self._link.is_connected
+        return self._connection.is_connected
 
-    def session(self, session_id: str | None = None) -> Session:
-        """With no id, a new session with a random one."""
-        return Session(self, f"session-{secrets.token_hex(12)}" if session_id is None else session_id)
+    def session(self, session_id: str | None = None) -> "Session":
+        """Returns a handle for a session. Without `session_id`, a random id is generated."""
+        return Session(self, new_session_id() if session_id is None else session_id)
 
     async def call(self, command: str, payload: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """Any command by its name, with no session."""
+        """Sends any command by name, without a session."""
         return await self._call(command, payload or {}, "")
 
     async def serve_forever(self) -> None:
-        """For a process that only serves tools. Returns after `close`, and raises if a tool or the token is refused."""
+        """Serves tools until `close` is called. Raises if the kernel rejects a tool or the token."""
         self._check_open()
         await self._registry.confirm()
-        await self._link.ended.wait()
-        if (failure := self._link.failure) and failure.code != "closed":
+        await self._connection.ended.wait()
+        if (failure := self._connection.failure) and failure.code != "closed":
             raise KernelError(*failure.args)
 
     async def close(self, timeout: float = 30) -> None:
-        """Withdraws from shared tools, gives the calls in hand `timeout` seconds, and disconnects. Runs go on."""
+        """Unregisters shared tools, waits up to `timeout` seconds for calls in flight, and disconnects.
+
+        Runs continue in the kernel.
+        """
         try:
             self._registry.withdraw_all()
-            await self._executor.finish(0 if self._link.failure else timeout)
+            await self._executor.finish(0 if self._connection.failure else timeout)
             await self._compactor.close()
         finally:
-            await self._link.close()
-            if self._tending is not None:
-                await self._tending
+            await self._connection.close()
+            if self._subscription_task is not None:
+                await self._subscription_task
 
     def _check_open(self) -> None:
-        if self._tending is None:
+        if self._subscription_task is None:
             raise KernelError("closed", "This client is not connected yet; use `async with connect()`, or await it.")
 
     async def _call(self, command: str, payload: Mapping[str, Any], session_id: str) -> dict[str, Any]:
@@ -124,18 +134,99 @@ class Client(Serving, KernelCommands):
         if command in KEYED and not payload.get("idempotency_key"):
             payload = {**payload, "idempotency_key": secrets.token_hex(16)}
         repeatable = command in REPEATABLE or (command == "run.cancel" and bool(payload.get("run_id")))
-        feed = None
+        retry_policy: RetryPolicy = "until_timeout" if repeatable else "if_no_effect"
+        reader = None
         if command in ("session.send", "session.retry") and session_id:
             await self._registry.confirm(session_id)
-            # Only to be an observer for as long as the run lasts, so it keeps no events.
-            feed = await self._subscriptions.open(session_id)
-            feed.interrupt()
+            # This reader only keeps the client subscribed as an observer during the run, so it buffers no events.
+            reader = await self._subscriptions.open(session_id)
+            reader.mark_gap()
         try:
-            answer = await self._link.request(command, payload, session_id, "repeat" if repeatable else "unless_lost")
+            response = await self._connection.request(command, payload, session_id, retry_policy)
         finally:
-            if feed is not None:
-                self._subscriptions.close(feed)
+            if reader is not None:
+                self._subscriptions.close(reader)
         if command == "session.delete":
             self._registry.forget(session_id)
             self._compactor.forget(session_id)
-        return answer
+        return response
+
+
+class Session(ToolRegistration, SessionCommands):
+    """A lightweight handle for one conversation. The kernel creates the session on the first write."""
+
+    def __init__(self, client: Client, session_id: str) -> None:
+        if not _VALID_ID.fullmatch(session_id):
+            raise KernelError("invalid_request", "A session id has 1 to 256 characters and no control character.")
+        super().__init__(client._registry, session_id)
+        self.id = session_id
+        self.client = client
+
+    def __repr__(self) -> str:
+        return f"Session({self.id!r})"
+
+    async def call(self, command: str, payload: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Sends any command by name, for this session."""
+        return await self.client._call(command, payload or {}, self.id)
+
+    async def send(
+        self,
+        message: str = "",
+        *,
+        images: Sequence[bytes | str] = (),
+        output: type[Output] | None = None,
+        **options: Unpack[SendOptions],
+    ) -> Result[Output]:
+        """Sends a message and waits for the run to end. `output` is any type that pydantic supports."""
+        request = RunRequest("session.send", {"message": message, "images": encode_images(images), **options}, output)
+        return result_of(await self.call(request.command, request.payload), request.adapter)
+
+    def stream(
+        self,
+        message: str = "",
+        *,
+        images: Sequence[bytes | str] = (),
+        output: type[Output] | None = None,
+        **options: Unpack[SendOptions],
+    ) -> Run[Output]:
+        """Like `send`, but yields events. The message is sent when the run is first iterated or awaited."""
+        request = RunRequest("session.send", {"message": message, "images": encode_images(images), **options}, output)
+        return Run(self.client._run_context, self.id, request, request.adapter)
+
+    def retry(self, *, output: type[Output] | None = None, **options: Unpack[RetryOptions]) -> Run[Output]:
+        """Like `stream`, but continues from unfinished history without a new message."""
+        request = RunRequest("session.retry", options, output)
+        return Run(self.client._run_context, self.id, request, request.adapter)
+
+    def follow(self, run_id: str, *, output: type[Output] | None = None) -> Run[Output]:
+        """Streams an existing run from its first event. The run may be finished, or started by another client."""
+        if not run_id:
+            raise KernelError("invalid_request", "run_id is empty; await the run before you read its id.")
+        return Run(self.client._run_context, self.id, run_id, output_adapter(output))
+
+    async def cancel(self) -> bool:
+        """Stops the active run. Returns False if no run is active."""
+        return (await self.run_cancel())["cancelled"]
+
+    async def events(self, since_seq: int | None = None) -> AsyncGenerator[Event, None]:
+        """Yields the session's events after `since_seq`, or by default from the first iteration on. Never ends."""
+        self.client._check_open()
+        reader, decoder = await self.client._subscriptions.open(self.id), EventDecoder()
+        if since_seq is not None:
+            reader.seek(since_seq)
+        try:
+            while True:
+                if frame := await reader.next():
+                    yield decoder.read(frame)
+        finally:
+            self.client._subscriptions.close(reader)
+
+    async def auto_compact(self, **options: Unpack[CompactionOptions]) -> None:
+        """From now on, has the session's model summarise older messages when the context fills. History is kept."""
+        await self.client._compactor.watch(self.id, options)
+
+    async def release(self) -> None:
+        """Unregisters this client's tools for the session and stops compacting, which frees all state kept for it."""
+        self.client._compactor.forget(self.id)
+        for name in self._registry.names(self.id):
+            await self.unregister(name)

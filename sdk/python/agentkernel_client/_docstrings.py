@@ -1,30 +1,85 @@
-"""A function's description and its parameters', from a docstring in Google's, NumPy's or Sphinx's style."""
+"""Reads the descriptions of a function and its parameters from a Google, NumPy or Sphinx docstring.
 
-import re
+`docstring_parser` reads the parameters. The docstring is split into sections here, because that library drops or
+reformats the other sections, and the model should see them as written.
+"""
 
-_PARAMETERS = r"Args|Arguments|Parameters|Params|Keyword Args|Keyword Arguments"
-_SECTION = re.compile(
-    rf"^({_PARAMETERS}|Returns?|Yields?|Raises|Examples?|Notes?)(?::[ \t]*$|[ \t]*\n-{{3,}}[ \t]*$)", re.MULTILINE
-)
-_SPHINX_FIELD = re.compile(r"^:\w+[^:\n]*:", re.MULTILINE)
-_SPHINX_PARAMETER = re.compile(r"^:param (?:[^:\n]* )?(\w+):(.*(?:\n[ \t]+.*)*)", re.MULTILINE)
-_GOOGLE_ENTRY = re.compile(r"^([ \t]*)(\w+)(?: \(.*?\))?:(.*(?:\n\1[ \t]+.*)*)", re.MULTILINE)
-_NUMPY_ENTRY = re.compile(r"^(\w+)(?: ?:.*)?((?:\n[ \t]+.*)+)", re.MULTILINE)
+import itertools
+import textwrap
+from collections.abc import Iterator
+
+import docstring_parser
+from docstring_parser import DocstringStyle, ParseError
+
+_PARAMETER_TITLES = {"Args", "Arguments", "Parameters", "Params", "Keyword Args", "Keyword Arguments"}
+_OTHER_TITLES = {"Return", "Returns", "Yield", "Yields", "Raises", "Example", "Examples", "Note", "Notes"}
+_TITLES = _PARAMETER_TITLES | _OTHER_TITLES
 
 
-def parse(docstring: str) -> tuple[str, dict[str, str]]:
-    """The description keeps every section but the parameters', since the model may need them."""
-    found = dict(_SPHINX_PARAMETER.findall(docstring))
-    text = _SPHINX_FIELD.split(docstring)[0]
-    headings = list(_SECTION.finditer(text))
-    kept = [text[: headings[0].start()] if headings else text]
-    for heading, following in zip(headings, [*headings[1:], None], strict=False):
-        end = following.start() if following else len(text)
-        body = text[heading.end() : end]
-        if not re.fullmatch(_PARAMETERS, heading[1]):
-            kept.append(text[heading.start() : end])
-        elif "\n" in heading[0]:
-            found |= dict(_NUMPY_ENTRY.findall(body))
-        else:
-            found |= {name: words for _, name, words in _GOOGLE_ENTRY.findall(body)}
-    return "".join(kept).strip(), {name: " ".join(words.split()) for name, words in found.items()}
+def parse_docstring(docstring: str) -> tuple[str, dict[str, str]]:
+    """Returns the function's description, and each parameter's description by name.
+
+    An `Args:` section that cannot be parsed stays in the function's description, so that the model still sees it.
+    """
+    description: list[str] = []
+    parameters: dict[str, str] = {}
+    for style, lines in _sections(docstring.split("\n")):
+        if style is None:
+            description += lines
+            continue
+        parsed = _parse_parameters(style, lines)
+        parameters |= parsed
+        # The library rejects a Google entry that has no colon, and misreads the name if the type has a colon.
+        if style == DocstringStyle.GOOGLE and (not parsed or any("(" in name for name in parsed)):
+            description += lines
+    return "\n".join(description).strip(), {name: text for name, text in parameters.items() if text}
+
+
+def _sections(lines: list[str]) -> Iterator[tuple[DocstringStyle | None, list[str]]]:
+    """Yields each section's style and lines. The style is `None` unless the section describes parameters."""
+    headings = {index: found for index in range(len(lines)) if (found := _heading(*lines[index : index + 2]))}
+    yield None, lines[: min(headings, default=len(lines))]
+    for start, end in itertools.pairwise([*headings, len(lines)]):
+        style, title = headings[start]
+        if title in _PARAMETER_TITLES or title == "param":
+            yield style, lines[start:end]
+        elif style != DocstringStyle.REST:
+            yield None, lines[start:end]
+
+
+def _heading(line: str, next_line: str = "") -> tuple[DocstringStyle, str] | None:
+    """Returns the style and title of the section that starts at `line`. Each Sphinx field counts as a section."""
+    line = line.rstrip()
+    if line.endswith(":") and line[:-1] in _TITLES:
+        return DocstringStyle.GOOGLE, line[:-1]
+    if line in _TITLES and next_line.startswith("---") and not next_line.rstrip().strip("-"):
+        return DocstringStyle.NUMPYDOC, line
+    if line.startswith(":") and line[1:2].isalnum() and ":" in line[1:]:
+        _, field, text = line.split(":", 2)
+        # A role such as :class:`Path` is ordinary text.
+        if not text.startswith("`"):
+            return DocstringStyle.REST, field.split()[0]
+    return None
+
+
+def _parse_parameters(style: DocstringStyle, lines: list[str]) -> dict[str, str]:
+    # The library is strict. It needs its own titles, an underline of the exact length, indented Google entries, and
+    # no spaces in a Sphinx type.
+    if style == DocstringStyle.GOOGLE:
+        text = "Args:\n" + _indented("\n".join(lines[1:]).strip("\n"))
+    elif style == DocstringStyle.NUMPYDOC:
+        text = "\n".join(["Parameters", "----------", *lines[2:]])
+    else:
+        _, field, first_line = lines[0].split(":", 2)
+        continuation = itertools.takewhile(lambda line: line.startswith((" ", "\t")), lines[1:])
+        text = " ".join([f":param {field.split()[-1]}:{first_line}", *continuation])
+    try:
+        # The newline stops the library from treating the heading as a summary line and dedenting the rest.
+        parsed = docstring_parser.parse("\n" + text, style)
+    except ParseError:
+        return {}
+    return {each.arg_name: " ".join((each.description or "").split()) for each in parsed.params}
+
+
+def _indented(text: str) -> str:
+    return text if text.startswith((" ", "\t")) else textwrap.indent(text, "    ")

@@ -1,4 +1,4 @@
-"""The one exception, and the one logger."""
+"""The SDK's exception and logger."""
 
 import logging
 from collections.abc import Mapping
@@ -8,9 +8,9 @@ log = logging.getLogger("agentkernel_client")
 
 
 class KernelError(Exception):
-    """A refused command, a failed run, or a kernel out of reach.
+    """A rejected command, a failed run, or an unreachable kernel.
 
-    `code` is one of the protocol's, or one of the SDK's: `unreachable`, `unauthorized`, `connection_lost`, `closed`.
+    `code` is a protocol error code, or one of the SDK's: `unreachable`, `unauthorized`, `connection_lost`, `closed`.
     """
 
     def __init__(self, code: str, message: str, payload: Mapping[str, Any] | None = None) -> None:
@@ -21,11 +21,11 @@ class KernelError(Exception):
         """The failure as the kernel sent it."""
         self.retryable: bool = self.payload.get("retryable", code == "unreachable")
         self.run_id: str | None = self.payload.get("run_id")
-        """Set if a run had begun."""
+        """Set if a run had started."""
 
     def __str__(self) -> str:
         return self.message
 
 
-def refusal(payload: Mapping[str, Any]) -> KernelError:
+def error_from_payload(payload: Mapping[str, Any]) -> KernelError:
     return KernelError(payload.get("code", "internal"), payload.get("error", ""), payload)

@@ -1,17 +1,17 @@
-"""Events as a reader gets them."""
+"""Events as the application receives them."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from agentkernel_client._link import Json
+from agentkernel_client._connection import Json
 
-RUN_OPENINGS = ("run.queued", "run.started")
-RUN_ENDINGS = ("run.completed", "run.cancelled", "run.failed")
+RUN_START_EVENTS = ("run.queued", "run.started")
+RUN_END_EVENTS = ("run.completed", "run.cancelled", "run.failed")
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """One of the protocol's events. A tool call is always `tool.call.request`, whoever runs it."""
+    """A protocol event. A tool call always has the type `tool.call.request`, whichever client runs it."""
 
     type: str
     payload: dict[str, Any]
@@ -20,15 +20,15 @@ class Event:
     run_id: str
     timestamp: str
     text: str = ""
-    """New text of the answer; empty for any other event."""
+    """New text of the answer. Empty for other events."""
     thinking: str = ""
     voided: str = ""
-    """The end of the text so far, which is no part of the answer after all: take it off the screen."""
+    """Text that was already streamed but has been discarded. Remove it from the end of what you display."""
     voided_thinking: str = ""
 
 
-class Transcript:
-    """Turns frames into events, and knows which text a retry, a restart or a rejected answer voids."""
+class EventDecoder:
+    """Turns frames into events, and tracks which text a retry, a restart or a rejected answer discards."""
 
     def __init__(self) -> None:
         self._step: dict[str, list[str]] = {"text": [], "thinking": []}

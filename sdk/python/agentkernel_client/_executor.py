@@ -1,4 +1,4 @@
-"""Running tool calls: claim, run once, and keep the result until the kernel has it."""
+"""Runs tool calls: claims each call, runs it once, and keeps the result until the kernel has stored it."""
 
 import asyncio
 import concurrent.futures
@@ -17,16 +17,16 @@ from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
+from agentkernel_client._connection import Connection, Json, in_background
 from agentkernel_client._errors import KernelError, log
-from agentkernel_client._link import Json, Link, in_background
 from agentkernel_client._registry import Registry
-from agentkernel_client._tools import InvalidInput, Tool, ToolCall, ToolResult, encoded
+from agentkernel_client._tools import InvalidInput, Tool, ToolCall, ToolResult, encode_images
 
-# The kernel never asks for a settled call again; this is for frames that something between us repeats.
-_REMEMBERED_CALLS = 10_000
-_MAX_ERROR = 8000
-_LAST_WORDS_SECONDS = 2
-_CUT_SHORT = "The tool's process shut down while the tool was running. It may or may not have had its effect."
+# The kernel never resends a settled call. Remembering call ids guards against a proxy that duplicates frames.
+_MAX_REMEMBERED_CALLS = 10_000
+_MAX_ERROR_LENGTH = 8000
+_FINAL_RESULTS_TIMEOUT_SECONDS = 2
+_SHUTDOWN_MESSAGE = "The tool's process shut down while the tool was running. It may or may not have had its effect."
 
 
 @dataclass(slots=True, eq=False)
@@ -38,53 +38,53 @@ class _Job:
     stage: Literal["queued", "claiming", "running", "in_thread", "reporting"] = "queued"
     task: asyncio.Task[None] = field(init=False)
     progress: list[Any] = field(default_factory=list)
-    """The value on its way to the kernel, and the newest one after it."""
+    """At most two values: the value being sent, and the newest value reported since."""
 
     @property
     def is_running(self) -> bool:
         return self.stage in ("running", "in_thread")
 
     @property
-    def can_go_elsewhere(self) -> bool:
-        """Whether the kernel hands the call over again if it is left alone."""
+    def is_redeliverable(self) -> bool:
+        """Whether the kernel delivers the call again if this client ignores it."""
         return self.needs_claim or bool(self.tool.options.get("idempotent"))
 
 
 class Executor:
-    def __init__(self, link: Link, registry: Registry, limit: int) -> None:
-        self._link = link
+    def __init__(self, connection: Connection, registry: Registry, limit: int) -> None:
+        self._connection = connection
         self._registry = registry
         self._slots = asyncio.Semaphore(limit)
         self._jobs: dict[str, _Job] = {}
-        self._ran: OrderedDict[str, None] = OrderedDict()
+        self._executed: OrderedDict[str, None] = OrderedDict()
         self._closing = False
 
     def received(self, event: Json) -> None:
         if event["event_type"] == "tool.call.request":
-            self._requested(event, event["payload"])
+            self._on_request(event, event["payload"])
         elif event["event_type"] == "tool.call.cancelled" and (job := self._jobs.get(event["payload"]["call_id"])):
             _cancel(job)
 
-    def _requested(self, event: Json, request: Json) -> None:
+    def _on_request(self, event: Json, request: Json) -> None:
         call_id, name = request["call_id"], request["tool_name"]
         if job := self._jobs.get(call_id):
             job.needs_claim = job.needs_claim and request["ack"]
             return
-        if call_id in self._ran:
+        if call_id in self._executed:
             return
         if (tool := self._registry.find(request["tool_session_id"], name)) is None:
             if not request["ack"]:
-                # The kernel takes this connection to be running it, and would wait for ever.
-                payload = _error(f"The tool was not run, because its client no longer serves {name!r}.")
+                # Without a claim, the kernel assumes that this client is running the call, and would wait forever.
+                payload = _error_result(f"The tool was not run, because its client no longer serves {name!r}.")
                 in_background(self._send_result(call_id, payload))
             return
         shared = {
             each: request[each] for each in ("input", "attempt", "run_metadata", "session_metadata", "traceparent")
         }
         where = {"session_id": event["session_id"], "run_id": event["run_id"]}
-        # A copy, since the session's readers get the same event.
+        # Copy the payload, because the session's event readers get the same object.
         job = _Job(tool, ToolCall(call_id=call_id, tool_name=name, **where, **copy.deepcopy(shared)), request["ack"])
-        if self._closing and job.can_go_elsewhere:
+        if self._closing and job.is_redeliverable:
             return
         job.call._report = partial(_from_any_thread, asyncio.get_running_loop(), partial(self._progress, job))
         job.task = asyncio.create_task(self._serve(job))
@@ -94,27 +94,27 @@ class Executor:
     async def _serve(self, job: _Job) -> None:
         call_id = job.call.call_id
         try:
-            # The claim comes after the wait for a slot, so that a call stuck here can go to a replica that has room.
+            # Claim only after getting a slot, so that a waiting call can go to a replica with free capacity.
             async with self._slots:
                 job.stage = "claiming"
                 if job.needs_claim and not (await self._claim(job))["claimed"] and job.needs_claim:
                     return
-                self._ran[call_id] = None
-                if len(self._ran) > _REMEMBERED_CALLS:
-                    self._ran.popitem(last=False)
-                payload = await _outcome(job)
+                self._executed[call_id] = None
+                if len(self._executed) > _MAX_REMEMBERED_CALLS:
+                    self._executed.popitem(last=False)
+                payload = await _run_handler(job)
             job.stage = "reporting"
             await self._report(call_id, payload)
         except KernelError as error:
             if error.code not in ("closed", "not_found"):
-                log.error("The call %s of %r is left unanswered: %s", call_id, job.tool.name, error)
+                log.error("No result was sent for call %s of %r: %s", call_id, job.tool.name, error)
 
     def _claim(self, job: _Job) -> asyncio.Future[Json]:
         payload = {"call_id": job.call.call_id, "claim_id": job.claim_id}
-        return self._link.request("tool.call.ack", payload, persistence="until_answered")
+        return self._connection.request("tool.call.ack", payload, retry_policy="forever")
 
     def _send_result(self, call_id: str, payload: Json) -> asyncio.Future[Json]:
-        return self._link.request("tool.execute.result", {"call_id": call_id} | payload, persistence="until_answered")
+        return self._connection.request("tool.execute.result", {"call_id": call_id} | payload, retry_policy="forever")
 
     async def _report(self, call_id: str, payload: Json) -> None:
         try:
@@ -123,10 +123,12 @@ class Executor:
             if error.code in ("closed", "not_found"):
                 raise
             log.error("The result of call %s was refused: %s", call_id, error)
-            await self._send_result(call_id, _error(f"The tool ran, but its result could not be delivered. {error}"))
+            await self._send_result(
+                call_id, _error_result(f"The tool ran, but its result could not be delivered. {error}")
+            )
 
     def _progress(self, job: _Job, value: Any) -> None:
-        def answered(outcome: Json | KernelError) -> None:
+        def on_response(outcome: Json | KernelError) -> None:
             if isinstance(outcome, KernelError) and outcome.code in ("invalid_request", "limit_exceeded"):
                 log.warning("Progress of %r was dropped: %s", job.tool.name, outcome)
             later, job.progress = job.progress[1:], []
@@ -138,52 +140,52 @@ class Executor:
         job.progress[1:] = [value]
         if len(job.progress) == 1:
             payload = {"call_id": job.call.call_id, "progress": value}
-            in_background(self._link.request("tool.call.progress", payload), answered)
+            in_background(self._connection.request("tool.call.progress", payload), on_response)
 
     def connected(self) -> None:
-        """Says which calls are still in hand, and learns which were given up meanwhile."""
+        """Tells the kernel which calls are still in flight, and cancels those that it settled during the outage."""
         for job in self._jobs.values():
-            # A queued call that needs a claim finds out when it claims.
+            # A queued call that needs a claim is checked when it is claimed.
             if job.is_running or (job.stage == "queued" and not job.needs_claim):
                 if job.needs_claim:
-                    answer = self._claim(job)
+                    response = self._claim(job)
                 else:
-                    command = "tool.call.status" if job.can_go_elsewhere else "tool.call.progress"
-                    answer = self._link.request(command, {"call_id": job.call.call_id})
-                in_background(answer, partial(_cancel_if_settled, job))
+                    command = "tool.call.status" if job.is_redeliverable else "tool.call.progress"
+                    response = self._connection.request(command, {"call_id": job.call.call_id})
+                in_background(response, partial(_cancel_if_settled, job))
 
     def disconnected(self) -> None:
         pass
 
     async def finish(self, timeout: float) -> None:
-        """Takes no more calls, and gives those in hand `timeout` seconds."""
+        """Stops accepting calls, and waits up to `timeout` seconds for the calls in flight."""
         self._closing = True
         for job in self._jobs.values():
-            if job.stage == "queued" and job.can_go_elsewhere:
+            if job.stage == "queued" and job.is_redeliverable:
                 job.task.cancel()
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(timeout):
-                    # A handler may be the one that closes the client.
+                    # A handler that closes the client must not wait for its own task.
                     while tasks := {job.task for job in self._jobs.values()} - {asyncio.current_task()}:
                         await asyncio.wait(tasks)
         finally:
-            last_words = self._cut_short()
-        if last_words and self._link.is_connected:
-            await asyncio.wait(last_words, timeout=_LAST_WORDS_SECONDS)
+            final_results = self._abandon_calls()
+        if final_results and self._connection.is_connected:
+            await asyncio.wait(final_results, timeout=_FINAL_RESULTS_TIMEOUT_SECONDS)
 
-    def _cut_short(self) -> list[asyncio.Future[Json]]:
-        last_words = []
+    def _abandon_calls(self) -> list[asyncio.Future[Json]]:
+        final_results = []
         for call_id, job in self._jobs.items():
             if job.task is asyncio.current_task():
                 continue
             log.warning("Closing with the call %s of %r unfinished.", call_id, job.tool.name)
             if job.is_running and not job.tool.options.get("idempotent"):
-                last_words.append(self._send_result(call_id, _error(_CUT_SHORT)))
-                in_background(last_words[-1])
+                final_results.append(self._send_result(call_id, _error_result(_SHUTDOWN_MESSAGE)))
+                in_background(final_results[-1])
             job.call.cancelled.set()
             job.task.cancel()
-        return last_words
+        return final_results
 
 
 def _from_any_thread(loop: asyncio.AbstractEventLoop, report: Callable[[Any], None], value: Any) -> None:
@@ -195,7 +197,7 @@ def _from_any_thread(loop: asyncio.AbstractEventLoop, report: Callable[[Any], No
 def _cancel(job: _Job) -> None:
     if not job.call.cancelled.is_set():
         job.call.cancelled.set()
-        # A thread cannot be stopped. It keeps its slot, and the kernel keeps its result as a late one.
+        # A thread cannot be stopped. It keeps its slot, and the kernel stores its result as a late result.
         if job.stage not in ("in_thread", "reporting"):
             job.task.cancel()
 
@@ -209,7 +211,7 @@ def _cancel_if_settled(job: _Job, outcome: Json | KernelError) -> None:
         _cancel(job)
 
 
-async def _outcome(job: _Job) -> Json:
+async def _run_handler(job: _Job) -> Json:
     try:
         if inspect.iscoroutinefunction(job.tool.handler):
             value = job.tool.handler(job.call)
@@ -220,22 +222,22 @@ async def _outcome(job: _Job) -> Json:
             job.stage = "running"
             value = await value
     except InvalidInput as error:
-        return _error(f"The tool was not run, because its input is invalid: {error}")
+        return _error_result(f"The tool was not run, because its input is invalid: {error}")
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         if isinstance(error, asyncio.CancelledError) and job.task.cancelling():
             raise
         log.warning("The tool %r raised.", job.tool.name, exc_info=True)
-        return _error(f"{type(error).__name__}: {error}")
+        return _error_result(f"{type(error).__name__}: {error}")
     result = value if isinstance(value, ToolResult) else ToolResult(value)
     try:
-        return {"result": _as_text(result.content), "images": encoded(result.images), "is_error": result.is_error}
+        return {"result": _as_text(result.content), "images": encode_images(result.images), "is_error": result.is_error}
     except Exception as error:
         log.error("The result of %r is not JSON; return text, or types that pydantic knows: %s", job.tool.name, error)
-        return _error(f"The tool ran, but its result could not be delivered. {error}")
+        return _error_result(f"The tool ran, but its result could not be delivered. {error}")
 
 
 async def _in_thread(job: _Job) -> Any:
-    """A daemon thread of its own: a handler that hangs must hold up neither the loop's pool nor the process's exit."""
+    """Runs the handler in its own daemon thread, so that a hang blocks neither the thread pool nor process exit."""
     done: concurrent.futures.Future[tuple[Any, BaseException | None]] = concurrent.futures.Future()
     done.set_running_or_notify_cancel()
 
@@ -243,7 +245,7 @@ async def _in_thread(job: _Job) -> Any:
         try:
             done.set_result((job.tool.handler(job.call), None))
         except BaseException as error:
-            # As a value, since a future cannot carry a StopIteration.
+            # Pass the error as a value, because a future cannot raise StopIteration.
             done.set_result((None, error))
 
     threading.Thread(target=contextvars.copy_context().run, args=[work], name=job.tool.name, daemon=True).start()
@@ -259,5 +261,5 @@ def _as_text(value: Any) -> str:
     return json.dumps(to_jsonable_python(value), ensure_ascii=False, separators=(",", ":"))
 
 
-def _error(text: str) -> Json:
-    return {"result": text[:_MAX_ERROR], "is_error": True}
+def _error_result(text: str) -> Json:
+    return {"result": text[:_MAX_ERROR_LENGTH], "is_error": True}

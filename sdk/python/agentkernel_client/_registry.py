@@ -1,11 +1,11 @@
-"""The tools that this client serves. Each new socket is told of them again."""
+"""The tools that this client serves. They are registered again after each reconnect."""
 
 import asyncio
 from dataclasses import dataclass
 from functools import partial
 
+from agentkernel_client._connection import Connection, Json, in_background
 from agentkernel_client._errors import KernelError, log
-from agentkernel_client._link import Json, Link, in_background
 from agentkernel_client._tools import Tool
 
 
@@ -13,14 +13,14 @@ from agentkernel_client._tools import Tool
 class _Entry:
     tool: Tool
     withdrawn: bool = False
-    """It is not registered again, but serves the calls that are already on their way."""
+    """A withdrawn tool is not registered again, but still serves calls that the kernel has already sent."""
 
 
 class Registry:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self._tools: dict[str, dict[str, _Entry]] = {}
-        """By session id, which is empty for shared tools, and then by name."""
+        """Keyed by session id (empty for shared tools), then by tool name."""
         self._unconfirmed: dict[asyncio.Future[Json], str] = {}
 
     def find(self, session_id: str, name: str) -> Tool | None:
@@ -32,46 +32,48 @@ class Registry:
 
     def add(self, session_id: str, tool: Tool) -> asyncio.Future[Json]:
         before, entry = self._tools.get(session_id, {}).get(tool.name), _Entry(tool)
-        answer = self._register(session_id, tool)
+        response = self._register(session_id, tool)
         self._tools.setdefault(session_id, {})[tool.name] = entry
 
         def registered(outcome: Json | KernelError) -> None:
             if isinstance(outcome, KernelError) and self._drop(session_id, entry) and before is not None:
                 self._tools.setdefault(session_id, {})[tool.name] = before
 
-        in_background(answer, registered)
-        return answer
+        in_background(response, registered)
+        return response
 
     def add_unawaited(self, session_id: str, tool: Tool) -> None:
-        """For a decorator, which cannot wait. A refusal is logged, and raised by the next `confirm`."""
-        answer = self.add(session_id, tool)
-        self._unconfirmed[answer] = session_id
-        in_background(answer, partial(_log_refusal, tool))
-        in_background(answer, lambda outcome: isinstance(outcome, KernelError) or self._unconfirmed.pop(answer, None))
+        """For a decorator, which cannot await. A failure is logged, and raised by the next `confirm`."""
+        response = self.add(session_id, tool)
+        self._unconfirmed[response] = session_id
+        in_background(response, partial(_log_failure, tool))
+        in_background(
+            response, lambda outcome: isinstance(outcome, KernelError) or self._unconfirmed.pop(response, None)
+        )
 
     async def confirm(self, session_id: str | None = None) -> None:
-        """Waits for the registrations that concern a session, or for all."""
-        for answer in [
+        """Waits for the pending registrations that a session can use, or for all if no session is given."""
+        for response in [
             each for each, owner in self._unconfirmed.items() if session_id is None or owner in (session_id, "")
         ]:
-            await asyncio.wait([answer])
-            self._unconfirmed.pop(answer, None)
-            answer.result()
+            await asyncio.wait([response])
+            self._unconfirmed.pop(response, None)
+            response.result()
 
     async def remove(self, session_id: str, name: str) -> None:
         if entry := self._tools.get(session_id, {}).get(name):
             entry.withdrawn = True
-        await self._link.request("tool.unregister", {"tool_name": name}, session_id)
+        await self._connection.request("tool.unregister", {"tool_name": name}, session_id)
         if entry:
             self._drop(session_id, entry)
 
     def withdraw_all(self) -> None:
-        """A session's tools stay registered, so that their calls wait for the next process."""
+        """Unregisters shared tools. Session tools stay registered, so that their calls wait for the next process."""
         for tools in self._tools.values():
             for entry in tools.values():
                 entry.withdrawn = True
         for name in self.names(""):
-            in_background(self._link.request("tool.unregister", {"tool_name": name}, "", "unless_lost"))
+            in_background(self._connection.request("tool.unregister", {"tool_name": name}, "", "if_no_effect"))
 
     def forget(self, session_id: str) -> None:
         self._tools.pop(session_id, None)
@@ -87,7 +89,7 @@ class Registry:
 
     def _register(self, session_id: str, tool: Tool) -> asyncio.Future[Json]:
         payload = {"tool_name": tool.name, "description": tool.description, "schema": tool.schema, **tool.options}
-        return self._link.request("tool.register", payload, session_id)
+        return self._connection.request("tool.register", payload, session_id)
 
     def connected(self) -> None:
         for session_id, tools in self._tools.items():
@@ -101,7 +103,7 @@ class Registry:
                 if not entry.withdrawn and self.find(session_id, entry.tool.name) is entry.tool:
                     self._restore(session_id, entry)
             else:
-                _log_refusal(entry.tool, outcome)
+                _log_failure(entry.tool, outcome)
 
         in_background(self._register(session_id, entry.tool), registered)
 
@@ -113,6 +115,6 @@ class Registry:
             self.forget(event["session_id"])
 
 
-def _log_refusal(tool: Tool, outcome: Json | KernelError) -> None:
+def _log_failure(tool: Tool, outcome: Json | KernelError) -> None:
     if isinstance(outcome, KernelError) and outcome.code != "closed":
         log.error("The tool %r is not registered: %s", tool.name, outcome)

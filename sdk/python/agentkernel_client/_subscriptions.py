@@ -1,127 +1,127 @@
-"""Which sessions the connection follows, and whose feeds get their events."""
+"""Tracks which sessions the connection subscribes to, and passes their events to the readers."""
 
 import asyncio
 import contextlib
 import weakref
 from dataclasses import dataclass, field
 
+from agentkernel_client._connection import Connection, Json, in_background
 from agentkernel_client._errors import KernelError
-from agentkernel_client._events import RUN_ENDINGS, RUN_OPENINGS
-from agentkernel_client._feeds import Feed
-from agentkernel_client._link import Json, Link, in_background
+from agentkernel_client._event_reader import EventReader
+from agentkernel_client._events import RUN_END_EVENTS, RUN_START_EVENTS
 
-_LINGER_SECONDS = 5
-# An observer is never made to stand in for a tool's absent executor.
+_IDLE_SECONDS = 5
+# The kernel never picks an observer as the fallback executor for a tool.
 _OBSERVE = {"mode": "add", "observe": True}
 
 
 @dataclass(slots=True)
 class _Subscription:
-    settled: asyncio.Event = field(default_factory=asyncio.Event)
+    ready: asyncio.Event = field(default_factory=asyncio.Event)
     error: KernelError | None = None
     seq: int = 0
-    feeds: weakref.WeakSet[Feed] = field(default_factory=weakref.WeakSet)
-    """Weak, so that a stream that its reader walked away from ends its subscription."""
+    readers: weakref.WeakSet[EventReader] = field(default_factory=weakref.WeakSet)
+    """Weak references, so that an abandoned stream ends its subscription."""
     runs: set[str] = field(default_factory=set)
     recently_used: bool = True
 
 
 class Subscriptions:
-    """Starts and ends subscriptions in batches, since the kernel orders each such command with all others."""
+    """Subscribes and unsubscribes in batches, because the kernel runs each such command in order with all others."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self._sessions: dict[str, _Subscription] = {}
-        self._wanted: list[str] = []
-        self._work = asyncio.Event()
+        self._queued: list[str] = []
+        self._wakeup = asyncio.Event()
 
-    async def open(self, session_id: str) -> Feed:
-        """A feed of all that happens from now on."""
-        if failure := self._link.failure:
+    async def open(self, session_id: str) -> EventReader:
+        """Returns a reader of the session's events from now on."""
+        if failure := self._connection.failure:
             raise KernelError(*failure.args)
         if (subscription := self._sessions.get(session_id)) is None:
             subscription = self._sessions[session_id] = _Subscription()
-            self._wanted.append(session_id)
-            self._work.set()
+            self._queued.append(session_id)
+            self._wakeup.set()
         subscription.recently_used = True
-        await subscription.settled.wait()
+        await subscription.ready.wait()
         if subscription.error is not None:
             raise KernelError(*subscription.error.args)
-        feed = Feed(self._link, session_id, subscription.seq)
-        subscription.feeds.add(feed)
-        return feed
+        reader = EventReader(self._connection, session_id, subscription.seq)
+        subscription.readers.add(reader)
+        return reader
 
-    def close(self, feed: Feed) -> None:
-        if subscription := self._sessions.get(feed.session_id):
-            subscription.feeds.discard(feed)
+    def close(self, reader: EventReader) -> None:
+        if subscription := self._sessions.get(reader.session_id):
+            subscription.readers.discard(reader)
 
-    async def tend(self) -> None:
-        """Runs until the link has ended."""
+    async def run(self) -> None:
+        """Sends the batches until the connection is permanently closed."""
         loop = asyncio.get_running_loop()
-        next_sweep = loop.time() + _LINGER_SECONDS
-        while self._wanted or self._link.failure is None:
+        next_sweep = loop.time() + _IDLE_SECONDS
+        while self._queued or self._connection.failure is None:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout_at(next_sweep):
-                    await self._work.wait()
-            self._work.clear()
+                    await self._wakeup.wait()
+            self._wakeup.clear()
             if loop.time() >= next_sweep:
-                await self._sweep()
-                next_sweep = loop.time() + _LINGER_SECONDS
-            if self._wanted:
+                await self._unsubscribe_idle()
+                next_sweep = loop.time() + _IDLE_SECONDS
+            if self._queued:
                 await self._subscribe()
 
     async def _subscribe(self) -> None:
-        batch, self._wanted = {each: self._sessions[each] for each in self._wanted}, []
+        batch, self._queued = {each: self._sessions[each] for each in self._queued}, []
         try:
-            answer = await self._link.request("events.subscribe", _OBSERVE | {"session_ids": list(batch)})
+            response = await self._connection.request("events.subscribe", _OBSERVE | {"session_ids": list(batch)})
             for session_id, subscription in batch.items():
-                subscription.seq = max(subscription.seq, answer["current_seq_by_session"][session_id])
+                subscription.seq = max(subscription.seq, response["current_seq_by_session"][session_id])
         except KernelError as error:
             for session_id in batch:
                 self._sessions.pop(session_id).error = error
         for subscription in batch.values():
             subscription.recently_used = True
-            subscription.settled.set()
+            subscription.ready.set()
 
-    async def _sweep(self) -> None:
+    async def _unsubscribe_idle(self) -> None:
         idle = []
         for session_id, each in list(self._sessions.items()):
-            # While a run that this connection started goes on, only the subscription keeps it an observer.
-            if each.settled.is_set() and not (each.recently_used or each.feeds or each.runs):
+            # Stay subscribed during a run, or this connection could become a fallback executor for that run.
+            if each.ready.is_set() and not (each.recently_used or each.readers or each.runs):
                 idle.append(session_id)
                 del self._sessions[session_id]
             each.recently_used = False
         if idle:
             with contextlib.suppress(KernelError):
-                await self._link.request("events.unsubscribe", {"session_ids": idle})
+                await self._connection.request("events.unsubscribe", {"session_ids": idle})
 
     def connected(self) -> None:
-        standing = {session_id: each for session_id, each in self._sessions.items() if each.settled.is_set()}
+        active = {session_id: each for session_id, each in self._sessions.items() if each.ready.is_set()}
 
-        def subscribed(answer: Json | KernelError) -> None:
-            if not isinstance(answer, KernelError):
-                for session_id, subscription in standing.items():
-                    subscription.seq = answer["current_seq_by_session"][session_id]
-            elif answer.code != "connection_lost":
-                self._link.drop()
+        def subscribed(response: Json | KernelError) -> None:
+            if not isinstance(response, KernelError):
+                for session_id, subscription in active.items():
+                    subscription.seq = response["current_seq_by_session"][session_id]
+            elif response.code != "connection_lost":
+                self._connection.drop()
 
-        if standing:
-            payload = _OBSERVE | {"session_ids": list(standing)}
-            in_background(self._link.request("events.subscribe", payload, persistence="never"), subscribed)
+        if active:
+            payload = _OBSERVE | {"session_ids": list(active)}
+            in_background(self._connection.request("events.subscribe", payload, retry_policy="never"), subscribed)
 
     def disconnected(self) -> None:
-        self._work.set()
+        self._wakeup.set()
         for subscription in self._sessions.values():
             subscription.runs.clear()
-            for feed in subscription.feeds:
-                feed.interrupt()
+            for reader in subscription.readers:
+                reader.mark_gap()
 
     def received(self, event: Json) -> None:
         if subscription := self._sessions.get(event["session_id"]):
             subscription.seq = max(subscription.seq, event["event_seq"])
-            if event["event_type"] in RUN_OPENINGS:
+            if event["event_type"] in RUN_START_EVENTS:
                 subscription.runs.add(event["run_id"])
-            elif event["event_type"] in RUN_ENDINGS:
+            elif event["event_type"] in RUN_END_EVENTS:
                 subscription.runs.discard(event["run_id"])
-            for feed in subscription.feeds:
-                feed.push(event)
+            for reader in subscription.readers:
+                reader.push(event)

@@ -1,4 +1,4 @@
-"""What a tool is, what its handler is given, and what it may give back."""
+"""Tools, the calls that their handlers receive, and the results that they return."""
 
 import base64
 import inspect
@@ -10,16 +10,16 @@ from typing import Annotated, Any, Unpack
 from pydantic import Field, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from agentkernel_client import _docstrings
+from agentkernel_client._docstrings import parse_docstring
 from agentkernel_client.types import ToolOptions
 
 
 @dataclass(slots=True, kw_only=True)
 class ToolCall:
-    """The call in hand. A handler gets it by annotating a parameter with this class, which the model never sees."""
+    """The current call. To receive it, annotate a handler's parameter with this class. The model does not see it."""
 
     call_id: str
-    """The same in every delivery of this call, so it serves as an idempotency key for the tool's own effects."""
+    """The same in every delivery of this call. Use it as an idempotency key for the tool's side effects."""
     tool_name: str = ""
     input: dict[str, Any] = field(default_factory=dict)
     session_id: str = ""
@@ -29,27 +29,27 @@ class ToolCall:
     session_metadata: dict[str, Any] = field(default_factory=dict)
     traceparent: str = ""
     cancelled: threading.Event = field(default_factory=threading.Event)
-    """Set once the result is no longer awaited. An async handler is also cancelled; a thread must look."""
+    """Set when the kernel no longer waits for the result. An async handler is also cancelled; a sync one must check."""
     _report: Callable[[Any], object] | None = field(default=None, repr=False)
 
     def progress(self, value: Any = None) -> None:
-        """Tells the session's readers, and restarts `timeout_ms`. It never waits, and any thread may call it."""
+        """Sends a progress event and restarts `timeout_ms`. Never blocks, and is safe to call from any thread."""
         if self._report is not None:
             self._report(value)
 
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
-    """For a result with images, or an error in words of your own. Any other return value is the content."""
+    """Return this to include images or a custom error. Any other return value is used as the content."""
 
     content: Any = ""
     images: Sequence[bytes | str] = ()
-    """Files' bytes, data URLs or base64."""
+    """Each image is a file's bytes, a data URL or base64."""
     is_error: bool = False
 
 
 class InvalidInput(Exception):
-    """Input that passed the schema, but not the function's own types."""
+    """The input matched the schema, but not the function's type hints."""
 
 
 class _WithoutFieldTitles(GenerateJsonSchema):
@@ -58,7 +58,7 @@ class _WithoutFieldTitles(GenerateJsonSchema):
 
 
 class Tool:
-    """A tool whose schema you have already. `handler`, sync or async, is given the `ToolCall`."""
+    """A tool with an explicit schema. `handler`, sync or async, receives the `ToolCall`."""
 
     def __init__(
         self,
@@ -92,9 +92,9 @@ class Tool:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError(f"{name} yields, but a tool has one result; return it, and use ToolCall.progress.")
         # A functools.partial has the docstring of its class.
-        summary, notes = _docstrings.parse(inspect.getdoc(getattr(function, "func", function)) or "")
+        summary, descriptions = parse_docstring(inspect.getdoc(getattr(function, "func", function)) or "")
         try:
-            schema, arguments = _read_signature(function, notes)
+            schema, arguments = _read_signature(function, descriptions)
         except (NameError, PydanticUserError) as error:
             reason = str(error).partition("\n")[0].partition(". ")[0]
             raise TypeError(f"No schema can be made for {name} ({reason}); use JSON or pydantic types.") from error
@@ -110,21 +110,21 @@ class Tool:
 
 
 def _read_signature(
-    function: Callable[..., Any], notes: dict[str, str]
+    function: Callable[..., Any], descriptions: dict[str, str]
 ) -> tuple[dict[str, Any], Callable[[ToolCall], dict[str, Any]]]:
     fields: dict[str, Any] = {}
-    wants_call = []
+    call_parameters = []
     for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(f"A tool's parameters are given by name, and {parameter} cannot be; use Tool(...).")
         if parameter.annotation in (ToolCall, ToolCall | None):
-            wants_call.append(name)
+            call_parameters.append(name)
             continue
         hint = Any if parameter.annotation is parameter.empty else parameter.annotation
-        # Under an alias, since a parameter may have a name that a model may not, such as `schema` or `_id`.
-        naming = Field(alias=name, description=notes[name]) if name in notes else Field(alias=name)
+        # Use an alias, because a parameter may have a name that a pydantic field cannot, such as `schema` or `_id`.
+        info = Field(alias=name, description=descriptions[name]) if name in descriptions else Field(alias=name)
         default = ... if parameter.default is parameter.empty else parameter.default
-        fields[f"given_{name}"] = (Annotated[hint, naming], default)
+        fields[f"given_{name}"] = (Annotated[hint, info], default)
     model = create_model("Input", **fields)
     schema = model.model_json_schema(schema_generator=_WithoutFieldTitles)
     del schema["title"]
@@ -133,17 +133,17 @@ def _read_signature(
         try:
             given = model.model_validate(call.input)
         except ValidationError as error:
-            raise InvalidInput(problems_of(error)) from None
-        return {name.removeprefix("given_"): value for name, value in given} | dict.fromkeys(wants_call, call)
+            raise InvalidInput(describe_errors(error)) from None
+        return {name.removeprefix("given_"): value for name, value in given} | dict.fromkeys(call_parameters, call)
 
     return schema, arguments
 
 
-def problems_of(error: ValidationError) -> str:
+def describe_errors(error: ValidationError) -> str:
     return "; ".join(f"{'.'.join(map(str, each['loc'])) or 'value'}: {each['msg']}" for each in error.errors())
 
 
-def encoded(images: Sequence[bytes | str]) -> list[str]:
+def encode_images(images: Sequence[bytes | str]) -> list[str]:
     if isinstance(images, bytes | str):
         raise TypeError("images is a list; put the one image in brackets.")
     return [each if isinstance(each, str) else base64.b64encode(each).decode() for each in images]

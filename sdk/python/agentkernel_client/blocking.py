@@ -13,8 +13,8 @@ from typing import Any, Generic, Self, TypeVar, Unpack
 import agentkernel_client as aio
 from agentkernel_client._commands import BlockingKernelCommands, BlockingSessionCommands
 from agentkernel_client._compaction import CompactionOptions
+from agentkernel_client._registration import ToolDecorator
 from agentkernel_client._runs import Output
-from agentkernel_client._serving import Decorating
 from agentkernel_client.types import Hello, RetryOptions, SendOptions
 
 __all__ = ["Client", "Run", "Session", "connect"]
@@ -81,7 +81,7 @@ def connect(
     retry_for: float = 120,
     ssl: SSLContext | None = None,
 ) -> "Client":
-    """As `agentkernel_client.connect`, but it connects at once."""
+    """Like `agentkernel_client.connect`, but connects immediately."""
     inner = aio.connect(
         url, token=token, max_concurrent_tools=max_concurrent_tools, wait=wait, retry_for=retry_for, ssl=ssl
     )
@@ -94,7 +94,7 @@ def connect(
     return Client(inner, loop)
 
 
-class _Wrapper(Decorating):
+class _Wrapper(ToolDecorator):
     _inner: aio.Client | aio.Session
     _loop: _Loop
 
@@ -112,7 +112,7 @@ class _Wrapper(Decorating):
 
 
 class Client(_Wrapper, BlockingKernelCommands):
-    """As `agentkernel_client.Client`. Any number of threads may share one. It closes when the process exits."""
+    """A blocking `agentkernel_client.Client`. Threads may share it. It closes when the process exits."""
 
     _inner: aio.Client
 
@@ -147,14 +147,14 @@ class Client(_Wrapper, BlockingKernelCommands):
     def close(self, timeout: float = 30) -> None:
         atexit.unregister(self.close)
         if self._loop.is_usable:
-            # Another thread may be closing it too.
+            # Another thread may be closing the client too.
             with contextlib.suppress(aio.KernelError):
                 self._loop.wait(lambda: self._inner.close(timeout))
             self._loop.stop()
 
 
 class Session(_Wrapper, BlockingSessionCommands):
-    """As `agentkernel_client.Session`."""
+    """A blocking `agentkernel_client.Session`."""
 
     _inner: aio.Session
 
@@ -184,7 +184,7 @@ class Session(_Wrapper, BlockingSessionCommands):
         output: type[Output] | None = None,
         **options: Unpack[SendOptions],
     ) -> "Run[Output]":
-        """Sends at once, so a refusal is raised here and not in the middle of a web response."""
+        """Sends immediately, so that a rejection is raised here and not in the middle of a web response."""
         return Run(self._loop, self._inner.stream(message, images=images, output=output, **options))
 
     def retry(self, *, output: type[Output] | None = None, **options: Unpack[RetryOptions]) -> "Run[Output]":
@@ -209,7 +209,7 @@ class Session(_Wrapper, BlockingSessionCommands):
 
 
 class Run(Generic[Output]):
-    """As `agentkernel_client.Run`, and already started."""
+    """A blocking `agentkernel_client.Run`, which has already started."""
 
     def __init__(self, loop: _Loop, inner: aio.Run[Output]) -> None:
         self._inner, self._loop = loop.wait(lambda: inner), loop

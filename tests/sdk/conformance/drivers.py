@@ -1,4 +1,4 @@
-"""A row for each SDK: given a folder to build in, its function gives the driver's command, or skips with a reason."""
+"""One function for each SDK. It takes a build folder, and returns the driver's command or skips with a reason."""
 
 import sys
 

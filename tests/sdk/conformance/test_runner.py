@@ -6,7 +6,7 @@ from pathlib import Path
 
 from protocol.conformance.matching import matches
 
-# It answers every order as if it had worked, and does nothing.
+# A driver that reports success for every order and does nothing.
 PRETENDER = """
 import json, sys
 for line in sys.stdin:

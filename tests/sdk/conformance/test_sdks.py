@@ -43,7 +43,7 @@ def driver(request, tmp_path_factory):
     return DRIVERS[request.param](tmp_path_factory.mktemp("driver"))
 
 
-@pytest.mark.timeout(600)  # The first may have to compile its driver.
+@pytest.mark.timeout(600)  # The first test may have to compile its driver.
 @pytest.mark.parametrize("scenario", SCENARIOS)
 async def test_the_sdk_conforms(driver, scenario, deployment):
     await run_scenario(scenario, driver, deployment)

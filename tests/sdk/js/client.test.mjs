@@ -5,7 +5,7 @@ import { KernelError, connect } from "agentkernel-client";
 
 import { eventually, open, relay } from "./helpers.mjs";
 
-test("a missing or wrong token is told apart, and never quoted", async () => {
+test("a missing token and a wrong token have different errors, and the token is never quoted", async () => {
   await assert.rejects(connect({ token: "" }), { code: "unauthorized", message: /agentkernel token create/ });
   await assert.rejects(connect({ token: "wrong" }), (error) => {
     return error.code === "unauthorized" && /unknown or revoked/.test(error.message) && !/wrong/.test(error.message);
@@ -29,7 +29,7 @@ test("connecting can wait for a kernel, and a signal ends the wait", async (cont
   assert.ok((await open(context, { url: way.url, waitMs: 60_000 })).client.isConnected);
 });
 
-test("a long outage fails the commands, and the client is of use again after it", async (context) => {
+test("a long outage fails the commands, and the client works again afterwards", async (context) => {
   const way = await relay(context);
   const { client, session } = await open(context, { url: way.url, retryForMs: 0 });
   await session.tool({ name: "back", handler: () => "again" });
@@ -77,7 +77,7 @@ test("closing ends the streams and refuses commands", async (context) => {
   await Promise.all([reading, client.closed, assert.rejects(session.get(), { code: "closed" })]);
 });
 
-test("a client keeps nothing of the sessions that it has done with", async (context) => {
+test("a client keeps nothing of sessions that it has released", async (context) => {
   context.mock.timers.enable({ apis: ["setInterval"] });
   const removed = [];
   const onFrame = (_, text) => removed.push(...(JSON.parse(text).payload?.removed_session_ids ?? []));

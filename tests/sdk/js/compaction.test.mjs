@@ -27,7 +27,7 @@ test("a history of several windows is summarised in pieces, and nothing is left 
   assert.deepEqual(warnings, []);
 });
 
-test("a run that paused before compaction was turned on is relieved, by a summariser of one's own", async (context) => {
+test("a run that paused before compaction was turned on is compacted by a custom summariser", async (context) => {
   const { session } = await open(context);
   await fill(session, 6);
   await session.contextConfigure({ pause_at: 50 });

@@ -7,7 +7,7 @@ import { WebSocketServer } from "ws";
 import { PROTOCOL_VERSION } from "../../../sdk/js/generated/commands.js";
 import { open } from "./helpers.mjs";
 
-test("a kernel that answers no command is kept while it shows life, and given up when it falls silent", async (t) => {
+test("a kernel that answers no command stays connected while it pings, and is dropped when silent", async (t) => {
   const server = new WebSocketServer({ host: "127.0.0.1", port: 0, autoPong: false });
   t.after(() => server.close());
   await once(server, "listening");

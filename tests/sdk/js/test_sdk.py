@@ -87,7 +87,7 @@ async def test_the_quickstart_runs_from_a_clean_install(application, new_kernel,
     assert re.match(r"\d{4}-\d\d-\d\dT", model.requests[1].turns[-1].text)
 
 
-async def test_an_install_without_scripts_says_how_to_mend_it_and_the_mend_works(application, kernel):
+async def test_an_install_without_scripts_suggests_a_fix_that_works(application, kernel):
     await install(application, "--ignore-scripts")
     script = "await (await (await import('agentkernel-client')).connect()).close()"
     command = [node(), "--no-experimental-websocket", "--input-type=module", "--eval", script]

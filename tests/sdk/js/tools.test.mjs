@@ -25,7 +25,7 @@ test("a Zod schema is offered as JSON Schema, and parses the handler's input", a
   assert.match(bad.content, /not run.*city: sunk/);
 });
 
-test("the usual mistakes in a tool are named at once", async (context) => {
+test("common mistakes in a tool are reported at once", async (context) => {
   const { session } = await open(context);
   const handler = () => "";
   await assert.rejects(session.tool("name", handler), /one object with a name and a handler/);
@@ -34,7 +34,7 @@ test("the usual mistakes in a tool are named at once", async (context) => {
   assert.equal((await session.toolList()).count, 0);
 });
 
-test("whatever a handler gives or throws reaches the model", async (context) => {
+test("whatever a handler returns or throws reaches the model", async (context) => {
   const { session, warnings } = await open(context);
   const handlers = {
     nothing() {},
@@ -70,7 +70,7 @@ test("a flood of progress sends the first value and the newest", async (context)
   assert.deepEqual(seen, [1, 1000]);
 });
 
-test("closing past its time tells the model, and aborts the handler", async (context) => {
+test("closing that times out tells the model, and aborts the handler", async (context) => {
   const [worker, { session }] = await Promise.all([open(context), open(context)]);
   let signal;
   await worker.client.session(session.id).tool({
@@ -84,7 +84,7 @@ test("closing past its time tells the model, and aborts the handler", async (con
   assert.match((await answer).content, /may or may not have had its effect/);
 });
 
-test("a client that only sends never stands in for an absent executor", async (context) => {
+test("a client that only sends never becomes a fallback executor", async (context) => {
   const [worker, { session }] = await Promise.all([open(context), open(context)]);
   await worker.client.session(session.id).tool({ name: "plain", ack: false, handler: () => "first" });
   await worker.client.close();

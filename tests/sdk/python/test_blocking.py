@@ -59,7 +59,7 @@ async def test_threads_share_one_client(kernel, session, model):
     assert await asyncio.to_thread(converse) == list("ABCDEFGH")
 
 
-async def test_closing_frees_a_thread_that_waits_and_ends_the_client_s_own(kernel, session, model):
+async def test_closing_frees_a_waiting_thread_and_stops_the_client_s_thread(kernel, session, model):
     model.script(Reply(["Once ", gate := Gate()]))
     sdk = await asyncio.to_thread(blocking.connect, kernel.url)
     waiting = asyncio.create_task(asyncio.to_thread(sdk.session(session.id).send, "Hello"))

@@ -53,7 +53,7 @@ async def forks_of(chat):
     return [each["session_id"] for each in sessions if each["forked_from"] == chat.id]
 
 
-async def test_a_conversation_goes_on_past_its_window_and_loses_nothing(chat, model):
+async def test_a_conversation_continues_past_its_window_and_loses_nothing(chat, model):
     await chat.auto_compact(instructions=SUMMARISE)
     for number in range(24):
         assert (await chat.send(page(number))).content == "Noted."
@@ -156,14 +156,14 @@ async def test_it_survives_a_connection_that_drops(kernel, open_sdk, chat, model
 
 
 @pytest.mark.parametrize("trouble", [Failure(401), Reply(thinking="Hm.", stop_reason="max_tokens")])
-async def test_if_no_summary_can_be_had_nothing_is_hidden_and_the_run_goes_on(chat, model, caplog, trouble):
+async def test_if_summarising_fails_nothing_is_hidden_and_the_run_continues(chat, model, caplog, trouble):
     await fill(chat, 7)
     model.context_window = None
     model.script(trouble)
     await chat.auto_compact(pause_at=50, instructions=SUMMARISE)
     assert (await chat.send("Go on")).content == "Noted."
     assert (len(model.requests[-1].turns), await forks_of(chat)) == (15, [])
-    assert "goes on uncompacted" in caplog.text
+    assert "continues without compaction" in caplog.text
 
 
 async def test_cancelling_the_run_stops_the_summary(chat, model):

@@ -52,7 +52,7 @@ async def test_a_client_says_when_it_is_not_yet_open_or_is_closed(kernel):
         await sdk.session().send("Hello")
 
 
-async def test_a_token_admits_and_its_lack_is_explained(new_kernel, open_sdk, monkeypatch):
+async def test_a_valid_token_connects_and_a_missing_token_is_explained(new_kernel, open_sdk, monkeypatch):
     token = "a-token-that-is-long-enough-for-the-kernel"
     kernel = await new_kernel(env={"AGENTKERNEL_TOKEN": token})
     for given in ("", "wrong"):
@@ -63,7 +63,9 @@ async def test_a_token_admits_and_its_lack_is_explained(new_kernel, open_sdk, mo
     assert (await open_sdk(kernel, token=None)).hello["role"] == "admin"
 
 
-async def test_a_waiting_send_outlives_a_deploy_and_a_long_outage_fails_only_the_impatient(new_kernel, open_sdk, model):
+async def test_a_waiting_send_outlives_a_deploy_and_a_long_outage_fails_only_clients_with_a_short_timeout(
+    new_kernel, open_sdk, model
+):
     kernel, gate = await new_kernel("--drain-seconds", 0, model=model), Gate()
     patient, impatient = await open_sdk(kernel), await open_sdk(kernel, retry_for=0)
     chat = patient.session()
@@ -87,7 +89,7 @@ async def test_a_waiting_send_outlives_a_deploy_and_a_long_outage_fails_only_the
     assert (await impatient.system_stats())["session_count"] == 1
 
 
-async def test_a_command_that_is_unsafe_to_repeat_says_that_its_answer_was_lost(kernel, open_sdk, chat):
+async def test_a_command_that_is_unsafe_to_repeat_says_that_its_response_was_lost(kernel, open_sdk, chat):
     async with Proxy(kernel, {}) as proxy:
         sdk = await open_sdk(proxy)
         proxy.faults += [("cut", {"answers": "session.fork"}), ("cut", {"answers": "session.message.insert"})]
@@ -101,7 +103,7 @@ async def test_a_command_that_is_unsafe_to_repeat_says_that_its_answer_was_lost(
 
 
 async def test_nothing_is_kept_of_finished_and_abandoned_work(kernel, open_sdk, session, model, monkeypatch):
-    monkeypatch.setattr(_subscriptions, "_LINGER_SECONDS", 0.02)
+    monkeypatch.setattr(_subscriptions, "_IDLE_SECONDS", 0.02)
     sdk = await open_sdk(kernel)
     chat = sdk.session(session.id)
 
@@ -120,13 +122,13 @@ async def test_nothing_is_kept_of_finished_and_abandoned_work(kernel, open_sdk, 
 
     def is_empty():
         gc.collect()
-        kept = (sdk._subscriptions._sessions, sdk._link._unanswered, sdk._executor._jobs, sdk._registry._tools)
+        kept = (sdk._subscriptions._sessions, sdk._connection._pending, sdk._executor._jobs, sdk._registry._tools)
         return not any(kept) and not any(reference() for reference in references)
 
     await eventually(is_empty)
 
 
-async def test_a_refusal_that_is_waited_out_is_logged_once(new_kernel, model, caplog):
+async def test_a_transient_failure_that_is_retried_is_logged_once(new_kernel, model, caplog):
     kernel = await new_kernel("--max-active-runs", 1, model=model)
     model.script(Reply([gate := Gate(), "First"]))
     async with connect(kernel.url) as client:

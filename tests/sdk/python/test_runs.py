@@ -7,7 +7,7 @@ from agentkernel_client import KernelError
 from agentkernel_server.testing import Call, Failure, Gate, Reply
 
 
-async def test_a_stream_gives_a_run_from_its_first_event_to_its_last(chat, model):
+async def test_a_stream_yields_a_run_from_its_first_event_to_its_last(chat, model):
     @chat.tool
     def get_time() -> str:
         return "noon"
@@ -87,7 +87,7 @@ async def test_a_reader_that_falls_far_behind_misses_nothing_and_holds_little(ch
     model.script(Reply(words))
     run = chat.stream("Count")
     await run.result()
-    assert len(run._feed.live) <= 2000
+    assert len(run._reader.live) <= 2000
     assert [event.text async for event in run if event.text] == words
 
 

@@ -186,7 +186,7 @@ async def test_replicas_pool_a_shared_tool_and_one_may_withdraw(new_kernel, open
     assert (sorted(labels[:2]), labels[2:]) == (["a", "b"], ["b", "b"])
 
 
-async def test_closing_under_a_call_that_will_not_end_tells_the_model_so(kernel, open_sdk, chat, model):
+async def test_closing_during_a_stuck_call_tells_the_model_that_its_effect_is_unknown(kernel, open_sdk, chat, model):
     worker, running = await open_sdk(kernel), asyncio.Event()
 
     async def forever(call):

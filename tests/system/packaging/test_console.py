@@ -17,5 +17,5 @@ def test_the_wheel_holds_the_console_and_all_that_it_imports(wheel):
         for name, text in files.items()
         for target in re.findall(r'^(?:import|export|\}).* from "(\.[^"]+)";', text, re.MULTILINE)
     }
-    assert f"{STATIC}/sdk/js/src/link.js" in imported
+    assert f"{STATIC}/sdk/js/src/connection.js" in imported
     assert imported <= files.keys()

@@ -30,7 +30,7 @@ class Console:
 
     def __init__(self, kernel_url: str | None = None) -> None:
         # A wheel holds the files in this package; a checkout has them at its root.
-        root = _PACKAGE / "_static" if (_PACKAGE / "_static").is_dir() else _PACKAGE.parents[2]
+        root = _PACKAGE / "_static" if (_PACKAGE / "_static").is_dir() else _PACKAGE.parents[1]
         found = (path for pattern in _PATTERNS for path in root.glob(pattern) if path.suffix in _TYPES)
         # A request only ever picks from these, and never makes a path.
         self._files = {f"/{path.relative_to(root).as_posix()}": path for path in found}

@@ -1,4 +1,4 @@
-// Driver lets the conformance suite work this SDK. docs/writing-an-sdk.md has the contract.
+// Driver lets the conformance suite control this SDK. docs/writing-an-sdk.md describes the format.
 package main
 
 import (
@@ -47,19 +47,19 @@ func main() {
 			return
 		}
 		go func() {
-			value, err := obey(context.Background(), o)
+			value, err := execute(context.Background(), o)
 			if failure, ok := errors.AsType[*agentkernel.Error](err); ok {
-				say(object{"saw": "answer", "id": o.ID, "error": object{"code": failure.Code, "message": failure.Message}})
+				emit(object{"saw": "answer", "id": o.ID, "error": object{"code": failure.Code, "message": failure.Message}})
 			} else if err != nil {
 				log.Fatal(err)
 			} else {
-				say(object{"saw": "answer", "id": o.ID, "value": value})
+				emit(object{"saw": "answer", "id": o.ID, "value": value})
 			}
 		}()
 	}
 }
 
-func say(line object) {
+func emit(line object) {
 	printing.Lock()
 	defer printing.Unlock()
 	if err := json.NewEncoder(os.Stdout).Encode(line); err != nil {
@@ -67,7 +67,7 @@ func say(line object) {
 	}
 }
 
-func obey(ctx context.Context, o order) (value any, err error) {
+func execute(ctx context.Context, o order) (value any, err error) {
 	client := connected.Load()
 	session := client.Session(o.Session)
 	var to target = client
@@ -103,7 +103,7 @@ func obey(ctx context.Context, o order) (value any, err error) {
 func handle(ctx context.Context, call *agentkernel.ToolCall) (any, error) {
 	finish := make(chan order, 1)
 	finishes.Store(call.ID, finish)
-	say(object{"saw": "call", "call_id": call.ID, "tool": call.ToolName, "input": call.Input, "run_metadata": call.RunMetadata})
+	emit(object{"saw": "call", "call_id": call.ID, "tool": call.ToolName, "input": call.Input, "run_metadata": call.RunMetadata})
 	select {
 	case o := <-finish:
 		if o.Throw != "" {
@@ -111,7 +111,7 @@ func handle(ctx context.Context, call *agentkernel.ToolCall) (any, error) {
 		}
 		return o.Result, nil
 	case <-ctx.Done():
-		say(object{"saw": "call_cancelled", "call_id": call.ID})
+		emit(object{"saw": "call_cancelled", "call_id": call.ID})
 		return nil, ctx.Err()
 	}
 }
@@ -128,7 +128,7 @@ func stream(ctx context.Context, session *agentkernel.Session, o order) (any, er
 			return nil, err
 		}
 		text = event.TextSoFar
-		say(object{"saw": "event", "id": o.ID, "type": event.Type, "seq": event.Seq, "payload": event.Payload, "text": text})
+		emit(object{"saw": "event", "id": o.ID, "type": event.Type, "seq": event.Seq, "payload": event.Payload, "text": text})
 	}
 	result, err := run.Result(ctx)
 	if err != nil {

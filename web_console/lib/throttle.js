@@ -1,10 +1,10 @@
 /**
- * Runs `work` when asked, never twice at once, and once more if it was asked meanwhile. After each time it rests as
- * long as that took, so that a burst of events cannot make the console a load on the kernel.
+ * Returns a function that runs `work`. Calls made while `work` is running cause one more run afterwards. Each run is
+ * followed by a pause as long as the run (30 to 500 ms), so that a burst of events cannot overload the kernel.
  * @param {() => Promise<unknown>} work
  * @param {(error: unknown) => void} failed
  */
-export function paced(work, failed) {
+export function throttled(work, failed) {
   let [isBusy, isWanted] = [false, false];
   return async () => {
     isWanted = true;

@@ -1,4 +1,4 @@
-// What outlives a reload. A browser may refuse storage, and the console then simply forgets.
+// Values that survive a reload. If the browser refuses storage, nothing is saved.
 
 /** @param {"sessionStorage" | "localStorage"} area */
 function storage(area) {
@@ -20,11 +20,11 @@ function storage(area) {
         if (value) window[area].setItem(`agentkernel:${key}`, value);
         else window[area].removeItem(`agentkernel:${key}`);
       } catch {
-        // Refused, or full.
+        // Storage is disabled or full.
       }
     },
   };
 }
 
-export const inTab = storage("sessionStorage");
-export const inBrowser = storage("localStorage");
+export const tabStorage = storage("sessionStorage");
+export const browserStorage = storage("localStorage");

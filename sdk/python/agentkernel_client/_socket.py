@@ -1,4 +1,4 @@
-"""Opening one socket to a kernel, and saying why that failed."""
+"""Opens one WebSocket to a kernel, and explains why an attempt failed."""
 
 import asyncio
 import json
@@ -17,13 +17,13 @@ from agentkernel_client.types import Hello
 
 DEFAULT_URL = "ws://127.0.0.1:9991/ws"
 _SCHEMES = {"ws": "ws", "wss": "wss", "http": "ws", "https": "wss"}
-_OPEN_SECONDS = 10
+_OPEN_TIMEOUT_SECONDS = 10
 _PING_SECONDS: float = 20
 _MAX_SILENT_CHECKS = 4
 
 
 class _Socket(ClientConnection):
-    """Ends when the kernel has sent nothing for two pings. A busy kernel may not have read the pings themselves."""
+    """Aborts when no bytes arrive for two ping intervals. Any bytes count: a busy kernel may not answer pings."""
 
     _silent_checks = 0
 
@@ -40,7 +40,7 @@ class _Socket(ClientConnection):
         super().connection_lost(exc)
 
     def _check_silence(self) -> None:
-        # Checks are counted, not seconds, so that a stall of this process does not count against the kernel.
+        # Count checks, not seconds, so that a stall in this process does not look like a silent kernel.
         self._next_check = self.loop.call_later(_PING_SECONDS / 2, self._check_silence)
         self._silent_checks += 1
         if self._silent_checks > _MAX_SILENT_CHECKS:
@@ -57,7 +57,7 @@ class Address:
     def of(cls, url: str | None, token: str | None, tls: ssl.SSLContext | None) -> "Address":
         token = (os.environ.get("AGENTKERNEL_TOKEN", "") if token is None else token).strip()
         if not (token.isascii() and token.isprintable()):
-            raise KernelError("invalid_request", "A token holds printable ASCII only; copy it again.")
+            raise KernelError("invalid_request", "The token may contain only printable ASCII; copy it again.")
         return cls(_socket_url(url or os.environ.get("AGENTKERNEL_URL") or DEFAULT_URL), token, tls)
 
 
@@ -70,11 +70,11 @@ def _socket_url(given: str) -> str:
             return parts._replace(scheme=_SCHEMES[parts.scheme], path=path, fragment="").geturl()
     except ValueError:
         pass
-    # The URL is not quoted, since it may hold a password.
+    # The message leaves out the URL, which may contain a password.
     raise KernelError("invalid_request", f"The kernel's URL is malformed; give one such as {DEFAULT_URL}.")
 
 
-async def dial(address: Address) -> tuple[ClientConnection, Hello]:
+async def open_socket(address: Address) -> tuple[ClientConnection, Hello]:
     url = address.url
     options: dict[str, Any] = {"ssl": address.tls} if address.tls and url.startswith("wss:") else {}
     try:
@@ -83,9 +83,9 @@ async def dial(address: Address) -> tuple[ClientConnection, Hello]:
             additional_headers={"Authorization": f"Bearer {address.token}"} if address.token else {},
             proxy=None if urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1") else True,
             compression=None,
-            # An event may be larger than any limit that the kernel names, and refusing it would only have it resent.
+            # Events have no size limit. If the client rejected a large event, the kernel would only send it again.
             max_size=None,
-            open_timeout=_OPEN_SECONDS,
+            open_timeout=_OPEN_TIMEOUT_SECONDS,
             close_timeout=2,
             ping_interval=_PING_SECONDS,
             ping_timeout=None,
@@ -93,37 +93,37 @@ async def dial(address: Address) -> tuple[ClientConnection, Hello]:
             **options,
         )
     except InvalidStatus as error:
-        raise _refused(address, error) from None
+        raise _handshake_error(address, error) from None
     except ssl.SSLError as error:
         message = f"TLS to {url} failed ({error.reason}); check the scheme, or trust its certificate with ssl=."
         raise KernelError("unreachable", message) from error
     except (OSError, ValueError, WebSocketException) as error:
         cause = os.strerror(error.errno) if isinstance(error, ConnectionError) and error.errno else str(error)
-        mend = "start one with `agentkernel serve`, or set AGENTKERNEL_URL to where it runs"
-        raise KernelError("unreachable", f"No kernel answers at {url} ({cause or 'timed out'}); {mend}.") from None
+        hint = "start one with `agentkernel serve`, or set AGENTKERNEL_URL to where it runs"
+        raise KernelError("unreachable", f"No kernel answers at {url} ({cause or 'timed out'}); {hint}.") from None
     try:
-        return socket, await _greeting(socket, url)
+        return socket, await _read_hello(socket, url)
     except BaseException:
         socket.transport.abort()
         raise
 
 
-def _refused(address: Address, error: InvalidStatus) -> KernelError:
+def _handshake_error(address: Address, error: InvalidStatus) -> KernelError:
     status = error.response.status_code
-    said = " ".join(bytes(error.response.body[:300]).decode(errors="replace").split())
+    detail = " ".join(bytes(error.response.body[:300]).decode(errors="replace").split())
     if status == 401 and not address.token:
-        said = "It needs a token; set AGENTKERNEL_TOKEN to one from `agentkernel token create`."
+        detail = "It needs a token; set AGENTKERNEL_TOKEN to one from `agentkernel token create`."
     code = {401: "unauthorized", 403: "forbidden"}.get(status, "unreachable")
-    return KernelError(code, f"{address.url} refused the connection with HTTP {status}. {said}".strip())
+    return KernelError(code, f"{address.url} refused the connection with HTTP {status}. {detail}".strip())
 
 
-async def _greeting(socket: ClientConnection, url: str) -> Hello:
+async def _read_hello(socket: ClientConnection, url: str) -> Hello:
     try:
-        async with asyncio.timeout(_OPEN_SECONDS):
+        async with asyncio.timeout(_OPEN_TIMEOUT_SECONDS):
             hello: Hello = json.loads(await socket.recv())["payload"]
         version = hello["protocol_version"]
     except (TimeoutError, WebSocketException, ValueError, LookupError, TypeError):
-        raise KernelError("unreachable", f"{url} did not greet as this kernel does; check the URL.") from None
+        raise KernelError("unreachable", f"{url} did not send a kernel's hello message; check the URL.") from None
     if version != PROTOCOL_VERSION:
         raise KernelError("unreachable", f"{url} speaks protocol {version}; install the SDK that came with it.")
     return hello

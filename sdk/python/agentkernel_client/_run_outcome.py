@@ -1,23 +1,23 @@
-"""How a run ended, from its events alone. The kernel forgets a run when its session is deleted."""
+"""Builds a run's result from its events, for when the session was deleted and `run.get` no longer finds the run."""
 
 import json
 import re
 
-from agentkernel_client._link import Json
+from agentkernel_client._connection import Json
 
 _FENCED = re.compile(r"```\w*\s(.*)```", re.DOTALL)
 
 
-class Outcome:
+class RunOutcome:
     def __init__(self, *, has_output: bool) -> None:
         self.report: Json | None = None
-        """What a `Result` needs of `run.get`'s answer, once the run's last event is noted."""
+        """The fields of `run.get`'s response that a `Result` needs. Set by the run's last event."""
         self._has_output = has_output
         self._content = ""
         self._stop_reason: str | None = None
         self._call_ids: set[str] = set()
 
-    def note(self, frame: Json) -> None:
+    def record(self, frame: Json) -> None:
         payload = frame["payload"]
         match frame["event_type"]:
             case "model.step":
@@ -32,15 +32,15 @@ class Outcome:
                     "run_id": frame["run_id"],
                     "status": ending.removeprefix("run."),
                     "content": payload.get("partial_content", self._content),
-                    "output": _json_in(self._content) if self._has_output else None,
+                    "output": _parse_json(self._content) if self._has_output else None,
                     "stop_reason": self._stop_reason,
                     "tool_calls_made": len(self._call_ids),
                     **payload,
                 }
 
 
-def _json_in(answer: str) -> object:
-    """As the kernel reads it, which allows a code fence. A run that was not completed has none."""
+def _parse_json(answer: str) -> object:
+    """Parses the answer as the kernel does, allowing a code fence. Returns `None` if the answer is not JSON."""
     fenced = _FENCED.fullmatch(answer.strip())
     try:
         return json.loads(fenced[1] if fenced else answer)

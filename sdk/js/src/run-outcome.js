@@ -1,10 +1,10 @@
-// How a run ended, from its events alone. The kernel forgets a run when its session is deleted.
+// Builds a run's result from its events, for when the session was deleted and `run.get` no longer finds the run.
 
 /** @import * as api from "../index.js" */
 
 const FENCED = /^```\w*\s(.*)```$/s;
 
-export class Outcome {
+export class RunOutcome {
   /** @type {api.protocol.RunDetails | undefined} Set by the last event of a completed or cancelled run. */
   details;
   #hasOutput;
@@ -20,13 +20,13 @@ export class Outcome {
   }
 
   /** @param {api.KernelEvent} event */
-  note(event) {
+  record(event) {
     this.#createdAt ||= event.timestamp;
     if (event.type === "model.step") this.#lastStep = event.payload;
     else if (event.type === "tool.call.result") this.#calls++;
     else if (event.type === "model.completed") this.#content = event.payload.content;
     else if (event.type === "run.completed") {
-      const output = this.#hasOutput && { output: jsonIn(this.#content) };
+      const output = this.#hasOutput && { output: parseJson(this.#content) };
       this.details = { ...this.#detailsAt(event), ...output, tool_calls_made: event.payload.tool_calls_made };
     } else if (event.type === "run.cancelled") {
       const { partial_content: content, preserved: partial_preserved } = event.payload;
@@ -54,7 +54,7 @@ export class Outcome {
       created_at: this.#createdAt,
       finished_at: timestamp,
       duration_ms,
-      // No event has these.
+      // No event carries these fields.
       metadata: {},
       usage_by_model: {},
     };
@@ -62,10 +62,10 @@ export class Outcome {
 }
 
 /**
- * As the kernel reads it, which allows a code fence.
+ * Parses the answer as the kernel does, allowing a code fence.
  * @param {string} answer
  */
-function jsonIn(answer) {
+function parseJson(answer) {
   try {
     return JSON.parse(FENCED.exec(answer.trim())?.[1] ?? answer);
   } catch {

@@ -8,20 +8,21 @@ import (
 	"agentkernel.internal/agentkernel/protocol"
 )
 
-// As run.get gives times.
+// timeLayout is the format of times in the response to run.get.
 const timeLayout = "2006-01-02T15:04:05.000Z07:00"
 
 // The kernel allows a code fence around an answer that must be JSON.
 var fenced = regexp.MustCompile("(?s)^```\\w*\\s(.*)```$")
 
-// outcome learns how a run ended from its events alone. The kernel forgets a run when its session is deleted.
-type outcome struct {
+// runOutcome builds a run's result from its events, for when the session was deleted and run.get no longer finds the
+// run.
+type runOutcome struct {
 	details   protocol.RunDetails
 	hasOutput bool
 }
 
-// note gives the details with the run's last event, and nil before. No event has Metadata or UsageByModel.
-func (o *outcome) note(event *frame) *protocol.RunDetails {
+// record returns the details on the run's last event, and nil before. No event carries Metadata or UsageByModel.
+func (o *runOutcome) record(event *frame) *protocol.RunDetails {
 	d := &o.details
 	if d.CreatedAt == "" {
 		d.SessionID, d.RunID, d.CreatedAt = event.SessionID, event.RunID, event.Timestamp.Format(timeLayout)
@@ -39,7 +40,7 @@ func (o *outcome) note(event *frame) *protocol.RunDetails {
 		d.Status, d.ToolCallsMade = "completed", end.ToolCallsMade
 		d.Usage, d.ChildrenUsage, d.DurationMS = end.Usage, end.ChildrenUsage, end.DurationMS
 		if o.hasOutput {
-			// An answer that is no JSON leaves Output nil.
+			// If the answer is not JSON, Output stays nil.
 			_ = decode([]byte(fenced.ReplaceAllString(strings.TrimSpace(d.Content), "$1")), &d.Output)
 		}
 	case protocol.EventRunCancelled:
@@ -60,7 +61,7 @@ func (o *outcome) note(event *frame) *protocol.RunDetails {
 	return d
 }
 
-// payloadOf leaves at its zero whatever does not fit.
+// payloadOf decodes an event's payload. Fields that cannot be decoded keep their zero value.
 func payloadOf[T any](event *frame) (payload T) {
 	_ = json.Unmarshal(event.Payload, &payload)
 	return payload

@@ -1,4 +1,4 @@
-"""Registering tools, which a client does for all sessions and a session for itself."""
+"""Methods for registering tools, shared by `Client` and `Session`."""
 
 import asyncio
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from agentkernel_client.types import ToolOptions
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Decorating:
+class ToolDecorator:
     def _add(self, tool: Tool) -> None:
         raise NotImplementedError
 
@@ -34,7 +34,7 @@ class Decorating:
         description: str | None = None,
         **options: Unpack[ToolOptions],
     ) -> Any:
-        """Serves a function as a tool: on a session for that one, and on a client for all of the tenant's.
+        """Registers a function as a tool: on a session for that session, on a client for all of the tenant's sessions.
 
         The schema comes from its type hints and docstring. A sync function runs in a thread.
         """
@@ -46,7 +46,7 @@ class Decorating:
         return decorate if function is None else decorate(function)
 
 
-class Serving(Decorating):
+class ToolRegistration(ToolDecorator):
     def __init__(self, registry: Registry, owner: str) -> None:
         self._registry = registry
         self._owner = owner
@@ -55,12 +55,12 @@ class Serving(Decorating):
         self._registry.add_unawaited(self._owner, tool)
 
     async def register(self, tool: Tool | Callable[..., Any]) -> None:
-        """As `tool`, but it also takes a `Tool`, and waits for the kernel to accept it."""
+        """Like `tool`, but also accepts a `Tool`, and waits for the kernel to confirm the registration."""
         # Shielded, so that the kernel and the registry agree even if the caller is cancelled.
         await asyncio.shield(
             self._registry.add(self._owner, tool if isinstance(tool, Tool) else Tool.from_function(tool))
         )
 
     async def unregister(self, name: str) -> None:
-        """Removes a session's tool, or withdraws this client from a shared one. Calls in hand finish."""
+        """Removes a session's tool, or stops serving a shared tool. Calls in flight finish."""
         await self._registry.remove(self._owner, name)

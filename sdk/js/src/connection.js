@@ -1,48 +1,52 @@
-// Commands and their responses, over as many sockets as it takes.
+// Sends commands and matches their responses. Reconnects and resends when the socket drops.
 
 /** @import * as api from "../index.js" */
-/** @import { Address, Socket } from "./dial.js" */
-import { abandon, dial } from "./dial.js";
-import { KernelError, describe, hasCode, refusal } from "./errors.js";
-import { Deferred, abortable, atMost, backoffMs, ignore, sleep } from "./waiting.js";
+/** @import { Address, Socket } from "./socket.js" */
+import { abortSocket, openSocket } from "./socket.js";
+import { KernelError, describe, hasCode, errorFromPayload } from "./errors.js";
+import { Deferred, abortable, waitWithTimeout, backoffMs, ignore, sleep } from "./util.js";
 
 /**
- * When a command is sent again: not at all; if it surely had no effect; also if its answer was lost; and without end.
- * @typedef {"never" | "unless_lost" | "repeat" | "until_answered"} Persistence
+ * When a command is sent again.
+ * - `never`: not at all.
+ * - `if_no_effect`: only if the command certainly had no effect, and for up to `retryForMs`.
+ * - `until_timeout`: also if the response was lost.
+ * - `forever`: like `until_timeout`, with no time limit.
+ * @typedef {"never" | "if_no_effect" | "until_timeout" | "forever"} RetryPolicy
  *
  * @typedef {object} Request
  * @property {string} command
  * @property {string} frame
- * @property {Deferred<any>} answer
- * @property {Persistence} persistence
+ * @property {Deferred<any>} response
+ * @property {RetryPolicy} retryPolicy
  * @property {boolean} written
- * @property {number} refusals
- * @property {number} [firstRefused]
+ * @property {number} retries
+ * @property {number} [firstFailure]
  * @property {ReturnType<typeof setTimeout>} [retry]
  *
  * @typedef {object} Listener
- * @property {() => void} connected What is requested here goes ahead of all that waited for the socket.
+ * @property {() => void} connected Requests made here are sent before the requests that were waiting for a socket.
  * @property {() => void} [disconnected]
  * @property {(event: api.protocol.EventFrame) => void} received
  */
 
-const STEADY_MS = 1000;
+const STABLE_MS = 1000;
 const SILENCE_MS = 20_000;
-const GOODBYE_MS = 2000;
+const CLOSE_TIMEOUT_MS = 2000;
 const MESSAGE_TOO_BIG = 1009;
-// A browser cannot send a ping. Reading an unknown session creates nothing.
+// A browser cannot send a ping, so it sends this command. Reading an unknown session creates nothing.
 const PROBE = JSON.stringify({ command: "session.get", request_id: "probe", session_id: "agentkernel-probe" });
 
-export class Link {
+export class Connection {
   /** @type {Listener[]} */
   listeners = [];
-  /** @type {KernelError | undefined} Set once the link has ended for good. */
+  /** @type {KernelError | undefined} Set once the connection is permanently closed. */
   failure;
   ended = new Deferred();
   /** @type {Socket | undefined} */
   #socket;
   /** @type {Map<number, Request>} */
-  #unanswered = new Map();
+  #pending = new Map();
   #lastId = 0;
   #failures = 0;
   /** @type {ReturnType<typeof setInterval> | undefined} */
@@ -59,7 +63,7 @@ export class Link {
     const deadline = performance.now() + (options.waitMs ?? 0);
     for (let failures = 0; ; failures++) {
       try {
-        return new Link(address, options, await dial(address, options.signal));
+        return new Connection(address, options, await openSocket(address, options.signal));
       } catch (error) {
         if (!hasCode(error, "unreachable") || performance.now() >= deadline) throw error;
       }
@@ -77,7 +81,7 @@ export class Link {
     this.hello = first.hello;
     this.#options = options;
     this.#retryForMs = options.retryForMs ?? 120_000;
-    this.#adopt(first.socket);
+    this.#useSocket(first.socket);
   }
 
   get isConnected() {
@@ -89,73 +93,73 @@ export class Link {
    * @param {unknown} [cause]
    */
   warn(message, cause) {
-    if (this.#options.onWarning) aside(() => this.#options.onWarning?.(message, cause));
+    if (this.#options.onWarning) callSafely(() => this.#options.onWarning?.(message, cause));
     else console.warn(`agentkernel: ${message}`, ...(cause === undefined ? [] : [cause]));
   }
 
   /**
-   * Commands go out in the order of these calls.
+   * Sends a command. Commands are sent in call order.
    * @template {keyof api.protocol.Commands} Name
    * @param {Name} command
    * @param {api.protocol.Commands[Name]["params"]} payload
-   * @param {{ sessionId?: string, persistence?: Persistence, signal?: AbortSignal }} [options]
+   * @param {{ sessionId?: string, retryPolicy?: RetryPolicy, signal?: AbortSignal }} [options]
    * @returns {Promise<api.protocol.Commands[Name]["result"]>}
    */
-  async request(command, payload, { sessionId = "", persistence = "repeat", signal } = {}) {
+  async request(command, payload, { sessionId = "", retryPolicy = "until_timeout", signal } = {}) {
     signal?.throwIfAborted();
     if (this.failure) throw this.failure;
     const id = ++this.#lastId;
     const frame = encode({ command, request_id: id, session_id: sessionId, payload });
     /** @type {Request} */
-    const request = { command, frame, answer: new Deferred(), persistence, written: false, refusals: 0 };
-    this.#unanswered.set(id, request);
+    const request = { command, frame, response: new Deferred(), retryPolicy, written: false, retries: 0 };
+    this.#pending.set(id, request);
     this.#write(id, request);
     try {
-      return await abortable(request.answer.promise, signal);
+      return await abortable(request.response.promise, signal);
     } finally {
       this.#forget(id);
     }
   }
 
-  /** Gives up this socket for a new one. */
+  /** Drops the current socket and reconnects. */
   drop() {
-    if (this.#socket) this.#lost(this.#socket);
+    if (this.#socket) this.#onSocketLost(this.#socket);
   }
 
   async close() {
     const socket = this.#socket;
-    this.#end(new KernelError("closed", "This client is closed; connect again."));
+    this.#terminate(new KernelError("closed", "This client is closed; connect again."));
     if (!socket) return;
     socket.onmessage = null;
     const closed = new Promise((resolve) => (socket.onclose = resolve));
     socket.close(1000);
-    await atMost(GOODBYE_MS, closed);
-    abandon(socket);
+    await waitWithTimeout(CLOSE_TIMEOUT_MS, closed);
+    abortSocket(socket);
   }
 
   /** @param {Socket} socket */
-  #adopt(socket) {
+  #useSocket(socket) {
     const opened = performance.now();
     let silences = 0;
     this.#socket = socket;
     socket.onmessage = ({ data }) => {
       silences = 0;
-      if (this.#failures && performance.now() - opened > STEADY_MS) this.#failures = 0;
-      this.#take(data);
+      if (this.#failures && performance.now() - opened > STABLE_MS) this.#failures = 0;
+      this.#handleFrame(data);
     };
-    socket.onclose = ({ code }) => this.#lost(socket, code);
-    // A busy kernel answers no command for a while, but it still sends these. A browser does not show them.
+    socket.onclose = ({ code }) => this.#onSocketLost(socket, code);
+    // A busy kernel may not answer commands, but it still sends pings and pongs. A browser does not expose them.
     for (const control of ["ping", "pong"]) socket.on?.(control, () => (silences = 0));
     this.#watchdog = setInterval(() => {
-      if (++silences > 2) this.#lost(socket);
+      if (++silences > 2) this.#onSocketLost(socket);
       else if (silences < 2) return;
       else if (socket.ping) socket.ping();
       else socket.send(PROBE);
     }, SILENCE_MS);
-    const waiting = [...this.#unanswered];
+    const waiting = [...this.#pending];
     for (const listener of this.listeners) listener.connected();
     for (const [id, request] of waiting) this.#write(id, request);
-    aside(() => this.#options.onStatus?.("connected"));
+    callSafely(() => this.#options.onStatus?.("connected"));
   }
 
   /**
@@ -165,18 +169,18 @@ export class Link {
   #write(id, request) {
     clearTimeout(request.retry);
     const limit = this.hello.limits.max_frame_bytes;
-    // A UTF-16 unit is at most three bytes, so few frames need counting.
+    // A UTF-16 code unit is at most three bytes in UTF-8, so most frames need no exact count.
     if (request.frame.length * 3 > limit && bytesOf(request) > limit) {
       this.#fail(id, tooLarge(request, `the kernel's max_frame_bytes (${limit})`));
     } else if (this.#socket) {
       request.written = true;
       this.#socket.send(request.frame);
-      aside(() => this.#options.onFrame?.("sent", request.frame));
+      callSafely(() => this.#options.onFrame?.("sent", request.frame));
     }
   }
 
   /** @param {string} text */
-  #take(text) {
+  #handleFrame(text) {
     let frame;
     try {
       frame = JSON.parse(text);
@@ -185,14 +189,14 @@ export class Link {
       return this.drop();
     }
     if (frame.request_id === "probe") return;
-    aside(() => this.#options.onFrame?.("received", text));
+    callSafely(() => this.#options.onFrame?.("received", text));
     if (frame.type === "event") {
       for (const listener of this.listeners) listener.received(frame);
     } else if (frame.success) {
       for (const warning of frame.payload.warnings ?? []) this.warn(warning);
-      this.#forget(frame.request_id)?.answer.resolve(frame.payload);
+      this.#forget(frame.request_id)?.response.resolve(frame.payload);
     } else {
-      this.#refused(frame.request_id, refusal(frame.payload));
+      this.#onFailure(frame.request_id, errorFromPayload(frame.payload));
     }
   }
 
@@ -200,15 +204,16 @@ export class Link {
    * @param {number} id
    * @param {KernelError} error
    */
-  #refused(id, error) {
-    const request = this.#unanswered.get(id);
+  #onFailure(id, error) {
+    const request = this.#pending.get(id);
     if (!request) return;
     request.written = false;
-    request.firstRefused ??= performance.now();
-    const mayPass = hasCode(error, "overloaded", "storage_error") && !error.run_id && request.persistence !== "never";
-    const inTime = performance.now() - request.firstRefused < this.#retryForMs;
-    if (mayPass && (inTime || request.persistence === "until_answered")) {
-      request.retry = setTimeout(() => this.#write(id, request), backoffMs(request.refusals++));
+    request.firstFailure ??= performance.now();
+    const isTransient =
+      hasCode(error, "overloaded", "storage_error") && !error.run_id && request.retryPolicy !== "never";
+    const inTime = performance.now() - request.firstFailure < this.#retryForMs;
+    if (isTransient && (inTime || request.retryPolicy === "forever")) {
+      request.retry = setTimeout(() => this.#write(id, request), backoffMs(request.retries++));
     } else {
       this.#fail(id, error);
     }
@@ -216,9 +221,9 @@ export class Link {
 
   /** @param {number} id */
   #forget(id) {
-    const request = this.#unanswered.get(id);
+    const request = this.#pending.get(id);
     clearTimeout(request?.retry);
-    this.#unanswered.delete(id);
+    this.#pending.delete(id);
     return request;
   }
 
@@ -227,78 +232,77 @@ export class Link {
    * @param {KernelError} error
    */
   #fail(id, error) {
-    this.#forget(id)?.answer.reject(error);
+    this.#forget(id)?.response.reject(error);
   }
 
   /**
    * @param {Socket} socket
    * @param {number} [closeCode]
    */
-  #lost(socket, closeCode) {
-    abandon(socket);
+  #onSocketLost(socket, closeCode) {
+    abortSocket(socket);
     clearInterval(this.#watchdog);
     this.#socket = undefined;
-    const written = [...this.#unanswered].filter(([, request]) => request.written);
+    const written = [...this.#pending].filter(([, request]) => request.written);
     if (closeCode === MESSAGE_TOO_BIG && written.length) {
       const [id, largest] = written.reduce((one, other) => (one[1].frame.length > other[1].frame.length ? one : other));
-      this.#fail(id, tooLarge(largest, "a proxy before the kernel allows"));
+      this.#fail(id, tooLarge(largest, "a proxy in front of the kernel allows"));
     }
-    for (const [id, request] of this.#unanswered) {
-      if (request.persistence === "never" || (request.written && request.persistence === "unless_lost")) {
+    for (const [id, request] of this.#pending) {
+      if (request.retryPolicy === "never" || (request.written && request.retryPolicy === "if_no_effect")) {
         const message = `The connection dropped before ${request.command} was answered; check whether it took effect.`;
         this.#fail(id, new KernelError("connection_lost", message));
       }
       request.written = false;
     }
     for (const listener of this.listeners) listener.disconnected?.();
-    aside(() => this.#options.onStatus?.("reconnecting"));
-    this.#dialAgain().catch(ignore);
+    callSafely(() => this.#options.onStatus?.("reconnecting"));
+    this.#reconnect().catch(ignore);
   }
 
-  async #dialAgain() {
+  async #reconnect() {
     const { signal } = this.#ending;
     const deadline = performance.now() + this.#retryForMs;
     for (;;) {
       await sleep(backoffMs(this.#failures++), signal);
       try {
-        const { socket, hello } = await dial(this.address, signal);
-        if (signal.aborted) return abandon(socket);
+        const { socket, hello } = await openSocket(this.address, signal);
+        if (signal.aborted) return abortSocket(socket);
         this.hello = hello;
-        return this.#adopt(socket);
+        return this.#useSocket(socket);
       } catch (thrown) {
         if (signal.aborted) return;
         const error = thrown instanceof KernelError ? thrown : new KernelError("unreachable", describe(thrown));
         if (!error.retryable) {
           this.warn(error.message);
-          return this.#end(error);
+          return this.#terminate(error);
         }
-        aside(() => this.#options.onStatus?.("reconnecting", error));
+        callSafely(() => this.#options.onStatus?.("reconnecting", error));
         if (performance.now() < deadline) continue;
-        for (const [id, { persistence }] of this.#unanswered)
-          if (persistence !== "until_answered") this.#fail(id, error);
+        for (const [id, { retryPolicy }] of this.#pending) if (retryPolicy !== "forever") this.#fail(id, error);
       }
     }
   }
 
   /** @param {KernelError} error */
-  #end(error) {
+  #terminate(error) {
     if (this.failure) return;
     this.failure = error;
     this.#socket = undefined;
     clearInterval(this.#watchdog);
     this.#ending.abort();
-    for (const id of this.#unanswered.keys()) this.#fail(id, error);
+    for (const id of this.#pending.keys()) this.#fail(id, error);
     for (const listener of this.listeners) listener.disconnected?.();
     this.ended.resolve();
-    aside(() => this.#options.onStatus?.("closed", error));
+    callSafely(() => this.#options.onStatus?.("closed", error));
   }
 }
 
 /**
- * A user's callback that throws must not leave the link half-way through a change.
+ * Catches errors from a user's callback, so that they cannot interrupt a state change.
  * @param {() => void} callback
  */
-function aside(callback) {
+function callSafely(callback) {
   try {
     callback();
   } catch (error) {

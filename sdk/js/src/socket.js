@@ -1,15 +1,15 @@
-// Opening one socket to a kernel, and saying why that failed.
+// Opens one WebSocket to a kernel, and explains why an attempt failed.
 
 /** @import { Hello } from "../generated/protocol.js" */
 import { PROTOCOL_VERSION } from "../generated/commands.js";
 import { KernelError } from "./errors.js";
-import { ignore } from "./waiting.js";
+import { ignore } from "./util.js";
 
 /** @typedef {{ url: string, token: string }} Address */
 /** @typedef {WebSocket & { terminate?(): void, ping?(): void, on?(event: string, listener: Function): void }} Socket */
 
 const DEFAULT_URL = "ws://127.0.0.1:9991/ws";
-const OPEN_MS = 10_000;
+const OPEN_TIMEOUT_MS = 10_000;
 const NEEDS_TOKEN = "It needs a token; give one from `agentkernel token create`.";
 
 /** @type {{ env: Record<string, string | undefined>, versions?: { node?: string } } | undefined} */
@@ -23,23 +23,23 @@ const process = Reflect.get(globalThis, "process");
 export function addressOf(url, token) {
   token = (token ?? process?.env.AGENTKERNEL_TOKEN ?? "").trim();
   if (!/^[ -~]*$/.test(token)) {
-    throw new KernelError("invalid_request", "A token holds printable ASCII only; copy it again.");
+    throw new KernelError("invalid_request", "The token may contain only printable ASCII; copy it again.");
   }
   const given = (url || process?.env.AGENTKERNEL_URL || DEFAULT_URL).trim().replace(/^http(?=s?:\/\/)/i, "ws");
   const whole = given.includes("://") ? given : `ws://${given}`;
   const parts = URL.canParse(whole) ? new URL(whole) : undefined;
   if (!parts || !/^wss?:$/.test(parts.protocol) || parts.username || parts.password) {
-    // The URL is not quoted, since it may hold a password.
+    // The message leaves out the URL, which may contain a password.
     throw new KernelError("invalid_request", `The kernel's URL is malformed; give one such as ${DEFAULT_URL}.`);
   }
   return { url: `${parts.origin}${parts.pathname === "/" ? "/ws" : parts.pathname}${parts.search}`, token };
 }
 
 /**
- * Ends a socket without waiting for its peer, where the platform can.
+ * Closes a socket without the closing handshake, if the platform allows that.
  * @param {Socket} socket
  */
-export function abandon(socket) {
+export function abortSocket(socket) {
   socket.onmessage = socket.onclose = null;
   socket.onerror = ignore;
   if (socket.terminate) socket.terminate();
@@ -50,13 +50,13 @@ export function abandon(socket) {
  * @param {Address} address
  * @param {AbortSignal} [signal]
  */
-export async function dial(address, signal) {
+export async function openSocket(address, signal) {
   const { url, token } = address;
   const Ws = await importWs();
   if (Ws) {
     const headers = token ? { Authorization: `Bearer ${token}` } : {};
-    // An event may be larger than any limit that the kernel names, and refusing it would only have it resent.
-    return greeted(() => new Ws(url, { headers, perMessageDeflate: false, maxPayload: 0 }), address, signal);
+    // Events have no size limit. If the client rejected a large event, the kernel would only send it again.
+    return waitForHello(() => new Ws(url, { headers, perMessageDeflate: false, maxPayload: 0 }), address, signal);
   }
   if (!/^[\w!#$%&'*+.^`|~-]*$/.test(token)) {
     const message = "A browser cannot send this token's characters; use one from `agentkernel token create`.";
@@ -64,15 +64,15 @@ export async function dial(address, signal) {
   }
   const open = () => new WebSocket(url, token ? ["agentkernel", `bearer.${token}`] : []);
   try {
-    return await greeted(open, address, signal);
+    return await waitForHello(open, address, signal);
   } catch (error) {
     if (!(await answersHttp(url))) throw error;
   }
-  // A browser hides why a handshake failed. The kernel is up, so unless it has only just started, it refused us.
-  return greeted(open, address, signal).catch(() => {
+  // A browser hides why a handshake failed. The kernel is up, so it either refused the socket or has just started.
+  return waitForHello(open, address, signal).catch(() => {
     signal?.throwIfAborted();
-    const mend = token ? "The token may be wrong or revoked." : NEEDS_TOKEN;
-    const message = `${url} refused the connection. ${mend} A page on another host also needs --allow-origin.`;
+    const hint = token ? "The token may be wrong or revoked." : NEEDS_TOKEN;
+    const message = `${url} refused the connection. ${hint} A page on another host also needs --allow-origin.`;
     throw new KernelError("unauthorized", message, { retryable: true });
   });
 }
@@ -81,13 +81,13 @@ export async function dial(address, signal) {
 async function importWs() {
   if (!process?.versions?.node) return undefined;
   try {
-    // @ts-expect-error The little that is used of it is typed above.
+    // @ts-expect-error `ws` has no types. The `Socket` typedef covers what is used.
     return (await import("ws")).default;
   } catch {
     if (typeof WebSocket === "function") return undefined;
-    // npm links a folder without its dependencies, and the `prepare` script that makes up for it was not run.
-    const mend = "install this SDK again with `npm install --install-links`";
-    throw new KernelError("internal", `This Node has no WebSocket, and the package ws is missing; ${mend}.`);
+    // npm symlinks a local package without its dependencies, and the `prepare` script that installs them did not run.
+    const hint = "install this SDK again with `npm install --install-links`";
+    throw new KernelError("internal", `This Node has no WebSocket, and the package ws is missing; ${hint}.`);
   }
 }
 
@@ -95,7 +95,11 @@ async function importWs() {
 async function answersHttp(url) {
   try {
     const health = new URL("health", url.replace("ws", "http"));
-    const response = await fetch(health, { mode: "no-cors", cache: "no-store", signal: AbortSignal.timeout(OPEN_MS) });
+    const response = await fetch(health, {
+      mode: "no-cors",
+      cache: "no-store",
+      signal: AbortSignal.timeout(OPEN_TIMEOUT_MS),
+    });
     return response.ok || response.type === "opaque";
   } catch {
     return false;
@@ -108,7 +112,7 @@ async function answersHttp(url) {
  * @param {AbortSignal} [signal]
  * @returns {Promise<{ socket: Socket, hello: Hello }>}
  */
-function greeted(open, address, signal) {
+function waitForHello(open, address, signal) {
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
     const socket = open();
@@ -118,14 +122,14 @@ function greeted(open, address, signal) {
     };
     const fail = (/** @type {unknown} */ error) => {
       stopWaiting();
-      abandon(socket);
+      abortSocket(socket);
       reject(error);
     };
     const aborted = () => fail(signal?.reason);
-    const timer = setTimeout(() => fail(unreachable(address.url, "timed out")), OPEN_MS);
+    const timer = setTimeout(() => fail(unreachable(address.url, "timed out")), OPEN_TIMEOUT_MS);
     signal?.addEventListener("abort", aborted);
     socket.on?.("unexpected-response", (/** @type {unknown} */ _, /** @type {{ statusCode: number }} */ response) => {
-      fail(refused(address, response.statusCode));
+      fail(handshakeError(address, response.statusCode));
     });
     socket.onerror = (event) => {
       const cause = Reflect.get(event, "error");
@@ -133,7 +137,7 @@ function greeted(open, address, signal) {
     };
     socket.onclose = () => fail(unreachable(address.url, "the connection was closed"));
     socket.onmessage = ({ data }) => {
-      const hello = helloIn(data);
+      const hello = parseHello(data);
       if (hello?.protocol_version !== PROTOCOL_VERSION) {
         const message = `${address.url} does not speak protocol ${PROTOCOL_VERSION}; check the URL and the versions.`;
         return fail(new KernelError("unreachable", message));
@@ -150,7 +154,7 @@ function greeted(open, address, signal) {
  * @param {string} text
  * @returns {Hello | undefined}
  */
-function helloIn(text) {
+function parseHello(text) {
   try {
     return JSON.parse(text).payload;
   } catch {
@@ -163,17 +167,17 @@ function helloIn(text) {
  * @param {string} cause
  */
 function unreachable(url, cause) {
-  const mend = /certificate/i.test(cause)
+  const hint = /certificate/i.test(cause)
     ? "name its certificate in NODE_EXTRA_CA_CERTS"
     : "start one with `agentkernel serve`, or set AGENTKERNEL_URL to where it runs";
-  return new KernelError("unreachable", `No kernel answers at ${url} (${cause.trim()}); ${mend}.`);
+  return new KernelError("unreachable", `No kernel answers at ${url} (${cause.trim()}); ${hint}.`);
 }
 
 /**
  * @param {Address} address
  * @param {number} status
  */
-function refused({ url, token }, status) {
+function handshakeError({ url, token }, status) {
   const opening = `${url} refused the connection with HTTP ${status}.`;
   if (status === 401) {
     return new KernelError("unauthorized", `${opening} ${token ? "The token is unknown or revoked." : NEEDS_TOKEN}`);

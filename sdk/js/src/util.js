@@ -1,4 +1,4 @@
-// The small parts of waiting that Node 20 lacks.
+// Promise, timer and id helpers that work in Node 20 and in browsers.
 
 /** @template [T=void] */
 export class Deferred {
@@ -13,7 +13,7 @@ export class Deferred {
 export function ignore() {}
 
 /**
- * Rejects as soon as the signal aborts, and leaves no listener on it.
+ * Rejects as soon as the signal aborts. Removes its listener from the signal when the promise settles.
  * @template T
  * @param {Promise<T>} promise
  * @param {AbortSignal} [signal]
@@ -30,11 +30,11 @@ export function abortable(promise, signal) {
 }
 
 /**
- * Waits for the time to pass or the promise to settle, and leaves no timer that would keep a process alive.
+ * Waits until the promise settles or the time passes. Leaves no timer that would keep the process alive.
  * @param {number} ms
  * @param {Promise<unknown>} promise
  */
-export async function atMost(ms, promise) {
+export async function waitWithTimeout(ms, promise) {
   let timer;
   const passed = new Promise((resolve) => (timer = setTimeout(resolve, Math.min(ms, 2 ** 31 - 1))));
   await Promise.race([passed, promise.catch(ignore)]);
@@ -59,7 +59,7 @@ export function backoffMs(failures) {
   return Math.min(50 * 2 ** failures, 3000) * (0.5 + Math.random() / 2);
 }
 
-/** `crypto.randomUUID` is missing from a page that is served over plain HTTP. */
+/** `crypto.randomUUID` is not available on a page served over plain HTTP. */
 export function randomId() {
   return Array.from(crypto.getRandomValues(new Uint8Array(12)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
