@@ -7,21 +7,28 @@ NO_NODE := @echo "Skipped eslint, tsc and prettier: the Node.js toolchain is not
 GO := $(shell command -v go)
 GO_LINT := cd sdk/go && ! gofmt -l . | grep . && go vet ./... && go run honnef.co/go/tools/cmd/staticcheck@v0.8.2 ./...
 NO_GO := @echo "Skipped gofmt, go vet and staticcheck: the Go toolchain is not installed."; test -z "$$CI"
-PARALLEL := --numprocesses 3 --dist loadfile
-ON_TWO_NODES := $(addprefix tests/,runtime/agents sdk/conformance context system/durability)
+PARALLEL := --numprocesses 3 --dist loadfile $(if $(CI),--durations=20)
+TWO_NODES := tests/gateway tests/runtime --ignore tests/gateway/access --ignore tests/runtime/agents
+TWO_NODES_BEFORE_RELEASE := $(addprefix tests/,runtime/agents sdk/conformance context system/durability)
 
-.PHONY: run test test-all fuzz lint format generate pins bench soak chaos
+.PHONY: run test test-slow test-all fuzz lint format generate pins bench soak chaos
 
 run: .venv/run-ready
 	@exec $(BIN)/agentkernel serve $(ARGS)
 
+# The quick tier. tests/conftest.py says which tests are slow.
 test: .venv/dev-ready $(NODE_READY) $(MCP_SERVERS)
-	$(BIN)/python -m pytest $(or $(ARGS),$(PARALLEL) -m "not long")
-	$(if $(ARGS),,$(BIN)/python -m pytest $(PARALLEL) --cluster tests/gateway tests/runtime --ignore tests/gateway/access --ignore tests/runtime/agents)
+	$(BIN)/python -m pytest $(or $(ARGS),$(PARALLEL) -m "not slow and not long")
 
-test-all: test
+# CI runs this after `test`.
+test-slow: .venv/dev-ready $(NODE_READY) $(MCP_SERVERS)
+	$(BIN)/python -m pytest $(PARALLEL) -m "slow and not long"
+	$(BIN)/python -m pytest $(PARALLEL) --cluster $(TWO_NODES)
+
+# Everything, for a release. CI has no time for the last two commands.
+test-all: test test-slow
 	$(BIN)/python -m pytest $(PARALLEL) -m long
-	$(BIN)/python -m pytest $(PARALLEL) --cluster $(ON_TWO_NODES)
+	$(BIN)/python -m pytest $(PARALLEL) --cluster $(TWO_NODES_BEFORE_RELEASE)
 
 FUZZ_EXAMPLES ?= 20000
 fuzz: .venv/dev-ready

@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable
 import uvloop
 
 from benchmarks import report, tables
-from benchmarks.bench import Bench, Figure, mock_model
-from benchmarks.scenarios import capacity, cluster, comparison, growth, soak, stalls
+from benchmarks.bench import Bench, Metric, mock_model
+from benchmarks.scenarios import capacity, cluster, comparison, erasure, growth, soak, stalls
 from benchmarks.workload import BenchmarkError
 
-Scenario = Callable[[Bench], Awaitable[list[Figure]]]
+Scenario = Callable[[Bench], Awaitable[list[Metric]]]
 
 BLOCKS: dict[str, tuple[Scenario, ...]] = {
     "burst": (comparison.burst,),
@@ -24,28 +24,30 @@ BLOCKS: dict[str, tuple[Scenario, ...]] = {
     "cluster": (cluster.cluster,),
     "soak": (soak.soak,),
 }
-"""The places for figures in docs/performance.md, and the scenarios that fill each."""
+"""The marked blocks of docs/performance.md, and the scenarios that fill each block."""
 SCENARIOS = {scenario.__name__: scenario for scenarios in BLOCKS.values() for scenario in scenarios}
-_LONGEST_SECONDS = 3600
+SCENARIOS["erasure"] = erasure.erasure  # docs/storage.md quotes its results, so it has no block.
+_ONLY_WHEN_NAMED = ("soak", "erasure")
+_MAX_SCENARIO_SECONDS = 3600
 
 
-async def _run(names: list[str], options: argparse.Namespace) -> dict[str, list[Figure]]:
+async def _run(names: list[str], options: argparse.Namespace) -> dict[str, list[Metric]]:
     results = {}
     async with mock_model() as mock:
         for name in names:
             bench = Bench(mock, name, options.repeats, options.scale, options.only, options.hurry, options.profile)
             started = time.monotonic()
-            async with asyncio.timeout(_LONGEST_SECONDS * max(options.scale, 1)):
+            async with asyncio.timeout(_MAX_SCENARIO_SECONDS * max(options.scale, 1)):
                 results[name] = await SCENARIOS[name](bench)
             print(f"{name}, in {time.monotonic() - started:.0f} s:\n", file=sys.stderr)
             print(tables.render(name, results[name]), end="\n\n", flush=True)
     return results
 
 
-def _write(results: dict[str, list[Figure]], machine: str) -> None:
+def _write(results: dict[str, list[Metric]], machine: str) -> None:
     for block, scenarios in BLOCKS.items():
         if all(scenario.__name__ in results for scenario in scenarios):
-            text = tables.render(block, [figure for each in scenarios for figure in results[each.__name__]])
+            text = tables.render(block, [metric for each in scenarios for metric in results[each.__name__]])
             report.write_block(block, f"{text}\n\n{machine}" if block == "soak" else text)
     if results.keys() >= tables.COMPARISONS.keys():
         report.write_block("machine", f"{machine}\n{report.peer_versions()}")
@@ -55,8 +57,8 @@ def _write(results: dict[str, list[Figure]], machine: str) -> None:
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
-        description="With no scenario named, runs all but soak. Unless an option is given, the figures are written to\n"
-        "docs/performance.md, for each of its tables whose scenarios have all run.",
+        description="With no scenario named, runs all but soak and erasure. Unless an option is given, the results\n"
+        "are written to docs/performance.md, for each of its tables whose scenarios have all run.",
         epilog="scenarios:\n" + "\n".join(f"  {name:10}{scenario.__doc__}" for name, scenario in SCENARIOS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -84,7 +86,9 @@ def main() -> None:
     options = _options()
     machine = report.machine()
     try:
-        results = uvloop.run(_run(options.scenarios or [name for name in SCENARIOS if name != "soak"], options))
+        results = uvloop.run(
+            _run(options.scenarios or [name for name in SCENARIOS if name not in _ONLY_WHEN_NAMED], options)
+        )
         if options.writes:
             _write(results, machine)
     except BenchmarkError as error:

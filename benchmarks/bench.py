@@ -1,4 +1,4 @@
-"""What every scenario works with: the options of the run, the mock, and kernels to measure."""
+"""What every scenario uses: the command-line options, the mock model, and kernels to measure."""
 
 import asyncio
 import contextlib
@@ -21,18 +21,18 @@ from benchmarks.processes import TOOLS, Process, running
 from benchmarks.workload import Json
 
 SCRATCH = TOOLS / "bench"
-"""Beside the checkout, since the temporary folder may be in memory, where a commit costs nothing."""
+"""Inside the checkout, because the system's temporary folder may be in memory, where a commit costs nothing."""
 _profile_numbers = itertools.count(1)
 
 
 @dataclass
-class Figure:
+class Metric:
     name: str
     unit: str
     samples: list[float] = field(default_factory=list)
     column: str = ""
     limit: float | None = None
-    """A mark, met if the median is at most this."""
+    """The target. It is met if the median is no higher."""
 
     @property
     def median(self) -> float:
@@ -48,7 +48,7 @@ def scratch_folder() -> Iterator[Path]:
     SCRATCH.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=SCRATCH, prefix="data-") as name:
         yield Path(name)
-        # One by one, thousands of folders take minutes on a disk that is told of each freed block.
+        # Deleting thousands of folders in sequence takes minutes on a disk that discards each freed block.
         with ThreadPoolExecutor(32) as threads:
             threads.map(shutil.rmtree, Path(name).glob("sessions/*"))
 
@@ -70,7 +70,7 @@ class Kernel:
 
     @contextlib.contextmanager
     def profiling(self) -> Iterator[None]:
-        """Goes around the measured work, so that a profile holds no import, set-up or warm-up."""
+        """Wraps the measured work, so that a profile excludes imports, set-up and warm-up."""
         if self.is_profiled:
             self.process.child.send_signal(signal.SIGUSR1)
         yield
@@ -78,7 +78,7 @@ class Kernel:
             self.process.child.send_signal(signal.SIGUSR2)
 
     async def settled(self) -> None:
-        """The kernel syncs a session's files some seconds after its last change, and then clears its dirty mark."""
+        """Waits for the deferred file sync, which runs some seconds after a session's last change."""
         with contextlib.closing(sqlite3.connect(f"{self.data_dir.as_uri()}/kernel.db?mode=ro", uri=True)) as database:
             while self.waits_for_deferred_work:
                 if not database.execute("SELECT 1 FROM sessions WHERE files_dirty = 1 LIMIT 1").fetchall():
@@ -93,7 +93,7 @@ class Bench:
     chosen_repeats: int | None = None
     scale: float = 1
     only: Sequence[str] = ()
-    """Contenders, or rows of `growth`. Empty is all."""
+    """Limits the run to these contenders, or these rows of `growth`. Empty means all."""
     hurry: bool = False
     profiles: bool = False
 
@@ -104,8 +104,8 @@ class Bench:
     def repeats(self, usual: int) -> range:
         return range(self.chosen_repeats or usual)
 
-    def size(self, usual: int, least: int = 1) -> int:
-        return max(round(usual * self.scale), least)
+    def size(self, usual: int, minimum: int = 1) -> int:
+        return max(round(usual * self.scale), minimum)
 
     async def mock_records(self) -> dict[str, Json]:
         async with aiohttp.request("GET", self.model_url.replace("/v1", "/records")) as response:
@@ -113,10 +113,10 @@ class Bench:
 
     @contextlib.asynccontextmanager
     async def kernel(self, *flags: object, vendor: str = "", data_dir: Path | None = None) -> AsyncIterator[Kernel]:
-        """Default settings but for `flags`. With a `vendor`, requests go through that vendor's SDK."""
+        """Starts a kernel with default settings and `flags`. With a `vendor`, requests use that vendor's SDK."""
         env = {}
         if vendor:
-            env = {"BENCH_VENDOR_HOME": self.model_url, f"{vendor.upper()}_API_KEY": workload.API_KEY}
+            env = {"BENCH_VENDOR_URL": self.model_url, f"{vendor.upper()}_API_KEY": workload.API_KEY}
             flags += ("--profile", vendor, "--protocol", "openai" if vendor == "openai" else "claude")
         else:
             flags += ("--protocol", "openai", "--base-url", self.model_url, "--api-key", workload.API_KEY)

@@ -1,6 +1,6 @@
 """Draws the README's chart. It runs in the peers' environment, which has matplotlib.
 
-Its input is JSON: for each panel's title, rows of a name, a value and a label. The kernel is first and the floor last.
+Reads JSON that maps each panel's title to rows of name, value and label. The kernel is first and the relay last.
 """
 
 import json

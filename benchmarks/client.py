@@ -1,4 +1,4 @@
-"""A minimal client of the kernel: it parses each frame and hands it on."""
+"""A minimal client of the kernel, which parses each frame and passes it to a callback."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ class Client:
     def __init__(self, socket: ClientConnection) -> None:
         self.socket = socket
         self.on_delta: dict[str, Callable[[str], None]] = {}
-        """By session."""
+        """Callbacks by session id."""
         self.on_event: Callable[[Json], None] = lambda event: None
         self._numbers = itertools.count()
         self._answers: dict[int, asyncio.Future[Json]] = {}
@@ -45,7 +45,7 @@ class Client:
         return result
 
     async def turn(self, session_id: str, deltas: int, rate: int = 0) -> None:
-        """One run, checked."""
+        """Runs one turn, and checks that every delta arrived."""
         received: list[str] = []
         self.on_delta[session_id] = received.append
         await self.call("session.send", session_id, message=workload.prompt(deltas, rate))
@@ -53,7 +53,7 @@ class Client:
         workload.check_deltas(received, deltas)
 
     async def replay(self, session_id: str, deltas: int) -> None:
-        """Of a session that has had one reply, checked."""
+        """Replays a session that has had one reply, and checks that every delta arrived."""
         received: list[str] = []
         self.on_delta[session_id] = received.append
         await self.call("events.subscribe", mode="add", cursors={session_id: 0}, observe=True)
@@ -98,8 +98,8 @@ async def repeat(count: int, work: Callable[[int], Awaitable[object]], at_once: 
     """Starts `work(0)`, `work(1)` and so on, in order."""
     numbers = iter(range(count))
 
-    async def lane() -> None:
+    async def worker() -> None:
         for number in numbers:
             await work(number)
 
-    await asyncio.gather(*(lane() for _ in range(at_once)))
+    await asyncio.gather(*(worker() for _ in range(at_once)))

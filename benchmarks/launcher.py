@@ -1,6 +1,6 @@
-"""Starts the kernel's command line with what a scenario or a profile needs beside it.
+"""Runs the kernel's command line, with optional patches for a scenario or for profiling.
 
-The kernel uses a vendor's SDK only at that vendor's own host, so BENCH_VENDOR_HOME moves both vendors to the mock.
+The kernel uses a vendor's SDK only at that vendor's own host, so BENCH_VENDOR_URL moves both vendors to the mock.
 With BENCH_PROFILE, the loop's thread is profiled from each SIGUSR1 to the next SIGUSR2, into that file.
 """
 
@@ -14,9 +14,9 @@ from agentkernel_cli.main import main
 from agentkernel_server.providers.config.profiles import BUILTINS
 
 if __name__ == "__main__":
-    if home := os.environ.get("BENCH_VENDOR_HOME"):
+    if url := os.environ.get("BENCH_VENDOR_URL"):
         for name in ("openai", "anthropic"):
-            BUILTINS[name] = dataclasses.replace(BUILTINS[name], base_url=home)
+            BUILTINS[name] = dataclasses.replace(BUILTINS[name], base_url=url)
     if path := os.environ.get("BENCH_PROFILE"):
         profile = cProfile.Profile()
         signal.signal(signal.SIGUSR1, lambda *_: profile.enable())

@@ -1,6 +1,6 @@
-"""A model that costs next to nothing: it parses no JSON, does what the last prompt says, and notes when it wrote.
+"""A very cheap model server. It parses no JSON, follows the last prompt, and records the time of each write.
 
-`GET /records` gives, and forgets, what it noted of each prompt.
+`GET /records` returns the record of each prompt, and clears the records.
 """
 
 import asyncio
@@ -127,7 +127,7 @@ class _Connection(asyncio.Protocol):
             self._transport.write(whole)
             return
         self._transport.write(start)
-        # Streams in step share wake-ups and writes, so that is left to the prompt, and not to when it came.
+        # Streams in lockstep share wake-ups and writes, so the prompt decides the phase, not the arrival time.
         period, now = 1 / rate, time.monotonic()
         phase = 0 if asked[4] == b"1" else next(_paced_streams) * _GOLDEN_RATIO % 1 * period
         self._pace(record, deltas, end, now + (phase - now) % period, period)

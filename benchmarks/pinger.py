@@ -1,6 +1,6 @@
 """Finds stalls of the kernel's loop from outside: only the loop answers a WebSocket ping.
 
-It is a process of its own, so that the load's client cannot delay it. Each line that it reads is answered with the
+The pinger is a separate process, so that the client under load cannot delay it. It answers each input line with the
 longest wait since the last one.
 """
 

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parent.parent
 TOOLS = ROOT / ".tools"
 PEERS_BIN = TOOLS / "peers" / "bin"
 
-# No key, proxy or setting of the developer's reaches a measured process, and nothing reports home.
+# A measured process gets none of the developer's keys, proxies or settings, and sends no telemetry.
 _ENVIRONMENT = {name: os.environ[name] for name in ("PATH", "HOME", "LANG", "TMPDIR") if name in os.environ} | {
     "AGNO_TELEMETRY": "false",
     "LANGSMITH_TRACING": "false",
@@ -29,12 +29,12 @@ _ENVIRONMENT = {name: os.environ[name] for name in ("PATH", "HOME", "LANG", "TMP
 
 
 def _cpu_clock(pid: int) -> float:
-    """What `clock_getcpuclockid` gives: user and system time of all threads, ended ones too, in nanoseconds."""
+    """Returns the CPU seconds of all threads, including ended ones. The clock id is that of `clock_getcpuclockid`."""
     return time.clock_gettime(~pid << 3 | 2)
 
 
 def cpu_seconds_of(pid: int) -> float:
-    """With its children, ended ones too."""
+    """Returns the CPU seconds of a process and its children, including ended ones."""
     process, total = psutil.Process(pid), 0.0
     for member in (process, *process.children(recursive=True)):
         times = member.cpu_times()
@@ -47,7 +47,7 @@ class Process:
         self.child = child
         self.pid = child.pid
         self.greeting = ""
-        """Its first line, which says that it is ready."""
+        """The first line that the process prints, once it is ready."""
         self._status = psutil.Process(child.pid)
 
     def cpu_seconds(self) -> float:
@@ -70,7 +70,7 @@ class Process:
         return line
 
     async def ask(self, *order: object) -> list[Json]:
-        """For a `worker` or a `pinger`."""
+        """Sends one line of JSON to a `worker` or a `pinger`, and returns the answer."""
         assert self.child.stdin
         self.child.stdin.write(orjson.dumps(order) + b"\n")
         answer: list[Json] = orjson.loads(await self.read_line())
@@ -79,7 +79,7 @@ class Process:
 
 @contextlib.asynccontextmanager
 async def running(command: Sequence[object], env: Mapping[str, str] | None = None) -> AsyncIterator[Process]:
-    """Gives the process once it is ready. If anything fails, the end of its log joins the error."""
+    """Yields the process once it is ready. On an error, adds the end of the process's log to the exception."""
     with tempfile.TemporaryFile() as log:
         child = await asyncio.create_subprocess_exec(
             *map(str, command),

@@ -1,4 +1,4 @@
-"""The floor: an HTTP stream in, WebSocket frames out, on the kernel's libraries. It parses and stores nothing.
+"""The baseline: forwards an HTTP stream as WebSocket frames with the kernel's libraries. Parses and stores nothing.
 
 A frame from the client is a 32-character id and a request body. A frame to it is that id and whatever bytes have
 arrived, or the id alone at the end.

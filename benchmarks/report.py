@@ -1,4 +1,4 @@
-"""Puts figures into docs/performance.md, between its markers, and has the chart drawn."""
+"""Writes the results between the markers of docs/performance.md, and draws the chart."""
 
 import os
 import platform
@@ -11,7 +11,7 @@ from pathlib import Path
 import orjson
 import psutil
 
-from benchmarks.bench import Figure
+from benchmarks.bench import Metric
 from benchmarks.processes import PEERS_BIN, ROOT
 from benchmarks.scenarios.comparison import CONTENDERS
 from benchmarks.tables import COMPARISONS, number
@@ -23,7 +23,7 @@ _PEER_PACKAGES = ("openai-agents", "agno", "pydantic-ai-slim", "langgraph")
 
 
 def machine() -> str:
-    """Call it before the work, for the load to be that of others."""
+    """Describes the machine. Call before the benchmarks, so that the load average excludes them."""
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return (
         f"Measured on {len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()} with "
@@ -42,13 +42,13 @@ def write_block(name: str, text: str, document: Path = DOCUMENT) -> None:
     before, _, rest = document.read_text().partition(start)
     _, found, after = rest.partition(end)
     if not found:
-        raise BenchmarkError(f"{document} has no place for these figures; add {start} and {end}.")
+        raise BenchmarkError(f"{document} has no place for these metrics; add {start} and {end}.")
     document.write_text(f"{before}{start}\n\n{text}\n\n{end}{after}")
 
 
-def draw_chart(results: Mapping[str, Sequence[Figure]]) -> None:
-    def bars(figures: Sequence[Figure]) -> list[tuple[str, float, str]]:
-        shown = (figure for figure in figures if figure.column == "cpu" and figure.name != "kernel-sdk")
+def draw_chart(results: Mapping[str, Sequence[Metric]]) -> None:
+    def bars(metrics: Sequence[Metric]) -> list[tuple[str, float, str]]:
+        shown = (metric for metric in metrics if metric.column == "cpu" and metric.name != "kernel-sdk")
         return [(CONTENDERS[each.name], each.median, f"{number(each.median)} {each.unit}") for each in shown]
 
     panels = {title: bars(results[scenario]) for scenario, (title, _) in COMPARISONS.items()}

@@ -22,7 +22,7 @@ _CHANGED = {
 
 @contextlib.asynccontextmanager
 async def stored_sessions(bench: Bench, count: int) -> AsyncIterator[Path]:
-    """Each has had one turn. The copies have no folders, which take minutes to make and remove."""
+    """Yields a data folder of `count` sessions, each with one turn. The copies have no files, which would be slow."""
     with scratch_folder() as folder:
         async with bench.kernel(data_dir=folder) as kernel, connected(kernel.url) as client:
             await client.turn("original", 10)
@@ -35,7 +35,7 @@ async def stored_sessions(bench: Bench, count: int) -> AsyncIterator[Path]:
 
 @contextlib.asynccontextmanager
 async def stored_history(bench: Bench, messages: int) -> AsyncIterator[tuple[Path, str]]:
-    """A folder with the files of one session and no database, so the next kernel imports it. Also the session's id."""
+    """Yields a data folder and a session id. The folder has no database, so the next kernel imports the session."""
     with scratch_folder() as folder:
         async with bench.kernel(data_dir=folder) as kernel, connected(kernel.url) as client:
             session_id = await client.new_session(messages=2)

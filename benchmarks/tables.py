@@ -1,16 +1,16 @@
-"""Figures as Markdown, for the terminal and the docs alike."""
+"""Formats metrics as Markdown tables, for the terminal and the docs."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from benchmarks.bench import Figure
+from benchmarks.bench import Metric
 from benchmarks.scenarios.comparison import CONTENDERS, PEERS
 
 
 class Comparison(NamedTuple):
     title: str
-    mark: int
-    """How many times less CPU than the cheapest peer."""
+    target: int
+    """The target: how many times less CPU the kernel should use than the cheapest peer."""
 
 
 COMPARISONS = {
@@ -32,11 +32,11 @@ def number(value: float) -> str:
     return f"{value:,.{0 if abs(value) >= 100 or value == int(value) else 1 if abs(value) >= 10 else 2}f}"
 
 
-def _cell(figure: Figure | None) -> str:
-    if figure is None:
+def _cell(metric: Metric | None) -> str:
+    if metric is None:
         return ""
-    low, high = number(min(figure.samples)), number(max(figure.samples))
-    return f"{number(figure.median)} {figure.unit}".strip() + (f" ({low} to {high})" if low != high else "")
+    low, high = number(min(metric.samples)), number(max(metric.samples))
+    return f"{number(metric.median)} {metric.unit}".strip() + (f" ({low} to {high})" if low != high else "")
 
 
 def _verdict(is_met: bool) -> str:
@@ -47,43 +47,43 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))
 
 
-def _pivot(figures: Sequence[Figure]) -> dict[str, dict[str, Figure]]:
-    rows: dict[str, dict[str, Figure]] = {}
-    for figure in figures:
-        rows.setdefault(figure.name, {})[figure.column] = figure
+def _pivot(metrics: Sequence[Metric]) -> dict[str, dict[str, Metric]]:
+    rows: dict[str, dict[str, Metric]] = {}
+    for metric in metrics:
+        rows.setdefault(metric.name, {})[metric.column] = metric
     return rows
 
 
-def _comparison(scenario: str, figures: Sequence[Figure]) -> str:
-    rows = _pivot(figures)
-    title, mark = COMPARISONS[scenario]
+def _comparison(scenario: str, metrics: Sequence[Metric]) -> str:
+    rows = _pivot(metrics)
+    title, target = COMPARISONS[scenario]
     cells = ([CONTENDERS[name], *(_cell(row.get(column)) for column in _COLUMNS)] for name, row in rows.items())
     text = table([title, *_COLUMNS.values()], cells)
     peers = [row["cpu"] for name, row in rows.items() if name in PEERS]
     if not peers or "kernel" not in rows:
         return text
-    cheapest = min(peers, key=lambda figure: figure.median)
+    cheapest = min(peers, key=lambda metric: metric.median)
     own, client = rows["kernel"]["cpu"].median, rows["kernel"]["client"].median
     ratio = cheapest.median / own
-    shown = ratio if ratio >= mark else min(ratio, mark - 0.1)  # A narrow miss must not round up to the mark.
+    shown = ratio if ratio >= target else min(ratio, target - 0.1)  # A narrow miss must not round up to the target.
     return (
         f"{text}\n\nThe cheapest peer, {PEERS[cheapest.name]}, uses {shown:.1f} times the kernel's "
-        f"CPU. The mark is {mark} times: {_verdict(ratio >= mark)}.\n"
+        f"CPU. The mark is {target} times: {_verdict(ratio >= target)}.\n"
         f"It uses {cheapest.median / (own + client):.1f} times that of the kernel and its client together."
     )
 
 
-def marks(figures: Sequence[Figure]) -> str:
-    def mark(figure: Figure) -> list[str]:
-        if figure.limit is None:
+def targets(metrics: Sequence[Metric]) -> str:
+    def target(metric: Metric) -> list[str]:
+        if metric.limit is None:
             return ["", ""]
-        return [f"{number(figure.limit)} {figure.unit}".strip(), _verdict(figure.median <= figure.limit)]
+        return [f"{number(metric.limit)} {metric.unit}".strip(), _verdict(metric.median <= metric.limit)]
 
-    return table(["", "Measured", "At most", ""], ([each.name, _cell(each), *mark(each)] for each in figures))
+    return table(["", "Measured", "At most", ""], ([each.name, _cell(each), *target(each)] for each in metrics))
 
 
-def _growth(figures: Sequence[Figure]) -> str:
-    def cells(name: str, row: Mapping[str, Figure]) -> list[str]:
+def _growth(metrics: Sequence[Metric]) -> str:
+    def cells(name: str, row: Mapping[str, Metric]) -> list[str]:
         usual, larger = row["usual"], row["larger"]
         ratio = larger.median / usual.median
         assert larger.limit is not None
@@ -91,10 +91,10 @@ def _growth(figures: Sequence[Figure]) -> str:
         return [name, _cell(usual), _cell(larger), f"{ratio:.1f}", bound, _verdict(larger.median <= larger.limit)]
 
     head = ["CPU of", "Usual", "Larger", "Ratio", "At most", ""]
-    return table(head, (cells(name, row) for name, row in _pivot(figures).items()))
+    return table(head, (cells(name, row) for name, row in _pivot(metrics).items()))
 
 
-def render(scenario: str, figures: Sequence[Figure]) -> str:
+def render(scenario: str, metrics: Sequence[Metric]) -> str:
     if scenario in COMPARISONS:
-        return _comparison(scenario, figures)
-    return _growth(figures) if scenario == "growth" else marks(figures)
+        return _comparison(scenario, metrics)
+    return _growth(metrics) if scenario == "growth" else targets(metrics)

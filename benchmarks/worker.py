@@ -1,6 +1,6 @@
-"""The process in which a contender runs, or the client of one. It obeys lines of JSON, and answers each with one.
+"""The process that runs a contender, or a contender's client. It answers each line of JSON with one line.
 
-Its CPU is read from outside around `run`, which does no more for a delta than note it and the time.
+The parent reads this process's CPU time before and after `run`, which only records each delta and its time.
 """
 
 import asyncio
@@ -31,7 +31,7 @@ async def _observe(turn: Turn, prompt: str) -> Json:
     return {"prompt": prompt, "deltas": deltas, "times": times, "seconds": time.monotonic() - started}
 
 
-async def _obey(module: str, url: str) -> None:
+async def _serve(module: str, url: str) -> None:
     answers, sys.stdout = sys.stdout, sys.stderr
     open_conversation: Opener = await importlib.import_module(f"benchmarks.contenders.{module}").start(url)
     conversations: list[Turn] = []
@@ -50,4 +50,4 @@ async def _obey(module: str, url: str) -> None:
 
 
 if __name__ == "__main__":
-    uvloop.run(_obey(*sys.argv[1:]))
+    uvloop.run(_serve(*sys.argv[1:]))

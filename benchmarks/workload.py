@@ -14,7 +14,7 @@ Json = dict[str, Any]
 Turn = Callable[[str, Callable[[str], None]], Awaitable[None]]
 """Sends a prompt, passes on each delta, and adds both sides to the conversation."""
 Opener = Callable[[int, int], Awaitable[Turn]]
-"""Opens a conversation with so many earlier messages and so many tools."""
+"""Opens a conversation, given the number of earlier messages and the number of tools."""
 
 _SENTENCE = "The parcel left the depot on Tuesday, and the customer asked that it be held until Friday morning. "
 _TOOL_DESCRIPTION = "Finds the orders of a customer that match a query, newest first."
@@ -30,12 +30,12 @@ def new_id() -> str:
 
 
 def prompt(deltas: int, rate: int = 0, *, in_step: bool = False) -> str:
-    """Asks the mock for so many deltas at so many a second. Rate 0 is all at once; no deltas is a tool call."""
+    """Asks the mock for `deltas` deltas at `rate` a second. Rate 0 sends all at once; 0 deltas asks for a tool call."""
     return f"{MARKER} {new_id()} {deltas} {rate} {in_step:d} ."
 
 
 def delta(index: int) -> str:
-    """Five characters that name their place in the reply."""
+    """Returns five characters that encode the delta's position in the reply."""
     return f" {index % 0x10000:04x}"
 
 
@@ -67,7 +67,7 @@ def tool_functions(count: int) -> list[Callable[..., Awaitable[str]]]:
 
 
 class BenchmarkError(Exception):
-    """The work was not done as asked, so there is no figure."""
+    """The work was not done as asked, so the measurement is invalid."""
 
 
 def check_deltas(received: list[str], count: int) -> None:

@@ -1,6 +1,7 @@
 import itertools
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -12,18 +13,41 @@ from tests.harness.cluster import Cluster  # noqa: E402
 from tests.harness.kernel import killed_at_the_end  # noqa: E402
 from tests.harness.services import Postgres, Redis  # noqa: E402
 
-# In a background job these are ignored, and the processes that tests send them to would inherit that.
+# A background job ignores these signals, and the processes that tests signal would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 QUICK_RETRIES = {"AGENTKERNEL_PROVIDER_RETRY_BASE_MS": "5"}
+
+# `make test` skips these folders, tests of the real model, and tests marked `slow`. `make test-slow` runs them.
+SLOW_FOLDERS = [
+    Path(__file__).parent / folder
+    for folder in (
+        "cli/a2a",
+        "cli/evaluation",
+        "cli/local_model",
+        "cluster",
+        "console",
+        "sdk/conformance",
+        "sdk/go",
+        "system/benchmarks",
+        "system/deploy",
+        "system/examples",
+        "system/packaging",
+        "system/real_model",
+    )
+]
 
 
 def pytest_addoption(parser):
     parser.addoption("--cluster", action="store_true", help="give the tests two nodes in place of each kernel")
 
 
+@pytest.hookimpl(tryfirst=True)  # The marks must be there before -m selects by them.
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.get_closest_marker("real_model") or any(map(item.path.is_relative_to, SLOW_FOLDERS)):
+            item.add_marker("slow")
     if config.getoption("--cluster"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("single_node")])
         items[:] = [item for item in items if not item.get_closest_marker("single_node")]
@@ -54,7 +78,7 @@ def services():
 
 @pytest.fixture(scope="session")
 def deploy(request):
-    """Makes a kernel of the class `node`, or with `--cluster` two of them that act as one."""
+    """Returns a factory for a kernel of the class `node`, or with `--cluster` for a cluster of two such nodes."""
 
     services = request.getfixturevalue("services") if request.config.getoption("--cluster") else None
 
@@ -66,7 +90,7 @@ def deploy(request):
 
 @pytest.fixture(scope="session")
 def kernel(tmp_path_factory, deploy):
-    """Shared by all tests, each in sessions of its own. It has no default provider."""
+    """A kernel with no default provider. All tests share it, and each test uses its own sessions."""
     kernel = deploy(tmp_path_factory.mktemp("kernel"), "--drain-seconds", 0, env=QUICK_RETRIES).launch()
     yield kernel
     assert kernel.end() == 0
@@ -75,7 +99,7 @@ def kernel(tmp_path_factory, deploy):
 
 @pytest.fixture
 async def new_kernel(tmp_path, deploy):
-    """Starts kernels of the test's own: for other settings, for what a whole tenant sees, and for crashes."""
+    """Starts a private kernel, for a test that needs other settings, an empty tenant or a crash."""
     numbers = itertools.count(1)
 
     async def start(*flags, env=None, folder=None, model=None, **options):
@@ -91,7 +115,7 @@ async def new_kernel(tmp_path, deploy):
 
 @pytest.fixture
 async def model(request):
-    """A strict scripted model. The test fails if it refused a request, or if one did not extend the last."""
+    """A scripted model. The test fails if a request is invalid, or does not extend the previous request."""
     async with FakeModel(check_prefix=not request.node.get_closest_marker("edits_history")) as model:
         yield model
     assert model.violations == []
@@ -121,6 +145,6 @@ async def session(kernel, client, model):
     session = await client.session().use(model)
     yield session
     # A run left behind would go on calling a model that is gone.
-    janitor = await Client.connect(kernel.url)
-    await janitor.call("session.close", session.id)
-    await janitor.close()
+    closer = await Client.connect(kernel.url)
+    await closer.call("session.close", session.id)
+    await closer.close()

@@ -1,1 +1,1 @@
-"""What is compared. Each module has `start(url)`, which gives a `workload.Opener`, and runs in `worker`."""
+"""The systems under comparison. Each module's `start(url)` returns a `workload.Opener`, and runs in `worker`."""

@@ -23,7 +23,7 @@ async def start(url: str) -> Opener:
         async def turn(prompt: str, on_delta: Callable[[str], None]) -> None:
             nonlocal history
             async with agent.run_stream(prompt, message_history=history) as result:
-                # By default it holds deltas back for 100 ms and merges them.
+                # By default Pydantic AI buffers deltas for 100 ms and merges them.
                 async for delta in result.stream_text(delta=True, debounce_by=None):
                     on_delta(delta)
             history = result.all_messages()

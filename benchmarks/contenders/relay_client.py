@@ -1,4 +1,4 @@
-"""The relay does nothing, so its client keeps the history, writes the request and parses the stream."""
+"""The relay only forwards bytes, so this client keeps the history, writes the request and parses the stream."""
 
 import asyncio
 from collections.abc import Callable

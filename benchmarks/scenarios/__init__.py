@@ -1,1 +1,1 @@
-"""Each scenario takes the `Bench` and gives its figures."""
+"""Each scenario takes the `Bench` and returns a list of metrics."""

@@ -4,15 +4,15 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
 
-from benchmarks.bench import Bench, Figure
+from benchmarks.bench import Bench, Metric
 from benchmarks.client import Client, connected
 from benchmarks.processes import cpu_seconds_of
 from tests.harness.services import Postgres, Redis
 
-_PLACES = {"nodes": "the nodes", "postgres": "Postgres", "redis": "Redis"}
+_COMPONENTS = {"nodes": "the nodes", "postgres": "Postgres", "redis": "Redis"}
 
 
-async def cluster(bench: Bench) -> list[Figure]:
+async def cluster(bench: Bench) -> list[Metric]:
     """CPU a delta and a turn on two nodes, with the sender on the session's node and on the other"""
     async with contextlib.AsyncExitStack() as stack:
         postgres, redis = stack.enter_context(Postgres(fsync=True)), stack.enter_context(Redis())
@@ -28,27 +28,27 @@ async def cluster(bench: Bench) -> list[Figure]:
         for path, sender in (("local", local), ("forwarded", forwarded)):
             for _ in bench.repeats(3):
                 await _take_samples(bench, meter, path, local, sender)
-    figures = sorted(meter.figures.values(), key=lambda figure: figure.name.partition(",")[0])
-    turn, delta = (meter.figures[f"{work}, local: CPU of Postgres"].median for work in ("A turn", "A paced delta"))
+    metrics = sorted(meter.metrics.values(), key=lambda metric: metric.name.partition(",")[0])
+    turn, delta = (meter.metrics[f"{work}, local: CPU of Postgres"].median for work in ("A turn", "A paced delta"))
     return [
-        *figures,
-        Figure("Estimate: turns a second on one core of Postgres", "", [1e3 / turn]),
-        Figure("Estimate: streams at 50 deltas/s on one core of Postgres", "", [1e6 / delta / 50]),
+        *metrics,
+        Metric("Estimate: turns a second on one core of Postgres", "", [1e3 / turn]),
+        Metric("Estimate: streams at 50 deltas/s on one core of Postgres", "", [1e6 / delta / 50]),
     ]
 
 
 class _Meter:
     def __init__(self, pids: dict[str, list[int]]) -> None:
         self._pids = pids
-        self.figures: dict[str, Figure] = {}
+        self.metrics: dict[str, Metric] = {}
 
     async def measure(self, name: str, unit: str, count: int, work: Callable[[], Awaitable[object]]) -> None:
         before = self._read()
         await work()
         for place, seconds in self._read().items():
-            label = f"{name}: CPU of {_PLACES[place]}"
+            label = f"{name}: CPU of {_COMPONENTS[place]}"
             each = (seconds - before[place]) / count * (1e3 if unit == "ms" else 1e6)
-            self.figures.setdefault(label, Figure(label, unit)).samples.append(each)
+            self.metrics.setdefault(label, Metric(label, unit)).samples.append(each)
 
     def _read(self) -> dict[str, float]:
         return {place: sum(map(cpu_seconds_of, pids)) for place, pids in self._pids.items()}

@@ -1,4 +1,4 @@
-"""The same work for the kernel, the frameworks and the relay, taken in turns."""
+"""Runs the same work on the kernel, the frameworks and the relay, alternating between them."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from benchmarks import workload
-from benchmarks.bench import Bench, Figure, Kernel, percentile
+from benchmarks.bench import Bench, Kernel, Metric, percentile
 from benchmarks.processes import PEERS_BIN, Process, running
 from benchmarks.workload import BenchmarkError, Json
 
@@ -37,7 +37,7 @@ class Load:
     messages: int = 0
     tools: int = 0
     by_turn: bool = False
-    """Whether figures are of a turn, and not of a delta."""
+    """Whether to report costs per turn instead of per delta."""
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Contender:
     name: str
     worker: Process
     server: Process | None = None
-    """If there is one, it is what is measured, and the worker is its client."""
+    """If set, the server is measured and the worker is its client."""
     kernel: Kernel | None = None
 
 
@@ -73,7 +73,7 @@ async def _started(bench: Bench, name: str) -> AsyncIterator[Contender]:
 
 
 def _latencies(load: Load, turns: list[Json], records: dict[str, Json], through_sdk: bool) -> list[float]:
-    """In seconds, once it is clear that the model got the whole request and the reader got the whole reply."""
+    """Checks that the request and the reply arrived complete, and returns the added latencies in seconds."""
     if len(turns) != load.conversations * load.turns:
         raise BenchmarkError(f"Only {len(turns)} turns were reported.")
     latencies = []
@@ -95,7 +95,7 @@ class _Samples:
     def __init__(self, bench: Bench, contender: Contender, load: Load) -> None:
         self._bench, self._contender, self._load = bench, contender, load
         self._settling: asyncio.Task[None] | None = None
-        self.figures: dict[str, Figure] = {}
+        self.metrics: dict[str, Metric] = {}
 
     async def warm_up(self) -> None:
         load = replace(self._load, turns=min(self._load.turns, 3), deltas=min(self._load.deltas, 200), rate=0)
@@ -153,10 +153,10 @@ class _Samples:
         self._add(column, *(("ms", each_turn * 1e3) if load.by_turn else ("µs", each_turn / load.deltas * 1e6)))
 
     def _add(self, column: str, unit: str, value: float) -> None:
-        self.figures.setdefault(column, Figure(self._contender.name, unit, column=column)).samples.append(value)
+        self.metrics.setdefault(column, Metric(self._contender.name, unit, column=column)).samples.append(value)
 
 
-async def _compare(bench: Bench, load: Load, repeats: int) -> list[Figure]:
+async def _compare(bench: Bench, load: Load, repeats: int) -> list[Metric]:
     # An SDK only makes the request, so it changes nothing for a delta.
     names = [
         name for name in CONTENDERS if name in (bench.only or CONTENDERS) and (load.by_turn or name != "kernel-sdk")
@@ -172,32 +172,32 @@ async def _compare(bench: Bench, load: Load, repeats: int) -> list[Figure]:
                 await samples.take()
         for samples in everyone:
             await samples.finish()
-    return [figure for samples in everyone for figure in samples.figures.values()]
+    return [metric for samples in everyone for metric in samples.metrics.values()]
 
 
-async def burst(bench: Bench) -> list[Figure]:
+async def burst(bench: Bench) -> list[Metric]:
     """CPU a delta when four replies of 2,000 deltas each arrive at once"""
     return await _compare(bench, Load(1, 4, bench.size(2000)), repeats=5)
 
 
-async def paced(bench: Bench) -> list[Figure]:
+async def paced(bench: Bench) -> list[Metric]:
     """CPU a delta for 30 streams of 200 deltas, at 50 a second each"""
     return await _compare(bench, Load(bench.size(30, 2), 1, bench.size(200, 5), rate=50), repeats=5)
 
 
-async def lockstep(bench: Bench) -> list[Figure]:
+async def lockstep(bench: Bench) -> list[Metric]:
     """The same, with the streams in step"""
     return await _compare(bench, Load(bench.size(30, 2), 1, bench.size(200, 5), rate=50, in_step=True), repeats=2)
 
 
-async def turn(bench: Bench) -> list[Figure]:
+async def turn(bench: Bench) -> list[Metric]:
     """CPU a turn on 200 messages and 20 tools"""
     # History grows by two messages a turn, so it begins short enough for the mean to be 200.
     load = Load(1, bench.size(50), 10, messages=2 * bench.size(74), tools=20, by_turn=True)
     return await _compare(bench, load, repeats=9)
 
 
-async def streams(bench: Bench) -> list[Figure]:
+async def streams(bench: Bench) -> list[Metric]:
     """Added latency for 200 streams at 50 deltas a second, with the kernel on one core"""
     load = Load(bench.size(200), 1, bench.size(250, 5), rate=50)
     cores = os.sched_getaffinity(0)
@@ -216,9 +216,9 @@ async def streams(bench: Bench) -> list[Figure]:
         finally:
             bench.mock.pin(cores)
     name = f"{load.conversations} streams at 50 deltas/s on one core"
-    share = [micros * load.conversations * load.rate / 1e4 for micros in samples.figures["cpu"].samples]
+    share = [micros * load.conversations * load.rate / 1e4 for micros in samples.metrics["cpu"].samples]
     return [
-        Figure(f"{name}: added latency, p99", "ms", samples.figures["p99"].samples, limit=50),
-        Figure(f"{name}: added latency, p50", "ms", samples.figures["p50"].samples),
-        Figure(f"{name}: share of the core", "%", share),
+        Metric(f"{name}: added latency, p99", "ms", samples.metrics["p99"].samples, limit=50),
+        Metric(f"{name}: added latency, p50", "ms", samples.metrics["p50"].samples),
+        Metric(f"{name}: share of the core", "%", share),
     ]

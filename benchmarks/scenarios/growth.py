@@ -1,4 +1,4 @@
-"""Each cost at its usual size and at a larger one. A row sets its work up, and gives the kernel and the work."""
+"""Measures each cost at a usual size and a larger size. Each row's set-up returns the kernel and the work to time."""
 
 import asyncio
 import contextlib
@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import workload
-from benchmarks.bench import Bench, Figure, Kernel
+from benchmarks.bench import Bench, Kernel, Metric
 from benchmarks.client import Client, connected
 from benchmarks.stored import stored_history, stored_sessions
 from benchmarks.workload import BenchmarkError
 
-# The most that a ratio may be, with room for noise.
-_IN_PROPORTION = 12
-_THE_SAME = 1.5
-_IN_VIEW = 20
+# The highest allowed ratios of the larger cost to the usual cost, with room for noise.
+_LINEAR = 12
+_CONSTANT = 1.5
+_VISIBLE_MESSAGES = 20
 
 
 class Job(NamedTuple):
@@ -62,13 +62,13 @@ class _Stage:
         return [Job(self.kernel, work)]
 
     async def hidden(self, size: int) -> list[Job]:
-        folder, session_id = await self.stack.enter_async_context(stored_history(self.bench, size + _IN_VIEW))
+        folder, session_id = await self.stack.enter_async_context(stored_history(self.bench, size + _VISIBLE_MESSAGES))
         kernel, client = await _served(self.bench, self.stack, folder)
-        await client.call("context.trim.set", session_id, mode="keep_recent_messages", keep_messages=_IN_VIEW)
+        await client.call("context.trim.set", session_id, mode="keep_recent_messages", keep_messages=_VISIBLE_MESSAGES)
         await client.turn(session_id, 10)
         stored = (await client.call("session.get", session_id))["message_count"]
         shown = list((await self.bench.mock_records()).values())[-1]["messages"]
-        if stored < size + _IN_VIEW or not _IN_VIEW <= shown <= _IN_VIEW + 2:
+        if stored < size + _VISIBLE_MESSAGES or not _VISIBLE_MESSAGES <= shown <= _VISIBLE_MESSAGES + 2:
             raise BenchmarkError(f"The session has {stored} messages, and the model got {shown}.")
 
         async def turn_from_disk() -> None:
@@ -124,29 +124,29 @@ class _Row(NamedTuple):
     times: int
     """How often the work is done for one sample."""
     bounds: dict[str, float]
-    """For each job, its title and the most that its ratio may be."""
+    """The title and the highest allowed ratio of each job."""
 
 
 _ROWS = (
-    _Row(_Stage.history, (200, 2000), 4, {"a turn on {} messages": _IN_PROPORTION}),
-    _Row(_Stage.tools, (20, 200), 4, {"a turn with {} tools": _IN_PROPORTION}),
-    _Row(_Stage.registering, (20, 200), 1, {"registering {} tools in a session": _IN_PROPORTION}),
-    _Row(_Stage.excluding, (40, 400), 1, {"excluding {} messages one by one": _IN_PROPORTION}),
+    _Row(_Stage.history, (200, 2000), 4, {"a turn on {} messages": _LINEAR}),
+    _Row(_Stage.tools, (20, 200), 4, {"a turn with {} tools": _LINEAR}),
+    _Row(_Stage.registering, (20, 200), 1, {"registering {} tools in a session": _LINEAR}),
+    _Row(_Stage.excluding, (40, 400), 1, {"excluding {} messages one by one": _LINEAR}),
     _Row(
         _Stage.hidden,
         (0, 20_000),
         10,
-        {"a turn with {} hidden messages": _THE_SAME, "closing and a turn from disk, with {} hidden": _THE_SAME},
+        {"a turn with {} hidden messages": _CONSTANT, "closing and a turn from disk, with {} hidden": _CONSTANT},
     ),
     _Row(
         _Stage.sessions,
         (1000, 10_000),
         10,
-        {"a first turn beside {} sessions": _THE_SAME, "a page of `session.list` among {}": _IN_PROPORTION},
+        {"a first turn beside {} sessions": _CONSTANT, "a page of `session.list` among {}": _LINEAR},
     ),
-    _Row(_Stage.subscribers, (10, 100), 2, {"a reply of 100 deltas to {} subscribers": _IN_PROPORTION}),
-    _Row(_Stage.reply, (2000, 20_000), 1, {"a reply of {} deltas": _IN_PROPORTION}),
-    _Row(_Stage.replay, (2000, 20_000), 1, {"a replay of {} deltas": _IN_PROPORTION}),
+    _Row(_Stage.subscribers, (10, 100), 2, {"a reply of 100 deltas to {} subscribers": _LINEAR}),
+    _Row(_Stage.reply, (2000, 20_000), 1, {"a reply of {} deltas": _LINEAR}),
+    _Row(_Stage.replay, (2000, 20_000), 1, {"a replay of {} deltas": _LINEAR}),
 )
 ROWS = {row.set_up.__name__: row for row in _ROWS}
 
@@ -159,26 +159,26 @@ async def _cpu_ms(job: Job, times: int) -> float:
     return (job.kernel.process.cpu_seconds() - before) * 1000 / times
 
 
-async def _measure(bench: Bench, row: _Row) -> list[Figure]:
-    figures: list[Figure] = []
+async def _measure(bench: Bench, row: _Row) -> list[Metric]:
+    metrics: list[Metric] = []
     async with contextlib.AsyncExitStack() as stack:
         stage = _Stage(bench, stack, *await _served(bench, stack))
         sizes = [size and bench.size(size, 2) for size in row.sizes]
         usual_jobs, larger_jobs = [await row.set_up(stage, size) for size in sizes]
         for (title, bound), *jobs in zip(row.bounds.items(), usual_jobs, larger_jobs, strict=True):
             name = title.format("{:,} or {:,}".format(*sizes))
-            usual, larger = Figure(name, "ms", column="usual"), Figure(name, "ms", column="larger")
+            usual, larger = Metric(name, "ms", column="usual"), Metric(name, "ms", column="larger")
             for job in jobs:
                 await job.work()
             for _ in bench.repeats(5):
-                for figure, job in zip((usual, larger), jobs, strict=True):
-                    figure.samples.append(await _cpu_ms(job, row.times))
+                for metric, job in zip((usual, larger), jobs, strict=True):
+                    metric.samples.append(await _cpu_ms(job, row.times))
             larger.limit = usual.median * bound
-            figures += (usual, larger)
-    return figures
+            metrics += (usual, larger)
+    return metrics
 
 
-async def growth(bench: Bench) -> list[Figure]:
+async def growth(bench: Bench) -> list[Metric]:
     """CPU at ten times the history, tools, sessions, subscribers, reply and replay, and with hidden messages"""
     rows = [row for name, row in ROWS.items() if name in (bench.only or ROWS)]
-    return [figure for row in rows for figure in await _measure(bench, row)]
+    return [metric for row in rows for metric in await _measure(bench, row)]

@@ -1,4 +1,4 @@
-"""A steady mix of all that takes memory or a descriptor and should give it back."""
+"""A steady mix of the operations that take memory or a file descriptor and should release it."""
 
 import asyncio
 import itertools
@@ -7,12 +7,12 @@ import sys
 import time
 
 from benchmarks import workload
-from benchmarks.bench import Bench, Figure
+from benchmarks.bench import Bench, Metric
 from benchmarks.client import Client, connected
 from benchmarks.workload import BenchmarkError, Json
 
-_LANES = 2
-_VISIT_SECONDS = 1
+_WORKERS = 2
+_CYCLE_SECONDS = 1
 _SAMPLES = 180
 _LONG_LIVED = "long-lived"
 
@@ -24,8 +24,8 @@ async def _event(events: asyncio.Queue[Json], event_type: str) -> Json:
     return event
 
 
-async def _visit(url: str, resident: Client, lane: int, number: int) -> None:
-    """Five runs, on a new connection and a new session, and one on a connection and a session that last."""
+async def _cycle(url: str, long_lived: Client, worker: int, number: int) -> None:
+    """Makes five runs on a new connection and session, and one run on a long-lived connection and session."""
     session_id, fork_id = workload.new_id(), workload.new_id()
     events: asyncio.Queue[Json] = asyncio.Queue()
     async with connected(url) as client:
@@ -53,26 +53,28 @@ async def _visit(url: str, resident: Client, lane: int, number: int) -> None:
             await client.call("session.close", session_id)
         # The client leaves in mid-reply.
         await client.call("session.send", session_id, message=workload.prompt(10, 50), wait=False)
-    await resident.turn(f"{_LONG_LIVED}-{lane}", 10)
+    await long_lived.turn(f"{_LONG_LIVED}-{worker}", 10)
 
 
-async def soak(bench: Bench) -> list[Figure]:
+async def soak(bench: Bench) -> list[Metric]:
     """Memory and descriptors over 30 minutes of mixed work"""
     seconds = 30 * 60 * bench.scale
-    ends, visits = time.monotonic() + seconds, itertools.count()
+    ends, cycles = time.monotonic() + seconds, itertools.count()
     memory: list[float] = []
     descriptors: list[float] = []
 
-    async def keep_visiting(lane: int) -> None:
-        await resident.call("context.trim.set", f"{_LONG_LIVED}-{lane}", mode="keep_recent_messages", keep_messages=20)
+    async def repeat_cycles(worker: int) -> None:
+        await long_lived.call(
+            "context.trim.set", f"{_LONG_LIVED}-{worker}", mode="keep_recent_messages", keep_messages=20
+        )
         while (started := time.monotonic()) < ends:
             async with asyncio.timeout(120):
-                await _visit(kernel.url, resident, lane, next(visits))
-            await asyncio.sleep(started + _VISIT_SECONDS - time.monotonic())
+                await _cycle(kernel.url, long_lived, worker, next(cycles))
+            await asyncio.sleep(started + _CYCLE_SECONDS - time.monotonic())
 
-    async with bench.kernel() as kernel, connected(kernel.url) as resident, asyncio.TaskGroup() as lanes:
-        for lane in range(_LANES):
-            lanes.create_task(keep_visiting(lane))
+    async with bench.kernel() as kernel, connected(kernel.url) as long_lived, asyncio.TaskGroup() as workers:
+        for worker in range(_WORKERS):
+            workers.create_task(repeat_cycles(worker))
         for sample in range(_SAMPLES):
             await asyncio.sleep(seconds / _SAMPLES)
             memory.append(kernel.process.rss_mib())
@@ -80,12 +82,12 @@ async def soak(bench: Bench) -> list[Figure]:
             if sample % 6 == 5:
                 print(f"{memory[-1]:.1f} MiB, {descriptors[-1]} descriptors", file=sys.stderr)
 
-    figures = [Figure(f"Runs in {seconds / 60:g} minutes", "", [6 * next(visits)])]
+    metrics = [Metric(f"Runs in {seconds / 60:g} minutes", "", [6 * next(cycles)])]
     for name, unit, values, limit in (("Memory", "MiB", memory, 5), ("Descriptors", "", descriptors, 2)):
         # The first third fills the caches.
         early, late = values[_SAMPLES // 3 : _SAMPLES // 2], values[-_SAMPLES // 6 :]
-        figures += (
-            Figure(f"{name}, minutes {seconds / 180:g} to {seconds / 120:g}", unit, early),
-            Figure(f"{name}, last {seconds / 360:g} minutes", unit, late, limit=statistics.median(early) + limit),
+        metrics += (
+            Metric(f"{name}, minutes {seconds / 180:g} to {seconds / 120:g}", unit, early),
+            Metric(f"{name}, last {seconds / 360:g} minutes", unit, late, limit=statistics.median(early) + limit),
         )
-    return figures
+    return metrics

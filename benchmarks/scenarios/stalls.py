@@ -1,15 +1,15 @@
-"""The longest time for which the kernel's loop answers nobody."""
+"""Measures the longest time for which the kernel's event loop is blocked."""
 
 import contextlib
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 
-from benchmarks.bench import Bench, Figure, Kernel
+from benchmarks.bench import Bench, Kernel, Metric
 from benchmarks.client import connected
 from benchmarks.processes import running
 from benchmarks.workload import BenchmarkError
 
-MOST_STALL_MS = 50
+MAX_STALL_MS = 50
 _FIRST_CALLS = {
     "": "the first model call",
     "openai": "the first call through OpenAI's SDK, with its import",
@@ -19,7 +19,7 @@ _FIRST_CALLS = {
 
 @contextlib.asynccontextmanager
 async def watching(kernel: Kernel) -> AsyncIterator[Callable[[], Awaitable[float]]]:
-    """Gives a function that says the longest stall since it was last called, in ms."""
+    """Yields a function that returns the longest stall since its last call, in ms."""
     async with running((sys.executable, "-m", "benchmarks.pinger", kernel.url)) as pinger:
 
         async def longest_stall() -> float:
@@ -28,13 +28,13 @@ async def watching(kernel: Kernel) -> AsyncIterator[Callable[[], Awaitable[float
         yield longest_stall
 
 
-async def stalls(bench: Bench) -> list[Figure]:
+async def stalls(bench: Bench) -> list[Metric]:
     """The longest loop stall in first calls, a long burst, a replay and a load"""
-    figures: dict[str, Figure] = {}
+    metrics: dict[str, Metric] = {}
 
     def add(during: str, stall: float) -> None:
-        figure = Figure(f"Longest loop stall in {during}", "ms", limit=MOST_STALL_MS)
-        figures.setdefault(during, figure).samples.append(stall)
+        metric = Metric(f"Longest loop stall in {during}", "ms", limit=MAX_STALL_MS)
+        metrics.setdefault(during, metric).samples.append(stall)
 
     for _ in bench.repeats(3):
         for vendor, during in _FIRST_CALLS.items():
@@ -59,4 +59,4 @@ async def stalls(bench: Bench) -> list[Figure]:
                 await client.call("session.close", long_history)
                 await client.turn(long_history, 10)
                 add(f"a turn that loads {messages:,} messages from disk", await longest_stall())
-    return list(figures.values())
+    return list(metrics.values())

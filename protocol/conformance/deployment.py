@@ -8,23 +8,23 @@ ENVIRONMENT = {"AGENTKERNEL_PROVIDER_RETRY_BASE_MS": "5"}
 
 
 class SingleKernel:
-    """Any object with these four members can stand in for it."""
+    """One kernel. The runner accepts any object with `url`, `start`, `kill` and `close`."""
 
     def __init__(self, folder):
         self._kernel = Kernel(folder, *FLAGS, env=ENVIRONMENT)
 
     @property
     def url(self):
-        """Read anew for each connection."""
+        """The runner reads this property for each new connection."""
         return self._kernel.url
 
     def start(self):
-        """Brings up whatever is not running."""
+        """Starts the kernel if it is not running."""
         if self._kernel.process is None or self._kernel.process.poll() is not None:
             self._kernel.launch()
 
     def kill(self):
-        """Ends, with no warning, the process that `url` leads to."""
+        """Kills the process that serves `url`."""
         self._kernel.process.kill()
         self._kernel.process.wait()
 

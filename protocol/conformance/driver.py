@@ -5,13 +5,13 @@ import contextlib
 import json
 from asyncio.subprocess import PIPE
 
-from protocol.conformance.matching import Record
+from protocol.conformance.matching import WatchedList
 from tests.harness import clean_environment
 
 
 class Driver:
     def __init__(self, command):
-        self.lines = Record()
+        self.lines = WatchedList()
         self._command = command
 
     async def __aenter__(self):

@@ -1,4 +1,4 @@
-"""Patterns with variables, and a record that can be searched for them."""
+"""Patterns with variables, and a growing list that can be searched with them."""
 
 import asyncio
 import re
@@ -19,7 +19,7 @@ def filled(value, variables):
 
 
 def matches(pattern, value, variables):
-    """An object may have more fields than its pattern. A new `$name` takes the value, if all of the pattern fits."""
+    """An object may have more fields than its pattern. A new `$name` is bound only if the whole pattern matches."""
     trial = dict(variables)
     if fits := _fits(pattern, value, trial):
         variables.update(trial)
@@ -43,29 +43,29 @@ def _fits(pattern, value, variables):
     return pattern == value
 
 
-class Record:
+class WatchedList:
     def __init__(self):
         self.items = []
         self._taken = set()
-        self._ending = None
-        self._news = asyncio.Event()
+        self._end_reason = None
+        self._changed = asyncio.Event()
 
     def add(self, item):
         self.items.append(item)
-        self._news.set()
+        self._changed.set()
 
     def end(self, reason):
-        self._ending = reason
-        self._news.set()
+        self._end_reason = reason
+        self._changed.set()
 
     async def take(self, pattern, variables):
-        """The first item that fits and was not taken before, whether it has come yet or not."""
+        """Returns the first matching item that no earlier call has returned. Waits if there is none yet."""
         while True:
             for position, item in enumerate(self.items):
                 if position not in self._taken and matches(pattern, item, variables):
                     self._taken.add(position)
                     return item
-            if self._ending:
-                raise AssertionError(self._ending)
-            self._news.clear()
-            await self._news.wait()
+            if self._end_reason:
+                raise AssertionError(self._end_reason)
+            self._changed.clear()
+            await self._changed.wait()

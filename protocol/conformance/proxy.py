@@ -7,7 +7,7 @@ import logging
 
 import websockets
 
-from protocol.conformance.matching import Record, matches
+from protocol.conformance.matching import WatchedList, matches
 
 # Connections are cut on purpose, which the library would report with tracebacks.
 _QUIET = logging.Logger("proxy", logging.CRITICAL)
@@ -23,8 +23,8 @@ _OVERLOADED = {
 
 class Proxy:
     def __init__(self, deployment, variables):
-        self.frames = Record()
-        """Each has `from`, which is `client` or `kernel`. A response has `answers`, the name of its command."""
+        self.frames = WatchedList()
+        """Each frame gets `from`: `client` or `kernel`. A response also gets `answers`, the name of its command."""
         self.faults = []
         """Pairs of an action and a pattern. Each applies once."""
         self.released = asyncio.Event()
@@ -52,11 +52,11 @@ class Proxy:
     async def _serve(self, client):
         commands = {}
         await asyncio.gather(
-            self._pump("client", client, client.upstream, commands),
-            self._pump("kernel", client.upstream, client, commands),
+            self._forward("client", client, client.upstream, commands),
+            self._forward("kernel", client.upstream, client, commands),
         )
 
-    async def _pump(self, sender, source, target, commands):
+    async def _forward(self, sender, source, target, commands):
         with contextlib.suppress(websockets.ConnectionClosed):
             async for data in source:
                 frame = json.loads(data) | {"from": sender}

@@ -19,27 +19,29 @@ from tests.harness import Client, Refused
 SCENARIOS = {path.stem: path for path in sorted((Path(__file__).parent / "scenarios").glob("*.json"))}
 
 
-async def run_scenario(name, command, deployment, patience=60):
+async def run_scenario(name, command, deployment, step_timeout=60):
     """Raises `AssertionError`, with the step and what was seen, unless the driver conforms."""
     scenario = json.loads(SCENARIOS[name].read_text(encoding="utf-8"))
     await asyncio.to_thread(deployment.start)
     async with contextlib.AsyncExitStack() as stack:
-        play = _Play(scenario, command, deployment, stack)
-        await play.set_up()
+        scenario_run = _ScenarioRun(scenario, command, deployment, stack)
+        await scenario_run.set_up()
         for number, step in enumerate([*scenario["steps"], {"end": True}], start=1):
             try:
-                async with asyncio.timeout(patience):
-                    await getattr(play, f"step_{next(iter(step))}")(step)
+                async with asyncio.timeout(step_timeout):
+                    await getattr(scenario_run, f"step_{next(iter(step))}")(step)
             except (AssertionError, TimeoutError, Refused) as error:
-                problem = str(error) or f"It did not happen within {patience} s."
-                raise AssertionError(f"{name}, step {number}: {_brief(step)}\n{problem}\n{play.trace()}") from None
+                problem = str(error) or f"The step did not finish within {step_timeout} s."
+                raise AssertionError(
+                    f"{name}, step {number}: {_brief(step)}\n{problem}\n{scenario_run.trace()}"
+                ) from None
 
 
 def _brief(value):
     return json.dumps(value, ensure_ascii=False)[:400]
 
 
-class _Play:
+class _ScenarioRun:
     def __init__(self, scenario, command, deployment, stack):
         self.scenario = scenario
         self.command = command
@@ -56,7 +58,7 @@ class _Play:
         self.model = await self.stack.enter_async_context(FakeModel())
         self.model.respond_with(self.reply)
         self.proxy = await self.stack.enter_async_context(Proxy(self.deployment, self.variables))
-        # Bound and not listening, so that nothing else can come to answer there.
+        # The port is bound but not listening, so connections fail and no other process can take it.
         unused = self.stack.enter_context(socket.socket())
         unused.bind(("127.0.0.1", 0))
         self.variables |= {"$url": self.proxy.url, "$nowhere": f"ws://127.0.0.1:{unused.getsockname()[1]}/ws"}
@@ -100,9 +102,9 @@ class _Play:
 
     def trace(self):
         records = {f"driver {name}": driver.lines.items for name, driver in self.drivers.items()}
-        records |= {"the wire": self.proxy.frames.items, "the model's complaints": self.model.violations}
+        records |= {"the wire": self.proxy.frames.items, "the model's violations": self.model.violations}
         return "\n".join(
-            f"The last of {name}:\n" + "\n".join(f"  {_brief(_gist(item))}" for item in items[-12:])
+            f"The last of {name}:\n" + "\n".join(f"  {_brief(_summary(item))}" for item in items[-12:])
             for name, items in records.items()
             if items
         )
@@ -117,7 +119,7 @@ class _Play:
     async def step_answer(self, step):
         line = await (await self.driver(step)).lines.take({"saw": "answer", "id": step["answer"]}, self.variables)
         pattern = step.get("expect", {})
-        assert "error" in pattern or "error" not in line, f"It failed: {_brief(line)}"
+        assert "error" in pattern or "error" not in line, f"The order failed: {_brief(line)}"
         self.expect(pattern, line)
 
     async def step_see(self, step):
@@ -158,7 +160,7 @@ class _Play:
             assert step["not"] not in request.text, f"The model still saw {step['not']!r}."
 
     async def step_end(self, _step):
-        """What holds in every scenario."""
+        """Checks the rules that apply to every scenario."""
         for name, driver in self.drivers.items():
             await self.step_do({"do": "close", "on": name})
             streams = defaultdict(list)
@@ -172,7 +174,7 @@ class _Play:
         assert not self.model.violations, "The model got a request that it did not expect."
 
 
-def _gist(item):
+def _summary(item):
     if isinstance(item, dict) and "from" in item:
         return {key: item[key] for key in ("from", "command", "answers", "event_type", "payload") if key in item}
     return item

@@ -8,8 +8,8 @@ import pytest
 from agentkernel_server.testing import Gate, Reply
 from tests.gateway.access.guard import get
 from tests.harness import eventually
+from tests.harness.monitoring import Scrape
 from tests.harness.services import Postgres, Redis, query
-from tests.operations.reading import Scrape
 from tests.system.durability.checks import (
     calls_then_answers,
     check_stream,

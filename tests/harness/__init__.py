@@ -1,4 +1,4 @@
-"""Real kernel processes, and a client that holds every frame to the protocol's models."""
+"""Real kernel processes, and a client that validates every frame against the protocol's models."""
 
 from tests.harness.client import Client, Refused, Session
 from tests.harness.kernel import Kernel, agentkernel, clean_environment, eventually

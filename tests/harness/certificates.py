@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 
 def certificate(folder, name, password=None):
-    """Self-signed, for 127.0.0.1. Gives its path and its key's."""
+    """Writes a self-signed certificate for 127.0.0.1. Returns the paths of the certificate and its key."""
     key = ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)

@@ -9,7 +9,7 @@ from agentkernel_protocol.commands import COMMANDS
 from agentkernel_protocol.events import EVENTS
 from agentkernel_protocol.frames import EventFrame, Failure, Hello, ResponseFrame
 
-PATIENCE = 60
+TIMEOUT_SECONDS = 60
 
 
 class Refused(Exception):
@@ -24,7 +24,7 @@ def check_event(frame):
 
 
 class Client:
-    """One connection. `frames` has all that it received, in order."""
+    """One connection. `frames` lists every frame received, in order."""
 
     def __init__(self, socket, hello):
         self.socket = socket
@@ -50,13 +50,13 @@ class Client:
         await self._reader
 
     async def drop(self):
-        """As a crashed backend does: with no closing handshake."""
+        """Disconnects with no closing handshake, as a crashed backend does."""
         self.socket.transport.abort()
         await self._reader
 
     async def closed(self):
-        """Waits for the kernel to close the connection, and gives the code."""
-        await asyncio.wait_for(asyncio.shield(self._reader), PATIENCE)
+        """Waits for the kernel to close the connection, and returns the close code."""
+        await asyncio.wait_for(asyncio.shield(self._reader), TIMEOUT_SECONDS)
         return self.socket.close_code
 
     async def _read(self):
@@ -85,9 +85,9 @@ class Client:
             self._responses[request_id] = frame
 
     async def until(self, find):
-        """Gives the first true value of `find`, which is asked again whenever frames arrive."""
+        """Returns the first true value of `find`, which is called again whenever frames arrive."""
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(TIMEOUT_SECONDS):
                 while not (found := find()):
                     if self._reader.done():
                         self._reader.result()
@@ -95,7 +95,9 @@ class Client:
                     self._arrived.clear()
                     await self._arrived.wait()
         except TimeoutError:
-            raise AssertionError(f"It never came. The last frames: {str(self.frames[-5:])[:3000]}") from None
+            raise AssertionError(
+                f"Timed out waiting for a frame. The last frames: {str(self.frames[-5:])[:3000]}"
+            ) from None
         return found
 
     async def raw(self, frame):
@@ -103,7 +105,7 @@ class Client:
         await self.socket.send(json.dumps(frame) if isinstance(frame, dict) else frame)
 
     async def start(self, command, session_id=None, /, **payload):
-        """Sends a command, and gives its request id for `result`."""
+        """Sends a command without waiting. Returns the request id to pass to `result` or `failure`."""
         request_id = f"r{next(self._ids)}"
         self._commands[request_id] = command
         await self.raw({"command": command, "request_id": request_id, "session_id": session_id, "payload": payload})
@@ -124,11 +126,11 @@ class Client:
         return await self.result(await self.start(command, session_id, **payload))
 
     async def refused(self, command, session_id=None, /, **payload):
-        """Gives the failure's payload."""
+        """Sends a command that must fail, and returns the error payload."""
         return await self.failure(await self.start(command, session_id, **payload))
 
     async def next_frame(self, wanted):
-        """The first frame that fits and that no earlier call has taken."""
+        """Returns the first frame that satisfies `wanted` and that no earlier call has returned."""
         positions = itertools.count()
         at = next(positions)
 
@@ -144,11 +146,11 @@ class Client:
         return await self.until(find)
 
     async def response(self, request_id):
-        """The whole frame that answers one sent with `raw`."""
+        """Returns the whole response frame, for example to a command that was sent with `raw`."""
         return await self.next_frame(lambda frame: frame["type"] == "response" and frame["request_id"] == request_id)
 
     async def event(self, event_type, session_id=None, /, **fields):
-        """The next event of the type whose payload has these fields, whether it has come yet or not."""
+        """Returns the next event of this type whose payload has these fields. Waits if none has arrived."""
         return await self.next_frame(
             lambda frame: (
                 frame.get("event_type") == event_type
@@ -158,7 +160,7 @@ class Client:
         )
 
     def events(self, event_type=None, session_id=None):
-        """Those received so far."""
+        """Returns the matching events that have arrived so far."""
         return [
             frame
             for frame in self.frames
@@ -203,11 +205,11 @@ class Session:
         return await self.call("tool.register", tool_name=tool_name, **options)
 
     async def send(self, message, **options):
-        """Waits for the end of the run."""
+        """Sends a message and waits for the run to end."""
         return await self.call("session.send", message=message, **options)
 
     async def begin(self, message, **options):
-        """Gives the run's id at once."""
+        """Sends a message and returns the run id without waiting for the run."""
         return (await self.send(message, wait=False, **options))["run_id"]
 
     async def end_of(self, run_id):
@@ -217,7 +219,7 @@ class Session:
         return (await self.event("tool.call.request", **fields))["payload"]
 
     async def answer(self, result="ok", **fields):
-        """Settles the next call that this connection is asked to run, and gives its request."""
+        """Sends a result for the next tool call that this connection is asked to run. Returns that call."""
         call = await self.next_call(**fields)
         await self.client.call("tool.execute.result", call_id=call["call_id"], result=result)
         return call

@@ -13,13 +13,13 @@ from agentkernel_server.store.session_files.paths import folder_of
 from tests.harness.kernel import Deployment, Kernel, run_aside
 from tests.harness.services import query
 
-# So that no node is expelled for being slow. `expire` stands in for the wait, and tests of expiry set their own.
+# Keeps a slow node from being evicted. Tests call `expire` instead of waiting, or set a shorter lease.
 LONG_LEASE = ("--lease-seconds", 600)
 _JOINED = "joined the cluster"
 
 
 class Cluster(Deployment):
-    """It stands in for a `Kernel`. Each new connection goes to the next node, and a kill takes all of them."""
+    """Has the interface of `Kernel`. Connections go to the nodes in rotation, and `kill` kills every node."""
 
     def __init__(self, folder, services, *flags, size=2, node=Kernel, database_url=None, **options):
         postgres, redis = services
@@ -29,16 +29,16 @@ class Cluster(Deployment):
         # A flag that is given again replaces the earlier one.
         flags = list(itertools.chain(*dict(zip(flags[::2], flags[1::2], strict=True)).items()))
         self.nodes = [node(Path(folder) / f"node{number}", *flags, **options) for number in range(size)]
-        self._turns = itertools.cycle(self.nodes)
+        self._rotation = itertools.cycle(self.nodes)
         self._exports = (Path(folder) / f"export{number}" for number in itertools.count())
 
     @property
     def url(self):
-        return next(self._turns).url
+        return next(self._rotation).url
 
     @property
     def http_url(self):
-        return next(self._turns).http_url
+        return next(self._rotation).http_url
 
     @property
     def log(self):
@@ -49,7 +49,7 @@ class Cluster(Deployment):
         return "--database-url", self.database_url
 
     def folder(self, session_id, tenant="default"):
-        """As an export has it now."""
+        """Exports the session and returns the exported folder, since a cluster keeps no session files."""
         export = next(self._exports)
         known = query(
             self.database_url,
@@ -65,14 +65,14 @@ class Cluster(Deployment):
         return json.loads([line for line in node.log.splitlines() if _JOINED in line][-1])["node_id"]
 
     def host_of(self, session_id, tenant="default"):
-        """The node that holds the session's lease, if any does."""
+        """Returns the node that holds the session's lease, or None."""
         lease = query(
             self.database_url, "SELECT node_id FROM leases WHERE tree = $1", SessionRef(tenant, session_id).tree
         )
         return next((node for node in self.nodes if lease == [(self.node_id(node),)]), None)
 
     def expire(self, *nodes):
-        """Does for dead nodes what the others would do after `lease_seconds`."""
+        """Evicts dead nodes now, as the live nodes would after `lease_seconds`."""
         query(self.database_url, "DELETE FROM nodes WHERE node_id = ANY($1)", list(map(self.node_id, nodes)))
 
     def launch(self):
@@ -87,7 +87,7 @@ class Cluster(Deployment):
     def launch_node(self, node):
         joins = node.log.count(_JOINED) if node.process else 0
         node.launch()
-        # The log is written behind, and a kill would lose the line with the node's id.
+        # The log is written asynchronously, so an early kill would lose the line with the node's id.
         deadline = time.monotonic() + 60
         while node.log.count(_JOINED) == joins:
             assert time.monotonic() < deadline, node.log

@@ -1,4 +1,4 @@
-"""Real processes that start in a moment, since each is forked from one that has done the imports already."""
+"""Starts processes quickly, by forking a server process that has already done the imports."""
 
 import atexit
 import contextlib
@@ -8,7 +8,7 @@ import os
 import sys
 
 FORKS = multiprocessing.get_context("forkserver")
-# Each new process runs the main script's imports again, and that script may be pytest's.
+# pytest is preloaded because each new process repeats the imports of the main script.
 FORKS.set_forkserver_preload(
     [
         *("tests.system.durability.wrapper", "tests.system.durability.backend", "pytest", "uvloop"),
@@ -21,7 +21,7 @@ FORKS.set_forkserver_preload(
 
 
 class Forked:
-    """As much of `subprocess.Popen` as the harness uses."""
+    """The part of the interface of `subprocess.Popen` that the harness uses."""
 
     def __init__(self, target, *arguments):
         self._process = FORKS.Process(target=target, args=arguments, daemon=True)
@@ -41,7 +41,7 @@ class Forked:
         return self.poll()
 
     def send_signal(self, number):
-        # The fork server reaps a process a moment before it reports its end.
+        # The fork server reaps a process shortly before reporting the exit.
         with contextlib.suppress(ProcessLookupError):
             os.kill(self.pid, number)
 
@@ -50,7 +50,7 @@ class Forked:
 
 
 def run_in(program, environment, cwd, stdin_path, stdout, stderr_path):
-    """In a forked process, as if it had been started there. `stdout` is a path or one end of a pipe."""
+    """Runs `program` in a forked process, with this environment and these streams. `stdout` is a path or a pipe."""
     gc.freeze()
     os.dup2(os.open(stdin_path, os.O_RDONLY), 0)
     os.dup2(stdout.fileno() if hasattr(stdout, "fileno") else os.open(stdout, os.O_WRONLY), 1)
@@ -66,7 +66,7 @@ def run_in(program, environment, cwd, stdin_path, stdout, stderr_path):
 
 
 def command_line(arguments):
-    """All that `python -m agentkernel_cli` does."""
+    """Does the same as `python -m agentkernel_cli`."""
     from agentkernel_cli.main import main
 
     sys.argv = ["agentkernel", *map(str, arguments)]

@@ -12,7 +12,7 @@ MODULE = Path(__file__).resolve().parents[2] / "sdk/go"
 
 
 def go(*arguments, cwd=MODULE, **env):
-    """Runs the `go` command, which must succeed, and gives what it printed."""
+    """Runs the `go` command, which must succeed, and returns its output."""
     if not (path := shutil.which("go")):
         pytest.skip("needs the Go toolchain")
     done = subprocess.run([path, *arguments], cwd=cwd, env=clean_environment(**env), capture_output=True, text=True)

@@ -18,17 +18,17 @@ from agentkernel_server.store.session_files.paths import folder_of
 from tests.harness.forks import FORKS, Forked, command_line, run_in
 
 COMMAND = (sys.executable, "-m", "agentkernel_cli")
-_FOREIGN = re.compile(r"AGENTKERNEL_(?!CACHE_DIR)|OPENAI_|ANTHROPIC_|CLAUDE_|OLLAMA_|OTEL_|.*_API_KEY$")
+_DEVELOPER_VARIABLES = re.compile(r"AGENTKERNEL_(?!CACHE_DIR)|OPENAI_|ANTHROPIC_|CLAUDE_|OLLAMA_|OTEL_|.*_API_KEY$")
 
 
 def clean_environment(**extra):
-    """Without the developer's own keys and settings, so that no test reaches a real provider."""
-    own = {name: value for name, value in os.environ.items() if not _FOREIGN.match(name)}
+    """Returns the environment without the developer's keys and settings, so that no test reaches a real provider."""
+    own = {name: value for name, value in os.environ.items() if not _DEVELOPER_VARIABLES.match(name)}
     return own | {"AGENTKERNEL_EMBEDDED_MODEL": "false"} | extra
 
 
 async def agentkernel(*arguments, env=None, stdin="", cwd=None):
-    """Runs a command to its end."""
+    """Runs an `agentkernel` command and returns the completed process."""
     with tempfile.TemporaryDirectory() as folder:
         files = given, output, errors = [Path(folder, name) for name in ("stdin", "stdout", "stderr")]
         for path in files:
@@ -43,7 +43,7 @@ async def agentkernel(*arguments, env=None, stdin="", cwd=None):
 
 
 async def eventually(check, timeout=30):
-    """For a state that no event announces. Gives the first true value of `check`, which may be async."""
+    """Polls `check`, which may be async, and returns its first true value. Use only where no event is available."""
     async with asyncio.timeout(timeout):
         while True:
             value = check()
@@ -53,13 +53,13 @@ async def eventually(check, timeout=30):
 
 
 def run_aside(work):
-    """Runs a coroutine to its end from code that cannot await, whether or not a loop is running."""
+    """Runs a coroutine in another thread and blocks for the result. Works whether or not a loop is running."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(asyncio.run, work).result()
 
 
 class Deployment:
-    """What a kernel and a cluster have in common, given their `launch`, `end`, `log` and `folder`."""
+    """The base of `Kernel` and `Cluster`. A subclass provides `launch`, `end`, `log` and `folder`."""
 
     def lines(self, session_id, name):
         return [json.loads(line) for line in (self.folder(session_id) / name).read_bytes().splitlines()]
@@ -71,7 +71,7 @@ class Deployment:
         return await asyncio.to_thread(self.launch)
 
     async def stop(self):
-        """SIGTERM. Gives the exit code."""
+        """Sends SIGTERM and returns the exit code."""
         return await asyncio.to_thread(self.end)
 
     async def kill(self):
@@ -84,7 +84,7 @@ class Deployment:
 
 @contextlib.asynccontextmanager
 async def killed_at_the_end():
-    """Gives a list to add deployments to. Their logs are checked too."""
+    """Yields a list. On exit, kills each deployment in the list and checks its log for tracebacks."""
     deployments = []
     try:
         yield deployments
@@ -121,7 +121,7 @@ class Kernel(Deployment):
 
     @property
     def where(self):
-        """The flags that lead a command to its database."""
+        """The flags that point an `agentkernel` command at this kernel's database."""
         return "--data-dir", self.data_dir
 
     def folder(self, session_id, tenant="default"):
@@ -130,7 +130,7 @@ class Kernel(Deployment):
     def launch(self, timeout=90):
         self.log_path.parent.mkdir(parents=True, exist_ok=True)
         arguments = ["serve", "--addr", f"{self.host}:{self.port}", "--data-dir", self.data_dir, *self.flags]
-        # The interpreter reads its own variables only as it starts.
+        # Python reads PYTHON* variables only at start-up, so a forked process would ignore them.
         can_fork = self.command is COMMAND and not any(name.startswith("PYTHON") for name in self.env)
         line = (self._fork if can_fork else self._execute)(arguments, timeout)
         found = re.search(r"wss?://\S+:(\d+)/ws", line)
@@ -141,12 +141,12 @@ class Kernel(Deployment):
         return self
 
     def _fork(self, arguments, timeout):
-        """Gives its first line."""
+        """Starts the kernel in a forked process, and returns the first line that the kernel prints."""
         self.log_path.touch()
-        output, its_end = FORKS.Pipe(duplex=False)
+        output, child_end = FORKS.Pipe(duplex=False)
         with output:
-            with its_end:
-                places = (self.log_path.parent, os.devnull, its_end, self.log_path)
+            with child_end:
+                places = (self.log_path.parent, os.devnull, child_end, self.log_path)
                 self.process = Forked(run_in, self._program(arguments), clean_environment(**self.env), *places)
             with open(output.fileno(), closefd=False) as lines:
                 return lines.readline() if output.poll(timeout) else ""

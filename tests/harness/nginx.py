@@ -52,7 +52,7 @@ class Nginx:
         self.folder.mkdir(parents=True, exist_ok=True)
         chain, key = certificate(self.folder, "site")
         self.trust = ssl.create_default_context(cafile=chain)
-        # nginx cannot pick a free port. It takes over one that listens already, so there is no start to wait for.
+        # nginx cannot pick a free port, so it inherits a listening socket. Clients can then connect at once.
         with socket.create_server(("127.0.0.1", 0)) as listener, (self.folder / "error.log").open("ab") as errors:
             listener.setblocking(False)
             self.port = listener.getsockname()[1]

@@ -21,7 +21,7 @@ from tests.harness.kernel import run_aside
 
 class _Service:
     def __enter__(self):
-        # Not under pytest's folder, which another user cannot enter.
+        # Postgres may run as another user, who cannot enter pytest's temporary folder.
         self.folder = Path(tempfile.mkdtemp(prefix="agentkernel-service-"))
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
@@ -59,9 +59,9 @@ class _Service:
 
 
 class Postgres(_Service):
-    """Without `fsync` it still survives its own crash, which is all that a test does to it."""
+    """`fsync` is off by default. Tests crash only the server, not the machine, so no data is lost."""
 
-    # It ends all its processes at once, with no checkpoint, and recovers at the next start.
+    # On SIGQUIT Postgres exits with no checkpoint, and recovers at the next start.
     _crash_signal = signal.SIGQUIT
 
     def __init__(self, *, fsync=False, standby_of=None):
@@ -115,7 +115,7 @@ class Postgres(_Service):
             time.sleep(0.02)
 
     def new_database(self):
-        """The URL of an empty one. A schema is much quicker to make than a database."""
+        """Returns the URL of an empty schema, which is much quicker to create than a database."""
         name = f"kernel{next(self._numbers)}"
         query(self.url, f"CREATE SCHEMA {name}")
         return f"{self.url}&search_path={name}"

@@ -27,7 +27,7 @@ async def test_other_text_is_echoed(http, text):
     assert await said(http, user(text), tools=TOOLS) == {"role": "assistant", "content": text}
 
 
-async def test_results_are_said_back(http):
+async def test_tool_results_are_echoed(http):
     history = [user("time"), *calls("ollama", "a", "b"), result("ollama", "a", "time is 8"), result("ollama", "b")]
     assert await said(http, *history, tools=TOOLS) == {"role": "assistant", "content": "time is 8\nrain"}
 

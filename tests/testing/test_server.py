@@ -193,7 +193,7 @@ async def test_an_input_beyond_the_window_gets_the_apis_overflow_error(fake, htt
     ("headers", "status"),
     [({}, 401), ({"authorization": "Bearer no"}, 401), ({"authorization": "Bearer k"}, 200), ({"x-api-key": "k"}, 200)],
 )
-async def test_only_the_set_key_is_let_in(headers, status):
+async def test_only_the_configured_key_is_accepted(headers, status):
     async with FakeModel(api_key="k") as model, client(model.url, **headers) as http, http.get("/v1/models") as listed:
         assert ((await ask(http, "claude"))[0], listed.status) == (status, status)
         assert (len(model.requests), model.violations) == (1, [])

@@ -190,7 +190,7 @@ def sound_body(api):
     return body(api, *turns, system="Be brief.", tools=[tool(api), tool(api, "ping", {"type": "object"})])
 
 
-def test_a_sound_history_passes(api):
+def test_a_valid_history_passes(api):
     assert check_request(api, sound_body(api)) == []
 
 
@@ -247,7 +247,7 @@ async def test_claude_needs_its_version_header(http):
 
 
 @pytest.mark.parametrize("api", ["claude", "openai_responses"])
-async def test_thinking_is_taken_back_by_any_instance_but_only_unchanged_and_for_its_model(api):
+async def test_any_instance_accepts_thinking_but_only_unchanged_and_for_the_same_model(api):
     async with FakeModel() as other, client(other.url) as http:
         other.script(Reply("ok", thinking="Ponder."))
         answer = json.loads((await ask(http, api, stream=False))[1])
@@ -258,7 +258,7 @@ async def test_thinking_is_taken_back_by_any_instance_but_only_unchanged_and_for
     assert len(check_request(api, {**replayed, "model": "another"})) == 1
 
 
-async def test_signatures_and_ids_that_a_raw_reply_gave_out_are_taken_back(fake, http):
+async def test_signatures_and_ids_from_a_raw_reply_are_accepted_in_later_requests(fake, http):
     loop = [*calls("claude", "f.x:0"), result("claude", "f.x:0")]
     history = [HI, assistant([THINKING, {"type": "redacted_thinking", "data": "cmVk"}, text("ok")]), HI, *loop, *loop]
     assert (await ask(http, "claude", *history))[0] == 400

@@ -123,7 +123,7 @@ async def test_ollama_reads_a_chat_and_sends_it_back(fake, ollama_sdk, stream):
     assert fake.requests[1].turns == HISTORY
 
 
-async def test_the_output_cap_has_each_apis_own_word(fake, openai_sdk, anthropic_sdk, ollama_sdk):
+async def test_each_api_reports_the_output_limit_with_its_own_stop_reason(fake, openai_sdk, anthropic_sdk, ollama_sdk):
     fake.respond_with(lambda _: Reply("cut", calls=[Call("weather", '{"city": "Os')], stop_reason="max_tokens"))
     request = {"model": "m", "messages": [user("hi")]}
     chat = (await openai_sdk.chat.completions.create(**request)).choices[0]

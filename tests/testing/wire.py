@@ -1,4 +1,4 @@
-"""Request bodies for each API, written by hand so that they owe nothing to the kernel's adapters."""
+"""Request bodies for each API, built without the kernel's adapters."""
 
 import base64
 import json
@@ -82,7 +82,7 @@ async def ask(http, api, *messages, **fields):
 
 
 async def said(http, *messages, **fields):
-    """The assistant's message, by way of the API with the plainest one."""
+    """Returns the assistant's message, using Ollama's API because its format is the simplest."""
     status, text = await ask(http, "ollama", *messages, stream=False, **fields)
     assert status == 200, text
     return json.loads(text)["message"]

@@ -1,11 +1,12 @@
 """The reply when nothing is scripted: enough of a model to try a client and its tools."""
 
+import itertools
 import json
 import re
 from typing import Any
 
-from agentkernel_server.testing._apis.reading import Reading
-from agentkernel_server.testing._replies import Call, Json, Reply
+from agentkernel_server.testing._apis.validation import ParsedRequest
+from agentkernel_server.testing._types import Call, Json, Reply
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _NUMBER = re.compile(r"(?<!\w)-?\d{1,15}(?:\.\d+)?")
@@ -17,35 +18,31 @@ _FORMATS = {
     "uri": "https://example.com/",
     "uuid": "00000000-0000-4000-8000-000000000000",
 }
-_DEEPEST = 8
+_MAX_DEPTH = 8
 _MAX_REPEATS = 1000
 
 
-def demo_reply(reading: Reading) -> Reply:
-    last = reading.turns[-1] if reading.turns else None
-    said = last.text if last else ""
+def demo_reply(parsed: ParsedRequest) -> Reply:
+    last = parsed.turns[-1] if parsed.turns else None
+    user_text = last.text if last else ""
     answered = last is not None and last.role == "tool"
-    if reading.must_call or not answered:
-        name = _named_tool(reading.callable_tools, said) or (reading.callable_tools[0] if reading.must_call else None)
+    if parsed.must_call or not answered:
+        name = _named_tool(parsed.callable_tools, user_text) or (parsed.callable_tools[0] if parsed.must_call else None)
         if name:
-            return Reply(calls=[Call(name, _Example(reading.tools[name], said).make() or {})])
-    if reading.output_schema is not None:
-        return Reply(json.dumps(_Example(reading.output_schema, said).make(), ensure_ascii=False))
+            return Reply(calls=[Call(name, _Example(parsed.tools[name], user_text).value or {})])
+    if parsed.output_schema is not None:
+        return Reply(json.dumps(_Example(parsed.output_schema, user_text).value, ensure_ascii=False))
     if answered:
-        results = []
-        for turn in reversed(reading.turns):
-            if turn.role != "tool":
-                break
-            results.append(turn.text)
-        said = "\n".join(reversed(results))
-    return Reply(said if said.strip() else "There was no text to repeat.")
+        results = list(itertools.takewhile(lambda turn: turn.role == "tool", reversed(parsed.turns)))
+        user_text = "\n".join(turn.text for turn in reversed(results))
+    return Reply(user_text if user_text.strip() else "There was no text to repeat.")
 
 
-def _named_tool(tools: list[str], said: str) -> str | None:
-    """The tool with the most words, all of which were said. `get_time` also answers to "time" alone."""
-    heard = _words(said)
-    named = [tool for tool in tools if (words := _words(tool)) and (words - _FILLER or words) <= heard]
-    return max(named, key=lambda tool: len(_words(tool) & heard), default=None)
+def _named_tool(tools: list[str], user_text: str) -> str | None:
+    """Returns the tool whose name best matches the user's words. "time" alone also matches `get_time`."""
+    user_words = _words(user_text)
+    named = [tool for tool in tools if (words := _words(tool)) and (words - _FILLER or words) <= user_words]
+    return max(named, key=lambda tool: len(_words(tool) & user_words), default=None)
 
 
 def _words(text: str) -> set[str]:
@@ -53,18 +50,16 @@ def _words(text: str) -> set[str]:
 
 
 class _Example:
-    """A value for a schema: its required parts, filled from the user's words and numbers."""
+    """Builds a value for a schema, filling the required fields from the user's words and numbers."""
 
-    def __init__(self, schema: Json, said: str) -> None:
+    def __init__(self, schema: Json, user_text: str) -> None:
         self._root = schema
-        self._said = said
-        self._numbers = (float(number) for number in _NUMBER.findall(said))
-
-    def make(self) -> Any:
-        return self._value(self._root, 0)
+        self._said = user_text
+        self._numbers = (float(number) for number in _NUMBER.findall(user_text))
+        self.value = self._value(schema, 0)
 
     def _value(self, schema: Any, depth: int) -> Any:
-        if not isinstance(schema, dict) or depth > _DEEPEST:
+        if not isinstance(schema, dict) or depth > _MAX_DEPTH:
             return None
         match schema:
             case {"$ref": str(reference)}:

@@ -2,7 +2,7 @@
 
 import re
 
-from agentkernel_server.testing._replies import Json
+from agentkernel_server.testing._types import Json
 
 MODEL = "fake-model"
 _RELEASED = "2026-01-01T00:00:00Z"
@@ -11,13 +11,16 @@ _OLLAMA_DETAILS = {"format": "gguf", "family": "fake", "families": ["fake"]}
 
 
 def listing(method: str, path: str, *, for_claude: bool, window: int | None) -> Json | None:
-    """The body for this route, or None if it is not a listing."""
+    """Returns the response body for this route, or None if the route is not a listing."""
     if method == "GET" and (match := _MODELS.search(path)):
         name = match[1] or MODEL
         if for_claude:
-            model = _claude_model(name, window)
+            about: Json = {"created_at": _RELEASED, "lifecycle": "active", "max_input_tokens": window}
+            model = {"type": "model", "id": name, "display_name": name, **about}
             return model if match[1] else {"data": [model], "has_more": False, "first_id": name, "last_id": name}
-        model = _openai_model(name, window)
+        # OpenAI reports no context window. OpenRouter and vLLM report it in these fields.
+        sizes = {"context_length": window, "max_model_len": window} if window else {}
+        model = {"object": "model", "id": name, "created": 0, "owned_by": "agentkernel", **sizes}
         return model if match[1] else {"object": "list", "data": [model]}
     if method == "GET" and path.endswith("/api/tags"):
         about = {"modified_at": _RELEASED, "size": 0, "digest": "0" * 64, "details": _OLLAMA_DETAILS}
@@ -30,14 +33,3 @@ def listing(method: str, path: str, *, for_claude: bool, window: int | None) -> 
             "capabilities": ["completion", "tools", "thinking", "vision"],
         }
     return None
-
-
-def _claude_model(name: str, window: int | None) -> Json:
-    about = {"created_at": _RELEASED, "lifecycle": "active", "max_input_tokens": window}
-    return {"type": "model", "id": name, "display_name": name, **about}
-
-
-def _openai_model(name: str, window: int | None) -> Json:
-    # OpenAI reports no window. These are the fields in which OpenRouter and vLLM do.
-    sizes = {"context_length": window, "max_model_len": window} if window else {}
-    return {"object": "model", "id": name, "created": 0, "owned_by": "agentkernel", **sizes}

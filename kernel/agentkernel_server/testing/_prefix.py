@@ -1,9 +1,8 @@
-"""Does each request extend the one before it, so that a provider's prompt cache would serve it?
+"""Checks that each request extends the previous one, so that a provider's prompt cache would serve it.
 
-Nothing on the wire names a session, so the request before is found by content. A request with n assistant turns goes
-on from one with n - 1, whose answer it now holds, or from one with n, which failed. It must extend one of those, among
-the requests with its first user turn. Extending just any earlier request would prove little, since nearly every edit
-leaves the opening request intact.
+A request does not name its session, so the previous request is found by content. It has the same first user turn, and
+either one assistant turn fewer, or the same number if it failed. Comparing with just any earlier request would prove
+little, since nearly every edit leaves the opening request intact.
 """
 
 import itertools
@@ -11,8 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from agentkernel_server.testing._apis.answer import encode
-from agentkernel_server.testing._replies import Json
-from agentkernel_server.testing._request import Request
+from agentkernel_server.testing._types import Json, Request
 
 _MARKERS = ("cache_control", "prompt_cache_breakpoint")
 _EXCERPT = 40
@@ -23,7 +21,7 @@ class PrefixCheck:
         self._conversations: dict[tuple[str, ...], dict[int, list[_Prompt]]] = {}
 
     def add(self, request: Request, *, check: bool) -> str | None:
-        """Remembers a well-formed request and, if asked to check, says where it breaks the prefix."""
+        """Remembers a valid request. With `check`, returns where the request breaks the prefix, or None."""
         first = next(((turn.text, *turn.media) for turn in request.turns if turn.role == "user"), ())
         by_depth = self._conversations.setdefault(first, {})
         depth = sum(role == "assistant" for role, _ in itertools.groupby(turn.role for turn in request.turns))
@@ -35,7 +33,7 @@ class PrefixCheck:
 
 
 class _Prompt:
-    """A request as a cache sees it. Worked out only when needed, since most are never compared."""
+    """A request as a prompt cache sees it. Computed lazily, since most requests are never compared."""
 
     def __init__(self, request: Request) -> None:
         self.target = (request.api, request.model)
@@ -74,7 +72,7 @@ class _Prompt:
         return f"{name} had `{old[excerpt]}` and now has `{new[excerpt]}`"
 
     def _unmarked(self, block: Any) -> Any:
-        """Leaves schemas and tool inputs alone: a key there is data, whatever its name."""
+        """Removes cache markers, except in schemas and tool inputs, where a key of that name is data."""
         if not isinstance(block, dict):
             return block
         kept = {key: value for key, value in block.items() if key not in _MARKERS}
@@ -97,7 +95,7 @@ def _break_from(by_depth: dict[int, list[_Prompt]], depth: int, prompt: _Prompt)
     # Another model has another cache.
     if not candidates or any(earlier.target != prompt.target for earlier in candidates):
         return None
-    # Plain equality first: it is the usual case, and hundreds of sessions may have begun alike.
+    # Equality is tried first: it is the usual case, and hundreds of sessions may share a first turn.
     if any(prompt.parts[: len(earlier.parts)] == earlier.parts for earlier in candidates):
         return None
     if any(prompt.shared_parts(earlier) == len(earlier.parts) for earlier in candidates):

@@ -10,9 +10,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from agentkernel_server.errors import SetupError
-from agentkernel_server.testing._apis.shape import Shape
-from agentkernel_server.testing._replies import Call, Failure, Json, Raw, Reply
-from agentkernel_server.testing._request import Request, Turn
+from agentkernel_server.testing._apis.strict_model import StrictModel
+from agentkernel_server.testing._types import Call, Failure, Json, Raw, Reply, Request, Turn
 
 _LAST = "{{last}}"
 # Not str.splitlines, which also splits at characters that a JSON string may hold.
@@ -24,7 +23,7 @@ Status = Annotated[int, Field(ge=200, le=599)]
 Headers = dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], Annotated[str, Field(pattern=r"^[ -~]*$")]]
 
 
-class _When(Shape):
+class _When(StrictModel):
     role: Literal["user", "assistant", "tool"] | None = None
     contains: str = ""
     matches: str = ""
@@ -40,7 +39,7 @@ class _When(Shape):
             raise ValueError(f"not a regular expression ({error})") from None
         return pattern
 
-    def holds(self, request: Request) -> bool:
+    def applies_to(self, request: Request) -> bool:
         last = _last_turn(request)
         return (
             self.role in (None, last.role)
@@ -51,26 +50,26 @@ class _When(Shape):
         )
 
 
-class _Call(Shape):
+class _Call(StrictModel):
     name: str
     input: Json | str = Field(default_factory=dict)
 
 
-class _Failure(Shape):
+class _Failure(StrictModel):
     status: Status
     message: str = ""
     headers: Headers = Field(default_factory=dict)
     body: Any = None
 
 
-class _Raw(Shape):
+class _Raw(StrictModel):
     body: str | list[str]
     status: Status = 200
     headers: Headers = Field(default_factory=dict)
     abort: bool = False
 
 
-class _Line(Shape):
+class _Line(StrictModel):
     when: _When | None = None
     wait: Seconds = 0
     text: str | list[str] = ""
@@ -95,40 +94,34 @@ class _Line(Shape):
         self.reply("", 0)  # A Reply has checks of its own, which should fail now and not at the first request.
         return self
 
-    def reply(self, last: str, usual_delay: float) -> Reply | Failure | Raw:
+    def reply(self, last: str, default_delay: float) -> Reply | Failure | Raw:
         if self.failure:
             return Failure(**dict(self.failure))
         if self.raw:
             return Raw(**dict(self.raw))
         text = self.text
-        return Reply(
-            text=text.replace(_LAST, last) if isinstance(text, str) else [part.replace(_LAST, last) for part in text],
-            thinking=self.thinking,
-            calls=[Call(call.name, call.input) for call in self.calls],
-            stop_reason=self.stop_reason,
-            input_tokens=self.input_tokens,
-            output_tokens=self.output_tokens,
-            cache_read_tokens=self.cache_read_tokens,
-            delay=usual_delay if self.delay is None else self.delay,
-            cut=self.cut,
-        )
+        text = text.replace(_LAST, last) if isinstance(text, str) else [part.replace(_LAST, last) for part in text]
+        calls = [Call(call.name, call.input) for call in self.calls]
+        delay = default_delay if self.delay is None else self.delay
+        other_fields = self.model_dump(exclude={"when", "wait", "failure", "raw", "text", "calls", "delay"})
+        return Reply(text=text, calls=calls, delay=delay, **other_fields)
 
 
 class Script:
-    def __init__(self, path: Path, usual_delay: float) -> None:
+    def __init__(self, path: Path, default_delay: float) -> None:
         lines = _read(path)
         self._in_order = deque(line for line in lines if line.when is None)
         self._rules = [(line.when, line) for line in lines if line.when is not None]
-        self._usual_delay = usual_delay
+        self._default_delay = default_delay
 
     async def respond(self, request: Request) -> Reply | Failure | Raw | None:
-        matching = (line for when, line in self._rules if when.holds(request))
+        matching = (line for when, line in self._rules if when.applies_to(request))
         line = self._in_order.popleft() if self._in_order else next(matching, None)
         if line is None:
             return None
         if line.wait:
             await asyncio.sleep(line.wait)
-        return line.reply(_last_turn(request).text, self._usual_delay)
+        return line.reply(_last_turn(request).text, self._default_delay)
 
 
 def _last_turn(request: Request) -> Turn:

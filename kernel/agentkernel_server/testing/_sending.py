@@ -1,4 +1,4 @@
-"""Puts a reply on the socket, with its gates, delays and cuts."""
+"""Writes a reply to the socket, applying its gates, delays and cut."""
 
 import asyncio
 from collections.abc import Mapping
@@ -6,18 +6,14 @@ from http import HTTPStatus
 
 from aiohttp import web
 
-from agentkernel_server.testing._apis.answer import Answer, Mark, encode
+from agentkernel_server.testing._apis.answer import Answer, Mark, Stream, as_bytes, encode
 from agentkernel_server.testing._apis.api import Api
-from agentkernel_server.testing._replies import Failure, Gate, Raw, Reply
+from agentkernel_server.testing._types import Failure, Gate, Raw, Reply
 
 _JSON = "application/json"
 # Long enough for a client in another process to read one piece before the next is written.
-_BETWEEN_PIECES = 0.005
+_SECONDS_BETWEEN_PIECES = 0.005
 _PHRASES = {status.value: status.phrase for status in HTTPStatus} | {529: "Overloaded"}
-
-
-def json_response(body: object, status: int = 200) -> web.Response:
-    return web.Response(status=status, body=encode(body), content_type=_JSON)
 
 
 def failure_response(api: Api, failure: Failure) -> web.Response:
@@ -38,45 +34,41 @@ async def send_raw(http: web.BaseRequest, api: Api, raw: Raw) -> web.StreamRespo
             continue
         if index:
             await writer.flush()
-            await asyncio.sleep(_BETWEEN_PIECES)
+            await asyncio.sleep(_SECONDS_BETWEEN_PIECES)
         writer.add(piece)
-    return await (writer.drop() if raw.abort else writer.end())
+    return await writer.finish(abort=raw.abort)
 
 
 async def send_stream(http: web.BaseRequest, api: Api, reply: Reply, answer: Answer) -> web.StreamResponse:
     writer = _Writer(http, 200, _headers(api.stream_type, {}))
-    delay = 0.0
-    for item in api.stream(answer):
-        if isinstance(item, bytes):
-            writer.add(item)
-        elif isinstance(item, Gate):
-            await writer.flush()
-            await item._hold()
-        elif item is Mark.DELTA:
-            if delay:
-                await writer.flush()
-                await asyncio.sleep(delay)
-            delay = reply.delay
-        elif reply.cut:
-            break
-    return await (writer.drop() if reply.cut else writer.end())
+    await _play(api.stream(answer), reply, writer)
+    return await writer.finish(abort=reply.cut)
 
 
-async def send_whole(http: web.BaseRequest, api: Api, reply: Reply, answer: Answer) -> web.StreamResponse:
+async def send_unstreamed(http: web.BaseRequest, api: Api, reply: Reply, answer: Answer) -> web.StreamResponse:
     """Takes as long as the stream would, and sends nothing until the end."""
-    delay = 0.0
-    for item in api.stream(answer):
-        if isinstance(item, Gate):
-            await item._hold()
-        elif item is Mark.DELTA:
-            if delay:
-                await asyncio.sleep(delay)
-            delay = reply.delay
-    body = api.whole(answer)
+    await _play(api.stream(answer), reply, None)
+    body = api.response_body(answer)
     content = encode(body)
     writer = _Writer(http, 500 if body.get("error") else 200, _headers(_JSON, {}))
     writer.add(content[: len(content) // 2] if reply.cut else content)
-    return await (writer.drop() if reply.cut else writer.end())
+    return await writer.finish(abort=reply.cut)
+
+
+async def _play(stream: Stream, reply: Reply, writer: "_Writer | None") -> None:
+    """Waits at each gate and delay of the stream. The bytes go to `writer`, if there is one."""
+    delay = 0.0
+    for item in stream:
+        if isinstance(item, Gate) or (item is Mark.DELTA and delay):
+            if writer:
+                await writer.flush()
+            await (item._hold() if isinstance(item, Gate) else asyncio.sleep(delay))
+        elif item is Mark.DELTA:
+            delay = reply.delay
+        elif item is Mark.ENDING and reply.cut:
+            break
+        elif writer and isinstance(item, bytes):
+            writer.add(item)
 
 
 def raw_pieces(raw: Raw) -> list[bytes | Gate]:
@@ -84,16 +76,12 @@ def raw_pieces(raw: Raw) -> list[bytes | Gate]:
     return [piece if isinstance(piece, Gate) else as_bytes(piece) for piece in pieces]
 
 
-def as_bytes(content: bytes | str) -> bytes:
-    return content if isinstance(content, bytes) else content.encode(errors="surrogatepass")
-
-
 def _headers(content_type: str, given: Mapping[str, str]) -> dict[str, str]:
     return {"content-type": content_type} | {name.lower(): str(value) for name, value in given.items()}
 
 
 class _Writer:
-    """Gathers bytes until there is a reason to wait, so that a reply with no such reason is one write."""
+    """Buffers bytes until a gate or a delay, so that a reply with neither is a single write."""
 
     def __init__(self, http: web.BaseRequest, status: int, headers: dict[str, str]) -> None:
         self._http = http
@@ -112,14 +100,13 @@ class _Writer:
             self._unsent.clear()
         return self._response
 
-    async def end(self) -> web.StreamResponse:
+    async def finish(self, *, abort: bool) -> web.StreamResponse:
+        if abort:
+            response = await self.flush()
+            if self._http.transport:
+                self._http.transport.close()
+            return response
         if self._response is None:
             return web.Response(status=self._status, headers=self._headers, body=b"".join(self._unsent))
         await self._response.write_eof(b"".join(self._unsent))
         return self._response
-
-    async def drop(self) -> web.StreamResponse:
-        response = await self.flush()
-        if self._http.transport:
-            self._http.transport.close()
-        return response

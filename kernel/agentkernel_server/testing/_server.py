@@ -1,6 +1,7 @@
-"""The server: decides what each request gets, and keeps the record that tests read."""
+"""The server, which chooses each request's reply and records the requests for tests to read."""
 
 import asyncio
+import dataclasses
 import inspect
 import os
 import re
@@ -16,19 +17,18 @@ from agentkernel_server.testing import _sending
 from agentkernel_server.testing._apis import APIS
 from agentkernel_server.testing._apis.answer import Answer, encode, estimate_input
 from agentkernel_server.testing._apis.api import Api
-from agentkernel_server.testing._apis.reading import Reading
+from agentkernel_server.testing._apis.validation import ParsedRequest
 from agentkernel_server.testing._demo import demo_reply
 from agentkernel_server.testing._listings import listing
 from agentkernel_server.testing._prefix import PrefixCheck
-from agentkernel_server.testing._replies import Failure, Raw, Reply, Scripted
-from agentkernel_server.testing._request import Request
+from agentkernel_server.testing._types import Failure, Raw, Reply, Request, Scripted
 
 Responder = Callable[[Request], Scripted | Awaitable[Scripted | None] | None]
 
 _MAX_BODY = 256 * 1024 * 1024
 _BACKLOG = 4096
-# Any base path is served, since gateways have their own, but not one that a client has put together wrongly.
-_MANGLED = re.compile(r"^/(chat/completions|responses|messages|models)$|/v1/(v1|api)/|//")
+# Gateways have their own base paths, so any is served, except those that show a client joined a URL wrongly.
+_BAD_PATH = re.compile(r"^/(chat/completions|responses|messages|models)$|/v1/(v1|api)/|//")
 _BAD_KEY = Failure(401, "Incorrect API key provided.")
 
 
@@ -36,6 +36,7 @@ class FakeModel:
     """A model server on loopback, for use as `async with FakeModel() as model`."""
 
     _host = "127.0.0.1"
+    _demo_delay = 0.0
 
     def __init__(
         self, port: int = 0, api_key: str | None = None, context_window: int | None = None, check_prefix: bool = False
@@ -46,7 +47,7 @@ class FakeModel:
         self.requests: list[Request] = []
         """Every request for a reply, refused ones too, in order of arrival."""
         self.violations: list[str] = []
-        """The client's faults. A wrong key and an overflow are not among them: a test sets those up on purpose."""
+        """The client's mistakes. A wrong key and an overflow are not listed, since tests cause those on purpose."""
         self._port = port
         self._queue: deque[Scripted] = deque()
         self._responder: Responder | None = None
@@ -69,7 +70,7 @@ class FakeModel:
         self._queue.extend([_checked(reply) for reply in replies])
 
     def respond_with(self, responder: Responder | None) -> None:
-        """Have `responder(request)` give the reply when the queue is empty. If it gives None, the demo answers."""
+        """Call `responder(request)` when the queue is empty. If it returns None, the demo answers."""
         self._responder = responder
 
     async def wait_for_requests(self, n: int) -> Request:
@@ -105,7 +106,7 @@ class FakeModel:
 
     async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
         api = next((api for api in APIS.values() if http.path.endswith(api.route)), None)
-        if api is None or http.method != "POST" or _MANGLED.search(http.path):
+        if api is None or http.method != "POST" or _BAD_PATH.search(http.path):
             return self._describe(http)
         if http.headers.get("expect", "").lower() == "100-continue":
             await http.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -114,9 +115,9 @@ class FakeModel:
             raw = await http.clone(client_max_size=_MAX_BODY).read()
         except web.HTTPRequestEntityTooLarge:
             return _sending.failure_response(api, Failure(413))
-        body, reading = api.parse(raw, self._sent_raw)
+        body, parsed = api.parse(raw, self._sent_raw)
         if api.name == "claude" and "anthropic-version" not in http.headers:
-            reading.refuse("anthropic-version", "This header is required.")
+            parsed.refuse("anthropic-version", "This header is required.")
         request = Request(
             api=api.name,
             path=http.path,
@@ -124,14 +125,14 @@ class FakeModel:
             raw=raw,
             body=body,
             model=str(body.get("model", "")),
-            system="\n".join(reading.system),
-            tools=list(reading.tools),
-            turns=reading.turns,
+            system="\n".join(parsed.system),
+            tools=list(parsed.tools),
+            turns=parsed.turns,
         )
         handler = http.task
         self._handlers.add(handler)
         try:
-            return await self._answer(http, api, request, reading)
+            return await self._answer(http, api, request, parsed)
         except asyncio.CancelledError:
             request._client_left = self._runner is not None
             raise
@@ -142,57 +143,57 @@ class FakeModel:
             self._handlers.discard(handler)
             request._ended.set()
 
-    async def _answer(self, http: web.BaseRequest, api: Api, request: Request, reading: Reading) -> web.StreamResponse:
+    async def _answer(
+        self, http: web.BaseRequest, api: Api, request: Request, parsed: ParsedRequest
+    ) -> web.StreamResponse:
         self._record(request)
-        reply = self._refusal(api, request, reading) or await self._next_reply(request, reading)
+        reply = self._refusal(api, request, parsed) or await self._next_reply(request, parsed)
         if isinstance(reply, Failure):
             return _sending.failure_response(api, reply)
         if isinstance(reply, Raw):
             self._raw_bodies.add(b"".join(piece for piece in _sending.raw_pieces(reply) if isinstance(piece, bytes)))
             return await _sending.send_raw(http, api, reply)
-        send = _sending.send_stream if reading.stream else _sending.send_whole
+        send = _sending.send_stream if parsed.stream else _sending.send_unstreamed
         return await send(http, api, reply, Answer(reply, request))
 
-    def _refusal(self, api: Api, request: Request, reading: Reading) -> Failure | None:
-        if not self._admits(request.headers):
+    def _refusal(self, api: Api, request: Request, parsed: ParsedRequest) -> Failure | None:
+        if not self._is_authorized(request.headers):
             return _BAD_KEY
-        if reading.problems:
-            self._report(request, f"was refused: {' '.join(reading.problems)}")
-            return Failure(400, reading.problems[0])
-        self._follow_prefix(request)
+        if parsed.problems:
+            self._report(request, f"was refused: {' '.join(parsed.problems)}")
+            return Failure(400, parsed.problems[0])
+        self._check_prefix(request)
         if self.context_window and (tokens := estimate_input(request)) > self.context_window:
             return Failure(400, body=api.overflow(tokens, self.context_window))
         return None
 
-    async def _next_reply(self, request: Request, reading: Reading) -> Reply | Failure | Raw:
-        reply: Scripted | None = None
-        if self._queue:
-            reply = self._queue.popleft()
-        elif self._responder:
+    async def _next_reply(self, request: Request, parsed: ParsedRequest) -> Reply | Failure | Raw:
+        reply: Scripted | None = self._queue.popleft() if self._queue else None
+        if reply is None and self._responder:
             try:
                 given = self._responder(request)
                 reply = await given if inspect.isawaitable(given) else given
                 reply = None if reply is None else _checked(reply)
             except Exception:
-                # Left in the handler, a failed assertion would be one more 500 for the client to retry.
+                # If the exception escaped, the client would see a 500 and retry, which would hide a failed assertion.
                 self._report(request, f"made the responder fail:\n{traceback.format_exc()}")
                 return Failure(400, "The function given to respond_with failed; see the model's violations.")
         if reply is None:
-            return self._demo(reading)
+            return dataclasses.replace(demo_reply(parsed), delay=self._demo_delay)
         return Reply(reply) if isinstance(reply, str) else reply
 
     def _describe(self, http: web.BaseRequest) -> web.Response:
         for_claude = "anthropic-version" in http.headers
         api = APIS["claude" if for_claude else "ollama" if http.path.startswith("/api/") else "openai"]
-        if not self._admits(http.headers):
+        if not self._is_authorized(http.headers):
             return _sending.failure_response(api, _BAD_KEY)
         body = listing(http.method, http.path, for_claude=for_claude, window=self.context_window)
-        if body and not _MANGLED.search(http.path):
-            return _sending.json_response(body)
+        if body and not _BAD_PATH.search(http.path):
+            return web.Response(body=encode(body), content_type="application/json")
         routes = "/v1/chat/completions, /v1/responses, /v1/messages or /api/chat"
         return _sending.failure_response(api, Failure(404, f"No route {http.method} {http.path}. POST to {routes}."))
 
-    def _admits(self, headers: Mapping[str, str]) -> bool:
+    def _is_authorized(self, headers: Mapping[str, str]) -> bool:
         return (
             self.api_key is None
             or headers.get("authorization") == f"Bearer {self.api_key}"
@@ -203,14 +204,11 @@ class FakeModel:
         quoted = encode(value)
         return bool(value) and any(quoted in body for body in self._raw_bodies)
 
-    def _demo(self, reading: Reading) -> Reply:
-        return demo_reply(reading)
-
     def _record(self, request: Request) -> None:
         self.requests.append(request)
         self._arrival.set()
 
-    def _follow_prefix(self, request: Request) -> None:
+    def _check_prefix(self, request: Request) -> None:
         if difference := self._prefixes.add(request, check=self.check_prefix):
             self._report(request, f"does not extend the one before it in its conversation: {difference}.")
 

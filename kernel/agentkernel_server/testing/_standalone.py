@@ -1,33 +1,27 @@
-"""The server as a process of its own, which may run for days and so remembers no request."""
+"""The server as a standalone process. It may run for days, so it keeps no requests in memory."""
 
 import asyncio
 import contextlib
-import dataclasses
 import signal
 import sys
 from pathlib import Path
 
-from agentkernel_server.testing._apis.reading import Reading
 from agentkernel_server.testing._listings import MODEL
-from agentkernel_server.testing._replies import Reply
-from agentkernel_server.testing._request import Request
 from agentkernel_server.testing._script import Script
 from agentkernel_server.testing._server import FakeModel
+from agentkernel_server.testing._types import Request
 
 
 class _StandaloneModel(FakeModel):
     def __init__(self, host: str, port: int, context_window: int | None, delay: float) -> None:
         super().__init__(port, context_window=context_window)
         self._host = host
-        self._delay = delay
-
-    def _demo(self, reading: Reading) -> Reply:
-        return dataclasses.replace(super()._demo(reading), delay=self._delay)
+        self._demo_delay = delay
 
     def _record(self, request: Request) -> None:
         pass
 
-    def _follow_prefix(self, request: Request) -> None:
+    def _check_prefix(self, request: Request) -> None:
         pass
 
     def _report(self, request: Request, fault: str) -> None:

@@ -12,7 +12,7 @@ from aiohttp.test_utils import TestServer as PageServer
 from tests.cli.clients.driving import Agent, is_gone, node_server, npm_server, own_server, write_servers
 from tests.harness.kernel import eventually
 
-pytestmark = pytest.mark.edits_history
+pytestmark = [pytest.mark.edits_history, pytest.mark.slow]
 TIME = {"command": sys.executable, "args": ["-m", "mcp_server_time"]}
 
 

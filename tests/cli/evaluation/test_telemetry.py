@@ -1,5 +1,5 @@
 from tests.cli.evaluation.conftest import lines_of
-from tests.operations.collector import Collector, plain
+from tests.harness.otlp import Collector, plain
 
 
 async def test_spans_and_metrics_are_exported_and_the_agent_is_given_the_trace(

@@ -21,19 +21,19 @@ asyncio.run(mock_model._serve())
 
 async def test_the_kernel_and_the_relay_are_measured_and_their_table_goes_between_its_markers(tmp_path):
     async with mock_model() as mock:
-        figures = await comparison.burst(
+        metrics = await comparison.burst(
             Bench(mock, chosen_repeats=1, scale=0.05, only=["kernel", "relay"], hurry=True)
         )
-    assert {figure.name for figure in figures if figure.column == "cpu" and figure.median > 0} == {"kernel", "relay"}
+    assert {metric.name for metric in metrics if metric.column == "cpu" and metric.median > 0} == {"kernel", "relay"}
 
     document = tmp_path / "performance.md"
     document.write_text("Before\n<!-- figures: burst -->\nOld\n<!-- end of figures -->\nAfter\n")
-    report.write_block("burst", table := tables.render("burst", figures), document)
+    report.write_block("burst", table := tables.render("burst", metrics), document)
     assert "\n| AgentKernel | " in table
     assert document.read_text() == f"Before\n<!-- figures: burst -->\n\n{table}\n\n<!-- end of figures -->\nAfter\n"
 
 
-async def test_a_lost_delta_gives_an_error_and_no_figure():
+async def test_a_lost_delta_is_an_error_and_not_a_measurement():
     async with running((sys.executable, "-c", LOSES_A_DELTA)) as mock:
         with pytest.raises(BenchmarkError, match="Delta 7 arrived as ' 0008'"):
             await comparison.burst(Bench(mock, chosen_repeats=1, scale=0.05, only=["kernel"], hurry=True))

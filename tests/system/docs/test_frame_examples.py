@@ -13,7 +13,7 @@ EXAMPLES = {
 
 
 def fits(shown, real, names):
-    """Whether a real value has all that the example shows of it. Binds `$names` as it meets them."""
+    """Whether `real` has every field of the example `shown`. Binds each new `$name` in `names`."""
     if isinstance(shown, dict):
         return isinstance(real, dict) and all(key in real and fits(shown[key], real[key], names) for key in shown)
     if isinstance(shown, list):
@@ -34,7 +34,7 @@ async def test_every_example_in_the_docs_happens_as_written(new_kernel, connect,
             if line.startswith(">"):
                 await client.raw(re.sub(r"\$\w+", lambda found, names=names: names[found[0]], line[1:]))
                 continue
-            # Frames are passed over in order, so the example's order must be the real one.
+            # Frames are consumed in order, so the example must list them in the real order.
             while not fits(json.loads(line[1:]), await client.next_frame(lambda frame: True), bound := dict(names)):
                 pass
             names = bound

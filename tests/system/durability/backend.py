@@ -1,4 +1,4 @@
-"""An application that does its part of the protocol, and nothing more. It shares no code with the SDKs."""
+"""A minimal application that follows the protocol's recovery rules. It shares no code with the SDKs."""
 
 import asyncio
 import contextlib
@@ -8,15 +8,15 @@ from collections import defaultdict
 import websockets
 
 from tests.harness import Client, Refused, Session
-from tests.harness.client import PATIENCE
+from tests.harness.client import TIMEOUT_SECONDS
 
 _LOST = (OSError, EOFError, websockets.WebSocketException)
 
 
 class Backend:
-    """Reconnects, registers again, resumes from its cursors, claims before it runs, and repeats what got no answer.
+    """Reconnects, re-registers, resumes from cursors, claims a call before running it, and resends lost commands.
 
-    `tools` gives each shared tool's terms, and `run` is the async function that has a call's effect.
+    `tools` maps each shared tool to its options. `run` is the async function that executes a call.
     """
 
     def __init__(self, deployment, tools=None, run=None):
@@ -63,7 +63,7 @@ class Backend:
             await asyncio.sleep(0.01)
 
     async def _resume(self, client):
-        """Subscribes first, since a request that came before that would be taken for the cursor."""
+        """Subscribes before registering. Otherwise an early tool request would move the cursor past unseen events."""
         cursors = {each: events[-1]["event_seq"] if events else 0 for each, events in self.seen.items()}
         try:
             if cursors:
@@ -73,8 +73,8 @@ class Backend:
                 raise
             self.conflicts += 1
             await client.call("events.subscribe", session_ids=list(cursors), observe=True)
-        for name, terms in self._tools.items():
-            await client.call("tool.register", tool_name=name, **terms)
+        for name, options in self._tools.items():
+            await client.call("tool.register", tool_name=name, **options)
 
     def _receive(self, frame):
         if frame["type"] != "event":
@@ -91,9 +91,9 @@ class Backend:
             await self.call("tool.execute.result", **named, result=await self._run(call))
 
     async def call(self, command, session_id=None, /, **payload):
-        """Only for commands that are safe to repeat."""
+        """Resends the command until it is answered, so the command must be safe to repeat."""
         while True:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(TIMEOUT_SECONDS):
                 await self._connected.wait()
             try:
                 return await self._client.call(command, session_id, **payload)
@@ -108,20 +108,20 @@ class Backend:
         return Session(self, session_id)
 
     async def follow(self, session_id):
-        """For a new session."""
+        """Subscribes to a new session, and returns the session."""
         self.seen[session_id] = []
         await self.call("events.subscribe", session_id, mode="add", observe=True)
         return self.session(session_id)
 
     async def until(self, find):
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             while not (found := find()):
                 self._arrived.clear()
                 await self._arrived.wait()
         return found
 
     async def event(self, event_type, session_id, /, **fields):
-        """The first one whose payload has these fields."""
+        """Returns the first event of this type whose payload has these fields."""
 
         def fits(event):
             return event["event_type"] == event_type and fields.items() <= event["payload"].items()
@@ -130,7 +130,7 @@ class Backend:
 
 
 class _Tap(list):
-    """Takes the place of a client's list of frames, and passes each on."""
+    """Replaces a client's `frames` list, and passes each appended frame to `receive`."""
 
     def __init__(self, receive):
         super().__init__()

@@ -22,7 +22,7 @@ from tests.system.durability.deployment import BalancedCluster, flags_for
 from tests.system.durability.processes import ForkedKernel
 from tests.system.durability.workers import TOOLS, Workers
 
-HARMS = (
+VIOLATIONS = (
     "acknowledged inputs lost",
     "tool effects repeated",
     "stuck runs",
@@ -31,7 +31,7 @@ HARMS = (
     "events missed",
     "tool outcomes misreported",
 )
-# Calls that died with their executor must settle between two restarts, each of which begins the grace anew.
+# Each restart resets the grace period, so it must be short enough for lost calls to settle between two restarts.
 FLAGS = ("--tool-grace", 0.5, "--claim-seconds", 1)
 _SECONDS_TO_FINISH = 45
 
@@ -45,9 +45,9 @@ def reply(request):
 class User:
     """Sends one input after another to its session, some as steers or into the queue."""
 
-    def __init__(self, session, chance):
+    def __init__(self, session, rng):
         self.session = session
-        self.chance = chance
+        self.rng = rng
         self.acknowledged = {}
         self.is_leaving = False
 
@@ -56,7 +56,7 @@ class User:
         # Keeps each step as cheap as the first.
         await self.session.call("context.trim.set", mode="keep_recent_messages", keep_messages=12)
         while not self.is_leaving:
-            for if_busy in ["queue", *self.chance.choice([[], [], ["steer"], ["queue"]])]:
+            for if_busy in ["queue", *self.rng.choice([[], [], ["steer"], ["queue"]])]:
                 text = next(texts)
                 run_id = self.acknowledged[text] = await self.session.begin(text, if_busy=if_busy, idempotency_key=text)
             # A run that does not end is counted by the audit, and a lost one as a lost input too.
@@ -100,16 +100,16 @@ async def pages(session, command, listing, cursor_name, cursor_field, **query):
     return items
 
 
-async def strike(backend, faults, kills, chance, counts):
-    """Paced by events and not by the clock, so that a slow machine gets as much done between kills as a fast one."""
+async def inject_faults(backend, faults, kills, rng, counts):
+    """Spaces the faults by event count, so that slow and fast machines do the same work between two faults."""
 
     def events():
         return sum(map(len, backend.seen.values()))
 
     names = list(itertools.islice(itertools.cycle(faults), kills))
-    chance.shuffle(names)
+    rng.shuffle(names)
     for name in names:
-        goal = events() + chance.randrange(25 * len(backend.seen))
+        goal = events() + rng.randrange(25 * len(backend.seen))
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(backend.until(lambda goal=goal: events() >= goal), 10)
         await faults[name]()
@@ -117,16 +117,16 @@ async def strike(backend, faults, kills, chance, counts):
 
 
 async def chaos(deployment, model, folder, *, kills, sessions, seed):
-    """`deployment` is running, and talks to `model`. Gives the counts, `HARMS` among them."""
-    chance, counts = random.Random(seed), Counter()
+    """Returns counters, including those in `VIOLATIONS`. `deployment` must be running, with `model` as provider."""
+    rng, counts = random.Random(seed), Counter()
     model.respond_with(reply)
-    async with Workers(deployment, folder / "effects", chance) as workers, Backend(deployment) as backend:
+    async with Workers(deployment, folder / "effects", rng) as workers, Backend(deployment) as backend:
         await workers.ready(backend)
-        users = [User(await backend.follow(f"s{n}"), random.Random(chance.random())) for n in range(sessions)]
+        users = [User(await backend.follow(f"s{n}"), random.Random(rng.random())) for n in range(sessions)]
         talks = [asyncio.create_task(user.talk()) for user in users]
         try:
             faults = getattr(deployment, "faults", {"kernel kills": deployment.crash_and_restart})
-            await strike(backend, faults | {"executor kills": workers.kill_one}, kills, chance, counts)
+            await inject_faults(backend, faults | {"executor kills": workers.kill_one}, kills, rng, counts)
             for user in users:
                 user.is_leaving = True
             ended, _ = await asyncio.wait(talks, timeout=_SECONDS_TO_FINISH)
@@ -138,7 +138,7 @@ async def chaos(deployment, model, folder, *, kills, sessions, seed):
         effects = workers.effects()
         for user in users:
             await audit(user, backend.seen[user.session.id], effects, counts)
-    # By what was asked for and not by call id, so that a step which was taken twice shows too.
+    # Effects are compared by input and not by call id, so that a repeated model step is also detected.
     once_only = [(tool, given) for _, tool, given in effects if not TOOLS[tool].get("idempotent")]
     counts["tool effects"] = len(once_only)
     counts["tool effects repeated"] = len(once_only) - len(set(once_only))
@@ -153,7 +153,7 @@ async def deployed(folder, model, *, cluster, seed=1, fault=None):
     async with contextlib.AsyncExitStack() as stack:
         if cluster:
             services = stack.enter_context(Postgres()), stack.enter_context(Redis())
-            deployment = BalancedCluster(folder, services, *flags, chance=random.Random(seed), fault=fault)
+            deployment = BalancedCluster(folder, services, *flags, rng=random.Random(seed), fault=fault)
         else:
             deployment = ForkedKernel(folder, *flags, fault=fault)
         await deployment.start()
@@ -172,9 +172,9 @@ async def main(options):
                 sizes = {"kills": options.kills, "sessions": options.sessions, "seed": options.seed}
                 counts = await chaos(deployment, model, Path(name), **sizes)
     assert model.violations == []
-    for name in (*sorted(counts.keys() - HARMS), *HARMS):
+    for name in (*sorted(counts.keys() - VIOLATIONS), *VIOLATIONS):
         print(f"{counts[name]:>8}  {name}")
-    return any(counts[harm] for harm in HARMS)
+    return any(counts[violation] for violation in VIOLATIONS)
 
 
 if __name__ == "__main__":
@@ -184,6 +184,6 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--cluster", action="store_true", help="three nodes behind nginx, with more kinds of fault")
     parser.add_argument("--break-claims", action="store_true", help="hand claimed calls over again, which must fail")
-    # It warns of each write to a kernel that has just been killed.
+    # asyncio warns about each write to a kernel that has just been killed.
     logging.getLogger("asyncio").setLevel(logging.ERROR)
     sys.exit(asyncio.run(main(parser.parse_args())))

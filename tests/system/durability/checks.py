@@ -28,7 +28,7 @@ def numbers(events):
 
 
 def text_of(events):
-    """What a client shows of the step in progress."""
+    """Returns the text that a client would show for the current model step."""
     text = ""
     for event in events:
         if event["event_type"] in ("run.retrying", "run.resumed", "model.step"):
@@ -39,7 +39,7 @@ def text_of(events):
 
 
 def as_logged(events):
-    """Without the two ways in which an event may differ between readers."""
+    """Removes what may differ between readers: `tool.call.observed` for a request, and the timestamps of deltas."""
 
     def logged(event):
         if event["event_type"] == "tool.call.observed":
@@ -50,7 +50,7 @@ def as_logged(events):
 
 
 def check_stream(seen, log):
-    """A reader that resumed from its cursors got the whole log, once, and besides only deltas that a crash lost."""
+    """Checks that a reader saw each logged event once. Any other event must be a delta that a crash lost."""
     assert numbers(seen) == sorted(set(numbers(seen)))
     logged = set(numbers(log))
     kept = [event for event in seen if event["event_seq"] in logged or event["event_type"] not in DELTAS]
@@ -62,7 +62,7 @@ async def follow(session, cursor=0, **options):
 
 
 async def requests_of(session):
-    """All that this connection has been asked to run, once the session has done what it was doing."""
+    """Waits for the session's pending work, then returns every tool request that this connection has received."""
     await session.call("session.get")
     return [event["payload"] for event in session.events("tool.call.request")]
 
@@ -81,7 +81,7 @@ async def finish(session, call, result="ok", **fields):
 
 
 async def until_executors(session, count):
-    """Waits until the kernel has seen the others leave."""
+    """Waits until the kernel counts `count` executors, for example after a disconnect."""
 
     async def counted():
         return sum(tool["executors"] for tool in (await session.call("tool.list"))["tools"]) == count
@@ -89,8 +89,26 @@ async def until_executors(session, count):
     await eventually(counted)
 
 
+async def until_a_grace_period_has_passed(join):
+    """Abandons a call in another session and waits for it to settle, so any earlier grace period has ended too."""
+    executor, watcher = [(await join()).client.session("grace-probe") for _ in range(2)]
+    await executor.register("t")
+    run_id = await executor.begin("Probe the grace period")
+    await executor.next_call()
+    await executor.client.drop()
+    await watcher.end_of(run_id)
+
+
+async def until_claim_timeouts_have_passed(join):
+    """Leaves a call in another session unclaimed through two timeouts, so any earlier claim timer has fired too."""
+    executor = (await join()).client.session("claim-probe")
+    await executor.register("t", ack=True)
+    await executor.begin("Probe the claim timeout")
+    await executor.next_call(attempt=3)
+
+
 async def check_files(kernel, session):
-    """The session's files hold its whole history and log: every line whole, and each once."""
+    """Checks that the session's files hold every message and event exactly once, with no torn line."""
     messages = [(each["message_id"], each["content"]) for each in await session.messages()]
     assert [(each["message_id"], each["content"]) for each in kernel.lines(session.id, "messages.jsonl")] == messages
     in_file = []

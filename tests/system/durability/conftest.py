@@ -1,4 +1,4 @@
-"""Here each test has a kernel of its own, which talks to `model`, and its session is called `s`."""
+"""In this folder each test has its own kernel, with `model` as the provider, and uses the session `s`."""
 
 import itertools
 
@@ -43,7 +43,7 @@ def session(client):
 
 @pytest.fixture
 def join(kernel, connect):
-    """The session, on a new connection."""
+    """Returns a function that opens the session `s` on a new connection."""
 
     async def join(**options):
         return (await connect(kernel, **options)).session("s")

@@ -1,4 +1,4 @@
-"""What is under test: one kernel, or a cluster."""
+"""The flags for a kernel under test, and the cluster that the chaos test uses."""
 
 import asyncio
 import signal
@@ -8,7 +8,7 @@ from tests.harness.cluster import Cluster
 from tests.harness.services import query
 from tests.system.durability.processes import ForkedKernel
 
-# No clock moves a call unless the test asks for that.
+# Long timeouts, so that no timer changes a tool call unless the test sets a shorter one.
 _DEFAULTS = (
     *("--claim-seconds", 600, "--shared-tool-seconds", 600, "--ping-seconds", 600),
     *("--drain-seconds", 0, "--provider-retry-base-ms", 5),
@@ -16,21 +16,21 @@ _DEFAULTS = (
 
 
 def flags_for(model):
-    """With the scripted `model` as the default provider."""
+    """Returns the flags that make the scripted `model` the default provider."""
     return "--base-url", model.url, "--model", "scripted", *_DEFAULTS
 
 
 class BalancedCluster(Cluster):
-    """Three nodes, whose leases really run out. Set `proxy` to the nginx that stands before them."""
+    """Three nodes with short leases that really expire. Set `proxy` to the nginx in front of the nodes."""
 
     proxy = None
 
-    def __init__(self, folder, services, *flags, chance, fault=None):
+    def __init__(self, folder, services, *flags, rng, fault=None):
         # nginx names the site in Host, which a kernel with no token would refuse.
         flags = (*flags, "--lease-seconds", 3, "--no-auth", True, "--ping-seconds", 5)
         super().__init__(folder, services, *flags, size=3, node=ForkedKernel, fault=fault)
         self._postgres, self._redis = services
-        self._chance = chance
+        self._chance = rng
 
     @property
     def url(self):
@@ -38,7 +38,7 @@ class BalancedCluster(Cluster):
 
     @property
     def faults(self):
-        """What chaos may do to it, by name. Each returns once the deployment has been put right."""
+        """The faults that chaos may inject, by name. Each function returns after undoing its fault."""
         return {
             "node kills": lambda: self._replace_a_node(signal.SIGKILL),
             "node stops": lambda: self._replace_a_node(signal.SIGTERM),
@@ -58,11 +58,11 @@ class BalancedCluster(Cluster):
         try:
             find = ("SELECT 1 FROM nodes WHERE node_id = $1", self.node_id(node))
 
-            async def is_expelled():
+            async def is_evicted():
                 return not await asyncio.to_thread(query, self.database_url, *find)
 
-            await eventually(is_expelled, 120)
-            # So that it wakes to find its sessions going on elsewhere.
+            await eventually(is_evicted, 120)
+            # The freeze lasts a little longer, so that other nodes have time to take over the sessions.
             await asyncio.sleep(0.5)
         finally:
             node.process.send_signal(signal.SIGCONT)

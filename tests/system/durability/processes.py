@@ -9,7 +9,7 @@ from tests.system.durability import wrapper
 
 
 class ForkedKernel(Kernel):
-    """`fault`, one of the wrapper's, is applied in each new process until it is set to None."""
+    """`fault` is a function, usually from `wrapper`, that runs at each start of the kernel until set to None."""
 
     def __init__(self, folder, *flags, env=None, fault=None):
         super().__init__(folder, *flags, env=env)
@@ -23,7 +23,7 @@ class ForkedKernel(Kernel):
         return partial(wrapper.serve, settings, self.fault)
 
     async def exit_code(self):
-        """Waits for it to end by itself."""
+        """Waits for the kernel to exit by itself."""
         return await asyncio.to_thread(self.process.wait, 60)
 
     @property
@@ -31,7 +31,7 @@ class ForkedKernel(Kernel):
         return (self.data_dir / "kernel.db-wal").stat().st_size
 
     def fill_disk(self):
-        """For this process alone, no file can grow past the size that the database's log has now."""
+        """Simulates a full disk: the kernel cannot grow any file past the current size of SQLite's WAL."""
         self._limit_files(self.wal_size)
 
     def free_disk(self):

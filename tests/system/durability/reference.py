@@ -1,11 +1,11 @@
-"""What the protocol says becomes of one session.
+"""A reference model of one session, written from the protocol's rules.
 
 The last word of the latest input tells the model what to do: `call` each tool once, `stall` in mid-answer, or `answer`.
 """
 
 from dataclasses import dataclass, field
 
-TERMS = {"plain": {}, "ack": {"ack": True}, "idempotent": {"idempotent": True}}
+TOOL_OPTIONS = {"plain": {}, "ack": {"ack": True}, "idempotent": {"idempotent": True}}
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Run:
     run_id: str
     unread: list
     phase: str = "ready"
-    wish: str = ""
+    action: str = ""
     crashes: int = 0
     calls: list = field(default_factory=list)
     ending: str | None = None
@@ -46,7 +46,7 @@ class Reference:
     def claimable(self):
         return [call for call in self.calls if call.name == "ack" and call.deliveries]
 
-    def at_rest(self):
+    def expected_state(self):
         return {
             "active": self.active and self.active.run_id,
             "queue": [run.run_id for run in self.queue],
@@ -64,7 +64,7 @@ class Reference:
             self._end("cancelled")
         self.runs.append(Run(run_id, [text]))
         self.queue.insert(0 if if_busy == "interrupt" else len(self.queue), self.runs[-1])
-        self._go_on()
+        self._advance()
 
     def cancel(self, run):
         if run.ending:
@@ -74,7 +74,7 @@ class Reference:
         else:
             self.queue.remove(run)
             run.ending = "cancelled"
-        self._go_on()
+        self._advance()
         return True
 
     def claim(self, call, claim_id):
@@ -88,11 +88,11 @@ class Reference:
         call.outcome = result
         if not self.open_calls:
             self.history.append([each.outcome for each in self.active.calls])
-            self.active.phase, self.active.wish = "ready", "answer"
-            self._go_on()
+            self.active.phase, self.active.action = "ready", "answer"
+            self._advance()
         return True
 
-    def executor_came(self):
+    def executor_connected(self):
         self.has_executor = True
         for call in self.open_calls:
             call.deliveries += call.name == "idempotent" or not call.may_have_run
@@ -104,18 +104,18 @@ class Reference:
             self.active.crashes += 1
             if self.active.crashes == 5:
                 self._end("failed")
-            self._go_on()
+            self._advance()
 
-    def _go_on(self):
+    def _advance(self):
         while self.queue if self.active is None else self.active.phase == "ready":
             run = self.active = self.active or self.queue.pop(0)
             self._read(run)
-            if run.wish == "stall":
+            if run.action == "stall":
                 run.phase = "streaming"
-            elif run.wish == "call":
+            elif run.action == "call":
                 self.history.append("")
                 run.phase, run.crashes = "waiting", 0
-                run.calls = [Call(name, deliveries=int(self.has_executor)) for name in TERMS]
+                run.calls = [Call(name, deliveries=int(self.has_executor)) for name in TOOL_OPTIONS]
                 self.calls += run.calls
             else:
                 self.history.append("done")
@@ -124,7 +124,7 @@ class Reference:
     def _read(self, run):
         for text in run.unread:
             self.history.append(text)
-            run.wish = text.split()[-1]
+            run.action = text.split()[-1]
         run.unread = []
 
     def _end(self, ending):

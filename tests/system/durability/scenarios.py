@@ -1,4 +1,4 @@
-"""Runs whose outcome does not depend on when the kernel stops. The model's replies depend only on its request."""
+"""Runs whose outcome does not depend on when the kernel stops. Each model reply depends only on the request."""
 
 import asyncio
 import json
@@ -20,7 +20,7 @@ def calling(name, **given):
 
 
 async def once(session, command, **payload):
-    """For a command whose repeat, after a lost response, is a conflict."""
+    """Sends a command and ignores a conflict, which is what a resend after a lost response gets."""
     try:
         await session.call(command, **payload)
     except Refused as refusal:
@@ -28,7 +28,7 @@ async def once(session, command, **payload):
 
 
 class Scenario:
-    """`parts` has each agent's replies, by its first message. A function among them is given the request."""
+    """`parts` maps each agent's first message to its replies. A reply may be a function of the request."""
 
     def __init__(self):
         self.ran = []

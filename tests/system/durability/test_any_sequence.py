@@ -11,21 +11,23 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 from agentkernel_server.testing import Call, FakeModel, Gate, Reply
 from tests.harness import Client
-from tests.harness.client import PATIENCE
+from tests.harness.client import TIMEOUT_SECONDS
 from tests.system.durability.checks import ENDINGS, check_stream, claim, finish, follow, requests_of, until_executors
 from tests.system.durability.deployment import flags_for
 from tests.system.durability.processes import ForkedKernel
-from tests.system.durability.reference import TERMS, Reference
+from tests.system.durability.reference import TOOL_OPTIONS, Reference
 
 ANY = st.integers(0, 7)
 
 
 def reply(request):
     last = request.turns[-1]
-    wish = last.text.split()[-1] if last.role == "user" else "answer"
-    return {"call": Reply(calls=[Call(name) for name in TERMS]), "stall": Reply(["hmm", Gate()]), "answer": "done"}[
-        wish
-    ]
+    action = last.text.split()[-1] if last.role == "user" else "answer"
+    return {
+        "call": Reply(calls=[Call(name) for name in TOOL_OPTIONS]),
+        "stall": Reply(["hmm", Gate()]),
+        "answer": "done",
+    }[action]
 
 
 def recent(items, back):
@@ -34,7 +36,7 @@ def recent(items, back):
 
 @dataclass
 class World:
-    """The real side. One deployment serves all examples, each in a session of its own."""
+    """The real system. All examples share one deployment, and each uses its own session."""
 
     runner: asyncio.Runner
     deployment: ForkedKernel
@@ -43,7 +45,7 @@ class World:
 
 
 def step(act):
-    """A rule's action, after which the kernel must come to rest where the reference does."""
+    """Wraps a rule's action. After the action, the kernel must reach the same state as the reference model."""
 
     @wraps(act)
     def run(self, **arguments):
@@ -80,13 +82,13 @@ class Machine(RuleBasedStateMachine):
 
     async def connect_executor(self):
         self.executors.append(await self.join())
-        for name, terms in TERMS.items():
-            await self.executors[-1].client.call("tool.register", tool_name=name, **terms)
-        self.expected.executor_came()
+        for name, options in TOOL_OPTIONS.items():
+            await self.executors[-1].client.call("tool.register", tool_name=name, **options)
+        self.expected.executor_connected()
 
     async def compare(self):
         self.agreed = False
-        deadline = asyncio.get_running_loop().time() + PATIENCE
+        deadline = asyncio.get_running_loop().time() + TIMEOUT_SECONDS
         while True:
             state = await self.app.call("session.state")
             actual = {
@@ -96,10 +98,10 @@ class Machine(RuleBasedStateMachine):
                 "text": state["partial_text"],
                 "history": [self.summary(message) for message in await self.app.messages()],
             }
-            if actual == self.expected.at_rest() or asyncio.get_running_loop().time() > deadline:
+            if actual == self.expected.expected_state() or asyncio.get_running_loop().time() > deadline:
                 break
             await asyncio.sleep(0.002)
-        assert actual == self.expected.at_rest()
+        assert actual == self.expected.expected_state()
 
         made = [block["id"] for each in await self.app.messages() for block in each["content"] if "id" in block]
         for call, call_id in zip(self.expected.calls, made, strict=True):
@@ -126,8 +128,8 @@ class Machine(RuleBasedStateMachine):
         await self.connect_executor()
         await self.submit("call", "reject")
 
-    async def submit(self, wish, if_busy):
-        given = {"message": f"{len(self.sends)} {wish}", "if_busy": if_busy, "idempotency_key": str(len(self.sends))}
+    async def submit(self, action, if_busy):
+        given = {"message": f"{len(self.sends)} {action}", "if_busy": if_busy, "idempotency_key": str(len(self.sends))}
         if if_busy == "reject" and self.expected.active:
             assert (await self.app.refused("session.send", **given))["code"] == "session_busy"
             return
@@ -136,12 +138,12 @@ class Machine(RuleBasedStateMachine):
         self.expected.send(run_id, given["message"], if_busy)
 
     @rule(
-        wish=st.sampled_from(["call", "call", "stall", "answer"]),
+        action=st.sampled_from(["call", "call", "stall", "answer"]),
         if_busy=st.sampled_from(["queue", "steer", "interrupt", "reject"]),
     )
     @step
-    async def send(self, wish, if_busy):
-        await self.submit(wish, if_busy)
+    async def send(self, action, if_busy):
+        await self.submit(action, if_busy)
 
     @rule(back=ANY)
     @step
@@ -202,9 +204,9 @@ class Machine(RuleBasedStateMachine):
             await self.connect_executor()
 
     def teardown(self):
-        self.world.runner.run(self.wind_up())
+        self.world.runner.run(self.close_and_check())
 
-    async def wind_up(self):
+    async def close_and_check(self):
         try:
             await self.app.call("session.close")
             if self.agreed:
@@ -220,6 +222,7 @@ class Machine(RuleBasedStateMachine):
                 await each.client.drop()
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_any_sequence_of_commands_and_failures_ends_as_the_rules_say(tmp_path, deploy):
     effort = settings(
@@ -227,7 +230,7 @@ def test_any_sequence_of_commands_and_failures_ends_as_the_rules_say(tmp_path, d
         stateful_step_count=25,
         deadline=None,
         database=None,
-        # A mismatch is known only once the patience has run out, so shrinking would take hours.
+        # A mismatch shows only after a timeout, so shrinking would take hours.
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )

@@ -14,6 +14,8 @@ from tests.system.durability.checks import (
     follow,
     requests_of,
     status,
+    until_a_grace_period_has_passed,
+    until_claim_timeouts_have_passed,
     with_flags,
 )
 from tests.system.durability.test_slow_clients import MIB, small_outbox, stop_reading
@@ -53,11 +55,11 @@ async def test_calls_wait_until_their_executor_has_read_the_earlier_ones(kernel,
     await executor.register("t")
     if follows:
         await follow(executor)
-    read_on = stop_reading(executor)
+    resume_reading = stop_reading(executor)
     run_id = await session.begin("Go", metadata=METADATA)
     await session.event("tool.call.observed")
     assert await last_call_state(session) == "pending"
-    read_on()
+    resume_reading()
     calls = await serve(executor, CALLS)
     assert [(call["input"], call["attempt"], call["run_metadata"]) for call in calls] == [
         ({"n": n}, 1, METADATA) for n in range(CALLS)
@@ -71,12 +73,12 @@ async def test_calls_of_many_sessions_wait_for_a_slow_executor_past_the_grace(cl
     calls_then_answers(model, "t")
     executor = await join()
     await executor.client.call("tool.register", tool_name="t")
-    read_on = stop_reading(executor)
+    resume_reading = stop_reading(executor)
     sessions = [client.session(f"s{number}") for number in range(30)]
     runs = [await each.begin("Go", metadata={"notes": f"{each.id} " * 100_000}) for each in sessions]
     await eventually(lambda: len(client.events("model.step")) == len(sessions))
-    await asyncio.sleep(0.3)
-    read_on()
+    await until_a_grace_period_has_passed(join)
+    resume_reading()
     await serve(executor, len(sessions))
     for each, run_id in zip(sessions, runs, strict=True):
         await each.end_of(run_id)
@@ -92,11 +94,11 @@ async def test_an_executor_that_reconnects_with_a_replay_gets_every_call(session
     await gone.event("tool.call.request", input={"n": CALLS - 1})
     await gone.client.drop()
     back = await join()
-    read_on = stop_reading(back)
+    resume_reading = stop_reading(back)
     await back.client.start("events.subscribe", cursors={"quiet": 0, "s": 0}, observe=True)
     await back.client.start("tool.register", tool_name="t", ack=True)
     await last_call_state(session)
-    read_on()
+    resume_reading()
     assert {call["attempt"] for call in await serve(back, CALLS)} == {2}
     assert (await session.end_of(run_id))["content"] == "done"
     replayed = back.events("tool.call.observed")
@@ -108,12 +110,12 @@ async def test_a_subscriber_is_not_closed_by_calls_that_a_faster_executor_reads(
     calls_then_answers(model, *["t"] * CALLS)
     slow = await join()
     await follow(slow, observe=True)
-    read_on = stop_reading(slow)
+    resume_reading = stop_reading(slow)
     await session.register("t")
     run_id = await session.begin("Go", metadata=METADATA)
     await serve(session, CALLS)
     await session.end_of(run_id)
-    read_on()
+    resume_reading()
     await slow.event("run.completed")
     assert as_logged(slow.events()) == as_logged(await whole_log(session))
 
@@ -176,14 +178,14 @@ async def test_approvals_store_the_run_metadata_once_and_still_show_it(kernel, s
 
 
 @with_flags("--claim-seconds", 0.2)
-async def test_a_busy_executor_is_not_sent_its_queued_call_again_but_an_idle_one_is(session, model):
+async def test_a_busy_executor_is_not_sent_its_queued_call_again_but_an_idle_one_is(session, model, join):
     calls_then_answers(model, "t", "t")
     await session.register("t", ack=True)
     await session.begin("Go")
     running, queued = await session.next_call(), await session.next_call()
     await claim(session, running, "mine")
     before = await requests_of(session)
-    await asyncio.sleep(0.7)
+    await until_claim_timeouts_have_passed(join)
     assert await requests_of(session) == before
     await finish(session, running)
     await session.next_call(call_id=queued["call_id"], attempt=before[-1]["attempt"] + 1)

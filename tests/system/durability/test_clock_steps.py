@@ -13,7 +13,7 @@ HOUR = 3600
 
 @pytest.fixture
 def clock():
-    """Its `value` is the seconds by which the kernel's wall clock is ahead."""
+    """A shared integer: how many seconds the kernel's wall clock is ahead."""
     return FORKS.RawValue("q", 0)
 
 

@@ -11,7 +11,7 @@ from tests.system.durability.checks import check_files, finish, follow, numbers,
 pytestmark = pytest.mark.single_node
 
 
-patient = with_flags("--drain-seconds", 600)
+long_drain = with_flags("--drain-seconds", 600)
 
 
 async def begin_to_stop(kernel):
@@ -19,7 +19,7 @@ async def begin_to_stop(kernel):
     await eventually(lambda: "stopping; a second signal" in kernel.log)
 
 
-@patient
+@long_drain
 async def test_sigterm_lets_a_model_call_finish_refuses_new_work_and_leaves_the_queue(kernel, session, model, join):
     model.script(Reply(["slow ", gate := Gate(), "answer"]), "second answer")
     sending = await session.start("session.send", message="one", idempotency_key="k")
@@ -43,7 +43,7 @@ async def test_sigterm_lets_a_model_call_finish_refuses_new_work_and_leaves_the_
     assert [text for _, text in await later.transcript()] == ["one", "slow answer", "two", "second answer"]
 
 
-@patient
+@long_drain
 async def test_a_stopping_kernel_refuses_connections_at_once(kernel, session, model):
     model.script(Reply([Gate()]))
     await session.begin("Hi")
@@ -53,7 +53,7 @@ async def test_a_stopping_kernel_refuses_connections_at_once(kernel, session, mo
         socket.create_connection(("127.0.0.1", kernel.port)).close()
 
 
-@patient
+@long_drain
 async def test_a_stopping_kernel_takes_results_but_starts_no_tool_and_no_step(kernel, session, model, join):
     model.script(Reply(calls=[Call("t")]), Reply([gate := Gate(), "Calling"], calls=[Call("t")]))
     model.respond_with(lambda request: "done")
@@ -79,7 +79,7 @@ async def test_a_stopping_kernel_takes_results_but_starts_no_tool_and_no_step(ke
     assert len(await requests_of(later)) == 1
 
 
-@patient
+@long_drain
 async def test_a_second_signal_cuts_model_calls_short(kernel, session, model):
     model.script(Reply([Gate()]))
     await session.begin("Hi")

@@ -1,4 +1,4 @@
-"""A scenario is played again and again, and each time the fault comes one commit later."""
+"""Repeats a scenario once for each of its commits, with a fault at that commit."""
 
 import asyncio
 import itertools
@@ -25,12 +25,12 @@ FAULTS = {
 }
 _ID = re.compile(r"\b(?:call|apr|agent|seed)_[0-9a-f_]{12,}")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
-# A crash may add these, and a parent may miss a child's passing status.
+# A crash may repeat these events, and a parent may miss a short-lived status of a child.
 _REPEATABLE = {*DELTAS, "run.resumed", "tool.call.request", "tool_chain.diagnosed", "agent.updated"}
 
 
 async def record_of(kernel, session):
-    """All that a crash must not change, for a session and its children."""
+    """Returns everything that a crash must not change, for a session and its children."""
     await check_files(kernel, session)
     children = (await session.client.call("session.list", parent_session_id=session.id))["sessions"]
     approvals = (await session.call("approval.list"))["approvals"]
@@ -49,7 +49,7 @@ async def record_of(kernel, session):
 
 
 def without_chance(record):
-    """Ids are numbered as they first appear, so that what refers to what is still compared."""
+    """Removes times and numbers the ids in order of appearance, so that references are still compared."""
     numbers = {}
     text = _TIME.sub("time", json.dumps(record, sort_keys=True))
     return json.loads(_ID.sub(lambda found: f"id{numbers.setdefault(found[0], len(numbers))}", text))
@@ -71,33 +71,33 @@ async def test_a_fault_at_any_commit_leaves_the_same_history_and_runs_no_tool_tw
     countdown = FORKS.RawValue("i", 0)
     kernel = await new_kernel(fault=partial(FAULTS[fault], countdown))
 
-    async def play(fatal_commit):
+    async def play(faulty_commit):
         scenario = kind()
         model.respond_with(scenario.reply)
         async with Backend(kernel, TOOLS, scenario.run_tool) as backend:
-            session = await backend.follow(f"s{fatal_commit}")
+            session = await backend.follow(f"s{faulty_commit}")
             await scenario.prepare(session)
-            countdown.value = fatal_commit
+            countdown.value = faulty_commit
             await scenario.play(session)
-            spared, countdown.value = countdown.value > 0, 0
+            fault_not_reached, countdown.value = countdown.value > 0, 0
             record = without_chance(await record_of(kernel, session))
             check_stream(backend.seen[session.id], await session.log())
         assert set(types(backend.seen[session.id])) >= set(kind.must_happen)
-        assert tuple(sorted(scenario.ran)) == kind.effects, f"at commit {fatal_commit}"
-        return record, spared
+        assert tuple(sorted(scenario.ran)) == kind.effects, f"at commit {faulty_commit}"
+        return record, fault_not_reached
 
     supervisor = asyncio.create_task(restart_when_dead(kernel))
     try:
         undisturbed, _ = await play(0)
-        for fatal_commit in itertools.count(1):
+        for faulty_commit in itertools.count(1):
             process = kernel.process
-            record, spared = await play(fatal_commit)
-            assert record == undisturbed, f"at commit {fatal_commit}"
-            if spared:
+            record, fault_not_reached = await play(faulty_commit)
+            assert record == undisturbed, f"at commit {faulty_commit}"
+            if fault_not_reached:
                 break
             assert process.poll() == (None if fault == "disk full" else -9)
     finally:
         supervisor.cancel()
-    assert fatal_commit > 5
+    assert faulty_commit > 5
     if fault == "disk full":
-        await eventually(lambda: kernel.log.count("commit failed") == fatal_commit - 1)
+        await eventually(lambda: kernel.log.count("commit failed") == faulty_commit - 1)

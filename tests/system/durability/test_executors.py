@@ -1,4 +1,4 @@
-"""Who is asked to run a call."""
+"""Which connection the kernel asks to run a tool call."""
 
 import asyncio
 import select
@@ -29,11 +29,11 @@ def one_call(model):
 
 @pytest.fixture
 def replica(join):
-    """A new connection that serves a shared tool."""
+    """Returns a function that opens a connection and registers a shared tool on it."""
 
-    async def replica(name="t", **terms):
+    async def replica(name="t", **options):
         executor = await join()
-        await executor.client.call("tool.register", tool_name=name, **terms)
+        await executor.client.call("tool.register", tool_name=name, **options)
         return executor
 
     return replica
@@ -50,10 +50,10 @@ async def until_withdrawn(session):
     await eventually(is_gone)
 
 
-async def orphan_tool(join, **terms):
-    """Leaves the session a tool that no live connection has registered."""
+async def orphan_tool(join, **options):
+    """Registers a session tool on a new connection, then closes the connection."""
     owner = await join()
-    await owner.register("t", **terms)
+    await owner.register("t", **options)
     await owner.client.close()
     await until_executors(await join(), 0)
 
@@ -107,7 +107,7 @@ async def test_the_least_busy_executor_gets_each_call(session, model, replica):
     assert [len(await requests_of(each)) for each in (busy, second, third)] == [0, 3, 3]
 
 
-async def test_a_pool_offers_the_newest_definition_on_the_strictest_terms(session, model, replica):
+async def test_a_pool_offers_the_newest_definition_with_the_strictest_options(session, model, replica):
     careful = await replica(description="old", ack=True)
     careless = await replica(description="new", idempotent=True)
     calls_then_answers(model, "t", "t")
@@ -166,10 +166,15 @@ async def test_a_shared_tool_is_still_offered_and_its_call_waits_for_an_executor
 
 
 @with_flags("--shared-tool-seconds", 0.2)
-async def test_the_offer_lasts_while_an_executor_is_there_and_ends_a_while_after(kernel, session, join, replica):
+async def test_a_shared_tool_expires_only_after_its_last_executor_leaves(kernel, session, join, replica):
     first, second = await replica(), await replica()
+    await first.client.call("tool.register", tool_name="only_on_first")
     await first.client.close()
-    await asyncio.sleep(0.5)
+
+    async def other_tool_has_expired():
+        return "only_on_first" not in await offered(session)
+
+    await eventually(other_tool_has_expired)
     assert await offered(session) == ["t"]
     await second.client.close()
     await until_withdrawn(session)
@@ -179,18 +184,18 @@ async def test_the_offer_lasts_while_an_executor_is_there_and_ends_a_while_after
     await until_withdrawn(await join())
 
 
-async def test_a_restart_begins_the_offer_anew(kernel, join, replica):
+async def test_a_restart_resets_the_expiry_of_a_shared_tool(kernel, join, replica):
     await replica()
     await kernel.kill()
     for node in getattr(kernel, "nodes", [kernel]):
         node.flags += ["--shared-tool-seconds", "2"]
-    await asyncio.sleep(2)
+    await asyncio.sleep(2)  # The outage must outlast the expiry time.
     await kernel.start()
     assert await offered(await join()) == ["t"]
 
 
 async def test_an_executor_that_registers_while_a_call_is_being_stored_gets_it(client, model, join):
-    # The two commits must meet, so this is tried at many distances.
+    # The two commits must overlap, so the test tries many different delays between them.
     await client.call("tool.register", tool_name="t")
     executor = await join()
     for attempt in range(60):
@@ -238,7 +243,7 @@ async def test_a_sessions_tools_are_stored_with_it(kernel, session, join):
     assert await (await join()).call("tool.get", tool_name="t") == stored
 
 
-async def test_with_no_registered_executor_the_connection_that_started_the_run_stands_in(session, join):
+async def test_with_no_registered_executor_the_connection_that_started_the_run_is_the_fallback(session, join):
     await orphan_tool(join)
     subscriber = await join()
     await follow(subscriber)
@@ -247,7 +252,7 @@ async def test_with_no_registered_executor_the_connection_that_started_the_run_s
     assert await requests_of(subscriber) == []
 
 
-async def test_failing_that_a_subscriber_stands_in_but_never_one_that_observes(session, model, join):
+async def test_if_the_sender_is_gone_a_subscriber_is_the_fallback_unless_it_only_observes(session, model, join):
     await orphan_tool(join)
     model.script(Reply([gate := Gate(), "Calling"], calls=[Call("t")]))
     observer, steerer = await join(), await join()
@@ -266,7 +271,7 @@ async def test_failing_that_a_subscriber_stands_in_but_never_one_that_observes(s
     assert await requests_of(observer) == await requests_of(steerer) == []
 
 
-async def test_a_sender_that_subscribed_to_observe_does_not_stand_in(session, join):
+async def test_a_sender_that_subscribed_to_observe_is_not_a_fallback_executor(session, join):
     await orphan_tool(join)
     await follow(session, observe=True)
     await session.begin("Go")
@@ -274,7 +279,7 @@ async def test_a_sender_that_subscribed_to_observe_does_not_stand_in(session, jo
     assert await requests_of(session) == []
 
 
-async def test_a_connection_with_the_role_observer_does_not_stand_in(kernel, connect):
+async def test_a_connection_with_the_role_observer_is_not_a_fallback_executor(kernel, connect):
     async def join(role="admin"):
         return (await connect(kernel, **bearer(new_token(kernel, "default", role)))).session("s")
 
@@ -287,7 +292,7 @@ async def test_a_connection_with_the_role_observer_does_not_stand_in(kernel, con
     assert (await status(sender, call))["state"] == "pending"
 
 
-async def test_nobody_stands_in_for_a_tool_with_ack(session, join):
+async def test_a_tool_with_ack_has_no_fallback_executor(session, join):
     await orphan_tool(join, ack=True)
     await follow(session)
     await session.begin("Go")
@@ -308,7 +313,7 @@ async def test_a_connection_that_has_begun_to_close_is_given_no_call(session, mo
         await follow(session)
         await leaving.begin("Go")
         await leaving.event("tool_chain.diagnosed")
-    # It sends its close frame, and leaves the kernel's answer unread and the socket open.
+    # The client sends its close frame, but does not read the kernel's reply or close the socket.
     socket = leaving.client.socket
     socket.transport.pause_reading()
     socket.protocol.send_close(1000)

@@ -11,6 +11,8 @@ from tests.system.durability.checks import (
     follow,
     requests_of,
     status,
+    until_a_grace_period_has_passed,
+    until_claim_timeouts_have_passed,
     until_executors,
     with_flags,
 )
@@ -25,28 +27,28 @@ def one_call(model):
 
 @pytest.fixture(params=["its executor dies", "the kernel dies"])
 def lose(request, kernel, join):
-    """Takes the call's executor away, and gives a new one, registered on these terms."""
+    """Returns a function that loses the call's executor, and returns a new executor with the given options."""
 
-    async def lose(executor, terms):
+    async def lose(executor, options):
         await (executor.client.drop() if request.param == "its executor dies" else kernel.crash_and_restart())
         successor = await join()
         await until_executors(successor, 0)
-        await successor.register("t", **terms)
+        await successor.register("t", **options)
         return successor
 
     return lose
 
 
-async def deliver(session, terms):
-    await session.register("t", **terms)
+async def deliver(session, options):
+    await session.register("t", **options)
     run_id = await session.begin("Go")
     return run_id, await session.next_call()
 
 
-@pytest.mark.parametrize("later_terms", [PLAIN, IDEMPOTENT], ids=["plain", "idempotent"])
-async def test_a_plain_call_is_never_handed_over_again(session, lose, later_terms):
+@pytest.mark.parametrize("later_options", [PLAIN, IDEMPOTENT], ids=["plain", "idempotent"])
+async def test_a_plain_call_is_never_handed_over_again(session, lose, later_options):
     run_id, call = await deliver(session, PLAIN)
-    successor = await lose(session, later_terms)
+    successor = await lose(session, later_options)
     await follow(successor)
     assert await requests_of(successor) == []
     assert (await status(successor, call))["state"] == "delivered"
@@ -86,13 +88,13 @@ async def test_an_idempotent_call_is_handed_over_until_a_result_arrives(session,
     assert await requests_of(await lose(executor, IDEMPOTENT)) == []
 
 
-@pytest.mark.parametrize("later_terms", [PLAIN, ACK], ids=["plain", "ack"])
-async def test_a_call_that_may_have_run_is_not_given_to_one_who_does_not_call_it_idempotent(session, lose, later_terms):
+@pytest.mark.parametrize("later_options", [PLAIN, ACK], ids=["plain", "ack"])
+async def test_a_call_that_may_have_run_is_redelivered_only_to_an_idempotent_executor(session, lose, later_options):
     await deliver(session, IDEMPOTENT)
-    assert await requests_of(await lose(session, later_terms)) == []
+    assert await requests_of(await lose(session, later_options)) == []
 
 
-async def test_once_an_unclaimed_call_goes_to_one_who_does_not_claim_the_old_claim_is_refused(session, lose):
+async def test_a_late_claim_is_refused_once_the_call_has_gone_to_an_executor_without_ack(session, lose):
     _, call = await deliver(session, ACK)
     successor = await lose(session, PLAIN)
     assert (await successor.next_call())["ack"] is False
@@ -127,13 +129,13 @@ async def test_a_call_that_is_not_claimed_in_time_goes_to_another_and_the_first_
     assert await claim(session, call, "slow")
     assert not await claim(second, call, "quick")
     settled_on = await status(session, call)
-    await asyncio.sleep(0.5)
+    await until_claim_timeouts_have_passed(join)
     assert await status(session, call) == settled_on | {"state": "claimed"}
 
 
 @with_flags("--tool-grace", 0.2)
 @pytest.mark.parametrize(
-    ("terms", "claims", "code", "words"),
+    ("options", "claims", "code", "words"),
     [
         (PLAIN, False, "outcome_unknown", "may or may not have run"),
         (IDEMPOTENT, False, "outcome_unknown", "may or may not have run"),
@@ -144,9 +146,9 @@ async def test_a_call_that_is_not_claimed_in_time_goes_to_another_and_the_first_
 )
 @pytest.mark.parametrize("end", ["grace", "cancel"])
 async def test_a_call_that_ends_with_no_result_says_whether_it_may_have_run(
-    session, model, join, end, terms, claims, code, words
+    session, model, join, end, options, claims, code, words
 ):
-    run_id, call = await deliver(session, terms)
+    run_id, call = await deliver(session, options)
     if claims:
         await claim(session, call, "mine")
     watcher = await join()
@@ -161,20 +163,22 @@ async def test_a_call_that_ends_with_no_result_says_whether_it_may_have_run(
     assert not await claim(watcher, call, "too late")
 
 
-@pytest.mark.parametrize(("terms", "code"), [(PLAIN, "outcome_unknown"), (ACK, "not_run")], ids=["plain", "unclaimed"])
-async def test_a_timeout_says_so_too_and_tells_the_executor_to_stop(session, terms, code):
-    _, call = await deliver(session, terms | {"timeout_ms": 100})
+@pytest.mark.parametrize(
+    ("options", "code"), [(PLAIN, "outcome_unknown"), (ACK, "not_run")], ids=["plain", "unclaimed"]
+)
+async def test_a_timeout_says_whether_the_call_may_have_run_and_tells_the_executor_to_stop(session, options, code):
+    _, call = await deliver(session, options | {"timeout_ms": 100})
     assert (await session.event("tool.call.cancelled"))["payload"] == {"call_id": call["call_id"]}
     assert (await session.event("tool.call.result"))["payload"]["code"] == code
 
 
 @with_flags("--tool-grace", 0.1)
-async def test_the_grace_spares_a_call_that_is_held_and_one_that_has_a_timeout(session, join):
+async def test_the_grace_period_does_not_end_a_call_that_has_an_executor_or_a_timeout(session, join):
     _, held = await deliver(session, PLAIN)
     timed = (await join()).client.session("timed")
     _, abandoned = await deliver(timed, {"timeout_ms": 600_000})
     await timed.client.drop()
-    await asyncio.sleep(0.6)
+    await until_a_grace_period_has_passed(join)
     assert [(await status(session, call))["state"] for call in (held, abandoned)] == ["delivered"] * 2
 
 
@@ -187,7 +191,7 @@ async def test_a_repeated_claim_or_progress_makes_its_connection_the_holder(sess
     await holder.client.call(command, call_id=call["call_id"], claim_id="mine")
     await session.client.drop()
     await until_executors(holder, 0)
-    await asyncio.sleep(0.4)
+    await until_a_grace_period_has_passed(join)
     assert (await status(holder, call))["state"] == "claimed"
     await holder.call("run.cancel")
     await holder.event("tool.call.cancelled")
@@ -195,6 +199,7 @@ async def test_a_repeated_claim_or_progress_makes_its_connection_the_holder(sess
 
 async def test_progress_is_passed_on_and_restarts_the_timeout(session):
     _, call = await deliver(session, {"timeout_ms": 2000})
+    # The reports span 2.4 s in all, which is longer than the timeout.
     for percent in range(12):
         await asyncio.sleep(0.2)
         answer = await session.client.call("tool.call.progress", call_id=call["call_id"], progress={"done": percent})

@@ -71,7 +71,7 @@ async def test_a_keyed_command_has_one_effect_and_other_input_under_its_key_is_a
     assert await later.log() == log
 
 
-async def test_a_key_belongs_to_its_session_and_goes_with_it(session, client):
+async def test_a_key_is_scoped_to_its_session_and_deleted_with_it(session, client):
     runs = [await session.send("Hi", idempotency_key="k")]
     runs.append(await client.session("other").send("Hi", idempotency_key="k"))
     await session.call("session.delete", permanent=True)

@@ -63,7 +63,7 @@ async def test_a_clients_ping_is_answered_behind_thousands_of_waiting_commands(b
     assert client.frames == []
 
 
-async def test_a_client_whose_pings_are_out_of_reach_is_sent_heartbeats(busy_kernel, connect):
+async def test_a_client_is_sent_heartbeats_while_the_kernel_is_not_reading_its_pings(busy_kernel, connect):
     kernel, is_free = await busy_kernel(read_ahead_bytes=0, ping_seconds=600)
     client, pongs = await connect(kernel), []
     client.socket.acknowledge_pings = pongs.append
@@ -72,7 +72,7 @@ async def test_a_client_whose_pings_are_out_of_reach_is_sent_heartbeats(busy_ker
 
 
 async def executors(session, model, connect, kernel):
-    """`session` holds a call. Returns another executor, which gets the call once that one is found dead."""
+    """Gives `session` a call. Returns a second executor, which gets the call once the first is found dead."""
     calls_then_answers(model, "t")
     await session.register("t", idempotent=True)
     await session.begin("Go")
@@ -106,18 +106,18 @@ async def test_a_dead_client_whose_unread_responses_stop_the_kernel_reading_is_f
 @with_flags("--ping-seconds", 1)
 async def test_a_client_that_reads_its_responses_slowly_is_not_closed(session):
     await session.insert("user", "x" * (MIB // 4))
-    transport, read_on = session.client.socket.transport, stop_reading(session)
+    transport, resume_reading = session.client.socket.transport, stop_reading(session)
     asked = [await session.start("session.messages") for _ in range(40)]
     transport.max_size = MIB // 16
     for _ in range(30):
-        read_on()
+        resume_reading()
         await asyncio.sleep(0)
         await asyncio.sleep(0)
         transport.pause_reading()
         await asyncio.sleep(0.1)
     assert len(session.client.frames) < len(asked)
     transport.max_size = MIB
-    read_on()
+    resume_reading()
     assert (await session.client.result(asked[-1]))["total"] == 1
 
 

@@ -107,7 +107,7 @@ async def test_deadlines_are_kept_and_do_not_begin_again(kernel, client, model, 
     await asyncio.sleep(passed - time.monotonic())
     await kernel.start()
 
-    # The first answers already show it: no new wait has begun.
+    # The first responses show that the deadlines have passed, so the timers did not restart.
     later = await connect(kernel)
     assert (await later.call("tool.call.status", call_id=call["call_id"]))["code"] == "outcome_unknown"
     assert (await later.call("run.get", run_id=run_id))["code"] == "budget_exceeded"
@@ -198,7 +198,7 @@ async def test_no_number_is_used_again_and_only_a_crash_leaves_a_gap(kernel, ses
     assert log[resumed]["event_seq"] > len(sent)
 
 
-async def test_a_deleted_id_numbers_on_above_what_was_sent_before_a_crash(kernel, session, model, join):
+async def test_a_reused_session_id_continues_the_sequence_numbers_after_a_crash(kernel, session, model, join):
     model.script(Reply(["word", Gate()]))
     await follow(session)
     await session.begin("Hi")
@@ -241,7 +241,7 @@ async def test_the_files_catch_up_with_no_repeated_or_torn_line(kernel, session,
 
 
 @with_flags("--tool-grace", 1)
-async def test_a_call_that_nobody_takes_up_after_a_restart_settles_when_the_grace_ends(kernel, session, model, join):
+async def test_a_call_with_no_executor_after_a_restart_settles_when_the_grace_period_ends(kernel, session, model, join):
     calls_then_answers(model, "t")
     await session.register("t")
     run_id = await session.begin("Go")

@@ -25,6 +25,7 @@ async def start_calls(session, *, timeout_ms=TIMEOUT_MS, **limits):
 
 
 async def let_the_deadline_pass():
+    """The kernel is dead, frozen or unable to commit, so there is no event to wait for."""
     await asyncio.sleep(TIMEOUT_MS / 1000)
 
 

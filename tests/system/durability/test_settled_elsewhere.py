@@ -10,10 +10,10 @@ def one_call(model):
     calls_then_answers(model, "t")
 
 
-@pytest.mark.parametrize("terms", [{}, {"ack": True}, {"idempotent": True}], ids=["plain", "ack", "idempotent"])
-async def test_an_executor_that_does_not_follow_the_session_is_told(session, join, terms):
+@pytest.mark.parametrize("options", [{}, {"ack": True}, {"idempotent": True}], ids=["plain", "ack", "idempotent"])
+async def test_an_executor_that_does_not_follow_the_session_is_told(session, join, options):
     executor = await join()
-    await executor.client.call("tool.register", tool_name="t", **terms)
+    await executor.client.call("tool.register", tool_name="t", **options)
     run_id = await session.begin("Go")
     call = await executor.next_call()
     await claim(executor, call, "mine")

@@ -52,10 +52,10 @@ async def test_a_reader_that_stops_holds_nobody_up_is_closed_with_1013_and_resum
     slow = await join()
     await follow(slow, observe=True)
     call = await open_call(session, model)
-    read_on = stop_reading(slow)
+    resume_reading = stop_reading(slow)
     await flood(session, call)
     assert len(session.events("tool.call.progress")) == FLOOD
-    read_on()
+    resume_reading()
     assert await slow.client.closed() == 1013
     assert len(slow.events("tool.call.progress")) < FLOOD
 
@@ -69,7 +69,7 @@ async def test_a_long_replay_goes_at_the_readers_pace_and_live_events_follow_it(
     call = await open_call(session, model)
     await flood(session, call)
     slow = await join()
-    read_on = stop_reading(slow)
+    resume_reading = stop_reading(slow)
     subscribing = await slow.start("events.subscribe", cursors={"s": 0}, observe=True)
     await slow.client.start("session.update", "sign", title="The subscription is in place")
 
@@ -79,7 +79,7 @@ async def test_a_long_replay_goes_at_the_readers_pace_and_live_events_follow_it(
     await eventually(is_subscribed)
     await session.client.call("tool.execute.result", call_id=call["call_id"], result="ok")
     ending = await session.event("run.completed")
-    read_on()
+    resume_reading()
     answer = await slow.client.response(subscribing)
     await slow.event("run.completed")
     assert numbers(slow.events()) == list(range(1, ending["event_seq"] + 1))
@@ -94,9 +94,9 @@ async def test_live_events_that_wait_behind_a_stalled_replay_count_toward_the_li
     slow = await join()
     await slow.start("events.subscribe", cursors={"s": 0}, observe=True)
     await slow.event("session.created")
-    read_on = stop_reading(slow)
+    resume_reading = stop_reading(slow)
     await flood(session, call, 6)
-    read_on()
+    resume_reading()
     assert await slow.client.closed() == 1013
     assert numbers(slow.events()) == list(range(1, len(slow.events()) + 1))
 
@@ -109,13 +109,14 @@ async def test_unread_responses_take_bounded_memory_and_never_close_a_connection
     memory = psutil.Process(kernel.process.pid).memory_info
     before = memory().rss
     slow = await join()
-    read_on = stop_reading(slow)
+    resume_reading = stop_reading(slow)
     asked = [await slow.start("session.messages") for _ in range(200)]
-    # These queue behind as many of the others as the kernel has taken.
+    # These commands queue behind the slow client's commands, so the kernel has time to process those.
     for _ in range(30):
         await session.call("session.get")
-    assert memory().rss - before < 50 * MIB
-    read_on()
+    # The 200 responses total 50 MiB, so the limit must be well below that.
+    assert memory().rss - before < 25 * MIB
+    resume_reading()
     assert (await slow.client.result(asked[-1]))["total"] == 1
 
 
@@ -145,9 +146,9 @@ async def test_pings_find_a_half_open_executor_and_its_call_goes_to_another(sess
 async def test_a_slow_upload_is_not_cut_for_the_pong_that_waits_behind_it(session):
     command = {"command": "session.get", "session_id": "s", "request_id": "slow"}
     data = Frame(Opcode.TEXT, json.dumps(command).encode()).serialize(mask=True)
-    read_on = stop_reading(session)
+    resume_reading = stop_reading(session)
     for byte in data:
         session.client.socket.transport.write(bytes([byte]))
         await asyncio.sleep(2.5 / len(data))
-    read_on()
+    resume_reading()
     assert (await session.client.response("slow"))["success"]

@@ -7,6 +7,7 @@ import pytest
 from agentkernel_server.runtime.events.delta_buffer import RESERVED_AHEAD
 from agentkernel_server.testing import Call, Gate, Reply
 from tests.harness import eventually
+from tests.harness.monitoring import Scrape
 from tests.system.durability import wrapper
 from tests.system.durability.checks import (
     as_logged,
@@ -171,8 +172,11 @@ async def test_a_kernel_that_starts_on_a_full_disk_serves_reads_and_recovers_una
     await kernel.start()
     later = await join()
     assert await later.transcript() == [("user", "Hi")]
-    # Long enough for the kernel to have tried, and failed, more than once.
-    await asyncio.sleep(1.2)
+
+    async def has_failed_twice():
+        return (await Scrape.of(kernel))("commit_failures_total") > 1
+
+    await eventually(has_failed_twice)
     kernel.free_disk()
     await asyncio.wait_for(again.reached(), 30)
     again.open()
@@ -231,7 +235,7 @@ async def test_sigterm_on_a_full_disk_exits_0_and_the_run_goes_on_at_the_next_st
     assert (await (await join()).end_of(run_id))["content"] == "whole"
 
 
-async def test_a_replay_outwaits_a_failed_read_and_leaves_no_gap_before_live_events(new_kernel, connect):
+async def test_a_replay_retries_a_failed_read_and_leaves_no_gap_before_live_events(new_kernel, connect):
     kernel = await new_kernel(fault=wrapper.fail_every_other_read_of_events)
     writer, reader = (await connect(kernel)).session("s"), (await connect(kernel)).session("s")
     for number in range(5):

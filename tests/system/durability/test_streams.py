@@ -1,4 +1,4 @@
-"""Cursors, replay, and the seam between stored and live events."""
+"""Cursors, replay, and the switch from stored events to live events."""
 
 import asyncio
 
@@ -198,7 +198,7 @@ async def test_a_diagnosis_names_the_last_50_calls(session, model):
     assert (first["complete_tool_call_ids"], second["complete_tool_call_ids"], len(set(ids))) == ([], ids[-50:], 55)
 
 
-async def test_a_sessions_life_is_told_in_its_events(session, client):
+async def test_each_lifecycle_command_emits_its_event(session, client):
     await client.call("events.subscribe", session_ids=["s", "copy"])
     await session.call("session.update", title="T")
     await client.call("session.fork", source_session_id="s", new_session_id="copy")

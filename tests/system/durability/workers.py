@@ -1,4 +1,4 @@
-"""Executors as processes of their own. A tool's effect is a line in a file, which outlives them."""
+"""Executor processes. A tool's side effect is a line in a file, so the effect survives a killed executor."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ def _serve(url, ledger_path):
     async def run(call):
         await asyncio.sleep(random.uniform(0, 0.05))
         ledger.write(f"{call['call_id']} {call['tool_name']} {call['input']['for']} {os.getpid()}\n".encode())
-        # To die now is the worst case: the effect is there, and nobody knows.
+        # A kill here is the worst case: the effect has happened, but the kernel has no result.
         await asyncio.sleep(random.uniform(0.05, 0.2))
         return "done"
 
@@ -31,10 +31,10 @@ def _serve(url, ledger_path):
 
 
 class Workers:
-    def __init__(self, deployment, ledger_path, chance):
+    def __init__(self, deployment, ledger_path, rng):
         self._deployment = deployment
         self._ledger_path = ledger_path
-        self._chance = chance
+        self._chance = rng
         self._processes = []
 
     async def __aenter__(self):
@@ -52,7 +52,7 @@ class Workers:
         await eventually(are_all_offered)
 
     async def kill_one(self):
-        """One that has just made a charge and not yet reported it, if there soon is one. Else any."""
+        """Kills an executor that has charged but not yet reported. If none does within 2 s, kills a random one."""
         position = self._chance.randrange(_COUNT)
         with self._ledger_path.open() as ledger, contextlib.suppress(TimeoutError):
             ledger.seek(0, os.SEEK_END)
@@ -62,7 +62,7 @@ class Workers:
         self._processes.append(self._start())
 
     def effects(self):
-        """Call id, tool and input of each."""
+        """Returns the call id, tool name and input of each effect."""
         return [line.split()[:3] for line in self._ledger_path.read_text().splitlines()]
 
     def _start(self):

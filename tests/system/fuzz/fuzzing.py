@@ -1,4 +1,4 @@
-"""What the fuzz tests share. They are seeded and short, or with FUZZ_EXAMPLES random and as long as it says."""
+"""Helpers for the fuzz tests. Runs are seeded and short, unless FUZZ_EXAMPLES asks for that many random examples."""
 
 import os
 
@@ -38,7 +38,7 @@ def damaged(draw, originals, insertions):
 
 
 def places_in(value):
-    """Each list or object within the value, with each of its keys."""
+    """Yields `(container, key)` for every item nested in `value`."""
     for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
         yield value, key
         yield from places_in(value[key])

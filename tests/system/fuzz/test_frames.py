@@ -1,4 +1,4 @@
-"""Whatever a client sends, it gets one answer that is not `internal`, and the kernel goes on."""
+"""Every frame from a client gets exactly one response, never an `internal` error, and the kernel keeps serving."""
 
 import functools
 import json
@@ -17,7 +17,7 @@ from tests.harness import Kernel
 from tests.harness.client import check_event
 from tests.system.fuzz.fuzzing import damaged, fuzz, json_values
 
-# Those that can name a provider are only parsed, so that no made-up address is ever called.
+# Commands that can name a provider are only parsed, so that no generated address is ever called.
 SENT = [name for name in COMMANDS if name not in ("provider.update", "provider.models")]
 FRAMES = [
     b'{"command":"session.message.insert","session_id":7,"payload":{"role":"user","content":"\\ud83d\\udce6\xc3\xa9"}}',
@@ -46,7 +46,7 @@ PLAUSIBLE = {
 
 
 def plausible(schema, root):
-    """Mostly what the schema asks for, so that a command gets past its checks, and now and then anything."""
+    """Generates values that usually fit the schema, so that a command passes validation, and sometimes any JSON."""
     if "$ref" in schema:
         return plausible(root["$defs"][schema["$ref"].rpartition("/")[2]], root)
     if "anyOf" in schema:
@@ -80,7 +80,7 @@ def frames_of(name):
 
 @pytest.fixture(scope="module")
 def socket(tmp_path_factory):
-    """To a kernel with no provider."""
+    """A connection to a kernel that has no provider."""
     kernel = Kernel(tmp_path_factory.mktemp("fuzzed")).launch()
     try:
         # Pings would draw from `random` in another thread, which Hypothesis takes for a flaky strategy.

@@ -1,4 +1,4 @@
-"""Whatever is done to a session's folder, it is refused with the file's name, or it gives a session that works."""
+"""A damaged session folder is either refused with the file's name, or imported as a working session."""
 
 import contextlib
 import json
@@ -38,29 +38,29 @@ def slots(value):
         yield from slots(value[key])
 
 
-def with_odd_value(chance, data, is_log):
+def with_odd_value(rng, data, is_log):
     records = [json.loads(line) for line in data.splitlines()] if is_log else [json.loads(data)]
     places = list(slots(records))
-    holder, key = chance.choice(places)
-    other_holder, other_key = chance.choice(places)
-    if chance.random() < 0.2:
+    holder, key = rng.choice(places)
+    other_holder, other_key = rng.choice(places)
+    if rng.random() < 0.2:
         del holder[key]
     else:
-        holder[key] = json.loads(json.dumps(chance.choice([*ODD_VALUES, *[other_holder[other_key]] * 10])))
+        holder[key] = json.loads(json.dumps(rng.choice([*ODD_VALUES, *[other_holder[other_key]] * 10])))
     return "\n".join(map(json.dumps, records)).encode()
 
 
-def with_odd_bytes(chance, data, is_log):
-    start = chance.randrange(len(data))
-    end = chance.choice([start, start + 1, chance.randrange(start, len(data)), len(data)])
-    return data[:start] + chance.choice([b"", b"\n", b'"', b"\\", chance.randbytes(2)]) + data[end:]
+def with_odd_bytes(rng, data, is_log):
+    start = rng.randrange(len(data))
+    end = rng.choice([start, start + 1, rng.randrange(start, len(data)), len(data)])
+    return data[:start] + rng.choice([b"", b"\n", b'"', b"\\", rng.randbytes(2)]) + data[end:]
 
 
-def with_lines_moved(chance, data, is_log):
+def with_lines_moved(rng, data, is_log):
     lines = data.splitlines(keepends=True)
-    line = lines.pop(chance.randrange(len(lines)))
-    for _ in range(chance.randrange(3)):
-        lines.insert(chance.randint(0, len(lines)), line)
+    line = lines.pop(rng.randrange(len(lines)))
+    for _ in range(rng.randrange(3)):
+        lines.insert(rng.randint(0, len(lines)), line)
     return b"".join(lines)
 
 
@@ -94,13 +94,13 @@ def load_session(connection, records, copy):
 
 
 def without_key(folder):
-    """An export has no key, so the note of where the key was for does not come back."""
+    """Returns the folder's contents without `key_origin`, which an import drops because exports have no API key."""
     summary = json.loads((folder / "session.json").read_bytes())
     summary["settings"]["provider"].pop("key_origin", None)
     return contents(folder) | {"session.json": summary}
 
 
-def our_folder(place):
+def native_folder(place):
     shutil.copytree(EXAMPLE / "sessions/demo", place)
     ids = [json.loads(line)["message_id"] for line in (place / "messages.jsonl").read_bytes().splitlines()]
     stretch = {"start_id": ids[1], "end_id": ids[2]}
@@ -109,20 +109,20 @@ def our_folder(place):
     return place
 
 
-def their_folder(place):
+def rust_server_folder(place):
     return rust_folder(place, "s", {"protocol": "claude", "base_url": "http://127.0.0.1:1", "api_key": "k"})
 
 
-@pytest.mark.parametrize("make", [our_folder, their_folder])
-def test_a_spoilt_folder_is_refused_by_name_or_imported_whole(make, tmp_path):
+@pytest.mark.parametrize("make", [native_folder, rust_server_folder])
+def test_a_damaged_folder_is_refused_by_name_or_imported_whole(make, tmp_path):
     source, first, second = make(tmp_path / "source"), tmp_path / "first", tmp_path / "second"
     originals, refused = contents(source), 0
     with contextlib.closing(database.connect(tmp_path / "data")) as connection:
         for seed in range(EXAMPLES):
-            chance = random.Random(seed)
-            name = chance.choice(sorted(originals))
-            spoil = chance.choice([with_odd_value] * 4 + [with_odd_bytes, with_lines_moved])
-            (source / name).write_bytes(spoil(chance, originals[name], name.endswith(".jsonl")))
+            rng = random.Random(seed)
+            name = rng.choice(sorted(originals))
+            damage = rng.choice([with_odd_value] * 4 + [with_odd_bytes, with_lines_moved])
+            (source / name).write_bytes(damage(rng, originals[name], name.endswith(".jsonl")))
             try:
                 load(connection, source, first)
             except SetupError as error:

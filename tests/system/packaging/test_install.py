@@ -30,7 +30,7 @@ def installed_command(venv):
 @pytest.mark.real_model
 async def test_the_wheel_makes_a_tool_round_trip_on_its_embedded_model(venv, wheel, new_kernel, connect):
     install(venv, f"agentkernel-server[local] @ {wheel.as_uri()}")
-    default_gguf()  # Keeps the download out of the time that a kernel has to start.
+    default_gguf()  # Downloads the model first, so that the kernel's start does not time out.
     kernel = await new_kernel(command=installed_command(venv), env=EMBEDDED_MODEL)
     await check_tool_round_trip(kernel, (await connect(kernel)).session())
     assert await kernel.stop() == 0
@@ -50,7 +50,9 @@ async def test_the_sdist_serves_without_the_local_extra(venv, sdist, new_kernel,
 
 
 async def test_pip_installs_the_last_commit_from_a_git_url(venv, git_url, new_kernel, connect, model):
-    install(venv, "--requirements", ROOT / "pyproject.toml")  # Only the dependencies, which uv does much faster.
+    install(
+        venv, "--requirements", ROOT / "pyproject.toml"
+    )  # Installs only the dependencies, since uv is much faster than pip.
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
     run(*pip, "install", "--constraint", CONSTRAINTS, git_url)
     kernel = await new_kernel(command=installed_command(venv))

@@ -7,7 +7,7 @@ from tests.system.real_model.servers import default_gguf, llama_cpp_server, olla
 
 @pytest.fixture(scope="session")
 def cached_model():
-    """Keeps the download out of the time that a kernel has to start."""
+    """Downloads the model first, so that the kernel's start does not time out."""
     return default_gguf()
 
 

@@ -3,7 +3,7 @@
 import json
 
 QUESTION = "What is the weather in Paris?"
-# Nothing but the tool's result can put this figure into the answer.
+# The model can get this number only from the tool's result.
 WEATHER = "37 degrees and sunny"
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 

@@ -41,7 +41,7 @@ class ModelServer:
 
 
 def default_gguf():
-    """The default model in the user's cache, where the first call puts it."""
+    """Returns the path of the default model in the user's cache. The first call downloads the model."""
     return obtain(None).path
 
 

@@ -1,4 +1,4 @@
-"""The figures in docs/context.md come from this test: run it with `-s` to see them."""
+"""The measurements in docs/context.md come from this test. Run it with `-s` to print them."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""A scripted reply made ready for one request, and the pieces that the four streams are written with."""
+"""A scripted reply prepared for one request, and the helpers that the four APIs use to stream it."""
 
 import base64
 import enum
@@ -11,8 +11,7 @@ from typing import Any
 
 import orjson
 
-from agentkernel_server.testing._replies import Call, Gate, Json, Reply
-from agentkernel_server.testing._request import Request
+from agentkernel_server.testing._types import Call, Gate, Json, Reply, Request
 
 _CHARACTERS_PER_TOKEN = 4
 _TOKENS_PER_MEDIA = 1000
@@ -23,9 +22,9 @@ _WORD = re.compile(r"\S+\s*|\s+")
 
 class Mark(enum.Enum):
     DELTA = enum.auto()
-    """A delta comes next: the place for a reply's delay."""
+    """A delta comes next. `Reply.delay` is applied here."""
     ENDING = enum.auto()
-    """Only what ends the stream comes after: the place for a cut."""
+    """Only the closing events follow. `Reply.cut` drops the connection here."""
 
 
 Stream = Iterator[bytes | Gate | Mark]
@@ -67,7 +66,7 @@ def paced(deltas: Sequence[str | Gate], frame: Callable[[str], bytes]) -> Stream
             yield frame(delta)
 
 
-def argument_pieces(arguments: str) -> list[str]:
+def split_json(arguments: str) -> list[str]:
     size = max(_ARGUMENT_PIECE, len(arguments) // _MAX_ARGUMENT_PIECES)
     return [arguments[start : start + size] for start in range(0, len(arguments), size)]
 
@@ -79,6 +78,10 @@ def encode(value: Any) -> bytes:
         return json.dumps(value, separators=(",", ":")).encode()
 
 
+def as_bytes(content: bytes | str) -> bytes:
+    return content if isinstance(content, bytes) else content.encode(errors="surrogatepass")
+
+
 def named_event(event: Json) -> bytes:
     return b"event: %b\ndata: %b\n\n" % (event["type"].encode(), encode(event))
 
@@ -88,7 +91,7 @@ def new_id(prefix: str) -> str:
 
 
 def sign(api: str, model: str, text: str) -> str:
-    """Holds no secret and needs no state, so any instance of the server can verify any other's thinking."""
+    """Signs thinking text with no secret and no state, so any instance of the server can verify the signature."""
     return base64.b64encode(hashlib.sha256(encode([api, model, text])).digest()).decode()
 
 

@@ -1,4 +1,4 @@
-"""What the server needs of each wire format."""
+"""The interface that each wire format implements for the server."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,37 +6,36 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from agentkernel_server.testing._apis.answer import Answer, Stream
-from agentkernel_server.testing._apis.reading import Reading, Rules, json_object
-from agentkernel_server.testing._replies import Json
-from agentkernel_server.testing._request import ApiName
+from agentkernel_server.testing._apis.validation import ParsedRequest, Rules, json_object
+from agentkernel_server.testing._types import ApiName, Json
 
 
 @dataclass(frozen=True)
 class Api:
     name: ApiName
     route: str
-    """How the path ends."""
+    """The suffix of the request path."""
     stream_type: str
     rules: Rules
-    read: Callable[[Json, Reading], None]
+    read: Callable[[Json, ParsedRequest], None]
     """Raises `ValidationError` if the body has the wrong shape."""
     stream: Callable[[Answer], Stream]
-    whole: Callable[[Answer], Json]
-    """A body with an `error` in it goes out under status 500."""
+    response_body: Callable[[Answer], Json]
+    """Builds the response that is not streamed. A body with an `error` is sent with status 500."""
     error: Callable[[int, str], Json]
     overflow: Callable[[int, int], Json]
-    """From the input's tokens and the window."""
+    """Builds the context overflow error from the input token count and the context window."""
 
-    def parse(self, raw: bytes, sent_raw: Callable[[str], bool] = lambda _: False) -> tuple[Json, Reading]:
-        reading = Reading(self.rules, sent_raw)
+    def parse(self, raw: bytes, sent_raw: Callable[[str], bool] = lambda _: False) -> tuple[Json, ParsedRequest]:
+        parsed = ParsedRequest(self.rules, sent_raw)
         body = json_object(raw)
         if body is None:
-            reading.refuse("", "The request body is not a valid JSON object in UTF-8, or holds a lone surrogate.")
-            return {}, reading
+            parsed.refuse("", "The request body is not a valid JSON object in UTF-8, or holds a lone surrogate.")
+            return {}, parsed
         try:
-            self.read(body, reading)
+            self.read(body, parsed)
         except ValidationError as error:
             for problem in error.errors(include_url=False, include_input=False):
-                reading.refuse(".".join(map(str, problem["loc"])), f"{problem['msg']}.")
-        reading.close_calls()
-        return body, reading
+                parsed.refuse(".".join(map(str, problem["loc"])), f"{problem['msg']}.")
+        parsed.close_calls()
+        return body, parsed

@@ -1,24 +1,15 @@
-"""Anthropic Messages, as the models that refuse a prefilled answer speak it."""
+"""Anthropic Messages, with the rules of the models that refuse a prefilled answer."""
 
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from agentkernel_server.testing._apis.answer import (
-    Answer,
-    Mark,
-    Stream,
-    argument_pieces,
-    named_event,
-    new_id,
-    paced,
-    sign,
-)
+from agentkernel_server.testing._apis.answer import Answer, Mark, Stream, named_event, new_id, paced, sign, split_json
 from agentkernel_server.testing._apis.api import Api
-from agentkernel_server.testing._apis.reading import IMAGE_TYPES, PDF, Reading, Rules, json_object
-from agentkernel_server.testing._apis.shape import OR_TEXT, Shape, names
-from agentkernel_server.testing._replies import Gate, Json
+from agentkernel_server.testing._apis.strict_model import OR_TEXT, StrictModel, names
+from agentkernel_server.testing._apis.validation import IMAGE_TYPES, PDF, ParsedRequest, Rules, json_object
+from agentkernel_server.testing._types import Gate, Json
 
 _MAX_CACHE_MARKERS = 4
 _ERROR_TYPES = {
@@ -33,40 +24,40 @@ _ERROR_TYPES = {
 }
 
 
-class CacheControl(Shape):
+class CacheControl(StrictModel):
     type: Literal["ephemeral"]
     ttl: Literal["5m", "1h"] = "5m"
 
 
-class Cacheable(Shape):
+class Cacheable(StrictModel):
     cache_control: CacheControl | None = None
 
 
 class Text(Cacheable):
-    unread = names("citations")
+    ignored = names("citations")
     type: Literal["text"]
     text: str
 
 
-class InlineSource(Shape):
+class InlineSource(StrictModel):
     type: Literal["base64", "text"]
     media_type: str
     data: str
 
 
-class UrlSource(Shape):
+class UrlSource(StrictModel):
     type: Literal["url"]
     url: str = Field(pattern="^https?://")
 
 
 class Media(Cacheable):
-    unread = names("citations context title transformations")
+    ignored = names("citations context title transformations")
     type: Literal["image", "document"]
     source: InlineSource | UrlSource = Field(discriminator="type")
 
 
 class ToolUse(Cacheable):
-    unread = names("caller toolset_name")
+    ignored = names("caller toolset_name")
     type: Literal["tool_use"]
     id: str
     name: str
@@ -74,72 +65,72 @@ class ToolUse(Cacheable):
 
 
 class ToolResult(Cacheable):
-    unread = names("status toolset_name")
+    ignored = names("status toolset_name")
     type: Literal["tool_result"]
     tool_use_id: str
     content: Annotated[list[Annotated[Text | Media, Field(discriminator="type")]], OR_TEXT]
     is_error: bool = False
 
 
-class Thinking(Shape):
+class Thinking(StrictModel):
     type: Literal["thinking"]
     thinking: str
     signature: str
 
 
-class RedactedThinking(Shape):
+class RedactedThinking(StrictModel):
     type: Literal["redacted_thinking"]
     data: str
 
 
-class UserMessage(Shape):
+class UserMessage(StrictModel):
     role: Literal["user"]
     content: Annotated[list[Annotated[Text | Media | ToolResult, Field(discriminator="type")]], OR_TEXT]
 
 
-class AssistantMessage(Shape):
+class AssistantMessage(StrictModel):
     role: Literal["assistant"]
     content: Annotated[
         list[Annotated[Text | ToolUse | Thinking | RedactedThinking, Field(discriminator="type")]], OR_TEXT
     ]
 
 
-class SystemMessage(Shape):
+class SystemMessage(StrictModel):
     role: Literal["system"]
     content: Annotated[list[Text], OR_TEXT]
 
 
 class Tool(Cacheable):
-    unread = names("allowed_callers defer_loading eager_input_streaming input_examples type")
+    ignored = names("allowed_callers defer_loading eager_input_streaming input_examples type")
     name: str
     description: str = ""
     input_schema: Json
     strict: bool = False
 
 
-class ToolChoice(Shape):
-    unread = names("disable_parallel_tool_use")
+class ToolChoice(StrictModel):
+    ignored = names("disable_parallel_tool_use")
     type: Literal["auto", "any", "tool", "none"]
     name: str | None = None
 
 
-class BudgetedThinking(Shape):
-    unread = names("display block_binding")
+class BudgetedThinking(StrictModel):
+    ignored = names("display block_binding")
     type: Literal["enabled"]
     budget_tokens: int = Field(ge=1024)
 
 
-class OtherThinking(Shape):
-    unread = names("display block_binding")
+class OtherThinking(StrictModel):
+    ignored = names("display block_binding")
     type: Literal["adaptive", "between_tools", "disabled"]
 
 
-class OutputFormat(Shape):
+class OutputFormat(StrictModel):
     type: Literal["json_schema"]
     definition: Json = Field(alias="schema")
 
 
-class OutputConfig(Shape):
+class OutputConfig(StrictModel):
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
     format: OutputFormat | None = None
 
@@ -148,7 +139,7 @@ Message = Annotated[UserMessage | AssistantMessage | SystemMessage, Field(discri
 
 
 class Body(Cacheable):
-    unread = names("container diagnostics inference_geo metadata service_tier speed stop_sequences top_k top_p")
+    ignored = names("container diagnostics inference_geo metadata service_tier speed stop_sequences top_k top_p")
     model: str = Field(min_length=1)
     max_tokens: int = Field(ge=1)
     system: Annotated[list[Text], OR_TEXT] = Field(default_factory=list)
@@ -161,92 +152,90 @@ class Body(Cacheable):
     stream: bool = False
 
 
-def read(data: Json, reading: Reading) -> None:
+def read(data: Json, parsed: ParsedRequest) -> None:
     body = Body.model_validate(data)
-    reading.stream = body.stream
-    _read_settings(reading, body)
+    parsed.stream = body.stream
+    _read_settings(parsed, body)
     if body.system:
-        reading.instructions("system", _texts(reading, "system", body.system))
+        parsed.instructions("system", _texts(parsed, "system", body.system))
     for index, message in enumerate(body.messages):
         where = f"messages.{index}"
         match message:
             case UserMessage():
-                _read_user(reading, where, message)
+                _read_user(parsed, where, message)
             case AssistantMessage():
-                _read_assistant(reading, where, message, body.model)
+                _read_assistant(parsed, where, message, body.model)
             case SystemMessage():
-                reading.instructions(where, _texts(reading, where, message.content))
+                parsed.instructions(where, _texts(parsed, where, message.content))
     if body.messages[0].role != "user":
-        reading.refuse("messages.0", "The first message must use the 'user' role.")
+        parsed.refuse("messages.0", "The first message must use the 'user' role.")
     if body.messages[-1].role == "assistant":
-        reading.refuse(
-            "messages", "This model does not support prefill. The conversation must end with a user message."
-        )
+        parsed.refuse("messages", "This model does not support prefill. The conversation must end with a user message.")
     markers = [block.cache_control.ttl for block in _cacheable(body) if block.cache_control]
     if len(markers) > _MAX_CACHE_MARKERS:
-        reading.refuse("", f"A maximum of 4 blocks with cache_control may be provided. Found {len(markers)}.")
+        parsed.refuse("", f"A maximum of 4 blocks with cache_control may be provided. Found {len(markers)}.")
     if "5m" in markers and "1h" in markers[markers.index("5m") :]:
-        reading.refuse("", "A cache_control block with ttl '1h' must not come after one with ttl '5m'.")
+        parsed.refuse("", "A cache_control block with ttl '1h' must not come after one with ttl '5m'.")
 
 
-def _read_settings(reading: Reading, body: Body) -> None:
+def _read_settings(parsed: ParsedRequest, body: Body) -> None:
     for index, tool in enumerate(body.tools):
-        reading.tool(f"tools.{index}", tool.name, tool.input_schema, strict=tool.strict)
+        parsed.tool(f"tools.{index}", tool.name, tool.input_schema, strict=tool.strict)
     if choice := body.tool_choice:
-        reading.tool_choice("required" if choice.type in ("any", "tool") else choice.type, choice.name)
+        parsed.tool_choice("required" if choice.type in ("any", "tool") else choice.type, choice.name)
         if (choice.type == "tool") != (choice.name is not None):
-            reading.refuse("tool_choice.name", "Required with type 'tool', and not permitted with any other.")
+            parsed.refuse("tool_choice.name", "Required with type 'tool', and not permitted with any other.")
     else:
-        reading.tool_choice(None)
+        parsed.tool_choice(None)
     if body.thinking and body.thinking.type != "disabled":
-        if reading.must_call:
-            reading.refuse("thinking", "Thinking may not be enabled when tool_choice forces tool use.")
+        if parsed.must_call:
+            parsed.refuse("thinking", "Thinking may not be enabled when tool_choice forces tool use.")
         if body.temperature not in (None, 1):
-            reading.refuse("temperature", "May only be set to 1 when thinking is enabled.")
+            parsed.refuse("temperature", "May only be set to 1 when thinking is enabled.")
         if isinstance(body.thinking, BudgetedThinking) and body.thinking.budget_tokens >= body.max_tokens:
-            reading.refuse("max_tokens", "Must be greater than thinking.budget_tokens.")
+            parsed.refuse("max_tokens", "Must be greater than thinking.budget_tokens.")
     if body.output_config and body.output_config.format:
-        reading.output_schema = body.output_config.format.definition
-        reading.check_closed("output_config.format", reading.output_schema)
+        parsed.output_schema = body.output_config.format.definition
+        parsed.check_closed("output_config.format", parsed.output_schema)
 
 
-def _read_user(reading: Reading, where: str, message: UserMessage) -> None:
+def _read_user(parsed: ParsedRequest, where: str, message: UserMessage) -> None:
     rest = list(message.content)
     while rest and isinstance(result := rest[0], ToolResult):
         del rest[0]
-        texts, media = _texts(reading, where, result.content), _media(reading, where, result.content)
-        reading.result(where, result.tool_use_id, texts, media, is_error=result.is_error)
+        texts, media = _texts(parsed, where, result.content), _media(parsed, where, result.content)
+        parsed.result(where, result.tool_use_id, texts, media, is_error=result.is_error)
     if any(isinstance(block, ToolResult) for block in rest):
-        reading.refuse(where, "`tool_result` blocks must come before any other content.")
+        parsed.refuse(where, "`tool_result` blocks must come before any other content.")
     if rest or not message.content:
-        reading.user(where, _texts(reading, where, rest), _media(reading, where, rest))
+        parsed.user(where, _texts(parsed, where, rest), _media(parsed, where, rest))
 
 
-def _read_assistant(reading: Reading, where: str, message: AssistantMessage, model: str) -> None:
-    texts = _texts(reading, where, message.content)
-    reading.assistant(where, texts, has_more=len(message.content) > len(texts), join=True)
+def _read_assistant(parsed: ParsedRequest, where: str, message: AssistantMessage, model: str) -> None:
+    texts = _texts(parsed, where, message.content)
+    parsed.assistant(where, texts, has_more=len(message.content) > len(texts), join=True)
     for index, block in enumerate(message.content):
         at = f"{where}.content.{index}"
         match block:
             case ToolUse():
-                reading.call(at, block.id, block.name, block.input)
+                parsed.call(at, block.id, block.name, block.input)
             case Thinking() if block.signature != sign(API.name, model, block.thinking):
-                if not reading.sent_raw(block.signature):
-                    reading.refuse(at, "Invalid `signature` in `thinking` block.")
-            case RedactedThinking() if not reading.sent_raw(block.data):
-                reading.refuse(at, "Invalid `data` in `redacted_thinking` block.")
+                if not parsed.sent_raw(block.signature):
+                    parsed.refuse(at, "Invalid `signature` in `thinking` block.")
+            case RedactedThinking() if not parsed.sent_raw(block.data):
+                parsed.refuse(at, "Invalid `data` in `redacted_thinking` block.")
     if message.content and isinstance(message.content[-1], Thinking | RedactedThinking):
-        reading.refuse(where, "The final block in an assistant message cannot be `thinking`.")
+        parsed.refuse(where, "The final block in an assistant message cannot be `thinking`.")
 
 
-def _texts(reading: Reading, where: str, blocks: Sequence[Shape]) -> list[str]:
+def _texts(parsed: ParsedRequest, where: str, blocks: Sequence[StrictModel]) -> list[str]:
     texts = [block.text for block in blocks if isinstance(block, Text)]
     if any(text.isspace() for text in texts):
-        reading.refuse(where, "Text content blocks must contain non-whitespace text.")
+        parsed.refuse(where, "Text content blocks must contain non-whitespace text.")
     return texts
 
 
-def _media(reading: Reading, where: str, blocks: Sequence[Shape]) -> list[str]:
+def _media(parsed: ParsedRequest, where: str, blocks: Sequence[StrictModel]) -> list[str]:
     kinds = []
     for block in blocks:
         match block:
@@ -256,14 +245,14 @@ def _media(reading: Reading, where: str, blocks: Sequence[Shape]) -> list[str]:
                 kinds.append("text/plain")
             case Media(source=InlineSource(type="base64") as source):
                 allowed = IMAGE_TYPES if block.type == "image" else (PDF,)
-                kinds.append(reading.media(where, source.data, source.media_type, allowed))
+                kinds.append(parsed.media(where, source.data, source.media_type, allowed))
             case Media():
-                reading.refuse(where, "A source of type 'text' must be a document of type text/plain.")
+                parsed.refuse(where, "A source of type 'text' must be a document of type text/plain.")
     return kinds
 
 
 def _cacheable(body: Body) -> Iterator[Cacheable]:
-    """In the order of the prompt. The request's own marker stands for one on its last block."""
+    """Yields the blocks in prompt order. A marker on the request counts as a marker on its last block."""
     yield from body.tools
     yield from body.system
     for message in body.messages:
@@ -276,7 +265,7 @@ def _cacheable(body: Body) -> Iterator[Cacheable]:
 
 
 def stream(answer: Answer) -> Stream:
-    message = whole(answer)
+    message = response_body(answer)
     usage = message["usage"]
     opening: Json = {**message, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
     yield _event("message_start", message=opening)
@@ -295,7 +284,7 @@ def stream(answer: Answer) -> Stream:
             yield _event("content_block_start", index=index, content_block={**block, "input": {}})
             text = next(arguments)
             # Claude opens with an empty piece, and sends no other for a call without arguments.
-            pieces = [""] if text == "{}" else ["", *argument_pieces(text)]
+            pieces = [""] if text == "{}" else ["", *split_json(text)]
             yield from _deltas(index, "input_json_delta", "partial_json", pieces)
         yield _event("content_block_stop", index=index)
     yield Mark.ENDING
@@ -311,7 +300,7 @@ def _deltas(index: int, kind: str, key: str, deltas: Sequence[str | Gate]) -> St
     return paced(deltas, lambda text: _event("content_block_delta", index=index, delta={"type": kind, key: text}))
 
 
-def whole(answer: Answer) -> Json:
+def response_body(answer: Answer) -> Json:
     content: list[Json] = []
     if answer.thinking_deltas:
         signature = sign(API.name, answer.model, answer.thinking)
@@ -357,7 +346,7 @@ API: Api = Api(
     ),
     read=read,
     stream=stream,
-    whole=whole,
+    response_body=response_body,
     error=error,
     overflow=lambda tokens, window: error(400, f"prompt is too long: {tokens} tokens > {window} maximum"),
 )

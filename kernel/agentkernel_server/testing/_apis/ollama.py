@@ -7,44 +7,44 @@ from pydantic import Field
 
 from agentkernel_server.testing._apis.answer import Answer, Mark, Stream, encode, new_id, paced
 from agentkernel_server.testing._apis.api import Api
-from agentkernel_server.testing._apis.reading import IMAGE_TYPES, Reading, Rules, json_object
-from agentkernel_server.testing._apis.shape import Shape, names
-from agentkernel_server.testing._replies import Json
+from agentkernel_server.testing._apis.strict_model import StrictModel, names
+from agentkernel_server.testing._apis.validation import IMAGE_TYPES, ParsedRequest, Rules, json_object
+from agentkernel_server.testing._types import Json
 
 _DONE_REASONS = {"end_turn": "stop", "tool_use": "stop", "refusal": "stop", "max_tokens": "length"}
 
 
-class Invocation(Shape):
-    unread = names("index")
+class Invocation(StrictModel):
+    ignored = names("index")
     name: str
     arguments: Json
 
 
-class ToolCall(Shape):
+class ToolCall(StrictModel):
     type: Literal["function"] = "function"
     id: str | None = None
     function: Invocation
 
 
-class SystemMessage(Shape):
+class SystemMessage(StrictModel):
     role: Literal["system"]
     content: str
 
 
-class UserMessage(Shape):
+class UserMessage(StrictModel):
     role: Literal["user"]
     content: str = ""
     images: list[str] | None = None
 
 
-class AssistantMessage(Shape):
+class AssistantMessage(StrictModel):
     role: Literal["assistant"]
     content: str | None = None
     thinking: str | None = None
     tool_calls: list[ToolCall] | None = Field(None, min_length=1)
 
 
-class ToolMessage(Shape):
+class ToolMessage(StrictModel):
     role: Literal["tool"]
     content: str = ""
     images: list[str] | None = None
@@ -52,19 +52,19 @@ class ToolMessage(Shape):
     tool_call_id: str | None = None
 
 
-class Function(Shape):
+class Function(StrictModel):
     name: str
     description: str | None = None
     parameters: Json | None = None
 
 
-class Tool(Shape):
+class Tool(StrictModel):
     type: Literal["function"] = "function"
     function: Function
 
 
-class Options(Shape):
-    unread = names(
+class Options(StrictModel):
+    ignored = names(
         "embedding_only f16_kv frequency_penalty logits_all low_vram main_gpu min_p mirostat mirostat_eta mirostat_tau "
         "num_batch num_gpu num_keep num_thread numa penalize_newline presence_penalty repeat_last_n repeat_penalty "
         "seed stop tfs_z top_k top_p typical_p use_mlock use_mmap vocab_only"
@@ -77,8 +77,8 @@ class Options(Shape):
 Message = Annotated[SystemMessage | UserMessage | AssistantMessage | ToolMessage, Field(discriminator="role")]
 
 
-class Body(Shape):
-    unread = names("keep_alive logprobs top_logprobs")
+class Body(StrictModel):
+    ignored = names("keep_alive logprobs top_logprobs")
     model: str = Field(min_length=1)
     messages: list[Message] = Field(min_length=1)
     tools: list[Tool] | None = None
@@ -90,36 +90,36 @@ class Body(Shape):
     stream: bool = True
 
 
-def read(data: Json, reading: Reading) -> None:
+def read(data: Json, parsed: ParsedRequest) -> None:
     body = Body.model_validate(data)
-    reading.stream = body.stream
+    parsed.stream = body.stream
     for index, tool in enumerate(body.tools or ()):
-        reading.tool(f"tools.{index}", tool.function.name, tool.function.parameters)
-    reading.tool_choice(None)
+        parsed.tool(f"tools.{index}", tool.function.name, tool.function.parameters)
+    parsed.tool_choice(None)
     if isinstance(body.format, dict):
-        reading.output_schema = body.format
+        parsed.output_schema = body.format
     for index, message in enumerate(body.messages):
-        _read_message(reading, f"messages.{index}", message)
+        _read_message(parsed, f"messages.{index}", message)
 
 
-def _read_message(reading: Reading, where: str, message: Message) -> None:
+def _read_message(parsed: ParsedRequest, where: str, message: Message) -> None:
     texts = [message.content] if message.content else []
     match message:
         case SystemMessage():
-            reading.instructions(where, texts)
+            parsed.instructions(where, texts)
         case UserMessage():
-            reading.user(where, texts, _media(reading, where, message.images))
+            parsed.user(where, texts, _media(parsed, where, message.images))
         case AssistantMessage():
-            reading.assistant(where, texts, has_more=bool(message.tool_calls))
+            parsed.assistant(where, texts, has_more=bool(message.tool_calls))
             for index, call in enumerate(message.tool_calls or ()):
-                reading.call(f"{where}.tool_calls.{index}", call.id, call.function.name, call.function.arguments)
+                parsed.call(f"{where}.tool_calls.{index}", call.id, call.function.name, call.function.arguments)
         case ToolMessage():
-            media = _media(reading, where, message.images)
-            reading.result(where, message.tool_call_id, texts, media, name=message.tool_name)
+            media = _media(parsed, where, message.images)
+            parsed.result(where, message.tool_call_id, texts, media, name=message.tool_name)
 
 
-def _media(reading: Reading, where: str, images: list[str] | None) -> list[str]:
-    return [reading.media(where, image, None, IMAGE_TYPES) for image in images or ()]
+def _media(parsed: ParsedRequest, where: str, images: list[str] | None) -> list[str]:
+    return [parsed.media(where, image, None, IMAGE_TYPES) for image in images or ()]
 
 
 def stream(answer: Answer) -> Stream:
@@ -140,7 +140,7 @@ def stream(answer: Answer) -> Stream:
     yield encode(_last(answer, {"role": "assistant", "content": ""})) + b"\n"
 
 
-def whole(answer: Answer) -> Json:
+def response_body(answer: Answer) -> Json:
     message: Json = {"role": "assistant", "content": answer.text}
     if answer.thinking:
         message["thinking"] = answer.thinking
@@ -192,7 +192,7 @@ API = Api(
     ),
     read=read,
     stream=stream,
-    whole=whole,
+    response_body=response_body,
     error=lambda status, message: {"error": message},
     overflow=lambda tokens, window: {"error": "the input length exceeds the context length"},
 )

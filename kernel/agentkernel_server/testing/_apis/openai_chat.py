@@ -7,17 +7,17 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from agentkernel_server.testing._apis import openai_common as common
-from agentkernel_server.testing._apis.answer import Answer, Mark, Stream, argument_pieces, encode, new_id, paced
+from agentkernel_server.testing._apis.answer import Answer, Mark, Stream, encode, new_id, paced, split_json
 from agentkernel_server.testing._apis.api import Api
-from agentkernel_server.testing._apis.reading import PDF, Reading, Rules
-from agentkernel_server.testing._apis.shape import OR_TEXT, Shape, names
-from agentkernel_server.testing._replies import Json
+from agentkernel_server.testing._apis.strict_model import OR_TEXT, StrictModel, names
+from agentkernel_server.testing._apis.validation import PDF, ParsedRequest, Rules
+from agentkernel_server.testing._types import Json
 
 _FINISH_REASONS = {"end_turn": "stop", "tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
 
 
-class Part(Shape):
-    unread = names("prompt_cache_breakpoint")
+class Part(StrictModel):
+    ignored = names("prompt_cache_breakpoint")
 
 
 class Text(Part):
@@ -25,8 +25,8 @@ class Text(Part):
     text: str
 
 
-class ImageUrl(Shape):
-    unread = names("detail")
+class ImageUrl(StrictModel):
+    ignored = names("detail")
     url: str
 
 
@@ -35,7 +35,7 @@ class Image(Part):
     image_url: ImageUrl
 
 
-class AudioData(Shape):
+class AudioData(StrictModel):
     data: str
     format: Literal["wav", "mp3"]
 
@@ -45,7 +45,7 @@ class Audio(Part):
     input_audio: AudioData
 
 
-class FileData(Shape):
+class FileData(StrictModel):
     filename: str
     file_data: str
 
@@ -55,86 +55,86 @@ class File(Part):
     file: FileData
 
 
-class Invocation(Shape):
+class Invocation(StrictModel):
     name: str
     arguments: str
 
 
-class ToolCall(Shape):
-    unread = names("extra_content")
+class ToolCall(StrictModel):
+    ignored = names("extra_content")
     id: str
     type: Literal["function"]
     function: Invocation
 
 
-class SystemMessage(Shape):
-    unread = names("name")
+class SystemMessage(StrictModel):
+    ignored = names("name")
     role: Literal["system", "developer"]
     content: Annotated[list[Text], OR_TEXT]
 
 
-class UserMessage(Shape):
-    unread = names("name")
+class UserMessage(StrictModel):
+    ignored = names("name")
     role: Literal["user"]
     content: Annotated[list[Annotated[Text | Image | Audio | File, Field(discriminator="type")]], OR_TEXT]
 
 
-class AssistantMessage(Shape):
-    unread = names("name refusal audio reasoning_content reasoning reasoning_details")
+class AssistantMessage(StrictModel):
+    ignored = names("name refusal audio reasoning_content reasoning reasoning_details")
     role: Literal["assistant"]
     content: Annotated[list[Text] | None, OR_TEXT] = None
     tool_calls: list[ToolCall] | None = Field(None, min_length=1)
 
 
-class ToolMessage(Shape):
+class ToolMessage(StrictModel):
     role: Literal["tool"]
     tool_call_id: str
     content: Annotated[list[Text], OR_TEXT]
 
 
-class Function(Shape):
+class Function(StrictModel):
     name: str
     description: str | None = None
     parameters: Json | None = None
     strict: bool | None = None
 
 
-class Tool(Shape):
+class Tool(StrictModel):
     type: Literal["function"]
     function: Function
 
 
-class Name(Shape):
+class Name(StrictModel):
     name: str
 
 
-class NamedChoice(Shape):
+class NamedChoice(StrictModel):
     type: Literal["function"]
     function: Name
 
 
-class JsonSchema(Shape):
-    unread = names("description")
+class JsonSchema(StrictModel):
+    ignored = names("description")
     name: str = Field(pattern=common.FORMAT_NAME)
     definition: Json = Field(alias="schema")
     strict: bool | None = None
 
 
-class ResponseFormat(Shape):
+class ResponseFormat(StrictModel):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: JsonSchema | None = None
 
 
-class StreamOptions(Shape):
-    unread = names("include_obfuscation")
+class StreamOptions(StrictModel):
+    ignored = names("include_obfuscation")
     include_usage: bool = False
 
 
 Message = Annotated[SystemMessage | UserMessage | AssistantMessage | ToolMessage, Field(discriminator="role")]
 
 
-class Body(Shape):
-    unread = names(
+class Body(StrictModel):
+    ignored = names(
         "audio frequency_penalty logit_bias logprobs metadata modalities moderation n prediction presence_penalty "
         "prompt_cache_key prompt_cache_options prompt_cache_retention safety_identifier seed service_tier stop store "
         "top_logprobs top_p user verbosity web_search_options"
@@ -153,56 +153,56 @@ class Body(Shape):
     stream_options: StreamOptions | None = None
 
 
-def read(data: Json, reading: Reading) -> None:
+def read(data: Json, parsed: ParsedRequest) -> None:
     body = Body.model_validate(data)
-    reading.stream = bool(body.stream)
+    parsed.stream = bool(body.stream)
     for index, tool in enumerate(body.tools or ()):
         function = tool.function
-        common.read_tool(reading, f"tools.{index}", function.name, function.parameters, function.strict)
+        common.read_tool(parsed, f"tools.{index}", function.name, function.parameters, function.strict)
     if isinstance(body.tool_choice, NamedChoice):
-        reading.tool_choice("required", body.tool_choice.function.name)
+        parsed.tool_choice("required", body.tool_choice.function.name)
     else:
-        reading.tool_choice(body.tool_choice)
+        parsed.tool_choice(body.tool_choice)
     if body.parallel_tool_calls is not None and not body.tools:
-        reading.refuse("parallel_tool_calls", "Only allowed when 'tools' are specified.")
+        parsed.refuse("parallel_tool_calls", "Only allowed when 'tools' are specified.")
     if body.stream_options and not body.stream:
-        reading.refuse("stream_options", "Only allowed when 'stream' is enabled.")
+        parsed.refuse("stream_options", "Only allowed when 'stream' is enabled.")
     if body.max_tokens and body.max_completion_tokens:
-        reading.refuse("max_tokens", "Cannot be set together with 'max_completion_tokens'.")
+        parsed.refuse("max_tokens", "Cannot be set together with 'max_completion_tokens'.")
     if body.response_format and body.response_format.type == "json_schema":
         if wanted := body.response_format.json_schema:
-            common.read_output_schema(reading, "response_format", wanted.definition, wanted.strict)
+            common.read_output_schema(parsed, "response_format", wanted.definition, wanted.strict)
         else:
-            reading.refuse("response_format.json_schema", "Field required.")
+            parsed.refuse("response_format.json_schema", "Field required.")
     for index, message in enumerate(body.messages):
-        _read_message(reading, f"messages.{index}", message)
+        _read_message(parsed, f"messages.{index}", message)
 
 
-def _read_message(reading: Reading, where: str, message: Message) -> None:
+def _read_message(parsed: ParsedRequest, where: str, message: Message) -> None:
     texts = [part.text for part in message.content or () if isinstance(part, Text)]
     match message:
         case SystemMessage():
-            reading.instructions(where, texts)
+            parsed.instructions(where, texts)
         case UserMessage():
-            media = [_read_media(reading, where, part) for part in message.content if not isinstance(part, Text)]
-            reading.user(where, texts, media)
+            media = [_read_media(parsed, where, part) for part in message.content if not isinstance(part, Text)]
+            parsed.user(where, texts, media)
         case AssistantMessage():
-            reading.assistant(where, texts, has_more=bool(message.tool_calls))
+            parsed.assistant(where, texts, has_more=bool(message.tool_calls))
             for index, call in enumerate(message.tool_calls or ()):
-                reading.call(f"{where}.tool_calls.{index}", call.id, call.function.name, call.function.arguments)
+                parsed.call(f"{where}.tool_calls.{index}", call.id, call.function.name, call.function.arguments)
         case ToolMessage():
-            reading.result(where, message.tool_call_id, texts)
+            parsed.result(where, message.tool_call_id, texts)
 
 
-def _read_media(reading: Reading, where: str, part: Image | Audio | File) -> str:
+def _read_media(parsed: ParsedRequest, where: str, part: Image | Audio | File) -> str:
     match part:
         case Image():
-            return reading.image_url(where, part.image_url.url)
+            return parsed.image_url(where, part.image_url.url)
         case Audio():
             kind = "audio/wav" if part.input_audio.format == "wav" else "audio/mpeg"
-            return reading.media(where, part.input_audio.data, kind, [kind])
+            return parsed.media(where, part.input_audio.data, kind, [kind])
         case File():
-            return reading.data_url(where, part.file.file_data, [PDF])
+            return parsed.data_url(where, part.file.file_data, [PDF])
 
 
 def stream(answer: Answer) -> Stream:
@@ -220,7 +220,7 @@ def stream(answer: Answer) -> Stream:
     yield from paced(answer.text_deltas, lambda delta: chunk({"content": delta}))
     for index, (name, arguments) in enumerate(answer.calls):
         yield chunk({"tool_calls": [{"index": index, **_call(name, "")}]})
-        yield from paced(argument_pieces(arguments), partial(arguments_chunk, index))
+        yield from paced(split_json(arguments), partial(arguments_chunk, index))
     yield Mark.ENDING
     yield chunk({}, _finish_reason(answer))
     if (answer.request_body.get("stream_options") or {}).get("include_usage"):
@@ -228,7 +228,7 @@ def stream(answer: Answer) -> Stream:
     yield b"data: [DONE]\n\n"
 
 
-def whole(answer: Answer) -> Json:
+def response_body(answer: Answer) -> Json:
     message: Json = {"role": "assistant", "content": answer.text or None, "refusal": None}
     if answer.thinking:
         message["reasoning_content"] = answer.thinking
@@ -279,7 +279,7 @@ API = Api(
     ),
     read=read,
     stream=stream,
-    whole=whole,
+    response_body=response_body,
     error=common.error,
     overflow=overflow,
 )

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from agentkernel_server.testing._apis.reading import Reading
-from agentkernel_server.testing._replies import Json
+from agentkernel_server.testing._apis.validation import ParsedRequest
+from agentkernel_server.testing._types import Json
 
 BANNED_AT_ROOT = ("oneOf", "anyOf", "allOf", "enum", "not")
 FORMAT_NAME = r"^[a-zA-Z0-9_-]{1,64}$"
@@ -16,14 +16,14 @@ def error(status: int, message: str, code: str | None = None) -> Json:
     return {"error": {"message": message, "type": kind, "param": None, "code": code or _CODES.get(status)}}
 
 
-def read_tool(reading: Reading, where: str, name: str, schema: Json | None, strict: bool | None) -> None:
-    reading.tool(where, name, schema, strict=strict)
+def read_tool(parsed: ParsedRequest, where: str, name: str, schema: Json | None, strict: bool | None) -> None:
+    parsed.tool(where, name, schema, strict=strict)
     if strict and schema:
-        reading.check_all_required(where, schema)
+        parsed.check_all_required(where, schema)
 
 
-def read_output_schema(reading: Reading, where: str, schema: Json, strict: bool | None) -> None:
-    reading.output_schema = schema
-    reading.check_schema(where, schema, closed=bool(strict))
+def read_output_schema(parsed: ParsedRequest, where: str, schema: Json, strict: bool | None) -> None:
+    parsed.output_schema = schema
+    parsed.check_schema(where, schema, closed=bool(strict))
     if strict:
-        reading.check_all_required(where, schema)
+        parsed.check_all_required(where, schema)

@@ -1,4 +1,4 @@
-"""OpenAI Responses, as it is when nothing is stored."""
+"""OpenAI Responses, with no stored state."""
 
 import itertools
 import time
@@ -8,55 +8,42 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from agentkernel_server.testing._apis import openai_common as common
-from agentkernel_server.testing._apis.answer import (
-    Answer,
-    Mark,
-    Stream,
-    argument_pieces,
-    named_event,
-    new_id,
-    paced,
-    sign,
-)
+from agentkernel_server.testing._apis.answer import Answer, Mark, Stream, named_event, new_id, paced, sign, split_json
 from agentkernel_server.testing._apis.api import Api
-from agentkernel_server.testing._apis.reading import PDF, Reading, Rules
-from agentkernel_server.testing._apis.shape import Shape, names, or_string
-from agentkernel_server.testing._replies import Json
+from agentkernel_server.testing._apis.strict_model import StrictModel, names, or_string
+from agentkernel_server.testing._apis.validation import PDF, ParsedRequest, Rules
+from agentkernel_server.testing._types import Json
 
-_INCOMPLETE_REASONS = {
-    "end_turn": None,
-    "tool_use": None,
-    "max_tokens": "max_output_tokens",
-    "refusal": "content_filter",
-}
+_INCOMPLETE = {"end_turn": None, "tool_use": None, "max_tokens": "max_output_tokens", "refusal": "content_filter"}
+_OVERFLOW = "Your input exceeds the context window of this model."
 
 
-class InputText(Shape):
-    unread = names("prompt_cache_breakpoint")
+class InputText(StrictModel):
+    ignored = names("prompt_cache_breakpoint")
     type: Literal["input_text"]
     text: str
 
 
-class InputImage(Shape):
-    unread = names("detail prompt_cache_breakpoint")
+class InputImage(StrictModel):
+    ignored = names("detail prompt_cache_breakpoint")
     type: Literal["input_image"]
     image_url: str
 
 
-class InputFile(Shape):
-    unread = names("detail prompt_cache_breakpoint")
+class InputFile(StrictModel):
+    ignored = names("detail prompt_cache_breakpoint")
     type: Literal["input_file"]
     filename: str
     file_data: str
 
 
-class OutputText(Shape):
-    unread = names("annotations logprobs")
+class OutputText(StrictModel):
+    ignored = names("annotations logprobs")
     type: Literal["output_text"]
     text: str
 
 
-class Refusal(Shape):
+class Refusal(StrictModel):
     type: Literal["refusal"]
     text: str = Field(alias="refusal")
 
@@ -66,15 +53,15 @@ OutputPart = Annotated[OutputText | Refusal, Field(discriminator="type")]
 OR_INPUT_TEXT = or_string(lambda text: {"type": "input_text", "text": text})
 
 
-class InputMessage(Shape):
-    unread = names("status")
+class InputMessage(StrictModel):
+    ignored = names("status")
     type: Literal["message"]
     role: Literal["user", "system", "developer"]
     content: Annotated[list[InputPart], OR_INPUT_TEXT]
 
 
-class OutputMessage(Shape):
-    unread = names("status")
+class OutputMessage(StrictModel):
+    ignored = names("status")
     type: Literal["message"]
     role: Literal["assistant"]
     id: str | None = Field(None, pattern="^msg")
@@ -82,8 +69,8 @@ class OutputMessage(Shape):
     content: Annotated[list[OutputPart], or_string(lambda text: {"type": "output_text", "text": text})]
 
 
-class FunctionCall(Shape):
-    unread = names("async caller namespace status")
+class FunctionCall(StrictModel):
+    ignored = names("async caller namespace status")
     type: Literal["function_call"]
     id: str | None = Field(None, pattern="^fc")
     call_id: str
@@ -91,20 +78,20 @@ class FunctionCall(Shape):
     arguments: str
 
 
-class FunctionOutput(Shape):
-    unread = names("id caller name namespace status")
+class FunctionOutput(StrictModel):
+    ignored = names("id caller name namespace status")
     type: Literal["function_call_output"]
     call_id: str
     output: Annotated[list[InputPart], OR_INPUT_TEXT]
 
 
-class Summary(Shape):
+class Summary(StrictModel):
     type: Literal["summary_text"]
     text: str
 
 
-class Reasoning(Shape):
-    unread = names("content status")
+class Reasoning(StrictModel):
+    ignored = names("content status")
     type: Literal["reasoning"]
     id: str | None = Field(None, pattern="^rs")
     summary: list[Summary]
@@ -119,8 +106,8 @@ Item = Annotated[
 ]
 
 
-class Tool(Shape):
-    unread = names("async allowed_callers defer_loading output_schema")
+class Tool(StrictModel):
+    ignored = names("async allowed_callers defer_loading output_schema")
     type: Literal["function"]
     name: str
     description: str | None = None
@@ -128,40 +115,40 @@ class Tool(Shape):
     strict: bool | None = None
 
 
-class NamedChoice(Shape):
+class NamedChoice(StrictModel):
     type: Literal["function"]
     name: str
 
 
-class PlainFormat(Shape):
+class PlainFormat(StrictModel):
     type: Literal["text", "json_object"]
 
 
-class SchemaFormat(Shape):
-    unread = names("description")
+class SchemaFormat(StrictModel):
+    ignored = names("description")
     type: Literal["json_schema"]
     name: str = Field(pattern=common.FORMAT_NAME)
     definition: Json = Field(alias="schema")
     strict: bool | None = None
 
 
-class TextOptions(Shape):
-    unread = names("verbosity")
+class TextOptions(StrictModel):
+    ignored = names("verbosity")
     format: Annotated[PlainFormat | SchemaFormat, Field(discriminator="type")] | None = None
 
 
-class ReasoningOptions(Shape):
-    unread = names("context experimental generate_summary mode")
+class ReasoningOptions(StrictModel):
+    ignored = names("context experimental generate_summary mode")
     effort: common.Effort | None = None
     summary: Literal["auto", "concise", "detailed"] | None = None
 
 
-class StreamOptions(Shape):
-    unread = names("include_obfuscation")
+class StreamOptions(StrictModel):
+    ignored = names("include_obfuscation")
 
 
-class Body(Shape):
-    unread = names(
+class Body(StrictModel):
+    ignored = names(
         "access_programs background background_options context_management image include max_tool_calls metadata "
         "moderation parallel_tool_calls prompt_cache_key prompt_cache_options prompt_cache_retention safety_identifier "
         "service_tier storage_routing store top_logprobs top_p truncation user"
@@ -180,73 +167,73 @@ class Body(Shape):
     stream_options: StreamOptions | None = None
 
 
-def read(data: Json, reading: Reading) -> None:
+def read(data: Json, parsed: ParsedRequest) -> None:
     body = Body.model_validate(data)
-    reading.stream = bool(body.stream)
+    parsed.stream = bool(body.stream)
     if body.previous_response_id:
-        reading.refuse("previous_response_id", "Not found: this server stores nothing. Send the whole history.")
+        parsed.refuse("previous_response_id", "Not found: this server stores nothing. Send the whole history.")
     for index, tool in enumerate(body.tools):
-        common.read_tool(reading, f"tools.{index}", tool.name, tool.parameters, tool.strict)
+        common.read_tool(parsed, f"tools.{index}", tool.name, tool.parameters, tool.strict)
     if isinstance(body.tool_choice, NamedChoice):
-        reading.tool_choice("required", body.tool_choice.name)
+        parsed.tool_choice("required", body.tool_choice.name)
     else:
-        reading.tool_choice(body.tool_choice)
+        parsed.tool_choice(body.tool_choice)
     if body.text and isinstance(wanted := body.text.format, SchemaFormat):
-        common.read_output_schema(reading, "text.format", wanted.definition, wanted.strict)
+        common.read_output_schema(parsed, "text.format", wanted.definition, wanted.strict)
     if body.instructions:
-        reading.instructions("instructions", [body.instructions])
+        parsed.instructions("instructions", [body.instructions])
     item_ids: set[str] = set()
     for index, (item, following) in enumerate(itertools.zip_longest(body.input, body.input[1:])):
         where = f"input.{index}"
         if item_id := getattr(item, "id", None):
-            if item_id in item_ids and not reading.sent_raw(item_id):
-                reading.refuse(where, f"Duplicate item found with id {item_id}.")
+            if item_id in item_ids and not parsed.sent_raw(item_id):
+                parsed.refuse(where, f"Duplicate item found with id {item_id}.")
             item_ids.add(item_id)
         if isinstance(item, Reasoning):
-            _check_reasoning(reading, where, item, body.model)
+            _check_reasoning(parsed, where, item, body.model)
             if not isinstance(following, OutputMessage | FunctionCall | Reasoning):
-                reading.refuse(where, "An item of type 'reasoning' was provided without its required following item.")
-        _read_item(reading, where, item)
+                parsed.refuse(where, "An item of type 'reasoning' was provided without its required following item.")
+        _read_item(parsed, where, item)
 
 
-def _read_item(reading: Reading, where: str, item: Item) -> None:
+def _read_item(parsed: ParsedRequest, where: str, item: Item) -> None:
     match item:
         case InputMessage(role="user"):
-            reading.user(where, *_read_parts(reading, where, item.content))
+            parsed.user(where, *_read_parts(parsed, where, item.content))
         case InputMessage():
-            texts, media = _read_parts(reading, where, item.content)
+            texts, media = _read_parts(parsed, where, item.content)
             if media:
-                reading.refuse(where, f"A message with role {item.role!r} can hold only text.")
-            reading.instructions(where, texts)
+                parsed.refuse(where, f"A message with role {item.role!r} can hold only text.")
+            parsed.instructions(where, texts)
         case OutputMessage():
-            reading.assistant(where, [part.text for part in item.content], has_more=False, join=True)
+            parsed.assistant(where, [part.text for part in item.content], has_more=False, join=True)
         case FunctionCall():
-            reading.assistant(where, [], has_more=True, join=True)
-            reading.call(where, item.call_id, item.name, item.arguments)
+            parsed.assistant(where, [], has_more=True, join=True)
+            parsed.call(where, item.call_id, item.name, item.arguments)
         case FunctionOutput():
-            reading.result(where, item.call_id, *_read_parts(reading, where, item.output))
+            parsed.result(where, item.call_id, *_read_parts(parsed, where, item.output))
 
 
-def _read_parts(reading: Reading, where: str, parts: list[InputPart]) -> tuple[list[str], list[str]]:
+def _read_parts(parsed: ParsedRequest, where: str, parts: list[InputPart]) -> tuple[list[str], list[str]]:
     texts, media = [], []
     for part in parts:
         match part:
             case InputText():
                 texts.append(part.text)
             case InputImage():
-                media.append(reading.image_url(where, part.image_url))
+                media.append(parsed.image_url(where, part.image_url))
             case InputFile():
-                media.append(reading.data_url(where, part.file_data, [PDF]))
+                media.append(parsed.data_url(where, part.file_data, [PDF]))
     return texts, media
 
 
-def _check_reasoning(reading: Reading, where: str, item: Reasoning, model: str) -> None:
+def _check_reasoning(parsed: ParsedRequest, where: str, item: Reasoning, model: str) -> None:
     if not item.encrypted_content:
-        reading.refuse(where, f"Item with id {item.id!r} not found. Items are not stored: send its encrypted_content.")
+        parsed.refuse(where, f"Item with id {item.id!r} not found. Items are not stored: send its encrypted_content.")
         return
     text = "".join(part.text for part in item.summary)
-    if item.encrypted_content != sign(API.name, model, text) and not reading.sent_raw(item.encrypted_content):
-        reading.refuse(where, f"The encrypted content for item {item.id} could not be verified.")
+    if item.encrypted_content != sign(API.name, model, text) and not parsed.sent_raw(item.encrypted_content):
+        parsed.refuse(where, f"The encrypted content for item {item.id} could not be verified.")
 
 
 def stream(answer: Answer) -> Stream:
@@ -255,7 +242,7 @@ def stream(answer: Answer) -> Stream:
     def event(kind: str, **fields: Any) -> bytes:
         return named_event({"type": f"response.{kind}", "sequence_number": next(numbers), **fields})
 
-    response = whole(answer)
+    response = response_body(answer)
     opening: Json = {**response, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
     yield event("created", response=opening)
     yield event("in_progress", response=opening)
@@ -287,15 +274,15 @@ def _stream_item(answer: Answer, index: int, item: Json, event: Callable[..., by
         yield event("output_text.done", **at, text=part["text"], logprobs=[])
         yield event("content_part.done", **at, part=part)
     else:
-        pieces = argument_pieces(item["arguments"])
+        pieces = split_json(item["arguments"])
         yield added(status="in_progress", arguments="")
         yield from paced(pieces, lambda piece: event("function_call_arguments.delta", **at, delta=piece))
         yield event("function_call_arguments.done", **at, arguments=item["arguments"])
     yield event("output_item.done", output_index=index, item=item)
 
 
-def whole(answer: Answer) -> Json:
-    reason = _INCOMPLETE_REASONS.get(answer.stop_reason, answer.stop_reason)
+def response_body(answer: Answer) -> Json:
+    reason = _INCOMPLETE.get(answer.stop_reason, answer.stop_reason)
     output = _output(answer)
     if reason and output and "status" in output[-1]:
         output[-1]["status"] = "incomplete"
@@ -338,10 +325,6 @@ def _output(answer: Answer) -> list[Json]:
     return items
 
 
-def overflow(tokens: int, window: int) -> Json:
-    return common.error(400, "Your input exceeds the context window of this model.", "context_length_exceeded")
-
-
 API: Api = Api(
     name="openai_responses",
     route="/responses",
@@ -355,7 +338,7 @@ API: Api = Api(
     ),
     read=read,
     stream=stream,
-    whole=whole,
+    response_body=response_body,
     error=common.error,
-    overflow=overflow,
+    overflow=lambda tokens, window: common.error(400, _OVERFLOW, "context_length_exceeded"),
 )

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 from agentkernel_server.testing import Call, Gate, Reply
 from tests.gateway.access.guard import bearer, handshake, new_token
+from tests.harness.monitoring import get
 from tests.harness.nginx import SERVER_NAME, Nginx
-from tests.operations.reading import get
 
 
 async def test_behind_nginx_a_run_streams_over_tls_and_outlasts_a_restart(new_kernel, connect, model, tmp_path):

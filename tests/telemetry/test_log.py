@@ -8,7 +8,7 @@ import pytest
 
 from agentkernel_server.testing import Call, Failure, Reply
 from tests.harness import clean_environment
-from tests.operations.reading import json_lines
+from tests.harness.monitoring import json_lines
 
 pytestmark = pytest.mark.edits_history
 
@@ -81,7 +81,7 @@ except ValueError:
     assert b"\x1b" not in shown and b"private" not in shown
 
 
-async def test_a_log_that_nobody_reads_holds_nothing_up_and_says_later_how_much_it_lost():
+async def test_an_unread_log_does_not_block_and_later_reports_how_many_lines_it_dropped():
     code = "for number in range(15_000): log.info('line', number=number)\nprint('done', flush=True); input()"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with logging_program(code, text=True, **pipes) as program:

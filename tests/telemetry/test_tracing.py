@@ -7,7 +7,7 @@ import pytest
 from agentkernel_server.telemetry.otel import is_exported
 from agentkernel_server.testing import Call, Failure, Gate, Reply
 from tests.harness import eventually
-from tests.operations.collector import Collector, plain
+from tests.harness.otlp import Collector, plain
 
 TRACE, CALLER = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
 TRACEPARENT = f"00-{TRACE}-{CALLER}-01"
@@ -75,7 +75,7 @@ async def test_a_run_is_one_trace_under_its_caller_also_across_a_crash(new_kerne
 
 
 @pytest.mark.edits_history
-async def test_spans_show_how_work_went_wrong_and_who_handed_it_on(new_kernel, connect, model, collector, tmp_path):
+async def test_spans_show_failures_cancellations_and_child_agents(new_kernel, connect, model, collector, tmp_path):
     (tmp_path / "data").mkdir()
     spare = f'[profiles.spare]\nprotocol = "claude"\nbase_url = "{model.url}"\nmodel = "spare"\n'
     (tmp_path / "data/config.toml").write_text(spare)
@@ -162,7 +162,7 @@ async def test_with_no_endpoint_the_sdk_is_not_loaded_and_executors_get_the_call
     assert "prometheus_client" in kernel.log and "opentelemetry" not in kernel.log
 
 
-async def test_without_the_extra_it_serves_and_says_what_to_install(new_kernel, collector):
+async def test_without_the_otel_extra_the_kernel_serves_and_says_what_to_install(new_kernel, collector):
     code = "import sys; sys.modules['opentelemetry'] = None; import agentkernel_cli.__main__"
     kernel = await new_kernel("--log-format", "text", env=collector.env, command=(sys.executable, "-c", code))
     assert re.search(r"\[warning *\] .* install the kernel's extra `otel`", kernel.log)

@@ -42,7 +42,7 @@ class Collector:
         await self._runner.cleanup()
 
     async def trace(self, run_id):
-        """Once the run has ended: all spans of its trace, in the order in which they ended."""
+        """Waits for the run's span, and returns all spans of that trace in the order in which they ended."""
 
         def own_span():
             spans = (span for span in self.spans if span.attributes["agentkernel.run.id"] == run_id)

@@ -1,4 +1,4 @@
-"""No container engine or service manager runs here. Their files' own commands do, with the paths moved."""
+"""Runs the commands of the Dockerfile and the systemd unit directly, in temporary folders."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import clean_environment
-from tests.operations.collector import Collector
+from tests.harness.otlp import Collector
 from tests.system.packaging.tools import ROOT, install, run
 
 DOCKERFILE = (ROOT / "deploy/Dockerfile").read_text().replace("\\\n", "")
@@ -25,7 +25,7 @@ def instructions(name):
 
 
 def without_own_flags(command):
-    """The harness adds `serve` and flags of its own, but here the file's command and variables must be enough."""
+    """Wraps `command` to ignore the arguments that the harness appends. The deployed command must work alone."""
     return ("/bin/sh", "-c", f"exec {shlex.join(command)}", "--")
 
 
@@ -39,7 +39,7 @@ async def test_the_images_commands_install_a_kernel_that_serves_traces_and_repor
         each.replace(PREFIX, shlex.quote(str(prefix))) for each in instructions("RUN") if PREFIX in each
     )
     run("/bin/sh", "-c", make_venv, env=builder)
-    # Only the dependencies, which uv does much faster.
+    # Installs only the dependencies, since uv is much faster than pip.
     install(prefix, "--requirements", ROOT / "pyproject.toml", "--extra", arguments["EXTRAS"])
     run("/bin/sh", "-c", install_kernel, env=builder, cwd=ROOT)
 

@@ -1,5 +1,5 @@
-from tests.operations.collector import Collector
-from tests.operations.reading import Scrape
+from tests.harness.monitoring import Scrape
+from tests.harness.otlp import Collector
 
 
 async def test_a_repair_is_a_model_call_of_its_own_and_no_provider_retry(new_kernel, connect, model):

@@ -1,4 +1,4 @@
-"""What an operator reads: HTTP answers, metrics and JSON lines."""
+"""Reads a kernel's HTTP routes, metrics and JSON logs."""
 
 import json
 
@@ -33,5 +33,5 @@ class Scrape:
 
 
 def json_lines(text):
-    """Without a last line that is still being written."""
+    """Parses JSON lines, ignoring a last line that is still being written."""
     return [json.loads(line) for line in text.split("\n")[:-1]]

@@ -12,7 +12,7 @@ from agentkernel_server.testing import Call, Failure, Gate, Reply
 from codegen import ROOT
 from tests.gateway.access.guard import new_token
 from tests.harness import eventually
-from tests.operations.reading import Scrape, get
+from tests.harness.monitoring import Scrape, get
 
 
 async def test_metrics_count_what_happened_and_are_all_in_the_manual(new_kernel, connect, model):
@@ -71,7 +71,8 @@ async def test_labels_are_bounded_a_stall_shows_and_tokens_guard_the_metrics(new
     assert count("first_token_seconds_count", model="other") == 5
 
     kernel.process.send_signal(signal.SIGSTOP)
-    await asyncio.sleep(1.5)
+    await eventually(lambda: psutil.Process(kernel.process.pid).status() == psutil.STATUS_STOPPED)
+    await asyncio.sleep(1.5)  # The length of the stall.
     kernel.process.send_signal(signal.SIGCONT)
     await eventually(lambda: "the event loop stalled" in kernel.log)
     count = await Scrape.of(kernel)
@@ -84,7 +85,7 @@ async def test_labels_are_bounded_a_stall_shows_and_tokens_guard_the_metrics(new
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
-async def test_a_full_disk_makes_it_unready_and_it_finds_out_by_itself_when_there_is_space(new_kernel, connect):
+async def test_a_full_disk_makes_the_kernel_unready_until_it_detects_free_space(new_kernel, connect):
     kernel = await new_kernel()
     session = (await connect(kernel)).session()
     await session.insert("user", "Hi")

@@ -1,4 +1,4 @@
-"""The base of the request shapes: no unknown field and no coerced type."""
+"""The base of the request models, which refuse unknown fields and do not coerce types."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -6,17 +6,17 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 
-class Shape(BaseModel):
+class StrictModel(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
 
-    unread: ClassVar[frozenset[str]] = frozenset()
-    """Fields that the API knows and that no rule here looks at."""
+    ignored: ClassVar[frozenset[str]] = frozenset()
+    """Fields that the API accepts and that this server does not check."""
 
     @model_validator(mode="before")
     @classmethod
-    def _drop_unread(cls, value: Any) -> Any:
-        if isinstance(value, dict) and not cls.unread.isdisjoint(value):
-            return {key: item for key, item in value.items() if key not in cls.unread}
+    def _drop_ignored(cls, value: Any) -> Any:
+        if isinstance(value, dict) and not cls.ignored.isdisjoint(value):
+            return {key: item for key, item in value.items() if key not in cls.ignored}
         return value
 
 
@@ -25,7 +25,7 @@ def names(spaced: str) -> frozenset[str]:
 
 
 def or_string(expand: Callable[[str], Any]) -> BeforeValidator:
-    """For a list that may be given as a string, which stands for the one item that `expand` makes of it."""
+    """Lets a list field be a string, which `expand` turns into the list's only item."""
     return BeforeValidator(lambda value: ([expand(value)] if value else []) if isinstance(value, str) else value)
 
 

@@ -9,9 +9,10 @@ from agentkernel_server.gateway.websocket.redaction import Masker
 from agentkernel_server.testing import Failure
 from tests.gateway.access.guard import bearer, only_sentence
 from tests.harness import agentkernel
-from tests.operations.reading import json_lines
+from tests.harness.monitoring import json_lines
 
 
+@pytest.mark.single_node
 async def test_frames_are_logged_in_order_and_rolled_with_keys_masked(new_kernel, connect, model, tmp_path):
     folder = tmp_path / "frames"
     flags = ("--comm-log-dir", folder, "--comm-log-max-bytes", 4000, "--comm-log-keep-files", 50)
@@ -58,7 +59,7 @@ def age(file):
     return -int(file.suffixes[0][1:]) if len(file.suffixes) > 1 else 0
 
 
-async def test_a_folder_that_cannot_be_made_is_told_in_one_sentence(tmp_path):
+async def test_a_folder_that_cannot_be_created_is_reported_in_one_sentence(tmp_path):
     (tmp_path / "file").touch()
     flags = ("--addr", "127.0.0.1:0", "--data-dir", tmp_path / "data", "--comm-log-dir", tmp_path / "file/frames")
     done = await agentkernel("serve", *flags, "--base-url", "http://model.test", "--model", "unused")

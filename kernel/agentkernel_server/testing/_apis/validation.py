@@ -1,4 +1,4 @@
-"""The rules that the APIs share, applied while a request is read into turns."""
+"""The validation rules that the APIs share, applied while a request is parsed into turns."""
 
 import base64
 import re
@@ -8,8 +8,7 @@ from typing import Any
 
 import orjson
 
-from agentkernel_server.testing._replies import Call, Json
-from agentkernel_server.testing._request import Turn
+from agentkernel_server.testing._types import Call, Json, Turn
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 PDF = "application/pdf"
@@ -33,12 +32,12 @@ class Rules:
     call_id: str
     banned_at_root: tuple[str, ...]
     unanswered: str
-    """The vendor's wording, with `{}` for the ids; likewise `orphan`."""
+    """The vendor's message for calls with no result, with `{}` for the ids. `orphan` is for a result with no call."""
     orphan: str
 
 
-class Reading:
-    """One request as turns, and all that is wrong with it. `where` is always a path in the request body."""
+class ParsedRequest:
+    """Collects a request's turns and validation problems. `where` is always a path in the request body."""
 
     def __init__(self, rules: Rules, sent_raw: Callable[[str], bool]) -> None:
         self.problems: list[str] = []
@@ -50,7 +49,7 @@ class Reading:
         self.output_schema: Json | None = None
         self.stream = False
         self.sent_raw = sent_raw
-        """Whether an id or signature came in a `Raw` reply. A server takes back what it gave out."""
+        """Whether an id or signature came from a `Raw` reply. The server accepts any value that it sent itself."""
         self._rules = rules
         self._call_ids: set[str] = set()
         self._waiting: list[tuple[str | None, str]] = []
@@ -68,7 +67,7 @@ class Reading:
             self.check_schema(where, schema, closed=bool(strict))
 
     def tool_choice(self, mode: str | None, name: str | None = None) -> None:
-        """`mode` is auto, none or required. Comes after the tools."""
+        """`mode` is auto, none or required. Call this after `tool`."""
         if mode and not self.tools:
             self.refuse("tool_choice", "'tool_choice' is only allowed when 'tools' are specified.")
         elif name is not None and name not in self.tools:
@@ -109,7 +108,7 @@ class Reading:
         self.turns.append(Turn("user", "\n".join(texts), media=list(media)))
 
     def assistant(self, where: str, texts: Sequence[str], *, has_more: bool, join: bool = False) -> None:
-        """`has_more`: it has content besides text. `join`: it goes on with an assistant turn just before it."""
+        """`has_more`: the message has content besides text. `join`: merge with a directly preceding assistant turn."""
         self._check_content(where, texts, has_more=has_more)
         if not (join and self.turns and self.turns[-1].role == "assistant"):
             self.close_calls()
@@ -129,11 +128,11 @@ class Reading:
                 self.refuse(where, f"Tool call ids must be unique; {call_id!r} is repeated.")
             self._call_ids.add(call_id)
         if isinstance(arguments, str):
-            parsed = json_object(arguments)
-            if parsed is None:
+            decoded = json_object(arguments)
+            if decoded is None:
                 self.refuse(where, "The arguments of a tool call must be a JSON object.")
             else:
-                arguments = parsed
+                arguments = decoded
         self.turns[-1].calls.append(Call(name, arguments))
         self._waiting.append((call_id, name))
         self._waiting_at = where
@@ -161,14 +160,14 @@ class Reading:
         self.turns.append(Turn("tool", text, is_error=failed, media=list(media)))
 
     def close_calls(self) -> None:
-        """Something other than a result comes next, or nothing does."""
+        """Reports calls that have no result. Called before each message that is not a result, and at the end."""
         if self._waiting:
             ids = ", ".join(call_id or name for call_id, name in self._waiting)
             self.refuse(self._waiting_at, self._rules.unanswered.format(ids))
             self._waiting = []
 
     def media(self, where: str, data: str, declared: str | None, allowed: Collection[str]) -> str:
-        """Checks base64 data and gives its media type. Bytes of no known format pass, so tests need no real files."""
+        """Checks base64 data and returns its media type. Unknown formats pass, so tests need no real files."""
         try:
             content = base64.b64decode(data, validate=True)
         except ValueError:

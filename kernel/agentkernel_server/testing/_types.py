@@ -1,0 +1,124 @@
+"""The public types: the replies that a test scripts, and the requests that the model records."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Json = dict[str, Any]
+ApiName = Literal["openai", "openai_responses", "claude", "ollama"]
+
+
+class Gate:
+    """Pauses a stream until the test opens the gate. Everything before the gate has been sent."""
+
+    def __init__(self) -> None:
+        self._reached = asyncio.Event()
+        self._opened = asyncio.Event()
+
+    async def reached(self) -> None:
+        """Wait until a stream has arrived here."""
+        await self._reached.wait()
+
+    def open(self) -> None:
+        """Let every stream through, now and later."""
+        self._opened.set()
+
+    async def _hold(self) -> None:
+        self._reached.set()
+        await self._opened.wait()
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    input: Json | str = field(default_factory=dict)
+    """An object, or the arguments' exact text, which need not be valid JSON."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A model's answer, written in whichever API asked for it."""
+
+    text: str | Sequence[str | Gate] = ""
+    """A string is streamed word by word; a list gives the exact deltas."""
+    thinking: str | Sequence[str | Gate] = ""
+    calls: Sequence[Call] = ()
+    stop_reason: str | None = None
+    """`end_turn`, `tool_use`, `max_tokens` and `refusal` are translated for each API. Others are sent unchanged."""
+    input_tokens: int | None = None
+    """The whole input, including cache reads. The default is an estimate from the request."""
+    output_tokens: int | None = None
+    cache_read_tokens: int = 0
+    delay: float = 0.0
+    """Seconds between deltas."""
+    cut: bool = False
+    """Drop the connection after the content, before anything that marks the end."""
+
+    def __post_init__(self) -> None:
+        if self.input_tokens is not None and self.cache_read_tokens > self.input_tokens:
+            raise ValueError("input_tokens counts the whole input, so it cannot be less than cache_read_tokens.")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An HTTP error with the API's own error body, or with `body` (JSON, text or bytes) if given."""
+
+    status: int
+    message: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: Any = None
+
+
+@dataclass(frozen=True)
+class Raw:
+    """Exact bytes. Each piece of a list is a separate write. `abort` closes without the final HTTP chunk."""
+
+    body: bytes | str | Sequence[bytes | str | Gate]
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
+    abort: bool = False
+
+
+Scripted = str | Reply | Failure | Raw
+
+
+@dataclass
+class Turn:
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    """The turn's text blocks, one to a line. Thinking is left out."""
+    calls: list[Call] = field(default_factory=list)
+    is_error: bool = False
+    """Claude's flag on a result. For the other APIs, true if the text begins with `Error`."""
+    media: list[str] = field(default_factory=list)
+    """Media types, such as `image/png`."""
+
+
+@dataclass(eq=False)
+class Request:
+    """One request for a reply. If its body had the wrong shape, `system`, `tools` and `turns` are empty."""
+
+    api: ApiName
+    path: str
+    headers: Mapping[str, str] = field(repr=False)
+    """Case-insensitive."""
+    raw: bytes = field(repr=False)
+    body: Json = field(repr=False)
+    model: str
+    system: str
+    tools: list[str]
+    turns: list[Turn]
+    _ended: asyncio.Event = field(default_factory=asyncio.Event, init=False, repr=False)
+    _client_left: bool = field(default=False, init=False, repr=False)
+
+    @property
+    def text(self) -> str:
+        """The system prompt and the text of every turn, one to a line."""
+        return "\n".join(text for text in (self.system, *(turn.text for turn in self.turns)) if text)
+
+    async def disconnected(self) -> None:
+        """Wait until the client closes the stream early. Fails, rather than hang, if the reply ends first."""
+        await self._ended.wait()
+        if not self._client_left:
+            raise AssertionError("The reply ended before the client disconnected. Hold it open with a Gate.")
