@@ -1,8 +1,9 @@
-"""What the writers of all three SDKs ask of the command table."""
+"""Queries on the command table that the generators of all three SDKs share."""
 
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.commands import COMMANDS
 
-# An SDK keeps state for these, so it has methods of its own for them.
+# The SDKs keep state for these commands, so their methods are written by hand.
 _STATEFUL = {
     "session.send",
     "session.retry",
@@ -11,28 +12,6 @@ _STATEFUL = {
     "events.subscribe",
     "events.unsubscribe",
 }
-# Changes that come to the same when they are applied twice.
-_HARMLESS_TWICE = [
-    "approval.decide",
-    "context.compact",
-    "context.configure",
-    "context.exclude",
-    "context.include",
-    "context.reset",
-    "context.seed.set",
-    "context.trim.set",
-    "provider.update",
-    "session.archive",
-    "session.delete",
-    "session.unarchive",
-    "session.update",
-    "system_prompt.set",
-    "tool.call.ack",
-    "tool.call.progress",
-    "tool.execute.result",
-    "tool.register",
-    "tool.unregister",
-]
 CLIENT_SCOPES = frozenset({"tenant", "optional", "run", "call", "approval"})
 SESSION_SCOPES = frozenset({"session", "optional", "run"})
 
@@ -46,7 +25,7 @@ def params_of(schema: Json, command: str) -> Json:
 
 
 def with_methods(schema: Json, scopes: frozenset[str]) -> Json:
-    """The commands of these scopes whose methods are generated, by name."""
+    """Returns the commands of these scopes whose methods are generated, by name."""
     return {
         name: command
         for name, command in schema["commands"].items()
@@ -59,9 +38,14 @@ def reads(schema: Json) -> list[str]:
 
 
 def keyed(schema: Json) -> list[str]:
-    return [name for name in schema["commands"] if "idempotency_key" in params_of(schema, name).get("properties", ())]
+    return [name for name in schema["commands"] if COMMANDS[name].repeat == "keyed"]
 
 
 def repeatable(schema: Json) -> list[str]:
-    """The commands that an SDK sends again when their answer was lost."""
-    return [*reads(schema), *keyed(schema), *_HARMLESS_TWICE]
+    """Returns the commands that an SDK sends again when their response was lost."""
+    writes = set(schema["commands"]).difference(reads(schema))
+    return [
+        *reads(schema),
+        *keyed(schema),
+        *sorted(name for name in writes if COMMANDS[name].repeat in ("safe", "receipt")),
+    ]

@@ -13,9 +13,7 @@ from tests.harness.services import query
 from tests.store.test_format_1 import FORMAT_1, check_format_1_goes_on
 
 
-async def test_a_migrated_kernel_goes_on_with_its_tokens_calls_approvals_and_cursors(
-    new_cluster, connect, model, tmp_path
-):
+async def test_a_migrated_kernel_keeps_its_tokens_calls_approvals_and_cursors(new_cluster, connect, model, tmp_path):
     source = shutil.copytree(FORMAT_1, tmp_path / "single")
     cluster = new_cluster("--tool-grace", 10**9)
     done = await agentkernel("migrate", "--data-dir", source, *cluster.where)
@@ -130,12 +128,12 @@ async def test_a_database_that_cannot_hold_every_session_id_is_refused(services)
     assert "encoding is LATIN1" in only_sentence(done)
 
 
-async def test_a_missing_database_and_a_missing_right_each_get_their_own_mend(services):
+async def test_a_missing_database_and_a_missing_right_each_get_their_own_fix(services):
     postgres = services[0]
     query(postgres.url, "CREATE ROLE visitor LOGIN")
-    for old, new, mend in (
+    for old, new, fix in (
         ("/postgres?", "/absent?", "CREATE DATABASE"),
         ("kernel@", "visitor@", "CREATE on the schema"),
     ):
         done = await agentkernel("token", "list", "--database-url", postgres.url.replace(old, new))
-        assert mend in only_sentence(done)
+        assert fix in only_sentence(done)

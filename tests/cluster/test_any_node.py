@@ -11,7 +11,7 @@ async def test_an_executor_on_one_node_serves_a_sender_on_the_other(cluster, a, 
     calls_then_answers(model, "look")
     executor, sender = await on(a), await on(b)
     await executor.register("look")
-    # Back to back, and none of them where the session is.
+    # These commands are sent back to back, to a node that does not own the session.
     commands = [await sender.start("session.message.insert", role="user", content=str(n)) for n in range(5)]
     request = await sender.start("session.send", message="Go")
     await executor.answer("seen")

@@ -1,4 +1,4 @@
-"""Executors on one node, while their session's host is lost or out of reach."""
+"""Executors on one node, while their session's owner is lost or out of reach."""
 
 import asyncio
 
@@ -7,12 +7,12 @@ from tests.harness.services import Redis
 from tests.system.durability.checks import calls_then_answers, claim, finish, status
 
 
-async def running_call(a, b, on, model, **terms):
+async def running_call(a, b, on, model, **options):
     """The session is on `a`, and the executor of its shared tool is on `b`."""
     calls_then_answers(model, "t")
     sender, executor = await on(a), await on(b)
     await sender.call("session.update", title="Stays on a")
-    await executor.client.call("tool.register", tool_name="t", ack=True, **terms)
+    await executor.client.call("tool.register", tool_name="t", ack=True, **options)
     await sender.begin("Go")
     call = await executor.next_call()
     assert await claim(executor, call, "mine")

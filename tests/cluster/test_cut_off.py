@@ -23,22 +23,22 @@ from tests.system.durability.checks import calls_then_answers, follow, types
 async def cut_off(new_cluster, on):
     """Sends a command for `s` through one node to another, which dies just after its commit."""
     countdown, cluster = FORKS.RawValue("i", 0), new_cluster()
-    host, home = cluster.nodes
-    host.fault = partial(fail_at_commit, countdown, committed=True, dies=True)
+    owner, edge = cluster.nodes
+    owner.fault = partial(fail_at_commit, countdown, committed=True, dies=True)
     await cluster.start()
-    await (await on(host)).insert("user", "Hello")
+    await (await on(owner)).insert("user", "Hello")
 
     async def cut_off(command, **payload):
-        remote, countdown.value = await on(home), 1
+        remote, countdown.value = await on(edge), 1
         request = await remote.start(command, **payload)
-        await eventually(lambda: host.process.poll() == -9)
-        cluster.expire(host)
+        await eventually(lambda: owner.process.poll() == -9)
+        cluster.expire(owner)
         return remote, await remote.client.result(request)
 
     return cut_off
 
 
-async def test_a_fork_whose_host_dies_after_making_it_succeeds(cut_off):
+async def test_a_fork_whose_owner_dies_after_making_it_succeeds(cut_off):
     ids = {"source_session_id": "s", "new_session_id": "copy"}
     source, answer = await cut_off("session.fork", **ids)
     assert (answer["forked"], answer["session"]["session_id"]) == (True, "copy")
@@ -48,13 +48,13 @@ async def test_a_fork_whose_host_dies_after_making_it_succeeds(cut_off):
 
 @pytest.mark.long
 @pytest.mark.parametrize("verb", ["update", "close", "archive", "unarchive"])
-async def test_a_change_whose_host_dies_after_making_it_is_announced_once(cut_off, verb):
+async def test_a_change_whose_owner_dies_after_making_it_is_announced_once(cut_off, verb):
     remote, _ = await cut_off(f"session.{verb}")
     assert types(await remote.log()).count(f"session.{verb}d") == 1
 
 
 def die_instead_of_sending_a_call():
-    """Runs in the node. All that it had said before the call's request has had time to arrive."""
+    """Runs in the node. The delay lets all messages before the call's request arrive."""
 
     def die(*_):
         asyncio.get_running_loop().call_later(0.2, os.kill, os.getpid(), signal.SIGKILL)
@@ -68,7 +68,7 @@ def fail_the_first_catch_up():
 
     async def failing_catch_up(self, *_):
         SessionAttachment.catch_up = catch_up
-        await eventually(lambda: any(b"tool.call.request" in each for each in self.guest.peer.following["s"].backlog))
+        await eventually(lambda: any(b"tool.call.request" in each for each in self._peer.following["s"].backlog))
         raise KernelError("storage_error", "Postgres is away.")
 
     SessionAttachment.catch_up = failing_catch_up
@@ -76,35 +76,35 @@ def fail_the_first_catch_up():
 
 @pytest.fixture
 async def lose_a_request(new_cluster, on, model):
-    """The host commits a call's delivery to an executor on another node, and dies with the request unsent."""
+    """The owner commits a call's delivery to an executor on another node, and dies with the request unsent."""
 
-    async def lose_a_request(*flags, fault_of_home=None, **terms):
+    async def lose_a_request(*flags, edge_fault=None, **options):
         calls_then_answers(model, "notify")
         cluster = new_cluster(*flags)
-        host, home = cluster.nodes
-        host.fault, home.fault = die_instead_of_sending_a_call, fault_of_home
+        owner, edge = cluster.nodes
+        owner.fault, edge.fault = die_instead_of_sending_a_call, edge_fault
         await cluster.start()
-        sender, executor = await on(host), await on(home)
+        sender, executor = await on(owner), await on(edge)
         await sender.insert("user", "Hello")
-        await executor.register("notify", **terms)
+        await executor.register("notify", **options)
         await follow(executor, observe=True)
         await sender.start("session.send", message="Go")
-        await eventually(lambda: host.process.poll() == -9)
-        cluster.expire(host)
+        await eventually(lambda: owner.process.poll() == -9)
+        cluster.expire(owner)
         return executor
 
     return lose_a_request
 
 
 async def test_an_executor_is_not_waited_for_on_a_call_that_never_reached_it(lose_a_request):
-    executor = await lose_a_request("--tool-grace", 2)  # Longer than the home takes to see that the host is gone.
+    executor = await lose_a_request("--tool-grace", 2)  # Longer than the edge takes to see that the owner is gone.
     assert (await executor.event("tool.call.result"))["payload"]["code"] == "outcome_unknown"
     await executor.event("run.completed")
     assert executor.events("tool.call.request") == []
 
 
 async def test_a_request_that_is_lost_with_a_failed_replay_is_made_again(lose_a_request):
-    executor = await lose_a_request(fault_of_home=fail_the_first_catch_up, idempotent=True)
+    executor = await lose_a_request(edge_fault=fail_the_first_catch_up, idempotent=True)
     assert (await executor.answer())["attempt"] == 3
     await executor.event("run.completed")
 
@@ -125,7 +125,7 @@ def lose_the_connection_while_a_run_finishes():
     asyncpg.Connection.executemany = last_executemany
 
 
-async def test_a_transaction_whose_connection_was_lost_does_not_hold_up_the_tenants_runs_for_good(new_cluster, on):
+async def test_a_transaction_whose_connection_was_lost_does_not_hold_up_the_tenants_runs_forever(new_cluster, on):
     cluster = new_cluster("--lease-seconds", 3)
     a, b = cluster.nodes
     a.fault = lose_the_connection_while_a_run_finishes

@@ -1,4 +1,4 @@
-"""The durability scenarios, played from one node while the other hosts them and fails one commit later each time."""
+"""Plays the durability scenarios from an edge node, while the owner fails at each commit in turn."""
 
 import asyncio
 import itertools
@@ -9,7 +9,7 @@ from functools import partial
 import asyncpg
 import pytest
 
-from agentkernel_server.cluster.ownership import Ownership
+from agentkernel_server.cluster.owner.remote_client import RemoteClient
 from agentkernel_server.runtime.model_calls import model_call
 from agentkernel_server.runtime.sessions import session
 from tests.harness.forks import FORKS
@@ -24,7 +24,7 @@ pytestmark = [pytest.mark.edits_history, pytest.mark.timeout(600)]
 def fail_at_commit(countdown, *, committed, dies):
     """Runs in the node. Just before or after that COMMIT it dies, or else loses its connection to Postgres."""
     execute = asyncpg.Connection.execute
-    Ownership.hand_to_home = lambda self, visit: False
+    RemoteClient._move_session_to_edge = lambda self, attachment: False
     model_call.STORAGE_RETRY_SECONDS = session.STORAGE_RETRY_SECONDS = 0.01
 
     async def failing_execute(self, sql, *values, **options):
@@ -53,28 +53,28 @@ def fail_at_commit(countdown, *, committed, dies):
         pytest.param(ChildAgents, True, True, marks=pytest.mark.long),
     ],
 )
-async def test_a_hosts_fault_at_any_commit_is_hidden_from_a_client_of_another_node(
+async def test_an_owners_fault_at_any_commit_is_hidden_from_a_client_of_another_node(
     new_cluster, model, connect, kind, committed, dies
 ):
     countdown, cluster = FORKS.RawValue("i", 0), new_cluster()
-    host, home = cluster.nodes
-    host.fault = partial(fail_at_commit, countdown, committed=committed, dies=dies)
+    owner, edge = cluster.nodes
+    owner.fault = partial(fail_at_commit, countdown, committed=committed, dies=dies)
     await cluster.start()
-    is_whole = asyncio.Lock()
+    restarting = asyncio.Lock()
 
-    async def replace_the_host():
+    async def restart_the_owner():
         while True:
-            async with is_whole:
-                if host.process.poll() is not None:
+            async with restarting:
+                if owner.process.poll() is not None:
                     await cluster.start()
             await asyncio.sleep(0.005)
 
     async def play(fatal_commit):
         scenario, session_id = kind(), f"s{fatal_commit}"
         model.respond_with(scenario.reply)
-        async with is_whole:
-            await (await connect(host)).call("session.get", session_id)
-        async with Backend(home, TOOLS, scenario.run_tool) as backend:
+        async with restarting:
+            await (await connect(owner)).call("session.get", session_id)
+        async with Backend(edge, TOOLS, scenario.run_tool) as backend:
             followed = await backend.follow(session_id)
             connection = backend._client
             await scenario.prepare(followed)
@@ -88,11 +88,11 @@ async def test_a_hosts_fault_at_any_commit_is_hidden_from_a_client_of_another_no
         assert tuple(sorted(scenario.ran)) == kind.effects, f"at commit {fatal_commit}"
         return record, spared
 
-    supervisor = asyncio.create_task(replace_the_host())
+    supervisor = asyncio.create_task(restart_the_owner())
     try:
         undisturbed, _ = await play(0)
         for fatal_commit in itertools.count(1):
-            process = host.process
+            process = owner.process
             record, spared = await play(fatal_commit)
             assert record == undisturbed, f"at commit {fatal_commit}"
             if spared:

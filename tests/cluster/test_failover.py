@@ -80,7 +80,7 @@ async def test_a_frozen_node_that_wakes_commits_nothing_and_joins_again(cluster,
     await check_it_went_on(sender, reader, request)
     log = await sender.log()
 
-    # It wakes to the end of its model's answer, and to a command, for a session that it believes is its own.
+    # The node wakes to a finished model call and a command, for a session that it believes it still owns.
     gate.open()
     await own.start("session.message.insert", role="user", content="Too late")
     a.process.send_signal(signal.SIGCONT)
@@ -100,8 +100,8 @@ async def reconnected(node, on):
     return await eventually(attempt)
 
 
-async def test_a_commit_under_a_lease_that_has_changed_hands_is_refused(cluster, a, on):
-    """Here the node's heartbeat is in order, so only the check within the transaction can tell."""
+async def test_a_commit_under_a_lease_that_has_moved_is_refused(cluster, a, on):
+    """The node's heartbeat is healthy, so only the check inside the transaction can detect the lost lease."""
     session = await on(a)
     await session.insert("user", "Mine")
     query(cluster.database_url, "UPDATE leases SET epoch = DEFAULT")
@@ -130,7 +130,7 @@ async def test_a_long_call_stays_with_its_executor_when_its_session_moves(cluste
     assert len(executor.events("tool.call.request")) == 1
 
 
-async def test_while_redis_is_away_own_sessions_work_and_readers_catch_up_after(new_cluster, services, on, model):
+async def test_while_redis_is_down_own_sessions_work_and_readers_catch_up_after(new_cluster, services, on, model):
     with Redis() as redis:
         cluster = await new_cluster(services=(services[0], redis)).start()
         a, b = cluster.nodes
@@ -167,7 +167,7 @@ async def test_nodes_on_different_redis_databases_say_so(new_cluster, services):
 
 
 @pytest.mark.timeout(300)
-async def test_while_postgres_is_away_nothing_is_acknowledged_and_runs_go_on_after(new_cluster, services, on, model):
+async def test_while_postgres_is_down_nothing_is_acknowledged_and_runs_go_on_after(new_cluster, services, on, model):
     with Postgres() as postgres:
         cluster = await new_cluster(services=(postgres, services[1])).start()
         a, b = cluster.nodes

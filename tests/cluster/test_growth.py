@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 from agentkernel_server.cluster import node
 from agentkernel_server.cluster.links import MAX_DEPARTED_NODES, Mesh
-from agentkernel_server.cluster.messages import Parcel
+from agentkernel_server.cluster.messages import Batch
 from agentkernel_server.cluster.owner.server import OwnerServer
 from agentkernel_server.gateway.fairness import TenantTimeSlices
 from tests.harness import eventually
@@ -13,8 +13,8 @@ from tests.harness.forks import FORKS
 
 
 def report_shared_tool_names(count):
-    """Runs in the node, which reloads the prompts in each round of its housekeeping."""
-    reload_prompts, node._ROUND_SECONDS = OwnerServer.reload_prompts, 0
+    """Runs in the node, which reloads the prompts in each round of rebalancing."""
+    reload_prompts, node._REBALANCE_SECONDS = OwnerServer.reload_prompts, 0
 
     async def reporting(self):
         count.value = len(self._registered_ms)
@@ -40,17 +40,17 @@ async def test_every_node_forgets_the_names_of_shared_tools_that_have_expired(ne
 
 def test_only_the_latest_nodes_that_have_left_are_remembered():
     mesh = Mesh(Mock(), "self", 600, lambda: None)
-    mesh.home = mesh.host = Mock()
+    mesh.edge = mesh.owner = Mock()
     departed = [f"node{number}" for number in range(2 * MAX_DEPARTED_NODES)]
     for node_id in ("stays", *departed):
-        mesh._receive(Parcel(node_id, True, 1, 0, []))
-        mesh.tend({"stays"})
-    assert list(mesh._latest) == ["stays", *departed[MAX_DEPARTED_NODES:]]
+        mesh._receive(Batch(node_id, True, 1, 0, []))
+        mesh.check_links({"stays"})
+    assert list(mesh._last_link_numbers) == ["stays", *departed[MAX_DEPARTED_NODES:]]
 
 
-def test_a_tenants_share_of_the_loop_lasts_only_while_it_is_in_use():
-    shares = TenantTimeSlices()
-    in_use = shares.of("stays")
-    shares.of("goes")
-    assert dict(shares._shares) == {"stays": in_use}
-    assert shares.of("stays") is in_use
+def test_a_tenants_time_slice_lasts_only_while_it_is_in_use():
+    slices = TenantTimeSlices()
+    in_use = slices.of("stays")
+    slices.of("goes")
+    assert dict(slices._slices) == {"stays": in_use}
+    assert slices.of("stays") is in_use

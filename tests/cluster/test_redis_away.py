@@ -1,10 +1,10 @@
-"""Commands that wait for another node hold up none of the connection's other sessions."""
+"""Commands that wait for another node do not delay the connection's other sessions."""
 
 import asyncio
 
 import pytest
 
-from agentkernel_server.cluster.edge.connection import MAX_BLOCKED_COMMANDS
+from agentkernel_server.cluster.edge.route import MAX_BLOCKED_COMMANDS
 from tests.harness.services import Redis
 from tests.system.durability.checks import follow
 
@@ -20,13 +20,13 @@ def redis():
 
 @pytest.fixture
 async def sessions(new_cluster, services, redis, on):
-    """With Redis away: `s` on its host, `s` through the other node, and a session of that node on the same socket."""
+    """Stops Redis. Returns `s` on its owner, `s` through an edge node, and an edge session on the same socket."""
     a, b = (await new_cluster(services=(services[0], redis)).start()).nodes
-    on_host, remote = await on(a), await on(b)
-    await on_host.insert("user", "Hello")
+    on_owner, remote = await on(a), await on(b)
+    await on_owner.insert("user", "Hello")
     await follow(remote, observe=True)
     await asyncio.to_thread(redis.crash)
-    return on_host, remote, remote.client.session("local")
+    return on_owner, remote, remote.client.session("local")
 
 
 async def test_other_sessions_work_while_reads_and_changes_wait_and_those_keep_their_order(sessions, redis):
@@ -58,21 +58,21 @@ async def test_commands_past_the_limit_on_waiting_are_refused_and_other_sessions
 
 
 async def test_a_waiting_command_fails_early_when_a_later_one_must_not_pass_it(sessions):
-    on_host, remote, local = sessions
+    on_owner, remote, local = sessions
     change = await remote.start("session.message.insert", role="user", content="More")
     async with asyncio.timeout(SOON):
         await local.client.call("tool.register", tool_name="shared")
         assert (await remote.client.failure(change))["code"] == "overloaded"
         refusal = await local.client.refused("session.fork", source_session_id="s", new_session_id="copy")
     assert refusal["code"] == "overloaded"
-    assert await on_host.transcript() == [("user", "Hello")]
+    assert await on_owner.transcript() == [("user", "Hello")]
 
 
 async def test_a_subscription_to_an_unreachable_session_ends_at_once_and_for_good(sessions, redis):
-    on_host, remote, _ = sessions
+    on_owner, remote, _ = sessions
     await asyncio.wait_for(remote.client.call("events.unsubscribe", session_ids=["s"]), SOON)
     seen = len(remote.events())
-    await on_host.insert("user", "Unseen")
+    await on_owner.insert("user", "Unseen")
 
     await asyncio.to_thread(redis.start)
     assert (await remote.call("session.get"))["message_count"] == 2

@@ -3,7 +3,7 @@ import json
 import jsonschema_rs
 
 from agentkernel_protocol.commands import COMMANDS
-from agentkernel_server.commands.handlers import HANDLERS
+from agentkernel_server.commands.dispatch import HANDLERS
 from codegen import ROOT, generated_files
 
 

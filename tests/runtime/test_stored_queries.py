@@ -2,7 +2,8 @@
 
 import json
 
-from agentkernel_server.util.clock import now_ms, timestamp
+from agentkernel_server.util.clock import now_ms
+from agentkernel_server.util.timestamps import timestamp
 from tests.harness import agentkernel
 from tests.store.folders import rust_folder
 

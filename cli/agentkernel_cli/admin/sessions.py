@@ -29,9 +29,10 @@ from agentkernel_server.errors import SetupError
 from agentkernel_server.model.messages import Block, message_wire
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ProfileSettings
+from agentkernel_server.runtime import deletion_worker
+from agentkernel_server.runtime.budgets import Budgets
 from agentkernel_server.runtime.observer import NullObserver
-from agentkernel_server.runtime.sessions import deletion_worker
-from agentkernel_server.runtime.sessions.loading import Budgets, load_state
+from agentkernel_server.runtime.sessions.loading import load_state
 from agentkernel_server.settings import Settings
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.queries import Queries

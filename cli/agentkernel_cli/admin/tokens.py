@@ -14,7 +14,7 @@ from agentkernel_server.errors import SetupError
 from agentkernel_server.store import tokens
 from agentkernel_server.store.rows import DEFAULT_TENANT
 from agentkernel_server.store.sqlite.database import DATABASE_NAME
-from agentkernel_server.util.clock import timestamp
+from agentkernel_server.util.timestamps import timestamp
 
 app = App(name="token", help="Create, list and revoke access tokens.")
 

@@ -1,7 +1,7 @@
-"""Keeps Python's collector of cycles from stalling the loop, as a full collection of a large heap would.
+"""Keeps Python's garbage collector from stalling the event loop, as a full collection of a large heap would.
 
-When many objects survive a collection they are frozen, so that the next looks only at what is newer. A frozen object
-is still freed with its last reference, but a frozen cycle is not. So all is looked at again once memory has doubled.
+When many objects survive a collection they are frozen, so later collections scan only newer objects. Reference counting
+still frees a frozen object, but not a frozen cycle, so everything is unfrozen and scanned once memory has doubled.
 """
 
 import gc
@@ -40,7 +40,7 @@ class GcTuner:
 
 
 def pace_collections() -> None:
-    """Call it once the kernel's modules are imported."""
+    """Call this after the kernel's modules are imported."""
     gc.freeze()
     gc.set_threshold(*_THRESHOLDS)
     gc.callbacks.append(GcTuner())

@@ -1,38 +1,49 @@
-"""The kernel as a process: it claims its folder and its port, serves, and stops in good order."""
+"""The kernel's process: claims the data folder and the port, serves, and shuts down gracefully."""
 
 import asyncio
 import contextlib
 import errno
+import logging
 import signal
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any, cast
 
 import structlog
+from websockets.asyncio.server import ServerConnection, serve
 
 from agentkernel_server import __version__
-from agentkernel_server.app.node import alone
-from agentkernel_server.app.serving import serve_node
+from agentkernel_server.app.node import open_node
 from agentkernel_server.app.startup_checks import check_exposure, tls_context
 from agentkernel_server.errors import KernelError, SetupError
+from agentkernel_server.gateway.auth import Authenticator
+from agentkernel_server.gateway.fairness import TenantTimeSlices
+from agentkernel_server.gateway.http.console import ROUTES, Console
+from agentkernel_server.gateway.http.health import Monitor
+from agentkernel_server.gateway.http.router import HttpRouter, select_subprotocol
 from agentkernel_server.gateway.node import Node
 from agentkernel_server.gateway.websocket.frame_log import FrameLog
+from agentkernel_server.gateway.websocket.socket import Socket
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.settings import Settings, split_addr
 from agentkernel_server.store.sqlite.data_dir import check_not_migrated, try_to_lock
 from agentkernel_server.telemetry.observer import Telemetry
+from agentkernel_server.util.tasks import wait_at_most
 
 log = structlog.get_logger()
 
 _REJOIN_SECONDS = 1
+_CLOSE_SECONDS = 2
 
 
 @contextlib.contextmanager
 def claimed(settings: Settings) -> Iterator[socket.socket]:
-    """Gives a bound socket. It comes before anything slow, so that a taken folder or port is told at once."""
-    _check_cluster(settings)
+    """Yields a bound socket. Call it before slow start-up work, so that a busy folder or port is reported at once."""
+    if bool(settings.database_url) != bool(settings.redis_url):
+        raise SetupError("A cluster needs both --database-url and --redis-url; give the other, or neither.")
     tls_context(settings)
     check_exposure(settings)
-    with _bound(settings.addr) as listener:
+    with _bind(settings.addr) as listener:
         if settings.database_url:
             yield listener
             return
@@ -47,12 +58,7 @@ def claimed(settings: Settings) -> Iterator[socket.socket]:
             lock.release()
 
 
-def _check_cluster(settings: Settings) -> None:
-    if bool(settings.database_url) != bool(settings.redis_url):
-        raise SetupError("A cluster needs both --database-url and --redis-url; give the other, or neither.")
-
-
-def _bound(addr: str) -> socket.socket:
+def _bind(addr: str) -> socket.socket:
     host, port = split_addr(addr)
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     try:
@@ -60,8 +66,8 @@ def _bound(addr: str) -> socket.socket:
         listener.bind((host, port))
     except OSError as error:
         listener.close()
-        mend = "stop what is using it, or choose" if error.errno == errno.EADDRINUSE else "choose"
-        raise SetupError(f"Cannot listen on {addr} ({error.strerror}); {mend} another with --addr.") from None
+        fix = "stop what is using it, or choose" if error.errno == errno.EADDRINUSE else "choose"
+        raise SetupError(f"Cannot listen on {addr} ({error.strerror}); {fix} another with --addr.") from None
     return listener
 
 
@@ -113,20 +119,96 @@ async def _serve(
         # In one write, since a reader may close the pipe after the first line.
         print(greeting, end="", flush=True)
 
-    async with _node(settings, catalog, telemetry) as node:
-        is_expelled = await serve_node(node, listener, signals, telemetry, frame_log, announce)
-    while is_expelled and signals.empty():
+    async with open_node(settings, catalog, telemetry) as node:
+        was_evicted = await _serve_node(node, listener, signals, telemetry, frame_log, announce)
+    while was_evicted and signals.empty():
         try:
-            async with _node(settings, catalog, telemetry) as node:
-                is_expelled = await serve_node(node, _bound(addr), signals, telemetry, frame_log, lambda: None)
+            async with open_node(settings, catalog, telemetry) as node:
+                was_evicted = await _serve_node(node, _bind(addr), signals, telemetry, frame_log, lambda: None)
         except (SetupError, KernelError) as error:
             log.warning("cannot join the cluster; will try again", error=str(error))
             await asyncio.sleep(_REJOIN_SECONDS)
 
 
-def _node(settings: Settings, catalog: Catalog, telemetry: Telemetry) -> contextlib.AbstractAsyncContextManager[Node]:
-    if not settings.database_url:
-        return alone(settings, catalog, telemetry)
-    from agentkernel_server.cluster.node import joined
+async def _serve_node(
+    node: Node,
+    listener: socket.socket,
+    signals: asyncio.Queue[int],
+    telemetry: Telemetry,
+    frame_log: FrameLog | None,
+    announce: Callable[[], None],
+) -> bool:
+    """Serves until a signal or the node's eviction, then closes all connections. Returns true for an eviction."""
+    registry, settings = node.registry, node.registry.services.settings
+    auth = Authenticator(settings, registry.services.database)
+    router = HttpRouter(settings, auth)
+    time_slices = TenantTimeSlices()
+    monitor = Monitor(node, telemetry.metrics, lambda: len(server.connections))
+    router.route("/ready", monitor.ready)
+    router.route("/metrics", monitor.metrics, operator_only=True)
+    if settings.console:
+        console = Console()
+        for path in ROUTES:
+            router.route(path, console)
 
-    return joined(settings, catalog, telemetry)
+    async def on_connection(client: ServerConnection) -> None:
+        if (grant := auth.grant_of(cast(Socket, client))) is None:
+            return
+        try:
+            connection = node.connect(cast(Socket, client), registry, grant, time_slices.of(grant.tenant))
+            await connection.serve(frame_log)
+        except Exception:
+            # The library would only close the socket, because its logger is disabled.
+            log.exception("connection failed unexpectedly", tenant=grant.tenant)
+            raise
+
+    await registry.services.providers.load_vendor_sdks()
+    server = await serve(
+        on_connection,
+        sock=listener.dup(),
+        backlog=1024,
+        create_connection=Socket,
+        ssl=tls_context(settings),
+        process_request=router,
+        select_subprotocol=select_subprotocol,
+        compression=None,
+        max_size=settings.max_frame_bytes,
+        max_queue=4,
+        write_limit=1 << 17,
+        ping_interval=settings.ping_seconds,
+        close_timeout=settings.ping_seconds,
+        server_header=None,
+        logger=logging.getLogger("agentkernel.websockets"),
+    )
+    # The server has its own copy of the socket. This copy would keep the port open during a drain.
+    listener.close()
+    announce()
+    watchers = [asyncio.create_task(each.watch()) for each in (auth, monitor)]
+    signalled, _ = await _first_of(signals.get(), node.evicted.wait())
+
+    server.server.close()
+    if signalled:
+        log.info("stopping; a second signal cuts model calls short", drain_seconds=settings.seconds_to_drain)
+        await _first_of(registry.drain(), signals.get())
+    else:
+        log.warning("this node has lost its leases; closing its connections and rejoining the cluster")
+    await registry.stop()
+    for watch in watchers:
+        watch.cancel()
+
+    clients = [cast(Socket, client) for client in server.all_connections]
+    for client in clients:
+        if client.outbox is not None:
+            client.outbox.flush()
+    server.close()
+    await wait_at_most(_CLOSE_SECONDS, server.wait_closed())
+    for client in clients:
+        client.transport.abort()
+    return not signalled
+
+
+async def _first_of(*waits: Coroutine[Any, Any, object]) -> list[bool]:
+    """Waits for the first to end and cancels the rest. Returns whether each had ended."""
+    tasks = list(map(asyncio.create_task, waits))
+    await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    return [not task.cancel() for task in tasks]

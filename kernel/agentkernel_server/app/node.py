@@ -9,12 +9,12 @@ from agentkernel_server.gateway.node import Node
 from agentkernel_server.importer import FIRST_IMPORT, RESUME_IMPORT
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.catalog import Catalog
+from agentkernel_server.runtime import deletion_worker
+from agentkernel_server.runtime.budgets import Budgets
 from agentkernel_server.runtime.events.bus import EventBus
 from agentkernel_server.runtime.observer import Observer
+from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.services import Services
-from agentkernel_server.runtime.sessions import deletion_worker
-from agentkernel_server.runtime.sessions.loading import Budgets
-from agentkernel_server.runtime.sessions.registry import Registry
 from agentkernel_server.runtime.tools.executors import Executors
 from agentkernel_server.runtime.tools.shared import SharedTools
 from agentkernel_server.settings import Settings
@@ -33,20 +33,20 @@ async def running_kernel(settings: Settings, catalog: Catalog, observer: Observe
         registry = await stack.enter_async_context(runtime_on(database, settings, catalog, observer))
         await _import_if_due(database, catalog)
         await registry.recover()
-        for chore in (
+        for job in (
             maintenance.run_maintenance(database),
             registry.unload_idle_sessions(),
             deletion_worker.keep_running(registry),
         ):
-            stack.callback(asyncio.create_task(chore).cancel)
+            stack.callback(asyncio.create_task(job).cancel)
         yield registry
 
 
 async def _import_if_due(database: SqliteStore, catalog: Catalog) -> None:
-    # If storage fails, the chores stay for the next start.
+    # If storage fails, the import jobs stay pending for the next start.
     with contextlib.suppress(KernelError):
         if await jobs.pending(database, FIRST_IMPORT) or await jobs.pending(database, RESUME_IMPORT):
-            # Few starts need it, and it is slow to load.
+            # The importer is rarely needed, and slow to load.
             from agentkernel_server.importer.importer import import_at_start
 
             await import_at_start(database, catalog)
@@ -54,7 +54,7 @@ async def _import_if_due(database: SqliteStore, catalog: Catalog) -> None:
 
 @contextlib.asynccontextmanager
 async def own_database(settings: Settings) -> AsyncIterator[SqliteStore]:
-    """For the process that has the data folder's lock."""
+    """Opens the SQLite database. The caller holds the data folder's lock."""
     database = SqliteStore(settings.data_dir, session_files=settings.session_files)
     try:
         await database.open()
@@ -72,7 +72,7 @@ async def own_database(settings: Settings) -> AsyncIterator[SqliteStore]:
 async def runtime_on(
     database: Store, settings: Settings, catalog: Catalog, observer: Observer
 ) -> AsyncIterator[Registry]:
-    """It starts no work of its own."""
+    """Builds the runtime on an open database, without starting any background task."""
     async with contextlib.AsyncExitStack() as stack:
         providers = Providers(
             catalog,
@@ -100,6 +100,13 @@ async def runtime_on(
 
 
 @contextlib.asynccontextmanager
-async def alone(settings: Settings, catalog: Catalog, observer: Observer) -> AsyncIterator[Node]:
-    async with running_kernel(settings, catalog, observer) as registry:
-        yield Node(registry)
+async def open_node(settings: Settings, catalog: Catalog, observer: Observer) -> AsyncIterator[Node]:
+    if settings.database_url:
+        # The cluster's dependencies are optional.
+        from agentkernel_server.cluster.node import join_cluster
+
+        async with join_cluster(settings, lambda database: runtime_on(database, settings, catalog, observer)) as node:
+            yield node
+    else:
+        async with running_kernel(settings, catalog, observer) as registry:
+            yield Node(registry)

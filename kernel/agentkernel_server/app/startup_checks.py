@@ -1,4 +1,4 @@
-"""Whether the kernel may face a network, and with which certificate."""
+"""Start-up checks of network exposure, allowed origins and TLS files."""
 
 import asyncio
 import os
@@ -18,11 +18,11 @@ from agentkernel_server.util.net import is_loopback
 
 log = structlog.get_logger()
 
-_MIN_GOOD_TOKEN = 16
+_MIN_TOKEN_LENGTH = 16
 
 
 def check_exposure(settings: Settings) -> None:
-    """Refuses to admit strangers by accident, and warns of what is allowed but unwise."""
+    """Refuses to serve a network without authentication by accident, and warns of risky settings."""
     _check_origins(settings)
     is_local = is_loopback(split_addr(settings.addr)[0])
     if is_local and not settings.no_auth:
@@ -30,7 +30,7 @@ def check_exposure(settings: Settings) -> None:
     if settings.token or asyncio.run(_has_tokens(settings)):
         if settings.no_auth:
             log.warning("--no-auth has no effect, since a token exists: every client needs one")
-        if settings.token and len(settings.token) < _MIN_GOOD_TOKEN:
+        if settings.token and len(settings.token) < _MIN_TOKEN_LENGTH:
             log.warning("AGENTKERNEL_TOKEN is short enough to guess; use 32 random characters or more")
         if not is_local and not settings.tls_cert:
             log.warning("tokens and conversations cross the network in the clear; give --tls-cert, or use a TLS proxy")
@@ -44,7 +44,7 @@ def check_exposure(settings: Settings) -> None:
 
 
 def _check_origins(settings: Settings) -> None:
-    """One that is misspelt would match nothing, and its clients would be refused with no hint of why."""
+    """A misspelt origin would match nothing, and its clients would be refused with no explanation."""
     for origin in settings.allow_origin:
         if not re.fullmatch(r"[A-Za-z][\w+.-]*://[\w.:\[\]-]+/?", origin, re.ASCII):
             raise SetupError(

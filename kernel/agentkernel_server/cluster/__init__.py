@@ -1,6 +1,6 @@
-"""Several nodes as one kernel. docs/architecture.md tells how the parts fit.
+"""Runs several nodes as one kernel. See docs/architecture.md.
 
-A client's `home` is the node that it is connected to. A session's `host` is the node that holds its lease. The home
-passes a session's commands down a `lane` to the host, where a `guest` stands for the client and runs the usual
-handlers. The home keeps all that the guest has become there, so that it can make a new one on the next host.
+A client connects to any node, its edge node. A session runs on the node that holds its lease, its owner. The edge
+forwards the session's commands to the owner, where a `RemoteClient` runs the usual handlers. The edge also keeps a copy
+of the client's registrations, so that it can restore them on the next owner after a failover.
 """

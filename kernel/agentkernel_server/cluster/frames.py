@@ -1,41 +1,26 @@
-"""Reading the heads of frames that the kernel has encoded, without parsing them."""
+"""Decodes only those fields of a forwarded frame that the cluster needs."""
 
-import re
-from typing import NamedTuple
+from collections.abc import Callable
 
-import orjson
-
-from agentkernel_server.commands.request import RequestId
-
-_EVENT = re.compile(
-    rb'{"type":"event","event_type":"([^"]*)","session_id":("(?:[^"\\]|\\.)*"),"run_id":"([^"]*)".*?"event_seq":(\d+)'
-)
-_RESPONSE = re.compile(rb'{"type":"response","request_id":(\d+),')
-_ENDINGS = (b"run.completed", b"run.cancelled", b"run.failed")
+from msgspec import Raw, Struct, json
 
 
-class EventHead(NamedTuple):
+class EventHead(Struct, tag="event", gc=False):
+    event_type: str
     session_id: str
-    seq: int
-    ended_run_id: str | None
+    run_id: str
+    event_seq: int
+
+    @property
+    def ends_run(self) -> bool:
+        return self.event_type in ("run.completed", "run.cancelled", "run.failed")
 
 
-def event_head(frame: bytes) -> EventHead | None:
-    if (found := _EVENT.match(frame)) is None:
-        return None
-    return EventHead(orjson.loads(found[2]), int(found[4]), found[3].decode() if found[1] in _ENDINGS else None)
+class Response(Struct, tag="response", gc=False):
+    request_id: int
+    """The number that the edge gave the command, not the client's id."""
+    success: bool
+    payload: Raw
 
 
-def split_response(frame: bytes) -> tuple[int, bytes]:
-    """A guest's response: the number of its command, and the outcome, which is all that follows."""
-    found = _RESPONSE.match(frame)
-    assert found is not None
-    return int(found[1]), frame[found.end() :]
-
-
-def joined_response(request_id: RequestId, outcome: bytes) -> bytes:
-    return b'{"type":"response","request_id":%b,%b' % (orjson.dumps(request_id), outcome)
-
-
-def is_success(outcome: bytes) -> bool:
-    return outcome.startswith(b'"success":true')
+decode_head: Callable[[bytes], EventHead | Response] = json.Decoder(EventHead | Response).decode

@@ -1,6 +1,6 @@
-"""Lines between nodes, over Redis. A line delivers in order, or it breaks; nothing is ever sent again on it.
+"""Links between nodes, over Redis. A link delivers its messages in order or breaks. It never retransmits.
 
-Each node dials each other one. The line carries its clients' commands there, and their frames back.
+Each node opens a link to every other node. The link carries its clients' commands there, and their frames back.
 """
 
 import asyncio
@@ -14,139 +14,139 @@ import structlog
 from redis import RedisError
 from redis.asyncio import Redis
 
-from agentkernel_server.cluster.messages import HANG_UP, Parcel, ToHome, ToHost
+from agentkernel_server.cluster.messages import CLOSE_LINK, Batch, ToEdge, ToOwner
 from agentkernel_server.cluster.redis_pool import reconnect
 
 log = structlog.get_logger()
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Parcel).decode
+_decode = msgspec.msgpack.Decoder(Batch).decode
 _INBOX_SECONDS = 60
-_PARCELS_A_READ = 256
+_BATCHES_PER_READ = 256
 _RETRY_SECONDS = 0.25
-# A snapshot that Redis restores may hold the lines of a node that has left, so the latest such nodes are remembered.
+# Redis may restore a snapshot that holds batches from a departed node, so recently departed nodes are remembered.
 MAX_DEPARTED_NODES = 256
 
 
-class End(Protocol):
-    """A home's or a host's use of its lines."""
+class LinkHandler(Protocol):
+    def link_up(self, link: "Link") -> None: ...
 
-    def line_up(self, line: "Line") -> None: ...
+    def link_down(self, link: "Link") -> None: ...
 
-    def line_broke(self, line: "Line") -> None: ...
-
-    def receive(self, line: "Line", message: Any) -> None: ...
+    def receive(self, link: "Link", message: Any) -> None: ...
 
 
-class Line:
-    """One end of a line. What is sent in one turn of the loop travels together."""
+class Link:
+    """One end of a link. Messages that are sent in one iteration of the event loop travel in one batch."""
 
-    def __init__(self, node_id: str, number: int, to_host: bool, ready: Callable[["Line"], None]) -> None:
+    def __init__(self, node_id: str, number: int, to_owner: bool, ready: Callable[["Link"], None]) -> None:
         self.node_id = node_id
         self.number = number
-        self.to_host = to_host
+        self.to_owner = to_owner
         self.is_up = False
         self.is_broken = False
-        self.outgoing: list[ToHost | ToHome] = []
+        self.outgoing: list[ToOwner | ToEdge] = []
         self.sent = self.received = 0
-        self.heard = time.monotonic()
+        self.last_heard = time.monotonic()
         self._ready = ready
 
-    def send(self, message: ToHost | ToHome) -> None:
+    def send(self, message: ToOwner | ToEdge) -> None:
         if not self.is_broken:
             if not self.outgoing:
                 self._ready(self)
             self.outgoing.append(message)
 
-    def take(self) -> list[ToHost | ToHome]:
+    def take(self) -> list[ToOwner | ToEdge]:
         messages, self.outgoing = self.outgoing, []
         return messages
 
 
 class Mesh:
-    home: End
-    host: End
+    edge: LinkHandler
+    owner: LinkHandler
 
-    def __init__(self, redis: Redis, node_id: str, silence_seconds: float, look_again: Callable[[], None]) -> None:
+    def __init__(
+        self, redis: Redis, node_id: str, silence_seconds: float, on_nodes_changed: Callable[[], None]
+    ) -> None:
         self.node_id = node_id
-        self.dialled: dict[str, Line] = {}
-        """By node, this one among them."""
+        self.outbound: dict[str, Link] = {}
+        """By node id, including the link from this node to itself."""
         self._redis = redis
         self._silence_seconds = silence_seconds
-        self._look_again = look_again
+        self._on_nodes_changed = on_nodes_changed
         """Called when there is a sign that a node has come or gone."""
-        self._answered: dict[str, Line] = {}
+        self._inbound: dict[str, Link] = {}
         self._numbers = itertools.count(1)
-        self._latest: dict[str, int] = {}
-        """The number of each node's last line, in the order in which they were answered."""
-        self._due: dict[Line, None] = {}
-        self._hang_ups: list[tuple[str, Parcel]] = []
+        self._last_link_numbers: dict[str, int] = {}
+        """The number of each node's last inbound link, oldest first."""
+        self._to_flush: dict[Link, None] = {}
+        self._closes: list[tuple[str, Batch]] = []
         self._has_work = asyncio.Event()
         self._sending = asyncio.Lock()
         self.redis_works = True
 
     def connect_to_itself(self) -> None:
-        """A node's own clients take the same path as any other's, less Redis."""
+        """Lets this node's clients use the same code as remote clients, without Redis."""
 
-        def deliver(line: Line) -> None:
-            end, far = (self.host, back) if line is there else (self.home, there)
-            for message in line.take():
-                end.receive(far, message)
+        def deliver(link: Link) -> None:
+            handler, other_end = (self.owner, inbound) if link is outbound else (self.edge, outbound)
+            for message in link.take():
+                handler.receive(other_end, message)
 
-        def soon(line: Line) -> None:
-            asyncio.get_running_loop().call_soon(deliver, line)
+        def soon(link: Link) -> None:
+            asyncio.get_running_loop().call_soon(deliver, link)
 
-        there, back = Line(self.node_id, 0, True, soon), Line(self.node_id, 0, False, soon)
-        there.is_up = back.is_up = True
-        self.dialled[self.node_id] = there
+        outbound, inbound = Link(self.node_id, 0, True, soon), Link(self.node_id, 0, False, soon)
+        outbound.is_up = inbound.is_up = True
+        self.outbound[self.node_id] = outbound
 
-    def tend(self, others: set[str]) -> None:
-        """Breaks the lines that have gone silent, dials again, and lets the others hear from this node."""
+    def check_links(self, others: set[str]) -> None:
+        """Breaks silent links, opens missing ones, and sends a keepalive on the rest."""
         now = time.monotonic()
-        for line in self._remote_lines():
-            patience = self._silence_seconds if line.is_up else self._silence_seconds / 3
-            if line.node_id not in others or now - line.heard > patience:
-                self._break(line)
+        for link in self._remote_links():
+            timeout = self._silence_seconds if link.is_up else self._silence_seconds / 3
+            if link.node_id not in others or now - link.last_heard > timeout:
+                self._break(link)
             else:
-                self._schedule(line)
-        for node_id in others - self.dialled.keys():
-            self.dialled[node_id] = Line(node_id, next(self._numbers), True, self._schedule)
-            self._schedule(self.dialled[node_id])
-        for node_id in [each for each in self._latest if each not in others][:-MAX_DEPARTED_NODES]:
-            del self._latest[node_id]
+                self._schedule(link)
+        for node_id in others - self.outbound.keys():
+            self.outbound[node_id] = Link(node_id, next(self._numbers), True, self._schedule)
+            self._schedule(self.outbound[node_id])
+        for node_id in [each for each in self._last_link_numbers if each not in others][:-MAX_DEPARTED_NODES]:
+            del self._last_link_numbers[node_id]
 
-    def out_of_touch(self, others: set[str]) -> set[str]:
-        return others - {node_id for node_id, line in self.dialled.items() if line.is_up and node_id in self._answered}
+    def unreachable(self, others: set[str]) -> set[str]:
+        return others - {node_id for node_id, link in self.outbound.items() if link.is_up and node_id in self._inbound}
 
-    async def say_farewell(self) -> None:
-        """So that the others need not wait for their next heartbeat to learn that this node has left."""
-        for line in self._remote_lines():
-            self._break(line)
+    async def leave(self) -> None:
+        """Tells the other nodes that this node has left, so that they need not wait for their next heartbeat."""
+        for link in self._remote_links():
+            self._break(link)
         await self.flush()
 
-    def _remote_lines(self) -> list[Line]:
-        return [line for line in (*self.dialled.values(), *self._answered.values()) if line.node_id != self.node_id]
+    def _remote_links(self) -> list[Link]:
+        return [link for link in (*self.outbound.values(), *self._inbound.values()) if link.node_id != self.node_id]
 
-    def _schedule(self, line: Line) -> None:
-        self._due[line] = None
+    def _schedule(self, link: Link) -> None:
+        self._to_flush[link] = None
         self._has_work.set()
 
-    def _break(self, line: Line, *, hang_up: bool = True) -> None:
-        if line.is_broken:
+    def _break(self, link: Link, *, notify: bool = True) -> None:
+        if link.is_broken:
             return
-        was_up, line.is_up, line.is_broken, line.outgoing = line.is_up, False, True, []
-        del (self.dialled if line.to_host else self._answered)[line.node_id]
-        if hang_up:
-            self._hang_up(line.node_id, line.to_host, line.number)
+        was_up, link.is_up, link.is_broken, link.outgoing = link.is_up, False, True, []
+        del (self.outbound if link.to_owner else self._inbound)[link.node_id]
+        if notify:
+            self._send_close(link.node_id, link.to_owner, link.number)
         if was_up:
-            log.debug("a line to another node broke", node_id=line.node_id)
-            (self.home if line.to_host else self.host).line_broke(line)
+            log.debug("a link to another node broke", node_id=link.node_id)
+            (self.edge if link.to_owner else self.owner).link_down(link)
 
-    def _hang_up(self, node_id: str, to_host: bool, number: int) -> None:
-        self._hang_ups.append((node_id, Parcel(self.node_id, to_host, number, HANG_UP, [])))
+    def _send_close(self, node_id: str, to_owner: bool, number: int) -> None:
+        self._closes.append((node_id, Batch(self.node_id, to_owner, number, CLOSE_LINK, [])))
         self._has_work.set()
 
-    async def send_for_ever(self) -> None:
+    async def send_forever(self) -> None:
         while True:
             await self._has_work.wait()
             await self.flush()
@@ -154,30 +154,30 @@ class Mesh:
     async def flush(self) -> None:
         async with self._sending:
             self._has_work.clear()
-            lines, self._due = [line for line in self._due if not line.is_broken], {}
-            parcels, self._hang_ups = self._hang_ups, []
-            for line in lines:
-                parcels.append((line.node_id, Parcel(self.node_id, line.to_host, line.number, line.sent, line.take())))
-                line.sent += 1
+            links, self._to_flush = [link for link in self._to_flush if not link.is_broken], {}
+            batches, self._closes = self._closes, []
+            for link in links:
+                batches.append((link.node_id, Batch(self.node_id, link.to_owner, link.number, link.sent, link.take())))
+                link.sent += 1
             try:
-                await self._push(parcels)
+                await self._push(batches)
             except RedisError as error:
                 self._note_redis(error)
-                for line in lines:
-                    self._break(line, hang_up=False)
+                for link in links:
+                    self._break(link, notify=False)
 
-    async def _push(self, parcels: list[tuple[str, Parcel]]) -> None:
+    async def _push(self, batches: list[tuple[str, Batch]]) -> None:
         async with self._redis.pipeline(transaction=False) as pipeline:
-            for node_id, parcel in parcels:
-                pipeline.rpush(_inbox(node_id), _encode(parcel))
-                if not parcel.messages:
-                    # Or a dead node's inbox would stay for ever.
+            for node_id, batch in batches:
+                pipeline.rpush(_inbox(node_id), _encode(batch))
+                if not batch.messages:
+                    # Without an expiry, a dead node's inbox would stay forever.
                     pipeline.expire(_inbox(node_id), _INBOX_SECONDS)
             await pipeline.execute()
 
-    async def receive_for_ever(self) -> None:
+    async def receive_forever(self) -> None:
         # A list, not a channel: Redis drops a subscriber that is sent more than 32 MB, which one frame may be.
-        command = ("BLMPOP", 1, 1, _inbox(self.node_id), "LEFT", "COUNT", _PARCELS_A_READ)
+        command = ("BLMPOP", 1, 1, _inbox(self.node_id), "LEFT", "COUNT", _BATCHES_PER_READ)
         while True:
             try:
                 popped = await self._redis.execute_command(*command)  # type: ignore[no-untyped-call]
@@ -189,35 +189,35 @@ class Mesh:
             for data in popped[1] if popped else ():
                 self._receive(_decode(data))
 
-    def _receive(self, parcel: Parcel) -> None:
-        line = (self._answered if parcel.to_host else self.dialled).get(parcel.sender)
-        # Numbers only rise, so a line that Redis brings back from a snapshot is not answered twice.
-        if parcel.to_host and parcel.count == 0 and parcel.line > self._latest.get(parcel.sender, 0):
-            if line is not None:
-                self._break(line, hang_up=False)
-            self._latest.pop(parcel.sender, None)
-            self._latest[parcel.sender] = parcel.line
-            line = self._answered[parcel.sender] = Line(parcel.sender, parcel.line, False, self._schedule)
-            self._schedule(line)
-            if parcel.sender not in self.dialled:
-                self._look_again()
-        if line is None or line.number != parcel.line:
-            if parcel.count != HANG_UP:
-                self._hang_up(parcel.sender, not parcel.to_host, parcel.line)
-        elif parcel.count != line.received:
-            self._break(line, hang_up=parcel.count != HANG_UP)
-            self._look_again()
+    def _receive(self, batch: Batch) -> None:
+        link = (self._inbound if batch.to_owner else self.outbound).get(batch.sender)
+        # Link numbers only rise, so a link that Redis restores from a snapshot is not accepted twice.
+        if batch.to_owner and batch.seq == 0 and batch.link > self._last_link_numbers.get(batch.sender, 0):
+            if link is not None:
+                self._break(link, notify=False)
+            self._last_link_numbers.pop(batch.sender, None)
+            self._last_link_numbers[batch.sender] = batch.link
+            link = self._inbound[batch.sender] = Link(batch.sender, batch.link, False, self._schedule)
+            self._schedule(link)
+            if batch.sender not in self.outbound:
+                self._on_nodes_changed()
+        if link is None or link.number != batch.link:
+            if batch.seq != CLOSE_LINK:
+                self._send_close(batch.sender, not batch.to_owner, batch.link)
+        elif batch.seq != link.received:
+            self._break(link, notify=batch.seq != CLOSE_LINK)
+            self._on_nodes_changed()
         else:
-            self._deliver(line, parcel)
+            self._deliver(link, batch)
 
-    def _deliver(self, line: Line, parcel: Parcel) -> None:
-        end = self.host if parcel.to_host else self.home
-        line.received, line.heard = line.received + 1, time.monotonic()
-        if not line.is_up:
-            line.is_up = True
-            end.line_up(line)
-        for message in parcel.messages:
-            end.receive(line, message)
+    def _deliver(self, link: Link, batch: Batch) -> None:
+        handler = self.owner if batch.to_owner else self.edge
+        link.received, link.last_heard = link.received + 1, time.monotonic()
+        if not link.is_up:
+            link.is_up = True
+            handler.link_up(link)
+        for message in batch.messages:
+            handler.receive(link, message)
 
     def _note_redis(self, error: RedisError | None) -> None:
         if error is not None:

@@ -1,4 +1,8 @@
-"""What homes and hosts tell each other. Nodes of two releases run side by side, so fields are only ever appended."""
+"""The messages between nodes.
+
+Nodes of two releases run side by side. A message is an array of its tag and its fields, so never change a tag or the
+order of fields, and add only fields that come last and have a default.
+"""
 
 from typing import Literal
 
@@ -7,18 +11,14 @@ from msgspec import Struct
 from agentkernel_protocol.base import Role
 from agentkernel_server.runtime.events.bus import Registration
 
-Standing = dict[tuple[Registration, str], bytes]
-"""A guest's ties to one session, each with its terms as JSON. A call's terms say whether the client has its request."""
+Registrations = dict[tuple[Registration, str], bytes]
+"""A client's registrations with one session, as JSON values by kind and name. A call's is true once it is delivered."""
 
-REPORTED = b'"reported"'
-"""The terms of a call whose result the client has sent. It needs no `tool.call.cancelled` for that call."""
+RESULT_SENT = b'"reported"'
+"""The value of a call whose result the client has sent. The client needs no `tool.call.cancelled` for that call."""
 
 Attempt = Literal["first", "in doubt", "done"]
 """Whether a command has been sent before, and if so whether it is known to have taken effect."""
-
-
-class _Message(Struct, tag=True, array_like=True, gc=False):
-    pass
 
 
 class ClientIdentity(Struct, array_like=True, frozen=True):
@@ -27,14 +27,18 @@ class ClientIdentity(Struct, array_like=True, frozen=True):
     role: Role
 
 
-class Open(_Message):
-    """Begins a visit to a session, as it stood at `cursor`."""
+class _Message(Struct, array_like=True, gc=False):
+    pass
+
+
+class Attach(_Message, tag="Open"):
+    """Attaches a client to a session, restores its registrations, and replays the events after `cursor`."""
 
     client: ClientIdentity
     session_id: str
-    visit: int
+    attachment_id: int
     cursor: int
-    standing: Standing
+    registrations: Registrations
 
 
 class ForwardCommand(_Message, tag="Run"):
@@ -46,102 +50,101 @@ class ForwardCommand(_Message, tag="Run"):
 
 
 class SharedToolChanged(_Message, tag="Share"):
-    """The client has registered a shared tool at its home, or with no terms has withdrawn it."""
+    """The client has registered a shared tool on its edge node, or has withdrawn the tool if `value` is `None`."""
 
     client: ClientIdentity
     tool_name: str
-    terms: bytes | None
+    value: bytes | None
 
 
-class Sync(_Message):
-    """Asks to be told when all before it has been taken in."""
+class Sync(_Message, tag="Sync"):
+    """Asks for a `Synced` once all earlier messages have been processed."""
 
     number: int
     reload_prompts: bool
 
 
-class Room(_Message):
-    """The client has room again for this much of a replay."""
+class WindowUpdate(_Message, tag="Room"):
+    """The client has room for `size` more bytes of paced frames. `unread_bytes` of live events wait on the edge."""
 
     connection_id: str
     size: int
     unread_bytes: int = 0
-    """The size of the live events that still wait at the home."""
 
 
-class Leave(_Message):
+class ClientClosed(_Message, tag="Leave"):
+    """The client's socket has closed. Until `is_final`, commands that were already read from it may still arrive."""
+
     connection_id: str
-    for_good: bool
-    """Otherwise the socket is closing, and commands that were read from it are still to come."""
+    is_final: bool
 
 
-class Yield(_Message):
-    """Asks for the lease of an idle tree."""
-
+class RequestLease(_Message, tag="Yield"):
     tree: str
 
 
-class Frames(_Message):
+class Frames(_Message, tag="Frames"):
+    """Frames for a client. Paced frames (responses and replayed events) are confirmed with a `WindowUpdate`."""
+
     connection_id: str
     paced: bool
     frames: list[bytes]
 
 
-class Tied(_Message):
-    """A change of standing. With no terms the tie has ended."""
+class RegistrationChanged(_Message, tag="Tied"):
+    """A registration was added or updated, or was removed if `value` is `None`."""
 
     connection_id: str
     session_id: str
-    tie: Registration
+    kind: Registration
     name: str
-    terms: bytes | None
+    value: bytes | None
     current_seq: int | None
 
 
-class Opened(_Message):
-    """All that the client had missed has been sent."""
+class Attached(_Message, tag="Opened"):
+    """All the events that the client had missed have been sent."""
 
     connection_id: str
     session_id: str
-    visit: int
+    attachment_id: int
 
 
-class Done(_Message):
-    """The command has taken effect, and will be answered later."""
+class CommandApplied(_Message, tag="Done"):
+    """The command has taken effect, and its response will come later."""
 
     connection_id: str
     number: int
 
 
-class Moved(_Message):
-    """The visit is over, and commands that have not been answered were not run."""
+class Detached(_Message, tag="Moved"):
+    """The attachment has ended. Commands that have no response were not run."""
 
     connection_id: str
     session_id: str
-    visit: int
+    attachment_id: int
 
 
-class Overflowed(_Message):
+class Overflowed(_Message, tag="Overflowed"):
     connection_id: str
 
 
-class Synced(_Message):
+class Synced(_Message, tag="Synced"):
     number: int
 
 
-ToHost = Open | ForwardCommand | SharedToolChanged | Sync | Room | Leave | Yield
-ToHome = Frames | Tied | Opened | Done | Moved | Overflowed | Synced
+ToOwner = Attach | ForwardCommand | SharedToolChanged | Sync | WindowUpdate | ClientClosed | RequestLease
+ToClient = Frames | RegistrationChanged | Attached | CommandApplied | Detached | Overflowed
+ToEdge = ToClient | Synced
+
+CLOSE_LINK = -1
 
 
-class Parcel(Struct, array_like=True):
-    """What one node has for another at one moment. It arrives whole or not at all."""
+class Batch(Struct, array_like=True):
+    """Messages that are sent together, and arrive whole or not at all. `seq` counts from 0, or is `CLOSE_LINK`."""
 
     sender: str
-    to_host: bool
-    line: int
-    count: int
-    """Its place on the line, from 0. `HANG_UP` ends the line."""
-    messages: list[ToHost | ToHome]
-
-
-HANG_UP = -1
+    to_owner: bool
+    link: int
+    seq: int
+    messages: list[ToOwner | ToEdge]

@@ -1,4 +1,4 @@
-"""A profile's limits, counted in Redis for all nodes. While Redis is away, each node keeps to them by itself."""
+"""A provider profile's rate limits, counted in Redis for all nodes. If Redis is down, each node applies them alone."""
 
 import asyncio
 import os
@@ -12,28 +12,28 @@ from agentkernel_server.providers.config.resolved import RateLimits
 from agentkernel_server.providers.rate_limits import Permit, RateLimiter
 from agentkernel_server.util.tasks import Tasks
 
-_CONNECTIONS = 4
+_MAX_CONNECTIONS = 4
 _MAX_WAIT_MS = 250
-"""Another node's call may end, or turn out smaller, at any moment."""
+"""The polling interval. Another node's call may end, or use fewer tokens than it reserved, at any moment."""
 
-# Keys: calls in progress by expiry, the last minute's calls by time, their tokens, the pause. Gives the ms to wait.
+# Keys: calls in progress by expiry, the last minute's calls by time, their tokens, the pause. Returns the ms to wait.
 _ENTER = """
 local id, tokens, lease_ms = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
-local most_calls, most_requests, most_tokens = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
+local max_calls, max_requests, max_tokens = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local paused = redis.call('PTTL', KEYS[4])
 if paused > 0 then return paused end
 redis.call('ZREMRANGEBYSCORE', KEYS[1], 0, now)
-if most_calls > 0 and redis.call('ZCARD', KEYS[1]) >= most_calls then return 25 end
+if max_calls > 0 and redis.call('ZCARD', KEYS[1]) >= max_calls then return 25 end
 for _, old in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], 0, now - 60000)) do
     redis.call('HINCRBY', KEYS[3], 'sum', 0 - (redis.call('HGET', KEYS[3], old) or 0))
     redis.call('HDEL', KEYS[3], old)
     redis.call('ZREM', KEYS[2], old)
 end
 local used = tonumber(redis.call('HGET', KEYS[3], 'sum') or 0)
-if most_requests > 0 and redis.call('ZCARD', KEYS[2]) >= most_requests then return 60000 end
-if most_tokens > 0 and used > 0 and used + tokens > most_tokens then return 60000 end
+if max_requests > 0 and redis.call('ZCARD', KEYS[2]) >= max_requests then return 60000 end
+if max_tokens > 0 and used > 0 and used + tokens > max_tokens then return 60000 end
 redis.call('ZADD', KEYS[1], now + lease_ms, id)
 redis.call('ZADD', KEYS[2], now, id)
 redis.call('HSET', KEYS[3], id, tokens)
@@ -64,56 +64,56 @@ class SharedRateLimiter(RateLimiter):
         prefix = f"agentkernel:limits:{cluster_id}:{limits.owner}"
         self._keys = [f"{prefix}:{name}" for name in ("calls", "requests", "tokens", "pause")]
         self._lease_ms = round(lease_seconds * 1000)
-        self._most = [
+        self._maximums = [
             each or 0 for each in (limits.max_concurrency, limits.requests_per_minute, limits.tokens_per_minute)
         ]
-        self._line = RateLimiter(RateLimits(max_concurrency=1))
-        """Only the first in line asks Redis, so calls keep their order."""
-        self._connections = asyncio.Semaphore(_CONNECTIONS)
+        self._queue = RateLimiter(RateLimits(max_concurrency=1))
+        """Only the first call in the queue asks Redis, so calls keep their order."""
+        self._connections = asyncio.Semaphore(_MAX_CONNECTIONS)
         self._ids: dict[Permit, str] = {}
         self._renewal: asyncio.TimerHandle | None = None
-        self._errands = Tasks()
+        self._tasks = Tasks()
 
     async def enter(self, tenant: str, priority: int, tokens: int) -> Permit:
-        ticket = await super().enter(tenant, priority, tokens)
+        permit = await super().enter(tenant, priority, tokens)
         try:
-            turn = await self._line.enter(tenant, priority, 0)
+            place = await self._queue.enter(tenant, priority, 0)
             try:
-                await self._enter_in_redis(ticket)
+                await self._enter_in_redis(permit)
             finally:
-                self._line.leave(turn, None)
+                self._queue.leave(place, None)
         except asyncio.CancelledError:
-            self.leave(ticket, 0)
+            self.leave(permit, 0)
             raise
-        return ticket
+        return permit
 
-    async def _enter_in_redis(self, ticket: Permit) -> None:
+    async def _enter_in_redis(self, permit: Permit) -> None:
         call_id = os.urandom(8).hex()
-        while wait_ms := await self._run(_ENTER, call_id, ticket.tokens, self._lease_ms, *self._most):  # noqa: ASYNC110
+        while wait_ms := await self._run(_ENTER, call_id, permit.tokens, self._lease_ms, *self._maximums):  # noqa: ASYNC110
             await asyncio.sleep(min(wait_ms, _MAX_WAIT_MS) / 1000)
-        self._ids[ticket] = call_id
+        self._ids[permit] = call_id
         if self._renewal is None:
             self._renewal = self._loop.call_later(self._lease_ms / 4000, self._renew)
 
-    def leave(self, ticket: Permit, tokens: int | None) -> None:
-        super().leave(ticket, tokens)
-        if call_id := self._ids.pop(ticket, None):
-            self._errands.spawn(self._run(_LEAVE, call_id, "" if tokens is None else tokens))
+    def leave(self, permit: Permit, tokens: int | None) -> None:
+        super().leave(permit, tokens)
+        if call_id := self._ids.pop(permit, None):
+            self._tasks.spawn(self._run(_LEAVE, call_id, "" if tokens is None else tokens))
 
     def pause(self, seconds: float) -> None:
         super().pause(seconds)
-        self._errands.spawn(self._run(_PAUSE, max(round(seconds * 1000), 1)))
+        self._tasks.spawn(self._run(_PAUSE, max(round(seconds * 1000), 1)))
 
     def _renew(self) -> None:
-        """A dead node's calls are not renewed, and so free their places."""
+        """A dead node's calls are not renewed, so their slots expire."""
         self._renewal = None
         if self._ids:
-            self._errands.spawn(self._run(_RENEW, self._lease_ms, *self._ids.values()))
+            self._tasks.spawn(self._run(_RENEW, self._lease_ms, *self._ids.values()))
             self._renewal = self._loop.call_later(self._lease_ms / 4000, self._renew)
 
     async def _run(self, script: str, *arguments: str | int) -> int | None:
         async with self._connections:
-            # Calls ask one at a time, so each would otherwise wait out a timeout on a Redis that is silent.
+            # Calls ask one at a time, so each would otherwise wait out a timeout on an unresponsive Redis.
             if not self._redis_works():
                 return None
             try:

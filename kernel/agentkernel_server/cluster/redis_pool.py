@@ -12,8 +12,8 @@ from redis.backoff import NoBackoff
 
 from agentkernel_server.errors import SetupError
 
-_REDIS_SECONDS = 5
-_OLDEST_REDIS = 7
+_TIMEOUT_SECONDS = 5
+_MIN_REDIS_VERSION = 7
 
 
 class _Pool(ConnectionPool):
@@ -30,32 +30,32 @@ class _Pool(ConnectionPool):
 
 
 def reconnect(redis: Redis) -> None:
-    """Has each connection opened again before its next command.
+    """Makes each connection reconnect before its next command.
 
     After a switchover the old primary keeps its connections and answers READONLY, MASTERDOWN or the like. redis-py
-    would use them for ever, and only a new connection finds the new primary.
+    would use them forever, and only a new connection finds the new primary.
     """
     cast(_Pool, redis.connection_pool).current.clear()
 
 
 @contextlib.asynccontextmanager
 async def opened_redis(url: str) -> AsyncIterator[Redis]:
-    mend = "check that Redis is up, and that --redis-url reads redis://[:PASSWORD@]HOST:PORT"
+    fix = "check that Redis is up, and that --redis-url reads redis://[:PASSWORD@]HOST:PORT"
     try:
-        # A push that is tried again might arrive twice.
+        # No retries, because a retried push might arrive twice.
         pool = _Pool.from_url(
-            url, retry=Retry(NoBackoff(), 0), socket_timeout=_REDIS_SECONDS, socket_connect_timeout=_REDIS_SECONDS
+            url, retry=Retry(NoBackoff(), 0), socket_timeout=_TIMEOUT_SECONDS, socket_connect_timeout=_TIMEOUT_SECONDS
         )
     except ValueError:
-        raise SetupError(f"Cannot use Redis (the URL cannot be read); {mend}.") from None
+        raise SetupError(f"Cannot use Redis (the URL cannot be read); {fix}.") from None
     redis = Redis.from_pool(pool)
     try:
         try:
             version = str((await redis.info("server"))["redis_version"])
         except (RedisError, TypeError) as error:
-            raise SetupError(f"Cannot use Redis ({str(error).rstrip('.')}); {mend}.") from None
-        if int(version.partition(".")[0]) < _OLDEST_REDIS:
-            raise SetupError(f"Redis {version} is too old; use Redis {_OLDEST_REDIS} or later, or Valkey.")
+            raise SetupError(f"Cannot use Redis ({str(error).rstrip('.')}); {fix}.") from None
+        if int(version.partition(".")[0]) < _MIN_REDIS_VERSION:
+            raise SetupError(f"Redis {version} is too old; use Redis {_MIN_REDIS_VERSION} or later, or Valkey.")
         yield redis
     finally:
         await redis.aclose()

@@ -1,33 +1,70 @@
-"""Handlers by command name.
-
-A handler gives the response's payload, or `None` if it has arranged to answer otherwise. If the command has a
-session, the handler runs during a turn on it.
-"""
+"""Takes a command from any transport to its handler, in three steps: `parse`, `route` and `run`."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import get_args
 
-from agentkernel_protocol.base import Json, Params
+from agentkernel_protocol.base import Json, Params, Role
+from agentkernel_protocol.commands import Command
+from agentkernel_server.commands import handlers, idempotency, validation  # noqa: F401 (`handlers` fills HANDLERS)
+from agentkernel_server.commands.handler_table import HANDLERS
 from agentkernel_server.commands.request import Request
+from agentkernel_server.errors import KernelError
 
-Handler = Callable[[Request, Any], Awaitable[Json | None]]
-H = TypeVar("H", bound=Handler)
-
-HANDLERS: dict[str, Handler] = {}
+_ROLE_RANK = {role: rank for rank, role in enumerate(get_args(Role))}
 
 
-def handles(*commands: str) -> Callable[[H], H]:
-    def register(handler: H) -> H:
-        HANDLERS.update(dict.fromkeys(commands, handler))
-        return handler
+def parse(request: Request, command: Command, frame: Json) -> Params:
+    """Checks the client's role and the frame's fields, and fills in the request."""
+    request.command_name = command.name
+    if _ROLE_RANK[request.peer.role] < _ROLE_RANK[command.role]:
+        raise KernelError("forbidden", f"{command.name} needs the role {command.role}; use a token that has it.")
+    request.session_id = validation.session_id_of(frame.get("session_id"))
+    validation.check_item_counts(frame, request.services.settings.max_subscriptions)
+    params, request.warnings = validation.params_of(command, frame)
+    return params
 
-    return register
+
+async def route(request: Request, params: Params, known_call: Callable[[str], str | None] = lambda _: None) -> None:
+    """Sets the session of a command that names a run, a tool call or an approval.
+
+    `known_call` returns a call's session if the transport knows it, which saves a query.
+    """
+    queries, tenant, scope, fields = request.services.queries, request.peer.tenant, request.command.scope, vars(params)
+    if scope == "call":
+        call_id = fields["call_id"]
+        request.session_id = known_call(call_id) or await queries.session_of_call(tenant, call_id) or ""
+    elif scope == "approval":
+        request.session_id = await queries.session_of_approval(tenant, fields["approval_id"]) or ""
+    elif scope == "run" and fields["run_id"]:
+        request.session_id = await queries.session_of_run(tenant, fields["run_id"]) or request.session_id
+    elif scope in ("session", "run") and not request.session_id:
+        also = ", or payload.run_id" if scope == "run" else ""
+        message = f"{request.command_name} needs a session_id beside its command{also}; add one."
+        raise KernelError("invalid_request", message)
 
 
 async def handle(request: Request, params: Params) -> None:
+    """Calls the handler and sends its response or error. A retry that finds a receipt is answered from the receipt."""
     try:
-        if (payload := await HANDLERS[request.command_name](request, params)) is not None:
+        payload = None
+        if request.is_repeat and request.needs_receipt and request.locked_session is not None:
+            payload = (await idempotency.look_up(request, params, None)).earlier_answer
+        if payload is None:
+            payload = await HANDLERS[request.command_name](request, params)
+        if payload is not None:
             request.respond(payload)
     except Exception as error:
         request.fail(error)
     request.data = b""
+
+
+async def run(request: Request, params: Params, locked: Callable[[Request, Params], Awaitable[None]] = handle) -> None:
+    """Runs the command, under its session's lock if it has a session. `locked` may wrap `handle` inside the lock."""
+    if not request.needs_session_lock:
+        return await handle(request, params)
+    try:
+        session = request.locked_session = request.registry.session(request.address)
+        async with session.lock():
+            await locked(request, params)
+    except Exception as error:
+        request.fail(error)

@@ -1,32 +1,19 @@
-"""Idempotency keys: a command that is sent again gets its first answer, and has no second effect."""
+"""Idempotency keys: a command that is sent again gets its first response, and has no second effect."""
 
 import hashlib
-from dataclasses import dataclass
 
 import orjson
 
-from agentkernel_protocol.base import Json, Params
-from agentkernel_server.commands.request import Request
-from agentkernel_server.core.change import Change
+from agentkernel_protocol.base import Params
+from agentkernel_server.commands.request import IdempotencyRecord, Request
 from agentkernel_server.errors import KernelError
 
-# These say how a command is delivered, and may differ when it is sent again.
-_NOT_INPUT = {"idempotency_key", "wait", "if_busy", "traceparent", "priority", "expected_version"}
-
-
-@dataclass(frozen=True, slots=True)
-class IdempotencyRecord:
-    key: str | None = None
-    fingerprint: bytes = b""
-    earlier_answer: Json | None = None
-
-    def save(self, change: Change, answer: Json) -> None:
-        if self.key is not None:
-            change.transaction.put_receipt(self.key, self.fingerprint, answer)
+# These fields only control delivery, so a resent command may change them.
+_DELIVERY_FIELDS = {"idempotency_key", "wait", "if_busy", "traceparent", "priority", "expected_version"}
 
 
 async def look_up(request: Request, params: Params, key: str | None) -> IdempotencyRecord:
-    """Within a turn. It reads once for a request."""
+    """Reads the stored response, at most once for each request. The caller holds the session lock."""
     if request.receipt is None:
         request.receipt = await _read(request, params, key)
     return request.receipt
@@ -36,11 +23,11 @@ async def _read(request: Request, params: Params, key: str | None) -> Idempotenc
     if key is None and not request.is_repeat:
         return IdempotencyRecord(request.receipt_key or None)
     if key is None:
-        earlier = await request.services.queries.receipt(request.session.state.row.session_key, request.receipt_key)
-        return IdempotencyRecord(request.receipt_key, earlier_answer=earlier[1] if earlier else None)
-    # Without defaults, so that a field which a later release adds changes no stored fingerprint.
-    given = params.model_dump(exclude=_NOT_INPUT | set(params.model_extra or ()), exclude_defaults=True)
-    fingerprint = hashlib.sha256(orjson.dumps([request.command_name, given], option=orjson.OPT_SORT_KEYS)).digest()
+        stored = await request.services.queries.receipt(request.session.state.row.session_key, request.receipt_key)
+        return IdempotencyRecord(request.receipt_key, earlier_answer=stored[1] if stored else None)
+    # Defaults are left out, so that a field added by a later release does not change stored fingerprints.
+    fields = params.model_dump(exclude=_DELIVERY_FIELDS | set(params.model_extra or ()), exclude_defaults=True)
+    fingerprint = hashlib.sha256(orjson.dumps([request.command_name, fields], option=orjson.OPT_SORT_KEYS)).digest()
     state = request.session.state
     stored = await request.services.queries.receipt(state.row.session_key, key) if state.exists else None
     if stored is not None and stored[0] != fingerprint:

@@ -18,7 +18,7 @@ class Listing:
         self.has_more = False
 
     def add_encoded(self, item: bytes) -> bool:
-        """False once it is full. The first item always goes in, so that a reader can get past it."""
+        """Returns false if the page is full. The first item is always added, so that paging can advance."""
         if self.items and len(item) >= self.room:
             self.has_more = True
             return False
@@ -35,7 +35,7 @@ class Listing:
     def add_message(self, wire: Json) -> bool:
         encoded = orjson.dumps(wire)
         if not self.items and len(encoded) >= self.room:
-            # `text` only repeats the content, and would double a message that came in one frame.
+            # `text` only repeats the content, and would double the size of a message that just fit in a frame.
             encoded = orjson.dumps(wire | {"text": wire["text"][:1000]})
         return self.add_encoded(encoded)
 

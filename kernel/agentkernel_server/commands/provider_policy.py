@@ -1,6 +1,6 @@
-"""What a client that is not an operator may choose of a provider, and see of one.
+"""Which provider settings a client that is not an operator may set and see.
 
-The rules are put to the settings that would result, not only to the command, so no detour arrives anywhere else.
+The rules are checked against the resulting settings as well as the command, so a series of commands cannot evade them.
 """
 
 from dataclasses import replace
@@ -15,17 +15,18 @@ from agentkernel_server.store.rows import DEFAULT_TENANT
 
 
 def merged(request: Request, override: Json, update: ProviderUpdate) -> Json:
-    """The session's override after the update."""
-    _check(request, update)
+    """Returns the session's override after the update."""
+    catalog, origins = request.services.catalog, request.services.settings.allow_base_url
+    catalog.check_allowed(update, tenant=request.peer.tenant, privileged=request.is_operator, allowed_origins=origins)
     if not request.is_operator:
-        # An empty one would take the place of the profile's.
+        # An empty extra_body would replace the profile's.
         update = update.model_copy(update={"extra_body": None})
         # This caller sees base_url without its query. Sending that back must not remove the query.
-        catalog, same_url = request.services.catalog, update.model_copy(update={"base_url": None})
+        same_url = update.model_copy(update={"base_url": None})
         address, _, query = catalog.resolve(catalog.merge(override, same_url)).base_url.partition("?")
         if query and update.base_url == address:
             update = same_url
-    result = dict(request.services.catalog.merge(override, update))
+    result = dict(catalog.merge(override, update))
     _check_override(request, result, "The session's provider settings would not be ones that this token may choose")
     result.pop(admission.NEEDS_GRANT, None)
     is_restricted = any(name in result for name in admission.RESTRICTED_FIELDS)
@@ -39,20 +40,10 @@ def check_fork(request: Request, override: Json) -> None:
 
 
 def as_shown(request: Request, provider: ProviderConfig) -> ProviderConfig:
-    """Some servers take a secret in the body or the query, and only an operator sets those."""
+    """Hides `extra_body` and the URL's query from all but operators, because some servers take a secret there."""
     if request.is_operator:
         return provider
     return replace(provider, extra_body={}, base_url=provider.base_url.partition("?")[0])
-
-
-def _check(request: Request, update: ProviderUpdate) -> None:
-    services = request.services
-    services.catalog.check_allowed(
-        update,
-        tenant=request.peer.tenant,
-        privileged=request.is_operator,
-        allowed_origins=services.settings.allow_base_url,
-    )
 
 
 def _check_override(request: Request, override: Json, preamble: str) -> None:

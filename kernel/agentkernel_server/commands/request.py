@@ -1,33 +1,43 @@
-"""One command in hand, and its one response."""
+"""One command from a client, and its single response."""
 
 import asyncio
-from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import orjson
 import structlog
 
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.commands import COMMANDS, Command
 from agentkernel_server.core.change import Change
 from agentkernel_server.errors import KernelError, internal_error
 from agentkernel_server.runtime.events.bus import Client
-from agentkernel_server.runtime.sessions.registry import Registry
+from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store.rows import DEFAULT_TENANT, SessionRef
-
-if TYPE_CHECKING:
-    from agentkernel_server.commands.idempotency import IdempotencyRecord
 
 log = structlog.get_logger()
 
 RequestId = str | int | float
 
 
-def response(request_id: RequestId, success: bool, payload: Json) -> bytes:
+def response(request_id: RequestId, success: bool, payload: Json | orjson.Fragment) -> bytes:
     return orjson.dumps({"type": "response", "request_id": request_id, "success": success, "payload": payload})
 
 
-class Sink(Protocol):
+@dataclass(frozen=True, slots=True)
+class IdempotencyRecord:
+    key: str | None = None
+    fingerprint: bytes = b""
+    earlier_answer: Json | None = None
+
+    def save(self, change: Change, answer: Json) -> None:
+        if self.key is not None:
+            change.transaction.put_receipt(self.key, self.fingerprint, answer)
+
+
+class ResponseSink(Protocol):
     is_open: bool
 
     @property
@@ -39,7 +49,7 @@ class Sink(Protocol):
 
 
 class Caller(Protocol):
-    """A connection, or in a cluster the guest that stands for one."""
+    """What a request needs from its transport, such as a WebSocket connection or a client of another node."""
 
     peer: Client
     registry: Registry
@@ -47,34 +57,45 @@ class Caller(Protocol):
     last_replay: asyncio.Task[None] | None
 
     @property
-    def outbox(self) -> Sink: ...
+    def outbox(self) -> ResponseSink: ...
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]: ...
 
 
 class Request:
-    def __init__(self, connection: Caller, data: bytes) -> None:
-        self.connection = connection
-        self.peer = connection.peer
-        self.registry = connection.registry
-        self.services = connection.registry.services
+    def __init__(self, caller: Caller, data: bytes) -> None:
+        self.caller = caller
+        self.peer = caller.peer
+        self.registry = caller.registry
+        self.services = caller.registry.services
         self.data = data
-        """The frame as it came. Dropped once the command has taken effect."""
+        """The raw frame. It is dropped once the command has taken effect."""
         self.command_name = ""
         self.request_id: RequestId = ""
         self.session_id = ""
         self.warnings: list[str] = []
         self.locked_session: Session | None = None
         self.receipt_key = ""
-        """Set where another node may send the command again, so that a repeat finds what it did."""
+        """Set if a cluster may retry the command. The response is stored under this key."""
         self.is_repeat = False
         self.receipt: IdempotencyRecord | None = None
         self.is_answered = False
-        connection.unanswered += 1
+        caller.unanswered += 1
+
+    @property
+    def command(self) -> Command:
+        return COMMANDS[self.command_name]
+
+    @property
+    def needs_session_lock(self) -> bool:
+        return bool(self.session_id) and self.command.scope != "tenant"
+
+    @property
+    def needs_receipt(self) -> bool:
+        return bool(self.receipt_key) and self.command.repeat in ("receipt", "never")
 
     @property
     def session(self) -> Session:
-        """The session whose turn the handler has been given."""
         assert self.locked_session is not None
         return self.locked_session
 
@@ -88,43 +109,53 @@ class Request:
         return self.peer.role == "admin" and self.peer.tenant == DEFAULT_TENANT
 
     def respond(self, payload: Json, *, success: bool = True, after_events: bool = False) -> None:
-        """`after_events` keeps the response behind the session's events, should a replay be holding those back."""
+        """`after_events` queues the response behind any live events that a replay is holding back."""
         if not self.finish():
             return
         frame = response(self.request_id, success, payload | {"warnings": self.warnings} if self.warnings else payload)
-        follower = self.peer.following.get(self.session_id) if after_events else None
-        if follower is not None and follower.replays:
-            follower.push(frame)
+        subscriber = self.peer.following.get(self.session_id) if after_events else None
+        if subscriber is not None and subscriber.replays:
+            subscriber.push(frame)
         else:
-            self.connection.outbox.push_paced(frame)
+            self.caller.outbox.push_paced(frame)
+
+    async def commit(self, write: Callable[[Change], Json]) -> Json:
+        """Runs `write` as one change of the session, and returns its result, which is the command's response.
+
+        If the command table asks for a receipt, the response is stored in the same transaction.
+        """
+        async with self.session.change() as change:
+            return self.save_response(change, write(change))
 
     def respond_first(self, change: Change, payload: Json) -> None:
-        """Once the change is committed, and before the events that it goes on to cause."""
+        """Responds after the commit, but before the events that the rest of the change emits."""
         self.save_response(change, payload)
         change.then(lambda: self.respond(payload))
 
     def save_response(self, change: Change, payload: Json) -> Json:
-        """For a command that would do harm, or get another answer, if it were carried out twice."""
-        if self.receipt_key:
+        """Stores the receipt, if one is needed. Call it directly only if the runtime opens the change."""
+        if self.needs_receipt:
             change.transaction.put_receipt(self.receipt_key, b"", payload)
         return payload
 
     def fail(self, error: Exception) -> None:
         if not isinstance(error, KernelError):
-            log.error("command broke", command=self.command_name, session_id=self.session_id, exc_info=error)
+            log.error(
+                "command failed unexpectedly", command=self.command_name, session_id=self.session_id, exc_info=error
+            )
             error = internal_error()
         self.respond(error.payload(), success=False)
 
     def finish(self) -> bool:
-        """Marks the command as answered, and says whether it was not before."""
+        """Marks the command as answered, and returns false if it already was."""
         if self.is_answered:
             return False
         self.is_answered = True
-        self.connection.unanswered -= 1
+        self.caller.unanswered -= 1
         return True
 
     def respond_later(self, work: Coroutine[Any, Any, Json | None]) -> asyncio.Task[None]:
-        """For work that must hold up no later command."""
+        """Responds with the result of background work, so that later commands do not wait for it."""
 
         async def answer() -> None:
             try:
@@ -133,4 +164,4 @@ class Request:
             except Exception as error:
                 self.fail(error)
 
-        return self.connection.spawn(answer())
+        return self.caller.spawn(answer())

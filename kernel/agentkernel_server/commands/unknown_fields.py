@@ -1,7 +1,7 @@
-"""Unknown fields that are refused, because ignoring them would allow more than the client meant.
+"""Rejects unknown fields where ignoring them would allow more than the client meant.
 
-The protocol's models say which: all unknown fields of a `StrictParams`, and any that looks like one of a model's
-`guard_fields`. Other unknown fields only get a warning.
+A `StrictParams` model rejects every unknown field. Any other model rejects a name that resembles one of its
+`guard_fields`, which are the fields that restrict a command. Other unknown fields only get a warning.
 """
 
 import difflib
@@ -24,8 +24,8 @@ MAX_COMPARED_FIELDS = 256
 def check(command: Command, frame: Json, payload: Json) -> None:
     model = command.params
     if not _FRAME_FIELDS.issuperset(frame):
-        beside = {name: value for name, value in frame.items() if name not in _FRAME_FIELDS}
-        if name := _refused(model, beside, known=frozenset()):
+        extra = {name: value for name, value in frame.items() if name not in _FRAME_FIELDS}
+        if name := _first_rejected(model, extra, known=frozenset()):
             fix = "put its fields in payload, and remove any other"
             raise KernelError("invalid_request", f"{command.name} has no field {name[:80]!r} beside payload; {fix}.")
     _check_object(command, model, payload, "")
@@ -33,8 +33,8 @@ def check(command: Command, frame: Json, payload: Json) -> None:
 
 def _check_object(command: Command, model: type[Params], given: Json, path: str) -> None:
     known = _field_names(model)
-    if not known.issuperset(given) and (name := _refused(model, given, known)):
-        guess, fields = _guard_like(model, name), ", ".join(sorted(known))
+    if not known.issuperset(given) and (name := _first_rejected(model, given, known)):
+        guess, fields = _similar_guard(model, name), ", ".join(sorted(known))
         # A name like `approved_input` resembles a field that is there already, so a guess would mislead.
         fix = f"did you mean {guess}?" if guess and guess not in given else f"remove it, as the fields are {fields}."
         raise KernelError("invalid_request", f"{command.name} has no field {path + name[:80]!r}; {fix}")
@@ -43,25 +43,25 @@ def _check_object(command: Command, model: type[Params], given: Json, path: str)
             _check_object(command, inner, value, f"{path}{field}.")
 
 
-def _refused(model: type[Params], given: Json, known: frozenset[str]) -> str | None:
+def _first_rejected(model: type[Params], given: Json, known: frozenset[str]) -> str | None:
     unknown = (name or '""' for name, value in given.items() if name not in known and value is not None)
     if issubclass(model, StrictParams):
         return next(unknown, None)
     # A value of false asks for no guard, so ignoring it allows nothing more.
     compared = islice(unknown, MAX_COMPARED_FIELDS)
-    return next((name for name in compared if given.get(name) is not False and _guard_like(model, name)), None)
+    return next((name for name in compared if given.get(name) is not False and _similar_guard(model, name)), None)
 
 
-def _guard_like(model: type[Params], name: str) -> str | None:
+def _similar_guard(model: type[Params], name: str) -> str | None:
     """Returns the path of the guard that the name resembles, such as `limits.max_steps` for `maxSteps`."""
-    guards, letters = _guards(model), _letters(name[:80])
-    matches = difflib.get_close_matches(letters, guards, n=1, cutoff=_MIN_SIMILARITY)
+    guards, normalized = _guards(model), _normalize(name[:80])
+    matches = difflib.get_close_matches(normalized, guards, n=1, cutoff=_MIN_SIMILARITY)
     # The second kind of match is for names like `requires_approval`.
-    matches += (guard for guard in guards if guard in letters)
+    matches += (guard for guard in guards if guard in normalized)
     return guards[matches[0]] if matches else None
 
 
-def _letters(name: str) -> str:
+def _normalize(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
@@ -82,9 +82,9 @@ def _strict_parts(model: type[Params]) -> dict[str, type[StrictParams]]:
 
 @cache
 def _guards(model: type[Params]) -> dict[str, str]:
-    """By their letters, the paths of the model's guards. Every field of a strict model is a guard."""
+    """Returns the paths of the model's guards, by normalized name. Every field of a strict model is a guard."""
     names = model.model_fields if issubclass(model, StrictParams) else model.guard_fields
-    guards = {_letters(name): name for name in names if name in model.model_fields}
+    guards = {_normalize(name): name for name in names if name in model.model_fields}
     for field, inner in _strict_parts(model).items():
-        guards |= {_letters(name): f"{field}.{name}" for name in inner.model_fields}
+        guards |= {_normalize(name): f"{field}.{name}" for name in inner.model_fields}
     return guards

@@ -14,6 +14,7 @@ from agentkernel_server.errors import KernelError
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _MAX_WARNINGS = 20
+_MAX_ITEMS = 100_000
 
 
 def command_of(frame: Json) -> Command:
@@ -22,13 +23,13 @@ def command_of(frame: Json) -> Command:
         raise KernelError("invalid_request", 'The frame names no command; add one, such as "command": "session.send".')
     if name not in COMMANDS:
         guess = difflib.get_close_matches(name[:80], COMMANDS, n=1)
-        mend = f"did you mean {guess[0]}?" if guess else "the hello frame lists those that there are."
-        raise KernelError("unknown_command", f"There is no command {name[:80]!r}; {mend}")
+        hint = f"did you mean {guess[0]}?" if guess else "the hello frame lists the commands."
+        raise KernelError("unknown_command", f"There is no command {name[:80]!r}; {hint}")
     return COMMANDS[name]
 
 
 def session_id_of(given: object, field: str = "session_id") -> str:
-    """Empty for none."""
+    """Returns an empty string if no id was given."""
     if given is None:
         return ""
     if type(given) is int:
@@ -39,8 +40,19 @@ def session_id_of(given: object, field: str = "session_id") -> str:
     return given
 
 
+def check_item_counts(frame: Json, max_subscriptions: int) -> None:
+    """Limits the items in each field, since each costs a check or a row. A tool's own output is exempt."""
+    payload, limit = frame.get("payload"), max(_MAX_ITEMS, max_subscriptions)
+    if not isinstance(payload, dict):
+        return
+    for name, value in payload.items() if len(payload) <= limit else [("payload", payload)]:
+        if (type(value) is list or type(value) is dict) and len(value) > limit and name not in ("result", "progress"):
+            message = f"{name[:80]!r} has more than {limit} items; send fewer in one command."
+            raise KernelError("limit_exceeded", message, stage="parse")
+
+
 def params_of(command: Command, frame: Json) -> tuple[Params, list[str]]:
-    """With the warnings for the response."""
+    """Returns the validated payload, and the warnings for the response."""
     payload = frame.get("payload")
     # PHP and Lua write an empty map as an empty list.
     if payload is None or payload == []:
@@ -64,7 +76,7 @@ def _unknown_fields(params: Params) -> Iterator[str]:
 
 
 def _explain(command: Command, error: ValidationError) -> str:
-    """Never quotes a value, which may be a key."""
+    """Describes the first problem without quoting a value, which could be an API key."""
     problem = error.errors(include_url=False, include_input=False)[0]
     # The location also names the member of a union that was tried.
     path = [str(part)[:80] for part in problem["loc"] if isinstance(part, int) or re.fullmatch(r"[a-z_0-9]+", part)]

@@ -32,7 +32,7 @@ from agentkernel_server.model.stored import to_stored
 from agentkernel_server.store.event_codec import MAX_REPEATED_BYTES, EventContext, envelope
 from agentkernel_server.store.rows import SAME_AS_RUN, EventRow
 from agentkernel_server.store.transaction import SessionTransaction
-from agentkernel_server.util.clock import timestamp
+from agentkernel_server.util.timestamps import timestamp
 
 _MAX_ITEMS_WRITTEN_AT_ONCE = 32
 

@@ -1,1 +1,1 @@
-"""The WebSocket front: admission, dispatch and the outbox."""
+"""The transports (WebSocket and HTTP), with authentication and fairness between tenants."""

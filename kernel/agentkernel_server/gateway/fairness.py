@@ -1,4 +1,4 @@
-"""Tenants' shares of the event loop. One that has used a slice of time is read no further until it has rested."""
+"""Shares the event loop between tenants. A tenant that uses up its time slice is throttled: its frames wait."""
 
 import asyncio
 import types
@@ -8,47 +8,47 @@ from time import perf_counter
 from typing import Any
 from weakref import WeakValueDictionary
 
-_SLICE_ALONE = 0.02
-_SLICE_IN_COMPANY = 0.002
-_COMPANY_SECONDS = 5.0
-_MAX_REST = 5.0
-# Connections that have waited go on together, until their frames add up to this.
-_BYTES_A_ROUND = 1 << 20
+_SLICE_SECONDS = 0.02
+_CONTENDED_SLICE_SECONDS = 0.002
+_CONTENTION_SECONDS = 5.0
+_MAX_THROTTLE_SECONDS = 5.0
+# Throttled connections resume together, up to this total size of frames.
+_BYTES_PER_ROUND = 1 << 20
 _MIN_FRAME_BYTES = 1 << 12
 
 
 class TenantTimeSlices:
     def __init__(self) -> None:
-        self._shares: WeakValueDictionary[str, TenantTimeSlice] = WeakValueDictionary()
-        """A share lasts while its tenant has a connection, or is resting."""
+        self._slices: WeakValueDictionary[str, TenantTimeSlice] = WeakValueDictionary()
+        """An entry lasts while its tenant has a connection or is throttled."""
         self._latest: TenantTimeSlice | None = None
-        self._company_until = 0.0
+        self._contended_until = 0.0
 
     def of(self, tenant: str) -> "TenantTimeSlice":
-        return self._shares.setdefault(tenant, TenantTimeSlice(self))
+        return self._slices.setdefault(tenant, TenantTimeSlice(self))
 
-    def note_work(self, share: "TenantTimeSlice", now: float) -> bool:
-        """Says whether several tenants have been at work lately."""
-        if self._latest is not share:
+    def note_work(self, time_slice: "TenantTimeSlice", now: float) -> bool:
+        """Returns whether several tenants have been active recently."""
+        if self._latest is not time_slice:
             if self._latest is not None:
-                self._company_until = now + _COMPANY_SECONDS
-            self._latest = share
-        return now < self._company_until
+                self._contended_until = now + _CONTENTION_SECONDS
+            self._latest = time_slice
+        return now < self._contended_until
 
 
 class TenantTimeSlice:
-    def __init__(self, shares: TenantTimeSlices) -> None:
-        self._shares = shares
+    def __init__(self, slices: TenantTimeSlices) -> None:
+        self._slices = slices
         self._spent = 0.0
-        self._in_company = False
+        self._is_contended = False
         self._waiting: deque[tuple[asyncio.Future[None], int]] = deque()
-        self.is_resting = False
+        self.is_throttled = False
 
-    async def turn(self, frame_bytes: int) -> None:
-        """While it `is_resting`. The tenant's connections go on in the order in which they came."""
-        turn = asyncio.get_running_loop().create_future()
-        self._waiting.append((turn, max(frame_bytes, _MIN_FRAME_BYTES)))
-        await turn
+    async def wait(self, frame_bytes: int) -> None:
+        """Waits for the throttling to end. The tenant's connections resume in order of arrival."""
+        resumed = asyncio.get_running_loop().create_future()
+        self._waiting.append((resumed, max(frame_bytes, _MIN_FRAME_BYTES)))
+        await resumed
 
     @types.coroutine
     def charged(self, work: Coroutine[Any, Any, None]) -> Generator[Any, None, None]:
@@ -69,30 +69,32 @@ class TenantTimeSlice:
 
     def _charge(self, started: float, now: float) -> None:
         self._spent += now - started
-        self._in_company = self._shares.note_work(self, now)
-        if not self.is_resting and self._spent >= (_SLICE_IN_COMPANY if self._in_company else _SLICE_ALONE):
-            self._rest()
+        self._is_contended = self._slices.note_work(self, now)
+        if not self.is_throttled and self._spent >= (
+            _CONTENDED_SLICE_SECONDS if self._is_contended else _SLICE_SECONDS
+        ):
+            self._throttle()
 
-    def _rest(self) -> None:
-        """In company for as long as it has worked, which leaves half of the loop to others. Alone it only yields."""
-        self.is_resting = True
-        seconds = min(self._spent, _MAX_REST) if self._in_company else 0
+    def _throttle(self) -> None:
+        """Pauses this tenant for as long as it just ran. If no other tenant is active, only yields."""
+        self.is_throttled = True
+        seconds = min(self._spent, _MAX_THROTTLE_SECONDS) if self._is_contended else 0
         self._spent = 0
         asyncio.get_running_loop().call_later(seconds, self._resume)
 
     def _resume(self) -> None:
-        if self._in_company and self._spent >= _SLICE_IN_COMPANY:
-            # Its commands in hand went on working meanwhile.
-            self._rest()
+        if self._is_contended and self._spent >= _CONTENDED_SLICE_SECONDS:
+            # The tenant's commands in flight kept running during the pause.
+            self._throttle()
             return
-        room = _BYTES_A_ROUND
-        while self._waiting and room > 0:
-            turn, size = self._waiting.popleft()
-            room -= size
-            if not turn.done():
-                turn.set_result(None)
+        budget = _BYTES_PER_ROUND
+        while self._waiting and budget > 0:
+            resumed, size = self._waiting.popleft()
+            budget -= size
+            if not resumed.done():
+                resumed.set_result(None)
         if self._waiting:
-            # It comes after those just woken, whose work it must count.
-            asyncio.get_running_loop().call_soon(self._rest)
+            # Runs after the connections that were just woken, so that their work is counted.
+            asyncio.get_running_loop().call_soon(self._throttle)
         else:
-            self.is_resting = False
+            self.is_throttled = False

@@ -12,7 +12,7 @@ from agentkernel_server.importer.split import Record
 from agentkernel_server.model.messages import Block
 from agentkernel_server.store.event_codec import EventContext, envelope
 from agentkernel_server.store.rows import EventRow, SessionRow
-from agentkernel_server.util.clock import timestamp
+from agentkernel_server.util.timestamps import timestamp
 
 _RUN_STARTS = ("run.queued", "run.started")
 _RUN_ENDS = ("run.completed", "run.cancelled", "run.failed")

@@ -36,8 +36,9 @@ from agentkernel_server.store.rows import EventRow, SessionRow
 from agentkernel_server.store.session_files.mirror import EVENTS, MESSAGES, SUMMARY
 from agentkernel_server.store.transaction import SessionTransaction
 from agentkernel_server.store.vault import Vault
-from agentkernel_server.util.clock import now_ms, timestamp
+from agentkernel_server.util.clock import now_ms
 from agentkernel_server.util.ids import new_id
+from agentkernel_server.util.timestamps import timestamp
 
 _INTERRUPTED = KernelError(
     "interrupted",

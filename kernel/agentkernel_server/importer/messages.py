@@ -13,7 +13,7 @@ from agentkernel_server.importer.jsonl import InvalidRecord, error_location
 from agentkernel_server.importer.records import CompactionRecord, MessageRecord, RangeRecord, RulesRecord
 from agentkernel_server.importer.split import Record
 from agentkernel_server.model.messages import Block, Message, Speaker
-from agentkernel_server.util.clock import timestamp
+from agentkernel_server.util.timestamps import timestamp
 
 
 def read_messages(lines: Iterable[Record]) -> list[Message]:

@@ -1,1 +1,1 @@
-"""Sessions, the run loop and tool calls."""
+"""The asynchronous shell around the core: locks, commits, timers and effects."""

@@ -8,11 +8,11 @@ from weakref import WeakValueDictionary
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.catalog import Catalog
+from agentkernel_server.runtime.budgets import Budgets
 from agentkernel_server.runtime.events.bus import EventBus
 from agentkernel_server.runtime.json_schema.validator import Schemas
 from agentkernel_server.runtime.observer import Observer
-from agentkernel_server.runtime.sessions.loading import Budgets
-from agentkernel_server.runtime.sessions.step_limiter import StepLimiter
+from agentkernel_server.runtime.step_limiter import StepLimiter
 from agentkernel_server.runtime.tools.executors import Executors
 from agentkernel_server.runtime.tools.shared import SharedTools
 from agentkernel_server.settings import Settings

@@ -23,8 +23,8 @@ from agentkernel_server.store.rows import (
     folded,
     label_digests,
 )
-from agentkernel_server.util.clock import timestamp
 from agentkernel_server.util.ids import new_session_key
+from agentkernel_server.util.timestamps import timestamp
 
 # The digests are joined into one value, so that many labels cannot exceed a database's limit on parameters.
 # `coalesce` tells Postgres that the value is bytes.

@@ -1,4 +1,4 @@
-"""Work that goes on in the background, and waiting for it."""
+"""Helpers for background tasks and timed waits."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Tasks(set[asyncio.Task[Any]]):
-    """Those that have not ended. The loop itself holds a task only weakly."""
+    """Keeps running tasks alive, since the event loop holds only weak references to them."""
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
@@ -25,5 +25,5 @@ async def wait_at_most(seconds: float, work: Coroutine[Any, Any, object]) -> Non
 
 
 def seconds_to_next_tick(period: float) -> float:
-    """Until a whole multiple of `period` on the loop's clock, at least half a period away."""
+    """Returns the time to a multiple of `period` at least half a period away, so that periodic tasks wake together."""
     return 1.5 * period - (asyncio.get_running_loop().time() + period / 2) % period

@@ -20,7 +20,7 @@ runpy.run_module("agentkernel_cli", run_name="__main__")
 
 
 def capped(*, mebibytes, cpu_seconds):
-    """A kernel's command. CPU time, unlike the clock's, does not run out on a busy machine."""
+    """Returns a kernel's command line. CPU time, unlike wall time, does not run out on a busy machine."""
     return sys.executable, "-c", _CAPPED.format(mebibytes=mebibytes, cpu_seconds=cpu_seconds)
 
 
@@ -39,7 +39,7 @@ def new_token(kernel, tenant="default", role="admin"):
 
 
 async def handshake(url, **options):
-    """Gives the HTTP status, which is 101 if the client was admitted, and the body."""
+    """Returns the HTTP status, which is 101 if the client was admitted, and the body."""
     try:
         async with websockets.connect(url, proxy=None, **options):
             return 101, ""
@@ -48,7 +48,7 @@ async def handshake(url, **options):
 
 
 async def get(kernel, path, **headers):
-    """Gives the status."""
+    """Returns the status."""
 
     def fetch():
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", kernel.port, timeout=60)) as connection:
@@ -64,6 +64,6 @@ def files_with(folder, secret):
 
 
 def only_sentence(done):
-    """Of a command that was refused."""
+    """Returns the error of a command that was refused."""
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1), done
     return done.stderr

@@ -37,7 +37,7 @@ class Gateway(FakeModel):
         return {"base_url": f"{self.url}/v1?{QUERY}", "extra_body": BODY}
 
     def check_got_the_secrets(self):
-        """In every request since the last check."""
+        """Checks every request since the last check."""
         assert self.requests and self.queries == [QUERY] * len(self.requests)
         assert [{name: each.body.get(name) for name in BODY} for each in self.requests] == [BODY] * len(self.requests)
         self.requests.clear()

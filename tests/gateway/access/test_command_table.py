@@ -32,7 +32,7 @@ def reply(request):
 
 
 async def furnish(owner):
-    """Gives the tenant one of everything, and a run that waits. Returns a value for each field."""
+    """Creates one of everything for the tenant, and a run that waits. Returns a value for each field."""
     session = owner.session(SESSION)
     await owner.call("system_prompt.set", system_prompt=f"{PRIVATE} prompt")
     await owner.call("tool.register", tool_name=f"{PRIVATE}_gated", approval="blocking")
@@ -67,7 +67,7 @@ def payload_of(command, values):
 
 
 async def attempt(client, command, values, session_id=SESSION):
-    """Gives the failure's code, or `ok`."""
+    """Returns the failure's code, or `ok`."""
     request_id = await client.start(command.name, session_id, **payload_of(command, values))
     response = await client.response(request_id)
     if response["success"]:

@@ -16,7 +16,7 @@ OUTWARD = "127.1"
 
 
 async def status_as(kernel, host, **options):
-    """Of a handshake with the kernel's own port, under another name."""
+    """Returns the status of a handshake with the kernel's own port, under another host name."""
     own_port = socket.create_connection(("127.0.0.1", kernel.port))
     return (await handshake(f"ws://{host}/ws", sock=own_port, **options))[0]
 

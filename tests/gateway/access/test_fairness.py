@@ -22,7 +22,7 @@ async def test_a_tenant_is_served_long_before_anothers_flood_of_commands_is(new_
     under_way = asyncio.Event()
 
     async def flood(socket):
-        # Looking for the command that was meant takes time, and waits for nothing that would let others in.
+        # Suggesting a similar command name takes CPU time, and never yields to the event loop.
         for _ in range(each):
             socket.protocol.send_text(b'{"command":"session.messages.insert"}')
         socket.transport.write(b"".join(socket.protocol.data_to_send()))

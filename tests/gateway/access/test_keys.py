@@ -135,7 +135,7 @@ async def test_a_secret_encrypts_old_and_new_keys_and_no_other_opens_them(new_ke
     for session_id in ("old", "fork", "new"):
         assert (await client.session(session_id).send(f"Hello {session_id}"))["status"] == "completed"
 
-    # The way out that docs/security.md gives for a secret that is lost.
+    # The recovery from a lost secret that docs/security.md describes.
     await kernel.stop()
     with contextlib.closing(sqlite3.connect(kernel.data_dir / "kernel.db")) as database, database:
         database.execute("DELETE FROM documents WHERE name = 'provider_key'")

@@ -1,4 +1,4 @@
-"""Each limit refuses and says why, in a kernel that dies if it takes much memory or time over that."""
+"""Each limit refuses with a reason. The kernel is killed if refusing takes much memory or CPU time."""
 
 import asyncio
 import base64

@@ -113,7 +113,7 @@ async def test_the_first_start_moves_stored_secrets_and_leaves_no_trace(new_kern
 
     kernel = await new_kernel(*FORMAT_1_FLAGS, *flags, folder=tmp_path / "k", env=SECRET)
     assert files_with(tmp_path, MARK) == []
-    # With no chore left, a later start reads no idle session.
+    # With no job left, a later start reads no idle session.
     assert sql(data_dir, "SELECT * FROM chores") == []
     await kernel.crash_and_restart()
     gateway.api_key = "k"
@@ -131,7 +131,7 @@ async def test_secrets_moved_in_clear_are_encrypted_later_and_can_be_dropped(new
     await kernel.crash_and_restart()
     assert files_with(tmp_path, MARK) == []
 
-    # The way out that docs/security.md gives for a secret that is lost.
+    # The recovery from a lost secret that docs/security.md describes.
     await kernel.stop()
     sql(data_dir, "DELETE FROM documents WHERE name = 'provider_key'")
     kernel.env |= {"AGENTKERNEL_SECRET_KEY": "another"}

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from agentkernel_server.gateway.websocket import socket as kernel_socket
-from agentkernel_server.gateway.websocket.connection import Connection
+from agentkernel_server.gateway.websocket.connection import InFlight
 from tests.harness import Session, eventually
 from tests.harness.forks import FORKS
 from tests.system.durability.checks import calls_then_answers, with_flags
@@ -20,13 +20,13 @@ PING_SECONDS = 0.4
 
 def hold_up_session_list(is_free, read_ahead_bytes):
     """Runs in the kernel. `session.list` waits, as for a slow database, and so do all commands behind it."""
-    wait = Connection._all_take_effect
+    wait = InFlight.drain
 
     async def held_up(self):
         await eventually(lambda: is_free.value)
         await wait(self)
 
-    Connection._all_take_effect = held_up
+    InFlight.drain = held_up
     kernel_socket.MAX_READ_AHEAD_BYTES = read_ahead_bytes
 
 

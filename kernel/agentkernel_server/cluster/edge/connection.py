@@ -1,252 +1,130 @@
-"""A client's connection to a node of a cluster. What concerns one session is passed on to that session's host."""
+"""A client's connection to a cluster node. The command table's `cluster` column says where each command runs."""
 
-import asyncio
-import itertools
-import time
-from collections import Counter
-from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
-from agentkernel_protocol.base import Params, Role
-from agentkernel_protocol.commands import Command
-from agentkernel_protocol.sessions import Fork
-from agentkernel_protocol.streams import Subscribe, Unsubscribe
+from agentkernel_protocol.base import Params
+from agentkernel_protocol.sessions import PromptSet
 from agentkernel_protocol.tools import CallResult
-from agentkernel_server.cluster import frames
-from agentkernel_server.cluster.edge import subscriptions
-from agentkernel_server.cluster.edge.route import PendingCommand, SessionRoute
-from agentkernel_server.cluster.links import Line
-from agentkernel_server.cluster.messages import (
-    ClientIdentity,
-    Done,
-    Frames,
-    Leave,
-    Moved,
-    Opened,
-    Overflowed,
-    Room,
-    SharedToolChanged,
-    Tied,
-)
+from agentkernel_server.cluster import messages
+from agentkernel_server.cluster.edge import multi_session
+from agentkernel_server.cluster.edge.route import RouteTable
+from agentkernel_server.cluster.edge.server import EdgeServer
+from agentkernel_server.cluster.frames import Response, decode_head
+from agentkernel_server.cluster.links import Link
+from agentkernel_server.commands import dispatch
 from agentkernel_server.commands.request import Request
-from agentkernel_server.commands.validation import session_id_of
 from agentkernel_server.gateway.fairness import TenantTimeSlice
 from agentkernel_server.gateway.websocket.connection import Connection
 from agentkernel_server.gateway.websocket.socket import Socket
-from agentkernel_server.runtime.sessions.registry import Registry
+from agentkernel_server.runtime.registry import Registry
+from agentkernel_server.store.tokens import Grant
 from agentkernel_server.util.tasks import wait_at_most
 
-if TYPE_CHECKING:
-    from agentkernel_server.cluster.edge.server import EdgeServer
-
-_LAST_COMMANDS_SECONDS = 60
-# How long a blocked lane may hold up a command that must come after all earlier ones.
-_MAX_BLOCKING_SECONDS = 1
-MAX_BLOCKED_COMMANDS = 1000
+_CLOSE_TIMEOUT_SECONDS = 60
 
 
 class EdgeConnection(Connection):
     def __init__(
-        self, homes: "EdgeServer", socket: Socket, registry: Registry, tenant: str, role: Role, share: TenantTimeSlice
+        self, edge: EdgeServer, socket: Socket, registry: Registry, grant: Grant, time_slice: TenantTimeSlice
     ) -> None:
-        super().__init__(socket, registry, tenant, role, share)
-        self.homes = homes
-        self.client = ClientIdentity(self.peer.connection_id, tenant, role)
-        self.numbers = itertools.count(1)
-        self.lanes: dict[str, SessionRoute] = {}
-        """The one for no session always leads to this node, and its standing is the client's shared tools."""
-        self._lanes_of_orders: dict[int, SessionRoute] = {}
-        self._sessions_of_calls: dict[str, str] = {}
-        self._unconfirmed: dict[Line, int] = {}
-        """Paced bytes whose senders have not been told that there is room."""
-        self._blocked: Counter[SessionRoute] = Counter()
-        """How many commands wait in each lane whose host cannot be reached."""
-        self._blocked_commands = self._blocked_bytes = 0
-        self.outbox.on_close = partial(self._leave, for_good=False)
-        homes.by_connection[self.client.connection_id] = self
-
-    def lane(self, session_id: str) -> SessionRoute:
-        if (lane := self.lanes.get(session_id)) is None:
-            lane = self.lanes[session_id] = SessionRoute(self, session_id)
-            if not session_id:
-                lane.open_at(self.homes.mesh.dialled[self.homes.mesh.node_id])
-        return lane
-
-    def forget(self, lane: SessionRoute) -> None:
-        if self.lanes.get(lane.session_id) is lane:
-            del self.lanes[lane.session_id]
-
-    def submit(
-        self,
-        lane: SessionRoute,
-        frame: bytes,
-        answered: Callable[[bytes], None],
-        *,
-        reads: bool,
-        replay_from: int | None = None,
-    ) -> None:
-        number = next(self.numbers)
-        self._lanes_of_orders[number] = lane
-
-        def finish(outcome: bytes) -> None:
-            del self._lanes_of_orders[number]
-            answered(outcome)
-
-        lane.submit(PendingCommand(number, frame, reads, finish, replay_from))
-
-    def count_order(self, lane: SessionRoute, order: PendingCommand, sign: int) -> None:
-        """A blocked lane's commands have limits of their own, so that the connection is still read for other lanes."""
-        if lane.blocked_since is None:
-            self._count_in_hand(sign, len(order.frame), order.reads)
-            return
-        order.was_blocked = True
-        self._blocked_commands += sign
-        self._blocked_bytes += sign * len(order.frame)
-        self._blocked[lane] += sign
-        if not self._blocked[lane]:
-            del self._blocked[lane]
-        self._progress.set()
-
-    @property
-    def has_too_many_blocked(self) -> bool:
-        return (
-            self._blocked_commands > min(MAX_BLOCKED_COMMANDS, self._settings.max_unanswered_commands // 2)
-            or self._blocked_bytes > self._settings.max_frame_bytes
-        )
-
-    async def until_done_or_blocked(self, lane: SessionRoute, outcome: asyncio.Future[bytes]) -> None:
-        outcome.add_done_callback(lambda _: self._progress.set())
-        while not outcome.done() and lane.blocked_since is None:
-            await self._next_effect()
-
-    async def _wait_for_earlier_commands(self, command: Command, params: Params) -> None:
-        if isinstance(params, Subscribe | Unsubscribe):
-            # These go down the lanes of their sessions, behind whatever is blocked there.
-            await self._all_take_effect()
-        elif isinstance(params, Fork):
-            names = params.source_session_id, params.new_session_id
-            await self._finish_or_fail_orders(lambda lane: lane.session_id in names)
-        else:
-            await self._finish_or_fail_orders(lambda lane: not (command.role == "observer" and lane.only_reads))
-
-    async def _finish_or_fail_orders(self, must_come_first: Callable[[SessionRoute], bool]) -> None:
-        """Blocked commands fail early: to pass them would break the order, and to wait would stop every session."""
-        while True:
-            await self._all_take_effect()
-            if (lane := next(filter(must_come_first, self._blocked), None)) is None:
-                return
-            assert lane.blocked_since is not None
-            if (seconds := lane.blocked_since + _MAX_BLOCKING_SECONDS - time.monotonic()) > 0:
-                await wait_at_most(seconds, self._next_effect())
-            else:
-                lane.give_up()
+        super().__init__(socket, registry, grant, time_slice)
+        self._edge = edge
+        self._routes = RouteTable(edge, self)
+        self._session_by_call: dict[str, str] = {}
+        self._unconfirmed: dict[Link, int] = {}
+        """Bytes of paced frames for which each link's owner has had no `WindowUpdate` yet."""
+        self.outbox.on_close = partial(self._announce_close, is_final=False)
+        edge.connections[self.peer.connection_id] = self
 
     def _session_of_held_call(self, call_id: str) -> str | None:
-        return self._sessions_of_calls.get(call_id)
+        return self._session_by_call.get(call_id)
 
-    def _pass_to_session(self, request: Request, command: Command, params: Params) -> None:
-        lane = self.lane(request.session_id)
+    def _start_for_session(self, request: Request, params: Params) -> None:
+        route = self._routes.route(request.session_id)
         if isinstance(params, CallResult):
-            lane.note_result(params.call_id)
-        self.submit(lane, request.data, partial(self._answer, request, lane), reads=command.role == "observer")
+            route.note_result_sent(params.call_id)
+        route.submit(request.data, partial(route.respond, request), is_read=request.command.role == "observer")
         request.data = b""
 
-    async def _handle_for_tenant(self, request: Request, params: Params) -> None:
-        """Most of these need only the database."""
-        try:
-            if isinstance(params, Subscribe):
-                await subscriptions.subscribe(self, request, params)
-            elif isinstance(params, Unsubscribe):
-                await subscriptions.unsubscribe(self, request, params)
-            elif isinstance(params, Fork):
-                lane = self.lane(session_id_of(params.source_session_id, "source_session_id"))
-                forked = self.outcome(lane, request.data)
-                await self._finish_or_fail_orders(lambda each: each is lane)
-                self._answer(request, lane, await forked)
-            elif request.command_name in ("tool.register", "tool.unregister", "system_prompt.set"):
-                outcome = await self.outcome(self.lane(""), request.data)
-                await self.homes.sync(reload_prompts=request.command_name == "system_prompt.set")
-                self._answer(request, self.lane(""), outcome)
-            else:
-                await super()._handle_for_tenant(request, params)
-        except Exception as error:
-            request.fail(error)
+    async def _run_for_tenant(self, request: Request, params: Params) -> None:
+        command = request.command
+        if command.scope == "tenant" and command.cluster == "owner":
+            await multi_session.HANDLERS[command.name](self._routes, request, params)
+            return
+        await self._routes.drain(lambda route: not (command.role == "observer" and route.only_reads))
+        if command.cluster == "broadcast":
+            reply = await self._routes.route("").call(request.data)
+            await self._edge.sync(reload_prompts=isinstance(params, PromptSet))
+            self._routes.route("").respond(request, reply)
+        else:
+            await dispatch.run(request, params)
 
-    def outcome(self, lane: SessionRoute, frame: bytes) -> asyncio.Future[bytes]:
-        outcome: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
-        self.submit(lane, frame, lambda answer: None if outcome.done() else outcome.set_result(answer), reads=False)
-        return outcome
-
-    def _answer(self, request: Request, lane: SessionRoute, outcome: bytes) -> None:
-        is_silent = request.command_name == "tool.execute.result" and request.request_id == ""
-        if request.finish() and not (is_silent and frames.is_success(outcome)):
-            lane.emit(frames.joined_response(request.request_id, outcome), paced=True)
-
-    def receive(self, line: Line, message: Frames | Tied | Opened | Done | Moved | Overflowed) -> None:
-        if isinstance(message, Frames):
-            self._take_frames(line, message)
-        elif isinstance(message, Tied):
-            self._tie(line, message)
-        elif isinstance(message, Done):
-            if (lane := self._lanes_of_orders.get(message.number)) and lane.line is line:
-                lane.took_effect(message.number)
-        elif isinstance(message, Overflowed):
+    def receive(self, link: Link, message: messages.ToClient) -> None:
+        if isinstance(message, messages.Frames):
+            self._on_frames(link, message)
+        elif isinstance(message, messages.RegistrationChanged):
+            self._on_registration(link, message)
+        elif isinstance(message, messages.CommandApplied):
+            if (route := self._routes.by_command.get(message.number)) and route.link is link:
+                route.on_applied(message.number)
+        elif isinstance(message, messages.Overflowed):
             self.outbox.overflow()
-        elif (lane := self.lanes.get(message.session_id)) and lane.line is line and lane.visit == message.visit:
-            lane.opened() if isinstance(message, Opened) else lane.find_host()
+        else:
+            route = self._routes.by_session.get(message.session_id)
+            if route and route.link is link and route.attachment_id == message.attachment_id:
+                route.on_attached() if isinstance(message, messages.Attached) else route.find_owner()
 
-    def _take_frames(self, line: Line, message: Frames) -> None:
+    def _on_frames(self, link: Link, message: messages.Frames) -> None:
         for frame in message.frames:
-            if (head := frames.event_head(frame)) is None:
-                number, outcome = frames.split_response(frame)
-                if lane := self._lanes_of_orders.get(number):
-                    lane.answer(number, outcome)
-            elif lane := self.lanes.get(head.session_id):
-                lane.event(line, head.seq, frame, message.paced)
+            if isinstance(head := decode_head(frame), Response):
+                if route := self._routes.by_command.get(head.request_id):
+                    route.on_response(head)
+            elif route := self._routes.by_session.get(head.session_id):
+                route.on_event(link, head.event_seq, frame, message.paced)
             else:
                 self.outbox.push(frame)
         if message.paced:
-            if line not in self._unconfirmed:
-                self.spawn(self._confirm_room(line))
-            self._unconfirmed[line] = self._unconfirmed.get(line, 0) + sum(map(len, message.frames))
+            if link not in self._unconfirmed:
+                self.spawn(self._send_window_update(link))
+            self._unconfirmed[link] = self._unconfirmed.get(link, 0) + sum(map(len, message.frames))
 
-    async def _confirm_room(self, line: Line) -> None:
+    async def _send_window_update(self, link: Link) -> None:
         await self.outbox.room()
-        line.send(Room(self.client.connection_id, self._unconfirmed.pop(line), self.outbox.unread_bytes))
+        link.send(messages.WindowUpdate(self.peer.connection_id, self._unconfirmed.pop(link), self.outbox.unread_bytes))
 
-    def _tie(self, line: Line, change: Tied) -> None:
-        self.lane(change.session_id).tie(line, change)
-        if change.tie == "call" and change.terms is None:
-            self._sessions_of_calls.pop(change.name, None)
-        elif change.tie == "call":
-            self._sessions_of_calls[change.name] = change.session_id
+    def _on_registration(self, link: Link, change: messages.RegistrationChanged) -> None:
+        self._routes.route(change.session_id).on_registration(link, change)
+        if change.kind == "call" and change.value is None:
+            self._session_by_call.pop(change.name, None)
+        elif change.kind == "call":
+            self._session_by_call[change.name] = change.session_id
         elif not change.session_id:
-            for other in self.homes.remote_lines():
-                other.send(SharedToolChanged(self.client, change.name, change.terms))
+            for other in self._edge.remote_links():
+                other.send(messages.SharedToolChanged(self._routes.client, change.name, change.value))
 
-    def line_up(self, line: Line) -> None:
-        for (_, name), terms in self.lanes[""].standing.items() if "" in self.lanes else ():
-            line.send(SharedToolChanged(self.client, name, terms))
+    def link_up(self, link: Link) -> None:
+        if local := self._routes.by_session.get(""):
+            for (_, name), value in local.registrations.items():
+                link.send(messages.SharedToolChanged(self._routes.client, name, value))
 
-    def line_broke(self, line: Line) -> None:
-        for lane in list(self.lanes.values()):
-            if lane.line is line:
-                lane.find_host()
+    def link_down(self, link: Link) -> None:
+        for route in list(self._routes.by_session.values()):
+            if route.link is link:
+                route.find_owner()
 
     async def _finish(self) -> None:
         """As on a single node, the commands that were read before the socket closed still take effect."""
-        await wait_at_most(_LAST_COMMANDS_SECONDS, self._all_orders_end())
-        self._leave(for_good=True)
-        del self.homes.by_connection[self.client.connection_id]
-        for lane in self.lanes.values():
-            lane.end()
+        await wait_at_most(_CLOSE_TIMEOUT_SECONDS, self._wait_for_all_commands())
+        self._announce_close(is_final=True)
+        del self._edge.connections[self.peer.connection_id]
+        for route in self._routes.by_session.values():
+            route.close()
         await super()._finish()
 
-    async def _all_orders_end(self) -> None:
-        while self._in_hand or self._blocked:
-            await self._next_effect()
+    async def _wait_for_all_commands(self) -> None:
+        while self.in_flight.commands or self._routes.blocked:
+            await self.in_flight.next_change()
 
-    def _leave(self, *, for_good: bool) -> None:
-        for line in self.homes.mesh.dialled.values():
-            line.send(Leave(self.client.connection_id, for_good))
+    def _announce_close(self, *, is_final: bool) -> None:
+        for link in self._edge.mesh.outbound.values():
+            link.send(messages.ClientClosed(self.peer.connection_id, is_final))

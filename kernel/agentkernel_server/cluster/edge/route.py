@@ -1,269 +1,329 @@
-"""One client's dealings with one session, kept at its home so that they outlive the session's host."""
+"""Routes a client's commands to the owners of their sessions, and keeps the state that must survive a failover."""
 
 import asyncio
+import itertools
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import orjson
+from msgspec import Raw
 
-from agentkernel_server.cluster.links import Line
-from agentkernel_server.cluster.messages import REPORTED, Attempt, ForwardCommand, Open, Standing, Tied
+from agentkernel_server.cluster import messages
+from agentkernel_server.cluster.edge.server import EdgeServer
+from agentkernel_server.cluster.frames import Response
+from agentkernel_server.cluster.links import Link
+from agentkernel_server.commands.request import Request, response
 from agentkernel_server.errors import KernelError
+from agentkernel_server.gateway.websocket.connection import Connection
 from agentkernel_server.store.event_codec import requested_call_id
 from agentkernel_server.store.rows import SessionRef
+from agentkernel_server.util.tasks import wait_at_most
 
-if TYPE_CHECKING:
-    from agentkernel_server.cluster.edge.connection import EdgeConnection
-
-_PATIENCE_SECONDS = 30
-_MAX_PAUSE_SECONDS = 2
+MAX_BLOCKED_COMMANDS = 1000
+_OWNER_TIMEOUT_SECONDS = 30
+_MAX_BACKOFF_SECONDS = 2
+# How long a blocked route may delay a command that must run after all earlier commands.
+_MAX_BLOCKING_SECONDS = 1
+_UNREACHABLE = (
+    "The node that has this session could not be reached, and the command may or may not have taken effect; "
+    "check Redis and Postgres, and send it again under the same idempotency_key."
+)
+_TOO_MANY_BLOCKED = (
+    "The node that has this session cannot be reached, and too many of this connection's commands already wait "
+    "for other nodes; check Redis, and send it again."
+)
 
 
 @dataclass(slots=True, eq=False)
 class PendingCommand:
-    """A command on its way to a host."""
-
     number: int
     frame: bytes
-    reads: bool
-    answered: Callable[[bytes], None]
-    replay_from: int | None = None
-    attempt: Attempt = "first"
-    """How it would be sent next."""
+    is_read: bool
+    on_response: Callable[[Response], None]
+    replay_from: int | None
+    attempt: messages.Attempt = "first"
+    """The label for the next time that the command is sent."""
     was_blocked: bool = False
 
 
-class SessionRoute:
-    """Only one command at a time is on its way to take effect, so after a break only one is in doubt."""
+class RouteTable:
+    """One client's routes. The route with an empty session id is local, and holds the client's shared tools."""
 
-    def __init__(self, home: "EdgeConnection", session_id: str) -> None:
+    def __init__(self, edge: EdgeServer, connection: Connection) -> None:
+        self.edge, self.connection, self.outbox = edge, connection, connection.outbox
+        peer = connection.peer
+        self.client = messages.ClientIdentity(peer.connection_id, peer.tenant, peer.role)
+        self.numbers = itertools.count(1)
+        self.by_session: dict[str, SessionRoute] = {}
+        self.by_command: dict[int, SessionRoute] = {}
+        self.blocked: Counter[SessionRoute] = Counter()
+        """The number of commands that wait on each route whose owner cannot be reached."""
+        self._blocked_commands = self._blocked_bytes = 0
+
+    def route(self, session_id: str) -> "SessionRoute":
+        if (route := self.by_session.get(session_id)) is None:
+            route = self.by_session[session_id] = SessionRoute(self, session_id)
+            if not session_id:
+                route.attach(self.edge.mesh.outbound[self.edge.mesh.node_id])
+        return route
+
+    def count(self, route: "SessionRoute", command: PendingCommand, sign: int) -> None:
+        """Blocked commands have separate limits, so that the socket is still read for other sessions."""
+        if route.blocked_since is None:
+            self.connection.in_flight.count(sign, len(command.frame), command.is_read)
+            return
+        command.was_blocked = True
+        self._blocked_commands += sign
+        self._blocked_bytes += sign * len(command.frame)
+        self.blocked[route] += sign
+        if not self.blocked[route]:
+            del self.blocked[route]
+        self.connection.in_flight.changed.set()
+
+    @property
+    def has_too_many_blocked(self) -> bool:
+        settings = self.connection.registry.services.settings
+        max_commands = min(MAX_BLOCKED_COMMANDS, settings.max_unanswered_commands // 2)
+        return self._blocked_commands > max_commands or self._blocked_bytes > settings.max_frame_bytes
+
+    async def drain(self, must_finish: Callable[["SessionRoute"], bool]) -> None:
+        """Waits for the commands in flight, and soon fails the blocked commands of the routes that `must_finish`.
+
+        Overtaking those commands would break the order, and waiting for them would stall all the client's sessions.
+        """
+        while True:
+            await self.connection.in_flight.drain()
+            if (route := next(filter(must_finish, self.blocked), None)) is None:
+                return
+            assert route.blocked_since is not None
+            if (seconds := route.blocked_since + _MAX_BLOCKING_SECONDS - time.monotonic()) > 0:
+                await wait_at_most(seconds, self.connection.in_flight.next_change())
+            else:
+                route.fail_queued(_overloaded(_UNREACHABLE))
+
+
+class SessionRoute:
+    """Forwards one command at a time to a session. If the link drops, at most one command has an unknown outcome."""
+
+    def __init__(self, table: RouteTable, session_id: str) -> None:
         self.session_id = session_id
-        self.standing: Standing = {}
+        self.registrations: messages.Registrations = {}
         self.cursor = 0
-        """The last event that the client was sent, while it follows the session."""
-        self.line: Line | None = None
-        self.visit = 0
+        """The last event that was sent to the client, while the client follows the session."""
+        self.link: Link | None = None
+        self.attachment_id = 0
         self.blocked_since: float | None = None
-        """Set while the session's host is known and cannot be reached."""
-        self._home = home
-        self._orders: deque[PendingCommand] = deque()
-        self._is_head_sent = False
-        self._done: dict[int, PendingCommand] = {}
-        """Those that have taken effect and wait for their answers."""
-        self._follows = self._is_open = False
-        self._early: dict[int, bytes] = {}
-        self._withheld: list[bytes] = []
-        self._withholders = 0
-        self._search: asyncio.Task[None] | None = None
+        """Set while the session's owner is known but cannot be reached."""
+        self._table = table
+        self._queue: deque[PendingCommand] = deque()
+        self._applied: dict[int, PendingCommand] = {}
+        """Commands that have taken effect and have no response yet."""
+        self._is_head_sent = self._follows = self._is_attached = False
+        self._early_events: dict[int, bytes] = {}
+        self._held_frames: list[bytes] = []
+        self._holds = self._lookup_attempts = 0
+        self._lookup: asyncio.Task[None] | None = None
         self._room_wait: asyncio.Task[None] | None = None
-        self._misses = 0
 
     @property
     def only_reads(self) -> bool:
-        return all(order.reads for order in self._orders)
+        return all(command.is_read for command in self._queue)
 
-    def submit(self, order: PendingCommand) -> None:
-        self._orders.append(order)
-        self._count(order, 1)
+    def submit(
+        self, frame: bytes, on_response: Callable[[Response], None], *, is_read: bool, replay_from: int | None = None
+    ) -> None:
+        command = PendingCommand(next(self._table.numbers), frame, is_read, on_response, replay_from)
+        self._table.by_command[command.number] = self
+        self._queue.append(command)
+        self._table.count(self, command, 1)
         if self.blocked_since is not None:
-            self._refuse_excess()
-        if self.line is None:
-            self.find_host()
+            self._reject_excess()
+        if self.link is None:
+            self.find_owner()
         self._send_next()
 
-    def _count(self, order: PendingCommand, sign: int) -> None:
-        self._home.count_order(self, order, sign)
+    def call(self, frame: bytes) -> asyncio.Future[Response]:
+        future: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
+        self.submit(frame, lambda reply: None if future.done() else future.set_result(reply), is_read=False)
+        return future
+
+    def respond(self, request: Request, reply: Response) -> None:
+        """Passes the owner's response to the client. A tool result that has no request id gets only errors."""
+        is_silent = request.command_name == "tool.execute.result" and request.request_id == "" and reply.success
+        if request.finish() and not is_silent:
+            self._emit(response(request.request_id, reply.success, orjson.Fragment(bytes(reply.payload))), paced=True)
 
     def _set_blocked(self, since: float | None) -> None:
-        for order in self._orders:
-            self._count(order, -1)
+        for command in self._queue:
+            self._table.count(self, command, -1)
         self.blocked_since = since
-        for order in self._orders:
-            self._count(order, 1)
+        for command in self._queue:
+            self._table.count(self, command, 1)
 
-    def _refuse_excess(self) -> None:
-        while self._orders and self._orders[-1].attempt == "first" and self._home.has_too_many_blocked:
-            order = self._orders.pop()
-            self._count(order, -1)
-            order.answered(_failure(_too_many_blocked()))
+    def _reject_excess(self) -> None:
+        while self._queue and self._queue[-1].attempt == "first" and self._table.has_too_many_blocked:
+            command = self._queue.pop()
+            self._table.count(self, command, -1)
+            del self._table.by_command[command.number]
+            command.on_response(_failure(command, _overloaded(_TOO_MANY_BLOCKED)))
 
     def _send_next(self) -> None:
-        if self.line is None or not self._orders or self._is_head_sent:
+        if self.link is None or not self._queue or self._is_head_sent:
             return
-        order = self._orders[0]
-        if order.was_blocked and order.reads and not self._home.outbox.has_room:
-            # Blocked reads are not limited to a few, so their responses must go at the client's pace.
-            self._room_wait = self._room_wait or self._home.spawn(self._send_when_there_is_room())
+        command = self._queue[0]
+        if command.was_blocked and command.is_read and not self._table.outbox.has_room:
+            # Many reads can pile up while the route is blocked, so send them only as fast as the client reads.
+            self._room_wait = self._room_wait or self._table.connection.spawn(self._send_when_there_is_room())
         else:
             self._is_head_sent = True
-            self._send(self.line, order)
+            self._send(self.link, command)
 
     async def _send_when_there_is_room(self) -> None:
-        await self._home.outbox.room()
+        await self._table.outbox.room()
         self._room_wait = None
         self._send_next()
 
-    def _send(self, line: Line, order: PendingCommand) -> None:
-        line.send(
-            ForwardCommand(self._home.client.connection_id, self.session_id, order.number, order.attempt, order.frame)
-        )
-        if order.attempt == "first":
-            order.attempt = "in doubt"
+    def _send(self, link: Link, command: PendingCommand) -> None:
+        client_id = self._table.client.connection_id
+        link.send(messages.ForwardCommand(client_id, self.session_id, command.number, command.attempt, command.frame))
+        if command.attempt == "first":
+            command.attempt = "in doubt"
 
-    def took_effect(self, number: int) -> None:
-        if self._orders and self._orders[0].number == number:
-            order = self._done[number] = self._orders.popleft()
-            order.attempt, self._is_head_sent = "done", False
-            self._count(order, -1)
+    def on_applied(self, number: int) -> None:
+        if self._queue and self._queue[0].number == number:
+            command = self._applied[number] = self._queue.popleft()
+            command.attempt, self._is_head_sent = "done", False
+            self._table.count(self, command, -1)
             self._send_next()
 
-    def answer(self, number: int, outcome: bytes) -> None:
-        self.took_effect(number)
-        self._done.pop(number).answered(outcome)
+    def on_response(self, reply: Response) -> None:
+        self.on_applied(reply.request_id)
+        del self._table.by_command[reply.request_id]
+        self._applied.pop(reply.request_id).on_response(reply)
 
-    def tie(self, line: Line, change: Tied) -> None:
-        if change.terms is None:
-            self.standing.pop((change.tie, change.name), None)
-        elif self.standing.get((change.tie, change.name)) != REPORTED:
-            self.standing[change.tie, change.name] = change.terms
-        if change.tie in ("subscription", "run"):
-            self._follows = change.terms is not None or any(tie in ("subscription", "run") for tie, _ in self.standing)
+    def on_registration(self, link: Link, change: messages.RegistrationChanged) -> None:
+        if change.value is None:
+            self.registrations.pop((change.kind, change.name), None)
+        elif self.registrations.get((change.kind, change.name)) != messages.RESULT_SENT:
+            self.registrations[change.kind, change.name] = change.value
+        if change.kind in ("subscription", "run"):
+            kinds = (kind for kind, _ in self.registrations)
+            self._follows = change.value is not None or any(kind in ("subscription", "run") for kind in kinds)
         if change.current_seq is not None:
             self.cursor = change.current_seq
-        elif change.tie == "subscription" and self._is_open and self._orders:
-            self.cursor = self.cursor if (start := self._orders[0].replay_from) is None else start
-        if self.line is None and self._search is None:
-            # A call of a shared tool: its claim and its result will take this way.
-            self.open_at(line)
+        elif change.kind == "subscription" and self._is_attached and self._queue:
+            self.cursor = self.cursor if (start := self._queue[0].replay_from) is None else start
+        if self.link is None and self._lookup is None:
+            # The owner has sent a call of a shared tool. The client's claim and result will use this route.
+            self.attach(link)
 
-    def note_result(self, call_id: str) -> None:
-        if ("call", call_id) in self.standing:
-            self.standing["call", call_id] = REPORTED
+    def note_result_sent(self, call_id: str) -> None:
+        if ("call", call_id) in self.registrations:
+            self.registrations["call", call_id] = messages.RESULT_SENT
 
     def drop_subscription(self) -> None:
-        """While there is no host to tell. The next host then replays nothing for the subscription."""
-        self.standing.pop(("subscription", ""), None)
-        self._follows = any(tie == "run" for tie, _ in self.standing)
+        """Unsubscribes while no owner can be reached, so that the next owner replays nothing for the subscription."""
+        self.registrations.pop(("subscription", ""), None)
+        self._follows = any(kind == "run" for kind, _ in self.registrations)
 
-    def event(self, line: Line, seq: int, frame: bytes, paced: bool) -> None:
-        if (call_id := requested_call_id(frame)) and self.standing.get(("call", call_id)) == b"false":
-            self.standing["call", call_id] = b"true"
-        if self._follows and not paced and not (self._is_open and line is self.line):
-            # A call from the new host, ahead of what the client has missed. It waits for its place.
-            self._early[seq] = frame
-            if line is not self.line:
-                self.find_host()
+    def on_event(self, link: Link, seq: int, frame: bytes, paced: bool) -> None:
+        if (call_id := requested_call_id(frame)) and self.registrations.get(("call", call_id)) == b"false":
+            self.registrations["call", call_id] = b"true"
+        if self._follows and not paced and not (self._is_attached and link is self.link):
+            # A tool call from the new owner has overtaken the replay of missed events. Keep it until its place comes.
+            self._early_events[seq] = frame
+            if link is not self.link:
+                self.find_owner()
             return
         self.cursor = seq
-        self.emit(self._early.pop(seq, frame) if self._early else frame, paced)
+        self._emit(self._early_events.pop(seq, frame) if self._early_events else frame, paced)
 
-    def opened(self) -> None:
-        self._is_open, self._misses = True, 0
-        early, self._early = self._early, {}
+    def on_attached(self) -> None:
+        self._is_attached, self._lookup_attempts = True, 0
+        early, self._early_events = self._early_events, {}
         for frame in early.values():
-            self.emit(frame, False)
+            self._emit(frame, False)
 
-    def emit(self, frame: bytes, paced: bool) -> None:
-        outbox = self._home.outbox
-        if self._withholders:
-            self._withheld.append(frame)
-            outbox.charge(len(frame))
-        elif paced:
-            outbox.push_paced(frame)
+    def _emit(self, frame: bytes, paced: bool) -> None:
+        if self._holds:
+            self._held_frames.append(frame)
+            self._table.outbox.charge(len(frame))
         else:
-            outbox.push(frame)
+            self._table.outbox.push(frame, not paced)
 
-    def withhold(self) -> None:
-        """Keeps live frames back until the response to a subscription of several sessions."""
-        self._withholders += 1
+    def hold(self) -> None:
+        """Keeps frames back until `release`, so that they follow the response to a subscription to several sessions."""
+        self._holds += 1
 
     def release(self) -> None:
-        self._withholders -= 1
-        if not self._withholders:
-            frames, self._withheld = self._withheld, []
-            self._home.outbox.charge(-sum(map(len, frames)))
+        self._holds -= 1
+        if not self._holds:
+            frames, self._held_frames = self._held_frames, []
+            self._table.outbox.charge(-sum(map(len, frames)))
             for frame in frames:
-                self._home.outbox.push(frame)
+                self._table.outbox.push(frame)
 
-    def find_host(self) -> None:
-        """When there is none, or the last one is gone."""
-        self.line, self._is_open, self._is_head_sent = None, False, False
-        if self._search is None and self._is_needed():
-            self._search = asyncio.create_task(self._find_host())
+    def find_owner(self) -> None:
+        """Forgets the current owner, if any, and starts to look for the next."""
+        self.link, self._is_attached, self._is_head_sent = None, False, False
+        if self._lookup is None and self._keep_if_in_use():
+            self._lookup = asyncio.create_task(self._look_up_owner())
 
-    def end(self) -> None:
-        if self._search is not None:
-            self._search.cancel()
+    def close(self) -> None:
+        if self._lookup is not None:
+            self._lookup.cancel()
 
-    def _is_needed(self) -> bool:
-        if self._orders or self._done or self.standing:
-            return True
-        self._home.forget(self)
-        return False
+    def _keep_if_in_use(self) -> bool:
+        """Returns whether the route is in use. An unused route is removed from the table."""
+        is_in_use = bool(self._queue or self._applied or self.registrations)
+        if not is_in_use and self._table.by_session.get(self.session_id) is self:
+            del self._table.by_session[self.session_id]
+        return is_in_use
 
-    async def _find_host(self) -> None:
-        homes, tree = self._home.homes, SessionRef(self._home.client.tenant, self.session_id).tree
-        began = time.monotonic()
-        while self._is_needed():
-            if self._misses:
-                await homes.next_change(min(0.01 * 2 ** min(self._misses, 10), _MAX_PAUSE_SECONDS))
-            self._misses += 1
+    async def _look_up_owner(self) -> None:
+        edge, tree = self._table.edge, SessionRef(self._table.client.tenant, self.session_id).tree
+        started = time.monotonic()
+        while self._keep_if_in_use():
+            if self._lookup_attempts:
+                await edge.next_change(min(0.01 * 2 ** min(self._lookup_attempts, 10), _MAX_BACKOFF_SECONDS))
+            self._lookup_attempts += 1
             try:
-                line = homes.mesh.dialled.get(await homes.membership.owner(tree))
+                link = edge.mesh.outbound.get(await edge.membership.owner(tree))
             except KernelError as error:
-                if self._orders and self._orders[0].attempt == "first":
-                    self._fail_orders(error)
+                if self._queue and self._queue[0].attempt == "first":
+                    self.fail_queued(error)
             else:
-                if line is not None and line.is_up:
-                    self.open_at(line)
+                if link is not None and link.is_up:
+                    self.attach(link)
                     break
                 if self.blocked_since is None:
                     self._set_blocked(time.monotonic())
-                    self._refuse_excess()
-            if time.monotonic() - began > _PATIENCE_SECONDS:
-                self.give_up()
-                began = time.monotonic()
-        self._search = None
+                    self._reject_excess()
+            if time.monotonic() - started > _OWNER_TIMEOUT_SECONDS:
+                self.fail_queued(_overloaded(_UNREACHABLE))
+                started = time.monotonic()
+        self._lookup = None
 
-    def open_at(self, line: Line) -> None:
+    def attach(self, link: Link) -> None:
         if self.blocked_since is not None:
             self._set_blocked(None)
-        self.line, self.visit = line, next(self._home.numbers)
-        line.send(Open(self._home.client, self.session_id, self.visit, self.cursor, dict(self.standing)))
-        for order in self._done.values():
-            self._send(line, order)
+        self.link, self.attachment_id = link, next(self._table.numbers)
+        registrations = dict(self.registrations)
+        link.send(messages.Attach(self._table.client, self.session_id, self.attachment_id, self.cursor, registrations))
+        for command in self._applied.values():
+            self._send(link, command)
         self._send_next()
 
-    def give_up(self) -> None:
-        """Fails the commands that wait for a host."""
-        self._fail_orders(_out_of_reach())
-
-    def _fail_orders(self, error: KernelError) -> None:
-        outcome = _failure(error)
-        while self._orders:
-            self.answer(self._orders[0].number, outcome)
+    def fail_queued(self, error: KernelError) -> None:
+        while self._queue:
+            self.on_response(_failure(self._queue[0], error))
 
 
-def _failure(error: KernelError) -> bytes:
-    return orjson.dumps({"success": False, "payload": error.payload()})[1:]
+def _failure(command: PendingCommand, error: KernelError) -> Response:
+    return Response(command.number, False, Raw(orjson.dumps(error.payload())))
 
 
-def _out_of_reach() -> KernelError:
-    return KernelError(
-        "overloaded",
-        "The node that has this session could not be reached, and the command may or may not have taken effect; "
-        "check Redis and Postgres, and send it again under the same idempotency_key.",
-        retryable=True,
-    )
-
-
-def _too_many_blocked() -> KernelError:
-    return KernelError(
-        "overloaded",
-        "The node that has this session cannot be reached, and too many of this connection's commands already wait "
-        "for other nodes; check Redis, and send it again.",
-        retryable=True,
-    )
+def _overloaded(message: str) -> KernelError:
+    return KernelError("overloaded", message, retryable=True)

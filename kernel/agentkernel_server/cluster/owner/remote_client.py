@@ -1,185 +1,177 @@
-"""A client as a session's host sees it. Its commands run through the same handlers as on a single node."""
+"""Represents a client on the owner of its sessions, and runs its commands through the same code as a single node."""
 
 import asyncio
 import contextlib
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import partial
 
 import orjson
 
 from agentkernel_protocol.base import Json, Params
-from agentkernel_protocol.commands import Command
 from agentkernel_protocol.runs import Retry, Send
 from agentkernel_protocol.sessions import Fork
 from agentkernel_protocol.streams import Subscribe
-from agentkernel_server.cluster.links import Line
-from agentkernel_server.cluster.messages import Attempt, ClientIdentity, Done, ForwardCommand, Open, Opened, Tied
+from agentkernel_server.cluster import messages
+from agentkernel_server.cluster.links import Link
 from agentkernel_server.cluster.owner.attachment import SessionAttachment
+from agentkernel_server.cluster.owner.ownership import Ownership
 from agentkernel_server.cluster.owner.remote_outbox import RemoteOutbox
-from agentkernel_server.commands import idempotency, validation
-from agentkernel_server.commands.handlers import handle, session_writes
+from agentkernel_server.commands import dispatch, idempotency, validation
+from agentkernel_server.commands.handlers import session_writes
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.websocket import frames
 from agentkernel_server.runtime.events.bus import Client, Registration
-from agentkernel_server.runtime.events.replay import EventSnapshot
+from agentkernel_server.runtime.sessions.replay import EventSnapshot
 from agentkernel_server.store.base import reading_tenant
 from agentkernel_server.store.rows import SessionRef
-
-if TYPE_CHECKING:
-    from agentkernel_server.cluster.owner.server import OwnerServer
+from agentkernel_server.util.tasks import Tasks
 
 
 class RemoteClient:
-    def __init__(self, host: "OwnerServer", line: Line, client: ClientIdentity) -> None:
-        self.registry = host.registry
-        self.line = line
-        self.outbox = RemoteOutbox(line, client.connection_id, host.registry.services.settings.max_outbox_bytes)
+    def __init__(
+        self,
+        client: messages.ClientIdentity,
+        link: Link,
+        ownership: Ownership,
+        tasks: Tasks,
+        stamp_shared_tool: Callable[[str, Tool], Json],
+    ) -> None:
+        self.registry = ownership.registry
+        self.outbox = RemoteOutbox(link, client.connection_id, self.registry.services.settings.max_outbox_bytes)
         self.peer = Client(client.connection_id, client.tenant, client.role, self.outbox)
-        self.peer.on_registration = self._report
-        self.visits: dict[str, SessionAttachment] = {}
+        self.peer.on_registration = self._report_registration
         self.unanswered = 0
         self.last_replay: asyncio.Task[None] | None = None
-        self.is_local = line.node_id == host.trees.membership.node_id
-        self.spawn = host.tasks.spawn
-        self._host = host
-        host.registry.services.executors.connect(self.peer)
+        self.spawn = tasks.spawn
+        self._link, self._ownership, self._stamp_shared_tool = link, ownership, stamp_shared_tool
+        self._is_local = link.node_id == ownership.membership.node_id
+        self._attachments: dict[str, SessionAttachment] = {}
+        self.registry.services.executors.connect(self.peer)
 
-    def leave(self) -> None:
-        if self.line.is_broken:
+    def disconnect(self) -> None:
+        if self._link.is_broken:
             self.registry.services.executors.note_cut_off()
         self.outbox.close()
         self.registry.disconnect(self.peer)
-        for visit in list(self.visits.values()):
-            visit.end(tell_home=False)
+        for attachment in list(self._attachments.values()):
+            attachment.end(notify_edge=False)
 
-    def _report(self, session_id: str, tie: Registration, name: str, terms: Tool | bool | None) -> None:
-        visit = self.visits.get(session_id)
-        if not self.peer.connected or (visit.is_over if visit else not session_id and not self.is_local):
+    def _report_registration(self, session_id: str, kind: Registration, name: str, value: Tool | bool | None) -> None:
+        attachment = self._attachments.get(session_id)
+        if not self.peer.connected or (attachment.has_ended if attachment else not session_id and not self._is_local):
             return
-        if visit is not None:
-            (visit.ties.discard if terms is None else visit.ties.add)((tie, name))
         current_seq = None
-        if tie == "run" and terms is not None and visit is not None and not visit.is_replaying:
-            current_seq = self.registry.session(visit.address).deltas.seq
-        encoded = None
-        if isinstance(terms, Tool):
-            encoded = orjson.dumps(terms.registration() if session_id else self._host.stamped(self.peer.tenant, terms))
-        elif terms is not None:
-            encoded = orjson.dumps(terms)
-        self.outbox.send(Tied(self.peer.connection_id, session_id, tie, name, encoded, current_seq))
+        if attachment is not None:
+            (attachment.registrations.discard if value is None else attachment.registrations.add)((kind, name))
+            if kind == "run" and value is not None and not attachment.is_replaying:
+                current_seq = self.registry.session(attachment.address).deltas.seq
+        wire: Json | Tool | bool | None = value
+        if isinstance(value, Tool):
+            wire = value.registration() if session_id else self._stamp_shared_tool(self.peer.tenant, value)
+        data, connection_id = None if wire is None else orjson.dumps(wire), self.peer.connection_id
+        self.outbox.send(messages.RegistrationChanged(connection_id, session_id, kind, name, data, current_seq))
 
-    def open(self, message: Open) -> None:
-        if earlier := self.visits.get(message.session_id):
-            earlier.end(tell_home=False)
-        visit = self.visits[message.session_id] = SessionAttachment(self, message.session_id, message.visit)
-        visit.opening = self.spawn(self._open(visit, message))
+    def attach(self, message: messages.Attach) -> None:
+        if earlier := self._attachments.get(message.session_id):
+            earlier.end(notify_edge=False)
+        attachment = SessionAttachment(self.registry, self.peer, self.outbox, message, self._attachments.pop)
+        self._attachments[message.session_id] = attachment
+        attachment.ready = self.spawn(self._attach(attachment, message))
 
-    async def _open(self, visit: SessionAttachment, message: Open) -> None:
+    async def _attach(self, attachment: SessionAttachment, message: messages.Attach) -> None:
         reading_tenant.set(self.peer.tenant)
         try:
             if message.session_id:
-                tree = visit.tree = await self._host.trees.lease(visit.address)
-                if tree is None or visit.is_over:
-                    visit.end()
+                tree = attachment.tree = await self._ownership.lease(attachment.address)
+                if tree is None or attachment.has_ended:
+                    attachment.end()
                     return
-                tree.visits.add(visit)
+                tree.attachments.add(attachment)
                 with tree.in_use():
-                    await visit.restore(message.standing, message.cursor)
+                    await attachment.restore(message.registrations, message.cursor)
         except KernelError:
-            visit.end()
-        if not visit.is_over:
-            self.outbox.send(Opened(self.peer.connection_id, message.session_id, visit.number))
-            self.registry.services.bus.release(self.peer, visit.address)
+            attachment.end()
+        if not attachment.has_ended:
+            self.outbox.send(messages.Attached(self.peer.connection_id, message.session_id, message.attachment_id))
+            self.registry.services.bus.release(self.peer, attachment.address)
 
-    def run(self, message: ForwardCommand) -> None:
-        if visit := self.visits.get(message.session_id):
-            self.spawn(self._run(visit, message))
+    def run(self, message: messages.ForwardCommand) -> None:
+        if attachment := self._attachments.get(message.session_id):
+            self.spawn(self._run(attachment, message))
 
-    async def _run(self, visit: SessionAttachment, message: ForwardCommand) -> None:
+    async def _run(self, attachment: SessionAttachment, message: messages.ForwardCommand) -> None:
         reading_tenant.set(self.peer.tenant)
-        await visit.opening
-        if visit.is_over:
+        await attachment.ready
+        if attachment.has_ended:
             return
         request = Request(self, message.frame)
-        request.request_id, request.session_id = message.number, message.session_id
-        request.is_repeat = message.attempt != "first"
-        if request.is_repeat or not self.is_local:
+        request.request_id, request.is_repeat = message.number, message.attempt != "first"
+        if request.is_repeat or not self._is_local:
             request.receipt_key = f"{self.peer.connection_id}/{message.number}"
         try:
-            # The home has checked the frame, the role and the limits.
             frame = frames.decode(message.frame)
-            command = validation.command_of(frame)
-            request.command_name = command.name
-            params, request.warnings = validation.params_of(command, frame)
-            if isinstance(params, Send) and not request.is_repeat and self._host.trees.hand_to_home(visit):
+            params = dispatch.parse(request, validation.command_of(frame), frame)
+            request.session_id = message.session_id  # The edge has already routed the command.
+            if isinstance(params, Send) and not request.is_repeat and self._move_session_to_edge(attachment):
                 return
-            with visit.tree.in_use() if visit.tree else contextlib.nullcontext():
-                await self._host.trees.membership.confirm()
-                await self._carry_out(visit, request, command, params, message)
+            if isinstance(params, Subscribe) and message.attempt == "done":
+                # Attaching has already sent the rest of this subscription's replay.
+                params = params.model_copy(update={"cursors": {}})
+            with attachment.tree.in_use() if attachment.tree else contextlib.nullcontext():
+                await self._ownership.membership.confirm()
+                if isinstance(params, Fork):
+                    request.respond(await self._fork(request, params))
+                else:
+                    await dispatch.run(request, params, partial(self._handle_locked, attachment, message.attempt))
         except Exception as error:
             request.fail(error)
-        if not (request.is_answered or visit.is_over):
-            self.outbox.send(Done(self.peer.connection_id, message.number))
+        if not (request.is_answered or attachment.has_ended):
+            self.outbox.send(messages.CommandApplied(self.peer.connection_id, message.number))
 
-    async def _carry_out(
-        self, visit: SessionAttachment, request: Request, command: Command, params: Params, run: ForwardCommand
-    ) -> None:
-        if isinstance(params, Fork):
-            request.respond(await self._fork(request, params))
-        elif isinstance(params, Subscribe) and run.attempt == "done":
-            # The visit began with what was left of its replay.
-            await handle(request, params.model_copy(update={"cursors": {}}))
-        elif command.scope == "tenant" or not request.session_id:
-            await handle(request, params)
-        else:
-            session = request.locked_session = self.registry.session(visit.address)
-            async with session.lock():
-                if visit.is_over:
-                    return
-                await (self._repeat(visit, request, params, run) if request.is_repeat else handle(request, params))
+    def _move_session_to_edge(self, attachment: SessionAttachment) -> bool:
+        """A run is cheapest on its client's node. The tree stays if other clients run its tools: a move drops them."""
+        if (tree := attachment.tree) is None or self._is_local or not self.outbox.is_open:
+            return False
+        if any(kind == "pool" for other in tree.attachments - {attachment} for kind, _ in other.registrations):
+            return False
+        return self._ownership.transfer(tree.name, self._link.node_id)
 
     async def _fork(self, request: Request, params: Fork) -> Json:
-        """Its receipt is in the target. That is read only after a refusal, since the first attempt may still win."""
+        """The receipt is in the new session. It is read only after a failure, as the first attempt may still commit."""
         target = SessionRef(self.peer.tenant, validation.session_id_of(params.new_session_id, "new_session_id"))
         try:
-            async with self._host.trees.borrowed(target):
+            async with self._ownership.lease_fork_target(target):
                 return await session_writes.fork(request, params)
         except KernelError:
             if request.is_repeat:
-                queries = request.services.queries
-                row = await queries.session_row(target)
-                if earlier := await queries.receipt(row.session_key, request.receipt_key):
-                    return earlier[1]
+                row = await request.services.queries.session_row(target)
+                if stored := await request.services.queries.receipt(row.session_key, request.receipt_key):
+                    return stored[1]
             raise
 
-    async def _repeat(self, visit: SessionAttachment, request: Request, params: Params, run: ForwardCommand) -> None:
-        """A command that an earlier host may have carried out. If a second time would do harm, it left a receipt."""
-        key = params.__dict__.get("idempotency_key")
-        earlier = (await idempotency.look_up(request, params, key)).earlier_answer
-        if isinstance(params, Send | Retry):
-            await self._send_again(visit, request, params, run.attempt, earlier)
-        elif earlier is None:
-            await handle(request, params)
-        else:
-            request.respond(earlier)
-
-    async def _send_again(
-        self, visit: SessionAttachment, request: Request, params: Params, attempt: Attempt, earlier: Json | None
+    async def _handle_locked(
+        self, attachment: SessionAttachment, attempt: messages.Attempt, request: Request, params: Params
     ) -> None:
-        """The handler joins the earlier run. A client that has seen nothing of that run is shown it from its start."""
-        if earlier is None and attempt == "done":
-            raise KernelError("not_found", "The session was deleted during this run; send again to begin a new one.")
-        has_seen_nothing = attempt == "in doubt" and request.session_id not in self.peer.following
-        if earlier and "since_seq" in earlier and has_seen_nothing:
-            log = await EventSnapshot.of(request.session)
-            request.services.bus.hold(self.peer, visit.address)
-            await handle(request, params)
-            self.spawn(self._show_run(visit, log, earlier["since_seq"], earlier["run_id"]))
-        else:
-            await handle(request, params)
+        if attachment.has_ended:
+            return
+        if request.is_repeat and isinstance(params, Send | Retry):
+            # The handler rejoins the run that an earlier owner started. If the client missed all of it, replay it.
+            earlier = (await idempotency.look_up(request, params, params.idempotency_key)).earlier_answer
+            if earlier is None and attempt == "done":
+                message = "The session was deleted during this run; send again to begin a new one."
+                raise KernelError("not_found", message)
+            has_seen_nothing = attempt == "in doubt" and request.session_id not in self.peer.following
+            if earlier and "since_seq" in earlier and has_seen_nothing:
+                snapshot = await EventSnapshot.of(request.session)
+                request.services.bus.hold(self.peer, attachment.address)
+                await dispatch.handle(request, params)
+                self.spawn(self._replay_run(attachment, snapshot, earlier))
+                return
+        await dispatch.handle(request, params)
 
-    async def _show_run(self, visit: SessionAttachment, log: EventSnapshot, since_seq: int, run_id: str) -> None:
+    async def _replay_run(self, attachment: SessionAttachment, snapshot: EventSnapshot, receipt: Json) -> None:
         with contextlib.suppress(KernelError):
-            await visit.catch_up(log, since_seq, {run_id})
-        self.registry.services.bus.release(self.peer, visit.address)
+            await attachment.catch_up(snapshot, receipt["since_seq"], {receipt["run_id"]})
+        self.registry.services.bus.release(self.peer, attachment.address)

@@ -1,4 +1,4 @@
-"""This node's end of the lines that it has answered: the guests of every node, its own among them."""
+"""This node as an owner: passes the messages of its inbound links to a `RemoteClient` for each client."""
 
 import asyncio
 import contextlib
@@ -6,84 +6,73 @@ import contextlib
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.cluster.links import Line
-from agentkernel_server.cluster.messages import (
-    ClientIdentity,
-    ForwardCommand,
-    Open,
-    Room,
-    SharedToolChanged,
-    Sync,
-    Synced,
-    ToHost,
-    Yield,
-)
+from agentkernel_server.cluster import messages
+from agentkernel_server.cluster.links import Link
+from agentkernel_server.cluster.owner.ownership import Ownership
 from agentkernel_server.cluster.owner.remote_client import RemoteClient
-from agentkernel_server.cluster.ownership import Ownership
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.core.state.tool_call import PoolKey
 from agentkernel_server.errors import KernelError
-from agentkernel_server.runtime.sessions.registry import Registry
 from agentkernel_server.util.clock import now_ms
 from agentkernel_server.util.tasks import Tasks
 
 
 class OwnerServer:
-    def __init__(self, registry: Registry, trees: Ownership) -> None:
-        self.registry = registry
-        self.trees = trees
+    def __init__(self, ownership: Ownership) -> None:
+        self.registry = ownership.registry
+        self.ownership = ownership
         self.tasks = Tasks()
-        self._guests: dict[Line, dict[str, RemoteClient]] = {}
+        self._clients: dict[Link, dict[str, RemoteClient]] = {}
         self._registered_ms: dict[PoolKey, int] = {}
-        """When the definition that each shared tool has here was registered, on whichever node."""
+        """When this node's definition of each shared tool was registered, on any node."""
         self._reloading = asyncio.Lock()
 
     def close(self) -> None:
         for task in self.tasks:
             task.cancel()
 
-    def line_up(self, line: Line) -> None:
-        self._guests[line] = {}
+    def link_up(self, link: Link) -> None:
+        self._clients[link] = {}
 
-    def line_broke(self, line: Line) -> None:
-        for guest in self._guests.pop(line).values():
-            guest.leave()
+    def link_down(self, link: Link) -> None:
+        for remote in self._clients.pop(link).values():
+            remote.disconnect()
 
-    def receive(self, line: Line, message: ToHost) -> None:
-        guests = self._guests.setdefault(line, {})
-        if isinstance(message, Open | ForwardCommand) and self._is_leaving_to_others(line):
+    def receive(self, link: Link, message: messages.ToOwner) -> None:
+        clients = self._clients.setdefault(link, {})
+        if isinstance(message, messages.Attach | messages.ForwardCommand) and self._drops_commands(link):
             return
-        if isinstance(message, Open):
-            self._guest(line, message.client).open(message)
-        elif isinstance(message, SharedToolChanged):
-            self._share(self._guest(line, message.client), message)
-        elif isinstance(message, Sync):
-            self.tasks.spawn(self._sync(line, message))
-        elif isinstance(message, Yield):
-            self.trees.hand_over(message.tree, line.node_id)
-        elif (guest := guests.get(message.connection_id)) is None:
+        if isinstance(message, messages.Attach):
+            self._client(link, message.client).attach(message)
+        elif isinstance(message, messages.SharedToolChanged):
+            self._on_shared_tool_changed(self._client(link, message.client), message)
+        elif isinstance(message, messages.Sync):
+            self.tasks.spawn(self._sync(link, message))
+        elif isinstance(message, messages.RequestLease):
+            self.ownership.transfer(message.tree, link.node_id)
+        elif (remote := clients.get(message.connection_id)) is None:
             return
-        elif isinstance(message, ForwardCommand):
-            guest.run(message)
-        elif isinstance(message, Room):
-            guest.outbox.confirm(message.size, message.unread_bytes)
-        elif message.for_good:
-            guests.pop(message.connection_id).leave()
+        elif isinstance(message, messages.ForwardCommand):
+            remote.run(message)
+        elif isinstance(message, messages.WindowUpdate):
+            remote.outbox.confirm(message.size, message.unread_bytes)
+        elif message.is_final:
+            clients.pop(message.connection_id).disconnect()
         else:
-            guest.outbox.close()
+            remote.outbox.close()
 
-    def _is_leaving_to_others(self, line: Line) -> bool:
-        """Another node's commands are not refused by one that is stopping: their home sends them to the next host."""
-        return self.registry.services.draining and line.node_id != self.trees.membership.node_id
+    def _drops_commands(self, link: Link) -> bool:
+        """A draining node drops other nodes' commands without an error. Their edge resends them to the next owner."""
+        return self.registry.services.draining and link.node_id != self.ownership.membership.node_id
 
-    def _guest(self, line: Line, client: ClientIdentity) -> RemoteClient:
-        guests = self._guests[line]
-        if client.connection_id not in guests:
-            guests[client.connection_id] = RemoteClient(self, line, client)
-        return guests[client.connection_id]
+    def _client(self, link: Link, client: messages.ClientIdentity) -> RemoteClient:
+        clients = self._clients[link]
+        if client.connection_id not in clients:
+            clients[client.connection_id] = RemoteClient(client, link, self.ownership, self.tasks, self._stamp)
+        return clients[client.connection_id]
 
-    def stamped(self, tenant: str, tool: Tool) -> Json:
-        """The terms of a shared tool that has just been registered on this node."""
+    def _stamp(self, tenant: str, tool: Tool) -> Json:
+        """Returns a newly registered shared tool with a timestamp, so that all nodes agree on the latest definition."""
         key = PoolKey(tenant, "", tool.tool_name)
         self._registered_ms[key] = max(now_ms(), self._registered_ms.get(key, 0) + 1)
         return {"tool": tool.stored(), "registered_ms": self._registered_ms[key]}
@@ -94,22 +83,22 @@ class OwnerServer:
             key: ms for key, ms in self._registered_ms.items() if key.tool_name in offered(key.tenant)
         }
 
-    def _share(self, guest: RemoteClient, message: SharedToolChanged) -> None:
-        services, key = self.registry.services, PoolKey(guest.peer.tenant, "", message.tool_name)
-        if message.terms is None:
-            services.executors.leave(guest.peer, key)
+    def _on_shared_tool_changed(self, remote: RemoteClient, message: messages.SharedToolChanged) -> None:
+        services, key = self.registry.services, PoolKey(remote.peer.tenant, "", message.tool_name)
+        if message.value is None:
+            services.executors.leave(remote.peer, key)
             self.registry.pool_shrank(key)
             return
-        terms = orjson.loads(message.terms)
-        if is_newest := terms["registered_ms"] >= self._registered_ms.get(key, 0):
-            self._registered_ms[key] = terms["registered_ms"]
-        services.shared_tools.adopt(guest.peer, Tool.restore(terms["tool"], shared=True), is_newest=is_newest)
+        value = orjson.loads(message.value)
+        if is_newest := value["registered_ms"] >= self._registered_ms.get(key, 0):
+            self._registered_ms[key] = value["registered_ms"]
+        services.shared_tools.adopt(remote.peer, Tool.restore(value["tool"], shared=True), is_newest=is_newest)
         self.registry.wake_callers(key)
 
-    async def _sync(self, line: Line, message: Sync) -> None:
+    async def _sync(self, link: Link, message: messages.Sync) -> None:
         if message.reload_prompts:
             await self.reload_prompts()
-        line.send(Synced(message.number))
+        link.send(messages.Synced(message.number))
 
     async def reload_prompts(self) -> None:
         services = self.registry.services
@@ -117,7 +106,7 @@ class OwnerServer:
             async with self._reloading:
                 known = dict(services.system_prompts)
                 stored = await services.queries.system_prompts()
-                # One that was set here during the read may be newer than what was read.
+                # A prompt that was set on this node during the query may be newer than the query's result.
                 for tenant, prompt in stored.items():
                     if services.system_prompts.get(tenant) is known.get(tenant):
                         services.system_prompts[tenant] = prompt

@@ -1,30 +1,7 @@
-"""One handler for each row of the command table."""
+"""One handler for each row of the command table. Importing this package imports and registers all its modules."""
 
-from agentkernel_server.commands.dispatch import HANDLERS, handle
-from agentkernel_server.commands.handlers import (
-    approvals,
-    context,
-    events,
-    providers,
-    runs,
-    seeds,
-    session_reads,
-    session_writes,
-    tool_calls,
-    tools,
-)
+import importlib
+import pkgutil
 
-__all__ = [
-    "HANDLERS",
-    "approvals",
-    "context",
-    "events",
-    "handle",
-    "providers",
-    "runs",
-    "seeds",
-    "session_reads",
-    "session_writes",
-    "tool_calls",
-    "tools",
-]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

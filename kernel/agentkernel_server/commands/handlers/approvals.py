@@ -2,7 +2,7 @@
 
 from agentkernel_protocol.approvals import ApprovalQuery, Decision
 from agentkernel_protocol.base import Json
-from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core.state.approval import Approval, unknown_approval

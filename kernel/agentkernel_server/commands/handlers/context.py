@@ -7,7 +7,7 @@ import orjson
 from agentkernel_protocol import context as wire
 from agentkernel_protocol.base import Json
 from agentkernel_server.commands import provider_policy
-from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
 from agentkernel_server.context.ranges import Range
@@ -75,16 +75,17 @@ def _block_text(block: Block) -> str:
     return str(block.get("text", block.get("content", f"({block['type']})")))
 
 
-def _edited(request: Request, change: Change) -> Json:
-    return request.save_response(
-        change, {"session_id": request.session_id, "active_context": change.state.active_context()}
-    )
+def _edited(change: Change) -> Json:
+    return {"session_id": change.state.session_id, "active_context": change.state.active_context()}
 
 
 async def _set_window(request: Request, window: VisibleHistory, action: str) -> Json:
-    async with request.session.change() as change:
+
+    def write(change: Change) -> Json:
         context_edits.set_visible(change, window, action)
-        return _edited(request, change)
+        return _edited(change)
+
+    return await request.commit(write)
 
 
 async def _cut_after(request: Request, message_id: str) -> tuple[Message, Message | None]:
@@ -146,21 +147,27 @@ async def compact(request: Request, params: wire.Compact) -> Json:
         raise KernelError("invalid_request", "summary is empty; give one, or hide history with context.trim.set.")
     compaction = Compaction.of(*await _cut_after(request, params.through_message_id))
     window = await History(request.session).visible(request.session.state.rules.compacting(compaction))
-    async with request.session.change() as change:
+
+    def write(change: Change) -> Json:
         context_edits.set_seed(change, Seed(new_id("seed"), SUMMARY, params.summary))
         context_edits.set_visible(change, window, "compact")
-        return _edited(request, change)
+        return _edited(change)
+
+    return await request.commit(write)
 
 
 @handles("context.reset")
 async def reset(request: Request, params: wire.ContextEdit) -> Json:
     context_edits.check_version(request.session.state, params.expected_version)
     window = await History(request.session).visible(Rules())
-    async with request.session.change() as change:
+
+    def write(change: Change) -> Json:
         if has_summary(change.state.seeds):
             context_edits.clear_seeds(change, SUMMARY)
         context_edits.set_visible(change, window, "reset")
-        return _edited(request, change)
+        return _edited(change)
+
+    return await request.commit(write)
 
 
 @handles("context.configure")

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.streams import Pull, Subscribe, Unsubscribe
-from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
 from agentkernel_server.commands.validation import session_id_of
 from agentkernel_server.errors import KernelError
-from agentkernel_server.runtime.events.replay import EventSnapshot
+from agentkernel_server.runtime.sessions.replay import EventSnapshot
 from agentkernel_server.store.event_codec import as_observed
 from agentkernel_server.store.rows import SessionRef
 
@@ -93,8 +93,7 @@ async def subscribe(request: Request, params: Subscribe) -> None:
         request.services.bus.unsubscribe(request.peer, SessionRef(request.peer.tenant, session_id))
     if any(cursor < logs[each].current_seq for each, cursor in plan.cursors.items() if each in logs):
         # One replay at a time, so that two of one session do not mingle.
-        connection = request.connection
-        connection.last_replay = request.respond_later(_replay(request, logs, plan, connection.last_replay))
+        request.caller.last_replay = request.respond_later(_replay(request, logs, plan, request.caller.last_replay))
     else:
         await _replay(request, logs, plan, None)
 
@@ -127,7 +126,7 @@ async def _attach(
 async def _replay(
     request: Request, logs: dict[str, EventSnapshot], plan: Plan, earlier: asyncio.Task[None] | None
 ) -> None:
-    outbox = request.connection.outbox
+    outbox = request.caller.outbox
     replayed = dict.fromkeys(logs, 0)
     try:
         if earlier is not None:

@@ -5,7 +5,7 @@ from agentkernel_protocol.frames import NoParams
 from agentkernel_protocol.providers import KEY_MASK, ProviderModels, ProviderUpdate
 from agentkernel_protocol.sessions import PromptSet
 from agentkernel_server.commands import provider_policy
-from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core import admission
 

@@ -6,7 +6,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
 from agentkernel_protocol.runs import Retry, RunChoice, RunListQuery, RunQuery, Send
 from agentkernel_server.commands import idempotency
-from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core import loop

@@ -6,7 +6,7 @@ from dataclasses import replace
 from agentkernel_protocol import context as wire
 from agentkernel_protocol.base import Json
 from agentkernel_server.commands import idempotency
-from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.request import Request
 from agentkernel_server.context.seeds import SUMMARY, Seed, has_summary, known_kind
 from agentkernel_server.context.visible_history import VisibleHistory
@@ -82,10 +82,13 @@ async def set_seed(request: Request, params: wire.SeedSet) -> Json:
     window = None
     if seed.kind != SUMMARY:
         window = await _window_after_removing(request, lambda other: other.seed_id == seed.seed_id)
-    async with request.session.change() as change:
+
+    def write(change: Change) -> Json:
         context_edits.set_seed(change, seed)
         _save(change, window)
-        answer = request.save_response(change, {"session_id": request.session_id, "seed": change.state.seed_wire(seed)})
+        return {"session_id": request.session_id, "seed": change.state.seed_wire(seed)}
+
+    answer = await request.commit(write)
     await _pass_to_children(request)
     return answer
 
@@ -97,11 +100,14 @@ async def delete_seed(request: Request, params: wire.SeedDelete) -> Json:
     if all(seed.seed_id != params.seed_id for seed in state.seeds):
         raise KernelError("not_found", f"This session has no seed {params.seed_id[:80]!r}; context.preview lists them.")
     window = await _window_after_removing(request, lambda seed: seed.seed_id == params.seed_id)
-    async with request.session.change() as change:
+
+    def write(change: Change) -> Json:
         removed = context_edits.delete_seed(change, params.seed_id)
         _save(change, window)
         answer = {"session_id": request.session_id, "seed_id": params.seed_id, "removed": state.seed_wire(removed)}
-        request.save_response(change, answer)
+        return answer
+
+    answer = await request.commit(write)
     await _pass_to_children(request)
     return answer
 
@@ -111,12 +117,13 @@ async def clear_seeds(request: Request, params: wire.SeedClear) -> Json:
     _check_kind_is_not_misspelt(request, params)
     context_edits.check_version(request.session.state, params.expected_version)
     window = await _window_after_removing(request, lambda seed: params.kind in (None, seed.kind))
-    async with request.session.change() as change:
+
+    def write(change: Change) -> Json:
         removed = context_edits.clear_seeds(change, params.kind)
         _save(change, window)
         wires = list(map(change.state.seed_wire, removed))
-        answer = request.save_response(
-            change, {"session_id": request.session_id, "kind": params.kind, "removed": wires}
-        )
+        return {"session_id": request.session_id, "kind": params.kind, "removed": wires}
+
+    answer = await request.commit(write)
     await _pass_to_children(request)
     return answer

@@ -6,14 +6,15 @@ from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
 from agentkernel_protocol.sessions import SESSION_STATUSES, MediaOption, MessageQuery, SessionQuery
 from agentkernel_server.commands import provider_policy
-from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing, page_count
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core.state.session import session_brief
 from agentkernel_server.model.messages import message_wire
 from agentkernel_server.runtime.sessions.history import History
 from agentkernel_server.store.rows import SessionRow
-from agentkernel_server.util.clock import now_ms, timestamp
+from agentkernel_server.util.clock import now_ms
+from agentkernel_server.util.timestamps import timestamp
 
 _MAX_MESSAGES = 200
 _MAX_SESSIONS = 100

@@ -7,7 +7,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
 from agentkernel_protocol.sessions import Delete, Fork, Insert, SessionStatus, Update
 from agentkernel_server.commands import idempotency, provider_policy
-from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.request import Request
 from agentkernel_server.commands.validation import session_id_of
 from agentkernel_server.core import inbox, loop
@@ -36,7 +36,8 @@ async def insert(request: Request, params: Insert) -> Json:
 @handles("session.update")
 async def update(request: Request, params: Update) -> Json:
     tool_globs.check_choices(params.shared_tools or ())
-    async with request.session.change() as change:
+
+    def write(change: Change) -> Json:
         settings = change.state.settings
         if params.title is not None:
             settings.title = params.title
@@ -52,7 +53,9 @@ async def update(request: Request, params: Update) -> Json:
         change.transaction.put_search_terms(settings.title, settings.metadata)
         answer: events.SessionUpdated = {"session_id": request.session_id, "session": change.state.description()}
         change.emit(events.SESSION_UPDATED(answer))
-        return request.save_response(change, {**answer})
+        return {**answer}
+
+    return await request.commit(write)
 
 
 @handles("session.fork")
@@ -96,34 +99,41 @@ def _set_status(change: Change, status: SessionStatus) -> None:
 async def close(request: Request, params: NoParams) -> Json:
     await child_agents.cancel_children(request.session, "its parent session was closed")
     await request.session.stop_model_call()
-    async with request.session.change() as change:
+
+    def write(change: Change) -> Json:
         loop.cancel_all(change, "the session was closed")
         _set_status(change, "archived" if change.state.row.status == "archived" else "closed")
         change.emit(events.SESSION_CLOSED({"session_id": request.session_id, "reason": "closed"}))
         note = "session history preserved in storage"
-        return request.save_response(
-            change, {"session_id": request.session_id, "closed": True, "unloaded": True, "note": note}
-        )
+        return {"session_id": request.session_id, "closed": True, "unloaded": True, "note": note}
+
+    return await request.commit(write)
 
 
 @handles("session.archive")
 async def archive(request: Request, params: NoParams) -> Json:
-    async with request.session.change() as change:
+
+    def write(change: Change) -> Json:
         _set_status(change, "archived")
         change.emit(events.SESSION_ARCHIVED({"session_id": request.session_id, "archived_at": change.time}))
         session = change.state.description()
         # The Rust server's clients read the time here. It is not stored, since the metadata is the application's.
         session["metadata"] = {"archived_at": change.time} | session["metadata"]
-        return request.save_response(change, {"session_id": request.session_id, "archived": True, "session": session})
+        return {"session_id": request.session_id, "archived": True, "session": session}
+
+    return await request.commit(write)
 
 
 @handles("session.unarchive")
 async def unarchive(request: Request, params: NoParams) -> Json:
-    async with request.session.change() as change:
+
+    def write(change: Change) -> Json:
         _set_status(change, "active")
         change.emit(events.SESSION_UNARCHIVED({"session_id": request.session_id}))
         answer = {"session_id": request.session_id, "unarchived": True, "session": change.state.description()}
-        return request.save_response(change, answer)
+        return answer
+
+    return await request.commit(write)
 
 
 @handles("session.delete")

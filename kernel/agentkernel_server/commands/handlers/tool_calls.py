@@ -7,7 +7,7 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.tools import CallChoice, CallClaim, CallProgress, CallResult
-from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core import tool_calls
 from agentkernel_server.core.state.tool_call import Call

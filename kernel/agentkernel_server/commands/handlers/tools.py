@@ -6,7 +6,7 @@ from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
 from agentkernel_protocol.tools import ToolChoice, ToolRegister
-from agentkernel_server.commands.dispatch import handles
+from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core.state.tool import Tool

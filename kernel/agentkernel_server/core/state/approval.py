@@ -8,7 +8,7 @@ from agentkernel_protocol.approvals import ApprovalStatus
 from agentkernel_protocol.base import Json
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.stored import Stored
-from agentkernel_server.util.clock import timestamp
+from agentkernel_server.util.timestamps import timestamp
 
 
 @dataclass(slots=True)

@@ -10,7 +10,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Block, Speaker, Usage
 from agentkernel_server.model.stored import Stored
-from agentkernel_server.util.clock import timestamp
+from agentkernel_server.util.timestamps import timestamp
 
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(-.*)?")
 

@@ -22,7 +22,7 @@ from agentkernel_server.store.repeats import RepeatEncoder
 from agentkernel_server.store.rows import SessionRow
 from agentkernel_server.store.transaction import SessionTransaction
 from agentkernel_server.store.vault import Vault
-from agentkernel_server.util.clock import timestamp
+from agentkernel_server.util.timestamps import timestamp
 
 
 @dataclass(slots=True)

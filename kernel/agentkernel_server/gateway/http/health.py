@@ -1,4 +1,4 @@
-"""`/ready` and `/metrics`, and the watch that they need kept."""
+"""`/ready` and `/metrics`, and the background checks behind them."""
 
 import asyncio
 import contextlib
@@ -20,8 +20,8 @@ from agentkernel_server.util.tasks import seconds_to_next_tick
 log = structlog.get_logger()
 
 _TICK_SECONDS = 0.25
-_LAG_WORTH_A_LINE_SECONDS = 1
-_TRIAL_SECONDS = 1
+_LAG_WARNING_SECONDS = 1
+_PROBE_SECONDS = 1
 
 
 class Monitor:
@@ -33,7 +33,7 @@ class Monitor:
         self._count_connections = count_connections
 
     def ready(self, request: Request) -> Response:
-        """A kernel that is starting or stopping does not listen, so only storage is left to ask about."""
+        """A kernel that is starting or stopping does not listen, so only storage needs checking."""
         if self._database.healthy:
             return http_response(HTTPStatus.OK, orjson.dumps({"ready": True}), "application/json")
         body = orjson.dumps({"ready": False, "reason": "storage"})
@@ -58,13 +58,13 @@ class Monitor:
             await asyncio.sleep(seconds)
             lag = max(time.monotonic() - due, 0)
             self._metrics.loop_lag.observe(lag)
-            if lag > _LAG_WORTH_A_LINE_SECONDS:
+            if lag > _LAG_WARNING_SECONDS:
                 log.warning("the event loop stalled", lag_ms=round(lag * 1000))
 
     async def _watch_storage(self) -> None:
-        """A kernel that is not ready is sent no work, so no commit of a client's would show that storage is back."""
+        """Probes storage with a write. An unready kernel gets no traffic, so no other commit would show a recovery."""
         while True:
-            await asyncio.sleep(seconds_to_next_tick(_TRIAL_SECONDS))
+            await asyncio.sleep(seconds_to_next_tick(_PROBE_SECONDS))
             if not self._database.healthy:
                 with contextlib.suppress(KernelError):
                     await self._database.commit(trial_write())

@@ -13,12 +13,13 @@ import structlog
 
 from agentkernel_server.errors import SetupError
 from agentkernel_server.gateway.websocket.redaction import Masker
-from agentkernel_server.util.clock import now_ms, timestamp
+from agentkernel_server.util.clock import now_ms
+from agentkernel_server.util.timestamps import timestamp
 
 log = structlog.get_logger()
 
 _MAX_QUEUED_BYTES = 64 << 20
-_BYTES_AN_ENTRY = 200
+_ENTRY_OVERHEAD_BYTES = 200
 _PAUSE_SECONDS = 0.05
 _CLOSING_SECONDS = 3
 
@@ -35,14 +36,14 @@ class FrameLog:
         self._masker = Masker(secrets)
         self._queue: deque[tuple[int, str, str, Sequence[bytes], int]] = deque()
         # Each of these counts is written by one thread only, so they need no lock.
-        self._bytes_queued = self._bytes_taken = self._dropped = self._drops_told = 0
+        self._bytes_queued = self._bytes_taken = self._dropped = self._drops_reported = 0
         self._is_failing = False
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._work, name="frame log", daemon=True)
         self._thread.start()
 
     def record(self, connection_id: str, direction: str, frames: Sequence[bytes]) -> None:
-        size = sum(map(len, frames)) + _BYTES_AN_ENTRY
+        size = sum(map(len, frames)) + _ENTRY_OVERHEAD_BYTES
         if self._bytes_queued - self._bytes_taken > _MAX_QUEUED_BYTES:
             self._dropped += len(frames)
         else:
@@ -83,17 +84,17 @@ class FrameLog:
             for data in frames:
                 frame = self._masker.incoming(data) if direction == "in" else self._masker.outgoing(data)
                 yield orjson.dumps(head | {"bytes": len(data), "frame": frame}, option=orjson.OPT_APPEND_NEWLINE)
-            # Hands the interpreter to the loop, which would otherwise wait 5 ms for it each time.
+            # Releases the GIL, for which the event loop would otherwise wait 5 ms each time.
             time.sleep(0)
-        if dropped := self._dropped - self._drops_told:
-            if not self._drops_told:
+        if dropped := self._dropped - self._drops_reported:
+            if not self._drops_reported:
                 log.warning("the frame log cannot keep up, so frames are left out of it")
-            self._drops_told += dropped
+            self._drops_reported += dropped
             yield orjson.dumps({"time": timestamp(now_ms()), "dropped": dropped}, option=orjson.OPT_APPEND_NEWLINE)
 
 
 class _RollingFiles:
-    """`frames.jsonl`, then `frames.1.jsonl` and so on by rising age."""
+    """`frames.jsonl`, then `frames.1.jsonl` and so on, from newest to oldest."""
 
     def __init__(self, folder: Path, max_bytes: int, keep_files: int) -> None:
         self._folder = folder
@@ -101,19 +102,19 @@ class _RollingFiles:
         self._keep_files = keep_files
 
     def append(self, lines: Iterable[bytes]) -> None:
-        """Opens the file anew each time, so that it may be removed or mended meanwhile."""
+        """Reopens the file each time, so that an operator can delete or repair it while the kernel runs."""
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        size, batch = self._add(b""), bytearray()
+        size, batch = self._write(b""), bytearray()
         for line in lines:
             if (size or batch) and size + len(batch) + len(line) > self._max_bytes:
-                self._add(batch)
-                self._roll()
+                self._write(batch)
+                self._rotate()
                 size, batch = 0, bytearray()
             batch += line
-        self._add(batch)
+        self._write(batch)
 
-    def _add(self, data: bytes | bytearray) -> int:
-        """Gives the file's size."""
+    def _write(self, data: bytes | bytearray) -> int:
+        """Appends the data, and returns the file's new size."""
         with open(self._path(0), "ab", buffering=0, opener=_open_private) as file:
             size = file.tell()
             try:
@@ -121,12 +122,12 @@ class _RollingFiles:
                 while rest:
                     rest = rest[file.write(rest) :]
             except OSError:
-                # Half a line would spoil the next one too.
+                # A partial line would corrupt the next line too.
                 file.truncate(size)
                 raise
         return size + len(data)
 
-    def _roll(self) -> None:
+    def _rotate(self) -> None:
         """The oldest file that is kept is overwritten by the next one."""
         if not self._keep_files:
             self._path(0).unlink()

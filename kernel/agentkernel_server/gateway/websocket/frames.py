@@ -1,4 +1,4 @@
-"""From a frame's bytes to a command. Clients are written in many languages, so this is lenient where it is safe."""
+"""Decodes a frame's JSON within limits. Clients use many languages, so decoding is lenient where that is safe."""
 
 import gc
 import re
@@ -14,9 +14,9 @@ from agentkernel_server.util.surrogates import without_lone_surrogates
 PARSE_ERROR_ID = "parse_error"
 
 _REQUEST_ID = re.compile(rb'"request_id"\s*:\s*("[\w .:/-]{0,256}"|\d{1,18})')
-# Two bytes of a frame can become a hundred in memory, so its size alone is not limit enough.
+# Two bytes of a frame can become a hundred in memory, so a limit on size is not enough.
 _MAX_VALUES = 2_000_000
-_PIECE_BYTES = 1 << 18
+_CHUNK_BYTES = 1 << 18
 
 
 def decode(data: bytes) -> Json:
@@ -39,26 +39,26 @@ def decode(data: bytes) -> Json:
 
 
 def _has_too_many_values(data: bytes) -> bool:
-    """Counts the commas and opening brackets outside strings, and builds nothing."""
-    if _marks_in(data) <= _MAX_VALUES:
+    """Counts the commas and opening brackets outside strings, without parsing the frame."""
+    if _count_separators(data) <= _MAX_VALUES:
         return False
     data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     count = quotes = 0
-    for start in range(0, len(data), _PIECE_BYTES):
-        parts = data[start : start + _PIECE_BYTES].split(b'"')
-        count += _marks_in(b"".join(parts[quotes % 2 :: 2]))
+    for start in range(0, len(data), _CHUNK_BYTES):
+        parts = data[start : start + _CHUNK_BYTES].split(b'"')
+        count += _count_separators(b"".join(parts[quotes % 2 :: 2]))
         quotes += len(parts) - 1
         if count > _MAX_VALUES:
             return True
     return False
 
 
-def _marks_in(data: bytes) -> int:
+def _count_separators(data: bytes) -> int:
     return data.count(b",") + data.count(b"[") + data.count(b"{")
 
 
 def id_of_undecoded(data: bytes, error: KernelError) -> RequestId:
-    """A frame that is only past a limit is still JSON, and its sender waits for an answer under its own id."""
+    """Finds the id in a frame that exceeds a limit and so cannot be parsed. The sender waits for that id."""
     match = _REQUEST_ID.search(data) if error.code == "limit_exceeded" else None
     found: RequestId = orjson.loads(match[1].lstrip(b"0") or b"0") if match else PARSE_ERROR_ID
     return found
@@ -69,23 +69,11 @@ def check_depth(frame: Json, data: bytes, limit: int) -> None:
         return
     level: list[Any] = [frame]
     for _ in range(limit):
-        # All the items of the level's lists and dicts, in a tenth of the time that a loop takes.
+        # Collects the items of this level's lists and dicts, ten times faster than a loop.
         if not (level := gc.get_referents(*level)):
             return
     if not {dict, list}.isdisjoint(map(type, level)):
         raise _too_deep()
-
-
-def check_breadth(frame: Json, limit: int) -> None:
-    """Each item of a field costs a check, or an error, or a row. Those of a tool's own data cost none."""
-    payload = frame.get("payload")
-    if not isinstance(payload, dict):
-        return
-    fields = payload.items() if len(payload) <= limit else [("payload", payload)]
-    for name, value in fields:
-        if (type(value) is list or type(value) is dict) and len(value) > limit and name not in ("result", "progress"):
-            message = f"{name[:80]!r} has more than {limit} items; send fewer in one command."
-            raise KernelError("limit_exceeded", message, stage="parse")
 
 
 def _too_deep() -> KernelError:

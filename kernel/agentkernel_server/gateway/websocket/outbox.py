@@ -1,4 +1,4 @@
-"""Frames on their way to one client. Those that are ready together go in one write, and a slow reader is bounded."""
+"""Queues one client's outgoing frames, batches them into writes, and limits the backlog of a slow reader."""
 
 import asyncio
 import struct
@@ -9,12 +9,41 @@ from websockets.frames import CloseCode
 from websockets.protocol import State
 
 from agentkernel_server.gateway.websocket.socket import Socket
-from agentkernel_server.gateway.websocket.unread import UnreadLimit, window_for
 from agentkernel_server.store.event_codec import SharedFrame
 
 _SHORT_HEADERS = [bytes((0x81, length)) for length in range(126)]
 _medium_header = struct.Struct("!BBH").pack
 _long_header = struct.Struct("!BBQ").pack
+_MAX_WINDOW_BYTES = 1 << 20
+
+
+def window_for(limit: int) -> int:
+    """Returns how far a sender that can wait, such as a replay, may get ahead of the client."""
+    return min(limit // 4, _MAX_WINDOW_BYTES)
+
+
+class UnreadLimit:
+    """Limits unread events. The largest burst of one event loop iteration is exempt, as no reader could keep up."""
+
+    __slots__ = ("_burst", "_largest_burst", "_limit", "total")
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self.total = self._burst = self._largest_burst = 0
+
+    def add(self, size: int) -> bool:
+        """Returns whether the limit is exceeded. A negative size stops counting those bytes."""
+        self.total += size
+        if size <= 0:
+            if not self.total:
+                self._largest_burst = 0
+            return False
+        self._burst += size
+        return self.total > self._limit and self.total - max(self._burst, self._largest_burst) > self._limit
+
+    def end_burst(self) -> None:
+        self._largest_burst = min(max(self._largest_burst, self._burst), self.total)
+        self._burst = 0
 
 
 class Outbox:
@@ -27,21 +56,20 @@ class Outbox:
         self._ready: list[bytes] = []
         self._ready_counted = 0
         self._writes: deque[tuple[bytes | SharedFrame, int]] = deque()
-        """What the socket has no room for yet, and how much of each counts toward the limit."""
+        """Writes that wait for room in the socket, each with the bytes that count toward the limit."""
         self._shared_bytes = 0
-        """What the shared frames among those writes do not count toward the limit."""
+        """The bytes of queued shared frames that do not count toward the limit."""
         self._unsent = 0
         self._scheduled = False
         self._room: asyncio.Event | None = None
-        """Only while someone waits."""
         self._closing: asyncio.Task[None] | None = None
         self.is_open = True
-        self.tap: Callable[[list[bytes]], None] | None = None
-        """Is shown the frames of each write."""
+        self.on_write: Callable[[list[bytes]], None] | None = None
+        """Called with the frames of each write."""
         self.on_close: Callable[[], None] | None = None
 
     def push(self, frame: bytes, counts: bool = True) -> None:
-        """An event, which counts toward the limit. Every delta comes this way, so it makes few calls."""
+        """Queues an event, which counts toward the limit. Every delta passes here, so avoid function calls."""
         if not self.is_open:
             return
         size = len(frame)
@@ -60,12 +88,12 @@ class Outbox:
                 self.overflow()
 
     def push_shared(self, frame: SharedFrame) -> None:
-        """An event whose parts are joined only when the socket has room for it."""
+        """Queues an event whose parts are joined only when the socket has room for it."""
         if not self.is_open:
             return
         self._queue_ready()
-        if self.tap is not None:
-            self.tap([bytes(frame)])
+        if self.on_write is not None:
+            self.on_write([bytes(frame)])
         size = len(frame)
         header = _medium_header(0x81, 126, size) if size < 65536 else _long_header(0x81, 127, size)
         framed = SharedFrame((header, *frame.parts), frame.weight)
@@ -75,7 +103,7 @@ class Outbox:
         self.charge(frame.weight)
 
     def push_paced(self, frame: bytes) -> None:
-        """A response or a replayed event. Its producer waits for `room`, so it does not count."""
+        """Queues a response or a replayed event. Its producer waits for `room`, so it is exempt from the limit."""
         self.push(frame, counts=False)
 
     def charge(self, size: int) -> None:
@@ -106,7 +134,7 @@ class Outbox:
             self._room = self._room or asyncio.Event()
             await self._room.wait()
 
-    def _make_room(self) -> None:
+    def _wake_waiters(self) -> None:
         if self._room is not None:
             self._room.set()
             self._room = None
@@ -133,12 +161,12 @@ class Outbox:
             socket.transport.write(data)
         self._unread.end_burst()
         if self._room is not None and self.has_room:
-            self._make_room()
+            self._wake_waiters()
 
     def _queue_ready(self) -> None:
         if self._ready:
-            if self.tap is not None:
-                self.tap(self._ready[1::2])
+            if self.on_write is not None:
+                self.on_write(self._ready[1::2])
             self._writes.append((b"".join(self._ready), self._ready_counted))
             self._ready, self._ready_counted = [], 0
 
@@ -149,4 +177,4 @@ class Outbox:
             on_close()
         self._ready, self._unsent = [], 0
         self._writes.clear()
-        self._make_room()
+        self._wake_waiters()

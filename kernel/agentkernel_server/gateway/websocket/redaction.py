@@ -1,7 +1,7 @@
 """Keeps keys and tokens out of the frame log.
 
-A frame is parsed and written anew, so no escape or repeated field hides one. What the protocol gives no meaning is
-withheld, since a key may have been put there by mistake.
+Each frame is parsed and encoded again, so an escape or a repeated field cannot hide a secret. Fields that the protocol
+does not define are masked, since a client may have put a key there by mistake.
 """
 
 import contextlib
@@ -38,19 +38,19 @@ _SECRET_TEXT = re.compile(
 )
 _KEY_CHARACTERS = string.ascii_letters + string.digits + "_-+/=.~"
 _MIN_SECRET = 6
-_MAX_LEARNT = 256
+_MAX_RECENT_SECRETS = 256
 _MAX_TEXT = 1 << 16
-_DEEPEST = 64
+_MAX_DEPTH = 64
 
 
 class Masker:
     def __init__(self, secrets: Iterable[str]) -> None:
-        self._own = {secret: _as_json(secret) for secret in secrets if len(secret) >= _MIN_SECRET}
-        self._learnt: dict[str, bytes] = {}
+        self._configured = {secret: _as_json(secret) for secret in secrets if len(secret) >= _MIN_SECRET}
+        self._recent: dict[str, bytes] = {}
         """The keys that clients have sent lately, which may be quoted back or sent again in another field."""
 
     def incoming(self, data: bytes) -> Json | None:
-        """`None` if it is not a JSON object."""
+        """Returns the masked frame, or `None` if the data is not a JSON object."""
         try:
             frame = frames.decode(data)
         except KernelError:
@@ -61,13 +61,13 @@ class Masker:
         for holder in (frame, payload):
             for field, value in holder.items() if isinstance(holder, dict) else ():
                 if isinstance(value, str) and _KEY_NAME.search(field):
-                    self._learn(value.strip())
+                    self._remember(value.strip())
         if name == "provider.update" and isinstance(payload, dict):
-            self._learn_settings(payload)
+            self._remember_provider_secrets(payload)
         if payload is not None:
-            frame["payload"] = _only(payload, fields) if isinstance(payload, dict) else KEY_MASK
+            frame["payload"] = _mask_unknown(payload, fields) if isinstance(payload, dict) else KEY_MASK
         # The frame's own bytes may spell a secret in escapes.
-        masked: Json = _masked(_only(frame, _ENVELOPE), self._secrets_in(None if b"\\" in data else data))
+        masked: Json = _masked(_mask_unknown(frame, _ENVELOPE), self._secrets_in(None if b"\\" in data else data))
         return masked
 
     def outgoing(self, data: bytes) -> Json | None:
@@ -75,37 +75,37 @@ class Masker:
             frame = orjson.loads(data)
             # The response to `context.preview`.
             if "active_context" in (payload := frame.get("payload") or {}) and payload.get("request"):
-                payload["request"] = _only(payload["request"], _KERNEL_REQUEST_FIELDS)
+                payload["request"] = _mask_unknown(payload["request"], _KERNEL_REQUEST_FIELDS)
             masked: Json = _masked(frame, self._secrets_in(data))
             return masked
         return None
 
-    def _learn_settings(self, payload: Json) -> None:
+    def _remember_provider_secrets(self, payload: Json) -> None:
         url = payload.get("base_url")
         # A frame is logged before its depth is checked.
         with contextlib.suppress(RecursionError):
             body = payload.get("extra_body")
             for value in possible_secrets(url if isinstance(url, str) else "", body, MIN_DISTINCT_SECRET_LENGTH):
-                self._learn(value)
+                self._remember(value)
 
-    def _learn(self, key: str) -> None:
+    def _remember(self, key: str) -> None:
         if _MIN_SECRET <= len(key) <= _MAX_TEXT and key != KEY_MASK:
-            self._learnt.pop(key, None)
-            self._learnt[key] = _as_json(key)
-            if len(self._learnt) > _MAX_LEARNT:
-                del self._learnt[next(iter(self._learnt))]
+            self._recent.pop(key, None)
+            self._recent[key] = _as_json(key)
+            if len(self._recent) > _MAX_RECENT_SECRETS:
+                del self._recent[next(iter(self._recent))]
 
     def _secrets_in(self, data: bytes | None) -> list[str]:
-        known = (*self._own.items(), *self._learnt.items())
-        return sorted((secret for secret, spelt in known if data is None or spelt in data), key=len, reverse=True)
+        known = (*self._configured.items(), *self._recent.items())
+        return sorted((secret for secret, encoded in known if data is None or encoded in data), key=len, reverse=True)
 
 
 def _as_json(text: str) -> bytes:
     return orjson.dumps(text)[1:-1]
 
 
-def _only(given: Json, known: Iterable[str]) -> Json:
-    """A misspelt name is kept, since it is what the reader is looking for."""
+def _mask_unknown(given: Json, known: Iterable[str]) -> Json:
+    """Masks the values of unknown fields. A misspelt name stays, since the log's reader may be looking for it."""
     return {
         name if name in known or _PLAIN_NAME.fullmatch(name) else KEY_MASK: value if name in known else KEY_MASK
         for name, value in given.items()
@@ -117,7 +117,7 @@ def _masked(value: Any, secrets: list[str], depth: int = 0) -> Any:
         return _masked_text(value, secrets)
     if not isinstance(value, dict | list):
         return value
-    if depth == _DEEPEST:
+    if depth == _MAX_DEPTH:
         return "…"
     if isinstance(value, list):
         return [_masked(each, secrets, depth + 1) for each in value]

@@ -10,7 +10,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode, Frame, Opcode
 from websockets.protocol import Event, State
 
-_DISMISSAL_SECONDS = 0.5
+_ABORT_SECONDS = 0.5
 _MAX_FRAGMENTS = _MAX_UNREAD_PONGS = 100_000
 MAX_READ_AHEAD_BYTES = 8 << 20
 _FRAME_OVERHEAD_BYTES = 256
@@ -32,24 +32,24 @@ class Socket(ServerConnection):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.is_full = False
-        self.is_dismissed = False
+        self.is_disconnected = False
         self._fragments = self._unread_pongs = 0
-        self._showed_life = False
+        self._saw_activity = False
         self._read_ahead_timer: asyncio.TimerHandle | None = None
         self.outbox: Writer | None = None
 
-    def dismiss(self, reason: str) -> None:
-        """From now it is told nothing and obeyed in nothing, even if it ignores the closing handshake."""
-        self.is_dismissed = True
+    def disconnect(self, reason: str) -> None:
+        """Stops all sending and all commands at once, even if the client ignores the closing handshake."""
+        self.is_disconnected = True
         if self.outbox is not None:
             self.outbox.close()
-        self._dismissal = asyncio.create_task(self.close(CloseCode.POLICY_VIOLATION, reason))
-        self.loop.call_later(_DISMISSAL_SECONDS, self.transport.abort)
+        self._closing = asyncio.create_task(self.close(CloseCode.POLICY_VIOLATION, reason))
+        self.loop.call_later(_ABORT_SECONDS, self.transport.abort)
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
-        # Any bytes show life: the pong itself may be stuck behind a long upload, or behind commands that must wait.
-        self._showed_life = True
+        # Any bytes prove that the client is alive. Its pong may be stuck behind a long upload or waiting commands.
+        self._saw_activity = True
         if self.recv_messages.paused and self._read_ahead_timer is None:
             self._read_ahead_timer = self.loop.call_later(_READ_AHEAD_SECONDS, self._read_ahead)
 
@@ -64,13 +64,13 @@ class Socket(ServerConnection):
             self.transport.resume_reading()
             return
         if not self.is_full:
-            # The client's own pings are out of reach. A pong that nobody asked for is a heartbeat (RFC 6455, 5.5.3).
+            # The client's pings cannot be read yet. An unsolicited pong serves as a heartbeat (RFC 6455, 5.5.3).
             self.protocol.send_pong(b"")
             self.send_data()
         self._read_ahead_timer = self.loop.call_later(_READ_AHEAD_SECONDS, self._read_ahead)
 
     async def keepalive(self) -> None:
-        """Replaces the library's, which also closes a client whose pong has come and has not been read."""
+        """Replaces the library's keepalive, which closes a client whose pong has arrived but is still unread."""
         assert self.ping_interval is not None
         with contextlib.suppress(ConnectionClosed):
             await asyncio.sleep(self.ping_interval)
@@ -80,7 +80,7 @@ class Socket(ServerConnection):
                 self.protocol.fail(CloseCode.INTERNAL_ERROR, "keepalive ping timeout")
 
     async def _answers_a_ping(self, seconds: float) -> bool:
-        self._showed_life = False
+        self._saw_activity = False
         async with self.send_context():
             self.protocol.send_ping(b"")
         unsent = self._unsent_bytes() if self.is_full else None
@@ -88,14 +88,14 @@ class Socket(ServerConnection):
         if self.recv_messages.paused and unsent is None:
             # The pong may be among what the kernel has not read.
             return True
-        if not self._showed_life:
+        if not self._saw_activity:
             # After a stall of the event loop, timers run before sockets are read.
             await asyncio.sleep(_POLL_SECONDS)
-        # Behind a full buffer the ping may not have arrived, and a client that takes any of the buffer is alive.
-        return self._showed_life or (unsent is not None and unsent != self._unsent_bytes())
+        # If the buffer is full, the ping may still be in it. A client that reads any of the buffer is alive.
+        return self._saw_activity or (unsent is not None and unsent != self._unsent_bytes())
 
     def _unsent_bytes(self) -> int:
-        """Includes the operating system's buffer where possible, since that takes more only megabytes at a time."""
+        """Includes the operating system's buffer where possible, since that accepts data only in steps of megabytes."""
         size = self.transport.get_write_buffer_size()
         if sys.platform == "linux" and not self.transport.is_closing():
             import fcntl
@@ -106,16 +106,16 @@ class Socket(ServerConnection):
         return size
 
     def send_data(self) -> None:
-        """Once either side has begun to close, nothing more can be delivered, so no call may be handed to it."""
+        """Once either side has begun to close, nothing more can be delivered, so the outbox must take no tool calls."""
         super().send_data()
         if self.outbox is not None and (close := self.protocol.close_sent) is not None:
             self.outbox.close()
             if close.code == CloseCode.INTERNAL_ERROR:
-                # It answered no ping, so it will not answer this either, and its calls are waiting.
-                self.loop.call_later(_DISMISSAL_SECONDS, self.transport.abort)
+                # The client missed a ping, so it will miss the close frame too. Its tool calls must not wait.
+                self.loop.call_later(_ABORT_SECONDS, self.transport.abort)
 
     def process_event(self, event: Event) -> None:
-        """Bounds what takes memory and counts toward no limit: empty fragments, and pongs that are not read."""
+        """Limits empty fragments and unread pongs, which take memory but count toward no other limit."""
         if type(event) is Frame:
             if event.opcode is Opcode.CONT:
                 self._fragments = 0 if event.fin else self._fragments + 1
@@ -131,7 +131,7 @@ class Socket(ServerConnection):
 
     def resume_writing(self) -> None:
         self.is_full, self._unread_pongs = False, 0
-        self._showed_life = True
+        self._saw_activity = True
         if self.outbox is not None:
             self.outbox.schedule()
 

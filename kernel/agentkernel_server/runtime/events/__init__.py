@@ -1,1 +1,1 @@
-"""Publishing and replaying events."""
+"""Publishing events and deltas."""

@@ -1,13 +1,10 @@
 """Reads a session, its visible history and its budgets from the database."""
 
-from weakref import WeakValueDictionary
-
 from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import Seed, has_summary
 from agentkernel_server.context.stored_rules import load_rules
 from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core.state.approval import Approval
-from agentkernel_server.core.state.budget import Budget
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.settings import SessionSettings
@@ -15,24 +12,10 @@ from agentkernel_server.core.state.tool import ApprovalPolicy, Tool
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.model import provider_secrets
 from agentkernel_server.model.stored import all_fields
+from agentkernel_server.runtime.budgets import Budgets
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.rows import SessionRef, SessionRow
 from agentkernel_server.store.transaction import GATE_DOCUMENT
-
-
-class Budgets:
-    """Keeps each budget in memory for as long as a session refers to it."""
-
-    def __init__(self, queries: Queries) -> None:
-        self._queries = queries
-        self._budgets: WeakValueDictionary[str, Budget] = WeakValueDictionary()
-
-    async def get(self, budget_run_id: str) -> Budget:
-        if (budget := self._budgets.get(budget_run_id)) is None:
-            budget = Budget()
-            for stored in await self._queries.runs_in_budget(budget_run_id):
-                budget.note(Run.restore(stored))
-        return self._budgets.setdefault(budget_run_id, budget)
 
 
 async def load_visible_history(queries: Queries, row: SessionRow, rules: Rules) -> VisibleHistory:

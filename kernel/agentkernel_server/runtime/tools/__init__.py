@@ -1,1 +1,1 @@
-"""Executors, shared tools and approval policies."""
+"""Executors and shared tools."""

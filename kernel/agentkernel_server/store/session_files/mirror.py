@@ -16,7 +16,7 @@ import orjson
 
 from agentkernel_server.model import provider_secrets
 from agentkernel_server.store.rows import SessionRow, message_line_start
-from agentkernel_server.util.clock import timestamp
+from agentkernel_server.util.timestamps import timestamp
 
 FORMAT_VERSION = 1
 SUMMARY, MESSAGES, EVENTS = "session.json", "messages.jsonl", "events.jsonl"

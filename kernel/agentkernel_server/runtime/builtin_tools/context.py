@@ -12,8 +12,8 @@ from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core import context_edits
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.model.messages import Message
+from agentkernel_server.runtime.builtin_tools.invocation import Invocation, builtin, refusal
 from agentkernel_server.runtime.sessions.history import History
-from agentkernel_server.runtime.tools.builtin.invocation import Invocation, builtin, refusal
 from agentkernel_server.util.ids import new_id
 
 # The model can remove only seeds with such an id, so the application's own pins are safe.

@@ -3,7 +3,7 @@
 from agentkernel_server.core import approvals
 from agentkernel_server.core.state.approval import Approval
 from agentkernel_server.runtime import approval_policies
-from agentkernel_server.runtime.tools.builtin.invocation import Invocation, builtin, refusal
+from agentkernel_server.runtime.builtin_tools.invocation import Invocation, builtin, refusal
 
 
 def _named(invocation: Invocation) -> Approval:

@@ -6,9 +6,9 @@ from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.approval import Approval
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.runtime import approval_policies
+from agentkernel_server.runtime.builtin_tools.invocation import Invocation, builtin, refusal
 from agentkernel_server.runtime.sessions import child_agents, decisions
 from agentkernel_server.runtime.sessions.session import Session
-from agentkernel_server.runtime.tools.builtin.invocation import Invocation, builtin, refusal
 
 _UNFINISHED = ("queued", "running")
 

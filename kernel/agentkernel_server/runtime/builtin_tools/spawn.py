@@ -13,10 +13,10 @@ from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.budget import Budget
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.settings import SessionSettings
+from agentkernel_server.runtime.builtin_tools.agents import named_child, note_status
+from agentkernel_server.runtime.builtin_tools.invocation import Invocation, builtin, refusal
 from agentkernel_server.runtime.sessions import child_agents
 from agentkernel_server.runtime.sessions.session import Session
-from agentkernel_server.runtime.tools.builtin.agents import named_child, note_status
-from agentkernel_server.runtime.tools.builtin.invocation import Invocation, builtin, refusal
 
 MAX_DEPTH = 3
 MAX_CHILDREN = 20

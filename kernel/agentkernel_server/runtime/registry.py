@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from agentkernel_server.core.state.tool_call import PoolKey
+from agentkernel_server.runtime.builtin_tools.runner import run_pending_builtins
 from agentkernel_server.runtime.events.bus import Client
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.sessions.session import Session
-from agentkernel_server.runtime.tools.builtin.runner import run_pending_builtins
 from agentkernel_server.store.rows import SessionRef
 
 _IDLE_SESSIONS = 512

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import structlog
 
 from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.sessions import lifecycle
-from agentkernel_server.runtime.sessions.registry import Registry
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store import jobs
 from agentkernel_server.store.base import Store
