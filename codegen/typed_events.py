@@ -35,17 +35,21 @@ def outputs() -> dict[str, str]:
 def _lines(schema: Json) -> Iterator[str]:
     yield _PREAMBLE
     shapes = schema["$defs"]
-    for name in sorted(_referenced(schema["events"], shapes)):
-        yield f"\n\nclass {name}(TypedDict):"
-        for field, each in shapes[name]["properties"].items():
-            hint = type_hint(each)
-            yield f"    {field}: {hint if field in shapes[name].get('required', ()) else f'NotRequired[{hint}]'}"
+    yield from typed_dicts(schema["events"], shapes)
     yield f"\n\nAgentStatus = {type_hint(shapes['AgentUpdated']['properties']['status'])}\n"
     for name, event in schema["events"].items():
         yield f'{name.upper().replace(".", "_")} = EventType[{name_of(event["payload"])}]("{name}")'
 
 
-def _referenced(part: Json, shapes: Json) -> set[str]:
+def typed_dicts(part: object, shapes: Json) -> Iterator[str]:
+    for name in sorted(_referenced(part, shapes)):
+        yield f"\n\nclass {name}(TypedDict):"
+        for field, each in shapes[name]["properties"].items():
+            hint = type_hint(each)
+            yield f"    {field}: {hint if field in shapes[name].get('required', ()) else f'NotRequired[{hint}]'}"
+
+
+def _referenced(part: object, shapes: Json) -> set[str]:
     """Returns the names of the shapes that this part of the schema uses, directly or through other shapes."""
     names = set(re.findall(r'"#/\$defs/(\w+)"', json.dumps(part)))
     return names.union(*(_referenced(shapes[name], shapes) for name in names))

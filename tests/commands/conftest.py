@@ -23,12 +23,12 @@ class MemoryCaller:
 
     def __init__(self, registry, tenant, role):
         self.registry, self.outbox, self.spawn = registry, self, Tasks().spawn
-        self.peer = bus.Client(new_id("conn"), tenant, role, self)
+        self.client = bus.Client(new_id("conn"), tenant, role, self)
         self.unanswered, self.last_replay = 0, None
         self.receipt_key, self.is_repeat = "", False
         self._frames = asyncio.Queue()
         self.push = self.push_paced = self._frames.put_nowait
-        registry.services.executors.connect(self.peer)
+        registry.services.executors.connect(self.client)
 
     def room_for_calls(self):
         return 1 << 20
@@ -53,7 +53,7 @@ class MemoryCaller:
             yield frame
 
     async def close(self):
-        self.registry.disconnect(self.peer)
+        self.registry.disconnect(self.client)
         self.push(b"")
 
 

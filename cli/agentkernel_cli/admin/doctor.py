@@ -7,8 +7,9 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.errors import KernelError, SetupError
-from agentkernel_server.model.messages import Block, Message, ToolSpec, Usage
+from agentkernel_server.model.messages import Message, ToolSpec, Usage
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ProviderConfig

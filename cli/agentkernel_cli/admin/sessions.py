@@ -23,10 +23,11 @@ from agentkernel_cli.flags import with_settings
 from agentkernel_cli.terminal import AsJson, counted, print_table, printable
 from agentkernel_protocol.base import MAX_INTEGER, Json
 from agentkernel_protocol.sessions import SessionQuery
+from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.app.node import own_database, runtime_on
 from agentkernel_server.core.state.session import session_brief
 from agentkernel_server.errors import SetupError
-from agentkernel_server.model.messages import Block, message_wire
+from agentkernel_server.model.messages import message_wire
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ProfileSettings
 from agentkernel_server.runtime import deletion_worker
@@ -141,7 +142,7 @@ async def show(session_id: str, /, *, tenant: str = DEFAULT_TENANT, as_json: AsJ
 def _block_text(block: Block) -> str:
     match block["type"]:
         case "text":
-            return str(block["text"])
+            return block["text"]
         case "tool_use":
             return f"calls {block['name']} with {json.dumps(block['input'], ensure_ascii=False)}"
         case "tool_result":

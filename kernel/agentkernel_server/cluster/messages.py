@@ -34,7 +34,7 @@ class _Message(Struct, array_like=True, gc=False):
 class Attach(_Message, tag="Open"):
     """Attaches a client to a session, restores its registrations, and replays the events after `cursor`."""
 
-    client: ClientIdentity
+    identity: ClientIdentity
     session_id: str
     attachment_id: int
     cursor: int
@@ -52,7 +52,7 @@ class ForwardCommand(_Message, tag="Run"):
 class SharedToolChanged(_Message, tag="Share"):
     """The client has registered a shared tool on its edge node, or has withdrawn the tool if `value` is `None`."""
 
-    client: ClientIdentity
+    identity: ClientIdentity
     tool_name: str
     value: bytes | None
 

@@ -16,7 +16,7 @@ _ROLE_RANK = {role: rank for rank, role in enumerate(get_args(Role))}
 def parse(request: Request, command: Command, frame: Json) -> Params:
     """Checks the client's role and the frame's fields, and fills in the request."""
     request.command_name = command.name
-    if _ROLE_RANK[request.peer.role] < _ROLE_RANK[command.role]:
+    if _ROLE_RANK[request.client.role] < _ROLE_RANK[command.role]:
         raise KernelError("forbidden", f"{command.name} needs the role {command.role}; use a token that has it.")
     request.session_id = validation.session_id_of(frame.get("session_id"))
     validation.check_item_counts(frame, request.services.settings.max_subscriptions)
@@ -29,7 +29,12 @@ async def route(request: Request, params: Params, known_call: Callable[[str], st
 
     `known_call` returns a call's session if the transport knows it, which saves a query.
     """
-    queries, tenant, scope, fields = request.services.queries, request.peer.tenant, request.command.scope, vars(params)
+    queries, tenant, scope, fields = (
+        request.services.queries,
+        request.client.tenant,
+        request.command.scope,
+        vars(params),
+    )
     if scope == "call":
         call_id = fields["call_id"]
         request.session_id = known_call(call_id) or await queries.session_of_call(tenant, call_id) or ""

@@ -17,7 +17,7 @@ from agentkernel_server.store.rows import DEFAULT_TENANT
 def merged(request: Request, override: Json, update: ProviderUpdate) -> Json:
     """Returns the session's override after the update."""
     catalog, origins = request.services.catalog, request.services.settings.allow_base_url
-    catalog.check_allowed(update, tenant=request.peer.tenant, privileged=request.is_operator, allowed_origins=origins)
+    catalog.check_allowed(update, tenant=request.client.tenant, privileged=request.is_operator, allowed_origins=origins)
     if not request.is_operator:
         # An empty extra_body would replace the profile's.
         update = update.model_copy(update={"extra_body": None})
@@ -30,7 +30,7 @@ def merged(request: Request, override: Json, update: ProviderUpdate) -> Json:
     _check_override(request, result, "The session's provider settings would not be ones that this token may choose")
     result.pop(admission.NEEDS_GRANT, None)
     is_restricted = any(name in result for name in admission.RESTRICTED_FIELDS)
-    if is_restricted and request.peer.tenant == DEFAULT_TENANT and not request.is_operator:
+    if is_restricted and request.client.tenant == DEFAULT_TENANT and not request.is_operator:
         result[admission.NEEDS_GRANT] = True
     return result
 
@@ -49,5 +49,5 @@ def as_shown(request: Request, provider: ProviderConfig) -> ProviderConfig:
 def _check_override(request: Request, override: Json, preamble: str) -> None:
     if request.is_operator:
         return
-    if message := admission.not_granted(request.services, request.peer.tenant, override, preamble):
+    if message := admission.not_granted(request.services, request.client.tenant, override, preamble):
         raise KernelError("forbidden", message)

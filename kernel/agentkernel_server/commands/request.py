@@ -51,7 +51,7 @@ class ResponseSink(Protocol):
 class Caller(Protocol):
     """What a request needs from its transport, such as a WebSocket connection or a client of another node."""
 
-    peer: Client
+    client: Client
     registry: Registry
     unanswered: int
     last_replay: asyncio.Task[None] | None
@@ -65,7 +65,7 @@ class Caller(Protocol):
 class Request:
     def __init__(self, caller: Caller, data: bytes) -> None:
         self.caller = caller
-        self.peer = caller.peer
+        self.client = caller.client
         self.registry = caller.registry
         self.services = caller.registry.services
         self.data = data
@@ -101,19 +101,19 @@ class Request:
 
     @property
     def address(self) -> SessionRef:
-        return SessionRef(self.peer.tenant, self.session_id)
+        return SessionRef(self.client.tenant, self.session_id)
 
     @property
     def is_operator(self) -> bool:
         """Whether the client is trusted with the kernel's own providers and network."""
-        return self.peer.role == "admin" and self.peer.tenant == DEFAULT_TENANT
+        return self.client.role == "admin" and self.client.tenant == DEFAULT_TENANT
 
     def respond(self, payload: Json, *, success: bool = True, after_events: bool = False) -> None:
         """`after_events` queues the response behind any live events that a replay is holding back."""
         if not self.finish():
             return
         frame = response(self.request_id, success, payload | {"warnings": self.warnings} if self.warnings else payload)
-        subscriber = self.peer.following.get(self.session_id) if after_events else None
+        subscriber = self.client.following.get(self.session_id) if after_events else None
         if subscriber is not None and subscriber.replays:
             subscriber.push(frame)
         else:

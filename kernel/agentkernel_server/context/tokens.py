@@ -2,10 +2,12 @@
 
 import string
 from collections.abc import Iterable
+from typing import assert_never
 
 import orjson
 
-from agentkernel_server.model.messages import Block, ToolSpec
+from agentkernel_protocol.typed_parts import Block
+from agentkernel_server.model.messages import ToolSpec
 
 MESSAGE_OVERHEAD = 5
 CALL_OVERHEAD = 12
@@ -56,14 +58,16 @@ def _estimate_block(block: Block) -> int:
         case "tool_use":
             return CALL_OVERHEAD + estimate_text(f"{block['name']} {orjson.dumps(block['input']).decode()}")
         case "tool_result":
-            return MESSAGE_OVERHEAD + estimate_text(block["content"]) + IMAGE_TOKENS * len(block.get("images", ()))
+            return MESSAGE_OVERHEAD + estimate_text(block["content"]) + IMAGE_TOKENS * len(block.get("images") or ())
         case "image":
             return IMAGE_TOKENS
         case "audio":
             return round(len(block["source"]["data"]) * _AUDIO_RATE)
-        case _:
+        case "document":
             is_text = block["source"]["media_type"].startswith("text/")
             return round(len(block["source"]["data"]) * (_TEXT_FILE_RATE if is_text else _PDF_RATE))
+        case _:
+            assert_never(block)
 
 
 def estimate_message(content: Iterable[Block]) -> int:

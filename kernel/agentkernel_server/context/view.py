@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from agentkernel_protocol import typed_events as events
+from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.context.seeds import Seed, seed_text
-from agentkernel_server.model.messages import Block, Message
+from agentkernel_server.model.messages import Message
 
 _REPORTED_IDS = 50
 # Providers require a user message first, last, and between two assistant messages.
@@ -97,11 +98,7 @@ def _add(view: View, message: Message) -> None:
 
 
 def _has_content(content: Sequence[Block]) -> bool:
-    for block in content:
-        kind = block["type"]
-        if kind != "thinking" and (kind != "text" or (block["text"] and not block["text"].isspace())):
-            return True
-    return False
+    return any(block["text"].strip() if block["type"] == "text" else block["type"] != "thinking" for block in content)
 
 
 def _add_step(view: View, calls: Message, answers: Sequence[Message]) -> None:
@@ -120,7 +117,8 @@ def _add_repaired(view: View, calls: Message | None, answers: Sequence[Message])
     blocks = [block for answer in answers for block in answer.content]
     unmatched = [block for block in blocks if block["type"] == "tool_result"]
     if calls is not None:
-        kept, results = [], []
+        kept: list[Block] = []
+        results: list[Block] = []
         for block in calls.content:
             if block["type"] != "tool_use":
                 kept.append(block)
@@ -139,5 +137,6 @@ def _add_repaired(view: View, calls: Message | None, answers: Sequence[Message])
         if results:
             view.messages.append(replace(answers[0], content=results))
     view.dropped_results.extend(block["tool_use_id"] for block in unmatched)
-    if others := [block for block in blocks if block["type"] != "tool_result"]:
+    others: list[Block] = [block for block in blocks if block["type"] != "tool_result"]
+    if others:
         _add(view, replace(answers[-1], content=others))

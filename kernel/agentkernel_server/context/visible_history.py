@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from operator import attrgetter
 
+from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import Seed
 from agentkernel_server.context.tokens import estimate_message
 from agentkernel_server.context.view import View, ViewBuilder
-from agentkernel_server.model.messages import Block, Message
+from agentkernel_server.model.messages import Message
 
 _MEDIA = ("image", "audio", "document")
 

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.core import inbox, tool_calls
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.effects import RunBuiltins
@@ -9,7 +10,6 @@ from agentkernel_server.core.state.approval import Approval
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.core.state.tool_call import Call
-from agentkernel_server.model.messages import Block
 
 MAX_OPEN_APPROVALS = 256
 

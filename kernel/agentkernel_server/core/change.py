@@ -9,6 +9,7 @@ import orjson
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.approvals import ApprovalStatus
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.context.tokens import estimate_message
 from agentkernel_server.core.effects import (
     Assignment,
@@ -27,7 +28,7 @@ from agentkernel_server.core.state.approval import Approval
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool_call import Call
-from agentkernel_server.model.messages import Block, Message, Speaker, Usage
+from agentkernel_server.model.messages import Message, Speaker, Usage
 from agentkernel_server.model.stored import to_stored
 from agentkernel_server.store.event_codec import MAX_REPEATED_BYTES, EventContext, envelope
 from agentkernel_server.store.rows import SAME_AS_RUN, EventRow

@@ -1,12 +1,13 @@
 """Input on its way into history. Input waits in its run's inbox until the next model call."""
 
 from agentkernel_protocol import typed_events as events
+from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core import context_edits
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import InboxEntry, Run
 from agentkernel_server.errors import KernelError
-from agentkernel_server.model.messages import Block, Speaker
+from agentkernel_server.model.messages import Speaker
 
 
 def send(change: Change, run: Run, content: list[Block]) -> None:

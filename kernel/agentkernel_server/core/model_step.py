@@ -8,11 +8,12 @@ import orjson
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.approvals import ApprovalMode
+from agentkernel_protocol.typed_parts import ToolUseBlock
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.errors import KernelError
-from agentkernel_server.model.messages import Block, Usage
+from agentkernel_server.model.messages import Usage
 from agentkernel_server.providers.types import ModelReply, RetryNotice
 
 MAX_REPAIRS = 2
@@ -40,7 +41,7 @@ class Step:
         return "".join(block["text"] for block in self.reply.content if block["type"] == "text")
 
     @property
-    def tool_uses(self) -> list[Block]:
+    def tool_uses(self) -> list[ToolUseBlock]:
         return [block for block in self.reply.content if block["type"] == "tool_use"]
 
 
@@ -101,7 +102,7 @@ def check_repeated_calls(run: Run, step: Step) -> KernelError | None:
     return None
 
 
-def _digest(use: Block) -> str:
+def _digest(use: ToolUseBlock) -> str:
     return hashlib.sha256(orjson.dumps([use["name"], use["input"]], option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
 
 

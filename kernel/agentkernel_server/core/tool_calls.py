@@ -2,11 +2,11 @@
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.tools import CallCode
+from agentkernel_protocol.typed_parts import ImageBlock
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.effects import Executor, ForgetCall, HoldCall
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool_call import Call, unknown_outcome_text
-from agentkernel_server.model.messages import Block
 
 
 def claim(change: Change, call: Call, executor: Executor, claim_id: str) -> bool:
@@ -37,7 +37,7 @@ def _mark_running(change: Change, call: Call, executor: Executor) -> None:
 
 
 def on_result(
-    change: Change, call: Call, executor: Executor, result: str, *, is_error: bool, images: list[Block]
+    change: Change, call: Call, executor: Executor, result: str, *, is_error: bool, images: list[ImageBlock]
 ) -> None:
     """Settles an open call, and tells any other executor that has the call to stop."""
     if others := [each for each in change.env.executors.recipients(call.call_id) if each is not executor]:
@@ -51,7 +51,7 @@ def settle(
     result: str,
     *,
     is_error: bool,
-    images: list[Block] | None = None,
+    images: list[ImageBlock] | None = None,
     code: CallCode | None = None,
 ) -> None:
     call.state, call.result, call.is_error, call.images, call.code = "settled", result, is_error, images or [], code

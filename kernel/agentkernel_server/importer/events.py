@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 import orjson
 
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.importer.jsonl import InvalidRecord, error_location
 from agentkernel_server.importer.records import EventRecord
 from agentkernel_server.importer.split import Record
-from agentkernel_server.model.messages import Block
+from agentkernel_server.model.messages import tool_result
 from agentkernel_server.store.event_codec import EventContext, envelope
 from agentkernel_server.store.rows import EventRow, SessionRow
 from agentkernel_server.util.timestamps import timestamp
@@ -52,8 +53,7 @@ class EventLog:
         elif event.event_type == "tool.call.result":
             call_id, result = payload.get("call_id"), payload.get("result")
             if isinstance(call_id, str) and isinstance(result, str):
-                block = {"type": "tool_result", "tool_use_id": call_id, "content": result}
-                self.results[call_id] = block | {"is_error": bool(payload.get("is_error"))}
+                self.results[call_id] = tool_result(call_id, result, is_error=bool(payload.get("is_error")))
 
     def context_updates(self) -> Iterator[Json]:
         return (event.payload for event in self._events if event.event_type == "context.updated")

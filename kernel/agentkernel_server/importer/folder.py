@@ -55,11 +55,11 @@ class Folder:
     log: EventLog
     is_torn: bool
     notes: list[str]
-    """What was left out."""
+    """Warnings about what was left out."""
 
     @classmethod
     def read(cls, records: SessionRecords, row: SessionRow, catalog: Catalog) -> "Folder":
-        """`row` is the unstored one that the session will have."""
+        """`row` is the session's new row, not yet stored."""
         path, summary, is_rust = records.path, records.summary, records.is_rust
         notes = [f"{each.path}, line {each.torn_line} was cut short, and is left out." for each in records.torn]
         messages = read_messages(records.of(MESSAGES))
@@ -118,7 +118,7 @@ class Folder:
             _emit(transaction, events.RUN_FAILED(run.set_failure(_INTERRUPTED)), run)
             if run.run_id not in taken_run_ids:
                 transaction.put_run(run.run_id, run, finished=True)
-        # With no lines to append, the files are written from the database, as a kernel beside us may be doing too.
+        # With no lines to append, the files are written from the database. A running kernel may safely do the same.
         transaction.message_lines, transaction.event_lines, transaction.rewrites_summary = [], [], True
         transaction.seal(1)
         return transaction

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import cast
 
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import TRIM_FIELDS, Compaction, Rules, floor_after
 from agentkernel_server.context.seeds import Seed, has_summary
@@ -12,7 +14,7 @@ from agentkernel_server.context.tokens import estimate_message
 from agentkernel_server.importer.jsonl import InvalidRecord, error_location
 from agentkernel_server.importer.records import CompactionRecord, MessageRecord, RangeRecord, RulesRecord
 from agentkernel_server.importer.split import Record
-from agentkernel_server.model.messages import Block, Message, Speaker
+from agentkernel_server.model.messages import Message, Speaker
 from agentkernel_server.util.timestamps import timestamp
 
 
@@ -30,7 +32,7 @@ def read_messages(lines: Iterable[Record]) -> list[Message]:
 
 
 def _message(record: MessageRecord) -> Message:
-    content: list[Block] = [block.model_dump(exclude_none=True) for block in record.content]
+    content = [cast(Block, block.model_dump(exclude_none=True)) for block in record.content]
     role: Speaker = "assistant" if record.role == "assistant" else "user"
     message = Message(role, content, record.message_id, record.run_id)
     if message.result_ids if role == "assistant" else message.call_ids:

@@ -6,10 +6,8 @@ from typing import Any, Literal
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.typed_parts import Block, ToolResultBlock
 from agentkernel_server.model.stored import known_fields
-
-Block = dict[str, Any]
-"""A content block in its wire shape."""
 
 Speaker = Literal["user", "assistant"]
 
@@ -50,7 +48,7 @@ class Message:
         return "\n".join(
             block["text"] if block["type"] == "text" else block["content"]
             for block in self.content
-            if block["type"] in ("text", "tool_result")
+            if block["type"] == "text" or block["type"] == "tool_result"
         )
 
 
@@ -102,6 +100,10 @@ class Usage:
         }
 
 
+def tool_result(call_id: str, content: str, *, is_error: bool) -> ToolResultBlock:
+    return {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": is_error}
+
+
 def message_wire(message: Message, session_id: str, *, hidden: bool, omit_media: bool) -> Json:
     return {
         "message_id": message.message_id,
@@ -109,7 +111,7 @@ def message_wire(message: Message, session_id: str, *, hidden: bool, omit_media:
         "run_id": message.run_id,
         "role": message.role,
         "kind": message.kind,
-        "content": [_without_media(block) for block in message.content] if omit_media else message.content,
+        "content": [_without_media(dict(block)) for block in message.content] if omit_media else message.content,
         "token_estimate": message.token_estimate,
         "created_at": message.created_at,
         "metadata": message.metadata,
@@ -118,7 +120,7 @@ def message_wire(message: Message, session_id: str, *, hidden: bool, omit_media:
     }
 
 
-def _without_media(block: Block) -> Block:
+def _without_media(block: Json) -> Json:
     if "source" in block:
         return block | {"source": block["source"] | {"data": ""}}
     if "images" in block:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from agentkernel_protocol.base import Code, Json
+from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.errors import KernelError
-from agentkernel_server.model.messages import Block, Message, ToolSpec, Usage
+from agentkernel_server.model.messages import Message, ToolSpec, Usage
 from agentkernel_server.providers.config.resolved import ProviderConfig
 
 

@@ -76,11 +76,11 @@ class Registry:
         for session in self._callers.get(key, ()):
             session.wake()
 
-    def disconnect(self, peer: Client) -> None:
+    def disconnect(self, client: Client) -> None:
         services = self.services
-        peer.connected = False
-        services.bus.disconnect(peer)
-        abandoned, pools = services.executors.disconnect(peer)
+        client.connected = False
+        services.bus.disconnect(client)
+        abandoned, pools = services.executors.disconnect(client)
         self.wake(abandoned)
         for key in pools:
             self.pool_shrank(key)

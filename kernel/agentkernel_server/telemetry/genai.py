@@ -6,7 +6,8 @@ from typing import Any
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.model.messages import Block, Message, Usage
+from agentkernel_protocol.typed_parts import Block
+from agentkernel_server.model.messages import Message, Usage
 from agentkernel_server.providers.config.resolved import ProviderConfig
 
 INVOKE_AGENT, CHAT, EXECUTE_TOOL = "invoke_agent", "chat", "execute_tool"

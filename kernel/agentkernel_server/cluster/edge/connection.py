@@ -34,7 +34,7 @@ class EdgeConnection(Connection):
         self._unconfirmed: dict[Link, int] = {}
         """Bytes of paced frames for which each link's owner has had no `WindowUpdate` yet."""
         self.outbox.on_close = partial(self._announce_close, is_final=False)
-        edge.connections[self.peer.connection_id] = self
+        edge.connections[self.client.connection_id] = self
 
     def _session_of_held_call(self, call_id: str) -> str | None:
         return self._session_by_call.get(call_id)
@@ -90,7 +90,9 @@ class EdgeConnection(Connection):
 
     async def _send_window_update(self, link: Link) -> None:
         await self.outbox.room()
-        link.send(messages.WindowUpdate(self.peer.connection_id, self._unconfirmed.pop(link), self.outbox.unread_bytes))
+        link.send(
+            messages.WindowUpdate(self.client.connection_id, self._unconfirmed.pop(link), self.outbox.unread_bytes)
+        )
 
     def _on_registration(self, link: Link, change: messages.RegistrationChanged) -> None:
         self._routes.route(change.session_id).on_registration(link, change)
@@ -100,12 +102,12 @@ class EdgeConnection(Connection):
             self._session_by_call[change.name] = change.session_id
         elif not change.session_id:
             for other in self._edge.remote_links():
-                other.send(messages.SharedToolChanged(self._routes.client, change.name, change.value))
+                other.send(messages.SharedToolChanged(self._routes.identity, change.name, change.value))
 
     def link_up(self, link: Link) -> None:
         if local := self._routes.by_session.get(""):
             for (_, name), value in local.registrations.items():
-                link.send(messages.SharedToolChanged(self._routes.client, name, value))
+                link.send(messages.SharedToolChanged(self._routes.identity, name, value))
 
     def link_down(self, link: Link) -> None:
         for route in list(self._routes.by_session.values()):
@@ -116,7 +118,7 @@ class EdgeConnection(Connection):
         """As on a single node, the commands that were read before the socket closed still take effect."""
         await wait_at_most(_CLOSE_TIMEOUT_SECONDS, self._wait_for_all_commands())
         self._announce_close(is_final=True)
-        del self._edge.connections[self.peer.connection_id]
+        del self._edge.connections[self.client.connection_id]
         for route in self._routes.by_session.values():
             route.close()
         await super()._finish()
@@ -127,4 +129,4 @@ class EdgeConnection(Connection):
 
     def _announce_close(self, *, is_final: bool) -> None:
         for link in self._edge.mesh.outbound.values():
-            link.send(messages.ClientClosed(self.peer.connection_id, is_final))
+            link.send(messages.ClientClosed(self.client.connection_id, is_final))

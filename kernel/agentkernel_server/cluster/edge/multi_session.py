@@ -32,11 +32,11 @@ async def _fork(routes: RouteTable, request: Request, params: Fork) -> None:
 async def _subscribe(routes: RouteTable, request: Request, params: Subscribe) -> None:
     """Subscribes to each session on its owner, behind any commands that are blocked there, and merges the responses."""
     await routes.connection.in_flight.drain()
-    plan, subscriptions = Plan.of(request, params), request.peer.subscriptions
+    plan, subscriptions = Plan.of(request, params), request.client.subscriptions
     if len(plan.session_ids) > 1 or plan.replaced:
         # Check all the cursors first, so that one wrong cursor changes nothing on any owner.
         for session_id, seq in plan.cursors.items():
-            row = await request.services.queries.session_row(SessionRef(request.peer.tenant, session_id))
+            row = await request.services.queries.session_row(SessionRef(request.client.tenant, session_id))
             EventSnapshot(row.session_key, row.last_seq, []).check_cursor(seq)
     await _end_subscriptions(routes, plan.replaced)
     new_ids = [each for each in plan.session_ids if each not in subscriptions]
@@ -85,7 +85,7 @@ async def _unsubscribe(routes: RouteTable, request: Request, params: Unsubscribe
 async def _end_subscriptions(routes: RouteTable, session_ids: list[str]) -> None:
     in_flight = routes.connection.in_flight
     for session_id in session_ids:
-        del routes.connection.peer.subscriptions[session_id]
+        del routes.connection.client.subscriptions[session_id]
     for route, reply in [(route, route.call(_UNSUBSCRIBE)) for route in map(routes.route, session_ids)]:
         reply.add_done_callback(lambda _: in_flight.changed.set())
         while not reply.done() and route.blocked_since is None:

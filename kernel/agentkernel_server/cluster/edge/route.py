@@ -53,8 +53,8 @@ class RouteTable:
 
     def __init__(self, edge: EdgeServer, connection: Connection) -> None:
         self.edge, self.connection, self.outbox = edge, connection, connection.outbox
-        peer = connection.peer
-        self.client = messages.ClientIdentity(peer.connection_id, peer.tenant, peer.role)
+        client = connection.client
+        self.identity = messages.ClientIdentity(client.connection_id, client.tenant, client.role)
         self.numbers = itertools.count(1)
         self.by_session: dict[str, SessionRoute] = {}
         self.by_command: dict[int, SessionRoute] = {}
@@ -186,7 +186,7 @@ class SessionRoute:
         self._send_next()
 
     def _send(self, link: Link, command: PendingCommand) -> None:
-        client_id = self._table.client.connection_id
+        client_id = self._table.identity.connection_id
         link.send(messages.ForwardCommand(client_id, self.session_id, command.number, command.attempt, command.frame))
         if command.attempt == "first":
             command.attempt = "in doubt"
@@ -283,7 +283,7 @@ class SessionRoute:
         return is_in_use
 
     async def _look_up_owner(self) -> None:
-        edge, tree = self._table.edge, SessionRef(self._table.client.tenant, self.session_id).tree
+        edge, tree = self._table.edge, SessionRef(self._table.identity.tenant, self.session_id).tree
         started = time.monotonic()
         while self._keep_if_in_use():
             if self._lookup_attempts:
@@ -311,7 +311,9 @@ class SessionRoute:
             self._set_blocked(None)
         self.link, self.attachment_id = link, next(self._table.numbers)
         registrations = dict(self.registrations)
-        link.send(messages.Attach(self._table.client, self.session_id, self.attachment_id, self.cursor, registrations))
+        link.send(
+            messages.Attach(self._table.identity, self.session_id, self.attachment_id, self.cursor, registrations)
+        )
         for command in self._applied.values():
             self._send(link, command)
         self._send_next()

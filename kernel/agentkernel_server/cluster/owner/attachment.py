@@ -46,37 +46,37 @@ class SessionAttachment:
     ready: asyncio.Task[None]
 
     def __init__(
-        self, registry: Registry, peer: Client, outbox: RemoteOutbox, message: Attach, on_end: Callable[[str], object]
+        self, registry: Registry, client: Client, outbox: RemoteOutbox, message: Attach, on_end: Callable[[str], object]
     ) -> None:
-        self.address = SessionRef(peer.tenant, message.session_id)
+        self.address = SessionRef(client.tenant, message.session_id)
         self.tree: Tree | None = None
         self.registrations: set[tuple[Registration, str]] = set()
         self.has_ended = False
-        self._registry, self._peer, self._outbox = registry, peer, outbox
+        self._registry, self._client, self._outbox = registry, client, outbox
         self._id, self._on_end = message.attachment_id, on_end
 
     @property
     def is_replaying(self) -> bool:
-        subscriber = self._peer.following.get(self.address.session_id)
+        subscriber = self._client.following.get(self.address.session_id)
         return subscriber is not None and subscriber.replays > 0
 
     async def restore(self, registrations: Registrations, cursor: int) -> None:
         """If the client follows the session, its live events stay held until the caller releases them."""
-        peer, registry, address = self._peer, self._registry, self.address
+        client, registry, address = self._client, self._registry, self.address
         bus, executors = registry.services.bus, registry.services.executors
         runs = {name for kind, name in registrations if kind == "run"}
         calls = {name: value for (kind, name), value in registrations.items() if kind == "call"}
         if follows := bool(runs) or ("subscription", "") in registrations:
-            bus.hold(peer, address)
+            bus.hold(client, address)
         # Register first, because loading the session may dispatch its tool calls.
         for (kind, name), value in registrations.items():
             if kind == "pool":
-                executors.join(peer, key := PoolKey(*address, name), Tool.restore(orjson.loads(value)))
+                executors.join(client, key := PoolKey(*address, name), Tool.restore(orjson.loads(value)))
                 registry.wake_callers(key)
             elif kind == "subscription":
-                bus.subscribe(peer, address, observe=orjson.loads(value))
+                bus.subscribe(client, address, observe=orjson.loads(value))
             elif kind == "run":
-                bus.follow_run(peer, address, name, started=orjson.loads(value))
+                bus.follow_run(client, address, name, started=orjson.loads(value))
         if not (follows or calls):
             return
         session = registry.session(address)
@@ -89,44 +89,44 @@ class SessionAttachment:
         if follows:
             await self.catch_up(snapshot, cursor, runs)
         for run_id in ended:
-            bus.run_ended_for(peer, address, run_id)
+            bus.run_ended_for(client, address, run_id)
 
     async def _restore_calls(self, session: Session, calls: dict[str, bytes]) -> None:
         """Gives the client its open tool calls back, and cancels those that were settled while it was detached."""
-        peer, executors = self._peer, session.services.executors
+        client, executors = self._client, session.services.executors
         open_calls = {call.call_id: call for call in session.state.open_calls if call.is_for_an_executor}
         for call_id, value in calls.items():
             call = open_calls.get(call_id)
             if call is None:
                 continue
             if self.has_ended or not call.may_have_run:
-                if executors.holder(call_id) is not peer:
-                    peer.on_registration(self.address.session_id, "call", call_id, None)
+                if executors.holder(call_id) is not client:
+                    client.on_registration(self.address.session_id, "call", call_id, None)
             elif orjson.loads(value) and executors.holder(call_id) is None:
                 # The client received this call and is still running it, so the call must not be abandoned.
-                executors.hold(peer, self.address, call_id)
+                executors.hold(client, self.address, call_id)
             else:
-                executors.watch(peer, self.address, call_id)
+                executors.watch(client, self.address, call_id)
         settled = [call_id for call_id in calls if call_id not in open_calls]
         queries, key = session.services.queries, session.state.row.session_key
         # A call that is not stored was in a commit that never happened, so its request was never sent.
         if running := [each for each in settled if calls[each] != RESULT_SENT and await queries.call(key, each)]:
             async with session.change() as change:
                 for call_id in running:
-                    change.emit_for_call(events.TOOL_CALL_CANCELLED({"call_id": call_id}), [peer])
+                    change.emit_for_call(events.TOOL_CALL_CANCELLED({"call_id": call_id}), [client])
         for call_id in settled:
-            peer.on_registration(self.address.session_id, "call", call_id, None)
+            client.on_registration(self.address.session_id, "call", call_id, None)
 
     async def catch_up(self, snapshot: EventSnapshot, cursor: int, runs: set[str]) -> None:
         """Replays the stored events between the cursor and the first live event that is being held."""
-        peer, outbox, session_id = self._peer, self._outbox, self.address.session_id
-        subscriber = peer.following.get(session_id)
+        client, outbox, session_id = self._client, self._outbox, self.address.session_id
+        subscriber = client.following.get(session_id)
         held = map(decode_head, map(bytes, subscriber.backlog if subscriber else ()))
         first_held = next((head for head in held if isinstance(head, EventHead)), None)
         async for frame in snapshot.frames(self._registry.services.queries, cursor, lambda: outbox.is_open):
             head = decode_head(frame)
             assert isinstance(head, EventHead)
-            is_wanted = outbox.is_open and not self.has_ended and (runs or session_id in peer.subscriptions)
+            is_wanted = outbox.is_open and not self.has_ended and (runs or session_id in client.subscriptions)
             if not is_wanted or (first_held is not None and head.event_seq >= first_held.event_seq):
                 return
             outbox.push_paced(as_observed(frame))
@@ -139,16 +139,16 @@ class SessionAttachment:
             return
         self.has_ended = True
         executors = self._registry.services.executors
-        unsent = self._registry.services.bus.forget(self._peer, self.address)
+        unsent = self._registry.services.bus.forget(self._client, self.address)
         for call_id in filter(None, (requested_call_id(bytes(frame)) for frame in unsent)):
-            if executors.holder(call_id) is self._peer:
-                executors.take_back(self._peer, call_id)
+            if executors.holder(call_id) is self._client:
+                executors.take_back(self._client, call_id)
                 self._registry.wake([self.address])
         for kind, name in self.registrations:
             if kind == "pool":
-                executors.leave(self._peer, PoolKey(*self.address, name))
+                executors.leave(self._client, PoolKey(*self.address, name))
         self._on_end(self.address.session_id)
         if self.tree is not None:
             self.tree.attachments.discard(self)
         if notify_edge:
-            self._outbox.send(Detached(self._peer.connection_id, self.address.session_id, self._id))
+            self._outbox.send(Detached(self._client.connection_id, self.address.session_id, self._id))

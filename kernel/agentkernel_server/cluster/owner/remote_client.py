@@ -32,35 +32,35 @@ from agentkernel_server.util.tasks import Tasks
 class RemoteClient:
     def __init__(
         self,
-        client: messages.ClientIdentity,
+        identity: messages.ClientIdentity,
         link: Link,
         ownership: Ownership,
         tasks: Tasks,
         stamp_shared_tool: Callable[[str, Tool], Json],
     ) -> None:
         self.registry = ownership.registry
-        self.outbox = RemoteOutbox(link, client.connection_id, self.registry.services.settings.max_outbox_bytes)
-        self.peer = Client(client.connection_id, client.tenant, client.role, self.outbox)
-        self.peer.on_registration = self._report_registration
+        self.outbox = RemoteOutbox(link, identity.connection_id, self.registry.services.settings.max_outbox_bytes)
+        self.client = Client(identity.connection_id, identity.tenant, identity.role, self.outbox)
+        self.client.on_registration = self._report_registration
         self.unanswered = 0
         self.last_replay: asyncio.Task[None] | None = None
         self.spawn = tasks.spawn
         self._link, self._ownership, self._stamp_shared_tool = link, ownership, stamp_shared_tool
         self._is_local = link.node_id == ownership.membership.node_id
         self._attachments: dict[str, SessionAttachment] = {}
-        self.registry.services.executors.connect(self.peer)
+        self.registry.services.executors.connect(self.client)
 
     def disconnect(self) -> None:
         if self._link.is_broken:
             self.registry.services.executors.note_cut_off()
         self.outbox.close()
-        self.registry.disconnect(self.peer)
+        self.registry.disconnect(self.client)
         for attachment in list(self._attachments.values()):
             attachment.end(notify_edge=False)
 
     def _report_registration(self, session_id: str, kind: Registration, name: str, value: Tool | bool | None) -> None:
         attachment = self._attachments.get(session_id)
-        if not self.peer.connected or (attachment.has_ended if attachment else not session_id and not self._is_local):
+        if not self.client.connected or (attachment.has_ended if attachment else not session_id and not self._is_local):
             return
         current_seq = None
         if attachment is not None:
@@ -69,19 +69,19 @@ class RemoteClient:
                 current_seq = self.registry.session(attachment.address).deltas.seq
         wire: Json | Tool | bool | None = value
         if isinstance(value, Tool):
-            wire = value.registration() if session_id else self._stamp_shared_tool(self.peer.tenant, value)
-        data, connection_id = None if wire is None else orjson.dumps(wire), self.peer.connection_id
+            wire = value.registration() if session_id else self._stamp_shared_tool(self.client.tenant, value)
+        data, connection_id = None if wire is None else orjson.dumps(wire), self.client.connection_id
         self.outbox.send(messages.RegistrationChanged(connection_id, session_id, kind, name, data, current_seq))
 
     def attach(self, message: messages.Attach) -> None:
         if earlier := self._attachments.get(message.session_id):
             earlier.end(notify_edge=False)
-        attachment = SessionAttachment(self.registry, self.peer, self.outbox, message, self._attachments.pop)
+        attachment = SessionAttachment(self.registry, self.client, self.outbox, message, self._attachments.pop)
         self._attachments[message.session_id] = attachment
         attachment.ready = self.spawn(self._attach(attachment, message))
 
     async def _attach(self, attachment: SessionAttachment, message: messages.Attach) -> None:
-        reading_tenant.set(self.peer.tenant)
+        reading_tenant.set(self.client.tenant)
         try:
             if message.session_id:
                 tree = attachment.tree = await self._ownership.lease(attachment.address)
@@ -94,22 +94,22 @@ class RemoteClient:
         except KernelError:
             attachment.end()
         if not attachment.has_ended:
-            self.outbox.send(messages.Attached(self.peer.connection_id, message.session_id, message.attachment_id))
-            self.registry.services.bus.release(self.peer, attachment.address)
+            self.outbox.send(messages.Attached(self.client.connection_id, message.session_id, message.attachment_id))
+            self.registry.services.bus.release(self.client, attachment.address)
 
     def run(self, message: messages.ForwardCommand) -> None:
         if attachment := self._attachments.get(message.session_id):
             self.spawn(self._run(attachment, message))
 
     async def _run(self, attachment: SessionAttachment, message: messages.ForwardCommand) -> None:
-        reading_tenant.set(self.peer.tenant)
+        reading_tenant.set(self.client.tenant)
         await attachment.ready
         if attachment.has_ended:
             return
         request = Request(self, message.frame)
         request.request_id, request.is_repeat = message.number, message.attempt != "first"
         if request.is_repeat or not self._is_local:
-            request.receipt_key = f"{self.peer.connection_id}/{message.number}"
+            request.receipt_key = f"{self.client.connection_id}/{message.number}"
         try:
             frame = frames.decode(message.frame)
             params = dispatch.parse(request, validation.command_of(frame), frame)
@@ -128,7 +128,7 @@ class RemoteClient:
         except Exception as error:
             request.fail(error)
         if not (request.is_answered or attachment.has_ended):
-            self.outbox.send(messages.CommandApplied(self.peer.connection_id, message.number))
+            self.outbox.send(messages.CommandApplied(self.client.connection_id, message.number))
 
     def _move_session_to_edge(self, attachment: SessionAttachment) -> bool:
         """A run is cheapest on its client's node. The tree stays if other clients run its tools: a move drops them."""
@@ -140,7 +140,7 @@ class RemoteClient:
 
     async def _fork(self, request: Request, params: Fork) -> Json:
         """The receipt is in the new session. It is read only after a failure, as the first attempt may still commit."""
-        target = SessionRef(self.peer.tenant, validation.session_id_of(params.new_session_id, "new_session_id"))
+        target = SessionRef(self.client.tenant, validation.session_id_of(params.new_session_id, "new_session_id"))
         try:
             async with self._ownership.lease_fork_target(target):
                 return await session_writes.fork(request, params)
@@ -162,10 +162,10 @@ class RemoteClient:
             if earlier is None and attempt == "done":
                 message = "The session was deleted during this run; send again to begin a new one."
                 raise KernelError("not_found", message)
-            has_seen_nothing = attempt == "in doubt" and request.session_id not in self.peer.following
+            has_seen_nothing = attempt == "in doubt" and request.session_id not in self.client.following
             if earlier and "since_seq" in earlier and has_seen_nothing:
                 snapshot = await EventSnapshot.of(request.session)
-                request.services.bus.hold(self.peer, attachment.address)
+                request.services.bus.hold(self.client, attachment.address)
                 await dispatch.handle(request, params)
                 self.spawn(self._replay_run(attachment, snapshot, earlier))
                 return
@@ -174,4 +174,4 @@ class RemoteClient:
     async def _replay_run(self, attachment: SessionAttachment, snapshot: EventSnapshot, receipt: Json) -> None:
         with contextlib.suppress(KernelError):
             await attachment.catch_up(snapshot, receipt["since_seq"], {receipt["run_id"]})
-        self.registry.services.bus.release(self.peer, attachment.address)
+        self.registry.services.bus.release(self.client, attachment.address)

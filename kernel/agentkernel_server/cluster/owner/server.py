@@ -43,9 +43,9 @@ class OwnerServer:
         if isinstance(message, messages.Attach | messages.ForwardCommand) and self._drops_commands(link):
             return
         if isinstance(message, messages.Attach):
-            self._client(link, message.client).attach(message)
+            self._client(link, message.identity).attach(message)
         elif isinstance(message, messages.SharedToolChanged):
-            self._on_shared_tool_changed(self._client(link, message.client), message)
+            self._on_shared_tool_changed(self._client(link, message.identity), message)
         elif isinstance(message, messages.Sync):
             self.tasks.spawn(self._sync(link, message))
         elif isinstance(message, messages.RequestLease):
@@ -65,11 +65,11 @@ class OwnerServer:
         """A draining node drops other nodes' commands without an error. Their edge resends them to the next owner."""
         return self.registry.services.draining and link.node_id != self.ownership.membership.node_id
 
-    def _client(self, link: Link, client: messages.ClientIdentity) -> RemoteClient:
+    def _client(self, link: Link, identity: messages.ClientIdentity) -> RemoteClient:
         clients = self._clients[link]
-        if client.connection_id not in clients:
-            clients[client.connection_id] = RemoteClient(client, link, self.ownership, self.tasks, self._stamp)
-        return clients[client.connection_id]
+        if identity.connection_id not in clients:
+            clients[identity.connection_id] = RemoteClient(identity, link, self.ownership, self.tasks, self._stamp)
+        return clients[identity.connection_id]
 
     def _stamp(self, tenant: str, tool: Tool) -> Json:
         """Returns a newly registered shared tool with a timestamp, so that all nodes agree on the latest definition."""
@@ -84,15 +84,15 @@ class OwnerServer:
         }
 
     def _on_shared_tool_changed(self, remote: RemoteClient, message: messages.SharedToolChanged) -> None:
-        services, key = self.registry.services, PoolKey(remote.peer.tenant, "", message.tool_name)
+        services, key = self.registry.services, PoolKey(remote.client.tenant, "", message.tool_name)
         if message.value is None:
-            services.executors.leave(remote.peer, key)
+            services.executors.leave(remote.client, key)
             self.registry.pool_shrank(key)
             return
         value = orjson.loads(message.value)
         if is_newest := value["registered_ms"] >= self._registered_ms.get(key, 0):
             self._registered_ms[key] = value["registered_ms"]
-        services.shared_tools.adopt(remote.peer, Tool.restore(value["tool"], shared=True), is_newest=is_newest)
+        services.shared_tools.adopt(remote.client, Tool.restore(value["tool"], shared=True), is_newest=is_newest)
         self.registry.wake_callers(key)
 
     async def _sync(self, link: Link, message: messages.Sync) -> None:

@@ -14,7 +14,7 @@ _MAX_PAGE = 1000
 @handles("approval.list")
 async def list_approvals(request: Request, params: ApprovalQuery) -> Json:
     session_key = request.session.state.row.session_key if request.session_id else None
-    rows = await request.services.queries.approvals(request.peer.tenant, session_key, params, _MAX_PAGE + 1)
+    rows = await request.services.queries.approvals(request.client.tenant, session_key, params, _MAX_PAGE + 1)
     listing = Listing(request).extend(Approval.restore(body).wire(session_id) for session_id, body in rows[:_MAX_PAGE])
     return {"approvals": listing.items, "has_more": len(rows) > len(listing.items)}
 
@@ -31,7 +31,7 @@ async def decide(request: Request, params: Decision) -> Json:
             approval,
             approve=params.approve,
             reason=params.reason,
-            decided_by=request.peer.connection_id,
+            decided_by=request.client.connection_id,
             decided=lambda change: request.save_response(
                 change, approval.wire(request.session_id) | {"accepted": True}
             ),

@@ -6,6 +6,7 @@ import orjson
 
 from agentkernel_protocol import context as wire
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.commands import provider_policy
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing
@@ -18,7 +19,7 @@ from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core import context_edits
 from agentkernel_server.core.change import Change
 from agentkernel_server.errors import KernelError
-from agentkernel_server.model.messages import Block, Message, message_wire
+from agentkernel_server.model.messages import Message, message_wire
 from agentkernel_server.runtime.sessions.history import History
 from agentkernel_server.util.ids import new_id
 
@@ -79,17 +80,17 @@ def _edited(change: Change) -> Json:
     return {"session_id": change.state.session_id, "active_context": change.state.active_context()}
 
 
-async def _set_window(request: Request, window: VisibleHistory, action: str) -> Json:
+async def _set_visible(request: Request, visible: VisibleHistory, action: str) -> Json:
 
     def write(change: Change) -> Json:
-        context_edits.set_visible(change, window, action)
+        context_edits.set_visible(change, visible, action)
         return _edited(change)
 
     return await request.commit(write)
 
 
 async def _cut_after(request: Request, message_id: str) -> tuple[Message, Message | None]:
-    """The named message, and the next one."""
+    """Returns the named message and the one after it."""
     history = History(request.session)
     last_hidden = await history.find(message_id)
     return last_hidden, await history.at(last_hidden.position + 1)
@@ -109,7 +110,7 @@ async def set_trim(request: Request, params: wire.TrimSet) -> Json:
         rules = replace(state.rules, trim=state.rules.trim | trim)
     else:
         rules = replace(state.rules, trim=trim, trim_floor=1)
-    return await _set_window(request, await History(request.session).visible(rules), "trim.set")
+    return await _set_visible(request, await History(request.session).visible(rules), "trim.set")
 
 
 async def _ends(request: Request, params: wire.RangeEdit) -> tuple[Message, Message]:
@@ -127,8 +128,8 @@ async def exclude(request: Request, params: wire.RangeEdit) -> Json:
     start, end = await _ends(request, params)
     history = History(request.session)
     rules = request.session.state.rules.excluding(Range.between(start, end), results_only=params.results_only)
-    window = await history.visible_after_range_edit(rules, start, await history.after_group(end))
-    return await _set_window(request, window, "exclude")
+    visible = await history.visible_after_range_edit(rules, start, await history.after_group(end))
+    return await _set_visible(request, visible, "exclude")
 
 
 @handles("context.include")
@@ -137,7 +138,7 @@ async def include(request: Request, params: wire.RangeEdit) -> Json:
     history = History(request.session)
     before, after = await history.before_group(start), await history.after_group(end)
     rules = request.session.state.rules.including(before, after, results_only=params.results_only)
-    return await _set_window(request, await history.visible_after_range_edit(rules, start, after), "include")
+    return await _set_visible(request, await history.visible_after_range_edit(rules, start, after), "include")
 
 
 @handles("context.compact")
@@ -146,11 +147,11 @@ async def compact(request: Request, params: wire.Compact) -> Json:
     if not params.summary.strip():
         raise KernelError("invalid_request", "summary is empty; give one, or hide history with context.trim.set.")
     compaction = Compaction.of(*await _cut_after(request, params.through_message_id))
-    window = await History(request.session).visible(request.session.state.rules.compacting(compaction))
+    visible = await History(request.session).visible(request.session.state.rules.compacting(compaction))
 
     def write(change: Change) -> Json:
         context_edits.set_seed(change, Seed(new_id("seed"), SUMMARY, params.summary))
-        context_edits.set_visible(change, window, "compact")
+        context_edits.set_visible(change, visible, "compact")
         return _edited(change)
 
     return await request.commit(write)
@@ -159,12 +160,12 @@ async def compact(request: Request, params: wire.Compact) -> Json:
 @handles("context.reset")
 async def reset(request: Request, params: wire.ContextEdit) -> Json:
     context_edits.check_version(request.session.state, params.expected_version)
-    window = await History(request.session).visible(Rules())
+    visible = await History(request.session).visible(Rules())
 
     def write(change: Change) -> Json:
         if has_summary(change.state.seeds):
             context_edits.clear_seeds(change, SUMMARY)
-        context_edits.set_visible(change, window, "reset")
+        context_edits.set_visible(change, visible, "reset")
         return _edited(change)
 
     return await request.commit(write)

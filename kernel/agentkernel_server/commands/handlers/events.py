@@ -1,4 +1,4 @@
-"""Reading a session's events: stored ones, live ones, and the seam between them."""
+"""Reading a session's events: stored events, live events, and a replay that joins the two."""
 
 import asyncio
 from dataclasses import dataclass
@@ -14,22 +14,22 @@ from agentkernel_server.runtime.sessions.replay import EventSnapshot
 from agentkernel_server.store.event_codec import as_observed
 from agentkernel_server.store.rows import SessionRef
 
-_FRAMES_A_TURN = 500
+_FRAMES_BETWEEN_YIELDS = 500
 
 
 @handles("events.pull")
 async def pull(request: Request, params: Pull) -> Json:
-    log = await EventSnapshot.of(request.session)
-    log.check_cursor(params.since_seq)
+    snapshot = await EventSnapshot.of(request.session)
+    snapshot.check_cursor(params.since_seq)
     listing = Listing(request)
-    async for frame in log.frames(request.services.queries, params.since_seq):
+    async for frame in snapshot.frames(request.services.queries, params.since_seq):
         listing.has_more = len(listing.items) == params.limit
         if listing.has_more or not listing.add_encoded(frame):
             break
     return {
         "session_id": request.session_id,
         "since_seq": params.since_seq,
-        "current_seq": log.current_seq,
+        "current_seq": snapshot.current_seq,
         "count": len(listing.items),
         "events": listing.items,
         "has_more": listing.has_more,
@@ -43,7 +43,7 @@ def _named_sessions(request: Request, others: list[str | int]) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """What an `events.subscribe` is to do."""
+    """The subscriptions that one `events.subscribe` adds and ends."""
 
     session_ids: list[str]
     cursors: dict[str, int]
@@ -52,7 +52,7 @@ class Plan:
 
     @classmethod
     def of(cls, request: Request, params: Subscribe) -> "Plan":
-        known = request.peer.subscriptions
+        known = request.client.subscriptions
         session_ids = _named_sessions(request, [*params.session_ids, *params.cursors])
         if not session_ids:
             raise KernelError(
@@ -88,81 +88,87 @@ class Plan:
 @handles("events.subscribe")
 async def subscribe(request: Request, params: Subscribe) -> None:
     plan = Plan.of(request, params)
-    logs = await _attach(request, plan.session_ids, plan.cursors, observe=params.observe)
+    snapshots = await _attach(request, plan.session_ids, plan.cursors, observe=params.observe)
     for session_id in plan.replaced:
-        request.services.bus.unsubscribe(request.peer, SessionRef(request.peer.tenant, session_id))
-    if any(cursor < logs[each].current_seq for each, cursor in plan.cursors.items() if each in logs):
-        # One replay at a time, so that two of one session do not mingle.
-        request.caller.last_replay = request.respond_later(_replay(request, logs, plan, request.caller.last_replay))
+        request.services.bus.unsubscribe(request.client, SessionRef(request.client.tenant, session_id))
+    if any(cursor < snapshots[each].current_seq for each, cursor in plan.cursors.items() if each in snapshots):
+        # One replay at a time, so that two replays of one session are not interleaved.
+        request.caller.last_replay = request.respond_later(
+            _replay(request, snapshots, plan, request.caller.last_replay)
+        )
     else:
-        await _replay(request, logs, plan, None)
+        await _replay(request, snapshots, plan, None)
 
 
 async def _attach(
     request: Request, session_ids: list[str], cursors: dict[str, int], *, observe: bool
 ) -> dict[str, EventSnapshot]:
-    """Each session's live events are held from the moment of its log. If one cursor is wrong, nothing changes."""
-    peer, bus = request.peer, request.services.bus
-    logs: dict[str, EventSnapshot] = {}
+    """Holds each session's live events from the moment of its snapshot. If one cursor is wrong, nothing changes."""
+    client, bus = request.client, request.services.bus
+    snapshots: dict[str, EventSnapshot] = {}
     try:
         for session_id in session_ids:
-            session = request.registry.session(SessionRef(peer.tenant, session_id))
+            session = request.registry.session(SessionRef(client.tenant, session_id))
             async with session.lock(load=False):
-                log = await EventSnapshot.of(session)
-                log.check_cursor(cursors.get(session_id, 0))
-                bus.hold(peer, session.address)
-                logs[session_id] = log
+                snapshot = await EventSnapshot.of(session)
+                snapshot.check_cursor(cursors.get(session_id, 0))
+                bus.hold(client, session.address)
+                snapshots[session_id] = snapshot
     except KernelError:
-        for session_id in logs:
-            bus.release(peer, SessionRef(peer.tenant, session_id))
+        for session_id in snapshots:
+            bus.release(client, SessionRef(client.tenant, session_id))
         raise
     for session_id in session_ids:
-        bus.subscribe(peer, SessionRef(peer.tenant, session_id), observe=observe)
+        bus.subscribe(client, SessionRef(client.tenant, session_id), observe=observe)
     if not observe:
-        request.registry.wake(SessionRef(peer.tenant, each) for each in session_ids)
-    return logs
+        request.registry.wake(SessionRef(client.tenant, each) for each in session_ids)
+    return snapshots
 
 
 async def _replay(
-    request: Request, logs: dict[str, EventSnapshot], plan: Plan, earlier: asyncio.Task[None] | None
+    request: Request, snapshots: dict[str, EventSnapshot], plan: Plan, earlier: asyncio.Task[None] | None
 ) -> None:
     outbox = request.caller.outbox
-    replayed = dict.fromkeys(logs, 0)
+    replayed = dict.fromkeys(snapshots, 0)
     try:
         if earlier is not None:
             await earlier
-        for session_id, log in logs.items():
-            cursor = plan.cursors.get(session_id, log.current_seq)
-            async for frame in log.frames(request.services.queries, cursor, lambda: outbox.is_open):
+        for session_id, snapshot in snapshots.items():
+            cursor = plan.cursors.get(session_id, snapshot.current_seq)
+            async for frame in snapshot.frames(request.services.queries, cursor, lambda: outbox.is_open):
                 outbox.push_paced(as_observed(frame))
                 replayed[session_id] += 1
                 if not outbox.has_room:
                     await outbox.room()
-                elif replayed[session_id] % _FRAMES_A_TURN == 0:
-                    await asyncio.sleep(0)  # One stored span may hold thousands of deltas.
+                elif replayed[session_id] % _FRAMES_BETWEEN_YIELDS == 0:
+                    await asyncio.sleep(0)  # One stored batch may hold thousands of deltas.
                 if not outbox.is_open:
                     return
-        request.respond(plan.response({session_id: log.current_seq for session_id, log in logs.items()}, replayed))
+        request.respond(
+            plan.response({session_id: snapshot.current_seq for session_id, snapshot in snapshots.items()}, replayed)
+        )
     finally:
-        for session_id in logs:
-            request.services.bus.release(request.peer, SessionRef(request.peer.tenant, session_id))
+        for session_id in snapshots:
+            request.services.bus.release(request.client, SessionRef(request.client.tenant, session_id))
 
 
 @handles("events.unsubscribe")
 async def unsubscribe(request: Request, params: Unsubscribe) -> Json:
     answer = unsubscribed(request, params)
     for session_id in answer["removed_session_ids"]:
-        request.services.bus.unsubscribe(request.peer, SessionRef(request.peer.tenant, session_id))
+        request.services.bus.unsubscribe(request.client, SessionRef(request.client.tenant, session_id))
     return answer
 
 
 def unsubscribed(request: Request, params: Unsubscribe) -> Json:
-    """The response, which names the subscriptions that are to end."""
-    peer = request.peer
+    """Returns the response, which names the subscriptions that are to end."""
+    client = request.client
     session_ids = _named_sessions(request, params.session_ids)
     if not session_ids and not params.clear_all:
         raise KernelError("invalid_request", "events.unsubscribe names no session; add session_id, or clear_all: true.")
-    removed = [each for each in (peer.subscriptions if params.clear_all else session_ids) if each in peer.subscriptions]
+    removed = [
+        each for each in (client.subscriptions if params.clear_all else session_ids) if each in client.subscriptions
+    ]
     return {
         "session_id": session_ids[0] if session_ids else "",
         "session_ids": session_ids or removed,

@@ -30,12 +30,12 @@ async def update(request: Request, params: ProviderUpdate) -> Json:
         state, before = change.state, change.model_input.provider
         state.provider_key = override.pop("api_key", "")
         if (run := state.active) and run.refused_view and override != state.settings.provider:
-            # The mark has only masks for `extra_body` and the query, so it cannot show a change to them.
+            # The fingerprint has only masks for `extra_body` and the query, so it cannot show a change to them.
             run.refused_view = None
             change.save_run(run)
         state.settings.provider = override
         if change.model_input.provider.source != before.source:
-            # Another model counts tokens in another way.
+            # Models count tokens differently.
             state.row.stats.anchor = None
         change.save_settings()
     provider = provider_policy.as_shown(request, await request.session.resolve_provider())
@@ -59,7 +59,7 @@ def _warn_of_dropped_key(request: Request, params: ProviderUpdate, override: Jso
 
 @handles("provider.models")
 async def models(request: Request, params: ProviderModels) -> None:
-    providers, tenant = request.services.providers, request.peer.tenant
+    providers, tenant = request.services.providers, request.client.tenant
     uses_override = request.session_id and not params.profile
     if uses_override and (message := admission.withdrawn_grant(request.session.state, request.services)):
         profiles = request.services.catalog.listing(tenant=tenant, privileged=False)
@@ -73,7 +73,7 @@ async def models(request: Request, params: ProviderModels) -> None:
 @handles("system_prompt.get")
 async def get_prompt(request: Request, params: NoParams) -> Json:
     own = request.session.state.settings.system_prompt if request.session_id else None
-    prompt = request.services.default_prompt(request.peer.tenant) if own is None else own
+    prompt = request.services.default_prompt(request.client.tenant) if own is None else own
     return {"session_id": request.session_id, "system_prompt": prompt, "is_session_override": own is not None}
 
 
@@ -84,5 +84,5 @@ async def set_prompt(request: Request, params: PromptSet) -> Json:
             change.state.settings.system_prompt = params.system_prompt
             change.save_settings()
     else:
-        await request.services.set_default_prompt(request.peer.tenant, params.system_prompt)
+        await request.services.set_default_prompt(request.client.tenant, params.system_prompt)
     return await get_prompt(request, NoParams()) | {"updated": True}

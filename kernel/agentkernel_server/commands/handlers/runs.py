@@ -28,7 +28,7 @@ async def send(request: Request, params: Send | Retry) -> None:
         run = await _find(request, receipt.earlier_answer["run_id"])
         _follow_and_respond(request, run, wait=wait, started=not receipt.earlier_answer["steers"])
         if not run.finished:
-            # The connection may now be the one to run a waiting call.
+            # This connection may now be the fallback executor of a waiting call.
             request.session.wake()
         return
 
@@ -40,11 +40,11 @@ async def send(request: Request, params: Send | Retry) -> None:
 
 
 def _follow_and_respond(request: Request, run: Run, *, wait: bool, started: bool, ends_later: bool = False) -> None:
-    """`ends_later`: the run's events are still to be published, even if it has finished in the same change."""
+    """With `ends_later`, the run's events are not yet published, even if the run finished in the same change."""
     if run.finished and not ends_later:
         _answer_send(request, run)
         return
-    request.services.bus.follow_run(request.peer, request.address, run.run_id, started=started)
+    request.services.bus.follow_run(request.client, request.address, run.run_id, started=started)
     if wait:
         request.session.when_finished(run.run_id, partial(_answer_send, request))
     else:
@@ -121,7 +121,7 @@ async def list_finished(request: Request, params: RunListQuery) -> Json:
         raise KernelError("invalid_request", "cursor is not one that run.list gave; pass next_cursor as it came.")
     limit = min(params.limit, _MAX_PAGE)
     session_key = request.session.state.row.session_key if request.session_id else None
-    rows = await request.services.queries.finished_runs(request.peer.tenant, session_key, int(cursor), limit + 1)
+    rows = await request.services.queries.finished_runs(request.client.tenant, session_key, int(cursor), limit + 1)
     listing = Listing(request).extend(
         Run.restore(run).details(session_id, now_ms()) for _, session_id, run in rows[:limit]
     )
@@ -135,7 +135,7 @@ async def list_finished(request: Request, params: RunListQuery) -> Json:
 
 @handles("runtime.sessions")
 async def list_running(request: Request, params: NoParams) -> Json:
-    unfinished = await request.services.queries.unfinished_runs(request.peer.tenant)
+    unfinished = await request.services.queries.unfinished_runs(request.client.tenant)
     runs = [
         Run.restore(run).activity(session_id, now_ms()) for session_id, run in unfinished if run["status"] == "running"
     ]

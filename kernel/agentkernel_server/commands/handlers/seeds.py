@@ -26,7 +26,7 @@ def _seed(request: Request, params: wire.SeedAdd | wire.SeedSet, seed_id: str | 
     return Seed(seed_id or new_id("seed"), kind, params.content, params.enabled, params.priority, params.position)
 
 
-async def _window_after_removing(request: Request, is_removed: Callable[[Seed], bool]) -> VisibleHistory | None:
+async def _visible_after_removing(request: Request, is_removed: Callable[[Seed], bool]) -> VisibleHistory | None:
     """If the summary is removed, the messages that it replaced come back. The model must have one or the other."""
     state = request.session.state
     if state.rules.compaction is None or has_summary(seed for seed in state.seeds if not is_removed(seed)):
@@ -34,11 +34,11 @@ async def _window_after_removing(request: Request, is_removed: Callable[[Seed], 
     return await History(request.session).visible(replace(state.rules, compaction=None))
 
 
-def _save(change: Change, window: VisibleHistory | None) -> None:
-    if window is None:
+def _save(change: Change, visible: VisibleHistory | None) -> None:
+    if visible is None:
         context_edits.new_version(change)
     else:
-        context_edits.set_visible(change, window, "include")
+        context_edits.set_visible(change, visible, "include")
 
 
 async def _pass_to_children(request: Request) -> None:
@@ -79,13 +79,13 @@ async def add_seed(request: Request, params: wire.SeedAdd) -> Json:
 async def set_seed(request: Request, params: wire.SeedSet) -> Json:
     _check_kind_is_not_misspelt(request, params)
     seed = _seed(request, params, params.seed_id)
-    window = None
+    visible = None
     if seed.kind != SUMMARY:
-        window = await _window_after_removing(request, lambda other: other.seed_id == seed.seed_id)
+        visible = await _visible_after_removing(request, lambda other: other.seed_id == seed.seed_id)
 
     def write(change: Change) -> Json:
         context_edits.set_seed(change, seed)
-        _save(change, window)
+        _save(change, visible)
         return {"session_id": request.session_id, "seed": change.state.seed_wire(seed)}
 
     answer = await request.commit(write)
@@ -99,11 +99,11 @@ async def delete_seed(request: Request, params: wire.SeedDelete) -> Json:
     context_edits.check_version(state, params.expected_version)
     if all(seed.seed_id != params.seed_id for seed in state.seeds):
         raise KernelError("not_found", f"This session has no seed {params.seed_id[:80]!r}; context.preview lists them.")
-    window = await _window_after_removing(request, lambda seed: seed.seed_id == params.seed_id)
+    visible = await _visible_after_removing(request, lambda seed: seed.seed_id == params.seed_id)
 
     def write(change: Change) -> Json:
         removed = context_edits.delete_seed(change, params.seed_id)
-        _save(change, window)
+        _save(change, visible)
         answer = {"session_id": request.session_id, "seed_id": params.seed_id, "removed": state.seed_wire(removed)}
         return answer
 
@@ -116,11 +116,11 @@ async def delete_seed(request: Request, params: wire.SeedDelete) -> Json:
 async def clear_seeds(request: Request, params: wire.SeedClear) -> Json:
     _check_kind_is_not_misspelt(request, params)
     context_edits.check_version(request.session.state, params.expected_version)
-    window = await _window_after_removing(request, lambda seed: params.kind in (None, seed.kind))
+    visible = await _visible_after_removing(request, lambda seed: params.kind in (None, seed.kind))
 
     def write(change: Change) -> Json:
         removed = context_edits.clear_seeds(change, params.kind)
-        _save(change, window)
+        _save(change, visible)
         wires = list(map(change.state.seed_wire, removed))
         return {"session_id": request.session_id, "kind": params.kind, "removed": wires}
 

@@ -81,7 +81,7 @@ async def snapshot(request: Request, params: MediaOption) -> Json:
     session = request.session
     await session.resolve_provider()
     state = session.state
-    # Deltas go on while history is read, so these two are taken together.
+    # Deltas keep arriving while history is read, so take the number and the text together.
     current_seq, partial_text = session.deltas.seq, session.deltas.text
     recent = Listing(request, reserved=6 * len(partial_text) + 200 * (len(state.calls) + len(state.queue)))
     positions = range(state.row.message_count, 0, -1)[:_RECENT_MESSAGES]
@@ -104,7 +104,7 @@ async def snapshot(request: Request, params: MediaOption) -> Json:
 async def list_sessions(request: Request, params: SessionQuery) -> Json:
     limit = min(params.limit, _MAX_SESSIONS)
     if params.status is None or params.status in SESSION_STATUSES:
-        total, page = await request.services.queries.session_page(request.peer.tenant, params, limit)
+        total, page = await request.services.queries.session_page(request.client.tenant, params, limit)
     else:
         request.warnings.append(f"No session has the status {params.status[:80]!r}; use active, closed or archived.")
         total, page = 0, []
@@ -135,7 +135,7 @@ def _summary(row: SessionRow, settings: Json) -> Json:
 @handles("system.stats")
 async def stats(request: Request, params: NoParams) -> Json:
     services = request.services
-    session_count, tool_count = await services.queries.tenant_counts(request.peer.tenant)
+    session_count, tool_count = await services.queries.tenant_counts(request.client.tenant)
     provider = provider_policy.as_shown(request, services.catalog.resolve({})).wire()
     return {
         "session_count": session_count,
@@ -143,5 +143,5 @@ async def stats(request: Request, params: NoParams) -> Json:
         "default_provider": {
             name: provider[name] for name in ("protocol", "base_url", "model", "context_window_tokens")
         },
-        "system_prompt_length": len(services.default_prompt(request.peer.tenant).encode()),
+        "system_prompt_length": len(services.default_prompt(request.client.tenant).encode()),
     }

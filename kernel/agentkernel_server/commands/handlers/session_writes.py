@@ -64,8 +64,8 @@ async def fork(request: Request, params: Fork) -> Json:
     new_id = session_id_of(params.new_session_id, "new_session_id")
     if not source_id or not new_id:
         raise KernelError("invalid_request", "source_session_id and new_session_id must not be empty.")
-    # Told before any turn is taken: an existing target could be the source's child agent, whose turn must come second.
-    if (await request.services.queries.session_row(SessionRef(request.peer.tenant, new_id))).epoch:
+    # Checked before locking: an existing target could be the source's child agent, which must be locked second.
+    if (await request.services.queries.session_row(SessionRef(request.client.tenant, new_id))).epoch:
         raise lifecycle.fork_target_exists()
     answer: Json = {"source_session_id": source_id, "new_session_id": new_id, "session": None, "forked": True}
 
@@ -74,18 +74,18 @@ async def fork(request: Request, params: Fork) -> Json:
         request.save_response(change, answer)
 
     sessions = {}
-    async with contextlib.AsyncExitStack() as turns:
-        # In one order for everybody, so that two forks cannot wait for each other.
+    async with contextlib.AsyncExitStack() as locks:
+        # Always lock in the same order, so that two forks cannot deadlock.
         for session_id in sorted({source_id, new_id}):
-            sessions[session_id] = request.registry.session(SessionRef(request.peer.tenant, session_id))
-            await turns.enter_async_context(sessions[session_id].lock())
+            sessions[session_id] = request.registry.session(SessionRef(request.client.tenant, session_id))
+            await locks.enter_async_context(sessions[session_id].lock())
         provider_policy.check_fork(request, sessions[source_id].state.settings.provider)
         await lifecycle.fork(
             sessions[source_id],
             sessions[new_id],
             params.through_message_id,
             made,
-            by_admin=request.peer.role == "admin",
+            by_admin=request.client.role == "admin",
         )
     return answer
 

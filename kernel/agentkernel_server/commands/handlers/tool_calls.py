@@ -1,4 +1,4 @@
-"""What an executor says of a call: its claim, its progress and its result."""
+"""What an executor reports about a call: its claim, its progress and its result."""
 
 import json
 import re
@@ -41,7 +41,7 @@ async def result(request: Request, params: CallResult) -> Json | None:
         async with request.session.change() as change:
             if request.request_id != "":
                 request.respond_first(change, answer)
-            tool_calls.on_result(change, call, request.peer, text, is_error=params.is_error, images=images)
+            tool_calls.on_result(change, call, request.client, text, is_error=params.is_error, images=images)
     elif call.code == "outcome_unknown" and call.late_result is None:
         async with request.session.change() as change:
             call.late_result = {"result": text, "is_error": params.is_error}
@@ -55,7 +55,7 @@ def _json_text(request: Request, value: object) -> str:
     text = orjson.dumps(value)
     if not _LARGE_FLOAT.search(text):
         return text.decode()
-    # orjson reads an integer past 64 bits as a float, and the model must get its every digit.
+    # orjson reads an integer past 64 bits as a float, and the model must get every digit.
     exact = json.loads(without_lone_surrogates(request.data))["payload"]["result"]
     return json.dumps(exact, ensure_ascii=False, separators=(",", ":"))
 
@@ -66,7 +66,7 @@ async def claim(request: Request, params: CallClaim) -> Json:
     claimed = False
     if call.is_for_an_executor:
         async with request.session.change() as change:
-            claimed = tool_calls.claim(change, call, request.peer, params.claim_id)
+            claimed = tool_calls.claim(change, call, request.client, params.claim_id)
     return {"call_id": call.call_id, "claimed": claimed and call.state != "settled"}
 
 
@@ -76,14 +76,14 @@ async def progress(request: Request, params: CallProgress) -> Json:
     accepted = call.is_for_an_executor
     if accepted:
         async with request.session.change() as change:
-            tool_calls.on_progress(change, call, request.peer, params.progress)
+            tool_calls.on_progress(change, call, request.client, params.progress)
     return {"call_id": call.call_id, "accepted": accepted}
 
 
 @handles("tool.call.status")
 async def status(request: Request, params: CallChoice) -> Json:
     call = await _find(request, params.call_id)
-    if call.is_for_an_executor and call.delivery == "idempotent" and request.peer.role != "observer":
+    if call.is_for_an_executor and call.delivery == "idempotent" and request.client.role != "observer":
         # After a reconnect, this is how an SDK asks about an idempotent call that it is still running.
-        request.services.executors.watch(request.peer, request.address, call.call_id)
+        request.services.executors.watch(request.client, request.address, call.call_id)
     return call.status(request.session_id)

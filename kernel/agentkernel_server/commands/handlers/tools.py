@@ -24,12 +24,12 @@ async def register(request: Request, params: ToolRegister) -> Json:
             "invalid_request", "A tool cannot be both ack and idempotent; keep the one that is true of it."
         )
     tool = Tool.registered(params, shared=not request.session_id)
-    tool.client_id = tool.client_id or request.peer.connection_id
-    tool.spec.schema = await request.services.schemas.usable_tool_schema(request.peer.tenant, tool.spec.schema)
+    tool.client_id = tool.client_id or request.client.connection_id
+    tool.spec.schema = await request.services.schemas.usable_tool_schema(request.client.tenant, tool.spec.schema)
     _check_takes_an_object(tool.spec.schema)
     await _check_gate(request, tool)
     if tool.shared:
-        await request.services.shared_tools.register(request.peer, tool)
+        await request.services.shared_tools.register(request.client, tool)
     else:
         await _register_in_session(request, tool)
     request.registry.wake_callers(PoolKey(*request.address, params.tool_name))
@@ -48,14 +48,14 @@ async def _check_gate(request: Request, tool: Tool) -> None:
     if tool.policy.when is not None:
         if tool.policy.mode == "never":
             raise KernelError("invalid_request", "approval_when needs an approval; set it to blocking or deferred.")
-        await request.services.schemas.check(request.peer.tenant, tool.policy.when, "approval_when")
-    by_admin = request.peer.role == "admin"
+        await request.services.schemas.check(request.client.tenant, tool.policy.when, "approval_when")
+    by_admin = request.client.role == "admin"
     if not tool.shared:
         await approval_policies.check_session_registration(
             request.session.state, request.services, tool, by_admin=by_admin
         )
     elif not by_admin:
-        await approval_policies.check_shared_registration(request.services, request.peer.tenant, tool)
+        await approval_policies.check_shared_registration(request.services, request.client.tenant, tool)
 
 
 async def _register_in_session(request: Request, tool: Tool) -> None:
@@ -70,7 +70,7 @@ async def _register_in_session(request: Request, tool: Tool) -> None:
             change.touch(len(change.state.tools))
         approval_policies.drop_kept(change, name)
         change.emit(events.TOOL_REGISTERED(_tool_event(request, tool)))
-    request.services.executors.join(request.peer, PoolKey(*request.address, name), tool)
+    request.services.executors.join(request.client, PoolKey(*request.address, name), tool)
 
 
 @handles("tool.unregister")
@@ -78,7 +78,7 @@ async def unregister(request: Request, params: ToolChoice) -> Json:
     name = params.tool_name
     key = PoolKey(*request.address, name)
     if not request.session_id:
-        request.services.executors.leave(request.peer, key)
+        request.services.executors.leave(request.client, key)
         request.registry.pool_shrank(key)
     elif tool := request.session.state.tools.get(name):
         async with request.session.change() as change:
@@ -99,7 +99,7 @@ def _offered(request: Request) -> Mapping[str, Tool]:
     return (
         request.session.model_input.tools
         if request.session_id
-        else request.services.shared_tools.of(request.peer.tenant)
+        else request.services.shared_tools.of(request.client.tenant)
     )
 
 

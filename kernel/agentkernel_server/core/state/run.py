@@ -7,8 +7,9 @@ from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.errors import KernelError
-from agentkernel_server.model.messages import Block, Speaker, Usage
+from agentkernel_server.model.messages import Speaker, Usage
 from agentkernel_server.model.stored import Stored
 from agentkernel_server.util.timestamps import timestamp
 

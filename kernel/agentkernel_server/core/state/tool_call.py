@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.tools import CallCode
+from agentkernel_protocol.typed_parts import ImageBlock, ToolResultBlock
 from agentkernel_server.core.state.tool import Delivery, Tool
-from agentkernel_server.model.messages import Block
+from agentkernel_server.model.messages import tool_result
 from agentkernel_server.model.stored import Stored
 from agentkernel_server.store.rows import SessionRef
 
@@ -35,7 +36,7 @@ class Call(Stored):
     """Set, and committed, before any executor can start the call."""
     result: str = ""
     is_error: bool = False
-    images: list[Block] = field(default_factory=list)
+    images: list[ImageBlock] = field(default_factory=list)
     code: CallCode | None = None
     late_result: Json | None = None
 
@@ -48,9 +49,9 @@ class Call(Stored):
         self.shared, self.builtin, self.owner = tool.shared, tool.builtin, tool.owner
         self.delivery, self.timeout_ms = tool.delivery, tool.timeout_ms
 
-    def result_block(self) -> Block:
-        block = {"type": "tool_result", "tool_use_id": self.call_id, "content": self.result, "is_error": self.is_error}
-        return block | {"images": self.images} if self.images else block
+    def result_block(self) -> ToolResultBlock:
+        block = tool_result(self.call_id, self.result, is_error=self.is_error)
+        return {**block, "images": self.images} if self.images else block
 
     def result_event(self) -> events.ToolCallResult:
         payload: events.ToolCallResult = {
@@ -80,9 +81,9 @@ def unknown_outcome_text(why: str) -> str:
     )
 
 
-def unknown_outcome(call_id: str, why: str) -> Block:
+def unknown_outcome(call_id: str, why: str) -> ToolResultBlock:
     """Returns the result for a call that was open when its history was copied."""
-    return {"type": "tool_result", "tool_use_id": call_id, "content": unknown_outcome_text(why), "is_error": True}
+    return tool_result(call_id, unknown_outcome_text(why), is_error=True)
 
 
 class PoolKey(NamedTuple):

@@ -63,7 +63,7 @@ class Connection:
         self._settings = registry.services.settings
         self.registry = registry
         self.outbox = Outbox(socket, self._settings.max_outbox_bytes)
-        self.peer = Client(new_id("conn"), grant.tenant, grant.role, self.outbox)
+        self.client = Client(new_id("conn"), grant.tenant, grant.role, self.outbox)
         self.unanswered = 0
         self.last_replay: asyncio.Task[None] | None = None
         self._tasks = Tasks()
@@ -73,12 +73,12 @@ class Connection:
         self._allowance_time = time.monotonic()
 
     async def serve(self, frame_log: FrameLog | None) -> None:
-        connection_id = self.peer.connection_id
-        log.debug("connection opened", connection_id=connection_id, tenant=self.peer.tenant, role=self.peer.role)
+        connection_id = self.client.connection_id
+        log.debug("connection opened", connection_id=connection_id, tenant=self.client.tenant, role=self.client.role)
         if frame_log is not None:
             self.outbox.on_write = partial(frame_log.record, connection_id, "out")
-        reading_tenant.set(self.peer.tenant)
-        self.registry.services.executors.connect(self.peer)
+        reading_tenant.set(self.client.tenant)
+        self.registry.services.executors.connect(self.client)
         self._send_hello()
         try:
             with contextlib.suppress(ConnectionClosed):
@@ -98,19 +98,19 @@ class Connection:
             await self._finish()
 
     async def _finish(self) -> None:
-        self.registry.disconnect(self.peer)
+        self.registry.disconnect(self.client)
         if self._tasks:
             await asyncio.wait(self._tasks)
 
     def _send_hello(self) -> None:
         hello = {
-            "connection_id": self.peer.connection_id,
+            "connection_id": self.client.connection_id,
             "server_version": __version__,
             "commands": list(COMMANDS),
             "protocol_version": PROTOCOL_VERSION,
             "limits": self._settings.limits(),
-            "tenant": self.peer.tenant,
-            "role": self.peer.role,
+            "tenant": self.client.tenant,
+            "role": self.client.role,
         }
         self.outbox.push_paced(response("hello", True, hello))
 
@@ -168,7 +168,7 @@ class Connection:
             raise KernelError("overloaded", message, retryable=True)
 
     def _session_of_held_call(self, call_id: str) -> str | None:
-        return self.registry.services.executors.session_holding(self.peer.tenant, call_id)
+        return self.registry.services.executors.session_holding(self.client.tenant, call_id)
 
     def _start_for_session(self, request: Request, params: Params) -> None:
         size, is_read = len(request.data), request.command.role == "observer"

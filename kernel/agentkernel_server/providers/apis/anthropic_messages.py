@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, assert_never, cast
 
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.model.messages import Block, Message, Usage
+from agentkernel_protocol.typed_parts import Block, ImageBlock, ToolResultBlock
+from agentkernel_server.model.messages import Message, Usage
 from agentkernel_server.providers.errors import AttemptError, classify
 from agentkernel_server.providers.request import schemas
 from agentkernel_server.providers.request.identifiers import wire_name
@@ -64,20 +65,18 @@ class MessagesWriter(Writer):
 
     def assistant(self, message: Message, replay: Json) -> Sequence[Item]:
         blocks: list[types.ContentBlockParam] = []
-        has_output = False
         for block, extra in blocks_with_extras(message, replay):
-            has_output |= block["type"] in ("text", "tool_use")
-            if block["type"] == "opaque":
+            if block is None:
                 blocks.append(cast("types.RedactedThinkingBlockParam", extra))
-            elif block["type"] == "thinking" and replay and block.get("signature"):
-                blocks.append({"type": "thinking", "thinking": block["thinking"], "signature": block["signature"]})
+            elif block["type"] == "thinking" and replay and (signature := block.get("signature")):
+                blocks.append({"type": "thinking", "thinking": block["thinking"], "signature": signature})
             elif block["type"] == "text":
                 blocks.append({"type": "text", "text": block["text"]})
             elif block["type"] == "tool_use":
                 call_id, name = self.call_id(block["id"], message), wire_name(block["name"])
                 blocks.append({"type": "tool_use", "id": call_id, "name": name, "input": block["input"]})
         item: types.MessageParam = {"role": "assistant", "content": blocks}
-        return [item] if has_output else ()
+        return [item] if any(block["type"] in ("text", "tool_use") for block in blocks) else ()
 
     def takes_schema(self, schema: Json) -> bool:
         if self.config.discovered.structured_output is False or (self.tools and self.quirks.schema != "native"):
@@ -126,7 +125,7 @@ class MessagesWriter(Writer):
         signed = "opaque" in first.replay or any(block.get("signature") for block in first.content)
         return signed and first.replay.get("source") == self.source and start >= self.thinking_start
 
-    def _result(self, block: Block, caller: Message) -> types.ToolResultBlockParam:
+    def _result(self, block: ToolResultBlock, caller: Message) -> types.ToolResultBlockParam:
         call_id = self.call_id(block["tool_use_id"], caller)
         result: types.ToolResultBlockParam = {
             "type": "tool_result",
@@ -140,9 +139,9 @@ class MessagesWriter(Writer):
         return result
 
 
-def _image(block: Block) -> types.ImageBlockParam:
-    source = block["source"]
-    return {"type": "image", "source": {"type": "base64", "media_type": source["media_type"], "data": source["data"]}}
+def _image(block: ImageBlock) -> types.ImageBlockParam:
+    media_type: Any = block["source"]["media_type"]  # Checked when the image was accepted.
+    return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": block["source"]["data"]}}
 
 
 def _part(block: Block) -> types.ContentBlockParam | None:
@@ -159,7 +158,10 @@ def _part(block: Block) -> types.ContentBlockParam | None:
             if block.get("name"):
                 document["title"] = block["name"]
             return document
-    return None
+        case "audio" | "thinking" | "tool_use" | "tool_result":
+            return None
+        case _:
+            assert_never(block)
 
 
 class MessagesReader(Reader):

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Literal, NotRequired, TypedDict
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.model.messages import Block, Message, Usage
+from agentkernel_protocol.typed_parts import Block
+from agentkernel_server.model.messages import Message, Usage
 from agentkernel_server.providers.errors import classify
 from agentkernel_server.providers.request import media
 from agentkernel_server.providers.request.identifiers import wire_name
-from agentkernel_server.providers.request.writer import Item, Writer, joined
+from agentkernel_server.providers.request.writer import Item, Writer, joined_text
 from agentkernel_server.providers.response.reader import Reader, count
 
 _LEVELS = {"minimal": "low", "xhigh": "high", "max": "high"}
@@ -93,14 +94,15 @@ class OllamaWriter(Writer):
                     "tool_name": wire_name(names.get(block["tool_use_id"], "")),
                     "tool_call_id": self.call_id(block["tool_use_id"], caller),
                 }
-                items.append(_with_images(result, block["images"]))
-        user = _with_images({"role": "user", "content": joined(content, "text")}, content)
+                items.append(_with_images(result, block["images"] or ()))
+        user = _with_images({"role": "user", "content": joined_text(content)}, content)
         return [*items, user] if user["content"] or "images" in user else items
 
     def assistant(self, message: Message, replay: Json) -> Sequence[_Message]:
-        item: _Message = {"role": "assistant", "content": joined(message.content, "text")}
+        item: _Message = {"role": "assistant", "content": joined_text(message.content)}
         if replay.get("reasoning_fields"):
-            item["thinking"] = joined(message.content, "thinking")
+            thoughts = (block["thinking"] for block in message.content if block["type"] == "thinking")
+            item["thinking"] = "\n\n".join(filter(str.strip, thoughts))
         if message.call_ids:
             item["tool_calls"] = [
                 {
@@ -128,7 +130,7 @@ class OllamaWriter(Writer):
         return self.encoded([system] if system["content"].strip() else []) + super().finish(items)
 
 
-def _with_images(item: _Message, content: list[Block]) -> _Message:
+def _with_images(item: _Message, content: Sequence[Block]) -> _Message:
     if images := [block["source"]["data"] for block in content if block["type"] == "image"]:
         item["images"] = images
     return item

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, assert_never
 
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.model.messages import Block, Message, Usage
+from agentkernel_protocol.typed_parts import Block, ToolUseBlock
+from agentkernel_server.model.messages import Message, Usage
 from agentkernel_server.providers.apis.openai_tool_calls import CallDeltas
 from agentkernel_server.providers.errors import AttemptError, classify
 from agentkernel_server.providers.request import media, schemas
 from agentkernel_server.providers.request.identifiers import wire_name
-from agentkernel_server.providers.request.writer import Item, Writer, blocks_with_extras, joined
+from agentkernel_server.providers.request.writer import Item, Writer, blocks_with_extras, joined_text
 from agentkernel_server.providers.response.reader import Reader, count
 from agentkernel_server.providers.response.reply_builder import ReplyBuilder
 
@@ -78,16 +79,16 @@ class ChatWriter(Writer):
                 rest += [{"type": "text", "text": f"Images from the tool call {call_id}:"}, *block["images"]]
         if any(block["type"] in ("image", "audio", "document") for block in rest):
             items.append({"role": "user", "content": [part for block in rest if (part := _part(block))]})
-        elif text := joined(rest, "text"):
+        elif text := joined_text(rest):
             items.append({"role": "user", "content": text})
         return items
 
     def assistant(self, message: Message, replay: Json) -> Sequence[Item]:
-        text = joined(message.content, "text")
+        text = joined_text(message.content)
         calls = [
             self._call(block, message, extra, replay)
             for block, extra in blocks_with_extras(message, replay)
-            if block["type"] == "tool_use"
+            if block and block["type"] == "tool_use"
         ]
         if not text and not calls:
             return ()
@@ -118,7 +119,7 @@ class ChatWriter(Writer):
         return self.encoded([system]) + items if self.request.system.strip() else items
 
     def _call(
-        self, block: Block, message: Message, extra: Json, replay: Json
+        self, block: ToolUseBlock, message: Message, extra: Json, replay: Json
     ) -> chat.ChatCompletionMessageFunctionToolCallParam:
         call: chat.ChatCompletionMessageFunctionToolCallParam = {
             "id": self.call_id(block["id"], message),
@@ -136,7 +137,8 @@ class ChatWriter(Writer):
         thought = "".join(block["thinking"] for block in message.content if block["type"] == "thinking")
         fields: Json = dict.fromkeys(replay.get("reasoning_fields", ()), thought)
         if self.quirks.reasoning == "always" and "reasoning_content" not in fields:
-            fields["reasoning_content"] = "".join(block.get("reasoning_content") or "" for block in message.content)
+            texts = (block for block in message.content if block["type"] == "text")
+            fields["reasoning_content"] = "".join(block.get("reasoning_content") or "" for block in texts)
         return fields | {name: replay[name] for name in ("reasoning_details", "extra_content") if name in replay}
 
     def _refuses_tools_with_reasoning(self) -> bool:
@@ -151,11 +153,14 @@ def _part(block: Block) -> chat.ChatCompletionContentPartParam | None:
         case "image":
             return {"type": "image_url", "image_url": {"url": media.data_url(block)}}
         case "audio":
-            source = block["source"]
-            return {"type": "input_audio", "input_audio": {"data": source["data"], "format": source["format"]}}
+            name: Any = block["source"]["format"]  # Other servers take more formats than OpenAI's two.
+            return {"type": "input_audio", "input_audio": {"data": block["source"]["data"], "format": name}}
         case "document":
             return {"type": "file", "file": {"filename": media.file_name(block), "file_data": media.data_url(block)}}
-    return None
+        case "thinking" | "tool_use" | "tool_result":
+            return None
+        case _:
+            assert_never(block)
 
 
 class ChatReader(Reader):

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, assert_never, cast
 
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.model.messages import Block, Message, Usage
+from agentkernel_protocol.typed_parts import Block, ToolResultBlock
+from agentkernel_server.model.messages import Message, Usage
 from agentkernel_server.providers.errors import classify
 from agentkernel_server.providers.request import media, schemas
 from agentkernel_server.providers.request.identifiers import wire_name
-from agentkernel_server.providers.request.writer import Item, Writer, blocks_with_extras, joined
+from agentkernel_server.providers.request.writer import Item, Writer, blocks_with_extras, joined_text
 from agentkernel_server.providers.response.reader import Reader, count
 from agentkernel_server.providers.response.reply_builder import Part, ReplyBuilder
 
@@ -67,14 +68,14 @@ class ResponsesWriter(Writer):
         ]
         if any(block["type"] in ("image", "document") for block in content):
             items.append({"role": "user", "content": [part for block in content if (part := _part(block))]})
-        elif text := joined(content, "text"):
+        elif text := joined_text(content):
             items.append({"role": "user", "content": text})
         return items
 
     def assistant(self, message: Message, replay: Json) -> Sequence[Item]:
         items: list[responses.ResponseInputItemParam] = []
         for block, extra in blocks_with_extras(message, replay):
-            if block["type"] == "opaque":
+            if block is None:
                 items.append(cast("responses.ResponseReasoningItemParam", extra))
             elif block["type"] == "text":
                 reply: responses.EasyInputMessageParam = {
@@ -96,10 +97,10 @@ class ResponsesWriter(Writer):
     def takes_schema(self, schema: Json) -> bool:
         return schemas.has_object_root(schema) and (self.quirks.schema == "native" or not self.tools)
 
-    def _result(self, block: Block, caller: Message) -> FunctionCallOutput:
+    def _result(self, block: ToolResultBlock, caller: Message) -> FunctionCallOutput:
         text = media.result_text(block)
         output: responses.ResponseFunctionCallOutputItemListParam = [{"type": "input_text", "text": text}]
-        for image in block["images"]:
+        for image in block["images"] or ():
             output.append({"type": "input_image", "image_url": media.data_url(image), "detail": "auto"})
         call_id = self.call_id(block["tool_use_id"], caller)
         return {"type": "function_call_output", "call_id": call_id, "output": output if block["images"] else text}
@@ -113,7 +114,10 @@ def _part(block: Block) -> responses.ResponseInputContentParam | None:
             return {"type": "input_image", "image_url": media.data_url(block), "detail": "auto"}
         case "document":
             return {"type": "input_file", "filename": media.file_name(block), "file_data": media.data_url(block)}
-    return None
+        case "audio" | "thinking" | "tool_use" | "tool_result":
+            return None
+        case _:
+            assert_never(block)
 
 
 class ResponsesReader(Reader):

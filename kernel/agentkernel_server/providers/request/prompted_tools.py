@@ -5,7 +5,8 @@ from typing import Any
 
 import orjson
 
-from agentkernel_server.model.messages import Block, Message, ToolSpec
+from agentkernel_protocol.typed_parts import Block
+from agentkernel_server.model.messages import Message, ToolSpec
 from agentkernel_server.providers.types import ModelRequest
 
 CALL_OPEN, CALL_CLOSE = "<tool_call>", "</tool_call>"

@@ -11,7 +11,8 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.providers import Effort
-from agentkernel_server.model.messages import Block, Message, ToolSpec
+from agentkernel_protocol.typed_parts import Block
+from agentkernel_server.model.messages import Message, ToolSpec
 from agentkernel_server.providers.config.profiles import UNKNOWN
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.errors import Feature
@@ -238,17 +239,18 @@ class Writer(ABC):
 _NO_CALLER = Message("assistant", [])
 
 
-def blocks_with_extras(message: Message, replay: Json) -> Iterator[tuple[Block, Json]]:
-    """Yields each block with its provider data. Skips blank text, and puts opaque items back in their places."""
+def blocks_with_extras(message: Message, replay: Json) -> Iterator[tuple[Block | None, Json]]:
+    """Yields each block with its provider data, and skips blank text. An item that only the provider can read, such as
+    encrypted reasoning, is yielded in its place with None for the block."""
     opaque, extras = replay.get("opaque", ()), replay.get("extras", {})
     for index, block in enumerate([*message.content, None]):
-        yield from (({"type": "opaque"}, item) for place, item in opaque if place == index)
+        yield from ((None, item) for place, item in opaque if place == index)
         if block is not None and (block["type"] != "text" or block["text"].strip()):
             yield block, extras.get(str(index), {})
 
 
-def joined(content: list[Block], kind: str) -> str:
-    return "\n\n".join(block[kind] for block in content if block["type"] == kind and block[kind].strip())
+def joined_text(content: list[Block]) -> str:
+    return "\n\n".join(block["text"] for block in content if block["type"] == "text" and block["text"].strip())
 
 
 def _overlaid(settings: Item, extra: Json) -> Json:

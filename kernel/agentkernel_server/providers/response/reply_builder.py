@@ -7,7 +7,8 @@ from typing import Any, Literal
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.model.messages import Block, ToolSpec, Usage
+from agentkernel_protocol.typed_parts import Block
+from agentkernel_server.model.messages import ToolSpec, Usage
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.errors import AttemptError
 from agentkernel_server.providers.request.identifiers import wire_name
@@ -150,8 +151,9 @@ class ReplyBuilder:
         if part.kind == "text":
             return {"type": "text", "text": text} if text else None
         if part.kind == "thinking":
-            signed = {"signature": part.signature} if part.signature else {}
-            return {"type": "thinking", "thinking": text, **signed} if text or signed else None
+            if part.signature:
+                return {"type": "thinking", "thinking": text, "signature": part.signature}
+            return {"type": "thinking", "thinking": text} if text else None
         if self.stop_reason == "refusal" or not (part.name or part.provider_id or text):
             return None
         truncated = part.truncated or (self.stop_reason == "max_tokens" and part is self._parts[-1])

@@ -59,11 +59,11 @@ def _ignore(*_: object) -> None:
 class Subscriber:
     """One connection's interest in one session."""
 
-    __slots__ = ("backlog", "observes", "peer", "push", "replays", "runs")
+    __slots__ = ("backlog", "client", "observes", "push", "replays", "runs")
 
-    def __init__(self, peer: Client) -> None:
-        self.peer = peer
-        self.push: Callable[[bytes], None] = peer.sink.push
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.push: Callable[[bytes], None] = client.sink.push
         self.observes = False
         self.runs: dict[str, bool] = {}
         """The unfinished runs that the client follows, and whether it started each one or only steers it."""
@@ -78,7 +78,7 @@ class Subscriber:
     def release(self) -> None:
         self.replays -= 1
         if self.replays == 0:
-            sink = self.peer.sink
+            sink = self.client.sink
             self.push = sink.push
             for frame in self.take_backlog():
                 _push(sink, frame)
@@ -86,20 +86,20 @@ class Subscriber:
     def take_backlog(self) -> list[bytes | SharedFrame]:
         backlog, self.backlog = self.backlog, []
         if backlog:
-            self.peer.held_bytes -= sum(map(len, backlog))
-            self.peer.sink.charge(-sum(map(weight_of, backlog)))
+            self.client.held_bytes -= sum(map(len, backlog))
+            self.client.sink.charge(-sum(map(weight_of, backlog)))
         return backlog
 
     def push_any(self, frame: bytes | SharedFrame) -> None:
         if self.replays:
             self._keep(frame)
         else:
-            _push(self.peer.sink, frame)
+            _push(self.client.sink, frame)
 
     def _keep(self, frame: bytes | SharedFrame) -> None:
         self.backlog.append(frame)
-        self.peer.held_bytes += len(frame)
-        self.peer.sink.charge(weight_of(frame))
+        self.client.held_bytes += len(frame)
+        self.client.sink.charge(weight_of(frame))
 
 
 class EventBus:
@@ -119,73 +119,73 @@ class EventBus:
         """Executors get the frame whether or not they follow the session. Other clients get a request as observed."""
         observed = as_observed(frame) if isinstance(frame, bytes) else frame.as_observed()
         for subscriber in self.subscribers(address):
-            subscriber.push_any(frame if subscriber.peer in executors else observed)
+            subscriber.push_any(frame if subscriber.client in executors else observed)
         for executor in executors:
             if address.session_id not in executor.following:
                 _push(executor.sink, frame)
 
-    def follow_run(self, peer: Client, address: SessionRef, run_id: str, *, started: bool) -> None:
-        if peer.connected:
-            runs = self._subscriber(peer, address).runs
+    def follow_run(self, client: Client, address: SessionRef, run_id: str, *, started: bool) -> None:
+        if client.connected:
+            runs = self._subscriber(client, address).runs
             runs[run_id] = started or runs.get(run_id, False)
-            peer.on_registration(address.session_id, "run", run_id, runs[run_id])
+            client.on_registration(address.session_id, "run", run_id, runs[run_id])
 
     def run_ended(self, address: SessionRef, run_id: str) -> None:
         for subscriber in list(self.subscribers(address)):
-            self.run_ended_for(subscriber.peer, address, run_id)
+            self.run_ended_for(subscriber.client, address, run_id)
 
-    def run_ended_for(self, peer: Client, address: SessionRef, run_id: str) -> None:
-        if (subscriber := peer.following.get(address.session_id)) and subscriber.runs.pop(run_id, None) is not None:
-            peer.on_registration(address.session_id, "run", run_id, None)
+    def run_ended_for(self, client: Client, address: SessionRef, run_id: str) -> None:
+        if (subscriber := client.following.get(address.session_id)) and subscriber.runs.pop(run_id, None) is not None:
+            client.on_registration(address.session_id, "run", run_id, None)
             self._drop_if_idle(subscriber, address)
 
-    def subscribe(self, peer: Client, address: SessionRef, *, observe: bool) -> None:
-        peer.subscriptions[address.session_id] = None
-        self._subscriber(peer, address).observes = observe
-        peer.on_registration(address.session_id, "subscription", "", observe)
+    def subscribe(self, client: Client, address: SessionRef, *, observe: bool) -> None:
+        client.subscriptions[address.session_id] = None
+        self._subscriber(client, address).observes = observe
+        client.on_registration(address.session_id, "subscription", "", observe)
 
-    def hold(self, peer: Client, address: SessionRef) -> None:
+    def hold(self, client: Client, address: SessionRef) -> None:
         """Holds back the session's events for the client until `release`."""
-        self._subscriber(peer, address).hold()
+        self._subscriber(client, address).hold()
 
-    def release(self, peer: Client, address: SessionRef) -> None:
-        if (subscriber := peer.following.get(address.session_id)) and subscriber.replays:
+    def release(self, client: Client, address: SessionRef) -> None:
+        if (subscriber := client.following.get(address.session_id)) and subscriber.replays:
             subscriber.release()
             self._drop_if_idle(subscriber, address)
 
-    def unsubscribe(self, peer: Client, address: SessionRef) -> None:
-        del peer.subscriptions[address.session_id]
-        subscriber = peer.following[address.session_id]
+    def unsubscribe(self, client: Client, address: SessionRef) -> None:
+        del client.subscriptions[address.session_id]
+        subscriber = client.following[address.session_id]
         subscriber.observes = False
-        peer.on_registration(address.session_id, "subscription", "", None)
+        client.on_registration(address.session_id, "subscription", "", None)
         self._drop_if_idle(subscriber, address)
 
-    def forget(self, peer: Client, address: SessionRef) -> list[bytes | SharedFrame]:
+    def forget(self, client: Client, address: SessionRef) -> list[bytes | SharedFrame]:
         """For a session that has moved to another node. Returns the frames that were held back and never sent."""
-        peer.subscriptions.pop(address.session_id, None)
-        if (subscriber := peer.following.get(address.session_id)) is None:
+        client.subscriptions.pop(address.session_id, None)
+        if (subscriber := client.following.get(address.session_id)) is None:
             return []
         self._drop(subscriber, address)
         return subscriber.take_backlog()
 
-    def disconnect(self, peer: Client) -> None:
-        peer.subscriptions.clear()
-        for session_id, subscriber in list(peer.following.items()):
-            self._drop(subscriber, SessionRef(peer.tenant, session_id))
+    def disconnect(self, client: Client) -> None:
+        client.subscriptions.clear()
+        for session_id, subscriber in list(client.following.items()):
+            self._drop(subscriber, SessionRef(client.tenant, session_id))
 
-    def _subscriber(self, peer: Client, address: SessionRef) -> Subscriber:
-        subscriber = peer.following.get(address.session_id)
+    def _subscriber(self, client: Client, address: SessionRef) -> Subscriber:
+        subscriber = client.following.get(address.session_id)
         if subscriber is None:
-            subscriber = peer.following[address.session_id] = Subscriber(peer)
+            subscriber = client.following[address.session_id] = Subscriber(client)
             self._subscribers.setdefault(address, []).append(subscriber)
         return subscriber
 
     def _drop_if_idle(self, subscriber: Subscriber, address: SessionRef) -> None:
-        if not (subscriber.runs or subscriber.replays or address.session_id in subscriber.peer.subscriptions):
+        if not (subscriber.runs or subscriber.replays or address.session_id in subscriber.client.subscriptions):
             self._drop(subscriber, address)
 
     def _drop(self, subscriber: Subscriber, address: SessionRef) -> None:
-        del subscriber.peer.following[address.session_id]
+        del subscriber.client.following[address.session_id]
         self._subscribers[address].remove(subscriber)
         if not self._subscribers[address]:
             del self._subscribers[address]

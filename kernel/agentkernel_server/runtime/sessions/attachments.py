@@ -4,8 +4,8 @@ import binascii
 import re
 
 from agentkernel_protocol.runs import Audio, Document, Send
+from agentkernel_protocol.typed_parts import AudioBlock, Block, DocumentBlock, ImageBlock, MediaSource
 from agentkernel_server.errors import KernelError
-from agentkernel_server.model.messages import Block
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.util.text_files import decode_document
 
@@ -20,8 +20,9 @@ _TO_STANDARD_BASE64 = bytes.maketrans(b"-_", b"+/")
 
 
 def user_content(sent: Send, provider: ProviderConfig) -> list[Block]:
-    media = [*image_blocks(sent.images), *map(_audio_block, sent.audio), *map(_document_block, sent.documents)]
-    has_pdf = any(block["source"].get("media_type") == "application/pdf" for block in media)
+    media: list[Block] = [*image_blocks(sent.images), *map(_audio_block, sent.audio)]
+    media += map(_document_block, sent.documents)
+    has_pdf = any(block["type"] == "document" and block["source"]["media_type"] == "application/pdf" for block in media)
     for given, supported, what, setting in (
         (sent.images, provider.supports_image, "images", "supports_image"),
         (sent.audio, provider.supports_audio, "audio", "supports_audio"),
@@ -39,11 +40,11 @@ def user_content(sent: Send, provider: ProviderConfig) -> list[Block]:
     return media
 
 
-def image_blocks(images: list[str]) -> list[Block]:
+def image_blocks(images: list[str]) -> list[ImageBlock]:
     return [_image_block(image, f"images[{index}]") for index, image in enumerate(images)]
 
 
-def _image_block(image: str, field: str) -> Block:
+def _image_block(image: str, field: str) -> ImageBlock:
     data, raw = _base64(image, field)
     # Trust the bytes, not the declared type: a wrong type would make every later request of the session fail.
     media_type = next((name for name, magic in _IMAGE_TYPES.items() if magic.match(raw)), None)
@@ -52,7 +53,7 @@ def _image_block(image: str, field: str) -> Block:
     return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
 
 
-def _audio_block(audio: Audio) -> Block:
+def _audio_block(audio: Audio) -> AudioBlock:
     name = audio.format.lower().removeprefix("audio/").lstrip(".")
     if not re.fullmatch(r"[a-z0-9-]{2,12}", name):
         raise _invalid("An audio format is not valid; give a format such as wav or mp3")
@@ -60,7 +61,7 @@ def _audio_block(audio: Audio) -> Block:
     return {"type": "audio", "source": {"data": data, "format": _AUDIO_ALIASES.get(name, name)}}
 
 
-def _document_block(document: Document) -> Block:
+def _document_block(document: Document) -> DocumentBlock:
     data, raw = _base64(document.data, "document data")
     media_type = document.media_type.partition(";")[0].strip().lower()
     if media_type == "application/pdf":
@@ -72,7 +73,7 @@ def _document_block(document: Document) -> Block:
         data = binascii.b2a_base64(text.encode(), newline=False).decode()
     else:
         raise _invalid("A text document's encoding is unknown; send UTF-8, or add '; charset=NAME' to its media_type")
-    source = {"type": "base64", "media_type": media_type, "data": data}
+    source: MediaSource = {"type": "base64", "media_type": media_type, "data": data}
     return {"type": "document", "source": source, "name": document.name}
 
 

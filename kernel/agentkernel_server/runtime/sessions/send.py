@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.runs import ForcedTool, Limits, Retry, Send
+from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.core import admission, inbox, loop
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.errors import KernelError
-from agentkernel_server.model.messages import Block
 from agentkernel_server.runtime.sessions import attachments, child_agents
 from agentkernel_server.runtime.sessions.rewind import apply_rewind, prepare_retry, rewind_to
 from agentkernel_server.runtime.sessions.session import Session

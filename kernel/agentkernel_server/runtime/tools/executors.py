@@ -68,42 +68,42 @@ class Executors:
 
     def can_take(self, address: SessionRef, calls: list[Call]) -> bool:
         """Returns whether one of the calls has an executor that the session is not already waiting for."""
-        candidates = (peer for call in calls for peer in self.candidates(address, call)[0])
-        return not all(self.pacing.is_waiting(peer, address) for peer in candidates)
+        candidates = (client for call in calls for client in self.candidates(address, call)[0])
+        return not all(self.pacing.is_waiting(client, address) for client in candidates)
 
-    def connect(self, peer: Client) -> None:
-        self._loads[peer] = _Load()
+    def connect(self, client: Client) -> None:
+        self._loads[client] = _Load()
 
-    def disconnect(self, peer: Client) -> tuple[set[SessionRef], list[PoolKey]]:
+    def disconnect(self, client: Client) -> tuple[set[SessionRef], list[PoolKey]]:
         """Returns the sessions whose calls the connection held, and the pools that it was in."""
-        load = self._loads[peer]
+        load = self._loads[client]
         pools = list(load.pools)
         for key in pools:
-            self.leave(peer, key)
+            self.leave(client, key)
         for call_id in list(load.known):
-            self._drop_recipient(peer, call_id)
-        del self._loads[peer]
+            self._drop_recipient(client, call_id)
+        del self._loads[client]
         return {self._holders.pop(call_id)[1] for call_id in load.calls}, pools
 
-    def join(self, peer: Client, key: PoolKey, tool: Tool) -> None:
-        if peer in self._loads:
-            self._pools.setdefault(key, {})[peer] = tool.delivery
-            peer.policies[key] = tool.policy
-            self._loads[peer].pools.add(key)
-            peer.on_registration(key.session_id, "pool", key.tool_name, tool)
+    def join(self, client: Client, key: PoolKey, tool: Tool) -> None:
+        if client in self._loads:
+            self._pools.setdefault(key, {})[client] = tool.delivery
+            client.policies[key] = tool.policy
+            self._loads[client].pools.add(key)
+            client.on_registration(key.session_id, "pool", key.tool_name, tool)
 
-    def leave(self, peer: Client, key: PoolKey) -> None:
+    def leave(self, client: Client, key: PoolKey) -> None:
         pool = self._pools.get(key, {})
-        if pool.pop(peer, None):
-            self._loads[peer].pools.discard(key)
-            del peer.policies[key]
-            peer.on_registration(key.session_id, "pool", key.tool_name, None)
+        if pool.pop(client, None):
+            self._loads[client].pools.discard(key)
+            del client.policies[key]
+            client.on_registration(key.session_id, "pool", key.tool_name, None)
             if not pool:
                 del self._pools[key]
 
     def remove_pool(self, key: PoolKey) -> None:
-        for peer in self.members(key):
-            self.leave(peer, key)
+        for client in self.members(key):
+            self.leave(client, key)
 
     def members(self, key: PoolKey) -> list[Client]:
         return list(self._pools.get(key, ()))
@@ -122,31 +122,31 @@ class Executors:
     def recipients(self, call_id: str) -> list[Client]:
         return list(self._recipients.get(call_id, ()))
 
-    def is_idle(self, peer: Client, for_ms: int) -> bool:
-        load = self._loads[peer]
+    def is_idle(self, client: Client, for_ms: int) -> bool:
+        load = self._loads[client]
         return not load.running and time.monotonic() >= load.finished_at + for_ms / 1000
 
     def hold(
-        self, peer: Client, address: SessionRef, call_id: str, *, has_request: bool = True, is_running: bool = True
+        self, client: Client, address: SessionRef, call_id: str, *, has_request: bool = True, is_running: bool = True
     ) -> None:
         self.release(call_id)
-        if load := self._loads.get(peer):
-            self._holders[call_id] = (peer, address)
-            self._recipients.setdefault(call_id, {})[peer] = address
+        if load := self._loads.get(client):
+            self._holders[call_id] = (client, address)
+            self._recipients.setdefault(call_id, {})[client] = address
             load.calls.add(call_id)
             load.known.add(call_id)
             if is_running:
                 load.running.add(call_id)
             load.last_used = next(self._uses)
-            peer.on_registration(address.session_id, "call", call_id, has_request)
+            client.on_registration(address.session_id, "call", call_id, has_request)
 
-    def watch(self, peer: Client, address: SessionRef, call_id: str) -> None:
+    def watch(self, client: Client, address: SessionRef, call_id: str) -> None:
         """For a connection that may be running a call without holding it. It is told when the call is settled."""
-        if (load := self._loads.get(peer)) and call_id not in load.known:
-            self._recipients.setdefault(call_id, {})[peer] = address
+        if (load := self._loads.get(client)) and call_id not in load.known:
+            self._recipients.setdefault(call_id, {})[client] = address
             load.known.add(call_id)
             load.running.add(call_id)
-            peer.on_registration(address.session_id, "call", call_id, False)
+            client.on_registration(address.session_id, "call", call_id, False)
 
     def release(self, call_id: str) -> None:
         """A holder that may be running the call stays registered, so that a later owner node can still cancel it."""
@@ -156,27 +156,27 @@ class Executors:
             if call_id not in load.running:
                 held[0].on_registration(held[1].session_id, "call", call_id, None)
 
-    def take_back(self, peer: Client, call_id: str) -> None:
+    def take_back(self, client: Client, call_id: str) -> None:
         """Undoes the delivery of a request that never left the kernel."""
-        if load := self._loads.get(peer):
+        if load := self._loads.get(client):
             load.running.discard(call_id)
-        if self.holder(call_id) is peer:
+        if self.holder(call_id) is client:
             self.release(call_id)
-        self._drop_recipient(peer, call_id)
+        self._drop_recipient(client, call_id)
 
     def forget(self, call_id: str) -> None:
         self.release(call_id)
-        for peer, address in list(self._recipients.get(call_id, {}).items()):
-            if call_id in self._loads[peer].running:
-                self._loads[peer].finished_at = time.monotonic()
-                peer.on_registration(address.session_id, "call", call_id, None)
-            self._drop_recipient(peer, call_id)
+        for client, address in list(self._recipients.get(call_id, {}).items()):
+            if call_id in self._loads[client].running:
+                self._loads[client].finished_at = time.monotonic()
+                client.on_registration(address.session_id, "call", call_id, None)
+            self._drop_recipient(client, call_id)
 
-    def _drop_recipient(self, peer: Client, call_id: str) -> None:
+    def _drop_recipient(self, client: Client, call_id: str) -> None:
         recipients = self._recipients.get(call_id, {})
-        if recipients.pop(peer, None):
-            self._loads[peer].known.discard(call_id)
-            self._loads[peer].running.discard(call_id)
+        if recipients.pop(client, None):
+            self._loads[client].known.discard(call_id)
+            self._loads[client].running.discard(call_id)
             if not recipients:
                 del self._recipients[call_id]
 
@@ -186,7 +186,7 @@ class Executors:
         candidates = list(pool)
         if "ack" in pool.values():
             # An executor that never claims would run the call, which would then also be delivered to another.
-            delivery, candidates = "ack", [peer for peer in pool if pool[peer] == "ack"]
+            delivery, candidates = "ack", [client for client in pool if pool[client] == "ack"]
         elif pool:
             delivery = "plain" if "plain" in pool.values() else "idempotent"
         elif not call.shared and delivery != "ack":
@@ -194,14 +194,14 @@ class Executors:
         if call.may_have_run and delivery != "idempotent":
             return [], delivery
         # A connection that is being closed would never get the call.
-        return [peer for peer in candidates if peer.sink.is_open], delivery
+        return [client for client in candidates if client.sink.is_open], delivery
 
     def choose(self, candidates: list[Client], call_id: str) -> Client | None:
         """A connection that was sent this call before is chosen last."""
         loads = self._loads
         return min(
             filter(self.pacing.has_room, candidates),
-            key=lambda peer: (call_id in loads[peer].known, len(loads[peer].calls), loads[peer].last_used),
+            key=lambda client: (call_id in loads[client].known, len(loads[client].calls), loads[client].last_used),
             default=None,
         )
 
@@ -212,9 +212,9 @@ class Executors:
         willing = [
             each
             for each in self._bus.subscribers(address)
-            if not each.observes and each.peer.role != "observer" and each.peer.sink.is_open
+            if not each.observes and each.client.role != "observer" and each.client.sink.is_open
         ]
         starters = [
-            each.peer for each in willing if (any(each.runs.values()) if call.owner else each.runs.get(call.run_id))
+            each.client for each in willing if (any(each.runs.values()) if call.owner else each.runs.get(call.run_id))
         ]
-        return starters or [each.peer for each in willing if address.session_id in each.peer.subscriptions]
+        return starters or [each.client for each in willing if address.session_id in each.client.subscriptions]

@@ -19,41 +19,41 @@ class CallPacing:
         """The size of the requests that are being committed, and so are not in an outbox yet."""
         self._waiting: dict[Client, dict[SessionRef, None]] = {}
 
-    def has_room(self, peer: Client) -> bool:
+    def has_room(self, client: Client) -> bool:
         """If there is any room, one request of any size may be sent."""
-        return peer.sink.room_for_calls() > peer.held_bytes + self._reserved[peer]
+        return client.sink.room_for_calls() > client.held_bytes + self._reserved[client]
 
-    def reserve(self, peer: Client, size: int) -> None:
+    def reserve(self, client: Client, size: int) -> None:
         """A negative size ends a reservation."""
-        self._reserved[peer] += size
-        if not self._reserved[peer]:
-            del self._reserved[peer]
+        self._reserved[client] += size
+        if not self._reserved[client]:
+            del self._reserved[client]
 
-    def wait(self, peers: Iterable[Client], address: SessionRef) -> None:
-        """Wakes the session when one of the peers has room or is gone. Sessions take turns in order."""
-        for peer in peers:
-            if peer not in self._waiting:
-                self._waiting[peer] = {}
-                self._check_later(peer)
-            self._waiting[peer][address] = None
+    def wait(self, clients: Iterable[Client], address: SessionRef) -> None:
+        """Wakes the session when one of the clients has room or is gone. Sessions take turns in order."""
+        for client in clients:
+            if client not in self._waiting:
+                self._waiting[client] = {}
+                self._check_later(client)
+            self._waiting[client][address] = None
 
-    def is_waiting(self, peer: Client, address: SessionRef) -> bool:
-        return address in self._waiting.get(peer, ())
+    def is_waiting(self, client: Client, address: SessionRef) -> bool:
+        return address in self._waiting.get(client, ())
 
-    def _check_later(self, peer: Client) -> None:
+    def _check_later(self, client: Client) -> None:
         # This polls, because a woken session may no longer need the room, and then nothing would wake the next one.
-        asyncio.get_running_loop().call_later(_CHECK_SECONDS, self._check, peer)
+        asyncio.get_running_loop().call_later(_CHECK_SECONDS, self._check, client)
 
-    def _check(self, peer: Client) -> None:
-        waiting = self._waiting[peer]
-        if not (peer.connected and peer.sink.is_open):
+    def _check(self, client: Client) -> None:
+        waiting = self._waiting[client]
+        if not (client.connected and client.sink.is_open):
             woken = list(waiting)
         else:
-            woken = list(islice(waiting, _MAX_WAKES_PER_CHECK)) if self.has_room(peer) else []
+            woken = list(islice(waiting, _MAX_WAKES_PER_CHECK)) if self.has_room(client) else []
         for address in woken:
             del waiting[address]
         if waiting:
-            self._check_later(peer)
+            self._check_later(client)
         else:
-            del self._waiting[peer]
+            del self._waiting[client]
         self.wake(woken)

@@ -38,38 +38,38 @@ class SharedTools:
             self._offer(tenant, tool)
             self.expire_if_unserved(PoolKey(tenant, "", tool.spec.name))
 
-    async def register(self, peer: Client, tool: Tool) -> None:
-        key = PoolKey(peer.tenant, "", tool.spec.name)
-        earlier = self.of(peer.tenant).get(key.tool_name)
+    async def register(self, client: Client, tool: Tool) -> None:
+        key = PoolKey(client.tenant, "", tool.spec.name)
+        earlier = self.of(client.tenant).get(key.tool_name)
         if earlier is None:
-            others = {each.tool_name for each in self._committing if each.tenant == peer.tenant and each != key}
-            check_room(self.of(peer.tenant).keys() | others if others else self.of(peer.tenant), self._settings)
+            others = {each.tool_name for each in self._committing if each.tenant == client.tenant and each != key}
+            check_room(self.of(client.tenant).keys() | others if others else self.of(client.tenant), self._settings)
         tool.keep_spec_of(earlier)
         self._cancel_expiry(key)
         self._committing.append(key)
         try:
-            transaction = TenantTransaction(peer.tenant)
+            transaction = TenantTransaction(client.tenant)
             await self.policies.write(
-                transaction, key.tool_name, tool.policy, by_admin=peer.role == "admin", offered=self.of(peer.tenant)
+                transaction, key.tool_name, tool.policy, by_admin=client.role == "admin", offered=self.of(client.tenant)
             )
             transaction.put_shared_tool(key.tool_name, tool.stored())
             await self._database.commit(transaction)
-            self._offer(peer.tenant, tool)
-            self._executors.join(peer, key, tool)
+            self._offer(client.tenant, tool)
+            self._executors.join(client, key, tool)
         finally:
             self._committing.remove(key)
             self._cancel_expiry(key)
             self.expire_if_unserved(key)
 
-    def adopt(self, peer: Client, tool: Tool, *, is_newest: bool) -> None:
+    def adopt(self, client: Client, tool: Tool, *, is_newest: bool) -> None:
         """Registers a tool that another node has already stored."""
-        key = PoolKey(peer.tenant, "", tool.tool_name)
-        earlier = self.of(peer.tenant).get(key.tool_name)
-        self._mark_if_restricted(peer.tenant, tool)
+        key = PoolKey(client.tenant, "", tool.tool_name)
+        earlier = self.of(client.tenant).get(key.tool_name)
+        self._mark_if_restricted(client.tenant, tool)
         if is_newest or earlier is None:
             tool.keep_spec_of(earlier)
-            self._offer(peer.tenant, tool)
-        self._executors.join(peer, key, tool)
+            self._offer(client.tenant, tool)
+        self._executors.join(client, key, tool)
         self._cancel_expiry(key)
 
     def expire_if_unserved(self, key: PoolKey) -> None:

@@ -1,0 +1,64 @@
+# Generated from the command table by `make generate`. Do not edit.
+# fmt: off
+"""A type for each content part of a message. At run time a part is a plain dict."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+
+class AudioBlock(TypedDict):
+    type: Literal["audio"]
+    source: AudioSource
+
+
+class AudioSource(TypedDict):
+    data: str
+    format: str
+
+
+class DocumentBlock(TypedDict):
+    type: Literal["document"]
+    source: MediaSource
+    name: str
+
+
+class ImageBlock(TypedDict):
+    type: Literal["image"]
+    source: MediaSource
+
+
+class MediaSource(TypedDict):
+    type: Literal["base64"]
+    media_type: str
+    data: str
+
+
+class TextBlock(TypedDict):
+    type: Literal["text"]
+    text: str
+    reasoning_content: NotRequired[str | None]
+
+
+class ThinkingBlock(TypedDict):
+    type: Literal["thinking"]
+    thinking: str
+    signature: NotRequired[str | None]
+
+
+class ToolResultBlock(TypedDict):
+    type: Literal["tool_result"]
+    tool_use_id: str
+    content: str
+    is_error: bool
+    images: NotRequired[list[ImageBlock] | None]
+
+
+class ToolUseBlock(TypedDict):
+    type: Literal["tool_use"]
+    id: str
+    name: str
+    input: dict[str, Any]
+
+
+Block = TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock | ImageBlock | AudioBlock | DocumentBlock
