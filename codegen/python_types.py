@@ -8,7 +8,7 @@ from codegen._table import CLIENT_SCOPES, SESSION_SCOPES, keyed, name_of, repeat
 from codegen.schema import protocol_schema
 
 _PACKAGE = "sdk/python/agentkernel_client"
-HEADER = "# Generated from the command table by `make generate`. Do not edit.\n# ruff: noqa: E501\n# fmt: off\n"
+HEADER = "# Generated from the command table by `make generate`. Do not edit.\n# ruff: noqa: E501, RUF100\n# fmt: off\n"
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 # Keyword arguments of the SDK's hand-written methods: the payload, and the fields that the SDK fills in itself.
 _OPTIONS = {

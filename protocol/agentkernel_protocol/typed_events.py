@@ -1,5 +1,5 @@
 # Generated from the command table by `make generate`. Do not edit.
-# ruff: noqa: E501
+# ruff: noqa: E501, RUF100
 # fmt: off
 """A type for each event's payload. `RUN_QUEUED({"position": 1})` makes an event, and mypy checks it."""
 

@@ -1,4 +1,5 @@
 # Generated from the command table by `make generate`. Do not edit.
+# ruff: noqa: E501, RUF100
 # fmt: off
 """A type for each content part of a message. At run time a part is a plain dict."""
 

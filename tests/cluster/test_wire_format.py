@@ -14,14 +14,17 @@ from agentkernel_server.store.event_codec import EventContext, envelope
 CLIENT = messages.ClientIdentity(connection_id="c", tenant="t", role="client")
 ON_THE_WIRE = [
     (
-        messages.Attach(client=CLIENT, session_id="s", attachment_id=1, cursor=2, registrations={("run", "r"): b"1"}),
+        messages.Attach(identity=CLIENT, session_id="s", attachment_id=1, cursor=2, registrations={("run", "r"): b"1"}),
         ["Open", ["c", "t", "client"], "s", 1, 2, {("run", "r"): b"1"}],
     ),
     (
         messages.ForwardCommand(connection_id="c", session_id="s", number=1, attempt="in doubt", frame=b"{}"),
         ["Run", "c", "s", 1, "in doubt", b"{}"],
     ),
-    (messages.SharedToolChanged(client=CLIENT, tool_name="n", value=b"1"), ["Share", ["c", "t", "client"], "n", b"1"]),
+    (
+        messages.SharedToolChanged(identity=CLIENT, tool_name="n", value=b"1"),
+        ["Share", ["c", "t", "client"], "n", b"1"],
+    ),
     (messages.Sync(number=2, reload_prompts=True), ["Sync", 2, True]),
     (messages.WindowUpdate(connection_id="c", size=1, unread_bytes=2), ["Room", "c", 1, 2]),
     (messages.ClientClosed(connection_id="c", is_final=True), ["Leave", "c", True]),

@@ -37,7 +37,12 @@ async def test_working_providers_pass_in_every_api(tmp_path, model):
 async def test_each_fault_is_named_with_its_fix(tmp_path, model):
     ended = await examine(tmp_path, model, dict.fromkeys(["missing", "locked", "chatty", "deaf", "sound"], "openai"))
     assert (ended.returncode, ended.stdout.count("FAILED"), ended.stdout.count("  ok ")) == (1, 4, 1)
-    for words in ("lists are fake-model", "check api_key", "tools_mode to text_match", "did not use its result"):
+    for words in (
+        "lists these models: fake-model",
+        "check api_key",
+        "tools_mode to text_match",
+        "did not use its result",
+    ):
         assert words in ended.stdout
     assert KEY not in ended.stdout + ended.stderr
 

@@ -1,11 +1,12 @@
 from agentkernel_server.store.postgres.database import _round_trips
-from agentkernel_server.store.rows import SessionRef, SessionRow
+from agentkernel_server.store.rows import SessionRow
 from agentkernel_server.store.sqlite import large_deletes
 from agentkernel_server.store.transaction import SessionTransaction
+from agentkernel_server.util.ids import new_session_key
 
 
 def new_transaction(tenant):
-    return SessionTransaction(SessionRow.new(SessionRef(tenant, "s"), 0))
+    return SessionTransaction(SessionRow(new_session_key(), tenant, "s"))
 
 
 def test_postgres_locks_shared_rows_last_and_in_order_of_tenant():

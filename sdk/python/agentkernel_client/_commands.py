@@ -1,5 +1,5 @@
 # Generated from the command table by `make generate`. Do not edit.
-# ruff: noqa: E501
+# ruff: noqa: E501, RUF100
 # fmt: off
 """A method for each command. Dots become underscores, and session methods drop the prefix `session_`."""
 

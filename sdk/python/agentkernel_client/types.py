@@ -1,5 +1,5 @@
 # Generated from the command table by `make generate`. Do not edit.
-# ruff: noqa: E501
+# ruff: noqa: E501, RUF100
 # fmt: off
 """The payloads of all commands, responses and events. At run time they are plain dicts."""
 

@@ -15,10 +15,11 @@ from agentkernel_server.importer.split import read_sessions, read_summary
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ProfileSettings
 from agentkernel_server.store.event_codec import frames_of
-from agentkernel_server.store.rows import EventRow, SessionRef, SessionRow
+from agentkernel_server.store.rows import EventRow, SessionRow
 from agentkernel_server.store.session_files import mirror
 from agentkernel_server.store.sqlite import database
 from agentkernel_server.store.vault import Vault
+from agentkernel_server.util.ids import new_session_key
 from tests.store.folders import EXAMPLE, contents, edit_summary, rust_folder
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 300))
@@ -75,7 +76,7 @@ def load(connection, source, copy):
 
 def load_session(connection, records, copy):
     """Stores the session, reads it back as a kernel would, and exports it."""
-    row = SessionRow.new(SessionRef("default", records.summary.session_id), 0)
+    row = SessionRow(new_session_key(), "default", records.summary.session_id)
     folder = Folder.read(records, row, CATALOG)
     transaction = folder.transaction(Vault(), ())
     connection.execute("BEGIN")
