@@ -251,7 +251,7 @@ func (s *Session) Messages(ctx context.Context, payload protocol.MessageQuery) (
 	return typed[protocol.MessagePage](ctx, s, "session.messages", payload)
 }
 
-// Get sends session.get. Says how full the context is.
+// Get sends session.get. Reads how full the context is.
 func (s *Session) Get(ctx context.Context) (*protocol.SessionSize, error) {
 	return typed[protocol.SessionSize](ctx, s, "session.get", nil)
 }
@@ -261,7 +261,7 @@ func (s *Session) Info(ctx context.Context) (*protocol.SessionInfo, error) {
 	return typed[protocol.SessionInfo](ctx, s, "session.info", nil)
 }
 
-// State sends session.state. Gives what a client needs to draw a session and follow it from there.
+// State sends session.state. Returns what a client needs to show a session, and the cursor to follow it from.
 func (s *Session) State(ctx context.Context, payload protocol.MediaOption) (*protocol.SessionState, error) {
 	return typed[protocol.SessionState](ctx, s, "session.state", payload)
 }
@@ -337,7 +337,7 @@ func (s *Session) ContextConfigure(ctx context.Context, payload protocol.Configu
 	return typed[protocol.Configured](ctx, s, "context.configure", payload)
 }
 
-// ContextSeedAdd sends context.seed.add. Adds a standing piece of context.
+// ContextSeedAdd sends context.seed.add. Adds a seed: text that stays in the context whatever is hidden.
 func (s *Session) ContextSeedAdd(ctx context.Context, payload protocol.SeedAdd) (*protocol.SeedStored, error) {
 	return typed[protocol.SeedStored](ctx, s, "context.seed.add", payload)
 }

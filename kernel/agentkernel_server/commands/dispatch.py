@@ -29,12 +29,8 @@ async def route(request: Request, params: Params, known_call: Callable[[str], st
 
     `known_call` returns a call's session if the transport knows it, which saves a query.
     """
-    queries, tenant, scope, fields = (
-        request.services.queries,
-        request.client.tenant,
-        request.command.scope,
-        vars(params),
-    )
+    queries, tenant = request.services.queries, request.client.tenant
+    scope, fields = request.command.scope, vars(params)
     if scope == "call":
         call_id = fields["call_id"]
         request.session_id = known_call(call_id) or await queries.session_of_call(tenant, call_id) or ""

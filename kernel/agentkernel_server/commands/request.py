@@ -104,9 +104,13 @@ class Request:
         return SessionRef(self.client.tenant, self.session_id)
 
     @property
+    def is_admin(self) -> bool:
+        return self.client.role == "admin"
+
+    @property
     def is_operator(self) -> bool:
         """Whether the client is trusted with the kernel's own providers and network."""
-        return self.client.role == "admin" and self.client.tenant == DEFAULT_TENANT
+        return self.is_admin and self.client.tenant == DEFAULT_TENANT
 
     def respond(self, payload: Json, *, success: bool = True, after_events: bool = False) -> None:
         """`after_events` queues the response behind any live events that a replay is holding back."""

@@ -34,9 +34,11 @@ def admit(state: SessionState, env: Environment, unfinished_runs: int, *, steer:
 
 
 def enqueue(change: Change, run: Run, *, first: bool = False) -> None:
-    """Adds a run from `admit` to the session's queue."""
+    """Adds a run from `admit` to the session's queue. That reopens a closed session."""
     queue = change.state.queue
     run.created_ms = change.now
+    if change.state.row.status == "closed":
+        change.state.row.status = "active"
     if queue:
         run.place = queue[0].place - 1 if first else queue[-1].place + 1
     queue.insert(0 if first else len(queue), run)
@@ -53,10 +55,7 @@ def withdrawn_grant(state: SessionState, env: Environment) -> str:
     cached: tuple[Json, str] | None = state.cache.get("withdrawn_grant")
     if cached is None or cached[0] is not override:
         preamble = "The session's provider settings are no longer allowed"
-        cached = state.cache["withdrawn_grant"] = (
-            override,
-            not_granted(env, state.row.tenant, override, preamble),
-        )
+        cached = state.cache["withdrawn_grant"] = override, not_granted(env, state.row.tenant, override, preamble)
     return cached[1]
 
 
@@ -65,12 +64,8 @@ def not_granted(env: Environment, tenant: str, override: Json, preamble: str) ->
     if not (restricted := {name: override[name] for name in RESTRICTED_FIELDS if name in override}):
         return ""
     try:
-        env.catalog.check_allowed(
-            ProviderUpdate.model_construct(**restricted),
-            tenant=tenant,
-            privileged=False,
-            allowed_origins=env.settings.allow_base_url,
-        )
+        update = ProviderUpdate.model_construct(**restricted)
+        env.catalog.check_allowed(update, tenant=tenant, privileged=False, allowed_origins=env.settings.allow_base_url)
     except KernelError as error:
         cause = error.message.partition(";")[0]
         return f"{preamble} ({cause[0].lower()}{cause[1:]}); send provider.update with reset, or ask the operator."

@@ -11,17 +11,7 @@ from agentkernel_protocol.approvals import ApprovalStatus
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.context.tokens import estimate_message
-from agentkernel_server.core.effects import (
-    Assignment,
-    Callback,
-    DeliverCall,
-    Effect,
-    Executor,
-    Publish,
-    PublishToExecutors,
-    StartModelCall,
-    WakeParent,
-)
+from agentkernel_server.core import effects
 from agentkernel_server.core.environment import Environment
 from agentkernel_server.core.model_input import ModelInput
 from agentkernel_server.core.state.approval import Approval
@@ -68,7 +58,7 @@ class Change:
         self.model_input = ModelInput(state, env)
         self.transaction = SessionTransaction(state.row)
         self.events: list[Emitted] = []
-        self.effects: list[Effect] = []
+        self.effects: list[effects.Effect] = []
         self.spent: list[tuple[Run, str, Usage]] = []
         """The usage that this change adds, with its run and its model."""
         self._runs: dict[str, Run] = {}
@@ -79,15 +69,15 @@ class Change:
     def emit(self, event: events.Event, run: Run | None = None, subject: object = None) -> None:
         frame = orjson.dumps(self._next_event(event, run, subject))
         self.transaction.append_event(EventRow(self.seq, self.seq, frame))
-        self.effects.append(Publish(frame))
+        self.effects.append(effects.Publish(frame))
 
-    def emit_for_call(self, event: events.Event, executors: Collection[Executor] = ()) -> int:
+    def emit_for_call(self, event: events.Event, executors: Collection[effects.Executor] = ()) -> int:
         """Emits an event that may repeat large values, or that executors must get. Returns the frame's size."""
         stored, frame = self.state.repeats.encode(self._next_event(event, self.state.active))
         if self.env.has_format_1_nodes:
             stored = bytes(frame)
         self.transaction.append_event(EventRow(self.seq, self.seq, stored))
-        self.effects.append(PublishToExecutors(frame, executors))
+        self.effects.append(effects.PublishToExecutors(frame, executors))
         return len(frame)
 
     def _next_event(self, event: events.Event, run: Run | None, subject: object = None) -> Json:
@@ -100,18 +90,18 @@ class Change:
         row = self.state.row
         return EventContext.of(row.session_key, row.session_id, *((run.run_id, run.trace_id) if run else ()))
 
-    def assign(self, assignment: Assignment) -> None:
+    def assign(self, assignment: effects.Assignment) -> None:
         self.env.executors.assign(self.address, assignment)
-        if isinstance(assignment, DeliverCall):
+        if isinstance(assignment, effects.DeliverCall):
             self.effects.append(assignment)
 
     def then(self, function: Callable[[], None]) -> None:
         """Calls the function after the commit, and after the events so far have been published."""
-        self.effects.append(Callback(function))
+        self.effects.append(effects.Callback(function))
 
     @property
-    def model_call(self) -> StartModelCall | None:
-        return next((each for each in reversed(self.effects) if type(each) is StartModelCall), None)
+    def model_call(self) -> effects.StartModelCall | None:
+        return next((each for each in reversed(self.effects) if type(each) is effects.StartModelCall), None)
 
     # Rows
 
@@ -168,7 +158,7 @@ class Change:
             stored = replace(approval, run_metadata=SAME_AS_RUN)
         self.transaction.put_approval(approval.approval_id, status, to_stored(stored), is_open=approval.is_open)
         self.emit_for_call(events.APPROVAL_UPDATED(approval.wire(self.state.session_id)))
-        self.effects.append(WakeParent())
+        self.effects.append(effects.WakeParent())
 
     def save_copied_parts(self) -> None:
         """Stores the title, tools and approval policies that a new session has copied from another."""

@@ -48,11 +48,10 @@ class Tracer(Protocol):
 
 
 class Environment(Protocol):
-    @property
-    def settings(self) -> Settings: ...
-
-    @property
-    def catalog(self) -> Catalog: ...
+    settings: Settings
+    catalog: Catalog
+    draining: bool
+    """Whether the kernel is stopping. No run, model call or tool call is then started."""
 
     @property
     def executors(self) -> ExecutorTable: ...
@@ -62,10 +61,6 @@ class Environment(Protocol):
 
     @property
     def vault(self) -> Vault: ...
-
-    @property
-    def draining(self) -> bool:
-        """Whether the kernel is stopping. No run, model call or tool call is then started."""
 
     @property
     def has_format_1_nodes(self) -> bool:

@@ -42,7 +42,6 @@ class Services:
     """The default prompt of each tenant that has set one."""
     step_limiter: StepLimiter = field(default_factory=StepLimiter)
     draining: bool = False
-    """Whether the kernel is stopping."""
 
     @property
     def vault(self) -> Vault:

@@ -69,11 +69,11 @@ export class SessionCommands {
   messageInsert(payload: protocol.Insert, options?: { signal?: AbortSignal }): Promise<protocol.Inserted>;
   /** Pages and searches history. */
   messages(payload?: protocol.MessageQuery, options?: { signal?: AbortSignal }): Promise<protocol.MessagePage>;
-  /** Says how full the context is. */
+  /** Reads how full the context is. */
   get(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.SessionSize>;
   /** Reads a session's settings and totals. */
   info(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.SessionInfo>;
-  /** Gives what a client needs to draw a session and follow it from there. */
+  /** Returns what a client needs to show a session, and the cursor to follow it from. */
   state(payload?: protocol.MediaOption, options?: { signal?: AbortSignal }): Promise<protocol.SessionState>;
   /** Sets a session's title, metadata, toolsets, shared tools and limits. */
   update(payload?: protocol.Update, options?: { signal?: AbortSignal }): Promise<protocol.SessionResult>;
@@ -103,7 +103,7 @@ export class SessionCommands {
   contextReset(payload?: protocol.ContextEdit, options?: { signal?: AbortSignal }): Promise<protocol.ContextEdited>;
   /** Sets thresholds and pausing. */
   contextConfigure(payload?: protocol.Configure, options?: { signal?: AbortSignal }): Promise<protocol.Configured>;
-  /** Adds a standing piece of context. */
+  /** Adds a seed: text that stays in the context whatever is hidden. */
   contextSeedAdd(payload: protocol.SeedAdd, options?: { signal?: AbortSignal }): Promise<protocol.SeedStored>;
   /** Replaces all seeds of a kind. */
   contextSeedSet(payload: protocol.SeedSet, options?: { signal?: AbortSignal }): Promise<protocol.SeedStored>;

@@ -1543,11 +1543,11 @@ export interface Commands {
   "session.message.insert": { params: Insert; result: Inserted };
   /** Pages and searches history. */
   "session.messages": { params: MessageQuery; result: MessagePage };
-  /** Says how full the context is. */
+  /** Reads how full the context is. */
   "session.get": { params: NoParams; result: SessionSize };
   /** Reads a session's settings and totals. */
   "session.info": { params: NoParams; result: SessionInfo };
-  /** Gives what a client needs to draw a session and follow it from there. */
+  /** Returns what a client needs to show a session, and the cursor to follow it from. */
   "session.state": { params: MediaOption; result: SessionState };
   /** Pages sessions, most recently changed first. */
   "session.list": { params: SessionQuery; result: SessionPage };
@@ -1583,7 +1583,7 @@ export interface Commands {
   "context.reset": { params: ContextEdit; result: ContextEdited };
   /** Sets thresholds and pausing. */
   "context.configure": { params: Configure; result: Configured };
-  /** Adds a standing piece of context. */
+  /** Adds a seed: text that stays in the context whatever is hidden. */
   "context.seed.add": { params: SeedAdd; result: SeedStored };
   /** Replaces all seeds of a kind. */
   "context.seed.set": { params: SeedSet; result: SeedStored };

@@ -143,7 +143,7 @@ class SessionCommands:
         return cast("types.MessagePage", await self.call("session.messages", payload))
 
     async def get(self, **payload: Unpack[types.NoParams]) -> types.SessionSize:
-        """Says how full the context is."""
+        """Reads how full the context is."""
         return cast("types.SessionSize", await self.call("session.get", payload))
 
     async def info(self, **payload: Unpack[types.NoParams]) -> types.SessionInfo:
@@ -151,7 +151,7 @@ class SessionCommands:
         return cast("types.SessionInfo", await self.call("session.info", payload))
 
     async def state(self, **payload: Unpack[types.MediaOption]) -> types.SessionState:
-        """Gives what a client needs to draw a session and follow it from there."""
+        """Returns what a client needs to show a session, and the cursor to follow it from."""
         return cast("types.SessionState", await self.call("session.state", payload))
 
     async def update(self, **payload: Unpack[types.Update]) -> types.SessionResult:
@@ -211,7 +211,7 @@ class SessionCommands:
         return cast("types.Configured", await self.call("context.configure", payload))
 
     async def context_seed_add(self, **payload: Unpack[types.SeedAdd]) -> types.SeedStored:
-        """Adds a standing piece of context."""
+        """Adds a seed: text that stays in the context whatever is hidden."""
         return cast("types.SeedStored", await self.call("context.seed.add", payload))
 
     async def context_seed_set(self, **payload: Unpack[types.SeedSet]) -> types.SeedStored:
@@ -373,7 +373,7 @@ class BlockingSessionCommands:
         return cast("types.MessagePage", self.call("session.messages", payload))
 
     def get(self, **payload: Unpack[types.NoParams]) -> types.SessionSize:
-        """Says how full the context is."""
+        """Reads how full the context is."""
         return cast("types.SessionSize", self.call("session.get", payload))
 
     def info(self, **payload: Unpack[types.NoParams]) -> types.SessionInfo:
@@ -381,7 +381,7 @@ class BlockingSessionCommands:
         return cast("types.SessionInfo", self.call("session.info", payload))
 
     def state(self, **payload: Unpack[types.MediaOption]) -> types.SessionState:
-        """Gives what a client needs to draw a session and follow it from there."""
+        """Returns what a client needs to show a session, and the cursor to follow it from."""
         return cast("types.SessionState", self.call("session.state", payload))
 
     def update(self, **payload: Unpack[types.Update]) -> types.SessionResult:
@@ -441,7 +441,7 @@ class BlockingSessionCommands:
         return cast("types.Configured", self.call("context.configure", payload))
 
     def context_seed_add(self, **payload: Unpack[types.SeedAdd]) -> types.SeedStored:
-        """Adds a standing piece of context."""
+        """Adds a seed: text that stays in the context whatever is hidden."""
         return cast("types.SeedStored", self.call("context.seed.add", payload))
 
     def context_seed_set(self, **payload: Unpack[types.SeedSet]) -> types.SeedStored:

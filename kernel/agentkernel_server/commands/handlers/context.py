@@ -1,5 +1,6 @@
 """Reading the view, and editing the rules that make it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import orjson
@@ -76,15 +77,14 @@ def _block_text(block: Block) -> str:
     return str(block.get("text", block.get("content", f"({block['type']})")))
 
 
-def _edited(change: Change) -> Json:
-    return {"session_id": change.state.session_id, "active_context": change.state.active_context()}
-
-
-async def _set_visible(request: Request, visible: VisibleHistory, action: str) -> Json:
-
+async def _set_visible(
+    request: Request, visible: VisibleHistory, action: str, edit_seeds: Callable[[Change], object] | None = None
+) -> Json:
     def write(change: Change) -> Json:
+        if edit_seeds is not None:
+            edit_seeds(change)
         context_edits.set_visible(change, visible, action)
-        return _edited(change)
+        return {"session_id": request.session_id, "active_context": change.state.active_context()}
 
     return await request.commit(write)
 
@@ -148,27 +148,17 @@ async def compact(request: Request, params: wire.Compact) -> Json:
         raise KernelError("invalid_request", "summary is empty; give one, or hide history with context.trim.set.")
     compaction = Compaction.of(*await _cut_after(request, params.through_message_id))
     visible = await History(request.session).visible(request.session.state.rules.compacting(compaction))
-
-    def write(change: Change) -> Json:
-        context_edits.set_seed(change, Seed(new_id("seed"), SUMMARY, params.summary))
-        context_edits.set_visible(change, visible, "compact")
-        return _edited(change)
-
-    return await request.commit(write)
+    summary = Seed(new_id("seed"), SUMMARY, params.summary)
+    return await _set_visible(request, visible, "compact", lambda change: context_edits.set_seed(change, summary))
 
 
 @handles("context.reset")
 async def reset(request: Request, params: wire.ContextEdit) -> Json:
     context_edits.check_version(request.session.state, params.expected_version)
     visible = await History(request.session).visible(Rules())
-
-    def write(change: Change) -> Json:
-        if has_summary(change.state.seeds):
-            context_edits.clear_seeds(change, SUMMARY)
-        context_edits.set_visible(change, visible, "reset")
-        return _edited(change)
-
-    return await request.commit(write)
+    if not has_summary(request.session.state.seeds):
+        return await _set_visible(request, visible, "reset")
+    return await _set_visible(request, visible, "reset", lambda change: context_edits.clear_seeds(change, SUMMARY))
 
 
 @handles("context.configure")

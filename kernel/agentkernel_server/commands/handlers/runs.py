@@ -62,7 +62,7 @@ async def _find(request: Request, run_id: str) -> Run:
             return run
         if stored := await request.services.queries.run(state.row.session_key, run_id):
             return Run.restore(stored)
-    raise KernelError("not_found", f"There is no run {run_id[:80]!r}; use the run_id that session.send gave.")
+    raise KernelError("not_found", f"There is no run {run_id[:80]!r}; use the run_id that session.send returned.")
 
 
 @handles("run.get")
@@ -82,17 +82,12 @@ async def cancel(request: Request, params: RunChoice) -> Json | None:
     run = None
     if (session := request.locked_session) is not None:
         run = session.state.unfinished_run(params.run_id) if params.run_id else session.state.active
-    answer = {
-        "status": "not_found",
-        "session_id": request.session_id,
-        "run_id": params.run_id or "",
-        "cancelled": False,
-    }
+    answer = {"session_id": request.session_id, "run_id": params.run_id or ""}
     if session is not None and run is None and not params.run_id:
         # Children may outlive the run that started them.
         await child_agents.cancel_children(session, "its parent was cancelled")
     if session is None or run is None:
-        return answer
+        return answer | {"status": "not_found", "cancelled": False}
     if run is session.state.active:
         await child_agents.cancel_children(session, "its parent's run was cancelled")
         await session.stop_model_call()
@@ -118,7 +113,7 @@ async def resume(request: Request, params: RunChoice) -> None:
 async def list_finished(request: Request, params: RunListQuery) -> Json:
     cursor = params.cursor or "0"
     if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 19):
-        raise KernelError("invalid_request", "cursor is not one that run.list gave; pass next_cursor as it came.")
+        raise KernelError("invalid_request", "cursor is not one that run.list returned; pass next_cursor unchanged.")
     limit = min(params.limit, _MAX_PAGE)
     session_key = request.session.state.row.session_key if request.session_id else None
     rows = await request.services.queries.finished_runs(request.client.tenant, session_key, int(cursor), limit + 1)

@@ -9,7 +9,6 @@ from agentkernel_server.commands import idempotency
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.request import Request
 from agentkernel_server.context.seeds import SUMMARY, Seed, has_summary, known_kind
-from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core import context_edits
 from agentkernel_server.core.change import Change
 from agentkernel_server.errors import KernelError
@@ -26,19 +25,22 @@ def _seed(request: Request, params: wire.SeedAdd | wire.SeedSet, seed_id: str | 
     return Seed(seed_id or new_id("seed"), kind, params.content, params.enabled, params.priority, params.position)
 
 
-async def _visible_after_removing(request: Request, is_removed: Callable[[Seed], bool]) -> VisibleHistory | None:
+async def _replace_or_remove(
+    request: Request, is_removed: Callable[[Seed], bool], edit: Callable[[Change], Json], *, adds_summary: bool = False
+) -> Json:
     """If the summary is removed, the messages that it replaced come back. The model must have one or the other."""
-    state = request.session.state
-    if state.rules.compaction is None or has_summary(seed for seed in state.seeds if not is_removed(seed)):
-        return None
-    return await History(request.session).visible(replace(state.rules, compaction=None))
-
-
-def _save(change: Change, visible: VisibleHistory | None) -> None:
-    if visible is None:
-        context_edits.new_version(change)
-    else:
-        context_edits.set_visible(change, visible, "include")
+    state, visible = request.session.state, None
+    keeps_summary = adds_summary or has_summary(seed for seed in state.seeds if not is_removed(seed))
+    if state.rules.compaction is not None and not keeps_summary:
+        visible = await History(request.session).visible(replace(state.rules, compaction=None))
+    async with request.session.change() as change:
+        answer = request.save_response(change, {"session_id": request.session_id} | edit(change))
+        if visible is None:
+            context_edits.new_version(change)
+        else:
+            context_edits.set_visible(change, visible, "include")
+    await _pass_to_children(request)
+    return answer
 
 
 async def _pass_to_children(request: Request) -> None:
@@ -79,18 +81,13 @@ async def add_seed(request: Request, params: wire.SeedAdd) -> Json:
 async def set_seed(request: Request, params: wire.SeedSet) -> Json:
     _check_kind_is_not_misspelt(request, params)
     seed = _seed(request, params, params.seed_id)
-    visible = None
-    if seed.kind != SUMMARY:
-        visible = await _visible_after_removing(request, lambda other: other.seed_id == seed.seed_id)
 
-    def write(change: Change) -> Json:
+    def edit(change: Change) -> Json:
         context_edits.set_seed(change, seed)
-        _save(change, visible)
-        return {"session_id": request.session_id, "seed": change.state.seed_wire(seed)}
+        return {"seed": change.state.seed_wire(seed)}
 
-    answer = await request.commit(write)
-    await _pass_to_children(request)
-    return answer
+    is_summary = seed.kind == SUMMARY
+    return await _replace_or_remove(request, lambda other: other.seed_id == seed.seed_id, edit, adds_summary=is_summary)
 
 
 @handles("context.seed.delete")
@@ -99,31 +96,21 @@ async def delete_seed(request: Request, params: wire.SeedDelete) -> Json:
     context_edits.check_version(state, params.expected_version)
     if all(seed.seed_id != params.seed_id for seed in state.seeds):
         raise KernelError("not_found", f"This session has no seed {params.seed_id[:80]!r}; context.preview lists them.")
-    visible = await _visible_after_removing(request, lambda seed: seed.seed_id == params.seed_id)
 
-    def write(change: Change) -> Json:
+    def edit(change: Change) -> Json:
         removed = context_edits.delete_seed(change, params.seed_id)
-        _save(change, visible)
-        answer = {"session_id": request.session_id, "seed_id": params.seed_id, "removed": state.seed_wire(removed)}
-        return answer
+        return {"seed_id": params.seed_id, "removed": state.seed_wire(removed)}
 
-    answer = await request.commit(write)
-    await _pass_to_children(request)
-    return answer
+    return await _replace_or_remove(request, lambda seed: seed.seed_id == params.seed_id, edit)
 
 
 @handles("context.seed.clear")
 async def clear_seeds(request: Request, params: wire.SeedClear) -> Json:
     _check_kind_is_not_misspelt(request, params)
     context_edits.check_version(request.session.state, params.expected_version)
-    visible = await _visible_after_removing(request, lambda seed: params.kind in (None, seed.kind))
 
-    def write(change: Change) -> Json:
+    def edit(change: Change) -> Json:
         removed = context_edits.clear_seeds(change, params.kind)
-        _save(change, visible)
-        wires = list(map(change.state.seed_wire, removed))
-        return {"session_id": request.session_id, "kind": params.kind, "removed": wires}
+        return {"kind": params.kind, "removed": list(map(change.state.seed_wire, removed))}
 
-    answer = await request.commit(write)
-    await _pass_to_children(request)
-    return answer
+    return await _replace_or_remove(request, lambda seed: params.kind in (None, seed.kind), edit)

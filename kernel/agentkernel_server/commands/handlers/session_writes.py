@@ -80,13 +80,8 @@ async def fork(request: Request, params: Fork) -> Json:
             sessions[session_id] = request.registry.session(SessionRef(request.client.tenant, session_id))
             await locks.enter_async_context(sessions[session_id].lock())
         provider_policy.check_fork(request, sessions[source_id].state.settings.provider)
-        await lifecycle.fork(
-            sessions[source_id],
-            sessions[new_id],
-            params.through_message_id,
-            made,
-            by_admin=request.client.role == "admin",
-        )
+        source, target = sessions[source_id], sessions[new_id]
+        await lifecycle.fork(source, target, params.through_message_id, made, by_admin=request.is_admin)
     return answer
 
 
@@ -112,7 +107,6 @@ async def close(request: Request, params: NoParams) -> Json:
 
 @handles("session.archive")
 async def archive(request: Request, params: NoParams) -> Json:
-
     def write(change: Change) -> Json:
         _set_status(change, "archived")
         change.emit(events.SESSION_ARCHIVED({"session_id": request.session_id, "archived_at": change.time}))
@@ -126,12 +120,10 @@ async def archive(request: Request, params: NoParams) -> Json:
 
 @handles("session.unarchive")
 async def unarchive(request: Request, params: NoParams) -> Json:
-
     def write(change: Change) -> Json:
         _set_status(change, "active")
         change.emit(events.SESSION_UNARCHIVED({"session_id": request.session_id}))
-        answer = {"session_id": request.session_id, "unarchived": True, "session": change.state.description()}
-        return answer
+        return {"session_id": request.session_id, "unarchived": True, "session": change.state.description()}
 
     return await request.commit(write)
 

@@ -27,7 +27,7 @@ async def register(request: Request, params: ToolRegister) -> Json:
     tool.client_id = tool.client_id or request.client.connection_id
     tool.spec.schema = await request.services.schemas.usable_tool_schema(request.client.tenant, tool.spec.schema)
     _check_takes_an_object(tool.spec.schema)
-    await _check_gate(request, tool)
+    await _check_policy(request, tool)
     if tool.shared:
         await request.services.shared_tools.register(request.client, tool)
     else:
@@ -44,17 +44,15 @@ def _check_takes_an_object(schema: Json) -> None:
         )
 
 
-async def _check_gate(request: Request, tool: Tool) -> None:
+async def _check_policy(request: Request, tool: Tool) -> None:
     if tool.policy.when is not None:
         if tool.policy.mode == "never":
             raise KernelError("invalid_request", "approval_when needs an approval; set it to blocking or deferred.")
         await request.services.schemas.check(request.client.tenant, tool.policy.when, "approval_when")
-    by_admin = request.client.role == "admin"
     if not tool.shared:
-        await approval_policies.check_session_registration(
-            request.session.state, request.services, tool, by_admin=by_admin
-        )
-    elif not by_admin:
+        state = request.session.state
+        await approval_policies.check_session_registration(state, request.services, tool, by_admin=request.is_admin)
+    elif not request.is_admin:
         await approval_policies.check_shared_registration(request.services, request.client.tenant, tool)
 
 
@@ -96,11 +94,9 @@ def _tool_event(request: Request, tool: Tool) -> events.ToolChanged:
 
 
 def _offered(request: Request) -> Mapping[str, Tool]:
-    return (
-        request.session.model_input.tools
-        if request.session_id
-        else request.services.shared_tools.of(request.client.tenant)
-    )
+    if request.session_id:
+        return request.session.model_input.tools
+    return request.services.shared_tools.of(request.client.tenant)
 
 
 @handles("tool.list")
@@ -126,7 +122,7 @@ async def list_tools(request: Request, params: NoParams) -> Json:
 async def get(request: Request, params: ToolChoice) -> Json:
     tool = _offered(request).get(params.tool_name)
     if tool is None:
-        raise KernelError("not_found", f"There is no tool {params.tool_name!r} here; tool.list gives the names.")
+        raise KernelError("not_found", f"There is no tool {params.tool_name!r} here; tool.list returns the names.")
     definition = {"name": tool.spec.name, "description": tool.spec.description, "input_schema": tool.spec.schema}
     compiled = with_object_root(tool.spec.schema, needs_properties=True)
     compiled.setdefault("required", [])

@@ -139,13 +139,10 @@ async def send(invocation: Invocation) -> None:
 
 def _enqueue(change: Change, run: Run, parent_run: Run, budget: Budget) -> None:
     """The child's run joins the parent's trace and budget."""
-    state = change.state
     run.trace_id, run.trace_flags = parent_run.trace_id, parent_run.trace_flags
     run.parent_span_id = change.env.observer.parent_span_id(parent_run, parent_run.run_id)
     run.parent_run_id = parent_run.run_id
     run.share_budget_of(parent_run)
     run.metadata, run.priority, run.max_repeats = parent_run.metadata, parent_run.priority, parent_run.max_repeats
-    state.budgets[run.budget_run_id] = budget
+    change.state.budgets[run.budget_run_id] = budget
     admission.enqueue(change, run)
-    if state.row.status == "closed":
-        state.row.status = "active"

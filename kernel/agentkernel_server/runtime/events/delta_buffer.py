@@ -20,19 +20,6 @@ def next_flush_ms(now: int) -> int:
 
 
 class DeltaBuffer:
-    __slots__ = (
-        "_address",
-        "_batches",
-        "_bus",
-        "_limit",
-        "_need_numbers",
-        "_open",
-        "_text",
-        "ceiling",
-        "seq",
-        "waiting",
-    )
-
     def __init__(self, address: SessionRef, bus: EventBus, need_numbers: Callable[[], None]) -> None:
         self._address = address
         self._bus = bus

@@ -20,12 +20,11 @@ async def child_ids(parent: Session) -> list[str]:
 
 
 def child_of(parent: Session, child_id: str) -> Session:
-    """Take a turn on it before the next await."""
+    """Take the child's lock before the next await, or the child may be unloaded."""
     return parent.registry.session(SessionRef(parent.address.tenant, child_id))
 
 
 async def cancel_with_children(session: Session, reason: str) -> None:
-    """Within a turn."""
     await cancel_children(session, reason)
     if session.state.runs:
         await session.stop_model_call()
@@ -34,7 +33,7 @@ async def cancel_with_children(session: Session, reason: str) -> None:
 
 
 async def cancel_children(parent: Session, reason: str) -> None:
-    """Before the parent's own change, so that a crash in between leaves no child running under a cancelled parent."""
+    """Call this before cancelling the parent, so that a crash leaves no child running under a cancelled parent."""
     for child_id in await child_ids(parent):
         child = child_of(parent, child_id)
         async with child.lock():

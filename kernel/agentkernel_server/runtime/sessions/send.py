@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.runs import ForcedTool, Limits, Retry, Send
-from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.core import admission, inbox, loop
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run
@@ -38,12 +37,13 @@ async def accept(session: Session, given: Send | Retry, accepted: Callable[[Chan
                 loop.cancel(change, state.active, "interrupted by new input")
             if rewind is not None:
                 apply_rewind(change, rewind)
-            if state.row.status == "closed":
-                state.row.status = "active"
             if busy != "steer":
                 admission.enqueue(change, run, first=busy == "interrupt")
             accepted(change, run, busy == "steer")
-            _add_input(change, run, content, queued=busy == "queue")
+            if content is not None:
+                inbox.send(change, run, content)
+            if busy == "queue":
+                change.emit(events.RUN_QUEUED({"position": len(state.queue)}), run)
 
 
 def limits_of(given: Limits | None) -> dict[str, int]:
@@ -88,10 +88,3 @@ def _set_options(run: Run, given: Send | Retry) -> None:
         run.tool_choice, run.forced_tool = "required", given.tool_choice.name
     else:
         run.tool_choice = given.tool_choice
-
-
-def _add_input(change: Change, run: Run, content: list[Block] | None, *, queued: bool) -> None:
-    if content is not None:
-        inbox.send(change, run, content)
-    if queued:
-        change.emit(events.RUN_QUEUED({"position": len(change.state.queue)}), run)

@@ -24,6 +24,7 @@ from agentkernel_server.runtime.sessions.clock import SessionClock
 from agentkernel_server.runtime.sessions.loading import load_state
 from agentkernel_server.store.rows import SessionRef, SessionRow
 from agentkernel_server.util.clock import now_ms
+from agentkernel_server.util.tasks import Tasks
 
 log = structlog.get_logger()
 
@@ -66,7 +67,7 @@ class Session:
         self._is_from_earlier_process = True
         self._waiters: dict[str, list[Callable[[Run], None]]] = {}
         self._retry: asyncio.TimerHandle | None = None
-        self._wake_tasks: set[asyncio.Task[None]] = set()
+        self._wake_tasks = Tasks()
         self._wake_pending = False
 
     @contextlib.asynccontextmanager
@@ -295,9 +296,7 @@ class Session:
         if not self._wake_pending:
             self._wake_pending = True
             self.users += 1
-            task = asyncio.create_task(self._on_wake())
-            self._wake_tasks.add(task)
-            task.add_done_callback(self._wake_tasks.discard)
+            self._wake_tasks.spawn(self._on_wake())
 
     async def _on_wake(self) -> None:
         self.users -= 1

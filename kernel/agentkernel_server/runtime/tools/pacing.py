@@ -30,7 +30,7 @@ class CallPacing:
             del self._reserved[client]
 
     def wait(self, clients: Iterable[Client], address: SessionRef) -> None:
-        """Wakes the session when one of the clients has room or is gone. Sessions take turns in order."""
+        """Wakes the session when one of the clients has room or is gone. Sessions are woken in order."""
         for client in clients:
             if client not in self._waiting:
                 self._waiting[client] = {}

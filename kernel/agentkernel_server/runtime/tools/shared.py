@@ -111,7 +111,5 @@ class SharedTools:
 
 def check_room(tools: Sized, settings: Settings) -> None:
     if len(tools) >= settings.max_tools_per_session:
-        raise KernelError(
-            "limit_exceeded",
-            f"There are already {len(tools)} tools; unregister one, or raise max_tools_per_session.",
-        )
+        message = f"There are already {len(tools)} tools; unregister one, or raise max_tools_per_session."
+        raise KernelError("limit_exceeded", message)

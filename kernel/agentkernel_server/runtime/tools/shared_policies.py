@@ -1,6 +1,5 @@
 """The approval policies of a tenant's shared tools. A policy stays when its tool expires, until an admin removes it."""
 
-import asyncio
 import contextlib
 from collections.abc import Container
 
@@ -10,6 +9,7 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.store import policy_queries
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.transaction import TenantTransaction
+from agentkernel_server.util.tasks import Tasks
 
 
 class SharedPolicies:
@@ -20,7 +20,7 @@ class SharedPolicies:
         self._max_policies = max_policies
         self._maybe_stored: dict[PoolKey, object] = {}
         """The value is new after each `mark`, so that a read which began earlier does not remove the key."""
-        self._checks: set[asyncio.Task[None]] = set()
+        self._checks = Tasks()
 
     async def restore(self) -> None:
         for tenant, name in await policy_queries.all_shared_names(self._database):
@@ -54,9 +54,7 @@ class SharedPolicies:
                 await self.read(key)
 
         if key in self._maybe_stored:
-            task = asyncio.create_task(check())
-            self._checks.add(task)
-            task.add_done_callback(self._checks.discard)
+            self._checks.spawn(check())
 
     async def write(
         self,
