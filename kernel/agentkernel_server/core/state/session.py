@@ -52,7 +52,7 @@ class SessionState:
     cache: dict[str, Any] = field(default_factory=dict)
     """Values computed from the fields above."""
     unknown_context: Json = field(default_factory=dict)
-    """The fields of the `context` document that this release does not know."""
+    """The fields of the `context` document, and of its `rules`, that this release does not know."""
 
     @property
     def session_id(self) -> str:
@@ -95,7 +95,7 @@ class SessionState:
         return self.unknown_context | {
             "context_id": self.context_id,
             "version": self.context_version,
-            "rules": dump_rules(self.rules),
+            "rules": self.unknown_context.get("rules", {}) | dump_rules(self.rules),
             "seeds": list(map(to_stored, self.seeds)),
         }
 

@@ -1,5 +1,6 @@
 """Reads a session, its visible history and its budgets from the database."""
 
+from agentkernel_protocol.base import Json
 from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import Seed, has_summary
 from agentkernel_server.context.stored_rules import load_rules
@@ -23,6 +24,10 @@ async def load_visible_history(queries: Queries, row: SessionRow, rules: Rules) 
     return VisibleHistory(rules, await queries.messages_in(row.session_key, spans, rules.keep_recent))
 
 
+def _unknown_fields(stored: Json, known: Json) -> Json:
+    return {name: stored[name] for name in stored.keys() - known.keys()}
+
+
 async def load_state(queries: Queries, budgets: Budgets, address: SessionRef) -> SessionState:
     stored = await queries.session(address)
     state = SessionState(stored.row)
@@ -37,8 +42,8 @@ async def load_state(queries: Queries, budgets: Budgets, address: SessionRef) ->
     state.kept_policies = {each["tool_name"]: ApprovalPolicy.restore(each) for each in kept}
     state.seeds = tuple(Seed(**all_fields(Seed, seed)) for seed in context["seeds"])
     state.context_id, state.context_version = context["context_id"], context["version"]
-    state.unknown_context = {name: context[name] for name in context.keys() - state.context_document().keys()}
-    rules = context["rules"]
+    known, rules = state.context_document(), context["rules"]
+    state.unknown_context = _unknown_fields(context, known) | {"rules": _unknown_fields(rules, known["rules"])}
     may_have_format_1_eviction = "compaction" not in rules and rules["excluded"] and has_summary(state.seeds)
     updates = await queries.context_updates(state.row.session_key) if may_have_format_1_eviction else ()
     state.visible = await load_visible_history(queries, state.row, load_rules(rules, state.seeds, updates))
