@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from agentkernel_server.telemetry.otel import is_exported
+from agentkernel_server.telemetry.observer import is_exported
 from agentkernel_server.testing import Call, Failure, Gate, Reply
 from tests.harness import eventually
 from tests.harness.otlp import Collector, plain

@@ -43,19 +43,14 @@ def claimed(settings: Settings) -> Iterator[socket.socket]:
         raise SetupError("A cluster needs both --database-url and --redis-url; give the other, or neither.")
     tls_context(settings)
     check_exposure(settings)
-    with _bind(settings.addr) as listener:
-        if settings.database_url:
-            yield listener
-            return
-        if (lock := try_to_lock(settings.data_dir)) is None:
-            raise SetupError(
-                f"Another kernel is using {settings.data_dir}; stop it, or give this one its own --data-dir."
-            )
-        try:
+    with _bind(settings.addr) as listener, contextlib.ExitStack() as stack:
+        if not settings.database_url:
+            if (lock := try_to_lock(settings.data_dir)) is None:
+                fix = "stop it, or give this one its own --data-dir"
+                raise SetupError(f"Another kernel is using {settings.data_dir}; {fix}.")
+            stack.callback(lock.release)
             check_not_migrated(settings.data_dir)
-            yield listener
-        finally:
-            lock.release()
+        yield listener
 
 
 def _bind(addr: str) -> socket.socket:

@@ -55,8 +55,7 @@ async def _import_if_due(database: SqliteStore, catalog: Catalog) -> None:
 @contextlib.asynccontextmanager
 async def own_database(settings: Settings) -> AsyncIterator[SqliteStore]:
     """Opens the SQLite database. The caller holds the data folder's lock."""
-    database = SqliteStore(settings.data_dir, session_files=settings.session_files)
-    try:
+    async with contextlib.aclosing(SqliteStore(settings.data_dir, session_files=settings.session_files)) as database:
         await database.open()
         await keys.protect(database, settings.secret_key)
         await secret_migration.run_on_single_node(database, settings.data_dir)
@@ -64,8 +63,6 @@ async def own_database(settings: Settings) -> AsyncIterator[SqliteStore]:
             await database.between_commits(keys.scrub)
         await maintenance.repair_after_start(database)
         yield database
-    finally:
-        await database.close()
 
 
 @contextlib.asynccontextmanager

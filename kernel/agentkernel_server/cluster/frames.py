@@ -11,10 +11,6 @@ class EventHead(Struct, tag="event", gc=False):
     run_id: str
     event_seq: int
 
-    @property
-    def ends_run(self) -> bool:
-        return self.event_type in ("run.completed", "run.cancelled", "run.failed")
-
 
 class Response(Struct, tag="response", gc=False):
     request_id: int

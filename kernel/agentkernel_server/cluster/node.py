@@ -171,7 +171,7 @@ class Heartbeat:
             await wait_at_most(_REBALANCE_SECONDS, self._nodes_changed.wait())
 
     def on_task_end(self, task: asyncio.Task[None]) -> None:
-        """Makes the node rejoin if a background task dies. Otherwise it would keep its leases and serve nobody."""
+        """Makes the node rejoin if a background task dies. Otherwise it would keep its leases and serve no client."""
         if not task.cancelled():
             log.error("a background task failed, so this node will rejoin the cluster", exc_info=task.exception())
             self._membership.evicted.set()

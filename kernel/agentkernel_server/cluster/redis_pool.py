@@ -48,8 +48,7 @@ async def opened_redis(url: str) -> AsyncIterator[Redis]:
         )
     except ValueError:
         raise SetupError(f"Cannot use Redis (the URL cannot be read); {fix}.") from None
-    redis = Redis.from_pool(pool)
-    try:
+    async with contextlib.aclosing(Redis.from_pool(pool)) as redis:
         try:
             version = str((await redis.info("server"))["redis_version"])
         except (RedisError, TypeError) as error:
@@ -57,5 +56,3 @@ async def opened_redis(url: str) -> AsyncIterator[Redis]:
         if int(version.partition(".")[0]) < _MIN_REDIS_VERSION:
             raise SetupError(f"Redis {version} is too old; use Redis {_MIN_REDIS_VERSION} or later, or Valkey.")
         yield redis
-    finally:
-        await redis.aclose()

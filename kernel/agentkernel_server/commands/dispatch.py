@@ -33,11 +33,11 @@ async def route(request: Request, params: Params, known_call: Callable[[str], st
     scope, fields = request.command.scope, vars(params)
     if scope == "call":
         call_id = fields["call_id"]
-        request.session_id = known_call(call_id) or await queries.session_of_call(tenant, call_id) or ""
+        request.session_id = known_call(call_id) or await queries.session_of("call", tenant, call_id) or ""
     elif scope == "approval":
-        request.session_id = await queries.session_of_approval(tenant, fields["approval_id"]) or ""
+        request.session_id = await queries.session_of("approval", tenant, fields["approval_id"]) or ""
     elif scope == "run" and fields["run_id"]:
-        request.session_id = await queries.session_of_run(tenant, fields["run_id"]) or request.session_id
+        request.session_id = await queries.session_of("run", tenant, fields["run_id"]) or request.session_id
     elif scope in ("session", "run") and not request.session_id:
         also = ", or payload.run_id" if scope == "run" else ""
         message = f"{request.command_name} needs a session_id beside its command{also}; add one."

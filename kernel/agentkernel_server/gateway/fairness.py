@@ -70,9 +70,8 @@ class TenantTimeSlice:
     def _charge(self, started: float, now: float) -> None:
         self._spent += now - started
         self._is_contended = self._slices.note_work(self, now)
-        if not self.is_throttled and self._spent >= (
-            _CONTENDED_SLICE_SECONDS if self._is_contended else _SLICE_SECONDS
-        ):
+        limit = _CONTENDED_SLICE_SECONDS if self._is_contended else _SLICE_SECONDS
+        if not self.is_throttled and self._spent >= limit:
             self._throttle()
 
     def _throttle(self) -> None:

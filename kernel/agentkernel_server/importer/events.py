@@ -11,12 +11,11 @@ from agentkernel_server.importer.jsonl import InvalidRecord, error_location
 from agentkernel_server.importer.records import EventRecord
 from agentkernel_server.importer.split import Record
 from agentkernel_server.model.messages import tool_result
-from agentkernel_server.store.event_codec import EventContext, envelope
+from agentkernel_server.store.event_codec import RUN_ENDS, EventContext, envelope
 from agentkernel_server.store.rows import EventRow, SessionRow
 from agentkernel_server.util.timestamps import timestamp
 
 _RUN_STARTS = ("run.queued", "run.started")
-_RUN_ENDS = ("run.completed", "run.cancelled", "run.failed")
 
 
 class EventLog:
@@ -46,7 +45,7 @@ class EventLog:
         self._last_seq = event.event_seq + max(len(event.lengths) - 1, 0)
         if event.event_type in _RUN_STARTS and event.run_id:
             self.open_runs.setdefault(event.run_id, Run(event.run_id, event.timestamp, event.trace_id))
-        elif event.event_type in _RUN_ENDS:
+        elif event.event_type in RUN_ENDS:
             self.open_runs.pop(event.run_id, None)
         elif event.event_type == "model.step":
             self.results.clear()

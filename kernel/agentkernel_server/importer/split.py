@@ -74,9 +74,8 @@ def read_sessions(path: Path, summary: Summary, *, is_rust: bool) -> list[Sessio
             f"{path}: {session_id!r} shared this folder, and {SUMMARY} is that of {summary.session_id!r}; "
             f"set the provider, the system prompt and the tools of {session_id!r} again."
         )
-        sessions.append(
-            SessionRecords(path, _minimal_summary(session_id, group, summary), is_rust, group, torn, [note])
-        )
+        minimal = _minimal_summary(session_id, group, summary)
+        sessions.append(SessionRecords(path, minimal, is_rust, group, torn, [note]))
     return sessions
 
 

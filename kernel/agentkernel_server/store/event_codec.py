@@ -11,6 +11,8 @@ from agentkernel_server.store.rows import EventRow
 MAX_REPEATED_BYTES = 1024
 """Metadata or input up to this size is stored with every event and approval that has it."""
 
+RUN_ENDS = ("run.completed", "run.cancelled", "run.failed")
+
 _START = b'{"type":"event","event_type":'
 _REQUEST = _START + b'"tool.call.request"'
 _OBSERVED = _START + b'"tool.call.observed"'

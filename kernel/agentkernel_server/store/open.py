@@ -18,7 +18,7 @@ async def opened_store(data_dir: Path, database_url: str | None, *, session_file
             database = await stack.enter_async_context(open_postgres(database_url))
         else:
             database = SqliteStore(data_dir, session_files=session_files)
-            stack.push_async_callback(database.close)
+            stack.push_async_callback(database.aclose)
             await database.open()
         with as_setup_error():
             yield database

@@ -1,8 +1,9 @@
 """The SQL that reads sessions and everything in them. It runs on both SQLite and Postgres."""
 
+from bisect import bisect_right
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any, Literal
 
 import orjson
@@ -252,11 +253,10 @@ class Queries:
         sizes = dict(await self._fetch(sql, session_key, *positions))
         while positions:
             batch = positions[: _batch_length([sizes[at] for at in positions])]
-            messages = {
-                each.position: each for each in await self._messages(_position_filter(batch), session_key, *batch)
-            }
+            messages = await self._messages(_position_filter(batch), session_key, *batch)
+            by_position = {each.position: each for each in messages}
             for at in batch:
-                yield messages[at]
+                yield by_position[at]
             positions = positions[len(batch) :]
 
     # Events
@@ -289,13 +289,7 @@ class Queries:
     async def call(self, session_key: int, call_id: str) -> Json | None:
         return await self._body("SELECT body FROM calls WHERE call_id = ? AND session_key = ?", call_id, session_key)
 
-    async def session_of_run(self, tenant: str, run_id: str) -> str | None:
-        return await self._session_of("run", tenant, run_id)
-
-    async def session_of_call(self, tenant: str, call_id: str) -> str | None:
-        return await self._session_of("call", tenant, call_id)
-
-    async def _session_of(self, kind: Literal["run", "call", "approval"], tenant: str, row_id: str) -> str | None:
+    async def session_of(self, kind: Literal["run", "call", "approval"], tenant: str, row_id: str) -> str | None:
         sql = f"SELECT session_id FROM {kind}s JOIN sessions USING (session_key) WHERE {kind}_id = ?"
         rows = await self._fetch(f"{sql} AND sessions.tenant = ?", row_id, tenant)
         return str(rows[0][0]) if rows else None
@@ -338,9 +332,6 @@ class Queries:
                 if call["run_id"] not in runs:
                     runs[call["run_id"]] = await self.run(session_key, call["run_id"])
                 approval["run_metadata"] = run["metadata"] if (run := runs[call["run_id"]]) else {}
-
-    async def session_of_approval(self, tenant: str, approval_id: str) -> str | None:
-        return await self._session_of("approval", tenant, approval_id)
 
     async def approvals(
         self, tenant: str, session_key: int | None, query: ApprovalQuery, limit: int
@@ -396,9 +387,4 @@ def _position_filter(positions: Sequence[int]) -> str:
 
 def _batch_length(sizes: Sequence[int]) -> int:
     """Returns how many of the first rows fit in one batch. A single oversized row makes a batch of its own."""
-    total = 0
-    for count, size in enumerate(sizes):
-        total += size
-        if total > _BATCH_BYTES:
-            return max(count, 1)
-    return len(sizes)
+    return max(bisect_right(list(accumulate(sizes)), _BATCH_BYTES), 1)

@@ -4,7 +4,6 @@ import atexit
 import contextlib
 import os
 import select
-import stat
 import sys
 import threading
 from collections import deque
@@ -20,7 +19,7 @@ class LogOutput:
     """Writes a line at once if that cannot block, so that a crash does not lose it. Otherwise a thread writes it."""
 
     def __init__(self) -> None:
-        self._may_block = sys.platform != "win32" and not _is_a_file(_STDERR)
+        self._may_block = sys.platform != "win32" and not os.path.isfile(_STDERR)
         # A finalizer may log in the middle of a line.
         self._lock = threading.RLock()
         self._waiting: deque[bytes] = deque()
@@ -57,12 +56,6 @@ class LogOutput:
     def _finish(self) -> None:
         if writer := self._writer:
             writer.join(_EXIT_SECONDS)
-
-
-def _is_a_file(descriptor: int) -> bool:
-    with contextlib.suppress(OSError):
-        return stat.S_ISREG(os.fstat(descriptor).st_mode)
-    return False
 
 
 def _has_room_for(data: bytes) -> bool:

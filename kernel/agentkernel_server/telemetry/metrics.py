@@ -10,13 +10,13 @@ from agentkernel_server import __version__
 from agentkernel_server.core.change import Change, Emitted
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.providers.types import RetryNotice
+from agentkernel_server.store.event_codec import RUN_ENDS
 from agentkernel_server.telemetry.labels import Labels, tool_name
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _FAST_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
 _SLOW_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 900)
-_RUN_ENDS = ("run.completed", "run.cancelled", "run.failed")
 
 
 class Metrics:
@@ -27,7 +27,7 @@ class Metrics:
         counter = partial(Counter, namespace="agentkernel", registry=registry)
         gauge = partial(Gauge, namespace="agentkernel", registry=registry)
         slow = partial(Histogram, namespace="agentkernel", registry=registry, buckets=_SLOW_BUCKETS)
-        quick = partial(Histogram, namespace="agentkernel", registry=registry, buckets=_FAST_BUCKETS)
+        fast = partial(Histogram, namespace="agentkernel", registry=registry, buckets=_FAST_BUCKETS)
         self._tenant, self._model, self._tool = Labels(50), Labels(30), Labels(200)
 
         # `labels` checks its arguments and takes a lock on each call. Label values are bounded, so it can be cached.
@@ -42,9 +42,9 @@ class Metrics:
         self._tokens = cache(counter("tokens", "Tokens, failed attempts included.", ["tenant", "model", "type"]).labels)
         self._calls = cache(counter("tool_calls", "Settled tool calls.", ["tool", "outcome"]).labels)
         self._call_seconds = slow("tool_call_seconds", "From the model's call to its result.")
-        self._commit_seconds = quick("commit_seconds", "Commits, each of all the changes that were waiting.")
+        self._commit_seconds = fast("commit_seconds", "Commits, each of all the changes that were waiting.")
         self._commit_failures = counter("commit_failures", "Commits that failed.")
-        self.loop_lag = quick("loop_lag_seconds", "How late a timer fires.")
+        self.loop_lag = fast("loop_lag_seconds", "How late a timer fires.")
         self.unfinished_runs = gauge("runs_unfinished", "Runs that are running, waiting, paused or queued.")
         self.connections = gauge("connections", "Open WebSocket connections.")
         self.sessions = gauge("sessions_in_memory", "Sessions in memory.")
@@ -78,7 +78,7 @@ class Metrics:
             model = self._model(payload["model"])
             self._first_token(model).observe(payload["first_token_ms"] / 1000)
             self._model_seconds(model).observe(payload["duration_ms"] / 1000)
-        elif kind in _RUN_ENDS and run is not None:
+        elif kind in RUN_ENDS and run is not None:
             self._runs(self._tenant(change.address.tenant), run.status, payload.get("code", "")).inc()
             if run.started_ms:
                 self._run_seconds(run.status).observe(run.duration_ms / 1000)

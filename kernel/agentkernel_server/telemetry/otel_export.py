@@ -73,8 +73,8 @@ class Exporter:
 
     def is_sampled(self, run: Run) -> bool:
         parent = _context(run, run.parent_span_id)
-        verdict = self._sampler.should_sample(parent, int(run.trace_id, 16), genai.INVOKE_AGENT)
-        return verdict.decision is Decision.RECORD_AND_SAMPLE
+        sampling = self._sampler.should_sample(parent, int(run.trace_id, 16), genai.INVOKE_AGENT)
+        return sampling.decision is Decision.RECORD_AND_SAMPLE
 
     def span(
         self, run: Run, target: str, attributes: Json, start_ms: int, end_ms: int, events: Iterable[SpanEvent] = ()

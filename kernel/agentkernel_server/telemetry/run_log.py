@@ -19,37 +19,34 @@ _DETAILS = {
 }
 
 
-class RunLog:
-    def __init__(self, *, detailed: bool) -> None:
-        self._detailed = detailed
+def log_change(change: Change, *, detailed: bool) -> None:
+    for event in change.events:
+        if event.run is not None:
+            _write(change, event, event.run, detailed)
+        elif event.event_type == "session.deleted":
+            log.info("session deleted", **change.address._asdict())
 
-    def committed(self, change: Change) -> None:
-        for event in change.events:
-            if event.run is not None:
-                self._write(change, event, event.run)
-            elif event.event_type == "session.deleted":
-                log.info("session deleted", **change.address._asdict())
 
-    def _write(self, change: Change, event: Emitted, run: Run) -> None:
-        payload = event.payload
-        match event.event_type:
-            case "run.completed" | "run.cancelled":
-                log.info(event.event_type.replace(".", " "), **_ids(change, run), **_totals(run))
-            case "run.failed":
-                # The message is omitted, since a provider's error may quote the conversation.
-                cause = _picked(payload, "code", "source", "stage", "retryable")
-                log.warning("run failed", **_ids(change, run), **cause, **_totals(run))
-            case "run.retrying" if isinstance(event.subject, RetryNotice):
-                attempt = {"code": event.subject.error.code} | _picked(payload, "attempt", "delay_ms", "model")
-                log.warning("model call will be tried again", **_ids(change, run), **attempt)
-            case "run.paused" | "run.resumed":
-                log.info(event.event_type.replace(".", " "), **_ids(change, run), reason=payload["reason"])
-            case "tool.call.result" if payload.get("code") == "outcome_unknown":
-                log.warning("tool call gave no result, and may have run", **_ids(change, run), **_call(change, payload))
-            case kind if self._detailed and kind in _DETAILS:
-                message, names = _DETAILS[kind]
-                fields = _picked(payload, *names) | (_call(change, payload) if "call_id" in payload else {})
-                log.debug(message, **_ids(change, run), **fields)
+def _write(change: Change, event: Emitted, run: Run, detailed: bool) -> None:
+    payload = event.payload
+    match event.event_type:
+        case "run.completed" | "run.cancelled":
+            log.info(event.event_type.replace(".", " "), **_ids(change, run), **_totals(run))
+        case "run.failed":
+            # The message is omitted, since a provider's error may quote the conversation.
+            cause = _picked(payload, "code", "source", "stage", "retryable")
+            log.warning("run failed", **_ids(change, run), **cause, **_totals(run))
+        case "run.retrying" if isinstance(event.subject, RetryNotice):
+            attempt = {"code": event.subject.error.code} | _picked(payload, "attempt", "delay_ms", "model")
+            log.warning("model call will be tried again", **_ids(change, run), **attempt)
+        case "run.paused" | "run.resumed":
+            log.info(event.event_type.replace(".", " "), **_ids(change, run), reason=payload["reason"])
+        case "tool.call.result" if payload.get("code") == "outcome_unknown":
+            log.warning("tool call gave no result, and may have run", **_ids(change, run), **_call(change, payload))
+        case kind if detailed and kind in _DETAILS:
+            message, names = _DETAILS[kind]
+            fields = _picked(payload, *names) | (_call(change, payload) if "call_id" in payload else {})
+            log.debug(message, **_ids(change, run), **fields)
 
 
 def _ids(change: Change, run: Run) -> Json:

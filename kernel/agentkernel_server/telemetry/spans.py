@@ -86,17 +86,17 @@ class Spans:
                 if self._is_traced(run):
                     self._run_span(change, run, failure)
 
-    def _begin_chat(self, change: Change, run: Run, order: StartModelCall) -> None:
-        config = order.config
+    def _begin_chat(self, change: Change, run: Run, call: StartModelCall) -> None:
+        config = call.config
         attributes = _common(genai.CHAT, change, run) | _provider(config)
         options = {genai.REQUEST_MAX_TOKENS: config.max_tokens, genai.REQUEST_TEMPERATURE: config.temperature}
         attributes |= {name: value for name, value in options.items() if value is not None}
         if self._with_content and self._is_traced(run):
             # Only the new messages: with the whole history in every span, a trace would grow quadratically.
-            new = itertools.takewhile(lambda message: message.role == "user", reversed(order.request.messages))
+            new = itertools.takewhile(lambda message: message.role == "user", reversed(call.request.messages))
             attributes[genai.INPUT_MESSAGES] = genai.messages(reversed(list(new)))
-            if order.request.system:
-                attributes[genai.SYSTEM_INSTRUCTIONS] = genai.instructions(order.request.system)
+            if call.request.system:
+                attributes[genai.SYSTEM_INSTRUCTIONS] = genai.instructions(call.request.system)
         self._chats[run.run_id] = _Chat(run, change.now, attributes)
 
     def _note_retry(self, change: Change, run: Run, retry: RetryNotice) -> None:
@@ -143,10 +143,8 @@ class Spans:
         if call.is_error:
             attributes[genai.ERROR_TYPE] = call.code or "tool_error"
         if self._with_content:
-            attributes |= {
-                genai.TOOL_ARGUMENTS: genai.arguments(call.input),
-                genai.TOOL_RESULT: genai.truncate(call.result),
-            }
+            attributes[genai.TOOL_ARGUMENTS] = genai.arguments(call.input)
+            attributes[genai.TOOL_RESULT] = genai.truncate(call.result)
         self._exporter.span(run, name, attributes, call.created_ms, change.now)
 
     def _run_span(self, change: Change, run: Run, failure: Json) -> None:

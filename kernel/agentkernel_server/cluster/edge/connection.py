@@ -90,9 +90,8 @@ class EdgeConnection(Connection):
 
     async def _send_window_update(self, link: Link) -> None:
         await self.outbox.room()
-        link.send(
-            messages.WindowUpdate(self.client.connection_id, self._unconfirmed.pop(link), self.outbox.unread_bytes)
-        )
+        size = self._unconfirmed.pop(link)
+        link.send(messages.WindowUpdate(self.client.connection_id, size, self.outbox.unread_bytes))
 
     def _on_registration(self, link: Link, change: messages.RegistrationChanged) -> None:
         self._routes.route(change.session_id).on_registration(link, change)

@@ -18,7 +18,7 @@ from agentkernel_server.runtime.events.bus import Client, Registration
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.sessions.replay import EventSnapshot
 from agentkernel_server.runtime.sessions.session import Session
-from agentkernel_server.store.event_codec import as_observed, requested_call_id
+from agentkernel_server.store.event_codec import RUN_ENDS, as_observed, requested_call_id
 from agentkernel_server.store.rows import SessionRef
 
 
@@ -130,7 +130,7 @@ class SessionAttachment:
             if not is_wanted or (first_held is not None and head.event_seq >= first_held.event_seq):
                 return
             outbox.push_paced(as_observed(frame))
-            runs = runs - {head.run_id} if head.ends_run else runs
+            runs = runs - {head.run_id} if head.event_type in RUN_ENDS else runs
             await outbox.room()
 
     def end(self, *, notify_edge: bool = True) -> None:

@@ -92,11 +92,8 @@ class Ownership(Leases):
         """Resumes the unfinished runs that have no owner, in random order, so that the nodes share them."""
         unfinished = await self.registry.services.queries.sessions_with_unfinished_runs()
         not_running_here = [address for address in unfinished if not self.registry.is_busy(address)]
-        taken = (
-            await self.membership.held_elsewhere({address.tree for address in not_running_here})
-            if not_running_here
-            else set()
-        )
+        trees = {address.tree for address in not_running_here}
+        taken = await self.membership.held_elsewhere(trees) if trees else set()
         orphans = [address for address in not_running_here if address.tree not in taken]
         random.shuffle(orphans)
         for start in range(0, len(orphans), _ADOPTION_BATCH_SIZE):

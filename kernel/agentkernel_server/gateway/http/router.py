@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from http import HTTPStatus
-from typing import NamedTuple, cast
+from typing import cast
 from urllib.parse import urlsplit
 
 import orjson
@@ -25,11 +25,6 @@ _SUBPROTOCOL = Subprotocol("agentkernel")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
-class _Route(NamedTuple):
-    handler: Handler
-    operator_only: bool
-
-
 def http_response(status: HTTPStatus, body: bytes, content_type: str) -> Response:
     headers = Headers({"Content-Type": content_type, "Content-Length": str(len(body)), "Connection": "close"})
     headers["X-Content-Type-Options"] = "nosniff"
@@ -50,7 +45,7 @@ class HttpRouter:
         self._auth = auth
         self._any_host = settings.no_auth
         self._origins = {_normalize_origin(origin) for origin in settings.allow_origin}
-        self._routes: dict[str, _Route] = {}
+        self._routes: dict[str, tuple[Handler, bool]] = {}
         self.route("/health", _health)
 
     def route(self, path: str, handler: Handler, *, operator_only: bool = False) -> None:
@@ -58,7 +53,7 @@ class HttpRouter:
 
         A route needs no token, unless it is `operator_only`: then it needs an admin of the tenant `default`.
         """
-        self._routes[path] = _Route(handler, operator_only)
+        self._routes[path] = (handler, operator_only)
 
     async def __call__(self, socket: ServerConnection, request: Request) -> Response | None:
         """Returns the response, or `None` to go on with the handshake."""
@@ -71,9 +66,8 @@ class HttpRouter:
                 return await self._handshake(cast(Socket, socket), request)
             return await self._answer(path, request)
         except KernelError:
-            return error_response(
-                HTTPStatus.SERVICE_UNAVAILABLE, "The kernel cannot read its database; try again later."
-            )
+            message = "The kernel cannot read its database; try again later."
+            return error_response(HTTPStatus.SERVICE_UNAVAILABLE, message)
 
     async def _host_is_allowed(self, request: Request) -> bool:
         """Blocks DNS rebinding, where a web page reaches loopback by its own name. Tokens also block that."""
@@ -81,19 +75,17 @@ class HttpRouter:
         return is_local or self._any_host or await self._auth.requires_token()
 
     async def _answer(self, path: str, request: Request) -> Response:
-        by_prefix = (
-            each for start, each in self._routes.items() if start.endswith("*") and path.startswith(start[:-1])
-        )
+        by_prefix = (each for key, each in self._routes.items() if key.endswith("*") and path.startswith(key[:-1]))
         if (route := self._routes.get(path) or next(by_prefix, None)) is None:
             return error_response(HTTPStatus.NOT_FOUND, "Nothing is here; connect a WebSocket to /ws, or GET /health.")
-        if route.operator_only:
+        handler, operator_only = route
+        if operator_only:
             if (grant := await self._auth.grant_for(_token_in(request))) is None:
                 return _unauthorized(request)
             if (grant.tenant, grant.role) != (DEFAULT_TENANT, "admin"):
-                return error_response(
-                    HTTPStatus.FORBIDDEN, "This needs an admin of the tenant 'default'; use such a token."
-                )
-        answer = route.handler(request)
+                message = "This needs an admin of the tenant 'default'; use such a token."
+                return error_response(HTTPStatus.FORBIDDEN, message)
+        answer = handler(request)
         return answer if isinstance(answer, Response) else await answer
 
     async def _handshake(self, socket: Socket, request: Request) -> Response | None:

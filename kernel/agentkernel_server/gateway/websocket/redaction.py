@@ -57,7 +57,7 @@ class Masker:
             return None
         name, payload = frame.get("command"), frame.get("payload")
         command = COMMANDS.get(name) if isinstance(name, str) else None
-        fields = [field.alias or own for own, field in command.params.model_fields.items()] if command else []
+        fields = [info.alias or key for key, info in command.params.model_fields.items()] if command else []
         for holder in (frame, payload):
             for field, value in holder.items() if isinstance(holder, dict) else ():
                 if isinstance(value, str) and _KEY_NAME.search(field):

@@ -110,7 +110,7 @@ async def cancel(invocation: Invocation) -> None:
 async def decide(invocation: Invocation) -> None:
     parent, given, queries = invocation.session, invocation.call.input, invocation.session.services.queries
     invocation.refuse_unknown_fields()
-    child_id = await queries.session_of_approval(parent.address.tenant, given["approval_id"])
+    child_id = await queries.session_of("approval", parent.address.tenant, given["approval_id"])
     if child_id is None or child_id not in await child_agents.child_ids(parent):
         raise refusal("No child of yours has an approval with that id.")
     child = child_agents.child_of(parent, child_id)

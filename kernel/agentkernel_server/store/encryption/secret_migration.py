@@ -99,11 +99,11 @@ class ClusterMigration:
         while self._is_pending:
             await asyncio.sleep(_POLL_SECONDS)
             with contextlib.suppress(KernelError):
-                if not self._database.has_format_1_nodes:
-                    await self._finish()
-                else:
+                if self._database.has_format_1_nodes:
                     # Move only at the next poll, so that queued commits in the old form are written first.
                     self._database.has_format_1_nodes = bool(await self._database.fetch(_OLD_NODES))
+                else:
+                    await self._finish()
 
     async def _finish(self) -> None:
         database = self._database

@@ -34,15 +34,12 @@ _Job = tuple[Transaction, asyncio.Future[None]]
 @contextlib.asynccontextmanager
 async def open_postgres(url: str, membership: Membership | None = None) -> AsyncIterator["PostgresStore"]:
     """A CLI command passes no membership: it holds no lease, and changes no stored session."""
-    database = PostgresStore(url, membership)
-    try:
+    async with contextlib.aclosing(PostgresStore(url, membership)) as database:
         try:
             await database.open()
         except (*connections.FAILURES, ValueError) as error:
             raise connections.setup_error(error) from None
         yield database
-    finally:
-        await database.close()
 
 
 class PostgresStore(Store):
@@ -67,7 +64,7 @@ class PostgresStore(Store):
         for size in (_READERS, _SCANNERS):
             self._readers.append(await self._connector.open_pool(size, timeout=_STATEMENT_SECONDS))
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if self._writing is not None:
             await self._writing
         self._close_writer()

@@ -67,13 +67,12 @@ class Membership:
         began = time.monotonic()
         async with self._as_storage_error():
             try:
-                is_overdue = dict(
-                    map(tuple, await self._heartbeat_pool.fetch(_HEARTBEAT, self.node_id, self.lease_seconds))
-                )
+                nodes = await self._heartbeat_pool.fetch(_HEARTBEAT, self.node_id, self.lease_seconds)
             except connections.FAILURES:
                 # The next heartbeat may reach a new primary, and no connection may stay on the old primary.
                 await self.connector.reconnect()
                 raise
+            is_overdue = dict(map(tuple, nodes))
             if is_overdue.pop(self.node_id, None) is None:
                 self.evicted.set()
                 raise eviction_error()
@@ -114,7 +113,7 @@ class Membership:
 
     def release(self, tree: str, new_owner: str | None) -> None:
         """The caller must have no commit in flight under this lease, and none is accepted afterwards."""
-        self._start_change(tree, self._release(tree, self.epochs.pop(tree), new_owner))
+        self._start_change(tree, self._release(self.epochs.pop(tree), new_owner))
 
     async def held_elsewhere(self, trees: Collection[str]) -> set[str]:
         async with self._as_storage_error():
@@ -143,7 +142,7 @@ class Membership:
             self.epochs[tree] = lease["epoch"]
         return str(lease["node_id"])
 
-    async def _release(self, tree: str, epoch: int, new_owner: str | None) -> None:
+    async def _release(self, epoch: int, new_owner: str | None) -> None:
         while True:
             try:
                 if new_owner is None:

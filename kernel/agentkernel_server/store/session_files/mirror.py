@@ -112,10 +112,8 @@ def mask_summary(folder: Path) -> None:
         summary = orjson.loads((folder / SUMMARY).read_bytes())
         provider = summary["settings"]["provider"]
         masked = provider_secrets.masked(provider)
-    except (FileNotFoundError, NotADirectoryError):
-        return
-    except (ValueError, LookupError, TypeError, AttributeError):
-        # Damaged, or written by another program. If the session has secrets, `files_dirty` gets the file rewritten.
+    except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError, AttributeError):
+        # Missing, damaged or from another program. If the session has secrets, `files_dirty` gets the file rewritten.
         return
     if masked != provider:
         summary["settings"]["provider"] = masked

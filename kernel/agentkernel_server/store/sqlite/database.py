@@ -118,7 +118,7 @@ class SqliteStore(Store):
             path = self.data_dir / DATABASE_NAME
             self._readers.append(await aiosqlite.connect(path, timeout=_BUSY_SECONDS, isolation_level=None))
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         for reader in self._readers:
             await reader.close()
         self._jobs.put(None)
