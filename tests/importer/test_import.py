@@ -1,5 +1,6 @@
 import codecs
 import json
+import os
 import shutil
 
 import pytest
@@ -137,6 +138,17 @@ async def test_an_interrupted_first_import_is_finished_by_the_next_start(new_ker
     assert {folder.name: contents(folder) for folder in (data / "imported").iterdir()} == originals
     assert sql(data, "SELECT * FROM chores") == []
     assert "left a folder out" not in kernel.log
+
+
+async def test_an_interrupted_import_is_finished_if_the_folders_name_is_not_utf_8(new_kernel, connect, tmp_path):
+    rust_folder(tmp_path / "k" / "data" / "sessions" / os.fsdecode("会话".encode("gbk")), "a")
+    crash_after_the_move = patched("pathlib.Path.rename = lambda *paths: (os.rename(*paths), os._exit(9))")
+    with pytest.raises(AssertionError, match="did not start"):
+        await new_kernel(folder=tmp_path / "k", command=crash_after_the_move)
+
+    client = await connect(await new_kernel(folder=tmp_path / "k"))
+
+    assert len(await client.session("a").messages()) == 7
 
 
 async def test_an_open_run_is_failed_and_no_event_number_is_used_twice(kernel, client, session, model, tmp_path):

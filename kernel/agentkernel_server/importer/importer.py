@@ -9,7 +9,7 @@ import os
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote_to_bytes
 
 import structlog
 
@@ -79,7 +79,8 @@ async def import_at_start(database: SqliteStore, catalog: Catalog) -> None:
     """Finishes any interrupted import. If the database is new, imports the session folders next to it."""
     importer = Importer(database, catalog)
     for tenant, name in await jobs.pending(database, RESUME_IMPORT):
-        job, folder = (RESUME_IMPORT, tenant, name), database.data_dir / IMPORTED_DIR / unquote(name)
+        job = (RESUME_IMPORT, tenant, name)
+        folder = database.data_dir / IMPORTED_DIR / os.fsdecode(unquote_to_bytes(name))
         if folder.exists():
             await _log_all(importer.outcomes([(tenant, folder)], job))
         await jobs.finish(database, job)

@@ -50,6 +50,7 @@ class Membership:
         try:
             await self._heartbeat_pool.execute(query, self.node_id, self.lease_seconds)
         except connections.FAILURES as error:
+            self._heartbeat_pool.terminate()
             raise connections.setup_error(error) from None
 
     async def leave(self) -> None:
