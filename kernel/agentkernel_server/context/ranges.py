@@ -55,7 +55,7 @@ class RangeIndex:
 
 
 def outside(ranges: Sequence[Range], before: Message | None, after: Message | None) -> tuple[Range, ...]:
-    """The ranges, less all that lies between two messages. `None` stands for an end of history."""
+    """Returns the ranges without the positions between two messages. `None` stands for an end of history."""
     kept = []
     for each in ranges:
         if before is not None and each.first <= before.position:

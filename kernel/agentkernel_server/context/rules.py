@@ -96,7 +96,7 @@ class Rules:
         )
 
     def without_summary(self, position: int) -> "Rules":
-        """For a summary that is dropped because it describes `position`. What it replaced is in view again."""
+        """Returns the rules without the summary that describes `position`, so the messages it replaced are visible."""
         return replace(self.uncut() if self._summary_covers_trim(position) else self, compaction=None)
 
     def _summary_covers_trim(self, position: int) -> bool:

@@ -1,4 +1,4 @@
-"""The rules as they are stored, and reading those of format 1, which has no record of a compaction."""
+"""Converts rules to and from stored JSON, including format 1, which does not store a compaction."""
 
 import contextlib
 import re
@@ -17,7 +17,7 @@ _EVICTION_SEED = re.compile(r"evicted:([0-9]{1,16})")
 def dump_rules(rules: Rules) -> Json:
     return {
         "trim": rules.trim,
-        # A node that knows only format 1 goes by this field, so it also hides what is compacted.
+        # A node that knows only format 1 reads this field, so it also hides what is compacted.
         "floor": rules.floor,
         "trim_floor": rules.trim_floor,
         "excluded": rules.excluded,

@@ -40,7 +40,7 @@ class VisibleHistory:
             self._drop_before(self.messages[-keep].group)
 
     def with_part(self, rules: Rules, first: int, last: int, part: Iterable[Message]) -> "VisibleHistory":
-        """For rules that differ only from position `first` to `last`. `part` is the history between them."""
+        """Returns a copy under rules that differ only from position `first` to `last`, whose messages are `part`."""
         start = bisect_left(self.messages, first, key=attrgetter("position"))
         end = bisect_right(self.messages, last, key=attrgetter("position"))
         visible = VisibleHistory(rules, part)

@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 import orjson
@@ -13,7 +13,7 @@ from agentkernel_server.providers.apis.spec import APIS
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ProviderConfig, RateLimits
 from agentkernel_server.providers.discovery import Discovery
-from agentkernel_server.providers.errors import AttemptError, Feature, explain, with_fallback_errors
+from agentkernel_server.providers.errors import AttemptError, Feature, explain
 from agentkernel_server.providers.http.client import Http
 from agentkernel_server.providers.rate_limits import RateLimiter
 from agentkernel_server.providers.request.writer import FRESH_THINKING, JSON_INSTRUCTION, Writer
@@ -68,7 +68,17 @@ class Providers:
             # The application decides what to drop from a conversation that is too long for the session's model.
             if error.code == "context_overflow":
                 raise
-            return await self._call_fallbacks(config.fallbacks, error, request, attempts)
+            errors, message = [error], error.message
+        for name in config.fallbacks:
+            fallback = await self.prepare(self._catalog.profile(name))
+            await attempts.retry(errors[-1], fallback.model, 0, self._max_retries, fallback)
+            try:
+                return await self._call_provider(fallback, request, attempts)
+            except ProviderError as error:
+                errors.append(error)
+                message += f" The fallback '{name}' failed too: {error.message}"
+        # The code is that of the session's own provider.
+        raise ProviderError(errors[0].code, message, retryable=any(each.retryable for each in errors))
 
     def preview(self, config: ProviderConfig, request: ModelRequest) -> Json:
         disabled = self._refused.get(_route(config), frozenset())
@@ -120,19 +130,6 @@ class Providers:
     async def aclose(self) -> None:
         await self._discovery.aclose()
         await self._http.aclose()
-
-    async def _call_fallbacks(
-        self, names: Sequence[str], first_error: ProviderError, request: ModelRequest, attempts: _Attempts
-    ) -> ModelReply:
-        errors: list[tuple[str, ProviderError]] = []
-        for name in names:
-            config = await self.prepare(self._catalog.profile(name))
-            await attempts.retry(errors[-1][1] if errors else first_error, config.model, 0, self._max_retries, config)
-            try:
-                return await self._call_provider(config, request, attempts)
-            except ProviderError as error:
-                errors.append((name, error))
-        raise with_fallback_errors(first_error, errors)
 
     async def _call_provider(self, config: ProviderConfig, request: ModelRequest, attempts: _Attempts) -> ModelReply:
         if problem := config.configuration_error():

@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
@@ -195,13 +195,6 @@ def explain(failure: AttemptError, config: ProviderConfig, secrets: Iterable[str
         f"The provider at {config.origin} {cause}{f' ({evidence})' if evidence else ''}; {hint}.",
         retryable=failure.retry or failure.kind == "empty",
     )
-
-
-def with_fallback_errors(error: ProviderError, fallbacks: Sequence[tuple[str, ProviderError]]) -> ProviderError:
-    """Returns the error of a call that every provider failed. Its code is that of the session's own provider."""
-    notes = (f" The fallback '{name}' failed too: {each.message}" for name, each in fallbacks)
-    retryable = error.retryable or any(each.retryable for _, each in fallbacks)
-    return ProviderError(error.code, error.message + "".join(notes), retryable=retryable)
 
 
 def _hint_for_refusal(failure: AttemptError) -> str:

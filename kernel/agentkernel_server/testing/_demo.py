@@ -54,7 +54,7 @@ class _Example:
 
     def __init__(self, schema: Json, user_text: str) -> None:
         self._root = schema
-        self._said = user_text
+        self._user_text = user_text
         self._numbers = (float(number) for number in _NUMBER.findall(user_text))
         self.value = self._value(schema, 0)
 
@@ -68,7 +68,7 @@ class _Example:
                     target = target.get(key) if isinstance(target, dict) else None
                 return self._value(target, depth + 1)
             case {"enum": [first, *_] as options}:
-                return next((option for option in options if _words(str(option)) & _words(self._said)), first)
+                return next((option for option in options if _words(str(option)) & _words(self._user_text)), first)
             case {"const": value} | {"default": value} | {"examples": [value, *_]}:
                 return value
             case {"anyOf": [first, *_]} | {"oneOf": [first, *_]} | {"allOf": [first, *_]}:
@@ -93,7 +93,7 @@ class _Example:
                 return None
             case {"format": str(name)} if name in _FORMATS:
                 return _FORMATS[name]
-        text = (self._said or "example").ljust(min(int(_bound(schema, "minLength", 0)), _MAX_REPEATS), ".")
+        text = (self._user_text or "example").ljust(min(int(_bound(schema, "minLength", 0)), _MAX_REPEATS), ".")
         return text[: int(_bound(schema, "maxLength", len(text)))]
 
 

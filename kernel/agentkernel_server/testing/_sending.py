@@ -39,19 +39,15 @@ async def send_raw(http: web.BaseRequest, api: Api, raw: Raw) -> web.StreamRespo
     return await writer.finish(abort=raw.abort)
 
 
-async def send_stream(http: web.BaseRequest, api: Api, reply: Reply, answer: Answer) -> web.StreamResponse:
-    writer = _Writer(http, 200, _headers(api.stream_type, {}))
+async def send_reply(http: web.BaseRequest, api: Api, reply: Reply, answer: Answer, stream: bool) -> web.StreamResponse:
+    """A reply that is not streamed takes as long as its stream would, and nothing is sent until the end."""
+    writer = _Writer(http, 200, _headers(api.stream_type, {})) if stream else None
     await _play(api.stream(answer), reply, writer)
-    return await writer.finish(abort=reply.cut)
-
-
-async def send_unstreamed(http: web.BaseRequest, api: Api, reply: Reply, answer: Answer) -> web.StreamResponse:
-    """Takes as long as the stream would, and sends nothing until the end."""
-    await _play(api.stream(answer), reply, None)
-    body = api.response_body(answer)
-    content = encode(body)
-    writer = _Writer(http, 500 if body.get("error") else 200, _headers(_JSON, {}))
-    writer.add(content[: len(content) // 2] if reply.cut else content)
+    if writer is None:
+        body = api.response_body(answer)
+        content = encode(body)
+        writer = _Writer(http, 500 if body.get("error") else 200, _headers(_JSON, {}))
+        writer.add(content[: len(content) // 2] if reply.cut else content)
     return await writer.finish(abort=reply.cut)
 
 

@@ -153,8 +153,7 @@ class FakeModel:
         if isinstance(reply, Raw):
             self._raw_bodies.add(b"".join(piece for piece in _sending.raw_pieces(reply) if isinstance(piece, bytes)))
             return await _sending.send_raw(http, api, reply)
-        send = _sending.send_stream if parsed.stream else _sending.send_unstreamed
-        return await send(http, api, reply, Answer(reply, request))
+        return await _sending.send_reply(http, api, reply, Answer(reply, request), parsed.stream)
 
     def _refusal(self, api: Api, request: Request, parsed: ParsedRequest) -> Failure | None:
         if not self._is_authorized(request.headers):

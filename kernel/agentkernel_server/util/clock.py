@@ -18,7 +18,7 @@ def wall_ms(monotonic_time: float | None) -> int:
 
 
 def timestamp_now() -> bytes:
-    """The same, for the path of a delta."""
+    """Returns `timestamp(now_ms())` as bytes. Every delta needs one, so the text for the second is cached."""
     global _second, _second_format
     second, ms = divmod(time.time_ns() // 1_000_000, 1000)
     if second != _second:

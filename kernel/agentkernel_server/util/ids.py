@@ -15,7 +15,3 @@ def new_id(prefix: str, *, ordered: bool = False) -> str:
 
 def new_session_key() -> int:
     return time.time_ns() // 1000 * 1024 + int.from_bytes(os.urandom(2)) % 1024
-
-
-def new_call_id() -> str:
-    return new_id("call")

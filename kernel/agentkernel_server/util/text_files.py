@@ -6,7 +6,7 @@ import re
 
 _CHARSET = re.compile(r';\s*charset="?([a-z0-9_.:-]{1,40})')
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
-# A short text gives the library too little to go by, so it then chooses among the most common encodings only.
+# A short text gives the library too little evidence, so it then chooses among the most common encodings only.
 _MIN_CONFIDENCE = 0.2
 _COMMON = ["cp1252", "gb18030", "big5", "cp932", "euc_jp", "cp949"]
 # Python has these codecs too, and the first two take quadratic time.

@@ -1,4 +1,4 @@
-"""Formatting a time. This module reads no clock."""
+"""Formats timestamps. This module reads no clock."""
 
 from datetime import UTC, datetime
 from functools import lru_cache

@@ -106,7 +106,7 @@ def forget_claims():
     may_hand_over = delivery._may_deliver
 
     def careless(change, call):
-        if call.state == "claimed" and change.services.executors.holder(call.call_id) is None:
+        if call.state == "claimed" and change.env.executors.holder(call.call_id) is None:
             call.state, call.claim_id, call.may_have_run = "pending", None, False
         return may_hand_over(change, call)
 

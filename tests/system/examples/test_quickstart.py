@@ -17,7 +17,7 @@ async def test_the_python_quickstart_runs_where_pip_has_installed_only_the_sdk(n
     run(*pip, "install", "--no-compile", "--constraint", CONSTRAINTS, ROOT / "sdk/python")
     installed = {each["name"].lower().replace("_", "-") for each in json.loads(run(*pip, "list", "--format=json"))}
     of_pydantic = {"annotated-types", "pydantic-core", "typing-extensions", "typing-inspection"}
-    assert installed - of_pydantic == {"agentkernel-client", "pydantic", "websockets"}
+    assert installed - of_pydantic == {"agentkernel-client", "docstring-parser", "pydantic", "websockets"}
     assert list((tmp_path / "venv").glob("lib/*/site-packages/agentkernel_client/py.typed"))
 
     environment = clean_environment(AGENTKERNEL_URL=(await new_kernel(model=model)).url)

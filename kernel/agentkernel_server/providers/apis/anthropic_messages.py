@@ -45,9 +45,7 @@ class MessagesWriter(Writer):
         elif self.tools and request.tool_choice != "auto":
             body["tool_choice"] = {"type": "any"} if request.tool_choice == "required" else {"type": "none"}
         self._think(body)
-        if self.schema is not None:
-            closed = orjson.loads(orjson.dumps(self.schema))
-            schemas.close_objects(closed)
+        if self.schema is not None and (closed := schemas.closed(self.schema)):
             body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": closed}
         if request.system.strip():
             # Sessions that share their tools and prompt share the cache up to here.
@@ -81,7 +79,7 @@ class MessagesWriter(Writer):
     def takes_schema(self, schema: Json) -> bool:
         if self.config.discovered.structured_output is False or (self.tools and self.quirks.schema != "native"):
             return False
-        return schemas.has_object_root(schema) and schemas.close_objects(orjson.loads(orjson.dumps(schema)))
+        return schemas.has_object_root(schema) and schemas.closed(schema) is not None
 
     def merged(self, items: list[Json]) -> Sequence[Item]:
         return [items[0] | {"content": [block for item in items for block in item["content"]]}]

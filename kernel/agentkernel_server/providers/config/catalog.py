@@ -200,9 +200,9 @@ class Catalog:
             raise SetupError(f"The profile '{name}' cannot start from '{parent}'; name one that does not lead back.")
         else:
             base = self._build(parent, self._settings[parent], (*children, name))
-        if not base.base_url:
+        if base.api_key and not base.base_url:
             # A key that was given with no address, as Azure's is, is for the address that the operator names.
-            base = replace(base, base_url=layer.get("base_url", "")) if base.api_key else base
+            base = replace(base, base_url=layer.get("base_url", ""))
         config = layers.apply(base, layer, keep_quirks=parent is not None, name=name)
         if not re.fullmatch(r"[ -~]*", config.api_key):
             raise SetupError(f"The key of {where} holds a character that is not printable ASCII; copy it again.")

@@ -19,7 +19,7 @@ _CAPABILITIES = {
 _LIMITS = ("requests_per_minute", "tokens_per_minute", "max_concurrency")
 
 
-def first_set(environ: Mapping[str, str], variables: tuple[str, ...]) -> str:
+def _first_set(environ: Mapping[str, str], variables: tuple[str, ...]) -> str:
     return next((value for name in variables if (value := environ.get(name, "").strip())), "")
 
 
@@ -28,11 +28,11 @@ def from_builtin(row: ProviderProfile, environ: Mapping[str, str]) -> ProviderCo
     config = ProviderConfig(
         protocol=row.protocol,
         base_url=row.base_url,
-        model=first_set(environ, row.model_variables) or row.model,
+        model=_first_set(environ, row.model_variables) or row.model,
         quirks=row,
     )
-    key = first_set(environ, row.key_variables)
-    if url := first_set(environ, row.url_variables):
+    key = _first_set(environ, row.key_variables)
+    if url := _first_set(environ, row.url_variables):
         try:
             config = apply(config, {"base_url": urls.normalise(url)}, keep_quirks=not row.base_url)
         except ValueError as error:

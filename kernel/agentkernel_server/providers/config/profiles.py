@@ -1,14 +1,14 @@
 """The built-in profiles: one row for each provider, with its address, its key variable and its quirks."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal
 from urllib.parse import urlsplit
 
 from agentkernel_protocol.providers import WireApi
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class ProviderProfile:
     """The defaults describe an unknown server."""
 
@@ -19,8 +19,7 @@ class ProviderProfile:
     model_variables: tuple[str, ...] = ()
     protocol: WireApi = "openai"
     model: str = ""
-    hosts: tuple[str, ...] = ()
-    """The domains of a hosted service. A base URL in one of them gets this row's quirks, and needs a key."""
+    other_hosts: tuple[str, ...] = ()
     api_root: str = ""
     """The API's root path, if `base_url` does not show it."""
     key_header: str = ""
@@ -44,6 +43,12 @@ class ProviderProfile:
     schema: Literal["native", "without_tools", "prompt"] = "without_tools"
     """When an output schema goes in the API's own field. Many servers enforce it in a way that blocks tool calls."""
     empty_reply_is_overflow: bool = False
+
+    @cached_property
+    def hosts(self) -> tuple[str, ...]:
+        """The domains of a hosted service. A base URL in one of them gets this row's quirks, and needs a key."""
+        url = urlsplit(self.base_url)
+        return (url.netloc, *self.other_hosts) if url.scheme == "https" else self.other_hosts
 
     @property
     def default_root(self) -> str:
@@ -69,7 +74,6 @@ BUILTINS = {
             ("OPENAI_MODEL",),
             protocol="openai_responses",
             model="gpt-6-luna",
-            hosts=("api.openai.com",),
             sdk="openai",
             genai_prices_id="openai",
             max_tokens_field="max_completion_tokens",
@@ -84,7 +88,6 @@ BUILTINS = {
             ("ANTHROPIC_MODEL", "CLAUDE_MODEL"),
             protocol="claude",
             model="claude-sonnet-5-6",
-            hosts=("api.anthropic.com",),
             sdk="anthropic",
             schema="native",
         ),
@@ -93,7 +96,7 @@ BUILTINS = {
             "",
             ("AZURE_OPENAI_API_KEY",),
             ("AZURE_OPENAI_ENDPOINT",),
-            hosts=("openai.azure.com", "cognitiveservices.azure.com"),
+            other_hosts=("openai.azure.com", "cognitiveservices.azure.com"),
             api_root="/openai/v1",
             key_header="api-key",
             genai_prices_id="openai",
@@ -105,19 +108,15 @@ BUILTINS = {
             "gemini",
             "https://generativelanguage.googleapis.com/v1beta/openai/",
             ("GEMINI_API_KEY",),
-            hosts=("generativelanguage.googleapis.com",),
             genai_prices_id="google",
             audio=True,
             foreign_signature="skip_thought_signature_validator",
         ),
-        ProviderProfile(
-            "openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), hosts=("openrouter.ai",)
-        ),
+        ProviderProfile("openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",)),
         ProviderProfile(
             "deepseek",
             "https://api.deepseek.com/v1",
             ("DEEPSEEK_API_KEY",),
-            hosts=("api.deepseek.com",),
             genai_prices_id="deepseek",
             images=False,
             documents=False,
@@ -128,24 +127,18 @@ BUILTINS = {
             "kimi",
             "https://api.moonshot.ai/v1",
             ("MOONSHOT_API_KEY",),
-            hosts=("api.moonshot.ai", "api.moonshot.cn"),
+            other_hosts=("api.moonshot.cn",),
             genai_prices_id="moonshotai",
             documents=False,
             reasoning="always",
         ),
         ProviderProfile(
-            "groq",
-            "https://api.groq.com/openai/v1",
-            ("GROQ_API_KEY",),
-            hosts=("api.groq.com",),
-            documents=False,
-            reasoning="never",
+            "groq", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), documents=False, reasoning="never"
         ),
         ProviderProfile(
             "cerebras",
             "https://api.cerebras.ai/v1",
             ("CEREBRAS_API_KEY",),
-            hosts=("api.cerebras.ai",),
             genai_prices_id="cerebras",
             documents=False,
             reasoning="never",
@@ -154,18 +147,11 @@ BUILTINS = {
             "mistral",
             "https://api.mistral.ai/v1",
             ("MISTRAL_API_KEY",),
-            hosts=("api.mistral.ai",),
             documents=False,
             stream_options=False,
             user_after_tool=False,
         ),
-        ProviderProfile(
-            "clarifai",
-            "https://api.clarifai.com/v2/ext/openai/v1",
-            ("CLARIFAI_PAT",),
-            hosts=("api.clarifai.com",),
-            documents=False,
-        ),
+        ProviderProfile("clarifai", "https://api.clarifai.com/v2/ext/openai/v1", ("CLARIFAI_PAT",), documents=False),
         ProviderProfile("ollama", "http://127.0.0.1:11434", protocol="ollama", documents=False),
         ProviderProfile(
             "lmstudio", "http://127.0.0.1:1234/v1", ("LM_API_TOKEN",), documents=False, empty_reply_is_overflow=True

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from agentkernel_server.providers.apis.spec import APIS
 from agentkernel_server.providers.config.resolved import ProviderConfig
@@ -34,8 +34,7 @@ class Http:
         if self._pool is None:
             async with self._loading:
                 if self._pool is None:
-                    self._pool = (await import_in_thread("pool")).Pool()
-        assert self._pool is not None
+                    self._pool = cast("Pool", (await import_in_thread("pool")).Pool())
         return self._pool
 
     async def stream(self, config: ProviderConfig, body: bytes, builder: ReplyBuilder) -> None:

@@ -61,14 +61,15 @@ def is_strict(schema: Json) -> bool:
     )
 
 
-def close_objects(schema: Json) -> bool:
-    """Forbids unlisted properties in place, as Anthropic requires. Returns False if that would change the meaning."""
-    objects = list(_objects(schema))
+def closed(schema: Json) -> Json | None:
+    """Returns a copy that forbids unlisted properties, as Anthropic requires, or None if that changes the meaning."""
+    copy: Json = orjson.loads(orjson.dumps(schema))
+    objects = list(_objects(copy))
     if any(part.get("additionalProperties", "properties" not in part) is not False for part in objects):
-        return False
+        return None
     for part in objects:
         part["additionalProperties"] = False
-    return True
+    return copy
 
 
 def _objects(schema: Any) -> Iterator[Json]:

@@ -12,7 +12,7 @@ import orjson
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.providers import Effort
 from agentkernel_protocol.typed_parts import Block
-from agentkernel_server.model.messages import Message, ToolSpec
+from agentkernel_server.model.messages import Message
 from agentkernel_server.providers.config.profiles import UNKNOWN
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.errors import Feature
@@ -200,13 +200,11 @@ class Writer(ABC):
         key = (self.config.protocol, strict)
         for spec in self.tools:
             if key not in spec.rendered:
-                spec.rendered[key] = self._render_tool(spec, strict)
+                schema = schemas.with_object_root(spec.schema, needs_properties=strict)
+                tool = self.tool(wire_name(spec.name), spec.description, schema)
+                # Sorted, since a client that registers the tool again may list the same keys in another order.
+                spec.rendered[key] = orjson.dumps(tool, option=orjson.OPT_SORT_KEYS)
             yield spec.rendered[key]
-
-    def _render_tool(self, spec: ToolSpec, strict: bool) -> bytes:
-        # Sorted, since a client that registers the tool again may list the same keys in another order.
-        schema = schemas.with_object_root(spec.schema, needs_properties=strict)
-        return orjson.dumps(self.tool(wire_name(spec.name), spec.description, schema), option=orjson.OPT_SORT_KEYS)
 
     def _uses_native_schema(self) -> bool:
         # A native schema would also block tool calls that are written as text.

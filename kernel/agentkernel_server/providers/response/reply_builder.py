@@ -16,7 +16,7 @@ from agentkernel_server.providers.response.reply_limit import ReplyLimit, TokenC
 from agentkernel_server.providers.response.sse import read_leniently
 from agentkernel_server.providers.response.tags import CallTags, Emit, ThinkTags
 from agentkernel_server.providers.types import ModelReply, StreamSink
-from agentkernel_server.util.ids import new_call_id
+from agentkernel_server.util.ids import new_id
 
 _MAX_DEPTH = 100
 _TRUNCATED = "This call was not run: the output limit cut its arguments short. Call the tool again with less input."
@@ -76,7 +76,7 @@ class ReplyBuilder:
         elif kind == "thinking":
             self._thinking = part
         elif kind == "call":
-            part.call_id = new_call_id()
+            part.call_id = new_id("call")
         return part
 
     def thinking(self, delta: str, part: Part | None = None) -> None:

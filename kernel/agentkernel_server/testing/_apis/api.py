@@ -15,7 +15,6 @@ class Api:
     name: ApiName
     route: str
     """The suffix of the request path."""
-    stream_type: str
     rules: Rules
     read: Callable[[Json, ParsedRequest], None]
     """Raises `ValidationError` if the body has the wrong shape."""
@@ -25,6 +24,7 @@ class Api:
     error: Callable[[int, str], Json]
     overflow: Callable[[int, int], Json]
     """Builds the context overflow error from the input token count and the context window."""
+    stream_type: str = "text/event-stream"
 
     def parse(self, raw: bytes, sent_raw: Callable[[str], bool] = lambda _: False) -> tuple[Json, ParsedRequest]:
         parsed = ParsedRequest(self.rules, sent_raw)

@@ -336,7 +336,6 @@ def error(status: int, message: str) -> Json:
 API: Api = Api(
     name="claude",
     route="/messages",
-    stream_type="text/event-stream",
     rules=Rules(
         tool_name="[a-zA-Z0-9_-]{1,128}",
         call_id="[a-zA-Z0-9_-]+",

@@ -268,7 +268,6 @@ def _usage(answer: Answer) -> Json:
 API = Api(
     name="openai",
     route="/chat/completions",
-    stream_type="text/event-stream",
     rules=Rules(
         # OpenAI also takes a leading digit or dash, but Gemini, which speaks this API too, does not.
         tool_name="[a-zA-Z_][a-zA-Z0-9_-]{0,63}",

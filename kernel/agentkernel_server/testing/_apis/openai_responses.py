@@ -312,8 +312,8 @@ def _output(answer: Answer) -> list[Json]:
     items: list[Json] = []
     if answer.thinking_deltas:
         summary = [{"type": "summary_text", "text": answer.thinking}]
-        sealed = sign(API.name, answer.model, answer.thinking)
-        items.append({"type": "reasoning", "id": new_id("rs_"), "summary": summary, "encrypted_content": sealed})
+        signed = sign(API.name, answer.model, answer.thinking)
+        items.append({"type": "reasoning", "id": new_id("rs_"), "summary": summary, "encrypted_content": signed})
     if answer.text_deltas:
         content = [{"type": "output_text", "text": answer.text, "annotations": []}]
         phase = "commentary" if answer.calls else "final_answer"
@@ -328,7 +328,6 @@ def _output(answer: Answer) -> list[Json]:
 API: Api = Api(
     name="openai_responses",
     route="/responses",
-    stream_type="text/event-stream",
     rules=Rules(
         tool_name="[a-zA-Z0-9_-]{1,64}",
         call_id=".{1,64}",
