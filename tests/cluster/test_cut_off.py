@@ -68,7 +68,7 @@ def fail_the_first_catch_up():
 
     async def failing_catch_up(self, *_):
         SessionAttachment.catch_up = catch_up
-        await eventually(lambda: any(b"tool.call.request" in each for each in self._peer.following["s"].backlog))
+        await eventually(lambda: any(b"tool.call.request" in each for each in self._client.following["s"].backlog))
         raise KernelError("storage_error", "Postgres is away.")
 
     SessionAttachment.catch_up = failing_catch_up
