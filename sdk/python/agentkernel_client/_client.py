@@ -8,18 +8,18 @@ from ssl import SSLContext
 from typing import Any, Self, Unpack
 
 from agentkernel_client._commands import KEYED, REPEATABLE, KernelCommands, SessionCommands
-from agentkernel_client._compaction import CompactionOptions, Compactor
+from agentkernel_client._compaction.compactor import CompactionOptions, Compactor
+from agentkernel_client._compaction.handles import CommandClient, new_session_id
 from agentkernel_client._connection import Connection, RetryPolicy
 from agentkernel_client._errors import KernelError
 from agentkernel_client._events import Event, EventDecoder
-from agentkernel_client._executor import Executor
-from agentkernel_client._handles import CommandClient, new_session_id
-from agentkernel_client._registration import ToolRegistration
-from agentkernel_client._registry import Registry
 from agentkernel_client._runs import Output, Result, Run, RunContext, RunRequest, output_adapter, result_of
 from agentkernel_client._socket import Address
 from agentkernel_client._subscriptions import Subscriptions
-from agentkernel_client._tools import encode_images
+from agentkernel_client._tools.definitions import encode_images
+from agentkernel_client._tools.executor import Executor
+from agentkernel_client._tools.registration import ToolRegistration
+from agentkernel_client._tools.registry import Registry
 from agentkernel_client.types import Hello, RetryOptions, SendOptions
 
 _VALID_ID = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,256}")

@@ -12,9 +12,9 @@ from typing import Any, Generic, Self, TypeVar, Unpack
 
 import agentkernel_client as aio
 from agentkernel_client._commands import BlockingKernelCommands, BlockingSessionCommands
-from agentkernel_client._compaction import CompactionOptions
-from agentkernel_client._registration import ToolDecorator
+from agentkernel_client._compaction.compactor import CompactionOptions
 from agentkernel_client._runs import Output
+from agentkernel_client._tools.registration import ToolDecorator
 from agentkernel_client.types import Hello, RetryOptions, SendOptions
 
 __all__ = ["Client", "Run", "Session", "connect"]

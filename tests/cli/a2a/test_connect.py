@@ -15,7 +15,7 @@ from aiohttp import web
 from google.protobuf.json_format import ParseDict
 from starlette.applications import Starlette
 
-from agentkernel_cli.clients.a2a import connector
+from agentkernel_cli.clients.a2a.outbound import connector
 from agentkernel_cli.clients.connection import Connection
 from agentkernel_client import KernelError, Tool, connect
 from agentkernel_server.testing import Call, FakeModel, Gate, Reply

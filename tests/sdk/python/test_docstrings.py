@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentkernel_client._docstrings import parse_docstring
+from agentkernel_client._tools.docstrings import parse_docstring
 
 CITY = {"city": "The place."}
 

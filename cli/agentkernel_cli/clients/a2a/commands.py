@@ -70,7 +70,7 @@ def connect(
         Do not delegate a task that has already passed through this many agents.
     """
     _prepare()
-    from agentkernel_cli.clients.a2a import connector
+    from agentkernel_cli.clients.a2a.outbound import connector
 
     run_client(connector.serve(connection, agents, max_hops))
 
@@ -85,6 +85,6 @@ def card(url: str, /) -> None:
         The URL of the agent or its card. With NAME=URL, the token in the variable A2A_TOKEN_NAME is sent.
     """
     _prepare()
-    from agentkernel_cli.clients.a2a import connector
+    from agentkernel_cli.clients.a2a.outbound import connector
 
     run_client(connector.print_card(url))

@@ -16,7 +16,7 @@ from a2a.client.card_resolver import parse_agent_card
 from a2a.types import AgentCard
 from google.protobuf.json_format import ParseError
 
-from agentkernel_cli.clients.a2a.delegation import Delegate
+from agentkernel_cli.clients.a2a.outbound.delegation import Delegate
 from agentkernel_cli.clients.a2a.urls import CARD_PATHS, origin, web_url
 from agentkernel_cli.clients.connection import Connection, usage_error
 from agentkernel_client import Client, Tool

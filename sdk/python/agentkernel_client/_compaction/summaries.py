@@ -5,9 +5,9 @@ import contextlib
 import json
 from collections.abc import AsyncIterator
 
+from agentkernel_client._compaction.handles import CommandSession, new_session_id
 from agentkernel_client._connection import in_background
 from agentkernel_client._errors import KernelError
-from agentkernel_client._handles import CommandSession, new_session_id
 from agentkernel_client._runs import RunRequest, result_of
 from agentkernel_client.types import Message
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Unpack
 from pydantic import Field, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from agentkernel_client._docstrings import parse_docstring
+from agentkernel_client._tools.docstrings import parse_docstring
 from agentkernel_client.types import ToolOptions
 
 

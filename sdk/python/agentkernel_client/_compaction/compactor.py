@@ -4,13 +4,13 @@ import asyncio
 from dataclasses import dataclass
 from typing import TypedDict
 
+from agentkernel_client._compaction.handles import CommandClient, CommandSession
+from agentkernel_client._compaction.summaries import INSTRUCTIONS, delete_scratch_sessions, older_part, summarise
 from agentkernel_client._connection import Json
 from agentkernel_client._errors import KernelError, log
 from agentkernel_client._event_reader import EventReader
 from agentkernel_client._events import RUN_END_EVENTS
-from agentkernel_client._handles import CommandClient, CommandSession
 from agentkernel_client._subscriptions import Subscriptions
-from agentkernel_client._summaries import INSTRUCTIONS, delete_scratch_sessions, older_part, summarise
 from agentkernel_client.types import ActiveContext, Preview
 
 _MAX_ATTEMPTS = 3

@@ -6,7 +6,7 @@ from functools import partial
 
 from agentkernel_client._connection import Connection, Json, in_background
 from agentkernel_client._errors import KernelError, log
-from agentkernel_client._tools import Tool
+from agentkernel_client._tools.definitions import Tool
 
 
 @dataclass(slots=True, eq=False)

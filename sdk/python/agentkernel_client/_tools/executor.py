@@ -19,8 +19,8 @@ from pydantic_core import to_jsonable_python
 
 from agentkernel_client._connection import Connection, Json, in_background
 from agentkernel_client._errors import KernelError, log
-from agentkernel_client._registry import Registry
-from agentkernel_client._tools import InvalidInput, Tool, ToolCall, ToolResult, encode_images
+from agentkernel_client._tools.definitions import InvalidInput, Tool, ToolCall, ToolResult, encode_images
+from agentkernel_client._tools.registry import Registry
 
 # The kernel never resends a settled call. Remembering call ids guards against a proxy that duplicates frames.
 _MAX_REMEMBERED_CALLS = 10_000

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, TypeVar, Unpack, overload
 
-from agentkernel_client._registry import Registry
-from agentkernel_client._tools import Tool
+from agentkernel_client._tools.definitions import Tool
+from agentkernel_client._tools.registry import Registry
 from agentkernel_client.types import ToolOptions
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -7,7 +7,7 @@ from a2a.client import Client as Agent
 from a2a.types import AgentCard, Message, Part, Role, SendMessageRequest
 
 from agentkernel_cli.clients.a2a import hops
-from agentkernel_cli.clients.a2a.remote_task import RemoteTask
+from agentkernel_cli.clients.a2a.outbound.remote_task import RemoteTask
 from agentkernel_client import Client, Tool, ToolCall, ToolResult
 
 _MAX_DESCRIPTION = 1024

@@ -1,0 +1,1 @@
+"""Defining and registering tools, and running their calls."""
