@@ -12,8 +12,8 @@ from benchmarks.workload import BenchmarkError
 MAX_STALL_MS = 50
 _FIRST_CALLS = {
     "": "the first model call",
-    "openai": "the first call through OpenAI's SDK, with its import",
-    "anthropic": "the first call through Anthropic's SDK, with its import",
+    "openai": "the first call through OpenAI's SDK",
+    "anthropic": "the first call through Anthropic's SDK",
 }
 
 
