@@ -5,7 +5,7 @@ import pytest
 from agentkernel_protocol.commands import COMMANDS
 from agentkernel_server.cluster.edge import multi_session
 from agentkernel_server.store.rows import SessionRef
-from tests.gateway.access.test_command_table import SESSION, furnish, payload_of, reply
+from tests.gateway.access.test_command_table import SESSION, create_examples, payload_of, reply
 
 WRITES = [name for name, command in COMMANDS.items() if command.role != "observer"]
 
@@ -39,7 +39,7 @@ async def pause_a_run(client):
 async def test_a_command_stores_a_receipt_if_its_row_says_so_and_a_retry_gets_that_response(join, model, name):
     model.respond_with(reply)
     command, client = COMMANDS[name], join()
-    values, session_id = await furnish(client), SESSION
+    values, session_id = await create_examples(client), SESSION
     if name == "run.resume":
         values["run_id"], session_id = await pause_a_run(client), "paused"
     payload, caller = payload_of(command, values), client.socket

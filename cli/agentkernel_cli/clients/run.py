@@ -140,7 +140,7 @@ def _note_for(event: Event) -> str:
         return "The context is full, and the run waits for a client to compact it."
     if event.type == "tool.call.request" and payload["attempt"] == 1:
         return f"Calling {payload['tool_name']}."
-    if event.type == "approval.updated" and payload["status"] == "committed":
+    if event.type == "approval.updated" and payload["status"] == "committed":  # A decision is asked for.
         given = json.dumps(payload["input"], ensure_ascii=False)
         return exact(f"{payload['tool_name']} waits for the approval {payload['approval_id']}: {given}")
     return ""

@@ -4,15 +4,14 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from operator import attrgetter
+from typing import assert_never
 
 from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import Seed
 from agentkernel_server.context.tokens import estimate_message
 from agentkernel_server.context.view import View, ViewBuilder
-from agentkernel_server.model.messages import Message
-
-_MEDIA = ("image", "audio", "document")
+from agentkernel_server.model.messages import Message, tool_result
 
 
 class VisibleHistory:
@@ -21,7 +20,7 @@ class VisibleHistory:
         self.messages: list[Message] = []
         """The visible messages, as they are stored."""
         self.shown: list[Message] = []
-        """The same messages, with `results_only` applied."""
+        """The same messages, without the tool output and media of muted ranges (`results_only` in the protocol)."""
         self.tokens = 0
         self._view_builder = ViewBuilder()
         for message in history:
@@ -63,21 +62,20 @@ class VisibleHistory:
 
 
 def _muted(message: Message) -> Message:
-    if not any(block["type"] == "tool_result" or block["type"] in _MEDIA for block in message.content):
+    content = [_muted_block(block) for block in message.content]
+    if content == message.content:
         return message
-    content = [_note_for(block) for block in message.content]
     return replace(message, content=content, token_estimate=estimate_message(content))
 
 
-def _note_for(block: Block) -> Block:
-    if block["type"] == "tool_result":
-        note = "[The output of this call is no longer shown.]"
-        return {
-            "type": "tool_result",
-            "tool_use_id": block["tool_use_id"],
-            "content": note,
-            "is_error": block["is_error"],
-        }
-    if block["type"] in _MEDIA:
-        return {"type": "text", "text": f"[The {block['type']} is no longer shown.]"}
-    return block
+def _muted_block(block: Block) -> Block:
+    match block["type"]:
+        case "text" | "thinking" | "tool_use":
+            return block
+        case "tool_result":
+            note = "[The output of this call is no longer shown.]"
+            return tool_result(block["tool_use_id"], note, is_error=block["is_error"])
+        case "image" | "audio" | "document":
+            return {"type": "text", "text": f"[The {block['type']} is no longer shown.]"}
+        case _:
+            assert_never(block)

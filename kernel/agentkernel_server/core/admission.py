@@ -21,7 +21,7 @@ def admit(state: SessionState, env: Environment, unfinished_runs: int, *, steer:
     """
     if env.draining:
         raise KernelError("overloaded", "The kernel is stopping; send this again when it is back.", retryable=True)
-    if message := withdrawn_grant(state, env):
+    if message := provider_refusal(state, env):
         raise KernelError("forbidden", message)
     if steer:
         return state.runs[0]
@@ -45,17 +45,17 @@ def enqueue(change: Change, run: Run, *, first: bool = False) -> None:
     change.save_run(run)
 
 
-def withdrawn_grant(state: SessionState, env: Environment) -> str:
+def provider_refusal(state: SessionState, env: Environment) -> str:
     """Returns why the session may no longer use its provider settings, or "" if it may."""
     override = state.settings.provider
     # An operator needs no grant, and only the tenant `default` has operators.
     if state.row.tenant == DEFAULT_TENANT and NEEDS_GRANT not in override:
         return ""
     # Cached, because every step asks. Grants change only at a restart.
-    cached: tuple[Json, str] | None = state.cache.get("withdrawn_grant")
+    cached: tuple[Json, str] | None = state.cache.get("provider_refusal")
     if cached is None or cached[0] is not override:
         preamble = "The session's provider settings are no longer allowed"
-        cached = state.cache["withdrawn_grant"] = override, not_granted(env, state.row.tenant, override, preamble)
+        cached = state.cache["provider_refusal"] = override, not_granted(env, state.row.tenant, override, preamble)
     return cached[1]
 
 

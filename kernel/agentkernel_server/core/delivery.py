@@ -1,4 +1,4 @@
-"""Delivering tool calls to executors, and timing them out. `_may_deliver` is the rule that no tool runs twice."""
+"""Delivers tool calls to executors, and times them out. `_may_deliver` and `_candidates` let no call run twice."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,8 @@ from agentkernel_protocol import typed_events as events
 from agentkernel_server.core import tool_calls
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.effects import DeliverCall, Executor, ReleaseCall, WaitForExecutor
-from agentkernel_server.core.state.tool_call import Call, PoolKey
+from agentkernel_server.core.state.tool import Delivery
+from agentkernel_server.core.state.tool_call import NO_CLAIMS, Call, PoolKey
 
 _MAX_CLAIM_DOUBLINGS = 6
 
@@ -38,10 +39,16 @@ def _may_deliver(change: Change, call: Call) -> bool:
     return call.delivery == "idempotent" and has_no_holder
 
 
+def _candidates(change: Change, call: Call) -> tuple[list[Executor], Delivery]:
+    """A call that may have run, even if it is pending again, goes only to executors that all say it is idempotent."""
+    candidates, delivery = change.env.executors.candidates(change.address, call)
+    return [] if call.may_have_run and delivery != "idempotent" else candidates, delivery
+
+
 def _deliver(change: Change, call: Call) -> bool:
     """Returns whether the call has an executor. The call stays pending if that executor has too much to read."""
     executors = change.env.executors
-    candidates, delivery = executors.candidates(change.address, call)
+    candidates, delivery = _candidates(change, call)
     if change.env.draining or not candidates:
         change.assign(ReleaseCall(call.call_id))
         if call.attempt == 0:
@@ -58,7 +65,7 @@ def _deliver(change: Change, call: Call) -> bool:
         change.assign(WaitForExecutor(candidates))
         return True
     # If an earlier delivery asked for a claim and this one does not, that claim must never be granted.
-    call.claim_id = "" if call.attempt and call.delivery == "ack" != delivery else None
+    call.claim_id = NO_CLAIMS if call.attempt and call.delivery == "ack" and delivery != "ack" else None
     call.state, call.delivery, call.delivered_ms = "delivered", delivery, change.now
     call.may_have_run = delivery != "ack"
     size = emit_request(change, call, executor)
@@ -95,9 +102,10 @@ def emit_request(change: Change, call: Call, executor: Executor | None) -> int:
 
 
 def pending_calls(change: Change) -> list[Call]:
-    """Returns the calls that would be delivered now if they had an executor."""
+    """Returns the calls that could be delivered now."""
     calls = [] if change.env.draining else _calls_for_executors(change)
-    return [call for call in calls if call.state == "pending" and not _is_out_of_time(change, call)]
+    pending = (call for call in calls if call.state == "pending" and not _is_out_of_time(change, call))
+    return [call for call in pending if _candidates(change, call)[0]]
 
 
 def _calls_for_executors(change: Change) -> list[Call]:
@@ -130,7 +138,7 @@ def report_deadline(change: Change, call: Call) -> int:
     return outage_ms + round(change.env.settings.reconnect_seconds * 1000)
 
 
-def keep_only_reportable_calls(change: Change) -> bool:
+def wait_for_delayed_results(change: Change) -> bool:
     """For an overdue run. If a delayed result may still arrive, abandons the other calls and returns True."""
     open_calls = change.state.open_calls
     others = [call for call in open_calls if change.now >= report_deadline(change, call)]

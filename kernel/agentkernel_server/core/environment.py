@@ -27,7 +27,7 @@ class ExecutorTable(Protocol):
         """Returns the connections that may be running the call, or keeping it until they have a free slot."""
 
     def candidates(self, address: SessionRef, call: Call) -> tuple[list[Executor], Delivery]:
-        """Returns the connections that may be sent the call, and the delivery mode that would apply."""
+        """Returns the connections that can run the call, and the delivery mode that would apply."""
 
     def choose(self, candidates: list[Executor], call_id: str) -> Executor | None:
         """Returns the least busy candidate that has room for a request."""

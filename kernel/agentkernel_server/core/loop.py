@@ -35,7 +35,7 @@ def advance(change: Change) -> None:
                 return
             _start(change, state.queue.pop(0))
         elif run.is_overdue(change.now):
-            if delivery.keep_only_reportable_calls(change):
+            if delivery.wait_for_delayed_results(change):
                 return
             fail(change, run, _over_budget("max_duration_ms", run.limits["max_duration_ms"]))
         elif run.phase == "model":
@@ -196,8 +196,8 @@ def _finish_run(change: Change, run: Run, status: Literal["completed", "cancelle
     else:
         state.queue = [queued for queued in state.queue if queued is not run]
         run.inbox = []
-    if (budget := state.budgets.get(run.budget_run_id)) and (below := budget.usage_below(run.run_id)).total_tokens:
-        run.children_usage = below.wire()
+    if (budget := state.budgets.get(run.budget_run_id)) and (usage := budget.children_usage(run.run_id)).total_tokens:
+        run.children_usage = usage.wire()
     run.status, run.finished_ms = status, change.now
     change.save_run(run)
     change.touch()
@@ -246,7 +246,7 @@ def next_deadline(change: Change) -> int | None:
 
 def _limit_error(change: Change, run: Run) -> KernelError | None:
     """Returns why the run may not make another model call, if it may not."""
-    if message := admission.withdrawn_grant(change.state, change.env):
+    if message := admission.provider_refusal(change.state, change.env):
         return KernelError("forbidden", message, stage="run")
     budget = change.state.budgets.get(run.budget_run_id)
     others_steps, others_tokens = budget.spent_by_others(run) if budget else (0, 0)

@@ -6,7 +6,7 @@ from agentkernel_protocol.typed_parts import ImageBlock
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.effects import Executor, ForgetCall, HoldCall
 from agentkernel_server.core.state.run import Run
-from agentkernel_server.core.state.tool_call import Call, unknown_outcome_text
+from agentkernel_server.core.state.tool_call import NO_CLAIMS, Call, unknown_outcome_text
 
 
 def claim(change: Change, call: Call, executor: Executor, claim_id: str) -> bool:
@@ -21,7 +21,7 @@ def claim(change: Change, call: Call, executor: Executor, claim_id: str) -> bool
 def on_progress(change: Change, call: Call, executor: Executor, value: object) -> None:
     if call.delivery == "ack" and call.claim_id is None:
         # The executor is running the call without a claim, so no other executor may claim it.
-        call.state, call.claim_id = "claimed", ""
+        call.state, call.claim_id = "claimed", NO_CLAIMS
     elif call.state == "pending":
         call.state = "delivered"
     call.active_ms = change.now

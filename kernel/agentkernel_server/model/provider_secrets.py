@@ -46,9 +46,9 @@ def missing_values(base_url: str, extra_body: Json) -> str:
     return " and ".join(filter(None, (query, "extra_body" if KEY_MASK in extra_body else "")))
 
 
-def masked_view_mark(mark: list[Any]) -> list[Any]:
+def masked_fingerprint(fingerprint: list[Any]) -> list[Any]:
     """For `Run.refused_view`, which includes the provider settings."""
-    return [masked(part) if isinstance(part, dict) else part for part in mark]
+    return [masked(part) if isinstance(part, dict) else part for part in fingerprint]
 
 
 def pack(key: str, values: Json) -> str:

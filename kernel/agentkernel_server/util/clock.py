@@ -14,7 +14,10 @@ def now_ms() -> int:
 
 def wall_ms(monotonic_time: float | None) -> int:
     """Returns a `time.monotonic()` reading as the wall clock would show it now, or 0 for None."""
-    return 0 if monotonic_time is None else math.ceil((time.time() - time.monotonic() + monotonic_time) * 1000)
+    if monotonic_time is None:
+        return 0
+    # Rounded up, so that it is not before an earlier `now_ms()`, but never into the future.
+    return min(math.ceil((time.time() - time.monotonic() + monotonic_time) * 1000), now_ms())
 
 
 def timestamp_now() -> bytes:

@@ -1,7 +1,7 @@
 """Every row of the command table, tried from another tenant and with each role.
 
-A new command is walked as soon as it is in the table. If it needs a field that `furnish` has no value for, this fails
-until it has one.
+A new command is tested as soon as it is in the table. If it needs a field that `create_examples` has no value for,
+this fails until it has one.
 """
 
 import asyncio
@@ -31,7 +31,7 @@ def reply(request):
     return f"{PRIVATE} answer" if PRIVATE in request.text else "Another answer"
 
 
-async def furnish(owner):
+async def create_examples(owner):
     """Creates one of everything for the tenant, and a run that waits. Returns a value for each field."""
     session = owner.session(SESSION)
     await owner.call("system_prompt.set", system_prompt=f"{PRIVATE} prompt")
@@ -111,7 +111,7 @@ async def test_no_command_crosses_a_tenant_or_exceeds_a_role(new_kernel, join, m
     model.respond_with(reply)
     kernel = await new_kernel(model=model, env={"AGENTKERNEL_TOKEN": "the-operators-own-token"})
     owner, observer = await join(kernel, "owner"), await join(kernel, "owner", "observer")
-    values = await furnish(owner)
+    values = await create_examples(owner)
     seen, rows, events = (
         await all_that_is_seen(owner, values),
         await asyncio.to_thread(stored, kernel),
@@ -147,7 +147,7 @@ async def test_no_command_crosses_a_tenant_or_exceeds_a_role(new_kernel, join, m
 
     # The same payloads do work where they belong, so those refusals were for the tenant or the role.
     for number, command in enumerate(COMMANDS.values()):
-        values = await furnish(await join(kernel, f"tenant-{number}"))
+        values = await create_examples(await join(kernel, f"tenant-{number}"))
         client = await join(kernel, f"tenant-{number}", "client")
         expected = "forbidden" if command.role == "admin" else "conflict" if command.name == "run.resume" else "ok"
         assert await attempt(client, command, values) == expected, command.name

@@ -61,7 +61,7 @@ def _warn_of_dropped_key(request: Request, params: ProviderUpdate, override: Jso
 async def models(request: Request, params: ProviderModels) -> None:
     providers, tenant = request.services.providers, request.client.tenant
     uses_override = request.session_id and not params.profile
-    if uses_override and (message := admission.withdrawn_grant(request.session.state, request.services)):
+    if uses_override and (message := admission.provider_refusal(request.session.state, request.services)):
         profiles = request.services.catalog.listing(tenant=tenant, privileged=False)
         request.respond({"models": [], "profiles": profiles, "models_error": message})
         return

@@ -29,6 +29,6 @@ class Budget:
         others = [each for run_id, each in self._runs.items() if run_id != run.run_id]
         return sum(each.steps for each in others), sum(each.usage.total_tokens for each in others)
 
-    def usage_below(self, run_id: str) -> Usage:
+    def children_usage(self, run_id: str) -> Usage:
         children = [(child_id, each) for child_id, each in self._runs.items() if each.parent_run_id == run_id]
-        return sum((each.usage + self.usage_below(child_id) for child_id, each in children), Usage())
+        return sum((each.usage + self.children_usage(child_id) for child_id, each in children), Usage())

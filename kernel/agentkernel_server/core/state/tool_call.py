@@ -12,6 +12,9 @@ from agentkernel_server.model.messages import tool_result
 from agentkernel_server.model.stored import Stored
 from agentkernel_server.store.rows import SessionRef
 
+NO_CLAIMS = ""
+"""As a call's `claim_id`: an executor may run the call without a claim, so no claim is granted."""
+
 
 @dataclass(slots=True)
 class Call(Stored):

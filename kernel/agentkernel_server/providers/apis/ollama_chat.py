@@ -1,7 +1,7 @@
 """Ollama's native chat API."""
 
 from collections.abc import Sequence
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict, assert_never
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Block
@@ -131,8 +131,14 @@ class OllamaWriter(Writer):
 
 
 def _with_images(item: _Message, content: Sequence[Block]) -> _Message:
-    if images := [block["source"]["data"] for block in content if block["type"] == "image"]:
-        item["images"] = images
+    for block in content:
+        match block["type"]:
+            case "image":
+                item.setdefault("images", []).append(block["source"]["data"])
+            case "text" | "audio" | "document" | "thinking" | "tool_use" | "tool_result":
+                pass
+            case _:
+                assert_never(block)
     return item
 
 

@@ -77,8 +77,9 @@ class ChatWriter(Writer):
             items.append({"role": "tool", "tool_call_id": call_id, "content": media.result_text(block)})
             if block["images"]:  # A tool message takes only text.
                 rest += [{"type": "text", "text": f"Images from the tool call {call_id}:"}, *block["images"]]
-        if any(block["type"] in ("image", "audio", "document") for block in rest):
-            items.append({"role": "user", "content": [part for block in rest if (part := _part(block))]})
+        parts = [part for block in rest if (part := _part(block))]
+        if any(part["type"] != "text" for part in parts):
+            items.append({"role": "user", "content": parts})
         elif text := joined_text(rest):
             items.append({"role": "user", "content": text})
         return items

@@ -66,8 +66,9 @@ class ResponsesWriter(Writer):
         items: list[responses.ResponseInputItemParam] = [
             self._result(block, caller) for block in content if block["type"] == "tool_result"
         ]
-        if any(block["type"] in ("image", "document") for block in content):
-            items.append({"role": "user", "content": [part for block in content if (part := _part(block))]})
+        parts = [part for block in content if (part := _part(block))]
+        if any(part["type"] != "input_text" for part in parts):
+            items.append({"role": "user", "content": parts})
         elif text := joined_text(content):
             items.append({"role": "user", "content": text})
         return items

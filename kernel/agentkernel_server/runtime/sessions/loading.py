@@ -44,6 +44,7 @@ async def load_state(queries: Queries, budgets: Budgets, address: SessionRef) ->
     state.context_id, state.context_version = context["context_id"], context["version"]
     known, rules = state.context_document(), context["rules"]
     state.unknown_context = _unknown_fields(context, known) | {"rules": _unknown_fields(rules, known["rules"])}
+    # Format 1 stored `context_evict` as exclusions, which only the events tell apart from the application's own.
     may_have_format_1_eviction = "compaction" not in rules and rules["excluded"] and has_summary(state.seeds)
     updates = await queries.context_updates(state.row.session_key) if may_have_format_1_eviction else ()
     state.visible = await load_visible_history(queries, state.row, load_rules(rules, state.seeds, updates))
@@ -51,7 +52,7 @@ async def load_state(queries: Queries, budgets: Budgets, address: SessionRef) ->
     state.active = next((run for run in runs if run.status == "running"), None)
     if state.active and state.active.refused_view:
         # During a rolling upgrade, a node of the first release may have paused the run.
-        state.active.refused_view = provider_secrets.masked_view_mark(state.active.refused_view)
+        state.active.refused_view = provider_secrets.masked_fingerprint(state.active.refused_view)
     state.queue = [run for run in runs if run.status == "queued"]
     state.approvals = {each["approval_id"]: Approval.restore(each) for each in stored.open_approvals}
     state.budgets = {run.budget_run_id: await budgets.get(run.budget_run_id) for run in runs if run.budget_run_id}

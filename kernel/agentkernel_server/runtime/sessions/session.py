@@ -240,7 +240,7 @@ class Session:
 
     async def resolve_provider(self) -> ProviderConfig:
         """Returns the session's provider settings. The first time, this may ask the provider for the model's window."""
-        if admission.withdrawn_grant(self.state, self.services):
+        if admission.provider_refusal(self.state, self.services):
             return self.model_input.provider
         return await self.services.providers.prepare(self.model_input.provider)
 

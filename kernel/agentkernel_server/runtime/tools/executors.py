@@ -191,8 +191,6 @@ class Executors:
             delivery = "plain" if "plain" in pool.values() else "idempotent"
         elif not call.shared and delivery != "ack":
             candidates = self._fallback_executors(address, call)
-        if call.may_have_run and delivery != "idempotent":
-            return [], delivery
         # A connection that is being closed would never get the call.
         return [client for client in candidates if client.sink.is_open], delivery
 

@@ -166,7 +166,7 @@ async def _mask_runs(database: Store) -> int:
         updates = []
         for run_id, body in rows:
             run = orjson.loads(body) if body else {}
-            if (mark := run.get("refused_view")) and (masked := provider_secrets.masked_view_mark(mark)) != mark:
+            if (mark := run.get("refused_view")) and (masked := provider_secrets.masked_fingerprint(mark)) != mark:
                 values = (orjson.dumps(run | {"refused_view": masked}), run_id, body)
                 updates.append(Transaction.of("UPDATE runs SET body = ? WHERE run_id = ? AND body = ?", values))
         await asyncio.gather(*map(database.commit, updates))

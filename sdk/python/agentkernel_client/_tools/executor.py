@@ -97,6 +97,7 @@ class Executor:
             # Claim only after getting a slot, so that a waiting call can go to a replica with free capacity.
             async with self._slots:
                 job.stage = "claiming"
+                # While the claim waits, a new request may say that the call no longer needs one.
                 if job.needs_claim and not (await self._claim(job))["claimed"] and job.needs_claim:
                     return
                 self._executed[call_id] = None
