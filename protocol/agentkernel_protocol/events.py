@@ -6,6 +6,7 @@ from agentkernel_protocol.approvals import Approval
 from agentkernel_protocol.base import Json, Shape
 from agentkernel_protocol.context import ActiveContext, Seed, SeedKind
 from agentkernel_protocol.frames import Failure, Usage
+from agentkernel_protocol.messages import Citation
 from agentkernel_protocol.sessions import Session
 from agentkernel_protocol.tools import CallCode
 
@@ -31,7 +32,9 @@ class RunResumed(Shape):
 class RunRetrying(Shape):
     source: str
     stage: str
-    """`output_schema` if the model is asked to repair its answer. The rejected answer's `model.step` follows."""
+    """`output_schema` if the model is asked to repair its answer. The rejected answer's `model.step` follows.
+    `thinking` if streamed text turned out to be thinking, or the reverse. The same reply is then sent again, corrected,
+    and the model is not called again."""
     attempt: int
     next_attempt: int
     max_retries: int
@@ -41,6 +44,17 @@ class RunRetrying(Shape):
     retryable: bool
     model: str
     """The model of the next attempt."""
+
+
+class RunWarning(Shape):
+    code: Literal["parameter_changed", "media_refused", "thinking_dropped"]
+    message: str
+    """The same text as in the run's `warnings`."""
+    model: str
+    parameter: str | None = None
+    """For `parameter_changed`: the setting or option that was changed or left out, such as `temperature`."""
+    message_id: str | None = None
+    """For `media_refused`: the message that holds the media."""
 
 
 class RunCompleted(Shape):
@@ -91,10 +105,18 @@ class ModelStep(Shape):
     duration_ms: int
     rejected: bool | None = None
     """True if the answer does not match `output_schema`. Discard the step's deltas in that case. Absent otherwise."""
+    citations: list[Citation] | None = None
+    """The sources of the step's text, with offsets in that text. Absent if there are none."""
+    refusal: str | None = None
+    """Why the model or its provider declined to answer. Present only if `stop_reason` is `refusal`."""
 
 
 class ModelCompleted(Shape):
     content: str
+    citations: list[Citation] | None = None
+    """The sources of `content`, with offsets in that text. Absent if there are none."""
+    refusal: str | None = None
+    """Why the model or its provider declined to answer. Absent if neither did."""
 
 
 class ToolInputDelta(Shape):
@@ -228,6 +250,7 @@ EVENTS: dict[str, tuple[type[Shape], str]] = {
     "run.queued": (RunQueued, "A run was queued behind another run."),
     "run.started": (RunStarted, "A run started. If the run has input, its `message.added` follows."),
     "run.retrying": (RunRetrying, "A model call is being retried. Discard the deltas since the last `model.step`."),
+    "run.warning": (RunWarning, "The model's request differs from what was asked for, so that the provider takes it."),
     "run.paused": (RunPaused, "A run paused, and is waiting for `run.resume`."),
     "run.resumed": (RunResumed, "A run resumed. Discard the deltas since the last `model.step`."),
     "run.completed": (RunCompleted, "A run ended with an answer."),

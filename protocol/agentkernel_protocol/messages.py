@@ -20,11 +20,29 @@ class AudioSource(Shape):
     format: str
 
 
+class Citation(Shape):
+    """A source of a model's text. A field is absent if the provider does not give it."""
+
+    url: str | None = None
+    title: str | None = None
+    """The title of the page, or the name of the document or file."""
+    cited_text: str | None = None
+    """The passage of the source, cut to 2,000 characters."""
+    file_id: str | None = None
+    """The provider's id of the file."""
+    start: int | None = None
+    """Where the supported text starts, in Unicode code points."""
+    end: int | None = None
+    """Where the supported text ends. The code point at this offset is not part of it."""
+
+
 class TextBlock(Shape):
     type: Literal["text"]
     text: str
     reasoning_content: str | None = None
     """Present only on imported messages."""
+    citations: list[Citation] | None = None
+    """Their offsets are in this block's `text`. Absent if there are none."""
 
 
 class ThinkingBlock(Shape):
@@ -59,6 +77,11 @@ class AudioBlock(Shape):
     source: AudioSource
 
 
+class VideoBlock(Shape):
+    type: Literal["video"]
+    source: MediaSource
+
+
 class DocumentBlock(Shape):
     type: Literal["document"]
     source: MediaSource
@@ -66,7 +89,7 @@ class DocumentBlock(Shape):
 
 
 Block = Annotated[
-    TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock | ImageBlock | AudioBlock | DocumentBlock,
+    TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock | ImageBlock | AudioBlock | VideoBlock | DocumentBlock,
     Field(discriminator="type"),
 ]
 

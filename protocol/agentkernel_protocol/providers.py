@@ -30,6 +30,14 @@ def _check_extra_body(body: Json) -> Json:
     return body
 
 
+def _check_provider_tool(tool: Json) -> Json:
+    if not tool:
+        raise ValueError('a tool cannot be empty; write it as the provider documents it, like {"type": "web_search"}')
+    if tool.get("type") in ("function", "custom") or "input_schema" in tool:
+        raise ValueError("the provider does not run this kind of tool, so register it with tool.register")
+    return tool
+
+
 WireApi = Literal["openai", "claude", "ollama", "openai_responses"]
 WireApiName = Annotated[WireApi, BeforeValidator(_read_alias, json_schema_input_type=Literal[WireApi, "anthropic", ""])]
 Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
@@ -40,6 +48,7 @@ BaseUrl = Annotated[str, Field(max_length=2048)]
 ModelName = Annotated[str, Field(max_length=512)]
 Temperature = Annotated[float, Field(ge=0, le=2)]
 ExtraBody = Annotated[Json, AfterValidator(_check_extra_body)]
+ProviderTools = Annotated[list[Annotated[Json, AfterValidator(_check_provider_tool)]], Field(max_length=64)]
 
 
 class ProviderUpdate(Params):
@@ -70,6 +79,9 @@ class ProviderUpdate(Params):
     supports_documents: bool | None = None
     """Whether the model accepts PDFs. If never set, the kernel uses what the provider reports, or else the profile's
     value, or else `supports_image`."""
+    supports_video: bool | None = None
+    """Whether the model accepts video, which only the `openai` API supports. If never set, the kernel uses what the
+    provider reports, or else false for most profiles."""
     context_window_tokens: Positive | None = None
     """The size of the context window. If never set, or set for an earlier model, the kernel uses the current model's
     own size when it can find that size."""
@@ -81,6 +93,9 @@ class ProviderUpdate(Params):
     """Profiles to try, in order, when the provider fails. If never set, the profile's fallbacks are used."""
     extra_body: ExtraBody | None = None
     """Fields to merge into each request body. A null removes a field. If never set, the profile's value is used."""
+    provider_tools: ProviderTools | None = Field(default=None, repr=False)
+    """Tools that the provider runs itself, such as web search, in the provider's own format. Only an operator may set
+    them. If never set, the profile's value is used."""
     reset: bool = False
     """If true, the session's provider settings are dropped before the other fields are applied."""
 
@@ -109,11 +124,14 @@ class Provider(Shape):
     supports_image: bool
     supports_audio: bool
     supports_documents: bool
+    supports_video: bool
     context_window_tokens: int
     thinking: bool | Effort | int | None
     tools_mode: ToolsMode
     fallbacks: list[str]
     extra_body: Json
+    """Empty unless the caller is an operator."""
+    provider_tools: list[Json]
     """Empty unless the caller is an operator."""
 
 
@@ -143,6 +161,7 @@ class ListedModel(Shape):
     supports_image: bool | None
     supports_audio: bool | None
     supports_documents: bool | None
+    supports_video: bool | None
 
 
 class ListedProfile(Shape):

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from agentkernel_protocol.base import MAX_INTEGER, Code, Count, Json, Params, Positive, Result, Shape, StrictParams
 from agentkernel_protocol.frames import Usage
+from agentkernel_protocol.messages import Citation
 
 RunStatus = Literal["queued", "running", "completed", "cancelled", "failed"]
 Phase = Literal["model", "waiting", "paused"]
@@ -79,6 +80,8 @@ class Send(RunOptions):
     images: list[str] = Field(default_factory=list)
     """Each image is a data URL or plain base64. The type of plain base64 is detected from its bytes."""
     audio: list[Audio] = Field(default_factory=list)
+    videos: list[str] = Field(default_factory=list)
+    """Each video is a data URL or plain base64 of an MP4, QuickTime, WebM or MPEG file."""
     documents: list[Document] = Field(default_factory=list)
     if_busy: Literal["reject", "queue", "interrupt", "steer"] = "reject"
     """What to do if the session has an unfinished run. If absent, the command fails with `session_busy`."""
@@ -104,6 +107,10 @@ class RunReport(Result):
     tool_calls_made: int
     stop_reason: str | None
     """Why the model last stopped, such as `end_turn` or `max_tokens`."""
+    citations: list[Citation] | None = None
+    """The sources of `content`, with offsets in that text. Absent if there are none."""
+    refusal: str | None = None
+    """Why the model or its provider declined to answer. Present only if `stop_reason` is `refusal`."""
     output: Any = None
     """The parsed answer. Present if the run has an `output_schema`."""
     retried: bool | None = None

@@ -48,6 +48,15 @@ class Approval(TypedDict):
     created_at: str
 
 
+class Citation(TypedDict):
+    url: NotRequired[str | None]
+    title: NotRequired[str | None]
+    cited_text: NotRequired[str | None]
+    file_id: NotRequired[str | None]
+    start: NotRequired[int | None]
+    end: NotRequired[int | None]
+
+
 class ContextOverflow(TypedDict):
     estimated_tokens: int
     window_tokens: int
@@ -91,6 +100,8 @@ class MessageAdded(TypedDict):
 
 class ModelCompleted(TypedDict):
     content: str
+    citations: NotRequired[list[Citation] | None]
+    refusal: NotRequired[str | None]
 
 
 class ModelDelta(TypedDict):
@@ -108,6 +119,8 @@ class ModelStep(TypedDict):
     first_token_ms: int
     duration_ms: int
     rejected: NotRequired[bool | None]
+    citations: NotRequired[list[Citation] | None]
+    refusal: NotRequired[str | None]
 
 
 class RunCancelled(TypedDict):
@@ -158,6 +171,14 @@ class RunRetrying(TypedDict):
 class RunStarted(TypedDict):
     provider: str
     model: str
+
+
+class RunWarning(TypedDict):
+    code: Literal["parameter_changed", "media_refused", "thinking_dropped"]
+    message: str
+    model: str
+    parameter: NotRequired[str | None]
+    message_id: NotRequired[str | None]
 
 
 class Seed(TypedDict):
@@ -308,6 +329,7 @@ AgentStatus = Literal["queued", "running", "completed", "cancelled", "failed", "
 RUN_QUEUED = EventType[RunQueued]("run.queued")
 RUN_STARTED = EventType[RunStarted]("run.started")
 RUN_RETRYING = EventType[RunRetrying]("run.retrying")
+RUN_WARNING = EventType[RunWarning]("run.warning")
 RUN_PAUSED = EventType[RunPaused]("run.paused")
 RUN_RESUMED = EventType[RunResumed]("run.resumed")
 RUN_COMPLETED = EventType[RunCompleted]("run.completed")

@@ -18,6 +18,15 @@ class AudioSource(TypedDict):
     format: str
 
 
+class Citation(TypedDict):
+    url: NotRequired[str | None]
+    title: NotRequired[str | None]
+    cited_text: NotRequired[str | None]
+    file_id: NotRequired[str | None]
+    start: NotRequired[int | None]
+    end: NotRequired[int | None]
+
+
 class DocumentBlock(TypedDict):
     type: Literal["document"]
     source: MediaSource
@@ -39,6 +48,7 @@ class TextBlock(TypedDict):
     type: Literal["text"]
     text: str
     reasoning_content: NotRequired[str | None]
+    citations: NotRequired[list[Citation] | None]
 
 
 class ThinkingBlock(TypedDict):
@@ -62,4 +72,9 @@ class ToolUseBlock(TypedDict):
     input: dict[str, Any]
 
 
-Block = TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock | ImageBlock | AudioBlock | DocumentBlock
+class VideoBlock(TypedDict):
+    type: Literal["video"]
+    source: MediaSource
+
+
+Block = TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock | ImageBlock | AudioBlock | VideoBlock | DocumentBlock

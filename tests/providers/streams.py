@@ -92,6 +92,9 @@ class Sink:
     async def retrying(self, retry):
         self.retries.append(retry)
 
+    async def correcting(self, model):
+        self.deltas.clear()
+
     def joined(self, kind):
         return "".join(delta for sent, delta in self.deltas if sent == kind)
 

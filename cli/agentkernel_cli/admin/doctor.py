@@ -92,6 +92,9 @@ class _StreamProbe:
     async def retrying(self, retry: RetryNotice) -> None:
         pass
 
+    async def correcting(self, model: str) -> None:
+        pass
+
 
 async def _check_all(catalog: Catalog, names: list[str], model: str | None, timeout: float) -> bool:
     providers = Providers(catalog, max_retries=0, retry_base_ms=0, stall_seconds=2 * timeout)

@@ -19,8 +19,8 @@ def merged(request: Request, override: Json, update: ProviderUpdate) -> Json:
     catalog, origins = request.services.catalog, request.services.settings.allow_base_url
     catalog.check_allowed(update, tenant=request.client.tenant, privileged=request.is_operator, allowed_origins=origins)
     if not request.is_operator:
-        # An empty extra_body would replace the profile's.
-        update = update.model_copy(update={"extra_body": None})
+        # This caller is shown these as empty. Sending that back must not replace the profile's.
+        update = update.model_copy(update={"extra_body": None, "provider_tools": None})
         # This caller sees base_url without its query. Sending that back must not remove the query.
         same_url = update.model_copy(update={"base_url": None})
         address, _, query = catalog.resolve(catalog.merge(override, same_url)).base_url.partition("?")
@@ -40,10 +40,10 @@ def check_fork(request: Request, override: Json) -> None:
 
 
 def as_shown(request: Request, provider: ProviderConfig) -> ProviderConfig:
-    """Hides `extra_body` and the URL's query from all but operators, because some servers take a secret there."""
+    """Hides `extra_body`, `provider_tools` and the URL's query from all but operators, as they may hold secrets."""
     if request.is_operator:
         return provider
-    return replace(provider, extra_body={}, base_url=provider.base_url.partition("?")[0])
+    return replace(provider, extra_body={}, provider_tools=(), base_url=provider.base_url.partition("?")[0])
 
 
 def _check_override(request: Request, override: Json, preamble: str) -> None:

@@ -116,7 +116,9 @@ class Request:
         """`after_events` queues the response behind any live events that a replay is holding back."""
         if not self.finish():
             return
-        frame = response(self.request_id, success, payload | {"warnings": self.warnings} if self.warnings else payload)
+        if self.warnings:
+            payload = payload | {"warnings": [*self.warnings, *payload.get("warnings", ())]}
+        frame = response(self.request_id, success, payload)
         subscriber = self.client.following.get(self.session_id) if after_events else None
         if subscriber is not None and subscriber.replays:
             subscriber.push(frame)

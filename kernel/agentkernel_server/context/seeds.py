@@ -39,3 +39,7 @@ def seed_text(seeds: Iterable[Seed], position: str) -> str:
         for seed in in_order(seeds)
         if seed.enabled and seed.position == position and seed.content.strip()
     )
+
+
+def count_at_end(seeds: Iterable[Seed]) -> int:
+    return sum(seed.enabled and seed.position == "end" for seed in seeds)

@@ -17,6 +17,8 @@ IMAGE_TOKENS = 1200
 # Per base64 character: about 32 tokens a second of sound, and 1,500 a page of 50 kB.
 _AUDIO_RATE = 0.001
 _PDF_RATE = 0.022
+# About 300 tokens a second, at 2 Mbit/s.
+_VIDEO_RATE = 0.001
 _TEXT_FILE_RATE = 0.19
 _SAMPLE_LENGTH = 32_768
 
@@ -63,6 +65,8 @@ def _estimate_block(block: Block) -> int:
             return IMAGE_TOKENS
         case "audio":
             return round(len(block["source"]["data"]) * _AUDIO_RATE)
+        case "video":
+            return round(len(block["source"]["data"]) * _VIDEO_RATE)
         case "document":
             is_text = block["source"]["media_type"].startswith("text/")
             return round(len(block["source"]["data"]) * (_TEXT_FILE_RATE if is_text else _PDF_RATE))

@@ -75,7 +75,7 @@ def _muted_block(block: Block) -> Block:
         case "tool_result":
             note = "[The output of this call is no longer shown.]"
             return tool_result(block["tool_use_id"], note, is_error=block["is_error"])
-        case "image" | "audio" | "document":
+        case "image" | "audio" | "video" | "document":
             return {"type": "text", "text": f"[The {block['type']} is no longer shown.]"}
         case _:
             assert_never(block)

@@ -11,7 +11,7 @@ from agentkernel_server.store.rows import DEFAULT_TENANT
 
 NEEDS_GRANT = "needs_grant"
 """The key that marks provider settings which a client chose in the tenant `default`. Children and forks copy it."""
-RESTRICTED_FIELDS = ("profile", "base_url", "fallbacks", "extra_body")
+RESTRICTED_FIELDS = ("profile", "base_url", "fallbacks", "extra_body", "provider_tools")
 
 
 def admit(state: SessionState, env: Environment, unfinished_runs: int, *, steer: bool) -> Run:

@@ -10,6 +10,7 @@ from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.approvals import ApprovalStatus
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Block
+from agentkernel_server.context.seeds import count_at_end
 from agentkernel_server.context.tokens import estimate_message
 from agentkernel_server.core import effects
 from agentkernel_server.core.environment import Environment
@@ -19,7 +20,7 @@ from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.model.messages import Message, Speaker, Usage
-from agentkernel_server.model.stored import to_stored
+from agentkernel_server.model.stored import to_format_1, to_stored
 from agentkernel_server.store.event_codec import MAX_REPEATED_BYTES, EventContext, envelope
 from agentkernel_server.store.rows import SAME_AS_RUN, EventRow
 from agentkernel_server.store.transaction import SessionTransaction
@@ -61,6 +62,7 @@ class Change:
         self.effects: list[effects.Effect] = []
         self.spent: list[tuple[Run, str, Usage]] = []
         """The usage that this change adds, with its run and its model."""
+        self._seeds_before = state.seeds
         self._runs: dict[str, Run] = {}
         self._calls: dict[str, Call] = {}
 
@@ -174,6 +176,11 @@ class Change:
         self.touch()
 
     def save_context(self) -> None:
+        state = self.state
+        if count_at_end(state.seeds) < count_at_end(self._seeds_before):
+            # The reply of a model call that is in progress will hold the removed seed too.
+            is_calling = state.active is not None and state.active.phase == "model"
+            state.row.stats.tails_removed_through = state.row.message_count + is_calling
         self.transaction.put_document("context", self.state.context_document())
         rules = self.state.rules
         self.touch(len(rules.excluded) + len(rules.muted) + len(self.state.seeds))
@@ -198,7 +205,8 @@ class Change:
         if not transaction.erases:
             for run in self._runs.values():
                 budget_run_id = run.budget_run_id or None
-                transaction.put_run(run.run_id, to_stored(run), finished=run.finished, budget_run_id=budget_run_id)
+                stored = to_format_1(run) if self.env.has_format_1_nodes else to_stored(run)
+                transaction.put_run(run.run_id, stored, finished=run.finished, budget_run_id=budget_run_id)
             for call in self._calls.values():
                 transaction.put_call(call.call_id, to_stored(call))
         return bool(transaction.statements)

@@ -9,7 +9,7 @@ Each input changes the state and is followed by `advance`, in the same change. `
 recovery after a crash is the same loop, started again.
 """
 
-from typing import Any, Literal
+from typing import Literal
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_server.core import admission, approvals, context_limits, delivery, inbox, model_step, tool_calls
@@ -86,17 +86,17 @@ def _call_model(change: Change, run: Run) -> None:
 def on_model_reply(change: Change, run: Run, step: Step) -> None:
     """The reply either calls tools, or is the answer. An answer that does not fit `output_schema` is sent back."""
     has_steer = inbox.has_steer(run)
-    needs_repair = bool(step.output_problem) and not has_steer and run.repairs < MAX_REPAIRS
+    needs_repair = bool(step.output_problem) and not (has_steer or step.reply.refusal) and run.repairs < MAX_REPAIRS
     model_step.record(change, run, step, needs_repair=needs_repair)
     loop_error = model_step.check_repeated_calls(run, step)
     if step.tool_uses:
         _open_calls(change, run, step)
         if loop_error:
             fail(change, run, loop_error)
-    elif has_steer:
-        return  # `advance` calls the model again, with the new input.
+    elif has_steer or step.reply.stop_reason == "pause_turn":
+        return  # `advance` calls the model again, with any new input.
     elif not step.output_problem:
-        complete(change, run, step.text, step.output)
+        complete(change, run, step)
     elif needs_repair:
         model_step.ask_for_repair(change, run, step)
     else:
@@ -137,9 +137,14 @@ def resume(change: Change, run: Run, reason: Literal["requested", "timeout"]) ->
 # The three ways in which a run ends. Each leaves a history that any provider accepts.
 
 
-def complete(change: Change, run: Run, content: str, output: Any) -> None:
-    run.content, run.output = content, output
-    change.emit(events.MODEL_COMPLETED({"content": content}), run)
+def complete(change: Change, run: Run, step: Step) -> None:
+    run.content, run.output, run.citations = step.text, step.output, step.citations
+    answer: events.ModelCompleted = {"content": run.content}
+    if run.citations:
+        answer["citations"] = run.citations
+    if run.refusal:
+        answer["refusal"] = run.refusal
+    change.emit(events.MODEL_COMPLETED(answer), run)
     _finish_run(change, run, "completed", "the run ended")
     usage = run.usage
     payload: events.RunCompleted = {

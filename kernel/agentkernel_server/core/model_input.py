@@ -97,13 +97,14 @@ class ModelInput:
         run = self._state.active
         tools = self.tools
         choice, forced = (run.tool_choice, run.forced_tool) if run else ("auto", None)
-        if not tools or (run and run.step and choice == "required"):
+        if choice == "required" and (not tools or (run and run.step)):
             choice = "auto"
         return ModelRequest(
             system=view.system,
             messages=view.messages,
             tools=self._cached("specs", (tools,), lambda: [tool.spec for tool in tools.values()]),
             tail=view.tail,
+            tails_removed_through=self._state.row.stats.tails_removed_through,
             tool_choice=choice,
             forced_tool=forced if choice == "required" and forced in tools else None,
             output_schema=run.output_schema if run else None,

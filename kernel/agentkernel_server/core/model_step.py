@@ -17,6 +17,7 @@ from agentkernel_server.model.messages import Usage
 from agentkernel_server.providers.types import ModelReply, RetryNotice
 
 MAX_REPAIRS = 2
+_MAX_WARNINGS = 32
 
 
 @dataclass(slots=True)
@@ -41,12 +42,30 @@ class Step:
         return "".join(block["text"] for block in self.reply.content if block["type"] == "text")
 
     @property
+    def citations(self) -> list[events.Citation]:
+        """With offsets in `text`."""
+        citations: list[events.Citation] = []
+        offset = 0
+        for block in self.reply.content:
+            if block["type"] == "text":
+                for citation in block.get("citations") or ():
+                    citations.append(moved := citation.copy())
+                    if (start := citation.get("start")) is not None and (end := citation.get("end")) is not None:
+                        moved["start"], moved["end"] = start + offset, end + offset
+                offset += len(block["text"])
+        return citations
+
+    @property
     def tool_uses(self) -> list[ToolUseBlock]:
         return [block for block in self.reply.content if block["type"] == "tool_use"]
 
 
 def record(change: Change, run: Run, step: Step, *, needs_repair: bool) -> None:
     reply = step.reply
+    for warning in reply.warnings:
+        if warning["message"] not in run.warnings and len(run.warnings) < _MAX_WARNINGS:
+            run.warnings.append(warning["message"])
+            change.emit(events.RUN_WARNING(warning), run)
     if needs_repair:
         # This comes before `model.step`, because clients discard only the deltas since the last step.
         problem = f"The answer does not fit output_schema ({step.output_problem})."
@@ -57,11 +76,11 @@ def record(change: Change, run: Run, step: Step, *, needs_repair: bool) -> None:
     metadata = {"output_rejected": True} if step.output_problem else None
     message = change.append("assistant", reply.content, run, metadata=metadata, replay=reply.replay)
     run.phase, run.stop_reason, run.interruptions = "ready", reply.stop_reason, 0
-    run.step += 1
+    run.step, run.refusal = run.step + 1, reply.refusal
     change.save_run(run)
     # Models count tokens differently, and the session may have changed its model during the call.
-    if reply.usage.input_tokens and step.source == change.model_input.provider.source:
-        change.state.row.stats.anchor = [reply.usage.input_tokens, step.plain_estimate]
+    if reply.prompt_tokens and step.source == change.model_input.provider.source:
+        change.state.row.stats.anchor = [reply.prompt_tokens, step.plain_estimate]
     payload: events.ModelStep = {
         "step": run.step,
         "message_id": message.message_id,
@@ -74,6 +93,10 @@ def record(change: Change, run: Run, step: Step, *, needs_repair: bool) -> None:
     }
     if step.output_problem:
         payload["rejected"] = True
+    if citations := step.citations:
+        payload["citations"] = citations
+    if reply.refusal:
+        payload["refusal"] = reply.refusal
     change.emit(events.MODEL_STEP(payload), run, message)
 
 
@@ -84,6 +107,9 @@ def ask_for_repair(change: Change, run: Run, step: Step) -> None:
 
 
 def invalid_output_error(step: Step) -> KernelError:
+    if step.reply.refusal:
+        message = f"The model refused, so there is no output ({step.reply.refusal}); change the request or the model."
+        return KernelError("output_invalid", message, stage="run")
     reason = f"The answer did not fit output_schema after {MAX_REPAIRS} repairs ({step.output_problem})"
     return KernelError("output_invalid", f"{reason}; simplify the schema or use a stronger model.", stage="run")
 
@@ -108,6 +134,13 @@ def _digest(use: ToolUseBlock) -> str:
 
 def announce_retry(change: Change, run: Run, retry: RetryNotice) -> None:
     change.emit(events.RUN_RETRYING(_retry_payload(retry)), run, retry)
+
+
+def announce_correction(change: Change, run: Run, model: str) -> None:
+    """Voids the step's deltas, which mixed up text and thinking. With no subject, it counts as no failed attempt."""
+    message = "The model's thinking and its answer could be told apart only at the end, so both are sent again."
+    error = KernelError("provider_error", message, source="provider", stage="thinking")
+    change.emit(events.RUN_RETRYING(_retry_payload(RetryNotice(1, 1, 0, error, model))), run)
 
 
 def _retry_payload(retry: RetryNotice) -> events.RunRetrying:

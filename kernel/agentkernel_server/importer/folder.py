@@ -93,6 +93,8 @@ class Folder:
         row.status = "active" if summary.status == "paused" else summary.status
         row.created_ms, row.updated_ms = summary.created_at, summary.updated_at
         row.stats = _stats(state, messages, summary.usage)
+        # An export does not say which `end` seeds were removed, so the model gets only the present ones.
+        row.stats.tails_removed_through = len(messages)
         return cls(state, messages, log, bool(records.torn), records.notes + notes)
 
     def transaction(self, vault: Vault, taken_run_ids: Container[str]) -> SessionTransaction:

@@ -172,7 +172,8 @@ class Importer:
             )
         folder = Folder.read(records, row, self._catalog)
         provider = folder.state.settings.provider
-        if missing := provider_secrets.missing_values(provider.get("base_url", ""), provider.get("extra_body", {})):
+        maskable = provider.get("base_url", ""), provider.get("extra_body", {}), provider.get("provider_tools", ())
+        if missing := provider_secrets.missing_values(*maskable):
             folder.notes.append(f"{path} lacks {missing}, so the session refuses runs until provider.update sets that.")
         taken = {run_id for run_id in folder.log.open_runs if await self._queries.has_run(run_id)}
         try:

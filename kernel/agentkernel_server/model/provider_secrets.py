@@ -1,10 +1,11 @@
 """Splits a session's provider settings into the part that may be shown and the part that may hold a secret.
 
-Any part of `extra_body`, or of the query or user info of `base_url`, may be a secret, so all of each is masked in the
-`settings` document. The real values go in the `provider_key` document, with the key.
+Any part of `extra_body` or `provider_tools`, or of the query or user info of `base_url`, may be a secret, so all of
+each is masked in the `settings` document. The real values go in the `provider_key` document, with the key.
 """
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
@@ -27,6 +28,8 @@ def masked(provider: Json) -> Json:
         shown["base_url"] = masked_url(provider["base_url"])
     if provider.get("extra_body"):
         shown["extra_body"] = {KEY_MASK: KEY_MASK}
+    if provider.get("provider_tools"):
+        shown["provider_tools"] = [{KEY_MASK: KEY_MASK}]
     return shown
 
 
@@ -40,10 +43,11 @@ def unmasked(provider: Json, values: Json) -> Json:
     return provider | {name: values[name] for name, shown in masked(values).items() if provider.get(name) == shown}
 
 
-def missing_values(base_url: str, extra_body: Json) -> str:
+def missing_values(base_url: str, extra_body: Json, provider_tools: Sequence[Json]) -> str:
     """Names the settings that are still masks, for an error message. Empty if there are none."""
     query = "the query of base_url" if base_url.endswith(MASKED_QUERY) else ""
-    return " and ".join(filter(None, (query, "extra_body" if KEY_MASK in extra_body else "")))
+    tools = "provider_tools" if provider_tools and KEY_MASK in provider_tools[0] else ""
+    return " and ".join(filter(None, (query, "extra_body" if KEY_MASK in extra_body else "", tools)))
 
 
 def masked_fingerprint(fingerprint: list[Any]) -> list[Any]:

@@ -18,6 +18,8 @@ class SessionStats(Stored):
     """The input tokens that the provider reported for the last model call, and the kernel's estimate of them."""
     fired: list[int] = field(default_factory=list)
     """The thresholds that have been announced and that the view is still above."""
+    tails_removed_through: int = 0
+    """The position of the last reply whose copy of the `end` seeds is no longer sent, because one was removed."""
     last_message_id: str = ""
     summary: str = ""
     """The start of the last message that has text, for `session.list`."""

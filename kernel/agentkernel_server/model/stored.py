@@ -6,6 +6,9 @@ from typing import Any, Protocol, Self
 
 from agentkernel_protocol.base import Json
 
+NOT_IN_FORMAT_1 = {"format": 2}
+"""The metadata of a field that was added after the first release."""
+
 
 class _HasUnknownFields(Protocol):
     @property
@@ -27,6 +30,12 @@ def all_fields(cls: type, body: Json) -> Json:
     """Returns the arguments for a class that has an `_unknown` field."""
     known = known_fields(cls, body)
     return body if known is body else known | {"_unknown": {name: body[name] for name in body.keys() - known.keys()}}
+
+
+def to_format_1(value: Any) -> Json:
+    """Leaves out the fields that are marked `NOT_IN_FORMAT_1`, since nodes of the first release would refuse them."""
+    names = (each.name for each in fields(value) if each.metadata != NOT_IN_FORMAT_1)
+    return {name: getattr(value, name) for name in names if not name.startswith("_")}
 
 
 def to_stored(value: _HasUnknownFields) -> object:

@@ -9,28 +9,21 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.model.messages import Message, Usage
-from agentkernel_server.providers.apis.spec import APIS
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ProviderConfig, RateLimits
 from agentkernel_server.providers.discovery import Discovery
-from agentkernel_server.providers.errors import AttemptError, Feature, explain
+from agentkernel_server.providers.errors import AttemptError, explain
 from agentkernel_server.providers.http.client import Http
 from agentkernel_server.providers.rate_limits import RateLimiter
-from agentkernel_server.providers.request.writer import FRESH_THINKING, JSON_INSTRUCTION, Writer
-from agentkernel_server.providers.response.reply_builder import ReplyBuilder
+from agentkernel_server.providers.refusals.negotiation import KnownRefusals, Negotiation
+from agentkernel_server.providers.request.writer import Writer
+from agentkernel_server.providers.response.reply_builder import ReplyBuilder, stream_again
 from agentkernel_server.providers.types import ModelReply, ModelRequest, ProviderError, RetryNotice, StreamSink
 
 _MAX_BACKOFF = 30.0
 _MAX_RETRY_AFTER = 120.0
 _MAX_PAUSES = 8
 _MAX_CACHED = 1024
-# A server that refuses one of these will always refuse it. Other refusals depend on the conversation or the schema.
-_SERVER_FEATURES: frozenset[Feature] = frozenset({"stream_options", "max_tokens", "auto_cache", "include"})
-
-
-def _route(config: ProviderConfig) -> Hashable:
-    """Identifies a model at one server. A gateway may have several servers on one origin, under different paths."""
-    return config.protocol, config.base_url, config.model
 
 
 class _Attempts:
@@ -57,7 +50,7 @@ class Providers:
         self._discovery = Discovery(catalog, self._http)
         self.new_rate_limiter: Callable[[RateLimits], RateLimiter] = RateLimiter
         self._limiters: dict[Hashable, RateLimiter] = {}
-        self._refused: dict[Hashable, frozenset[Feature]] = {}
+        self._refusals = KnownRefusals()
 
     async def call(self, config: ProviderConfig, request: ModelRequest, sink: StreamSink) -> ModelReply:
         """Raises ProviderError. Cancelling the call closes the provider's stream."""
@@ -81,8 +74,7 @@ class Providers:
         raise ProviderError(errors[0].code, message, retryable=any(each.retryable for each in errors))
 
     def preview(self, config: ProviderConfig, request: ModelRequest) -> Json:
-        disabled = self._refused.get(_route(config), frozenset())
-        body: Json = orjson.loads(APIS[config.protocol].writer(config, request, disabled).body())
+        body: Json = orjson.loads(Negotiation(config, request, self._refusals).writer().body())
         return body
 
     async def load_vendor_sdks(self) -> None:
@@ -134,50 +126,41 @@ class Providers:
     async def _call_provider(self, config: ProviderConfig, request: ModelRequest, attempts: _Attempts) -> ModelReply:
         if problem := config.configuration_error():
             raise ProviderError("provider_not_configured", problem)
-        disabled = self._refused.get(_route(config), frozenset())
+        negotiation = Negotiation(config, request, self._refusals)
         retries = 0
         while True:
-            writer = APIS[config.protocol].writer(config, request, disabled)
+            writer = negotiation.writer()
             backoff = min(self._retry_base * 2 ** min(retries, 20), _MAX_BACKOFF) * random.uniform(0.75, 1)
             try:
-                reply = await self._attempt(writer, request, attempts.sink, backoff)
+                reply = await self._attempt(writer, request, negotiation.last_reply, attempts.sink, backoff)
             except AttemptError as failure:
                 error = explain(failure, config, self._catalog.secrets())
                 delay = backoff if failure.delay is None else failure.delay
                 allowed = min(self._max_retries, failure.max_retries)
-                if refused := writer.optional_features.intersection(failure.refused_features):
-                    disabled, delay = disabled | refused, 0
+                if negotiation.step(writer, failure):
+                    delay = 0
                 elif failure.retry and retries < allowed and delay <= _MAX_RETRY_AFTER:
                     retries += 1
                 else:
                     raise error from None
             else:
-                self._remember(writer, reply)
-                return reply
+                return replace(reply, warnings=negotiation.accepted(writer))
             await attempts.retry(error, config.model, delay, self._max_retries - retries)
             await asyncio.sleep(delay)
 
-    def _remember(self, writer: Writer, reply: ModelReply) -> None:
-        config, disabled = writer.config, writer.disabled
-        if writer.json_instruction:
-            reply.replay[JSON_INSTRUCTION] = writer.json_instruction
-        if "old_thinking" in disabled:
-            reply.replay[FRESH_THINKING] = True
-        if disabled & _SERVER_FEATURES:
-            if len(self._refused) >= _MAX_CACHED:
-                self._refused.clear()
-            self._refused[_route(config)] = disabled & _SERVER_FEATURES
-
-    async def _attempt(self, writer: Writer, request: ModelRequest, sink: StreamSink, backoff: float) -> ModelReply:
+    async def _attempt(
+        self, writer: Writer, request: ModelRequest, last_reply: Message, sink: StreamSink, backoff: float
+    ) -> ModelReply:
         config = writer.config
         tagged = config.tools_mode == "text_match" and bool(request.tools)
-        builder = ReplyBuilder(config, request.tools, sink, tagged=tagged)
+        builder = ReplyBuilder(config, request.tools, sink, tagged=tagged, last_replay=last_reply.replay)
         usage: Usage | None = None
+        paused: Message | None = None
         limiter = self._limiter(config)
         permit = await limiter.enter(request.tenant, request.priority, request.estimated_tokens)
         try:
             for _ in range(_MAX_PAUSES):
-                body = await writer.body_async()
+                body = await writer.body_async(paused)
                 builder.limit.allow_request(writer.max_tokens, len(body))
                 try:
                     await self._http.stream(config, body, builder)
@@ -185,13 +168,10 @@ class Providers:
                     if builder.usage:
                         usage, builder.usage = builder.usage + (usage or Usage()), None
                 reply = builder.finish()
-                if reply.stop_reason != "pause_turn" or any(block["type"] == "tool_use" for block in reply.content):
+                message = Message("assistant", reply.content, replay=reply.replay)
+                if reply.stop_reason != "pause_turn" or message.call_ids:
                     break
-                # Some models refuse a history that ends with their own turn.
-                partial = Message("assistant", reply.content, replay=reply.replay)
-                prompt = Message("user", [{"type": "text", "text": "Continue."}])
-                resumed = replace(request, messages=[*request.messages, partial, prompt])
-                writer, builder.stop_reason = type(writer)(config, resumed, writer.disabled), ""
+                paused, builder.stop_reason = message, ""
         except AttemptError as failure:
             if failure.kind == "throttled":
                 # Other calls should fall back too, not wait, if the delay is too long for this call.
@@ -203,16 +183,30 @@ class Providers:
             limiter.leave(permit, usage.total_tokens if usage else None)
             if usage:
                 sink.spent(config.model, usage)
-        # A model's empty reply still costs an output token. With no token, the server dropped the prompt.
-        if not reply.content and reply.stop_reason == "end_turn" and not (usage and usage.output_tokens):
-            raise AttemptError("overflow" if config.quirks.empty_reply_is_overflow else "empty", "")
-        return replace(reply, usage=usage or Usage())
+        usage = usage or Usage()
+        if reply.stop_reason == "end_turn" and not builder.ran_provider_tools:
+            _check_not_empty(config, request, message, usage)
+        if builder.has_wrong_deltas:
+            await sink.correcting(config.model)
+            stream_again(reply.content, sink)
+        prompt_tokens = builder.prompt_tokens or (0 if builder.ran_provider_tools else usage.input_tokens)
+        replay = reply.replay | writer.replay_for(message)
+        return replace(reply, usage=usage, prompt_tokens=prompt_tokens, replay=replay)
 
     def _limiter(self, config: ProviderConfig) -> RateLimiter:
         """If no limits are configured, calls with the same server, model and key share a limiter, for its pauses."""
-        key = config.limits.owner or (_route(config), config.api_key)
+        key = config.limits.owner or (config.protocol, config.base_url, config.model, config.api_key)
         if key not in self._limiters:
             if len(self._limiters) % _MAX_CACHED == 0:
                 self._limiters = {name: limiter for name, limiter in self._limiters.items() if not limiter.idle}
             self._limiters[key] = self.new_rate_limiter(config.limits)
         return self._limiters[key]
+
+
+def _check_not_empty(config: ProviderConfig, request: ModelRequest, reply: Message, usage: Usage) -> None:
+    # A model's empty reply still costs an output token. With no token, the server dropped the prompt.
+    if not reply.content and not usage.output_tokens:
+        raise AttemptError("overflow" if config.quirks.empty_reply_is_overflow else "empty", "")
+    # After a tool's result, a model may have nothing to add.
+    if not reply.text.strip() and not request.messages[-1].result_ids:
+        raise AttemptError("empty", "")

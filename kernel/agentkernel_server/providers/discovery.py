@@ -6,6 +6,7 @@ import sys
 import time
 from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import quote
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.providers.apis.spec import APIS
@@ -16,6 +17,7 @@ from agentkernel_server.providers.http.client import Http, import_in_thread
 from agentkernel_server.providers.response.reader import count
 
 _LISTING_SECONDS = 10.0
+_LOOK_UP_SECONDS = 30.0
 _REFRESH_SECONDS = 600.0
 _MAX_PROBES = 1024
 # How long the first call to a model waits for the model list. An unknown server may never answer.
@@ -111,8 +113,14 @@ class Discovery:
             found = next((models[name] for name in names if name in models), found)
             if config.quirks.name == "llamacpp" and len(models) == 1:  # llama.cpp serves its only model under any name.
                 (found,) = models.values()
-        if found.window is None and config.quirks.genai_prices_id and not config.configured.window:
-            found = replace(found, window=await self._published_window(config))
+        api = APIS[config.protocol]
+        if found == ModelCapabilities() and api.resolves_aliases:
+            with contextlib.suppress(AttemptError):
+                url = api.url(config, f"{api.listing_path}/{quote(config.model, safe='')}")
+                found = _capabilities(_as(dict, await self._http.fetch(config, url, _LISTING_SECONDS)))
+        needs_look_up = found.window is None and config.quirks.genai_prices_id and not config.configured.window
+        if needs_look_up and (window := await self._published_window(config)):
+            found = replace(found, window=window, window_includes_output=config.quirks.window_includes_output)
         if found != ModelCapabilities():
             self._catalog.set_discovered(config, found)
 
@@ -125,7 +133,9 @@ class Discovery:
             except (OSError, ValueError, NotImplementedError):
                 return None
             try:
-                printed, _ = await process.communicate()
+                printed, _ = await asyncio.wait_for(process.communicate(), _LOOK_UP_SECONDS)
+            except TimeoutError:
+                return None
             finally:
                 if process.returncode is None:
                     process.kill()
@@ -136,21 +146,28 @@ class Discovery:
 def _capabilities(entry: Json) -> ModelCapabilities:
     places = (entry, entry.get("meta"), entry.get("details"))
     window = next((size for place in places for name in _WINDOW_KEYS if (size := count(place, name))), None)
-    found = ModelCapabilities(window=window, max_output=count(entry, "max_tokens") or None)
+    found = ModelCapabilities(
+        window=window,
+        window_includes_output=bool(window) and not count(entry, "max_input_tokens"),
+        max_output=count(entry, "max_tokens") or None,
+    )
     features = entry.get("capabilities")
     if kinds := _as(list, _as(dict, entry.get("architecture")).get("input_modalities")):  # OpenRouter
-        return replace(found, image="image" in kinds, audio="audio" in kinds, documents="file" in kinds or None)
+        found = replace(found, image="image" in kinds, audio="audio" in kinds, video="video" in kinds)
+        return replace(found, documents="file" in kinds or None)
     if isinstance(features, list):  # Ollama, llama.cpp
         return replace(found, image="vision" in features or "multimodal" in features)
     features = _as(dict, features)
     if isinstance(features.get("vision"), bool):  # Mistral
         return replace(found, image=features["vision"])
+    types, levels = _as(dict, _as(dict, features.get("thinking")).get("types")), _as(dict, features.get("effort"))
     return replace(
         found,
         image=_supported(features, "image_input"),
         documents=_supported(features, "pdf_input"),
         structured_output=_supported(features, "structured_outputs"),
-        adaptive_thinking=_supported(_as(dict, features.get("thinking")).get("types"), "adaptive"),
+        thinking_types=tuple((name, known) for name in types if (known := _supported(types, name)) is not None),
+        efforts=tuple(name for name in levels if _supported(levels, name)) if len(levels) > 1 else None,
     )
 
 

@@ -24,18 +24,20 @@ Kind = Literal[
     "refused",
     "too_long",
 ]
-Feature = Literal["old_thinking", "stream_options", "max_tokens", "auto_cache", "include", "native_schema"]
-"""A part of a request that the kernel adds by itself, and omits if a server refuses it."""
 
 _DETAIL_CHARACTERS = 400
-_RETRIED: tuple[Kind, ...] = ("throttled", "transient", "unreachable", "stalled")
+_RETRIED: tuple[Kind, ...] = ("throttled", "transient", "unreachable", "stalled", "empty")
 
 _QUOTA = re.compile(
     r"insufficient_quota|credit balance|credits_required|spend_limit_reached|billing_error|billing_hard_limit"
-    r"|insufficient (balance|credits)|exceeded_current_quota"
+    r"|insufficient (balance|credits)|exceeded_current_quota|reached your specified .{0,20}usage limit"
+    r"|used all available credits|reached its monthly spending limit"
 )
 _NO_ALLOWANCE = re.compile(r"\blimit: 0\b(?!\.\d)")
-_AUTH = re.compile(r"api_key_invalid|invalid_api_key|authentication_error|permission_error|api key not valid")
+_AUTH = re.compile(
+    r"api_key_invalid|invalid_api_key|authentication_error|permission_error|api key (is )?(not valid|invalid|expired)"
+    r"|(incorrect|invalid|wrong) api.key"
+)
 _THROTTLED = re.compile(r"rate.?limit|too many requests|resource_exhausted|throttl|per.minute|too many tokens, please")
 _LIMIT_AND_REQUESTED = re.compile(r"limit:? (\d{1,15})\b.{0,60}?requested:? ~?(\d{1,15})")
 _OVERFLOW = re.compile(
@@ -43,23 +45,19 @@ _OVERFLOW = re.compile(
     r"|exceed.{0,80}context (window|length|size|limit)|input token count.{0,80}exceeds|maximum (context|prompt) length"
     r"|reduce the length|exceeded model token limit|available context size|greater than the context length"
     r"|context (size|window|length) (has been |was )?exceeded|longer than the (model's )?context|request_too_large"
+    r"|exceed.{0,40}maximum.{0,20}(input|prompt) (length|tokens)|too_many_prompt_tokens|range of input length"
+    r"|input tokens exceed"
 )
 _TRANSIENT = re.compile(r"overloaded|tool_use_failed|error parsing tool call")
-_BAD_REQUEST = re.compile(r"invalid_request|invalid_prompt|not_found|invalid_argument|content_filter|policy")
-_MEDIA = re.compile(
-    r"(image|audio|pdf|vision|multimodal).{0,60}(not |un)support|not support.{0,40}(image|audio|pdf|vision)"
+_BAD_REQUEST = re.compile(
+    r"invalid_request|invalid_prompt|not_found|invalid_argument|content_filter|policy|unsupported_"
+)
+# Some servers send these refusals with the status 500.
+_UNSUPPORTED = re.compile(
+    r"(image|audio|video|pdf|vision|multimodal).{0,60}(not |un)support|not support.{0,40}(image|audio|video|pdf|vision)"
+    r"|(unsupported|unknown|invalid) param|requires --\w"
 )
 _DELAY_IN_BODY = re.compile(r"(?:retrydelay |retry in |try again in )(\d{1,9}(?:\.\d+)?) ?(ms|s)")
-_FEATURES: dict[Feature, re.Pattern[str]] = {
-    "old_thinking": re.compile(
-        r"signature.{0,80}thinking|thinking.{0,120}(signature|modified)|invalid_encrypted_content"
-    ),
-    "stream_options": re.compile(r"stream_options"),
-    "max_tokens": re.compile(r"use .?max_completion_tokens"),
-    "auto_cache": re.compile(r"cache_control"),
-    "include": re.compile(r"encrypted content is not supported|parameter.{0,20}\binclude\b"),
-    "native_schema": re.compile(r"response_format|json_schema|output_config|text\.format|output format|grammar"),
-}
 
 
 class AttemptError(Exception):
@@ -74,7 +72,8 @@ class AttemptError(Exception):
         self.max_retries: float = math.inf
         self.delay: float | None = None
         """The seconds that the provider asked us to wait."""
-        self.refused_features: tuple[Feature, ...] = ()
+        self.words = ""
+        """For a refusal: all text of the error and its field names, in lower case."""
 
 
 def classify(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> AttemptError:
@@ -87,7 +86,7 @@ def classify(body: Any, status: int = 200, headers: Mapping[str, str] | None = N
     failure = AttemptError(_kind(words, status, delay), _message(body, 0), status=status)
     failure.delay = delay
     if failure.kind == "refused":
-        failure.refused_features = tuple(feature for feature, pattern in _FEATURES.items() if pattern.search(words))
+        failure.words = " ".join(_words(body, 0, with_names=True))[:20_000].lower()
     if failure.kind in ("refused", "transient", "throttled") and headers.get("x-should-retry") in ("true", "false"):
         failure.retry = headers["x-should-retry"] == "true"
     return failure
@@ -108,26 +107,26 @@ def _kind(words: str, status: int, delay: float | None) -> Kind:
         return "auth"
     if status == 429:
         return "quota" if delay is None and "exceeded your current quota" in words else "throttled"
-    if _MEDIA.search(words):
+    if _UNSUPPORTED.search(words):
         return "refused"
     if status in (408, 409) or status >= 500 or _TRANSIENT.search(words):
         return "transient"
     return "refused" if status or _BAD_REQUEST.search(words) else "transient"
 
 
-def _words(body: Any, depth: int) -> Iterable[str]:
+def _words(body: Any, depth: int, *, with_names: bool = False) -> Iterable[str]:
     if isinstance(body, str):
         yield body[:4000]
     elif isinstance(body, dict) and depth < 8:
         for name, value in body.items():
             # These fields repeat the conversation, whose text must not affect the classification.
             if name not in ("input", "failed_generation", "choices", "flagged_input"):
-                if name == "retryDelay":
+                if name == "retryDelay" or (with_names and isinstance(value, dict | list)):
                     yield name
-                yield from _words(value, depth + 1)
+                yield from _words(value, depth + 1, with_names=with_names)
     elif isinstance(body, list) and depth < 8:
         for item in body[:20]:
-            yield from _words(item, depth + 1)
+            yield from _words(item, depth + 1, with_names=with_names)
 
 
 def _message(body: Any, depth: int) -> str:
@@ -172,7 +171,7 @@ _SENTENCES: dict[Kind, tuple[str, str]] = {
     "transient": ("failed", "try again with session.retry, or set fallbacks"),
     "unreachable": ("cannot be reached", "check that the server is running and that base_url is right"),
     "stalled": ("stalled", "try again with session.retry, or give a slow model a longer stall timeout"),
-    "empty": ("sent an empty reply", "check that the conversation fits the model's window, then send session.retry"),
+    "empty": ("sent an empty reply", "check that the conversation fits the model's window, or reword the message"),
     "too_long": ("sent a reply that is too long", "check that the server obeys max_tokens and ends its replies"),
     "refused": ("refused the request", "check the model's name and the provider settings"),
 }
@@ -193,7 +192,7 @@ def explain(failure: AttemptError, config: ProviderConfig, secrets: Iterable[str
     return ProviderError(
         _CODES.get(failure.kind, "provider_error"),
         f"The provider at {config.origin} {cause}{f' ({evidence})' if evidence else ''}; {hint}.",
-        retryable=failure.retry or failure.kind == "empty",
+        retryable=failure.retry,
     )
 
 
@@ -201,8 +200,6 @@ def _hint_for_refusal(failure: AttemptError) -> str:
     detail = failure.detail[:4000].lower()
     if 300 <= failure.status < 400:
         return "redirects are not followed, so set base_url to the final address"
-    if _MEDIA.search(detail):
-        return "set supports_image, supports_audio or supports_documents to false for this model"
     if re.search(r"not support (tool|function)|tool.{0,40}not supported", detail):
         return "choose a model with tool calling, or set tools_mode to text_match"
     return "check base_url, protocol and model" if failure.status in (404, 405) else ""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from agentkernel_protocol.base import Code, Json
+from agentkernel_protocol.typed_events import RunWarning
 from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Message, ToolSpec, Usage
@@ -24,6 +25,8 @@ class ModelRequest:
     """Sorted by name. History may name tools that are not here."""
     tail: str = ""
     """Seeds that go after the messages, and after the last cache breakpoint."""
+    tails_removed_through: int = 0
+    """A reply up to this position is sent without the tail that came before it, since that holds a removed seed."""
     tool_choice: Literal["auto", "none", "required"] = "auto"
     forced_tool: str | None = None
     output_schema: Json | None = None
@@ -62,6 +65,9 @@ class StreamSink(Protocol):
     async def retrying(self, retry: RetryNotice) -> None:
         """Awaited before the delay. The deltas sent so far no longer count."""
 
+    async def correcting(self, model: str) -> None:
+        """The deltas sent so far no longer count, and the same reply's corrected deltas follow."""
+
 
 @dataclass(frozen=True, slots=True)
 class ModelReply:
@@ -76,6 +82,11 @@ class ModelReply:
     replay: Json = field(default_factory=dict)
     broken_calls: dict[str, str] = field(default_factory=dict)
     """By call id, the error to tell the model for each call that must not run, as when its arguments were truncated."""
+    refusal: str = ""
+    """The reason, if `stop_reason` is `refusal`."""
+    prompt_tokens: int = 0
+    """The provider's count of the request's tokens, or 0. `usage` also counts what the provider's own tools add."""
+    warnings: Sequence[RunWarning] = ()
 
 
 class ProviderError(KernelError):

@@ -16,6 +16,9 @@ const (
 	// A model call is being retried. Discard the deltas since the last `model.step`. Payload: [RunRetrying].
 	EventRunRetrying = "run.retrying"
 
+	// The model's request differs from what was asked for, so that the provider takes it. Payload: [RunWarning].
+	EventRunWarning = "run.warning"
+
 	// A run paused, and is waiting for `run.resume`. Payload: [RunPaused].
 	EventRunPaused = "run.paused"
 

@@ -186,6 +186,26 @@ type CallStatus struct {
 	LateResult *LateResult `json:"late_result,omitzero"`
 }
 
+// A source of a model's text. A field is absent if the provider does not give it.
+type Citation struct {
+	URL string `json:"url,omitzero"`
+
+	// The title of the page, or the name of the document or file.
+	Title *string `json:"title,omitzero"`
+
+	// The passage of the source, cut to 2,000 characters.
+	CitedText string `json:"cited_text,omitzero"`
+
+	// The provider's id of the file.
+	FileID string `json:"file_id,omitzero"`
+
+	// Where the supported text starts, in Unicode code points.
+	Start *int64 `json:"start,omitzero"`
+
+	// Where the supported text ends. The code point at this offset is not part of it.
+	End *int64 `json:"end,omitzero"`
+}
+
 type Closed struct {
 	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
@@ -548,6 +568,8 @@ type ListedModel struct {
 	SupportsAudio *bool `json:"supports_audio"`
 
 	SupportsDocuments *bool `json:"supports_documents"`
+
+	SupportsVideo *bool `json:"supports_video"`
 }
 
 type ListedProfile struct {
@@ -677,6 +699,12 @@ type MessageQuery struct {
 
 type ModelCompleted struct {
 	Content string `json:"content"`
+
+	// The sources of `content`, with offsets in that text. Absent if there are none.
+	Citations []Citation `json:"citations,omitzero"`
+
+	// Why the model or its provider declined to answer. Absent if neither did.
+	Refusal string `json:"refusal,omitzero"`
 }
 
 type ModelDelta struct {
@@ -718,6 +746,12 @@ type ModelStep struct {
 
 	// True if the answer does not match `output_schema`. Discard the step's deltas in that case. Absent otherwise.
 	Rejected *bool `json:"rejected,omitzero"`
+
+	// The sources of the step's text, with offsets in that text. Absent if there are none.
+	Citations []Citation `json:"citations,omitzero"`
+
+	// Why the model or its provider declined to answer. Present only if `stop_reason` is `refusal`.
+	Refusal string `json:"refusal,omitzero"`
 }
 
 // The command takes no payload.
@@ -833,6 +867,8 @@ type Provider struct {
 
 	SupportsDocuments bool `json:"supports_documents"`
 
+	SupportsVideo bool `json:"supports_video"`
+
 	ContextWindowTokens int64 `json:"context_window_tokens"`
 
 	// Values: "minimal", "low", "medium", "high", "xhigh", "max".
@@ -845,6 +881,9 @@ type Provider struct {
 
 	// Empty unless the caller is an operator.
 	ExtraBody map[string]any `json:"extra_body"`
+
+	// Empty unless the caller is an operator.
+	ProviderTools []map[string]any `json:"provider_tools"`
 }
 
 type ProviderInfo struct {
@@ -903,6 +942,10 @@ type ProviderUpdate struct {
 	// value, or else `supports_image`.
 	SupportsDocuments *bool `json:"supports_documents,omitzero"`
 
+	// Whether the model accepts video, which only the `openai` API supports. If never set, the kernel uses what the
+	// provider reports, or else false for most profiles.
+	SupportsVideo *bool `json:"supports_video,omitzero"`
+
 	// The size of the context window. If never set, or set for an earlier model, the kernel uses the current model's
 	// own size when it can find that size.
 	ContextWindowTokens int64 `json:"context_window_tokens,omitzero"`
@@ -920,6 +963,10 @@ type ProviderUpdate struct {
 
 	// Fields to merge into each request body. A null removes a field. If never set, the profile's value is used.
 	ExtraBody map[string]any `json:"extra_body,omitzero"`
+
+	// Tools that the provider runs itself, such as web search, in the provider's own format. Only an operator may
+	// set them. If never set, the profile's value is used.
+	ProviderTools []map[string]any `json:"provider_tools,omitzero"`
 
 	// If true, the session's provider settings are dropped before the other fields are applied.
 	Reset bool `json:"reset,omitzero"`
@@ -1145,6 +1192,12 @@ type RunDetails struct {
 	// Why the model last stopped, such as `end_turn` or `max_tokens`.
 	StopReason string `json:"stop_reason"`
 
+	// The sources of `content`, with offsets in that text. Absent if there are none.
+	Citations []Citation `json:"citations,omitzero"`
+
+	// Why the model or its provider declined to answer. Present only if `stop_reason` is `refusal`.
+	Refusal string `json:"refusal,omitzero"`
+
 	// The parsed answer. Present if the run has an `output_schema`.
 	Output any `json:"output,omitzero"`
 
@@ -1243,6 +1296,12 @@ type RunReport struct {
 	// Why the model last stopped, such as `end_turn` or `max_tokens`.
 	StopReason string `json:"stop_reason"`
 
+	// The sources of `content`, with offsets in that text. Absent if there are none.
+	Citations []Citation `json:"citations,omitzero"`
+
+	// Why the model or its provider declined to answer. Present only if `stop_reason` is `refusal`.
+	Refusal string `json:"refusal,omitzero"`
+
 	// The parsed answer. Present if the run has an `output_schema`.
 	Output any `json:"output,omitzero"`
 
@@ -1270,6 +1329,8 @@ type RunRetrying struct {
 	Source string `json:"source"`
 
 	// `output_schema` if the model is asked to repair its answer. The rejected answer's `model.step` follows.
+	// `thinking` if streamed text turned out to be thinking, or the reverse. The same reply is then sent again,
+	// corrected, and the model is not called again.
 	Stage string `json:"stage"`
 
 	Attempt int64 `json:"attempt"`
@@ -1294,6 +1355,22 @@ type RunStarted struct {
 	Provider string `json:"provider"`
 
 	Model string `json:"model"`
+}
+
+type RunWarning struct {
+	// Values: "parameter_changed", "media_refused", "thinking_dropped".
+	Code string `json:"code"`
+
+	// The same text as in the run's `warnings`.
+	Message string `json:"message"`
+
+	Model string `json:"model"`
+
+	// For `parameter_changed`: the setting or option that was changed or left out, such as `temperature`.
+	Parameter string `json:"parameter,omitzero"`
+
+	// For `media_refused`: the message that holds the media.
+	MessageID string `json:"message_id,omitzero"`
 }
 
 type RunningSessions struct {
@@ -1480,6 +1557,9 @@ type Send struct {
 	Images []string `json:"images,omitzero"`
 
 	Audio []Audio `json:"audio,omitzero"`
+
+	// Each video is a data URL or plain base64 of an MP4, QuickTime, WebM or MPEG file.
+	Videos []string `json:"videos,omitzero"`
 
 	Documents []Document `json:"documents,omitzero"`
 
@@ -2135,6 +2215,9 @@ type Block struct {
 
 	// Present only on imported messages.
 	ReasoningContent string `json:"reasoning_content,omitzero"`
+
+	// Their offsets are in this block's `text`. Absent if there are none.
+	Citations []Citation `json:"citations,omitzero"`
 
 	Thinking string `json:"thinking,omitzero"`
 

@@ -140,6 +140,21 @@ export interface CallStatus {
   late_result?: LateResult | null;
 }
 
+/** A source of a model's text. A field is absent if the provider does not give it. */
+export interface Citation {
+  url?: string | null;
+  /** The title of the page, or the name of the document or file. */
+  title?: string | null;
+  /** The passage of the source, cut to 2,000 characters. */
+  cited_text?: string | null;
+  /** The provider's id of the file. */
+  file_id?: string | null;
+  /** Where the supported text starts, in Unicode code points. */
+  start?: number | null;
+  /** Where the supported text ends. The code point at this offset is not part of it. */
+  end?: number | null;
+}
+
 export interface Closed {
   /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
@@ -404,6 +419,7 @@ export interface ListedModel {
   supports_image: boolean | null;
   supports_audio: boolean | null;
   supports_documents: boolean | null;
+  supports_video: boolean | null;
 }
 
 export interface ListedProfile {
@@ -434,7 +450,7 @@ export interface Message {
   run_id: string;
   role: "user" | "assistant";
   kind: "normal" | "tool_result";
-  content: Array<TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock | ImageBlock | AudioBlock | DocumentBlock>;
+  content: Array<TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock | ImageBlock | AudioBlock | VideoBlock | DocumentBlock>;
   token_estimate: number;
   created_at: string;
   metadata: Record<string, any>;
@@ -489,6 +505,10 @@ export interface MessageQuery {
 
 export interface ModelCompleted {
   content: string;
+  /** The sources of `content`, with offsets in that text. Absent if there are none. */
+  citations?: Array<Citation> | null;
+  /** Why the model or its provider declined to answer. Absent if neither did. */
+  refusal?: string | null;
 }
 
 export interface ModelDelta {
@@ -517,6 +537,10 @@ export interface ModelStep {
   duration_ms: number;
   /** True if the answer does not match `output_schema`. Discard the step's deltas in that case. Absent otherwise. */
   rejected?: boolean | null;
+  /** The sources of the step's text, with offsets in that text. Absent if there are none. */
+  citations?: Array<Citation> | null;
+  /** Why the model or its provider declined to answer. Present only if `stop_reason` is `refusal`. */
+  refusal?: string | null;
 }
 
 /** The command takes no payload. */
@@ -599,12 +623,15 @@ export interface Provider {
   supports_image: boolean;
   supports_audio: boolean;
   supports_documents: boolean;
+  supports_video: boolean;
   context_window_tokens: number;
   thinking: boolean | "minimal" | "low" | "medium" | "high" | "xhigh" | "max" | number | null;
   tools_mode: "standard" | "text_match";
   fallbacks: Array<string>;
   /** Empty unless the caller is an operator. */
   extra_body: Record<string, any>;
+  /** Empty unless the caller is an operator. */
+  provider_tools: Array<Record<string, any>>;
 }
 
 export interface ProviderInfo {
@@ -644,6 +671,8 @@ export interface ProviderUpdate {
   supports_audio?: boolean | null;
   /** Whether the model accepts PDFs. If never set, the kernel uses what the provider reports, or else the profile's value, or else `supports_image`. */
   supports_documents?: boolean | null;
+  /** Whether the model accepts video, which only the `openai` API supports. If never set, the kernel uses what the provider reports, or else false for most profiles. */
+  supports_video?: boolean | null;
   /** The size of the context window. If never set, or set for an earlier model, the kernel uses the current model's own size when it can find that size. */
   context_window_tokens?: number | null;
   /** True, false, a level of effort, or a budget in tokens. If never set, the model's default applies. */
@@ -654,6 +683,8 @@ export interface ProviderUpdate {
   fallbacks?: Array<string> | null;
   /** Fields to merge into each request body. A null removes a field. If never set, the profile's value is used. */
   extra_body?: Record<string, any> | null;
+  /** Tools that the provider runs itself, such as web search, in the provider's own format. Only an operator may set them. If never set, the profile's value is used. */
+  provider_tools?: Array<Record<string, any>> | null;
   /** If true, the session's provider settings are dropped before the other fields are applied. */
   reset?: boolean;
 }
@@ -704,7 +735,7 @@ export interface RecentMessage {
   run_id: string;
   role: "user" | "assistant";
   kind: "normal" | "tool_result";
-  content: Array<TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock | ImageBlock | AudioBlock | DocumentBlock>;
+  content: Array<TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock | ImageBlock | AudioBlock | VideoBlock | DocumentBlock>;
   token_estimate: number;
   created_at: string;
   metadata: Record<string, any>;
@@ -801,6 +832,10 @@ export interface RunDetails {
   tool_calls_made: number;
   /** Why the model last stopped, such as `end_turn` or `max_tokens`. */
   stop_reason: string | null;
+  /** The sources of `content`, with offsets in that text. Absent if there are none. */
+  citations?: Array<Citation> | null;
+  /** Why the model or its provider declined to answer. Present only if `stop_reason` is `refusal`. */
+  refusal?: string | null;
   /** The parsed answer. Present if the run has an `output_schema`. */
   output?: any;
   /** Present only in the response to `session.retry`. */
@@ -868,6 +903,10 @@ export interface RunReport {
   tool_calls_made: number;
   /** Why the model last stopped, such as `end_turn` or `max_tokens`. */
   stop_reason: string | null;
+  /** The sources of `content`, with offsets in that text. Absent if there are none. */
+  citations?: Array<Citation> | null;
+  /** Why the model or its provider declined to answer. Present only if `stop_reason` is `refusal`. */
+  refusal?: string | null;
   /** The parsed answer. Present if the run has an `output_schema`. */
   output?: any;
   /** Present only in the response to `session.retry`. */
@@ -888,7 +927,7 @@ export interface RunResuming {
 
 export interface RunRetrying {
   source: string;
-  /** `output_schema` if the model is asked to repair its answer. The rejected answer's `model.step` follows. */
+  /** `output_schema` if the model is asked to repair its answer. The rejected answer's `model.step` follows. `thinking` if streamed text turned out to be thinking, or the reverse. The same reply is then sent again, corrected, and the model is not called again. */
   stage: string;
   attempt: number;
   next_attempt: number;
@@ -904,6 +943,17 @@ export interface RunRetrying {
 export interface RunStarted {
   provider: string;
   model: string;
+}
+
+export interface RunWarning {
+  code: "parameter_changed" | "media_refused" | "thinking_dropped";
+  /** The same text as in the run's `warnings`. */
+  message: string;
+  model: string;
+  /** For `parameter_changed`: the setting or option that was changed or left out, such as `temperature`. */
+  parameter?: string | null;
+  /** For `media_refused`: the message that holds the media. */
+  message_id?: string | null;
 }
 
 export interface RunningSessions {
@@ -1032,6 +1082,8 @@ export interface Send {
   /** Each image is a data URL or plain base64. The type of plain base64 is detected from its bytes. */
   images?: Array<string>;
   audio?: Array<Audio>;
+  /** Each video is a data URL or plain base64 of an MP4, QuickTime, WebM or MPEG file. */
+  videos?: Array<string>;
   documents?: Array<Document>;
   /** What to do if the session has an unfinished run. If absent, the command fails with `session_busy`. */
   if_busy?: "reject" | "queue" | "interrupt" | "steer";
@@ -1242,6 +1294,8 @@ export interface TextBlock {
   text: string;
   /** Present only on imported messages. */
   reasoning_content?: string | null;
+  /** Their offsets are in this block's `text`. Absent if there are none. */
+  citations?: Array<Citation> | null;
 }
 
 export interface ThinkingBlock {
@@ -1504,6 +1558,11 @@ export interface Usage {
   cache_creation_tokens: number;
 }
 
+export interface VideoBlock {
+  type: "video";
+  source: MediaSource;
+}
+
 export interface Commands {
   /** Adds user input and runs the model loop. */
   "session.send": { params: Send; result: RunReport };
@@ -1612,6 +1671,8 @@ export interface Events {
   "run.started": RunStarted;
   /** A model call is being retried. Discard the deltas since the last `model.step`. */
   "run.retrying": RunRetrying;
+  /** The model's request differs from what was asked for, so that the provider takes it. */
+  "run.warning": RunWarning;
   /** A run paused, and is waiting for `run.resume`. */
   "run.paused": RunPaused;
   /** A run resumed. Discard the deltas since the last `model.step`. */

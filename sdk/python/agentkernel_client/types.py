@@ -148,6 +148,21 @@ class CallStatus(TypedDict):
     """A result that arrived after the call had ended as `outcome_unknown`."""
 
 
+class Citation(TypedDict):
+    """A source of a model's text. A field is absent if the provider does not give it."""
+    url: NotRequired[str | None]
+    title: NotRequired[str | None]
+    """The title of the page, or the name of the document or file."""
+    cited_text: NotRequired[str | None]
+    """The passage of the source, cut to 2,000 characters."""
+    file_id: NotRequired[str | None]
+    """The provider's id of the file."""
+    start: NotRequired[int | None]
+    """Where the supported text starts, in Unicode code points."""
+    end: NotRequired[int | None]
+    """Where the supported text ends. The code point at this offset is not part of it."""
+
+
 class Closed(TypedDict):
     warnings: NotRequired[list[str] | None]
     """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
@@ -412,6 +427,7 @@ class ListedModel(TypedDict):
     supports_image: bool | None
     supports_audio: bool | None
     supports_documents: bool | None
+    supports_video: bool | None
 
 
 class ListedProfile(TypedDict):
@@ -442,7 +458,7 @@ class Message(TypedDict):
     run_id: str
     role: Literal["user", "assistant"]
     kind: Literal["normal", "tool_result"]
-    content: list[TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock | ImageBlock | AudioBlock | DocumentBlock]
+    content: list[TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock | ImageBlock | AudioBlock | VideoBlock | DocumentBlock]
     token_estimate: int
     created_at: str
     metadata: dict[str, Any]
@@ -497,6 +513,10 @@ class MessageQuery(TypedDict):
 
 class ModelCompleted(TypedDict):
     content: str
+    citations: NotRequired[list[Citation] | None]
+    """The sources of `content`, with offsets in that text. Absent if there are none."""
+    refusal: NotRequired[str | None]
+    """Why the model or its provider declined to answer. Absent if neither did."""
 
 
 class ModelDelta(TypedDict):
@@ -525,6 +545,10 @@ class ModelStep(TypedDict):
     duration_ms: int
     rejected: NotRequired[bool | None]
     """True if the answer does not match `output_schema`. Discard the step's deltas in that case. Absent otherwise."""
+    citations: NotRequired[list[Citation] | None]
+    """The sources of the step's text, with offsets in that text. Absent if there are none."""
+    refusal: NotRequired[str | None]
+    """Why the model or its provider declined to answer. Present only if `stop_reason` is `refusal`."""
 
 
 class NoParams(TypedDict):
@@ -607,11 +631,14 @@ class Provider(TypedDict):
     supports_image: bool
     supports_audio: bool
     supports_documents: bool
+    supports_video: bool
     context_window_tokens: int
     thinking: bool | Literal["minimal", "low", "medium", "high", "xhigh", "max"] | int | None
     tools_mode: Literal["standard", "text_match"]
     fallbacks: list[str]
     extra_body: dict[str, Any]
+    """Empty unless the caller is an operator."""
+    provider_tools: list[dict[str, Any]]
     """Empty unless the caller is an operator."""
 
 
@@ -652,6 +679,8 @@ class ProviderUpdate(TypedDict):
     """Whether the model accepts audio, which only the `openai` API supports. If never set, the kernel uses what the provider reports, or else false for most profiles."""
     supports_documents: NotRequired[bool | None]
     """Whether the model accepts PDFs. If never set, the kernel uses what the provider reports, or else the profile's value, or else `supports_image`."""
+    supports_video: NotRequired[bool | None]
+    """Whether the model accepts video, which only the `openai` API supports. If never set, the kernel uses what the provider reports, or else false for most profiles."""
     context_window_tokens: NotRequired[int | None]
     """The size of the context window. If never set, or set for an earlier model, the kernel uses the current model's own size when it can find that size."""
     thinking: NotRequired[bool | Literal["minimal", "low", "medium", "high", "xhigh", "max"] | int | None]
@@ -662,6 +691,8 @@ class ProviderUpdate(TypedDict):
     """Profiles to try, in order, when the provider fails. If never set, the profile's fallbacks are used."""
     extra_body: NotRequired[dict[str, Any] | None]
     """Fields to merge into each request body. A null removes a field. If never set, the profile's value is used."""
+    provider_tools: NotRequired[list[dict[str, Any]] | None]
+    """Tools that the provider runs itself, such as web search, in the provider's own format. Only an operator may set them. If never set, the profile's value is used."""
     reset: NotRequired[bool]
     """If true, the session's provider settings are dropped before the other fields are applied."""
 
@@ -712,7 +743,7 @@ class RecentMessage(TypedDict):
     run_id: str
     role: Literal["user", "assistant"]
     kind: Literal["normal", "tool_result"]
-    content: list[TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock | ImageBlock | AudioBlock | DocumentBlock]
+    content: list[TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock | ImageBlock | AudioBlock | VideoBlock | DocumentBlock]
     token_estimate: int
     created_at: str
     metadata: dict[str, Any]
@@ -809,6 +840,10 @@ class RunDetails(TypedDict):
     tool_calls_made: int
     stop_reason: str | None
     """Why the model last stopped, such as `end_turn` or `max_tokens`."""
+    citations: NotRequired[list[Citation] | None]
+    """The sources of `content`, with offsets in that text. Absent if there are none."""
+    refusal: NotRequired[str | None]
+    """Why the model or its provider declined to answer. Present only if `stop_reason` is `refusal`."""
     output: NotRequired[Any]
     """The parsed answer. Present if the run has an `output_schema`."""
     retried: NotRequired[bool | None]
@@ -876,6 +911,10 @@ class RunReport(TypedDict):
     tool_calls_made: int
     stop_reason: str | None
     """Why the model last stopped, such as `end_turn` or `max_tokens`."""
+    citations: NotRequired[list[Citation] | None]
+    """The sources of `content`, with offsets in that text. Absent if there are none."""
+    refusal: NotRequired[str | None]
+    """Why the model or its provider declined to answer. Present only if `stop_reason` is `refusal`."""
     output: NotRequired[Any]
     """The parsed answer. Present if the run has an `output_schema`."""
     retried: NotRequired[bool | None]
@@ -897,7 +936,7 @@ class RunResuming(TypedDict):
 class RunRetrying(TypedDict):
     source: str
     stage: str
-    """`output_schema` if the model is asked to repair its answer. The rejected answer's `model.step` follows."""
+    """`output_schema` if the model is asked to repair its answer. The rejected answer's `model.step` follows. `thinking` if streamed text turned out to be thinking, or the reverse. The same reply is then sent again, corrected, and the model is not called again."""
     attempt: int
     next_attempt: int
     max_retries: int
@@ -912,6 +951,17 @@ class RunRetrying(TypedDict):
 class RunStarted(TypedDict):
     provider: str
     model: str
+
+
+class RunWarning(TypedDict):
+    code: Literal["parameter_changed", "media_refused", "thinking_dropped"]
+    message: str
+    """The same text as in the run's `warnings`."""
+    model: str
+    parameter: NotRequired[str | None]
+    """For `parameter_changed`: the setting or option that was changed or left out, such as `temperature`."""
+    message_id: NotRequired[str | None]
+    """For `media_refused`: the message that holds the media."""
 
 
 class RunningSessions(TypedDict):
@@ -1040,6 +1090,8 @@ class Send(TypedDict):
     images: NotRequired[list[str]]
     """Each image is a data URL or plain base64. The type of plain base64 is detected from its bytes."""
     audio: NotRequired[list[Audio]]
+    videos: NotRequired[list[str]]
+    """Each video is a data URL or plain base64 of an MP4, QuickTime, WebM or MPEG file."""
     documents: NotRequired[list[Document]]
     if_busy: NotRequired[Literal["reject", "queue", "interrupt", "steer"]]
     """What to do if the session has an unfinished run. If absent, the command fails with `session_busy`."""
@@ -1250,6 +1302,8 @@ class TextBlock(TypedDict):
     text: str
     reasoning_content: NotRequired[str | None]
     """Present only on imported messages."""
+    citations: NotRequired[list[Citation] | None]
+    """Their offsets are in this block's `text`. Absent if there are none."""
 
 
 class ThinkingBlock(TypedDict):
@@ -1512,6 +1566,11 @@ class Usage(TypedDict):
     cache_creation_tokens: int
 
 
+class VideoBlock(TypedDict):
+    type: Literal["video"]
+    source: MediaSource
+
+
 class SendOptions(TypedDict):
     """The fields of `Send` that are keyword arguments."""
     max_repeated_tool_calls: NotRequired[int]
@@ -1533,6 +1592,8 @@ class SendOptions(TypedDict):
     traceparent: NotRequired[str | None]
     """The W3C trace context. If absent or malformed, the run starts a new trace."""
     audio: NotRequired[list[Audio]]
+    videos: NotRequired[list[str]]
+    """Each video is a data URL or plain base64 of an MP4, QuickTime, WebM or MPEG file."""
     documents: NotRequired[list[Document]]
     if_busy: NotRequired[Literal["reject", "queue", "interrupt", "steer"]]
     """What to do if the session has an unfinished run. If absent, the command fails with `session_busy`."""

@@ -30,7 +30,7 @@ async def update(request: Request, params: ProviderUpdate) -> Json:
         state, before = change.state, change.model_input.provider
         state.provider_key = override.pop("api_key", "")
         if (run := state.active) and run.refused_view and override != state.settings.provider:
-            # The fingerprint has only masks for `extra_body` and the query, so it cannot show a change to them.
+            # The fingerprint has only masks for settings that may hold a secret, so it cannot show a change to them.
             run.refused_view = None
             change.save_run(run)
         state.settings.provider = override

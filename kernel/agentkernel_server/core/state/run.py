@@ -10,7 +10,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Speaker, Usage
-from agentkernel_server.model.stored import Stored
+from agentkernel_server.model.stored import NOT_IN_FORMAT_1, Stored
 from agentkernel_server.util.timestamps import timestamp
 
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(-.*)?")
@@ -83,6 +83,9 @@ class Run(Stored):
     content: str = ""
     output: Any = None
     failure: Json | None = None
+    citations: list[events.Citation] = field(default_factory=list, metadata=NOT_IN_FORMAT_1)
+    refusal: str = field(default="", metadata=NOT_IN_FORMAT_1)
+    warnings: list[str] = field(default_factory=list, metadata=NOT_IN_FORMAT_1)
 
     def share_budget_of(self, other: "Run") -> None:
         self.budget_run_id, self.limits = other.budget_run_id, other.limits
@@ -130,6 +133,8 @@ class Run(Stored):
 
     def set_failure(self, error: KernelError) -> events.Failure:
         self.failure = error.payload() | {"run_id": self.run_id, **self.usage_fields()}
+        if self.warnings:
+            self.failure["warnings"] = self.warnings
         return cast(events.Failure, self.failure)
 
     def report(self, session_id: str) -> Json:
@@ -147,9 +152,8 @@ class Run(Stored):
         }
         if self.output_schema is not None and self.status == "completed":
             report["output"] = self.output
-        if self.retried:
-            report["retried"] = True
-        return report
+        optional = {name: getattr(self, name) for name in ("retried", "citations", "refusal", "warnings")}
+        return report | {name: value for name, value in optional.items() if value}
 
     def details(self, session_id: str, now: int) -> Json:
         """Returns the response of `run.get`."""

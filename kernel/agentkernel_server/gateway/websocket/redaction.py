@@ -18,11 +18,12 @@ from agentkernel_protocol.providers import KEY_MASK
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.websocket import frames
 from agentkernel_server.model.provider_secrets import masked_url
-from agentkernel_server.providers.config.resolved import MIN_DISTINCT_SECRET_LENGTH, possible_secrets
+from agentkernel_server.providers.config.resolved import MIN_DISTINCT_SECRET_LENGTH, possible_secrets, tool_options
 
 _ENVELOPE = ("type", "command", "request_id", "session_id", "payload")
 _SECRET_NAME = re.compile(
-    r"secret|password|passwd|authorization|credential|cookie|(?<!idempotency_)(key|token|headers|extra_?body)\W*$",
+    r"secret|password|passwd|authorization|credential|cookie|(?<!idempotency_)(key|token|headers|extra_?body)\W*$"
+    r"|^provider\W?_?tools$",
     re.IGNORECASE,
 )
 _KEY_NAME = re.compile(r"api\W?_?key", re.IGNORECASE)
@@ -84,7 +85,7 @@ class Masker:
         url = payload.get("base_url")
         # A frame is logged before its depth is checked.
         with contextlib.suppress(RecursionError):
-            body = payload.get("extra_body")
+            body = [payload.get("extra_body"), tool_options(payload.get("provider_tools"))]
             for value in possible_secrets(url if isinstance(url, str) else "", body, MIN_DISTINCT_SECRET_LENGTH):
                 self._remember(value)
 

@@ -1,57 +1,85 @@
-"""Anthropic Messages."""
+"""Writes requests for Anthropic Messages."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, assert_never, cast
 
 import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Block, ImageBlock, ToolResultBlock
-from agentkernel_server.model.messages import Message, Usage
-from agentkernel_server.providers.errors import AttemptError, classify
+from agentkernel_server.model.messages import Message
 from agentkernel_server.providers.request import schemas
+from agentkernel_server.providers.request.history import Encoded
 from agentkernel_server.providers.request.identifiers import wire_name
 from agentkernel_server.providers.request.writer import Item, Writer, blocks_with_extras
-from agentkernel_server.providers.response.reader import Reader, count
-from agentkernel_server.providers.response.reply_builder import Part, ReplyBuilder
 
 if TYPE_CHECKING:
     from anthropic import types
     from anthropic.types.message_create_params import MessageCreateParamsStreaming
 
 _BREAKPOINT: types.CacheControlEphemeralParam = {"type": "ephemeral"}
+_TOOL_CHOICES: dict[str, types.ToolChoiceParam] = {
+    "auto": {"type": "auto"},
+    "none": {"type": "none"},
+    "required": {"type": "any"},
+}
 _SAFE_MAX_TOKENS = 8192
 _MAX_DEFAULT_TOKENS = 32_000
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 24_576}
-_USAGE_FIELDS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 class MessagesWriter(Writer):
     has_signed_thinking = True
     max_tokens_fields = ("max_tokens",)
-    _auto_cache = False
+    _cache: str | None = None
+    _thinking_type: str | None = None
+    _effort: str | None = None
+
+    def choose_thinking(self) -> None:
+        setting, wanted = self.config.thinking, self.chosen.wanted_effort
+        if wanted is None:
+            return
+        # The API refuses thinking together with a forced tool call.
+        if setting and self.request.tools and self.request.tool_choice == "required" and self._can_force():
+            return
+        kinds = ["disabled", "between_tools"] if setting is False else ["adaptive", "enabled"]
+        if type(setting) is int and ("adaptive", True) not in self.config.discovered.thinking_types:
+            kinds.reverse()
+        kind = self._thinking_type = self.options.choose("thinking_type", list(filter(self._takes_type, kinds)))
+        if kind == "enabled" and not self._turn_began_with_thinking():
+            self._thinking_type = None
+        elif kind is not None:
+            self.options.thinking = setting is not False
+        # A model that always thinks is asked to think as little as it can.
+        if (kind == "adaptive" and setting is not True) or (kind is None and setting is False):
+            efforts = self.config.discovered.efforts
+            accepted = self.config.traits.efforts if efforts is None else efforts
+            self._effort = self.options.effort("low" if wanted in ("none", "minimal") else wanted, accepted)
+        if kind is None or (kind == "adaptive" and isinstance(setting, str) and self._effort != setting):
+            self.chosen.warn_of_thinking(self._effort)
 
     def settings(self) -> Item:
         config, request = self.config, self.request
         size = config.max_tokens or min(config.discovered.max_output or _SAFE_MAX_TOKENS, _MAX_DEFAULT_TOKENS)
         body: MessageCreateParamsStreaming = {"model": config.model, "stream": True, "max_tokens": size, "messages": ()}
-        if self._auto_cache:
+        if self._cache == "request":
             body["cache_control"] = _BREAKPOINT
-        if self.tools and request.forced_tool is not None:
-            body["tool_choice"] = {"type": "tool", "name": wire_name(request.forced_tool)}
-        elif self.tools and request.tool_choice != "auto":
-            body["tool_choice"] = {"type": "any"} if request.tool_choice == "required" else {"type": "none"}
-        self._think(body)
-        if self.schema is not None and (closed := schemas.closed(self.schema)):
-            body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": closed}
+        if self.tool_choice == "named":
+            body["tool_choice"] = {"type": "tool", "name": wire_name(request.forced_tool or "")}
+        elif self.tool_choice is not None:
+            body["tool_choice"] = _TOOL_CHOICES[self.tool_choice]
+        self._add_thinking(body)
+        if self.schema is not None:
+            body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": self.schema}
         if request.system.strip():
+            system: types.TextBlockParam = {"type": "text", "text": request.system}
             # Sessions that share their tools and prompt share the cache up to here.
-            body["system"] = [{"type": "text", "text": request.system, "cache_control": _BREAKPOINT}]
+            body["system"] = [system | {"cache_control": _BREAKPOINT} if self._cache else system]
         # The SDK lacks `temperature` and the newest models refuse it, but older models and other servers take it.
-        return body if config.temperature is None else {**body, "temperature": config.temperature}
+        temperature = self.chosen.temperature()
+        return body if temperature is None else {**body, "temperature": temperature}
 
     def tool(self, name: str, description: str, schema: Json) -> types.ToolParam:
         return {"name": name, "description": description, "input_schema": schema}
@@ -62,54 +90,77 @@ class MessagesWriter(Writer):
         return [item] if item["content"] else ()
 
     def assistant(self, message: Message, replay: Json) -> Sequence[Item]:
-        blocks: list[types.ContentBlockParam] = []
-        for block, extra in blocks_with_extras(message, replay):
-            if block is None:
-                blocks.append(cast("types.RedactedThinkingBlockParam", extra))
-            elif block["type"] == "thinking" and replay and (signature := block.get("signature")):
-                blocks.append({"type": "thinking", "thinking": block["thinking"], "signature": signature})
-            elif block["type"] == "text":
-                blocks.append({"type": "text", "text": block["text"]})
-            elif block["type"] == "tool_use":
-                call_id, name = self.call_id(block["id"], message), wire_name(block["name"])
-                blocks.append({"type": "tool_use", "id": call_id, "name": name, "input": block["input"]})
-        item: types.MessageParam = {"role": "assistant", "content": blocks}
-        return [item] if any(block["type"] in ("text", "tool_use") for block in blocks) else ()
+        blocks = self._blocks(message, replay)
+        if "opaque" in replay and not message.call_ids:
+            # A turn that ended while it was paused has calls of the provider's tools that will never get a result.
+            answered = {block.get("tool_use_id") for block in blocks}
+            blocks = [each for each in blocks if not each["type"].endswith("_tool_use") or each.get("id") in answered]
+        has_answer = any(block["type"] in ("text", "tool_use") for block in blocks)
+        while has_answer and blocks[-1]["type"].endswith("thinking"):  # The API refuses thinking as the last block.
+            blocks.pop()
+        return [{"role": "assistant", "content": blocks}] if has_answer else ()
 
-    def takes_schema(self, schema: Json) -> bool:
+    def paused_turn(self, partial: Message) -> Sequence[Item]:
+        blocks = self._blocks(partial, partial.replay)
+        # The API goes on from its own tools' blocks. Without them it would take the text for a prefill, and refuse it.
+        has_provider_tools = any("_tool_" in block["type"] for block in blocks)
+        return [{"role": "assistant", "content": blocks}] if has_provider_tools else super().paused_turn(partial)
+
+    def native_schema(self, schema: Json) -> Json | None:
         if self.config.discovered.structured_output is False or (self.tools and self.quirks.schema != "native"):
-            return False
-        return schemas.has_object_root(schema) and schemas.closed(schema) is not None
+            return None
+        return schemas.for_anthropic(schema) if schemas.has_object_root(schema) else None
 
     def merged(self, items: list[Json]) -> Sequence[Item]:
         return [items[0] | {"content": [block for item in items for block in item["content"]]}]
 
-    def finish(self, items: list[tuple[str, bytes]]) -> list[tuple[str, bytes]]:
-        # The top-level marker leaves the messages' bytes alone, but it would also cache the tail, which changes.
-        self._auto_cache = not self.tail and self.may_use("auto_cache")
-        if not self._auto_cache and items and items[-1][0] == "user":
+    def finish(self, items: Encoded, tail: Encoded) -> Encoded:
+        # The marker on the request leaves the messages' bytes alone, but it would also cache the tail.
+        self._cache = self.options.choose("cache_control", ("block",) if tail else ("request", "block"))
+        if self._cache == "block" and items and items[-1][0] == "user":
             last = orjson.loads(items[-1][1])
             last["content"][-1]["cache_control"] = _BREAKPOINT
             items[-1] = ("user", orjson.dumps(last))
-        return super().finish(items)
+        return items + tail
 
-    def _think(self, body: MessageCreateParamsStreaming) -> None:
-        setting, effort = self.config.thinking, self.effort()
-        if setting is False:
-            body["thinking"] = {"type": "disabled"}
-        # The API refuses thinking together with a forced tool call.
-        if effort is None or ("tool_choice" in body and body["tool_choice"]["type"] != "none"):
-            return
-        adaptive = self.config.discovered.adaptive_thinking
-        if adaptive or (adaptive is None and type(setting) is not int):
-            body["thinking"] = {"type": "adaptive", "display": "summarized"}
-            if setting is not True:
-                body["output_config"] = {"effort": "low" if effort == "minimal" else effort}
-        elif self._turn_began_with_thinking():
-            budget = setting if type(setting) is int else _BUDGETS[effort]
-            body["thinking"] = {"type": "enabled", "budget_tokens": budget}
-            if body["max_tokens"] <= budget:  # The budget counts towards max_tokens.
-                body["max_tokens"] += budget
+    def _blocks(self, message: Message, replay: Json) -> list[Item]:
+        blocks: list[types.ContentBlockParam] = []
+        for block, extra in blocks_with_extras(message, replay):
+            if block is None:
+                blocks.append(cast("types.ContentBlockParam", extra))
+            elif block["type"] == "thinking" and "source" in replay and (signature := block.get("signature")):
+                blocks.append({"type": "thinking", "thinking": block["thinking"], "signature": signature})
+            elif block["type"] == "text":
+                blocks += _cited_blocks(block["text"], extra.get("blocks") or [[0, []]])
+            elif block["type"] == "tool_use":
+                call_id, name = self.call_id(block["id"], message), wire_name(block["name"])
+                blocks.append({"type": "tool_use", "id": call_id, "name": name, "input": block["input"]})
+        return cast("list[Item]", blocks)
+
+    def _can_force(self) -> bool:
+        choice = "required" if self.request.forced_tool is None else "named"
+        return self.config.traits.forced_tools != "no" and not self.options.is_refused("tool_choice", choice)
+
+    def _takes_type(self, kind: str) -> bool:
+        known = self.config.traits.thinking_types
+        return dict(self.config.discovered.thinking_types).get(kind, known is None or kind in known)
+
+    def _add_thinking(self, body: MessageCreateParamsStreaming) -> None:
+        setting, size = self.config.thinking, body["max_tokens"]
+        if self._thinking_type == "enabled":
+            budget = setting if type(setting) is int else _BUDGETS[self.chosen.wanted_effort or ""]
+            # The budget counts towards max_tokens.
+            size = self.chosen.max_tokens(size + budget if size <= budget else size)
+            body["thinking"] = {"type": "enabled", "budget_tokens": budget if budget < size else size * 3 // 4}
+        else:
+            size = self.chosen.max_tokens(size)
+            if self._thinking_type is not None:
+                body["thinking"] = cast("types.ThinkingConfigParam", {"type": self._thinking_type})
+            if self._thinking_type == "adaptive" and self.options.allows("summary"):
+                body["thinking"] = {"type": "adaptive", "display": "summarized"}
+        body["max_tokens"] = size
+        if self._effort is not None:
+            body["output_config"] = {"effort": cast("Any", self._effort)}
 
     def _turn_began_with_thinking(self) -> bool:
         """The API refuses a budget in the middle of a tool turn that did not begin with this model's thinking."""
@@ -121,7 +172,7 @@ class MessagesWriter(Writer):
             start -= 2
         first = messages[start]
         signed = "opaque" in first.replay or any(block.get("signature") for block in first.content)
-        return signed and first.replay.get("source") == self.source and start >= self.thinking_start
+        return signed and first.replay.get("source") == self.source and start >= self.history.replay_start
 
     def _result(self, block: ToolResultBlock, caller: Message) -> types.ToolResultBlockParam:
         call_id = self.call_id(block["tool_use_id"], caller)
@@ -135,6 +186,20 @@ class MessagesWriter(Writer):
         if block.get("is_error"):
             result["is_error"] = True
         return result
+
+
+def _cited_blocks(text: str, starts: list[list[Any]]) -> list[types.TextBlockParam]:
+    """Cuts a text into the blocks that the model wrote. `starts` has each block's offset and its citations."""
+    blocks: list[types.TextBlockParam] = []
+    start = 0
+    for (_, citations), (end, _) in zip(starts, [*starts[1:], [len(text), []]], strict=True):
+        if text[start:end].strip():  # The API refuses a blank block, so white space joins the next one.
+            blocks.append({"type": "text", "text": text[start:end]})
+            if citations:
+                blocks[-1]["citations"] = citations
+            start = end
+    blocks[-1]["text"] += text[start:]
+    return blocks
 
 
 def _image(block: ImageBlock) -> types.ImageBlockParam:
@@ -156,96 +221,7 @@ def _part(block: Block) -> types.ContentBlockParam | None:
             if block.get("name"):
                 document["title"] = block["name"]
             return document
-        case "audio" | "thinking" | "tool_use" | "tool_result":
+        case "audio" | "video" | "thinking" | "tool_use" | "tool_result":
             return None
         case _:
             assert_never(block)
-
-
-class MessagesReader(Reader):
-    def __init__(self, builder: ReplyBuilder) -> None:
-        super().__init__(builder)
-        self._parts: dict[Any, Part] = {}
-        """By index, as llama.cpp opens a block before it closes the last."""
-        self._inputs: dict[Part, Any] = {}
-        """The input in each call's opening event. Some servers give the whole input there, and no fragments."""
-        self._counts = dict.fromkeys(_USAGE_FIELDS, 0)
-        self._in_text = False
-
-    def event(self, event: Json) -> None:
-        match event.get("type"):
-            case "content_block_delta":
-                self._delta(event["delta"], event.get("index"))
-            case "content_block_start":
-                self._open(event["content_block"], event.get("index"))
-            case "message_start":
-                self._usage((event.get("message") or {}).get("usage"))
-            case "message_delta":
-                self._usage(event.get("usage"))
-                if reason := (event.get("delta") or {}).get("stop_reason"):
-                    self._stop(reason)
-            case "message_stop":
-                self._stop(self.builder.stop_reason)
-                self.ended = True
-            case "message":
-                self._usage(event.get("usage"))
-                for index, block in enumerate(event.get("content") or ()):
-                    self._open(block, index)
-                self._stop(event.get("stop_reason") or "")
-                self.ended = True
-            case "error":
-                raise classify(event)
-            case None if "message" in event or "detail" in event:
-                raise classify(event)
-
-    def _open(self, block: Json, index: Any) -> None:
-        builder, kind = self.builder, block.get("type")
-        if kind == "text":
-            if not self._in_text:  # Citations cut one paragraph into many blocks.
-                builder.open("text")
-            builder.text(block.get("text") or "")
-        elif kind == "thinking":
-            part = self._parts[index] = builder.open("thinking")
-            part.signature += block.get("signature") or ""
-            builder.thinking(block.get("thinking") or "", part)
-        elif kind == "tool_use":
-            part = self._parts[index] = builder.open("call")
-            part.provider_id, part.name = str(block.get("id") or ""), str(block.get("name") or "")
-            self._inputs[part] = block.get("input")
-        elif kind == "redacted_thinking":
-            builder.open("opaque").extra = block
-        self._in_text = kind == "text"
-
-    def _delta(self, delta: Json, index: Any) -> None:
-        kind = delta.get("type")
-        if kind == "text_delta":
-            self.builder.text(delta["text"])
-            return
-        part = self._parts.get(index)
-        if kind == "thinking_delta":
-            self.builder.thinking(delta["thinking"], part if part and part.kind == "thinking" else None)
-        elif kind == "signature_delta" and part:
-            part.signature += delta["signature"]
-        elif kind == "input_json_delta" and part and part.kind == "call":
-            self.builder.arguments(part, delta["partial_json"])
-
-    def _stop(self, reason: str) -> None:
-        if reason == "model_context_window_exceeded":
-            raise AttemptError("overflow", "the window filled up during the reply")
-        if reason == "schema_enforcement_failed":
-            raise AttemptError("transient", "it could not keep the reply to the schema")
-        for call, given in self._inputs.items():
-            if given and not call.pieces:
-                self.builder.arguments(call, given)
-        self.builder.stop_reason = "end_turn" if reason == "stop_sequence" else str(reason)
-        self.complete = True
-
-    def _usage(self, usage: Any) -> None:
-        """The counts are running totals, and a later event may leave some out."""
-        if not usage:
-            return
-        for name in _USAGE_FIELDS:
-            self._counts[name] = count(usage, name) or self._counts[name]
-        counted = Usage(*self._counts.values())
-        whole_input = counted.input_tokens + counted.cache_read_tokens + counted.cache_creation_tokens
-        self.builder.usage = replace(counted, input_tokens=whole_input)

@@ -8,6 +8,7 @@ from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.model.messages import Message, Usage
 from agentkernel_server.providers.errors import classify
 from agentkernel_server.providers.request import media
+from agentkernel_server.providers.request.history import Encoded
 from agentkernel_server.providers.request.identifiers import wire_name
 from agentkernel_server.providers.request.writer import Item, Writer, joined_text
 from agentkernel_server.providers.response.reader import Reader, count
@@ -57,6 +58,18 @@ class _Message(TypedDict):
 class OllamaWriter(Writer):
     max_tokens_fields = ("num_predict",)
     has_tool_choice = False
+    _think: bool | str | None = None
+
+    def choose_thinking(self) -> None:
+        setting = self.config.thinking
+        if setting is None:
+            return
+        # Only a few models take a level. The others take true or false.
+        level = _LEVELS.get(setting, setting) if isinstance(setting, str) else None
+        chosen = self.options.choose("thinking_type", [level, "true"] if level else [str(bool(setting)).lower()])
+        self._think = chosen == "true" if chosen in ("true", "false") else chosen
+        if chosen is None or (level and chosen != setting):
+            self.chosen.warn_of_thinking(chosen)
 
     def settings(self) -> Item:
         config = self.config
@@ -72,10 +85,8 @@ class OllamaWriter(Writer):
             body["options"]["num_predict"] = config.max_tokens
         if config.temperature is not None:
             body["options"]["temperature"] = config.temperature
-        if isinstance(config.thinking, str):
-            body["think"] = _LEVELS.get(config.thinking, config.thinking)
-        elif config.thinking is not None:
-            body["think"] = bool(config.thinking)
+        if self._think is not None:
+            body["think"] = self._think
         if self.schema is not None:
             body["format"] = self.schema
         return body
@@ -114,9 +125,9 @@ class OllamaWriter(Writer):
             ]
         return [item] if item["content"] or message.call_ids else ()
 
-    def takes_schema(self, schema: Json) -> bool:
+    def native_schema(self, schema: Json) -> Json | None:
         """Ollama turns a schema into a grammar, which would block tool calls."""
-        return not self.tools
+        return None if self.tools else schema
 
     def merged(self, items: list[Json]) -> Sequence[Item]:
         merged = {name: value for item in items for name, value in item.items()}
@@ -125,9 +136,9 @@ class OllamaWriter(Writer):
             merged["images"] = [image for item in items for image in item.get("images", ())]
         return [merged]
 
-    def finish(self, items: list[tuple[str, bytes]]) -> list[tuple[str, bytes]]:
+    def finish(self, items: Encoded, tail: Encoded) -> Encoded:
         system: _Message = {"role": "system", "content": self.request.system}
-        return self.encoded([system] if system["content"].strip() else []) + super().finish(items)
+        return self.encoded([system] if system["content"].strip() else []) + items + tail
 
 
 def _with_images(item: _Message, content: Sequence[Block]) -> _Message:
@@ -135,7 +146,7 @@ def _with_images(item: _Message, content: Sequence[Block]) -> _Message:
         match block["type"]:
             case "image":
                 item.setdefault("images", []).append(block["source"]["data"])
-            case "text" | "audio" | "document" | "thinking" | "tool_use" | "tool_result":
+            case "text" | "audio" | "video" | "document" | "thinking" | "tool_use" | "tool_result":
                 pass
             case _:
                 assert_never(block)

@@ -1,67 +1,69 @@
-"""OpenAI Chat Completions, and the many servers that are nearly compatible with it."""
+"""Writes requests for OpenAI Chat Completions, and the many servers that are nearly compatible with it."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, assert_never
+from typing import TYPE_CHECKING, Any, assert_never, cast
 
 import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Block, ToolUseBlock
-from agentkernel_server.model.messages import Message, Usage
-from agentkernel_server.providers.apis.openai_tool_calls import CallDeltas
-from agentkernel_server.providers.errors import AttemptError, classify
+from agentkernel_server.model.messages import Message
 from agentkernel_server.providers.request import media, schemas
+from agentkernel_server.providers.request.history import Encoded
 from agentkernel_server.providers.request.identifiers import wire_name
 from agentkernel_server.providers.request.writer import Item, Writer, blocks_with_extras, joined_text
-from agentkernel_server.providers.response.reader import Reader, count
-from agentkernel_server.providers.response.reply_builder import ReplyBuilder
 
 if TYPE_CHECKING:
     from openai.types import chat
     from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 
-_STOP_REASONS = {
-    "stop": "end_turn",
-    "tool_calls": "tool_use",
-    "function_call": "tool_use",
-    "length": "max_tokens",
-    "model_length": "max_tokens",
-    "content_filter": "refusal",
-}
-_FAILED = re.compile(r"error|malformed|insufficient_system_resource|abort|timeout", re.IGNORECASE)
-_REASONING_FIELDS = ("reasoning_content", "reasoning")
-
 
 class ChatWriter(Writer):
     max_tokens_fields = ("max_tokens", "max_completion_tokens")
+    _effort: str | None = None
+    _disables_thinking = False
+
+    def choose_thinking(self) -> None:
+        config, traits = self.config, self.config.traits
+        # Kimi has a switch of its own, and refuses the effort `none`.
+        if config.thinking is False and traits.thinking_types == ("disabled",):
+            self._disables_thinking = self.options.allows("thinking_type", "disabled")
+        if self._disables_thinking:
+            self.options.thinking = False
+        elif not self._must_not_think():
+            self._effort = self.chosen.effort(traits.efforts)
+        elif self.options.allows("effort", "none"):
+            self._effort, self.options.thinking = "none", False
+            if config.thinking:
+                self.chosen.warn("thinking", "cannot think beside tools on Chat Completions; use openai_responses")
 
     def settings(self) -> Item:
         config, request = self.config, self.request
         body: CompletionCreateParamsStreaming = {"model": config.model, "stream": True, "messages": ()}
-        if self.quirks.stream_options and self.may_use("stream_options"):
+        if self.quirks.stream_options and self.options.allows("stream_options"):
             body["stream_options"] = {"include_usage": True}
         if config.max_tokens:
-            old_name = self.quirks.max_tokens_field == "max_tokens" and self.may_use("max_tokens")
-            body["max_tokens" if old_name else "max_completion_tokens"] = config.max_tokens
-        if config.temperature is not None:
-            body["temperature"] = config.temperature
-        if effort := self.effort():
-            body["reasoning_effort"] = effort
-        elif config.thinking is False or self._refuses_tools_with_reasoning():
-            body["reasoning_effort"] = "none"
-        if self.tools and request.forced_tool is not None:
-            body["tool_choice"] = {"type": "function", "function": {"name": wire_name(request.forced_tool)}}
-        elif self.tools and request.tool_choice != "auto":
-            body["tool_choice"] = request.tool_choice
+            names = sorted(self.max_tokens_fields, key=self.quirks.max_tokens_field.__ne__)
+            is_old_name = self.options.choose("max_tokens_field", names) == "max_tokens"
+            body["max_tokens" if is_old_name else "max_completion_tokens"] = self.chosen.max_tokens(config.max_tokens)
+        if (temperature := self.chosen.temperature()) is not None:
+            body["temperature"] = temperature
+        if self._effort is not None:
+            body["reasoning_effort"] = cast("Any", self._effort)
+        if self.tool_choice == "named":
+            body["tool_choice"] = {"type": "function", "function": {"name": wire_name(request.forced_tool or "")}}
+        elif self.tool_choice is not None:
+            body["tool_choice"] = cast("Any", self.tool_choice)
         if self.schema is not None:
             body["response_format"] = {
                 "type": "json_schema",
                 "json_schema": {"name": "output", "schema": self.schema, "strict": schemas.is_strict(self.schema)},
             }
-        return body
+        if not self.quirks.media_as_image_url:
+            self.options.allows("file_part")  # Here, since a message that is cached is not rendered again.
+        return {**body, "thinking": {"type": "disabled"}} if self._disables_thinking else body
 
     def tool(self, name: str, description: str, schema: Json) -> chat.ChatCompletionFunctionToolParam:
         return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
@@ -77,7 +79,7 @@ class ChatWriter(Writer):
             items.append({"role": "tool", "tool_call_id": call_id, "content": media.result_text(block)})
             if block["images"]:  # A tool message takes only text.
                 rest += [{"type": "text", "text": f"Images from the tool call {call_id}:"}, *block["images"]]
-        parts = [part for block in rest if (part := _part(block))]
+        parts = [part for block in rest if (part := self._part(block))]
         if any(part["type"] != "text" for part in parts):
             items.append({"role": "user", "content": parts})
         elif text := joined_text(rest):
@@ -98,9 +100,10 @@ class ChatWriter(Writer):
             item["tool_calls"] = calls
         return [{**item, **self._reasoning(message, replay)}]
 
-    def takes_schema(self, schema: Json) -> bool:
+    def native_schema(self, schema: Json) -> Json | None:
         mode = self.quirks.schema
-        return mode != "prompt" and (mode == "native" or not self.tools) and schemas.has_object_root(schema)
+        is_safe = mode == "native" or (mode == "without_tools" and not self.tools)
+        return schema if is_safe and schemas.has_object_root(schema) else None
 
     def merged(self, items: list[Json]) -> Sequence[Item]:
         contents = [item["content"] for item in items if item["content"]]
@@ -110,14 +113,21 @@ class ChatWriter(Writer):
         lists = ([{"type": "text", "text": content}] if isinstance(content, str) else content for content in contents)
         return [merged | {"content": [part for parts in lists for part in parts]}]
 
-    def finish(self, items: list[tuple[str, bytes]]) -> list[tuple[str, bytes]]:
-        items = super().finish(items)
+    def finish(self, items: Encoded, tail: Encoded) -> Encoded:
+        if self.request.system.strip():
+            system: chat.ChatCompletionSystemMessageParam = {"role": "system", "content": self.request.system}
+            items = self.encoded([system]) + items
+        # Claude caches only up to a marker. Gateways name it `anthropic/...`, and pass the marker on.
+        is_gateway = self.quirks.name == "openrouter" or "anthropic/" in self.config.model
+        if self.config.traits.is_claude and is_gateway and items and self.options.allows("cache_control"):
+            for index in {0 if items[0][0] == "system" else len(items) - 1, len(items) - 1}:
+                items[index] = items[index][0], _with_breakpoint(items[index][1])
+        items = items + tail
         if not self.quirks.user_after_tool:
             for index in range(len(items) - 1, 0, -1):
                 if (items[index - 1][0], items[index][0]) == ("tool", "user"):
                     items[index:index] = self.encoded([{"role": "assistant", "content": "I have the results."}])
-        system: chat.ChatCompletionSystemMessageParam = {"role": "system", "content": self.request.system}
-        return self.encoded([system]) + items if self.request.system.strip() else items
+        return items
 
     def _call(
         self, block: ToolUseBlock, message: Message, extra: Json, replay: Json
@@ -142,140 +152,44 @@ class ChatWriter(Writer):
             fields["reasoning_content"] = "".join(block.get("reasoning_content") or "" for block in texts)
         return fields | {name: replay[name] for name in ("reasoning_details", "extra_content") if name in replay}
 
-    def _refuses_tools_with_reasoning(self) -> bool:
-        pattern = self.quirks.effort_none_with_tools
-        return bool(self.tools and pattern and re.match(pattern, self.config.model))
+    def _must_not_think(self) -> bool:
+        """Some models take tools on this API only while thinking is off."""
+        traits, setting = self.config.traits, self.config.thinking
+        if not self.tools or setting is False:
+            return False
+        # Other servers that have these models translate the request, and have no such rule.
+        is_openai = self.quirks.name in ("openai", "azure")
+        if is_openai and traits.chat_tools == "without_thinking" and "none" in (traits.efforts or ()):
+            return True
+        return not self.options.allows("tools_with_thinking")
+
+    def _part(self, block: Block) -> chat.ChatCompletionContentPartParam | None:
+        match block["type"]:
+            case "text":
+                return {"type": "text", "text": block["text"]}
+            case "image":
+                return {"type": "image_url", "image_url": {"url": media.data_url(block)}}
+            case "audio":
+                name: Any = block["source"]["format"]  # Other servers take more formats than OpenAI's two.
+                return {"type": "input_audio", "input_audio": {"data": block["source"]["data"], "format": name}}
+            case "document" | "video":
+                url = media.data_url(block)
+                if self.quirks.media_as_image_url or self.options.is_refused("file_part"):
+                    return {"type": "image_url", "image_url": {"url": url}}
+                if block["type"] == "video":  # OpenAI has no such part. vLLM's form is the usual one.
+                    return cast("chat.ChatCompletionContentPartParam", {"type": "video_url", "video_url": {"url": url}})
+                return {"type": "file", "file": {"filename": media.file_name(block), "file_data": url}}
+            case "thinking" | "tool_use" | "tool_result":
+                return None
+            case _:
+                assert_never(block)
 
 
-def _part(block: Block) -> chat.ChatCompletionContentPartParam | None:
-    match block["type"]:
-        case "text":
-            return {"type": "text", "text": block["text"]}
-        case "image":
-            return {"type": "image_url", "image_url": {"url": media.data_url(block)}}
-        case "audio":
-            name: Any = block["source"]["format"]  # Other servers take more formats than OpenAI's two.
-            return {"type": "input_audio", "input_audio": {"data": block["source"]["data"], "format": name}}
-        case "document":
-            return {"type": "file", "file": {"filename": media.file_name(block), "file_data": media.data_url(block)}}
-        case "thinking" | "tool_use" | "tool_result":
-            return None
-        case _:
-            assert_never(block)
-
-
-class ChatReader(Reader):
-    def __init__(self, builder: ReplyBuilder) -> None:
-        super().__init__(builder)
-        self._calls = CallDeltas(builder)
-        self._refused = False
-
-    def done(self) -> None:
-        self.complete = self.ended = True
-
-    def event(self, event: Json) -> None:
-        choices = event.get("choices")
-        if usage := event.get("usage"):
-            self._usage(usage)
-        if not choices:
-            if event.get("object") == "error" or (choices is None and ("message" in event or "detail" in event)):
-                raise classify(event)
-            if usage := event.get("x_groq", {}).get("usage"):
-                self._usage(usage)
-            return
-        choice = choices[0]
-        if choice.get("index"):  # Only `n` in extra_body brings a second choice.
-            return
-        delta = choice.get("delta")
-        if delta:
-            content = delta.get("content")
-            if len(delta) == 1 and type(content) is str:
-                self.builder.think_tags.feed(content)
-            else:
-                self._delta(delta)
-        elif delta is None and choice.get("message"):
-            self._whole_message(choice["message"])
-        if choice.get("usage"):  # Moonshot puts the usage here.
-            self._usage(choice["usage"])
-        if choice.get("finish_reason") or choice.get("native_finish_reason") or "error" in choice:
-            self._finish(choice)
-
-    def _whole_message(self, message: Json) -> None:
-        if not self.builder.progress:  # Otherwise the message only repeats what was streamed.
-            self._delta(message | {"tool_calls": None})
-            for call in message.get("tool_calls") or ():
-                CallDeltas(self.builder).add(call)
-        self.complete = True
-
-    def _finish(self, choice: Json) -> None:
-        if choice.get("error"):
-            raise classify(choice["error"])
-        reason = choice.get("finish_reason") or ""
-        for word in (reason, choice.get("native_finish_reason") or ""):
-            if _FAILED.search(word):
-                raise AttemptError("transient", f"it ended the reply with '{word}'")
-        if reason:
-            self.complete = True
-            self.builder.stop_reason = "refusal" if self._refused else _STOP_REASONS.get(reason.lower(), reason)
-
-    def _delta(self, delta: Json) -> None:
-        builder = self.builder
-        thought = ""
-        for name in _REASONING_FIELDS:
-            if isinstance(delta.get(name), str):
-                thought = thought or delta[name]  # Some servers send the same text under both names.
-                if name not in (sent := builder.replay.setdefault("reasoning_fields", [])):
-                    sent.append(name)
-        details = [self._detail(detail) for detail in delta.get("reasoning_details") or ()]
-        builder.thinking(thought or "".join(details))
-        content = delta.get("content")
-        if isinstance(content, list):
-            for part in content:
-                self._content_part(part)
-        elif content:
-            builder.think_tags.feed(content)
-        if delta.get("refusal"):
-            self._refused = True
-            builder.text(delta["refusal"])
-        if delta.get("extra_content"):
-            builder.replay["extra_content"] = delta["extra_content"]
-        for call in delta.get("tool_calls") or ():
-            self._calls.add(call)
-        if delta.get("function_call"):
-            self._calls.add({"function": delta["function_call"]})
-
-    def _content_part(self, part: Any) -> None:
-        if isinstance(part, str):
-            self.builder.think_tags.feed(part)
-        elif part.get("type") == "thinking":
-            thought = part.get("thinking") or ""
-            self.builder.thinking(thought if isinstance(thought, str) else "".join(t.get("text", "") for t in thought))
-        elif part.get("text"):
-            self.builder.think_tags.feed(part["text"])
-
-    def _detail(self, detail: Json) -> str:
-        """OpenRouter streams a signed block in fragments, and needs it back whole."""
-        self.builder.progress += 1
-        details: list[Json] = self.builder.replay.setdefault("reasoning_details", [])
-        place = (detail.get("type"), detail.get("index"))
-        known = next((old for old in reversed(details) if (old.get("type"), old.get("index")) == place), None)
-        # An encrypted block comes whole, and several may share an index.
-        if known is None or (known.get("data") and detail.get("data")):
-            self.builder.limit.add_block()
-            details.append(dict(detail))
-        else:
-            for name, value in detail.items():
-                if value and name in ("text", "summary"):
-                    known[name] = (known.get(name) or "") + value
-                elif value:
-                    known[name] = value
-        return detail.get("text") or detail.get("summary") or ""
-
-    def _usage(self, usage: Json) -> None:
-        details = usage.get("prompt_tokens_details")
-        read = (
-            count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens") or count(usage, "cached_tokens")
-        )
-        input_tokens, output_tokens = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
-        if input_tokens or output_tokens:
-            self.builder.usage = Usage(input_tokens, output_tokens, read, count(details, "cache_write_tokens"))
+def _with_breakpoint(item: bytes) -> bytes:
+    message = orjson.loads(item)
+    if isinstance(message["content"], str):
+        message["content"] = [{"type": "text", "text": message["content"]}]
+    # Gateways read the marker only on a text part.
+    for part in [part for part in message["content"] or () if part["type"] == "text"][-1:]:
+        part["cache_control"] = {"type": "ephemeral"}
+    return orjson.dumps(message)

@@ -4,7 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from agentkernel_protocol.providers import WireApi
-from agentkernel_server.providers.apis import anthropic_messages, ollama_chat, openai_chat, openai_responses
+from agentkernel_server.providers.apis.anthropic_messages import MessagesWriter
+from agentkernel_server.providers.apis.anthropic_stream import MessagesReader
+from agentkernel_server.providers.apis.ollama_chat import OllamaReader, OllamaWriter
+from agentkernel_server.providers.apis.openai_chat import ChatWriter
+from agentkernel_server.providers.apis.openai_chat_stream import ChatReader
+from agentkernel_server.providers.apis.openai_responses import ResponsesWriter
+from agentkernel_server.providers.apis.openai_responses_stream import ResponsesReader
 from agentkernel_server.providers.config import urls
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.request.writer import Writer
@@ -20,6 +26,8 @@ class ApiSpec:
     vendor_listing_query: str = ""
     """Asks the vendor's own server for all of its models in one page."""
     lists_with_ollama_sdk: bool = False
+    resolves_aliases: bool = False
+    """Whether the list leaves out aliases, which `GET /models/{id}` describes."""
     root: Callable[[str, str], str] = urls.versioned_root
     """Returns the API's root path, given the path of a base URL and the profile's default root."""
     key_header: str = ""
@@ -42,19 +50,20 @@ class ApiSpec:
 
 
 APIS: dict[WireApi, ApiSpec] = {
-    "openai": ApiSpec(openai_chat.ChatWriter, openai_chat.ChatReader, "/chat/completions"),
-    "openai_responses": ApiSpec(openai_responses.ResponsesWriter, openai_responses.ResponsesReader, "/responses"),
+    "openai": ApiSpec(ChatWriter, ChatReader, "/chat/completions"),
+    "openai_responses": ApiSpec(ResponsesWriter, ResponsesReader, "/responses"),
     "claude": ApiSpec(
-        anthropic_messages.MessagesWriter,
-        anthropic_messages.MessagesReader,
+        MessagesWriter,
+        MessagesReader,
         "/messages",
         vendor_listing_query="?limit=1000",
+        resolves_aliases=True,
         key_header="x-api-key",
         fixed_headers={"anthropic-version": "2023-06-01"},
     ),
     "ollama": ApiSpec(
-        ollama_chat.OllamaWriter,
-        ollama_chat.OllamaReader,
+        OllamaWriter,
+        OllamaReader,
         "/api/chat",
         listing_path="/api/tags",
         lists_with_ollama_sdk=True,

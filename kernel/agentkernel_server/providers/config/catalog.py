@@ -87,11 +87,13 @@ class Catalog:
         merged = override | changes
         before, after = self.resolve(override), self.resolve(merged)
         if after.origin != before.origin:
-            for field in {"api_key", "key_origin", "extra_body"} - changes.keys():
+            for field in {"api_key", "key_origin", "extra_body", "provider_tools"} - changes.keys():
                 merged.pop(field, None)
         else:
             # A masked value that the client sends back keeps the stored value, as a masked key does.
             merged = provider_secrets.unmasked(merged, provider_secrets.hidden_values(override))
+        if after.protocol != before.protocol and "provider_tools" not in changes:
+            merged.pop("provider_tools", None)
         if after.source != before.source and "context_window_tokens" in override.keys() - changes.keys():
             merged["earlier_window"] = merged.pop("context_window_tokens")
         if key and key != KEY_MASK:
@@ -107,8 +109,9 @@ class Catalog:
             return
         for name in _profiles_named(update):
             self.check_granted(name, tenant)
-        if update.extra_body:
-            raise KernelError("forbidden", "Only an admin of the tenant 'default' may set extra_body; use a profile.")
+        if update.extra_body or update.provider_tools:
+            name = "extra_body" if update.extra_body else "provider_tools"
+            raise KernelError("forbidden", f"Only an admin of the tenant 'default' may set {name}; use a profile.")
         if update.base_url:
             origin = urls.origin(_checked_url(update.base_url))
             if not any(origin == _origin_or_none(allowed) for allowed in allowed_origins):

@@ -15,6 +15,7 @@ _CAPABILITIES = {
     "supports_image": "image",
     "supports_audio": "audio",
     "supports_documents": "documents",
+    "supports_video": "video",
 }
 _LIMITS = ("requests_per_minute", "tokens_per_minute", "max_concurrency")
 
@@ -53,10 +54,11 @@ def apply(config: ProviderConfig, layer: Json, *, keep_quirks: bool, name: str =
         changes["configured"] = replace(config.configured, **configured)
     if "protocol" in layer:
         changes.update(protocol=layer["protocol"], protocol_is_chosen=True)
+        if layer["protocol"] != config.protocol:  # Each API has its own format for these.
+            changes["provider_tools"] = ()
     if "api_key" in layer:
         changes.update(api_key=layer["api_key"], key_is_from_environment=False)
-    if "fallbacks" in layer:
-        changes["fallbacks"] = tuple(layer["fallbacks"])
+    changes |= {field: tuple(layer[field]) for field in ("fallbacks", "provider_tools") if field in layer}
     if limits := {field: layer[field] for field in _LIMITS if field in layer}:
         changes["limits"] = replace(config.limits, **limits, owner=name)
     return replace(config, **changes)
@@ -78,6 +80,7 @@ def _with_new_origin(config: ProviderConfig, base_url: str, keep_quirks: bool) -
         key_is_from_environment=False,
         headers={},
         extra_body={},
+        provider_tools=(),
         limits=RateLimits(),
         configured=ModelCapabilities(),
         earlier_window=config.configured.window or config.earlier_window,

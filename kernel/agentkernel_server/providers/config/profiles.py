@@ -29,7 +29,12 @@ class ProviderProfile:
     """The provider's id in `genai-prices`, if its own model list has no context windows."""
     images: bool = True
     audio: bool = False
+    video: bool = False
     documents: bool = True
+    media_as_image_url: bool = False
+    """Whether PDFs and video go in `image_url` parts, because the server refuses `file` and `video_url`."""
+    window_includes_output: bool = True
+    """Whether the windows in `genai-prices` count the output too."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     stream_options: bool = True
     reasoning: Literal["as_sent", "always", "never"] = "as_sent"
@@ -38,8 +43,8 @@ class ProviderProfile:
     """A placeholder for the thought signature of a call that another model made."""
     user_after_tool: bool = True
     """Whether a user message may directly follow a tool result."""
-    effort_none_with_tools: str = ""
-    """A pattern for the models that refuse tools on Chat Completions unless reasoning is turned off."""
+    unopened_think_tags: bool = True
+    """Whether the server may run a chat template that opens `<think>` in the prompt, so that replies only close it."""
     schema: Literal["native", "without_tools", "prompt"] = "without_tools"
     """When an output schema goes in the API's own field. Many servers enforce it in a way that blocks tool calls."""
     empty_reply_is_overflow: bool = False
@@ -61,7 +66,6 @@ class ProviderProfile:
 
 
 UNKNOWN = ProviderProfile()
-_REASONING_GPT = r"gpt-(5\.([4-9]|\d\d)|[6-9])"
 
 BUILTINS = {
     row.name: row
@@ -77,7 +81,7 @@ BUILTINS = {
             sdk="openai",
             genai_prices_id="openai",
             max_tokens_field="max_completion_tokens",
-            effort_none_with_tools=_REASONING_GPT,
+            unopened_think_tags=False,
             schema="native",
         ),
         ProviderProfile(
@@ -101,7 +105,6 @@ BUILTINS = {
             key_header="api-key",
             genai_prices_id="openai",
             max_tokens_field="max_completion_tokens",
-            effort_none_with_tools=_REASONING_GPT,
             schema="native",
         ),
         ProviderProfile(
@@ -110,6 +113,10 @@ BUILTINS = {
             ("GEMINI_API_KEY",),
             genai_prices_id="google",
             audio=True,
+            video=True,
+            media_as_image_url=True,
+            window_includes_output=False,
+            unopened_think_tags=False,
             foreign_signature="skip_thought_signature_validator",
         ),
         ProviderProfile("openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",)),
@@ -129,6 +136,7 @@ BUILTINS = {
             ("MOONSHOT_API_KEY",),
             other_hosts=("api.moonshot.cn",),
             genai_prices_id="moonshotai",
+            video=True,
             documents=False,
             reasoning="always",
         ),
@@ -151,12 +159,31 @@ BUILTINS = {
             stream_options=False,
             user_after_tool=False,
         ),
+        ProviderProfile(
+            "xai",
+            "https://api.x.ai/v1",
+            ("XAI_API_KEY",),
+            genai_prices_id="x-ai",
+            documents=False,
+            unopened_think_tags=False,
+        ),
+        ProviderProfile(
+            "together",
+            "https://api.together.xyz/v1",
+            ("TOGETHER_API_KEY",),
+            other_hosts=("api.together.ai",),
+            video=True,
+            documents=False,
+        ),
+        ProviderProfile(
+            "fireworks", "https://api.fireworks.ai/inference/v1", ("FIREWORKS_API_KEY",), video=True, documents=False
+        ),
         ProviderProfile("clarifai", "https://api.clarifai.com/v2/ext/openai/v1", ("CLARIFAI_PAT",), documents=False),
         ProviderProfile("ollama", "http://127.0.0.1:11434", protocol="ollama", documents=False),
         ProviderProfile(
             "lmstudio", "http://127.0.0.1:1234/v1", ("LM_API_TOKEN",), documents=False, empty_reply_is_overflow=True
         ),
-        ProviderProfile("vllm", "http://127.0.0.1:8000/v1", ("VLLM_API_KEY",), documents=False),
+        ProviderProfile("vllm", "http://127.0.0.1:8000/v1", ("VLLM_API_KEY",), video=True, documents=False),
         ProviderProfile("llamacpp", "http://127.0.0.1:8080/v1", ("LLAMA_API_KEY",), model="default", documents=False),
     )
 }
@@ -171,12 +198,13 @@ class ApiTraits:
     is_hosted: bool = True
     """Whether a key that is given with no address is meant for the default profile's server."""
     audio: bool = False
+    video: bool = False
     pdfs: bool = True
     default_max_window: int | None = None
 
 
 API_TRAITS: dict[WireApi, ApiTraits] = {
-    "openai": ApiTraits("openai", audio=True),
+    "openai": ApiTraits("openai", audio=True, video=True),
     "openai_responses": ApiTraits("openai"),
     "claude": ApiTraits("anthropic"),
     # Ollama reserves memory for the whole window, so a model's full window is used only when it is configured.

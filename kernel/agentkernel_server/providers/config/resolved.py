@@ -17,6 +17,7 @@ from agentkernel_protocol.providers import (
     Effort,
     ExtraBody,
     ModelName,
+    ProviderTools,
     Temperature,
     Thinking,
     ToolsMode,
@@ -25,6 +26,7 @@ from agentkernel_protocol.providers import (
 )
 from agentkernel_server.model.provider_secrets import missing_values
 from agentkernel_server.providers.config import urls
+from agentkernel_server.providers.config.models import ModelTraits, traits_of
 from agentkernel_server.providers.config.profiles import API_TRAITS, UNKNOWN, ApiTraits, ProviderProfile
 
 _ASSUMED_WINDOW = 128_000
@@ -58,11 +60,13 @@ class ProfileSettings(BaseModel):
     supports_image: bool | None = None
     supports_audio: bool | None = None
     supports_documents: bool | None = None
+    supports_video: bool | None = None
     context_window_tokens: Positive | None = None
     thinking: Thinking | None = None
     tools_mode: ToolsMode | None = None
     fallbacks: list[str] | None = None
     extra_body: ExtraBody | None = Field(default=None, repr=False)
+    provider_tools: ProviderTools | None = Field(default=None, repr=False)
     requests_per_minute: Positive | None = None
     tokens_per_minute: Positive | None = None
     max_concurrency: Positive | None = None
@@ -75,11 +79,15 @@ class ModelCapabilities:
     """What a model supports. None means unknown."""
 
     window: int | None = None
+    window_includes_output: bool = False
     max_output: int | None = None
     image: bool | None = None
     audio: bool | None = None
     documents: bool | None = None
-    adaptive_thinking: bool | None = None
+    video: bool | None = None
+    thinking_types: tuple[tuple[str, bool], ...] = ()
+    """Whether the model takes each of Anthropic's types of thinking. A type that is not listed is unknown."""
+    efforts: tuple[str, ...] | None = None
     structured_output: bool | None = None
 
 
@@ -109,6 +117,7 @@ class ProviderConfig:
     tools_mode: ToolsMode = "standard"
     fallbacks: tuple[str, ...] = ()
     extra_body: Json = field(default_factory=dict, repr=False)
+    provider_tools: tuple[Json, ...] = field(default=(), repr=False)
     limits: RateLimits = RateLimits()
     quirks: ProviderProfile = UNKNOWN
     configured: ModelCapabilities = ModelCapabilities()
@@ -122,6 +131,10 @@ class ProviderConfig:
     @property
     def api(self) -> ApiTraits:
         return API_TRAITS[self.protocol]
+
+    @property
+    def traits(self) -> ModelTraits:
+        return traits_of(self.model)
 
     @property
     def origin(self) -> str:
@@ -139,7 +152,11 @@ class ProviderConfig:
         if self.api.default_max_window:
             ceiling = self.earlier_window or self.api.default_max_window
             return min(self.discovered.window or ceiling, ceiling)
-        return self.discovered.window or self.earlier_window or _ASSUMED_WINDOW
+        window = self.discovered.window
+        if window and self.discovered.window_includes_output:
+            # Only the rest of the window can hold input.
+            window -= min(max(self.traits.reserved_output, self.max_tokens or 0), window // 2)
+        return window or self.earlier_window or _ASSUMED_WINDOW
 
     @property
     def supports_image(self) -> bool:
@@ -148,6 +165,10 @@ class ProviderConfig:
     @property
     def supports_audio(self) -> bool:
         return self.api.audio and _first(self.configured.audio, self.discovered.audio, self.quirks.audio)
+
+    @property
+    def supports_video(self) -> bool:
+        return self.api.video and _first(self.configured.video, self.discovered.video, self.quirks.video)
 
     @property
     def supports_documents(self) -> bool:
@@ -166,7 +187,7 @@ class ProviderConfig:
         """Returns this provider's secrets, in every encoding in which a server may quote them."""
         plain = {self.api_key, *self.headers.values()}
         plain |= {value[7:] for value in plain if value.lower().startswith("bearer ")}
-        plain |= possible_secrets(self.base_url, self.extra_body, min_length)
+        plain |= possible_secrets(self.base_url, [self.extra_body, tool_options(self.provider_tools)], min_length)
         return {each for value in plain if value for each in _spellings(value)}
 
     def configuration_error(self, *, model_needed: bool = True) -> str:
@@ -180,7 +201,7 @@ class ProviderConfig:
                 "No model provider is configured; set OPENAI_API_KEY or ANTHROPIC_API_KEY, start the kernel with"
                 " --base-url and --model, or send provider.update."
             )
-        if missing := missing_values(self.base_url, self.extra_body):
+        if missing := missing_values(self.base_url, self.extra_body, self.provider_tools):
             return (
                 f"This session lacks {missing}, as after an import or a lost AGENTKERNEL_SECRET_KEY;"
                 " set that again with provider.update, or send it with reset."
@@ -203,11 +224,13 @@ class ProviderConfig:
             "supports_image": self.supports_image,
             "supports_audio": self.supports_audio,
             "supports_documents": self.supports_documents,
+            "supports_video": self.supports_video,
             "context_window_tokens": self.context_window_tokens,
             "thinking": self.thinking,
             "tools_mode": self.tools_mode,
             "fallbacks": list(self.fallbacks),
             "extra_body": self.extra_body,
+            "provider_tools": list(self.provider_tools),
         }
 
 
@@ -224,6 +247,12 @@ def possible_secrets(base_url: str, extra_body: Any, min_length: int) -> set[str
         for name, value in fields
         if _SECRET_NAME.search(name) or (len(value) >= min_length and not _API_VERSION.fullmatch(value))
     }
+
+
+def tool_options(provider_tools: Any) -> list[Json]:
+    """Returns the tools without their types and names, which are not secret and which errors need to show."""
+    tools = provider_tools if isinstance(provider_tools, list | tuple) else [provider_tools]
+    return [{**tool, "type": None, "name": None} for tool in tools if isinstance(tool, dict)]
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:

@@ -62,7 +62,7 @@ def _rewritten(message: Message, caller: Message) -> Message:
             content += [{"type": "text", "text": f"<tool_result>{result}</tool_result>"}, *(block.get("images") or ())]
         else:
             content.append(block)
-    return Message(message.role, content, message.message_id, message.run_id, replay=message.replay)
+    return replace(message, content=content)
 
 
 def _json(value: Any) -> str:

@@ -9,6 +9,9 @@ from agentkernel_protocol.base import Json
 
 _UNIONS = ("allOf", "anyOf", "oneOf")
 _REFUSED_AT_THE_ROOT = (*_UNIONS, "enum", "const", "not", "$ref")
+_ANTHROPIC_KEYWORDS = {"type", "description", "title", "properties", "required", "additionalProperties", "items"}
+_ANTHROPIC_KEYWORDS |= {"$ref", "$defs", "definitions", "anyOf", "allOf"}
+_ANTHROPIC_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid")
 
 
 def with_object_root(schema: Json, *, needs_properties: bool) -> Json:
@@ -61,29 +64,57 @@ def is_strict(schema: Json) -> bool:
     )
 
 
-def closed(schema: Json) -> Json | None:
-    """Returns a copy that forbids unlisted properties, as Anthropic requires, or None if that changes the meaning."""
+def for_anthropic(schema: Json) -> Json | None:
+    """Returns a copy that forbids unlisted properties, with the constraints that Anthropic refuses moved into
+    descriptions. Returns None if the copy would forbid what the schema is there to allow."""
     copy: Json = orjson.loads(orjson.dumps(schema))
-    objects = list(_objects(copy))
-    if any(part.get("additionalProperties", "properties" not in part) is not False for part in objects):
-        return None
-    for part in objects:
-        part["additionalProperties"] = False
+    for part in list(_parts(copy)):
+        if _is_object(part):
+            if part.get("additionalProperties", "properties" not in part) is not False or "patternProperties" in part:
+                return None
+            part["additionalProperties"] = False
+        if "prefixItems" in part or part.keys().isdisjoint(("type", "enum", "const", "$ref", *_UNIONS)):
+            return None
+        if "oneOf" in part and "anyOf" not in part:
+            part["anyOf"] = part.pop("oneOf")
+        moved = {name: part.pop(name) for name in list(part) if not _anthropic_takes(name, part[name])}
+        if constraints := {name: value for name, value in moved.items() if not name.startswith("$")}:
+            texts = (part.get("description"), orjson.dumps(constraints).decode())
+            part["description"] = "\n\n".join(map(str, filter(None, texts)))
     return copy
 
 
-def _objects(schema: Any) -> Iterator[Json]:
+def _anthropic_takes(keyword: str, value: Any) -> bool:
+    match keyword:
+        case "minItems":
+            return value in (0, 1)
+        case "format":
+            return value in _ANTHROPIC_FORMATS
+        case "enum" | "const":
+            return not any(isinstance(each, dict | list) for each in (value if keyword == "enum" else [value]))
+    return keyword in _ANTHROPIC_KEYWORDS
+
+
+def _objects(schema: Json) -> Iterator[Json]:
+    return filter(_is_object, _parts(schema))
+
+
+def _is_object(schema: Json) -> bool:
+    kind = schema.get("type")
+    return "properties" in schema or "object" in (kind if isinstance(kind, list) else [kind])
+
+
+def _parts(schema: Any) -> Iterator[Json]:
+    """Yields the schema and each schema inside it."""
     if isinstance(schema, list):
         for item in schema:
-            yield from _objects(item)
+            yield from _parts(item)
     elif isinstance(schema, dict):
-        kind = schema.get("type")
-        if "properties" in schema or "object" in (kind if isinstance(kind, list) else [kind]):
-            yield schema
+        yield schema
         for name in ("properties", "$defs", "definitions"):
-            yield from _objects(list(_mapping(schema.get(name)).values()))
+            yield from _parts(list(_mapping(schema.get(name)).values()))
         for name in ("items", "prefixItems", *_UNIONS):
-            yield from _objects(schema.get(name))
+            yield from _parts(schema.get(name))
 
 
 def _mapping(value: Any) -> Json:

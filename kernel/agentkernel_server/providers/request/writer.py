@@ -10,23 +10,19 @@ from typing import Any, ClassVar
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.providers import Effort
 from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.model.messages import Message
 from agentkernel_server.providers.config.profiles import UNKNOWN
 from agentkernel_server.providers.config.resolved import ProviderConfig
-from agentkernel_server.providers.errors import Feature
-from agentkernel_server.providers.request import media, prompted_tools, schemas
+from agentkernel_server.providers.request import history, media, prompted_tools, schemas
+from agentkernel_server.providers.request.history import NO_CALLER, Encoded, Form, History, LeftOut
 from agentkernel_server.providers.request.identifiers import wire_id, wire_name
+from agentkernel_server.providers.request.options import Options, Refusal
+from agentkernel_server.providers.request.settings import Settings
 from agentkernel_server.providers.types import ModelRequest
 
 Item = Mapping[str, Any]
 """One entry of a request's list of messages."""
-
-FRESH_THINKING = "fresh_thinking"
-"""A key in a message's replay: the provider refused the thinking of earlier messages, so it is never sent again."""
-JSON_INSTRUCTION = "asked"
-"""A key in a message's replay: the instruction sent before this message. It is resent to keep the prompt cache."""
 
 _LIMIT_FIELDS = (
     "max_tokens",
@@ -36,7 +32,6 @@ _LIMIT_FIELDS = (
     "n_predict",
     "num_predict",
 )
-_RENDER_BATCH = 200
 _ASK_FOR_JSON = "Give the final answer to this request as JSON alone, with no other text, valid under this schema: "
 
 
@@ -50,24 +45,36 @@ class Writer(ABC):
     has_signed_thinking: ClassVar[bool] = False
     """Whether the API verifies the thinking that is sent back to it, and so may refuse it."""
 
-    def __init__(self, config: ProviderConfig, request: ModelRequest, disabled: frozenset[Feature]) -> None:
+    def __init__(
+        self, config: ProviderConfig, request: ModelRequest, refusals: frozenset[Refusal], left_out: LeftOut
+    ) -> None:
         self.config = config
         self.quirks = config.quirks
         self.source = config.source
-        self.disabled = disabled
-        self.optional_features: set[Feature] = set()
-        """The features in this request that can be disabled if the server refuses them."""
+        self.left_out = left_out
+        self.options = Options(refusals)
         self.request = prompted_tools.rewrite_request(request) if config.tools_mode == "text_match" else request
         self.tools = self.request.tools
-        self.tail = "\n\n".join(filter(None, (request.tail.strip(), self._ask_for_tool(request))))
-        self.schema = request.output_schema if self._uses_native_schema() else None
-        """The output schema, if the API is to enforce it."""
-        self.json_instruction = self._ask_for_json()
-        """Text that this request adds after the history. It must be stored with the reply."""
-        self.thinking_start = self._find_thinking_start()
-        """The index of the first message whose thinking may be sent."""
+        self.tail = request.tail.strip()
+        self.binds_thinking = config.protocol == "claude" or config.traits.is_claude
+        self.history = History(
+            config, self.request, self.options, is_signed=self.has_signed_thinking or self.binds_thinking
+        )
+        self.chosen = Settings(config, self.options)
+        self.choose_thinking()
+        self.tool_choice: str | None = None
+        """`auto`, `none`, `required` or `named`, or None if the request has no `tool_choice`."""
+        self._choice_for_one_request = ""
+        asked_for_tool = self._choose_tools(request)
+        self.schema = self._choose_schema()
+        """The output schema in the API's form, if the API is to enforce it."""
+        self._instruction = "\n\n".join(filter(None, (self._ask_for_json(), asked_for_tool)))
         self.max_tokens: int | None = None
         """The output limit in the body, `extra_body` included. It is set when the body is written."""
+
+    @abstractmethod
+    def choose_thinking(self) -> None:
+        """Decides how to send the `thinking` setting, on which other parameters depend."""
 
     @abstractmethod
     def settings(self) -> Item:
@@ -85,103 +92,87 @@ class Writer(ABC):
         """`replay` is empty unless the message's thinking may go back to this model."""
 
     @abstractmethod
-    def takes_schema(self, schema: Json) -> bool: ...
+    def native_schema(self, schema: Json) -> Json | None:
+        """Returns the output schema for the API's own field, or None if it must be asked for in words."""
 
     def merged(self, items: list[Json]) -> Sequence[Item]:
         """Merges adjacent items of one role, for chat templates that require alternating roles."""
         return items
 
-    def finish(self, items: list[tuple[str, bytes]]) -> list[tuple[str, bytes]]:
-        """Adds the items that go before and after the history."""
-        return items + self._user_text(self.tail)
+    def finish(self, items: Encoded, tail: Encoded) -> Encoded:
+        """Returns the whole list. The next request may lack `tail`, so a cache breakpoint belongs before it."""
+        return items + tail
+
+    def paused_turn(self, partial: Message) -> Sequence[Item]:
+        """Returns the items that make the model go on with a reply that the provider paused."""
+        return [*self.assistant(partial, partial.replay), *self.user([{"type": "text", "text": "Continue."}], partial)]
 
     def body(self) -> bytes:
-        history: list[tuple[str, bytes]] = []
-        for _ in self._add_history(history):
+        for _ in self._render_history():
             pass
-        return self._body_around(history)
+        return self._body_around_history(None)
 
-    async def body_async(self) -> bytes:
+    async def body_async(self, partial: Message | None) -> bytes:
         """Like `body`, but lets other tasks run while a long history is rendered for the first time."""
-        history: list[tuple[str, bytes]] = []
-        for _ in self._add_history(history):
+        for _ in self._render_history():
             await asyncio.sleep(0)
-        return self._body_around(history)
+        return self._body_around_history(partial)
 
-    def _body_around(self, history: list[tuple[str, bytes]]) -> bytes:
-        items = self.finish(history + self._user_text(self.json_instruction))
-        settings = _overlaid(self.settings(), self.config.extra_body)
-        settings.pop(self.list_name, None)
-        self.max_tokens = _requested_tokens(settings, self.max_tokens_fields)
-        parts = [orjson.dumps(settings)[:-1]]
-        if self.tools:
-            parts += (b',"tools":[', b",".join(self._tools()), b"]")
-        parts += (b',"%s":[' % self.list_name.encode(), b",".join(self._alternating(items)), b"]}")
-        return b"".join(parts)
-
-    def may_use(self, feature: Feature) -> bool:
-        if feature not in self.disabled:
-            self.optional_features.add(feature)
-        return feature not in self.disabled
+    def replay_for(self, reply: Message) -> Json:
+        """Returns what later requests must know of this one, to be stored with its reply."""
+        replay: Json = {
+            history.INSTRUCTION: self._instruction,
+            history.FRESH_THINKING: self.options.is_refused("old_thinking"),
+            history.REFUSED_MEDIA: self.left_out,
+        }
+        if self.history.prefix is not None and history.has_signed_data(reply):
+            replay |= {history.PREFIX: self.history.prefix, history.TAIL: self._new_tail()}
+        return {name: value for name, value in replay.items() if value}
 
     def call_id(self, call_id: str, caller: Message) -> str:
         return wire_id(call_id, caller, self.source)
 
-    def effort(self) -> Effort | None:
-        """Returns the `thinking` setting as a level, for the APIs that take no budget. None if thinking is off."""
-        thinking = self.config.thinking
-        if isinstance(thinking, str):
-            return thinking
-        if isinstance(thinking, bool) or thinking is None:
-            return "medium" if thinking else None
-        return "low" if thinking < 4096 else "medium" if thinking < 16_384 else "high"
-
     @staticmethod
-    def encoded(items: Sequence[Item]) -> list[tuple[str, bytes]]:
+    def encoded(items: Sequence[Item]) -> Encoded:
         return [(item.get("role", ""), orjson.dumps(item)) for item in items]
 
-    def _add_history(self, items: list[tuple[str, bytes]]) -> Iterator[None]:
-        """Yields whenever other tasks should get a chance to run."""
-        config, messages = self.config, self.request.messages
-        form = (self.source, self.quirks.name, config.supports_image, config.supports_audio, config.supports_documents)
-        keys = (repr((*form, False)), repr((*form, True)))
-        caller = _NO_CALLER
-        for index, message in enumerate(messages):
-            with_thinking = index >= self.thinking_start or message.role == "user"
-            cached = message.rendered.get("request")
-            # Cache only one rendering, or each change of model would leave a copy of every image in memory.
-            if cached is None or cached[0] != keys[with_thinking]:
-                rendered = self._render(message, caller, with_thinking)
-                cached = message.rendered["request"] = keys[with_thinking], rendered
-                if index % _RENDER_BATCH == _RENDER_BATCH - 1:
-                    yield
-            items += cached[1]
-            if message.call_ids:
-                caller = message
+    def _body_around_history(self, partial: Message | None) -> bytes:
+        tail = "\n\n".join(filter(None, (self._new_tail(), self._choice_for_one_request)))
+        items = self.finish(self.history.items + self._user_text(self._instruction), self._user_text(tail))
+        if partial is not None:
+            items += self.encoded(self.paused_turn(partial))
+        settings = _overlaid(self.settings(), self.config.extra_body)
+        settings.pop(self.list_name, None)
+        self.max_tokens = _requested_tokens(settings, self.max_tokens_fields)
+        parts = [orjson.dumps(settings)[:-1]]
+        if tools := b",".join(self._tools()):
+            parts += (b',"tools":[', tools, b"]")
+        parts += (b',"%s":[' % self.list_name.encode(), b",".join(self._alternating(items)), b"]}")
+        return b"".join(parts)
 
-    def _render(self, message: Message, caller: Message, with_thinking: bool) -> list[tuple[str, bytes]]:
+    def _new_tail(self) -> str:
+        return "" if self.tail == self.history.tail else self.tail
+
+    def _render_history(self) -> Iterator[None]:
+        config = self.config
+        supported = config.supports_image, config.supports_audio, config.supports_video, config.supports_documents
+        variant = repr((self.source, self.quirks.name, supported, self.options.is_refused("file_part")))
+        head = history.checksum((self.request.system.encode(), *self._tools())) if self.binds_thinking else None
+        return self.history.render(self._render, variant, head, self.left_out)
+
+    def _render(self, message: Message, caller: Message, form: Form) -> Encoded:
         if message.role == "user":
-            content = media.for_model(message.content, self.config)
+            content = media.for_model(message.content, self.config, form.left_out)
             return self.encoded(self.user(content, caller) if content else ())
-        own = with_thinking and message.replay.get("source") == self.source
-        items = self.encoded(self.assistant(message, message.replay if own else {}))
-        return self._user_text(message.replay.get(JSON_INSTRUCTION, "")) + items
+        replay = message.replay if form.replay and self.history.is_own(message) else {}
+        items = self.encoded(self.assistant(message, replay if form.thinking else history.without_thinking(replay)))
+        tail = self._user_text(message.replay[history.TAIL]) if form.tail else []
+        return self._user_text(message.replay.get(history.INSTRUCTION, "")) + tail + items
 
-    def _user_text(self, text: str) -> list[tuple[str, bytes]]:
-        return self.encoded(self.user([{"type": "text", "text": text}], _NO_CALLER) if text else ())
+    def _user_text(self, text: str) -> Encoded:
+        return self.encoded(self.user([{"type": "text", "text": text}], NO_CALLER) if text else ())
 
-    def _find_thinking_start(self) -> int:
-        messages = self.request.messages
-        if not self.has_signed_thinking:
-            return 0
-        if not self.may_use("old_thinking"):
-            return len(messages)
-        for index in range(len(messages) - 1, 0, -1):
-            if FRESH_THINKING in messages[index].replay and messages[index].replay["source"] == self.source:
-                return index
-        return 0
-
-    def _alternating(self, items: list[tuple[str, bytes]]) -> list[bytes]:
+    def _alternating(self, items: Encoded) -> list[bytes]:
         roles = list(map(itemgetter(0), items))
         if not {"user", "assistant"}.intersection(compress(roles, map(eq, roles, roles[1:]))):
             return list(map(itemgetter(1), items))  # The usual case needs no Python loop over the messages.
@@ -205,12 +196,16 @@ class Writer(ABC):
                 # Sorted, since a client that registers the tool again may list the same keys in another order.
                 spec.rendered[key] = orjson.dumps(tool, option=orjson.OPT_SORT_KEYS)
             yield spec.rendered[key]
+        yield from map(orjson.dumps, self.config.provider_tools)
 
-    def _uses_native_schema(self) -> bool:
+    def _choose_schema(self) -> Json | None:
         # A native schema would also block tool calls that are written as text.
         if self.request.output_schema is None or self.config.tools_mode != "standard":
-            return False
-        return self.takes_schema(self.request.output_schema) and self.may_use("native_schema")
+            return None
+        schema = self.native_schema(self.request.output_schema)
+        # A provider that refuses one schema may take another.
+        is_allowed = schema and self.options.allows("output_schema", str(history.checksum([orjson.dumps(schema)])))
+        return schema if is_allowed else None
 
     def _ask_for_json(self) -> str:
         """Asks once in each run. Third-party servers may ignore a schema, or enforce it without showing the model."""
@@ -219,22 +214,29 @@ class Writer(ABC):
             return ""
         instruction = _ASK_FOR_JSON + orjson.dumps(schema).decode()
         this_run = takewhile(lambda message: message.run_id == messages[-1].run_id, reversed(messages))
-        return "" if any(message.replay.get(JSON_INSTRUCTION) == instruction for message in this_run) else instruction
+        is_asked = any(instruction in message.replay.get(history.INSTRUCTION, "") for message in this_run)
+        return "" if is_asked else instruction
 
-    def _ask_for_tool(self, request: ModelRequest) -> str:
-        """Emulates `tool_choice` where there is none: narrows `self.tools`, and returns an instruction."""
-        if not request.tools or (self.has_tool_choice and self.tools):
+    def _choose_tools(self, request: ModelRequest) -> str:
+        """Sets `tool_choice`. Returns the instruction that takes its place if the model refuses it."""
+        choice = "named" if request.forced_tool is not None else request.tool_choice
+        if choice == "auto" or not (request.tools or self.config.provider_tools):
             return ""
-        if request.forced_tool is not None:
-            self.tools = [tool for tool in self.tools if tool.name == request.forced_tool]
-            return f"Call the tool {wire_name(request.forced_tool) if self.tools else request.forced_tool} now."
-        if request.tool_choice == "none":
-            self.tools = ()
-            return "Answer without calling a tool." if self.config.tools_mode == "text_match" else ""
-        return "Call one of the tools now." if request.tool_choice == "required" else ""
-
-
-_NO_CALLER = Message("assistant", [])
+        name = request.forced_tool or ""
+        instruction = {
+            "none": "Answer this request without calling a tool.",
+            "required": "Call one of the tools now.",
+            "named": f"Call the tool {wire_name(name) if self.tools else name} now.",
+        }[choice]
+        if self.has_tool_choice and (self.tools or not request.tools):
+            self.tool_choice = self.chosen.tool_choice(choice)
+            return "" if self.tool_choice == choice else instruction
+        # Small local models follow a shorter list of tools better than they follow words.
+        if choice != "required":
+            self.tools = [tool for tool in self.tools if tool.name == name]
+        if choice != "none" or self.config.tools_mode == "text_match":
+            self._choice_for_one_request = instruction
+        return ""
 
 
 def blocks_with_extras(message: Message, replay: Json) -> Iterator[tuple[Block | None, Json]]:

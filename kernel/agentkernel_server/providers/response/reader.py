@@ -8,6 +8,8 @@ from agentkernel_server.providers.errors import AttemptError, classify
 from agentkernel_server.providers.response.reply_builder import ReplyBuilder
 from agentkernel_server.providers.response.sse import DONE, SseParser
 
+CONTENT_FILTER = "The provider's content filter stopped the reply."
+
 
 class Reader(ABC):
     """Parses one response, with no I/O. Its methods raise AttemptError."""
@@ -64,3 +66,9 @@ def count(usage: Any, name: str) -> int:
     """Returns a positive number from a provider's JSON object, or 0 if the field is missing or invalid."""
     value = usage.get(name) if isinstance(usage, dict) else None
     return int(value) if isinstance(value, int | float) and 0 < value < 2**40 else 0
+
+
+def output_tokens(usage: Any, input_name: str, output_name: str) -> int:
+    """Gemini and xAI bill thinking as output, but count it only in the total."""
+    input_tokens = count(usage, input_name)
+    return max(count(usage, output_name), count(usage, "total_tokens") - input_tokens if input_tokens else 0)

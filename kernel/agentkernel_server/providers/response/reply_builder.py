@@ -1,24 +1,28 @@
 """Builds a reply as it arrives. Every API's reader writes to a builder, which passes the deltas to the sink."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.typed_parts import Block
+from agentkernel_protocol.typed_parts import Block, Citation
 from agentkernel_server.model.messages import ToolSpec, Usage
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.errors import AttemptError
 from agentkernel_server.providers.request.identifiers import wire_name
+from agentkernel_server.providers.response.citations import MAX_CITATIONS
+from agentkernel_server.providers.response.json_values import approximate_size, fix_surrogates, read_object, sanitized
 from agentkernel_server.providers.response.reply_limit import ReplyLimit, TokenCounter
-from agentkernel_server.providers.response.sse import read_leniently
-from agentkernel_server.providers.response.tags import CallTags, Emit, ThinkTags
+from agentkernel_server.providers.response.tags import CallTags, Emit, ThinkTags, split_unopened
 from agentkernel_server.providers.types import ModelReply, StreamSink
 from agentkernel_server.util.ids import new_id
 
-_MAX_DEPTH = 100
+_UNOPENED_THINKING = "unopened_thinking"
+"""A key in a reply's replay: its thinking had no opening tag, so the model's next reply will probably have none."""
+_MAX_REFUSAL_LENGTH = 2000
+_DELTA_LENGTH = 16_384
 _TRUNCATED = "This call was not run: the output limit cut its arguments short. Call the tool again with less input."
 _INVALID = "This call was not run: its arguments are not a valid JSON object. Call the tool again."
 
@@ -38,17 +42,35 @@ class Part:
     provider_id: str = ""
     name: str = ""
     truncated: bool = False
+    citations: list[Citation] = field(default_factory=list)
 
     def text(self) -> str:
         return "".join(self.pieces)
 
 
 class ReplyBuilder:
-    def __init__(self, config: ProviderConfig, tools: Sequence[ToolSpec], sink: StreamSink, *, tagged: bool) -> None:
-        """With `tagged`, tool calls are parsed from tags in the text."""
+    def __init__(
+        self,
+        config: ProviderConfig,
+        tools: Sequence[ToolSpec],
+        sink: StreamSink,
+        *,
+        tagged: bool,
+        last_replay: Container[str] = (),
+    ) -> None:
+        """With `tagged`, tool calls are parsed from tags in the text. `last_replay` is from the model's last reply."""
         self.limit = ReplyLimit()
         self.stop_reason = ""
+        self.refusal = ""
+        """The provider's reason for a refusal, if that is not the reply's text."""
         self.usage: Usage | None = None
+        self.prompt_tokens = 0
+        """The size of the first request, if the provider reports that apart from the usage."""
+        self.ran_provider_tools = False
+        self.has_wrong_deltas = False
+        """Whether some text was streamed as thinking, or the reverse."""
+        self.citations: list[Citation] = []
+        """The sources that the provider gave for the reply as a whole."""
         self.replay: Json = {}
         self.progress = 0
         """Rises with each piece of the reply, and not with keep-alives."""
@@ -58,11 +80,14 @@ class ReplyBuilder:
         self._parts: list[Part] = []
         self._text: Part | None = None
         self._thinking: Part | None = None
+        self._tagged_thinking: Part | None = None
         self._last_written: Part | None = None
         self._names: dict[str, str] | None = None
         self._call_tags = CallTags(self._add_text, self._add_tagged_call) if tagged else None
         self.text: Emit = self._add_tagged_text if tagged else self._add_text
-        self.think_tags = ThinkTags(self.text, self.thinking)
+        self.think_tags = ThinkTags(
+            self.text, self._add_tagged_thinking, expects_unopened=_UNOPENED_THINKING in last_replay and not tagged
+        )
         """Takes the text of APIs whose servers may put thinking between tags."""
 
     def open(self, kind: Literal["text", "thinking", "call", "opaque"]) -> Part:
@@ -83,6 +108,20 @@ class ReplyBuilder:
         if delta and (delta := self._add(part or self._thinking or self.open("thinking"), delta, self.limit.thinking)):
             self._sink.thinking(delta)
 
+    def hold(self, part: Part, delta: str) -> None:
+        """Keeps a delta that may turn out to be text or thinking, until `release`."""
+        if delta:
+            self._add(part, delta, self.limit.thinking)
+
+    def release(self, part: Part, kind: Literal["text", "thinking"]) -> None:
+        text, part.pieces, part.kind = part.text(), [], kind
+        if kind == "thinking":
+            self.thinking(text, part)
+        else:
+            latest, self._text = self._text, part
+            self.text(text)
+            self._text = latest
+
     def arguments(self, call: Part, delta: Any) -> None:
         """Takes a piece of JSON text, or the whole input as a value."""
         if delta is None:
@@ -99,7 +138,8 @@ class ReplyBuilder:
     def check_size(self, body_bytes: int) -> None:
         """Checks the limits that no delta counts towards. Raises AttemptError."""
         metadata = sum(len(part.signature) + len(part.provider_id) + len(part.name) for part in self._parts)
-        metadata += _size([self.replay, *(part.extra for part in self._parts)])
+        extras = ([part.extra, part.citations] for part in self._parts)
+        metadata += approximate_size([self.replay, self.citations, *extras])
         self.limit.check_body(body_bytes, self.progress, metadata)
 
     def finish(self) -> ModelReply:
@@ -108,6 +148,7 @@ class ReplyBuilder:
             self._call_tags.close()
         for part in self._parts:
             self._flush_surrogate(part)
+        self._separate_unopened_thinking()
         content: list[Block] = []
         broken: dict[str, str] = {}
         ids: dict[str, str] = {}
@@ -123,13 +164,14 @@ class ReplyBuilder:
                 if part.extra:
                     extras[str(len(content))] = part.extra
                 content.append(block)
+        self._cite(content)
         kept = {name: value for name, value in (("ids", ids), ("extras", extras), ("opaque", opaque)) if value}
         has_calls = any(block["type"] == "tool_use" for block in content)
         stop_reason = self.stop_reason or "end_turn"
         if stop_reason in ("end_turn", "tool_use"):
             stop_reason = "tool_use" if has_calls else "end_turn"
         try:
-            replay = _sanitized({"source": self._config.source, **kept, **self.replay}, 0)
+            replay = sanitized({"source": self._config.source, **kept, **self.replay}, 0)
         except (ValueError, OverflowError):
             raise AttemptError("transient", "its reply holds data that is too deeply nested to store") from None
         return ModelReply(
@@ -140,16 +182,63 @@ class ReplyBuilder:
             model=self._config.model,
             replay=replay,
             broken_calls=broken,
+            refusal=self._reason_for_refusal(content) if stop_reason == "refusal" else "",
         )
 
     def discard(self) -> None:
         """Breaks the reference cycles with the tag parsers, so the reply is freed without a garbage collection."""
-        del self.think_tags.feed, self.think_tags, self.text, self._call_tags
+        self.think_tags.discard()
+        del self.think_tags, self.text, self._call_tags
+
+    def _separate_unopened_thinking(self) -> None:
+        """Only the whole text shows whether a closing tag with no opening one ends thinking, or is a mention."""
+        if guessed := "".join(self.think_tags.guessed):
+            text = self._text or self.open("text")
+            if self._split(guessed) or (self.stop_reason == "max_tokens" and not text.pieces):
+                self.replay[_UNOPENED_THINKING] = True
+            else:
+                self._thinking_between_tags().pieces, text.pieces = [], [fix_surrogates(guessed)]
+                self.has_wrong_deltas = True
+        elif self._text and (split := self._split(self._text.text())):
+            has_thinking = any(part.pieces for part in self._parts if part.kind == "thinking")
+            if not has_thinking and self._config.protocol != "claude":
+                self._thinking_between_tags().pieces, self._text.pieces = [split[0]], [split[1]]
+                self.replay[_UNOPENED_THINKING] = self.has_wrong_deltas = True
+
+    def _split(self, text: str) -> tuple[str, str] | None:
+        split = split_unopened(text) if self._config.quirks.unopened_think_tags else None
+        # Thinking leads to an answer or a call. A tag that ends the reply is part of the answer.
+        return split if split and (split[1] or any(part.kind == "call" for part in self._parts)) else None
+
+    def _thinking_between_tags(self) -> Part:
+        if self._tagged_thinking is None:
+            self._tagged_thinking = self.open("thinking")
+            if self._text is not None:
+                self._parts.insert(self._parts.index(self._text), self._parts.pop())
+        return self._tagged_thinking
+
+    def _add_tagged_thinking(self, delta: str) -> None:
+        if delta:
+            self.thinking(delta, self._thinking_between_tags())
+
+    def _cite(self, content: list[Block]) -> None:
+        texts = [block for block in content if block["type"] == "text"]
+        room = MAX_CITATIONS
+        for block in texts:
+            given = [*(block.pop("citations", None) or ()), *(self.citations if block is texts[-1] else ())]
+            # Some servers repeat all of their citations in every event.
+            if citations := list({tuple(each.items()): each for each in given if each}.values())[:room]:
+                block["citations"] = citations
+                room -= len(citations)
+
+    def _reason_for_refusal(self, content: list[Block]) -> str:
+        reason = self.refusal or "".join(block["text"] for block in content if block["type"] == "text").strip()
+        return fix_surrogates(reason[:_MAX_REFUSAL_LENGTH]) or "The provider gave no reason."
 
     def _block(self, part: Part, broken: dict[str, str]) -> Block | None:
         text = part.text()
         if part.kind == "text":
-            return {"type": "text", "text": text} if text else None
+            return {"type": "text", "text": text, "citations": part.citations} if text else None
         if part.kind == "thinking":
             if part.signature:
                 return {"type": "thinking", "thinking": text, "signature": part.signature}
@@ -158,7 +247,7 @@ class ReplyBuilder:
             return None
         truncated = part.truncated or (self.stop_reason == "max_tokens" and part is self._parts[-1])
         # No arguments mean `{}`, unless the reply was cut before they began.
-        arguments = _read_object(text) if text.strip() or truncated else {}
+        arguments = read_object(text) if text.strip() or truncated else {}
         if arguments is None or part.truncated:
             broken[part.call_id] = _TRUNCATED if truncated else _INVALID
         return {"type": "tool_use", "id": part.call_id, "name": self._tool_name(part.name), "input": arguments or {}}
@@ -186,7 +275,7 @@ class ReplyBuilder:
             delta, part.high_surrogate = part.high_surrogate + delta, ""
             if "\ud800" <= delta[-1] <= "\udbff":
                 delta, part.high_surrogate = delta[:-1], delta[-1]
-            delta = _fix_surrogates(delta)
+            delta = fix_surrogates(delta)
         part.pieces.append(delta)
         return delta
 
@@ -199,8 +288,8 @@ class ReplyBuilder:
 
     def _add_tagged_call(self, body: str) -> None:
         call = self.open("call")
-        body = _fix_surrogates(body).strip().removeprefix("```json").strip("`")
-        written = _read_object(body)
+        body = fix_surrogates(body).strip().removeprefix("```json").strip("`")
+        written = read_object(body)
         if written is None or not isinstance(written.get("name"), str):
             call.name, call.pieces = "invalid_tool_call", ["{"]
         else:
@@ -212,53 +301,18 @@ class ReplyBuilder:
             return str(self._cleaned(name))
         if self._names is None:
             self._names = {wire_name(tool.name): tool.name for tool in self._tools}
-        return self._names.get(name) or _fix_surrogates(name)
+        return self._names.get(name) or fix_surrogates(name)
 
     def _cleaned(self, value: Any) -> Any:
-        return _sanitized(value, 0) if self.lenient else value
+        return sanitized(value, 0) if self.lenient else value
 
 
-def _fix_surrogates(text: str) -> str:
-    """Joins the halves of surrogate pairs, and replaces a half that is alone."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
-def _sanitized(value: Any, depth: int) -> Any:
-    """Returns the value in a form that orjson can write. Raises ValueError if it is too deep to be stored."""
-    if depth > _MAX_DEPTH:
-        raise ValueError("nested too deeply")
-    if isinstance(value, str):
-        return _fix_surrogates(value)
-    if isinstance(value, list):
-        return [_sanitized(item, depth + 1) for item in value]
-    if isinstance(value, dict):
-        return {_fix_surrogates(name): _sanitized(item, depth + 1) for name, item in value.items()}
-    return float(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
-
-
-def _size(values: list[Any]) -> int:
-    """Returns the approximate length of JSON values as text. Empties the list."""
-    size = 0
-    while values:
-        value = values.pop()
-        size += 2 + (len(value) if isinstance(value, str) else 0)
-        if isinstance(value, dict):
-            values += [*value, *value.values()]
-        elif isinstance(value, list):
-            values += value
-    return size
-
-
-def _read_object(text: str) -> Json | None:
-    try:
-        try:
-            value = orjson.loads(text)
-        except orjson.JSONDecodeError:
-            if "\\ud" not in text.lower():
-                return None
-            value = _sanitized(read_leniently(text.encode()), 0)
-        if text.count("{") + text.count("[") > _MAX_DEPTH - 8:
-            _sanitized(value, 8)
-    except (ValueError, OverflowError):
-        return None
-    return {} if value is None else value if isinstance(value, dict) else None
+def stream_again(content: list[Block], sink: StreamSink) -> None:
+    """Sends a finished reply as deltas."""
+    for block in content:
+        if block["type"] == "tool_use":
+            sink.tool_input(block["id"], block["name"], orjson.dumps(block["input"]).decode())
+        elif block["type"] == "text" or block["type"] == "thinking":
+            text, emit = (block["text"], sink.text) if block["type"] == "text" else (block["thinking"], sink.thinking)
+            for start in range(0, len(text), _DELTA_LENGTH):
+                emit(text[start : start + _DELTA_LENGTH])

@@ -8,6 +8,7 @@ from agentkernel_server.providers.request.prompted_tools import CALL_CLOSE, CALL
 Emit = Callable[[str], None]
 
 _THINK_OPEN, _THINK_CLOSE = "<think>", "</think>"
+_SENTENCE_ENDS = (".", "!", "?", "。", "！", "？")
 _JSON_MARKS = re.compile(r'\\.?|"|<', re.DOTALL)
 
 
@@ -16,30 +17,68 @@ def _split_before_part_of(tag: str, text: str) -> tuple[str, str]:
     return (text[:start], text[start:]) if start >= 0 and tag.startswith(text[start:]) else (text, "")
 
 
+def split_unopened(text: str) -> tuple[str, str] | None:
+    """Returns the thinking and the answer of a reply that has only a closing tag, since its prompt had the opening one.
+
+    Returns None if the text merely mentions the tag: in a sentence, in code or JSON, or beside an opening tag.
+    """
+    before, tag, after = text.partition(_THINK_CLOSE)
+    thought = before.strip()
+    if not tag or _THINK_OPEN in before or CALL_OPEN in before or before.count("```") % 2:
+        return None
+    if thought.startswith(("{", '["', "[{")) or thought.endswith(":"):
+        return None
+    has_own_line = (not thought or before.endswith("\n")) and after[:1] in ("\n", "\r", "")
+    follows_sentence = before.endswith(_SENTENCE_ENDS) and before.count("`") % 2 == 0
+    return (thought, after.lstrip()) if has_own_line or follows_sentence else None
+
+
 class ThinkTags:
     """Only a `<think>` that opens the reply counts, so that prose about the tag survives."""
 
-    def __init__(self, text: Emit, thinking: Emit) -> None:
+    def __init__(self, text: Emit, thinking: Emit, *, expects_unopened: bool = False) -> None:
+        """With `expects_unopened`, a reply with no opening tag is taken to start as thinking."""
         self._text, self._thinking = text, thinking
+        self._expects_unopened = expects_unopened
         self._held = ""
         self._inside = False
+        self.guessed: list[str] = []
+        """All deltas of a reply that was taken to start as thinking."""
         self.feed: Emit = self._at_start
         """The handler for the current state. It becomes `text` itself once no more thinking can follow."""
+        self._state: Emit = self._at_start
 
     def close(self) -> None:
         held, self._held = self._held, ""
         (self._thinking if self._inside else self._text)(held)
 
+    def discard(self) -> None:
+        """Breaks the reference cycles with its own methods."""
+        del self.feed, self._state
+
+    def _enter(self, state: Emit) -> None:
+        self._state = state
+        if not self.guessed:
+            self.feed = state
+
+    def _record(self, delta: str) -> None:
+        self.guessed.append(delta)
+        self._state(delta)
+
     def _at_start(self, delta: str) -> None:
         text, self._held = self._held + delta, ""
         start = text.lstrip()
         if start.startswith(_THINK_OPEN):
-            self._inside, self.feed = True, self._within
+            self._inside = True
+            self._enter(self._within)
             self._within(start[len(_THINK_OPEN) :])
         elif _THINK_OPEN.startswith(start) and len(text) < 1024:
             self._held = text
+        elif self._expects_unopened:
+            self._inside, self._state, self.feed = True, self._within, self._record
+            self._record(text)
         else:
-            self.feed = self._text
+            self._enter(self._text)
             self._text(text)
 
     def _within(self, delta: str) -> None:
@@ -47,12 +86,13 @@ class ThinkTags:
         thought, self._held = (thought, "") if closed else _split_before_part_of(_THINK_CLOSE, thought)
         self._thinking(thought)
         if closed:
-            self._inside, self.feed = False, self._after
+            self._inside = False
+            self._enter(self._after)
             self._after(rest)
 
     def _after(self, delta: str) -> None:
         if delta := delta.lstrip():
-            self.feed = self._text
+            self._enter(self._text)
             self._text(delta)
 
 

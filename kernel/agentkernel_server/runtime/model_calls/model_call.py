@@ -88,6 +88,13 @@ class ModelCall:
         self._is_fallback |= retry.fallback is not None
         await self._commit(announce)
 
+    async def correcting(self, model: str) -> None:
+        def announce(change: Change, run: Run) -> None:
+            model_step.announce_correction(change, run, model)
+            change.then(self._session.deltas.discard)
+
+        await self._commit(announce)
+
     async def _run(self) -> None:
         # A cancelled task would keep its traceback, and with it this call and its request, in a reference cycle.
         with contextlib.suppress(asyncio.CancelledError):

@@ -31,7 +31,7 @@ async def validate_reply(state: SessionState, services: Services, request: Model
         else:
             mode = await approval_policies.approval_needed(state, services, tool, use["input"])
             step.accepted_calls[call_id] = (tool, mode)
-    if not step.tool_uses and request.output_schema is not None:
+    if not step.tool_uses and request.output_schema is not None and step.reply.stop_reason != "pause_turn":
         text = step.text.strip()
         try:
             step.output = orjson.loads(fenced[1] if (fenced := _FENCED.fullmatch(text)) else text)

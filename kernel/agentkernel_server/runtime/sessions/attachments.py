@@ -4,7 +4,7 @@ import binascii
 import re
 
 from agentkernel_protocol.runs import Audio, Document, Send
-from agentkernel_protocol.typed_parts import AudioBlock, Block, DocumentBlock, ImageBlock, MediaSource
+from agentkernel_protocol.typed_parts import AudioBlock, Block, DocumentBlock, ImageBlock, MediaSource, VideoBlock
 from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.util.text_files import decode_document
@@ -15,17 +15,26 @@ _IMAGE_TYPES = {
     "image/gif": re.compile(rb"GIF8[79]a"),
     "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
 }
+_VIDEO_TYPES = {
+    "video/quicktime": re.compile(rb"....(ftypqt  |moov|mdat|wide)", re.DOTALL),
+    # Photographs and sound use this container too.
+    "video/mp4": re.compile(rb"....ftyp(?!hei|mif1|avif|M4A)", re.DOTALL),
+    "video/webm": re.compile(rb"\x1a\x45\xdf\xa3"),
+    "video/mpeg": re.compile(rb"\x00\x00\x01[\xb3\xba]"),
+}
 _AUDIO_ALIASES = {"mpeg": "mp3", "x-wav": "wav", "wave": "wav"}
 _TO_STANDARD_BASE64 = bytes.maketrans(b"-_", b"+/")
 
 
 def user_content(sent: Send, provider: ProviderConfig) -> list[Block]:
     media: list[Block] = [*image_blocks(sent.images), *map(_audio_block, sent.audio)]
+    media += (_video_block(video, f"videos[{index}]") for index, video in enumerate(sent.videos))
     media += map(_document_block, sent.documents)
     has_pdf = any(block["type"] == "document" and block["source"]["media_type"] == "application/pdf" for block in media)
     for given, supported, what, setting in (
         (sent.images, provider.supports_image, "images", "supports_image"),
         (sent.audio, provider.supports_audio, "audio", "supports_audio"),
+        (sent.videos, provider.supports_video, "video", "supports_video"),
         (has_pdf, provider.supports_documents, "PDFs", "supports_documents"),
     ):
         if given and not supported:
@@ -51,6 +60,14 @@ def _image_block(image: str, field: str) -> ImageBlock:
     if media_type is None:
         raise _invalid(f"{field} is not a PNG, JPEG, GIF or WebP image; convert it to one of those")
     return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
+
+
+def _video_block(video: str, field: str) -> VideoBlock:
+    data, raw = _base64(video, field)
+    media_type = next((name for name, magic in _VIDEO_TYPES.items() if magic.match(raw)), None)
+    if media_type is None:
+        raise _invalid(f"{field} is not an MP4, QuickTime, WebM or MPEG video; convert it to one of those")
+    return {"type": "video", "source": {"type": "base64", "media_type": media_type, "data": data}}
 
 
 def _audio_block(audio: Audio) -> AudioBlock:

@@ -1,0 +1,1 @@
+"""Answers a refused request with one that the provider may accept."""

@@ -1,0 +1,56 @@
+"""Makes the JSON values of a reply safe to store."""
+
+from typing import Any
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.providers.response.sse import read_leniently
+
+_MAX_DEPTH = 100
+
+
+def fix_surrogates(text: str) -> str:
+    """Joins the halves of surrogate pairs, and replaces a half that is alone."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def sanitized(value: Any, depth: int) -> Any:
+    """Returns the value in a form that orjson can write. Raises ValueError if it is too deep to be stored."""
+    if depth > _MAX_DEPTH:
+        raise ValueError("nested too deeply")
+    if isinstance(value, str):
+        return fix_surrogates(value)
+    if isinstance(value, list):
+        return [sanitized(item, depth + 1) for item in value]
+    if isinstance(value, dict):
+        return {fix_surrogates(name): sanitized(item, depth + 1) for name, item in value.items()}
+    return float(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
+
+
+def approximate_size(values: list[Any]) -> int:
+    """Returns the approximate length of JSON values as text. Empties the list."""
+    size = 0
+    while values:
+        value = values.pop()
+        size += 2 + (len(value) if isinstance(value, str) else 0)
+        if isinstance(value, dict):
+            values += [*value, *value.values()]
+        elif isinstance(value, list):
+            values += value
+    return size
+
+
+def read_object(text: str) -> Json | None:
+    try:
+        try:
+            value = orjson.loads(text)
+        except orjson.JSONDecodeError:
+            if "\\ud" not in text.lower():
+                return None
+            value = sanitized(read_leniently(text.encode()), 0)
+        if text.count("{") + text.count("[") > _MAX_DEPTH - 8:
+            sanitized(value, 8)
+    except (ValueError, OverflowError):
+        return None
+    return {} if value is None else value if isinstance(value, dict) else None
