@@ -1,6 +1,7 @@
 import pytest
 
 from agentkernel_server.core import effects, inbox, loop
+from agentkernel_server.core.state.run import Run
 from agentkernel_server.errors import KernelError
 from tests.core.world import World
 
@@ -89,3 +90,20 @@ def test_a_stopping_kernel_admits_no_run_and_starts_no_queued_one(world):
         world.send()
     world.reply()
     assert (second.status, len(world.requests)) == ("queued", 1)
+
+
+def test_a_warning_is_given_once_in_a_run(world):
+    warning = {"code": "parameter_changed", "message": "No temperature.", "model": "m"}
+    run = world.send()
+    world.reply(calls=["unknown"], warnings=[warning])
+    assert world.events[0] == ("run.warning", warning)
+    world.reply(warnings=[warning])
+    assert ("run.warning" in world.event_types, run.report("s")["warnings"]) == (False, ["No temperature."])
+
+
+def test_a_node_of_the_first_release_gets_a_run_with_only_the_fields_that_it_knows(world):
+    world.has_format_1_nodes = True
+    run = world.send()
+    world.reply("", refusal="No.", warnings=[{"code": "thinking_dropped", "message": "Lost.", "model": "m"}])
+    stored = world.stored(Run)[run.run_id]
+    assert (run.refusal, stored.status, stored.refusal, stored.warnings) == ("No.", "completed", "", [])

@@ -114,10 +114,10 @@ class World:
             inbox.send(change, run, [{"type": "text", "text": text}])
         return run
 
-    def reply(self, text="Done", *, calls=(), tokens=0, output_problem=""):
+    def reply(self, text="Done", *, calls=(), tokens=0, output_problem="", **fields):
         """The model answers, or calls the named tools. Returns the calls."""
         uses = [{"type": "tool_use", "id": self.new_id("call"), "name": name, "input": {}} for name in calls]
-        reply = ModelReply(uses or [{"type": "text", "text": text}], "end_turn", Usage(tokens), "openai", "m")
+        reply = ModelReply(uses or [{"type": "text", "text": text}], "end_turn", Usage(tokens), "openai", "m", **fields)
         step = model_step.Step(reply, None, 0, 0, 0, output_problem=output_problem)
         for use in uses:
             if tool := self.state.tools.get(use["name"]):

@@ -12,6 +12,10 @@ def encoded(data):
     return base64.b64encode(data).decode()
 
 
+PDF = {"documents": [{"media_type": "application/pdf", "data": encoded(b"%PDF-1.7\n%%EOF"), "name": "a.pdf"}]}
+VIDEO = {"videos": [encoded(b"\0\0\0\x18ftypisom\0\0\0\0isommp42")]}
+
+
 def streamed(session, kind="text"):
     deltas = (event["payload"] for event in session.events("model.delta"))
     return "".join(delta["delta"] for delta in deltas if delta["event_type"] == kind)
@@ -19,6 +23,21 @@ def streamed(session, kind="text"):
 
 def retries(session):
     return [event["payload"] for event in session.events("run.retrying")]
+
+
+def warnings(session):
+    return [event["payload"] for event in session.events("run.warning")]
+
+
+def shown(session, kind="text"):
+    """The deltas of the last step that no retry has voided."""
+    deltas = []
+    for event in session.events():
+        if event["event_type"] in ("run.started", "run.retrying"):
+            deltas = []
+        elif event["event_type"] == "model.delta" and event["payload"]["event_type"] == kind:
+            deltas.append(event["payload"]["delta"])
+    return "".join(deltas)
 
 
 async def tool_turn(session, model, *, thinking="", tool="lookup", **options):

@@ -4,10 +4,9 @@ import pytest
 
 from agentkernel_server.testing import Call, Reply
 from tests.harness import APIS
-from tests.providers.sessions import PNG, encoded
+from tests.providers.sessions import PDF, PNG, VIDEO, encoded
 
 AUDIO = {"audio": [{"data": encoded(b"RIFF\0\0\0\0WAVEfmt "), "format": "wav"}]}
-PDF = {"documents": [{"media_type": "application/pdf", "data": encoded(b"%PDF-1.7\n%%EOF"), "name": "a.pdf"}]}
 IMAGE = {"images": [PNG]}
 
 
@@ -21,10 +20,11 @@ def media_of(request):
         *((api, IMAGE, "image/png") for api in APIS),
         *((api, PDF, "application/pdf") for api in APIS if api != "ollama"),
         ("openai", AUDIO, "audio/wav"),
+        ("openai", VIDEO, "video/mp4"),
     ],
 )
 async def test_media_reaches_the_model_in_its_apis_form(session, model, api, given, kind):
-    await session.use(model, api, supports_audio=True)
+    await session.use(model, api, supports_audio=True, supports_video=True)
     await session.send("", **given)
     assert media_of(model.requests[0]) == [kind]
 
@@ -37,6 +37,8 @@ async def test_media_reaches_the_model_in_its_apis_form(session, model, api, giv
         ("openai", {}, AUDIO),
         ("claude", {"supports_audio": True}, AUDIO),
         ("ollama", {}, PDF),
+        ("openai", {}, VIDEO),
+        ("claude", {"supports_video": True}, VIDEO),
     ],
 )
 async def test_media_that_the_model_cannot_take_is_refused_before_anything_is_stored(
@@ -103,3 +105,9 @@ async def test_a_ten_megabyte_image_arrives_whole(session, model):
     image = encoded(base64.b64decode(PNG) + bytes(10 << 20))
     await session.send("Look", images=[image])
     assert image.encode() in model.requests[0].raw
+
+
+@pytest.mark.parametrize("given", [PNG, encoded(b"\0\0\0\x18ftypheic"), "https://example.com/clip.mp4"])
+async def test_a_video_that_is_none_is_refused_by_name(session, model, given):
+    await session.use(model, profile="vllm")
+    assert (await session.refused("session.send", videos=[given]))["error"].startswith("videos[0] is not")

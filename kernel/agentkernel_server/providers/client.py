@@ -16,6 +16,7 @@ from agentkernel_server.providers.errors import AttemptError, explain
 from agentkernel_server.providers.http.client import Http
 from agentkernel_server.providers.rate_limits import RateLimiter
 from agentkernel_server.providers.refusals.negotiation import KnownRefusals, Negotiation
+from agentkernel_server.providers.request.history import TAIL
 from agentkernel_server.providers.request.writer import Writer
 from agentkernel_server.providers.response.reply_builder import ReplyBuilder, stream_again
 from agentkernel_server.providers.types import ModelReply, ModelRequest, ProviderError, RetryNotice, StreamSink
@@ -73,9 +74,19 @@ class Providers:
         # The code is that of the session's own provider.
         raise ProviderError(errors[0].code, message, retryable=any(each.retryable for each in errors))
 
-    def preview(self, config: ProviderConfig, request: ModelRequest) -> Json:
-        body: Json = orjson.loads(Negotiation(config, request, self._refusals).writer().body())
+    def preview(self, config: ProviderConfig, request: ModelRequest, shown: ProviderConfig) -> Json:
+        """Returns the request's body, with only the `extra_body` and the `provider_tools` that `shown` has."""
+        writer = Negotiation(config, request, self._refusals).writer()
+        body: Json = orjson.loads(writer.body(shown))
         return body
+
+    def tails(self, config: ProviderConfig, request: ModelRequest) -> dict[str, str]:
+        """Returns each copy of the `end` seeds in a request, by the id of the reply after it, or "" for the last."""
+        if not any(TAIL in message.replay for message in request.messages):
+            return {"": request.tail}
+        writer = Negotiation(config, request, self._refusals).writer()
+        writer.body()
+        return writer.history.tails | {"": writer.new_tail()}
 
     async def load_vendor_sdks(self) -> None:
         """Call before serving: importing an SDK that a configured provider needs would stall the event loop later."""

@@ -29,9 +29,10 @@ _PREVIEW_LINE = 2000
 
 @handles("context.preview")
 async def preview(request: Request, params: wire.PreviewQuery) -> Json:
-    provider = provider_policy.as_shown(request, await request.session.resolve_provider())
+    provider, providers = await request.session.resolve_provider(), request.services.providers
     state, model_input = request.session.state, request.session.model_input
     view, stats, parts = model_input.view(), model_input.stats(), model_input.token_parts()
+    model_request = model_input.request(view)
     scale = stats["estimated_tokens"] / (sum(parts.values()) or 1)
     answer: Json = {
         "session_id": request.session_id,
@@ -45,10 +46,10 @@ async def preview(request: Request, params: wire.PreviewQuery) -> Json:
         },
         "tokens": {name: round(tokens * scale) for name, tokens in parts.items()},
         "settings": state.settings.context_settings(),
-        "preview": _as_text(view)[: request.services.settings.max_frame_bytes // 16],
+        "preview": _as_text(view, providers.tails(provider, model_request))[: request.services.settings.max_frame_bytes // 16],
     }
     if params.request:
-        answer["request"] = request.services.providers.preview(provider, model_input.request(view))
+        answer["request"] = providers.preview(provider, model_request, provider_policy.as_shown(request, provider))
     seeds = Listing(request, reserved=len(orjson.dumps(answer))).extend(map(state.seed_wire, in_order(state.seeds)))
     answer["seeds"] = seeds.items
     listing = Listing(request, reserved=len(orjson.dumps(answer)))
@@ -62,10 +63,13 @@ async def preview(request: Request, params: wire.PreviewQuery) -> Json:
     return answer | {"messages": listing.items, "has_more": listing.has_more or seeds.has_more}
 
 
-def _as_text(view: View) -> str:
-    history = [message for message in view.messages if message.message_id]
-    turns = [(message.role, " ".join(map(_block_text, message.content))) for message in history]
-    lines = [("system", view.system), *turns, ("seeds", view.tail)]
+def _as_text(view: View, tails: dict[str, str]) -> str:
+    lines = [("system", view.system)]
+    for message in view.messages:
+        if message.message_id:
+            text = " ".join(map(_block_text, message.content))
+            lines += ("seeds", tails.get(message.message_id, "")), (message.role, text)
+    lines.append(("seeds", tails[""]))
     return "\n".join(
         f"[{who}] {text[:_PREVIEW_LINE]}{'…' * (len(text) > _PREVIEW_LINE)}" for who, text in lines if text
     )

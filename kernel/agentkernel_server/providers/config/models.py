@@ -26,6 +26,8 @@ class ModelTraits:
     """Whether the model refuses its earlier thinking once anything before that thinking has changed."""
     caches_instructions: bool = True
     """If false, the Responses API puts `instructions` after the input, where they are never cached."""
+    starts_thinking: bool = False
+    """Whether the model's chat template opens `<think>` in the prompt, so that a reply only closes it."""
     reserved_output: int = 0
     """The part of the context window that input may not use."""
 
@@ -65,6 +67,7 @@ _MODELS = (
     (r"gpt-6\.[23]\b", replace(_GPT_5_6, efforts=_FIVE, caches_instructions=False)),
     (r"gpt-(6\.([4-9]|\d\d)|[7-9])", replace(_GPT_5, caches_instructions=False)),
     (r"gpt-6", _GPT_5),
+    (r"openai/gpt-[5-9](?!.*-chat)", ModelTraits(reserved_output=_GPT_5.reserved_output)),
     (r"o[134](-|$)", ModelTraits(efforts=_THREE, temperature="no")),
     (r"(openai/)?gpt-oss", ModelTraits(efforts=_THREE)),
     (r"kimi-k2\.[56]", replace(_KIMI, efforts=("minimal", *_FIVE), thinking_types=("disabled",))),
@@ -74,6 +77,7 @@ _MODELS = (
     (r"deepseek-(v4|flash)", ModelTraits(forced_tools="without_thinking", thinks_by_default=True)),
     (r"mistral-large-4", ModelTraits(efforts=_THREE)),
     (r"mistral-(small|medium)|magistral", ModelTraits(efforts=("none", "high"))),
+    (r".*(deepseek-r1|\bqwq\b|qwen3.*-thinking)", ModelTraits(starts_thinking=True)),
     (r"grok-4\.3", ModelTraits(efforts=("none", *_THREE))),
     (r"grok-4\.[56]", ModelTraits(efforts=_THREE)),
 )

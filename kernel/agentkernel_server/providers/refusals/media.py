@@ -22,7 +22,7 @@ _ANY_KIND = re.compile(r"multi.?modal|media|\bmime|base64|content.{0,12}\btype|c
 _ABOUT_TOOLS = re.compile(r"\btools[.\[]\d|for (function|tool) \W|schema")
 _TAKES_NONE = re.compile(
     r"(not|n't) support (image|audio|video|pdf|file|vision|document)s?( input| content|[.,]| *$)"
-    r"|input is not supported|unknown variant|not a multi"
+    r"|input is not supported|unknown variant|not a multi|no endpoints found"
 )
 _MAX_COUNT = re.compile(
     r"(?:at most|maximum(?: \w+){0,3}|up to|limit(?:ed)?(?: \w+)?):? (\d{1,4})(?! ?(?:mb|px|pix))\b"

@@ -55,8 +55,8 @@ class History:
         self.items: Encoded = []
         self.prefix: int | None = None
         """The checksum of the request up to the end of the history, if the model may bind thinking to it."""
-        self.tail = ""
-        """The last tail in `items`."""
+        self.tails: dict[str, str] = {}
+        """The earlier tails in `items`, by the id of the reply that follows each."""
         self.stale: list[Message] = []
         """The replies whose thinking was left out, because what came before them has changed."""
 
@@ -70,7 +70,7 @@ class History:
 
         `variant` names all else that a message's bytes depend on. `head` is the checksum of the prompt and the tools.
         """
-        self.prefix, self.tail, self.stale = head, "", []
+        self.prefix, self.tails, self.stale = head, {}, []
         items: Encoded = []
         self.items = items
         caller, start = NO_CALLER, self.replay_start
@@ -104,8 +104,10 @@ class History:
         if is_stale and (self._config.traits.binds_thinking or not self._options.allows("stale_thinking")):
             self.stale.append(message)
             return Form(thinking=False)
-        self.tail = tail or self.tail
-        return Form(tail=True) if tail else _WHOLE
+        if not tail:
+            return _WHOLE
+        self.tails[message.message_id] = tail
+        return Form(tail=True)
 
     def _find_replay_start(self) -> int:
         messages = self._request.messages

@@ -107,9 +107,11 @@ class Writer(ABC):
         """Returns the items that make the model go on with a reply that the provider paused."""
         return [*self.assistant(partial, partial.replay), *self.user([{"type": "text", "text": "Continue."}], partial)]
 
-    def body(self) -> bytes:
+    def body(self, shown: ProviderConfig | None = None) -> bytes:
+        """With `shown`, the body has that provider's `extra_body` and `provider_tools`, and is otherwise the same."""
         for _ in self._render_history():
             pass
+        self.config = shown or self.config
         return self._body_around_history(None)
 
     async def body_async(self, partial: Message | None) -> bytes:
@@ -126,8 +128,12 @@ class Writer(ABC):
             history.REFUSED_MEDIA: self.left_out,
         }
         if self.history.prefix is not None and history.has_signed_data(reply):
-            replay |= {history.PREFIX: self.history.prefix, history.TAIL: self._new_tail()}
+            replay |= {history.PREFIX: self.history.prefix, history.TAIL: self.new_tail()}
         return {name: value for name, value in replay.items() if value}
+
+    def new_tail(self) -> str:
+        """Returns the tail, unless the history already ends with the same one."""
+        return "" if self.tail == next(reversed(self.history.tails.values()), "") else self.tail
 
     def call_id(self, call_id: str, caller: Message) -> str:
         return wire_id(call_id, caller, self.source)
@@ -137,7 +143,7 @@ class Writer(ABC):
         return [(item.get("role", ""), orjson.dumps(item)) for item in items]
 
     def _body_around_history(self, partial: Message | None) -> bytes:
-        tail = "\n\n".join(filter(None, (self._new_tail(), self._choice_for_one_request)))
+        tail = "\n\n".join(filter(None, (self.new_tail(), self._choice_for_one_request)))
         items = self.finish(self.history.items + self._user_text(self._instruction), self._user_text(tail))
         if partial is not None:
             items += self.encoded(self.paused_turn(partial))
@@ -149,9 +155,6 @@ class Writer(ABC):
             parts += (b',"tools":[', tools, b"]")
         parts += (b',"%s":[' % self.list_name.encode(), b",".join(self._alternating(items)), b"]}")
         return b"".join(parts)
-
-    def _new_tail(self) -> str:
-        return "" if self.tail == self.history.tail else self.tail
 
     def _render_history(self) -> Iterator[None]:
         config = self.config

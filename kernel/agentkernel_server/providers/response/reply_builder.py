@@ -85,10 +85,10 @@ class ReplyBuilder:
         self._names: dict[str, str] | None = None
         self._call_tags = CallTags(self._add_text, self._add_tagged_call) if tagged else None
         self.text: Emit = self._add_tagged_text if tagged else self._add_text
-        self.think_tags = ThinkTags(
-            self.text, self._add_tagged_thinking, expects_unopened=_UNOPENED_THINKING in last_replay and not tagged
-        )
+        self.think_tags = ThinkTags(self.text, self._add_tagged_thinking)
         """Takes the text of APIs whose servers may put thinking between tags."""
+        is_likely = _UNOPENED_THINKING in last_replay or (config.traits.starts_thinking and config.thinking is not False)
+        self.think_tags.expects_unopened = is_likely and not tagged
 
     def open(self, kind: Literal["text", "thinking", "call", "opaque"]) -> Part:
         """Starts a block. Text and thinking deltas go to the latest block of their kind."""
@@ -106,6 +106,7 @@ class ReplyBuilder:
 
     def thinking(self, delta: str, part: Part | None = None) -> None:
         if delta and (delta := self._add(part or self._thinking or self.open("thinking"), delta, self.limit.thinking)):
+            self.think_tags.expects_unopened = False  # If thinking comes before any text, the server separates them.
             self._sink.thinking(delta)
 
     def hold(self, part: Part, delta: str) -> None:

@@ -36,10 +36,10 @@ def split_unopened(text: str) -> tuple[str, str] | None:
 class ThinkTags:
     """Only a `<think>` that opens the reply counts, so that prose about the tag survives."""
 
-    def __init__(self, text: Emit, thinking: Emit, *, expects_unopened: bool = False) -> None:
-        """With `expects_unopened`, a reply with no opening tag is taken to start as thinking."""
+    def __init__(self, text: Emit, thinking: Emit) -> None:
         self._text, self._thinking = text, thinking
-        self._expects_unopened = expects_unopened
+        self.expects_unopened = False
+        """Whether a reply with no opening tag is taken to start as thinking."""
         self._held = ""
         self._inside = False
         self.guessed: list[str] = []
@@ -74,7 +74,7 @@ class ThinkTags:
             self._within(start[len(_THINK_OPEN) :])
         elif _THINK_OPEN.startswith(start) and len(text) < 1024:
             self._held = text
-        elif self._expects_unopened:
+        elif self.expects_unopened:
             self._inside, self._state, self.feed = True, self._within, self._record
             self._record(text)
         else:

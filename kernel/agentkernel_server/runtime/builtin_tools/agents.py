@@ -43,6 +43,8 @@ async def _reports(parent: Session) -> list[Json]:
     for child_id, stored in await parent.services.queries.latest_runs_of_children(parent.state.row.session_key):
         run = Run.restore(stored)
         outcome = {"error": run.failure["error"]} if run.failure else {"result": run.content} if run.finished else {}
+        if run.refusal:
+            outcome["refusal"] = run.refusal
         reports.append({"agent_id": child_id, "status": run.status} | outcome)
     return reports
 
