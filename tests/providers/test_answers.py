@@ -127,7 +127,9 @@ async def test_a_filtered_reply_has_a_reason_too(session, model, api):
     assert "stopped the reply" in (await session.send("Do it"))["refusal"]
 
 
-@pytest.mark.parametrize("empty", [Reply(output_tokens=3), Reply("\n\n"), Reply(thinking="Hm.")], ids=["none", "blank", "thinking"])
+@pytest.mark.parametrize(
+    "empty", [Reply(output_tokens=3), Reply("\n\n"), Reply(thinking="Hm.")], ids=["none", "blank", "thinking"]
+)
 @pytest.mark.parametrize("api", APIS)
 async def test_an_empty_answer_to_a_user_is_retried_and_then_fails(session, model, api, empty):
     await session.use(model, api)

@@ -9,10 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from agentkernel_server.testing import Raw
-from tests.harness import Refused
-from tests.providers.vendor_readers import SDKS
-
 PATH = os.environ.get("AGENTKERNEL_TEST_RECORDINGS")
 if not PATH:
     pytest.skip("set AGENTKERNEL_TEST_RECORDINGS to the file of recorded responses", allow_module_level=True)

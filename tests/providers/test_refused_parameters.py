@@ -32,7 +32,10 @@ async def another_session(session, model, api, **settings):
             for api, error in [
                 ("claude", "`temperature` is deprecated for this model."),
                 (RESPONSES, "Unsupported parameter: 'temperature' is not supported with this model."),
-                ("openai", "'temperature' does not support 0.2 with this model. Only the default (1) value is supported."),
+                (
+                    "openai",
+                    "'temperature' does not support 0.2 with this model. Only the default (1) value is supported.",
+                ),
                 ("openai", "invalid temperature: only 1 is allowed for this model"),
                 ("openai", {"detail": [{"loc": ["body", "temperature"], "msg": "Extra inputs are not permitted"}]}),
                 ("openai", {"error": {"message": "Unsupported value.", "param": "temperature"}}),
@@ -44,8 +47,11 @@ async def another_session(session, model, api, **settings):
         *(
             ("openai", {"thinking": thinking}, "reasoning_effort", sent, error)
             for thinking, sent, error in [
-                ("minimal", ["minimal", "low"], "Unsupported value: 'minimal'. Supported values are: 'none', 'low'."
-                 " (param: reasoning_effort)"),
+                (
+                    "minimal",
+                    ["minimal", "low"],
+                    "Unsupported value: 'minimal'. Supported values are: 'none', 'low'. (param: reasoning_effort)",
+                ),
                 ("low", ["low", "high"], "reasoning_effort low is not supported, supported values: ['high', 'none']"),
                 ("max", ["max", "xhigh", "high"], "Invalid reasoning effort."),
                 (False, ["none", "low"], "reasoning_effort: unknown variant `none`, expected one of `low`, `high`"),

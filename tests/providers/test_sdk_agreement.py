@@ -1,12 +1,7 @@
 """On well-formed streams, our parsers and the vendors' read the same reply."""
 
-import json
-
-import anthropic
 import httpx
-import httpx2
 import ollama
-import openai
 import pytest
 from ollama._types import ChatRequest, SubscriptableBaseModel
 

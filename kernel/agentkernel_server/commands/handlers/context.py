@@ -46,7 +46,9 @@ async def preview(request: Request, params: wire.PreviewQuery) -> Json:
         },
         "tokens": {name: round(tokens * scale) for name, tokens in parts.items()},
         "settings": state.settings.context_settings(),
-        "preview": _as_text(view, providers.tails(provider, model_request))[: request.services.settings.max_frame_bytes // 16],
+        "preview": _as_text(view, providers.tails(provider, model_request))[
+            : request.services.settings.max_frame_bytes // 16
+        ],
     }
     if params.request:
         answer["request"] = providers.preview(provider, model_request, provider_policy.as_shown(request, provider))

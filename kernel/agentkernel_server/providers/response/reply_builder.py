@@ -87,7 +87,9 @@ class ReplyBuilder:
         self.text: Emit = self._add_tagged_text if tagged else self._add_text
         self.think_tags = ThinkTags(self.text, self._add_tagged_thinking)
         """Takes the text of APIs whose servers may put thinking between tags."""
-        is_likely = _UNOPENED_THINKING in last_replay or (config.traits.starts_thinking and config.thinking is not False)
+        is_likely = _UNOPENED_THINKING in last_replay or (
+            config.traits.starts_thinking and config.thinking is not False
+        )
         self.think_tags.expects_unopened = is_likely and not tagged
 
     def open(self, kind: Literal["text", "thinking", "call", "opaque"]) -> Part:
