@@ -64,6 +64,21 @@ async def test_the_manuals_script_runs_in_order_then_by_rule_then_as_the_demo(tm
         assert "prompt is too long" in (await ask(http, "claude", user("x" * 500)))[1]
 
 
+async def test_a_script_holds_searches_commentary_and_refusals(tmp_path):
+    script = tmp_path / "script.jsonl"
+    search = {"query": "Oslo", "url": "https://example.com/"}
+    lines = [{"text": "Rain.", "commentary": "Let me see.", "searches": [search]}, {"refusal": "No."}]
+    script.write_text("\n".join(map(json.dumps, lines)))
+    async with running("--script", script) as (process, http):
+        answered, refused = [json.loads((await ask(http, "openai_responses", stream=False))[1]) for _ in lines]
+        commentary, searched, answer = answered["output"]
+        assert (commentary["content"][0]["text"], searched["action"]["query"]) == ("Let me see.", "Oslo")
+        assert answer["content"][0]["annotations"][0]["url"] == search["url"]
+        assert refused["output"][0]["content"] == [{"type": "refusal", "refusal": "No."}]
+        await ask(http, "claude", model="claude-sonnet-5-6", temperature=0)
+        assert b"was refused by its model: `temperature` is deprecated" in await process.stderr.readline()
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 async def test_a_signal_ends_it_cleanly_in_mid_stream_and_refusals_are_on_stderr(stop):
     async with running("--delay", 600) as (process, http):

@@ -5,13 +5,15 @@ import ollama
 import openai
 import pytest
 
-from agentkernel_server.testing import Call, Failure, Reply, Turn
+from agentkernel_server.testing import Call, Failure, Reply, Search, Turn
 from tests.testing.wire import assistant, result, tool, user
 
 TEXT = "Let me  look: 天气 🌦\n"
 CALLS = [Call("weather", {"city": "São Paulo"}), Call("ping")]
 REPLY = Reply(TEXT, thinking="Two calls.", calls=CALLS, input_tokens=50, output_tokens=7, cache_read_tokens=20)
 HISTORY = [Turn("user", "hi"), Turn("assistant", TEXT, CALLS), Turn("tool", "rain"), Turn("tool", "rain")]
+SEARCHES = [Search(f"query {n}", f"https://example.com/{n}", f"Page {n}", f"Words {n}") for n in (1, 2)]
+WEB_SEARCH = {"type": "web_search_20250305", "name": "web_search"}
 streamed_or_not = pytest.mark.parametrize("stream", [True, False])
 
 
@@ -163,3 +165,117 @@ async def test_listings_report_the_window_and_are_not_requests(fake, openai_sdk,
     assert [model.model for model in (await ollama_sdk.list()).models] == ["fake-model"]
     assert (await ollama_sdk.show("m")).modelinfo["fake.context_length"] == 777
     assert fake.requests == []
+
+
+async def test_anthropic_reads_the_known_claudes_and_resolves_their_aliases(fake, anthropic_sdk):
+    fake.list_claudes = True
+    fake.behaves_like["nova"] = "claude-sonnet-5-6"
+    listed = {model.id: model async for model in anthropic_sdk.models.list()}
+    haiku, nova = [await anthropic_sdk.models.retrieve(name) for name in ("claude-haiku-4-5", "nova")]
+    assert (next(iter(listed)), "claude-haiku-4-5" in listed) == ("fake-model", False)
+    assert haiku.capabilities == listed[haiku.id].capabilities
+    assert (haiku.id, haiku.max_input_tokens, haiku.max_tokens) == ("claude-haiku-4-5-20251001", 200_000, 64_000)
+    assert [name for name, kind in haiku.capabilities.thinking.types if kind.supported] == ["disabled", "enabled"]
+    assert (haiku.capabilities.effort.supported, nova.capabilities.effort.xhigh.supported) == (False, True)
+    assert (nova.id, nova.capabilities) == ("nova", listed["claude-sonnet-5-6"].capabilities)
+
+
+async def claude_message(sdk, stream, messages, **fields):
+    request = {"model": "claude-sonnet-5-6", "max_tokens": 100, "messages": messages, **fields}
+    if not stream:
+        return await sdk.messages.create(**request)
+    async with sdk.messages.stream(**request) as events:
+        return await events.get_final_message()
+
+
+async def chat_message(sdk, stream):
+    request = {"model": "m", "messages": [user("hi")]}
+    if not stream:
+        return (await sdk.chat.completions.create(**request)).choices[0].message
+    async with sdk.chat.completions.stream(**request) as events:
+        return (await events.get_final_completion()).choices[0].message
+
+
+@streamed_or_not
+async def test_anthropic_reads_searches_and_citations_and_sends_them_back(fake, anthropic_sdk, stream):
+    fake.script(Reply(TEXT, thinking="Look it up.", searches=SEARCHES, calls=CALLS[:1]))
+    tools = [WEB_SEARCH, tool("claude")]
+    message = await claude_message(anthropic_sdk, stream, [user("hi")], tools=tools)
+    _, use, found, _, _, text, call = message.content
+    assert (use.input, found.tool_use_id, found.content[0].url) == ({"query": "query 1"}, use.id, SEARCHES[0].url)
+    assert (text.text, call.input, message.usage.server_tool_use.web_search_requests) == (TEXT, CALLS[0].input, 2)
+    assert [(cited.url, cited.title, cited.cited_text) for cited in text.citations] == [
+        (search.url, search.title, search.cited_text) for search in SEARCHES
+    ]
+
+    history = [user("hi"), assistant(message.content), result("claude", call.id)]
+    await claude_message(anthropic_sdk, stream, history, tools=tools)
+    assert (fake.requests[1].tools, fake.requests[1].turns[1]) == (["weather"], Turn("assistant", TEXT, CALLS[:1]))
+
+
+@streamed_or_not
+@pytest.mark.parametrize("merged", [True, False])
+async def test_anthropic_continues_a_paused_turn(fake, anthropic_sdk, stream, merged):
+    fake.check_prefix = True
+    fake.script(Reply(thinking="Look.", searches=SEARCHES, stop_reason="pause_turn"), Reply("Oslo.", thinking="Found."))
+    paused = await claude_message(anthropic_sdk, stream, [user("hi")], tools=[WEB_SEARCH])
+    rest = await claude_message(anthropic_sdk, stream, [user("hi"), assistant(paused.content)], tools=[WEB_SEARCH])
+    use, found = paused.content[-1], rest.content[0]
+    assert (paused.stop_reason, use.input, rest.stop_reason) == ("pause_turn", {"query": "query 2"}, "end_turn")
+    assert (found.tool_use_id, found.content[0].url, found.content[0].title) == (use.id, SEARCHES[1].url, "Page 2")
+
+    parts = [paused.content + rest.content] if merged else [paused.content, rest.content]
+    await claude_message(anthropic_sdk, stream, [user("hi"), *map(assistant, parts), user("more")], tools=[WEB_SEARCH])
+    assert fake.violations + fake.refusals == []
+
+
+@streamed_or_not
+async def test_openai_reads_commentary_searches_and_annotations_and_sends_them_back(fake, openai_sdk, stream):
+    fake.script(Reply(TEXT, thinking="Look it up.", commentary="Let me see.", searches=SEARCHES))
+    request = {"model": "m", "tools": [{"type": "web_search"}]}
+    if stream:
+        events = [event async for event in await openai_sdk.responses.create(**request, input="hi", stream=True)]
+        output = events[-1].response.output
+        assert [event.item for event in events if event.type == "response.output_item.done"] == output
+        added = [event.annotation.url for event in events if event.type == "response.output_text.annotation.added"]
+        assert added == [search.url for search in SEARCHES]
+        assert "".join(e.delta for e in events if e.type == "response.output_text.delta") == f"Let me see.{TEXT}"
+    else:
+        output = (await openai_sdk.responses.create(**request, input="hi")).output
+    _, commentary, first, second, answer = output
+    assert (commentary.phase, commentary.content[0].text, answer.phase) == ("commentary", "Let me see.", "final_answer")
+    assert (first.action.query, second.action.query) == ("query 1", "query 2")
+    assert [(cited.url, cited.start_index, cited.end_index) for cited in answer.content[0].annotations] == [
+        (search.url, 0, len(TEXT)) for search in SEARCHES
+    ]
+
+    await openai_sdk.responses.create(**request, input=[user("hi"), *output, user("more")])
+    assert (fake.requests[1].tools, fake.requests[1].turns[1].text) == ([], f"Let me see.\n{TEXT}")
+
+
+@streamed_or_not
+async def test_openai_reads_the_citations_of_a_chat_completion(fake, openai_sdk, stream):
+    fake.script(Reply(TEXT, searches=SEARCHES))
+    message = await chat_message(openai_sdk, stream)
+    assert [annotation.url_citation.to_dict() for annotation in message.annotations] == [
+        {"url": search.url, "title": search.title, "start_index": 0, "end_index": len(TEXT)} for search in SEARCHES
+    ]
+
+
+@streamed_or_not
+async def test_each_sdk_reads_a_refusal(fake, openai_sdk, anthropic_sdk, ollama_sdk, stream):
+    why = "I cannot help."
+    fake.respond_with(lambda _: Reply(refusal=why))
+    message = await claude_message(anthropic_sdk, stream, [user("hi")])
+    assert (message.stop_reason, message.stop_details.explanation, message.content) == ("refusal", why, [])
+    chat = await chat_message(openai_sdk, stream)
+    assert (chat.refusal, chat.content or "") == (why, "")
+    response = await openai_sdk.responses.create(model="m", input="hi", stream=stream)
+    if stream:
+        events = [event async for event in response]
+        assert "".join(event.delta for event in events if event.type == "response.refusal.delta") == why
+        response = events[-1].response
+    assert (response.status, response.output[0].content[0].refusal) == ("completed", why)
+    answer = await ollama_sdk.chat("m", [user("hi")], stream=stream)
+    parts = [part async for part in answer] if stream else [answer]
+    assert "".join(part.message.content for part in parts) == why

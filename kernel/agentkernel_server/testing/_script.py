@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from agentkernel_server.errors import SetupError
 from agentkernel_server.testing._apis.strict_model import StrictModel
-from agentkernel_server.testing._types import Call, Failure, Json, Raw, Reply, Request, Turn
+from agentkernel_server.testing._types import Call, Failure, Json, Raw, Reply, Request, Search, Turn
 
 _LAST = "{{last}}"
 # Not str.splitlines, which also splits at characters that a JSON string may hold.
@@ -55,6 +55,13 @@ class _Call(StrictModel):
     input: Json | str = Field(default_factory=dict)
 
 
+class _Search(StrictModel):
+    query: str
+    url: str
+    title: str = ""
+    cited_text: str = ""
+
+
 class _Failure(StrictModel):
     status: Status
     message: str = ""
@@ -75,6 +82,9 @@ class _Line(StrictModel):
     text: str | list[str] = ""
     thinking: str | list[str] = ""
     calls: list[_Call] = Field(default_factory=list)
+    searches: list[_Search] = Field(default_factory=list)
+    refusal: str = ""
+    commentary: str = ""
     stop_reason: str | None = None
     input_tokens: int | None = Field(None, ge=0)
     output_tokens: int | None = Field(None, ge=0)
@@ -102,9 +112,10 @@ class _Line(StrictModel):
         text = self.text
         text = text.replace(_LAST, last) if isinstance(text, str) else [part.replace(_LAST, last) for part in text]
         calls = [Call(call.name, call.input) for call in self.calls]
+        searches = [Search(**dict(search)) for search in self.searches]
         delay = default_delay if self.delay is None else self.delay
-        other_fields = self.model_dump(exclude={"when", "wait", "failure", "raw", "text", "calls", "delay"})
-        return Reply(text=text, calls=calls, delay=delay, **other_fields)
+        other_fields = self.model_dump(exclude={"when", "wait", "failure", "raw", "text", "calls", "searches", "delay"})
+        return Reply(text=text, calls=calls, searches=searches, delay=delay, **other_fields)
 
 
 class Script:

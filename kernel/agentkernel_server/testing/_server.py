@@ -17,7 +17,7 @@ from agentkernel_server.testing import _sending
 from agentkernel_server.testing._apis import APIS
 from agentkernel_server.testing._apis.answer import Answer, encode, estimate_input
 from agentkernel_server.testing._apis.api import Api
-from agentkernel_server.testing._apis.validation import ParsedRequest
+from agentkernel_server.testing._apis.validation import Account, ParsedRequest
 from agentkernel_server.testing._demo import demo_reply
 from agentkernel_server.testing._listings import listing
 from agentkernel_server.testing._prefix import PrefixCheck
@@ -29,6 +29,7 @@ _MAX_BODY = 256 * 1024 * 1024
 _BACKLOG = 4096
 # Gateways have their own base paths, so any is served, except those that show a client joined a URL wrongly.
 _BAD_PATH = re.compile(r"^/(chat/completions|responses|messages|models)$|/v1/(v1|api)/|//")
+_REPEATED_VERSION = "anthropic-version: This header must be sent only once."
 _BAD_KEY = Failure(401, "Incorrect API key provided.")
 
 
@@ -44,10 +45,18 @@ class FakeModel:
         self.api_key = api_key
         self.context_window = context_window
         self.check_prefix = check_prefix
+        self.behaves_like: dict[str, str] = {}
+        """For each made-up model name, the known model whose rules apply."""
+        self.verified_organization = True
+        """If false, the Responses API refuses `reasoning.summary`."""
+        self.list_claudes = False
+        """If true, Anthropic's model listing has the known Claudes after `fake-model`."""
         self.requests: list[Request] = []
         """Every request for a reply, refused ones too, in order of arrival."""
         self.violations: list[str] = []
         """The client's mistakes. A wrong key and an overflow are not listed, since tests cause those on purpose."""
+        self.refusals: list[str] = []
+        """The error sent for each request that broke a rule of its model. A client may recover from these."""
         self._port = port
         self._queue: deque[Scripted] = deque()
         self._responder: Responder | None = None
@@ -115,16 +124,16 @@ class FakeModel:
             raw = await http.clone(client_max_size=_MAX_BODY).read()
         except web.HTTPRequestEntityTooLarge:
             return _sending.failure_response(api, Failure(413))
-        body, parsed = api.parse(raw, self._sent_raw)
-        if api.name == "claude" and "anthropic-version" not in http.headers:
-            parsed.refuse("anthropic-version", "This header is required.")
+        body, parsed = api.parse(raw, Account(self._sent_raw, self.behaves_like, self.verified_organization))
+        if api.name == "claude":
+            _check_claude_headers(http, parsed)
         request = Request(
             api=api.name,
             path=http.path,
             headers=http.headers,
             raw=raw,
             body=body,
-            model=str(body.get("model", "")),
+            model=parsed.requested_model,
             system="\n".join(parsed.system),
             tools=list(parsed.tools),
             turns=parsed.turns,
@@ -153,7 +162,7 @@ class FakeModel:
         if isinstance(reply, Raw):
             self._raw_bodies.add(b"".join(piece for piece in _sending.raw_pieces(reply) if isinstance(piece, bytes)))
             return await _sending.send_raw(http, api, reply)
-        return await _sending.send_reply(http, api, reply, Answer(reply, request), parsed.stream)
+        return await _sending.send_reply(http, api, reply, Answer(reply, request, parsed), parsed.stream)
 
     def _refusal(self, api: Api, request: Request, parsed: ParsedRequest) -> Failure | None:
         if not self._is_authorized(request.headers):
@@ -161,6 +170,9 @@ class FakeModel:
         if parsed.problems:
             self._report(request, f"was refused: {' '.join(parsed.problems)}")
             return Failure(400, parsed.problems[0])
+        if parsed.refusals:
+            self._record_refusal(request, parsed.refusals[0].message)
+            return parsed.refusals[0]
         self._check_prefix(request)
         if self.context_window and (tokens := estimate_input(request)) > self.context_window:
             return Failure(400, body=api.overflow(tokens, self.context_window))
@@ -186,7 +198,17 @@ class FakeModel:
         api = APIS["claude" if for_claude else "ollama" if http.path.startswith("/api/") else "openai"]
         if not self._is_authorized(http.headers):
             return _sending.failure_response(api, _BAD_KEY)
-        body = listing(http.method, http.path, for_claude=for_claude, window=self.context_window)
+        if _repeats_version(http):
+            self._violation(f"A request for {http.path} was refused: {_REPEATED_VERSION}")
+            return _sending.failure_response(api, Failure(400, _REPEATED_VERSION))
+        body = listing(
+            http.method,
+            http.path,
+            for_claude=for_claude,
+            window=self.context_window,
+            list_claudes=self.list_claudes,
+            behaves_like=self.behaves_like,
+        )
         if body and not _BAD_PATH.search(http.path):
             return web.Response(body=encode(body), content_type="application/json")
         routes = "/v1/chat/completions, /v1/responses, /v1/messages or /api/chat"
@@ -207,13 +229,35 @@ class FakeModel:
         self.requests.append(request)
         self._arrival.set()
 
+    def _record_refusal(self, request: Request, message: str) -> None:
+        self.refusals.append(message)
+
     def _check_prefix(self, request: Request) -> None:
         if difference := self._prefixes.add(request, check=self.check_prefix):
             self._report(request, f"does not extend the one before it in its conversation: {difference}.")
 
     def _report(self, request: Request, fault: str) -> None:
         number = f" {self.requests.index(request) + 1}" if request in self.requests else ""
-        self.violations.append(f"Request{number} ({request.api}) {fault}")
+        self._violation(f"Request{number} ({request.api}) {fault}")
+
+    def _violation(self, sentence: str) -> None:
+        self.violations.append(sentence)
+
+
+def _check_claude_headers(http: web.BaseRequest, parsed: ParsedRequest) -> None:
+    if "anthropic-version" not in http.headers:
+        parsed.refuse("anthropic-version", "This header is required.")
+    elif _repeats_version(http):
+        parsed.refuse("", _REPEATED_VERSION)
+    betas = ",".join(http.headers.getall("anthropic-beta", ()))
+    for field, beta in parsed.betas.items():
+        if beta not in betas:
+            parsed.refuse(field, "Extra inputs are not permitted.")
+
+
+def _repeats_version(http: web.BaseRequest) -> bool:
+    # Some clients join the values of a repeated header with a comma.
+    return "," in ",".join(http.headers.getall("anthropic-version", ()))
 
 
 def _checked(reply: Scripted) -> Scripted:

@@ -24,8 +24,14 @@ class _StandaloneModel(FakeModel):
     def _check_prefix(self, request: Request) -> None:
         pass
 
+    def _record_refusal(self, request: Request, message: str) -> None:
+        self._report(request, f"was refused by its model: {message}")
+
     def _report(self, request: Request, fault: str) -> None:
-        print(f"A request ({request.api}) {fault}", file=sys.stderr, flush=True)
+        self._violation(f"A request ({request.api}) {fault}")
+
+    def _violation(self, sentence: str) -> None:
+        print(sentence, file=sys.stderr, flush=True)
 
 
 async def serve(host: str, port: int, script: Path | None, context_window: int | None, delay: float) -> None:

@@ -37,6 +37,17 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Search:
+    """A web search that the provider runs itself, with the one page that it finds."""
+
+    query: str
+    url: str
+    title: str = ""
+    cited_text: str = ""
+    """The words of the page that the answer cites. Only Claude reports them."""
+
+
+@dataclass(frozen=True)
 class Reply:
     """A model's answer, written in whichever API asked for it."""
 
@@ -54,6 +65,12 @@ class Reply:
     """Seconds between deltas."""
     cut: bool = False
     """Drop the connection after the content, before anything that marks the end."""
+    searches: Sequence[Search] = ()
+    """Sent before the text, which cites each of them."""
+    refusal: str = ""
+    """Why the model declines to answer."""
+    commentary: str = ""
+    """A message with the phase `commentary`, before the answer. Only the Responses API sends it."""
 
     def __post_init__(self) -> None:
         if self.input_tokens is not None and self.cache_read_tokens > self.input_tokens:

@@ -6,6 +6,7 @@ from typing import Any
 
 from agentkernel_server.testing._apis import claude, ollama, openai_chat, openai_responses
 from agentkernel_server.testing._apis.answer import as_bytes
+from agentkernel_server.testing._apis.validation import Account
 
 APIS = {api.name: api for api in (openai_chat.API, openai_responses.API, claude.API, ollama.API)}
 
@@ -15,5 +16,6 @@ def check_request(api: str, body: Mapping[str, Any] | bytes | str) -> list[str]:
     for known in APIS.values():
         if known.name == api:
             text = body if isinstance(body, bytes | str) else json.dumps(dict(body))
-            return known.parse(as_bytes(text))[1].problems
+            _, parsed = known.parse(as_bytes(text), Account())
+            return parsed.problems + [refusal.message for refusal in parsed.refusals]
     raise ValueError(f"There is no API named {api!r}. Use one of: {', '.join(APIS)}.")

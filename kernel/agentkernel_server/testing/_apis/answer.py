@@ -11,6 +11,7 @@ from typing import Any
 
 import orjson
 
+from agentkernel_server.testing._apis.validation import ParsedRequest
 from agentkernel_server.testing._types import Call, Gate, Json, Reply, Request
 
 _CHARACTERS_PER_TOKEN = 4
@@ -31,7 +32,12 @@ Stream = Iterator[bytes | Gate | Mark]
 
 
 class Answer:
-    def __init__(self, reply: Reply, request: Request) -> None:
+    def __init__(self, reply: Reply, request: Request, parsed: ParsedRequest | None = None) -> None:
+        self.digest = parsed.digest if parsed else None
+        self.paused_searches = parsed.paused_searches if parsed else []
+        self.searches = reply.searches
+        self.refusal = reply.refusal
+        self.commentary = reply.commentary
         self.model = request.model
         self.request_body = request.body
         self.text_deltas = _deltas(reply.text)
@@ -45,6 +51,7 @@ class Answer:
             max(estimate_input(request), self.cached_tokens) if reply.input_tokens is None else reply.input_tokens
         )
         written = len(self.text) + len(self.thinking) + sum(len(name) + len(text) for name, text in self.calls)
+        written += len(self.refusal) + len(self.commentary)
         self.output_tokens = _tokens(written) if reply.output_tokens is None else reply.output_tokens
         self.thinking_tokens = min(_tokens(len(self.thinking)), self.output_tokens)
 
@@ -64,6 +71,10 @@ def paced(deltas: Sequence[str | Gate], frame: Callable[[str], bytes]) -> Stream
         else:
             yield Mark.DELTA
             yield frame(delta)
+
+
+def split_words(text: str) -> list[str]:
+    return _WORD.findall(text)
 
 
 def split_json(arguments: str) -> list[str]:
@@ -96,7 +107,7 @@ def sign(api: str, model: str, text: str) -> str:
 
 
 def _deltas(content: str | Sequence[str | Gate]) -> Sequence[str | Gate]:
-    return _WORD.findall(content) if isinstance(content, str) else content
+    return split_words(content) if isinstance(content, str) else content
 
 
 def _joined(deltas: Sequence[str | Gate]) -> str:

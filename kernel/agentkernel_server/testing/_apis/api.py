@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from agentkernel_server.testing._apis.answer import Answer, Stream
-from agentkernel_server.testing._apis.validation import ParsedRequest, Rules, json_object
+from agentkernel_server.testing._apis.validation import Account, ParsedRequest, Rules, json_object
 from agentkernel_server.testing._types import ApiName, Json
 
 
@@ -26,9 +26,9 @@ class Api:
     """Builds the context overflow error from the input token count and the context window."""
     stream_type: str = "text/event-stream"
 
-    def parse(self, raw: bytes, sent_raw: Callable[[str], bool] = lambda _: False) -> tuple[Json, ParsedRequest]:
-        parsed = ParsedRequest(self.rules, sent_raw)
+    def parse(self, raw: bytes, account: Account) -> tuple[Json, ParsedRequest]:
         body = json_object(raw)
+        parsed = ParsedRequest(self.rules, account, str((body or {}).get("model", "")))
         if body is None:
             parsed.refuse("", "The request body is not a valid JSON object in UTF-8, or holds a lone surrogate.")
             return {}, parsed

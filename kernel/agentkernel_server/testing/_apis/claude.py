@@ -1,17 +1,41 @@
 """Anthropic Messages, with the rules of the models that refuse a prefilled answer."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, Literal
 
-from pydantic import Field
-
-from agentkernel_server.testing._apis.answer import Answer, Mark, Stream, named_event, new_id, paced, sign, split_json
+from agentkernel_server.testing._apis import claude_rules, models
+from agentkernel_server.testing._apis.answer import new_id, sign
 from agentkernel_server.testing._apis.api import Api
-from agentkernel_server.testing._apis.strict_model import OR_TEXT, StrictModel, names
-from agentkernel_server.testing._apis.validation import IMAGE_TYPES, PDF, ParsedRequest, Rules, json_object
-from agentkernel_server.testing._types import Gate, Json
+from agentkernel_server.testing._apis.claude_body import (
+    AssistantMessage,
+    Body,
+    Cacheable,
+    InlineSource,
+    Media,
+    OtherThinking,
+    RedactedThinking,
+    ServerToolResult,
+    ServerToolUse,
+    SystemMessage,
+    Text,
+    Thinking,
+    Tool,
+    ToolResult,
+    ToolUse,
+    UrlSource,
+    UserMessage,
+    WebCitation,
+)
+from agentkernel_server.testing._apis.claude_reply import extend_digest, response_body, seal, stream
+from agentkernel_server.testing._apis.strict_model import StrictModel
+from agentkernel_server.testing._apis.validation import IMAGE_TYPES, PDF, ParsedRequest, Rules
+from agentkernel_server.testing._types import Json
 
-_MAX_CACHE_MARKERS = 4
+_BINDING_BETA = "thinking-binding-controls-2026-08-01"
+_BOUND = (
+    "Invalid `signature` in `thinking` block. The block is bound to a different conversation. Remove the block, or set "
+    '`thinking.block_binding.prefix_mismatch_behavior` to "drop_block". '
+    f"That setting requires the `{_BINDING_BETA}` value in the `anthropic-beta` header."
+)
 _ERROR_TYPES = {
     401: "authentication_error",
     402: "billing_error",
@@ -22,134 +46,6 @@ _ERROR_TYPES = {
     504: "timeout_error",
     529: "overloaded_error",
 }
-
-
-class CacheControl(StrictModel):
-    type: Literal["ephemeral"]
-    ttl: Literal["5m", "1h"] = "5m"
-
-
-class Cacheable(StrictModel):
-    cache_control: CacheControl | None = None
-
-
-class Text(Cacheable):
-    ignored = names("citations")
-    type: Literal["text"]
-    text: str
-
-
-class InlineSource(StrictModel):
-    type: Literal["base64", "text"]
-    media_type: str
-    data: str
-
-
-class UrlSource(StrictModel):
-    type: Literal["url"]
-    url: str = Field(pattern="^https?://")
-
-
-class Media(Cacheable):
-    ignored = names("citations context title transformations")
-    type: Literal["image", "document"]
-    source: InlineSource | UrlSource = Field(discriminator="type")
-
-
-class ToolUse(Cacheable):
-    ignored = names("caller toolset_name")
-    type: Literal["tool_use"]
-    id: str
-    name: str
-    input: Json
-
-
-class ToolResult(Cacheable):
-    ignored = names("status toolset_name")
-    type: Literal["tool_result"]
-    tool_use_id: str
-    content: Annotated[list[Annotated[Text | Media, Field(discriminator="type")]], OR_TEXT]
-    is_error: bool = False
-
-
-class Thinking(StrictModel):
-    type: Literal["thinking"]
-    thinking: str
-    signature: str
-
-
-class RedactedThinking(StrictModel):
-    type: Literal["redacted_thinking"]
-    data: str
-
-
-class UserMessage(StrictModel):
-    role: Literal["user"]
-    content: Annotated[list[Annotated[Text | Media | ToolResult, Field(discriminator="type")]], OR_TEXT]
-
-
-class AssistantMessage(StrictModel):
-    role: Literal["assistant"]
-    content: Annotated[
-        list[Annotated[Text | ToolUse | Thinking | RedactedThinking, Field(discriminator="type")]], OR_TEXT
-    ]
-
-
-class SystemMessage(StrictModel):
-    role: Literal["system"]
-    content: Annotated[list[Text], OR_TEXT]
-
-
-class Tool(Cacheable):
-    ignored = names("allowed_callers defer_loading eager_input_streaming input_examples type")
-    name: str
-    description: str = ""
-    input_schema: Json
-    strict: bool = False
-
-
-class ToolChoice(StrictModel):
-    ignored = names("disable_parallel_tool_use")
-    type: Literal["auto", "any", "tool", "none"]
-    name: str | None = None
-
-
-class BudgetedThinking(StrictModel):
-    ignored = names("display block_binding")
-    type: Literal["enabled"]
-    budget_tokens: int = Field(ge=1024)
-
-
-class OtherThinking(StrictModel):
-    ignored = names("display block_binding")
-    type: Literal["adaptive", "between_tools", "disabled"]
-
-
-class OutputFormat(StrictModel):
-    type: Literal["json_schema"]
-    definition: Json = Field(alias="schema")
-
-
-class OutputConfig(StrictModel):
-    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
-    format: OutputFormat | None = None
-
-
-Message = Annotated[UserMessage | AssistantMessage | SystemMessage, Field(discriminator="role")]
-
-
-class Body(Cacheable):
-    ignored = names("container diagnostics inference_geo metadata service_tier speed stop_sequences top_k top_p")
-    model: str = Field(min_length=1)
-    max_tokens: int = Field(ge=1)
-    system: Annotated[list[Text], OR_TEXT] = Field(default_factory=list)
-    messages: list[Message] = Field(min_length=1)
-    tools: list[Tool] = Field(default_factory=list)
-    tool_choice: ToolChoice | None = None
-    thinking: Annotated[BudgetedThinking | OtherThinking, Field(discriminator="type")] | None = None
-    temperature: float | None = Field(None, ge=0, le=1)
-    output_config: OutputConfig | None = None
-    stream: bool = False
 
 
 def read(data: Json, parsed: ParsedRequest) -> None:
@@ -164,68 +60,135 @@ def read(data: Json, parsed: ParsedRequest) -> None:
             case UserMessage():
                 _read_user(parsed, where, message)
             case AssistantMessage():
-                _read_assistant(parsed, where, message, body.model)
+                _read_assistant(parsed, where, message)
             case SystemMessage():
                 parsed.instructions(where, _texts(parsed, where, message.content))
     if body.messages[0].role != "user":
         parsed.refuse("messages.0", "The first message must use the 'user' role.")
-    if body.messages[-1].role == "assistant":
+    last = body.messages[-1]
+    paused = _check_server_tools(parsed, body)
+    # After `pause_turn`, the client sends the unfinished turn back as the last message.
+    continues = paused or (last.content and isinstance(last.content[-1], ServerToolResult))
+    if last.role == "assistant" and not continues:
         parsed.refuse("messages", "This model does not support prefill. The conversation must end with a user message.")
-    markers = [block.cache_control.ttl for block in _cacheable(body) if block.cache_control]
-    if len(markers) > _MAX_CACHE_MARKERS:
-        parsed.refuse("", f"A maximum of 4 blocks with cache_control may be provided. Found {len(markers)}.")
-    if "5m" in markers and "1h" in markers[markers.index("5m") :]:
-        parsed.refuse("", "A cache_control block with ttl '1h' must not come after one with ttl '5m'.")
+    parsed.paused_searches = [use.id for use in paused if use.name == "web_search"]
+    parsed.check_cache_markers([block.cache_control.ttl for block in _cacheable(body) if block.cache_control])
+    _check_signatures(parsed, body)
 
 
 def _read_settings(parsed: ParsedRequest, body: Body) -> None:
     for index, tool in enumerate(body.tools):
-        parsed.tool(f"tools.{index}", tool.name, tool.input_schema, strict=tool.strict)
+        if isinstance(tool, Tool):
+            parsed.tool(f"tools.{index}", tool.name, tool.input_schema, strict=tool.strict)
+        else:
+            if tool.name != (name := tool.type.rpartition("_")[0]):
+                parsed.refuse(f"tools.{index}.{tool.type}.name", f"Input should be {name!r}.")
+            parsed.provider_tool(f"tools.{index}", tool.name)
     if choice := body.tool_choice:
         parsed.tool_choice("required" if choice.type in ("any", "tool") else choice.type, choice.name)
         if (choice.type == "tool") != (choice.name is not None):
             parsed.refuse("tool_choice.name", "Required with type 'tool', and not permitted with any other.")
     else:
         parsed.tool_choice(None)
-    if body.thinking and body.thinking.type != "disabled":
-        if parsed.must_call:
-            parsed.refuse("thinking", "Thinking may not be enabled when tool_choice forces tool use.")
-        if body.temperature not in (None, 1):
-            parsed.refuse("temperature", "May only be set to 1 when thinking is enabled.")
-        if isinstance(body.thinking, BudgetedThinking) and body.thinking.budget_tokens >= body.max_tokens:
-            parsed.refuse("max_tokens", "Must be greater than thinking.budget_tokens.")
     if body.output_config and body.output_config.format:
         parsed.output_schema = body.output_config.format.definition
         parsed.check_closed("output_config.format", parsed.output_schema)
+    claude_rules.check_settings(parsed, body)
+    claude_rules.check_schemas(parsed, body)
 
 
 def _read_user(parsed: ParsedRequest, where: str, message: UserMessage) -> None:
-    rest = list(message.content)
-    while rest and isinstance(result := rest[0], ToolResult):
-        del rest[0]
-        texts, media = _texts(parsed, where, result.content), _media(parsed, where, result.content)
+    results = 0
+    for result in message.content:
+        if not isinstance(result, ToolResult):
+            break
+        texts = _texts(parsed, where, result.content)
+        media = _media(parsed, f"{where}.content.{results}.tool_result", result.content)
         parsed.result(where, result.tool_use_id, texts, media, is_error=result.is_error)
+        results += 1
+    rest = message.content[results:]
     if any(isinstance(block, ToolResult) for block in rest):
         parsed.refuse(where, "`tool_result` blocks must come before any other content.")
     if rest or not message.content:
-        parsed.user(where, _texts(parsed, where, rest), _media(parsed, where, rest))
+        parsed.user(where, _texts(parsed, where, rest), _media(parsed, where, message.content))
 
 
-def _read_assistant(parsed: ParsedRequest, where: str, message: AssistantMessage, model: str) -> None:
+def _read_assistant(parsed: ParsedRequest, where: str, message: AssistantMessage) -> None:
     texts = _texts(parsed, where, message.content)
     parsed.assistant(where, texts, has_more=len(message.content) > len(texts), join=True)
+
+    def check_sealed(at: str, given: str, expected: str, problem: str) -> None:
+        if given != expected and not parsed.sent_raw(given):
+            parsed.refuse(at, problem)
+
     for index, block in enumerate(message.content):
         at = f"{where}.content.{index}"
         match block:
             case ToolUse():
                 parsed.call(at, block.id, block.name, block.input)
-            case Thinking() if block.signature != sign(API.name, model, block.thinking):
-                if not parsed.sent_raw(block.signature):
-                    parsed.refuse(at, "Invalid `signature` in `thinking` block.")
             case RedactedThinking() if not parsed.sent_raw(block.data):
                 parsed.refuse(at, "Invalid `data` in `redacted_thinking` block.")
+            case ServerToolResult(content=list(pages)):
+                for page in pages:
+                    problem = "Invalid `encrypted_content` in `search_result` block."
+                    check_sealed(at, page.encrypted_content, seal(page.url), problem)
+            case Text(citations=list(citations)):
+                for cited in citations:
+                    if isinstance(cited, WebCitation):
+                        problem = "Invalid `encrypted_index` in `text` block."
+                        check_sealed(at, cited.encrypted_index, seal(cited.url, cited.cited_text), problem)
     if message.content and isinstance(message.content[-1], Thinking | RedactedThinking):
         parsed.refuse(where, "The final block in an assistant message cannot be `thinking`.")
+
+
+def _check_server_tools(parsed: ParsedRequest, body: Body) -> list[ServerToolUse]:
+    """Pairs each use of a server tool with its result. Returns the uses that the next reply must finish."""
+    waiting: dict[str, ServerToolUse] = {}
+    used_at = ""
+    for index, message in enumerate(body.messages):
+        # A server tool that was called together with the client's tools runs after their results arrive.
+        if message.role != "assistant" and not all(isinstance(block, ToolResult) for block in message.content):
+            for use in waiting.values():
+                problem = f"was found without a corresponding `{use.name}_tool_result` block."
+                parsed.refuse(used_at, f"`{use.name}` tool use with id `{use.id}` {problem}")
+            waiting.clear()
+        for position, block in enumerate(message.content):
+            if isinstance(block, ServerToolUse):
+                waiting[block.id], used_at = block, f"messages.{index}"
+            elif isinstance(block, ServerToolResult) and not waiting.pop(block.tool_use_id, None):
+                parsed.refuse(
+                    f"messages.{index}.content.{position}",
+                    f"unexpected `tool_use_id` found in `{block.type}` blocks: {block.tool_use_id}. "
+                    f"Each `{block.type}` block must have a corresponding `server_tool_use` block before it.",
+                )
+    return list(waiting.values())
+
+
+def _check_signatures(parsed: ParsedRequest, body: Body) -> None:
+    """A signature covers the text. If the model binds thinking, a digest of all earlier blocks follows it."""
+    model = models.claude(parsed.model)
+    binds = model is not None and model.binds_thinking
+    binding = body.thinking.block_binding if isinstance(body.thinking, OtherThinking) else None
+    if binding:
+        parsed.betas["thinking.block_binding"] = _BINDING_BETA
+    digest = ""
+    for part in (*body.tools, *body.system) if binds else ():
+        digest = extend_digest(digest, "", part)
+    for index, message in enumerate(body.messages):
+        for position, block in enumerate(message.content):
+            if isinstance(block, Thinking):
+                at, signed = f"messages.{index}.content.{position}", sign(API.name, body.model, block.thinking)
+                if block.signature == signed + digest or parsed.sent_raw(block.signature):
+                    pass
+                elif not (binds and block.signature.startswith(signed) and len(block.signature) == 2 * len(signed)):
+                    parsed.refuse(at, "Invalid `signature` in `thinking` block.")
+                elif binding and binding.prefix_mismatch_behavior == "drop_block":
+                    continue
+                else:
+                    parsed.model_refuses(f"{at}: {_BOUND}")
+            if binds:
+                digest = extend_digest(digest, message.role, block)
+    parsed.digest = digest if binds else None
 
 
 def _texts(parsed: ParsedRequest, where: str, blocks: Sequence[StrictModel]) -> list[str]:
@@ -237,7 +200,7 @@ def _texts(parsed: ParsedRequest, where: str, blocks: Sequence[StrictModel]) -> 
 
 def _media(parsed: ParsedRequest, where: str, blocks: Sequence[StrictModel]) -> list[str]:
     kinds = []
-    for block in blocks:
+    for index, block in enumerate(blocks):
         match block:
             case Media(source=UrlSource()):
                 kinds.append("image/*" if block.type == "image" else PDF)
@@ -246,6 +209,8 @@ def _media(parsed: ParsedRequest, where: str, blocks: Sequence[StrictModel]) -> 
             case Media(source=InlineSource(type="base64") as source):
                 allowed = IMAGE_TYPES if block.type == "image" else (PDF,)
                 kinds.append(parsed.media(where, source.data, source.media_type, allowed))
+                if block.type == "image":
+                    claude_rules.check_image(parsed, f"{where}.content.{index}", source.data)
             case Media():
                 parsed.refuse(where, "A source of type 'text' must be a document of type text/plain.")
     return kinds
@@ -262,70 +227,6 @@ def _cacheable(body: Body) -> Iterator[Cacheable]:
             if isinstance(block, Cacheable):
                 yield block
     yield body
-
-
-def stream(answer: Answer) -> Stream:
-    message = response_body(answer)
-    usage = message["usage"]
-    opening: Json = {**message, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
-    yield _event("message_start", message=opening)
-    yield _event("ping")
-    arguments = (text for _, text in answer.calls)
-    for index, block in enumerate(message["content"]):
-        if block["type"] == "thinking":
-            yield _event("content_block_start", index=index, content_block={**block, "thinking": "", "signature": ""})
-            yield from _deltas(index, "thinking_delta", "thinking", answer.thinking_deltas)
-            signature = {"type": "signature_delta", "signature": block["signature"]}
-            yield _event("content_block_delta", index=index, delta=signature)
-        elif block["type"] == "text":
-            yield _event("content_block_start", index=index, content_block={**block, "text": ""})
-            yield from _deltas(index, "text_delta", "text", answer.text_deltas)
-        else:
-            yield _event("content_block_start", index=index, content_block={**block, "input": {}})
-            text = next(arguments)
-            # Claude opens with an empty piece, and sends no other for a call without arguments.
-            pieces = [""] if text == "{}" else ["", *split_json(text)]
-            yield from _deltas(index, "input_json_delta", "partial_json", pieces)
-        yield _event("content_block_stop", index=index)
-    yield Mark.ENDING
-    yield _event("message_delta", delta={"stop_reason": answer.stop_reason, "stop_sequence": None}, usage=usage)
-    yield _event("message_stop")
-
-
-def _event(kind: str, **fields: Any) -> bytes:
-    return named_event({"type": kind, **fields})
-
-
-def _deltas(index: int, kind: str, key: str, deltas: Sequence[str | Gate]) -> Stream:
-    return paced(deltas, lambda text: _event("content_block_delta", index=index, delta={"type": kind, key: text}))
-
-
-def response_body(answer: Answer) -> Json:
-    content: list[Json] = []
-    if answer.thinking_deltas:
-        signature = sign(API.name, answer.model, answer.thinking)
-        content.append({"type": "thinking", "thinking": answer.thinking, "signature": signature})
-    if answer.text_deltas:
-        content.append({"type": "text", "text": answer.text})
-    for name, arguments in answer.calls:
-        content.append(
-            {"type": "tool_use", "id": new_id("toolu_"), "name": name, "input": json_object(arguments) or {}}
-        )
-    return {
-        "id": new_id("msg_"),
-        "type": "message",
-        "role": "assistant",
-        "model": answer.model,
-        "content": content,
-        "stop_reason": answer.stop_reason,
-        "stop_sequence": None,
-        "usage": {
-            "input_tokens": answer.input_tokens - answer.cached_tokens,
-            "cache_creation_input_tokens": 0,
-            "cache_read_input_tokens": answer.cached_tokens,
-            "output_tokens": answer.output_tokens,
-        },
-    }
 
 
 def error(status: int, message: str) -> Json:

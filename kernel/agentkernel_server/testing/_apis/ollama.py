@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from agentkernel_server.testing._apis.answer import Answer, Mark, Stream, encode, new_id, paced
+from agentkernel_server.testing._apis.answer import Answer, Mark, Stream, encode, new_id, paced, split_words
 from agentkernel_server.testing._apis.api import Api
 from agentkernel_server.testing._apis.strict_model import StrictModel, names
 from agentkernel_server.testing._apis.validation import IMAGE_TYPES, ParsedRequest, Rules, json_object
@@ -130,6 +130,7 @@ def stream(answer: Answer) -> Stream:
 
     yield from paced(answer.thinking_deltas, lambda delta: line(thinking=delta))
     yield from paced(answer.text_deltas, lambda delta: line(content=delta))
+    yield from paced(split_words(answer.refusal), lambda delta: line(content=delta))
     for call in _calls(answer):
         yield Mark.DELTA
         if "error" in call:
@@ -141,7 +142,7 @@ def stream(answer: Answer) -> Stream:
 
 
 def response_body(answer: Answer) -> Json:
-    message: Json = {"role": "assistant", "content": answer.text}
+    message: Json = {"role": "assistant", "content": answer.text + answer.refusal}
     if answer.thinking:
         message["thinking"] = answer.thinking
     if calls := _calls(answer):

@@ -7,10 +7,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from agentkernel_server.testing._apis import openai_common as common
-from agentkernel_server.testing._apis.answer import Answer, Mark, Stream, encode, new_id, paced, split_json
+from agentkernel_server.testing._apis import openai_rules
+from agentkernel_server.testing._apis.answer import Answer, Mark, Stream, encode, new_id, paced, split_json, split_words
 from agentkernel_server.testing._apis.api import Api
+from agentkernel_server.testing._apis.claude_body import CacheControl
 from agentkernel_server.testing._apis.strict_model import OR_TEXT, StrictModel, names
-from agentkernel_server.testing._apis.validation import PDF, ParsedRequest, Rules
+from agentkernel_server.testing._apis.validation import IMAGE_TYPES, PDF, VIDEO_TYPES, ParsedRequest, Rules
 from agentkernel_server.testing._types import Json
 
 _FINISH_REASONS = {"end_turn": "stop", "tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
@@ -23,6 +25,7 @@ class Part(StrictModel):
 class Text(Part):
     type: Literal["text"]
     text: str
+    cache_control: CacheControl | None = None
 
 
 class ImageUrl(StrictModel):
@@ -33,6 +36,11 @@ class ImageUrl(StrictModel):
 class Image(Part):
     type: Literal["image_url"]
     image_url: ImageUrl
+
+
+class Video(Part):
+    type: Literal["video_url"]
+    video_url: ImageUrl
 
 
 class AudioData(StrictModel):
@@ -76,7 +84,7 @@ class SystemMessage(StrictModel):
 class UserMessage(StrictModel):
     ignored = names("name")
     role: Literal["user"]
-    content: Annotated[list[Annotated[Text | Image | Audio | File, Field(discriminator="type")]], OR_TEXT]
+    content: Annotated[list[Annotated[Text | Image | Video | Audio | File, Field(discriminator="type")]], OR_TEXT]
 
 
 class AssistantMessage(StrictModel):
@@ -125,6 +133,11 @@ class ResponseFormat(StrictModel):
     json_schema: JsonSchema | None = None
 
 
+class Thinking(StrictModel):
+    ignored = names("keep")
+    type: Literal["enabled", "disabled"]
+
+
 class StreamOptions(StrictModel):
     ignored = names("include_obfuscation")
     include_usage: bool = False
@@ -148,6 +161,7 @@ class Body(StrictModel):
     max_completion_tokens: int | None = Field(None, ge=1)
     temperature: float | None = Field(None, ge=0, le=2)
     reasoning_effort: common.Effort | None = None
+    thinking: Thinking | None = None
     response_format: ResponseFormat | None = None
     stream: bool | None = None
     stream_options: StreamOptions | None = None
@@ -176,6 +190,24 @@ def read(data: Json, parsed: ParsedRequest) -> None:
             parsed.refuse("response_format.json_schema", "Field required.")
     for index, message in enumerate(body.messages):
         _read_message(parsed, f"messages.{index}", message)
+    _check_cache_markers(parsed, body)
+    openai_rules.check_chat(
+        parsed, body.reasoning_effort, body.thinking.type if body.thinking else None, body.temperature
+    )
+
+
+def _check_cache_markers(parsed: ParsedRequest, body: Body) -> None:
+    ttls = []
+    for index, message in enumerate(body.messages):
+        for position, part in enumerate(message.content or ()):
+            if isinstance(part, Text) and part.cache_control:
+                ttls.append(part.cache_control.ttl)
+                # OpenRouter passes markers on to Claude.
+                if not parsed.model.startswith("anthropic/claude-"):
+                    parsed.refuse(
+                        f"messages.{index}.content.{position}.cache_control", "Extra inputs are not permitted."
+                    )
+    parsed.check_cache_markers(ttls)
 
 
 def _read_message(parsed: ParsedRequest, where: str, message: Message) -> None:
@@ -194,8 +226,15 @@ def _read_message(parsed: ParsedRequest, where: str, message: Message) -> None:
             parsed.result(where, message.tool_call_id, texts)
 
 
-def _read_media(parsed: ParsedRequest, where: str, part: Image | Audio | File) -> str:
+def _read_media(parsed: ParsedRequest, where: str, part: Image | Video | Audio | File) -> str:
+    gemini = parsed.model.removeprefix("models/").startswith("gemini-")
+    if gemini and isinstance(part, Video | File):
+        openai_rules.refuse_gemini_part(parsed, part.type)
     match part:
+        case Image() if gemini:
+            return parsed.image_url(where, part.image_url.url, (*IMAGE_TYPES, PDF, *VIDEO_TYPES))
+        case Video():
+            return parsed.video_url(where, part.video_url.url)
         case Image():
             return parsed.image_url(where, part.image_url.url)
         case Audio():
@@ -218,6 +257,9 @@ def stream(answer: Answer) -> Stream:
     yield chunk({"role": "assistant", "content": ""})
     yield from paced(answer.thinking_deltas, lambda delta: chunk({"reasoning_content": delta}))
     yield from paced(answer.text_deltas, lambda delta: chunk({"content": delta}))
+    if annotations := _annotations(answer):
+        yield chunk({"annotations": annotations})
+    yield from paced(split_words(answer.refusal), lambda delta: chunk({"refusal": delta}))
     for index, (name, arguments) in enumerate(answer.calls):
         yield chunk({"tool_calls": [{"index": index, **_call(name, "")}]})
         yield from paced(split_json(arguments), partial(arguments_chunk, index))
@@ -229,7 +271,9 @@ def stream(answer: Answer) -> Stream:
 
 
 def response_body(answer: Answer) -> Json:
-    message: Json = {"role": "assistant", "content": answer.text or None, "refusal": None}
+    message: Json = {"role": "assistant", "content": answer.text or None, "refusal": answer.refusal or None}
+    if annotations := _annotations(answer):
+        message["annotations"] = annotations
     if answer.thinking:
         message["reasoning_content"] = answer.thinking
     if answer.calls:
@@ -245,6 +289,10 @@ def overflow(tokens: int, window: int) -> Json:
 
 def _head(answer: Answer, kind: str) -> Json:
     return {"id": new_id("chatcmpl-"), "object": kind, "created": int(time.time()), "model": answer.model}
+
+
+def _annotations(answer: Answer) -> list[Json]:
+    return [{"type": "url_citation", "url_citation": citation} for citation in common.citations(answer)]
 
 
 def _call(name: str, arguments: str) -> Json:

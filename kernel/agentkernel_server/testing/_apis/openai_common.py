@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from agentkernel_server.testing._apis.answer import Answer
 from agentkernel_server.testing._apis.validation import ParsedRequest
 from agentkernel_server.testing._types import Json
 
@@ -11,9 +12,15 @@ Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 _CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
 
 
-def error(status: int, message: str, code: str | None = None) -> Json:
+def error(status: int, message: str, code: str | None = None, param: str | None = None) -> Json:
     kind = "server_error" if status >= 500 else "requests" if status == 429 else "invalid_request_error"
-    return {"error": {"message": message, "type": kind, "param": None, "code": code or _CODES.get(status)}}
+    return {"error": {"message": message, "type": kind, "param": param, "code": code or _CODES.get(status)}}
+
+
+def citations(answer: Answer) -> list[Json]:
+    """Cites each search over the whole text."""
+    span = {"start_index": 0, "end_index": len(answer.text)}
+    return [{"url": search.url, "title": search.title, **span} for search in answer.searches if answer.text]
 
 
 def read_tool(parsed: ParsedRequest, where: str, name: str, schema: Json | None, strict: bool | None) -> None:

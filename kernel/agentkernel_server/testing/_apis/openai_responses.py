@@ -2,19 +2,33 @@
 
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from agentkernel_server.testing._apis import openai_common as common
-from agentkernel_server.testing._apis.answer import Answer, Mark, Stream, named_event, new_id, paced, sign, split_json
+from agentkernel_server.testing._apis import openai_rules
+from agentkernel_server.testing._apis.answer import (
+    Answer,
+    Mark,
+    Stream,
+    named_event,
+    new_id,
+    paced,
+    sign,
+    split_json,
+    split_words,
+)
 from agentkernel_server.testing._apis.api import Api
 from agentkernel_server.testing._apis.strict_model import StrictModel, names, or_string
 from agentkernel_server.testing._apis.validation import PDF, ParsedRequest, Rules
-from agentkernel_server.testing._types import Json
+from agentkernel_server.testing._types import Gate, Json
 
+_Deltas = Sequence[str | Gate]
 _INCOMPLETE = {"end_turn": None, "tool_use": None, "max_tokens": "max_output_tokens", "refusal": "content_filter"}
+_REQUIRED_OF_TOOL = {"file_search": "vector_store_ids", "code_interpreter": "container", "mcp": "server_label"}
 _OVERFLOW = "Your input exceeds the context window of this model."
 
 
@@ -98,9 +112,23 @@ class Reasoning(StrictModel):
     encrypted_content: str | None = None
 
 
+class WebSearchCall(StrictModel):
+    ignored = names("results arguments call_id name")  # All but the first are xAI's.
+    type: Literal["web_search_call"]
+    id: str = Field(min_length=1)
+    status: Literal["in_progress", "searching", "completed", "failed", "incomplete"]
+    action: Json | None = None
+
+
+class BuiltInCall(StrictModel):
+    model_config = ConfigDict(extra="allow")
+    type: Literal["file_search_call", "code_interpreter_call", "image_generation_call", "mcp_call", "mcp_list_tools"]
+    id: str
+
+
 Message = Annotated[InputMessage | OutputMessage, Field(discriminator="role")]
 Item = Annotated[
-    Message | FunctionCall | FunctionOutput | Reasoning,
+    Message | FunctionCall | FunctionOutput | Reasoning | WebSearchCall | BuiltInCall,
     Field(discriminator="type"),
     BeforeValidator(lambda item: {"type": "message", **item} if isinstance(item, dict) else item),
 ]
@@ -113,6 +141,20 @@ class Tool(StrictModel):
     description: str | None = None
     parameters: Json | None = None
     strict: bool | None = None
+
+
+class BuiltInTool(StrictModel):
+    model_config = ConfigDict(extra="allow")
+    type: Literal[
+        "web_search",
+        "web_search_2025_08_26",
+        "web_search_preview",
+        "web_search_preview_2025_03_11",
+        "file_search",
+        "code_interpreter",
+        "image_generation",
+        "mcp",
+    ]
 
 
 class NamedChoice(StrictModel):
@@ -157,7 +199,7 @@ class Body(StrictModel):
     instructions: str | None = None
     input: Annotated[list[Item], Field(min_length=1), or_string(lambda text: {"role": "user", "content": text})]
     previous_response_id: str | None = None
-    tools: list[Tool] = Field(default_factory=list)
+    tools: list[Annotated[Tool | BuiltInTool, Field(discriminator="type")]] = Field(default_factory=list)
     tool_choice: Literal["auto", "none", "required"] | NamedChoice | None = None
     max_output_tokens: int | None = Field(None, ge=16)
     temperature: float | None = Field(None, ge=0, le=2)
@@ -173,13 +215,20 @@ def read(data: Json, parsed: ParsedRequest) -> None:
     if body.previous_response_id:
         parsed.refuse("previous_response_id", "Not found: this server stores nothing. Send the whole history.")
     for index, tool in enumerate(body.tools):
-        common.read_tool(parsed, f"tools.{index}", tool.name, tool.parameters, tool.strict)
+        if isinstance(tool, Tool):
+            common.read_tool(parsed, f"tools.{index}", tool.name, tool.parameters, tool.strict)
+        else:
+            parsed.provider_tool(f"tools.{index}")
+            if (required := _REQUIRED_OF_TOOL.get(tool.type)) and not hasattr(tool, required):
+                parsed.refuse(f"tools.{index}.{required}", "Field required.")
     if isinstance(body.tool_choice, NamedChoice):
         parsed.tool_choice("required", body.tool_choice.name)
     else:
         parsed.tool_choice(body.tool_choice)
     if body.text and isinstance(wanted := body.text.format, SchemaFormat):
         common.read_output_schema(parsed, "text.format", wanted.definition, wanted.strict)
+    reasoning = body.reasoning or ReasoningOptions()
+    openai_rules.check_responses(parsed, reasoning.effort, reasoning.summary, body.temperature)
     if body.instructions:
         parsed.instructions("instructions", [body.instructions])
     item_ids: set[str] = set()
@@ -191,7 +240,7 @@ def read(data: Json, parsed: ParsedRequest) -> None:
             item_ids.add(item_id)
         if isinstance(item, Reasoning):
             _check_reasoning(parsed, where, item, body.model)
-            if not isinstance(following, OutputMessage | FunctionCall | Reasoning):
+            if not isinstance(following, OutputMessage | FunctionCall | Reasoning | WebSearchCall | BuiltInCall):
                 parsed.refuse(where, "An item of type 'reasoning' was provided without its required following item.")
         _read_item(parsed, where, item)
 
@@ -210,6 +259,8 @@ def _read_item(parsed: ParsedRequest, where: str, item: Item) -> None:
         case FunctionCall():
             parsed.assistant(where, [], has_more=True, join=True)
             parsed.call(where, item.call_id, item.name, item.arguments)
+        case WebSearchCall() | BuiltInCall():
+            parsed.assistant(where, [], has_more=True, join=True)
         case FunctionOutput():
             parsed.result(where, item.call_id, *_read_parts(parsed, where, item.output))
 
@@ -242,17 +293,18 @@ def stream(answer: Answer) -> Stream:
     def event(kind: str, **fields: Any) -> bytes:
         return named_event({"type": f"response.{kind}", "sequence_number": next(numbers), **fields})
 
-    response = response_body(answer)
+    output = _output(answer)
+    response = _response(answer, [item for item, _ in output])
     opening: Json = {**response, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
     yield event("created", response=opening)
     yield event("in_progress", response=opening)
-    for index, item in enumerate(response["output"]):
-        yield from _stream_item(answer, index, item, event)
+    for index, (item, deltas) in enumerate(output):
+        yield from _stream_item(index, item, deltas, event)
     yield Mark.ENDING
     yield event(response["status"], response=response)
 
 
-def _stream_item(answer: Answer, index: int, item: Json, event: Callable[..., bytes]) -> Stream:
+def _stream_item(index: int, item: Json, deltas: _Deltas, event: Callable[..., bytes]) -> Stream:
     def added(**empty: Any) -> bytes:
         return event("output_item.added", output_index=index, item={**item, **empty})
 
@@ -262,28 +314,44 @@ def _stream_item(answer: Answer, index: int, item: Json, event: Callable[..., by
         at["summary_index"] = 0
         yield added(summary=[], encrypted_content=None)
         yield event("reasoning_summary_part.added", **at, part={**part, "text": ""})
-        yield from paced(answer.thinking_deltas, lambda delta: event("reasoning_summary_text.delta", **at, delta=delta))
+        yield from paced(deltas, lambda delta: event("reasoning_summary_text.delta", **at, delta=delta))
         yield event("reasoning_summary_text.done", **at, text=part["text"])
         yield event("reasoning_summary_part.done", **at, part=part)
     elif item["type"] == "message":
         part = item["content"][0]
         at["content_index"] = 0
         yield added(status="in_progress", content=[])
-        yield event("content_part.added", **at, part={**part, "text": ""})
-        yield from paced(answer.text_deltas, lambda delta: event("output_text.delta", **at, delta=delta, logprobs=[]))
-        yield event("output_text.done", **at, text=part["text"], logprobs=[])
-        yield event("content_part.done", **at, part=part)
+        yield from _stream_part(part, deltas, partial(event, **at))
+    elif item["type"] == "web_search_call":
+        yield added(status="in_progress", action={"type": "search"})
+        yield from (event(f"web_search_call.{step}", **at) for step in ("in_progress", "searching", "completed"))
     else:
-        pieces = split_json(item["arguments"])
         yield added(status="in_progress", arguments="")
-        yield from paced(pieces, lambda piece: event("function_call_arguments.delta", **at, delta=piece))
+        yield from paced(deltas, lambda piece: event("function_call_arguments.delta", **at, delta=piece))
         yield event("function_call_arguments.done", **at, arguments=item["arguments"])
     yield event("output_item.done", output_index=index, item=item)
 
 
+def _stream_part(part: Json, deltas: _Deltas, event: Callable[..., bytes]) -> Stream:
+    if part["type"] == "refusal":
+        yield event("content_part.added", part={**part, "refusal": ""})
+        yield from paced(deltas, lambda delta: event("refusal.delta", delta=delta))
+        yield event("refusal.done", refusal=part["refusal"])
+    else:
+        yield event("content_part.added", part={**part, "text": "", "annotations": []})
+        yield from paced(deltas, lambda delta: event("output_text.delta", delta=delta, logprobs=[]))
+        for index, annotation in enumerate(part["annotations"]):
+            yield event("output_text.annotation.added", annotation_index=index, annotation=annotation)
+        yield event("output_text.done", text=part["text"], logprobs=[])
+    yield event("content_part.done", part=part)
+
+
 def response_body(answer: Answer) -> Json:
+    return _response(answer, [item for item, _ in _output(answer)])
+
+
+def _response(answer: Answer, output: list[Json]) -> Json:
     reason = _INCOMPLETE.get(answer.stop_reason, answer.stop_reason)
-    output = _output(answer)
     if reason and output and "status" in output[-1]:
         output[-1]["status"] = "incomplete"
     return {
@@ -308,20 +376,35 @@ def response_body(answer: Answer) -> Json:
     }
 
 
-def _output(answer: Answer) -> list[Json]:
-    items: list[Json] = []
+def _output(answer: Answer) -> list[tuple[Json, _Deltas]]:
+    """Returns each item with the deltas that stream it."""
+    items: list[tuple[Json, _Deltas]] = []
+
+    def add(kind: str, prefix: str, deltas: _Deltas, **fields: Any) -> None:
+        items.append(({"type": kind, "id": new_id(prefix), **fields}, deltas))
+
+    def add_message(phase: str, part: Json, deltas: _Deltas) -> None:
+        add("message", "msg_", deltas, status="completed", role="assistant", phase=phase, content=[part])
+
     if answer.thinking_deltas:
         summary = [{"type": "summary_text", "text": answer.thinking}]
         signed = sign(API.name, answer.model, answer.thinking)
-        items.append({"type": "reasoning", "id": new_id("rs_"), "summary": summary, "encrypted_content": signed})
+        add("reasoning", "rs_", answer.thinking_deltas, summary=summary, encrypted_content=signed)
+    if answer.commentary:
+        part: Json = {"type": "output_text", "text": answer.commentary, "annotations": []}
+        add_message("commentary", part, split_words(answer.commentary))
+    for search in answer.searches:
+        action = {"type": "search", "queries": [search.query], "query": search.query}
+        add("web_search_call", "ws_", (), status="completed", action=action)
     if answer.text_deltas:
-        content = [{"type": "output_text", "text": answer.text, "annotations": []}]
-        phase = "commentary" if answer.calls else "final_answer"
-        message = {"role": "assistant", "phase": phase, "content": content}
-        items.append({"type": "message", "id": new_id("msg_"), "status": "completed", **message})
+        annotations = [{"type": "url_citation", **citation} for citation in common.citations(answer)]
+        part = {"type": "output_text", "text": answer.text, "annotations": annotations}
+        add_message("commentary" if answer.calls else "final_answer", part, answer.text_deltas)
+    if answer.refusal:
+        add_message("final_answer", {"type": "refusal", "refusal": answer.refusal}, split_words(answer.refusal))
     for name, arguments in answer.calls:
         call = {"call_id": new_id("call_"), "name": name, "arguments": arguments}
-        items.append({"type": "function_call", "id": new_id("fc_"), "status": "completed", **call})
+        add("function_call", "fc_", split_json(arguments), status="completed", **call)
     return items
 
 

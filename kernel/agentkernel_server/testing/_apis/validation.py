@@ -2,16 +2,18 @@
 
 import base64
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
 
-from agentkernel_server.testing._types import Call, Json, Turn
+from agentkernel_server.testing._types import Call, Failure, Json, Turn
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+VIDEO_TYPES = ("video/mp4", "video/webm", "video/quicktime", "video/mpeg")
 PDF = "application/pdf"
+_MAX_CACHE_MARKERS = 4
 _MAGIC = {
     "image/png": re.compile(rb"\x89PNG"),
     "image/jpeg": re.compile(rb"\xff\xd8\xff"),
@@ -36,21 +38,44 @@ class Rules:
     orphan: str
 
 
+@dataclass(frozen=True)
+class Account:
+    """The server's state that decides whether a request is accepted."""
+
+    sent_raw: Callable[[str], bool] = lambda _: False
+    behaves_like: Mapping[str, str] = field(default_factory=dict)
+    verified_organization: bool = True
+
+
 class ParsedRequest:
     """Collects a request's turns and validation problems. `where` is always a path in the request body."""
 
-    def __init__(self, rules: Rules, sent_raw: Callable[[str], bool]) -> None:
+    def __init__(self, rules: Rules, account: Account, model: str) -> None:
+        self.account = account
+        self.requested_model = model
+        self.model = account.behaves_like.get(model, model)
+        """The model whose rules apply."""
         self.problems: list[str] = []
+        """What is wrong for any model."""
+        self.refusals: list[Failure] = []
+        """What this model or account does not accept."""
+        self.betas: dict[str, str] = {}
+        """The `anthropic-beta` value that each field of the request needs."""
+        self.digest: str | None = None
+        """The digest of the conversation, if the model binds its thinking to it."""
+        self.paused_searches: list[str] = []
         self.system: list[str] = []
         self.tools: dict[str, Json] = {}
         self.turns: list[Turn] = []
         self.callable_tools: list[str] = []
         self.must_call = False
+        self.forced_name: str | None = None
         self.output_schema: Json | None = None
         self.stream = False
-        self.sent_raw = sent_raw
+        self.sent_raw = account.sent_raw
         """Whether an id or signature came from a `Raw` reply. The server accepts any value that it sent itself."""
         self._rules = rules
+        self._provider_tools: set[str] = set()
         self._call_ids: set[str] = set()
         self._waiting: list[tuple[str | None, str]] = []
         self._waiting_at = ""
@@ -58,21 +83,31 @@ class ParsedRequest:
     def refuse(self, where: str, problem: str) -> None:
         self.problems.append(f"{where}: {problem}" if where else problem)
 
+    def model_refuses(self, message: str, body: Any = None) -> None:
+        """`body` is the vendor's error body, where that differs from the API's usual one."""
+        self.refusals.append(Failure(400, message, body=body))
+
+    def provider_tool(self, where: str, name: str | None = None) -> None:
+        """Adds a tool that the provider runs. Only Claude's have names."""
+        if name:
+            self._check_unique(where, name)
+        self._provider_tools.add(name or "")
+
     def tool(self, where: str, name: str, schema: Json | None, *, strict: bool | None = None) -> None:
         self._check_name(where, name)
-        if name in self.tools:
-            self.refuse(where, f"Tool names must be unique; {name!r} is repeated.")
+        self._check_unique(where, name)
         self.tools[name] = schema or {}
         if schema is not None:
             self.check_schema(where, schema, closed=bool(strict))
 
     def tool_choice(self, mode: str | None, name: str | None = None) -> None:
         """`mode` is auto, none or required. Call this after `tool`."""
-        if mode and not self.tools:
+        if mode and not self.tools and not self._provider_tools:
             self.refuse("tool_choice", "'tool_choice' is only allowed when 'tools' are specified.")
-        elif name is not None and name not in self.tools:
+        elif name is not None and name not in self.tools and name not in self._provider_tools:
             self.refuse("tool_choice", f"Tool {name!r} not found in the provided tools.")
         self.must_call = mode == "required"
+        self.forced_name = name
         self.callable_tools = [] if mode == "none" else [tool for tool in self.tools if name in (None, tool)]
 
     def check_schema(self, where: str, schema: Json, *, closed: bool = False) -> None:
@@ -96,6 +131,12 @@ class ParsedRequest:
                 for name in properties:
                     if name not in required:
                         self.refuse(where, f"Invalid schema: 'required' must list every property. Missing {name!r}.")
+
+    def check_cache_markers(self, ttls: Sequence[str]) -> None:
+        if len(ttls) > _MAX_CACHE_MARKERS:
+            self.refuse("", f"A maximum of 4 blocks with cache_control may be provided. Found {len(ttls)}.")
+        if "5m" in ttls and "1h" in ttls[ttls.index("5m") :]:
+            self.refuse("", "A cache_control block with ttl '1h' must not come after one with ttl '5m'.")
 
     def instructions(self, where: str, texts: Sequence[str]) -> None:
         self.close_calls()
@@ -188,8 +229,15 @@ class ParsedRequest:
         self.refuse(where, "Expected a base64 data URL with a media type.")
         return "application/octet-stream"
 
-    def image_url(self, where: str, url: str) -> str:
-        return "image/*" if url.startswith(("http://", "https://")) else self.data_url(where, url, IMAGE_TYPES)
+    def image_url(self, where: str, url: str, allowed: Collection[str] = IMAGE_TYPES) -> str:
+        return "image/*" if url.startswith(("http://", "https://")) else self.data_url(where, url, allowed)
+
+    def video_url(self, where: str, url: str) -> str:
+        return "video/*" if url.startswith(("http://", "https://")) else self.data_url(where, url, VIDEO_TYPES)
+
+    def _check_unique(self, where: str, name: str) -> None:
+        if name in self.tools or name in self._provider_tools:
+            self.refuse(where, f"Tool names must be unique; {name!r} is repeated.")
 
     def _check_name(self, where: str, name: str) -> None:
         if not re.fullmatch(self._rules.tool_name, name):
@@ -210,16 +258,22 @@ def json_object(text: str | bytes) -> Json | None:
     return value if isinstance(value, dict) else None
 
 
-def _objects_in(schema: Any) -> Iterator[Json]:
+def subschemas(schema: Any) -> Iterator[Json]:
+    """Yields a schema, or each of a list of schemas, and every schema inside."""
     if isinstance(schema, list):
         for item in schema:
-            yield from _objects_in(item)
+            yield from subschemas(item)
     elif isinstance(schema, dict):
-        kind = schema.get("type")
-        if kind == "object" or (isinstance(kind, list) and "object" in kind):
-            yield schema
+        yield schema
         for word in ("items", "prefixItems", "anyOf", "allOf", "oneOf"):
-            yield from _objects_in(schema.get(word))
+            yield from subschemas(schema.get(word))
         for word in ("properties", "$defs", "definitions"):
             if isinstance(schema.get(word), dict):
-                yield from _objects_in(list(schema[word].values()))
+                yield from subschemas(list(schema[word].values()))
+
+
+def _objects_in(schema: Json) -> Iterator[Json]:
+    for part in subschemas(schema):
+        kind = part.get("type")
+        if kind == "object" or (isinstance(kind, list) and "object" in kind):
+            yield part
