@@ -127,6 +127,7 @@ def outcome(protocol, reads, *, tagged=False):
         "thinking": sink.joined("thinking"),
         "calls": [(part["name"], None if part["id"] in reply.broken_calls else part["input"]) for part in calls],
         "ids": [reply.replay.get("ids", {}).get(part["id"]) for part in calls],
+        "urls": {each["url"] for part in reply.content for each in part.get("citations", ()) if "url" in each},
         "stop": reply.stop_reason,
         "usage": (reply.usage.input_tokens, reply.usage.output_tokens, reply.usage.cache_read_tokens),
         "replay": {name: value for name, value in reply.replay.items() if name not in ("ids", "source")},

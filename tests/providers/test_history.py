@@ -95,7 +95,8 @@ async def test_blank_turns_blank_results_and_cut_calls_do_not_block_a_session(se
     await session.use(model, api)
     await session.register("ping")
     cut = [] if api == "ollama" else [Call("ping", '{"a": "cu')]
-    model.script(Reply(" ", output_tokens=1), Reply(calls=[Call("ping"), *cut], stop_reason="max_tokens"), "Done.")
+    blank = Reply(" ", output_tokens=1, stop_reason="max_tokens")
+    model.script(blank, Reply(calls=[Call("ping"), *cut], stop_reason="max_tokens"), "Done.")
     await session.send("One")
     sending = await session.start("session.send", message="Two")
     await session.answer("")

@@ -49,7 +49,10 @@ async def test_a_screenshot_that_claude_refuses_is_left_out_for_good_and_stays_i
     for each in (client.session(session.id), client.session("fork"), client.session("fork")):
         assert "warnings" not in await each.send("And now?")
         assert images_in(model.requests[-1]) == [GOOD, LARGER]
-        assert model.requests[-1].text.count("provider refused it") == 1
+        assert (
+            sum("provider refused it" in turn.text for turn in model.requests[-1].turns if turn.role != "assistant")
+            == 1
+        )
     assert len(model.refusals) == 1
 
     await each.call("provider.update", model="other")

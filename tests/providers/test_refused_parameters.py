@@ -20,7 +20,7 @@ def refuse(model, path, accepted, error, status=400):
     model.respond_with(lambda request: "Fine." if at(request.body, path) in accepted else failure)
 
 
-async def another_session(session, model, api, **settings):
+async def another_session(session, model, /, api, **settings):
     return await session.client.session().use(model, api, **settings)
 
 
@@ -109,7 +109,6 @@ async def test_a_refused_setting_steps_down_once_for_the_model_and_each_run_is_t
         ("claude", "claude-sonnet-5-6", {"thinking": 2000}),
         ("claude", "claude-sonnet-5-5", {"thinking": False}),
         ("claude", "claude-sonnet-4-6", {"thinking": "xhigh"}),
-        ("claude", "claude-haiku-4-5", {"thinking": "high"}),
         (RESPONSES, "gpt-6-luna", {"thinking": "minimal"}),
         (RESPONSES, "gpt-6.2-sol", {"thinking": False}),
         (RESPONSES, "gpt-4.1", {"thinking": True}),
@@ -132,6 +131,13 @@ async def test_a_model_under_a_new_name_works_with_every_option_and_refuses_only
         await tool_turn(each, model, tool_choice={"name": "lookup"})
         refusals.append(len(model.refusals))
     assert refusals[0] == refusals[1] > 0
+
+
+async def test_a_new_name_whose_capabilities_the_provider_lists_is_never_refused(session, model):
+    model.behaves_like["next"] = "claude-haiku-4-5"
+    await session.use(model, "claude", model="next", thinking="high")
+    await session.send("Hello")
+    assert [request.body["thinking"]["type"] for request in model.requests] == ["enabled"]
 
 
 async def test_an_unverified_organisation_loses_the_summary_but_no_other_key_does(session, model):

@@ -41,7 +41,7 @@ async def test_a_cut_stream_and_a_server_error_are_announced_and_tried_again(ses
         (QUOTA, "provider_quota", 1, "credit or quota"),
         (TOO_LONG, "context_overflow", 1, "trim or compact"),
         (Failure(400, "x does not support tools"), "provider_error", 1, "text_match"),
-        (Raw(streams.chat()), "provider_error", 1, "empty reply"),
+        (Raw(streams.chat()), "provider_error", 4, "empty reply"),
         (Raw("<html>Sign in</html>"), "provider_error", 4, "not that of a model API"),
     ],
 )

@@ -34,7 +34,7 @@ def accept(data, media_type="text/plain"):
 
 
 def text_for_model(source):
-    [block] = media.for_model([{"type": "document", "source": source}], ProviderConfig())
+    [block] = media.for_model([{"type": "document", "source": source}], ProviderConfig(), ())
     return block["text"].removeprefix("Document 'untitled':\n")
 
 

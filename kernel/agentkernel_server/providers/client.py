@@ -112,6 +112,7 @@ class Providers:
                 "context_window_tokens": model.window,
                 "supports_image": model.image,
                 "supports_audio": model.audio,
+                "supports_video": model.video,
                 "supports_documents": model.documents,
             }
             for name, model in models.items()

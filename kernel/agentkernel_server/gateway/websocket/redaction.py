@@ -76,7 +76,9 @@ class Masker:
             frame = orjson.loads(data)
             # The response to `context.preview`.
             if "active_context" in (payload := frame.get("payload") or {}) and payload.get("request"):
-                payload["request"] = _mask_unknown(payload["request"], _KERNEL_REQUEST_FIELDS)
+                request = payload["request"] = _mask_unknown(payload["request"], _KERNEL_REQUEST_FIELDS)
+                if isinstance(request.get("tools"), list):
+                    request["tools"] = [tool if _is_client_tool(tool) else KEY_MASK for tool in request["tools"]]
             masked: Json = _masked(frame, self._secrets_in(data))
             return masked
         return None
@@ -103,6 +105,10 @@ class Masker:
 
 def _as_json(text: str) -> bytes:
     return orjson.dumps(text)[1:-1]
+
+
+def _is_client_tool(tool: Any) -> bool:
+    return isinstance(tool, dict) and tool.get("type", "function") == "function"
 
 
 def _mask_unknown(given: Json, known: Iterable[str]) -> Json:

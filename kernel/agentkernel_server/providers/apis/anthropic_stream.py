@@ -61,6 +61,9 @@ class MessagesReader(Reader):
             case "content_block_start":
                 self._open(event["content_block"], event.get("index"))
             case "message_start":
+                # A gateway that retries by itself may splice a second reply into the first.
+                if self._parts or self._texts:
+                    raise AttemptError("transient", "its stream began a second reply in the middle of the first")
                 self._usage((event.get("message") or {}).get("usage"))
                 if self.builder.usage and not self.builder.prompt_tokens:
                     self.builder.prompt_tokens = self.builder.usage.input_tokens

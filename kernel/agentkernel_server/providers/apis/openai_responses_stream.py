@@ -1,5 +1,7 @@
 """Reads the response stream of OpenAI Responses."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from agentkernel_protocol.base import Json
@@ -25,7 +27,8 @@ class ResponsesReader(Reader):
         self._parts: dict[Any, Part] = {}
         """By output index and by item id, as servers leave out one or the other."""
         self._latest: Part | None = None
-        self._streamed: set[Part] = set()
+        self._received: defaultdict[Part, list[str]] = defaultdict(list)
+        """Each message's text as it arrived, with any tags still in it."""
         self._unfinished: set[Part] = set()
         self._commentary: list[Part] = []
         """Messages that are text if a call follows them or nothing does, and thinking if the final answer does."""
@@ -65,11 +68,10 @@ class ResponsesReader(Reader):
                 raise classify(event)
 
     def _text(self, event: Json) -> None:
-        part = self._find(event, "text")
-        self._streamed.add(part)
-        self._write(part, event["delta"])
+        self._write(self._find(event, "text"), event["delta"])
 
     def _write(self, part: Part, delta: str) -> None:
+        self._received[part].append(delta)
         if self._held and part in self._held:
             self.builder.hold(part, delta)
         else:
@@ -140,10 +142,7 @@ class ResponsesReader(Reader):
             self._finish_call(part, item.get("arguments"))
         elif part.kind == "text":
             self._note_phase(part, item.get("phase"))
-            for piece in () if part in self._streamed else item.get("content") or ():
-                self._refused |= piece.get("type") == "refusal"
-                self._write(part, piece.get("text") or piece.get("refusal") or "")
-            self._streamed.add(part)
+            self._finish_text(part, item.get("content") or ())
             part.citations = _citations(item) or part.citations
         elif part.kind == "opaque":
             part.extra = item
@@ -155,6 +154,15 @@ class ResponsesReader(Reader):
             if item.get("encrypted_content") or item.get("content"):
                 opaque = self._parts.get(("opaque", item.get("id") or index)) or self.builder.open("opaque")
                 opaque.extra = {"summary": []} | {name: item[name] for name in _REASONING_FIELDS if item.get(name)}
+
+    def _finish_text(self, part: Part, pieces: Sequence[Json]) -> None:
+        """The closing event has the whole text, of which the deltas may have given only the start, or nothing."""
+        self._refused |= any(piece.get("type") == "refusal" for piece in pieces)
+        whole = "".join(piece.get("text") or piece.get("refusal") or "" for piece in pieces)
+        received = "".join(self._received[part])
+        is_last = not received or part is self._latest
+        if is_last and len(whole) > len(received) and whole.startswith(received):
+            self._write(part, whole[len(received) :])
 
     def _finish_call(self, call: Part, arguments: Any) -> None:
         """The complete arguments in the closing event replace those that were streamed."""

@@ -10,8 +10,8 @@ from agentkernel_server.providers.request.options import ANY, Options, Parameter
 _NAMES: dict[Parameter, str] = {
     "stale_thinking": r"signature.{0,80}thinking|thinking.{0,120}(signature|modified)|bound to a different",
     "old_thinking": r"signature.{0,80}thinking|thinking.{0,120}(signature|modified)|bound to a different"
-    r"|invalid_encrypted_content|encrypted.(content for|index)|server_tool_use|srvtoolu_|\w_tool_result"
-    r"|item (with id|'\w+' of type)|(search|generation|interpreter|mcp|computer|shell)_call",
+    r"|invalid\W{0,2}_?encrypted_content|encrypted.(content for|index)|server_tool_use|srvtoolu_|\w_tool_result"
+    r"|an id that begins with|item (with id|'\w+' of type)|(search|generation|interpreter|mcp|computer|shell)_call",
     "stream_options": r"stream.?options|include_usage",
     "cache_control": r"cache.?control|prompt caching",
     "developer_role": r"\bdeveloper\b",
