@@ -18,13 +18,26 @@ from agentkernel_server.store.session_files.paths import folder_of
 from tests.harness.forks import FORKS, Forked, command_line, run_in
 
 COMMAND = (sys.executable, "-m", "agentkernel_cli")
-_DEVELOPER_VARIABLES = re.compile(r"AGENTKERNEL_(?!CACHE_DIR)|OPENAI_|ANTHROPIC_|CLAUDE_|OLLAMA_|OTEL_|.*_API_KEY$")
+_DEVELOPER_VARIABLES = re.compile(
+    r"AGENTKERNEL_(?!CACHE_DIR)|OPENAI_|ANTHROPIC_|CLAUDE_|OLLAMA_|OTEL_|.*_API_KEY$"
+    r"|AWS_|BOTO_|GOOGLE_|GCLOUD_|GCE_|CLOUDSDK_|CLOUD_ML_|APPENGINE_|AZURE_|MSAL_|MSI_|IDENTITY_|IMDS_"
+)
+# The clouds' SDKs also look in the home folder, run the vendors' command lines, and ask a metadata service.
+_NO_CLOUD_CREDENTIALS = {
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "BOTO_CONFIG": os.devnull,
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "CLOUDSDK_CONFIG": os.devnull,
+    "NO_GCE_CHECK": "true",
+    "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
+}
 
 
 def clean_environment(**extra):
     """Returns the environment without the developer's keys and settings, so that no test reaches a real provider."""
     own = {name: value for name, value in os.environ.items() if not _DEVELOPER_VARIABLES.match(name)}
-    return own | {"AGENTKERNEL_EMBEDDED_MODEL": "false"} | extra
+    return own | _NO_CLOUD_CREDENTIALS | {"AGENTKERNEL_EMBEDDED_MODEL": "false"} | extra
 
 
 async def agentkernel(*arguments, env=None, stdin="", cwd=None):

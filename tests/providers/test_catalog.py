@@ -49,7 +49,7 @@ def after(known, *updates):
         (
             {"AZURE_OPENAI_API_KEY": "z"},
             {"profile": "azure", "base_url": "https://x.openai.azure.com"},
-            ("https://x.openai.azure.com/openai/v1/chat/completions", "z"),
+            ("https://x.openai.azure.com/openai/v1/responses", "z"),
         ),
     ],
 )

@@ -151,7 +151,7 @@ async def test_a_profile_brings_its_key_and_headers_and_may_be_removed(new_kerne
     await session.call("provider.update", profile="azure")
     await session.send("Hello")
     request = model.requests[0]
-    assert request.path == "/openai/v1/chat/completions"
+    assert request.path == "/openai/v1/responses"
     assert (request.headers["api-key"], request.headers["x-team"]) == (KEY, "shop")
 
     (kernel.data_dir / "config.toml").write_text("")

@@ -15,6 +15,7 @@ from agentkernel_server.providers.config.resolved import ModelCapabilities, Prov
 from agentkernel_server.providers.errors import AttemptError
 from agentkernel_server.providers.http.client import Http, import_in_thread
 from agentkernel_server.providers.response.reader import count
+from agentkernel_server.providers.types import ProviderError
 
 _LISTING_SECONDS = 10.0
 _LOOK_UP_SECONDS = 30.0
@@ -49,7 +50,7 @@ class Discovery:
         self._subprocess_lock = asyncio.Lock()
 
     async def prepare(self, config: ProviderConfig) -> ProviderConfig:
-        hosted = bool(config.quirks.hosts)
+        hosted = bool(config.quirks.hosts or config.platform)
         if (config.configured.window and not hosted) or config.configuration_error():
             return config
         key = (config.source, config.base_url, config.api_key)
@@ -65,7 +66,11 @@ class Discovery:
         return self._catalog.with_discovered(config)
 
     async def models(self, config: ProviderConfig) -> dict[str, ModelCapabilities]:
-        """Raises AttemptError. Unlike `prepare`, this may send a POST for each model, as Ollama requires."""
+        """Raises AttemptError or ProviderError. Unlike `prepare`, this may send Ollama a POST for each model."""
+        if config.platform:
+            failure = AttemptError("refused", "")
+            failure.advice = "has no list of models", "find the model's id in the cloud's console"
+            raise failure
         api = APIS[config.protocol]
         if not api.lists_with_ollama_sdk:
             return await self._fetch_listing(config)
@@ -106,8 +111,16 @@ class Discovery:
         return self._probes[key]
 
     async def _discover(self, config: ProviderConfig) -> None:
+        found = ModelCapabilities() if config.platform else await self._listed(config)
+        needs_look_up = found.window is None and config.quirks.genai_prices_id and not config.configured.window
+        if needs_look_up and (window := await self._published_window(config)):
+            found = replace(found, window=window, window_includes_output=config.quirks.window_includes_output)
+        if found != ModelCapabilities():
+            self._catalog.set_discovered(config, found)
+
+    async def _listed(self, config: ProviderConfig) -> ModelCapabilities:
         found = ModelCapabilities()
-        with contextlib.suppress(AttemptError):
+        with contextlib.suppress(AttemptError, ProviderError):
             models = await self._fetch_listing(config)
             names = (config.model, f"{config.model}:latest", f"models/{config.model}")
             found = next((models[name] for name in names if name in models), found)
@@ -115,14 +128,10 @@ class Discovery:
                 (found,) = models.values()
         api = APIS[config.protocol]
         if found == ModelCapabilities() and api.resolves_aliases:
-            with contextlib.suppress(AttemptError):
+            with contextlib.suppress(AttemptError, ProviderError):
                 url = api.url(config, f"{api.listing_path}/{quote(config.model, safe='')}")
                 found = _capabilities(_as(dict, await self._http.fetch(config, url, _LISTING_SECONDS)))
-        needs_look_up = found.window is None and config.quirks.genai_prices_id and not config.configured.window
-        if needs_look_up and (window := await self._published_window(config)):
-            found = replace(found, window=window, window_includes_output=config.quirks.window_includes_output)
-        if found != ModelCapabilities():
-            self._catalog.set_discovered(config, found)
+        return found
 
     async def _published_window(self, config: ProviderConfig) -> int | None:
         command = (sys.executable, "-P", "-c", _LOOK_UP, config.quirks.genai_prices_id, config.model)

@@ -74,6 +74,8 @@ class AttemptError(Exception):
         """The seconds that the provider asked us to wait."""
         self.words = ""
         """For a refusal: all text of the error and its field names, in lower case."""
+        self.advice: tuple[str, str] | None = None
+        """What happened and how to fix it, where the sentences for `kind` would mislead."""
 
 
 def classify(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> AttemptError:
@@ -137,7 +139,7 @@ def _message(body: Any, depth: int) -> str:
     if not isinstance(body, dict):
         return ""
     # OpenRouter's own message only says that the provider behind it failed.
-    names = ("error", "metadata", "raw", "message", "detail", "msg", "code", "type")
+    names = ("error", "metadata", "raw", "message", "Message", "detail", "msg", "code", "type")
     return next((text for name in names if (text := _message(body.get(name), depth + 1))), "")
 
 
@@ -186,7 +188,9 @@ def explain(failure: AttemptError, config: ProviderConfig, secrets: Iterable[str
     detail = " ".join(detail[: 4 * _DETAIL_CHARACTERS].split())[:_DETAIL_CHARACTERS].rstrip(".")
     detail = detail.encode(errors="replace").decode()
     cause, hint = _SENTENCES[failure.kind]
-    if failure.kind == "refused":
+    if failure.advice:
+        cause, hint = failure.advice
+    elif failure.kind == "refused":
         hint = _hint_for_refusal(failure) or hint
     evidence = ": ".join(filter(None, (f"HTTP {failure.status}" if failure.status else "", detail)))
     return ProviderError(

@@ -45,6 +45,9 @@ _PROVIDERS = {
     "claude": "anthropic",
     "openai_responses": "openai",
     "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "vertex": "gcp.vertex_ai",
+    "foundry": "anthropic",
     "gemini": "gcp.gemini",
     "mistral": "mistral_ai",
 }

@@ -10,6 +10,7 @@ import orjson
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Block, ImageBlock, ToolResultBlock
 from agentkernel_server.model.messages import Message
+from agentkernel_server.providers.apis.anthropic_platforms import for_platform
 from agentkernel_server.providers.request import schemas
 from agentkernel_server.providers.request.history import Encoded
 from agentkernel_server.providers.request.identifiers import wire_name
@@ -79,7 +80,7 @@ class MessagesWriter(Writer):
             body["system"] = [system | {"cache_control": _BREAKPOINT} if self._cache else system]
         # The SDK lacks `temperature` and the newest models refuse it, but older models and other servers take it.
         temperature = self.chosen.temperature()
-        return body if temperature is None else {**body, "temperature": temperature}
+        return for_platform(body if temperature is None else {**body, "temperature": temperature}, config)
 
     def tool(self, name: str, description: str, schema: Json) -> types.ToolParam:
         return {"name": name, "description": description, "input_schema": schema}
@@ -116,7 +117,9 @@ class MessagesWriter(Writer):
 
     def finish(self, items: Encoded, tail: Encoded) -> Encoded:
         # The marker on the request leaves the messages' bytes alone, but it would also cache the tail.
-        self._cache = self.options.choose("cache_control", ("block",) if tail else ("request", "block"))
+        # On the cloud platforms, only some models take it.
+        forms = ("block",) if tail or self.config.platform else ("request", "block")
+        self._cache = self.options.choose("cache_control", forms)
         if self._cache == "block" and items and items[-1][0] == "user":
             last = orjson.loads(items[-1][1])
             last["content"][-1]["cache_control"] = _BREAKPOINT

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from agentkernel_protocol.providers import WireApi
+from agentkernel_server.providers.apis import anthropic_platforms
 from agentkernel_server.providers.apis.anthropic_messages import MessagesWriter
 from agentkernel_server.providers.apis.anthropic_stream import MessagesReader
 from agentkernel_server.providers.apis.ollama_chat import OllamaReader, OllamaWriter
@@ -42,11 +43,13 @@ class ApiSpec:
         return url + self.vendor_listing_query if config.quirks.sdk and "?" not in url else url
 
     def headers(self, config: ProviderConfig) -> dict[str, str]:
-        headers = {"content-type": "application/json", **self.fixed_headers}
+        # Bedrock and Vertex AI take the API's version in the body, and a key as a bearer token.
+        is_wrapped = config.platform in anthropic_platforms.VERSIONS
+        headers = {"content-type": "application/json", **({} if is_wrapped else self.fixed_headers)}
         if config.api_key:
-            name = self.key_header or config.quirks.key_header
+            name = "" if is_wrapped else self.key_header or config.quirks.key_header
             headers[name or "authorization"] = config.api_key if name else f"Bearer {config.api_key}"
-        return headers | {name.lower(): value for name, value in config.headers.items()}
+        return {**headers, **config.headers}
 
 
 APIS: dict[WireApi, ApiSpec] = {

@@ -10,7 +10,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_protocol.providers import KEY_MASK, ProviderUpdate
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.model import provider_secrets
-from agentkernel_server.providers.config import layers, urls
+from agentkernel_server.providers.config import clouds, layers, urls
 from agentkernel_server.providers.config.profiles import API_TRAITS, BUILTINS, hosted_at
 from agentkernel_server.providers.config.resolved import (
     MIN_DISTINCT_SECRET_LENGTH,
@@ -175,6 +175,9 @@ class Catalog:
         # The base profile may have been given another address since the session's key was stored.
         if not override.get("api_key") or override.get("key_origin") != origin:
             override = {field: value for field, value in override.items() if field != "api_key"}
+        if override.get("base_url", config.base_url) != config.base_url:
+            # Cloud credentials open far more than a model, so a session may not even choose another path for them.
+            config = replace(config, cloud_credentials=False)
         return layers.apply(config, override, keep_quirks="profile" in override)
 
     def _build(self, name: str, settings: ProfileSettings, children: tuple[str, ...]) -> ProviderConfig:
@@ -196,17 +199,20 @@ class Catalog:
 
         parent = layer.get("profile") or (name if name in BUILTINS else None)
         if parent is None or parent == name == DEFAULT:
-            base = self._implied_base(name, layer)
+            # The machine's credentials are used only by a profile that was chosen by name.
+            base = replace(self._implied_base(name, layer), cloud_credentials=False)
         elif parent in BUILTINS and (parent == name or parent not in self._settings):
             base = self._builtins[parent]
         elif parent in (*children, name, DEFAULT):
             raise SetupError(f"The profile '{name}' cannot start from '{parent}'; name one that does not lead back.")
         else:
             base = self._build(parent, self._settings[parent], (*children, name))
+        layer = _implied_by_region(base, layer) | layer
         if base.api_key and not base.base_url:
             # A key that was given with no address, as Azure's is, is for the address that the operator names.
             base = replace(base, base_url=layer.get("base_url", ""))
         config = layers.apply(base, layer, keep_quirks=parent is not None, name=name)
+        _check_cloud_settings(config, layer, where)
         if not re.fullmatch(r"[ -~]*", config.api_key):
             raise SetupError(f"The key of {where} holds a character that is not printable ASCII; copy it again.")
         return config
@@ -218,7 +224,7 @@ class Catalog:
             row = hosted_at(layer["base_url"])
             for builtin in self._builtins.values():
                 is_same_service = builtin.quirks is row and builtin.origin in (origin, "")
-                if is_same_service or (builtin.origin == origin and builtin.api_key):
+                if is_same_service or (builtin.origin == origin and builtin.api_key and not builtin.quirks.platform):
                     return builtin
             return ProviderConfig()
         if "protocol" in layer:
@@ -229,6 +235,27 @@ class Catalog:
             return self._builtins["anthropic" if layer["api_key"].startswith("sk-ant-") else "openai"]
         vendors = (self._builtins["openai"], self._builtins["anthropic"])
         return next((vendor for vendor in vendors if vendor.api_key), ProviderConfig())
+
+
+def _implied_by_region(base: ProviderConfig, layer: Json) -> Json:
+    """Returns the address in the layer's region, unless the operator has given an address."""
+    platform = base.quirks.platform
+    url = clouds.regional_url(platform, layer.get("region", ""))
+    if not url or "base_url" in layer or base.base_url != clouds.regional_url(platform, base.region):
+        return {}
+    # Both hosts are the vendor's. Without its key, the profile would silently use the machine's credentials.
+    return {"base_url": url, "api_key": base.api_key}
+
+
+def _check_cloud_settings(config: ProviderConfig, layer: Json, where: str) -> None:
+    row = config.quirks
+    for field, applies, profiles in (
+        ("region", row.region_variables, "bedrock or vertex"),
+        ("project", row.project_variables, "vertex"),
+        ("cloud_credentials", row.cloud, "bedrock, vertex, foundry or azure"),
+    ):
+        if layer.get(field) and not applies:
+            raise SetupError(f"The {field} of {where} has no effect; remove it, or start from the profile {profiles}.")
 
 
 def _profiles_named(update: ProviderUpdate) -> list[str]:

@@ -7,6 +7,9 @@ from urllib.parse import urlsplit
 
 from agentkernel_protocol.providers import WireApi
 
+Cloud = Literal["aws", "google", "entra"]
+Platform = Literal["bedrock", "vertex", "foundry"]
+
 
 @dataclass(frozen=True, eq=False)
 class ProviderProfile:
@@ -25,6 +28,12 @@ class ProviderProfile:
     key_header: str = ""
     """The header for the key, if the key is not a bearer token."""
     sdk: Literal["openai", "anthropic"] | None = None
+    cloud: Cloud | None = None
+    """Whose credentials, as that vendor's SDK finds them on this machine, take the place of a missing key."""
+    platform: Platform | None = None
+    """Set for a cloud that serves Claude. Its hosts serve other APIs too, so a base URL never implies this row."""
+    region_variables: tuple[str, ...] = ()
+    project_variables: tuple[str, ...] = ()
     genai_prices_id: str = ""
     """The provider's id in `genai-prices`, if its own model list has no context windows."""
     images: bool = True
@@ -100,11 +109,51 @@ BUILTINS = {
             "",
             ("AZURE_OPENAI_API_KEY",),
             ("AZURE_OPENAI_ENDPOINT",),
+            protocol="openai_responses",
             other_hosts=("openai.azure.com", "cognitiveservices.azure.com"),
             api_root="/openai/v1",
             key_header="api-key",
+            cloud="entra",
             genai_prices_id="openai",
             max_tokens_field="max_completion_tokens",
+            schema="native",
+        ),
+        ProviderProfile(
+            "bedrock",
+            "",
+            ("AWS_BEARER_TOKEN_BEDROCK",),
+            ("ANTHROPIC_BEDROCK_BASE_URL", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),
+            protocol="claude",
+            cloud="aws",
+            platform="bedrock",
+            region_variables=("AWS_REGION", "AWS_DEFAULT_REGION"),
+            genai_prices_id="aws",
+            unopened_think_tags=False,
+            schema="native",
+        ),
+        ProviderProfile(
+            "vertex",
+            url_variables=("ANTHROPIC_VERTEX_BASE_URL",),
+            protocol="claude",
+            cloud="google",
+            platform="vertex",
+            region_variables=("CLOUD_ML_REGION", "GOOGLE_CLOUD_LOCATION"),
+            project_variables=("ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_PROJECT"),
+            genai_prices_id="google",
+            unopened_think_tags=False,
+            schema="native",
+        ),
+        ProviderProfile(
+            "foundry",
+            "",
+            ("ANTHROPIC_FOUNDRY_API_KEY",),
+            ("ANTHROPIC_FOUNDRY_BASE_URL",),
+            protocol="claude",
+            api_root="/anthropic/v1",
+            cloud="entra",
+            platform="foundry",
+            genai_prices_id="anthropic",
+            unopened_think_tags=False,
             schema="native",
         ),
         ProviderProfile(

@@ -25,9 +25,16 @@ from agentkernel_protocol.providers import (
     WireApiName,
 )
 from agentkernel_server.model.provider_secrets import missing_values
-from agentkernel_server.providers.config import urls
+from agentkernel_server.providers.config import clouds, urls
 from agentkernel_server.providers.config.models import ModelTraits, traits_of
-from agentkernel_server.providers.config.profiles import API_TRAITS, UNKNOWN, ApiTraits, ProviderProfile
+from agentkernel_server.providers.config.profiles import (
+    API_TRAITS,
+    UNKNOWN,
+    ApiTraits,
+    Cloud,
+    Platform,
+    ProviderProfile,
+)
 
 _ASSUMED_WINDOW = 128_000
 
@@ -36,6 +43,7 @@ MIN_DISTINCT_SECRET_LENGTH = 12
 """For masking in text that is not about this provider, where a value such as "enabled" is an ordinary word."""
 _SECRET_NAME = re.compile("key|token|secret|password|auth|^sig|^code$", re.IGNORECASE)
 _API_VERSION = re.compile(r"\d{4}-\d\d-\d\d(-preview)?")
+_KEY_HEADERS = frozenset(("authorization", "api-key", "x-api-key"))
 
 _HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 
@@ -54,6 +62,12 @@ class ProfileSettings(BaseModel):
     """The environment variable that holds the key."""
     headers: dict[_HeaderName, ApiKey] | None = Field(default=None, repr=False)
     """More request headers. Their values are treated as secrets."""
+    region: Annotated[str, Field(pattern=clouds.REGION)] | None = None
+    """The region of Bedrock or Vertex AI."""
+    project: Annotated[str, Field(pattern=clouds.PROJECT)] | None = None
+    """The Google Cloud project of Vertex AI."""
+    cloud_credentials: bool | None = None
+    """Whether a cloud's profile that has no key uses this machine's credentials."""
     model: ModelName | None = None
     max_tokens: Positive | None = None
     temperature: Temperature | None = None
@@ -110,6 +124,11 @@ class ProviderConfig:
     key_is_from_environment: bool = False
     """Whether the key came from the built-in profile's own variable."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The names are in lower case."""
+    region: str = ""
+    project: str = ""
+    cloud_credentials: bool | None = False
+    """Whether this machine's credentials may go to `base_url`. None: only if it is one of the vendor's hosts."""
     model: str = ""
     max_tokens: int | None = None
     temperature: float | None = None
@@ -183,17 +202,35 @@ class ProviderConfig:
         is_vendor = self.origin == urls.origin(quirks.base_url) and self.api.default_profile == quirks.sdk
         return self.key_is_from_environment and is_vendor
 
+    @property
+    def platform(self) -> Platform | None:
+        """The cloud platform whose form of Anthropic Messages applies."""
+        return self.quirks.platform if self.protocol == "claude" else None
+
+    @property
+    def has_own_credentials(self) -> bool:
+        return bool(self.api_key) or not _KEY_HEADERS.isdisjoint(self.headers)
+
+    @property
+    def credentials_from(self) -> Cloud | None:
+        """The cloud whose credentials on this machine authenticate the requests."""
+        if self.cloud_credentials is False or self.has_own_credentials:
+            return None
+        return self.quirks.cloud if self.cloud_credentials or self.quirks.serves(self.base_url) else None
+
     def secrets(self, min_length: int = _MIN_SECRET_LENGTH) -> set[str]:
         """Returns this provider's secrets, in every encoding in which a server may quote them."""
         plain = {self.api_key, *self.headers.values()}
         plain |= {value[7:] for value in plain if value.lower().startswith("bearer ")}
         plain |= possible_secrets(self.base_url, [self.extra_body, tool_options(self.provider_tools)], min_length)
-        return {each for value in plain if value for each in _spellings(value)}
+        return {each for value in plain if value for each in spellings(value)}
 
     def configuration_error(self, *, model_needed: bool = True) -> str:
         """Returns a message that says why no call can be made, or an empty string."""
         if self.profile_missing:
             return f"The profile '{self.profile}' is no longer in config.toml; choose another with provider.update."
+        if self.quirks.platform and (problem := self._platform_error()):
+            return problem
         if not self.base_url and self.quirks.url_variables:
             return f"The profile '{self.quirks.name}' has no address; set base_url or {self.quirks.url_variables[0]}."
         if not self.base_url:
@@ -206,11 +243,20 @@ class ProviderConfig:
                 f"This session lacks {missing}, as after an import or a lost AGENTKERNEL_SECRET_KEY;"
                 " set that again with provider.update, or send it with reset."
             )
-        if not self.api_key and not self.headers and self.quirks.serves(self.base_url):
+        if not (self.api_key or self.headers or self.credentials_from) and self.quirks.serves(self.base_url):
             return f"There is no key for {self.origin}; set api_key, or {self.quirks.key_variables[0]} for its profile."
         if model_needed and not self.model:
             return f"No model is named for {self.origin}; set one with --model, in its profile or by provider.update."
         return ""
+
+    def _platform_error(self) -> str:
+        return clouds.settings_error(
+            self.quirks,
+            base_url=self.base_url,
+            region=self.region,
+            needs_region=self.platform == "vertex" or self.credentials_from == "aws",
+            model=self.model if self.platform else "",
+        )
 
     def wire(self) -> Json:
         return {
@@ -271,7 +317,7 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
         yield "", str(value)
 
 
-def _spellings(value: str) -> tuple[str, ...]:
+def spellings(value: str) -> tuple[str, ...]:
     # The HTTP client sends the characters in `safe` unescaped, however the URL was written.
     quoted = quote(value, safe=""), quote(value, safe="/?:@!$'()*,")
     return value, *quoted, value.replace("/", "\\/"), json.dumps(value)[1:-1]

@@ -10,6 +10,7 @@ from agentkernel_server.util.net import is_loopback
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _ENDPOINT = re.compile(r"/(chat/completions|responses|messages)$")
 _VERSION = re.compile(r"/v\d+\w*(/openai)?$")
+_AZURE_DEPLOYMENT = re.compile(r"/openai/deployments/[^/]+$")
 _OLLAMA_SUFFIX = re.compile(r"(/api/chat|/api|/v1|/v1/chat/completions)$")
 
 
@@ -58,7 +59,17 @@ def versioned_root(path: str, default_root: str) -> str:
         return default_root
     if _ENDPOINT.search(path):
         return _ENDPOINT.sub("", path)
-    return path if _VERSION.search(path) else f"{path}/v1"
+    return path if _VERSION.search(path) or _AZURE_DEPLOYMENT.search(path) else f"{path}/v1"
+
+
+def given_root(path: str, default_root: str) -> str:
+    return path
+
+
+def names_chat_completions(base_url: str) -> bool:
+    """Azure's paths for one deployment have no Responses API."""
+    path = urlsplit(base_url).path.rstrip("/")
+    return path.endswith("/chat/completions") or "/deployments/" in path
 
 
 def ollama_root(path: str, default_root: str) -> str:

@@ -7,12 +7,13 @@ import contextlib
 import importlib
 from typing import TYPE_CHECKING, Any, cast
 
-from agentkernel_server.providers.apis.spec import APIS
+from agentkernel_server.providers.cloud.access import Access, Clouds
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.errors import AttemptError, classify
 from agentkernel_server.providers.http.stream import StreamReader
 from agentkernel_server.providers.response.reply_builder import ReplyBuilder
 from agentkernel_server.providers.response.sse import read_leniently
+from agentkernel_server.providers.types import ProviderError
 
 if TYPE_CHECKING:
     from agentkernel_server.providers.http.pool import Pool, Response
@@ -28,6 +29,7 @@ class Http:
         self._stall_seconds = stall_seconds
         self._pool: Pool | None = None
         self._sdks: dict[str, VendorSdk] = {}
+        self._clouds = Clouds(stall_seconds)
         self._loading = asyncio.Lock()
 
     async def load(self) -> Pool:
@@ -38,11 +40,15 @@ class Http:
         return self._pool
 
     async def stream(self, config: ProviderConfig, body: bytes, builder: ReplyBuilder) -> None:
-        """Returns once `builder` has a complete reply. Raises AttemptError."""
+        """Returns once `builder` has a complete reply. Raises AttemptError, or ProviderError for a missing setting."""
         pool = await self.load()
-        sdk = await self.load_sdk(config)
-        api = APIS[config.protocol]
-        url, reader = api.url(config, api.chat_path), api.reader(builder)
+        with await self._clouds.access(config) as access, pool.hiding_proxy_password(config.origin):
+            await self._stream(pool, access, body, builder)
+
+    async def _stream(self, pool: Pool, access: Access, body: bytes, builder: ReplyBuilder) -> None:
+        config = access.config
+        sdk = await self._vendor_sdk(config)
+        url, reader = access.chat_url(), self._clouds.reader(config)(builder)
         response = None
         try:
             async with asyncio.timeout(None) as timeout:
@@ -51,7 +57,7 @@ class Http:
                     if sdk:
                         response = await sdk.send(url, config.headers, body)
                     else:
-                        response = await pool.send(url, api.headers(config), body)
+                        response = await pool.send(url, await access.headers(url, body), body)
                     if not 200 <= response.status < 300:
                         raise await _read_error(response, pool)
                     await stream.run(response)
@@ -72,9 +78,12 @@ class Http:
         reader.close()
 
     async def fetch(self, config: ProviderConfig, url: str, seconds: float, body: bytes | None = None) -> Any:
-        """Returns the JSON response to a GET, or to a POST if there is a body. Raises AttemptError."""
+        """Returns the JSON response to a GET, or to a POST if there is a body. Raises as `stream` does."""
         pool = await self.load()
-        headers = APIS[config.protocol].headers(config)
+        with await self._clouds.access(config) as access, pool.hiding_proxy_password(config.origin):
+            return await self._fetch(pool, url, await access.headers(url, body), seconds, body)
+
+    async def _fetch(self, pool: Pool, url: str, headers: dict[str, str], seconds: float, body: bytes | None) -> Any:
         try:
             async with asyncio.timeout(seconds), await pool.send(url, headers, body) as response:
                 if response.status != 200:
@@ -93,7 +102,13 @@ class Http:
         if self._pool is not None:
             await self._pool.aclose()
 
-    async def load_sdk(self, config: ProviderConfig) -> VendorSdk | None:
+    async def load_sdk(self, config: ProviderConfig) -> None:
+        """Imports the vendors' packages that requests for `config` need."""
+        await self._vendor_sdk(config)
+        with contextlib.suppress(ProviderError):  # Each call reports a missing extra.
+            await self._clouds.load(config)
+
+    async def _vendor_sdk(self, config: ProviderConfig) -> VendorSdk | None:
         """Returns the vendor's SDK if requests for `config` go through one."""
         if not config.goes_through_sdk:
             return None

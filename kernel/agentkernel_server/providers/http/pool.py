@@ -1,24 +1,22 @@
 """One connection pool for all providers, with no cookies and no redirects. Import this module in a thread."""
 
 import asyncio
+import contextlib
 import os
 import ssl
-import urllib.request
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
-from functools import lru_cache
 from typing import Any
 
 import aiohttp
 import certifi
 from aiohttp.connector import Connection
-from yarl import URL
 
 from agentkernel_server import __version__
 from agentkernel_server.providers.config import urls
 from agentkernel_server.providers.errors import AttemptError
-from agentkernel_server.util import net
+from agentkernel_server.providers.http.proxies import proxy_for
 
 Response = aiohttp.ClientResponse
 
@@ -61,15 +59,19 @@ class Pool:
         """Sends a POST, or a GET if there is no body. The caller closes the response."""
         method = "GET" if body is None else "POST"
         origin = urls.origin(url)
-        proxy = _proxy(origin)
-        tls = await self._ssl_context() if proxy or not origin.startswith("http:") else True
+        proxy, is_plain = proxy_for(origin), origin.startswith("http:")
+        via = proxy.url if proxy else None
+        tls = await self._ssl_context() if proxy or not is_plain else True
         while True:
             _reused.set(False)
             data = _Body(body) if body and len(body) > _SLICE_BYTES else body
             try:
-                return await self._session.request(
-                    method, url, headers=headers, data=data, allow_redirects=False, proxy=proxy, ssl=tls
+                response = await self._session.request(
+                    method, url, headers=headers, data=data, allow_redirects=False, proxy=via, ssl=tls
                 )
+            except aiohttp.ClientHttpProxyError as error:
+                assert proxy is not None
+                raise proxy.refusal(error.status, error.headers or {}) from None
             except aiohttp.ClientSSLError as error:
                 failure = AttemptError("unreachable", f"TLS failed: {error.os_error}")
                 failure.retry = False
@@ -87,7 +89,23 @@ class Pool:
             except (aiohttp.ClientError, ValueError):
                 failure = AttemptError("unreachable", "the server or its proxy does not answer in HTTP")
                 failure.retry = False
+            else:
+                if proxy and is_plain and _is_from_proxy(response):
+                    response.close()
+                    raise proxy.refusal(response.status, response.headers)
+                return response
+            if proxy and failure.kind == "unreachable":
+                proxy.explain(failure)
             raise failure
+
+    @contextlib.contextmanager
+    def hiding_proxy_password(self, origin: str) -> Iterator[None]:
+        try:
+            yield
+        except AttemptError as failure:
+            if failure.detail and (proxy := proxy_for(origin)):
+                failure.detail = proxy.without_password(failure.detail)
+            raise
 
     async def aclose(self) -> None:
         await self._session.close()
@@ -118,13 +136,9 @@ class _Body(aiohttp.Payload):
             await writer.write(whole[start : start + _SLICE_BYTES])
 
 
-@lru_cache(maxsize=256)
-def _proxy(origin: str) -> str | None:
-    """aiohttp's `trust_env` would cost a thread switch for each request, and add passwords from .netrc."""
-    url = URL(origin)
-    if net.is_loopback(url.host or "") or urllib.request.proxy_bypass(url.host_port_subcomponent or ""):
-        return None
-    return urllib.request.getproxies().get(url.scheme)
+def _is_from_proxy(response: Response) -> bool:
+    """With no tunnel, a proxy's errors arrive as the provider's do. A provider's own errors are JSON."""
+    return response.status == 407 or (response.status in (502, 503, 504) and "json" not in response.content_type)
 
 
 def _read_certificates() -> ssl.SSLContext:

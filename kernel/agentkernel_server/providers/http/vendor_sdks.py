@@ -9,6 +9,7 @@ from typing import Any
 
 import httpx2
 
+from agentkernel_server.providers.apis.spec import APIS
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.errors import AttemptError
 from agentkernel_server.providers.http.pool import Response
@@ -39,6 +40,8 @@ class VendorSdk:
             "api_key": config.api_key,
             "base_url": config.origin,
             "max_retries": 0,
+            # Anthropic's SDK would ask for a newer version of the API, with other rules, than every other request does.
+            "default_headers": APIS[config.protocol].fixed_headers,
             "http_client": httpx2.AsyncClient(transport=_PoolTransport(send), trust_env=False),
         }
         if config.quirks.sdk == "openai":
