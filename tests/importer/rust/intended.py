@@ -112,6 +112,7 @@ INTENDED = {
     "Retries": [
         (("500 once", "429 x4"), "events[run.retrying].payload.max_* value"),
         (("429 x4",), SUCCESS, "events[*] missing", "events[run.failed] extra"),
+        (("empty reply",), "events[run.retrying] extra"),
         (("list end",), "response.payload.sessions[e5].message_count value"),
     ],
     "Error text": [

@@ -62,7 +62,9 @@ def replies(record):
             script.insert(-1, Failure(int(status[1]), "mock failure"))
             if kind(event) == "run.failed":
                 script.pop()
-    if message == "SLOW":
+    if record["name"] == "empty reply":
+        script *= 4  # The kernel retries it three times.
+    elif message == "SLOW":
         script[-1].text.append(Gate())
     elif "LOOP" in message:
         script.append(script[-1])
