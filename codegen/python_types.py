@@ -12,7 +12,7 @@ HEADER = "# Generated from the command table by `make generate`. Do not edit.\n#
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 # Keyword arguments of the SDK's hand-written methods: the payload, and the fields that the SDK fills in itself.
 _OPTIONS = {
-    "SendOptions": ("Send", {"message", "wait", "images"}),
+    "SendOptions": ("Send", {"message", "wait", "images", "videos"}),
     "RetryOptions": ("Retry", {"wait"}),
     "ToolOptions": ("ToolRegister", {"tool_name", "description", "schema"}),
 }

@@ -9,7 +9,7 @@ import uuid
 from collections import defaultdict
 from pathlib import Path
 
-from agentkernel_server.testing import Call, Failure, FakeModel, Gate, Reply
+from agentkernel_server.testing import Call, Failure, FakeModel, Gate, Reply, Search
 from protocol.conformance.deployment import MAX_FRAME_BYTES
 from protocol.conformance.driver import Driver
 from protocol.conformance.matching import filled, matches
@@ -77,10 +77,12 @@ class _ScenarioRun:
         if not reply.get("repeat"):
             self.replies.remove(reply)
         if "status" in reply:
-            return Failure(reply["status"])
+            return Failure(reply["status"], reply.get("message", ""))
         return Reply(
             [self.gates[each["gate"]] if isinstance(each, dict) else each for each in reply.get("text", ())],
             calls=[Call(**call) for call in reply.get("calls", ())],
+            searches=[Search(**search) for search in reply.get("searches", ())],
+            refusal=reply.get("refusal", ""),
             cut=reply.get("cut", False),
         )
 
@@ -129,6 +131,11 @@ class _ScenarioRun:
     async def step_calls(self, step):
         calls = [line for each in self.drivers.values() for line in each.lines.items if line.get("saw") == "call"]
         assert len(calls) == step["calls"], f"Handlers ran {len(calls)} times, and should have run {step['calls']}."
+
+    async def step_warned(self, step):
+        lines = (await self.driver(step)).lines.items
+        times = sum(line.get("saw") == "warning" and step["warned"] in line["message"] for line in lines)
+        assert times == step["times"], f"The SDK reported the warning {times} times, and not {step['times']}."
 
     async def step_kernel(self, step):
         payload = filled(step.get("payload", {}), self.variables)

@@ -67,6 +67,7 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 		log:      cmp.Or(options.Logger, slog.Default()),
 		pending:  map[int64]*request{},
 	}
+	conn.warnings = newWarningLog(conn.log)
 	conn.lifetime, conn.stop = context.WithCancel(context.Background())
 	c := &Client{
 		connection:    conn,

@@ -107,3 +107,15 @@ func TestASeedChangeKeepsTheSummaryButAnExclusionDiscardsIt(t *testing.T) {
 	must(session.Send(ctx, say("say on")))
 	equal(t, slices.Sorted(slices.Values(summariesOf(ctx, session))), []string{"Attempt 2", "Changed."})
 }
+
+func TestARefusalIsNotTakenForASummary(t *testing.T) {
+	ctx, session := newSession(t)
+	// Ollama's API does not mark a refusal.
+	must(session.ProviderUpdate(ctx, protocol.ProviderUpdate{Protocol: "openai", Model: "prim"}))
+	fill(ctx, session, 4000, 4)
+	check(session.AutoCompact(ctx, Compaction{}))
+	run := must(session.Stream(ctx, say("say on")))
+	until(ctx, run, protocol.EventRunPaused)
+	equal(t, must(run.Result(ctx)).Content, "say on")
+	equal(t, summariesOf(ctx, session), nil)
+}

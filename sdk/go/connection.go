@@ -54,6 +54,7 @@ type connection struct {
 	address  *address
 	retryFor time.Duration
 	log      *slog.Logger
+	warnings *warningLog
 	lastID   atomic.Int64
 	// lifetime ends when the connection is permanently closed.
 	lifetime context.Context
@@ -237,6 +238,7 @@ func (c *connection) handleFrame(f *frame) {
 	}
 	id, _ := strconv.ParseInt(string(f.RequestID), 10, 64)
 	if r := c.pending[id]; r != nil {
+		c.warnings.reportResponse(f)
 		if r.written = false; f.Success {
 			c.settle(r, f.Payload, nil)
 		} else {

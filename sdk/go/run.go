@@ -108,6 +108,9 @@ func (r *Run) stream(ctx context.Context, yield func(Event) bool) (err error) {
 		if details := o.record(event); details != nil {
 			r.ended.CompareAndSwap(nil, details)
 		}
+		if event.EventType == protocol.EventRunWarning {
+			r.session.client.connection.warnings.report(r.id, payloadOf[protocol.RunWarning](event).Message)
+		}
 		return decoder.read(event)
 	}
 	for {

@@ -30,11 +30,14 @@ func (o *runOutcome) record(event *frame) *protocol.RunDetails {
 	switch event.EventType {
 	case protocol.EventModelStep:
 		step := payloadOf[protocol.ModelStep](event)
-		d.Traces, d.StopReason = step.Step, step.StopReason
+		d.Traces, d.StopReason, d.Refusal = step.Step, step.StopReason, step.Refusal
+	case protocol.EventRunWarning:
+		d.Warnings = append(d.Warnings, payloadOf[protocol.RunWarning](event).Message)
 	case protocol.EventToolCallResult:
 		d.ToolCallsMade++
 	case protocol.EventModelCompleted:
-		d.Content = payloadOf[protocol.ModelCompleted](event).Content
+		answer := payloadOf[protocol.ModelCompleted](event)
+		d.Content, d.Citations = answer.Content, answer.Citations
 	case protocol.EventRunCompleted:
 		end := payloadOf[protocol.RunCompleted](event)
 		d.Status, d.ToolCallsMade = "completed", end.ToolCallsMade

@@ -54,6 +54,9 @@ func (z summarizer) summarize(ctx context.Context, notes string, older []protoco
 		if err != nil {
 			return "", err
 		}
+		if answer.Refusal != "" {
+			return "", errorf(CodeOutputInvalid, "The model refused to write the summary: %s", answer.Refusal)
+		}
 		if notes = strings.TrimSpace(answer.Content); answer.Status != "completed" || notes == "" {
 			return "", errorf(CodeOutputInvalid, "The model wrote no summary; check the provider's max_tokens.")
 		}

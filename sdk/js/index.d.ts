@@ -24,7 +24,10 @@ export interface ConnectOptions extends Abortable {
   waitMs?: number;
   /** How long commands and streams keep retrying in an outage. Default: 120,000. */
   retryForMs?: number;
-  /** Called with problems that no promise can report, such as a handler that threw. Default: `console.warn`. */
+  /**
+   * Called with the kernel's warnings, and with problems that no promise can report, such as a handler that threw.
+   * Default: `console.warn`.
+   */
   onWarning?(message: string, cause?: unknown): void;
   /** Called when a socket opens, when a socket is lost, and when an attempt to reconnect fails. */
   onStatus?(status: "connected" | "reconnecting" | "closed", error?: KernelError): void;
@@ -108,6 +111,9 @@ export type Schema<Value = any> =
 /** A file's bytes, a data URL or base64. */
 export type Image = Uint8Array | string;
 
+/** The bytes of an MP4, QuickTime, WebM or MPEG file, a data URL or base64. */
+export type Video = Uint8Array | string;
+
 interface RunOptions<Output> {
   /** The answer must be JSON that matches this schema. The parsed value is the result's `output`. */
   output?: Schema<Output>;
@@ -116,8 +122,9 @@ interface RunOptions<Output> {
 }
 
 export interface SendOptions<Output = any>
-  extends Omit<protocol.Send, "message" | "wait" | "images">, RunOptions<Output> {
+  extends Omit<protocol.Send, "message" | "wait" | "images" | "videos">, RunOptions<Output> {
   images?: Image[];
+  videos?: Video[];
 }
 
 export interface RetryOptions<Output = any> extends Omit<protocol.Retry, "wait">, RunOptions<Output> {}

@@ -10,6 +10,7 @@ import pytest
 from agentkernel_server.testing import Call, Failure, Gate, Reply
 from tests.harness import agentkernel, clean_environment
 from tests.harness.kernel import COMMAND
+from tests.sdk.replies import THINKING_THEN_ANSWER, citing, claude_refusing, refusing, warn_of_temperature
 
 
 @pytest.fixture
@@ -116,3 +117,45 @@ async def test_the_token_flag_admits_it(new_kernel, model):
     model.script("Welcome.")
     done = await agentkernel("run", "Hello", "--url", kernel.url, "--token", token)
     assert (done.returncode, done.stdout, done.stderr) == (0, "Welcome.\n", "")
+
+
+async def test_a_refusal_exits_1_and_its_reason_is_one_safe_line(start, session, model):
+    await session.call("provider.update", protocol="openai")
+    model.script(refusing("No\x1b[2J,\nnever."))
+    process = await start("Hello", "--json")
+    output, notes = await process.communicate()
+    assert (process.returncode, notes) == (1, b"agentkernel: The model refused: No[2J, never.\n")
+    assert json.loads(output)["refusal"] == "No\x1b[2J,\nnever."
+
+
+async def test_a_refusal_with_no_text_is_no_empty_success(start, session, model):
+    await session.call("provider.update", protocol="claude")
+    model.script(claude_refusing())
+    process = await start("Hello")
+    output, notes = await process.communicate()
+    assert (process.returncode, output) == (1, b"")
+    assert notes == b"agentkernel: The model refused: The provider's safety checks stopped the reply.\n"
+
+
+async def test_a_warning_and_each_source_go_to_stderr_once(start, session, model):
+    await warn_of_temperature(session, model)
+    sources = [("Oslo\x07\nfacts", "https://example.com/a"), ("Oslo facts", "https://example.com/a"), ("", "file:///b")]
+    model.script(citing("Oslo.", *sources))
+    process = await start("Hello")
+    output, notes = await process.communicate()
+    assert (process.returncode, output) == (0, b"Oslo.\n")
+    assert notes.decode().splitlines()[1:] == [
+        f"agentkernel: Warning: The model model-of-{session.id} does not take temperature = 0.5, so it was left out.",
+        "agentkernel: Sources:",
+        "  1. Oslo facts (https://example.com/a)",
+        "  2. file:///b",
+    ]
+
+
+async def test_text_that_turns_out_to_be_thinking_is_not_called_an_interruption(start, session, model):
+    await session.call("provider.update", protocol="openai")
+    model.script(THINKING_THEN_ANSWER)
+    process = await start("Hello")
+    output, notes = await process.communicate()
+    assert (process.returncode, output.splitlines()[-1], len(model.requests)) == (0, b"Oslo.", 1)
+    assert notes == b"agentkernel: That text included the model's thinking. The answer alone follows.\n"

@@ -25,12 +25,15 @@ export async function blockOf(file) {
   if (/^audio\/(mpeg|(x-)?wav)$/.test(file.type)) {
     return { type: "audio", source: { data, format: file.type.endsWith("wav") ? "wav" : "mp3" } };
   }
+  if (/^video\/(mp4|quicktime|webm|mpeg)$/.test(file.type)) return { type: "video", source: source(file.type) };
   if (file.type === "application/pdf") return { type: "document", name: file.name, source: source(file.type) };
   // Browsers know no type for most source files, so the bytes decide.
   try {
     new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer());
   } catch (cause) {
-    throw new Error(`${file.name} cannot be attached; choose an image, WAV, MP3, PDF or UTF-8 text.`, { cause });
+    throw new Error(`${file.name} cannot be attached; choose an image, a video, WAV, MP3, PDF or UTF-8 text.`, {
+      cause,
+    });
   }
   return { type: "document", name: file.name, source: source("text/plain") };
 }
@@ -43,6 +46,7 @@ export function payloadOf(blocks) {
   return {
     images: blocks.filter((block) => block.type === "image").map(({ source }) => source.data),
     audio: blocks.filter((block) => block.type === "audio").map(({ source }) => source),
+    videos: blocks.filter((block) => block.type === "video").map(({ source }) => source.data),
     documents: blocks
       .filter((block) => block.type === "document")
       .map(({ name, source }) => ({ name, media_type: source.media_type, data: source.data })),
@@ -56,6 +60,10 @@ export function attachmentView(block) {
   }
   if (block.type === "audio") {
     return h("audio", { controls: true, src: `data:audio/${block.source.format};base64,${block.source.data}` });
+  }
+  if (block.type === "video") {
+    const src = `data:${block.source.media_type};base64,${block.source.data}`;
+    return h("video", { controls: true, preload: "metadata", src, "aria-label": "Attached video" });
   }
   return block.type === "document" && h("span.chip", null, icon("attach"), h("span.clip", null, block.name));
 }

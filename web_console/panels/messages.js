@@ -15,6 +15,7 @@ import { store } from "../state/store.js";
 import { decisionButtons } from "./approvals.js";
 import { attachmentView, payloadOf } from "./attachments.js";
 import { openForkDialog } from "./heading.js";
+import { sourcesView } from "./sources.js";
 
 const MAX_MARKDOWN_LENGTH = 100_000;
 
@@ -25,6 +26,8 @@ export class MessageViews {
   #results = new Map();
   /** @type {Map<string, protocol.ModelStep>} */
   #steps = new Map();
+  /** @type {Map<string, string[]>} The warnings about each reply's request, by the reply's id. */
+  #warnings = new Map();
   #stepsRead = 0;
   #watch;
   #moveFocus;
@@ -46,6 +49,7 @@ export class MessageViews {
     /** @type {protocol.Message[]} */
     let hidden = [];
     for (const [index, message] of history.messages.entries()) {
+      if (!message.hidden) parts.push(...this.#warningParts(message));
       if (message.hidden) hidden.push(message);
       else if (message.metadata.output_rejected)
         parts.push(this.#folded(message, "An answer that did not fit output_schema"));
@@ -78,9 +82,26 @@ export class MessageViews {
     if (this.#stepsRead === log.nonDeltas.length) return;
     this.#stepsRead = log.nonDeltas.length;
     this.#steps.clear();
+    this.#warnings.clear();
+    /** @type {string[]} */
+    const pending = [];
     for (const event of log.nonDeltas) {
-      if (event.type === "model.step") this.#steps.set(event.payload.message_id, event.payload);
+      if (event.type === "run.warning") pending.push(event.payload.message);
+      if (event.type !== "model.step") continue;
+      this.#steps.set(event.payload.message_id, event.payload);
+      if (pending.length) this.#warnings.set(event.payload.message_id, pending.splice(0));
     }
+  }
+
+  /**
+   * @param {protocol.Message} message
+   * @returns {Part[]}
+   */
+  #warningParts({ message_id }) {
+    return (this.#warnings.get(message_id) ?? []).map((text, index) => ({
+      key: `warning ${message_id} ${index}`,
+      build: () => h("div.callout.warn", { role: "note" }, text),
+    }));
   }
 
   /** @param {Draft} draft */
@@ -156,14 +177,22 @@ export class MessageViews {
   /** @param {protocol.Message} message */
   #assistant(message) {
     const { message_id, content, metadata } = message;
+    const step = this.#steps.get(message_id);
     const blocks = content.map((block, index) => {
-      if (block.type === "text") return prose(block.text);
+      // Some providers give the reason for a refusal as the reply's text.
+      if (block.type === "text") return block.text.trim() !== step?.refusal && prose(block.text);
       if (block.type === "tool_use") return this.#call(block);
       if (block.type !== "thinking") return attachmentView(block);
       const options = { className: "thinking", key: `${message_id} ${index}`, opened: this.#opened };
       return collapsible("Thinking", () => clipped(block.thinking), options);
     });
-    const step = this.#steps.get(message_id);
+    const refusal =
+      step?.refusal &&
+      h(
+        "div.callout.bad",
+        { role: "note" },
+        h("div.grow", null, h("strong", null, "The model refused"), h("p", null, step.refusal)),
+      );
     const again = () => this.#watch.session.call("session.retry", { from_message_id: message_id, wait: false });
     const footer = h(
       "div.row.tight",
@@ -179,7 +208,7 @@ export class MessageViews {
         editButton("Fork from here", "fork", () => openForkDialog(this.#watch, message_id)),
       ),
     );
-    return h("article.message.assistant", { "aria-label": "Assistant" }, blocks, footer);
+    return h("article.message.assistant", { "aria-label": "Assistant" }, blocks, sourcesView(message), refusal, footer);
   }
 
   /** @param {protocol.ToolUseBlock} call */

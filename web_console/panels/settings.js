@@ -12,6 +12,12 @@ import { notify, reportUnlessOffline } from "../state/store.js";
 
 const PROTOCOLS = { openai: "OpenAI chat", openai_responses: "OpenAI responses", claude: "Claude", ollama: "Ollama" };
 const NUMBERS = ["max_tokens", "temperature", "context_window_tokens"];
+const MEDIA = {
+  supports_image: "Accepts images",
+  supports_audio: "Accepts audio",
+  supports_video: "Accepts video",
+  supports_documents: "Accepts PDFs",
+};
 
 export class Settings extends SessionPanel {
   /** @type {Panel["sources"]} */
@@ -76,6 +82,11 @@ export class Settings extends SessionPanel {
       thinking: `${provider.thinking ?? ""}`,
       tools_mode: provider.tools_mode,
       extra_body: JSON.stringify(provider.extra_body),
+      provider_tools: JSON.stringify(provider.provider_tools),
+      supports_image: `${provider.supports_image}`,
+      supports_audio: `${provider.supports_audio}`,
+      supports_video: `${provider.supports_video}`,
+      supports_documents: `${provider.supports_documents}`,
     };
     /** @type {(label: string, name: string, options?: object) => HTMLElement} */
     const setting = (label, name, options) => field(label, name, { value: before[name], ...options });
@@ -95,6 +106,8 @@ export class Settings extends SessionPanel {
       setting("Thinking", "thinking", { placeholder: "true, false, an effort or tokens" }),
       setting("Tool calls", "tools_mode", { choices: { standard: "Native", text_match: "Matched in text" } }),
       setting("Extra body", "extra_body", { class: "mono" }),
+      setting("Provider tools", "provider_tools", { class: "mono", hint: "A JSON list, in the provider's format." }),
+      Object.entries(MEDIA).map(([name, label]) => setting(label, name, { choices: { true: "Yes", false: "No" } })),
     );
     /** @param {protocol.ProviderUpdate} change */
     const update = async (change) => {
@@ -157,6 +170,8 @@ function changes(before, now) {
       const value = given.trim();
       if (!value) throw new Error(`${name} cannot be unset alone; choose "Use the default", then set the others.`);
       if (name === "extra_body") return [name, parseJson("The extra body", value)];
+      if (name === "provider_tools") return [name, parseJson("The list of provider tools", value)];
+      if (name in MEDIA) return [name, value === "true"];
       if (name === "thinking") return [name, /^(true|false|\d+)$/.test(value) ? JSON.parse(value) : value];
       return [name, NUMBERS.includes(name) ? Number(value) : value];
     }),

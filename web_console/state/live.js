@@ -41,6 +41,9 @@ export class Live {
         if (event.payload.preserved) this.#finishDraft(event.seq);
         break;
       case "run.retrying":
+        // The stage `thinking` is no failure: the same reply follows at once, corrected.
+        [this.draft, this.problemEvent] = [blank(), event.payload.stage === "thinking" ? undefined : event];
+        break;
       case "run.paused":
       case "run.failed":
         [this.draft, this.problemEvent] = [blank(), event];

@@ -81,7 +81,7 @@ export class Waterfall {
         const { model, duration_ms, first_token_ms, usage, rejected } = event.payload;
         const start = Math.max(time - duration_ms, this.#callStart);
         const firstTokenMs = Math.max(time - duration_ms + first_token_ms - start, 0);
-        const note = rejected ? "did not fit output_schema" : undefined;
+        const note = event.payload.refusal ? "refused" : rejected ? "did not fit output_schema" : undefined;
         Object.assign(this.#addCall("model", model, start, event.payload, note), { end: time, firstTokenMs, usage });
         this.#model = this.#firstModel;
         for (const name of /** @type {(keyof protocol.Usage)[]} */ (Object.keys(usage)))
@@ -90,8 +90,8 @@ export class Waterfall {
       }
       case "run.retrying": {
         const { attempt, error, delay_ms, model, stage } = event.payload;
-        // The rejected answer has a model.step of its own.
-        if (stage === "output_schema") return;
+        // No call failed. The rejected or corrected answer has a model.step of its own.
+        if (stage === "output_schema" || stage === "thinking") return;
         Object.assign(this.#addCall("failed", `${this.#model}, attempt ${attempt}`, this.#callStart, event.payload), {
           end: time,
           note: error,

@@ -9,11 +9,13 @@ import sys
 from typing import Any
 
 from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client
+from agentkernel_cli.clients.notes import mute_logged_warnings, refusal_note, sources_note, warning_note
 from agentkernel_cli.clients.text import NotText, decode_text
 from agentkernel_cli.clients.tools.options import NO_TOOLS, ToolOptions, session_tools
 from agentkernel_cli.clients.tools.serve import stop_signals
 from agentkernel_cli.terminal import AsJson, exact, to_stderr, without_controls
 from agentkernel_client import Event, KernelError, Result, Run, Session
+from agentkernel_client.types import Citation
 
 _CANCEL_SECONDS = 5
 
@@ -29,7 +31,7 @@ def run(
 ) -> None:
     """Send one message to a running kernel, and stream the answer.
 
-    Exits 0 only if the run completes. Ctrl-C cancels the run.
+    Exits 0 only if the run completes and the model does not refuse. Ctrl-C cancels the run.
 
     Parameters
     ----------
@@ -49,9 +51,14 @@ def run(
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for number in stop_signals():
         signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
+    # The SDK would log a run's warnings in the middle of the answer's line. They are printed from their events instead.
+    mute_logged_warnings()
     result = run_client(_converse(connection, session, tool_options, message, as_json))
     if result.status != "completed":
         sys.exit("agentkernel: Another client cancelled the run.")
+    if result.refusal:
+        to_stderr(refusal_note(result.refusal))
+        sys.exit(1)
     if result.stop_reason == "max_tokens":
         to_stderr("The answer was cut short; raise the provider's max_tokens.")
 
@@ -98,6 +105,7 @@ async def _answer(session: Session, message: str, printer: "_Printer") -> Result
         raise
     finally:
         printer.end_line()
+    printer.list_sources()
     return await stream.result()
 
 
@@ -114,8 +122,11 @@ class _Printer:
         self._quiet = quiet
         self._in_line = False
         self._is_terminal = sys.stdout.isatty()
+        self._citations: list[Citation] = []
 
     def show(self, event: Event) -> None:
+        if event.type == "model.step":
+            self._citations += event.payload.get("citations") or ()
         if event.text and not self._quiet:
             # A model may repeat escape sequences from text that it has read.
             print(without_controls(event.text) if self._is_terminal else event.text, end="", flush=True)
@@ -123,6 +134,10 @@ class _Printer:
         elif note := _note_for(event):
             self.end_line()
             to_stderr(note)
+
+    def list_sources(self) -> None:
+        if sources := sources_note(self._citations):
+            to_stderr(sources)
 
     def end_line(self) -> None:
         if self._in_line:
@@ -132,6 +147,11 @@ class _Printer:
 
 def _note_for(event: Event) -> str:
     payload = event.payload
+    if event.type == "run.retrying" and payload["stage"] == "thinking":
+        # If the answer was streamed as thinking, nothing has been printed yet.
+        return "That text included the model's thinking. The answer alone follows." if event.voided else ""
+    if event.type == "run.warning":
+        return warning_note(payload["message"])
     if event.voided:
         return "The model was interrupted, and is writing that part again."
     if event.type == "run.retrying":

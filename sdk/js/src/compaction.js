@@ -152,6 +152,8 @@ async function modelSummariser(client, session, scratch, { window, instructions,
     const message = `${before}The transcript:\n${transcript}\n\nSummarise all of this in at most ${words} words.`;
     // `from_message_id` hides the earlier pieces. It also makes the send fail if the fork was deleted.
     const result = await scratch.send(message, { from_message_id: first, tool_choice: "none", signal });
+    if (result.refusal)
+      throw new KernelError("output_invalid", `The model refused to write the summary: ${result.refusal}`);
     return result.status === "completed" ? result.content : "";
   };
 }

@@ -33,6 +33,7 @@ import { Deferred, abortable, waitWithTimeout, backoffMs, ignore, sleep } from "
 const STABLE_MS = 1000;
 const SILENCE_MS = 20_000;
 const CLOSE_TIMEOUT_MS = 2000;
+const MAX_REMEMBERED_WARNINGS = 10_000;
 const MESSAGE_TOO_BIG = 1009;
 // A browser cannot send a ping, so it sends this command. Reading an unknown session creates nothing.
 const PROBE = JSON.stringify({ command: "session.get", request_id: "probe", session_id: "agentkernel-probe" });
@@ -47,6 +48,8 @@ export class Connection {
   #socket;
   /** @type {Map<number, Request>} */
   #pending = new Map();
+  /** @type {Set<string>} */
+  #reportedWarnings = new Set();
   #lastId = 0;
   #failures = 0;
   /** @type {ReturnType<typeof setInterval> | undefined} */
@@ -86,6 +89,19 @@ export class Connection {
 
   get isConnected() {
     return this.#socket !== undefined;
+  }
+
+  /**
+   * A run's warning comes in an event and again in every report, but is reported once.
+   * @param {string} message
+   * @param {string} [runId]
+   */
+  reportWarning(message, runId) {
+    const [reported, key] = [this.#reportedWarnings, `${runId} ${message}`];
+    if (reported.has(key)) return;
+    if (runId) reported.add(key);
+    if (reported.size > MAX_REMEMBERED_WARNINGS) reported.delete(reported.values().next().value ?? "");
+    this.warn(message);
   }
 
   /**
@@ -192,12 +208,11 @@ export class Connection {
     callSafely(() => this.#options.onFrame?.("received", text));
     if (frame.type === "event") {
       for (const listener of this.listeners) listener.received(frame);
-    } else if (frame.success) {
-      for (const warning of frame.payload.warnings ?? []) this.warn(warning);
-      this.#forget(frame.request_id)?.response.resolve(frame.payload);
-    } else {
-      this.#onFailure(frame.request_id, errorFromPayload(frame.payload));
+      return;
     }
+    for (const warning of frame.payload.warnings ?? []) this.reportWarning(warning, frame.payload.run_id);
+    if (frame.success) this.#forget(frame.request_id)?.response.resolve(frame.payload);
+    else this.#onFailure(frame.request_id, errorFromPayload(frame.payload));
   }
 
   /**

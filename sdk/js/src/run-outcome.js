@@ -9,7 +9,10 @@ export class RunOutcome {
   details;
   #hasOutput;
   #createdAt = "";
-  #content = "";
+  /** @type {api.protocol.ModelCompleted} */
+  #answer = { content: "" };
+  /** @type {string[]} */
+  #warnings = [];
   #calls = 0;
   /** @type {api.protocol.ModelStep | undefined} */
   #lastStep;
@@ -24,9 +27,10 @@ export class RunOutcome {
     this.#createdAt ||= event.timestamp;
     if (event.type === "model.step") this.#lastStep = event.payload;
     else if (event.type === "tool.call.result") this.#calls++;
-    else if (event.type === "model.completed") this.#content = event.payload.content;
+    else if (event.type === "model.completed") this.#answer = event.payload;
+    else if (event.type === "run.warning") this.#warnings.push(event.payload.message);
     else if (event.type === "run.completed") {
-      const output = this.#hasOutput && { output: parseJson(this.#content) };
+      const output = this.#hasOutput && { output: parseJson(this.#answer.content) };
       this.details = { ...this.#detailsAt(event), ...output, tool_calls_made: event.payload.tool_calls_made };
     } else if (event.type === "run.cancelled") {
       const { partial_content: content, preserved: partial_preserved } = event.payload;
@@ -43,13 +47,16 @@ export class RunOutcome {
       session_id,
       run_id,
       status: "completed",
-      content: this.#content,
+      content: this.#answer.content,
       partial_preserved: false,
       usage,
       ...(children_usage && { children_usage }),
       traces: this.#lastStep?.step ?? 0,
       tool_calls_made: this.#calls,
       stop_reason: this.#lastStep?.stop_reason ?? null,
+      ...(this.#answer.citations && { citations: this.#answer.citations }),
+      ...(this.#lastStep?.refusal && { refusal: this.#lastStep.refusal }),
+      ...(this.#warnings.length > 0 && { warnings: this.#warnings }),
       phase: null,
       created_at: this.#createdAt,
       finished_at: timestamp,

@@ -174,6 +174,7 @@ export class Run {
   #read(frame) {
     const event = this.#decoder.read(frame);
     this.#outcome.record(event);
+    if (event.type === "run.warning") this.#context.connection.reportWarning(event.payload.message, this.id);
     this.text = event.voided ? this.text.slice(0, -event.voided.length) : this.text + event.text;
     this.#isOver = RUN_END_EVENTS.includes(event.type);
     if (event.type === "run.failed") this.#failure = errorFromPayload(event.payload);

@@ -9,7 +9,7 @@ import { KernelError } from "./errors.js";
 import { EventDecoder } from "./events.js";
 import { EventReader } from "./event-reader.js";
 import { Run } from "./run.js";
-import { encodeImages } from "./tools.js";
+import { encodeMedia } from "./tools.js";
 
 /** @implements {api.Session} */
 export class Session extends SessionCommands {
@@ -55,8 +55,13 @@ export class Session extends SessionCommands {
   }
 
   /** @type {api.Session["stream"]} */
-  stream(message, { output, signal, images = [], ...options } = {}) {
-    const payload = { ...options, message, images: encodeImages(images) };
+  stream(message, { output, signal, images = [], videos, ...options } = {}) {
+    const payload = {
+      ...options,
+      message,
+      images: encodeMedia(images, "image"),
+      videos: videos && encodeMedia(videos, "video"),
+    };
     return new Run(this.#context, this.id, { command: "session.send", payload }, { output, signal });
   }
 

@@ -30,7 +30,7 @@ export async function runHandler(tool, call) {
   if (problems !== undefined) return errorResult(`The tool was not run, because its input is invalid: ${problems}`);
   const returned = await tool.handler(value, call);
   const { content, images, is_error } = returned instanceof ToolResult ? returned : new ToolResult(returned);
-  return { result: asText(content), images: encodeImages(images), is_error };
+  return { result: asText(content), images: encodeMedia(images, "image"), is_error };
 }
 
 /**
@@ -54,14 +54,17 @@ function asText(content) {
   });
 }
 
-/** @param {api.Image[]} images */
-export function encodeImages(images) {
-  if (!Array.isArray(images)) throw new TypeError("images is a list; put the one image in brackets.");
-  return images.map((image) => {
-    if (typeof image === "string") return image;
-    if (!(image instanceof Uint8Array)) throw new TypeError("An image is a Uint8Array, a data URL or base64.");
+/**
+ * @param {(api.Image | api.Video)[]} files
+ * @param {"image" | "video"} noun
+ */
+export function encodeMedia(files, noun) {
+  if (!Array.isArray(files)) throw new TypeError(`${noun}s is a list; put the one ${noun} in brackets.`);
+  return files.map((file) => {
+    if (typeof file === "string") return file;
+    if (!(file instanceof Uint8Array)) throw new TypeError(`Each ${noun} is a Uint8Array, a data URL or base64.`);
     let binary = "";
-    for (let at = 0; at < image.length; at += 8192) binary += String.fromCharCode(...image.subarray(at, at + 8192));
+    for (let at = 0; at < file.length; at += 8192) binary += String.fromCharCode(...file.subarray(at, at + 8192));
     return btoa(binary);
   });
 }

@@ -16,7 +16,7 @@ from agentkernel_client._events import Event, EventDecoder
 from agentkernel_client._runs import Output, Result, Run, RunContext, RunRequest, output_adapter, result_of
 from agentkernel_client._socket import Address
 from agentkernel_client._subscriptions import Subscriptions
-from agentkernel_client._tools.definitions import encode_images
+from agentkernel_client._tools.definitions import encode_media
 from agentkernel_client._tools.executor import Executor
 from agentkernel_client._tools.registration import ToolRegistration
 from agentkernel_client._tools.registry import Registry
@@ -174,11 +174,12 @@ class Session(ToolRegistration, SessionCommands):
         message: str = "",
         *,
         images: Sequence[bytes | str] = (),
+        videos: Sequence[bytes | str] = (),
         output: type[Output] | None = None,
         **options: Unpack[SendOptions],
     ) -> Result[Output]:
         """Sends a message and waits for the run to end. `output` is any type that pydantic supports."""
-        request = RunRequest("session.send", {"message": message, "images": encode_images(images), **options}, output)
+        request = RunRequest("session.send", {**_input(message, images, videos), **options}, output)
         return result_of(await self.call(request.command, request.payload), request.adapter)
 
     def stream(
@@ -186,11 +187,12 @@ class Session(ToolRegistration, SessionCommands):
         message: str = "",
         *,
         images: Sequence[bytes | str] = (),
+        videos: Sequence[bytes | str] = (),
         output: type[Output] | None = None,
         **options: Unpack[SendOptions],
     ) -> Run[Output]:
         """Like `send`, but yields events. The message is sent when the run is first iterated or awaited."""
-        request = RunRequest("session.send", {"message": message, "images": encode_images(images), **options}, output)
+        request = RunRequest("session.send", {**_input(message, images, videos), **options}, output)
         return Run(self.client._run_context, self.id, request, request.adapter)
 
     def retry(self, *, output: type[Output] | None = None, **options: Unpack[RetryOptions]) -> Run[Output]:
@@ -230,3 +232,9 @@ class Session(ToolRegistration, SessionCommands):
         self.client._compactor.forget(self.id)
         for name in self._registry.names(self.id):
             await self.unregister(name)
+
+
+def _input(message: str, images: Sequence[bytes | str], videos: Sequence[bytes | str]) -> dict[str, Any]:
+    given = {"message": message, "images": encode_media(images, "image")}
+    # A kernel that does not know the field would warn about it in every response.
+    return given | {"videos": encode_media(videos, "video")} if videos else given

@@ -18,6 +18,7 @@ from websockets.frames import CloseCode
 
 from agentkernel_client._errors import KernelError, error_from_payload, log
 from agentkernel_client._socket import Address, open_socket
+from agentkernel_client._warnings import WarningLog
 from agentkernel_client.types import Hello
 
 Json = dict[str, Any]
@@ -94,6 +95,7 @@ class Connection:
         self.failure: KernelError | None = None
         """Set once the connection is permanently closed."""
         self.ended = asyncio.Event()
+        self.warnings = WarningLog()
         self._retry_for = retry_for
         self._next_warning_at = 0.0
         self._socket: ClientConnection | None = None
@@ -240,9 +242,8 @@ class Connection:
                 listener.received(frame)
         elif (request := self._pending.get(frame.get("request_id", ""))) and not request.response.done():
             request.written = False
+            self.warnings.report(payload.get("warnings") or (), payload.get("run_id"))
             if frame["success"]:
-                for warning in payload.get("warnings") or ():
-                    log.warning("%s", warning)
                 request.response.set_result(payload)
             else:
                 self._on_failure(request, error_from_payload(payload))

@@ -13,27 +13,33 @@ class RunOutcome:
         self.report: Json | None = None
         """The fields of `run.get`'s response that a `Result` needs. Set by the run's last event."""
         self._has_output = has_output
-        self._content = ""
-        self._stop_reason: str | None = None
+        self._answer: Json = {"content": ""}
+        self._last_step: Json = {}
+        self._warnings: list[str] = []
         self._call_ids: set[str] = set()
 
     def record(self, frame: Json) -> None:
         payload = frame["payload"]
         match frame["event_type"]:
             case "model.step":
-                self._stop_reason = payload["stop_reason"]
+                self._last_step = payload
+            case "run.warning" if payload["message"] not in self._warnings:
+                self._warnings.append(payload["message"])
             case "tool.call.result":
                 self._call_ids.add(payload["call_id"])
             case "model.completed":
-                self._content = payload["content"]
+                self._answer = payload
             case "run.completed" | "run.cancelled" | "run.failed" as ending:
                 self.report = {
                     "session_id": frame["session_id"],
                     "run_id": frame["run_id"],
                     "status": ending.removeprefix("run."),
-                    "content": payload.get("partial_content", self._content),
-                    "output": _parse_json(self._content) if self._has_output else None,
-                    "stop_reason": self._stop_reason,
+                    "content": payload.get("partial_content", self._answer["content"]),
+                    "output": _parse_json(self._answer["content"]) if self._has_output else None,
+                    "stop_reason": self._last_step.get("stop_reason"),
+                    "citations": self._answer.get("citations"),
+                    "refusal": self._last_step.get("refusal"),
+                    "warnings": self._warnings,
                     "tool_calls_made": len(self._call_ids),
                     **payload,
                 }

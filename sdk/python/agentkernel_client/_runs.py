@@ -4,7 +4,7 @@ import asyncio
 import json
 import secrets
 from collections.abc import Callable, Generator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Self
 
 from pydantic import TypeAdapter, ValidationError
@@ -17,7 +17,7 @@ from agentkernel_client._run_outcome import RunOutcome
 from agentkernel_client._subscriptions import Subscriptions
 from agentkernel_client._tools.definitions import describe_errors
 from agentkernel_client._tools.registry import Registry
-from agentkernel_client.types import Usage
+from agentkernel_client.types import Citation, Usage
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -44,6 +44,12 @@ class Result(Generic[Output]):
     usage: Usage
     stop_reason: str | None
     tool_calls_made: int
+    citations: list[Citation] = field(default_factory=list)
+    """The sources of `content`. `content[start:end]` is the text that a source supports."""
+    refusal: str | None = None
+    """Why the model or its provider declined to answer. `content` is not an answer in that case."""
+    warnings: list[str] = field(default_factory=list)
+    """What the kernel changed in the model's requests, so that the provider would take them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +93,13 @@ def result_of(report: Json, adapter: TypeAdapter[Any] | None) -> Result[Any]:
             )
             raise KernelError("output_invalid", message, report) from error
     names = ("session_id", "run_id", "status", "content", "usage", "stop_reason", "tool_calls_made")
-    return Result(output=output, **{name: report[name] for name in names})
+    return Result(
+        output=output,
+        citations=list(report.get("citations") or ()),
+        refusal=report.get("refusal"),
+        warnings=list(report.get("warnings") or ()),
+        **{name: report[name] for name in names},
+    )
 
 
 class Run(Generic[Output]):
@@ -186,7 +198,7 @@ class Run(Generic[Output]):
                 raise
             for frame in self._reader.unread if self._reader else ():
                 if frame["run_id"] == self.id:
-                    self._outcome.record(frame)
+                    self._record(frame)
             if self._outcome.report is None:
                 raise
             return self._outcome.report
@@ -217,9 +229,14 @@ class Run(Generic[Output]):
         if details["status"] not in ("queued", "running") and reader.is_drained:
             self._end(details if details["status"] == "failed" else None)
 
+    def _record(self, frame: Json) -> None:
+        self._outcome.record(frame)
+        if frame["event_type"] == "run.warning":
+            self._context.connection.warnings.report([frame["payload"]["message"]], self.id)
+
     def _read(self, frame: Json) -> Event:
         event = self._decoder.read(frame)
-        self._outcome.record(frame)
+        self._record(frame)
         if event.text:
             self._pieces.append(event.text)
         elif event.voided:

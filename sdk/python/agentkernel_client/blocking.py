@@ -171,21 +171,25 @@ class Session(_Wrapper, BlockingSessionCommands):
         message: str = "",
         *,
         images: Sequence[bytes | str] = (),
+        videos: Sequence[bytes | str] = (),
         output: type[Output] | None = None,
         **options: Unpack[SendOptions],
     ) -> aio.Result[Output]:
-        return self._loop.wait(lambda: self._inner.send(message, images=images, output=output, **options))
+        return self._loop.wait(
+            lambda: self._inner.send(message, images=images, videos=videos, output=output, **options)
+        )
 
     def stream(
         self,
         message: str = "",
         *,
         images: Sequence[bytes | str] = (),
+        videos: Sequence[bytes | str] = (),
         output: type[Output] | None = None,
         **options: Unpack[SendOptions],
     ) -> "Run[Output]":
         """Sends immediately, so that a rejection is raised here and not in the middle of a web response."""
-        return Run(self._loop, self._inner.stream(message, images=images, output=output, **options))
+        return Run(self._loop, self._inner.stream(message, images=images, videos=videos, output=output, **options))
 
     def retry(self, *, output: type[Output] | None = None, **options: Unpack[RetryOptions]) -> "Run[Output]":
         return Run(self._loop, self._inner.retry(output=output, **options))

@@ -1592,8 +1592,6 @@ class SendOptions(TypedDict):
     traceparent: NotRequired[str | None]
     """The W3C trace context. If absent or malformed, the run starts a new trace."""
     audio: NotRequired[list[Audio]]
-    videos: NotRequired[list[str]]
-    """Each video is a data URL or plain base64 of an MP4, QuickTime, WebM or MPEG file."""
     documents: NotRequired[list[Document]]
     if_busy: NotRequired[Literal["reject", "queue", "interrupt", "steer"]]
     """What to do if the session has an unfinished run. If absent, the command fails with `session_busy`."""

@@ -37,7 +37,8 @@ def served_kernel(tmp_path_factory, model_port):
     kernel = Kernel(tmp_path_factory.mktemp("served"), *provider, "--drain-seconds", 0, env=QUICK_RETRIES)
     kernel.data_dir.mkdir(exist_ok=True)
     (kernel.data_dir / "config.toml").write_text(
-        f'[profiles.big]\nprotocol = "openai"\nbase_url = "http://127.0.0.1:{model_port}"\nmodel = "big"'
+        f'[profiles.big]\nprotocol = "openai"\nbase_url = "http://127.0.0.1:{model_port}"\nmodel = "big"\n'
+        '[profiles.warm]\nprofile = "big"\nmodel = "kimi-k2.6"\ntemperature = 0.5'
     )
     yield kernel.launch()
     assert kernel.end() == 0

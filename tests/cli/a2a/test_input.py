@@ -11,6 +11,7 @@ from google.protobuf.json_format import ParseDict
 
 from agentkernel_server.testing import Reply
 from tests.cli.a2a.agents import answer, asking, begin, send, state
+from tests.sdk.replies import MP4
 
 pytestmark = pytest.mark.usefixtures("backend")
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(32)
@@ -48,6 +49,17 @@ async def test_text_file_and_data_parts_reach_the_model(agent, model, backend, r
     stored = (await backend.session(task.context_id).messages())["messages"][0]["content"]
     assert [base64.b64decode(block["source"]["data"]) for block in stored[1:]] == [PNG, b"%PDF-1.4"]
     assert receiver.posts.empty()
+
+
+async def test_a_video_reaches_a_model_that_takes_video_and_typescript_stays_text(agent, model, backend):
+    video = wire.Part(raw=MP4, filename="clip.mp4")
+    first = await send(agent, wire.Part(raw=b"let a", media_type="video/mp2t", filename="a.ts"))
+    assert model.requests[0].turns[0].text == "a.ts holds:\nlet a"
+    with pytest.raises(errors.A2AError, match="supports_video"):
+        await send(agent, video, context_id=first.context_id)
+    await backend.session(first.context_id).provider_update(supports_video=True)
+    await send(agent, video, context_id=first.context_id)
+    assert list(model.requests[-1].turns[-1].media) == ["video/mp4"]
 
 
 async def test_a_file_uri_is_never_read_and_unusable_input_starts_nothing(agent, backend, model, tmp_path):

@@ -12,6 +12,7 @@ from agentkernel_client import KernelError
 from agentkernel_server.testing import Call, Reply
 from tests.cli.evaluation.conftest import lines_of, outcomes
 from tests.harness import eventually
+from tests.sdk.replies import REASON, refusing
 
 both_forms = pytest.mark.parametrize("older", [False, True], ids=["current", "older"])
 
@@ -115,6 +116,14 @@ async def test_an_agent_that_goes_in_circles_is_wrong_and_has_not_errored(serve,
     assert agent or (len(model.requests), model.requests[1].turns[-1].is_error) == (2, True)
 
 
+async def test_a_refusal_is_judged_as_no_answer(serve, evaluate, model, output, agent):
+    model.script(refusing())
+    async with serve("right", shared=bool(agent)) as served:
+        assert (await evaluate(served, agent=agent)).code == 0
+    [line] = lines_of(output)
+    assert (line["outcome"], line["stopped"], line["reply"], line["refusal"]) == ("wrong", "refusal", None, REASON)
+
+
 async def test_an_a2a_agent_that_asks_a_question_is_judged_as_it_stands(
     serve, evaluate, model, output, gateway, backend
 ):
@@ -205,6 +214,14 @@ async def test_the_profile_is_given_to_the_kernel_and_an_unknown_one_is_refused_
         assert not output.exists() and not served.called("create_session")
         await evaluate(served, profile="big")
     assert {request.body["model"] for request in model.requests} == {"big"}
+
+
+async def test_a_warning_is_in_each_line_and_is_printed_once(serve, evaluate, output):
+    async with serve("silent-1", "silent-2") as served:
+        ended = await evaluate(served, profile="warm")
+    warning = "The model kimi-k2.6 does not take temperature = 0.5, so it was left out."
+    assert [warning in line["warnings"] for line in lines_of(output)] == [True, True]
+    assert ended.err.count(f"Warning: {warning}") == 1
 
 
 async def test_a_benchmark_that_fails_makes_errors_and_no_wrong_answers(serve, evaluate, output):

@@ -23,7 +23,8 @@ function handler(input, { call_id, tool_name, run_metadata, signal }) {
 
 const orders = {
   async connect({ url, max_concurrent_tools }) {
-    client = await connect(url, { maxConcurrentTools: max_concurrent_tools });
+    const onWarning = (message) => say("warning", { message });
+    client = await connect(url, { maxConcurrentTools: max_concurrent_tools, onWarning });
   },
   register: ({ name, idempotent, approval, session }) =>
     owner({ session }).tool({ name, handler, idempotent, approval }),
@@ -32,8 +33,8 @@ const orders = {
     const run = owner(order).stream(order.message, { metadata: order.metadata, output_schema: order.output_schema });
     runs.set(order.id, run);
     for await (const { type, seq, payload } of run) say("event", { id: order.id, type, seq, payload, text: run.text });
-    const { status, content } = await run.result();
-    return { status, content, text: run.text };
+    const { status, content, citations = [], refusal = null, warnings = [] } = await run.result();
+    return { status, content, citations, refusal, warnings, text: run.text };
   },
   cancel: (order) => runs.get(order.stream).cancel(),
   command: (order) => owner(order).call(order.command, order.payload),

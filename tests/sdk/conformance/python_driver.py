@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import sys
 
 from agentkernel_client import KernelError, Tool, connect
@@ -9,6 +10,11 @@ from agentkernel_client import KernelError, Tool, connect
 
 def say(saw, **fields):
     print(json.dumps({"saw": saw} | fields), flush=True)
+
+
+class Warnings(logging.Handler):
+    def emit(self, record):
+        say("warning", message=self.format(record))
 
 
 class Driver:
@@ -54,7 +60,8 @@ class Driver:
         async for event in run:
             say("event", id=order["id"], type=event.type, seq=event.seq, payload=event.payload, text=run.text)
         result = await run.result()
-        return {"status": result.status, "content": result.content, "text": run.text}
+        names = ("status", "content", "citations", "refusal", "warnings")
+        return {name: getattr(result, name) for name in names} | {"text": run.text}
 
     async def do_cancel(self, order):
         await self.runs[order["stream"]].cancel()
@@ -75,6 +82,7 @@ def picked(order, *names):
 
 
 async def main():
+    logging.getLogger("agentkernel_client").addHandler(Warnings())
     driver, tasks = Driver(), []
     while line := await asyncio.to_thread(sys.stdin.buffer.readline):
         tasks.append(asyncio.create_task(driver.obey(json.loads(line))))

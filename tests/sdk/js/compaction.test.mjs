@@ -60,3 +60,10 @@ test("a summary that fails hides nothing, and the run goes on", async (context) 
   assert.match(warnings.join(), /could not be compacted/);
   assert.equal((await client.sessionList({ metadata: { compaction_of: session.id } })).total, 0);
 });
+
+test("a refusal is not taken for a summary", async (context) => {
+  const { session } = await open(context);
+  await fill(session, 6, "objectionable");
+  await assert.rejects(session.compact(), { code: "output_invalid", message: /refused.*I cannot help with that/ });
+  assert.equal((await session.contextPreview()).active_context.mode, "full");
+});

@@ -108,3 +108,14 @@ test("a session's events are read from a cursor, and then live", async (context)
   assert.deepEqual(seen, ["old", "new"]);
   await assert.rejects(session.events({ since_seq: 9999 }).next(), { code: "conflict" });
 });
+
+test("videos are sent as bytes or as text", async (context) => {
+  const { session } = await open(context);
+  await session.providerUpdate({ protocol: "openai", supports_video: true });
+  const bytes = Buffer.from("\0\0\0\x18ftypmp42\0\0\0\0mp42isom");
+  const data = bytes.toString("base64");
+  await session.send("Look", { videos: [bytes, data] });
+  const video = { type: "video", source: { type: "base64", media_type: "video/mp4", data } };
+  assert.deepEqual((await session.messages()).messages[0].content.slice(1), [video, video]);
+  assert.throws(() => session.stream("Look", { videos: bytes }), /videos is a list/);
+});

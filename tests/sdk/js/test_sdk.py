@@ -11,6 +11,7 @@ import pytest
 from agentkernel_server.testing import Call, Failure, FakeModel, Gate, Reply
 from tests.harness import clean_environment
 from tests.harness.node import ROOT, node
+from tests.sdk.replies import refusing
 
 HERE = Path(__file__).parent
 TOKEN = "a-token-for-the-tests-of-the-sdk"
@@ -27,6 +28,8 @@ def obey(request):
     if "You keep the summary" in request.system:
         if "unsummarisable" in last.text:
             return Failure(400, "No summary today.")
+        if "objectionable" in last.text:
+            return refusing()
         # The facts that a summary must carry from piece to piece.
         return " ".join(dict.fromkeys(re.findall(r"fact\d+", last.text))) or "Nothing."
     if last.role != "user":

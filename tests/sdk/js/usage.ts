@@ -21,6 +21,9 @@ for await (const event of session.stream("Hello")) {
   event.payload.usage;
 }
 
+const watched = await session.send("Look", { videos: [new Uint8Array(), "base64"] });
+watched.citations?.[0].url satisfies string | null | undefined;
+
 (await session.call("context.preview", { request: true })).tokens.seeds satisfies number;
 // @ts-expect-error The message id is required.
 await session.contextExclude({});

@@ -155,7 +155,10 @@ async def test_it_survives_a_connection_that_drops(kernel, open_sdk, chat, model
     assert (proxy.faults, facts_in(answered.text), await forks_of(chat)) == ([], list(range(8)), [])
 
 
-@pytest.mark.parametrize("trouble", [Failure(401), Reply(thinking="Hm.", stop_reason="max_tokens")])
+@pytest.mark.parametrize(
+    "trouble",
+    [Failure(401), Reply(thinking="Hm.", stop_reason="max_tokens"), Reply("I cannot help.", stop_reason="refusal")],
+)
 async def test_if_summarising_fails_nothing_is_hidden_and_the_run_continues(chat, model, caplog, trouble):
     await fill(chat, 7)
     model.context_window = None

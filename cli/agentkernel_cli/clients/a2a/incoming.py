@@ -30,7 +30,7 @@ def _key(message: Message) -> str:
 
 async def _start(tasks: Tasks, config: Config, message: Message, traceparent: str) -> Snapshot:
     content = content_of(message.parts)
-    if not (content.text.strip() or content.images or content.audio or content.documents):
+    if not (content.text.strip() or content.images or content.audio or content.videos or content.documents):
         raise InvalidParamsError("The message is empty; give some text, data or a file.")
     # A new context's id is derived from its first message, so a retry of that message finds the same context.
     session = tasks.kernel.session(message.context_id or _key(message))
@@ -49,6 +49,7 @@ async def _start(tasks: Tasks, config: Config, message: Message, traceparent: st
                 "message": content.text,
                 "images": content.images,
                 "audio": content.audio,
+                "videos": content.videos,
                 "documents": content.documents,
                 "metadata": {"a2a": a2a_metadata},
                 "idempotency_key": _key(message),

@@ -59,8 +59,8 @@ def command_for(question: Question, reply: Message) -> tuple[str, dict[str, Any]
     if question.is_approval:
         return "approval.decide", {"approval_id": question.id} | _decision(reply)
     content = content_of(reply.parts)
-    if content.audio or content.documents:
-        raise ContentTypeNotSupportedError("A reply takes text, data and images; send audio or a PDF as a new task.")
+    if content.audio or content.videos or content.documents:
+        raise ContentTypeNotSupportedError("A reply takes text, data and images; send other media as a new task.")
     return "tool.execute.result", {"call_id": question.id, "result": content.text, "images": content.images}
 
 

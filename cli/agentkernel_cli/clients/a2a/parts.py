@@ -14,7 +14,9 @@ from google.protobuf.json_format import MessageToDict
 from agentkernel_cli.clients.text import NotText, decode_text
 from agentkernel_client.types import Audio, Document
 
-INPUT_MODES = ["text/plain", "application/json", "application/pdf", "image/*", "audio/*"]
+# Not all of video/*: TypeScript source is often labelled video/mp2t.
+_VIDEO_TYPES = ("video/mp4", "video/quicktime", "video/webm", "video/mpeg")
+INPUT_MODES = ["text/plain", "application/json", "application/pdf", "image/*", "audio/*", *_VIDEO_TYPES]
 
 
 @dataclass
@@ -22,6 +24,7 @@ class Content:
     texts: list[str] = field(default_factory=list)
     images: list[str] = field(default_factory=list)
     audio: list[Audio] = field(default_factory=list)
+    videos: list[str] = field(default_factory=list)
     documents: list[Document] = field(default_factory=list)
 
     @property
@@ -81,11 +84,14 @@ def _add_file(content: Content, data: bytes, media_type: str, name: str) -> None
         content.images.append(encoded)
     elif media_type.startswith("audio/"):
         content.audio.append({"data": encoded, "format": media_type})
+    elif media_type in _VIDEO_TYPES:
+        content.videos.append(encoded)
     elif media_type == "application/pdf":
         content.documents.append({"data": encoded, "media_type": media_type, "name": name or "document"})
     else:
         try:
             content.texts.append(f"{name or 'A file'} holds:\n{decode_text(data)}")
         except NotText:
-            problem = f"A file of type {media_type[:80]} cannot be read; send UTF-8 text, an image, audio or a PDF."
+            accepted = "UTF-8 text, an image, audio, a PDF, or an MP4, QuickTime, WebM or MPEG video"
+            problem = f"A file of type {media_type[:80]} cannot be read; send {accepted}."
             raise ContentTypeNotSupportedError(problem) from None

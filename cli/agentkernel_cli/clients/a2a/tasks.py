@@ -31,6 +31,8 @@ _STATES = {
     "cancelled": TaskState.TASK_STATE_CANCELED,
     "failed": TaskState.TASK_STATE_FAILED,
 }
+# The fields of a run that A2A has no place for.
+_METADATA = ("usage", "code", "citations", "warnings")
 _FINAL_EVENTS = ("run.completed", "run.cancelled", "run.failed")
 
 
@@ -57,13 +59,23 @@ def task_from_run(run: RunDetails) -> Task:
     """Builds a task from the run's details alone. For a finished run, only the history is missing."""
     task = Task(id=run["run_id"], context_id=run["session_id"])
     reason = [Part(text=run["error"])] if run["status"] == "failed" else []
-    task.status.CopyFrom(_status(task, _STATES[run["status"]], run["finished_at"] or run["created_at"], "end", reason))
+    state = _STATES[run["status"]]
+    if refusal := _refusal(run):
+        state, reason = TaskState.TASK_STATE_REJECTED, [Part(text=refusal)]
+    task.status.CopyFrom(_status(task, state, run["finished_at"] or run["created_at"], "end", reason))
     if run["finished_at"]:
         details: dict[str, Any] = dict(run)
-        task.metadata.update({name: value for name, value in details.items() if name in ("usage", "code")})
-        if run["content"] or run["status"] == "completed":
+        task.metadata.update({name: details[name] for name in _METADATA if name in details})
+        if refusal:
+            task.metadata["code"] = "refusal"
+        elif run["content"] or run["status"] == "completed":
             task.artifacts.append(_answer(run["content"]))
     return task
+
+
+def _refusal(run: RunDetails) -> str | None:
+    """Returns the reason if a refusal ended the run. A run with an output schema fails in that case."""
+    return run.get("refusal") if run["status"] == "completed" or run.get("code") == "output_invalid" else None
 
 
 def status_update(task: Task) -> TaskStatusUpdateEvent:
@@ -155,6 +167,8 @@ class Tasks:
                     ended = task_from_run(await self.find(task.id))
                     if ended.artifacts:
                         yield answer.end(ended.artifacts[0].parts[0].text)
+                    elif ended.status.state == TaskState.TASK_STATE_REJECTED and answer.has_text:
+                        yield answer.end("")
                     yield status_update(ended)
                     return
                 elif _may_change_the_question(event):
@@ -173,6 +187,10 @@ class _AnswerStream:
     def __init__(self, task: Task) -> None:
         self._task = task
         self._sent = [artifact.parts[0].text for artifact in task.artifacts]
+
+    @property
+    def has_text(self) -> bool:
+        return any(self._sent)
 
     def begin_again(self) -> None:
         self._sent.append("")

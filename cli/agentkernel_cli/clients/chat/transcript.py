@@ -8,6 +8,7 @@ from textual.widget import Widget
 from textual.widgets import Button
 
 from agentkernel_cli.clients.chat.entries import Answer, Foldable, Notice, Thought, ToolCard, UserMessage
+from agentkernel_cli.clients.notes import refusal_note, sources_note, warning_note
 from agentkernel_client import Event, KernelError, Session
 from agentkernel_client.types import Message, SessionState, ToolResultBlock
 
@@ -91,6 +92,9 @@ class Transcript(VerticalScroll, can_focus=False):
                 self._results[block["tool_use_id"]] = block
             else:
                 yield Notice(f"Attached: {block['type']}.")
+        texts = (block for block in message["content"] if block["type"] == "text")
+        if sources := sources_note(citation for block in texts for citation in block.get("citations") or ()):
+            yield Notice(sources)
         if message["metadata"].get("interrupted"):
             yield Notice("Stopped.")
 
@@ -128,12 +132,14 @@ class Transcript(VerticalScroll, can_focus=False):
             await self._discard_step(Widget)
         elif event.type == "model.step":
             self._step = []
+            if sources := sources_note(payload.get("citations") or ()):
+                self.note(sources)
         elif event.type in ("run.cancelled", "run.failed"):
             await self._discard_step(ToolCard)
         elif "call_id" in payload and "tool_name" in payload:
             await self._show_call(event.type, payload)
         if words := _notice_for(event):
-            self.note(words, is_error=event.type == "run.failed")
+            self.note(words, is_error=event.type == "run.failed" or "refusal" in payload)
 
     async def _show_call(self, kind: str, payload: dict[str, Any]) -> None:
         if kind == "approval.updated" and payload["mode"] == "deferred":
@@ -177,7 +183,11 @@ def _notice_for(event: Event) -> str:
             return f"{error}\nCtrl+R tries again."
         case "run.cancelled", _:
             return "Stopped."
-        case "run.retrying", {"error": error}:
+        case "run.warning", {"message": message}:
+            return warning_note(message)
+        case "model.step", {"refusal": reason}:
+            return refusal_note(reason)
+        case "run.retrying", {"error": error, "stage": stage} if stage != "thinking":
             return f"Trying again. {error}"
         case "run.resumed", {"reason": "restart"}:
             return "The kernel restarted, and the run continues."

@@ -37,6 +37,8 @@ class Work:
     reply: str | None = None
     stopped: str | None = None
     """Why the agent stopped early, if the attempt is still judged."""
+    refusal: str | None = None
+    warnings: list[str] = field(default_factory=list)
     input_tokens: int | None = None
     output_tokens: int | None = None
 
@@ -92,7 +94,10 @@ async def _solve(session: Session, work: Work) -> None:
             raise
         work.stopped = error.code
     else:
-        work.reply = result.content
+        if result.refusal:
+            work.stopped, work.refusal = "refusal", result.refusal
+        else:
+            work.reply = result.content
         if result.status != "completed":
             raise AgentError("Another client cancelled the run.")
 
@@ -101,6 +106,7 @@ async def _close_session(session: Session, work: Work) -> None:
     await session.cancel()
     for run in (await session.run_list())["runs"]:
         work.count(run["usage"])
+        work.warnings += run.get("warnings") or ()
     await session.release()
     await session.close()
 

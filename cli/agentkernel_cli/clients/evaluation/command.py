@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 
 from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client, usage_error
 from agentkernel_cli.clients.evaluation.options import Options
+from agentkernel_cli.clients.notes import mute_logged_warnings
 from agentkernel_cli.extras import has_extra, needs_extra
 from agentkernel_cli.terminal import to_stderr, without_controls
 
@@ -23,6 +24,7 @@ def evaluate(*, options: Options = _DEFAULTS, connection: Connection = FROM_ENVI
     """
     if not has_extra("a2a"):
         sys.exit(f"agentkernel: {needs_extra('eval', 'a2a')}.")
+    mute_logged_warnings()
     sys.exit(run_client(measure(options, connection)))
 
 

@@ -27,6 +27,8 @@ class Record(BaseModel):
     input_tokens: int | None = None
     output_tokens: int | None = None
     reply: str | None = None
+    refusal: str | None = None
+    warnings: list[str] = []
     benchmark: str | None = None
     agent: str
     session_id: str | None = None

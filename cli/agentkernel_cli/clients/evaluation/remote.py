@@ -47,11 +47,13 @@ class RemoteAgent:
                 work.conversation = remote_task.task.context_id or None
                 metadata = await self._metadata(remote_task.task.id)
                 work.count(metadata.get("usage"))
+                if isinstance(warnings := metadata.get("warnings"), list):
+                    work.warnings = [each for each in warnings if isinstance(each, str)]
         assert remote_task is not None
         _conclude(remote_task, metadata.get("code"), work)
 
     async def _metadata(self, task_id: str) -> dict[str, Any]:
-        """A2A has no field for tokens. `agentkernel a2a serve` puts them here, with the code of a failure."""
+        """A2A has no field for tokens. `agentkernel a2a serve` puts them here, with warnings and a failure's code."""
         with contextlib.suppress(A2AError, TimeoutError):
             async with asyncio.timeout(STOP_SECONDS):
                 if task_id:
@@ -65,6 +67,9 @@ def _conclude(remote_task: RemoteTask, code: object, work: Work) -> None:
     if isinstance(outcome := remote_task.work.result().content, str):
         raise AgentError(outcome)
     state = outcome["state"]
+    if (state, code) == ("rejected", "refusal"):
+        work.stopped, work.refusal = "refusal", outcome.get("message")
+        return
     work.reply = outcome.get("answer") or outcome.get("message")
     if state == "input-required":
         work.stopped = state  # Nobody is there to reply.

@@ -15,6 +15,7 @@ from agentkernel_cli.clients.evaluation.options import Options
 from agentkernel_cli.clients.evaluation.records import Record, Results
 from agentkernel_cli.clients.evaluation.summary import progress
 from agentkernel_cli.clients.evaluation.telemetry import Telemetry
+from agentkernel_cli.clients.notes import warning_note
 from agentkernel_cli.terminal import Notify
 
 
@@ -43,6 +44,7 @@ class Runner:
         self._judged = results.judged()
         self._deadlines: set[asyncio.Timeout] = set()
         self._is_interrupted = False
+        self._shown_warnings: set[str] = set()
         if benchmark.task_ids is None:
             self._listed, self._total, self._done = None, options.limit, len(self._judged)
         else:
@@ -160,6 +162,7 @@ class Runner:
                     await solve()
         finally:
             record.conversation, record.reply, record.stopped = work.conversation, work.reply, work.stopped
+            record.refusal, record.warnings = work.refusal, work.warnings
             record.input_tokens, record.output_tokens = work.input_tokens, work.output_tokens
 
     @contextlib.asynccontextmanager
@@ -179,6 +182,10 @@ class Runner:
         options = self._options
         self._done += 1
         self._notify(progress(record, self._done, self._total))
+        for warning in record.warnings:
+            if warning not in self._shown_warnings:
+                self._shown_warnings.add(warning)
+                self._notify(warning_note(warning))
         try:
             self._results.add(record)
         except OSError as error:

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"log/slog"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -67,6 +68,14 @@ func emit(line object) {
 	}
 }
 
+// warningWriter prints each line of the SDK's log as a warning.
+type warningWriter struct{}
+
+func (warningWriter) Write(line []byte) (int, error) {
+	emit(object{"saw": "warning", "message": string(line)})
+	return len(line), nil
+}
+
 func execute(ctx context.Context, o order) (value any, err error) {
 	client := connected.Load()
 	session := client.Session(o.Session)
@@ -76,7 +85,9 @@ func execute(ctx context.Context, o order) (value any, err error) {
 	}
 	switch o.Do {
 	case "connect":
-		client, err = agentkernel.Connect(ctx, agentkernel.Options{URL: o.URL, MaxConcurrentTools: o.MaxConcurrentTools})
+		options := agentkernel.Options{URL: o.URL, MaxConcurrentTools: o.MaxConcurrentTools}
+		options.Logger = slog.New(slog.NewTextHandler(warningWriter{}, nil))
+		client, err = agentkernel.Connect(ctx, options)
 		connected.Store(client)
 	case "register":
 		err = to.Register(ctx, agentkernel.Tool{Name: o.Name, Handler: handle, Idempotent: o.Idempotent, Approval: o.Approval})
@@ -134,5 +145,11 @@ func stream(ctx context.Context, session *agentkernel.Session, o order) (any, er
 	if err != nil {
 		return nil, err
 	}
-	return object{"status": result.Status, "content": result.Content, "text": text}, nil
+	value := object{"status": result.Status, "content": result.Content, "text": text, "refusal": nil}
+	if result.Refusal != "" {
+		value["refusal"] = result.Refusal
+	}
+	value["citations"] = append([]protocol.Citation{}, result.Citations...)
+	value["warnings"] = append([]string{}, result.Warnings...)
+	return value, nil
 }

@@ -101,6 +101,8 @@ async def summarise(
                 continue
             if answer.status == "cancelled":
                 raise KernelError("conflict", "Another client cancelled the summary.")
+            if answer.refusal:
+                raise KernelError("output_invalid", f"The model refused to write the summary: {answer.refusal}")
             if not answer.content.strip():
                 raise KernelError("output_invalid", "The model wrote no summary; check the provider's max_tokens.")
             notes, rest = _truncate(answer.content.strip(), window_bytes // 4), rest[len(piece) :]

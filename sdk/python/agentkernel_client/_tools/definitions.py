@@ -143,7 +143,7 @@ def describe_errors(error: ValidationError) -> str:
     return "; ".join(f"{'.'.join(map(str, each['loc'])) or 'value'}: {each['msg']}" for each in error.errors())
 
 
-def encode_images(images: Sequence[bytes | str]) -> list[str]:
-    if isinstance(images, bytes | str):
-        raise TypeError("images is a list; put the one image in brackets.")
-    return [each if isinstance(each, str) else base64.b64encode(each).decode() for each in images]
+def encode_media(files: Sequence[bytes | str], noun: str) -> list[str]:
+    if isinstance(files, bytes | str):
+        raise TypeError(f"{noun}s is a list; put the one {noun} in brackets.")
+    return [each if isinstance(each, str) else base64.b64encode(each).decode() for each in files]

@@ -19,7 +19,7 @@ from pydantic_core import to_jsonable_python
 
 from agentkernel_client._connection import Connection, Json, in_background
 from agentkernel_client._errors import KernelError, log
-from agentkernel_client._tools.definitions import InvalidInput, Tool, ToolCall, ToolResult, encode_images
+from agentkernel_client._tools.definitions import InvalidInput, Tool, ToolCall, ToolResult, encode_media
 from agentkernel_client._tools.registry import Registry
 
 # The kernel never resends a settled call. Remembering call ids guards against a proxy that duplicates frames.
@@ -231,7 +231,8 @@ async def _run_handler(job: _Job) -> Json:
         return _error_result(f"{type(error).__name__}: {error}")
     result = value if isinstance(value, ToolResult) else ToolResult(value)
     try:
-        return {"result": _as_text(result.content), "images": encode_images(result.images), "is_error": result.is_error}
+        images = encode_media(result.images, "image")
+        return {"result": _as_text(result.content), "images": images, "is_error": result.is_error}
     except Exception as error:
         log.error("The result of %r is not JSON; return text, or types that pydantic knows: %s", job.tool.name, error)
         return _error_result(f"The tool ran, but its result could not be delivered. {error}")
