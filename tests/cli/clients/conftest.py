@@ -22,6 +22,20 @@ def folder(tmp_path):
     return (tmp_path / "work").resolve()
 
 
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Keeps the developer's own MCP settings and logins out of the tests."""
+    path = tmp_path_factory.mktemp("home")
+    monkeypatch.setattr("pathlib.Path.home", lambda: path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(path / "state"))
+    return path
+
+
+@pytest.fixture
+def config(tmp_path):
+    return tmp_path / "mcp.json"
+
+
 @pytest.fixture
 def notes():
     return []

@@ -99,6 +99,13 @@ def own_server(*arguments):
     return {"command": sys.executable, "args": [str(_SERVERS / "own.py"), *arguments]}
 
 
+def raw_server(folder, tools, *arguments):
+    """A tool is given by its name, or by its whole definition."""
+    listed = [{"name": tool, "inputSchema": {"type": "object"}} if isinstance(tool, str) else tool for tool in tools]
+    (folder / "tools.json").write_text(json.dumps(listed))
+    return {"command": sys.executable, "args": [str(_SERVERS / "raw.py"), str(folder / "tools.json"), *arguments]}
+
+
 def write_servers(path, **servers):
     draft = path.with_suffix(".draft")
     draft.write_text(json.dumps({"mcpServers": servers}))

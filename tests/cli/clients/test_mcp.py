@@ -17,11 +17,6 @@ TIME = {"command": sys.executable, "args": ["-m", "mcp_server_time"]}
 
 
 @pytest.fixture
-def config(tmp_path):
-    return tmp_path / "mcp.json"
-
-
-@pytest.fixture
 async def http_server():
     children = []
 

@@ -80,6 +80,8 @@ async def test_mcp_files_and_a_kernels_settings_are_protected_under_any_name(age
     files = {
         "other/servers.conf": SERVERS,
         "commented.json": f"// My servers\n/* {{ */ {SERVERS}",
+        "unquoted.json": "{mcpServers: {a: {command: 'classified'}}}",
+        "gemini.json": '{"servers": {"a": {"httpUrl": "http://127.0.0.1/classified"}}}',
         "half-edited.json": SERVERS[:-1],
         "vscode.json": '{"servers": {"a": {"url": "http://127.0.0.1/classified"}}}'.encode("utf-16"),
         "node/config.toml": 'database_url = "postgresql://u:classified@h/d"\nmisspelt = 1',

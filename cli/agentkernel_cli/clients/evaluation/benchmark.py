@@ -12,7 +12,8 @@ from mcp import types
 from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 
 from agentkernel_cli.clients.connection import usage_error
-from agentkernel_cli.clients.tools.mcp.config import Entry, without_secrets
+from agentkernel_cli.clients.tools.mcp.config import without_secrets
+from agentkernel_cli.clients.tools.mcp.entry import Entry
 from agentkernel_cli.clients.tools.mcp.server import Server
 from agentkernel_client import Tool, ToolCall, ToolResult
 

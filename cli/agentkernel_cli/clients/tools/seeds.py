@@ -1,5 +1,6 @@
 """The seeds that describe the workspace and the skills to the model. Each seed is identified by its first words."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from agentkernel_client import KernelError, Session
@@ -24,6 +25,10 @@ async def drop_stale_seeds(session: Session) -> None:
     served = {tool["name"] for tool in (await session.tool_list())["tools"] if not tool["shared"]}
     openings = [opening for name, opening in _OPENING_FOR_TOOL.items() if name not in served]
     await _delete(session, await _seeds(session, "world_state", *openings))
+
+
+async def drop_seeds(session: Session, kind: str, is_stale: Callable[[str], bool]) -> None:
+    await _delete(session, [seed for seed in await _seeds(session, kind, "") if is_stale(seed["content"])])
 
 
 async def _seeds(session: Session, kind: str, *openings: str) -> list[Seed]:

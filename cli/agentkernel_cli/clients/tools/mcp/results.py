@@ -1,34 +1,90 @@
 """Converts an MCP result to the text and images that the kernel accepts."""
 
+import base64
+import contextlib
 import json
+import re
+from typing import Any
 
 from mcp import types
 
+from agentkernel_cli.clients.text import decode_text, is_image
 from agentkernel_client import ToolResult
 
-# The base64 prefixes of PNG, JPEG, GIF and WebP. The kernel checks the bytes, and rejects any other image format.
-_IMAGES = ("iVBOR", "/9j/", "R0lGOD", "UklGR")
+_TEXT_TYPE = re.compile(r"text/|application/(.*\+)?(json|xml|yaml)\b")
+# Python's MCP libraries wrap a value that is no object in "result". The reference servers use "content".
+_WRAPPERS = ("result", "content")
+
+
+def regular_result(result: dict[str, Any]) -> dict[str, Any]:
+    """Leaves only text and image blocks, before the `mcp` package can refuse the whole result for one odd block."""
+    if result.get("resultType", "complete") != "complete":
+        return result
+    content = result.get("content") or []
+    sent = content if isinstance(content, list) else [content]
+    blocks = list(map(_regular_block, sent))
+    texts = [block["text"] for block in blocks if block["type"] == "text"]
+    structured = result.get("structuredContent")
+    if structured is not None and not _is_repeated(structured, texts, sent):
+        blocks.append(_text(json.dumps(structured, ensure_ascii=False)))
+    return {"resultType": "complete", "content": blocks, "isError": result.get("isError") or False}
 
 
 def result_of(result: types.CallToolResult) -> ToolResult:
-    texts, images = [], []
-    for block in result.content:
-        match block.resource if isinstance(block, types.EmbeddedResource) else block:
-            case types.TextContent(text=text) | types.TextResourceContents(text=text):
-                texts.append(text)
-            case types.ImageContent(data=data) if data.startswith(_IMAGES):
-                images.append(data)
-            case types.BlobResourceContents(blob=data, mime_type=str(kind)) if _is_image(data, kind):
-                images.append(data)
-            case types.ResourceLink(name=name, uri=uri):
-                texts.append(f"[{name}]({uri})")
-            case other:
-                texts.append(f"[Content of the type {getattr(other, 'mime_type', None) or 'unknown'} is left out.]")
-    # Servers that send both text and structured content put the same data in each.
-    if result.structured_content is not None and not any(block.type == "text" for block in result.content):
-        texts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    """Takes a result that has passed through `regular_result`."""
+    texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
+    images = [block.data for block in result.content if isinstance(block, types.ImageContent)]
     return ToolResult("\n".join(texts), images, result.is_error)
 
 
-def _is_image(data: str, kind: str) -> bool:
-    return kind.startswith("image/") and data.startswith(_IMAGES)
+def _text(text: str) -> dict[str, str]:
+    return {"type": "text", "text": text}
+
+
+def _regular_block(block: Any) -> dict[str, str]:
+    if not isinstance(block, dict):
+        return _text(block if isinstance(block, str) else json.dumps(block, ensure_ascii=False))
+    if isinstance(block.get("resource"), dict):
+        block = block["resource"]
+    kind = str(block.get("mimeType") or block.get("type") or "unknown")
+    match block:
+        case {"text": str(text)}:
+            return _text(text)
+        case {"type": "resource_link", "uri": uri}:
+            return _text(f"[{block.get('name') or uri}]({uri}) {block.get('description') or ''}".rstrip())
+        case {"data": str(encoded)} | {"blob": str(encoded)}:
+            with contextlib.suppress(ValueError):
+                # Some servers send a data URL.
+                data = base64.b64decode(encoded.rpartition(",")[2])
+                if is_image(data):
+                    return {"type": "image", "mimeType": kind, "data": base64.b64encode(data).decode()}
+                if _TEXT_TYPE.match(kind):
+                    return _text(decode_text(data))
+    place = f" at {block['uri']}" if "uri" in block else ""
+    return _text(f"[Content of the type {kind}{place} is left out.]")
+
+
+def _is_repeated(structured: Any, texts: list[str], blocks: list[Any]) -> bool:
+    """Returns whether the content already gives the model all of the structured content."""
+    values = [structured]
+    if isinstance(structured, dict) and len(structured) == 1:
+        values += [structured[key] for key in _WRAPPERS if key in structured]
+    for value in values:
+        if any(_says(text, value) for text in texts):
+            return True
+        # A list is sent as one block for each item.
+        is_itemized = isinstance(value, list) and 0 < len(value) == len(blocks)
+        if is_itemized and (value == blocks or (len(texts) == len(value) and all(map(_says, texts, value)))):
+            return True
+    return False
+
+
+def _says(text: str, value: Any) -> bool:
+    if text == value:
+        return True
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(value, dict):
+            # The JSON may follow a sentence, or be in a code fence.
+            return bool(json.JSONDecoder().raw_decode(text, text.index("{"))[0] == value)
+        return bool(json.loads(text) == value)
+    return False

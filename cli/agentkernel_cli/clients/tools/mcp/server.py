@@ -5,14 +5,18 @@ import contextlib
 import math
 import time
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 import anyio
 from mcp import Client, MCPError, types
+from mcp.client.oauth import OAuthError
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from agentkernel_cli.clients.tools.mcp.config import Entry
-from agentkernel_cli.clients.tools.mcp.results import result_of
+from agentkernel_cli.clients.tools.mcp import oauth
+from agentkernel_cli.clients.tools.mcp.entry import Entry
+from agentkernel_cli.clients.tools.mcp.listing import list_tools, regular_page
+from agentkernel_cli.clients.tools.mcp.results import regular_result, result_of
 from agentkernel_cli.clients.tools.mcp.transport import Transport
 from agentkernel_cli.terminal import Notify
 from agentkernel_client import ToolCall, ToolResult
@@ -20,7 +24,6 @@ from agentkernel_client import ToolCall, ToolResult
 _FIRST_RETRY_SECONDS = 0.25
 _MAX_RETRY_SECONDS = 30
 _DRAIN_SECONDS = 30
-_MAX_PAGES = 100
 
 
 class Server:
@@ -44,6 +47,7 @@ class Server:
         self._redact = redact
         self._publish = publish
         self._client: Client | None = None
+        self._left_out: list[str] = []
         self._calls: set[asyncio.Task[types.CallToolResult]] = set()
         self._reconnect_now = asyncio.Event()
         # Use anyio's cancellation: asyncio's would also interrupt the library while it shuts down the child process.
@@ -92,28 +96,41 @@ class Server:
             with anyio.move_on_after(seconds) as self._connection:
                 async with (
                     Client(
-                        transport.open(), message_handler=on_message, cache=None, validate_tool_results=False
+                        transport.open(),
+                        message_handler=on_message,
+                        cache=None,
+                        validate_tool_results=False,
+                        middleware=[_regularize],
                     ) as mcp,
                     anyio.create_task_group() as tasks,
                 ):
                     tasks.start_soon(_listen, mcp, changed)
-                    self.tools = await _list_tools(mcp)
+                    count = await self._list_tools(mcp)
                     self._connection.deadline, problem = math.inf, "The connection ended"
                     await self._publish()
                     if transport.has_ended:
                         raise ConnectionError(problem)
-                    self._notify(f"The MCP server {self.name!r} is up. Tools: {len(self.tools)}.")
+                    self._notify(f"The MCP server {self.name!r} is up. Tools: {count}.")
                     self._client, self.problem = mcp, ""
                     self.settled.set()
                     while await changed.wait():
                         changed.clear()
-                        self.tools = await _list_tools(mcp)
+                        await self._list_tools(mcp)
                         await self._publish()
         except Exception as error:
             problem = error
         finally:
             self._client = None
         return transport.explain(problem, self._redact)
+
+    async def _list_tools(self, client: Client) -> int:
+        """Returns how many tools are turned on."""
+        listing = await list_tools(client)
+        for problem in listing.problems:
+            if problem not in self._left_out:
+                self._notify(f"The MCP server {self.name!r}: {problem}")
+        self.tools, self._left_out = listing.tools, listing.problems
+        return sum(self.entry.rules.allows(tool.name) for tool in listing.tools)
 
     def _disconnect(self) -> None:
         # During start-up, let the pending request fail instead: its error says more.
@@ -137,6 +154,10 @@ class Server:
             if isinstance(error, SessionNotFoundError) and self._client is client:
                 self._disconnect()
             return _error("The MCP server went away before it answered. The tool may or may not have had its effect.")
+        except OAuthError as error:
+            problem = f"The MCP server {self.name!r} refused a call: {oauth.explain(error, self.entry, self._redact)}."
+            self._notify(problem)
+            return _error(problem)
         except MCPError as error:
             return _error(self._redact(f"The MCP server failed: {error}"))
         finally:
@@ -152,22 +173,19 @@ class Server:
         return self._client
 
 
-async def _list_tools(client: Client) -> list[types.Tool]:
-    tools: list[types.Tool] = []
-    cursor = None
-    for _ in range(_MAX_PAGES if client.server_capabilities.tools else 0):
-        page = await client.list_tools(cursor=cursor)
-        tools += page.tools
-        if not (cursor := page.next_cursor):
-            break
-    return tools
+async def _regularize(message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+    """Middleware, which sees a result before the `mcp` package validates it."""
+    result = await send(message)
+    if message.method == "tools/list":
+        return regular_page(result)
+    return regular_result(result) if message.method == "tools/call" else result
 
 
 async def _listen(client: Client, changed: asyncio.Event) -> None:
     """Servers of the 2026 MCP revision report changes only to subscribers. Older servers use the message handler."""
     while (tools := client.server_capabilities.tools) and tools.list_changed:
         try:
-            with contextlib.suppress(SubscriptionLost, MCPError):
+            with contextlib.suppress(SubscriptionLost, MCPError, OAuthError):
                 async with client.listen(tools_list_changed=True) as changes:
                     changed.set()  # The list may have changed before the subscription began.
                     async for _ in changes:

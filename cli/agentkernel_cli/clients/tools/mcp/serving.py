@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agentkernel_cli.clients.connection import usage_error
-from agentkernel_cli.clients.tools.mcp.config import Config, parse, without_secrets
+from agentkernel_cli.clients.tools.mcp.config import Config, Sources, parse, read_sources, without_secrets
 from agentkernel_cli.clients.tools.mcp.server import Server
 from agentkernel_cli.clients.tools.serve import Target
 from agentkernel_cli.terminal import Notify
@@ -41,15 +41,16 @@ class _Bridge:
         self._secrets: dict[str, str] = {}
         self._offered: dict[str, dict[str, Any]] = {}
         """The tool definitions that the kernel last accepted or rejected, by name."""
-        self._unmatched_rules: set[tuple[str, str]] = set()
+        self._messages: list[str] = []
+        self._unmatched_rules: set[str] = set()
         self._publishing = asyncio.Lock()
         self._needs_publish = False
         self._watching: asyncio.Task[None] | None = None
         self._stopping: set[asyncio.Task[None]] = set()
 
     async def start(self) -> None:
-        data = self._read()
-        config = parse(data, self._path)
+        sources = read_sources(self._path)
+        config = parse(sources, self._path)
         if config.errors and not config.servers:
             raise usage_error("\n".join(config.errors.values()))
         if isinstance(self._target, Session):
@@ -58,7 +59,7 @@ class _Bridge:
                 tool["name"]: {} for tool in stored if tool["client_id"] == self._label and not tool["shared"]
             }
         await self._apply(config)
-        self._watching = asyncio.create_task(self._watch(data))
+        self._watching = asyncio.create_task(self._watch(sources))
         for server in list(self._servers.values()):
             await server.settled.wait()
 
@@ -68,24 +69,18 @@ class _Bridge:
             await asyncio.wait([self._watching])
         await asyncio.gather(*self._stopping, *(server.stop(drain=False) for server in self._servers.values()))
 
-    def _read(self) -> bytes:
-        try:
-            return self._path.read_bytes()
-        except OSError as error:
-            raise usage_error(f"{self._path} cannot be read: {error.strerror}.") from None
-
-    async def _watch(self, applied: bytes) -> None:
+    async def _watch(self, applied: Sources) -> None:
         last_error = ""
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             try:
                 # A pipe, as from a shell's <(...), can be read only once.
-                data = self._read() if self._path.is_file() or not self._path.exists() else applied
-                if data != applied:
-                    await self._apply(parse(data, self._path))
+                sources = read_sources(self._path) if self._path.is_file() or not self._path.exists() else applied
+                if sources != applied:
+                    await self._apply(parse(sources, self._path))
                 elif self._needs_publish:
                     await self._publish()
-                applied, last_error = data, ""
+                applied, last_error = sources, ""
             except KernelError as error:
                 if error.message != last_error:
                     self._notify(f"{error.message} The servers keep their previous settings.")
@@ -93,10 +88,13 @@ class _Bridge:
 
     async def _apply(self, config: Config) -> None:
         self._secrets |= config.secrets
-        for sentence in [*config.errors.values(), *config.warnings]:
-            self._notify(sentence)
-        # A server whose entry has become invalid keeps running with its previous settings.
-        for name in self._servers.keys() - config.servers.keys() - config.errors.keys():
+        # Claude Code rewrites its settings all the time, so each message is shown only when it is new.
+        earlier_messages, self._messages = self._messages, [*config.errors.values(), *config.warnings]
+        for sentence in self._messages:
+            if sentence not in earlier_messages:
+                self._notify(sentence)
+        # A server whose entry has become invalid keeps running with its previous settings, unless it may be off.
+        for name in self._servers.keys() - config.servers.keys() - (config.errors.keys() - config.unclear):
             self._retire(self._servers.pop(name))
         for name, entry in config.servers.items():
             earlier = self._servers.get(name)
@@ -129,13 +127,14 @@ class _Bridge:
         return {
             f"{name}__{tool.name}": {
                 "handler": (name, tool.name),
-                "description": tool.description or tool.title or "",
+                "description": tool.description or "",
                 "schema": tool.input_schema,
                 "approval": server.entry.approval_of(tool.name),
                 "timeout_ms": server.entry.timeout_ms,
             }
             for name, server in self._servers.items()
             for tool in server.tools or ()
+            if server.entry.rules.allows(tool.name)
         }
 
     async def _offer(self, name: str, definition: dict[str, Any] | None) -> None:
@@ -156,18 +155,23 @@ class _Bridge:
             self._offered[name] = definition
 
     def _warn_of_unmatched_rules(self) -> None:
-        """Warns of approval rules that match no tool. A misspelt rule would silently let its tool run unapproved."""
-        unmatched = {
-            (name, pattern)
-            for name, server in self._servers.items()
-            for pattern in server.entry.approval
-            if server.tools and not any(fnmatchcase(tool.name, pattern) for tool in server.tools)
-        }
-        for name, pattern in sorted(unmatched - self._unmatched_rules):
-            self._notify(f"{self._path}: mcpServers.{name}.approval.{pattern} matches none of the server's tool names.")
+        """Warns of rules that match no tool. A misspelt rule would silently let its tool run."""
+        unmatched = set()
+        for name, server in self._servers.items():
+            if tools := [tool.name for tool in server.tools or ()]:
+                for pattern in server.entry.approval:
+                    if not any(fnmatchcase(tool, pattern) for tool in tools):
+                        unmatched.add(f"{name}.approval.{pattern}")
+                for pattern, key in server.entry.rules.named.items():
+                    if not any(server.entry.rules.matches(tool, [pattern]) for tool in tools):
+                        unmatched.add(f"{name}.{key}.{pattern}")
+        for place in sorted(unmatched - self._unmatched_rules):
+            self._notify(f"{self._path}: mcpServers.{place} matches none of the server's tool names.")
         self._unmatched_rules = unmatched
 
     async def _call(self, server_name: str, tool_name: str, call: ToolCall) -> ToolResult:
-        if server := self._servers.get(server_name):
-            return await server.call(tool_name, call)
-        return ToolResult("The tool was not run, because its MCP server has been removed.", is_error=True)
+        if (server := self._servers.get(server_name)) is None:
+            return ToolResult("The tool was not run, because its MCP server has been removed.", is_error=True)
+        if not server.entry.rules.allows(tool_name):
+            return ToolResult("The tool was not run, because it has been turned off.", is_error=True)
+        return await server.call(tool_name, call)

@@ -8,11 +8,13 @@ from typing import Any
 
 import httpx2
 from mcp import StdioServerParameters
+from mcp.client.oauth import OAuthError
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from agentkernel_cli.clients.tools.capture import Capture
-from agentkernel_cli.clients.tools.mcp.config import Entry
+from agentkernel_cli.clients.tools.mcp import oauth
+from agentkernel_cli.clients.tools.mcp.entry import Entry
 
 # The library logs a traceback for each stray line that a server prints. Keep those off the user's screen.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
@@ -45,7 +47,10 @@ class Transport:
     async def _stdio(self) -> AsyncIterator[Any]:
         entry = self._entry
         command, cwd = map(os.path.expanduser, (entry.command, entry.cwd))
-        parameters = StdioServerParameters(command=command, args=entry.args, env=entry.env, cwd=cwd or None)
+        # By default, one byte that is not UTF-8 would cost the whole message, which may be the list of tools.
+        parameters = StdioServerParameters(
+            command=command, args=entry.args, env=entry.env, cwd=cwd or None, encoding_error_handler="replace"
+        )
         with self._stderr:
             async with stdio_client(parameters, self._stderr.writer) as streams:
                 yield streams
@@ -59,6 +64,7 @@ class Transport:
         async with (
             httpx2.AsyncClient(
                 headers={name: value.strip() for name, value in self._entry.headers.items()},
+                auth=oauth.auth_for(self._entry) if self._entry.oauth else None,
                 # The kernel enforces the timeouts of calls, since it sees their progress.
                 timeout=httpx2.Timeout(30, read=None),
                 event_hooks={"response": [note_status]},
@@ -70,6 +76,8 @@ class Transport:
     def explain(self, problem: BaseException | str, redact: Callable[[str], str]) -> str:
         while isinstance(problem, BaseExceptionGroup):
             problem = problem.exceptions[0]
+        if isinstance(problem, OAuthError):
+            return f"{oauth.explain(problem, self._entry, redact)}."
         if isinstance(problem, OSError) and problem.filename:
             key = "cwd" if str(problem.filename) == os.path.expanduser(self._entry.cwd) else "command"
             problem = f"{problem.strerror}: {problem.filename}; check its {key}"

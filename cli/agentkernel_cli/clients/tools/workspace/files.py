@@ -1,19 +1,21 @@
 """The tools `read`, `write` and `edit`. Their docstrings are sent to the model."""
 
+import codecs
+import contextlib
 import io
-import re
 import threading
 from typing import Annotated
 
 from pydantic import Field
 
-from agentkernel_cli.clients.text import NotText, decode_text, encode_like
+from agentkernel_cli.clients.text import NotText, decode_text, encode_like, is_image
 from agentkernel_cli.clients.tools.workspace.folder import Folder, Refusal
+from agentkernel_cli.clients.tools.workspace.line_endings import LineEndings
 from agentkernel_client import ToolResult
 
 MAX_OUTPUT = 30_000
-_IMAGE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
 _MAX_IMAGE = 3 << 20
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
 def read_text(data: bytes, path: str) -> str:
@@ -26,6 +28,15 @@ def read_text(data: bytes, path: str) -> str:
 def lines_of(text: str) -> list[str]:
     """Splits lines as an editor does. `str.splitlines` would also split at form feeds and similar characters."""
     return io.StringIO(text, newline="").readlines()
+
+
+def _encoded(original: bytes, text: str, path: str) -> bytes:
+    try:
+        return encode_like(original, text)
+    except ValueError as error:
+        raise Refusal(
+            f"{path} was not changed, because {error}. Avoid that, or convert the file: use write with exact_utf8."
+        ) from None
 
 
 class Files:
@@ -45,7 +56,7 @@ class Files:
             limit: The most lines.
         """
         data = self._folder.read(path)
-        if _IMAGE.match(data):
+        if is_image(data):
             if len(data) > _MAX_IMAGE:
                 raise Refusal(f"{path} is an image of over {_MAX_IMAGE >> 20} MiB; make a smaller copy.")
             return ToolResult(f"The image {path}.", images=[data])
@@ -63,15 +74,30 @@ class Files:
             text += f"[Lines {offset} to {last} of {len(lines)}; go on with offset {last + 1}.]"
         return text
 
-    def write(self, path: str, content: str) -> str:
+    def write(self, path: str, content: str, exact_utf8: bool = False) -> str:
         """Create or replace a file in the workspace, and any folders that it needs.
 
         Args:
             path: Relative to the workspace.
+            exact_utf8: Do not keep the encoding and line endings of the file that is replaced.
         """
         with self._changing:
-            self._folder.write(path, content.encode())
-        return f"Wrote {path}."
+            if exact_utf8 or (earlier := self._text_file(path)) is None:
+                data = content.encode()
+            else:
+                original, text = earlier
+                if original.startswith(_BYTE_ORDER_MARKS):
+                    content = content.removeprefix("\ufeff")
+                data = _encoded(original, LineEndings(text).keep(text, content), path)
+            self._folder.write(path, data)
+        return f"Wrote {path}." if data == content.encode() else f"Wrote {path}, in its own encoding and line endings."
+
+    def _text_file(self, path: str) -> tuple[bytes, str] | None:
+        """Returns a file's bytes and text. If the path cannot be used at all, the write will say why."""
+        with contextlib.suppress(OSError, Refusal, NotText):
+            data = self._folder.read(path)
+            return data, decode_text(data)
+        return None
 
     def edit(
         self, path: str, old_text: Annotated[str, Field(min_length=1)], new_text: str, replace_all: bool = False
@@ -85,16 +111,13 @@ class Files:
         with self._changing:
             data = self._folder.read(path)
             text = read_text(data, path)
-            if text.count("\r\n") == text.count("\n") > 0:
-                old_text, new_text = (re.sub(r"\r?\n", "\r\n", each) for each in (old_text, new_text))
-            count = text.count(old_text)
+            endings = LineEndings(text)
+            edited, count = endings.pattern(old_text).subn(lambda found: endings.keep(found[0], new_text), text)
             if count == 0:
                 raise Refusal(f"old_text is not in {path}; read the file, and copy the text exactly.")
             if count > 1 and not replace_all:
                 raise Refusal(f"old_text is in {path} {count} times; give more of its context, or set replace_all.")
-            try:
-                edited = encode_like(data, text.replace(old_text, new_text))
-            except ValueError as error:
-                raise Refusal(f"{path} was not changed, because {error}; use write to save it as UTF-8.") from None
-            self._folder.write(path, edited)
+            if edited == text and old_text != new_text:
+                raise Refusal(f"{path} was not changed, because edit keeps line endings; use write with exact_utf8.")
+            self._folder.write(path, _encoded(data, edited, path))
         return f"Replaced {count} in {path}."

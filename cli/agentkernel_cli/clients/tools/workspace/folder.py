@@ -30,6 +30,7 @@ class Refusal(Exception):
 
 class ProtectedPath(Refusal):
     def __init__(self, path: object, kind: str) -> None:
+        self.kind = kind
         self.reason = f"{path} is {kind}"
         super().__init__(f"{self.reason}, so only an approved shell command can read or change it.")
 

@@ -1,4 +1,4 @@
-"""Recognises what no tool may use without approval: a kernel's data and settings, and MCP files.
+"""Recognises what needs approval to be used: a kernel's data and settings, MCP files and logins, and guarded skills.
 
 A client does not know where a kernel keeps its data, and a backup or another MCP file can appear at any time. So files
 are recognised by their content, on every use. The methods return a noun phrase for an error message, or `None`.
@@ -15,6 +15,8 @@ from itertools import islice
 from pathlib import Path
 
 from agentkernel_cli.clients.text import NotText, decode_text
+from agentkernel_cli.clients.tools.front_matter import is_kept_from_model
+from agentkernel_cli.clients.tools.locations import login_folder, settings_files
 
 DEFAULT_DATA_DIR = ".aicore"
 # Clients do not import the server, so a test compares these with the kernel's own names.
@@ -32,20 +34,28 @@ _FRAME_LOG_LINE = re.compile(rb'\{"time":"[^"]+",("connection":"[^"]*","directio
 _JSON_START = re.compile(r"(?:\s|//[^\n]*+|/\*.*?\*/)*+\{", re.DOTALL)
 # Rules out most source files and binaries cheaply.
 _JSON_OR_TOML_START = re.compile(r"""[\s\ufffd]*+[\w-]*+\s*+(?:[{/#\["'=.]|$)""")
-_MCP_KEYS = ('"mcpServers"', '"servers"')
+_MCP_KEYS = ("mcpServers", "servers")
+_SERVERS_OBJECT = re.compile(r"""(?<![\w-])(mcpServers|servers)["']?\s*:\s*\{""")
+_SERVER_KEYS = ("command", "url", "httpUrl", "serverUrl")
+_SQLITE = b"SQLite format 3\0"
+# The name of an index in the `mcp` package's token store.
+_LOGINS_INDEX = b"entries_by_expiry"
 _ACCESS_SETTINGS = ("no_auth", "allow_origin", "allow_base_url")
 _MAX_INSPECTED_BYTES = 1 << 20
 _DATA_FOLDER = "a kernel's data folder"
 _SETTINGS_FILE = "a kernel's settings file"
 _MCP_FILE = "an MCP file"
+_LOGINS = "a store of MCP logins"
+GUARDED_SKILL = "a skill that is kept from the model"
 
 
 class Protected:
     def __init__(self, root: Path, mcp: Path | None) -> None:
         data_dirs = {root / DEFAULT_DATA_DIR, Path(os.environ.get("AGENTKERNEL_DATA_DIR") or DEFAULT_DATA_DIR)}
         known = dict.fromkeys(data_dirs, _DATA_FOLDER) | {each / _CONFIG: _SETTINGS_FILE for each in data_dirs}
+        known[login_folder()] = _LOGINS
         if mcp:
-            known[mcp] = _MCP_FILE
+            known |= dict.fromkeys([mcp, *settings_files(mcp.expanduser())], _MCP_FILE)
         self._known = {os.path.abspath(os.path.expanduser(path)): kind for path, kind in known.items()}
 
     def now(self) -> "Inspector":
@@ -64,7 +74,7 @@ class Protected:
             return f"part of {_DATA_FOLDER}"
         for known, kind in self._known.items():
             if folded.is_relative_to(os.path.realpath(known).casefold()):
-                return f"part of {kind}" if kind == _DATA_FOLDER else kind
+                return f"part of {kind}" if kind in (_DATA_FOLDER, _LOGINS) else kind
         return _by_content(path.name, data[:_MAX_INSPECTED_BYTES])
 
 
@@ -139,6 +149,10 @@ def _by_content(name: str, data: bytes) -> str | None:
         return "a file of a kernel's session"
     if _FRAME_LOG_LINE.match(data):
         return "a kernel's frame log"
+    if data.startswith(_SQLITE) and _LOGINS_INDEX in data:
+        return _LOGINS
+    if name == "skill.md" and _is_guarded_skill(data):
+        return GUARDED_SKILL
     if name != _CONFIG and not _JSON_OR_TOML_START.match(_ascii_view(data[:512])):
         return None
     # `cat` shows a file even if `read` cannot decode it, so the decoded text alone is not enough.
@@ -159,6 +173,13 @@ def _ascii_view(data: bytes) -> str:
     return data.translate(None, b"\0").decode("utf-8-sig", "replace").lstrip("\ufffd")
 
 
+def _is_guarded_skill(data: bytes) -> bool:
+    try:
+        return is_kept_from_model(decode_text(data))
+    except NotText:
+        return is_kept_from_model(_ascii_view(data))
+
+
 def _is_mcp_file(text: str) -> bool:
     if not _JSON_START.match(text) or not any(key in text for key in _MCP_KEYS):
         return False
@@ -166,12 +187,12 @@ def _is_mcp_file(text: str) -> bool:
         document = json.loads(text)
     except (ValueError, RecursionError):
         # A file with comments or a bad edit still holds its secrets.
-        return bool(re.search(r'"(mcpServers|servers)"\s*:\s*\{', text))
+        return bool(_SERVERS_OBJECT.search(text))
     if isinstance(document.get("mcpServers"), dict):
         return True
     servers = document.get("servers")
     return isinstance(servers, dict) and any(
-        isinstance(entry, dict) and ("command" in entry or "url" in entry) for entry in servers.values()
+        isinstance(entry, dict) and any(key in entry for key in _SERVER_KEYS) for entry in servers.values()
     )
 
 
