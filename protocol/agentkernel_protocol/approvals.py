@@ -1,6 +1,8 @@
 """Payloads of the commands that list and decide approvals."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from agentkernel_protocol.base import Json, Params, Result, Shape, StrictParams
 
@@ -17,11 +19,15 @@ class Approval(Shape):
     mode: Literal["deferred", "blocking"]
     tool_name: str
     input: Json
+    """The input that the tool gets if the call is approved."""
+    requested_input: Json | None = None
+    """The input that the model asked for. Present only if the decision changed it."""
     run_metadata: Json
     reason: str
     """The model's reason for asking. If the decision has a reason, that reason replaces it."""
     decided_by: str
-    """The connection or the parent agent that decided. Empty until there is a decision."""
+    """The decision's `actor`, or else the connection or the parent agent that decided. Empty until there is a
+    decision."""
     created_at: str
 
 
@@ -43,6 +49,12 @@ class Decision(StrictParams):
     approve: bool
     reason: str = ""
     """The reason for the decision, which the model sees."""
+    input: Json | None = None
+    """Replaces the call's whole input, and must fit the tool's schema. The model is told of the change. If absent, the
+    tool gets the input that the model asked for."""
+    actor: Annotated[str, Field(max_length=512)] = ""
+    """Who decided, in your own terms, such as a user's id. The kernel stores it as `decided_by`, and does not verify
+    it. If absent, the connection's id is stored."""
 
 
 class Decided(Approval, Result):

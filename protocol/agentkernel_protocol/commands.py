@@ -79,6 +79,10 @@ _TABLE = (
             "Claims a call before running it."),
     Command("tool.call.progress", "client", "call", "safe", "owner", tools.CallProgress, tools.CallAccepted,
             "Reports progress, which restarts the call's timeout."),
+    Command("tool.call.detach", "client", "call", "safe", "owner", tools.CallDetach, tools.CallDetached,
+            "Lets go of a call, which stays open until any client sends its result."),
+    Command("tool.call.list", "observer", "optional", "safe", "owner", tools.CallQuery, tools.CallList,
+            "Lists a session's open calls, or the tenant's."),
     Command("tool.call.status", "observer", "call", "safe", "owner", tools.CallChoice, tools.CallStatus,
             "Reads a call."),
 

@@ -144,6 +144,16 @@ class ToolCallRequest(Shape):
     """The W3C trace context to use as the parent of the executor's spans."""
 
 
+class ToolCallDetached(Shape):
+    tool_name: str
+    call_id: str
+    input: Json
+    timeout_ms: int
+    """How long the call waits for its result. 0 means until the run ends."""
+    run_metadata: Json
+    session_metadata: Json
+
+
 class ToolCallProgress(Shape):
     call_id: str
     tool_name: str
@@ -157,6 +167,8 @@ class ToolCallResult(Shape):
     is_error: bool
     code: CallCode | None = None
     """Present if the kernel produced this result instead of an executor."""
+    shortened: bool | None = None
+    """True if the model gets only the start and the end of the result. Absent otherwise."""
 
 
 class ToolCallCancelled(Shape):
@@ -266,6 +278,7 @@ EVENTS: dict[str, tuple[type[Shape], str]] = {
         ToolCallRequest,
         "A copy of `tool.call.request` for other clients and replays. Do not run it.",
     ),
+    "tool.call.detached": (ToolCallDetached, "A tool call has no executor, and waits for a result from any client."),
     "tool.call.progress": (ToolCallProgress, "An executor reported progress."),
     "tool.call.cancelled": (ToolCallCancelled, "The kernel no longer needs the result of a tool call."),
     "tool.call.result": (ToolCallResult, "A tool call has its result."),

@@ -64,12 +64,23 @@ class ImageBlock(Shape):
     source: MediaSource
 
 
+class ShownPart(Shape):
+    """The part of a long result that the model is given."""
+
+    start: int
+    """The number of characters from the start."""
+    end: int
+    """The number of characters from the end."""
+
+
 class ToolResultBlock(Shape):
     type: Literal["tool_result"]
     tool_use_id: str
     content: str
     is_error: bool
     images: list[ImageBlock] | None = None
+    shown: ShownPart | None = None
+    """Present if the model gets only a part of `content`."""
 
 
 class AudioBlock(Shape):

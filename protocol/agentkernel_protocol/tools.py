@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from agentkernel_protocol.approvals import ApprovalMode
-from agentkernel_protocol.base import Count, Json, Params, Result, Shape
+from agentkernel_protocol.base import Count, Json, Params, Positive, Result, Shape, StrictParams
 
 ToolName = Annotated[str, Field(min_length=1, max_length=512)]
+OpenCallState = Literal["awaiting_approval", "pending", "delivered", "claimed", "detached"]
 CallCode = Literal["outcome_unknown", "not_run"]
 
 
@@ -45,6 +46,12 @@ class ToolRegister(Params):
     decision later."""
     approval_when: Json | None = None
     """A JSON Schema. Only input that matches it needs approval. If absent, all input needs approval."""
+    external: bool = False
+    """If true, the tool has no executor. Each call is detached at once, or after its approval, and any client may send
+    its result. Only for a session's tool."""
+    max_result_tokens: Positive | None = None
+    """The model gets only the start and the end of a longer result, and can read the rest with `result_read`. If
+    absent, a result is shortened only if it could not fit the model's window."""
 
 
 class ToolRegistered(Result):
@@ -98,6 +105,8 @@ class ToolRegistration(Shape):
     idempotent: bool
     approval: ApprovalMode
     approval_when: Json | None
+    external: bool
+    max_result_tokens: int | None
 
 
 class ToolDetails(Result):
@@ -140,6 +149,49 @@ class CallProgress(CallChoice):
     """Any JSON value. If absent, the command only reports that the call is still running."""
 
 
+class CallDetach(StrictParams):
+    call_id: str
+    claim_id: str | None = None
+    """Required for a tool with `ack`: the id that the call was claimed with."""
+    timeout_ms: Count = 0
+    """How long to wait for the result, after which the outcome is unknown. If 0 or absent, the call waits until its run
+    ends."""
+
+
+class CallDetached(Result):
+    call_id: str
+    detached: bool
+    """False if the call already has a result."""
+
+
+class CallQuery(StrictParams):
+    state: OpenCallState | None = None
+    """Returns only calls in this state. If absent, returns all open calls."""
+    cursor: str | None = None
+    """The `next_cursor` of the previous page. If absent, the list starts from the oldest call."""
+    limit: Positive = 1000
+    """The maximum number of calls, capped at 1,000. If absent, the limit is 1,000."""
+
+
+class OpenCall(Shape):
+    call_id: str
+    session_id: str
+    run_id: str
+    tool_name: str
+    state: OpenCallState
+    input: Json
+    attempt: int
+    created_at: str
+
+
+class CallList(Result):
+    calls: list[OpenCall]
+    """Oldest first."""
+    next_cursor: str | None
+    """Null on the last page."""
+    has_more: bool
+
+
 class LateResult(Shape):
     result: str
     is_error: bool
@@ -149,10 +201,11 @@ class CallStatus(Result):
     call_id: str
     session_id: str
     tool_name: str
-    state: Literal["awaiting_approval", "pending", "delivered", "claimed", "settled"]
+    state: Literal[OpenCallState, "settled"]
     attempt: int
     result: str | None = None
     is_error: bool | None = None
     code: CallCode | None = None
+    shortened: bool | None = None
     late_result: LateResult | None = None
     """A result that arrived after the call had ended as `outcome_unknown`."""

@@ -42,6 +42,7 @@ class Approval(TypedDict):
     mode: Literal["deferred", "blocking"]
     tool_name: str
     input: dict[str, Any]
+    requested_input: NotRequired[dict[str, Any] | None]
     run_metadata: dict[str, Any]
     reason: str
     decided_by: str
@@ -257,6 +258,15 @@ class ToolCallCancelled(TypedDict):
     call_id: str
 
 
+class ToolCallDetached(TypedDict):
+    tool_name: str
+    call_id: str
+    input: dict[str, Any]
+    timeout_ms: int
+    run_metadata: dict[str, Any]
+    session_metadata: dict[str, Any]
+
+
 class ToolCallProgress(TypedDict):
     call_id: str
     tool_name: str
@@ -282,6 +292,7 @@ class ToolCallResult(TypedDict):
     result: str
     is_error: bool
     code: NotRequired[Literal["outcome_unknown", "not_run"] | None]
+    shortened: NotRequired[bool | None]
 
 
 class ToolChainDiagnosed(TypedDict):
@@ -342,6 +353,7 @@ MODEL_COMPLETED = EventType[ModelCompleted]("model.completed")
 TOOL_INPUT_DELTA = EventType[ToolInputDelta]("tool.input.delta")
 TOOL_CALL_REQUEST = EventType[ToolCallRequest]("tool.call.request")
 TOOL_CALL_OBSERVED = EventType[ToolCallRequest]("tool.call.observed")
+TOOL_CALL_DETACHED = EventType[ToolCallDetached]("tool.call.detached")
 TOOL_CALL_PROGRESS = EventType[ToolCallProgress]("tool.call.progress")
 TOOL_CALL_CANCELLED = EventType[ToolCallCancelled]("tool.call.cancelled")
 TOOL_CALL_RESULT = EventType[ToolCallResult]("tool.call.result")

@@ -44,6 +44,11 @@ class MediaSource(TypedDict):
     data: str
 
 
+class ShownPart(TypedDict):
+    start: int
+    end: int
+
+
 class TextBlock(TypedDict):
     type: Literal["text"]
     text: str
@@ -63,6 +68,7 @@ class ToolResultBlock(TypedDict):
     content: str
     is_error: bool
     images: NotRequired[list[ImageBlock] | None]
+    shown: NotRequired[ShownPart | None]
 
 
 class ToolUseBlock(TypedDict):

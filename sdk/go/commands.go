@@ -64,6 +64,7 @@ var repeatable = setOf(
 	"runtime.sessions",
 	"tool.list",
 	"tool.get",
+	"tool.call.list",
 	"tool.call.status",
 	"approval.list",
 	"session.messages",
@@ -98,6 +99,7 @@ var repeatable = setOf(
 	"session.update",
 	"system_prompt.set",
 	"tool.call.ack",
+	"tool.call.detach",
 	"tool.call.progress",
 	"tool.execute.result",
 	"tool.register",
@@ -153,6 +155,16 @@ func (c *Client) ToolCallAck(ctx context.Context, payload protocol.CallClaim) (*
 // ToolCallProgress sends tool.call.progress. Reports progress, which restarts the call's timeout.
 func (c *Client) ToolCallProgress(ctx context.Context, payload protocol.CallProgress) (*protocol.CallAccepted, error) {
 	return typed[protocol.CallAccepted](ctx, c, "tool.call.progress", payload)
+}
+
+// ToolCallDetach sends tool.call.detach. Lets go of a call, which stays open until any client sends its result.
+func (c *Client) ToolCallDetach(ctx context.Context, payload protocol.CallDetach) (*protocol.CallDetached, error) {
+	return typed[protocol.CallDetached](ctx, c, "tool.call.detach", payload)
+}
+
+// ToolCallList sends tool.call.list. Lists a session's open calls, or the tenant's.
+func (c *Client) ToolCallList(ctx context.Context, payload protocol.CallQuery) (*protocol.CallList, error) {
+	return typed[protocol.CallList](ctx, c, "tool.call.list", payload)
 }
 
 // ToolCallStatus sends tool.call.status. Reads a call.
@@ -234,6 +246,11 @@ func (s *Session) ToolList(ctx context.Context) (*protocol.ToolList, error) {
 // ToolGet sends tool.get. Reads one tool.
 func (s *Session) ToolGet(ctx context.Context, payload protocol.ToolChoice) (*protocol.ToolDetails, error) {
 	return typed[protocol.ToolDetails](ctx, s, "tool.get", payload)
+}
+
+// ToolCallList sends tool.call.list. Lists a session's open calls, or the tenant's.
+func (s *Session) ToolCallList(ctx context.Context, payload protocol.CallQuery) (*protocol.CallList, error) {
+	return typed[protocol.CallList](ctx, s, "tool.call.list", payload)
 }
 
 // ApprovalList sends approval.list. Lists a session's approvals, or the tenant's.

@@ -97,3 +97,33 @@ def test_a_cancel_gives_each_open_call_a_result_so_that_history_stays_valid(worl
 def test_a_built_in_call_is_run_by_the_kernel_and_not_delivered(world):
     world.start_call(builtin=True)
     assert (world.deliveries, world.effects[-1]) == ([], effects.RunBuiltins())
+
+
+def detach(world, call, executor, timeout_ms=0):
+    with world.change() as change:
+        tool_calls.detach(change, world.call(call.call_id), executor, timeout_ms)
+
+
+@pytest.mark.parametrize("delivery", ["plain", "ack", "idempotent"])
+def test_a_detached_call_is_not_delivered_again_and_has_no_deadline(world, delivery):
+    executor, call = world.start_call(delivery=delivery, timeout_ms=100)
+    detach(world, call, executor)
+    world.crash(after_ms=10 * GRACE_MS)
+    world.register(delivery=delivery)
+    world.tick(10 * GRACE_MS)
+    assert (world.deliveries, world.call(call.call_id).state, world.next_deadline) == ([executor], "detached", None)
+
+
+def test_a_detached_calls_own_timeout_starts_when_it_is_detached(world):
+    executor, call = world.start_call()
+    world.tick(5000)
+    detach(world, call, executor, timeout_ms=1000)
+    world.tick(999)
+    assert call.state == "detached"
+    world.tick(1)
+    assert call.code == "outcome_unknown"
+
+
+def test_an_external_call_waits_for_its_tools_timeout_and_not_for_an_executor(world):
+    _, call = world.start_call(external=True, timeout_ms=2 * GRACE_MS)
+    assert (world.deliveries, call.state, world.next_deadline) == ([], "detached", world.now + 2 * GRACE_MS)

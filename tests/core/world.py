@@ -121,7 +121,7 @@ class World:
         step = model_step.Step(reply, None, 0, 0, 0, output_problem=output_problem)
         for use in uses:
             if tool := self.state.tools.get(use["name"]):
-                step.accepted_calls[use["id"]] = (tool, tool.policy.mode)
+                step.accepted_calls[use["id"]] = (tool, tool.policy.mode, use["input"])
             else:
                 step.refused_calls[use["id"]] = "There is no such tool."
         with self.change() as change:

@@ -73,7 +73,9 @@ def large_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("large")
     with contextlib.closing(connect(folder)) as database:
         numbers = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 9000)"
-        database.execute(f"INSERT INTO calls {numbers} SELECT n, n, zeroblob(3000) FROM numbers")
+        database.execute(
+            f"INSERT INTO calls (call_id, session_key, body) {numbers} SELECT n, n, zeroblob(3000) FROM numbers"
+        )
     plant_in_unused_space(folder / "kernel.db", b"erase-me", every=25)
     return folder
 

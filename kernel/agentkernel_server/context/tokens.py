@@ -7,6 +7,7 @@ from typing import assert_never
 import orjson
 
 from agentkernel_protocol.typed_parts import Block
+from agentkernel_server.context.shortening import shown_text
 from agentkernel_server.model.messages import ToolSpec
 
 MESSAGE_OVERHEAD = 5
@@ -60,7 +61,7 @@ def _estimate_block(block: Block) -> int:
         case "tool_use":
             return CALL_OVERHEAD + estimate_text(f"{block['name']} {orjson.dumps(block['input']).decode()}")
         case "tool_result":
-            return MESSAGE_OVERHEAD + estimate_text(block["content"]) + IMAGE_TOKENS * len(block.get("images") or ())
+            return MESSAGE_OVERHEAD + estimate_text(shown_text(block)) + IMAGE_TOKENS * len(block.get("images") or ())
         case "image":
             return IMAGE_TOKENS
         case "audio":

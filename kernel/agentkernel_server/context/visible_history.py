@@ -9,6 +9,7 @@ from typing import assert_never
 from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import Seed
+from agentkernel_server.context.shortening import shortened
 from agentkernel_server.context.tokens import estimate_message
 from agentkernel_server.context.view import View, ViewBuilder
 from agentkernel_server.model.messages import Message, tool_result
@@ -20,7 +21,8 @@ class VisibleHistory:
         self.messages: list[Message] = []
         """The visible messages, as they are stored."""
         self.shown: list[Message] = []
-        """The same messages, without the tool output and media of muted ranges (`results_only` in the protocol)."""
+        """The same messages, with long results shortened, and without the tool output and media of muted ranges
+        (`results_only` in the protocol)."""
         self.tokens = 0
         self._view_builder = ViewBuilder()
         for message in history:
@@ -31,6 +33,9 @@ class VisibleHistory:
         if rules.hides(message):
             return
         shown = _muted(message) if rules.muted and rules.mutes(message) else message
+        if shown.result_ids and any("shown" in block for block in shown.content):
+            content = [shortened(block) if block["type"] == "tool_result" else block for block in shown.content]
+            shown = replace(shown, content=content)
         self.messages.append(message)
         self.shown.append(shown)
         self.tokens += shown.token_estimate

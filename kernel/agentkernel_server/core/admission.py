@@ -14,10 +14,10 @@ NEEDS_GRANT = "needs_grant"
 RESTRICTED_FIELDS = ("profile", "base_url", "fallbacks", "extra_body", "provider_tools")
 
 
-def admit(state: SessionState, env: Environment, unfinished_runs: int, *, steer: bool) -> Run:
+def admit(state: SessionState, env: Environment, unfinished_runs: int, detached_runs: int = 0, *, steer: bool) -> Run:
     """Returns the run that takes new input: a new run, or with `steer` the session's first unfinished run.
 
-    `unfinished_runs` is the tenant's count. This changes nothing: pass a new run to `enqueue`.
+    The counts are the tenant's, and the first includes the second. This changes nothing: pass a new run to `enqueue`.
     """
     if env.draining:
         raise KernelError("overloaded", "The kernel is stopping; send this again when it is back.", retryable=True)
@@ -25,7 +25,10 @@ def admit(state: SessionState, env: Environment, unfinished_runs: int, *, steer:
         raise KernelError("forbidden", message)
     if steer:
         return state.runs[0]
-    if unfinished_runs >= (limit := env.settings.max_active_runs):
+    if detached_runs >= (limit := env.settings.max_detached_runs):
+        message = f"This tenant has {limit} runs that wait for detached calls; end some, or raise max_detached_runs."
+        raise KernelError("overloaded", message, retryable=True)
+    if unfinished_runs - detached_runs >= (limit := env.settings.max_active_runs):
         message = f"This tenant has {limit} unfinished runs; send this again later, or raise max_active_runs."
         raise KernelError("overloaded", message, retryable=True)
     if problem := env.catalog.resolve(state.provider_override).configuration_error():

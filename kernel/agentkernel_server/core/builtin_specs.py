@@ -82,5 +82,14 @@ _TOOLSETS = {
     ],
 }
 
+RESULT_READ = _tool(
+    "result_read",
+    "Reads more of a tool's result that was shortened.",
+    {
+        "call_id": _text("From the note in the result."),
+        "offset": {"type": "integer", "minimum": 0, "description": "The character to start at."},
+    },
+)
+
 TOOLSETS = {name: {tool.spec.name: tool for tool in tools} for name, tools in _TOOLSETS.items()}
-BUILTIN_TOOLS = {tool.spec.name: tool for tools in _TOOLSETS.values() for tool in tools}
+BUILTIN_TOOLS = {tool.spec.name: tool for tools in (*_TOOLSETS.values(), [RESULT_READ]) for tool in tools}

@@ -27,6 +27,7 @@ from agentkernel_server.store.transaction import SessionTransaction
 from agentkernel_server.util.timestamps import timestamp
 
 _MAX_ITEMS_WRITTEN_AT_ONCE = 32
+_MAX_CALLS_IN_STEP = 10_000
 
 
 class Emitted(NamedTuple):
@@ -158,7 +159,7 @@ class Change:
         stored = approval
         if len(orjson.dumps(approval.run_metadata)) > MAX_REPEATED_BYTES and not self.env.has_format_1_nodes:
             stored = replace(approval, run_metadata=SAME_AS_RUN)
-        self.transaction.put_approval(approval.approval_id, status, to_stored(stored), is_open=approval.is_open)
+        self.transaction.put_approval(approval.approval_id, status, self._stored(stored), is_open=approval.is_open)
         self.emit_for_call(events.APPROVAL_UPDATED(approval.wire(self.state.session_id)))
         self.effects.append(effects.WakeParent())
 
@@ -205,8 +206,13 @@ class Change:
         if not transaction.erases:
             for run in self._runs.values():
                 budget_run_id = run.budget_run_id or None
-                stored = to_format_1(run) if self.env.has_format_1_nodes else to_stored(run)
-                transaction.put_run(run.run_id, stored, finished=run.finished, budget_run_id=budget_run_id)
+                transaction.put_run(run.run_id, self._stored(run), finished=run.finished, budget_run_id=budget_run_id)
+            places = {call_id: place for place, call_id in enumerate(self.state.calls)} if self._calls else {}
             for call in self._calls.values():
-                transaction.put_call(call.call_id, to_stored(call))
+                order = call.created_ms * _MAX_CALLS_IN_STEP + places.get(call.call_id, 0)
+                open_as = None if call.state == "settled" else (call.state, order)
+                transaction.put_call(call.call_id, self._stored(call), open_as=open_as)
         return bool(transaction.statements)
+
+    def _stored(self, value: Run | Call | Approval) -> object:
+        return to_format_1(value) if self.env.has_format_1_nodes else to_stored(value)

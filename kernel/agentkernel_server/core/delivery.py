@@ -16,8 +16,13 @@ def dispatch_calls(change: Change) -> None:
     """Delivers each open call that may be delivered, and abandons each call whose time is up."""
     unheld_since, grace_ms = change.state.unheld_since, change.env.settings.tool_grace * 1000
     for call in _calls_for_executors(change):
+        if call.external and call.state == "pending" and not _is_out_of_time(change, call):
+            emit_request(change, call, None)
+            tool_calls.detach(change, call, None, call.timeout_ms)
         if call.timeout_ms and change.now >= _timeout_deadline(change, call):
             tool_calls.abandon(change, call, f"it timed out after {call.timeout_ms} ms")
+            continue
+        if call.state == "detached":
             continue
         has_executor = _may_deliver(change, call) and not _is_out_of_time(change, call) and _deliver(change, call)
         if has_executor or change.env.executors.holder(call.call_id):

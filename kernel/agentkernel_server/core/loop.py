@@ -13,6 +13,7 @@ from typing import Literal
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_server.core import admission, approvals, context_limits, delivery, inbox, model_step, tool_calls
+from agentkernel_server.core.builtin_specs import RESULT_READ
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.effects import RunBuiltins, RunFinished, StartModelCall, WakeParent
 from agentkernel_server.core.model_step import MAX_REPAIRS, Step
@@ -78,6 +79,8 @@ def _call_model(change: Change, run: Run) -> None:
             change.emit(events.TOOL_CHAIN_DIAGNOSED({"report": view.report()}), run)
         run.phase = "model"
         request = model_input.request(view)
+        # Withdrawing a tool would invalidate the provider's cache, and notes in history name this one.
+        change.state.row.stats.offers_result_read |= model_input.tools.get(RESULT_READ.tool_name) is RESULT_READ
         change.effects.append(
             StartModelCall(change.origin(run), model_input.provider, request, model_input.plain_estimate)
         )
@@ -120,7 +123,7 @@ def _open_calls(change: Change, run: Run, step: Step) -> None:
         if call.call_id in step.refused_calls:
             tool_calls.settle(change, call, step.refused_calls[call.call_id], is_error=True, code="not_run")
             continue
-        tool, approval_mode = step.accepted_calls[call.call_id]
+        tool, approval_mode, call.input = step.accepted_calls[call.call_id]
         call.bind_tool(tool)
         if approval_mode != "never":
             approvals.request(change, run, call, approval_mode)
@@ -214,11 +217,13 @@ def _finish_run(change: Change, run: Run, status: Literal["completed", "cancelle
 def recover(change: Change, run: Run) -> None:
     """Takes over a run from an earlier process. A model call that was in progress is lost, and is made again.
 
-    Tool calls need nothing here: their stored state tells `delivery` whether they may be delivered again.
+    Tool calls are not changed: their stored state tells `delivery` whether they may be delivered again.
     """
     if run.phase == "paused":
         return
     change.save_run(run)
+    for call in change.state.open_calls:
+        change.save_call(call)  # An earlier release stored it without what `tool.call.list` needs.
     if run.phase == "model":
         run.phase = "ready"
         run.interruptions += 1

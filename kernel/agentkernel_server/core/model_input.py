@@ -8,7 +8,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.context.seeds import seed_text
 from agentkernel_server.context.tokens import anchored, estimate_text, estimate_tool
 from agentkernel_server.context.view import View
-from agentkernel_server.core.builtin_specs import TOOLSETS
+from agentkernel_server.core.builtin_specs import RESULT_READ, TOOLSETS
 from agentkernel_server.core.environment import Environment
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool import Tool
@@ -48,6 +48,7 @@ class ModelInput:
         shared, patterns = self._env.shared_tools_of(state.row.tenant), state.settings.shared_tools
         toolsets, agent = state.settings.toolsets, state.settings.agent
         has_deferred = any(approval.mode == "deferred" for approval in state.approvals.values())
+        reads_results = state.row.stats.offers_result_read
 
         def offered() -> dict[str, Tool]:
             is_chosen = None if patterns is None else chooser(patterns)
@@ -57,9 +58,11 @@ class ModelInput:
                 tools = {name: tools[name] for name in agent["tools"] if name in tools} | state.tools
             if has_deferred or any(tool.policy.mode == "deferred" for tool in tools.values()):
                 tools = TOOLSETS["approvals"] | tools
+            if reads_results or any(tool.max_result_tokens for tool in tools.values()):
+                tools = {RESULT_READ.tool_name: RESULT_READ} | tools
             return dict(sorted(tools.items()))
 
-        return self._cached("tools", (state.tools, shared, patterns, toolsets, has_deferred), offered)
+        return self._cached("tools", (state.tools, shared, patterns, toolsets, has_deferred, reads_results), offered)
 
     def token_parts(self) -> dict[str, int]:
         """Returns estimates that are not yet corrected by the provider's last count."""

@@ -8,6 +8,7 @@ import orjson
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.approvals import ApprovalMode
+from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import ToolUseBlock
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run
@@ -32,8 +33,8 @@ class Step:
     duration_ms: int
     refused_calls: dict[str, str] = field(default_factory=dict)
     """By call id, the reason that the model is given."""
-    accepted_calls: dict[str, tuple[Tool, ApprovalMode]] = field(default_factory=dict)
-    """By call id, the tool and the approval that the call needs."""
+    accepted_calls: dict[str, tuple[Tool, ApprovalMode, Json]] = field(default_factory=dict)
+    """By call id, the tool, the approval that the call needs, and its input after any repair."""
     output: Any = None
     output_problem: str = ""
 

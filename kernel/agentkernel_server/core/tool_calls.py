@@ -3,15 +3,18 @@
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.tools import CallCode
 from agentkernel_protocol.typed_parts import ImageBlock
+from agentkernel_server.core import large_results
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.effects import Executor, ForgetCall, HoldCall
+from agentkernel_server.core.environment import Environment
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool_call import NO_CLAIMS, Call, unknown_outcome_text
+from agentkernel_server.errors import KernelError
 
 
 def claim(change: Change, call: Call, executor: Executor, claim_id: str) -> bool:
     """Grants the first claim, and any repeat of it."""
-    if call.claim_id not in (None, claim_id):
+    if call.claim_id not in (None, claim_id) or call.state == "detached":
         return False
     call.state, call.claim_id = "claimed", claim_id
     _mark_running(change, call, executor)
@@ -19,6 +22,10 @@ def claim(change: Change, call: Call, executor: Executor, claim_id: str) -> bool
 
 
 def on_progress(change: Change, call: Call, executor: Executor, value: object) -> None:
+    payload: events.ToolCallProgress = {"call_id": call.call_id, "tool_name": call.tool_name, "progress": value}
+    change.emit(events.TOOL_CALL_PROGRESS(payload), change.state.active)
+    if call.state == "detached":
+        return
     if call.delivery == "ack" and call.claim_id is None:
         # The executor is running the call without a claim, so no other executor may claim it.
         call.state, call.claim_id = "claimed", NO_CLAIMS
@@ -26,8 +33,6 @@ def on_progress(change: Change, call: Call, executor: Executor, value: object) -
         call.state = "delivered"
     call.active_ms = change.now
     _mark_running(change, call, executor)
-    payload: events.ToolCallProgress = {"call_id": call.call_id, "tool_name": call.tool_name, "progress": value}
-    change.emit(events.TOOL_CALL_PROGRESS(payload), change.state.active)
 
 
 def _mark_running(change: Change, call: Call, executor: Executor) -> None:
@@ -36,13 +41,49 @@ def _mark_running(change: Change, call: Call, executor: Executor) -> None:
     change.assign(HoldCall(executor, call.call_id))
 
 
+def check_may_detach(env: Environment, call: Call, executor: Executor, claim_id: str | None) -> None:
+    """Only the executor that runs a call may let go of it. After a reconnect, a call may have no known holder."""
+    if call.claim_id:
+        is_running = claim_id == call.claim_id
+    else:
+        is_known = env.executors.holder(call.call_id) is None or executor in env.executors.recipients(call.call_id)
+        is_running = call.may_have_run and is_known
+    if not (call.is_for_an_executor and is_running):
+        fix = "detach a call that you were sent, and for a tool with ack, claim it first and give the same claim_id"
+        raise KernelError("conflict", f"This connection does not hold the call; {fix}.")
+
+
+def detach(change: Change, call: Call, executor: Executor | None, timeout_ms: int) -> None:
+    """The call is never delivered again, and waits for a result from any client."""
+    run = change.state.active
+    assert run is not None
+    _cancel_for_others(change, call, executor)
+    call.state, call.may_have_run, call.timeout_ms, call.active_ms = "detached", True, timeout_ms, change.now
+    change.save_call(call)
+    change.state.unheld_since.pop(call.call_id, None)
+    change.effects.append(ForgetCall(call.call_id))
+    payload: events.ToolCallDetached = {
+        "tool_name": call.tool_name,
+        "call_id": call.call_id,
+        "input": call.input,
+        "timeout_ms": timeout_ms,
+        "run_metadata": run.metadata,
+        "session_metadata": change.state.settings.metadata,
+    }
+    change.emit_for_call(events.TOOL_CALL_DETACHED(payload))
+
+
 def on_result(
     change: Change, call: Call, executor: Executor, result: str, *, is_error: bool, images: list[ImageBlock]
 ) -> None:
     """Settles an open call, and tells any other executor that has the call to stop."""
+    _cancel_for_others(change, call, executor)
+    settle(change, call, result, is_error=is_error, images=images)
+
+
+def _cancel_for_others(change: Change, call: Call, executor: Executor | None) -> None:
     if others := [each for each in change.env.executors.recipients(call.call_id) if each is not executor]:
         change.emit_for_call(events.TOOL_CALL_CANCELLED({"call_id": call.call_id}), others)
-    settle(change, call, result, is_error=is_error, images=images)
 
 
 def settle(
@@ -55,6 +96,7 @@ def settle(
     code: CallCode | None = None,
 ) -> None:
     call.state, call.result, call.is_error, call.images, call.code = "settled", result, is_error, images or [], code
+    large_results.fit(change, call)
     change.save_call(call)
     change.state.unheld_since.pop(call.call_id, None)
     change.effects.append(ForgetCall(call.call_id))

@@ -147,7 +147,7 @@ def _tool(stored: Json) -> Tool:
     tool = Tool.restore(stored | {"owner": ""})
     try:
         tool.spec.schema = _usable_schema(tool.spec.schema)
-        compile.compiled(tool.policy.when or {})
+        compile.Compiled(tool.policy.when or {})
     except compile.Unusable as error:
         raise InvalidRecord(
             f"a schema of {tool.spec.name[:80]!r} is not usable ({error}); register the tool again."
@@ -157,10 +157,10 @@ def _tool(stored: Json) -> Tool:
 
 def _usable_schema(schema: Json) -> Json:
     try:
-        compile.compiled(schema)
+        compile.Compiled(schema)
     except compile.Unusable:
         schema = loose.standardize(schema)
-        compile.compiled(schema)
+        compile.Compiled(schema)
     return schema
 
 
@@ -180,6 +180,7 @@ def _stats(state: SessionState, messages: list[Message], usage: UsageRecord) -> 
     )
     for message in messages:
         stats.note_message(message)
+        stats.offers_result_read |= any("shown" in block for block in message.content)
     return stats
 
 

@@ -20,6 +20,7 @@ class SessionStats(Stored):
     """The thresholds that have been announced and that the view is still above."""
     tails_removed_through: int = 0
     """The position of the last reply whose copy of the `end` seeds is no longer sent, because one was removed."""
+    offers_result_read: bool = False
     last_message_id: str = ""
     summary: str = ""
     """The start of the last message that has text, for `session.list`."""

@@ -34,9 +34,11 @@ class Registry:
         services.executors.pacing.wake = self.wake
         self.unfinished_runs: Counter[str] = Counter()
         """The count for each tenant."""
+        self.detached_runs: Counter[str] = Counter()
+        """How many of those wait only for detached calls."""
         self._sessions: dict[SessionRef, Session] = {}
         self._idle_since: dict[SessionRef, float] = {}
-        self._counted: dict[Session, tuple[int, set[PoolKey]]] = {}
+        self._counted: dict[Session, tuple[int, bool, set[PoolKey]]] = {}
         self._callers: dict[PoolKey, set[Session]] = {}
         """The sessions that have an open call of each tool."""
 
@@ -116,8 +118,11 @@ class Registry:
         await run_pending_builtins(session)
 
     def session_changed(self, session: Session) -> None:
-        runs_before, keys_before = self._counted.pop(session, (0, set()))
-        keys = {PoolKey.of(session.address, call) for call in session.state.open_calls}
+        runs_before, was_detached, keys_before = self._counted.pop(session, (0, False, set()))
+        calls = session.state.open_calls
+        keys = {PoolKey.of(session.address, call) for call in calls if call.state != "detached"}
+        is_detached = bool(calls) and not keys
+        self.detached_runs[session.address.tenant] += is_detached - was_detached
         self.unfinished_runs[session.address.tenant] += session.unfinished_runs - runs_before
         for key in keys_before - keys:
             self._callers[key].discard(session)
@@ -126,7 +131,7 @@ class Registry:
         for key in keys - keys_before:
             self._callers.setdefault(key, set()).add(session)
         if session.unfinished_runs:
-            self._counted[session] = (session.unfinished_runs, keys)
+            self._counted[session] = (session.unfinished_runs, is_detached, keys)
 
     def session_released(self, session: Session) -> None:
         if session.users or session.unfinished_runs or self._sessions.get(session.address) is not session:

@@ -134,6 +134,13 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             body BLOB NOT NULL,
             PRIMARY KEY (tenant, name))""",
     ),
+    (
+        # These are filled in for calls that are already open when their runs are recovered.
+        "ALTER TABLE calls ADD COLUMN tenant TEXT",
+        "ALTER TABLE calls ADD COLUMN open_state TEXT",
+        "ALTER TABLE calls ADD COLUMN open_order BIGINT",
+        "CREATE INDEX open_calls ON calls (tenant, open_order, call_id) WHERE open_state IS NOT NULL",
+    ),
 )
 
 

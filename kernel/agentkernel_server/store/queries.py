@@ -160,7 +160,7 @@ class Queries:
         """`sizes` maps each session's key to the size of its last message."""
         keys, start = list(sizes), 0
         while batch := keys[start : start + _BATCH_ROWS]:
-            batch = batch[: _batch_length([sizes[key] for key in batch])]
+            batch = batch[: batch_length([sizes[key] for key in batch])]
             for key, *columns in await self._fetch(
                 "SELECT session_key, position, group_start, body FROM sessions JOIN messages USING (session_key) "
                 f"WHERE session_key IN ({', '.join('?' * len(batch))}) AND position = message_count",
@@ -252,7 +252,7 @@ class Queries:
         sql = f"SELECT position, length(body) FROM messages WHERE session_key = ? {_position_filter(positions)}"
         sizes = dict(await self._fetch(sql, session_key, *positions))
         while positions:
-            batch = positions[: _batch_length([sizes[at] for at in positions])]
+            batch = positions[: batch_length([sizes[at] for at in positions])]
             messages = await self._messages(_position_filter(batch), session_key, *batch)
             by_position = {each.position: each for each in messages}
             for at in batch:
@@ -265,7 +265,7 @@ class Queries:
         where = "FROM events WHERE session_key = ? AND last_seq > ? AND last_seq <= ? ORDER BY last_seq LIMIT ?"
         sizes_sql = f"SELECT length(body) {where}"
         while sizes := await self._fetch(sizes_sql, session_key, after_seq, through_seq, _BATCH_ROWS):
-            count = _batch_length([size for (size,) in sizes])
+            count = batch_length([size for (size,) in sizes])
             sql = f"SELECT last_seq, first_seq, body {where}"
             for row in await self._fetch(sql, session_key, after_seq, through_seq, count):
                 after_seq = row[0]
@@ -385,6 +385,6 @@ def _position_filter(positions: Sequence[int]) -> str:
     return f"AND position IN ({', '.join('?' * len(positions))})"
 
 
-def _batch_length(sizes: Sequence[int]) -> int:
+def batch_length(sizes: Sequence[int]) -> int:
     """Returns how many of the first rows fit in one batch. A single oversized row makes a batch of its own."""
     return max(bisect_right(list(accumulate(sizes)), _BATCH_BYTES), 1)

@@ -39,7 +39,10 @@ _PUT_SYSTEM_PROMPT = """INSERT INTO tenants (tenant, system_prompt) VALUES (?, ?
 _COUNT_FINISHED_RUN = """INSERT INTO tenants (tenant, finished_runs) VALUES (?, 1)
     ON CONFLICT (tenant) DO UPDATE SET finished_runs = tenants.finished_runs + 1"""
 _UPSERT = "INSERT INTO {} VALUES (?, ?, ?) ON CONFLICT ({}) DO UPDATE SET body = excluded.body"
-_PUT_CALL = _UPSERT.format("calls", "call_id")
+# A call keeps its first `open_order`, so that a change of the clock cannot move it across a reader's cursor.
+_PUT_CALL = """INSERT INTO calls (call_id, session_key, body, tenant, open_state, open_order) VALUES (?, ?, ?, ?, ?, ?)
+    ON CONFLICT (call_id) DO UPDATE SET body = excluded.body, tenant = excluded.tenant,
+    open_state = excluded.open_state, open_order = coalesce(calls.open_order, excluded.open_order)"""
 _PUT_DOCUMENT = _UPSERT.format("documents", "session_key, name")
 _PUT_TOOL = _UPSERT.format("tools", "session_key, name")
 _PUT_SHARED_TOOL = _UPSERT.format("shared_tools", "tenant, name")
@@ -201,8 +204,11 @@ class SessionTransaction(Transaction):
             flag=flag,
         )
 
-    def put_call(self, call_id: str, call: object) -> None:
-        self.add(_PUT_CALL, call_id, self.row.session_key, orjson.dumps(call))
+    def put_call(self, call_id: str, call: object, *, open_as: tuple[str, int] | None) -> None:
+        """`open_as` is the state of a call that is not settled, and its place in `tool.call.list`."""
+        self.add(
+            _PUT_CALL, call_id, self.row.session_key, orjson.dumps(call), self.row.tenant, *open_as or (None, None)
+        )
 
     def put_approval(self, approval_id: str, status: str, approval: object, *, is_open: bool) -> None:
         self.add(

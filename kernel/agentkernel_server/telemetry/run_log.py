@@ -15,6 +15,7 @@ _DETAILS = {
     "run.started": ("run started", ("provider", "model")),
     "model.step": ("model answered", ("step", "model", "usage", "first_token_ms", "duration_ms")),
     "tool.call.request": ("tool call requested", ("call_id", "attempt")),
+    "tool.call.detached": ("tool call detached", ("call_id", "timeout_ms")),
     "tool.call.result": ("tool call settled", ("call_id", "is_error", "code")),
 }
 

@@ -55,6 +55,9 @@ const (
 	// A copy of `tool.call.request` for other clients and replays. Do not run it. Payload: [ToolCallRequest].
 	EventToolCallObserved = "tool.call.observed"
 
+	// A tool call has no executor, and waits for a result from any client. Payload: [ToolCallDetached].
+	EventToolCallDetached = "tool.call.detached"
+
 	// An executor reported progress. Payload: [ToolCallProgress].
 	EventToolCallProgress = "tool.call.progress"
 

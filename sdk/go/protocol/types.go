@@ -57,14 +57,19 @@ type Approval struct {
 
 	ToolName string `json:"tool_name"`
 
+	// The input that the tool gets if the call is approved.
 	Input map[string]any `json:"input"`
+
+	// The input that the model asked for. Present only if the decision changed it.
+	RequestedInput map[string]any `json:"requested_input,omitzero"`
 
 	RunMetadata map[string]any `json:"run_metadata"`
 
 	// The model's reason for asking. If the decision has a reason, that reason replaces it.
 	Reason string `json:"reason"`
 
-	// The connection or the parent agent that decided. Empty until there is a decision.
+	// The decision's `actor`, or else the connection or the parent agent that decided. Empty until there is a
+	// decision.
 	DecidedBy string `json:"decided_by"`
 
 	CreatedAt string `json:"created_at"`
@@ -140,11 +145,57 @@ type CallClaimed struct {
 	Claimed bool `json:"claimed"`
 }
 
+type CallDetach struct {
+	CallID string `json:"call_id"`
+
+	// Required for a tool with `ack`: the id that the call was claimed with.
+	ClaimID string `json:"claim_id,omitzero"`
+
+	// How long to wait for the result, after which the outcome is unknown. If 0 or absent, the call waits until its
+	// run ends.
+	TimeoutMS int64 `json:"timeout_ms,omitzero"`
+}
+
+type CallDetached struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	CallID string `json:"call_id"`
+
+	// False if the call already has a result.
+	Detached bool `json:"detached"`
+}
+
+type CallList struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	// Oldest first.
+	Calls []OpenCall `json:"calls"`
+
+	// Null on the last page.
+	NextCursor string `json:"next_cursor"`
+
+	HasMore bool `json:"has_more"`
+}
+
 type CallProgress struct {
 	CallID string `json:"call_id"`
 
 	// Any JSON value. If absent, the command only reports that the call is still running.
 	Progress any `json:"progress,omitzero"`
+}
+
+type CallQuery struct {
+	// Returns only calls in this state. If absent, returns all open calls. Values: "awaiting_approval", "pending",
+	// "delivered", "claimed", "detached".
+	State string `json:"state,omitzero"`
+
+	// The `next_cursor` of the previous page. If absent, the list starts from the oldest call.
+	Cursor string `json:"cursor,omitzero"`
+
+	// The maximum number of calls, capped at 1,000. If absent, the limit is 1,000.
+	Limit int64 `json:"limit,omitzero"`
 }
 
 type CallResult struct {
@@ -170,7 +221,7 @@ type CallStatus struct {
 
 	ToolName string `json:"tool_name"`
 
-	// Values: "awaiting_approval", "pending", "delivered", "claimed", "settled".
+	// Values: "awaiting_approval", "pending", "delivered", "claimed", "detached", "settled".
 	State string `json:"state"`
 
 	Attempt int64 `json:"attempt"`
@@ -181,6 +232,8 @@ type CallStatus struct {
 
 	// Values: "outcome_unknown", "not_run".
 	Code string `json:"code,omitzero"`
+
+	Shortened *bool `json:"shortened,omitzero"`
 
 	// A result that arrived after the call had ended as `outcome_unknown`.
 	LateResult *LateResult `json:"late_result,omitzero"`
@@ -348,14 +401,19 @@ type Decided struct {
 
 	ToolName string `json:"tool_name"`
 
+	// The input that the tool gets if the call is approved.
 	Input map[string]any `json:"input"`
+
+	// The input that the model asked for. Present only if the decision changed it.
+	RequestedInput map[string]any `json:"requested_input,omitzero"`
 
 	RunMetadata map[string]any `json:"run_metadata"`
 
 	// The model's reason for asking. If the decision has a reason, that reason replaces it.
 	Reason string `json:"reason"`
 
-	// The connection or the parent agent that decided. Empty until there is a decision.
+	// The decision's `actor`, or else the connection or the parent agent that decided. Empty until there is a
+	// decision.
 	DecidedBy string `json:"decided_by"`
 
 	CreatedAt string `json:"created_at"`
@@ -371,6 +429,14 @@ type Decision struct {
 
 	// The reason for the decision, which the model sees.
 	Reason string `json:"reason,omitzero"`
+
+	// Replaces the call's whole input, and must fit the tool's schema. The model is told of the change. If absent,
+	// the tool gets the input that the model asked for.
+	Input map[string]any `json:"input,omitzero"`
+
+	// Who decided, in your own terms, such as a user's id. The kernel stores it as `decided_by`, and does not verify
+	// it. If absent, the connection's id is stored.
+	Actor string `json:"actor,omitzero"`
 }
 
 type DefaultProvider struct {
@@ -756,6 +822,25 @@ type ModelStep struct {
 
 // The command takes no payload.
 type NoParams struct{}
+
+type OpenCall struct {
+	CallID string `json:"call_id"`
+
+	SessionID string `json:"session_id"`
+
+	RunID string `json:"run_id"`
+
+	ToolName string `json:"tool_name"`
+
+	// Values: "awaiting_approval", "pending", "delivered", "claimed", "detached".
+	State string `json:"state"`
+
+	Input map[string]any `json:"input"`
+
+	Attempt int64 `json:"attempt"`
+
+	CreatedAt string `json:"created_at"`
+}
 
 type PendingTool struct {
 	CallID string `json:"call_id"`
@@ -1806,6 +1891,15 @@ type SessionUpdated struct {
 	Session Session `json:"session"`
 }
 
+// The part of a long result that the model is given.
+type ShownPart struct {
+	// The number of characters from the start.
+	Start int64 `json:"start"`
+
+	// The number of characters from the end.
+	End int64 `json:"end"`
+}
+
 type Stats struct {
 	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
@@ -1891,6 +1985,21 @@ type ToolCallCancelled struct {
 	CallID string `json:"call_id"`
 }
 
+type ToolCallDetached struct {
+	ToolName string `json:"tool_name"`
+
+	CallID string `json:"call_id"`
+
+	Input map[string]any `json:"input"`
+
+	// How long the call waits for its result. 0 means until the run ends.
+	TimeoutMS int64 `json:"timeout_ms"`
+
+	RunMetadata map[string]any `json:"run_metadata"`
+
+	SessionMetadata map[string]any `json:"session_metadata"`
+}
+
 type ToolCallProgress struct {
 	CallID string `json:"call_id"`
 
@@ -1938,6 +2047,9 @@ type ToolCallResult struct {
 
 	// Present if the kernel produced this result instead of an executor. Values: "outcome_unknown", "not_run".
 	Code string `json:"code,omitzero"`
+
+	// True if the model gets only the start and the end of the result. Absent otherwise.
+	Shortened *bool `json:"shortened,omitzero"`
 }
 
 type ToolChainDiagnosed struct {
@@ -2047,6 +2159,14 @@ type ToolRegister struct {
 
 	// A JSON Schema. Only input that matches it needs approval. If absent, all input needs approval.
 	ApprovalWhen any `json:"approval_when,omitzero"`
+
+	// If true, the tool has no executor. Each call is detached at once, or after its approval, and any client may
+	// send its result. Only for a session's tool.
+	External bool `json:"external,omitzero"`
+
+	// The model gets only the start and the end of a longer result, and can read the rest with `result_read`. If
+	// absent, a result is shortened only if it could not fit the model's window.
+	MaxResultTokens int64 `json:"max_result_tokens,omitzero"`
 }
 
 type ToolRegistered struct {
@@ -2079,6 +2199,10 @@ type ToolRegistration struct {
 	Approval string `json:"approval"`
 
 	ApprovalWhen any `json:"approval_when"`
+
+	External bool `json:"external"`
+
+	MaxResultTokens *int64 `json:"max_result_tokens"`
 }
 
 type ToolSummary struct {
@@ -2237,6 +2361,9 @@ type Block struct {
 	IsError bool `json:"is_error,omitzero"`
 
 	Images []ImageBlock `json:"images,omitzero"`
+
+	// Present if the model gets only a part of `content`.
+	Shown *ShownPart `json:"shown,omitzero"`
 
 	Source *BlockSource `json:"source,omitzero"`
 }

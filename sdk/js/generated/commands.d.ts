@@ -28,6 +28,10 @@ export class KernelCommands {
   toolCallAck(payload: protocol.CallClaim, options?: { signal?: AbortSignal }): Promise<protocol.CallClaimed>;
   /** Reports progress, which restarts the call's timeout. */
   toolCallProgress(payload: protocol.CallProgress, options?: { signal?: AbortSignal }): Promise<protocol.CallAccepted>;
+  /** Lets go of a call, which stays open until any client sends its result. */
+  toolCallDetach(payload: protocol.CallDetach, options?: { signal?: AbortSignal }): Promise<protocol.CallDetached>;
+  /** Lists a session's open calls, or the tenant's. */
+  toolCallList(payload?: protocol.CallQuery, options?: { signal?: AbortSignal }): Promise<protocol.CallList>;
   /** Reads a call. */
   toolCallStatus(payload: protocol.CallChoice, options?: { signal?: AbortSignal }): Promise<protocol.CallStatus>;
   /** Lists a session's approvals, or the tenant's. */
@@ -63,6 +67,8 @@ export class SessionCommands {
   toolList(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.ToolList>;
   /** Reads one tool. */
   toolGet(payload: protocol.ToolChoice, options?: { signal?: AbortSignal }): Promise<protocol.ToolDetails>;
+  /** Lists a session's open calls, or the tenant's. */
+  toolCallList(payload?: protocol.CallQuery, options?: { signal?: AbortSignal }): Promise<protocol.CallList>;
   /** Lists a session's approvals, or the tenant's. */
   approvalList(payload?: protocol.ApprovalQuery, options?: { signal?: AbortSignal }): Promise<protocol.ApprovalList>;
   /** Adds a message and starts no run. */

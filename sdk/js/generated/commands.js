@@ -1,9 +1,9 @@
 // Generated from the command table by `make generate`. Do not edit.
 
 export const PROTOCOL_VERSION = 1;
-export const READS = new Set(["run.get", "run.list", "runtime.sessions", "tool.list", "tool.get", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models"]);
+export const READS = new Set(["run.get", "run.list", "runtime.sessions", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models"]);
 export const KEYED = new Set(["session.send", "session.retry", "session.message.insert", "context.seed.add"]);
-export const REPEATABLE = new Set(["run.get", "run.list", "runtime.sessions", "tool.list", "tool.get", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "approval.decide", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.seed.set", "context.trim.set", "provider.update", "session.archive", "session.delete", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"]);
+export const REPEATABLE = new Set(["run.get", "run.list", "runtime.sessions", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "approval.decide", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.seed.set", "context.trim.set", "provider.update", "session.archive", "session.delete", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"]);
 
 export class KernelCommands {
   runGet(payload, options) { return this.call("run.get", payload, options); }
@@ -16,6 +16,8 @@ export class KernelCommands {
   toolExecuteResult(payload, options) { return this.call("tool.execute.result", payload, options); }
   toolCallAck(payload, options) { return this.call("tool.call.ack", payload, options); }
   toolCallProgress(payload, options) { return this.call("tool.call.progress", payload, options); }
+  toolCallDetach(payload, options) { return this.call("tool.call.detach", payload, options); }
+  toolCallList(payload, options) { return this.call("tool.call.list", payload, options); }
   toolCallStatus(payload, options) { return this.call("tool.call.status", payload, options); }
   approvalList(payload, options) { return this.call("approval.list", payload, options); }
   approvalDecide(payload, options) { return this.call("approval.decide", payload, options); }
@@ -35,6 +37,7 @@ export class SessionCommands {
   runList(payload, options) { return this.call("run.list", payload, options); }
   toolList(payload, options) { return this.call("tool.list", payload, options); }
   toolGet(payload, options) { return this.call("tool.get", payload, options); }
+  toolCallList(payload, options) { return this.call("tool.call.list", payload, options); }
   approvalList(payload, options) { return this.call("approval.list", payload, options); }
   messageInsert(payload, options) { return this.call("session.message.insert", payload, options); }
   messages(payload, options) { return this.call("session.messages", payload, options); }

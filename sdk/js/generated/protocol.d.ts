@@ -32,11 +32,14 @@ export interface Approval {
   status: "pending" | "committed" | "approved" | "denied" | "redeemed" | "cancelled";
   mode: "deferred" | "blocking";
   tool_name: string;
+  /** The input that the tool gets if the call is approved. */
   input: Record<string, any>;
+  /** The input that the model asked for. Present only if the decision changed it. */
+  requested_input?: Record<string, any> | null;
   run_metadata: Record<string, any>;
   /** The model's reason for asking. If the decision has a reason, that reason replaces it. */
   reason: string;
-  /** The connection or the parent agent that decided. Empty until there is a decision. */
+  /** The decision's `actor`, or else the connection or the parent agent that decided. Empty until there is a decision. */
   decided_by: string;
   created_at: string;
 }
@@ -109,10 +112,45 @@ export interface CallClaimed {
   claimed: boolean;
 }
 
+export interface CallDetach {
+  call_id: string;
+  /** Required for a tool with `ack`: the id that the call was claimed with. */
+  claim_id?: string | null;
+  /** How long to wait for the result, after which the outcome is unknown. If 0 or absent, the call waits until its run ends. */
+  timeout_ms?: number;
+}
+
+export interface CallDetached {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  call_id: string;
+  /** False if the call already has a result. */
+  detached: boolean;
+}
+
+export interface CallList {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  /** Oldest first. */
+  calls: Array<OpenCall>;
+  /** Null on the last page. */
+  next_cursor: string | null;
+  has_more: boolean;
+}
+
 export interface CallProgress {
   call_id: string;
   /** Any JSON value. If absent, the command only reports that the call is still running. */
   progress?: any;
+}
+
+export interface CallQuery {
+  /** Returns only calls in this state. If absent, returns all open calls. */
+  state?: "awaiting_approval" | "pending" | "delivered" | "claimed" | "detached" | null;
+  /** The `next_cursor` of the previous page. If absent, the list starts from the oldest call. */
+  cursor?: string | null;
+  /** The maximum number of calls, capped at 1,000. If absent, the limit is 1,000. */
+  limit?: number;
 }
 
 export interface CallResult {
@@ -131,11 +169,12 @@ export interface CallStatus {
   call_id: string;
   session_id: string;
   tool_name: string;
-  state: "awaiting_approval" | "pending" | "delivered" | "claimed" | "settled";
+  state: "awaiting_approval" | "pending" | "delivered" | "claimed" | "detached" | "settled";
   attempt: number;
   result?: string | null;
   is_error?: boolean | null;
   code?: "outcome_unknown" | "not_run" | null;
+  shortened?: boolean | null;
   /** A result that arrived after the call had ended as `outcome_unknown`. */
   late_result?: LateResult | null;
 }
@@ -258,11 +297,14 @@ export interface Decided {
   status: "pending" | "committed" | "approved" | "denied" | "redeemed" | "cancelled";
   mode: "deferred" | "blocking";
   tool_name: string;
+  /** The input that the tool gets if the call is approved. */
   input: Record<string, any>;
+  /** The input that the model asked for. Present only if the decision changed it. */
+  requested_input?: Record<string, any> | null;
   run_metadata: Record<string, any>;
   /** The model's reason for asking. If the decision has a reason, that reason replaces it. */
   reason: string;
-  /** The connection or the parent agent that decided. Empty until there is a decision. */
+  /** The decision's `actor`, or else the connection or the parent agent that decided. Empty until there is a decision. */
   decided_by: string;
   created_at: string;
   /** False if the approval was already decided or cancelled. The first decision wins. */
@@ -274,6 +316,10 @@ export interface Decision {
   approve: boolean;
   /** The reason for the decision, which the model sees. */
   reason?: string;
+  /** Replaces the call's whole input, and must fit the tool's schema. The model is told of the change. If absent, the tool gets the input that the model asked for. */
+  input?: Record<string, any> | null;
+  /** Who decided, in your own terms, such as a user's id. The kernel stores it as `decided_by`, and does not verify it. If absent, the connection's id is stored. */
+  actor?: string;
 }
 
 export interface DefaultProvider {
@@ -545,6 +591,17 @@ export interface ModelStep {
 
 /** The command takes no payload. */
 export interface NoParams {
+}
+
+export interface OpenCall {
+  call_id: string;
+  session_id: string;
+  run_id: string;
+  tool_name: string;
+  state: "awaiting_approval" | "pending" | "delivered" | "claimed" | "detached";
+  input: Record<string, any>;
+  attempt: number;
+  created_at: string;
 }
 
 export interface PendingTool {
@@ -1248,6 +1305,14 @@ export interface SessionUpdated {
   session: Session;
 }
 
+/** The part of a long result that the model is given. */
+export interface ShownPart {
+  /** The number of characters from the start. */
+  start: number;
+  /** The number of characters from the end. */
+  end: number;
+}
+
 export interface Stats {
   /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
@@ -1322,6 +1387,16 @@ export interface ToolCallCancelled {
   call_id: string;
 }
 
+export interface ToolCallDetached {
+  tool_name: string;
+  call_id: string;
+  input: Record<string, any>;
+  /** How long the call waits for its result. 0 means until the run ends. */
+  timeout_ms: number;
+  run_metadata: Record<string, any>;
+  session_metadata: Record<string, any>;
+}
+
 export interface ToolCallProgress {
   call_id: string;
   tool_name: string;
@@ -1353,6 +1428,8 @@ export interface ToolCallResult {
   is_error: boolean;
   /** Present if the kernel produced this result instead of an executor. */
   code?: "outcome_unknown" | "not_run" | null;
+  /** True if the model gets only the start and the end of the result. Absent otherwise. */
+  shortened?: boolean | null;
 }
 
 export interface ToolChainDiagnosed {
@@ -1431,6 +1508,10 @@ export interface ToolRegister {
   approval?: "never" | "deferred" | "blocking";
   /** A JSON Schema. Only input that matches it needs approval. If absent, all input needs approval. */
   approval_when?: Record<string, any> | null;
+  /** If true, the tool has no executor. Each call is detached at once, or after its approval, and any client may send its result. Only for a session's tool. */
+  external?: boolean;
+  /** The model gets only the start and the end of a longer result, and can read the rest with `result_read`. If absent, a result is shortened only if it could not fit the model's window. */
+  max_result_tokens?: number | null;
 }
 
 export interface ToolRegistered {
@@ -1451,6 +1532,8 @@ export interface ToolRegistration {
   idempotent: boolean;
   approval: "never" | "deferred" | "blocking";
   approval_when: Record<string, any> | null;
+  external: boolean;
+  max_result_tokens: number | null;
 }
 
 export interface ToolResultBlock {
@@ -1459,6 +1542,8 @@ export interface ToolResultBlock {
   content: string;
   is_error: boolean;
   images?: Array<ImageBlock> | null;
+  /** Present if the model gets only a part of `content`. */
+  shown?: ShownPart | null;
 }
 
 export interface ToolSummary {
@@ -1592,6 +1677,10 @@ export interface Commands {
   "tool.call.ack": { params: CallClaim; result: CallClaimed };
   /** Reports progress, which restarts the call's timeout. */
   "tool.call.progress": { params: CallProgress; result: CallAccepted };
+  /** Lets go of a call, which stays open until any client sends its result. */
+  "tool.call.detach": { params: CallDetach; result: CallDetached };
+  /** Lists a session's open calls, or the tenant's. */
+  "tool.call.list": { params: CallQuery; result: CallList };
   /** Reads a call. */
   "tool.call.status": { params: CallChoice; result: CallStatus };
   /** Lists a session's approvals, or the tenant's. */
@@ -1697,6 +1786,8 @@ export interface Events {
   "tool.call.request": ToolCallRequest;
   /** A copy of `tool.call.request` for other clients and replays. Do not run it. */
   "tool.call.observed": ToolCallRequest;
+  /** A tool call has no executor, and waits for a result from any client. */
+  "tool.call.detached": ToolCallDetached;
   /** An executor reported progress. */
   "tool.call.progress": ToolCallProgress;
   /** The kernel no longer needs the result of a tool call. */

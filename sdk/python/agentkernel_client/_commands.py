@@ -10,7 +10,7 @@ from agentkernel_client import types
 
 PROTOCOL_VERSION = 1
 KEYED = frozenset(["session.send", "session.retry", "session.message.insert", "context.seed.add"])
-REPEATABLE = frozenset(["run.get", "run.list", "runtime.sessions", "tool.list", "tool.get", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "approval.decide", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.seed.set", "context.trim.set", "provider.update", "session.archive", "session.delete", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"])
+REPEATABLE = frozenset(["run.get", "run.list", "runtime.sessions", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "approval.decide", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.seed.set", "context.trim.set", "provider.update", "session.archive", "session.delete", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"])
 
 
 class KernelCommands:
@@ -56,6 +56,14 @@ class KernelCommands:
     async def tool_call_progress(self, **payload: Unpack[types.CallProgress]) -> types.CallAccepted:
         """Reports progress, which restarts the call's timeout."""
         return cast("types.CallAccepted", await self.call("tool.call.progress", payload))
+
+    async def tool_call_detach(self, **payload: Unpack[types.CallDetach]) -> types.CallDetached:
+        """Lets go of a call, which stays open until any client sends its result."""
+        return cast("types.CallDetached", await self.call("tool.call.detach", payload))
+
+    async def tool_call_list(self, **payload: Unpack[types.CallQuery]) -> types.CallList:
+        """Lists a session's open calls, or the tenant's."""
+        return cast("types.CallList", await self.call("tool.call.list", payload))
 
     async def tool_call_status(self, **payload: Unpack[types.CallChoice]) -> types.CallStatus:
         """Reads a call."""
@@ -125,6 +133,10 @@ class SessionCommands:
     async def tool_get(self, **payload: Unpack[types.ToolChoice]) -> types.ToolDetails:
         """Reads one tool."""
         return cast("types.ToolDetails", await self.call("tool.get", payload))
+
+    async def tool_call_list(self, **payload: Unpack[types.CallQuery]) -> types.CallList:
+        """Lists a session's open calls, or the tenant's."""
+        return cast("types.CallList", await self.call("tool.call.list", payload))
 
     async def approval_list(self, **payload: Unpack[types.ApprovalQuery]) -> types.ApprovalList:
         """Lists a session's approvals, or the tenant's."""
@@ -287,6 +299,14 @@ class BlockingKernelCommands:
         """Reports progress, which restarts the call's timeout."""
         return cast("types.CallAccepted", self.call("tool.call.progress", payload))
 
+    def tool_call_detach(self, **payload: Unpack[types.CallDetach]) -> types.CallDetached:
+        """Lets go of a call, which stays open until any client sends its result."""
+        return cast("types.CallDetached", self.call("tool.call.detach", payload))
+
+    def tool_call_list(self, **payload: Unpack[types.CallQuery]) -> types.CallList:
+        """Lists a session's open calls, or the tenant's."""
+        return cast("types.CallList", self.call("tool.call.list", payload))
+
     def tool_call_status(self, **payload: Unpack[types.CallChoice]) -> types.CallStatus:
         """Reads a call."""
         return cast("types.CallStatus", self.call("tool.call.status", payload))
@@ -355,6 +375,10 @@ class BlockingSessionCommands:
     def tool_get(self, **payload: Unpack[types.ToolChoice]) -> types.ToolDetails:
         """Reads one tool."""
         return cast("types.ToolDetails", self.call("tool.get", payload))
+
+    def tool_call_list(self, **payload: Unpack[types.CallQuery]) -> types.CallList:
+        """Lists a session's open calls, or the tenant's."""
+        return cast("types.CallList", self.call("tool.call.list", payload))
 
     def approval_list(self, **payload: Unpack[types.ApprovalQuery]) -> types.ApprovalList:
         """Lists a session's approvals, or the tenant's."""

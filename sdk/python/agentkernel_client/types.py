@@ -41,11 +41,14 @@ class Approval(TypedDict):
     mode: Literal["deferred", "blocking"]
     tool_name: str
     input: dict[str, Any]
+    """The input that the tool gets if the call is approved."""
+    requested_input: NotRequired[dict[str, Any] | None]
+    """The input that the model asked for. Present only if the decision changed it."""
     run_metadata: dict[str, Any]
     reason: str
     """The model's reason for asking. If the decision has a reason, that reason replaces it."""
     decided_by: str
-    """The connection or the parent agent that decided. Empty until there is a decision."""
+    """The decision's `actor`, or else the connection or the parent agent that decided. Empty until there is a decision."""
     created_at: str
 
 
@@ -117,10 +120,45 @@ class CallClaimed(TypedDict):
     """Run the tool only if this is true."""
 
 
+class CallDetach(TypedDict):
+    call_id: str
+    claim_id: NotRequired[str | None]
+    """Required for a tool with `ack`: the id that the call was claimed with."""
+    timeout_ms: NotRequired[int]
+    """How long to wait for the result, after which the outcome is unknown. If 0 or absent, the call waits until its run ends."""
+
+
+class CallDetached(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    call_id: str
+    detached: bool
+    """False if the call already has a result."""
+
+
+class CallList(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    calls: list[OpenCall]
+    """Oldest first."""
+    next_cursor: str | None
+    """Null on the last page."""
+    has_more: bool
+
+
 class CallProgress(TypedDict):
     call_id: str
     progress: NotRequired[Any]
     """Any JSON value. If absent, the command only reports that the call is still running."""
+
+
+class CallQuery(TypedDict):
+    state: NotRequired[Literal["awaiting_approval", "pending", "delivered", "claimed", "detached"] | None]
+    """Returns only calls in this state. If absent, returns all open calls."""
+    cursor: NotRequired[str | None]
+    """The `next_cursor` of the previous page. If absent, the list starts from the oldest call."""
+    limit: NotRequired[int]
+    """The maximum number of calls, capped at 1,000. If absent, the limit is 1,000."""
 
 
 class CallResult(TypedDict):
@@ -139,11 +177,12 @@ class CallStatus(TypedDict):
     call_id: str
     session_id: str
     tool_name: str
-    state: Literal["awaiting_approval", "pending", "delivered", "claimed", "settled"]
+    state: Literal["awaiting_approval", "pending", "delivered", "claimed", "detached", "settled"]
     attempt: int
     result: NotRequired[str | None]
     is_error: NotRequired[bool | None]
     code: NotRequired[Literal["outcome_unknown", "not_run"] | None]
+    shortened: NotRequired[bool | None]
     late_result: NotRequired[LateResult | None]
     """A result that arrived after the call had ended as `outcome_unknown`."""
 
@@ -267,11 +306,14 @@ class Decided(TypedDict):
     mode: Literal["deferred", "blocking"]
     tool_name: str
     input: dict[str, Any]
+    """The input that the tool gets if the call is approved."""
+    requested_input: NotRequired[dict[str, Any] | None]
+    """The input that the model asked for. Present only if the decision changed it."""
     run_metadata: dict[str, Any]
     reason: str
     """The model's reason for asking. If the decision has a reason, that reason replaces it."""
     decided_by: str
-    """The connection or the parent agent that decided. Empty until there is a decision."""
+    """The decision's `actor`, or else the connection or the parent agent that decided. Empty until there is a decision."""
     created_at: str
     accepted: bool
     """False if the approval was already decided or cancelled. The first decision wins."""
@@ -282,6 +324,10 @@ class Decision(TypedDict):
     approve: bool
     reason: NotRequired[str]
     """The reason for the decision, which the model sees."""
+    input: NotRequired[dict[str, Any] | None]
+    """Replaces the call's whole input, and must fit the tool's schema. The model is told of the change. If absent, the tool gets the input that the model asked for."""
+    actor: NotRequired[str]
+    """Who decided, in your own terms, such as a user's id. The kernel stores it as `decided_by`, and does not verify it. If absent, the connection's id is stored."""
 
 
 class DefaultProvider(TypedDict):
@@ -553,6 +599,17 @@ class ModelStep(TypedDict):
 
 class NoParams(TypedDict):
     """The command takes no payload."""
+
+
+class OpenCall(TypedDict):
+    call_id: str
+    session_id: str
+    run_id: str
+    tool_name: str
+    state: Literal["awaiting_approval", "pending", "delivered", "claimed", "detached"]
+    input: dict[str, Any]
+    attempt: int
+    created_at: str
 
 
 class PendingTool(TypedDict):
@@ -1256,6 +1313,14 @@ class SessionUpdated(TypedDict):
     session: Session
 
 
+class ShownPart(TypedDict):
+    """The part of a long result that the model is given."""
+    start: int
+    """The number of characters from the start."""
+    end: int
+    """The number of characters from the end."""
+
+
 class Stats(TypedDict):
     warnings: NotRequired[list[str] | None]
     """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
@@ -1330,6 +1395,16 @@ class ToolCallCancelled(TypedDict):
     call_id: str
 
 
+class ToolCallDetached(TypedDict):
+    tool_name: str
+    call_id: str
+    input: dict[str, Any]
+    timeout_ms: int
+    """How long the call waits for its result. 0 means until the run ends."""
+    run_metadata: dict[str, Any]
+    session_metadata: dict[str, Any]
+
+
 class ToolCallProgress(TypedDict):
     call_id: str
     tool_name: str
@@ -1361,6 +1436,8 @@ class ToolCallResult(TypedDict):
     is_error: bool
     code: NotRequired[Literal["outcome_unknown", "not_run"] | None]
     """Present if the kernel produced this result instead of an executor."""
+    shortened: NotRequired[bool | None]
+    """True if the model gets only the start and the end of the result. Absent otherwise."""
 
 
 class ToolChainDiagnosed(TypedDict):
@@ -1439,6 +1516,10 @@ class ToolRegister(TypedDict):
     """With `blocking`, the run waits for a decision. With `deferred`, the run continues and the model is told the decision later."""
     approval_when: NotRequired[dict[str, Any] | None]
     """A JSON Schema. Only input that matches it needs approval. If absent, all input needs approval."""
+    external: NotRequired[bool]
+    """If true, the tool has no executor. Each call is detached at once, or after its approval, and any client may send its result. Only for a session's tool."""
+    max_result_tokens: NotRequired[int | None]
+    """The model gets only the start and the end of a longer result, and can read the rest with `result_read`. If absent, a result is shortened only if it could not fit the model's window."""
 
 
 class ToolRegistered(TypedDict):
@@ -1459,6 +1540,8 @@ class ToolRegistration(TypedDict):
     idempotent: bool
     approval: Literal["never", "deferred", "blocking"]
     approval_when: dict[str, Any] | None
+    external: bool
+    max_result_tokens: int | None
 
 
 class ToolResultBlock(TypedDict):
@@ -1467,6 +1550,8 @@ class ToolResultBlock(TypedDict):
     content: str
     is_error: bool
     images: NotRequired[list[ImageBlock] | None]
+    shown: NotRequired[ShownPart | None]
+    """Present if the model gets only a part of `content`."""
 
 
 class ToolSummary(TypedDict):
@@ -1639,3 +1724,7 @@ class ToolOptions(TypedDict):
     """With `blocking`, the run waits for a decision. With `deferred`, the run continues and the model is told the decision later."""
     approval_when: NotRequired[dict[str, Any] | None]
     """A JSON Schema. Only input that matches it needs approval. If absent, all input needs approval."""
+    external: NotRequired[bool]
+    """If true, the tool has no executor. Each call is detached at once, or after its approval, and any client may send its result. Only for a session's tool."""
+    max_result_tokens: NotRequired[int | None]
+    """The model gets only the start and the end of a longer result, and can read the rest with `result_read`. If absent, a result is shortened only if it could not fit the model's window."""

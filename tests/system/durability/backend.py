@@ -10,6 +10,8 @@ import websockets
 from tests.harness import Client, Refused, Session
 from tests.harness.client import TIMEOUT_SECONDS
 
+DETACH = object()
+"""A tool returns this to let go of its call."""
 _LOST = (OSError, EOFError, websockets.WebSocketException)
 
 
@@ -86,9 +88,13 @@ class Backend:
             self._tasks.append(asyncio.create_task(self._execute(frame["payload"])))
 
     async def _execute(self, call):
-        named = {"call_id": call["call_id"]}
-        if not call["ack"] or (await self.call("tool.call.ack", **named, claim_id=uuid.uuid4().hex))["claimed"]:
-            await self.call("tool.execute.result", **named, result=await self._run(call))
+        named, claim = {"call_id": call["call_id"]}, {"claim_id": uuid.uuid4().hex}
+        if call["ack"] and not (await self.call("tool.call.ack", **named, **claim))["claimed"]:
+            return
+        if (result := await self._run(call)) is DETACH:
+            await self.call("tool.call.detach", **named, **claim)
+        else:
+            await self.call("tool.execute.result", **named, result=result)
 
     async def call(self, command, session_id=None, /, **payload):
         """Resends the command until it is answered, so the command must be safe to repeat."""

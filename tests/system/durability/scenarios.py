@@ -6,11 +6,13 @@ import re
 
 from agentkernel_server.testing import Call, Reply
 from tests.harness import Refused
+from tests.system.durability.backend import DETACH
 
 TOOLS = {
     "charge": {"ack": True},
     "look": {"idempotent": True},
     "pay": {"ack": True, "approval": "blocking"},
+    "ask": {"ack": True},
     "wire": {"ack": True, "approval": "deferred"},
 }
 
@@ -109,6 +111,32 @@ class BlockingApprovals(Scenario):
         await self.finish(session, run_id)
 
 
+class DetachedCallsAndAnEditedApproval(Scenario):
+    effects = (("ask", "Sure?"), ("pay", 50))
+    must_happen = ("tool.call.detached", "approval.updated")
+
+    def parts(self):
+        step = Reply(calls=[Call("ask", {"question": "Sure?"}), Call("pick"), Call("pay", {"amount": 500})])
+        return {"Go": [step, "Paid less"]}
+
+    async def run_tool(self, call):
+        result = await super().run_tool(call)
+        return DETACH if call["tool_name"] == "ask" else result
+
+    async def prepare(self, session):
+        await session.register("pick", external=True, max_result_tokens=200)
+
+    async def play(self, session):
+        run_id = await self.begin(session)
+        await session.event("tool.call.detached", tool_name="ask")
+        for call in (await session.call("tool.call.list", state="detached"))["calls"]:
+            await session.call("tool.execute.result", call_id=call["call_id"], result="Yes " * 1000)
+        asked = (await session.event("approval.updated"))["payload"]
+        decision = {"approve": True, "input": {"amount": 50}, "actor": "user-7"}
+        await session.call("approval.decide", approval_id=asked["approval_id"], **decision)
+        await self.finish(session, run_id)
+
+
 class DeferredApproval(Scenario):
     effects = (("wire", 5),)
     must_happen = ("approval.updated",)
@@ -187,4 +215,11 @@ class ChildAgents(Scenario):
         await session.call("session.update", toolsets=["agents"])
 
 
-SCENARIOS = [ParallelToolsSteerAndPause, BlockingApprovals, DeferredApproval, ContextToolset, ChildAgents]
+SCENARIOS = [
+    ParallelToolsSteerAndPause,
+    BlockingApprovals,
+    DetachedCallsAndAnEditedApproval,
+    DeferredApproval,
+    ContextToolset,
+    ChildAgents,
+]

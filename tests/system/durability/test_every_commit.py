@@ -38,7 +38,9 @@ async def record_of(kernel, session):
     return {
         "history": [(each["role"], each["hidden"], each["content"]) for each in await session.messages()],
         "seeds": [seed["content"] for seed in (await session.call("context.preview"))["seeds"]],
-        "approvals": sorted((str(each["input"]), each["status"]) for each in approvals),
+        "approvals": sorted(
+            (str(each["input"]), str(each.get("requested_input")), each["status"]) for each in approvals
+        ),
         "runs": [(run["status"], run["traces"], run["content"]) for run in (await session.call("run.list"))["runs"]],
         "events": Counter(event["event_type"] for event in log if event["event_type"] not in _REPEATABLE),
         "children": [

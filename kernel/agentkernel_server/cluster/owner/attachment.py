@@ -99,7 +99,7 @@ class SessionAttachment:
             call = open_calls.get(call_id)
             if call is None:
                 continue
-            if self.has_ended or not call.may_have_run:
+            if self.has_ended or not call.may_have_run or call.state == "detached":
                 if executors.holder(call_id) is not client:
                     client.on_registration(self.address.session_id, "call", call_id, None)
             elif orjson.loads(value) and executors.holder(call_id) is None:

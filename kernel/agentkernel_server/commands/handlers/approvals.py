@@ -6,7 +6,10 @@ from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core.state.approval import Approval, unknown_approval
+from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime import approval_policies
 from agentkernel_server.runtime.sessions import decisions
+from agentkernel_server.util.numbers import first_inexact_number
 
 _MAX_PAGE = 1000
 
@@ -26,14 +29,36 @@ async def decide(request: Request, params: Decision) -> Json:
     approval = await request.session.find_approval(params.approval_id)
     accepted = approval.is_undecided
     if accepted:
+        if params.input is not None:
+            await _check_input(request, approval, params.input, approve=params.approve)
         await decisions.decide(
             request.session,
             approval,
             approve=params.approve,
             reason=params.reason,
-            decided_by=request.client.connection_id,
+            decided_by=params.actor or request.client.connection_id,
+            tool_input=params.input,
             decided=lambda change: request.save_response(
                 change, approval.wire(request.session_id) | {"accepted": True}
             ),
         )
     return approval.wire(request.session_id) | {"accepted": accepted}
+
+
+async def _check_input(request: Request, approval: Approval, tool_input: Json, *, approve: bool) -> None:
+    services = request.services
+    services.check_all_nodes_upgraded("a changed input")
+    if not approve:
+        raise KernelError("invalid_request", "A denied call does not run; leave out input, or set approve to true.")
+    if number := first_inexact_number(request.data.decode(errors="replace")):
+        message = f"The number {number} cannot be passed on exactly, so nothing was decided; send it as a string."
+        raise KernelError("invalid_request", message)
+    tool = await approval_policies.current_tool(request.session.state, services, approval.tool_name)
+    if tool is None:
+        message = (
+            f"The tool {approval.tool_name[:80]!r} is not registered now, so input cannot be checked; register it."
+        )
+        raise KernelError("conflict", message, retryable=True)
+    if problem := await services.schemas.input_problem(request.client.tenant, tool.spec, tool_input):
+        message = f"input does not fit the tool's schema, so nothing was decided ({problem}); correct it."
+        raise KernelError("invalid_request", message)

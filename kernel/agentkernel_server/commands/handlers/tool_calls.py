@@ -1,20 +1,26 @@
-"""What an executor reports about a call: its claim, its progress and its result."""
+"""What an executor reports about a call: its claim, its progress and its result. Also, which calls are open."""
 
+import contextlib
 import json
 import re
 
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.tools import CallChoice, CallClaim, CallProgress, CallResult
+from agentkernel_protocol.tools import CallChoice, CallClaim, CallDetach, CallProgress, CallQuery, CallResult
 from agentkernel_server.commands.handler_table import handles
+from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core import tool_calls
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.sessions import attachments
+from agentkernel_server.store import call_queries
 from agentkernel_server.util.surrogates import without_lone_surrogates
+from agentkernel_server.util.timestamps import timestamp
 
+_MAX_PAGE = 1000
+_CURSOR = re.compile(r"([0-9]{1,18})\.([ -~]{0,256})")
 _LARGE_FLOAT = re.compile(rb"\de\+?(?:1[89]|[2-9]\d|\d{3})")
 
 
@@ -80,10 +86,49 @@ async def progress(request: Request, params: CallProgress) -> Json:
     return {"call_id": call.call_id, "accepted": accepted}
 
 
+@handles("tool.call.detach")
+async def detach(request: Request, params: CallDetach) -> Json:
+    call = await _find(request, params.call_id)
+    if call.state not in ("detached", "settled"):
+        request.services.check_all_nodes_upgraded("a detached call")
+        tool_calls.check_may_detach(request.services, call, request.client, params.claim_id)
+        async with request.session.change() as change:
+            tool_calls.detach(change, call, request.client, params.timeout_ms)
+    return {"call_id": call.call_id, "detached": call.state == "detached"}
+
+
+@handles("tool.call.list")
+async def list_open(request: Request, params: CallQuery) -> Json:
+    request.services.check_all_nodes_upgraded("tool.call.list")
+    if (cursor := _CURSOR.fullmatch(params.cursor or "0.")) is None:
+        raise KernelError("invalid_request", "cursor is not from tool.call.list; pass its next_cursor unchanged.")
+    session_key = request.session.state.row.session_key if request.session_id else None
+    listing, limit, last = Listing(request), min(params.limit, _MAX_PAGE), (int(cursor[1]), cursor[2])
+    rows = call_queries.open_calls(
+        request.services.database, request.client.tenant, session_key, params.state, last, limit + 1
+    )
+    has_more, count = False, 0
+    async with contextlib.aclosing(rows):
+        async for place, session_id, call in rows:
+            # The call may have moved on since its place was read.
+            is_listed = call and call["state"] != "settled" and params.state in (None, call["state"])
+            if count == limit or (is_listed and not listing.add_encoded(_listed(call, session_id))):
+                has_more = True
+                break
+            last, count = place, count + 1
+    return {"calls": listing.items, "next_cursor": f"{last[0]}.{last[1]}" if has_more else None, "has_more": has_more}
+
+
+def _listed(call: Json, session_id: str) -> bytes:
+    fields = {name: call[name] for name in ("call_id", "run_id", "tool_name", "state", "input", "attempt")}
+    return orjson.dumps(fields | {"session_id": session_id, "created_at": timestamp(call["created_ms"])})
+
+
 @handles("tool.call.status")
 async def status(request: Request, params: CallChoice) -> Json:
     call = await _find(request, params.call_id)
-    if call.is_for_an_executor and call.delivery == "idempotent" and request.client.role != "observer":
+    may_be_running = call.is_for_an_executor and call.state != "detached"
+    if may_be_running and call.delivery == "idempotent" and request.client.role != "observer":
         # After a reconnect, this is how an SDK asks about an idempotent call that it is still running.
         request.services.executors.watch(request.client, request.address, call.call_id)
     return call.status(request.session_id)

@@ -23,6 +23,10 @@ async def register(request: Request, params: ToolRegister) -> Json:
         raise KernelError(
             "invalid_request", "A tool cannot be both ack and idempotent; keep the one that is true of it."
         )
+    if params.external and not request.session_id:
+        raise KernelError("invalid_request", "An external tool belongs to a session; give the command a session_id.")
+    if params.external or params.max_result_tokens:
+        request.services.check_all_nodes_upgraded("external or max_result_tokens")
     tool = Tool.registered(params, shared=not request.session_id)
     tool.client_id = tool.client_id or request.client.connection_id
     tool.spec.schema = await request.services.schemas.usable_tool_schema(request.client.tenant, tool.spec.schema)
@@ -68,7 +72,10 @@ async def _register_in_session(request: Request, tool: Tool) -> None:
             change.touch(len(change.state.tools))
         approval_policies.drop_kept(change, name)
         change.emit(events.TOOL_REGISTERED(_tool_event(request, tool)))
-    request.services.executors.join(request.client, PoolKey(*request.address, name), tool)
+    if tool.external:
+        request.services.executors.remove_pool(PoolKey(*request.address, name))
+    else:
+        request.services.executors.join(request.client, PoolKey(*request.address, name), tool)
 
 
 @handles("tool.unregister")

@@ -1,13 +1,13 @@
 """An approval as it is stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.approvals import ApprovalStatus
 from agentkernel_protocol.base import Json
 from agentkernel_server.errors import KernelError
-from agentkernel_server.model.stored import Stored
+from agentkernel_server.model.stored import NOT_IN_FORMAT_1, Stored
 from agentkernel_server.util.timestamps import timestamp
 
 
@@ -23,6 +23,8 @@ class Approval(Stored):
     created_ms: int
     reason: str = ""
     decided_by: str = ""
+    requested_input: Json | None = field(default=None, metadata=NOT_IN_FORMAT_1)
+    """The model's own input, if the decision changed it."""
 
     @property
     def is_undecided(self) -> bool:
@@ -34,7 +36,7 @@ class Approval(Stored):
         return self.is_undecided or (self.status, self.mode) == ("approved", "deferred")
 
     def wire(self, session_id: str) -> events.Approval:
-        return {
+        wire: events.Approval = {
             "approval_id": self.approval_id,
             "session_id": session_id,
             "call_id": self.call_id,
@@ -47,6 +49,9 @@ class Approval(Stored):
             "decided_by": self.decided_by,
             "created_at": timestamp(self.created_ms),
         }
+        if self.requested_input is not None:
+            wire["requested_input"] = self.requested_input
+        return wire
 
 
 def unknown_approval(approval_id: str) -> KernelError:

@@ -73,6 +73,8 @@ class Tool:
     """For a child agent's copy: the session in which the tool is registered."""
     by_admin: bool = False
     """Whether an admin chose this tool's policy. The policy of a shared tool of the same name then does not apply."""
+    external: bool = False
+    max_result_tokens: int | None = None
 
     @property
     def tool_name(self) -> str:
@@ -83,7 +85,9 @@ class Tool:
         spec = ToolSpec(given.tool_name, given.description, given.input_schema or {"type": "object"})
         delivery: Delivery = "ack" if given.ack else "idempotent" if given.idempotent else "plain"
         policy = ApprovalPolicy(given.approval, given.approval_when)
-        return cls(spec, given.client_id, given.permissions, given.timeout_ms, given.tags, delivery, policy, shared)
+        tool = cls(spec, given.client_id, given.permissions, given.timeout_ms, given.tags, delivery, policy, shared)
+        tool.external, tool.max_result_tokens = given.external, given.max_result_tokens
+        return tool
 
     @classmethod
     def restore(cls, stored: Json, *, shared: bool = False) -> "Tool":
@@ -104,6 +108,8 @@ class Tool:
             "idempotent": self.delivery == "idempotent",
             "approval": self.policy.mode,
             "approval_when": self.policy.when,
+            "external": self.external,
+            "max_result_tokens": self.max_result_tokens,
         }
 
     def stored(self) -> Json:

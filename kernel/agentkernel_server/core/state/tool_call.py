@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+import orjson
+
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.tools import CallCode
-from agentkernel_protocol.typed_parts import ImageBlock, ToolResultBlock
+from agentkernel_protocol.tools import CallCode, OpenCallState
+from agentkernel_protocol.typed_parts import ImageBlock, ShownPart, ToolResultBlock
 from agentkernel_server.core.state.tool import Delivery, Tool
 from agentkernel_server.model.messages import tool_result
-from agentkernel_server.model.stored import Stored
+from agentkernel_server.model.stored import NOT_IN_FORMAT_1, Stored
 from agentkernel_server.store.rows import SessionRef
 
 NO_CLAIMS = ""
@@ -29,7 +31,7 @@ class Call(Stored):
     delivery: Delivery = "plain"
     timeout_ms: int = 0
     approval_id: str = ""
-    state: Literal["awaiting_approval", "pending", "delivered", "claimed", "settled"] = "pending"
+    state: Literal[OpenCallState, "settled"] = "pending"
     attempt: int = 0
     active_ms: int = 0
     """When the timeout last started."""
@@ -42,19 +44,33 @@ class Call(Stored):
     images: list[ImageBlock] = field(default_factory=list)
     code: CallCode | None = None
     late_result: Json | None = None
+    external: bool = field(default=False, metadata=NOT_IN_FORMAT_1)
+    is_edited: bool = field(default=False, metadata=NOT_IN_FORMAT_1)
+    """Whether an approver changed the input."""
+    max_result_tokens: int | None = field(default=None, metadata=NOT_IN_FORMAT_1)
+    shown: ShownPart | None = field(default=None, metadata=NOT_IN_FORMAT_1)
+    """The part of the result that the model gets, if it is not the whole."""
+    result_tokens: int = field(default=0, metadata=NOT_IN_FORMAT_1)
+    """The size of the result as the model gets it."""
 
     @property
     def is_for_an_executor(self) -> bool:
-        """Whether a client may now claim the call, report progress on it or settle it."""
+        """Whether a client may now report progress on the call or settle it."""
         return not self.builtin and self.state not in ("awaiting_approval", "settled")
 
     def bind_tool(self, tool: Tool) -> None:
         self.shared, self.builtin, self.owner = tool.shared, tool.builtin, tool.owner
         self.delivery, self.timeout_ms = tool.delivery, tool.timeout_ms
+        self.external, self.max_result_tokens = tool.external, tool.max_result_tokens
 
     def result_block(self) -> ToolResultBlock:
-        block = tool_result(self.call_id, self.result, is_error=self.is_error)
-        return {**block, "images": self.images} if self.images else block
+        note = f"[{edited_input_text(self.input)}]\n" if self.is_edited else ""
+        block = tool_result(self.call_id, note + self.result, is_error=self.is_error)
+        if self.images:
+            block["images"] = self.images
+        if self.shown:
+            block["shown"] = self.shown
+        return block
 
     def result_event(self) -> events.ToolCallResult:
         payload: events.ToolCallResult = {
@@ -65,6 +81,8 @@ class Call(Stored):
         }
         if self.code:
             payload["code"] = self.code
+        if self.shown:
+            payload["shortened"] = True
         return payload
 
     def status(self, session_id: str) -> Json:
@@ -75,6 +93,10 @@ class Call(Stored):
         if self.late_result:
             status["late_result"] = self.late_result
         return status
+
+
+def edited_input_text(tool_input: Json) -> str:
+    return f"The approver changed the input of this call to {orjson.dumps(tool_input).decode()}."
 
 
 def unknown_outcome_text(why: str) -> str:

@@ -103,7 +103,8 @@ class MessagesReader(Reader):
         elif kind == "tool_use":
             part = self._parts[index] = builder.open("call")
             part.provider_id, part.name = str(block.get("id") or ""), str(block.get("name") or "")
-            self._inputs[part] = block.get("input")
+            given = block.get("input")
+            self._inputs[part] = given if isinstance(given, str) or not given else builder.as_text(part, given)
         elif kind == "redacted_thinking":
             builder.open("opaque").extra = block
         elif isinstance(kind, str) and kind.endswith(("_tool_use", "_tool_result")):

@@ -1,6 +1,7 @@
 """Ollama's native chat API."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Literal, NotRequired, TypedDict, assert_never
 
 from agentkernel_protocol.base import Json
@@ -11,6 +12,7 @@ from agentkernel_server.providers.request import media
 from agentkernel_server.providers.request.history import Encoded
 from agentkernel_server.providers.request.identifiers import wire_name
 from agentkernel_server.providers.request.writer import Item, Writer, joined_text
+from agentkernel_server.providers.response.json_values import numbers_in
 from agentkernel_server.providers.response.reader import Reader, count
 
 _LEVELS = {"minimal": "low", "xhigh": "high", "max": "high"}
@@ -153,6 +155,11 @@ def _with_images(item: _Message, content: Sequence[Block]) -> _Message:
     return item
 
 
+def _may_be_rounded(number: float) -> bool:
+    """Ollama holds every number as a double, and prints a large one with its shortest digits and then zeros."""
+    return type(number) is int and abs(number) >= 2**53 and Decimal(repr(float(number))) == number
+
+
 class OllamaReader(Reader):
     def event(self, event: Json) -> None:
         builder = self.builder
@@ -167,7 +174,9 @@ class OllamaReader(Reader):
         for sent in message.get("tool_calls") or ():
             call = builder.open("call")
             call.provider_id, call.name = str(sent.get("id") or ""), str(sent["function"].get("name") or "")
-            builder.arguments(call, sent["function"].get("arguments") or {})
+            arguments = sent["function"].get("arguments") or {}
+            call.inexact_number = next((f"near {each}" for each in numbers_in(arguments) if _may_be_rounded(each)), "")
+            builder.arguments(call, arguments)
         if event.get("done"):
             reason = str(event.get("done_reason") or "stop")
             builder.stop_reason = _STOP_REASONS.get(reason, reason)

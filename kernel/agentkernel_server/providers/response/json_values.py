@@ -1,13 +1,17 @@
 """Makes the JSON values of a reply safe to store."""
 
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.providers.response.sse import read_leniently
+from agentkernel_server.util.numbers import inexact_numbers
 
 _MAX_DEPTH = 100
+_LONG_NUMBER = re.compile(rb"-?\d[\d.eE+-]{4,}+")
 
 
 def fix_surrogates(text: str) -> str:
@@ -39,6 +43,21 @@ def approximate_size(values: list[Any]) -> int:
         elif isinstance(value, list):
             values += value
     return size
+
+
+def numbers_in(value: Any) -> Iterator[int | float]:
+    values = [value]
+    while values:
+        value = values.pop()
+        if type(value) in (int, float):
+            yield value
+        elif isinstance(value, dict | list):
+            values += value.values() if isinstance(value, dict) else value
+
+
+def inexact_numbers_in_reads(reads: list[bytes]) -> Iterator[str]:
+    """A read may start inside a string, so this finds numbers in strings too."""
+    return inexact_numbers(b" ".join(_LONG_NUMBER.findall(b"".join(reads))).decode())
 
 
 def read_object(text: str) -> Json | None:

@@ -30,7 +30,13 @@ class Reader(ABC):
         self.ended = True
 
     def feed(self, data: bytes) -> None:
-        self._handle(self._parser.feed(data))
+        reads = self.builder.reads
+        reads.append(data)
+        if documents := self._parser.feed(data):
+            self._handle(documents)
+            del reads[:-1]  # The next event may have begun in this read.
+        elif self._parser.is_between_events:
+            reads.clear()
 
     def close(self) -> None:
         if not self.ended:

@@ -13,17 +13,29 @@ from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.errors import AttemptError
 from agentkernel_server.providers.request.identifiers import wire_name
 from agentkernel_server.providers.response.citations import MAX_CITATIONS
-from agentkernel_server.providers.response.json_values import approximate_size, fix_surrogates, read_object, sanitized
+from agentkernel_server.providers.response.json_values import (
+    approximate_size,
+    fix_surrogates,
+    inexact_numbers_in_reads,
+    numbers_in,
+    read_object,
+    sanitized,
+)
 from agentkernel_server.providers.response.reply_limit import ReplyLimit, TokenCounter
 from agentkernel_server.providers.response.tags import CallTags, Emit, ThinkTags, split_unopened
 from agentkernel_server.providers.types import ModelReply, StreamSink
 from agentkernel_server.util.ids import new_id
+from agentkernel_server.util.numbers import first_inexact_number
 
 _UNOPENED_THINKING = "unopened_thinking"
 """A key in a reply's replay: its thinking had no opening tag, so the model's next reply will probably have none."""
 _MAX_REFUSAL_LENGTH = 2000
 _DELTA_LENGTH = 16_384
 _TRUNCATED = "This call was not run: the output limit cut its arguments short. Call the tool again with less input."
+_INEXACT = (
+    "This call was not run: the number {} cannot be passed on exactly. "
+    "Write it as a string if the tool takes one, or else use at most 15 digits if rounding it is right."
+)
 _INVALID = "This call was not run: its arguments are not a valid JSON object. Call the tool again."
 
 
@@ -42,6 +54,8 @@ class Part:
     provider_id: str = ""
     name: str = ""
     truncated: bool = False
+    inexact_number: str = ""
+    """A number in the arguments that was rounded before they became text."""
     citations: list[Citation] = field(default_factory=list)
 
     def text(self) -> str:
@@ -76,6 +90,9 @@ class ReplyBuilder:
         """Rises with each piece of the reply, and not with keep-alives."""
         self.lenient = False
         """Whether the stream so far may hold a lone surrogate."""
+        self.reads: list[bytes] = []
+        """The bytes that the current events were parsed from."""
+        self._rounded: tuple[bytes | None, dict[float, str]] = None, {}
         self._config, self._tools, self._sink = config, tools, sink
         self._parts: list[Part] = []
         self._text: Part | None = None
@@ -130,9 +147,19 @@ class ReplyBuilder:
         if delta is None:
             return
         if not isinstance(delta, str):
-            delta = orjson.dumps(self._cleaned(delta)).decode()
+            delta = self.as_text(call, delta)
         if delta and (delta := self._add(call, delta, self.limit.answer)):
             self._sink.tool_input(call.call_id, self._tool_name(call.name), delta)
+
+    def as_text(self, call: Part, arguments: Any) -> str:
+        """For arguments that came as a value in the current event. Notes any number that parsing the event rounded."""
+        if self.reads and self._rounded[0] is not self.reads[-1]:
+            numbers = inexact_numbers_in_reads(self.reads)
+            self._rounded = self.reads[-1], {float(number): number[:60] for number in numbers}
+        if rounded := self._rounded[1]:
+            changed = (rounded[each] for each in numbers_in(arguments) if type(each) is float and each in rounded)
+            call.inexact_number = call.inexact_number or next(changed, "")
+        return orjson.dumps(self._cleaned(arguments)).decode()
 
     def replace_arguments(self, call: Part, arguments: str) -> None:
         self.limit.answer.add(arguments[sum(map(len, call.pieces)) :])
@@ -251,7 +278,10 @@ class ReplyBuilder:
         truncated = part.truncated or (self.stop_reason == "max_tokens" and part is self._parts[-1])
         # No arguments mean `{}`, unless the reply was cut before they began.
         arguments = read_object(text) if text.strip() or truncated else {}
-        if arguments is None or part.truncated:
+        if (arguments is not None or not truncated) and (number := part.inexact_number or first_inexact_number(text)):
+            # History must not show the model a number that it did not write.
+            arguments, broken[part.call_id] = None, _INEXACT.format(number)
+        elif arguments is None or part.truncated:
             broken[part.call_id] = _TRUNCATED if truncated else _INVALID
         return {"type": "tool_use", "id": part.call_id, "name": self._tool_name(part.name), "input": arguments or {}}
 
@@ -296,7 +326,7 @@ class ReplyBuilder:
         if written is None or not isinstance(written.get("name"), str):
             call.name, call.pieces = "invalid_tool_call", ["{"]
         else:
-            call.name = written["name"]
+            call.name, call.inexact_number = written["name"], first_inexact_number(body)
             self.arguments(call, written.get("arguments", written.get("parameters", written.get("input"))) or {})
 
     def _tool_name(self, name: str) -> str:

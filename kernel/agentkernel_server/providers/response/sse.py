@@ -42,10 +42,14 @@ class SseParser:
         """Lines that are no part of an event: a document that is spread over several, or a web page."""
         self._framed = False
 
+    @property
+    def is_between_events(self) -> bool:
+        return not (self._partial_line or self._data or self._unframed)
+
     def feed(self, read: bytes) -> list[Any]:
         """Returns the documents that this read completes. An AttemptError among them marks where the stream failed."""
-        is_between_events = not (self._partial_line or self._data or self._event_name or self._after_cr)
-        if is_between_events and (plain := _plain_events(read)):
+        is_fresh = not (self._partial_line or self._data or self._event_name or self._after_cr)
+        if is_fresh and (plain := _plain_events(read)):
             self._framed, self._first_line = True, False
             return plain
         if self._after_cr and read.startswith(b"\n"):

@@ -3,12 +3,12 @@
 from agentkernel_server.core import tool_calls
 from agentkernel_server.core.builtin_specs import BUILTIN_TOOLS
 from agentkernel_server.errors import KernelError
-from agentkernel_server.runtime.builtin_tools import agents, approvals, context, spawn
+from agentkernel_server.runtime.builtin_tools import agents, approvals, context, results, spawn
 from agentkernel_server.runtime.builtin_tools.invocation import IMPLEMENTATIONS, Invocation
 from agentkernel_server.runtime.sessions.session import Session
 
 # Importing a module registers its tools.
-__all__ = ["agents", "approvals", "context", "run_pending_builtins", "spawn"]
+__all__ = ["agents", "approvals", "context", "results", "run_pending_builtins", "spawn"]
 assert IMPLEMENTATIONS.keys() == BUILTIN_TOOLS.keys()
 
 

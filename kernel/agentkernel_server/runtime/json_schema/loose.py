@@ -13,12 +13,12 @@ from agentkernel_protocol.base import Json
 
 # orjson writes up to 255 levels, and records and frames wrap a schema in several more.
 MAX_DEPTH = 200
-_SCHEMA_KEYWORDS = frozenset(
+SCHEMA_KEYWORDS = frozenset(
     {"items", "additionalItems", "unevaluatedItems", "contains", "not", "if", "then", "else", "contentSchema"}
     | {"additionalProperties", "unevaluatedProperties", "propertyNames"}
 )
-_SCHEMA_MAP_KEYWORDS = frozenset({"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"})
-_SCHEMA_LIST_KEYWORDS = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
+SCHEMA_MAP_KEYWORDS = frozenset({"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"})
+SCHEMA_LIST_KEYWORDS = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 _NUMBER_KEYWORDS = frozenset(
     {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"}
     | {"minItems", "maxItems", "minContains", "maxContains", "minProperties", "maxProperties"}
@@ -66,15 +66,15 @@ def _schema_object(given: Json, root: Json) -> Json:
     _fix_bounds(schema)
     _fix_items(schema)
     for name, value in list(schema.items()):
-        if name in _SCHEMA_KEYWORDS:
+        if name in SCHEMA_KEYWORDS:
             schema[name] = _schema(value, root)
-        elif name in _SCHEMA_MAP_KEYWORDS and (isinstance(value, dict) or value == []):
+        elif name in SCHEMA_MAP_KEYWORDS and (isinstance(value, dict) or value == []):
             schema[name] = {key: _schema(each, root) for key, each in dict(value).items()}
         elif name in ("dependencies", "dependentRequired") and (isinstance(value, dict) or value == []):
             schema[name] = {key: _dependency(each, root) for key, each in dict(value).items()}
-        elif name in _SCHEMA_LIST_KEYWORDS or name in ("enum", "examples"):
-            items = _list(value)
-            schema[name] = [_schema(each, root) for each in items] if name in _SCHEMA_LIST_KEYWORDS else items
+        elif name in SCHEMA_LIST_KEYWORDS or name in ("enum", "examples"):
+            items = as_list(value)
+            schema[name] = [_schema(each, root) for each in items] if name in SCHEMA_LIST_KEYWORDS else items
             if not items:
                 del schema[name]
         elif name in _NUMBER_KEYWORDS:
@@ -90,7 +90,7 @@ def _fix_draft_3_keywords(schema: Json) -> None:
     if "divisibleBy" in schema:
         schema.setdefault("multipleOf", schema.pop("divisibleBy"))
     if isinstance(schema.get("extends"), dict | list):
-        _add_to_all_of(schema, *_list(schema.pop("extends")))
+        _add_to_all_of(schema, *as_list(schema.pop("extends")))
     if "disallow" in schema:
         _add_to_all_of(schema, {"not": {"type": schema.pop("disallow")}})
 
@@ -99,7 +99,7 @@ def _fix_required(schema: Json, root: Json) -> None:
     """Draft 3 marks each required property. Later drafts list the names in the object's own schema."""
     given = _boolean(schema.pop("required", []))
     # A flag here is about this schema as a property, and the parent schema has read it.
-    required = [] if _is_flag(given) or given == "" else list(_list(given))
+    required = [] if _is_flag(given) or given == "" else list(as_list(given))
     properties = schema.get("properties")
     if isinstance(properties, list) and all(isinstance(each, dict) and _has_name(each) for each in properties):
         properties = {each["name"]: _without(each, "name") for each in properties}
@@ -131,7 +131,7 @@ def _is_marked_required(schema: Any, root: Json) -> bool:
 def _fix_type(schema: Json) -> None:
     if "type" not in schema:
         return
-    given = ["null" if each is None else each for each in _list(schema.pop("type"))]
+    given = ["null" if each is None else each for each in as_list(schema.pop("type"))]
     types = _unique([_TYPES.get(each.strip().lower(), each) if isinstance(each, str) else each for each in given])
     if not types or "any" in types:
         return
@@ -155,7 +155,7 @@ def _fix_items(schema: Json) -> None:
     if isinstance(schema.get("items"), list) and schema["items"]:
         # Before 2020-12, a list here described a tuple.
         schema["prefixItems"], schema["items"] = schema["items"], schema.pop("additionalItems", {})
-    elif "array" in _list(schema.get("type")):
+    elif "array" in as_list(schema.get("type")):
         # OpenAI refuses an array with no `items`.
         schema.setdefault("items", {})
 
@@ -164,14 +164,14 @@ def _dependency(given: Any, root: Json) -> Any:
     """A schema, or the names of other properties."""
     if isinstance(given, bool):
         return given
-    return _schema(given, root) if given and isinstance(given, dict) else _list(given or [])
+    return _schema(given, root) if given and isinstance(given, dict) else as_list(given or [])
 
 
 def _add_to_all_of(schema: Json, *branches: Any) -> None:
-    schema["allOf"] = [*_list(schema.get("allOf", [])), *branches]
+    schema["allOf"] = [*as_list(schema.get("allOf", [])), *branches]
 
 
-def _list(given: Any) -> list[Any]:
+def as_list(given: Any) -> list[Any]:
     """Lua writes an empty list as `{}`, and PHP writes a list with gaps as a map from indexes."""
     if isinstance(given, dict) and all(map(str.isdigit, given)):
         return list(given.values())

@@ -1,10 +1,10 @@
 """Checking JSON against clients' schemas. Cheap checks run here, and the others in a worker process."""
 
 import asyncio
+import re
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import jsonschema_rs
 import orjson
 
 from agentkernel_protocol.base import Json
@@ -13,10 +13,13 @@ from agentkernel_server.model.messages import ToolSpec
 from agentkernel_server.runtime.json_schema import compile, loose
 from agentkernel_server.runtime.json_schema.cost import schema_weight
 from agentkernel_server.runtime.json_schema.pool import SchemaPool
+from agentkernel_server.runtime.json_schema.repair import Repairer
 
 _MAX_SCHEMA_BYTES = 1 << 20
 _MAX_WORK_TO_VALIDATE = 200_000
 _MAX_WORK_TO_EXPLAIN = 2000
+_MAX_BYTES_TO_REPAIR_ON_LOOP = 2000
+_WHOLE_FLOAT = re.compile(rb"\d(\.0\b|e\+?\d)")
 
 
 class _Result(NamedTuple):
@@ -34,9 +37,9 @@ class _Schema:
         self.weight = schema_weight(given)
 
     @cached_property
-    def validator(self) -> jsonschema_rs.Validator:
+    def validator(self) -> compile.Compiled:
         """Only for a schema that has a weight."""
-        return compile.compiled(self.given)
+        return compile.Compiled(self.given)
 
 
 class Schemas:
@@ -53,7 +56,7 @@ class Schemas:
             answer = await self._pool.validate(tenant, encoded, b"")
         else:
             try:
-                compile.compiled(schema)
+                compile.Compiled(schema)
             except compile.Unusable as error:
                 answer = {"unusable": str(error)}
         if answer is None:
@@ -67,6 +70,8 @@ class Schemas:
         """Returns a valid schema as it is, and a loose one rewritten. Refuses any other."""
         try:
             await self.check(tenant, schema, "schema")
+            if "$schema" in schema:  # Providers read every schema as 2020-12, whichever draft it names.
+                await self.check(tenant, {name: schema[name] for name in schema if name != "$schema"}, "schema")
         except KernelError as error:
             if error.code != "invalid_request":
                 raise
@@ -83,6 +88,16 @@ class Schemas:
         if (schema := tool.rendered.get(_Schema)) is None:
             schema = tool.rendered[_Schema] = _Schema(tool.schema)
         return (await self._validate(tenant, schema, value)).problem
+
+    async def repaired_input(self, tenant: str, tool: ToolSpec, value: Json) -> tuple[Json, str]:
+        """Returns a model's input with its unambiguous mistakes repaired, and what is still wrong with it."""
+        problem, encoded = await self.input_problem(tenant, tool, value), orjson.dumps(value)
+        if not problem and not _WHOLE_FLOAT.search(encoded):
+            return value, ""
+        repair = Repairer(tool.schema).repair
+        is_small = len(encoded) <= _MAX_BYTES_TO_REPAIR_ON_LOOP and tool.rendered[_Schema].weight is not None
+        repaired = repair(value) if is_small else await asyncio.to_thread(repair, value)
+        return (value, problem) if repaired is value else (repaired, await self.input_problem(tenant, tool, repaired))
 
     async def may_match(self, tenant: str, schema: Json, value: Any) -> bool:
         """False only if the value was checked and does not match."""
@@ -106,7 +121,7 @@ class Schemas:
             except compile.Unusable as error:
                 return _unusable(str(error))
             if schema.weight * size <= _MAX_WORK_TO_EXPLAIN:
-                return _Result(compile.problems(schema.validator, value))
+                return _Result(schema.validator.problems(value))
         answer = await self._pool.validate(tenant, orjson.dumps(schema.given), encoded)
         if answer is None or "undecided" in answer:
             return _TOO_COSTLY

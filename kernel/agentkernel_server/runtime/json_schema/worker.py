@@ -8,7 +8,6 @@ import functools
 import os
 import signal
 import sys
-from typing import Any
 
 import orjson
 
@@ -20,8 +19,8 @@ _SMALL_VALUE_BYTES = 2048
 
 
 @functools.lru_cache(maxsize=32)
-def _compiled(schema: bytes) -> Any:
-    return compile.compiled(orjson.loads(schema))
+def _compiled(schema: bytes) -> compile.Compiled:
+    return compile.Compiled(orjson.loads(schema))
 
 
 def _answer(schema: bytes, encoded: bytes) -> dict[str, str]:
@@ -32,7 +31,7 @@ def _answer(schema: bytes, encoded: bytes) -> dict[str, str]:
     if not encoded.strip() or validator.is_valid(value := orjson.loads(encoded)):
         return {}
     try:
-        return {"problem": compile.problems(validator, value, only_first=len(encoded) > _SMALL_VALUE_BYTES)}
+        return {"problem": validator.problems(value, only_first=len(encoded) > _SMALL_VALUE_BYTES)}
     except compile.Undecided:
         return {"undecided": ""}
 

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable
 
+from agentkernel_protocol.base import Json
 from agentkernel_server.core import admission, approvals
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.approval import Approval
@@ -19,6 +20,7 @@ async def decide(
     approve: bool,
     reason: str,
     decided_by: str,
+    tool_input: Json | None = None,
     decided: Callable[[Change], object] = lambda change: None,
 ) -> None:
     """Decides an undecided approval. The caller holds the session lock, and `decided` adds to the same change.
@@ -39,6 +41,8 @@ async def decide(
         async with session.change() as change:
             if run is not None and not steer:
                 _enqueue(change, run, approval, asker)
+            if tool_input is not None:
+                approvals.edit_input(change, approval, tool_input)
             approvals.decide(change, approval, run, approve=approve, reason=reason, decided_by=decided_by)
             decided(change)
 

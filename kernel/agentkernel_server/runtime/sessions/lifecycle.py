@@ -43,6 +43,7 @@ async def fork(
     await approval_policies.copy_to_fork(old, new, source.services, by_admin=by_admin)
     new.provider_key, new.seeds, new.visible = old.provider_key, seeds, visible
     new.row.stats.anchor = old.row.stats.anchor
+    new.row.stats.offers_result_read = old.row.stats.offers_result_read
     new.row.stats.tails_removed_through = min(old.row.stats.tails_removed_through, count)
     async with target.change() as change:
         change.transaction.copy_messages(old.row.session_key, count, size)

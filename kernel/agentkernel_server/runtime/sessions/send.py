@@ -20,8 +20,8 @@ async def accept(session: Session, given: Send | Retry, accepted: Callable[[Chan
     state = session.state
     provider = await session.resolve_provider()
     content = attachments.user_content(given, provider) if isinstance(given, Send) else None
-    if isinstance(given, Send) and given.videos and session.services.has_format_1_nodes:
-        raise KernelError("conflict", "A node of the first release cannot read video; upgrade every node first.")
+    if isinstance(given, Send) and given.videos:
+        session.services.check_all_nodes_upgraded("video")
     busy = given.if_busy if state.runs else None
     _check_busy(session, given, busy)
     with session.admit(steer=busy == "steer") as run:

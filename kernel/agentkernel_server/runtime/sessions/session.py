@@ -33,6 +33,7 @@ class SessionRegistry(Protocol):
     """What a session needs from the registry that holds it."""
 
     unfinished_runs: Counter[str]
+    detached_runs: Counter[str]
 
     def session(self, address: SessionRef) -> "Session": ...
 
@@ -213,7 +214,9 @@ class Session:
     def admit(self, *, steer: bool) -> Iterator[Run]:
         """Yields the run that takes new input. Commit a new run's `admission.enqueue` inside the block."""
         counts, tenant = self.registry.unfinished_runs, self.address.tenant
-        run = admission.admit(self.state, self.services, counts[tenant], steer=steer)
+        run = admission.admit(
+            self.state, self.services, counts[tenant], self.registry.detached_runs[tenant], steer=steer
+        )
         # The run counts from here, or runs that are committed together would all pass `max_active_runs`.
         counts[tenant] += not steer
         try:

@@ -1,0 +1,58 @@
+"""Decides how much of a tool's result the model gets. History keeps the whole result, and the decision."""
+
+from agentkernel_protocol.typed_parts import ShownPart
+from agentkernel_server.context.tokens import IMAGE_TOKENS, estimate_text
+from agentkernel_server.core.change import Change
+from agentkernel_server.core.state.tool_call import Call
+
+_USABLE_WINDOW = 0.9
+"""The rest is for the request that led to the results, and for the error of the estimate."""
+_MAX_SHORTENED_TOKENS = 25_000
+_NOTE_TOKENS = 80
+_MIN_TOKENS = 32
+_START_SHARE = 0.75
+
+
+def fit(change: Change, call: Call) -> None:
+    """Call this as the call is settled. Results that arrive later in the step get the room that is left."""
+    text = call.result_block()["content"]
+    tokens = _tokens(text)
+    # Replacing a short result with a note would save nothing.
+    if tokens > _NOTE_TOKENS + _MIN_TOKENS and not change.env.has_format_1_nodes:
+        limit = _limit(change, call, tokens)
+        if limit < tokens:
+            tokens = max(limit, _NOTE_TOKENS + _MIN_TOKENS)
+            call.shown = _shown_part(text, tokens - _NOTE_TOKENS)
+            change.state.row.stats.offers_result_read = True
+    call.result_tokens = tokens + IMAGE_TOKENS * len(call.images)
+
+
+def _limit(change: Change, call: Call, tokens: int) -> int:
+    model_input, calls = change.model_input, change.state.calls.values()
+    window, parts = model_input.provider.context_window_tokens, model_input.token_parts()
+    taken, waiting = sum(each.result_tokens for each in calls), sum(each.state != "settled" for each in calls)
+    room = round(window * _USABLE_WINDOW) - (sum(parts.values()) - parts["messages"]) - taken
+    wanted = min(tokens, call.max_result_tokens or tokens)
+    if wanted <= room - waiting * (_NOTE_TOKENS + _MIN_TOKENS):
+        return wanted
+    # Leave room for the other results, and for the pages that the model will read.
+    free = min(window - model_input.estimated_tokens - taken, room)
+    return min(wanted, window // 8, free // (2 + waiting), _MAX_SHORTENED_TOKENS)
+
+
+def _shown_part(text: str, tokens: int) -> ShownPart:
+    start = length_within(text[: 4 * tokens], round(tokens * _START_SHARE))
+    return {"start": start, "end": length_within(text[: -4 * tokens : -1], round(tokens * (1 - _START_SHARE)))}
+
+
+def length_within(text: str, tokens: int) -> int:
+    """Returns about how many characters from the start of the text fit in the tokens."""
+    length = min(len(text), 4 * tokens)
+    while (estimate := _tokens(text[:length])) > tokens:
+        length = length * tokens // estimate
+    return length
+
+
+def _tokens(text: str) -> int:
+    """Errs on the high side, since a result that does not fit would fail every later request."""
+    return max(estimate_text(text), len(text) // 4)
