@@ -149,7 +149,9 @@ def test_the_view_repairs_any_imported_history(api):
             rules = rules.excluding(Range.between(*[chance.choice(history)] * 2), results_only=chance.random() < 0.5)
         view = VisibleHistory(rules, history).view("", ())
         request = ModelRequest(view.system, view.messages, [ToolSpec("t", "", {"type": "object"})])
-        assert check_request(api, orjson.loads(WRITERS[api].writer(config, request, frozenset(), {}).body())) == [], seed
+        assert check_request(api, orjson.loads(WRITERS[api].writer(config, request, frozenset(), {}).body())) == [], (
+            seed
+        )
         repaired += view.repaired
     assert repaired > 100
 

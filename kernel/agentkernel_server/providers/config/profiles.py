@@ -56,6 +56,8 @@ class ProviderProfile:
     """Whether the server may run a chat template that opens `<think>` in the prompt, so that replies only close it."""
     schema: Literal["native", "without_tools", "prompt"] = "without_tools"
     """When an output schema goes in the API's own field. Many servers enforce it in a way that blocks tool calls."""
+    tool_choices: tuple[str, ...] = ("none", "required", "named")
+    """The values of `tool_choice` that the server does not silently ignore."""
     empty_reply_is_overflow: bool = False
 
     @cached_property
@@ -228,12 +230,19 @@ BUILTINS = {
             "fireworks", "https://api.fireworks.ai/inference/v1", ("FIREWORKS_API_KEY",), video=True, documents=False
         ),
         ProviderProfile("clarifai", "https://api.clarifai.com/v2/ext/openai/v1", ("CLARIFAI_PAT",), documents=False),
-        ProviderProfile("ollama", "http://127.0.0.1:11434", protocol="ollama", documents=False),
+        ProviderProfile("ollama", "http://127.0.0.1:11434", protocol="ollama", documents=False, tool_choices=()),
         ProviderProfile(
             "lmstudio", "http://127.0.0.1:1234/v1", ("LM_API_TOKEN",), documents=False, empty_reply_is_overflow=True
         ),
         ProviderProfile("vllm", "http://127.0.0.1:8000/v1", ("VLLM_API_KEY",), video=True, documents=False),
-        ProviderProfile("llamacpp", "http://127.0.0.1:8080/v1", ("LLAMA_API_KEY",), model="default", documents=False),
+        ProviderProfile(
+            "llamacpp",
+            "http://127.0.0.1:8080/v1",
+            ("LLAMA_API_KEY",),
+            model="default",
+            documents=False,
+            tool_choices=("none", "required"),
+        ),
     )
 }
 

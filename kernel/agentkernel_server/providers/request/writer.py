@@ -231,7 +231,7 @@ class Writer(ABC):
             "required": "Call one of the tools now.",
             "named": f"Call the tool {wire_name(name) if self.tools else name} now.",
         }[choice]
-        if self.has_tool_choice and (self.tools or not request.tools):
+        if self.has_tool_choice and choice in self.quirks.tool_choices and (self.tools or not request.tools):
             self.tool_choice = self.chosen.tool_choice(choice)
             return "" if self.tool_choice == choice else instruction
         # Small local models follow a shorter list of tools better than they follow words.
