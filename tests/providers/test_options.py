@@ -82,8 +82,9 @@ async def test_a_tool_choice_is_sent_in_the_apis_form_and_forces_only_the_first_
 
 
 @pytest.mark.edits_history
-async def test_ollama_is_offered_only_the_tools_that_the_choice_allows(session, model):
-    await session.use(model, "ollama")
+@pytest.mark.parametrize(("api", "settings"), [("ollama", {}), ("openai", {"profile": "ollama"})])
+async def test_ollama_is_offered_only_the_tools_that_the_choice_allows(session, model, api, settings):
+    await session.use(model, api, **settings)
     await session.register("lookup", schema=ITEM)
     await session.register("ping")
     await session.send("Hello", tool_choice="none")
