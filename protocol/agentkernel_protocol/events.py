@@ -47,7 +47,7 @@ class RunRetrying(Shape):
 
 
 class RunWarning(Shape):
-    code: Literal["parameter_changed", "media_refused", "thinking_dropped"]
+    code: Literal["parameter_changed", "media_refused", "thinking_dropped", "no_answer"]
     message: str
     """The same text as in the run's `warnings`."""
     model: str

@@ -175,7 +175,7 @@ class RunStarted(TypedDict):
 
 
 class RunWarning(TypedDict):
-    code: Literal["parameter_changed", "media_refused", "thinking_dropped"]
+    code: Literal["parameter_changed", "media_refused", "thinking_dropped", "no_answer"]
     message: str
     model: str
     parameter: NotRequired[str | None]

@@ -84,6 +84,9 @@ async def test_an_answer_that_was_taken_for_thinking_is_corrected(session, model
         ("They want a capital.</think>Oslo.", "Oslo."),
         ("</think>\n\nOslo.", "Oslo."),
         ("```py\nx\n```\n</think>\nUse </think> here.", "Use </think> here."),
+        ("the answer is 4</think>\n\n4", "4"),
+        ('I will answer "Oslo."</think>Oslo.', "Oslo."),
+        ('The log shows "I am done.</think>" and then the answer.', None),
         ("The tag </think> ends thinking.", None),
         ("It ends with `</think>`.\n\nThat is all.", None),
         ("</think> is the closing tag.", None),
@@ -161,3 +164,13 @@ async def test_a_model_may_have_nothing_to_add_to_a_tools_result(session, model)
 def test_usage_is_found_wherever_it_is_and_includes_thinking(closing, output_tokens):
     body = streams.sse(streams.chunk(content="Hi"), closing) + streams.DONE
     assert streams.outcome("openai", body)["usage"] == (40, output_tokens, 0)
+
+
+async def test_a_reply_that_spends_its_whole_limit_on_thinking_says_so(session, model):
+    model.script(Reply("", thinking="Let me see", stop_reason="max_tokens"))
+    assert "raise max_tokens" in (await session.send("Hello"))["warnings"][0]
+
+
+async def test_a_filter_of_another_name_is_a_refusal_too(session, model):
+    model.script(Raw(streams.chat(finish="sensitive")))
+    assert (await session.send("Hello"))["stop_reason"] == "refusal"

@@ -83,6 +83,8 @@ async def test_only_the_refused_image_is_left_out_even_if_the_error_does_not_say
     "failure",
     [
         Failure(400, "messages[0]: unknown variant `image_url`, expected `text`"),
+        Failure(500, "this model is missing data required for image input"),
+        Failure(400, "图片输入格式/解析错误"),
         Failure(404, "No endpoints found that support image input"),
         Failure(500, "image input is not supported - hint: provide the mmproj"),
     ],
@@ -124,3 +126,11 @@ async def test_if_the_media_was_not_the_cause_the_run_fails_and_the_media_is_sen
     model.respond_with(None)
     await session.call("session.retry")
     assert len(model.requests[-1].turns[0].media) == 30
+
+
+@pytest.mark.parametrize("error", ["<html>413 Request Entity Too Large</html>", "request_too_large"])
+async def test_a_request_with_too_many_bytes_loses_its_oldest_media(session, model, error):
+    model.respond_with(lambda request: Failure(413, error) if len(images_in(request)) > 2 else "Seen.")
+    for image in (GOOD, LARGER, TALL):
+        await session.send("Look", images=[image])
+    assert (images_in(model.requests[-1]), len(model.requests)) == ([LARGER, TALL], 4)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentkernel_server.testing import Failure, FakeModel
+from agentkernel_server.testing import Failure, FakeModel, Reply
 from tests.providers.sessions import ITEM, retries, tool_turn, warnings
 
 RESPONSES = "openai_responses"
@@ -56,6 +56,7 @@ async def another_session(session, model, /, api, **settings):
                 ("max", ["max", "xhigh", "high"], "Invalid reasoning effort."),
                 (False, ["none", "low"], "reasoning_effort: unknown variant `none`, expected one of `low`, `high`"),
                 (False, ["none", "minimal"], "Reasoning is mandatory for this endpoint and cannot be disabled."),
+                ("high", ["high", None], "`reasoning_effort` must be one of `none` or `default`"),
                 ("high", ["high", None], "Unrecognized request argument supplied: reasoning_effort"),
                 ("high", ["high", None], "Model m does not support parameter reasoningEffort."),
             ]
@@ -187,7 +188,7 @@ async def test_a_refusal_of_one_case_does_not_cost_the_other_cases_their_tempera
         ("Invalid schema for function 'get_temperature'.", 1),
         ("messages.1: reasoning_content is missing", 1),
         ("The model `deep-thinking` does not exist.", 1),
-        ("Your prompt about the temperature of a reactor was flagged.", 2),
+        ("Your prompt about the temperature of a reactor was flagged.", 1),
     ],
 )
 async def test_an_error_about_something_else_fails_the_run_and_teaches_nothing(session, model, error, requests):
@@ -245,3 +246,43 @@ async def test_a_runs_warnings_outlast_a_crash_and_come_with_its_failure(new_ker
     details = await (await connect(kernel)).call("run.get", session.id, run_id=failure["run_id"])
     warning = "The model claude-sonnet-5-6 does not take temperature = 0, so it was left out."
     assert details["warnings"] == failure["warnings"] == [warning]
+
+
+async def test_a_flagged_prompt_is_not_sent_again_whatever_the_error_links_to(session, model):
+    await session.use(model, thinking="high")
+    model.script(Failure(400, "Your prompt was not accepted: https://example.com/docs/guides/reasoning#advice"))
+    await session.refused("session.send", message="Hello")
+    assert len(model.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "error"),
+    [
+        ({"temperature": 0.2, "extra_body": {"top_p": 0.9}}, "Use only one of `temperature` and `top_p`."),
+        ({"temperature": 0}, "`temperature` must be strictly positive"),
+    ],
+)
+async def test_a_temperature_that_is_refused_for_one_sessions_settings_is_kept_for_others(
+    session, model, settings, error
+):
+    model.script(Failure(400, error))
+    await (await session.use(model, **settings)).send("Hello")
+    await (await another_session(session, model, "openai", temperature=0.2)).send("Hello")
+    assert [request.body.get("temperature") for request in model.requests[1:]] == [None, 0.2]
+
+
+@pytest.mark.edits_history
+@pytest.mark.parametrize(
+    ("api", "field", "error"),
+    [
+        (RESPONSES, b'"encrypted_content":', "Could not decrypt the provided encrypted_content."),
+        ("openai", b'"reasoning_content":', "property 'messages.1.assistant.reasoning_content' is unsupported"),
+    ],
+)
+async def test_thinking_that_is_not_taken_back_does_not_end_the_session(session, model, api, field, error):
+    await session.use(model, api)
+    model.script(Reply("One.", thinking="Hm."))
+    model.respond_with(lambda request: Failure(400, error) if field in request.raw else "Fine.")
+    for _ in range(3):
+        await session.send("Hello")
+    assert [field in request.raw for request in model.requests] == [False, True, False, False]

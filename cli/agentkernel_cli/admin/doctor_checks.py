@@ -21,7 +21,7 @@ from agentkernel_server.model.messages import Message, ToolSpec, Usage
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.types import ModelReply, ModelRequest, ProviderError, RetryNotice
-from agentkernel_server.runtime.json_schema.compile import compiled
+from agentkernel_server.runtime.json_schema.compile import Compiled
 
 Finding = tuple[Literal["ok", "note", "FAILED"], str]
 
@@ -191,7 +191,7 @@ class ProviderChecks:
             output = orjson.loads(re.sub(r"^```\w*\s|```$", "", _text(reply)))
         except orjson.JSONDecodeError:
             return "note", f"The answer is not JSON, so a run would ask for a repair. {_quote(reply)}"
-        if not compiled(_SCHEMA).is_valid(output):
+        if not Compiled(_SCHEMA).is_valid(output):
             return "note", f"The answer does not match the schema, so a run would ask for a repair. {_quote(reply)}"
         return "ok", "The answer matches the schema."
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.typed_parts import ShownPart
 from agentkernel_server.context.ranges import Range, RangeIndex, outside
 from agentkernel_server.model.messages import Message
 
@@ -60,6 +61,8 @@ class Rules:
     muted: tuple[Range, ...] = ()
     """The `results_only` ranges."""
     compaction: Compaction | None = None
+    shortened: dict[str, ShownPart] = field(default_factory=dict)
+    """By call id, the results that turned out to be too long only after they had entered history."""
 
     @property
     def keep_recent(self) -> int | None:

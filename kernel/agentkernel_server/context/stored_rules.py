@@ -23,6 +23,7 @@ def dump_rules(rules: Rules) -> Json:
         "excluded": rules.excluded,
         "muted": rules.muted,
         "compaction": rules.compaction,
+        "shortened": rules.shortened,
     }
 
 
@@ -33,7 +34,7 @@ def load_rules(stored: Json, seeds: Iterable[Seed], context_updates: Iterable[Js
     compaction = None
     if given := stored["compaction"]:
         compaction = replace(Compaction(**known_fields(Compaction, given)), evicted=_ranges(given["evicted"]))
-    return Rules(stored["trim"], stored["trim_floor"], excluded, muted, compaction)
+    return Rules(stored["trim"], stored["trim_floor"], excluded, muted, compaction, stored.get("shortened", {}))
 
 
 def _ranges(stored: Iterable[Json]) -> tuple[Range, ...]:

@@ -32,7 +32,12 @@ class VisibleHistory:
         rules = self.rules
         if rules.hides(message):
             return
-        shown = _muted(message) if rules.muted and rules.mutes(message) else message
+        shown = message
+        if rules.muted and rules.mutes(message):
+            shown = _muted(message)
+        elif rules.shortened and not rules.shortened.keys().isdisjoint(message.result_ids):
+            content = [_with_part(block, rules) for block in message.content]
+            shown = replace(message, content=content, token_estimate=estimate_message(content))
         if shown.result_ids and any("shown" in block for block in shown.content):
             content = [shortened(block) if block["type"] == "tool_result" else block for block in shown.content]
             shown = replace(shown, content=content)
@@ -64,6 +69,12 @@ class VisibleHistory:
         self.tokens -= sum(message.token_estimate for message in self.shown[:count])
         del self.messages[:count], self.shown[:count]
         self._view_builder = ViewBuilder()
+
+
+def _with_part(block: Block, rules: Rules) -> Block:
+    if block["type"] == "tool_result" and block["tool_use_id"] in rules.shortened:
+        return {**block, "shown": rules.shortened[block["tool_use_id"]]}
+    return block
 
 
 def _muted(message: Message) -> Message:

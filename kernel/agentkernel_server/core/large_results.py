@@ -1,7 +1,11 @@
 """Decides how much of a tool's result the model gets. History keeps the whole result, and the decision."""
 
+from dataclasses import replace
+
 from agentkernel_protocol.typed_parts import ShownPart
 from agentkernel_server.context.tokens import IMAGE_TOKENS, estimate_text
+from agentkernel_server.context.visible_history import VisibleHistory
+from agentkernel_server.core import context_edits
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.tool_call import Call
 
@@ -11,6 +15,8 @@ _MAX_SHORTENED_TOKENS = 25_000
 _NOTE_TOKENS = 80
 _MIN_TOKENS = 32
 _START_SHARE = 0.75
+_MOST_OF_VIEW = 0.8
+_MIN_SUSPECT_TOKENS = 8000
 
 
 def fit(change: Change, call: Call) -> None:
@@ -38,6 +44,44 @@ def _limit(change: Change, call: Call, tokens: int) -> int:
     # Leave room for the other results, and for the pages that the model will read.
     free = min(window - model_input.estimated_tokens - taken, room)
     return min(wanted, window // 8, free // (2 + waiting), _MAX_SHORTENED_TOKENS)
+
+
+def fit_to_window(change: Change) -> None:
+    """Shortens the results of any step that alone pass the window, which may have shrunk since they arrived."""
+    model_input = change.model_input
+    window = model_input.provider.context_window_tokens
+    if model_input.estimated_tokens > window:
+        _shorten_steps(change, window, window // 8)
+
+
+def fit_after_overflow(change: Change) -> bool:
+    """For a view that the provider refused. If one step's results are most of it, the window or the estimate is wrong.
+
+    Returns whether the view has become smaller.
+    """
+    tokens, window = change.model_input.plain_estimate, change.model_input.provider.context_window_tokens
+    return _shorten_steps(change, max(round(tokens * _MOST_OF_VIEW), _MIN_SUSPECT_TOKENS), min(tokens, window) // 8)
+
+
+def _shorten_steps(change: Change, above_tokens: int, to_tokens: int) -> bool:
+    visible, parts = change.state.visible, {}
+    for stored, shown in zip(visible.messages, visible.shown, strict=True):
+        if shown.result_ids and shown.token_estimate > above_tokens:
+            limit = max(min(to_tokens, _MAX_SHORTENED_TOKENS) // len(shown.result_ids), _NOTE_TOKENS + _MIN_TOKENS)
+            for whole, seen in zip(stored.content, shown.content, strict=True):
+                # A result that is nearly short enough is left alone, so that this cannot repeat forever.
+                if (
+                    whole["type"] == "tool_result"
+                    and seen["type"] == "tool_result"
+                    and _tokens(seen["content"]) > 2 * limit
+                ):
+                    parts[whole["tool_use_id"]] = _shown_part(whole["content"], limit - _NOTE_TOKENS)
+    if not parts or change.env.has_format_1_nodes:
+        return False
+    rules = replace(visible.rules, shortened=visible.rules.shortened | parts)
+    change.state.row.stats.offers_result_read = True
+    context_edits.set_visible(change, VisibleHistory(rules, visible.messages), "shorten")
+    return True
 
 
 def _shown_part(text: str, tokens: int) -> ShownPart:

@@ -12,7 +12,16 @@ recovery after a crash is the same loop, started again.
 from typing import Literal
 
 from agentkernel_protocol import typed_events as events
-from agentkernel_server.core import admission, approvals, context_limits, delivery, inbox, model_step, tool_calls
+from agentkernel_server.core import (
+    admission,
+    approvals,
+    context_limits,
+    delivery,
+    inbox,
+    large_results,
+    model_step,
+    tool_calls,
+)
 from agentkernel_server.core.builtin_specs import RESULT_READ
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.effects import RunBuiltins, RunFinished, StartModelCall, WakeParent
@@ -70,6 +79,7 @@ def _call_model(change: Change, run: Run) -> None:
     """Starts the next model call, unless a limit or the size of the view forbids it."""
     change.save_run(run)
     inbox.read(change, run)
+    large_results.fit_to_window(change)
     if error := _limit_error(change, run):
         fail(change, run, error)
     elif not context_limits.pause_if_full(change, run):
@@ -107,7 +117,10 @@ def on_model_reply(change: Change, run: Run, step: Step) -> None:
 
 
 def on_model_failure(change: Change, run: Run, error: KernelError) -> None:
-    if error.code != "context_overflow" or not context_limits.pause_on_overflow(change, run, error):
+    if error.code == "context_overflow" and large_results.fit_after_overflow(change):
+        run.phase = "ready"
+        model_step.announce_new_request(change, run, error)
+    elif error.code != "context_overflow" or not context_limits.pause_on_overflow(change, run, error):
         fail(change, run, error)
 
 

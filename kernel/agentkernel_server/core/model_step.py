@@ -137,6 +137,11 @@ def announce_retry(change: Change, run: Run, retry: RetryNotice) -> None:
     change.emit(events.RUN_RETRYING(_retry_payload(retry)), run, retry)
 
 
+def announce_new_request(change: Change, run: Run, error: KernelError) -> None:
+    """Voids the step's deltas, before the model is called again with a smaller view."""
+    announce_retry(change, run, RetryNotice(1, 1, 0, error, change.model_input.provider.model))
+
+
 def announce_correction(change: Change, run: Run, model: str) -> None:
     """Voids the step's deltas, which mixed up text and thinking. With no subject, it counts as no failed attempt."""
     message = "The model's thinking and its answer could be told apart only at the end, so both are sent again."

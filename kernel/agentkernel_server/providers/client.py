@@ -156,7 +156,7 @@ class Providers:
                 else:
                     raise error from None
             else:
-                return replace(reply, warnings=negotiation.accepted(writer))
+                return replace(reply, warnings=[*negotiation.accepted(writer), *reply.warnings])
             await attempts.retry(error, config.model, delay, self._max_retries - retries)
             await asyncio.sleep(delay)
 
@@ -198,6 +198,9 @@ class Providers:
         usage = usage or Usage()
         if reply.stop_reason == "end_turn" and not builder.ran_provider_tools:
             _check_not_empty(config, request, message, usage)
+        elif reply.stop_reason == "max_tokens" and not (message.text.strip() or message.call_ids):
+            text = f"The model {config.model} reached its output limit before it answered; raise max_tokens."
+            reply = replace(reply, warnings=[{"code": "no_answer", "message": text, "model": config.model}])
         if builder.has_wrong_deltas:
             await sink.correcting(config.model)
             stream_again(reply.content, sink)

@@ -31,7 +31,7 @@ _RETRIED: tuple[Kind, ...] = ("throttled", "transient", "unreachable", "stalled"
 _QUOTA = re.compile(
     r"insufficient_quota|credit balance|credits_required|spend_limit_reached|billing_error|billing_hard_limit"
     r"|insufficient (balance|credits)|exceeded_current_quota|reached your specified .{0,20}usage limit"
-    r"|used all available credits|reached its monthly spending limit"
+    r"|used all available credits|reached its monthly spending limit|key limit exceeded"
 )
 _NO_ALLOWANCE = re.compile(r"\blimit: 0\b(?!\.\d)")
 _AUTH = re.compile(
@@ -46,7 +46,8 @@ _OVERFLOW = re.compile(
     r"|reduce the length|exceeded model token limit|available context size|greater than the context length"
     r"|context (size|window|length) (has been |was )?exceeded|longer than the (model's )?context|request_too_large"
     r"|exceed.{0,40}maximum.{0,20}(input|prompt) (length|tokens)|too_many_prompt_tokens|range of input length"
-    r"|input tokens exceed"
+    r"|input tokens exceed|(prompt|input) exceeds (the )?max(imum)? length|inputs`? tokens \+ `?max_new_tokens"
+    r"|context length of only"
 )
 _TRANSIENT = re.compile(r"overloaded|tool_use_failed|error parsing tool call")
 _BAD_REQUEST = re.compile(
@@ -55,7 +56,7 @@ _BAD_REQUEST = re.compile(
 # Some servers send these refusals with the status 500.
 _UNSUPPORTED = re.compile(
     r"(image|audio|video|pdf|vision|multimodal).{0,60}(not |un)support|not support.{0,40}(image|audio|video|pdf|vision)"
-    r"|(unsupported|unknown|invalid) param|requires --\w"
+    r"|(unsupported|unknown|invalid) param|requires --\w|required for (image|audio|video) input"
 )
 _DELAY_IN_BODY = re.compile(r"(?:retrydelay |retry in |try again in )(\d{1,9}(?:\.\d+)?) ?(ms|s)")
 
@@ -88,7 +89,8 @@ def classify(body: Any, status: int = 200, headers: Mapping[str, str] | None = N
     failure = AttemptError(_kind(words, status, delay), _message(body, 0), status=status)
     failure.delay = delay
     if failure.kind == "refused":
-        failure.words = " ".join(_words(body, 0, with_names=True))[:20_000].lower()
+        # A link to the provider's docs may have any parameter's name in it.
+        failure.words = re.sub(r"https?://\S+", "", " ".join(_words(body, 0, with_names=True))[:20_000].lower())
     if failure.kind in ("refused", "transient", "throttled") and headers.get("x-should-retry") in ("true", "false"):
         failure.retry = headers["x-should-retry"] == "true"
     return failure

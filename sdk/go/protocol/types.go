@@ -1443,7 +1443,7 @@ type RunStarted struct {
 }
 
 type RunWarning struct {
-	// Values: "parameter_changed", "media_refused", "thinking_dropped".
+	// Values: "parameter_changed", "media_refused", "thinking_dropped", "no_answer".
 	Code string `json:"code"`
 
 	// The same text as in the run's `warnings`.

@@ -1003,7 +1003,7 @@ export interface RunStarted {
 }
 
 export interface RunWarning {
-  code: "parameter_changed" | "media_refused" | "thinking_dropped";
+  code: "parameter_changed" | "media_refused" | "thinking_dropped" | "no_answer";
   /** The same text as in the run's `warnings`. */
   message: string;
   model: string;

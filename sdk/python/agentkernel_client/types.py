@@ -1011,7 +1011,7 @@ class RunStarted(TypedDict):
 
 
 class RunWarning(TypedDict):
-    code: Literal["parameter_changed", "media_refused", "thinking_dropped"]
+    code: Literal["parameter_changed", "media_refused", "thinking_dropped", "no_answer"]
     message: str
     """The same text as in the run's `warnings`."""
     model: str

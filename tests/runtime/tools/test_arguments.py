@@ -74,6 +74,10 @@ async def test_a_number_in_arguments_that_come_as_a_value_is_checked_too(session
     assert INEXACT[0] in await outcome(session, model, Raw(streams.pieces(body, cuts)))
 
 
+async def test_an_integer_with_an_exponent_is_refused_if_it_would_change(session, model):
+    assert "too large to be passed on exactly" in await outcome(session, model, '{"n": 1e23}', of(n=a("integer")))
+
+
 async def test_a_number_that_ollama_has_rounded_refuses_the_call(session, model):
     await session.use(model, "ollama")
     assert "near 1790123456789012200" in await outcome(session, model, {"id": 1790123456789012200})

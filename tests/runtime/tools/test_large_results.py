@@ -5,7 +5,7 @@ import re
 import pytest
 
 from agentkernel_server.context.tokens import estimate_text
-from agentkernel_server.testing import Call, Reply
+from agentkernel_server.testing import Call, Failure, Reply
 from tests.harness import APIS
 
 LOG = "".join(f"line {number} of the log\n" for number in range(2000))
@@ -103,3 +103,25 @@ async def test_the_tool_for_reading_stays_after_the_limited_tool_is_gone(session
     await session.call("tool.unregister", tool_name="read_log")
     await session.send("Two")
     assert list(map(offers_reading, model.requests)) == [True, True]
+
+
+@pytest.mark.edits_history
+async def test_a_result_that_the_provider_finds_too_long_is_shortened_until_it_fits(session, model):
+    too_long = Failure(400, "This model's maximum context length is 4096 tokens.")
+    model.respond_with(lambda request: too_long if len(request.raw) > 16_000 else "Read.")
+    await session.register("read_log")
+    model.script(Reply(calls=[Call("read_log")]))
+    run_id = await session.begin("Go")
+    await session.answer(LOG * 6)
+    assert (await session.end_of(run_id))["content"] == "Read."
+    count = len(model.requests)
+    await session.send("And now?")
+    assert (len(model.requests) - count, offers_reading(model.requests[-1])) == (1, True)
+
+
+@pytest.mark.edits_history
+async def test_a_result_is_shortened_when_the_window_becomes_too_small_for_it(session, model):
+    await run_with(session, model, LOG)
+    await session.call("provider.update", context_window_tokens=8000)
+    await session.send("And now?")
+    assert estimate_text(results_in(model.requests[-1])[0]) <= 1000

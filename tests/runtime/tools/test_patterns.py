@@ -15,7 +15,7 @@ PATTERNS = [
     *(r"^[a-z0-9\_\-\.]+$", r"^[\d-x]+$", r"^[+--]+$", r"^[[a]+$", r"^[a&&b]+$", r"^[^]+$", r"^a{,2}$", r"^{a}$"),
     *(r"^(?!\.)(?!.*\.\.)[\w.]+$", r"^(?<year>\d{4})$", r"^(?P<year>\d{4})\Z", r"^\/a\/$", r"^(a)\1$"),
     *(r"^[\u00e0-\u00ff]+$", r"^\uD83D\uDE00$", r"^\p{L}+$", r"^[^\0]+$"),
-    *(r"\bcat\b", r"^\w+\b", r"^a\sb$", r"^a.b$", r"(?i)^cat$", r"^[a-z]+$"),
+    *(r"\bcat\b", r"^\w+\b", r"^a\sb$", r"^a.b$", r"(?i)^cat$", r"^[a-z]+$", r"^[[:alpha:][:punct:]]+$"),
 ]
 TEXTS = [
     *(
@@ -56,9 +56,13 @@ TEXTS = [
 ]
 IN_NODE = """
 const [patterns, texts] = JSON.parse(process.argv[1]);
-const matches = (pattern, flags, text) => { try { return new RegExp(pattern, flags).test(text); } catch { return false; } };
-const compiles = (pattern) => { try { return new RegExp(pattern) && !/\\\\Z|\\{,|\\\\p/.test(pattern); } catch { return false; } };
-console.log(JSON.stringify(patterns.map((p) => texts.filter((t) => matches(p, "u", t) || (compiles(p) && matches(p, "", t))))));
+function matches(pattern, flags, text) {
+  try { return new RegExp(pattern, flags).test(text); } catch { return false; }
+}
+// Without the flag u, JavaScript reads other languages' syntax as plain characters.
+const isOwn = (pattern) => !/\\\\Z|\\{,|\\\\p|\\[:/.test(pattern);
+const taken = (p) => texts.filter((t) => matches(p, "u", t) || (isOwn(p) && matches(p, "", t)));
+console.log(JSON.stringify(patterns.map(taken)));
 """
 
 

@@ -27,6 +27,7 @@ _TOOL_CHOICES: dict[str, types.ToolChoiceParam] = {
     "required": {"type": "any"},
 }
 _SAFE_MAX_TOKENS = 8192
+_MIN_ANSWER_TOKENS = 4000
 _MAX_DEFAULT_TOKENS = 32_000
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 24_576}
 
@@ -44,6 +45,7 @@ class MessagesWriter(Writer):
             return
         # The API refuses thinking together with a forced tool call.
         if setting and self.request.tools and self.request.tool_choice == "required" and self._can_force():
+            self.chosen.warn("thinking", "cannot think in a step that must call a tool, so thinking was left out")
             return
         kinds = ["disabled", "between_tools"] if setting is False else ["adaptive", "enabled"]
         if type(setting) is int and ("adaptive", True) not in self.config.discovered.thinking_types:
@@ -153,7 +155,10 @@ class MessagesWriter(Writer):
         if self._thinking_type == "enabled":
             budget = setting if type(setting) is int else _BUDGETS[self.chosen.wanted_effort or ""]
             # The budget counts towards max_tokens.
-            size = self.chosen.max_tokens(size + budget if size <= budget else size)
+            has_room = budget < (size if self.config.max_tokens else size - _MIN_ANSWER_TOKENS)
+            size = self.chosen.max_tokens(size if has_room else size + budget)
+            if self.config.max_tokens and size > self.config.max_tokens:
+                self.chosen.warn("max_tokens", f"counts its thinking budget towards max_tokens, so {size} was sent")
             body["thinking"] = {"type": "enabled", "budget_tokens": budget if budget < size else size * 3 // 4}
         else:
             size = self.chosen.max_tokens(size)

@@ -52,7 +52,7 @@ class MessagesReader(Reader):
         """The input in each call's opening event. Some servers give the whole input there, and no fragments."""
         self._counts = dict.fromkeys(_USAGE_FIELDS, 0)
         self._texts: list[_Text] = []
-        self._in_text = False
+        self._in_text = self._has_started = False
 
     def event(self, event: Json) -> None:
         match event.get("type"):
@@ -62,8 +62,9 @@ class MessagesReader(Reader):
                 self._open(event["content_block"], event.get("index"))
             case "message_start":
                 # A gateway that retries by itself may splice a second reply into the first.
-                if self._parts or self._texts:
+                if self._has_started and (self._parts or self._texts):
                     raise AttemptError("transient", "its stream began a second reply in the middle of the first")
+                self._has_started = True
                 self._usage((event.get("message") or {}).get("usage"))
                 if self.builder.usage and not self.builder.prompt_tokens:
                     self.builder.prompt_tokens = self.builder.usage.input_tokens

@@ -61,8 +61,10 @@ class ChatWriter(Writer):
                 "type": "json_schema",
                 "json_schema": {"name": "output", "schema": self.schema, "strict": schemas.is_strict(self.schema)},
             }
+        # Here, since a message that is cached is not rendered again.
+        self.options.allows("reasoning_fields")
         if not self.quirks.media_as_image_url:
-            self.options.allows("file_part")  # Here, since a message that is cached is not rendered again.
+            self.options.allows("file_part")
         return {**body, "thinking": {"type": "disabled"}} if self._disables_thinking else body
 
     def tool(self, name: str, description: str, schema: Json) -> chat.ChatCompletionFunctionToolParam:
@@ -143,7 +145,7 @@ class ChatWriter(Writer):
         return call
 
     def _reasoning(self, message: Message, replay: Json) -> Json:
-        if self.quirks.reasoning == "never":
+        if self.quirks.reasoning == "never" or self.options.is_refused("reasoning_fields"):
             return {}
         thought = "".join(block["thinking"] for block in message.content if block["type"] == "thinking")
         fields: Json = dict.fromkeys(replay.get("reasoning_fields", ()), thought)

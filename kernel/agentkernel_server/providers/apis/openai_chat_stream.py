@@ -19,6 +19,7 @@ _STOP_REASONS = {
     "model_length": "max_tokens",
 }
 _FAILED = re.compile(r"error|malformed|insufficient_system_resource|abort|timeout", re.IGNORECASE)
+_FILTERED = ("content_filter", "sensitive", "safety", "prohibited_content", "recitation", "blocklist", "guardrail")
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 
 
@@ -83,7 +84,7 @@ class ChatReader(Reader):
             self.complete = True
             self.builder.stop_reason = "refusal" if self._refused else _STOP_REASONS.get(reason.lower(), reason)
             # Gemini adds its own reason, as in "content_filter: PROHIBITED_CONTENT".
-            if reason.lower().startswith("content_filter") and not self._refused:
+            if reason.lower().startswith(_FILTERED) and not self._refused:
                 detail = reason.partition(":")[2].strip()
                 self.builder.stop_reason = "refusal"
                 self.builder.refusal = CONTENT_FILTER + (f" (Category: {detail}.)" if detail else "")

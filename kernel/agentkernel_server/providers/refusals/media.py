@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from http import HTTPStatus
 from typing import Any, NamedTuple
 
 import orjson
@@ -22,7 +23,7 @@ _ANY_KIND = re.compile(r"multi.?modal|media|\bmime|base64|content.{0,12}\btype|c
 _ABOUT_TOOLS = re.compile(r"\btools[.\[]\d|for (function|tool) \W|schema")
 _TAKES_NONE = re.compile(
     r"(not|n't) support (image|audio|video|pdf|file|vision|document)s?( input| content|[.,]| *$)"
-    r"|input is not supported|unknown variant|not a multi|no endpoints found"
+    r"|input is not supported|unknown variant|not a multi|no endpoints found|missing data required"
 )
 _MAX_COUNT = re.compile(
     r"(?:at most|maximum(?: \w+){0,3}|up to|limit(?:ed)?(?: \w+)?):? (\d{1,4})(?! ?(?:mb|px|pix))\b"
@@ -61,12 +62,16 @@ class MediaSearch:
             left_out[piece.message_id] = [*left_out.get(piece.message_id, ()), piece.place]
         return left_out
 
-    def step(self, writer: Writer, words: str) -> bool:
+    def step(self, writer: Writer, words: str, status: int) -> bool:
         """Returns whether there is another request to try."""
         kinds = [kind for kind, pattern in _KINDS.items() if pattern.search(words)]
-        if _ABOUT_TOOLS.search(words) or not (kinds or _ANY_KIND.search(words)):
+        if _ABOUT_TOOLS.search(words):
             return False
-        if self._guesses is None:
+        if self._guesses is None and (
+            status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE or not (kinds or _ANY_KIND.search(words))
+        ):
+            self._guesses = _guesses_by_status(status, list(_sent_media(writer)))
+        elif self._guesses is None:
             sent = list(_sent_media(writer))
             # A PDF may have been sent as an image.
             named = [piece for piece in sent if piece.kind in kinds] or sent
@@ -104,6 +109,15 @@ def _guesses(words: str, likely: list[Piece], named: list[Piece], sent: list[Pie
         yield new
     yield named
     yield sent
+
+
+def _guesses_by_status(status: int, sent: list[Piece]) -> Iterator[list[Piece]]:
+    """For an error whose words do not point to any media, as when they are a proxy's or in another language."""
+    if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+        old = [piece for piece in sent if not piece.is_new]
+        yield from (old[: len(old) // 2], old, sent[:-1], sent)
+    elif status in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNSUPPORTED_MEDIA_TYPE, HTTPStatus.UNPROCESSABLE_ENTITY):
+        yield [piece for piece in sent if piece.is_new]
 
 
 def _at_path(writer: Writer, words: str, pieces: list[Piece]) -> list[Piece]:

@@ -30,6 +30,7 @@ _ADDED_BY_KERNEL: dict[Parameter, str] = {
     "summary": "a summary of its thinking, so none may be streamed",
     "stream_options": "stream_options, so it may report no usage",
     "include": "include, so it may not get its earlier thinking back",
+    "reasoning_fields": "its earlier thinking back, so it is left out",
     "cache_control": "cache_control in the form that was sent, so the prompt may not be cached",
     "developer_role": "a developer message, so the system prompt may not be cached",
 }
@@ -55,7 +56,8 @@ class KnownRefusals:
 
 
 def _key(config: ProviderConfig) -> Hashable:
-    return config.protocol, config.base_url, config.model, config.api_key
+    # A parameter may be refused only beside another, which `extra_body` adds.
+    return config.protocol, config.base_url, config.model, config.api_key, *sorted(config.extra_body)
 
 
 class Negotiation:
@@ -76,7 +78,8 @@ class Negotiation:
 
     def step(self, writer: Writer, failure: AttemptError) -> bool:
         """Returns whether the next `writer` gives a request that the provider has not refused."""
-        if failure.kind != "refused":
+        # A request with too many bytes is usually full of media, and not of tokens.
+        if failure.kind != "refused" and (failure.kind, failure.status) != ("overflow", 413):
             return False
         # A model's name may have "thinking" or "vision" in it.
         words = re.sub(rf"(?<![\w-]){re.escape(self._config.model.lower())}(?![\w-])", "", failure.words)
@@ -86,7 +89,7 @@ class Negotiation:
                 self._steps.append((failure.detail, refusals))
                 self._causes[failure.detail] = _parameter(refusals)
                 return True
-        if self._media.step(writer, words):
+        if self._media.step(writer, words, failure.status):
             self._causes[failure.detail] = "media"
             return True
         return False
@@ -112,7 +115,10 @@ class Negotiation:
                 f" refused for the model {model}, which gets a note in its place from now on."
             )
             yield {"code": "media_refused", "message": message, "model": model, "message_id": piece.message_id}
-        if "old_thinking" in refused or self.last_reply in writer.history.stale:
+        if "old_thinking" in refused:
+            message = f"The model {model} refused its earlier thinking or its own tools' results, so they are left out."
+            yield {"code": "thinking_dropped", "message": message, "model": model}
+        elif self.last_reply in writer.history.stale:
             yield {"code": "thinking_dropped", "message": _DROPPED_THINKING.format(model), "model": model}
 
 

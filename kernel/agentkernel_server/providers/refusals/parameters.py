@@ -11,7 +11,10 @@ _NAMES: dict[Parameter, str] = {
     "stale_thinking": r"signature.{0,80}thinking|thinking.{0,120}(signature|modified)|bound to a different",
     "old_thinking": r"signature.{0,80}thinking|thinking.{0,120}(signature|modified)|bound to a different"
     r"|invalid\W{0,2}_?encrypted_content|encrypted.(content for|index)|server_tool_use|srvtoolu_|\w_tool_result"
-    r"|an id that begins with|item (with id|'\w+' of type)|(search|generation|interpreter|mcp|computer|shell)_call",
+    r"|decrypt|could not be verified|an id that begins with"
+    r"|item (with id|'\w+' of type)|(search|generation|interpreter|mcp|computer|shell)_call",
+    "reasoning_fields": r"(reasoning_(content|details)|(\d\]?|assistant)[. ]reasoning)\b"
+    r"(?!.{0,60}(must be passed|missing|required))",
     "stream_options": r"stream.?options|include_usage",
     "cache_control": r"cache.?control|prompt caching",
     "developer_role": r"\bdeveloper\b",
@@ -29,10 +32,19 @@ _NAMES: dict[Parameter, str] = {
     "thinking_type": r"think|budget|adaptive|reasoning",
 }
 _PATTERNS = {parameter: re.compile(pattern) for parameter, pattern in _NAMES.items()}
-_IN_MESSAGES: tuple[Parameter, ...] = ("stale_thinking", "old_thinking", "cache_control", "developer_role", "file_part")
+_IN_MESSAGES: tuple[Parameter, ...] = (
+    "stale_thinking",
+    "old_thinking",
+    "reasoning_fields",
+    "cache_control",
+    "developer_role",
+    "file_part",
+)
 # Such an error is about one conversation. It must not cost the model's other sessions a parameter.
 _ABOUT_MESSAGES = re.compile(r"\b(messages|input|contents)[.\[ ]\d|reasoning_content|\bitem\b|thinking`? blocks?")
 _ABOUT_TOOLS = re.compile(r"\btools[.\[]\d|for (function|tool) \W")
+_ABOUT_CONTENT = re.compile(r"invalid_prompt|flagged|content.(filter|policy|management)|usage polic|moderation")
+_ANY_TEMPERATURE = re.compile(r"deprecated|\bonly\b|sampling|not (permitted|allowed)")
 _OUT_OF_RANGE = re.compile(
     r"range|between \d|m(ax|in)imum|at (most|least)|(less|greater|more) than|too (large|high|big)|exceed|[<>]=? ?\d"
 )
@@ -45,6 +57,8 @@ _BEFORE_ACCEPTED = re.compile(r"\b(values|levels|options|one of|expected|must be
 
 def suspects(words: str, options: Options) -> Iterator[frozenset[Refusal]]:
     """For each sent parameter that the error may be about, yields what to leave out of the next request."""
+    if _ABOUT_CONTENT.search(words):
+        return
     is_about_messages, is_about_tools = _ABOUT_MESSAGES.search(words), _ABOUT_TOOLS.search(words)
     for parameter, pattern in _PATTERNS.items():
         if parameter not in options.sent or not pattern.search(words):
@@ -59,7 +73,8 @@ def _refused_values(parameter: Parameter, words: str, options: Options) -> Seque
     sent, *fallbacks = options.sent[parameter]
     match parameter:
         case "temperature":
-            return [sent if _OUT_OF_RANGE.search(words) else ANY]
+            is_any = _ANY_TEMPERATURE.search(words) or _UNKNOWN_PARAMETER.search(words)
+            return [ANY if is_any and not _OUT_OF_RANGE.search(words) else sent]
         case "max_tokens":
             return _stated_maximum(words, int(sent))
         case "max_tokens_field":
@@ -83,6 +98,8 @@ def _refused_efforts(words: str, sent: str, fallbacks: Sequence[str]) -> Sequenc
     accepted = _accepted(words)
     if nearest := next((level for level in fallbacks if level in accepted), None):
         return [sent, *fallbacks[: fallbacks.index(nearest)]]
+    if sent not in accepted and not accepted.isdisjoint(("none", "default")):
+        return [sent, *fallbacks]
     is_about_value = sent == "none" or re.search(rf"\b{sent}\b|value|level", words)
     return [ANY if _UNKNOWN_PARAMETER.search(words) and not is_about_value else sent]
 
@@ -98,4 +115,4 @@ def _stated_maximum(words: str, sent: int) -> Sequence[str]:
         return []
     numbers = (int(each.replace(",", "")) for each in re.findall(r"(?<![\w.-])\d{1,3}(?:,?\d{3}){1,2}\b", words))
     limit = max((number for number in numbers if 1000 <= number < sent), default=None)
-    return [str(limit)] if limit else []
+    return [str(limit - (f"{limit} (exclusive)" in words))] if limit else []

@@ -20,6 +20,7 @@ Parameter = Literal[
     "file_part",
     "stale_thinking",
     "old_thinking",
+    "reasoning_fields",
 ]
 ANY = "*"
 """The value of a refusal that holds for every value of its parameter."""

@@ -159,7 +159,8 @@ class Writer(ABC):
     def _render_history(self) -> Iterator[None]:
         config = self.config
         supported = config.supports_image, config.supports_audio, config.supports_video, config.supports_documents
-        variant = repr((self.source, self.quirks.name, supported, self.options.is_refused("file_part")))
+        refused = self.options.is_refused("file_part"), self.options.is_refused("reasoning_fields")
+        variant = repr((self.source, self.quirks.name, supported, refused))
         head = history.checksum((self.request.system.encode(), *self._tools())) if self.binds_thinking else None
         return self.history.render(self._render, variant, head, self.left_out)
 

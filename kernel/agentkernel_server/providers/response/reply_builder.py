@@ -231,7 +231,7 @@ class ReplyBuilder:
                 self.has_wrong_deltas = True
         elif self._text and (split := self._split(self._text.text())):
             has_thinking = any(part.pieces for part in self._parts if part.kind == "thinking")
-            if not has_thinking and self._config.protocol != "claude":
+            if not has_thinking and self._config.protocol != "claude" and not self._config.traits.is_claude:
                 self._thinking_between_tags().pieces, self._text.pieces = [split[0]], [split[1]]
                 self.replay[_UNOPENED_THINKING] = self.has_wrong_deltas = True
 

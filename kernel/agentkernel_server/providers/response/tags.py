@@ -29,8 +29,11 @@ def split_unopened(text: str) -> tuple[str, str] | None:
     if thought.startswith(("{", '["', "[{")) or thought.endswith(":"):
         return None
     has_own_line = (not thought or before.endswith("\n")) and after[:1] in ("\n", "\r", "")
-    follows_sentence = before.endswith(_SENTENCE_ENDS) and before.count("`") % 2 == 0
-    return (thought, after.lstrip()) if has_own_line or follows_sentence else None
+    last_line = before.rpartition("\n")[2]
+    is_quoted = last_line.count("`") % 2 or last_line.count('"') % 2 or last_line.count("“") > last_line.count("”")
+    ends_sentence = before.rstrip('"”)').endswith(_SENTENCE_ENDS)
+    ends_paragraph = before[-1:].isalnum() and after.startswith("\n\n")
+    return (thought, after.lstrip()) if has_own_line or (not is_quoted and (ends_sentence or ends_paragraph)) else None
 
 
 class ThinkTags:

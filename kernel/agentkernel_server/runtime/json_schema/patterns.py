@@ -13,13 +13,29 @@ UNICODE: Classes = {"w": r"\p{L}\p{M}\p{N}\p{Pc}", "d": r"\p{Nd}"}
 BEYOND_ASCII: Classes = {"w": r"0-9A-Za-z_\x{80}-\x{10FFFF}", "d": r"0-9\x{80}-\x{10FFFF}"}
 """For a pattern that would be too large to compile with the Unicode classes, such as `\\w{1,500}`."""
 
+_POSIX = {
+    "[:alpha:]": "A-Za-z",
+    "[:alnum:]": "0-9A-Za-z",
+    "[:digit:]": "0-9",
+    "[:xdigit:]": "0-9A-Fa-f",
+    "[:lower:]": "a-z",
+    "[:upper:]": "A-Z",
+    "[:word:]": "0-9A-Za-z_",
+    "[:space:]": r"\x09-\x0d ",
+    "[:blank:]": r"\x09 ",
+    "[:punct:]": r"!-/:-@\x5b-`\x7b-\x7e",
+    "[:graph:]": r"!-\x7e",
+    "[:print:]": r" -\x7e",
+    "[:cntrl:]": r"\x00-\x1f\x7f",
+    "[:ascii:]": r"\x00-\x7f",
+}
 _ESCAPE = r"\\[pP]\{[^}]*\}|\\[ux]\{\w+\}|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\w{4}|\\x\w\w|\\c[A-Za-z]|\\.?"
 _TOKEN = re.compile(
     rf"{_ESCAPE}|\[\^?\](?![^\[]*\])|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]|\(\?<?!|\{{\d*,\d*\}}|\{{\d+\}}|.", re.DOTALL
 )
 _CLASS_TOKEN = re.compile(rf"{_ESCAPE}|\[:\w+:\]|.", re.DOTALL)
 _SET = re.compile(r"\\[wWdDsS]|\\[pP].*|\[:.*")
-_ANY_BOUNDARY = r"(?:\b|(?<![{w}])(?=[{w}])|(?<=[{w}])(?![{w}]))".format_map(_ASCII)
+_ANY_BOUNDARY = r"(?:\b|(?<![{w}])(?=[{w}])|(?<=[{w}])(?![{w}]))".format(w=_ASCII["w"])
 _HALF_OF_A_PAIR = re.compile(r"\\u[dD][89a-fA-F]\w\w")
 
 
@@ -71,6 +87,8 @@ def _rewrite_class(token: str, classes: Classes, widen: bool) -> str:
             parts.append("-" if is_range else r"\-")
         elif item in (r"\w", r"\W", r"\d", r"\D"):
             (complements if item[1].isupper() else parts).append(_members(item, classes, widen != is_negated))
+        elif item in _POSIX:
+            parts.append(_POSIX[item])
         elif item in ("-", "[", "]", "&", "~", "^"):
             parts.append("\\" + item)
         else:

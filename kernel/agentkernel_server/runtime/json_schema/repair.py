@@ -36,6 +36,8 @@ class Repairer:
         self._root = schema
         self._branches: dict[int, list[Branch]] = {}
         self._steps = 0
+        self.inexact_integer: float | None = None
+        """A value such as 1e23 where an integer is wanted. The tool would convert it to another integer."""
 
     def repair(self, value: Json) -> Json:
         """Returns the same object if there is nothing to repair, and never changes it."""
@@ -50,7 +52,9 @@ class Repairer:
         if type(value) is str and "string" not in types:
             value = _parsed(value, types)
         if type(value) is float and "integer" in types and "number" not in types:
-            return _whole(value)
+            if type(value := _whole(value)) is float and value.is_integer():
+                self.inexact_integer = value
+            return value
         if type(value) is dict:
             return self._object(value, [each for each in branches if "object" in _types(each)], depth)
         if type(value) is list:

@@ -94,9 +94,11 @@ class Schemas:
         problem, encoded = await self.input_problem(tenant, tool, value), orjson.dumps(value)
         if not problem and not _WHOLE_FLOAT.search(encoded):
             return value, ""
-        repair = Repairer(tool.schema).repair
+        repairer = Repairer(tool.schema)
         is_small = len(encoded) <= _MAX_BYTES_TO_REPAIR_ON_LOOP and tool.rendered[_Schema].weight is not None
-        repaired = repair(value) if is_small else await asyncio.to_thread(repair, value)
+        repaired = repairer.repair(value) if is_small else await asyncio.to_thread(repairer.repair, value)
+        if repairer.inexact_integer is not None:
+            return value, f"the integer {repairer.inexact_integer} is too large to be passed on exactly"
         return (value, problem) if repaired is value else (repaired, await self.input_problem(tenant, tool, repaired))
 
     async def may_match(self, tenant: str, schema: Json, value: Any) -> bool:
