@@ -8,7 +8,7 @@ import uvloop
 
 from benchmarks import report, tables
 from benchmarks.bench import Bench, Metric, mock_model
-from benchmarks.scenarios import capacity, cluster, comparison, erasure, growth, soak, stalls
+from benchmarks.scenarios import capacity, cluster, comparison, erasure, growth, questions, soak, stalls
 from benchmarks.workload import BenchmarkError
 
 Scenario = Callable[[Bench], Awaitable[list[Metric]]]
@@ -18,7 +18,14 @@ BLOCKS: dict[str, tuple[Scenario, ...]] = {
     "paced": (comparison.paced,),
     "lockstep": (comparison.lockstep,),
     "turn": (comparison.turn,),
-    "capacity": (comparison.streams, capacity.waiting, capacity.finished, capacity.disk, capacity.startup),
+    "capacity": (
+        comparison.streams,
+        capacity.waiting,
+        questions.questions,
+        capacity.finished,
+        capacity.disk,
+        capacity.startup,
+    ),
     "stalls": (stalls.stalls,),
     "growth": (growth.growth,),
     "cluster": (cluster.cluster,),

@@ -62,7 +62,7 @@ class _ScenarioRun:
         unused = self.stack.enter_context(socket.socket())
         unused.bind(("127.0.0.1", 0))
         self.variables |= {"$url": self.proxy.url, "$nowhere": f"ws://127.0.0.1:{unused.getsockname()[1]}/ws"}
-        provider = {"protocol": "ollama", "base_url": self.model.url, "model": "scripted"}
+        provider = {"protocol": self.scenario.get("api", "ollama"), "base_url": self.model.url, "model": "scripted"}
         await self.ask_kernel("provider.update", provider | {"context_window_tokens": 32000})
         self.stack.push_async_callback(self.close_session)
 

@@ -60,3 +60,46 @@ async def test_an_unknown_id_exits_1_with_its_code_and_where_to_find_ids(approva
     done = await approvals("approve", "apr_none", "--json")
     assert (done.returncode, json.loads(done.stdout)["code"]) == (1, "not_found")
     assert "agentkernel approvals list" in done.stderr
+
+
+async def waiting_payment(session, model):
+    await session.register("pay", approval="blocking", schema={"properties": {"to": {"type": "integer"}}})
+    model.script(Reply(calls=[Call("pay", {"to": 1})]), "Done.")
+    await session.begin("Pay")
+    return (await session.event("approval.updated"))["payload"]["approval_id"]
+
+
+async def test_an_approver_changes_the_input_and_learns_if_another_input_won(approvals, session, model):
+    approval_id = await waiting_payment(session, model)
+    changed = ("approve", approval_id, "--input", '{"to": 1790123456789012345, "sum": 0.10}', "--actor", "user-7")
+    assert [(await approvals(*changed)).returncode for _ in range(2)] == [0, 0]
+    assert (await session.answer())["input"] == {"to": 1790123456789012345, "sum": 0.1}
+
+    late = await approvals("approve", approval_id, "--input", '{"to": 2}')
+    assert (late.returncode, "already approved with another input" in late.stderr) == (1, True)
+    assert (await approvals("list", "--session", session.id, "--status", "all")).stdout.splitlines()[1:] == [
+        "  Decided by: user-7",
+        "    to: 1790123456789012345",
+        "    sum: 0.1",
+        "  The model had asked for:",
+        "    to: 1",
+    ]
+
+
+async def test_an_input_that_cannot_be_used_decides_nothing_and_a_denial_names_its_actor(approvals, session, model):
+    approval_id = await waiting_payment(session, model)
+    problems = {
+        "{to: 2}": "--input is not valid JSON",
+        "": "--input is not valid JSON",
+        "null": "must be a JSON object",
+        '{"sum": NaN}': "NaN",
+        '{"sum": 0.12345678901234567890123}': "exactly",
+        '{"to": 89014103211118510720}': "exactly",
+        '{"to": "me"}': "at /to",
+    }
+    for given, words in problems.items():
+        done = await approvals("approve", approval_id, "--input", given, "--json")
+        assert (done.returncode, json.loads(done.stdout)["code"]) == (1, "invalid_request")
+        assert words in done.stderr
+    denied = json.loads((await approvals("deny", approval_id, "--actor", "user-7", "--json")).stdout)
+    assert (denied["accepted"], denied["decided_by"]) == (True, "user-7")

@@ -159,3 +159,14 @@ async def test_text_that_turns_out_to_be_thinking_is_not_called_an_interruption(
     output, notes = await process.communicate()
     assert (process.returncode, output.splitlines()[-1], len(model.requests)) == (0, b"Oslo.", 1)
     assert notes == b"agentkernel: That text included the model's thinking. The answer alone follows.\n"
+
+
+async def test_a_detached_call_is_announced_and_the_run_goes_on_after_its_answer(start, session, model):
+    await session.register("ask", external=True)
+    model.script(Reply(calls=[Call("ask", {"question": "Red?"})]), "Done.")
+    process = await start("Hello")
+    notes = await process.stderr.readuntil(b'{"question": "Red?"}\n')
+    (call,) = (await session.call("tool.call.list"))["calls"]
+    assert f"ask waits until a client sends the result of the call {call['call_id']}" in notes.decode()
+    await session.client.call("tool.execute.result", call_id=call["call_id"], result="Yes")
+    assert ((await process.communicate())[0], process.returncode) == (b"Done.\n", 0)

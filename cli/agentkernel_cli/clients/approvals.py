@@ -1,19 +1,23 @@
 """`agentkernel approvals`."""
 
+import contextlib
 import json
+import math
 import sys
-from typing import Literal
+from decimal import Decimal, InvalidOperation
+from typing import Annotated, Any, Literal
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
-from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client
+from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client, usage_error
 from agentkernel_cli.terminal import AsJson, encodable, exact, input_lines
 from agentkernel_client import Client, KernelError, Session
-from agentkernel_client.types import Approval, ApprovalQuery, Decided
+from agentkernel_client.types import Approval, ApprovalQuery, Decided, Decision
 
 app = App(name="approvals", help="List, approve and deny the tool calls that are waiting for approval.")
 
 Status = Literal["pending", "committed", "approved", "denied", "redeemed", "cancelled", "all"]
+_INPUT_EXAMPLE = """--input '{"amount": 50}'"""
 
 
 @app.command(name="list")
@@ -46,25 +50,49 @@ def list_approvals(
 
 @app.command
 def approve(
-    approval_id: str, /, *, reason: str = "", as_json: AsJson = False, connection: Connection = FROM_ENVIRONMENT
+    approval_id: str,
+    /,
+    *,
+    input_json: Annotated[str | None, Parameter(name="--input")] = None,
+    reason: str = "",
+    actor: str = "",
+    as_json: AsJson = False,
+    connection: Connection = FROM_ENVIRONMENT,
 ) -> None:
-    """Approve a tool call. Exits 1 if the call was already denied or cancelled.
+    """Approve a tool call. Exits 1 if the call was already denied, cancelled, or approved with another input.
 
     Parameters
     ----------
     approval_id
         The id that `agentkernel approvals list` shows.
+    input_json
+        A JSON object that replaces the call's whole input. It must fit the tool's schema.
     reason
         A reason to store with the approval.
+    actor
+        Who decided, such as a user's id. It is stored with the approval, and not verified.
     as_json
         Print the approval, or the failure, as one JSON object.
     """
-    _report(run_client(_decide(connection, approval_id, True, reason, as_json)), ("approved", "redeemed"), as_json)
+    decision: Decision = {"approval_id": approval_id, "approve": True, "reason": reason, "actor": actor}
+    if input_json is not None:
+        try:
+            decision["input"] = _parse_input(input_json)
+        except KernelError as error:
+            _print_failure(error, as_json)
+            sys.exit(f"agentkernel: {error}")
+    _report(run_client(_decide(connection, decision, as_json)), decision, as_json)
 
 
 @app.command
 def deny(
-    approval_id: str, /, *, reason: str = "", as_json: AsJson = False, connection: Connection = FROM_ENVIRONMENT
+    approval_id: str,
+    /,
+    *,
+    reason: str = "",
+    actor: str = "",
+    as_json: AsJson = False,
+    connection: Connection = FROM_ENVIRONMENT,
 ) -> None:
     """Deny a tool call. Exits 1 if the call was already approved.
 
@@ -74,10 +102,13 @@ def deny(
         The id that `agentkernel approvals list` shows.
     reason
         A reason to send to the model.
+    actor
+        Who decided, such as a user's id. It is stored with the approval, and not verified.
     as_json
         Print the approval, or the failure, as one JSON object.
     """
-    _report(run_client(_decide(connection, approval_id, False, reason, as_json)), ("denied", "cancelled"), as_json)
+    decision: Decision = {"approval_id": approval_id, "approve": False, "reason": reason, "actor": actor}
+    _report(run_client(_decide(connection, decision, as_json)), decision, as_json)
 
 
 async def approvals_of(target: Client | Session, status: Status) -> list[Approval]:
@@ -116,10 +147,29 @@ async def _gather(connection: Connection, session_id: str | None, status: Status
         raise
 
 
-async def _decide(connection: Connection, approval_id: str, approve: bool, reason: str, as_json: bool) -> Decided:
+def _parse_input(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text, parse_float=_exact_float, parse_constant=_exact_float)
+    except (ValueError, RecursionError) as error:
+        raise usage_error(f"--input is not valid JSON ({error}); quote it as in {_INPUT_EXAMPLE}.") from None
+    if not isinstance(value, dict):
+        raise usage_error(f"--input must be a JSON object with the call's whole input, as in {_INPUT_EXAMPLE}.")
+    return value
+
+
+def _exact_float(text: str) -> float:
+    number = float(text)
+    with contextlib.suppress(InvalidOperation):
+        if math.isfinite(number) and Decimal(repr(number)) == Decimal(text):
+            return number
+    raise usage_error(f"The number {text[:60]} in --input cannot be passed on exactly; write it as a string.")
+
+
+async def _decide(connection: Connection, decision: Decision, as_json: bool) -> Decided:
+    approval_id = decision["approval_id"]
     try:
         async with connection.open() as kernel:
-            return await kernel.approval_decide(approval_id=approval_id, approve=approve, reason=reason)
+            return await kernel.approval_decide(**decision)
     except KernelError as error:
         _print_failure(error, as_json)
         if error.code == "not_found":
@@ -134,18 +184,28 @@ def _print_failure(error: KernelError, as_json: bool) -> None:
         print(json.dumps({"status": "failed", "code": error.code, "error": error.message}), flush=True)
 
 
-def _report(decided: Decided, wanted: tuple[str, ...], as_json: bool) -> None:
+def _report(decided: Decided, decision: Decision, as_json: bool) -> None:
+    wanted = ("approved", "redeemed") if decision["approve"] else ("denied", "cancelled")
     outcome = f"The call of {exact(decided['tool_name'])} {'is' if decided['accepted'] else 'was already'} "
     outcome += decided["status"]
     if as_json:
         print(json.dumps(decided))
     if decided["status"] not in wanted:
         sys.exit(f"agentkernel: {outcome}, and that cannot be changed.")
+    if not decided["accepted"] and decision.get("input", decided["input"]) != decided["input"]:
+        sys.exit(f"agentkernel: {outcome} with another input, and that cannot be changed.")
     if not as_json:
         print(encodable(f"{outcome}."))
 
 
 def _described(approval: Approval) -> str:
     head = "{approval_id}  {tool_name}  {status}  session {session_id}  {created_at}".format_map(approval)
-    reason = [f"  Reason given: {exact(approval['reason'])}"] if approval["reason"] else []
-    return "\n".join([exact(head), *reason, *(f"    {line}" for line in input_lines(approval["input"]))])
+    lines = [exact(head)]
+    if approval["decided_by"]:
+        lines.append(f"  Decided by: {exact(approval['decided_by'])}")
+    if approval["reason"]:
+        lines.append(f"  Reason given: {exact(approval['reason'])}")
+    lines += [f"    {line}" for line in input_lines(approval["input"])]
+    if (requested := approval.get("requested_input")) is not None:
+        lines += ["  The model had asked for:", *(f"    {line}" for line in input_lines(requested))]
+    return "\n".join(lines)

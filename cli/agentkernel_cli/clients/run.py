@@ -9,6 +9,7 @@ import sys
 from typing import Any
 
 from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client
+from agentkernel_cli.clients.detached import detached_note
 from agentkernel_cli.clients.notes import mute_logged_warnings, refusal_note, sources_note, warning_note
 from agentkernel_cli.clients.text import NotText, decode_text
 from agentkernel_cli.clients.tools.options import NO_TOOLS, ToolOptions, session_tools
@@ -160,6 +161,9 @@ def _note_for(event: Event) -> str:
         return "The context is full, and the run waits for a client to compact it."
     if event.type == "tool.call.request" and payload["attempt"] == 1:
         return f"Calling {payload['tool_name']}."
+    if event.type == "tool.call.detached":
+        given = json.dumps(payload["input"], ensure_ascii=False)
+        return f"{detached_note(payload['tool_name'], payload['call_id'])}: {exact(given)}"
     if event.type == "approval.updated" and payload["status"] == "committed":  # A decision is asked for.
         given = json.dumps(payload["input"], ensure_ascii=False)
         return exact(f"{payload['tool_name']} waits for the approval {payload['approval_id']}: {given}")

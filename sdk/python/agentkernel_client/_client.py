@@ -3,7 +3,7 @@
 import asyncio
 import re
 import secrets
-from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping, Sequence
 from ssl import SSLContext
 from typing import Any, Self, Unpack
 
@@ -16,11 +16,11 @@ from agentkernel_client._events import Event, EventDecoder
 from agentkernel_client._runs import Output, Result, Run, RunContext, RunRequest, output_adapter, result_of
 from agentkernel_client._socket import Address
 from agentkernel_client._subscriptions import Subscriptions
-from agentkernel_client._tools.definitions import encode_media
+from agentkernel_client._tools.calls import encode_media, result_payload
 from agentkernel_client._tools.executor import Executor
 from agentkernel_client._tools.registration import ToolRegistration
 from agentkernel_client._tools.registry import Registry
-from agentkernel_client.types import Hello, RetryOptions, SendOptions
+from agentkernel_client.types import CallList, CallQuery, Hello, OpenCall, RetryOptions, SendOptions
 
 _VALID_ID = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,256}")
 
@@ -100,6 +100,17 @@ class Client(ToolRegistration, KernelCommands):
     async def call(self, command: str, payload: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Sends any command by name, without a session."""
         return await self._call(command, payload or {}, "")
+
+    def open_calls(self, **query: Unpack[CallQuery]) -> AsyncGenerator[OpenCall, None]:
+        """Yields the tenant's open tool calls, oldest first. `limit` is the size of each page that is fetched."""
+        return _all_calls(self.tool_call_list, query)
+
+    async def answer(self, call_id: str, result: Any) -> bool:
+        """Gives an open call its result, which is anything that a handler may return.
+
+        Returns False if the call already has a result.
+        """
+        return (await self.tool_execute_result(call_id=call_id, **result_payload(result)))["accepted"]
 
     async def serve_forever(self) -> None:
         """Serves tools until `close` is called. Raises if the kernel rejects a tool or the token."""
@@ -223,6 +234,10 @@ class Session(ToolRegistration, SessionCommands):
         finally:
             self.client._subscriptions.close(reader)
 
+    def open_calls(self, **query: Unpack[CallQuery]) -> AsyncGenerator[OpenCall, None]:
+        """Like `Client.open_calls`, for this session."""
+        return _all_calls(self.tool_call_list, query)
+
     async def auto_compact(self, **options: Unpack[CompactionOptions]) -> None:
         """From now on, has the session's model summarise older messages when the context fills. History is kept."""
         await self.client._compactor.watch(self.id, options)
@@ -232,6 +247,16 @@ class Session(ToolRegistration, SessionCommands):
         self.client._compactor.forget(self.id)
         for name in self._registry.names(self.id):
             await self.unregister(name)
+
+
+async def _all_calls(fetch: Callable[..., Awaitable[CallList]], query: CallQuery) -> AsyncGenerator[OpenCall, None]:
+    while True:
+        page = await fetch(**query)
+        for call in page["calls"]:
+            yield call
+        if not page["has_more"]:
+            return
+        query["cursor"] = page["next_cursor"]
 
 
 def _input(message: str, images: Sequence[bytes | str], videos: Sequence[bytes | str]) -> dict[str, Any]:

@@ -11,12 +11,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from pydantic_core import to_jsonable_python
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 
 from agentkernel_client._errors import KernelError, error_from_payload, log
+from agentkernel_client._json import to_json_value
 from agentkernel_client._socket import Address, open_socket
 from agentkernel_client._warnings import WarningLog
 from agentkernel_client.types import Hello
@@ -68,7 +68,7 @@ def _backoff(failures: int) -> float:
 
 
 def _encode(frame: Json) -> bytes:
-    text = json.dumps(frame, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=to_jsonable_python)
+    text = json.dumps(frame, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=to_json_value)
     # A lone surrogate cannot be encoded as UTF-8, but it has a JSON escape.
     return text.encode(errors="backslashreplace")
 

@@ -15,7 +15,7 @@ from agentkernel_client._event_reader import PAGE_SIZE, EventReader
 from agentkernel_client._events import RUN_END_EVENTS, RUN_START_EVENTS, Event, EventDecoder
 from agentkernel_client._run_outcome import RunOutcome
 from agentkernel_client._subscriptions import Subscriptions
-from agentkernel_client._tools.definitions import describe_errors
+from agentkernel_client._tools.arguments import describe_errors
 from agentkernel_client._tools.registry import Registry
 from agentkernel_client.types import Citation, Usage
 

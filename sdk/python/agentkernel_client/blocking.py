@@ -15,7 +15,7 @@ from agentkernel_client._commands import BlockingKernelCommands, BlockingSession
 from agentkernel_client._compaction.compactor import CompactionOptions
 from agentkernel_client._runs import Output
 from agentkernel_client._tools.registration import ToolDecorator
-from agentkernel_client.types import Hello, RetryOptions, SendOptions
+from agentkernel_client.types import CallQuery, Hello, OpenCall, RetryOptions, SendOptions
 
 __all__ = ["Client", "Run", "Session", "connect"]
 
@@ -110,6 +110,11 @@ class _Wrapper(ToolDecorator):
     def call(self, command: str, payload: Mapping[str, Any] | None = None) -> dict[str, Any]:
         return self._loop.wait(lambda: self._inner.call(command, payload))
 
+    def open_calls(self, **query: Unpack[CallQuery]) -> Generator[OpenCall, None, None]:
+        calls = self._inner.open_calls(**query)
+        while (call := self._loop.wait(lambda: anext(calls, None))) is not None:
+            yield call
+
 
 class Client(_Wrapper, BlockingKernelCommands):
     """A blocking `agentkernel_client.Client`. Threads may share it. It closes when the process exits."""
@@ -140,6 +145,9 @@ class Client(_Wrapper, BlockingKernelCommands):
 
     def session(self, session_id: str | None = None) -> "Session":
         return Session(self, self._inner.session(session_id))
+
+    def answer(self, call_id: str, result: Any) -> bool:
+        return self._loop.wait(lambda: self._inner.answer(call_id, result))
 
     def serve_forever(self) -> None:
         self._loop.wait(self._inner.serve_forever)

@@ -1,6 +1,8 @@
 from a2a import types as wire
 from google.protobuf.json_format import MessageToDict
 
+from agentkernel_client import Tool
+from agentkernel_server.testing import Call, Reply
 from tests.cli.a2a.agents import answer, events, request, said, send, state
 from tests.cli.a2a.test_methods import assembled
 from tests.sdk.replies import NO_TEMPERATURE, REASON, citing, refusing
@@ -34,3 +36,20 @@ async def test_citations_and_warnings_are_in_the_metadata_of_a_task_and_of_its_l
     assert metadata["citations"] == [{"url": "https://example.com/a", "title": "Facts", "start": 0, "end": 5}]
     assert ["temperature = 0.5" in warning for warning in metadata["warnings"]] == [True]
     assert (await agent.get_task(wire.GetTaskRequest(id=last.task_id))).metadata == last.metadata
+
+
+async def test_a_task_says_that_it_waits_for_a_detached_call_until_the_backend_answers(
+    gateway, connect_agent, model, backend
+):
+    agent = await connect_agent(gateway, streaming=True)
+    session = backend.session(assembled(await events(agent, request("Hello"))).context_id)
+    await session.register(Tool("review"))
+    model.script(Reply(calls=[Call("review")]), "Accepted.")
+    updates = []
+    async for update in agent.send_message(request("Review this", context_id=session.id)):
+        updates.append(update)
+        if [part.text for part in update.status_update.status.message.parts] == ["Waiting for the result of review."]:
+            task = await agent.get_task(wire.GetTaskRequest(id=update.status_update.task_id))
+            assert (state(task), said(task)) == ("working", "Waiting for the result of review.")
+            assert await backend.answer((await anext(session.open_calls()))["call_id"], "Fine")
+    assert answer(assembled(updates)) == "Accepted."

@@ -42,13 +42,19 @@ class Driver:
             raise
         if "throw" in order:
             raise RuntimeError(order["throw"])
-        return order["result"]
+        if "detach" in order:
+            return call.detach(**order["detach"])
+        return call.input if "echo" in order else order["result"]
 
     async def do_connect(self, order):
         self.client = await connect(order["url"], **picked(order, "max_concurrent_tools"))
 
     async def do_register(self, order):
-        await self.owner(order).register(Tool(order["name"], self.handle, **picked(order, "idempotent", "approval")))
+        options = picked(order, "idempotent", "approval", "max_result_tokens")
+        await self.owner(order).register(Tool(order["name"], None if order.get("external") else self.handle, **options))
+
+    async def do_open_calls(self, order):
+        return [call async for call in self.owner(order).open_calls(**picked(order, "state", "limit"))]
 
     async def do_finish(self, order):
         self.endings[order["call_id"]].set_result(order)

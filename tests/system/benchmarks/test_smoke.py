@@ -5,7 +5,7 @@ import pytest
 from benchmarks import report, tables
 from benchmarks.bench import Bench, mock_model
 from benchmarks.processes import running
-from benchmarks.scenarios import comparison
+from benchmarks.scenarios import comparison, questions
 from benchmarks.workload import BenchmarkError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read CPU clocks that only Linux has")
@@ -37,3 +37,9 @@ async def test_a_lost_delta_is_an_error_and_not_a_measurement():
     async with running((sys.executable, "-c", LOSES_A_DELTA)) as mock:
         with pytest.raises(BenchmarkError, match="Delta 7 arrived as ' 0008'"):
             await comparison.burst(Bench(mock, chosen_repeats=1, scale=0.05, only=["kernel"], hurry=True))
+
+
+async def test_more_open_questions_than_handlers_survive_a_crash_of_the_kernel_and_the_worker():
+    async with mock_model() as mock:
+        metrics = await questions.questions(Bench(mock, scale=0.015))
+    assert metrics[0].name == "Memory with 150 open questions"

@@ -20,6 +20,7 @@ from a2a.utils.constants import TERMINAL_TASK_STATES
 from a2a.utils.errors import TaskNotFoundError
 
 from agentkernel_cli.clients.a2a import input_required, task_store
+from agentkernel_cli.clients.detached import detached_calls
 from agentkernel_client import Client, Event, KernelError, Session
 from agentkernel_client.types import RunDetails
 
@@ -113,6 +114,10 @@ class Tasks:
             if asked := await input_required.first_open(session, state, approvals=self._approvals):
                 current.question, waiting = asked, TaskState.TASK_STATE_INPUT_REQUIRED
                 current.task.status.CopyFrom(_status(current.task, waiting, asked.asked_at, asked.id, asked.parts))
+            elif calls := await detached_calls(session, state):
+                call, working = calls[0], TaskState.TASK_STATE_WORKING
+                parts = _waiting_for(call["tool_name"])
+                current.task.status.CopyFrom(_status(current.task, working, call["created_at"], call["call_id"], parts))
         return current
 
     async def all(self, context_id: str) -> list[Snapshot]:
@@ -230,9 +235,15 @@ def _activity(event: Event) -> list[Part] | None:
         return []
     if event.type == "tool.call.request" and event.payload["attempt"] == 1:
         return [Part(text=f"Calling {event.payload['tool_name']}.")]
+    if event.type == "tool.call.detached":
+        return _waiting_for(event.payload["tool_name"])
     if event.type == "tool.call.progress" and isinstance(event.payload["progress"], str):
         return [Part(text=event.payload["progress"])]
     return None
+
+
+def _waiting_for(tool_name: str) -> list[Part]:
+    return [Part(text=f"Waiting for the result of {tool_name}.")]
 
 
 def _answer(text: str) -> Artifact:

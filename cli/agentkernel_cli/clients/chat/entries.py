@@ -143,6 +143,7 @@ _STATES = {
     "preparing": "dim",
     "needs approval": "$text-warning",
     "running": "$text-primary",
+    "waiting": "$text-warning",
     "done": "$text-success",
     "failed": "$text-error",
     "not run": "$text-warning",

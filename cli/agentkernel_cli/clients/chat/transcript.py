@@ -8,6 +8,7 @@ from textual.widget import Widget
 from textual.widgets import Button
 
 from agentkernel_cli.clients.chat.entries import Answer, Foldable, Notice, Thought, ToolCard, UserMessage
+from agentkernel_cli.clients.detached import detached_calls, detached_note
 from agentkernel_cli.clients.notes import refusal_note, sources_note, warning_note
 from agentkernel_client import Event, KernelError, Session
 from agentkernel_client.types import Message, SessionState, ToolResultBlock
@@ -51,6 +52,8 @@ class Transcript(VerticalScroll, can_focus=False):
                 else:
                     if call["state"] == "settled":
                         card.settle(call.get("result") or "", bool(call.get("is_error")), call.get("code"))
+        for detached in await detached_calls(session, state):
+            await self._show_call("tool.call.detached", dict(detached))
 
     async def draw_earlier(self, session: Session) -> None:
         if self._undrawn_messages:
@@ -157,6 +160,9 @@ class Transcript(VerticalScroll, can_focus=False):
             card.begin(payload["input"])
         elif kind == "approval.updated" and payload["status"] == "committed":
             card.begin(payload["input"], "needs approval")
+        elif kind == "tool.call.detached":
+            card.begin(payload["input"], "waiting")
+            self.note(f"{detached_note(payload['tool_name'], payload['call_id'])}. Esc stops the run.")
         elif kind == "tool.call.progress":
             card.progress(payload["progress"])
         elif kind == "tool.call.result":

@@ -56,6 +56,7 @@ def too_many_policies(count: int, unregistered_name: str) -> KernelError:
 
 Delivery = Literal["plain", "ack", "idempotent"]
 """When a call may be delivered again: never, until it is claimed, or until its result arrives."""
+_ADDED_FIELDS = ("external", "max_result_tokens")
 
 
 @dataclass(slots=True)
@@ -114,7 +115,9 @@ class Tool:
 
     def stored(self) -> Json:
         """Returns the payload of a `tool.register` that would create the tool."""
-        stored = self.registration() | {"schema": self.spec.schema} | ({"owner": self.owner} if self.owner else {})
+        # A tool that uses nothing new keeps its bytes, which `keep_gate_of_shared_tool` compares with older rows.
+        given = {name: value for name, value in self.registration().items() if value or name not in _ADDED_FIELDS}
+        stored = given | {"schema": self.spec.schema} | ({"owner": self.owner} if self.owner else {})
         return stored | ({"by_admin": True} if self.by_admin else {})
 
     def keep_spec_of(self, earlier: "Tool | None") -> None:

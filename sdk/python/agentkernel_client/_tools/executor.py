@@ -6,7 +6,6 @@ import contextlib
 import contextvars
 import copy
 import inspect
-import json
 import secrets
 import threading
 from collections import OrderedDict
@@ -15,11 +14,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
-from pydantic_core import to_jsonable_python
-
 from agentkernel_client._connection import Connection, Json, in_background
 from agentkernel_client._errors import KernelError, log
-from agentkernel_client._tools.definitions import InvalidInput, Tool, ToolCall, ToolResult, encode_media
+from agentkernel_client._tools.arguments import InvalidInput
+from agentkernel_client._tools.calls import Detached, ToolCall, result_payload
+from agentkernel_client._tools.definitions import Tool
 from agentkernel_client._tools.registry import Registry
 
 # The kernel never resends a settled call. Remembering call ids guards against a proxy that duplicates frames.
@@ -35,7 +34,7 @@ class _Job:
     call: ToolCall
     needs_claim: bool
     claim_id: str = field(default_factory=lambda: secrets.token_hex(16))
-    stage: Literal["queued", "claiming", "running", "in_thread", "reporting"] = "queued"
+    stage: Literal["queued", "claiming", "running", "in_thread", "detaching", "reporting"] = "queued"
     task: asyncio.Task[None] = field(init=False)
     progress: list[Any] = field(default_factory=list)
     """At most two values: the value being sent, and the newest value reported since."""
@@ -103,9 +102,12 @@ class Executor:
                 self._executed[call_id] = None
                 if len(self._executed) > _MAX_REMEMBERED_CALLS:
                     self._executed.popitem(last=False)
-                payload = await _run_handler(job)
-            job.stage = "reporting"
-            await self._report(call_id, payload)
+                outcome = await _run_handler(job)
+            if isinstance(outcome, Detached):
+                await self._detach(job, outcome.timeout_ms)
+            else:
+                job.stage = "reporting"
+                await self._report(call_id, outcome)
         except KernelError as error:
             if error.code not in ("closed", "not_found"):
                 log.error("No result was sent for call %s of %r: %s", call_id, job.tool.name, error)
@@ -113,6 +115,18 @@ class Executor:
     def _claim(self, job: _Job) -> asyncio.Future[Json]:
         payload = {"call_id": job.call.call_id, "claim_id": job.claim_id}
         return self._connection.request("tool.call.ack", payload, retry_policy="forever")
+
+    async def _detach(self, job: _Job, timeout_ms: int) -> None:
+        job.stage, call_id = "detaching", job.call.call_id
+        payload = {"call_id": call_id, "claim_id": job.claim_id if job.needs_claim else None, "timeout_ms": timeout_ms}
+        try:
+            await self._connection.request("tool.call.detach", payload, retry_policy="forever")
+        except KernelError as error:
+            if error.code in ("closed", "not_found"):
+                raise
+            log.error("Call %s could not be detached: %s", call_id, error)
+            job.stage = "reporting"
+            await self._send_result(call_id, _error_result(f"The tool ran, but cannot wait for its result. {error}"))
 
     def _send_result(self, call_id: str, payload: Json) -> asyncio.Future[Json]:
         return self._connection.request("tool.execute.result", {"call_id": call_id} | payload, retry_policy="forever")
@@ -147,7 +161,8 @@ class Executor:
         """Tells the kernel which calls are still in flight, and cancels those that it settled during the outage."""
         for job in self._jobs.values():
             # A queued call that needs a claim is checked when it is claimed.
-            if job.is_running or (job.stage == "queued" and not job.needs_claim):
+            # The kernel takes a detach without a claim only from a connection that it knows to have the call.
+            if job.is_running or (job.stage in ("queued", "detaching") and not job.needs_claim):
                 if job.needs_claim:
                     response = self._claim(job)
                 else:
@@ -199,7 +214,7 @@ def _cancel(job: _Job) -> None:
     if not job.call.cancelled.is_set():
         job.call.cancelled.set()
         # A thread cannot be stopped. It keeps its slot, and the kernel stores its result as a late result.
-        if job.stage not in ("in_thread", "reporting"):
+        if job.stage not in ("in_thread", "detaching", "reporting"):
             job.task.cancel()
 
 
@@ -212,7 +227,7 @@ def _cancel_if_settled(job: _Job, outcome: Json | KernelError) -> None:
         _cancel(job)
 
 
-async def _run_handler(job: _Job) -> Json:
+async def _run_handler(job: _Job) -> Json | Detached:
     try:
         if inspect.iscoroutinefunction(job.tool.handler):
             value = job.tool.handler(job.call)
@@ -229,10 +244,12 @@ async def _run_handler(job: _Job) -> Json:
             raise
         log.warning("The tool %r raised.", job.tool.name, exc_info=True)
         return _error_result(f"{type(error).__name__}: {error}")
-    result = value if isinstance(value, ToolResult) else ToolResult(value)
+    # A handler that forgot the `return` before `call.detach()` must not answer the call with null.
+    value = job.call._detached if value is None else value
+    if isinstance(value, Detached):
+        return value
     try:
-        images = encode_media(result.images, "image")
-        return {"result": _as_text(result.content), "images": images, "is_error": result.is_error}
+        return result_payload(value)
     except Exception as error:
         log.error("The result of %r is not JSON; return text, or types that pydantic knows: %s", job.tool.name, error)
         return _error_result(f"The tool ran, but its result could not be delivered. {error}")
@@ -255,12 +272,6 @@ async def _in_thread(job: _Job) -> Any:
     if error is not None:
         raise error
     return value
-
-
-def _as_text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    return json.dumps(to_jsonable_python(value), ensure_ascii=False, separators=(",", ":"))
 
 
 def _error_result(text: str) -> Json:
