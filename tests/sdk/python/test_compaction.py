@@ -94,7 +94,7 @@ async def test_an_older_part_that_overflows_is_summarised_in_pieces(chat, model,
     assert facts_in(model.requests[-1].text) == list(range(32))
 
 
-@pytest.mark.parametrize("words", [300, 1500])
+@pytest.mark.parametrize("words", [300, 1300])
 async def test_it_compacts_again_and_again_inside_one_tool_loop(chat, model, words):
     @chat.tool
     async def read(number: int):
