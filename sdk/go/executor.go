@@ -26,6 +26,7 @@ const (
 	queued stage = iota
 	claiming
 	running
+	detaching
 	reporting
 )
 
@@ -38,6 +39,8 @@ type job struct {
 	claimID    string
 	cancel     context.CancelFunc
 	done       chan struct{}
+	// dequeued is closed when the job stops waiting for a slot, and ahead when the job before it does.
+	dequeued, ahead chan struct{}
 
 	stage            stage
 	progressInFlight bool
@@ -56,6 +59,8 @@ type executor struct {
 	// Ids of executed calls, in two generations. The older generation is dropped when the newer is full.
 	executed, executedBefore map[string]bool
 	closing                  bool
+	// lastDequeued is the newest job's dequeued.
+	lastDequeued chan struct{}
 }
 
 func newExecutor(conn *connection, r *registry, limit int) *executor {
@@ -103,6 +108,10 @@ func (e *executor) onRequest(event *frame) {
 		}
 		return
 	}
+	if found.tool.External {
+		// The kernel sent this call before the tool became external. The application answers it.
+		return
+	}
 	j := &job{tool: found.tool, call: call, id: call.ID, needsClaim: request.Ack, claimID: rand.Text()}
 	if e.closing && j.isRedeliverable() {
 		return
@@ -111,7 +120,8 @@ func (e *executor) onRequest(event *frame) {
 	call.progress = func(value any) { e.progress(j, value) }
 	ctx, cancel := context.WithCancel(WithCall(e.connection.lifetime, call))
 	j.cancel, j.done = cancel, make(chan struct{})
-	e.jobs[j.id] = j
+	j.dequeued, j.ahead = make(chan struct{}), e.lastDequeued
+	e.jobs[j.id], e.lastDequeued = j, j.dequeued
 	go func() {
 		err := e.serve(ctx, j)
 		if err != nil && ctx.Err() == nil && !hasCode(err, CodeClosed, CodeNotFound) {
@@ -125,15 +135,34 @@ func (e *executor) onRequest(event *frame) {
 	}()
 }
 
-func (e *executor) serve(ctx context.Context, j *job) error {
-	// Claim only after getting a slot, so that a waiting call can go to a replica with free capacity.
+// takeSlot gives out slots in the order in which the calls arrived. It reports false if the call is cancelled first.
+func (e *executor) takeSlot(ctx context.Context, j *job) bool {
+	defer close(j.dequeued)
+	if j.ahead != nil {
+		select {
+		case <-j.ahead:
+		case <-ctx.Done():
+			return false
+		}
+	}
 	select {
 	case e.slots <- struct{}{}:
+		return true
 	case <-ctx.Done():
+		return false
+	}
+}
+
+func (e *executor) serve(ctx context.Context, j *job) error {
+	// Claim only after getting a slot, so that a waiting call can go to a replica with free capacity.
+	if !e.takeSlot(ctx, j) {
 		return nil
 	}
 	result, err := e.claimAndRun(ctx, j)
 	<-e.slots
+	if detached, ok := errors.AsType[detachment](err); ok {
+		return e.detach(j, detached.timeout)
+	}
 	if result == nil {
 		return err
 	}
@@ -146,7 +175,19 @@ func (e *executor) serve(ctx context.Context, j *job) error {
 	return err
 }
 
-// claimAndRun returns a nil result if there is nothing to send to the kernel.
+func (e *executor) detach(j *job, timeout time.Duration) error {
+	payload := protocol.CallDetach{CallID: j.id, ClaimID: j.claimID, TimeoutMS: timeout.Milliseconds()}
+	request := e.connection.newRequest("tool.call.detach", "", payload, retryForever)
+	err := e.connection.roundTrip(e.connection.lifetime, request, nil)
+	if refused, ok := errors.AsType[*Error](err); ok && !hasCode(err, CodeClosed, CodeNotFound) {
+		e.connection.log.Error("A tool call could not be detached.", "tool", j.tool.Name, "call_id", j.id, "error", err)
+		text := "The tool ran, but cannot wait for its result. " + refused.Message
+		return e.connection.roundTrip(e.connection.lifetime, e.resultRequest(j.id, errorResult(text)), nil)
+	}
+	return err
+}
+
+// claimAndRun returns a nil result if there is none to send to the kernel. The error may then be a detachment.
 func (e *executor) claimAndRun(ctx context.Context, j *job) (*protocol.CallResult, error) {
 	if !e.advance(ctx, j, claiming) {
 		return nil, nil
@@ -161,6 +202,10 @@ func (e *executor) claimAndRun(ctx context.Context, j *job) (*protocol.CallResul
 		return nil, nil
 	}
 	result, err := e.run(ctx, j)
+	if errors.Is(err, ErrDetach) {
+		e.advance(ctx, j, detaching)
+		return nil, err
+	}
 	// A cancelled handler's successful result is still sent, and the kernel stores it as a late result.
 	if wanted := e.advance(ctx, j, reporting); err != nil {
 		if !wanted {
@@ -196,11 +241,14 @@ func (e *executor) run(ctx context.Context, j *job) (result protocol.CallResult,
 				err = fmt.Errorf("the tool panicked: %v", reason)
 			}
 		}()
-		if value, failure := j.tool.Handler(ctx, j.call); failure != nil {
+		value, failure := j.tool.Handler(ctx, j.call)
+		if detached, ok := errors.AsType[detachment](failure); ok {
+			err = detached
+		} else if failure != nil {
 			// Call Error here, where a panic is recovered: it panics on a nil pointer inside an interface.
 			err = errors.New(failure.Error())
-		} else {
-			result, err = resultOf(value)
+		} else if result, err = resultOf(value); err != nil {
+			err = fmt.Errorf("the tool ran, but its result is not JSON: %w", err)
 		}
 	}()
 	<-finished
@@ -247,7 +295,8 @@ func (e *executor) sendProgress(j *job) {
 // connected tells the kernel which calls are still in flight, and cancels those that it settled during the outage.
 func (e *executor) connected() {
 	for _, j := range e.jobs {
-		// A queued call that needs a claim is checked when it is claimed.
+		// A queued call that needs a claim is checked when it is claimed. Without a claim, the kernel lets a
+		// connection detach a call only if it knows that the connection has the call.
 		if j.stage == reporting || (j.stage != running && j.needsClaim) {
 			continue
 		}

@@ -3,7 +3,6 @@ package agentkernel
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 )
 
 // encode does not escape <, > and &, because a model reads some of this text.
@@ -27,8 +26,5 @@ func asText(value any) (string, error) {
 		return text, nil
 	}
 	data, err := encode(value)
-	if err != nil {
-		return "", fmt.Errorf("the tool ran, but its result is not JSON: %w", err)
-	}
-	return string(data), nil
+	return string(data), err
 }

@@ -19,13 +19,15 @@ type Run struct {
 	startSeq   int64
 	mayBeOlder bool
 	hasOutput  bool
+	// origin is from the request that started the run.
+	origin runOrigin
 	// initialReader buffers events for the first call of Events, which then need not fetch the log. It is closed if unused.
 	initialReader atomic.Pointer[eventReader]
 	// ended is the run's result once it is known. Result returns it if the session has since been deleted.
 	ended atomic.Pointer[protocol.RunDetails]
 }
 
-func (s *Session) start(ctx context.Context, command string, payload any, mayJoin bool, outputSchema any) (*Run, error) {
+func (s *Session) start(ctx context.Context, command string, payload any, mayJoin bool, outputSchema any, metadata map[string]any) (*Run, error) {
 	// Subscribe before sending, to have a cursor to resume from if the socket drops before the first event.
 	reader, err := s.openReader(ctx)
 	if err != nil {
@@ -37,6 +39,11 @@ func (s *Session) start(ctx context.Context, command string, payload any, mayJoi
 		return nil, err
 	}
 	run := &Run{session: s, id: report.RunID, startSeq: reader.cursor, mayBeOlder: mayJoin, hasOutput: outputSchema != nil}
+	run.origin.retried = report.Retried
+	// Decode the metadata as run.get would. The kernel has accepted it, so it is JSON.
+	if data, err := encode(metadata); err == nil {
+		_ = decode(data, &run.origin.metadata)
+	}
 	run.initialReader.Store(reader)
 	time.AfterFunc(idleTimeout, func() {
 		if reader := run.initialReader.Swap(nil); reader != nil {
@@ -97,15 +104,29 @@ func (r *Run) stream(ctx context.Context, yield func(Event) bool) (err error) {
 		}
 	}
 	defer reader.close()
+	origin := r.origin
 	if r.mayBeOlder {
+		// If the run has just started, its first event arrives before this response.
+		details, err := r.get(ctx, false)
+		if err != nil {
+			return err
+		}
+		origin = runOrigin{details.Metadata, details.Retried}
 		if err := r.findStart(ctx, reader); err != nil {
 			return err
 		}
 	}
 	var decoder eventDecoder
-	o := runOutcome{hasOutput: r.hasOutput}
+	o := newRunOutcome(origin, r.hasOutput)
 	read := func(event *frame) Event {
 		if details := o.record(event); details != nil {
+			// A retry inherits options, and a joined run has another request's. If events cannot give all of the
+			// result, fetch it now, because the caller may delete the session next.
+			if r.ended.Load() == nil && (r.mayBeOlder || origin.retried != nil || o.lacksUsage()) {
+				if stored, err := r.get(ctx, false); err == nil {
+					details = stored
+				}
+			}
 			r.ended.CompareAndSwap(nil, details)
 		}
 		if event.EventType == protocol.EventRunWarning {
@@ -140,10 +161,6 @@ func (r *Run) stream(ctx context.Context, yield func(Event) bool) (err error) {
 
 // findStart reads the event log backwards, because the run is usually among the session's latest.
 func (r *Run) findStart(ctx context.Context, reader *eventReader) error {
-	// If the run has just started, its first event arrives before this response.
-	if _, err := r.get(ctx, false); err != nil {
-		return err
-	}
 	isStart := func(event *frame) bool { return event.RunID == r.id && startsRun(event.EventType) }
 	if reader.hasQueued(isStart) {
 		return nil

@@ -2,6 +2,7 @@ package agentkernel
 
 import (
 	"encoding/json"
+	"maps"
 	"regexp"
 	"strings"
 
@@ -19,9 +20,39 @@ var fenced = regexp.MustCompile("(?s)^```\\w*\\s(.*)```$")
 type runOutcome struct {
 	details   protocol.RunDetails
 	hasOutput bool
+	callIDs   map[string]bool
 }
 
-// record returns the details on the run's last event, and nil before. No event carries Metadata or UsageByModel.
+// runOrigin has the fields of a result that no event carries.
+type runOrigin struct {
+	metadata map[string]any
+	retried  *bool
+}
+
+func newRunOutcome(origin runOrigin, hasOutput bool) *runOutcome {
+	details := protocol.RunDetails{Retried: origin.retried, Metadata: map[string]any{}, UsageByModel: map[string]protocol.Usage{}}
+	maps.Copy(details.Metadata, origin.metadata)
+	return &runOutcome{details: details, hasOutput: hasOutput, callIDs: setOf()}
+}
+
+// lacksUsage reports whether the run used tokens that no step reports, as a failed or cancelled model call does.
+func (o *runOutcome) lacksUsage() bool {
+	var steps protocol.Usage
+	for _, usage := range o.details.UsageByModel {
+		steps = addUsage(steps, usage)
+	}
+	return steps != o.details.Usage
+}
+
+func addUsage(total, usage protocol.Usage) protocol.Usage {
+	total.InputTokens += usage.InputTokens
+	total.OutputTokens += usage.OutputTokens
+	total.CacheReadTokens += usage.CacheReadTokens
+	total.CacheCreationTokens += usage.CacheCreationTokens
+	return total
+}
+
+// record returns the details on the run's last event, and nil before.
 func (o *runOutcome) record(event *frame) *protocol.RunDetails {
 	d := &o.details
 	if d.CreatedAt == "" {
@@ -31,10 +62,12 @@ func (o *runOutcome) record(event *frame) *protocol.RunDetails {
 	case protocol.EventModelStep:
 		step := payloadOf[protocol.ModelStep](event)
 		d.Traces, d.StopReason, d.Refusal = step.Step, step.StopReason, step.Refusal
+		d.UsageByModel[step.Model] = addUsage(d.UsageByModel[step.Model], step.Usage)
 	case protocol.EventRunWarning:
 		d.Warnings = append(d.Warnings, payloadOf[protocol.RunWarning](event).Message)
 	case protocol.EventToolCallResult:
-		d.ToolCallsMade++
+		o.callIDs[payloadOf[protocol.ToolCallResult](event).CallID] = true
+		d.ToolCallsMade = int64(len(o.callIDs))
 	case protocol.EventModelCompleted:
 		answer := payloadOf[protocol.ModelCompleted](event)
 		d.Content, d.Citations = answer.Content, answer.Citations
@@ -53,6 +86,7 @@ func (o *runOutcome) record(event *frame) *protocol.RunDetails {
 	case protocol.EventRunFailed:
 		end := payloadOf[protocol.Failure](event)
 		d.Status, d.Code, d.Error, d.Retryable = "failed", end.Code, end.Error, &end.Retryable
+		d.ChildrenUsage = end.ChildrenUsage
 		if end.Usage != nil {
 			d.Usage = *end.Usage
 		}

@@ -93,6 +93,7 @@ func TestAResultOutlastsItsSessionOnceItHasBeenSeen(t *testing.T) {
 	extract := protocol.Send{Message: "extract", OutputSchema: map[string]any{"type": "object"}}
 	for _, send := range []protocol.Send{say("act"), say("stall"), extract} {
 		ctx, session := newSession(t)
+		send.Metadata = map[string]any{"user": 7}
 		run := must(session.Stream(ctx, send))
 		for event, err := range run.Events(ctx) {
 			if check(err); send.Message == "stall" && event.Text != "" {
@@ -104,9 +105,26 @@ func TestAResultOutlastsItsSessionOnceItHasBeenSeen(t *testing.T) {
 		must(session.Delete(ctx, protocol.Delete{Permanent: true}))
 
 		equal(t, must(asked.Result(ctx)), want)
-		want.Metadata, want.UsageByModel = nil, nil
 		equal(t, must(run.Result(ctx)), want)
 		failsWith(t, errorOf(session.Follow(run.ID()).Result(ctx)), CodeNotFound)
+	}
+}
+
+func TestARetryAndAFollowerKeepTheOptionsThatTheyDidNotGive(t *testing.T) {
+	ctx, session := newSession(t)
+	send := protocol.Send{Message: "extract", OutputSchema: map[string]any{"type": "object"}, Metadata: map[string]any{"user": 7}}
+	followed := session.Follow(must(session.Send(ctx, send)).RunID)
+	answer := last(must(session.Messages(ctx, protocol.MessageQuery{})).Messages)
+	runs := []*Run{followed, must(session.Retry(ctx, protocol.Retry{FromMessageID: answer.MessageID}))}
+	var stored []*protocol.RunDetails
+	for _, run := range runs {
+		must(readAll(ctx, run))
+		stored = append(stored, must(session.RunGet(ctx, protocol.RunQuery{RunID: run.ID()})))
+	}
+	equal(t, *stored[1].Retried && stored[1].Output != nil && len(stored[1].Metadata) == 1, true)
+	must(session.Delete(ctx, protocol.Delete{Permanent: true}))
+	for i, run := range runs {
+		equal(t, must(run.Result(ctx)), stored[i])
 	}
 }
 
@@ -131,6 +149,9 @@ func TestAnAnswerIsDecodedIntoItsType(t *testing.T) {
 	equal(t, got, person{"Ada", 9007199254740993})
 	_, _, err = SendFor[struct{ Name int }](ctx, session, protocol.Send{Message: "extract", OutputSchema: must(SchemaFor[person]())})
 	failsWith(t, err, CodeOutputInvalid)
+	_, _, err = SendFor[struct{ ID float64 }](ctx, session, protocol.Send{Message: "extract", OutputSchema: must(SchemaFor[person]())})
+	failsWith(t, err, CodeOutputInvalid)
+	contains(t, err.Error(), "output.id is 9007199254740993")
 }
 
 func TestASessionsEventsComeFromACursorAndThenLive(t *testing.T) {

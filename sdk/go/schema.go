@@ -1,101 +1,161 @@
 package agentkernel
 
 import (
-	"cmp"
 	"encoding"
 	"encoding/json"
+	"fmt"
+	"math/big"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
 )
 
-// The JSON encoding of these types does not follow from their reflect.Kind.
-var specialSchemas = map[reflect.Type]*jsonschema.Schema{
-	reflect.TypeFor[json.RawMessage](): {},
-	reflect.TypeFor[json.Number]():     {Type: "number"},
-	reflect.TypeFor[[]byte]():          {Type: "string", ContentEncoding: "base64"},
-}
+const (
+	signedPattern   = `^-?[0-9]+$`
+	unsignedPattern = `^[0-9]+$`
+	numberPattern   = `^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?$`
+	stringPattern   = `^".*"$`
+)
 
-// The pattern for a field with the option `,string`, keyed by the JSON type that the field has without that option.
-var quotedPatterns = map[string]string{
-	"integer": `^-?[0-9]+$`,
-	"number":  `^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?$`,
-	"boolean": `^(true|false)$`,
-	"string":  `^".*"$`,
-}
-
-// SchemaFor returns the JSON Schema that [NewTool] and [SendFor] generate for T, so that you can add enums or bounds. A
-// field is required unless it is omitempty or omitzero, and its jsonschema tag is its description. A field is a string
-// if it has the option `,string`, or if its type implements UnmarshalText, as a UUID does.
+// SchemaFor returns the JSON Schema that [NewTool] and [SendFor] generate for T, so that you can add enums or bounds.
+// The schema describes what encoding/json decodes into a T. A field is required unless it is omitempty or omitzero, and
+// its jsonschema tag is its description.
 func SchemaFor[T any]() (*jsonschema.Schema, error) {
 	kind := pointee(reflect.TypeFor[T]())
-	schema, err := jsonschema.ForType(kind, &jsonschema.ForOptions{TypeSchemas: specialSchemas})
+	schema, err := schemaOf(kind, nil)
 	if err != nil {
 		return nil, errorf(CodeInvalidRequest, "%v has no JSON Schema (%w); give one yourself.", kind, err)
 	}
-	markStrings(schema, kind)
 	return schema, nil
 }
 
-// markStrings fixes the places where encoding/json expects a string but jsonschema used the Go kind.
-func markStrings(schema *jsonschema.Schema, kind reflect.Type) {
-	value := pointee(kind)
+// schemaOf leaves only scalars to jsonschema.ForType, whose rules for the other types are not those of encoding/json.
+func schemaOf(kind reflect.Type, parents []reflect.Type) (schema *jsonschema.Schema, err error) {
+	if slices.Contains(parents, kind) {
+		return nil, fmt.Errorf("%v contains itself", kind)
+	}
+	parents = append(slices.Clip(parents), kind)
 	switch {
-	case schema == nil || implements[json.Unmarshaler](value):
+	case kind == reflect.TypeFor[json.Number]():
+		return &jsonschema.Schema{Type: "number"}, nil
+	case kind == reflect.TypeFor[big.Int]():
+		return &jsonschema.Schema{Type: "integer"}, nil
+	case implements[encoding.TextUnmarshaler](kind):
+		return &jsonschema.Schema{Type: "string"}, nil
+	case implements[json.Unmarshaler](kind) && !showsItsShape(kind):
+		return &jsonschema.Schema{}, nil
+	case isBytes(kind):
+		return &jsonschema.Schema{Type: "string", ContentEncoding: "base64"}, nil
+	}
+	switch kind.Kind() {
+	case reflect.Pointer:
+		if schema, err = schemaOf(kind.Elem(), parents); err == nil {
+			allowNull(schema)
+		}
+	case reflect.Slice:
+		schema = &jsonschema.Schema{Types: []string{"null", "array"}}
+		schema.Items, err = schemaOf(kind.Elem(), parents)
+	case reflect.Array:
+		schema = &jsonschema.Schema{Type: "array", MinItems: new(kind.Len()), MaxItems: new(kind.Len())}
+		schema.Items, err = schemaOf(kind.Elem(), parents)
+	case reflect.Map:
+		return mapSchema(kind, parents)
+	case reflect.Struct:
+		return structSchema(kind, parents)
+	default:
+		return jsonschema.ForType(kind, nil)
+	}
+	return schema, err
+}
+
+// showsItsShape is for a type with UnmarshalJSON. A struct or a collection usually has that method to add defaults or
+// checks. Any other type, such as an enum, reads a format that cannot be known.
+func showsItsShape(kind reflect.Type) bool {
+	if kind.Kind() == reflect.Struct {
+		return len(jsonFields(kind)) > 0
+	}
+	return kind.Kind() == reflect.Map || (kind.Kind() == reflect.Slice && kind.Elem().Kind() != reflect.Uint8)
+}
+
+func isBytes(kind reflect.Type) bool {
+	if kind.Kind() != reflect.Slice || kind.Elem().Kind() != reflect.Uint8 {
+		return false
+	}
+	return !implements[json.Unmarshaler](kind.Elem()) && !implements[encoding.TextUnmarshaler](kind.Elem())
+}
+
+func mapSchema(kind reflect.Type, parents []reflect.Type) (schema *jsonschema.Schema, err error) {
+	schema = &jsonschema.Schema{Type: "object"}
+	if key := kind.Key(); key.Kind() != reflect.String && !implements[encoding.TextUnmarshaler](key) {
+		if zero := reflect.Zero(key); !zero.CanInt() && !zero.CanUint() {
+			return nil, fmt.Errorf("JSON has no map with keys of type %v", key)
+		}
+		schema.PropertyNames = &jsonschema.Schema{Pattern: quotedPattern(key)}
+	}
+	schema.AdditionalProperties, err = schemaOf(kind.Elem(), parents)
+	return schema, err
+}
+
+func structSchema(kind reflect.Type, parents []reflect.Type) (*jsonschema.Schema, error) {
+	schema := &jsonschema.Schema{
+		Type:                 "object",
+		Properties:           map[string]*jsonschema.Schema{},
+		AdditionalProperties: &jsonschema.Schema{Not: &jsonschema.Schema{}},
+	}
+	for _, field := range jsonFields(kind) {
+		property, err := schemaOf(field.Type, parents)
+		if err != nil {
+			return nil, err
+		}
+		if field.quoted {
+			property = quotedSchema(field.Type)
+		}
+		property.Description = field.Tag.Get("jsonschema")
+		schema.Properties[field.name] = property
+		schema.PropertyOrder = append(schema.PropertyOrder, field.name)
+		if !field.optional {
+			schema.Required = append(schema.Required, field.name)
+		}
+	}
+	return schema, nil
+}
+
+// quotedSchema is for a field with the option `,string`, whose JSON is written inside a string.
+func quotedSchema(kind reflect.Type) *jsonschema.Schema {
+	schema := &jsonschema.Schema{Type: "string"}
+	switch value := pointee(kind); {
+	case implements[json.Unmarshaler](value):
 	case implements[encoding.TextUnmarshaler](value):
-		makeString(schema, "", kind != value)
-	case value.Kind() == reflect.Slice || value.Kind() == reflect.Array:
-		markStrings(schema.Items, value.Elem())
-	case value.Kind() == reflect.Map:
-		markStrings(schema.AdditionalProperties, value.Elem())
-	case value.Kind() == reflect.Struct:
-		for name, field := range fieldsByName(value) {
-			if property := schema.Properties[name]; property != nil {
-				if markStrings(property, field.Type); isQuoted(field) {
-					// A pointer's schema has two types, and null is the first.
-					types := append([]string{property.Type}, property.Types...)
-					makeString(property, quotedPatterns[types[len(types)-1]], field.Type.Kind() == reflect.Pointer)
-				}
-			}
-		}
+		schema.Pattern = stringPattern
+	default:
+		schema.Pattern = quotedPattern(value)
 	}
-}
-
-func makeString(schema *jsonschema.Schema, pattern string, nullable bool) {
-	*schema = jsonschema.Schema{Type: "string", Pattern: pattern, Description: schema.Description}
-	if nullable {
-		schema.Type, schema.Types = "", []string{"null", "string"}
+	if kind.Kind() == reflect.Pointer {
+		allowNull(schema)
 	}
+	return schema
 }
 
-// fieldsByName follows jsonschema's rules: embedded fields are inlined, and the later of two with one name wins.
-func fieldsByName(kind reflect.Type) map[string]reflect.StructField {
-	fields := map[string]reflect.StructField{}
-	for _, field := range reflect.VisibleFields(kind) {
-		if tag := field.Tag.Get("json"); field.IsExported() && !field.Anonymous && tag != "-" {
-			name, _, _ := strings.Cut(tag, ",")
-			fields[cmp.Or(name, field.Name)] = field
-		}
+// quotedPattern matches the JSON of a scalar. It is empty for other types, on which encoding/json ignores `,string`.
+func quotedPattern(kind reflect.Type) string {
+	switch zero := reflect.Zero(kind); {
+	case zero.CanInt():
+		return signedPattern
+	case zero.CanUint():
+		return unsignedPattern
+	case zero.CanFloat() || kind == reflect.TypeFor[json.Number]():
+		return numberPattern
+	case kind.Kind() == reflect.Bool:
+		return `^(true|false)$`
+	case kind.Kind() == reflect.String:
+		return stringPattern
 	}
-	return fields
+	return ""
 }
 
-// isQuoted reports whether the option `,string` applies. encoding/json ignores it on all but booleans, numbers and text.
-func isQuoted(field reflect.StructField) bool {
-	kind := pointee(field.Type).Kind()
-	isScalar := kind == reflect.String || (kind >= reflect.Bool && kind <= reflect.Float64)
-	return isScalar && slices.Contains(strings.Split(field.Tag.Get("json"), ",")[1:], "string")
-}
-
-func pointee(kind reflect.Type) reflect.Type {
-	for kind.Kind() == reflect.Pointer {
-		kind = kind.Elem()
+func allowNull(schema *jsonschema.Schema) {
+	if schema.Type != "" {
+		schema.Type, schema.Types = "", []string{"null", schema.Type}
 	}
-	return kind
-}
-
-func implements[Interface any](kind reflect.Type) bool {
-	return reflect.PointerTo(kind).Implements(reflect.TypeFor[Interface]())
 }

@@ -73,7 +73,7 @@ func SendFor[T any](ctx context.Context, s *Session, send protocol.Send) (output
 	}
 	data, err := json.Marshal(report.Output)
 	if err == nil {
-		err = decode(data, &output)
+		err = decodeExact(data, &output, "output")
 	}
 	if err != nil {
 		return output, report, errorf(CodeOutputInvalid, "The answer does not fit %T (%w); narrow the schema.", output, err)
@@ -84,13 +84,13 @@ func SendFor[T any](ctx context.Context, s *Session, send protocol.Send) (output
 // Stream sends a message, and returns the run once the kernel has stored the message.
 func (s *Session) Stream(ctx context.Context, send protocol.Send) (*Run, error) {
 	send.Wait = new(false)
-	return s.start(ctx, "session.send", send, send.IdempotencyKey != "" || send.IfBusy == "steer", send.OutputSchema)
+	return s.start(ctx, "session.send", send, send.IdempotencyKey != "" || send.IfBusy == "steer", send.OutputSchema, send.Metadata)
 }
 
 // Retry is like Stream, but continues from unfinished history without a new message.
 func (s *Session) Retry(ctx context.Context, retry protocol.Retry) (*Run, error) {
 	retry.Wait = new(false)
-	return s.start(ctx, "session.retry", retry, retry.IdempotencyKey != "", retry.OutputSchema)
+	return s.start(ctx, "session.retry", retry, retry.IdempotencyKey != "", retry.OutputSchema, retry.Metadata)
 }
 
 // Follow returns an existing run of this session. The run may be finished, or started by another client.

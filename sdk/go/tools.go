@@ -17,8 +17,12 @@ type Tool struct {
 	// Schema is any value that marshals to a JSON Schema. The kernel checks input against it. Nil allows any object.
 	Schema any
 	// Handler runs in a goroutine of its own, and its context ends if the call is cancelled. A string reaches the
-	// model as it is, and any other value as JSON. An error or a panic becomes an error result.
+	// model as it is, and any other value as JSON. An error or a panic becomes an error result, except
+	// [ErrDetach].
 	Handler func(ctx context.Context, call *ToolCall) (any, error)
+	// External says that the tool has no Handler. Each call waits until any client sends its result with
+	// [Client.Answer]. Only a session can have such a tool.
+	External bool
 
 	// Timeout is how long a call may run without a result or progress. Zero means no limit.
 	Timeout time.Duration
@@ -29,6 +33,8 @@ type Tool struct {
 	Approval string
 	// ApprovalWhen is a JSON Schema that limits Approval to matching input.
 	ApprovalWhen any
+	// MaxResultTokens shortens a longer result for the model, which can read the rest. Zero means no limit.
+	MaxResultTokens int64
 	// Tags and Permissions are labels of your own.
 	Tags, Permissions []string
 
@@ -49,7 +55,7 @@ func NewTool[In, Out any](name, description string, handler func(context.Context
 	if handler != nil {
 		tool.Handler = func(ctx context.Context, call *ToolCall) (any, error) {
 			var input In
-			if err := decode(call.Input, &input); err != nil {
+			if err := call.Decode(&input); err != nil {
 				return nil, fmt.Errorf("the tool was not run, because its input is invalid: %w", err)
 			}
 			return handler(ctx, input)
@@ -58,12 +64,21 @@ func NewTool[In, Out any](name, description string, handler func(context.Context
 	return tool
 }
 
+// NewExternalTool makes an External tool whose schema is [SchemaFor] of In, a struct or a map.
+func NewExternalTool[In any](name, description string) Tool {
+	tool := NewTool[In, any](name, description, nil)
+	tool.External = true
+	return tool
+}
+
 func (t *Tool) check() error {
 	switch {
 	case t.schemaErr != nil && t.Schema == nil:
 		return t.schemaErr
-	case t.Handler == nil:
-		return errorf(CodeInvalidRequest, "The tool %q has no Handler; give it one.", t.Name)
+	case t.Handler == nil && !t.External:
+		return errorf(CodeInvalidRequest, "The tool %q has no Handler; give it one, or set External.", t.Name)
+	case t.Handler != nil && t.External:
+		return errorf(CodeInvalidRequest, "The tool %q is External and has a Handler; remove one of the two.", t.Name)
 	case t.Timeout != 0 && t.Timeout < time.Millisecond:
 		return errorf(CodeInvalidRequest, "The Timeout of %q is %v; give a millisecond or more.", t.Name, t.Timeout)
 	}
@@ -72,16 +87,18 @@ func (t *Tool) check() error {
 
 func (t *Tool) registration() protocol.ToolRegister {
 	return protocol.ToolRegister{
-		ToolName:     t.Name,
-		Description:  t.Description,
-		Schema:       t.Schema,
-		TimeoutMS:    t.Timeout.Milliseconds(),
-		Ack:          !t.Idempotent,
-		Idempotent:   t.Idempotent,
-		Approval:     t.Approval,
-		ApprovalWhen: t.ApprovalWhen,
-		Tags:         t.Tags,
-		Permissions:  t.Permissions,
+		ToolName:        t.Name,
+		Description:     t.Description,
+		Schema:          t.Schema,
+		TimeoutMS:       t.Timeout.Milliseconds(),
+		Ack:             !t.Idempotent && !t.External,
+		External:        t.External,
+		MaxResultTokens: t.MaxResultTokens,
+		Idempotent:      t.Idempotent,
+		Approval:        t.Approval,
+		ApprovalWhen:    t.ApprovalWhen,
+		Tags:            t.Tags,
+		Permissions:     t.Permissions,
 	}
 }
 
@@ -103,6 +120,10 @@ type ToolCall struct {
 
 	progress func(any)
 }
+
+// Decode reads the input without changing a number, which json.Unmarshal may do. An untyped number becomes a
+// json.Number, and a number that a float would round is an error.
+func (c *ToolCall) Decode(into any) error { return decodeExact(c.Input, into, "input") }
 
 // Progress sends a progress event and restarts the tool's Timeout. It never blocks. If values come faster than the
 // kernel accepts them, only the newest is sent.

@@ -49,6 +49,47 @@ func TestATypedToolGetsItsSchemaFromTheStructAndKeepsLargeNumbers(t *testing.T) 
 	equal(t, must(session.Messages(ctx, protocol.MessageQuery{})).Messages[1].Content[0].Name, "act")
 }
 
+func TestAnUntypedNumberStaysExactAndAFloatThatWouldRoundRefusesTheCall(t *testing.T) {
+	ctx, session := newSession(t)
+	check(session.Register(ctx, NewTool("act", "", func(_ context.Context, in map[string]any) (any, error) { return in["id"], nil })))
+	equal(t, must(session.Send(ctx, say("order"))).Content, "9007199254740993")
+
+	type input struct {
+		ID    float64  `json:"id"`
+		Items []string `json:"items"`
+	}
+	check(session.Register(ctx, NewTool("act", "", func(context.Context, input) (string, error) { return "ran", nil })))
+	contains(t, must(session.Send(ctx, say("order"))).Content, "not run, because its input is invalid: input.id is 9007199254740993")
+}
+
+func TestDecodeRefusesEveryFloatThatWouldChange(t *testing.T) {
+	type embedded struct{ Deep *float64 }
+	type input struct {
+		embedded
+		Wide   float64
+		Narrow float32
+		Quoted float64 `json:",string"`
+		Nested map[string][]float64
+	}
+	for given, fits := range map[string]bool{
+		`{"Wide": 0.1, "Narrow": 19.99, "Quoted": "1e3", "Deep": null}`: true,
+		`{"Wide": 9007199254740992, "Deep": 1e300}`:                     true,
+		`{"Wide": 0.10000000000000001}`:                                 true,
+		`{"Wide": 1790123456789012200}`:                                 false,
+		`{"wide": 9007199254740993}`:                                    false,
+		`{"Deep": -9007199254740993}`:                                   false,
+		`{"Narrow": 16777217}`:                                          false,
+		`{"Narrow": 59.91386881}`:                                       false,
+		`{"Quoted": "0.12345678901234567890123"}`:                       false,
+		`{"Quoted": "1e-999999999"}`:                                    false,
+		`{"Nested": {"a": [1, 18446744073709551615]}}`:                  false,
+	} {
+		if err := (&ToolCall{Input: json.RawMessage(given)}).Decode(new(input)); (err == nil) != fits {
+			t.Errorf("%s gave the error %v.", given, err)
+		}
+	}
+}
+
 func TestWhatEncodingJSONReadsFromAStringIsAStringInTheSchema(t *testing.T) {
 	type line struct {
 		Price float64 `json:"price,string"`
@@ -82,6 +123,7 @@ func TestAnInvalidToolIsRejectedAndThePreviousToolStays(t *testing.T) {
 		NewTool("act", "", func(context.Context, string) (int, error) { return 0, nil }),
 		NewTool("act", "", func(context.Context, struct{ C chan int }) (int, error) { return 0, nil }),
 		{Name: "act"},
+		{Name: "act", Handler: handler, External: true},
 		{Name: "act", Handler: handler, Timeout: 30},
 		{Name: "act", Handler: handler, Approval: "sometimes"},
 	} {

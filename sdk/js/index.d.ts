@@ -9,6 +9,11 @@ export type { protocol };
 export function connect(url?: string, options?: ConnectOptions): Promise<Client>;
 export function connect(options: ConnectOptions): Promise<Client>;
 
+/** Like `JSON.parse`, but an integer beyond `Number.MAX_SAFE_INTEGER` becomes a `bigint`, as in all of the SDK's values. */
+export function parseJson(text: string): any;
+/** Like `JSON.stringify`, but writes a `bigint` as an integer, a `Map` as an object and a `Set` as an array. */
+export function stringifyJson(value: unknown, indent?: number): string;
+
 export interface Abortable {
   signal?: AbortSignal;
 }
@@ -45,10 +50,15 @@ interface CommonMethods {
     options?: Abortable,
   ): Promise<protocol.Commands[Name]["result"]>;
   /** Registers a tool: on a session for that session, on a client for all of the tenant's sessions. */
-  tool<Input = Record<string, any>>(tool: Tool<Input>): Promise<void>;
+  tool<Input = Record<string, any>>(tool: Tool<Input> | ExternalTool): Promise<void>;
   /** Removes a session's tool, or stops serving a shared tool. Calls in flight finish. */
   unregister(name: string): Promise<void>;
+  /** Yields the open tool calls of the session, or on a client those of the tenant, oldest first. */
+  openCalls(options?: OpenCallsOptions): AsyncGenerator<protocol.OpenCall, void, void>;
 }
+
+/** `limit` is the size of each page that is fetched. */
+export interface OpenCallsOptions extends protocol.CallQuery, Abortable {}
 
 export interface Client extends KernelCommands, CommonMethods {
   readonly url: string;
@@ -59,6 +69,8 @@ export interface Client extends KernelCommands, CommonMethods {
   readonly closed: Promise<void>;
   /** Returns a lightweight handle for a session. Without `id`, a random id is generated. */
   session(id?: string): Session;
+  /** Sends an open call's result: any value that a handler may return. Returns false if the call already has one. */
+  answer(callId: string, result: unknown, options?: Abortable): Promise<boolean>;
   /**
    * Unregisters shared tools, waits up to `timeoutMs` (default: 30,000) for calls in flight, and disconnects. Runs
    * continue in the kernel.
@@ -164,14 +176,30 @@ export type KernelEvent = { [Name in EventName]: { type: Name; payload: protocol
   voided_thinking: string;
 };
 
-export interface Tool<Input = Record<string, any>> extends Omit<protocol.ToolRegister, "tool_name" | "schema" | "ack"> {
+interface ToolFields<Input> extends Omit<protocol.ToolRegister, "tool_name" | "schema" | "ack" | "external"> {
   name: string;
   /** Default: any object. */
   schema?: Schema<Input>;
+}
+
+export interface Tool<Input = Record<string, any>> extends ToolFields<Input> {
+  external?: false;
   /** Claim each call before running it. Default: true, unless the tool is `idempotent`. */
   ack?: boolean;
   /** Returns any JSON value or a `ToolResult`. A thrown error reaches the model as an error result. */
   handler(input: Input, call: ToolCall): unknown;
+}
+
+/** A session's tool with no handler. Each call waits until any client sends its result with `answer`. */
+export interface ExternalTool extends ToolFields<unknown> {
+  external?: true;
+  ack?: undefined;
+  handler?: undefined;
+}
+
+export interface DetachOptions {
+  /** How long the call waits for its result, after which its outcome is unknown. Default: until the run ends. */
+  timeout_ms?: number;
 }
 
 export interface ToolCall extends protocol.ToolCallRequest {
@@ -181,6 +209,8 @@ export interface ToolCall extends protocol.ToolCallRequest {
   signal: AbortSignal;
   /** Sends a progress event and restarts `timeout_ms`. */
   progress(value?: unknown): void;
+  /** `return call.detach()` ends the handler but leaves the call open, until any client sends its result with `answer`. */
+  detach(options?: DetachOptions): void;
 }
 
 /** Return this from a handler to include images or a custom error. */

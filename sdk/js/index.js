@@ -1,3 +1,4 @@
 export { connect } from "./src/client.js";
 export { KernelError } from "./src/errors.js";
+export { parseJson, stringifyJson } from "./src/json.js";
 export { ToolResult } from "./src/tools.js";

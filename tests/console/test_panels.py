@@ -170,6 +170,19 @@ async def test_calls_are_approved_in_the_chat_and_denied_from_another_sessions_i
     await expect(ui.panel.locator("summary .badge")).to_have_text(["denied", re.compile("approved|redeemed")])
 
 
+async def test_a_long_integer_is_shown_to_the_approver_and_in_the_logs_with_every_digit(ui, session, model):
+    await session.register("pay", approval="blocking")
+    model.script(Reply(calls=[Call("pay", {"id": 1790123456789012345})]))
+    await session.begin("Pay")
+    await expect(ui.chat).to_contain_text('{"id":1790123456789012345}')
+    for tab in ("Approvals", "Context"):
+        await ui.tab(tab)
+        await expect(ui.panel).to_contain_text("1790123456789012345")
+    await ui.tab("Events")
+    await ui.panel.get_by_role("option", name="approval.updated").click()
+    await expect(ui.panel).to_contain_text('"input":{"id":1790123456789012345}')
+
+
 @pytest.mark.edits_history
 async def test_the_agent_tree_shows_each_child_and_leads_to_it(ui, session, model):
     def reply(request):

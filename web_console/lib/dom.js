@@ -1,5 +1,7 @@
 // Builds and updates DOM nodes. A string is always inserted as text, never parsed as markup.
 
+import { stringifyJson } from "../../sdk/js/index.js";
+
 /** @typedef {Node | string | number | false | null | undefined} Leaf */
 /** @typedef {Leaf | Leaf[]} Child */
 /**
@@ -64,7 +66,7 @@ export function patch(parent, parts) {
   let refocus;
   for (const part of parts) {
     if (!part) continue;
-    const [old, state] = [before.get(part.key), JSON.stringify(part.state ?? null)];
+    const [old, state] = [before.get(part.key), stringifyJson(part.state ?? null)];
     const node = old?.state === state ? old.node : part.build();
     if (old && old.node !== node && old.node.contains(document.activeElement)) {
       const index = [...old.node.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);

@@ -1,4 +1,5 @@
 /** @import { protocol } from "../../sdk/js/index.js" */
+import { stringifyJson } from "../../sdk/js/index.js";
 
 const NUMBERS = new Intl.NumberFormat("en");
 const CLOCK = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
@@ -62,7 +63,7 @@ export function tokens({ input_tokens, output_tokens, cache_read_tokens }) {
 export function plainText({ content }) {
   const parts = content.map((block) => {
     if (block.type === "text") return block.text;
-    if (block.type === "tool_use") return `${block.name}(${JSON.stringify(block.input)})`;
+    if (block.type === "tool_use") return `${block.name}(${stringifyJson(block.input)})`;
     return block.type === "tool_result" ? block.content : `[${block.type}]`;
   });
   return parts.join("\n");

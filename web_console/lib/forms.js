@@ -1,6 +1,7 @@
 // Forms and dialogs. An error is shown in the form, which keeps what was typed.
 
 /** @import { Child } from "./dom.js" */
+import { parseJson as parseExactJson } from "../../sdk/js/index.js";
 import { messageOf, store } from "../state/store.js";
 import { h } from "./dom.js";
 import { button } from "./widgets.js";
@@ -91,7 +92,7 @@ export function openDialog(title, { text, act, done, ...options }) {
  */
 export function parseJson(label, text) {
   try {
-    return JSON.parse(text);
+    return parseExactJson(text);
   } catch (cause) {
     throw new Error(`${label} is not JSON: ${messageOf(cause)}`, { cause });
   }

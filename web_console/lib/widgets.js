@@ -2,6 +2,7 @@
 
 /** @import { Child } from "./dom.js" */
 /** @import { IconName } from "./icons.js" */
+import { stringifyJson } from "../../sdk/js/index.js";
 import { notify, report, store } from "../state/store.js";
 import { fill, h } from "./dom.js";
 import { number } from "./format.js";
@@ -140,7 +141,7 @@ export function clipped(text, draw = (shown) => shown) {
 
 /** @param {unknown} value */
 export function json(value) {
-  return h("div.code", null, clipped(JSON.stringify(value, null, 2), coloured));
+  return h("div.code", null, clipped(stringifyJson(value, 2), coloured));
 }
 
 /**

@@ -2,6 +2,7 @@
 
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { Panel } from "../lib/panel.js" */
+import { stringifyJson } from "../../sdk/js/index.js";
 import { h, patch } from "../lib/dom.js";
 import { clock, excerpt } from "../lib/format.js";
 import { openDialog, field } from "../lib/forms.js";
@@ -93,7 +94,7 @@ function record(approval) {
   const { tool_name, input, reason, status, created_at } = approval;
   const summary = [
     h("strong.mono.clip", null, tool_name),
-    h("span.muted.grow.clip", null, excerpt(reason || JSON.stringify(input))),
+    h("span.muted.grow.clip", null, excerpt(reason || stringifyJson(input))),
     h("small", null, clock(created_at)),
     badge(status),
   ];

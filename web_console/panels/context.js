@@ -2,6 +2,7 @@
 
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { Panel } from "../lib/panel.js" */
+import { stringifyJson } from "../../sdk/js/index.js";
 import { h, patch, show } from "../lib/dom.js";
 import { count, excerpt, plainText, number } from "../lib/format.js";
 import { throttled } from "../lib/throttle.js";
@@ -222,7 +223,7 @@ export class Context extends SessionPanel {
   #request({ request }) {
     const build = () => {
       if (!request) return h("p.muted", null, this.#requestProblem || "Loading…");
-      const copy = copyButton(() => JSON.stringify(request), "Copy request");
+      const copy = copyButton(() => stringifyJson(request), "Copy request");
       const note = h("small.grow", null, "The exact body that the provider would get now.");
       return h("div.request", null, h("div.row", null, note, copy), json(request));
     };

@@ -4,6 +4,7 @@
 /** @import { Panel } from "../lib/panel.js" */
 /** @import { LoggedEvent } from "../state/event-log.js" */
 /** @import { Frame } from "../state/frame-log.js" */
+import { parseJson, stringifyJson } from "../../sdk/js/index.js";
 import { fill, h } from "../lib/dom.js";
 import { count, exactClock, excerpt, number } from "../lib/format.js";
 import { field, form } from "../lib/forms.js";
@@ -135,8 +136,8 @@ export class Events extends SessionPanel {
     /** @type {Source<LoggedEvent>} */ ({
       noun: "event",
       items: () => (this.#showsDeltas ? this.watch.log.events : this.watch.log.nonDeltas),
-      text: (event) => JSON.stringify(event),
-      searched: ({ type, run_id, payload }) => `${type} ${run_id} ${JSON.stringify(payload)}`,
+      text: (event) => stringifyJson(event),
+      searched: ({ type, run_id, payload }) => `${type} ${run_id} ${stringifyJson(payload)}`,
       cells: (event) => [
         h("span.seq", null, event.seq),
         h("span.muted", null, exactClock(event.timestamp)),
@@ -144,7 +145,7 @@ export class Events extends SessionPanel {
         h(
           "span.clip",
           null,
-          excerpt(JSON.stringify(event.type === "model.delta" ? event.payload.delta : event.payload)),
+          excerpt(stringifyJson(event.type === "model.delta" ? event.payload.delta : event.payload)),
         ),
       ],
     }),
@@ -190,7 +191,7 @@ export class Frames extends SessionPanel {
   );
 
   build() {
-    const value = JSON.stringify({
+    const value = stringifyJson({
       command: "session.info",
       request_id: "1",
       session_id: this.session.id,
@@ -218,7 +219,7 @@ export class Frames extends SessionPanel {
 function payloadIn(frame) {
   if (frame.length > 1000) return frame.slice(0, 1000).replace(/^.*?"payload":\s*/s, "");
   try {
-    return JSON.stringify(JSON.parse(frame).payload) ?? frame;
+    return stringifyJson(parseJson(frame).payload) ?? frame;
   } catch {
     return frame;
   }

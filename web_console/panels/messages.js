@@ -4,6 +4,7 @@
 /** @import { Part } from "../lib/dom.js" */
 /** @import { Draft } from "../state/live.js" */
 /** @import { Watch } from "../state/watch.js" */
+import { stringifyJson } from "../../sdk/js/index.js";
 import { h } from "../lib/dom.js";
 import { count, duration, excerpt, plainText, tokens } from "../lib/format.js";
 import { openDialog, field } from "../lib/forms.js";
@@ -153,7 +154,7 @@ export class MessageViews {
     const outcome = stored ? { result: stored.content, is_error: stored.is_error } : live?.outcome;
     const approval = store.inbox.find((each) => each.call_id === callId);
     const status = approval ? "needs approval" : !outcome ? "waiting" : outcome.is_error ? "error" : "done";
-    const progress = live?.progress === undefined ? "" : excerpt(JSON.stringify(live.progress));
+    const progress = live?.progress === undefined ? "" : excerpt(stringifyJson(live.progress));
     return { outcome, approval, status, progress, images: stored?.images, shown: [status, progress, Boolean(stored)] };
   }
 
@@ -222,7 +223,7 @@ export class MessageViews {
       images && h("div.attachments", null, images.map(attachmentView)),
       status === "waiting" && button("Answer by hand", () => navigate({ tab: "tools" }), { className: "link" }),
     ];
-    const brief = Object.keys(input).length ? excerpt(JSON.stringify(input)) : "";
+    const brief = Object.keys(input).length ? excerpt(stringifyJson(input)) : "";
     const summary = [...callLine(name, brief), badge(status)];
     const preview = progress || (outcome && excerpt(outcome.result));
     const decision = approval && [

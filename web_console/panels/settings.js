@@ -3,6 +3,7 @@
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { Values } from "../lib/forms.js" */
 /** @import { Panel } from "../lib/panel.js" */
+import { stringifyJson } from "../../sdk/js/index.js";
 import { fill, h, show } from "../lib/dom.js";
 import { openDialog, field, form, parseJson, checkboxField } from "../lib/forms.js";
 import { throttled } from "../lib/throttle.js";
@@ -81,8 +82,8 @@ export class Settings extends SessionPanel {
       temperature: `${provider.temperature ?? ""}`,
       thinking: `${provider.thinking ?? ""}`,
       tools_mode: provider.tools_mode,
-      extra_body: JSON.stringify(provider.extra_body),
-      provider_tools: JSON.stringify(provider.provider_tools),
+      extra_body: stringifyJson(provider.extra_body),
+      provider_tools: stringifyJson(provider.provider_tools),
       supports_image: `${provider.supports_image}`,
       supports_audio: `${provider.supports_audio}`,
       supports_video: `${provider.supports_video}`,

@@ -7,6 +7,7 @@ import { Compactor } from "./compactor.js";
 import { addressOf } from "./socket.js";
 import { Executor } from "./executor.js";
 import { Connection } from "./connection.js";
+import { answer, openCalls } from "./open-calls.js";
 import { Registry } from "./registry.js";
 import { Session } from "./session.js";
 import { Subscriptions } from "./subscriptions.js";
@@ -80,6 +81,16 @@ class Client extends KernelCommands {
   /** @type {api.Client["tool"]} */
   tool(tool) {
     return this.#context.registry.add("", tool);
+  }
+
+  /** @type {api.Client["openCalls"]} */
+  openCalls(options) {
+    return openCalls(this, options);
+  }
+
+  /** @type {api.Client["answer"]} */
+  answer(callId, result, options) {
+    return answer(this, callId, result, options);
   }
 
   /** @type {api.Client["unregister"]} */

@@ -2,6 +2,7 @@
 
 /** @import * as api from "../index.js" */
 import { KernelError, hasCode } from "./errors.js";
+import { stringifyJson } from "./json.js";
 import { ignore } from "./util.js";
 
 /** @typedef {api.protocol.Message} Message */
@@ -57,7 +58,7 @@ export async function compact(client, session, { keep = 25, instructions = INSTR
 
 /** @param {api.protocol.ActiveContext} context */
 function visibilityRules({ rules }) {
-  return JSON.stringify({ ...rules, base_seed_ids: null });
+  return stringifyJson({ ...rules, base_seed_ids: null });
 }
 
 /**
@@ -98,7 +99,7 @@ function tokensOf(messages) {
 function asText({ role, content }) {
   const lines = content.map((block) => {
     if (block.type === "text") return `${role}: ${block.text}`;
-    if (block.type === "tool_use") return `${role} calls ${block.name}: ${JSON.stringify(block.input)}`;
+    if (block.type === "tool_use") return `${role} calls ${block.name}: ${stringifyJson(block.input)}`;
     if (block.type === "tool_result") return `tool ${block.is_error ? "error" : "result"}: ${block.content}`;
     return block.type === "thinking" ? "" : `${role}: (${block.type})`;
   });

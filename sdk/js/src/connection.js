@@ -4,6 +4,7 @@
 /** @import { Address, Socket } from "./socket.js" */
 import { abortSocket, openSocket } from "./socket.js";
 import { KernelError, describe, hasCode, errorFromPayload } from "./errors.js";
+import { stringifyJson, withExactIntegers } from "./json.js";
 import { Deferred, abortable, waitWithTimeout, backoffMs, ignore, sleep } from "./util.js";
 
 /**
@@ -205,6 +206,10 @@ export class Connection {
       return this.drop();
     }
     if (frame.request_id === "probe") return;
+    // Most frames are deltas, which hold only text.
+    if (frame.event_type !== "model.delta" && frame.event_type !== "tool.input.delta") {
+      frame = withExactIntegers(frame, text);
+    }
     callSafely(() => this.#options.onFrame?.("received", text));
     if (frame.type === "event") {
       for (const listener of this.listeners) listener.received(frame);
@@ -328,7 +333,7 @@ function callSafely(callback) {
 /** @param {{ command: string, [field: string]: unknown }} frame */
 function encode(frame) {
   try {
-    return JSON.stringify(frame);
+    return stringifyJson(frame);
   } catch (error) {
     const message = `The payload of ${frame.command} is not JSON (${describe(error)}); convert it.`;
     throw new KernelError("invalid_request", message);

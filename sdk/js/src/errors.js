@@ -1,4 +1,5 @@
 /** @import * as api from "../index.js" */
+import { stringifyJson } from "./json.js";
 
 /** @implements {api.KernelError} */
 export class KernelError extends Error {
@@ -36,7 +37,7 @@ export function hasCode(error, ...codes) {
  */
 export function describe(error) {
   try {
-    return error instanceof Error || typeof error !== "object" ? String(error) : JSON.stringify(error);
+    return error instanceof Error || typeof error !== "object" ? String(error) : stringifyJson(error);
   } catch {
     return "An error that has no text.";
   }

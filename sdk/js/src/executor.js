@@ -5,7 +5,7 @@
 /** @import { Registry } from "./registry.js" */
 /** @import { ResultPayload } from "./tools.js" */
 import { describe, hasCode } from "./errors.js";
-import { errorResult, runHandler } from "./tools.js";
+import { errorResult, resultOf, runHandler } from "./tools.js";
 import { Deferred, waitWithTimeout, ignore, randomId } from "./util.js";
 
 /**
@@ -14,7 +14,8 @@ import { Deferred, waitWithTimeout, ignore, randomId } from "./util.js";
  * @property {api.ToolCall} call
  * @property {boolean} needsClaim
  * @property {string} claimId
- * @property {"queued" | "claiming" | "running" | "reporting"} stage
+ * @property {"queued" | "claiming" | "running" | "detaching" | "reporting"} stage
+ * @property {api.DetachOptions} [detach] Set by `call.detach`.
  * @property {AbortController} stop
  * @property {unknown[]} progress At most two values: the value being sent, and the newest value reported since.
  */
@@ -62,16 +63,18 @@ export class Executor {
     const known = this.#jobs.get(request.call_id);
     if (known) known.needsClaim &&= request.ack;
     if (known || this.#executed.has(request.call_id)) return;
-    const tool = this.#registry.find(request.tool_session_id, request.tool_name)?.tool;
+    const entry = this.#registry.find(request.tool_session_id, request.tool_name);
+    const tool = entry?.tool;
     if (!tool) {
       // Without a claim, the kernel assumes that this client is running the call, and would wait forever.
       const result = errorResult(`The tool was not run, because its client no longer serves ${request.tool_name}.`);
-      if (!request.ack) this.#sendResult(request.call_id, result).catch(ignore);
+      if (!request.ack && !entry) this.#sendResult(request.call_id, result).catch(ignore);
       return;
     }
     const stop = new AbortController();
     const progress = (/** @type {unknown} */ value) => void this.#progress(job, value);
-    const call = { ...request, session_id, run_id, signal: stop.signal, progress };
+    const detach = (options = {}) => void (job.detach = checkedDetachOptions(options));
+    const call = { ...request, session_id, run_id, signal: stop.signal, progress, detach };
     /** @type {Job} */
     const job = { tool, call, needsClaim: request.ack, claimId: randomId(), stage: "queued", stop, progress: [] };
     if (this.#drained && isRedeliverable(job)) return;
@@ -94,11 +97,12 @@ export class Executor {
   async #serve(job) {
     try {
       const result = await this.#claimAndRun(job).finally(() => {
-        job.stage = "reporting";
+        if (job.stage !== "detaching") job.stage = "reporting";
         this.#freeSlots++;
         this.#fillSlots();
       });
-      if (result) await this.#report(job.call.call_id, result);
+      if (job.stage === "detaching") await this.#detach(job);
+      else if (result) await this.#report(job.call.call_id, result);
     } catch (error) {
       if (!hasCode(error, "closed", "not_found")) {
         this.#connection.warn(`No result was sent for a call of ${job.tool.name}.`, error);
@@ -119,7 +123,10 @@ export class Executor {
     this.#executed.add(call_id);
     if (this.#executed.size > MAX_REMEMBERED_CALLS) this.#executed.delete(this.#executed.values().next().value ?? "");
     try {
-      return await runHandler(job.tool, job.call);
+      const returned = await runHandler(job.tool, job.call);
+      if (!job.detach || returned !== undefined) return resultOf(returned);
+      job.stage = "detaching";
+      return undefined;
     } catch (error) {
       if (signal.aborted) return undefined;
       this.#connection.warn(`The tool ${job.tool.name} threw.`, error);
@@ -131,6 +138,18 @@ export class Executor {
   #claim({ call, claimId }) {
     const claim = { call_id: call.call_id, claim_id: claimId };
     return this.#connection.request("tool.call.ack", claim, { retryPolicy: "forever" });
+  }
+
+  /** @param {Job} job */
+  async #detach({ call: { call_id }, claimId, detach }) {
+    try {
+      const payload = { ...detach, call_id, claim_id: claimId };
+      await this.#connection.request("tool.call.detach", payload, { retryPolicy: "forever" });
+    } catch (error) {
+      if (hasCode(error, "closed", "not_found")) throw error;
+      this.#connection.warn(`Call ${call_id} could not be detached.`, error);
+      await this.#sendResult(call_id, errorResult(`The tool ran, but cannot wait for its result. ${describe(error)}`));
+    }
   }
 
   /**
@@ -174,6 +193,8 @@ export class Executor {
   /** Tells the kernel which calls are still in flight, and cancels those that it settled during the outage. */
   connected() {
     for (const job of this.#jobs.values()) {
+      // Without a claim, the kernel lets a connection detach a call only if it knows that the connection has the call.
+      if (job.stage === "detaching" && !job.needsClaim) this.#isAwaited(job).catch(ignore);
       // A queued call that needs a claim is checked when it is claimed.
       if (job.stage !== "running" && (job.stage !== "queued" || job.needsClaim)) continue;
       this.#isAwaited(job).then(
@@ -230,6 +251,18 @@ export class Executor {
     }
     if (this.#connection.isConnected) await waitWithTimeout(FINAL_RESULTS_TIMEOUT_MS, Promise.all(finalResults));
   }
+}
+
+/**
+ * A misspelt timeout must not leave the call waiting forever.
+ * @param {api.DetachOptions} options
+ */
+function checkedDetachOptions(options) {
+  const { timeout_ms = 0, ...unknown } = options;
+  if (typeof options !== "object" || Object.keys(unknown).length || !(timeout_ms >= 0 && timeout_ms < Infinity)) {
+    throw new TypeError("detach takes no argument, or { timeout_ms } with 0 or more milliseconds.");
+  }
+  return { timeout_ms: Math.ceil(timeout_ms) };
 }
 
 /**

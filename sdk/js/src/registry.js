@@ -8,7 +8,7 @@ import { ignore } from "./util.js";
 
 /**
  * @typedef {object} Entry
- * @property {api.Tool<any>} tool
+ * @property {api.Tool<any>} [tool] Absent if the application answers the calls itself.
  * @property {api.protocol.ToolRegister} registration
  * @property {boolean} withdrawn The tool is not registered again, but still serves calls that were already sent.
  */
@@ -38,15 +38,22 @@ export class Registry {
 
   /**
    * @param {string} sessionId
-   * @param {api.Tool<any>} tool
+   * @param {api.Tool<any> | api.ExternalTool} tool
    */
   async add(sessionId, tool) {
-    const { name, handler, schema, ack = !tool.idempotent, ...options } = tool;
-    if (typeof name !== "string" || typeof handler !== "function") {
+    const { name, handler, schema, external = !("handler" in Object(tool)), ack, ...options } = tool;
+    // A function under another name, such as `execute`, is a mistake and must not make the tool external.
+    const hasStrayFunction = Object.values(options).some((value) => typeof value === "function");
+    if (typeof name !== "string" || (external ? hasStrayFunction : typeof handler !== "function")) {
       throw new TypeError("A tool is one object with a name and a handler: { name, description, schema, handler }.");
     }
-    const registration = { ...options, tool_name: name, schema: schema && jsonSchemaOf(schema), ack };
-    const [before, entry] = [this.find(sessionId, name), { tool, registration, withdrawn: false }];
+    if (external && handler) {
+      throw new TypeError("An external tool has no handler; remove one of the two. A handler can use call.detach().");
+    }
+    const delivery = external ? { external } : { ack: ack ?? !tool.idempotent };
+    const registration = { ...options, ...delivery, tool_name: name, schema: schema && jsonSchemaOf(schema) };
+    const before = this.find(sessionId, name);
+    const entry = { tool: tool.handler && tool, registration, withdrawn: false };
     this.#put(sessionId, entry);
     try {
       await this.#connection.request("tool.register", registration, { sessionId });
@@ -54,6 +61,16 @@ export class Registry {
       if (this.#drop(sessionId, entry) && before) this.#put(sessionId, before);
       throw error;
     }
+  }
+
+  /**
+   * Notes a tool that the application registers by command, so that its calls are left for the application to answer.
+   * @param {string} sessionId
+   * @param {api.protocol.ToolRegister} registration
+   */
+  addWithoutHandler(sessionId, registration) {
+    if (this.find(sessionId, registration.tool_name)) return;
+    this.#put(sessionId, { registration, withdrawn: true });
   }
 
   /**
@@ -87,7 +104,7 @@ export class Registry {
    * @param {Entry} entry
    */
   #put(sessionId, entry) {
-    this.#tools.set(sessionId, (this.#tools.get(sessionId) ?? new Map()).set(entry.tool.name, entry));
+    this.#tools.set(sessionId, (this.#tools.get(sessionId) ?? new Map()).set(entry.registration.tool_name, entry));
   }
 
   /**
@@ -96,8 +113,8 @@ export class Registry {
    */
   #drop(sessionId, entry) {
     const tools = this.#tools.get(sessionId);
-    if (tools?.get(entry.tool.name) !== entry) return false;
-    tools.delete(entry.tool.name);
+    if (tools?.get(entry.registration.tool_name) !== entry) return false;
+    tools.delete(entry.registration.tool_name);
     if (!tools.size) this.forget(sessionId);
     return true;
   }
@@ -111,11 +128,11 @@ export class Registry {
    * @param {Entry} entry
    */
   #restore(sessionId, entry) {
-    if (entry.withdrawn || this.find(sessionId, entry.tool.name) !== entry) return;
+    if (entry.withdrawn || this.find(sessionId, entry.registration.tool_name) !== entry) return;
     this.#connection.request("tool.register", entry.registration, { sessionId }).catch((error) => {
       if (hasCode(error, "overloaded", "storage_error")) this.#restore(sessionId, entry);
       else if (!hasCode(error, "closed", "unreachable")) {
-        this.#connection.warn(`The tool ${entry.tool.name} could not be registered again.`, error);
+        this.#connection.warn(`The tool ${entry.registration.tool_name} could not be registered again.`, error);
       }
     });
   }

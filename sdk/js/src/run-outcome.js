@@ -1,19 +1,27 @@
 // Builds a run's result from its events, for when the session was deleted and `run.get` no longer finds the run.
 
 /** @import * as api from "../index.js" */
+import { parseJson, stringifyJson } from "./json.js";
+
+/** @typedef {Pick<api.protocol.RunDetails, "metadata" | "retried">} RunOrigin The fields that no event carries. */
 
 const FENCED = /^```\w*\s(.*)```$/s;
 
 export class RunOutcome {
   /** @type {api.protocol.RunDetails | undefined} Set by the last event of a completed or cancelled run. */
   details;
+  /** @type {RunOrigin} */
+  #origin = { metadata: {} };
   #hasOutput;
+  /** @type {Map<string, api.protocol.Usage>} */
+  #usageByModel = new Map();
   #createdAt = "";
   /** @type {api.protocol.ModelCompleted} */
   #answer = { content: "" };
   /** @type {string[]} */
   #warnings = [];
-  #calls = 0;
+  /** @type {Set<string>} */
+  #callIds = new Set();
   /** @type {api.protocol.ModelStep | undefined} */
   #lastStep;
 
@@ -22,15 +30,28 @@ export class RunOutcome {
     this.#hasOutput = hasOutput;
   }
 
+  /** @param {Partial<RunOrigin>} origin */
+  setOrigin({ metadata, retried }) {
+    this.#origin = { metadata: parseJson(stringifyJson(metadata ?? {})), ...(retried && { retried }) };
+  }
+
+  /** Whether the run used tokens that no step reports, as a failed or cancelled model call does. */
+  get lacksUsage() {
+    const steps = [...this.#usageByModel.values()].reduce(addUsage, undefined);
+    return usageCounts(this.details?.usage).some(([name, count]) => count !== (steps?.[name] ?? 0));
+  }
+
   /** @param {api.KernelEvent} event */
   record(event) {
     this.#createdAt ||= event.timestamp;
-    if (event.type === "model.step") this.#lastStep = event.payload;
-    else if (event.type === "tool.call.result") this.#calls++;
+    if (event.type === "model.step") {
+      const { model, usage } = (this.#lastStep = event.payload);
+      this.#usageByModel.set(model, addUsage(this.#usageByModel.get(model), usage));
+    } else if (event.type === "tool.call.result") this.#callIds.add(event.payload.call_id);
     else if (event.type === "model.completed") this.#answer = event.payload;
     else if (event.type === "run.warning") this.#warnings.push(event.payload.message);
     else if (event.type === "run.completed") {
-      const output = this.#hasOutput && { output: parseJson(this.#answer.content) };
+      const output = this.#hasOutput && { output: parseAnswer(this.#answer.content) };
       this.details = { ...this.#detailsAt(event), ...output, tool_calls_made: event.payload.tool_calls_made };
     } else if (event.type === "run.cancelled") {
       const { partial_content: content, preserved: partial_preserved } = event.payload;
@@ -52,7 +73,7 @@ export class RunOutcome {
       usage,
       ...(children_usage && { children_usage }),
       traces: this.#lastStep?.step ?? 0,
-      tool_calls_made: this.#calls,
+      tool_calls_made: this.#callIds.size,
       stop_reason: this.#lastStep?.stop_reason ?? null,
       ...(this.#answer.citations && { citations: this.#answer.citations }),
       ...(this.#lastStep?.refusal && { refusal: this.#lastStep.refusal }),
@@ -61,20 +82,35 @@ export class RunOutcome {
       created_at: this.#createdAt,
       finished_at: timestamp,
       duration_ms,
-      // No event carries these fields.
-      metadata: {},
-      usage_by_model: {},
+      usage_by_model: Object.fromEntries(this.#usageByModel),
+      ...this.#origin,
     };
   }
+}
+
+/** @param {api.protocol.Usage | undefined} usage */
+function usageCounts(usage) {
+  const entries = /** @type {[keyof api.protocol.Usage, number][]} */ (Object.entries(usage ?? {}));
+  return entries.filter(([, count]) => typeof count === "number");
+}
+
+/**
+ * @param {api.protocol.Usage | undefined} total
+ * @param {api.protocol.Usage} usage
+ * @returns {api.protocol.Usage}
+ */
+function addUsage(total, usage) {
+  const sums = usageCounts(usage).map(([name, count]) => [name, count + (total?.[name] ?? 0)]);
+  return { ...usage, ...Object.fromEntries(sums) };
 }
 
 /**
  * Parses the answer as the kernel does, allowing a code fence.
  * @param {string} answer
  */
-function parseJson(answer) {
+function parseAnswer(answer) {
   try {
-    return JSON.parse(FENCED.exec(answer.trim())?.[1] ?? answer);
+    return parseJson(FENCED.exec(answer.trim())?.[1] ?? answer);
   } catch {
     return undefined;
   }

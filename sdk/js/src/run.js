@@ -32,6 +32,8 @@ export class Run {
   #cursor;
   #decoder = new EventDecoder();
   #outcome;
+  /** Whether this object's request gave the run all of its options. A retry inherits some, and a join has none. */
+  #knowsOptions = false;
   #isOver = false;
   /** @type {KernelError | undefined} */
   #failure;
@@ -94,11 +96,22 @@ export class Run {
         const frame = await reader.next(signal);
         this.#cursor = reader.cursor;
         if (!frame) await this.#endIfOver(reader);
-        else if (frame.run_id === this.id) yield this.#read(frame);
+        else if (frame.run_id === this.id) {
+          const event = this.#read(frame);
+          if (this.#isOver) await this.#keepResult();
+          yield event;
+        }
       }
     } finally {
       reader.close();
     }
+  }
+
+  /** Fetches the result if events cannot give all of it, because the caller may delete the session next. */
+  async #keepResult() {
+    if (this.#failure || (this.#knowsOptions && !this.#outcome.lacksUsage)) return;
+    // `result` reports any failure.
+    await abortable(this.#ended(), this.#signal).catch(ignore);
   }
 
   #started() {
@@ -113,8 +126,11 @@ export class Run {
     this.#request = undefined;
     await this.#context.subscriptions.whileSubscribed(sessionId, async (seq) => {
       this.#signal?.throwIfAborted();
-      if (!payload.idempotency_key && payload.if_busy !== "steer") this.#cursor = seq;
+      const isNew = !payload.idempotency_key && payload.if_busy !== "steer";
+      if (isNew) this.#cursor = seq;
       this.id = (await this.#context.connection.request(command, keyed, { sessionId })).run_id;
+      this.#knowsOptions = isNew && command === "session.send";
+      this.#outcome.setOrigin({ metadata: payload.metadata, retried: command === "session.retry" });
     });
     // Aborting cancels the run even if nothing is waiting for the run at that moment.
     const signal = this.#signal;
@@ -136,8 +152,11 @@ export class Run {
   async #get(wait) {
     const where = { sessionId: this.#sessionId, signal: this.#signal };
     const details = await this.#context.connection.request("run.get", { run_id: this.id, wait }, where);
-    if (details.session_id === this.#sessionId) return details;
-    throw new KernelError("not_found", `This session has no run ${this.id}; follow it on its own session.`);
+    if (details.session_id !== this.#sessionId) {
+      throw new KernelError("not_found", `This session has no run ${this.id}; follow it on its own session.`);
+    }
+    this.#outcome.setOrigin(details);
+    return details;
   }
 
   /**

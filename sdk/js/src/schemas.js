@@ -1,6 +1,15 @@
 // Accepts plain JSON Schema, and libraries such as Zod through Standard Schema, without depending on any of them.
 
 /** @import * as api from "../index.js" */
+/** @import { Issue } from "./schema-numbers.js" */
+import { pathOf, roundingProblem, withExpectedNumbers } from "./schema-numbers.js";
+
+/** Zod refuses to convert `z.bigint()` unless it is told how. */
+const ZOD_OPTIONS = {
+  unrepresentable: (/** @type {any} */ { zodSchema }) => {
+    return zodSchema._zod.def.type === "bigint" ? { type: "integer" } : "throw";
+  },
+};
 
 /**
  * @param {api.Schema} schema
@@ -26,7 +35,8 @@ export function jsonSchemaOf(schema) {
   if (!standard.jsonSchema) {
     throw new TypeError(`This ${standard.vendor} schema provides no JSON Schema; use Zod 4.2 or later, or convert it.`);
   }
-  const converted = { ...standard.jsonSchema.input({ target: "draft-2020-12" }) };
+  const libraryOptions = standard.vendor === "zod" ? ZOD_OPTIONS : undefined;
+  const converted = { ...standard.jsonSchema.input({ target: "draft-2020-12", libraryOptions }) };
   delete converted.$schema;
   return converted;
 }
@@ -40,10 +50,10 @@ export function jsonSchemaOf(schema) {
 export async function parse(schema, given) {
   const standard = schema && standardOf(schema);
   if (!standard) return { value: given };
-  /** @type {{ value?: unknown, issues?: { message: string, path?: any[] }[] }} */
-  const { value, issues } = await standard.validate(given);
-  const lines = issues?.map(({ path, message }) => {
-    return `${path?.map((step) => String(step.key ?? step)).join(".") || "value"}: ${message}`;
-  });
-  return { value, problems: lines?.join("; ") };
+  /** @type {{ value?: unknown, issues?: Issue[] }} */
+  let { value, issues } = await standard.validate(given);
+  const converted = issues && withExpectedNumbers(given, issues);
+  if (converted) ({ value, issues } = await standard.validate(converted.value));
+  if (!issues) return { value, problems: roundingProblem(given, value) };
+  return { problems: issues.map((issue) => `${pathOf(issue).join(".") || "value"}: ${issue.message}`).join("; ") };
 }

@@ -8,6 +8,7 @@ import { compact } from "./compaction.js";
 import { KernelError } from "./errors.js";
 import { EventDecoder } from "./events.js";
 import { EventReader } from "./event-reader.js";
+import { openCalls } from "./open-calls.js";
 import { Run } from "./run.js";
 import { encodeMedia } from "./tools.js";
 
@@ -42,6 +43,11 @@ export class Session extends SessionCommands {
   /** @type {api.Session["tool"]} */
   tool(tool) {
     return this.#context.registry.add(this.id, tool);
+  }
+
+  /** @type {api.Session["openCalls"]} */
+  openCalls(options) {
+    return openCalls(this, options);
   }
 
   /** @type {api.Session["unregister"]} */

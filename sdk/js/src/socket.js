@@ -2,17 +2,18 @@
 
 /** @import { Hello } from "../generated/protocol.js" */
 import { PROTOCOL_VERSION } from "../generated/commands.js";
-import { KernelError } from "./errors.js";
+import { KernelError, describe } from "./errors.js";
 import { ignore } from "./util.js";
 
 /** @typedef {{ url: string, token: string }} Address */
 /** @typedef {WebSocket & { terminate?(): void, ping?(): void, on?(event: string, listener: Function): void }} Socket */
+/** @typedef {new (url: string, options: object) => Socket} SocketClass */
 
 const DEFAULT_URL = "ws://127.0.0.1:9991/ws";
 const OPEN_TIMEOUT_MS = 10_000;
 const NEEDS_TOKEN = "It needs a token; give one from `agentkernel token create`.";
 
-/** @type {{ env: Record<string, string | undefined>, versions?: { node?: string } } | undefined} */
+/** @type {{ env?: Record<string, string | undefined>, versions?: { node?: string } } | undefined} */
 const process = Reflect.get(globalThis, "process");
 
 /**
@@ -21,11 +22,11 @@ const process = Reflect.get(globalThis, "process");
  * @returns {Address}
  */
 export function addressOf(url, token) {
-  token = (token ?? process?.env.AGENTKERNEL_TOKEN ?? "").trim();
+  token = (token ?? process?.env?.AGENTKERNEL_TOKEN ?? "").trim();
   if (!/^[ -~]*$/.test(token)) {
     throw new KernelError("invalid_request", "The token may contain only printable ASCII; copy it again.");
   }
-  const given = (url || process?.env.AGENTKERNEL_URL || DEFAULT_URL).trim().replace(/^http(?=s?:\/\/)/i, "ws");
+  const given = (url || process?.env?.AGENTKERNEL_URL || DEFAULT_URL).trim().replace(/^http(?=s?:\/\/)/i, "ws");
   const whole = given.includes("://") ? given : `ws://${given}`;
   const parts = URL.canParse(whole) ? new URL(whole) : undefined;
   if (!parts || !/^wss?:$/.test(parts.protocol) || parts.username || parts.password) {
@@ -77,18 +78,24 @@ export async function openSocket(address, signal) {
   });
 }
 
-/** @returns {Promise<(new (url: string, options: object) => Socket) | undefined>} */
+/**
+ * Returns `undefined` if the platform's own WebSocket is to be used.
+ * @returns {Promise<SocketClass | undefined>}
+ */
 async function importWs() {
-  if (!process?.versions?.node) return undefined;
+  // With `nodejs_compat`, workerd reports a Node version too, but cannot run `ws`.
+  if (!process?.versions?.node || "WebSocketPair" in globalThis) return undefined;
+  let problem = "this bundle was built for another platform; build it for Node, as with `esbuild --platform=node`";
   try {
-    // @ts-expect-error `ws` has no types. The `Socket` typedef covers what is used.
-    return (await import("ws")).default;
-  } catch {
-    if (typeof WebSocket === "function") return undefined;
+    const Ws = await (await import("#websocket")).loadWs();
+    if (Ws) return Ws;
+  } catch (error) {
     // npm symlinks a local package without its dependencies, and the `prepare` script that installs them did not run.
     const hint = "install this SDK again with `npm install --install-links`";
-    throw new KernelError("internal", `This Node has no WebSocket, and the package ws is missing; ${hint}.`);
+    problem = `the package ws did not load (${describe(error)}); ${hint}`;
   }
+  if (typeof WebSocket === "function") return undefined;
+  throw new KernelError("internal", `This Node has no WebSocket, and ${problem}.`);
 }
 
 /** @param {string} url */
@@ -97,7 +104,6 @@ async function answersHttp(url) {
     const health = new URL("health", url.replace("ws", "http"));
     const response = await fetch(health, {
       mode: "no-cors",
-      cache: "no-store",
       signal: AbortSignal.timeout(OPEN_TIMEOUT_MS),
     });
     return response.ok || response.type === "opaque";

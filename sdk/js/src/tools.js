@@ -1,6 +1,7 @@
 // Calls a tool's handler, and converts its return value to a result.
 
 /** @import * as api from "../index.js" */
+import { stringifyJson } from "./json.js";
 import { parse } from "./schemas.js";
 
 /** @typedef {Omit<api.protocol.CallResult, "call_id">} ResultPayload */
@@ -21,16 +22,25 @@ export class ToolResult {
 }
 
 /**
+ * Returns what the handler returns.
  * @param {api.Tool<any>} tool
  * @param {api.ToolCall} call
- * @returns {Promise<ResultPayload>}
  */
 export async function runHandler(tool, call) {
   const { value, problems } = await parse(tool.schema, call.input);
-  if (problems !== undefined) return errorResult(`The tool was not run, because its input is invalid: ${problems}`);
-  const returned = await tool.handler(value, call);
+  if (problems === undefined) return tool.handler(value, call);
+  const { result } = errorResult(`The tool was not run, because its input is invalid: ${problems}`);
+  return new ToolResult(result, { is_error: true });
+}
+
+/**
+ * @param {unknown} returned
+ * @returns {ResultPayload}
+ */
+export function resultOf(returned) {
   const { content, images, is_error } = returned instanceof ToolResult ? returned : new ToolResult(returned);
-  return { result: asText(content), images: encodeMedia(images, "image"), is_error };
+  const result = typeof content === "string" ? content : stringifyJson(content ?? null);
+  return { result, images: encodeMedia(images, "image"), is_error };
 }
 
 /**
@@ -39,19 +49,6 @@ export async function runHandler(tool, call) {
  */
 export function errorResult(text) {
   return { result: text.slice(0, MAX_ERROR_LENGTH), is_error: true };
-}
-
-/**
- * Plain `JSON.stringify` throws on a `bigint`, and turns a `Map` or a `Set` into `{}`.
- * @param {unknown} content
- */
-function asText(content) {
-  if (typeof content === "string") return content;
-  return JSON.stringify(content ?? null, (_, value) => {
-    if (typeof value === "bigint") return String(value);
-    if (value instanceof Map) return Object.fromEntries(value);
-    return value instanceof Set ? [...value] : value;
-  });
 }
 
 /**

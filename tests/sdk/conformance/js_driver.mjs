@@ -1,18 +1,22 @@
 // Holds one client of the JavaScript SDK for the conformance suite. docs/writing-an-sdk.md gives the format.
 import { createInterface } from "node:readline";
 
-import { KernelError, connect } from "../../../sdk/js/index.js";
+import { KernelError, connect, parseJson, stringifyJson } from "../../../sdk/js/index.js";
 
 const endings = new Map();
 const runs = new Map();
 let client;
 
-const say = (saw, fields) => console.log(JSON.stringify({ saw, ...fields }));
+const say = (saw, fields) => console.log(stringifyJson({ saw, ...fields }));
 const owner = ({ session }) => (session ? client.session(session) : client);
 
-function handler(input, { call_id, tool_name, run_metadata, signal }) {
+function handler(input, { call_id, tool_name, run_metadata, signal, detach }) {
   return new Promise((resolve, reject) => {
-    endings.set(call_id, (order) => ("throw" in order ? reject(new Error(order.throw)) : resolve(order.result)));
+    endings.set(call_id, (order) => {
+      if ("throw" in order) reject(new Error(order.throw));
+      else if (order.detach) resolve(detach(order.detach));
+      else resolve(order.echo ? input : order.result);
+    });
     signal.addEventListener("abort", () => {
       say("call_cancelled", { call_id });
       reject(signal.reason);
@@ -26,8 +30,19 @@ const orders = {
     const onWarning = (message) => say("warning", { message });
     client = await connect(url, { maxConcurrentTools: max_concurrent_tools, onWarning });
   },
-  register: ({ name, idempotent, approval, session }) =>
-    owner({ session }).tool({ name, handler, idempotent, approval }),
+  register: ({ name, idempotent, approval, session, external, max_result_tokens }) =>
+    owner({ session }).tool({
+      name,
+      idempotent,
+      approval,
+      max_result_tokens,
+      ...(external ? { external } : { handler }),
+    }),
+  async open_calls({ session, state, limit }) {
+    const calls = [];
+    for await (const call of owner({ session }).openCalls({ state, limit })) calls.push(call);
+    return calls;
+  },
   finish: (order) => endings.get(order.call_id)(order),
   async stream(order) {
     const run = owner(order).stream(order.message, { metadata: order.metadata, output_schema: order.output_schema });
@@ -51,5 +66,5 @@ async function obey(order) {
   }
 }
 
-for await (const line of createInterface({ input: process.stdin })) void obey(JSON.parse(line));
+for await (const line of createInterface({ input: process.stdin })) void obey(parseJson(line));
 process.exit();

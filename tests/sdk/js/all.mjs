@@ -2,5 +2,7 @@
 import "./client.test.mjs";
 import "./compaction.test.mjs";
 import "./keepalive.test.mjs";
+import "./numbers.test.mjs";
 import "./runs.test.mjs";
 import "./tools.test.mjs";
+import "./waiting.test.mjs";

@@ -60,7 +60,9 @@ test("commands are methods, and a refusal is an error with a code", async (conte
   await assert.rejects(session.contextExclude({ start_message_id: "none" }), (error) => {
     return error instanceof KernelError && error.code === "not_found";
   });
-  await assert.rejects(session.update({ metadata: { big: 1n } }), { code: "invalid_request", message: /not JSON/ });
+  const metadata = {};
+  metadata.loop = metadata;
+  await assert.rejects(session.update({ metadata }), { code: "invalid_request", message: /not JSON/ });
   assert.throws(() => client.session("a\nb"), { code: "invalid_request" });
 });
 

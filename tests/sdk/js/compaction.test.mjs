@@ -40,10 +40,11 @@ test("a run that paused before compaction was turned on is compacted by a custom
   assert.equal(seeds.find((seed) => seed.kind === "compaction_summary").content, "Short.");
 });
 
-test("tool output that alone fills the window is summarised too", async (context) => {
+test("tool output that alone nearly fills the window is summarised too", async (context) => {
   const { session } = await open(context);
   await fill(session, 0);
-  await session.tool({ name: "dump", handler: () => `fact7 ${"word ".repeat(1500)}` });
+  // The kernel would shorten a result that does not fit the window at all.
+  await session.tool({ name: "dump", handler: () => `fact7 ${"log ".repeat(800)}` });
   await session.autoCompact();
   await session.send("call dump");
   const view = await session.contextPreview();

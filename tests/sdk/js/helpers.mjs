@@ -31,6 +31,7 @@ export async function resultsOf(session) {
 export async function relay(context) {
   const kernel = new URL(process.env.AGENTKERNEL_URL);
   const sockets = new Set();
+  const nearSockets = new Set();
   const way = {
     isOpen: true,
     shut() {
@@ -38,11 +39,17 @@ export async function relay(context) {
       for (const socket of sockets) socket.destroy();
     },
     freeze: () => sockets.forEach((socket) => socket.unpipe()),
+    /** Drops the client's side, and does not tell the kernel. */
+    strand() {
+      way.freeze();
+      for (const socket of nearSockets) socket.destroy();
+    },
   };
   const server = createServer((near) => {
     if (!way.isOpen) return near.destroy();
     const far = dialTcp(kernel.port, kernel.hostname);
     for (const socket of [near, far]) sockets.add(socket.on("error", () => {}));
+    nearSockets.add(near);
     near.pipe(far).pipe(near);
   });
   await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));

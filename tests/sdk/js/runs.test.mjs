@@ -79,14 +79,29 @@ test("a result outlasts its session once the run's events have been read", async
   const output = z.object({ age: z.number() });
   for (const [message, options] of [["call absent"], ["stall"], ['say ```json {"age":4}```', { output }]]) {
     const session = client.session();
-    const run = session.stream(message, options);
+    const run = session.stream(message, { ...options, metadata: { user: 2n ** 62n } });
     for await (const event of run) if (event.text === "So far") await run.cancel();
     const stored = await session.follow(run.id).result();
     await session.delete({ permanent: true });
 
-    assert.deepEqual(await run.result(), { ...stored, usage_by_model: {} });
+    assert.deepEqual(await run.result(), stored);
     await assert.rejects(session.follow(run.id).result(), { code: "not_found" });
   }
+});
+
+test("so does the result of a retry or of a followed run, with the options that it did not give", async (context) => {
+  const { session } = await open(context);
+  const options = { metadata: { user: 7 }, output_schema: { type: "object" } };
+  const first = await session.send('say {"age":4}', options);
+  const [answer] = (await session.messages()).messages.slice(-1);
+  const [followed, retried] = [session.follow(first.run_id), session.retry({ from_message_id: answer.message_id })];
+  for (const run of [followed, retried]) await until(run, "run.completed");
+  const stored = await session.runGet({ run_id: retried.id });
+  assert.deepEqual([stored.retried, stored.metadata, stored.output], [true, { user: 7 }, { age: 4 }]);
+  await session.delete({ permanent: true });
+
+  assert.deepEqual(await followed.result(), first);
+  assert.deepEqual(await retried.result(), stored);
 });
 
 test("an output schema of Zod gives a parsed value, and its refinements hold", async (context) => {

@@ -3,23 +3,16 @@
 import asyncio
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from agentkernel_server.testing import Call, Failure, FakeModel, Gate, Reply
-from tests.harness import clean_environment
-from tests.harness.node import ROOT, node
+from tests.harness.node import ROOT, node, run
 from tests.sdk.replies import refusing
 
 HERE = Path(__file__).parent
 TOKEN = "a-token-for-the-tests-of-the-sdk"
-
-
-async def run(*command, cwd=ROOT, **env):
-    options = {"cwd": cwd, "env": clean_environment(**env), "timeout": 100}
-    return await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True, **options)
 
 
 def obey(request):

@@ -29,6 +29,10 @@ test("common mistakes in a tool are reported at once", async (context) => {
   const { session } = await open(context);
   const handler = () => "";
   await assert.rejects(session.tool("name", handler), /one object with a name and a handler/);
+  await assert.rejects(session.tool({ name: "a", execute: handler }), /a name and a handler/);
+  await assert.rejects(session.tool({ name: "a", handler: undefined }), /a name and a handler/);
+  await assert.rejects(session.tool({ name: "a", external: true, handler }), /has no handler/);
+  await assert.rejects(session.tool({ name: "a", schema: z.object({ day: z.date() }), handler }), /Date cannot be/);
   await assert.rejects(session.tool({ name: "a", schema: { city: z.string() }, handler }), /z\.object/);
   await assert.rejects(session.tool({ name: "a", schema: { type: "nonsense" }, handler }), { code: "invalid_request" });
   assert.equal((await session.toolList()).count, 0);
@@ -47,7 +51,7 @@ test("whatever a handler returns or throws reaches the model", async (context) =
   await session.send(`call ${Object.keys(handlers).join(" ")}`);
   const [nothing, row, picture, object, loop] = await resultsOf(session);
   assert.equal(nothing.content, "null");
-  assert.equal(row.content, '{"id":"9223372036854775808","tags":["a"],"by":{"k":1}}');
+  assert.equal(row.content, '{"id":9223372036854775808,"tags":["a"],"by":{"k":1}}');
   assert.equal(picture.images[0].source.data, PIXEL);
   assert.deepEqual([object.is_error, object.content, loop.is_error], [true, '{"status":404}', true]);
   assert.deepEqual(warnings.sort(), ["The tool loop threw.", "The tool object threw."]);

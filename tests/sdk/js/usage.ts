@@ -9,6 +9,12 @@ await session.tool({ name: "a", schema: z.object({ city: z.string() }), handler:
 await session.tool({ name: "b", schema: { type: "object" }, handler: (input, call) => [input.any, call.run_metadata] });
 // @ts-expect-error The schema has no such field.
 await session.tool({ name: "c", schema: z.object({ city: z.string() }), handler: ({ town }) => town });
+await session.tool({ name: "d", schema: z.object({ id: z.bigint() }), handler: ({ id }) => id + 1n });
+await session.tool({ name: "e", max_result_tokens: 500, handler: (_, call) => call.detach({ timeout_ms: 1000 }) });
+await session.tool({ name: "f", external: true, schema: z.object({ question: z.string() }) });
+// @ts-expect-error An external tool has no handler.
+await session.tool({ name: "g", external: true, handler: () => "" });
+for await (const call of session.openCalls({ state: "detached" })) await kernel.answer(call.call_id, call.input);
 
 const { output } = await session.send("Age?", { output: z.object({ age: z.number() }), if_busy: "queue" });
 output?.age satisfies number | undefined;

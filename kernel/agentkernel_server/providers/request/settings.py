@@ -43,10 +43,13 @@ class Settings:
         values = [wanted, 1.0] if wanted > 1 else [wanted]
         if self._traits.is_claude:
             values = values[-1:]
-        is_supported = self.supports(self._traits.temperature)
+        support = self._traits.temperature
+        if support == "yes" and self._config.protocol == "claude":  # The rule is the API's, whatever the model's name.
+            support = "without_thinking"
+        is_supported = self.supports(support)
         chosen = self._options.choose("temperature", list(map(str, values))) if is_supported else None
         if chosen is None:
-            is_because_of_thinking = not is_supported and self._traits.temperature == "without_thinking"
+            is_because_of_thinking = not is_supported and support == "without_thinking"
             condition = " while it thinks" if is_because_of_thinking else ""
             self.warn("temperature", f"does not take temperature = {wanted:g}{condition}, so it was left out")
         elif float(chosen) != wanted:

@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"log"
 	"log/slog"
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"agentkernel.internal/agentkernel"
 	"agentkernel.internal/agentkernel/protocol"
@@ -19,19 +21,23 @@ import (
 type object = map[string]any
 
 type order struct {
-	Do, ID, URL, Name, Session, Approval, Result, Throw, Message, Stream, Command, Summary string
+	Do, ID, URL, Name, Session, Approval, Result, Throw, Message, Stream, Command, Summary, State string
 
-	CallID             string `json:"call_id"`
-	MaxConcurrentTools int    `json:"max_concurrent_tools"`
-	PauseAt            int64  `json:"pause_at"`
-	OutputSchema       object `json:"output_schema"`
-	Idempotent         bool
-	Metadata, Payload  object
+	CallID                     string `json:"call_id"`
+	MaxConcurrentTools         int    `json:"max_concurrent_tools"`
+	PauseAt                    int64  `json:"pause_at"`
+	OutputSchema               object `json:"output_schema"`
+	MaxResultTokens            int64  `json:"max_result_tokens"`
+	Limit                      int64
+	Idempotent, External, Echo bool
+	Detach                     *protocol.CallDetach
+	Metadata, Payload          object
 }
 
 // target is a client or a session.
 type target interface {
 	Register(context.Context, agentkernel.Tool) error
+	OpenCalls(context.Context, protocol.CallQuery) iter.Seq2[protocol.OpenCall, error]
 	Call(ctx context.Context, command string, payload, result any) error
 }
 
@@ -42,7 +48,9 @@ var (
 )
 
 func main() {
-	for input := json.NewDecoder(os.Stdin); ; {
+	input := json.NewDecoder(os.Stdin)
+	input.UseNumber()
+	for {
 		var o order
 		if input.Decode(&o) != nil {
 			return
@@ -90,7 +98,20 @@ func execute(ctx context.Context, o order) (value any, err error) {
 		client, err = agentkernel.Connect(ctx, options)
 		connected.Store(client)
 	case "register":
-		err = to.Register(ctx, agentkernel.Tool{Name: o.Name, Handler: handle, Idempotent: o.Idempotent, Approval: o.Approval})
+		tool := agentkernel.Tool{Name: o.Name, Idempotent: o.Idempotent, Approval: o.Approval, MaxResultTokens: o.MaxResultTokens}
+		if tool.External = o.External; !o.External {
+			tool.Handler = handle
+		}
+		err = to.Register(ctx, tool)
+	case "open_calls":
+		calls := []protocol.OpenCall{}
+		for call, err := range to.OpenCalls(ctx, protocol.CallQuery{State: o.State, Limit: o.Limit}) {
+			if err != nil {
+				return nil, err
+			}
+			calls = append(calls, call)
+		}
+		value = calls
 	case "finish":
 		finish, _ := finishes.Load(o.CallID)
 		finish.(chan order) <- o
@@ -117,8 +138,15 @@ func handle(ctx context.Context, call *agentkernel.ToolCall) (any, error) {
 	emit(object{"saw": "call", "call_id": call.ID, "tool": call.ToolName, "input": call.Input, "run_metadata": call.RunMetadata})
 	select {
 	case o := <-finish:
-		if o.Throw != "" {
+		switch {
+		case o.Throw != "":
 			panic(o.Throw)
+		case o.Detach != nil:
+			return nil, agentkernel.DetachFor(time.Duration(o.Detach.TimeoutMS) * time.Millisecond)
+		case o.Echo:
+			var input object
+			err := call.Decode(&input)
+			return input, err
 		}
 		return o.Result, nil
 	case <-ctx.Done():
