@@ -8,7 +8,7 @@ import uvloop
 
 from benchmarks import report, tables
 from benchmarks.bench import Bench, Metric, mock_model
-from benchmarks.scenarios import capacity, cluster, comparison, erasure, growth, questions, soak, stalls
+from benchmarks.scenarios import capacity, cluster, comparison, erasure, growth, questions, records, soak, stalls
 from benchmarks.workload import BenchmarkError
 
 Scenario = Callable[[Bench], Awaitable[list[Metric]]]
@@ -25,6 +25,8 @@ BLOCKS: dict[str, tuple[Scenario, ...]] = {
         capacity.finished,
         capacity.disk,
         capacity.startup,
+        records.records,
+        records.agents,
     ),
     "stalls": (stalls.stalls,),
     "growth": (growth.growth,),

@@ -9,7 +9,7 @@ import sqlite3
 import statistics
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -112,11 +112,13 @@ class Bench:
             return {record["prompt"]: record for record in await response.json()}
 
     @contextlib.asynccontextmanager
-    async def kernel(self, *flags: object, vendor: str = "", data_dir: Path | None = None) -> AsyncIterator[Kernel]:
+    async def kernel(
+        self, *flags: object, vendor: str = "", data_dir: Path | None = None, env: Mapping[str, str] | None = None
+    ) -> AsyncIterator[Kernel]:
         """Starts a kernel with default settings and `flags`. With a `vendor`, requests use that vendor's SDK."""
-        env = {}
+        env = dict(env or {})
         if vendor:
-            env = {"BENCH_VENDOR_URL": self.model_url, f"{vendor.upper()}_API_KEY": workload.API_KEY}
+            env |= {"BENCH_VENDOR_URL": self.model_url, f"{vendor.upper()}_API_KEY": workload.API_KEY}
             flags += ("--profile", vendor, "--protocol", "openai" if vendor == "openai" else "claude")
         else:
             flags += ("--protocol", "openai", "--base-url", self.model_url, "--api-key", workload.API_KEY)

@@ -21,10 +21,13 @@ _CHANGED = {
 
 
 @contextlib.asynccontextmanager
-async def stored_sessions(bench: Bench, count: int) -> AsyncIterator[Path]:
+async def stored_sessions(bench: Bench, count: int, agent: str = "") -> AsyncIterator[Path]:
     """Yields a data folder of `count` sessions, each with one turn. The copies have no files, which would be slow."""
     with scratch_folder() as folder:
         async with bench.kernel(data_dir=folder) as kernel, connected(kernel.url) as client:
+            if agent:
+                await client.call("agent.put", name=agent)
+                await client.call("session.update", "original", agent=agent)
             await client.turn("original", 10)
         _copy(folder, count - 1)
         async with bench.kernel(data_dir=folder) as kernel, connected(kernel.url) as client:

@@ -16,7 +16,7 @@ _HEADER = "// Code generated from the command table by `make generate`. DO NOT E
 _SCALARS = {"string": "string", "integer": "int64", "number": "float64", "boolean": "bool"}
 _INITIALISMS = {"id": "ID", "ids": "IDs", "url": "URL", "api": "API", "ms": "MS", "json": "JSON"}
 # An empty string is normally not sent. For these fields, empty and absent have different meanings.
-_MAY_BE_BLANK = {"title"}
+_MAY_BE_BLANK = {("Update", "title"), ("Update", "agent"), ("AgentPut", "system_prompt")}
 # These fields are not maps: Go would sort a schema's properties, and a model writes them in the order given.
 _SCHEMAS = {"schema", "output_schema", "approval_when"}
 
@@ -51,7 +51,7 @@ def _types(schema: Json) -> Iterator[str]:
     shapes["BlockSource"] = _merged([shapes["MediaSource"], shapes.pop("AudioSource")])
     for name, shape in shapes.items():
         fields = [
-            _field(field, each, field in shape.get("required", ()))
+            _field(name, field, each, field in shape.get("required", ()))
             for field, each in shape.get("properties", {}).items()
         ]
         body = " {\n" + "\n\n".join(fields) + "\n}" if fields else "{}"
@@ -64,12 +64,12 @@ def _merged(shapes: list[Json]) -> Json:
     return {"properties": fields | {"type": {"type": "string"}}}
 
 
-def _field(name: str, shape: Json, required: bool) -> str:
+def _field(struct: str, name: str, shape: Json, required: bool) -> str:
     members = [each for each in shape.get("anyOf", [shape]) if each.get("type") != "null"]
     nullable = len(members) < len(shape.get("anyOf", ()))
     kind = "any" if name in _SCHEMAS else _kind({"anyOf": members})
     if kind == "string":
-        needs_pointer = name in _MAY_BE_BLANK and nullable
+        needs_pointer = (struct, name) in _MAY_BE_BLANK and nullable
     elif kind in _SCALARS.values():
         needs_pointer = (nullable or bool(shape.get("default"))) and members[0].get("minimum", 0) <= 0
     else:

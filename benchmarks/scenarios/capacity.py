@@ -59,14 +59,14 @@ async def disk(bench: Bench) -> list[Metric]:
     with scratch_folder() as folder:
         async with bench.kernel(data_dir=folder):
             pass
-        empty = _bytes_in(folder)
+        empty = bytes_in(folder)
         async with bench.kernel(data_dir=folder) as kernel, connected(kernel.url) as client:
             await repeat(sessions, lambda number: client.turn(f"disk-{number}", deltas, rate=50), at_once=sessions)
-        each = (_bytes_in(folder) - empty) / sessions / deltas
+        each = (bytes_in(folder) - empty) / sessions / deltas
     return [Metric(f"Disk for a 5-character delta, in replies of {deltas} at 50/s", "bytes", [each], limit=100)]
 
 
-def _bytes_in(folder: Path) -> int:
+def bytes_in(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 

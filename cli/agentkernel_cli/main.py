@@ -15,6 +15,7 @@ app.command("agentkernel_cli.clients.chat.command:chat", name="chat", help="Chat
 app.command(
     "agentkernel_cli.clients.approvals:app", name="approvals", help="List, approve and deny waiting tool calls."
 )
+app.command("agentkernel_cli.clients.agents.commands:app", name="agents", help="Keep agent definitions in a TOML file.")
 app.command("agentkernel_cli.admin.console:console", name="console", help="Serve the web console for a remote kernel.")
 app.command(
     "agentkernel_cli.clients.tools.commands:mcp", name="mcp", help="Serve the tools of MCP servers to a kernel."

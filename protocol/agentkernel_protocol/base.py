@@ -33,6 +33,8 @@ Code = Literal[
 MAX_INTEGER = 2**53 - 1
 Count = Annotated[int, Field(ge=0, le=MAX_INTEGER)]
 Positive = Annotated[int, Field(ge=1, le=MAX_INTEGER)]
+AgentChoice = Annotated[str, Field(max_length=128, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
+AgentName = Annotated[AgentChoice, Field(min_length=1)]
 
 
 class Params(BaseModel):

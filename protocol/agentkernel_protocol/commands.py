@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from agentkernel_protocol import approvals, context, providers, runs, sessions, streams, tools
+from agentkernel_protocol import agents, approvals, context, providers, runs, sessions, streams, tools
 from agentkernel_protocol.base import Params, Result, Role
 from agentkernel_protocol.frames import NoParams
 
@@ -56,6 +56,8 @@ _TABLE = (
             "Runs again from unfinished history, or regenerates with `from_message_id`."),
     Command("run.get", "observer", "run", "safe", "owner", runs.RunQuery, runs.RunDetails,
             "Reads a run, or waits for its end."),
+    Command("run.steps", "observer", "run", "safe", "owner", runs.StepQuery, runs.StepList,
+            "Lists each request that a run made to a provider."),
     Command("run.cancel", "client", "run", "never", "owner", runs.RunChoice, runs.RunCancelling,
             "Stops a run and keeps its text so far, or withdraws a queued one. With none, `cancelled` is false."),
     Command("run.resume", "client", "run", "never", "owner", runs.RunChoice, runs.RunResuming,
@@ -64,6 +66,15 @@ _TABLE = (
             "Lists finished runs in order of finishing, for billing."),
     Command("runtime.sessions", "observer", "tenant", "safe", "local", NoParams, runs.RunningSessions,
             "Lists the runs in progress."),
+
+    Command("agent.put", "client", "tenant", "safe", "local", agents.AgentPut, agents.AgentStored,
+            "Stores an agent's whole definition as a new version, unless it is unchanged."),
+    Command("agent.get", "observer", "tenant", "safe", "local", agents.AgentQuery, agents.Agent,
+            "Reads one version of an agent."),
+    Command("agent.list", "observer", "tenant", "safe", "local", agents.AgentListQuery, agents.AgentList,
+            "Lists the tenant's agents."),
+    Command("agent.delete", "client", "tenant", "safe", "local", agents.AgentDelete, agents.AgentDeleted,
+            "Deletes all versions of an agent. Runs in progress finish."),
 
     Command("tool.register", "client", "optional", "safe", "broadcast", tools.ToolRegister, tools.ToolRegistered,
             "Adds or replaces a tool, and makes this connection its executor. With no session it is shared."),
@@ -104,9 +115,9 @@ _TABLE = (
     Command("session.list", "observer", "tenant", "safe", "local", sessions.SessionQuery, sessions.SessionPage,
             "Pages sessions, most recently changed first."),
     Command("session.update", "client", "session", "receipt", "owner", sessions.Update, sessions.SessionResult,
-            "Sets a session's title, metadata, toolsets, shared tools and limits."),
+            "Sets a session's title, metadata, agent, toolsets, shared tools and limits, or drops its own settings."),
     Command("session.fork", "client", "tenant", "never", "owner", sessions.Fork, sessions.Forked,
-            "Copies a session's messages, view, seeds, tools and settings."),
+            "Copies a session's messages, view, seeds, tools and settings, as they are now or were at a past step."),
     Command("session.close", "client", "session", "never", "owner", NoParams, sessions.Closed,
             "Cancels a session's runs and keeps its history. A later send reopens it."),
     Command("session.archive", "client", "session", "receipt", "owner", NoParams, sessions.Archived,
@@ -123,7 +134,7 @@ _TABLE = (
             "Counts the tenant's sessions and tools."),
 
     Command("context.preview", "observer", "session", "safe", "owner", context.PreviewQuery, context.Preview,
-            "Shows what the model would see now."),
+            "Shows what the model would see now, or what it was sent in a past step."),
     Command("context.trim.set", "client", "session", "receipt", "owner", context.TrimSet, context.ContextEdited,
             "Sets how much of the start of history is hidden."),
     Command("context.exclude", "client", "session", "receipt", "owner", context.RangeEdit, context.ContextEdited,
@@ -134,6 +145,8 @@ _TABLE = (
             "Sets the summary seed and hides history through a message, in one commit."),
     Command("context.reset", "client", "session", "receipt", "owner", context.ContextEdit, context.ContextEdited,
             "Drops the trim, the exclusions and the summary."),
+    Command("context.revert", "client", "session", "receipt", "owner", context.Revert, context.ContextEdited,
+            "Brings back the rules and seeds of an earlier version, as a new version."),
     Command("context.configure", "client", "session", "safe", "owner", context.Configure, context.Configured,
             "Sets thresholds and pausing."),
     Command("context.seed.add", "client", "session", "keyed", "owner", context.SeedAdd, context.SeedStored,

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from agentkernel_protocol.base import Count, Json, Params, Positive, Result, Shape
+from agentkernel_protocol.base import Count, Json, Params, Positive, Result, Shape, StrictParams
 from agentkernel_protocol.messages import Message
 from agentkernel_protocol.runs import IdempotencyKey, Priority
 
@@ -174,7 +174,23 @@ class Configured(Result):
     settings: ContextSettings
 
 
+class Revert(StrictParams):
+    version: Count
+    """One of the 20 versions before the present one."""
+    expected_version: Count | None = None
+    """The edit fails with `conflict` unless the context has this version. If absent, the version is not checked."""
+
+
 class PreviewQuery(Params):
+    guard_fields = ("run_id", "step", "attempt")
+
+    run_id: str | None = None
+    """With `step`: shows what the model was sent in that step. The frame then needs no `session_id`. If absent, shows
+    what the model would be sent now."""
+    step: Positive | None = None
+    """The step's number in `run.steps`. Required with `run_id`."""
+    attempt: Positive | None = None
+    """The attempt's number in `run.steps`. If absent, shows the step's last attempt."""
     request: bool = False
     """If true, the response includes the request body that the provider would get."""
     omit_media: bool = False
@@ -212,3 +228,5 @@ class Preview(Result):
     has_more: bool
     request: Json | None = None
     """The provider's request body, if the command set `request`. Only an operator sees the fields from `extra_body`."""
+    exact: bool | None = None
+    """Present for a past step: whether the rebuilt request has the checksum that was stored when it was sent."""

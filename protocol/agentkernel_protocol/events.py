@@ -19,6 +19,9 @@ class RunQueued(Shape):
 class RunStarted(Shape):
     provider: str
     model: str
+    agent: str | None = None
+    """Absent if the run has no agent."""
+    agent_version: int | None = None
 
 
 class RunPaused(Shape):

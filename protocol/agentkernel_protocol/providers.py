@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
-from agentkernel_protocol.base import Json, Params, Positive, Result, Shape
+from agentkernel_protocol.base import Json, Params, Positive, Result, Shape, StrictParams
 
 KEY_MASK = "********"
 _RESERVED_BODY_FIELDS = ("model", "messages", "input", "system", "instructions", "tools", "stream")
@@ -107,6 +107,10 @@ class ProviderUpdate(Params):
             return given
         counts = ("max_tokens", "context_window_tokens")
         return {name: value for name, value in given.items() if value != "" and not (name in counts and value == 0)}
+
+
+class ProviderChoice(ProviderUpdate, StrictParams):
+    """The fields of `provider.update`, for an agent or for one run."""
 
 
 class Provider(Shape):

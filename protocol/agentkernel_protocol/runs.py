@@ -4,9 +4,21 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from agentkernel_protocol.base import MAX_INTEGER, Code, Count, Json, Params, Positive, Result, Shape, StrictParams
+from agentkernel_protocol.base import (
+    MAX_INTEGER,
+    AgentChoice,
+    Code,
+    Count,
+    Json,
+    Params,
+    Positive,
+    Result,
+    Shape,
+    StrictParams,
+)
 from agentkernel_protocol.frames import Usage
 from agentkernel_protocol.messages import Citation
+from agentkernel_protocol.providers import ProviderChoice
 
 RunStatus = Literal["queued", "running", "completed", "cancelled", "failed"]
 Phase = Literal["model", "waiting", "paused"]
@@ -46,7 +58,7 @@ class Document(Params):
 
 
 class RunOptions(Params):
-    guard_fields = ("idempotency_key", "limits")
+    guard_fields = ("idempotency_key", "limits", "shared_tools")
 
     max_repeated_tool_calls: Count = 0
     """How many consecutive steps may make the same tool call before the run fails with `tool_loop`. If 0 or absent, the
@@ -60,6 +72,11 @@ class RunOptions(Params):
     """When the run starts, this message and all later messages are hidden. If absent, nothing is hidden."""
     limits: Limits | None = None
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
+    provider: ProviderChoice | None = None
+    """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
+    shared_tools: list[str] | None = None
+    """Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a
+    retry inherits the original run's."""
     tool_choice: Literal["auto", "none", "required"] | ForcedTool = "auto"
     """`required` and `{name}` apply only to the first step. If absent, the model chooses."""
     output_schema: Json | None = None
@@ -83,6 +100,10 @@ class Send(RunOptions):
     videos: list[str] = Field(default_factory=list)
     """Each video is a data URL or plain base64 of an MP4, QuickTime, WebM or MPEG file."""
     documents: list[Document] = Field(default_factory=list)
+    agent: AgentChoice | None = None
+    """Sets the session's agent as `session.update` does, in this command's own commit. Unchanged if absent."""
+    agent_version: Positive | None = None
+    """Pins the session to this version of `agent`. If absent, the session follows the newest version."""
     if_busy: Literal["reject", "queue", "interrupt", "steer"] = "reject"
     """What to do if the session has an unfinished run. If absent, the command fails with `session_busy`."""
 
@@ -113,6 +134,9 @@ class RunReport(Result):
     """Why the model or its provider declined to answer. Present only if `stop_reason` is `refusal`."""
     output: Any = None
     """The parsed answer. Present if the run has an `output_schema`."""
+    agent: str | None = None
+    """The agent that the run started with, or was last handed to. Absent or null if it has none so far."""
+    agent_version: int | None = None
     retried: bool | None = None
     """Present only in the response to `session.retry`."""
 
@@ -168,6 +192,53 @@ class RunList(Result):
     runs: list[RunDetails]
     next_cursor: str
     """Always present, so that a billing job can store the cursor and continue from it later."""
+    has_more: bool
+
+
+class StepQuery(StrictParams):
+    run_id: str
+    offset: Count = 0
+    """How many attempts to skip, after a response with `has_more`. If absent, none is skipped."""
+
+
+class StepAttempt(Shape):
+    """One request to a provider."""
+
+    step: int
+    """The model call's number in the run, from 1."""
+    attempt: int
+    """The request's number in the step, from 1."""
+    agent: str | None
+    agent_version: int | None
+    profile: str | None
+    """Null for the default provider."""
+    model: str
+    """The model that was asked for."""
+    outcome: Literal["running", "completed", "failed", "cancelled", "interrupted"]
+    """`interrupted` means that the kernel stopped. After a crash, the request may never have been sent."""
+    usage: Usage
+    started_at: str
+    finished_at: str | None
+    """Null while the attempt runs, and after a crash."""
+    duration_ms: int | None
+    first_token_ms: int | None
+    """Null if nothing was streamed."""
+    request_id: str | None
+    """The provider's id for the request, from the response's headers."""
+    response_id: str | None
+    """The provider's id for the reply."""
+    response_model: str | None
+    """The model that the provider says it used."""
+    code: Code | None = None
+    """Present if the attempt failed."""
+    error: str | None = None
+    """Present if the attempt failed."""
+
+
+class StepList(Result):
+    session_id: str
+    run_id: str
+    steps: list[StepAttempt]
     has_more: bool
 
 

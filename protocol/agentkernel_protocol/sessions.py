@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from agentkernel_protocol.base import MAX_INTEGER, Count, Json, Params, Result, Shape
+from agentkernel_protocol.base import MAX_INTEGER, AgentChoice, Count, Json, Params, Positive, Result, Shape
 from agentkernel_protocol.context import ContextStats
 from agentkernel_protocol.frames import Usage
 from agentkernel_protocol.messages import Message, RecentMessage
@@ -12,6 +12,9 @@ from agentkernel_protocol.runs import ActiveRun, IdempotencyKey, Limits
 
 SessionStatus = Literal["active", "closed", "archived"]
 SESSION_STATUSES = get_args(SessionStatus)
+Toolset = Literal["context", "agents"]
+SettingName = Literal["system_prompt", "provider", "shared_tools", "toolsets", "limits", "context"]
+SettingSource = Literal["run", "session", "agent", "tenant"]
 
 
 def _read_order(order: Any) -> Any:
@@ -97,10 +100,32 @@ class Session(SessionBrief):
     session_type: Literal["chat"]
     active_context_id: str
     metadata: Json
+    agent: str | None = None
+    """The session's agent. Absent if it has none."""
 
 
 class SessionContext(ContextStats):
     seed_count: int
+
+
+class Setting(Shape):
+    value: Any
+    source: SettingSource
+    """Who set the value. `tenant` covers every default, also those of a profile."""
+
+
+class EffectiveSettings(Shape):
+    """What the session's next model call will use."""
+
+    system_prompt: Setting
+    shared_tools: Setting
+    """A null value offers all shared tools."""
+    toolsets: Setting
+    handoffs: Setting
+    limits: dict[str, Setting]
+    context: dict[str, Setting]
+    provider: dict[str, Setting]
+    """The fields of `provider.get`."""
 
 
 class SessionInfo(Result):
@@ -115,6 +140,14 @@ class SessionInfo(Result):
     metadata: Json
     toolsets: list[str]
     parent_session_id: str | None
+    agent: str | None
+    """The session's agent, or null."""
+    agent_version: int | None
+    """The version that a new run would use. Null if there is no agent, or if it was deleted."""
+    agent_pinned: bool
+    handed_off_from: str | None
+    """The agent that a client last chose, if a hand-off has replaced it."""
+    settings: EffectiveSettings
 
 
 class PendingTool(Shape):
@@ -169,6 +202,7 @@ class SessionSummary(SessionBrief):
     metadata: Json
     forked_from: str | None
     parent_session_id: str | None
+    agent: str | None
 
 
 class SessionPage(Result):
@@ -182,10 +216,18 @@ class SessionPage(Result):
 
 
 class Fork(Params):
-    source_session_id: str | int
+    guard_fields = ("run_id", "step")
+
+    source_session_id: str | int = ""
+    """The session to copy. It may be absent if `run_id` is given."""
     new_session_id: str | int
     through_message_id: str | None = None
     """The last message to copy. If absent, the whole history is copied."""
+    run_id: str | None = None
+    """With `step`: copies the session as it was just before that step, with that step's prompt, tools, seeds and
+    provider. If absent, the session is copied as it is now."""
+    step: Positive | None = None
+    """The step's number in `run.steps`. Required with `run_id`."""
 
 
 class Forked(Result):
@@ -234,12 +276,19 @@ class Update(Params):
     """The session's title. Unchanged if absent."""
     metadata: Json | None = None
     """Replaces the session's metadata, which executors get as `session_metadata`. Unchanged if absent."""
-    toolsets: list[Literal["context", "agents"]] | None = None
+    toolsets: list[Toolset] | None = None
     """The built-in toolsets to offer the model. Initially none. Unchanged if absent."""
     shared_tools: list[str] | None = None
     """Names or globs of the shared tools to offer the model. Initially all shared tools. Unchanged if absent."""
     limits: Limits | None = None
     """Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent."""
+    agent: AgentChoice | None = None
+    """The agent whose definition the session follows. An empty string detaches it. Unchanged if absent."""
+    agent_version: Positive | None = None
+    """Pins the session to this version of `agent`. If absent, the session follows the newest version."""
+    reset: list[SettingName] = Field(default_factory=list)
+    """The session's own settings to drop, before the other fields are applied. The agent's or the tenant's then
+    apply."""
 
 
 class PromptSet(Params):

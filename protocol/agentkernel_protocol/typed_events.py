@@ -172,6 +172,8 @@ class RunRetrying(TypedDict):
 class RunStarted(TypedDict):
     provider: str
     model: str
+    agent: NotRequired[str | None]
+    agent_version: NotRequired[int | None]
 
 
 class RunWarning(TypedDict):
@@ -215,6 +217,7 @@ class Session(TypedDict):
     session_type: Literal["chat"]
     active_context_id: str
     metadata: dict[str, Any]
+    agent: NotRequired[str | None]
 
 
 class SessionArchived(TypedDict):

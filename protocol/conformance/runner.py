@@ -62,6 +62,7 @@ class _ScenarioRun:
         unused = self.stack.enter_context(socket.socket())
         unused.bind(("127.0.0.1", 0))
         self.variables |= {"$url": self.proxy.url, "$nowhere": f"ws://127.0.0.1:{unused.getsockname()[1]}/ws"}
+        self.variables["$model"] = self.model.url
         provider = {"protocol": self.scenario.get("api", "ollama"), "base_url": self.model.url, "model": "scripted"}
         await self.ask_kernel("provider.update", provider | {"context_window_tokens": 32000})
         self.stack.push_async_callback(self.close_session)
@@ -72,7 +73,8 @@ class _ScenarioRun:
 
     def reply(self, request):
         last = request.turns[-1].text
-        reply = next((each for each in self.replies if each.get("after", last) == last), None)
+        possible = (each for each in self.replies if each.get("offered") in (None, *request.tools))
+        reply = next((each for each in possible if each.get("after", last) == last), None)
         assert reply is not None, f"The scenario has no reply left for {last[:200]!r}."
         if not reply.get("repeat"):
             self.replies.remove(reply)
@@ -162,7 +164,7 @@ class _ScenarioRun:
 
     async def step_model_saw(self, step):
         request = self.model.requests[-1]
-        self.expect(step["model_saw"], {"text": request.text, "last": request.turns[-1].text})
+        self.expect(step["model_saw"], {"model": request.model, "text": request.text, "last": request.turns[-1].text})
         if "not" in step:
             assert step["not"] not in request.text, f"The model still saw {step['not']!r}."
 

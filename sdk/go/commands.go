@@ -60,8 +60,11 @@ var keyed = setOf(
 
 var repeatable = setOf(
 	"run.get",
+	"run.steps",
 	"run.list",
 	"runtime.sessions",
+	"agent.get",
+	"agent.list",
 	"tool.list",
 	"tool.get",
 	"tool.call.list",
@@ -84,12 +87,15 @@ var repeatable = setOf(
 	"session.retry",
 	"session.message.insert",
 	"context.seed.add",
+	"agent.delete",
+	"agent.put",
 	"approval.decide",
 	"context.compact",
 	"context.configure",
 	"context.exclude",
 	"context.include",
 	"context.reset",
+	"context.revert",
 	"context.seed.set",
 	"context.trim.set",
 	"provider.update",
@@ -111,6 +117,11 @@ func (c *Client) RunGet(ctx context.Context, payload protocol.RunQuery) (*protoc
 	return typed[protocol.RunDetails](ctx, c, "run.get", payload)
 }
 
+// RunSteps sends run.steps. Lists each request that a run made to a provider.
+func (c *Client) RunSteps(ctx context.Context, payload protocol.StepQuery) (*protocol.StepList, error) {
+	return typed[protocol.StepList](ctx, c, "run.steps", payload)
+}
+
 // RunCancel sends run.cancel. Stops a run and keeps its text so far, or withdraws a queued one. With none,
 // `cancelled` is false.
 func (c *Client) RunCancel(ctx context.Context, payload protocol.RunChoice) (*protocol.RunCancelling, error) {
@@ -130,6 +141,26 @@ func (c *Client) RunList(ctx context.Context, payload protocol.RunListQuery) (*p
 // RuntimeSessions sends runtime.sessions. Lists the runs in progress.
 func (c *Client) RuntimeSessions(ctx context.Context) (*protocol.RunningSessions, error) {
 	return typed[protocol.RunningSessions](ctx, c, "runtime.sessions", nil)
+}
+
+// AgentPut sends agent.put. Stores an agent's whole definition as a new version, unless it is unchanged.
+func (c *Client) AgentPut(ctx context.Context, payload protocol.AgentPut) (*protocol.AgentStored, error) {
+	return typed[protocol.AgentStored](ctx, c, "agent.put", payload)
+}
+
+// AgentGet sends agent.get. Reads one version of an agent.
+func (c *Client) AgentGet(ctx context.Context, payload protocol.AgentQuery) (*protocol.Agent, error) {
+	return typed[protocol.Agent](ctx, c, "agent.get", payload)
+}
+
+// AgentList sends agent.list. Lists the tenant's agents.
+func (c *Client) AgentList(ctx context.Context, payload protocol.AgentListQuery) (*protocol.AgentList, error) {
+	return typed[protocol.AgentList](ctx, c, "agent.list", payload)
+}
+
+// AgentDelete sends agent.delete. Deletes all versions of an agent. Runs in progress finish.
+func (c *Client) AgentDelete(ctx context.Context, payload protocol.AgentDelete) (*protocol.AgentDeleted, error) {
+	return typed[protocol.AgentDeleted](ctx, c, "agent.delete", payload)
 }
 
 // ToolList sends tool.list. Lists the tools that the model is offered.
@@ -187,7 +218,8 @@ func (c *Client) SessionList(ctx context.Context, payload protocol.SessionQuery)
 	return typed[protocol.SessionPage](ctx, c, "session.list", payload)
 }
 
-// SessionFork sends session.fork. Copies a session's messages, view, seeds, tools and settings.
+// SessionFork sends session.fork. Copies a session's messages, view, seeds, tools and settings, as they are now
+// or were at a past step.
 func (c *Client) SessionFork(ctx context.Context, payload protocol.Fork) (*protocol.Forked, error) {
 	return typed[protocol.Forked](ctx, c, "session.fork", payload)
 }
@@ -220,6 +252,11 @@ func (c *Client) ProviderModels(ctx context.Context, payload protocol.ProviderMo
 // RunGet sends run.get. Reads a run, or waits for its end.
 func (s *Session) RunGet(ctx context.Context, payload protocol.RunQuery) (*protocol.RunDetails, error) {
 	return typed[protocol.RunDetails](ctx, s, "run.get", payload)
+}
+
+// RunSteps sends run.steps. Lists each request that a run made to a provider.
+func (s *Session) RunSteps(ctx context.Context, payload protocol.StepQuery) (*protocol.StepList, error) {
+	return typed[protocol.StepList](ctx, s, "run.steps", payload)
 }
 
 // RunCancel sends run.cancel. Stops a run and keeps its text so far, or withdraws a queued one. With none,
@@ -283,7 +320,8 @@ func (s *Session) State(ctx context.Context, payload protocol.MediaOption) (*pro
 	return typed[protocol.SessionState](ctx, s, "session.state", payload)
 }
 
-// Update sends session.update. Sets a session's title, metadata, toolsets, shared tools and limits.
+// Update sends session.update. Sets a session's title, metadata, agent, toolsets, shared tools and limits, or
+// drops its own settings.
 func (s *Session) Update(ctx context.Context, payload protocol.Update) (*protocol.SessionResult, error) {
 	return typed[protocol.SessionResult](ctx, s, "session.update", payload)
 }
@@ -318,7 +356,7 @@ func (s *Session) SystemPromptSet(ctx context.Context, payload protocol.PromptSe
 	return typed[protocol.PromptUpdated](ctx, s, "system_prompt.set", payload)
 }
 
-// ContextPreview sends context.preview. Shows what the model would see now.
+// ContextPreview sends context.preview. Shows what the model would see now, or what it was sent in a past step.
 func (s *Session) ContextPreview(ctx context.Context, payload protocol.PreviewQuery) (*protocol.Preview, error) {
 	return typed[protocol.Preview](ctx, s, "context.preview", payload)
 }
@@ -347,6 +385,11 @@ func (s *Session) ContextCompact(ctx context.Context, payload protocol.Compact) 
 // ContextReset sends context.reset. Drops the trim, the exclusions and the summary.
 func (s *Session) ContextReset(ctx context.Context, payload protocol.ContextEdit) (*protocol.ContextEdited, error) {
 	return typed[protocol.ContextEdited](ctx, s, "context.reset", payload)
+}
+
+// ContextRevert sends context.revert. Brings back the rules and seeds of an earlier version, as a new version.
+func (s *Session) ContextRevert(ctx context.Context, payload protocol.Revert) (*protocol.ContextEdited, error) {
+	return typed[protocol.ContextEdited](ctx, s, "context.revert", payload)
 }
 
 // ContextConfigure sends context.configure. Sets thresholds and pausing.

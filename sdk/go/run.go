@@ -122,7 +122,7 @@ func (r *Run) stream(ctx context.Context, yield func(Event) bool) (err error) {
 		if details := o.record(event); details != nil {
 			// A retry inherits options, and a joined run has another request's. If events cannot give all of the
 			// result, fetch it now, because the caller may delete the session next.
-			if r.ended.Load() == nil && (r.mayBeOlder || origin.retried != nil || o.lacksUsage()) {
+			if r.ended.Load() == nil && (r.mayBeOlder || origin.retried != nil || o.isIncomplete()) {
 				if stored, err := r.get(ctx, false); err == nil {
 					details = stored
 				}

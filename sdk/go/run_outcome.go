@@ -35,8 +35,12 @@ func newRunOutcome(origin runOrigin, hasOutput bool) *runOutcome {
 	return &runOutcome{details: details, hasOutput: hasOutput, callIDs: setOf()}
 }
 
-// lacksUsage reports whether the run used tokens that no step reports, as a failed or cancelled model call does.
-func (o *runOutcome) lacksUsage() bool {
+// isIncomplete reports whether the result lacks what no event has: the agent's version after a hand-off, or the tokens
+// of a failed or cancelled model call.
+func (o *runOutcome) isIncomplete() bool {
+	if o.details.Agent != "" && o.details.AgentVersion == nil {
+		return true
+	}
 	var steps protocol.Usage
 	for _, usage := range o.details.UsageByModel {
 		steps = addUsage(steps, usage)
@@ -59,6 +63,12 @@ func (o *runOutcome) record(event *frame) *protocol.RunDetails {
 		d.SessionID, d.RunID, d.CreatedAt = event.SessionID, event.RunID, event.Timestamp.Format(timeLayout)
 	}
 	switch event.EventType {
+	case protocol.EventRunStarted:
+		start := payloadOf[protocol.RunStarted](event)
+		d.Agent, d.AgentVersion = start.Agent, start.AgentVersion
+	case protocol.EventSessionUpdated:
+		// Only a hand-off emits this event for a run.
+		d.Agent, d.AgentVersion = payloadOf[protocol.SessionUpdated](event).Session.Agent, nil
 	case protocol.EventModelStep:
 		step := payloadOf[protocol.ModelStep](event)
 		d.Traces, d.StopReason, d.Refusal = step.Step, step.StopReason, step.Refusal

@@ -19,6 +19,7 @@ const Now int64 = -1
 type Session struct {
 	client *Client
 	id     string
+	agent  *agentChoice
 }
 
 // Session returns a handle for an id of 1 to 256 characters. With an invalid id, every method of the handle fails.
@@ -43,6 +44,10 @@ func (s *Session) check() error {
 // Call sends any command by name, for this session, and decodes the response into result, which may be nil.
 func (s *Session) Call(ctx context.Context, command string, payload, result any) error {
 	if err := s.check(); err != nil {
+		return err
+	}
+	payload, err := s.prepareAgent(ctx, command, payload)
+	if err != nil {
 		return err
 	}
 	return s.client.call(ctx, command, s.id, payload, result)

@@ -46,6 +46,8 @@ func (z summarizer) summarize(ctx context.Context, notes string, older []protoco
 		// FromMessageID hides the earlier pieces. It also makes the send fail if the fork was deleted. A plain send
 		// would create a new session and send the conversation to the default provider.
 		send := protocol.Send{Message: fmt.Sprintf(summaryPrompt, notes, piece, words), FromMessageID: firstID}
+		// The fork keeps the session's agent for its provider, and so has the agent's hand-off tool.
+		send.ToolChoice = "none"
 		answer, err := scratch.Send(ctx, send)
 		if hasCode(err, CodeContextOverflow) && len(piece)/2 >= minPieceSize {
 			pieceSize = len(piece) / 2

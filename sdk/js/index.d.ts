@@ -68,7 +68,7 @@ export interface Client extends KernelCommands, CommonMethods {
   /** Resolves after `close`. Rejects if the kernel permanently refuses the client, for example for a revoked token. */
   readonly closed: Promise<void>;
   /** Returns a lightweight handle for a session. Without `id`, a random id is generated. */
-  session(id?: string): Session;
+  session(id?: string, options?: SessionOptions): Session;
   /** Sends an open call's result: any value that a handler may return. Returns false if the call already has one. */
   answer(callId: string, result: unknown, options?: Abortable): Promise<boolean>;
   /**
@@ -78,8 +78,21 @@ export interface Client extends KernelCommands, CommonMethods {
   close(options?: { timeoutMs?: number }): Promise<void>;
 }
 
+export interface SessionOptions {
+  /**
+   * An agent that `agentPut` has defined. The handle sets the session's agent before a run, unless the session has that
+   * agent or was handed off from it.
+   */
+  agent?: string;
+  /** Pins the session to this version. By default it follows the newest version. */
+  agent_version?: number;
+}
+
 export interface Session extends SessionCommands, CommonMethods {
   readonly id: string;
+  /** The agent that this handle names. `info()` has the session's present agent. */
+  readonly agent: string | undefined;
+  readonly agent_version: number | undefined;
   /** Sends a message and waits for the run to end. */
   send<Output = any>(message: string, options?: SendOptions<Output>): Promise<Result<Output>>;
   /** Like `send`, but yields events. The message is sent when the run is first used. */

@@ -13,9 +13,10 @@ from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool import ApprovalPolicy, Tool
 from agentkernel_server.core.state.tool_call import Call, PoolKey
+from agentkernel_server.core.steps import attempts
 from agentkernel_server.model.messages import ToolSpec, Usage
 from agentkernel_server.providers.config.catalog import Catalog
-from agentkernel_server.providers.types import ModelReply
+from agentkernel_server.providers.types import Attempt, ModelReply
 from agentkernel_server.runtime.events.bus import Client, EventBus
 from agentkernel_server.runtime.observer import NullObserver
 from agentkernel_server.runtime.tools.executors import Executors
@@ -35,6 +36,7 @@ class World:
     """One session, and its `Environment`. `events` and `effects` are those of the last change."""
 
     observer, vault = NullObserver(), Vault()
+    shared_snapshots = frozenset()
     draining = has_format_1_nodes = False
 
     def __init__(self, **settings):
@@ -53,6 +55,9 @@ class World:
 
     def default_prompt(self, tenant):
         return ""
+
+    def refusals_of(self, config):
+        return frozenset()
 
     def shared_tools_of(self, tenant):
         return {}
@@ -125,7 +130,9 @@ class World:
             else:
                 step.refused_calls[use["id"]] = "There is no such tool."
         with self.change() as change:
-            model_step.add_usage(change, self.state.active, "m", reply.usage)
+            attempts.record(
+                change, self.state.active, Attempt(change.model_input.provider, outcome="completed", usage=reply.usage)
+            )
             loop.on_model_reply(change, self.state.active, step)
         return [self.call(use["id"]) for use in uses]
 

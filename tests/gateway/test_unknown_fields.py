@@ -14,7 +14,7 @@ TOOL = {"tool_name": "pay"}
 @pytest.mark.parametrize(
     ("command", "frame", "words"),
     [
-        ("approval.decide", {"payload": DECISION | {"Input": {}}}, "no field 'Input'; remove it"),
+        ("approval.decide", {"payload": DECISION | {"Input": {}}}, "no field 'Input'; did you mean input?"),
         ("approval.decide", {"payload": DECISION, "input": {}}, "no field 'input' beside payload"),
         ("approval.decide", {"payload": DECISION, "reason": "x"}, "no field 'reason' beside payload"),
         ("session.send", {"payload": {"limits": {"max_step": 1}}}, "'limits.max_step'; did you mean max_steps?"),
@@ -53,13 +53,13 @@ def test_other_unknown_fields_get_only_a_warning(command, frame, warnings):
     assert len(params_of(COMMANDS[command], frame)[1]) == warnings
 
 
-async def test_a_decision_with_other_input_leaves_the_approval_undecided(session, model):
+async def test_a_decision_with_misnamed_input_leaves_the_approval_undecided(session, model):
     await session.register("pay", approval="blocking")
     model.script(Reply(calls=[Call("pay", {"amount": 500})]))
     await session.begin("Pay")
     approval_id = (await session.event("approval.updated"))["payload"]["approval_id"]
-    failure = await session.refused("approval.decide", approval_id=approval_id, approve=True, input={"amount": 50})
-    assert (failure["code"], "'input'" in failure["error"]) == ("invalid_request", True)
+    failure = await session.refused("approval.decide", approval_id=approval_id, approve=True, arguments={"amount": 50})
+    assert (failure["code"], "'arguments'" in failure["error"]) == ("invalid_request", True)
     assert [each["status"] for each in (await session.call("approval.list"))["approvals"]] == ["committed"]
 
 

@@ -86,7 +86,10 @@ class Sink:
     def tool_input(self, call_id, tool_name, delta):
         self.deltas.append(("input", delta))
 
-    def spent(self, model, usage):
+    def sending(self, attempt):
+        pass
+
+    def ended(self, attempt):
         pass
 
     async def retrying(self, retry):

@@ -1,15 +1,17 @@
 """The size and the capabilities of a model, as its provider reports them."""
 
 import contextlib
+import json
 
 import pytest
 from aiohttp import web
 
 from agentkernel_server.model.messages import Message
+from agentkernel_server.providers import preview
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ProfileSettings
-from agentkernel_server.providers.types import ModelRequest
+from agentkernel_server.providers.types import Attempt, ModelRequest
 from tests.harness import eventually
 
 HELLO = ModelRequest("", [Message("user", [{"type": "text", "text": "Hello"}])])
@@ -64,9 +66,9 @@ async def discovered(routes, **settings):
 async def test_an_alias_that_anthropic_does_not_list_is_looked_up(name, path, capabilities, sent):
     dated = {"id": "claude-next-20270101", "max_input_tokens": 200_000, "max_tokens": 64_000}
     routes = {"/v1/models": {"data": [dated]}, f"/v1/models/{path}": dated | {"capabilities": capabilities}}
-    async with discovered(routes, profile="anthropic", model=name, thinking="xhigh") as (providers, config):
+    async with discovered(routes, profile="anthropic", model=name, thinking="xhigh") as (_, config):
         assert config.context_window_tokens == 200_000
-        assert providers.preview(config, HELLO, config).items() >= sent.items()
+        assert json.loads(await preview.body(Attempt(config), HELLO)).items() >= sent.items()
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,6 @@ async def test_a_refused_setting_steps_down_once_for_the_model_and_each_run_is_t
         ("claude", "claude-sonnet-5-6", {"thinking": False}),
         ("claude", "claude-sonnet-5-6", {"thinking": 2000}),
         ("claude", "claude-sonnet-5-5", {"thinking": False}),
-        ("claude", "claude-sonnet-4-6", {"thinking": "xhigh"}),
         (RESPONSES, "gpt-6-luna", {"thinking": "minimal"}),
         (RESPONSES, "gpt-6.2-sol", {"thinking": False}),
         (RESPONSES, "gpt-4.1", {"thinking": True}),

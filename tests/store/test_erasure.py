@@ -50,7 +50,9 @@ async def test_a_delete_leaves_nothing_in_database_wal_or_files(new_kernel, conn
     [(kept,)] = sql(kernel.data_dir, "SELECT session_key FROM sessions")
     tables = "SELECT t.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c WHERE c.name = 'session_key'"
     for (table,) in sql(kernel.data_dir, tables):
-        assert sql(kernel.data_dir, f"SELECT count(*) FROM {table} WHERE session_key != ?", kept) == [(0,)], table
+        assert sql(kernel.data_dir, f"SELECT count(*) FROM {table} WHERE session_key NOT IN (?, 0)", kept) == [(0,)], (
+            table
+        )
 
 
 async def test_rows_that_moved_between_pages_leave_no_copy(new_kernel, connect):

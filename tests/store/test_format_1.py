@@ -35,7 +35,14 @@ async def check_format_1_goes_on(kernel, connect, model):
     deltas = [event["payload"]["delta"] for event in await history.log() if event["event_type"] == "model.delta"]
     assert deltas[:2] == ["Hello ", "there."]
     assert (await client.call("session.list", metadata={"user": 7}, query="trip"))["total"] == 1
-    assert len((await client.call("run.list"))["runs"]) == 3
+    old_run, _, _ = (await client.call("run.list"))["runs"]
+    steps = await client.call("run.steps", run_id=old_run["run_id"])
+    failure = await client.refused("context.preview", run_id=old_run["run_id"], step=1)
+    assert (steps["steps"], steps["warnings"], "upgraded" in failure["error"]) == ([], [failure["error"]], True)
+    assert sorted(call["state"] for call in (await client.call("tool.call.list"))["calls"]) == [
+        "awaiting_approval",
+        "claimed",
+    ]
     assert (await history.send("Hello.", idempotency_key="first"))["content"] == "Hello there."
     await history.call("context.trim.set", mode="none")
     await history.send("Go on.")

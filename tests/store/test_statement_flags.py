@@ -13,17 +13,20 @@ def test_postgres_locks_shared_rows_last_and_in_order_of_tenant():
     transactions = [new_transaction("b"), new_transaction("a")]
     for transaction in transactions:
         transaction.put_run(f"run_{transaction.tenant}", {}, finished=True)
-        transaction.put_call(f"call_{transaction.tenant}", {})
+        transaction.put_call(f"call_{transaction.tenant}", {}, open_as=None)
+        transaction.put_snapshot(0, {"a": "z", "b": "y"}[transaction.tenant], b"", is_secret=False)
 
     trips = [(sql.split()[2], [values[0] for values in rows]) for sql, rows in _round_trips(transactions)]
 
     assert trips == [
         ("calls", ["call_a", "call_b"]),
+        ("snapshots", [0, 0]),
         ("tenants", ["a"]),
         ("runs", ["run_a"]),
         ("tenants", ["b"]),
         ("runs", ["run_b"]),
     ]
+    assert [values[1] for values in list(_round_trips(transactions))[1][1]] == ["y", "z"]
 
 
 def test_the_flag_decides_the_order_and_the_sql_text_does_not():
@@ -43,4 +46,7 @@ def test_only_a_large_delete_defers_rows_and_only_those_of_the_bulk_tables():
     assert large_deletes.defer_rows(transaction)
 
     after = {sql.split()[2] for sql, _, _ in transaction.statements}
-    assert (before - after, after - before) == ({"messages", "events", "calls"}, {"chores"})
+    assert (before - after, after - before) == (
+        {"messages", "events", "calls", "steps", "snapshots", "context_versions"},
+        {"chores"},
+    )

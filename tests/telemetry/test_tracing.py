@@ -48,6 +48,7 @@ async def test_a_run_is_one_trace_under_its_caller_also_across_a_crash(new_kerne
     times = [run.start, first.start, first.end, tool.start, tool.end, second.start, second.end, run.end]
     assert times == sorted(times) and tool.start < tool.end
     assert 0 <= second.attributes.pop("gen_ai.response.time_to_first_chunk") < 60
+    assert second.attributes.pop("gen_ai.response.id").startswith("chatcmpl-")
     assert second.attributes == {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": "openai",
@@ -63,7 +64,8 @@ async def test_a_run_is_one_trace_under_its_caller_also_across_a_crash(new_kerne
         "agentkernel.run.id": run_id,
     }
     assert (tool.attributes["gen_ai.tool.name"], tool.attributes["gen_ai.tool.call.id"]) == ("weather", call["call_id"])
-    assert (run.attributes["gen_ai.usage.input_tokens"], run.attributes["gen_ai.usage.output_tokens"]) == (31, 8)
+    assert (run.attributes["agentkernel.run.input_tokens"], run.attributes["agentkernel.run.output_tokens"]) == (31, 8)
+    assert sum(span.attributes.get("gen_ai.usage.input_tokens", 0) for span in (run, first, tool, second)) == 31
 
     tokens = collector.histograms["gen_ai.client.token.usage"]
     assert {plain(point.attributes)["gen_ai.token.type"]: point.sum for point in tokens} == {"input": 20, "output": 5}

@@ -17,10 +17,10 @@ from typing import Literal
 import orjson
 
 from agentkernel_protocol.typed_parts import Block, ImageBlock
-from agentkernel_server.model.messages import Message, ToolSpec, Usage
+from agentkernel_server.model.messages import Message, ToolSpec
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.resolved import ProviderConfig
-from agentkernel_server.providers.types import ModelReply, ModelRequest, ProviderError, RetryNotice
+from agentkernel_server.providers.types import Attempt, ModelReply, ModelRequest, ProviderError, RetryNotice
 from agentkernel_server.runtime.json_schema.compile import Compiled
 
 Finding = tuple[Literal["ok", "note", "FAILED"], str]
@@ -60,8 +60,11 @@ class _StreamProbe:
     def tool_input(self, call_id: str, tool_name: str, delta: str) -> None:
         self.deltas += 1
 
-    def spent(self, model: str, usage: Usage) -> None:
-        self.reports_usage = True
+    def sending(self, attempt: Attempt) -> None:
+        pass
+
+    def ended(self, attempt: Attempt) -> None:
+        self.reports_usage |= attempt.usage is not None
 
     async def retrying(self, retry: RetryNotice) -> None:
         pass

@@ -8,6 +8,7 @@ import signal
 import sys
 from typing import Any
 
+from agentkernel_cli.clients.agents.reference import checked_agent, warn_of_own_settings
 from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client
 from agentkernel_cli.clients.detached import detached_note
 from agentkernel_cli.clients.notes import mute_logged_warnings, refusal_note, sources_note, warning_note
@@ -26,6 +27,7 @@ def run(
     /,
     *,
     session: str | None = None,
+    agent: str | None = None,
     as_json: AsJson = False,
     tool_options: ToolOptions = NO_TOOLS,
     connection: Connection = FROM_ENVIRONMENT,
@@ -40,6 +42,8 @@ def run(
         The message. Piped input is appended to it, or is the whole message if you give none.
     session
         The id of the session to continue. Default: a new session.
+    agent
+        The agent that answers, as NAME or NAME@VERSION. Default: the session's agent, if it has one.
     as_json
         Print only the result, or the failure, as one JSON object.
     """
@@ -54,7 +58,7 @@ def run(
         signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
     # The SDK would log a run's warnings in the middle of the answer's line. They are printed from their events instead.
     mute_logged_warnings()
-    result = run_client(_converse(connection, session, tool_options, message, as_json))
+    result = run_client(_converse(connection, session, agent, tool_options, message, as_json))
     if result.status != "completed":
         sys.exit("agentkernel: Another client cancelled the run.")
     if result.refusal:
@@ -74,11 +78,18 @@ def _piped_input() -> str:
 
 
 async def _converse(
-    connection: Connection, session_id: str | None, tool_options: ToolOptions, message: str, as_json: bool
+    connection: Connection,
+    session_id: str | None,
+    agent_flag: str | None,
+    tool_options: ToolOptions,
+    message: str,
+    as_json: bool,
 ) -> Result[Any]:
     try:
         async with connection.open() as kernel:
-            session = kernel.session(session_id)
+            agent = await checked_agent(kernel, agent_flag)
+            session = agent.session(kernel, session_id) if agent else kernel.session(session_id)
+            await warn_of_own_settings(session, to_stderr)
             if session_id and tool_options != NO_TOOLS and (await session.state())["active_run"]:
                 # Registering tools now would change the tools and the prompt of the active run.
                 raise KernelError(

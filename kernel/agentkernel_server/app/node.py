@@ -10,6 +10,7 @@ from agentkernel_server.importer import FIRST_IMPORT, RESUME_IMPORT
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.runtime import deletion_worker
+from agentkernel_server.runtime.agent_definitions import AgentDefinitions
 from agentkernel_server.runtime.budgets import Budgets
 from agentkernel_server.runtime.events.bus import EventBus
 from agentkernel_server.runtime.observer import Observer
@@ -85,8 +86,19 @@ async def runtime_on(
         shared_tools.restore(await queries.shared_tools())
         stack.callback(shared_tools.close)
         await shared_tools.policies.restore()
+        agents = AgentDefinitions(database, is_only_writer=not settings.database_url)
         services = Services(
-            settings, database, queries, catalog, providers, bus, executors, shared_tools, Budgets(queries), observer
+            settings,
+            database,
+            queries,
+            catalog,
+            providers,
+            bus,
+            executors,
+            shared_tools,
+            Budgets(queries),
+            observer,
+            agents,
         )
         stack.push_async_callback(services.schemas.aclose)
         services.system_prompts = await queries.system_prompts()

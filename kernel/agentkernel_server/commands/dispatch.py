@@ -8,6 +8,7 @@ from agentkernel_protocol.commands import Command
 from agentkernel_server.commands import handlers, idempotency, validation  # noqa: F401 (`handlers` fills HANDLERS)
 from agentkernel_server.commands.handler_table import HANDLERS
 from agentkernel_server.commands.request import Request
+from agentkernel_server.core.state.run import unknown_run
 from agentkernel_server.errors import KernelError
 
 _ROLE_RANK = {role: rank for rank, role in enumerate(get_args(Role))}
@@ -38,6 +39,10 @@ async def route(request: Request, params: Params, known_call: Callable[[str], st
         request.session_id = await queries.session_of("approval", tenant, fields["approval_id"]) or ""
     elif scope == "run" and fields["run_id"]:
         request.session_id = await queries.session_of("run", tenant, fields["run_id"]) or request.session_id
+    elif scope == "session" and fields.get("run_id") and not request.session_id:
+        request.session_id = await queries.session_of("run", tenant, fields["run_id"]) or ""
+        if not request.session_id:
+            raise unknown_run(fields["run_id"])
     elif scope in ("session", "run") and not request.session_id:
         also = ", or payload.run_id" if scope == "run" else ""
         message = f"{request.command_name} needs a session_id beside its command{also}; add one."

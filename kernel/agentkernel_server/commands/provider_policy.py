@@ -14,8 +14,8 @@ from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.store.rows import DEFAULT_TENANT
 
 
-def merged(request: Request, override: Json, update: ProviderUpdate) -> Json:
-    """Returns the session's override after the update."""
+def merged(request: Request, override: Json, update: ProviderUpdate, beneath: Json | None = None) -> Json:
+    """Returns the override after the update. `beneath` is given for an override that lies over other settings."""
     catalog, origins = request.services.catalog, request.services.settings.allow_base_url
     catalog.check_allowed(update, tenant=request.client.tenant, privileged=request.is_operator, allowed_origins=origins)
     if not request.is_operator:
@@ -23,14 +23,18 @@ def merged(request: Request, override: Json, update: ProviderUpdate) -> Json:
         update = update.model_copy(update={"extra_body": None, "provider_tools": None})
         # This caller sees base_url without its query. Sending that back must not remove the query.
         same_url = update.model_copy(update={"base_url": None})
-        address, _, query = catalog.resolve(catalog.merge(override, same_url)).base_url.partition("?")
+        address, _, query = catalog.resolve(
+            catalog.stack(beneath or {}, catalog.merge(override, same_url, beneath))
+        ).base_url.partition("?")
         if query and update.base_url == address:
             update = same_url
-    result = dict(catalog.merge(override, update))
-    _check_override(request, result, "The session's provider settings would not be ones that this token may choose")
+    result = dict(catalog.merge(override, update, beneath))
     result.pop(admission.NEEDS_GRANT, None)
-    is_restricted = any(name in result for name in admission.RESTRICTED_FIELDS)
-    if is_restricted and request.client.tenant == DEFAULT_TENANT and not request.is_operator:
+    if result:
+        preamble = "The session's provider settings would not be ones that this token may choose"
+        _check_override(request, catalog.stack(beneath or {}, result), preamble)
+    # Even a model's name needs the mark, since an agent beneath it may later name a profile that is not granted.
+    if result and request.client.tenant == DEFAULT_TENANT and not request.is_operator:
         result[admission.NEEDS_GRANT] = True
     return result
 
@@ -46,8 +50,21 @@ def as_shown(request: Request, provider: ProviderConfig) -> ProviderConfig:
     return replace(provider, extra_body={}, provider_tools=(), base_url=provider.base_url.partition("?")[0])
 
 
+def override_as_shown(request: Request, override: Json) -> Json:
+    """Returns the fields of `provider.update`, and hides the same ones as `as_shown`."""
+    hidden = () if request.is_operator else ("extra_body", "provider_tools")
+    shown = {
+        name: value for name, value in override.items() if name in ProviderUpdate.model_fields and name not in hidden
+    }
+    if hidden and "base_url" in shown:
+        shown["base_url"] = shown["base_url"].partition("?")[0]
+    return shown
+
+
 def _check_override(request: Request, override: Json, preamble: str) -> None:
     if request.is_operator:
         return
-    if message := admission.not_granted(request.services, request.client.tenant, override, preamble):
+    if message := admission.not_granted(
+        request.services, request.client.tenant, override, preamble, "send provider.update with reset"
+    ):
         raise KernelError("forbidden", message)

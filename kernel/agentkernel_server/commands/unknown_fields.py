@@ -86,5 +86,6 @@ def _guards(model: type[Params]) -> dict[str, str]:
     names = model.model_fields if issubclass(model, StrictParams) else model.guard_fields
     guards = {_normalize(name): name for name in names if name in model.model_fields}
     for field, inner in _strict_parts(model).items():
-        guards |= {_normalize(name): f"{field}.{name}" for name in inner.model_fields}
+        if field in names:
+            guards |= {_normalize(name): f"{field}.{name}" for name in inner.model_fields}
     return guards

@@ -1,7 +1,7 @@
 """Seeds: text that the application adds to every request, before or after the messages."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, cast, get_args
 
 from agentkernel_protocol.base import Json
@@ -18,7 +18,7 @@ class Seed:
     enabled: bool = True
     priority: int = 0
     position: Literal["start", "end"] = "start"
-    _unknown: Json | None = None
+    _unknown: Json | None = field(default=None, compare=False)
 
 
 def has_summary(seeds: Iterable[Seed]) -> bool:

@@ -23,8 +23,7 @@ def dump_rules(rules: Rules) -> Json:
         "excluded": rules.excluded,
         "muted": rules.muted,
         "compaction": rules.compaction,
-        "shortened": rules.shortened,
-    }
+    } | ({"shortened": rules.shortened} if rules.shortened else {})
 
 
 def load_rules(stored: Json, seeds: Iterable[Seed], context_updates: Iterable[Json] = ()) -> Rules:

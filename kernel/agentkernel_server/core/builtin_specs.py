@@ -1,5 +1,7 @@
 """The built-in tools, as the model is offered them."""
 
+from dataclasses import replace
+
 from agentkernel_protocol.base import Json
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.model.messages import ToolSpec
@@ -91,5 +93,30 @@ RESULT_READ = _tool(
     },
 )
 
+AGENT_HANDOFF = _tool(
+    "agent_handoff",
+    "Hands this conversation to another agent, which takes over from the next step.",
+    {"agent": _text("The agent's name.")},
+)
+
 TOOLSETS = {name: {tool.spec.name: tool for tool in tools} for name, tools in _TOOLSETS.items()}
-BUILTIN_TOOLS = {tool.spec.name: tool for tools in (*_TOOLSETS.values(), [RESULT_READ]) for tool in tools}
+BUILTIN_TOOLS = {
+    tool.spec.name: tool for tools in (*_TOOLSETS.values(), [RESULT_READ, AGENT_HANDOFF]) for tool in tools
+}
+
+
+def handoff_tools(descriptions: dict[str, str]) -> dict[str, Tool]:
+    """Returns `agent_handoff` and `agent_spawn` with a choice among these agents."""
+    listing = "".join(f"\n{name}: {description}" for name, description in descriptions.items() if description)
+
+    def with_choice(tool: Tool, text: str) -> Tool:
+        choice = {"type": "string", "enum": list(descriptions), "description": text + listing}
+        schema = tool.spec.schema | {"properties": tool.spec.schema["properties"] | {"agent": choice}}
+        return replace(tool, spec=ToolSpec(tool.tool_name, tool.spec.description, schema))
+
+    return {
+        "agent_handoff": with_choice(AGENT_HANDOFF, "The agent that takes over."),
+        "agent_spawn": with_choice(
+            BUILTIN_TOOLS["agent_spawn"], "The child's role. Leave it out for a child like you."
+        ),
+    }

@@ -19,8 +19,9 @@ from agentkernel_server.core.state.approval import Approval
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool_call import Call
-from agentkernel_server.model.messages import Message, Speaker, Usage
+from agentkernel_server.model.messages import Message, Speaker
 from agentkernel_server.model.stored import to_format_1, to_stored
+from agentkernel_server.providers.types import Attempt
 from agentkernel_server.store.event_codec import MAX_REPEATED_BYTES, EventContext, envelope
 from agentkernel_server.store.rows import SAME_AS_RUN, EventRow
 from agentkernel_server.store.transaction import SessionTransaction
@@ -61,8 +62,10 @@ class Change:
         self.transaction = SessionTransaction(state.row)
         self.events: list[Emitted] = []
         self.effects: list[effects.Effect] = []
-        self.spent: list[tuple[Run, str, Usage]] = []
-        """The usage that this change adds, with its run and its model."""
+        self.attempts: list[tuple[Run, Attempt]] = []
+        """The requests to a provider that this change records, with their usage."""
+        self.shared_snapshots: set[str] = set()
+        """The digests of the snapshots that this change stores for no session."""
         self._seeds_before = state.seeds
         self._runs: dict[str, Run] = {}
         self._calls: dict[str, Call] = {}
@@ -173,7 +176,8 @@ class Change:
             self.transaction.put_gate(name, policy.stored(name))
 
     def save_settings(self) -> None:
-        self.state.put_settings(self.transaction, self.env.vault, mask=not self.env.has_format_1_nodes)
+        self.state.cache.pop("effective", None)
+        self.state.put_settings(self.transaction, self.env.vault, for_format_1=self.env.has_format_1_nodes)
         self.touch()
 
     def save_context(self) -> None:

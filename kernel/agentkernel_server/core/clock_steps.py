@@ -17,7 +17,7 @@ def shift_deadlines(change: Change, step_ms: int) -> None:
     for run in state.runs:
         before = run.started_ms, run.budget_started_ms, run.pause_deadline_ms
         run.started_ms, run.budget_started_ms = moved(run.started_ms), moved(run.budget_started_ms)
-        run.pause_deadline_ms = moved(run.pause_deadline_ms, change.now + state.settings.pause_timeout_ms)
+        run.pause_deadline_ms = moved(run.pause_deadline_ms, change.now + state.effective.pause_timeout_ms)
         if before != (run.started_ms, run.budget_started_ms, run.pause_deadline_ms):
             change.save_run(run)
     for call in state.open_calls:

@@ -26,6 +26,8 @@ def set_visible(change: Change, visible: VisibleHistory, action: str) -> None:
 
 
 def new_version(change: Change) -> None:
+    if not change.env.has_format_1_nodes:  # Such a node would not erase the copy with its session.
+        change.transaction.keep_context(change.state.context_version)
     change.state.context_version += 1
     change.save_context()
 
@@ -45,6 +47,15 @@ def remove_seeds(change: Change, is_removed: Callable[[Seed], bool]) -> list[See
     seeds = change.state.seeds
     change.state.seeds = tuple(seed for seed in seeds if not is_removed(seed))
     return [seed for seed in seeds if is_removed(seed)]
+
+
+def replace_seeds(change: Change, seeds: tuple[Seed, ...]) -> None:
+    before, change.state.seeds = change.state.seeds, seeds
+    removed, added = set(before) - set(seeds), set(seeds) - set(before)
+    for seed in filter(removed.__contains__, before):
+        change.emit(events.CONTEXT_SEED_DELETED({"seed_id": seed.seed_id}))
+    for seed in filter(added.__contains__, seeds):
+        change.emit(events.CONTEXT_SEED_ADDED({"seed": change.state.seed_wire(seed)}))
 
 
 def delete_seed(change: Change, seed_id: str) -> Seed:

@@ -12,7 +12,8 @@ from agentkernel_server.model import provider_secrets
 def check_thresholds(change: Change, run: Run) -> None:
     """Announces each threshold that the view has newly crossed."""
     usage, stats = change.model_input.context_usage(), change.state.row.stats
-    crossed = [threshold for threshold in change.state.settings.thresholds if usage["usage_percent"] >= threshold]
+    thresholds = change.state.effective.thresholds
+    crossed = [threshold for threshold in sorted(set(thresholds)) if usage["usage_percent"] >= threshold]
     for threshold in crossed:
         if threshold not in stats.fired:
             change.emit(events.CONTEXT_THRESHOLD_REACHED({**usage, "threshold": threshold}), run)
@@ -40,7 +41,7 @@ def pause_if_full(change: Change, run: Run) -> bool:
 def pause_on_overflow(change: Change, run: Run, error: KernelError) -> bool:
     """For a view that the provider refused as too long. Returns False if the application has not enabled pausing."""
     change.emit(events.CONTEXT_OVERFLOW({**change.model_input.context_usage(), "error": error.message}), run)
-    if not change.state.settings.pause_at:
+    if not change.state.effective.pause_at:
         return False
     run.refused_view = _view_fingerprint(change)
     _pause(change, run, "context_overflow")
@@ -69,16 +70,17 @@ def rearm_pause(change: Change) -> None:
 
 
 def _is_full(change: Change) -> bool:
-    pause_at = change.state.settings.pause_at
+    pause_at = change.state.effective.pause_at
     return bool(pause_at and change.model_input.context_usage()["usage_percent"] >= pause_at)
 
 
 def _pause(change: Change, run: Run, reason: Literal["context_threshold", "context_overflow"]) -> None:
-    run.phase, run.pause_deadline_ms = "paused", change.now + change.state.settings.pause_timeout_ms
+    run.phase, run.pause_deadline_ms = "paused", change.now + change.state.effective.pause_timeout_ms
     change.save_run(run)
     change.emit(events.RUN_PAUSED({"reason": reason}), run)
 
 
 def _view_fingerprint(change: Change) -> list[Any]:
-    provider = provider_secrets.masked(change.state.settings.provider)
+    provider = provider_secrets.masked(change.model_input.provider_override)
+    provider.pop("api_key", None)
     return [change.model_input.plain_estimate, len(change.state.visible.shown), provider]

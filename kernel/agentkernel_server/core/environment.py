@@ -8,6 +8,8 @@ from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool import Delivery, Tool
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.providers.config.catalog import Catalog
+from agentkernel_server.providers.config.options import Refusal
+from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.settings import Settings
 from agentkernel_server.store.rows import SessionRef
 from agentkernel_server.store.vault import Vault
@@ -50,6 +52,8 @@ class Tracer(Protocol):
 class Environment(Protocol):
     settings: Settings
     catalog: Catalog
+    shared_snapshots: set[str]
+    """Digests of snapshots that belong to no session, and that are known to be stored."""
     draining: bool
     """Whether the kernel is stopping. No run, model call or tool call is then started."""
 
@@ -68,6 +72,9 @@ class Environment(Protocol):
 
     def new_id(self, prefix: str, *, ordered: bool = False) -> str:
         """Returns a new id. With `ordered`, it sorts after all earlier ones."""
+
+    def refusals_of(self, config: ProviderConfig) -> frozenset[Refusal]:
+        """Returns the parameters that the model is known to refuse."""
 
     def default_prompt(self, tenant: str) -> str: ...
 

@@ -28,6 +28,7 @@ from agentkernel_server.core.effects import RunBuiltins, RunFinished, StartModel
 from agentkernel_server.core.model_step import MAX_REPAIRS, Step
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool_call import Call
+from agentkernel_server.core.steps import attempts
 from agentkernel_server.errors import KernelError
 
 DEFAULT_MAX_STEPS = 200
@@ -70,9 +71,18 @@ def _start(change: Change, run: Run) -> None:
     run.status, run.started_ms = "running", change.now
     run.trace_flags = change.env.observer.trace_flags(run)
     change.save_run(run)
+    if agent := run.definition or change.state.linked_agent:
+        run.use_agent(agent)
+        if not run.parent_run_id:  # A child agent's run has the limits of its whole tree.
+            run.limits = agent.limits | run.limits
     provider = change.model_input.provider
-    change.emit(events.RUN_STARTED({"provider": provider.protocol, "model": provider.model}), run)
+    started: events.RunStarted = {"provider": provider.protocol, "model": provider.model}
+    if agent:
+        started["agent"], started["agent_version"] = agent.name, agent.version
+    change.emit(events.RUN_STARTED(started), run)
     inbox.read(change, run)
+    if error := admission.missing_agent(change.state):
+        fail(change, run, error)
 
 
 def _call_model(change: Change, run: Run) -> None:
@@ -91,9 +101,9 @@ def _call_model(change: Change, run: Run) -> None:
         request = model_input.request(view)
         # Withdrawing a tool would invalidate the provider's cache, and notes in history name this one.
         change.state.row.stats.offers_result_read |= model_input.tools.get(RESULT_READ.tool_name) is RESULT_READ
-        change.effects.append(
-            StartModelCall(change.origin(run), model_input.provider, request, model_input.plain_estimate)
-        )
+        provider = model_input.provider
+        attempts.open_step(change, run, provider, request)
+        change.effects.append(StartModelCall(change.origin(run), provider, request, model_input.plain_estimate))
 
 
 def on_model_reply(change: Change, run: Run, step: Step) -> None:
@@ -117,6 +127,7 @@ def on_model_reply(change: Change, run: Run, step: Step) -> None:
 
 
 def on_model_failure(change: Change, run: Run, error: KernelError) -> None:
+    attempts.close_step(change, run)
     if error.code == "context_overflow" and large_results.fit_after_overflow(change):
         run.phase = "ready"
         model_step.announce_new_request(change, run, error)
@@ -206,6 +217,7 @@ def fail(change: Change, run: Run, error: KernelError) -> None:
 def _finish_run(change: Change, run: Run, status: Literal["completed", "cancelled", "failed"], why: str) -> None:
     state = change.state
     if run is state.active:
+        attempts.close_step(change, run)
         if run.phase == "waiting":
             for call in state.open_calls:
                 tool_calls.abandon(change, call, why)
@@ -238,6 +250,7 @@ def recover(change: Change, run: Run) -> None:
     for call in change.state.open_calls:
         change.save_call(call)  # An earlier release stored it without what `tool.call.list` needs.
     if run.phase == "model":
+        attempts.close_step(change, run, after_crash=True)
         run.phase = "ready"
         run.interruptions += 1
     if run.interruptions < MAX_INTERRUPTIONS:
@@ -249,6 +262,7 @@ def recover(change: Change, run: Run) -> None:
 
 def suspend(change: Change, run: Run) -> None:
     """Abandons the model call for an orderly stop, which does not count as an interruption."""
+    attempts.close_step(change, run)
     run.phase = "ready"
     change.save_run(run)
 

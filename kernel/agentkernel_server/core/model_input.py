@@ -1,22 +1,18 @@
 """What a session's model would be given now, and how much of its window that takes."""
 
-from collections.abc import Callable
-from operator import is_not
-from typing import Any, TypedDict, TypeVar
+from typing import TypedDict
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.context.seeds import seed_text
 from agentkernel_server.context.tokens import anchored, estimate_text, estimate_tool
 from agentkernel_server.context.view import View
-from agentkernel_server.core.builtin_specs import RESULT_READ, TOOLSETS
+from agentkernel_server.core.builtin_specs import AGENT_HANDOFF, RESULT_READ, TOOLSETS
 from agentkernel_server.core.environment import Environment
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.model.tool_globs import chooser
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.types import ModelRequest
-
-T = TypeVar("T")
 
 
 class ContextUsage(TypedDict):
@@ -34,35 +30,47 @@ class ModelInput:
 
     @property
     def provider(self) -> ProviderConfig:
-        return self._env.catalog.resolve(self._state.provider_override)
+        return self._env.catalog.resolve(self.provider_override)
+
+    @property
+    def provider_override(self) -> Json:
+        of_agent, own, of_run = self._state.provider_layers
+        stack = self._env.catalog.stack
+        return stack(stack(of_agent, own), of_run)
 
     @property
     def system_prompt(self) -> str:
-        own = self._state.settings.system_prompt
-        return self._env.default_prompt(self._state.row.tenant) if own is None else own
+        chosen = self._state.effective.system_prompt
+        return self._env.default_prompt(self._state.row.tenant) if chosen is None else chosen
 
     @property
     def tools(self) -> dict[str, Tool]:
         """The tools that the model is offered, sorted by name so that the order of registration does not matter."""
         state = self._state
-        shared, patterns = self._env.shared_tools_of(state.row.tenant), state.settings.shared_tools
-        toolsets, agent = state.settings.toolsets, state.settings.agent
+        settings, agent = state.effective, state.agent
+        shared, patterns = self._env.shared_tools_of(state.row.tenant), settings.shared_tools
+        toolsets, handoff_tools = settings.toolsets, agent.handoff_tools if agent else None
         has_deferred = any(approval.mode == "deferred" for approval in state.approvals.values())
         reads_results = state.row.stats.offers_result_read
 
         def offered() -> dict[str, Tool]:
             is_chosen = None if patterns is None else chooser(patterns)
             wanted = {name: tool for name, tool in shared.items() if is_chosen is None or is_chosen(name)}
-            tools = {name: tool for each in toolsets for name, tool in TOOLSETS[each].items()} | wanted | state.tools
-            if agent is not None:
-                tools = {name: tools[name] for name in agent["tools"] if name in tools} | state.tools
+            builtins = {name: tool for each in toolsets for name, tool in TOOLSETS[each].items()}
+            for name, tool in (handoff_tools or {}).items():
+                if name in builtins or name == AGENT_HANDOFF.tool_name:
+                    builtins[name] = tool
+            tools = builtins | wanted | state.tools
+            if (link := state.settings.agent) and link["tools"] is not None:
+                tools = {name: tools[name] for name in link["tools"] if name in tools} | state.tools
             if has_deferred or any(tool.policy.mode == "deferred" for tool in tools.values()):
                 tools = TOOLSETS["approvals"] | tools
             if reads_results or any(tool.max_result_tokens for tool in tools.values()):
                 tools = {RESULT_READ.tool_name: RESULT_READ} | tools
             return dict(sorted(tools.items()))
 
-        return self._cached("tools", (state.tools, shared, patterns, toolsets, has_deferred, reads_results), offered)
+        sources = state.tools, shared, patterns, toolsets, handoff_tools, has_deferred, reads_results
+        return state.cached("tools", sources, offered)
 
     def token_parts(self) -> dict[str, int]:
         """Returns estimates that are not yet corrected by the provider's last count."""
@@ -75,7 +83,7 @@ class ModelInput:
                 "seeds": estimate_text(seed_text(seeds, "start") + seed_text(seeds, "end")),
             }
 
-        parts = self._cached("token_parts", (prompt, tools, seeds), before_messages)
+        parts = self._state.cached("token_parts", (prompt, tools, seeds), before_messages)
         return parts | {"messages": self._state.visible.tokens}
 
     @property
@@ -84,7 +92,9 @@ class ModelInput:
 
     @property
     def estimated_tokens(self) -> int:
-        return anchored(self.plain_estimate, self._state.row.stats.anchor)
+        stats = self._state.row.stats
+        is_same_model = stats.anchor and stats.anchor_source in ("", self.provider.source)
+        return anchored(self.plain_estimate, stats.anchor if is_same_model else None)
 
     def context_usage(self) -> ContextUsage:
         tokens, window = self.estimated_tokens, self.provider.context_window_tokens
@@ -105,7 +115,7 @@ class ModelInput:
         return ModelRequest(
             system=view.system,
             messages=view.messages,
-            tools=self._cached("specs", (tools,), lambda: [tool.spec for tool in tools.values()]),
+            tools=self._state.cached("specs", (tools,), lambda: [tool.spec for tool in tools.values()]),
             tail=view.tail,
             tails_removed_through=self._state.row.stats.tails_removed_through,
             tool_choice=choice,
@@ -115,10 +125,3 @@ class ModelInput:
             tenant=self._state.row.tenant,
             priority=run.priority if run else 0,
         )
-
-    def _cached(self, name: str, sources: tuple[Any, ...], compute: Callable[[], T]) -> T:
-        """Computes the value again only when one of its sources has been replaced."""
-        entry: tuple[tuple[Any, ...], T] | None = self._state.cache.get(name)
-        if entry is None or any(map(is_not, entry[0], sources)):
-            entry = self._state.cache[name] = (sources, compute())
-        return entry[1]

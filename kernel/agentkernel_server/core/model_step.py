@@ -1,4 +1,4 @@
-"""Recording one model call: its reply, its retries and its usage."""
+"""Recording one model call: its reply and its retries."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -13,8 +13,8 @@ from agentkernel_protocol.typed_parts import ToolUseBlock
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool import Tool
+from agentkernel_server.core.steps import attempts
 from agentkernel_server.errors import KernelError
-from agentkernel_server.model.messages import Usage
 from agentkernel_server.providers.types import ModelReply, RetryNotice
 
 MAX_REPAIRS = 2
@@ -63,6 +63,7 @@ class Step:
 
 def record(change: Change, run: Run, step: Step, *, needs_repair: bool) -> None:
     reply = step.reply
+    attempts.close_step(change, run)
     for warning in reply.warnings:
         if warning["message"] not in run.warnings and len(run.warnings) < _MAX_WARNINGS:
             run.warnings.append(warning["message"])
@@ -77,11 +78,12 @@ def record(change: Change, run: Run, step: Step, *, needs_repair: bool) -> None:
     metadata = {"output_rejected": True} if step.output_problem else None
     message = change.append("assistant", reply.content, run, metadata=metadata, replay=reply.replay)
     run.phase, run.stop_reason, run.interruptions = "ready", reply.stop_reason, 0
-    run.step, run.refusal = run.step + 1, reply.refusal
+    run.step, run.attempts, run.refusal = run.step + 1, 0, reply.refusal
     change.save_run(run)
     # Models count tokens differently, and the session may have changed its model during the call.
     if reply.prompt_tokens and step.source == change.model_input.provider.source:
-        change.state.row.stats.anchor = [reply.prompt_tokens, step.plain_estimate]
+        stats = change.state.row.stats
+        stats.anchor, stats.anchor_source = [reply.prompt_tokens, step.plain_estimate], step.source
     payload: events.ModelStep = {
         "step": run.step,
         "message_id": message.message_id,
@@ -134,6 +136,7 @@ def _digest(use: ToolUseBlock) -> str:
 
 
 def announce_retry(change: Change, run: Run, retry: RetryNotice) -> None:
+    attempts.note_retry(change, run, retry.fallback)
     change.emit(events.RUN_RETRYING(_retry_payload(retry)), run, retry)
 
 
@@ -162,11 +165,3 @@ def _retry_payload(retry: RetryNotice) -> events.RunRetrying:
         "retryable": True,
         "model": retry.model,
     }
-
-
-def add_usage(change: Change, run: Run, model: str, usage: Usage) -> None:
-    change.spent.append((run, model, usage))
-    stats = change.state.row.stats
-    run.usage_by_model[model] = usage.added_to(run.usage_by_model.get(model, {}))
-    stats.usage = usage.added_to(stats.usage)
-    change.save_run(run)

@@ -25,12 +25,12 @@ from agentkernel_server.importer.jsonl import InvalidRecord, error_location
 from agentkernel_server.importer.messages import RuleReader, append, read_messages
 from agentkernel_server.importer.records import SettingsRecord, Summary, UsageRecord
 from agentkernel_server.importer.split import CONTEXT, SessionRecords
-from agentkernel_server.model import tool_globs
+from agentkernel_server.model import loose_schemas, tool_globs
 from agentkernel_server.model.messages import Message
 from agentkernel_server.model.stats import SessionStats
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.runtime.events.delta_buffer import RESERVED_AHEAD
-from agentkernel_server.runtime.json_schema import compile, loose
+from agentkernel_server.runtime.json_schema import compile
 from agentkernel_server.store.event_codec import EventContext, envelope
 from agentkernel_server.store.rows import EventRow, SessionRow
 from agentkernel_server.store.session_files.mirror import EVENTS, MESSAGES, SUMMARY
@@ -129,8 +129,9 @@ class Folder:
 def _settings(summary: Summary) -> SessionSettings:
     """Validates the settings as the commands do. A child agent's link to its parent is not imported."""
     given: Json = {}
+    stored = {name: value for name, value in summary.settings.items() if name != "agent"}
     for model in (SettingsRecord, Update, Configure):
-        given |= model.model_validate(summary.settings).model_dump(include=set(model.model_fields), exclude_none=True)
+        given |= model.model_validate(stored).model_dump(include=set(model.model_fields), exclude_none=True)
     given |= {"title": summary.title, "metadata": summary.metadata}
     tool_globs.check_choices(given.get("shared_tools", ()))
     return SessionSettings(**{name: given[name] for name in SessionSettings.names_copied_to("import") if name in given})
@@ -159,7 +160,7 @@ def _usable_schema(schema: Json) -> Json:
     try:
         compile.Compiled(schema)
     except compile.Unusable:
-        schema = loose.standardize(schema)
+        schema = loose_schemas.standardize(schema)
         compile.Compiled(schema)
     return schema
 

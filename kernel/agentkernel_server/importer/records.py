@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictInt
 
-from agentkernel_protocol.base import Count, Json, Params, Positive
+from agentkernel_protocol.base import AgentChoice, Count, Json, Params, Positive
 from agentkernel_protocol.context import SeedContent, TrimMode
 from agentkernel_protocol.frames import MAX_SESSION_ID_LENGTH
 from agentkernel_protocol.messages import Block
@@ -117,6 +117,9 @@ class SettingsRecord(Params):
     system_prompt: str | None = None
     provider: Json = Field(default_factory=dict)
     forked_from: str | None = None
+    agent_name: AgentChoice = ""
+    agent_version: Positive | None = None
+    explicit: list[str] = Field(default_factory=list)
 
 
 class Summary(Params):

@@ -16,6 +16,8 @@ class SessionStats(Stored):
     estimated_tokens: int = 0
     anchor: list[int] | None = None
     """The input tokens that the provider reported for the last model call, and the kernel's estimate of them."""
+    anchor_source: str = ""
+    """The model that counted `anchor`. Models count tokens differently."""
     fired: list[int] = field(default_factory=list)
     """The thresholds that have been announced and that the view is still above."""
     tails_removed_through: int = 0

@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self
 
 from agentkernel_protocol.base import Json
 
-NOT_IN_FORMAT_1 = {"format": 2}
+NOT_IN_FORMAT_1: dict[str, Any] = {"format": 2}
 """The metadata of a field that was added after the first release."""
 
 
@@ -34,7 +34,7 @@ def all_fields(cls: type, body: Json) -> Json:
 
 def to_format_1(value: Any) -> Json:
     """Leaves out the fields that are marked `NOT_IN_FORMAT_1`, since nodes of the first release would refuse them."""
-    names = (each.name for each in fields(value) if each.metadata != NOT_IN_FORMAT_1)
+    names = (each.name for each in fields(value) if "format" not in each.metadata)
     return {name: getattr(value, name) for name in names if not name.startswith("_")}
 
 

@@ -4,22 +4,29 @@ import asyncio
 import random
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-
-import orjson
+from typing import Literal
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.model.messages import Message, Usage
 from agentkernel_server.providers.config.catalog import Catalog
+from agentkernel_server.providers.config.options import Refusal
 from agentkernel_server.providers.config.resolved import ProviderConfig, RateLimits
 from agentkernel_server.providers.discovery import Discovery
 from agentkernel_server.providers.errors import AttemptError, explain
 from agentkernel_server.providers.http.client import Http
 from agentkernel_server.providers.rate_limits import RateLimiter
 from agentkernel_server.providers.refusals.negotiation import KnownRefusals, Negotiation
-from agentkernel_server.providers.request.history import TAIL
 from agentkernel_server.providers.request.writer import Writer
 from agentkernel_server.providers.response.reply_builder import ReplyBuilder, stream_again
-from agentkernel_server.providers.types import ModelReply, ModelRequest, ProviderError, RetryNotice, StreamSink
+from agentkernel_server.providers.types import (
+    Attempt,
+    ModelReply,
+    ModelRequest,
+    ProviderError,
+    RetryNotice,
+    StreamSink,
+    body_checksum,
+)
 
 _MAX_BACKOFF = 30.0
 _MAX_RETRY_AFTER = 120.0
@@ -32,7 +39,21 @@ class _Attempts:
 
     def __init__(self, sink: StreamSink) -> None:
         self.sink = sink
+        self.is_fallback = False
         self._attempt = 0
+        self._current: Attempt | None = None
+
+    def begin(self, writer: Writer, body: bytes, paused: Message | None) -> Attempt:
+        refusals, checksum = writer.options.refusals, body_checksum(body)
+        self._current = Attempt(writer.config, self.is_fallback, refusals, writer.left_out, paused, checksum)
+        self.sink.sending(self._current)
+        return self._current
+
+    def end(self, outcome: Literal["completed", "failed", "cancelled"], error: ProviderError | None = None) -> None:
+        attempt, self._current = self._current, None
+        if attempt is not None:
+            attempt.outcome, attempt.error = outcome, error
+            self.sink.ended(attempt)
 
     async def retry(
         self, error: ProviderError, model: str, delay: float, retries_left: int, fallback: ProviderConfig | None = None
@@ -57,6 +78,17 @@ class Providers:
         """Raises ProviderError. Cancelling the call closes the provider's stream."""
         attempts = _Attempts(sink)
         try:
+            return await self._call_with_fallbacks(config, request, attempts)
+        except asyncio.CancelledError:
+            attempts.end("cancelled")
+            raise
+        finally:
+            attempts.end("failed")
+
+    async def _call_with_fallbacks(
+        self, config: ProviderConfig, request: ModelRequest, attempts: _Attempts
+    ) -> ModelReply:
+        try:
             return await self._call_provider(config, request, attempts)
         except ProviderError as error:
             # The application decides what to drop from a conversation that is too long for the session's model.
@@ -64,6 +96,8 @@ class Providers:
                 raise
             errors, message = [error], error.message
         for name in config.fallbacks:
+            attempts.end("failed", errors[-1])
+            attempts.is_fallback = True
             fallback = await self.prepare(self._catalog.profile(name))
             await attempts.retry(errors[-1], fallback.model, 0, self._max_retries, fallback)
             try:
@@ -74,19 +108,8 @@ class Providers:
         # The code is that of the session's own provider.
         raise ProviderError(errors[0].code, message, retryable=any(each.retryable for each in errors))
 
-    def preview(self, config: ProviderConfig, request: ModelRequest, shown: ProviderConfig) -> Json:
-        """Returns the request's body, with only the `extra_body` and the `provider_tools` that `shown` has."""
-        writer = Negotiation(config, request, self._refusals).writer()
-        body: Json = orjson.loads(writer.body(shown))
-        return body
-
-    def tails(self, config: ProviderConfig, request: ModelRequest) -> dict[str, str]:
-        """Returns each copy of the `end` seeds in a request, by the id of the reply after it, or "" for the last."""
-        if not any(TAIL in message.replay for message in request.messages):
-            return {"": request.tail}
-        writer = Negotiation(config, request, self._refusals).writer()
-        writer.body()
-        return writer.history.tails | {"": writer.new_tail()}
+    def refusals_of(self, config: ProviderConfig) -> frozenset[Refusal]:
+        return self._refusals.of(config)
 
     async def load_vendor_sdks(self) -> None:
         """Call before serving: importing an SDK that a configured provider needs would stall the event loop later."""
@@ -144,9 +167,10 @@ class Providers:
             writer = negotiation.writer()
             backoff = min(self._retry_base * 2 ** min(retries, 20), _MAX_BACKOFF) * random.uniform(0.75, 1)
             try:
-                reply = await self._attempt(writer, request, negotiation.last_reply, attempts.sink, backoff)
+                reply = await self._attempt(writer, request, negotiation.last_reply, attempts, backoff)
             except AttemptError as failure:
                 error = explain(failure, config, self._catalog.secrets())
+                attempts.end("failed", error)
                 delay = backoff if failure.delay is None else failure.delay
                 allowed = min(self._max_retries, failure.max_retries)
                 if negotiation.step(writer, failure):
@@ -156,14 +180,15 @@ class Providers:
                 else:
                     raise error from None
             else:
+                attempts.end("completed")
                 return replace(reply, warnings=[*negotiation.accepted(writer), *reply.warnings])
             await attempts.retry(error, config.model, delay, self._max_retries - retries)
             await asyncio.sleep(delay)
 
     async def _attempt(
-        self, writer: Writer, request: ModelRequest, last_reply: Message, sink: StreamSink, backoff: float
+        self, writer: Writer, request: ModelRequest, last_reply: Message, attempts: _Attempts, backoff: float
     ) -> ModelReply:
-        config = writer.config
+        config, sink = writer.config, attempts.sink
         tagged = config.tools_mode == "text_match" and bool(request.tools)
         builder = ReplyBuilder(config, request.tools, sink, tagged=tagged, last_replay=last_reply.replay)
         usage: Usage | None = None
@@ -172,11 +197,15 @@ class Providers:
         permit = await limiter.enter(request.tenant, request.priority, request.estimated_tokens)
         try:
             for _ in range(_MAX_PAUSES):
+                attempts.end("completed")  # The request that the provider paused.
                 body = await writer.body_async(paused)
                 builder.limit.allow_request(writer.max_tokens, len(body))
+                attempt = attempts.begin(writer, body, paused)
                 try:
                     await self._http.stream(config, body, builder)
                 finally:
+                    attempt.usage = builder.usage
+                    attempt.request_id, attempt.response_id, attempt.response_model = builder.take_ids()
                     if builder.usage:
                         usage, builder.usage = builder.usage + (usage or Usage()), None
                 reply = builder.finish()
@@ -193,8 +222,6 @@ class Providers:
         finally:
             builder.discard()
             limiter.leave(permit, usage.total_tokens if usage else None)
-            if usage:
-                sink.spent(config.model, usage)
         usage = usage or Usage()
         if reply.stop_reason == "end_turn" and not builder.ran_provider_tools:
             _check_not_empty(config, request, message, usage)

@@ -1,6 +1,7 @@
 """The request, the reply and the errors of a model call."""
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -9,6 +10,7 @@ from agentkernel_protocol.typed_events import RunWarning
 from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Message, ToolSpec, Usage
+from agentkernel_server.providers.config.options import Refusal
 from agentkernel_server.providers.config.resolved import ProviderConfig
 
 
@@ -50,6 +52,34 @@ class RetryNotice:
     """The provider of the next attempt, if that attempt uses a fallback."""
 
 
+@dataclass(slots=True)
+class Attempt:
+    """One request to a provider. With the call's `ModelRequest`, its first five fields are enough to write it again."""
+
+    config: ProviderConfig
+    is_fallback: bool = False
+    refusals: frozenset[Refusal] = frozenset()
+    left_out: Mapping[str, Sequence[int]] | None = None
+    """The media that was left out because the provider refused it. None means as in the model's last reply."""
+    paused: Message | None = None
+    """The reply so far, if this request continues one that the provider paused."""
+    checksum: str = ""
+    started_ms: int = 0
+    first_token_ms: int | None = None
+    duration_ms: int | None = None
+    outcome: Literal["running", "completed", "failed", "cancelled"] = "running"
+    error: KernelError | None = None
+    usage: Usage | None = None
+    request_id: str = ""
+    response_id: str = ""
+    response_model: str = ""
+
+
+def body_checksum(body: bytes) -> str:
+    """Only accidents need detecting, and a cryptographic hash of each long request would cost too much."""
+    return f"{len(body):x}-{zlib.crc32(body):x}"
+
+
 class StreamSink(Protocol):
     """Receives a model call's progress. Deltas are never empty and hold no lone surrogate."""
 
@@ -59,8 +89,10 @@ class StreamSink(Protocol):
 
     def tool_input(self, call_id: str, tool_name: str, delta: str) -> None: ...
 
-    def spent(self, model: str, usage: Usage) -> None:
-        """Called once for each attempt that reported usage, however it ended, cancellation included."""
+    def sending(self, attempt: Attempt) -> None: ...
+
+    def ended(self, attempt: Attempt) -> None:
+        """Called once after each `sending`, however the attempt ended, cancellation included."""
 
     async def retrying(self, retry: RetryNotice) -> None:
         """Awaited before the delay. The deltas sent so far no longer count."""

@@ -116,6 +116,16 @@ async def copy_to_fork(source: SessionState, fork: SessionState, services: Servi
     fork.tools, fork.kept_policies = tools, kept
 
 
+def replace_tools_of_fork(fork: SessionState, earlier: list[Tool]) -> None:
+    """Gives a fork the tools of a past step. Each present policy stays, so going back weakens none."""
+    kept = fork.kept_policies | {name: tool.policy for name, tool in fork.tools.items() if tool.policy.mode != "never"}
+    fork.tools = {}
+    for tool in earlier:
+        policy = tool.policy.combined_with(kept.pop(tool.tool_name, _NO_APPROVAL))
+        fork.tools[tool.tool_name] = replace(tool, owner="", policy=policy, by_admin=False, pinned=tool.shared)
+    fork.kept_policies = kept
+
+
 def _own_tool(state: SessionState, name: str) -> Tool | None:
     tool = state.tools.get(name)
     return None if tool is None or tool.owner else tool

@@ -9,6 +9,9 @@ from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.catalog import Catalog
+from agentkernel_server.providers.config.options import Refusal
+from agentkernel_server.providers.config.resolved import ProviderConfig
+from agentkernel_server.runtime.agent_definitions import AgentDefinitions
 from agentkernel_server.runtime.budgets import Budgets
 from agentkernel_server.runtime.events.bus import EventBus
 from agentkernel_server.runtime.json_schema.validator import Schemas
@@ -23,6 +26,8 @@ from agentkernel_server.store.transaction import TenantTransaction
 from agentkernel_server.store.vault import Vault
 from agentkernel_server.util.ids import new_id
 
+_MAX_SHARED_SNAPSHOTS = 50_000
+
 
 @dataclass(slots=True)
 class Services:
@@ -36,6 +41,8 @@ class Services:
     shared_tools: SharedTools
     budgets: Budgets
     observer: Observer
+    agents: AgentDefinitions
+    shared_snapshots: set[str] = field(default_factory=set)
     schemas: Schemas = field(default_factory=Schemas)
     spawn_locks: WeakValueDictionary[int, asyncio.Lock] = field(default_factory=WeakValueDictionary)
     """By the session key of a tree's root. A lock is kept only while a spawn holds it or waits for it."""
@@ -57,6 +64,14 @@ class Services:
             raise KernelError("conflict", f"A node of the first release cannot handle {feature}; upgrade every node.")
 
     new_id = staticmethod(new_id)
+
+    def refusals_of(self, config: ProviderConfig) -> frozenset[Refusal]:
+        return self.providers.refusals_of(config)
+
+    def note_shared_snapshots(self, digests: set[str]) -> None:
+        if len(self.shared_snapshots) > _MAX_SHARED_SNAPSHOTS:
+            self.shared_snapshots.clear()
+        self.shared_snapshots |= digests
 
     def shared_tools_of(self, tenant: str) -> Mapping[str, Tool]:
         return self.shared_tools.of(tenant)

@@ -141,6 +141,38 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "ALTER TABLE calls ADD COLUMN open_order BIGINT",
         "CREATE INDEX open_calls ON calls (tenant, open_order, call_id) WHERE open_state IS NOT NULL",
     ),
+    (
+        # A deleted agent keeps its rows, so that runs in progress finish and no version number is used again.
+        """CREATE TABLE agents (
+            tenant TEXT NOT NULL,
+            name TEXT NOT NULL,
+            version BIGINT NOT NULL,
+            is_deleted INTEGER NOT NULL,
+            created_ms BIGINT NOT NULL,
+            description BLOB NOT NULL,
+            body BLOB NOT NULL,
+            PRIMARY KEY (tenant, name, version))""",
+        "CREATE INDEX deleted_agents ON agents (tenant, name, version) WHERE is_deleted = 1",
+        """CREATE TABLE steps (
+            session_key BIGINT NOT NULL,
+            run_id TEXT NOT NULL,
+            step BIGINT NOT NULL,
+            attempt BIGINT NOT NULL,
+            body BLOB NOT NULL,
+            PRIMARY KEY (session_key, run_id, step, attempt))""",
+        """CREATE TABLE snapshots (
+            session_key BIGINT NOT NULL,
+            digest TEXT NOT NULL,
+            is_secret INTEGER NOT NULL,
+            body BLOB NOT NULL,
+            PRIMARY KEY (session_key, digest))""",
+        "CREATE INDEX secret_snapshots ON snapshots (substr(body, 1, 1)) WHERE is_secret = 1",
+        """CREATE TABLE context_versions (
+            session_key BIGINT NOT NULL,
+            version BIGINT NOT NULL,
+            body BLOB NOT NULL,
+            PRIMARY KEY (session_key, version))""",
+    ),
 )
 
 

@@ -15,6 +15,7 @@ from agentkernel_server.model.stored import known_fields
 
 DEFAULT_TENANT = "default"
 LABEL_DIGEST_BYTES = 16
+KEPT_CONTEXT_VERSIONS = 20
 SAME_AS_RUN: Json = {"$same_as": "run"}
 """An approval stores this in place of large run metadata. The metadata is then read from its run's row."""
 _CHILD_ID = re.compile(r"agent_([0-9a-f]{16})_")

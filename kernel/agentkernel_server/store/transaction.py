@@ -10,6 +10,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.model.messages import Message
 from agentkernel_server.model.stored import to_stored
 from agentkernel_server.store.rows import (
+    KEPT_CONTEXT_VERSIONS,
     SESSION_COLUMNS,
     EventRow,
     SessionRow,
@@ -20,13 +21,15 @@ from agentkernel_server.store.rows import (
 )
 from agentkernel_server.store.session_files.paths import folder_of
 
-StatementFlag = Literal["shared_rows", "bulk_delete", None]
-"""`shared_rows` uses rows that other sessions also write, so Postgres orders the statement to avoid deadlocks.
+StatementFlag = Literal["shared_rows", "shared_snapshot", "bulk_delete", None]
+"""`shared_rows` and `shared_snapshot` use rows that other sessions also write, so Postgres puts them in an order.
 `bulk_delete` may delete many large rows, so SQLite may spread the work over several commits."""
 
 Statement = tuple[str, Sequence[Any], StatementFlag]
 
-BULK_TABLES = ("messages", "events", "calls")
+NO_SESSION = 0
+"""The session key of snapshots that belong to no session, and are never deleted."""
+BULK_TABLES = ("messages", "events", "calls", "steps", "snapshots", "context_versions")
 _SESSION_TABLES = (*BULK_TABLES, "documents", "labels", "runs", "tools", "receipts", "approvals", "children")
 
 _INSERT_SESSION = f"""INSERT INTO sessions ({SESSION_COLUMNS}, folded_name, files_dirty)
@@ -74,6 +77,11 @@ class Transaction:
     def add(self, sql: str, *values: Any, flag: StatementFlag = None) -> None:
         self.statements.append((sql, values, flag))
 
+    def put_snapshot(self, session_key: int, digest: str, body: bytes, *, is_secret: bool) -> None:
+        sql = "INSERT INTO snapshots VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        flag: StatementFlag = "shared_snapshot" if session_key == NO_SESSION else None
+        self.add(sql, session_key, digest, int(is_secret), body, flag=flag)
+
     @property
     def size(self) -> int:
         return sum(len(value) for _, values, _ in self.statements for value in values if type(value) is bytes)
@@ -89,6 +97,14 @@ def trial_write() -> Transaction:
 class TenantTransaction(Transaction):
     def put_system_prompt(self, prompt: str) -> None:
         self.add(_PUT_SYSTEM_PROMPT, self.tenant, prompt.encode())
+
+    def put_agent(self, name: str, version: int, created_ms: int, description: str, body: bytes) -> None:
+        """Does nothing if that version has been stored meanwhile."""
+        sql = "INSERT INTO agents VALUES (?, ?, ?, 0, ?, ?, ?) ON CONFLICT DO NOTHING"
+        self.add(sql, self.tenant, name, version, created_ms, description.encode(), body)
+
+    def delete_agent(self, name: str) -> None:
+        self.add("UPDATE agents SET is_deleted = 1 WHERE tenant = ? AND name = ? AND is_deleted = 0", self.tenant, name)
 
     def put_shared_tool(self, name: str, definition: Json) -> None:
         self.add(_PUT_SHARED_TOOL, self.tenant, name.encode(), orjson.dumps(definition))
@@ -149,6 +165,27 @@ class SessionTransaction(Transaction):
 
     def put_document(self, name: str, document: object) -> None:
         self.add(_PUT_DOCUMENT, self.row.session_key, name, orjson.dumps(document))
+
+    def keep_context(self, version: int) -> None:
+        """Copies the `context` document, which has this version, before it is replaced."""
+        key = self.row.session_key
+        self.add(
+            "INSERT INTO context_versions SELECT session_key, ?, body FROM documents "
+            "WHERE session_key = ? AND name = 'context' ON CONFLICT DO NOTHING",
+            *(version, key),
+        )
+        if (expired := version - KEPT_CONTEXT_VERSIONS) >= 0:
+            self.add("DELETE FROM context_versions WHERE session_key = ? AND version <= ?", key, expired)
+
+    def put_step(self, run_id: str, step: int, attempt: int, record: Json) -> None:
+        self.add(
+            "INSERT INTO steps VALUES (?, ?, ?, ?, ?)",
+            self.row.session_key,
+            run_id,
+            step,
+            attempt,
+            orjson.dumps(record),
+        )
 
     def put_search_terms(self, title: str, metadata: Json) -> None:
         key = self.row.session_key

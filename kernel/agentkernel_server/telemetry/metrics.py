@@ -64,9 +64,11 @@ class Metrics:
             self._commit_seconds.observe(seconds)
 
     def committed(self, change: Change) -> None:
-        for _, model, usage in change.spent:
-            labels = self._tenant(change.address.tenant), self._model(model)
-            for name, count in asdict(usage).items():
+        for _, attempt in change.attempts:
+            if attempt.usage is None:
+                continue
+            labels = self._tenant(change.address.tenant), self._model(attempt.config.model)
+            for name, count in asdict(attempt.usage).items():
                 if count > 0:
                     self._tokens(*labels, name.removesuffix("_tokens")).inc(count)
         for event in change.events:

@@ -5,11 +5,12 @@ a trace stays complete across a restart.
 """
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.core.change import Change, Emitted
 from agentkernel_server.core.effects import StartModelCall
+from agentkernel_server.core.model_input import ModelInput
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.model.messages import Message, Usage
@@ -31,6 +32,8 @@ class _Chat:
     started_ms: int
     attributes: Json
     usage: Usage = field(default_factory=Usage)
+    response: Json = field(default_factory=dict)
+    """What the provider called its last reply, and the model that wrote it."""
     retries: list[SpanEvent] = field(default_factory=list)
 
 
@@ -49,9 +52,10 @@ class Spans:
         return f"{int(run.trace_flags, 16) & ~1 | self._exporter.is_sampled(run):02x}"
 
     def committed(self, change: Change) -> None:
-        for spender, _, usage in change.spent:
-            if chat := self._chats.get(spender.run_id):
-                chat.usage += usage
+        for caller, attempt in change.attempts:
+            if chat := self._chats.get(caller.run_id):
+                chat.usage += attempt.usage or Usage()
+                chat.response = {genai.RESPONSE_ID: attempt.response_id, genai.RESPONSE_MODEL: attempt.response_model}
         for event in change.events:
             if event.run is not None:
                 self._on_event(change, event, event.run)
@@ -111,7 +115,6 @@ class Spans:
     def _response_attributes(self, payload: Json, message: object) -> Json:
         reason = shortened(genai.finish_reason(payload["stop_reason"]))
         answer = {
-            genai.RESPONSE_MODEL: shortened(payload["model"]),
             genai.FINISH_REASONS: [reason],
             genai.TIME_TO_FIRST_CHUNK: payload["first_token_ms"] / 1000,
         }
@@ -123,6 +126,7 @@ class Spans:
         if (chat := self._chats.pop(run.run_id, None)) is None:
             return
         exporter, attributes = self._exporter, chat.attributes | outcome
+        attributes |= {name: value for name, value in chat.response.items() if value}
         model = attributes[genai.REQUEST_MODEL]
         labels = {genai.OPERATION: genai.CHAT, genai.PROVIDER: attributes[genai.PROVIDER]}
         labels[genai.REQUEST_MODEL] = self._model(model)
@@ -148,10 +152,16 @@ class Spans:
         self._exporter.span(run, name, attributes, call.created_ms, change.now)
 
     def _run_span(self, change: Change, run: Run, failure: Json) -> None:
-        attributes = _common(genai.INVOKE_AGENT, change, run) | _provider(change.model_input.provider) | failure
-        attributes |= genai.usage_attributes(run.usage)
-        attributes |= {genai.AGENT_NAME: _AGENT, "agentkernel.run.status": run.status}
-        self._exporter.span(run, _AGENT, attributes, run.started_ms or run.created_ms, run.finished_ms)
+        draft = replace(change.state, active=run, cache={})  # The run has ended, and its options with it.
+        attributes = (
+            _common(genai.INVOKE_AGENT, change, run) | _provider(ModelInput(draft, change.env).provider) | failure
+        )
+        # Not under the conventions' names, or a backend would add these to the model calls' own usage.
+        attributes |= {f"agentkernel.run.{name}": tokens for name, tokens in run.usage.wire().items()}
+        attributes |= {genai.AGENT_NAME: run.agent or _AGENT, "agentkernel.run.status": run.status}
+        if run.agent:
+            attributes[genai.AGENT_VERSION] = str(run.agent_version)
+        self._exporter.span(run, run.agent or _AGENT, attributes, run.started_ms or run.created_ms, run.finished_ms)
 
 
 def _common(operation: str, change: Change, run: Run) -> Json:

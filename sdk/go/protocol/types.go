@@ -33,6 +33,156 @@ type ActiveRun struct {
 	Phase string `json:"phase"`
 }
 
+// Has only the fields that `agent.put` was given.
+type Agent struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	Name string `json:"name"`
+
+	Version int64 `json:"version"`
+
+	Description string `json:"description"`
+
+	// When this version was stored.
+	CreatedAt string `json:"created_at"`
+
+	SystemPrompt string `json:"system_prompt,omitzero"`
+
+	// Only an operator sees `extra_body`, `provider_tools` and the query of `base_url`.
+	Provider map[string]any `json:"provider,omitzero"`
+
+	SharedTools []string `json:"shared_tools,omitzero"`
+
+	Toolsets []string `json:"toolsets,omitzero"`
+
+	Limits map[string]any `json:"limits,omitzero"`
+
+	Context map[string]any `json:"context,omitzero"`
+
+	Handoffs []string `json:"handoffs,omitzero"`
+}
+
+// The fields of `context.configure`.
+type AgentContext struct {
+	// The percentages of the context window at which `context.threshold.reached` is sent. Initially `[80]`.
+	// Unchanged if absent.
+	Thresholds []int64 `json:"thresholds,omitzero"`
+
+	// A run pauses before a model call if this percentage of the context window is used. Initially 0, which turns
+	// pausing off. Unchanged if absent.
+	PauseAt *int64 `json:"pause_at,omitzero"`
+
+	// A paused run resumes automatically after this time. Initially 600000. Unchanged if absent.
+	PauseTimeoutMS int64 `json:"pause_timeout_ms,omitzero"`
+}
+
+type AgentDelete struct {
+	Name string `json:"name"`
+}
+
+type AgentDeleted struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	Name string `json:"name"`
+
+	// False if there was no such agent.
+	Deleted bool `json:"deleted"`
+}
+
+type AgentList struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	// The newest version of each agent, sorted by name.
+	Agents []AgentSummary `json:"agents"`
+
+	// Null on the last page.
+	NextCursor string `json:"next_cursor"`
+
+	HasMore bool `json:"has_more"`
+}
+
+type AgentListQuery struct {
+	// The `next_cursor` of the previous page. If absent, the list starts from the first name.
+	Cursor string `json:"cursor,omitzero"`
+
+	// The maximum number of agents, capped at 1,000. If absent, the limit is 1,000.
+	Limit int64 `json:"limit,omitzero"`
+}
+
+// A whole definition. A field that is absent is not part of the new version.
+type AgentPut struct {
+	Name string `json:"name"`
+
+	// What the agent is for. The models of agents that may hand off to this one see it.
+	Description string `json:"description,omitzero"`
+
+	// If absent, the tenant's default prompt applies.
+	SystemPrompt *string `json:"system_prompt,omitzero"`
+
+	// It may not hold a key, so name a profile that has one. If absent, the default provider is used.
+	Provider *ProviderChoice `json:"provider,omitzero"`
+
+	// Names or globs of the shared tools to offer the model. If absent, all are offered.
+	SharedTools []string `json:"shared_tools,omitzero"`
+
+	// The built-in toolsets to offer the model. If absent, none is offered.
+	Toolsets []string `json:"toolsets,omitzero"`
+
+	// The limits of runs whose session does not set them. If absent, the defaults apply.
+	Limits *Limits `json:"limits,omitzero"`
+
+	// Thresholds and pausing. If absent, the defaults apply.
+	Context *AgentContext `json:"context,omitzero"`
+
+	// The agents that the model may hand the session to, or start as child agents. If absent, there are none.
+	Handoffs []string `json:"handoffs,omitzero"`
+
+	// The command fails with `conflict` unless this is the newest version, or is 0 and there is no such agent. If
+	// absent, the version is not checked.
+	ExpectedVersion *int64 `json:"expected_version,omitzero"`
+
+	// If true, the definition is checked and compared with the newest version, but not stored. It cannot be combined
+	// with `expected_version`.
+	DryRun bool `json:"dry_run,omitzero"`
+}
+
+type AgentQuery struct {
+	Name string `json:"name"`
+
+	// If absent, returns the newest version.
+	Version int64 `json:"version,omitzero"`
+}
+
+type AgentStored struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	Name string `json:"name"`
+
+	// The newest version. After a dry run, it is 0 if there is no such agent.
+	Version int64 `json:"version"`
+
+	// False if the newest version already had this content. After a dry run, true if a version would be created.
+	Created bool `json:"created"`
+
+	// Only after a dry run: the fields as the kernel would store them, and as `agent.get` would show them.
+	Definition map[string]any `json:"definition,omitzero"`
+}
+
+type AgentSummary struct {
+	Name string `json:"name"`
+
+	Version int64 `json:"version"`
+
+	Description string `json:"description"`
+
+	// When this version was stored.
+	CreatedAt string `json:"created_at"`
+}
+
 type AgentUpdated struct {
 	// The child's session id.
 	AgentID string `json:"agent_id"`
@@ -244,7 +394,7 @@ type Citation struct {
 	URL string `json:"url,omitzero"`
 
 	// The title of the page, or the name of the document or file.
-	Title *string `json:"title,omitzero"`
+	Title string `json:"title,omitzero"`
 
 	// The passage of the source, cut to 2,000 characters.
 	CitedText string `json:"cited_text,omitzero"`
@@ -476,6 +626,25 @@ type Document struct {
 	Name string `json:"name,omitzero"`
 }
 
+// What the session's next model call will use.
+type EffectiveSettings struct {
+	SystemPrompt Setting `json:"system_prompt"`
+
+	// A null value offers all shared tools.
+	SharedTools Setting `json:"shared_tools"`
+
+	Toolsets Setting `json:"toolsets"`
+
+	Handoffs Setting `json:"handoffs"`
+
+	Limits map[string]Setting `json:"limits"`
+
+	Context map[string]Setting `json:"context"`
+
+	// The fields of `provider.get`.
+	Provider map[string]Setting `json:"provider"`
+}
+
 type EventFrame struct {
 	Type string `json:"type"`
 
@@ -536,12 +705,20 @@ type ForcedTool struct {
 }
 
 type Fork struct {
-	SourceSessionID string `json:"source_session_id"`
+	// The session to copy. It may be absent if `run_id` is given.
+	SourceSessionID string `json:"source_session_id,omitzero"`
 
 	NewSessionID string `json:"new_session_id"`
 
 	// The last message to copy. If absent, the whole history is copied.
 	ThroughMessageID string `json:"through_message_id,omitzero"`
+
+	// With `step`: copies the session as it was just before that step, with that step's prompt, tools, seeds and
+	// provider. If absent, the session is copied as it is now.
+	RunID string `json:"run_id,omitzero"`
+
+	// The step's number in `run.steps`. Required with `run_id`.
+	Step int64 `json:"step,omitzero"`
 }
 
 type Forked struct {
@@ -876,6 +1053,9 @@ type Preview struct {
 
 	// The provider's request body, if the command set `request`. Only an operator sees the fields from `extra_body`.
 	Request map[string]any `json:"request,omitzero"`
+
+	// Present for a past step: whether the rebuilt request has the checksum that was stored when it was sent.
+	Exact *bool `json:"exact,omitzero"`
 }
 
 type PreviewCounts struct {
@@ -891,6 +1071,16 @@ type PreviewCounts struct {
 }
 
 type PreviewQuery struct {
+	// With `step`: shows what the model was sent in that step. The frame then needs no `session_id`. If absent,
+	// shows what the model would be sent now.
+	RunID string `json:"run_id,omitzero"`
+
+	// The step's number in `run.steps`. Required with `run_id`.
+	Step int64 `json:"step,omitzero"`
+
+	// The attempt's number in `run.steps`. If absent, shows the step's last attempt.
+	Attempt int64 `json:"attempt,omitzero"`
+
 	// If true, the response includes the request body that the provider would get.
 	Request bool `json:"request,omitzero"`
 
@@ -969,6 +1159,74 @@ type Provider struct {
 
 	// Empty unless the caller is an operator.
 	ProviderTools []map[string]any `json:"provider_tools"`
+}
+
+// The fields of `provider.update`, for an agent or for one run.
+type ProviderChoice struct {
+	// A configured or built-in profile, or `default`. Changing it drops the session's other provider settings.
+	Profile string `json:"profile,omitzero"`
+
+	// The provider's API. `anthropic` is an alias for `claude`. If never set, the profile's API is used. Values:
+	// "openai", "claude", "ollama", "openai_responses", "anthropic".
+	Protocol string `json:"protocol,omitzero"`
+
+	// A bare host, a path that ends in a version, or the full endpoint. If the origin changes, the stored key is not
+	// sent to the new origin.
+	BaseURL string `json:"base_url,omitzero"`
+
+	// The key is sent only to the origin that it was set for. Sending the mask back changes nothing.
+	APIKey string `json:"api_key,omitzero"`
+
+	// The model's name. If never set, the profile's model is used.
+	Model string `json:"model,omitzero"`
+
+	// The maximum output of one model call. If never set, the provider's default applies, or for `claude` the
+	// kernel's default.
+	MaxTokens int64 `json:"max_tokens,omitzero"`
+
+	// If never set, no temperature is sent to the provider.
+	Temperature *float64 `json:"temperature,omitzero"`
+
+	// Whether the model accepts images. If never set, the kernel uses what the provider reports, or else true for
+	// most profiles.
+	SupportsImage *bool `json:"supports_image,omitzero"`
+
+	// Whether the model accepts audio, which only the `openai` API supports. If never set, the kernel uses what the
+	// provider reports, or else false for most profiles.
+	SupportsAudio *bool `json:"supports_audio,omitzero"`
+
+	// Whether the model accepts PDFs. If never set, the kernel uses what the provider reports, or else the profile's
+	// value, or else `supports_image`.
+	SupportsDocuments *bool `json:"supports_documents,omitzero"`
+
+	// Whether the model accepts video, which only the `openai` API supports. If never set, the kernel uses what the
+	// provider reports, or else false for most profiles.
+	SupportsVideo *bool `json:"supports_video,omitzero"`
+
+	// The size of the context window. If never set, or set for an earlier model, the kernel uses the current model's
+	// own size when it can find that size.
+	ContextWindowTokens int64 `json:"context_window_tokens,omitzero"`
+
+	// True, false, a level of effort, or a budget in tokens. If never set, the model's default applies. Values:
+	// "minimal", "low", "medium", "high", "xhigh", "max".
+	Thinking any `json:"thinking,omitzero"`
+
+	// Use `text_match` for models with no native tool calling. If never set, the mode is `standard`. Values:
+	// "standard", "text_match".
+	ToolsMode string `json:"tools_mode,omitzero"`
+
+	// Profiles to try, in order, when the provider fails. If never set, the profile's fallbacks are used.
+	Fallbacks []string `json:"fallbacks,omitzero"`
+
+	// Fields to merge into each request body. A null removes a field. If never set, the profile's value is used.
+	ExtraBody map[string]any `json:"extra_body,omitzero"`
+
+	// Tools that the provider runs itself, such as web search, in the provider's own format. Only an operator may
+	// set them. If never set, the profile's value is used.
+	ProviderTools []map[string]any `json:"provider_tools,omitzero"`
+
+	// If true, the session's provider settings are dropped before the other fields are applied.
+	Reset bool `json:"reset,omitzero"`
 }
 
 type ProviderInfo struct {
@@ -1172,6 +1430,13 @@ type Retry struct {
 	// A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply.
 	Limits *Limits `json:"limits,omitzero"`
 
+	// Provider settings for this run only, over those of the session and its agent. A retry inherits them.
+	Provider *ProviderChoice `json:"provider,omitzero"`
+
+	// Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a
+	// retry inherits the original run's.
+	SharedTools []string `json:"shared_tools,omitzero"`
+
 	// `required` and `{name}` apply only to the first step. If absent, the model chooses. Values: "auto", "none",
 	// "required".
 	ToolChoice any `json:"tool_choice,omitzero"`
@@ -1193,6 +1458,14 @@ type Retry struct {
 	// What to do if the session has an unfinished run. If absent, the command fails with `session_busy`. Values:
 	// "reject", "interrupt".
 	IfBusy string `json:"if_busy,omitzero"`
+}
+
+type Revert struct {
+	// One of the 20 versions before the present one.
+	Version int64 `json:"version"`
+
+	// The edit fails with `conflict` unless the context has this version. If absent, the version is not checked.
+	ExpectedVersion *int64 `json:"expected_version,omitzero"`
 }
 
 type RunCancelled struct {
@@ -1285,6 +1558,11 @@ type RunDetails struct {
 
 	// The parsed answer. Present if the run has an `output_schema`.
 	Output any `json:"output,omitzero"`
+
+	// The agent that the run started with, or was last handed to. Absent or null if it has none so far.
+	Agent string `json:"agent,omitzero"`
+
+	AgentVersion *int64 `json:"agent_version,omitzero"`
 
 	// Present only in the response to `session.retry`.
 	Retried *bool `json:"retried,omitzero"`
@@ -1390,6 +1668,11 @@ type RunReport struct {
 	// The parsed answer. Present if the run has an `output_schema`.
 	Output any `json:"output,omitzero"`
 
+	// The agent that the run started with, or was last handed to. Absent or null if it has none so far.
+	Agent string `json:"agent,omitzero"`
+
+	AgentVersion *int64 `json:"agent_version,omitzero"`
+
 	// Present only in the response to `session.retry`.
 	Retried *bool `json:"retried,omitzero"`
 }
@@ -1440,6 +1723,11 @@ type RunStarted struct {
 	Provider string `json:"provider"`
 
 	Model string `json:"model"`
+
+	// Absent if the run has no agent.
+	Agent string `json:"agent,omitzero"`
+
+	AgentVersion *int64 `json:"agent_version,omitzero"`
 }
 
 type RunWarning struct {
@@ -1617,6 +1905,13 @@ type Send struct {
 	// A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply.
 	Limits *Limits `json:"limits,omitzero"`
 
+	// Provider settings for this run only, over those of the session and its agent. A retry inherits them.
+	Provider *ProviderChoice `json:"provider,omitzero"`
+
+	// Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a
+	// retry inherits the original run's.
+	SharedTools []string `json:"shared_tools,omitzero"`
+
 	// `required` and `{name}` apply only to the first step. If absent, the model chooses. Values: "auto", "none",
 	// "required".
 	ToolChoice any `json:"tool_choice,omitzero"`
@@ -1648,6 +1943,12 @@ type Send struct {
 
 	Documents []Document `json:"documents,omitzero"`
 
+	// Sets the session's agent as `session.update` does, in this command's own commit. Unchanged if absent.
+	Agent string `json:"agent,omitzero"`
+
+	// Pins the session to this version of `agent`. If absent, the session follows the newest version.
+	AgentVersion int64 `json:"agent_version,omitzero"`
+
 	// What to do if the session has an unfinished run. If absent, the command fails with `session_busy`. Values:
 	// "reject", "queue", "interrupt", "steer".
 	IfBusy string `json:"if_busy,omitzero"`
@@ -1672,6 +1973,9 @@ type Session struct {
 	ActiveContextID string `json:"active_context_id"`
 
 	Metadata map[string]any `json:"metadata"`
+
+	// The session's agent. Absent if it has none.
+	Agent string `json:"agent,omitzero"`
 }
 
 type SessionArchived struct {
@@ -1758,6 +2062,19 @@ type SessionInfo struct {
 	Toolsets []string `json:"toolsets"`
 
 	ParentSessionID string `json:"parent_session_id"`
+
+	// The session's agent, or null.
+	Agent string `json:"agent"`
+
+	// The version that a new run would use. Null if there is no agent, or if it was deleted.
+	AgentVersion *int64 `json:"agent_version"`
+
+	AgentPinned bool `json:"agent_pinned"`
+
+	// The agent that a client last chose, if a hand-off has replaced it.
+	HandedOffFrom string `json:"handed_off_from"`
+
+	Settings EffectiveSettings `json:"settings"`
 }
 
 type SessionPage struct {
@@ -1883,12 +2200,22 @@ type SessionSummary struct {
 	ForkedFrom string `json:"forked_from"`
 
 	ParentSessionID string `json:"parent_session_id"`
+
+	Agent string `json:"agent"`
 }
 
 type SessionUpdated struct {
 	SessionID string `json:"session_id"`
 
 	Session Session `json:"session"`
+}
+
+type Setting struct {
+	Value any `json:"value"`
+
+	// Who set the value. `tenant` covers every default, also those of a profile. Values: "run", "session", "agent",
+	// "tenant".
+	Source string `json:"source"`
 }
 
 // The part of a long result that the model is given.
@@ -1912,6 +2239,79 @@ type Stats struct {
 
 	// The length in UTF-8 bytes.
 	SystemPromptLength int64 `json:"system_prompt_length"`
+}
+
+// One request to a provider.
+type StepAttempt struct {
+	// The model call's number in the run, from 1.
+	Step int64 `json:"step"`
+
+	// The request's number in the step, from 1.
+	Attempt int64 `json:"attempt"`
+
+	Agent string `json:"agent"`
+
+	AgentVersion *int64 `json:"agent_version"`
+
+	// Null for the default provider.
+	Profile string `json:"profile"`
+
+	// The model that was asked for.
+	Model string `json:"model"`
+
+	// `interrupted` means that the kernel stopped. After a crash, the request may never have been sent. Values:
+	// "running", "completed", "failed", "cancelled", "interrupted".
+	Outcome string `json:"outcome"`
+
+	Usage Usage `json:"usage"`
+
+	StartedAt string `json:"started_at"`
+
+	// Null while the attempt runs, and after a crash.
+	FinishedAt string `json:"finished_at"`
+
+	DurationMS *int64 `json:"duration_ms"`
+
+	// Null if nothing was streamed.
+	FirstTokenMS *int64 `json:"first_token_ms"`
+
+	// The provider's id for the request, from the response's headers.
+	RequestID string `json:"request_id"`
+
+	// The provider's id for the reply.
+	ResponseID string `json:"response_id"`
+
+	// The model that the provider says it used.
+	ResponseModel string `json:"response_model"`
+
+	// Present if the attempt failed. Values: "parse_error", "unknown_command", "invalid_request", "not_found",
+	// "conflict", "session_busy", "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal",
+	// "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow",
+	// "tool_loop", "budget_exceeded", "output_invalid", "interrupted".
+	Code string `json:"code,omitzero"`
+
+	// Present if the attempt failed.
+	Error string `json:"error,omitzero"`
+}
+
+type StepList struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	SessionID string `json:"session_id"`
+
+	RunID string `json:"run_id"`
+
+	Steps []StepAttempt `json:"steps"`
+
+	HasMore bool `json:"has_more"`
+}
+
+type StepQuery struct {
+	RunID string `json:"run_id"`
+
+	// How many attempts to skip, after a response with `has_more`. If absent, none is skipped.
+	Offset int64 `json:"offset,omitzero"`
 }
 
 type Subscribe struct {
@@ -2318,6 +2718,16 @@ type Update struct {
 
 	// Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent.
 	Limits *Limits `json:"limits,omitzero"`
+
+	// The agent whose definition the session follows. An empty string detaches it. Unchanged if absent.
+	Agent *string `json:"agent,omitzero"`
+
+	// Pins the session to this version of `agent`. If absent, the session follows the newest version.
+	AgentVersion int64 `json:"agent_version,omitzero"`
+
+	// The session's own settings to drop, before the other fields are applied. The agent's or the tenant's then
+	// apply.
+	Reset []string `json:"reset,omitzero"`
 }
 
 type Usage struct {

@@ -10,6 +10,8 @@ export const REPEATABLE: ReadonlySet<string>;
 export class KernelCommands {
   /** Reads a run, or waits for its end. */
   runGet(payload: protocol.RunQuery, options?: { signal?: AbortSignal }): Promise<protocol.RunDetails>;
+  /** Lists each request that a run made to a provider. */
+  runSteps(payload: protocol.StepQuery, options?: { signal?: AbortSignal }): Promise<protocol.StepList>;
   /** Stops a run and keeps its text so far, or withdraws a queued one. With none, `cancelled` is false. */
   runCancel(payload?: protocol.RunChoice, options?: { signal?: AbortSignal }): Promise<protocol.RunCancelling>;
   /** Continues a paused run. */
@@ -18,6 +20,14 @@ export class KernelCommands {
   runList(payload?: protocol.RunListQuery, options?: { signal?: AbortSignal }): Promise<protocol.RunList>;
   /** Lists the runs in progress. */
   runtimeSessions(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.RunningSessions>;
+  /** Stores an agent's whole definition as a new version, unless it is unchanged. */
+  agentPut(payload: protocol.AgentPut, options?: { signal?: AbortSignal }): Promise<protocol.AgentStored>;
+  /** Reads one version of an agent. */
+  agentGet(payload: protocol.AgentQuery, options?: { signal?: AbortSignal }): Promise<protocol.Agent>;
+  /** Lists the tenant's agents. */
+  agentList(payload?: protocol.AgentListQuery, options?: { signal?: AbortSignal }): Promise<protocol.AgentList>;
+  /** Deletes all versions of an agent. Runs in progress finish. */
+  agentDelete(payload: protocol.AgentDelete, options?: { signal?: AbortSignal }): Promise<protocol.AgentDeleted>;
   /** Lists the tools that the model is offered. */
   toolList(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.ToolList>;
   /** Reads one tool. */
@@ -40,7 +50,7 @@ export class KernelCommands {
   approvalDecide(payload: protocol.Decision, options?: { signal?: AbortSignal }): Promise<protocol.Decided>;
   /** Pages sessions, most recently changed first. */
   sessionList(payload?: protocol.SessionQuery, options?: { signal?: AbortSignal }): Promise<protocol.SessionPage>;
-  /** Copies a session's messages, view, seeds, tools and settings. */
+  /** Copies a session's messages, view, seeds, tools and settings, as they are now or were at a past step. */
   sessionFork(payload: protocol.Fork, options?: { signal?: AbortSignal }): Promise<protocol.Forked>;
   /** Reads the system prompt. With no session: the tenant's default. */
   systemPromptGet(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.Prompt>;
@@ -57,6 +67,8 @@ export class KernelCommands {
 export class SessionCommands {
   /** Reads a run, or waits for its end. */
   runGet(payload: protocol.RunQuery, options?: { signal?: AbortSignal }): Promise<protocol.RunDetails>;
+  /** Lists each request that a run made to a provider. */
+  runSteps(payload: protocol.StepQuery, options?: { signal?: AbortSignal }): Promise<protocol.StepList>;
   /** Stops a run and keeps its text so far, or withdraws a queued one. With none, `cancelled` is false. */
   runCancel(payload?: protocol.RunChoice, options?: { signal?: AbortSignal }): Promise<protocol.RunCancelling>;
   /** Continues a paused run. */
@@ -81,7 +93,7 @@ export class SessionCommands {
   info(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.SessionInfo>;
   /** Returns what a client needs to show a session, and the cursor to follow it from. */
   state(payload?: protocol.MediaOption, options?: { signal?: AbortSignal }): Promise<protocol.SessionState>;
-  /** Sets a session's title, metadata, toolsets, shared tools and limits. */
+  /** Sets a session's title, metadata, agent, toolsets, shared tools and limits, or drops its own settings. */
   update(payload?: protocol.Update, options?: { signal?: AbortSignal }): Promise<protocol.SessionResult>;
   /** Cancels a session's runs and keeps its history. A later send reopens it. */
   close(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.Closed>;
@@ -95,7 +107,7 @@ export class SessionCommands {
   systemPromptGet(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.Prompt>;
   /** Sets the system prompt. With no session: the tenant's default. */
   systemPromptSet(payload: protocol.PromptSet, options?: { signal?: AbortSignal }): Promise<protocol.PromptUpdated>;
-  /** Shows what the model would see now. */
+  /** Shows what the model would see now, or what it was sent in a past step. */
   contextPreview(payload?: protocol.PreviewQuery, options?: { signal?: AbortSignal }): Promise<protocol.Preview>;
   /** Sets how much of the start of history is hidden. */
   contextTrimSet(payload: protocol.TrimSet, options?: { signal?: AbortSignal }): Promise<protocol.ContextEdited>;
@@ -107,6 +119,8 @@ export class SessionCommands {
   contextCompact(payload: protocol.Compact, options?: { signal?: AbortSignal }): Promise<protocol.ContextEdited>;
   /** Drops the trim, the exclusions and the summary. */
   contextReset(payload?: protocol.ContextEdit, options?: { signal?: AbortSignal }): Promise<protocol.ContextEdited>;
+  /** Brings back the rules and seeds of an earlier version, as a new version. */
+  contextRevert(payload: protocol.Revert, options?: { signal?: AbortSignal }): Promise<protocol.ContextEdited>;
   /** Sets thresholds and pausing. */
   contextConfigure(payload?: protocol.Configure, options?: { signal?: AbortSignal }): Promise<protocol.Configured>;
   /** Adds a seed: text that stays in the context whatever is hidden. */

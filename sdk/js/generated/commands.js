@@ -1,16 +1,21 @@
 // Generated from the command table by `make generate`. Do not edit.
 
 export const PROTOCOL_VERSION = 1;
-export const READS = new Set(["run.get", "run.list", "runtime.sessions", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models"]);
+export const READS = new Set(["run.get", "run.steps", "run.list", "runtime.sessions", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models"]);
 export const KEYED = new Set(["session.send", "session.retry", "session.message.insert", "context.seed.add"]);
-export const REPEATABLE = new Set(["run.get", "run.list", "runtime.sessions", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "approval.decide", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.seed.set", "context.trim.set", "provider.update", "session.archive", "session.delete", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"]);
+export const REPEATABLE = new Set(["run.get", "run.steps", "run.list", "runtime.sessions", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "agent.delete", "agent.put", "approval.decide", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.revert", "context.seed.set", "context.trim.set", "provider.update", "session.archive", "session.delete", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"]);
 
 export class KernelCommands {
   runGet(payload, options) { return this.call("run.get", payload, options); }
+  runSteps(payload, options) { return this.call("run.steps", payload, options); }
   runCancel(payload, options) { return this.call("run.cancel", payload, options); }
   runResume(payload, options) { return this.call("run.resume", payload, options); }
   runList(payload, options) { return this.call("run.list", payload, options); }
   runtimeSessions(payload, options) { return this.call("runtime.sessions", payload, options); }
+  agentPut(payload, options) { return this.call("agent.put", payload, options); }
+  agentGet(payload, options) { return this.call("agent.get", payload, options); }
+  agentList(payload, options) { return this.call("agent.list", payload, options); }
+  agentDelete(payload, options) { return this.call("agent.delete", payload, options); }
   toolList(payload, options) { return this.call("tool.list", payload, options); }
   toolGet(payload, options) { return this.call("tool.get", payload, options); }
   toolExecuteResult(payload, options) { return this.call("tool.execute.result", payload, options); }
@@ -32,6 +37,7 @@ export class KernelCommands {
 
 export class SessionCommands {
   runGet(payload, options) { return this.call("run.get", payload, options); }
+  runSteps(payload, options) { return this.call("run.steps", payload, options); }
   runCancel(payload, options) { return this.call("run.cancel", payload, options); }
   runResume(payload, options) { return this.call("run.resume", payload, options); }
   runList(payload, options) { return this.call("run.list", payload, options); }
@@ -57,6 +63,7 @@ export class SessionCommands {
   contextInclude(payload, options) { return this.call("context.include", payload, options); }
   contextCompact(payload, options) { return this.call("context.compact", payload, options); }
   contextReset(payload, options) { return this.call("context.reset", payload, options); }
+  contextRevert(payload, options) { return this.call("context.revert", payload, options); }
   contextConfigure(payload, options) { return this.call("context.configure", payload, options); }
   contextSeedAdd(payload, options) { return this.call("context.seed.add", payload, options); }
   contextSeedSet(payload, options) { return this.call("context.seed.set", payload, options); }

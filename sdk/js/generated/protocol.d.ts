@@ -18,6 +18,115 @@ export interface ActiveRun {
   phase: "model" | "waiting" | "paused";
 }
 
+/** Has only the fields that `agent.put` was given. */
+export interface Agent {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  name: string;
+  version: number;
+  description: string;
+  /** When this version was stored. */
+  created_at: string;
+  system_prompt?: string | null;
+  /** Only an operator sees `extra_body`, `provider_tools` and the query of `base_url`. */
+  provider?: Record<string, any> | null;
+  shared_tools?: Array<string> | null;
+  toolsets?: Array<string> | null;
+  limits?: Record<string, any> | null;
+  context?: Record<string, any> | null;
+  handoffs?: Array<string> | null;
+}
+
+/** The fields of `context.configure`. */
+export interface AgentContext {
+  /** The percentages of the context window at which `context.threshold.reached` is sent. Initially `[80]`. Unchanged if absent. */
+  thresholds?: Array<number> | null;
+  /** A run pauses before a model call if this percentage of the context window is used. Initially 0, which turns pausing off. Unchanged if absent. */
+  pause_at?: number | null;
+  /** A paused run resumes automatically after this time. Initially 600000. Unchanged if absent. */
+  pause_timeout_ms?: number | null;
+}
+
+export interface AgentDelete {
+  name: string;
+}
+
+export interface AgentDeleted {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  name: string;
+  /** False if there was no such agent. */
+  deleted: boolean;
+}
+
+export interface AgentList {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  /** The newest version of each agent, sorted by name. */
+  agents: Array<AgentSummary>;
+  /** Null on the last page. */
+  next_cursor: string | null;
+  has_more: boolean;
+}
+
+export interface AgentListQuery {
+  /** The `next_cursor` of the previous page. If absent, the list starts from the first name. */
+  cursor?: string | null;
+  /** The maximum number of agents, capped at 1,000. If absent, the limit is 1,000. */
+  limit?: number;
+}
+
+/** A whole definition. A field that is absent is not part of the new version. */
+export interface AgentPut {
+  name: string;
+  /** What the agent is for. The models of agents that may hand off to this one see it. */
+  description?: string;
+  /** If absent, the tenant's default prompt applies. */
+  system_prompt?: string | null;
+  /** It may not hold a key, so name a profile that has one. If absent, the default provider is used. */
+  provider?: ProviderChoice | null;
+  /** Names or globs of the shared tools to offer the model. If absent, all are offered. */
+  shared_tools?: Array<string> | null;
+  /** The built-in toolsets to offer the model. If absent, none is offered. */
+  toolsets?: Array<"context" | "agents"> | null;
+  /** The limits of runs whose session does not set them. If absent, the defaults apply. */
+  limits?: Limits | null;
+  /** Thresholds and pausing. If absent, the defaults apply. */
+  context?: AgentContext | null;
+  /** The agents that the model may hand the session to, or start as child agents. If absent, there are none. */
+  handoffs?: Array<string> | null;
+  /** The command fails with `conflict` unless this is the newest version, or is 0 and there is no such agent. If absent, the version is not checked. */
+  expected_version?: number | null;
+  /** If true, the definition is checked and compared with the newest version, but not stored. It cannot be combined with `expected_version`. */
+  dry_run?: boolean;
+}
+
+export interface AgentQuery {
+  name: string;
+  /** If absent, returns the newest version. */
+  version?: number | null;
+}
+
+export interface AgentStored {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  name: string;
+  /** The newest version. After a dry run, it is 0 if there is no such agent. */
+  version: number;
+  /** False if the newest version already had this content. After a dry run, true if a version would be created. */
+  created: boolean;
+  /** Only after a dry run: the fields as the kernel would store them, and as `agent.get` would show them. */
+  definition?: Record<string, any> | null;
+}
+
+export interface AgentSummary {
+  name: string;
+  version: number;
+  description: string;
+  /** When this version was stored. */
+  created_at: string;
+}
+
 export interface AgentUpdated {
   /** The child's session id. */
   agent_id: string;
@@ -357,6 +466,19 @@ export interface DocumentBlock {
   name: string;
 }
 
+/** What the session's next model call will use. */
+export interface EffectiveSettings {
+  system_prompt: Setting;
+  /** A null value offers all shared tools. */
+  shared_tools: Setting;
+  toolsets: Setting;
+  handoffs: Setting;
+  limits: Record<string, Setting>;
+  context: Record<string, Setting>;
+  /** The fields of `provider.get`. */
+  provider: Record<string, Setting>;
+}
+
 export interface EventFrame {
   type: "event";
   id: string;
@@ -397,10 +519,15 @@ export interface ForcedTool {
 }
 
 export interface Fork {
-  source_session_id: string | number;
+  /** The session to copy. It may be absent if `run_id` is given. */
+  source_session_id?: string | number;
   new_session_id: string | number;
   /** The last message to copy. If absent, the whole history is copied. */
   through_message_id?: string | null;
+  /** With `step`: copies the session as it was just before that step, with that step's prompt, tools, seeds and provider. If absent, the session is copied as it is now. */
+  run_id?: string | null;
+  /** The step's number in `run.steps`. Required with `run_id`. */
+  step?: number | null;
 }
 
 export interface Forked {
@@ -626,6 +753,8 @@ export interface Preview {
   has_more: boolean;
   /** The provider's request body, if the command set `request`. Only an operator sees the fields from `extra_body`. */
   request?: Record<string, any> | null;
+  /** Present for a past step: whether the rebuilt request has the checksum that was stored when it was sent. */
+  exact?: boolean | null;
 }
 
 export interface PreviewCounts {
@@ -638,6 +767,12 @@ export interface PreviewCounts {
 }
 
 export interface PreviewQuery {
+  /** With `step`: shows what the model was sent in that step. The frame then needs no `session_id`. If absent, shows what the model would be sent now. */
+  run_id?: string | null;
+  /** The step's number in `run.steps`. Required with `run_id`. */
+  step?: number | null;
+  /** The attempt's number in `run.steps`. If absent, shows the step's last attempt. */
+  attempt?: number | null;
   /** If true, the response includes the request body that the provider would get. */
   request?: boolean;
   /** If true, media blocks are returned with empty `data`. */
@@ -689,6 +824,46 @@ export interface Provider {
   extra_body: Record<string, any>;
   /** Empty unless the caller is an operator. */
   provider_tools: Array<Record<string, any>>;
+}
+
+/** The fields of `provider.update`, for an agent or for one run. */
+export interface ProviderChoice {
+  /** A configured or built-in profile, or `default`. Changing it drops the session's other provider settings. */
+  profile?: string | null;
+  /** The provider's API. `anthropic` is an alias for `claude`. If never set, the profile's API is used. */
+  protocol?: "openai" | "claude" | "ollama" | "openai_responses" | "anthropic" | "" | null;
+  /** A bare host, a path that ends in a version, or the full endpoint. If the origin changes, the stored key is not sent to the new origin. */
+  base_url?: string | null;
+  /** The key is sent only to the origin that it was set for. Sending the mask back changes nothing. */
+  api_key?: string | null;
+  /** The model's name. If never set, the profile's model is used. */
+  model?: string | null;
+  /** The maximum output of one model call. If never set, the provider's default applies, or for `claude` the kernel's default. */
+  max_tokens?: number | null;
+  /** If never set, no temperature is sent to the provider. */
+  temperature?: number | null;
+  /** Whether the model accepts images. If never set, the kernel uses what the provider reports, or else true for most profiles. */
+  supports_image?: boolean | null;
+  /** Whether the model accepts audio, which only the `openai` API supports. If never set, the kernel uses what the provider reports, or else false for most profiles. */
+  supports_audio?: boolean | null;
+  /** Whether the model accepts PDFs. If never set, the kernel uses what the provider reports, or else the profile's value, or else `supports_image`. */
+  supports_documents?: boolean | null;
+  /** Whether the model accepts video, which only the `openai` API supports. If never set, the kernel uses what the provider reports, or else false for most profiles. */
+  supports_video?: boolean | null;
+  /** The size of the context window. If never set, or set for an earlier model, the kernel uses the current model's own size when it can find that size. */
+  context_window_tokens?: number | null;
+  /** True, false, a level of effort, or a budget in tokens. If never set, the model's default applies. */
+  thinking?: boolean | "minimal" | "low" | "medium" | "high" | "xhigh" | "max" | number | null;
+  /** Use `text_match` for models with no native tool calling. If never set, the mode is `standard`. */
+  tools_mode?: "standard" | "text_match" | null;
+  /** Profiles to try, in order, when the provider fails. If never set, the profile's fallbacks are used. */
+  fallbacks?: Array<string> | null;
+  /** Fields to merge into each request body. A null removes a field. If never set, the profile's value is used. */
+  extra_body?: Record<string, any> | null;
+  /** Tools that the provider runs itself, such as web search, in the provider's own format. Only an operator may set them. If never set, the profile's value is used. */
+  provider_tools?: Array<Record<string, any>> | null;
+  /** If true, the session's provider settings are dropped before the other fields are applied. */
+  reset?: boolean;
 }
 
 export interface ProviderInfo {
@@ -822,6 +997,10 @@ export interface Retry {
   from_message_id?: string | null;
   /** A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply. */
   limits?: Limits | null;
+  /** Provider settings for this run only, over those of the session and its agent. A retry inherits them. */
+  provider?: ProviderChoice | null;
+  /** Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a retry inherits the original run's. */
+  shared_tools?: Array<string> | null;
   /** `required` and `{name}` apply only to the first step. If absent, the model chooses. */
   tool_choice?: "auto" | "none" | "required" | ForcedTool;
   /** A JSON Schema that the answer must match. The parsed answer is returned as `output`. If absent, the answer is free text, but a retry inherits the original run's schema. */
@@ -834,6 +1013,13 @@ export interface Retry {
   traceparent?: string | null;
   /** What to do if the session has an unfinished run. If absent, the command fails with `session_busy`. */
   if_busy?: "reject" | "interrupt";
+}
+
+export interface Revert {
+  /** One of the 20 versions before the present one. */
+  version: number;
+  /** The edit fails with `conflict` unless the context has this version. If absent, the version is not checked. */
+  expected_version?: number | null;
 }
 
 export interface RunCancelled {
@@ -895,6 +1081,9 @@ export interface RunDetails {
   refusal?: string | null;
   /** The parsed answer. Present if the run has an `output_schema`. */
   output?: any;
+  /** The agent that the run started with, or was last handed to. Absent or null if it has none so far. */
+  agent?: string | null;
+  agent_version?: number | null;
   /** Present only in the response to `session.retry`. */
   retried?: boolean | null;
   metadata: Record<string, any>;
@@ -966,6 +1155,9 @@ export interface RunReport {
   refusal?: string | null;
   /** The parsed answer. Present if the run has an `output_schema`. */
   output?: any;
+  /** The agent that the run started with, or was last handed to. Absent or null if it has none so far. */
+  agent?: string | null;
+  agent_version?: number | null;
   /** Present only in the response to `session.retry`. */
   retried?: boolean | null;
 }
@@ -1000,6 +1192,9 @@ export interface RunRetrying {
 export interface RunStarted {
   provider: string;
   model: string;
+  /** Absent if the run has no agent. */
+  agent?: string | null;
+  agent_version?: number | null;
 }
 
 export interface RunWarning {
@@ -1124,6 +1319,10 @@ export interface Send {
   from_message_id?: string | null;
   /** A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply. */
   limits?: Limits | null;
+  /** Provider settings for this run only, over those of the session and its agent. A retry inherits them. */
+  provider?: ProviderChoice | null;
+  /** Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a retry inherits the original run's. */
+  shared_tools?: Array<string> | null;
   /** `required` and `{name}` apply only to the first step. If absent, the model chooses. */
   tool_choice?: "auto" | "none" | "required" | ForcedTool;
   /** A JSON Schema that the answer must match. The parsed answer is returned as `output`. If absent, the answer is free text, but a retry inherits the original run's schema. */
@@ -1142,6 +1341,10 @@ export interface Send {
   /** Each video is a data URL or plain base64 of an MP4, QuickTime, WebM or MPEG file. */
   videos?: Array<string>;
   documents?: Array<Document>;
+  /** Sets the session's agent as `session.update` does, in this command's own commit. Unchanged if absent. */
+  agent?: string | null;
+  /** Pins the session to this version of `agent`. If absent, the session follows the newest version. */
+  agent_version?: number | null;
   /** What to do if the session has an unfinished run. If absent, the command fails with `session_busy`. */
   if_busy?: "reject" | "queue" | "interrupt" | "steer";
 }
@@ -1156,6 +1359,8 @@ export interface Session {
   session_type: "chat";
   active_context_id: string;
   metadata: Record<string, any>;
+  /** The session's agent. Absent if it has none. */
+  agent?: string | null;
 }
 
 export interface SessionArchived {
@@ -1217,6 +1422,14 @@ export interface SessionInfo {
   metadata: Record<string, any>;
   toolsets: Array<string>;
   parent_session_id: string | null;
+  /** The session's agent, or null. */
+  agent: string | null;
+  /** The version that a new run would use. Null if there is no agent, or if it was deleted. */
+  agent_version: number | null;
+  agent_pinned: boolean;
+  /** The agent that a client last chose, if a hand-off has replaced it. */
+  handed_off_from: string | null;
+  settings: EffectiveSettings;
 }
 
 export interface SessionPage {
@@ -1298,11 +1511,18 @@ export interface SessionSummary {
   metadata: Record<string, any>;
   forked_from: string | null;
   parent_session_id: string | null;
+  agent: string | null;
 }
 
 export interface SessionUpdated {
   session_id: string;
   session: Session;
+}
+
+export interface Setting {
+  value: any;
+  /** Who set the value. `tenant` covers every default, also those of a profile. */
+  source: "run" | "session" | "agent" | "tenant";
 }
 
 /** The part of a long result that the model is given. */
@@ -1321,6 +1541,54 @@ export interface Stats {
   default_provider: DefaultProvider;
   /** The length in UTF-8 bytes. */
   system_prompt_length: number;
+}
+
+/** One request to a provider. */
+export interface StepAttempt {
+  /** The model call's number in the run, from 1. */
+  step: number;
+  /** The request's number in the step, from 1. */
+  attempt: number;
+  agent: string | null;
+  agent_version: number | null;
+  /** Null for the default provider. */
+  profile: string | null;
+  /** The model that was asked for. */
+  model: string;
+  /** `interrupted` means that the kernel stopped. After a crash, the request may never have been sent. */
+  outcome: "running" | "completed" | "failed" | "cancelled" | "interrupted";
+  usage: Usage;
+  started_at: string;
+  /** Null while the attempt runs, and after a crash. */
+  finished_at: string | null;
+  duration_ms: number | null;
+  /** Null if nothing was streamed. */
+  first_token_ms: number | null;
+  /** The provider's id for the request, from the response's headers. */
+  request_id: string | null;
+  /** The provider's id for the reply. */
+  response_id: string | null;
+  /** The model that the provider says it used. */
+  response_model: string | null;
+  /** Present if the attempt failed. */
+  code?: "parse_error" | "unknown_command" | "invalid_request" | "not_found" | "conflict" | "session_busy" | "forbidden" | "limit_exceeded" | "overloaded" | "storage_error" | "internal" | "provider_not_configured" | "provider_auth" | "provider_quota" | "provider_error" | "context_overflow" | "tool_loop" | "budget_exceeded" | "output_invalid" | "interrupted" | null;
+  /** Present if the attempt failed. */
+  error?: string | null;
+}
+
+export interface StepList {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  session_id: string;
+  run_id: string;
+  steps: Array<StepAttempt>;
+  has_more: boolean;
+}
+
+export interface StepQuery {
+  run_id: string;
+  /** How many attempts to skip, after a response with `has_more`. If absent, none is skipped. */
+  offset?: number;
 }
 
 export interface Subscribe {
@@ -1633,6 +1901,12 @@ export interface Update {
   shared_tools?: Array<string> | null;
   /** Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent. */
   limits?: Limits | null;
+  /** The agent whose definition the session follows. An empty string detaches it. Unchanged if absent. */
+  agent?: string | null;
+  /** Pins the session to this version of `agent`. If absent, the session follows the newest version. */
+  agent_version?: number | null;
+  /** The session's own settings to drop, before the other fields are applied. The agent's or the tenant's then apply. */
+  reset?: Array<"system_prompt" | "provider" | "shared_tools" | "toolsets" | "limits" | "context">;
 }
 
 export interface Usage {
@@ -1655,6 +1929,8 @@ export interface Commands {
   "session.retry": { params: Retry; result: RunReport };
   /** Reads a run, or waits for its end. */
   "run.get": { params: RunQuery; result: RunDetails };
+  /** Lists each request that a run made to a provider. */
+  "run.steps": { params: StepQuery; result: StepList };
   /** Stops a run and keeps its text so far, or withdraws a queued one. With none, `cancelled` is false. */
   "run.cancel": { params: RunChoice; result: RunCancelling };
   /** Continues a paused run. */
@@ -1663,6 +1939,14 @@ export interface Commands {
   "run.list": { params: RunListQuery; result: RunList };
   /** Lists the runs in progress. */
   "runtime.sessions": { params: NoParams; result: RunningSessions };
+  /** Stores an agent's whole definition as a new version, unless it is unchanged. */
+  "agent.put": { params: AgentPut; result: AgentStored };
+  /** Reads one version of an agent. */
+  "agent.get": { params: AgentQuery; result: Agent };
+  /** Lists the tenant's agents. */
+  "agent.list": { params: AgentListQuery; result: AgentList };
+  /** Deletes all versions of an agent. Runs in progress finish. */
+  "agent.delete": { params: AgentDelete; result: AgentDeleted };
   /** Adds or replaces a tool, and makes this connection its executor. With no session it is shared. */
   "tool.register": { params: ToolRegister; result: ToolRegistered };
   /** Removes a session's tool, or withdraws this connection from a shared one. */
@@ -1699,9 +1983,9 @@ export interface Commands {
   "session.state": { params: MediaOption; result: SessionState };
   /** Pages sessions, most recently changed first. */
   "session.list": { params: SessionQuery; result: SessionPage };
-  /** Sets a session's title, metadata, toolsets, shared tools and limits. */
+  /** Sets a session's title, metadata, agent, toolsets, shared tools and limits, or drops its own settings. */
   "session.update": { params: Update; result: SessionResult };
-  /** Copies a session's messages, view, seeds, tools and settings. */
+  /** Copies a session's messages, view, seeds, tools and settings, as they are now or were at a past step. */
   "session.fork": { params: Fork; result: Forked };
   /** Cancels a session's runs and keeps its history. A later send reopens it. */
   "session.close": { params: NoParams; result: Closed };
@@ -1717,7 +2001,7 @@ export interface Commands {
   "system_prompt.set": { params: PromptSet; result: PromptUpdated };
   /** Counts the tenant's sessions and tools. */
   "system.stats": { params: NoParams; result: Stats };
-  /** Shows what the model would see now. */
+  /** Shows what the model would see now, or what it was sent in a past step. */
   "context.preview": { params: PreviewQuery; result: Preview };
   /** Sets how much of the start of history is hidden. */
   "context.trim.set": { params: TrimSet; result: ContextEdited };
@@ -1729,6 +2013,8 @@ export interface Commands {
   "context.compact": { params: Compact; result: ContextEdited };
   /** Drops the trim, the exclusions and the summary. */
   "context.reset": { params: ContextEdit; result: ContextEdited };
+  /** Brings back the rules and seeds of an earlier version, as a new version. */
+  "context.revert": { params: Revert; result: ContextEdited };
   /** Sets thresholds and pausing. */
   "context.configure": { params: Configure; result: Configured };
   /** Adds a seed: text that stays in the context whatever is hidden. */

@@ -69,8 +69,8 @@ class Client extends KernelCommands {
   }
 
   /** @type {api.Client["session"]} */
-  session(id = `session-${randomId()}`) {
-    return new Session(this, this.#context, id);
+  session(id = `session-${randomId()}`, options = {}) {
+    return new Session(this, this.#context, id, options);
   }
 
   /** @type {api.Client["call"]} */

@@ -16,6 +16,8 @@ export class RunOutcome {
   /** @type {Map<string, api.protocol.Usage>} */
   #usageByModel = new Map();
   #createdAt = "";
+  /** @type {Pick<api.protocol.RunDetails, "agent" | "agent_version">} */
+  #agent = { agent: null, agent_version: null };
   /** @type {api.protocol.ModelCompleted} */
   #answer = { content: "" };
   /** @type {string[]} */
@@ -35,8 +37,9 @@ export class RunOutcome {
     this.#origin = { metadata: parseJson(stringifyJson(metadata ?? {})), ...(retried && { retried }) };
   }
 
-  /** Whether the run used tokens that no step reports, as a failed or cancelled model call does. */
-  get lacksUsage() {
+  /** No event has the agent's version after a hand-off, or the tokens of a failed or cancelled model call. */
+  get isIncomplete() {
+    if (this.#agent.agent && !this.#agent.agent_version) return true;
     const steps = [...this.#usageByModel.values()].reduce(addUsage, undefined);
     return usageCounts(this.details?.usage).some(([name, count]) => count !== (steps?.[name] ?? 0));
   }
@@ -44,7 +47,12 @@ export class RunOutcome {
   /** @param {api.KernelEvent} event */
   record(event) {
     this.#createdAt ||= event.timestamp;
-    if (event.type === "model.step") {
+    if (event.type === "run.started") {
+      this.#agent = { agent: event.payload.agent ?? null, agent_version: event.payload.agent_version ?? null };
+    } else if (event.type === "session.updated") {
+      // Only a hand-off emits this event for a run.
+      this.#agent = { agent: event.payload.session.agent ?? null, agent_version: null };
+    } else if (event.type === "model.step") {
       const { model, usage } = (this.#lastStep = event.payload);
       this.#usageByModel.set(model, addUsage(this.#usageByModel.get(model), usage));
     } else if (event.type === "tool.call.result") this.#callIds.add(event.payload.call_id);
@@ -79,6 +87,7 @@ export class RunOutcome {
       ...(this.#lastStep?.refusal && { refusal: this.#lastStep.refusal }),
       ...(this.#warnings.length > 0 && { warnings: this.#warnings }),
       phase: null,
+      ...this.#agent,
       created_at: this.#createdAt,
       finished_at: timestamp,
       duration_ms,

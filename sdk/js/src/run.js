@@ -2,6 +2,7 @@
 
 /** @import * as api from "../index.js" */
 /** @import { ClientContext } from "./client.js" */
+import { needsAgent, withAgent } from "./agents.js";
 import { KernelError, hasCode, errorFromPayload } from "./errors.js";
 import { RUN_END_EVENTS, RUN_START_EVENTS, EventDecoder } from "./events.js";
 import { EventReader, PAGE_SIZE } from "./event-reader.js";
@@ -19,7 +20,7 @@ export class Run {
   id = "";
   text = "";
   #context;
-  #sessionId;
+  #session;
   #output;
   #signal;
   /** @type {RunRequest | undefined} */
@@ -40,13 +41,13 @@ export class Run {
 
   /**
    * @param {ClientContext} context
-   * @param {string} sessionId
+   * @param {api.Session} session
    * @param {RunRequest | string} source The request that starts the run, or the id of an existing run.
    * @param {{ output?: api.Schema<Output>, signal?: AbortSignal }} options
    */
-  constructor(context, sessionId, source, { output, signal }) {
+  constructor(context, session, source, { output, signal }) {
     this.#context = context;
-    this.#sessionId = sessionId;
+    this.#session = session;
     this.#output = output;
     this.#signal = signal;
     if (typeof source === "string") this.id = source;
@@ -77,7 +78,7 @@ export class Run {
 
   async cancel() {
     await this.#started();
-    return (await this.#context.connection.request("run.cancel", { run_id: this.id }, { sessionId: this.#sessionId }))
+    return (await this.#context.connection.request("run.cancel", { run_id: this.id }, { sessionId: this.#session.id }))
       .cancelled;
   }
 
@@ -88,7 +89,7 @@ export class Run {
 
   async *#unread() {
     const signal = this.#signal;
-    const reader = new EventReader(this.#context, this.#sessionId);
+    const reader = new EventReader(this.#context, this.#session.id);
     try {
       await Promise.all([reader.open(this.#cursor, signal), this.start()]);
       reader.seek((this.#cursor ??= await this.#findStart(reader.cursor)));
@@ -109,7 +110,7 @@ export class Run {
 
   /** Fetches the result if events cannot give all of it, because the caller may delete the session next. */
   async #keepResult() {
-    if (this.#failure || (this.#knowsOptions && !this.#outcome.lacksUsage)) return;
+    if (this.#failure || (this.#knowsOptions && !this.#outcome.isIncomplete)) return;
     // `result` reports any failure.
     await abortable(this.#ended(), this.#signal).catch(ignore);
   }
@@ -121,10 +122,13 @@ export class Run {
   async #send() {
     if (!this.#request) return;
     const { command, payload } = this.#request;
-    const keyed = { ...payload, idempotency_key: payload.idempotency_key || randomId(), wait: false };
-    const sessionId = this.#sessionId;
+    const sessionId = this.#session.id;
     this.#request = undefined;
     await this.#context.subscriptions.whileSubscribed(sessionId, async (seq) => {
+      const prepared = needsAgent(this.#session, command, payload)
+        ? await withAgent(this.#context.connection, this.#session, command, payload, this.#signal)
+        : payload;
+      const keyed = { ...prepared, idempotency_key: payload.idempotency_key || randomId(), wait: false };
       this.#signal?.throwIfAborted();
       const isNew = !payload.idempotency_key && payload.if_busy !== "steer";
       if (isNew) this.#cursor = seq;
@@ -139,7 +143,7 @@ export class Run {
 
   #ended() {
     return (this.#ending ??= this.#context.subscriptions
-      .whileSubscribed(this.#sessionId, () => this.#get(true))
+      .whileSubscribed(this.#session.id, () => this.#get(true))
       .catch((error) => {
         if (hasCode(error, "not_found") && this.#outcome.details) return this.#outcome.details;
         // An outage longer than `retryForMs` does not end the run, so let the caller ask for the result again.
@@ -150,9 +154,9 @@ export class Run {
 
   /** @param {boolean} wait */
   async #get(wait) {
-    const where = { sessionId: this.#sessionId, signal: this.#signal };
+    const where = { sessionId: this.#session.id, signal: this.#signal };
     const details = await this.#context.connection.request("run.get", { run_id: this.id, wait }, where);
-    if (details.session_id !== this.#sessionId) {
+    if (details.session_id !== this.#session.id) {
       throw new KernelError("not_found", `This session has no run ${this.id}; follow it on its own session.`);
     }
     this.#outcome.setOrigin(details);
@@ -166,7 +170,7 @@ export class Run {
   async #findStart(cursor) {
     // If the run has just started, its first event arrives before this response.
     await this.#get(false);
-    const where = { sessionId: this.#sessionId, signal: this.#signal };
+    const where = { sessionId: this.#session.id, signal: this.#signal };
     while ((cursor = Math.max(cursor - PAGE_SIZE / 2, 0))) {
       const { events } = await this.#context.connection.request(
         "events.pull",

@@ -3,6 +3,7 @@
 /** @import * as api from "../index.js" */
 /** @import { ClientContext } from "./client.js" */
 import { SessionCommands } from "../generated/commands.js";
+import { needsAgent, withAgent } from "./agents.js";
 import { callCommand } from "./call-command.js";
 import { compact } from "./compaction.js";
 import { KernelError } from "./errors.js";
@@ -21,8 +22,9 @@ export class Session extends SessionCommands {
    * @param {api.Client} client
    * @param {ClientContext} context
    * @param {string} id
+   * @param {api.SessionOptions} options
    */
-  constructor(client, context, id) {
+  constructor(client, context, id, options) {
     super();
     if (typeof id !== "string" || !/^[^\p{Cc}\p{Cs}]{1,256}$/u.test(id)) {
       throw new KernelError(
@@ -30,13 +32,25 @@ export class Session extends SessionCommands {
         "A session id is a string of 1 to 256 characters, with no control character.",
       );
     }
+    const { agent, agent_version, ...unknown } = options;
+    if (Object.keys(unknown).length || agent === "" || (!agent && agent_version)) {
+      throw new KernelError(
+        "invalid_request",
+        "A session's options are { agent } or { agent, agent_version }, where agent is a name.",
+      );
+    }
     this.#client = client;
     this.#context = context;
     this.id = id;
+    this.agent = agent;
+    this.agent_version = agent_version ?? undefined;
   }
 
   /** @type {api.Session["call"]} */
-  call(command, payload, options) {
+  async call(command, payload, options) {
+    if (needsAgent(this, command, payload)) {
+      payload = await withAgent(this.#context.connection, this, command, payload, options?.signal);
+    }
     return callCommand(this.#context, this.id, command, payload, options?.signal);
   }
 
@@ -68,18 +82,18 @@ export class Session extends SessionCommands {
       images: encodeMedia(images, "image"),
       videos: videos && encodeMedia(videos, "video"),
     };
-    return new Run(this.#context, this.id, { command: "session.send", payload }, { output, signal });
+    return new Run(this.#context, this, { command: "session.send", payload }, { output, signal });
   }
 
   /** @type {api.Session["retry"]} */
   retry({ output, signal, ...payload } = {}) {
-    return new Run(this.#context, this.id, { command: "session.retry", payload }, { output, signal });
+    return new Run(this.#context, this, { command: "session.retry", payload }, { output, signal });
   }
 
   /** @type {api.Session["follow"]} */
   follow(runId, options = {}) {
     if (!runId) throw new KernelError("invalid_request", "The run id is empty; await run.start() before you read it.");
-    return new Run(this.#context, this.id, runId, options);
+    return new Run(this.#context, this, runId, options);
   }
 
   async cancel() {

@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapp
 from ssl import SSLContext
 from typing import Any, Self, Unpack
 
+from agentkernel_client._agents import AgentChoice
 from agentkernel_client._commands import KEYED, REPEATABLE, KernelCommands, SessionCommands
 from agentkernel_client._compaction.compactor import CompactionOptions, Compactor
 from agentkernel_client._compaction.handles import CommandClient, new_session_id
@@ -93,9 +94,18 @@ class Client(ToolRegistration, KernelCommands):
     def is_connected(self) -> bool:
         return self._connection.is_connected
 
-    def session(self, session_id: str | None = None) -> "Session":
-        """Returns a handle for a session. Without `session_id`, a random id is generated."""
-        return Session(self, new_session_id() if session_id is None else session_id)
+    def session(
+        self, session_id: str | None = None, *, agent: str | None = None, agent_version: int | None = None
+    ) -> "Session":
+        """Returns a handle for a session.
+
+        Args:
+            session_id: Defaults to a random id.
+            agent: An agent that `agent_put` has defined. The handle sets the session's agent before a run, unless the
+                session has that agent or was handed off from it.
+            agent_version: Pins the session to this version. By default it follows the newest version.
+        """
+        return Session(self, new_session_id() if session_id is None else session_id, agent, agent_version)
 
     async def call(self, command: str, payload: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Sends any command by name, without a session."""
@@ -166,19 +176,33 @@ class Client(ToolRegistration, KernelCommands):
 class Session(ToolRegistration, SessionCommands):
     """A lightweight handle for one conversation. The kernel creates the session on the first write."""
 
-    def __init__(self, client: Client, session_id: str) -> None:
+    def __init__(
+        self, client: Client, session_id: str, agent: str | None = None, agent_version: int | None = None
+    ) -> None:
         if not _VALID_ID.fullmatch(session_id):
             raise KernelError("invalid_request", "A session id has 1 to 256 characters and no control character.")
+        if agent == "" or (agent is None and agent_version is not None):
+            raise KernelError("invalid_request", "agent is empty, or agent_version has no agent; name an agent.")
         super().__init__(client._registry, session_id)
         self.id = session_id
         self.client = client
+        self.agent = agent
+        """The agent that this handle names. `info()` has the session's present agent."""
+        self._agent_choice = AgentChoice(agent, agent_version) if agent else None
 
     def __repr__(self) -> str:
         return f"Session({self.id!r})"
 
     async def call(self, command: str, payload: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Sends any command by name, for this session."""
-        return await self.client._call(command, payload or {}, self.id)
+        payload = payload or {}
+        if self._agent_choice is not None:
+            self.client._check_open()
+            payload = {
+                **payload,
+                **await self._agent_choice.prepare(self.client._connection, self.id, command, payload),
+            }
+        return await self.client._call(command, payload, self.id)
 
     async def send(
         self,
@@ -190,8 +214,10 @@ class Session(ToolRegistration, SessionCommands):
         **options: Unpack[SendOptions],
     ) -> Result[Output]:
         """Sends a message and waits for the run to end. `output` is any type that pydantic supports."""
-        request = RunRequest("session.send", {**_input(message, images, videos), **options}, output)
-        return result_of(await self.call(request.command, request.payload), request.adapter)
+        request = RunRequest("session.send", {**_input(message, images, videos), **options}, output, self._agent_choice)
+        self.client._check_open()
+        await request.prepare_agent(self.client._connection, self.id)
+        return result_of(await self.client._call(request.command, request.payload, self.id), request.adapter)
 
     def stream(
         self,
@@ -203,12 +229,12 @@ class Session(ToolRegistration, SessionCommands):
         **options: Unpack[SendOptions],
     ) -> Run[Output]:
         """Like `send`, but yields events. The message is sent when the run is first iterated or awaited."""
-        request = RunRequest("session.send", {**_input(message, images, videos), **options}, output)
+        request = RunRequest("session.send", {**_input(message, images, videos), **options}, output, self._agent_choice)
         return Run(self.client._run_context, self.id, request, request.adapter)
 
     def retry(self, *, output: type[Output] | None = None, **options: Unpack[RetryOptions]) -> Run[Output]:
         """Like `stream`, but continues from unfinished history without a new message."""
-        request = RunRequest("session.retry", options, output)
+        request = RunRequest("session.retry", options, output, self._agent_choice)
         return Run(self.client._run_context, self.id, request, request.adapter)
 
     def follow(self, run_id: str, *, output: type[Output] | None = None) -> Run[Output]:

@@ -10,7 +10,7 @@ from agentkernel_client import types
 
 PROTOCOL_VERSION = 1
 KEYED = frozenset(["session.send", "session.retry", "session.message.insert", "context.seed.add"])
-REPEATABLE = frozenset(["run.get", "run.list", "runtime.sessions", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "approval.decide", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.seed.set", "context.trim.set", "provider.update", "session.archive", "session.delete", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"])
+REPEATABLE = frozenset(["run.get", "run.steps", "run.list", "runtime.sessions", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "agent.delete", "agent.put", "approval.decide", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.revert", "context.seed.set", "context.trim.set", "provider.update", "session.archive", "session.delete", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"])
 
 
 class KernelCommands:
@@ -20,6 +20,10 @@ class KernelCommands:
     async def run_get(self, **payload: Unpack[types.RunQuery]) -> types.RunDetails:
         """Reads a run, or waits for its end."""
         return cast("types.RunDetails", await self.call("run.get", payload))
+
+    async def run_steps(self, **payload: Unpack[types.StepQuery]) -> types.StepList:
+        """Lists each request that a run made to a provider."""
+        return cast("types.StepList", await self.call("run.steps", payload))
 
     async def run_cancel(self, **payload: Unpack[types.RunChoice]) -> types.RunCancelling:
         """Stops a run and keeps its text so far, or withdraws a queued one. With none, `cancelled` is false."""
@@ -36,6 +40,22 @@ class KernelCommands:
     async def runtime_sessions(self, **payload: Unpack[types.NoParams]) -> types.RunningSessions:
         """Lists the runs in progress."""
         return cast("types.RunningSessions", await self.call("runtime.sessions", payload))
+
+    async def agent_put(self, **payload: Unpack[types.AgentPut]) -> types.AgentStored:
+        """Stores an agent's whole definition as a new version, unless it is unchanged."""
+        return cast("types.AgentStored", await self.call("agent.put", payload))
+
+    async def agent_get(self, **payload: Unpack[types.AgentQuery]) -> types.Agent:
+        """Reads one version of an agent."""
+        return cast("types.Agent", await self.call("agent.get", payload))
+
+    async def agent_list(self, **payload: Unpack[types.AgentListQuery]) -> types.AgentList:
+        """Lists the tenant's agents."""
+        return cast("types.AgentList", await self.call("agent.list", payload))
+
+    async def agent_delete(self, **payload: Unpack[types.AgentDelete]) -> types.AgentDeleted:
+        """Deletes all versions of an agent. Runs in progress finish."""
+        return cast("types.AgentDeleted", await self.call("agent.delete", payload))
 
     async def tool_list(self, **payload: Unpack[types.NoParams]) -> types.ToolList:
         """Lists the tools that the model is offered."""
@@ -82,7 +102,7 @@ class KernelCommands:
         return cast("types.SessionPage", await self.call("session.list", payload))
 
     async def session_fork(self, **payload: Unpack[types.Fork]) -> types.Forked:
-        """Copies a session's messages, view, seeds, tools and settings."""
+        """Copies a session's messages, view, seeds, tools and settings, as they are now or were at a past step."""
         return cast("types.Forked", await self.call("session.fork", payload))
 
     async def system_prompt_get(self, **payload: Unpack[types.NoParams]) -> types.Prompt:
@@ -113,6 +133,10 @@ class SessionCommands:
     async def run_get(self, **payload: Unpack[types.RunQuery]) -> types.RunDetails:
         """Reads a run, or waits for its end."""
         return cast("types.RunDetails", await self.call("run.get", payload))
+
+    async def run_steps(self, **payload: Unpack[types.StepQuery]) -> types.StepList:
+        """Lists each request that a run made to a provider."""
+        return cast("types.StepList", await self.call("run.steps", payload))
 
     async def run_cancel(self, **payload: Unpack[types.RunChoice]) -> types.RunCancelling:
         """Stops a run and keeps its text so far, or withdraws a queued one. With none, `cancelled` is false."""
@@ -167,7 +191,7 @@ class SessionCommands:
         return cast("types.SessionState", await self.call("session.state", payload))
 
     async def update(self, **payload: Unpack[types.Update]) -> types.SessionResult:
-        """Sets a session's title, metadata, toolsets, shared tools and limits."""
+        """Sets a session's title, metadata, agent, toolsets, shared tools and limits, or drops its own settings."""
         return cast("types.SessionResult", await self.call("session.update", payload))
 
     async def close(self, **payload: Unpack[types.NoParams]) -> types.Closed:
@@ -195,7 +219,7 @@ class SessionCommands:
         return cast("types.PromptUpdated", await self.call("system_prompt.set", payload))
 
     async def context_preview(self, **payload: Unpack[types.PreviewQuery]) -> types.Preview:
-        """Shows what the model would see now."""
+        """Shows what the model would see now, or what it was sent in a past step."""
         return cast("types.Preview", await self.call("context.preview", payload))
 
     async def context_trim_set(self, **payload: Unpack[types.TrimSet]) -> types.ContextEdited:
@@ -217,6 +241,10 @@ class SessionCommands:
     async def context_reset(self, **payload: Unpack[types.ContextEdit]) -> types.ContextEdited:
         """Drops the trim, the exclusions and the summary."""
         return cast("types.ContextEdited", await self.call("context.reset", payload))
+
+    async def context_revert(self, **payload: Unpack[types.Revert]) -> types.ContextEdited:
+        """Brings back the rules and seeds of an earlier version, as a new version."""
+        return cast("types.ContextEdited", await self.call("context.revert", payload))
 
     async def context_configure(self, **payload: Unpack[types.Configure]) -> types.Configured:
         """Sets thresholds and pausing."""
@@ -263,6 +291,10 @@ class BlockingKernelCommands:
         """Reads a run, or waits for its end."""
         return cast("types.RunDetails", self.call("run.get", payload))
 
+    def run_steps(self, **payload: Unpack[types.StepQuery]) -> types.StepList:
+        """Lists each request that a run made to a provider."""
+        return cast("types.StepList", self.call("run.steps", payload))
+
     def run_cancel(self, **payload: Unpack[types.RunChoice]) -> types.RunCancelling:
         """Stops a run and keeps its text so far, or withdraws a queued one. With none, `cancelled` is false."""
         return cast("types.RunCancelling", self.call("run.cancel", payload))
@@ -278,6 +310,22 @@ class BlockingKernelCommands:
     def runtime_sessions(self, **payload: Unpack[types.NoParams]) -> types.RunningSessions:
         """Lists the runs in progress."""
         return cast("types.RunningSessions", self.call("runtime.sessions", payload))
+
+    def agent_put(self, **payload: Unpack[types.AgentPut]) -> types.AgentStored:
+        """Stores an agent's whole definition as a new version, unless it is unchanged."""
+        return cast("types.AgentStored", self.call("agent.put", payload))
+
+    def agent_get(self, **payload: Unpack[types.AgentQuery]) -> types.Agent:
+        """Reads one version of an agent."""
+        return cast("types.Agent", self.call("agent.get", payload))
+
+    def agent_list(self, **payload: Unpack[types.AgentListQuery]) -> types.AgentList:
+        """Lists the tenant's agents."""
+        return cast("types.AgentList", self.call("agent.list", payload))
+
+    def agent_delete(self, **payload: Unpack[types.AgentDelete]) -> types.AgentDeleted:
+        """Deletes all versions of an agent. Runs in progress finish."""
+        return cast("types.AgentDeleted", self.call("agent.delete", payload))
 
     def tool_list(self, **payload: Unpack[types.NoParams]) -> types.ToolList:
         """Lists the tools that the model is offered."""
@@ -324,7 +372,7 @@ class BlockingKernelCommands:
         return cast("types.SessionPage", self.call("session.list", payload))
 
     def session_fork(self, **payload: Unpack[types.Fork]) -> types.Forked:
-        """Copies a session's messages, view, seeds, tools and settings."""
+        """Copies a session's messages, view, seeds, tools and settings, as they are now or were at a past step."""
         return cast("types.Forked", self.call("session.fork", payload))
 
     def system_prompt_get(self, **payload: Unpack[types.NoParams]) -> types.Prompt:
@@ -355,6 +403,10 @@ class BlockingSessionCommands:
     def run_get(self, **payload: Unpack[types.RunQuery]) -> types.RunDetails:
         """Reads a run, or waits for its end."""
         return cast("types.RunDetails", self.call("run.get", payload))
+
+    def run_steps(self, **payload: Unpack[types.StepQuery]) -> types.StepList:
+        """Lists each request that a run made to a provider."""
+        return cast("types.StepList", self.call("run.steps", payload))
 
     def run_cancel(self, **payload: Unpack[types.RunChoice]) -> types.RunCancelling:
         """Stops a run and keeps its text so far, or withdraws a queued one. With none, `cancelled` is false."""
@@ -409,7 +461,7 @@ class BlockingSessionCommands:
         return cast("types.SessionState", self.call("session.state", payload))
 
     def update(self, **payload: Unpack[types.Update]) -> types.SessionResult:
-        """Sets a session's title, metadata, toolsets, shared tools and limits."""
+        """Sets a session's title, metadata, agent, toolsets, shared tools and limits, or drops its own settings."""
         return cast("types.SessionResult", self.call("session.update", payload))
 
     def close(self, **payload: Unpack[types.NoParams]) -> types.Closed:
@@ -437,7 +489,7 @@ class BlockingSessionCommands:
         return cast("types.PromptUpdated", self.call("system_prompt.set", payload))
 
     def context_preview(self, **payload: Unpack[types.PreviewQuery]) -> types.Preview:
-        """Shows what the model would see now."""
+        """Shows what the model would see now, or what it was sent in a past step."""
         return cast("types.Preview", self.call("context.preview", payload))
 
     def context_trim_set(self, **payload: Unpack[types.TrimSet]) -> types.ContextEdited:
@@ -459,6 +511,10 @@ class BlockingSessionCommands:
     def context_reset(self, **payload: Unpack[types.ContextEdit]) -> types.ContextEdited:
         """Drops the trim, the exclusions and the summary."""
         return cast("types.ContextEdited", self.call("context.reset", payload))
+
+    def context_revert(self, **payload: Unpack[types.Revert]) -> types.ContextEdited:
+        """Brings back the rules and seeds of an earlier version, as a new version."""
+        return cast("types.ContextEdited", self.call("context.revert", payload))
 
     def context_configure(self, **payload: Unpack[types.Configure]) -> types.Configured:
         """Sets thresholds and pausing."""

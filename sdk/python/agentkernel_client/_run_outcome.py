@@ -15,12 +15,18 @@ class RunOutcome:
         self._has_output = has_output
         self._answer: Json = {"content": ""}
         self._last_step: Json = {}
+        self._agent: Json = {}
         self._warnings: list[str] = []
         self._call_ids: set[str] = set()
 
     def record(self, frame: Json) -> None:
         payload = frame["payload"]
         match frame["event_type"]:
+            case "run.started":
+                self._agent = {name: payload.get(name) for name in ("agent", "agent_version")}
+            case "session.updated":
+                # Only a hand-off emits this event for a run. The event lacks the new agent's version.
+                self._agent = {"agent": payload["session"].get("agent")}
             case "model.step":
                 self._last_step = payload
             case "run.warning" if payload["message"] not in self._warnings:
@@ -41,6 +47,7 @@ class RunOutcome:
                     "refusal": self._last_step.get("refusal"),
                     "warnings": self._warnings,
                     "tool_calls_made": len(self._call_ids),
+                    **self._agent,
                     **payload,
                 }
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self
 
 from pydantic import TypeAdapter, ValidationError
 
+from agentkernel_client._agents import AgentChoice
 from agentkernel_client._connection import Connection, Json
 from agentkernel_client._errors import KernelError, error_from_payload
 from agentkernel_client._event_reader import PAGE_SIZE, EventReader
@@ -50,6 +51,9 @@ class Result(Generic[Output]):
     """Why the model or its provider declined to answer. `content` is not an answer in that case."""
     warnings: list[str] = field(default_factory=list)
     """What the kernel changed in the model's requests, so that the provider would take them."""
+    agent: str | None = None
+    """The agent that the run started with, or was last handed to."""
+    agent_version: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +69,11 @@ class RunContext:
 class RunRequest:
     """A `session.send` or `session.retry` with an idempotency key, so that resending it is safe."""
 
-    def __init__(self, command: str, payload: Mapping[str, Any], output: Any = None) -> None:
+    def __init__(
+        self, command: str, payload: Mapping[str, Any], output: Any = None, agent: AgentChoice | None = None
+    ) -> None:
         self.command = command
+        self._given, self._agent = payload, agent
         self.payload = dict(payload)
         self.may_join = bool(payload.get("idempotency_key")) or payload.get("if_busy") == "steer"
         """Whether the request may join a run that started earlier."""
@@ -74,6 +81,12 @@ class RunRequest:
         self.adapter = output_adapter(output)
         if self.adapter is not None:
             self.payload["output_schema"] = self.adapter.json_schema()
+
+    async def prepare_agent(self, connection: Connection, session_id: str) -> None:
+        """Acts only once, because a request that is resent under its key must not change."""
+        if self._agent is not None:
+            self.payload |= await self._agent.prepare(connection, session_id, self.command, self._given)
+            self._agent = None
 
 
 def output_adapter(output: Any) -> TypeAdapter[Any] | None:
@@ -98,6 +111,8 @@ def result_of(report: Json, adapter: TypeAdapter[Any] | None) -> Result[Any]:
         citations=list(report.get("citations") or ()),
         refusal=report.get("refusal"),
         warnings=list(report.get("warnings") or ()),
+        agent=report.get("agent"),
+        agent_version=report.get("agent_version"),
         **{name: report[name] for name in names},
     )
 
@@ -178,6 +193,7 @@ class Run(Generic[Output]):
                 # Subscribe before sending, to have a cursor to resume from if the socket drops before the first event.
                 self._reader = await self._context.subscriptions.open(self.session_id)
             if not self.id and (request := self._request):
+                await request.prepare_agent(self._context.connection, self.session_id)
                 sent = self._context.connection.request(
                     request.command, request.payload | {"wait": False}, self.session_id
                 )

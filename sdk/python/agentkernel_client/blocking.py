@@ -143,8 +143,10 @@ class Client(_Wrapper, BlockingKernelCommands):
     def is_connected(self) -> bool:
         return self._inner.is_connected
 
-    def session(self, session_id: str | None = None) -> "Session":
-        return Session(self, self._inner.session(session_id))
+    def session(
+        self, session_id: str | None = None, *, agent: str | None = None, agent_version: int | None = None
+    ) -> "Session":
+        return Session(self, self._inner.session(session_id, agent=agent, agent_version=agent_version))
 
     def answer(self, call_id: str, result: Any) -> bool:
         return self._loop.wait(lambda: self._inner.answer(call_id, result))
@@ -170,6 +172,7 @@ class Session(_Wrapper, BlockingSessionCommands):
         self._inner, self._loop = inner, client._loop
         self.id = inner.id
         self.client = client
+        self.agent = inner.agent
 
     def __repr__(self) -> str:
         return repr(self._inner)

@@ -26,6 +26,115 @@ class ActiveRun(TypedDict):
     phase: Literal["model", "waiting", "paused"]
 
 
+class Agent(TypedDict):
+    """Has only the fields that `agent.put` was given."""
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    name: str
+    version: int
+    description: str
+    created_at: str
+    """When this version was stored."""
+    system_prompt: NotRequired[str | None]
+    provider: NotRequired[dict[str, Any] | None]
+    """Only an operator sees `extra_body`, `provider_tools` and the query of `base_url`."""
+    shared_tools: NotRequired[list[str] | None]
+    toolsets: NotRequired[list[str] | None]
+    limits: NotRequired[dict[str, Any] | None]
+    context: NotRequired[dict[str, Any] | None]
+    handoffs: NotRequired[list[str] | None]
+
+
+class AgentContext(TypedDict):
+    """The fields of `context.configure`."""
+    thresholds: NotRequired[list[int] | None]
+    """The percentages of the context window at which `context.threshold.reached` is sent. Initially `[80]`. Unchanged if absent."""
+    pause_at: NotRequired[int | None]
+    """A run pauses before a model call if this percentage of the context window is used. Initially 0, which turns pausing off. Unchanged if absent."""
+    pause_timeout_ms: NotRequired[int | None]
+    """A paused run resumes automatically after this time. Initially 600000. Unchanged if absent."""
+
+
+class AgentDelete(TypedDict):
+    name: str
+
+
+class AgentDeleted(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    name: str
+    deleted: bool
+    """False if there was no such agent."""
+
+
+class AgentList(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    agents: list[AgentSummary]
+    """The newest version of each agent, sorted by name."""
+    next_cursor: str | None
+    """Null on the last page."""
+    has_more: bool
+
+
+class AgentListQuery(TypedDict):
+    cursor: NotRequired[str | None]
+    """The `next_cursor` of the previous page. If absent, the list starts from the first name."""
+    limit: NotRequired[int]
+    """The maximum number of agents, capped at 1,000. If absent, the limit is 1,000."""
+
+
+class AgentPut(TypedDict):
+    """A whole definition. A field that is absent is not part of the new version."""
+    name: str
+    description: NotRequired[str]
+    """What the agent is for. The models of agents that may hand off to this one see it."""
+    system_prompt: NotRequired[str | None]
+    """If absent, the tenant's default prompt applies."""
+    provider: NotRequired[ProviderChoice | None]
+    """It may not hold a key, so name a profile that has one. If absent, the default provider is used."""
+    shared_tools: NotRequired[list[str] | None]
+    """Names or globs of the shared tools to offer the model. If absent, all are offered."""
+    toolsets: NotRequired[list[Literal["context", "agents"]] | None]
+    """The built-in toolsets to offer the model. If absent, none is offered."""
+    limits: NotRequired[Limits | None]
+    """The limits of runs whose session does not set them. If absent, the defaults apply."""
+    context: NotRequired[AgentContext | None]
+    """Thresholds and pausing. If absent, the defaults apply."""
+    handoffs: NotRequired[list[str] | None]
+    """The agents that the model may hand the session to, or start as child agents. If absent, there are none."""
+    expected_version: NotRequired[int | None]
+    """The command fails with `conflict` unless this is the newest version, or is 0 and there is no such agent. If absent, the version is not checked."""
+    dry_run: NotRequired[bool]
+    """If true, the definition is checked and compared with the newest version, but not stored. It cannot be combined with `expected_version`."""
+
+
+class AgentQuery(TypedDict):
+    name: str
+    version: NotRequired[int | None]
+    """If absent, returns the newest version."""
+
+
+class AgentStored(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    name: str
+    version: int
+    """The newest version. After a dry run, it is 0 if there is no such agent."""
+    created: bool
+    """False if the newest version already had this content. After a dry run, true if a version would be created."""
+    definition: NotRequired[dict[str, Any] | None]
+    """Only after a dry run: the fields as the kernel would store them, and as `agent.get` would show them."""
+
+
+class AgentSummary(TypedDict):
+    name: str
+    version: int
+    description: str
+    created_at: str
+    """When this version was stored."""
+
+
 class AgentUpdated(TypedDict):
     agent_id: str
     """The child's session id."""
@@ -365,6 +474,19 @@ class DocumentBlock(TypedDict):
     name: str
 
 
+class EffectiveSettings(TypedDict):
+    """What the session's next model call will use."""
+    system_prompt: Setting
+    shared_tools: Setting
+    """A null value offers all shared tools."""
+    toolsets: Setting
+    handoffs: Setting
+    limits: dict[str, Setting]
+    context: dict[str, Setting]
+    provider: dict[str, Setting]
+    """The fields of `provider.get`."""
+
+
 class EventFrame(TypedDict):
     type: Literal["event"]
     id: str
@@ -405,10 +527,15 @@ class ForcedTool(TypedDict):
 
 
 class Fork(TypedDict):
-    source_session_id: str | int
+    source_session_id: NotRequired[str | int]
+    """The session to copy. It may be absent if `run_id` is given."""
     new_session_id: str | int
     through_message_id: NotRequired[str | None]
     """The last message to copy. If absent, the whole history is copied."""
+    run_id: NotRequired[str | None]
+    """With `step`: copies the session as it was just before that step, with that step's prompt, tools, seeds and provider. If absent, the session is copied as it is now."""
+    step: NotRequired[int | None]
+    """The step's number in `run.steps`. Required with `run_id`."""
 
 
 class Forked(TypedDict):
@@ -634,6 +761,8 @@ class Preview(TypedDict):
     has_more: bool
     request: NotRequired[dict[str, Any] | None]
     """The provider's request body, if the command set `request`. Only an operator sees the fields from `extra_body`."""
+    exact: NotRequired[bool | None]
+    """Present for a past step: whether the rebuilt request has the checksum that was stored when it was sent."""
 
 
 class PreviewCounts(TypedDict):
@@ -646,6 +775,12 @@ class PreviewCounts(TypedDict):
 
 
 class PreviewQuery(TypedDict):
+    run_id: NotRequired[str | None]
+    """With `step`: shows what the model was sent in that step. The frame then needs no `session_id`. If absent, shows what the model would be sent now."""
+    step: NotRequired[int | None]
+    """The step's number in `run.steps`. Required with `run_id`."""
+    attempt: NotRequired[int | None]
+    """The attempt's number in `run.steps`. If absent, shows the step's last attempt."""
     request: NotRequired[bool]
     """If true, the response includes the request body that the provider would get."""
     omit_media: NotRequired[bool]
@@ -697,6 +832,46 @@ class Provider(TypedDict):
     """Empty unless the caller is an operator."""
     provider_tools: list[dict[str, Any]]
     """Empty unless the caller is an operator."""
+
+
+class ProviderChoice(TypedDict):
+    """The fields of `provider.update`, for an agent or for one run."""
+    profile: NotRequired[str | None]
+    """A configured or built-in profile, or `default`. Changing it drops the session's other provider settings."""
+    protocol: NotRequired[Literal["openai", "claude", "ollama", "openai_responses", "anthropic", ""] | None]
+    """The provider's API. `anthropic` is an alias for `claude`. If never set, the profile's API is used."""
+    base_url: NotRequired[str | None]
+    """A bare host, a path that ends in a version, or the full endpoint. If the origin changes, the stored key is not sent to the new origin."""
+    api_key: NotRequired[str | None]
+    """The key is sent only to the origin that it was set for. Sending the mask back changes nothing."""
+    model: NotRequired[str | None]
+    """The model's name. If never set, the profile's model is used."""
+    max_tokens: NotRequired[int | None]
+    """The maximum output of one model call. If never set, the provider's default applies, or for `claude` the kernel's default."""
+    temperature: NotRequired[float | None]
+    """If never set, no temperature is sent to the provider."""
+    supports_image: NotRequired[bool | None]
+    """Whether the model accepts images. If never set, the kernel uses what the provider reports, or else true for most profiles."""
+    supports_audio: NotRequired[bool | None]
+    """Whether the model accepts audio, which only the `openai` API supports. If never set, the kernel uses what the provider reports, or else false for most profiles."""
+    supports_documents: NotRequired[bool | None]
+    """Whether the model accepts PDFs. If never set, the kernel uses what the provider reports, or else the profile's value, or else `supports_image`."""
+    supports_video: NotRequired[bool | None]
+    """Whether the model accepts video, which only the `openai` API supports. If never set, the kernel uses what the provider reports, or else false for most profiles."""
+    context_window_tokens: NotRequired[int | None]
+    """The size of the context window. If never set, or set for an earlier model, the kernel uses the current model's own size when it can find that size."""
+    thinking: NotRequired[bool | Literal["minimal", "low", "medium", "high", "xhigh", "max"] | int | None]
+    """True, false, a level of effort, or a budget in tokens. If never set, the model's default applies."""
+    tools_mode: NotRequired[Literal["standard", "text_match"] | None]
+    """Use `text_match` for models with no native tool calling. If never set, the mode is `standard`."""
+    fallbacks: NotRequired[list[str] | None]
+    """Profiles to try, in order, when the provider fails. If never set, the profile's fallbacks are used."""
+    extra_body: NotRequired[dict[str, Any] | None]
+    """Fields to merge into each request body. A null removes a field. If never set, the profile's value is used."""
+    provider_tools: NotRequired[list[dict[str, Any]] | None]
+    """Tools that the provider runs itself, such as web search, in the provider's own format. Only an operator may set them. If never set, the profile's value is used."""
+    reset: NotRequired[bool]
+    """If true, the session's provider settings are dropped before the other fields are applied."""
 
 
 class ProviderInfo(TypedDict):
@@ -830,6 +1005,10 @@ class Retry(TypedDict):
     """When the run starts, this message and all later messages are hidden. If absent, nothing is hidden."""
     limits: NotRequired[Limits | None]
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
+    provider: NotRequired[ProviderChoice | None]
+    """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
+    shared_tools: NotRequired[list[str] | None]
+    """Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a retry inherits the original run's."""
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
     """`required` and `{name}` apply only to the first step. If absent, the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
@@ -842,6 +1021,13 @@ class Retry(TypedDict):
     """The W3C trace context. If absent or malformed, the run starts a new trace."""
     if_busy: NotRequired[Literal["reject", "interrupt"]]
     """What to do if the session has an unfinished run. If absent, the command fails with `session_busy`."""
+
+
+class Revert(TypedDict):
+    version: int
+    """One of the 20 versions before the present one."""
+    expected_version: NotRequired[int | None]
+    """The edit fails with `conflict` unless the context has this version. If absent, the version is not checked."""
 
 
 class RunCancelled(TypedDict):
@@ -903,6 +1089,9 @@ class RunDetails(TypedDict):
     """Why the model or its provider declined to answer. Present only if `stop_reason` is `refusal`."""
     output: NotRequired[Any]
     """The parsed answer. Present if the run has an `output_schema`."""
+    agent: NotRequired[str | None]
+    """The agent that the run started with, or was last handed to. Absent or null if it has none so far."""
+    agent_version: NotRequired[int | None]
     retried: NotRequired[bool | None]
     """Present only in the response to `session.retry`."""
     metadata: dict[str, Any]
@@ -974,6 +1163,9 @@ class RunReport(TypedDict):
     """Why the model or its provider declined to answer. Present only if `stop_reason` is `refusal`."""
     output: NotRequired[Any]
     """The parsed answer. Present if the run has an `output_schema`."""
+    agent: NotRequired[str | None]
+    """The agent that the run started with, or was last handed to. Absent or null if it has none so far."""
+    agent_version: NotRequired[int | None]
     retried: NotRequired[bool | None]
     """Present only in the response to `session.retry`."""
 
@@ -1008,6 +1200,9 @@ class RunRetrying(TypedDict):
 class RunStarted(TypedDict):
     provider: str
     model: str
+    agent: NotRequired[str | None]
+    """Absent if the run has no agent."""
+    agent_version: NotRequired[int | None]
 
 
 class RunWarning(TypedDict):
@@ -1132,6 +1327,10 @@ class Send(TypedDict):
     """When the run starts, this message and all later messages are hidden. If absent, nothing is hidden."""
     limits: NotRequired[Limits | None]
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
+    provider: NotRequired[ProviderChoice | None]
+    """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
+    shared_tools: NotRequired[list[str] | None]
+    """Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a retry inherits the original run's."""
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
     """`required` and `{name}` apply only to the first step. If absent, the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
@@ -1150,6 +1349,10 @@ class Send(TypedDict):
     videos: NotRequired[list[str]]
     """Each video is a data URL or plain base64 of an MP4, QuickTime, WebM or MPEG file."""
     documents: NotRequired[list[Document]]
+    agent: NotRequired[str | None]
+    """Sets the session's agent as `session.update` does, in this command's own commit. Unchanged if absent."""
+    agent_version: NotRequired[int | None]
+    """Pins the session to this version of `agent`. If absent, the session follows the newest version."""
     if_busy: NotRequired[Literal["reject", "queue", "interrupt", "steer"]]
     """What to do if the session has an unfinished run. If absent, the command fails with `session_busy`."""
 
@@ -1164,6 +1367,8 @@ class Session(TypedDict):
     session_type: Literal["chat"]
     active_context_id: str
     metadata: dict[str, Any]
+    agent: NotRequired[str | None]
+    """The session's agent. Absent if it has none."""
 
 
 class SessionArchived(TypedDict):
@@ -1225,6 +1430,14 @@ class SessionInfo(TypedDict):
     metadata: dict[str, Any]
     toolsets: list[str]
     parent_session_id: str | None
+    agent: str | None
+    """The session's agent, or null."""
+    agent_version: int | None
+    """The version that a new run would use. Null if there is no agent, or if it was deleted."""
+    agent_pinned: bool
+    handed_off_from: str | None
+    """The agent that a client last chose, if a hand-off has replaced it."""
+    settings: EffectiveSettings
 
 
 class SessionPage(TypedDict):
@@ -1306,11 +1519,18 @@ class SessionSummary(TypedDict):
     metadata: dict[str, Any]
     forked_from: str | None
     parent_session_id: str | None
+    agent: str | None
 
 
 class SessionUpdated(TypedDict):
     session_id: str
     session: Session
+
+
+class Setting(TypedDict):
+    value: Any
+    source: Literal["run", "session", "agent", "tenant"]
+    """Who set the value. `tenant` covers every default, also those of a profile."""
 
 
 class ShownPart(TypedDict):
@@ -1329,6 +1549,54 @@ class Stats(TypedDict):
     default_provider: DefaultProvider
     system_prompt_length: int
     """The length in UTF-8 bytes."""
+
+
+class StepAttempt(TypedDict):
+    """One request to a provider."""
+    step: int
+    """The model call's number in the run, from 1."""
+    attempt: int
+    """The request's number in the step, from 1."""
+    agent: str | None
+    agent_version: int | None
+    profile: str | None
+    """Null for the default provider."""
+    model: str
+    """The model that was asked for."""
+    outcome: Literal["running", "completed", "failed", "cancelled", "interrupted"]
+    """`interrupted` means that the kernel stopped. After a crash, the request may never have been sent."""
+    usage: Usage
+    started_at: str
+    finished_at: str | None
+    """Null while the attempt runs, and after a crash."""
+    duration_ms: int | None
+    first_token_ms: int | None
+    """Null if nothing was streamed."""
+    request_id: str | None
+    """The provider's id for the request, from the response's headers."""
+    response_id: str | None
+    """The provider's id for the reply."""
+    response_model: str | None
+    """The model that the provider says it used."""
+    code: NotRequired[Literal["parse_error", "unknown_command", "invalid_request", "not_found", "conflict", "session_busy", "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal", "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow", "tool_loop", "budget_exceeded", "output_invalid", "interrupted"] | None]
+    """Present if the attempt failed."""
+    error: NotRequired[str | None]
+    """Present if the attempt failed."""
+
+
+class StepList(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    session_id: str
+    run_id: str
+    steps: list[StepAttempt]
+    has_more: bool
+
+
+class StepQuery(TypedDict):
+    run_id: str
+    offset: NotRequired[int]
+    """How many attempts to skip, after a response with `has_more`. If absent, none is skipped."""
 
 
 class Subscribe(TypedDict):
@@ -1641,6 +1909,12 @@ class Update(TypedDict):
     """Names or globs of the shared tools to offer the model. Initially all shared tools. Unchanged if absent."""
     limits: NotRequired[Limits | None]
     """Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent."""
+    agent: NotRequired[str | None]
+    """The agent whose definition the session follows. An empty string detaches it. Unchanged if absent."""
+    agent_version: NotRequired[int | None]
+    """Pins the session to this version of `agent`. If absent, the session follows the newest version."""
+    reset: NotRequired[list[Literal["system_prompt", "provider", "shared_tools", "toolsets", "limits", "context"]]]
+    """The session's own settings to drop, before the other fields are applied. The agent's or the tenant's then apply."""
 
 
 class Usage(TypedDict):
@@ -1666,6 +1940,10 @@ class SendOptions(TypedDict):
     """When the run starts, this message and all later messages are hidden. If absent, nothing is hidden."""
     limits: NotRequired[Limits | None]
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
+    provider: NotRequired[ProviderChoice | None]
+    """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
+    shared_tools: NotRequired[list[str] | None]
+    """Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a retry inherits the original run's."""
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
     """`required` and `{name}` apply only to the first step. If absent, the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
@@ -1678,6 +1956,10 @@ class SendOptions(TypedDict):
     """The W3C trace context. If absent or malformed, the run starts a new trace."""
     audio: NotRequired[list[Audio]]
     documents: NotRequired[list[Document]]
+    agent: NotRequired[str | None]
+    """Sets the session's agent as `session.update` does, in this command's own commit. Unchanged if absent."""
+    agent_version: NotRequired[int | None]
+    """Pins the session to this version of `agent`. If absent, the session follows the newest version."""
     if_busy: NotRequired[Literal["reject", "queue", "interrupt", "steer"]]
     """What to do if the session has an unfinished run. If absent, the command fails with `session_busy`."""
 
@@ -1692,6 +1974,10 @@ class RetryOptions(TypedDict):
     """When the run starts, this message and all later messages are hidden. If absent, nothing is hidden."""
     limits: NotRequired[Limits | None]
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
+    provider: NotRequired[ProviderChoice | None]
+    """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
+    shared_tools: NotRequired[list[str] | None]
+    """Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a retry inherits the original run's."""
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
     """`required` and `{name}` apply only to the first step. If absent, the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]

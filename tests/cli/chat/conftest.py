@@ -52,9 +52,10 @@ class User:
 @pytest.fixture
 def chat(kernel):
     @contextlib.asynccontextmanager
-    async def chat(session, kernel=kernel, retry_for=120, **tool_options):
+    async def chat(session, kernel=kernel, retry_for=120, agent=None, **tool_options):
         async with agentkernel_client.connect(kernel.url, retry_for=retry_for) as client:
-            app = Chat(client.session(session.id), ToolOptions(**tool_options))
+            handle = agent.session(client, session.id) if agent else client.session(session.id)
+            app = Chat(handle, ToolOptions(**tool_options), agent)
             async with app.run_test(size=(100, 40), tooltips=True) as pilot:
                 await eventually(lambda: app.controller.is_ready or app.failure)
                 yield User(pilot)

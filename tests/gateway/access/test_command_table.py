@@ -22,6 +22,9 @@ EXCEPTIONS = {
     "session.send": {"wait": False},
     "session.retry": {"wait": False, "if_busy": "interrupt"},
     "context.seed.set": {"seed_id": None},
+    "context.preview": {"step": 1},
+    "session.fork": {"step": 1},
+    "tool.call.detach": {"claim_id": "other"},
 }
 
 
@@ -36,15 +39,21 @@ async def create_examples(owner):
     session = owner.session(SESSION)
     await owner.call("system_prompt.set", system_prompt=f"{PRIVATE} prompt")
     await owner.call("tool.register", tool_name=f"{PRIVATE}_gated", approval="blocking")
+    await owner.call("agent.put", name="agent", description=PRIVATE, system_prompt=PRIVATE)
     await session.register("tool", description=PRIVATE, ack=True)
     await session.call("session.update", title=PRIVATE, metadata={PRIVATE: 1})
     await session.call("provider.update", model=f"{PRIVATE}-model")
     seed = (await session.call("context.seed.add", content=PRIVATE))["seed"]
     await session.send(f"{PRIVATE} question", metadata={PRIVATE: 1})
     message_id = (await session.messages())[0]["message_id"]
+    run_id = await session.begin(f"{PRIVATE} work")
+    call_id = (await session.next_call())["call_id"]
+    await owner.call("tool.call.ack", call_id=call_id, claim_id="other")
     return {
-        "run_id": await session.begin(f"{PRIVATE} work"),
-        "call_id": (await session.next_call())["call_id"],
+        "run_id": run_id,
+        "call_id": call_id,
+        "name": "agent",
+        "version": 1,
         "approval_id": (await session.event("approval.updated"))["payload"]["approval_id"],
         "seed_id": seed["seed_id"],
         "source_session_id": SESSION,

@@ -115,6 +115,7 @@ async def test_tool_results_of_20_mb_and_an_image_of_10_mb_reach_the_model_whole
     for result in (text, rows):
         session = client.session()
         await session.register("t")
+        await session.call("provider.update", context_window_tokens=100_000_000)
         model.script(Reply(calls=[Call("t")]), "Read")
         sending = await session.start("session.send", message="Go")
         await session.answer(result)
@@ -168,7 +169,9 @@ async def test_runs_shared_tools_and_unanswered_commands_are_limited_and_others_
     responses = [await client.response(request_id) for request_id in sends]
     run_ids = [response["payload"]["run_id"] for response in responses if response["success"]]
     assert len(run_ids) == 3
-    check(responses[-1]["payload"], "overloaded", "max_active_runs")
+    for response in responses:
+        if not response["success"]:
+            check(response["payload"], "overloaded", "max_active_runs")
     await neighbour.session().begin("Go")
 
     for name in ("one", "two"):

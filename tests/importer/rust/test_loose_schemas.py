@@ -3,7 +3,7 @@ import copy
 import jsonschema_rs
 import pytest
 
-from agentkernel_server.runtime.json_schema.loose import standardize
+from agentkernel_server.model.loose_schemas import standardize
 from agentkernel_server.testing import Call, Reply
 from tests.harness import APIS
 

@@ -25,6 +25,7 @@ async def start_lead(registry, session_id):
         await send.accept(
             session,
             Send(message="lead"),
+            dict,
             lambda _, run, __: session.when_finished(run.run_id, lambda _: finished.set()),
         )
     return finished

@@ -208,6 +208,15 @@ async def test_a_schema_as_real_tools_have_it_is_enforced(session, model, root, 
         assert ("at /x" in got, f"(keyword: {keyword})" in got, r"\p{" in got) == (True, True, False), got
 
 
+async def test_a_known_provider_gets_an_older_draft_as_the_newest(session, model):
+    await session.use(model, "claude", profile="anthropic", context_window_tokens=9000)
+    await session.register("t", schema=DRAFT_7 | of(pair=a("array", items=[a("string")])))
+    await session.send("Go")
+    assert model.requests[0].body["tools"][0]["input_schema"] == of(
+        pair=a("array", prefixItems=[a("string")], items={})
+    )
+
+
 @pytest.mark.parametrize(("keyword", "value"), [("pattern", r"(\w"), ("minimum", "low"), ("type", "colour")])
 async def test_an_unusable_schema_is_refused_with_the_keyword_and_its_place(session, keyword, value):
     failure = await session.refused("tool.register", tool_name="t", schema=of(x={keyword: value}))

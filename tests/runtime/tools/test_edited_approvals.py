@@ -49,6 +49,7 @@ async def test_the_same_input_is_no_change(session, model):
         ({"approve": True, "input": {"amount": "50"}}, "at /amount"),
         ({"approve": True, "input": {}}, "required"),
         ({"approve": True, "input": {"amount": 89014103211118510720}}, "exactly"),
+        ({"approve": True, "input": {"amount": 1e30}}, "exactly"),
         ({"approve": False, "input": {"amount": 50}}, "leave out input"),
         ({"approve": True, "inputs": {"amount": 50}}, "inputs"),
     ],

@@ -8,7 +8,8 @@ const runs = new Map();
 let client;
 
 const say = (saw, fields) => console.log(stringifyJson({ saw, ...fields }));
-const owner = ({ session }) => (session ? client.session(session) : client);
+const owner = ({ session, agent, agent_version }) =>
+  session ? client.session(session, { agent, agent_version }) : client;
 
 function handler(input, { call_id, tool_name, run_metadata, signal, detach }) {
   return new Promise((resolve, reject) => {
@@ -45,11 +46,18 @@ const orders = {
   },
   finish: (order) => endings.get(order.call_id)(order),
   async stream(order) {
-    const run = owner(order).stream(order.message, { metadata: order.metadata, output_schema: order.output_schema });
+    const { metadata, output_schema, idempotency_key, provider, shared_tools } = order;
+    const run = owner(order).stream(order.message, {
+      metadata,
+      output_schema,
+      idempotency_key,
+      provider,
+      shared_tools,
+    });
     runs.set(order.id, run);
     for await (const { type, seq, payload } of run) say("event", { id: order.id, type, seq, payload, text: run.text });
-    const { status, content, citations = [], refusal = null, warnings = [] } = await run.result();
-    return { status, content, citations, refusal, warnings, text: run.text };
+    const { status, content, citations = [], refusal = null, warnings = [], agent, agent_version } = await run.result();
+    return { status, content, citations, refusal, warnings, agent, agent_version, text: run.text };
   },
   cancel: (order) => runs.get(order.stream).cancel(),
   command: (order) => owner(order).call(order.command, order.payload),

@@ -30,7 +30,9 @@ class Driver:
             say("answer", id=order["id"], error={"code": error.code, "message": error.message})
 
     def owner(self, order):
-        return self.client.session(order["session"]) if order.get("session") else self.client
+        if not order.get("session"):
+            return self.client
+        return self.client.session(order["session"], **picked(order, "agent", "agent_version"))
 
     async def handle(self, call):
         ending = self.endings[call.call_id] = asyncio.get_running_loop().create_future()
@@ -61,12 +63,13 @@ class Driver:
 
     async def do_stream(self, order):
         run = self.runs[order["id"]] = self.owner(order).stream(
-            order["message"], **picked(order, "metadata", "output_schema")
+            order["message"],
+            **picked(order, "metadata", "output_schema", "idempotency_key", "provider", "shared_tools"),
         )
         async for event in run:
             say("event", id=order["id"], type=event.type, seq=event.seq, payload=event.payload, text=run.text)
         result = await run.result()
-        names = ("status", "content", "citations", "refusal", "warnings")
+        names = ("status", "content", "citations", "refusal", "warnings", "agent", "agent_version")
         return {name: getattr(result, name) for name in names} | {"text": run.text}
 
     async def do_cancel(self, order):

@@ -5,6 +5,10 @@ import { z } from "zod";
 const kernel = await connect({ token: "token" });
 const session = kernel.session();
 
+const { version } = await kernel.agentPut({ name: "support", system_prompt: "Be brief." });
+const ticket = kernel.session("ticket", { agent: "support", agent_version: version });
+(await ticket.send("Hello", { provider: { model: "small" }, shared_tools: [] })).agent satisfies string | null;
+
 await session.tool({ name: "a", schema: z.object({ city: z.string() }), handler: ({ city }) => city.toUpperCase() });
 await session.tool({ name: "b", schema: { type: "object" }, handler: (input, call) => [input.any, call.run_metadata] });
 // @ts-expect-error The schema has no such field.

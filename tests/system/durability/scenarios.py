@@ -137,6 +137,26 @@ class DetachedCallsAndAnEditedApproval(Scenario):
         await self.finish(session, run_id)
 
 
+class HandOff(Scenario):
+    effects = (("charge", 1), ("charge", 2))
+    must_happen = ("session.updated",)
+
+    def parts(self):
+        step = Reply(calls=[Call("agent_handoff", {"agent": "billing"}), Call("charge", {"n": 1})])
+        return {"Go": [step, calling("charge", n=2), lambda request: request.system]}
+
+    async def prepare(self, session):
+        await session.client.call("agent.put", name="triage", system_prompt="Triage", handoffs=["billing"])
+        await session.client.call("agent.put", name="billing", system_prompt="Billing")
+
+    async def play(self, session):
+        run_id = await session.begin("Go", agent="triage", provider={"temperature": 1}, idempotency_key="go")
+        assert (await session.end_of(run_id))["content"] == "Billing"
+        steps = (await session.call("run.steps", run_id=run_id))["steps"]
+        assert list({each["step"]: each["agent"] for each in steps}.values()) == ["triage", "billing", "billing"]
+        assert (await session.call("context.preview", run_id=run_id, step=3))["exact"]
+
+
 class DeferredApproval(Scenario):
     effects = (("wire", 5),)
     must_happen = ("approval.updated",)
@@ -219,6 +239,7 @@ SCENARIOS = [
     ParallelToolsSteerAndPause,
     BlockingApprovals,
     DetachedCallsAndAnEditedApproval,
+    HandOff,
     DeferredApproval,
     ContextToolset,
     ChildAgents,

@@ -11,6 +11,7 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
 from textual.widgets import Button, Footer, Static
 
+from agentkernel_cli.clients.agents.reference import AgentReference
 from agentkernel_cli.clients.chat.picker import Picker
 from agentkernel_cli.clients.chat.prompts import ApprovalPrompt, Composer
 from agentkernel_cli.clients.chat.session_controller import SessionController
@@ -43,11 +44,14 @@ class Chat(App[None]):
         Binding("pagedown", "page(1)", show=False, priority=True),
     ]
 
-    def __init__(self, session: Session, tool_options: ToolOptions = NO_TOOLS) -> None:
+    def __init__(
+        self, session: Session, tool_options: ToolOptions = NO_TOOLS, agent: AgentReference | None = None
+    ) -> None:
+        """`agent` is for the new sessions that the user opens."""
         super().__init__()
         self.failure: KernelError | None = None
         """The error that ended the chat, if any."""
-        self._kernel, self._tool_options = session.client, tool_options
+        self._kernel, self._tool_options, self._agent = session.client, tool_options, agent
         self._transcript, self._prompt, self._composer = Transcript(), ApprovalPrompt(), Composer()
         self._lines = {name: Static(id=name) for name in ("title", "model", "unread", "activity", "meter")}
         self.controller = self._controller_for(session)
@@ -196,7 +200,7 @@ class Chat(App[None]):
             self.exit()
 
     def action_pick(self) -> None:
-        self.push_screen(Picker(self._kernel), self._open)
+        self.push_screen(Picker(self._kernel, self._agent), self._open)
 
     def action_details(self) -> None:
         self._transcript.toggle_details()

@@ -12,6 +12,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList
 from textual.widgets.option_list import Option
 
+from agentkernel_cli.clients.agents.reference import AgentReference
 from agentkernel_cli.terminal import one_line
 from agentkernel_client import Client, KernelError, Session
 from agentkernel_client.types import SessionSummary
@@ -26,9 +27,9 @@ class Picker(ModalScreen[Session]):
         Binding("down", "move(1)"),
     ]
 
-    def __init__(self, kernel: Client) -> None:
+    def __init__(self, kernel: Client, agent: AgentReference | None) -> None:
         super().__init__()
-        self._kernel = kernel
+        self._kernel, self._agent = kernel, agent
 
     def compose(self) -> ComposeResult:
         with Vertical() as box:
@@ -51,7 +52,10 @@ class Picker(ModalScreen[Session]):
         (listing.action_cursor_down if by > 0 else listing.action_cursor_up)()
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self.dismiss(self._kernel.session(event.option_id))
+        if self._agent and event.option_id is None:
+            self.dismiss(self._agent.session(self._kernel))
+        else:
+            self.dismiss(self._kernel.session(event.option_id))
 
     @work(exclusive=True)
     async def _search(self, query: str) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
+from agentkernel_cli.clients.agents.reference import warn_of_own_settings
 from agentkernel_cli.clients.chat.pending_approvals import PendingApprovals
 from agentkernel_cli.clients.chat.transcript import Transcript
 from agentkernel_cli.clients.tools.options import NO_TOOLS, ToolOptions, session_tools
@@ -82,6 +83,7 @@ class SessionController:
 
     async def _serve(self) -> None:
         await self._drawn.wait()
+        await warn_of_own_settings(self.session, self._transcript.note)
         async with session_tools(self.session, self._tool_options, self._transcript.note):
             self.is_ready = True
             self._outdated.set()
@@ -170,8 +172,12 @@ class SessionController:
             await self._refresh_details()
 
     async def _refresh_details(self) -> None:
-        brief = (await self.session.info())["session"]
-        self.title = brief["title"] if brief else ""
-        self.model = (await self.session.provider_get())["provider"]["model"]
+        info = await self.session.info()
+        self.title = info["session"]["title"] if info["session"] else ""
+        if self.session.agent not in (None, info["handed_off_from"] or info["agent"]):
+            # The next message sets the agent, so the session's present model is not the one that will answer.
+            self.model = self.session.agent or ""
+        else:
+            self.model = " · ".join(filter(None, (info["agent"], info["settings"]["provider"]["model"]["value"])))
         self.size = await self.session.get()
         self._changed()

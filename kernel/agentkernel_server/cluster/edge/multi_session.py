@@ -12,8 +12,8 @@ from agentkernel_protocol.streams import Subscribe, Unsubscribe
 from agentkernel_server.cluster.edge.route import RouteTable, SessionRoute
 from agentkernel_server.cluster.frames import Response
 from agentkernel_server.commands.handlers.events import Plan, unsubscribed
+from agentkernel_server.commands.handlers.session_writes import fork_source
 from agentkernel_server.commands.request import Request
-from agentkernel_server.commands.validation import session_id_of
 from agentkernel_server.runtime.sessions.replay import EventSnapshot
 from agentkernel_server.store.rows import SessionRef
 
@@ -22,8 +22,9 @@ _UNSUBSCRIBE = b'{"command":"events.unsubscribe"}'
 
 async def _fork(routes: RouteTable, request: Request, params: Fork) -> None:
     """Runs the fork on the owner of the source session."""
-    await routes.drain(lambda route: route.session_id in (params.source_session_id, params.new_session_id))
-    source = routes.route(session_id_of(params.source_session_id, "source_session_id"))
+    source_id = await fork_source(request, params)
+    await routes.drain(lambda route: route.session_id in (source_id, params.new_session_id))
+    source = routes.route(source_id)
     reply = source.call(request.data)
     await routes.drain(lambda route: route is source)
     source.respond(request, await reply)

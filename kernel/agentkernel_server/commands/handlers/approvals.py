@@ -59,6 +59,8 @@ async def _check_input(request: Request, approval: Approval, tool_input: Json, *
             f"The tool {approval.tool_name[:80]!r} is not registered now, so input cannot be checked; register it."
         )
         raise KernelError("conflict", message, retryable=True)
-    if problem := await services.schemas.input_problem(request.client.tenant, tool.spec, tool_input):
+    # Nothing is repaired, since the approver must decide on the exact input. The second check is for its numbers.
+    problem = await services.schemas.input_problem(request.client.tenant, tool.spec, tool_input)
+    if problem := problem or (await services.schemas.repaired_input(request.client.tenant, tool.spec, tool_input))[1]:
         message = f"input does not fit the tool's schema, so nothing was decided ({problem}); correct it."
         raise KernelError("invalid_request", message)

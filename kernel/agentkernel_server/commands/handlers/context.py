@@ -1,86 +1,28 @@
-"""Reading the view, and editing the rules that make it."""
+"""Editing the rules that make the view."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
-import orjson
-
 from agentkernel_protocol import context as wire
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.typed_parts import Block
-from agentkernel_server.commands import provider_policy
 from agentkernel_server.commands.handler_table import handles
-from agentkernel_server.commands.pagination import Listing
+from agentkernel_server.commands.handlers.seeds import pass_to_children
 from agentkernel_server.commands.request import Request
 from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import TRIM_FIELDS, Compaction, Rules
-from agentkernel_server.context.seeds import SUMMARY, Seed, has_summary, in_order
-from agentkernel_server.context.view import View
+from agentkernel_server.context.seeds import SUMMARY, Seed, has_summary
+from agentkernel_server.context.stored_rules import load_rules
 from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core import context_edits
 from agentkernel_server.core.change import Change
+from agentkernel_server.core.state.agent import CONTEXT_SETTINGS
 from agentkernel_server.errors import KernelError
-from agentkernel_server.model.messages import Message, message_wire
+from agentkernel_server.model.messages import Message
+from agentkernel_server.model.stored import all_fields
 from agentkernel_server.runtime.sessions.history import History
+from agentkernel_server.store import record_queries
+from agentkernel_server.store.rows import KEPT_CONTEXT_VERSIONS
 from agentkernel_server.util.ids import new_id
-
-_PREVIEW_LINE = 2000
-
-
-@handles("context.preview")
-async def preview(request: Request, params: wire.PreviewQuery) -> Json:
-    provider, providers = await request.session.resolve_provider(), request.services.providers
-    state, model_input = request.session.state, request.session.model_input
-    view, stats, parts = model_input.view(), model_input.stats(), model_input.token_parts()
-    model_request = model_input.request(view)
-    scale = stats["estimated_tokens"] / (sum(parts.values()) or 1)
-    answer: Json = {
-        "session_id": request.session_id,
-        "active_context": state.active_context(),
-        "stats": stats,
-        "counts": {
-            "all_messages": state.row.message_count,
-            "active_messages": len(state.visible.shown),
-            "model_input_messages": view.history_count + sum(seed.enabled for seed in state.seeds),
-            "seeds": len(state.seeds),
-        },
-        "tokens": {name: round(tokens * scale) for name, tokens in parts.items()},
-        "settings": state.settings.context_settings(),
-        "preview": _as_text(view, providers.tails(provider, model_request))[
-            : request.services.settings.max_frame_bytes // 16
-        ],
-    }
-    if params.request:
-        answer["request"] = providers.preview(provider, model_request, provider_policy.as_shown(request, provider))
-    seeds = Listing(request, reserved=len(orjson.dumps(answer))).extend(map(state.seed_wire, in_order(state.seeds)))
-    answer["seeds"] = seeds.items
-    listing = Listing(request, reserved=len(orjson.dumps(answer)))
-    if params.request and listing.room < 0:
-        raise KernelError(
-            "limit_exceeded", "The provider's request does not fit in a frame; leave out request, or trim."
-        )
-    for message in state.visible.shown:
-        if not listing.add_message(message_wire(message, state.session_id, hidden=False, omit_media=params.omit_media)):
-            break
-    return answer | {"messages": listing.items, "has_more": listing.has_more or seeds.has_more}
-
-
-def _as_text(view: View, tails: dict[str, str]) -> str:
-    lines = [("system", view.system)]
-    for message in view.messages:
-        if message.message_id:
-            text = " ".join(map(_block_text, message.content))
-            lines += ("seeds", tails.get(message.message_id, "")), (message.role, text)
-    lines.append(("seeds", tails[""]))
-    return "\n".join(
-        f"[{who}] {text[:_PREVIEW_LINE]}{'…' * (len(text) > _PREVIEW_LINE)}" for who, text in lines if text
-    )
-
-
-def _block_text(block: Block) -> str:
-    if block["type"] == "tool_use":
-        return f"{block['name']}({orjson.dumps(block['input']).decode()})"
-    return str(block.get("text", block.get("content", f"({block['type']})")))
 
 
 async def _set_visible(
@@ -167,15 +109,31 @@ async def reset(request: Request, params: wire.ContextEdit) -> Json:
     return await _set_visible(request, visible, "reset", lambda change: context_edits.clear_seeds(change, SUMMARY))
 
 
+@handles("context.revert")
+async def revert(request: Request, params: wire.Revert) -> Json:
+    state = request.session.state
+    context_edits.check_version(state, params.expected_version)
+    if params.version == state.context_version:
+        rules, seeds = state.rules, state.seeds
+    elif stored := await record_queries.context_version(
+        request.services.database, state.row.session_key, params.version
+    ):
+        seeds = tuple(Seed(**all_fields(Seed, seed)) for seed in stored["seeds"])
+        rules = load_rules(stored["rules"], seeds)
+    else:
+        kept = f"the {KEPT_CONTEXT_VERSIONS} before the present one ({state.context_version})"
+        raise KernelError("not_found", f"The context has no version {params.version} on record; choose among {kept}.")
+    visible = await History(request.session).visible(rules)
+    answer = await _set_visible(request, visible, "revert", lambda change: context_edits.replace_seeds(change, seeds))
+    await pass_to_children(request)
+    return answer
+
+
 @handles("context.configure")
 async def configure(request: Request, params: wire.Configure) -> Json:
     async with request.session.change() as change:
         settings = change.state.settings
-        if params.thresholds is not None:
-            settings.thresholds = sorted(set(params.thresholds))
-        if params.pause_at is not None:
-            settings.pause_at = params.pause_at
-        if params.pause_timeout_ms is not None:
-            settings.pause_timeout_ms = params.pause_timeout_ms
+        for name, value in params.model_dump(include=set(CONTEXT_SETTINGS), exclude_none=True).items():
+            settings.set(name, sorted(set(value)) if name == "thresholds" else value)
         change.save_settings()
-    return {"session_id": request.session_id, "settings": settings.context_settings()}
+    return {"session_id": request.session_id, "settings": change.state.effective.context_settings()}

@@ -14,6 +14,11 @@ def _override(request: Request) -> Json:
     return request.session.state.provider_override if request.session_id else {}
 
 
+def _beneath(request: Request) -> Json | None:
+    agent = request.session.state.agent
+    return agent.provider if agent else None
+
+
 @handles("provider.get")
 async def get(request: Request, params: NoParams) -> Json:
     override = _override(request)
@@ -24,7 +29,7 @@ async def get(request: Request, params: NoParams) -> Json:
 
 @handles("provider.update")
 async def update(request: Request, params: ProviderUpdate) -> Json:
-    override = provider_policy.merged(request, _override(request), params)
+    override = provider_policy.merged(request, _override(request), params, _beneath(request))
     _warn_of_dropped_key(request, params, override)
     async with request.session.change() as change:
         state, before = change.state, change.model_input.provider
@@ -47,10 +52,9 @@ def _warn_of_dropped_key(request: Request, params: ProviderUpdate, override: Jso
         return
     catalog = request.services.catalog
     # A client that resets, or chooses another profile, has asked for another key.
-    before = catalog.resolve(
-        catalog.merge(_override(request), ProviderUpdate(profile=params.profile, reset=params.reset))
-    )
-    after = catalog.resolve(override)
+    beneath = _beneath(request)
+    chosen = catalog.merge(_override(request), ProviderUpdate(profile=params.profile, reset=params.reset), beneath)
+    before, after = (catalog.resolve(catalog.stack(beneath or {}, each)) for each in (chosen, override))
     if after.origin != before.origin and before.api_key not in ("", after.api_key):
         request.warnings.append(
             f"The API key was dropped, because {after.origin} is a new origin; send api_key if that server needs one."
@@ -65,15 +69,17 @@ async def models(request: Request, params: ProviderModels) -> None:
         profiles = request.services.catalog.listing(tenant=tenant, privileged=False)
         request.respond({"models": [], "profiles": profiles, "models_error": message})
         return
+    override = request.session.model_input.provider_override if request.session_id else {}
     request.respond_later(
-        providers.list_models(_override(request), params.profile, tenant=tenant, privileged=request.is_operator)
+        providers.list_models(override, params.profile, tenant=tenant, privileged=request.is_operator)
     )
 
 
 @handles("system_prompt.get")
 async def get_prompt(request: Request, params: NoParams) -> Json:
     own = request.session.state.settings.system_prompt if request.session_id else None
-    prompt = request.services.default_prompt(request.client.tenant) if own is None else own
+    default = request.services.default_prompt(request.client.tenant)
+    prompt = request.session.model_input.system_prompt if request.session_id else default
     return {"session_id": request.session_id, "system_prompt": prompt, "is_session_override": own is not None}
 
 

@@ -4,16 +4,16 @@ from functools import partial
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
-from agentkernel_protocol.runs import Retry, RunChoice, RunListQuery, RunQuery, Send
-from agentkernel_server.commands import idempotency
+from agentkernel_protocol.runs import Retry, RunChoice, RunListQuery, RunQuery, Send, StepQuery
+from agentkernel_server.commands import idempotency, provider_policy
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core import loop
 from agentkernel_server.core.change import Change
-from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.state.run import Run, unknown_run
 from agentkernel_server.errors import KernelError
-from agentkernel_server.runtime.sessions import child_agents
+from agentkernel_server.runtime.sessions import child_agents, past_steps
 from agentkernel_server.runtime.sessions.send import accept
 from agentkernel_server.util.clock import now_ms
 
@@ -36,7 +36,11 @@ async def send(request: Request, params: Send | Retry) -> None:
         receipt.save(change, {"run_id": run.run_id, "steers": steers, "since_seq": change.seq})
         change.then(partial(_follow_and_respond, request, run, wait=wait, started=not steers, ends_later=True))
 
-    await accept(request.session, params, accepted)
+    def choose_provider(beneath: Json) -> Json:
+        assert params.provider is not None
+        return provider_policy.merged(request, {}, params.provider, beneath)
+
+    await accept(request.session, params, choose_provider, accepted)
 
 
 def _follow_and_respond(request: Request, run: Run, *, wait: bool, started: bool, ends_later: bool = False) -> None:
@@ -62,7 +66,7 @@ async def _find(request: Request, run_id: str) -> Run:
             return run
         if stored := await request.services.queries.run(state.row.session_key, run_id):
             return Run.restore(stored)
-    raise KernelError("not_found", f"There is no run {run_id[:80]!r}; use the run_id that session.send returned.")
+    raise unknown_run(run_id)
 
 
 @handles("run.get")
@@ -75,6 +79,18 @@ async def get(request: Request, params: RunQuery) -> None:
         request.session.when_finished(run.run_id, answer)
     else:
         answer(run)
+
+
+@handles("run.steps")
+async def list_steps(request: Request, params: StepQuery) -> Json:
+    await _find(request, params.run_id)
+    run = await past_steps.find_run(request.session, params.run_id)
+    entries = await past_steps.list_attempts(request.session, run, params.offset, _MAX_PAGE + 1)
+    if not params.offset and (entries[0]["step"] > 1 if entries else run.step):
+        request.warnings.append(past_steps.NOT_RECORDED)
+    listing = Listing(request).extend(entries[:_MAX_PAGE])
+    has_more = len(entries) > len(listing.items)
+    return {"session_id": request.session_id, "run_id": run.run_id, "steps": listing.items, "has_more": has_more}
 
 
 @handles("run.cancel")

@@ -39,11 +39,11 @@ async def _replace_or_remove(
             context_edits.new_version(change)
         else:
             context_edits.set_visible(change, visible, "include")
-    await _pass_to_children(request)
+    await pass_to_children(request)
     return answer
 
 
-async def _pass_to_children(request: Request) -> None:
+async def pass_to_children(request: Request) -> None:
     try:
         await child_agents.pass_seeds_down(request.session)
     except KernelError as error:
@@ -63,7 +63,7 @@ def _check_kind_is_not_misspelt(request: Request, params: wire.SeedSet | wire.Se
 async def add_seed(request: Request, params: wire.SeedAdd) -> Json:
     receipt = await idempotency.look_up(request, params, params.idempotency_key)
     if receipt.earlier_answer is not None:
-        await _pass_to_children(request)
+        await pass_to_children(request)
         return receipt.earlier_answer
     seed = _seed(request, params)
     if seed.kind != params.kind:
@@ -73,7 +73,7 @@ async def add_seed(request: Request, params: wire.SeedAdd) -> Json:
         context_edits.new_version(change)
         answer = {"session_id": request.session_id, "seed": change.state.seed_wire(seed)}
         receipt.save(change, answer)
-    await _pass_to_children(request)
+    await pass_to_children(request)
     return answer
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
 from agentkernel_protocol.sessions import SESSION_STATUSES, MediaOption, MessageQuery, SessionQuery
-from agentkernel_server.commands import provider_policy
+from agentkernel_server.commands import effective_settings, provider_policy
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing, page_count
 from agentkernel_server.commands.request import Request
@@ -60,7 +60,8 @@ async def get(request: Request, params: NoParams) -> Json:
 
 @handles("session.info")
 async def info(request: Request, params: NoParams) -> Json:
-    await request.session.resolve_provider()
+    await request.session.refresh_agent()
+    provider = await request.session.resolve_provider()
     state, model_input = request.session.state, request.session.model_input
     return {
         "session_id": request.session_id,
@@ -71,8 +72,13 @@ async def info(request: Request, params: NoParams) -> Json:
         "tool_count": len(model_input.tools),
         "usage": state.row.stats.total_usage.wire(),
         "metadata": state.settings.metadata,
-        "toolsets": state.settings.toolsets,
+        "toolsets": state.effective.toolsets,
         "parent_session_id": state.settings.parent_session_id,
+        "agent": state.settings.agent_name or None,
+        "agent_version": state.linked_agent.version if state.linked_agent else None,
+        "agent_pinned": state.settings.agent_version is not None,
+        "handed_off_from": state.settings.handed_off_from,
+        "settings": effective_settings.describe(request, provider),
     }
 
 
@@ -129,6 +135,7 @@ def _summary(row: SessionRow, settings: Json) -> Json:
         "metadata": settings["metadata"],
         "forked_from": settings["forked_from"],
         "parent_session_id": (settings.get("agent") or {}).get("parent_session_id"),
+        "agent": settings.get("agent_name") or None,
     }
 
 

@@ -10,12 +10,14 @@ from agentkernel_server.commands import idempotency, provider_policy
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.request import Request
 from agentkernel_server.commands.validation import session_id_of
-from agentkernel_server.core import inbox, loop
+from agentkernel_server.core import agent_choice, inbox, loop
 from agentkernel_server.core.change import Change
+from agentkernel_server.core.state.agent import CONTEXT_SETTINGS
+from agentkernel_server.core.state.run import unknown_run
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model import tool_globs
-from agentkernel_server.runtime.sessions import child_agents, lifecycle
-from agentkernel_server.runtime.sessions.send import limits_of
+from agentkernel_server.runtime.sessions import child_agents, lifecycle, past_steps
+from agentkernel_server.runtime.sessions.send import chosen_agent, limits_of
 from agentkernel_server.store.rows import SessionRef
 
 
@@ -37,33 +39,52 @@ async def insert(request: Request, params: Insert) -> Json:
 async def update(request: Request, params: Update) -> Json:
     tool_globs.check_choices(params.shared_tools or ())
 
+    agent = await chosen_agent(request.session, params)
+
     def write(change: Change) -> Json:
-        settings = change.state.settings
+        state, settings = change.state, change.state.settings
+        for name in params.reset:
+            for each in CONTEXT_SETTINGS if name == "context" else (name,):
+                settings.reset(each)
+        if "provider" in params.reset:
+            state.provider_key = ""
+        if params.agent is not None:
+            agent_choice.link(state, agent, pinned=bool(params.agent_version))
         if params.title is not None:
             settings.title = params.title
         if params.metadata is not None:
             settings.metadata = params.metadata
         if params.toolsets is not None:
-            settings.toolsets = sorted(set(params.toolsets))
+            settings.set("toolsets", sorted(set(params.toolsets)))
         if params.shared_tools is not None:
             settings.shared_tools = params.shared_tools
         if params.limits is not None:
             settings.limits = limits_of(params.limits)
-        change.save_settings()
         change.transaction.put_search_terms(settings.title, settings.metadata)
-        answer: events.SessionUpdated = {"session_id": request.session_id, "session": change.state.description()}
-        change.emit(events.SESSION_UPDATED(answer))
-        return {**answer}
+        return {**agent_choice.announce(change)}
 
     return await request.commit(write)
 
 
+async def fork_source(request: Request, params: Fork) -> str:
+    """Returns the id of the session to copy."""
+    if source_id := session_id_of(params.source_session_id, "source_session_id"):
+        return source_id
+    if not params.run_id:
+        raise KernelError("invalid_request", "session.fork needs source_session_id, or run_id and step; add that.")
+    if source_id := await request.services.queries.session_of("run", request.client.tenant, params.run_id) or "":
+        return source_id
+    raise unknown_run(params.run_id)
+
+
 @handles("session.fork")
 async def fork(request: Request, params: Fork) -> Json:
-    source_id = session_id_of(params.source_session_id, "source_session_id")
+    source_id = await fork_source(request, params)
     new_id = session_id_of(params.new_session_id, "new_session_id")
-    if not source_id or not new_id:
-        raise KernelError("invalid_request", "source_session_id and new_session_id must not be empty.")
+    if not new_id:
+        raise KernelError("invalid_request", "new_session_id must not be empty.")
+    if params.through_message_id and (params.run_id or params.step):
+        raise KernelError("invalid_request", "A fork ends at a message or at a step; leave out one of the two.")
     # Checked before locking: an existing target could be the source's child agent, which must be locked second.
     if (await request.services.queries.session_row(SessionRef(request.client.tenant, new_id))).epoch:
         raise lifecycle.fork_target_exists()
@@ -79,9 +100,10 @@ async def fork(request: Request, params: Fork) -> Json:
         for session_id in sorted({source_id, new_id}):
             sessions[session_id] = request.registry.session(SessionRef(request.client.tenant, session_id))
             await locks.enter_async_context(sessions[session_id].lock())
-        provider_policy.check_fork(request, sessions[source_id].state.settings.provider)
         source, target = sessions[source_id], sessions[new_id]
-        await lifecycle.fork(source, target, params.through_message_id, made, by_admin=request.is_admin)
+        step = await past_steps.load(source, params.run_id, params.step) if params.run_id or params.step else None
+        provider_policy.check_fork(request, step.provider if step else source.state.settings.provider)
+        await lifecycle.fork(source, target, step or params.through_message_id, made, by_admin=request.is_admin)
     return answer
 
 

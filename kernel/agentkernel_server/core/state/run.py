@@ -8,6 +8,7 @@ from typing import Any, Literal, NotRequired, TypedDict, cast
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Block
+from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Speaker, Usage
 from agentkernel_server.model.stored import NOT_IN_FORMAT_1, Stored
@@ -87,6 +88,34 @@ class Run(Stored):
     refusal: str = field(default="", metadata=NOT_IN_FORMAT_1)
     warnings: list[str] = field(default_factory=list, metadata=NOT_IN_FORMAT_1)
 
+    agent: str | None = field(default=None, metadata=NOT_IN_FORMAT_1)
+    agent_version: int | None = field(default=None, metadata=NOT_IN_FORMAT_1)
+    shared_tools: list[str] | None = field(default=None, metadata=NOT_IN_FORMAT_1)
+    provider_snapshot: str = field(default="", metadata=NOT_IN_FORMAT_1)
+    """The run's own provider settings may hold a key, so they are stored as a snapshot that can be encrypted."""
+    open_step: Json | None = field(default=None, metadata=NOT_IN_FORMAT_1)
+    """During a model call: the fields that the records of all its attempts share."""
+    attempts: int = field(default=0, metadata=NOT_IN_FORMAT_1)
+    """How many attempts of this step have been recorded."""
+    # These two are not stored. They are loaded by the references above.
+    _definition: AgentDefinition | None = None
+    _provider: Json | None = None
+
+    @property
+    def definition(self) -> AgentDefinition | None:
+        return self._definition
+
+    def use_agent(self, definition: AgentDefinition) -> None:
+        self._definition, self.agent, self.agent_version = definition, definition.name, definition.version
+
+    @property
+    def provider(self) -> Json | None:
+        return self._provider
+
+    @provider.setter
+    def provider(self, override: Json | None) -> None:
+        self._provider = override
+
     def share_budget_of(self, other: "Run") -> None:
         self.budget_run_id, self.limits = other.budget_run_id, other.limits
         self.budget_started_ms = other.budget_started_ms or other.started_ms
@@ -152,7 +181,7 @@ class Run(Stored):
         }
         if self.output_schema is not None and self.status == "completed":
             report["output"] = self.output
-        optional = {name: getattr(self, name) for name in ("retried", "citations", "refusal", "warnings")}
+        optional = {name: getattr(self, name) for name in ("retried", "citations", "refusal", "warnings", "agent", "agent_version")}
         return report | {name: value for name, value in optional.items() if value}
 
     def details(self, session_id: str, now: int) -> Json:
@@ -160,6 +189,8 @@ class Run(Stored):
         details = self.report(session_id) | {
             "metadata": self.metadata,
             "phase": self.wire_phase,
+            "agent": self.agent,
+            "agent_version": self.agent_version,
             "usage_by_model": self.usage_by_model,
             "created_at": timestamp(self.created_ms),
             "finished_at": timestamp(self.finished_ms) if self.finished else None,
@@ -182,3 +213,7 @@ class Run(Stored):
 
 def new_trace_id() -> str:
     return os.urandom(16).hex()
+
+
+def unknown_run(run_id: str) -> KernelError:
+    return KernelError("not_found", f"There is no run {run_id[:80]!r}; use the run_id that session.send returned.")

@@ -1,7 +1,9 @@
 """A session in memory: all that is stored of it, except the history that the model does not see."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from operator import is_not
+from typing import Any, TypeVar, cast
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
@@ -10,6 +12,7 @@ from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import SUMMARY, Seed
 from agentkernel_server.context.stored_rules import dump_rules
 from agentkernel_server.context.visible_history import VisibleHistory
+from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.core.state.approval import Approval
 from agentkernel_server.core.state.budget import Budget
 from agentkernel_server.core.state.run import Run
@@ -24,12 +27,16 @@ from agentkernel_server.store.transaction import SessionTransaction
 from agentkernel_server.store.vault import Vault
 from agentkernel_server.util.timestamps import timestamp
 
+T = TypeVar("T")
+
 
 @dataclass(slots=True)
 class SessionState:
     row: SessionRow
     settings: SessionSettings = field(default_factory=SessionSettings)
     provider_key: str = ""
+    linked_agent: AgentDefinition | None = None
+    """The definition that a new run would use. The runtime reads it again whenever a run may start."""
     tools: dict[str, Tool] = field(default_factory=dict)
     """Replace this dict rather than change it, because `cache` detects changes by identity."""
     kept_policies: dict[str, ApprovalPolicy] = field(default_factory=dict)
@@ -79,15 +86,50 @@ class SessionState:
     def provider_override(self) -> Json:
         return self.settings.provider | {"api_key": self.provider_key} if self.provider_key else self.settings.provider
 
+    @property
+    def agent(self) -> AgentDefinition | None:
+        """The definition that applies now. A run keeps the one that it started with."""
+        return self.active.definition if self.active else self.linked_agent
+
+    @property
+    def provider_layers(self) -> tuple[Json, Json, Json]:
+        """The overrides of the agent, the session and the active run. A later one wins."""
+        agent, run = self.agent, self.active
+        return agent.provider if agent else {}, self.provider_override, (run and run.provider) or {}
+
+    @property
+    def effective(self) -> SessionSettings:
+        """The settings in `REPLACED_WHOLE` as they apply now: the run's, the session's own, or else the agent's."""
+        agent, own = self.agent, self.settings
+        run_tools = self.active.shared_tools if self.active else None
+        if agent is None and run_tools is None:
+            return own
+
+        def layered() -> SessionSettings:
+            given = agent.session_settings() if agent else {}
+            given = {name: value for name, value in given.items() if not own.is_own(name)}
+            if run_tools is not None:
+                given["shared_tools"] = run_tools
+            return replace(own, **given)
+
+        return self.cached("effective", (own, agent, run_tools), layered)
+
+    def cached(self, name: str, sources: tuple[Any, ...], compute: Callable[[], T]) -> T:
+        """Computes the value again only when one of its sources has been replaced."""
+        entry: tuple[tuple[Any, ...], T] | None = self.cache.get(name)
+        if entry is None or any(map(is_not, entry[0], sources)):
+            entry = self.cache[name] = (sources, compute())
+        return entry[1]
+
     def unfinished_run(self, run_id: str) -> Run | None:
         return next((run for run in self.runs if run.run_id == run_id), None)
 
-    def put_settings(self, transaction: SessionTransaction, vault: Vault, *, mask: bool = True) -> None:
+    def put_settings(self, transaction: SessionTransaction, vault: Vault, *, for_format_1: bool = False) -> None:
         """Stores the provider's key and other secrets apart from the settings, which go into `session.json`."""
         settings = self.settings
-        if values := provider_secrets.hidden_values(settings.provider) if mask else {}:
+        if values := {} if for_format_1 else provider_secrets.hidden_values(settings.provider):
             settings = replace(settings, provider=provider_secrets.masked(settings.provider))
-        transaction.put_document("settings", to_stored(settings))
+        transaction.put_document("settings", settings.stored(for_format_1=for_format_1))
         if (text := provider_secrets.pack(self.provider_key, values)) or not transaction.creates:
             transaction.put_document("provider_key", vault.seal(text))
 
@@ -120,6 +162,8 @@ class SessionState:
 
     def description(self) -> events.Session:
         extras = {"session_type": "chat", "active_context_id": self.context_id, "metadata": self.settings.metadata}
+        if self.settings.agent_name:
+            extras["agent"] = self.settings.agent_name
         return cast(events.Session, session_brief(self.row, self.settings.title) | extras)
 
     def seed_wire(self, seed: Seed) -> events.Seed:

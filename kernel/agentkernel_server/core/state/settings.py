@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypedDict
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.model.stored import Stored
+from agentkernel_server.model.stored import NOT_IN_FORMAT_1, Stored, to_format_1
 
 Target = Literal["fork", "child", "import"]
 
@@ -14,12 +14,14 @@ class ParentLink(TypedDict):
     parent_session_id: str
     root_key: int
     depth: int
-    tools: list[str]
+    tools: list[str] | None
+    """None for a child that has an agent definition of its own, which then decides."""
     ask_first: list[str]
 
 
-def _setting(default: Any, *copied_to: Target) -> Any:
-    return field(default_factory=lambda: copy.copy(default), metadata={"copied_to": copied_to})
+def _setting(default: Any, *copied_to: Target, in_format_1: bool = True) -> Any:
+    metadata = {"copied_to": copied_to} | ({} if in_format_1 else NOT_IN_FORMAT_1)
+    return field(default_factory=lambda: copy.copy(default), metadata=metadata)
 
 
 @dataclass(slots=True)
@@ -39,13 +41,38 @@ class SessionSettings(Stored):
     forked_from: str | None = _setting(None, "import")
     agent: ParentLink | None = _setting(None)
     """Set in a child agent."""
+    agent_name: str = _setting("", "fork", "import", in_format_1=False)
+    agent_version: int | None = _setting(None, "fork", "import", in_format_1=False)
+    """None follows the newest version."""
+    handed_off_from: str | None = _setting(None, "fork", in_format_1=False)
+    explicit: list[str] = _setting([], "fork", "child", "import", in_format_1=False)
+    """The settings that the session has set, and that so override its agent's even if they equal their default."""
+
+    def stored(self, *, for_format_1: bool) -> Json:
+        """A session that uses no later setting keeps the document, and the `session.json`, of format 1."""
+        later = {} if for_format_1 else {name: value for name in _AFTER_FORMAT_1 if (value := getattr(self, name))}
+        return (self._unknown or {}) | to_format_1(self) | later
+
+    def is_own(self, name: str) -> bool:
+        return name in self.explicit or getattr(self, name) != getattr(_DEFAULTS, name)
+
+    def set(self, name: str, value: object) -> None:
+        setattr(self, name, value)
+        self.explicit = sorted({*self.explicit, name})
+
+    def reset(self, name: str) -> None:
+        setattr(self, name, copy.copy(getattr(_DEFAULTS, name)))
+        self.explicit = [each for each in self.explicit if each != name]
 
     @classmethod
     def names_copied_to(cls, target: Target) -> list[str]:
         return [each.name for each in fields(cls) if target in each.metadata.get("copied_to", ())]
 
     def copy_for(self, target: Target) -> "SessionSettings":
-        return SessionSettings(**{name: copy.deepcopy(getattr(self, name)) for name in self.names_copied_to(target)})
+        names = self.names_copied_to(target)
+        copied = SessionSettings(**{name: copy.deepcopy(getattr(self, name)) for name in names})
+        copied.explicit = [name for name in copied.explicit if name in names]
+        return copied
 
     @property
     def parent_session_id(self) -> str | None:
@@ -53,3 +80,7 @@ class SessionSettings(Stored):
 
     def context_settings(self) -> Json:
         return {"thresholds": self.thresholds, "pause_at": self.pause_at, "pause_timeout_ms": self.pause_timeout_ms}
+
+
+_DEFAULTS = SessionSettings()
+_AFTER_FORMAT_1 = [each.name for each in fields(SessionSettings) if "format" in each.metadata]

@@ -76,6 +76,10 @@ class Tool:
     """Whether an admin chose this tool's policy. The policy of a shared tool of the same name then does not apply."""
     external: bool = False
     max_result_tokens: int | None = None
+    pinned: bool = False
+    """Whether this is a session's copy of a shared tool's earlier definition. Its calls go to the shared executors."""
+    digest: str = field(default="", init=False, compare=False)
+    """A cache of the digest of this tool's snapshot."""
 
     @property
     def tool_name(self) -> str:
@@ -94,7 +98,8 @@ class Tool:
     def restore(cls, stored: Json, *, shared: bool = False) -> "Tool":
         tool = cls.registered(ToolRegister.model_validate(stored), shared=shared)
         tool.owner = stored.get("owner", "")
-        tool.by_admin = stored.get("by_admin", False)
+        tool.by_admin, tool.pinned = stored.get("by_admin", False), stored.get("pinned", False)
+        tool.shared |= tool.pinned
         return tool
 
     def registration(self) -> Json:
@@ -118,7 +123,7 @@ class Tool:
         # A tool that uses nothing new keeps its bytes, which `keep_gate_of_shared_tool` compares with older rows.
         given = {name: value for name, value in self.registration().items() if value or name not in _ADDED_FIELDS}
         stored = given | {"schema": self.spec.schema} | ({"owner": self.owner} if self.owner else {})
-        return stored | ({"by_admin": True} if self.by_admin else {})
+        return stored | {name: True for name in ("by_admin", "pinned") if getattr(self, name)}
 
     def keep_spec_of(self, earlier: "Tool | None") -> None:
         """Reuses an unchanged definition, whatever the order of its keys, so that the provider's cache stays valid."""

@@ -14,7 +14,7 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.commands import COMMANDS
-from agentkernel_protocol.providers import KEY_MASK
+from agentkernel_protocol.providers import KEY_MASK, ProviderUpdate
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.websocket import frames
 from agentkernel_server.model.provider_secrets import masked_url
@@ -59,12 +59,15 @@ class Masker:
         name, payload = frame.get("command"), frame.get("payload")
         command = COMMANDS.get(name) if isinstance(name, str) else None
         fields = [info.alias or key for key, info in command.params.model_fields.items()] if command else []
-        for holder in (frame, payload):
+        provider = payload if name == "provider.update" or not isinstance(payload, dict) else payload.get("provider")
+        for holder in (frame, payload, provider):
             for field, value in holder.items() if isinstance(holder, dict) else ():
                 if isinstance(value, str) and _KEY_NAME.search(field):
                     self._remember(value.strip())
-        if name == "provider.update" and isinstance(payload, dict):
-            self._remember_provider_secrets(payload)
+        if isinstance(provider, dict):
+            self._remember_provider_secrets(provider)
+            if isinstance(payload, dict) and provider is not payload:
+                payload["provider"] = _mask_unknown(provider, ProviderUpdate.model_fields)
         if payload is not None:
             frame["payload"] = _mask_unknown(payload, fields) if isinstance(payload, dict) else KEY_MASK
         # The frame's own bytes may spell a secret in escapes.

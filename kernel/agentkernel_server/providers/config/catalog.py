@@ -1,7 +1,7 @@
 """The providers that a kernel knows, and the rules by which a session chooses among them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
 import orjson
@@ -23,10 +23,15 @@ DEFAULT = "default"
 _MAX_RESOLVED = 256
 _MAX_DISCOVERED = 4096
 _UPDATE_FIELDS = set(ProviderUpdate.model_fields) - {"reset"}
+_MAY_BE_SECRET = ("extra_body", "provider_tools")
+_FOR_ONE_ORIGIN = ("api_key", "key_origin", "secrets_origin", *_MAY_BE_SECRET)
 
 
 class Catalog:
-    """A session's override is plain JSON: the fields of `provider.update` that it has set, and `key_origin`."""
+    """An override is plain JSON: the fields of `provider.update` that an agent, a session or a run has set.
+
+    `key_origin` is the origin that its key was given for, and `secrets_origin` that of its other secrets.
+    """
 
     def __init__(
         self, default: ProfileSettings, profiles: Mapping[str, ProfileSettings], environ: Mapping[str, str]
@@ -74,21 +79,25 @@ class Catalog:
     def profile(self, name: str) -> ProviderConfig:
         return self.resolve({} if name == DEFAULT else {"profile": name})
 
-    def merge(self, override: Json, update: ProviderUpdate) -> Json:
+    def merge(self, override: Json, update: ProviderUpdate, beneath: Json | None = None) -> Json:
+        """Returns the override after the update. `beneath` is given for an override that lies over other settings."""
+
+        def resolved(layer: Json) -> ProviderConfig:
+            return self.resolve(self.stack(beneath or {}, layer))
+
         changes = update.model_dump(include=_UPDATE_FIELDS, exclude_none=True)
         for name in _profiles_named(update):
             self.check_exists(name)
         if "base_url" in changes:
             changes["base_url"] = _checked_url(changes["base_url"])
         profile = changes.pop("profile", None)
-        if update.reset or profile not in (None, override.get("profile", DEFAULT)):
-            override = {} if profile in (None, DEFAULT) else {"profile": profile}
+        if update.reset or profile not in (None, override.get("profile", DEFAULT if beneath is None else None)):
+            override = {} if profile is None or (profile == DEFAULT and beneath is None) else {"profile": profile}
         key = changes.pop("api_key", "")
         merged = override | changes
-        before, after = self.resolve(override), self.resolve(merged)
-        if after.origin != before.origin:
-            for field in {"api_key", "key_origin", "extra_body", "provider_tools"} - changes.keys():
-                merged.pop(field, None)
+        before, after = resolved(override), resolved(merged)
+        if after.origin != before.origin or override.get("secrets_origin", after.origin) != after.origin:
+            merged = _without(merged, {*_FOR_ONE_ORIGIN} - changes.keys())
         else:
             # A masked value that the client sends back keeps the stored value, as a masked key does.
             merged = provider_secrets.unmasked(merged, provider_secrets.hidden_values(override))
@@ -99,8 +108,31 @@ class Catalog:
         if key and key != KEY_MASK:
             if not after.base_url and not after.profile_missing and "profile" not in merged and after.api.is_hosted:
                 merged["base_url"] = BUILTINS[after.api.default_profile].base_url
-            merged |= {"api_key": key, "key_origin": self.resolve(merged).origin}
+            merged |= {"api_key": key, "key_origin": resolved(merged).origin}
+        if beneath is not None and not changes.keys().isdisjoint(_MAY_BE_SECRET):
+            merged["secrets_origin"] = after.origin
         return merged
+
+    def stack(self, lower: Json, upper: Json) -> Json:
+        """Returns one override for two layers. Nothing that may be a secret follows a change of origin by either."""
+        if not upper:
+            return lower
+        if upper.get("profile") == DEFAULT:
+            return _without(upper, {"profile"})
+        if not lower or "profile" in upper:
+            return upper
+        before, after = self.resolve(lower), self.resolve(lower | upper)
+        if after.origin != before.origin:
+            lower = _without(lower, _FOR_ONE_ORIGIN)
+        if after.protocol != before.protocol:
+            lower = _without(lower, {"provider_tools"})
+        if after.source != before.source and (window := lower.get("context_window_tokens")):
+            lower = _without(lower, {"context_window_tokens"}) | {"earlier_window": window}
+        if (upper.get("secrets_origin") or self.resolve(upper).origin) != after.origin:
+            upper = _without(upper, {*_MAY_BE_SECRET, "secrets_origin"})
+        if upper.get("key_origin") != after.origin:
+            upper = _without(upper, {"api_key", "key_origin"})
+        return lower | upper
 
     def check_allowed(
         self, update: ProviderUpdate, *, tenant: str, privileged: bool, allowed_origins: Sequence[str]
@@ -174,7 +206,9 @@ class Catalog:
         origin = urls.origin(override.get("base_url", config.base_url))
         # The base profile may have been given another address since the session's key was stored.
         if not override.get("api_key") or override.get("key_origin") != origin:
-            override = {field: value for field, value in override.items() if field != "api_key"}
+            override = _without(override, {"api_key"})
+        if override.get("secrets_origin", origin) != origin:
+            override = _without(override, _MAY_BE_SECRET)
         if override.get("base_url", config.base_url) != config.base_url:
             # Cloud credentials open far more than a model, so a session may not even choose another path for them.
             config = replace(config, cloud_credentials=False)
@@ -256,6 +290,10 @@ def _check_cloud_settings(config: ProviderConfig, layer: Json, where: str) -> No
     ):
         if layer.get(field) and not applies:
             raise SetupError(f"The {field} of {where} has no effect; remove it, or start from the profile {profiles}.")
+
+
+def _without(override: Json, fields: Container[str]) -> Json:
+    return {field: value for field, value in override.items() if field not in fields}
 
 
 def _profiles_named(update: ProviderUpdate) -> list[str]:

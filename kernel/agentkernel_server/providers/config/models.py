@@ -1,4 +1,4 @@
-"""What is known of a model from its name. This saves a refused request; `request/options.py` learns the rest."""
+"""What is known of a model from its name. This saves a refused request; `config/options.py` learns the rest."""
 
 import re
 from dataclasses import dataclass, replace

@@ -4,8 +4,9 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Annotated, Any
-from urllib.parse import quote, unquote, unquote_plus
+from urllib.parse import parse_qsl, quote, unquote, unquote_plus
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -162,7 +163,7 @@ class ProviderConfig:
     @property
     def source(self) -> str:
         """Identifies the model that wrote a message. Opaque reasoning and call ids go back only to the same source."""
-        return f"{self.protocol} {self.origin} {self.model}"
+        return _source(self.protocol, self.base_url, self.model)
 
     @property
     def context_window_tokens(self) -> int:
@@ -280,6 +281,11 @@ class ProviderConfig:
         }
 
 
+@lru_cache(maxsize=1024)
+def _source(protocol: str, base_url: str, model: str) -> str:
+    return f"{protocol} {urls.origin(base_url)} {model}"
+
+
 def possible_secrets(base_url: str, extra_body: Any, min_length: int) -> set[str]:
     """Returns the values to mask in text. A short value or a date is included only if its name suggests a secret."""
     fields = list(_leaves("", extra_body))
@@ -293,6 +299,10 @@ def possible_secrets(base_url: str, extra_body: Any, min_length: int) -> set[str
         for name, value in fields
         if _SECRET_NAME.search(name) or (len(value) >= min_length and not _API_VERSION.fullmatch(value))
     }
+
+
+def has_named_secret(base_url: str) -> bool:
+    return any(_SECRET_NAME.search(name) for name, _ in parse_qsl(base_url.partition("?")[2]))
 
 
 def tool_options(provider_tools: Any) -> list[Json]:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _MAX_ERROR_BYTES = 1 << 16
 _MAX_LISTING_BYTES = 16 << 20
 _SECONDS_FOR_ERROR = 5.0
+_REQUEST_ID_HEADERS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-requestid", "mistral-correlation-id")
 
 
 class Http:
@@ -58,6 +59,7 @@ class Http:
                         response = await sdk.send(url, config.headers, body)
                     else:
                         response = await pool.send(url, await access.headers(url, body), body)
+                    builder.request_id = next(filter(None, map(response.headers.get, _REQUEST_ID_HEADERS)), "")
                     if not 200 <= response.status < 300:
                         raise await _read_error(response, pool)
                     await stream.run(response)

@@ -20,6 +20,10 @@ _KINDS = {
     "video": re.compile(r"video"),
 }
 _ANY_KIND = re.compile(r"multi.?modal|media|\bmime|base64|content.{0,12}\btype|content.{0,12}must be a string")
+_MAY_BE_MEDIA = re.compile(
+    r"inappropriate|sensitive|too (large|big)|dimension|resolution|corrupt|attachment|[^\W -~]{2}"
+)
+"""The last choice matches a message in another script."""
 _ABOUT_TOOLS = re.compile(r"\btools[.\[]\d|for (function|tool) \W|schema")
 _TAKES_NONE = re.compile(
     r"(not|n't) support (image|audio|video|pdf|file|vision|document)s?( input| content|[.,]| *$)"
@@ -65,11 +69,11 @@ class MediaSearch:
     def step(self, writer: Writer, words: str, status: int) -> bool:
         """Returns whether there is another request to try."""
         kinds = [kind for kind, pattern in _KINDS.items() if pattern.search(words)]
-        if _ABOUT_TOOLS.search(words):
+        is_too_large = status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+        names_media = bool(kinds or _ANY_KIND.search(words))
+        if _ABOUT_TOOLS.search(words) or not (is_too_large or names_media or _MAY_BE_MEDIA.search(words)):
             return False
-        if self._guesses is None and (
-            status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE or not (kinds or _ANY_KIND.search(words))
-        ):
+        if self._guesses is None and (is_too_large or not names_media):
             self._guesses = _guesses_by_status(status, list(_sent_media(writer)))
         elif self._guesses is None:
             sent = list(_sent_media(writer))

@@ -6,13 +6,13 @@ from collections.abc import Hashable, Iterator
 
 from agentkernel_protocol.typed_events import RunWarning
 from agentkernel_server.providers.apis.spec import APIS
+from agentkernel_server.providers.config.options import Parameter, Refusal
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.errors import AttemptError
 from agentkernel_server.providers.refusals import parameters
 from agentkernel_server.providers.refusals.media import MediaSearch
 from agentkernel_server.providers.request import history
 from agentkernel_server.providers.request.media import NOUNS
-from agentkernel_server.providers.request.options import Parameter, Refusal
 from agentkernel_server.providers.request.writer import Writer
 from agentkernel_server.providers.types import ModelRequest
 
@@ -69,9 +69,7 @@ class Negotiation:
         self._causes: dict[str, str] = {}
         """What each error's text was last blamed on. If the same error came back, the earlier suspect was innocent."""
         self.last_reply = history.last_reply(config, request)
-        earlier = self.last_reply.replay.get(history.REFUSED_MEDIA, {})
-        shown = (message.message_id for message in request.messages) if earlier else ()
-        self._media = MediaSearch({each: earlier[each] for each in shown if each in earlier})
+        self._media = MediaSearch(history.refused_media(self.last_reply, request))
 
     def writer(self) -> Writer:
         return APIS[self._config.protocol].writer(self._config, self._request, self._refusals, self._media.left_out)

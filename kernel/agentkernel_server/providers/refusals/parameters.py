@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from agentkernel_server.providers.request.options import ANY, Options, Parameter, Refusal
+from agentkernel_server.providers.config.options import ANY, Options, Parameter, Refusal
 
 # An error often names two parameters, as in "temperature must be 1 when thinking is enabled". The one that is listed
 # first is given up first, so the order is from the smallest loss, or the clearest name, to thinking itself.

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.model.messages import Message
+from agentkernel_server.providers.config.options import Options
 from agentkernel_server.providers.config.resolved import ProviderConfig
-from agentkernel_server.providers.request.options import Options
 from agentkernel_server.providers.types import ModelRequest
 
 Encoded = list[tuple[str, bytes]]
@@ -133,6 +133,13 @@ def last_reply(config: ProviderConfig, request: ModelRequest) -> Message:
     """Returns the model's latest reply in the request, or an empty message."""
     source = config.source
     return next((each for each in reversed(request.messages) if each.replay.get("source") == source), NO_CALLER)
+
+
+def refused_media(reply: Message, request: ModelRequest) -> LeftOut:
+    """Returns the media of the request that the provider had refused by the time of this reply."""
+    earlier = reply.replay.get(REFUSED_MEDIA, {})
+    shown = (message.message_id for message in request.messages) if earlier else ()
+    return {each: earlier[each] for each in shown if each in earlier}
 
 
 def has_signed_data(reply: Message) -> bool:

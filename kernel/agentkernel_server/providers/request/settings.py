@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from agentkernel_server.providers.config.models import Support
+from agentkernel_server.providers.config.options import Options
 from agentkernel_server.providers.config.resolved import ProviderConfig
-from agentkernel_server.providers.request.options import Options
 
 
 class Settings:

@@ -11,13 +11,14 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Block
+from agentkernel_server.model import loose_schemas
 from agentkernel_server.model.messages import Message
+from agentkernel_server.providers.config.options import Options, Refusal
 from agentkernel_server.providers.config.profiles import UNKNOWN
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.request import history, media, prompted_tools, schemas
 from agentkernel_server.providers.request.history import NO_CALLER, Encoded, Form, History, LeftOut
 from agentkernel_server.providers.request.identifiers import wire_id, wire_name
-from agentkernel_server.providers.request.options import Options, Refusal
 from agentkernel_server.providers.request.settings import Settings
 from agentkernel_server.providers.types import ModelRequest
 
@@ -107,17 +108,16 @@ class Writer(ABC):
         """Returns the items that make the model go on with a reply that the provider paused."""
         return [*self.assistant(partial, partial.replay), *self.user([{"type": "text", "text": "Continue."}], partial)]
 
-    def body(self, shown: ProviderConfig | None = None) -> bytes:
-        """With `shown`, the body has that provider's `extra_body` and `provider_tools`, and is otherwise the same."""
+    def body(self) -> bytes:
         for _ in self._render_history():
             pass
-        self.config = shown or self.config
         return self._body_around_history(None)
 
-    async def body_async(self, partial: Message | None) -> bytes:
+    async def body_async(self, partial: Message | None, shown: ProviderConfig | None = None) -> bytes:
         """Like `body`, but lets other tasks run while a long history is rendered for the first time."""
         for _ in self._render_history():
             await asyncio.sleep(0)
+        self.config = shown or self.config
         return self._body_around_history(partial)
 
     def replay_for(self, reply: Message) -> Json:
@@ -195,7 +195,10 @@ class Writer(ABC):
         key = (self.config.protocol, strict)
         for spec in self.tools:
             if key not in spec.rendered:
-                schema = schemas.with_object_root(spec.schema, needs_properties=strict)
+                # They also read every schema as 2020-12, whichever draft it names.
+                is_old = strict and "/draft-0" in str(spec.schema.get("$schema"))
+                schema = loose_schemas.standardize(spec.schema) if is_old else spec.schema
+                schema = schemas.with_object_root(schema, needs_properties=strict)
                 tool = self.tool(wire_name(spec.name), spec.description, schema)
                 # Sorted, since a client that registers the tool again may list the same keys in another order.
                 spec.rendered[key] = orjson.dumps(tool, option=orjson.OPT_SORT_KEYS)

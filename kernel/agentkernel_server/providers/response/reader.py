@@ -9,6 +9,8 @@ from agentkernel_server.providers.response.reply_builder import ReplyBuilder
 from agentkernel_server.providers.response.sse import DONE, SseParser
 
 CONTENT_FILTER = "The provider's content filter stopped the reply."
+_EVENTS_WITH_IDS = 3
+"""Azure sends a filter's results first, and Anthropic may send a ping."""
 
 
 class Reader(ABC):
@@ -21,6 +23,7 @@ class Reader(ABC):
         self.ended = False
         """The rest of the stream can be ignored."""
         self._parser = SseParser(builder.limit.max_event_bytes)
+        self._events_to_identify = _EVENTS_WITH_IDS
 
     @abstractmethod
     def event(self, event: Json) -> None: ...
@@ -50,6 +53,8 @@ class Reader(ABC):
 
     def _handle(self, documents: list[Any]) -> None:
         self.builder.lenient |= self._parser.lenient
+        if self._events_to_identify:
+            self._identify(documents[: self._events_to_identify])
         try:
             for document in documents:
                 if self.ended:
@@ -66,6 +71,16 @@ class Reader(ABC):
                     self._handle([item for item in document if isinstance(item, dict)])
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
             raise AttemptError("transient", "its stream has an event that this API does not define") from error
+
+    def _identify(self, events: list[Any]) -> None:
+        builder = self.builder
+        self._events_to_identify -= len(events)
+        for event in filter(lambda each: type(each) is dict, events):
+            for place in filter(lambda each: type(each) is dict, (event.get("response"), event.get("message"), event)):
+                if not builder.response_id and type(place.get("id")) is str:
+                    builder.response_id = place["id"]
+                if not builder.response_model and type(place.get("model")) is str:
+                    builder.response_model = place["model"]
 
 
 def count(usage: Any, name: str) -> int:

@@ -30,6 +30,7 @@ from agentkernel_server.util.numbers import first_inexact_number
 _UNOPENED_THINKING = "unopened_thinking"
 """A key in a reply's replay: its thinking had no opening tag, so the model's next reply will probably have none."""
 _MAX_REFUSAL_LENGTH = 2000
+_MAX_ID_LENGTH = 200
 _DELTA_LENGTH = 16_384
 _TRUNCATED = "This call was not run: the output limit cut its arguments short. Call the tool again with less input."
 _INEXACT = (
@@ -80,6 +81,7 @@ class ReplyBuilder:
         self.usage: Usage | None = None
         self.prompt_tokens = 0
         """The size of the first request, if the provider reports that apart from the usage."""
+        self.request_id = self.response_id = self.response_model = ""
         self.ran_provider_tools = False
         self.has_wrong_deltas = False
         """Whether some text was streamed as thinking, or the reverse."""
@@ -214,6 +216,12 @@ class ReplyBuilder:
             broken_calls=broken,
             refusal=self._reason_for_refusal(content) if stop_reason == "refusal" else "",
         )
+
+    def take_ids(self) -> list[str]:
+        """Returns what the provider calls the request, its reply and its model. A continued reply gets new ones."""
+        ids = self.request_id, self.response_id, self.response_model
+        self.request_id = self.response_id = self.response_model = ""
+        return [each[:_MAX_ID_LENGTH].encode(errors="replace").decode() for each in ids]
 
     def discard(self) -> None:
         """Breaks the reference cycles with the tag parsers, so the reply is freed without a garbage collection."""

@@ -8,6 +8,7 @@ import orjson
 from agentkernel_server.core import tool_calls
 from agentkernel_server.core.builtin_specs import BUILTIN_TOOLS
 from agentkernel_server.core.change import Change
+from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.errors import KernelError
@@ -22,12 +23,21 @@ class Invocation:
     run: Run
     call: Call
 
-    def refuse_unknown_fields(self) -> None:
+    def refuse_unknown_fields(self, *also_known: str) -> None:
         """For a tool that decides or restricts something, where an ignored field would allow more than was meant."""
-        known = BUILTIN_TOOLS[self.call.tool_name].spec.schema["properties"]
-        if unknown := sorted(self.call.input.keys() - known.keys()):
+        known = [*BUILTIN_TOOLS[self.call.tool_name].spec.schema["properties"], *also_known]
+        if unknown := sorted(self.call.input.keys() - known):
             problem = f"{self.call.tool_name} has no field {unknown[0][:80]!r}, so nothing was done"
             raise refusal(f"{problem}; its fields are {', '.join(known)}.")
+
+    async def named_agent(self) -> AgentDefinition:
+        """Returns the newest version of the agent that the call names, which must be one of the run's hand-offs."""
+        name, own = self.call.input["agent"], self.run.definition
+        if own is None or name not in own.handoffs:
+            raise refusal(f"You cannot pass work to an agent named {name[:80]!r}.")
+        if (agent := await self.session.services.agents.find(self.session.address.tenant, name)) is None:
+            raise refusal(f"The agent {name!r} does not exist now; do the work yourself.")
+        return agent
 
     def settle(self, change: Change, result: object) -> None:
         """Call this in the change that has the tool's effect, so that a crash cannot separate the two."""

@@ -10,9 +10,11 @@ from dataclasses import replace
 from agentkernel_server.core import admission, inbox
 from agentkernel_server.core.builtin_specs import TOOLSETS
 from agentkernel_server.core.change import Change
+from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.core.state.budget import Budget
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.settings import SessionSettings
+from agentkernel_server.providers.config.catalog import DEFAULT
 from agentkernel_server.runtime.builtin_tools.agents import named_child, note_status
 from agentkernel_server.runtime.builtin_tools.invocation import Invocation, builtin, refusal
 from agentkernel_server.runtime.sessions import child_agents
@@ -27,46 +29,62 @@ _TITLE_LENGTH = 80
 @builtin("agent_spawn")
 async def spawn(invocation: Invocation) -> None:
     parent, task = invocation.session, invocation.call.input["task"]
-    invocation.refuse_unknown_fields()
+    own = invocation.run.definition
+    invocation.refuse_unknown_fields(*["agent"] * bool(own and own.handoffs))
     child_id = parent.address.child_id(invocation.call.call_id[-12:])
     agent = parent.state.settings.agent
     root_key = agent["root_key"] if agent else parent.state.row.session_key
     # One spawn at a time in a tree, so that two parents cannot both take its last place.
     async with parent.services.spawn_locks.setdefault(root_key, asyncio.Lock()):
         if child_id not in (siblings := await child_agents.child_ids(parent)):
-            settings = _child_settings(invocation)
+            role = await invocation.named_agent() if "agent" in invocation.call.input else None
+            settings = _child_settings(invocation, role)
             await _check_limits(parent, len(siblings), settings)
             budget = await _shared_budget(invocation)
             child = child_agents.child_of(parent, child_id)
             async with child.lock():
-                await _create(invocation, child, settings, budget, task)
+                await _create(invocation, child, settings, role or own, budget, task)
     async with parent.change() as change:
         note_status(change, child_id, "running")
         invocation.settle(change, {"agent_id": child_id})
 
 
-def _child_settings(invocation: Invocation) -> SessionSettings:
+def _child_settings(invocation: Invocation, role: AgentDefinition | None) -> SessionSettings:
+    """With no `role`, the child has its parent's agent, in the version that the parent's run has."""
     parent, given = invocation.session, invocation.call.input
     own, offered = parent.state.settings, parent.model_input.tools
     if not given["task"].strip():
         raise refusal("The task is empty.")
-    if unknown := sorted({*given.get("tools", ()), *given.get("ask_first", ())} - offered.keys()):
+    if role and "system_prompt" in given:
+        raise refusal("That agent has its own prompt; leave out system_prompt, and say what you need in the task.")
+    if not role and (unknown := sorted({*given.get("tools", ()), *given.get("ask_first", ())} - offered.keys())):
         raise refusal(f"You have no tool named {unknown[0]!r}, so a child cannot be given it.")
     depth, root_key, ask_first = 1, parent.state.row.session_key, set(given.get("ask_first", ()))
     if own.agent is not None:
         depth, root_key = own.agent["depth"] + 1, own.agent["root_key"]
         ask_first.update(own.agent["ask_first"])
     names = set(given.get("tools", offered))
+    if (handoff := offered.get("agent_handoff")) and handoff.builtin:
+        names.discard("agent_handoff")
     if depth == MAX_DEPTH:
         names -= {name for name in TOOLSETS["agents"] if name in offered and offered[name].builtin}
     settings = own.copy_for("child")
     settings.title = given["task"][:_TITLE_LENGTH]
     settings.system_prompt = given.get("system_prompt", own.system_prompt)
+    if agent := role or invocation.run.definition:
+        settings.agent_name, settings.agent_version = agent.name, agent.version
+        settings.set("pause_at", 0)  # No client watches a child.
+        # The session's and the run's choice win over the agent's, as they do in the parent.
+        settings.shared_tools = own.shared_tools if invocation.run.shared_tools is None else invocation.run.shared_tools
+    elif invocation.run.shared_tools is not None:
+        settings.shared_tools = invocation.run.shared_tools
+    if role:
+        settings.system_prompt = None
     settings.agent = {
         "parent_session_id": parent.address.session_id,
         "root_key": root_key,
         "depth": depth,
-        "tools": sorted(names),
+        "tools": None if role and "tools" not in given else sorted(names),
         "ask_first": sorted(ask_first),
     }
     return settings
@@ -94,14 +112,26 @@ async def _shared_budget(invocation: Invocation) -> Budget:
     return budget
 
 
-async def _create(invocation: Invocation, child: Session, settings: SessionSettings, budget: Budget, task: str) -> None:
+async def _create(
+    invocation: Invocation,
+    child: Session,
+    settings: SessionSettings,
+    agent: AgentDefinition | None,
+    budget: Budget,
+    task: str,
+) -> None:
     parent, state = invocation.session.state, child.state
     assert settings.agent is not None
-    state.settings, state.provider_key = settings, parent.provider_key
+    state.settings, state.provider_key, state.linked_agent = settings, parent.provider_key, agent
+    if invocation.run.provider:  # The child works for this run, so it uses the run's model and key.
+        stacked = child.services.catalog.stack(parent.provider_override, invocation.run.provider)
+        names_default = DEFAULT in (invocation.run.provider.get("profile"), settings.provider.get("profile"))
+        settings.provider = ({"profile": DEFAULT} if names_default else {}) | stacked
+        state.provider_key = settings.provider.pop("api_key", "")
     state.tools = {
         name: replace(tool, owner=tool.owner or parent.session_id)
         for name, tool in parent.tools.items()
-        if name in settings.agent["tools"]
+        if settings.agent["tools"] is None or name in settings.agent["tools"]
     }
     state.seeds = child_agents.inherited_seeds(parent.seeds)
     with child.admit(steer=False) as run:

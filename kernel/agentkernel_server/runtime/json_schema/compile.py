@@ -11,7 +11,8 @@ import jsonschema_rs
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.runtime.json_schema import loose, patterns
+from agentkernel_server.model import loose_schemas
+from agentkernel_server.runtime.json_schema import patterns
 
 _MAX_PROBLEMS = 3
 _PROBLEM_LENGTH = 300
@@ -67,9 +68,9 @@ class Compiled:
             return given
         schema: Json = dict(given)
         for name, value in given.items():
-            if name in loose.SCHEMA_KEYWORDS or name in loose.SCHEMA_LIST_KEYWORDS:
+            if name in loose_schemas.SCHEMA_KEYWORDS or name in loose_schemas.SCHEMA_LIST_KEYWORDS:
                 schema[name] = self._permissive(value, classes, widen != (name == "not"))
-            elif (name in loose.SCHEMA_MAP_KEYWORDS or name == "dependencies") and isinstance(value, dict):
+            elif (name in loose_schemas.SCHEMA_MAP_KEYWORDS or name == "dependencies") and isinstance(value, dict):
                 keys = (self._pattern(key, classes, True) if name == "patternProperties" else key for key in value)
                 schema[name] = dict(zip(keys, self._permissive(list(value.values()), classes, widen), strict=True))
         if isinstance(schema.get("pattern"), str):
@@ -78,7 +79,7 @@ class Compiled:
             del schema["format"]  # Older drafts enforce it, more strictly than most languages' own types.
         if widen and schema.get("nullable") is True:  # From OpenAPI 3.0.
             for name, null in (("type", "null"), ("enum", None)):
-                if name in schema and null not in (values := loose.as_list(schema[name])):
+                if name in schema and null not in (values := loose_schemas.as_list(schema[name])):
                     schema[name] = [*values, null]
         return schema
 

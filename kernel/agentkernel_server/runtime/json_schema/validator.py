@@ -9,8 +9,9 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.errors import KernelError
+from agentkernel_server.model import loose_schemas
 from agentkernel_server.model.messages import ToolSpec
-from agentkernel_server.runtime.json_schema import compile, loose
+from agentkernel_server.runtime.json_schema import compile
 from agentkernel_server.runtime.json_schema.cost import schema_weight
 from agentkernel_server.runtime.json_schema.pool import SchemaPool
 from agentkernel_server.runtime.json_schema.repair import Repairer
@@ -70,13 +71,11 @@ class Schemas:
         """Returns a valid schema as it is, and a loose one rewritten. Refuses any other."""
         try:
             await self.check(tenant, schema, "schema")
-            if "$schema" in schema:  # Providers read every schema as 2020-12, whichever draft it names.
-                await self.check(tenant, {name: schema[name] for name in schema if name != "$schema"}, "schema")
         except KernelError as error:
             if error.code != "invalid_request":
                 raise
             # In a thread, since a schema of the largest size takes long enough to hold up streams.
-            schema = await asyncio.to_thread(loose.standardize, schema)
+            schema = await asyncio.to_thread(loose_schemas.standardize, schema)
             await self.check(tenant, schema, "schema")
         return schema
 

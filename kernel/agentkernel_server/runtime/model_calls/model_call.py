@@ -15,12 +15,12 @@ from agentkernel_server.core.effects import StartModelCall
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.errors import KernelError, internal_error
-from agentkernel_server.model.messages import Usage
-from agentkernel_server.providers.types import ModelReply, RetryNotice
+from agentkernel_server.providers.types import Attempt, ModelReply, RetryNotice
 from agentkernel_server.runtime.events.delta_buffer import DeltaBuffer
 from agentkernel_server.runtime.model_calls import reply_validation
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.store.event_codec import DeltaTemplate
+from agentkernel_server.util.clock import now_ms
 
 log = structlog.get_logger()
 
@@ -57,8 +57,11 @@ class ModelCall:
         self._started = time.monotonic()
         self._first_token = 0.0
         self._is_fallback = False
-        self.unsaved_usage: list[tuple[str, Usage]] = []
-        """Usage that the next commit adds to the run."""
+        self._attempt_started = 0.0
+        self.attempt: Attempt | None = None
+        """The request in progress."""
+        self.unsaved_attempts: list[Attempt] = []
+        """Requests that have ended, which the next commit records."""
         self.task = asyncio.create_task(self._run())
 
     def text(self, delta: str) -> None:
@@ -76,8 +79,15 @@ class ModelCall:
             self._inputs[call_id] = DeltaTemplate(self._start.origin, "tool.input.delta", fields)
         self._add(self._inputs[call_id], delta, False)
 
-    def spent(self, model: str, usage: Usage) -> None:
-        self.unsaved_usage.append((model, usage))
+    def sending(self, attempt: Attempt) -> None:
+        self.attempt, self._attempt_started, attempt.started_ms = attempt, time.monotonic(), now_ms()
+
+    def ended(self, attempt: Attempt) -> None:
+        attempt.duration_ms = round((time.monotonic() - self._attempt_started) * 1000)
+        if self._first_token >= self._attempt_started:
+            attempt.first_token_ms = round((self._first_token - self._attempt_started) * 1000)
+        self.attempt = None
+        self.unsaved_attempts.append(attempt)
 
     async def retrying(self, retry: RetryNotice) -> None:
         def announce(change: Change, run: Run) -> None:

@@ -5,7 +5,6 @@ The caller holds the parent's lock. Locks are always taken from parent to child,
 
 from dataclasses import replace
 
-from agentkernel_protocol import typed_events as events
 from agentkernel_server.context.seeds import SUMMARY, Seed
 from agentkernel_server.core import context_edits, loop
 from agentkernel_server.runtime.sessions.session import Session
@@ -54,7 +53,7 @@ def inherited_seeds(parent_seeds: tuple[Seed, ...]) -> tuple[Seed, ...]:
 
 async def pass_seeds_down(parent: Session) -> None:
     """Brings the inherited seeds of all agents below the session up to date."""
-    if "agents" not in parent.state.settings.toolsets and not parent.state.row.stats.agents:
+    if "agents" not in parent.state.effective.toolsets and not parent.state.row.stats.agents:
         return
     for child_id in await child_ids(parent):
         child = child_of(parent, child_id)
@@ -68,12 +67,8 @@ async def update_inherited_seeds(child: Session, parent_seeds: tuple[Seed, ...])
     state, wanted = child.state, inherited_seeds(parent_seeds)
     present = tuple(seed for seed in state.seeds if seed.seed_id.startswith(_INHERITED_PREFIX))
     if present != wanted:
-        removed, added = set(present) - set(wanted), set(wanted) - set(present)
+        own = tuple(seed for seed in state.seeds if not seed.seed_id.startswith(_INHERITED_PREFIX))
         async with child.change() as change:
-            state.seeds = wanted + tuple(seed for seed in state.seeds if not seed.seed_id.startswith(_INHERITED_PREFIX))
-            for seed in filter(removed.__contains__, present):
-                change.emit(events.CONTEXT_SEED_DELETED({"seed_id": seed.seed_id}))
-            for seed in filter(added.__contains__, wanted):
-                change.emit(events.CONTEXT_SEED_ADDED({"seed": state.seed_wire(seed)}))
+            context_edits.replace_seeds(change, wanted + own)
             context_edits.new_version(change)
     await pass_seeds_down(child)

@@ -4,47 +4,58 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from agentkernel_protocol import typed_events as events
-from agentkernel_server.context.seeds import SUMMARY
-from agentkernel_server.core import loop
+from agentkernel_server.context.seeds import SUMMARY, Seed
+from agentkernel_server.context.visible_history import VisibleHistory
+from agentkernel_server.core import agent_choice, loop
+from agentkernel_server.core.builtin_specs import RESULT_READ
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.effects import WakeParent
 from agentkernel_server.core.state.tool_call import PoolKey, unknown_outcome
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Message
+from agentkernel_server.providers.config.catalog import DEFAULT
 from agentkernel_server.runtime import approval_policies
 from agentkernel_server.runtime.sessions import child_agents
 from agentkernel_server.runtime.sessions.history import History
 from agentkernel_server.runtime.sessions.loading import load_visible_history
+from agentkernel_server.runtime.sessions.past_steps import PastStep
 from agentkernel_server.runtime.sessions.session import Session
 
 
 async def fork(
-    source: Session, target: Session, through_message_id: str | None, made: Callable[[Change], None], *, by_admin: bool
+    source: Session, target: Session, at: PastStep | str | None, made: Callable[[Change], None], *, by_admin: bool
 ) -> None:
-    """The caller holds both sessions' locks. `made` may add to the target's first change."""
+    """`at` is a step, or the id of the last message to copy. `made` may add to the target's first change.
+
+    The caller holds both sessions' locks.
+    """
     old, new = source.state, target.state
     if not old.exists:
         raise KernelError("not_found", "There is no session source_session_id; session.list returns the ids.")
     if new.exists:
         raise fork_target_exists()
-    last = await _last_copied(source, through_message_id)
-    count = last.position if last else 0
-    rules, seeds = old.rules.including(last, None, results_only=False), old.seeds
-    if rules.summarises(count + 1):
-        # The summary describes messages that the fork never had.
-        rules, seeds = rules.without_summary(count + 1), tuple(seed for seed in seeds if seed.kind != SUMMARY)
-    if rules.trim_floor > count + 1:
-        rules = rules.uncut()
     queries = source.services.queries
-    visible = await load_visible_history(queries, replace(old.row, message_count=count), rules)
+    if isinstance(at, PastStep):
+        last = await History(source).at(at.state.row.message_count)
+        seeds, visible, stats = at.state.seeds, at.state.visible, at.state.row.stats
+    else:
+        last = await _last_copied(source, at)
+        seeds, visible, stats = *await _view_through(source, last), old.row.stats
+    count = last.position if last else 0
     size = await queries.messages_size(old.row.session_key, count)
 
     new.settings = replace(old.settings.copy_for("fork"), forked_from=old.session_id)
     await approval_policies.copy_to_fork(old, new, source.services, by_admin=by_admin)
     new.provider_key, new.seeds, new.visible = old.provider_key, seeds, visible
-    new.row.stats.anchor = old.row.stats.anchor
-    new.row.stats.offers_result_read = old.row.stats.offers_result_read
-    new.row.stats.tails_removed_through = min(old.row.stats.tails_removed_through, count)
+    if isinstance(at, PastStep):
+        await _use_settings_of(at, target)
+    else:
+        new.row.stats.anchor, new.row.stats.anchor_source = stats.anchor, stats.anchor_source
+        new.row.stats.offers_result_read = stats.offers_result_read
+    new.row.stats.tails_removed_through = min(stats.tails_removed_through, count)
+    await target.refresh_agent()
+    if new.effective.pause_at:  # As with the session's own: no client would be watching the fork.
+        new.settings.set("pause_at", 0)
     async with target.change() as change:
         change.transaction.copy_messages(old.row.session_key, count, size)
         change.save_copied_parts()
@@ -53,6 +64,34 @@ async def fork(
             if last.call_ids:
                 change.append("user", [unknown_outcome(each, "the session was forked") for each in last.call_ids], None)
         made(change)
+
+
+async def _view_through(source: Session, last: Message | None) -> tuple[tuple[Seed, ...], VisibleHistory]:
+    old, count = source.state, last.position if last else 0
+    rules, seeds = old.rules.including(last, None, results_only=False), old.seeds
+    if rules.summarises(count + 1):
+        # The summary describes messages that the fork never had.
+        rules, seeds = rules.without_summary(count + 1), tuple(seed for seed in seeds if seed.kind != SUMMARY)
+    if rules.trim_floor > count + 1:
+        rules = rules.uncut()
+    return seeds, await load_visible_history(source.services.queries, replace(old.row, message_count=count), rules)
+
+
+async def _use_settings_of(step: PastStep, fork: Session) -> None:
+    """Makes what the step was given the fork's own, so that it follows no change of the tenant or the agent."""
+    state, services, settings = fork.state, fork.services, fork.state.settings
+    agent = await services.agents.find(fork.address.tenant, *step.agent) if step.agent else None
+    agent_choice.link(state, agent, pinned=True)
+    # No key is on record. The present one is used if it is for the same origin.
+    key_origin = {"key_origin": settings.provider.get("key_origin")}
+    if key_origin["key_origin"] != services.catalog.resolve(step.provider).origin:
+        state.provider_key, key_origin = "", {}
+    settings.provider = ({"profile": DEFAULT} if agent else {}) | step.provider | key_origin
+    settings.system_prompt, settings.shared_tools = step.state.settings.system_prompt, []
+    settings.set("toolsets", step.toolsets)
+    tools = step.state.tools.values()
+    approval_policies.replace_tools_of_fork(state, [tool for tool in tools if not tool.builtin])
+    state.row.stats.offers_result_read = any(tool.builtin and tool.tool_name == RESULT_READ.tool_name for tool in tools)
 
 
 def fork_target_exists() -> KernelError:

@@ -1,6 +1,7 @@
 """Reads a session, its visible history and its budgets from the database."""
 
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.providers import KEY_MASK
 from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import Seed, has_summary
 from agentkernel_server.context.stored_rules import load_rules
@@ -14,6 +15,8 @@ from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.model import provider_secrets
 from agentkernel_server.model.stored import all_fields
 from agentkernel_server.runtime.budgets import Budgets
+from agentkernel_server.runtime.services import Services
+from agentkernel_server.store import record_queries
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.rows import SessionRef, SessionRow
 from agentkernel_server.store.transaction import GATE_DOCUMENT
@@ -59,3 +62,23 @@ async def load_state(queries: Queries, budgets: Budgets, address: SessionRef) ->
     for call_id in state.active.call_ids if state.active else ():
         state.calls[call_id] = Call.restore(await queries.call(state.row.session_key, call_id) or {})
     return state
+
+
+async def load_references(services: Services, state: SessionState) -> None:
+    """Reads the agent definitions and provider settings that the session and its unfinished runs refer to."""
+    tenant, settings = state.row.tenant, state.settings
+    if settings.agent_name:
+        state.linked_agent = await services.agents.find(tenant, settings.agent_name, settings.agent_version)
+    for run in state.runs:
+        if run.agent and run.agent_version:
+            run.use_agent(await services.agents.version(tenant, run.agent, run.agent_version))
+        run.provider = await load_run_provider(services, state, run)
+
+
+async def load_run_provider(services: Services, state: SessionState, run: Run) -> Json | None:
+    if not (digest := run.provider_snapshot):
+        return None
+    found = await record_queries.snapshots(services.database, state.row.session_key, [digest])
+    # If the operator has deleted the encrypted values, a mask fails the run. It must not go to another provider.
+    provider: Json = found.get(digest, {"extra_body": {KEY_MASK: KEY_MASK}})
+    return provider

@@ -50,8 +50,13 @@ def apply_rewind(change: Change, rewind: Rewind) -> None:
     )
 
 
-async def prepare_retry(session: Session, given: Retry, rewind: Rewind | None) -> tuple[Retry, Rewind | None]:
-    """Checks that there is something to run again, and fills in the options of the run that is retried."""
+async def prepare_retry(
+    session: Session, given: Retry, rewind: Rewind | None
+) -> tuple[Retry, Rewind | None, Run | None]:
+    """Checks that there is something to run again, and fills in the options of the run that is retried.
+
+    Also returns that run, if the session has it.
+    """
     state = session.state
     shown = (rewind.visible if rewind else state.visible).messages
     last = shown[-1] if shown else None
@@ -69,10 +74,12 @@ async def prepare_retry(session: Session, given: Retry, rewind: Rewind | None) -
             raise KernelError("conflict", f"History ends in a final answer; {fix}.")
         rewind = await rewind_to(session, last.message_id)
     if earlier is None:
-        return given, rewind
+        return given, rewind, None
     options: Json = {"metadata": earlier.metadata, "priority": earlier.priority, "output_schema": earlier.output_schema}
+    options["shared_tools"] = earlier.shared_tools
     all_hidden = rewind is not None and last.role == "user" and not last.result_ids
     all_hidden = all_hidden and not any(each.role == "assistant" and each.run_id == run_id for each in shown)
     if earlier.tool_choice == "none" or earlier.step == 0 or all_hidden:
         options["tool_choice"] = ForcedTool(name=earlier.forced_tool) if earlier.forced_tool else earlier.tool_choice
-    return given.model_copy(update={name: options[name] for name in options.keys() - given.model_fields_set}), rewind
+    inherited = {name: options[name] for name in options.keys() - given.model_fields_set}
+    return given.model_copy(update=inherited), rewind, earlier

@@ -1,36 +1,56 @@
 """Accepting input: a new run, a place in the queue, an interruption or a steer."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from agentkernel_protocol import typed_events as events
+from agentkernel_protocol.base import Json
 from agentkernel_protocol.runs import ForcedTool, Limits, Retry, Send
-from agentkernel_server.core import admission, inbox, loop
+from agentkernel_protocol.sessions import Update
+from agentkernel_server.core import admission, agent_choice, inbox, loop
 from agentkernel_server.core.change import Change
+from agentkernel_server.core.model_input import ModelInput
+from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.errors import KernelError
+from agentkernel_server.model import tool_globs
 from agentkernel_server.runtime.sessions import attachments, child_agents
+from agentkernel_server.runtime.sessions.loading import load_run_provider
 from agentkernel_server.runtime.sessions.rewind import apply_rewind, prepare_retry, rewind_to
 from agentkernel_server.runtime.sessions.session import Session
 
 _DEFAULT_MAX_REPEATS = 10
 
 
-async def accept(session: Session, given: Send | Retry, accepted: Callable[[Change, Run, bool], None]) -> None:
-    """The caller holds the session lock. `accepted` adds to the same change, and is told if the input is a steer."""
+async def accept(
+    session: Session,
+    given: Send | Retry,
+    choose_provider: Callable[[Json], Json],
+    accepted: Callable[[Change, Run, bool], None],
+) -> None:
+    """The caller holds the session lock.
+
+    `choose_provider` returns the run's own provider settings, given those beneath them. `accepted` adds to the same
+    change, and is told if the input is a steer.
+    """
     state = session.state
-    provider = await session.resolve_provider()
+    busy = given.if_busy if state.runs else None
+    _check_busy(session, given, busy)
+    rewind = await rewind_to(session, given.from_message_id) if given.from_message_id else None
+    retried = None
+    if isinstance(given, Retry):
+        given, rewind, retried = await prepare_retry(session, given, rewind)
+    draft = await _draft(session, given, choose_provider, retried)
+    checked = state if busy == "steer" else draft
+    provider = await session.resolve_provider(checked)
     content = attachments.user_content(given, provider) if isinstance(given, Send) else None
     if isinstance(given, Send) and given.videos:
         session.services.check_all_nodes_upgraded("video")
-    busy = given.if_busy if state.runs else None
-    _check_busy(session, given, busy)
-    with session.admit(steer=busy == "steer") as run:
-        rewind = await rewind_to(session, given.from_message_id) if given.from_message_id else None
-        if isinstance(given, Retry):
-            given, rewind = await prepare_retry(session, given, rewind)
+    with session.admit(steer=busy == "steer", draft=checked) as run:
         if busy != "steer":
-            await _check_options(session, given)
-            _set_options(run, given)
+            await _check_options(session, draft, given)
+            _set_options(run, given, draft)
         if busy == "interrupt":
             await child_agents.cancel_children(session, "interrupted by new input")
             await session.stop_model_call()
@@ -39,6 +59,8 @@ async def accept(session: Session, given: Send | Retry, accepted: Callable[[Chan
                 loop.cancel(change, state.active, "interrupted by new input")
             if rewind is not None:
                 apply_rewind(change, rewind)
+            if _names_agent(given) and agent_choice.link(state, draft.agent, pinned=bool(draft.settings.agent_version)):
+                agent_choice.announce(change)
             if busy != "steer":
                 admission.enqueue(change, run, first=busy == "interrupt")
             accepted(change, run, busy == "steer")
@@ -46,6 +68,48 @@ async def accept(session: Session, given: Send | Retry, accepted: Callable[[Chan
                 inbox.send(change, run, content)
             if busy == "queue":
                 change.emit(events.RUN_QUEUED({"position": len(state.queue)}), run)
+
+
+async def chosen_agent(session: Session, given: Send | Update) -> AgentDefinition | None:
+    """Returns the agent that the command names, if it names one."""
+    if not given.agent:
+        if given.agent_version:
+            raise KernelError("invalid_request", "agent_version needs agent; name the agent too.")
+        return None
+    session.services.check_all_nodes_upgraded("an agent")
+    return await session.services.agents.get(session.address.tenant, given.agent, given.agent_version)
+
+
+def _names_agent(given: Send | Retry) -> bool:
+    return isinstance(given, Send) and given.agent is not None
+
+
+async def _draft(
+    session: Session, given: Send | Retry, choose_provider: Callable[[Json], Json], retried: Run | None
+) -> SessionState:
+    """Returns the state as the new run will find it, so that the input can be checked before anything changes."""
+    state, services = session.state, session.services
+    agent = await chosen_agent(session, given) if isinstance(given, Send) else None
+    inherited = await load_run_provider(services, state, retried) if retried and not given.provider else None
+    has_options = bool(given.provider or inherited) or given.shared_tools is not None
+    if not (has_options or _names_agent(given) or state.active):
+        return state
+    if state.active:
+        await session.refresh_agent()
+    draft = replace(state, settings=replace(state.settings), active=None, cache={})
+    if isinstance(given, Send) and given.agent is not None:
+        agent_choice.link(draft, agent, pinned=bool(given.agent_version))
+    if has_options:
+        services.check_all_nodes_upgraded("a run's own provider or shared_tools")
+        tool_globs.check_choices(given.shared_tools or ())
+        options = Run("", 0, "", shared_tools=given.shared_tools)
+        options.provider = (
+            choose_provider(ModelInput(draft, services).provider_override) if given.provider else inherited
+        )
+        if draft.linked_agent:
+            options.use_agent(draft.linked_agent)
+        draft.active = options
+    return draft
 
 
 def limits_of(given: Limits | None) -> dict[str, int]:
@@ -65,8 +129,8 @@ def _check_busy(session: Session, given: Send | Retry, busy: str | None) -> None
         raise KernelError("limit_exceeded", message)
 
 
-async def _check_options(session: Session, given: Send | Retry) -> None:
-    tools = session.model_input.tools
+async def _check_options(session: Session, draft: SessionState, given: Send | Retry) -> None:
+    tools = ModelInput(draft, session.services).tools
     if isinstance(given.tool_choice, ForcedTool) and given.tool_choice.name not in tools:
         message = (
             f"tool_choice names {given.tool_choice.name[:80]!r}, which the session is not offered; register it first."
@@ -80,7 +144,11 @@ async def _check_options(session: Session, given: Send | Retry) -> None:
         await session.services.schemas.check(session.address.tenant, given.output_schema, "output_schema")
 
 
-def _set_options(run: Run, given: Send | Retry) -> None:
+def _set_options(run: Run, given: Send | Retry, draft: SessionState) -> None:
+    if draft.active is not None:
+        run.provider, run.shared_tools = draft.active.provider, draft.active.shared_tools
+    if _names_agent(given) and draft.agent:
+        run.use_agent(draft.agent)  # Even if a later command changes the session's agent while this run is queued.
     run.retried = isinstance(given, Retry)
     run.join_trace(given.traceparent)
     run.max_repeats = given.max_repeated_tool_calls or _DEFAULT_MAX_REPEATS

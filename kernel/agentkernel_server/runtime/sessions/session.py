@@ -9,19 +9,20 @@ from typing import Protocol, assert_never
 
 import structlog
 
-from agentkernel_server.core import admission, clock_steps, context_limits, delivery, effects, loop, model_step
+from agentkernel_server.core import admission, clock_steps, context_limits, delivery, effects, loop
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.model_input import ModelInput
 from agentkernel_server.core.state.approval import Approval, unknown_approval
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
+from agentkernel_server.core.steps import attempts
 from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.runtime.events.delta_buffer import RESERVED_AHEAD, DeltaBuffer, next_flush_ms
 from agentkernel_server.runtime.model_calls.model_call import STORAGE_RETRY_SECONDS, ModelCall
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.sessions.clock import SessionClock
-from agentkernel_server.runtime.sessions.loading import load_state
+from agentkernel_server.runtime.sessions.loading import load_references, load_state
 from agentkernel_server.store.rows import SessionRef, SessionRow
 from agentkernel_server.util.clock import now_ms
 from agentkernel_server.util.tasks import Tasks
@@ -79,6 +80,8 @@ class Session:
             async with self._lock:
                 if load and not self.is_loaded:
                     await self._load()
+                elif (state := self._state) and (state.active is None or state.queue):
+                    await self.refresh_agent()  # A run may start.
                 if self._state is not None and self._needs_recovery():
                     await self._recover()
                 await self.services.step_limiter.step(self.address.tenant)
@@ -113,15 +116,17 @@ class Session:
         batches = deltas.unsaved()
         for batch in batches:
             change.transaction.append_event(batch)
-        unsaved_usage = list(call.unsaved_usage) if call else []
+        ended = list(call.unsaved_attempts) if call else []
         try:
             if (step_ms := self._clock.take_step()) is not None:
                 clock_steps.shift_deadlines(change, step_ms)
             if not state.exists:
                 change.create_session()
-            if state.active is not None:
-                for model, usage in unsaved_usage:
-                    model_step.add_usage(change, state.active, model, usage)
+            if call and state.active is not None:
+                for attempt in ended:
+                    attempts.record(change, state.active, attempt)
+                if call.attempt:
+                    attempts.note_sent(change, state.active, call.attempt)
             yield change
             loop.advance(change)
             if change.write_rows() or deltas.waiting:
@@ -132,7 +137,9 @@ class Session:
             self._roll_back(change)
             raise
         if call:
-            del call.unsaved_usage[: len(unsaved_usage)]
+            del call.unsaved_attempts[: len(ended)]
+        if change.shared_snapshots and not change.transaction.erases:
+            self.services.note_shared_snapshots(change.shared_snapshots)
         self._apply_effects(change)
         self._after_change(change)
         self.services.observer.committed(change)
@@ -211,11 +218,14 @@ class Session:
                 pass
 
     @contextlib.contextmanager
-    def admit(self, *, steer: bool) -> Iterator[Run]:
-        """Yields the run that takes new input. Commit a new run's `admission.enqueue` inside the block."""
+    def admit(self, *, steer: bool, draft: SessionState | None = None) -> Iterator[Run]:
+        """Yields the run that takes new input. Commit a new run's `admission.enqueue` inside the block.
+
+        `draft` is the state as the new run will find it, if that run brings an agent or options of its own.
+        """
         counts, tenant = self.registry.unfinished_runs, self.address.tenant
         run = admission.admit(
-            self.state, self.services, counts[tenant], self.registry.detached_runs[tenant], steer=steer
+            draft or self.state, self.services, counts[tenant], self.registry.detached_runs[tenant], steer=steer
         )
         # The run counts from here, or runs that are committed together would all pass `max_active_runs`.
         counts[tenant] += not steer
@@ -241,11 +251,19 @@ class Session:
         """Works without the session being loaded."""
         return self.state.row if self.is_loaded else await self.services.queries.session_row(self.address)
 
-    async def resolve_provider(self) -> ProviderConfig:
+    async def refresh_agent(self) -> None:
+        settings = self.state.settings
+        if settings.agent_name:
+            found = await self.services.agents.find(self.address.tenant, settings.agent_name, settings.agent_version)
+            self.state.linked_agent = found
+
+    async def resolve_provider(self, draft: SessionState | None = None) -> ProviderConfig:
         """Returns the session's provider settings. The first time, this may ask the provider for the model's window."""
-        if admission.provider_refusal(self.state, self.services):
-            return self.model_input.provider
-        return await self.services.providers.prepare(self.model_input.provider)
+        state = draft or self.state
+        provider = ModelInput(state, self.services).provider
+        if admission.provider_refusal(state, self.services):
+            return provider
+        return await self.services.providers.prepare(provider)
 
     async def find_approval(self, approval_id: str) -> Approval:
         if approval := self.state.approvals.get(approval_id):
@@ -259,10 +277,12 @@ class Session:
 
     async def _load(self) -> None:
         try:
-            state = self._state = await load_state(self.services.queries, self.services.budgets, self.address)
+            state = await load_state(self.services.queries, self.services.budgets, self.address)
+            await load_references(self.services, state)
         except KernelError as error:
             self._note_failure(error)
             raise
+        self._state = state
         self._clock.reset()
         self._epoch = state.row.epoch + 1
         if state.row.last_seq > self.deltas.ceiling:

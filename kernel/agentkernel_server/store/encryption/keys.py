@@ -13,29 +13,35 @@ from agentkernel_server.store.vault import Vault
 
 log = structlog.get_logger()
 
-# The condition matches the partial index `documents_with_keys`, so that a start reads only sessions with a key.
-_KEYS = "SELECT session_key, body FROM documents WHERE name = 'provider_key' AND length(body) > 2"
-_PLAIN = f"{_KEYS} AND substr(body, 1, 1) = x'22'"
-_SEALED = f"{_KEYS} AND substr(body, 1, 1) = x'7b'"
-_REPLACE_KEY = "UPDATE documents SET body = ? WHERE session_key = ? AND name = 'provider_key' AND body = ?"
+# The conditions match partial indexes, so that a start reads only the rows that have a secret.
+_TABLES = (
+    ("documents", "name", "name = 'provider_key' AND length(body) > 2"),
+    ("snapshots", "digest", "is_secret = 1"),
+)
+_PLAIN, _SEALED = "substr(body, 1, 1) = x'22'", "substr(body, 1, 1) = x'7b'"
 SCRUB = "scrub_plain_keys"
 
 
 async def open_vault(database: Store, secret: str | None) -> None:
-    sealed = await database.fetch(f"{_SEALED} LIMIT 1")
-    database.vault = await asyncio.to_thread(Vault.of, sealed[0][1] if sealed else None, secret)
+    selects = (f"SELECT body FROM {table} WHERE {has_secret} AND {_SEALED}" for table, _, has_secret in _TABLES)
+    sealed = await database.fetch(f"{' UNION ALL '.join(selects)} LIMIT 1")
+    database.vault = await asyncio.to_thread(Vault.of, sealed[0][0] if sealed else None, secret)
 
 
 async def protect(database: Store, secret: str | None) -> None:
     """Call this as the kernel starts. With a secret, it encrypts every plain key."""
     with as_setup_error("Cannot encrypt or read the stored provider keys. "):
         await open_vault(database, secret)
-        if secret and (rows := await database.fetch(_PLAIN, scan=True)):
-            values = ((orjson.dumps(database.vault.seal(orjson.loads(body))), key, body) for key, body in rows)
-            transaction = Transaction.of(_REPLACE_KEY, *values)
+        transaction = Transaction()
+        for table, column, has_secret in _TABLES if secret else ():
+            select = f"SELECT session_key, {column}, body FROM {table} WHERE {has_secret} AND {_PLAIN}"
+            update = f"UPDATE {table} SET body = ? WHERE session_key = ? AND {column} = ? AND body = ?"
+            for key, name, body in await database.fetch(select, scan=True):
+                transaction.add(update, orjson.dumps(database.vault.seal(orjson.loads(body))), key, name, body)
+        if count := len(transaction.statements):
             transaction.add(jobs.ADD, SCRUB)
             await database.commit(transaction)
-            log.info("encrypted the stored provider keys", count=len(rows))
+            log.info("encrypted the stored provider keys", count=count)
 
 
 def scrub(connection: sqlite3.Connection) -> None:

@@ -193,20 +193,23 @@ async def _run(writer: Connection, transactions: list[Transaction]) -> None:
 def _round_trips(transactions: list[Transaction]) -> Iterator[tuple[str, list[Any]]]:
     """Groups equal statements of different sessions, which are independent, into one round trip.
 
-    Statements on shared rows run last, so their locks are short, and in order of tenant, so two nodes cannot deadlock.
+    Statements on shared rows run last, so their locks are short, and in order of digest or tenant, so two nodes cannot
+    deadlock.
     """
     own: list[deque[Statement]] = []
     shared: list[Statement] = []
+    snapshots: list[Statement] = []
     for transaction in sorted(transactions, key=lambda each: each.tenant):
+        snapshots += (each for each in transaction.statements if each[2] == "shared_snapshot")
         if isinstance(transaction, SessionTransaction):
-            own.append(deque(each for each in transaction.statements if each[2] != "shared_rows"))
+            own.append(deque(each for each in transaction.statements if each[2] in (None, "bulk_delete")))
             shared += (each for each in transaction.statements if each[2] == "shared_rows")
             if transaction.erases:
                 shared.append(_CLEAR_TOMBSTONE_FOLDERS)
         else:
-            shared += transaction.statements
+            shared += (each for each in transaction.statements if each[2] != "shared_snapshot")
     yield from _grouped(own)
-    yield from _grouped([deque(shared)])
+    yield from _grouped([deque(sorted(snapshots, key=lambda each: each[1][1]) + shared)])
 
 
 def _grouped(queues: list[deque[Statement]]) -> Iterator[tuple[str, list[Any]]]:

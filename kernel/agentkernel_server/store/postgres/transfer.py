@@ -14,7 +14,7 @@ from agentkernel_server.store.session_files.paths import folder_of
 from agentkernel_server.store.sqlite import copies
 from agentkernel_server.store.sqlite.data_dir import mark_as_migrated
 from agentkernel_server.store.sqlite.database import connect
-from agentkernel_server.store.transaction import BULK_TABLES
+from agentkernel_server.store.transaction import BULK_TABLES, NO_SESSION
 
 _EXPORTED_TABLES = ("documents", "tools", "messages", "events")
 
@@ -52,7 +52,7 @@ async def move_into_postgres(data_dir: Path, url: str) -> dict[str, int]:
             # A crash may have interrupted the delete of a large session.
             for table in BULK_TABLES:
                 owner = f"SELECT FROM sessions WHERE session_key = {table}.session_key"
-                await target.execute(f"DELETE FROM {table} WHERE NOT EXISTS ({owner})")
+                await target.execute(f"DELETE FROM {table} WHERE session_key <> {NO_SESSION} AND NOT EXISTS ({owner})")
             await target.execute(f"ANALYZE {', '.join(tables)}")
             # Write the marker before the commit, since the commit's response may be lost.
             if await target.fetchval("SELECT true FROM runs WHERE finish_order IS NULL LIMIT 1"):

@@ -21,13 +21,17 @@ import (
 type object = map[string]any
 
 type order struct {
-	Do, ID, URL, Name, Session, Approval, Result, Throw, Message, Stream, Command, Summary, State string
+	Do, ID, URL, Name, Session, Approval, Result, Throw, Message, Stream, Command, Summary, State, Agent string
 
-	CallID                     string `json:"call_id"`
-	MaxConcurrentTools         int    `json:"max_concurrent_tools"`
-	PauseAt                    int64  `json:"pause_at"`
-	OutputSchema               object `json:"output_schema"`
-	MaxResultTokens            int64  `json:"max_result_tokens"`
+	CallID                     string   `json:"call_id"`
+	MaxConcurrentTools         int      `json:"max_concurrent_tools"`
+	PauseAt                    int64    `json:"pause_at"`
+	OutputSchema               object   `json:"output_schema"`
+	MaxResultTokens            int64    `json:"max_result_tokens"`
+	AgentVersion               int64    `json:"agent_version"`
+	IdempotencyKey             string   `json:"idempotency_key"`
+	SharedTools                []string `json:"shared_tools"`
+	Provider                   *protocol.ProviderChoice
 	Limit                      int64
 	Idempotent, External, Echo bool
 	Detach                     *protocol.CallDetach
@@ -87,6 +91,9 @@ func (warningWriter) Write(line []byte) (int, error) {
 func execute(ctx context.Context, o order) (value any, err error) {
 	client := connected.Load()
 	session := client.Session(o.Session)
+	if o.Agent != "" {
+		session = session.WithAgentVersion(o.Agent, o.AgentVersion)
+	}
 	var to target = client
 	if o.Session != "" {
 		to = session
@@ -156,7 +163,10 @@ func handle(ctx context.Context, call *agentkernel.ToolCall) (any, error) {
 }
 
 func stream(ctx context.Context, session *agentkernel.Session, o order) (any, error) {
-	run, err := session.Stream(ctx, protocol.Send{Message: o.Message, Metadata: o.Metadata, OutputSchema: o.OutputSchema})
+	run, err := session.Stream(ctx, protocol.Send{
+		Message: o.Message, Metadata: o.Metadata, OutputSchema: o.OutputSchema,
+		IdempotencyKey: o.IdempotencyKey, Provider: o.Provider, SharedTools: o.SharedTools,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -176,6 +186,9 @@ func stream(ctx context.Context, session *agentkernel.Session, o order) (any, er
 	value := object{"status": result.Status, "content": result.Content, "text": text, "refusal": nil}
 	if result.Refusal != "" {
 		value["refusal"] = result.Refusal
+	}
+	if value["agent"], value["agent_version"] = nil, result.AgentVersion; result.Agent != "" {
+		value["agent"] = result.Agent
 	}
 	value["citations"] = append([]protocol.Citation{}, result.Citations...)
 	value["warnings"] = append([]string{}, result.Warnings...)

@@ -90,9 +90,9 @@ async def summarise(
             try:
                 # `from_message_id` hides the earlier pieces. It also makes the send fail if the fork was deleted.
                 # A plain send would create a new session and send the conversation to the default provider.
-                request = RunRequest(
-                    "session.send", {"message": _prompt(notes, piece, words), "from_message_id": first_message_id}
-                )
+                send = {"message": _prompt(notes, piece, words), "from_message_id": first_message_id}
+                # The fork keeps the session's agent for its provider, and so has the agent's hand-off tool.
+                request = RunRequest("session.send", send | {"tool_choice": "none"})
                 answer = result_of(await scratch.call(request.command, request.payload), None)
             except KernelError as error:
                 room = len(piece.encode()) // 2

@@ -38,7 +38,7 @@ class Refusal(NamedTuple):
 
 class Options:
     def __init__(self, refusals: frozenset[Refusal]) -> None:
-        self._refusals = refusals
+        self.refusals = refusals
         self.thinking: bool | None = None
         """Whether this request turns thinking on or off. Set it before choosing a parameter that depends on it."""
         self.sent: dict[Parameter, Sequence[str]] = {}
@@ -58,7 +58,7 @@ class Options:
         return self.choose(parameter, (value,)) is not None
 
     def is_refused(self, parameter: Parameter, value: str = "") -> bool:
-        refusals = self._refusals
+        refusals = self.refusals
         return bool(refusals) and not refusals.isdisjoint(self.refusal(parameter, each) for each in (value, ANY))
 
     def refusal(self, parameter: Parameter, value: str) -> Refusal:
@@ -72,6 +72,6 @@ class Options:
         return self.choose("effort", [level for level in levels if accepted is None or level in accepted])
 
     def max_tokens(self, wanted: int) -> int:
-        limit = min([wanted, *(int(each.value) for each in self._refusals if each.parameter == "max_tokens")])
+        limit = min([wanted, *(int(each.value) for each in self.refusals if each.parameter == "max_tokens")])
         self.sent["max_tokens"] = (str(limit),)
         return limit

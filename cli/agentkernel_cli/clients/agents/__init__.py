@@ -1,0 +1,1 @@
+"""Agent definitions: `agentkernel agents`, and the flag `--agent`."""

@@ -1,0 +1,90 @@
+"""Storing and reading agent definitions."""
+
+from agentkernel_protocol.agents import AgentDelete, AgentListQuery, AgentPut, AgentQuery
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.providers import ProviderChoice
+from agentkernel_server.commands import provider_policy
+from agentkernel_server.commands.handler_table import handles
+from agentkernel_server.commands.pagination import Listing
+from agentkernel_server.commands.request import Request
+from agentkernel_server.errors import KernelError
+from agentkernel_server.model import tool_globs
+from agentkernel_server.providers.config.resolved import has_named_secret
+from agentkernel_server.store import record_queries
+from agentkernel_server.util.timestamps import timestamp
+
+_MAX_PAGE = 1000
+
+
+@handles("agent.put")
+async def put(request: Request, params: AgentPut) -> Json:
+    request.services.check_all_nodes_upgraded("an agent")
+    tool_globs.check_choices(params.shared_tools or ())
+    apart = {"name", "description", "provider", "expected_version", "dry_run"}
+    fields = params.model_dump(exclude=apart, exclude_none=True)
+    if params.provider is not None:
+        _check_has_no_key(params.provider)
+        fields["provider"] = provider_policy.merged(request, {}, params.provider)
+    fields = {name: value for name, value in fields.items() if value != {}}
+    if params.dry_run:
+        return await _dry_run(request, params, fields)
+    agents, tenant = request.services.agents, request.client.tenant
+    version, created = await agents.put(tenant, params.name, params.description, fields, params.expected_version)
+    return {"name": params.name, "version": version, "created": created}
+
+
+async def _dry_run(request: Request, params: AgentPut, fields: Json) -> Json:
+    if params.expected_version is not None:
+        raise KernelError(
+            "invalid_request", "A dry run takes no expected_version; compare the version in its response."
+        )
+    newest = await request.services.agents.find(request.client.tenant, params.name)
+    return {
+        "name": params.name,
+        "version": newest.version if newest else 0,
+        "created": newest is None or (newest.description, newest.fields) != (params.description, fields),
+        "definition": {"description": params.description} | _as_shown(request, fields),
+    }
+
+
+def _as_shown(request: Request, fields: Json) -> Json:
+    if "provider" not in fields:
+        return fields
+    return fields | {"provider": provider_policy.override_as_shown(request, fields["provider"])}
+
+
+def _check_has_no_key(provider: ProviderChoice) -> None:
+    if provider.api_key or has_named_secret(provider.base_url or ""):
+        field = "provider.api_key" if provider.api_key else "the query of provider.base_url"
+        fix = "put the key in a profile of config.toml, and name that profile"
+        raise KernelError("invalid_request", f"An agent holds no key, and {field} has one; {fix}.")
+
+
+@handles("agent.get")
+async def get(request: Request, params: AgentQuery) -> Json:
+    agent = await request.services.agents.get(request.client.tenant, params.name, params.version)
+    return _summary(agent.name, agent.version, agent.created_ms, agent.description) | _as_shown(request, agent.fields)
+
+
+@handles("agent.list")
+async def list_agents(request: Request, params: AgentListQuery) -> Json:
+    limit = min(params.limit, _MAX_PAGE)
+    rows = await record_queries.agents(request.services.database, request.client.tenant, params.cursor or "", limit + 1)
+    listing = Listing(request).extend(
+        _summary(name, version, ms, text.decode()) for name, version, ms, text in rows[:limit]
+    )
+    has_more = len(rows) > len(listing.items)
+    return {
+        "agents": listing.items,
+        "next_cursor": rows[len(listing.items) - 1][0] if has_more else None,
+        "has_more": has_more,
+    }
+
+
+@handles("agent.delete")
+async def delete(request: Request, params: AgentDelete) -> Json:
+    return {"name": params.name, "deleted": await request.services.agents.delete(request.client.tenant, params.name)}
+
+
+def _summary(name: str, version: int, created_ms: int, description: str) -> Json:
+    return {"name": name, "version": version, "description": description, "created_at": timestamp(created_ms)}
