@@ -22,12 +22,15 @@ app.command(
 )
 app.command("agentkernel_cli.clients.tools.commands:workspace", name="workspace", help="Serve file and shell tools.")
 app.command("agentkernel_cli.clients.evaluation.command:evaluate", name="eval", help="Measure an agent on a benchmark.")
+app.command(
+    "agentkernel_cli.clients.replay.command:replay", name="replay", help="Try a session with another prompt or model."
+)
 app.command("agentkernel_cli.admin.tokens:app", name="token", help="Create, list and revoke access tokens.")
 app.command("agentkernel_cli.admin.sessions:app", name="sessions", help="List, show and delete stored sessions.")
 app.command(
     "agentkernel_cli.admin.backup:backup", name="backup", help="Back up the database, even while a kernel runs."
 )
-app.command("agentkernel_cli.admin.backup:export", name="export", help="Export sessions to folders.")
+app.command("agentkernel_cli.admin.backup:export", name="export", help="Export sessions, or a test script.")
 app.command("agentkernel_cli.admin.backup:import_folders", name="import", help="Import sessions from folders.")
 app.command("agentkernel_cli.admin.migrate:migrate", name="migrate", help="Copy a stopped kernel's data to Postgres.")
 app.command("agentkernel_cli.admin.fake_model:fake_model", name="fake-model", help="Serve a scripted model for tests.")

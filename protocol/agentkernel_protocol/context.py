@@ -230,3 +230,5 @@ class Preview(Result):
     """The provider's request body, if the command set `request`. Only an operator sees the fields from `extra_body`."""
     exact: bool | None = None
     """Present for a past step: whether the rebuilt request has the checksum that was stored when it was sent."""
+    run_options: Json | None = None
+    """Present for a past step: its `tool_choice` and any `output_schema`, as `session.send` takes them."""

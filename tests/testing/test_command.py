@@ -34,13 +34,13 @@ async def running(*flags):
         await process.communicate()
 
 
-def example(language):
-    return re.search(rf"```{language}\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)[1]
+def example(language, heading=""):
+    return re.search(rf"{heading}.*?```{language}\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)[1]
 
 
 async def test_the_manuals_test_passes():
     defined = {}
-    exec(example("python"), defined)
+    exec(example("python", "## From Python"), defined)
     [test] = [value for name, value in defined.items() if name.startswith("test_")]
     await test()
 

@@ -4,7 +4,9 @@ import asyncio
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from cyclopts import Parameter
 
 from agentkernel_cli.admin.database import (
     DATABASE_SETTINGS,
@@ -14,6 +16,7 @@ from agentkernel_cli.admin.database import (
     settings_from_flags,
     sqlite_data_dir,
 )
+from agentkernel_cli.admin.script_export import export_script
 from agentkernel_cli.flags import with_settings
 from agentkernel_cli.terminal import counted, printable
 from agentkernel_server.errors import SetupError
@@ -21,7 +24,7 @@ from agentkernel_server.importer.importer import Importer, Refused, folders_at
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.settings import CONFIG_NAME
 from agentkernel_server.store.encryption import keys, secret_migration
-from agentkernel_server.store.rows import DEFAULT_TENANT
+from agentkernel_server.store.rows import DEFAULT_TENANT, SessionRef
 from agentkernel_server.store.sqlite import copies
 from agentkernel_server.store.vault import LockedVault
 
@@ -40,22 +43,37 @@ def backup(destination: Path, /, **flags: Any) -> None:
 
 
 @with_settings(DATABASE_SETTINGS)
-def export(destination: Path, /, *session_ids: str, tenant: str | None = None, **flags: Any) -> None:
+def export(
+    destination: Path,
+    /,
+    *session_ids: str,
+    tenant: str | None = None,
+    script: Annotated[bool, Parameter(negative=())] = False,
+    **flags: Any,
+) -> None:
     """Export sessions to folders that `agentkernel import` can read. Provider keys and secrets are left out.
 
     Parameters
     ----------
     destination
-        A new or empty folder.
+        A new or empty folder. With --script, a new file.
     session_ids
         The sessions to export. Default: all.
     tenant
         The tenant to export from. Default: all tenants, or the tenant `default` if you give session ids.
+    script
+        Write one session's replies as a script for `agentkernel fake-model` and the pytest plugin.
     """
     check_tenant(tenant)
     check_session_ids(session_ids)
     tenant = tenant or (DEFAULT_TENANT if session_ids else None)
+    if script and len(session_ids) != 1:
+        raise SetupError("--script takes a file and one session, as in `agentkernel export --script replies.jsonl ID`.")
     settings = settings_from_flags(flags)
+    if script:
+        lines = asyncio.run(export_script(settings, SessionRef(tenant or DEFAULT_TENANT, session_ids[0]), destination))
+        print(printable(f"Wrote a script of {counted(lines, 'line')} to {destination}."))
+        return
     if settings.database_url:
         from agentkernel_server.store.postgres import transfer
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import dataclasses
 import json
-import signal
 import sys
 from typing import Any
 
@@ -14,7 +13,7 @@ from agentkernel_cli.clients.detached import detached_note
 from agentkernel_cli.clients.notes import mute_logged_warnings, refusal_note, sources_note, warning_note
 from agentkernel_cli.clients.text import NotText, decode_text
 from agentkernel_cli.clients.tools.options import NO_TOOLS, ToolOptions, session_tools
-from agentkernel_cli.clients.tools.serve import stop_signals
+from agentkernel_cli.clients.tools.serve import interrupt_on_stop_signals
 from agentkernel_cli.terminal import AsJson, exact, to_stderr, without_controls
 from agentkernel_client import Event, KernelError, Result, Run, Session
 from agentkernel_client.types import Citation
@@ -52,10 +51,7 @@ def run(
         print('agentkernel: There is no message; give one, as in agentkernel run "Hello", or pipe it.', file=sys.stderr)
         sys.exit(2)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    # A shell starts background jobs with SIGINT ignored. Restore it, since the other signals cancel the run through it.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    for number in stop_signals():
-        signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
+    interrupt_on_stop_signals()
     # The SDK would log a run's warnings in the middle of the answer's line. They are printed from their events instead.
     mute_logged_warnings()
     result = run_client(_converse(connection, session, agent, tool_options, message, as_json))

@@ -8,6 +8,7 @@ import re
 import traceback
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 from aiohttp import web
@@ -19,8 +20,10 @@ from agentkernel_server.testing._apis.answer import Answer, encode, estimate_inp
 from agentkernel_server.testing._apis.api import Api
 from agentkernel_server.testing._apis.validation import Account, ParsedRequest
 from agentkernel_server.testing._demo import demo_reply
+from agentkernel_server.testing._flag import Flag
 from agentkernel_server.testing._listings import listing
 from agentkernel_server.testing._prefix import PrefixCheck
+from agentkernel_server.testing._script import Script
 from agentkernel_server.testing._types import Failure, Raw, Reply, Request, Scripted
 
 Responder = Callable[[Request], Scripted | Awaitable[Scripted | None] | None]
@@ -62,7 +65,7 @@ class FakeModel:
         self._responder: Responder | None = None
         self._prefixes = PrefixCheck()
         self._raw_bodies: set[bytes] = set()
-        self._arrival = asyncio.Event()
+        self._arrival = Flag()
         self._handlers: set[asyncio.Task[Any]] = set()
         self._runner: web.ServerRunner | None = None
 
@@ -82,14 +85,19 @@ class FakeModel:
         """Call `responder(request)` when the queue is empty. If it returns None, the demo answers."""
         self._responder = responder
 
+    def load_script(self, path: str | os.PathLike[str]) -> None:
+        """Answer from a script file when the queue is empty. This replaces any responder."""
+        self.respond_with(Script(Path(path), self._demo_delay).respond)
+
     async def wait_for_requests(self, n: int) -> Request:
         """Wait until `n` requests have arrived, and return the nth."""
         if n < 1:
             raise ValueError("Requests are counted from 1.")
-        while len(self.requests) < n:
-            self._arrival.clear()
-            await self._arrival.wait()
-        return self.requests[n - 1]
+        while True:
+            arrival = self._arrival  # Taken first, since the server's thread may add a request at any moment.
+            if len(self.requests) >= n:
+                return self.requests[n - 1]
+            await arrival.wait()
 
     async def __aenter__(self) -> Self:
         server = web.Server(self._handle, handler_cancellation=True, access_log=None)
@@ -227,7 +235,8 @@ class FakeModel:
 
     def _record(self, request: Request) -> None:
         self.requests.append(request)
-        self._arrival.set()
+        arrival, self._arrival = self._arrival, Flag()
+        arrival.set()
 
     def _record_refusal(self, request: Request, message: str) -> None:
         self.refusals.append(message)

@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 from agentkernel_server.testing._listings import MODEL
-from agentkernel_server.testing._script import Script
 from agentkernel_server.testing._server import FakeModel
 from agentkernel_server.testing._types import Request
 
@@ -38,7 +37,7 @@ async def serve(host: str, port: int, script: Path | None, context_window: int |
     """Serves until SIGINT or SIGTERM."""
     model = _StandaloneModel(host, port, context_window, delay)
     if script:
-        model.respond_with(Script(script, delay).respond)
+        model.load_script(script)
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         with contextlib.suppress(NotImplementedError):  # Windows raises KeyboardInterrupt instead.

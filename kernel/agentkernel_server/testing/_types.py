@@ -1,9 +1,10 @@
 """The public types: the replies that a test scripts, and the requests that the model records."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from agentkernel_server.testing._flag import Flag
 
 Json = dict[str, Any]
 ApiName = Literal["openai", "openai_responses", "claude", "ollama"]
@@ -13,8 +14,8 @@ class Gate:
     """Pauses a stream until the test opens the gate. Everything before the gate has been sent."""
 
     def __init__(self) -> None:
-        self._reached = asyncio.Event()
-        self._opened = asyncio.Event()
+        self._reached = Flag()
+        self._opened = Flag()
 
     async def reached(self) -> None:
         """Wait until a stream has arrived here."""
@@ -126,7 +127,7 @@ class Request:
     system: str
     tools: list[str]
     turns: list[Turn]
-    _ended: asyncio.Event = field(default_factory=asyncio.Event, init=False, repr=False)
+    _ended: Flag = field(default_factory=Flag, init=False, repr=False)
     _client_left: bool = field(default=False, init=False, repr=False)
 
     @property

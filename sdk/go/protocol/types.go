@@ -1056,6 +1056,9 @@ type Preview struct {
 
 	// Present for a past step: whether the rebuilt request has the checksum that was stored when it was sent.
 	Exact *bool `json:"exact,omitzero"`
+
+	// Present for a past step: its `tool_choice` and any `output_schema`, as `session.send` takes them.
+	RunOptions map[string]any `json:"run_options,omitzero"`
 }
 
 type PreviewCounts struct {

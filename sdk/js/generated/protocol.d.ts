@@ -755,6 +755,8 @@ export interface Preview {
   request?: Record<string, any> | null;
   /** Present for a past step: whether the rebuilt request has the checksum that was stored when it was sent. */
   exact?: boolean | null;
+  /** Present for a past step: its `tool_choice` and any `output_schema`, as `session.send` takes them. */
+  run_options?: Record<string, any> | null;
 }
 
 export interface PreviewCounts {

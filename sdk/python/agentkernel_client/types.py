@@ -763,6 +763,8 @@ class Preview(TypedDict):
     """The provider's request body, if the command set `request`. Only an operator sees the fields from `extra_body`."""
     exact: NotRequired[bool | None]
     """Present for a past step: whether the rebuilt request has the checksum that was stored when it was sent."""
+    run_options: NotRequired[dict[str, Any] | None]
+    """Present for a past step: its `tool_choice` and any `output_schema`, as `session.send` takes them."""
 
 
 class PreviewCounts(TypedDict):

@@ -150,6 +150,19 @@ async def test_a_fork_at_a_step_sends_that_steps_request_again(new_kernel, conne
     assert (model.requests[-1].raw, model.requests[-1].headers["authorization"]) == (then.raw, "Bearer own-key")
 
 
+async def test_a_retry_in_a_fork_has_the_steps_schema_and_forced_tool(session, model):
+    await session.register("ping")
+    options = {"tool_choice": {"name": "ping"}, "output_schema": {"type": "object"}}
+    run_id = await session.begin("Go", **options)
+    await session.next_call()
+    fork = session.client.session()
+    await session.client.call("session.fork", run_id=run_id, step=1, new_session_id=fork.id)
+    await fork.call("session.retry", wait=False)
+    await fork.next_call()
+    assert model.requests[1].raw == model.requests[0].raw
+    assert (await session.call("context.preview", run_id=run_id, step=1))["run_options"] == options
+
+
 @pytest.mark.single_node
 async def test_a_step_takes_under_a_kilobyte_and_a_delete_erases_all_of_it(new_kernel, connect, model):
     kernel = await new_kernel(model=model)

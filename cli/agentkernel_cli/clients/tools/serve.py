@@ -24,6 +24,14 @@ def stop_signals() -> list[signal.Signals]:
     return [signal.SIGTERM, *([sighup] if sighup and signal.getsignal(sighup) != signal.SIG_IGN else [])]
 
 
+def interrupt_on_stop_signals() -> None:
+    """Makes each stop signal act as Ctrl-C, which cancels the task of `asyncio.run`."""
+    # A shell starts background jobs with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in stop_signals():
+        signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
+
+
 def serve_until_stopped(
     connection: Connection, session_id: str | None, tools: Callable[[Target], AbstractAsyncContextManager[object]]
 ) -> None:

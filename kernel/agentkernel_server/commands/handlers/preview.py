@@ -50,6 +50,7 @@ async def preview(request: Request, params: wire.PreviewQuery) -> Json:
         "preview": text[: request.services.settings.max_frame_bytes // 16],
     }
     if past:
+        answer["run_options"] = past.run_options
         answer["exact"] = body_checksum(await requests.body(attempt, model_request)) == attempt.checksum
     if params.request:
         shown = provider_policy.as_shown(request, attempt.config)

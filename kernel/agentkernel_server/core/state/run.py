@@ -181,7 +181,10 @@ class Run(Stored):
         }
         if self.output_schema is not None and self.status == "completed":
             report["output"] = self.output
-        optional = {name: getattr(self, name) for name in ("retried", "citations", "refusal", "warnings", "agent", "agent_version")}
+        optional = {
+            name: getattr(self, name)
+            for name in ("retried", "citations", "refusal", "warnings", "agent", "agent_version")
+        }
         return report | {name: value for name, value in optional.items() if value}
 
     def details(self, session_id: str, now: int) -> Json:

@@ -89,6 +89,7 @@ async def _use_settings_of(step: PastStep, fork: Session) -> None:
     settings.provider = ({"profile": DEFAULT} if agent else {}) | step.provider | key_origin
     settings.system_prompt, settings.shared_tools = step.state.settings.system_prompt, []
     settings.set("toolsets", step.toolsets)
+    settings.forked_step = {"message_count": step.state.row.message_count, "options": step.run_options}
     tools = step.state.tools.values()
     approval_policies.replace_tools_of_fork(state, [tool for tool in tools if not tool.builtin])
     state.row.stats.offers_result_read = any(tool.builtin and tool.tool_name == RESULT_READ.tool_name for tool in tools)

@@ -39,6 +39,12 @@ class PastStep:
     toolsets: list[str]
     agent: tuple[str, int] | None
 
+    @property
+    def run_options(self) -> Json:
+        request = self.request
+        schema = {} if request.output_schema is None else {"output_schema": request.output_schema}
+        return {"tool_choice": {"name": request.forced_tool} if request.forced_tool else request.tool_choice} | schema
+
 
 async def find_run(session: Session, run_id: str) -> Run:
     """The caller holds the session lock. A run in progress then has all of its requests on record."""

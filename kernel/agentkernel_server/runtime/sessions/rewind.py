@@ -74,6 +74,12 @@ async def prepare_retry(
             raise KernelError("conflict", f"History ends in a final answer; {fix}.")
         rewind = await rewind_to(session, last.message_id)
     if earlier is None:
+        step = state.settings.forked_step
+        if step and step["message_count"] == last.position:
+            of_step = Retry.model_validate(step["options"])
+            given = given.model_copy(
+                update={name: getattr(of_step, name) for name in of_step.model_fields_set - given.model_fields_set}
+            )
         return given, rewind, None
     options: Json = {"metadata": earlier.metadata, "priority": earlier.priority, "output_schema": earlier.output_schema}
     options["shared_tools"] = earlier.shared_tools

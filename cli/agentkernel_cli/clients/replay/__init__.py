@@ -1,0 +1,1 @@
+"""`agentkernel replay`: plays a recorded conversation against another prompt or model, and runs no tool."""
