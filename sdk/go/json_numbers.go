@@ -3,6 +3,7 @@ package agentkernel
 import (
 	"encoding"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/big"
 	"reflect"
@@ -27,6 +28,11 @@ func decodeExact(data []byte, into any, name string) error {
 // checkFloats walks untyped JSON beside the type that it was decoded into.
 func checkFloats(given any, kind reflect.Type, place string) error {
 	kind = pointee(kind)
+	if text, ok := given.(string); ok && kind == reflect.TypeFor[big.Float]() {
+		if value, _, err := new(big.Float).Parse(text, 0); err == nil && value.Acc() != big.Exact && !fitsFloat(text, 64) {
+			return fmt.Errorf("%s is %.60s, which has too many digits for a big.Float of 64 bits", place, text)
+		}
+	}
 	if implements[encoding.TextUnmarshaler](kind) || (implements[json.Unmarshaler](kind) && !showsItsShape(kind)) {
 		return nil
 	}
@@ -82,8 +88,8 @@ func memberTypes(kind reflect.Type) func(name string) reflect.Type {
 func fitsFloat(text string, bits int) bool {
 	value, err := strconv.ParseFloat(text, bits)
 	if err != nil {
-		// The decoder has accepted the text, so it is not a number but the quoted null.
-		return true
+		// The decoder has accepted the text, so it is the quoted null, or in the wider range of a big.Float.
+		return !errors.Is(err, strconv.ErrRange)
 	}
 	written, ok := new(big.Rat).SetString(text)
 	if !ok {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"math/big"
 	"net/netip"
 	"runtime"
 	"testing"
@@ -70,6 +71,7 @@ func TestDecodeRefusesEveryFloatThatWouldChange(t *testing.T) {
 		Narrow float32
 		Quoted float64 `json:",string"`
 		Nested map[string][]float64
+		Big    *big.Float
 	}
 	for given, fits := range map[string]bool{
 		`{"Wide": 0.1, "Narrow": 19.99, "Quoted": "1e3", "Deep": null}`: true,
@@ -78,6 +80,10 @@ func TestDecodeRefusesEveryFloatThatWouldChange(t *testing.T) {
 		`{"Wide": 1790123456789012200}`:                                 false,
 		`{"wide": 9007199254740993}`:                                    false,
 		`{"Deep": -9007199254740993}`:                                   false,
+		`{"Big": "0.1"}`:                                                true,
+		`{"Big": "1790123456789012345"}`:                                true,
+		`{"Big": "123456789012345678901234567"}`:                        false,
+		`{"Big": "1.23456789012345678901234567e999"}`:                   false,
 		`{"Narrow": 16777217}`:                                          false,
 		`{"Narrow": 59.91386881}`:                                       false,
 		`{"Quoted": "0.12345678901234567890123"}`:                       false,

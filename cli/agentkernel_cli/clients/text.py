@@ -2,13 +2,22 @@
 
 import contextlib
 import re
+from collections import Counter
 
 import chardet
 
 # A short text gives the library too little to go by, so it then chooses among the most common encodings only.
 _MIN_CONFIDENCE = 0.2
 _COMMON = ["cp1252", "gb18030", "big5", "cp932", "euc_jp", "cp949"]
+# Below this, the library's first choice is noise, and counts neither for nor against an encoding.
+_NOISE = 0.1
 _DECLARING_TYPES = ("text/xml", "text/css", "text/x-python")
+_ISO_2022 = re.compile(rb"\x1b\$[@AB()]")
+# Signs that text which was read as cp1252 is in another encoding: a character that is rare in Western text, a symbol
+# where a letter belongs, or a long run of accented letters. These stand for ISO 8859-15's €, Polish ł, Cyrillic, etc.
+_NOT_WESTERN = re.compile(
+    r"[¤¦¨¯¸ŠšŽžŸƒˆ˜‡ðýþÐÝÞ]|õ(?!e)|[¼½][a-z]|[a-z][‚¹¿¡]|[a-z][„”†‰‹›•™¢£¥§©ª«¬®°±²³¶º»¾×÷][a-z]|(?![äöüßÄÖÜ]+\b)[À-ÿ]{4}"
+)
 _IMAGE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
 
 
@@ -16,20 +25,33 @@ class NotText(ValueError):
     """The data is binary, or is not in a supported encoding."""
 
 
+class UncertainEncoding(ValueError):
+    """The file's encoding is a guess, and the bytes of the new text depend on it."""
+
+
 def is_image(data: bytes) -> bool:
     """Returns whether the data is PNG, JPEG, GIF or WebP. The kernel takes no other image format."""
     return bool(_IMAGE.match(data))
 
 
+def _detect(data: bytes, encodings: list[str] | None = None) -> tuple[str, float]:
+    """Returns the likeliest encoding, and the library's confidence in it."""
+    found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True, include_encodings=encodings)
+    return (found["encoding"] or "utf-8").lower(), found["confidence"]
+
+
 def _encoding_of(data: bytes) -> str:
     # Detection takes a millisecond for each file, which is too slow for a search. Nearly every file is UTF-8.
-    with contextlib.suppress(UnicodeError):
-        return "utf-8-sig" if data.decode().startswith("\ufeff") else "utf-8"
-    for encodings in (None, _COMMON):
-        found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True, include_encodings=encodings)
-        if found["confidence"] >= _MIN_CONFIDENCE:
-            break
-    return (found["encoding"] or "utf-8").lower()
+    if not (data.isascii() and _ISO_2022.search(data)):
+        with contextlib.suppress(UnicodeError):
+            return "utf-8-sig" if data.decode().startswith("\ufeff") else "utf-8"
+    likeliest, confidence = _detect(data)
+    if confidence < _MIN_CONFIDENCE:
+        common, _ = _detect(data, _COMMON)
+        with contextlib.suppress(UnicodeError):
+            data.decode(common)
+            return common
+    return likeliest
 
 
 def decode_text(data: bytes) -> str:
@@ -55,8 +77,33 @@ def _encoding_to_write(original: bytes, text: str) -> str:
     declared = found["encoding"] if is_page or found["mime_type"] in _DECLARING_TYPES else None
     if declared and declared != "ascii" and original.decode(declared, "replace") == original.decode(encoding):
         return declared
-    is_like_cp1252 = not original.isascii() and original.decode("cp1252", "replace") == original.decode(encoding)
-    return "cp1252" if is_like_cp1252 else encoding
+    if encoding.startswith("utf"):
+        return encoding
+    if original.decode("cp1252", "replace") == original.decode(encoding):
+        encoding = "cp1252"
+    if doubtful := _doubtful_characters(original, text, encoding):
+        raise UncertainEncoding(f"its encoding can only be guessed, so {doubtful[0]!r} might get the wrong bytes")
+    return encoding
+
+
+def _doubtful_characters(original: bytes, text: str, encoding: str) -> list[str]:
+    """Returns the characters that `text` adds, and whose bytes would be wrong if `encoding` is a wrong guess."""
+    before = original.decode(encoding)
+    as_utf8 = Counter(each == "\ufffd" for each in original.decode(errors="replace") if not each.isascii())
+    if as_utf8[False] >= as_utf8[True] > 0:
+        # This may be UTF-8 with stray bytes, where even the characters that the file seems to have are misread.
+        return [each for each in Counter(text) - Counter(before) if not each.isascii()]
+    added = sorted(each for each in set(text) - set(before) if not each.isascii())
+    likeliest, confidence = _detect(original)
+    if confidence >= _NOISE and original.decode(likeliest, "replace") != before:
+        return added
+    if encoding == "cp1252":
+        return added if _NOT_WESTERN.search(before) else []
+    if confidence < _NOISE:
+        return added
+    candidates = chardet.detect_all(original, ignore_threshold=True, compat_names=False)
+    alike = [name for each in candidates if (name := each["encoding"]) and original.decode(name, "replace") == before]
+    return [each for each in added if len({each.encode(name, "replace") for name in (encoding, *alike)}) > 1]
 
 
 def encode_like(original: bytes, text: str) -> bytes:

@@ -15,7 +15,7 @@ _MAX_SHORTENED_TOKENS = 25_000
 _NOTE_TOKENS = 80
 _MIN_TOKENS = 32
 _START_SHARE = 0.75
-_MOST_OF_VIEW = 0.8
+_MIN_SUSPECT_SHARE = 0.8
 _MIN_SUSPECT_TOKENS = 8000
 
 
@@ -60,7 +60,9 @@ def fit_after_overflow(change: Change) -> bool:
     Returns whether the view has become smaller.
     """
     tokens, window = change.model_input.plain_estimate, change.model_input.provider.context_window_tokens
-    return _shorten_steps(change, max(round(tokens * _MOST_OF_VIEW), _MIN_SUSPECT_TOKENS), min(tokens, window) // 8)
+    return _shorten_steps(
+        change, max(round(tokens * _MIN_SUSPECT_SHARE), _MIN_SUSPECT_TOKENS), min(tokens, window) // 8
+    )
 
 
 def _shorten_steps(change: Change, above_tokens: int, to_tokens: int) -> bool:

@@ -44,17 +44,25 @@ function flatten(issues, prefix) {
 }
 
 /**
- * Says which integer a schema has rounded, as `z.coerce.number()` does.
+ * Says which integer a schema has rounded, as `z.coerce.number()` does to a value and `z.record(z.number(), …)` to a key.
  * @param {unknown} given
  * @param {unknown} parsed
  */
 export function roundingProblem(given, parsed) {
   const before = valuesIn(given);
-  const long = [...before].filter((item) => typeof item === "bigint" && !fitsNumber(item));
+  const long = [...before].filter((item) => isLongInteger(item) && !fitsNumber(BigInt(item)));
   if (!long.length) return undefined;
   const after = valuesIn(parsed);
-  const rounded = long.find((item) => after.has(Number(item)) && !before.has(Number(item)));
+  const rounded = long.find((item) => {
+    const isRoundedKey = typeof item === "string" && !after.has(item) && after.has(String(Number(item)));
+    return isRoundedKey || (after.has(Number(item)) && !before.has(Number(item)));
+  });
   return rounded === undefined ? undefined : `${rounded} has too many digits for a JavaScript number`;
+}
+
+/** @param {unknown} item */
+function isLongInteger(item) {
+  return typeof item === "bigint" || (typeof item === "string" && /^-?\d{16,300}$/.test(item));
 }
 
 /**
@@ -66,14 +74,16 @@ function fitsNumber(integer) {
 }
 
 /**
- * Returns the value and all that it holds, at any depth.
+ * Returns the value and all the keys and values that it holds, at any depth.
  * @param {unknown} root
+ * @returns {Set<any>}
  */
 function valuesIn(root) {
   const values = new Set([root]);
   for (const value of values) {
     if (typeof value !== "object" || !value) continue;
-    const items = value instanceof Map || value instanceof Set ? value.values() : Object.values(value);
+    const isCollection = value instanceof Map || value instanceof Set || Array.isArray(value);
+    const items = isCollection ? value : Object.entries(value).flat();
     for (const item of items) values.add(item);
   }
   return values;

@@ -4,10 +4,12 @@
 /** @import { Issue } from "./schema-numbers.js" */
 import { pathOf, roundingProblem, withExpectedNumbers } from "./schema-numbers.js";
 
-/** Zod refuses to convert `z.bigint()` unless it is told how. */
+/** Zod refuses to convert `z.bigint()` unless it is told how. A default that holds one is left out, and applies. */
 const ZOD_OPTIONS = {
   unrepresentable: (/** @type {any} */ { zodSchema }) => {
-    return zodSchema._zod.def.type === "bigint" ? { type: "integer" } : "throw";
+    const { type } = zodSchema._zod.def;
+    if (["default", "prefault", "catch"].includes(type)) return "any";
+    return type === "bigint" ? { type: "integer" } : "throw";
   },
 };
 

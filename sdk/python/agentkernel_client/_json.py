@@ -15,10 +15,18 @@ def to_json_value(value: Any) -> Any:
 def _missing_as_none(value: Any) -> Any:
     """Pandas' `NaT` is a `datetime`, so pydantic fails on it and never asks the fallback."""
     if isinstance(value, dict):
-        return {key: _missing_as_none(each) for key, each in value.items()}
+        items = {key: _missing_as_none(each) for key, each in value.items()}
+        return items if _are_distinct(list(items)) else list(items.items())
     if isinstance(value, list | tuple):
         return [_missing_as_none(each) for each in value]
     return None if type(value).__name__ in ("NaTType", "NAType") else value
+
+
+def _are_distinct(keys: list[Any]) -> bool:
+    """As keys of a JSON object, in which `1` and `"1"` are the same."""
+    if all(isinstance(key, str) for key in keys):
+        return len(set(keys)) == len(keys)
+    return len(to_jsonable_python(dict.fromkeys(keys), fallback=_to_builtin)) == len(keys)
 
 
 def _to_builtin(value: Any) -> Any:
@@ -29,7 +37,9 @@ def _to_builtin(value: Any) -> Any:
     if isinstance(value, Fraction):
         return str(value)
     if hasattr(value, "to_dict") and hasattr(value, "index"):
-        return _rows_of(value) if value.ndim == 2 else value.to_dict()
+        if value.ndim == 2:
+            return _rows_of(value)
+        return value.to_dict() if value.index.is_unique else list(value.items())
     if hasattr(value, "tolist"):
         # `tolist` turns times in nanoseconds into bare integers, and leaves a long double as it is.
         needs_text = getattr(getattr(value, "dtype", None), "char", "") in ("M", "m", "g", "G")
@@ -39,6 +49,10 @@ def _to_builtin(value: Any) -> Any:
 
 def _rows_of(frame: Any) -> Any:
     """A DataFrame's index becomes a column, unless it only numbers the rows or repeats a column."""
-    names = frame.index.names
-    is_redundant = all(name in frame.columns for name in names) or (names == [None] and frame.index.dtype.kind == "i")
-    return frame.reset_index(drop=is_redundant).to_dict("records")
+    index = frame.index
+    only_numbers_rows = index.names == [None] and index.dtype.kind == "i" and list(index) == list(range(len(index)))
+    repeats_columns = all(name in frame.columns and index.to_frame()[name].equals(frame[name]) for name in index.names)
+    flat = frame.reset_index(drop=only_numbers_rows or repeats_columns, allow_duplicates=True)
+    if _are_distinct(list(flat.columns)):
+        return flat.to_dict("records")
+    return {"columns": list(flat.columns), "data": flat.to_dict("tight")["data"]}

@@ -55,6 +55,7 @@ async def test_a_tool_that_its_entry_turns_off_is_not_offered(agent, with_tools,
     "switch",
     [
         {"enabled": "maybe"},
+        {"enabled": None},
         {"disabled": []},
         {"disabeld": True},
         {"status": "disabled"},
@@ -173,3 +174,54 @@ async def test_a_switch_added_while_it_runs_applies_even_if_it_is_not_understood
         return await served(agent) == {"a__get"}
 
     await eventually(has_applied, 10)
+
+
+async def test_a_tool_is_turned_off_by_the_name_that_the_model_sees(agent, with_tools, config, tmp_path, model):
+    server = raw_server(tmp_path, ["get", "del.all"])
+    await with_tools(mcp=write_servers(config, a=server, b=server | {"disabledTools": ["b__del_all"]}))
+    assert await served(agent) == {"a__get", "a__del.all", "b__get"}
+    await agent.use("b__get")
+    [seen] = [name for name in model.requests[0].tools if name.startswith("a__del")]
+    write_servers(config, a=server | {"disabledTools": [seen]})
+
+    async def has_applied():
+        return await served(agent) == {"a__get"}
+
+    await eventually(has_applied, 10)
+
+
+async def test_a_server_whose_tools_are_all_denied_is_never_started(agent, with_tools, config, server, tmp_path, notes):
+    touch = {"command": "touch", "args": [str(tmp_path / "started")]}
+    off = dict.fromkeys("bcde", touch) | {"f": touch | {"includeTools": []}, "g": touch | {"excludeTools": ["*"]}}
+    denied = ["Mcp(b)", "Mcp(c:*)", "mcp__d", "mcp__e__*", "mcp__a__d*", "Mcp(a:?)"]
+    config.write_text(json.dumps({"mcpServers": {"a": server} | off, "permissions": {"deny": denied}}))
+    await with_tools(mcp=config)
+    assert not (tmp_path / "started").exists()
+    assert await served(agent) == {"a__get"}
+    assert sum("denies all of its tools" in note for note in notes) == len(off)
+
+
+@pytest.mark.parametrize("switch", [{"disabled": True}, {"disabledTools": ["drop"]}], ids=json.dumps)
+async def test_a_call_that_waits_for_approval_fails_when_its_tool_is_turned_off(
+    agent, session, with_tools, config, server, switch
+):
+    gated = server | {"approval": "blocking"}
+    await with_tools(mcp=write_servers(config, a=gated))
+    run_id = await agent.begin("a__drop")
+    approval = (await session.event("approval.updated", status="committed"))["payload"]
+    write_servers(config, a=gated | switch)
+    result = await agent.outcome(run_id)
+    assert result["is_error"] and "turned off" in result["content"]
+    assert not (await session.call("approval.decide", approval_id=approval["approval_id"], approve=True))["accepted"]
+
+
+async def test_a_call_approved_while_nothing_served_it_fails_if_its_tool_is_now_off(
+    agent, start, session, config, server
+):
+    gated = server | {"approval": "blocking"}
+    await (await start("mcp", write_servers(config, a=gated), "--session", session.id)).stop()
+    run_id = await agent.begin("a__drop")
+    await agent.decide(True)
+    await start("mcp", write_servers(config, a=gated | {"disabled": True}), "--session", session.id)
+    result = await agent.outcome(run_id)
+    assert result["is_error"] and "turned off" in result["content"]

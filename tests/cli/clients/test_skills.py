@@ -110,6 +110,8 @@ async def test_front_matter_that_is_not_quite_yaml_does_not_drop_a_skill(agent, 
         "argument-hint: [a]": "The first paragraph.",
         "description: " + "long " * 300: "long " * 204 + "lon…",
         "description: Explains disable-model-invocation: true.": "Explains disable-model-invocation: true.",
+        "description: >\n  Set\n\n  disable-model-invocation: true": "Set disable-model-invocation: true",
+        "description: |-\n  disable-model-invocation: true\n  hides.": "disable-model-invocation: true hides.",
         "description: On.\n# disable-model-invocation: true\nuser-invocable: false": "On.",
         'description: On.\ndisable-model-invocation: "False" # For now\nenabled: yes': "On.",
     }
@@ -130,6 +132,9 @@ GUARDS = [
     "  disable-model-invocation: true",
     "disable-model-invocation: true\ndisable-model-invocation: false",
     "metadata: {a: b, disable-model-invocation: true}",
+    "notes: >\n  Text.\ndisable-model-invocation: true",
+    "notes: >\n    Text.\n  disable-model-invocation: true",
+    "disable-model-invocation: >\n  true",
     "disabled: true",
     "enabled: false",
 ]

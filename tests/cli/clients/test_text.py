@@ -30,7 +30,11 @@ def files(folder):
     [
         ("gbk", "", CHINESE, "用户"),
         ("shift_jis", "", JAPANESE, "名前"),
+        ("iso2022_jp", "", JAPANESE, "名前"),
         ("cp1252", "", FRENCH, "prénom"),
+        ("cp1252", "", "„Größe“ für ½ Maß, äöüß\nname\n", "éüñ€"),
+        ("cp1252", "", "L’œuf coûte « très » cher…\nname\n", "éüñ€"),
+        ("cp1252", "", "¿Qué tal? ¡1.º año!\nname\n", "éüñ€"),
         ("utf-8", "", "name = 1\n", "用户"),
         ("utf-8", "", "# charset=gbk\n" + CHINESE, "用户"),
         ("utf-8", "", "name\n├── a\n│   └── b ✓\n", "→"),
@@ -66,6 +70,43 @@ def test_an_edit_keeps_an_encoding_that_few_or_no_bytes_show(files, folder, text
     (folder / "a").write_bytes(text.encode(encoding))
     files.edit("a", "name", "crème à 5 €")
     assert (folder / "a").read_bytes() == text.replace("name", "crème à 5 €").encode(encoding)
+
+
+@pytest.mark.parametrize(
+    "data, added",
+    [
+        ("café über\n".encode() + b"stray \xe9\n", "é"),
+        ("café\n".encode() * 20 + b"it\x92s\n", "é"),
+        ("Prix : 5 € pour le café très bon\n".encode("iso8859-15"), "€"),
+        ("Les œufs coûtent très cher à Noël.\n".encode("iso8859-15") * 30, "€"),
+        ("©®\n".encode("cp1252"), "é"),
+        ("Příliš žluťoučký kůň úpěl ďábelské ódy\n".encode("cp1250"), "ñ"),
+        ("Šťastný Ťuk, příliš žluťoučký\n".encode("cp1250"), "ñ"),
+        ("Le café est très bon, déjà prêt à être bu.\n".encode("mac-roman"), "ü"),
+        ("echo Größe der Datei für Müller ändern, schön\n".encode("cp850"), "é"),
+        ("Привет, Мир! Тест\n".encode("koi8-r"), "é"),
+    ],
+    ids=range(10),
+)
+def test_a_guessed_encoding_takes_ascii_and_refuses_a_character_that_might_be_wrong(files, folder, data, added):
+    (folder / "a").write_bytes(data + b"x=1\n")
+    with pytest.raises(Refusal, match=f"only be guessed, so '{added}'.*iconv"):
+        files.edit("a", "x=1", f"x={added}")
+    files.edit("a", "x=1", "x=\\~")
+    assert (folder / "a").read_bytes() == data + b"x=\\~\n"
+
+
+def test_a_guessed_encoding_takes_a_character_that_the_file_has(files, folder):
+    (folder / "a").write_bytes("5 € le café\nx=1\n".encode("iso8859-15"))
+    files.edit("a", "x=1", "x=é")
+    assert (folder / "a").read_bytes() == "5 € le café\nx=é\n".encode("iso8859-15")
+
+
+def test_matches_that_overlap_are_ambiguous(files, folder):
+    (folder / "a").write_bytes(b"}\n}\n}\n")
+    with pytest.raises(Refusal, match="overlap"):
+        files.edit("a", "}\n}", "x")
+    assert (folder / "a").read_bytes() == b"}\n}\n}\n"
 
 
 def test_a_declared_encoding_refuses_what_it_cannot_hold_until_the_declaration_changes(files, folder):
@@ -131,6 +172,8 @@ def test_a_protected_file_is_recognised_when_it_is_too_damaged_to_decode(files, 
         ("a\r\nb\r\nc\n", "a", "a\nx", "a\r\nx\r\nb\r\nc\n"),
         ("a\nb\r\nc\n", "\nc", "\nC", "a\nb\r\nC\n"),
         ("a\r\nb\r\nc\n", "\nb", "", "a\r\nc\n"),
+        ("a\nb\n", "a\n", "a\r\nx\r\n", "a\nx\nb\n"),
+        ("a", "a", "a\r\nb\r\n", "a\r\nb\r\n"),
         ("a\rb\rc\r", "a\nb", "a\nx\nb", "a\rx\rb\rc\r"),
         ("a\rb\nc\n", "b\nc", "\\1\nc", "a\r\\1\nc\n"),
     ],

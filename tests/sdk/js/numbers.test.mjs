@@ -51,6 +51,18 @@ test("a Zod schema gets a long integer exactly, or the call is refused", async (
   assert.deepEqual(ran.flat(), ["bigint", ID, "bigint", 5n, "either", 6n, "number", 1e16]);
 });
 
+test("a key that Zod would round refuses the call, and a bigint default applies", async (context) => {
+  const { session } = await open(context);
+  const ran = [];
+  const schema = z.object({ names: z.record(z.number(), z.string()), limit: z.bigint().default(5n) });
+  await session.tool({ name: "keyed", schema, handler: (input) => ran.push(input) });
+  for (const names of [`{"${ID}":"a"}`, '{"9007199254740992":"a","9007199254740993":"b"}', `{"7":"${ID}"}`]) {
+    await session.send(`call keyed={"names":${names}}`);
+  }
+  assert.deepEqual(ran, [{ names: { 7: `${ID}` }, limit: 5n }]);
+  assert.equal((await resultsOf(session)).filter(({ content }) => /not run.*many digits/.test(content)).length, 2);
+});
+
 test("an approver reads a long integer, changes another field, and is named", async (context) => {
   const { client, session } = await open(context);
   await session.tool({ name: "pay", approval: "blocking", handler: (input) => input });

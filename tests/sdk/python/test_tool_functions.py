@@ -18,6 +18,7 @@ from types import FunctionType, MappingProxyType
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
+import pandas as pd
 import pytest
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Secret
 
@@ -26,6 +27,8 @@ from agentkernel_server.testing import Call, Reply
 
 if TYPE_CHECKING:
     from sqlite3 import Connection, Row
+
+    import agentkernel_client as ak
 
 BIG = 1790123456789012345
 
@@ -146,6 +149,8 @@ class Range(BaseModel):
         (dict[str, float], {"high": math.inf}),
         (Annotated[float, Field(le=math.inf, examples=[math.inf])], math.inf),
         (Range, Range()),
+        (int, 10**30),
+        (list[int], [-(10**30)]),
         (Any, object()),
         (Any, [threading.Lock()]),
         (bytes, b"\xff"),
@@ -202,6 +207,7 @@ class Mixed:
         (Annotated[str, Field(pattern=r"^\p{L}+$")], "Müller", "Müller"),
         (Annotated[str, Field(pattern=re.compile("^[a-z]+$", re.IGNORECASE))], "Oslo", "Oslo"),
         (set[int], [1, 1], {1}),
+        (complex, "0.1+2j", 0.1 + 2j),
         (Booking, {"day": "2026-05-18", "colour": "red"}, Booking(day=datetime.date(2026, 5, 18), colour=Colour.RED)),
     ],
 )
@@ -223,6 +229,8 @@ async def test_null_for_an_optional_parameter_gives_its_default(run_tool):
         (Iterable[float], [BIG]),
         (dict[float, int], {str(BIG): 1}),
         (Secret[float], BIG),
+        (complex, str(BIG)),
+        (complex, f"1-{BIG}j"),
         (list[Price], [{"Amount": BIG}]),
         (Mixed, {"id": BIG, "size": BIG}),
         (list[float], [2**53 + 1, 2.0**53]),
@@ -259,8 +267,25 @@ class Stats(BaseModel):
         (Mixed(np.int64(1), np.float64(2)), '{"id":1,"size":2.0}'),
         (np.datetime64("2026-05-18T00:00:00.000000001"), '"2026-05-18T00:00:00.000000001"'),
         ([np.longdouble(1.5), math.inf], '["1.5",Infinity]'),
+        ({1: "a", "1": "b"}, '[[1,"a"],["1","b"]]'),
+        (pd.Series([BIG, 2], ["a", "b"]), f'{{"a":{BIG},"b":2}}'),
+        (pd.concat([pd.Series([10, 20]), pd.Series([30])]), "[[0,10],[1,20],[0,30]]"),
+        (pd.Series([BIG, None], ["a", "a"], "Int64"), f'[["a",{BIG}],["a",null]]'),
+        (pd.Series([10, 20], [1, "1"]), '[[1,10],["1",20]]'),
+        (pd.DataFrame({"id": [BIG], "v": [0.5], "t": [pd.NaT]}), f'[{{"id":{BIG},"v":0.5,"t":null}}]'),
+        (pd.DataFrame({"v": [1, 2]}, [2026, 2026]), '[{"index":2026,"v":1},{"index":2026,"v":2}]'),
+        (pd.DataFrame([[BIG, 0.5]], columns=["a", "a"]), f'{{"columns":["a","a"],"data":[[{BIG},0.5]]}}'),
+        (pd.DataFrame({"a": [7]}).set_index("a", drop=False), '[{"a":7}]'),
+        (pd.DataFrame({"a": [7, 7]}).groupby("a").agg({"a": "count"}), '{"columns":["a","a"],"data":[[7,2]]}'),
         ([range(2), {"a": 1}.keys(), MappingProxyType({"b": 2})], '[[0,1],["a"],{"b":2}]'),
     ],
 )
 async def test_a_result_reaches_the_model_as_exact_json(run_tool, result, text):
     assert await run_tool(lambda: result, {}) == text
+
+
+async def test_the_call_can_be_named_through_a_package_that_only_type_checkers_import(run_tool):
+    def tool(call: ak.ToolCall, again: ak.ToolCall | None = None):
+        return [call.tool_name, again is call]
+
+    assert await run_tool(tool, {}) == '["tool",true]'

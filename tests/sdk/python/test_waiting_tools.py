@@ -26,6 +26,12 @@ async def test_a_sync_handler_detaches_even_without_return_and_the_first_answer_
     assert model.requests[-1].turns[-1].text == f'{{"id":{10**30}}}'
 
 
+async def test_a_timeout_of_none_means_no_limit(chat, model):
+    await chat.register(Tool("ask", lambda call: call.detach(timeout_ms=None)))
+    model.script(Reply(calls=[Call("ask")]))
+    assert (await detached(chat.stream("Go")))["timeout_ms"] == 0
+
+
 async def test_a_bad_timeout_is_an_error_result(chat, model):
     await chat.register(Tool("ask", lambda call: call.detach(timeout_ms=1.5)))
     model.script(Reply(calls=[Call("ask")]), "Done.")

@@ -8,6 +8,8 @@ import yaml
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 _KEY = re.compile(r"""^["']?([\w-]+)["']?[ \t]*:(?!//)""", re.MULTILINE)
 _COMMENT_LINE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+# The lines after `key: >` or `key: |` are that key's text.
+_BLOCK_TEXT = re.compile(r"^([\w-]+:[ \t]*[|>].*\n)\n*( +)\S.*\n(?:\2.*\n|\n)*", re.MULTILINE)
 # A guard is found in the text, so that no mistake elsewhere in the front matter can hide it. Any value but a clear
 # "no" counts.
 _GUARD = re.compile(
@@ -29,7 +31,7 @@ def _split(text: str) -> tuple[str | None, str]:
 
 def is_kept_from_model(text: str) -> bool:
     head, body = _split(text)
-    return bool(_GUARD.search(_COMMENT_LINE.sub("", body if head is None else head)))
+    return bool(_GUARD.search(_COMMENT_LINE.sub("", body if head is None else _BLOCK_TEXT.sub(r"\1", head))))
 
 
 def read_front_matter(text: str, *keys: str) -> tuple[dict[str, str], str]:

@@ -41,14 +41,14 @@ class ToolCall:
         if self._report is not None:
             self._report(value)
 
-    def detach(self, *, timeout_ms: int = 0) -> Detached:
+    def detach(self, *, timeout_ms: int | None = 0) -> Detached:
         """Return this to end the handler and leave the call open, until any client gives its result to `answer`.
 
-        After `timeout_ms` the call's outcome is unknown. With 0, the call waits until its run ends.
+        After `timeout_ms` the call's outcome is unknown. With 0 or None, the call waits until its run ends.
         """
-        if not isinstance(timeout_ms, int) or timeout_ms < 0:
+        if timeout_ms is not None and (not isinstance(timeout_ms, int) or timeout_ms < 0):
             raise ValueError(f"timeout_ms is {timeout_ms!r}; give a whole number of milliseconds, or 0 for no limit.")
-        self._detached = Detached(timeout_ms)
+        self._detached = Detached(timeout_ms or 0)
         return self._detached
 
 

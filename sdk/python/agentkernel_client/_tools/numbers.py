@@ -44,9 +44,8 @@ def _numbers_in(value: Any) -> Iterator[Any]:
         if isinstance(each, int | float | Fraction) or (isinstance(each, Decimal) and each.is_finite()):
             yield each
         elif isinstance(each, str):
-            # A number that is a dict's key is written as a string.
-            if _LONG_INTEGER.fullmatch(each):
-                yield int(each)
+            # A dict's key and a complex number are written as strings.
+            yield from map(int, _LONG_INTEGER.findall(each))
         elif id(each) not in seen:
             # A validator may have made a cycle, such as a link from a child to its parent.
             seen[id(each)] = each
@@ -58,6 +57,8 @@ def _parts_of(value: Any) -> list[Any]:
         return [*vars(value).values(), value.model_extra]
     if isinstance(value, Mapping):
         return [*value, *value.values()]
+    if isinstance(value, complex):
+        return [value.real, value.imag]
     if isinstance(value, Secret):
         return [value.get_secret_value()]
     if dataclasses.is_dataclass(value):

@@ -47,23 +47,25 @@ def _allowing_repeats(schema: JsonSchemaValue) -> JsonSchemaValue:
 
 
 def schema_of(model: type[BaseModel]) -> dict[str, Any]:
-    schema: dict[str, Any] = _without_infinities(model.model_json_schema(schema_generator=_ToolSchema))
+    schema: dict[str, Any] = _without_inexact_numbers(model.model_json_schema(schema_generator=_ToolSchema))
     del schema["title"]
     return schema
 
 
-def _without_infinities(value: Any) -> Any:
+def _without_inexact_numbers(value: Any) -> Any:
     if isinstance(value, list):
-        return [_without_infinities(each) for each in value]
+        return [_without_inexact_numbers(each) for each in value]
     if not isinstance(value, dict):
         return value
-    cleaned = {key: _without_infinities(each) for key, each in value.items()}
-    return {key: each for key, each in cleaned.items() if key not in _KEYWORDS_WITH_NUMBERS or _is_json(each)}
+    cleaned = {key: _without_inexact_numbers(each) for key, each in value.items()}
+    return {key: each for key, each in cleaned.items() if key not in _KEYWORDS_WITH_NUMBERS or _arrives_exactly(each)}
 
 
-def _is_json(value: Any) -> bool:
+def _arrives_exactly(value: Any) -> bool:
+    """JSON has no infinity, and the kernel rounds a schema's integers beyond 64 bits."""
+    integers: list[str] = []
     try:
-        json.dumps(value, allow_nan=False)
+        json.loads(json.dumps(value, allow_nan=False), parse_int=integers.append)
     except (ValueError, TypeError):
         return False
-    return True
+    return all(-(2**63) <= int(each) < 2**64 for each in integers)

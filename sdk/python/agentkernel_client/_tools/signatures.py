@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -36,8 +37,10 @@ class Signature:
         if parameter.annotation is parameter.empty:
             return Any
         holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
-        # Linters move the import of `ToolCall` under `TYPE_CHECKING`.
-        return get_type_hints(holder, {"ToolCall": ToolCall} | self.namespace, include_extras=True)["hint"]
+        # Linters move the import of `ToolCall`, or of this package, under `TYPE_CHECKING`.
+        aliases = re.findall(r"(\w+)\.ToolCall\b", str(parameter.annotation))
+        imports = {"ToolCall": ToolCall, **dict.fromkeys(aliases, SimpleNamespace(ToolCall=ToolCall))}
+        return get_type_hints(holder, imports | self.namespace, include_extras=True)["hint"]
 
 
 def read_signature(function: Callable[..., Any]) -> Signature:

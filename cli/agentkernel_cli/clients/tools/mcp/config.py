@@ -83,7 +83,8 @@ def parse(sources: Sources, path: Path) -> Config:
                     check_unknown_key(key, given[key])
                 rules = settings.tool_rules(name, given)
                 entry = _entry(name, given, path, variables).model_copy(update={"rules": rules})
-                if not (switch := settings.turned_off_by(name, entry)):
+                switch = "a rule that denies all of its tools" if rules.allows_none else None
+                if not (switch := switch or settings.turned_off_by(name, entry)):
                     config.servers[name] = entry
                     config.warnings += [f"{path}: {top}.{name}.{key} is ignored." for key in unknown]
                     continue

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from hashlib import blake2b
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
@@ -48,11 +49,19 @@ class ToolRules:
     def allows(self, tool: str) -> bool:
         return not self.matches(tool, self.denied) and all(self.matches(tool, each) for each in self.allowed)
 
+    @property
+    def allows_none(self) -> bool:
+        """A pattern that matches both an empty name and an arbitrary name is for the whole server."""
+        return [] in self.allowed or any(self.matches("", [each]) and self.matches("x", [each]) for each in self.denied)
+
     def matches(self, tool: str, patterns: list[str]) -> bool:
-        names = [tool, f"{self.server}__{tool}", f"mcp_{self.server}_{tool}", f"Mcp({self.server}:{tool})"]
+        names = [tool, f"mcp_{self.server}_{tool}", f"Mcp({self.server})", f"Mcp({self.server}:{tool})"]
         for server_name, tool_name in ((self.server, tool), (_as_claude_writes(self.server), _as_claude_writes(tool))):
-            names += [f"mcp__{server_name}", f"mcp__{server_name}__{tool_name}"]
-        return any(name == pattern or fnmatchcase(name, pattern) for name in names for pattern in patterns)
+            names += [f"{server_name}__{tool_name}", f"mcp__{server_name}", f"mcp__{server_name}__{tool_name}"]
+        # The model sees a name that its API would refuse with this suffix, and perhaps shortened.
+        suffix = "_x" + blake2b(f"{self.server}__{tool}".encode(errors="replace"), digest_size=4).hexdigest()
+        is_named = any(name == pattern or fnmatchcase(name, pattern) for name in names for pattern in patterns)
+        return is_named or any(pattern.endswith(suffix) for pattern in patterns)
 
 
 def _as_claude_writes(name: str) -> str:

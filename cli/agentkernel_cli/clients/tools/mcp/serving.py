@@ -17,6 +17,7 @@ from agentkernel_cli.terminal import Notify
 from agentkernel_client import KernelError, Session, Tool, ToolCall, ToolResult
 
 _POLL_SECONDS = 0.5
+_TURNED_OFF = "The tool was not run, because it has been turned off."
 
 
 @contextlib.asynccontextmanager
@@ -141,6 +142,8 @@ class _Bridge:
         try:
             if definition is None:
                 await self._target.unregister(name)
+                if isinstance(self._target, Session):
+                    await _refuse_waiting_calls(self._target, name)
             else:
                 options: dict[str, Any] = definition | {"handler": partial(self._call, *definition["handler"])}
                 await self._target.register(Tool(name, client_id=self._label, **options))
@@ -173,5 +176,18 @@ class _Bridge:
         if (server := self._servers.get(server_name)) is None:
             return ToolResult("The tool was not run, because its MCP server has been removed.", is_error=True)
         if not server.entry.rules.allows(tool_name):
-            return ToolResult("The tool was not run, because it has been turned off.", is_error=True)
+            return ToolResult(_TURNED_OFF, is_error=True)
         return await server.call(tool_name, call)
+
+
+async def _refuse_waiting_calls(session: Session, tool_name: str) -> None:
+    """The kernel keeps the calls of an unregistered tool, and would deliver them if the tool came back."""
+    for approval in (await session.approval_list(status="committed"))["approvals"]:
+        if approval["tool_name"] == tool_name:
+            reason = "The tool has been turned off."
+            await session.approval_decide(
+                approval_id=approval["approval_id"], approve=False, reason=reason, actor="agentkernel mcp"
+            )
+    async for call in session.open_calls(state="pending"):
+        if call["tool_name"] == tool_name:
+            await session.client.answer(call["call_id"], ToolResult(_TURNED_OFF, is_error=True))

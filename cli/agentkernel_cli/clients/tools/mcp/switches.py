@@ -73,7 +73,8 @@ def is_off(given: dict[str, Any], variables: Variables) -> bool:
     return any(
         _boolean(key, variables.expand(value, key)) == (_folded(key) in _OFF)
         for key, value in given.items()
-        if _folded(key) in (*_ON, *_OFF) and value is not None
+        # A null may be read as false, so it is harmless only for a key that turns the server off.
+        if _folded(key) in _ON or (_folded(key) in _OFF and value is not None)
     )
 
 
@@ -95,7 +96,7 @@ class Settings:
             _Setting(_folded(key), f"{key} in {file}", value)
             for file, document in documents.items()
             for key, value in _flattened(document, file, project)
-            if value is not None
+            if value is not None or _folded(key) in ("enabled", "mcp.enabled")
         ]
 
     def turned_off_by(self, name: str, entry: Entry | None = None) -> str | None:

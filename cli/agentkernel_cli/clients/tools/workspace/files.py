@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from agentkernel_cli.clients.text import NotText, decode_text, encode_like, is_image
+from agentkernel_cli.clients.text import NotText, UncertainEncoding, decode_text, encode_like, is_image
 from agentkernel_cli.clients.tools.workspace.folder import Folder, Refusal
 from agentkernel_cli.clients.tools.workspace.line_endings import LineEndings
 from agentkernel_client import ToolResult
@@ -33,6 +33,11 @@ def lines_of(text: str) -> list[str]:
 def _encoded(original: bytes, text: str, path: str) -> bytes:
     try:
         return encode_like(original, text)
+    except UncertainEncoding as error:
+        raise Refusal(
+            f"{path} was not changed, because {error}. Add only ASCII, "
+            "or find out the file's encoding and convert the file to UTF-8 first, as iconv does."
+        ) from None
     except ValueError as error:
         raise Refusal(
             f"{path} was not changed, because {error}. Avoid that, or convert the file: use write with exact_utf8."
@@ -112,11 +117,14 @@ class Files:
             data = self._folder.read(path)
             text = read_text(data, path)
             endings = LineEndings(text)
-            edited, count = endings.pattern(old_text).subn(lambda found: endings.keep(found[0], new_text), text)
-            if count == 0:
+            pattern = endings.pattern(old_text)
+            edited, count = pattern.subn(lambda found: endings.keep(found[0], new_text), text)
+            if (first := pattern.search(text)) is None:
                 raise Refusal(f"old_text is not in {path}; read the file, and copy the text exactly.")
             if count > 1 and not replace_all:
                 raise Refusal(f"old_text is in {path} {count} times; give more of its context, or set replace_all.")
+            if not replace_all and pattern.search(text, first.start() + 1):
+                raise Refusal(f"old_text is in {path} at places that overlap; give more of its context.")
             if edited == text and old_text != new_text:
                 raise Refusal(f"{path} was not changed, because edit keeps line endings; use write with exact_utf8.")
             self._folder.write(path, _encoded(data, edited, path))

@@ -14,7 +14,7 @@ class LineEndings:
     def __init__(self, text: str) -> None:
         # Where there are LFs, a lone CR is data, as in a log of a progress bar.
         self._ending = re.compile(r"\r\n|\r|\n" if "\r" in text and "\n" not in text else r"\r\n|(?<!\r)\n")
-        self._usual = next(iter(Counter(self._ending.findall(text)).most_common(1)), ("\n",))[0]
+        self._usual = next(iter(Counter(self._ending.findall(text)).most_common(1)), (None,))[0]
 
     def pattern(self, text: str) -> re.Pattern[str]:
         """Matches `text` with any line endings."""
@@ -22,27 +22,27 @@ class LineEndings:
 
     def keep(self, old: str, new: str) -> str:
         """Returns `new`, with each line ended as the line of `old` that it keeps or replaces."""
+        if self._usual is None:
+            return new
         old_lines, old_endings = self._ending.split(old), self._ending.findall(old)
         *new_lines, rest = self._ending.split(new)
-        # A CRLF in an added line is meant, since a model would otherwise write LF.
-        endings = [each if each == "\r\n" else self._usual for each in self._ending.findall(new)]
-        for is_same, old_range, new_range in _aligned(old_lines[:-1], new_lines):
+        endings = [self._usual] * len(new_lines)
+        for old_range, new_range in _aligned(old_lines[:-1], new_lines):
             for old_index, new_index in zip(old_range, new_range, strict=False):
-                if is_same or endings[new_index] == self._usual:
-                    endings[new_index] = old_endings[old_index]
+                endings[new_index] = old_endings[old_index]
         return "".join(line + ending for line, ending in zip(new_lines, endings, strict=True)) + rest
 
 
-def _aligned(old: list[str], new: list[str]) -> list[tuple[bool, range, range]]:
-    """Returns the parts that correspond, and whether their lines are the same."""
+def _aligned(old: list[str], new: list[str]) -> list[tuple[range, range]]:
+    """Returns the parts that correspond."""
     start = _common_length(old, new)
     end = _common_length(old[start:][::-1], new[start:][::-1])
     old_rest, new_rest = range(start, len(old) - end), range(start, len(new) - end)
-    parts = [(True, range(start), range(start)), (True, range(old_rest.stop, len(old)), range(new_rest.stop, len(new)))]
+    parts = [(range(start), range(start)), (range(old_rest.stop, len(old)), range(new_rest.stop, len(new)))]
     if max(len(old_rest), len(new_rest)) > _MAX_ALIGNED_LINES:
-        return [*parts, (False, old_rest, new_rest)]
+        return [*parts, (old_rest, new_rest)]
     matcher = difflib.SequenceMatcher(None, old[start : old_rest.stop], new[start : new_rest.stop])
-    return parts + [(tag == "equal", old_rest[a:b], new_rest[c:d]) for tag, a, b, c, d in matcher.get_opcodes()]
+    return parts + [(old_rest[a:b], new_rest[c:d]) for _, a, b, c, d in matcher.get_opcodes()]
 
 
 def _common_length(old: list[str], new: list[str]) -> int:
