@@ -111,7 +111,7 @@ class SessionContext(ContextStats):
 class Setting(Shape):
     value: Any
     source: SettingSource
-    """Who set the value. `tenant` covers every default, also those of a profile."""
+    """Who set the value. A profile's values count for the layer that named it. `tenant` covers all defaults."""
 
 
 class EffectiveSettings(Shape):

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any, cast
 
 from agentkernel_cli.admin.database import open_database
-from agentkernel_cli.clients.replay.turns import Turn, calls_of, split_turns, text_of
+from agentkernel_cli.clients.replay.turns import Reply, Turn, calls_of, split_turns, text_of
 from agentkernel_cli.terminal import to_stderr
-from agentkernel_client.types import Message
+from agentkernel_client.types import Message, ToolUseBlock
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.errors import SetupError
 from agentkernel_server.model.messages import message_wire
 from agentkernel_server.providers.request.identifiers import wire_name
+from agentkernel_server.providers.response.reply_builder import NOT_RUN
 from agentkernel_server.runtime.budgets import Budgets
 from agentkernel_server.runtime.sessions.loading import load_state
 from agentkernel_server.settings import Settings
@@ -77,13 +78,14 @@ def _lines(turns: Sequence[Turn], runs: dict[str, Run]) -> Iterator[Line]:
             # Any other reply with no call is one that the provider paused. In a script it would end the run.
             if is_answer or calls_of(reply.message):
                 run = runs.get(turn.run_id)
-                yield _reply(reply.message, run if run and run.step == step else None)
+                yield _reply(reply, run if run and run.step == step else None)
         previous = turn
     if previous and previous.is_cut_short:
         yield _NO_ANSWER
 
 
-def _reply(message: Message, ended_run: Run | None) -> Line:
+def _reply(reply: Reply, ended_run: Run | None) -> Line:
+    message = reply.message
     refusal = (ended_run and ended_run.refusal) or ""
     text = text_of(message).removesuffix(refusal)  # OpenAI's refusal is stored as text too.
     # Two deltas keep a literal {{last}} from being replaced.
@@ -91,11 +93,18 @@ def _reply(message: Message, ended_run: Run | None) -> Line:
     line = {
         "thinking": "".join(block["thinking"] for block in message["content"] if block["type"] == "thinking"),
         "text": deltas if len(deltas) > 1 else deltas[0],
-        "calls": [{"name": wire_name(call["name"]), "input": call["input"]} for call in calls_of(message)],
+        "calls": [{"name": wire_name(call["name"]), "input": _as_written(reply, call)} for call in calls_of(message)],
         "refusal": refusal,
         "stop_reason": "max_tokens" if ended_run and ended_run.stop_reason == "max_tokens" else None,
     }
     return {name: value for name, value in line.items() if value} or {"text": ""}
+
+
+def _as_written(reply: Reply, call: ToolUseBlock) -> object:
+    """History has `{}` for arguments that could not be read. With that input, the script would run the tool."""
+    result = reply.results.get(call["id"])
+    was_unreadable = result and result["is_error"] and result["content"].startswith(NOT_RUN) and not call["input"]
+    return "{" if was_unreadable else call["input"]
 
 
 def _write(destination: Path, text: str) -> None:

@@ -17,7 +17,8 @@ def describe(request: Request, provider: ProviderConfig) -> Json:
 
     def of_provider(name: str, value: object) -> Json:
         owners = (owner for owner, layer in reversed(layers) if name in override and layer.get(name) == override[name])
-        return _setting(value, next(owners, "tenant"))
+        of_profile = (owner for owner, layer in reversed(layers) if "profile" in layer)
+        return _setting(value, next(owners, None) or next(of_profile, "tenant"))
 
     shown = provider_policy.as_shown(request, provider).wire()
     return {

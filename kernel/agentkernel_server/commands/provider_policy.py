@@ -64,7 +64,6 @@ def override_as_shown(request: Request, override: Json) -> Json:
 def _check_override(request: Request, override: Json, preamble: str) -> None:
     if request.is_operator:
         return
-    if message := admission.not_granted(
-        request.services, request.client.tenant, override, preamble, "send provider.update with reset"
-    ):
+    fix = "send provider.update with reset" if request.command_name == "provider.update" else "choose other settings"
+    if message := admission.not_granted(request.services, request.client.tenant, override, preamble, fix):
         raise KernelError("forbidden", message)

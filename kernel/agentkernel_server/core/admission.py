@@ -5,7 +5,6 @@ from agentkernel_protocol.providers import ProviderUpdate
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.environment import Environment
 from agentkernel_server.core.model_input import ModelInput
-from agentkernel_server.core.state.agent import unknown_agent
 from agentkernel_server.core.state.run import Run, new_trace_id
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.steps import snapshots
@@ -60,9 +59,10 @@ def enqueue(change: Change, run: Run, *, first: bool = False) -> None:
 def missing_agent(state: SessionState) -> KernelError | None:
     """Returns an error if the session's agent has been deleted."""
     settings = state.settings
-    return (
-        unknown_agent(settings.agent_name, settings.agent_version) if settings.agent_name and not state.agent else None
-    )
+    if state.agent or not settings.agent_name:
+        return None
+    fix = "define it again with agent.put, or give the session another with session.update"
+    return KernelError("not_found", f"The session's agent {settings.agent_name!r} has been deleted; {fix}.")
 
 
 def provider_refusal(state: SessionState, env: Environment) -> str:

@@ -18,11 +18,12 @@ def link(state: SessionState, agent: AgentDefinition | None, *, pinned: bool) ->
 
 
 def hand_off(change: Change, run: Run, agent: AgentDefinition) -> None:
-    """The run keeps its limits and options."""
+    """The run keeps its limits and options. If a client has given the session another agent meanwhile, that stays."""
     settings = change.state.settings
-    first = settings.handed_off_from or run.agent
-    link(change.state, agent, pinned=False)
-    settings.handed_off_from = None if first == agent.name else first
+    if settings.agent_name == run.agent:
+        first = settings.handed_off_from or run.agent
+        link(change.state, agent, pinned=False)
+        settings.handed_off_from = None if first == agent.name else first
     run.use_agent(agent)
     change.save_run(run)
     announce(change, run)

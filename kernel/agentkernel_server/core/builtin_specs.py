@@ -103,20 +103,24 @@ TOOLSETS = {name: {tool.spec.name: tool for tool in tools} for name, tools in _T
 BUILTIN_TOOLS = {
     tool.spec.name: tool for tools in (*_TOOLSETS.values(), [RESULT_READ, AGENT_HANDOFF]) for tool in tools
 }
+HANDOFF_TOOL_NAMES = ("agent_handoff", "agent_spawn")
 
 
 def handoff_tools(descriptions: dict[str, str]) -> dict[str, Tool]:
     """Returns `agent_handoff` and `agent_spawn` with a choice among these agents."""
     listing = "".join(f"\n{name}: {description}" for name, description in descriptions.items() if description)
-
-    def with_choice(tool: Tool, text: str) -> Tool:
+    texts = "The agent that takes over.", "The child's role. Leave it out for a child like you."
+    schemas = {}
+    for name, text in zip(HANDOFF_TOOL_NAMES, texts, strict=True):
+        schema = BUILTIN_TOOLS[name].spec.schema
         choice = {"type": "string", "enum": list(descriptions), "description": text + listing}
-        schema = tool.spec.schema | {"properties": tool.spec.schema["properties"] | {"agent": choice}}
-        return replace(tool, spec=ToolSpec(tool.tool_name, tool.spec.description, schema))
+        schemas[name] = schema | {"properties": schema["properties"] | {"agent": choice}}
+    return with_schemas(schemas)
 
+
+def with_schemas(schemas: dict[str, Json]) -> dict[str, Tool]:
+    """Returns the named built-in tools, each with another schema."""
     return {
-        "agent_handoff": with_choice(AGENT_HANDOFF, "The agent that takes over."),
-        "agent_spawn": with_choice(
-            BUILTIN_TOOLS["agent_spawn"], "The child's role. Leave it out for a child like you."
-        ),
+        name: replace(BUILTIN_TOOLS[name], spec=replace(BUILTIN_TOOLS[name].spec, schema=schema))
+        for name, schema in schemas.items()
     }

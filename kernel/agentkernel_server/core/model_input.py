@@ -6,7 +6,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.context.seeds import seed_text
 from agentkernel_server.context.tokens import anchored, estimate_text, estimate_tool
 from agentkernel_server.context.view import View
-from agentkernel_server.core.builtin_specs import AGENT_HANDOFF, RESULT_READ, TOOLSETS
+from agentkernel_server.core.builtin_specs import AGENT_HANDOFF, RESULT_READ, TOOLSETS, with_schemas
 from agentkernel_server.core.environment import Environment
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool import Tool
@@ -47,9 +47,9 @@ class ModelInput:
     def tools(self) -> dict[str, Tool]:
         """The tools that the model is offered, sorted by name so that the order of registration does not matter."""
         state = self._state
-        settings, agent = state.effective, state.agent
+        settings = state.effective
         shared, patterns = self._env.shared_tools_of(state.row.tenant), settings.shared_tools
-        toolsets, handoff_tools = settings.toolsets, agent.handoff_tools if agent else None
+        toolsets, handoff_tools = settings.toolsets, self._handoff_tools
         has_deferred = any(approval.mode == "deferred" for approval in state.approvals.values())
         reads_results = state.row.stats.offers_result_read
 
@@ -71,6 +71,15 @@ class ModelInput:
 
         sources = state.tools, shared, patterns, toolsets, handoff_tools, has_deferred, reads_results
         return state.cached("tools", sources, offered)
+
+    @property
+    def _handoff_tools(self) -> dict[str, Tool] | None:
+        """A fork at a step keeps that step's, for as long as it has that step's agent."""
+        state, agent = self._state, self._state.agent
+        step = state.settings.forked_step
+        if step and step["agent"] == ([agent.name, agent.version] if agent else ["", None]):
+            return state.cached("handoff_tools", (step,), lambda: with_schemas(step["handoff_schemas"]))
+        return agent.handoff_tools if agent else None
 
     def token_parts(self) -> dict[str, int]:
         """Returns estimates that are not yet corrected by the provider's last count."""

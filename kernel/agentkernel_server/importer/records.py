@@ -119,6 +119,7 @@ class SettingsRecord(Params):
     forked_from: str | None = None
     agent_name: AgentChoice = ""
     agent_version: Positive | None = None
+    handed_off_from: AgentChoice | None = None
     explicit: list[str] = Field(default_factory=list)
 
 

@@ -2216,8 +2216,8 @@ type SessionUpdated struct {
 type Setting struct {
 	Value any `json:"value"`
 
-	// Who set the value. `tenant` covers every default, also those of a profile. Values: "run", "session", "agent",
-	// "tenant".
+	// Who set the value. A profile's values count for the layer that named it. `tenant` covers all defaults. Values:
+	// "run", "session", "agent", "tenant".
 	Source string `json:"source"`
 }
 

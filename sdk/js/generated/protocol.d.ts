@@ -1523,7 +1523,7 @@ export interface SessionUpdated {
 
 export interface Setting {
   value: any;
-  /** Who set the value. `tenant` covers every default, also those of a profile. */
+  /** Who set the value. A profile's values count for the layer that named it. `tenant` covers all defaults. */
   source: "run" | "session" | "agent" | "tenant";
 }
 

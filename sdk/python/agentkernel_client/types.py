@@ -1532,7 +1532,7 @@ class SessionUpdated(TypedDict):
 class Setting(TypedDict):
     value: Any
     source: Literal["run", "session", "agent", "tenant"]
-    """Who set the value. `tenant` covers every default, also those of a profile."""
+    """Who set the value. A profile's values count for the layer that named it. `tenant` covers all defaults."""
 
 
 class ShownPart(TypedDict):

@@ -80,3 +80,12 @@ async def test_a_bad_export_says_why_and_writes_nothing(session, client, kernel,
         done = await agentkernel("export", "--script", tmp_path / name, *session_ids, *kernel.where)
         assert words in only_sentence(done)
     assert ((tmp_path / "new").exists(), (tmp_path / "taken").read_text()) == (False, "Mine")
+
+
+async def test_a_call_whose_arguments_could_not_be_read_does_not_run_from_the_script(session, kernel, model, tmp_path):
+    await session.register("refund")
+    model.script(Reply(calls=[Call("refund", "{bad")]), "Sorry.")
+    await session.send("Refund")
+    await agentkernel("export", "--script", tmp_path / "script.jsonl", "ticket", *kernel.where)
+    model.load_script(tmp_path / "script.jsonl")
+    assert ((await session.send("Refund"))["content"], session.events("tool.call.request")) == ("Sorry.", [])

@@ -2,7 +2,8 @@
 
 import pytest
 
-from agentkernel_server.testing import Call, Reply
+from agentkernel_server.testing import Call, Gate, Reply
+from tests.harness import agentkernel
 
 pytestmark = pytest.mark.edits_history
 
@@ -105,3 +106,27 @@ async def test_a_fork_keeps_the_agent_but_does_not_pause(desk):
         True,
         0,
     )
+
+
+async def test_a_hand_off_does_not_undo_a_clients_later_choice(desk, model):
+    gate = Gate()
+    model.script(Reply([gate], calls=[Call("agent_handoff", {"agent": "billing"})]))
+    run_id = await desk.begin("Go")
+    await desk.call("session.update", agent="")
+    gate.open()
+    assert ((await desk.end_of(run_id))["agent"], (await desk.call("session.info"))["agent"]) == ("billing", None)
+
+
+@pytest.mark.single_node
+async def test_an_export_keeps_the_agent_and_its_hand_off(new_kernel, connect, model, tmp_path):
+    kernel = await new_kernel(model=model)
+    client = await connect(kernel)
+    for name in ("a", "b"):
+        await client.call("agent.put", name=name, handoffs=["b"])
+    model.script(handing("b"))
+    await client.session("s").send("Go", agent="a")
+    assert (await agentkernel("export", tmp_path / "export", "--data-dir", kernel.data_dir)).returncode == 0
+    await client.call("session.delete", "s", permanent=True)
+    assert (await agentkernel("import", tmp_path / "export", "--data-dir", kernel.data_dir)).returncode == 0
+    info = await client.call("session.info", "s")
+    assert (info["agent"], info["handed_off_from"]) == ("b", "a")

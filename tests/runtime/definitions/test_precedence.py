@@ -123,6 +123,21 @@ async def test_no_secret_follows_a_changed_origin(new_kernel, connect, model, mo
 
 
 @pytest.mark.single_node
+async def test_no_secret_follows_a_profile_to_a_new_address(new_kernel, connect, model, tmp_path):
+    kernel = await configured_kernel(new_kernel, tmp_path / "kernel", f'base_url = "{model.url}"\nmodel = "m"')
+    client = await connect(kernel)
+    await client.call("agent.put", name="a", provider={"extra_body": {"user": "PRIVATE"}})
+    await client.call("session.update", "of-agent", agent="a")
+    await client.call("provider.update", "own", extra_body={"user": "PRIVATE"})
+    async with FakeModel(check_prefix=False) as other:
+        (kernel.data_dir / "config.toml").write_text(f'base_url = "{other.url}"\nmodel = "m"')
+        await kernel.crash_and_restart()
+        for session in map((await connect(kernel)).session, ("of-agent", "own")):
+            await session.send("Hi")
+    assert ["user" in each.body for each in other.requests] == [False, False]
+
+
+@pytest.mark.single_node
 @pytest.mark.parametrize("has_key_at_first", [True, False])
 async def test_the_secrets_of_agents_runs_and_past_steps_are_encrypted(
     new_kernel, connect, model, tmp_path, has_key_at_first
@@ -181,6 +196,7 @@ async def test_agents_stay_in_their_tenant_and_under_its_grants(new_kernel, conn
         await prepared.refused("session.send", message="Hi", agent="a"),
     ):
         assert failure["code"] == "forbidden"
+    await client.call("session.fork", run_id=run_id, step=1, new_session_id="fork")
     await client.call("agent.get", name="a")
     await session.call("session.info")
     assert (await client.call("context.preview", run_id=run_id, step=1, request=True))["exact"]

@@ -8,6 +8,7 @@ import pytest
 from agentkernel_server.testing import Call, Failure, Gate, Raw, Reply
 from tests.harness import APIS, eventually
 from tests.providers import streams
+from tests.providers.sessions import configured_kernel
 from tests.store.folders import files_with
 
 pytestmark = pytest.mark.edits_history
@@ -193,3 +194,30 @@ async def test_a_step_takes_under_a_kilobyte_and_a_delete_erases_all_of_it(new_k
     assert recorded_bytes() - start < 1000  # The definitions that it shared with others stay.
     await kernel.stop()
     assert files_with(kernel.data_dir, "PRIVATE") == []
+
+
+@pytest.mark.parametrize("later", ["edited", "deleted"])
+async def test_a_fork_has_the_steps_model_and_hand_offs_whatever_became_of_them(
+    new_kernel, connect, model, tmp_path, later
+):
+    config = f'profile = "main"\n[profiles.main]\nbase_url = "{model.url}"\n'
+
+    def configure(settings):
+        for path in (tmp_path / "kernel").rglob("config.toml"):
+            path.write_text(config + settings)
+
+    kernel = await configured_kernel(new_kernel, tmp_path / "kernel", config + 'model = "old"\ntemperature = 0.3')
+    client = await connect(kernel)
+    await client.call("agent.put", name="a", handoffs=["b"], toolsets=["agents"])
+    await client.call("agent.put", name="b", description="Then")
+    run_id = (await client.session().send("Go", agent="a"))["run_id"]
+    await client.call("agent.put", name="b", description="Now")
+    if later == "deleted":
+        await client.call("agent.delete", name="a")
+    configure('model = "new"\nmax_tokens = 9')
+    await kernel.crash_and_restart()
+
+    client = await connect(kernel)
+    await client.call("session.fork", run_id=run_id, step=1, new_session_id="fork")
+    await client.call("session.retry", "fork")
+    assert model.requests[1].raw == model.requests[0].raw

@@ -1,5 +1,7 @@
 """Storing and reading agent definitions."""
 
+import re
+
 from agentkernel_protocol.agents import AgentDelete, AgentListQuery, AgentPut, AgentQuery
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.providers import ProviderChoice
@@ -19,6 +21,8 @@ _MAX_PAGE = 1000
 @handles("agent.put")
 async def put(request: Request, params: AgentPut) -> Json:
     request.services.check_all_nodes_upgraded("an agent")
+    if re.search(r"@[0-9]+$", params.name):
+        raise KernelError("invalid_request", "name ends like NAME@VERSION, which means a version; choose another name.")
     tool_globs.check_choices(params.shared_tools or ())
     apart = {"name", "description", "provider", "expected_version", "dry_run"}
     fields = params.model_dump(exclude=apart, exclude_none=True)

@@ -33,6 +33,8 @@ async def send(request: Request, params: Send | Retry) -> None:
         return
 
     def accepted(change: Change, run: Run, steers: bool) -> None:
+        if steers and (params.provider or params.shared_tools is not None):
+            request.warnings.append("A steer joins a run in progress, so provider and shared_tools were ignored.")
         receipt.save(change, {"run_id": run.run_id, "steers": steers, "since_seq": change.seq})
         change.then(partial(_follow_and_respond, request, run, wait=wait, started=not steers, ends_later=True))
 

@@ -101,8 +101,10 @@ async def fork(request: Request, params: Fork) -> Json:
             sessions[session_id] = request.registry.session(SessionRef(request.client.tenant, session_id))
             await locks.enter_async_context(sessions[session_id].lock())
         source, target = sessions[source_id], sessions[new_id]
-        step = await past_steps.load(source, params.run_id, params.step) if params.run_id or params.step else None
-        provider_policy.check_fork(request, step.provider if step else source.state.settings.provider)
+        step = (
+            await past_steps.load_for_fork(source, params.run_id, params.step) if params.run_id or params.step else None
+        )
+        provider_policy.check_fork(request, step.own_provider if step else source.state.settings.provider)
         await lifecycle.fork(source, target, step or params.through_message_id, made, by_admin=request.is_admin)
     return answer
 

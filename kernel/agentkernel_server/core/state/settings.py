@@ -44,9 +44,9 @@ class SessionSettings(Stored):
     agent_name: str = _setting("", "fork", "import", in_format_1=False)
     agent_version: int | None = _setting(None, "fork", "import", in_format_1=False)
     """None follows the newest version."""
-    handed_off_from: str | None = _setting(None, "fork", in_format_1=False)
+    handed_off_from: str | None = _setting(None, "fork", "import", in_format_1=False)
     forked_step: Json | None = _setting(None, in_format_1=False)
-    """In a fork at a step: that step's `message_count` and run `options`, with which a retry makes the step again."""
+    """In a fork at a step: what else a retry needs to make that step again."""
     explicit: list[str] = _setting([], "fork", "child", "import", in_format_1=False)
     """The settings that the session has set, and that so override its agent's even if they equal their default."""
 

@@ -96,8 +96,10 @@ class Catalog:
         key = changes.pop("api_key", "")
         merged = override | changes
         before, after = resolved(override), resolved(merged)
-        if after.origin != before.origin or override.get("secrets_origin", after.origin) != after.origin:
+        if after.origin != before.origin:
             merged = _without(merged, {*_FOR_ONE_ORIGIN} - changes.keys())
+        elif override.get("secrets_origin", after.origin) != after.origin:
+            merged = _without(merged, {*_MAY_BE_SECRET, "secrets_origin"} - changes.keys())
         else:
             # A masked value that the client sends back keeps the stored value, as a masked key does.
             merged = provider_secrets.unmasked(merged, provider_secrets.hidden_values(override))
@@ -109,8 +111,8 @@ class Catalog:
             if not after.base_url and not after.profile_missing and "profile" not in merged and after.api.is_hosted:
                 merged["base_url"] = BUILTINS[after.api.default_profile].base_url
             merged |= {"api_key": key, "key_origin": resolved(merged).origin}
-        if beneath is not None and not changes.keys().isdisjoint(_MAY_BE_SECRET):
-            merged["secrets_origin"] = after.origin
+        if any(changes.get(name) for name in _MAY_BE_SECRET) and (origin := resolved(merged).origin):
+            merged["secrets_origin"] = origin
         return merged
 
     def stack(self, lower: Json, upper: Json) -> Json:
@@ -124,6 +126,8 @@ class Catalog:
         before, after = self.resolve(lower), self.resolve(lower | upper)
         if after.origin != before.origin:
             lower = _without(lower, _FOR_ONE_ORIGIN)
+        elif lower.get("secrets_origin", after.origin) != after.origin:
+            lower = _without(lower, {*_MAY_BE_SECRET, "secrets_origin"})
         if after.protocol != before.protocol:
             lower = _without(lower, {"provider_tools"})
         if after.source != before.source and (window := lower.get("context_window_tokens")):

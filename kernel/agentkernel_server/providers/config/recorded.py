@@ -10,7 +10,8 @@ from agentkernel_server.model.stored import known_fields
 from agentkernel_server.providers.config.profiles import BUILTINS, UNKNOWN
 from agentkernel_server.providers.config.resolved import ModelCapabilities, ProviderConfig
 
-_FIELDS = ("profile", "protocol", "model", "max_tokens", "temperature", "thinking", "tools_mode", "earlier_window")
+_SETTINGS = ("protocol", "model", "max_tokens", "temperature", "thinking", "tools_mode")
+_FIELDS = ("profile", *_SETTINGS, "earlier_window")
 _CAPABILITIES = ("configured", "discovered")
 
 
@@ -28,3 +29,10 @@ def restore(record: Json, present: ProviderConfig) -> ProviderConfig:
     if present.origin != record["origin"]:
         present = ProviderConfig(base_url=record["origin"])
     return replace(present, **fields, quirks=BUILTINS.get(record["quirks"], UNKNOWN))
+
+
+def differences(then: ProviderConfig, now: ProviderConfig) -> Json:
+    """Returns the override that undoes the changes of a profile. A new address stays, and all else with it."""
+    if then.origin != now.origin:
+        return {}
+    return {name: getattr(then, name) for name in _SETTINGS if getattr(then, name) != getattr(now, name)}

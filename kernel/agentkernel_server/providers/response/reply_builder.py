@@ -32,12 +32,13 @@ _UNOPENED_THINKING = "unopened_thinking"
 _MAX_REFUSAL_LENGTH = 2000
 _MAX_ID_LENGTH = 200
 _DELTA_LENGTH = 16_384
-_TRUNCATED = "This call was not run: the output limit cut its arguments short. Call the tool again with less input."
+NOT_RUN = "This call was not run:"
+_TRUNCATED = f"{NOT_RUN} the output limit cut its arguments short. Call the tool again with less input."
 _INEXACT = (
-    "This call was not run: the number {} cannot be passed on exactly. "
+    f"{NOT_RUN} the number {{}} cannot be passed on exactly. "
     "Write it as a string if the tool takes one, or else use at most 15 digits if rounding it is right."
 )
-_INVALID = "This call was not run: its arguments are not a valid JSON object. Call the tool again."
+_INVALID = f"{NOT_RUN} its arguments are not a valid JSON object. Call the tool again."
 
 
 @dataclass(slots=True, eq=False)

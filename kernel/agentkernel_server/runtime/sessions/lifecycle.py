@@ -7,13 +7,15 @@ from agentkernel_protocol import typed_events as events
 from agentkernel_server.context.seeds import SUMMARY, Seed
 from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core import agent_choice, loop
-from agentkernel_server.core.builtin_specs import RESULT_READ
+from agentkernel_server.core.builtin_specs import HANDOFF_TOOL_NAMES, RESULT_READ
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.effects import WakeParent
+from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool_call import PoolKey, unknown_outcome
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Message
-from agentkernel_server.providers.config.catalog import DEFAULT
+from agentkernel_server.providers.config import recorded
+from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.runtime import approval_policies
 from agentkernel_server.runtime.sessions import child_agents
 from agentkernel_server.runtime.sessions.history import History
@@ -48,7 +50,7 @@ async def fork(
     await approval_policies.copy_to_fork(old, new, source.services, by_admin=by_admin)
     new.provider_key, new.seeds, new.visible = old.provider_key, seeds, visible
     if isinstance(at, PastStep):
-        await _use_settings_of(at, target)
+        _use_settings_of(at, new, source.services.catalog)
     else:
         new.row.stats.anchor, new.row.stats.anchor_source = stats.anchor, stats.anchor_source
         new.row.stats.offers_result_read = stats.offers_result_read
@@ -77,22 +79,27 @@ async def _view_through(source: Session, last: Message | None) -> tuple[tuple[Se
     return seeds, await load_visible_history(source.services.queries, replace(old.row, message_count=count), rules)
 
 
-async def _use_settings_of(step: PastStep, fork: Session) -> None:
+def _use_settings_of(step: PastStep, state: SessionState, catalog: Catalog) -> None:
     """Makes what the step was given the fork's own, so that it follows no change of the tenant or the agent."""
-    state, services, settings = fork.state, fork.services, fork.state.settings
-    agent = await services.agents.find(fork.address.tenant, *step.agent) if step.agent else None
-    agent_choice.link(state, agent, pinned=True)
-    # No key is on record. The present one is used if it is for the same origin.
-    key_origin = {"key_origin": settings.provider.get("key_origin")}
-    if key_origin["key_origin"] != services.catalog.resolve(step.provider).origin:
-        state.provider_key, key_origin = "", {}
-    settings.provider = ({"profile": DEFAULT} if agent else {}) | step.provider | key_origin
+    settings, now = state.settings, catalog.resolve(step.provider)
+    agent_choice.link(state, step.agent, pinned=True)
+    provider = step.own_provider | recorded.differences(step.attempt.config, now)
+    # No key is on record. The present one is used if the step had a key for the same origin.
+    if not settings.provider.get("key_origin") == step.provider.get("key_origin") == now.origin:
+        state.provider_key = ""
+    settings.provider = provider
     settings.system_prompt, settings.shared_tools = step.state.settings.system_prompt, []
     settings.set("toolsets", step.toolsets)
-    settings.forked_step = {"message_count": step.state.row.message_count, "options": step.run_options}
     tools = step.state.tools.values()
     approval_policies.replace_tools_of_fork(state, [tool for tool in tools if not tool.builtin])
-    state.row.stats.offers_result_read = any(tool.builtin and tool.tool_name == RESULT_READ.tool_name for tool in tools)
+    builtins = {tool.tool_name: tool.spec.schema for tool in tools if tool.builtin}
+    state.row.stats.offers_result_read = RESULT_READ.tool_name in builtins
+    settings.forked_step = {
+        "message_count": step.state.row.message_count,
+        "options": step.run_options,
+        "agent": [settings.agent_name, settings.agent_version],
+        "handoff_schemas": {name: builtins[name] for name in HANDOFF_TOOL_NAMES if name in builtins},
+    }
 
 
 def fork_target_exists() -> KernelError:

@@ -8,6 +8,7 @@ from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import Seed
 from agentkernel_server.context.stored_rules import load_rules
 from agentkernel_server.core.model_input import ModelInput
+from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.settings import SessionSettings
@@ -18,6 +19,7 @@ from agentkernel_server.model.messages import Message, Usage
 from agentkernel_server.model.stats import SessionStats
 from agentkernel_server.model.stored import all_fields
 from agentkernel_server.providers.config import recorded
+from agentkernel_server.providers.config.catalog import DEFAULT
 from agentkernel_server.providers.config.options import Refusal
 from agentkernel_server.providers.types import Attempt, ModelRequest
 from agentkernel_server.runtime.sessions.loading import load_visible_history
@@ -37,7 +39,15 @@ class PastStep:
     provider: Json
     """The override that the step began with, without its key."""
     toolsets: list[str]
-    agent: tuple[str, int] | None
+    agent: AgentDefinition | None
+    """The step's agent, unless it has been deleted."""
+
+    @property
+    def own_provider(self) -> Json:
+        """The override that a fork needs. It is empty if the agent's alone applied."""
+        if self.agent is None:
+            return self.provider
+        return {} if self.provider == self.agent.provider else {"profile": DEFAULT} | self.provider
 
     @property
     def run_options(self) -> Json:
@@ -152,8 +162,14 @@ async def load(session: Session, run_id: str | None, step: int | None, attempt: 
         sent.checksum, sent.left_out = checksum, values.get(record.get("left_out"), {})
     if paused := values.get(record.get("paused")):
         sent.paused = Message("assistant", paused["content"], replay=paused["replay"])
-    agent = tuple(setup["agent"]) if "agent" in setup else None
+    agent = await services.agents.find(present.row.tenant, *setup["agent"]) if "agent" in setup else None
     return PastStep(state, request, sent, override, setup.get("toolsets", []), agent)
+
+
+async def load_for_fork(session: Session, run_id: str | None, step: int | None) -> PastStep:
+    """Returns the step's last attempt, but with the session's provider in place of any fallback."""
+    past = await load(session, run_id, step)
+    return replace(past, attempt=(await load(session, run_id, step, 1)).attempt) if past.attempt.is_fallback else past
 
 
 async def _record(session: Session, run: Run, step: int, attempt: int | None) -> Json:
