@@ -39,6 +39,8 @@ async def check_format_1_goes_on(kernel, connect, model):
     steps = await client.call("run.steps", run_id=old_run["run_id"])
     failure = await client.refused("context.preview", run_id=old_run["run_id"], step=1)
     assert (steps["steps"], steps["warnings"], "upgraded" in failure["error"]) == ([], [failure["error"]], True)
+    for session in (waiting, gated):
+        await session.call("session.state")  # An older release's calls are listed once their run has been recovered.
     assert sorted(call["state"] for call in (await client.call("tool.call.list"))["calls"]) == [
         "awaiting_approval",
         "claimed",

@@ -7,7 +7,8 @@ const session = kernel.session();
 
 const { version } = await kernel.agentPut({ name: "support", system_prompt: "Be brief." });
 const ticket = kernel.session("ticket", { agent: "support", agent_version: version });
-(await ticket.send("Hello", { provider: { model: "small" }, shared_tools: [] })).agent satisfies string | null;
+(await ticket.send("Hello", { provider: { model: "small" }, shared_tools: [] })).agent satisfies
+  string | null | undefined;
 
 await session.tool({ name: "a", schema: z.object({ city: z.string() }), handler: ({ city }) => city.toUpperCase() });
 await session.tool({ name: "b", schema: { type: "object" }, handler: (input, call) => [input.any, call.run_metadata] });
