@@ -2,9 +2,9 @@
 
 import asyncio
 import json
-import re
 import sys
 
+from agentkernel_cli.clients.agents.reference import AgentReference
 from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, usage_error
 from agentkernel_cli.clients.notes import mute_logged_warnings
 from agentkernel_cli.clients.replay import report
@@ -14,7 +14,7 @@ from agentkernel_cli.clients.replay.scratch import Scratch
 from agentkernel_cli.clients.replay.turns import Turn
 from agentkernel_cli.clients.tools.serve import interrupt_on_stop_signals
 from agentkernel_cli.terminal import AsJson, to_stderr
-from agentkernel_client import Client, KernelError
+from agentkernel_client import KernelError
 from agentkernel_client.types import Agent
 
 _EXIT_CODES = {"same": 0, "different": 1, "failed": 2}
@@ -63,7 +63,7 @@ async def _replay(connection: Connection, session_id: str, choice: str | None, m
             raise usage_error(f"{flag} is empty; give a name, or leave the flag out.")
     outcomes: list[Outcome] = []
     async with connection.open() as kernel, Scratch(kernel) as scratch:
-        agent = await _chosen_agent(kernel, choice) if choice else None
+        agent = await AgentReference.parse(choice).get(kernel) if choice else None
         record = await read_record(kernel.session(session_id))
         for turn in record.turns:
             applies = agent and _replaces(agent, record, turn)
@@ -75,12 +75,6 @@ async def _replay(connection: Connection, session_id: str, choice: str | None, m
     else:
         report.print_summary(record, outcomes)
     return report.status_of(outcomes)
-
-
-async def _chosen_agent(kernel: Client, choice: str) -> Agent:
-    if pinned := re.fullmatch(r"(.+)@([0-9]{1,15})", choice):
-        return await kernel.agent_get(name=pinned[1], version=int(pinned[2]))
-    return await kernel.agent_get(name=choice)
 
 
 def _replaces(agent: Agent, record: Record, turn: Turn) -> bool:
