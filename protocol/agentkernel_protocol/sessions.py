@@ -216,7 +216,7 @@ class SessionPage(Result):
 
 
 class Fork(Params):
-    guard_fields = ("run_id", "step")
+    guard_fields = ("run_id", "step", "temporary")
 
     source_session_id: str | int = ""
     """The session to copy. It may be absent if `run_id` is given."""
@@ -228,6 +228,9 @@ class Fork(Params):
     provider. If absent, the session is copied as it is now."""
     step: Positive | None = None
     """The step's number in `run.steps`. Required with `run_id`."""
+    temporary: bool = False
+    """If true, deleting the source also deletes the fork, and `tool.call.list` and `approval.list` include the fork
+    only when given its `session_id`. If absent, the fork is independent of its source."""
 
 
 class Forked(Result):

@@ -151,6 +151,18 @@ async def test_a_delete_with_the_kernel_stopped_completes_the_sweep(new_kernel, 
     assert is_erased(kernel.data_dir)
 
 
+async def test_a_delete_with_the_kernel_stopped_erases_temporary_forks(new_kernel, connect):
+    kernel = await new_kernel()
+    client = await connect(kernel)
+    await client.session("source").insert("user", "erase-me")
+    await client.call("session.fork", source_session_id="source", new_session_id="fork", temporary=True)
+    await kernel.stop()
+
+    assert (await agentkernel("sessions", "delete", "source", *kernel.where)).returncode == 0
+
+    assert files_with(kernel.data_dir, "erase-me") == []
+
+
 async def test_scrub_shrinks_the_file_of_a_stopped_kernel(new_kernel, kernel_folder):
     kernel = await new_kernel(folder=kernel_folder)
     refused = await agentkernel("sessions", "scrub", *kernel.where)

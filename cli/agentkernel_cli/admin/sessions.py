@@ -233,7 +233,9 @@ async def _erase(settings: Settings, database: Store, rows: list[SessionRow], si
                 # No run is resumed, and no model is called.
                 registry.services.draining = True
                 await deletion_worker.ask_to_delete(database, keys, idle_since_ms=since_ms)
-                await deletion_worker.run(registry)
+                # Deleting a session queues the deletion of its temporary forks.
+                while await deletion_worker.waiting(database):
+                    await deletion_worker.run(registry)
                 # A kernel may never start here again, so finish the erasure now, with no time limit.
                 await maintenance.finish_erasing(own)
         finally:

@@ -1,4 +1,4 @@
-"""Deletes that the command line queues in the database. The process that has the session carries them out."""
+"""Deletes that are queued in the database. The process that has the session carries them out."""
 
 import asyncio
 from collections.abc import Iterable
@@ -15,18 +15,17 @@ from agentkernel_server.util.tasks import seconds_to_next_tick
 
 log = structlog.get_logger()
 
-_DELETE = "delete_session"
 _POLL_SECONDS = 1
 
 
 async def ask_to_delete(database: Store, session_keys: Iterable[int], *, idle_since_ms: int | None = None) -> None:
     """With `idle_since_ms`, a session is kept if it gets a message or a run before the worker reaches it."""
     condition = "" if idle_since_ms is None else str(idle_since_ms)
-    await jobs.add(database, [(_DELETE, str(key), condition) for key in session_keys])
+    await jobs.add(database, [(jobs.DELETE_SESSION, str(key), condition) for key in session_keys])
 
 
 async def waiting(database: Store) -> int:
-    return len(await jobs.pending(database, _DELETE))
+    return len(await jobs.pending(database, jobs.DELETE_SESSION))
 
 
 async def keep_running(registry: Registry) -> None:
@@ -41,13 +40,13 @@ async def keep_running(registry: Registry) -> None:
 
 async def run(registry: Registry) -> None:
     database = registry.services.database
-    for key, condition in await jobs.pending(database, _DELETE):
+    for key, condition in await jobs.pending(database, jobs.DELETE_SESSION):
         address = await registry.services.queries.address_of(int(key))
         if address is not None:
             if not await registry.leases.take(address):
                 continue
             await _delete(registry.session(address), int(key), int(condition) if condition else None)
-        await jobs.finish(database, (_DELETE, key, condition))
+        await jobs.finish(database, (jobs.DELETE_SESSION, key, condition))
 
 
 async def _delete(session: Session, session_key: int, idle_since_ms: int | None) -> None:

@@ -7,7 +7,7 @@ import orjson
 from agentkernel_protocol.base import Json
 from agentkernel_server.model.messages import Message
 from agentkernel_server.store.base import Store
-from agentkernel_server.store.queries import batch_length
+from agentkernel_server.store.queries import batch_length, not_in_temporary_fork
 from agentkernel_server.store.rows import decode_message
 
 Place = tuple[int, str]
@@ -20,8 +20,9 @@ async def open_calls(
     """Yields each call's place, session id and body. A batch of bodies is read only when the caller reaches it."""
     filters = {"tenant = ?": tenant, "session_key = ?": session_key, "open_state = ?": state}
     filters = {condition: value for condition, value in filters.items() if value}
+    conditions = " AND ".join(filters if session_key else [*filters, not_in_temporary_fork("calls")])
     rows = await database.fetch(
-        f"SELECT open_order, call_id, length(body) FROM calls WHERE {' AND '.join(filters)} "
+        f"SELECT open_order, call_id, length(body) FROM calls WHERE {conditions} "
         "AND open_state IS NOT NULL AND (open_order, call_id) > (?, ?) ORDER BY open_order, call_id LIMIT ?",
         *(*filters.values(), *after, limit),
         scan=True,

@@ -12,6 +12,11 @@ ADD = "INSERT INTO chores VALUES (?) ON CONFLICT DO NOTHING"
 FIND = "SELECT 1 FROM chores WHERE name = ?"
 FINISH = "DELETE FROM chores WHERE name = ?"
 
+DELETE_SESSION = "delete_session"
+"""Its arguments are the session's key and a condition, which may be empty."""
+ADD_FOR_TEMPORARY_FORKS = f"""INSERT INTO chores SELECT '{DELETE_SESSION}/' || session_key || '/'
+    FROM temporary_forks WHERE source_key = ? ON CONFLICT DO NOTHING"""
+
 
 async def add(database: Store, jobs: Iterable[Job]) -> None:
     await database.commit(Transaction.of(ADD, *(["/".join(job)] for job in jobs)))

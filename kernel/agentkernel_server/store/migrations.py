@@ -172,6 +172,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             version BIGINT NOT NULL,
             body BLOB NOT NULL,
             PRIMARY KEY (session_key, version))""",
+        "CREATE TABLE temporary_forks (session_key BIGINT PRIMARY KEY, source_key BIGINT NOT NULL)",
+        "CREATE INDEX temporary_forks_by_source ON temporary_forks (source_key)",
     ),
 )
 

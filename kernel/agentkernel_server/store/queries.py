@@ -339,9 +339,10 @@ class Queries:
         """Returns (session id, approval) pairs."""
         filters = {"approvals.tenant = ?": tenant, "session_key = ?": session_key, "approvals.status = ?": query.status}
         filters = {condition: value for condition, value in filters.items() if value}
+        conditions = " AND ".join(filters if session_key else [*filters, not_in_temporary_fork("approvals")])
         rows = await self._fetch(
             "SELECT session_id, session_key, body FROM approvals JOIN sessions USING (session_key) "
-            f"WHERE {' AND '.join(filters)} AND approval_id > ? ORDER BY approval_id LIMIT ?",
+            f"WHERE {conditions} AND approval_id > ? ORDER BY approval_id LIMIT ?",
             *(*filters.values(), query.after_approval_id, limit),
             scan=True,
         )
@@ -383,6 +384,10 @@ class Queries:
 
 def _position_filter(positions: Sequence[int]) -> str:
     return f"AND position IN ({', '.join('?' * len(positions))})"
+
+
+def not_in_temporary_fork(table: str) -> str:
+    return f"NOT EXISTS (SELECT 1 FROM temporary_forks WHERE temporary_forks.session_key = {table}.session_key)"
 
 
 def batch_length(sizes: Sequence[int]) -> int:

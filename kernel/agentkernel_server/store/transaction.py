@@ -30,7 +30,7 @@ Statement = tuple[str, Sequence[Any], StatementFlag]
 NO_SESSION = 0
 """The session key of snapshots that belong to no session, and are never deleted."""
 BULK_TABLES = ("messages", "events", "calls", "steps", "snapshots", "context_versions")
-_SESSION_TABLES = (*BULK_TABLES, "documents", "labels", "runs", "tools", "receipts", "approvals", "children")
+_SMALL_TABLES = ("documents", "labels", "runs", "tools", "receipts", "approvals", "children", "temporary_forks")
 
 _INSERT_SESSION = f"""INSERT INTO sessions ({SESSION_COLUMNS}, folded_name, files_dirty)
     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1) ON CONFLICT DO NOTHING"""
@@ -257,6 +257,9 @@ class SessionTransaction(Transaction):
     def put_parent(self, parent_key: int, root_key: int) -> None:
         self.add("INSERT INTO children VALUES (?, ?, ?)", self.row.session_key, parent_key, root_key)
 
+    def put_temporary_fork(self, source_key: int) -> None:
+        self.add("INSERT INTO temporary_forks VALUES (?, ?)", self.row.session_key, source_key)
+
     def put_tool(self, name: str, definition: Json) -> None:
         self.add(_PUT_TOOL, self.row.session_key, name.encode(), orjson.dumps(definition))
 
@@ -277,7 +280,7 @@ class SessionTransaction(Transaction):
         """Replaces the transaction's statements with ones that delete the session and leave only a tombstone."""
         self.erases = True
         self.statements.clear()
-        for table in (*_SESSION_TABLES, "sessions"):
+        for table in (*BULK_TABLES, *_SMALL_TABLES, "sessions"):
             flag: StatementFlag = "bulk_delete" if table in BULK_TABLES else None
             self.add(f"DELETE FROM {table} WHERE session_key = ?", self.row.session_key, flag=flag)
         address = self.row.address

@@ -719,6 +719,10 @@ type Fork struct {
 
 	// The step's number in `run.steps`. Required with `run_id`.
 	Step int64 `json:"step,omitzero"`
+
+	// If true, deleting the source also deletes the fork, and `tool.call.list` and `approval.list` include the fork
+	// only when given its `session_id`. If absent, the fork is independent of its source.
+	Temporary bool `json:"temporary,omitzero"`
 }
 
 type Forked struct {

@@ -528,6 +528,8 @@ export interface Fork {
   run_id?: string | null;
   /** The step's number in `run.steps`. Required with `run_id`. */
   step?: number | null;
+  /** If true, deleting the source also deletes the fork, and `tool.call.list` and `approval.list` include the fork only when given its `session_id`. If absent, the fork is independent of its source. */
+  temporary?: boolean;
 }
 
 export interface Forked {

@@ -536,6 +536,8 @@ class Fork(TypedDict):
     """With `step`: copies the session as it was just before that step, with that step's prompt, tools, seeds and provider. If absent, the session is copied as it is now."""
     step: NotRequired[int | None]
     """The step's number in `run.steps`. Required with `run_id`."""
+    temporary: NotRequired[bool]
+    """If true, deleting the source also deletes the fork, and `tool.call.list` and `approval.list` include the fork only when given its `session_id`. If absent, the fork is independent of its source."""
 
 
 class Forked(TypedDict):

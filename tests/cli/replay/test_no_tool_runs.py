@@ -139,9 +139,10 @@ async def test_a_killed_replay_runs_no_tool_and_only_then_is_cleaned_up(session,
     gate.open()
 
     async def open_calls():
-        return (await client.call("tool.call.list"))["calls"]
+        return [call for each in while_running for call in (await client.call("tool.call.list", each))["calls"]]
 
     assert [call["state"] for call in await eventually(open_calls)] == ["detached"]
+    assert (await client.call("tool.call.list"))["calls"] == []
     await replay()
     assert (await session_ids(client), await open_calls()) == (["agentkernel-replay-notes", "ticket"], [])
     assert await requests_to(client) == [("ticket", "refund")]

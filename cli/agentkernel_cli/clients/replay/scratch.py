@@ -45,7 +45,8 @@ class Scratch:
         if not self._creations:
             await self._create(self._marker, self._marker.register(_replay_is_running))
         fork = self._kernel.session(f"{self._marker.id}-{len(self._creations)}")
-        await self._create(fork, self._kernel.call("session.fork", source | {"new_session_id": fork.id}))
+        fields = source | {"new_session_id": fork.id, "temporary": True}
+        await self._create(fork, self._kernel.call("session.fork", fields))
         return fork
 
     async def delete(self, session: Session) -> None:

@@ -18,6 +18,7 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.model import tool_globs
 from agentkernel_server.runtime.sessions import child_agents, lifecycle, past_steps
 from agentkernel_server.runtime.sessions.send import chosen_agent, limits_of
+from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store.rows import SessionRef
 
 
@@ -85,16 +86,20 @@ async def fork(request: Request, params: Fork) -> Json:
         raise KernelError("invalid_request", "new_session_id must not be empty.")
     if params.through_message_id and (params.run_id or params.step):
         raise KernelError("invalid_request", "A fork ends at a message or at a step; leave out one of the two.")
+    if params.temporary:
+        request.services.check_all_nodes_upgraded("a temporary fork")
     # Checked before locking: an existing target could be the source's child agent, which must be locked second.
     if (await request.services.queries.session_row(SessionRef(request.client.tenant, new_id))).epoch:
         raise lifecycle.fork_target_exists()
     answer: Json = {"source_session_id": source_id, "new_session_id": new_id, "session": None, "forked": True}
+    sessions: dict[str, Session] = {}
 
     def made(change: Change) -> None:
+        if params.temporary:
+            change.transaction.put_temporary_fork(sessions[source_id].state.row.session_key)
         answer["session"] = change.state.description()
         request.save_response(change, answer)
 
-    sessions = {}
     async with contextlib.AsyncExitStack() as locks:
         # Always lock in the same order, so that two forks cannot deadlock.
         for session_id in sorted({source_id, new_id}):

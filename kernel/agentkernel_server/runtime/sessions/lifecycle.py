@@ -22,6 +22,7 @@ from agentkernel_server.runtime.sessions.history import History
 from agentkernel_server.runtime.sessions.loading import load_visible_history
 from agentkernel_server.runtime.sessions.past_steps import PastStep
 from agentkernel_server.runtime.sessions.session import Session
+from agentkernel_server.store import jobs
 
 
 async def fork(
@@ -127,6 +128,8 @@ async def delete(session: Session) -> None:
         change.emit(events.SESSION_DELETED({"session_id": address.session_id, "permanent": True}))
         change.state.row.last_seq = change.seq
         change.transaction.erase()
+        # Another node may have such a fork, so it is deleted by a job.
+        change.transaction.add(jobs.ADD_FOR_TEMPORARY_FORKS, change.state.row.session_key)
         change.effects.append(WakeParent())
     for name in names:
         session.services.executors.remove_pool(PoolKey(*address, name))
