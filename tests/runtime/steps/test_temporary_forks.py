@@ -1,7 +1,15 @@
 """Forks that go with their source."""
 
+import pytest
+
 from agentkernel_server.testing import Call, Reply
 from tests.harness import eventually
+
+
+@pytest.fixture
+async def client(new_kernel, connect):
+    """The tests read a whole tenant's lists, so they do not share a kernel."""
+    return await connect(await new_kernel())
 
 
 async def fork(client, source, name, **fields):
