@@ -18,6 +18,8 @@ _ISO_2022 = re.compile(rb"\x1b\$[@AB()]")
 _NOT_WESTERN = re.compile(
     r"[¤¦¨¯¸ŠšŽžŸƒˆ˜‡ðýþÐÝÞ]|õ(?!e)|[¼½][a-z]|[a-z][‚¹¿¡]|[a-z][„”†‰‹›•™¢£¥§©ª«¬®°±²³¶º»¾×÷][a-z]|(?![äöüßÄÖÜ]+\b)[À-ÿ]{4}"
 )
+# A few words in these languages often read as Western text, since cp1250 and cp1252 share á, é, ö and more.
+_CENTRAL_EUROPEAN = ("cs", "hr", "hu", "pl", "ro", "sk", "sl")
 _IMAGE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
 
 
@@ -98,7 +100,12 @@ def _doubtful_characters(original: bytes, text: str, encoding: str) -> list[str]
     if confidence >= _NOISE and original.decode(likeliest, "replace") != before:
         return added
     if encoding == "cp1252":
-        return added if _NOT_WESTERN.search(before) else []
+        if _NOT_WESTERN.search(before):
+            return added
+        # The library's guess of the language is noise if only one character is not ASCII.
+        if sum(byte > 127 for byte in original) > 1 and chardet.detect(original)["language"] in _CENTRAL_EUROPEAN:
+            return [each for each in added if each.encode("cp1250", "replace") != each.encode(encoding, "replace")]
+        return []
     if confidence < _NOISE:
         return added
     candidates = chardet.detect_all(original, ignore_threshold=True, compat_names=False)

@@ -85,8 +85,9 @@ def test_an_edit_keeps_an_encoding_that_few_or_no_bytes_show(files, folder, text
         ("Le café est très bon, déjà prêt à être bu.\n".encode("mac-roman"), "ü"),
         ("echo Größe der Datei für Müller ändern, schön\n".encode("cp850"), "é"),
         ("Привет, Мир! Тест\n".encode("koi8-r"), "é"),
+        ("A fájl nem található\n".encode("cp1250"), "è"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_guessed_encoding_takes_ascii_and_refuses_a_character_that_might_be_wrong(files, folder, data, added):
     (folder / "a").write_bytes(data + b"x=1\n")
