@@ -181,3 +181,11 @@ async def test_a_token_in_a_tool_is_guarded_like_a_key(new_kernel, connect, mode
     assert model.requests[0].body["tools"] == [tool]
     assert ("web_search" in failure["error"], "PRIVATE" in failure["error"]) == (True, False)
     assert files_with(tmp_path, "PRIVATE") == []
+
+
+@pytest.mark.parametrize("start", ["<think>Search.</think>", "<think></think>\n", "Search.\n</think>\n"])
+def test_a_citation_has_no_offsets_if_they_count_text_that_was_removed(start):
+    cited = {"url": SEARCH.url, "start_index": len(start), "end_index": len(start) + 4}
+    body = streams.chat(start, "Oslo", {"annotations": [{"type": "url_citation", "url_citation": cited}]})
+    reply = streams.read("openai", [body.encode()])
+    assert reply.content[-1] == {"type": "text", "text": "Oslo", "citations": [{"url": SEARCH.url}]}

@@ -101,6 +101,7 @@ class ReplyBuilder:
         self._text: Part | None = None
         self._thinking: Part | None = None
         self._tagged_thinking: Part | None = None
+        self._has_removed_tags = False
         self._last_written: Part | None = None
         self._names: dict[str, str] | None = None
         self._call_tags = CallTags(self._add_text, self._add_tagged_call) if tagged else None
@@ -242,7 +243,7 @@ class ReplyBuilder:
             has_thinking = any(part.pieces for part in self._parts if part.kind == "thinking")
             if not has_thinking and self._config.protocol != "claude" and not self._config.traits.is_claude:
                 self._thinking_between_tags().pieces, self._text.pieces = [split[0]], [split[1]]
-                self.replay[_UNOPENED_THINKING] = self.has_wrong_deltas = True
+                self.replay[_UNOPENED_THINKING] = self.has_wrong_deltas = self._has_removed_tags = True
 
     def _split(self, text: str) -> tuple[str, str] | None:
         split = split_unopened(text) if self._config.quirks.unopened_think_tags else None
@@ -257,6 +258,7 @@ class ReplyBuilder:
         return self._tagged_thinking
 
     def _add_tagged_thinking(self, delta: str) -> None:
+        self._has_removed_tags = True
         if delta:
             self.thinking(delta, self._thinking_between_tags())
 
@@ -265,6 +267,10 @@ class ReplyBuilder:
         room = MAX_CITATIONS
         for block in texts:
             given = [*(block.pop("citations", None) or ()), *(self.citations if block is texts[-1] else ())]
+            if self._has_removed_tags:  # The provider's offsets count the text that was removed.
+                for citation in given:
+                    citation.pop("start", None)
+                    citation.pop("end", None)
             # Some servers repeat all of their citations in every event.
             if citations := list({tuple(each.items()): each for each in given if each}.values())[:room]:
                 block["citations"] = citations
@@ -329,6 +335,7 @@ class ReplyBuilder:
                 (self._sink.text if part.kind == "text" else self._sink.thinking)("\ufffd")
 
     def _add_tagged_call(self, body: str) -> None:
+        self._has_removed_tags = True
         call = self.open("call")
         body = fix_surrogates(body).strip().removeprefix("```json").strip("`")
         written = read_object(body)
