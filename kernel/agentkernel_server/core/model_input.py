@@ -11,6 +11,7 @@ from agentkernel_server.core.environment import Environment
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.model.tool_globs import chooser
+from agentkernel_server.providers.config.catalog import DEFAULT
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.types import ModelRequest
 
@@ -37,6 +38,18 @@ class ModelInput:
         of_agent, own, of_run = self._state.provider_layers
         stack = self._env.catalog.stack
         return stack(stack(of_agent, own), of_run)
+
+    @property
+    def own_provider_override(self) -> Json:
+        """The session's and the run's part of `provider_override`, for a fork or a child to put over its agent's."""
+        of_agent, own, of_run = self._state.provider_layers
+        if "profile" in own or "profile" in of_run:  # A profile replaces all of the agent's settings.
+            return {"profile": DEFAULT} | self.provider_override
+        return {
+            name: value
+            for name, value in self.provider_override.items()
+            if name not in of_agent or value in (own.get(name), of_run.get(name))
+        }
 
     @property
     def system_prompt(self) -> str:

@@ -92,6 +92,23 @@ async def test_a_new_version_inherits_no_provider_setting_and_needs_no_worker(ne
     assert (model.requests[-1].model, "temperature" in model.requests[-1].body) == ("scripted", False)
 
 
+async def test_a_new_version_inherits_only_the_sessions_own_provider_settings(new_kernel, connect, model, replay):
+    kernel = await new_kernel(model=model)
+    client = await connect(kernel)
+    await client.call("agent.put", name="support", provider={"model": "old", "temperature": 1})
+    session = client.session("ticket")
+    await session.call("session.update", agent="support")
+    model.api_key = "own-key"
+    await session.call("provider.update", api_key="own-key")
+    await record(session, model, "Late", "Soon.")
+    await client.call("agent.put", name="support", system_prompt="New")
+
+    assert (await replay(url=kernel.url))[0] == 0
+    assert model.requests[-1].body == model.requests[0].body
+    assert (await replay("--agent", "support", url=kernel.url))[0] == 0
+    assert (model.requests[-1].model, "temperature" in model.requests[-1].body) == ("scripted", False)
+
+
 async def test_a_steer_is_given_at_the_point_where_the_model_read_it(session, model, replay):
     await session.register("look", schema=ORDER)
     script = calling("look"), calling("look", order=18), "Both."

@@ -130,3 +130,15 @@ async def test_an_export_keeps_the_agent_and_its_hand_off(new_kernel, connect, m
     assert (await agentkernel("import", tmp_path / "export", "--data-dir", kernel.data_dir)).returncode == 0
     info = await client.call("session.info", "s")
     assert (info["agent"], info["handed_off_from"]) == ("b", "a")
+
+
+async def test_a_child_gets_the_runs_key_for_an_address_that_only_the_agent_names(new_kernel, connect, model):
+    client = await connect(await new_kernel())
+    provider = {"protocol": "openai", "base_url": model.url, "model": "of-agent"}
+    await client.call("agent.put", name="lead", provider=provider, toolsets=["agents"])
+    model.script(Reply(calls=[Call("agent_spawn", {"task": "Task"}), Call("agent_wait")]))
+    session = client.session()
+    await session.call("provider.update", temperature=0.5)
+    await session.send("Go", agent="lead", provider={"api_key": "of-run"})
+    (child,) = [each for each in model.requests if each.turns[0].text == "Task"]
+    assert (child.model, child.headers.get("authorization")) == ("of-agent", "Bearer of-run")

@@ -65,7 +65,8 @@ def save_setup(change: Change, run: Run) -> str:
                 "prompt", (prompt,), lambda: _Part(save(change, prompt, is_shared=has_shared_prompt), has_shared_prompt)
             ),
             "tools": part("tools", (tools,), lambda: _save_tools(change, tools)),
-            "provider": _save_override(change),
+            "provider": _save_override(change, model_input.provider_override),
+            "own_provider": _save_override(change, model_input.own_provider_override if run.agent else {}),
             "seeds": _Part([save(change, to_stored(seed)) for seed in state.seeds], not state.seeds),
             "rules": own(None if rules == _NO_RULES else dump_rules(rules)),
             "output_schema": own(schema),
@@ -88,8 +89,8 @@ def save_provider(change: Change, config: ProviderConfig, refusals: frozenset[Re
     return change.state.cached("snapshot of provider", (config, refusals or None), provider)
 
 
-def _save_override(change: Change) -> _Part:
-    override = {name: value for name, value in change.model_input.provider_override.items() if name != "api_key"}
+def _save_override(change: Change, with_key: Json) -> _Part:
+    override = {name: value for name, value in with_key.items() if name != "api_key"}
     is_shared, is_secret = not any(change.state.provider_layers[1:]), bool(provider_secrets.hidden_values(override))
     return _Part(override and save(change, override, is_shared=is_shared, is_secret=is_secret), is_shared)
 

@@ -14,7 +14,6 @@ from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.core.state.budget import Budget
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.settings import SessionSettings
-from agentkernel_server.providers.config.catalog import DEFAULT
 from agentkernel_server.runtime.builtin_tools.agents import named_child, note_status
 from agentkernel_server.runtime.builtin_tools.invocation import Invocation, builtin, refusal
 from agentkernel_server.runtime.sessions import child_agents
@@ -124,9 +123,7 @@ async def _create(
     assert settings.agent is not None
     state.settings, state.provider_key, state.linked_agent = settings, parent.provider_key, agent
     if invocation.run.provider:  # The child works for this run, so it uses the run's model and key.
-        stacked = child.services.catalog.stack(parent.provider_override, invocation.run.provider)
-        names_default = DEFAULT in (invocation.run.provider.get("profile"), settings.provider.get("profile"))
-        settings.provider = ({"profile": DEFAULT} if names_default else {}) | stacked
+        settings.provider = invocation.session.model_input.own_provider_override
         state.provider_key = settings.provider.pop("api_key", "")
     state.tools = {
         name: replace(tool, owner=tool.owner or parent.session_id)

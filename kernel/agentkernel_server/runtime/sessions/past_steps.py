@@ -19,7 +19,6 @@ from agentkernel_server.model.messages import Message, Usage
 from agentkernel_server.model.stats import SessionStats
 from agentkernel_server.model.stored import all_fields
 from agentkernel_server.providers.config import recorded
-from agentkernel_server.providers.config.catalog import DEFAULT
 from agentkernel_server.providers.config.options import Refusal
 from agentkernel_server.providers.types import Attempt, ModelRequest
 from agentkernel_server.runtime.sessions.loading import load_visible_history
@@ -38,16 +37,11 @@ class PastStep:
     attempt: Attempt
     provider: Json
     """The override that the step began with, without its key."""
+    own_provider: Json
+    """The part of `provider` that does not come from `agent`."""
     toolsets: list[str]
     agent: AgentDefinition | None
     """The step's agent, unless it has been deleted."""
-
-    @property
-    def own_provider(self) -> Json:
-        """The override that a fork needs. It is empty if the agent's alone applied."""
-        if self.agent is None:
-            return self.provider
-        return {} if self.provider == self.agent.provider else {"profile": DEFAULT} | self.provider
 
     @property
     def run_options(self) -> Json:
@@ -119,7 +113,7 @@ async def load(session: Session, run_id: str | None, step: int | None, attempt: 
     await read(*(record.get(name) for name in ("setup", "provider", "left_out", "paused")))
     setup = values[record["setup"]]
     await read(
-        *(setup.get(name) for name in ("prompt", "tools", "provider", "rules", "output_schema")),
+        *(setup.get(name) for name in ("prompt", "tools", "provider", "own_provider", "rules", "output_schema")),
         *setup.get("seeds", ()),
     )
     tool_digests = values.get(setup.get("tools"), ())
@@ -163,7 +157,8 @@ async def load(session: Session, run_id: str | None, step: int | None, attempt: 
     if paused := values.get(record.get("paused")):
         sent.paused = Message("assistant", paused["content"], replay=paused["replay"])
     agent = await services.agents.find(present.row.tenant, *setup["agent"]) if "agent" in setup else None
-    return PastStep(state, request, sent, override, setup.get("toolsets", []), agent)
+    own_override = values.get(setup.get("own_provider"), {}) if agent else override
+    return PastStep(state, request, sent, override, own_override, setup.get("toolsets", []), agent)
 
 
 async def load_for_fork(session: Session, run_id: str | None, step: int | None) -> PastStep:
