@@ -3,6 +3,7 @@
 import shutil
 import socket
 
+import psutil
 import pytest
 
 from agentkernel_server.errors import SetupError
@@ -38,9 +39,16 @@ async def ask(url, sql=USES_TLS):
             await membership.leave()
 
 
+def open_sockets():
+    return {each.laddr for each in psutil.Process().net_connections("tcp")}
+
+
 async def refusal(url):
+    before = open_sockets()
     with pytest.raises(SetupError) as caught:
         await ask(url)
+    # asyncpg raises before TLS has shut down. If the event loop ended now, the socket would stay open.
+    await eventually(lambda: open_sockets() <= before)
     assert "hunter2" not in str(caught.value)
     return str(caught.value)
 
