@@ -20,7 +20,7 @@ from pydantic import (
 )
 
 from agentkernel_server.errors import SetupError
-from agentkernel_server.providers.config.resolved import ProfileSettings
+from agentkernel_server.providers.config.resolved import Price, ProfileSettings
 from agentkernel_server.util.text_files import to_utf8
 
 CONFIG_NAME = "config.toml"
@@ -217,7 +217,7 @@ def _explain(error: ValidationError, sources: Mapping[str, str], path: Path) -> 
     location = [str(part) for part in problem["loc"]] or ["provider"]
     where = sources.get(location[0]) or f"{'.'.join(location)} in {path}"
     if problem["type"] == "extra_forbidden":
-        known = ProfileSettings.model_fields if len(location) > 1 else Settings.model_fields
+        known = (Price if len(location) > 3 else ProfileSettings if len(location) > 1 else Settings).model_fields
         guess = difflib.get_close_matches(location[-1], known, n=1)
         return f"{where} is not a setting; " + (f"did you mean {guess[0]}?" if guess else "remove it.")
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")

@@ -32,7 +32,7 @@ class AgentPut(StrictParams):
     limits: Limits | None = None
     """The limits of runs whose session does not set them. If absent, the defaults apply."""
     context: AgentContext | None = None
-    """Thresholds and pausing. If absent, the defaults apply."""
+    """Thresholds, pausing and summaries. If absent, the defaults apply."""
     handoffs: Annotated[list[AgentName], Field(max_length=64)] | None = None
     """The agents that the model may hand the session to, or start as child agents. If absent, there are none."""
     expected_version: Count | None = None

@@ -34,6 +34,8 @@ MAX_INTEGER = 2**53 - 1
 Count = Annotated[int, Field(ge=0, le=MAX_INTEGER)]
 Positive = Annotated[int, Field(ge=1, le=MAX_INTEGER)]
 AgentChoice = Annotated[str, Field(max_length=128, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
+Account = Annotated[str, Field(max_length=256, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
+Dollars = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)]
 AgentName = Annotated[AgentChoice, Field(min_length=1)]
 
 

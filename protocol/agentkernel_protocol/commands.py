@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from agentkernel_protocol import agents, approvals, context, providers, runs, sessions, streams, tools
+from agentkernel_protocol import agents, approvals, context, providers, runs, sessions, streams, tools, usage
 from agentkernel_protocol.base import Params, Result, Role
 from agentkernel_protocol.frames import NoParams
 
@@ -63,9 +63,20 @@ _TABLE = (
     Command("run.resume", "client", "run", "never", "owner", runs.RunChoice, runs.RunResuming,
             "Continues a paused run."),
     Command("run.list", "observer", "optional", "safe", "owner", runs.RunListQuery, runs.RunList,
-            "Lists finished runs in order of finishing, for billing."),
+            "Lists finished runs in order of finishing."),
     Command("runtime.sessions", "observer", "tenant", "safe", "local", NoParams, runs.RunningSessions,
             "Lists the runs in progress."),
+
+    Command("usage.list", "observer", "tenant", "safe", "local", usage.UsageQuery, usage.UsageList,
+            "Lists one record for each request to a provider, for billing."),
+    Command("usage.summary", "observer", "tenant", "safe", "local", usage.UsageSummaryQuery, usage.UsageSummary,
+            "Sums usage by account, agent, model or day."),
+    Command("budget.set", "client", "tenant", "safe", "local", usage.BudgetSet, usage.Budget,
+            "Caps what an account may spend."),
+    Command("budget.get", "observer", "tenant", "safe", "local", usage.BudgetChoice, usage.Budget,
+            "Reads the budget that applies to an account, and what the account has spent."),
+    Command("budget.delete", "client", "tenant", "safe", "local", usage.BudgetChoice, usage.BudgetDeleted,
+            "Removes an account's own budget."),
 
     Command("agent.put", "client", "tenant", "safe", "local", agents.AgentPut, agents.AgentStored,
             "Stores an agent's whole definition as a new version, unless it is unchanged."),
@@ -115,7 +126,7 @@ _TABLE = (
     Command("session.list", "observer", "tenant", "safe", "local", sessions.SessionQuery, sessions.SessionPage,
             "Pages sessions, most recently changed first."),
     Command("session.update", "client", "session", "receipt", "owner", sessions.Update, sessions.SessionResult,
-            "Sets a session's title, metadata, agent, toolsets, shared tools and limits, or drops its own settings."),
+            "Sets a session's title, metadata, account, agent, tools and limits, or drops its own settings."),
     Command("session.fork", "client", "tenant", "never", "owner", sessions.Fork, sessions.Forked,
             "Copies a session's messages, view, seeds, tools and settings, as they are now or were at a past step."),
     Command("session.close", "client", "session", "never", "owner", NoParams, sessions.Closed,
@@ -143,12 +154,14 @@ _TABLE = (
             "Undoes `context.exclude` for a range."),
     Command("context.compact", "client", "session", "receipt", "owner", context.Compact, context.ContextEdited,
             "Sets the summary seed and hides history through a message, in one commit."),
+    Command("context.summarize", "client", "session", "safe", "owner", context.Summarize, context.Summary,
+            "Has the session's model summarise the view. It changes nothing, but the requests are billed."),
     Command("context.reset", "client", "session", "receipt", "owner", context.ContextEdit, context.ContextEdited,
             "Drops the trim, the exclusions and the summary."),
     Command("context.revert", "client", "session", "receipt", "owner", context.Revert, context.ContextEdited,
             "Brings back the rules and seeds of an earlier version, as a new version."),
     Command("context.configure", "client", "session", "safe", "owner", context.Configure, context.Configured,
-            "Sets thresholds and pausing."),
+            "Sets thresholds, pausing, and whether the kernel summarises when a run pauses."),
     Command("context.seed.add", "client", "session", "keyed", "owner", context.SeedAdd, context.SeedStored,
             "Adds a seed: text that stays in the context whatever is hidden."),
     Command("context.seed.set", "client", "session", "receipt", "owner", context.SeedSet, context.SeedStored,

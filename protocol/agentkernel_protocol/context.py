@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from agentkernel_protocol.base import Count, Json, Params, Positive, Result, Shape, StrictParams
+from agentkernel_protocol.frames import Usage
 from agentkernel_protocol.messages import Message
 from agentkernel_protocol.runs import IdempotencyKey, Priority
 
@@ -152,21 +153,61 @@ class SeedsCleared(Result):
     removed: list[Seed]
 
 
+Percent = Annotated[int, Field(ge=0, le=100)]
+Instructions = Annotated[str, Field(max_length=65_536)]
+
+
+class Summarize(StrictParams):
+    through_message_id: str | None = None
+    """The last message to summarise. If absent, `keep` decides."""
+    keep: Percent | None = None
+    """The percentage of the context window, in the newest messages, to leave out of the summary. If absent, only what
+    the model has not yet answered is left out."""
+    instructions: Instructions | None = None
+    """The system prompt for writing the summary. If absent, the session's `instructions` apply."""
+
+
+class Summary(Result):
+    session_id: str
+    summary: str
+    """It includes the session's earlier summary, if there is one."""
+    through_message_id: str | None
+    """Pass it to `context.compact`. Null, with an empty `summary`, if `keep` leaves nothing to summarise."""
+    version: int
+    """The version of the context that was summarised, for `expected_version`."""
+    usage: Usage
+
+
 class Configure(Params):
+    guard_fields = ("on_pause",)
+
     thresholds: Annotated[list[Annotated[int, Field(ge=1, le=100)]], Field(max_length=100)] | None = None
     """The percentages of the context window at which `context.threshold.reached` is sent. Initially `[80]`. Unchanged
     if absent."""
-    pause_at: Annotated[int, Field(ge=0, le=100)] | None = None
+    pause_at: Percent | None = None
     """A run pauses before a model call if this percentage of the context window is used. Initially 0, which turns
     pausing off. Unchanged if absent."""
     pause_timeout_ms: Positive | None = None
     """A paused run resumes automatically after this time. Initially 600000. Unchanged if absent."""
+    on_pause: Literal["wait", "summarize"] | None = None
+    """With `summarize`, the kernel summarises the older messages of a paused run, compacts, and resumes the run.
+    Initially `wait`. Unchanged if absent."""
+    keep: Percent | None = None
+    """For `summarize`: the percentage of the context window, in the newest messages, to keep word for word. It must be
+    below `pause_at`. Initially a third of `pause_at`. Unchanged if absent."""
+    instructions: Instructions | None = None
+    """The system prompt for writing summaries. Initially an empty string, which means the built-in prompt. Unchanged if
+    absent."""
 
 
 class ContextSettings(Shape):
     thresholds: list[int]
     pause_at: int
     pause_timeout_ms: int
+    on_pause: Literal["wait", "summarize"]
+    keep: int | None
+    """Null means a third of `pause_at`."""
+    instructions: str
 
 
 class Configured(Result):

@@ -50,7 +50,7 @@ class RunRetrying(Shape):
 
 
 class RunWarning(Shape):
-    code: Literal["parameter_changed", "media_refused", "thinking_dropped", "no_answer"]
+    code: Literal["parameter_changed", "media_refused", "thinking_dropped", "no_answer", "summary_failed"]
     message: str
     """The same text as in the run's `warnings`."""
     model: str

@@ -44,8 +44,15 @@ class Usage(Shape):
     input_tokens: int
     """Includes `cache_read_tokens` and `cache_creation_tokens`."""
     output_tokens: int
+    """Includes `reasoning_tokens`."""
     cache_read_tokens: int
     cache_creation_tokens: int
+    reasoning_tokens: int = 0
+    """0 if the provider does not count them apart. Absent only in events that an earlier release stored."""
+    estimated: bool = False
+    """Whether any of the counts is the kernel's estimate. Absent only in events that an earlier release stored."""
+    cost_usd: float | None = None
+    """Null if the price of any of the tokens is unknown. Absent only in events that an earlier release stored."""
 
 
 class Failure(Result):

@@ -6,9 +6,11 @@ from pydantic import Field
 
 from agentkernel_protocol.base import (
     MAX_INTEGER,
+    Account,
     AgentChoice,
     Code,
     Count,
+    Dollars,
     Json,
     Params,
     Positive,
@@ -33,6 +35,9 @@ class Limits(StrictParams):
     max_total_tokens: Positive | None = None
     """The maximum total of input and output tokens in a run and its child agents. If absent, the session's limit
     applies, or else there is no limit."""
+    max_cost_usd: Annotated[Dollars, Field(gt=0)] | None = None
+    """The maximum cost of a run and its child agents. If absent, the session's limit applies, or else there is no
+    limit."""
     max_duration_ms: Positive | None = None
     """The maximum time from the start of a run. If absent, the session's limit applies, or else there is no limit."""
 
@@ -58,7 +63,7 @@ class Document(Params):
 
 
 class RunOptions(Params):
-    guard_fields = ("idempotency_key", "limits", "shared_tools")
+    guard_fields = ("idempotency_key", "limits", "shared_tools", "account")
 
     max_repeated_tool_calls: Count = 0
     """How many consecutive steps may make the same tool call before the run fails with `tool_loop`. If 0 or absent, the
@@ -72,6 +77,9 @@ class RunOptions(Params):
     """When the run starts, this message and all later messages are hidden. If absent, nothing is hidden."""
     limits: Limits | None = None
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
+    account: Account | None = None
+    """Who pays for this run and its retries. A send that creates the session makes it the session's account too. If
+    absent, the session's account pays."""
     provider: ProviderChoice | None = None
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
     shared_tools: list[str] | None = None
@@ -143,6 +151,7 @@ class RunReport(Result):
 
 class RunDetails(RunReport):
     metadata: Json
+    account: str
     phase: Phase | None
     """What the run is doing. Null unless its status is `running`."""
     usage_by_model: dict[str, Usage]
@@ -191,7 +200,7 @@ class RunListQuery(Params):
 class RunList(Result):
     runs: list[RunDetails]
     next_cursor: str
-    """Always present, so that a billing job can store the cursor and continue from it later."""
+    """Always present, so that a job can store the cursor and continue from it later."""
     has_more: bool
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from agentkernel_protocol.base import MAX_INTEGER, AgentChoice, Count, Json, Params, Positive, Result, Shape
+from agentkernel_protocol.base import MAX_INTEGER, Account, AgentChoice, Count, Json, Params, Positive, Result, Shape
 from agentkernel_protocol.context import ContextStats
 from agentkernel_protocol.frames import Usage
 from agentkernel_protocol.messages import Message, RecentMessage
@@ -137,6 +137,7 @@ class SessionInfo(Result):
     system_prompt_override: bool
     tool_count: int
     usage: Usage
+    account: str
     metadata: Json
     toolsets: list[str]
     parent_session_id: str | None
@@ -273,7 +274,7 @@ class Deleted(Result):
 
 
 class Update(Params):
-    guard_fields = ("limits", "shared_tools")
+    guard_fields = ("limits", "shared_tools", "account")
 
     title: str | None = None
     """The session's title. Unchanged if absent."""
@@ -285,6 +286,9 @@ class Update(Params):
     """Names or globs of the shared tools to offer the model. Initially all shared tools. Unchanged if absent."""
     limits: Limits | None = None
     """Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent."""
+    account: Account | None = None
+    """Who pays for the session's later runs. It outlives the session, so it must not be personal data. Initially an
+    empty string. Unchanged if absent."""
     agent: AgentChoice | None = None
     """The agent whose definition the session follows. An empty string detaches it. Unchanged if absent."""
     agent_version: Positive | None = None

@@ -177,7 +177,7 @@ class RunStarted(TypedDict):
 
 
 class RunWarning(TypedDict):
-    code: Literal["parameter_changed", "media_refused", "thinking_dropped", "no_answer"]
+    code: Literal["parameter_changed", "media_refused", "thinking_dropped", "no_answer", "summary_failed"]
     message: str
     model: str
     parameter: NotRequired[str | None]
@@ -336,6 +336,9 @@ class Usage(TypedDict):
     output_tokens: int
     cache_read_tokens: int
     cache_creation_tokens: int
+    reasoning_tokens: NotRequired[int]
+    estimated: NotRequired[bool]
+    cost_usd: NotRequired[float | None]
 
 
 AgentStatus = Literal["queued", "running", "completed", "cancelled", "failed", "deleted"]

@@ -63,6 +63,9 @@ var repeatable = setOf(
 	"run.steps",
 	"run.list",
 	"runtime.sessions",
+	"usage.list",
+	"usage.summary",
+	"budget.get",
 	"agent.get",
 	"agent.list",
 	"tool.list",
@@ -90,6 +93,8 @@ var repeatable = setOf(
 	"agent.delete",
 	"agent.put",
 	"approval.decide",
+	"budget.delete",
+	"budget.set",
 	"context.compact",
 	"context.configure",
 	"context.exclude",
@@ -97,6 +102,7 @@ var repeatable = setOf(
 	"context.reset",
 	"context.revert",
 	"context.seed.set",
+	"context.summarize",
 	"context.trim.set",
 	"provider.update",
 	"session.archive",
@@ -133,7 +139,7 @@ func (c *Client) RunResume(ctx context.Context, payload protocol.RunChoice) (*pr
 	return typed[protocol.RunResuming](ctx, c, "run.resume", payload)
 }
 
-// RunList sends run.list. Lists finished runs in order of finishing, for billing.
+// RunList sends run.list. Lists finished runs in order of finishing.
 func (c *Client) RunList(ctx context.Context, payload protocol.RunListQuery) (*protocol.RunList, error) {
 	return typed[protocol.RunList](ctx, c, "run.list", payload)
 }
@@ -141,6 +147,31 @@ func (c *Client) RunList(ctx context.Context, payload protocol.RunListQuery) (*p
 // RuntimeSessions sends runtime.sessions. Lists the runs in progress.
 func (c *Client) RuntimeSessions(ctx context.Context) (*protocol.RunningSessions, error) {
 	return typed[protocol.RunningSessions](ctx, c, "runtime.sessions", nil)
+}
+
+// UsageList sends usage.list. Lists one record for each request to a provider, for billing.
+func (c *Client) UsageList(ctx context.Context, payload protocol.UsageQuery) (*protocol.UsageList, error) {
+	return typed[protocol.UsageList](ctx, c, "usage.list", payload)
+}
+
+// UsageSummary sends usage.summary. Sums usage by account, agent, model or day.
+func (c *Client) UsageSummary(ctx context.Context, payload protocol.UsageSummaryQuery) (*protocol.UsageSummary, error) {
+	return typed[protocol.UsageSummary](ctx, c, "usage.summary", payload)
+}
+
+// BudgetSet sends budget.set. Caps what an account may spend.
+func (c *Client) BudgetSet(ctx context.Context, payload protocol.BudgetSet) (*protocol.Budget, error) {
+	return typed[protocol.Budget](ctx, c, "budget.set", payload)
+}
+
+// BudgetGet sends budget.get. Reads the budget that applies to an account, and what the account has spent.
+func (c *Client) BudgetGet(ctx context.Context, payload protocol.BudgetChoice) (*protocol.Budget, error) {
+	return typed[protocol.Budget](ctx, c, "budget.get", payload)
+}
+
+// BudgetDelete sends budget.delete. Removes an account's own budget.
+func (c *Client) BudgetDelete(ctx context.Context, payload protocol.BudgetChoice) (*protocol.BudgetDeleted, error) {
+	return typed[protocol.BudgetDeleted](ctx, c, "budget.delete", payload)
 }
 
 // AgentPut sends agent.put. Stores an agent's whole definition as a new version, unless it is unchanged.
@@ -270,7 +301,7 @@ func (s *Session) RunResume(ctx context.Context, payload protocol.RunChoice) (*p
 	return typed[protocol.RunResuming](ctx, s, "run.resume", payload)
 }
 
-// RunList sends run.list. Lists finished runs in order of finishing, for billing.
+// RunList sends run.list. Lists finished runs in order of finishing.
 func (s *Session) RunList(ctx context.Context, payload protocol.RunListQuery) (*protocol.RunList, error) {
 	return typed[protocol.RunList](ctx, s, "run.list", payload)
 }
@@ -320,8 +351,8 @@ func (s *Session) State(ctx context.Context, payload protocol.MediaOption) (*pro
 	return typed[protocol.SessionState](ctx, s, "session.state", payload)
 }
 
-// Update sends session.update. Sets a session's title, metadata, agent, toolsets, shared tools and limits, or
-// drops its own settings.
+// Update sends session.update. Sets a session's title, metadata, account, agent, tools and limits, or drops its
+// own settings.
 func (s *Session) Update(ctx context.Context, payload protocol.Update) (*protocol.SessionResult, error) {
 	return typed[protocol.SessionResult](ctx, s, "session.update", payload)
 }
@@ -382,6 +413,12 @@ func (s *Session) ContextCompact(ctx context.Context, payload protocol.Compact) 
 	return typed[protocol.ContextEdited](ctx, s, "context.compact", payload)
 }
 
+// ContextSummarize sends context.summarize. Has the session's model summarise the view. It changes nothing, but
+// the requests are billed.
+func (s *Session) ContextSummarize(ctx context.Context, payload protocol.Summarize) (*protocol.Summary, error) {
+	return typed[protocol.Summary](ctx, s, "context.summarize", payload)
+}
+
 // ContextReset sends context.reset. Drops the trim, the exclusions and the summary.
 func (s *Session) ContextReset(ctx context.Context, payload protocol.ContextEdit) (*protocol.ContextEdited, error) {
 	return typed[protocol.ContextEdited](ctx, s, "context.reset", payload)
@@ -392,7 +429,8 @@ func (s *Session) ContextRevert(ctx context.Context, payload protocol.Revert) (*
 	return typed[protocol.ContextEdited](ctx, s, "context.revert", payload)
 }
 
-// ContextConfigure sends context.configure. Sets thresholds and pausing.
+// ContextConfigure sends context.configure. Sets thresholds, pausing, and whether the kernel summarises when a
+// run pauses.
 func (s *Session) ContextConfigure(ctx context.Context, payload protocol.Configure) (*protocol.Configured, error) {
 	return typed[protocol.Configured](ctx, s, "context.configure", payload)
 }

@@ -14,7 +14,8 @@ from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool import ApprovalPolicy, Tool
 from agentkernel_server.core.state.tool_call import Call, PoolKey
 from agentkernel_server.core.steps import attempts
-from agentkernel_server.model.messages import ToolSpec, Usage
+from agentkernel_server.model.messages import ToolSpec
+from agentkernel_server.model.usage import Usage
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.types import Attempt, ModelReply
 from agentkernel_server.runtime.events.bus import Client, EventBus

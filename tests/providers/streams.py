@@ -86,7 +86,10 @@ class Sink:
     def tool_input(self, call_id, tool_name, delta):
         self.deltas.append(("input", delta))
 
-    def sending(self, attempt):
+    async def reserve(self, config, input_tokens):
+        pass
+
+    async def sending(self, attempt, estimate):
         pass
 
     def ended(self, attempt):

@@ -18,6 +18,7 @@ import orjson
 
 from agentkernel_protocol.typed_parts import Block, ImageBlock
 from agentkernel_server.model.messages import Message, ToolSpec
+from agentkernel_server.model.usage import Usage
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.types import Attempt, ModelReply, ModelRequest, ProviderError, RetryNotice
@@ -60,11 +61,14 @@ class _StreamProbe:
     def tool_input(self, call_id: str, tool_name: str, delta: str) -> None:
         self.deltas += 1
 
-    def sending(self, attempt: Attempt) -> None:
+    async def reserve(self, config: ProviderConfig, input_tokens: int) -> None:
+        pass
+
+    async def sending(self, attempt: Attempt, estimate: Callable[[], Usage]) -> None:
         pass
 
     def ended(self, attempt: Attempt) -> None:
-        self.reports_usage |= attempt.usage is not None
+        self.reports_usage |= bool(attempt.usage.total_tokens) and not attempt.usage.estimated
 
     async def retrying(self, retry: RetryNotice) -> None:
         pass
@@ -163,7 +167,7 @@ class ProviderChecks:
         if self._probe.deltas < 2:
             self._notes.append("The answer came in one piece; if long answers do too, turn off proxy buffering.")
         if not self._probe.reports_usage:
-            self._notes.append("The provider reports no token usage, so token limits and costs use estimates or zeros.")
+            self._notes.append("The provider reports no token usage, so token limits and costs use estimates.")
         if not (config.configured.window or config.discovered.window):
             assumed = f"{config.context_window_tokens:,} tokens is used"
             self._notes.append(f"The context window is not known, so {assumed}; set context_window_tokens.")

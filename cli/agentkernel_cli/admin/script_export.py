@@ -16,7 +16,7 @@ from agentkernel_server.errors import SetupError
 from agentkernel_server.model.messages import message_wire
 from agentkernel_server.providers.request.identifiers import wire_name
 from agentkernel_server.providers.response.reply_builder import NOT_RUN
-from agentkernel_server.runtime.budgets import Budgets
+from agentkernel_server.runtime.billing.tree_budgets import Budgets
 from agentkernel_server.runtime.sessions.loading import load_state
 from agentkernel_server.settings import Settings
 from agentkernel_server.store.queries import Queries

@@ -11,7 +11,9 @@ from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.runtime import deletion_worker
 from agentkernel_server.runtime.agent_definitions import AgentDefinitions
-from agentkernel_server.runtime.budgets import Budgets
+from agentkernel_server.runtime.billing.caps import Caps
+from agentkernel_server.runtime.billing.totals import TotalsWriter
+from agentkernel_server.runtime.billing.tree_budgets import Budgets
 from agentkernel_server.runtime.events.bus import EventBus
 from agentkernel_server.runtime.observer import Observer
 from agentkernel_server.runtime.registry import Registry
@@ -97,10 +99,13 @@ async def runtime_on(
             executors,
             shared_tools,
             Budgets(queries),
+            Caps(database, is_only_node=not settings.database_url),
+            TotalsWriter(database),
             observer,
             agents,
         )
         stack.push_async_callback(services.schemas.aclose)
+        stack.push_async_callback(services.totals.aclose)
         services.system_prompts = await queries.system_prompts()
 
         registry = Registry(services)

@@ -4,7 +4,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_protocol.runs import Limits
 from agentkernel_server.commands import provider_policy
 from agentkernel_server.commands.request import Request
-from agentkernel_server.core.loop import DEFAULT_MAX_STEPS
+from agentkernel_server.core.billing.limits import DEFAULT_MAX_STEPS
 from agentkernel_server.core.state.agent import CONTEXT_SETTINGS
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.providers.config.resolved import ProviderConfig

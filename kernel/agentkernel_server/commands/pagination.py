@@ -6,6 +6,7 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.commands.request import Request
+from agentkernel_server.errors import KernelError
 
 _ENVELOPE_BYTES = 2048
 
@@ -42,3 +43,12 @@ class Listing:
 
 def page_count(total: int, limit: int) -> int:
     return -(-total // limit) if limit else 0
+
+
+def position_of(request: Request, cursor: str | None) -> int:
+    """For a list in commit order, whose cursor is a number."""
+    cursor = cursor or "0"
+    if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 19):
+        message = f"cursor is not one that {request.command_name} returned; pass next_cursor unchanged."
+        raise KernelError("invalid_request", message)
+    return int(cursor)

@@ -31,15 +31,19 @@ def admit(state: SessionState, env: Environment, unfinished_runs: int, detached_
         return state.runs[0]
     if error := missing_agent(state):
         raise error
+    check_capacity(env, unfinished_runs, detached_runs)
+    if problem := ModelInput(state, env).provider.configuration_error():
+        raise KernelError("provider_not_configured", problem, source="provider")
+    return Run(env.new_id("run"), 0, new_trace_id(), limits=dict(state.settings.limits), account=state.settings.account)
+
+
+def check_capacity(env: Environment, unfinished_runs: int, detached_runs: int) -> None:
     if detached_runs >= (limit := env.settings.max_detached_runs):
         message = f"This tenant has {limit} runs that wait for detached calls; end some, or raise max_detached_runs."
         raise KernelError("overloaded", message, retryable=True)
     if unfinished_runs - detached_runs >= (limit := env.settings.max_active_runs):
         message = f"This tenant has {limit} unfinished runs; send this again later, or raise max_active_runs."
         raise KernelError("overloaded", message, retryable=True)
-    if problem := ModelInput(state, env).provider.configuration_error():
-        raise KernelError("provider_not_configured", problem, source="provider")
-    return Run(env.new_id("run"), 0, new_trace_id(), limits=dict(state.settings.limits))
 
 
 def enqueue(change: Change, run: Run, *, first: bool = False) -> None:

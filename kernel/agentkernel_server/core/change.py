@@ -25,6 +25,7 @@ from agentkernel_server.providers.types import Attempt
 from agentkernel_server.store.event_codec import MAX_REPEATED_BYTES, EventContext, envelope
 from agentkernel_server.store.rows import SAME_AS_RUN, EventRow
 from agentkernel_server.store.transaction import SessionTransaction
+from agentkernel_server.store.usage.statements import UsageRecord
 from agentkernel_server.util.timestamps import timestamp
 
 _MAX_ITEMS_WRITTEN_AT_ONCE = 32
@@ -62,8 +63,12 @@ class Change:
         self.transaction = SessionTransaction(state.row)
         self.events: list[Emitted] = []
         self.effects: list[effects.Effect] = []
-        self.attempts: list[tuple[Run, Attempt]] = []
-        """The requests to a provider that this change records, with their usage."""
+        self.attempts: list[tuple[UsageRecord, Attempt]] = []
+        """The requests whose end this change records. `usage` also has those that were lost."""
+        self.usage: list[UsageRecord] = []
+        self.releases_reservation = False
+        self.must_commit = False
+        """Set if the session's row has a change that cannot wait for the next commit."""
         self.shared_snapshots: set[str] = set()
         """The digests of the snapshots that this change stores for no session."""
         self._seeds_before = state.seeds
@@ -216,7 +221,7 @@ class Change:
                 order = call.created_ms * _MAX_CALLS_IN_STEP + places.get(call.call_id, 0)
                 open_as = None if call.state == "settled" else (call.state, order)
                 transaction.put_call(call.call_id, self._stored(call), open_as=open_as)
-        return bool(transaction.statements)
+        return self.must_commit or bool(transaction.statements)
 
     def _stored(self, value: Run | Call | Approval) -> object:
         return to_format_1(value) if self.env.has_format_1_nodes else to_stored(value)

@@ -5,6 +5,8 @@ from typing import Any, Literal
 from agentkernel_protocol import typed_events as events
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.state.session import SessionState
+from agentkernel_server.core.state.settings import SessionSettings
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model import provider_secrets
 
@@ -59,6 +61,21 @@ def end_pause(change: Change, run: Run, reason: Literal["requested", "timeout"])
         return KernelError("context_overflow", message, stage="run")
     run.pause_waived = _is_full(change)
     return None
+
+
+def needs_room(change: Change, run: Run) -> bool:
+    """For a paused run: whether the reason for the pause still holds."""
+    return _is_full(change) or run.refused_view == _view_fingerprint(change)
+
+
+def inherit_pausing(state: SessionState, source: SessionSettings) -> None:
+    """No client watches a new fork or child, so it pauses only if the kernel is to summarise."""
+    if state.effective.on_pause == "summarize":
+        if source.is_own("pause_at"):
+            state.settings.set("pause_at", source.pause_at)
+    elif state.effective.pause_at:
+        state.settings.set("pause_at", 0)
+    state.cache.pop("effective", None)
 
 
 def rearm_pause(change: Change) -> None:

@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from agentkernel_protocol.typed_parts import ShownPart
-from agentkernel_server.context.tokens import IMAGE_TOKENS, estimate_text
+from agentkernel_server.context.tokens import IMAGE_TOKENS
 from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core import context_edits
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.tool_call import Call
+from agentkernel_server.util.text_tokens import high_estimate, length_within
 
 _USABLE_WINDOW = 0.9
 """The rest is for the request that led to the results, and for the error of the estimate."""
@@ -22,7 +23,7 @@ _MIN_SUSPECT_TOKENS = 8000
 def fit(change: Change, call: Call) -> None:
     """Call this as the call is settled. Results that arrive later in the step get the room that is left."""
     text = call.result_block()["content"]
-    tokens = _tokens(text)
+    tokens = high_estimate(text)
     # Replacing a short result with a note would save nothing.
     if tokens > _NOTE_TOKENS + _MIN_TOKENS and not change.env.has_format_1_nodes:
         limit = _limit(change, call, tokens)
@@ -75,7 +76,7 @@ def _shorten_steps(change: Change, above_tokens: int, to_tokens: int) -> bool:
                 if (
                     whole["type"] == "tool_result"
                     and seen["type"] == "tool_result"
-                    and _tokens(seen["content"]) > 2 * limit
+                    and high_estimate(seen["content"]) > 2 * limit
                 ):
                     parts[whole["tool_use_id"]] = _shown_part(whole["content"], limit - _NOTE_TOKENS)
     if not parts or change.env.has_format_1_nodes:
@@ -89,16 +90,3 @@ def _shorten_steps(change: Change, above_tokens: int, to_tokens: int) -> bool:
 def _shown_part(text: str, tokens: int) -> ShownPart:
     start = length_within(text[: 4 * tokens], round(tokens * _START_SHARE))
     return {"start": start, "end": length_within(text[: -4 * tokens : -1], round(tokens * (1 - _START_SHARE)))}
-
-
-def length_within(text: str, tokens: int) -> int:
-    """Returns about how many characters from the start of the text fit in the tokens."""
-    length = min(len(text), 4 * tokens)
-    while (estimate := _tokens(text[:length])) > tokens:
-        length = length * tokens // estimate
-    return length
-
-
-def _tokens(text: str) -> int:
-    """Errs on the high side, since a result that does not fit would fail every later request."""
-    return max(estimate_text(text), len(text) // 4)

@@ -3,7 +3,7 @@
     queued -> ready -> model -> waiting (for tools) -> ready -> ... -> completed, cancelled or failed
                 |  ^
                 v  |
-               paused (the context is full)
+               paused (the context is full; the application or a summary makes room)
 
 Each input changes the state and is followed by `advance`, in the same change. `advance` looks only at stored state, so
 recovery after a crash is the same loop, started again.
@@ -20,8 +20,10 @@ from agentkernel_server.core import (
     inbox,
     large_results,
     model_step,
+    summaries,
     tool_calls,
 )
+from agentkernel_server.core.billing import limits
 from agentkernel_server.core.builtin_specs import RESULT_READ
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.effects import RunBuiltins, RunFinished, StartModelCall, WakeParent
@@ -31,7 +33,6 @@ from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.core.steps import attempts
 from agentkernel_server.errors import KernelError
 
-DEFAULT_MAX_STEPS = 200
 MAX_INTERRUPTIONS = 5
 
 
@@ -48,7 +49,7 @@ def advance(change: Change) -> None:
         elif run.is_overdue(change.now):
             if delivery.wait_for_delayed_results(change):
                 return
-            fail(change, run, _over_budget("max_duration_ms", run.limits["max_duration_ms"]))
+            fail(change, run, limits.over_limit("max_duration_ms", run.limits["max_duration_ms"]))
         elif run.phase == "model":
             return
         elif run.phase == "waiting":
@@ -56,6 +57,10 @@ def advance(change: Change) -> None:
             if state.open_calls:
                 return
             tool_calls.record_results(change, run)
+        elif summaries.is_due(state):
+            if run.interruptions < MAX_INTERRUPTIONS:
+                return
+            fail(change, run, _interrupted_error(run))
         elif run.phase == "paused":
             if change.now < run.pause_deadline_ms:
                 return
@@ -161,6 +166,22 @@ def resume(change: Change, run: Run, reason: Literal["requested", "timeout"]) ->
         fail(change, run, error)
 
 
+def on_summary(change: Change, run: Run, plan: summaries.Plan, summary: str) -> None:
+    """The run stays paused if a client has changed the view meanwhile, and it is still too large."""
+    if summaries.compact(change, plan, summary) or not context_limits.needs_room(change, run):
+        resume(change, run, "requested")
+
+
+def on_summary_failure(change: Change, run: Run, error: KernelError) -> None:
+    """Nothing is hidden, and the run goes on with the view that it has, unless it may spend no more."""
+    if error.code == "budget_exceeded":
+        fail(change, run, error)
+        return
+    message, model = f"The context was not compacted. {error.message}", change.model_input.provider.model
+    model_step.warn(change, run, {"code": "summary_failed", "message": message, "model": model})
+    resume(change, run, "requested")
+
+
 # The three ways in which a run ends. Each leaves a history that any provider accepts.
 
 
@@ -256,8 +277,12 @@ def recover(change: Change, run: Run) -> None:
     if run.interruptions < MAX_INTERRUPTIONS:
         change.emit(events.RUN_RESUMED({"reason": "restart"}), run)
     else:
-        message = f"The kernel stopped {run.interruptions} times in one step of this run; session.retry continues it."
-        fail(change, run, KernelError("interrupted", message, retryable=True, stage="run"))
+        fail(change, run, _interrupted_error(run))
+
+
+def _interrupted_error(run: Run) -> KernelError:
+    message = f"The kernel stopped {run.interruptions} times in one step of this run; session.retry continues it."
+    return KernelError("interrupted", message, retryable=True, stage="run")
 
 
 def suspend(change: Change, run: Run) -> None:
@@ -277,7 +302,7 @@ def next_deadline(change: Change) -> int | None:
         return None
     if run.is_overdue(change.now):
         return min((delivery.report_deadline(change, call) for call in change.state.open_calls), default=change.now)
-    pause_deadline = run.pause_deadline_ms if run.phase == "paused" else None
+    pause_deadline = run.pause_deadline_ms if run.phase == "paused" and not summaries.is_due(change.state) else None
     return min(filter(None, [run.deadline_ms, pause_deadline, *delivery.deadlines(change)]), default=None)
 
 
@@ -285,15 +310,4 @@ def _limit_error(change: Change, run: Run) -> KernelError | None:
     """Returns why the run may not make another model call, if it may not."""
     if message := admission.provider_refusal(change.state, change.env):
         return KernelError("forbidden", message, stage="run")
-    budget = change.state.budgets.get(run.budget_run_id)
-    others_steps, others_tokens = budget.spent_by_others(run) if budget else (0, 0)
-    if run.step + others_steps >= (max_steps := run.limits.get("max_steps", DEFAULT_MAX_STEPS)):
-        return _over_budget("max_steps", max_steps)
-    if (max_tokens := run.limits.get("max_total_tokens")) and run.usage.total_tokens + others_tokens >= max_tokens:
-        return _over_budget("max_total_tokens", max_tokens)
-    return None
-
-
-def _over_budget(name: str, limit: int) -> KernelError:
-    message = f"The run reached its {name} of {limit}; raise it in limits, and session.retry continues from here."
-    return KernelError("budget_exceeded", message, stage="run")
+    return limits.steps_error(change.state, run) or limits.spending_error(change.state, run)

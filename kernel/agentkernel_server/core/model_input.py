@@ -4,7 +4,7 @@ from typing import TypedDict
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.context.seeds import seed_text
-from agentkernel_server.context.tokens import anchored, estimate_text, estimate_tool
+from agentkernel_server.context.tokens import anchored, estimate_tool
 from agentkernel_server.context.view import View
 from agentkernel_server.core.builtin_specs import AGENT_HANDOFF, RESULT_READ, TOOLSETS, with_schemas
 from agentkernel_server.core.environment import Environment
@@ -14,6 +14,7 @@ from agentkernel_server.model.tool_globs import chooser
 from agentkernel_server.providers.config.catalog import DEFAULT
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.types import ModelRequest
+from agentkernel_server.util.text_tokens import estimate_text
 
 
 class ContextUsage(TypedDict):

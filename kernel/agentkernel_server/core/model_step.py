@@ -65,9 +65,7 @@ def record(change: Change, run: Run, step: Step, *, needs_repair: bool) -> None:
     reply = step.reply
     attempts.close_step(change, run)
     for warning in reply.warnings:
-        if warning["message"] not in run.warnings and len(run.warnings) < _MAX_WARNINGS:
-            run.warnings.append(warning["message"])
-            change.emit(events.RUN_WARNING(warning), run)
+        warn(change, run, warning)
     if needs_repair:
         # This comes before `model.step`, because clients discard only the deltas since the last step.
         problem = f"The answer does not fit output_schema ({step.output_problem})."
@@ -101,6 +99,12 @@ def record(change: Change, run: Run, step: Step, *, needs_repair: bool) -> None:
     if reply.refusal:
         payload["refusal"] = reply.refusal
     change.emit(events.MODEL_STEP(payload), run, message)
+
+
+def warn(change: Change, run: Run, warning: events.RunWarning) -> None:
+    if warning["message"] not in run.warnings and len(run.warnings) < _MAX_WARNINGS:
+        run.warnings.append(warning["message"])
+        change.emit(events.RUN_WARNING(warning), run)
 
 
 def ask_for_repair(change: Change, run: Run, step: Step) -> None:

@@ -11,7 +11,7 @@ from agentkernel_protocol.context import Configure
 from agentkernel_protocol.providers import ProviderUpdate
 from agentkernel_protocol.sessions import Update
 from agentkernel_server.context.seeds import Seed, known_kind
-from agentkernel_server.context.tokens import estimate_text, estimate_tool
+from agentkernel_server.context.tokens import estimate_tool
 from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
@@ -38,6 +38,7 @@ from agentkernel_server.store.transaction import SessionTransaction
 from agentkernel_server.store.vault import Vault
 from agentkernel_server.util.clock import now_ms
 from agentkernel_server.util.ids import new_id
+from agentkernel_server.util.text_tokens import estimate_text
 from agentkernel_server.util.timestamps import timestamp
 
 _INTERRUPTED = KernelError(

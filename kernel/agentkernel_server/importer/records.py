@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictInt
 
-from agentkernel_protocol.base import AgentChoice, Count, Json, Params, Positive
+from agentkernel_protocol.base import AgentChoice, Count, Dollars, Json, Params, Positive
 from agentkernel_protocol.context import SeedContent, TrimMode
 from agentkernel_protocol.frames import MAX_SESSION_ID_LENGTH
 from agentkernel_protocol.messages import Block
@@ -109,6 +109,9 @@ class UsageRecord(Params):
     output_tokens: Count = 0
     cache_read_tokens: Count = 0
     cache_creation_tokens: Count = 0
+    reasoning_tokens: Count = 0
+    estimated: bool = False
+    cost_usd: Dollars | None = None
 
 
 class SettingsRecord(Params):

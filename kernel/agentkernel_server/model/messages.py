@@ -1,13 +1,11 @@
-"""Messages, tool definitions and token usage."""
+"""Messages and tool definitions."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Block, ToolResultBlock
-from agentkernel_server.model.stored import known_fields
 
 Speaker = Literal["user", "assistant"]
 
@@ -61,43 +59,6 @@ class ToolSpec:
     schema: Json
     rendered: dict[Hashable, Any] = field(default_factory=dict, init=False)
     """A cache of derived forms, as on a message."""
-
-
-@dataclass(frozen=True, slots=True)
-class Usage:
-    input_tokens: int = 0
-    """The whole input, with what was read from or written to the provider's cache."""
-    output_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_creation_tokens: int = 0
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-            self.cache_read_tokens + other.cache_read_tokens,
-            self.cache_creation_tokens + other.cache_creation_tokens,
-        )
-
-    @property
-    def total_tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
-
-    @classmethod
-    def restore(cls, stored: Mapping[str, Any]) -> "Usage":
-        return cls(**known_fields(cls, dict(stored)))
-
-    def added_to(self, stored: Json) -> Json:
-        """Returns a stored total with this usage added. Fields that this release does not know are kept."""
-        return {**stored, **(Usage.restore(stored) + self).wire()}
-
-    def wire(self) -> events.Usage:
-        return {
-            "input_tokens": self.input_tokens,
-            "output_tokens": self.output_tokens,
-            "cache_read_tokens": self.cache_read_tokens,
-            "cache_creation_tokens": self.cache_creation_tokens,
-        }
 
 
 def tool_result(call_id: str, content: str, *, is_error: bool) -> ToolResultBlock:

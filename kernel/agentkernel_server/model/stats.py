@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_events import AgentStatus
-from agentkernel_server.model.messages import Message, Usage
+from agentkernel_server.model.messages import Message
 from agentkernel_server.model.stored import Stored
+from agentkernel_server.model.usage import Usage
 
 _SUMMARY_LENGTH = 120
 
@@ -13,6 +14,10 @@ _SUMMARY_LENGTH = 120
 @dataclass(slots=True)
 class SessionStats(Stored):
     usage: Json = field(default_factory=dict)
+    open_requests: dict[str, Json] = field(default_factory=dict)
+    """By model call, the request that may have reached a provider and has no usage record yet."""
+    reservations: list[str] = field(default_factory=list)
+    """The model calls that may have a row in the table `reservations`."""
     estimated_tokens: int = 0
     anchor: list[int] | None = None
     """The input tokens that the provider reported for the last model call, and the kernel's estimate of them."""

@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Literal
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.model.messages import Message, Usage
+from agentkernel_server.model.messages import Message
+from agentkernel_server.model.usage import Usage
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.options import Refusal
 from agentkernel_server.providers.config.resolved import ProviderConfig, RateLimits
@@ -17,6 +18,7 @@ from agentkernel_server.providers.http.client import Http
 from agentkernel_server.providers.rate_limits import RateLimiter
 from agentkernel_server.providers.refusals.negotiation import KnownRefusals, Negotiation
 from agentkernel_server.providers.request.writer import Writer
+from agentkernel_server.providers.response.meter import UsageMeter
 from agentkernel_server.providers.response.reply_builder import ReplyBuilder, stream_again
 from agentkernel_server.providers.types import (
     Attempt,
@@ -43,11 +45,12 @@ class _Attempts:
         self._attempt = 0
         self._current: Attempt | None = None
 
-    def begin(self, writer: Writer, body: bytes, paused: Message | None) -> Attempt:
+    async def begin(self, writer: Writer, body: bytes, paused: Message | None, meter: UsageMeter) -> Attempt:
         refusals, checksum = writer.options.refusals, body_checksum(body)
-        self._current = Attempt(writer.config, self.is_fallback, refusals, writer.left_out, paused, checksum)
-        self.sink.sending(self._current)
-        return self._current
+        attempt = Attempt(writer.config, self.is_fallback, refusals, writer.left_out, paused, checksum)
+        await self.sink.sending(attempt, meter.estimate)
+        self._current = attempt
+        return attempt
 
     def end(self, outcome: Literal["completed", "failed", "cancelled"], error: ProviderError | None = None) -> None:
         attempt, self._current = self._current, None
@@ -112,9 +115,10 @@ class Providers:
         return self._refusals.of(config)
 
     async def load_vendor_sdks(self) -> None:
-        """Call before serving: importing an SDK that a configured provider needs would stall the event loop later."""
+        """Call before serving: importing a package that a configured provider needs would stall the event loop."""
         for name in self._catalog.in_use():
             await self._http.load_sdk(self._catalog.profile(name))
+            await self._discovery.load_prices(self._catalog.profile(name))
 
     async def prepare(self, config: ProviderConfig) -> ProviderConfig:
         """Returns `config` with the model's discovered capabilities. Costs one GET for each model, and never raises."""
@@ -171,6 +175,8 @@ class Providers:
             except AttemptError as failure:
                 error = explain(failure, config, self._catalog.secrets())
                 attempts.end("failed", error)
+                if failure.kind == "stale_connection":
+                    continue
                 delay = backoff if failure.delay is None else failure.delay
                 allowed = min(self._max_retries, failure.max_retries)
                 if negotiation.step(writer, failure):
@@ -191,38 +197,19 @@ class Providers:
         config, sink = writer.config, attempts.sink
         tagged = config.tools_mode == "text_match" and bool(request.tools)
         builder = ReplyBuilder(config, request.tools, sink, tagged=tagged, last_replay=last_reply.replay)
-        usage: Usage | None = None
+        usage = Usage()
         paused: Message | None = None
-        limiter = self._limiter(config)
-        permit = await limiter.enter(request.tenant, request.priority, request.estimated_tokens)
         try:
             for _ in range(_MAX_PAUSES):
                 attempts.end("completed")  # The request that the provider paused.
-                body = await writer.body_async(paused)
-                builder.limit.allow_request(writer.max_tokens, len(body))
-                attempt = attempts.begin(writer, body, paused)
-                try:
-                    await self._http.stream(config, body, builder)
-                finally:
-                    attempt.usage = builder.usage
-                    attempt.request_id, attempt.response_id, attempt.response_model = builder.take_ids()
-                    if builder.usage:
-                        usage, builder.usage = builder.usage + (usage or Usage()), None
+                usage += await self._request(writer, request, builder, paused, attempts, backoff)
                 reply = builder.finish()
                 message = Message("assistant", reply.content, replay=reply.replay)
                 if reply.stop_reason != "pause_turn" or message.call_ids:
                     break
                 paused, builder.stop_reason = message, ""
-        except AttemptError as failure:
-            if failure.kind == "throttled":
-                # Other calls should fall back too, not wait, if the delay is too long for this call.
-                honoured = failure.delay is not None and failure.delay <= _MAX_RETRY_AFTER
-                limiter.pause((failure.delay or 0) if honoured else backoff)
-            raise
         finally:
             builder.discard()
-            limiter.leave(permit, usage.total_tokens if usage else None)
-        usage = usage or Usage()
         if reply.stop_reason == "end_turn" and not builder.ran_provider_tools:
             _check_not_empty(config, request, message, usage)
         elif reply.stop_reason == "max_tokens" and not (message.text.strip() or message.call_ids):
@@ -231,9 +218,49 @@ class Providers:
         if builder.has_wrong_deltas:
             await sink.correcting(config.model)
             stream_again(reply.content, sink)
-        prompt_tokens = builder.prompt_tokens or (0 if builder.ran_provider_tools else usage.input_tokens)
+        prompt_tokens = builder.prompt_tokens or (
+            0 if builder.ran_provider_tools or usage.estimated else usage.input_tokens
+        )
         replay = reply.replay | writer.replay_for(message)
         return replace(reply, usage=usage, prompt_tokens=prompt_tokens, replay=replay)
+
+    async def _request(
+        self,
+        writer: Writer,
+        request: ModelRequest,
+        builder: ReplyBuilder,
+        paused: Message | None,
+        attempts: _Attempts,
+        backoff: float,
+    ) -> Usage:
+        config = writer.config
+        meter = UsageMeter(config, builder, request.estimated_tokens)
+        # In this order, so that a call that waits for its budget takes no place from other accounts' calls.
+        await attempts.sink.reserve(config, meter.input_tokens)
+        limiter = self._limiter(config)
+        permit = await limiter.enter(request.tenant, request.priority, request.estimated_tokens)
+        attempt, may_be_billed = None, True
+        try:
+            body = await writer.body_async(paused)
+            builder.limit.allow_request(writer.max_tokens, len(body))
+            attempt = await attempts.begin(writer, body, paused, meter)
+            await self._http.stream(config, body, builder)
+        except AttemptError as failure:
+            may_be_billed = failure.may_be_billed
+            if failure.kind == "throttled":
+                # Other calls should fall back too, not wait, if the delay is too long for this call.
+                honoured = failure.delay is not None and failure.delay <= _MAX_RETRY_AFTER
+                limiter.pause((failure.delay or 0) if honoured else backoff)
+            raise
+        except ProviderError:
+            may_be_billed = False
+            raise
+        finally:
+            if attempt is not None:
+                attempt.request_id, attempt.response_id, attempt.response_model = builder.take_ids()
+                attempt.usage = meter.take(attempt, may_be_billed=may_be_billed)
+            limiter.leave(permit, (attempt and attempt.usage.total_tokens) or None)
+        return attempt.usage
 
     def _limiter(self, config: ProviderConfig) -> RateLimiter:
         """If no limits are configured, calls with the same server, model and key share a limiter, for its pauses."""

@@ -2,35 +2,27 @@
 
 import asyncio
 import contextlib
-import sys
 import time
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote
 
 from agentkernel_protocol.base import Json
+from agentkernel_server.providers import pricing
 from agentkernel_server.providers.apis.spec import APIS
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ModelCapabilities, ProviderConfig
 from agentkernel_server.providers.errors import AttemptError
 from agentkernel_server.providers.http.client import Http, import_in_thread
-from agentkernel_server.providers.response.reader import count
+from agentkernel_server.providers.response.usage import count
 from agentkernel_server.providers.types import ProviderError
 
 _LISTING_SECONDS = 10.0
-_LOOK_UP_SECONDS = 30.0
 _REFRESH_SECONDS = 600.0
 _MAX_PROBES = 1024
 # How long the first call to a model waits for the model list. An unknown server may never answer.
 _HOSTED_WAIT_SECONDS, _OTHER_WAIT_SECONDS = 3.0, 0.15
 _WINDOW_KEYS = ("max_input_tokens", "context_length", "context_window", "max_model_len", "max_context_length", "n_ctx")
-
-# Runs in a subprocess, because the package's tables would keep tens of MiB in the kernel for one number.
-_LOOK_UP = """
-import sys
-from genai_prices.data_snapshot import get_snapshot
-print(get_snapshot().find_provider_model(sys.argv[2], None, sys.argv[1], None)[1].context_window)
-"""
 
 
 @dataclass(slots=True)
@@ -47,9 +39,15 @@ class Discovery:
     def __init__(self, catalog: Catalog, http: Http) -> None:
         self._catalog, self._http = catalog, http
         self._probes: dict[tuple[str, str, str], _Probe] = {}
-        self._subprocess_lock = asyncio.Lock()
+        self._prices: asyncio.Task[object] | None = None
+
+    async def load_prices(self, config: ProviderConfig) -> None:
+        if (self._prices is None or not self._prices.done()) and pricing.needs_published_prices(config):
+            self._prices = self._prices or asyncio.create_task(asyncio.to_thread(pricing.published_providers))
+            await asyncio.shield(self._prices)
 
     async def prepare(self, config: ProviderConfig) -> ProviderConfig:
+        await self.load_prices(config)
         hosted = bool(config.quirks.hosts or config.platform)
         if (config.configured.window and not hosted) or config.configuration_error():
             return config
@@ -113,7 +111,7 @@ class Discovery:
     async def _discover(self, config: ProviderConfig) -> None:
         found = ModelCapabilities() if config.platform else await self._listed(config)
         needs_look_up = found.window is None and config.quirks.genai_prices_id and not config.configured.window
-        if needs_look_up and (window := await self._published_window(config)):
+        if needs_look_up and (window := pricing.published_window(config)):
             found = replace(found, window=window, window_includes_output=config.quirks.window_includes_output)
         if found != ModelCapabilities():
             self._catalog.set_discovered(config, found)
@@ -132,24 +130,6 @@ class Discovery:
                 url = api.url(config, f"{api.listing_path}/{quote(config.model, safe='')}")
                 found = _capabilities(_as(dict, await self._http.fetch(config, url, _LISTING_SECONDS)))
         return found
-
-    async def _published_window(self, config: ProviderConfig) -> int | None:
-        command = (sys.executable, "-P", "-c", _LOOK_UP, config.quirks.genai_prices_id, config.model)
-        pipe, null = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
-        async with self._subprocess_lock:
-            try:
-                process = await asyncio.create_subprocess_exec(*command, stdin=null, stdout=pipe, stderr=null)
-            except (OSError, ValueError, NotImplementedError):
-                return None
-            try:
-                printed, _ = await asyncio.wait_for(process.communicate(), _LOOK_UP_SECONDS)
-            except TimeoutError:
-                return None
-            finally:
-                if process.returncode is None:
-                    process.kill()
-                    await process.wait()
-        return int(printed) if printed.strip().isdigit() else None
 
 
 def _capabilities(entry: Json) -> ModelCapabilities:

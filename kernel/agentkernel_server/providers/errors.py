@@ -19,6 +19,7 @@ Kind = Literal[
     "oversized",
     "transient",
     "unreachable",
+    "stale_connection",
     "stalled",
     "empty",
     "refused",
@@ -75,8 +76,15 @@ class AttemptError(Exception):
         """The seconds that the provider asked us to wait."""
         self.words = ""
         """For a refusal: all text of the error and its field names, in lower case."""
+        self.is_from_provider = False
+        """Whether the provider itself reported the error."""
         self.advice: tuple[str, str] | None = None
         """What happened and how to fix it, where the sentences for `kind` would mislead."""
+
+    @property
+    def may_be_billed(self) -> bool:
+        """For an attempt that got no output. Providers bill no request that they answer with only an error."""
+        return not (self.is_from_provider or self.status) and self.kind in ("transient", "stalled", "too_long")
 
 
 def classify(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> AttemptError:
@@ -87,7 +95,7 @@ def classify(body: Any, status: int = 200, headers: Mapping[str, str] | None = N
         status = _status_within(body)
     delay = _delay(headers, words)
     failure = AttemptError(_kind(words, status, delay), _message(body, 0), status=status)
-    failure.delay = delay
+    failure.delay, failure.is_from_provider = delay, True
     if failure.kind == "refused":
         # A link to the provider's docs may have any parameter's name in it.
         failure.words = re.sub(r"https?://\S+", "", " ".join(_words(body, 0, with_names=True))[:20_000].lower())
@@ -174,6 +182,7 @@ _SENTENCES: dict[Kind, tuple[str, str]] = {
     "oversized": ("allows fewer tokens a minute than this one request has", "trim the context, or raise that limit"),
     "transient": ("failed", "try again with session.retry, or set fallbacks"),
     "unreachable": ("cannot be reached", "check that the server is running and that base_url is right"),
+    "stale_connection": ("closed an idle connection", "the request is sent again on a new one"),
     "stalled": ("stalled", "try again with session.retry, or give a slow model a longer stall timeout"),
     "empty": ("sent an empty reply", "check that the conversation fits the model's window, or reword the message"),
     "too_long": ("sent a reply that is too long", "check that the server obeys max_tokens and ends its replies"),

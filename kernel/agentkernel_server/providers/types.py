@@ -1,7 +1,7 @@
 """The request, the reply and the errors of a model call."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -9,7 +9,8 @@ from agentkernel_protocol.base import Code, Json
 from agentkernel_protocol.typed_events import RunWarning
 from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.errors import KernelError
-from agentkernel_server.model.messages import Message, ToolSpec, Usage
+from agentkernel_server.model.messages import Message, ToolSpec
+from agentkernel_server.model.usage import Usage
 from agentkernel_server.providers.config.options import Refusal
 from agentkernel_server.providers.config.resolved import ProviderConfig
 
@@ -69,7 +70,8 @@ class Attempt:
     duration_ms: int | None = None
     outcome: Literal["running", "completed", "failed", "cancelled"] = "running"
     error: KernelError | None = None
-    usage: Usage | None = None
+    usage: Usage = field(default_factory=Usage)
+    """Set when the attempt ends, with estimates for what the provider did not report."""
     request_id: str = ""
     response_id: str = ""
     response_model: str = ""
@@ -89,10 +91,14 @@ class StreamSink(Protocol):
 
     def tool_input(self, call_id: str, tool_name: str, delta: str) -> None: ...
 
-    def sending(self, attempt: Attempt) -> None: ...
+    async def reserve(self, config: ProviderConfig, input_tokens: int) -> None:
+        """Awaited before each request. It waits, or raises, if the request would pass a limit on spending."""
+
+    async def sending(self, attempt: Attempt, estimate: Callable[[], Usage]) -> None:
+        """The request is sent as soon as this returns. `estimate` gives its tokens so far, until it ends."""
 
     def ended(self, attempt: Attempt) -> None:
-        """Called once after each `sending`, however the attempt ended, cancellation included."""
+        """Called once after each `sending` that returned, however the attempt ended, cancellation included."""
 
     async def retrying(self, retry: RetryNotice) -> None:
         """Awaited before the delay. The deltas sent so far no longer count."""

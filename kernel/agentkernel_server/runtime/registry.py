@@ -61,7 +61,7 @@ class Registry:
 
     def is_busy(self, address: SessionRef) -> bool:
         session = self._sessions.get(address)
-        return session is not None and bool(session.users or session.unfinished_runs)
+        return session is not None and session.is_busy
 
     def forget(self, addresses: Iterable[SessionRef]) -> None:
         """Drops idle sessions that another node may change from now on."""
@@ -100,7 +100,7 @@ class Registry:
     async def drain(self) -> None:
         """Lets model calls finish for a while, and leaves all other work for the next start."""
         self.services.draining = True
-        if calls := [session.model_call.task for session in self._sessions.values() if session.model_call]:
+        if calls := [call.task for session in self._sessions.values() for call in session.model_calls.all]:
             await asyncio.wait(calls, timeout=self.services.settings.seconds_to_drain)
 
     async def stop(self) -> None:
@@ -134,7 +134,7 @@ class Registry:
             self._counted[session] = (session.unfinished_runs, is_detached, keys)
 
     def session_released(self, session: Session) -> None:
-        if session.users or session.unfinished_runs or self._sessions.get(session.address) is not session:
+        if session.is_busy or self._sessions.get(session.address) is not session:
             return
         self._idle_since[session.address] = time.monotonic()
         if not session.is_loaded or session.state.row.status == "closed":

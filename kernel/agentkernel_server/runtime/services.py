@@ -12,7 +12,9 @@ from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.options import Refusal
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.runtime.agent_definitions import AgentDefinitions
-from agentkernel_server.runtime.budgets import Budgets
+from agentkernel_server.runtime.billing.caps import Caps
+from agentkernel_server.runtime.billing.totals import TotalsWriter
+from agentkernel_server.runtime.billing.tree_budgets import Budgets
 from agentkernel_server.runtime.events.bus import EventBus
 from agentkernel_server.runtime.json_schema.validator import Schemas
 from agentkernel_server.runtime.observer import Observer
@@ -40,6 +42,8 @@ class Services:
     executors: Executors
     shared_tools: SharedTools
     budgets: Budgets
+    caps: Caps
+    totals: TotalsWriter
     observer: Observer
     agents: AgentDefinitions
     shared_snapshots: set[str] = field(default_factory=set)

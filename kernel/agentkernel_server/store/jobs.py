@@ -14,8 +14,7 @@ FINISH = "DELETE FROM chores WHERE name = ?"
 
 DELETE_SESSION = "delete_session"
 """Its arguments are the session's key and a condition, which may be empty."""
-ADD_FOR_TEMPORARY_FORKS = f"""INSERT INTO chores SELECT '{DELETE_SESSION}/' || session_key || '/'
-    FROM temporary_forks WHERE source_key = ? ON CONFLICT DO NOTHING"""
+DELETE_ORPHANED_SUMMARY_FORKS = "delete_orphaned_summary_forks"
 
 
 async def add(database: Store, jobs: Iterable[Job]) -> None:

@@ -295,7 +295,10 @@ class Queries:
         return str(rows[0][0]) if rows else None
 
     async def sessions_with_unfinished_runs(self) -> list[SessionRef]:
-        unfinished = "SELECT session_key FROM runs WHERE finish_order IS NULL"
+        """Includes the sessions that are writing a summary."""
+        unfinished = (
+            "SELECT session_key FROM runs WHERE finish_order IS NULL UNION SELECT session_key FROM reservations"
+        )
         rows = await self._fetch(f"SELECT tenant, session_id FROM sessions WHERE session_key IN ({unfinished})")
         return [SessionRef(*row) for row in rows]
 

@@ -21,8 +21,9 @@ from agentkernel_server.store.rows import (
 )
 from agentkernel_server.store.session_files.paths import folder_of
 
-StatementFlag = Literal["shared_rows", "shared_snapshot", "bulk_delete", None]
+StatementFlag = Literal["shared_rows", "shared_snapshot", "usage", "bulk_delete", None]
 """`shared_rows` and `shared_snapshot` use rows that other sessions also write, so Postgres puts them in an order.
+`usage` statements must see all of the tenant's earlier ones, so Postgres locks the tenant's row for them.
 `bulk_delete` may delete many large rows, so SQLite may spread the work over several commits."""
 
 Statement = tuple[str, Sequence[Any], StatementFlag]
@@ -277,9 +278,9 @@ class SessionTransaction(Transaction):
         self.add("INSERT INTO receipts VALUES (?, ?, ?, ?)", *values)
 
     def erase(self) -> None:
-        """Replaces the transaction's statements with ones that delete the session and leave only a tombstone."""
+        """Replaces the transaction's statements with ones that delete the session and leave a tombstone and usage."""
         self.erases = True
-        self.statements.clear()
+        self.statements = [each for each in self.statements if each[2] == "usage"]
         for table in (*BULK_TABLES, *_SMALL_TABLES, "sessions"):
             flag: StatementFlag = "bulk_delete" if table in BULK_TABLES else None
             self.add(f"DELETE FROM {table} WHERE session_key = ?", self.row.session_key, flag=flag)

@@ -7,7 +7,8 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Block
-from agentkernel_server.model.messages import Message, Usage
+from agentkernel_server.model.messages import Message
+from agentkernel_server.model.usage import Usage, to_dollars
 from agentkernel_server.providers.config.resolved import ProviderConfig
 
 INVOKE_AGENT, CHAT, EXECUTE_TOOL = "invoke_agent", "chat", "execute_tool"
@@ -73,6 +74,9 @@ def usage_attributes(usage: Usage) -> Json:
         "gen_ai.usage.output_tokens": usage.output_tokens,
         "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
         "gen_ai.usage.cache_creation.input_tokens": usage.cache_creation_tokens,
+        "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
+        "agentkernel.usage.estimated": usage.estimated,
+        **({} if usage.cost is None else {"agentkernel.usage.cost_usd": to_dollars(usage.cost)}),
     }
 
 

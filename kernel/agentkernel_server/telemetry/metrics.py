@@ -1,6 +1,5 @@
 """The Prometheus metrics."""
 
-from dataclasses import asdict
 from functools import cache, partial
 
 import prometheus_client
@@ -9,6 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from agentkernel_server import __version__
 from agentkernel_server.core.change import Change, Emitted
 from agentkernel_server.core.state.tool_call import Call
+from agentkernel_server.model.usage import COUNTS, to_dollars
 from agentkernel_server.providers.types import RetryNotice
 from agentkernel_server.store.event_codec import RUN_ENDS
 from agentkernel_server.telemetry.labels import Labels, tool_name
@@ -40,6 +40,10 @@ class Metrics:
         self._first_token, self._model_seconds = cache(first_token.labels), cache(model_seconds.labels)
         self._retries = cache(retries.labels)
         self._tokens = cache(counter("tokens", "Tokens, failed attempts included.", ["tenant", "model", "type"]).labels)
+        by_model = partial(counter, labelnames=["tenant", "model"])
+        self._cost = cache(by_model("cost_usd", "The cost of requests whose price is known.").labels)
+        self._estimated_tokens = cache(by_model("estimated_tokens", "Tokens of requests with estimated usage.").labels)
+        self._unpriced_tokens = cache(by_model("unpriced_tokens", "Tokens of requests whose price is unknown.").labels)
         self._calls = cache(counter("tool_calls", "Settled tool calls.", ["tool", "outcome"]).labels)
         self._call_seconds = slow("tool_call_seconds", "From the model's call to its result.")
         self._commit_seconds = fast("commit_seconds", "Commits, each of all the changes that were waiting.")
@@ -64,13 +68,17 @@ class Metrics:
             self._commit_seconds.observe(seconds)
 
     def committed(self, change: Change) -> None:
-        for _, attempt in change.attempts:
-            if attempt.usage is None:
-                continue
-            labels = self._tenant(change.address.tenant), self._model(attempt.config.model)
-            for name, count in asdict(attempt.usage).items():
-                if count > 0:
+        for record in change.usage:
+            usage, labels = record.usage, (self._tenant(change.address.tenant), self._model(record.model))
+            for name in COUNTS:
+                if count := getattr(usage, name):
                     self._tokens(*labels, name.removesuffix("_tokens")).inc(count)
+            if usage.estimated:
+                self._estimated_tokens(*labels).inc(usage.total_tokens)
+            if usage.cost is None:
+                self._unpriced_tokens(*labels).inc(usage.total_tokens)
+            elif usage.total_tokens:
+                self._cost(*labels).inc(to_dollars(usage.cost))
         for event in change.events:
             self._count(change, event)
 

@@ -84,7 +84,10 @@ class Exporter:
         if operation == genai.INVOKE_AGENT:
             own_id, parent_id = run_span_id, run.parent_span_id
         else:
-            own_id, parent_id = span_id(attributes.get(genai.TOOL_CALL_ID) or os.urandom(8).hex()), run_span_id
+            own_id, parent_id = (
+                span_id(attributes.get(genai.TOOL_CALL_ID) or os.urandom(8).hex()),
+                run.run_id and run_span_id,
+            )
         self._ids.trace_id, self._ids.span_id = int(run.trace_id, 16), int(own_id, 16)
         name, kind = f"{operation} {target}", SpanKind.CLIENT if operation == genai.CHAT else SpanKind.INTERNAL
         span = self._tracer.start_span(name, _context(run, parent_id), kind, attributes, start_time=start_ms * 10**6)

@@ -11,11 +11,13 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.core.change import Change, Emitted
 from agentkernel_server.core.effects import StartModelCall
 from agentkernel_server.core.model_input import ModelInput
-from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.state.run import Run, new_trace_id
 from agentkernel_server.core.state.tool_call import Call
-from agentkernel_server.model.messages import Message, Usage
+from agentkernel_server.model.messages import Message
+from agentkernel_server.model.usage import Usage
 from agentkernel_server.providers.config.resolved import ProviderConfig
-from agentkernel_server.providers.types import RetryNotice
+from agentkernel_server.providers.types import Attempt, RetryNotice
+from agentkernel_server.store.usage.statements import UsageRecord
 from agentkernel_server.telemetry import genai
 from agentkernel_server.telemetry.labels import Labels, shortened, tool_name
 from agentkernel_server.telemetry.otel_export import Exporter, SpanEvent
@@ -52,9 +54,13 @@ class Spans:
         return f"{int(run.trace_flags, 16) & ~1 | self._exporter.is_sampled(run):02x}"
 
     def committed(self, change: Change) -> None:
-        for caller, attempt in change.attempts:
-            if chat := self._chats.get(caller.run_id):
-                chat.usage += attempt.usage or Usage()
+        for record in change.usage:
+            if record.purpose == "step" and (chat := self._chats.get(record.run_id)):
+                chat.usage += record.usage
+        for record, attempt in change.attempts:
+            if record.purpose == "summary":
+                self._summary_span(change, record, attempt)
+            elif chat := self._chats.get(record.run_id):
                 chat.response = {genai.RESPONSE_ID: attempt.response_id, genai.RESPONSE_MODEL: attempt.response_model}
         for event in change.events:
             if event.run is not None:
@@ -123,9 +129,22 @@ class Spans:
         return answer
 
     def _end_chat(self, run: Run, end_ms: int, outcome: Json) -> None:
-        if (chat := self._chats.pop(run.run_id, None)) is None:
-            return
-        exporter, attributes = self._exporter, chat.attributes | outcome
+        if chat := self._chats.pop(run.run_id, None):
+            self._export_chat(chat, end_ms, outcome)
+
+    def _summary_span(self, change: Change, record: UsageRecord, attempt: Attempt) -> None:
+        """One span for each request. A summary outside a run starts a trace of its own."""
+        ended = (event.run for event in change.events if event.run and event.run.run_id == record.run_id)
+        run = change.state.unfinished_run(record.run_id) or next(ended, None) or Run("", 0, new_trace_id())
+        attributes = _common(genai.CHAT, change, run) | _provider(attempt.config) | {"agentkernel.purpose": "summary"}
+        response = {genai.RESPONSE_ID: attempt.response_id, genai.RESPONSE_MODEL: attempt.response_model}
+        cause = attempt.error.code if attempt.error else record.outcome
+        failure = {} if record.outcome == "completed" else {genai.ERROR_TYPE: cause}
+        chat = _Chat(run, attempt.started_ms, attributes, record.usage, response)
+        self._export_chat(chat, attempt.started_ms + (attempt.duration_ms or 0), failure)
+
+    def _export_chat(self, chat: _Chat, end_ms: int, outcome: Json) -> None:
+        run, exporter, attributes = chat.run, self._exporter, chat.attributes | outcome
         attributes |= {name: value for name, value in chat.response.items() if value}
         model = attributes[genai.REQUEST_MODEL]
         labels = {genai.OPERATION: genai.CHAT, genai.PROVIDER: attributes[genai.PROVIDER]}
@@ -157,7 +176,9 @@ class Spans:
             _common(genai.INVOKE_AGENT, change, run) | _provider(ModelInput(draft, change.env).provider) | failure
         )
         # Not under the conventions' names, or a backend would add these to the model calls' own usage.
-        attributes |= {f"agentkernel.run.{name}": tokens for name, tokens in run.usage.wire().items()}
+        attributes |= {
+            f"agentkernel.run.{name}": value for name, value in run.usage.wire().items() if value is not None
+        }
         attributes |= {genai.AGENT_NAME: run.agent or _AGENT, "agentkernel.run.status": run.status}
         if run.agent:
             attributes[genai.AGENT_VERSION] = str(run.agent_version)

@@ -75,6 +75,18 @@ type AgentContext struct {
 
 	// A paused run resumes automatically after this time. Initially 600000. Unchanged if absent.
 	PauseTimeoutMS int64 `json:"pause_timeout_ms,omitzero"`
+
+	// With `summarize`, the kernel summarises the older messages of a paused run, compacts, and resumes the run.
+	// Initially `wait`. Unchanged if absent. Values: "wait", "summarize".
+	OnPause string `json:"on_pause,omitzero"`
+
+	// For `summarize`: the percentage of the context window, in the newest messages, to keep word for word. It must
+	// be below `pause_at`. Initially a third of `pause_at`. Unchanged if absent.
+	Keep *int64 `json:"keep,omitzero"`
+
+	// The system prompt for writing summaries. Initially an empty string, which means the built-in prompt. Unchanged
+	// if absent.
+	Instructions string `json:"instructions,omitzero"`
 }
 
 type AgentDelete struct {
@@ -134,7 +146,7 @@ type AgentPut struct {
 	// The limits of runs whose session does not set them. If absent, the defaults apply.
 	Limits *Limits `json:"limits,omitzero"`
 
-	// Thresholds and pausing. If absent, the defaults apply.
+	// Thresholds, pausing and summaries. If absent, the defaults apply.
 	Context *AgentContext `json:"context,omitzero"`
 
 	// The agents that the model may hand the session to, or start as child agents. If absent, there are none.
@@ -262,6 +274,63 @@ type Audio struct {
 
 	// The audio format, such as `wav` or `mp3`.
 	Format string `json:"format"`
+}
+
+type Budget struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	Account string `json:"account"`
+
+	// Whether the account has its own budget or that of `*`. Null if it has neither. Values: "account", "default".
+	Source string `json:"source"`
+
+	MaxCostUsd *float64 `json:"max_cost_usd"`
+
+	MaxTokens *int64 `json:"max_tokens"`
+
+	// Values: "day", "month", "total".
+	Period string `json:"period"`
+
+	// In the present period. It is zero for `*`, since each account counts apart.
+	Spent Spending `json:"spent"`
+
+	// By requests in progress.
+	Reserved Spending `json:"reserved"`
+
+	// When the next period starts. Null for `total`.
+	ResetsAt string `json:"resets_at"`
+}
+
+type BudgetChoice struct {
+	// `*` is the default for each account that has no budget of its own.
+	Account string `json:"account"`
+}
+
+type BudgetDeleted struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	Account string `json:"account"`
+
+	// False if the account had no budget of its own.
+	Deleted bool `json:"deleted"`
+}
+
+// A whole budget. It needs `max_cost_usd`, `max_tokens` or both.
+type BudgetSet struct {
+	// `*` is the default for each account that has no budget of its own.
+	Account string `json:"account"`
+
+	// If absent, the cost is not capped.
+	MaxCostUsd *float64 `json:"max_cost_usd,omitzero"`
+
+	// The maximum total of input and output tokens. If absent, tokens are not capped.
+	MaxTokens *int64 `json:"max_tokens,omitzero"`
+
+	// Spending counts from the start of the day or the month, in UTC. If absent, all spending counts. Values: "day",
+	// "month", "total".
+	Period string `json:"period,omitzero"`
 }
 
 type CallAccepted struct {
@@ -456,6 +525,18 @@ type Configure struct {
 
 	// A paused run resumes automatically after this time. Initially 600000. Unchanged if absent.
 	PauseTimeoutMS int64 `json:"pause_timeout_ms,omitzero"`
+
+	// With `summarize`, the kernel summarises the older messages of a paused run, compacts, and resumes the run.
+	// Initially `wait`. Unchanged if absent. Values: "wait", "summarize".
+	OnPause string `json:"on_pause,omitzero"`
+
+	// For `summarize`: the percentage of the context window, in the newest messages, to keep word for word. It must
+	// be below `pause_at`. Initially a third of `pause_at`. Unchanged if absent.
+	Keep *int64 `json:"keep,omitzero"`
+
+	// The system prompt for writing summaries. Initially an empty string, which means the built-in prompt. Unchanged
+	// if absent.
+	Instructions string `json:"instructions,omitzero"`
 }
 
 type Configured struct {
@@ -512,6 +593,14 @@ type ContextSettings struct {
 	PauseAt int64 `json:"pause_at"`
 
 	PauseTimeoutMS int64 `json:"pause_timeout_ms"`
+
+	// Values: "wait", "summarize".
+	OnPause string `json:"on_pause"`
+
+	// Null means a third of `pause_at`.
+	Keep *int64 `json:"keep"`
+
+	Instructions string `json:"instructions"`
 }
 
 type ContextStats struct {
@@ -799,6 +888,10 @@ type Limits struct {
 	// The maximum total of input and output tokens in a run and its child agents. If absent, the session's limit
 	// applies, or else there is no limit.
 	MaxTotalTokens int64 `json:"max_total_tokens,omitzero"`
+
+	// The maximum cost of a run and its child agents. If absent, the session's limit applies, or else there is no
+	// limit.
+	MaxCostUsd *float64 `json:"max_cost_usd,omitzero"`
 
 	// The maximum time from the start of a run. If absent, the session's limit applies, or else there is no limit.
 	MaxDurationMS int64 `json:"max_duration_ms,omitzero"`
@@ -1437,6 +1530,10 @@ type Retry struct {
 	// A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply.
 	Limits *Limits `json:"limits,omitzero"`
 
+	// Who pays for this run and its retries. A send that creates the session makes it the session's account too. If
+	// absent, the session's account pays.
+	Account string `json:"account,omitzero"`
+
 	// Provider settings for this run only, over those of the session and its agent. A retry inherits them.
 	Provider *ProviderChoice `json:"provider,omitzero"`
 
@@ -1576,6 +1673,8 @@ type RunDetails struct {
 
 	Metadata map[string]any `json:"metadata"`
 
+	Account string `json:"account"`
+
 	// What the run is doing. Null unless its status is `running`. Values: "model", "waiting", "paused".
 	Phase string `json:"phase"`
 
@@ -1606,7 +1705,7 @@ type RunList struct {
 
 	Runs []RunDetails `json:"runs"`
 
-	// Always present, so that a billing job can store the cursor and continue from it later.
+	// Always present, so that a job can store the cursor and continue from it later.
 	NextCursor string `json:"next_cursor"`
 
 	HasMore bool `json:"has_more"`
@@ -1738,7 +1837,7 @@ type RunStarted struct {
 }
 
 type RunWarning struct {
-	// Values: "parameter_changed", "media_refused", "thinking_dropped", "no_answer".
+	// Values: "parameter_changed", "media_refused", "thinking_dropped", "no_answer", "summary_failed".
 	Code string `json:"code"`
 
 	// The same text as in the run's `warnings`.
@@ -1912,6 +2011,10 @@ type Send struct {
 	// A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply.
 	Limits *Limits `json:"limits,omitzero"`
 
+	// Who pays for this run and its retries. A send that creates the session makes it the session's account too. If
+	// absent, the session's account pays.
+	Account string `json:"account,omitzero"`
+
 	// Provider settings for this run only, over those of the session and its agent. A retry inherits them.
 	Provider *ProviderChoice `json:"provider,omitzero"`
 
@@ -2063,6 +2166,8 @@ type SessionInfo struct {
 	ToolCount int64 `json:"tool_count"`
 
 	Usage Usage `json:"usage"`
+
+	Account string `json:"account"`
 
 	Metadata map[string]any `json:"metadata"`
 
@@ -2234,6 +2339,13 @@ type ShownPart struct {
 	End int64 `json:"end"`
 }
 
+type Spending struct {
+	Tokens int64 `json:"tokens"`
+
+	// Leaves out requests whose price is unknown.
+	CostUsd float64 `json:"cost_usd"`
+}
+
 type Stats struct {
 	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
 	Warnings []string `json:"warnings,omitzero"`
@@ -2366,6 +2478,36 @@ type Subscribed struct {
 	Replayed any `json:"replayed"`
 
 	ReplayedBySession map[string]int64 `json:"replayed_by_session"`
+}
+
+type Summarize struct {
+	// The last message to summarise. If absent, `keep` decides.
+	ThroughMessageID string `json:"through_message_id,omitzero"`
+
+	// The percentage of the context window, in the newest messages, to leave out of the summary. If absent, only
+	// what the model has not yet answered is left out.
+	Keep *int64 `json:"keep,omitzero"`
+
+	// The system prompt for writing the summary. If absent, the session's `instructions` apply.
+	Instructions string `json:"instructions,omitzero"`
+}
+
+type Summary struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	SessionID string `json:"session_id"`
+
+	// It includes the session's earlier summary, if there is one.
+	Summary string `json:"summary"`
+
+	// Pass it to `context.compact`. Null, with an empty `summary`, if `keep` leaves nothing to summarise.
+	ThroughMessageID string `json:"through_message_id"`
+
+	// The version of the context that was summarised, for `expected_version`.
+	Version int64 `json:"version"`
+
+	Usage Usage `json:"usage"`
 }
 
 type ThresholdReached struct {
@@ -2726,6 +2868,10 @@ type Update struct {
 	// Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent.
 	Limits *Limits `json:"limits,omitzero"`
 
+	// Who pays for the session's later runs. It outlives the session, so it must not be personal data. Initially an
+	// empty string. Unchanged if absent.
+	Account string `json:"account,omitzero"`
+
 	// The agent whose definition the session follows. An empty string detaches it. Unchanged if absent.
 	Agent *string `json:"agent,omitzero"`
 
@@ -2741,11 +2887,119 @@ type Usage struct {
 	// Includes `cache_read_tokens` and `cache_creation_tokens`.
 	InputTokens int64 `json:"input_tokens"`
 
+	// Includes `reasoning_tokens`.
 	OutputTokens int64 `json:"output_tokens"`
 
 	CacheReadTokens int64 `json:"cache_read_tokens"`
 
 	CacheCreationTokens int64 `json:"cache_creation_tokens"`
+
+	// 0 if the provider does not count them apart. Absent only in events that an earlier release stored.
+	ReasoningTokens int64 `json:"reasoning_tokens,omitzero"`
+
+	// Whether any of the counts is the kernel's estimate. Absent only in events that an earlier release stored.
+	Estimated bool `json:"estimated,omitzero"`
+
+	// Null if the price of any of the tokens is unknown. Absent only in events that an earlier release stored.
+	CostUsd *float64 `json:"cost_usd,omitzero"`
+}
+
+type UsageGroup struct {
+	// The account, the agent, the model or the date. It is empty for records with no account or no agent.
+	Key string `json:"key"`
+
+	Usage Usage `json:"usage"`
+
+	Requests int64 `json:"requests"`
+
+	// The cost of the requests whose price is known. It equals `usage.cost_usd` unless that is null.
+	KnownCostUsd float64 `json:"known_cost_usd"`
+}
+
+type UsageList struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	Records []UsageRecord `json:"records"`
+
+	// Always present, so that a billing job can store the cursor and continue from it later.
+	NextCursor string `json:"next_cursor"`
+
+	HasMore bool `json:"has_more"`
+}
+
+type UsageQuery struct {
+	// The `next_cursor` of an earlier response. If absent, the list starts from the first record.
+	Cursor string `json:"cursor,omitzero"`
+
+	// If absent, lists the records of all accounts.
+	Account string `json:"account,omitzero"`
+
+	// The maximum number of records, capped at 1,000. If absent, the limit is 1,000.
+	Limit int64 `json:"limit,omitzero"`
+}
+
+// One request to a provider.
+type UsageRecord struct {
+	// Unique in the tenant, and rises in the order of the list.
+	RecordID int64 `json:"record_id"`
+
+	// When the record was stored: at the request's end, or at the recovery from a crash.
+	Time string `json:"time"`
+
+	// Null for a summary that was asked for outside a run.
+	RunID string `json:"run_id"`
+
+	// Null once the session has been deleted.
+	SessionID string `json:"session_id"`
+
+	Account string `json:"account"`
+
+	Agent string `json:"agent"`
+
+	// Null for the default provider.
+	Profile string `json:"profile"`
+
+	Model string `json:"model"`
+
+	// Values: "step", "summary".
+	Purpose string `json:"purpose"`
+
+	// `interrupted` means that the kernel stopped. After a crash, the request may never have been sent. Values:
+	// "completed", "failed", "cancelled", "interrupted".
+	Outcome string `json:"outcome"`
+
+	Usage Usage `json:"usage"`
+}
+
+type UsageSummary struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	// Sorted by key.
+	Groups []UsageGroup `json:"groups"`
+
+	// Null on the last page. A page has up to 5,000 groups.
+	NextCursor string `json:"next_cursor"`
+
+	HasMore bool `json:"has_more"`
+}
+
+type UsageSummaryQuery struct {
+	// A `day` is in UTC. Values: "account", "agent", "model", "day".
+	GroupBy string `json:"group_by"`
+
+	// Counts records from this time on: RFC 3339, or a date, which means 00:00 UTC. If absent, from the first.
+	Since string `json:"since,omitzero"`
+
+	// Counts records before this time, written as `since` is. If absent, up to the last.
+	Until string `json:"until,omitzero"`
+
+	// If absent, counts the records of all accounts.
+	Account string `json:"account,omitzero"`
+
+	// The `next_cursor` of the previous page. If absent, the list starts from the first key.
+	Cursor string `json:"cursor,omitzero"`
 }
 
 // Block is a piece of a message. Its Type says which fields are set.

@@ -16,10 +16,20 @@ export class KernelCommands {
   runCancel(payload?: protocol.RunChoice, options?: { signal?: AbortSignal }): Promise<protocol.RunCancelling>;
   /** Continues a paused run. */
   runResume(payload?: protocol.RunChoice, options?: { signal?: AbortSignal }): Promise<protocol.RunResuming>;
-  /** Lists finished runs in order of finishing, for billing. */
+  /** Lists finished runs in order of finishing. */
   runList(payload?: protocol.RunListQuery, options?: { signal?: AbortSignal }): Promise<protocol.RunList>;
   /** Lists the runs in progress. */
   runtimeSessions(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.RunningSessions>;
+  /** Lists one record for each request to a provider, for billing. */
+  usageList(payload?: protocol.UsageQuery, options?: { signal?: AbortSignal }): Promise<protocol.UsageList>;
+  /** Sums usage by account, agent, model or day. */
+  usageSummary(payload: protocol.UsageSummaryQuery, options?: { signal?: AbortSignal }): Promise<protocol.UsageSummary>;
+  /** Caps what an account may spend. */
+  budgetSet(payload: protocol.BudgetSet, options?: { signal?: AbortSignal }): Promise<protocol.Budget>;
+  /** Reads the budget that applies to an account, and what the account has spent. */
+  budgetGet(payload: protocol.BudgetChoice, options?: { signal?: AbortSignal }): Promise<protocol.Budget>;
+  /** Removes an account's own budget. */
+  budgetDelete(payload: protocol.BudgetChoice, options?: { signal?: AbortSignal }): Promise<protocol.BudgetDeleted>;
   /** Stores an agent's whole definition as a new version, unless it is unchanged. */
   agentPut(payload: protocol.AgentPut, options?: { signal?: AbortSignal }): Promise<protocol.AgentStored>;
   /** Reads one version of an agent. */
@@ -73,7 +83,7 @@ export class SessionCommands {
   runCancel(payload?: protocol.RunChoice, options?: { signal?: AbortSignal }): Promise<protocol.RunCancelling>;
   /** Continues a paused run. */
   runResume(payload?: protocol.RunChoice, options?: { signal?: AbortSignal }): Promise<protocol.RunResuming>;
-  /** Lists finished runs in order of finishing, for billing. */
+  /** Lists finished runs in order of finishing. */
   runList(payload?: protocol.RunListQuery, options?: { signal?: AbortSignal }): Promise<protocol.RunList>;
   /** Lists the tools that the model is offered. */
   toolList(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.ToolList>;
@@ -93,7 +103,7 @@ export class SessionCommands {
   info(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.SessionInfo>;
   /** Returns what a client needs to show a session, and the cursor to follow it from. */
   state(payload?: protocol.MediaOption, options?: { signal?: AbortSignal }): Promise<protocol.SessionState>;
-  /** Sets a session's title, metadata, agent, toolsets, shared tools and limits, or drops its own settings. */
+  /** Sets a session's title, metadata, account, agent, tools and limits, or drops its own settings. */
   update(payload?: protocol.Update, options?: { signal?: AbortSignal }): Promise<protocol.SessionResult>;
   /** Cancels a session's runs and keeps its history. A later send reopens it. */
   close(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.Closed>;
@@ -117,11 +127,13 @@ export class SessionCommands {
   contextInclude(payload: protocol.RangeEdit, options?: { signal?: AbortSignal }): Promise<protocol.ContextEdited>;
   /** Sets the summary seed and hides history through a message, in one commit. */
   contextCompact(payload: protocol.Compact, options?: { signal?: AbortSignal }): Promise<protocol.ContextEdited>;
+  /** Has the session's model summarise the view. It changes nothing, but the requests are billed. */
+  contextSummarize(payload?: protocol.Summarize, options?: { signal?: AbortSignal }): Promise<protocol.Summary>;
   /** Drops the trim, the exclusions and the summary. */
   contextReset(payload?: protocol.ContextEdit, options?: { signal?: AbortSignal }): Promise<protocol.ContextEdited>;
   /** Brings back the rules and seeds of an earlier version, as a new version. */
   contextRevert(payload: protocol.Revert, options?: { signal?: AbortSignal }): Promise<protocol.ContextEdited>;
-  /** Sets thresholds and pausing. */
+  /** Sets thresholds, pausing, and whether the kernel summarises when a run pauses. */
   contextConfigure(payload?: protocol.Configure, options?: { signal?: AbortSignal }): Promise<protocol.Configured>;
   /** Adds a seed: text that stays in the context whatever is hidden. */
   contextSeedAdd(payload: protocol.SeedAdd, options?: { signal?: AbortSignal }): Promise<protocol.SeedStored>;

@@ -1,9 +1,9 @@
 // Generated from the command table by `make generate`. Do not edit.
 
 export const PROTOCOL_VERSION = 1;
-export const READS = new Set(["run.get", "run.steps", "run.list", "runtime.sessions", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models"]);
+export const READS = new Set(["run.get", "run.steps", "run.list", "runtime.sessions", "usage.list", "usage.summary", "budget.get", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models"]);
 export const KEYED = new Set(["session.send", "session.retry", "session.message.insert", "context.seed.add"]);
-export const REPEATABLE = new Set(["run.get", "run.steps", "run.list", "runtime.sessions", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "agent.delete", "agent.put", "approval.decide", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.revert", "context.seed.set", "context.trim.set", "provider.update", "session.archive", "session.delete", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"]);
+export const REPEATABLE = new Set(["run.get", "run.steps", "run.list", "runtime.sessions", "usage.list", "usage.summary", "budget.get", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "agent.delete", "agent.put", "approval.decide", "budget.delete", "budget.set", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.revert", "context.seed.set", "context.summarize", "context.trim.set", "provider.update", "session.archive", "session.delete", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"]);
 
 export class KernelCommands {
   runGet(payload, options) { return this.call("run.get", payload, options); }
@@ -12,6 +12,11 @@ export class KernelCommands {
   runResume(payload, options) { return this.call("run.resume", payload, options); }
   runList(payload, options) { return this.call("run.list", payload, options); }
   runtimeSessions(payload, options) { return this.call("runtime.sessions", payload, options); }
+  usageList(payload, options) { return this.call("usage.list", payload, options); }
+  usageSummary(payload, options) { return this.call("usage.summary", payload, options); }
+  budgetSet(payload, options) { return this.call("budget.set", payload, options); }
+  budgetGet(payload, options) { return this.call("budget.get", payload, options); }
+  budgetDelete(payload, options) { return this.call("budget.delete", payload, options); }
   agentPut(payload, options) { return this.call("agent.put", payload, options); }
   agentGet(payload, options) { return this.call("agent.get", payload, options); }
   agentList(payload, options) { return this.call("agent.list", payload, options); }
@@ -62,6 +67,7 @@ export class SessionCommands {
   contextExclude(payload, options) { return this.call("context.exclude", payload, options); }
   contextInclude(payload, options) { return this.call("context.include", payload, options); }
   contextCompact(payload, options) { return this.call("context.compact", payload, options); }
+  contextSummarize(payload, options) { return this.call("context.summarize", payload, options); }
   contextReset(payload, options) { return this.call("context.reset", payload, options); }
   contextRevert(payload, options) { return this.call("context.revert", payload, options); }
   contextConfigure(payload, options) { return this.call("context.configure", payload, options); }

@@ -45,6 +45,12 @@ export interface AgentContext {
   pause_at?: number | null;
   /** A paused run resumes automatically after this time. Initially 600000. Unchanged if absent. */
   pause_timeout_ms?: number | null;
+  /** With `summarize`, the kernel summarises the older messages of a paused run, compacts, and resumes the run. Initially `wait`. Unchanged if absent. */
+  on_pause?: "wait" | "summarize" | null;
+  /** For `summarize`: the percentage of the context window, in the newest messages, to keep word for word. It must be below `pause_at`. Initially a third of `pause_at`. Unchanged if absent. */
+  keep?: number | null;
+  /** The system prompt for writing summaries. Initially an empty string, which means the built-in prompt. Unchanged if absent. */
+  instructions?: string | null;
 }
 
 export interface AgentDelete {
@@ -91,7 +97,7 @@ export interface AgentPut {
   toolsets?: Array<"context" | "agents"> | null;
   /** The limits of runs whose session does not set them. If absent, the defaults apply. */
   limits?: Limits | null;
-  /** Thresholds and pausing. If absent, the defaults apply. */
+  /** Thresholds, pausing and summaries. If absent, the defaults apply. */
   context?: AgentContext | null;
   /** The agents that the model may hand the session to, or start as child agents. If absent, there are none. */
   handoffs?: Array<string> | null;
@@ -193,6 +199,48 @@ export interface AudioSource {
   /** The audio in base64. Empty if the command set `omit_media`. */
   data: string;
   format: string;
+}
+
+export interface Budget {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  account: string;
+  /** Whether the account has its own budget or that of `*`. Null if it has neither. */
+  source: "account" | "default" | null;
+  max_cost_usd: number | null;
+  max_tokens: number | null;
+  period: "day" | "month" | "total";
+  /** In the present period. It is zero for `*`, since each account counts apart. */
+  spent: Spending;
+  /** By requests in progress. */
+  reserved: Spending;
+  /** When the next period starts. Null for `total`. */
+  resets_at: string | null;
+}
+
+export interface BudgetChoice {
+  /** `*` is the default for each account that has no budget of its own. */
+  account: string;
+}
+
+export interface BudgetDeleted {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  account: string;
+  /** False if the account had no budget of its own. */
+  deleted: boolean;
+}
+
+/** A whole budget. It needs `max_cost_usd`, `max_tokens` or both. */
+export interface BudgetSet {
+  /** `*` is the default for each account that has no budget of its own. */
+  account: string;
+  /** If absent, the cost is not capped. */
+  max_cost_usd?: number | null;
+  /** The maximum total of input and output tokens. If absent, tokens are not capped. */
+  max_tokens?: number | null;
+  /** Spending counts from the start of the day or the month, in UTC. If absent, all spending counts. */
+  period?: "day" | "month" | "total";
 }
 
 export interface CallAccepted {
@@ -337,6 +385,12 @@ export interface Configure {
   pause_at?: number | null;
   /** A paused run resumes automatically after this time. Initially 600000. Unchanged if absent. */
   pause_timeout_ms?: number | null;
+  /** With `summarize`, the kernel summarises the older messages of a paused run, compacts, and resumes the run. Initially `wait`. Unchanged if absent. */
+  on_pause?: "wait" | "summarize" | null;
+  /** For `summarize`: the percentage of the context window, in the newest messages, to keep word for word. It must be below `pause_at`. Initially a third of `pause_at`. Unchanged if absent. */
+  keep?: number | null;
+  /** The system prompt for writing summaries. Initially an empty string, which means the built-in prompt. Unchanged if absent. */
+  instructions?: string | null;
 }
 
 export interface Configured {
@@ -380,6 +434,10 @@ export interface ContextSettings {
   thresholds: Array<number>;
   pause_at: number;
   pause_timeout_ms: number;
+  on_pause: "wait" | "summarize";
+  /** Null means a third of `pause_at`. */
+  keep: number | null;
+  instructions: string;
 }
 
 export interface ContextStats {
@@ -583,6 +641,8 @@ export interface Limits {
   max_steps?: number | null;
   /** The maximum total of input and output tokens in a run and its child agents. If absent, the session's limit applies, or else there is no limit. */
   max_total_tokens?: number | null;
+  /** The maximum cost of a run and its child agents. If absent, the session's limit applies, or else there is no limit. */
+  max_cost_usd?: number | null;
   /** The maximum time from the start of a run. If absent, the session's limit applies, or else there is no limit. */
   max_duration_ms?: number | null;
 }
@@ -1001,6 +1061,8 @@ export interface Retry {
   from_message_id?: string | null;
   /** A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply. */
   limits?: Limits | null;
+  /** Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays. */
+  account?: string | null;
   /** Provider settings for this run only, over those of the session and its agent. A retry inherits them. */
   provider?: ProviderChoice | null;
   /** Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a retry inherits the original run's. */
@@ -1091,6 +1153,7 @@ export interface RunDetails {
   /** Present only in the response to `session.retry`. */
   retried?: boolean | null;
   metadata: Record<string, any>;
+  account: string;
   /** What the run is doing. Null unless its status is `running`. */
   phase: "model" | "waiting" | "paused" | null;
   usage_by_model: Record<string, Usage>;
@@ -1109,7 +1172,7 @@ export interface RunList {
   /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   runs: Array<RunDetails>;
-  /** Always present, so that a billing job can store the cursor and continue from it later. */
+  /** Always present, so that a job can store the cursor and continue from it later. */
   next_cursor: string;
   has_more: boolean;
 }
@@ -1202,7 +1265,7 @@ export interface RunStarted {
 }
 
 export interface RunWarning {
-  code: "parameter_changed" | "media_refused" | "thinking_dropped" | "no_answer";
+  code: "parameter_changed" | "media_refused" | "thinking_dropped" | "no_answer" | "summary_failed";
   /** The same text as in the run's `warnings`. */
   message: string;
   model: string;
@@ -1323,6 +1386,8 @@ export interface Send {
   from_message_id?: string | null;
   /** A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply. */
   limits?: Limits | null;
+  /** Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays. */
+  account?: string | null;
   /** Provider settings for this run only, over those of the session and its agent. A retry inherits them. */
   provider?: ProviderChoice | null;
   /** Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a retry inherits the original run's. */
@@ -1423,6 +1488,7 @@ export interface SessionInfo {
   system_prompt_override: boolean;
   tool_count: number;
   usage: Usage;
+  account: string;
   metadata: Record<string, any>;
   toolsets: Array<string>;
   parent_session_id: string | null;
@@ -1537,6 +1603,12 @@ export interface ShownPart {
   end: number;
 }
 
+export interface Spending {
+  tokens: number;
+  /** Leaves out requests whose price is unknown. */
+  cost_usd: number;
+}
+
 export interface Stats {
   /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
@@ -1624,6 +1696,28 @@ export interface Subscribed {
   /** A number for one session, or a map by session id for several sessions. */
   replayed: number | Record<string, number>;
   replayed_by_session: Record<string, number>;
+}
+
+export interface Summarize {
+  /** The last message to summarise. If absent, `keep` decides. */
+  through_message_id?: string | null;
+  /** The percentage of the context window, in the newest messages, to leave out of the summary. If absent, only what the model has not yet answered is left out. */
+  keep?: number | null;
+  /** The system prompt for writing the summary. If absent, the session's `instructions` apply. */
+  instructions?: string | null;
+}
+
+export interface Summary {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  session_id: string;
+  /** It includes the session's earlier summary, if there is one. */
+  summary: string;
+  /** Pass it to `context.compact`. Null, with an empty `summary`, if `keep` leaves nothing to summarise. */
+  through_message_id: string | null;
+  /** The version of the context that was summarised, for `expected_version`. */
+  version: number;
+  usage: Usage;
 }
 
 export interface TextBlock {
@@ -1905,6 +1999,8 @@ export interface Update {
   shared_tools?: Array<string> | null;
   /** Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent. */
   limits?: Limits | null;
+  /** Who pays for the session's later runs. It outlives the session, so it must not be personal data. Initially an empty string. Unchanged if absent. */
+  account?: string | null;
   /** The agent whose definition the session follows. An empty string detaches it. Unchanged if absent. */
   agent?: string | null;
   /** Pins the session to this version of `agent`. If absent, the session follows the newest version. */
@@ -1916,9 +2012,87 @@ export interface Update {
 export interface Usage {
   /** Includes `cache_read_tokens` and `cache_creation_tokens`. */
   input_tokens: number;
+  /** Includes `reasoning_tokens`. */
   output_tokens: number;
   cache_read_tokens: number;
   cache_creation_tokens: number;
+  /** 0 if the provider does not count them apart. Absent only in events that an earlier release stored. */
+  reasoning_tokens?: number;
+  /** Whether any of the counts is the kernel's estimate. Absent only in events that an earlier release stored. */
+  estimated?: boolean;
+  /** Null if the price of any of the tokens is unknown. Absent only in events that an earlier release stored. */
+  cost_usd?: number | null;
+}
+
+export interface UsageGroup {
+  /** The account, the agent, the model or the date. It is empty for records with no account or no agent. */
+  key: string;
+  usage: Usage;
+  requests: number;
+  /** The cost of the requests whose price is known. It equals `usage.cost_usd` unless that is null. */
+  known_cost_usd: number;
+}
+
+export interface UsageList {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  records: Array<UsageRecord>;
+  /** Always present, so that a billing job can store the cursor and continue from it later. */
+  next_cursor: string;
+  has_more: boolean;
+}
+
+export interface UsageQuery {
+  /** The `next_cursor` of an earlier response. If absent, the list starts from the first record. */
+  cursor?: string | null;
+  /** If absent, lists the records of all accounts. */
+  account?: string | null;
+  /** The maximum number of records, capped at 1,000. If absent, the limit is 1,000. */
+  limit?: number;
+}
+
+/** One request to a provider. */
+export interface UsageRecord {
+  /** Unique in the tenant, and rises in the order of the list. */
+  record_id: number;
+  /** When the record was stored: at the request's end, or at the recovery from a crash. */
+  time: string;
+  /** Null for a summary that was asked for outside a run. */
+  run_id: string | null;
+  /** Null once the session has been deleted. */
+  session_id: string | null;
+  account: string;
+  agent: string | null;
+  /** Null for the default provider. */
+  profile: string | null;
+  model: string;
+  purpose: "step" | "summary";
+  /** `interrupted` means that the kernel stopped. After a crash, the request may never have been sent. */
+  outcome: "completed" | "failed" | "cancelled" | "interrupted";
+  usage: Usage;
+}
+
+export interface UsageSummary {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  /** Sorted by key. */
+  groups: Array<UsageGroup>;
+  /** Null on the last page. A page has up to 5,000 groups. */
+  next_cursor: string | null;
+  has_more: boolean;
+}
+
+export interface UsageSummaryQuery {
+  /** A `day` is in UTC. */
+  group_by: "account" | "agent" | "model" | "day";
+  /** Counts records from this time on: RFC 3339, or a date, which means 00:00 UTC. If absent, from the first. */
+  since?: string | null;
+  /** Counts records before this time, written as `since` is. If absent, up to the last. */
+  until?: string | null;
+  /** If absent, counts the records of all accounts. */
+  account?: string | null;
+  /** The `next_cursor` of the previous page. If absent, the list starts from the first key. */
+  cursor?: string | null;
 }
 
 export interface VideoBlock {
@@ -1939,10 +2113,20 @@ export interface Commands {
   "run.cancel": { params: RunChoice; result: RunCancelling };
   /** Continues a paused run. */
   "run.resume": { params: RunChoice; result: RunResuming };
-  /** Lists finished runs in order of finishing, for billing. */
+  /** Lists finished runs in order of finishing. */
   "run.list": { params: RunListQuery; result: RunList };
   /** Lists the runs in progress. */
   "runtime.sessions": { params: NoParams; result: RunningSessions };
+  /** Lists one record for each request to a provider, for billing. */
+  "usage.list": { params: UsageQuery; result: UsageList };
+  /** Sums usage by account, agent, model or day. */
+  "usage.summary": { params: UsageSummaryQuery; result: UsageSummary };
+  /** Caps what an account may spend. */
+  "budget.set": { params: BudgetSet; result: Budget };
+  /** Reads the budget that applies to an account, and what the account has spent. */
+  "budget.get": { params: BudgetChoice; result: Budget };
+  /** Removes an account's own budget. */
+  "budget.delete": { params: BudgetChoice; result: BudgetDeleted };
   /** Stores an agent's whole definition as a new version, unless it is unchanged. */
   "agent.put": { params: AgentPut; result: AgentStored };
   /** Reads one version of an agent. */
@@ -1987,7 +2171,7 @@ export interface Commands {
   "session.state": { params: MediaOption; result: SessionState };
   /** Pages sessions, most recently changed first. */
   "session.list": { params: SessionQuery; result: SessionPage };
-  /** Sets a session's title, metadata, agent, toolsets, shared tools and limits, or drops its own settings. */
+  /** Sets a session's title, metadata, account, agent, tools and limits, or drops its own settings. */
   "session.update": { params: Update; result: SessionResult };
   /** Copies a session's messages, view, seeds, tools and settings, as they are now or were at a past step. */
   "session.fork": { params: Fork; result: Forked };
@@ -2015,11 +2199,13 @@ export interface Commands {
   "context.include": { params: RangeEdit; result: ContextEdited };
   /** Sets the summary seed and hides history through a message, in one commit. */
   "context.compact": { params: Compact; result: ContextEdited };
+  /** Has the session's model summarise the view. It changes nothing, but the requests are billed. */
+  "context.summarize": { params: Summarize; result: Summary };
   /** Drops the trim, the exclusions and the summary. */
   "context.reset": { params: ContextEdit; result: ContextEdited };
   /** Brings back the rules and seeds of an earlier version, as a new version. */
   "context.revert": { params: Revert; result: ContextEdited };
-  /** Sets thresholds and pausing. */
+  /** Sets thresholds, pausing, and whether the kernel summarises when a run pauses. */
   "context.configure": { params: Configure; result: Configured };
   /** Adds a seed: text that stays in the context whatever is hidden. */
   "context.seed.add": { params: SeedAdd; result: SeedStored };

@@ -10,7 +10,7 @@ from agentkernel_client import types
 
 PROTOCOL_VERSION = 1
 KEYED = frozenset(["session.send", "session.retry", "session.message.insert", "context.seed.add"])
-REPEATABLE = frozenset(["run.get", "run.steps", "run.list", "runtime.sessions", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "agent.delete", "agent.put", "approval.decide", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.revert", "context.seed.set", "context.trim.set", "provider.update", "session.archive", "session.delete", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"])
+REPEATABLE = frozenset(["run.get", "run.steps", "run.list", "runtime.sessions", "usage.list", "usage.summary", "budget.get", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "agent.delete", "agent.put", "approval.decide", "budget.delete", "budget.set", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.revert", "context.seed.set", "context.summarize", "context.trim.set", "provider.update", "session.archive", "session.delete", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"])
 
 
 class KernelCommands:
@@ -34,12 +34,32 @@ class KernelCommands:
         return cast("types.RunResuming", await self.call("run.resume", payload))
 
     async def run_list(self, **payload: Unpack[types.RunListQuery]) -> types.RunList:
-        """Lists finished runs in order of finishing, for billing."""
+        """Lists finished runs in order of finishing."""
         return cast("types.RunList", await self.call("run.list", payload))
 
     async def runtime_sessions(self, **payload: Unpack[types.NoParams]) -> types.RunningSessions:
         """Lists the runs in progress."""
         return cast("types.RunningSessions", await self.call("runtime.sessions", payload))
+
+    async def usage_list(self, **payload: Unpack[types.UsageQuery]) -> types.UsageList:
+        """Lists one record for each request to a provider, for billing."""
+        return cast("types.UsageList", await self.call("usage.list", payload))
+
+    async def usage_summary(self, **payload: Unpack[types.UsageSummaryQuery]) -> types.UsageSummary:
+        """Sums usage by account, agent, model or day."""
+        return cast("types.UsageSummary", await self.call("usage.summary", payload))
+
+    async def budget_set(self, **payload: Unpack[types.BudgetSet]) -> types.Budget:
+        """Caps what an account may spend."""
+        return cast("types.Budget", await self.call("budget.set", payload))
+
+    async def budget_get(self, **payload: Unpack[types.BudgetChoice]) -> types.Budget:
+        """Reads the budget that applies to an account, and what the account has spent."""
+        return cast("types.Budget", await self.call("budget.get", payload))
+
+    async def budget_delete(self, **payload: Unpack[types.BudgetChoice]) -> types.BudgetDeleted:
+        """Removes an account's own budget."""
+        return cast("types.BudgetDeleted", await self.call("budget.delete", payload))
 
     async def agent_put(self, **payload: Unpack[types.AgentPut]) -> types.AgentStored:
         """Stores an agent's whole definition as a new version, unless it is unchanged."""
@@ -147,7 +167,7 @@ class SessionCommands:
         return cast("types.RunResuming", await self.call("run.resume", payload))
 
     async def run_list(self, **payload: Unpack[types.RunListQuery]) -> types.RunList:
-        """Lists finished runs in order of finishing, for billing."""
+        """Lists finished runs in order of finishing."""
         return cast("types.RunList", await self.call("run.list", payload))
 
     async def tool_list(self, **payload: Unpack[types.NoParams]) -> types.ToolList:
@@ -191,7 +211,7 @@ class SessionCommands:
         return cast("types.SessionState", await self.call("session.state", payload))
 
     async def update(self, **payload: Unpack[types.Update]) -> types.SessionResult:
-        """Sets a session's title, metadata, agent, toolsets, shared tools and limits, or drops its own settings."""
+        """Sets a session's title, metadata, account, agent, tools and limits, or drops its own settings."""
         return cast("types.SessionResult", await self.call("session.update", payload))
 
     async def close(self, **payload: Unpack[types.NoParams]) -> types.Closed:
@@ -238,6 +258,10 @@ class SessionCommands:
         """Sets the summary seed and hides history through a message, in one commit."""
         return cast("types.ContextEdited", await self.call("context.compact", payload))
 
+    async def context_summarize(self, **payload: Unpack[types.Summarize]) -> types.Summary:
+        """Has the session's model summarise the view. It changes nothing, but the requests are billed."""
+        return cast("types.Summary", await self.call("context.summarize", payload))
+
     async def context_reset(self, **payload: Unpack[types.ContextEdit]) -> types.ContextEdited:
         """Drops the trim, the exclusions and the summary."""
         return cast("types.ContextEdited", await self.call("context.reset", payload))
@@ -247,7 +271,7 @@ class SessionCommands:
         return cast("types.ContextEdited", await self.call("context.revert", payload))
 
     async def context_configure(self, **payload: Unpack[types.Configure]) -> types.Configured:
-        """Sets thresholds and pausing."""
+        """Sets thresholds, pausing, and whether the kernel summarises when a run pauses."""
         return cast("types.Configured", await self.call("context.configure", payload))
 
     async def context_seed_add(self, **payload: Unpack[types.SeedAdd]) -> types.SeedStored:
@@ -304,12 +328,32 @@ class BlockingKernelCommands:
         return cast("types.RunResuming", self.call("run.resume", payload))
 
     def run_list(self, **payload: Unpack[types.RunListQuery]) -> types.RunList:
-        """Lists finished runs in order of finishing, for billing."""
+        """Lists finished runs in order of finishing."""
         return cast("types.RunList", self.call("run.list", payload))
 
     def runtime_sessions(self, **payload: Unpack[types.NoParams]) -> types.RunningSessions:
         """Lists the runs in progress."""
         return cast("types.RunningSessions", self.call("runtime.sessions", payload))
+
+    def usage_list(self, **payload: Unpack[types.UsageQuery]) -> types.UsageList:
+        """Lists one record for each request to a provider, for billing."""
+        return cast("types.UsageList", self.call("usage.list", payload))
+
+    def usage_summary(self, **payload: Unpack[types.UsageSummaryQuery]) -> types.UsageSummary:
+        """Sums usage by account, agent, model or day."""
+        return cast("types.UsageSummary", self.call("usage.summary", payload))
+
+    def budget_set(self, **payload: Unpack[types.BudgetSet]) -> types.Budget:
+        """Caps what an account may spend."""
+        return cast("types.Budget", self.call("budget.set", payload))
+
+    def budget_get(self, **payload: Unpack[types.BudgetChoice]) -> types.Budget:
+        """Reads the budget that applies to an account, and what the account has spent."""
+        return cast("types.Budget", self.call("budget.get", payload))
+
+    def budget_delete(self, **payload: Unpack[types.BudgetChoice]) -> types.BudgetDeleted:
+        """Removes an account's own budget."""
+        return cast("types.BudgetDeleted", self.call("budget.delete", payload))
 
     def agent_put(self, **payload: Unpack[types.AgentPut]) -> types.AgentStored:
         """Stores an agent's whole definition as a new version, unless it is unchanged."""
@@ -417,7 +461,7 @@ class BlockingSessionCommands:
         return cast("types.RunResuming", self.call("run.resume", payload))
 
     def run_list(self, **payload: Unpack[types.RunListQuery]) -> types.RunList:
-        """Lists finished runs in order of finishing, for billing."""
+        """Lists finished runs in order of finishing."""
         return cast("types.RunList", self.call("run.list", payload))
 
     def tool_list(self, **payload: Unpack[types.NoParams]) -> types.ToolList:
@@ -461,7 +505,7 @@ class BlockingSessionCommands:
         return cast("types.SessionState", self.call("session.state", payload))
 
     def update(self, **payload: Unpack[types.Update]) -> types.SessionResult:
-        """Sets a session's title, metadata, agent, toolsets, shared tools and limits, or drops its own settings."""
+        """Sets a session's title, metadata, account, agent, tools and limits, or drops its own settings."""
         return cast("types.SessionResult", self.call("session.update", payload))
 
     def close(self, **payload: Unpack[types.NoParams]) -> types.Closed:
@@ -508,6 +552,10 @@ class BlockingSessionCommands:
         """Sets the summary seed and hides history through a message, in one commit."""
         return cast("types.ContextEdited", self.call("context.compact", payload))
 
+    def context_summarize(self, **payload: Unpack[types.Summarize]) -> types.Summary:
+        """Has the session's model summarise the view. It changes nothing, but the requests are billed."""
+        return cast("types.Summary", self.call("context.summarize", payload))
+
     def context_reset(self, **payload: Unpack[types.ContextEdit]) -> types.ContextEdited:
         """Drops the trim, the exclusions and the summary."""
         return cast("types.ContextEdited", self.call("context.reset", payload))
@@ -517,7 +565,7 @@ class BlockingSessionCommands:
         return cast("types.ContextEdited", self.call("context.revert", payload))
 
     def context_configure(self, **payload: Unpack[types.Configure]) -> types.Configured:
-        """Sets thresholds and pausing."""
+        """Sets thresholds, pausing, and whether the kernel summarises when a run pauses."""
         return cast("types.Configured", self.call("context.configure", payload))
 
     def context_seed_add(self, **payload: Unpack[types.SeedAdd]) -> types.SeedStored:

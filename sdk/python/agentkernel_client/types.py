@@ -53,6 +53,12 @@ class AgentContext(TypedDict):
     """A run pauses before a model call if this percentage of the context window is used. Initially 0, which turns pausing off. Unchanged if absent."""
     pause_timeout_ms: NotRequired[int | None]
     """A paused run resumes automatically after this time. Initially 600000. Unchanged if absent."""
+    on_pause: NotRequired[Literal["wait", "summarize"] | None]
+    """With `summarize`, the kernel summarises the older messages of a paused run, compacts, and resumes the run. Initially `wait`. Unchanged if absent."""
+    keep: NotRequired[int | None]
+    """For `summarize`: the percentage of the context window, in the newest messages, to keep word for word. It must be below `pause_at`. Initially a third of `pause_at`. Unchanged if absent."""
+    instructions: NotRequired[str | None]
+    """The system prompt for writing summaries. Initially an empty string, which means the built-in prompt. Unchanged if absent."""
 
 
 class AgentDelete(TypedDict):
@@ -100,7 +106,7 @@ class AgentPut(TypedDict):
     limits: NotRequired[Limits | None]
     """The limits of runs whose session does not set them. If absent, the defaults apply."""
     context: NotRequired[AgentContext | None]
-    """Thresholds and pausing. If absent, the defaults apply."""
+    """Thresholds, pausing and summaries. If absent, the defaults apply."""
     handoffs: NotRequired[list[str] | None]
     """The agents that the model may hand the session to, or start as child agents. If absent, there are none."""
     expected_version: NotRequired[int | None]
@@ -201,6 +207,48 @@ class AudioSource(TypedDict):
     data: str
     """The audio in base64. Empty if the command set `omit_media`."""
     format: str
+
+
+class Budget(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    account: str
+    source: Literal["account", "default"] | None
+    """Whether the account has its own budget or that of `*`. Null if it has neither."""
+    max_cost_usd: float | None
+    max_tokens: int | None
+    period: Literal["day", "month", "total"]
+    spent: Spending
+    """In the present period. It is zero for `*`, since each account counts apart."""
+    reserved: Spending
+    """By requests in progress."""
+    resets_at: str | None
+    """When the next period starts. Null for `total`."""
+
+
+class BudgetChoice(TypedDict):
+    account: str
+    """`*` is the default for each account that has no budget of its own."""
+
+
+class BudgetDeleted(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    account: str
+    deleted: bool
+    """False if the account had no budget of its own."""
+
+
+class BudgetSet(TypedDict):
+    """A whole budget. It needs `max_cost_usd`, `max_tokens` or both."""
+    account: str
+    """`*` is the default for each account that has no budget of its own."""
+    max_cost_usd: NotRequired[float | None]
+    """If absent, the cost is not capped."""
+    max_tokens: NotRequired[int | None]
+    """The maximum total of input and output tokens. If absent, tokens are not capped."""
+    period: NotRequired[Literal["day", "month", "total"]]
+    """Spending counts from the start of the day or the month, in UTC. If absent, all spending counts."""
 
 
 class CallAccepted(TypedDict):
@@ -345,6 +393,12 @@ class Configure(TypedDict):
     """A run pauses before a model call if this percentage of the context window is used. Initially 0, which turns pausing off. Unchanged if absent."""
     pause_timeout_ms: NotRequired[int | None]
     """A paused run resumes automatically after this time. Initially 600000. Unchanged if absent."""
+    on_pause: NotRequired[Literal["wait", "summarize"] | None]
+    """With `summarize`, the kernel summarises the older messages of a paused run, compacts, and resumes the run. Initially `wait`. Unchanged if absent."""
+    keep: NotRequired[int | None]
+    """For `summarize`: the percentage of the context window, in the newest messages, to keep word for word. It must be below `pause_at`. Initially a third of `pause_at`. Unchanged if absent."""
+    instructions: NotRequired[str | None]
+    """The system prompt for writing summaries. Initially an empty string, which means the built-in prompt. Unchanged if absent."""
 
 
 class Configured(TypedDict):
@@ -388,6 +442,10 @@ class ContextSettings(TypedDict):
     thresholds: list[int]
     pause_at: int
     pause_timeout_ms: int
+    on_pause: Literal["wait", "summarize"]
+    keep: int | None
+    """Null means a third of `pause_at`."""
+    instructions: str
 
 
 class ContextStats(TypedDict):
@@ -591,6 +649,8 @@ class Limits(TypedDict):
     """The maximum number of model calls in a run and its child agents. If absent, the session's limit applies, or else 200."""
     max_total_tokens: NotRequired[int | None]
     """The maximum total of input and output tokens in a run and its child agents. If absent, the session's limit applies, or else there is no limit."""
+    max_cost_usd: NotRequired[float | None]
+    """The maximum cost of a run and its child agents. If absent, the session's limit applies, or else there is no limit."""
     max_duration_ms: NotRequired[int | None]
     """The maximum time from the start of a run. If absent, the session's limit applies, or else there is no limit."""
 
@@ -1009,6 +1069,8 @@ class Retry(TypedDict):
     """When the run starts, this message and all later messages are hidden. If absent, nothing is hidden."""
     limits: NotRequired[Limits | None]
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
+    account: NotRequired[str | None]
+    """Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays."""
     provider: NotRequired[ProviderChoice | None]
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
     shared_tools: NotRequired[list[str] | None]
@@ -1099,6 +1161,7 @@ class RunDetails(TypedDict):
     retried: NotRequired[bool | None]
     """Present only in the response to `session.retry`."""
     metadata: dict[str, Any]
+    account: str
     phase: Literal["model", "waiting", "paused"] | None
     """What the run is doing. Null unless its status is `running`."""
     usage_by_model: dict[str, Usage]
@@ -1118,7 +1181,7 @@ class RunList(TypedDict):
     """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     runs: list[RunDetails]
     next_cursor: str
-    """Always present, so that a billing job can store the cursor and continue from it later."""
+    """Always present, so that a job can store the cursor and continue from it later."""
     has_more: bool
 
 
@@ -1210,7 +1273,7 @@ class RunStarted(TypedDict):
 
 
 class RunWarning(TypedDict):
-    code: Literal["parameter_changed", "media_refused", "thinking_dropped", "no_answer"]
+    code: Literal["parameter_changed", "media_refused", "thinking_dropped", "no_answer", "summary_failed"]
     message: str
     """The same text as in the run's `warnings`."""
     model: str
@@ -1331,6 +1394,8 @@ class Send(TypedDict):
     """When the run starts, this message and all later messages are hidden. If absent, nothing is hidden."""
     limits: NotRequired[Limits | None]
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
+    account: NotRequired[str | None]
+    """Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays."""
     provider: NotRequired[ProviderChoice | None]
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
     shared_tools: NotRequired[list[str] | None]
@@ -1431,6 +1496,7 @@ class SessionInfo(TypedDict):
     system_prompt_override: bool
     tool_count: int
     usage: Usage
+    account: str
     metadata: dict[str, Any]
     toolsets: list[str]
     parent_session_id: str | None
@@ -1545,6 +1611,12 @@ class ShownPart(TypedDict):
     """The number of characters from the end."""
 
 
+class Spending(TypedDict):
+    tokens: int
+    cost_usd: float
+    """Leaves out requests whose price is unknown."""
+
+
 class Stats(TypedDict):
     warnings: NotRequired[list[str] | None]
     """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
@@ -1632,6 +1704,28 @@ class Subscribed(TypedDict):
     replayed: int | dict[str, int]
     """A number for one session, or a map by session id for several sessions."""
     replayed_by_session: dict[str, int]
+
+
+class Summarize(TypedDict):
+    through_message_id: NotRequired[str | None]
+    """The last message to summarise. If absent, `keep` decides."""
+    keep: NotRequired[int | None]
+    """The percentage of the context window, in the newest messages, to leave out of the summary. If absent, only what the model has not yet answered is left out."""
+    instructions: NotRequired[str | None]
+    """The system prompt for writing the summary. If absent, the session's `instructions` apply."""
+
+
+class Summary(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    session_id: str
+    summary: str
+    """It includes the session's earlier summary, if there is one."""
+    through_message_id: str | None
+    """Pass it to `context.compact`. Null, with an empty `summary`, if `keep` leaves nothing to summarise."""
+    version: int
+    """The version of the context that was summarised, for `expected_version`."""
+    usage: Usage
 
 
 class TextBlock(TypedDict):
@@ -1913,6 +2007,8 @@ class Update(TypedDict):
     """Names or globs of the shared tools to offer the model. Initially all shared tools. Unchanged if absent."""
     limits: NotRequired[Limits | None]
     """Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent."""
+    account: NotRequired[str | None]
+    """Who pays for the session's later runs. It outlives the session, so it must not be personal data. Initially an empty string. Unchanged if absent."""
     agent: NotRequired[str | None]
     """The agent whose definition the session follows. An empty string detaches it. Unchanged if absent."""
     agent_version: NotRequired[int | None]
@@ -1925,8 +2021,86 @@ class Usage(TypedDict):
     input_tokens: int
     """Includes `cache_read_tokens` and `cache_creation_tokens`."""
     output_tokens: int
+    """Includes `reasoning_tokens`."""
     cache_read_tokens: int
     cache_creation_tokens: int
+    reasoning_tokens: NotRequired[int]
+    """0 if the provider does not count them apart. Absent only in events that an earlier release stored."""
+    estimated: NotRequired[bool]
+    """Whether any of the counts is the kernel's estimate. Absent only in events that an earlier release stored."""
+    cost_usd: NotRequired[float | None]
+    """Null if the price of any of the tokens is unknown. Absent only in events that an earlier release stored."""
+
+
+class UsageGroup(TypedDict):
+    key: str
+    """The account, the agent, the model or the date. It is empty for records with no account or no agent."""
+    usage: Usage
+    requests: int
+    known_cost_usd: float
+    """The cost of the requests whose price is known. It equals `usage.cost_usd` unless that is null."""
+
+
+class UsageList(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    records: list[UsageRecord]
+    next_cursor: str
+    """Always present, so that a billing job can store the cursor and continue from it later."""
+    has_more: bool
+
+
+class UsageQuery(TypedDict):
+    cursor: NotRequired[str | None]
+    """The `next_cursor` of an earlier response. If absent, the list starts from the first record."""
+    account: NotRequired[str | None]
+    """If absent, lists the records of all accounts."""
+    limit: NotRequired[int]
+    """The maximum number of records, capped at 1,000. If absent, the limit is 1,000."""
+
+
+class UsageRecord(TypedDict):
+    """One request to a provider."""
+    record_id: int
+    """Unique in the tenant, and rises in the order of the list."""
+    time: str
+    """When the record was stored: at the request's end, or at the recovery from a crash."""
+    run_id: str | None
+    """Null for a summary that was asked for outside a run."""
+    session_id: str | None
+    """Null once the session has been deleted."""
+    account: str
+    agent: str | None
+    profile: str | None
+    """Null for the default provider."""
+    model: str
+    purpose: Literal["step", "summary"]
+    outcome: Literal["completed", "failed", "cancelled", "interrupted"]
+    """`interrupted` means that the kernel stopped. After a crash, the request may never have been sent."""
+    usage: Usage
+
+
+class UsageSummary(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    groups: list[UsageGroup]
+    """Sorted by key."""
+    next_cursor: str | None
+    """Null on the last page. A page has up to 5,000 groups."""
+    has_more: bool
+
+
+class UsageSummaryQuery(TypedDict):
+    group_by: Literal["account", "agent", "model", "day"]
+    """A `day` is in UTC."""
+    since: NotRequired[str | None]
+    """Counts records from this time on: RFC 3339, or a date, which means 00:00 UTC. If absent, from the first."""
+    until: NotRequired[str | None]
+    """Counts records before this time, written as `since` is. If absent, up to the last."""
+    account: NotRequired[str | None]
+    """If absent, counts the records of all accounts."""
+    cursor: NotRequired[str | None]
+    """The `next_cursor` of the previous page. If absent, the list starts from the first key."""
 
 
 class VideoBlock(TypedDict):
@@ -1944,6 +2118,8 @@ class SendOptions(TypedDict):
     """When the run starts, this message and all later messages are hidden. If absent, nothing is hidden."""
     limits: NotRequired[Limits | None]
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
+    account: NotRequired[str | None]
+    """Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays."""
     provider: NotRequired[ProviderChoice | None]
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
     shared_tools: NotRequired[list[str] | None]
@@ -1978,6 +2154,8 @@ class RetryOptions(TypedDict):
     """When the run starts, this message and all later messages are hidden. If absent, nothing is hidden."""
     limits: NotRequired[Limits | None]
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
+    account: NotRequired[str | None]
+    """Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays."""
     provider: NotRequired[ProviderChoice | None]
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
     shared_tools: NotRequired[list[str] | None]

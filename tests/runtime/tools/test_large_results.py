@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from agentkernel_server.context.tokens import estimate_text
 from agentkernel_server.testing import Call, Failure, Reply
+from agentkernel_server.util.text_tokens import estimate_text
 from tests.harness import APIS
 
 LOG = "".join(f"line {number} of the log\n" for number in range(2000))

@@ -7,8 +7,10 @@ from agentkernel_protocol.base import Json
 from agentkernel_protocol.providers import ProviderChoice
 from agentkernel_server.commands import provider_policy
 from agentkernel_server.commands.handler_table import handles
+from agentkernel_server.commands.handlers.summaries import check_pausing
 from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
+from agentkernel_server.core.state.settings import SessionSettings
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model import tool_globs
 from agentkernel_server.providers.config.resolved import has_named_secret
@@ -24,6 +26,8 @@ async def put(request: Request, params: AgentPut) -> Json:
     if re.search(r"@[0-9]+$", params.name):
         raise KernelError("invalid_request", "name ends like NAME@VERSION, which means a version; choose another name.")
     tool_globs.check_choices(params.shared_tools or ())
+    if params.context is not None:
+        check_pausing(request, params.context, SessionSettings())
     apart = {"name", "description", "provider", "expected_version", "dry_run"}
     fields = params.model_dump(exclude=apart, exclude_none=True)
     if params.provider is not None:

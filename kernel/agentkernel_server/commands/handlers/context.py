@@ -7,6 +7,7 @@ from agentkernel_protocol import context as wire
 from agentkernel_protocol.base import Json
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.handlers.seeds import pass_to_children
+from agentkernel_server.commands.handlers.summaries import check_pausing
 from agentkernel_server.commands.request import Request
 from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import TRIM_FIELDS, Compaction, Rules
@@ -131,6 +132,9 @@ async def revert(request: Request, params: wire.Revert) -> Json:
 
 @handles("context.configure")
 async def configure(request: Request, params: wire.Configure) -> Json:
+    if params.on_pause == "summarize" or params.keep is not None or params.instructions:
+        request.services.check_all_nodes_upgraded("a summary by the kernel")
+    check_pausing(request, params, request.session.state.effective)
     async with request.session.change() as change:
         settings = change.state.settings
         for name, value in params.model_dump(include=set(CONTEXT_SETTINGS), exclude_none=True).items():

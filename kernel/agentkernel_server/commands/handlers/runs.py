@@ -7,7 +7,7 @@ from agentkernel_protocol.frames import NoParams
 from agentkernel_protocol.runs import Retry, RunChoice, RunListQuery, RunQuery, Send, StepQuery
 from agentkernel_server.commands import idempotency, provider_policy
 from agentkernel_server.commands.handler_table import handles
-from agentkernel_server.commands.pagination import Listing
+from agentkernel_server.commands.pagination import Listing, position_of
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core import loop
 from agentkernel_server.core.change import Change
@@ -35,6 +35,8 @@ async def send(request: Request, params: Send | Retry) -> None:
     def accepted(change: Change, run: Run, steers: bool) -> None:
         if steers and (params.provider or params.shared_tools is not None):
             request.warnings.append("A steer joins a run in progress, so provider and shared_tools were ignored.")
+        if steers and params.account not in (None, run.account):
+            request.warnings.append("A steer joins a run in progress, whose account pays, so account was ignored.")
         receipt.save(change, {"run_id": run.run_id, "steers": steers, "since_seq": change.seq})
         change.then(partial(_follow_and_respond, request, run, wait=wait, started=not steers, ends_later=True))
 
@@ -129,19 +131,17 @@ async def resume(request: Request, params: RunChoice) -> None:
 
 @handles("run.list")
 async def list_finished(request: Request, params: RunListQuery) -> Json:
-    cursor = params.cursor or "0"
-    if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 19):
-        raise KernelError("invalid_request", "cursor is not one that run.list returned; pass next_cursor unchanged.")
+    after = position_of(request, params.cursor)
     limit = min(params.limit, _MAX_PAGE)
     session_key = request.session.state.row.session_key if request.session_id else None
-    rows = await request.services.queries.finished_runs(request.client.tenant, session_key, int(cursor), limit + 1)
+    rows = await request.services.queries.finished_runs(request.client.tenant, session_key, after, limit + 1)
     listing = Listing(request).extend(
         Run.restore(run).details(session_id, now_ms()) for _, session_id, run in rows[:limit]
     )
     count = len(listing.items)
     return {
         "runs": listing.items,
-        "next_cursor": str(rows[count - 1][0]) if rows else cursor,
+        "next_cursor": str(rows[count - 1][0] if rows else after),
         "has_more": len(rows) > count,
     }
 

@@ -71,6 +71,7 @@ async def info(request: Request, params: NoParams) -> Json:
         "system_prompt_override": state.settings.system_prompt is not None,
         "tool_count": len(model_input.tools),
         "usage": state.row.stats.total_usage.wire(),
+        "account": state.settings.account,
         "metadata": state.settings.metadata,
         "toolsets": state.effective.toolsets,
         "parent_session_id": state.settings.parent_session_id,

@@ -16,8 +16,9 @@ from agentkernel_server.core.state.agent import CONTEXT_SETTINGS
 from agentkernel_server.core.state.run import unknown_run
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model import tool_globs
+from agentkernel_server.runtime import deletion_worker
 from agentkernel_server.runtime.sessions import child_agents, lifecycle, past_steps
-from agentkernel_server.runtime.sessions.send import chosen_agent, limits_of
+from agentkernel_server.runtime.sessions.send import check_billing, chosen_agent, limits_of
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store.rows import SessionRef
 
@@ -39,7 +40,7 @@ async def insert(request: Request, params: Insert) -> Json:
 @handles("session.update")
 async def update(request: Request, params: Update) -> Json:
     tool_globs.check_choices(params.shared_tools or ())
-
+    check_billing(request.services, params.account, params.limits)
     agent = await chosen_agent(request.session, params)
 
     def write(change: Change) -> Json:
@@ -51,6 +52,8 @@ async def update(request: Request, params: Update) -> Json:
             state.provider_key = ""
         if params.agent is not None:
             agent_choice.link(state, agent, pinned=bool(params.agent_version))
+        if params.account is not None:
+            settings.account = params.account
         if params.title is not None:
             settings.title = params.title
         if params.metadata is not None:
@@ -158,9 +161,17 @@ async def unarchive(request: Request, params: NoParams) -> Json:
 
 
 @handles("session.delete")
-async def delete(request: Request, params: Delete) -> Json:
+async def delete(request: Request, params: Delete) -> Json | None:
     if not params.permanent:
         raise KernelError("invalid_request", "Deleting cannot be undone; send permanent: true, or use session.archive.")
-    if request.session.state.exists:
-        await lifecycle.delete(request.session)
-    return {"session_id": request.session_id, "deleted": True, "permanent": True}
+    answer = {"session_id": request.session_id, "deleted": True, "permanent": True}
+    forks = await lifecycle.delete(request.session) if request.session.state.exists else []
+    if not forks:
+        return answer
+
+    async def after_forks() -> Json:
+        await deletion_worker.wait_for(request.registry, forks)
+        return answer
+
+    request.respond_later(after_forks())
+    return None

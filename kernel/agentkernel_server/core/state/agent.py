@@ -27,7 +27,7 @@ class AgentDefinition:
         return self.fields.get("handoffs") or []
 
     @property
-    def limits(self) -> dict[str, int]:
+    def limits(self) -> Json:
         return self.fields.get("limits") or {}
 
     def session_settings(self) -> Json:
@@ -36,7 +36,7 @@ class AgentDefinition:
         return {name: given[name] for name in REPLACED_WHOLE if name in given}
 
 
-CONTEXT_SETTINGS = ("thresholds", "pause_at", "pause_timeout_ms")
+CONTEXT_SETTINGS = ("thresholds", "pause_at", "pause_timeout_ms", "on_pause", "keep", "instructions")
 REPLACED_WHOLE = ("system_prompt", "shared_tools", "toolsets", *CONTEXT_SETTINGS)
 """The settings that come from one layer. Limits and the provider are merged key by key."""
 

@@ -10,8 +10,9 @@ from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.errors import KernelError
-from agentkernel_server.model.messages import Speaker, Usage
+from agentkernel_server.model.messages import Speaker
 from agentkernel_server.model.stored import NOT_IN_FORMAT_1, Stored
+from agentkernel_server.model.usage import Usage
 from agentkernel_server.util.timestamps import timestamp
 
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(-.*)?")
@@ -53,7 +54,7 @@ class Run(Stored):
 
     retried: bool = False
     max_repeats: int = 10
-    limits: dict[str, int] = field(default_factory=dict)
+    limits: Json = field(default_factory=dict)
     tool_choice: Literal["auto", "none", "required"] = "auto"
     forced_tool: str | None = None
     output_schema: Json | None = None
@@ -88,6 +89,9 @@ class Run(Stored):
     refusal: str = field(default="", metadata=NOT_IN_FORMAT_1)
     warnings: list[str] = field(default_factory=list, metadata=NOT_IN_FORMAT_1)
 
+    account: str = field(default="", metadata=NOT_IN_FORMAT_1)
+    has_own_account: bool = field(default=False, metadata=NOT_IN_FORMAT_1)
+    """Whether its send named the account, which a retry then keeps."""
     agent: str | None = field(default=None, metadata=NOT_IN_FORMAT_1)
     agent_version: int | None = field(default=None, metadata=NOT_IN_FORMAT_1)
     shared_tools: list[str] | None = field(default=None, metadata=NOT_IN_FORMAT_1)
@@ -117,7 +121,7 @@ class Run(Stored):
         self._provider = override
 
     def share_budget_of(self, other: "Run") -> None:
-        self.budget_run_id, self.limits = other.budget_run_id, other.limits
+        self.budget_run_id, self.limits, self.account = other.budget_run_id, other.limits, other.account
         self.budget_started_ms = other.budget_started_ms or other.started_ms
 
     def join_trace(self, traceparent: str | None) -> None:
@@ -145,7 +149,7 @@ class Run(Stored):
 
     @property
     def deadline_ms(self) -> int | None:
-        limit = self.limits.get("max_duration_ms")
+        limit: int | None = self.limits.get("max_duration_ms")
         return None if limit is None else (self.budget_started_ms or self.started_ms) + limit
 
     @property
@@ -191,10 +195,11 @@ class Run(Stored):
         """Returns the response of `run.get`."""
         details = self.report(session_id) | {
             "metadata": self.metadata,
+            "account": self.account,
             "phase": self.wire_phase,
             "agent": self.agent,
             "agent_version": self.agent_version,
-            "usage_by_model": self.usage_by_model,
+            "usage_by_model": {model: Usage.restore(each).wire() for model, each in self.usage_by_model.items()},
             "created_at": timestamp(self.created_ms),
             "finished_at": timestamp(self.finished_ms) if self.finished else None,
             "duration_ms": self.elapsed_ms(now),

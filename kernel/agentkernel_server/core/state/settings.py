@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypedDict
 
 from agentkernel_protocol.base import Json
+from agentkernel_server.core.state.agent import CONTEXT_SETTINGS
 from agentkernel_server.model.stored import NOT_IN_FORMAT_1, Stored, to_format_1
 
 Target = Literal["fork", "child", "import"]
@@ -33,11 +34,16 @@ class SessionSettings(Stored):
     """The override, without its key. It may hold other secrets, so store it only with `SessionState.put_settings`."""
     toolsets: list[str] = _setting([], "fork", "child", "import")
     shared_tools: list[str] | None = _setting(None, "fork", "import")
-    limits: dict[str, int] = _setting({}, "fork", "child", "import")
+    limits: Json = _setting({}, "fork", "child", "import")
     thresholds: list[int] = _setting([80], "fork", "import")
     pause_at: int = _setting(0, "import")
-    """A fork or a child would pause with no client watching it."""
+    """See `context_limits.inherit_pausing`."""
     pause_timeout_ms: int = _setting(600_000, "fork", "import")
+    on_pause: Literal["wait", "summarize"] = _setting("wait", "fork", "child", "import", in_format_1=False)
+    keep: int | None = _setting(None, "fork", "child", "import", in_format_1=False)
+    instructions: str = _setting("", "fork", "child", "import", in_format_1=False)
+    account: str = _setting("", "fork", "import", in_format_1=False)
+    """A child gets the account of the run that spawns it."""
     forked_from: str | None = _setting(None, "import")
     agent: ParentLink | None = _setting(None)
     """Set in a child agent."""
@@ -52,7 +58,8 @@ class SessionSettings(Stored):
 
     def stored(self, *, for_format_1: bool) -> Json:
         """A session that uses no later setting keeps the document, and the `session.json`, of format 1."""
-        later = {} if for_format_1 else {name: value for name in _AFTER_FORMAT_1 if (value := getattr(self, name))}
+        names = () if for_format_1 else _AFTER_FORMAT_1
+        later = {name: value for name in names if (value := getattr(self, name)) != getattr(_DEFAULTS, name)}
         return (self._unknown or {}) | to_format_1(self) | later
 
     def is_own(self, name: str) -> bool:
@@ -81,7 +88,7 @@ class SessionSettings(Stored):
         return self.agent["parent_session_id"] if self.agent else None
 
     def context_settings(self) -> Json:
-        return {"thresholds": self.thresholds, "pause_at": self.pause_at, "pause_timeout_ms": self.pause_timeout_ms}
+        return {name: getattr(self, name) for name in CONTEXT_SETTINGS}
 
 
 _DEFAULTS = SessionSettings()

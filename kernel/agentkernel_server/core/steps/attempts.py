@@ -4,18 +4,22 @@ While a model call is in progress, the run holds what its attempts share. So a c
 """
 
 from agentkernel_protocol.base import Json
+from agentkernel_server.core.billing import records
+from agentkernel_server.core.billing.records import Payer
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.steps import snapshots
+from agentkernel_server.model.usage import Usage
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.types import Attempt, ModelRequest
 
 SENT = "sent"
 """The key in `Run.open_step` of the attempt that is known to be in progress."""
-_ANSWERED = "answered"
 
 
 def open_step(change: Change, run: Run, config: ProviderConfig, request: ModelRequest) -> None:
+    estimate = Usage(request.estimated_tokens, estimated=True)
+    records.open_request(change, records.STEP, Payer.of(run), config, estimate)
     if change.env.has_format_1_nodes:  # Such a node would not erase these rows with their session.
         return
     fields = {
@@ -48,26 +52,18 @@ def note_sent(change: Change, run: Run, attempt: Attempt) -> None:
 
 
 def record(change: Change, run: Run, attempt: Attempt) -> None:
-    """For an attempt that has ended. Adds its usage to the run and the session."""
-    change.attempts.append((run, attempt))
-    change.save_run(run)
-    if usage := attempt.usage:
-        stats, model = change.state.row.stats, attempt.config.model
-        run.usage_by_model[model] = usage.added_to(run.usage_by_model.get(model, {}))
-        stats.usage = usage.added_to(stats.usage)
+    """For an attempt that has ended."""
+    records.record(change, records.STEP, Payer.of(run), attempt)
     if run.open_step is not None:
-        is_stopping = attempt.outcome == "cancelled" and change.env.draining
-        _write(change, run, _fields(change, attempt) | ({"outcome": "interrupted"} if is_stopping else {}))
-        run.open_step[_ANSWERED] = attempt.outcome != "failed"
+        _write(change, run, _fields(change, attempt) | {"outcome": records.outcome_of(change, attempt)})
 
 
 def close_step(change: Change, run: Run, *, after_crash: bool = False) -> None:
-    """After a crash, a request may have been sent that no commit has noted."""
-    if run.open_step is not None:
-        if SENT in run.open_step or (after_crash and not run.open_step.get(_ANSWERED)):
-            ending = {"outcome": "interrupted" if after_crash else "cancelled"}
-            _write(change, run, run.open_step.get(SENT, {}) | ending)
-        run.open_step = None
+    """A request that is still open gets an estimate."""
+    lost = records.close(change, records.STEP, "interrupted" if after_crash else "cancelled")
+    if lost and run.open_step is not None:
+        _write(change, run, run.open_step.get(SENT, {}) | {"outcome": lost.outcome, "usage": _stored(lost.usage)})
+    run.open_step = None
 
 
 def in_progress(run: Run) -> Json | None:
@@ -80,10 +76,11 @@ def _write(change: Change, run: Run, fields: Json) -> None:
     run.attempts += 1
     change.transaction.put_step(run.run_id, run.step + 1, run.attempts, _record(run.open_step, fields))
     run.open_step.pop(SENT, None)
+    change.save_run(run)
 
 
 def _record(shared: Json, own: Json) -> Json:
-    return {name: value for name, value in shared.items() if name not in (SENT, _ANSWERED)} | own
+    return {name: value for name, value in shared.items() if name != SENT} | own
 
 
 def _fields(change: Change, attempt: Attempt) -> Json:
@@ -96,7 +93,7 @@ def _fields(change: Change, attempt: Attempt) -> Json:
         "checksum": attempt.checksum,
         "started_ms": attempt.started_ms,
         "outcome": attempt.outcome,
-        "usage": attempt.usage and _without_blanks({**attempt.usage.wire()}),
+        "usage": _stored(attempt.usage),
         "request_id": attempt.request_id,
         "response_id": attempt.response_id,
         "response_model": attempt.response_model,
@@ -105,6 +102,11 @@ def _fields(change: Change, attempt: Attempt) -> Json:
     }
     times = {"duration_ms": attempt.duration_ms, "first_token_ms": attempt.first_token_ms}
     return _without_blanks(fields) | {name: ms for name, ms in times.items() if ms is not None}
+
+
+def _stored(usage: Usage) -> Json:
+    is_free = usage.total_tokens and usage.cost == 0
+    return _without_blanks({**usage.wire()}) | ({"cost_usd": 0} if is_free else {})
 
 
 def _without_blanks(fields: Json) -> Json:

@@ -1,15 +1,15 @@
 """Reads the response stream of Anthropic Messages."""
 
-from dataclasses import replace
 from typing import Any
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.model.messages import Usage
+from agentkernel_server.model.usage import Usage
 from agentkernel_server.providers.errors import AttemptError, classify
 from agentkernel_server.providers.response.citations import read_citation
 from agentkernel_server.providers.response.json_values import read_object
-from agentkernel_server.providers.response.reader import Reader, count
+from agentkernel_server.providers.response.reader import Reader
 from agentkernel_server.providers.response.reply_builder import Part, ReplyBuilder
+from agentkernel_server.providers.response.usage import count, note_variant, own_cost
 
 _USAGE_FIELDS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
@@ -52,7 +52,11 @@ class MessagesReader(Reader):
         """The input in each call's opening event. Some servers give the whole input there, and no fragments."""
         self._counts = dict.fromkeys(_USAGE_FIELDS, 0)
         self._texts: list[_Text] = []
-        self._in_text = self._has_started = False
+        self._in_text = self._has_started = self._has_final_usage = False
+
+    @property
+    def has_final_usage(self) -> bool:
+        return self._has_final_usage
 
     def event(self, event: Json) -> None:
         match event.get("type"):
@@ -70,6 +74,7 @@ class MessagesReader(Reader):
                     self.builder.prompt_tokens = self.builder.usage.input_tokens
             case "message_delta":
                 self._usage(event.get("usage"))
+                self._has_final_usage |= bool(event.get("usage"))
                 if reason := (event.get("delta") or {}).get("stop_reason"):
                     self._stop(reason, event["delta"].get("stop_details"))
             case "message_stop":
@@ -77,6 +82,7 @@ class MessagesReader(Reader):
                 self.ended = True
             case "message":
                 self._usage(event.get("usage"))
+                self._has_final_usage |= bool(event.get("usage"))
                 for index, block in enumerate(event.get("content") or ()):
                     self._open(block, index)
                 self._stop(event.get("stop_reason") or "", event.get("stop_details"))
@@ -152,10 +158,17 @@ class MessagesReader(Reader):
 
     def _usage(self, usage: Any) -> None:
         """The counts are running totals, and a later event may leave some out."""
-        if not usage:
+        if not usage or not isinstance(usage, dict):
             return
         for name in _USAGE_FIELDS:
             self._counts[name] = count(usage, name) or self._counts[name]
-        counted = Usage(*self._counts.values())
-        whole_input = counted.input_tokens + counted.cache_read_tokens + counted.cache_creation_tokens
-        self.builder.usage = replace(counted, input_tokens=whole_input)
+        given, written, read, cached = self._counts.values()
+        thinking = min(count(usage.get("output_tokens_details"), "thinking_tokens"), written)
+        self.builder.usage = Usage(given + read + cached, written, read, cached, thinking)
+        factors = self.builder.price_factors
+        factors.cost = own_cost(usage)
+        note_variant(factors, usage, "speed")
+        if searches := count(usage.get("server_tool_use"), "web_search_requests"):
+            factors.counts["web_searches"] = searches
+        if kept_longer := count(usage.get("cache_creation"), "ephemeral_1h_input_tokens"):
+            factors.counts["cache_write_1h_tokens"] = kept_longer

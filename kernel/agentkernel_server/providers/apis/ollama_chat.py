@@ -6,14 +6,16 @@ from typing import Literal, NotRequired, TypedDict, assert_never
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Block
-from agentkernel_server.model.messages import Message, Usage
+from agentkernel_server.model.messages import Message
+from agentkernel_server.model.usage import Usage
 from agentkernel_server.providers.errors import classify
 from agentkernel_server.providers.request import media
 from agentkernel_server.providers.request.history import Encoded
 from agentkernel_server.providers.request.identifiers import wire_name
 from agentkernel_server.providers.request.writer import Item, Writer, joined_text
 from agentkernel_server.providers.response.json_values import numbers_in
-from agentkernel_server.providers.response.reader import Reader, count
+from agentkernel_server.providers.response.reader import Reader
+from agentkernel_server.providers.response.usage import count
 
 _LEVELS = {"minimal": "low", "xhigh": "high", "max": "high"}
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens"}

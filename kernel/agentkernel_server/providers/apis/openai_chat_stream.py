@@ -4,12 +4,12 @@ import re
 from typing import Any
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.model.messages import Usage
 from agentkernel_server.providers.apis.openai_tool_calls import CallDeltas
 from agentkernel_server.providers.errors import AttemptError, classify
 from agentkernel_server.providers.response.citations import read_citation
-from agentkernel_server.providers.response.reader import CONTENT_FILTER, Reader, count, output_tokens
+from agentkernel_server.providers.response.reader import CONTENT_FILTER, Reader
 from agentkernel_server.providers.response.reply_builder import ReplyBuilder
+from agentkernel_server.providers.response.usage import note_variant, read_openai_usage
 
 _STOP_REASONS = {
     "stop": "end_turn",
@@ -60,6 +60,7 @@ class ChatReader(Reader):
             self._finish(choice)
 
     def _closing_fields(self, event: Json) -> None:
+        note_variant(self.builder.price_factors, event, "service_tier")
         if not event.get("usage") and (usage := (event.get("x_groq") or {}).get("usage")):
             self._usage(usage)
         # Perplexity and xAI list the sources beside the choices.
@@ -145,10 +146,6 @@ class ChatReader(Reader):
         return detail.get("text") or detail.get("summary") or ""
 
     def _usage(self, usage: Json) -> None:
-        details = usage.get("prompt_tokens_details")
-        read = (
-            count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens") or count(usage, "cached_tokens")
-        )
-        prompt, output = count(usage, "prompt_tokens"), output_tokens(usage, "prompt_tokens", "completion_tokens")
-        if prompt or output:
-            self.builder.usage = Usage(prompt, output, read, count(details, "cache_write_tokens"))
+        counted = read_openai_usage(usage, "prompt_tokens", "completion_tokens", self.builder.price_factors)
+        if counted.total_tokens:
+            self.builder.usage = counted

@@ -6,11 +6,11 @@ from typing import Any
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Citation
-from agentkernel_server.model.messages import Usage
 from agentkernel_server.providers.errors import classify
 from agentkernel_server.providers.response.citations import read_citation
-from agentkernel_server.providers.response.reader import CONTENT_FILTER, Reader, count, output_tokens
+from agentkernel_server.providers.response.reader import CONTENT_FILTER, Reader
 from agentkernel_server.providers.response.reply_builder import Part, ReplyBuilder
+from agentkernel_server.providers.response.usage import note_variant, read_openai_usage
 
 _INCOMPLETE = {"max_output_tokens": "max_tokens", "content_filter": "refusal"}
 _KINDS = {"message": "text", "reasoning": "thinking", "function_call": "call"}
@@ -34,6 +34,10 @@ class ResponsesReader(Reader):
         """Messages that are text if a call follows them or nothing does, and thinking if the final answer does."""
         self._held: list[Part] = []
         self._refused = False
+
+    @property
+    def has_final_usage(self) -> bool:
+        return True  # Only the last event has usage, and it does even if the response failed.
 
     def event(self, event: Json) -> None:
         match event.get("type"):
@@ -174,13 +178,10 @@ class ResponsesReader(Reader):
 
     def _end(self, response: Json) -> None:
         if usage := response.get("usage"):
-            details = usage.get("input_tokens_details")
-            self.builder.usage = Usage(
-                count(usage, "input_tokens"),
-                output_tokens(usage, "input_tokens", "output_tokens"),
-                count(details, "cached_tokens"),
-                count(details, "cache_write_tokens"),
-            )
+            self.builder.usage = read_openai_usage(usage, "input_tokens", "output_tokens", self.builder.price_factors)
+        note_variant(self.builder.price_factors, response, "service_tier")
+        if searches := sum(map(_is_search, response.get("output") or ())):
+            self.builder.price_factors.counts["web_searches"] = searches
         status = response.get("status")
         if response.get("error") or status in ("failed", "cancelled"):
             raise classify(response.get("error") or f"the response {status} with no reason given")
@@ -212,3 +213,8 @@ def _citations(message: Json) -> list[Citation]:
         citations += [read_citation(annotation, offset) for annotation in piece.get("annotations") or ()]
         offset += len(piece.get("text") or "")
     return citations
+
+
+def _is_search(item: Json) -> bool:
+    """Opening a page, or finding text in one, is free."""
+    return item.get("type") == "web_search_call" and (item.get("action") or {}).get("type") in ("search", None)

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.errors import SetupError
+from agentkernel_server.model.usage import to_nanos
 from agentkernel_server.providers.config import clouds, urls
 from agentkernel_server.providers.config.profiles import UNKNOWN, ProviderProfile, hosted_at
-from agentkernel_server.providers.config.resolved import ModelCapabilities, ProviderConfig, RateLimits
+from agentkernel_server.providers.config.resolved import ModelCapabilities, Price, ProviderConfig, RateLimits
 
 _COPIED = ("model", "max_tokens", "temperature", "thinking", "tools_mode", "extra_body", "earlier_window")
 _CLOUD_SETTINGS = ("region", "project", "cloud_credentials")
@@ -74,6 +75,10 @@ def apply(config: ProviderConfig, layer: Json, *, keep_quirks: bool, name: str =
         configured.setdefault("window", None)
     if configured:
         changes["configured"] = replace(config.configured, **configured)
+    if price := layer.get("price"):
+        changes["price"] = tuple(to_nanos(price.get(name, price["input"])) for name in Price.model_fields)
+    elif config.model and layer.get("model", config.model) != config.model:
+        changes["price"] = ()
     if "protocol" in layer:
         changes.update(protocol=layer["protocol"], protocol_is_chosen=True)
     elif "base_url" in layer and config.quirks.name == "azure" and not config.protocol_is_chosen:
@@ -107,6 +112,7 @@ def _with_new_origin(config: ProviderConfig, base_url: str, keep_quirks: bool) -
         headers={},
         extra_body={},
         provider_tools=(),
+        price=(),
         limits=RateLimits(),
         configured=ModelCapabilities(),
         earlier_window=config.configured.window or config.earlier_window,

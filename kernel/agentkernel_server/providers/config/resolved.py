@@ -49,6 +49,21 @@ _KEY_HEADERS = frozenset(("authorization", "api-key", "x-api-key"))
 _HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 
 
+_Rate = Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False, strict=True)]
+
+
+class Price(BaseModel):
+    """Dollars for a million tokens."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    input: _Rate
+    output: _Rate
+    cache_read: _Rate | None = None
+    """Left out: the price of other input. The same holds for `cache_write`."""
+    cache_write: _Rate | None = None
+
+
 class ProfileSettings(BaseModel):
     """One `[profiles.NAME]` table of config.toml, or the default provider. See `ProviderUpdate` for most fields."""
 
@@ -82,6 +97,7 @@ class ProfileSettings(BaseModel):
     fallbacks: list[str] | None = None
     extra_body: ExtraBody | None = Field(default=None, repr=False)
     provider_tools: ProviderTools | None = Field(default=None, repr=False)
+    price: Price | None = None
     requests_per_minute: Positive | None = None
     tokens_per_minute: Positive | None = None
     max_concurrency: Positive | None = None
@@ -138,6 +154,8 @@ class ProviderConfig:
     fallbacks: tuple[str, ...] = ()
     extra_body: Json = field(default_factory=dict, repr=False)
     provider_tools: tuple[Json, ...] = field(default=(), repr=False)
+    price: tuple[int, ...] = ()
+    """The fields of `Price` in their order, in nanodollars. Empty if the profile has no price for this model."""
     limits: RateLimits = RateLimits()
     quirks: ProviderProfile = UNKNOWN
     configured: ModelCapabilities = ModelCapabilities()

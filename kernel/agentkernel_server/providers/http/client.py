@@ -72,18 +72,25 @@ class Http:
             if not reader.complete:
                 raise AttemptError("transient", "the connection broke before the reply ended") from None
         finally:
+            builder.has_final_usage = reader.has_final_usage
             if response is not None and reader.ended and not response.content.is_eof():
                 # The end of the body usually arrives soon after, and only then can the connection be reused.
                 asyncio.get_running_loop().call_later(1, response.close)
             elif response is not None:
                 response.close()
         reader.close()
+        builder.has_final_usage = reader.has_final_usage
 
     async def fetch(self, config: ProviderConfig, url: str, seconds: float, body: bytes | None = None) -> Any:
         """Returns the JSON response to a GET, or to a POST if there is a body. Raises as `stream` does."""
         pool = await self.load()
         with await self._clouds.access(config) as access, pool.hiding_proxy_password(config.origin):
-            return await self._fetch(pool, url, await access.headers(url, body), seconds, body)
+            while True:
+                try:
+                    return await self._fetch(pool, url, await access.headers(url, body), seconds, body)
+                except AttemptError as failure:
+                    if failure.kind != "stale_connection":
+                        raise
 
     async def _fetch(self, pool: Pool, url: str, headers: dict[str, str], seconds: float, body: bytes | None) -> Any:
         try:

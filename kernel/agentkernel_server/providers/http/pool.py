@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import ssl
+import time
 import weakref
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
@@ -20,6 +21,8 @@ from agentkernel_server.providers.http.proxies import proxy_for
 
 Response = aiohttp.ClientResponse
 
+# A server that closes a connection later than this has read the request, and may bill it.
+_STALE_SECONDS = 1
 _CONNECT_SECONDS = 4
 _SLICE_BYTES = 1 << 19
 _reused: ContextVar[bool] = ContextVar("reused")
@@ -62,41 +65,41 @@ class Pool:
         proxy, is_plain = proxy_for(origin), origin.startswith("http:")
         via = proxy.url if proxy else None
         tls = await self._ssl_context() if proxy or not is_plain else True
-        while True:
-            _reused.set(False)
-            data = _Body(body) if body and len(body) > _SLICE_BYTES else body
-            try:
-                response = await self._session.request(
-                    method, url, headers=headers, data=data, allow_redirects=False, proxy=via, ssl=tls
-                )
-            except aiohttp.ClientHttpProxyError as error:
-                assert proxy is not None
-                raise proxy.refusal(error.status, error.headers or {}) from None
-            except aiohttp.ClientSSLError as error:
-                failure = AttemptError("unreachable", f"TLS failed: {error.os_error}")
-                failure.retry = False
-            except aiohttp.ClientConnectorError as error:
-                number = error.os_error.errno or 0
-                failure = AttemptError("unreachable", os.strerror(number) if number > 0 else "its address is not found")
-            except TimeoutError:
-                failure = AttemptError("unreachable", "the connection timed out")
-                failure.max_retries = 1
-            except (aiohttp.ClientConnectionError, OSError):
-                # A server may close a connection just as it is used again; llama.cpp does after every stream.
-                if _reused.get():
-                    continue
-                failure = AttemptError("transient", "it closed the connection without answering")
-            except (aiohttp.ClientError, ValueError):
-                failure = AttemptError("unreachable", "the server or its proxy does not answer in HTTP")
-                failure.retry = False
-            else:
-                if proxy and is_plain and _is_from_proxy(response):
-                    response.close()
-                    raise proxy.refusal(response.status, response.headers)
-                return response
-            if proxy and failure.kind == "unreachable":
-                proxy.explain(failure)
-            raise failure
+        _reused.set(False)
+        started = time.monotonic()
+        data = _Body(body) if body and len(body) > _SLICE_BYTES else body
+        try:
+            response = await self._session.request(
+                method, url, headers=headers, data=data, allow_redirects=False, proxy=via, ssl=tls
+            )
+        except aiohttp.ClientHttpProxyError as error:
+            assert proxy is not None
+            raise proxy.refusal(error.status, error.headers or {}) from None
+        except aiohttp.ClientSSLError as error:
+            failure = AttemptError("unreachable", f"TLS failed: {error.os_error}")
+            failure.retry = False
+        except aiohttp.ClientConnectorError as error:
+            number = error.os_error.errno or 0
+            failure = AttemptError("unreachable", os.strerror(number) if number > 0 else "its address is not found")
+        except TimeoutError:
+            failure = AttemptError("unreachable", "the connection timed out")
+            failure.max_retries = 1
+        except (aiohttp.ClientConnectionError, OSError):
+            # A server may close a connection just as it is used again; llama.cpp does after every stream.
+            if _reused.get() and time.monotonic() - started < _STALE_SECONDS:
+                raise AttemptError("stale_connection", "it closed the connection as the request was sent") from None
+            failure = AttemptError("transient", "it closed the connection without answering")
+        except (aiohttp.ClientError, ValueError):
+            failure = AttemptError("unreachable", "the server or its proxy does not answer in HTTP")
+            failure.retry = False
+        else:
+            if proxy and is_plain and _is_from_proxy(response):
+                response.close()
+                raise proxy.refusal(response.status, response.headers)
+            return response
+        if proxy and failure.kind == "unreachable":
+            proxy.explain(failure)
+        raise failure
 
     @contextlib.contextmanager
     def hiding_proxy_password(self, origin: str) -> Iterator[None]:

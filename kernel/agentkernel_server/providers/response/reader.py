@@ -25,6 +25,11 @@ class Reader(ABC):
         self._parser = SseParser(builder.limit.max_event_bytes)
         self._events_to_identify = _EVENTS_WITH_IDS
 
+    @property
+    def has_final_usage(self) -> bool:
+        """Whether the usage that has been read, if any, covers the whole request."""
+        return self.complete
+
     @abstractmethod
     def event(self, event: Json) -> None: ...
 
@@ -81,15 +86,3 @@ class Reader(ABC):
                     builder.response_id = place["id"]
                 if not builder.response_model and type(place.get("model")) is str:
                     builder.response_model = place["model"]
-
-
-def count(usage: Any, name: str) -> int:
-    """Returns a positive number from a provider's JSON object, or 0 if the field is missing or invalid."""
-    value = usage.get(name) if isinstance(usage, dict) else None
-    return int(value) if isinstance(value, int | float) and 0 < value < 2**40 else 0
-
-
-def output_tokens(usage: Any, input_name: str, output_name: str) -> int:
-    """Gemini and xAI bill thinking as output, but count it only in the total."""
-    input_tokens = count(usage, input_name)
-    return max(count(usage, output_name), count(usage, "total_tokens") - input_tokens if input_tokens else 0)

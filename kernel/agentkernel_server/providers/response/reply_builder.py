@@ -8,9 +8,11 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Block, Citation
-from agentkernel_server.model.messages import ToolSpec, Usage
+from agentkernel_server.model.messages import ToolSpec
+from agentkernel_server.model.usage import Usage
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.errors import AttemptError
+from agentkernel_server.providers.pricing import PriceFactors
 from agentkernel_server.providers.request.identifiers import wire_name
 from agentkernel_server.providers.response.citations import MAX_CITATIONS
 from agentkernel_server.providers.response.json_values import (
@@ -26,6 +28,7 @@ from agentkernel_server.providers.response.tags import CallTags, Emit, ThinkTags
 from agentkernel_server.providers.types import ModelReply, StreamSink
 from agentkernel_server.util.ids import new_id
 from agentkernel_server.util.numbers import first_inexact_number
+from agentkernel_server.util.text_tokens import estimate_text
 
 _UNOPENED_THINKING = "unopened_thinking"
 """A key in a reply's replay: its thinking had no opening tag, so the model's next reply will probably have none."""
@@ -80,6 +83,9 @@ class ReplyBuilder:
         self.refusal = ""
         """The provider's reason for a refusal, if that is not the reply's text."""
         self.usage: Usage | None = None
+        """What the provider has reported of the request in progress."""
+        self.has_final_usage = False
+        self.price_factors = PriceFactors()
         self.prompt_tokens = 0
         """The size of the first request, if the provider reports that apart from the usage."""
         self.request_id = self.response_id = self.response_model = ""
@@ -211,13 +217,20 @@ class ReplyBuilder:
         return ModelReply(
             content=self._cleaned(content),
             stop_reason=self._cleaned(stop_reason),
-            usage=self.usage or Usage(),
+            usage=Usage(),
             provider=self._config.protocol,
             model=self._config.model,
             replay=replay,
             broken_calls=broken,
             refusal=self._reason_for_refusal(content) if stop_reason == "refusal" else "",
         )
+
+    def estimate_output(self) -> tuple[int, int]:
+        """Returns the tokens of all output so far, and of the thinking in it."""
+        tokens = [
+            (part.kind, estimate_text(fix_surrogates(part.name) + part.text())) for part in self._parts if part.pieces
+        ]
+        return sum(count for _, count in tokens), sum(count for kind, count in tokens if kind == "thinking")
 
     def take_ids(self) -> list[str]:
         """Returns what the provider calls the request, its reply and its model. A continued reply gets new ones."""

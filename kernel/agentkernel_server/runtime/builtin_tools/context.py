@@ -7,7 +7,6 @@ from agentkernel_protocol.sessions import MessageQuery
 from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import Compaction
 from agentkernel_server.context.seeds import SUMMARY, Seed
-from agentkernel_server.context.tokens import estimate_text
 from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core import context_edits
 from agentkernel_server.core.state.run import Run
@@ -15,6 +14,7 @@ from agentkernel_server.model.messages import Message
 from agentkernel_server.runtime.builtin_tools.invocation import Invocation, builtin, refusal
 from agentkernel_server.runtime.sessions.history import History
 from agentkernel_server.util.ids import new_id
+from agentkernel_server.util.text_tokens import estimate_text
 
 # The model can remove only seeds with such an id, so the application's own pins are safe.
 _PIN_PREFIX = "pin:"

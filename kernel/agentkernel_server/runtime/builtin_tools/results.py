@@ -1,9 +1,9 @@
 """`result_read`, with which the model pages through a result that was shortened."""
 
 from agentkernel_server.context.ranges import RangeIndex
-from agentkernel_server.core.large_results import length_within
 from agentkernel_server.runtime.builtin_tools.invocation import Invocation, builtin, refusal
 from agentkernel_server.store import call_queries
+from agentkernel_server.util.text_tokens import length_within
 
 _MIN_PAGE, _PAGE_OF_WHOLE_RESULT = 1000, 8000
 

@@ -7,7 +7,7 @@ result is stored, running the call again finds its effect there and repeats noth
 import asyncio
 from dataclasses import replace
 
-from agentkernel_server.core import admission, inbox
+from agentkernel_server.core import admission, context_limits, inbox
 from agentkernel_server.core.builtin_specs import TOOLSETS
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.agent import AgentDefinition
@@ -68,11 +68,10 @@ def _child_settings(invocation: Invocation, role: AgentDefinition | None) -> Ses
     if depth == MAX_DEPTH:
         names -= {name for name in TOOLSETS["agents"] if name in offered and offered[name].builtin}
     settings = own.copy_for("child")
-    settings.title = given["task"][:_TITLE_LENGTH]
+    settings.title, settings.account = given["task"][:_TITLE_LENGTH], invocation.run.account
     settings.system_prompt = given.get("system_prompt", own.system_prompt)
     if agent := role or invocation.run.definition:
         settings.agent_name, settings.agent_version = agent.name, agent.version
-        settings.set("pause_at", 0)  # No client watches a child.
         # The session's and the run's choice win over the agent's, as they do in the parent.
         settings.shared_tools = own.shared_tools if invocation.run.shared_tools is None else invocation.run.shared_tools
     elif invocation.run.shared_tools is not None:
@@ -122,6 +121,7 @@ async def _create(
     parent, state = invocation.session.state, child.state
     assert settings.agent is not None
     state.settings, state.provider_key, state.linked_agent = settings, parent.provider_key, agent
+    context_limits.inherit_pausing(state, parent.settings)
     if invocation.run.provider:  # The child works for this run, so it uses the run's model and key.
         settings.provider = invocation.session.model_input.own_provider_override
         state.provider_key = settings.provider.pop("api_key", "")
@@ -165,7 +165,7 @@ async def send(invocation: Invocation) -> None:
 
 
 def _enqueue(change: Change, run: Run, parent_run: Run, budget: Budget) -> None:
-    """The child's run joins the parent's trace and budget."""
+    """The child's run joins the parent's trace, account and budget."""
     run.trace_id, run.trace_flags = parent_run.trace_id, parent_run.trace_flags
     run.parent_span_id = change.env.observer.parent_span_id(parent_run, parent_run.run_id)
     run.parent_run_id = parent_run.run_id

@@ -1,68 +1,41 @@
-"""One model call in progress: it streams deltas into its session, and then commits the reply or the failure."""
+"""The model call for a step. It streams deltas into its session, and then commits the reply or the failure."""
 
-import asyncio
-import contextlib
 import time
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
-from typing import Protocol
 
 import structlog
 
 from agentkernel_server.core import loop, model_step
+from agentkernel_server.core.billing.records import STEP, Payer
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.effects import StartModelCall
 from agentkernel_server.core.state.run import Run
-from agentkernel_server.core.state.session import SessionState
+from agentkernel_server.core.steps import attempts
 from agentkernel_server.errors import KernelError, internal_error
 from agentkernel_server.providers.types import Attempt, ModelReply, RetryNotice
-from agentkernel_server.runtime.events.delta_buffer import DeltaBuffer
 from agentkernel_server.runtime.model_calls import reply_validation
-from agentkernel_server.runtime.services import Services
+from agentkernel_server.runtime.model_calls.billed_call import BilledCall, CallingSession
 from agentkernel_server.store.event_codec import DeltaTemplate
-from agentkernel_server.util.clock import now_ms
 
 log = structlog.get_logger()
 
-STORAGE_RETRY_SECONDS = 0.5
 # No tool has a longer name, and each delta of a call repeats the name that the model wrote.
 MAX_TOOL_NAME_LENGTH = 512
 
 
-class CallingSession(Protocol):
-    """What a model call needs from its session."""
-
-    services: Services
-    deltas: DeltaBuffer
-    model_call: "ModelCall | None"
-
-    @property
-    def state(self) -> SessionState: ...
-
-    def lock(self) -> AbstractAsyncContextManager[None]: ...
-
-    def change(self) -> AbstractAsyncContextManager[Change]: ...
-
-    async def tick(self) -> None: ...
-
-
-class ModelCall:
+class ModelCall(BilledCall):
     def __init__(self, session: CallingSession, start: StartModelCall) -> None:
-        self._session = session
+        run = session.state.active
+        assert run is not None
+        super().__init__(session, STEP, Payer.of(run), run)
+        self.has_open_request = True
         self._start = start
         self._add = session.deltas.add
         self._text = DeltaTemplate(start.origin, "model.delta", {"event_type": "text"})
         self._thinking = DeltaTemplate(start.origin, "model.delta", {"event_type": "thinking"})
         self._inputs: dict[str, DeltaTemplate] = {}
-        self._started = time.monotonic()
         self._first_token = 0.0
         self._is_fallback = False
-        self._attempt_started = 0.0
-        self.attempt: Attempt | None = None
-        """The request in progress."""
-        self.unsaved_attempts: list[Attempt] = []
-        """Requests that have ended, which the next commit records."""
-        self.task = asyncio.create_task(self._run())
 
     def text(self, delta: str) -> None:
         self._first_token = self._first_token or time.monotonic()
@@ -79,15 +52,20 @@ class ModelCall:
             self._inputs[call_id] = DeltaTemplate(self._start.origin, "tool.input.delta", fields)
         self._add(self._inputs[call_id], delta, False)
 
-    def sending(self, attempt: Attempt) -> None:
-        self.attempt, self._attempt_started, attempt.started_ms = attempt, time.monotonic(), now_ms()
-
     def ended(self, attempt: Attempt) -> None:
-        attempt.duration_ms = round((time.monotonic() - self._attempt_started) * 1000)
         if self._first_token >= self._attempt_started:
             attempt.first_token_ms = round((self._first_token - self._attempt_started) * 1000)
-        self.attempt = None
-        self.unsaved_attempts.append(attempt)
+        super().ended(attempt)
+
+    def save(self, change: Change) -> None:
+        if (run := change.state.active) is not None:
+            super().save(change)
+            if self.attempt is not None:
+                attempts.note_sent(change, run, self.attempt)
+
+    def _record(self, change: Change, attempt: Attempt) -> None:
+        assert change.state.active is not None
+        attempts.record(change, change.state.active, attempt)
 
     async def retrying(self, retry: RetryNotice) -> None:
         def announce(change: Change, run: Run) -> None:
@@ -104,11 +82,6 @@ class ModelCall:
             change.then(self._session.deltas.discard)
 
         await self._commit(announce)
-
-    async def _run(self) -> None:
-        # A cancelled task would keep its traceback, and with it this call and its request, in a reference cycle.
-        with contextlib.suppress(asyncio.CancelledError):
-            await self._call()
 
     async def _call(self) -> None:
         providers = self._session.services.providers
@@ -132,26 +105,18 @@ class ModelCall:
         )
 
     async def _commit(self, apply: Callable[[Change, Run], None], unchecked: model_step.Step | None = None) -> None:
-        """Retries for as long as the database fails. If the run ends meanwhile, this task is cancelled."""
+        """Once the reply is recorded, or a deadline ends the run, this task ends, so nothing more can stream."""
         session = self._session
-        while True:
-            try:
-                async with session.lock():
-                    while session.deltas.waiting:
-                        await session.tick()
-                    if session.model_call is self:
-                        if unchecked is not None:
-                            await reply_validation.validate_reply(
-                                session.state, session.services, self._start.request, unchecked
-                            )
-                        async with session.change() as change:
-                            assert change.state.active is not None
-                            apply(change, change.state.active)
-                    if session.model_call is not self:
-                        # The reply was recorded or a deadline ended the run, so nothing more may stream.
-                        raise asyncio.CancelledError
-                    return
-            except KernelError as error:
-                if error.code != "storage_error":
-                    raise
-            await asyncio.sleep(STORAGE_RETRY_SECONDS)
+
+        async def commit() -> None:
+            while session.deltas.waiting:
+                await session.tick()
+            if self.is_wanted:
+                if unchecked is not None:
+                    request = self._start.request
+                    await reply_validation.validate_reply(session.state, session.services, request, unchecked)
+                async with session.change() as change:
+                    assert change.state.active is not None
+                    apply(change, change.state.active)
+
+        await self._locked(commit)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from agentkernel_protocol import typed_events as events
 from agentkernel_server.context.seeds import SUMMARY, Seed
 from agentkernel_server.context.visible_history import VisibleHistory
-from agentkernel_server.core import agent_choice, loop
+from agentkernel_server.core import agent_choice, context_limits, loop
 from agentkernel_server.core.builtin_specs import HANDOFF_TOOL_NAMES, RESULT_READ
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.effects import WakeParent
@@ -22,7 +22,7 @@ from agentkernel_server.runtime.sessions.history import History
 from agentkernel_server.runtime.sessions.loading import load_visible_history
 from agentkernel_server.runtime.sessions.past_steps import PastStep
 from agentkernel_server.runtime.sessions.session import Session
-from agentkernel_server.store import jobs
+from agentkernel_server.store import dependent_forks, jobs
 
 
 async def fork(
@@ -57,8 +57,7 @@ async def fork(
         new.row.stats.offers_result_read = stats.offers_result_read
     new.row.stats.tails_removed_through = min(stats.tails_removed_through, count)
     await target.refresh_agent()
-    if new.effective.pause_at:  # As with the session's own: no client would be watching the fork.
-        new.settings.set("pause_at", 0)
+    context_limits.inherit_pausing(new, old.settings)
     async with target.change() as change:
         change.transaction.copy_messages(old.row.session_key, count, size)
         change.save_copied_parts()
@@ -114,22 +113,28 @@ async def _last_copied(source: Session, through_message_id: str | None) -> Messa
     return await history.at(following.position - 1 if following else source.state.row.message_count)
 
 
-async def delete(session: Session) -> None:
-    """The caller holds the session lock. Children are deleted first, so a crash leaves no child without a parent."""
+async def delete(session: Session) -> list[int]:
+    """The caller holds the session lock. Children are deleted first, so a crash leaves no child without a parent.
+
+    Returns the keys of the forks that go with the session. Another node may have them, so jobs delete them.
+    """
+    forks = []
     for child_id in await child_agents.child_ids(session):
         child = child_agents.child_of(session, child_id)
         async with child.lock():
             if child.state.exists:
-                await delete(child)
-    await session.stop_model_call()
+                forks += await delete(child)
+    await session.model_calls.stop(all_summaries=True)
+    own_forks = await dependent_forks.of_session(session.services.database, session.state.row)
     address, names = session.address, list(session.state.tools)
     async with session.change() as change:
         loop.cancel_all(change, "the session was deleted")
         change.emit(events.SESSION_DELETED({"session_id": address.session_id, "permanent": True}))
         change.state.row.last_seq = change.seq
         change.transaction.erase()
-        # Another node may have such a fork, so it is deleted by a job.
-        change.transaction.add(jobs.ADD_FOR_TEMPORARY_FORKS, change.state.row.session_key)
+        for key in own_forks:
+            change.transaction.add(jobs.ADD, f"{jobs.DELETE_SESSION}/{key}/")
         change.effects.append(WakeParent())
     for name in names:
         session.services.executors.remove_pool(PoolKey(*address, name))
+    return forks + own_forks

@@ -14,7 +14,7 @@ from agentkernel_server.core.state.tool import ApprovalPolicy, Tool
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.model import provider_secrets
 from agentkernel_server.model.stored import all_fields
-from agentkernel_server.runtime.budgets import Budgets
+from agentkernel_server.runtime.billing.tree_budgets import Budgets
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.store import record_queries
 from agentkernel_server.store.queries import Queries

@@ -15,9 +15,10 @@ from agentkernel_server.core.state.settings import SessionSettings
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.core.steps import attempts
 from agentkernel_server.errors import KernelError
-from agentkernel_server.model.messages import Message, Usage
+from agentkernel_server.model.messages import Message
 from agentkernel_server.model.stats import SessionStats
 from agentkernel_server.model.stored import all_fields
+from agentkernel_server.model.usage import Usage
 from agentkernel_server.providers.config import recorded
 from agentkernel_server.providers.config.options import Refusal
 from agentkernel_server.providers.types import Attempt, ModelRequest
@@ -53,7 +54,7 @@ class PastStep:
 async def find_run(session: Session, run_id: str) -> Run:
     """The caller holds the session lock. A run in progress then has all of its requests on record."""
     state = session.state
-    if state.active and state.active.run_id == run_id and session.model_call:
+    if state.active and state.active.run_id == run_id and session.model_calls.step:
         await session.tick()
     if run := state.unfinished_run(run_id):
         return run

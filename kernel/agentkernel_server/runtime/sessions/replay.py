@@ -8,7 +8,7 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.errors import KernelError
-from agentkernel_server.runtime.model_calls.model_call import STORAGE_RETRY_SECONDS
+from agentkernel_server.runtime.model_calls.billed_call import STORAGE_RETRY_SECONDS
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store.event_codec import frames_of
 from agentkernel_server.store.queries import Queries

@@ -83,6 +83,7 @@ async def prepare_retry(
         return given, rewind, None
     options: Json = {"metadata": earlier.metadata, "priority": earlier.priority, "output_schema": earlier.output_schema}
     options["shared_tools"] = earlier.shared_tools
+    options["account"] = earlier.account if earlier.has_own_account else None
     all_hidden = rewind is not None and last.role == "user" and not last.result_ids
     all_hidden = all_hidden and not any(each.role == "assistant" and each.run_id == run_id for each in shown)
     if earlier.tool_choice == "none" or earlier.step == 0 or all_hidden:

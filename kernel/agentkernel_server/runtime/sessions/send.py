@@ -15,10 +15,12 @@ from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model import tool_globs
+from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.sessions import attachments, child_agents
 from agentkernel_server.runtime.sessions.loading import load_run_provider
 from agentkernel_server.runtime.sessions.rewind import apply_rewind, prepare_retry, rewind_to
 from agentkernel_server.runtime.sessions.session import Session
+from agentkernel_server.store.usage.statements import DEFAULT_ACCOUNT
 
 _DEFAULT_MAX_REPEATS = 10
 
@@ -37,6 +39,7 @@ async def accept(
     state = session.state
     busy = given.if_busy if state.runs else None
     _check_busy(session, given, busy)
+    check_billing(session.services, given.account, given.limits)
     rewind = await rewind_to(session, given.from_message_id) if given.from_message_id else None
     retried = None
     if isinstance(given, Retry):
@@ -57,6 +60,9 @@ async def accept(
         async with session.change() as change:
             if busy == "interrupt" and state.active is not None:
                 loop.cancel(change, state.active, "interrupted by new input")
+            if given.account and change.transaction.creates:
+                state.settings.account = given.account
+                change.save_settings()
             if rewind is not None:
                 apply_rewind(change, rewind)
             if _names_agent(given) and agent_choice.link(state, draft.agent, pinned=bool(draft.settings.agent_version)):
@@ -112,7 +118,14 @@ async def _draft(
     return draft
 
 
-def limits_of(given: Limits | None) -> dict[str, int]:
+def check_billing(services: Services, account: str | None, limits: Limits | None) -> None:
+    if account == DEFAULT_ACCOUNT:
+        raise KernelError("invalid_request", "The account * stands for every account in budget.set; choose another id.")
+    if account or (limits and limits.max_cost_usd):
+        services.check_all_nodes_upgraded("an account" if account else "max_cost_usd")
+
+
+def limits_of(given: Limits | None) -> Json:
     return given.model_dump(include=set(Limits.model_fields), exclude_none=True) if given else {}
 
 
@@ -149,6 +162,8 @@ def _set_options(run: Run, given: Send | Retry, draft: SessionState) -> None:
         run.provider, run.shared_tools = draft.active.provider, draft.active.shared_tools
     if _names_agent(given) and draft.agent:
         run.use_agent(draft.agent)  # Even if a later command changes the session's agent while this run is queued.
+    if given.account is not None:
+        run.account, run.has_own_account = given.account, True
     run.retried = isinstance(given, Retry)
     run.join_trace(given.traceparent)
     run.max_repeats = given.max_repeated_tool_calls or _DEFAULT_MAX_REPEATS

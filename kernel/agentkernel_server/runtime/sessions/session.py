@@ -15,11 +15,12 @@ from agentkernel_server.core.model_input import ModelInput
 from agentkernel_server.core.state.approval import Approval, unknown_approval
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
-from agentkernel_server.core.steps import attempts
 from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.runtime.events.delta_buffer import RESERVED_AHEAD, DeltaBuffer, next_flush_ms
-from agentkernel_server.runtime.model_calls.model_call import STORAGE_RETRY_SECONDS, ModelCall
+from agentkernel_server.runtime.model_calls.billed_call import STORAGE_RETRY_SECONDS
+from agentkernel_server.runtime.model_calls.model_call import ModelCall
+from agentkernel_server.runtime.model_calls.session_calls import SessionCalls
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.sessions.clock import SessionClock
 from agentkernel_server.runtime.sessions.loading import load_references, load_state
@@ -56,7 +57,7 @@ class Session:
         self.registry = registry
         # Waking goes through the registry, so that the session is in no reference cycle and is freed at once.
         self.deltas = DeltaBuffer(address, services.bus, partial(registry.wake, (address,)))
-        self.model_call: ModelCall | None = None
+        self.model_calls = SessionCalls()
         self.users = 0
         """How many tasks hold the lock or wait for it."""
         self.unfinished_runs = 0
@@ -94,6 +95,10 @@ class Session:
     def is_loaded(self) -> bool:
         return self._state is not None and self._state.exists
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.users or self.unfinished_runs or self.model_calls.summaries)
+
     # The caller holds the lock for all that follows, down to `wake`.
 
     @property
@@ -108,7 +113,7 @@ class Session:
     @contextlib.asynccontextmanager
     async def change(self) -> AsyncIterator[Change]:
         """One transaction. Its body must not await. If the body or the commit fails, nothing has happened."""
-        state, deltas, call = self.state, self.deltas, self.model_call
+        state, deltas, calls = self.state, self.deltas, self.model_calls
         if self._is_from_earlier_process:
             self._clock.note_outage()
         outage_ms = self._clock.last_outage_ms(self.services.settings.reconnect_seconds)
@@ -116,28 +121,27 @@ class Session:
         batches = deltas.unsaved()
         for batch in batches:
             change.transaction.append_event(batch)
-        ended = list(call.unsaved_attempts) if call else []
         try:
             if (step_ms := self._clock.take_step()) is not None:
                 clock_steps.shift_deadlines(change, step_ms)
             if not state.exists:
                 change.create_session()
-            if call and state.active is not None:
-                for attempt in ended:
-                    attempts.record(change, state.active, attempt)
-                if call.attempt:
-                    attempts.note_sent(change, state.active, call.attempt)
+            calls.save(change)
             yield change
             loop.advance(change)
             if change.write_rows() or deltas.waiting:
+                calls.committing()
                 await self._commit(change)
                 deltas.committed(len(batches), change.seq, state.row.last_seq)
         except BaseException as error:
             self._note_failure(error)
             self._roll_back(change)
             raise
-        if call:
-            del call.unsaved_attempts[: len(ended)]
+        calls.saved()
+        if change.usage:
+            self.services.totals.note(self.address.tenant, len(change.usage))
+        if change.releases_reservation:
+            self.services.caps.released(self.address.tenant)
         if change.shared_snapshots and not change.transaction.erases:
             self.services.note_shared_snapshots(change.shared_snapshots)
         self._apply_effects(change)
@@ -162,7 +166,7 @@ class Session:
             if isinstance(effect, effects.DeliverCall):
                 self.services.executors.end_delivery(effect, sent=False)
         self.deltas.release()
-        if self.unfinished_runs:
+        if self.unfinished_runs or self.model_calls.summaries:
             self._retry_soon()
 
     def _apply_effects(self, change: Change) -> None:
@@ -182,7 +186,7 @@ class Session:
                     executors.forget(effect.call_id)
                 case effects.StartModelCall():
                     self._end_model_call()
-                    self.model_call = ModelCall(self, effect)
+                    self.model_calls.step = ModelCall(self, effect)
                 case effects.RunBuiltins():
                     self.wake()
                 case effects.RunFinished():
@@ -201,9 +205,10 @@ class Session:
 
     def _after_change(self, change: Change) -> None:
         self.deltas.release()
+        self.model_calls.follow_pause(self, self.wake)
         self.unfinished_runs = len(change.state.runs)
         self.registry.session_changed(self)
-        flush_ms = next_flush_ms(self._clock.now()) if self.model_call else None
+        flush_ms = next_flush_ms(self._clock.now()) if self.model_calls.step else None
         self._clock.set_timer(self.wake, loop.next_deadline(change), flush_ms)
         # An executor that connected during the commit could not know yet that a call was waiting for it.
         if self.deltas.waiting or self.services.executors.can_take(self.address, delivery.pending_calls(change)):
@@ -236,15 +241,12 @@ class Session:
 
     async def stop_model_call(self) -> None:
         """Call this before a change that ends the run, so that the stream is closed and its usage is known."""
-        if self.model_call is not None:
-            self.model_call.task.cancel()
-            await asyncio.wait([self.model_call.task])
+        await self.model_calls.stop(all_summaries=False)
 
     def _end_model_call(self) -> None:
-        if self.model_call is not None:
-            if self.model_call.task is not asyncio.current_task():
-                self.model_call.task.cancel()
-            self.model_call = None
+        if self.model_calls.step is not None:
+            self.model_calls.step.abandon()
+            self.model_calls.step = None
             self.deltas.discard()
 
     async def row(self) -> SessionRow:
@@ -296,8 +298,8 @@ class Session:
             self._clock.note_outage()
 
     def _needs_recovery(self) -> bool:
-        run = self.state.active
-        calling = self.model_call is not None and not self.model_call.task.done()
+        run, call = self.state.active, self.model_calls.step
+        calling = call is not None and not call.task.done()
         lost_call = run is not None and run.phase == "model" and not calling
         return (self._is_from_earlier_process or lost_call) and not self.services.draining
 
@@ -350,14 +352,17 @@ class Session:
             self._retry = asyncio.get_running_loop().call_later(STORAGE_RETRY_SECONDS, retry)
 
     async def stop(self) -> None:
-        """Stops the model call and the timers. The next start continues the run."""
+        """Stops the model calls and the timers. The next start continues the run."""
         with contextlib.suppress(KernelError):
-            async with self.lock(load=self.model_call is not None):
-                if self.model_call is not None:
-                    await self.stop_model_call()
+            async with self.lock(load=bool(self.model_calls.all)):
+                if self.model_calls.all:
+                    await self.model_calls.stop(all_summaries=True)
                     async with self.change() as change:
-                        assert change.state.active is not None
-                        loop.suspend(change, change.state.active)
+                        if self.model_calls.step is not None:
+                            assert change.state.active is not None
+                            loop.suspend(change, change.state.active)
+        for call in self.model_calls.all:
+            call.abandon()
         self._end_model_call()
         self._clock.cancel_timer()
         if self._retry is not None:

@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import itertools
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
+from operator import attrgetter
 from typing import Any
 
 from agentkernel_server.errors import KernelError
@@ -27,6 +29,9 @@ _CHECK_LEASES = """
     UPDATE nodes SET commits = $2 WHERE node_id = $1
     AND (SELECT count(*) FROM leases WHERE epoch = ANY($3) AND node_id = $1) = cardinality($3::bigint[])"""
 _CLEAR_TOMBSTONE_FOLDERS = ("UPDATE tombstones SET folder = NULL WHERE folder IS NOT NULL", (), None)
+_LOCK_TENANT = """INSERT INTO tenants (tenant) VALUES (?)
+    ON CONFLICT (tenant) DO UPDATE SET finished_runs = tenants.finished_runs"""
+_TENANT = attrgetter("tenant")
 
 _Job = tuple[Transaction, asyncio.Future[None]]
 
@@ -199,15 +204,21 @@ def _round_trips(transactions: list[Transaction]) -> Iterator[tuple[str, list[An
     own: list[deque[Statement]] = []
     shared: list[Statement] = []
     snapshots: list[Statement] = []
-    for transaction in sorted(transactions, key=lambda each: each.tenant):
-        snapshots += (each for each in transaction.statements if each[2] == "shared_snapshot")
-        if isinstance(transaction, SessionTransaction):
-            own.append(deque(each for each in transaction.statements if each[2] in (None, "bulk_delete")))
-            shared += (each for each in transaction.statements if each[2] == "shared_rows")
-            if transaction.erases:
-                shared.append(_CLEAR_TOMBSTONE_FOLDERS)
-        else:
-            shared += (each for each in transaction.statements if each[2] != "shared_snapshot")
+    for tenant, of_tenant in itertools.groupby(sorted(transactions, key=_TENANT), key=_TENANT):
+        usage: list[deque[Statement]] = []
+        for transaction in of_tenant:
+            snapshots += (each for each in transaction.statements if each[2] == "shared_snapshot")
+            usage.append(deque(each for each in transaction.statements if each[2] == "usage"))
+            if isinstance(transaction, SessionTransaction):
+                own.append(deque(each for each in transaction.statements if each[2] in (None, "bulk_delete")))
+                shared += (each for each in transaction.statements if each[2] == "shared_rows")
+                if transaction.erases:
+                    shared.append(_CLEAR_TOMBSTONE_FOLDERS)
+            else:
+                shared += (each for each in transaction.statements if each[2] not in ("shared_snapshot", "usage"))
+        if any(usage):
+            shared.append((_LOCK_TENANT, (tenant,), None))
+            shared += ((sql, values, None) for sql, rows in _grouped(usage) for values in rows)
     yield from _grouped(own)
     yield from _grouped([deque(sorted(snapshots, key=lambda each: each[1][1]) + shared)])
 

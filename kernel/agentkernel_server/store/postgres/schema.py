@@ -41,6 +41,7 @@ async def migrate(connection: Connection) -> str:
         for number, migration in enumerate(MIGRATIONS[version:], version + 1):
             for statement in migration:
                 # Text sorts by its bytes, as in SQLite.
-                await connection.execute(statement.replace(" BLOB", " BYTEA").replace(" TEXT", ' TEXT COLLATE "C"'))
+                typed = statement.replace(" BLOB", " BYTEA").replace(" TEXT", ' TEXT COLLATE "C"')
+                await connection.execute(typed.removesuffix(" WITHOUT ROWID"))
             await connection.execute("UPDATE cluster SET format = $1", number)
     return str(cluster_id)

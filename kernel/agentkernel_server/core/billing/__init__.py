@@ -1,0 +1,1 @@
+"""What model calls have used, and what a run may still use."""

@@ -1,0 +1,1 @@
+"""Keeps spending under its caps, and the totals of usage up to date."""

@@ -1,0 +1,1 @@
+"""Usage records, their totals, and budgets."""
