@@ -217,7 +217,7 @@ class ReplyBuilder:
         return ModelReply(
             content=self._cleaned(content),
             stop_reason=self._cleaned(stop_reason),
-            usage=Usage(),
+            usage=self.usage or Usage(),
             provider=self._config.protocol,
             model=self._config.model,
             replay=replay,
