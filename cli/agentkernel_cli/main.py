@@ -16,6 +16,7 @@ app.command(
     "agentkernel_cli.clients.approvals:app", name="approvals", help="List, approve and deny waiting tool calls."
 )
 app.command("agentkernel_cli.clients.agents.commands:app", name="agents", help="Keep agent definitions in a TOML file.")
+app.command("agentkernel_cli.clients.usage:usage", name="usage", help="Show requests, tokens and cost.")
 app.command("agentkernel_cli.admin.console:console", name="console", help="Serve the web console for a remote kernel.")
 app.command(
     "agentkernel_cli.clients.tools.commands:mcp", name="mcp", help="Serve the tools of MCP servers to a kernel."
@@ -26,6 +27,7 @@ app.command(
     "agentkernel_cli.clients.replay.command:replay", name="replay", help="Try a session with another prompt or model."
 )
 app.command("agentkernel_cli.admin.tokens:app", name="token", help="Create, list and revoke access tokens.")
+app.command("agentkernel_cli.admin.budgets:app", name="budget", help="Cap what a tenant or an account may spend.")
 app.command("agentkernel_cli.admin.sessions:app", name="sessions", help="List, show and delete stored sessions.")
 app.command(
     "agentkernel_cli.admin.backup:backup", name="backup", help="Back up the database, even while a kernel runs."

@@ -41,6 +41,11 @@ _MARK = """INSERT INTO tenants (tenant, last_totalled_record) VALUES (?, ?) ON C
     WHERE tenants.last_totalled_record < excluded.last_totalled_record"""
 
 
+def batch_statements(tenant: str, through: int) -> list[tuple[str, tuple[Any, ...]]]:
+    """Returns the statements of one transaction, which adds the records up to the id `through` to the totals."""
+    return [*((sql, (tenant, tenant, through)) for sql in _ADD), (_MARK, (tenant, through))]
+
+
 async def add_new_records(database: Store, tenant: str, *, at_least: int) -> bool:
     """Adds one batch to the totals, and returns whether there was one. Several nodes may do this at once."""
     [(first, last)] = await database.fetch(
@@ -50,10 +55,9 @@ async def add_new_records(database: Store, tenant: str, *, at_least: int) -> boo
     )
     if first is None or last - first + 1 < at_least:
         return False
-    transaction, through = Transaction(tenant), min(last, first + _MAX_BATCH - 1)
-    for sql in _ADD:
-        transaction.add(sql, tenant, tenant, through, flag="usage")
-    transaction.add(_MARK, tenant, through, flag="usage")
+    transaction = Transaction(tenant)
+    for sql, values in batch_statements(tenant, min(last, first + _MAX_BATCH - 1)):
+        transaction.add(sql, *values, flag="usage")
     await database.commit(transaction)
     return True
 
