@@ -2,6 +2,18 @@
 
 from agentkernel_server.testing._apis import check_request
 from agentkernel_server.testing._server import FakeModel
-from agentkernel_server.testing._types import Call, Failure, Gate, Raw, Reply, Request, Search, Turn
+from agentkernel_server.testing._types import Call, Failure, Gate, Raw, Reply, Request, Search, Turn, Usage
 
-__all__ = ["Call", "Failure", "FakeModel", "Gate", "Raw", "Reply", "Request", "Search", "Turn", "check_request"]
+__all__ = [
+    "Call",
+    "Failure",
+    "FakeModel",
+    "Gate",
+    "Raw",
+    "Reply",
+    "Request",
+    "Search",
+    "Turn",
+    "Usage",
+    "check_request",
+]

@@ -89,6 +89,9 @@ class _Line(StrictModel):
     input_tokens: int | None = Field(None, ge=0)
     output_tokens: int | None = Field(None, ge=0)
     cache_read_tokens: int = Field(0, ge=0)
+    cache_write_tokens: int = Field(0, ge=0)
+    reasoning_tokens: int | None = Field(None, ge=0)
+    report_usage: bool = True
     delay: Seconds | None = None
     cut: bool = False
     failure: _Failure | None = None

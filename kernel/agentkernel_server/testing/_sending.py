@@ -8,7 +8,7 @@ from aiohttp import web
 
 from agentkernel_server.testing._apis.answer import Answer, Mark, Stream, as_bytes, encode
 from agentkernel_server.testing._apis.api import Api
-from agentkernel_server.testing._types import Failure, Gate, Raw, Reply
+from agentkernel_server.testing._types import Failure, Gate, Raw, Reply, Request
 
 _JSON = "application/json"
 # Long enough for a client in another process to read one piece before the next is written.
@@ -39,10 +39,15 @@ async def send_raw(http: web.BaseRequest, api: Api, raw: Raw) -> web.StreamRespo
     return await writer.finish(abort=raw.abort)
 
 
-async def send_reply(http: web.BaseRequest, api: Api, reply: Reply, answer: Answer, stream: bool) -> web.StreamResponse:
+async def send_reply(
+    http: web.BaseRequest, api: Api, request: Request, reply: Reply, answer: Answer, stream: bool
+) -> web.StreamResponse:
     """A reply that is not streamed takes as long as its stream would, and nothing is sent until the end."""
     writer = _Writer(http, 200, _headers(api.stream_type, {})) if stream else None
-    await _play(api.stream(answer), reply, writer)
+    if await _play(api.stream(answer), reply, writer):
+        request.outcome, request.usage = "answered", answer.usage
+    else:
+        request.outcome = "cut" if reply.cut else "failed"
     if writer is None:
         body = api.response_body(answer)
         content = encode(body)
@@ -51,9 +56,9 @@ async def send_reply(http: web.BaseRequest, api: Api, reply: Reply, answer: Answ
     return await writer.finish(abort=reply.cut)
 
 
-async def _play(stream: Stream, reply: Reply, writer: "_Writer | None") -> None:
-    """Waits at each gate and delay of the stream. The bytes go to `writer`, if there is one."""
-    delay = 0.0
+async def _play(stream: Stream, reply: Reply, writer: "_Writer | None") -> bool:
+    """Waits at each gate and delay, and gives the bytes to `writer`. Returns whether the stream got to its ending."""
+    delay, has_ending = 0.0, False
     for item in stream:
         if isinstance(item, Gate) or (item is Mark.DELTA and delay):
             if writer:
@@ -61,10 +66,13 @@ async def _play(stream: Stream, reply: Reply, writer: "_Writer | None") -> None:
             await (item._hold() if isinstance(item, Gate) else asyncio.sleep(delay))
         elif item is Mark.DELTA:
             delay = reply.delay
-        elif item is Mark.ENDING and reply.cut:
-            break
+        elif item is Mark.ENDING:
+            if reply.cut:
+                break
+            has_ending = True
         elif writer and isinstance(item, bytes):
             writer.add(item)
+    return has_ending
 
 
 def raw_pieces(raw: Raw) -> list[bytes | Gate]:

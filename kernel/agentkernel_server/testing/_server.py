@@ -151,10 +151,10 @@ class FakeModel:
         try:
             return await self._answer(http, api, request, parsed)
         except asyncio.CancelledError:
-            request._client_left = self._runner is not None
+            request.outcome = "cut" if self._runner is None else "left"
             raise
         except ConnectionError:
-            request._client_left = True
+            request.outcome = "left"
             return web.Response()
         finally:
             self._handlers.discard(handler)
@@ -166,11 +166,14 @@ class FakeModel:
         self._record(request)
         reply = self._refusal(api, request, parsed) or await self._next_reply(request, parsed)
         if isinstance(reply, Failure):
+            request.outcome = "failed"
             return _sending.failure_response(api, reply)
         if isinstance(reply, Raw):
             self._raw_bodies.add(b"".join(piece for piece in _sending.raw_pieces(reply) if isinstance(piece, bytes)))
-            return await _sending.send_raw(http, api, reply)
-        return await _sending.send_reply(http, api, reply, Answer(reply, request, parsed), parsed.stream)
+            response = await _sending.send_raw(http, api, reply)
+            request.outcome = "raw"
+            return response
+        return await _sending.send_reply(http, api, request, reply, Answer(reply, request, parsed), parsed.stream)
 
     def _refusal(self, api: Api, request: Request, parsed: ParsedRequest) -> Failure | None:
         if not self._is_authorized(request.headers):

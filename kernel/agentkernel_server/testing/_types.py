@@ -8,6 +8,7 @@ from agentkernel_server.testing._flag import Flag
 
 Json = dict[str, Any]
 ApiName = Literal["openai", "openai_responses", "claude", "ollama"]
+Outcome = Literal["pending", "answered", "failed", "cut", "left", "raw"]
 
 
 class Gate:
@@ -59,7 +60,7 @@ class Reply:
     stop_reason: str | None = None
     """`end_turn`, `tool_use`, `max_tokens` and `refusal` are translated for each API. Others are sent unchanged."""
     input_tokens: int | None = None
-    """The whole input, including cache reads. The default is an estimate from the request."""
+    """The whole input, including cache reads and writes. The default is an estimate from the request."""
     output_tokens: int | None = None
     cache_read_tokens: int = 0
     delay: float = 0.0
@@ -72,10 +73,20 @@ class Reply:
     """Why the model declines to answer."""
     commentary: str = ""
     """A message with the phase `commentary`, before the answer. Only the Responses API sends it."""
+    cache_write_tokens: int = 0
+    reasoning_tokens: int | None = None
+    """A part of `output_tokens`. By default OpenAI's APIs estimate it from `thinking`, and Claude leaves it out."""
+    report_usage: bool = True
+    """If false, the reply has no token counts at all."""
 
     def __post_init__(self) -> None:
-        if self.input_tokens is not None and self.cache_read_tokens > self.input_tokens:
-            raise ValueError("input_tokens counts the whole input, so it cannot be less than cache_read_tokens.")
+        if self.input_tokens is not None and self.cache_read_tokens + self.cache_write_tokens > self.input_tokens:
+            raise ValueError(
+                "input_tokens counts the whole input, so it cannot be less than cache_read_tokens "
+                "plus cache_write_tokens."
+            )
+        if self.output_tokens is not None and (self.reasoning_tokens or 0) > self.output_tokens:
+            raise ValueError("output_tokens counts the whole output, so it cannot be less than reasoning_tokens.")
 
 
 @dataclass(frozen=True)
@@ -113,6 +124,17 @@ class Turn:
     """Media types, such as `image/png`."""
 
 
+@dataclass(frozen=True)
+class Usage:
+    """The token counts that a reply reported. The input and the output include the three other counts."""
+
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+
+
 @dataclass(eq=False)
 class Request:
     """One request for a reply. If its body had the wrong shape, `system`, `tools` and `turns` are empty."""
@@ -127,8 +149,11 @@ class Request:
     system: str
     tools: list[str]
     turns: list[Turn]
+    outcome: Outcome = field(default="pending", init=False)
+    """How the server answered. `left` means that the client closed the connection first."""
+    usage: Usage | None = field(default=None, init=False)
+    """What the end of the reply reported. None if the reply had no counts, or did not get that far."""
     _ended: Flag = field(default_factory=Flag, init=False, repr=False)
-    _client_left: bool = field(default=False, init=False, repr=False)
 
     @property
     def text(self) -> str:
@@ -138,5 +163,5 @@ class Request:
     async def disconnected(self) -> None:
         """Wait until the client closes the stream early. Fails, rather than hang, if the reply ends first."""
         await self._ended.wait()
-        if not self._client_left:
+        if self.outcome != "left":
             raise AssertionError("The reply ended before the client disconnected. Hold it open with a Gate.")

@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from agentkernel_server.testing._apis.validation import ParsedRequest
-from agentkernel_server.testing._types import Call, Gate, Json, Reply, Request
+from agentkernel_server.testing._types import Call, Gate, Json, Reply, Request, Usage
 
 _CHARACTERS_PER_TOKEN = 4
 _TOKENS_PER_MEDIA = 1000
@@ -46,14 +46,27 @@ class Answer:
         self.thinking = _joined(self.thinking_deltas)
         self.calls = [(call.name, _arguments(call)) for call in reply.calls]
         self.stop_reason = reply.stop_reason or ("tool_use" if reply.calls else "end_turn")
-        self.cached_tokens = reply.cache_read_tokens
-        self.input_tokens = (
-            max(estimate_input(request), self.cached_tokens) if reply.input_tokens is None else reply.input_tokens
-        )
         written = len(self.text) + len(self.thinking) + sum(len(name) + len(text) for name, text in self.calls)
         written += len(self.refusal) + len(self.commentary)
-        self.output_tokens = _tokens(written) if reply.output_tokens is None else reply.output_tokens
-        self.thinking_tokens = min(_tokens(len(self.thinking)), self.output_tokens)
+        self.usage = _usage(reply, request, written, len(self.thinking))
+
+
+def _usage(reply: Reply, request: Request, written: int, thought: int) -> Usage | None:
+    """Returns the counts that this API reports. `written` and `thought` are in characters."""
+    body = request.body
+    is_unasked = body.get("stream") and not (body.get("stream_options") or {}).get("include_usage")
+    if not reply.report_usage or (request.api == "openai" and is_unasked):
+        return None
+    given, output, reasoning = reply.input_tokens, reply.output_tokens, reply.reasoning_tokens
+    if given is None:
+        given = max(estimate_input(request), reply.cache_read_tokens + reply.cache_write_tokens)
+    if output is None:
+        output = max(_tokens(written), reasoning or 0)
+    if request.api == "ollama":
+        return Usage(given, output)
+    if reasoning is None:
+        reasoning = 0 if request.api == "claude" else min(_tokens(thought), output)
+    return Usage(given, output, reply.cache_read_tokens, reply.cache_write_tokens, reasoning)
 
 
 def estimate_input(request: Request) -> int:

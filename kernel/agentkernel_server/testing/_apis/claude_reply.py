@@ -19,7 +19,7 @@ from agentkernel_server.testing._apis.answer import (
 from agentkernel_server.testing._apis.claude_body import AssistantBlock
 from agentkernel_server.testing._apis.strict_model import StrictModel
 from agentkernel_server.testing._apis.validation import json_object
-from agentkernel_server.testing._types import Gate, Json, Search
+from agentkernel_server.testing._types import Gate, Json, Search, Usage
 
 
 def seal(*parts: str) -> str:
@@ -34,10 +34,12 @@ def extend_digest(digest: str, role: str, block: StrictModel) -> str:
 
 def stream(answer: Answer) -> Stream:
     message = response_body(answer)
-    usage = message["usage"]
     ending = {key: message[key] for key in ("stop_reason", "stop_sequence", "stop_details") if key in message}
-    opening: Json = {**message, **dict.fromkeys(ending), "content": [], "usage": {**usage, "output_tokens": 1}}
-    opening["usage"].pop("server_tool_use", None)
+    opening: Json = {**message, **dict.fromkeys(ending), "content": []}
+    closing: Json = {"delta": ending}
+    if usage := message.get("usage"):
+        opening["usage"] = {name: usage[name] for name in usage if "input" in name} | {"output_tokens": 1}
+        closing["usage"] = usage
     yield _event("message_start", message=opening)
     yield _event("ping")
     arguments = (text for _, text in answer.calls)
@@ -62,7 +64,7 @@ def stream(answer: Answer) -> Stream:
             yield _event("content_block_start", index=index, content_block=block)
         yield _event("content_block_stop", index=index)
     yield Mark.ENDING
-    yield _event("message_delta", delta=ending, usage=usage)
+    yield _event("message_delta", **closing)
     yield _event("message_stop")
 
 
@@ -88,19 +90,27 @@ def response_body(answer: Answer) -> Json:
         "content": content,
         "stop_reason": answer.stop_reason,
         "stop_sequence": None,
-        "usage": {
-            "input_tokens": answer.input_tokens - answer.cached_tokens,
-            "cache_creation_input_tokens": 0,
-            "cache_read_input_tokens": answer.cached_tokens,
-            "output_tokens": answer.output_tokens,
-        },
     }
-    if searches := sum(block["type"] == "web_search_tool_result" for block in content):
-        message["usage"]["server_tool_use"] = {"web_search_requests": searches, "web_fetch_requests": 0}
+    if answer.usage:
+        message["usage"] = _usage(answer.usage, sum(block["type"] == "web_search_tool_result" for block in content))
     if answer.refusal:
         details = {"type": "refusal", "category": None, "explanation": answer.refusal}
         message |= {"stop_reason": "refusal", "stop_details": details}
     return message
+
+
+def _usage(usage: Usage, searches: int) -> Json:
+    counts: Json = {
+        "input_tokens": usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens,
+        "cache_creation_input_tokens": usage.cache_write_tokens,
+        "cache_read_input_tokens": usage.cache_read_tokens,
+        "output_tokens": usage.output_tokens,
+    }
+    if usage.reasoning_tokens:
+        counts["output_tokens_details"] = {"thinking_tokens": usage.reasoning_tokens}
+    if searches:
+        counts["server_tool_use"] = {"web_search_requests": searches, "web_fetch_requests": 0}
+    return counts
 
 
 def _content(answer: Answer) -> list[Json]:

@@ -170,13 +170,13 @@ def _head(answer: Answer) -> Json:
 
 
 def _last(answer: Answer, message: Json) -> Json:
+    usage = answer.usage
     return {
         **_head(answer),
         "message": message,
         "done": True,
         "done_reason": _DONE_REASONS.get(answer.stop_reason, answer.stop_reason),
-        "prompt_eval_count": answer.input_tokens,
-        "eval_count": answer.output_tokens,
+        **({"prompt_eval_count": usage.input_tokens, "eval_count": usage.output_tokens} if usage else {}),
     }
 
 

@@ -13,7 +13,7 @@ from agentkernel_server.testing._apis.api import Api
 from agentkernel_server.testing._apis.claude_body import CacheControl
 from agentkernel_server.testing._apis.strict_model import OR_TEXT, StrictModel, names
 from agentkernel_server.testing._apis.validation import IMAGE_TYPES, PDF, VIDEO_TYPES, ParsedRequest, Rules
-from agentkernel_server.testing._types import Json
+from agentkernel_server.testing._types import Json, Usage
 
 _FINISH_REASONS = {"end_turn": "stop", "tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
 
@@ -265,8 +265,8 @@ def stream(answer: Answer) -> Stream:
         yield from paced(split_json(arguments), partial(arguments_chunk, index))
     yield Mark.ENDING
     yield chunk({}, _finish_reason(answer))
-    if (answer.request_body.get("stream_options") or {}).get("include_usage"):
-        yield b"data: %b\n\n" % encode({**head, "choices": [], "usage": _usage(answer)})
+    if answer.usage:
+        yield b"data: %b\n\n" % encode({**head, "choices": [], "usage": _usage(answer.usage)})
     yield b"data: [DONE]\n\n"
 
 
@@ -279,7 +279,8 @@ def response_body(answer: Answer) -> Json:
     if answer.calls:
         message["tool_calls"] = [_call(name, arguments) for name, arguments in answer.calls]
     choice = {"index": 0, "message": message, "finish_reason": _finish_reason(answer)}
-    return {**_head(answer, "chat.completion"), "choices": [choice], "usage": _usage(answer)}
+    usage = {"usage": _usage(answer.usage)} if answer.usage else {}
+    return {**_head(answer, "chat.completion"), "choices": [choice], **usage}
 
 
 def overflow(tokens: int, window: int) -> Json:
@@ -303,13 +304,14 @@ def _finish_reason(answer: Answer) -> str:
     return _FINISH_REASONS.get(answer.stop_reason, answer.stop_reason)
 
 
-def _usage(answer: Answer) -> Json:
+def _usage(usage: Usage) -> Json:
+    cache = {"cached_tokens": usage.cache_read_tokens, "cache_write_tokens": usage.cache_write_tokens}
     return {
-        "prompt_tokens": answer.input_tokens,
-        "completion_tokens": answer.output_tokens,
-        "total_tokens": answer.input_tokens + answer.output_tokens,
-        "prompt_tokens_details": {"cached_tokens": answer.cached_tokens},
-        "completion_tokens_details": {"reasoning_tokens": answer.thinking_tokens},
+        "prompt_tokens": usage.input_tokens,
+        "completion_tokens": usage.output_tokens,
+        "total_tokens": usage.input_tokens + usage.output_tokens,
+        "prompt_tokens_details": cache,
+        "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
     }
 
 

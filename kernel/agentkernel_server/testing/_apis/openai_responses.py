@@ -24,7 +24,7 @@ from agentkernel_server.testing._apis.answer import (
 from agentkernel_server.testing._apis.api import Api
 from agentkernel_server.testing._apis.strict_model import StrictModel, names, or_string
 from agentkernel_server.testing._apis.validation import PDF, ParsedRequest, Rules
-from agentkernel_server.testing._types import Gate, Json
+from agentkernel_server.testing._types import Gate, Json, Usage
 
 _Deltas = Sequence[str | Gate]
 _INCOMPLETE = {"end_turn": None, "tool_use": None, "max_tokens": "max_output_tokens", "refusal": "content_filter"}
@@ -366,13 +366,18 @@ def _response(answer: Answer, output: list[Json]) -> Json:
         "parallel_tool_calls": True,
         "tool_choice": answer.request_body.get("tool_choice") or "auto",
         "tools": answer.request_body.get("tools", []),
-        "usage": {
-            "input_tokens": answer.input_tokens,
-            "input_tokens_details": {"cached_tokens": answer.cached_tokens, "cache_write_tokens": 0},
-            "output_tokens": answer.output_tokens,
-            "output_tokens_details": {"reasoning_tokens": answer.thinking_tokens},
-            "total_tokens": answer.input_tokens + answer.output_tokens,
-        },
+        "usage": answer.usage and _usage(answer.usage),
+    }
+
+
+def _usage(usage: Usage) -> Json:
+    cache = {"cached_tokens": usage.cache_read_tokens, "cache_write_tokens": usage.cache_write_tokens}
+    return {
+        "input_tokens": usage.input_tokens,
+        "input_tokens_details": cache,
+        "output_tokens": usage.output_tokens,
+        "output_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+        "total_tokens": usage.input_tokens + usage.output_tokens,
     }
 
 
