@@ -161,7 +161,8 @@ func TestALongOutageFailsCommandsAndTheClientStillComesBack(t *testing.T) {
 func TestClosingEndsStreamsAndLeavesNoGoroutine(t *testing.T) {
 	ctx, client := connect(t, Options{})
 	session := client.NewSession()
-	check(session.AutoCompact(ctx, Compaction{}))
+	summarize := func(context.Context, string, []protocol.Message) (string, error) { return "Short.", nil }
+	check(session.AutoCompact(ctx, Compaction{Summarize: summarize}))
 	run := must(session.Stream(ctx, say("stall")))
 	ended := make(chan error, 2)
 	go func() { ended <- errorOf(readAll(ctx, run)) }()

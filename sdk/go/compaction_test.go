@@ -27,18 +27,34 @@ func summariesOf(ctx context.Context, session *Session) (texts []string) {
 	return texts
 }
 
-func TestHistoryThatTheModelCannotTakeAtOnceIsSummarisedInPieces(t *testing.T) {
-	// The model takes 20,000 tokens. Told of a far larger window, the kernel finds out only when it is refused.
-	for _, window := range []int64{20_000, 1_000_000} {
-		ctx, session := newSession(t)
-		fill(ctx, session, window, 50)
-		check(session.Register(ctx, act(func(context.Context, *ToolCall) (any, error) { return "done", nil })))
-		check(session.AutoCompact(ctx, Compaction{Keep: 10}))
-		equal(t, must(session.Send(ctx, say("act"))).Content, "done")
-		equal(t, summariesOf(ctx, session), []string{"Ada keeps bees."})
-		forks := must(session.client.SessionList(ctx, protocol.SessionQuery{Metadata: map[string]any{scratchKey: session.ID()}}))
-		equal(t, forks.Total, 0)
+func TestCompactionGoesOnAfterTheClientThatAskedHasClosed(t *testing.T) {
+	ctx, session := newSession(t)
+	fill(ctx, session, 4000, 4)
+	_, other := connect(t, Options{})
+	check(other.Session(session.ID()).AutoCompact(ctx, Compaction{}))
+	check(other.Close())
+
+	run := must(session.Stream(ctx, protocol.Send{Message: "say on", Account: session.ID()}))
+	equal(t, must(run.Result(ctx)).Content, "say on")
+	equal(t, summariesOf(ctx, session), []string{"Ada keeps bees."})
+	records := must(session.client.UsageList(ctx, protocol.UsageQuery{Account: session.ID()})).Records
+	equal(t, []string{records[0].Purpose, last(records).Purpose}, []string{"summary", "step"})
+}
+
+func TestASecondAutoCompactReplacesTheFirstAndReleaseEndsIt(t *testing.T) {
+	ctx, session := newSession(t)
+	settings := func() []any {
+		now := must(session.ContextPreview(ctx, protocol.PreviewQuery{})).Settings
+		return []any{now.OnPause, int(now.PauseAt), int(*now.Keep), now.Instructions}
 	}
+	check(session.AutoCompact(ctx, Compaction{PauseAt: 90, Keep: 80, Instructions: "Be brief."}))
+	equal(t, settings(), []any{"summarize", 90, 80, "Be brief."})
+	check(session.AutoCompact(ctx, Compaction{}))
+	_, other := connect(t, Options{})
+	check(other.Session(session.ID()).Release(ctx))
+	equal(t, settings(), []any{"summarize", 75, 25, ""})
+	check(session.Release(ctx))
+	equal(t, settings(), []any{"wait", 75, 25, ""})
 }
 
 func TestARunThatPausedEarlierIsCompactedWithTheGivenSummariser(t *testing.T) {
@@ -106,16 +122,4 @@ func TestASeedChangeKeepsTheSummaryButAnExclusionDiscardsIt(t *testing.T) {
 	check(session.AutoCompact(ctx, Compaction{Summarize: summarize}))
 	must(session.Send(ctx, say("say on")))
 	equal(t, slices.Sorted(slices.Values(summariesOf(ctx, session))), []string{"Attempt 2", "Changed."})
-}
-
-func TestARefusalIsNotTakenForASummary(t *testing.T) {
-	ctx, session := newSession(t)
-	// Ollama's API does not mark a refusal.
-	must(session.ProviderUpdate(ctx, protocol.ProviderUpdate{Protocol: "openai", Model: "prim"}))
-	fill(ctx, session, 4000, 4)
-	check(session.AutoCompact(ctx, Compaction{}))
-	run := must(session.Stream(ctx, say("say on")))
-	until(ctx, run, protocol.EventRunPaused)
-	equal(t, must(run.Result(ctx)).Content, "say on")
-	equal(t, summariesOf(ctx, session), nil)
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"agentkernel.internal/agentkernel/protocol"
@@ -256,7 +257,11 @@ func (e *executor) run(ctx context.Context, j *job) (result protocol.CallResult,
 }
 
 func errorResult(text string) protocol.CallResult {
-	return protocol.CallResult{Result: truncate(text, maxErrorLength), IsError: true}
+	if len(text) > maxErrorLength {
+		// The cut may split a character.
+		text = strings.ToValidUTF8(text[:maxErrorLength], "")
+	}
+	return protocol.CallResult{Result: text, IsError: true}
 }
 
 func (e *executor) claimRequest(j *job, policy retryPolicy) *request {

@@ -27,7 +27,7 @@ type Run struct {
 	ended atomic.Pointer[protocol.RunDetails]
 }
 
-func (s *Session) start(ctx context.Context, command string, payload any, mayJoin bool, outputSchema any, metadata map[string]any) (*Run, error) {
+func (s *Session) start(ctx context.Context, command string, payload any, mayJoin bool, outputSchema any, origin runOrigin) (*Run, error) {
 	// Subscribe before sending, to have a cursor to resume from if the socket drops before the first event.
 	reader, err := s.openReader(ctx)
 	if err != nil {
@@ -39,9 +39,9 @@ func (s *Session) start(ctx context.Context, command string, payload any, mayJoi
 		return nil, err
 	}
 	run := &Run{session: s, id: report.RunID, startSeq: reader.cursor, mayBeOlder: mayJoin, hasOutput: outputSchema != nil}
-	run.origin.retried = report.Retried
+	run.origin.retried, run.origin.account = report.Retried, origin.account
 	// Decode the metadata as run.get would. The kernel has accepted it, so it is JSON.
-	if data, err := encode(metadata); err == nil {
+	if data, err := encode(origin.metadata); err == nil {
 		_ = decode(data, &run.origin.metadata)
 	}
 	run.initialReader.Store(reader)
@@ -111,7 +111,7 @@ func (r *Run) stream(ctx context.Context, yield func(Event) bool) (err error) {
 		if err != nil {
 			return err
 		}
-		origin = runOrigin{details.Metadata, details.Retried}
+		origin = runOrigin{details.Metadata, details.Retried, details.Account}
 		if err := r.findStart(ctx, reader); err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package agentkernel
 import (
 	"encoding/json"
 	"maps"
+	"math"
 	"regexp"
 	"strings"
 
@@ -27,32 +28,48 @@ type runOutcome struct {
 type runOrigin struct {
 	metadata map[string]any
 	retried  *bool
+	account  string
 }
 
 func newRunOutcome(origin runOrigin, hasOutput bool) *runOutcome {
 	details := protocol.RunDetails{Retried: origin.retried, Metadata: map[string]any{}, UsageByModel: map[string]protocol.Usage{}}
+	details.Account = origin.account
 	maps.Copy(details.Metadata, origin.metadata)
 	return &runOutcome{details: details, hasOutput: hasOutput, callIDs: setOf()}
 }
 
-// isIncomplete reports whether the result lacks what no event has: the agent's version after a hand-off, or the tokens
-// of a failed or cancelled model call.
+// isIncomplete reports whether the result lacks what no event has: an account that the run took from its session, the
+// agent's version after a hand-off, or the tokens of a summary or an unfinished model call.
 func (o *runOutcome) isIncomplete() bool {
-	if o.details.Agent != "" && o.details.AgentVersion == nil {
+	if o.details.Account == "" || (o.details.Agent != "" && o.details.AgentVersion == nil) {
 		return true
 	}
 	var steps protocol.Usage
 	for _, usage := range o.details.UsageByModel {
 		steps = addUsage(steps, usage)
 	}
-	return steps != o.details.Usage
+	total := o.details.Usage
+	// The costs are pointers, and the token counts alone show a missing call.
+	steps.CostUsd, total.CostUsd = nil, nil
+	return steps != total
 }
 
+// addUsage adds as the kernel does: money in whole nanodollars, and no cost if either cost is unknown.
 func addUsage(total, usage protocol.Usage) protocol.Usage {
+	if total == (protocol.Usage{}) {
+		return usage
+	}
 	total.InputTokens += usage.InputTokens
 	total.OutputTokens += usage.OutputTokens
 	total.CacheReadTokens += usage.CacheReadTokens
 	total.CacheCreationTokens += usage.CacheCreationTokens
+	total.ReasoningTokens += usage.ReasoningTokens
+	total.Estimated = total.Estimated || usage.Estimated
+	if total.CostUsd == nil || usage.CostUsd == nil {
+		total.CostUsd = nil
+	} else {
+		total.CostUsd = new(math.Round((*total.CostUsd+*usage.CostUsd)*1e9) / 1e9)
+	}
 	return total
 }
 

@@ -93,7 +93,7 @@ func TestAResultOutlastsItsSessionOnceItHasBeenSeen(t *testing.T) {
 	extract := protocol.Send{Message: "extract", OutputSchema: map[string]any{"type": "object"}}
 	for _, send := range []protocol.Send{say("act"), say("stall"), extract} {
 		ctx, session := newSession(t)
-		send.Metadata = map[string]any{"user": 7}
+		send.Metadata, send.Account = map[string]any{"user": 7}, "acme"
 		run := must(session.Stream(ctx, send))
 		for event, err := range run.Events(ctx) {
 			if check(err); send.Message == "stall" && event.Text != "" {

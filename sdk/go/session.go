@@ -89,13 +89,15 @@ func SendFor[T any](ctx context.Context, s *Session, send protocol.Send) (output
 // Stream sends a message, and returns the run once the kernel has stored the message.
 func (s *Session) Stream(ctx context.Context, send protocol.Send) (*Run, error) {
 	send.Wait = new(false)
-	return s.start(ctx, "session.send", send, send.IdempotencyKey != "" || send.IfBusy == "steer", send.OutputSchema, send.Metadata)
+	origin := runOrigin{metadata: send.Metadata, account: send.Account}
+	return s.start(ctx, "session.send", send, send.IdempotencyKey != "" || send.IfBusy == "steer", send.OutputSchema, origin)
 }
 
 // Retry is like Stream, but continues from unfinished history without a new message.
 func (s *Session) Retry(ctx context.Context, retry protocol.Retry) (*Run, error) {
 	retry.Wait = new(false)
-	return s.start(ctx, "session.retry", retry, retry.IdempotencyKey != "", retry.OutputSchema, retry.Metadata)
+	origin := runOrigin{metadata: retry.Metadata, account: retry.Account}
+	return s.start(ctx, "session.retry", retry, retry.IdempotencyKey != "", retry.OutputSchema, origin)
 }
 
 // Follow returns an existing run of this session. The run may be finished, or started by another client.
@@ -151,13 +153,15 @@ func (s *Session) Unregister(ctx context.Context, name string) error {
 	return s.client.registry.remove(ctx, s.id, name)
 }
 
-// Release unregisters this client's tools for the session and stops compacting, which frees all state kept for it.
+// Release unregisters this client's tools for the session and ends its AutoCompact, which frees all state kept for it.
 func (s *Session) Release(ctx context.Context) error {
 	if err := s.check(); err != nil {
 		return err
 	}
+	if err := s.stopCompacting(ctx); err != nil {
+		return err
+	}
 	s.client.connection.mu.Lock()
-	s.client.compactor.forget(s.id)
 	names := s.client.registry.names(s.id)
 	s.client.connection.mu.Unlock()
 	for _, name := range names {

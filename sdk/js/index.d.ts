@@ -14,6 +14,9 @@ export function parseJson(text: string): any;
 /** Like `JSON.stringify`, but writes a `bigint` as an integer, a `Map` as an object and a `Set` as an array. */
 export function stringifyJson(value: unknown, indent?: number): string;
 
+/** Adds a model call's usage to a total, which starts as `undefined`. If either cost is unknown, the sum's is null. */
+export function addUsage(total: protocol.Usage | undefined, usage: protocol.Usage): protocol.Usage;
+
 export interface Abortable {
   signal?: AbortSignal;
 }
@@ -111,11 +114,11 @@ export interface Session extends SessionCommands, CommonMethods {
   /** Summarises the older messages and hides them from the model. Returns false if there are no older messages. */
   compact(options?: CompactOptions): Promise<boolean>;
   /**
-   * From now on, a run pauses at `pause_at` percent of the context window (default: 75). This client then compacts the
-   * context and resumes the run.
+   * From now on, a run pauses at `pause_at` percent of the context window (default: 75). The kernel then compacts the
+   * context and resumes the run, even with no client connected. With `summarise`, this client does that work.
    */
   autoCompact(options?: CompactOptions & { pause_at?: number }): Promise<void>;
-  /** Unregisters this client's tools for the session and stops compacting, which frees all state kept for it. */
+  /** Unregisters this client's tools for the session and ends its `autoCompact`, which frees all state kept for it. */
   release(): Promise<void>;
 }
 

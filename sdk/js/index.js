@@ -2,3 +2,4 @@ export { connect } from "./src/client.js";
 export { KernelError } from "./src/errors.js";
 export { parseJson, stringifyJson } from "./src/json.js";
 export { ToolResult } from "./src/tools.js";
+export { addUsage } from "./src/usage.js";

@@ -30,6 +30,7 @@ def command(kernel):
 async def test_a_file_that_the_kernel_normalises_has_no_difference_once_applied(command, file, name):
     text = (
         f'[agents.{name}]\nsystem_prompt = """\nSé brief.\nBe kind.\n"""\nlimits = {{}}\n'
+        'context = { pause_at = 60, on_pause = "summarize", keep = 10, instructions = "Sum up." }\n'
         'provider = { profile = "default", protocol = "Anthropic", '
         'base_url = "http://127.0.0.1:9/", temperature = 1 }\n'
     )
@@ -59,7 +60,7 @@ async def test_apply_takes_what_show_prints(command, client, file, name, prompt)
         "provider": {"model": "m", "thinking": True, "extra_body": {"a b": [{"c": 1}]}},
         "shared_tools": [],
         "toolsets": ["agents"],
-        "limits": {"max_steps": 3},
+        "limits": {"max_steps": 3, "max_cost_usd": 0.25},
         "context": {"pause_at": 0, "thresholds": [50]},
         "handoffs": [name],
     }

@@ -105,6 +105,22 @@ async def test_the_context_is_edited_in_place_and_the_request_shown_is_the_one_s
     assert shown == model.requests[-1].body
 
 
+@pytest.mark.edits_history
+async def test_the_model_summarises_the_view_and_costs_are_shown_beside_tokens(ui, session, model):
+    await session.call("provider.update", protocol="openai", model="gpt-4o")
+    model.script(Reply("Bravo", input_tokens=1000, output_tokens=100), "They said hello.")
+    await session.send("Alpha")
+    for tab in ("Chat", "Timeline"):
+        await ui.tab(tab)
+        await expect(ui.panel).to_contain_text("1,000 in · 100 out · $0.0035")
+
+    await ui.tab("Context")
+    await ui.click("Compact")
+    await ui.submit("Summarise")
+    await expect(ui.panel).to_contain_text("They said hello.")
+    assert (await session.call("context.preview"))["active_context"]["mode"] == "compacted"
+
+
 async def test_a_tool_is_registered_and_answered_by_hand_even_after_a_reload(ui, session, model):
     await ui.tab("Tools")
     await ui.click("Register a tool")

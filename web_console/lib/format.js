@@ -2,6 +2,9 @@
 import { stringifyJson } from "../../sdk/js/index.js";
 
 const NUMBERS = new Intl.NumberFormat("en");
+// One model call often costs a fraction of a cent.
+const SMALL_DOLLARS = new Intl.NumberFormat("en", { style: "currency", currency: "USD", maximumSignificantDigits: 2 });
+const DOLLARS = new Intl.NumberFormat("en", { style: "currency", currency: "USD" });
 const CLOCK = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 
 /** @param {number} value */
@@ -50,10 +53,16 @@ export function excerpt(text, length = 200) {
   return text.length > length ? `${text.slice(0, length)}…` : text;
 }
 
+/** @param {number} amount */
+function dollars(amount) {
+  return (amount > 0 && amount < 0.01 ? SMALL_DOLLARS : DOLLARS).format(amount);
+}
+
 /** @param {protocol.Usage} usage */
-export function tokens({ input_tokens, output_tokens, cache_read_tokens }) {
+export function tokens({ input_tokens, output_tokens, cache_read_tokens, estimated, cost_usd }) {
   const cached = cache_read_tokens ? ` (${Math.round((100 * cache_read_tokens) / (input_tokens || 1))}% cached)` : "";
-  return `${number(input_tokens)} in${cached} · ${number(output_tokens)} out`;
+  const cost = typeof cost_usd === "number" && input_tokens + output_tokens > 0 ? ` · ${dollars(cost_usd)}` : "";
+  return `${number(input_tokens)} in${cached} · ${number(output_tokens)} out${cost}${estimated ? " (estimated)" : ""}`;
 }
 
 /**

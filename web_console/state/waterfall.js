@@ -2,6 +2,7 @@
 
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { LoggedEvent } from "./event-log.js" */
+import { addUsage } from "../../sdk/js/index.js";
 
 /**
  * @typedef {object} Span
@@ -41,7 +42,7 @@ export class Waterfall {
   /** @type {number | undefined} */
   end;
   /** @type {protocol.Usage} */
-  usage = { input_tokens: 0, output_tokens: 0, cache_read_tokens: 0, cache_creation_tokens: 0 };
+  usage = { input_tokens: 0, output_tokens: 0, cache_read_tokens: 0, cache_creation_tokens: 0, cost_usd: 0 };
   error = "";
   /** Includes failed and unfinished calls. */
   modelCalls = 0;
@@ -84,8 +85,7 @@ export class Waterfall {
         const note = event.payload.refusal ? "refused" : rejected ? "did not fit output_schema" : undefined;
         Object.assign(this.#addCall("model", model, start, event.payload, note), { end: time, firstTokenMs, usage });
         this.#model = this.#firstModel;
-        for (const name of /** @type {(keyof protocol.Usage)[]} */ (Object.keys(usage)))
-          this.usage[name] += usage[name];
+        this.usage = addUsage(this.usage, usage);
         return void (this.#callStart = time);
       }
       case "run.retrying": {

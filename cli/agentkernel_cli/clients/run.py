@@ -165,7 +165,7 @@ def _note_for(event: Event) -> str:
     if event.type == "run.retrying":
         return f"Trying again: {payload['error']}"
     if event.type == "run.paused":
-        return "The context is full, and the run waits for a client to compact it."
+        return "The context is full, and the run waits for it to be compacted."
     if event.type == "tool.call.request" and payload["attempt"] == 1:
         return f"Calling {payload['tool_name']}."
     if event.type == "tool.call.detached":

@@ -41,7 +41,7 @@ export async function callCommand(
   const response = await send();
   if (command === "session.delete") {
     registry.forget(sessionId);
-    compactor.stop(sessionId);
+    compactor.forget(sessionId);
   }
   return response;
 }

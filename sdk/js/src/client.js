@@ -70,7 +70,7 @@ class Client extends KernelCommands {
 
   /** @type {api.Client["session"]} */
   session(id = `session-${randomId()}`, options = {}) {
-    return new Session(this, this.#context, id, options);
+    return new Session(this.#context, id, options);
   }
 
   /** @type {api.Client["call"]} */

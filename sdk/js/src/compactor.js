@@ -1,4 +1,5 @@
-// Automatic compaction: when a run pauses, compact the context and resume the run.
+// Automatic compaction. The kernel does the work, unless the application has its own `summarise` function. The kernel
+// cannot call that function, so the client then compacts and resumes each paused run.
 
 /** @import * as api from "../index.js" */
 /** @import { ClientContext } from "./client.js" */
@@ -6,40 +7,67 @@ import { hasCode } from "./errors.js";
 import { EventReader } from "./event-reader.js";
 
 export class Compactor {
-  /** @type {Map<string, AbortController>} */
-  #running = new Map();
+  /** @type {Map<string, AbortController>} The sessions for which this client called `autoCompact`. */
+  #started = new Map();
 
   /**
    * @param {ClientContext} context
    * @param {api.Session} session
    * @param {api.CompactOptions & { pause_at?: number }} options
    */
-  async start(context, session, { pause_at = 75, keep = pause_at / 3, signal: outer, ...options }) {
+  async start(context, session, { pause_at = 75, keep = pause_at / 3, instructions = "", summarise, signal }) {
     if (!(keep >= 0 && keep < pause_at && pause_at <= 100)) {
       throw new RangeError(`keep is ${keep} and pause_at is ${pause_at}; give percents, with keep the smaller.`);
     }
-    await session.contextConfigure({ pause_at }, { signal: outer });
-    this.stop(session.id);
+    // The defaults are sent too, so that a second call replaces all of the first call's options.
+    const on_pause = summarise ? "wait" : "summarize";
+    await session.contextConfigure({ on_pause, pause_at, keep: Math.floor(keep), instructions }, { signal });
+    this.forget(session.id);
     const own = new AbortController();
-    this.#running.set(session.id, own);
-    const signal = outer ? AbortSignal.any([own.signal, outer]) : own.signal;
-    const keepWatching = async () => {
-      // An outage longer than `retryForMs` ends the event reader, so start another.
-      while (!signal.aborted && !context.connection.failure) {
-        try {
-          return await watchSession(context, session, { ...options, keep, signal });
-        } catch (error) {
-          if (signal.aborted || hasCode(error, "closed", "unreachable", "overloaded", "storage_error")) continue;
-          return context.connection.warn(`The session ${session.id} is no longer compacted.`, error);
-        }
-      }
-    };
-    void keepWatching().finally(() => this.#running.get(session.id) === own && this.#running.delete(session.id));
+    this.#started.set(session.id, own);
+    const stop = () =>
+      this.stop(session).catch((error) => {
+        if (!hasCode(error, "closed")) context.connection.warn(`The session ${session.id} is still compacted.`, error);
+      });
+    signal?.addEventListener("abort", stop, { signal: own.signal });
+    if (summarise) void keepWatching(context, session, { keep, summarise, signal: own.signal });
+  }
+
+  /**
+   * Leaves the settings alone unless this client called `autoCompact` for the session.
+   * @param {api.Session} session
+   */
+  async stop(session) {
+    const own = this.#started.get(session.id);
+    if (!own) return;
+    own.abort();
+    const isLatest = () => this.#started.get(session.id) === own;
+    // Configuring a session that another client has deleted would create the session again.
+    if ((await session.info()).session && isLatest()) await session.contextConfigure({ on_pause: "wait" });
+    if (isLatest()) this.forget(session.id);
   }
 
   /** @param {string} sessionId */
-  stop(sessionId) {
-    this.#running.get(sessionId)?.abort();
+  forget(sessionId) {
+    this.#started.get(sessionId)?.abort();
+    this.#started.delete(sessionId);
+  }
+}
+
+/**
+ * An outage longer than `retryForMs` ends the event reader, so this starts another.
+ * @param {ClientContext} context
+ * @param {api.Session} session
+ * @param {api.CompactOptions & { signal: AbortSignal }} options
+ */
+async function keepWatching(context, session, options) {
+  while (!options.signal.aborted && !context.connection.failure) {
+    try {
+      return await watchSession(context, session, options);
+    } catch (error) {
+      if (options.signal.aborted || hasCode(error, "closed", "unreachable", "overloaded", "storage_error")) continue;
+      return context.connection.warn(`The session ${session.id} is no longer compacted.`, error);
+    }
   }
 }
 

@@ -2,8 +2,9 @@
 
 /** @import * as api from "../index.js" */
 import { parseJson, stringifyJson } from "./json.js";
+import { TOKEN_COUNTS, addUsage } from "./usage.js";
 
-/** @typedef {Pick<api.protocol.RunDetails, "metadata" | "retried">} RunOrigin The fields that no event carries. */
+/** @typedef {Pick<api.protocol.RunDetails, "metadata" | "retried" | "account">} RunOrigin The fields that no event carries. */
 
 const FENCED = /^```\w*\s(.*)```$/s;
 
@@ -11,7 +12,7 @@ export class RunOutcome {
   /** @type {api.protocol.RunDetails | undefined} Set by the last event of a completed or cancelled run. */
   details;
   /** @type {RunOrigin} */
-  #origin = { metadata: {} };
+  #origin = { metadata: {}, account: "" };
   #hasOutput;
   /** @type {Map<string, api.protocol.Usage>} */
   #usageByModel = new Map();
@@ -33,15 +34,19 @@ export class RunOutcome {
   }
 
   /** @param {Partial<RunOrigin>} origin */
-  setOrigin({ metadata, retried }) {
-    this.#origin = { metadata: parseJson(stringifyJson(metadata ?? {})), ...(retried && { retried }) };
+  setOrigin({ metadata, retried, account }) {
+    this.#origin = {
+      metadata: parseJson(stringifyJson(metadata ?? {})),
+      account: account ?? "",
+      ...(retried && { retried }),
+    };
   }
 
-  /** No event has the agent's version after a hand-off, or the tokens of a failed or cancelled model call. */
+  /** No event has the agent's version after a hand-off, or the tokens of a summary or an unfinished model call. */
   get isIncomplete() {
     if (this.#agent.agent && !this.#agent.agent_version) return true;
     const steps = [...this.#usageByModel.values()].reduce(addUsage, undefined);
-    return usageCounts(this.details?.usage).some(([name, count]) => count !== (steps?.[name] ?? 0));
+    return TOKEN_COUNTS.some((name) => (this.details?.usage[name] ?? 0) !== (steps?.[name] ?? 0));
   }
 
   /** @param {api.KernelEvent} event */
@@ -95,22 +100,6 @@ export class RunOutcome {
       ...this.#origin,
     };
   }
-}
-
-/** @param {api.protocol.Usage | undefined} usage */
-function usageCounts(usage) {
-  const entries = /** @type {[keyof api.protocol.Usage, number][]} */ (Object.entries(usage ?? {}));
-  return entries.filter(([, count]) => typeof count === "number");
-}
-
-/**
- * @param {api.protocol.Usage | undefined} total
- * @param {api.protocol.Usage} usage
- * @returns {api.protocol.Usage}
- */
-function addUsage(total, usage) {
-  const sums = usageCounts(usage).map(([name, count]) => [name, count + (total?.[name] ?? 0)]);
-  return { ...usage, ...Object.fromEntries(sums) };
 }
 
 /**

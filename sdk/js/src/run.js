@@ -133,8 +133,13 @@ export class Run {
       const isNew = !payload.idempotency_key && payload.if_busy !== "steer";
       if (isNew) this.#cursor = seq;
       this.id = (await this.#context.connection.request(command, keyed, { sessionId })).run_id;
-      this.#knowsOptions = isNew && command === "session.send";
-      this.#outcome.setOrigin({ metadata: payload.metadata, retried: command === "session.retry" });
+      // Without an account of its own, the run has the session's, which no event names.
+      this.#knowsOptions = isNew && command === "session.send" && typeof payload.account === "string";
+      this.#outcome.setOrigin({
+        metadata: payload.metadata,
+        account: payload.account,
+        retried: command === "session.retry",
+      });
     });
     // Aborting cancels the run even if nothing is waiting for the run at that moment.
     const signal = this.#signal;

@@ -15,16 +15,14 @@ import { encodeMedia } from "./tools.js";
 
 /** @implements {api.Session} */
 export class Session extends SessionCommands {
-  #client;
   #context;
 
   /**
-   * @param {api.Client} client
    * @param {ClientContext} context
    * @param {string} id
    * @param {api.SessionOptions} options
    */
-  constructor(client, context, id, options) {
+  constructor(context, id, options) {
     super();
     if (typeof id !== "string" || !/^[^\p{Cc}\p{Cs}]{1,256}$/u.test(id)) {
       throw new KernelError(
@@ -39,7 +37,6 @@ export class Session extends SessionCommands {
         "A session's options are { agent } or { agent, agent_version }, where agent is a name.",
       );
     }
-    this.#client = client;
     this.#context = context;
     this.id = id;
     this.agent = agent;
@@ -116,7 +113,7 @@ export class Session extends SessionCommands {
 
   /** @type {api.Session["compact"]} */
   compact(options = {}) {
-    return compact(this.#client, this, options);
+    return compact(this, options);
   }
 
   /** @type {api.Session["autoCompact"]} */
@@ -125,7 +122,7 @@ export class Session extends SessionCommands {
   }
 
   async release() {
-    this.#context.compactor.stop(this.id);
-    await Promise.all(this.#context.registry.names(this.id).map((name) => this.unregister(name)));
+    const { compactor, registry } = this.#context;
+    await Promise.all([compactor.stop(this), ...registry.names(this.id).map((name) => this.unregister(name))]);
   }
 }

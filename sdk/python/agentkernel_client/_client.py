@@ -9,8 +9,7 @@ from typing import Any, Self, Unpack
 
 from agentkernel_client._agents import AgentChoice
 from agentkernel_client._commands import KEYED, REPEATABLE, KernelCommands, SessionCommands
-from agentkernel_client._compaction.compactor import CompactionOptions, Compactor
-from agentkernel_client._compaction.handles import CommandClient, new_session_id
+from agentkernel_client._compaction import CompactionOptions, compaction_settings
 from agentkernel_client._connection import Connection, RetryPolicy
 from agentkernel_client._errors import KernelError
 from agentkernel_client._events import Event, EventDecoder
@@ -59,10 +58,11 @@ class Client(ToolRegistration, KernelCommands):
         self._wait = wait
         self._subscriptions = Subscriptions(connection)
         self._executor = Executor(connection, self._registry, max_concurrent_tools)
-        self._compactor = Compactor(CommandClient(connection, self._call), self._subscriptions)
+        self._compacting: set[str] = set()
+        """The sessions for which this client called `auto_compact`. `release` leaves other sessions' settings."""
         self._run_context = RunContext(connection, self._registry, self._subscriptions, self._check_open)
         # Subscriptions are restored first, so that no event caused by the other listeners is missed.
-        connection.listeners += [self._subscriptions, self._registry, self._executor, self._compactor]
+        connection.listeners += [self._subscriptions, self._registry, self._executor]
         self._opening = asyncio.Lock()
         self._subscription_task: asyncio.Task[None] | None = None
 
@@ -105,7 +105,9 @@ class Client(ToolRegistration, KernelCommands):
                 session has that agent or was handed off from it.
             agent_version: Pins the session to this version. By default it follows the newest version.
         """
-        return Session(self, new_session_id() if session_id is None else session_id, agent, agent_version)
+        return Session(
+            self, f"session-{secrets.token_hex(12)}" if session_id is None else session_id, agent, agent_version
+        )
 
     async def call(self, command: str, payload: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Sends any command by name, without a session."""
@@ -138,7 +140,6 @@ class Client(ToolRegistration, KernelCommands):
         try:
             self._registry.withdraw_all()
             await self._executor.finish(0 if self._connection.failure else timeout)
-            await self._compactor.close()
         finally:
             await self._connection.close()
             if self._subscription_task is not None:
@@ -169,7 +170,7 @@ class Client(ToolRegistration, KernelCommands):
                 self._subscriptions.close(reader)
         if command == "session.delete":
             self._registry.forget(session_id)
-            self._compactor.forget(session_id)
+            self._compacting.discard(session_id)
         return response
 
 
@@ -265,12 +266,16 @@ class Session(ToolRegistration, SessionCommands):
         return _all_calls(self.tool_call_list, query)
 
     async def auto_compact(self, **options: Unpack[CompactionOptions]) -> None:
-        """From now on, has the session's model summarise older messages when the context fills. History is kept."""
-        await self.client._compactor.watch(self.id, options)
+        """From now on, the kernel summarises older messages when the context fills, even with no client connected."""
+        await self.context_configure(**compaction_settings(options))
+        self.client._compacting.add(self.id)
 
     async def release(self) -> None:
-        """Unregisters this client's tools for the session and stops compacting, which frees all state kept for it."""
-        self.client._compactor.forget(self.id)
+        """Unregisters this client's tools for the session and ends its `auto_compact`, which frees all its state."""
+        # Configuring a session that another client has deleted would create the session again.
+        if self.id in self.client._compacting and (await self.info())["session"] is not None:
+            await self.context_configure(on_pause="wait")
+        self.client._compacting.discard(self.id)
         for name in self._registry.names(self.id):
             await self.unregister(name)
 

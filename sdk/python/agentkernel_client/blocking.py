@@ -12,7 +12,7 @@ from typing import Any, Generic, Self, TypeVar, Unpack
 
 import agentkernel_client as aio
 from agentkernel_client._commands import BlockingKernelCommands, BlockingSessionCommands
-from agentkernel_client._compaction.compactor import CompactionOptions
+from agentkernel_client._compaction import CompactionOptions
 from agentkernel_client._runs import Output
 from agentkernel_client._tools.registration import ToolDecorator
 from agentkernel_client.types import CallQuery, Hello, OpenCall, RetryOptions, SendOptions

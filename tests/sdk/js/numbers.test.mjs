@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { parseJson, stringifyJson } from "agentkernel-client";
+import { addUsage, parseJson, stringifyJson } from "agentkernel-client";
 import { z } from "zod";
 
 import { open, resultsOf, until } from "./helpers.mjs";
@@ -83,4 +83,18 @@ test("structured output keeps a long integer, also after a delete, or fails", as
   await until(run, "run.completed");
   await session.delete({ permanent: true });
   assert.deepEqual((await run.result()).output, { id: ID });
+});
+
+test("usage adds up with exact money, and with no cost once a price is unknown", () => {
+  const counts = (each) => ({
+    input_tokens: each,
+    output_tokens: each,
+    cache_read_tokens: each,
+    cache_creation_tokens: each,
+    reasoning_tokens: each,
+  });
+  const call = (cost_usd, estimated = false) => ({ ...counts(1), estimated, cost_usd });
+  const sum = (...calls) => calls.reduce(addUsage, undefined);
+  assert.deepEqual(sum(call(0.1, true), call(0.2)), { ...counts(2), estimated: true, cost_usd: 0.3 });
+  assert.deepEqual(sum(call(0.1), call(null), call(0.2)), { ...counts(3), estimated: false, cost_usd: null });
 });

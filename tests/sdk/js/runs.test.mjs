@@ -79,7 +79,7 @@ test("a result outlasts its session once the run's events have been read", async
   const output = z.object({ age: z.number() });
   for (const [message, options] of [["call absent"], ["stall"], ['say ```json {"age":4}```', { output }]]) {
     const session = client.session();
-    const run = session.stream(message, { ...options, metadata: { user: 2n ** 62n } });
+    const run = session.stream(message, { ...options, account: "acme", metadata: { user: 2n ** 62n } });
     for await (const event of run) if (event.text === "So far") await run.cancel();
     const stored = await session.follow(run.id).result();
     await session.delete({ permanent: true });
@@ -87,6 +87,15 @@ test("a result outlasts its session once the run's events have been read", async
     assert.deepEqual(await run.result(), stored);
     await assert.rejects(session.follow(run.id).result(), { code: "not_found" });
   }
+});
+
+test("so does the account that a run took from its session", async (context) => {
+  const { session } = await open(context);
+  await session.update({ account: "acme" });
+  const run = session.stream("say done");
+  await until(run, "run.completed");
+  await session.delete({ permanent: true });
+  assert.equal((await run.result()).account, "acme");
 });
 
 test("so does the result of a retry or of a followed run, with the options that it did not give", async (context) => {

@@ -18,7 +18,7 @@ TOKEN = "a-token-for-the-tests-of-the-sdk"
 def obey(request):
     """The tests steer the model by what they say to it. Anything else gets the demo's reply."""
     last = request.turns[-1]
-    if "You keep the summary" in request.system:
+    if "You summarise a conversation" in request.system:
         if "unsummarisable" in last.text:
             return Failure(400, "No summary today.")
         if "objectionable" in last.text:

@@ -198,7 +198,7 @@ def _notice_for(event: Event) -> str:
         case "run.resumed", {"reason": "restart"}:
             return "The kernel restarted, and the run continues."
         case "run.paused", _:
-            return "The context is full, and the run waits for a client to compact it."
+            return "The context is full, and the run waits for it to be compacted."
         case "model.step", {"stop_reason": "max_tokens"}:
             return "The answer was cut short; raise the provider's max_tokens."
         case "session.deleted", _:

@@ -21,7 +21,7 @@ import (
 type object = map[string]any
 
 type order struct {
-	Do, ID, URL, Name, Session, Approval, Result, Throw, Message, Stream, Command, Summary, State, Agent string
+	Do, ID, URL, Name, Session, Approval, Result, Throw, Message, Stream, Command, State, Agent string
 
 	CallID                     string   `json:"call_id"`
 	MaxConcurrentTools         int      `json:"max_concurrent_tools"`
