@@ -60,6 +60,8 @@ async def test_a_run_is_one_trace_under_its_caller_also_across_a_crash(new_kerne
         "gen_ai.usage.output_tokens": 5,
         "gen_ai.usage.cache_read.input_tokens": 8,
         "gen_ai.usage.cache_creation.input_tokens": 0,
+        "gen_ai.usage.reasoning.output_tokens": 0,
+        "agentkernel.usage.estimated": False,
         "agentkernel.tenant": "default",
         "agentkernel.run.id": run_id,
     }

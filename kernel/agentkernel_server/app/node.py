@@ -35,6 +35,8 @@ async def running_kernel(settings: Settings, catalog: Catalog, observer: Observe
         database = await stack.enter_async_context(own_database(settings))
         registry = await stack.enter_async_context(runtime_on(database, settings, catalog, observer))
         await _import_if_due(database, catalog)
+        with contextlib.suppress(KernelError):  # The worker tries again.
+            await deletion_worker.ask_to_delete_orphans(database)
         await registry.recover()
         for job in (
             maintenance.run_maintenance(database),

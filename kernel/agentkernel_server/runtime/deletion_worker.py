@@ -36,7 +36,7 @@ async def keep_running(registry: Registry) -> None:
         await asyncio.sleep(seconds_to_next_tick(_POLL_SECONDS))
         try:
             if not has_looked_for_orphans:
-                await _ask_to_delete_orphans(registry.services.database)
+                await ask_to_delete_orphans(registry.services.database)
                 has_looked_for_orphans = True
             await run(registry)
         except Exception as error:
@@ -44,7 +44,7 @@ async def keep_running(registry: Registry) -> None:
                 log.exception("cannot delete a session; will try again")
 
 
-async def _ask_to_delete_orphans(database: Store) -> None:
+async def ask_to_delete_orphans(database: Store) -> None:
     if await jobs.pending(database, jobs.DELETE_ORPHANED_SUMMARY_FORKS):
         if keys := await dependent_forks.orphaned_summary_forks(database):
             await ask_to_delete(database, keys)

@@ -128,7 +128,8 @@ async def test_claude_codes_settings_apply_to_its_file_and_the_model_cannot_chan
     assert "approved shell command" in await agent.fails("write", path=".claude/settings.local.json", content="{}")
 
     fill(folder, {".claude/settings.local.json": '{"disabledMcpjsonServers": ["a"]}'})
-    await eventually(lambda: agent.has("b__get"))
+    for name in ("b__get", "b__drop"):  # A server's tools are registered one at a time.
+        await eventually(lambda name=name: agent.has(name))
     assert await served(agent) == {"b__get", "b__drop"}
 
 

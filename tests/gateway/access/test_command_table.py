@@ -24,6 +24,7 @@ EXCEPTIONS = {
     "context.seed.set": {"seed_id": None},
     "context.preview": {"step": 1},
     "session.fork": {"step": 1},
+    "budget.set": {"max_tokens": 10**9},
     "tool.call.detach": {"claim_id": "other"},
 }
 
@@ -40,8 +41,9 @@ async def create_examples(owner):
     await owner.call("system_prompt.set", system_prompt=f"{PRIVATE} prompt")
     await owner.call("tool.register", tool_name=f"{PRIVATE}_gated", approval="blocking")
     await owner.call("agent.put", name="agent", description=PRIVATE, system_prompt=PRIVATE)
+    await owner.call("budget.set", account="account", max_tokens=10**6)
     await session.register("tool", description=PRIVATE, ack=True)
-    await session.call("session.update", title=PRIVATE, metadata={PRIVATE: 1})
+    await session.call("session.update", title=PRIVATE, account="account", metadata={PRIVATE: 1})
     await session.call("provider.update", model=f"{PRIVATE}-model")
     seed = (await session.call("context.seed.add", content=PRIVATE))["seed"]
     await session.send(f"{PRIVATE} question", metadata={PRIVATE: 1})
@@ -54,6 +56,8 @@ async def create_examples(owner):
         "call_id": call_id,
         "name": "agent",
         "version": 1,
+        "account": "account",
+        "group_by": "model",
         "approval_id": (await session.event("approval.updated"))["payload"]["approval_id"],
         "seed_id": seed["seed_id"],
         "source_session_id": SESSION,

@@ -17,6 +17,7 @@ INTENDED = {
         ),
         (("registrar saw", "passive saw"), "events[tool.call.request] extra"),
     ],
+    "Usage that the provider does not report": [(ANY, "*payload.usage.*put_tokens value", "*.payload.*_tokens value")],
     "Tool input": [
         (("wrong type arg",), "events[tool.call.request] missing", "events[tool.call.result].payload.is_error value"),
     ],

@@ -61,7 +61,9 @@ async def test_a_parent_splits_work_among_three_children_across_a_crash(new_kern
     session = (await connect(kernel)).session(session.id)
     result = await session.end_of(run_id)
     assert [each["result"] for each in json.loads(result["content"])] == ["a done", "b done", "c done"]
-    assert result["children_usage"]["input_tokens"] == 30
+    records = (await session.client.call("usage.list"))["records"]
+    lost = [each["usage"]["input_tokens"] for each in records if each["outcome"] == "interrupted"]
+    assert (len(lost), result["children_usage"]["input_tokens"]) == (3, 30 + sum(lost))
     assert sorted(await children(session)) == ["a", "b", "c"]
     updates = [event["payload"]["status"] for event in await session.log() if event["event_type"] == "agent.updated"]
     assert updates == ["running"] * 3 + ["completed"] * 3

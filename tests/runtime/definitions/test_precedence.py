@@ -56,12 +56,16 @@ async def test_each_setting_comes_from_the_highest_layer_that_has_it(new_kernel,
     assert sources(during["limits"]) == {
         "max_steps": (5, "session"),
         "max_total_tokens": (9000, "agent"),
+        "max_cost_usd": (None, "tenant"),
         "max_duration_ms": (10**6, "run"),
     }
     assert sources(during["context"]) == {
         "thresholds": ([50], "agent"),
         "pause_at": (0, "session"),
         "pause_timeout_ms": (600_000, "tenant"),
+        "on_pause": ("wait", "tenant"),
+        "keep": (None, "tenant"),
+        "instructions": ("", "tenant"),
     }
     provider = {name: during["provider"][name]["source"] for name in ("base_url", "model", "temperature", "max_tokens")}
     assert provider == {"base_url": "tenant", "model": "agent", "temperature": "session", "max_tokens": "run"}

@@ -188,7 +188,9 @@ async def test_a_step_takes_under_a_kilobyte_and_a_delete_erases_all_of_it(new_k
     await session.register("own", description="PRIVATE tool")
     await session.call("context.seed.add", content="PRIVATE seed")
     model.script(Failure(503, "PRIVATE error"), "{}")
-    await session.send("Hello", provider={"model": "PRIVATE-model"}, output_schema={"description": "PRIVATE schema"})
+    await session.send(
+        "Hello", provider={"extra_body": {"user": "PRIVATE"}}, output_schema={"description": "PRIVATE schema"}
+    )
     await session.call("context.seed.clear")
     await session.call("session.delete", permanent=True)
     assert recorded_bytes() - start < 1000  # The definitions that it shared with others stay.

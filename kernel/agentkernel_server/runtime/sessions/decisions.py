@@ -29,7 +29,7 @@ async def decide(
     """
     state = session.state
     await session.resolve_provider()
-    asker = await _asking_child_run(session, approval)
+    asker = await _asking_run(session, approval)
     with contextlib.ExitStack() as stack:
         run, steer = None, bool(state.runs)
         if approval.mode == "deferred" and (steer or state.row.status == "active"):
@@ -47,23 +47,25 @@ async def decide(
             decided(change)
 
 
-async def _asking_child_run(session: Session, approval: Approval) -> tuple[Run, Budget] | None:
-    """A run that the decision starts in a child agent spends the budget of the run that asked."""
+async def _asking_run(session: Session, approval: Approval) -> tuple[Run, Budget | None] | None:
+    """A run that the decision starts continues the run that asked. In a child agent, it spends that run's budget."""
     queries, key = session.services.queries, session.state.row.session_key
-    if approval.mode != "deferred" or session.state.settings.agent is None:
-        return None
-    call = await queries.call(key, approval.call_id)
+    call = await queries.call(key, approval.call_id) if approval.mode == "deferred" else None
     stored = await queries.run(key, call["run_id"]) if call else None
-    if stored is None or not stored["budget_run_id"]:
+    if stored is None:
         return None
-    return Run.restore(stored), await session.services.budgets.get(stored["budget_run_id"])
+    shares_budget = session.state.settings.agent is not None and stored["budget_run_id"]
+    return Run.restore(stored), await session.services.budgets.get(stored["budget_run_id"]) if shares_budget else None
 
 
-def _enqueue(change: Change, run: Run, approval: Approval, asker: tuple[Run, Budget] | None) -> None:
+def _enqueue(change: Change, run: Run, approval: Approval, asker: tuple[Run, Budget | None] | None) -> None:
     run.metadata = approval.run_metadata
     if asker is not None:
         earlier, budget = asker
-        change.state.budgets[earlier.budget_run_id] = budget
-        run.parent_run_id = earlier.parent_run_id
-        run.share_budget_of(earlier)
+        if earlier.has_own_account:
+            run.account, run.has_own_account = earlier.account, True
+        if budget is not None:
+            change.state.budgets[earlier.budget_run_id] = budget
+            run.parent_run_id = earlier.parent_run_id
+            run.share_budget_of(earlier)
     admission.enqueue(change, run)
