@@ -4,8 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from agentkernel_protocol.base import AgentName, Count, Json, Positive, Result, Shape, StrictParams
+from agentkernel_protocol.base import AgentName, Count, Json, Positive, Result, RetentionDays, Shape, StrictParams
 from agentkernel_protocol.context import Configure
+from agentkernel_protocol.hooks import Hooks
 from agentkernel_protocol.providers import ProviderChoice
 from agentkernel_protocol.runs import Limits
 from agentkernel_protocol.sessions import Toolset
@@ -35,6 +36,10 @@ class AgentPut(StrictParams):
     """Thresholds, pausing and summaries. If absent, the defaults apply."""
     handoffs: Annotated[list[AgentName], Field(max_length=64)] | None = None
     """The agents that the model may hand the session to, or start as child agents. If absent, there are none."""
+    hooks: Hooks | None = None
+    """If absent, no text is screened."""
+    retention_days: RetentionDays | None = None
+    """The agent's sessions are deleted this long after their last message. If 0 or absent, they are kept."""
     expected_version: Count | None = None
     """The command fails with `conflict` unless this is the newest version, or is 0 and there is no such agent. If
     absent, the version is not checked."""
@@ -78,6 +83,8 @@ class Agent(AgentSummary, Result):
     limits: Json | None = None
     context: Json | None = None
     handoffs: list[str] | None = None
+    hooks: Json | None = None
+    retention_days: float | None = None
 
 
 class AgentListQuery(StrictParams):

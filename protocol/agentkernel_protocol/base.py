@@ -27,6 +27,8 @@ Code = Literal[
     "budget_exceeded",
     "output_invalid",
     "interrupted",
+    "blocked",
+    "hook_unavailable",
 ]
 
 # The largest integer that every client language can represent exactly.
@@ -37,6 +39,7 @@ AgentChoice = Annotated[str, Field(max_length=128, pattern=r"^[^\x00-\x1f\x7f-\x
 Account = Annotated[str, Field(max_length=256, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
 Dollars = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)]
 AgentName = Annotated[AgentChoice, Field(min_length=1)]
+RetentionDays = Annotated[float, Field(ge=0, le=100_000, allow_inf_nan=False)]
 
 
 class Params(BaseModel):

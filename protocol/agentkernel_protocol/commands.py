@@ -3,7 +3,20 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from agentkernel_protocol import agents, approvals, context, providers, runs, sessions, streams, tools, usage
+from agentkernel_protocol import (
+    agents,
+    approvals,
+    context,
+    feed,
+    hooks,
+    providers,
+    runs,
+    schedules,
+    sessions,
+    streams,
+    tools,
+    usage,
+)
 from agentkernel_protocol.base import Params, Result, Role
 from agentkernel_protocol.frames import NoParams
 
@@ -108,6 +121,22 @@ _TABLE = (
     Command("tool.call.status", "observer", "call", "safe", "owner", tools.CallChoice, tools.CallStatus,
             "Reads a call."),
 
+    Command("hook.register", "client", "tenant", "safe", "broadcast", hooks.HookRegister, hooks.HookRegistered,
+            "Makes this connection serve a hook. Several connections form a pool."),
+    Command("hook.unregister", "client", "tenant", "safe", "broadcast", hooks.HookUnregister, hooks.HookUnregistered,
+            "Withdraws this connection from a hook."),
+    Command("hook.result", "client", "tenant", "safe", "local", hooks.HookResult, hooks.HookAnswered,
+            "Answers a `hook.request`, on the connection that got it."),
+
+    Command("schedule.put", "client", "tenant", "safe", "local", schedules.SchedulePut, schedules.ScheduleStored,
+            "Adds or replaces a schedule, which sends a message at set times."),
+    Command("schedule.list", "observer", "tenant", "safe", "local", schedules.ScheduleQuery, schedules.ScheduleList,
+            "Lists the tenant's schedules."),
+    Command("schedule.delete", "client", "tenant", "safe", "local", schedules.ScheduleChoice, schedules.ScheduleDeleted,
+            "Deletes a schedule. Its runs and sessions stay."),
+    Command("feed.pull", "observer", "tenant", "safe", "local", feed.FeedQuery, feed.FeedPage,
+            "Reads, or waits for, the tenant's run endings and pauses, approvals and detached calls."),
+
     Command("approval.list", "observer", "optional", "safe", "owner", approvals.ApprovalQuery, approvals.ApprovalList,
             "Lists a session's approvals, or the tenant's."),
     Command("approval.decide", "client", "approval", "receipt", "owner", approvals.Decision, approvals.Decided,
@@ -115,6 +144,8 @@ _TABLE = (
 
     Command("session.message.insert", "client", "session", "keyed", "owner", sessions.Insert, sessions.Inserted,
             "Adds a message and starts no run."),
+    Command("session.message.redact", "client", "session", "receipt", "owner", sessions.Redact, sessions.Redacted,
+            "Replaces a message's content with a note, wherever the session has stored it."),
     Command("session.messages", "observer", "session", "safe", "owner", sessions.MessageQuery, sessions.MessagePage,
             "Pages and searches history."),
     Command("session.get", "observer", "session", "safe", "owner", NoParams, sessions.SessionSize,
@@ -126,7 +157,7 @@ _TABLE = (
     Command("session.list", "observer", "tenant", "safe", "local", sessions.SessionQuery, sessions.SessionPage,
             "Pages sessions, most recently changed first."),
     Command("session.update", "client", "session", "receipt", "owner", sessions.Update, sessions.SessionResult,
-            "Sets a session's title, metadata, account, agent, tools and limits, or drops its own settings."),
+            "Sets a session's title, metadata, account, agent and other settings, or drops its own settings."),
     Command("session.fork", "client", "tenant", "never", "owner", sessions.Fork, sessions.Forked,
             "Copies a session's messages, view, seeds, tools and settings, as they are now or were at a past step."),
     Command("session.close", "client", "session", "never", "owner", NoParams, sessions.Closed,
@@ -137,6 +168,8 @@ _TABLE = (
             "Undoes `session.archive`."),
     Command("session.delete", "client", "session", "safe", "owner", sessions.Delete, sessions.Deleted,
             "Cancels a session's runs and erases it, with its child agents."),
+    Command("session.purge", "client", "tenant", "safe", "local", sessions.Purge, sessions.Purged,
+            "Deletes every session and schedule with this account or metadata."),
     Command("system_prompt.get", "observer", "optional", "safe", "owner", NoParams, sessions.Prompt,
             "Reads the system prompt. With no session: the tenant's default."),
     Command("system_prompt.set", "client", "optional", "safe", "broadcast", sessions.PromptSet, sessions.PromptUpdated,

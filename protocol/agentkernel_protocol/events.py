@@ -6,6 +6,7 @@ from agentkernel_protocol.approvals import Approval
 from agentkernel_protocol.base import Json, Shape
 from agentkernel_protocol.context import ActiveContext, Seed, SeedKind
 from agentkernel_protocol.frames import Failure, Usage
+from agentkernel_protocol.hooks import HookRequest
 from agentkernel_protocol.messages import Citation
 from agentkernel_protocol.sessions import Session
 from agentkernel_protocol.tools import CallCode
@@ -235,6 +236,10 @@ class AgentUpdated(Shape):
     status: Literal["queued", "running", "completed", "cancelled", "failed", "deleted"]
 
 
+class MessageRedacted(Shape):
+    message_id: str
+
+
 class SessionChanged(Shape):
     session_id: str
 
@@ -272,6 +277,7 @@ EVENTS: dict[str, tuple[type[Shape], str]] = {
     "run.cancelled": (RunCancelled, "A run was cancelled."),
     "run.failed": (Failure, "A run failed."),
     "message.added": (MessageAdded, "User input or an inserted message entered history."),
+    "message.redacted": (MessageRedacted, "A message's content was replaced with a note. Drop your copies of it."),
     "model.delta": (ModelDelta, "The model streamed a piece of text or thinking."),
     "model.step": (ModelStep, "A model call ended, and its message is stored."),
     "model.completed": (ModelCompleted, "The model gave its final answer."),
@@ -300,6 +306,10 @@ EVENTS: dict[str, tuple[type[Shape], str]] = {
     "context.seed.cleared": (SeedsRemoved, "Seeds were cleared."),
     "approval.updated": (Approval, "An approval was created or has a new status."),
     "agent.updated": (AgentUpdated, "A child agent of this session has a new status."),
+    "hook.request": (
+        HookRequest,
+        "Screen this text, and send `hook.result`. One connection gets it. It is not stored, and its `event_seq` is 0.",
+    ),
     "session.created": (SessionCreated, "The session was created. This is its first event."),
     "session.updated": (SessionUpdated, "`session.update` was applied."),
     "session.closed": (SessionClosed, "The session was closed."),

@@ -36,7 +36,8 @@ class EventFrame(Shape):
     timestamp: str
     """The time in RFC 3339 format, in UTC."""
     event_seq: int
-    """The event's sequence number. It starts at 1 in each session, only increases, and is never reused."""
+    """The event's sequence number. It starts at 1 in each session, only increases, and is never reused. It is 0 in
+    `hook.request`."""
     payload: Json
 
 

@@ -13,7 +13,9 @@ from agentkernel_protocol.runs import ActiveRun, IdempotencyKey, Limits
 SessionStatus = Literal["active", "closed", "archived"]
 SESSION_STATUSES = get_args(SessionStatus)
 Toolset = Literal["context", "agents"]
-SettingName = Literal["system_prompt", "provider", "shared_tools", "toolsets", "limits", "context"]
+SettingName = Literal[
+    "system_prompt", "provider", "shared_tools", "toolsets", "limits", "context", "hooks", "retention_days"
+]
 SettingSource = Literal["run", "session", "agent", "tenant"]
 
 
@@ -122,6 +124,9 @@ class EffectiveSettings(Shape):
     """A null value offers all shared tools."""
     toolsets: Setting
     handoffs: Setting
+    hooks: dict[str, Setting]
+    """By point, the list of the hooks that run, in order."""
+    retention_days: Setting
     limits: dict[str, Setting]
     context: dict[str, Setting]
     provider: dict[str, Setting]
@@ -274,7 +279,7 @@ class Deleted(Result):
 
 
 class Update(Params):
-    guard_fields = ("limits", "shared_tools", "account")
+    guard_fields = ("limits", "shared_tools", "account", "hooks", "retention_days")
 
     title: str | None = None
     """The session's title. Unchanged if absent."""
@@ -286,6 +291,11 @@ class Update(Params):
     """Names or globs of the shared tools to offer the model. Initially all shared tools. Unchanged if absent."""
     limits: Limits | None = None
     """Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent."""
+    hooks: Hooks | None = None
+    """Replaces the session's own hooks, which lie over its agent's point by point. Unchanged if absent."""
+    retention_days: RetentionDays | None = None
+    """The session is deleted this long after its last message. 0 keeps it, whatever its agent says. Unchanged if
+    absent."""
     account: Account | None = None
     """Who pays for the session's later runs. It outlives the session, so it must not be personal data. Initially an
     empty string. Unchanged if absent."""
@@ -296,6 +306,35 @@ class Update(Params):
     reset: list[SettingName] = Field(default_factory=list)
     """The session's own settings to drop, before the other fields are applied. The agent's or the tenant's then
     apply."""
+
+
+class Redact(StrictParams):
+    message_id: str
+
+
+class Redacted(Result):
+    session_id: str
+    message_id: str
+    summary_dropped: bool
+    """Whether the session's summary covered the message. The messages that it replaced are then visible again."""
+
+
+class Purge(StrictParams):
+    """At least one filter must be non-empty, and a session must match all."""
+
+    account: Account | None = None
+    """Matches a session's own account, and not that of a single run."""
+    metadata: Json = Field(default_factory=dict)
+    """Matches if the session's metadata has all of these keys with equal values."""
+    permanent: bool = False
+    """Must be true."""
+
+
+class Purged(Result):
+    deleted_count: int
+    """The sessions that matched. Their child agents are deleted too, even if those do not match."""
+    deleted_schedule_count: int
+    """The schedules that matched. The schedules of the deleted sessions are deleted too."""
 
 
 class PromptSet(Params):

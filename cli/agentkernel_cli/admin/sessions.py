@@ -30,7 +30,7 @@ from agentkernel_server.errors import SetupError
 from agentkernel_server.model.messages import message_wire
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ProfileSettings
-from agentkernel_server.runtime import deletion_worker
+from agentkernel_server.runtime.background import deletion_worker
 from agentkernel_server.runtime.billing.tree_budgets import Budgets
 from agentkernel_server.runtime.observer import NullObserver
 from agentkernel_server.runtime.sessions.loading import load_state

@@ -9,12 +9,14 @@ from agentkernel_server.gateway.node import Node
 from agentkernel_server.importer import FIRST_IMPORT, RESUME_IMPORT
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.catalog import Catalog
-from agentkernel_server.runtime import deletion_worker
 from agentkernel_server.runtime.agent_definitions import AgentDefinitions
+from agentkernel_server.runtime.background import deletion_worker, expiry
+from agentkernel_server.runtime.background.scheduler import Scheduler
 from agentkernel_server.runtime.billing.caps import Caps
 from agentkernel_server.runtime.billing.totals import TotalsWriter
 from agentkernel_server.runtime.billing.tree_budgets import Budgets
 from agentkernel_server.runtime.events.bus import EventBus
+from agentkernel_server.runtime.hooks.pools import HookPools
 from agentkernel_server.runtime.observer import Observer
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.services import Services
@@ -42,6 +44,8 @@ async def running_kernel(settings: Settings, catalog: Catalog, observer: Observe
             maintenance.run_maintenance(database),
             registry.unload_idle_sessions(),
             deletion_worker.keep_running(registry),
+            expiry.keep_running(registry),
+            Scheduler(registry).keep_running(),
         ):
             stack.callback(asyncio.create_task(job).cancel)
         yield registry
@@ -100,6 +104,7 @@ async def runtime_on(
             bus,
             executors,
             shared_tools,
+            HookPools(database, executors),
             Budgets(queries),
             Caps(database, is_only_node=not settings.database_url),
             TotalsWriter(database),
@@ -108,6 +113,7 @@ async def runtime_on(
         )
         stack.push_async_callback(services.schemas.aclose)
         stack.push_async_callback(services.totals.aclose)
+        services.hooks.tenants = await queries.tenants_with_hooks()
         services.system_prompts = await queries.system_prompts()
 
         registry = Registry(services)

@@ -10,6 +10,7 @@ class EventHead(Struct, tag="event", gc=False):
     session_id: str
     run_id: str
     event_seq: int
+    id: str = ""
 
 
 class Response(Struct, tag="response", gc=False):

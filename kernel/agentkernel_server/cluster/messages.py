@@ -50,11 +50,19 @@ class ForwardCommand(_Message, tag="Run"):
 
 
 class SharedToolChanged(_Message, tag="Share"):
-    """The client has registered a shared tool on its edge node, or has withdrawn the tool if `value` is `None`."""
+    """The client has registered a shared tool or a hook on its edge node, or has withdrawn it if `value` is `None`."""
 
     identity: ClientIdentity
     tool_name: str
     value: bytes | None
+    kind: Registration = "pool"
+
+
+class HookAnswered(_Message, tag="HookAnswered"):
+    """It belongs to no session's queue of commands, so it waits for none of them."""
+
+    connection_id: str
+    result: bytes
 
 
 class Sync(_Message, tag="Sync"):
@@ -111,10 +119,12 @@ class Attached(_Message, tag="Opened"):
 
 
 class CommandApplied(_Message, tag="Done"):
-    """The command has taken effect, and its response will come later."""
+    """The session's next command may be sent, and this command's response will come later."""
 
     connection_id: str
     number: int
+    has_effect: bool = True
+    """False while the command waits for a hook."""
 
 
 class Detached(_Message, tag="Moved"):
@@ -133,7 +143,7 @@ class Synced(_Message, tag="Synced"):
     number: int
 
 
-ToOwner = Attach | ForwardCommand | SharedToolChanged | Sync | WindowUpdate | ClientClosed | RequestLease
+ToOwner = Attach | ForwardCommand | SharedToolChanged | HookAnswered | Sync | WindowUpdate | ClientClosed | RequestLease
 ToClient = Frames | RegistrationChanged | Attached | CommandApplied | Detached | Overflowed
 ToEdge = ToClient | Synced
 

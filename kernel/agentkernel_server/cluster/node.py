@@ -19,7 +19,8 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.node import Node
 from agentkernel_server.providers.config.resolved import RateLimits
 from agentkernel_server.providers.rate_limits import RateLimiter
-from agentkernel_server.runtime import deletion_worker
+from agentkernel_server.runtime.background import deletion_worker, expiry
+from agentkernel_server.runtime.background.scheduler import Scheduler
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.tools.executors import Executors
 from agentkernel_server.settings import Settings
@@ -83,6 +84,8 @@ async def join_cluster(
             heartbeat.rebalance(owner),
             registry.unload_idle_sessions(),
             deletion_worker.keep_running(registry),
+            expiry.keep_running(registry),
+            Scheduler(registry).keep_running(),
         ):
             task = asyncio.create_task(job)
             task.add_done_callback(heartbeat.on_task_end)

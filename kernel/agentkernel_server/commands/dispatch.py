@@ -1,15 +1,17 @@
 """Takes a command from any transport to its handler, in three steps: `parse`, `route` and `run`."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import get_args
 
 from agentkernel_protocol.base import Json, Params, Role
 from agentkernel_protocol.commands import Command
-from agentkernel_server.commands import handlers, idempotency, validation  # noqa: F401 (`handlers` fills HANDLERS)
+from agentkernel_server.commands import handlers, idempotency, validation, waiting  # noqa: F401 (`handlers` fills HANDLERS)
 from agentkernel_server.commands.handler_table import HANDLERS
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core.state.run import unknown_run
 from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime.hooks.screening import HookNeeded
 
 _ROLE_RANK = {role: rank for rank, role in enumerate(get_args(Role))}
 
@@ -22,6 +24,8 @@ def parse(request: Request, command: Command, frame: Json) -> Params:
     request.session_id = validation.session_id_of(frame.get("session_id"))
     validation.check_item_counts(frame, request.services.settings.max_subscriptions)
     params, request.warnings = validation.params_of(command, frame)
+    if vars(params).get("hooks"):
+        request.services.hooks.note_tenant(request.client.tenant)
     return params
 
 
@@ -52,16 +56,28 @@ async def route(request: Request, params: Params, known_call: Callable[[str], st
 async def handle(request: Request, params: Params) -> None:
     """Calls the handler and sends its response or error. A retry that finds a receipt is answered from the receipt."""
     try:
-        payload = None
-        if request.is_repeat and request.needs_receipt and request.locked_session is not None:
-            payload = (await idempotency.look_up(request, params, None)).earlier_answer
-        if payload is None:
-            payload = await HANDLERS[request.command_name](request, params)
-        if payload is not None:
-            request.respond(payload)
+        needed = None
+        if not waiting.is_behind_input(request, params):
+            try:
+                return await _call_handler(request, params)
+            except HookNeeded as error:
+                needed = error
+        waiting.run_later(request, params, needed, partial(_call_handler, request, params))
     except Exception as error:
         request.fail(error)
-    request.data = b""
+    finally:
+        if request.waiting_for_hook is None:
+            request.data = b""
+
+
+async def _call_handler(request: Request, params: Params) -> None:
+    payload = None
+    if request.is_repeat and request.needs_receipt and request.locked_session is not None:
+        payload = (await idempotency.look_up(request, params, None)).earlier_answer
+    if payload is None:
+        payload = await HANDLERS[request.command_name](request, params)
+    if payload is not None:
+        request.respond(payload)
 
 
 async def run(request: Request, params: Params, locked: Callable[[Request, Params], Awaitable[None]] = handle) -> None:

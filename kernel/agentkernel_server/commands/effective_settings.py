@@ -1,10 +1,12 @@
 """A session's settings as `session.info` shows them: each with the layer that it comes from."""
 
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.hooks import Point
 from agentkernel_protocol.runs import Limits
 from agentkernel_server.commands import provider_policy
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core.billing.limits import DEFAULT_MAX_STEPS
+from agentkernel_server.core.state import hooks
 from agentkernel_server.core.state.agent import CONTEXT_SETTINGS
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.providers.config.resolved import ProviderConfig
@@ -26,6 +28,8 @@ def describe(request: Request, provider: ProviderConfig) -> Json:
         "shared_tools": _whole(state, "shared_tools"),
         "toolsets": _whole(state, "toolsets"),
         "handoffs": _setting(handoffs, "agent" if handoffs else "tenant"),
+        "hooks": {point: _hooks(state, point) for point in hooks.POINTS},
+        "retention_days": _whole(state, "retention_days"),
         "limits": {name: _limit(state, name) for name in Limits.model_fields},
         "context": {name: _whole(state, name) for name in CONTEXT_SETTINGS},
         "provider": {name: of_provider(name, value) for name, value in shown.items()},
@@ -39,6 +43,13 @@ def _whole(state: SessionState, name: str) -> Json:
     if state.settings.is_own(name):
         return _setting(value, "session")
     return _setting(value, "agent" if state.agent and name in state.agent.session_settings() else "tenant")
+
+
+def _hooks(state: SessionState, point: Point) -> Json:
+    own = hooks.of_settings(point, state.settings, state.agent)
+    if state.active and (names := hooks.of_run(point, state, state.active)) != own:
+        return _setting(names, "run")
+    return _setting(own, "session" if point in state.settings.hooks else "agent" if own else "tenant")
 
 
 def _limit(state: SessionState, name: str) -> Json:

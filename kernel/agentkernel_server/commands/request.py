@@ -13,6 +13,7 @@ from agentkernel_protocol.commands import COMMANDS, Command
 from agentkernel_server.core.change import Change
 from agentkernel_server.errors import KernelError, internal_error
 from agentkernel_server.runtime.events.bus import Client
+from agentkernel_server.runtime.hooks.screening import Screening
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store.rows import DEFAULT_TENANT, SessionRef
@@ -79,6 +80,9 @@ class Request:
         """Set if a cluster may retry the command. The response is stored under this key."""
         self.is_repeat = False
         self.receipt: IdempotencyRecord | None = None
+        self.screening = Screening()
+        self.waiting_for_hook: asyncio.Task[None] | None = None
+        """Set once the command has had to wait. It has had no effect until this task is done."""
         self.is_answered = False
         caller.unanswered += 1
 

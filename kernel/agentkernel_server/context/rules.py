@@ -1,6 +1,6 @@
 """The rules that decide which messages the model sees. An edit returns new rules and never changes history."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -110,6 +110,9 @@ class Rules:
         """Returns the rules with the trim's cut undone. A policy stays, and will cut again."""
         trim = {name: value for name, value in self.trim.items() if name != "applied_after_message_id"}
         return replace(self, trim_floor=1, trim={"mode": "none"} if trim["mode"] == "include_after" else trim)
+
+    def without_shortening(self, call_ids: Container[str]) -> "Rules":
+        return replace(self, shortened={each: part for each, part in self.shortened.items() if each not in call_ids})
 
     def excluding(self, added: Range, *, results_only: bool = False) -> "Rules":
         ranges = self.muted if results_only else self.excluded

@@ -2,6 +2,7 @@
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_server.core.change import Change
+from agentkernel_server.core.state import hooks
 from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
@@ -18,12 +19,13 @@ def link(state: SessionState, agent: AgentDefinition | None, *, pinned: bool) ->
 
 
 def hand_off(change: Change, run: Run, agent: AgentDefinition) -> None:
-    """The run keeps its limits and options. If a client has given the session another agent meanwhile, that stays."""
+    """The run keeps its limits, hooks and options. An agent that a client has set meanwhile stays."""
     settings = change.state.settings
     if settings.agent_name == run.agent:
         first = settings.handed_off_from or run.agent
         link(change.state, agent, pinned=False)
         settings.handed_off_from = None if first == agent.name else first
+    run.kept_hooks = hooks.to_keep(change.state, run, agent)
     run.use_agent(agent)
     change.save_run(run)
     announce(change, run)

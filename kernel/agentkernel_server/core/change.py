@@ -22,7 +22,7 @@ from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.model.messages import Message, Speaker
 from agentkernel_server.model.stored import to_format_1, to_stored
 from agentkernel_server.providers.types import Attempt
-from agentkernel_server.store.event_codec import MAX_REPEATED_BYTES, EventContext, envelope
+from agentkernel_server.store.event_codec import MAX_REPEATED_BYTES, RUN_ENDS, EventContext, envelope
 from agentkernel_server.store.rows import SAME_AS_RUN, EventRow
 from agentkernel_server.store.transaction import SessionTransaction
 from agentkernel_server.store.usage.statements import UsageRecord
@@ -30,6 +30,12 @@ from agentkernel_server.util.timestamps import timestamp
 
 _MAX_ITEMS_WRITTEN_AT_ONCE = 32
 _MAX_CALLS_IN_STEP = 10_000
+_FEED_FIELDS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys((*RUN_ENDS, "run.paused"), ()),
+    "approval.updated": ("call_id", "approval_id", "status"),
+    "tool.call.detached": ("call_id",),
+}
+"""The events that enter the tenant's feed, and the fields that their items get."""
 
 
 class Emitted(NamedTuple):
@@ -95,6 +101,9 @@ class Change:
         name, payload = event
         self.seq += 1
         self.events.append(Emitted(name, payload, run, subject))
+        if name in _FEED_FIELDS:
+            ids = {each: payload[each] for each in _FEED_FIELDS[name]}
+            self.transaction.add_to_feed(self.now, {"type": name, "run_id": run and run.run_id, **ids})
         return envelope(self.origin(run), name, self.seq, self.time, payload)
 
     def origin(self, run: Run | None) -> EventContext:
@@ -174,7 +183,7 @@ class Change:
     def save_copied_parts(self) -> None:
         """Stores the title, tools and approval policies that a new session has copied from another."""
         state = self.state
-        self.transaction.put_search_terms(state.settings.title, state.settings.metadata)
+        self.transaction.put_search_terms(state.settings.title, state.settings.metadata, state.settings.account)
         for name, tool in state.tools.items():
             self.transaction.put_tool(name, tool.stored())
         for name, policy in state.kept_policies.items():

@@ -114,8 +114,9 @@ def pending_calls(change: Change) -> list[Call]:
 
 
 def _calls_for_executors(change: Change) -> list[Call]:
-    """Leaves out built-in calls and those that wait for approval, which have no timeout."""
-    return [call for call in change.state.calls.values() if call.is_for_an_executor]
+    """Leaves out built-in calls and those that wait for approval or for a hook, which have no timeout."""
+    screened = change.state.screened_calls
+    return [call for call in change.state.calls.values() if call.is_for_an_executor and call.call_id not in screened]
 
 
 # Deadlines

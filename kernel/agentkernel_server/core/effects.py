@@ -35,6 +35,7 @@ class StartModelCall:
     request: ModelRequest
     plain_estimate: int
     """The request's tokens, estimated without the correction from the provider's last count."""
+    output_hooks: list[str]
 
 
 @dataclass(slots=True)

@@ -1,6 +1,7 @@
 """Input on its way into history. Input waits in its run's inbox until the next model call."""
 
 from agentkernel_protocol import typed_events as events
+from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core import context_edits
@@ -10,9 +11,12 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Speaker
 
 
-def send(change: Change, run: Run, content: list[Block]) -> None:
+def send(change: Change, run: Run, content: list[Block], metadata: Json | None = None) -> None:
     """Adds a run's first input, or a steer."""
-    _add_to_inbox(change, run, _entry(change, "user", content, inserted=False))
+    entry = _entry(change, "user", content, inserted=False)
+    if metadata:
+        entry["metadata"] = metadata
+    _add_to_inbox(change, run, entry)
 
 
 def insert(change: Change, role: Speaker, content: list[Block]) -> str:
@@ -52,7 +56,9 @@ def _add_to_inbox(change: Change, run: Run, entry: InboxEntry) -> None:
 
 
 def _add_to_history(change: Change, run: Run | None, entry: InboxEntry) -> None:
-    message = change.append(entry["role"], entry["content"], run, message_id=entry["message_id"])
+    message = change.append(
+        entry["role"], entry["content"], run, message_id=entry["message_id"], metadata=entry.get("metadata")
+    )
     kinds = [block["type"] for block in message.content]
     payload: events.MessageAdded = {
         "message_id": message.message_id,

@@ -28,6 +28,7 @@ from agentkernel_server.core.builtin_specs import RESULT_READ
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.effects import RunBuiltins, RunFinished, StartModelCall, WakeParent
 from agentkernel_server.core.model_step import MAX_REPAIRS, Step
+from agentkernel_server.core.state import hooks
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.core.steps import attempts
@@ -108,7 +109,8 @@ def _call_model(change: Change, run: Run) -> None:
         change.state.row.stats.offers_result_read |= model_input.tools.get(RESULT_READ.tool_name) is RESULT_READ
         provider = model_input.provider
         attempts.open_step(change, run, provider, request)
-        change.effects.append(StartModelCall(change.origin(run), provider, request, model_input.plain_estimate))
+        estimate, output_hooks = model_input.plain_estimate, hooks.of_run("output", change.state, run)
+        change.effects.append(StartModelCall(change.origin(run), provider, request, estimate, output_hooks))
 
 
 def on_model_reply(change: Change, run: Run, step: Step) -> None:

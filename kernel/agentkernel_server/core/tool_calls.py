@@ -24,6 +24,11 @@ def claim(change: Change, call: Call, executor: Executor, claim_id: str) -> bool
 def on_progress(change: Change, call: Call, executor: Executor, value: object) -> None:
     payload: events.ToolCallProgress = {"call_id": call.call_id, "tool_name": call.tool_name, "progress": value}
     change.emit(events.TOOL_CALL_PROGRESS(payload), change.state.active)
+    note_running(change, call, executor)
+
+
+def note_running(change: Change, call: Call, executor: Executor) -> None:
+    """For an executor that has shown that it runs the call, or has run it. The call's timeout starts again."""
     if call.state == "detached":
         return
     if call.delivery == "ack" and call.claim_id is None:

@@ -87,7 +87,8 @@ class AgentDefinitions:
                 message = f"The agent {name!r} {found}, and expected_version is {expected}; read it and try again."
                 raise KernelError("conflict", message)
             transaction = TenantTransaction(tenant)
-            transaction.put_agent(name, versions.stop, now_ms(), description, self._stored(transaction, fields))
+            body, retention_days = self._stored(transaction, fields), fields.get("retention_days", 0)
+            transaction.put_agent(name, versions.stop, now_ms(), description, body, retention_days)
             await self._commit(transaction, name)
             # Another client may have taken that version first.
             if await has_content(versions.stop):

@@ -82,6 +82,7 @@ class Registry:
         services = self.services
         client.connected = False
         services.bus.disconnect(client)
+        services.hooks.disconnect(client)
         abandoned, pools = services.executors.disconnect(client)
         self.wake(abandoned)
         for key in pools:
@@ -106,6 +107,7 @@ class Registry:
     async def stop(self) -> None:
         self.services.draining = True
         await asyncio.gather(*(session.stop() for session in list(self._sessions.values())))
+        self.services.hooks.close()
 
     async def unload_idle_sessions(self) -> None:
         while True:

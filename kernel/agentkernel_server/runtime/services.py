@@ -16,6 +16,7 @@ from agentkernel_server.runtime.billing.caps import Caps
 from agentkernel_server.runtime.billing.totals import TotalsWriter
 from agentkernel_server.runtime.billing.tree_budgets import Budgets
 from agentkernel_server.runtime.events.bus import EventBus
+from agentkernel_server.runtime.hooks.pools import HookPools
 from agentkernel_server.runtime.json_schema.validator import Schemas
 from agentkernel_server.runtime.observer import Observer
 from agentkernel_server.runtime.step_limiter import StepLimiter
@@ -27,6 +28,7 @@ from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.transaction import TenantTransaction
 from agentkernel_server.store.vault import Vault
 from agentkernel_server.util.ids import new_id
+from agentkernel_server.util.tasks import Signals
 
 _MAX_SHARED_SNAPSHOTS = 50_000
 
@@ -41,6 +43,7 @@ class Services:
     bus: EventBus
     executors: Executors
     shared_tools: SharedTools
+    hooks: HookPools
     budgets: Budgets
     caps: Caps
     totals: TotalsWriter
@@ -53,6 +56,9 @@ class Services:
     system_prompts: dict[str, str] = field(default_factory=dict)
     """The default prompt of each tenant that has set one."""
     step_limiter: StepLimiter = field(default_factory=StepLimiter)
+    feed_changes: Signals[str] = field(default_factory=Signals)
+    """By tenant. Only this node's commits signal."""
+    schedule_changes: Signals[None] = field(default_factory=Signals)
     draining: bool = False
 
     @property

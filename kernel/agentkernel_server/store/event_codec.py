@@ -15,6 +15,8 @@ RUN_ENDS = ("run.completed", "run.cancelled", "run.failed")
 
 _START = b'{"type":"event","event_type":'
 _REQUEST = _START + b'"tool.call.request"'
+HOOK_REQUEST = _START + b'"hook.request"'
+"""How the frame of that event begins."""
 _OBSERVED = _START + b'"tool.call.observed"'
 
 

@@ -239,6 +239,48 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX reservations_by_account ON reservations (tenant, account)",
         "INSERT INTO chores SELECT 'delete_orphaned_summary_forks' WHERE EXISTS (SELECT 1 FROM sessions)",
     ),
+    (
+        "ALTER TABLE tenants ADD COLUMN has_hooks INTEGER NOT NULL DEFAULT 0",
+        # See `retention.py`.
+        "ALTER TABLE agents ADD COLUMN retention_ms BIGINT",
+        "CREATE INDEX agents_with_retention ON agents (tenant, name, version) WHERE retention_ms IS NOT NULL",
+        """CREATE TABLE retention (
+            session_key BIGINT PRIMARY KEY,
+            tenant TEXT NOT NULL,
+            agent TEXT NOT NULL,
+            agent_version BIGINT NOT NULL,
+            own_ms BIGINT,
+            active_ms BIGINT NOT NULL)""",
+        "CREATE INDEX retention_by_agent ON retention (tenant, agent, agent_version, active_ms) WHERE own_ms IS NULL",
+        "CREATE INDEX retention_by_expiry ON retention ((active_ms + own_ms)) WHERE own_ms IS NOT NULL",
+        # `try_ms` is `due_ms`, or later after a refusal. Both are NULL if no time is left.
+        """CREATE TABLE schedules (
+            tenant TEXT NOT NULL,
+            name TEXT NOT NULL,
+            session_id TEXT,
+            account TEXT,
+            timing TEXT NOT NULL,
+            created_ms BIGINT NOT NULL,
+            due_ms BIGINT,
+            try_ms BIGINT,
+            fired_ms BIGINT,
+            last_run_id TEXT,
+            last_error BLOB,
+            labels BLOB NOT NULL,
+            body BLOB NOT NULL,
+            PRIMARY KEY (tenant, name))""",
+        "CREATE INDEX schedules_by_time ON schedules (try_ms, tenant) WHERE try_ms IS NOT NULL",
+        "CREATE INDEX schedules_by_tenant_and_time ON schedules (tenant, try_ms, name) WHERE try_ms IS NOT NULL",
+        "CREATE INDEX schedules_by_session ON schedules (tenant, session_id) WHERE session_id IS NOT NULL",
+        # Like a usage record, an item outlives its session and has only the session's key.
+        """CREATE TABLE feed (
+            tenant TEXT NOT NULL,
+            position BIGINT NOT NULL,
+            time_ms BIGINT NOT NULL,
+            session_key BIGINT NOT NULL,
+            body BLOB NOT NULL,
+            PRIMARY KEY (tenant, position)) WITHOUT ROWID""",
+    ),
 )
 
 

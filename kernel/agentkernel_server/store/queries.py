@@ -115,6 +115,12 @@ class Queries:
         )
         return total, [(SessionRow.restore(row[:-1]), orjson.loads(row[-1])) for row in rows]
 
+    async def sessions_with_labels(self, tenant: str, digests: list[bytes]) -> list[int]:
+        sql = f"SELECT session_key FROM sessions WHERE tenant || '' = ? AND session_key IN ({_WITH_ALL_LABELS})"
+        return [
+            key for (key,) in await self._fetch(sql, tenant, len(digests), b"".join(digests), len(digests), scan=True)
+        ]
+
     async def address_of(self, session_key: int) -> SessionRef | None:
         rows = await self._fetch("SELECT tenant, session_id FROM sessions WHERE session_key = ?", session_key)
         return SessionRef(*rows[0]) if rows else None
@@ -180,6 +186,10 @@ class Queries:
             scan=True,
         )
         return sessions, tools
+
+    async def settings(self, address: SessionRef) -> Json | None:
+        sql = "SELECT body FROM documents JOIN sessions USING (session_key) WHERE tenant = ? AND session_id = ?"
+        return await self._body(f"{sql} AND name = 'settings'", *address)
 
     async def tool(self, address: SessionRef, name: str) -> Json | None:
         sql = "SELECT body FROM tools JOIN sessions USING (session_key) WHERE tenant = ? AND session_id = ?"
@@ -379,6 +389,9 @@ class Queries:
     async def system_prompts(self) -> dict[str, str]:
         rows = await self._fetch("SELECT tenant, system_prompt FROM tenants WHERE system_prompt IS NOT NULL")
         return {tenant: prompt.decode() for tenant, prompt in rows}
+
+    async def tenants_with_hooks(self) -> set[str]:
+        return {tenant for (tenant,) in await self._fetch("SELECT tenant FROM tenants WHERE has_hooks = 1")}
 
     async def shared_tools(self) -> list[tuple[str, Json]]:
         rows = await self._fetch("SELECT tenant, body FROM shared_tools")

@@ -118,8 +118,9 @@ def folded(text: str) -> bytes:
     return text.casefold().encode()
 
 
-def label_digests(metadata: Json) -> list[bytes]:
+def label_digests(metadata: Json, account: str = "") -> list[bytes]:
+    """The account's label has one part, so it equals no label of the metadata."""
     return [
         hashlib.sha256(orjson.dumps(label, option=orjson.OPT_SORT_KEYS)).digest()[:LABEL_DIGEST_BYTES]
-        for label in metadata.items()
+        for label in (*metadata.items(), *([[account]] if account else ()))
     ]

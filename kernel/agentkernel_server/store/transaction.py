@@ -31,7 +31,10 @@ Statement = tuple[str, Sequence[Any], StatementFlag]
 NO_SESSION = 0
 """The session key of snapshots that belong to no session, and are never deleted."""
 BULK_TABLES = ("messages", "events", "calls", "steps", "snapshots", "context_versions")
-_SMALL_TABLES = ("documents", "labels", "runs", "tools", "receipts", "approvals", "children", "temporary_forks")
+_SMALL_TABLES = (
+    *("documents", "labels", "runs", "tools", "receipts", "approvals"),
+    *("children", "temporary_forks", "retention"),
+)
 
 _INSERT_SESSION = f"""INSERT INTO sessions ({SESSION_COLUMNS}, folded_name, files_dirty)
     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1) ON CONFLICT DO NOTHING"""
@@ -47,6 +50,12 @@ _UPSERT = "INSERT INTO {} VALUES (?, ?, ?) ON CONFLICT ({}) DO UPDATE SET body =
 _PUT_CALL = """INSERT INTO calls (call_id, session_key, body, tenant, open_state, open_order) VALUES (?, ?, ?, ?, ?, ?)
     ON CONFLICT (call_id) DO UPDATE SET body = excluded.body, tenant = excluded.tenant,
     open_state = excluded.open_state, open_order = coalesce(calls.open_order, excluded.open_order)"""
+_PUT_RETENTION = """INSERT INTO retention VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (session_key)
+    DO UPDATE SET agent = excluded.agent, agent_version = excluded.agent_version, own_ms = excluded.own_ms"""
+# The position is assigned inside the transaction, so a reader's cursor never skips an uncommitted item.
+_ADD_TO_FEED = """INSERT INTO feed
+    VALUES (?, coalesce((SELECT max(position) FROM feed WHERE tenant = ?), 0) + 1, ?, ?, ?)"""
+DELETE_SCHEDULES_OF_SESSION = "DELETE FROM schedules WHERE tenant = ? AND session_id = ?"
 _PUT_DOCUMENT = _UPSERT.format("documents", "session_key, name")
 _PUT_TOOL = _UPSERT.format("tools", "session_key, name")
 _PUT_SHARED_TOOL = _UPSERT.format("shared_tools", "tenant, name")
@@ -61,12 +70,18 @@ def gate_document(tool_name: str) -> str:
     return GATE_DOCUMENT + hashlib.sha256(tool_name.encode()).hexdigest()
 
 
+def _to_ms(days: float) -> int | None:
+    return max(round(days * 86_400_000), 1) if days else None
+
+
 class Transaction:
     def __init__(self, tenant: str = "") -> None:
         self.tenant = tenant
         self.fence: Statement | None = None
         """Runs first and must change exactly one row. Otherwise the transaction is stale, and fails."""
         self.statements: list[Statement] = []
+        self.removes_content = False
+        """Whether what it deletes or overwrites must also leave the database's free space and WAL."""
 
     @staticmethod
     def of(sql: str, *rows: Sequence[Any]) -> "Transaction":
@@ -99,10 +114,16 @@ class TenantTransaction(Transaction):
     def put_system_prompt(self, prompt: str) -> None:
         self.add(_PUT_SYSTEM_PROMPT, self.tenant, prompt.encode())
 
-    def put_agent(self, name: str, version: int, created_ms: int, description: str, body: bytes) -> None:
+    def put_agent(
+        self, name: str, version: int, created_ms: int, description: str, body: bytes, retention_days: float
+    ) -> None:
         """Does nothing if that version has been stored meanwhile."""
-        sql = "INSERT INTO agents VALUES (?, ?, ?, 0, ?, ?, ?) ON CONFLICT DO NOTHING"
-        self.add(sql, self.tenant, name, version, created_ms, description.encode(), body)
+        sql = "INSERT INTO agents VALUES (?, ?, ?, 0, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        self.add(sql, self.tenant, name, version, created_ms, description.encode(), body, _to_ms(retention_days))
+
+    def note_hooks(self) -> None:
+        sql = "INSERT INTO tenants (tenant, has_hooks) VALUES (?, 1) ON CONFLICT (tenant) DO UPDATE SET has_hooks = 1"
+        self.add(sql, self.tenant)
 
     def delete_agent(self, name: str) -> None:
         self.add("UPDATE agents SET is_deleted = 1 WHERE tenant = ? AND name = ? AND is_deleted = 0", self.tenant, name)
@@ -141,6 +162,7 @@ class SessionTransaction(Transaction):
         self.row = row
         self.creates = row.epoch == 0
         self.erases = False
+        self.adds_to_feed = False
         self.message_lines: list[bytes] = []
         self.event_lines: list[bytes] = []
         self.rewrites_summary = False
@@ -188,13 +210,27 @@ class SessionTransaction(Transaction):
             orjson.dumps(record),
         )
 
-    def put_search_terms(self, title: str, metadata: Json) -> None:
+    def put_search_terms(self, title: str, metadata: Json, account: str) -> None:
         key = self.row.session_key
         name = folded(f"{self.row.session_id}\n{title}")
         self.add("UPDATE sessions SET folded_name = ? WHERE session_key = ?", name, key)
         self.add("DELETE FROM labels WHERE session_key = ?", key)
-        for digest in label_digests(metadata):
+        for digest in label_digests(metadata, account):
             self.add("INSERT INTO labels VALUES (?, ?)", key, digest)
+
+    def put_retention(self, own_days: float | None, agent: str, agent_version: int | None) -> None:
+        """Says whose `retention_days` apply: the session's own, or else its agent's."""
+        row = self.row
+        if own_days or (agent and own_days is None):
+            values = row.session_key, row.tenant, agent, agent_version or 0, _to_ms(own_days or 0), row.created_ms
+            self.add(_PUT_RETENTION, *values)
+        elif not self.creates:
+            self.add("DELETE FROM retention WHERE session_key = ?", row.session_key)
+
+    def add_to_feed(self, now: int, item: Json) -> None:
+        row = self.row
+        self.add(_ADD_TO_FEED, row.tenant, row.tenant, now, row.session_key, orjson.dumps(item), flag="usage")
+        self.adds_to_feed = True
 
     def append_message(self, message: Message) -> None:
         """`message.position` must be the session's next position."""
@@ -278,13 +314,14 @@ class SessionTransaction(Transaction):
         self.add("INSERT INTO receipts VALUES (?, ?, ?, ?)", *values)
 
     def erase(self) -> None:
-        """Replaces the transaction's statements with ones that delete the session and leave a tombstone and usage."""
+        """Replaces the transaction's statements with ones that delete the session but for its usage and its feed."""
         self.erases = True
         self.statements = [each for each in self.statements if each[2] == "usage"]
         for table in (*BULK_TABLES, *_SMALL_TABLES, "sessions"):
             flag: StatementFlag = "bulk_delete" if table in BULK_TABLES else None
             self.add(f"DELETE FROM {table} WHERE session_key = ?", self.row.session_key, flag=flag)
         address = self.row.address
+        self.add(DELETE_SCHEDULES_OF_SESSION, *address, flag="usage")
         self.add(
             "INSERT INTO tombstones VALUES (?, ?, ?) "
             "ON CONFLICT (digest) DO UPDATE SET last_seq = excluded.last_seq, folder = excluded.folder",

@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
+from weakref import WeakValueDictionary
 
 T = TypeVar("T")
 
@@ -16,6 +17,21 @@ class Tasks(set[asyncio.Task[Any]]):
         self.add(task)
         task.add_done_callback(self.discard)
         return task
+
+
+class Signals(Generic[T]):
+    """Wakes the tasks that wait for a key. It keeps nothing for a key that nobody waits for."""
+
+    def __init__(self) -> None:
+        self._events: WeakValueDictionary[T, asyncio.Event] = WeakValueDictionary()
+
+    def next(self, key: T) -> asyncio.Event:
+        """Returns an event that the next signal sets. Get it before you check what you wait for."""
+        return self._events.setdefault(key, asyncio.Event())
+
+    def signal(self, key: T) -> None:
+        if event := self._events.pop(key, None):
+            event.set()
 
 
 async def wait_at_most(seconds: float, work: Coroutine[Any, Any, object]) -> None:

@@ -2,7 +2,10 @@
 
 from functools import partial
 
+import orjson
+
 from agentkernel_protocol.base import Params
+from agentkernel_protocol.hooks import HookResult
 from agentkernel_protocol.sessions import PromptSet
 from agentkernel_protocol.tools import CallResult
 from agentkernel_server.cluster import messages
@@ -12,6 +15,7 @@ from agentkernel_server.cluster.edge.server import EdgeServer
 from agentkernel_server.cluster.frames import Response, decode_head
 from agentkernel_server.cluster.links import Link
 from agentkernel_server.commands import dispatch
+from agentkernel_server.commands.handlers.hooks import check_result
 from agentkernel_server.commands.request import Request
 from agentkernel_server.gateway.fairness import TenantTimeSlice
 from agentkernel_server.gateway.websocket.connection import Connection
@@ -21,6 +25,7 @@ from agentkernel_server.store.tokens import Grant
 from agentkernel_server.util.tasks import wait_at_most
 
 _CLOSE_TIMEOUT_SECONDS = 60
+_MAX_UNANSWERED_HOOKS = 100_000
 
 
 class EdgeConnection(Connection):
@@ -31,6 +36,8 @@ class EdgeConnection(Connection):
         self._edge = edge
         self._routes = RouteTable(edge, self)
         self._session_by_call: dict[str, str] = {}
+        self._link_by_hook: dict[str, Link] = {}
+        """For each unanswered `hook.request`, the node that waits for the answer."""
         self._unconfirmed: dict[Link, int] = {}
         """Bytes of paced frames for which each link's owner has had no `WindowUpdate` yet."""
         self.outbox.on_close = partial(self._announce_close, is_final=False)
@@ -45,6 +52,12 @@ class EdgeConnection(Connection):
             route.note_result_sent(params.call_id)
         route.submit(request.data, partial(route.respond, request), is_read=request.command.role == "observer")
         request.data = b""
+
+    async def _answer_hook(self, request: Request, params: HookResult) -> None:
+        check_result(params)
+        if link := self._link_by_hook.pop(params.hook_id, None):
+            link.send(messages.HookAnswered(self.client.connection_id, orjson.dumps(params.model_dump())))
+        request.respond({"hook_id": params.hook_id, "accepted": link is not None})
 
     async def _run_for_tenant(self, request: Request, params: Params) -> None:
         command = request.command
@@ -66,7 +79,7 @@ class EdgeConnection(Connection):
             self._on_registration(link, message)
         elif isinstance(message, messages.CommandApplied):
             if (route := self._routes.by_command.get(message.number)) and route.link is link:
-                route.on_applied(message.number)
+                route.on_applied(message.number, has_effect=message.has_effect)
         elif isinstance(message, messages.Overflowed):
             self.outbox.overflow()
         else:
@@ -79,6 +92,11 @@ class EdgeConnection(Connection):
             if isinstance(head := decode_head(frame), Response):
                 if route := self._routes.by_command.get(head.request_id):
                     route.on_response(head)
+            elif head.event_type == "hook.request":
+                if len(self._link_by_hook) >= _MAX_UNANSWERED_HOOKS:
+                    del self._link_by_hook[next(iter(self._link_by_hook))]
+                self._link_by_hook[head.id] = link
+                self.outbox.push(frame)
             elif route := self._routes.by_session.get(head.session_id):
                 route.on_event(link, head.event_seq, frame, message.paced)
             else:
@@ -101,12 +119,12 @@ class EdgeConnection(Connection):
             self._session_by_call[change.name] = change.session_id
         elif not change.session_id:
             for other in self._edge.remote_links():
-                other.send(messages.SharedToolChanged(self._routes.identity, change.name, change.value))
+                other.send(messages.SharedToolChanged(self._routes.identity, change.name, change.value, change.kind))
 
     def link_up(self, link: Link) -> None:
         if local := self._routes.by_session.get(""):
-            for (_, name), value in local.registrations.items():
-                link.send(messages.SharedToolChanged(self._routes.identity, name, value))
+            for (kind, name), value in local.registrations.items():
+                link.send(messages.SharedToolChanged(self._routes.identity, name, value, kind))
 
     def link_down(self, link: Link) -> None:
         for route in list(self._routes.by_session.values()):

@@ -49,7 +49,7 @@ class PendingCommand:
 
 
 class RouteTable:
-    """One client's routes. The route with an empty session id is local, and holds the client's shared tools."""
+    """One client's routes. The route with an empty session id is local, and holds its shared tools and hooks."""
 
     def __init__(self, edge: EdgeServer, connection: Connection) -> None:
         self.edge, self.connection, self.outbox = edge, connection, connection.outbox
@@ -119,7 +119,7 @@ class SessionRoute:
         self._table = table
         self._queue: deque[PendingCommand] = deque()
         self._applied: dict[int, PendingCommand] = {}
-        """Commands that have taken effect and have no response yet."""
+        """Commands that have taken effect or wait for a hook, and have no response yet."""
         self._is_head_sent = self._follows = self._is_attached = False
         self._early_events: dict[int, bytes] = {}
         self._held_frames: list[bytes] = []
@@ -191,12 +191,14 @@ class SessionRoute:
         if command.attempt == "first":
             command.attempt = "in doubt"
 
-    def on_applied(self, number: int) -> None:
+    def on_applied(self, number: int, *, has_effect: bool = True) -> None:
         if self._queue and self._queue[0].number == number:
             command = self._applied[number] = self._queue.popleft()
-            command.attempt, self._is_head_sent = "done", False
+            self._is_head_sent = False
             self._table.count(self, command, -1)
             self._send_next()
+        if has_effect and number in self._applied:
+            self._applied[number].attempt = "done"
 
     def on_response(self, reply: Response) -> None:
         self.on_applied(reply.request_id)

@@ -58,7 +58,7 @@ class RemoteClient:
         for attachment in list(self._attachments.values()):
             attachment.end(notify_edge=False)
 
-    def _report_registration(self, session_id: str, kind: Registration, name: str, value: Tool | bool | None) -> None:
+    def _report_registration(self, session_id: str, kind: Registration, name: str, value: Tool | int | None) -> None:
         attachment = self._attachments.get(session_id)
         if not self.client.connected or (attachment.has_ended if attachment else not session_id and not self._is_local):
             return
@@ -67,7 +67,7 @@ class RemoteClient:
             (attachment.registrations.discard if value is None else attachment.registrations.add)((kind, name))
             if kind == "run" and value is not None and not attachment.is_replaying:
                 current_seq = self.registry.session(attachment.address).deltas.seq
-        wire: Json | Tool | bool | None = value
+        wire: Json | Tool | int | None = value
         if isinstance(value, Tool):
             wire = value.registration() if session_id else self._stamp_shared_tool(self.client.tenant, value)
         data, connection_id = None if wire is None else orjson.dumps(wire), self.client.connection_id
@@ -127,8 +127,15 @@ class RemoteClient:
                     await dispatch.run(request, params, partial(self._handle_locked, attachment, message.attempt))
         except Exception as error:
             request.fail(error)
-        if not (request.is_answered or attachment.has_ended):
-            self.outbox.send(messages.CommandApplied(self.client.connection_id, message.number))
+
+        def report(*, has_effect: bool) -> None:
+            if not (request.is_answered or attachment.has_ended):
+                self.outbox.send(messages.CommandApplied(self.client.connection_id, message.number, has_effect))
+
+        if (waiting := request.waiting_for_hook) is not None:
+            report(has_effect=False)
+            await asyncio.wait([waiting])
+        report(has_effect=True)
 
     def _move_session_to_edge(self, attachment: SessionAttachment) -> bool:
         """A run is cheapest on its client's node. The tree stays if other clients run its tools: a move drops them."""

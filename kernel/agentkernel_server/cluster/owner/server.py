@@ -6,6 +6,7 @@ import contextlib
 import orjson
 
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.hooks import HookResult
 from agentkernel_server.cluster import messages
 from agentkernel_server.cluster.links import Link
 from agentkernel_server.cluster.owner.ownership import Ownership
@@ -54,12 +55,15 @@ class OwnerServer:
             return
         elif isinstance(message, messages.ForwardCommand):
             remote.run(message)
+        elif isinstance(message, messages.HookAnswered):
+            self.registry.services.hooks.answer(remote.client, HookResult.model_validate_json(message.result))
         elif isinstance(message, messages.WindowUpdate):
             remote.outbox.confirm(message.size, message.unread_bytes)
         elif message.is_final:
             clients.pop(message.connection_id).disconnect()
         else:
             remote.outbox.close()
+            self.registry.services.hooks.disconnect(remote.client)
 
     def _drops_commands(self, link: Link) -> bool:
         """A draining node drops other nodes' commands without an error. Their edge resends them to the next owner."""
@@ -85,6 +89,12 @@ class OwnerServer:
 
     def _on_shared_tool_changed(self, remote: RemoteClient, message: messages.SharedToolChanged) -> None:
         services, key = self.registry.services, PoolKey(remote.client.tenant, "", message.tool_name)
+        if message.kind == "hook":
+            if message.value is None:
+                services.executors.leave_hook(remote.client, message.tool_name)
+            else:
+                services.hooks.join(remote.client, message.tool_name, orjson.loads(message.value))
+            return
         if message.value is None:
             services.executors.leave(remote.client, key)
             self.registry.pool_shrank(key)
@@ -104,6 +114,7 @@ class OwnerServer:
         services = self.registry.services
         with contextlib.suppress(KernelError):
             async with self._reloading:
+                services.hooks.tenants |= await services.queries.tenants_with_hooks()
                 known = dict(services.system_prompts)
                 stored = await services.queries.system_prompts()
                 # A prompt that was set on this node during the query may be newer than the query's result.

@@ -3,6 +3,7 @@
 from agentkernel_protocol.approvals import ApprovalQuery, Decision
 from agentkernel_protocol.base import Json
 from agentkernel_server.commands.handler_table import handles
+from agentkernel_server.commands.handlers.hooks import screened_text
 from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core.state.approval import Approval, unknown_approval
@@ -31,11 +32,12 @@ async def decide(request: Request, params: Decision) -> Json:
     if accepted:
         if params.input is not None:
             await _check_input(request, approval, params.input, approve=params.approve)
+        reason = params.reason and await screened_text(request, params.reason, approval.run_metadata)
         await decisions.decide(
             request.session,
             approval,
             approve=params.approve,
-            reason=params.reason,
+            reason=reason,
             decided_by=params.actor or request.client.connection_id,
             tool_input=params.input,
             decided=lambda change: request.save_response(

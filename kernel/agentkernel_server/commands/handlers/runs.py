@@ -44,7 +44,7 @@ async def send(request: Request, params: Send | Retry) -> None:
         assert params.provider is not None
         return provider_policy.merged(request, {}, params.provider, beneath)
 
-    await accept(request.session, params, choose_provider, accepted)
+    await accept(request.session, params, choose_provider, accepted, request.screening)
 
 
 def _follow_and_respond(request: Request, run: Run, *, wait: bool, started: bool, ends_later: bool = False) -> None:

@@ -8,6 +8,7 @@ from agentkernel_protocol.frames import NoParams
 from agentkernel_protocol.sessions import Delete, Fork, Insert, SessionStatus, Update
 from agentkernel_server.commands import idempotency, provider_policy
 from agentkernel_server.commands.handler_table import handles
+from agentkernel_server.commands.handlers.hooks import screened_text
 from agentkernel_server.commands.request import Request
 from agentkernel_server.commands.validation import session_id_of
 from agentkernel_server.core import agent_choice, inbox, loop
@@ -16,10 +17,12 @@ from agentkernel_server.core.state.agent import CONTEXT_SETTINGS
 from agentkernel_server.core.state.run import unknown_run
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model import tool_globs
-from agentkernel_server.runtime import deletion_worker
+from agentkernel_server.runtime.background import deletion_worker
+from agentkernel_server.runtime.hooks.content import emptied_error
 from agentkernel_server.runtime.sessions import child_agents, lifecycle, past_steps
 from agentkernel_server.runtime.sessions.send import check_billing, chosen_agent, limits_of
 from agentkernel_server.runtime.sessions.session import Session
+from agentkernel_server.store.background import schedules
 from agentkernel_server.store.rows import SessionRef
 
 
@@ -30,8 +33,10 @@ async def insert(request: Request, params: Insert) -> Json:
     receipt = await idempotency.look_up(request, params, params.idempotency_key)
     if receipt.earlier_answer is not None:
         return receipt.earlier_answer
+    if not (text := await screened_text(request, params.content)).strip():
+        raise emptied_error()
     async with request.session.change() as change:
-        message_id = inbox.insert(change, params.role, [{"type": "text", "text": params.content}])
+        message_id = inbox.insert(change, params.role, [{"type": "text", "text": text}])
         answer = {"message_id": message_id, "session_id": request.session_id, "role": params.role}
         receipt.save(change, answer)
     return answer
@@ -41,6 +46,8 @@ async def insert(request: Request, params: Insert) -> Json:
 async def update(request: Request, params: Update) -> Json:
     tool_globs.check_choices(params.shared_tools or ())
     check_billing(request.services, params.account, params.limits)
+    if params.hooks or params.retention_days:
+        request.services.check_all_nodes_upgraded("hooks or retention_days")
     agent = await chosen_agent(request.session, params)
 
     def write(change: Change) -> Json:
@@ -52,6 +59,10 @@ async def update(request: Request, params: Update) -> Json:
             state.provider_key = ""
         if params.agent is not None:
             agent_choice.link(state, agent, pinned=bool(params.agent_version))
+        if params.hooks is not None:
+            settings.hooks = params.hooks.model_dump(exclude_none=True)
+        if params.retention_days is not None:
+            settings.retention_days = params.retention_days
         if params.account is not None:
             settings.account = params.account
         if params.title is not None:
@@ -64,7 +75,7 @@ async def update(request: Request, params: Update) -> Json:
             settings.shared_tools = params.shared_tools
         if params.limits is not None:
             settings.limits = limits_of(params.limits)
-        change.transaction.put_search_terms(settings.title, settings.metadata)
+        change.transaction.put_search_terms(settings.title, settings.metadata, settings.account)
         return {**agent_choice.announce(change)}
 
     return await request.commit(write)
@@ -165,8 +176,11 @@ async def delete(request: Request, params: Delete) -> Json | None:
     if not params.permanent:
         raise KernelError("invalid_request", "Deleting cannot be undone; send permanent: true, or use session.archive.")
     answer = {"session_id": request.session_id, "deleted": True, "permanent": True}
-    forks = await lifecycle.delete(request.session) if request.session.state.exists else []
-    if not forks:
+    if not request.session.state.exists:
+        request.session.deletions += 1
+        await schedules.delete_of_session(request.services.database, request.address)
+        return answer
+    if not (forks := await lifecycle.delete(request.session)):
         return answer
 
     async def after_forks() -> Json:

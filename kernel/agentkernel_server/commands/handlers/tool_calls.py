@@ -12,8 +12,11 @@ from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core import tool_calls
+from agentkernel_server.core.state import hooks
+from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime.hooks.screening import subject_of
 from agentkernel_server.runtime.sessions import attachments
 from agentkernel_server.store import call_queries
 from agentkernel_server.util.surrogates import without_lone_surrogates
@@ -44,17 +47,37 @@ async def result(request: Request, params: CallResult) -> Json | None:
     answer = {"call_id": call.call_id, "accepted": call.state != "settled"}
     if call.state != "settled":
         images = attachments.image_blocks(params.images)
+        text, is_blocked = await _screened(request, call, text)
+        images, is_error = ([], True) if is_blocked else (images, params.is_error)
         async with request.session.change() as change:
             if request.request_id != "":
                 request.respond_first(change, answer)
-            tool_calls.on_result(change, call, request.client, text, is_error=params.is_error, images=images)
+            tool_calls.on_result(change, call, request.client, text, is_error=is_error, images=images)
     elif call.code == "outcome_unknown" and call.late_result is None:
+        text, is_blocked = await _screened(request, call, text)
         async with request.session.change() as change:
-            call.late_result = {"result": text, "is_error": params.is_error}
+            call.late_result = {"result": text, "is_error": params.is_error or is_blocked}
             change.save_call(call)
     if request.request_id == "":
         request.finish()
     return answer
+
+
+async def _screened(request: Request, call: Call, text: str) -> tuple[str, bool]:
+    """Returns the result to store, and whether it was blocked."""
+    session, services = request.session, request.services
+    state = session.state
+    if run := state.unfinished_run(call.run_id):
+        names = hooks.of_run("tool_result", state, run)
+    else:
+        run = Run.restore(await services.queries.run(state.row.session_key, call.run_id) or {})
+        if run.agent and run.agent_version:
+            run.use_agent(await services.agents.version(session.address.tenant, run.agent, run.agent_version))
+        names = hooks.of_run("tool_result", state, run) + hooks.of_session("tool_result", state)
+    request.screening.add_hooks(names)
+    if not request.screening.names:
+        return text, False
+    return request.screening.check_result(subject_of(state, "tool_result", run, tool_name=call.tool_name), text)
 
 
 def _json_text(request: Request, value: object) -> str:

@@ -30,6 +30,10 @@ class AgentDefinition:
     def limits(self) -> Json:
         return self.fields.get("limits") or {}
 
+    @property
+    def hooks(self) -> dict[str, str]:
+        return self.fields.get("hooks") or {}
+
     def session_settings(self) -> Json:
         """Returns the values that replace a session's defaults, by the names of the session's settings."""
         given = self.fields | self.fields.get("context", {})
@@ -37,8 +41,8 @@ class AgentDefinition:
 
 
 CONTEXT_SETTINGS = ("thresholds", "pause_at", "pause_timeout_ms", "on_pause", "keep", "instructions")
-REPLACED_WHOLE = ("system_prompt", "shared_tools", "toolsets", *CONTEXT_SETTINGS)
-"""The settings that come from one layer. Limits and the provider are merged key by key."""
+REPLACED_WHOLE = ("system_prompt", "shared_tools", "toolsets", "retention_days", *CONTEXT_SETTINGS)
+"""The settings that come from one layer. Limits, hooks and the provider are merged key by key."""
 
 
 def unknown_agent(name: str, version: int | None = None) -> KernelError:

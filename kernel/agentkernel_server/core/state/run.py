@@ -24,6 +24,7 @@ class InboxEntry(TypedDict):
     content: list[Block]
     inserted: bool
     """True for `session.message.insert`, which does not make the model answer again."""
+    metadata: NotRequired[Json]
 
 
 class _UsageFields(TypedDict):
@@ -92,6 +93,8 @@ class Run(Stored):
     account: str = field(default="", metadata=NOT_IN_FORMAT_1)
     has_own_account: bool = field(default=False, metadata=NOT_IN_FORMAT_1)
     """Whether its send named the account, which a retry then keeps."""
+    kept_hooks: dict[str, list[str]] = field(default_factory=dict, metadata=NOT_IN_FORMAT_1)
+    """By point, the hooks that run besides the session's: those from before a hand-off, or those of a parent's run."""
     agent: str | None = field(default=None, metadata=NOT_IN_FORMAT_1)
     agent_version: int | None = field(default=None, metadata=NOT_IN_FORMAT_1)
     shared_tools: list[str] | None = field(default=None, metadata=NOT_IN_FORMAT_1)
@@ -122,6 +125,7 @@ class Run(Stored):
 
     def share_budget_of(self, other: "Run") -> None:
         self.budget_run_id, self.limits, self.account = other.budget_run_id, other.limits, other.account
+        self.kept_hooks = other.kept_hooks
         self.budget_started_ms = other.budget_started_ms or other.started_ms
 
     def join_trace(self, traceparent: str | None) -> None:

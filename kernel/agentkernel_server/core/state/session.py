@@ -55,6 +55,8 @@ class SessionState:
     """The budgets that its unfinished runs share with other agents."""
     unheld_since: dict[str, int] = field(default_factory=dict)
     """Since when each open call has had no executor. It is not stored, so a restart begins the grace period again."""
+    screened_calls: set[str] = field(default_factory=set)
+    """The open calls whose results have arrived and wait for a hook. They neither time out nor are delivered again."""
     repeats: RepeatEncoder = field(default_factory=RepeatEncoder)
     cache: dict[str, Any] = field(default_factory=dict)
     """Values computed from the fields above."""
@@ -129,6 +131,8 @@ class SessionState:
         settings = self.settings
         if values := {} if for_format_1 else provider_secrets.hidden_values(settings.provider):
             settings = replace(settings, provider=provider_secrets.masked(settings.provider))
+        if settings.agent is None:  # A child agent is deleted with its root.
+            transaction.put_retention(settings.retention_days, settings.agent_name, settings.agent_version)
         transaction.put_document("settings", settings.stored(for_format_1=for_format_1))
         if (text := provider_secrets.pack(self.provider_key, values)) or not transaction.creates:
             transaction.put_document("provider_key", vault.seal(text))

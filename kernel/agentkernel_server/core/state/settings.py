@@ -42,6 +42,8 @@ class SessionSettings(Stored):
     on_pause: Literal["wait", "summarize"] = _setting("wait", "fork", "child", "import", in_format_1=False)
     keep: int | None = _setting(None, "fork", "child", "import", in_format_1=False)
     instructions: str = _setting("", "fork", "child", "import", in_format_1=False)
+    hooks: dict[str, str] = _setting({}, "fork", "child", "import", in_format_1=False)
+    retention_days: float | None = _setting(None, "fork", "import", in_format_1=False)
     account: str = _setting("", "fork", "import", in_format_1=False)
     """A child gets the account of the run that spawns it."""
     forked_from: str | None = _setting(None, "import")

@@ -11,6 +11,7 @@ from websockets.exceptions import ConnectionClosed
 from agentkernel_protocol.base import Params
 from agentkernel_protocol.commands import COMMANDS, Command
 from agentkernel_protocol.frames import PROTOCOL_VERSION
+from agentkernel_protocol.hooks import HookResult
 from agentkernel_server import __version__
 from agentkernel_server.commands import dispatch, validation
 from agentkernel_server.commands.request import Request, response
@@ -86,7 +87,8 @@ class Connection:
                     await self._wait_for_capacity()
                     data = await self._socket.recv(decode=False)
                     if frame_log is not None:
-                        frame_log.record(connection_id, "in", [data])
+                        has_hooks = self.client.tenant in self.registry.services.hooks.tenants
+                        frame_log.record(connection_id, "in", [data], has_hooks=has_hooks)
                     if self._time_slice.is_throttled:
                         await self._time_slice.wait(len(data))
                     if self._socket.is_disconnected:
@@ -132,6 +134,8 @@ class Connection:
             await dispatch.route(request, params, self._session_of_held_call)
             if request.needs_session_lock:
                 self._start_for_session(request, params)
+            elif isinstance(params, HookResult):
+                await self._answer_hook(request, params)
             else:
                 await self._run_for_tenant(request, params)
         except Exception as error:
@@ -144,7 +148,8 @@ class Connection:
             request.request_id = frames.id_of_undecoded(data, error)
             raise
         request.request_id = frames.request_id_of(frame)
-        self._check_rate_limit()
+        if frame.get("command") != "hook.result":  # The kernel asked for it, and a refusal would fail a run.
+            self._check_rate_limit()
         frames.check_depth(frame, data, self._settings.max_json_depth)
         command = validation.command_of(frame)
         self._check_unanswered(command)
@@ -160,8 +165,9 @@ class Connection:
         self._allowance -= 1
 
     def _check_unanswered(self, command: Command) -> None:
-        # Commands on a tool call, and those that change a run, never wait. The unanswered ones may be waiting for them.
-        if command.scope == "call" or (command.scope == "run" and command.role != "observer"):
+        # Answers to calls and hooks, and commands that change a run, never wait. The unanswered ones may wait for them.
+        is_answer = command.scope == "call" or command.name == "hook.result"
+        if is_answer or (command.scope == "run" and command.role != "observer"):
             return
         if self.unanswered > (limit := self._settings.max_unanswered_commands):
             message = f"This connection has {limit} unanswered commands; wait for some, or send with wait: false."
@@ -180,6 +186,9 @@ class Connection:
             await dispatch.run(request, params, lambda *args: self._time_slice.charged(dispatch.handle(*args)))
         finally:
             self.in_flight.count(-1, size, is_read)
+
+    async def _answer_hook(self, request: Request, params: HookResult) -> None:
+        await dispatch.run(request, params)
 
     async def _run_for_tenant(self, request: Request, params: Params) -> None:
         """A tenant-wide command may affect any session, so it runs after all earlier commands and before later ones."""

@@ -12,7 +12,8 @@ import orjson
 import structlog
 
 from agentkernel_server.errors import SetupError
-from agentkernel_server.gateway.websocket.redaction import Masker
+from agentkernel_server.gateway.websocket.redaction import Masker, mask_unscreened
+from agentkernel_server.store.event_codec import HOOK_REQUEST
 from agentkernel_server.util.clock import now_ms
 from agentkernel_server.util.timestamps import timestamp
 
@@ -34,7 +35,7 @@ class FrameLog:
                 f"Cannot use {folder} ({error.strerror}); give --comm-log-dir a folder that can be written."
             ) from None
         self._masker = Masker(secrets)
-        self._queue: deque[tuple[int, str, str, Sequence[bytes], int]] = deque()
+        self._queue: deque[tuple[int, str, str, Sequence[bytes], int, bool]] = deque()
         # Each of these counts is written by one thread only, so they need no lock.
         self._bytes_queued = self._bytes_taken = self._dropped = self._drops_reported = 0
         self._is_failing = False
@@ -42,13 +43,13 @@ class FrameLog:
         self._thread = threading.Thread(target=self._work, name="frame log", daemon=True)
         self._thread.start()
 
-    def record(self, connection_id: str, direction: str, frames: Sequence[bytes]) -> None:
+    def record(self, connection_id: str, direction: str, frames: Sequence[bytes], *, has_hooks: bool = False) -> None:
         size = sum(map(len, frames)) + _ENTRY_OVERHEAD_BYTES
         if self._bytes_queued - self._bytes_taken > _MAX_QUEUED_BYTES:
             self._dropped += len(frames)
         else:
             self._bytes_queued += size
-            self._queue.append((now_ms(), connection_id, direction, frames, size))
+            self._queue.append((now_ms(), connection_id, direction, frames, size, has_hooks))
 
     def close(self) -> None:
         self._closing.set()
@@ -70,7 +71,7 @@ class FrameLog:
                 log.warning("cannot write the frame log, so frames are left out until it can", error=str(error))
             self._is_failing = True
             for _ in range(len(self._queue)):
-                self._bytes_taken += self._queue.popleft()[-1]
+                self._bytes_taken += self._queue.popleft()[-2]
         else:
             if self._is_failing:
                 log.info("the frame log is being written again")
@@ -78,11 +79,15 @@ class FrameLog:
 
     def _lines(self) -> Iterator[bytes]:
         for _ in range(len(self._queue)):
-            at, connection_id, direction, frames, size = self._queue.popleft()
+            at, connection_id, direction, frames, size, has_hooks = self._queue.popleft()
             self._bytes_taken += size
             head = {"time": timestamp(at), "connection": connection_id, "direction": direction}
             for data in frames:
+                if direction == "out" and data.startswith(HOOK_REQUEST):
+                    continue
                 frame = self._masker.incoming(data) if direction == "in" else self._masker.outgoing(data)
+                if has_hooks and frame is not None:
+                    mask_unscreened(frame)
                 yield orjson.dumps(head | {"bytes": len(data), "frame": frame}, option=orjson.OPT_APPEND_NEWLINE)
             # Releases the GIL, for which the event loop would otherwise wait 5 ms each time.
             time.sleep(0)

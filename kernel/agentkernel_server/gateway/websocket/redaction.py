@@ -26,6 +26,7 @@ _SECRET_NAME = re.compile(
     r"|^provider\W?_?tools$",
     re.IGNORECASE,
 )
+_SCREENED_FIELDS = ("message", "documents", "content", "result", "reason", "text")
 _KEY_NAME = re.compile(r"api\W?_?key", re.IGNORECASE)
 _URL_NAME = re.compile(r"base\W?_?url", re.IGNORECASE)
 # `extra_body` may set any other field of a request to a provider.
@@ -104,6 +105,12 @@ class Masker:
     def _secrets_in(self, data: bytes | None) -> list[str]:
         known = (*self._configured.items(), *self._recent.items())
         return sorted((secret for secret, encoded in known if data is None or encoded in data), key=len, reverse=True)
+
+
+def mask_unscreened(frame: Json) -> None:
+    """For a client's frame in a tenant that has hooks. It is logged before any hook has seen it."""
+    if isinstance(payload := frame.get("payload"), dict):
+        payload.update(dict.fromkeys(payload.keys() & _SCREENED_FIELDS, KEY_MASK))
 
 
 def _as_json(text: str) -> bytes:

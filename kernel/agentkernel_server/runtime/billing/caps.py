@@ -11,7 +11,7 @@ from agentkernel_server.store.base import Store
 from agentkernel_server.store.usage import budgets
 from agentkernel_server.store.usage.statements import DEFAULT_ACCOUNT, Cap
 from agentkernel_server.util.clock import now_ms
-from agentkernel_server.util.tasks import wait_at_most
+from agentkernel_server.util.tasks import Signals, wait_at_most
 
 # Other nodes release reservations too, and budgets change.
 _POLL_SECONDS = 0.2
@@ -26,7 +26,7 @@ class Caps:
         self._uncapped_until: dict[str, float] = {}
         self._changes = 0
         self._queues: WeakValueDictionary[_Spender, asyncio.Lock] = WeakValueDictionary()
-        self._releases: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
+        self._releases: Signals[str] = Signals()
 
     async def of(self, tenant: str, account: str) -> list[Cap]:
         if self._is_only_node:
@@ -45,12 +45,11 @@ class Caps:
         self._uncapped_until.pop(tenant, None)
 
     def released(self, tenant: str) -> None:
-        if event := self._releases.pop(tenant, None):
-            event.set()
+        self._releases.signal(tenant)
 
     def next_release(self, tenant: str) -> Callable[[], Awaitable[None]]:
         """Returns a function that waits for a release from now on, or for a short time."""
-        event = self._releases.setdefault(tenant, asyncio.Event())
+        event = self._releases.next(tenant)
         return lambda: wait_at_most(_POLL_SECONDS, event.wait())
 
     async def reserve(

@@ -20,10 +20,11 @@ async def commit(invocation: Invocation) -> None:
     approval = _named(invocation)
     if approval.status != "pending":
         raise refusal(f"That approval is {approval.status} already.")
-    async with invocation.session.change() as change:
+    async with invocation.answering(
+        "A decision has been asked for. You will be told it; go on with other work, or stop."
+    ) as change:
         approval.reason = invocation.call.input["reason"]
         change.set_approval(approval, "committed")
-        invocation.settle(change, "A decision has been asked for. You will be told it; go on with other work, or stop.")
 
 
 @builtin("approval_list")
@@ -39,9 +40,8 @@ async def list_open(invocation: Invocation) -> None:
 @builtin("approval_cancel")
 async def cancel(invocation: Invocation) -> None:
     approval = _named(invocation)
-    async with invocation.session.change() as change:
+    async with invocation.answering("The approval is cancelled.") as change:
         change.set_approval(approval, "cancelled")
-        invocation.settle(change, "The approval is cancelled.")
 
 
 @builtin("approval_redeem")

@@ -41,11 +41,10 @@ async def pin(invocation: Invocation) -> None:
     room = session.model_input.provider.context_window_tokens // 4
     if needed > room:
         raise refusal(f"Pins may take {room} tokens, and would take {needed}; shorten this one, or unpin another.")
-    async with session.change() as change:
+    async with invocation.answering("Pinned.") as change:
         context_edits.remove_seeds(change, lambda each: each.seed_id == seed.seed_id)
         context_edits.add_seed(change, seed)
         context_edits.new_version(change)
-        invocation.settle(change, "Pinned.")
 
 
 @builtin("context_unpin")
@@ -53,10 +52,9 @@ async def unpin(invocation: Invocation) -> None:
     seed_id = _PIN_PREFIX + invocation.call.input["label"]
     if all(seed.seed_id != seed_id for seed in invocation.session.state.seeds):
         raise refusal("No pin has that label; context_status lists them.")
-    async with invocation.session.change() as change:
+    async with invocation.answering("Unpinned.") as change:
         context_edits.delete_seed(change, seed_id)
         context_edits.new_version(change)
-        invocation.settle(change, "Unpinned.")
 
 
 @builtin("context_evict")
@@ -80,12 +78,11 @@ async def evict(invocation: Invocation) -> None:
         floor_id=before.message_id if before else "",
         evicted=tuple(Range.between(stretch[0], stretch[-1]) for stretch in stretches),
     )
-    async with invocation.session.change() as change:
+    async with invocation.answering(
+        f"{len(messages) - len(kept)} messages are now hidden; history_search still finds them."
+    ) as change:
         context_edits.set_seed(change, Seed(new_id("seed"), SUMMARY, invocation.call.input["summary"]))
         context_edits.set_visible(change, VisibleHistory(state.rules.compacting(compaction), kept), "evict")
-        invocation.settle(
-            change, f"{len(messages) - len(kept)} messages are now hidden; history_search still finds them."
-        )
 
 
 def _request_of(run: Run, messages: Sequence[Message]) -> set[Message]:

@@ -20,6 +20,5 @@ async def hand_off(invocation: Invocation) -> None:
     # Otherwise the session would be left with an agent that cannot answer.
     if admission.provider_refusal(draft, session.services) or provider.configuration_error():
         raise refusal(f"The model of the agent {agent.name!r} cannot be used in this session; do the work yourself.")
-    async with session.change() as change:
+    async with invocation.answering(f"The agent {agent.name} has taken over. You are that agent now.") as change:
         agent_choice.hand_off(change, run, agent)
-        invocation.settle(change, f"The agent {agent.name} has taken over. You are that agent now.")

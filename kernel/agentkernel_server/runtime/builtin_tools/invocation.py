@@ -1,17 +1,21 @@
 """One call of a built-in tool, and the table of the functions that implement them."""
 
-from collections.abc import Awaitable, Callable
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 
 import orjson
 
+from agentkernel_protocol.tools import CallCode
 from agentkernel_server.core import tool_calls
 from agentkernel_server.core.builtin_specs import BUILTIN_TOOLS
 from agentkernel_server.core.change import Change
+from agentkernel_server.core.state import hooks
 from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime.hooks.screening import Screening, subject_of
 from agentkernel_server.runtime.sessions.session import Session
 
 
@@ -39,15 +43,27 @@ class Invocation:
             raise refusal(f"The agent {name!r} does not exist now; do the work yourself.")
         return agent
 
-    def settle(self, change: Change, result: object) -> None:
-        """Call this in the change that has the tool's effect, so that a crash cannot separate the two."""
-        tool_calls.settle(
-            change, self.call, result if isinstance(result, str) else orjson.dumps(result).decode(), is_error=False
-        )
+    @contextlib.asynccontextmanager
+    async def answering(self, result: object, *, is_refusal: bool = False) -> AsyncIterator[Change]:
+        """A change that ends with the result. Put the tool's effect in it, so that a crash cannot separate the two.
 
-    async def answer(self, result: object) -> None:
-        async with self.session.change() as change:
-            self.settle(change, result)
+        Raises `HookNeeded` before the change. The tool is then run again once the hook has answered.
+        """
+        session, call = self.session, self.call
+        text, is_blocked = result if isinstance(result, str) else orjson.dumps(result).decode(), False
+        if names := hooks.of_run("tool_result", session.state, self.run):
+            screening = session.screened_builtins.setdefault(call.call_id, Screening())
+            screening.add_hooks(names)
+            subject = subject_of(session.state, "tool_result", self.run, tool_name=call.tool_name)
+            text, is_blocked = screening.check_result(subject, text)
+        async with session.change() as change:
+            yield change
+            code: CallCode | None = "not_run" if is_refusal else None
+            tool_calls.settle(change, call, text, is_error=is_refusal or is_blocked, code=code)
+
+    async def answer(self, result: object, *, is_refusal: bool = False) -> None:
+        async with self.answering(result, is_refusal=is_refusal):
+            pass
 
 
 def refusal(message: str) -> KernelError:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from agentkernel_server.core import admission, context_limits, inbox
 from agentkernel_server.core.builtin_specs import TOOLSETS
 from agentkernel_server.core.change import Change
+from agentkernel_server.core.state import hooks
 from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.core.state.budget import Budget
 from agentkernel_server.core.state.run import Run
@@ -43,9 +44,8 @@ async def spawn(invocation: Invocation) -> None:
             child = child_agents.child_of(parent, child_id)
             async with child.lock():
                 await _create(invocation, child, settings, role or own, budget, task)
-    async with parent.change() as change:
+    async with invocation.answering({"agent_id": child_id}) as change:
         note_status(change, child_id, "running")
-        invocation.settle(change, {"agent_id": child_id})
 
 
 def _child_settings(invocation: Invocation, role: AgentDefinition | None) -> SessionSettings:
@@ -69,6 +69,8 @@ def _child_settings(invocation: Invocation, role: AgentDefinition | None) -> Ses
         names -= {name for name in TOOLSETS["agents"] if name in offered and offered[name].builtin}
     settings = own.copy_for("child")
     settings.title, settings.account = given["task"][:_TITLE_LENGTH], invocation.run.account
+    # For what a client sends to the child itself. Its runs get their hooks from the parent's run.
+    settings.hooks = (invocation.run.definition.hooks if role and invocation.run.definition else {}) | own.hooks
     settings.system_prompt = given.get("system_prompt", own.system_prompt)
     if agent := role or invocation.run.definition:
         settings.agent_name, settings.agent_version = agent.name, agent.version
@@ -135,7 +137,7 @@ async def _create(
         async with child.change() as change:
             change.save_copied_parts()
             change.transaction.put_parent(parent.row.session_key, settings.agent["root_key"])
-            _enqueue(change, run, invocation.run, budget)
+            _enqueue(change, run, invocation, budget)
             inbox.send(change, run, [{"type": "text", "text": task}])
 
 
@@ -157,19 +159,22 @@ async def send(invocation: Invocation) -> None:
                 async with child.change() as change:
                     change.transaction.put_receipt(call.call_id, b"", {})
                     if not steer:
-                        _enqueue(change, run, invocation.run, budget)
+                        _enqueue(change, run, invocation, budget)
                     inbox.send(change, run, [{"type": "text", "text": call.input["message"]}])
-    async with parent.change() as change:
+    async with invocation.answering("Sent. agent_wait gives the answer.") as change:
         note_status(change, child_id, "running")
-        invocation.settle(change, "Sent. agent_wait gives the answer.")
 
 
-def _enqueue(change: Change, run: Run, parent_run: Run, budget: Budget) -> None:
-    """The child's run joins the parent's trace, account and budget."""
+def _enqueue(change: Change, run: Run, invocation: Invocation, budget: Budget) -> None:
+    """The child's run joins the parent's trace, account, budget and hooks."""
+    parent_run = invocation.run
     run.trace_id, run.trace_flags = parent_run.trace_id, parent_run.trace_flags
     run.parent_span_id = change.env.observer.parent_span_id(parent_run, parent_run.run_id)
     run.parent_run_id = parent_run.run_id
     run.share_budget_of(parent_run)
+    agent = change.state.linked_agent
+    has_own_agent = agent is not None and agent.name != parent_run.agent
+    run.kept_hooks = hooks.to_keep(invocation.session.state, parent_run, agent if has_own_agent else None)
     run.metadata, run.priority, run.max_repeats = parent_run.metadata, parent_run.priority, parent_run.max_repeats
     change.state.budgets[run.budget_run_id] = budget
     admission.enqueue(change, run)

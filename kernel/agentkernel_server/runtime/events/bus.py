@@ -8,8 +8,9 @@ from agentkernel_server.core.state.tool import ApprovalPolicy, Tool
 from agentkernel_server.store.event_codec import SharedFrame, as_observed, weight_of
 from agentkernel_server.store.rows import SessionRef
 
-Registration = Literal["subscription", "run", "pool", "call"]
-"""How a connection is attached to a session: it subscribes, follows a run, serves a tool, or holds a call."""
+Registration = Literal["subscription", "run", "pool", "call", "hook"]
+"""How a connection is attached to a session: it subscribes, follows a run, serves a tool, or holds a call. A hook
+belongs to no session."""
 
 
 class EventSink(Protocol):
@@ -41,7 +42,7 @@ class Client:
         self.subscriptions: dict[str, None] = {}
         self.policies: dict[tuple[str, str, str], ApprovalPolicy] = {}
         """The approval policy that the client registered, for each tool that it serves."""
-        self.on_registration: Callable[[str, Registration, str, Tool | bool | None], None] = _ignore
+        self.on_registration: Callable[[str, Registration, str, Tool | int | None], None] = _ignore
         """Called with the session, kind, name and value of each registration. The value is `None` when it ends."""
 
 

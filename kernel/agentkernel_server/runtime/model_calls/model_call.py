@@ -12,7 +12,12 @@ from agentkernel_server.core.effects import StartModelCall
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.steps import attempts
 from agentkernel_server.errors import KernelError, internal_error
+from agentkernel_server.model.usage import Usage
+from agentkernel_server.providers.response.reply_builder import stream_again
 from agentkernel_server.providers.types import Attempt, ModelReply, RetryNotice
+from agentkernel_server.runtime.hooks.content import screened_reply
+from agentkernel_server.runtime.hooks.pools import Subject
+from agentkernel_server.runtime.hooks.screening import Screening, subject_of
 from agentkernel_server.runtime.model_calls import reply_validation
 from agentkernel_server.runtime.model_calls.billed_call import BilledCall, CallingSession
 from agentkernel_server.store.event_codec import DeltaTemplate
@@ -23,6 +28,10 @@ log = structlog.get_logger()
 MAX_TOOL_NAME_LENGTH = 512
 
 
+def _drop(kind: DeltaTemplate, delta: str, is_text: bool) -> None:
+    pass
+
+
 class ModelCall(BilledCall):
     def __init__(self, session: CallingSession, start: StartModelCall) -> None:
         run = session.state.active
@@ -31,6 +40,7 @@ class ModelCall(BilledCall):
         self.has_open_request = True
         self._start = start
         self._add = session.deltas.add
+        self._add_text = _drop if start.output_hooks else self._add
         self._text = DeltaTemplate(start.origin, "model.delta", {"event_type": "text"})
         self._thinking = DeltaTemplate(start.origin, "model.delta", {"event_type": "thinking"})
         self._inputs: dict[str, DeltaTemplate] = {}
@@ -39,11 +49,11 @@ class ModelCall(BilledCall):
 
     def text(self, delta: str) -> None:
         self._first_token = self._first_token or time.monotonic()
-        self._add(self._text, delta, True)
+        self._add_text(self._text, delta, True)
 
     def thinking(self, delta: str) -> None:
         self._first_token = self._first_token or time.monotonic()
-        self._add(self._thinking, delta, False)
+        self._add_text(self._thinking, delta, False)
 
     def tool_input(self, call_id: str, tool_name: str, delta: str) -> None:
         self._first_token = self._first_token or time.monotonic()
@@ -51,6 +61,11 @@ class ModelCall(BilledCall):
             fields = {"call_id": call_id, "tool_name": tool_name[:MAX_TOOL_NAME_LENGTH]}
             self._inputs[call_id] = DeltaTemplate(self._start.origin, "tool.input.delta", fields)
         self._add(self._inputs[call_id], delta, False)
+
+    async def sending(self, attempt: Attempt, estimate: Callable[[], Usage]) -> None:
+        if self._start.output_hooks:
+            attempt.paused = None  # It would be stored with the attempt, before the hook has seen it.
+        await super().sending(attempt, estimate)
 
     def ended(self, attempt: Attempt) -> None:
         if self._first_token >= self._attempt_started:
@@ -88,12 +103,26 @@ class ModelCall(BilledCall):
         try:
             reply = await providers.call(await providers.prepare(self._start.config), self._start.request, self)
             step = self._step(reply)
+            if self._start.output_hooks:
+                step.reply = await self._screened(reply)
             await self._commit(lambda change, run: loop.on_model_reply(change, run, step), unchecked=step)
         except Exception as error:
             if not isinstance(error, KernelError):
                 log.exception("unexpected error in a model call", run_id=self._start.origin.run_id)
             failure = error if isinstance(error, KernelError) else internal_error()
             await self._commit(lambda change, run: loop.on_model_failure(change, run, failure))
+
+    async def _screened(self, reply: ModelReply) -> ModelReply:
+        session, screening = self._session, Screening()
+        screening.add_hooks(self._start.output_hooks)
+
+        async def subject() -> Subject:
+            return subject_of(session.state, "output", session.state.active)
+
+        reply = await screened_reply(screening, session.services.hooks, await self._locked(subject), reply)
+        self._add_text = self._add
+        stream_again([block for block in reply.content if block["type"] == "text"], self)
+        return reply
 
     def _step(self, reply: ModelReply) -> model_step.Step:
         ended = time.monotonic()

@@ -52,6 +52,9 @@ async def fork(
     new.provider_key, new.seeds, new.visible = old.provider_key, seeds, visible
     if isinstance(at, PastStep):
         _use_settings_of(at, new, source.services.catalog)
+        # The step's agent may be from before the session had these, and a fork must not escape them.
+        new.settings.hooks = (old.agent.hooks if old.agent else {}) | old.settings.hooks
+        new.settings.retention_days = old.effective.retention_days
     else:
         new.row.stats.anchor, new.row.stats.anchor_source = stats.anchor, stats.anchor_source
         new.row.stats.offers_result_read = stats.offers_result_read

@@ -10,11 +10,14 @@ from agentkernel_protocol.sessions import Update
 from agentkernel_server.core import admission, agent_choice, inbox, loop
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.model_input import ModelInput
+from agentkernel_server.core.state import hooks
 from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model import tool_globs
+from agentkernel_server.runtime.hooks.content import screened_input
+from agentkernel_server.runtime.hooks.screening import Screening, subject_of
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.sessions import attachments, child_agents
 from agentkernel_server.runtime.sessions.loading import load_run_provider
@@ -30,8 +33,10 @@ async def accept(
     given: Send | Retry,
     choose_provider: Callable[[Json], Json],
     accepted: Callable[[Change, Run, bool], None],
+    screening: Screening,
+    message_metadata: Json | None = None,
 ) -> None:
-    """The caller holds the session lock.
+    """The caller holds the session lock. Raises `HookNeeded` before anything has changed.
 
     `choose_provider` returns the run's own provider settings, given those beneath them. `accepted` adds to the same
     change, and is told if the input is a steer.
@@ -50,6 +55,13 @@ async def accept(
     content = attachments.user_content(given, provider) if isinstance(given, Send) else None
     if isinstance(given, Send) and given.videos:
         session.services.check_all_nodes_upgraded("video")
+    if content is not None:
+        steered = state.runs[0] if busy == "steer" else None
+        of_new_run = hooks.of_settings("input", draft.settings, draft.linked_agent)
+        screening.add_hooks(hooks.of_run("input", state, steered) + of_new_run if steered else of_new_run)
+        if screening.names:
+            subject = subject_of(state, "input", steered, given.metadata or None)
+            content = screened_input(screening, subject, content)
     with session.admit(steer=busy == "steer", draft=checked) as run:
         if busy != "steer":
             await _check_options(session, draft, given)
@@ -63,6 +75,7 @@ async def accept(
             if given.account and change.transaction.creates:
                 state.settings.account = given.account
                 change.save_settings()
+                change.transaction.put_search_terms(state.settings.title, state.settings.metadata, given.account)
             if rewind is not None:
                 apply_rewind(change, rewind)
             if _names_agent(given) and agent_choice.link(state, draft.agent, pinned=bool(draft.settings.agent_version)):
@@ -71,7 +84,7 @@ async def accept(
                 admission.enqueue(change, run, first=busy == "interrupt")
             accepted(change, run, busy == "steer")
             if content is not None:
-                inbox.send(change, run, content)
+                inbox.send(change, run, content, message_metadata)
             if busy == "queue":
                 change.emit(events.RUN_QUEUED({"position": len(state.queue)}), run)
 

@@ -18,6 +18,7 @@ from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.runtime.events.delta_buffer import RESERVED_AHEAD, DeltaBuffer, next_flush_ms
+from agentkernel_server.runtime.hooks.screening import Screening
 from agentkernel_server.runtime.model_calls.billed_call import STORAGE_RETRY_SECONDS
 from agentkernel_server.runtime.model_calls.model_call import ModelCall
 from agentkernel_server.runtime.model_calls.session_calls import SessionCalls
@@ -63,6 +64,11 @@ class Session:
         self.unfinished_runs = 0
         self.children_changed = True
         """Whether a child agent may have a status that this session's events do not show yet."""
+        self.waiting_inputs: list[asyncio.Future[None]] = []
+        """The input commands that wait for a hook or for an earlier input, in order of arrival."""
+        self.screened_builtins: dict[str, Screening] = {}
+        """By call id, the hooks' answers for the results of built-in tools."""
+        self.deletions = 0
         self._lock = asyncio.Lock()
         self._clock = SessionClock()
         self._state: SessionState | None = None
@@ -70,7 +76,7 @@ class Session:
         self._is_from_earlier_process = True
         self._waiters: dict[str, list[Callable[[Run], None]]] = {}
         self._retry: asyncio.TimerHandle | None = None
-        self._wake_tasks = Tasks()
+        self.tasks = Tasks()
         self._wake_pending = False
 
     @contextlib.asynccontextmanager
@@ -98,6 +104,16 @@ class Session:
     @property
     def is_busy(self) -> bool:
         return bool(self.users or self.unfinished_runs or self.model_calls.summaries)
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keeps the session in memory, and on this node, while its lock is not held."""
+        self.users += 1
+        try:
+            yield
+        finally:
+            self.users -= 1
+            self.registry.session_released(self)
 
     # The caller holds the lock for all that follows, down to `wake`.
 
@@ -140,6 +156,8 @@ class Session:
         calls.saved()
         if change.usage:
             self.services.totals.note(self.address.tenant, len(change.usage))
+        if change.transaction.adds_to_feed:
+            self.services.feed_changes.signal(self.address.tenant)
         if change.releases_reservation:
             self.services.caps.released(self.address.tenant)
         if change.shared_snapshots and not change.transaction.erases:
@@ -215,6 +233,7 @@ class Session:
             self.wake()
         if change.transaction.erases:
             self._state = None
+            self.deletions += 1
 
     async def tick(self) -> None:
         """A change with no input. It stores deltas, and applies deadlines and changes among the executors."""
@@ -321,7 +340,7 @@ class Session:
         if not self._wake_pending:
             self._wake_pending = True
             self.users += 1
-            self._wake_tasks.spawn(self._on_wake())
+            self.tasks.spawn(self._on_wake())
 
     async def _on_wake(self) -> None:
         self.users -= 1

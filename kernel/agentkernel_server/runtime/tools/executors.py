@@ -1,4 +1,4 @@
-"""The core's `ExecutorTable`: which connections can run which tools, and which hold which calls. It is not stored."""
+"""The core's `ExecutorTable`: which connections serve which tools and hooks, and hold which calls. It is not stored."""
 
 import time
 from dataclasses import dataclass, field
@@ -17,6 +17,7 @@ from agentkernel_server.util.clock import wall_ms
 @dataclass(slots=True)
 class _Load:
     pools: set[PoolKey] = field(default_factory=set)
+    hooks: set[str] = field(default_factory=set)
     calls: set[str] = field(default_factory=set)
     known: set[str] = field(default_factory=set)
     """The open calls that the connection was sent or has reported on, whoever holds them now."""
@@ -30,6 +31,8 @@ class Executors:
     def __init__(self, bus: EventBus) -> None:
         self._bus = bus
         self._pools: dict[PoolKey, dict[Client, Delivery]] = {}
+        self._hook_pools: dict[tuple[str, str], dict[Client, int]] = {}
+        """By tenant and name, each server's timeout in milliseconds."""
         self._loads: dict[Client, _Load] = {}
         self._holders: dict[str, tuple[Client, SessionRef]] = {}
         self._recipients: dict[str, dict[Client, SessionRef]] = {}
@@ -80,6 +83,8 @@ class Executors:
         pools = list(load.pools)
         for key in pools:
             self.leave(client, key)
+        for name in list(load.hooks):
+            self.leave_hook(client, name)
         for call_id in list(load.known):
             self._drop_recipient(client, call_id)
         del self._loads[client]
@@ -100,6 +105,26 @@ class Executors:
             client.on_registration(key.session_id, "pool", key.tool_name, None)
             if not pool:
                 del self._pools[key]
+
+    def join_hook(self, client: Client, name: str, timeout_ms: int) -> None:
+        if client in self._loads:
+            self._hook_pools.setdefault((client.tenant, name), {})[client] = timeout_ms
+            self._loads[client].hooks.add(name)
+            client.on_registration("", "hook", name, timeout_ms)
+
+    def leave_hook(self, client: Client, name: str) -> None:
+        pool = self._hook_pools.get((client.tenant, name), {})
+        if pool.pop(client, None):
+            self._loads[client].hooks.discard(name)
+            client.on_registration("", "hook", name, None)
+            if not pool:
+                del self._hook_pools[client.tenant, name]
+
+    def hook_servers(self, tenant: str, name: str) -> dict[Client, int]:
+        return {client: ms for client, ms in self._hook_pools.get((tenant, name), {}).items() if client.sink.is_open}
+
+    def hooks_of(self, client: Client) -> set[str]:
+        return self._loads[client].hooks if client in self._loads else set()
 
     def remove_pool(self, key: PoolKey) -> None:
         for client in self.members(key):

@@ -52,6 +52,11 @@ def write_folder(database: sqlite3.Connection, folder: Path, row: SessionRow) ->
     write_summary(str(folder), summary)
 
 
+def remove_files(folder: Path) -> None:
+    for name in (MESSAGES, EVENTS, SUMMARY, _TEMPORARY):
+        (folder / name).unlink(missing_ok=True)
+
+
 def _catch_up(database: sqlite3.Connection, path: Path, row: SessionRow, complete_size: int, start: bytes) -> None:
     table, order = _LOGS[path.name]
 

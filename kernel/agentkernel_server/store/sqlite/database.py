@@ -15,7 +15,7 @@ import aiosqlite
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.store.base import StaleSessionError, Store, resolve, retryable_error
 from agentkernel_server.store.migrations import migrate
-from agentkernel_server.store.sqlite import large_deletes
+from agentkernel_server.store.sqlite import erasure, large_deletes
 from agentkernel_server.store.sqlite.erasure import Eraser
 from agentkernel_server.store.sqlite.file_writer import SessionFileWriter
 from agentkernel_server.store.transaction import SessionTransaction, Transaction
@@ -133,6 +133,8 @@ class SqliteStore(Store):
 
     def commit(self, transaction: Transaction) -> asyncio.Future[None]:
         """Resolves once the transaction is on disk and the session's files are updated."""
+        if transaction.removes_content:
+            erasure.add_jobs(transaction)
         if isinstance(transaction, SessionTransaction) and large_deletes.defer_rows(transaction):
             return asyncio.create_task(self._delete_rows_after(self._submit(transaction)))
         return self._submit(transaction)
@@ -202,9 +204,11 @@ class SqliteStore(Store):
         else:
             self.eraser.after_commit()
             self._record_success(started)
+            if removes_content := any(work.removes_content for work, _ in batch):
+                self.eraser.remove_redacted_files()
             for change in changes:
                 if self.session_files and not change.erases:
                     self.files.after_commit(change)
-            if any(change.erases for change in changes):
+            if removes_content or any(change.erases for change in changes):
                 self.eraser.after_delete()
         self._loop.call_soon_threadsafe(resolve, [done for _, done in batch], None, failure)

@@ -11,13 +11,17 @@ import structlog
 
 from agentkernel_server.errors import SetupError
 from agentkernel_server.store import jobs
+from agentkernel_server.store.session_files import mirror
+from agentkernel_server.store.session_files.paths import folder_of
 from agentkernel_server.store.sqlite import large_deletes
 from agentkernel_server.store.sqlite.sweep import Sweeper
 from agentkernel_server.store.sqlite.wal import empty_wal, pragma
+from agentkernel_server.store.transaction import SessionTransaction, Transaction
 
 log = structlog.get_logger()
 
 _SCRUB_JOB = ("scrub_deleted_sessions",)
+_REMOVE_FILES_JOB = "remove_session_files/"
 _UNFINISHED = "pieces of deleted sessions may stay in the database until the next start"
 # A database up to this size is swept before the delete is answered, within this time limit.
 _SMALL_DATABASE_BYTES = 32 << 20
@@ -27,6 +31,13 @@ _PAUSE_PER_SWEEP_SECOND = 4
 _MAX_STOP_SECONDS = 30
 # Each attempt waits a moment for readers.
 _MAX_FAILED_ATTEMPTS_AT_STOP = 8
+
+
+def add_jobs(transaction: Transaction) -> None:
+    """For a transaction that removes content without deleting a session, and so leaves no tombstone to find."""
+    transaction.add(jobs.ADD, *_SCRUB_JOB)
+    if isinstance(transaction, SessionTransaction):
+        transaction.add(jobs.ADD, f"{_REMOVE_FILES_JOB}{folder_of(transaction.row.address)}")
 
 
 class Eraser:
@@ -62,6 +73,7 @@ class Eraser:
         """Does a short part of the work. Returns the seconds until the next step, or `None` if none can follow now."""
         started, is_busy = time.monotonic(), self._connection.total_changes != self._changes_at_last_slice
         self.remove_folders()
+        self.remove_redacted_files()
         with _logging_failure():
             if self._sweeper is not None and (self._delete_rows() or self._sweep_slice(self._sweeper)):
                 self._changes_at_last_slice = self._connection.total_changes
@@ -92,6 +104,15 @@ class Eraser:
                         if (self._path.parent / name).exists():
                             shutil.rmtree(self._path.parent / name)
                         execute("UPDATE tombstones SET folder = NULL WHERE digest = ?", (digest,))
+
+    def remove_redacted_files(self) -> None:
+        """The session is still marked as dirty, so its files are then written again from the database."""
+        execute = self._connection.execute
+        with _logging_failure():
+            for (job,) in execute("SELECT name FROM chores WHERE name GLOB ?", (f"{_REMOVE_FILES_JOB}*",)).fetchall():
+                mirror.remove_files(self._path.parent / job.removeprefix(_REMOVE_FILES_JOB))
+                with self._transaction():
+                    execute(jobs.FINISH, (job,))
 
     def delete_rows(self) -> bool:
         """Deletes some rows of a large session. Returns whether more can be deleted now."""

@@ -1,0 +1,50 @@
+"""Erasing one message, or all the sessions of a user."""
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.sessions import Purge, Redact
+from agentkernel_server.commands.handler_table import handles
+from agentkernel_server.commands.request import Request
+from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime.background import deletion_worker
+from agentkernel_server.runtime.sessions import redaction
+from agentkernel_server.store.background import schedules
+from agentkernel_server.store.rows import label_digests
+
+_MAX_FILTERS = 100
+
+
+@handles("session.message.redact")
+async def redact(request: Request, params: Redact) -> Json:
+    request.services.check_all_nodes_upgraded("a redaction")
+    apply, drops_summary = await redaction.prepare(request.session, params.message_id)
+    answer = {"session_id": request.session_id, "message_id": params.message_id, "summary_dropped": drops_summary}
+    async with request.session.change() as change:
+        apply(change)
+        return request.save_response(change, answer)
+
+
+@handles("session.purge")
+async def purge(request: Request, params: Purge) -> None:
+    services, tenant = request.services, request.client.tenant
+    services.check_all_nodes_upgraded("a purge")
+    if not params.permanent:
+        raise KernelError("invalid_request", "A purge cannot be undone; send permanent: true.")
+    # An empty filter is most likely a variable that was never set, and ignoring it would delete more than was meant.
+    if params.account == "" or not (params.account or params.metadata):
+        raise KernelError("invalid_request", "A purge needs account or metadata, and account must not be empty.")
+    if len(params.metadata) > _MAX_FILTERS:
+        raise KernelError("invalid_request", f"metadata has over {_MAX_FILTERS} keys; filter by fewer.")
+    # Schedules go first, since they make new sessions.
+    schedule_count = await schedules.delete_matching(services.database, tenant, params.account, params.metadata)
+    keys = await services.queries.sessions_with_labels(tenant, label_digests(params.metadata, params.account or ""))
+    await deletion_worker.ask_to_delete(services.database, keys)
+
+    async def finish() -> Json:
+        if not await deletion_worker.wait_for(request.registry, keys):
+            message = (
+                "Some sessions are on a node that does not answer, and will be deleted; send this again to be sure."
+            )
+            raise KernelError("overloaded", message, retryable=True)
+        return {"deleted_count": len(keys), "deleted_schedule_count": schedule_count}
+
+    request.respond_later(finish())

@@ -1,0 +1,92 @@
+"""Storing and listing schedules."""
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.schedules import ScheduleChoice, SchedulePut, ScheduleQuery
+from agentkernel_server.commands.handler_table import handles
+from agentkernel_server.commands.pagination import Listing
+from agentkernel_server.commands.request import Request
+from agentkernel_server.commands.validation import session_id_of
+from agentkernel_server.core.state import hooks
+from agentkernel_server.core.state.settings import SessionSettings
+from agentkernel_server.errors import KernelError
+from agentkernel_server.model import timing
+from agentkernel_server.runtime.hooks.content import emptied_error
+from agentkernel_server.runtime.hooks.pools import Subject
+from agentkernel_server.runtime.sessions.send import check_billing
+from agentkernel_server.store.background import schedules
+from agentkernel_server.store.event_codec import EventContext
+from agentkernel_server.store.rows import SessionRef
+from agentkernel_server.util.clock import now_ms
+
+_MAX_PAGE = 1000
+
+
+@handles("schedule.put")
+async def put(request: Request, params: SchedulePut) -> Json | None:
+    services, tenant = request.services, request.client.tenant
+    services.check_all_nodes_upgraded("a schedule")
+    session_id = session_id_of(params.session_id) or request.session_id
+    if bool(session_id) == bool(params.agent):
+        raise KernelError("invalid_request", "A schedule needs either session_id or agent; give one of the two.")
+    if not params.message.strip():
+        raise KernelError("invalid_request", "message is empty; give some text.")
+    check_billing(services, params.account, None)
+    timing.first_time(params.at, params.cron, params.timezone, now_ms())
+    fields = params.model_dump(exclude={"name"}) | {"session_id": session_id or None}
+
+    async def store(message: str) -> Json:
+        due_ms = timing.first_time(params.at, params.cron, params.timezone, now := now_ms())
+        await schedules.put(services.database, tenant, params.name, fields | {"message": message}, now, due_ms)
+        found, _ = await schedules.page(services.database, tenant, params.name, 1)
+        services.schedule_changes.signal(None)
+        if not found or found[0]["name"] != params.name:
+            raise KernelError("conflict", "The schedule was deleted as soon as it was stored; put it again.")
+        return found[0]
+
+    # The message is screened again each time that it is sent, but it must not be stored unscreened until then.
+    names, session_metadata = await _input_hooks(request, params, session_id)
+    if not names:
+        return await store(params.message)
+    request.screening.add_hooks(names)
+    subject = Subject(tenant, EventContext.of(0, session_id), "input", params.metadata, session_metadata)
+    size = len(request.data)
+
+    async def screen_and_store() -> Json:
+        with services.hooks.holding(tenant, size):
+            [message] = await request.screening.screen(services.hooks, subject, [params.message])
+        if not message.strip():
+            raise emptied_error()
+        return await store(message)
+
+    request.respond_later(screen_and_store())
+    return None
+
+
+async def _input_hooks(request: Request, params: SchedulePut, session_id: str) -> tuple[list[str], Json]:
+    """Returns the hooks and the metadata of the session that the messages will go to."""
+    services, tenant = request.services, request.client.tenant
+    if params.agent:
+        settings = SessionSettings(metadata=params.metadata, agent_name=params.agent)
+    else:
+        settings = SessionSettings.restore(await services.queries.settings(SessionRef(tenant, session_id)) or {})
+    name = settings.agent_name
+    agent = await services.agents.get(tenant, name, settings.agent_version) if name else None
+    return hooks.of_settings("input", settings, agent), settings.metadata
+
+
+@handles("schedule.list")
+async def list_schedules(request: Request, params: ScheduleQuery) -> Json:
+    # No name holds a control character, so this is the first name that can follow the cursor.
+    first_name = f"{params.cursor}\x01" if params.cursor else ""
+    database, limit = request.services.database, min(params.limit, _MAX_PAGE)
+    found, has_more = await schedules.page(database, request.client.tenant, first_name, limit)
+    listing = Listing(request).extend(found)
+    has_more = bool(found) and (has_more or listing.has_more)
+    cursor = found[len(listing.items) - 1]["name"] if has_more else None
+    return {"schedules": listing.items, "next_cursor": cursor, "has_more": has_more}
+
+
+@handles("schedule.delete")
+async def delete(request: Request, params: ScheduleChoice) -> Json:
+    deleted = await schedules.delete(request.services.database, request.client.tenant, params.name)
+    return {"name": params.name, "deleted": deleted}

@@ -1,0 +1,38 @@
+"""Which hooks screen a session's text."""
+
+from typing import get_args
+
+from agentkernel_protocol.hooks import Point
+from agentkernel_server.core.state.agent import AgentDefinition
+from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.state.session import SessionState
+from agentkernel_server.core.state.settings import SessionSettings
+
+POINTS: tuple[Point, ...] = get_args(Point)
+
+
+def of_settings(point: Point, settings: SessionSettings, agent: AgentDefinition | None) -> list[str]:
+    name = settings.hooks.get(point, agent.hooks.get(point) if agent else None)
+    return [name] if name else []
+
+
+def of_run(point: Point, state: SessionState, run: Run) -> list[str]:
+    """Returns the names in the order in which the hooks run."""
+    return _unique(run.kept_hooks.get(point, []) + of_settings(point, state.settings, run.definition))
+
+
+def of_session(point: Point, state: SessionState) -> list[str]:
+    """For text that the active run or a later one may get."""
+    of_later_runs = of_settings(point, state.settings, state.linked_agent)
+    return _unique(of_run(point, state, state.active) + of_later_runs) if state.active else of_later_runs
+
+
+def to_keep(state: SessionState, run: Run, next_agent: AgentDefinition | None) -> dict[str, list[str]]:
+    """Returns the hooks for work that the run passes on. Passing work on can add hooks, but never removes one."""
+    added = next_agent.hooks if next_agent else {}
+    kept = {point: _unique([*of_run(point, state, run), added.get(point, "")]) for point in POINTS}
+    return {point: names for point, names in kept.items() if names}
+
+
+def _unique(names: list[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, names))) if names else names

@@ -1,0 +1,1 @@
+"""Work that no command waits for: queued deletes, retention and schedules."""

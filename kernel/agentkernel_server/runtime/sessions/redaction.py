@@ -1,0 +1,113 @@
+"""Redacting a message: finds every record of the session that repeats it."""
+
+from collections.abc import Callable
+
+import orjson
+
+from agentkernel_protocol import typed_events as events
+from agentkernel_protocol.base import Json
+from agentkernel_server.context.seeds import SUMMARY, has_summary
+from agentkernel_server.context.visible_history import VisibleHistory
+from agentkernel_server.core import context_edits
+from agentkernel_server.core.change import Change
+from agentkernel_server.core.redaction import NOTE, Redaction, blank_delta
+from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime.sessions.history import History
+from agentkernel_server.runtime.sessions.session import Session
+from agentkernel_server.store.rewrites import Rewrites
+from agentkernel_server.store.rows import EventRow
+
+_DELTAS = ("model.delta", "tool.input.delta")
+
+
+async def prepare(session: Session, message_id: str) -> tuple[Callable[[Change], None], bool]:
+    """Returns a function that redacts in one change, and whether that drops the summary. Hold the session lock."""
+    state, history = session.state, History(session)
+    if state.runs or session.model_calls.summaries:
+        message = (
+            "The session has an unfinished run or summary, which may repeat the message; wait for it or cancel it."
+        )
+        raise KernelError("session_busy", message, retryable=True)
+    old, rules = await history.find(message_id), state.rules
+    # An application may also hide the messages that its summary covers with an exclusion.
+    drops_summary = has_summary(state.seeds) and (rules.summarises(old.position) or rules.hides(old))
+    if drops_summary:
+        rules = rules.without_summary(old.position)
+    kept = set() if drops_summary else {seed.content for seed in state.seeds if seed.kind == SUMMARY}
+    redaction, rewrites = Redaction(old, kept), Rewrites(session.services.database, state.row.session_key)
+    new = redaction.redacted_message()
+    await rewrites.message(new)
+    await _rewrite_events(session, redaction, rewrites)
+    await _rewrite_records(redaction, rewrites)
+    rules = rules.without_shortening(old.result_ids)
+    loaded = (await history.visible(rules)).messages
+    visible = VisibleHistory(rules, (new if each.position == old.position else each for each in loaded))
+
+    def apply(change: Change) -> None:
+        for approval in list(state.approvals.values()):
+            if approval.call_id in redaction.input_ids:  # It must not run with input that nobody asked for.
+                approval.input, approval.requested_input = {}, None
+                change.set_approval(approval, "cancelled")
+            elif approval.reason and redaction.approval({**approval.wire(state.session_id)}):
+                approval.reason = NOTE
+        stats = state.row.stats
+        if stats.summary and old.text.startswith(stats.summary):
+            stats.summary = NOTE
+        if state.settings.agent and old.position == 1:  # A child's title is the start of its task.
+            state.settings.title = ""
+            change.save_settings()
+            change.transaction.put_search_terms("", state.settings.metadata, state.settings.account)
+        if drops_summary:
+            context_edits.clear_seeds(change, SUMMARY)
+            rewrites.delete_row("context_versions", state.context_version)
+        context_edits.set_visible(change, visible, "redact")
+        rewrites.add_to(change.transaction)
+        change.emit(events.MESSAGE_REDACTED({"message_id": message_id}))
+
+    return apply, drops_summary
+
+
+async def _rewrite_events(session: Session, redaction: Redaction, rewrites: Rewrites) -> None:
+    message, row = redaction.message, session.state.row
+    has_deltas = message.role == "assistant" and bool(message.run_id)
+    # The message's deltas are those between the step before it and its own, with any that a retry voided.
+    deltas: list[tuple[EventRow, Json]] = []
+    async for stored in session.services.queries.events(row.session_key, 0, row.last_seq):
+        event = orjson.loads(stored.body)
+        if has_deltas and event["run_id"] == message.run_id:
+            if event["event_type"] in _DELTAS:
+                deltas.append((stored, event))
+            elif event["event_type"] == "model.step":
+                has_deltas = event["payload"].get("message_id") != message.message_id
+                deltas = [] if has_deltas else deltas
+        if redaction.event(event):
+            rewrites.event(stored, event)
+    texts = [event for _, event in deltas if event["payload"].get("event_type") == "text"]
+    for stored, event in deltas:
+        blank_delta(event, has_note=bool(texts) and event is texts[-1])
+        rewrites.event(stored, event)
+
+
+async def _rewrite_records(redaction: Redaction, rewrites: Rewrites) -> None:
+    run_id = redaction.message.run_id
+    paused: set[str] = set()
+
+    def step(record: Json) -> bool:
+        digest = record.get("paused")
+        changed = redaction.step(record)
+        paused.update([digest] if digest and "paused" not in record else ())
+        return changed
+
+    await rewrites.edit("runs", redaction.run, "run_id = ?", run_id)
+    await rewrites.edit("steps", step, "run_id = ?", run_id)
+    for digest in paused:
+        rewrites.delete_row("snapshots", digest)
+    for call_id in redaction.input_ids | redaction.result_ids:
+        await rewrites.edit("calls", redaction.call, "call_id = ?", call_id)
+    await rewrites.edit("approvals", redaction.approval, "true")
+    summary = SUMMARY.encode()
+    await rewrites.edit("receipts", redaction.receipt, "instr(body, ?) + instr(body, ?) > 0", summary, b"approval_id")
+    await rewrites.edit("snapshots", redaction.seed, "is_secret = 0 AND instr(body, ?) > 0", summary)
+    await rewrites.delete(
+        "context_versions", lambda context: any(map(redaction.covers, context["seeds"])), "instr(body, ?) > 0", summary
+    )
