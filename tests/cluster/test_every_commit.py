@@ -13,10 +13,19 @@ from agentkernel_server.cluster.owner.remote_client import RemoteClient
 from agentkernel_server.runtime.model_calls import model_call
 from agentkernel_server.runtime.sessions import session
 from tests.harness.forks import FORKS
+from tests.system.durability import bill
 from tests.system.durability.backend import Backend
+from tests.system.durability.biller import Biller
 from tests.system.durability.checks import check_stream, types
-from tests.system.durability.scenarios import TOOLS, BlockingApprovals, ChildAgents, ParallelToolsSteerAndPause
-from tests.system.durability.test_every_commit import record_of, without_chance
+from tests.system.durability.scenarios import (
+    TOOLS,
+    BlockingApprovals,
+    ChildAgents,
+    ParallelToolsSteerAndPause,
+    SummaryOnPause,
+    UnderABudget,
+)
+from tests.system.durability.test_every_commit import check_bill, check_totals, record_of, without_chance
 
 pytestmark = [pytest.mark.edits_history, pytest.mark.timeout(600)]
 
@@ -51,6 +60,11 @@ def fail_at_commit(countdown, *, committed, dies):
         pytest.param(ParallelToolsSteerAndPause, False, False, marks=pytest.mark.long),
         (BlockingApprovals, True, True),
         pytest.param(ChildAgents, True, True, marks=pytest.mark.long),
+        (UnderABudget, True, False),
+        pytest.param(UnderABudget, True, True, marks=pytest.mark.long),
+        pytest.param(UnderABudget, False, False, marks=pytest.mark.long),
+        pytest.param(SummaryOnPause, True, True, marks=pytest.mark.long),
+        pytest.param(SummaryOnPause, True, False, marks=pytest.mark.long),
     ],
 )
 async def test_an_owners_fault_at_any_commit_is_hidden_from_a_client_of_another_node(
@@ -60,7 +74,7 @@ async def test_an_owners_fault_at_any_commit_is_hidden_from_a_client_of_another_
     owner, edge = cluster.nodes
     owner.fault = partial(fail_at_commit, countdown, committed=committed, dies=dies)
     await cluster.start()
-    restarting = asyncio.Lock()
+    restarting, biller = asyncio.Lock(), Biller()
 
     async def restart_the_owner():
         while True:
@@ -71,7 +85,7 @@ async def test_an_owners_fault_at_any_commit_is_hidden_from_a_client_of_another_
 
     async def play(fatal_commit):
         scenario, session_id = kind(), f"s{fatal_commit}"
-        model.respond_with(scenario.reply)
+        model.respond_with(bill.with_unique_counts(scenario.reply))
         async with restarting:
             await (await connect(owner)).call("session.get", session_id)
         async with Backend(edge, TOOLS, scenario.run_tool) as backend:
@@ -83,6 +97,7 @@ async def test_an_owners_fault_at_any_commit_is_hidden_from_a_client_of_another_
             spared, countdown.value = countdown.value > 0, 0
             record = without_chance(await record_of(cluster, followed))
             check_stream(backend.seen[session_id], await followed.log())
+            await check_bill(backend, biller, model, scenario, fatal_commit)
             assert backend._client is connection
         assert set(types(backend.seen[session_id])) >= set(kind.must_happen)
         assert tuple(sorted(scenario.ran)) == kind.effects, f"at commit {fatal_commit}"
@@ -101,3 +116,4 @@ async def test_an_owners_fault_at_any_commit_is_hidden_from_a_client_of_another_
     finally:
         supervisor.cancel()
     assert fatal_commit > 5
+    await check_totals(edge, biller)

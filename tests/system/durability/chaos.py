@@ -9,59 +9,37 @@ import random
 import sys
 import tempfile
 from collections import Counter
+from operator import itemgetter
 from pathlib import Path
 
-from agentkernel_server.testing import Call, FakeModel, Reply
-from tests.harness import Refused
+from agentkernel_server.testing import FakeModel
+from tests.harness import eventually
 from tests.harness.nginx import Nginx
 from tests.harness.services import Postgres, Redis
-from tests.system.durability import wrapper
+from tests.system.durability import bill, wrapper
 from tests.system.durability.backend import Backend
-from tests.system.durability.checks import as_logged
+from tests.system.durability.biller import Biller
+from tests.system.durability.checks import as_logged, pages
 from tests.system.durability.deployment import BalancedCluster, flags_for
 from tests.system.durability.processes import ForkedKernel
+from tests.system.durability.provider import FALLBACK, PRICES, UnreliableModel, account_of, write_profiles
+from tests.system.durability.users import User, Visitor
 from tests.system.durability.workers import TOOLS, Workers
 
 VIOLATIONS = (
     "acknowledged inputs lost",
     "tool effects repeated",
     "stuck runs",
+    "stuck clients",
     "reused sequence numbers",
     "inputs repeated",
     "events missed",
     "tool outcomes misreported",
+    *bill.VIOLATIONS,
 )
 # Each restart resets the grace period, so it must be short enough for lost calls to settle between two restarts.
 FLAGS = ("--tool-grace", 0.5, "--claim-seconds", 1)
 _SECONDS_TO_FINISH = 45
-
-
-def reply(request):
-    last = request.turns[-1]
-    calls = [] if last.role == "tool" else [Call(name, {"for": last.text.split()[-1]}) for name in TOOLS]
-    return Reply("Some words that take a while", calls=calls, delay=0.01)
-
-
-class User:
-    """Sends one input after another to its session, some as steers or into the queue."""
-
-    def __init__(self, session, rng):
-        self.session = session
-        self.rng = rng
-        self.acknowledged = {}
-        self.is_leaving = False
-
-    async def talk(self):
-        texts = (f"{self.session.id}-{n}" for n in itertools.count())
-        # Keeps each step as cheap as the first.
-        await self.session.call("context.trim.set", mode="keep_recent_messages", keep_messages=12)
-        while not self.is_leaving:
-            for if_busy in ["queue", *self.rng.choice([[], [], ["steer"], ["queue"]])]:
-                text = next(texts)
-                run_id = self.acknowledged[text] = await self.session.begin(text, if_busy=if_busy, idempotency_key=text)
-            # A run that does not end is counted by the audit, and a lost one as a lost input too.
-            with contextlib.suppress(AssertionError, Refused):
-                await self.session.end_of(run_id)
 
 
 async def audit(user, seen, effects, counts):
@@ -81,6 +59,7 @@ async def audit(user, seen, effects, counts):
     logged = {event["event_seq"]: event for event in as_logged(log)}
     heard = {event["event_seq"]: event for event in as_logged(seen)}
     counts["events"] += len(seen)
+    counts["pauses for a summary"] += sum(event["event_type"] == "run.paused" for event in log)
     counts["reused sequence numbers"] += len(seen) - len(heard) + len(log) - len(logged)
     counts["reused sequence numbers"] += sum(logged.get(seq, event) != event for seq, event in heard.items())
     counts["events missed"] += len(logged.keys() - heard.keys())
@@ -92,12 +71,26 @@ async def audit(user, seen, effects, counts):
         counts["tool outcomes misreported"] += outcome == ("not_run" if result["call_id"] in ran else "answered")
 
 
-async def pages(session, command, listing, cursor_name, cursor_field, **query):
-    items = []
-    while (page := await session.call(command, **query))[listing]:
-        items += page[listing]
-        query[cursor_name] = items[-1][cursor_field] if cursor_field else page["next_cursor"]
-    return items
+async def audit_bill(backend, biller, requests, stops, faults, counts):
+    """`stops` counts each account's cancels and deletes, and `faults` the faults that can stop a model call."""
+
+    async def is_settled():
+        budgets = [await backend.call("budget.get", account=account) for account in {*map(account_of, requests)}]
+        return not any(budget["reserved"]["tokens"] for budget in budgets)
+
+    # A summary whose client lost its connection may still be running. A reservation that stays is counted below.
+    with contextlib.suppress(TimeoutError):
+        await eventually(is_settled)
+    counts.update(await biller.audit(backend, PRICES))
+    served, billed = bill.grouped(requests, account_of), bill.grouped(biller.seen, itemgetter("account"))
+    for account in {*served, *billed}:
+        # A fault can stop a requested summary as well as the call of the run.
+        counts.update(bill.match(served[account], billed[account], max_stopped=stops[account] + 2 * faults))
+    for record in biller.seen:
+        counts[f"records {record['outcome']}"] += 1
+        counts["records of the fallback"] += record["model"] == FALLBACK
+        counts["records of summaries"] += record["purpose"] == "summary"
+        counts["records of deleted sessions"] += record["session_id"] is None
 
 
 async def inject_faults(backend, faults, kills, rng, counts):
@@ -117,27 +110,41 @@ async def inject_faults(backend, faults, kills, rng, counts):
 
 
 async def chaos(deployment, model, folder, *, kills, sessions, seed):
-    """Returns counters, including those in `VIOLATIONS`. `deployment` must be running, with `model` as provider."""
+    """Returns counters, including those in `VIOLATIONS`. `deployment` comes from `deployed`."""
     rng, counts = random.Random(seed), Counter()
-    model.respond_with(reply)
+    unreliable, biller = UnreliableModel(random.Random(rng.random())), Biller()
+    model.respond_with(bill.with_unique_counts(unreliable.reply))
     async with Workers(deployment, folder / "effects", rng) as workers, Backend(deployment) as backend:
         await workers.ready(backend)
-        users = [User(await backend.follow(f"s{n}"), random.Random(rng.random())) for n in range(sessions)]
-        talks = [asyncio.create_task(user.talk()) for user in users]
+        users = [
+            User(await backend.follow(f"s{n}"), random.Random(rng.random()), summarizes_on_pause=n % 3 == 0)
+            for n in range(sessions)
+        ]
+        visitors = [
+            Visitor(backend, f"v{n}", random.Random(rng.random()), unreliable) for n in range(1 + sessions // 8)
+        ]
+        customers = [*users, *visitors]
+        talks = [asyncio.create_task(customer.talk()) for customer in customers]
+        billing = asyncio.create_task(biller.follow(backend))
         try:
             faults = getattr(deployment, "faults", {"kernel kills": deployment.crash_and_restart})
             await inject_faults(backend, faults | {"executor kills": workers.kill_one}, kills, rng, counts)
-            for user in users:
-                user.is_leaving = True
-            ended, _ = await asyncio.wait(talks, timeout=_SECONDS_TO_FINISH)
+            for customer in customers:
+                customer.is_leaving = True
+            ended, unfinished = await asyncio.wait(talks, timeout=_SECONDS_TO_FINISH)
         finally:
-            for talk in talks:
-                talk.cancel()
+            for task in (*talks, billing):
+                task.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await billing
+        counts["stuck clients"] = len(unfinished)
         for talk in ended:
             talk.result()
         effects = workers.effects()
         for user in users:
             await audit(user, backend.seen[user.session.id], effects, counts)
+        stops = sum((customer.stops for customer in customers), Counter())
+        await audit_bill(backend, biller, model.requests, stops, kills - counts["executor kills"], counts)
     # Effects are compared by input and not by call id, so that a repeated model step is also detected.
     once_only = [(tool, given) for _, tool, given in effects if not TOOLS[tool].get("idempotent")]
     counts["tool effects"] = len(once_only)
@@ -156,6 +163,8 @@ async def deployed(folder, model, *, cluster, seed=1, fault=None):
             deployment = BalancedCluster(folder, services, *flags, rng=random.Random(seed), fault=fault)
         else:
             deployment = ForkedKernel(folder, *flags, fault=fault)
+        for node in deployment.nodes if cluster else [deployment]:
+            write_profiles(node.data_dir, model)
         await deployment.start()
         stack.push_async_callback(deployment.kill)
         if cluster:
@@ -167,8 +176,8 @@ async def deployed(folder, model, *, cluster, seed=1, fault=None):
 async def main(options):
     with tempfile.TemporaryDirectory(prefix="agentkernel-chaos-") as name:
         async with FakeModel() as model:
-            fault = wrapper.forget_claims if options.break_claims else None
-            async with deployed(name, model, cluster=options.cluster, seed=options.seed, fault=fault) as deployment:
+            setup = {"cluster": options.cluster, "seed": options.seed, "fault": options.fault}
+            async with deployed(name, model, **setup) as deployment:
                 sizes = {"kills": options.kills, "sessions": options.sessions, "seed": options.seed}
                 counts = await chaos(deployment, model, Path(name), **sizes)
     assert model.violations == []
@@ -183,7 +192,11 @@ if __name__ == "__main__":
     parser.add_argument("--sessions", type=int, default=50)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--cluster", action="store_true", help="three nodes behind nginx, with more kinds of fault")
-    parser.add_argument("--break-claims", action="store_true", help="hand claimed calls over again, which must fail")
+    for flag, fault, effect in (
+        ("--break-claims", wrapper.forget_claims, "hand claimed calls over again"),
+        ("--break-bill", wrapper.forget_open_requests, "bill no request that a crash cut off"),
+    ):
+        parser.add_argument(flag, action="store_const", dest="fault", const=fault, help=f"{effect}, which must fail")
     # asyncio warns about each write to a kernel that has just been killed.
     logging.getLogger("asyncio").setLevel(logging.ERROR)
     sys.exit(asyncio.run(main(parser.parse_args())))

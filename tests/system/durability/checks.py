@@ -61,6 +61,14 @@ async def follow(session, cursor=0, **options):
     return await session.client.call("events.subscribe", cursors={session.id: cursor}, **options)
 
 
+async def pages(session, command, listing, cursor_name, cursor_field, **query):
+    items = []
+    while (page := await session.call(command, **query))[listing]:
+        items += page[listing]
+        query[cursor_name] = items[-1][cursor_field] if cursor_field else page["next_cursor"]
+    return items
+
+
 async def requests_of(session):
     """Waits for the session's pending work, then returns every tool request that this connection has received."""
     await session.call("session.get")

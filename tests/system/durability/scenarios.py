@@ -7,6 +7,7 @@ import re
 from agentkernel_server.testing import Call, Reply
 from tests.harness import Refused
 from tests.system.durability.backend import DETACH
+from tests.system.durability.bill import purpose_of
 
 TOOLS = {
     "charge": {"ack": True},
@@ -31,6 +32,8 @@ async def once(session, command, **payload):
 
 class Scenario:
     """`parts` maps each agent's first message to its replies. A reply may be a function of the request."""
+
+    concurrent_model_calls = 1
 
     def __init__(self):
         self.ran = []
@@ -205,6 +208,7 @@ class ContextToolset(Scenario):
 class ChildAgents(Scenario):
     effects = (("charge", "a"), ("charge", "b"))
     must_happen = ("agent.updated",)
+    concurrent_model_calls = 3
 
     def parts(self):
         wait = Call("agent_wait")
@@ -235,6 +239,44 @@ class ChildAgents(Scenario):
         await session.call("session.update", toolsets=["agents"])
 
 
+class UnderABudget(Scenario):
+    """Each request commits a reservation, that of the summary after the run too."""
+
+    effects = (("charge", 1),)
+    must_happen = ("run.completed",)
+
+    def reply(self, request):
+        return "The user paid" if purpose_of(request) == "summary" else super().reply(request)
+
+    def parts(self):
+        return {"Go": [calling("charge", n=1), "Charged"]}
+
+    async def prepare(self, session):
+        await session.call("session.update", account="capped")
+        await session.client.call("budget.set", account="capped", max_tokens=10**9)
+
+    async def play(self, session):
+        await super().play(session)
+        assert (await session.call("context.summarize"))["summary"] == "The user paid"
+
+
+class SummaryOnPause(Scenario):
+    effects = (("charge", 1),)
+    must_happen = ("run.paused", "context.updated")
+
+    def reply(self, request):
+        if purpose_of(request) == "summary":
+            return "The user paid"
+        return "Charged" if "The user paid" in request.system else calling("charge", n=1)
+
+    async def run_tool(self, call):
+        return await super().run_tool(call) + " word" * 800
+
+    async def prepare(self, session):
+        await session.call("provider.update", context_window_tokens=5000)
+        await session.call("context.configure", pause_at=20, on_pause="summarize")
+
+
 SCENARIOS = [
     ParallelToolsSteerAndPause,
     BlockingApprovals,
@@ -243,4 +285,6 @@ SCENARIOS = [
     DeferredApproval,
     ContextToolset,
     ChildAgents,
+    UnderABudget,
+    SummaryOnPause,
 ]

@@ -11,8 +11,9 @@ import pytest
 
 from tests.harness import eventually
 from tests.harness.forks import FORKS
-from tests.system.durability import wrapper
+from tests.system.durability import bill, wrapper
 from tests.system.durability.backend import Backend
+from tests.system.durability.biller import Biller
 from tests.system.durability.checks import DELTAS, check_files, check_stream, types
 from tests.system.durability.scenarios import SCENARIOS, TOOLS
 
@@ -57,6 +58,20 @@ def without_chance(record):
     return json.loads(_ID.sub(lambda found: f"id{numbers.setdefault(found[0], len(numbers))}", text))
 
 
+async def check_bill(backend, biller, model, scenario, faulty_commit):
+    """Checks the records of one play against the model's requests, and forgets those requests."""
+    max_stopped = scenario.concurrent_model_calls if faulty_commit else 0
+    counts = bill.match(model.requests, await biller.pull(backend), max_stopped=max_stopped)
+    assert bill.violations(counts) == {}, f"at commit {faulty_commit}"
+    assert counts["records exact"] > 0
+    model.requests.clear()
+
+
+async def check_totals(deployment, biller):
+    async with Backend(deployment) as backend:
+        assert bill.violations(await biller.audit(backend, prices={})) == {}
+
+
 async def restart_when_dead(kernel):
     while True:
         while kernel.process.poll() is None:
@@ -70,12 +85,12 @@ async def restart_when_dead(kernel):
 )
 @pytest.mark.parametrize("kind", SCENARIOS)
 async def test_a_fault_at_any_commit_leaves_the_same_history_and_runs_no_tool_twice(new_kernel, model, kind, fault):
-    countdown = FORKS.RawValue("i", 0)
+    countdown, biller = FORKS.RawValue("i", 0), Biller()
     kernel = await new_kernel(fault=partial(FAULTS[fault], countdown))
 
     async def play(faulty_commit):
         scenario = kind()
-        model.respond_with(scenario.reply)
+        model.respond_with(bill.with_unique_counts(scenario.reply))
         async with Backend(kernel, TOOLS, scenario.run_tool) as backend:
             session = await backend.follow(f"s{faulty_commit}")
             await scenario.prepare(session)
@@ -84,6 +99,7 @@ async def test_a_fault_at_any_commit_leaves_the_same_history_and_runs_no_tool_tw
             fault_not_reached, countdown.value = countdown.value > 0, 0
             record = without_chance(await record_of(kernel, session))
             check_stream(backend.seen[session.id], await session.log())
+            await check_bill(backend, biller, model, scenario, faulty_commit)
         assert set(types(backend.seen[session.id])) >= set(kind.must_happen)
         assert tuple(sorted(scenario.ran)) == kind.effects, f"at commit {faulty_commit}"
         return record, fault_not_reached
@@ -101,5 +117,6 @@ async def test_a_fault_at_any_commit_leaves_the_same_history_and_runs_no_tool_tw
     finally:
         supervisor.cancel()
     assert faulty_commit > 5
+    await check_totals(kernel, biller)
     if fault == "disk full":
         await eventually(lambda: kernel.log.count("commit failed") == faulty_commit - 1)

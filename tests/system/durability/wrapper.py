@@ -11,6 +11,7 @@ import agentkernel_server.providers.http.pool  # noqa: F401 (or each kernel woul
 from agentkernel_cli.admin import serve as command
 from agentkernel_protocol.commands import COMMANDS
 from agentkernel_server.core import delivery
+from agentkernel_server.core.billing import records
 from agentkernel_server.providers.config.resolved import ProfileSettings
 from agentkernel_server.runtime.model_calls import model_call
 from agentkernel_server.runtime.sessions import session
@@ -111,6 +112,18 @@ def forget_claims():
         return may_hand_over(change, call)
 
     delivery._may_deliver = careless
+
+
+def forget_open_requests():
+    """Breaks the bill: a request that was in progress at a crash gets no record."""
+    close = records.close
+
+    def careless(change, call_id, outcome):
+        if outcome == "interrupted":
+            records.withdraw_request(change, call_id)
+        return close(change, call_id, outcome)
+
+    records.close = careless
 
 
 def fail_every_other_read_of_events():

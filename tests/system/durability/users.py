@@ -1,0 +1,98 @@
+"""The load of the chaos test. Each session has an account of the same name, and half of the accounts have a budget."""
+
+import asyncio
+import contextlib
+import itertools
+from collections import Counter
+
+from tests.harness import Refused
+from tests.system.durability.provider import PROFILES, prompt_for
+
+
+class Customer:
+    def __init__(self, rng):
+        self.rng = rng
+        self.is_leaving = False
+        self.stops = Counter()
+        """For each account, how many cancels and deletes were sent."""
+
+    async def open_account(self, session):
+        prompt = prompt_for(session.id)
+        await session.call("session.update", account=session.id)
+        await session.call("system_prompt.set", system_prompt=prompt)
+        await session.call("context.configure", instructions=prompt)
+        await session.call("provider.update", profile=self.rng.choice(list(PROFILES)))
+        if self.rng.random() < 0.5:
+            await session.client.call("budget.set", account=session.id, max_cost_usd=10_000, max_tokens=10**9)
+
+    async def wait_a_moment(self):
+        """Often very short, so that the next command may arrive before the kernel has sent its request."""
+        await asyncio.sleep(self.rng.choice([0, self.rng.uniform(0, 0.2)]))
+
+
+class User(Customer):
+    """Sends one input after another to its session, some as steers or into the queue. Cancels and summarises too."""
+
+    def __init__(self, session, rng, *, summarizes_on_pause):
+        super().__init__(rng)
+        self.session = session
+        self.acknowledged = {}
+        self._summarizes_on_pause = summarizes_on_pause
+
+    async def talk(self):
+        session = self.session
+        texts = (f"{session.id}-{n}" for n in itertools.count())
+        await self.open_account(session)
+        # Both keep each step as cheap as the first.
+        if self._summarizes_on_pause:
+            await session.call("context.configure", pause_at=8, on_pause="summarize")
+        else:
+            await session.call("context.trim.set", mode="keep_recent_messages", keep_messages=12)
+        while not self.is_leaving:
+            for if_busy in ["queue", *self.rng.choice([[], [], ["steer"], ["queue"]])]:
+                text = next(texts)
+                run_id = self.acknowledged[text] = await session.begin(text, if_busy=if_busy, idempotency_key=text)
+            action = self.rng.choices([None, "cancel", "summarize now", "summarize after"], [65, 15, 10, 10])[0]
+            if action == "cancel":
+                await self.wait_a_moment()
+                self.stops[session.id] += 1
+                # Only the active run, since cancelling a queued run would withdraw its input.
+                await session.call("run.cancel")
+            elif action == "summarize now":
+                await self.wait_a_moment()
+                await self._summarize()
+            # A run that does not end is counted by the audit, and a lost one as a lost input too.
+            with contextlib.suppress(AssertionError, Refused):
+                await session.end_of(run_id)
+            if action == "summarize after":
+                await self._summarize()
+
+    async def _summarize(self):
+        try:
+            await self.session.call("context.summarize")
+        except Refused as refusal:
+            assert "no answered message" in refusal.payload["error"], refusal
+
+
+class Visitor(Customer):
+    """Opens one short session after another, and deletes each: when idle, in mid-stream, or just after a send."""
+
+    def __init__(self, backend, name, rng, model):
+        super().__init__(rng)
+        self._backend, self._name, self._model = backend, name, model
+
+    async def talk(self):
+        for number in itertools.count():
+            session = self._backend.session(f"{self._name}-{number}")
+            await self.open_account(session)
+            await session.end_of(await session.begin("Hello", idempotency_key="hello"))
+            if number % 3 != 2:
+                await session.begin("Now stall", idempotency_key="stall")
+            if number % 3 == 0:
+                with contextlib.suppress(TimeoutError):  # The run may have failed.
+                    await asyncio.wait_for(self._model.stalls[session.id].reached(), 10)
+            await self.wait_a_moment()
+            self.stops[session.id] += 1
+            await session.call("session.delete", permanent=True)
+            if self.is_leaving:
+                return
