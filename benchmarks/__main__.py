@@ -8,7 +8,7 @@ import uvloop
 
 from benchmarks import report, tables
 from benchmarks.bench import Bench, Metric, mock_model
-from benchmarks.scenarios import capacity, cluster, comparison, erasure, growth, questions, records, soak, stalls
+from benchmarks.scenarios import capacity, cluster, comparison, erasure, growth, questions, records, soak, stalls, usage
 from benchmarks.workload import BenchmarkError
 
 Scenario = Callable[[Bench], Awaitable[list[Metric]]]
@@ -31,12 +31,14 @@ BLOCKS: dict[str, tuple[Scenario, ...]] = {
     "stalls": (stalls.stalls,),
     "growth": (growth.growth,),
     "cluster": (cluster.cluster,),
+    "usage": (usage.usage,),
+    "usage_pg": (usage.usage_pg,),
     "soak": (soak.soak,),
 }
 """The marked blocks of docs/performance.md, and the scenarios that fill each block."""
 SCENARIOS = {scenario.__name__: scenario for scenarios in BLOCKS.values() for scenario in scenarios}
 SCENARIOS["erasure"] = erasure.erasure  # docs/storage.md quotes its results, so it has no block.
-_ONLY_WHEN_NAMED = ("soak", "erasure")
+_ONLY_WHEN_NAMED = ("soak", "erasure", "usage", "usage_pg")
 _MAX_SCENARIO_SECONDS = 3600
 
 
@@ -57,7 +59,7 @@ def _write(results: dict[str, list[Metric]], machine: str) -> None:
     for block, scenarios in BLOCKS.items():
         if all(scenario.__name__ in results for scenario in scenarios):
             text = tables.render(block, [metric for each in scenarios for metric in results[each.__name__]])
-            report.write_block(block, f"{text}\n\n{machine}" if block == "soak" else text)
+            report.write_block(block, f"{text}\n\n{machine}" if block in _ONLY_WHEN_NAMED else text)
     if results.keys() >= tables.COMPARISONS.keys():
         report.write_block("machine", f"{machine}\n{report.peer_versions()}")
         report.draw_chart(results)
@@ -66,8 +68,9 @@ def _write(results: dict[str, list[Metric]], machine: str) -> None:
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
-        description="With no scenario named, runs all but soak and erasure. Unless an option is given, the results\n"
-        "are written to docs/performance.md, for each of its tables whose scenarios have all run.",
+        description=f"With no scenario named, runs all but {', '.join(_ONLY_WHEN_NAMED)}.\n"
+        "Unless an option is given, the results are written to docs/performance.md,\n"
+        "for each of its tables whose scenarios have all run.",
         epilog="scenarios:\n" + "\n".join(f"  {name:10}{scenario.__doc__}" for name, scenario in SCENARIOS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -5,7 +5,7 @@ import pytest
 from benchmarks import report, tables
 from benchmarks.bench import Bench, mock_model
 from benchmarks.processes import running
-from benchmarks.scenarios import comparison, questions
+from benchmarks.scenarios import comparison, questions, usage
 from benchmarks.workload import BenchmarkError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read CPU clocks that only Linux has")
@@ -43,3 +43,9 @@ async def test_more_open_questions_than_handlers_survive_a_crash_of_the_kernel_a
     async with mock_model() as mock:
         metrics = await questions.questions(Bench(mock, scale=0.015))
     assert metrics[0].name == "Memory with 150 open questions"
+
+
+async def test_a_small_year_of_usage_is_stored_and_its_summaries_count_the_right_records():
+    async with mock_model() as mock:
+        metrics = await usage.usage(Bench(mock, chosen_repeats=1, scale=0.0002))
+    assert sum(metric.name.startswith("`usage.summary`") and metric.median > 0 for metric in metrics) == 16

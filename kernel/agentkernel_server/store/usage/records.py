@@ -10,14 +10,19 @@ from agentkernel_server.util.timestamps import timestamp
 _SELECT = f"""SELECT record_id, time_ms, run_id,
     (SELECT session_id FROM sessions WHERE session_key = usage_records.session_key),
     account, agent, profile, model, purpose, outcome, {", ".join(COUNTS)}, estimated, cost
-    FROM usage_records WHERE tenant = ? AND record_id > ?"""
+    FROM usage_records WHERE tenant = ?"""
+# The ids come from the index alone. In a single query, SQLite would read the records of all accounts instead.
+_OF_ACCOUNT = f"""{_SELECT} AND record_id IN (SELECT record_id FROM usage_records
+    WHERE tenant = ? AND account = ? AND record_id > ? ORDER BY record_id LIMIT ?) ORDER BY record_id"""
+_OF_TENANT = f"{_SELECT} AND record_id > ? ORDER BY record_id LIMIT ?"
 
 
 async def page(database: Store, tenant: str, after: int, account: str | None, limit: int) -> list[Json]:
     """Returns the entries of `usage.list`."""
-    only, whose = ("", []) if account is None else ("AND account = ?", [account])
-    order = "record_id" if account is None else "account, record_id"
-    rows = await database.fetch(f"{_SELECT} {only} ORDER BY {order} LIMIT ?", tenant, after, *whose, limit, scan=True)
+    if account is None:
+        rows = await database.fetch(_OF_TENANT, tenant, after, limit, scan=True)
+    else:
+        rows = await database.fetch(_OF_ACCOUNT, tenant, tenant, account, after, limit, scan=True)
     return list(map(_entry, rows))
 
 

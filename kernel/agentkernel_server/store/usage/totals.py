@@ -71,7 +71,7 @@ class Summary:
     until: int = END_OF_TIME
 
     async def page(self, database: Store, after: str | None, limit: int) -> tuple[list[Json], str | None]:
-        """Returns about `limit` groups of `usage.summary`, from the key that follows `after`, and the next cursor."""
+        """Returns about `limit` groups or fewer, from the key that follows `after`, and the next cursor."""
         last = await self._last_account(database, after, limit) if self._lists_accounts else None
         selects, values = [], []
         for sql, of_sql in self._parts(after, last):
@@ -80,7 +80,8 @@ class Summary:
         sums = ", ".join(f"sum({name})" for name in _SUMS)
         sql = f"SELECT label, {sums} FROM ({' UNION ALL '.join(selects)}) AS parts"
         if self.group_by != "day" and after is not None:
-            sql, values = f"{sql} WHERE label > ?", [*values, after]
+            # Without `|| ''`, SQLite scans all totals from this key on, instead of looking up the page's accounts.
+            sql, values = f"{sql} WHERE label || '' > ?", [*values, after]
         sql += " GROUP BY label ORDER BY label"
         if self.group_by in ("agent", "model"):
             sql += f" LIMIT {limit}"
@@ -100,6 +101,8 @@ class Summary:
 
     async def _last_account(self, database: Store, after: str | None, limit: int) -> str | None:
         """Returns where the page ends, or None for the last page. A page then reads only its own accounts' totals."""
+        # Each piece of the time range costs a look-up for each account, so more pieces make a shorter page.
+        limit = max(limit // max(sum(span is not None for span, _, _ in self._pieces()), 1), 1)
         sql, values = self._accounts(after)
         rows = await database.fetch(f"{sql} ORDER BY account LIMIT 2 OFFSET {limit - 1}", *values, scan=True)
         return rows[0][0] if len(rows) == 2 else None
@@ -115,7 +118,8 @@ class Summary:
             only, whose = " AND account || '' = ?", [account]
         elif last is not None:
             only, whose = " AND account || '' <= ?", [last]
-        in_range = f"{NOT_TOTALLED} AND time_ms + 0 >= ? AND time_ms + 0 < ?"
+        # Without an upper bound on the id, Postgres expects a third of all records, and scans the whole table.
+        in_range = f"{NOT_TOTALLED} AND record_id <= {2**63 - 1} AND time_ms + 0 >= ? AND time_ms + 0 < ?"
         yield f"{records} WHERE {in_range}{only}", [self.tenant, self.tenant, self.since, self.until, *whose]
         totalled = "record_id + 0 <= (SELECT last_totalled_record FROM tenants WHERE tenant = ?)"
         for span, start, end in self._pieces():
@@ -131,6 +135,8 @@ class Summary:
         whose: list[Any] = [self.account or ""]
         if self._lists_accounts:
             accounts, whose = self._accounts(after)
+            # Always true, but Postgres then expects few accounts, and looks each one up instead of scanning all totals.
+            accounts += " AND number + 0 = 0"
             if last is not None:
                 accounts, whose = f"{accounts} AND account <= ?", [*whose, last]
         sql = f"""SELECT {label}, {", ".join(f"sum({name})" for name in _SUMS)} FROM usage_totals
