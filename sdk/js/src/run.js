@@ -110,9 +110,14 @@ export class Run {
 
   /** Fetches the result if events cannot give all of it, because the caller may delete the session next. */
   async #keepResult() {
-    if (this.#failure || (this.#knowsOptions && !this.#outcome.isIncomplete)) return;
+    if (this.#failure) return;
+    const { details } = this.#outcome;
     // `result` reports any failure.
-    await abortable(this.#ended(), this.#signal).catch(ignore);
+    if (!this.#knowsOptions || this.#outcome.isIncomplete) await abortable(this.#ended(), this.#signal).catch(ignore);
+    else if (details?.account === "") {
+      // The run may have its session's account, which no event names.
+      await this.#get(false).then(({ account }) => (details.account = account), ignore);
+    }
   }
 
   #started() {
@@ -133,11 +138,10 @@ export class Run {
       const isNew = !payload.idempotency_key && payload.if_busy !== "steer";
       if (isNew) this.#cursor = seq;
       this.id = (await this.#context.connection.request(command, keyed, { sessionId })).run_id;
-      // Without an account of its own, the run has the session's, which no event names.
-      this.#knowsOptions = isNew && command === "session.send" && typeof payload.account === "string";
+      this.#knowsOptions = isNew && command === "session.send";
       this.#outcome.setOrigin({
         metadata: payload.metadata,
-        account: payload.account,
+        account: payload.account ?? "",
         retried: command === "session.retry",
       });
     });
