@@ -4,9 +4,22 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from agentkernel_protocol.base import MAX_INTEGER, Account, AgentChoice, Count, Json, Params, Positive, Result, Shape
+from agentkernel_protocol.base import (
+    MAX_INTEGER,
+    Account,
+    AgentChoice,
+    Count,
+    Json,
+    Params,
+    Positive,
+    Result,
+    RetentionDays,
+    Shape,
+    StrictParams,
+)
 from agentkernel_protocol.context import ContextStats
 from agentkernel_protocol.frames import Usage
+from agentkernel_protocol.hooks import Hooks
 from agentkernel_protocol.messages import Message, RecentMessage
 from agentkernel_protocol.runs import ActiveRun, IdempotencyKey, Limits
 

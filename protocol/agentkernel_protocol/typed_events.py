@@ -81,13 +81,24 @@ class ContextUpdated(TypedDict):
 class Failure(TypedDict):
     warnings: NotRequired[list[str] | None]
     error: str
-    code: Literal["parse_error", "unknown_command", "invalid_request", "not_found", "conflict", "session_busy", "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal", "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow", "tool_loop", "budget_exceeded", "output_invalid", "interrupted"]
+    code: Literal["parse_error", "unknown_command", "invalid_request", "not_found", "conflict", "session_busy", "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal", "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow", "tool_loop", "budget_exceeded", "output_invalid", "interrupted", "blocked", "hook_unavailable"]
     source: str
     stage: str
     retryable: bool
     run_id: NotRequired[str | None]
     usage: NotRequired[Usage | None]
     children_usage: NotRequired[Usage | None]
+
+
+class HookRequest(TypedDict):
+    hook_id: str
+    name: str
+    point: Literal["input", "tool_result", "output"]
+    text: str
+    tool_name: NotRequired[str | None]
+    run_metadata: dict[str, Any]
+    session_metadata: dict[str, Any]
+    timeout_ms: int
 
 
 class MessageAdded(TypedDict):
@@ -97,6 +108,10 @@ class MessageAdded(TypedDict):
     image_count: int
     audio_count: int
     session_id: NotRequired[str | None]
+
+
+class MessageRedacted(TypedDict):
+    message_id: str
 
 
 class ModelCompleted(TypedDict):
@@ -353,6 +368,7 @@ RUN_COMPLETED = EventType[RunCompleted]("run.completed")
 RUN_CANCELLED = EventType[RunCancelled]("run.cancelled")
 RUN_FAILED = EventType[Failure]("run.failed")
 MESSAGE_ADDED = EventType[MessageAdded]("message.added")
+MESSAGE_REDACTED = EventType[MessageRedacted]("message.redacted")
 MODEL_DELTA = EventType[ModelDelta]("model.delta")
 MODEL_STEP = EventType[ModelStep]("model.step")
 MODEL_COMPLETED = EventType[ModelCompleted]("model.completed")
@@ -375,6 +391,7 @@ CONTEXT_SEED_DELETED = EventType[SeedRemoved]("context.seed.deleted")
 CONTEXT_SEED_CLEARED = EventType[SeedsRemoved]("context.seed.cleared")
 APPROVAL_UPDATED = EventType[Approval]("approval.updated")
 AGENT_UPDATED = EventType[AgentUpdated]("agent.updated")
+HOOK_REQUEST = EventType[HookRequest]("hook.request")
 SESSION_CREATED = EventType[SessionCreated]("session.created")
 SESSION_UPDATED = EventType[SessionUpdated]("session.updated")
 SESSION_CLOSED = EventType[SessionClosed]("session.closed")

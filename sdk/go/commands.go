@@ -49,6 +49,10 @@ const (
 	CodeOutputInvalid Code = "output_invalid"
 
 	CodeInterrupted Code = "interrupted"
+
+	CodeBlocked Code = "blocked"
+
+	CodeHookUnavailable Code = "hook_unavailable"
 )
 
 var keyed = setOf(
@@ -72,6 +76,8 @@ var repeatable = setOf(
 	"tool.get",
 	"tool.call.list",
 	"tool.call.status",
+	"schedule.list",
+	"feed.pull",
 	"approval.list",
 	"session.messages",
 	"session.get",
@@ -104,9 +110,16 @@ var repeatable = setOf(
 	"context.seed.set",
 	"context.summarize",
 	"context.trim.set",
+	"hook.register",
+	"hook.result",
+	"hook.unregister",
 	"provider.update",
+	"schedule.delete",
+	"schedule.put",
 	"session.archive",
 	"session.delete",
+	"session.message.redact",
+	"session.purge",
 	"session.unarchive",
 	"session.update",
 	"system_prompt.set",
@@ -234,6 +247,42 @@ func (c *Client) ToolCallStatus(ctx context.Context, payload protocol.CallChoice
 	return typed[protocol.CallStatus](ctx, c, "tool.call.status", payload)
 }
 
+// HookRegister sends hook.register. Makes this connection serve a hook. Several connections form a pool.
+func (c *Client) HookRegister(ctx context.Context, payload protocol.HookRegister) (*protocol.HookRegistered, error) {
+	return typed[protocol.HookRegistered](ctx, c, "hook.register", payload)
+}
+
+// HookUnregister sends hook.unregister. Withdraws this connection from a hook.
+func (c *Client) HookUnregister(ctx context.Context, payload protocol.HookUnregister) (*protocol.HookUnregistered, error) {
+	return typed[protocol.HookUnregistered](ctx, c, "hook.unregister", payload)
+}
+
+// HookResult sends hook.result. Answers a `hook.request`, on the connection that got it.
+func (c *Client) HookResult(ctx context.Context, payload protocol.HookResult) (*protocol.HookAnswered, error) {
+	return typed[protocol.HookAnswered](ctx, c, "hook.result", payload)
+}
+
+// SchedulePut sends schedule.put. Adds or replaces a schedule, which sends a message at set times.
+func (c *Client) SchedulePut(ctx context.Context, payload protocol.SchedulePut) (*protocol.ScheduleStored, error) {
+	return typed[protocol.ScheduleStored](ctx, c, "schedule.put", payload)
+}
+
+// ScheduleList sends schedule.list. Lists the tenant's schedules.
+func (c *Client) ScheduleList(ctx context.Context, payload protocol.ScheduleQuery) (*protocol.ScheduleList, error) {
+	return typed[protocol.ScheduleList](ctx, c, "schedule.list", payload)
+}
+
+// ScheduleDelete sends schedule.delete. Deletes a schedule. Its runs and sessions stay.
+func (c *Client) ScheduleDelete(ctx context.Context, payload protocol.ScheduleChoice) (*protocol.ScheduleDeleted, error) {
+	return typed[protocol.ScheduleDeleted](ctx, c, "schedule.delete", payload)
+}
+
+// FeedPull sends feed.pull. Reads, or waits for, the tenant's run endings and pauses, approvals and detached
+// calls.
+func (c *Client) FeedPull(ctx context.Context, payload protocol.FeedQuery) (*protocol.FeedPage, error) {
+	return typed[protocol.FeedPage](ctx, c, "feed.pull", payload)
+}
+
 // ApprovalList sends approval.list. Lists a session's approvals, or the tenant's.
 func (c *Client) ApprovalList(ctx context.Context, payload protocol.ApprovalQuery) (*protocol.ApprovalList, error) {
 	return typed[protocol.ApprovalList](ctx, c, "approval.list", payload)
@@ -253,6 +302,11 @@ func (c *Client) SessionList(ctx context.Context, payload protocol.SessionQuery)
 // or were at a past step.
 func (c *Client) SessionFork(ctx context.Context, payload protocol.Fork) (*protocol.Forked, error) {
 	return typed[protocol.Forked](ctx, c, "session.fork", payload)
+}
+
+// SessionPurge sends session.purge. Deletes every session and schedule with this account or metadata.
+func (c *Client) SessionPurge(ctx context.Context, payload protocol.Purge) (*protocol.Purged, error) {
+	return typed[protocol.Purged](ctx, c, "session.purge", payload)
 }
 
 // SystemPromptGet sends system_prompt.get. Reads the system prompt. With no session: the tenant's default.
@@ -331,6 +385,12 @@ func (s *Session) MessageInsert(ctx context.Context, payload protocol.Insert) (*
 	return typed[protocol.Inserted](ctx, s, "session.message.insert", payload)
 }
 
+// MessageRedact sends session.message.redact. Replaces a message's content with a note, wherever the session has
+// stored it.
+func (s *Session) MessageRedact(ctx context.Context, payload protocol.Redact) (*protocol.Redacted, error) {
+	return typed[protocol.Redacted](ctx, s, "session.message.redact", payload)
+}
+
 // Messages sends session.messages. Pages and searches history.
 func (s *Session) Messages(ctx context.Context, payload protocol.MessageQuery) (*protocol.MessagePage, error) {
 	return typed[protocol.MessagePage](ctx, s, "session.messages", payload)
@@ -351,7 +411,7 @@ func (s *Session) State(ctx context.Context, payload protocol.MediaOption) (*pro
 	return typed[protocol.SessionState](ctx, s, "session.state", payload)
 }
 
-// Update sends session.update. Sets a session's title, metadata, account, agent, tools and limits, or drops its
+// Update sends session.update. Sets a session's title, metadata, account, agent and other settings, or drops its
 // own settings.
 func (s *Session) Update(ctx context.Context, payload protocol.Update) (*protocol.SessionResult, error) {
 	return typed[protocol.SessionResult](ctx, s, "session.update", payload)

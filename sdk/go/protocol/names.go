@@ -37,6 +37,9 @@ const (
 	// User input or an inserted message entered history. Payload: [MessageAdded].
 	EventMessageAdded = "message.added"
 
+	// A message's content was replaced with a note. Drop your copies of it. Payload: [MessageRedacted].
+	EventMessageRedacted = "message.redacted"
+
 	// The model streamed a piece of text or thinking. Payload: [ModelDelta].
 	EventModelDelta = "model.delta"
 
@@ -103,6 +106,10 @@ const (
 
 	// A child agent of this session has a new status. Payload: [AgentUpdated].
 	EventAgentUpdated = "agent.updated"
+
+	// Screen this text, and send `hook.result`. One connection gets it. It is not stored, and its `event_seq` is 0.
+	// Payload: [HookRequest].
+	EventHookRequest = "hook.request"
 
 	// The session was created. This is its first event. Payload: [SessionCreated].
 	EventSessionCreated = "session.created"

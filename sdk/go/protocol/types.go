@@ -61,6 +61,10 @@ type Agent struct {
 	Context map[string]any `json:"context,omitzero"`
 
 	Handoffs []string `json:"handoffs,omitzero"`
+
+	Hooks map[string]any `json:"hooks,omitzero"`
+
+	RetentionDays *float64 `json:"retention_days,omitzero"`
 }
 
 // The fields of `context.configure`.
@@ -151,6 +155,12 @@ type AgentPut struct {
 
 	// The agents that the model may hand the session to, or start as child agents. If absent, there are none.
 	Handoffs []string `json:"handoffs,omitzero"`
+
+	// If absent, no text is screened.
+	Hooks *Hooks `json:"hooks,omitzero"`
+
+	// The agent's sessions are deleted this long after their last message. If 0 or absent, they are kept.
+	RetentionDays *float64 `json:"retention_days,omitzero"`
 
 	// The command fails with `conflict` unless this is the newest version, or is 0 and there is no such agent. If
 	// absent, the version is not checked.
@@ -726,6 +736,11 @@ type EffectiveSettings struct {
 
 	Handoffs Setting `json:"handoffs"`
 
+	// By point, the list of the hooks that run, in order.
+	Hooks map[string]Setting `json:"hooks"`
+
+	RetentionDays Setting `json:"retention_days"`
+
 	Limits map[string]Setting `json:"limits"`
 
 	Context map[string]Setting `json:"context"`
@@ -751,7 +766,8 @@ type EventFrame struct {
 	// The time in RFC 3339 format, in UTC.
 	Timestamp string `json:"timestamp"`
 
-	// The event's sequence number. It starts at 1 in each session, only increases, and is never reused.
+	// The event's sequence number. It starts at 1 in each session, only increases, and is never reused. It is 0 in
+	// `hook.request`.
 	EventSeq int64 `json:"event_seq"`
 
 	Payload map[string]any `json:"payload"`
@@ -768,7 +784,7 @@ type Failure struct {
 	// Values: "parse_error", "unknown_command", "invalid_request", "not_found", "conflict", "session_busy",
 	// "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal", "provider_not_configured",
 	// "provider_auth", "provider_quota", "provider_error", "context_overflow", "tool_loop", "budget_exceeded",
-	// "output_invalid", "interrupted".
+	// "output_invalid", "interrupted", "blocked", "hook_unavailable".
 	Code string `json:"code"`
 
 	// The component that failed, such as `kernel`, `provider` or `storage`.
@@ -787,6 +803,56 @@ type Failure struct {
 
 	// The tokens that the run's child agents had used when the run ended. Absent if they had used none.
 	ChildrenUsage *Usage `json:"children_usage,omitzero"`
+}
+
+type FeedItem struct {
+	// The type of the session's event. Values: "run.completed", "run.cancelled", "run.failed", "run.paused",
+	// "approval.updated", "tool.call.detached".
+	Type string `json:"type"`
+
+	// Store this once the item is handled, to continue after it.
+	Cursor string `json:"cursor"`
+
+	Time string `json:"time"`
+
+	// Null once the session has been deleted.
+	SessionID string `json:"session_id"`
+
+	// Null for a deferred approval that changed while the session had no run.
+	RunID string `json:"run_id"`
+
+	// Present for a call or an approval.
+	CallID string `json:"call_id,omitzero"`
+
+	// Present for an approval.
+	ApprovalID string `json:"approval_id,omitzero"`
+
+	// Present for an approval: its status at that time. Values: "pending", "committed", "approved", "denied",
+	// "redeemed", "cancelled".
+	Status string `json:"status,omitzero"`
+}
+
+type FeedPage struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	Items []FeedItem `json:"items"`
+
+	NextCursor string `json:"next_cursor"`
+
+	HasMore bool `json:"has_more"`
+}
+
+type FeedQuery struct {
+	// The `next_cursor` of an earlier response, an item's `cursor`, or `now` to skip all items so far. If absent,
+	// the feed starts from the oldest item that is kept.
+	Cursor string `json:"cursor,omitzero"`
+
+	// How long to wait if there is no item yet, capped at 60,000. If absent, the response comes at once.
+	WaitMS int64 `json:"wait_ms,omitzero"`
+
+	// The maximum number of items, capped at 1,000. If absent, the limit is 1,000.
+	Limit int64 `json:"limit,omitzero"`
 }
 
 type ForcedTool struct {
@@ -844,6 +910,87 @@ type Hello struct {
 
 	// Values: "observer", "client", "admin".
 	Role string `json:"role"`
+}
+
+type HookAnswered struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	HookID string `json:"hook_id"`
+
+	// False if this connection has no such request, or if the kernel is known to have stopped waiting.
+	Accepted bool `json:"accepted"`
+}
+
+type HookRegister struct {
+	Name string `json:"name"`
+
+	// How long the kernel waits for each answer. If absent, 10 seconds.
+	TimeoutMS int64 `json:"timeout_ms,omitzero"`
+}
+
+type HookRegistered struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	Registered string `json:"registered"`
+}
+
+type HookRequest struct {
+	HookID string `json:"hook_id"`
+
+	Name string `json:"name"`
+
+	// Values: "input", "tool_result", "output".
+	Point string `json:"point"`
+
+	Text string `json:"text"`
+
+	// Present for `tool_result`.
+	ToolName string `json:"tool_name,omitzero"`
+
+	RunMetadata map[string]any `json:"run_metadata"`
+
+	SessionMetadata map[string]any `json:"session_metadata"`
+
+	// The kernel waits this long for `hook.result`.
+	TimeoutMS int64 `json:"timeout_ms"`
+}
+
+type HookResult struct {
+	HookID string `json:"hook_id"`
+
+	// Values: "allow", "replace", "block".
+	Action string `json:"action"`
+
+	// The text to use instead. It is required for `replace`, and refused for the other actions.
+	Text string `json:"text,omitzero"`
+
+	// For `block`: why. It is stored, and shown to the sender or the model, so it must not quote the text.
+	Reason string `json:"reason,omitzero"`
+}
+
+type HookUnregister struct {
+	Name string `json:"name"`
+}
+
+type HookUnregistered struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	Unregistered string `json:"unregistered"`
+}
+
+// The name of the hook for each point. In a session, an empty string turns the agent's hook off.
+type Hooks struct {
+	// Screens sends, steers, inserts, scheduled messages, text documents and the reasons of approvals.
+	Input string `json:"input,omitzero"`
+
+	// Screens the result of every tool call.
+	ToolResult string `json:"tool_result,omitzero"`
+
+	// Screens the text of each step. The text is then not streamed, and thinking is dropped.
+	Output string `json:"output,omitzero"`
 }
 
 type ImageBlock struct {
@@ -1035,6 +1182,10 @@ type MessageQuery struct {
 
 	// Returns only messages after this message. If absent, starts from the first message.
 	AfterMessageID string `json:"after_message_id,omitzero"`
+}
+
+type MessageRedacted struct {
+	MessageID string `json:"message_id"`
 }
 
 type ModelCompleted struct {
@@ -1449,6 +1600,29 @@ type Pulled struct {
 	HasMore bool `json:"has_more"`
 }
 
+// At least one filter must be non-empty, and a session must match all.
+type Purge struct {
+	// Matches a session's own account, and not that of a single run.
+	Account string `json:"account,omitzero"`
+
+	// Matches if the session's metadata has all of these keys with equal values.
+	Metadata map[string]any `json:"metadata,omitzero"`
+
+	// Must be true.
+	Permanent bool `json:"permanent,omitzero"`
+}
+
+type Purged struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	// The sessions that matched. Their child agents are deleted too, even if those do not match.
+	DeletedCount int64 `json:"deleted_count"`
+
+	// The schedules that matched. The schedules of the deleted sessions are deleted too.
+	DeletedScheduleCount int64 `json:"deleted_schedule_count"`
+}
+
 type QueuedRun struct {
 	RunID string `json:"run_id"`
 
@@ -1500,6 +1674,22 @@ type RecentMessage struct {
 	HasToolUse bool `json:"has_tool_use"`
 
 	HasToolResult bool `json:"has_tool_result"`
+}
+
+type Redact struct {
+	MessageID string `json:"message_id"`
+}
+
+type Redacted struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	SessionID string `json:"session_id"`
+
+	MessageID string `json:"message_id"`
+
+	// Whether the session's summary covered the message. The messages that it replaced are then visible again.
+	SummaryDropped bool `json:"summary_dropped"`
 }
 
 type ResponseFrame struct {
@@ -1692,7 +1882,7 @@ type RunDetails struct {
 	// Present if the run failed. Values: "parse_error", "unknown_command", "invalid_request", "not_found",
 	// "conflict", "session_busy", "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal",
 	// "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow",
-	// "tool_loop", "budget_exceeded", "output_invalid", "interrupted".
+	// "tool_loop", "budget_exceeded", "output_invalid", "interrupted", "blocked", "hook_unavailable".
 	Code string `json:"code,omitzero"`
 
 	// Present if the run failed.
@@ -1863,6 +2053,151 @@ type RunningSessions struct {
 	Sessions []string `json:"sessions"`
 
 	Runs []ActiveRun `json:"runs"`
+}
+
+type Schedule struct {
+	Name string `json:"name"`
+
+	Message string `json:"message"`
+
+	SessionID string `json:"session_id"`
+
+	Agent string `json:"agent"`
+
+	At string `json:"at"`
+
+	Cron string `json:"cron"`
+
+	Timezone string `json:"timezone"`
+
+	Account string `json:"account"`
+
+	Metadata map[string]any `json:"metadata"`
+
+	// Null once an `at` schedule has fired. It is in the past while a message is refused as retryable.
+	NextAt string `json:"next_at"`
+
+	LastFiredAt string `json:"last_fired_at"`
+
+	LastRunID string `json:"last_run_id"`
+
+	// Null if the last run has been deleted.
+	LastSessionID string `json:"last_session_id"`
+
+	// Why the last message was refused, or why the last run failed.
+	LastError *ScheduleError `json:"last_error"`
+}
+
+type ScheduleChoice struct {
+	Name string `json:"name"`
+}
+
+type ScheduleDeleted struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	Name string `json:"name"`
+
+	// False if there was no such schedule.
+	Deleted bool `json:"deleted"`
+}
+
+type ScheduleError struct {
+	// Values: "parse_error", "unknown_command", "invalid_request", "not_found", "conflict", "session_busy",
+	// "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal", "provider_not_configured",
+	// "provider_auth", "provider_quota", "provider_error", "context_overflow", "tool_loop", "budget_exceeded",
+	// "output_invalid", "interrupted", "blocked", "hook_unavailable".
+	Code string `json:"code"`
+
+	Error string `json:"error"`
+
+	Time string `json:"time"`
+}
+
+type ScheduleList struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	// Sorted by name.
+	Schedules []Schedule `json:"schedules"`
+
+	// Null on the last page.
+	NextCursor string `json:"next_cursor"`
+
+	HasMore bool `json:"has_more"`
+}
+
+// A whole schedule. If its timing is unchanged, it keeps its next time, so a repeat fires nothing again.
+type SchedulePut struct {
+	Name string `json:"name"`
+
+	Message string `json:"message"`
+
+	// The session in which the message is queued. Give this or `agent`.
+	SessionID string `json:"session_id,omitzero"`
+
+	// Each message goes to a new session of this agent.
+	Agent string `json:"agent,omitzero"`
+
+	// One time, in RFC 3339. A time in the past fires at once. Give this or `cron`.
+	At string `json:"at,omitzero"`
+
+	// A cron expression of five fields, or of six if the first is the second.
+	Cron string `json:"cron,omitzero"`
+
+	// An IANA name such as `Europe/Paris`, for `cron`, or for an `at` that has no offset. If absent, `cron` is in
+	// UTC.
+	Timezone string `json:"timezone,omitzero"`
+
+	// Who pays, as in `session.send`. If absent, the session's account pays.
+	Account string `json:"account,omitzero"`
+
+	// The metadata of each run, and of each new session of `agent`.
+	Metadata map[string]any `json:"metadata,omitzero"`
+}
+
+type ScheduleQuery struct {
+	// The `next_cursor` of the previous page. If absent, the list starts from the first name.
+	Cursor string `json:"cursor,omitzero"`
+
+	// The maximum number of schedules, capped at 1,000. If absent, the limit is 1,000.
+	Limit int64 `json:"limit,omitzero"`
+}
+
+type ScheduleStored struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	Name string `json:"name"`
+
+	Message string `json:"message"`
+
+	SessionID string `json:"session_id"`
+
+	Agent string `json:"agent"`
+
+	At string `json:"at"`
+
+	Cron string `json:"cron"`
+
+	Timezone string `json:"timezone"`
+
+	Account string `json:"account"`
+
+	Metadata map[string]any `json:"metadata"`
+
+	// Null once an `at` schedule has fired. It is in the past while a message is refused as retryable.
+	NextAt string `json:"next_at"`
+
+	LastFiredAt string `json:"last_fired_at"`
+
+	LastRunID string `json:"last_run_id"`
+
+	// Null if the last run has been deleted.
+	LastSessionID string `json:"last_session_id"`
+
+	// Why the last message was refused, or why the last run failed.
+	LastError *ScheduleError `json:"last_error"`
 }
 
 type Seed struct {
@@ -2406,7 +2741,7 @@ type StepAttempt struct {
 	// Present if the attempt failed. Values: "parse_error", "unknown_command", "invalid_request", "not_found",
 	// "conflict", "session_busy", "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal",
 	// "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow",
-	// "tool_loop", "budget_exceeded", "output_invalid", "interrupted".
+	// "tool_loop", "budget_exceeded", "output_invalid", "interrupted", "blocked", "hook_unavailable".
 	Code string `json:"code,omitzero"`
 
 	// Present if the attempt failed.
@@ -2867,6 +3202,13 @@ type Update struct {
 
 	// Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent.
 	Limits *Limits `json:"limits,omitzero"`
+
+	// Replaces the session's own hooks, which lie over its agent's point by point. Unchanged if absent.
+	Hooks *Hooks `json:"hooks,omitzero"`
+
+	// The session is deleted this long after its last message. 0 keeps it, whatever its agent says. Unchanged if
+	// absent.
+	RetentionDays *float64 `json:"retention_days,omitzero"`
 
 	// Who pays for the session's later runs. It outlives the session, so it must not be personal data. Initially an
 	// empty string. Unchanged if absent.

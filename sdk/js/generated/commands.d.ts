@@ -54,6 +54,20 @@ export class KernelCommands {
   toolCallList(payload?: protocol.CallQuery, options?: { signal?: AbortSignal }): Promise<protocol.CallList>;
   /** Reads a call. */
   toolCallStatus(payload: protocol.CallChoice, options?: { signal?: AbortSignal }): Promise<protocol.CallStatus>;
+  /** Makes this connection serve a hook. Several connections form a pool. */
+  hookRegister(payload: protocol.HookRegister, options?: { signal?: AbortSignal }): Promise<protocol.HookRegistered>;
+  /** Withdraws this connection from a hook. */
+  hookUnregister(payload: protocol.HookUnregister, options?: { signal?: AbortSignal }): Promise<protocol.HookUnregistered>;
+  /** Answers a `hook.request`, on the connection that got it. */
+  hookResult(payload: protocol.HookResult, options?: { signal?: AbortSignal }): Promise<protocol.HookAnswered>;
+  /** Adds or replaces a schedule, which sends a message at set times. */
+  schedulePut(payload: protocol.SchedulePut, options?: { signal?: AbortSignal }): Promise<protocol.ScheduleStored>;
+  /** Lists the tenant's schedules. */
+  scheduleList(payload?: protocol.ScheduleQuery, options?: { signal?: AbortSignal }): Promise<protocol.ScheduleList>;
+  /** Deletes a schedule. Its runs and sessions stay. */
+  scheduleDelete(payload: protocol.ScheduleChoice, options?: { signal?: AbortSignal }): Promise<protocol.ScheduleDeleted>;
+  /** Reads, or waits for, the tenant's run endings and pauses, approvals and detached calls. */
+  feedPull(payload?: protocol.FeedQuery, options?: { signal?: AbortSignal }): Promise<protocol.FeedPage>;
   /** Lists a session's approvals, or the tenant's. */
   approvalList(payload?: protocol.ApprovalQuery, options?: { signal?: AbortSignal }): Promise<protocol.ApprovalList>;
   /** Approves or denies a call. The first decision wins. */
@@ -62,6 +76,8 @@ export class KernelCommands {
   sessionList(payload?: protocol.SessionQuery, options?: { signal?: AbortSignal }): Promise<protocol.SessionPage>;
   /** Copies a session's messages, view, seeds, tools and settings, as they are now or were at a past step. */
   sessionFork(payload: protocol.Fork, options?: { signal?: AbortSignal }): Promise<protocol.Forked>;
+  /** Deletes every session and schedule with this account or metadata. */
+  sessionPurge(payload?: protocol.Purge, options?: { signal?: AbortSignal }): Promise<protocol.Purged>;
   /** Reads the system prompt. With no session: the tenant's default. */
   systemPromptGet(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.Prompt>;
   /** Sets the system prompt. With no session: the tenant's default. */
@@ -95,6 +111,8 @@ export class SessionCommands {
   approvalList(payload?: protocol.ApprovalQuery, options?: { signal?: AbortSignal }): Promise<protocol.ApprovalList>;
   /** Adds a message and starts no run. */
   messageInsert(payload: protocol.Insert, options?: { signal?: AbortSignal }): Promise<protocol.Inserted>;
+  /** Replaces a message's content with a note, wherever the session has stored it. */
+  messageRedact(payload: protocol.Redact, options?: { signal?: AbortSignal }): Promise<protocol.Redacted>;
   /** Pages and searches history. */
   messages(payload?: protocol.MessageQuery, options?: { signal?: AbortSignal }): Promise<protocol.MessagePage>;
   /** Reads how full the context is. */
@@ -103,7 +121,7 @@ export class SessionCommands {
   info(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.SessionInfo>;
   /** Returns what a client needs to show a session, and the cursor to follow it from. */
   state(payload?: protocol.MediaOption, options?: { signal?: AbortSignal }): Promise<protocol.SessionState>;
-  /** Sets a session's title, metadata, account, agent, tools and limits, or drops its own settings. */
+  /** Sets a session's title, metadata, account, agent and other settings, or drops its own settings. */
   update(payload?: protocol.Update, options?: { signal?: AbortSignal }): Promise<protocol.SessionResult>;
   /** Cancels a session's runs and keeps its history. A later send reopens it. */
   close(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.Closed>;

@@ -1,9 +1,9 @@
 // Generated from the command table by `make generate`. Do not edit.
 
 export const PROTOCOL_VERSION = 1;
-export const READS = new Set(["run.get", "run.steps", "run.list", "runtime.sessions", "usage.list", "usage.summary", "budget.get", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models"]);
+export const READS = new Set(["run.get", "run.steps", "run.list", "runtime.sessions", "usage.list", "usage.summary", "budget.get", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "schedule.list", "feed.pull", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models"]);
 export const KEYED = new Set(["session.send", "session.retry", "session.message.insert", "context.seed.add"]);
-export const REPEATABLE = new Set(["run.get", "run.steps", "run.list", "runtime.sessions", "usage.list", "usage.summary", "budget.get", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "agent.delete", "agent.put", "approval.decide", "budget.delete", "budget.set", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.revert", "context.seed.set", "context.summarize", "context.trim.set", "provider.update", "session.archive", "session.delete", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"]);
+export const REPEATABLE = new Set(["run.get", "run.steps", "run.list", "runtime.sessions", "usage.list", "usage.summary", "budget.get", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "schedule.list", "feed.pull", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "agent.delete", "agent.put", "approval.decide", "budget.delete", "budget.set", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.revert", "context.seed.set", "context.summarize", "context.trim.set", "hook.register", "hook.result", "hook.unregister", "provider.update", "schedule.delete", "schedule.put", "session.archive", "session.delete", "session.message.redact", "session.purge", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"]);
 
 export class KernelCommands {
   runGet(payload, options) { return this.call("run.get", payload, options); }
@@ -29,10 +29,18 @@ export class KernelCommands {
   toolCallDetach(payload, options) { return this.call("tool.call.detach", payload, options); }
   toolCallList(payload, options) { return this.call("tool.call.list", payload, options); }
   toolCallStatus(payload, options) { return this.call("tool.call.status", payload, options); }
+  hookRegister(payload, options) { return this.call("hook.register", payload, options); }
+  hookUnregister(payload, options) { return this.call("hook.unregister", payload, options); }
+  hookResult(payload, options) { return this.call("hook.result", payload, options); }
+  schedulePut(payload, options) { return this.call("schedule.put", payload, options); }
+  scheduleList(payload, options) { return this.call("schedule.list", payload, options); }
+  scheduleDelete(payload, options) { return this.call("schedule.delete", payload, options); }
+  feedPull(payload, options) { return this.call("feed.pull", payload, options); }
   approvalList(payload, options) { return this.call("approval.list", payload, options); }
   approvalDecide(payload, options) { return this.call("approval.decide", payload, options); }
   sessionList(payload, options) { return this.call("session.list", payload, options); }
   sessionFork(payload, options) { return this.call("session.fork", payload, options); }
+  sessionPurge(payload, options) { return this.call("session.purge", payload, options); }
   systemPromptGet(payload, options) { return this.call("system_prompt.get", payload, options); }
   systemPromptSet(payload, options) { return this.call("system_prompt.set", payload, options); }
   systemStats(payload, options) { return this.call("system.stats", payload, options); }
@@ -51,6 +59,7 @@ export class SessionCommands {
   toolCallList(payload, options) { return this.call("tool.call.list", payload, options); }
   approvalList(payload, options) { return this.call("approval.list", payload, options); }
   messageInsert(payload, options) { return this.call("session.message.insert", payload, options); }
+  messageRedact(payload, options) { return this.call("session.message.redact", payload, options); }
   messages(payload, options) { return this.call("session.messages", payload, options); }
   get(payload, options) { return this.call("session.get", payload, options); }
   info(payload, options) { return this.call("session.info", payload, options); }

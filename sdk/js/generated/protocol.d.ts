@@ -35,6 +35,8 @@ export interface Agent {
   limits?: Record<string, any> | null;
   context?: Record<string, any> | null;
   handoffs?: Array<string> | null;
+  hooks?: Record<string, any> | null;
+  retention_days?: number | null;
 }
 
 /** The fields of `context.configure`. */
@@ -101,6 +103,10 @@ export interface AgentPut {
   context?: AgentContext | null;
   /** The agents that the model may hand the session to, or start as child agents. If absent, there are none. */
   handoffs?: Array<string> | null;
+  /** If absent, no text is screened. */
+  hooks?: Hooks | null;
+  /** The agent's sessions are deleted this long after their last message. If 0 or absent, they are kept. */
+  retention_days?: number | null;
   /** The command fails with `conflict` unless this is the newest version, or is 0 and there is no such agent. If absent, the version is not checked. */
   expected_version?: number | null;
   /** If true, the definition is checked and compared with the newest version, but not stored. It cannot be combined with `expected_version`. */
@@ -531,6 +537,9 @@ export interface EffectiveSettings {
   shared_tools: Setting;
   toolsets: Setting;
   handoffs: Setting;
+  /** By point, the list of the hooks that run, in order. */
+  hooks: Record<string, Setting>;
+  retention_days: Setting;
   limits: Record<string, Setting>;
   context: Record<string, Setting>;
   /** The fields of `provider.get`. */
@@ -547,7 +556,7 @@ export interface EventFrame {
   trace_id: string;
   /** The time in RFC 3339 format, in UTC. */
   timestamp: string;
-  /** The event's sequence number. It starts at 1 in each session, only increases, and is never reused. */
+  /** The event's sequence number. It starts at 1 in each session, only increases, and is never reused. It is 0 in `hook.request`. */
   event_seq: number;
   payload: Record<string, any>;
 }
@@ -558,7 +567,7 @@ export interface Failure {
   warnings?: Array<string> | null;
   /** Says what went wrong and how to fix it. */
   error: string;
-  code: "parse_error" | "unknown_command" | "invalid_request" | "not_found" | "conflict" | "session_busy" | "forbidden" | "limit_exceeded" | "overloaded" | "storage_error" | "internal" | "provider_not_configured" | "provider_auth" | "provider_quota" | "provider_error" | "context_overflow" | "tool_loop" | "budget_exceeded" | "output_invalid" | "interrupted";
+  code: "parse_error" | "unknown_command" | "invalid_request" | "not_found" | "conflict" | "session_busy" | "forbidden" | "limit_exceeded" | "overloaded" | "storage_error" | "internal" | "provider_not_configured" | "provider_auth" | "provider_quota" | "provider_error" | "context_overflow" | "tool_loop" | "budget_exceeded" | "output_invalid" | "interrupted" | "blocked" | "hook_unavailable";
   /** The component that failed, such as `kernel`, `provider` or `storage`. */
   source: string;
   stage: string;
@@ -570,6 +579,41 @@ export interface Failure {
   usage?: Usage | null;
   /** The tokens that the run's child agents had used when the run ended. Absent if they had used none. */
   children_usage?: Usage | null;
+}
+
+export interface FeedItem {
+  /** The type of the session's event. */
+  type: "run.completed" | "run.cancelled" | "run.failed" | "run.paused" | "approval.updated" | "tool.call.detached";
+  /** Store this once the item is handled, to continue after it. */
+  cursor: string;
+  time: string;
+  /** Null once the session has been deleted. */
+  session_id: string | null;
+  /** Null for a deferred approval that changed while the session had no run. */
+  run_id: string | null;
+  /** Present for a call or an approval. */
+  call_id?: string | null;
+  /** Present for an approval. */
+  approval_id?: string | null;
+  /** Present for an approval: its status at that time. */
+  status?: "pending" | "committed" | "approved" | "denied" | "redeemed" | "cancelled" | null;
+}
+
+export interface FeedPage {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  items: Array<FeedItem>;
+  next_cursor: string;
+  has_more: boolean;
+}
+
+export interface FeedQuery {
+  /** The `next_cursor` of an earlier response, an item's `cursor`, or `now` to skip all items so far. If absent, the feed starts from the oldest item that is kept. */
+  cursor?: string | null;
+  /** How long to wait if there is no item yet, capped at 60,000. If absent, the response comes at once. */
+  wait_ms?: number;
+  /** The maximum number of items, capped at 1,000. If absent, the limit is 1,000. */
+  limit?: number;
 }
 
 export interface ForcedTool {
@@ -609,6 +653,68 @@ export interface Hello {
   limits: Record<string, number>;
   tenant: string;
   role: "observer" | "client" | "admin";
+}
+
+export interface HookAnswered {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  hook_id: string;
+  /** False if this connection has no such request, or if the kernel is known to have stopped waiting. */
+  accepted: boolean;
+}
+
+export interface HookRegister {
+  name: string;
+  /** How long the kernel waits for each answer. If absent, 10 seconds. */
+  timeout_ms?: number;
+}
+
+export interface HookRegistered {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  registered: string;
+}
+
+export interface HookRequest {
+  hook_id: string;
+  name: string;
+  point: "input" | "tool_result" | "output";
+  text: string;
+  /** Present for `tool_result`. */
+  tool_name?: string | null;
+  run_metadata: Record<string, any>;
+  session_metadata: Record<string, any>;
+  /** The kernel waits this long for `hook.result`. */
+  timeout_ms: number;
+}
+
+export interface HookResult {
+  hook_id: string;
+  action: "allow" | "replace" | "block";
+  /** The text to use instead. It is required for `replace`, and refused for the other actions. */
+  text?: string | null;
+  /** For `block`: why. It is stored, and shown to the sender or the model, so it must not quote the text. */
+  reason?: string;
+}
+
+export interface HookUnregister {
+  name: string;
+}
+
+export interface HookUnregistered {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  unregistered: string;
+}
+
+/** The name of the hook for each point. In a session, an empty string turns the agent's hook off. */
+export interface Hooks {
+  /** Screens sends, steers, inserts, scheduled messages, text documents and the reasons of approvals. */
+  input?: string | null;
+  /** Screens the result of every tool call. */
+  tool_result?: string | null;
+  /** Screens the text of each step. The text is then not streamed, and thinking is dropped. */
+  output?: string | null;
 }
 
 export interface ImageBlock {
@@ -736,6 +842,10 @@ export interface MessageQuery {
   run_id?: string | null;
   /** Returns only messages after this message. If absent, starts from the first message. */
   after_message_id?: string | null;
+}
+
+export interface MessageRedacted {
+  message_id: string;
 }
 
 export interface ModelCompleted {
@@ -1010,6 +1120,25 @@ export interface Pulled {
   has_more: boolean;
 }
 
+/** At least one filter must be non-empty, and a session must match all. */
+export interface Purge {
+  /** Matches a session's own account, and not that of a single run. */
+  account?: string | null;
+  /** Matches if the session's metadata has all of these keys with equal values. */
+  metadata?: Record<string, any>;
+  /** Must be true. */
+  permanent?: boolean;
+}
+
+export interface Purged {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  /** The sessions that matched. Their child agents are deleted too, even if those do not match. */
+  deleted_count: number;
+  /** The schedules that matched. The schedules of the deleted sessions are deleted too. */
+  deleted_schedule_count: number;
+}
+
 export interface QueuedRun {
   run_id: string;
   created_at: string;
@@ -1041,6 +1170,19 @@ export interface RecentMessage {
   hidden: boolean;
   has_tool_use: boolean;
   has_tool_result: boolean;
+}
+
+export interface Redact {
+  message_id: string;
+}
+
+export interface Redacted {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  session_id: string;
+  message_id: string;
+  /** Whether the session's summary covered the message. The messages that it replaced are then visible again. */
+  summary_dropped: boolean;
 }
 
 export interface ResponseFrame {
@@ -1163,7 +1305,7 @@ export interface RunDetails {
   /** Present if the run failed. */
   error?: string | null;
   /** Present if the run failed. */
-  code?: "parse_error" | "unknown_command" | "invalid_request" | "not_found" | "conflict" | "session_busy" | "forbidden" | "limit_exceeded" | "overloaded" | "storage_error" | "internal" | "provider_not_configured" | "provider_auth" | "provider_quota" | "provider_error" | "context_overflow" | "tool_loop" | "budget_exceeded" | "output_invalid" | "interrupted" | null;
+  code?: "parse_error" | "unknown_command" | "invalid_request" | "not_found" | "conflict" | "session_busy" | "forbidden" | "limit_exceeded" | "overloaded" | "storage_error" | "internal" | "provider_not_configured" | "provider_auth" | "provider_quota" | "provider_error" | "context_overflow" | "tool_loop" | "budget_exceeded" | "output_invalid" | "interrupted" | "blocked" | "hook_unavailable" | null;
   /** Present if the run failed. */
   retryable?: boolean | null;
 }
@@ -1282,6 +1424,103 @@ export interface RunningSessions {
   running_run_count: number;
   sessions: Array<string>;
   runs: Array<ActiveRun>;
+}
+
+export interface Schedule {
+  name: string;
+  message: string;
+  session_id: string | null;
+  agent: string | null;
+  at: string | null;
+  cron: string | null;
+  timezone: string | null;
+  account: string | null;
+  metadata: Record<string, any>;
+  /** Null once an `at` schedule has fired. It is in the past while a message is refused as retryable. */
+  next_at: string | null;
+  last_fired_at: string | null;
+  last_run_id: string | null;
+  /** Null if the last run has been deleted. */
+  last_session_id: string | null;
+  /** Why the last message was refused, or why the last run failed. */
+  last_error: ScheduleError | null;
+}
+
+export interface ScheduleChoice {
+  name: string;
+}
+
+export interface ScheduleDeleted {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  name: string;
+  /** False if there was no such schedule. */
+  deleted: boolean;
+}
+
+export interface ScheduleError {
+  code: "parse_error" | "unknown_command" | "invalid_request" | "not_found" | "conflict" | "session_busy" | "forbidden" | "limit_exceeded" | "overloaded" | "storage_error" | "internal" | "provider_not_configured" | "provider_auth" | "provider_quota" | "provider_error" | "context_overflow" | "tool_loop" | "budget_exceeded" | "output_invalid" | "interrupted" | "blocked" | "hook_unavailable";
+  error: string;
+  time: string;
+}
+
+export interface ScheduleList {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  /** Sorted by name. */
+  schedules: Array<Schedule>;
+  /** Null on the last page. */
+  next_cursor: string | null;
+  has_more: boolean;
+}
+
+/** A whole schedule. If its timing is unchanged, it keeps its next time, so a repeat fires nothing again. */
+export interface SchedulePut {
+  name: string;
+  message: string;
+  /** The session in which the message is queued. Give this or `agent`. */
+  session_id?: string | number | null;
+  /** Each message goes to a new session of this agent. */
+  agent?: string | null;
+  /** One time, in RFC 3339. A time in the past fires at once. Give this or `cron`. */
+  at?: string | null;
+  /** A cron expression of five fields, or of six if the first is the second. */
+  cron?: string | null;
+  /** An IANA name such as `Europe/Paris`, for `cron`, or for an `at` that has no offset. If absent, `cron` is in UTC. */
+  timezone?: string | null;
+  /** Who pays, as in `session.send`. If absent, the session's account pays. */
+  account?: string | null;
+  /** The metadata of each run, and of each new session of `agent`. */
+  metadata?: Record<string, any>;
+}
+
+export interface ScheduleQuery {
+  /** The `next_cursor` of the previous page. If absent, the list starts from the first name. */
+  cursor?: string | null;
+  /** The maximum number of schedules, capped at 1,000. If absent, the limit is 1,000. */
+  limit?: number;
+}
+
+export interface ScheduleStored {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  name: string;
+  message: string;
+  session_id: string | null;
+  agent: string | null;
+  at: string | null;
+  cron: string | null;
+  timezone: string | null;
+  account: string | null;
+  metadata: Record<string, any>;
+  /** Null once an `at` schedule has fired. It is in the past while a message is refused as retryable. */
+  next_at: string | null;
+  last_fired_at: string | null;
+  last_run_id: string | null;
+  /** Null if the last run has been deleted. */
+  last_session_id: string | null;
+  /** Why the last message was refused, or why the last run failed. */
+  last_error: ScheduleError | null;
 }
 
 export interface Seed {
@@ -1647,7 +1886,7 @@ export interface StepAttempt {
   /** The model that the provider says it used. */
   response_model: string | null;
   /** Present if the attempt failed. */
-  code?: "parse_error" | "unknown_command" | "invalid_request" | "not_found" | "conflict" | "session_busy" | "forbidden" | "limit_exceeded" | "overloaded" | "storage_error" | "internal" | "provider_not_configured" | "provider_auth" | "provider_quota" | "provider_error" | "context_overflow" | "tool_loop" | "budget_exceeded" | "output_invalid" | "interrupted" | null;
+  code?: "parse_error" | "unknown_command" | "invalid_request" | "not_found" | "conflict" | "session_busy" | "forbidden" | "limit_exceeded" | "overloaded" | "storage_error" | "internal" | "provider_not_configured" | "provider_auth" | "provider_quota" | "provider_error" | "context_overflow" | "tool_loop" | "budget_exceeded" | "output_invalid" | "interrupted" | "blocked" | "hook_unavailable" | null;
   /** Present if the attempt failed. */
   error?: string | null;
 }
@@ -1999,6 +2238,10 @@ export interface Update {
   shared_tools?: Array<string> | null;
   /** Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent. */
   limits?: Limits | null;
+  /** Replaces the session's own hooks, which lie over its agent's point by point. Unchanged if absent. */
+  hooks?: Hooks | null;
+  /** The session is deleted this long after its last message. 0 keeps it, whatever its agent says. Unchanged if absent. */
+  retention_days?: number | null;
   /** Who pays for the session's later runs. It outlives the session, so it must not be personal data. Initially an empty string. Unchanged if absent. */
   account?: string | null;
   /** The agent whose definition the session follows. An empty string detaches it. Unchanged if absent. */
@@ -2006,7 +2249,7 @@ export interface Update {
   /** Pins the session to this version of `agent`. If absent, the session follows the newest version. */
   agent_version?: number | null;
   /** The session's own settings to drop, before the other fields are applied. The agent's or the tenant's then apply. */
-  reset?: Array<"system_prompt" | "provider" | "shared_tools" | "toolsets" | "limits" | "context">;
+  reset?: Array<"system_prompt" | "provider" | "shared_tools" | "toolsets" | "limits" | "context" | "hooks" | "retention_days">;
 }
 
 export interface Usage {
@@ -2155,12 +2398,28 @@ export interface Commands {
   "tool.call.list": { params: CallQuery; result: CallList };
   /** Reads a call. */
   "tool.call.status": { params: CallChoice; result: CallStatus };
+  /** Makes this connection serve a hook. Several connections form a pool. */
+  "hook.register": { params: HookRegister; result: HookRegistered };
+  /** Withdraws this connection from a hook. */
+  "hook.unregister": { params: HookUnregister; result: HookUnregistered };
+  /** Answers a `hook.request`, on the connection that got it. */
+  "hook.result": { params: HookResult; result: HookAnswered };
+  /** Adds or replaces a schedule, which sends a message at set times. */
+  "schedule.put": { params: SchedulePut; result: ScheduleStored };
+  /** Lists the tenant's schedules. */
+  "schedule.list": { params: ScheduleQuery; result: ScheduleList };
+  /** Deletes a schedule. Its runs and sessions stay. */
+  "schedule.delete": { params: ScheduleChoice; result: ScheduleDeleted };
+  /** Reads, or waits for, the tenant's run endings and pauses, approvals and detached calls. */
+  "feed.pull": { params: FeedQuery; result: FeedPage };
   /** Lists a session's approvals, or the tenant's. */
   "approval.list": { params: ApprovalQuery; result: ApprovalList };
   /** Approves or denies a call. The first decision wins. */
   "approval.decide": { params: Decision; result: Decided };
   /** Adds a message and starts no run. */
   "session.message.insert": { params: Insert; result: Inserted };
+  /** Replaces a message's content with a note, wherever the session has stored it. */
+  "session.message.redact": { params: Redact; result: Redacted };
   /** Pages and searches history. */
   "session.messages": { params: MessageQuery; result: MessagePage };
   /** Reads how full the context is. */
@@ -2171,7 +2430,7 @@ export interface Commands {
   "session.state": { params: MediaOption; result: SessionState };
   /** Pages sessions, most recently changed first. */
   "session.list": { params: SessionQuery; result: SessionPage };
-  /** Sets a session's title, metadata, account, agent, tools and limits, or drops its own settings. */
+  /** Sets a session's title, metadata, account, agent and other settings, or drops its own settings. */
   "session.update": { params: Update; result: SessionResult };
   /** Copies a session's messages, view, seeds, tools and settings, as they are now or were at a past step. */
   "session.fork": { params: Fork; result: Forked };
@@ -2183,6 +2442,8 @@ export interface Commands {
   "session.unarchive": { params: NoParams; result: Unarchived };
   /** Cancels a session's runs and erases it, with its child agents. */
   "session.delete": { params: Delete; result: Deleted };
+  /** Deletes every session and schedule with this account or metadata. */
+  "session.purge": { params: Purge; result: Purged };
   /** Reads the system prompt. With no session: the tenant's default. */
   "system_prompt.get": { params: NoParams; result: Prompt };
   /** Sets the system prompt. With no session: the tenant's default. */
@@ -2250,6 +2511,8 @@ export interface Events {
   "run.failed": Failure;
   /** User input or an inserted message entered history. */
   "message.added": MessageAdded;
+  /** A message's content was replaced with a note. Drop your copies of it. */
+  "message.redacted": MessageRedacted;
   /** The model streamed a piece of text or thinking. */
   "model.delta": ModelDelta;
   /** A model call ended, and its message is stored. */
@@ -2294,6 +2557,8 @@ export interface Events {
   "approval.updated": Approval;
   /** A child agent of this session has a new status. */
   "agent.updated": AgentUpdated;
+  /** Screen this text, and send `hook.result`. One connection gets it. It is not stored, and its `event_seq` is 0. */
+  "hook.request": HookRequest;
   /** The session was created. This is its first event. */
   "session.created": SessionCreated;
   /** `session.update` was applied. */

@@ -10,7 +10,7 @@ from agentkernel_client import types
 
 PROTOCOL_VERSION = 1
 KEYED = frozenset(["session.send", "session.retry", "session.message.insert", "context.seed.add"])
-REPEATABLE = frozenset(["run.get", "run.steps", "run.list", "runtime.sessions", "usage.list", "usage.summary", "budget.get", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "agent.delete", "agent.put", "approval.decide", "budget.delete", "budget.set", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.revert", "context.seed.set", "context.summarize", "context.trim.set", "provider.update", "session.archive", "session.delete", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"])
+REPEATABLE = frozenset(["run.get", "run.steps", "run.list", "runtime.sessions", "usage.list", "usage.summary", "budget.get", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "schedule.list", "feed.pull", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "agent.delete", "agent.put", "approval.decide", "budget.delete", "budget.set", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.revert", "context.seed.set", "context.summarize", "context.trim.set", "hook.register", "hook.result", "hook.unregister", "provider.update", "schedule.delete", "schedule.put", "session.archive", "session.delete", "session.message.redact", "session.purge", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"])
 
 
 class KernelCommands:
@@ -109,6 +109,34 @@ class KernelCommands:
         """Reads a call."""
         return cast("types.CallStatus", await self.call("tool.call.status", payload))
 
+    async def hook_register(self, **payload: Unpack[types.HookRegister]) -> types.HookRegistered:
+        """Makes this connection serve a hook. Several connections form a pool."""
+        return cast("types.HookRegistered", await self.call("hook.register", payload))
+
+    async def hook_unregister(self, **payload: Unpack[types.HookUnregister]) -> types.HookUnregistered:
+        """Withdraws this connection from a hook."""
+        return cast("types.HookUnregistered", await self.call("hook.unregister", payload))
+
+    async def hook_result(self, **payload: Unpack[types.HookResult]) -> types.HookAnswered:
+        """Answers a `hook.request`, on the connection that got it."""
+        return cast("types.HookAnswered", await self.call("hook.result", payload))
+
+    async def schedule_put(self, **payload: Unpack[types.SchedulePut]) -> types.ScheduleStored:
+        """Adds or replaces a schedule, which sends a message at set times."""
+        return cast("types.ScheduleStored", await self.call("schedule.put", payload))
+
+    async def schedule_list(self, **payload: Unpack[types.ScheduleQuery]) -> types.ScheduleList:
+        """Lists the tenant's schedules."""
+        return cast("types.ScheduleList", await self.call("schedule.list", payload))
+
+    async def schedule_delete(self, **payload: Unpack[types.ScheduleChoice]) -> types.ScheduleDeleted:
+        """Deletes a schedule. Its runs and sessions stay."""
+        return cast("types.ScheduleDeleted", await self.call("schedule.delete", payload))
+
+    async def feed_pull(self, **payload: Unpack[types.FeedQuery]) -> types.FeedPage:
+        """Reads, or waits for, the tenant's run endings and pauses, approvals and detached calls."""
+        return cast("types.FeedPage", await self.call("feed.pull", payload))
+
     async def approval_list(self, **payload: Unpack[types.ApprovalQuery]) -> types.ApprovalList:
         """Lists a session's approvals, or the tenant's."""
         return cast("types.ApprovalList", await self.call("approval.list", payload))
@@ -124,6 +152,10 @@ class KernelCommands:
     async def session_fork(self, **payload: Unpack[types.Fork]) -> types.Forked:
         """Copies a session's messages, view, seeds, tools and settings, as they are now or were at a past step."""
         return cast("types.Forked", await self.call("session.fork", payload))
+
+    async def session_purge(self, **payload: Unpack[types.Purge]) -> types.Purged:
+        """Deletes every session and schedule with this account or metadata."""
+        return cast("types.Purged", await self.call("session.purge", payload))
 
     async def system_prompt_get(self, **payload: Unpack[types.NoParams]) -> types.Prompt:
         """Reads the system prompt. With no session: the tenant's default."""
@@ -194,6 +226,10 @@ class SessionCommands:
         """Adds a message and starts no run."""
         return cast("types.Inserted", await self.call("session.message.insert", payload))
 
+    async def message_redact(self, **payload: Unpack[types.Redact]) -> types.Redacted:
+        """Replaces a message's content with a note, wherever the session has stored it."""
+        return cast("types.Redacted", await self.call("session.message.redact", payload))
+
     async def messages(self, **payload: Unpack[types.MessageQuery]) -> types.MessagePage:
         """Pages and searches history."""
         return cast("types.MessagePage", await self.call("session.messages", payload))
@@ -211,7 +247,7 @@ class SessionCommands:
         return cast("types.SessionState", await self.call("session.state", payload))
 
     async def update(self, **payload: Unpack[types.Update]) -> types.SessionResult:
-        """Sets a session's title, metadata, account, agent, tools and limits, or drops its own settings."""
+        """Sets a session's title, metadata, account, agent and other settings, or drops its own settings."""
         return cast("types.SessionResult", await self.call("session.update", payload))
 
     async def close(self, **payload: Unpack[types.NoParams]) -> types.Closed:
@@ -403,6 +439,34 @@ class BlockingKernelCommands:
         """Reads a call."""
         return cast("types.CallStatus", self.call("tool.call.status", payload))
 
+    def hook_register(self, **payload: Unpack[types.HookRegister]) -> types.HookRegistered:
+        """Makes this connection serve a hook. Several connections form a pool."""
+        return cast("types.HookRegistered", self.call("hook.register", payload))
+
+    def hook_unregister(self, **payload: Unpack[types.HookUnregister]) -> types.HookUnregistered:
+        """Withdraws this connection from a hook."""
+        return cast("types.HookUnregistered", self.call("hook.unregister", payload))
+
+    def hook_result(self, **payload: Unpack[types.HookResult]) -> types.HookAnswered:
+        """Answers a `hook.request`, on the connection that got it."""
+        return cast("types.HookAnswered", self.call("hook.result", payload))
+
+    def schedule_put(self, **payload: Unpack[types.SchedulePut]) -> types.ScheduleStored:
+        """Adds or replaces a schedule, which sends a message at set times."""
+        return cast("types.ScheduleStored", self.call("schedule.put", payload))
+
+    def schedule_list(self, **payload: Unpack[types.ScheduleQuery]) -> types.ScheduleList:
+        """Lists the tenant's schedules."""
+        return cast("types.ScheduleList", self.call("schedule.list", payload))
+
+    def schedule_delete(self, **payload: Unpack[types.ScheduleChoice]) -> types.ScheduleDeleted:
+        """Deletes a schedule. Its runs and sessions stay."""
+        return cast("types.ScheduleDeleted", self.call("schedule.delete", payload))
+
+    def feed_pull(self, **payload: Unpack[types.FeedQuery]) -> types.FeedPage:
+        """Reads, or waits for, the tenant's run endings and pauses, approvals and detached calls."""
+        return cast("types.FeedPage", self.call("feed.pull", payload))
+
     def approval_list(self, **payload: Unpack[types.ApprovalQuery]) -> types.ApprovalList:
         """Lists a session's approvals, or the tenant's."""
         return cast("types.ApprovalList", self.call("approval.list", payload))
@@ -418,6 +482,10 @@ class BlockingKernelCommands:
     def session_fork(self, **payload: Unpack[types.Fork]) -> types.Forked:
         """Copies a session's messages, view, seeds, tools and settings, as they are now or were at a past step."""
         return cast("types.Forked", self.call("session.fork", payload))
+
+    def session_purge(self, **payload: Unpack[types.Purge]) -> types.Purged:
+        """Deletes every session and schedule with this account or metadata."""
+        return cast("types.Purged", self.call("session.purge", payload))
 
     def system_prompt_get(self, **payload: Unpack[types.NoParams]) -> types.Prompt:
         """Reads the system prompt. With no session: the tenant's default."""
@@ -488,6 +556,10 @@ class BlockingSessionCommands:
         """Adds a message and starts no run."""
         return cast("types.Inserted", self.call("session.message.insert", payload))
 
+    def message_redact(self, **payload: Unpack[types.Redact]) -> types.Redacted:
+        """Replaces a message's content with a note, wherever the session has stored it."""
+        return cast("types.Redacted", self.call("session.message.redact", payload))
+
     def messages(self, **payload: Unpack[types.MessageQuery]) -> types.MessagePage:
         """Pages and searches history."""
         return cast("types.MessagePage", self.call("session.messages", payload))
@@ -505,7 +577,7 @@ class BlockingSessionCommands:
         return cast("types.SessionState", self.call("session.state", payload))
 
     def update(self, **payload: Unpack[types.Update]) -> types.SessionResult:
-        """Sets a session's title, metadata, account, agent, tools and limits, or drops its own settings."""
+        """Sets a session's title, metadata, account, agent and other settings, or drops its own settings."""
         return cast("types.SessionResult", self.call("session.update", payload))
 
     def close(self, **payload: Unpack[types.NoParams]) -> types.Closed:

@@ -43,6 +43,8 @@ class Agent(TypedDict):
     limits: NotRequired[dict[str, Any] | None]
     context: NotRequired[dict[str, Any] | None]
     handoffs: NotRequired[list[str] | None]
+    hooks: NotRequired[dict[str, Any] | None]
+    retention_days: NotRequired[float | None]
 
 
 class AgentContext(TypedDict):
@@ -109,6 +111,10 @@ class AgentPut(TypedDict):
     """Thresholds, pausing and summaries. If absent, the defaults apply."""
     handoffs: NotRequired[list[str] | None]
     """The agents that the model may hand the session to, or start as child agents. If absent, there are none."""
+    hooks: NotRequired[Hooks | None]
+    """If absent, no text is screened."""
+    retention_days: NotRequired[float | None]
+    """The agent's sessions are deleted this long after their last message. If 0 or absent, they are kept."""
     expected_version: NotRequired[int | None]
     """The command fails with `conflict` unless this is the newest version, or is 0 and there is no such agent. If absent, the version is not checked."""
     dry_run: NotRequired[bool]
@@ -539,6 +545,9 @@ class EffectiveSettings(TypedDict):
     """A null value offers all shared tools."""
     toolsets: Setting
     handoffs: Setting
+    hooks: dict[str, Setting]
+    """By point, the list of the hooks that run, in order."""
+    retention_days: Setting
     limits: dict[str, Setting]
     context: dict[str, Setting]
     provider: dict[str, Setting]
@@ -556,7 +565,7 @@ class EventFrame(TypedDict):
     timestamp: str
     """The time in RFC 3339 format, in UTC."""
     event_seq: int
-    """The event's sequence number. It starts at 1 in each session, only increases, and is never reused."""
+    """The event's sequence number. It starts at 1 in each session, only increases, and is never reused. It is 0 in `hook.request`."""
     payload: dict[str, Any]
 
 
@@ -566,7 +575,7 @@ class Failure(TypedDict):
     """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     error: str
     """Says what went wrong and how to fix it."""
-    code: Literal["parse_error", "unknown_command", "invalid_request", "not_found", "conflict", "session_busy", "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal", "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow", "tool_loop", "budget_exceeded", "output_invalid", "interrupted"]
+    code: Literal["parse_error", "unknown_command", "invalid_request", "not_found", "conflict", "session_busy", "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal", "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow", "tool_loop", "budget_exceeded", "output_invalid", "interrupted", "blocked", "hook_unavailable"]
     source: str
     """The component that failed, such as `kernel`, `provider` or `storage`."""
     stage: str
@@ -578,6 +587,41 @@ class Failure(TypedDict):
     """Present only if a run had started."""
     children_usage: NotRequired[Usage | None]
     """The tokens that the run's child agents had used when the run ended. Absent if they had used none."""
+
+
+class FeedItem(TypedDict):
+    type: Literal["run.completed", "run.cancelled", "run.failed", "run.paused", "approval.updated", "tool.call.detached"]
+    """The type of the session's event."""
+    cursor: str
+    """Store this once the item is handled, to continue after it."""
+    time: str
+    session_id: str | None
+    """Null once the session has been deleted."""
+    run_id: str | None
+    """Null for a deferred approval that changed while the session had no run."""
+    call_id: NotRequired[str | None]
+    """Present for a call or an approval."""
+    approval_id: NotRequired[str | None]
+    """Present for an approval."""
+    status: NotRequired[Literal["pending", "committed", "approved", "denied", "redeemed", "cancelled"] | None]
+    """Present for an approval: its status at that time."""
+
+
+class FeedPage(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    items: list[FeedItem]
+    next_cursor: str
+    has_more: bool
+
+
+class FeedQuery(TypedDict):
+    cursor: NotRequired[str | None]
+    """The `next_cursor` of an earlier response, an item's `cursor`, or `now` to skip all items so far. If absent, the feed starts from the oldest item that is kept."""
+    wait_ms: NotRequired[int]
+    """How long to wait if there is no item yet, capped at 60,000. If absent, the response comes at once."""
+    limit: NotRequired[int]
+    """The maximum number of items, capped at 1,000. If absent, the limit is 1,000."""
 
 
 class ForcedTool(TypedDict):
@@ -617,6 +661,68 @@ class Hello(TypedDict):
     """The kernel's settings whose names begin with `max_`."""
     tenant: str
     role: Literal["observer", "client", "admin"]
+
+
+class HookAnswered(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    hook_id: str
+    accepted: bool
+    """False if this connection has no such request, or if the kernel is known to have stopped waiting."""
+
+
+class HookRegister(TypedDict):
+    name: str
+    timeout_ms: NotRequired[int]
+    """How long the kernel waits for each answer. If absent, 10 seconds."""
+
+
+class HookRegistered(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    registered: str
+
+
+class HookRequest(TypedDict):
+    hook_id: str
+    name: str
+    point: Literal["input", "tool_result", "output"]
+    text: str
+    tool_name: NotRequired[str | None]
+    """Present for `tool_result`."""
+    run_metadata: dict[str, Any]
+    session_metadata: dict[str, Any]
+    timeout_ms: int
+    """The kernel waits this long for `hook.result`."""
+
+
+class HookResult(TypedDict):
+    hook_id: str
+    action: Literal["allow", "replace", "block"]
+    text: NotRequired[str | None]
+    """The text to use instead. It is required for `replace`, and refused for the other actions."""
+    reason: NotRequired[str]
+    """For `block`: why. It is stored, and shown to the sender or the model, so it must not quote the text."""
+
+
+class HookUnregister(TypedDict):
+    name: str
+
+
+class HookUnregistered(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    unregistered: str
+
+
+class Hooks(TypedDict):
+    """The name of the hook for each point. In a session, an empty string turns the agent's hook off."""
+    input: NotRequired[str | None]
+    """Screens sends, steers, inserts, scheduled messages, text documents and the reasons of approvals."""
+    tool_result: NotRequired[str | None]
+    """Screens the result of every tool call."""
+    output: NotRequired[str | None]
+    """Screens the text of each step. The text is then not streamed, and thinking is dropped."""
 
 
 class ImageBlock(TypedDict):
@@ -744,6 +850,10 @@ class MessageQuery(TypedDict):
     """Returns only this run's messages. If absent, returns the messages of all runs, and inserted messages."""
     after_message_id: NotRequired[str | None]
     """Returns only messages after this message. If absent, starts from the first message."""
+
+
+class MessageRedacted(TypedDict):
+    message_id: str
 
 
 class ModelCompleted(TypedDict):
@@ -1018,6 +1128,25 @@ class Pulled(TypedDict):
     has_more: bool
 
 
+class Purge(TypedDict):
+    """At least one filter must be non-empty, and a session must match all."""
+    account: NotRequired[str | None]
+    """Matches a session's own account, and not that of a single run."""
+    metadata: NotRequired[dict[str, Any]]
+    """Matches if the session's metadata has all of these keys with equal values."""
+    permanent: NotRequired[bool]
+    """Must be true."""
+
+
+class Purged(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    deleted_count: int
+    """The sessions that matched. Their child agents are deleted too, even if those do not match."""
+    deleted_schedule_count: int
+    """The schedules that matched. The schedules of the deleted sessions are deleted too."""
+
+
 class QueuedRun(TypedDict):
     run_id: str
     created_at: str
@@ -1049,6 +1178,19 @@ class RecentMessage(TypedDict):
     """Whether the message is hidden from the model."""
     has_tool_use: bool
     has_tool_result: bool
+
+
+class Redact(TypedDict):
+    message_id: str
+
+
+class Redacted(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    session_id: str
+    message_id: str
+    summary_dropped: bool
+    """Whether the session's summary covered the message. The messages that it replaced are then visible again."""
 
 
 class ResponseFrame(TypedDict):
@@ -1170,7 +1312,7 @@ class RunDetails(TypedDict):
     duration_ms: int
     error: NotRequired[str | None]
     """Present if the run failed."""
-    code: NotRequired[Literal["parse_error", "unknown_command", "invalid_request", "not_found", "conflict", "session_busy", "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal", "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow", "tool_loop", "budget_exceeded", "output_invalid", "interrupted"] | None]
+    code: NotRequired[Literal["parse_error", "unknown_command", "invalid_request", "not_found", "conflict", "session_busy", "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal", "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow", "tool_loop", "budget_exceeded", "output_invalid", "interrupted", "blocked", "hook_unavailable"] | None]
     """Present if the run failed."""
     retryable: NotRequired[bool | None]
     """Present if the run failed."""
@@ -1290,6 +1432,103 @@ class RunningSessions(TypedDict):
     running_run_count: int
     sessions: list[str]
     runs: list[ActiveRun]
+
+
+class Schedule(TypedDict):
+    name: str
+    message: str
+    session_id: str | None
+    agent: str | None
+    at: str | None
+    cron: str | None
+    timezone: str | None
+    account: str | None
+    metadata: dict[str, Any]
+    next_at: str | None
+    """Null once an `at` schedule has fired. It is in the past while a message is refused as retryable."""
+    last_fired_at: str | None
+    last_run_id: str | None
+    last_session_id: str | None
+    """Null if the last run has been deleted."""
+    last_error: ScheduleError | None
+    """Why the last message was refused, or why the last run failed."""
+
+
+class ScheduleChoice(TypedDict):
+    name: str
+
+
+class ScheduleDeleted(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    name: str
+    deleted: bool
+    """False if there was no such schedule."""
+
+
+class ScheduleError(TypedDict):
+    code: Literal["parse_error", "unknown_command", "invalid_request", "not_found", "conflict", "session_busy", "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal", "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow", "tool_loop", "budget_exceeded", "output_invalid", "interrupted", "blocked", "hook_unavailable"]
+    error: str
+    time: str
+
+
+class ScheduleList(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    schedules: list[Schedule]
+    """Sorted by name."""
+    next_cursor: str | None
+    """Null on the last page."""
+    has_more: bool
+
+
+class SchedulePut(TypedDict):
+    """A whole schedule. If its timing is unchanged, it keeps its next time, so a repeat fires nothing again."""
+    name: str
+    message: str
+    session_id: NotRequired[str | int | None]
+    """The session in which the message is queued. Give this or `agent`."""
+    agent: NotRequired[str | None]
+    """Each message goes to a new session of this agent."""
+    at: NotRequired[str | None]
+    """One time, in RFC 3339. A time in the past fires at once. Give this or `cron`."""
+    cron: NotRequired[str | None]
+    """A cron expression of five fields, or of six if the first is the second."""
+    timezone: NotRequired[str | None]
+    """An IANA name such as `Europe/Paris`, for `cron`, or for an `at` that has no offset. If absent, `cron` is in UTC."""
+    account: NotRequired[str | None]
+    """Who pays, as in `session.send`. If absent, the session's account pays."""
+    metadata: NotRequired[dict[str, Any]]
+    """The metadata of each run, and of each new session of `agent`."""
+
+
+class ScheduleQuery(TypedDict):
+    cursor: NotRequired[str | None]
+    """The `next_cursor` of the previous page. If absent, the list starts from the first name."""
+    limit: NotRequired[int]
+    """The maximum number of schedules, capped at 1,000. If absent, the limit is 1,000."""
+
+
+class ScheduleStored(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    name: str
+    message: str
+    session_id: str | None
+    agent: str | None
+    at: str | None
+    cron: str | None
+    timezone: str | None
+    account: str | None
+    metadata: dict[str, Any]
+    next_at: str | None
+    """Null once an `at` schedule has fired. It is in the past while a message is refused as retryable."""
+    last_fired_at: str | None
+    last_run_id: str | None
+    last_session_id: str | None
+    """Null if the last run has been deleted."""
+    last_error: ScheduleError | None
+    """Why the last message was refused, or why the last run failed."""
 
 
 class Seed(TypedDict):
@@ -1654,7 +1893,7 @@ class StepAttempt(TypedDict):
     """The provider's id for the reply."""
     response_model: str | None
     """The model that the provider says it used."""
-    code: NotRequired[Literal["parse_error", "unknown_command", "invalid_request", "not_found", "conflict", "session_busy", "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal", "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow", "tool_loop", "budget_exceeded", "output_invalid", "interrupted"] | None]
+    code: NotRequired[Literal["parse_error", "unknown_command", "invalid_request", "not_found", "conflict", "session_busy", "forbidden", "limit_exceeded", "overloaded", "storage_error", "internal", "provider_not_configured", "provider_auth", "provider_quota", "provider_error", "context_overflow", "tool_loop", "budget_exceeded", "output_invalid", "interrupted", "blocked", "hook_unavailable"] | None]
     """Present if the attempt failed."""
     error: NotRequired[str | None]
     """Present if the attempt failed."""
@@ -2007,13 +2246,17 @@ class Update(TypedDict):
     """Names or globs of the shared tools to offer the model. Initially all shared tools. Unchanged if absent."""
     limits: NotRequired[Limits | None]
     """Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent."""
+    hooks: NotRequired[Hooks | None]
+    """Replaces the session's own hooks, which lie over its agent's point by point. Unchanged if absent."""
+    retention_days: NotRequired[float | None]
+    """The session is deleted this long after its last message. 0 keeps it, whatever its agent says. Unchanged if absent."""
     account: NotRequired[str | None]
     """Who pays for the session's later runs. It outlives the session, so it must not be personal data. Initially an empty string. Unchanged if absent."""
     agent: NotRequired[str | None]
     """The agent whose definition the session follows. An empty string detaches it. Unchanged if absent."""
     agent_version: NotRequired[int | None]
     """Pins the session to this version of `agent`. If absent, the session follows the newest version."""
-    reset: NotRequired[list[Literal["system_prompt", "provider", "shared_tools", "toolsets", "limits", "context"]]]
+    reset: NotRequired[list[Literal["system_prompt", "provider", "shared_tools", "toolsets", "limits", "context", "hooks", "retention_days"]]]
     """The session's own settings to drop, before the other fields are applied. The agent's or the tenant's then apply."""
 
 
