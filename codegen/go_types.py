@@ -16,7 +16,13 @@ _HEADER = "// Code generated from the command table by `make generate`. DO NOT E
 _SCALARS = {"string": "string", "integer": "int64", "number": "float64", "boolean": "bool"}
 _INITIALISMS = {"id": "ID", "ids": "IDs", "url": "URL", "api": "API", "ms": "MS", "json": "JSON"}
 # An empty string is normally not sent. For these fields, empty and absent have different meanings.
-_MAY_BE_BLANK = {("Update", "title"), ("Update", "agent"), ("AgentPut", "system_prompt")}
+_MAY_BE_BLANK = {
+    ("Configure", "instructions"),
+    *((name, "account") for name in ("Update", "UsageQuery", "UsageSummaryQuery", "Purge")),
+    ("Update", "title"),
+    ("Update", "agent"),
+    ("AgentPut", "system_prompt"),
+}
 # These fields are not maps: Go would sort a schema's properties, and a model writes them in the order given.
 _SCHEMAS = {"schema", "output_schema", "approval_when"}
 

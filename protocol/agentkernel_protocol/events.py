@@ -19,6 +19,8 @@ class RunQueued(Shape):
 class RunStarted(Shape):
     provider: str
     model: str
+    account: str | None = None
+    """Absent if the run has no account."""
     agent: str | None = None
     """Absent if the run has no agent."""
     agent_version: int | None = None

@@ -172,6 +172,7 @@ class RunRetrying(TypedDict):
 class RunStarted(TypedDict):
     provider: str
     model: str
+    account: NotRequired[str | None]
     agent: NotRequired[str | None]
     agent_version: NotRequired[int | None]
 

@@ -30,12 +30,11 @@ func (s *Session) AutoCompact(ctx context.Context, options Compaction) error {
 		const format = "Keep is %d and PauseAt is %d; give percents, with Keep the smaller."
 		return errorf(CodeInvalidRequest, format, options.Keep, options.PauseAt)
 	}
-	// A map, because protocol.Configure leaves out empty instructions, and a second call must replace the first's.
-	settings := map[string]any{
-		"on_pause": "summarize", "pause_at": options.PauseAt, "keep": options.Keep, "instructions": options.Instructions,
+	settings := protocol.Configure{
+		OnPause: "summarize", PauseAt: &options.PauseAt, Keep: &options.Keep, Instructions: &options.Instructions,
 	}
 	if options.Summarize != nil {
-		settings["on_pause"] = "wait"
+		settings.OnPause = "wait"
 	}
 	if err := s.Call(ctx, "context.configure", settings, nil); err != nil {
 		return err

@@ -37,7 +37,7 @@ func TestCompactionGoesOnAfterTheClientThatAskedHasClosed(t *testing.T) {
 	run := must(session.Stream(ctx, protocol.Send{Message: "say on", Account: session.ID()}))
 	equal(t, must(run.Result(ctx)).Content, "say on")
 	equal(t, summariesOf(ctx, session), []string{"Ada keeps bees."})
-	records := must(session.client.UsageList(ctx, protocol.UsageQuery{Account: session.ID()})).Records
+	records := must(session.client.UsageList(ctx, protocol.UsageQuery{Account: new(session.ID())})).Records
 	equal(t, []string{records[0].Purpose, last(records).Purpose}, []string{"summary", "step"})
 }
 

@@ -38,10 +38,10 @@ func newRunOutcome(origin runOrigin, hasOutput bool) *runOutcome {
 	return &runOutcome{details: details, hasOutput: hasOutput, callIDs: setOf()}
 }
 
-// isIncomplete reports whether the result lacks what no event has: an account that the run took from its session, the
-// agent's version after a hand-off, or the tokens of a summary or an unfinished model call.
+// isIncomplete reports whether the result lacks what no event has: the agent's version after a hand-off, or the
+// tokens of a summary or an unfinished model call.
 func (o *runOutcome) isIncomplete() bool {
-	if o.details.Account == "" || (o.details.Agent != "" && o.details.AgentVersion == nil) {
+	if o.details.Agent != "" && o.details.AgentVersion == nil {
 		return true
 	}
 	var steps protocol.Usage
@@ -82,7 +82,7 @@ func (o *runOutcome) record(event *frame) *protocol.RunDetails {
 	switch event.EventType {
 	case protocol.EventRunStarted:
 		start := payloadOf[protocol.RunStarted](event)
-		d.Agent, d.AgentVersion = start.Agent, start.AgentVersion
+		d.Account, d.Agent, d.AgentVersion = start.Account, start.Agent, start.AgentVersion
 	case protocol.EventSessionUpdated:
 		// Only a hand-off emits this event for a run.
 		d.Agent, d.AgentVersion = payloadOf[protocol.SessionUpdated](event).Session.Agent, nil

@@ -82,6 +82,8 @@ def _start(change: Change, run: Run) -> None:
             run.limits = agent.limits | run.limits
     provider = change.model_input.provider
     started: events.RunStarted = {"provider": provider.protocol, "model": provider.model}
+    if run.account:
+        started["account"] = run.account
     if agent:
         started["agent"], started["agent_version"] = agent.name, agent.version
     change.emit(events.RUN_STARTED(started), run)

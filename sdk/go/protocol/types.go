@@ -536,7 +536,7 @@ type Configure struct {
 
 	// The system prompt for writing summaries. Initially an empty string, which means the built-in prompt. Unchanged
 	// if absent.
-	Instructions string `json:"instructions,omitzero"`
+	Instructions *string `json:"instructions,omitzero"`
 }
 
 type Configured struct {
@@ -1830,6 +1830,9 @@ type RunStarted struct {
 
 	Model string `json:"model"`
 
+	// Absent if the run has no account.
+	Account string `json:"account,omitzero"`
+
 	// Absent if the run has no agent.
 	Agent string `json:"agent,omitzero"`
 
@@ -2870,7 +2873,7 @@ type Update struct {
 
 	// Who pays for the session's later runs. It outlives the session, so it must not be personal data. Initially an
 	// empty string. Unchanged if absent.
-	Account string `json:"account,omitzero"`
+	Account *string `json:"account,omitzero"`
 
 	// The agent whose definition the session follows. An empty string detaches it. Unchanged if absent.
 	Agent *string `json:"agent,omitzero"`
@@ -2933,7 +2936,7 @@ type UsageQuery struct {
 	Cursor string `json:"cursor,omitzero"`
 
 	// If absent, lists the records of all accounts.
-	Account string `json:"account,omitzero"`
+	Account *string `json:"account,omitzero"`
 
 	// The maximum number of records, capped at 1,000. If absent, the limit is 1,000.
 	Limit int64 `json:"limit,omitzero"`
@@ -2996,7 +2999,7 @@ type UsageSummaryQuery struct {
 	Until string `json:"until,omitzero"`
 
 	// If absent, counts the records of all accounts.
-	Account string `json:"account,omitzero"`
+	Account *string `json:"account,omitzero"`
 
 	// The `next_cursor` of the previous page. If absent, the list starts from the first key.
 	Cursor string `json:"cursor,omitzero"`

@@ -1259,6 +1259,8 @@ export interface RunRetrying {
 export interface RunStarted {
   provider: string;
   model: string;
+  /** Absent if the run has no account. */
+  account?: string | null;
   /** Absent if the run has no agent. */
   agent?: string | null;
   agent_version?: number | null;

@@ -54,6 +54,7 @@ export class RunOutcome {
     this.#createdAt ||= event.timestamp;
     if (event.type === "run.started") {
       this.#agent = { agent: event.payload.agent ?? null, agent_version: event.payload.agent_version ?? null };
+      this.#origin.account = event.payload.account ?? "";
     } else if (event.type === "session.updated") {
       // Only a hand-off emits this event for a run.
       this.#agent = { agent: event.payload.session.agent ?? null, agent_version: null };

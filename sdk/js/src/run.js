@@ -111,13 +111,8 @@ export class Run {
   /** Fetches the result if events cannot give all of it, because the caller may delete the session next. */
   async #keepResult() {
     if (this.#failure) return;
-    const { details } = this.#outcome;
     // `result` reports any failure.
     if (!this.#knowsOptions || this.#outcome.isIncomplete) await abortable(this.#ended(), this.#signal).catch(ignore);
-    else if (details?.account === "") {
-      // The run may have its session's account, which no event names.
-      await this.#get(false).then(({ account }) => (details.account = account), ignore);
-    }
   }
 
   #started() {

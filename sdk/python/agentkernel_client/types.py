@@ -1267,6 +1267,8 @@ class RunRetrying(TypedDict):
 class RunStarted(TypedDict):
     provider: str
     model: str
+    account: NotRequired[str | None]
+    """Absent if the run has no account."""
     agent: NotRequired[str | None]
     """Absent if the run has no agent."""
     agent_version: NotRequired[int | None]

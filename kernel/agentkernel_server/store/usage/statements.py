@@ -11,7 +11,9 @@ from agentkernel_server.store.usage import periods
 
 DEFAULT_ACCOUNT = "*"
 NOT_TOTALLED = "tenant = ? AND record_id > coalesce((SELECT last_totalled_record FROM tenants WHERE tenant = ?), 0)"
-"""The condition for the records that `usage_totals` does not include yet."""
+"""The condition for the records that `usage_totals` does not include yet. Add an upper bound to it."""
+# Without an upper bound on the id, Postgres expects a third of all records, and scans the whole table.
+ALL_NOT_TOTALLED = f"{NOT_TOTALLED} AND record_id <= {2**63 - 1}"
 # Postgres limits the size of an index's entry.
 _MAX_MODEL_LENGTH = 200
 # The id is assigned inside the transaction, so a reader's cursor never skips an uncommitted record.
@@ -87,7 +89,7 @@ def spending(tenant: str, account: str | None, period: Period, now: int) -> tupl
         SELECT input_tokens + output_tokens AS tokens, cost, 0 AS is_reserved FROM usage_totals
         WHERE tenant = ? AND whole_tenant = ? AND span = ? AND account = ? AND number = ?
         UNION ALL SELECT input_tokens + output_tokens, cost, 0 FROM usage_records
-        WHERE {NOT_TOTALLED} AND time_ms + 0 >= ?{only}
+        WHERE {ALL_NOT_TOTALLED} AND time_ms + 0 >= ?{only}
         UNION ALL SELECT tokens, cost, 1 FROM reservations WHERE tenant = ?{only}) AS parts"""
     of_totals = tenant, int(account is None), period, account or "", number
     return sql, [*of_totals, tenant, tenant, periods.start_of(period, number), *whose, tenant, *whose]

@@ -16,7 +16,7 @@ from agentkernel_server.store.base import Store
 from agentkernel_server.store.transaction import Transaction
 from agentkernel_server.store.usage import periods
 from agentkernel_server.store.usage.periods import MILLISECONDS, Span
-from agentkernel_server.store.usage.statements import NOT_TOTALLED
+from agentkernel_server.store.usage.statements import ALL_NOT_TOTALLED, NOT_TOTALLED
 from agentkernel_server.util.timestamps import timestamp
 
 END_OF_TIME = periods.start_of("month", (9999 - 1970) * 12)
@@ -49,7 +49,7 @@ def batch_statements(tenant: str, through: int) -> list[tuple[str, tuple[Any, ..
 async def add_new_records(database: Store, tenant: str, *, at_least: int) -> bool:
     """Adds one batch to the totals, and returns whether there was one. Several nodes may do this at once."""
     [(first, last)] = await database.fetch(
-        f"SELECT (SELECT min(record_id) FROM usage_records WHERE {NOT_TOTALLED}), "
+        f"SELECT (SELECT min(record_id) FROM usage_records WHERE {ALL_NOT_TOTALLED}), "
         "(SELECT max(record_id) FROM usage_records WHERE tenant = ?)",
         *[tenant] * 3,
     )
@@ -118,8 +118,7 @@ class Summary:
             only, whose = " AND account || '' = ?", [account]
         elif last is not None:
             only, whose = " AND account || '' <= ?", [last]
-        # Without an upper bound on the id, Postgres expects a third of all records, and scans the whole table.
-        in_range = f"{NOT_TOTALLED} AND record_id <= {2**63 - 1} AND time_ms + 0 >= ? AND time_ms + 0 < ?"
+        in_range = f"{ALL_NOT_TOTALLED} AND time_ms + 0 >= ? AND time_ms + 0 < ?"
         yield f"{records} WHERE {in_range}{only}", [self.tenant, self.tenant, self.since, self.until, *whose]
         totalled = "record_id + 0 <= (SELECT last_totalled_record FROM tenants WHERE tenant = ?)"
         for span, start, end in self._pieces():
