@@ -187,6 +187,7 @@ class RunRetrying(TypedDict):
 class RunStarted(TypedDict):
     provider: str
     model: str
+    account: NotRequired[str | None]
     agent: NotRequired[str | None]
     agent_version: NotRequired[int | None]
 
