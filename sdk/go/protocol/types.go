@@ -1603,7 +1603,7 @@ type Pulled struct {
 // At least one filter must be non-empty, and a session must match all.
 type Purge struct {
 	// Matches a session's own account, and not that of a single run.
-	Account string `json:"account,omitzero"`
+	Account *string `json:"account,omitzero"`
 
 	// Matches if the session's metadata has all of these keys with equal values.
 	Metadata map[string]any `json:"metadata,omitzero"`
