@@ -52,8 +52,8 @@ class Redaction:
             return self.answer(payload)
         if kind == "run.cancelled" and is_own_run and payload.get("partial_content") == self._text:
             return _set(payload, partial_content=NOTE)
-        if kind in ("run.retrying", "run.failed") and is_own_run:
-            return self._error(payload)
+        if kind in ("run.retrying", "run.failed", "context.overflow") and event["run_id"] == self.message.run_id:
+            return _error(payload)
         if kind == "approval.updated":
             self._has_redeemed |= payload.get("status") == "redeemed" and payload.get("call_id") in self.input_ids
             return self.approval(payload)
@@ -76,12 +76,7 @@ class Redaction:
         return (record.pop("output", None) is not None) | changed
 
     def run(self, run: Json) -> bool:
-        return self._is_reply and (self.answer(run) | self._error(run.get("failure") or {}))
-
-    def _error(self, failure: Json) -> bool:
-        """Why an answer does not fit `output_schema` may quote the answer."""
-        quotes = failure.get("stage") == "output_schema" or failure.get("code") == "output_invalid"
-        return quotes and _set(failure, error=NOTE)
+        return (self._is_reply and self.answer(run)) | _error(run.get("failure") or {})
 
     def call(self, call: Json) -> bool:
         if call.get("call_id") in self.input_ids:
@@ -121,6 +116,12 @@ class Redaction:
 def blank_delta(event: Json, *, has_note: bool) -> None:
     event.pop("lengths", None)
     event["payload"]["delta"] = NOTE if has_note else ""
+
+
+def _error(failure: Json) -> bool:
+    """A provider's error may quote the request, and an error about `output_schema` may quote the answer."""
+    is_about_output = failure.get("stage") == "output_schema" or failure.get("code") == "output_invalid"
+    return (is_about_output or failure.get("source", "provider") == "provider") and _set(failure, error=NOTE)
 
 
 def _set(record: Json, **values: object) -> bool:

@@ -200,6 +200,9 @@ class SessionTransaction(Transaction):
         if (expired := version - KEPT_CONTEXT_VERSIONS) >= 0:
             self.add("DELETE FROM context_versions WHERE session_key = ? AND version <= ?", key, expired)
 
+    def drop_context_version(self, version: int) -> None:
+        self.add("DELETE FROM context_versions WHERE session_key = ? AND version = ?", self.row.session_key, version)
+
     def put_step(self, run_id: str, step: int, attempt: int, record: Json) -> None:
         self.add(
             "INSERT INTO steps VALUES (?, ?, ?, ?, ?)",

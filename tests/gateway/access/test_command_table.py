@@ -24,6 +24,8 @@ EXCEPTIONS = {
     "context.seed.set": {"seed_id": None},
     "context.preview": {"step": 1},
     "session.fork": {"step": 1},
+    "schedule.put": {"agent": "agent", "cron": "0 0 1 1 *"},
+    "session.purge": {"account": "account"},
     "budget.set": {"max_tokens": 10**9},
     "tool.call.detach": {"claim_id": "other"},
 }
@@ -42,6 +44,7 @@ async def create_examples(owner):
     await owner.call("tool.register", tool_name=f"{PRIVATE}_gated", approval="blocking")
     await owner.call("agent.put", name="agent", description=PRIVATE, system_prompt=PRIVATE)
     await owner.call("budget.set", account="account", max_tokens=10**6)
+    await owner.call("schedule.put", name="agent", agent="agent", message=PRIVATE, cron="0 0 1 1 *", account="account")
     await session.register("tool", description=PRIVATE, ack=True)
     await session.call("session.update", title=PRIVATE, account="account", metadata={PRIVATE: 1})
     await session.call("provider.update", model=f"{PRIVATE}-model")
@@ -58,6 +61,8 @@ async def create_examples(owner):
         "version": 1,
         "account": "account",
         "group_by": "model",
+        "hook_id": "hook",
+        "action": "allow",
         "approval_id": (await session.event("approval.updated"))["payload"]["approval_id"],
         "seed_id": seed["seed_id"],
         "source_session_id": SESSION,
@@ -66,7 +71,7 @@ async def create_examples(owner):
         "if_busy": "queue",
         "role": "user",
         "mode": "none",
-        **dict.fromkeys(["start_message_id", "through_message_id"], message_id),
+        **dict.fromkeys(["message_id", "start_message_id", "through_message_id"], message_id),
         **dict.fromkeys(["approve", "permanent", "request"], True),
         **dict.fromkeys(["message", "content", "summary", "system_prompt", "title", "model", "claim_id"], "other"),
     }

@@ -54,5 +54,5 @@ async def _check(services: Services, session_key: int, retention_ms: int) -> Non
         await jobs.add(
             database, [(jobs.DELETE_SESSION, str(session_key), f"{deletion_worker.FOR_RETENTION}{since_ms + 1}")]
         )
-        active_ms = since_ms + min(retention_ms, _RECHECK_MS)
+        active_ms = since_ms + min(max(retention_ms, _POLL_SECONDS * 1000), _RECHECK_MS)
     await retention.postpone(database, session_key, active_ms)

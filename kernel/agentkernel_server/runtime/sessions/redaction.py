@@ -19,6 +19,8 @@ from agentkernel_server.store.rows import EventRow
 
 _DELTAS = ("model.delta", "tool.input.delta")
 
+_Event = tuple[EventRow, Json]
+
 
 async def prepare(session: Session, message_id: str) -> tuple[Callable[[Change], None], bool]:
     """Returns a function that redacts in one change, and whether that drops the summary. Hold the session lock."""
@@ -44,6 +46,7 @@ async def prepare(session: Session, message_id: str) -> tuple[Callable[[Change],
     visible = VisibleHistory(rules, (new if each.position == old.position else each for each in loaded))
 
     def apply(change: Change) -> None:
+        rewrites.add_to(change.transaction)
         for approval in list(state.approvals.values()):
             if approval.call_id in redaction.input_ids:  # It must not run with input that nobody asked for.
                 approval.input, approval.requested_input = {}, None
@@ -59,9 +62,9 @@ async def prepare(session: Session, message_id: str) -> tuple[Callable[[Change],
             change.transaction.put_search_terms("", state.settings.metadata, state.settings.account)
         if drops_summary:
             context_edits.clear_seeds(change, SUMMARY)
-            rewrites.delete_row("context_versions", state.context_version)
         context_edits.set_visible(change, visible, "redact")
-        rewrites.add_to(change.transaction)
+        if drops_summary:
+            change.transaction.drop_context_version(state.context_version - 1)
         change.emit(events.MESSAGE_REDACTED({"message_id": message_id}))
 
     return apply, drops_summary
@@ -69,23 +72,29 @@ async def prepare(session: Session, message_id: str) -> tuple[Callable[[Change],
 
 async def _rewrite_events(session: Session, redaction: Redaction, rewrites: Rewrites) -> None:
     message, row = redaction.message, session.state.row
-    has_deltas = message.role == "assistant" and bool(message.run_id)
-    # The message's deltas are those between the step before it and its own, with any that a retry voided.
-    deltas: list[tuple[EventRow, Json]] = []
+    own: list[_Event] = []  # With any deltas that a retry voided.
+    since_last_step: list[_Event] = []
+    # The deltas at a run's end are those of its partial message, or else of no message that could be redacted.
+    removes_last = message.role == "assistant"
     async for stored in session.services.queries.events(row.session_key, 0, row.last_seq):
         event = orjson.loads(stored.body)
-        if has_deltas and event["run_id"] == message.run_id:
-            if event["event_type"] in _DELTAS:
-                deltas.append((stored, event))
-            elif event["event_type"] == "model.step":
-                has_deltas = event["payload"].get("message_id") != message.message_id
-                deltas = [] if has_deltas else deltas
+        kind, payload = event["event_type"], event["payload"]
+        if message.run_id and event["run_id"] == message.run_id:
+            if kind in _DELTAS:
+                since_last_step.append((stored, event))
+            elif kind == "model.step":
+                own += since_last_step if payload.get("message_id") == message.message_id else ()
+                since_last_step = []
+            elif kind in ("run.failed", "run.cancelled"):
+                removes_last = not payload.get("preserved") or bool(message.metadata.get("interrupted"))
         if redaction.event(event):
             rewrites.event(stored, event)
-    texts = [event for _, event in deltas if event["payload"].get("event_type") == "text"]
-    for stored, event in deltas:
-        blank_delta(event, has_note=bool(texts) and event is texts[-1])
-        rewrites.event(stored, event)
+    is_reply_without_step = message.role == "assistant" and not own
+    for deltas, is_own in ((own, True), (since_last_step if removes_last else [], is_reply_without_step)):
+        texts = [event for _, event in deltas if event["payload"].get("event_type") == "text"]
+        for stored, event in deltas:
+            blank_delta(event, has_note=is_own and bool(texts) and event is texts[-1])
+            rewrites.event(stored, event)
 
 
 async def _rewrite_records(redaction: Redaction, rewrites: Rewrites) -> None:

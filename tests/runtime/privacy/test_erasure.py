@@ -1,0 +1,200 @@
+"""Redaction, purge and retention."""
+
+import pytest
+
+from agentkernel_server.core.redaction import NOTE
+from agentkernel_server.testing import Call, Failure, Gate, Reply
+from tests.harness import APIS, agentkernel, eventually
+from tests.runtime.privacy.traces import MARK, stored_traces
+from tests.store.folders import files_with
+
+pytestmark = pytest.mark.edits_history
+
+SECOND = 1 / 86_400
+
+
+async def redact_all(session, mark=MARK):
+    for message in await session.messages():
+        if mark in repr(message["content"]):
+            await session.call("session.message.redact", message_id=message["message_id"])
+
+
+async def session_ids(client):
+    return sorted(each["session_id"] for each in (await client.call("session.list"))["sessions"])
+
+
+@pytest.mark.parametrize("api", APIS)
+async def test_a_redacted_marker_is_found_nowhere_and_the_session_goes_on(kernel, session, model, tmp_path, api):
+    await session.use(model, api, thinking=True)
+    await session.register("gated", approval="blocking")
+    await session.register("plain")
+    calls = [Call("gated", {"card": MARK}), Call("plain", {"card": MARK, "padding": "x" * 2000})]
+    model.script(
+        "Before",
+        Failure(503, f"Overloaded by {MARK}"),
+        Reply(f"Voided {MARK}", cut=True),
+        Reply(f"Looking up {MARK}", thinking=f"About {MARK}", calls=calls),
+        f'{{"card": "{MARK}"}}',
+        Reply([f"Cut short {MARK}", gate := Gate()]),
+        "After",
+    )
+    await session.send("Hello")
+    run_id = await session.begin(f"My card is {MARK}", output_schema={"type": "object"}, idempotency_key="k")
+    call = await session.next_call()
+    await session.call("tool.call.progress", call_id=call["call_id"], progress={"at": MARK})
+    await session.call("tool.execute.result", call_id=call["call_id"], result=f"Found {MARK}")
+    approval = (await session.event("approval.updated"))["payload"]
+    await session.call("approval.decide", approval_id=approval["approval_id"], approve=False, reason=f"Not {MARK}")
+    await session.end_of(run_id)
+    await session.begin("Go on")
+    await gate.reached()
+    await session.event("model.delta", delta=f"Cut short {MARK}")
+    assert (await session.refused("session.message.redact", message_id="x"))["code"] == "session_busy"
+    await session.call("run.cancel")
+    ids = [message["message_id"] for message in await session.messages()]
+    assert files_with(tmp_path, MARK) or kernel.database_url
+
+    await redact_all(session)
+
+    assert await stored_traces(kernel, tmp_path) == []
+    messages = await session.messages()
+    assert [message["message_id"] for message in messages] == ids
+    assert [message["text"] for message in messages] == [
+        "Hello",
+        "Before",
+        NOTE,
+        NOTE,
+        f"{NOTE}\n{NOTE}",
+        NOTE,
+        "Go on",
+        NOTE,
+    ]
+    assert await session.messages(query=MARK) == []
+    log = await session.log()
+    assert MARK not in repr([log, await session.call("run.list"), await session.client.call("session.list")])
+    assert next(each["payload"]["delta"] for each in log if each["event_type"] == "model.delta") == "Before"
+    assert (await session.call("context.preview", run_id=run_id, step=2))["exact"] is False
+    assert (await session.send("And now?"))["content"] == "After"
+    assert MARK.encode() not in model.requests[-1].raw
+
+
+@pytest.mark.single_node
+async def test_the_files_of_a_redacted_session_can_be_imported(kernel, new_kernel, connect, session, model, tmp_path):
+    model.script(f"It is {MARK}", "Second")
+    await session.send("First")
+    await session.send("Again")
+    await redact_all(session)
+    await kernel.stop()
+    other = tmp_path / "other"
+    assert (await agentkernel("import", kernel.folder("s"), "--data-dir", other / "data")).returncode == 0
+    imported = (await connect(await new_kernel(folder=other))).session("s")
+    assert [text for _, text in await imported.transcript()] == ["First", NOTE, "Again", "Second"]
+
+
+async def test_only_the_summaries_that_covered_the_message_are_removed(kernel, session, model, tmp_path):
+    model.respond_with(lambda _: "Fine")
+    first = await session.insert("user", "First")
+    await session.call("context.compact", summary="An early summary", through_message_id=first)
+    run_id = (await session.send("Second"))["run_id"]
+    secret = await session.insert("user", MARK)
+    for number in range(2):
+        await session.call("context.compact", summary=f"Summary {number} of {MARK}", through_message_id=secret)
+        await session.send("More")
+
+    assert (await session.call("session.message.redact", message_id=secret))["summary_dropped"] is True
+
+    assert await stored_traces(kernel, tmp_path) == []
+    view = await session.call("context.preview")
+    assert (view["seeds"], view["messages"][0]["text"]) == ([], "First")
+    assert (await session.call("context.preview", run_id=run_id, step=1))["exact"] is True
+    assert (await session.refused("context.revert", version=2))["code"] == "not_found"
+    await session.call("context.revert", version=1)
+    assert (await session.call("session.message.redact", message_id=secret))["summary_dropped"] is False
+
+
+async def test_a_reply_that_never_became_a_message_goes_with_its_runs_input(kernel, session, model, tmp_path):
+    model.script(Reply(f"You said {MARK}", cut=True), Failure(401))
+    await session.refused("session.send", message=MARK)
+    await redact_all(session)
+    assert await stored_traces(kernel, tmp_path) == []
+
+
+async def test_an_open_approval_whose_input_is_redacted_is_cancelled(kernel, session, model, tmp_path):
+    await session.register("pay", approval="deferred")
+    model.script(Reply(calls=[Call("pay", {"card": MARK})]), "Asked")
+    await session.send("Pay")
+    await redact_all(session)
+    [approval] = (await session.call("approval.list"))["approvals"]
+    assert (approval["status"], approval["input"], await stored_traces(kernel, tmp_path)) == ("cancelled", {}, [])
+
+
+async def test_a_purge_deletes_what_matches_all_filters_and_leaves_no_trace(kernel, connect, client, model, tmp_path):
+    model.script(Reply(calls=[Call("agent_spawn", {"task": MARK}), Call("agent_wait")]), Reply([gate := Gate()]))
+    user = {"user": 17, "org": "a"}
+    await client.call("agent.put", name="agent")
+    for name in ("running", "archived"):
+        await client.call("session.update", name, account="a", metadata=user, toolsets=["agents"])
+    elsewhere = (await connect(kernel)).session("running")
+    await elsewhere.begin(MARK)
+    await gate.reached()
+    await client.session("archived").insert("user", MARK)
+    await client.call("session.fork", source_session_id="archived", new_session_id="fork")
+    await client.call("session.archive", "archived")
+    await client.call("session.update", "other account", account="b", metadata=user)
+    await client.call("session.update", "other user", account="a", metadata={"user": 18})
+    later = {"cron": "0 0 1 1 *", "message": MARK}
+    await client.call("schedule.put", name="by filter", agent="agent", account="a", metadata=user, **later)
+    await client.call("schedule.put", "archived", name="by session", **later)
+    await client.call("schedule.put", name="kept", agent="agent", account="a", **later | {"message": "Hi"})
+
+    purged = await client.call("session.purge", account="a", metadata={"user": 17}, permanent=True)
+
+    assert purged == {"deleted_count": 4, "deleted_schedule_count": 1}
+    assert await stored_traces(kernel, tmp_path) == []
+    assert await session_ids(client) == ["other account", "other user"]
+    assert [each["name"] for each in (await client.call("schedule.list"))["schedules"]] == ["kept"]
+    records = (await client.call("usage.list"))["records"]
+    assert [(each["account"], each["session_id"]) for each in records] == [("a", None)] * 2
+
+
+async def test_a_purge_finds_a_session_that_a_send_created_and_refuses_an_empty_filter(client, session, model):
+    model.script("Hello")
+    await session.send("Hi", account="a")
+    for payload in ({}, {"metadata": {}}, {"account": ""}, {"account": "", "metadata": {"a": 1}}, {"acount": "a"}):
+        assert (await client.refused("session.purge", permanent=True, **payload))["code"] == "invalid_request"
+    assert "permanent" in (await client.refused("session.purge", account="a"))["error"]
+    assert (await client.call("session.purge", account="a", permanent=True))["deleted_count"] == 1
+
+
+async def test_retention_deletes_idle_sessions_by_their_own_or_their_agents_setting(kernel, client, model, tmp_path):
+    model.script(Reply(calls=[Call("pay")]), "Asked", Reply([gate := Gate(), "Done"]))
+    await client.call("agent.put", name="a")
+    settings = {
+        "follows": {"agent": "a"},
+        "pinned": {"agent": "a", "agent_version": 1},
+        "exempt": {"agent": "a", "retention_days": 0},
+        "longer": {"agent": "a", "retention_days": 1},
+        "plain": {},
+        "approval": {"agent": "a"},
+        "running": {"agent": "a"},
+    }
+    for name, each in settings.items():
+        await client.call("session.update", name, **each)
+    await client.session("approval").register("pay", approval="deferred")
+    await client.session("approval").send("Pay")
+    await client.session("running").begin("Hi")
+    await client.session("follows").insert("user", MARK)
+    await client.call("agent.put", name="a", retention_days=SECOND)
+    await client.session("own").insert("user", MARK)
+    await client.call("session.update", "own", retention_days=SECOND)
+
+    async def only(*kept):
+        async def has_only_those():
+            return await session_ids(client) == sorted(["pinned", "exempt", "longer", "plain", *kept])
+
+        await eventually(has_only_those)
+
+    await only("approval", "running")
+    gate.open()
+    await only("approval")
+    assert await stored_traces(kernel, tmp_path) == []
