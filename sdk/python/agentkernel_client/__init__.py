@@ -3,9 +3,25 @@
 from agentkernel_client._client import Client, Session, connect
 from agentkernel_client._errors import KernelError
 from agentkernel_client._events import Event
+from agentkernel_client._feed import Feed
+from agentkernel_client._hooks.definitions import Blocked, HookRequest
 from agentkernel_client._runs import Result, Run
 from agentkernel_client._tools.calls import ToolCall, ToolResult
 from agentkernel_client._tools.definitions import Tool
 
 __version__ = "0.1.0"
-__all__ = ["Client", "Event", "KernelError", "Result", "Run", "Session", "Tool", "ToolCall", "ToolResult", "connect"]
+__all__ = [
+    "Blocked",
+    "Client",
+    "Event",
+    "Feed",
+    "HookRequest",
+    "KernelError",
+    "Result",
+    "Run",
+    "Session",
+    "Tool",
+    "ToolCall",
+    "ToolResult",
+    "connect",
+]

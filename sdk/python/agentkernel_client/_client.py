@@ -3,6 +3,7 @@
 import asyncio
 import re
 import secrets
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping, Sequence
 from ssl import SSLContext
 from typing import Any, Self, Unpack
@@ -10,9 +11,14 @@ from typing import Any, Self, Unpack
 from agentkernel_client._agents import AgentChoice
 from agentkernel_client._commands import KEYED, REPEATABLE, KernelCommands, SessionCommands
 from agentkernel_client._compaction import CompactionOptions, compaction_settings
+from agentkernel_client._confirmations import Confirmations
 from agentkernel_client._connection import Connection, RetryPolicy
 from agentkernel_client._errors import KernelError
 from agentkernel_client._events import Event, EventDecoder
+from agentkernel_client._feed import Feed
+from agentkernel_client._hooks.definitions import Hook
+from agentkernel_client._hooks.registration import HookDecorator
+from agentkernel_client._hooks.server import HookServer
 from agentkernel_client._runs import Output, Result, Run, RunContext, RunRequest, output_adapter, result_of
 from agentkernel_client._socket import Address
 from agentkernel_client._subscriptions import Subscriptions
@@ -20,6 +26,7 @@ from agentkernel_client._tools.calls import encode_media, result_payload
 from agentkernel_client._tools.executor import Executor
 from agentkernel_client._tools.registration import ToolRegistration
 from agentkernel_client._tools.registry import Registry
+from agentkernel_client._tools.results import deliver_result
 from agentkernel_client.types import CallList, CallQuery, Hello, OpenCall, RetryOptions, SendOptions
 
 _VALID_ID = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,256}")
@@ -49,20 +56,22 @@ def connect(
     return Client(Connection(Address.of(url, token, ssl), retry_for), max_concurrent_tools, wait)
 
 
-class Client(ToolRegistration, KernelCommands):
+class Client(ToolRegistration, HookDecorator, KernelCommands):
     """A connection to a kernel, created by `connect`. It serves any number of sessions and tasks on one event loop."""
 
     def __init__(self, connection: Connection, max_concurrent_tools: int, wait: float) -> None:
-        super().__init__(Registry(connection), "")
+        self._confirmations = Confirmations()
+        super().__init__(Registry(connection, self._confirmations), "")
         self._connection = connection
         self._wait = wait
         self._subscriptions = Subscriptions(connection)
         self._executor = Executor(connection, self._registry, max_concurrent_tools)
+        self._hooks = HookServer(connection)
         self._compacting: set[str] = set()
         """The sessions for which this client called `auto_compact`. `release` leaves other sessions' settings."""
-        self._run_context = RunContext(connection, self._registry, self._subscriptions, self._check_open)
+        self._run_context = RunContext(connection, self._confirmations, self._subscriptions, self._check_open)
         # Subscriptions are restored first, so that no event caused by the other listeners is missed.
-        connection.listeners += [self._subscriptions, self._registry, self._executor]
+        connection.listeners += [self._subscriptions, self._hooks, self._registry, self._executor]
         self._opening = asyncio.Lock()
         self._subscription_task: asyncio.Task[None] | None = None
 
@@ -122,28 +131,46 @@ class Client(ToolRegistration, KernelCommands):
 
         Returns False if the call already has a result.
         """
-        return (await self.tool_execute_result(call_id=call_id, **result_payload(result)))["accepted"]
+        self._check_open()
+        response = await deliver_result(self._connection, call_id, result_payload(result), "until_timeout")
+        return bool(response["accepted"])
+
+    def feed(self, cursor: str | None = None) -> Feed:
+        """Yields the tenant's run endings and pauses, approvals and detached calls. Never ends.
+
+        Args:
+            cursor: Continues after the item with this cursor, or skips all items so far if it is "now". By default the
+                feed starts at the oldest item. If the cursor has expired, iterating raises the code `conflict`.
+        """
+        self._check_open()
+        return Feed(self._connection, cursor)
 
     async def serve_forever(self) -> None:
-        """Serves tools until `close` is called. Raises if the kernel rejects a tool or the token."""
+        """Serves tools and hooks until `close` is called. Raises if the kernel rejects any of them, or the token."""
         self._check_open()
-        await self._registry.confirm()
+        await self._confirmations.wait()
         await self._connection.ended.wait()
         if (failure := self._connection.failure) and failure.code != "closed":
             raise KernelError(*failure.args)
 
     async def close(self, timeout: float = 30) -> None:
-        """Unregisters shared tools, waits up to `timeout` seconds for calls in flight, and disconnects.
+        """Unregisters shared tools and hooks, waits up to `timeout` seconds for calls in flight, and disconnects.
 
         Runs continue in the kernel.
         """
+        deadline = time.monotonic() + timeout
         try:
             self._registry.withdraw_all()
             await self._executor.finish(0 if self._connection.failure else timeout)
+            # Hooks stop last, because the results of those calls may need them.
+            await self._hooks.finish(deadline - time.monotonic())
         finally:
             await self._connection.close()
             if self._subscription_task is not None:
                 await self._subscription_task
+
+    def _add_hook(self, hook: Hook) -> None:
+        self._confirmations.add(self._hooks.add(hook))
 
     def _check_open(self) -> None:
         if self._subscription_task is None:
@@ -153,13 +180,15 @@ class Client(ToolRegistration, KernelCommands):
         self._check_open()
         if command in ("events.subscribe", "events.unsubscribe"):
             raise KernelError("invalid_request", "The SDK keeps the subscriptions itself; use session.events().")
+        if command == "hook.unregister":
+            self._hooks.withdraw(str(payload.get("name")))
         if command in KEYED and not payload.get("idempotency_key"):
             payload = {**payload, "idempotency_key": secrets.token_hex(16)}
         repeatable = command in REPEATABLE or (command == "run.cancel" and bool(payload.get("run_id")))
         retry_policy: RetryPolicy = "until_timeout" if repeatable else "if_no_effect"
         reader = None
         if command in ("session.send", "session.retry") and session_id:
-            await self._registry.confirm(session_id)
+            await self._confirmations.wait(session_id)
             # This reader only keeps the client subscribed as an observer during the run, so it buffers no events.
             reader = await self._subscriptions.open(session_id)
             reader.mark_gap()

@@ -96,7 +96,7 @@ class Connection:
         """Set once the connection is permanently closed."""
         self.ended = asyncio.Event()
         self.warnings = WarningLog()
-        self._retry_for = retry_for
+        self.retry_for = retry_for
         self._next_warning_at = 0.0
         self._socket: ClientConnection | None = None
         self._ids = itertools.count(1)
@@ -195,7 +195,7 @@ class Connection:
             self._terminate(KernelError("internal", f"The connection broke ({error!r}); connect again."))
 
     async def _reconnect(self, failures: int) -> ClientConnection:
-        deadline = time.monotonic() + self._retry_for
+        deadline = time.monotonic() + self.retry_for
         while True:
             await asyncio.sleep(_backoff(failures))
             try:
@@ -251,7 +251,7 @@ class Connection:
     def _on_failure(self, request: _Request, error: KernelError) -> None:
         now = time.monotonic()
         request.first_failure = request.first_failure or now
-        in_time = request.retry_policy == "forever" or now - request.first_failure < self._retry_for
+        in_time = request.retry_policy == "forever" or now - request.first_failure < self.retry_for
         if error.code in _TRANSIENT_CODES and error.run_id is None and request.retry_policy != "never" and in_time:
             request.retry = asyncio.get_running_loop().call_later(_backoff(request.retries), self._queue, request)
             request.retries += 1

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self
 from pydantic import TypeAdapter, ValidationError
 
 from agentkernel_client._agents import AgentChoice
+from agentkernel_client._confirmations import Confirmations
 from agentkernel_client._connection import Connection, Json
 from agentkernel_client._errors import KernelError, error_from_payload
 from agentkernel_client._event_reader import PAGE_SIZE, EventReader
@@ -17,7 +18,6 @@ from agentkernel_client._events import RUN_END_EVENTS, RUN_START_EVENTS, Event, 
 from agentkernel_client._run_outcome import RunOutcome
 from agentkernel_client._subscriptions import Subscriptions
 from agentkernel_client._tools.arguments import describe_errors
-from agentkernel_client._tools.registry import Registry
 from agentkernel_client.types import Citation, Usage
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class RunContext:
     """The parts of the client that a `Run` uses."""
 
     connection: Connection
-    registry: Registry
+    confirmations: Confirmations
     subscriptions: Subscriptions
     check_open: Callable[[], None]
 
@@ -189,7 +189,7 @@ class Run(Generic[Output]):
         async with self._starting:
             self._context.check_open()
             if self._reader is None and not self._ended:
-                await self._context.registry.confirm(self.session_id)
+                await self._context.confirmations.wait(self.session_id)
                 # Subscribe before sending, to have a cursor to resume from if the socket drops before the first event.
                 self._reader = await self._context.subscriptions.open(self.session_id)
             if not self.id and (request := self._request):

@@ -117,7 +117,8 @@ class Subscriptions:
                 reader.mark_gap()
 
     def received(self, event: Json) -> None:
-        if subscription := self._sessions.get(event["session_id"]):
+        # A hook's request is not part of the session's log, and has text that is not screened yet.
+        if event["event_type"] != "hook.request" and (subscription := self._sessions.get(event["session_id"])):
             subscription.seq = max(subscription.seq, event["event_seq"])
             if event["event_type"] in RUN_START_EVENTS:
                 subscription.runs.add(event["run_id"])

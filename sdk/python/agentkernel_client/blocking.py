@@ -13,11 +13,13 @@ from typing import Any, Generic, Self, TypeVar, Unpack
 import agentkernel_client as aio
 from agentkernel_client._commands import BlockingKernelCommands, BlockingSessionCommands
 from agentkernel_client._compaction import CompactionOptions
+from agentkernel_client._hooks.definitions import Hook
+from agentkernel_client._hooks.registration import HookDecorator
 from agentkernel_client._runs import Output
 from agentkernel_client._tools.registration import ToolDecorator
-from agentkernel_client.types import CallQuery, Hello, OpenCall, RetryOptions, SendOptions
+from agentkernel_client.types import CallQuery, FeedItem, Hello, OpenCall, RetryOptions, SendOptions
 
-__all__ = ["Client", "Run", "Session", "connect"]
+__all__ = ["Client", "Feed", "Run", "Session", "connect"]
 
 T = TypeVar("T")
 
@@ -116,7 +118,7 @@ class _Wrapper(ToolDecorator):
             yield call
 
 
-class Client(_Wrapper, BlockingKernelCommands):
+class Client(_Wrapper, HookDecorator, BlockingKernelCommands):
     """A blocking `agentkernel_client.Client`. Threads may share it. It closes when the process exits."""
 
     _inner: aio.Client
@@ -150,6 +152,15 @@ class Client(_Wrapper, BlockingKernelCommands):
 
     def answer(self, call_id: str, result: Any) -> bool:
         return self._loop.wait(lambda: self._inner.answer(call_id, result))
+
+    def feed(self, cursor: str | None = None) -> "Feed":
+        async def start() -> aio.Feed:
+            return self._inner.feed(cursor)
+
+        return Feed(self._loop, self._loop.wait(start))
+
+    def _add_hook(self, hook: Hook) -> None:
+        self._loop.wait(lambda: asyncio.shield(self._inner._hooks.add(hook)))
 
     def serve_forever(self) -> None:
         self._loop.wait(self._inner.serve_forever)
@@ -221,6 +232,23 @@ class Session(_Wrapper, BlockingSessionCommands):
 
     def release(self) -> None:
         self._loop.wait(self._inner.release)
+
+
+class Feed:
+    """A blocking `agentkernel_client.Feed`."""
+
+    def __init__(self, loop: _Loop, inner: aio.Feed) -> None:
+        self._inner, self._loop = inner, loop
+
+    @property
+    def cursor(self) -> str | None:
+        return self._inner.cursor
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> FeedItem:
+        return self._loop.wait(self._inner.__anext__)
 
 
 class Run(Generic[Output]):

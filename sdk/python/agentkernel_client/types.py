@@ -756,7 +756,7 @@ class Limits(TypedDict):
     max_total_tokens: NotRequired[int | None]
     """The maximum total of input and output tokens in a run and its child agents. If absent, the session's limit applies, or else there is no limit."""
     max_cost_usd: NotRequired[float | None]
-    """The maximum cost of a run and its child agents. If absent, the session's limit applies, or else there is no limit."""
+    """The maximum cost of a run and its child agents. If absent, the session's limit applies, or else there is no limit. A retry inherits the original run's."""
     max_duration_ms: NotRequired[int | None]
     """The maximum time from the start of a run. If absent, the session's limit applies, or else there is no limit."""
 

@@ -12,7 +12,7 @@ from agentkernel_server.testing import Call, Gate, Reply
 from tests.harness import clean_environment
 
 
-@pytest.mark.parametrize("name", ["Client", "Session", "Run"])
+@pytest.mark.parametrize("name", ["Client", "Session", "Run", "Feed"])
 def test_it_has_the_async_client_s_methods_with_the_same_parameters(name):
     def surface(owner):
         return {

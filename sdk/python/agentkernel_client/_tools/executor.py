@@ -1,13 +1,10 @@
 """Runs tool calls: claims each call, runs it once, and keeps the result until the kernel has stored it."""
 
 import asyncio
-import concurrent.futures
 import contextlib
-import contextvars
 import copy
 import inspect
 import secrets
-import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,10 +13,12 @@ from typing import Any, Literal
 
 from agentkernel_client._connection import Connection, Json, in_background
 from agentkernel_client._errors import KernelError, log
+from agentkernel_client._threads import in_thread
 from agentkernel_client._tools.arguments import InvalidInput
 from agentkernel_client._tools.calls import Detached, ToolCall, result_payload
 from agentkernel_client._tools.definitions import Tool
 from agentkernel_client._tools.registry import Registry
+from agentkernel_client._tools.results import deliver_result
 
 # The kernel never resends a settled call. Remembering call ids guards against a proxy that duplicates frames.
 _MAX_REMEMBERED_CALLS = 10_000
@@ -129,7 +128,7 @@ class Executor:
             await self._send_result(call_id, _error_result(f"The tool ran, but cannot wait for its result. {error}"))
 
     def _send_result(self, call_id: str, payload: Json) -> asyncio.Future[Json]:
-        return self._connection.request("tool.execute.result", {"call_id": call_id} | payload, retry_policy="forever")
+        return asyncio.create_task(deliver_result(self._connection, call_id, payload, "forever"))
 
     async def _report(self, call_id: str, payload: Json) -> None:
         try:
@@ -162,7 +161,9 @@ class Executor:
         for job in self._jobs.values():
             # A queued call that needs a claim is checked when it is claimed.
             # The kernel takes a detach without a claim only from a connection that it knows to have the call.
-            if job.is_running or (job.stage in ("queued", "detaching") and not job.needs_claim):
+            # A result may wait for a hook for longer than the kernel waits for the call's client to come back.
+            is_held = job.is_running or job.stage == "reporting"
+            if is_held or (job.stage in ("queued", "detaching") and not job.needs_claim):
                 if job.needs_claim:
                     response = self._claim(job)
                 else:
@@ -233,7 +234,7 @@ async def _run_handler(job: _Job) -> Json | Detached:
             value = job.tool.handler(job.call)
         else:
             job.stage = "in_thread"
-            value = await _in_thread(job)
+            value = await in_thread(partial(job.tool.handler, job.call), job.tool.name)
         if inspect.isawaitable(value):
             job.stage = "running"
             value = await value
@@ -253,25 +254,6 @@ async def _run_handler(job: _Job) -> Json | Detached:
     except Exception as error:
         log.error("The result of %r is not JSON; return text, or types that pydantic knows: %s", job.tool.name, error)
         return _error_result(f"The tool ran, but its result could not be delivered. {error}")
-
-
-async def _in_thread(job: _Job) -> Any:
-    """Runs the handler in its own daemon thread, so that a hang blocks neither the thread pool nor process exit."""
-    done: concurrent.futures.Future[tuple[Any, BaseException | None]] = concurrent.futures.Future()
-    done.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            done.set_result((job.tool.handler(job.call), None))
-        except BaseException as error:
-            # Pass the error as a value, because a future cannot raise StopIteration.
-            done.set_result((None, error))
-
-    threading.Thread(target=contextvars.copy_context().run, args=[work], name=job.tool.name, daemon=True).start()
-    value, error = await asyncio.wrap_future(done)
-    if error is not None:
-        raise error
-    return value
 
 
 def _error_result(text: str) -> Json:

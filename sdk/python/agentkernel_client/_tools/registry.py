@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from functools import partial
 
+from agentkernel_client._confirmations import Confirmations
 from agentkernel_client._connection import Connection, Json, in_background
 from agentkernel_client._errors import KernelError, log
 from agentkernel_client._tools.definitions import Tool
@@ -17,11 +18,11 @@ class _Entry:
 
 
 class Registry:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, confirmations: Confirmations) -> None:
         self._connection = connection
         self._tools: dict[str, dict[str, _Entry]] = {}
         """Keyed by session id (empty for shared tools), then by tool name."""
-        self._unconfirmed: dict[asyncio.Future[Json], str] = {}
+        self._confirmations = confirmations
 
     def find(self, session_id: str, name: str) -> Tool | None:
         entry = self._tools.get(session_id, {}).get(name)
@@ -43,22 +44,10 @@ class Registry:
         return response
 
     def add_unawaited(self, session_id: str, tool: Tool) -> None:
-        """For a decorator, which cannot await. A failure is logged, and raised by the next `confirm`."""
+        """For a decorator, which cannot await. A failure is logged, and raised by the next send."""
         response = self.add(session_id, tool)
-        self._unconfirmed[response] = session_id
         in_background(response, partial(_log_failure, tool))
-        in_background(
-            response, lambda outcome: isinstance(outcome, KernelError) or self._unconfirmed.pop(response, None)
-        )
-
-    async def confirm(self, session_id: str | None = None) -> None:
-        """Waits for the pending registrations that a session can use, or for all if no session is given."""
-        for response in [
-            each for each, owner in self._unconfirmed.items() if session_id is None or owner in (session_id, "")
-        ]:
-            await asyncio.wait([response])
-            self._unconfirmed.pop(response, None)
-            response.result()
+        self._confirmations.add(response, session_id)
 
     async def remove(self, session_id: str, name: str) -> None:
         if entry := self._tools.get(session_id, {}).get(name):

@@ -1,0 +1,1 @@
+"""Serving functions as hooks, which screen text before the kernel stores it."""
