@@ -37,9 +37,9 @@ Count = Annotated[int, Field(ge=0, le=MAX_INTEGER)]
 Positive = Annotated[int, Field(ge=1, le=MAX_INTEGER)]
 AgentChoice = Annotated[str, Field(max_length=128, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
 Account = Annotated[str, Field(max_length=256, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
-Dollars = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)]
+Dollars = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False, strict=True)]
 AgentName = Annotated[AgentChoice, Field(min_length=1)]
-RetentionDays = Annotated[float, Field(ge=0, le=100_000, allow_inf_nan=False)]
+RetentionDays = Annotated[float, Field(ge=0, le=100_000, allow_inf_nan=False, strict=True)]
 
 
 class Params(BaseModel):

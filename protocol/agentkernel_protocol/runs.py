@@ -37,7 +37,7 @@ class Limits(StrictParams):
     applies, or else there is no limit."""
     max_cost_usd: Annotated[Dollars, Field(gt=0)] | None = None
     """The maximum cost of a run and its child agents. If absent, the session's limit applies, or else there is no
-    limit."""
+    limit. A retry inherits the original run's."""
     max_duration_ms: Positive | None = None
     """The maximum time from the start of a run. If absent, the session's limit applies, or else there is no limit."""
 

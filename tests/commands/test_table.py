@@ -20,7 +20,8 @@ def test_the_columns_of_a_row_agree(name):
     if command.cluster == "local":
         assert command.scope == "tenant"
     # With no session, such a command changes state that every node keeps in memory, and has nowhere to put a receipt.
-    changes_the_tenant = command.scope == "optional" and command.role != "observer"
+    serves_a_hook = name in ("hook.register", "hook.unregister")
+    changes_the_tenant = serves_a_hook or (command.scope == "optional" and command.role != "observer")
     assert (command.cluster == "broadcast") == changes_the_tenant
     assert command.repeat == "safe" or not changes_the_tenant
 
@@ -42,6 +43,8 @@ async def test_a_command_stores_a_receipt_if_its_row_says_so_and_a_retry_gets_th
     values, session_id = await create_examples(client), SESSION
     if name == "run.resume":
         values["run_id"], session_id = await pause_a_run(client), "paused"
+    if name == "session.message.redact":
+        await client.call("run.cancel", SESSION)
     payload, caller = payload_of(command, values), client.socket
 
     caller.receipt_key = "key"

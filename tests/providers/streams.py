@@ -86,7 +86,7 @@ class Sink:
     def tool_input(self, call_id, tool_name, delta):
         self.deltas.append(("input", delta))
 
-    async def reserve(self, config, input_tokens):
+    async def reserve(self, config, input_tokens, max_tokens):
         pass
 
     async def sending(self, attempt, estimate):

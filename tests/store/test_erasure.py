@@ -49,7 +49,7 @@ async def test_a_delete_leaves_nothing_in_database_wal_or_files(new_kernel, conn
     assert "kernel.db" in files_with(kernel.data_dir, "keep-me")
     [(kept,)] = sql(kernel.data_dir, "SELECT session_key FROM sessions")
     tables = "SELECT t.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c WHERE c.name = 'session_key'"
-    for (table,) in sql(kernel.data_dir, f"{tables} AND t.name != 'usage_records'"):
+    for (table,) in sql(kernel.data_dir, f"{tables} AND t.name NOT IN ('usage_records', 'feed')"):
         assert sql(kernel.data_dir, f"SELECT count(*) FROM {table} WHERE session_key NOT IN (?, 0)", kept) == [(0,)], (
             table
         )

@@ -61,7 +61,7 @@ class _StreamProbe:
     def tool_input(self, call_id: str, tool_name: str, delta: str) -> None:
         self.deltas += 1
 
-    async def reserve(self, config: ProviderConfig, input_tokens: int) -> None:
+    async def reserve(self, config: ProviderConfig, input_tokens: int, max_tokens: int | None) -> None:
         pass
 
     async def sending(self, attempt: Attempt, estimate: Callable[[], Usage]) -> None:

@@ -236,7 +236,7 @@ class Providers:
         config = writer.config
         meter = UsageMeter(config, builder, request.estimated_tokens)
         # In this order, so that a call that waits for its budget takes no place from other accounts' calls.
-        await attempts.sink.reserve(config, meter.input_tokens)
+        await attempts.sink.reserve(config, meter.input_tokens, writer.chosen_max_tokens)
         limiter = self._limiter(config)
         permit = await limiter.enter(request.tenant, request.priority, request.estimated_tokens)
         attempt, may_be_billed = None, True

@@ -53,7 +53,7 @@ class Pricing(NamedTuple):
         if self.rates:
             counts = usage.input_tokens - read - written, usage.output_tokens, read, written
             cost = (sum(count * rate for count, rate in zip(counts, self.rates, strict=True)) + 500_000) // 10**6
-        elif factors.cost is not None and not usage.estimated:
+        elif factors.cost is not None and factors.cost <= _MAX_COST and not usage.estimated:
             cost = factors.cost
         elif self.provider_id and (
             found := _published(self.provider_id, reply_model) or _published(self.provider_id, self.model)
@@ -62,7 +62,7 @@ class Pricing(NamedTuple):
             cost = _published_cost(*found, consistent, factors, at_ms)
         else:
             cost = None
-        return replace(usage, cost=None if cost is None or cost > _MAX_COST else cost)
+        return replace(usage, cost=None if cost is None else min(cost, _MAX_COST))
 
 
 def pricing_of(config: ProviderConfig) -> Pricing:

@@ -91,7 +91,7 @@ class StreamSink(Protocol):
 
     def tool_input(self, call_id: str, tool_name: str, delta: str) -> None: ...
 
-    async def reserve(self, config: ProviderConfig, input_tokens: int) -> None:
+    async def reserve(self, config: ProviderConfig, input_tokens: int, max_tokens: int | None) -> None:
         """Awaited before each request. It waits, or raises, if the request would pass a limit on spending."""
 
     async def sending(self, attempt: Attempt, estimate: Callable[[], Usage]) -> None:

@@ -1037,7 +1037,7 @@ type Limits struct {
 	MaxTotalTokens int64 `json:"max_total_tokens,omitzero"`
 
 	// The maximum cost of a run and its child agents. If absent, the session's limit applies, or else there is no
-	// limit.
+	// limit. A retry inherits the original run's.
 	MaxCostUsd *float64 `json:"max_cost_usd,omitzero"`
 
 	// The maximum time from the start of a run. If absent, the session's limit applies, or else there is no limit.

@@ -747,7 +747,7 @@ export interface Limits {
   max_steps?: number | null;
   /** The maximum total of input and output tokens in a run and its child agents. If absent, the session's limit applies, or else there is no limit. */
   max_total_tokens?: number | null;
-  /** The maximum cost of a run and its child agents. If absent, the session's limit applies, or else there is no limit. */
+  /** The maximum cost of a run and its child agents. If absent, the session's limit applies, or else there is no limit. A retry inherits the original run's. */
   max_cost_usd?: number | null;
   /** The maximum time from the start of a run. If absent, the session's limit applies, or else there is no limit. */
   max_duration_ms?: number | null;

@@ -167,5 +167,7 @@ async def test_no_command_crosses_a_tenant_or_exceeds_a_role(new_kernel, join, m
     for number, command in enumerate(COMMANDS.values()):
         values = await create_examples(await join(kernel, f"tenant-{number}"))
         client = await join(kernel, f"tenant-{number}", "client")
+        if command.name == "session.message.redact":
+            await client.call("run.cancel", SESSION)
         expected = "forbidden" if command.role == "admin" else "conflict" if command.name == "run.resume" else "ok"
         assert await attempt(client, command, values) == expected, command.name

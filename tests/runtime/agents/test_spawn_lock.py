@@ -7,6 +7,7 @@ import pytest
 from agentkernel_protocol.runs import Send
 from agentkernel_server.app.node import running_kernel
 from agentkernel_server.providers.config.catalog import Catalog
+from agentkernel_server.runtime.hooks.screening import Screening
 from agentkernel_server.runtime.observer import NullObserver
 from agentkernel_server.runtime.sessions import send
 from agentkernel_server.settings import load_settings
@@ -27,6 +28,7 @@ async def start_lead(registry, session_id):
             Send(message="lead"),
             dict,
             lambda _, run, __: session.when_finished(run.run_id, lambda _: finished.set()),
+            Screening(),
         )
     return finished
 

@@ -12,6 +12,7 @@ async def priced_kernel(new_kernel, model, tmp_path):
         config = f"""profile = "main"
 [profiles.main]\n{server}model = "main"\nmax_tokens = 100\nprice = {PRICE}
 [profiles.spare]\n{server}model = "spare"\nprice = {{input = 1, output = 5}}
+[profiles.serial]\n{server}model = "serial"\nmax_concurrency = 1
 [profiles.unpriced]\n{server}model = "unpriced"
 """
         folder = tmp_path / "priced"

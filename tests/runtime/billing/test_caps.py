@@ -1,5 +1,6 @@
 """Budgets of accounts, and the limit on a run's cost."""
 
+import asyncio
 import re
 
 import httpx
@@ -65,6 +66,35 @@ async def test_the_default_budget_counts_each_account_apart_and_an_own_budget_re
     assert (await client.call("budget.delete", account="*"))["deleted"] is True
     assert (await session.call("session.retry"))["content"] == "Hello"
     assert (await client.call("budget.delete", account="*"))["deleted"] is False
+
+
+async def test_a_reservation_covers_an_output_limit_in_extra_body(client, session, model):
+    await client.call("budget.set", account="a", max_tokens=10**6)
+    model.script(Reply([gate := Gate()]))
+    await session.begin("Hi", account="a", provider={"extra_body": {"max_tokens": 30_000}})
+    await gate.reached()
+    assert (await budget(client))["reserved"]["tokens"] == 30_006
+    await session.call("run.cancel")
+
+
+@pytest.mark.single_node
+async def test_a_new_cap_stops_requests_that_wait_for_a_rate_limit(client, model):
+    model.script(Reply([gate := Gate(), "Done"]))
+    first, second = client.session(), client.session()
+    await first.begin("Hi", provider={"profile": "serial"})
+    await gate.reached()
+    waiting = await second.begin("Hi", provider={"profile": "serial"})
+    await asyncio.sleep(0.3)  # Only a request that has waited is checked again.
+    await client.call("budget.set", account="", max_tokens=0)
+    gate.open()
+    assert ((await second.end_of(waiting))["code"], len(model.requests)) == ("budget_exceeded", 1)
+
+
+async def test_a_retry_keeps_its_runs_limit_on_cost(session, model):
+    model.script(Failure(401))
+    model.respond_with(lambda _: Reply(calls=[Call("unknown")], input_tokens=1000, output_tokens=1))
+    await session.refused("session.send", message="Hi", limits={"max_cost_usd": 0.003})
+    assert "max_cost_usd of 0.003" in (await session.refused("session.retry"))["error"]
 
 
 async def test_a_retry_and_a_fallback_are_under_the_cap_too(client, session, model):

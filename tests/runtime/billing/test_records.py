@@ -196,6 +196,8 @@ async def test_the_cursor_and_the_summary_cover_every_record_once(client, model)
         ("session.send", {"message": "Hi", "acount": "a"}, "did you mean account"),
         ("session.update", {"account": "*"}, "choose another id"),
         ("session.send", {"message": "Hi", "limits": {"max_cost_usd": 0}}, "max_cost_usd"),
+        ("usage.list", {"account": "*"}, "leave out account"),
+        ("budget.set", {"account": "a", "max_cost_usd": True}, "max_cost_usd"),
         ("usage.list", {"cursor": "x"}, "next_cursor"),
         ("usage.summary", {"group_by": "day", "since": "2026-03-01T09:00"}, "with its zone"),
         ("usage.summary", {"group_by": "day", "since": "2026-03-02", "until": "2026-03-01"}, "swap them"),

@@ -25,7 +25,7 @@ _MAX_PAGE = 1000
 async def put(request: Request, params: SchedulePut) -> Json | None:
     services, tenant = request.services, request.client.tenant
     services.check_all_nodes_upgraded("a schedule")
-    session_id = session_id_of(params.session_id) or request.session_id
+    session_id = session_id_of(params.session_id) or ("" if params.agent else request.session_id)
     if bool(session_id) == bool(params.agent):
         raise KernelError("invalid_request", "A schedule needs either session_id or agent; give one of the two.")
     if not params.message.strip():

@@ -19,6 +19,7 @@ _MAX_RECORDS, _MAX_GROUPS = 1000, 5000
 
 @handles("usage.list")
 async def list_records(request: Request, params: wire.UsageQuery) -> Json:
+    _check_one_account(params.account)
     after, limit = position_of(request, params.cursor), min(params.limit, _MAX_RECORDS)
     found = await records.page(request.services.database, request.client.tenant, after, params.account, limit + 1)
     items = Listing(request).extend(found[:limit]).items
@@ -29,6 +30,7 @@ async def list_records(request: Request, params: wire.UsageQuery) -> Json:
 @handles("usage.summary")
 async def summarise(request: Request, params: wire.UsageSummaryQuery) -> None:
     since, until = _time_ms("since", params.since, 0), _time_ms("until", params.until, totals.END_OF_TIME)
+    _check_one_account(params.account)
     if since > until:
         raise KernelError("invalid_request", "since is later than until; swap them.")
     if params.cursor is not None and not params.cursor.startswith(f"{params.group_by}:"):
@@ -47,6 +49,11 @@ async def summarise(request: Request, params: wire.UsageSummaryQuery) -> None:
         return {"groups": listing.items, "next_cursor": cursor, "has_more": cursor is not None}
 
     request.respond_later(read())  # The connection's runs must not wait for it.
+
+
+def _check_one_account(account: str | None) -> None:
+    if account == DEFAULT_ACCOUNT:
+        raise KernelError("invalid_request", "No record has the account *; leave out account to get all accounts.")
 
 
 def _time_ms(name: str, text: str | None, default: int) -> int:

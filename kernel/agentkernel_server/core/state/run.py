@@ -93,6 +93,8 @@ class Run(Stored):
     account: str = field(default="", metadata=NOT_IN_FORMAT_1)
     has_own_account: bool = field(default=False, metadata=NOT_IN_FORMAT_1)
     """Whether its send named the account, which a retry then keeps."""
+    own_max_cost_usd: float | None = field(default=None, metadata=NOT_IN_FORMAT_1)
+    """The limit that its send gave. A retry keeps it, since a retry must not spend without any."""
     kept_hooks: dict[str, list[str]] = field(default_factory=dict, metadata=NOT_IN_FORMAT_1)
     """By point, the hooks that run besides the session's: those from before a hand-off, or those of a parent's run."""
     agent: str | None = field(default=None, metadata=NOT_IN_FORMAT_1)

@@ -82,6 +82,10 @@ class Caps:
                         await wait()
             assert full is not None
 
+    async def check(self, tenant: str, account: str) -> None:
+        """Raises if spending has reached a cap."""
+        await self._first_full(tenant, account)
+
     async def _first_full(self, tenant: str, account: str) -> tuple[list[Cap], _Spender | None]:
         """Returns the caps as they are now, and the first that reservations have filled."""
         caps, full, now = await self.of(tenant, account), None, now_ms()

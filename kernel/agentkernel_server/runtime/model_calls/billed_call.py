@@ -68,7 +68,7 @@ class BilledCall(ABC):
         self._has_run_limits = run is not None and limits.limits_spending(run)
         self._has_cost_limit = run is not None and "max_cost_usd" in run.limits
         self._tree: Budget | None = None
-        self._started = self._attempt_started = time.monotonic()
+        self._started = self._reserved_at = self._attempt_started = time.monotonic()
         self.task = asyncio.create_task(self._run())
 
     @abstractmethod
@@ -110,8 +110,9 @@ class BilledCall(ABC):
 
     # The provider's client calls these for each request.
 
-    async def reserve(self, config: ProviderConfig, input_tokens: int) -> None:
-        await self._until_stored(partial(self._reserve, config, input_tokens))
+    async def reserve(self, config: ProviderConfig, input_tokens: int, max_tokens: int | None) -> None:
+        await self._until_stored(partial(self._reserve, config, input_tokens, max_tokens))
+        self._reserved_at = time.monotonic()
 
     async def sending(self, attempt: Attempt, estimate: Callable[[], Usage]) -> None:
         async def commit_open_request() -> None:
@@ -121,6 +122,10 @@ class BilledCall(ABC):
             finally:
                 self._open = None
 
+        if time.monotonic() - self._reserved_at > _WAITING_SECONDS:
+            # It has waited for a rate limit, and a cap may have been set or lowered meanwhile.
+            session = self._session
+            await self._until_stored(partial(session.services.caps.check, session.address.tenant, self.payer.account))
         if not self.has_open_request:
             await self._locked(commit_open_request)
         self.has_open_request, self._open = False, (attempt.config, estimate)
@@ -131,7 +136,7 @@ class BilledCall(ABC):
         self.attempt = self._open = None
         self._ended.append(attempt)
 
-    async def _reserve(self, config: ProviderConfig, input_tokens: int) -> None:
+    async def _reserve(self, config: ProviderConfig, input_tokens: int, max_tokens: int | None) -> None:
         session, account = self._session, self.payer.account
         tenant, all_caps = session.address.tenant, session.services.caps
         caps = await all_caps.of(tenant, account)
@@ -141,7 +146,7 @@ class BilledCall(ABC):
         needs_check = self._has_cost_limit or (self._has_run_limits and not self.has_open_request)
         if not (needs_reservation or needs_check):
             return
-        amount = pricing_of(config).priced(Usage(input_tokens, config.max_tokens or _RESERVED_OUTPUT_TOKENS), now_ms())
+        amount = pricing_of(config).priced(Usage(input_tokens, max_tokens or _RESERVED_OUTPUT_TOKENS), now_ms())
         if self._has_cost_limit:
             _check_has_price(config, amount)
         if self._ended:

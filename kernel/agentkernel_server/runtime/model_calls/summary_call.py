@@ -50,6 +50,14 @@ class SummaryCall(BilledCall):
     async def correcting(self, model: str) -> None:
         pass
 
+    def save(self, change: Change) -> None:
+        """A summary stores no deltas, so its estimate needs a commit of its own."""
+        open_requests = change.state.row.stats.open_requests
+        before = open_requests.get(self.call_id)
+        super().save(change)
+        if before and (now := open_requests.get(self.call_id)):
+            change.must_commit |= now["usage"] != before["usage"]
+
     def ended(self, attempt: Attempt) -> None:
         self.usage += attempt.usage
         super().ended(attempt)

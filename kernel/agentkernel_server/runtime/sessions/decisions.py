@@ -62,8 +62,8 @@ def _enqueue(change: Change, run: Run, approval: Approval, asker: tuple[Run, Bud
     run.metadata = approval.run_metadata
     if asker is not None:
         earlier, budget = asker
-        if earlier.has_own_account:
-            run.account, run.has_own_account = earlier.account, True
+        run.account, run.has_own_account = earlier.account, earlier.has_own_account
+        run.kept_hooks = earlier.kept_hooks
         if budget is not None:
             change.state.budgets[earlier.budget_run_id] = budget
             run.parent_run_id = earlier.parent_run_id

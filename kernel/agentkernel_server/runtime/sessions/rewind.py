@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agentkernel_protocol.base import MAX_INTEGER, Json
-from agentkernel_protocol.runs import ForcedTool, Retry
+from agentkernel_protocol.runs import ForcedTool, Limits, Retry
 from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import SUMMARY, has_summary
@@ -89,4 +89,6 @@ async def prepare_retry(
     if earlier.tool_choice == "none" or earlier.step == 0 or all_hidden:
         options["tool_choice"] = ForcedTool(name=earlier.forced_tool) if earlier.forced_tool else earlier.tool_choice
     inherited = {name: options[name] for name in options.keys() - given.model_fields_set}
+    if earlier.own_max_cost_usd and not (given.limits and given.limits.max_cost_usd):
+        inherited["limits"] = (given.limits or Limits()).model_copy(update={"max_cost_usd": earlier.own_max_cost_usd})
     return given.model_copy(update=inherited), rewind, earlier

@@ -181,6 +181,7 @@ def _set_options(run: Run, given: Send | Retry, draft: SessionState) -> None:
     run.join_trace(given.traceparent)
     run.max_repeats = given.max_repeated_tool_calls or _DEFAULT_MAX_REPEATS
     run.limits |= limits_of(given.limits)
+    run.own_max_cost_usd = given.limits.max_cost_usd if given.limits else None
     run.output_schema, run.priority, run.metadata = given.output_schema, given.priority, given.metadata
     if isinstance(given.tool_choice, ForcedTool):
         run.tool_choice, run.forced_tool = "required", given.tool_choice.name

@@ -226,7 +226,7 @@ class Session:
         self.model_calls.follow_pause(self, self.wake)
         self.unfinished_runs = len(change.state.runs)
         self.registry.session_changed(self)
-        flush_ms = next_flush_ms(self._clock.now()) if self.model_calls.step else None
+        flush_ms = next_flush_ms(self._clock.now()) if self.model_calls.step or self.model_calls.summaries else None
         self._clock.set_timer(self.wake, loop.next_deadline(change), flush_ms)
         # An executor that connected during the commit could not know yet that a call was waiting for it.
         if self.deltas.waiting or self.services.executors.can_take(self.address, delivery.pending_calls(change)):
