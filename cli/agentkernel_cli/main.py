@@ -16,6 +16,7 @@ app.command(
     "agentkernel_cli.clients.approvals:app", name="approvals", help="List, approve and deny waiting tool calls."
 )
 app.command("agentkernel_cli.clients.agents.commands:app", name="agents", help="Keep agent definitions in a TOML file.")
+app.command("agentkernel_cli.clients.schedules:app", name="schedules", help="Send messages at set times.")
 app.command("agentkernel_cli.clients.usage:usage", name="usage", help="Show requests, tokens and cost.")
 app.command("agentkernel_cli.admin.console:console", name="console", help="Serve the web console for a remote kernel.")
 app.command(

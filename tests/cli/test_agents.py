@@ -63,6 +63,8 @@ async def test_apply_takes_what_show_prints(command, client, file, name, prompt)
         "limits": {"max_steps": 3, "max_cost_usd": 0.25},
         "context": {"pause_at": 0, "thresholds": [50]},
         "handoffs": [name],
+        "hooks": {"input": "mask", "output": "check"},
+        "retention_days": 30,
     }
     await client.call("agent.put", name=name, system_prompt=prompt, **fields)
     file.write_text((await command("agents", "show", name))[1])
@@ -112,6 +114,12 @@ async def test_a_hand_off_to_an_undefined_agent_is_stored_with_a_warning(command
     file.write_text(f'[agents.{name}]\nhandoffs = ["{name}", "biling"]\n')
     status, _, warning = await command("agents", "apply", file)
     assert (status, warning.count("\n"), f"agents.{name}.handoffs names 'biling'" in warning) == (0, 1, True)
+
+
+async def test_a_warning_of_the_kernel_is_printed_once(command, file, name):
+    file.write_text(f'[agents.{name}]\ncontext = {{ pause_at = 0, on_pause = "summarize" }}\n')
+    status, _, warning = await command("agents", "apply", file)
+    assert (status, warning.count("pause_at is 0")) == (0, 1)
 
 
 async def test_run_uses_the_agent_and_says_when_the_session_overrides_it(command, client, model, name):

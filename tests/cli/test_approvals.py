@@ -1,9 +1,11 @@
+import asyncio
 import json
 
 import pytest
 
 from agentkernel_server.testing import Call, Reply
-from tests.harness import agentkernel, eventually
+from tests.harness import agentkernel, clean_environment, eventually
+from tests.harness.kernel import COMMAND
 
 
 @pytest.fixture
@@ -67,6 +69,26 @@ async def waiting_payment(session, model):
     model.script(Reply(calls=[Call("pay", {"to": 1})]), "Done.")
     await session.begin("Pay")
     return (await session.event("approval.updated"))["payload"]["approval_id"]
+
+
+async def test_follow_prints_the_waiting_approvals_and_then_each_new_one_once(kernel, client, session, model):
+    await session.register("pay", approval="blocking")
+    model.script(*(Reply(calls=[Call("pay", {"to": number})]) for number in range(3)))
+    await session.begin("Pay")
+    await session.event("approval.updated", status="committed")
+    flags = ("--follow", "--json", "--session", session.id, "--url", kernel.url)
+    process = await asyncio.create_subprocess_exec(
+        *COMMAND, "approvals", "list", *flags, env=clean_environment(), stdout=asyncio.subprocess.PIPE
+    )
+    try:
+        for number in range(3):
+            approval = json.loads(await process.stdout.readline())
+            assert (approval["input"], approval["status"]) == ({"to": number}, "committed")
+            if number < 2:
+                await client.call("approval.decide", approval_id=approval["approval_id"], approve=False)
+    finally:
+        process.kill()
+        await process.wait()
 
 
 async def test_an_approver_changes_the_input_and_learns_if_another_input_won(approvals, session, model):

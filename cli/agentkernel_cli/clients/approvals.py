@@ -1,15 +1,14 @@
 """`agentkernel approvals`."""
 
-import contextlib
 import json
-import math
 import sys
-from decimal import Decimal, InvalidOperation
-from typing import Annotated, Any, Literal
+from collections.abc import AsyncIterator
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client, usage_error
+from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client
+from agentkernel_cli.clients.json_flags import parse_object
 from agentkernel_cli.terminal import AsJson, encodable, exact, input_lines
 from agentkernel_client import Client, KernelError, Session
 from agentkernel_client.types import Approval, ApprovalQuery, Decided, Decision
@@ -25,6 +24,7 @@ def list_approvals(
     *,
     session: str | None = None,
     status: Status = "committed",
+    follow: Annotated[bool, Parameter(negative=())] = False,
     as_json: AsJson = False,
     connection: Connection = FROM_ENVIRONMENT,
 ) -> None:
@@ -36,9 +36,14 @@ def list_approvals(
         List only the approvals of this session and its child agents.
     status
         List approvals with this status. `committed` means waiting for a decision.
+    follow
+        Keep running, and print each further approval as it gets the status.
     as_json
-        Print a JSON array.
+        Print a JSON array, or with --follow one JSON object a line.
     """
+    if follow:
+        run_client(_follow(connection, session, status, as_json))
+        return
     approvals = run_client(_gather(connection, session, status, as_json))
     if as_json:
         print(json.dumps(approvals))
@@ -77,7 +82,7 @@ def approve(
     decision: Decision = {"approval_id": approval_id, "approve": True, "reason": reason, "actor": actor}
     if input_json is not None:
         try:
-            decision["input"] = _parse_input(input_json)
+            decision["input"] = parse_object("--input", input_json, _INPUT_EXAMPLE)
         except KernelError as error:
             _print_failure(error, as_json)
             sys.exit(f"agentkernel: {error}")
@@ -131,38 +136,57 @@ async def children_of(parent: Session) -> list[Session]:
     return [parent.client.session(child["session_id"]) for page in pages for child in page["sessions"]]
 
 
+async def _listing(kernel: Client, session_id: str | None, status: Status) -> list[Approval]:
+    if session_id is None:
+        return await approvals_of(kernel, status)
+    approvals, sessions = [], [kernel.session(session_id)]
+    while sessions:
+        session = sessions.pop()
+        approvals += await approvals_of(session, status)
+        sessions += await children_of(session)
+    return sorted(approvals, key=lambda approval: approval["created_at"])
+
+
 async def _gather(connection: Connection, session_id: str | None, status: Status, as_json: bool) -> list[Approval]:
     try:
         async with connection.open() as kernel:
-            if session_id is None:
-                return await approvals_of(kernel, status)
-            approvals, sessions = [], [kernel.session(session_id)]
-            while sessions:
-                session = sessions.pop()
-                approvals += await approvals_of(session, status)
-                sessions += await children_of(session)
-            return sorted(approvals, key=lambda approval: approval["created_at"])
+            return await _listing(kernel, session_id, status)
     except KernelError as error:
         _print_failure(error, as_json)
         raise
 
 
-def _parse_input(text: str) -> dict[str, Any]:
+async def _follow(connection: Connection, session_id: str | None, status: Status, as_json: bool) -> None:
     try:
-        value = json.loads(text, parse_float=_exact_float, parse_constant=_exact_float)
-    except (ValueError, RecursionError) as error:
-        raise usage_error(f"--input is not valid JSON ({error}); quote it as in {_INPUT_EXAMPLE}.") from None
-    if not isinstance(value, dict):
-        raise usage_error(f"--input must be a JSON object with the call's whole input, as in {_INPUT_EXAMPLE}.")
-    return value
+        async with connection.open() as kernel:
+            async for approval in _new_approvals(kernel, session_id, status):
+                print(json.dumps(approval) if as_json else encodable(f"{_described(approval)}\n"), flush=True)
+    except KernelError as error:
+        _print_failure(error, as_json)
+        raise
 
 
-def _exact_float(text: str) -> float:
-    number = float(text)
-    with contextlib.suppress(InvalidOperation):
-        if math.isfinite(number) and Decimal(repr(number)) == Decimal(text):
-            return number
-    raise usage_error(f"The number {text[:60]} in --input cannot be passed on exactly; write it as a string.")
+async def _new_approvals(kernel: Client, session_id: str | None, status: Status) -> AsyncIterator[Approval]:
+    """The feed has no input of a call, so an item only says when to list again."""
+    listed: dict[tuple[str | None, str | None], Approval] = {}
+    feed = None
+    while True:
+        # The cursor is taken before the listing, so that nothing between the two is missed.
+        feed = feed or kernel.feed((await kernel.feed_pull(cursor="now"))["next_cursor"])
+        before = listed
+        listed = {(each["approval_id"], each["status"]): each for each in await _listing(kernel, session_id, status)}
+        for key, approval in listed.items():
+            if key not in before:
+                yield approval
+        try:
+            async for item in feed:
+                is_wanted = item["type"] == "approval.updated" and status in ("all", item.get("status"))
+                if is_wanted and (item.get("approval_id"), item.get("status")) not in listed:
+                    break
+        except KernelError as error:
+            if error.code != "conflict":
+                raise
+            feed = None  # The cursor has expired.
 
 
 async def _decide(connection: Connection, decision: Decision, as_json: bool) -> Decided:

@@ -20,6 +20,18 @@ def mute_logged_warnings() -> None:
     logging.getLogger("agentkernel_client").addFilter(lambda record: not hasattr(record, "run_id"))
 
 
+def mute_repeated_logs() -> None:
+    """Has the SDK log each message once, for a command that sends the same payload several times."""
+    logged: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        is_repeat = record.getMessage() in logged
+        logged.add(record.getMessage())
+        return not is_repeat
+
+    logging.getLogger("agentkernel_client").addFilter(is_new)
+
+
 def sources_note(citations: Iterable[Citation]) -> str:
     """Lists each source once, however many passages cite it. Returns an empty string if there are none."""
     sources = dict.fromkeys(map(_source, citations))

@@ -131,9 +131,7 @@ class Client(ToolRegistration, HookDecorator, KernelCommands):
 
         Returns False if the call already has a result.
         """
-        self._check_open()
-        response = await deliver_result(self._connection, call_id, result_payload(result), "until_timeout")
-        return bool(response["accepted"])
+        return (await self.tool_execute_result(call_id=call_id, **result_payload(result)))["accepted"]
 
     def feed(self, cursor: str | None = None) -> Feed:
         """Yields the tenant's run endings and pauses, approvals and detached calls. Never ends.
@@ -180,6 +178,8 @@ class Client(ToolRegistration, HookDecorator, KernelCommands):
         self._check_open()
         if command in ("events.subscribe", "events.unsubscribe"):
             raise KernelError("invalid_request", "The SDK keeps the subscriptions itself; use session.events().")
+        if command == "tool.execute.result":
+            return await deliver_result(self._connection, dict(payload), "until_timeout", session_id)
         if command == "hook.unregister":
             self._hooks.withdraw(str(payload.get("name")))
         if command in KEYED and not payload.get("idempotency_key"):

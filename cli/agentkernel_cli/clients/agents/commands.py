@@ -13,6 +13,7 @@ from agentkernel_cli.clients.agents import toml_file
 from agentkernel_cli.clients.agents.checks import all_agents, dry_runs
 from agentkernel_cli.clients.agents.reference import AgentReference
 from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client
+from agentkernel_cli.clients.notes import mute_repeated_logs
 from agentkernel_cli.terminal import AsJson, encodable, print_table, printable, readable, to_stderr
 from agentkernel_client import KernelError
 from agentkernel_client.types import Agent, AgentStored, AgentSummary
@@ -29,6 +30,8 @@ def apply(file: Path, /, *, connection: Connection = FROM_ENVIRONMENT) -> None:
     file
         A TOML file with a table for each agent. Agents that are not in the file are left as they are.
     """
+    # The kernel gives the same warnings for the dry run.
+    mute_repeated_logs()
     run_client(_apply(connection, file))
 
 

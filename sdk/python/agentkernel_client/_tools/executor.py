@@ -128,7 +128,7 @@ class Executor:
             await self._send_result(call_id, _error_result(f"The tool ran, but cannot wait for its result. {error}"))
 
     def _send_result(self, call_id: str, payload: Json) -> asyncio.Future[Json]:
-        return asyncio.create_task(deliver_result(self._connection, call_id, payload, "forever"))
+        return asyncio.create_task(deliver_result(self._connection, {"call_id": call_id} | payload, "forever"))
 
     async def _report(self, call_id: str, payload: Json) -> None:
         try:

@@ -9,12 +9,14 @@ from agentkernel_client._errors import KernelError, log
 _PAUSE_SECONDS = 0.5
 
 
-async def deliver_result(connection: Connection, call_id: str, result: Json, retry_policy: RetryPolicy) -> Json:
+async def deliver_result(
+    connection: Connection, payload: Json, retry_policy: RetryPolicy, session_id: str = ""
+) -> Json:
     """Sends the result again after `hook_unavailable`, until it is accepted or the call is settled."""
-    call, deadline = {"call_id": call_id}, None
+    call_id, deadline = payload.get("call_id"), None
     while True:
         try:
-            return await connection.request("tool.execute.result", call | result, retry_policy=retry_policy)
+            return await connection.request("tool.execute.result", payload, session_id, retry_policy)
         except KernelError as error:
             if error.code != "hook_unavailable":
                 raise
@@ -25,5 +27,6 @@ async def deliver_result(connection: Connection, call_id: str, result: Json, ret
                 raise
         await asyncio.sleep(_PAUSE_SECONDS)
         # The kernel screens a late result too, so the refusals would not end when the call does.
-        if (await connection.request("tool.call.status", call, retry_policy=retry_policy))["state"] == "settled":
-            return call | {"accepted": False}
+        status = await connection.request("tool.call.status", {"call_id": call_id}, session_id, retry_policy)
+        if status["state"] == "settled":
+            return {"call_id": call_id, "accepted": False}
