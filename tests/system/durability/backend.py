@@ -12,7 +12,7 @@ from tests.harness.client import TIMEOUT_SECONDS
 
 DETACH = object()
 """A tool returns this to let go of its call."""
-_LOST = (OSError, EOFError, websockets.WebSocketException)
+LOST = (OSError, EOFError, websockets.WebSocketException)
 
 
 class Backend:
@@ -50,7 +50,7 @@ class Backend:
 
     async def _stay_connected(self):
         while True:
-            with contextlib.suppress(*_LOST):
+            with contextlib.suppress(*LOST):
                 client = self._client = await Client.connect(self._deployment.url)
                 client.frames = _Tap(self._receive)
                 try:
@@ -106,7 +106,7 @@ class Backend:
             except Refused as refusal:
                 if not refusal.payload["retryable"]:
                     raise
-            except _LOST:
+            except LOST:
                 pass
             await asyncio.sleep(0.01)
 

@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import sqlite3
+import time
 
 import agentkernel_server.cluster.node
 import agentkernel_server.providers.http.pool  # noqa: F401 (or each kernel would import it at its first model call)
@@ -13,6 +14,7 @@ from agentkernel_protocol.commands import COMMANDS
 from agentkernel_server.core import delivery
 from agentkernel_server.core.billing import records
 from agentkernel_server.providers.config.resolved import ProfileSettings
+from agentkernel_server.runtime.background import scheduler
 from agentkernel_server.runtime.model_calls import model_call
 from agentkernel_server.runtime.sessions import session
 from agentkernel_server.settings import Settings
@@ -23,6 +25,11 @@ from agentkernel_server.store.transaction import SessionTransaction
 # Validators are built at first use, which would otherwise be in each kernel.
 for _model in (Settings, ProfileSettings, *(each.params for each in COMMANDS.values())):
     _model.model_rebuild()
+
+
+def together(*faults):
+    for fault in faults:
+        fault()
 
 
 def serve(settings, fault):
@@ -65,6 +72,21 @@ def fail_at_commit(countdown):
     database.apply = failing_apply
 
 
+def hold_at_commit(countdown, is_held):
+    """The change that brings the `countdown` to 0 sets `is_held`, and is committed once the test has cleared that."""
+    apply = database.apply
+
+    def held_apply(connection, transactions):
+        for transaction in transactions:
+            if _is_last(countdown, transaction):
+                is_held.value = True
+        while is_held.value:
+            time.sleep(0.002)
+        apply(connection, transactions)
+
+    database.apply = held_apply
+
+
 def _is_last(countdown, transaction):
     if not (countdown.value and isinstance(transaction, SessionTransaction)):
         return False
@@ -85,6 +107,10 @@ def read_only_while(marker):
         apply(connection, transactions)
 
     database.apply = guarded_apply
+
+
+def look_for_schedules_often():
+    scheduler._POLL_SECONDS = 0.02
 
 
 def keep_up_often():
