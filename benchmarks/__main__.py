@@ -8,7 +8,19 @@ import uvloop
 
 from benchmarks import report, tables
 from benchmarks.bench import Bench, Metric, mock_model
-from benchmarks.scenarios import capacity, cluster, comparison, erasure, growth, questions, records, soak, stalls, usage
+from benchmarks.scenarios import (
+    capacity,
+    cluster,
+    comparison,
+    erasure,
+    growth,
+    questions,
+    records,
+    schedules,
+    soak,
+    stalls,
+    usage,
+)
 from benchmarks.workload import BenchmarkError
 
 Scenario = Callable[[Bench], Awaitable[list[Metric]]]
@@ -33,12 +45,13 @@ BLOCKS: dict[str, tuple[Scenario, ...]] = {
     "cluster": (cluster.cluster,),
     "usage": (usage.usage,),
     "usage_pg": (usage.usage_pg,),
+    "schedules": (schedules.schedules,),
     "soak": (soak.soak,),
 }
 """The marked blocks of docs/performance.md, and the scenarios that fill each block."""
 SCENARIOS = {scenario.__name__: scenario for scenarios in BLOCKS.values() for scenario in scenarios}
 SCENARIOS["erasure"] = erasure.erasure  # docs/storage.md quotes its results, so it has no block.
-_ONLY_WHEN_NAMED = ("soak", "erasure", "usage", "usage_pg")
+_ONLY_WHEN_NAMED = ("soak", "erasure", "usage", "usage_pg", "schedules")
 _MAX_SCENARIO_SECONDS = 3600
 
 

@@ -24,8 +24,17 @@ class Client:
         self._reader = asyncio.create_task(self._read())
 
     @classmethod
-    async def open(cls, url: str) -> "Client":
-        socket = await connect(url, compression=None, max_size=None, proxy=None, ping_interval=None, open_timeout=60)
+    async def open(cls, url: str, token: str = "") -> "Client":
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        socket = await connect(
+            url,
+            additional_headers=headers,
+            compression=None,
+            max_size=None,
+            proxy=None,
+            ping_interval=None,
+            open_timeout=60,
+        )
         await socket.recv()  # The greeting.
         return cls(socket)
 
@@ -87,9 +96,9 @@ class Client:
 
 
 @contextlib.asynccontextmanager
-async def connected(url: str) -> AsyncIterator[Client]:
+async def connected(url: str, token: str = "") -> AsyncIterator[Client]:
     async with contextlib.AsyncExitStack() as stack:
-        client = await Client.open(url)
+        client = await Client.open(url, token)
         stack.push_async_callback(client.close)
         yield client
 

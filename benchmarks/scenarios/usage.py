@@ -46,12 +46,12 @@ async def usage_pg(bench: Bench) -> list[Metric]:
 
 async def _measure(bench: Bench, kernel: Kernel, year: Year) -> list[Metric]:
     async with connected(kernel.url) as reader, connected(kernel.url) as runner:
-        await _turn_ms(runner)  # The first turn imports the HTTP client.
-        alone = [await _turn_ms(runner) for _ in range(bench.size(200))]
+        await turn_ms(runner)  # The first turn imports the HTTP client.
+        alone = [await turn_ms(runner) for _ in range(bench.size(200))]
         reading = asyncio.create_task(_read(bench, reader, year))
         beside = []
         while not reading.done():
-            beside.append(await _turn_ms(runner))
+            beside.append(await turn_ms(runner))
         return [
             *await reading,
             Metric("The slowest turn with no query running", "ms", [max(alone)]),
@@ -59,7 +59,7 @@ async def _measure(bench: Bench, kernel: Kernel, year: Year) -> list[Metric]:
         ]
 
 
-async def _turn_ms(client: Client) -> float:
+async def turn_ms(client: Client) -> float:
     started = time.monotonic()
     await client.turn(workload.new_id(), 10)
     elapsed = time.monotonic() - started

@@ -5,7 +5,7 @@ import pytest
 from benchmarks import report, tables
 from benchmarks.bench import Bench, mock_model
 from benchmarks.processes import running
-from benchmarks.scenarios import comparison, questions, usage
+from benchmarks.scenarios import comparison, questions, schedules, usage
 from benchmarks.workload import BenchmarkError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read CPU clocks that only Linux has")
@@ -49,3 +49,11 @@ async def test_a_small_year_of_usage_is_stored_and_its_summaries_count_the_right
     async with mock_model() as mock:
         metrics = await usage.usage(Bench(mock, chosen_repeats=1, scale=0.0002))
     assert sum(metric.name.startswith("`usage.summary`") and metric.median > 0 for metric in metrics) == 16
+
+
+@pytest.mark.long
+async def test_a_few_schedules_are_stored_and_fired_and_every_figure_is_measured():
+    async with mock_model() as mock:
+        metrics = await schedules.schedules(Bench(mock, chosen_repeats=1, scale=0.01))
+    assert [len(metric.samples) for metric in metrics] == [1] * 8
+    assert metrics[4].name.startswith("10 due together") and metrics[4].median >= 0
