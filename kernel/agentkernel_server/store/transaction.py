@@ -21,9 +21,9 @@ from agentkernel_server.store.rows import (
 )
 from agentkernel_server.store.session_files.paths import folder_of
 
-StatementFlag = Literal["shared_rows", "shared_snapshot", "usage", "bulk_delete", None]
+StatementFlag = Literal["shared_rows", "shared_snapshot", "tenant_lock", "bulk_delete", None]
 """`shared_rows` and `shared_snapshot` use rows that other sessions also write, so Postgres puts them in an order.
-`usage` statements must see all of the tenant's earlier ones, so Postgres locks the tenant's row for them.
+`tenant_lock` statements must see all of the tenant's earlier ones, so Postgres locks the tenant's row for them.
 `bulk_delete` may delete many large rows, so SQLite may spread the work over several commits."""
 
 Statement = tuple[str, Sequence[Any], StatementFlag]
@@ -232,7 +232,7 @@ class SessionTransaction(Transaction):
 
     def add_to_feed(self, now: int, item: Json) -> None:
         row = self.row
-        self.add(_ADD_TO_FEED, row.tenant, row.tenant, now, row.session_key, orjson.dumps(item), flag="usage")
+        self.add(_ADD_TO_FEED, row.tenant, row.tenant, now, row.session_key, orjson.dumps(item), flag="tenant_lock")
         self.adds_to_feed = True
 
     def append_message(self, message: Message) -> None:
@@ -319,12 +319,12 @@ class SessionTransaction(Transaction):
     def erase(self) -> None:
         """Replaces the transaction's statements with ones that delete the session but for its usage and its feed."""
         self.erases = True
-        self.statements = [each for each in self.statements if each[2] == "usage"]
+        self.statements = [each for each in self.statements if each[2] == "tenant_lock"]
         for table in (*BULK_TABLES, *_SMALL_TABLES, "sessions"):
             flag: StatementFlag = "bulk_delete" if table in BULK_TABLES else None
             self.add(f"DELETE FROM {table} WHERE session_key = ?", self.row.session_key, flag=flag)
         address = self.row.address
-        self.add(DELETE_SCHEDULES_OF_SESSION, *address, flag="usage")
+        self.add(DELETE_SCHEDULES_OF_SESSION, *address, flag="tenant_lock")
         self.add(
             "INSERT INTO tombstones VALUES (?, ?, ?) "
             "ON CONFLICT (digest) DO UPDATE SET last_seq = excluded.last_seq, folder = excluded.folder",

@@ -51,5 +51,5 @@ async def expire(database: Store, now: int) -> None:
             if kept == rows[0][0]:
                 break
             transaction = Transaction(tenant)
-            transaction.add("DELETE FROM feed WHERE tenant = ? AND position < ?", tenant, kept, flag="usage")
+            transaction.add("DELETE FROM feed WHERE tenant = ? AND position < ?", tenant, kept, flag="tenant_lock")
             await database.commit(transaction)

@@ -50,7 +50,7 @@ async def put(database: Store, tenant: str, name: str, fields: Json, now: int, d
 
 async def _commit(database: Store, tenant: str, sql: str, *values: Any, removes_content: bool = False) -> None:
     transaction = Transaction(tenant)
-    transaction.add(sql, *values, flag="usage")
+    transaction.add(sql, *values, flag="tenant_lock")
     transaction.removes_content = removes_content
     await database.commit(transaction)
 
@@ -146,7 +146,7 @@ async def is_unfinished(database: Store, run_id: str) -> bool:
 def note_fired(transaction: Transaction, schedule: Schedule, now: int, run_id: str, next_ms: int | None) -> None:
     """Add this to the transaction that stores the message, so that a crash cannot separate the two."""
     sql = "UPDATE schedules SET due_ms = ?, try_ms = ?, fired_ms = ?, last_run_id = ?, last_error = NULL"
-    transaction.add(f"{sql} {_IF_STILL_DUE}", next_ms, next_ms, now, run_id, *_key(schedule), flag="usage")
+    transaction.add(f"{sql} {_IF_STILL_DUE}", next_ms, next_ms, now, run_id, *_key(schedule), flag="tenant_lock")
 
 
 async def note_not_fired(

@@ -205,20 +205,20 @@ def _round_trips(transactions: list[Transaction]) -> Iterator[tuple[str, list[An
     shared: list[Statement] = []
     snapshots: list[Statement] = []
     for tenant, of_tenant in itertools.groupby(sorted(transactions, key=_TENANT), key=_TENANT):
-        usage: list[deque[Statement]] = []
+        locked: list[deque[Statement]] = []
         for transaction in of_tenant:
             snapshots += (each for each in transaction.statements if each[2] == "shared_snapshot")
-            usage.append(deque(each for each in transaction.statements if each[2] == "usage"))
+            locked.append(deque(each for each in transaction.statements if each[2] == "tenant_lock"))
             if isinstance(transaction, SessionTransaction):
                 own.append(deque(each for each in transaction.statements if each[2] in (None, "bulk_delete")))
                 shared += (each for each in transaction.statements if each[2] == "shared_rows")
                 if transaction.erases:
                     shared.append(_CLEAR_TOMBSTONE_FOLDERS)
             else:
-                shared += (each for each in transaction.statements if each[2] not in ("shared_snapshot", "usage"))
-        if any(usage):
+                shared += (each for each in transaction.statements if each[2] not in ("shared_snapshot", "tenant_lock"))
+        if any(locked):
             shared.append((_LOCK_TENANT, (tenant,), None))
-            shared += ((sql, values, None) for sql, rows in _grouped(usage) for values in rows)
+            shared += ((sql, values, None) for sql, rows in _grouped(locked) for values in rows)
     yield from _grouped(own)
     yield from _grouped([deque(sorted(snapshots, key=lambda each: each[1][1]) + shared)])
 

@@ -52,7 +52,7 @@ def add_record(transaction: SessionTransaction, now: int, record: UsageRecord) -
         *(record.account, record.agent, profile, model, record.purpose, record.outcome),
         *(usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_creation_tokens),
         *(usage.reasoning_tokens, int(usage.estimated), usage.cost),
-        flag="usage",
+        flag="tenant_lock",
     )
 
 
@@ -69,12 +69,12 @@ def reserve(
             if limit is not None:
                 sql += f" AND (SELECT coalesce(sum({column}), 0) FROM {parts}) < ?"
                 values += (*of_parts, limit)
-    transaction.add(sql, *values, flag="usage")
+    transaction.add(sql, *values, flag="tenant_lock")
 
 
 def release(transaction: SessionTransaction, call_id: str) -> None:
     sql = "DELETE FROM reservations WHERE session_key = ? AND call_id = ?"
-    transaction.add(sql, transaction.row.session_key, call_id, flag="usage")
+    transaction.add(sql, transaction.row.session_key, call_id, flag="tenant_lock")
 
 
 def spending(tenant: str, account: str | None, period: Period, now: int) -> tuple[str, list[Any]]:

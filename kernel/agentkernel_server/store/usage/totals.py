@@ -57,7 +57,7 @@ async def add_new_records(database: Store, tenant: str, *, at_least: int) -> boo
         return False
     transaction = Transaction(tenant)
     for sql, values in batch_statements(tenant, min(last, first + _MAX_BATCH - 1)):
-        transaction.add(sql, *values, flag="usage")
+        transaction.add(sql, *values, flag="tenant_lock")
     await database.commit(transaction)
     return True
 
