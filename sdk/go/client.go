@@ -20,6 +20,8 @@ import (
 var methodFor = map[string]string{
 	"events.subscribe":   "Session.Events",
 	"events.unsubscribe": "Session.Events",
+	"hook.register":      "RegisterHook",
+	"hook.unregister":    "UnregisterHook",
 	"tool.register":      "Register",
 	"tool.unregister":    "Unregister",
 }
@@ -50,6 +52,7 @@ type Client struct {
 	registry      *registry
 	executor      *executor
 	compactor     *compactor
+	hooks         *hooks
 }
 
 // Connect isStart a client. The context applies only to the first connection.
@@ -74,11 +77,15 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 		subscriptions: newSubscriptions(conn),
 		registry:      newRegistry(conn),
 		compactor:     newCompactor(conn),
+		hooks:         newHooks(conn),
 	}
 	c.executor = newExecutor(conn, c.registry, cmp.Or(options.MaxConcurrentTools, 64))
 	// Subscriptions are restored first, so that no event caused by the other listeners is missed.
-	conn.listeners = []listener{c.subscriptions, c.registry, c.executor, c.compactor}
-	conn.disconnected = c.subscriptions.disconnected
+	conn.listeners = []listener{c.subscriptions, c.hooks, c.registry, c.executor, c.compactor}
+	conn.disconnected = func() {
+		c.subscriptions.disconnected()
+		c.hooks.disconnected()
+	}
 	if err := conn.open(ctx, options.Wait); err != nil {
 		conn.stop()
 		return nil, err

@@ -105,7 +105,7 @@ func (e *executor) onRequest(event *frame) {
 		if !request.Ack {
 			// Without a claim, the kernel assumes that this client is running the call, and would wait forever.
 			text := fmt.Sprintf("The tool was not run, because its client no longer serves %q.", call.ToolName)
-			e.connection.submit(e.resultRequest(call.ID, errorResult(text)), nil)
+			go e.sendResult(call.ID, errorResult(text))
 		}
 		return
 	}
@@ -167,11 +167,11 @@ func (e *executor) serve(ctx context.Context, j *job) error {
 	if result == nil {
 		return err
 	}
-	err = e.connection.roundTrip(e.connection.lifetime, e.resultRequest(j.id, *result), nil)
+	err = e.sendResult(j.id, *result)
 	if refused, ok := errors.AsType[*Error](err); ok && !hasCode(err, CodeClosed, CodeNotFound) {
 		e.connection.log.Error("A tool's result was refused.", "tool", j.tool.Name, "call_id", j.id, "error", err)
 		text := "The tool ran, but its result could not be delivered. " + refused.Message
-		return e.connection.roundTrip(e.connection.lifetime, e.resultRequest(j.id, errorResult(text)), nil)
+		return e.sendResult(j.id, errorResult(text))
 	}
 	return err
 }
@@ -183,7 +183,7 @@ func (e *executor) detach(j *job, timeout time.Duration) error {
 	if refused, ok := errors.AsType[*Error](err); ok && !hasCode(err, CodeClosed, CodeNotFound) {
 		e.connection.log.Error("A tool call could not be detached.", "tool", j.tool.Name, "call_id", j.id, "error", err)
 		text := "The tool ran, but cannot wait for its result. " + refused.Message
-		return e.connection.roundTrip(e.connection.lifetime, e.resultRequest(j.id, errorResult(text)), nil)
+		return e.sendResult(j.id, errorResult(text))
 	}
 	return err
 }
@@ -268,9 +268,11 @@ func (e *executor) claimRequest(j *job, policy retryPolicy) *request {
 	return e.connection.newRequest("tool.call.ack", "", protocol.CallClaim{CallID: j.id, ClaimID: j.claimID}, policy)
 }
 
-func (e *executor) resultRequest(callID string, result protocol.CallResult) *request {
+// sendResult takes the lock.
+func (e *executor) sendResult(callID string, result protocol.CallResult) error {
 	result.CallID = callID
-	return e.connection.newRequest("tool.execute.result", "", result, retryForever)
+	_, err := e.connection.sendResult(e.connection.lifetime, result, retryForever)
+	return err
 }
 
 // progress takes the lock.
@@ -301,8 +303,9 @@ func (e *executor) sendProgress(j *job) {
 func (e *executor) connected() {
 	for _, j := range e.jobs {
 		// A queued call that needs a claim is checked when it is claimed. Without a claim, the kernel lets a
-		// connection detach a call only if it knows that the connection has the call.
-		if j.stage == reporting || (j.stage != running && j.needsClaim) {
+		// connection detach a call only if it knows that the connection has the call. A result may wait long for a
+		// hook, and the kernel must not give the call up meanwhile.
+		if j.stage != running && j.stage != reporting && j.needsClaim {
 			continue
 		}
 		r := e.claimRequest(j, retryOnThisSocket)
@@ -360,7 +363,8 @@ func (e *executor) abandon() {
 		e.connection.log.Warn("Closing with a tool call unfinished.", "tool", j.tool.Name, "call_id", j.id)
 		if j.cancel(); j.stage == running && !j.tool.Idempotent && e.connection.socket != nil {
 			sent++
-			r := e.resultRequest(j.id, errorResult(shutdownMessage))
+			result := protocol.CallResult{CallID: j.id, Result: shutdownMessage, IsError: true}
+			r := e.connection.newRequest("tool.execute.result", "", result, retryForever)
 			e.connection.submit(r, func(json.RawMessage, error) { responded <- struct{}{} })
 		}
 	}

@@ -67,6 +67,5 @@ func (c *Client) Answer(ctx context.Context, callID string, result any) (bool, e
 		return false, errorf(CodeInvalidRequest, "The result is not JSON (%w); convert it.", err)
 	}
 	payload.CallID = callID
-	response, err := c.ToolExecuteResult(ctx, payload)
-	return err == nil && response.Accepted, err
+	return c.connection.sendResult(ctx, payload, retryUntilTimeout)
 }

@@ -173,6 +173,10 @@ func (subs *subscriptions) disconnected() {
 }
 
 func (subs *subscriptions) received(event *frame) {
+	// A hook's request is not one of the session's events, and its text is not screened yet.
+	if event.EventType == protocol.EventHookRequest {
+		return
+	}
 	s := subs.sessions[event.SessionID]
 	// Until the subscription is active, only events for the executor arrive, and earlier events may be missing.
 	if s == nil || !s.active {

@@ -74,6 +74,12 @@ export interface Client extends KernelCommands, CommonMethods {
   session(id?: string, options?: SessionOptions): Session;
   /** Sends an open call's result: any value that a handler may return. Returns false if the call already has one. */
   answer(callId: string, result: unknown, options?: Abortable): Promise<boolean>;
+  /** Serves a hook for all of the tenant's sessions. Clients that register the same name form a pool. */
+  hook(name: string, handler: HookHandler, options?: Omit<protocol.HookRegister, "name">): Promise<void>;
+  /** Stops serving a hook. Requests in flight are answered. */
+  unregisterHook(name: string): Promise<void>;
+  /** Follows the tenant's run endings and pauses, approvals and detached calls. */
+  feed(options?: FeedOptions): Feed;
   /**
    * Unregisters shared tools, waits up to `timeoutMs` (default: 30,000) for calls in flight, and disconnects. Runs
    * continue in the kernel.
@@ -176,7 +182,7 @@ export interface Run<Output = any> extends AsyncIterable<KernelEvent> {
   cancel(): Promise<boolean>;
 }
 
-type EventName = Exclude<keyof protocol.Events, "tool.call.observed">;
+type EventName = Exclude<keyof protocol.Events, "tool.call.observed" | "hook.request">;
 
 /** Narrow an event by its `type`. A tool call always has the type `tool.call.request`, whichever client runs it. */
 export type KernelEvent = { [Name in EventName]: { type: Name; payload: protocol.Events[Name] } }[EventName] & {
@@ -235,6 +241,38 @@ export class ToolResult {
   readonly content: unknown;
   readonly images: Image[];
   readonly is_error: boolean;
+}
+
+/**
+ * Returns `undefined` or the same text to allow it, or another string to replace it. Throw `Blocked` to block the text.
+ * Any other error or return value also blocks it.
+ */
+export type HookHandler = (text: string, request: HookRequest) => string | void | Promise<string | void>;
+
+export interface HookRequest extends protocol.HookRequest {
+  session_id: string;
+  /** Empty if the text has no run yet. */
+  run_id: string;
+  /** Aborted when the kernel no longer waits for the answer. */
+  signal: AbortSignal;
+}
+
+/** Throw this from a hook. The reason is stored, and shown to the sender or the model, so it must not quote the text. */
+export class Blocked extends Error {
+  constructor(reason?: string);
+}
+
+export interface FeedOptions extends Abortable {
+  /** A stored cursor, or `"now"` to skip all items so far. Default: the oldest item that is kept. */
+  cursor?: string;
+}
+
+/** Iterate it for the items, in one loop at a time. It never ends, and throws `conflict` if the cursor has expired. */
+export interface Feed extends AsyncIterable<protocol.FeedItem> {
+  /** The position after the last item that was yielded. A new loop continues from here. */
+  readonly cursor: string | undefined;
+  /** Turns `"now"` into a fixed position. The first iteration does this too. */
+  start(): Promise<this>;
 }
 
 /** A rejected command, a failed run, or an unreachable kernel. */

@@ -24,6 +24,9 @@ export async function callCommand(
   if (command === "events.subscribe" || command === "events.unsubscribe") {
     throw new KernelError("invalid_request", "The SDK keeps the subscriptions itself; use session.events().");
   }
+  if (command === "hook.register" || command === "hook.unregister") {
+    throw new KernelError("invalid_request", `The SDK sends ${command} itself; use hook() and unregisterHook().`);
+  }
   if (command === "tool.register" && payload?.tool_name) registry.addWithoutHandler(sessionId, payload);
   if (KEYED.has(command) && !payload?.idempotency_key) payload = { ...payload, idempotency_key: randomId() };
   const hasRunId = command === "run.cancel" && Boolean(payload?.run_id);

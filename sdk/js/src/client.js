@@ -7,6 +7,8 @@ import { Compactor } from "./compactor.js";
 import { addressOf } from "./socket.js";
 import { Executor } from "./executor.js";
 import { Connection } from "./connection.js";
+import { Feed } from "./feed.js";
+import { Hooks } from "./hooks.js";
 import { answer, openCalls } from "./open-calls.js";
 import { Registry } from "./registry.js";
 import { Session } from "./session.js";
@@ -38,6 +40,7 @@ export async function connect(url, options = {}) {
 class Client extends KernelCommands {
   #context;
   #executor;
+  #hooks;
   /** @type {Promise<void> | undefined} */
   #closing;
 
@@ -50,8 +53,9 @@ class Client extends KernelCommands {
     const [subscriptions, registry] = [new Subscriptions(connection), new Registry(connection)];
     this.#context = { connection, subscriptions, registry, compactor: new Compactor() };
     this.#executor = new Executor(connection, registry, maxConcurrentTools);
+    this.#hooks = new Hooks(connection);
     // Subscriptions are restored first, so that no event caused by the other listeners is missed.
-    connection.listeners.push(subscriptions, registry, this.#executor);
+    connection.listeners.push(subscriptions, this.#hooks, registry, this.#executor);
     this.url = connection.address.url;
     this.closed = connection.ended.promise.then(() => {
       if (connection.failure?.code !== "closed") throw connection.failure;
@@ -90,12 +94,27 @@ class Client extends KernelCommands {
 
   /** @type {api.Client["answer"]} */
   answer(callId, result, options) {
-    return answer(this, callId, result, options);
+    return answer(this.#context.connection, callId, result, options);
   }
 
   /** @type {api.Client["unregister"]} */
   unregister(name) {
     return this.#context.registry.remove("", name);
+  }
+
+  /** @type {api.Client["hook"]} */
+  hook(name, handler, options) {
+    return this.#hooks.add(name, handler, options);
+  }
+
+  /** @type {api.Client["unregisterHook"]} */
+  unregisterHook(name) {
+    return this.#hooks.remove(name);
+  }
+
+  /** @type {api.Client["feed"]} */
+  feed(options) {
+    return new Feed(this.#context.connection, options);
   }
 
   /** @type {api.Client["close"]} */

@@ -5,6 +5,7 @@
 /** @import { Registry } from "./registry.js" */
 /** @import { ResultPayload } from "./tools.js" */
 import { describe, hasCode } from "./errors.js";
+import { sendResult } from "./results.js";
 import { errorResult, resultOf, runHandler } from "./tools.js";
 import { Deferred, waitWithTimeout, ignore, randomId } from "./util.js";
 
@@ -157,7 +158,7 @@ export class Executor {
    * @param {ResultPayload} result
    */
   #sendResult(call_id, result) {
-    return this.#connection.request("tool.execute.result", { call_id, ...result }, { retryPolicy: "forever" });
+    return sendResult(this.#connection, { call_id, ...result }, { retryPolicy: "forever" });
   }
 
   /**
@@ -195,6 +196,8 @@ export class Executor {
     for (const job of this.#jobs.values()) {
       // Without a claim, the kernel lets a connection detach a call only if it knows that the connection has the call.
       if (job.stage === "detaching" && !job.needsClaim) this.#isAwaited(job).catch(ignore);
+      // A result may wait long for a hook, and the kernel must not give the call up meanwhile.
+      if (job.stage === "reporting") this.#isAwaited(job).catch(ignore);
       // A queued call that needs a claim is checked when it is claimed.
       if (job.stage !== "running" && (job.stage !== "queued" || job.needsClaim)) continue;
       this.#isAwaited(job).then(

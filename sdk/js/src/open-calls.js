@@ -1,6 +1,8 @@
 // Lists and answers open tool calls, whichever client registered their tools.
 
 /** @import * as api from "../index.js" */
+/** @import { Connection } from "./connection.js" */
+import { sendResult } from "./results.js";
 import { resultOf } from "./tools.js";
 
 /**
@@ -17,11 +19,11 @@ export async function* openCalls(owner, { signal, ...query } = {}) {
 }
 
 /**
- * @param {api.Client} client
+ * @param {Connection} connection
  * @param {string} call_id
  * @param {unknown} result
  * @param {api.Abortable} [options]
  */
-export async function answer(client, call_id, result, options) {
-  return (await client.toolExecuteResult({ call_id, ...resultOf(result) }, options)).accepted;
+export async function answer(connection, call_id, result, options) {
+  return sendResult(connection, { call_id, ...resultOf(result) }, { signal: options?.signal });
 }

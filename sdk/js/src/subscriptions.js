@@ -157,7 +157,8 @@ export class Subscriptions {
   /** @param {EventFrame} event */
   received(event) {
     const subscription = this.#sessions.get(event.session_id);
-    if (!subscription) return;
+    // A hook's request is not one of the session's events, and its text is not screened yet.
+    if (!subscription || event.event_type === "hook.request") return;
     subscription.seq = Math.max(subscription.seq, event.event_seq);
     if (RUN_START_EVENTS.includes(event.event_type)) subscription.runs.add(event.run_id);
     else if (RUN_END_EVENTS.includes(event.event_type)) subscription.runs.delete(event.run_id);

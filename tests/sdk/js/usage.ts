@@ -1,11 +1,11 @@
 // Never run: `tsc` checks that the published types infer what users rely on, and refuse what is wrong.
-import { KernelError, connect, type protocol } from "agentkernel-client";
+import { Blocked, KernelError, connect, type protocol } from "agentkernel-client";
 import { z } from "zod";
 
 const kernel = await connect({ token: "token" });
 const session = kernel.session();
 
-const { version } = await kernel.agentPut({ name: "support", system_prompt: "Be brief." });
+const { version } = await kernel.agentPut({ name: "support", hooks: { input: "mask" }, retention_days: 30 });
 const ticket = kernel.session("ticket", { agent: "support", agent_version: version });
 (await ticket.send("Hello", { provider: { model: "small" }, shared_tools: [] })).agent satisfies
   string | null | undefined;
@@ -20,6 +20,12 @@ await session.tool({ name: "f", external: true, schema: z.object({ question: z.s
 // @ts-expect-error An external tool has no handler.
 await session.tool({ name: "g", external: true, handler: () => "" });
 for await (const call of session.openCalls({ state: "detached" })) await kernel.answer(call.call_id, call.input);
+
+await kernel.hook("mask", async (text, { point }) => (point === "input" ? text.trim() : undefined), { timeout_ms: 50 });
+await kernel.hook("deny", () => Promise.reject(new Blocked("No.")));
+// @ts-expect-error A hook returns a string or nothing.
+await kernel.hook("check", () => false);
+for await (const item of kernel.feed({ cursor: "now" })) item.session_id satisfies string | null;
 
 const { output } = await session.send("Age?", { output: z.object({ age: z.number() }), if_busy: "queue" });
 output?.age satisfies number | undefined;
