@@ -9,7 +9,6 @@ import { openDialog, field } from "../lib/forms.js";
 import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { badge, button, card, collapsible, json } from "../lib/widgets.js";
-import { poll } from "../state/connection.js";
 import { linkTo } from "../state/route.js";
 import { notify, reportUnlessOffline, store } from "../state/store.js";
 
@@ -21,7 +20,6 @@ export function decisionButtons({ approval_id, tool_name }) {
   const decide = async (approve, reason) => {
     const decided = await store.client?.approvalDecide({ approval_id, approve, reason });
     if (decided && !decided.accepted) notify(`This call was already ${decided.status}.`, true);
-    void poll();
   };
   const deny = () =>
     openDialog(`Deny ${excerpt(tool_name, 60)}`, {
@@ -68,7 +66,9 @@ export class Approvals extends SessionPanel {
     const rest = store.inbox.length - MAX_SHOWN;
     patch(this.#inbox, [
       !store.inbox.length && { key: "", build: () => h("p.muted", null, none) },
-      ...store.inbox.slice(0, MAX_SHOWN).map((each) => ({ key: each.approval_id, build: () => request(each) })),
+      ...store.inbox
+        .slice(0, MAX_SHOWN)
+        .map((each) => ({ key: each.approval_id, state: each.reason, build: () => request(each) })),
       rest > 0 && { key: "rest", build: () => h("p.muted", null, "More appear as these are decided.") },
     ]);
   }

@@ -29,7 +29,7 @@ export class MessageViews {
   #steps = new Map();
   /** @type {Map<string, string[]>} The warnings about each reply's request, by the reply's id. */
   #warnings = new Map();
-  #stepsRead = 0;
+  #stepsRead = "";
   #watch;
   #moveFocus;
 
@@ -43,7 +43,7 @@ export class MessageViews {
   }
 
   parts() {
-    const { history, live } = this.#watch;
+    const { history, live, redactions } = this.#watch;
     this.#index();
     /** @type {Part[]} */
     const parts = [];
@@ -66,7 +66,7 @@ export class MessageViews {
       if (history.messages.some(({ message_id }) => message_id === draft.messageId)) continue;
       parts.push({ key: `${draft.seq}`, build: () => this.#finishedDraft(draft) });
     }
-    return parts;
+    return parts.map((part) => ({ ...part, state: [part.state, redactions] }));
   }
 
   /** @param {{ name: string, text: string }} input */
@@ -75,13 +75,14 @@ export class MessageViews {
   }
 
   #index() {
-    const { history, log } = this.#watch;
+    const { history, log, redactions } = this.#watch;
     this.#results.clear();
     for (const { content } of history.messages) {
       for (const block of content) if (block.type === "tool_result") this.#results.set(block.tool_use_id, block);
     }
-    if (this.#stepsRead === log.nonDeltas.length) return;
-    this.#stepsRead = log.nonDeltas.length;
+    const version = `${redactions} ${log.nonDeltas.length}`;
+    if (this.#stepsRead === version) return;
+    this.#stepsRead = version;
     this.#steps.clear();
     this.#warnings.clear();
     /** @type {string[]} */

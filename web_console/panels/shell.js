@@ -32,6 +32,7 @@ export class Shell extends Panel {
   #panels = new Map();
   /** @type {Watch | undefined} */
   #watch;
+  #redactions = 0;
 
   build() {
     for (const [tab, { label }] of TABS) {
@@ -58,6 +59,11 @@ export class Shell extends Panel {
       this.#panels.clear();
       fill(this.#heading, watch && new Heading(watch));
       fill(this.#body);
+    }
+    if (watch && watch.redactions !== this.#redactions) {
+      this.#redactions = watch.redactions;
+      // Panels keep copies of what they show. The chat redraws itself, so that its place and unsent text stay.
+      for (const tab of this.#panels.keys()) if (tab !== "chat") this.#panels.delete(tab);
     }
     const open = TABS.has(store.route.tab) ? store.route.tab : "chat";
     this.#drawTabs(open);

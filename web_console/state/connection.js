@@ -1,9 +1,10 @@
-// The console's connection: signing in and out, and polling the tenant's sessions and approvals.
+// The console's connection: signing in and out, and polling the tenant's sessions.
 
 import { KernelError, connect } from "../../sdk/js/index.js";
 import { sleep, throttled } from "../lib/throttle.js";
 import { kernelUrl, setToken, token } from "./credentials.js";
 import { frameLog } from "./frame-log.js";
+import { followInbox } from "./inbox.js";
 import { watchSession } from "./route.js";
 import { messageOf, notify, reportUnlessOffline, store } from "./store.js";
 
@@ -46,6 +47,7 @@ export async function signIn(given) {
   watchSession();
   store.changed("connection");
   void poll();
+  void followInbox(store.client);
 }
 
 export function signOut(problem = "") {
@@ -63,19 +65,17 @@ export function isUnauthorized(error) {
   return error instanceof KernelError && error.code === "unauthorized";
 }
 
-/** Polls the tenant's state, because events come only from subscribed sessions. */
+/** Polls the tenant's sessions, because the feed has no item for a new session, a new message or the start of a run. */
 export const poll = throttled(async () => {
   const { client } = store;
   if (!client?.isConnected) return;
   if (store.watch?.isBroken) watchSession();
-  const [sessions, running, inbox] = await Promise.all([
+  const [sessions, running] = await Promise.all([
     client.sessionList({ ...store.sessionQuery, limit: SESSIONS_PER_PAGE }),
     client.runtimeSessions(),
-    client.approvalList({ status: "committed" }),
   ]);
   store.sessions = sessions;
   store.running = new Map(running.runs.map((run) => [run.session_id, run]));
-  store.inbox = inbox.approvals;
   store.changed("tenant");
   // No event reports a new provider, prompt or threshold.
   const { watch } = store;

@@ -52,6 +52,16 @@ export class EventLog {
     store.changed("events");
   }
 
+  /**
+   * Replaces all loaded events with the newest ones.
+   * @param {number} seq The last event to load.
+   */
+  async load(seq) {
+    while (this.#loading) await this.#loading;
+    [this.events, this.nonDeltas, this.floor] = [[], [], seq];
+    await this.loadEarlier();
+  }
+
   loadEarlier() {
     return (this.#loading ??= this.#pullChunk().finally(() => (this.#loading = undefined)));
   }

@@ -55,7 +55,17 @@ export class History {
     });
   }
 
-  /** Reloads each message's `hidden` flag, the only part of a message that can change. */
+  /** @param {string} messageId */
+  reload(messageId) {
+    return this.#enqueue(async () => {
+      const index = this.messages.findIndex(({ message_id }) => message_id === messageId);
+      if (index < 0) return;
+      const from = this.earlier + index;
+      this.messages.splice(index, 1, ...(await this.#read(from, from + 1, this.messages[index - 1])));
+    });
+  }
+
+  /** Reloads each message's `hidden` flag. */
   recheckHidden() {
     return this.#enqueue(async () => {
       const fresh = await this.#read(this.earlier, this.earlier + this.messages.length, undefined, true);

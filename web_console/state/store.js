@@ -5,7 +5,8 @@
 import { KernelError } from "../../sdk/js/index.js";
 
 /**
- * `session`: the open session's state changed. `activity`: it had an event other than a delta. `tenant`: a poll ended.
+ * `session`: the open session's state changed. `activity`: it had an event other than a delta. `tenant`: the sessions
+ * or the approvals were listed.
  * @typedef {"connection" | "route" | "tenant" | "session" | "activity" | "history" | "live" | "events" | "frames"
  *   | "notices"} Topic
  * @typedef {{ id: number, text: string, isError: boolean }} Notice

@@ -4,7 +4,9 @@
 import { throttled } from "../lib/throttle.js";
 import { answerDemoCalls } from "./console-tools.js";
 import { EventLog, isDelta } from "./event-log.js";
+import { frameLog } from "./frame-log.js";
 import { History } from "./history.js";
+import { reloadInbox } from "./inbox.js";
 import { Live } from "./live.js";
 import { notify, reportUnlessOffline, store } from "./store.js";
 
@@ -17,6 +19,8 @@ export class Watch {
   live = new Live();
   /** Set when the event stream has ended. The next poll starts a new watch. */
   isBroken = false;
+  /** Counts redactions. Whatever was drawn at a lower count may show redacted text. */
+  redactions = 0;
   #stopping = new AbortController();
   #rulesChanged = false;
   #hasRules = false;
@@ -47,10 +51,7 @@ export class Watch {
   async #follow() {
     const { signal } = this.#stopping;
     const state = await this.session.state({ omit_media: true }, { signal });
-    this.log.floor = state.current_seq;
-    await this.log.loadEarlier();
-    for (const event of this.log.events) this.live.apply(event);
-    this.live.finishedDrafts = [];
+    await this.#loadEvents(state.current_seq);
     // The events that were loaded may not reach back to the start of the text.
     this.live.draft.text = state.partial_text;
     await this.#applyState(state);
@@ -65,12 +66,34 @@ export class Watch {
         this.isBroken = true;
         return store.changed("activity");
       }
+      if (event.type === "message.redacted") await this.#dropCopies(event.payload.message_id, event.seq);
       if (event.type === "context.updated") this.#rulesChanged = this.#hasRules = true;
       // A sliding trim hides more with each message, and no event reports that.
       if (event.type === "model.step" && this.#hasRules) this.#rulesChanged = true;
       store.changed("activity");
       void this.refresh();
     }
+  }
+
+  /** @param {number} seq */
+  async #loadEvents(seq) {
+    await this.log.load(seq);
+    this.live = new Live();
+    for (const event of this.log.events) this.live.apply(event);
+    this.live.finishedDrafts = [];
+  }
+
+  /**
+   * Events, frames and approvals repeat a message's text, so they go with the redacted message.
+   * @param {string} messageId
+   * @param {number} seq
+   */
+  async #dropCopies(messageId, seq) {
+    await Promise.all([this.history.reload(messageId), this.#loadEvents(seq)]);
+    void reloadInbox();
+    frameLog.clear();
+    this.redactions++;
+    store.changed("session");
   }
 
   /** @param {protocol.SessionState} state */
