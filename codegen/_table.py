@@ -9,6 +9,7 @@ _STATEFUL = {
     "session.retry",
     "tool.register",
     "tool.unregister",
+    "hook.register",
     "events.subscribe",
     "events.unsubscribe",
 }

@@ -247,11 +247,6 @@ func (c *Client) ToolCallStatus(ctx context.Context, payload protocol.CallChoice
 	return typed[protocol.CallStatus](ctx, c, "tool.call.status", payload)
 }
 
-// HookRegister sends hook.register. Makes this connection serve a hook. Several connections form a pool.
-func (c *Client) HookRegister(ctx context.Context, payload protocol.HookRegister) (*protocol.HookRegistered, error) {
-	return typed[protocol.HookRegistered](ctx, c, "hook.register", payload)
-}
-
 // HookUnregister sends hook.unregister. Withdraws this connection from a hook.
 func (c *Client) HookUnregister(ctx context.Context, payload protocol.HookUnregister) (*protocol.HookUnregistered, error) {
 	return typed[protocol.HookUnregistered](ctx, c, "hook.unregister", payload)

@@ -21,6 +21,9 @@ def ms(text):
         ("30 2 * * *", "2026-10-25T02:10+01:00", "2026-10-26T02:30+01:00"),
         # An expression for every hour follows elapsed time, so it has no gap of two hours.
         ("30 * * * *", "2026-10-25T02:30+02:00", "2026-10-25T02:30+01:00"),
+        ("15 30 2 * * *", "2026-03-28T02:30:15+01:00", "2026-03-29T03:00:15+02:00"),
+        ("15 30 2 * * *", "2026-10-25T02:30:15+02:00", "2026-10-26T02:30:15+01:00"),
+        ("*/20 * * * * *", "2026-01-01T00:00:20Z", "2026-01-01T00:00:40Z"),
         ("0 9 * * MON-FRI", "2026-01-02T09:00:00.001+01:00", "2026-01-05T09:00+01:00"),
     ],
 )
@@ -39,7 +42,7 @@ def test_a_time_with_no_offset_is_in_the_given_zone():
         ("2026-01-01T00:00Z", "* * * * *", None, "either at or cron"),
         ("2026-01-01T09:00", None, None, "no offset"),
         ("tomorrow", None, None, "at 'tomorrow' is not a time"),
-        ("9999-12-31T23:59-12:00", None, None, "is not a time"),
+        ("9999-12-31T23:59:59.9999Z", None, None, "give an earlier time"),
         (None, "* * *", None, "cron '* * *' is not valid"),
         (None, "0 0 30 2 *", None, "day-of-month"),
         (None, "*/0 * * * *", None, "bad minute"),

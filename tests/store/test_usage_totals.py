@@ -69,7 +69,7 @@ async def all_pages(database, summary, limit):
 async def add_to_totals(database, tenant, through):
     transaction = Transaction(tenant)
     for sql, values in totals.batch_statements(tenant, through):
-        transaction.add(sql, *values, flag="usage")
+        transaction.add(sql, *values, flag="tenant_lock")
     await database.commit(transaction)
 
 

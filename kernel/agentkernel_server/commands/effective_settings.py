@@ -29,7 +29,7 @@ def describe(request: Request, provider: ProviderConfig) -> Json:
         "toolsets": _whole(state, "toolsets"),
         "handoffs": _setting(handoffs, "agent" if handoffs else "tenant"),
         "hooks": {point: _hooks(state, point) for point in hooks.POINTS},
-        "retention_days": _whole(state, "retention_days"),
+        "retention_days": _retention(state),
         "limits": {name: _limit(state, name) for name in Limits.model_fields},
         "context": {name: _whole(state, name) for name in CONTEXT_SETTINGS},
         "provider": {name: of_provider(name, value) for name, value in shown.items()},
@@ -45,8 +45,14 @@ def _whole(state: SessionState, name: str) -> Json:
     return _setting(value, "agent" if state.agent and name in state.agent.session_settings() else "tenant")
 
 
+def _retention(state: SessionState) -> Json:
+    if (first := state.retaining_first_agent) and state.settings.retention_days is None:
+        return _setting(first.fields["retention_days"], "agent")
+    return _whole(state, "retention_days")
+
+
 def _hooks(state: SessionState, point: Point) -> Json:
-    own = hooks.of_settings(point, state.settings, state.agent)
+    own = hooks.of_agent(point, state, state.agent)
     if state.active and (names := hooks.of_run(point, state, state.active)) != own:
         return _setting(names, "run")
     return _setting(own, "session" if point in state.settings.hooks else "agent" if own else "tenant")

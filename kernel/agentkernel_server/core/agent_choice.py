@@ -14,18 +14,19 @@ def link(state: SessionState, agent: AgentDefinition | None, *, pinned: bool) ->
     before = settings.agent_name, settings.agent_version, settings.handed_off_from
     after = agent.name if agent else "", agent.version if agent and pinned else None, None
     settings.agent_name, settings.agent_version, settings.handed_off_from = after
-    state.linked_agent = agent
+    state.linked_agent, state.first_agent = agent, None
     return before != after
 
 
 def hand_off(change: Change, run: Run, agent: AgentDefinition) -> None:
     """The run keeps its limits, hooks and options. An agent that a client has set meanwhile stays."""
-    settings = change.state.settings
+    state, settings = change.state, change.state.settings
+    run.kept_hooks = hooks.to_keep(state, run, agent)
     if settings.agent_name == run.agent:
-        first = settings.handed_off_from or run.agent
-        link(change.state, agent, pinned=False)
-        settings.handed_off_from = None if first == agent.name else first
-    run.kept_hooks = hooks.to_keep(change.state, run, agent)
+        first_name, first = settings.handed_off_from or run.agent, state.first_agent or run.definition
+        link(state, agent, pinned=False)
+        if first_name != agent.name:
+            settings.handed_off_from, state.first_agent = first_name, first
     run.use_agent(agent)
     change.save_run(run)
     announce(change, run)

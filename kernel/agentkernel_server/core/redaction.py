@@ -13,6 +13,7 @@ from agentkernel_server.context.tokens import estimate_message
 from agentkernel_server.model.messages import Message, tool_result
 
 NOTE = "[This content was removed.]"
+_MIN_QUOTE = 10
 _DECISION = re.compile(r"Approval (apr_\w+) for ")
 
 
@@ -25,7 +26,9 @@ class Redaction:
         self.result_ids = set(message.result_ids)
         self._inputs = [(block["name"], block["input"]) for block in message.content if block["type"] == "tool_use"]
         self._text = "".join(block["text"] for block in message.content if block["type"] == "text")
-        self._decided_approval = found[1] if (found := _DECISION.match(self._text)) else None
+        self._approval_ids = {found[1]} if (found := _DECISION.match(self._text)) else set()
+        """The approvals whose reason the message holds: it reports the decision, or asks for it."""
+        self._approval_ids |= {str(given.get("id")) for name, given in self._inputs if name == "approval_commit"}
         self._is_reply = message.role == "assistant" and bool(message.run_id)
         self._has_redeemed = False
 
@@ -52,8 +55,8 @@ class Redaction:
             return self.answer(payload)
         if kind == "run.cancelled" and is_own_run and payload.get("partial_content") == self._text:
             return _set(payload, partial_content=NOTE)
-        if kind in ("run.retrying", "run.failed", "context.overflow") and event["run_id"] == self.message.run_id:
-            return _error(payload)
+        if kind in ("run.retrying", "run.failed", "context.overflow"):
+            return self._error(payload, event["run_id"])
         if kind == "approval.updated":
             self._has_redeemed |= payload.get("status") == "redeemed" and payload.get("call_id") in self.input_ids
             return self.approval(payload)
@@ -76,24 +79,38 @@ class Redaction:
         return (record.pop("output", None) is not None) | changed
 
     def run(self, run: Json) -> bool:
-        return (self._is_reply and self.answer(run)) | _error(run.get("failure") or {})
+        is_answer = self._is_reply and run["run_id"] == self.message.run_id and self.answer(run)
+        return self._error(run.get("failure") or {}, run["run_id"]) | is_answer
+
+    def _error(self, failure: Json, run_id: str) -> bool:
+        """A provider's error may quote the request, and an error about `output_schema` may quote the answer."""
+        is_about_output = failure.get("stage") == "output_schema" or failure.get("code") == "output_invalid"
+        if not (is_about_output or failure.get("source", "provider") == "provider"):
+            return False
+        return (run_id == self.message.run_id or self.is_quoted_in(failure)) and _set(failure, error=NOTE)
+
+    def is_quoted_in(self, failure: Json) -> bool:
+        error, text = str(failure.get("error", "")), self.message.text
+        if len(text) < _MIN_QUOTE:
+            return bool(text) and text in error
+        return any(error[at : at + _MIN_QUOTE] in text for at in range(len(error) - _MIN_QUOTE + 1))
 
     def call(self, call: Json) -> bool:
-        if call.get("call_id") in self.input_ids:
-            return _set(call, input={})
+        changed = call.get("call_id") in self.input_ids and _set(call, input={})
         if call.get("call_id") not in self.result_ids:
-            return False
-        changed = _set(call, result=NOTE, progress=NOTE, images=[]) | _drop(call, "shown")
+            return changed
+        changed |= _set(call, result=NOTE, progress=NOTE, images=[]) | _drop(call, "shown")
         return _set(call.get("late_result") or {}, result=NOTE) | changed
 
     def approval(self, approval: Json) -> bool:
         """The result of a denied or edited call, and the message that reports a decision, repeat the decision."""
-        if approval.get("call_id") in self.input_ids:
-            return _set(approval, input={}, requested_input={})
-        is_reported = (
-            approval.get("call_id") in self.result_ids or approval.get("approval_id") == self._decided_approval
-        )
-        return is_reported and _set(approval, reason=NOTE)
+        call_id = approval.get("call_id", "")
+        is_reported = call_id in self.result_ids or approval.get("approval_id") in self._approval_ids
+        if is_reported and approval.get("requested_input") is not None and approval.get("input"):
+            self.input_ids.add(call_id)
+            self._inputs.append((approval["tool_name"], approval["input"]))
+        changed = call_id in self.input_ids and _set(approval, input={}, requested_input={})
+        return (is_reported and _set(approval, reason=NOTE)) | changed
 
     def covers(self, seed: Json) -> bool:
         return seed.get("kind") == SUMMARY and seed.get("content") not in self.kept_summaries
@@ -112,16 +129,13 @@ class Redaction:
         """For the record of an attempt in the message's run. Errors may quote a request or a reply."""
         return _set(record, error=NOTE) | (self._is_reply and _drop(record, "paused"))
 
+    def other_step(self, record: Json) -> bool:
+        return self.is_quoted_in(record) and _set(record, error=NOTE)
+
 
 def blank_delta(event: Json, *, has_note: bool) -> None:
     event.pop("lengths", None)
     event["payload"]["delta"] = NOTE if has_note else ""
-
-
-def _error(failure: Json) -> bool:
-    """A provider's error may quote the request, and an error about `output_schema` may quote the answer."""
-    is_about_output = failure.get("stage") == "output_schema" or failure.get("code") == "output_invalid"
-    return (is_about_output or failure.get("source", "provider") == "provider") and _set(failure, error=NOTE)
 
 
 def _set(record: Json, **values: object) -> bool:

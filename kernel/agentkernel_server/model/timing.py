@@ -7,6 +7,8 @@ from cronsim import CronSim, CronSimError
 
 from agentkernel_server.errors import KernelError
 
+_LAST_YEAR = 9000
+
 
 def first_time(at: str | None, cron: str | None, timezone: str | None, now: int) -> int:
     """Raises `KernelError` if the timing is wrong."""
@@ -23,9 +25,12 @@ def next_time(cron: str | None, timezone: str | None, after_ms: int) -> int | No
     if cron is None:
         return None
     try:
-        times = CronSim(cron, datetime.fromtimestamp(after_ms // 1000, _zone(timezone or "UTC")))
-        # In the second of two equal hours, the parser may begin with a time from the first.
-        return next((ms for ms in (round(each.timestamp() * 1000) for each in times) if ms > after_ms), None)
+        start = datetime.fromtimestamp(after_ms // 1000 - 60, _zone(timezone or "UTC"))
+        # The parser handles daylight saving only for five fields, so the seconds are added here.
+        seconds = sorted(CronSim(cron, start).seconds)
+        minutes = CronSim(" ".join(cron.split()[-5:]), start)
+        times = ((round(minute.timestamp()) + int(second)) * 1000 for minute in minutes for second in seconds)
+        return next((ms for ms in times if ms > after_ms), None)
     except CronSimError as error:
         fix = "write minute, hour, day of month, month and day of week, as in '30 8 * * MON-FRI'"
         raise _invalid(f"cron {cron[:80]!r} is not valid ({str(error).lower()}); {fix}") from None
@@ -37,6 +42,8 @@ def _parse_time(text: str, timezone: str | None) -> int:
         at = datetime.fromisoformat(text.strip().upper())
         if at.tzinfo is None and zone is None:
             raise _invalid("at has no offset; end it with Z or an offset such as +01:00, or give timezone")
+        if at.year > _LAST_YEAR:
+            raise _invalid(f"at is after the year {_LAST_YEAR}; give an earlier time")
         return max(round(at.replace(tzinfo=at.tzinfo or zone).astimezone(UTC).timestamp() * 1000), 1)
     except (ValueError, OverflowError):
         raise _invalid(f"at {text[:80]!r} is not a time; write it like 2026-03-01T09:30:00+01:00") from None

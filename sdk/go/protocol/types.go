@@ -3206,7 +3206,8 @@ type Update struct {
 	// Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent.
 	Limits *Limits `json:"limits,omitzero"`
 
-	// Replaces the session's own hooks, which lie over its agent's point by point. Unchanged if absent.
+	// Sets the session's own hook for each point that it names, over its agent's. An empty object drops them all.
+	// Unchanged if absent.
 	Hooks *Hooks `json:"hooks,omitzero"`
 
 	// The session is deleted this long after its last message. 0 keeps it, whatever its agent says. Unchanged if

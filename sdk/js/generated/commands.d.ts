@@ -54,8 +54,6 @@ export class KernelCommands {
   toolCallList(payload?: protocol.CallQuery, options?: { signal?: AbortSignal }): Promise<protocol.CallList>;
   /** Reads a call. */
   toolCallStatus(payload: protocol.CallChoice, options?: { signal?: AbortSignal }): Promise<protocol.CallStatus>;
-  /** Makes this connection serve a hook. Several connections form a pool. */
-  hookRegister(payload: protocol.HookRegister, options?: { signal?: AbortSignal }): Promise<protocol.HookRegistered>;
   /** Withdraws this connection from a hook. */
   hookUnregister(payload: protocol.HookUnregister, options?: { signal?: AbortSignal }): Promise<protocol.HookUnregistered>;
   /** Answers a `hook.request`, on the connection that got it. */

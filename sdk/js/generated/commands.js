@@ -29,7 +29,6 @@ export class KernelCommands {
   toolCallDetach(payload, options) { return this.call("tool.call.detach", payload, options); }
   toolCallList(payload, options) { return this.call("tool.call.list", payload, options); }
   toolCallStatus(payload, options) { return this.call("tool.call.status", payload, options); }
-  hookRegister(payload, options) { return this.call("hook.register", payload, options); }
   hookUnregister(payload, options) { return this.call("hook.unregister", payload, options); }
   hookResult(payload, options) { return this.call("hook.result", payload, options); }
   schedulePut(payload, options) { return this.call("schedule.put", payload, options); }

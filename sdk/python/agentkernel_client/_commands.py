@@ -109,10 +109,6 @@ class KernelCommands:
         """Reads a call."""
         return cast("types.CallStatus", await self.call("tool.call.status", payload))
 
-    async def hook_register(self, **payload: Unpack[types.HookRegister]) -> types.HookRegistered:
-        """Makes this connection serve a hook. Several connections form a pool."""
-        return cast("types.HookRegistered", await self.call("hook.register", payload))
-
     async def hook_unregister(self, **payload: Unpack[types.HookUnregister]) -> types.HookUnregistered:
         """Withdraws this connection from a hook."""
         return cast("types.HookUnregistered", await self.call("hook.unregister", payload))
@@ -438,10 +434,6 @@ class BlockingKernelCommands:
     def tool_call_status(self, **payload: Unpack[types.CallChoice]) -> types.CallStatus:
         """Reads a call."""
         return cast("types.CallStatus", self.call("tool.call.status", payload))
-
-    def hook_register(self, **payload: Unpack[types.HookRegister]) -> types.HookRegistered:
-        """Makes this connection serve a hook. Several connections form a pool."""
-        return cast("types.HookRegistered", self.call("hook.register", payload))
 
     def hook_unregister(self, **payload: Unpack[types.HookUnregister]) -> types.HookUnregistered:
         """Withdraws this connection from a hook."""

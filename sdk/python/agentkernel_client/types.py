@@ -2249,7 +2249,7 @@ class Update(TypedDict):
     limits: NotRequired[Limits | None]
     """Replaces the session's limits, which apply to runs that do not set their own. Unchanged if absent."""
     hooks: NotRequired[Hooks | None]
-    """Replaces the session's own hooks, which lie over its agent's point by point. Unchanged if absent."""
+    """Sets the session's own hook for each point that it names, over its agent's. An empty object drops them all. Unchanged if absent."""
     retention_days: NotRequired[float | None]
     """The session is deleted this long after its last message. 0 keeps it, whatever its agent says. Unchanged if absent."""
     account: NotRequired[str | None]

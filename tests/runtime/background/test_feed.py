@@ -38,6 +38,16 @@ async def test_the_feed_has_each_ending_pause_approval_and_detached_call_without
     assert (await client.call("feed.pull", cursor=items[-2]["cursor"]))["items"] == [items[-1] | {"session_id": None}]
 
 
+async def test_deleting_a_session_cancels_its_deferred_approvals_in_the_feed(client, model):
+    session = client.session()
+    await session.register("pay", approval="deferred")
+    model.script(Reply(calls=[Call("pay")]), "Asked")
+    await session.send("Pay")
+    cursor = (await client.call("feed.pull", cursor="now"))["next_cursor"]
+    await session.call("session.delete", permanent=True)
+    assert [each["status"] for each in (await client.call("feed.pull", cursor=cursor))["items"]] == ["cancelled"]
+
+
 async def test_a_waiting_pull_holds_up_nothing_and_wakes_for_any_connections_run(kernel, connect, client, model):
     model.respond_with(lambda _: "Done")
     await client.session().send("Earlier")

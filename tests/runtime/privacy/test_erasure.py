@@ -119,6 +119,32 @@ async def test_a_reply_that_never_became_a_message_goes_with_its_runs_input(kern
     assert await stored_traces(kernel, tmp_path) == []
 
 
+@pytest.mark.parametrize("mode", ["blocking", "deferred"])
+async def test_an_approvers_edit_and_a_later_error_go_with_the_messages_that_show_them(
+    kernel, client, session, model, tmp_path, mode
+):
+    await session.register("pay", approval=mode)
+    model.script(Reply(calls=[Call("pay", {"card": "none"})]))
+    model.respond_with(lambda _: "Fine")
+    run_id = await session.begin("Pay")
+    approval = (await session.event("approval.updated"))["payload"]
+    if mode == "deferred":
+        await session.end_of(run_id)
+        model.script(Reply(calls=[Call("approval_commit", {"id": approval["approval_id"], "reason": MARK})]))
+        await session.send("Ask")
+    cursor = (await client.call("feed.pull", cursor="now"))["next_cursor"]
+    await client.call("approval.decide", approval_id=approval["approval_id"], approve=True, input={"card": MARK})
+    if mode == "blocking":
+        await session.answer()
+    while not (await client.call("feed.pull", cursor=cursor, wait_ms=30_000))["items"][-1]["type"].startswith("run."):
+        pass
+    model.script(Failure(400, f"Cannot read {MARK}"))
+    await session.refused("session.send", message="Go on")
+
+    await redact_all(session)
+    assert await stored_traces(kernel, tmp_path) == []
+
+
 async def test_an_open_approval_whose_input_is_redacted_is_cancelled(kernel, session, model, tmp_path):
     await session.register("pay", approval="deferred")
     model.script(Reply(calls=[Call("pay", {"card": MARK})]), "Asked")

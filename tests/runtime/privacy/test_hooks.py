@@ -2,7 +2,7 @@ import base64
 
 import pytest
 
-from agentkernel_server.testing import Call, Gate, Reply
+from agentkernel_server.testing import Call, Failure, Gate, Reply
 from tests.harness import APIS
 from tests.harness.otlp import Collector
 from tests.runtime.privacy.traces import ALL_POINTS, MARK, answer, masking, next_request, stored_traces, was_sent
@@ -117,7 +117,7 @@ async def test_with_no_answer_each_point_fails_closed(session, server, model):
     status = await session.call("tool.call.status", call_id=call["call_id"])
     assert (status["state"], status["attempt"]) == ("delivered", 1)
 
-    await session.call("session.update", hooks={"output": "mask"})
+    await session.call("session.update", hooks={"tool_result": ""})
     await session.call("tool.execute.result", call_id=call["call_id"], result="ok")
     report = await session.end_of(run_id)
     assert (report["code"], report["retryable"], was_sent(model, session.client)) == ("hook_unavailable", True, False)
@@ -218,9 +218,35 @@ async def test_hooks_follow_hand_offs_children_and_forks_and_see_built_in_result
     assert (await client.call("session.list", parent_session_id="s"))["total"] == 1
 
 
+@pytest.mark.edits_history
+async def test_a_hand_off_sheds_neither_hooks_nor_retention(kernel, connect, client, session, model):
+    model.script(Reply(calls=[Call("agent_handoff", {"agent": "plain"})]), Failure(401))
+    model.respond_with(lambda _: MARK)
+    await client.call("agent.put", name="guarded", handoffs=["plain"], hooks=ALL_POINTS, retention_days=30)
+    await client.call("agent.put", name="plain")
+    async with masking(await connect(kernel)):
+        await session.refused("session.send", message="Go", agent="guarded")
+        assert (await session.call("session.retry"))["content"] == "[card]"
+        await session.call("session.close")  # It is then loaded again.
+        assert (await session.send(MARK))["content"] == "[card]"
+    assert not was_sent(model, client)
+    assert (await session.call("session.info"))["settings"]["retention_days"]["value"] == 30
+    assert (await session.send("Hi", agent="plain"))["content"] == MARK
+
+
+async def test_escapes_in_structured_output_do_not_hide_text_from_the_hook(session, server, model):
+    await session.call("session.update", hooks={"output": "mask"})
+    model.script(f'{{"a": "\\u0034{MARK[1:]}", "b": "\\\\u0041 \\u0022 \\ud83d\\ude00"}}')
+    async with masking(server):
+        report = await session.send("Hi", output_schema={"type": "object"})
+    assert report["output"] == {"a": "[card]", "b": '\\u0041 " 😀'}
+
+
 async def test_a_session_overrides_its_agents_hooks_point_by_point(client, session):
     await client.call("agent.put", name="a", hooks=ALL_POINTS)
-    await session.call("session.update", agent="a", hooks={"input": "own", "output": ""})
+    await session.call("session.update", agent="a", hooks={"input": "own"})
+    await session.call("session.update", hooks={"output": ""})
+    assert "session.update" in (await session.refused("session.send", message="Hi", hooks=ALL_POINTS))["error"]
     assert (await session.call("session.info"))["settings"]["hooks"] == {
         "input": {"value": ["own"], "source": "session"},
         "tool_result": {"value": ["mask"], "source": "agent"},

@@ -23,6 +23,9 @@ _MAX_PAGE = 1000
 @handles("session.send", "session.retry")
 async def send(request: Request, params: Send | Retry) -> None:
     wait = params.wait
+    if misplaced := {"hooks", "retention_days"} & set(params.model_extra or ()):
+        message = f"{min(misplaced)} is not an option of one run; set it with session.update, or in an agent."
+        raise KernelError("invalid_request", message)
     receipt = await idempotency.look_up(request, params, params.idempotency_key)
     if receipt.earlier_answer is not None:
         run = await _find(request, receipt.earlier_answer["run_id"])

@@ -7,14 +7,16 @@ from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
 from agentkernel_server.commands.validation import session_id_of
 from agentkernel_server.core.state import hooks
+from agentkernel_server.core.state.agent import unknown_agent
+from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.settings import SessionSettings
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model import timing
 from agentkernel_server.runtime.hooks.content import emptied_error
-from agentkernel_server.runtime.hooks.pools import Subject
+from agentkernel_server.runtime.hooks.screening import subject_of
+from agentkernel_server.runtime.sessions.loading import load_agents
 from agentkernel_server.runtime.sessions.send import check_billing
 from agentkernel_server.store.background import schedules
-from agentkernel_server.store.event_codec import EventContext
 from agentkernel_server.store.rows import SessionRef
 from agentkernel_server.util.clock import now_ms
 
@@ -44,11 +46,11 @@ async def put(request: Request, params: SchedulePut) -> Json | None:
         return found[0]
 
     # The message is screened again each time that it is sent, but it must not be stored unscreened until then.
-    names, session_metadata = await _input_hooks(request, params, session_id)
-    if not names:
+    target = await _target(request, params, session_id)
+    if not (names := hooks.of_agent("input", target, target.linked_agent)):
         return await store(params.message)
     request.screening.add_hooks(names)
-    subject = Subject(tenant, EventContext.of(0, session_id), "input", params.metadata, session_metadata)
+    subject = subject_of(target, "input", None, params.metadata)
     size = len(request.data)
 
     async def screen_and_store() -> Json:
@@ -56,22 +58,26 @@ async def put(request: Request, params: SchedulePut) -> Json | None:
             [message] = await request.screening.screen(services.hooks, subject, [params.message])
         if not message.strip():
             raise emptied_error()
+        if target.exists and await services.queries.address_of(target.row.session_key) is None:
+            raise KernelError("not_found", "The session was deleted while this command waited for a hook.")
         return await store(message)
 
     request.respond_later(screen_and_store())
     return None
 
 
-async def _input_hooks(request: Request, params: SchedulePut, session_id: str) -> tuple[list[str], Json]:
-    """Returns the hooks and the metadata of the session that the messages will go to."""
-    services, tenant = request.services, request.client.tenant
+async def _target(request: Request, params: SchedulePut, session_id: str) -> SessionState:
+    """Returns the settings and agents of the session that the messages will go to. Another node may own it."""
+    services, address = request.services, SessionRef(request.client.tenant, session_id)
+    state = SessionState(await services.queries.session_row(address))
     if params.agent:
-        settings = SessionSettings(metadata=params.metadata, agent_name=params.agent)
+        state.settings = SessionSettings(metadata=params.metadata, agent_name=params.agent)
     else:
-        settings = SessionSettings.restore(await services.queries.settings(SessionRef(tenant, session_id)) or {})
-    name = settings.agent_name
-    agent = await services.agents.get(tenant, name, settings.agent_version) if name else None
-    return hooks.of_settings("input", settings, agent), settings.metadata
+        state.settings = SessionSettings.restore(await services.queries.settings(address) or {})
+    await load_agents(services, state)
+    if state.settings.agent_name and state.linked_agent is None:
+        raise unknown_agent(state.settings.agent_name)
+    return state
 
 
 @handles("schedule.list")

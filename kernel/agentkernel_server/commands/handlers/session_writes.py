@@ -60,7 +60,9 @@ async def update(request: Request, params: Update) -> Json:
         if params.agent is not None:
             agent_choice.link(state, agent, pinned=bool(params.agent_version))
         if params.hooks is not None:
-            settings.hooks = params.hooks.model_dump(exclude_none=True)
+            # Setting one point must not turn another's hook off.
+            given = params.hooks.model_dump(exclude_none=True)
+            settings.hooks = settings.hooks | given if given else {}
         if params.retention_days is not None:
             settings.retention_days = params.retention_days
         if params.account is not None:

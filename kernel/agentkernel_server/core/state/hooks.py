@@ -6,24 +6,25 @@ from agentkernel_protocol.hooks import Point
 from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
-from agentkernel_server.core.state.settings import SessionSettings
 
 POINTS: tuple[Point, ...] = get_args(Point)
 
 
-def of_settings(point: Point, settings: SessionSettings, agent: AgentDefinition | None) -> list[str]:
-    name = settings.hooks.get(point, agent.hooks.get(point) if agent else None)
-    return [name] if name else []
+def of_agent(point: Point, state: SessionState, agent: AgentDefinition | None) -> list[str]:
+    """Returns the session's hooks while it has this agent."""
+    if point in state.settings.hooks:
+        return _unique([state.settings.hooks[point]])
+    return _unique([each.hooks.get(point, "") for each in (state.first_agent, agent) if each])
 
 
 def of_run(point: Point, state: SessionState, run: Run) -> list[str]:
     """Returns the names in the order in which the hooks run."""
-    return _unique(run.kept_hooks.get(point, []) + of_settings(point, state.settings, run.definition))
+    return _unique(run.kept_hooks.get(point, []) + of_agent(point, state, run.definition))
 
 
 def of_session(point: Point, state: SessionState) -> list[str]:
     """For text that the active run or a later one may get."""
-    of_later_runs = of_settings(point, state.settings, state.linked_agent)
+    of_later_runs = of_agent(point, state, state.linked_agent)
     return _unique(of_run(point, state, state.active) + of_later_runs) if state.active else of_later_runs
 
 

@@ -37,6 +37,8 @@ class SessionState:
     provider_key: str = ""
     linked_agent: AgentDefinition | None = None
     """The definition that a new run would use. The runtime reads it again whenever a run may start."""
+    first_agent: AgentDefinition | None = None
+    """After a hand-off: the agent that a client chose. A model must not be able to shed its hooks or its retention."""
     tools: dict[str, Tool] = field(default_factory=dict)
     """Replace this dict rather than change it, because `cache` detects changes by identity."""
     kept_policies: dict[str, ApprovalPolicy] = field(default_factory=dict)
@@ -116,6 +118,11 @@ class SessionState:
 
         return self.cached("effective", (own, agent, run_tools), layered)
 
+    @property
+    def retaining_first_agent(self) -> AgentDefinition | None:
+        first = self.first_agent
+        return first if first and first.fields.get("retention_days") else None
+
     def cached(self, name: str, sources: tuple[Any, ...], compute: Callable[[], T]) -> T:
         """Computes the value again only when one of its sources has been replaced."""
         entry: tuple[tuple[Any, ...], T] | None = self.cache.get(name)
@@ -132,7 +139,12 @@ class SessionState:
         if values := {} if for_format_1 else provider_secrets.hidden_values(settings.provider):
             settings = replace(settings, provider=provider_secrets.masked(settings.provider))
         if settings.agent is None:  # A child agent is deleted with its root.
-            transaction.put_retention(settings.retention_days, settings.agent_name, settings.agent_version)
+            agent = (
+                (first.name, None)
+                if (first := self.retaining_first_agent)
+                else (settings.agent_name, settings.agent_version)
+            )
+            transaction.put_retention(settings.retention_days, *agent)
         transaction.put_document("settings", settings.stored(for_format_1=for_format_1))
         if (text := provider_secrets.pack(self.provider_key, values)) or not transaction.creates:
             transaction.put_document("provider_key", vault.seal(text))

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import structlog
+
 from agentkernel_server.core.builtin_specs import BUILTIN_TOOLS
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.errors import KernelError
@@ -9,6 +11,8 @@ from agentkernel_server.runtime.builtin_tools import agents, approvals, context,
 from agentkernel_server.runtime.builtin_tools.invocation import IMPLEMENTATIONS, Invocation
 from agentkernel_server.runtime.hooks.screening import HookNeeded
 from agentkernel_server.runtime.sessions.session import Session
+
+log = structlog.get_logger()
 
 # Importing a module registers its tools.
 __all__ = ["agents", "approvals", "context", "handoff", "results", "run_pending_builtins", "spawn"]
@@ -58,7 +62,8 @@ async def _ask_hook(session: Session, state: SessionState, call_id: str, needed:
     if screening := session.screened_builtins.get(call_id):
         try:
             await screening.ask(session.services.hooks, needed.subject, needed.texts)
-        except KernelError:
+        except KernelError as error:
+            log.warning("a built-in tool's result waits for a hook", **session.address._asdict(), error=error.message)
             await asyncio.sleep(_HOOK_RETRY_SECONDS)
     state.screened_calls.discard(call_id)
     if not session.services.draining:

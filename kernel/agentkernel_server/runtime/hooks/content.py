@@ -1,13 +1,19 @@
 """Applies hooks' answers to a user's input and to a model's reply."""
 
 import binascii
+import contextlib
+import re
 from dataclasses import replace
+
+import orjson
 
 from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.types import ModelReply
 from agentkernel_server.runtime.hooks.pools import HookPools, Subject
 from agentkernel_server.runtime.hooks.screening import Screening
+
+_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\.")
 
 
 def screened_input(screening: Screening, subject: Subject, content: list[Block]) -> list[Block]:
@@ -40,13 +46,28 @@ def _text_of(block: Block) -> str | None:
     return block["text"] if block["type"] == "text" else None
 
 
-async def screened_reply(screening: Screening, pools: HookPools, subject: Subject, reply: ModelReply) -> ModelReply:
+def _unescaped(json_text: str) -> str:
+    """A hook would not recognise "Jos\\u00e9", which the kernel then parses into the name."""
+
+    def written_out(escapes: re.Match[str]) -> str:
+        with contextlib.suppress(orjson.JSONDecodeError):
+            return orjson.dumps(orjson.loads(f'"{escapes[0]}"')).decode()[1:-1]
+        return escapes[0]
+
+    return _ESCAPES.sub(written_out, json_text)
+
+
+async def screened_reply(
+    screening: Screening, pools: HookPools, subject: Subject, reply: ModelReply, *, is_json: bool
+) -> ModelReply:
     """Keeps only the screened text and the calls. Thinking, citations and the provider's own data may repeat the text.
 
     With no `replay`, the message goes back to the provider as if another model had written it.
     """
     text = "".join(block["text"] for block in reply.content if block["type"] == "text")
-    texts = list(filter(None, dict.fromkeys((text, "" if reply.refusal == text.strip() else reply.refusal))))
+    reason = "" if reply.refusal == text.strip() else reply.refusal
+    text = _unescaped(text) if is_json else text
+    texts = list(filter(None, dict.fromkeys((text, reason))))
     answers = dict(zip(texts, await screening.screen(pools, subject, texts), strict=True))
     screened = answers.get(text, "")
     content: list[Block] = [{"type": "text", "text": screened}] if screened else []

@@ -119,7 +119,8 @@ class ModelCall(BilledCall):
         async def subject() -> Subject:
             return subject_of(session.state, "output", session.state.active)
 
-        reply = await screened_reply(screening, session.services.hooks, await self._locked(subject), reply)
+        pools, is_json = session.services.hooks, self._start.request.output_schema is not None
+        reply = await screened_reply(screening, pools, await self._locked(subject), reply, is_json=is_json)
         self._add_text = self._add
         stream_again([block for block in reply.content if block["type"] == "text"], self)
         return reply

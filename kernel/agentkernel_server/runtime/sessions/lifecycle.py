@@ -53,8 +53,10 @@ async def fork(
     if isinstance(at, PastStep):
         _use_settings_of(at, new, source.services.catalog)
         # The step's agent may be from before the session had these, and a fork must not escape them.
-        new.settings.hooks = (old.agent.hooks if old.agent else {}) | old.settings.hooks
-        new.settings.retention_days = old.effective.retention_days
+        for agent in filter(None, (old.first_agent, old.agent)):
+            new.settings.hooks = agent.hooks | new.settings.hooks
+            if new.settings.retention_days is None:
+                new.settings.retention_days = agent.fields.get("retention_days")
     else:
         new.row.stats.anchor, new.row.stats.anchor_source = stats.anchor, stats.anchor_source
         new.row.stats.offers_result_read = stats.offers_result_read
@@ -132,6 +134,8 @@ async def delete(session: Session) -> list[int]:
     address, names = session.address, list(session.state.tools)
     async with session.change() as change:
         loop.cancel_all(change, "the session was deleted")
+        for approval in list(change.state.approvals.values()):  # So that the feed tells an inbox to drop them.
+            change.set_approval(approval, "cancelled")
         change.emit(events.SESSION_DELETED({"session_id": address.session_id, "permanent": True}))
         change.state.row.last_seq = change.seq
         change.transaction.erase()

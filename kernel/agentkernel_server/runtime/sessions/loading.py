@@ -66,13 +66,19 @@ async def load_state(queries: Queries, budgets: Budgets, address: SessionRef) ->
 
 async def load_references(services: Services, state: SessionState) -> None:
     """Reads the agent definitions and provider settings that the session and its unfinished runs refer to."""
+    await load_agents(services, state)
+    for run in state.runs:
+        if run.agent and run.agent_version:
+            run.use_agent(await services.agents.version(state.row.tenant, run.agent, run.agent_version))
+        run.provider = await load_run_provider(services, state, run)
+
+
+async def load_agents(services: Services, state: SessionState) -> None:
     tenant, settings = state.row.tenant, state.settings
     if settings.agent_name:
         state.linked_agent = await services.agents.find(tenant, settings.agent_name, settings.agent_version)
-    for run in state.runs:
-        if run.agent and run.agent_version:
-            run.use_agent(await services.agents.version(tenant, run.agent, run.agent_version))
-        run.provider = await load_run_provider(services, state, run)
+    if settings.handed_off_from:
+        state.first_agent = await services.agents.find(tenant, settings.handed_off_from)
 
 
 async def load_run_provider(services: Services, state: SessionState, run: Run) -> Json | None:

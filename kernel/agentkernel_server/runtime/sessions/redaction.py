@@ -49,7 +49,7 @@ async def prepare(session: Session, message_id: str) -> tuple[Callable[[Change],
         rewrites.add_to(change.transaction)
         for approval in list(state.approvals.values()):
             if approval.call_id in redaction.input_ids:  # It must not run with input that nobody asked for.
-                approval.input, approval.requested_input = {}, None
+                approval.input, approval.requested_input, approval.reason = {}, None, ""
                 change.set_approval(approval, "cancelled")
             elif approval.reason and redaction.approval({**approval.wire(state.session_id)}):
                 approval.reason = NOTE
@@ -107,8 +107,9 @@ async def _rewrite_records(redaction: Redaction, rewrites: Rewrites) -> None:
         paused.update([digest] if digest and "paused" not in record else ())
         return changed
 
-    await rewrites.edit("runs", redaction.run, "run_id = ?", run_id)
+    await rewrites.edit("runs", redaction.run, "(run_id = ? OR instr(body, ?) > 0)", run_id, b'"failure":{')
     await rewrites.edit("steps", step, "run_id = ?", run_id)
+    await rewrites.edit("steps", redaction.other_step, "run_id != ? AND instr(body, ?) > 0", run_id, b'"error":')
     for digest in paused:
         rewrites.delete_row("snapshots", digest)
     for call_id in redaction.input_ids | redaction.result_ids:

@@ -57,7 +57,7 @@ async def accept(
         session.services.check_all_nodes_upgraded("video")
     if content is not None:
         steered = state.runs[0] if busy == "steer" else None
-        of_new_run = hooks.of_settings("input", draft.settings, draft.linked_agent)
+        of_new_run = hooks.of_agent("input", draft, draft.linked_agent)
         screening.add_hooks(hooks.of_run("input", state, steered) + of_new_run if steered else of_new_run)
         if screening.names:
             subject = subject_of(state, "input", steered, given.metadata or None)
@@ -66,6 +66,7 @@ async def accept(
         if busy != "steer":
             await _check_options(session, draft, given)
             _set_options(run, given, draft)
+            run.kept_hooks = retried.kept_hooks if retried else {}
         if busy == "interrupt":
             await child_agents.cancel_children(session, "interrupted by new input")
             await session.stop_model_call()

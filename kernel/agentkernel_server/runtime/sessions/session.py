@@ -24,7 +24,7 @@ from agentkernel_server.runtime.model_calls.model_call import ModelCall
 from agentkernel_server.runtime.model_calls.session_calls import SessionCalls
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.sessions.clock import SessionClock
-from agentkernel_server.runtime.sessions.loading import load_references, load_state
+from agentkernel_server.runtime.sessions.loading import load_agents, load_references, load_state
 from agentkernel_server.store.rows import SessionRef, SessionRow
 from agentkernel_server.util.clock import now_ms
 from agentkernel_server.util.tasks import Tasks
@@ -273,10 +273,7 @@ class Session:
         return self.state.row if self.is_loaded else await self.services.queries.session_row(self.address)
 
     async def refresh_agent(self) -> None:
-        settings = self.state.settings
-        if settings.agent_name:
-            found = await self.services.agents.find(self.address.tenant, settings.agent_name, settings.agent_version)
-            self.state.linked_agent = found
+        await load_agents(self.services, self.state)
 
     async def resolve_provider(self, draft: SessionState | None = None) -> ProviderConfig:
         """Returns the session's provider settings. The first time, this may ask the provider for the model's window."""
