@@ -28,6 +28,7 @@ app.command(
     "agentkernel_cli.clients.replay.command:replay", name="replay", help="Try a session with another prompt or model."
 )
 app.command("agentkernel_cli.admin.tokens:app", name="token", help="Create, list and revoke access tokens.")
+app.command("agentkernel_cli.admin.secret_key:app", name="secret-key", help="Change the key that encrypts stored keys.")
 app.command("agentkernel_cli.admin.budgets:app", name="budget", help="Cap what a tenant or an account may spend.")
 app.command("agentkernel_cli.admin.sessions:app", name="sessions", help="List, show and delete stored sessions.")
 app.command(

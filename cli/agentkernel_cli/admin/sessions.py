@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import re
 import sqlite3
 import time
 from collections.abc import Sequence
@@ -19,6 +18,7 @@ from agentkernel_cli.admin.database import (
     settings_from_flags,
     sqlite_data_dir,
 )
+from agentkernel_cli.durations import DURATION_FORM, duration_ms
 from agentkernel_cli.flags import with_settings
 from agentkernel_cli.terminal import AsJson, counted, print_table, printable
 from agentkernel_protocol.base import MAX_INTEGER, Json
@@ -48,7 +48,6 @@ from agentkernel_server.util.clock import now_ms
 app = App(name="sessions", help="List, show and delete stored sessions.")
 
 Status = Literal["active", "closed", "archived"]
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DELETE_TIMEOUT_SECONDS = 60
 _MESSAGE_BATCH_SIZE = 200
 
@@ -203,9 +202,9 @@ async def prune(
         List the sessions without deleting them.
     """
     check_tenant(tenant)
-    if not (age := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw])", older_than)):
-        raise SetupError("--older-than is wrong: it should be a number with s, m (minutes), h, d or w, such as 30d.")
-    since_ms = max(now_ms() - round(float(age[1]) * _UNIT_SECONDS[age[2]] * 1000), 0)
+    if (age_ms := duration_ms(older_than)) is None:
+        raise SetupError(f"--older-than is wrong: it should be {DURATION_FORM}.")
+    since_ms = max(now_ms() - age_ms, 0)
     settings = settings_from_flags(flags)
     async with open_database(settings) as database:
         rows = await Queries(database).idle_sessions(since_ms)

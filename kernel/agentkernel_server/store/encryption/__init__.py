@@ -1,1 +1,1 @@
-"""Start-up work that protects stored provider keys and secrets."""
+"""Protects stored provider keys and secrets: at start-up, and when the secret key changes."""
