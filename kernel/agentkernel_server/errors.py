@@ -7,7 +7,14 @@ class KernelError(Exception):
     """A failure that is reported to a client. `message` says what went wrong and how to fix it."""
 
     def __init__(
-        self, code: Code, message: str, *, retryable: bool = False, source: str = "kernel", stage: str = "command"
+        self,
+        code: Code,
+        message: str,
+        *,
+        retryable: bool = False,
+        source: str = "kernel",
+        stage: str = "command",
+        for_users: str = "",
     ) -> None:
         super().__init__(message)
         self.code: Code = code
@@ -15,6 +22,8 @@ class KernelError(Exception):
         self.retryable = retryable
         self.source = source
         self.stage = stage
+        self.for_users = for_users
+        """If set, an end user gets this in place of `message`."""
 
     def payload(self) -> Json:
         return {

@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Json = dict[str, Any]
 Role = Literal["observer", "client", "admin"]
+ClientRole = Literal[Role, "user"]
+"""`user` is the role of a token from `token.issue`."""
 Code = Literal[
     "parse_error",
     "unknown_command",

@@ -14,6 +14,7 @@ from agentkernel_protocol import (
     schedules,
     sessions,
     streams,
+    tokens,
     tools,
     usage,
 )
@@ -90,6 +91,9 @@ _TABLE = (
             "Reads the budget that applies to an account, and what the account has spent."),
     Command("budget.delete", "client", "tenant", "safe", "local", usage.BudgetChoice, usage.BudgetDeleted,
             "Removes an account's own budget."),
+
+    Command("token.issue", "client", "tenant", "safe", "local", tokens.TokenIssue, tokens.TokenIssued,
+            "Issues a short-lived token with which an end user can chat in their own sessions."),
 
     Command("agent.put", "client", "tenant", "safe", "local", agents.AgentPut, agents.AgentStored,
             "Stores an agent's whole definition as a new version, unless it is unchanged."),
@@ -222,3 +226,16 @@ _TABLE = (
 # fmt: on
 
 COMMANDS: dict[str, Command] = {command.name: command for command in _TABLE}
+
+CONNECTION_COMMANDS = frozenset(
+    {
+        "tool.call.ack",
+        "tool.call.detach",
+        "hook.register",
+        "hook.unregister",
+        "hook.result",
+        "events.subscribe",
+        "events.unsubscribe",
+    }
+)
+"""The commands that make sense only on a lasting connection, and so are refused over HTTP."""

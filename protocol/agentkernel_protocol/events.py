@@ -93,6 +93,8 @@ class MessageAdded(Shape):
     audio_count: int
     session_id: str | None = None
     """Present only for an inserted message."""
+    automatic: bool | None = None
+    """True if a schedule or the decision of an approval wrote the message. Absent otherwise."""
 
 
 class ModelDelta(Shape):
@@ -148,6 +150,8 @@ class ToolCallRequest(Shape):
     """If true, claim the call with `tool.call.ack` before you run it."""
     traceparent: str
     """The W3C trace context to use as the parent of the executor's spans."""
+    external: bool | None = None
+    """True if the tool is `external`. Absent otherwise."""
 
 
 class ToolCallDetached(Shape):
@@ -158,6 +162,8 @@ class ToolCallDetached(Shape):
     """How long the call waits for its result. 0 means until the run ends."""
     run_metadata: Json
     session_metadata: Json
+    external: bool | None = None
+    """True if the tool is `external`. Absent otherwise."""
 
 
 class ToolCallProgress(Shape):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from agentkernel_protocol.base import Code, Json, Params, Result, Role, Shape
+from agentkernel_protocol.base import ClientRole, Code, Json, Params, Result, Shape
 
 PROTOCOL_VERSION = 1
 MAX_SESSION_ID_LENGTH = 256
@@ -85,7 +85,8 @@ class Hello(Shape):
     limits: dict[str, int]
     """The kernel's settings whose names begin with `max_`."""
     tenant: str
-    role: Role
+    """Empty for an end user."""
+    role: ClientRole
 
 
 class NoParams(Params):

@@ -120,6 +120,8 @@ class Message(Shape):
     fill the frame."""
     hidden: bool
     """Whether the message is hidden from the model."""
+    excluded: bool | None = None
+    """True if `from_message_id` or `context.exclude` has hidden it, rather than a trim or a summary. Else absent."""
 
 
 class RecentMessage(Message):

@@ -62,6 +62,14 @@ class Document(Params):
     """The name that the model sees. If absent, the name is `document`."""
 
 
+class RunTool(Params):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+    description: str = ""
+    """Tells the model what the tool is for. Empty if absent."""
+    parameters: Json | None = None
+    """The JSON Schema of the tool's input. If absent, the tool accepts any object."""
+
+
 class RunOptions(Params):
     guard_fields = ("idempotency_key", "limits", "shared_tools", "account")
 
@@ -85,6 +93,9 @@ class RunOptions(Params):
     shared_tools: list[str] | None = None
     """Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a
     retry inherits the original run's."""
+    tools: Annotated[list[RunTool], Field(max_length=64)] = Field(default_factory=list)
+    """External tools for this run only, such as a web page's. One that has the name of any other tool is left out. A
+    retry does not inherit them."""
     tool_choice: Literal["auto", "none", "required"] | ForcedTool = "auto"
     """`required` and `{name}` apply only to the first step. If absent, the model chooses."""
     output_schema: Json | None = None
@@ -108,6 +119,8 @@ class Send(RunOptions):
     videos: list[str] = Field(default_factory=list)
     """Each video is a data URL or plain base64 of an MP4, QuickTime, WebM or MPEG file."""
     documents: list[Document] = Field(default_factory=list)
+    client_message_id: Annotated[str, Field(min_length=1, max_length=256)] | None = None
+    """Your own id for the message, which is stored in its `metadata`. If absent, none is stored."""
     agent: AgentChoice | None = None
     """Sets the session's agent as `session.update` does, in this command's own commit. Unchanged if absent."""
     agent_version: Positive | None = None
@@ -154,6 +167,8 @@ class RunDetails(RunReport):
     account: str
     phase: Phase | None
     """What the run is doing. Null unless its status is `running`."""
+    since_seq: int
+    """All the run's events come after this sequence number."""
     usage_by_model: dict[str, Usage]
     created_at: str
     finished_at: str | None

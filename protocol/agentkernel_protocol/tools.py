@@ -182,6 +182,8 @@ class OpenCall(Shape):
     input: Json
     attempt: int
     created_at: str
+    external: bool | None = None
+    """True if the tool is `external`, and the call needs no further approval. Absent otherwise."""
 
 
 class CallList(Result):

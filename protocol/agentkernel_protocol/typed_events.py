@@ -108,6 +108,7 @@ class MessageAdded(TypedDict):
     image_count: int
     audio_count: int
     session_id: NotRequired[str | None]
+    automatic: NotRequired[bool | None]
 
 
 class MessageRedacted(TypedDict):
@@ -284,6 +285,7 @@ class ToolCallDetached(TypedDict):
     timeout_ms: int
     run_metadata: dict[str, Any]
     session_metadata: dict[str, Any]
+    external: NotRequired[bool | None]
 
 
 class ToolCallProgress(TypedDict):
@@ -303,6 +305,7 @@ class ToolCallRequest(TypedDict):
     tool_session_id: str
     ack: bool
     traceparent: str
+    external: NotRequired[bool | None]
 
 
 class ToolCallResult(TypedDict):

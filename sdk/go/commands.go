@@ -123,6 +123,7 @@ var repeatable = setOf(
 	"session.unarchive",
 	"session.update",
 	"system_prompt.set",
+	"token.issue",
 	"tool.call.ack",
 	"tool.call.detach",
 	"tool.call.progress",
@@ -185,6 +186,12 @@ func (c *Client) BudgetGet(ctx context.Context, payload protocol.BudgetChoice) (
 // BudgetDelete sends budget.delete. Removes an account's own budget.
 func (c *Client) BudgetDelete(ctx context.Context, payload protocol.BudgetChoice) (*protocol.BudgetDeleted, error) {
 	return typed[protocol.BudgetDeleted](ctx, c, "budget.delete", payload)
+}
+
+// TokenIssue sends token.issue. Issues a short-lived token with which an end user can chat in their own
+// sessions.
+func (c *Client) TokenIssue(ctx context.Context, payload protocol.TokenIssue) (*protocol.TokenIssued, error) {
+	return typed[protocol.TokenIssued](ctx, c, "token.issue", payload)
 }
 
 // AgentPut sends agent.put. Stores an agent's whole definition as a new version, unless it is unchanged.

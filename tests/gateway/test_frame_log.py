@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 from agentkernel_protocol.providers import KEY_MASK
-from agentkernel_server.gateway.websocket.frame_log import FrameLog
-from agentkernel_server.gateway.websocket.redaction import Masker
+from agentkernel_server.gateway.frame_log import FrameLog
+from agentkernel_server.gateway.redaction import Masker
 from agentkernel_server.testing import Failure
 from tests.gateway.access.guard import bearer, only_sentence
 from tests.harness import agentkernel

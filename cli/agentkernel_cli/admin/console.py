@@ -1,16 +1,15 @@
 """`agentkernel console`."""
 
-import asyncio
-import contextlib
 import signal
-from typing import Any
+import socket
 
-from websockets.asyncio.server import serve
+import uvicorn
+from starlette.applications import Starlette
 
 from agentkernel_cli.clients.connection import run_client
 from agentkernel_client import KernelError, connect
 from agentkernel_server.errors import SetupError
-from agentkernel_server.gateway.http.console import Console
+from agentkernel_server.gateway.http.static import console_routes
 from agentkernel_server.settings import split_addr
 
 
@@ -43,23 +42,19 @@ async def _reachable_url(given: str | None) -> str:
     return client.url
 
 
-async def _no_sockets(_connection: Any) -> None:
-    """Never called: every request is answered with a file."""
-
-
 async def _serve(given_url: str | None, host: str, port: int) -> None:
     url = await _reachable_url(given_url)
-    files = Console(url)
-    stopped = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        with contextlib.suppress(NotImplementedError):
-            asyncio.get_running_loop().add_signal_handler(number, stopped.set)
     try:
-        server = await serve(_no_sockets, host, port, process_request=lambda _, request: files(request))
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise SetupError(f"Cannot listen on {host}:{port} ({error.strerror}); choose another with --addr.") from None
-    port = next(iter(server.sockets)).getsockname()[1]
+    config = uvicorn.Config(
+        Starlette(routes=console_routes(url)), http="h11", ws="none", log_config=None, proxy_headers=False
+    )
+    server = uvicorn.Server(config)
+    # uvicorn raises the signal again once it has stopped, which would otherwise end the process with an error.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    port = listener.getsockname()[1]
     print(f"The console for {url} is at http://{f'[{host}]' if ':' in host else host}:{port}/", flush=True)
-    await stopped.wait()
-    # Do not wait for the close: browsers keep idle connections open.
-    server.close()
+    await server.serve([listener])

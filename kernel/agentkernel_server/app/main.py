@@ -3,37 +3,31 @@
 import asyncio
 import contextlib
 import errno
-import logging
 import signal
 import socket
 from collections.abc import Callable, Coroutine, Iterator
-from typing import Any, cast
+from typing import Any
 
 import structlog
-from websockets.asyncio.server import ServerConnection, serve
 
 from agentkernel_server import __version__
 from agentkernel_server.app.node import open_node
 from agentkernel_server.app.startup_checks import check_exposure, tls_context
 from agentkernel_server.errors import KernelError, SetupError
-from agentkernel_server.gateway.auth import Authenticator
-from agentkernel_server.gateway.fairness import TenantTimeSlices
-from agentkernel_server.gateway.http.console import ROUTES, Console
+from agentkernel_server.gateway.app import create_app
+from agentkernel_server.gateway.frame_log import FrameLog
 from agentkernel_server.gateway.http.health import Monitor
-from agentkernel_server.gateway.http.router import HttpRouter, select_subprotocol
 from agentkernel_server.gateway.node import Node
-from agentkernel_server.gateway.websocket.frame_log import FrameLog
-from agentkernel_server.gateway.websocket.socket import Socket
+from agentkernel_server.gateway.server import Server
+from agentkernel_server.gateway.shared import Gateway
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.settings import Settings, split_addr
 from agentkernel_server.store.sqlite.data_dir import check_not_migrated, try_to_lock
 from agentkernel_server.telemetry.observer import Telemetry
-from agentkernel_server.util.tasks import wait_at_most
 
 log = structlog.get_logger()
 
 _REJOIN_SECONDS = 1
-_CLOSE_SECONDS = 2
 
 
 @contextlib.contextmanager
@@ -135,53 +129,18 @@ async def _serve_node(
 ) -> bool:
     """Serves until a signal or the node's eviction, then closes all connections. Returns true for an eviction."""
     registry, settings = node.registry, node.registry.services.settings
-    auth = Authenticator(settings, registry.services.database)
-    router = HttpRouter(settings, auth)
-    time_slices = TenantTimeSlices()
-    monitor = Monitor(node, telemetry.metrics, lambda: len(server.connections))
-    router.route("/ready", monitor.ready)
-    router.route("/metrics", monitor.metrics, operator_only=True)
-    if settings.console:
-        console = Console()
-        for path in ROUTES:
-            router.route(path, console)
-
-    async def on_connection(client: ServerConnection) -> None:
-        if (grant := auth.grant_of(cast(Socket, client))) is None:
-            return
-        try:
-            connection = node.connect(cast(Socket, client), registry, grant, time_slices.of(grant.tenant))
-            await connection.serve(frame_log)
-        except Exception:
-            # The library would only close the socket, because its logger is disabled.
-            log.exception("connection failed unexpectedly", tenant=grant.tenant)
-            raise
-
+    gateway = Gateway(node, frame_log)
+    monitor = Monitor(gateway, telemetry.metrics)
     await registry.services.providers.load_vendor_sdks()
-    server = await serve(
-        on_connection,
-        sock=listener.dup(),
-        backlog=1024,
-        create_connection=Socket,
-        ssl=tls_context(settings),
-        process_request=router,
-        select_subprotocol=select_subprotocol,
-        compression=None,
-        max_size=settings.max_frame_bytes,
-        max_queue=4,
-        write_limit=1 << 17,
-        ping_interval=settings.ping_seconds,
-        close_timeout=settings.ping_seconds,
-        server_header=None,
-        logger=logging.getLogger("agentkernel.websockets"),
-    )
+    server = Server(gateway, create_app(gateway, monitor), listener.dup(), tls_context(settings))
+    await server.start()
     # The server has its own copy of the socket. This copy would keep the port open during a drain.
     listener.close()
     announce()
-    watchers = [asyncio.create_task(each.watch()) for each in (auth, monitor)]
+    watchers = [asyncio.create_task(each.watch()) for each in (gateway.slots, monitor)]
     signalled, _ = await _first_of(signals.get(), node.evicted.wait())
 
-    server.server.close()
+    server.stop_listening()
     if signalled:
         log.info("stopping; a second signal cuts model calls short", drain_seconds=settings.seconds_to_drain)
         await _first_of(registry.drain(), signals.get())
@@ -190,15 +149,7 @@ async def _serve_node(
     await registry.stop()
     for watch in watchers:
         watch.cancel()
-
-    clients = [cast(Socket, client) for client in server.all_connections]
-    for client in clients:
-        if client.outbox is not None:
-            client.outbox.flush()
-    server.close()
-    await wait_at_most(_CLOSE_SECONDS, server.wait_closed())
-    for client in clients:
-        client.transport.abort()
+    await server.close()
     return not signalled
 
 

@@ -8,7 +8,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from agentkernel_protocol.base import Role
+from agentkernel_protocol.base import ClientRole
+from agentkernel_server.model.users import User
 from agentkernel_server.runtime.events.bus import Registration
 
 Registrations = dict[tuple[Registration, str], bytes]
@@ -24,7 +25,9 @@ Attempt = Literal["first", "in doubt", "done"]
 class ClientIdentity(Struct, array_like=True, frozen=True):
     connection_id: str
     tenant: str
-    role: Role
+    role: ClientRole
+    user: User | None = None
+    is_http: bool = False
 
 
 class _Message(Struct, array_like=True, gc=False):

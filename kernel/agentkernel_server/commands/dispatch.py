@@ -9,6 +9,7 @@ from agentkernel_protocol.commands import Command
 from agentkernel_server.commands import handlers, idempotency, validation, waiting  # noqa: F401 (`handlers` fills HANDLERS)
 from agentkernel_server.commands.handler_table import HANDLERS
 from agentkernel_server.commands.request import Request
+from agentkernel_server.commands.users import access
 from agentkernel_server.core.state.run import unknown_run
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.hooks.screening import HookNeeded
@@ -19,9 +20,12 @@ _ROLE_RANK = {role: rank for rank, role in enumerate(get_args(Role))}
 def parse(request: Request, command: Command, frame: Json) -> Params:
     """Checks the client's role and the frame's fields, and fills in the request."""
     request.command_name = command.name
-    if _ROLE_RANK[request.client.role] < _ROLE_RANK[command.role]:
+    user = request.client.user
+    if user is None and _ROLE_RANK[request.client.role] < _ROLE_RANK[command.role]:
         raise KernelError("forbidden", f"{command.name} needs the role {command.role}; use a token that has it.")
     request.session_id = validation.session_id_of(frame.get("session_id"))
+    if user is not None:
+        access.check_command(user, command, request.session_id, frame.get("payload"))
     validation.check_item_counts(frame, request.services.settings.max_subscriptions)
     params, request.warnings = validation.params_of(command, frame)
     if vars(params).get("hooks"):
@@ -51,6 +55,8 @@ async def route(request: Request, params: Params, known_call: Callable[[str], st
         also = ", or payload.run_id" if scope == "run" else ""
         message = f"{request.command_name} needs a session_id beside its command{also}; add one."
         raise KernelError("invalid_request", message)
+    if request.client.user and request.needs_session_lock:
+        access.check_session_id(request.client.user, request.address)
 
 
 async def handle(request: Request, params: Params) -> None:
@@ -72,6 +78,8 @@ async def handle(request: Request, params: Params) -> None:
 
 async def _call_handler(request: Request, params: Params) -> None:
     payload = None
+    if request.client.user and request.locked_session is not None:
+        await access.check_session(request.client.user, request.session)
     if request.is_repeat and request.needs_receipt and request.locked_session is not None:
         payload = (await idempotency.look_up(request, params, None)).earlier_answer
     if payload is None:

@@ -25,6 +25,8 @@ async def _read(request: Request, params: Params, key: str | None) -> Idempotenc
     if key is None:
         stored = await request.services.queries.receipt(request.session.state.row.session_key, request.receipt_key)
         return IdempotencyRecord(request.receipt_key, earlier_answer=stored[1] if stored else None)
+    if request.client.user:
+        key = f"user\0{key}"  # So that an end user cannot take a key that the backend will use.
     # Defaults are left out, so that a field added by a later release does not change stored fingerprints.
     fields = params.model_dump(exclude=_DELIVERY_FIELDS | set(params.model_extra or ()), exclude_defaults=True)
     fingerprint = hashlib.sha256(orjson.dumps([request.command_name, fields], option=orjson.OPT_SORT_KEYS)).digest()

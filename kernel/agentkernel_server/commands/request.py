@@ -10,6 +10,7 @@ import structlog
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.commands import COMMANDS, Command
+from agentkernel_server.commands.users import visibility
 from agentkernel_server.core.change import Change
 from agentkernel_server.errors import KernelError, internal_error
 from agentkernel_server.runtime.events.bus import Client
@@ -25,6 +26,10 @@ RequestId = str | int | float
 
 def response(request_id: RequestId, success: bool, payload: Json | orjson.Fragment) -> bytes:
     return orjson.dumps({"type": "response", "request_id": request_id, "success": success, "payload": payload})
+
+
+def needs_connection(what: str) -> KernelError:
+    return KernelError("invalid_request", f"{what} needs a connection; send the command over the WebSocket at /ws.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,11 +121,21 @@ class Request:
         """Whether the client is trusted with the kernel's own providers and network."""
         return self.is_admin and self.client.tenant == DEFAULT_TENANT
 
-    def respond(self, payload: Json, *, success: bool = True, after_events: bool = False) -> None:
+    def check_has_connection(self, what: str) -> None:
+        if self.client.is_http:
+            raise needs_connection(what)
+
+    def respond(self, payload: Json, *, success: bool = True, after_events: bool = False, for_users: str = "") -> None:
         """`after_events` queues the response behind any live events that a replay is holding back."""
         if not self.finish():
             return
-        if self.warnings:
+        if user := self.client.user:
+            payload = (
+                visibility.result(user, self.command_name, payload)
+                if success
+                else visibility.failure(payload, for_users)
+            )
+        elif self.warnings:
             payload = payload | {"warnings": [*self.warnings, *payload.get("warnings", ())]}
         frame = response(self.request_id, success, payload)
         subscriber = self.client.following.get(self.session_id) if after_events else None
@@ -154,7 +169,7 @@ class Request:
                 "command failed unexpectedly", command=self.command_name, session_id=self.session_id, exc_info=error
             )
             error = internal_error()
-        self.respond(error.payload(), success=False)
+        self.respond(error.payload(), success=False, for_users=error.for_users)
 
     def finish(self) -> bool:
         """Marks the command as answered, and returns false if it already was."""

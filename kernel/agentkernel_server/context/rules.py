@@ -78,12 +78,19 @@ class Rules:
         return RangeIndex(self.excluded + (self.compaction.evicted if self.compaction else ()))
 
     @cached_property
+    def _excluded(self) -> RangeIndex:
+        return RangeIndex(self.excluded)
+
+    @cached_property
     def _muted(self) -> RangeIndex:
         return RangeIndex(self.muted)
 
     def hides(self, message: Message) -> bool:
         """Does not apply `keep_recent`, which depends on the other messages."""
         return message.group < self.floor or message.group in self._hidden
+
+    def excludes(self, message: Message) -> bool:
+        return message.group in self._excluded
 
     def mutes(self, message: Message) -> bool:
         return message.group in self._muted

@@ -49,7 +49,7 @@ def check_capacity(env: Environment, unfinished_runs: int, detached_runs: int) -
 def enqueue(change: Change, run: Run, *, first: bool = False) -> None:
     """Adds a run from `admit` to the session's queue. That reopens a closed session."""
     queue = change.state.queue
-    run.created_ms = change.now
+    run.created_ms, run.since_seq = change.now, change.seq
     if change.state.row.status == "closed":
         change.state.row.status = "active"
     if queue:

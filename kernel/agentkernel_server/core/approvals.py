@@ -55,10 +55,11 @@ def decide(change: Change, approval: Approval, run: Run | None, *, approve: bool
         if approval.requested_input is not None:
             text += f" {edited_input_text(approval.input)}"
         content: list[Block] = [{"type": "text", "text": text}]
+        metadata = {"approval_id": approval.approval_id}
         if run is None:
-            inbox.insert(change, "user", content)
+            inbox.insert(change, "user", content, metadata)
         else:
-            inbox.send(change, run, content)
+            inbox.send(change, run, content, metadata)
     elif approve:
         _make_pending(change, change.state.calls[approval.call_id], approval)
     else:

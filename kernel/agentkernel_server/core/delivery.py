@@ -103,6 +103,8 @@ def emit_request(change: Change, call: Call, executor: Executor | None) -> int:
         "ack": call.delivery == "ack",
         "traceparent": f"00-{run.trace_id}-{span_id}-{run.trace_flags}",
     }
+    if call.external:
+        payload["external"] = True
     return change.emit_for_call(events.TOOL_CALL_REQUEST(payload), [executor] if executor else [])
 
 

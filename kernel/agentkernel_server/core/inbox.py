@@ -13,15 +13,12 @@ from agentkernel_server.model.messages import Speaker
 
 def send(change: Change, run: Run, content: list[Block], metadata: Json | None = None) -> None:
     """Adds a run's first input, or a steer."""
-    entry = _entry(change, "user", content, inserted=False)
-    if metadata:
-        entry["metadata"] = metadata
-    _add_to_inbox(change, run, entry)
+    _add_to_inbox(change, run, _entry(change, "user", content, metadata, inserted=False))
 
 
-def insert(change: Change, role: Speaker, content: list[Block]) -> str:
+def insert(change: Change, role: Speaker, content: list[Block], metadata: Json | None = None) -> str:
     """Returns the message's id. During a step the message waits, because the reply and its results come first."""
-    entry = _entry(change, role, content, inserted=True)
+    entry = _entry(change, role, content, metadata, inserted=True)
     run = change.state.active
     if run is not None and run.phase in ("model", "waiting"):
         _add_to_inbox(change, run, entry)
@@ -41,8 +38,11 @@ def read(change: Change, run: Run) -> None:
         _add_to_history(change, None if entry["inserted"] else run, entry)
 
 
-def _entry(change: Change, role: Speaker, content: list[Block], *, inserted: bool) -> InboxEntry:
-    return {"message_id": change.env.new_id("msg"), "role": role, "content": content, "inserted": inserted}
+def _entry(change: Change, role: Speaker, content: list[Block], metadata: Json | None, *, inserted: bool) -> InboxEntry:
+    entry: InboxEntry = {"message_id": change.env.new_id("msg"), "role": role, "content": content, "inserted": inserted}
+    if metadata:
+        entry["metadata"] = metadata
+    return entry
 
 
 def _add_to_inbox(change: Change, run: Run, entry: InboxEntry) -> None:
@@ -69,6 +69,8 @@ def _add_to_history(change: Change, run: Run | None, entry: InboxEntry) -> None:
     }
     if entry["inserted"]:
         payload["session_id"] = change.state.session_id
+    if message.is_automatic:
+        payload["automatic"] = True
     change.emit(events.MESSAGE_ADDED(payload), run)
     visible = change.state.visible
     if message.role == "user" and (rules := visible.rules.at_checkpoint(visible.messages)) is not visible.rules:

@@ -6,7 +6,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.context.seeds import seed_text
 from agentkernel_server.context.tokens import anchored, estimate_tool
 from agentkernel_server.context.view import View
-from agentkernel_server.core.builtin_specs import AGENT_HANDOFF, RESULT_READ, TOOLSETS, with_schemas
+from agentkernel_server.core.builtin_specs import AGENT_HANDOFF, BUILTIN_TOOLS, RESULT_READ, TOOLSETS, with_schemas
 from agentkernel_server.core.environment import Environment
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool import Tool
@@ -66,6 +66,7 @@ class ModelInput:
         toolsets, handoff_tools = settings.toolsets, self._handoff_tools
         has_deferred = any(approval.mode == "deferred" for approval in state.approvals.values())
         reads_results = state.row.stats.offers_result_read
+        run_tools = (state.active and state.active.tools) or None
 
         def offered() -> dict[str, Tool]:
             is_chosen = None if patterns is None else chooser(patterns)
@@ -81,9 +82,15 @@ class ModelInput:
                 tools = TOOLSETS["approvals"] | tools
             if reads_results or any(tool.max_result_tokens for tool in tools.values()):
                 tools = {RESULT_READ.tool_name: RESULT_READ} | tools
+            for tool in map(Tool.restore, run_tools or ()):
+                name = tool.tool_name
+                if not any(
+                    name in taken for taken in (tools, shared, BUILTIN_TOOLS, state.kept_policies, patterns or ())
+                ):
+                    tool.spec.is_of_run, tools[name] = True, tool
             return dict(sorted(tools.items()))
 
-        sources = state.tools, shared, patterns, toolsets, handoff_tools, has_deferred, reads_results
+        sources = state.tools, shared, patterns, toolsets, handoff_tools, has_deferred, reads_results, run_tools
         return state.cached("tools", sources, offered)
 
     @property

@@ -75,6 +75,8 @@ def detach(change: Change, call: Call, executor: Executor | None, timeout_ms: in
         "run_metadata": run.metadata,
         "session_metadata": change.state.settings.metadata,
     }
+    if call.external:
+        payload["external"] = True
     change.emit_for_call(events.TOOL_CALL_DETACHED(payload))
 
 

@@ -41,6 +41,11 @@ class Message:
         return "tool_result" if self.result_ids else "normal"
 
     @property
+    def is_automatic(self) -> bool:
+        """Whether a schedule, an approval's decision or the repair of an answer wrote it."""
+        return not self.metadata.keys().isdisjoint(("schedule", "approval_id", "output_repair"))
+
+    @property
     def text(self) -> str:
         """The text and tool-result blocks, joined."""
         return "\n".join(
@@ -57,6 +62,8 @@ class ToolSpec:
     name: str
     description: str
     schema: Json
+    is_of_run: bool = False
+    """Whether a send declared the tool. An end user may have written its schema."""
     rendered: dict[Hashable, Any] = field(default_factory=dict, init=False)
     """A cache of derived forms, as on a message."""
 

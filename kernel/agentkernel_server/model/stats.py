@@ -8,7 +8,7 @@ from agentkernel_server.model.messages import Message
 from agentkernel_server.model.stored import Stored
 from agentkernel_server.model.usage import Usage
 
-_SUMMARY_LENGTH = 120
+SUMMARY_LENGTH = 120
 
 
 @dataclass(slots=True)
@@ -41,4 +41,4 @@ class SessionStats(Stored):
     def note_message(self, message: Message) -> None:
         self.last_message_id = message.message_id
         if not message.result_ids and (text := message.text):
-            self.summary = text[:_SUMMARY_LENGTH]
+            self.summary = text[:SUMMARY_LENGTH]

@@ -121,6 +121,7 @@ class Registry:
 
     def session_changed(self, session: Session) -> None:
         runs_before, was_detached, keys_before = self._counted.pop(session, (0, False, set()))
+        self.services.user_runs.note(session.address, session.state.runs)
         calls = session.state.open_calls
         keys = {PoolKey.of(session.address, call) for call in calls if call.state != "detached"}
         is_detached = bool(calls) and not keys

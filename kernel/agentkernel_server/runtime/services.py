@@ -22,6 +22,7 @@ from agentkernel_server.runtime.observer import Observer
 from agentkernel_server.runtime.step_limiter import StepLimiter
 from agentkernel_server.runtime.tools.executors import Executors
 from agentkernel_server.runtime.tools.shared import SharedTools
+from agentkernel_server.runtime.user_runs import UserRuns
 from agentkernel_server.settings import Settings
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.queries import Queries
@@ -56,6 +57,7 @@ class Services:
     system_prompts: dict[str, str] = field(default_factory=dict)
     """The default prompt of each tenant that has set one."""
     step_limiter: StepLimiter = field(default_factory=StepLimiter)
+    user_runs: UserRuns = field(default_factory=UserRuns)
     feed_changes: Signals[str] = field(default_factory=Signals)
     """By tenant. Only this node's commits signal."""
     schedule_changes: Signals[None] = field(default_factory=Signals)

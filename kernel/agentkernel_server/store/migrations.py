@@ -281,6 +281,17 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             body BLOB NOT NULL,
             PRIMARY KEY (tenant, position)) WITHOUT ROWID""",
     ),
+    (
+        "ALTER TABLE tokens ADD COLUMN expires_ms BIGINT",
+        # Separate from tokens, so that a node of an earlier release never accepts one.
+        """CREATE TABLE user_tokens (
+            digest BLOB PRIMARY KEY,
+            tenant TEXT NOT NULL,
+            issuer_id TEXT NOT NULL,
+            expires_ms BIGINT NOT NULL,
+            body BLOB NOT NULL)""",
+        "CREATE INDEX user_tokens_by_expiry ON user_tokens (expires_ms)",
+    ),
 )
 
 

@@ -12,6 +12,7 @@ from agentkernel_protocol.approvals import ApprovalQuery
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.sessions import MessageQuery, SessionQuery
 from agentkernel_server.model.messages import Message
+from agentkernel_server.model.users import User
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.rows import (
     LABEL_DIGEST_BYTES,
@@ -114,6 +115,19 @@ class Queries:
             scan=True,
         )
         return total, [(SessionRow.restore(row[:-1]), orjson.loads(row[-1])) for row in rows]
+
+    async def sessions_of_user(self, tenant: str, user: User) -> list[tuple[SessionRow, Json]]:
+        """Returns each session that the token covers, with its settings, most recently changed first."""
+        prefix = user.session_prefix
+        where = "session_id >= ? AND session_id < ?" if prefix else "session_id = ?"
+        rows = await self._fetch(
+            f"SELECT {SESSION_COLUMNS}, body FROM sessions JOIN documents USING (session_key) "
+            f"WHERE name = 'settings' AND tenant = ? AND {where} ORDER BY updated_ms DESC, session_key DESC",
+            tenant,
+            *((prefix, prefix[:-1] + chr(ord(prefix[-1]) + 1)) if prefix else (user.session_id,)),
+            scan=True,
+        )
+        return [(SessionRow.restore(row[:-1]), orjson.loads(row[-1])) for row in rows]
 
     async def sessions_with_labels(self, tenant: str, digests: list[bytes]) -> list[int]:
         sql = f"SELECT session_key FROM sessions WHERE tenant || '' = ? AND session_key IN ({_WITH_ALL_LABELS})"

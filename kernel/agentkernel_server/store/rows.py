@@ -34,6 +34,10 @@ class SessionRef(NamedTuple):
         """The name of the session's tree of agents, which has one lease. A child's id contains its root's hash."""
         return f"{self.tenant}/{self._root_hash()}"
 
+    @property
+    def is_child(self) -> bool:
+        return bool(_CHILD_ID.match(self.session_id))
+
     def child_id(self, unique: str) -> str:
         return f"agent_{self._root_hash()}_{unique}"
 

@@ -42,6 +42,7 @@ def configure_logs(level: str, log_format: str = "auto") -> None:
     logging.captureWarnings(True)
     # A port scan or a dropped handshake is not the kernel's fault.
     logging.getLogger("agentkernel.websockets").setLevel(logging.CRITICAL)
+    logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
 
 
 class _LibraryLogHandler(logging.Handler):

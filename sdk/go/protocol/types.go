@@ -906,9 +906,10 @@ type Hello struct {
 	// The kernel's settings whose names begin with `max_`.
 	Limits map[string]int64 `json:"limits"`
 
+	// Empty for an end user.
 	Tenant string `json:"tenant"`
 
-	// Values: "observer", "client", "admin".
+	// Values: "observer", "client", "admin", "user".
 	Role string `json:"role"`
 }
 
@@ -1116,6 +1117,9 @@ type Message struct {
 
 	// Whether the message is hidden from the model.
 	Hidden bool `json:"hidden"`
+
+	// True if `from_message_id` or `context.exclude` has hidden it, rather than a trim or a summary. Else absent.
+	Excluded *bool `json:"excluded,omitzero"`
 }
 
 type MessageAdded struct {
@@ -1132,6 +1136,9 @@ type MessageAdded struct {
 
 	// Present only for an inserted message.
 	SessionID string `json:"session_id,omitzero"`
+
+	// True if a schedule or the decision of an approval wrote the message. Absent otherwise.
+	Automatic *bool `json:"automatic,omitzero"`
 }
 
 type MessagePage struct {
@@ -1265,6 +1272,9 @@ type OpenCall struct {
 	Attempt int64 `json:"attempt"`
 
 	CreatedAt string `json:"created_at"`
+
+	// True if the tool is `external`, and the call needs no further approval. Absent otherwise.
+	External *bool `json:"external,omitzero"`
 }
 
 type PendingTool struct {
@@ -1671,6 +1681,9 @@ type RecentMessage struct {
 	// Whether the message is hidden from the model.
 	Hidden bool `json:"hidden"`
 
+	// True if `from_message_id` or `context.exclude` has hidden it, rather than a trim or a summary. Else absent.
+	Excluded *bool `json:"excluded,omitzero"`
+
 	HasToolUse bool `json:"has_tool_use"`
 
 	HasToolResult bool `json:"has_tool_result"`
@@ -1730,6 +1743,10 @@ type Retry struct {
 	// Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a
 	// retry inherits the original run's.
 	SharedTools []string `json:"shared_tools,omitzero"`
+
+	// External tools for this run only, such as a web page's. One that has the name of any other tool is left out. A
+	// retry does not inherit them.
+	Tools []RunTool `json:"tools,omitzero"`
 
 	// `required` and `{name}` apply only to the first step. If absent, the model chooses. Values: "auto", "none",
 	// "required".
@@ -1867,6 +1884,9 @@ type RunDetails struct {
 
 	// What the run is doing. Null unless its status is `running`. Values: "model", "waiting", "paused".
 	Phase string `json:"phase"`
+
+	// All the run's events come after this sequence number.
+	SinceSeq int64 `json:"since_seq"`
 
 	UsageByModel map[string]Usage `json:"usage_by_model"`
 
@@ -2027,6 +2047,16 @@ type RunStarted struct {
 	Agent string `json:"agent,omitzero"`
 
 	AgentVersion *int64 `json:"agent_version,omitzero"`
+}
+
+type RunTool struct {
+	Name string `json:"name"`
+
+	// Tells the model what the tool is for. Empty if absent.
+	Description string `json:"description,omitzero"`
+
+	// The JSON Schema of the tool's input. If absent, the tool accepts any object.
+	Parameters map[string]any `json:"parameters,omitzero"`
 }
 
 type RunWarning struct {
@@ -2360,6 +2390,10 @@ type Send struct {
 	// retry inherits the original run's.
 	SharedTools []string `json:"shared_tools,omitzero"`
 
+	// External tools for this run only, such as a web page's. One that has the name of any other tool is left out. A
+	// retry does not inherit them.
+	Tools []RunTool `json:"tools,omitzero"`
+
 	// `required` and `{name}` apply only to the first step. If absent, the model chooses. Values: "auto", "none",
 	// "required".
 	ToolChoice any `json:"tool_choice,omitzero"`
@@ -2390,6 +2424,9 @@ type Send struct {
 	Videos []string `json:"videos,omitzero"`
 
 	Documents []Document `json:"documents,omitzero"`
+
+	// Your own id for the message, which is stored in its `metadata`. If absent, none is stored.
+	ClientMessageID string `json:"client_message_id,omitzero"`
 
 	// Sets the session's agent as `session.update` does, in this command's own commit. Unchanged if absent.
 	Agent string `json:"agent,omitzero"`
@@ -2858,6 +2895,41 @@ type ThresholdReached struct {
 	Threshold int64 `json:"threshold"`
 }
 
+type TokenIssue struct {
+	// The one session that the token may use. Give this or `session_prefix`.
+	SessionID string `json:"session_id,omitzero"`
+
+	// The token may use the sessions whose ids start with this. It must end in `/` or `:`.
+	SessionPrefix string `json:"session_prefix,omitzero"`
+
+	// The agent of the sessions that the token creates.
+	Agent string `json:"agent"`
+
+	// Who pays for the token's runs. The token cannot use a session of another account.
+	Account string `json:"account"`
+
+	// The metadata of the token's runs, up to 64 KiB. The user never sees it. Empty if absent.
+	Metadata map[string]any `json:"metadata,omitzero"`
+
+	// How long the token lasts, up to a day. If absent, an hour.
+	TtlSeconds *float64 `json:"ttl_seconds,omitzero"`
+
+	// Lets the user also see tools' input and output, or the model's thinking. If absent, neither.
+	Show []string `json:"show,omitzero"`
+
+	// If true, the user may decide the approvals of the token's sessions.
+	CanApprove bool `json:"can_approve,omitzero"`
+}
+
+type TokenIssued struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	Token string `json:"token"`
+
+	ExpiresAt string `json:"expires_at"`
+}
+
 type TokenParts struct {
 	SystemPrompt int64 `json:"system_prompt"`
 
@@ -2885,6 +2957,9 @@ type ToolCallDetached struct {
 	RunMetadata map[string]any `json:"run_metadata"`
 
 	SessionMetadata map[string]any `json:"session_metadata"`
+
+	// True if the tool is `external`. Absent otherwise.
+	External *bool `json:"external,omitzero"`
 }
 
 type ToolCallProgress struct {
@@ -2921,6 +2996,9 @@ type ToolCallRequest struct {
 
 	// The W3C trace context to use as the parent of the executor's spans.
 	Traceparent string `json:"traceparent"`
+
+	// True if the tool is `external`. Absent otherwise.
+	External *bool `json:"external,omitzero"`
 }
 
 type ToolCallResult struct {

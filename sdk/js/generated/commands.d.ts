@@ -30,6 +30,8 @@ export class KernelCommands {
   budgetGet(payload: protocol.BudgetChoice, options?: { signal?: AbortSignal }): Promise<protocol.Budget>;
   /** Removes an account's own budget. */
   budgetDelete(payload: protocol.BudgetChoice, options?: { signal?: AbortSignal }): Promise<protocol.BudgetDeleted>;
+  /** Issues a short-lived token with which an end user can chat in their own sessions. */
+  tokenIssue(payload: protocol.TokenIssue, options?: { signal?: AbortSignal }): Promise<protocol.TokenIssued>;
   /** Stores an agent's whole definition as a new version, unless it is unchanged. */
   agentPut(payload: protocol.AgentPut, options?: { signal?: AbortSignal }): Promise<protocol.AgentStored>;
   /** Reads one version of an agent. */

@@ -651,8 +651,9 @@ export interface Hello {
   protocol_version: number;
   /** The kernel's settings whose names begin with `max_`. */
   limits: Record<string, number>;
+  /** Empty for an end user. */
   tenant: string;
-  role: "observer" | "client" | "admin";
+  role: "observer" | "client" | "admin" | "user";
 }
 
 export interface HookAnswered {
@@ -799,6 +800,8 @@ export interface Message {
   text: string;
   /** Whether the message is hidden from the model. */
   hidden: boolean;
+  /** True if `from_message_id` or `context.exclude` has hidden it, rather than a trim or a summary. Else absent. */
+  excluded?: boolean | null;
 }
 
 export interface MessageAdded {
@@ -809,6 +812,8 @@ export interface MessageAdded {
   audio_count: number;
   /** Present only for an inserted message. */
   session_id?: string | null;
+  /** True if a schedule or the decision of an approval wrote the message. Absent otherwise. */
+  automatic?: boolean | null;
 }
 
 export interface MessagePage {
@@ -901,6 +906,8 @@ export interface OpenCall {
   input: Record<string, any>;
   attempt: number;
   created_at: string;
+  /** True if the tool is `external`, and the call needs no further approval. Absent otherwise. */
+  external?: boolean | null;
 }
 
 export interface PendingTool {
@@ -1168,6 +1175,8 @@ export interface RecentMessage {
   text: string;
   /** Whether the message is hidden from the model. */
   hidden: boolean;
+  /** True if `from_message_id` or `context.exclude` has hidden it, rather than a trim or a summary. Else absent. */
+  excluded?: boolean | null;
   has_tool_use: boolean;
   has_tool_result: boolean;
 }
@@ -1209,6 +1218,8 @@ export interface Retry {
   provider?: ProviderChoice | null;
   /** Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a retry inherits the original run's. */
   shared_tools?: Array<string> | null;
+  /** External tools for this run only, such as a web page's. One that has the name of any other tool is left out. A retry does not inherit them. */
+  tools?: Array<RunTool>;
   /** `required` and `{name}` apply only to the first step. If absent, the model chooses. */
   tool_choice?: "auto" | "none" | "required" | ForcedTool;
   /** A JSON Schema that the answer must match. The parsed answer is returned as `output`. If absent, the answer is free text, but a retry inherits the original run's schema. */
@@ -1298,6 +1309,8 @@ export interface RunDetails {
   account: string;
   /** What the run is doing. Null unless its status is `running`. */
   phase: "model" | "waiting" | "paused" | null;
+  /** All the run's events come after this sequence number. */
+  since_seq: number;
   usage_by_model: Record<string, Usage>;
   created_at: string;
   finished_at: string | null;
@@ -1406,6 +1419,14 @@ export interface RunStarted {
   /** Absent if the run has no agent. */
   agent?: string | null;
   agent_version?: number | null;
+}
+
+export interface RunTool {
+  name: string;
+  /** Tells the model what the tool is for. Empty if absent. */
+  description?: string;
+  /** The JSON Schema of the tool's input. If absent, the tool accepts any object. */
+  parameters?: Record<string, any> | null;
 }
 
 export interface RunWarning {
@@ -1633,6 +1654,8 @@ export interface Send {
   provider?: ProviderChoice | null;
   /** Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a retry inherits the original run's. */
   shared_tools?: Array<string> | null;
+  /** External tools for this run only, such as a web page's. One that has the name of any other tool is left out. A retry does not inherit them. */
+  tools?: Array<RunTool>;
   /** `required` and `{name}` apply only to the first step. If absent, the model chooses. */
   tool_choice?: "auto" | "none" | "required" | ForcedTool;
   /** A JSON Schema that the answer must match. The parsed answer is returned as `output`. If absent, the answer is free text, but a retry inherits the original run's schema. */
@@ -1651,6 +1674,8 @@ export interface Send {
   /** Each video is a data URL or plain base64 of an MP4, QuickTime, WebM or MPEG file. */
   videos?: Array<string>;
   documents?: Array<Document>;
+  /** Your own id for the message, which is stored in its `metadata`. If absent, none is stored. */
+  client_message_id?: string | null;
   /** Sets the session's agent as `session.update` does, in this command's own commit. Unchanged if absent. */
   agent?: string | null;
   /** Pins the session to this version of `agent`. If absent, the session follows the newest version. */
@@ -1983,6 +2008,32 @@ export interface ThresholdReached {
   threshold: number;
 }
 
+export interface TokenIssue {
+  /** The one session that the token may use. Give this or `session_prefix`. */
+  session_id?: string | number | null;
+  /** The token may use the sessions whose ids start with this. It must end in `/` or `:`. */
+  session_prefix?: string | null;
+  /** The agent of the sessions that the token creates. */
+  agent: string;
+  /** Who pays for the token's runs. The token cannot use a session of another account. */
+  account: string;
+  /** The metadata of the token's runs, up to 64 KiB. The user never sees it. Empty if absent. */
+  metadata?: Record<string, any>;
+  /** How long the token lasts, up to a day. If absent, an hour. */
+  ttl_seconds?: number;
+  /** Lets the user also see tools' input and output, or the model's thinking. If absent, neither. */
+  show?: Array<"tools" | "thinking">;
+  /** If true, the user may decide the approvals of the token's sessions. */
+  can_approve?: boolean;
+}
+
+export interface TokenIssued {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  token: string;
+  expires_at: string;
+}
+
 export interface TokenParts {
   system_prompt: number;
   tools: number;
@@ -2002,6 +2053,8 @@ export interface ToolCallDetached {
   timeout_ms: number;
   run_metadata: Record<string, any>;
   session_metadata: Record<string, any>;
+  /** True if the tool is `external`. Absent otherwise. */
+  external?: boolean | null;
 }
 
 export interface ToolCallProgress {
@@ -2026,6 +2079,8 @@ export interface ToolCallRequest {
   ack: boolean;
   /** The W3C trace context to use as the parent of the executor's spans. */
   traceparent: string;
+  /** True if the tool is `external`. Absent otherwise. */
+  external?: boolean | null;
 }
 
 export interface ToolCallResult {
@@ -2372,6 +2427,8 @@ export interface Commands {
   "budget.get": { params: BudgetChoice; result: Budget };
   /** Removes an account's own budget. */
   "budget.delete": { params: BudgetChoice; result: BudgetDeleted };
+  /** Issues a short-lived token with which an end user can chat in their own sessions. */
+  "token.issue": { params: TokenIssue; result: TokenIssued };
   /** Stores an agent's whole definition as a new version, unless it is unchanged. */
   "agent.put": { params: AgentPut; result: AgentStored };
   /** Reads one version of an agent. */

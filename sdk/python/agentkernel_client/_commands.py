@@ -10,7 +10,7 @@ from agentkernel_client import types
 
 PROTOCOL_VERSION = 1
 KEYED = frozenset(["session.send", "session.retry", "session.message.insert", "context.seed.add"])
-REPEATABLE = frozenset(["run.get", "run.steps", "run.list", "runtime.sessions", "usage.list", "usage.summary", "budget.get", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "schedule.list", "feed.pull", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "agent.delete", "agent.put", "approval.decide", "budget.delete", "budget.set", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.revert", "context.seed.set", "context.summarize", "context.trim.set", "hook.register", "hook.result", "hook.unregister", "provider.update", "schedule.delete", "schedule.put", "session.archive", "session.delete", "session.message.redact", "session.purge", "session.unarchive", "session.update", "system_prompt.set", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"])
+REPEATABLE = frozenset(["run.get", "run.steps", "run.list", "runtime.sessions", "usage.list", "usage.summary", "budget.get", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "schedule.list", "feed.pull", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "agent.delete", "agent.put", "approval.decide", "budget.delete", "budget.set", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.revert", "context.seed.set", "context.summarize", "context.trim.set", "hook.register", "hook.result", "hook.unregister", "provider.update", "schedule.delete", "schedule.put", "session.archive", "session.delete", "session.message.redact", "session.purge", "session.unarchive", "session.update", "system_prompt.set", "token.issue", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"])
 
 
 class KernelCommands:
@@ -60,6 +60,10 @@ class KernelCommands:
     async def budget_delete(self, **payload: Unpack[types.BudgetChoice]) -> types.BudgetDeleted:
         """Removes an account's own budget."""
         return cast("types.BudgetDeleted", await self.call("budget.delete", payload))
+
+    async def token_issue(self, **payload: Unpack[types.TokenIssue]) -> types.TokenIssued:
+        """Issues a short-lived token with which an end user can chat in their own sessions."""
+        return cast("types.TokenIssued", await self.call("token.issue", payload))
 
     async def agent_put(self, **payload: Unpack[types.AgentPut]) -> types.AgentStored:
         """Stores an agent's whole definition as a new version, unless it is unchanged."""
@@ -386,6 +390,10 @@ class BlockingKernelCommands:
     def budget_delete(self, **payload: Unpack[types.BudgetChoice]) -> types.BudgetDeleted:
         """Removes an account's own budget."""
         return cast("types.BudgetDeleted", self.call("budget.delete", payload))
+
+    def token_issue(self, **payload: Unpack[types.TokenIssue]) -> types.TokenIssued:
+        """Issues a short-lived token with which an end user can chat in their own sessions."""
+        return cast("types.TokenIssued", self.call("token.issue", payload))
 
     def agent_put(self, **payload: Unpack[types.AgentPut]) -> types.AgentStored:
         """Stores an agent's whole definition as a new version, unless it is unchanged."""

@@ -660,7 +660,8 @@ class Hello(TypedDict):
     limits: dict[str, int]
     """The kernel's settings whose names begin with `max_`."""
     tenant: str
-    role: Literal["observer", "client", "admin"]
+    """Empty for an end user."""
+    role: Literal["observer", "client", "admin", "user"]
 
 
 class HookAnswered(TypedDict):
@@ -807,6 +808,8 @@ class Message(TypedDict):
     """The joined text of the text and tool result blocks. It is cut to 1,000 characters if this message alone would fill the frame."""
     hidden: bool
     """Whether the message is hidden from the model."""
+    excluded: NotRequired[bool | None]
+    """True if `from_message_id` or `context.exclude` has hidden it, rather than a trim or a summary. Else absent."""
 
 
 class MessageAdded(TypedDict):
@@ -817,6 +820,8 @@ class MessageAdded(TypedDict):
     audio_count: int
     session_id: NotRequired[str | None]
     """Present only for an inserted message."""
+    automatic: NotRequired[bool | None]
+    """True if a schedule or the decision of an approval wrote the message. Absent otherwise."""
 
 
 class MessagePage(TypedDict):
@@ -909,6 +914,8 @@ class OpenCall(TypedDict):
     input: dict[str, Any]
     attempt: int
     created_at: str
+    external: NotRequired[bool | None]
+    """True if the tool is `external`, and the call needs no further approval. Absent otherwise."""
 
 
 class PendingTool(TypedDict):
@@ -1176,6 +1183,8 @@ class RecentMessage(TypedDict):
     """The joined text of the text and tool result blocks. It is cut to 1,000 characters if this message alone would fill the frame."""
     hidden: bool
     """Whether the message is hidden from the model."""
+    excluded: NotRequired[bool | None]
+    """True if `from_message_id` or `context.exclude` has hidden it, rather than a trim or a summary. Else absent."""
     has_tool_use: bool
     has_tool_result: bool
 
@@ -1217,6 +1226,8 @@ class Retry(TypedDict):
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
     shared_tools: NotRequired[list[str] | None]
     """Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a retry inherits the original run's."""
+    tools: NotRequired[list[RunTool]]
+    """External tools for this run only, such as a web page's. One that has the name of any other tool is left out. A retry does not inherit them."""
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
     """`required` and `{name}` apply only to the first step. If absent, the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
@@ -1306,6 +1317,8 @@ class RunDetails(TypedDict):
     account: str
     phase: Literal["model", "waiting", "paused"] | None
     """What the run is doing. Null unless its status is `running`."""
+    since_seq: int
+    """All the run's events come after this sequence number."""
     usage_by_model: dict[str, Usage]
     created_at: str
     finished_at: str | None
@@ -1414,6 +1427,14 @@ class RunStarted(TypedDict):
     agent: NotRequired[str | None]
     """Absent if the run has no agent."""
     agent_version: NotRequired[int | None]
+
+
+class RunTool(TypedDict):
+    name: str
+    description: NotRequired[str]
+    """Tells the model what the tool is for. Empty if absent."""
+    parameters: NotRequired[dict[str, Any] | None]
+    """The JSON Schema of the tool's input. If absent, the tool accepts any object."""
 
 
 class RunWarning(TypedDict):
@@ -1641,6 +1662,8 @@ class Send(TypedDict):
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
     shared_tools: NotRequired[list[str] | None]
     """Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a retry inherits the original run's."""
+    tools: NotRequired[list[RunTool]]
+    """External tools for this run only, such as a web page's. One that has the name of any other tool is left out. A retry does not inherit them."""
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
     """`required` and `{name}` apply only to the first step. If absent, the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
@@ -1659,6 +1682,8 @@ class Send(TypedDict):
     videos: NotRequired[list[str]]
     """Each video is a data URL or plain base64 of an MP4, QuickTime, WebM or MPEG file."""
     documents: NotRequired[list[Document]]
+    client_message_id: NotRequired[str | None]
+    """Your own id for the message, which is stored in its `metadata`. If absent, none is stored."""
     agent: NotRequired[str | None]
     """Sets the session's agent as `session.update` does, in this command's own commit. Unchanged if absent."""
     agent_version: NotRequired[int | None]
@@ -1991,6 +2016,32 @@ class ThresholdReached(TypedDict):
     threshold: int
 
 
+class TokenIssue(TypedDict):
+    session_id: NotRequired[str | int | None]
+    """The one session that the token may use. Give this or `session_prefix`."""
+    session_prefix: NotRequired[str | None]
+    """The token may use the sessions whose ids start with this. It must end in `/` or `:`."""
+    agent: str
+    """The agent of the sessions that the token creates."""
+    account: str
+    """Who pays for the token's runs. The token cannot use a session of another account."""
+    metadata: NotRequired[dict[str, Any]]
+    """The metadata of the token's runs, up to 64 KiB. The user never sees it. Empty if absent."""
+    ttl_seconds: NotRequired[float]
+    """How long the token lasts, up to a day. If absent, an hour."""
+    show: NotRequired[list[Literal["tools", "thinking"]]]
+    """Lets the user also see tools' input and output, or the model's thinking. If absent, neither."""
+    can_approve: NotRequired[bool]
+    """If true, the user may decide the approvals of the token's sessions."""
+
+
+class TokenIssued(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    token: str
+    expires_at: str
+
+
 class TokenParts(TypedDict):
     system_prompt: int
     tools: int
@@ -2010,6 +2061,8 @@ class ToolCallDetached(TypedDict):
     """How long the call waits for its result. 0 means until the run ends."""
     run_metadata: dict[str, Any]
     session_metadata: dict[str, Any]
+    external: NotRequired[bool | None]
+    """True if the tool is `external`. Absent otherwise."""
 
 
 class ToolCallProgress(TypedDict):
@@ -2034,6 +2087,8 @@ class ToolCallRequest(TypedDict):
     """If true, claim the call with `tool.call.ack` before you run it."""
     traceparent: str
     """The W3C trace context to use as the parent of the executor's spans."""
+    external: NotRequired[bool | None]
+    """True if the tool is `external`. Absent otherwise."""
 
 
 class ToolCallResult(TypedDict):
@@ -2369,6 +2424,8 @@ class SendOptions(TypedDict):
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
     shared_tools: NotRequired[list[str] | None]
     """Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a retry inherits the original run's."""
+    tools: NotRequired[list[RunTool]]
+    """External tools for this run only, such as a web page's. One that has the name of any other tool is left out. A retry does not inherit them."""
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
     """`required` and `{name}` apply only to the first step. If absent, the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]
@@ -2381,6 +2438,8 @@ class SendOptions(TypedDict):
     """The W3C trace context. If absent or malformed, the run starts a new trace."""
     audio: NotRequired[list[Audio]]
     documents: NotRequired[list[Document]]
+    client_message_id: NotRequired[str | None]
+    """Your own id for the message, which is stored in its `metadata`. If absent, none is stored."""
     agent: NotRequired[str | None]
     """Sets the session's agent as `session.update` does, in this command's own commit. Unchanged if absent."""
     agent_version: NotRequired[int | None]
@@ -2405,6 +2464,8 @@ class RetryOptions(TypedDict):
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
     shared_tools: NotRequired[list[str] | None]
     """Names or globs of the shared tools to offer in this run only. If absent, the session's choice applies, but a retry inherits the original run's."""
+    tools: NotRequired[list[RunTool]]
+    """External tools for this run only, such as a web page's. One that has the name of any other tool is left out. A retry does not inherit them."""
     tool_choice: NotRequired[Literal["auto", "none", "required"] | ForcedTool]
     """`required` and `{name}` apply only to the first step. If absent, the model chooses."""
     output_schema: NotRequired[dict[str, Any] | None]

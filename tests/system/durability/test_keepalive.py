@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 
+from agentkernel_server.gateway.connection import InFlight
 from agentkernel_server.gateway.websocket import socket as kernel_socket
-from agentkernel_server.gateway.websocket.connection import InFlight
 from tests.harness import Session, eventually
 from tests.harness.forks import FORKS
 from tests.system.durability.checks import calls_then_answers, with_flags

@@ -12,7 +12,7 @@ from agentkernel_protocol.commands import COMMANDS
 from agentkernel_protocol.frames import Failure, ResponseFrame
 from agentkernel_server.commands import validation
 from agentkernel_server.errors import KernelError
-from agentkernel_server.gateway.websocket import frames
+from agentkernel_server.gateway import frames
 from tests.harness import Kernel
 from tests.harness.client import check_event
 from tests.system.fuzz.fuzzing import damaged, fuzz, json_values

@@ -17,11 +17,8 @@ from agentkernel_server.cluster.links import Link
 from agentkernel_server.commands import dispatch
 from agentkernel_server.commands.handlers.hooks import check_result
 from agentkernel_server.commands.request import Request
-from agentkernel_server.gateway.fairness import TenantTimeSlice
-from agentkernel_server.gateway.websocket.connection import Connection
-from agentkernel_server.gateway.websocket.socket import Socket
+from agentkernel_server.gateway.connection import Connection, Peer
 from agentkernel_server.runtime.registry import Registry
-from agentkernel_server.store.tokens import Grant
 from agentkernel_server.util.tasks import wait_at_most
 
 _CLOSE_TIMEOUT_SECONDS = 60
@@ -29,10 +26,8 @@ _MAX_UNANSWERED_HOOKS = 100_000
 
 
 class EdgeConnection(Connection):
-    def __init__(
-        self, edge: EdgeServer, socket: Socket, registry: Registry, grant: Grant, time_slice: TenantTimeSlice
-    ) -> None:
-        super().__init__(socket, registry, grant, time_slice)
+    def __init__(self, edge: EdgeServer, peer: Peer, registry: Registry) -> None:
+        super().__init__(peer, registry)
         self._edge = edge
         self._routes = RouteTable(edge, self)
         self._session_by_call: dict[str, str] = {}

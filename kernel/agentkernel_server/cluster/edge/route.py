@@ -16,7 +16,7 @@ from agentkernel_server.cluster.frames import Response
 from agentkernel_server.cluster.links import Link
 from agentkernel_server.commands.request import Request, response
 from agentkernel_server.errors import KernelError
-from agentkernel_server.gateway.websocket.connection import Connection
+from agentkernel_server.gateway.connection import Connection
 from agentkernel_server.store.event_codec import requested_call_id
 from agentkernel_server.store.rows import SessionRef
 from agentkernel_server.util.tasks import wait_at_most
@@ -54,7 +54,9 @@ class RouteTable:
     def __init__(self, edge: EdgeServer, connection: Connection) -> None:
         self.edge, self.connection, self.outbox = edge, connection, connection.outbox
         client = connection.client
-        self.identity = messages.ClientIdentity(client.connection_id, client.tenant, client.role)
+        self.identity = messages.ClientIdentity(
+            client.connection_id, client.tenant, client.role, client.user, client.is_http
+        )
         self.numbers = itertools.count(1)
         self.by_session: dict[str, SessionRoute] = {}
         self.by_command: dict[int, SessionRoute] = {}

@@ -81,6 +81,8 @@ class SessionAttachment:
             return
         session = registry.session(address)
         async with session.lock(load=bool(runs or calls)):
+            if client.user:
+                bus.close_users_of_other_accounts(address, await session.account())
             snapshot = await EventSnapshot.of(session)
             ended = [run_id for run_id in runs if session.state.unfinished_run(run_id) is None]
             if calls:

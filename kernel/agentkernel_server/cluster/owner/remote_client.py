@@ -21,7 +21,7 @@ from agentkernel_server.commands.handlers import session_writes
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.errors import KernelError
-from agentkernel_server.gateway.websocket import frames
+from agentkernel_server.gateway import frames
 from agentkernel_server.runtime.events.bus import Client, Registration
 from agentkernel_server.runtime.sessions.replay import EventSnapshot
 from agentkernel_server.store.base import reading_tenant
@@ -40,7 +40,9 @@ class RemoteClient:
     ) -> None:
         self.registry = ownership.registry
         self.outbox = RemoteOutbox(link, identity.connection_id, self.registry.services.settings.max_outbox_bytes)
-        self.client = Client(identity.connection_id, identity.tenant, identity.role, self.outbox)
+        self.client = Client(
+            identity.connection_id, identity.tenant, identity.role, self.outbox, identity.user, is_http=identity.is_http
+        )
         self.client.on_registration = self._report_registration
         self.unanswered = 0
         self.last_replay: asyncio.Task[None] | None = None

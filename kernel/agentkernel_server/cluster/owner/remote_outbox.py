@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from agentkernel_server.cluster.links import Link
 from agentkernel_server.cluster.messages import Frames, Overflowed, ToEdge
-from agentkernel_server.gateway.websocket.outbox import UnreadLimit, window_for
+from agentkernel_server.gateway.outbox import UnreadLimit, window_for
 from agentkernel_server.store.event_codec import SharedFrame, weight_of
 
 _PACED_WINDOW_BYTES = 1 << 20
@@ -102,7 +102,11 @@ class RemoteOutbox:
         if not self._is_in_burst:
             self._is_in_burst = True
             asyncio.get_running_loop().call_soon(self._end_burst)
-        if self._unread.add(size) and self.is_open:
+        if self._unread.add(size):
+            self.overflow()
+
+    def overflow(self) -> None:
+        if self.is_open:
             self._link.send(Overflowed(self._connection_id))
             self.close()
 

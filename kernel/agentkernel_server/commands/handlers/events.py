@@ -8,6 +8,7 @@ from agentkernel_protocol.streams import Pull, Subscribe, Unsubscribe
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
+from agentkernel_server.commands.users import access, visibility
 from agentkernel_server.commands.validation import session_id_of
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.sessions.replay import EventSnapshot
@@ -15,6 +16,7 @@ from agentkernel_server.store.event_codec import as_observed
 from agentkernel_server.store.rows import SessionRef
 
 _FRAMES_BETWEEN_YIELDS = 500
+_MAX_USER_SUBSCRIPTIONS = 256
 
 
 @handles("events.pull")
@@ -23,6 +25,10 @@ async def pull(request: Request, params: Pull) -> Json:
     snapshot.check_cursor(params.since_seq)
     listing = Listing(request)
     async for frame in snapshot.frames(request.services.queries, params.since_seq):
+        if user := request.client.user:
+            if (shown := visibility.event(user, frame)) is None:
+                continue
+            frame = shown
         listing.has_more = len(listing.items) == params.limit
         if listing.has_more or not listing.add_encoded(frame):
             break
@@ -58,11 +64,16 @@ class Plan:
             raise KernelError(
                 "invalid_request", "events.subscribe names no session; add session_id or payload.session_ids."
             )
+        if user := request.client.user:
+            for each in session_ids:
+                access.check_session_id(user, SessionRef(request.client.tenant, each))
         new_ids = [each for each in session_ids if each not in known]
         replaced = sorted(known.keys() - set(session_ids)) if params.mode == "replace" else []
-        if len(known) + len(new_ids) - len(replaced) > (limit := request.services.settings.max_subscriptions):
+        limit = request.services.settings.max_subscriptions
+        limit = min(limit, _MAX_USER_SUBSCRIPTIONS) if user else limit
+        if len(known) + len(new_ids) - len(replaced) > limit:
             message = f"A connection may have {limit} subscriptions; end some first."
-            raise KernelError("overloaded", message, retryable=True)
+            raise KernelError("overloaded", message, retryable=True, for_users=message)
         answer = {
             "session_id": session_ids[0],
             "session_ids": session_ids,
@@ -110,6 +121,8 @@ async def _attach(
         for session_id in session_ids:
             session = request.registry.session(SessionRef(client.tenant, session_id))
             async with session.lock(load=False):
+                if client.user:
+                    await access.check_session(client.user, session)
                 snapshot = await EventSnapshot.of(session)
                 snapshot.check_cursor(cursors.get(session_id, 0))
                 bus.hold(client, session.address)

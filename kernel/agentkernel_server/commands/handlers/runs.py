@@ -1,5 +1,6 @@
 """Starting, watching and stopping runs."""
 
+import contextlib
 from functools import partial
 
 from agentkernel_protocol.base import Json
@@ -9,6 +10,7 @@ from agentkernel_server.commands import idempotency, provider_policy
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing, position_of
 from agentkernel_server.commands.request import Request
+from agentkernel_server.commands.users import access
 from agentkernel_server.core import loop
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run, unknown_run
@@ -26,6 +28,8 @@ async def send(request: Request, params: Send | Retry) -> None:
     if misplaced := {"hooks", "retention_days"} & set(params.model_extra or ()):
         message = f"{min(misplaced)} is not an option of one run; set it with session.update, or in an agent."
         raise KernelError("invalid_request", message)
+    if request.client.is_http:
+        request.services.check_all_nodes_upgraded("a run that is started over HTTP")
     receipt = await idempotency.look_up(request, params, params.idempotency_key)
     if receipt.earlier_answer is not None:
         run = await _find(request, receipt.earlier_answer["run_id"])
@@ -38,6 +42,8 @@ async def send(request: Request, params: Send | Retry) -> None:
     def accepted(change: Change, run: Run, steers: bool) -> None:
         if steers and (params.provider or params.shared_tools is not None):
             request.warnings.append("A steer joins a run in progress, so provider and shared_tools were ignored.")
+        if steers and params.tools:
+            request.warnings.append("A steer joins a run in progress, so tools was ignored.")
         if steers and params.account not in (None, run.account):
             request.warnings.append("A steer joins a run in progress, whose account pays, so account was ignored.")
         receipt.save(change, {"run_id": run.run_id, "steers": steers, "since_seq": change.seq})
@@ -47,7 +53,16 @@ async def send(request: Request, params: Send | Retry) -> None:
         assert params.provider is not None
         return provider_policy.merged(request, {}, params.provider, beneath)
 
-    await accept(request.session, params, choose_provider, accepted, request.screening)
+    own_id = params.client_message_id if isinstance(params, Send) else None
+    metadata = {"client_message_id": own_id} if own_id else None
+    state, user = request.session.state, request.client.user
+    with contextlib.ExitStack() as stack:
+        if user is not None:
+            params = access.with_token_options(user, state, params)
+            if not (params.if_busy == "steer" and state.runs):
+                replaced = state.active if params.if_busy == "interrupt" else None
+                stack.enter_context(request.services.user_runs.admit(user.token_id, replaced))
+        await accept(request.session, params, choose_provider, accepted, request.screening, metadata, user)
 
 
 def _follow_and_respond(request: Request, run: Run, *, wait: bool, started: bool, ends_later: bool = False) -> None:

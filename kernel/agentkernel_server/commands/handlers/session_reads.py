@@ -9,6 +9,7 @@ from agentkernel_server.commands import effective_settings, provider_policy
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing, page_count
 from agentkernel_server.commands.request import Request
+from agentkernel_server.commands.users import history as user_history
 from agentkernel_server.core.state.session import session_brief
 from agentkernel_server.model.messages import message_wire
 from agentkernel_server.runtime.sessions.history import History
@@ -26,7 +27,11 @@ async def _fill(
 ) -> None:
     state = request.session.state
     async for message in request.services.queries.messages_at(state.row.session_key, positions):
+        if user := request.client.user:
+            message = await user_history.visible_message(request.services.queries, user, state.row.session_key, message)
         wire = message_wire(message, state.session_id, hidden=not state.visible.shows(message), omit_media=omit_media)
+        if wire["hidden"] and state.rules.excludes(message):
+            wire["excluded"] = True
         if recent:
             wire |= {"has_tool_use": bool(message.call_ids), "has_tool_result": bool(message.result_ids)}
         if not listing.add_message(wire):
@@ -37,7 +42,11 @@ async def _fill(
 async def messages(request: Request, params: MessageQuery) -> Json:
     limit = min(params.limit, _MAX_MESSAGES)
     after = (await History(request.session).find(params.after_message_id)).position if params.after_message_id else 0
-    total, positions = await request.services.queries.message_page(request.session.state.row, params, after, limit)
+    queries, row, user = request.services.queries, request.session.state.row, request.client.user
+    if user and params.query:
+        total, positions = await user_history.search(queries, user, row, params, after, limit)
+    else:
+        total, positions = await queries.message_page(row, params, after, limit)
     listing = Listing(request)
     await _fill(listing, request, positions, omit_media=params.omit_media)
     return {
@@ -110,7 +119,11 @@ async def snapshot(request: Request, params: MediaOption) -> Json:
 @handles("session.list")
 async def list_sessions(request: Request, params: SessionQuery) -> Json:
     limit = min(params.limit, _MAX_SESSIONS)
-    if params.status is None or params.status in SESSION_STATUSES:
+    if user := request.client.user:
+        total, page = await user_history.session_page(
+            request.services.queries, user, request.client.tenant, params, limit
+        )
+    elif params.status is None or params.status in SESSION_STATUSES:
         total, page = await request.services.queries.session_page(request.client.tenant, params, limit)
     else:
         request.warnings.append(f"No session has the status {params.status[:80]!r}; use active, closed or archived.")

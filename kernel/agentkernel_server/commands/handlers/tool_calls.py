@@ -11,6 +11,7 @@ from agentkernel_protocol.tools import CallChoice, CallClaim, CallDetach, CallPr
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
+from agentkernel_server.commands.users import access
 from agentkernel_server.core import tool_calls
 from agentkernel_server.core.state import hooks
 from agentkernel_server.core.state.run import Run
@@ -40,6 +41,8 @@ async def _find(request: Request, call_id: str) -> Call:
 @handles("tool.execute.result")
 async def result(request: Request, params: CallResult) -> Json | None:
     call = await _find(request, params.call_id)
+    if request.client.user and not call.external:
+        raise access.forbidden("This token may answer only the calls of external tools.")
     if call.state != "settled" and not call.is_for_an_executor:
         why = "The kernel runs this call itself" if call.builtin else "This call has not been approved"
         raise KernelError("conflict", f"{why}, so it takes no result; answer only a tool.call.request.")
@@ -104,6 +107,8 @@ async def progress(request: Request, params: CallProgress) -> Json:
     call = await _find(request, params.call_id)
     accepted = call.is_for_an_executor
     if accepted:
+        if call.state != "detached":
+            request.check_has_connection("Progress of a call that is not detached")
         async with request.session.change() as change:
             tool_calls.on_progress(change, call, request.client, params.progress)
     return {"call_id": call.call_id, "accepted": accepted}
@@ -144,6 +149,8 @@ async def list_open(request: Request, params: CallQuery) -> Json:
 
 def _listed(call: Json, session_id: str) -> bytes:
     fields = {name: call[name] for name in ("call_id", "run_id", "tool_name", "state", "input", "attempt")}
+    if call.get("external") and call["state"] != "awaiting_approval":
+        fields["external"] = True
     return orjson.dumps(fields | {"session_id": session_id, "created_at": timestamp(call["created_ms"])})
 
 
@@ -151,7 +158,7 @@ def _listed(call: Json, session_id: str) -> bytes:
 async def status(request: Request, params: CallChoice) -> Json:
     call = await _find(request, params.call_id)
     may_be_running = call.is_for_an_executor and call.state != "detached"
-    if may_be_running and call.delivery == "idempotent" and request.client.role != "observer":
+    if may_be_running and call.delivery == "idempotent" and request.client.may_run_tools:
         # After a reconnect, this is how an SDK asks about an idempotent call that it is still running.
         request.services.executors.watch(request.client, request.address, call.call_id)
     return call.status(request.session_id)

@@ -9,7 +9,7 @@ from agentkernel_protocol.tools import ToolChoice, ToolRegister
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
-from agentkernel_server.core.state.tool import Tool
+from agentkernel_server.core.state.tool import Tool, check_takes_an_object
 from agentkernel_server.core.state.tool_call import PoolKey
 from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.request.schemas import with_object_root
@@ -25,12 +25,14 @@ async def register(request: Request, params: ToolRegister) -> Json:
         )
     if params.external and not request.session_id:
         raise KernelError("invalid_request", "An external tool belongs to a session; give the command a session_id.")
+    if not params.external:
+        request.check_has_connection("A tool that is not external")
     if params.external or params.max_result_tokens:
         request.services.check_all_nodes_upgraded("external or max_result_tokens")
     tool = Tool.registered(params, shared=not request.session_id)
     tool.client_id = tool.client_id or request.client.connection_id
     tool.spec.schema = await request.services.schemas.usable_tool_schema(request.client.tenant, tool.spec.schema)
-    _check_takes_an_object(tool.spec.schema)
+    check_takes_an_object(tool.spec.schema)
     await _check_policy(request, tool)
     if tool.shared:
         await request.services.shared_tools.register(request.client, tool)
@@ -38,14 +40,6 @@ async def register(request: Request, params: ToolRegister) -> Json:
         await _register_in_session(request, tool)
     request.registry.wake_callers(PoolKey(*request.address, params.tool_name))
     return {"registered": params.tool_name, "session_id": request.session_id}
-
-
-def _check_takes_an_object(schema: Json) -> None:
-    types = schema.get("type", "object")
-    if types != "object" and not (isinstance(types, list) and "object" in types):
-        raise KernelError(
-            "invalid_request", "A tool's input is always an object; wrap this schema in one, as a property."
-        )
 
 
 async def _check_policy(request: Request, tool: Tool) -> None:
@@ -83,6 +77,7 @@ async def unregister(request: Request, params: ToolChoice) -> Json:
     name = params.tool_name
     key = PoolKey(*request.address, name)
     if not request.session_id:
+        request.check_has_connection("Withdrawing from a shared tool")
         request.services.executors.leave(request.client, key)
         request.registry.pool_shrank(key)
     elif tool := request.session.state.tools.get(name):

@@ -106,6 +106,11 @@ class Run(Stored):
     """During a model call: the fields that the records of all its attempts share."""
     attempts: int = field(default=0, metadata=NOT_IN_FORMAT_1)
     """How many attempts of this step have been recorded."""
+    since_seq: int = field(default=0, metadata=NOT_IN_FORMAT_1)
+    tools: list[Json] = field(default_factory=list, metadata=NOT_IN_FORMAT_1)
+    """The run's own external tools, as `Tool.stored` gives them."""
+    user_token_id: str = field(default="", metadata=NOT_IN_FORMAT_1)
+    """Set if an end user started the run."""
     # These two are not stored. They are loaded by the references above.
     _definition: AgentDefinition | None = None
     _provider: Json | None = None
@@ -203,6 +208,7 @@ class Run(Stored):
             "metadata": self.metadata,
             "account": self.account,
             "phase": self.wire_phase,
+            "since_seq": self.since_seq,
             "agent": self.agent,
             "agent_version": self.agent_version,
             "usage_by_model": {model: Usage.restore(each).wire() for model, each in self.usage_by_model.items()},

@@ -54,6 +54,14 @@ def too_many_policies(count: int, unregistered_name: str) -> KernelError:
     return KernelError("limit_exceeded", message)
 
 
+def check_takes_an_object(schema: Json) -> None:
+    types = schema.get("type", "object")
+    if types != "object" and not (isinstance(types, list) and "object" in types):
+        raise KernelError(
+            "invalid_request", "A tool's input is always an object; wrap this schema in one, as a property."
+        )
+
+
 Delivery = Literal["plain", "ack", "idempotent"]
 """When a call may be delivered again: never, until it is claimed, or until its result arrives."""
 _ADDED_FIELDS = ("external", "max_result_tokens")

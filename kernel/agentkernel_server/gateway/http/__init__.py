@@ -1,1 +1,1 @@
-"""Plain HTTP: routing, health checks and the console."""
+"""Plain HTTP: commands and events, health checks and static files."""

@@ -1,18 +1,18 @@
-"""`/ready` and `/metrics`, and the background checks behind them."""
+"""`/health`, `/ready` and `/metrics`, and the background checks behind them."""
 
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
 from http import HTTPStatus
 
-import orjson
 import structlog
-from websockets.http11 import Request, Response
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
 
+from agentkernel_server import __version__
 from agentkernel_server.errors import KernelError
-from agentkernel_server.gateway.http.router import http_response
-from agentkernel_server.gateway.node import Node
+from agentkernel_server.gateway.shared import Gateway
+from agentkernel_server.store.rows import DEFAULT_TENANT
 from agentkernel_server.store.transaction import trial_write
 from agentkernel_server.telemetry.metrics import CONTENT_TYPE, Metrics
 from agentkernel_server.util.tasks import seconds_to_next_tick
@@ -25,28 +25,33 @@ _PROBE_SECONDS = 1
 
 
 class Monitor:
-    def __init__(self, node: Node, metrics: Metrics, count_connections: Callable[[], int]) -> None:
-        self._node = node
+    def __init__(self, gateway: Gateway, metrics: Metrics) -> None:
+        self._gateway = gateway
+        self._node = node = gateway.node
         self._database = node.registry.services.database
         self._database.commit_ended = metrics.commit_ended
         self._metrics = metrics
-        self._count_connections = count_connections
 
-    def ready(self, request: Request) -> Response:
+    async def health(self, request: Request) -> Response:
+        return JSONResponse({"ok": True, "service": "agentkernel", "version": __version__})
+
+    async def ready(self, request: Request) -> Response:
         """A kernel that is starting or stopping does not listen, so only storage needs checking."""
         if self._database.healthy:
-            return http_response(HTTPStatus.OK, orjson.dumps({"ready": True}), "application/json")
-        body = orjson.dumps({"ready": False, "reason": "storage"})
-        return http_response(HTTPStatus.SERVICE_UNAVAILABLE, body, "application/json")
+            return JSONResponse({"ready": True})
+        return JSONResponse({"ready": False, "reason": "storage"}, HTTPStatus.SERVICE_UNAVAILABLE)
 
     async def metrics(self, request: Request) -> Response:
+        grant = await self._gateway.access.authenticate(request.headers.getlist)
+        if (grant.tenant, grant.role) != (DEFAULT_TENANT, "admin"):
+            raise KernelError("forbidden", "This needs an admin of the tenant 'default'; use such a token.")
         metrics = self._metrics
-        metrics.connections.set(self._count_connections())
+        metrics.connections.set(len(self._gateway.slots))
         metrics.sessions.set(len(self._node.registry))
         metrics.unfinished_runs.set(self._node.registry.unfinished_runs.total())
         metrics.unreachable_nodes.set(self._node.count_unreachable_nodes())
         metrics.ready.set(self._database.healthy)
-        return http_response(HTTPStatus.OK, await asyncio.to_thread(metrics.text), CONTENT_TYPE)
+        return Response(await asyncio.to_thread(metrics.text), media_type=CONTENT_TYPE)
 
     async def watch(self) -> None:
         await asyncio.gather(self._watch_loop(), self._watch_storage())

@@ -1,76 +1,37 @@
-"""Queues one client's outgoing frames, batches them into writes, and limits the backlog of a slow reader."""
+"""Batches a WebSocket's outgoing frames into writes."""
 
 import asyncio
 import struct
 from collections import deque
-from collections.abc import Callable
 
 from websockets.frames import CloseCode
 from websockets.protocol import State
 
+from agentkernel_server.gateway.outbox import TOO_MUCH_UNREAD, Outbox
 from agentkernel_server.gateway.websocket.socket import Socket
 from agentkernel_server.store.event_codec import SharedFrame
 
 _SHORT_HEADERS = [bytes((0x81, length)) for length in range(126)]
 _medium_header = struct.Struct("!BBH").pack
 _long_header = struct.Struct("!BBQ").pack
-_MAX_WINDOW_BYTES = 1 << 20
 
 
-def window_for(limit: int) -> int:
-    """Returns how far a sender that can wait, such as a replay, may get ahead of the client."""
-    return min(limit // 4, _MAX_WINDOW_BYTES)
-
-
-class UnreadLimit:
-    """Limits unread events. The largest burst of one event loop iteration is exempt, as no reader could keep up."""
-
-    __slots__ = ("_burst", "_largest_burst", "_limit", "total")
-
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self.total = self._burst = self._largest_burst = 0
-
-    def add(self, size: int) -> bool:
-        """Returns whether the limit is exceeded. A negative size stops counting those bytes."""
-        self.total += size
-        if size <= 0:
-            if not self.total:
-                self._largest_burst = 0
-            return False
-        self._burst += size
-        return self.total > self._limit and self.total - max(self._burst, self._largest_burst) > self._limit
-
-    def end_burst(self) -> None:
-        self._largest_burst = min(max(self._largest_burst, self._burst), self.total)
-        self._burst = 0
-
-
-class Outbox:
+class SocketOutbox(Outbox):
     def __init__(self, socket: Socket, limit: int) -> None:
+        super().__init__(limit)
         socket.outbox = self
         self._socket = socket
-        self._unread = UnreadLimit(limit)
-        self._room_limit = window_for(limit)
-        self._loop = asyncio.get_running_loop()
         self._ready: list[bytes] = []
         self._ready_counted = 0
         self._writes: deque[tuple[bytes | SharedFrame, int]] = deque()
         """Writes that wait for room in the socket, each with the bytes that count toward the limit."""
-        self._shared_bytes = 0
-        """The bytes of queued shared frames that do not count toward the limit."""
-        self._unsent = 0
-        self._scheduled = False
-        self._room: asyncio.Event | None = None
         self._closing: asyncio.Task[None] | None = None
-        self.is_open = True
-        self.on_write: Callable[[list[bytes]], None] | None = None
-        """Called with the frames of each write."""
-        self.on_close: Callable[[], None] | None = None
 
     def push(self, frame: bytes, counts: bool = True) -> None:
-        """Queues an event, which counts toward the limit. Every delta passes here, so avoid function calls."""
+        """Every delta passes here, so avoid function calls."""
         if not self.is_open:
+            return
+        if self.filter is not None and not (frame := self.filter(frame) or b""):
             return
         size = len(frame)
         if size < 126:
@@ -88,9 +49,10 @@ class Outbox:
                 self.overflow()
 
     def push_shared(self, frame: SharedFrame) -> None:
-        """Queues an event whose parts are joined only when the socket has room for it."""
         if not self.is_open:
             return
+        if self.filter is not None:
+            return self.push(bytes(frame))
         self._queue_ready()
         if self.on_write is not None:
             self.on_write([bytes(frame)])
@@ -102,47 +64,10 @@ class Outbox:
         self._shared_bytes += len(framed) - frame.weight
         self.charge(frame.weight)
 
-    def push_paced(self, frame: bytes) -> None:
-        """Queues a response or a replayed event. Its producer waits for `room`, so it is exempt from the limit."""
-        self.push(frame, counts=False)
-
-    def charge(self, size: int) -> None:
-        self.schedule()
-        if self._unread.add(size):
-            self.overflow()
-
-    @property
-    def unread_bytes(self) -> int:
-        """The size of the live events that wait for the client."""
-        return self._unread.total + self._shared_bytes
-
-    def room_for_calls(self) -> int:
-        return self._room_limit - self.unread_bytes
-
     def overflow(self) -> None:
         if self.is_open:
             self.close()
-            reason = "Too much is unread; reconnect and subscribe from your cursor."
-            self._closing = asyncio.create_task(self._socket.close(CloseCode.TRY_AGAIN_LATER, reason))
-
-    @property
-    def has_room(self) -> bool:
-        return self._unsent <= self._room_limit
-
-    async def room(self) -> None:
-        while not self.has_room:
-            self._room = self._room or asyncio.Event()
-            await self._room.wait()
-
-    def _wake_waiters(self) -> None:
-        if self._room is not None:
-            self._room.set()
-            self._room = None
-
-    def schedule(self) -> None:
-        if not self._scheduled:
-            self._scheduled = True
-            self._loop.call_soon(self.flush)
+            self._closing = asyncio.create_task(self._socket.close(CloseCode.TRY_AGAIN_LATER, TOO_MUCH_UNREAD))
 
     def flush(self) -> None:
         self._scheduled = False
@@ -171,10 +96,6 @@ class Outbox:
             self._ready, self._ready_counted = [], 0
 
     def close(self) -> None:
-        self.is_open = False
-        if self.on_close is not None:
-            on_close, self.on_close = self.on_close, None
-            on_close()
-        self._ready, self._unsent = [], 0
+        super().close()
+        self._ready = []
         self._writes.clear()
-        self._wake_waiters()

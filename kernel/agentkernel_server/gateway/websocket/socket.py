@@ -38,11 +38,18 @@ class Socket(ServerConnection):
         self._read_ahead_timer: asyncio.TimerHandle | None = None
         self.outbox: Writer | None = None
 
+    async def next_frame(self) -> bytes | None:
+        try:
+            return await self.recv(decode=False)
+        except ConnectionClosed:
+            return None
+
     def disconnect(self, reason: str) -> None:
         """Stops all sending and all commands at once, even if the client ignores the closing handshake."""
+        if self.is_disconnected or self.outbox is None:
+            return
         self.is_disconnected = True
-        if self.outbox is not None:
-            self.outbox.close()
+        self.outbox.close()
         self._closing = asyncio.create_task(self.close(CloseCode.POLICY_VIOLATION, reason))
         self.loop.call_later(_ABORT_SECONDS, self.transport.abort)
 

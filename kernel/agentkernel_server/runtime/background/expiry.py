@@ -1,4 +1,4 @@
-"""Deletes the sessions whose `retention_days` have passed, and the feed's old items."""
+"""Deletes the sessions whose `retention_days` have passed, the feed's old items and expired tokens."""
 
 import asyncio
 import itertools
@@ -10,7 +10,7 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.background import deletion_worker
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.services import Services
-from agentkernel_server.store import jobs
+from agentkernel_server.store import jobs, tokens
 from agentkernel_server.store.background import feed, retention
 from agentkernel_server.util.clock import now_ms
 from agentkernel_server.util.tasks import seconds_to_next_tick
@@ -35,6 +35,7 @@ async def keep_running(registry: Registry) -> None:
                     break
             if number % _POLLS_PER_FEED_EXPIRY == 0:
                 await feed.expire(services.database, now_ms())
+                await tokens.delete_expired(services.database)
         except Exception as error:
             if not isinstance(error, KernelError):
                 log.exception("cannot apply retention; will try again")

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import Literal, Protocol
 
-from agentkernel_protocol.base import Role
+from agentkernel_protocol.base import ClientRole
 from agentkernel_server.core.state.tool import ApprovalPolicy, Tool
+from agentkernel_server.model.users import User
 from agentkernel_server.store.event_codec import SharedFrame, as_observed, weight_of
 from agentkernel_server.store.rows import SessionRef
+from agentkernel_server.store.tokens import Grant
 
 Registration = Literal["subscription", "run", "pool", "call", "hook"]
 """How a connection is attached to a session: it subscribes, follows a run, serves a tool, or holds a call. A hook
@@ -26,15 +28,32 @@ class EventSink(Protocol):
     def charge(self, size: int) -> None:
         """Counts bytes that wait elsewhere for this client, or with a negative size stops counting them."""
 
+    def overflow(self) -> None:
+        """Closes the connection, and tells the client to subscribe again."""
+
 
 class Client:
     """A client's connection, as the runtime sees it."""
 
-    def __init__(self, connection_id: str, tenant: str, role: Role, sink: EventSink) -> None:
+    def __init__(
+        self,
+        connection_id: str,
+        tenant: str,
+        role: ClientRole,
+        sink: EventSink,
+        user: User | None = None,
+        *,
+        is_http: bool = False,
+    ) -> None:
         self.connection_id = connection_id
         self.tenant = tenant
         self.role = role
         self.sink = sink
+        self.user = user
+        self.is_http = is_http
+        self.may_run_tools = role in ("client", "admin") and not is_http
+        self.grant: Grant | None = None
+        """Set on the node that the client is connected to."""
         self.connected = True
         self.held_bytes = 0
         """The size of the live events that wait behind its replays."""
@@ -113,6 +132,12 @@ class EventBus:
     def publish(self, address: SessionRef, frame: bytes) -> None:
         for subscriber in self._subscribers.get(address, ()):
             subscriber.push(frame)
+
+    def close_users_of_other_accounts(self, address: SessionRef, account: str) -> None:
+        """A user may have subscribed before the session existed, or before it had this account."""
+        for subscriber in self._subscribers.get(address, ()):
+            if (user := subscriber.client.user) and not user.may_use_account(account):
+                subscriber.client.sink.overflow()
 
     def publish_with_executor(
         self, address: SessionRef, frame: bytes | SharedFrame, executors: Collection[Client]

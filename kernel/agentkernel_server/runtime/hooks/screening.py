@@ -61,7 +61,9 @@ class Screening:
             if answer.action == "block":
                 reason = f": {answer.reason.rstrip('.')}" if answer.reason else ""
                 message = f"The {_WHAT[point]} was blocked by the hook {name!r}{reason}."
-                raise KernelError("blocked", message, source="hook", stage=point)
+                raise KernelError(
+                    "blocked", message, source="hook", stage=point, for_users=f"The {_WHAT[point]} was blocked{reason}."
+                )
             text = text if answer.text is None else answer.text
         return text
 

@@ -34,8 +34,8 @@ async def validate_reply(state: SessionState, services: Services, request: Model
                 f"There is no tool named {name!r}.{_suggestion(name, shown) if is_first else ''}"
             )
         else:
-            # Input must fit the schema that the model was shown, or that of a built-in tool that now has the name.
-            spec = tool.spec if tool.builtin else shown[name]
+            # Input must fit the schema that the model was shown, unless a more trusted tool now has the name.
+            spec = tool.spec if tool.builtin or shown[name].is_of_run else shown[name]
             tool_input, problem = await schemas.repaired_input(tenant, spec, use["input"])
             if problem:
                 step.refused_calls[call_id] = f"The tool was not run, because its input is invalid: {problem}."

@@ -38,10 +38,11 @@ def user_content(sent: Send, provider: ProviderConfig) -> list[Block]:
         (has_pdf, provider.supports_documents, "PDFs", "supports_documents"),
     ):
         if given and not supported:
-            raise _invalid(
+            message = (
                 f"The model {provider.model!r} takes no {what} over the {provider.protocol} API; "
-                f"choose one that does, or set {setting} with provider.update if it does"
+                f"choose one that does, or set {setting} with provider.update if it does."
             )
+            raise KernelError("invalid_request", message, for_users=f"This agent takes no {what}; send text instead.")
     if sent.message.strip():
         return [{"type": "text", "text": sent.message}, *media]
     if not media:

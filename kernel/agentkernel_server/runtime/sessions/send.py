@@ -1,7 +1,9 @@
 """Accepting input: a new run, a place in the queue, an interruption or a steer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
+
+import orjson
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
@@ -14,8 +16,11 @@ from agentkernel_server.core.state import hooks
 from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
+from agentkernel_server.core.state.tool import Tool, check_takes_an_object
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model import tool_globs
+from agentkernel_server.model.messages import ToolSpec
+from agentkernel_server.model.users import User
 from agentkernel_server.runtime.hooks.content import screened_input
 from agentkernel_server.runtime.hooks.screening import Screening, subject_of
 from agentkernel_server.runtime.services import Services
@@ -26,6 +31,8 @@ from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store.usage.statements import DEFAULT_ACCOUNT
 
 _DEFAULT_MAX_REPEATS = 10
+# They are stored with the run, which every step writes again.
+_MAX_TOOL_BYTES = 256 << 10
 
 
 async def accept(
@@ -35,6 +42,7 @@ async def accept(
     accepted: Callable[[Change, Run, bool], None],
     screening: Screening,
     message_metadata: Json | None = None,
+    user: User | None = None,
 ) -> None:
     """The caller holds the session lock. Raises `HookNeeded` before anything has changed.
 
@@ -66,6 +74,8 @@ async def accept(
         if busy != "steer":
             await _check_options(session, draft, given)
             _set_options(run, given, draft)
+            run.tools = await _run_tools(session, given)
+            run.user_token_id = user.token_id if user else ""
             run.kept_hooks = retried.kept_hooks if retried else {}
         if busy == "interrupt":
             await child_agents.cancel_children(session, "interrupted by new input")
@@ -73,7 +83,8 @@ async def accept(
         async with session.change() as change:
             if busy == "interrupt" and state.active is not None:
                 loop.cancel(change, state.active, "interrupted by new input")
-            if given.account and change.transaction.creates:
+            is_first_from_user = user is not None and not (state.row.message_count or state.settings.account)
+            if given.account and (change.transaction.creates or is_first_from_user):
                 state.settings.account = given.account
                 change.save_settings()
                 change.transaction.put_search_terms(state.settings.title, state.settings.metadata, given.account)
@@ -157,7 +168,9 @@ def _check_busy(session: Session, given: Send | Retry, busy: str | None) -> None
 
 
 async def _check_options(session: Session, draft: SessionState, given: Send | Retry) -> None:
-    tools = ModelInput(draft, session.services).tools
+    tools: Collection[str] = ModelInput(draft, session.services).tools
+    if given.tools:
+        tools = {*tools, *(tool.name for tool in given.tools)}
     if isinstance(given.tool_choice, ForcedTool) and given.tool_choice.name not in tools:
         message = (
             f"tool_choice names {given.tool_choice.name[:80]!r}, which the session is not offered; register it first."
@@ -169,6 +182,22 @@ async def _check_options(session: Session, draft: SessionState, given: Send | Re
         )
     if given.output_schema is not None:
         await session.services.schemas.check(session.address.tenant, given.output_schema, "output_schema")
+
+
+async def _run_tools(session: Session, given: Send | Retry) -> list[Json]:
+    services, tools = session.services, []
+    if len(orjson.dumps([[each.description, each.parameters] for each in given.tools])) > _MAX_TOOL_BYTES:
+        raise KernelError(
+            "limit_exceeded", f"tools is larger than {_MAX_TOOL_BYTES >> 10} KiB; send fewer or shorter ones."
+        )
+    for each in given.tools:
+        services.check_all_nodes_upgraded("a run's own tools")
+        schema = await services.schemas.usable_tool_schema(
+            session.address.tenant, each.parameters or {"type": "object"}
+        )
+        check_takes_an_object(schema)
+        tools.append(Tool(ToolSpec(each.name, each.description, schema), external=True).stored())
+    return tools
 
 
 def _set_options(run: Run, given: Send | Retry, draft: SessionState) -> None:

@@ -192,6 +192,7 @@ class Session:
         run = change.state.active
         if run is None or run.phase != "model":
             self._end_model_call()
+        bus.close_users_of_other_accounts(self.address, change.state.settings.account)
         for effect in change.effects:
             match effect:
                 case effects.Publish():
@@ -271,6 +272,12 @@ class Session:
     async def row(self) -> SessionRow:
         """Works without the session being loaded."""
         return self.state.row if self.is_loaded else await self.services.queries.session_row(self.address)
+
+    async def account(self) -> str:
+        """Works without the session being loaded."""
+        if self.is_loaded:
+            return self.state.settings.account
+        return str((await self.services.queries.settings(self.address) or {}).get("account", ""))
 
     async def refresh_agent(self) -> None:
         await load_agents(self.services, self.state)

@@ -235,7 +235,7 @@ class Executors:
         willing = [
             each
             for each in self._bus.subscribers(address)
-            if not each.observes and each.client.role != "observer" and each.client.sink.is_open
+            if not each.observes and each.client.may_run_tools and each.client.sink.is_open
         ]
         starters = [
             each.client for each in willing if (any(each.runs.values()) if call.owner else each.runs.get(call.run_id))

@@ -12,7 +12,7 @@ import orjson
 import structlog
 
 from agentkernel_server.errors import SetupError
-from agentkernel_server.gateway.websocket.redaction import Masker, mask_unscreened
+from agentkernel_server.gateway.redaction import Masker, mask_unscreened
 from agentkernel_server.store.event_codec import HOOK_REQUEST
 from agentkernel_server.util.clock import now_ms
 from agentkernel_server.util.timestamps import timestamp

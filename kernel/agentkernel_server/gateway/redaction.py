@@ -16,7 +16,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_protocol.commands import COMMANDS
 from agentkernel_protocol.providers import KEY_MASK, ProviderUpdate
 from agentkernel_server.errors import KernelError
-from agentkernel_server.gateway.websocket import frames
+from agentkernel_server.gateway import frames
 from agentkernel_server.model.provider_secrets import masked_url
 from agentkernel_server.providers.config.resolved import MIN_DISTINCT_SECRET_LENGTH, possible_secrets, tool_options
 
@@ -34,7 +34,7 @@ _KERNEL_REQUEST_FIELDS = ("model", "messages", "input", "system", "instructions"
 _PLAIN_NAME = re.compile(r"[A-Za-z_.-]{1,32}")
 # The kernel's own tokens, the vendors' keys, and keys in a header, an address or quoted JSON.
 _SECRET_TEXT = re.compile(
-    r"(?<![A-Za-z0-9])(?:ak_|sk-|gsk_|csk-|xai-|hf_|AIza)[\w-]{16,}"
+    r"(?<![A-Za-z0-9])(?:aku?_|sk-|gsk_|csk-|xai-|hf_|AIza)[\w-]{16,}"
     r"|(?i:bearer[ .]|(?:api[_-]?key|[?&]key|token|secret|password)[\\\"' ]{0,8}[=:][\\\"' ]{0,8})[^\s\"'\\&]{8,}"
     r"|(?<=://)[^\s/@]{1,512}(?=@)"
 )

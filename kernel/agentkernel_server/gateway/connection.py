@@ -1,26 +1,27 @@
-"""Reads one client's commands from its socket, and dispatches them in order, with backpressure."""
+"""Reads one client's commands from its transport, and dispatches them in order, with backpressure."""
 
 import asyncio
-import contextlib
-import time
+from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 import structlog
-from websockets.exceptions import ConnectionClosed
 
 from agentkernel_protocol.base import Params
 from agentkernel_protocol.commands import COMMANDS, Command
 from agentkernel_protocol.frames import PROTOCOL_VERSION
 from agentkernel_protocol.hooks import HookResult
+from agentkernel_protocol.users import USER_COMMANDS
 from agentkernel_server import __version__
 from agentkernel_server.commands import dispatch, validation
 from agentkernel_server.commands.request import Request, response
+from agentkernel_server.commands.users import visibility
 from agentkernel_server.errors import KernelError
+from agentkernel_server.gateway import frames
 from agentkernel_server.gateway.fairness import TenantTimeSlice
-from agentkernel_server.gateway.websocket import frames
-from agentkernel_server.gateway.websocket.frame_log import FrameLog
-from agentkernel_server.gateway.websocket.outbox import Outbox
-from agentkernel_server.gateway.websocket.socket import Socket
+from agentkernel_server.gateway.frame_log import FrameLog
+from agentkernel_server.gateway.outbox import Outbox
+from agentkernel_server.gateway.rate_limit import RateLimit
 from agentkernel_server.runtime.events.bus import Client
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.store.base import reading_tenant
@@ -31,8 +32,29 @@ from agentkernel_server.util.tasks import Tasks
 log = structlog.get_logger()
 
 _MAX_COMMANDS_IN_FLIGHT = 256
+_MAX_UNANSWERED_OF_USER = 512
 # A read's response may be as large as a frame, and is built before the outbox can apply backpressure.
 _MAX_READS_IN_FLIGHT = 8
+
+
+class FrameSource(Protocol):
+    is_disconnected: bool
+
+    async def next_frame(self) -> bytes | None:
+        """Returns None once the client has gone."""
+
+
+@dataclass(frozen=True, slots=True)
+class Peer:
+    """A client that has been admitted, over a WebSocket or for one HTTP request."""
+
+    source: FrameSource
+    outbox: Outbox
+    grant: Grant
+    time_slice: TenantTimeSlice
+    rate_limit: RateLimit | None
+    """None for HTTP, where a request counts once, however many commands it takes."""
+    is_http: bool = False
 
 
 class InFlight:
@@ -58,20 +80,21 @@ class InFlight:
 
 
 class Connection:
-    def __init__(self, socket: Socket, registry: Registry, grant: Grant, time_slice: TenantTimeSlice) -> None:
-        self._time_slice = time_slice
-        self._socket = socket
+    def __init__(self, peer: Peer, registry: Registry) -> None:
+        self._source, self._time_slice, self._rate_limit = peer.source, peer.time_slice, peer.rate_limit
         self._settings = registry.services.settings
         self.registry = registry
-        self.outbox = Outbox(socket, self._settings.max_outbox_bytes)
-        self.client = Client(new_id("conn"), grant.tenant, grant.role, self.outbox)
+        self.outbox = peer.outbox
+        grant = peer.grant
+        self.client = Client(new_id("conn"), grant.tenant, grant.role, self.outbox, grant.user, is_http=peer.is_http)
+        self.client.grant = grant
+        if grant.user is not None:
+            self.outbox.filter = partial(visibility.event, grant.user)
         self.unanswered = 0
         self.last_replay: asyncio.Task[None] | None = None
         self._tasks = Tasks()
         self.spawn = self._tasks.spawn
         self.in_flight = InFlight()
-        self._allowance = float(self._settings.max_commands_per_second)
-        self._allowance_time = time.monotonic()
 
     async def serve(self, frame_log: FrameLog | None) -> None:
         connection_id = self.client.connection_id
@@ -80,22 +103,23 @@ class Connection:
             self.outbox.on_write = partial(frame_log.record, connection_id, "out")
         reading_tenant.set(self.client.tenant)
         self.registry.services.executors.connect(self.client)
-        self._send_hello()
+        if not self.client.is_http:
+            self._send_hello()
         try:
-            with contextlib.suppress(ConnectionClosed):
-                while True:
-                    await self._wait_for_capacity()
-                    data = await self._socket.recv(decode=False)
-                    if frame_log is not None:
-                        has_hooks = self.client.tenant in self.registry.services.hooks.tenants
-                        frame_log.record(connection_id, "in", [data], has_hooks=has_hooks)
-                    if self._time_slice.is_throttled:
-                        await self._time_slice.wait(len(data))
-                    if self._socket.is_disconnected:
-                        break
-                    await self._time_slice.charged(self._on_frame(data))
+            while True:
+                await self._wait_for_capacity()
+                if (data := await self._source.next_frame()) is None:
+                    break
+                if frame_log is not None:
+                    has_hooks = self.client.tenant in self.registry.services.hooks.tenants
+                    frame_log.record(connection_id, "in", [data], has_hooks=has_hooks)
+                if self._time_slice.is_throttled:
+                    await self._time_slice.wait(len(data))
+                if self._source.is_disconnected:
+                    break
+                await self._time_slice.charged(self._on_frame(data))
         finally:
-            log.debug("connection closed", connection_id=connection_id, close_code=self._socket.close_code)
+            log.debug("connection closed", connection_id=connection_id)
             self.outbox.close()
             await self._finish()
 
@@ -108,10 +132,10 @@ class Connection:
         hello = {
             "connection_id": self.client.connection_id,
             "server_version": __version__,
-            "commands": list(COMMANDS),
+            "commands": list(USER_COMMANDS if self.client.user else COMMANDS),
             "protocol_version": PROTOCOL_VERSION,
             "limits": self._settings.limits(),
-            "tenant": self.client.tenant,
+            "tenant": "" if self.client.user else self.client.tenant,
             "role": self.client.role,
         }
         self.outbox.push_paced(response("hello", True, hello))
@@ -148,28 +172,21 @@ class Connection:
             request.request_id = frames.id_of_undecoded(data, error)
             raise
         request.request_id = frames.request_id_of(frame)
-        if frame.get("command") != "hook.result":  # The kernel asked for it, and a refusal would fail a run.
-            self._check_rate_limit()
+        # The kernel asked for a hook's result, and a refusal would fail a run.
+        if self._rate_limit is not None and (frame.get("command") != "hook.result" or self.client.user):
+            self._rate_limit.check()
         frames.check_depth(frame, data, self._settings.max_json_depth)
         command = validation.command_of(frame)
         self._check_unanswered(command)
         return dispatch.parse(request, command, frame)
-
-    def _check_rate_limit(self) -> None:
-        rate, now = self._settings.max_commands_per_second, time.monotonic()
-        self._allowance = min(self._allowance + (now - self._allowance_time) * rate, rate)
-        self._allowance_time = now
-        if self._allowance < 1:
-            message = f"This connection is past max_commands_per_second ({rate}); slow down and send it again."
-            raise KernelError("overloaded", message, retryable=True)
-        self._allowance -= 1
 
     def _check_unanswered(self, command: Command) -> None:
         # Answers to calls and hooks, and commands that change a run, never wait. The unanswered ones may wait for them.
         is_answer = command.scope == "call" or command.name == "hook.result"
         if is_answer or (command.scope == "run" and command.role != "observer"):
             return
-        if self.unanswered > (limit := self._settings.max_unanswered_commands):
+        limit = self._settings.max_unanswered_commands
+        if self.unanswered > (limit := min(limit, _MAX_UNANSWERED_OF_USER) if self.client.user else limit):
             message = f"This connection has {limit} unanswered commands; wait for some, or send with wait: false."
             raise KernelError("overloaded", message, retryable=True)
 

@@ -1,0 +1,1 @@
+"""End users: what their tokens may do, and what they see."""

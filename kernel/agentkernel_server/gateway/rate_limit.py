@@ -1,0 +1,26 @@
+"""Limits the commands of a connection or a token."""
+
+import time
+
+from agentkernel_server.errors import KernelError
+
+
+class RateLimit:
+    def __init__(self, per_second: int, subject: str) -> None:
+        self._rate, self._subject = per_second, subject
+        self._allowance = float(per_second)
+        self._checked_at = time.monotonic()
+
+    def check(self) -> None:
+        rate, now = self._rate, time.monotonic()
+        self._allowance = min(self._allowance + (now - self._checked_at) * rate, rate)
+        self._checked_at = now
+        if self._allowance < 1:
+            message = f"This {self._subject} is past max_commands_per_second ({rate}); slow down and send it again."
+            raise KernelError("overloaded", message, retryable=True)
+        self._allowance -= 1
+
+    @property
+    def is_unused(self) -> bool:
+        """Whether a new limit would behave the same."""
+        return time.monotonic() - self._checked_at > 1

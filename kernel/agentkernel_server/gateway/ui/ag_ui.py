@@ -1,0 +1,171 @@
+"""The endpoints for AG-UI's `HttpAgent`."""
+
+from collections.abc import AsyncGenerator
+from typing import Annotated, Any, Literal
+
+import orjson
+from pydantic import Field
+from starlette.responses import Response
+
+from agentkernel_protocol.base import Json
+from agentkernel_server.errors import KernelError
+from agentkernel_server.gateway.http.exchange import Exchange
+from agentkernel_server.gateway.http.sse import EventStream
+from agentkernel_server.gateway.ui.ag_ui_format import EventWriter, ag_ui_messages
+from agentkernel_server.gateway.ui.bodies import Body, Input, parse
+from agentkernel_server.gateway.ui.chat import Answers, Chat, Found
+from agentkernel_server.gateway.ui.history import client_id_of, is_shown
+from agentkernel_server.gateway.ui.reply import Ended, Update
+
+
+class _Source(Body):
+    type: Literal["data", "url"]
+    value: str
+    mime_type: str = ""
+
+
+class _Part(Body):
+    type: Literal["text", "image", "audio", "video", "document"]
+    text: str = ""
+    source: _Source | None = None
+    metadata: Any = None
+
+
+class _UserMessage(Body):
+    content: list[_Part]
+
+
+class _ToolCall(Body):
+    id: str
+
+
+class _Message(Body):
+    id: str
+    role: str
+    content: Any = None
+    tool_calls: list[_ToolCall] | None = None
+    tool_call_id: str | None = None
+    error: str | None = None
+
+
+class _Decision(Body):
+    approved: Annotated[bool, Field(strict=True)]
+    reason: str | None = None
+
+
+class _Resume(Body):
+    interrupt_id: str
+    status: Literal["resolved", "cancelled"]
+    payload: Any = None
+
+
+class _Request(Body):
+    thread_id: str
+    run_id: Annotated[str, Field(max_length=200)]
+    messages: list[_Message] = Field(default_factory=list)
+    tools: list[Json] = Field(default_factory=list)
+    resume: list[_Resume] | None = None
+
+
+async def post(exchange: Exchange) -> Response:
+    body = parse(_Request, exchange.json)
+    chat = Chat(exchange, body.thread_id)
+    last_role = body.messages[-1].role if body.messages else None
+    answers = None
+    if last_role == "user":
+        run_id, needs_snapshot = await _start(chat, body)
+    elif last_role == "tool" or body.resume:
+        run_id, needs_snapshot, answers = await chat.latest_run(unfinished=False), False, _answers(body)
+    else:
+        run_id, needs_snapshot = await chat.latest_run(unfinished=True), True
+    kept = exchange.json.get("messages", [])
+    if needs_snapshot:
+        kept = ag_ui_messages(await chat.load_history(), without_reply_of=run_id)
+    updates = await chat.follow(run_id, answers) if run_id else _nothing()
+    writer = EventWriter(body.thread_id, body.run_id, run_id or "", kept)
+
+    async def chunks() -> AsyncGenerator[bytes, None]:
+        yield _data(writer.started()) + (_data(writer.snapshot()) if needs_snapshot else b"")
+        async for batch in updates:
+            yield b"".join([_data(event) for update in batch for event in writer.events(update)])
+
+    return EventStream(chunks(), exchange.settings.ping_seconds)
+
+
+async def messages(exchange: Exchange) -> Response:
+    history = await Chat(exchange, exchange.request.path_params["session_id"]).load_history()
+    return Response(orjson.dumps({"messages": ag_ui_messages(history)}), media_type="application/json")
+
+
+async def _start(chat: Chat, body: _Request) -> tuple[str | None, bool]:
+    """Sends, edits or regenerates. Returns the run, and whether the client's copy of the history is wrong."""
+    given = _input(body.messages[-1], f"messages.{len(body.messages) - 1}")
+    found = await chat.find({message.id for message in body.messages if message.role == "user"})
+    key = f"ag-ui:{body.run_id}:{given.id}"
+    if found is None or client_id_of(found.message) != given.id:
+        is_stale = found is not None and _is_stale(body.messages[:-1], found)
+        return await chat.send(given, body.tools, replacing=None, key=key), is_stale
+    latest = [found.message, *found.later][-1]["run_id"]
+    try:
+        if not _is_same(given, found.message):
+            return await chat.send(given, body.tools, replacing=found, key=key), False
+        is_last = not any(
+            each["role"] == "user" and each["kind"] == "normal" and is_shown(each) for each in found.later
+        )
+        if is_last and (unfinished := await chat.latest_run(unfinished=True)):
+            return unfinished, False
+        return await chat.regenerate(found, body.tools, key=key), False
+    except KernelError as error:
+        if error.code != "conflict" or not latest:
+            raise
+        return latest, True  # The request is a repeat, and its key has been used.
+
+
+def _is_same(given: Input, stored: Json) -> bool:
+    files = sum(block["type"] != "text" for block in stored["content"])
+    return (given.text.strip(), sum(map(len, given.media.values()))) == (stored["text"].strip(), files)
+
+
+def _is_stale(messages: list[_Message], found: Found) -> bool:
+    """Whether the client's text since the last message that both have differs, as it does after a broken stream."""
+    start = max(index for index, each in enumerate(messages) if each.id == client_id_of(found.message)) + 1
+    of_client = (each.content for each in messages[start:] if each.role in ("user", "assistant"))
+    stored = (block for each in found.later if is_shown(each) for block in each["content"])
+    return "".join(map(str, filter(None, of_client))) != "".join(block.get("text", "") for block in stored)
+
+
+def _input(message: _Message, path: str) -> Input:
+    content = [{"type": "text", "text": message.content}] if isinstance(message.content, str) else message.content
+    given = Input(message.id)
+    for part in parse(_UserMessage, {"content": content}, path).content:
+        name = part.metadata.get("filename") if isinstance(part.metadata, dict) else None
+        if part.source is None:
+            given.texts.append(part.text)
+        else:
+            add = given.add_file if part.source.type == "data" else given.add_url
+            add(part.source.value, part.source.mime_type, name if isinstance(name, str) else None)
+    return given
+
+
+def _answers(body: _Request) -> Answers:
+    answers = Answers()
+    for message in body.messages:
+        answers.calls.update(call.id for call in message.tool_calls or ())
+        if message.role == "tool" and message.tool_call_id:
+            answers.calls.add(message.tool_call_id)
+            answers.results[message.tool_call_id] = message.error or message.content, bool(message.error)
+    for index, each in enumerate(body.resume or ()):
+        if each.status == "cancelled":
+            answers.decisions[each.interrupt_id] = False, ""
+        else:
+            decision = parse(_Decision, each.payload or {}, f"resume.{index}.payload")
+            answers.decisions[each.interrupt_id] = decision.approved, decision.reason or ""
+    return answers
+
+
+async def _nothing() -> AsyncGenerator[list[Update], None]:
+    yield [Ended("")]
+
+
+def _data(event: Json) -> bytes:
+    return b"data: %b\n\n" % orjson.dumps(event)

@@ -1,0 +1,170 @@
+"""What a chat's request does in the kernel, whichever protocol it came in."""
+
+from collections.abc import AsyncGenerator, Collection
+from dataclasses import dataclass, field
+
+import orjson
+
+from agentkernel_protocol.base import Json
+from agentkernel_protocol.runs import RunTool
+from agentkernel_server.commands.users import access
+from agentkernel_server.commands.validation import session_id_of
+from agentkernel_server.errors import KernelError
+from agentkernel_server.gateway.http.exchange import Exchange
+from agentkernel_server.gateway.ui import history
+from agentkernel_server.gateway.ui.bodies import Input
+from agentkernel_server.gateway.ui.reply import (
+    CallSettled,
+    CallStarted,
+    Failed,
+    Reply,
+    StepEnded,
+    Update,
+    WaitingForPage,
+)
+
+
+@dataclass(slots=True)
+class Answers:
+    """What a page sends to continue a run. It repeats earlier answers, so only those that the run waits for count."""
+
+    calls: set[str] = field(default_factory=set)
+    """The calls that the page has been sent."""
+    results: dict[str, tuple[object, bool]] = field(default_factory=dict)
+    """By call id, each result that the page holds, and whether it is an error."""
+    decisions: dict[str, tuple[bool, str]] = field(default_factory=dict)
+    """By approval id, whether it is approved, and why."""
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    message: Json
+    later: list[Json]
+    """The messages after it, oldest first."""
+
+
+class Chat:
+    def __init__(self, exchange: Exchange, session_id: object) -> None:
+        self.session_id = session_id_of(session_id, "The chat's id")
+        if not self.session_id:
+            raise KernelError("invalid_request", "The chat has no id; give it the id of its session.")
+        grant = exchange.grant
+        self.can_approve = grant.user.can_approve if grant.user else grant.role != "observer"
+        self._channel, self._is_user = exchange.channel, grant.user is not None
+        self._agent = exchange.request.query_params.get("agent")
+        if grant.user is not None:
+            access.check_agent(grant.user, self._agent)
+
+    async def _call(self, command: str, **payload: object) -> Json:
+        return await self._channel.call(command, self.session_id, **payload)
+
+    async def load_history(self) -> history.History:
+        return await history.History.load(self._channel, self.session_id)
+
+    async def find(self, client_ids: Collection[str]) -> Found | None:
+        """Returns the latest user message that has one of the ids."""
+        later: list[Json] = []
+        async for message in history.newest_first(self._channel, self.session_id):
+            if history.is_from_user(message) and history.client_id_of(message) in client_ids:
+                return Found(message, later[::-1])
+            later.append(message)
+        return None
+
+    async def latest_run(self, *, unfinished: bool) -> str | None:
+        state = await self._call("session.state", omit_media=True)
+        runs = [state["active_run"], *state["queued_runs"], *([] if unfinished else state["recent_messages"])]
+        return next((each["run_id"] for each in runs if each and each["run_id"]), None)
+
+    async def send(self, given: Input, tools: list[Json], *, replacing: Found | None, key: str | None) -> str:
+        """Returns the run's id."""
+        payload = given.payload() | {"from_message_id": replacing and replacing.message["message_id"]}
+        return await self._start("session.send", tools, key, agent=await self._agent_to_set(), **payload)
+
+    async def regenerate(self, question: Found, tools: list[Json], *, key: str | None) -> str:
+        if agent := await self._agent_to_set():
+            await self._call("session.update", agent=agent)
+        first_hidden = question.later[0]["message_id"] if question.later else None
+        return await self._start("session.retry", tools, key, from_message_id=first_hidden)
+
+    async def _start(self, command: str, tools: list[Json], key: str | None, **payload: object) -> str:
+        started = await self._call(
+            command,
+            wait=False,
+            if_busy="interrupt",
+            tools=[{name: tool.get(name) for name in RunTool.model_fields} for tool in tools],
+            idempotency_key=key,
+            **payload,
+        )
+        return str(started["run_id"])
+
+    async def _agent_to_set(self) -> str | None:
+        """Naming the agent again would undo a hand-off."""
+        if not self._agent or self._is_user:
+            return None
+        info = await self._call("session.info")
+        return None if self._agent in (info["agent"], info["handed_off_from"]) else self._agent
+
+    async def follow(self, run_id: str, answers: Answers | None = None) -> AsyncGenerator[list[Update], None]:
+        """Returns the reply's updates: all of them, or with `answers` those that the page lacks.
+
+        A refusal is raised here, while the response can still have a status of its own.
+        """
+        run = await self._call("run.get", run_id=run_id)
+        if run["session_id"] != self.session_id:
+            raise KernelError("not_found", "That reply is not in this chat; load the chat's messages again.")
+        await self._call("events.subscribe", cursors={self.session_id: run["since_seq"]}, observe=True)
+        # A run that this request started has sent its first events twice: live, and then in the replay.
+        by_seq = {event["event_seq"]: event for event in map(orjson.loads, self._channel.take_received())}
+        reply = Reply(run_id, can_approve=self.can_approve)
+        updates = [update for seq in sorted(by_seq) for update in reply.read(by_seq[seq])]
+        if answers is not None:
+            updates = _after_calls(updates, answers.calls)
+            await self._answer(reply, answers)
+        return self._updates(reply, updates, answers.results if answers else ())
+
+    async def _answer(self, reply: Reply, answers: Answers) -> None:
+        for call in reply.waiting:
+            if call.approval and call.needs_approval:
+                if decision := answers.decisions.get(approval_id := call.approval["approval_id"]):
+                    await self._call(
+                        "approval.decide", approval_id=approval_id, approve=decision[0], reason=decision[1]
+                    )
+            elif result := answers.results.get(call.call_id):
+                await self._call("tool.execute.result", call_id=call.call_id, result=result[0], is_error=result[1])
+
+    async def _updates(
+        self, reply: Reply, updates: list[Update], answered: Collection[str]
+    ) -> AsyncGenerator[list[Update], None]:
+        def read(frames: list[bytes]) -> list[Update]:
+            return [update for frame in frames for update in reply.read(orjson.loads(frame))]
+
+        def is_news(update: Update) -> bool:
+            return not (type(update) is CallSettled and update.call.call_id in answered)
+
+        try:
+            while True:
+                updates += read(self._channel.take_received())
+                if reply.waiting and not reply.has_ended:
+                    # The response follows all events of the step, so none of its calls is missed.
+                    open_ids = {each["call_id"] for each in (await self._call("tool.call.list"))["calls"]}
+                    updates += read(self._channel.take_received())
+                    unsettled = {call.call_id for call in reply.calls.values() if not call.is_settled}
+                    if open_ids and open_ids == unsettled == {call.call_id for call in reply.waiting}:
+                        updates.append(WaitingForPage(reply.waiting))
+                        reply.has_ended = True
+                yield list(filter(is_news, updates)) if answered else updates
+                if reply.has_ended:
+                    return
+                updates = read(await self._channel.receive())
+        except KernelError as error:
+            # A stream that only closed would look like a whole reply.
+            yield [Failed(error.code, error.message)]
+
+
+def _after_calls(updates: list[Update], known: set[str]) -> list[Update]:
+    """Returns what follows the step of the last call that the page has, and the results of that step's calls."""
+    starts = [index for index, each in enumerate(updates) if type(each) is CallStarted and each.call.call_id in known]
+    if not starts:
+        return updates
+    first = max((index for index in range(starts[-1]) if type(updates[index]) is StepEnded), default=-1) + 1
+    return [each for each in updates[first:] if not (type(each) is CallStarted and each.call.call_id in known)]
