@@ -6,9 +6,11 @@ import os
 import re
 import select
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -69,6 +71,15 @@ def run_aside(work):
     """Runs a coroutine in another thread and blocks for the result. Works whether or not a loop is running."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(asyncio.run, work).result()
+
+
+def reserve_port(owner):
+    """Holds a port for as long as `owner` lives, so that no other program is given it while the server is down."""
+    holder = socket.socket()
+    weakref.finalize(owner, holder.close)
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
 
 
 class Deployment:
@@ -142,6 +153,7 @@ class Kernel(Deployment):
 
     def launch(self, timeout=90):
         self.log_path.parent.mkdir(parents=True, exist_ok=True)
+        self.port = self.port or reserve_port(self)
         arguments = ["serve", "--addr", f"{self.host}:{self.port}", "--data-dir", self.data_dir, *self.flags]
         # Python reads PYTHON* variables only at start-up, so a forked process would ignore them.
         can_fork = self.command is COMMAND and not any(name.startswith("PYTHON") for name in self.env)

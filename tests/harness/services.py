@@ -6,7 +6,6 @@ import os
 import pwd
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -16,15 +15,14 @@ import asyncpg
 import pytest
 import redis
 
-from tests.harness.kernel import run_aside
+from tests.harness.kernel import reserve_port, run_aside
 
 
 class _Service:
     def __enter__(self):
         # Postgres may run as another user, who cannot enter pytest's temporary folder.
         self.folder = Path(tempfile.mkdtemp(prefix="agentkernel-service-"))
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = reserve_port(self)
         self.process = None
         try:
             self._prepare()

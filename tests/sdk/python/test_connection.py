@@ -12,7 +12,7 @@ from protocol.conformance.proxy import Proxy
 from tests.harness import eventually
 
 BY_HAND = {"session.send", "session.retry", "tool.register", "tool.unregister"}
-BY_HAND |= {"events.subscribe", "events.unsubscribe"}
+BY_HAND |= {"hook.register", "events.subscribe", "events.unsubscribe"}
 
 
 @pytest.mark.parametrize("kernel_class, session_class", [(Client, Session), (blocking.Client, blocking.Session)])
