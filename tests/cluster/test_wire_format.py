@@ -25,6 +25,7 @@ ON_THE_WIRE = [
         messages.SharedToolChanged(identity=CLIENT, tool_name="n", value=b"1"),
         ["Share", ["c", "t", "client"], "n", b"1"],
     ),
+    (messages.HookAnswered(connection_id="c", result=b"{}"), ["HookAnswered", "c", b"{}"]),
     (messages.Sync(number=2, reload_prompts=True), ["Sync", 2, True]),
     (messages.WindowUpdate(connection_id="c", size=1, unread_bytes=2), ["Room", "c", 1, 2]),
     (messages.ClientClosed(connection_id="c", is_final=True), ["Leave", "c", True]),
@@ -42,27 +43,38 @@ ON_THE_WIRE = [
     (messages.Overflowed(connection_id="c"), ["Overflowed", "c"]),
     (messages.Synced(number=1), ["Synced", 1]),
 ]
+ADDED_FIELDS = {"Share": ["pool"], "Done": [True]}
+"""The defaults of the fields that the first release does not send."""
+IDENTITY = ["c", "t", "client"]
 
 
 @pytest.mark.parametrize(("message", "wire"), ON_THE_WIRE, ids=[wire[0] for _, wire in ON_THE_WIRE])
 def test_a_message_keeps_its_tag_and_field_order(message, wire):
     batch = messages.Batch(sender="node", to_owner=True, link=3, seq=4, messages=[message])
     released = msgspec.msgpack.encode(["node", True, 3, 4, [wire]])
-    assert msgspec.msgpack.encode(batch) == released
+    current = msgspec.msgpack.encode(["node", True, 3, 4, [wire + ADDED_FIELDS.get(wire[0], [])]])
+    assert msgspec.msgpack.encode(batch) == current
     assert msgspec.msgpack.decode(released, type=messages.Batch) == batch
+
+
+def test_a_node_ignores_fields_that_a_later_release_adds():
+    later = msgspec.msgpack.encode(["node", True, 3, 4, [["Share", [*IDENTITY, "new"], "n", b"1", "pool", "new"]]])
+    assert msgspec.msgpack.decode(later, type=messages.Batch).messages == [
+        messages.SharedToolChanged(CLIENT, "n", b"1")
+    ]
 
 
 def test_every_message_and_constant_is_pinned():
     assert {type(message) for message, _ in ON_THE_WIRE} == set(get_args(messages.ToOwner | messages.ToEdge))
     assert get_args(messages.Attempt) == ("first", "in doubt", "done")
-    assert get_args(messages.Registration) == ("subscription", "run", "pool", "call")
+    assert get_args(messages.Registration) == ("subscription", "run", "pool", "call", "hook")
     assert (messages.RESULT_SENT, messages.CLOSE_LINK) == (b'"reported"', -1)
 
 
 def test_an_events_head_is_not_confused_by_its_session_id_or_payload():
     session_id = 'é","event_seq":1,"\\'
     frame = orjson.dumps(envelope(EventContext.of(1, session_id, "r"), "run.failed", 7, "", {"event_seq": 2}))
-    assert decode_head(frame) == EventHead("run.failed", session_id, "r", 7)
+    assert decode_head(frame) == EventHead("run.failed", session_id, "r", 7, "evt_1_7")
 
 
 def test_a_responses_payload_is_passed_on_unchanged():
