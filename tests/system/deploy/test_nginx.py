@@ -1,10 +1,19 @@
+import contextlib
+import json
 import socket
 from types import SimpleNamespace
+
+import httpx
 
 from agentkernel_server.testing import Call, Gate, Reply
 from tests.gateway.access.guard import bearer, handshake, new_token
 from tests.harness.monitoring import get
 from tests.harness.nginx import SERVER_NAME, Nginx
+
+
+def http_client(proxy):
+    headers = {"Authorization": "Bearer token", "Content-Type": "application/json"}
+    return httpx.AsyncClient(base_url=proxy.http_url, headers=headers, verify=proxy.trust, trust_env=False, timeout=60)
 
 
 async def test_behind_nginx_a_run_streams_over_tls_and_outlasts_a_restart(new_kernel, connect, model, tmp_path):
@@ -39,6 +48,53 @@ async def test_behind_nginx_a_run_streams_over_tls_and_outlasts_a_restart(new_ke
         assert (await session.end_of(run_id))["content"] == "Read."
         assert (await session.call("tool.call.status", call_id=call["call_id"]))["result"] == result
     assert "GET /ws" in proxy.log and token not in proxy.log
+
+
+async def read_until(lines, **fields):
+    """Returns the next SSE `data` that has these fields, at its top level or in its payload."""
+    async for line in lines:
+        if line.startswith("data: {"):
+            data = json.loads(line.removeprefix("data: "))
+            if fields.items() <= (data | data.get("payload", {})).items():
+                return data
+    raise AssertionError(f"The stream ended without {fields}.")
+
+
+async def test_server_sent_events_pass_through_nginx_before_the_run_ends(new_kernel, model, tmp_path):
+    kernel = await new_kernel(model=model, env={"AGENTKERNEL_TOKEN": "token"})
+    model.script(Reply(["Before ", gate := Gate(), "and after"]))
+    send = {"session_id": "s", "payload": {"message": "Hello"}}
+    with Nginx(tmp_path / "nginx", [kernel]) as proxy:
+        async with http_client(proxy) as http, contextlib.AsyncExitStack() as stack:
+
+            async def lines_of(method, path, **options):
+                request = http.stream(method, path, headers={"Accept": "text/event-stream"}, **options)
+                return (await stack.enter_async_context(request)).raise_for_status().aiter_lines()
+
+            sent = await lines_of("POST", "/v1/commands/session.send", json=send)
+            await read_until(sent, delta="Before ")
+            followers = [await lines_of("GET", path) for path in ("/v1/sessions/s/events", "/v1/ui/ai-sdk/s/stream")]
+            for lines in followers:
+                await read_until(lines, delta="Before ")
+
+            gate.open()
+            for lines in followers:
+                await read_until(lines, delta="and after")
+            assert (await read_until(sent, type="response"))["payload"]["content"] == "Before and after"
+
+
+async def test_nginx_passes_on_a_body_as_large_as_the_kernel_accepts_and_an_early_refusal(new_kernel, connect, tmp_path):
+    kernel = await new_kernel(env={"AGENTKERNEL_TOKEN": "token"})
+    limit = (await connect(kernel, **bearer("token"))).hello["limits"]["max_frame_bytes"]
+    with Nginx(tmp_path / "nginx", [kernel]) as proxy:
+        async with http_client(proxy) as http:
+            body = b'{"request_id": "large"}'.rjust(limit)
+            answer = await http.post("/v1/commands/session.list", content=body)
+            # The kernel answers these while nginx is still sending their bodies.
+            stranger = {"content": body[-200_000:], "headers": {"Authorization": "Bearer wrong"}}
+            refusals = [await http.post("/v1/commands/session.list", **stranger) for _ in range(30)]
+    assert (answer.status_code, answer.json()["request_id"]) == (200, "large")
+    assert {refusal.status_code for refusal in refusals} == {401}
 
 
 async def test_nginx_passes_over_an_upstream_that_is_down(new_kernel, connect, tmp_path):
