@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.users import USER_COMMANDS, USER_EVENTS, Fields
 from codegen._table import name_of
 from codegen.schema import protocol_schema
 
@@ -62,6 +63,25 @@ class _Page:
         return str(field.get("type", "any"))
 
 
+def _end_users() -> Iterator[str]:
+    yield "## End users\n"
+    yield (
+        "A token from `token.issue` can use only these commands, events and fields. Its `show` and `can_approve`\n"
+        "[decide](browser.md#tokens-for-end-users) whether it gets thinking, and a tool's input and output.\n"
+    )
+    commands = (
+        f"| `{name}` | {_names(each.params)} | {_names(each.result)} |\n" for name, each in USER_COMMANDS.items()
+    )
+    yield "| Command | Payload | Response |\n|---|---|---|\n" + "".join(commands)
+    yield "| Event | Payload |\n|---|---|\n" + "".join(
+        f"| `{name}` | {_names(each)} |\n" for name, each in USER_EVENTS.items()
+    )
+
+
+def _names(fields: Fields) -> str:
+    return ", ".join(f"`{name}` ({_names(inner)})" if inner else f"`{name}`" for name, inner in fields.items())
+
+
 def _parts(schema: Json) -> Iterator[str]:
     page = _Page(schema["$defs"])
     yield _INTRODUCTION
@@ -78,6 +98,7 @@ def _parts(schema: Json) -> Iterator[str]:
     for name, event in schema["events"].items():
         yield f"### `{name}`\n\n{event['description']}\n"
         yield page.table(event["payload"], "Payload")
+    yield from _end_users()
     yield "## Objects\n"
     # Rendering an object appends the objects that it refers to, so the list grows during this loop.
     for name in page.linked:

@@ -102,14 +102,20 @@ class Settings(BaseModel):
     allow_origin: Items = Field(default_factory=list, description="Browser origins admitted besides loopback ones.")
     allow_base_url: Items = Field(default_factory=list, description="Origins that any client may set as its base_url.")
 
-    max_frame_bytes: int = Field(32 * _MIB, ge=4096, description="Bytes in a frame; a larger frame closes with 1009.")
+    max_frame_bytes: int = Field(
+        32 * _MIB, ge=4096, description="Bytes in a frame or an HTTP body; a larger frame closes with 1009."
+    )
     max_json_depth: int = Field(128, ge=8, le=200, description="The deepest nesting in a frame.")
     max_tools_per_session: PositiveInt = Field(1024, description="Tools in a session, and shared tools in a tenant.")
     max_queued_runs: PositiveInt = Field(256, description="Queued runs, and unread steers and inserts, in a session.")
     max_active_runs: PositiveInt = Field(5000, description="Unfinished runs in a tenant, apart from detached ones.")
     max_detached_runs: PositiveInt = Field(50_000, description="Runs in a tenant that wait only for detached calls.")
-    max_commands_per_second: PositiveInt = Field(20_000, description="Commands a second on a connection.")
-    max_connections: PositiveInt = Field(10_000, description="Open connections; any more get HTTP 503.")
+    max_commands_per_second: PositiveInt = Field(
+        20_000, description="Commands a second on a connection, or over HTTP with one token."
+    )
+    max_connections: PositiveInt = Field(
+        10_000, description="Open WebSockets and HTTP requests in progress; any more get HTTP 503."
+    )
     max_subscriptions: PositiveInt = Field(50_000, description="Subscriptions on a connection.")
     max_unanswered_commands: PositiveInt = Field(50_000, description="Unanswered commands on a connection.")
     max_outbox_bytes: PositiveInt = Field(

@@ -45,14 +45,15 @@ ON_THE_WIRE = [
 ]
 ADDED_FIELDS = {"Share": ["pool"], "Done": [True]}
 """The defaults of the fields that the first release does not send."""
-IDENTITY = ["c", "t", "client"]
+IDENTITY = ["c", "t", "client", None, False]
 
 
 @pytest.mark.parametrize(("message", "wire"), ON_THE_WIRE, ids=[wire[0] for _, wire in ON_THE_WIRE])
 def test_a_message_keeps_its_tag_and_field_order(message, wire):
     batch = messages.Batch(sender="node", to_owner=True, link=3, seq=4, messages=[message])
     released = msgspec.msgpack.encode(["node", True, 3, 4, [wire]])
-    current = msgspec.msgpack.encode(["node", True, 3, 4, [wire + ADDED_FIELDS.get(wire[0], [])]])
+    fields = [IDENTITY if each == IDENTITY[:3] else each for each in wire] + ADDED_FIELDS.get(wire[0], [])
+    current = msgspec.msgpack.encode(["node", True, 3, 4, [fields]])
     assert msgspec.msgpack.encode(batch) == current
     assert msgspec.msgpack.decode(released, type=messages.Batch) == batch
 

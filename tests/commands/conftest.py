@@ -11,6 +11,7 @@ from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.runtime.events import bus
 from agentkernel_server.runtime.observer import NullObserver
 from agentkernel_server.settings import load_settings
+from agentkernel_server.store.tokens import Grant
 from agentkernel_server.util.ids import new_id
 from agentkernel_server.util.tasks import Tasks
 from tests.harness.client import Client
@@ -24,6 +25,7 @@ class MemoryCaller:
     def __init__(self, registry, tenant, role):
         self.registry, self.outbox, self.spawn = registry, self, Tasks().spawn
         self.client = bus.Client(new_id("conn"), tenant, role, self)
+        self.client.grant = Grant("token", tenant, role)
         self.unanswered, self.last_replay = 0, None
         self.receipt_key, self.is_repeat = "", False
         self._frames = asyncio.Queue()

@@ -50,7 +50,7 @@ class Metrics:
         self._commit_failures = counter("commit_failures", "Commits that failed.")
         self.loop_lag = fast("loop_lag_seconds", "How late a timer fires.")
         self.unfinished_runs = gauge("runs_unfinished", "Runs that are running, waiting, paused or queued.")
-        self.connections = gauge("connections", "Open WebSocket connections.")
+        self.connections = gauge("connections", "Open WebSockets, and HTTP requests in progress under /v1.")
         self.sessions = gauge("sessions_in_memory", "Sessions in memory.")
         self.unreachable_nodes = gauge("nodes_unreachable", "Other nodes that do not answer over Redis.")
         self.ready = gauge("ready", "1 while /ready answers 200.")

@@ -26,6 +26,7 @@ EXCEPTIONS = {
     "session.fork": {"step": 1},
     "schedule.put": {"agent": "agent", "cron": "0 0 1 1 *"},
     "session.purge": {"account": "account"},
+    "token.issue": {"session_id": SESSION, "agent": "agent"},
     "budget.set": {"max_tokens": 10**9},
     "tool.call.detach": {"claim_id": "other"},
 }
@@ -58,6 +59,7 @@ async def create_examples(owner):
         "run_id": run_id,
         "call_id": call_id,
         "name": "agent",
+        "agent": "agent",
         "version": 1,
         "account": "account",
         "group_by": "model",

@@ -55,6 +55,7 @@ async def result(request: Request, params: CallResult) -> Json | None:
         async with request.session.change() as change:
             if request.request_id != "":
                 request.respond_first(change, answer)
+            call.is_answered_by_user = request.client.user is not None and not is_blocked
             tool_calls.on_result(change, call, request.client, text, is_error=is_error, images=images)
     elif call.code == "outcome_unknown" and call.late_result is None:
         text, is_blocked = await _screened(request, call, text)

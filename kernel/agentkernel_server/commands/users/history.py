@@ -27,8 +27,8 @@ async def visible_message(queries: Queries, user: User, session_key: int, messag
             content.append(block if is_shown else {**block, "input": {}})
         elif block["type"] == "tool_result":
             # A fork has no record of the call, and so of its tool.
-            call = await queries.call(session_key, block["tool_use_id"]) if user.shows_tools else None
-            is_shown = call is not None and shows_tool(user, call["tool_name"])
+            call = await queries.call(session_key, block["tool_use_id"])
+            is_shown = call is not None and (shows_tool(user, call["tool_name"]) or call.get("is_answered_by_user"))
             content.append(block if is_shown else tool_result(block["tool_use_id"], "", is_error=block["is_error"]))
         elif block["type"] != "thinking" or user.shows_thinking:
             content.append(block)

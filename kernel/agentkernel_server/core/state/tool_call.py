@@ -47,6 +47,8 @@ class Call(Stored):
     external: bool = field(default=False, metadata=NOT_IN_FORMAT_1)
     is_edited: bool = field(default=False, metadata=NOT_IN_FORMAT_1)
     """Whether an approver changed the input."""
+    is_answered_by_user: bool = field(default=False, metadata=NOT_IN_FORMAT_1)
+    """Whether an end user sent the result, and so may read it again."""
     max_result_tokens: int | None = field(default=None, metadata=NOT_IN_FORMAT_1)
     shown: ShownPart | None = field(default=None, metadata=NOT_IN_FORMAT_1)
     """The part of the result that the model gets, if it is not the whole."""
