@@ -30,6 +30,7 @@ BLOCKS: dict[str, tuple[Scenario, ...]] = {
     "paced": (comparison.paced,),
     "lockstep": (comparison.lockstep,),
     "turn": (comparison.turn,),
+    "sse": (comparison.sse,),
     "capacity": (
         comparison.streams,
         capacity.waiting,

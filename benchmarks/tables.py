@@ -54,11 +54,15 @@ def _pivot(metrics: Sequence[Metric]) -> dict[str, dict[str, Metric]]:
     return rows
 
 
+def _costs(title: str, rows: Mapping[str, Mapping[str, Metric]]) -> str:
+    cells = ([name, *(_cell(row.get(column)) for column in _COLUMNS)] for name, row in rows.items())
+    return table([title, *_COLUMNS.values()], cells)
+
+
 def _comparison(scenario: str, metrics: Sequence[Metric]) -> str:
     rows = _pivot(metrics)
     title, target = COMPARISONS[scenario]
-    cells = ([CONTENDERS[name], *(_cell(row.get(column)) for column in _COLUMNS)] for name, row in rows.items())
-    text = table([title, *_COLUMNS.values()], cells)
+    text = _costs(title, {CONTENDERS[name]: row for name, row in rows.items()})
     peers = [row["cpu"] for name, row in rows.items() if name in PEERS]
     if not peers or "kernel" not in rows:
         return text
@@ -97,4 +101,6 @@ def _growth(metrics: Sequence[Metric]) -> str:
 def render(scenario: str, metrics: Sequence[Metric]) -> str:
     if scenario in COMPARISONS:
         return _comparison(scenario, metrics)
+    if scenario == "sse":
+        return _costs("A delta", _pivot(metrics))
     return _growth(metrics) if scenario == "growth" else targets(metrics)

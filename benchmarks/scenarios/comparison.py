@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -25,6 +25,7 @@ CONTENDERS = {
     **PEERS,
     "relay": "Bare relay (the floor)",
 }
+TRANSPORTS = {"kernel": "WebSocket", "sse": "SSE, `session.send`", "ai-sdk": "SSE, the AI SDK's endpoint"}
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,10 @@ async def _started(bench: Bench, name: str) -> AsyncIterator[Contender]:
         ):
             yield Contender(name, client, relay)
     else:
+        module = "kernel_client" if name in CONTENDERS else f"{name.replace('-', '_')}_client"
         async with (
             bench.kernel(vendor="openai" if name == "kernel-sdk" else "") as kernel,
-            running((sys.executable, *worker, "kernel_client", kernel.url)) as client,
+            running((sys.executable, *worker, module, kernel.url)) as client,
         ):
             yield Contender(name, client, kernel.process, kernel)
 
@@ -161,6 +163,10 @@ async def _compare(bench: Bench, load: Load, repeats: int) -> list[Metric]:
     names = [
         name for name in CONTENDERS if name in (bench.only or CONTENDERS) and (load.by_turn or name != "kernel-sdk")
     ]
+    return await _measure(bench, names, load, repeats)
+
+
+async def _measure(bench: Bench, names: Iterable[str], load: Load, repeats: int) -> list[Metric]:
     async with contextlib.AsyncExitStack() as stack:
         everyone = []
         for name in names:
@@ -175,19 +181,36 @@ async def _compare(bench: Bench, load: Load, repeats: int) -> list[Metric]:
     return [metric for samples in everyone for metric in samples.metrics.values()]
 
 
+def _burst_load(bench: Bench) -> Load:
+    return Load(1, 4, bench.size(2000))
+
+
+def _paced_load(bench: Bench) -> Load:
+    return Load(bench.size(30, 2), 1, bench.size(200, 5), rate=50)
+
+
 async def burst(bench: Bench) -> list[Metric]:
     """CPU a delta when four replies of 2,000 deltas each arrive at once"""
-    return await _compare(bench, Load(1, 4, bench.size(2000)), repeats=5)
+    return await _compare(bench, _burst_load(bench), repeats=5)
 
 
 async def paced(bench: Bench) -> list[Metric]:
     """CPU a delta for 30 streams of 200 deltas, at 50 a second each"""
-    return await _compare(bench, Load(bench.size(30, 2), 1, bench.size(200, 5), rate=50), repeats=5)
+    return await _compare(bench, _paced_load(bench), repeats=5)
 
 
 async def lockstep(bench: Bench) -> list[Metric]:
     """The same, with the streams in step"""
-    return await _compare(bench, Load(bench.size(30, 2), 1, bench.size(200, 5), rate=50, in_step=True), repeats=2)
+    return await _compare(bench, replace(_paced_load(bench), in_step=True), repeats=2)
+
+
+async def sse(bench: Bench) -> list[Metric]:
+    """CPU a delta over the WebSocket and over both kinds of SSE, in a burst and paced"""
+    return [
+        replace(metric, name=f"{title}: {TRANSPORTS[metric.name]}")
+        for title, load in (("In a burst", _burst_load(bench)), ("Paced", _paced_load(bench)))
+        for metric in await _measure(bench, TRANSPORTS, load, repeats=5)
+    ]
 
 
 async def turn(bench: Bench) -> list[Metric]:

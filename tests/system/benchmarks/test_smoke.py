@@ -1,4 +1,6 @@
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +33,19 @@ async def test_the_kernel_and_the_relay_are_measured_and_their_table_goes_betwee
     report.write_block("burst", table := tables.render("burst", metrics), document)
     assert "\n| AgentKernel | " in table
     assert document.read_text() == f"Before\n<!-- figures: burst -->\n\n{table}\n\n<!-- end of figures -->\nAfter\n"
+
+
+async def test_both_kinds_of_sse_are_measured_beside_the_socket_and_the_page_has_a_place_for_them(tmp_path):
+    async with mock_model() as mock:
+        metrics = await comparison.sse(Bench(mock, chosen_repeats=1, scale=0.05, hurry=True))
+    measured = [metric.name for metric in metrics if metric.column == "cpu" and metric.median > 0]
+    assert measured == [
+        f"{load}: {name}" for load in ("In a burst", "Paced") for name in comparison.TRANSPORTS.values()
+    ]
+
+    document = Path(shutil.copy(report.DOCUMENT, tmp_path))
+    report.write_block("sse", tables.render("sse", metrics), document)
+    assert all(f"\n| {name} | " in document.read_text() for name in measured)
 
 
 async def test_a_lost_delta_is_an_error_and_not_a_measurement():
