@@ -84,7 +84,7 @@ def _request_frame(schema: Json, name: str) -> Json:
 def _response_frame(success: bool, payload: Json) -> Json:
     properties = {
         "type": {"const": "response"},
-        "request_id": {"type": ["string", "integer"]},
+        "request_id": {"type": ["string", "number"]},  # The kernel accepts any number, and repeats it.
         "success": {"const": success},
         "payload": payload,
     }
@@ -108,7 +108,7 @@ def _events() -> Json:
         ],
         "responses": {
             "200": {"description": description, "content": _event_stream()},
-            **_failures([400, 401, 403, 404, 422, 429, 500, 503]),
+            **_failures([400, 401, 403, 404, 409, 422, 429, 500, 503]),
         },
     }
 
