@@ -1,7 +1,5 @@
 // Builds and updates DOM nodes. A string is always inserted as text, never parsed as markup.
 
-import { stringifyJson } from "../../sdk/js/index.js";
-
 /** @typedef {Node | string | number | false | null | undefined} Leaf */
 /** @typedef {Leaf | Leaf[]} Child */
 /**
@@ -63,13 +61,15 @@ const FOCUSABLE = "button, a, summary, input, textarea";
 export function patch(parent, parts) {
   const before = drawn.get(parent) ?? new Map();
   const after = new Map();
+  // In a shadow root, the document knows only that the host has focus.
+  const focused = /** @type {Document | ShadowRoot} */ (parent.getRootNode()).activeElement;
   let refocus;
   for (const part of parts) {
     if (!part) continue;
-    const [old, state] = [before.get(part.key), stringifyJson(part.state ?? null)];
+    const [old, state] = [before.get(part.key), JSON.stringify(part.state ?? null, comparable)];
     const node = old?.state === state ? old.node : part.build();
-    if (old && old.node !== node && old.node.contains(document.activeElement)) {
-      const index = [...old.node.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
+    if (old && old.node !== node && old.node.contains(focused)) {
+      const index = [...old.node.querySelectorAll(FOCUSABLE)].indexOf(focused);
       refocus = node.querySelectorAll(FOCUSABLE)[index] ?? node;
     }
     after.set(part.key, { node, state });
@@ -82,6 +82,12 @@ export function patch(parent, parts) {
   }
   drawn.set(parent, after);
   refocus?.focus({ preventScroll: true });
+}
+
+/** @type {(key: string, value: unknown) => unknown} */
+function comparable(_, value) {
+  if (typeof value === "bigint") return `${value}n`;
+  return value instanceof Map || value instanceof Set ? [...value] : value;
 }
 
 /**

@@ -2,10 +2,12 @@
 
 /** @import { Leaf } from "./dom.js" */
 import { h, patch } from "./dom.js";
-import { copyButton } from "./widgets.js";
+import { icon } from "./icons.js";
+import { copyText } from "./views.js";
 
 /** @typedef {{ kind: "code" | "heading" | "list" | "quote" | "table" | "rule" | "prose", lines: string[] }} Block */
 
+const COPIED_MS = 2500;
 const FENCE = /^\s{0,8}(`{3,}|~{3,})([^`]*)$/;
 const ITEM = /^( {0,12})(?:[-*+]|(\d{1,9})[.)]) +(.*)/s;
 // Every repetition is bounded, so that no input can make matching slow.
@@ -63,16 +65,7 @@ function kindOf(line) {
 
 /** @param {Block} block */
 function build({ kind, lines }) {
-  if (kind === "code") {
-    const code = lines.slice(1).join("\n");
-    const header = h(
-      "header",
-      null,
-      h("span", null, lines[0] || "code"),
-      copyButton(() => code),
-    );
-    return h("figure.snippet", null, header, h("pre", { tabindex: 0 }, h("code", null, code)));
-  }
+  if (kind === "code") return snippet(lines[0] || "code", lines.slice(1).join("\n"));
   if (kind === "heading") return h("h3", null, inline(lines[0].replace(/^#+ /, "")));
   if (kind === "rule") return h("hr");
   if (kind === "quote") return h("blockquote", null, inline(lines.map((line) => line.replace(/^> ?/, "")).join("\n")));
@@ -82,6 +75,26 @@ function build({ kind, lines }) {
     return h("div.table", null, h("table", null, rows));
   }
   return h("p", null, inline(lines.join("\n")));
+}
+
+/**
+ * @param {string} language
+ * @param {string} code
+ */
+function snippet(language, code) {
+  const outcome = h("span", { role: "status" });
+  async function onclick() {
+    try {
+      await copyText(code);
+      outcome.textContent = "Copied.";
+      setTimeout(() => (outcome.textContent = ""), COPIED_MS);
+    } catch (error) {
+      outcome.textContent = /** @type {Error} */ (error).message;
+    }
+  }
+  const copy = h("button.icon", { type: "button", "aria-label": "Copy", title: "Copy", onclick }, icon("copy"));
+  const header = h("header", null, h("span.grow", null, language), outcome, copy);
+  return h("figure.snippet", null, header, h("pre", { tabindex: 0 }, h("code", null, code)));
 }
 
 /** @param {string} line */

@@ -4,12 +4,12 @@
 /** @import { IconName } from "./icons.js" */
 import { stringifyJson } from "../../sdk/js/index.js";
 import { notify, report, store } from "../state/store.js";
-import { fill, h } from "./dom.js";
+import { h } from "./dom.js";
 import { number } from "./format.js";
 import { icon } from "./icons.js";
+import { clipped, copyText, highlighted } from "./views.js";
 
-const MAX_TEXT_LENGTH = 20_000;
-const JSON_TOKEN = /("(?:[^"\\]|\\.)*"):?|-?\d[\d.e+-]*|true|false|null/g;
+export { badge, clipped, collapsible } from "./views.js";
 
 /**
  * Shows an error if `action` fails. Ignores clicks while `action` is running.
@@ -58,33 +58,10 @@ export function editButton(label, name, action) {
  */
 export function copyButton(text, label) {
   const copy = async () => {
-    if (!navigator.clipboard) throw new Error("This browser copies only on HTTPS or localhost; select the text.");
-    await navigator.clipboard.writeText(text());
+    await copyText(text());
     notify("Copied.");
   };
   return button(label ?? "Copy", copy, { icon: "copy", iconOnly: !label });
-}
-
-/** @type {Record<string, string>} */
-const TONES = {
-  running: "busy",
-  thinking: "busy",
-  waiting: "busy",
-  paused: "warn",
-  cancelling: "warn",
-  "needs approval": "warn",
-  completed: "good",
-  done: "good",
-  approved: "good",
-  redeemed: "good",
-  failed: "bad",
-  error: "bad",
-  denied: "bad",
-};
-
-/** @param {string} text */
-export function badge(text) {
-  return h("span.badge", { "data-tone": Object.hasOwn(TONES, text) && TONES[text] }, text);
 }
 
 export function brand() {
@@ -109,39 +86,9 @@ export function card(title, actions, ...body) {
   return h("section.card", null, h("header", null, h("h2", null, title), h("div.row", null, actions)), ...body);
 }
 
-/**
- * A collapsible section. The body is built when the section is first opened.
- * @param {Child} summary
- * @param {() => Child} body
- * @param {{ className?: string, key?: string, opened?: Set<string> }} [options] `opened` has the keys of open sections.
- */
-export function collapsible(summary, body, { className, key = "", opened } = {}) {
-  const content = h("div.folded");
-  const update = () => {
-    if (details.open && !content.firstChild) fill(content, body());
-    opened?.[details.open ? "add" : "delete"](key);
-  };
-  const attributes = { class: className, open: opened?.has(key), ontoggle: update };
-  const details = h("details", attributes, h("summary", null, summary), content);
-  update();
-  return details;
-}
-
-/**
- * Shows text of any length. Long text is truncated until the user asks for the rest.
- * @param {string} text
- * @param {(text: string) => Child} [draw]
- */
-export function clipped(text, draw = (shown) => shown) {
-  if (text.length <= MAX_TEXT_LENGTH) return h("div.text", null, draw(text));
-  const all = button(`Show all ${number(text.length)} characters`, () => fill(element, text), { className: "link" });
-  const element = h("div.text", null, draw(text.slice(0, MAX_TEXT_LENGTH)), "… ", all);
-  return element;
-}
-
 /** @param {unknown} value */
 export function json(value) {
-  return h("div.code", null, clipped(stringifyJson(value, 2), coloured));
+  return highlighted(stringifyJson(value, 2));
 }
 
 /**
@@ -155,18 +102,6 @@ export function jsonOrText(text) {
     // Not JSON, so show the text unchanged.
   }
   return h("div.code", null, clipped(text));
-}
-
-/** @param {string} text */
-function coloured(text) {
-  const pieces = [];
-  let at = 0;
-  for (const { 0: token, 1: string, index } of text.matchAll(JSON_TOKEN)) {
-    const kind = !string ? "literal" : token.endsWith(":") ? "key" : "string";
-    pieces.push(text.slice(at, index), h("span", { class: `json-${kind}` }, token));
-    at = index + token.length;
-  }
-  return [...pieces, text.slice(at)];
 }
 
 /**
