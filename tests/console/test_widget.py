@@ -137,7 +137,8 @@ async def test_an_answer_streams_as_markdown_and_has_each_word_once_after_a_relo
     )
     await expect(ui.page.get_by_text("Reconnecting…")).to_be_hidden()
     await expect(ui.button("Stop")).to_be_hidden()
-    ui.errors[:] = [error for error in ui.errors if "ERR_INCOMPLETE_CHUNKED_ENCODING" not in error]
+    # The browser logs each request that the kill cut short.
+    ui.errors[:] = [error for error in ui.errors if not re.search("ERR_INCOMPLETE_CHUNKED|ERR_EMPTY_RESPONSE", error)]
 
 
 async def test_a_double_click_decides_one_approval_and_the_input_is_exact(open_site, model):
@@ -214,7 +215,7 @@ async def test_questions_and_other_calls_are_answered_by_the_user_or_by_the_page
     )
 
 
-async def test_files_reach_the_model_and_a_run_is_retried_and_stopped_on_a_dark_phone(open_site, model):
+async def test_files_reach_the_model_and_a_run_is_retried_interrupted_and_stopped_on_a_dark_phone(open_site, model):
     site, ui = await open_site()
     await ui.page.set_viewport_size({"width": 375, "height": 667})
     await ui.page.emulate_media(color_scheme="dark")
@@ -229,6 +230,7 @@ async def test_files_reach_the_model_and_a_run_is_retried_and_stopped_on_a_dark_
     model.script(
         Failure(400, "Not today."),
         Reply([f"{'w' * 200}\n\n```\n{'x' * 200}\n```\n\n", "Line\n\n" * 40, "The end", Gate()]),
+        Reply(["Well, ", Gate()]),
         Reply(calls=[Call("ask_user", {"question": "More?", "choices": ["Yes"]})]),
     )
     await ui.send("Look")
@@ -244,9 +246,11 @@ async def test_files_reach_the_model_and_a_run_is_retried_and_stopped_on_a_dark_
     await expect(ui.chat).to_contain_text(re.compile(r"The end\s*Stopped\.$"))
     await expect(ui.message).to_be_focused()
     await ui.send("Go on")
+    await expect(ui.chat).to_contain_text("Well,")
+    await ui.send("Be brief")
     await expect(ui.button("Yes")).to_be_visible()
     await ui.click("Stop")
-    await expect(ui.chat).to_contain_text(re.compile(r"More\?\s*Stopped\.$"))
+    await expect(ui.chat).to_contain_text(re.compile(r"Go on\s*Well,\s*Be brief\s*More\?\s*Stopped\.$"))
     assert (await site.session.call("session.state"))["active_run"] is None
 
 

@@ -115,6 +115,7 @@ async function reasonOf(response) {
   const type = response.headers.get("Content-Type") ?? "";
   const text = await response.text().catch(unreachable);
   if (response.status === 401) return "The chat could not sign you in.";
+  if (response.status === 413) return "The message is too large. Remove a file, or shorten the text.";
   // Any other type is a proxy's error page.
   const reason = type.includes("json") ? JSON.parse(text).payload?.error : type.includes("text/plain") && text.trim();
   return reason || `The request failed with status ${response.status}.`;

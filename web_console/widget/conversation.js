@@ -13,7 +13,6 @@ const MAX_BACKOFF_MS = 3000;
 const FAILURES_THAT_REPEAT = ["blocked", "context_overflow"];
 /** @type {Record<string, string>} */
 const FINISH_NOTICES = {
-  interrupted: "Stopped.",
   length: "The answer reached its length limit.",
   "content-filter": "The agent declined to answer.",
 };
@@ -74,7 +73,8 @@ export class Conversation {
     this.#unconfirmed = message;
     const stream = await this.#api.post(message, this.#tools.declarations());
     this.#unconfirmed = undefined;
-    const isInStep = this.status === "ready" && !earlier;
+    const isInStep = !(earlier || this.isOffline || this.status === "loading" || this.status === "failed");
+    this.reply = undefined; // The message has interrupted it.
     if (!this.messages.some(({ id }) => id === message.id)) this.messages.push(message);
     this.#continue(stream, isInStep);
   }
@@ -183,7 +183,7 @@ export class Conversation {
     };
     // The run is not found if its session was deleted.
     const run = this.reply && (await this.#api.command("run.get", { run_id: this.reply.id }).catch(unlessTemporary));
-    if (run?.status === "cancelled") return { text: FINISH_NOTICES.interrupted, isError: false };
+    if (run?.status === "cancelled") return { text: "Stopped.", isError: false };
     if (run?.error) {
       return { text: run.error, isError: true, retry: FAILURES_THAT_REPEAT.includes(run.code) ? undefined : retry };
     }
@@ -191,13 +191,13 @@ export class Conversation {
   }
 
   /**
-   * Returns whether the stream was whole.
+   * Returns false if the chat must be loaded again: the stream broke, or a newer run may have interrupted this one.
    * @param {Response} stream
    * @param {AbortSignal} signal
    */
   async #read(stream, signal) {
     for await (const chunk of chunksOf(stream, signal)) {
-      if (chunk.type === "finish") {
+      if (chunk.type === "finish" && chunk.finishReason !== "interrupted") {
         this.#finish(chunk.finishReason);
         return true;
       }
