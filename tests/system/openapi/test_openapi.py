@@ -43,9 +43,10 @@ async def real_ids(client, model, command):
         event = await session.event("tool.call.detached" if command.scope == "call" else "approval.updated")
         return ids | {f"{command.scope}_id": event["payload"][f"{command.scope}_id"]}
     ids["run_id"] = (await session.send("Hello"))["run_id"]
+    ids["seed_id"] = (await session.call("context.seed.add", content="A fact."))["seed"]["seed_id"]
     question, answer = (message["message_id"] for message in await session.messages())
-    ids |= dict.fromkeys(("message_id", "from_message_id", "start_message_id"), question)
-    return ids | dict.fromkeys(("end_message_id", "through_message_id"), answer)
+    ids |= dict.fromkeys(("message_id", "start_message_id"), question)
+    return ids | dict.fromkeys(("from_message_id", "end_message_id", "through_message_id"), answer)
 
 
 async def test_generated_requests_get_documented_answers_and_no_internal_error(new_kernel, connect, model, tmp_path):
@@ -55,7 +56,6 @@ async def test_generated_requests_get_documented_answers_and_no_internal_error(n
     assert (await client.refused("provider.update", "s", base_url=model.url))["code"] == "forbidden"
     await client.call("agent.put", name="helper")
     ids = {path: await real_ids(client, model, command) for path, command in PATHS.items()}
-    await client.close()
     setup, answers = tmp_path / "setup.json", tmp_path / "answers.txt"
     setup.write_text(json.dumps({"ids": ids, "model_url": model.url, "answers_path": str(answers)}))
 
@@ -82,6 +82,9 @@ async def test_generated_requests_get_documented_answers_and_no_internal_error(n
     print(f"Never succeeded: {sorted(PATHS.keys() - succeeded)}")
     assert {path for path, _, _ in seen} == {*PATHS, EVENTS}
     assert len(succeeded) > len(PATHS) * 2 / 3
+    assert ("/v1/commands/session.send", "200", "text/event-stream") in seen
+    runs = (await client.call("run.list", "session.send"))["runs"]
+    assert sum(run["status"] == "completed" for run in runs) > 1
 
 
 async def test_the_frames_of_both_kinds_of_stream_match_the_document(new_kernel, model):
