@@ -78,6 +78,7 @@ func (o *runOutcome) record(event *frame) *protocol.RunDetails {
 	d := &o.details
 	if d.CreatedAt == "" {
 		d.SessionID, d.RunID, d.CreatedAt = event.SessionID, event.RunID, event.Timestamp.Format(timeLayout)
+		d.SinceSeq = event.Seq - 1
 	}
 	switch event.EventType {
 	case protocol.EventRunStarted:

@@ -27,7 +27,6 @@ from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.app.node import own_database, runtime_on
 from agentkernel_server.core.state.session import session_brief
 from agentkernel_server.errors import SetupError
-from agentkernel_server.model.messages import message_wire
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ProfileSettings
 from agentkernel_server.runtime.background import deletion_worker
@@ -112,7 +111,7 @@ async def show(session_id: str, /, *, tenant: str = DEFAULT_TENANT, as_json: AsJ
         state = await load_state(queries, Budgets(queries), row.address)
         positions = range(1, state.row.message_count + 1)
         messages = [
-            message_wire(message, session_id, hidden=not state.visible.shows(message), omit_media=not as_json)
+            state.message_wire(message, omit_media=not as_json)
             for start in range(0, len(positions), _MESSAGE_BATCH_SIZE)
             async for message in queries.messages_at(row.session_key, positions[start : start + _MESSAGE_BATCH_SIZE])
         ]

@@ -43,9 +43,9 @@ class Access:
                 "A token is needed; send `Authorization: Bearer TOKEN`, or offer `agentkernel` and `bearer.TOKEN`."
             )
         elif is_for_user:
-            message = "This token is unknown, expired or revoked; get another from `token.issue`."
+            message = "This token is unknown or revoked, or has expired; get another from `token.issue`."
         else:
-            message = "This token is unknown, expired or revoked; make another with `agentkernel token create`."
+            message = "This token is unknown or revoked, or has expired; make another with `agentkernel token create`."
         raise HttpError(HTTPStatus.UNAUTHORIZED, "forbidden", message)
 
     async def may_read_responses(self, headers: Headers) -> bool:

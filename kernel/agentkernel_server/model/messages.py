@@ -72,8 +72,8 @@ def tool_result(call_id: str, content: str, *, is_error: bool) -> ToolResultBloc
     return {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": is_error}
 
 
-def message_wire(message: Message, session_id: str, *, hidden: bool, omit_media: bool) -> Json:
-    return {
+def message_wire(message: Message, session_id: str, *, hidden: bool, omit_media: bool, excluded: bool = False) -> Json:
+    wire: Json = {
         "message_id": message.message_id,
         "session_id": session_id,
         "run_id": message.run_id,
@@ -86,6 +86,7 @@ def message_wire(message: Message, session_id: str, *, hidden: bool, omit_media:
         "text": message.text,
         "hidden": hidden,
     }
+    return wire | {"excluded": True} if excluded else wire
 
 
 def _without_media(block: Json) -> Json:

@@ -17,6 +17,7 @@ export class RunOutcome {
   /** @type {Map<string, api.protocol.Usage>} */
   #usageByModel = new Map();
   #createdAt = "";
+  #sinceSeq = 0;
   /** @type {Pick<api.protocol.RunDetails, "agent" | "agent_version">} */
   #agent = { agent: null, agent_version: null };
   /** @type {api.protocol.ModelCompleted} */
@@ -51,7 +52,7 @@ export class RunOutcome {
 
   /** @param {api.KernelEvent} event */
   record(event) {
-    this.#createdAt ||= event.timestamp;
+    if (!this.#createdAt) [this.#createdAt, this.#sinceSeq] = [event.timestamp, event.seq - 1];
     if (event.type === "run.started") {
       this.#agent = { agent: event.payload.agent ?? null, agent_version: event.payload.agent_version ?? null };
       this.#origin.account = event.payload.account ?? "";
@@ -94,6 +95,7 @@ export class RunOutcome {
       ...(this.#warnings.length > 0 && { warnings: this.#warnings }),
       phase: null,
       ...this.#agent,
+      since_seq: this.#sinceSeq,
       created_at: this.#createdAt,
       finished_at: timestamp,
       duration_ms,

@@ -72,7 +72,7 @@ export async function openSocket(address, signal) {
   // A browser hides why a handshake failed. The kernel is up, so it either refused the socket or has just started.
   return waitForHello(open, address, signal).catch(() => {
     signal?.throwIfAborted();
-    const hint = token ? "The token may be wrong or revoked." : NEEDS_TOKEN;
+    const hint = token ? "The token may be wrong or revoked, or have expired." : NEEDS_TOKEN;
     const message = `${url} refused the connection. ${hint} A page on another host also needs --allow-origin.`;
     throw new KernelError("unauthorized", message, { retryable: true });
   });
@@ -186,7 +186,10 @@ function unreachable(url, cause) {
 function handshakeError({ url, token }, status) {
   const opening = `${url} refused the connection with HTTP ${status}.`;
   if (status === 401) {
-    return new KernelError("unauthorized", `${opening} ${token ? "The token is unknown or revoked." : NEEDS_TOKEN}`);
+    return new KernelError(
+      "unauthorized",
+      `${opening} ${token ? "The token is unknown or revoked, or has expired." : NEEDS_TOKEN}`,
+    );
   }
   if (status === 403) return new KernelError("forbidden", `${opening} With no tokens, only loopback is served.`);
   return new KernelError("unreachable", `${opening} ${status < 500 ? "Check the URL." : "Try again later."}`);

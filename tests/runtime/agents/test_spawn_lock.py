@@ -1,6 +1,7 @@
 """Spawns wait for each other only within one tree of agents."""
 
 import asyncio
+from unittest.mock import Mock
 
 import pytest
 
@@ -27,7 +28,7 @@ async def start_lead(registry, session_id):
             session,
             Send(message="lead"),
             dict,
-            lambda _, run, __: session.when_finished(run.run_id, lambda _: finished.set()),
+            lambda _, run, __: session.when_finished(run.run_id, Mock(), lambda _: finished.set()),
             Screening(),
         )
     return finished

@@ -48,13 +48,15 @@ async def _subscribe(routes: RouteTable, request: Request, params: Subscribe) ->
 
     def respond() -> None:
         if errors:
-            request.respond(errors[0], success=False)
+            request.respond(errors[0], success=False, for_users=errors[0]["error"])
             for session_id in new_ids:
                 subscriptions.pop(session_id, None)
                 routes.route(session_id).call(_UNSUBSCRIBE)
         else:
             current = {each: payloads[each]["current_seq"] for each in plan.session_ids}
-            request.respond(plan.response(current, {each: payloads[each]["replayed"] for each in plan.session_ids}))
+            # An end user is not told how many events there were.
+            replayed = {each: payloads[each].get("replayed", 0) for each in plan.session_ids}
+            request.respond(plan.response(current, replayed))
 
     def on_response(route: SessionRoute, reply: Response) -> None:
         payload = payloads[route.session_id] = orjson.loads(bytes(reply.payload))

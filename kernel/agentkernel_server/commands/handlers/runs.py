@@ -72,7 +72,7 @@ def _follow_and_respond(request: Request, run: Run, *, wait: bool, started: bool
         return
     request.services.bus.follow_run(request.client, request.address, run.run_id, started=started)
     if wait:
-        request.session.when_finished(run.run_id, partial(_answer_send, request))
+        request.session.when_finished(run.run_id, request.client, partial(_answer_send, request))
     else:
         request.respond(run.report(request.session_id))
 
@@ -98,7 +98,7 @@ async def get(request: Request, params: RunQuery) -> None:
 
     run = await _find(request, params.run_id)
     if params.wait and not run.finished:
-        request.session.when_finished(run.run_id, answer)
+        request.session.when_finished(run.run_id, request.client, answer)
     else:
         answer(run)
 

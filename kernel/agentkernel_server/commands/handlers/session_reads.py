@@ -11,7 +11,6 @@ from agentkernel_server.commands.pagination import Listing, page_count
 from agentkernel_server.commands.request import Request
 from agentkernel_server.commands.users import history as user_history
 from agentkernel_server.core.state.session import session_brief
-from agentkernel_server.model.messages import message_wire
 from agentkernel_server.runtime.sessions.history import History
 from agentkernel_server.store.rows import SessionRow
 from agentkernel_server.util.clock import now_ms
@@ -29,9 +28,7 @@ async def _fill(
     async for message in request.services.queries.messages_at(state.row.session_key, positions):
         if user := request.client.user:
             message = await user_history.visible_message(request.services.queries, user, state.row.session_key, message)
-        wire = message_wire(message, state.session_id, hidden=not state.visible.shows(message), omit_media=omit_media)
-        if wire["hidden"] and state.rules.excludes(message):
-            wire["excluded"] = True
+        wire = state.message_wire(message, omit_media=omit_media)
         if recent:
             wire |= {"has_tool_use": bool(message.call_ids), "has_tool_result": bool(message.result_ids)}
         if not listing.add_message(wire):

@@ -20,6 +20,7 @@ from agentkernel_server.core.state.settings import SessionSettings
 from agentkernel_server.core.state.tool import ApprovalPolicy, Tool
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.model import provider_secrets
+from agentkernel_server.model.messages import Message, message_wire
 from agentkernel_server.model.stored import to_stored
 from agentkernel_server.store.repeats import RepeatEncoder
 from agentkernel_server.store.rows import SessionRow
@@ -181,6 +182,10 @@ class SessionState:
         if self.settings.agent_name:
             extras["agent"] = self.settings.agent_name
         return cast(events.Session, session_brief(self.row, self.settings.title) | extras)
+
+    def message_wire(self, message: Message, *, omit_media: bool) -> Json:
+        hidden, excluded = not self.visible.shows(message), self.rules.excludes(message)
+        return message_wire(message, self.session_id, hidden=hidden, excluded=excluded, omit_media=omit_media)
 
     def seed_wire(self, seed: Seed) -> events.Seed:
         return {

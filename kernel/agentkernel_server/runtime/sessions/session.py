@@ -5,6 +5,7 @@ import contextlib
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Protocol, assert_never
 
 import structlog
@@ -17,6 +18,7 @@ from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.config.resolved import ProviderConfig
+from agentkernel_server.runtime.events.bus import Client
 from agentkernel_server.runtime.events.delta_buffer import RESERVED_AHEAD, DeltaBuffer, next_flush_ms
 from agentkernel_server.runtime.hooks.screening import Screening
 from agentkernel_server.runtime.model_calls.billed_call import STORAGE_RETRY_SECONDS
@@ -74,7 +76,7 @@ class Session:
         self._state: SessionState | None = None
         self._epoch = 0
         self._is_from_earlier_process = True
-        self._waiters: dict[str, list[Callable[[Run], None]]] = {}
+        self._waiters: dict[str, dict[Client, list[Callable[[Run], None]]]] = {}
         self._retry: asyncio.TimerHandle | None = None
         self.tasks = Tasks()
         self._wake_pending = False
@@ -209,7 +211,7 @@ class Session:
                 case effects.RunBuiltins():
                     self.wake()
                 case effects.RunFinished():
-                    for answer in self._waiters.pop(effect.run.run_id, ()):
+                    for answer in chain.from_iterable(self._waiters.pop(effect.run.run_id, {}).values()):
                         answer(effect.run)
                     bus.run_ended(self.address, effect.run.run_id)
                 case effects.WakeParent():
@@ -297,8 +299,12 @@ class Session:
             return Approval.restore(stored)
         raise unknown_approval(approval_id)
 
-    def when_finished(self, run_id: str, answer: Callable[[Run], None]) -> None:
-        self._waiters.setdefault(run_id, []).append(answer)
+    def when_finished(self, run_id: str, client: Client, answer: Callable[[Run], None]) -> None:
+        waiters = self._waiters.setdefault(run_id, {})
+        if client not in waiters and len(waiters).bit_count() == 1:
+            # A run may wait for days, while clients come and go. Looking only now and then keeps this linear.
+            waiters = self._waiters[run_id] = {each: answers for each, answers in waiters.items() if each.connected}
+        waiters.setdefault(client, []).append(answer)
 
     async def _load(self) -> None:
         try:
