@@ -83,7 +83,9 @@ async def test_server_sent_events_pass_through_nginx_before_the_run_ends(new_ker
             assert (await read_until(sent, type="response"))["payload"]["content"] == "Before and after"
 
 
-async def test_nginx_passes_on_a_body_as_large_as_the_kernel_accepts_and_an_early_refusal(new_kernel, connect, tmp_path):
+async def test_nginx_passes_on_a_body_as_large_as_the_kernel_accepts_and_an_early_refusal(
+    new_kernel, connect, tmp_path
+):
     kernel = await new_kernel(env={"AGENTKERNEL_TOKEN": "token"})
     limit = (await connect(kernel, **bearer("token"))).hello["limits"]["max_frame_bytes"]
     with Nginx(tmp_path / "nginx", [kernel]) as proxy:
