@@ -1,3 +1,4 @@
+import { guardClicks } from "./lib/click-guard.js";
 import { Notices } from "./panels/notices.js";
 import { Shell } from "./panels/shell.js";
 import { openConnection } from "./state/connection.js";
@@ -6,5 +7,6 @@ import { applyTheme } from "./state/theme.js";
 
 applyTheme();
 followLocation();
+guardClicks();
 document.body.append(new Shell(), new Notices());
 void openConnection();

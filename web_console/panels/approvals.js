@@ -1,11 +1,11 @@
 // The inbox: every call in the tenant that waits for a decision.
 
 /** @import { protocol } from "../../sdk/js/index.js" */
-/** @import { Panel } from "../lib/panel.js" */
 import { stringifyJson } from "../../sdk/js/index.js";
 import { h, patch } from "../lib/dom.js";
 import { clock, excerpt } from "../lib/format.js";
 import { openDialog, field } from "../lib/forms.js";
+import { Panel } from "../lib/panel.js";
 import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { badge, button, card, collapsible, json } from "../lib/widgets.js";
@@ -35,16 +35,14 @@ export function decisionButtons({ approval_id, tool_name }) {
 }
 
 export class Approvals extends SessionPanel {
-  /** @type {Panel["topics"]} */
-  topics = ["tenant"];
   /** @type {Panel["sources"]} */
   sources = ["session"];
-  #inbox = h("div.entries");
   #others = h("div.entries");
 
   build() {
-    const inbox = card("Waiting for a decision", h("small", null, "All sessions"), this.#inbox);
-    this.append(h("div.page", null, inbox, card("Other approvals", h("small", null, "This session"), this.#others)));
+    this.append(
+      h("div.page", null, new Waiting(), card("Other approvals", h("small", null, "This session"), this.#others)),
+    );
   }
 
   load = throttled(async () => {
@@ -60,6 +58,16 @@ export class Approvals extends SessionPanel {
       ...others.map((each) => ({ key: each.approval_id, state: each.status, build: () => record(each) })),
     ]);
   }, reportUnlessOffline);
+}
+
+export class Waiting extends Panel {
+  /** @type {Panel["topics"]} */
+  topics = ["tenant"];
+  #inbox = h("div.entries");
+
+  build() {
+    this.append(card("Waiting for a decision", h("small", null, "All sessions"), this.#inbox));
+  }
 
   draw() {
     const none = "No calls are waiting. A call that needs approval appears here before it runs.";
@@ -105,4 +113,5 @@ function record(approval) {
   );
 }
 
+customElements.define("ak-waiting", Waiting);
 customElements.define("ak-approvals", Approvals);

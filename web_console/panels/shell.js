@@ -1,4 +1,4 @@
-// The page layout: the sidebar, the banner, the tabs, and the open session's panels.
+// The page layout: the sidebar, the banner, and either a tenant-wide page or the open session's panels.
 
 /** @import { Watch } from "../state/watch.js" */
 import { fill, h, show } from "../lib/dom.js";
@@ -12,6 +12,7 @@ import { Chat } from "./chat.js";
 import { Context } from "./context.js";
 import { Heading } from "./heading.js";
 import { Events, Frames } from "./logs.js";
+import { PAGES } from "./pages.js";
 import { Settings } from "./settings.js";
 import { Sidebar } from "./sidebar.js";
 import { signInPage } from "./sign-in.js";
@@ -28,6 +29,8 @@ export class Shell extends Panel {
   #heading = h("div");
   #tabs = h("div.tabs", { role: "tablist", "aria-label": "Panels", onkeydown: this.#onKeyDown.bind(this) });
   #body = h("div.body", { role: "tabpanel" });
+  #session = h("div.view", null, this.#heading, this.#tabs, this.#body);
+  #main = h("div.view");
   /** @type {Map<string, Panel>} Kept while the session is open, so that each tab keeps its state. */
   #panels = new Map();
   /** @type {Watch | undefined} */
@@ -45,7 +48,7 @@ export class Shell extends Panel {
     const isSignedOut = store.status === "signed_out";
     show(this, isSignedOut, () => {
       if (isSignedOut) return signInPage();
-      return h("div.layout", null, new Sidebar(), h("main", null, this.#banner, this.#heading, this.#tabs, this.#body));
+      return h("div.layout", null, new Sidebar(), h("main", null, this.#banner, this.#main));
     });
     show(this.#banner, [store.status, store.problem], () => {
       const lost = `Connection lost. Reconnecting to ${kernelUrl}…`;
@@ -53,6 +56,17 @@ export class Shell extends Panel {
       return text ? h("p.banner", null, text) : undefined;
     });
 
+    const page = Object.hasOwn(PAGES, store.route.page) ? PAGES[store.route.page] : undefined;
+    show(this.#main, [page?.label, Boolean(store.client)], () => {
+      if (!page) return this.#session;
+      document.title = `${page.label} · AgentKernel`;
+      const body = h("section.body", { "aria-label": page.label }, store.client && new page.Kind());
+      return h("div.view", null, h("header.page-heading", null, h("h1", null, page.label)), body);
+    });
+    this.#drawSession();
+  }
+
+  #drawSession() {
     const { watch } = store;
     if (watch !== this.#watch) {
       this.#watch = watch;

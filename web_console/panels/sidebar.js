@@ -3,6 +3,7 @@
 /** @import { protocol } from "../../sdk/js/index.js" */
 import { h, patch, show } from "../lib/dom.js";
 import { ago, count, excerpt } from "../lib/format.js";
+import { icon } from "../lib/icons.js";
 import { Panel } from "../lib/panel.js";
 import { badge, brand, button, checkbox, pager, searchBox } from "../lib/widgets.js";
 import { poll, signOut } from "../state/connection.js";
@@ -10,6 +11,7 @@ import { token } from "../state/credentials.js";
 import { navigate, linkTo, newSessionId } from "../state/route.js";
 import { statusOf, store } from "../state/store.js";
 import { switchTheme } from "../state/theme.js";
+import { PAGES } from "./pages.js";
 
 /** @param {protocol.SessionQuery} change */
 function filterSessions(change) {
@@ -20,7 +22,8 @@ function filterSessions(change) {
 export class Sidebar extends Panel {
   /** @type {Panel["topics"]} */
   topics = ["tenant", "route", "connection"];
-  #list = h("nav", { "aria-label": "Sessions" });
+  #pages = h("nav.pages", { "aria-label": "Pages" });
+  #list = h("nav.sessions", { "aria-label": "Sessions" });
   #pager = h("div");
   #footer = h("footer");
 
@@ -34,6 +37,7 @@ export class Sidebar extends Panel {
         brand(),
         button("New session", create, { icon: "plus", iconOnly: true, className: "outlined" }),
       ),
+      this.#pages,
       searchBox("Search sessions", (query) => filterSessions({ query })),
       h("div.row.between", null, h("h2.label", null, "Sessions"), archived),
       this.#list,
@@ -45,6 +49,7 @@ export class Sidebar extends Panel {
   draw() {
     const { sessions, sessionQuery, client, status } = store;
     const none = sessionQuery.query || sessionQuery.status ? "No session matches." : "No sessions yet.";
+    patch(this.#pages, Object.keys(PAGES).map(pageLink));
     patch(this.#list, [
       ...(sessions?.sessions.map(entry) ?? []),
       sessions?.sessions.length === 0 && { key: "", state: none, build: () => h("p.muted", null, none) },
@@ -69,11 +74,21 @@ export class Sidebar extends Panel {
   }
 }
 
+/** @param {string} page */
+function pageLink(page) {
+  const { label, icon: name } = PAGES[page];
+  const attributes = { href: linkTo({ page }), "aria-current": page === store.route.page && "page" };
+  const waiting = page === "inbox" && store.inbox.length;
+  const build = () =>
+    h("a.session.row", attributes, icon(name), h("span.grow", null, label), h("span.count", null, waiting || ""));
+  return { key: page, state: [attributes, waiting], build };
+}
+
 /** @param {protocol.SessionSummary} session */
 function entry({ session_id, title, summary, updated_at, message_count, parent_session_id, forked_from }) {
   const status = statusOf(store.running.get(session_id), session_id);
   const href = linkTo({ sessionId: session_id });
-  const current = session_id === store.route.sessionId && "page";
+  const current = session_id === store.route.sessionId && !store.route.page && "page";
   const kind = parent_session_id ? "Agent · " : forked_from ? "Fork · " : "";
   const lines = [
     excerpt(title || session_id),

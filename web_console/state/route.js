@@ -1,4 +1,4 @@
-// The open session and tab live in the URL, so that a link or a reload shows the same thing.
+// The open session, tab and page live in the URL, so that a link or a reload shows the same thing.
 
 import { report, store } from "./store.js";
 import { Watch } from "./watch.js";
@@ -7,13 +7,15 @@ export function newSessionId(prefix = "chat") {
   return `${prefix}-${crypto.getRandomValues(new Uint32Array(1))[0].toString(16).padStart(8, "0")}`;
 }
 
-/** @param {{ sessionId?: string, tab?: string }} change */
-export function linkTo(change) {
-  const { sessionId, tab } = { ...store.route, ...change };
-  return `#${new URLSearchParams({ session: sessionId, tab })}`;
+/**
+ * A link without `page` leads to a session.
+ * @param {Partial<typeof store.route>} change
+ */
+export function linkTo({ sessionId = store.route.sessionId, tab = store.route.tab, page, item }) {
+  return `#${new URLSearchParams({ ...(page && { page }), ...(item && { item }), session: sessionId, tab })}`;
 }
 
-/** @param {{ sessionId?: string, tab?: string }} change */
+/** @param {Partial<typeof store.route>} change */
 export function navigate(change) {
   history.pushState(null, "", linkTo(change));
   readLocation();
@@ -26,8 +28,13 @@ export function followLocation() {
 
 function readLocation() {
   const given = new URLSearchParams(location.hash.slice(1));
-  store.route = { sessionId: given.get("session") || newSessionId(), tab: given.get("tab") || "chat" };
-  history.replaceState(null, "", linkTo({}));
+  store.route = {
+    sessionId: given.get("session") || newSessionId(),
+    tab: given.get("tab") || "chat",
+    page: given.get("page") ?? "",
+    item: given.get("item") ?? "",
+  };
+  history.replaceState(null, "", linkTo(store.route));
   if (store.watch?.session.id !== store.route.sessionId) watchSession();
   store.changed("route");
 }

@@ -22,7 +22,8 @@ class Store {
   problem = "";
   /** @type {Client | undefined} */
   client;
-  route = { sessionId: "", tab: "chat" };
+  /** If `page` is set, that page is shown in place of the session. `item` is what the page has open. */
+  route = { sessionId: "", tab: "chat", page: "", item: "" };
   /** @type {Watch | undefined} The open session. */
   watch;
   /** @type {protocol.SessionQuery} */
