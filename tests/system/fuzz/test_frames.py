@@ -13,11 +13,11 @@ from agentkernel_protocol.frames import Failure, ResponseFrame
 from agentkernel_server.commands import validation
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway import frames
+from tests.gateway.access.guard import bearer, new_token
 from tests.harness import Kernel
 from tests.harness.client import check_event
 from tests.system.fuzz.fuzzing import damaged, fuzz, json_values
 
-# Commands that can name a provider are only parsed, so that no generated address is ever called.
 SENT = [name for name in COMMANDS if name not in ("provider.update", "provider.models")]
 FRAMES = [
     b'{"command":"session.message.insert","session_id":7,"payload":{"role":"user","content":"\\ud83d\\udce6\xc3\xa9"}}',
@@ -69,6 +69,7 @@ def plausible(schema, root):
 @functools.cache
 def frames_of(name):
     schema = COMMANDS[name].params.model_json_schema()
+    schema.get("properties", {}).pop("wait_ms", None)  # The answer could take a minute.
     fields = {
         "command": st.just(name),
         "request_id": st.just("fuzzed"),
@@ -80,11 +81,12 @@ def frames_of(name):
 
 @pytest.fixture(scope="module")
 def socket(tmp_path_factory):
-    """A connection to a kernel that has no provider."""
+    """A connection to a kernel that has no provider. It is no operator's, so no generated address is ever called."""
     kernel = Kernel(tmp_path_factory.mktemp("fuzzed")).launch()
     try:
         # Pings would draw from `random` in another thread, which Hypothesis takes for a flaky strategy.
-        with connect(kernel.url, proxy=None, max_size=None, ping_interval=None) as socket:
+        token = bearer(new_token(kernel, tenant="fuzzed"))
+        with connect(kernel.url, proxy=None, max_size=None, ping_interval=None, **token) as socket:
             socket.recv()
             yield socket
     finally:
