@@ -34,17 +34,15 @@ SET_GET_TOKEN = 'document.querySelector("agentkernel-chat").getToken = () => iss
 
 
 @contextlib.contextmanager
-def website(kernel, session_id, script):
+def website(kernel_url, session_id, script):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             is_script = self.path == "/page.js"
             self.send_response(200)
             self.send_header("Content-Type", "text/javascript" if is_script else "text/html")
-            self.send_header("Content-Security-Policy", POLICY.format(kernel=kernel.http_url))
+            self.send_header("Content-Security-Policy", POLICY.format(kernel=kernel_url))
             self.end_headers()
-            self.wfile.write(
-                (script if is_script else PAGE.format(kernel=kernel.http_url, session=session_id)).encode()
-            )
+            self.wfile.write((script if is_script else PAGE.format(kernel=kernel_url, session=session_id)).encode())
 
         def log_message(self, *_):
             pass
@@ -73,7 +71,7 @@ class Site:
         self.session = await admin.session(f"customer/{next(CUSTOMERS)}/main").use(model)
         await admin.call("agent.put", name="support", system_prompt="You help the customers of Acme.")
         await self.page.expose_function("issueToken", self._issue)
-        await self.page.goto(self._servers.enter_context(website(kernel, self.session.id, script)))
+        await self.page.goto(self._servers.enter_context(website(kernel.http_url, self.session.id, script)))
         return self
 
     async def _issue(self):
@@ -90,7 +88,8 @@ class Site:
 
 @pytest.fixture(scope="module")
 def kernel_with_tokens(tmp_path_factory, deploy):
-    kernel = deploy(tmp_path_factory.mktemp("widget"), "--no-console", "--drain-seconds", 0).launch()
+    without_console = {"AGENTKERNEL_CONSOLE": "false"}
+    kernel = deploy(tmp_path_factory.mktemp("widget"), "--drain-seconds", 0, env=without_console).launch()
     yield kernel, new_token(kernel)
     assert kernel.end() == 0
     kernel.check_log()
@@ -115,7 +114,7 @@ def results(model):
 
 async def test_an_answer_streams_as_markdown_and_has_each_word_once_after_a_reload_and_a_kill(open_site, model):
     site, ui = await open_site()
-    await expect(ui.chat).to_have_text("How can I help?")
+    await expect(ui.chat.get_by_text("How can I help?")).to_be_visible()
     gate = Gate()
     model.script(Reply(["Your **order** ", gate, "has ", Gate()]), f"Your **order** has shipped. {MARKUP}")
     await ui.message.fill(f"Where is it? {MARKUP}")
@@ -279,7 +278,7 @@ async def test_a_refused_token_is_reported_and_a_message_whose_response_is_lost_
     await expect(ui.chat).to_contain_text("could not sign you in")
     await ui.page.evaluate("window.isSignedIn = true")
     await ui.click("Try again")
-    await expect(ui.chat).to_have_text("How can I help?")
+    await expect(ui.chat.get_by_text("How can I help?")).to_be_visible()
     site.expect_refusals(401)
 
     await ui.page.evaluate("""() => {

@@ -1,5 +1,5 @@
-// Views that the console and the chat widget share. They must not import the console's state or the SDK, which the
-// kernel does not serve to other origins.
+// Views that the console and the chat widget share. They must not import the console's state, which the kernel does
+// not serve to other origins.
 
 /** @import { Child } from "./dom.js" */
 import { fill, h } from "./dom.js";
