@@ -69,7 +69,7 @@ class Console:
 
     def _logged(self, message):
         # A browser logs each failed connection, and no page can stop that.
-        is_outage = "WebSocket connection to" in message.text or "net::ERR_CONNECTION" in message.text
+        is_outage = any(each in message.text for each in ("WebSocket connection to", "ERR_CONNECTION", "ERR_EMPTY"))
         if message.type == "error" and not is_outage:
             self.errors.append(message.text)
 

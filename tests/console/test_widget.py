@@ -214,6 +214,20 @@ async def test_questions_and_other_calls_are_answered_by_the_user_or_by_the_page
     )
 
 
+async def test_a_reload_does_not_run_a_page_tool_again(open_site, model):
+    tools = """document.querySelector("agentkernel-chat").tools = {
+        pay: { description: "Pays.", run: () => new Promise(() => localStorage.runs = +(localStorage.runs ?? 0) + 1) },
+    };"""
+    site, ui = await open_site(script=SET_GET_TOKEN + tools)
+    model.script(Reply(calls=[Call("pay")]), "I will check.")
+    await ui.send("Pay")
+    await eventually(lambda: ui.page.evaluate("localStorage.runs"))
+    await ui.page.reload()
+    await expect(site.status).to_have_text("I will check.")
+    assert await ui.page.evaluate("localStorage.runs") == "1"
+    assert "outcome is unknown" in results(model)[0]
+
+
 async def test_files_reach_the_model_and_a_run_is_retried_interrupted_and_stopped_on_a_dark_phone(open_site, model):
     site, ui = await open_site()
     await ui.page.set_viewport_size({"width": 375, "height": 667})

@@ -18,6 +18,11 @@ const ASK_USER = {
   },
 };
 
+const STARTED_KEY = "agentkernel-chat.started";
+const MAX_STARTED = 200;
+const OUTCOME_UNKNOWN =
+  "The page was reloaded while this tool ran, or another tab runs it. Its outcome is unknown: check its effect before you call it again.";
+
 export class PageTools {
   /** @type {Map<string | undefined, Promise<Partial<Part>>>} By call id, so that a reconnection runs no call again. */
   #answers = new Map();
@@ -56,6 +61,7 @@ export class PageTools {
    * @returns {Promise<Partial<Part>>}
    */
   async #run(call) {
+    if (!markStarted(call.toolCallId)) return { state: "output-error", errorText: OUTCOME_UNKNOWN };
     try {
       const output = await this.#getTools()[toolNameOf(call)].run(structuredClone(call.input));
       // A result that is not JSON must fail here, where the model is told.
@@ -64,6 +70,21 @@ export class PageTools {
       return { state: "output-error", errorText: error instanceof Error ? error.message : String(error) };
     }
   }
+}
+
+/**
+ * Returns false if this browser has started the call before.
+ * @param {string | undefined} callId
+ */
+function markStarted(callId) {
+  try {
+    const started = JSON.parse(localStorage.getItem(STARTED_KEY) ?? "[]");
+    if (started.includes(callId)) return false;
+    localStorage.setItem(STARTED_KEY, JSON.stringify([...started, callId].slice(-MAX_STARTED)));
+  } catch {
+    // The browser allows no storage.
+  }
+  return true;
 }
 
 /**

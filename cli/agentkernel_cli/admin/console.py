@@ -9,7 +9,7 @@ from starlette.applications import Starlette
 from agentkernel_cli.clients.connection import run_client
 from agentkernel_client import KernelError, connect
 from agentkernel_server.errors import SetupError
-from agentkernel_server.gateway.http.static import console_routes, public_routes
+from agentkernel_server.gateway.http.static import console_routes
 from agentkernel_server.settings import split_addr
 
 
@@ -49,7 +49,7 @@ async def _serve(given_url: str | None, host: str, port: int) -> None:
     except OSError as error:
         raise SetupError(f"Cannot listen on {host}:{port} ({error.strerror}); choose another with --addr.") from None
     config = uvicorn.Config(
-        Starlette(routes=console_routes(url) + public_routes()),
+        Starlette(routes=console_routes(url)),
         http="h11",
         ws="none",
         log_config=None,

@@ -43,7 +43,7 @@ def create_app(gateway: Gateway, monitor: Monitor) -> ASGIApp:
         Route("/ready", monitor.ready),
         Route("/metrics", monitor.metrics),
         Route("/ws", _not_upgraded),
-        *static.public_routes(),
+        static.widget_route(),
         *(static.console_routes() if gateway.settings.console else ()),
     ]
     app = Starlette(routes=routes, exception_handlers={KernelError: _on_error, HTTPException: _on_error})

@@ -46,20 +46,18 @@ def console_routes(kernel_url: str | None = None) -> list[BaseRoute]:
     return [
         Route("/", page),
         Mount("/web_console", _Files("web_console", ("",), headers)),
+        Mount("/sdk/js", _Files("sdk/js", _SDK_FILES, headers)),
     ]
 
 
-def public_routes() -> list[BaseRoute]:
-    """The widget, and the JavaScript SDK that it and the console import. Pages of any origin may load them."""
+def widget_route() -> BaseRoute:
+    """Pages of any origin may load the widget."""
     headers = {
         "Access-Control-Allow-Origin": "*",
         "Cross-Origin-Resource-Policy": "cross-origin",
         "Cache-Control": "no-cache",
     }
-    return [
-        Mount("/widget", _Files("web_console", _WIDGET_FILES, headers)),
-        Mount("/sdk/js", _Files("sdk/js", _SDK_FILES, headers)),
-    ]
+    return Mount("/widget", _Files("web_console", _WIDGET_FILES, headers))
 
 
 class _Files(StaticFiles):
