@@ -6,6 +6,7 @@ const NUMBERS = new Intl.NumberFormat("en");
 const SMALL_DOLLARS = new Intl.NumberFormat("en", { style: "currency", currency: "USD", maximumSignificantDigits: 2 });
 const DOLLARS = new Intl.NumberFormat("en", { style: "currency", currency: "USD" });
 const CLOCK = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
+const DAY = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short" });
 
 /** @param {number} value */
 export function number(value) {
@@ -32,9 +33,19 @@ export function clock(time) {
   return CLOCK.format(new Date(time));
 }
 
+/**
+ * Such as "30 Dec 08:19:05". The year is shown unless it is this year.
+ * @param {string | number} time
+ */
+export function dateTime(time) {
+  const date = new Date(time);
+  const year = date.getFullYear() === new Date().getFullYear() ? "" : ` ${date.getFullYear()}`;
+  return `${DAY.format(date)}${year} ${clock(time)}`;
+}
+
 /** @param {string | number} time */
-export function exactClock(time) {
-  return `${clock(time)}.${String(new Date(time).getMilliseconds()).padStart(3, "0")}`;
+export function exactTime(time) {
+  return `${dateTime(time)}.${String(new Date(time).getMilliseconds()).padStart(3, "0")}`;
 }
 
 /** @param {string} time */
@@ -54,7 +65,7 @@ export function excerpt(text, length = 200) {
 }
 
 /** @param {number} amount */
-function dollars(amount) {
+export function dollars(amount) {
   return (amount > 0 && amount < 0.01 ? SMALL_DOLLARS : DOLLARS).format(amount);
 }
 

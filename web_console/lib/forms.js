@@ -2,7 +2,7 @@
 
 /** @import { Child } from "./dom.js" */
 import { parseJson as parseExactJson } from "../../sdk/js/index.js";
-import { messageOf, store } from "../state/store.js";
+import { messageOf, notify, store } from "../state/store.js";
 import { h } from "./dom.js";
 import { button } from "./widgets.js";
 
@@ -32,6 +32,16 @@ export function field(label, name, { value, hint, rows, choices, ...attributes }
  */
 export function checkboxField(label, name, checked) {
   return h("label.check", null, h("input", { type: "checkbox", name, checked }), label);
+}
+
+/**
+ * A hidden field is also disabled, or an invalid value in it would block the form with no visible cause.
+ * @param {HTMLElement} element A `field`.
+ * @param {boolean} isShown
+ */
+export function showField(element, isShown) {
+  element.hidden = !isShown;
+  element.querySelector("[name]")?.toggleAttribute("disabled", !isShown);
 }
 
 /**
@@ -69,17 +79,29 @@ export function form({ fields, submit, act, others, danger, writes = true }) {
 }
 
 /**
+ * @typedef {object} Dialog
+ * @property {string} [text]
+ * @property {(values: Values, signal: AbortSignal) => unknown} act The signal is aborted if the user cancels.
+ * @property {() => void} [done] Called on success, after the dialog closes.
+ */
+
+/**
  * @param {string} title
- * @param {Form & { text?: string, done?: () => void }} options `done` is called on success, after the dialog closes.
+ * @param {Omit<Form, "act"> & Dialog} options
  */
 export function openDialog(title, { text, act, done, ...options }) {
-  const close = () => dialog.close();
-  const body = form({
-    ...options,
-    others: button("Cancel", close),
-    act: async (values) => (await act(values), close(), done?.()),
-  });
-  const attributes = { "aria-label": title, onclose: () => dialog.remove() };
+  const cancelling = new AbortController();
+  const { signal } = cancelling;
+  const cancel = () => (cancelling.abort(), dialog.close());
+  /** @param {Values} values */
+  async function submit(values) {
+    await act(values, signal);
+    if (signal.aborted) notify(`It was too late to cancel "${title}", so it took effect.`, true);
+    dialog.close();
+    done?.();
+  }
+  const body = form({ ...options, others: button("Cancel", cancel), act: submit });
+  const attributes = { "aria-label": title, oncancel: cancel, onclose: () => dialog.remove() };
   /** @type {HTMLDialogElement} */
   const dialog = h("dialog", attributes, h("h2", null, title), text && h("p.muted", null, text), body);
   document.body.append(dialog);

@@ -6,7 +6,7 @@
 /** @import { Frame } from "../state/frame-log.js" */
 import { parseJson, stringifyJson } from "../../sdk/js/index.js";
 import { fill, h } from "../lib/dom.js";
-import { count, exactClock, excerpt, number } from "../lib/format.js";
+import { count, exactTime, excerpt, number } from "../lib/format.js";
 import { field, form } from "../lib/forms.js";
 import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
@@ -140,7 +140,7 @@ export class Events extends SessionPanel {
       searched: ({ type, run_id, payload }) => `${type} ${run_id} ${stringifyJson(payload)}`,
       cells: (event) => [
         h("span.seq", null, event.seq),
-        h("span.muted", null, exactClock(event.timestamp)),
+        h("span.muted", null, exactTime(event.timestamp)),
         nameCell(event.type),
         h(
           "span.clip",
@@ -179,7 +179,7 @@ export class Frames extends SessionPanel {
       searched: (frame) => frame.text,
       cells: ({ direction, time, name, text }) => [
         h("span.seq", { "data-direction": direction }, direction === "sent" ? "→ out" : "← in"),
-        h("span.muted", null, exactClock(time)),
+        h("span.muted", null, exactTime(time)),
         nameCell(name),
         h("span.clip", null, excerpt(payloadIn(text))),
       ],
