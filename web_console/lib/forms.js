@@ -4,6 +4,7 @@
 import { parseJson as parseExactJson } from "../../sdk/js/index.js";
 import { messageOf, notify, store } from "../state/store.js";
 import { h } from "./dom.js";
+import { inPlainWords } from "./error-wording.js";
 import { button } from "./widgets.js";
 
 /** @typedef {Record<string, string>} Values */
@@ -66,7 +67,10 @@ export function form({ fields, submit, act, others, danger, writes = true }) {
     try {
       await act(/** @type {Values} */ (Object.fromEntries(new FormData(element))));
     } catch (error) {
-      problem.textContent = messageOf(error);
+      const labels = [...element.querySelectorAll(".field")].map((each) => {
+        return [each.querySelector("[name]")?.getAttribute("name"), each.querySelector("label")?.textContent];
+      });
+      problem.textContent = inPlainWords(error, Object.fromEntries(labels));
     }
     main.ariaBusy = null;
   }

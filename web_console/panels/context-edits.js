@@ -2,7 +2,7 @@
 
 /** @import { Session, protocol } from "../../sdk/js/index.js" */
 /** @import { Watch } from "../state/watch.js" */
-import { openDialog, field } from "../lib/forms.js";
+import { openDialog, field, showField } from "../lib/forms.js";
 
 const SEED_KINDS = ["system_memory", "user_preference", "world_state", "agent_state", "pin"];
 
@@ -18,15 +18,18 @@ export function openTrimDialog(session, trim) {
   };
   const whole = { type: "number", min: 1, required: true };
   const mode = field("Mode", "mode", { choices, value: trim.mode === "checkpoint" ? trim.mode : undefined });
-  const recent = field("Messages to keep", "keep", { ...whole, value: trim.keep_messages ?? 20 });
+  const recent = field("Messages to keep", "keep_messages", { ...whole, value: trim.keep_messages ?? 20 });
   const checkpoint = [
-    field("Cut above this many messages", "trigger", { ...whole, value: trim.trigger_max_context_messages ?? 40 }),
-    field("User turns to keep", "retain", { ...whole, value: trim.retain_recent_turns ?? 4 }),
+    field("Cut above this many messages", "trigger_max_context_messages", {
+      ...whole,
+      value: trim.trigger_max_context_messages ?? 40,
+    }),
+    field("User turns to keep", "retain_recent_turns", { ...whole, value: trim.retain_recent_turns ?? 4 }),
   ];
   const showFields = () => {
     const chosen = mode.querySelector("select")?.value;
-    recent.hidden = chosen !== "keep_recent_messages";
-    for (const each of checkpoint) each.hidden = chosen !== "checkpoint";
+    showField(recent, chosen === "keep_recent_messages");
+    for (const each of checkpoint) showField(each, chosen === "checkpoint");
   };
   mode.onchange = showFields;
   showFields();
@@ -34,12 +37,10 @@ export function openTrimDialog(session, trim) {
     text: "Hides the start of history from the model, in place of any earlier trim. Nothing is deleted.",
     fields: [mode, recent, ...checkpoint],
     submit: "Set trim",
-    act: ({ mode, keep, trigger, retain }) =>
+    act: ({ mode, ...counts }) =>
       session.contextTrimSet({
         mode: /** @type {protocol.Trim["mode"]} */ (mode),
-        keep_messages: Number(keep),
-        trigger_max_context_messages: Number(trigger),
-        retain_recent_turns: Number(retain),
+        ...Object.fromEntries(Object.entries(counts).map(([name, text]) => [name, Number(text)])),
       }),
   });
 }
@@ -78,8 +79,8 @@ export function openCompactDialog(session, through_message_id) {
     text: "The session's model summarises the older part, which is then hidden. To write the summary yourself, open a message in the history.",
     fields: [],
     submit: "Summarise",
-    async act() {
-      if (!(await session.compact())) throw new Error("There is no older part to summarise yet.");
+    async act(_, signal) {
+      if (!(await session.compact({ signal }))) throw new Error("There is no older part to summarise yet.");
     },
   });
 }

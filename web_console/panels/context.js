@@ -2,13 +2,14 @@
 
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { Panel } from "../lib/panel.js" */
-import { stringifyJson } from "../../sdk/js/index.js";
 import { h, patch, show } from "../lib/dom.js";
-import { count, excerpt, plainText, number } from "../lib/format.js";
+import { inPlainWords } from "../lib/error-wording.js";
+import { count, dateTime, excerpt, plainText, number } from "../lib/format.js";
 import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
-import { button, card, clipped, copyButton, editButton, collapsible, json, pager, searchBox } from "../lib/widgets.js";
-import { messageOf, reportUnlessOffline } from "../state/store.js";
+import { button, card, clipped, editButton, collapsible, pager, searchBox } from "../lib/widgets.js";
+import { ContextUndo } from "../state/context-undo.js";
+import { reportUnlessOffline } from "../state/store.js";
 import {
   openSeedDialog,
   openThresholdsDialog,
@@ -16,6 +17,7 @@ import {
   openResetDialog,
   openTrimDialog,
 } from "./context-edits.js";
+import { nextRequest } from "./context-request.js";
 
 const PAGE = 50;
 const MAX_IN_VIEW = 100;
@@ -26,12 +28,15 @@ export class Context extends SessionPanel {
   /** @type {Panel["topics"]} */
   topics = ["session"];
   /** @type {Panel["sources"]} */
-  sources = ["session"];
+  sources = ["session", "tenant"];
   /** @type {{ view: protocol.Preview, page: protocol.MessagePage, prompt: string, tools: string[] } | undefined} */
   #data;
   #query = { query: "", page: 0 };
   #showsRequest = false;
   #requestProblem = "";
+  /** @type {unknown[]} What `#data` was loaded for. */
+  #loadedFor = [];
+  #undo = new ContextUndo(this.session);
   /** @type {Set<string>} */
   #opened = new Set();
   #paused = h("div");
@@ -52,20 +57,25 @@ export class Context extends SessionPanel {
 
   /** @param {{ query?: string, page: number }} change */
   #setQuery(change) {
-    Object.assign(this.#query, change);
+    this.#query = { ...this.#query, ...change };
     void this.load();
   }
 
   load = throttled(async () => {
     const { session } = this;
+    const [{ system_prompt }, { tools }] = await Promise.all([session.systemPromptGet(), session.toolList()]);
+    // No event reports a change to the tenant's prompt or shared tools, so each poll of the tenant checks them. The
+    // request is always reloaded, because it also has the tools' schemas.
+    const described = tools.map(({ name, description }) => `${name} ${description}`).join();
+    const inputs = [this.watch.state, this.#query, system_prompt, described];
+    if (!this.#showsRequest && inputs.every((input, index) => input === this.#loadedFor[index])) return;
     const preview = (/** @type {boolean} */ request) => session.contextPreview({ omit_media: true, request });
-    const [view, page, { system_prompt }, { tools }] = await Promise.all([
-      preview(this.#showsRequest).catch((error) => ((this.#requestProblem = messageOf(error)), preview(false))),
+    const [view, page] = await Promise.all([
+      preview(this.#showsRequest).catch((error) => ((this.#requestProblem = inPlainWords(error)), preview(false))),
       session.messages({ ...this.#query, order: "desc", limit: PAGE, omit_media: true }),
-      session.systemPromptGet(),
-      session.toolList(),
     ]);
     this.#data = { view, page, prompt: system_prompt, tools: tools.map(({ name }) => name) };
+    this.#loadedFor = inputs;
     this.draw();
   }, reportUnlessOffline);
 
@@ -130,9 +140,12 @@ export class Context extends SessionPanel {
     const { mode } = active_context.rules.trim;
     const rules = `${number(view.counts.active_messages)} of ${count(view.counts.all_messages, "message")} in view`;
     const writes = true;
+    const { version } = active_context;
     return card(
       `${number(stats.estimated_tokens)} of ${number(stats.window_tokens)} tokens (${stats.usage_percent}%)`,
       [
+        button("Undo", () => this.#undo.undo(version), { writes, disabled: !this.#undo.canUndo(version) }),
+        button("Redo", () => this.#undo.redo(version), { writes, disabled: !this.#undo.canRedo(version) }),
         button("Trim", () => openTrimDialog(session, active_context.rules.trim), { writes }),
         button("Add seed", () => openSeedDialog(session), { writes }),
         button("Compact", () => openCompactDialog(session), { writes }),
@@ -179,7 +192,8 @@ export class Context extends SessionPanel {
         small,
       );
       const role = roleOf(message) + (hidden ? " · hidden" : isMuted ? " · output left out" : "");
-      const entry = this.#entry(`history ${message_id}`, role, plainText(message), toggle, hidden ? undefined : more);
+      const aside = h("div.row", null, h("small", null, dateTime(message.created_at)), toggle);
+      const entry = this.#entry(`history ${message_id}`, role, plainText(message), aside, hidden ? undefined : more);
       entry.toggleAttribute("data-hidden", hidden);
       return entry;
     };
@@ -220,13 +234,9 @@ export class Context extends SessionPanel {
   }
 
   /** @param {protocol.Preview} view */
-  #request({ request }) {
-    const build = () => {
-      if (!request) return h("p.muted", null, this.#requestProblem || "Loading…");
-      const copy = copyButton(() => stringifyJson(request), "Copy request");
-      const note = h("small.grow", null, "The exact body that the provider would get now.");
-      return h("div.request", null, h("div.row", null, note, copy), json(request));
-    };
+  #request({ request, messages }) {
+    const build = () =>
+      request ? nextRequest(request, messages) : h("p.muted", null, this.#requestProblem || "Loading…");
     return { key: "request", state: request ?? this.#requestProblem, build };
   }
 

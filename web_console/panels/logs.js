@@ -22,6 +22,7 @@ import { reportUnlessOffline } from "../state/store.js";
  * @property {string} noun
  * @property {() => Item[]} items
  * @property {(item: Item) => string} text
+ * @property {(item: Item) => string} line The item as one line of JSON.
  * @property {(item: Item) => string} searched
  * @property {(item: Item) => Child} cells
  */
@@ -60,7 +61,7 @@ class LogView {
       this.draw();
     });
     pause.ariaPressed = "false";
-    const copy = copyButton(() => this.#shown.map(source.text).join("\n"), "Copy all");
+    const copy = copyButton(() => this.#shown.map(source.line).join("\n"), "Copy all");
     this.elements = [
       h("div.toolbar", null, filter, controls, this.#total, pause, copy),
       h("div.log", null, this.#list.element, this.#detail),
@@ -137,6 +138,7 @@ export class Events extends SessionPanel {
       noun: "event",
       items: () => (this.#showsDeltas ? this.watch.log.events : this.watch.log.nonDeltas),
       text: (event) => stringifyJson(event),
+      line: (event) => stringifyJson(event),
       searched: ({ type, run_id, payload }) => `${type} ${run_id} ${stringifyJson(payload)}`,
       cells: (event) => [
         h("span.seq", null, event.seq),
@@ -176,6 +178,7 @@ export class Frames extends SessionPanel {
       noun: "frame",
       items: () => frameLog.frames,
       text: (frame) => frame.text,
+      line: (frame) => jsonLine(frame.text),
       searched: (frame) => frame.text,
       cells: ({ direction, time, name, text }) => [
         h("span.seq", { "data-direction": direction }, direction === "sent" ? "→ out" : "← in"),
@@ -223,6 +226,20 @@ function payloadIn(frame) {
   } catch {
     return frame;
   }
+}
+
+/**
+ * A frame that is not JSON, because it was typed so or was cut short, becomes the `text` of an object.
+ * @param {string} text
+ */
+function jsonLine(text) {
+  try {
+    JSON.parse(text);
+  } catch {
+    return stringifyJson({ text });
+  }
+  // Valid JSON has line breaks only between its tokens.
+  return text.replace(/[\r\n]+/g, " ");
 }
 
 customElements.define("ak-events", Events);

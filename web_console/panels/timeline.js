@@ -3,12 +3,13 @@
 /** @import { Panel } from "../lib/panel.js" */
 /** @import { Span } from "../state/waterfall.js" */
 import { h, patch } from "../lib/dom.js";
-import { clock, count, duration, excerpt, tokens } from "../lib/format.js";
+import { count, dateTime, duration, excerpt, tokens } from "../lib/format.js";
 import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { badge, button, empty, collapsible, json } from "../lib/widgets.js";
-import { reportUnlessOffline } from "../state/store.js";
+import { reportUnlessOffline, store } from "../state/store.js";
 import { Waterfall, byRun } from "../state/waterfall.js";
+import { openStep } from "./past-step.js";
 
 const RUNS_PER_PAGE = 20;
 const TICK_MS = 250;
@@ -91,7 +92,7 @@ export class Timeline extends SessionPanel {
    */
   #run(run, end) {
     const length = Math.max(end - run.start, 1);
-    const facts = [clock(run.start), count(run.modelCalls, "model call"), tokens(run.usage), run.id].join(" · ");
+    const facts = [dateTime(run.start), count(run.modelCalls, "model call"), tokens(run.usage), run.id].join(" · ");
     const header = h(
       "header",
       null,
@@ -110,7 +111,12 @@ export class Timeline extends SessionPanel {
     );
     const rows = run.spans.map((span, index) => {
       const options = { className: "span", key: `${run.id} ${index}`, opened: this.#opened };
-      return collapsible(spanCells(span, run.start, length, end), () => json(span.details), options);
+      const { step } = span;
+      const details = () => [
+        step && button("Inspect this step", () => openStep(store, this.session.id, run.id, step)),
+        json(span.details),
+      ];
+      return collapsible(spanCells(span, run.start, length, end), details, options);
     });
     return h(
       "section.card.run",
@@ -128,7 +134,7 @@ export class Timeline extends SessionPanel {
  * @param {number} length
  * @param {number} now
  */
-function spanCells({ kind, label, start, end, firstTokenMs, usage, note }, origin, length, now) {
+function spanCells({ kind, label, start, end, firstTokenMs, usage, note, cause }, origin, length, now) {
   const lasted = Math.max(Math.min(end ?? now, now) - start, 0);
   const percent = (/** @type {number} */ part, /** @type {number} */ whole) =>
     `${Math.min((100 * part) / whole, 100)}%`;
@@ -141,6 +147,7 @@ function spanCells({ kind, label, start, end, firstTokenMs, usage, note }, origi
     h("span.bar-track", null, h("i", { "data-kind": kind, "data-open": end === undefined, style, title }, first)),
     h("span.duration", null, duration(lasted)),
     h("small.clip", { title: note }, usage ? tokens(usage) : excerpt(note ?? "")),
+    cause && h("small.problem.cause", null, cause),
   ];
 }
 

@@ -3,7 +3,7 @@
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { Panel } from "../lib/panel.js" */
 import { fill, h, patch } from "../lib/dom.js";
-import { count, excerpt } from "../lib/format.js";
+import { count, dateTime, excerpt } from "../lib/format.js";
 import { openDialog, field, form, parseJson, checkboxField } from "../lib/forms.js";
 import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
@@ -13,7 +13,13 @@ import { navigate } from "../state/route.js";
 import { messageOf, notify, reportUnlessOffline } from "../state/store.js";
 
 const EXAMPLE_SCHEMA = { type: "object", properties: { query: { type: "string" } } };
-const STATES = { awaiting_approval: "needs approval", pending: "waiting", delivered: "delivered", claimed: "running" };
+const STATES = {
+  awaiting_approval: "needs approval",
+  pending: "waiting",
+  delivered: "delivered",
+  claimed: "running",
+  detached: "waiting",
+};
 
 export class Tools extends SessionPanel {
   /** @type {Panel["sources"]} */
@@ -29,12 +35,7 @@ export class Tools extends SessionPanel {
   }
 
   load = throttled(async () => {
-    const { client, state } = this.watch;
-    const [{ tools }, ...statuses] = await Promise.all([
-      this.session.toolList(),
-      ...(state?.pending_tools ?? []).map(({ call_id }) => client.toolCallStatus({ call_id })),
-    ]);
-    const calls = statuses.filter((call) => call.state !== "settled");
+    const [{ tools }, { calls }] = await Promise.all([this.session.toolList(), this.session.toolCallList()]);
     patch(this.#calls, [
       !calls.length && { key: "", build: () => h("p.muted", null, "No call is waiting for a result.") },
       ...calls.map((call) => ({
@@ -49,8 +50,7 @@ export class Tools extends SessionPanel {
     ]);
     // Replace only the badge, so that a result that is being typed is kept.
     for (const [index, call] of calls.entries()) {
-      const label = STATES[/** @type {keyof typeof STATES} */ (call.state)];
-      this.#calls.children[index].querySelector(".badge")?.replaceWith(badge(label));
+      this.#calls.children[index].querySelector(".badge")?.replaceWith(badge(STATES[call.state]));
     }
     const none = "This session is offered no tools. Register one from your code, or here to answer it by hand.";
     patch(this.#tools, [
@@ -60,12 +60,10 @@ export class Tools extends SessionPanel {
   }, reportUnlessOffline);
 
   /**
-   * @param {protocol.CallStatus} call
+   * @param {protocol.OpenCall} call
    * @param {protocol.ToolSummary | undefined} tool
    */
-  #call({ call_id, tool_name, state }, tool) {
-    const blocks = this.watch.history.messages.findLast((message) => message.role === "assistant")?.content;
-    const use = blocks?.filter((block) => block.type === "tool_use").find((block) => block.id === call_id);
+  #call({ call_id, tool_name, state, input, created_at }, tool) {
     const hint = tool?.executors ? "An executor may be running this call. The first result wins." : undefined;
     const answer = form({
       fields: field("Result", "result", { rows: 2, hint }),
@@ -84,8 +82,14 @@ export class Tools extends SessionPanel {
     return h(
       "div.entry.roomy",
       null,
-      h("div.row", null, h("strong.mono.clip", null, tool_name), h("small.mono.grow.clip", null, call_id), badge("")),
-      use && json(use.input),
+      h(
+        "div.row",
+        null,
+        h("strong.mono.clip", null, tool_name),
+        h("small.grow.clip", null, `${dateTime(created_at)} · ${call_id}`),
+        badge(""),
+      ),
+      json(input),
       state === "awaiting_approval" ? decide : answer,
     );
   }
@@ -133,17 +137,17 @@ export class Tools extends SessionPanel {
       deferred: "The run continues meanwhile",
     };
     openDialog("Register a tool", {
-      text: "Its calls wait here for up to an hour, for you to answer by hand.",
+      text: "Its calls wait here for up to an hour, for you to answer by hand. If a backend later shares a tool of this name, the console removes yours when it next has this session open.",
       fields: [
-        field("Name", "name", { required: true }),
+        field("Name", "tool_name", { required: true }),
         field("Description", "description"),
         field("Input schema", "schema", { rows: 8, class: "mono", value: JSON.stringify(EXAMPLE_SCHEMA, null, 2) }),
         field("Approval", "approval", { choices: approvals }),
       ],
       submit: "Register",
-      act: ({ name, description, schema, approval }) =>
+      act: ({ tool_name, description, schema, approval }) =>
         registerTool(this.session, {
-          tool_name: name.trim(),
+          tool_name: tool_name.trim(),
           description,
           schema: schema.trim() ? parseJson("The schema", schema) : undefined,
           approval: /** @type {protocol.ToolRegister["approval"]} */ (approval),

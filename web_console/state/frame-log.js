@@ -2,6 +2,7 @@
 
 import { READS } from "../../sdk/js/generated/commands.js";
 import { KernelError } from "../../sdk/js/index.js";
+import { maskSecrets } from "./secrets.js";
 import { store } from "./store.js";
 
 /** @typedef {{ seq: number, time: number, direction: "sent" | "received", name: string, text: string }} Frame */
@@ -9,7 +10,6 @@ import { store } from "./store.js";
 const MAX_FRAMES = 10_000;
 const MAX_FRAME_LENGTH = 100_000;
 const MAX_CHARACTERS = 20_000_000;
-const SECRET = /("(?:api_key|authorization)"\s*:\s*)"(?:[^"\\]|\\.)+"/gi;
 
 class FrameLog {
   /** @type {Frame[]} */
@@ -37,9 +37,10 @@ class FrameLog {
 
     const outcome = fieldIn(head, "success") === "true" ? "response" : "failure";
     const name = direction === "sent" ? command : isResponse ? outcome : type;
-    if (direction === "sent") text = text.replace(SECRET, '$1"********"');
     // A slice would keep the whole frame in memory.
-    if (text.length > MAX_FRAME_LENGTH) text = structuredClone(`${text.slice(0, MAX_FRAME_LENGTH)}… (cut short)`);
+    if (text.length > MAX_FRAME_LENGTH)
+      text = structuredClone(`${maskSecrets(text.slice(0, MAX_FRAME_LENGTH))}… (cut short)`);
+    else text = maskSecrets(text);
     this.frames.push({ seq: ++this.#seq, time: Date.now(), direction, name, text });
     this.#characters += text.length;
     if (this.frames.length > MAX_FRAMES || this.#characters > MAX_CHARACTERS) {

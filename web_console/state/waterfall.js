@@ -13,6 +13,8 @@ import { addUsage } from "../../sdk/js/index.js";
  * @property {number} [firstTokenMs]
  * @property {protocol.Usage} [usage]
  * @property {string} [note]
+ * @property {number} [step] The number of the step that a model call belongs to.
+ * @property {string} [cause] Why a model call failed.
  * @property {Record<string, unknown>} details
  */
 
@@ -51,6 +53,7 @@ export class Waterfall {
   /** When the current model call started, estimated from the events. */
   #callStart;
   #model = "model";
+  #step = 1;
   /** Each model call starts with this model, even after a fallback model has answered. */
   #firstModel = "model";
 
@@ -83,8 +86,10 @@ export class Waterfall {
         const start = Math.max(time - duration_ms, this.#callStart);
         const firstTokenMs = Math.max(time - duration_ms + first_token_ms - start, 0);
         const note = event.payload.refusal ? "refused" : rejected ? "did not fit output_schema" : undefined;
+        this.#step = event.payload.step;
         Object.assign(this.#addCall("model", model, start, event.payload, note), { end: time, firstTokenMs, usage });
         this.#model = this.#firstModel;
+        this.#step++;
         this.usage = addUsage(this.usage, usage);
         return void (this.#callStart = time);
       }
@@ -94,7 +99,7 @@ export class Waterfall {
         if (stage === "output_schema" || stage === "thinking") return;
         Object.assign(this.#addCall("failed", `${this.#model}, attempt ${attempt}`, this.#callStart, event.payload), {
           end: time,
-          note: error,
+          cause: error,
         });
         this.#add("retry", "Wait to retry", time, event.payload).end = this.#callStart = time + delay_ms;
         return void (this.#model = model);
@@ -162,7 +167,7 @@ export class Waterfall {
   /** @param {[Span["kind"], string, number, object, string?]} span */
   #addCall(...span) {
     this.modelCalls++;
-    return this.#add(...span);
+    return Object.assign(this.#add(...span), { step: this.#step });
   }
 
   /**
