@@ -8,7 +8,13 @@ import { Conversation } from "./widget/conversation.js";
 import { PageTools } from "./widget/page-tools.js";
 import { ChatView } from "./widget/view.js";
 
-const STYLES = ["styles/base.css", "styles/controls.css", "styles/chat.css", "widget/widget.css"];
+const STYLES = [
+  "styles/base.css",
+  "styles/controls.css",
+  "styles/chat.css",
+  "styles/markdown.css",
+  "widget/widget.css",
+];
 const SETUP_WARNING_MS = 5000;
 
 export class AgentKernelChat extends HTMLElement {

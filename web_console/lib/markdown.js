@@ -1,18 +1,16 @@
-// Renders the subset of Markdown that models usually write. HTML stays text, and no resource is ever loaded.
+// Draws Markdown. HTML stays text, only http and https addresses become links, and no resource is ever loaded.
 
 /** @import { Leaf } from "./dom.js" */
+/** @import { Block, Table } from "./markdown-blocks.js" */
+/** @import { Inline } from "./markdown-inline.js" */
+import { colouredCode } from "./code-colours.js";
 import { h, patch } from "./dom.js";
 import { icon } from "./icons.js";
+import { parseBlocks } from "./markdown-blocks.js";
+import { parseInline } from "./markdown-inline.js";
 import { copyText } from "./views.js";
 
-/** @typedef {{ kind: "code" | "heading" | "list" | "quote" | "table" | "rule" | "prose", lines: string[] }} Block */
-
 const COPIED_MS = 2500;
-const FENCE = /^\s{0,8}(`{3,}|~{3,})([^`]*)$/;
-const ITEM = /^( {0,12})(?:[-*+]|(\d{1,9})[.)]) +(.*)/s;
-// Every repetition is bounded, so that no input can make matching slow.
-const INLINE =
-  /`([^`\n]{1,500})`|\*\*(\S.{0,500}?)\*\*|(?<![\w*])\*([^\s*][^*\n]{0,200})(?<!\s)\*(?![\w*])|\[([^[\]\n]{1,200})\]\((https?:\/\/[^\s)]{1,2000})\)/g;
 
 /**
  * Rebuilds only the blocks that have changed, so it is cheap enough to call for each delta.
@@ -22,59 +20,37 @@ const INLINE =
 export function drawMarkdown(parent, text) {
   patch(
     parent,
-    blocksOf(text).map((block, index) => ({ key: `${index}`, state: block, build: () => build(block) })),
+    parseBlocks(text).map((block, index) => ({ key: `${index}`, state: block, build: () => build(block) })),
   );
   return parent;
 }
 
-/** @param {string} text */
-function blocksOf(text) {
-  /** @type {Block[]} */
-  const blocks = [];
-  let fence = "";
-  let isOpen = false;
-  for (const line of text.split(/\r?\n/)) {
-    const last = blocks[blocks.length - 1];
-    const marks = FENCE.exec(line);
-    if (fence) {
-      if (marks?.[1].startsWith(fence) && !marks[2].trim()) fence = "";
-      else last.lines.push(line);
-    } else if (marks) {
-      [fence, isOpen] = [marks[1], false];
-      blocks.push({ kind: "code", lines: [marks[2].trim()] });
-    } else if (!line.trim()) {
-      isOpen = false;
-    } else {
-      const kind = kindOf(line);
-      if (isOpen && last.kind === kind) last.lines.push(line);
-      else blocks.push({ kind, lines: [line] });
-      isOpen = kind !== "heading" && kind !== "rule";
+/**
+ * @param {Block} block
+ * @returns {HTMLElement}
+ */
+function build(block) {
+  switch (block.type) {
+    case "paragraph":
+      return h("p", null, inline(block.lines.join("\n")));
+    case "heading":
+      // The page itself uses the first two levels.
+      return h(`h${Math.min(block.level + 2, 6)}`, null, inline(block.text));
+    case "code": {
+      const code = block.lines.join("\n");
+      return snippet(block.language, block.fence ? code : code.trimEnd());
     }
+    case "quote":
+      return h("blockquote", null, block.children.map(build));
+    case "list": {
+      const items = block.items.map(({ children }) => h("li", null, children.map(build)));
+      return h(block.start === undefined ? "ul" : "ol", { start: block.start }, items);
+    }
+    case "table":
+      return table(block);
+    case "rule":
+      return h("hr");
   }
-  return blocks;
-}
-
-/** @param {string} line */
-function kindOf(line) {
-  if (/^#{1,6} /.test(line)) return "heading";
-  if (/^(-{3,}|\*{3,})$/.test(line)) return "rule";
-  if (ITEM.test(line)) return "list";
-  if (line.startsWith(">")) return "quote";
-  return line.startsWith("|") ? "table" : "prose";
-}
-
-/** @param {Block} block */
-function build({ kind, lines }) {
-  if (kind === "code") return snippet(lines[0] || "code", lines.slice(1).join("\n"));
-  if (kind === "heading") return h("h3", null, inline(lines[0].replace(/^#+ /, "")));
-  if (kind === "rule") return h("hr");
-  if (kind === "quote") return h("blockquote", null, inline(lines.map((line) => line.replace(/^> ?/, "")).join("\n")));
-  if (kind === "list") return h("ul", null, lines.map(item));
-  if (kind === "table" && /^[|:\- ]+$/.test(lines[1] ?? "")) {
-    const rows = [row(lines[0], "th"), ...lines.slice(2).map((line) => row(line, "td"))];
-    return h("div.table", null, h("table", null, rows));
-  }
-  return h("p", null, inline(lines.join("\n")));
 }
 
 /**
@@ -93,47 +69,34 @@ function snippet(language, code) {
     }
   }
   const copy = h("button.icon", { type: "button", "aria-label": "Copy", title: "Copy", onclick }, icon("copy"));
-  const header = h("header", null, h("span.grow", null, language), outcome, copy);
-  return h("figure.snippet", null, header, h("pre", { tabindex: 0 }, h("code", null, code)));
+  const header = h("header", null, h("span.grow", null, language || "code"), outcome, copy);
+  return h("figure.snippet", null, header, h("pre", { tabindex: 0 }, h("code", null, colouredCode(code, language))));
 }
 
-/** @param {string} line */
-function item(line) {
-  const [, indent, value, text] = ITEM.exec(line) ?? [];
-  const style = { marginLeft: `${indent.length * 0.6}em`, listStyleType: value ? "decimal" : "disc" };
-  return h("li", { value, style }, inline(text));
+/** @param {Table} table */
+function table({ alignments, rows }) {
+  const drawn = rows.map((cells, row) => {
+    const drawnCells = alignments.map((textAlign, column) => {
+      return h(row ? "td" : "th", { style: { textAlign } }, inline(cells[column] ?? ""));
+    });
+    return h("tr", null, drawnCells);
+  });
+  return h("div.table", null, h("table", null, drawn));
 }
 
-/**
- * @param {string} line
- * @param {"th" | "td"} tag
- */
-function row(line, tag) {
-  const cells = line
-    .trim()
-    .replace(/^\||\|$/g, "")
-    .split("|");
-  return h(
-    "tr",
-    null,
-    cells.map((cell) => h(tag, null, inline(cell.trim()))),
-  );
-}
-
-/**
- * @param {string} text
- * @returns {Leaf[]}
- */
+/** @param {string} text */
 function inline(text) {
-  const pieces = [];
-  let at = 0;
-  for (const { 0: whole, 1: code, 2: strong, 3: emphasis, 4: label, 5: href, index } of text.matchAll(INLINE)) {
-    pieces.push(text.slice(at, index));
-    at = index + whole.length;
-    if (code) pieces.push(h("code", null, code));
-    else if (strong) pieces.push(h("strong", null, inline(strong)));
-    else if (emphasis) pieces.push(h("em", null, emphasis));
-    else pieces.push(h("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" }, label));
-  }
-  return [...pieces, text.slice(at)];
+  const lines = text.split("\n").map((line) => line.trim());
+  return parseInline(lines.join("\n")).map(buildInline);
+}
+
+/**
+ * @param {Inline} piece
+ * @returns {Leaf}
+ */
+function buildInline(piece) {
+  if (typeof piece === "string") return piece;
+  const { tag, href, children } = piece;
+  const link = href ? { href, title: href, target: "_blank", rel: "noopener noreferrer" } : null;
+  return h(tag, link, children.map(buildInline));
 }
