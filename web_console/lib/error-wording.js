@@ -17,7 +17,20 @@ const REWORDINGS = [
   [/; send provider\.update with reset/, '; choose "Use the default"'],
   [/; provider\.models lists those that are/, "; choose a profile from the list"],
   [/; tool\.list returns the names/, ""],
+  [/; (?:session\.messages|session\.list|context\.preview) (?:lists|returns) [^.]*/, ""],
+  [/^.*set if_busy to .*/, "The session is still running. Wait for the run to end, or stop it, and then try again."],
+  [/use session\.send, or give from_message_id to regenerate the answer/, "send a message, or use Regenerate"],
+  [/use session\.send\b/, "send a message"],
+  [/then (?:send )?session\.retry\b(?! continues)/, "then use Retry"],
+  [/\bsession\.retry\b/, "Retry"],
+  [/(?:with|by) provider\.update\b/, "in Settings"],
+  [/send provider\.update\b/, "choose a model in Settings"],
 ];
+
+/** @param {string} message An error message of the kernel. */
+export function reworded(message) {
+  return REWORDINGS.reduce((text, [pattern, plain]) => text.replace(pattern, plain), message);
+}
 
 /**
  * @param {unknown} error
@@ -25,7 +38,7 @@ const REWORDINGS = [
  */
 export function inPlainWords(error, labels = {}) {
   if (!(error instanceof KernelError)) return error instanceof Error ? error.message : String(error);
-  const text = REWORDINGS.reduce((text, [pattern, plain]) => text.replace(pattern, plain), error.message);
+  const text = reworded(error.message);
   // Only the first word and snake_case words are surely names of fields.
   return text.replace(/^[a-z_]+(?:\.\d+)?|(?<=\s)[a-z]+(?:_[a-z]+)+/g, (word) => {
     const [name] = word.split(".");

@@ -65,5 +65,14 @@ export function attachmentView(block) {
     const src = `data:${block.source.media_type};base64,${block.source.data}`;
     return h("video", { controls: true, preload: "metadata", src, "aria-label": "Attached video" });
   }
-  return block.type === "document" && h("span.chip", null, icon("attach"), h("span.clip", null, block.name));
+  return attachmentChip(block);
+}
+
+/**
+ * Names an attachment, and needs none of its data.
+ * @param {Block} block
+ */
+export function attachmentChip(block) {
+  const name = block.type === "document" ? block.name : ["image", "audio", "video"].includes(block.type) && block.type;
+  return name !== false && h("span.chip", null, icon("attach"), h("span.clip", null, name));
 }

@@ -4,20 +4,27 @@
 /** @import { Part } from "../lib/dom.js" */
 /** @import { Panel } from "../lib/panel.js" */
 import { h, patch, show } from "../lib/dom.js";
-import { count, duration } from "../lib/format.js";
+import { reworded } from "../lib/error-wording.js";
 import { drawMarkdown } from "../lib/markdown.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { button, empty, collapsible } from "../lib/widgets.js";
 import { runDemo } from "../state/console-tools.js";
 import { navigate } from "../state/route.js";
+import { reportUnlessOffline } from "../state/store.js";
+import { unfinishedCall } from "./call-views.js";
 import { Composer } from "./composer.js";
 import { MessageViews } from "./messages.js";
+import { callStatus, failureAlert } from "./run-notes.js";
+import { unreadParts } from "./unread.js";
 
 const NEAR_END_PX = 60;
+const TICK_MS = 500;
 
 export class Chat extends SessionPanel {
   /** @type {Panel["topics"]} */
-  topics = ["history", "session", "live", "tenant"];
+  topics = ["history", "session", "live", "tenant", "events"];
+  /** @type {Panel["sources"]} */
+  sources = ["history"];
   #views = new MessageViews(this.watch, () => this.#composer.focus());
   #composer = new Composer(this.watch);
   #earlier = h("div.centre");
@@ -26,12 +33,15 @@ export class Chat extends SessionPanel {
   #thinking = collapsible("Thinking…", () => this.#thought, { className: "thinking" });
   #answer = h("div.prose");
   #inputs = h("div.stack");
-  #draft = h("article.message.assistant.draft", null, this.#thinking, this.#answer, this.#inputs, h("span.caret"));
+  #status = h("small", { role: "timer" });
+  #progress = h("div.row.progress", null, h("span.caret"), this.#status);
+  #draft = h("article.message.assistant.draft", null, this.#thinking, this.#answer, this.#inputs, this.#progress);
   #after = h("div.stack");
   #column = h("div.column", null, this.#earlier, this.#stored, this.#draft, this.#after);
   #scroller = h("div.scroller", { role: "log", "aria-label": "Conversation", tabindex: 0 }, this.#column);
   #followsEnd = true;
   #scrollTop = 0;
+  #ticker = 0;
 
   build() {
     this.append(this.#scroller, this.#composer);
@@ -51,6 +61,25 @@ export class Chat extends SessionPanel {
     super.connectedCallback();
     this.#scroller.scrollTop = this.#scrollTop;
     this.#keepPlace();
+    this.#ticker = setInterval(() => this.#drawStatus(), TICK_MS);
+  }
+
+  disconnectedCallback() {
+    super.disconnectedCallback();
+    clearInterval(this.#ticker);
+  }
+
+  /** Steps, failures and versions are known only from events, so the events must reach as far back as the messages. */
+  load = () => {
+    const { history, log } = this.watch;
+    const since = history.messages[0]?.created_at;
+    const isEnough = () => !since || Date.parse(log.events[0]?.timestamp) < Date.parse(since);
+    log.loadEarlierUntil(isEnough).catch(reportUnlessOffline);
+  };
+
+  #drawStatus() {
+    const text = this.#draft.hidden ? "" : callStatus(this.watch.live, this.watch.model);
+    if (this.#status.textContent !== text) this.#status.textContent = text;
   }
 
   #keepPlace() {
@@ -64,30 +93,21 @@ export class Chat extends SessionPanel {
       return history.earlier > 0 && button("Show earlier messages", () => this.#showEarlier());
     });
     const isEmpty = state && !history.messages.length && !state.active_run;
-    patch(this.#stored, [isEmpty && { key: "", build: () => this.#welcome() }, ...this.#views.parts()]);
+    patch(this.#stored, [isEmpty && { key: "", build: () => this.#welcome() }, ...this.#views.parts(this.#failure())]);
 
     const { text, thinking, inputs } = live.draft;
     const isWriting = state?.active_run?.phase === "model" && !live.finishedDrafts.length;
     this.#draft.hidden = !state?.active_run || !(isWriting || text || thinking || inputs.size);
+    this.#drawStatus();
     this.#thinking.hidden = !thinking;
     if (this.#thought.textContent !== thinking) this.#thought.textContent = thinking;
     drawMarkdown(this.#answer, text);
     patch(
       this.#inputs,
-      [...inputs].map(([key, input]) => ({ key, state: input.text.length, build: () => this.#views.writing(input) })),
+      [...inputs].map(([key, input]) => ({ key, state: input.text.length, build: () => unfinishedCall(input) })),
     );
 
-    const steers = live.steers.map((text, index) => ({
-      key: `steer ${index}`,
-      state: text,
-      build: () =>
-        h("article.message.user.unread", null, h("div.bubble", null, text), h("small", null, "Not read yet")),
-    }));
-    patch(this.#after, [
-      ...steers,
-      ...(state?.queued_runs.map((run) => this.#queued(run)) ?? []),
-      this.#problemEvent(),
-    ]);
+    patch(this.#after, [this.#problem(), ...unreadParts(this.watch, () => this.#composer.focus())]);
   }
 
   async #showEarlier() {
@@ -116,31 +136,26 @@ export class Chat extends SessionPanel {
     );
   }
 
-  /**
-   * @param {protocol.QueuedRun} run
-   * @returns {Part}
-   */
-  #queued({ run_id }) {
-    const withdraw = () => this.#focusMovingButton("Withdraw", () => this.session.runCancel({ run_id }));
-    return {
-      key: run_id,
-      build: () => h("div.callout", null, h("span.grow", null, "A message is queued."), withdraw()),
-    };
+  /** The newest run's failure, unless the user has since gone back to an answer that leaves nothing to retry. */
+  #failure() {
+    const { live, history } = this.watch;
+    const event = live.problemEvent;
+    const last = history.messages.findLast(({ excluded }) => !excluded);
+    if (event?.type !== "run.failed") return undefined;
+    const isAnswered = last?.role === "assistant" && last.run_id !== event.run_id && !last.metadata.interrupted;
+    return isAnswered ? undefined : event;
   }
 
   /** @returns {Part | undefined} */
-  #problemEvent() {
+  #problem() {
     const { live, state } = this.watch;
-    const { problemEvent } = live;
+    const [event, failure] = [live.problemEvent, this.#failure()];
     if (state?.active_run?.phase === "paused") return { key: "paused", build: () => this.#paused() };
-    if (problemEvent?.type === "run.retrying" && state?.active_run) {
-      const { error, delay_ms, next_attempt, max_attempts } = problemEvent.payload;
-      const text = `${error} Trying again in ${duration(delay_ms)}: ${next_attempt} of ${count(max_attempts, "attempt")}.`;
-      return { key: `${problemEvent.seq}`, build: () => h("div.callout.warn", null, text) };
+    if (event?.type === "run.retrying" && state?.active_run) {
+      const text = `Attempt ${event.payload.attempt} failed. ${reworded(event.payload.error)}`;
+      return { key: `${event.seq}`, build: () => h("div.callout.warn", null, text) };
     }
-    if (problemEvent?.type === "run.failed")
-      return { key: `${problemEvent.seq}`, build: () => this.#failed(problemEvent.payload) };
-    return undefined;
+    return failure && { key: `${failure.seq}`, build: () => this.#failed(failure.payload) };
   }
 
   #paused() {
@@ -154,12 +169,11 @@ export class Chat extends SessionPanel {
   }
 
   /** @param {protocol.Failure} failure */
-  #failed({ error, code }) {
-    return h(
-      "div.callout.bad",
-      { role: "alert" },
-      h("div.grow", null, h("strong", null, `The run failed: ${code}`), h("p", null, error)),
-      code.startsWith("provider_") && button("Open settings", () => navigate({ tab: "settings" })),
+  #failed(failure) {
+    return failureAlert(
+      failure,
+      failure.code.startsWith("provider_") && button("Open settings", () => navigate({ tab: "settings" })),
+      failure.code === "context_overflow" && button("Open context", () => navigate({ tab: "context" })),
       this.#focusMovingButton("Retry", () => this.session.call("session.retry", { wait: false })),
     );
   }

@@ -2,21 +2,21 @@
 
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { Panel } from "../lib/panel.js" */
-/** @import { Block } from "./attachments.js" */
 import { fill, h } from "../lib/dom.js";
+import { number } from "../lib/format.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { button, editButton } from "../lib/widgets.js";
-import { tabStorage } from "../state/storage.js";
+import { draftOf } from "../state/drafts.js";
 import { messageOf, store } from "../state/store.js";
 import { attachmentView, blockOf, payloadOf } from "./attachments.js";
 
 export class Composer extends SessionPanel {
   /** @type {Panel["topics"]} */
-  topics = ["session"];
-  /** @type {Block[]} */
-  #blocks = [];
+  topics = ["session", "live"];
+  #draft = draftOf(this.session.id);
+  /** @type {unknown} */
+  #drawnBlocks;
   #isSending = false;
-  #draftKey = `draft:${this.session.id}`;
   #input = h("textarea", { "aria-label": "Message", rows: 1, disabled: store.isReadOnly });
   #picker = h("input", { type: "file", multiple: true, hidden: true });
   #files = h("div.attachments");
@@ -27,8 +27,7 @@ export class Composer extends SessionPanel {
 
   build() {
     const input = this.#input;
-    input.value = tabStorage.get(this.#draftKey);
-    input.oninput = () => tabStorage.set(this.#draftKey, input.value);
+    input.oninput = () => this.#draft.update({ text: input.value });
     input.onkeydown = (event) => {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
       event.preventDefault();
@@ -47,7 +46,7 @@ export class Composer extends SessionPanel {
     this.#picker.onchange = () => this.#attach(this.#picker.files).then(() => (this.#picker.value = ""));
 
     const attach = editButton("Attach files", "attach", () => this.#picker.click());
-    const hint = h("small.grow.clip", null, "Enter to send, Shift+Enter for a new line");
+    const hint = h("small.grow.clip.hint", null, "Enter to send, Shift+Enter for a new line");
     const bar = h("div.row", null, attach, this.#picker, hint, this.#stop, this.#queue, this.#send);
     const onsubmit = (/** @type {Event} */ event) => {
       event.preventDefault();
@@ -67,6 +66,9 @@ export class Composer extends SessionPanel {
   }
 
   draw() {
+    const { text, blocks } = this.#draft;
+    if (this.#input.value !== text) this.#input.value = text;
+    if (this.#drawnBlocks !== blocks) this.#drawBlocks();
     const isBusy = Boolean(this.watch.state?.active_run);
     this.#stop.hidden = this.#queue.hidden = !isBusy;
     this.#send.textContent = isBusy ? "Steer" : "Send";
@@ -80,20 +82,20 @@ export class Composer extends SessionPanel {
     for (const file of [...(files ?? [])]) {
       try {
         const maxSize = this.watch.client.hello.limits.max_frame_bytes * 0.75;
-        if (file.size > maxSize) throw new Error(`${file.name} is too large for the kernel's max_frame_bytes.`);
+        if (file.size > maxSize) throw new Error(`${file.name} is too large; the limit is ${number(maxSize)} bytes.`);
         const block = await blockOf(file);
-        this.#setBlocks([...this.#blocks, block]);
+        this.#draft.update({ blocks: [...this.#draft.blocks, block] });
       } catch (error) {
         this.#problem.textContent = messageOf(error);
       }
     }
   }
 
-  /** @param {Block[]} blocks */
-  #setBlocks(blocks) {
-    this.#blocks = blocks;
-    const views = blocks.map((block) => {
-      const remove = () => this.#setBlocks(this.#blocks.filter((each) => each !== block));
+  #drawBlocks() {
+    const draft = this.#draft;
+    this.#drawnBlocks = draft.blocks;
+    const views = draft.blocks.map((block) => {
+      const remove = () => draft.update({ blocks: draft.blocks.filter((each) => each !== block) });
       return h("span.row.tight", null, attachmentView(block), editButton("Remove attachment", "close", remove));
     });
     fill(this.#files, views);
@@ -101,26 +103,23 @@ export class Composer extends SessionPanel {
 
   /** @param {protocol.Send["if_busy"]} if_busy */
   async #submit(if_busy) {
-    const [message, blocks] = [this.#input.value, this.#blocks];
+    const draft = this.#draft;
+    const { text: message, blocks } = draft;
     if (this.#isSending || !(message.trim() || blocks.length)) return;
-    const { watch } = this;
-    const isSteer = if_busy === "steer" && Boolean(watch.state?.active_run);
     const payload = { message, ...payloadOf(blocks), if_busy, wait: false };
     [this.#isSending, this.#send.ariaBusy, this.#problem.textContent] = [true, "true", ""];
-    if (isSteer) watch.live.steers.push(message);
     try {
       await this.session.call("session.send", payload);
       // The user may have typed more while the message was being sent.
-      if (this.#input.value.startsWith(message)) this.#input.value = this.#input.value.slice(message.length);
-      tabStorage.set(this.#draftKey, this.#input.value);
-      this.#setBlocks(this.#blocks.filter((block) => !blocks.includes(block)));
+      const text = draft.text.startsWith(message) ? draft.text.slice(message.length) : draft.text;
+      draft.update({ text, blocks: draft.blocks.filter((block) => !blocks.includes(block)) });
       this.#input.focus();
+      // No event reports a steer.
+      void this.watch.refresh();
     } catch (error) {
-      watch.live.steers = watch.live.steers.filter((text) => text !== message);
       this.#problem.textContent = messageOf(error);
     }
     [this.#isSending, this.#send.ariaBusy] = [false, null];
-    store.changed("live");
   }
 }
 

@@ -1,35 +1,37 @@
-// How the chat draws stored messages and tool calls.
+// How the chat draws stored messages, and what lies between them: dates, versions and the ends of runs.
 
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { Part } from "../lib/dom.js" */
+/** @import { Ending, Step } from "../state/chat-events.js" */
 /** @import { Draft } from "../state/live.js" */
 /** @import { Watch } from "../state/watch.js" */
-import { stringifyJson } from "../../sdk/js/index.js";
 import { h } from "../lib/dom.js";
-import { count, duration, excerpt, plainText, tokens } from "../lib/format.js";
+import { count, dateTime, duration, plainText, tokens } from "../lib/format.js";
 import { openDialog, field } from "../lib/forms.js";
-import { icon } from "../lib/icons.js";
 import { drawMarkdown } from "../lib/markdown.js";
-import { badge, button, clipped, copyButton, editButton, collapsible, json, jsonOrText } from "../lib/widgets.js";
-import { navigate } from "../state/route.js";
+import { badge, button, clipped, copyButton, editButton, collapsible } from "../lib/widgets.js";
+import { ChatEvents } from "../state/chat-events.js";
 import { store } from "../state/store.js";
-import { decisionButtons } from "./approvals.js";
+import { Versions } from "../state/versions.js";
 import { attachmentView, payloadOf } from "./attachments.js";
+import { CallViews, unfinishedCall } from "./call-views.js";
 import { openForkDialog } from "./heading.js";
+import { openStep } from "./past-step.js";
+import { endingNote } from "./run-notes.js";
 import { sourcesView } from "./sources.js";
+import { restorePart, switcherPart } from "./version-switcher.js";
 
+const DAY = new Intl.DateTimeFormat("en-GB", { dateStyle: "full" });
 const MAX_MARKDOWN_LENGTH = 100_000;
 
 export class MessageViews {
   /** @type {Set<string>} */
   #opened = new Set();
-  /** @type {Map<string, protocol.ToolResultBlock>} */
-  #results = new Map();
-  /** @type {Map<string, protocol.ModelStep>} */
-  #steps = new Map();
-  /** @type {Map<string, string[]>} The warnings about each reply's request, by the reply's id. */
-  #warnings = new Map();
-  #stepsRead = "";
+  #events = new ChatEvents([]);
+  #versions = new Versions([], []);
+  /** @type {Map<number, Ending[]>} By the index of the message that they follow. */
+  #endings = new Map();
+  #indexed = "";
   #watch;
   #moveFocus;
 
@@ -42,56 +44,60 @@ export class MessageViews {
     this.#moveFocus = moveFocus;
   }
 
-  parts() {
-    const { history, live, redactions } = this.#watch;
+  /** @param {Ending} [shownBelow] The failure that the chat shows as an alert. */
+  parts(shownBelow) {
+    const { history, live, redactions, state } = this.#watch;
     this.#index();
+    const calls = new CallViews(this.#watch, this.#events, this.#opened);
     /** @type {Part[]} */
     const parts = [];
     /** @type {protocol.Message[]} */
-    let hidden = [];
+    const hidden = [];
+    let lastDay = "";
+    /** @param {...Part} added */
+    const add = (...added) => {
+      if (hidden.length) parts.push(this.#hidden(hidden.splice(0)));
+      parts.push(...added);
+    };
     for (const [index, message] of history.messages.entries()) {
-      if (!message.hidden) parts.push(...this.#warningParts(message));
-      if (message.hidden) hidden.push(message);
-      else if (message.metadata.output_rejected)
-        parts.push(this.#folded(message, "An answer that did not fit output_schema"));
-      else if (message.metadata.output_repair) parts.push(this.#folded(message, "The request to correct it"));
-      // Results are drawn in the cards of their calls.
-      else if (message.kind !== "tool_result") parts.push(this.#part(message));
-      if (hidden.length && !history.messages[index + 1]?.hidden) {
-        parts.push(this.#hidden(hidden));
-        hidden = [];
+      const [choices, day] = [this.#versions.choicesAt(index), new Date(message.created_at).toDateString()];
+      if (!message.hidden) {
+        if (day !== lastDay) add(dayPart(message));
+        if (choices) add(switcherPart(this.#watch, index, choices));
+        add(...this.#warningParts(message), ...this.#messageParts(message, calls));
+        lastDay = day;
+      } else if (!this.#versions.isInOtherVersion(index)) hidden.push(message);
+      for (const ending of this.#endings.get(index) ?? []) {
+        if (ending.seq !== shownBelow?.seq) add({ key: `ending ${ending.seq}`, build: () => endingNote(ending) });
       }
     }
+    add();
+    const { unanswered } = this.#versions;
+    if (unanswered !== undefined && !state?.active_run) add(restorePart(this.#watch, unanswered));
     for (const draft of live.finishedDrafts) {
       if (history.messages.some(({ message_id }) => message_id === draft.messageId)) continue;
-      parts.push({ key: `${draft.seq}`, build: () => this.#finishedDraft(draft) });
+      add({ key: `${draft.seq}`, build: () => this.#finishedDraft(draft) });
     }
     return parts.map((part) => ({ ...part, state: [part.state, redactions] }));
   }
 
-  /** @param {{ name: string, text: string }} input */
-  writing({ name, text }) {
-    return h("div.call", null, h("div.row", null, callLine(name, text.slice(-200)), badge("writing")));
-  }
-
+  /** Reads the events again, but not for each delta. */
   #index() {
     const { history, log, redactions } = this.#watch;
-    this.#results.clear();
-    for (const { content } of history.messages) {
-      for (const block of content) if (block.type === "tool_result") this.#results.set(block.tool_use_id, block);
-    }
-    const version = `${redactions} ${log.nonDeltas.length}`;
-    if (this.#stepsRead === version) return;
-    this.#stepsRead = version;
-    this.#steps.clear();
-    this.#warnings.clear();
-    /** @type {string[]} */
-    const pending = [];
-    for (const event of log.nonDeltas) {
-      if (event.type === "run.warning") pending.push(event.payload.message);
-      if (event.type !== "model.step") continue;
-      this.#steps.set(event.payload.message_id, event.payload);
-      if (pending.length) this.#warnings.set(event.payload.message_id, pending.splice(0));
+    const flags = history.messages.map(({ hidden, excluded }) => (excluded ? 2 : Number(hidden))).join("");
+    const version = `${redactions} ${log.nonDeltas.length} ${history.earlier} ${flags}`;
+    if (this.#indexed === version) return;
+    this.#indexed = version;
+    this.#events = new ChatEvents(log.nonDeltas);
+    this.#versions = new Versions(history.messages, log.nonDeltas);
+    this.#endings.clear();
+    for (const ending of this.#events.endings) {
+      const own = history.messages.findLastIndex(({ run_id }) => run_id === ending.run_id);
+      if (own >= 0 && history.messages[own].hidden) continue;
+      // A retry that ends early has no message of its own.
+      const time = Date.parse(ending.timestamp);
+      const index = own >= 0 ? own : history.messages.findLastIndex((each) => Date.parse(each.created_at) < time);
+      this.#endings.set(index, [...(this.#endings.get(index) ?? []), ending]);
     }
   }
 
@@ -100,7 +106,7 @@ export class MessageViews {
    * @returns {Part[]}
    */
   #warningParts({ message_id }) {
-    return (this.#warnings.get(message_id) ?? []).map((text, index) => ({
+    return (this.#events.steps.get(message_id)?.warnings ?? []).map((text, index) => ({
       key: `warning ${message_id} ${index}`,
       build: () => h("div.callout.warn", { role: "note" }, text),
     }));
@@ -109,7 +115,7 @@ export class MessageViews {
   /** @param {Draft} draft */
   #finishedDraft({ text, thinking, inputs }) {
     const thought = thinking && collapsible("Thinking", () => clipped(thinking), { className: "thinking" });
-    const calls = [...inputs.values()].map((input) => this.writing(input));
+    const calls = [...inputs.values()].map(unfinishedCall);
     return h("article.message.assistant", null, thought, text && prose(text), calls);
   }
 
@@ -141,22 +147,18 @@ export class MessageViews {
 
   /**
    * @param {protocol.Message} message
-   * @returns {Part}
+   * @param {CallViews} calls
+   * @returns {Part[]}
    */
-  #part(message) {
-    const calls = message.content.map((block) => block.type === "tool_use" && this.#stateOf(block.id).shown);
-    const build = () => (message.role === "user" ? this.#user(message) : this.#assistant(message));
-    return { key: message.message_id, state: [calls, this.#steps.has(message.message_id)], build };
-  }
-
-  /** @param {string} callId */
-  #stateOf(callId) {
-    const [stored, live] = [this.#results.get(callId), this.#watch.live.calls.get(callId)];
-    const outcome = stored ? { result: stored.content, is_error: stored.is_error } : live?.outcome;
-    const approval = store.inbox.find((each) => each.call_id === callId);
-    const status = approval ? "needs approval" : !outcome ? "waiting" : outcome.is_error ? "error" : "done";
-    const progress = live?.progress === undefined ? "" : excerpt(stringifyJson(live.progress));
-    return { outcome, approval, status, progress, images: stored?.images, shown: [status, progress, Boolean(stored)] };
+  #messageParts(message, calls) {
+    const { message_id: key, metadata, content } = message;
+    if (metadata.output_rejected) return [this.#folded(message, "An answer that did not fit output_schema")];
+    if (metadata.output_repair) return [this.#folded(message, "The request to correct it")];
+    // Results are drawn in the cards of their calls.
+    if (message.kind === "tool_result") return [];
+    const states = content.map((block) => block.type === "tool_use" && calls.drawnState(block));
+    const build = () => (message.role === "user" ? this.#user(message) : this.#assistant(message, calls));
+    return [{ key, state: [states, this.#events.steps.has(key)], build }];
   }
 
   /** @param {protocol.Message} message */
@@ -170,20 +172,24 @@ export class MessageViews {
       h(
         "div.actions",
         null,
+        timeOf(message),
         copyButton(() => message.text),
         editButton("Edit", "edit", () => this.#edit(message)),
       ),
     );
   }
 
-  /** @param {protocol.Message} message */
-  #assistant(message) {
+  /**
+   * @param {protocol.Message} message
+   * @param {CallViews} calls
+   */
+  #assistant(message, calls) {
     const { message_id, content, metadata } = message;
-    const step = this.#steps.get(message_id);
+    const step = this.#events.steps.get(message_id);
     const blocks = content.map((block, index) => {
       // Some providers give the reason for a refusal as the reply's text.
       if (block.type === "text") return block.text.trim() !== step?.refusal && prose(block.text);
-      if (block.type === "tool_use") return this.#call(block);
+      if (block.type === "tool_use") return calls.view(block);
       if (block.type !== "thinking") return attachmentView(block);
       const options = { className: "thinking", key: `${message_id} ${index}`, opened: this.#opened };
       return collapsible("Thinking", () => clipped(block.thinking), options);
@@ -196,55 +202,30 @@ export class MessageViews {
         h("div.grow", null, h("strong", null, "The model refused"), h("p", null, step.refusal)),
       );
     const again = () => this.#watch.session.call("session.retry", { from_message_id: message_id, wait: false });
+    const inspect = (/** @type {Step} */ { runId, step }) => openStep(store, this.#watch.session.id, runId, step);
     const footer = h(
-      "div.row.tight",
+      "div.row.tight.wrap",
       null,
       metadata.interrupted && badge("stopped"),
-      step?.stop_reason === "max_tokens" && badge("cut by max_tokens"),
-      step && h("small.clip", null, `${step.model} · ${duration(step.duration_ms)} · ${tokens(step.usage)}`),
+      step?.stop_reason === "max_tokens" && badge("cut at the output limit"),
+      step && h("small", null, stepFacts(step)),
       h(
         "div.actions",
         null,
         message.text && copyButton(() => message.text),
+        step && button("Inspect step", () => inspect(step), { icon: "inspect", iconOnly: true }),
         editButton("Regenerate", "again", () => (this.#moveFocus(), again())),
         editButton("Fork from here", "fork", () => openForkDialog(this.#watch, message_id)),
+        timeOf(message),
       ),
     );
     return h("article.message.assistant", { "aria-label": "Assistant" }, blocks, sourcesView(message), refusal, footer);
   }
 
-  /** @param {protocol.ToolUseBlock} call */
-  #call({ id, name, input }) {
-    const { outcome, approval, status, progress, images } = this.#stateOf(id);
-    const body = () => [
-      h("h3.label", null, "Input"),
-      json(input),
-      outcome && h("h3.label", null, outcome.is_error ? "Error" : "Result"),
-      outcome && jsonOrText(outcome.result),
-      images && h("div.attachments", null, images.map(attachmentView)),
-      status === "waiting" && button("Answer by hand", () => navigate({ tab: "tools" }), { className: "link" }),
-    ];
-    const brief = Object.keys(input).length ? excerpt(stringifyJson(input)) : "";
-    const summary = [...callLine(name, brief), badge(status)];
-    const preview = progress || (outcome && excerpt(outcome.result));
-    const decision = approval && [
-      h("span.grow", null, "This call waits for a decision."),
-      ...decisionButtons(approval),
-    ];
-    return h(
-      "div.call",
-      null,
-      collapsible(summary, body, { key: id, opened: this.#opened }),
-      // Show the whole input, so that the user does not approve a call from a truncated preview.
-      approval && brief.length > 60 && h("div.folded", null, json(input)),
-      decision ? h("div.row.decision", null, decision) : preview && h("div.preview.clip.mono", null, preview),
-    );
-  }
-
   /** @param {protocol.Message} message */
   #edit({ message_id, text, content }) {
     openDialog("Edit message", {
-      text: "The model answers again from here. What followed stays in history, hidden from it.",
+      text: "The model answers again from here. The earlier version stays, and you can switch back to it.",
       fields: field("Text", "message", { rows: 6, value: text }),
       submit: "Send again",
       done: this.#moveFocus,
@@ -261,10 +242,23 @@ function prose(text) {
   return text.length > MAX_MARKDOWN_LENGTH ? clipped(text) : drawMarkdown(h("div.prose"), text);
 }
 
+/** @param {Step} step */
+function stepFacts({ model, attemptMs, duration_ms, retries, usage }) {
+  const time = retries
+    ? `${duration(attemptMs)} (attempt ${retries + 1}, ${duration(duration_ms)} in all)`
+    : duration(duration_ms);
+  return `${model} · ${time} · ${tokens(usage)}`;
+}
+
+/** @param {protocol.Message} message */
+function timeOf({ created_at }) {
+  return h("time", { datetime: created_at }, dateTime(created_at));
+}
+
 /**
- * @param {string} name
- * @param {string} input
+ * @param {protocol.Message} message The first message of its day.
+ * @returns {Part}
  */
-function callLine(name, input) {
-  return [icon("tool"), h("strong.mono.clip", null, name), h("span.mono.muted.clip.grow", null, input)];
+function dayPart({ message_id, created_at }) {
+  return { key: `day ${message_id}`, build: () => h("div.day", null, DAY.format(new Date(created_at))) };
 }

@@ -4,14 +4,26 @@
 import { h } from "../lib/dom.js";
 
 /**
- * Lists each source once, however many passages cite it.
+ * Lists each source once, with the passages that are cited from it.
  * @param {protocol.Message} message
  */
 export function sourcesView({ content }) {
   const citations = content.flatMap((block) => (block.type === "text" && block.citations) || []);
-  const sources = new Map(citations.map((each) => [each.url ?? each.file_id ?? each.title ?? each.cited_text, each]));
-  const items = [...sources.values()].map((source) => h("li", null, sourceLine(source)));
+  /** @type {Map<unknown, protocol.Citation[]>} */
+  const sources = new Map();
+  for (const each of citations) {
+    const key = each.url ?? each.file_id ?? each.title ?? each.cited_text;
+    sources.set(key, [...(sources.get(key) ?? []), each]);
+  }
+  const items = [...sources.values()].map((cited) => h("li", null, sourceLine(cited[0]), passages(cited)));
   return items.length > 0 && h("ol.sources", { "aria-label": "Sources" }, items);
+}
+
+/** @param {protocol.Citation[]} citations */
+function passages(citations) {
+  // A source with no other name is listed under its passage.
+  const named = citations.filter(({ url, title, file_id, cited_text }) => cited_text && (url ?? title ?? file_id));
+  return [...new Set(named.map(({ cited_text }) => cited_text))].map((text) => h("blockquote", null, text));
 }
 
 /** @param {protocol.Citation} citation */

@@ -3,6 +3,7 @@
 import { KernelError, connect } from "../../sdk/js/index.js";
 import { sleep, throttled } from "../lib/throttle.js";
 import { kernelUrl, setToken, token } from "./credentials.js";
+import { discardDrafts } from "./drafts.js";
 import { frameLog } from "./frame-log.js";
 import { followInbox } from "./inbox.js";
 import { watchSession } from "./route.js";
@@ -53,6 +54,7 @@ export async function signIn(given) {
 export function signOut(problem = "") {
   void store.client?.close({ timeoutMs: 0 });
   setToken("");
+  discardDrafts();
   Object.assign(store, { client: undefined, sessions: undefined, sessionQuery: {}, inbox: [], problem });
   store.status = "signed_out";
   watchSession();

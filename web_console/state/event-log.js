@@ -62,6 +62,11 @@ export class EventLog {
     await this.loadEarlier();
   }
 
+  /** @param {() => boolean} isEnough */
+  async loadEarlierUntil(isEnough) {
+    while (this.canLoadMore && !isEnough()) await this.loadEarlier();
+  }
+
   loadEarlier() {
     return (this.#loading ??= this.#pullChunk().finally(() => (this.#loading = undefined)));
   }

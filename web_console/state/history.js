@@ -65,12 +65,21 @@ export class History {
     });
   }
 
-  /** Reloads each message's `hidden` flag. */
   recheckHidden() {
-    return this.#enqueue(async () => {
-      const fresh = await this.#read(this.earlier, this.earlier + this.messages.length, undefined, true);
-      fresh.forEach(({ hidden }, index) => (this.messages[index].hidden = hidden));
-    });
+    return this.#enqueue(() => this.#reloadFlags());
+  }
+
+  /**
+   * Runs several edits of the context, and shows only their final result.
+   * @param {(messages: protocol.Message[]) => Promise<void>} edit
+   */
+  changeTogether(edit) {
+    return this.#enqueue(() => edit(this.messages).then(() => this.#reloadFlags()));
+  }
+
+  async #reloadFlags() {
+    const fresh = await this.#read(this.earlier, this.earlier + this.messages.length, undefined, true);
+    fresh.forEach(({ hidden, excluded }, index) => Object.assign(this.messages[index], { hidden, excluded }));
   }
 
   /**

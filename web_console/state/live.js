@@ -2,8 +2,12 @@
 
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { LoggedEvent } from "./event-log.js" */
+import { isFailedAttempt } from "./chat-events.js";
 
 /** @typedef {{ text: string, thinking: string, inputs: Map<string, { name: string, text: string }> }} Draft */
+
+// No event marks the start of a model call, but one of these comes just before it.
+const BEFORE_A_CALL = ["run.started", "run.resumed", "model.step", "tool.call.result"];
 
 /** @returns {Draft} */
 const blank = () => ({ text: "", thinking: "", inputs: new Map() });
@@ -17,11 +21,14 @@ export class Live {
   calls = new Map();
   /** @type {LoggedEvent | undefined} The latest retry, pause or failure to show to the user. */
   problemEvent;
-  /** @type {string[]} Steering messages sent from this page that the run has not read yet. */
-  steers = [];
+  /** @type {{ model: string, startedAt: number, lastOutputAt?: number, retry?: protocol.RunRetrying }} */
+  call = { model: "", startedAt: Date.now() };
+  /** Each step starts with this model, even after a fallback has answered. */
+  #runModel = "";
 
   /** @param {LoggedEvent} event */
   apply(event) {
+    this.#timeCall(event);
     switch (event.type) {
       case "model.delta":
         this.draft[event.payload.event_type] += event.payload.delta;
@@ -55,14 +62,22 @@ export class Live {
       case "run.resumed":
         [this.draft, this.problemEvent] = [blank(), undefined];
         break;
-      case "message.added":
-        this.steers = this.steers.filter((text) => text !== event.payload.content);
-        break;
       case "tool.call.progress":
         this.calls.set(event.payload.call_id, { progress: event.payload.progress });
         break;
       case "tool.call.result":
         this.calls.set(event.payload.call_id, { outcome: event.payload });
+    }
+  }
+
+  /** @param {LoggedEvent} event */
+  #timeCall({ type, payload, timestamp }) {
+    const time = Date.parse(timestamp);
+    if (type === "run.started") this.#runModel = payload.model;
+    if (type === "model.delta" || type === "tool.input.delta") this.call.lastOutputAt = time;
+    else if (BEFORE_A_CALL.includes(type)) this.call = { model: this.#runModel, startedAt: time };
+    else if (type === "run.retrying" && isFailedAttempt(payload)) {
+      this.call = { model: payload.model, startedAt: time + payload.delay_ms, retry: payload };
     }
   }
 

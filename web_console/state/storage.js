@@ -23,6 +23,15 @@ function storage(area) {
         // Storage is disabled or full.
       }
     },
+    /** @param {string} prefix */
+    removeAll(prefix) {
+      try {
+        const keys = Object.keys(window[area]).filter((key) => key.startsWith(`agentkernel:${prefix}`));
+        for (const key of keys) window[area].removeItem(key);
+      } catch {
+        // Storage is disabled.
+      }
+    },
   };
 }
 

@@ -3,6 +3,7 @@
 /** @import { Client, protocol } from "../../sdk/js/index.js" */
 /** @import { Watch } from "./watch.js" */
 import { KernelError } from "../../sdk/js/index.js";
+import { inPlainWords } from "../lib/error-wording.js";
 
 /**
  * `session`: the open session's state changed. `activity`: it had an event other than a delta. `tenant`: the sessions
@@ -86,8 +87,7 @@ export function dismiss(notice) {
 
 /** @param {unknown} error */
 export function messageOf(error) {
-  if (error instanceof KernelError) return `${error.message} (${error.code})`;
-  return error instanceof Error ? error.message : String(error);
+  return inPlainWords(error);
 }
 
 /** @param {unknown} error */

@@ -10,6 +10,8 @@ import { reloadInbox } from "./inbox.js";
 import { Live } from "./live.js";
 import { notify, reportUnlessOffline, store } from "./store.js";
 
+const STEP_BOUNDARIES = ["run.started", "model.step", "run.completed", "run.failed"];
+
 export class Watch {
   /** @type {protocol.SessionState | undefined} */
   state;
@@ -52,7 +54,7 @@ export class Watch {
     const { signal } = this.#stopping;
     const state = await this.session.state({ omit_media: true }, { signal });
     await this.#loadEvents(state.current_seq);
-    // The events that were loaded may not reach back to the start of the text.
+    // The kernel may no longer have the events from the start of the text.
     this.live.draft.text = state.partial_text;
     await this.#applyState(state);
 
@@ -77,9 +79,12 @@ export class Watch {
 
   /** @param {number} seq */
   async #loadEvents(seq) {
-    await this.log.load(seq);
+    const { log } = this;
+    await log.load(seq);
+    // A long step has more deltas than are loaded at first.
+    await log.loadEarlierUntil(() => log.nonDeltas.some(({ type }) => STEP_BOUNDARIES.includes(type)));
     this.live = new Live();
-    for (const event of this.log.events) this.live.apply(event);
+    for (const event of log.events) this.live.apply(event);
     this.live.finishedDrafts = [];
   }
 
@@ -110,7 +115,6 @@ export class Watch {
     [this.state, this.info, this.model] = [state, info, provider.model];
     this.#hasRules ||= this.history.messages.some((message) => message.hidden);
     this.live.finishedDrafts = this.live.finishedDrafts.filter(({ seq }) => seq > state.current_seq);
-    if (!state.active_run) this.live.steers = [];
     store.changed("session");
     await answerDemoCalls(this.session, state.pending_tools);
   }
