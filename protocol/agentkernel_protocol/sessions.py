@@ -20,7 +20,7 @@ from agentkernel_protocol.base import (
 from agentkernel_protocol.context import ContextStats
 from agentkernel_protocol.frames import Usage
 from agentkernel_protocol.hooks import Hooks
-from agentkernel_protocol.messages import Message, RecentMessage
+from agentkernel_protocol.messages import Block, Message, RecentMessage
 from agentkernel_protocol.runs import ActiveRun, IdempotencyKey, Limits
 
 SessionStatus = Literal["active", "closed", "archived"]
@@ -179,6 +179,12 @@ class QueuedRun(Shape):
     created_at: str
 
 
+class UnreadMessage(Shape):
+    run_id: str
+    message_id: str
+    content: list[Block]
+
+
 class SessionState(Result):
     session_id: str
     active_run: ActiveRun | None
@@ -191,6 +197,8 @@ class SessionState(Result):
     partial_text: str
     """The text that the current model call had streamed at exactly `current_seq`."""
     queued_runs: list[QueuedRun]
+    unread_messages: list[UnreadMessage] | None = None
+    """Steers and queued messages, which are not in history yet, as far as they fit in the frame. Absent if none."""
     has_more: bool
 
 
@@ -209,9 +217,20 @@ class SessionQuery(Params):
     """Returns only the child agents of this session. If absent, returns all sessions."""
     query: str = ""
     """Returns only sessions whose id or title contains this string, ignoring case. If absent, returns all sessions."""
+    search_messages: bool = False
+    """If true, `query` also matches the text of any message or tool result. This reads all of the tenant's messages.
+    False if absent."""
+    agent: str = ""
+    """Returns only sessions that follow this agent now. If absent, returns all sessions."""
+    account: str = ""
+    """Returns only sessions of this account. If absent, returns all sessions."""
+    has_failed_run: bool = False
+    """If true, returns only sessions in which any run has failed. False if absent."""
 
 
 class SessionSummary(SessionBrief):
+    default_title: str
+    """The start of the first user message, on one line. Empty if the session has a `title`."""
     message_count: int
     estimated_tokens: int
     provider_override: bool

@@ -34,6 +34,7 @@ def hand_off(change: Change, run: Run, agent: AgentDefinition) -> None:
 
 def announce(change: Change, run: Run | None = None) -> events.SessionUpdated:
     change.save_settings()
+    change.state.put_search_terms(change.transaction)
     payload: events.SessionUpdated = {"session_id": change.state.session_id, "session": change.state.description()}
     change.emit(events.SESSION_UPDATED(payload), run)
     return payload

@@ -183,7 +183,7 @@ class Change:
     def save_copied_parts(self) -> None:
         """Stores the title, tools and approval policies that a new session has copied from another."""
         state = self.state
-        self.transaction.put_search_terms(state.settings.title, state.settings.metadata, state.settings.account)
+        state.put_search_terms(self.transaction)
         for name, tool in state.tools.items():
             self.transaction.put_tool(name, tool.stored())
         for name, policy in state.kept_policies.items():

@@ -103,7 +103,7 @@ class Folder:
         transaction = SessionTransaction(row)
         state.put_settings(transaction, vault)
         transaction.put_document("context", state.context_document())
-        transaction.put_search_terms(state.settings.title, state.settings.metadata, state.settings.account)
+        state.put_search_terms(transaction)
         for name, tool in state.tools.items():
             transaction.put_tool(name, tool.stored())
         for message in self.messages:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from functools import cache
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 from agentkernel_protocol.base import Json
 
@@ -11,6 +11,8 @@ NOT_IN_FORMAT_1: dict[str, Any] = {"format": 2}
 
 
 class _HasUnknownFields(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
     @property
     def _unknown(self) -> Json | None: ...
 
@@ -42,7 +44,9 @@ def to_stored(value: _HasUnknownFields) -> object:
     """Returns what orjson is to write. It skips a dataclass's fields whose names begin with an underscore."""
     if not value._unknown:
         return value
-    return value._unknown | {name: getattr(value, name) for name in _field_names(type(value))}
+    # The known fields stay first and in order, because SQL finds a run's status by its place.
+    names = (each.name for each in fields(value) if each.name in _field_names(type(value)))
+    return {name: getattr(value, name) for name in names} | value._unknown
 
 
 @dataclass(slots=True)

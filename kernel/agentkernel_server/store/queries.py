@@ -13,9 +13,9 @@ from agentkernel_protocol.base import Json
 from agentkernel_protocol.sessions import MessageQuery, SessionQuery
 from agentkernel_server.model.messages import Message
 from agentkernel_server.model.users import User
+from agentkernel_server.store import session_search
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.rows import (
-    LABEL_DIGEST_BYTES,
     SAME_AS_RUN,
     SESSION_COLUMNS,
     EventRow,
@@ -23,19 +23,10 @@ from agentkernel_server.store.rows import (
     SessionRow,
     decode_message,
     folded,
-    label_digests,
 )
 from agentkernel_server.util.ids import new_session_key
 from agentkernel_server.util.timestamps import timestamp
 
-# The digests are joined into one value, so that many labels cannot exceed a database's limit on parameters.
-# `coalesce` tells Postgres that the value is bytes.
-_WITH_ALL_LABELS = (
-    "WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < ?) "
-    "SELECT session_key FROM labels WHERE digest IN "
-    f"(SELECT substr(coalesce(?, x'00'), n * {LABEL_DIGEST_BYTES} + 1, {LABEL_DIGEST_BYTES}) FROM numbers) "
-    "GROUP BY session_key HAVING count(*) = ?"
-)
 # A row may be megabytes, so a batch is limited by size as well as by count.
 _BATCH_ROWS = 500
 _BATCH_BYTES = 1 << 20
@@ -92,20 +83,7 @@ class Queries:
         self, tenant: str, query: SessionQuery, limit: int
     ) -> tuple[int, list[tuple[SessionRow, Json]]]:
         """Returns the total count, and each session of the page with its settings."""
-        where = "tenant = ? AND status " + ("= ?" if query.status else "!= ?")
-        values: list[Any] = [tenant, query.status or "archived"]
-        if digests := label_digests(query.metadata):
-            where += f" AND session_key IN ({_WITH_ALL_LABELS})"
-            values += (len(digests), b"".join(digests), len(digests))
-        if query.parent_session_id:
-            where += (
-                " AND session_key IN (SELECT session_key FROM children WHERE parent_key ="
-                " (SELECT session_key FROM sessions WHERE tenant = ? AND session_id = ?))"
-            )
-            values += (tenant, query.parent_session_id)
-        if query.query:
-            where += " AND instr(folded_name, ?) > 0"
-            values.append(folded(query.query))
+        where, values = session_search.conditions(tenant, query)
         [(total,)] = await self._fetch(f"SELECT count(*) FROM sessions WHERE {where}", *values, scan=True)
         order = "ORDER BY updated_ms DESC, session_key DESC"
         rows = await self._fetch(
@@ -130,7 +108,8 @@ class Queries:
         return [(SessionRow.restore(row[:-1]), orjson.loads(row[-1])) for row in rows]
 
     async def sessions_with_labels(self, tenant: str, digests: list[bytes]) -> list[int]:
-        sql = f"SELECT session_key FROM sessions WHERE tenant || '' = ? AND session_key IN ({_WITH_ALL_LABELS})"
+        labelled = session_search.WITH_ALL_LABELS
+        sql = f"SELECT session_key FROM sessions WHERE tenant || '' = ? AND session_key IN ({labelled})"
         return [
             key for (key,) in await self._fetch(sql, tenant, len(digests), b"".join(digests), len(digests), scan=True)
         ]

@@ -122,9 +122,9 @@ def folded(text: str) -> bytes:
     return text.casefold().encode()
 
 
-def label_digests(metadata: Json, account: str = "") -> list[bytes]:
-    """The account's label has one part, so it equals no label of the metadata."""
+def label_digests(metadata: Json, account: str = "", agent: str = "") -> list[bytes]:
+    """The labels of the account and the agent have shapes of their own, so they equal no label of the metadata."""
     return [
         hashlib.sha256(orjson.dumps(label, option=orjson.OPT_SORT_KEYS)).digest()[:LABEL_DIGEST_BYTES]
-        for label in (*metadata.items(), *([[account]] if account else ()))
+        for label in (*metadata.items(), *([[account]] if account else ()), *([{"agent": agent}] if agent else ()))
     ]

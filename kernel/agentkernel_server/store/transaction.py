@@ -213,12 +213,12 @@ class SessionTransaction(Transaction):
             orjson.dumps(record),
         )
 
-    def put_search_terms(self, title: str, metadata: Json, account: str) -> None:
+    def put_search_terms(self, title: str, metadata: Json, account: str, agent: str) -> None:
         key = self.row.session_key
         name = folded(f"{self.row.session_id}\n{title}")
         self.add("UPDATE sessions SET folded_name = ? WHERE session_key = ?", name, key)
         self.add("DELETE FROM labels WHERE session_key = ?", key)
-        for digest in label_digests(metadata, account):
+        for digest in label_digests(metadata, account, agent):
             self.add("INSERT INTO labels VALUES (?, ?)", key, digest)
 
     def put_retention(self, own_days: float | None, agent: str, agent_version: int | None) -> None:

@@ -2602,6 +2602,19 @@ type SessionQuery struct {
 
 	// Returns only sessions whose id or title contains this string, ignoring case. If absent, returns all sessions.
 	Query string `json:"query,omitzero"`
+
+	// If true, `query` also matches the text of any message or tool result. This reads all of the tenant's messages.
+	// False if absent.
+	SearchMessages bool `json:"search_messages,omitzero"`
+
+	// Returns only sessions that follow this agent now. If absent, returns all sessions.
+	Agent string `json:"agent,omitzero"`
+
+	// Returns only sessions of this account. If absent, returns all sessions.
+	Account string `json:"account,omitzero"`
+
+	// If true, returns only sessions in which any run has failed. False if absent.
+	HasFailedRun bool `json:"has_failed_run,omitzero"`
 }
 
 type SessionResult struct {
@@ -2654,6 +2667,9 @@ type SessionState struct {
 
 	QueuedRuns []QueuedRun `json:"queued_runs"`
 
+	// Steers and queued messages, which are not in history yet, as far as they fit in the frame. Absent if none.
+	UnreadMessages []UnreadMessage `json:"unread_messages,omitzero"`
+
 	HasMore bool `json:"has_more"`
 }
 
@@ -2670,6 +2686,9 @@ type SessionSummary struct {
 	CreatedAt string `json:"created_at"`
 
 	UpdatedAt string `json:"updated_at"`
+
+	// The start of the first user message, on one line. Empty if the session has a `title`.
+	DefaultTitle string `json:"default_title"`
 
 	MessageCount int64 `json:"message_count"`
 
@@ -3241,6 +3260,14 @@ type Unarchived struct {
 	Session Session `json:"session"`
 
 	Unarchived bool `json:"unarchived"`
+}
+
+type UnreadMessage struct {
+	RunID string `json:"run_id"`
+
+	MessageID string `json:"message_id"`
+
+	Content []Block `json:"content"`
 }
 
 type Unsubscribe struct {

@@ -1793,6 +1793,14 @@ export interface SessionQuery {
   parent_session_id?: string | null;
   /** Returns only sessions whose id or title contains this string, ignoring case. If absent, returns all sessions. */
   query?: string;
+  /** If true, `query` also matches the text of any message or tool result. This reads all of the tenant's messages. False if absent. */
+  search_messages?: boolean;
+  /** Returns only sessions that follow this agent now. If absent, returns all sessions. */
+  agent?: string;
+  /** Returns only sessions of this account. If absent, returns all sessions. */
+  account?: string;
+  /** If true, returns only sessions in which any run has failed. False if absent. */
+  has_failed_run?: boolean;
 }
 
 export interface SessionResult {
@@ -1828,6 +1836,8 @@ export interface SessionState {
   /** The text that the current model call had streamed at exactly `current_seq`. */
   partial_text: string;
   queued_runs: Array<QueuedRun>;
+  /** Steers and queued messages, which are not in history yet, as far as they fit in the frame. Absent if none. */
+  unread_messages?: Array<UnreadMessage> | null;
   has_more: boolean;
 }
 
@@ -1838,6 +1848,8 @@ export interface SessionSummary {
   status: "active" | "closed" | "archived";
   created_at: string;
   updated_at: string;
+  /** The start of the first user message, on one line. Empty if the session has a `title`. */
+  default_title: string;
   message_count: number;
   estimated_tokens: number;
   provider_override: boolean;
@@ -2264,6 +2276,12 @@ export interface Unarchived {
   session_id: string;
   session: Session;
   unarchived: boolean;
+}
+
+export interface UnreadMessage {
+  run_id: string;
+  message_id: string;
+  content: Array<TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock | ImageBlock | AudioBlock | VideoBlock | DocumentBlock>;
 }
 
 export interface Unsubscribe {

@@ -1801,6 +1801,14 @@ class SessionQuery(TypedDict):
     """Returns only the child agents of this session. If absent, returns all sessions."""
     query: NotRequired[str]
     """Returns only sessions whose id or title contains this string, ignoring case. If absent, returns all sessions."""
+    search_messages: NotRequired[bool]
+    """If true, `query` also matches the text of any message or tool result. This reads all of the tenant's messages. False if absent."""
+    agent: NotRequired[str]
+    """Returns only sessions that follow this agent now. If absent, returns all sessions."""
+    account: NotRequired[str]
+    """Returns only sessions of this account. If absent, returns all sessions."""
+    has_failed_run: NotRequired[bool]
+    """If true, returns only sessions in which any run has failed. False if absent."""
 
 
 class SessionResult(TypedDict):
@@ -1836,6 +1844,8 @@ class SessionState(TypedDict):
     partial_text: str
     """The text that the current model call had streamed at exactly `current_seq`."""
     queued_runs: list[QueuedRun]
+    unread_messages: NotRequired[list[UnreadMessage] | None]
+    """Steers and queued messages, which are not in history yet, as far as they fit in the frame. Absent if none."""
     has_more: bool
 
 
@@ -1846,6 +1856,8 @@ class SessionSummary(TypedDict):
     status: Literal["active", "closed", "archived"]
     created_at: str
     updated_at: str
+    default_title: str
+    """The start of the first user message, on one line. Empty if the session has a `title`."""
     message_count: int
     estimated_tokens: int
     provider_override: bool
@@ -2272,6 +2284,12 @@ class Unarchived(TypedDict):
     session_id: str
     session: Session
     unarchived: bool
+
+
+class UnreadMessage(TypedDict):
+    run_id: str
+    message_id: str
+    content: list[TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock | ImageBlock | AudioBlock | VideoBlock | DocumentBlock]
 
 
 class Unsubscribe(TypedDict):

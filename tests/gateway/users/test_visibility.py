@@ -87,6 +87,7 @@ async def test_a_user_sees_no_secret_through_any_command_or_event(
     assert (await user.call("session.messages", session_id, query="FOUND"))["total"] == 1
     listed = await user.call("session.list")
     assert (listed["total"], listed["sessions"][0]["summary"]) == (1, "Refund it")
+    assert "default_title" not in listed["sessions"][0]
 
     async with Http(kernel, token) as http:
         pages = [(await http.get(f"/v1/ui/{name}/{session_id}/messages")).json() for name in ("ai-sdk", "ag-ui")]

@@ -10,8 +10,11 @@ from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing, page_count
 from agentkernel_server.commands.request import Request
 from agentkernel_server.commands.users import history as user_history
+from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import session_brief
+from agentkernel_server.model.messages import content_wire
 from agentkernel_server.runtime.sessions.history import History
+from agentkernel_server.store import session_search
 from agentkernel_server.store.rows import SessionRow
 from agentkernel_server.util.clock import now_ms
 from agentkernel_server.util.timestamps import timestamp
@@ -99,6 +102,7 @@ async def snapshot(request: Request, params: MediaOption) -> Json:
     recent = Listing(request, reserved=6 * len(partial_text) + 200 * (len(state.calls) + len(state.queue)))
     positions = range(state.row.message_count, 0, -1)[:_RECENT_MESSAGES]
     await _fill(recent, request, positions, omit_media=params.omit_media, recent=True)
+    unread = list(filter(recent.take_room, _unread_messages(state.runs, omit_media=params.omit_media)))
     return {
         "session_id": request.session_id,
         "active_run": state.active.activity(state.session_id, now_ms()) if state.active else None,
@@ -110,7 +114,20 @@ async def snapshot(request: Request, params: MediaOption) -> Json:
         "partial_text": partial_text,
         "queued_runs": [{"run_id": run.run_id, "created_at": timestamp(run.created_ms)} for run in state.queue],
         "has_more": recent.has_more,
-    }
+    } | ({"unread_messages": unread} if unread else {})
+
+
+def _unread_messages(runs: Sequence[Run], *, omit_media: bool) -> list[Json]:
+    return [
+        {
+            "run_id": run.run_id,
+            "message_id": entry["message_id"],
+            "content": content_wire(entry["content"], omit_media=omit_media),
+        }
+        for run in runs
+        for entry in run.inbox
+        if not entry["inserted"]
+    ]
 
 
 @handles("session.list")
@@ -125,7 +142,11 @@ async def list_sessions(request: Request, params: SessionQuery) -> Json:
     else:
         request.warnings.append(f"No session has the status {params.status[:80]!r}; use active, closed or archived.")
         total, page = 0, []
-    listing = Listing(request).extend(_summary(row, settings) for row, settings in page)
+    untitled = [row.session_key for row, settings in page if not (settings["title"] or user)]
+    titles = await session_search.default_titles(request.services.database, untitled)
+    listing = Listing(request).extend(
+        _summary(row, settings, titles.get(row.session_key, "")) for row, settings in page
+    )
     return {
         "page": params.page,
         "limit": limit,
@@ -136,8 +157,9 @@ async def list_sessions(request: Request, params: SessionQuery) -> Json:
     }
 
 
-def _summary(row: SessionRow, settings: Json) -> Json:
+def _summary(row: SessionRow, settings: Json, default_title: str) -> Json:
     return session_brief(row, settings["title"]) | {
+        "default_title": default_title,
         "message_count": row.message_count,
         "estimated_tokens": row.stats.estimated_tokens,
         "provider_override": bool(settings["provider"]),

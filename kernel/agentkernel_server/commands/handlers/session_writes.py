@@ -77,7 +77,6 @@ async def update(request: Request, params: Update) -> Json:
             settings.shared_tools = params.shared_tools
         if params.limits is not None:
             settings.limits = limits_of(params.limits)
-        change.transaction.put_search_terms(settings.title, settings.metadata, settings.account)
         return {**agent_choice.announce(change)}
 
     return await request.commit(write)

@@ -150,6 +150,10 @@ class SessionState:
         if (text := provider_secrets.pack(self.provider_key, values)) or not transaction.creates:
             transaction.put_document("provider_key", vault.seal(text))
 
+    def put_search_terms(self, transaction: SessionTransaction) -> None:
+        settings = self.settings
+        transaction.put_search_terms(settings.title, settings.metadata, settings.account, settings.agent_name)
+
     def context_document(self) -> Json:
         return self.unknown_context | {
             "context_id": self.context_id,

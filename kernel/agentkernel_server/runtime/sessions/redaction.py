@@ -59,7 +59,7 @@ async def prepare(session: Session, message_id: str) -> tuple[Callable[[Change],
         if state.settings.agent and old.position == 1:  # A child's title is the start of its task.
             state.settings.title = ""
             change.save_settings()
-            change.transaction.put_search_terms("", state.settings.metadata, state.settings.account)
+            state.put_search_terms(change.transaction)
         if drops_summary:
             context_edits.clear_seeds(change, SUMMARY)
         context_edits.set_visible(change, visible, "redact")

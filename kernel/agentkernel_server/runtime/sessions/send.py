@@ -87,7 +87,7 @@ async def accept(
             if given.account and (change.transaction.creates or is_first_from_user):
                 state.settings.account = given.account
                 change.save_settings()
-                change.transaction.put_search_terms(state.settings.title, state.settings.metadata, given.account)
+                state.put_search_terms(change.transaction)
             if rewind is not None:
                 apply_rewind(change, rewind)
             if _names_agent(given) and agent_choice.link(state, draft.agent, pinned=bool(draft.settings.agent_version)):
