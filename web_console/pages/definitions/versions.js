@@ -1,0 +1,76 @@
+// Reads agents and their versions.
+
+/** @import { Client, protocol } from "../../../sdk/js/index.js" */
+import { KernelError } from "../../../sdk/js/index.js";
+import { allPages } from "../page.js";
+
+/** @typedef {Record<string, any>} Definition The fields that `agent.put` stores. */
+
+const NOT_STORED = ["name", "version", "created_at", "warnings"];
+
+/** @param {Client} client */
+export async function listAgents(client) {
+  return (await allPages((cursor) => client.agentList({ cursor }))).flatMap((page) => page.agents);
+}
+
+/**
+ * @param {Client} client
+ * @param {string} name
+ * @param {number} [version]
+ */
+export async function findAgent(client, name, version) {
+  try {
+    return await client.agentGet({ name, version });
+  } catch (error) {
+    if (error instanceof KernelError && error.code === "not_found") return undefined;
+    throw error;
+  }
+}
+
+/**
+ * A name that was deleted and defined again continues its numbers, so the oldest version need not be 1.
+ * @param {Client} client
+ * @param {protocol.Agent} newest
+ */
+export async function oldestVersion(client, { name, version }) {
+  let [low, high] = [1, version];
+  for (let probe = 1; low < high; probe = Math.floor((low + high) / 2)) {
+    if (await findAgent(client, name, probe)) high = probe;
+    else low = probe + 1;
+  }
+  return low;
+}
+
+/**
+ * @param {protocol.Agent} agent
+ * @returns {Definition}
+ */
+export function definitionOf(agent) {
+  return Object.fromEntries(Object.entries(agent).filter(([name]) => !NOT_STORED.includes(name)));
+}
+
+/**
+ * Only an operator is shown all provider settings. For others, a dry run tells whether what they see is all there is.
+ * @param {Client} client
+ * @param {protocol.Agent} newest
+ */
+export async function hasOperatorSettings(client, newest) {
+  if (!newest.provider || isOperator(client)) return false;
+  try {
+    const found = await client.agentPut({ ...definitionOf(newest), name: newest.name, dry_run: true });
+    return found.created && found.version === newest.version;
+  } catch (error) {
+    if (error instanceof KernelError && error.code === "forbidden") return true;
+    throw error;
+  }
+}
+
+/** @param {Client} client */
+export function isOperator({ hello }) {
+  return hello.role === "admin" && hello.tenant === "default";
+}
+
+/** @param {unknown} error */
+export function isConflict(error) {
+  return error instanceof KernelError && error.code === "conflict";
+}
