@@ -66,7 +66,7 @@ async def test_an_answer_is_formatted_and_can_be_regenerated_and_its_question_ed
     await ui.click("Edit")
     await ui.submit("Send again", {"Text": "Second"})
     await expect(ui.chat).to_contain_text("About the second.")
-    await expect(ui.chat).to_contain_text("3 messages that the model no longer sees")
+    await expect(ui.chat.get_by_role("group", name="Versions")).to_have_text("Version 2 of 2")
     await expect(ui.message).to_be_focused()
     assert [turn.text for turn in model.requests[-1].turns] == ["Second"]
 

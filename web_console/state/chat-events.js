@@ -64,7 +64,7 @@ export class ChatEvents {
    */
   approvedInPlaceOf({ id, name, input }) {
     if (name === "approval_redeem") {
-      const approval = this.#approvals.get(input.approval_id);
+      const approval = this.#approvals.get(input.id);
       return approval?.status === "redeemed" && !this.#refusedRedemptions.has(id) ? approval : undefined;
     }
     const approval = this.#approvals.get(id);

@@ -1,0 +1,51 @@
+"""Regenerate and Edit make versions, and each version can be brought back."""
+
+import pytest
+from playwright.async_api import expect
+
+from agentkernel_server.testing import Call, Failure, Reply
+
+pytestmark = [pytest.mark.timeout(300), pytest.mark.edits_history]  # Chromium is slow to start on a busy machine.
+
+
+async def test_each_version_comes_back_as_it_was_left(blank, kernel, session, model):
+    await session.register("look")
+    # The second answer has more deltas than the console loads at first.
+    long = Reply("A2", thinking=["."] * 2100)
+    model.script("A1", Reply(calls=[Call("look", {})]), long, "A3", Failure(400, "Not today."), "B1", "B2", "A4")
+    await session.send("Q1")
+    run_id = await session.begin("Q2")
+    await session.answer("Private")
+    await session.end_of(run_id)
+    await session.send("Q3")
+    ids = {message["text"]: message["message_id"] for message in await session.messages()}
+    await session.call("context.exclude", start_message_id=ids["Q3"], end_message_id=ids["A3"])
+    await session.call("context.exclude", start_message_id=ids["Private"], results_only=True)
+    ui = await blank.open(kernel.http_url, session.id)
+    said, versions = ui.chat.locator(".bubble, .prose:visible"), ui.chat.get_by_role("group", name="Versions")
+
+    await ui.button("Regenerate").first.click()
+    await expect(ui.chat.get_by_role("alert")).to_contain_text("Not today")
+    await expect(said).to_have_text(["Q1"])
+    await ui.click("Restore the hidden messages")
+    await expect(said).to_have_text(["Q1", "A1", "Q2", "A2"])
+    await expect(ui.chat.get_by_role("alert")).to_have_count(0)
+
+    await ui.button("Regenerate").first.click()
+    await expect(said).to_have_text(["Q1", "B1"])
+    await session.send("R2")
+    await expect(said).to_have_text(["Q1", "B1", "R2", "B2"])
+    await expect(versions).to_have_text("Version 2 of 2")
+    await ui.click("Previous version")
+    await expect(said).to_have_text(["Q1", "A1", "Q2", "A2"])
+    await session.send("Q4")
+    seen = [turn.text for turn in model.requests[-1].turns]
+    assert seen[:3] + seen[-2:] == ["Q1", "A1", "Q2", "A2", "Q4"]
+    assert "Private" not in seen
+
+    await ui.page.reload()
+    await expect(versions).to_have_text(["Version 1 of 2", "Version 2 of 2"])
+    await ui.click("Next version", versions.first)
+    await expect(said).to_have_text(["Q1", "B1", "R2", "B2"])
+    await ui.click("Previous version")
+    await expect(said).to_have_text(["Q1", "A1", "Q2", "A2", "Q4", "A4"])
