@@ -20,10 +20,24 @@ export function guardClicks() {
 }
 
 /**
+ * Guards every control that `redraw` moves. Nothing says where a finger is about to land, so use this for a list whose
+ * rows other people can remove.
+ * @param {Element} list
+ * @param {() => void} redraw
+ */
+export function holdIfMoved(list, redraw) {
+  const tops = () =>
+    new Map([...list.querySelectorAll(CONTROLS)].map((each) => [each, each.getBoundingClientRect().top]));
+  const before = tops();
+  redraw();
+  for (const [control, top] of tops()) if (before.size && top !== before.get(control)) hold(control);
+}
+
+/**
  * Makes a control ignore the pointer while it fades in.
  * @param {Element} control
  */
-export function hold(control) {
+function hold(control) {
   control.ariaDisabled = "true";
   control.animate({ opacity: [0.4, 1] }, HOLD_MS).onfinish = () => {
     if (!control.getAnimations().length) control.ariaDisabled = null;

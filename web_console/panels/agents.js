@@ -3,16 +3,17 @@
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { Panel } from "../lib/panel.js" */
 import { h, show } from "../lib/dom.js";
-import { count, excerpt, tokens } from "../lib/format.js";
+import { count, dateTime, excerpt, tokens } from "../lib/format.js";
 import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { badge, button, card, empty } from "../lib/widgets.js";
 import { linkTo } from "../state/route.js";
-import { reportUnlessOffline, statusOf, store } from "../state/store.js";
+import { reportUnlessOffline, statusOf, store, titleOf } from "../state/store.js";
 
 /**
  * @typedef {object} Agent
  * @property {string} id
+ * @property {protocol.SessionInfo["session"]} stored
  * @property {string} title
  * @property {string} status
  * @property {protocol.Usage} usage
@@ -48,15 +49,17 @@ export class Agents extends SessionPanel {
    */
   async #read(id) {
     const { client } = this.watch;
-    const [info, { sessions }, lastStatus] = await Promise.all([
+    const [info, listed, archived, lastStatus] = await Promise.all([
       client.session(id).info(),
       client.sessionList({ parent_session_id: id, limit: 100 }),
+      client.sessionList({ parent_session_id: id, limit: 100, status: "archived" }),
       this.#lastStatus(id),
     ]);
+    const sessions = [...listed.sessions, ...archived.sessions];
     sessions.sort((one, other) => (one.created_at + one.session_id).localeCompare(other.created_at + other.session_id));
     const children = await Promise.all(sessions.map((child) => this.#read(child.session_id)));
     const status = statusOf(store.running.get(id), id) || lastStatus;
-    return { id, title: info.session?.title ?? "", status, usage: info.usage, children };
+    return { id, stored: info.session, title: info.session?.title || titleOf(id), status, usage: info.usage, children };
   }
 
   /** @param {string} id */
@@ -78,12 +81,14 @@ export class Agents extends SessionPanel {
    * @param {Agent} agent
    * @returns {HTMLElement}
    */
-  #node({ id, title, status, usage, children }) {
+  #node({ id, stored, title, status, usage, children }) {
+    const facts = [stored && `${dateTime(stored.created_at)} · `, h("small.mono", null, id)];
     const link = h(
       "a.agent",
       { href: linkTo({ sessionId: id, tab: "chat" }), "aria-current": id === this.session.id && "page" },
-      h("div.grow", null, h("strong.clip", null, excerpt(title || id)), h("small.mono.clip", null, id)),
+      h("div.grow", null, h("strong.clip", null, excerpt(title)), h("small.clip", null, facts)),
       h("small", null, tokens(usage)),
+      stored?.status === "archived" && badge("archived"),
       badge(status),
     );
     return h(

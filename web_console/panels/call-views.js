@@ -61,7 +61,7 @@ export class CallViews {
     const summary = [...callLine(name, brief), stored?.shown && badge("shortened"), badge(status)];
     const preview = progress || (outcome && excerpt(outcome.result));
     const decision = approval && [
-      h("span.grow", null, "This call waits for a decision."),
+      h("span.grow.text", null, "Run ", h("strong.mono", null, approval.tool_name), "?"),
       ...decisionButtons(approval),
     ];
     return h(

@@ -9,7 +9,7 @@ import { SessionPanel } from "../lib/session-panel.js";
 import { badge, button, editButton } from "../lib/widgets.js";
 import { poll } from "../state/connection.js";
 import { navigate, linkTo, newSessionId } from "../state/route.js";
-import { statusOf, store } from "../state/store.js";
+import { statusOf, store, titleOf } from "../state/store.js";
 
 /**
  * @param {Watch} watch
@@ -43,7 +43,7 @@ export class Heading extends SessionPanel {
     const { id } = this.session;
     const { info, state, model } = this.watch;
     const stored = info?.session;
-    const title = stored?.title || (stored || !info ? id : "New session");
+    const title = stored?.title || (stored || !info ? titleOf(id) : "New session");
     const status = statusOf(state?.active_run, id) || (stored && stored.status !== "active" ? stored.status : "");
     document.title = `${title} · AgentKernel`;
     show(this.#name, [title, status, model], () => {

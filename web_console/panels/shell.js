@@ -10,6 +10,7 @@ import { Agents } from "./agents.js";
 import { Approvals } from "./approvals.js";
 import { Chat } from "./chat.js";
 import { Context } from "./context.js";
+import { layoutWithDrawer } from "./drawer.js";
 import { Heading } from "./heading.js";
 import { Events, Frames } from "./logs.js";
 import { PAGES } from "./pages.js";
@@ -48,7 +49,7 @@ export class Shell extends Panel {
     const isSignedOut = store.status === "signed_out";
     show(this, isSignedOut, () => {
       if (isSignedOut) return signInPage();
-      return h("div.layout", null, new Sidebar(), h("main", null, this.#banner, this.#main));
+      return layoutWithDrawer(new Sidebar(), h("main", null, this.#banner, this.#main));
     });
     show(this.#banner, [store.status, store.problem], () => {
       const lost = `Connection lost. Reconnecting to ${kernelUrl}…`;

@@ -1,23 +1,21 @@
-// The tenant's sessions, with what each is doing.
+// Links to the tenant-wide pages, and the tenant's sessions with what each is doing.
 
 /** @import { protocol } from "../../sdk/js/index.js" */
 import { h, patch, show } from "../lib/dom.js";
 import { ago, count, excerpt } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { Panel } from "../lib/panel.js";
-import { badge, brand, button, checkbox, pager, searchBox } from "../lib/widgets.js";
-import { poll, signOut } from "../state/connection.js";
+import { badge, brand, button, pager } from "../lib/widgets.js";
+import { signOut } from "../state/connection.js";
 import { token } from "../state/credentials.js";
 import { navigate, linkTo, newSessionId } from "../state/route.js";
-import { statusOf, store } from "../state/store.js";
+import { filterSessions } from "../state/sessions.js";
+import { statusOf, store, titleOf } from "../state/store.js";
 import { switchTheme } from "../state/theme.js";
 import { PAGES } from "./pages.js";
+import { sessionSearch } from "./session-search.js";
 
-/** @param {protocol.SessionQuery} change */
-function filterSessions(change) {
-  store.sessionQuery = { ...store.sessionQuery, page: 0, ...change };
-  void poll();
-}
+const DAY = new Intl.DateTimeFormat("en-GB", { weekday: "short", day: "numeric", month: "short", year: "numeric" });
 
 export class Sidebar extends Panel {
   /** @type {Panel["topics"]} */
@@ -29,7 +27,6 @@ export class Sidebar extends Panel {
 
   build() {
     const create = () => navigate({ sessionId: newSessionId(), tab: "chat" });
-    const archived = checkbox("Archived", (on) => filterSessions({ status: on ? "archived" : undefined }));
     this.append(
       h(
         "header",
@@ -38,8 +35,7 @@ export class Sidebar extends Panel {
         button("New session", create, { icon: "plus", iconOnly: true, className: "outlined" }),
       ),
       this.#pages,
-      searchBox("Search sessions", (query) => filterSessions({ query })),
-      h("div.row.between", null, h("h2.label", null, "Sessions"), archived),
+      ...sessionSearch(),
       this.#list,
       this.#pager,
       this.#footer,
@@ -48,10 +44,10 @@ export class Sidebar extends Panel {
 
   draw() {
     const { sessions, sessionQuery, client, status } = store;
-    const none = sessionQuery.query || sessionQuery.status ? "No session matches." : "No sessions yet.";
+    const none = Object.values(sessionQuery).some(Boolean) ? "No session matches." : "No sessions yet.";
     patch(this.#pages, Object.keys(PAGES).map(pageLink));
     patch(this.#list, [
-      ...(sessions?.sessions.map(entry) ?? []),
+      ...byDay(sessions?.sessions ?? []),
       sessions?.sessions.length === 0 && { key: "", state: none, build: () => h("p.muted", null, none) },
     ]);
     show(
@@ -78,20 +74,30 @@ export class Sidebar extends Panel {
 function pageLink(page) {
   const { label, icon: name } = PAGES[page];
   const attributes = { href: linkTo({ page }), "aria-current": page === store.route.page && "page" };
-  const waiting = page === "inbox" && store.inbox.length;
+  const waiting = page === "inbox" && store.inbox.length + store.questions.calls.length;
   const build = () =>
     h("a.session.row", attributes, icon(name), h("span.grow", null, label), h("span.count", null, waiting || ""));
   return { key: page, state: [attributes, waiting], build };
 }
 
+/** @param {protocol.SessionSummary[]} sessions Newest first. */
+function byDay(sessions) {
+  const days = sessions.map(({ updated_at }) => DAY.format(new Date(updated_at)));
+  return sessions.flatMap((session, at) => {
+    const label = days[at] === DAY.format() ? "Today" : days[at];
+    const heading = { key: `day ${days[at]}`, state: label, build: () => h("small", null, label) };
+    return [days[at] !== days[at - 1] && heading, entry(session)];
+  });
+}
+
 /** @param {protocol.SessionSummary} session */
-function entry({ session_id, title, summary, updated_at, message_count, parent_session_id, forked_from }) {
+function entry({ session_id, summary, updated_at, message_count, parent_session_id, forked_from }) {
   const status = statusOf(store.running.get(session_id), session_id);
   const href = linkTo({ sessionId: session_id });
   const current = session_id === store.route.sessionId && !store.route.page && "page";
   const kind = parent_session_id ? "Agent · " : forked_from ? "Fork · " : "";
   const lines = [
-    excerpt(title || session_id),
+    excerpt(titleOf(session_id)),
     ago(updated_at),
     kind + (summary.replace(/\*\*|`/g, "") || count(message_count, "message")),
   ];
@@ -99,10 +105,10 @@ function entry({ session_id, title, summary, updated_at, message_count, parent_s
     h(
       "a.session",
       { href, "aria-current": current, title: session_id },
-      h("div.row", null, h("strong.grow.clip", null, lines[0]), status ? badge(status) : h("small", null, lines[1])),
-      h("small.clip", null, lines[2]),
+      h("div.row", null, h("strong.grow.clip", null, lines[0]), h("small", null, lines[1])),
+      h("div.row", null, h("small.grow.clip", null, lines[2]), status && badge(status)),
     );
-  return { key: session_id, state: [lines, status, href, current], build };
+  return { key: `session ${session_id}`, state: [lines, status, href, current], build };
 }
 
 customElements.define("ak-sidebar", Sidebar);

@@ -5,12 +5,12 @@ import { sleep, throttled } from "../lib/throttle.js";
 import { kernelUrl, setToken, token } from "./credentials.js";
 import { discardDrafts } from "./drafts.js";
 import { frameLog } from "./frame-log.js";
-import { followInbox } from "./inbox.js";
+import { followInbox, reloadQuestions } from "./inbox.js";
 import { watchSession } from "./route.js";
+import { refreshSessions } from "./sessions.js";
 import { messageOf, notify, reportUnlessOffline, store } from "./store.js";
 
 const POLL_MS = 1500;
-const SESSIONS_PER_PAGE = 50;
 // Keep this short, or a click during an outage could take effect long after the user expects.
 const RETRY_FOR_MS = 15_000;
 
@@ -55,7 +55,8 @@ export function signOut(problem = "") {
   void store.client?.close({ timeoutMs: 0 });
   setToken("");
   discardDrafts();
-  Object.assign(store, { client: undefined, sessions: undefined, sessionQuery: {}, inbox: [], problem });
+  Object.assign(store, { client: undefined, sessions: undefined, openSession: undefined, sessionQuery: {}, problem });
+  [store.inbox, store.questions] = [[], { calls: [], has_more: false }];
   store.status = "signed_out";
   watchSession();
   frameLog.close();
@@ -72,17 +73,14 @@ export const poll = throttled(async () => {
   const { client } = store;
   if (!client?.isConnected) return;
   if (store.watch?.isBroken) watchSession();
-  const [sessions, running] = await Promise.all([
-    client.sessionList({ ...store.sessionQuery, limit: SESSIONS_PER_PAGE }),
-    client.runtimeSessions(),
-  ]);
-  store.sessions = sessions;
+  // The feed has no item for a call that is answered.
+  if (store.questions.calls.length) void reloadQuestions();
+  const [running] = await Promise.all([client.runtimeSessions(), refreshSessions(client)]);
   store.running = new Map(running.runs.map((run) => [run.session_id, run]));
   store.changed("tenant");
   // No event reports a new provider, prompt or threshold.
-  const { watch } = store;
-  const listed = sessions.sessions.find(({ session_id }) => session_id === watch?.session.id);
-  if (listed && watch?.info && listed.updated_at !== watch.info.session?.updated_at) void watch.refresh();
+  const { watch, openSession } = store;
+  if (openSession && watch?.info && openSession.updated_at !== watch.info.session?.updated_at) void watch.refresh();
 }, reportUnlessOffline);
 
 setInterval(() => document.hidden || poll(), POLL_MS);

@@ -1,4 +1,4 @@
-// The tenant's waiting approvals. They are listed again whenever the feed says that one has changed.
+// The tenant's waiting approvals and open questions. They are listed again whenever the feed reports a change.
 
 /** @import { Client } from "../../sdk/js/index.js" */
 import { KernelError } from "../../sdk/js/index.js";
@@ -6,6 +6,7 @@ import { sleep, throttled } from "../lib/throttle.js";
 import { messageOf, reportUnlessOffline, store } from "./store.js";
 
 const RETRY_MS = 1500;
+const MAX_QUESTIONS = 100;
 
 // A failed listing aborts this, so that `followInbox` starts over.
 let attempt = new AbortController();
@@ -13,9 +14,24 @@ let attempt = new AbortController();
 export const reloadInbox = throttled(
   async () => {
     const { client } = store;
-    const listed = await client?.approvalList({ status: "committed" });
+    if (!client) return;
+    // In this order, an approval that is committed meanwhile is listed twice, and not missed.
+    const pending = await client.approvalList({ status: "pending" });
+    const committed = await client.approvalList({ status: "committed" });
+    if (store.client !== client) return;
+    const asked = new Set(committed.approvals.map(({ approval_id }) => approval_id));
+    store.inbox = [...committed.approvals, ...pending.approvals.filter(({ approval_id }) => !asked.has(approval_id))];
+    store.changed("tenant");
+  },
+  (error) => attempt.abort(error),
+);
+
+export const reloadQuestions = throttled(
+  async () => {
+    const { client } = store;
+    const listed = await client?.toolCallList({ state: "detached", limit: MAX_QUESTIONS });
     if (!listed || store.client !== client) return;
-    store.inbox = listed.approvals;
+    store.questions = listed;
     store.changed("tenant");
   },
   (error) => attempt.abort(error),
@@ -32,8 +48,11 @@ export async function followInbox(client) {
     const feed = client.feed({ cursor: "now", signal: attempt.signal });
     try {
       // Take the cursor first, or a change just after the listing would be missed. List even if the feed is refused.
-      await feed.start().finally(() => void reloadInbox());
-      for await (const { type } of feed) if (type === "approval.updated") void reloadInbox();
+      await feed.start().finally(() => (void reloadInbox(), void reloadQuestions()));
+      for await (const { type } of feed) {
+        if (type === "approval.updated") void reloadInbox();
+        if (type === "tool.call.detached") void reloadQuestions();
+      }
     } catch (error) {
       const hasExpired = error instanceof KernelError && error.code === "conflict";
       if (store.client === client && !hasExpired && messageOf(error) !== lastProblem) reportUnlessOffline(error);

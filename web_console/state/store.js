@@ -31,10 +31,14 @@ class Store {
   sessionQuery = {};
   /** @type {protocol.SessionPage | undefined} */
   sessions;
+  /** @type {protocol.SessionSummary | undefined} The open session's entry, even if a filter leaves it out. */
+  openSession;
   /** @type {Map<string, protocol.ActiveRun>} By session id. */
   running = new Map();
   /** @type {protocol.Approval[]} The tenant's approvals that wait for a decision. */
   inbox = [];
+  /** @type {Pick<protocol.CallList, "calls" | "has_more">} The tenant's oldest detached calls. */
+  questions = { calls: [], has_more: false };
   /** @type {Notice[]} */
   notices = [];
   /** @type {Set<(changed: Set<Topic>) => void>} */
@@ -102,6 +106,17 @@ export function report(error) {
 export function reportUnlessOffline(error) {
   const isOffline = error instanceof KernelError && ["unreachable", "closed"].includes(error.code);
   if (!isOffline && !(error instanceof DOMException && error.name === "AbortError")) report(error);
+}
+
+/**
+ * Returns the id of a session that has no title or is not listed.
+ * @param {string} sessionId
+ */
+export function titleOf(sessionId) {
+  const listed = [store.openSession, ...(store.sessions?.sessions ?? [])].find(
+    (each) => each?.session_id === sessionId,
+  );
+  return listed?.title || listed?.default_title || sessionId;
 }
 
 /**

@@ -17,11 +17,17 @@ _PACKAGE = Path(__file__).parents[2]
 _ROOT = _PACKAGE / "_static" if (_PACKAGE / "_static").is_dir() else _PACKAGE.parents[1]
 _WIDGET_FILES = ("agentkernel-chat.js", "widget/", "lib/", "styles/")
 _SDK_FILES = ("index.js", "src/", "generated/")
-_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_TYPES = {
+    ".js": "text/javascript; charset=utf-8",
+    ".css": "text/css; charset=utf-8",
+    ".svg": "image/svg+xml; charset=utf-8",
+    ".png": "image/png",
+    ".webmanifest": "application/manifest+json",
+}
 _OWN_KERNEL = b'name="kernel-url" content="ws"'
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; media-src data:; "
-    "connect-src {kernel}; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "manifest-src 'self'; connect-src {kernel}; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'"
 )
 
@@ -71,7 +77,7 @@ class _Files(StaticFiles):
             raise HTTPException(404)
         response = await super().get_response(path, scope)
         # The type is not left to the machine's own table, which may call a script text/plain.
-        response.headers.update(self._headers | {"Content-Type": f"{_TYPES[name.suffix]}; charset=utf-8"})
+        response.headers.update(self._headers | {"Content-Type": _TYPES[name.suffix]})
         return response
 
 
