@@ -18,6 +18,7 @@ const REWORDINGS = [
   [/; provider\.models lists those that are/, "; choose a profile from the list"],
   [/; tool\.list returns the names/, ""],
   [/^(?:provider|limits)\.(?=\S+ is not valid)/, ""],
+  [/raise it with budget\.set/, "raise its cap in Usage,"],
   [/; define it with agent\.put, or choose from agent\.list/, "; see Agent definitions"],
   [/; provider\.models lists them/, "; a session's Settings lists the profiles"],
   [/; (?:session\.messages|session\.list|context\.preview) (?:lists|returns) [^.]*/, ""],
