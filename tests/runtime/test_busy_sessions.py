@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from agentkernel_server.testing import Call, Failure, Gate, Reply
@@ -32,6 +34,30 @@ async def test_queued_runs_go_in_order_and_their_input_enters_history_when_they_
     assert [text for _, text in await session.transcript()] == ["1", "one", "2", "two", "4", "four"]
     withdrawn = [event["event_type"] for event in session.events() if event["run_id"] == queued[1]["run_id"]]
     assert withdrawn == ["run.queued", "run.cancelled"]
+
+
+async def test_steers_and_queued_messages_can_be_read_until_they_enter_history(session, model, gate):
+    model.script("two", "three")
+    steered = await session.send("steer", if_busy="steer", wait=False)
+    await session.start("session.message.insert", role="user", content="inserted")
+    note = {"name": "a.txt", "media_type": "text/plain", "data": "aGk="}
+    queued = await session.send("later", documents=[note], if_busy="queue", wait=False)
+    unread = (await session.call("session.state"))["unread_messages"]
+    assert [each["run_id"] for each in unread] == [steered["run_id"], queued["run_id"]]
+    assert '"aGk="' in json.dumps(unread)
+    assert '"aGk="' not in json.dumps(await session.call("session.state", omit_media=True))
+    gate.open()
+    await session.end_of(queued["run_id"])
+    stored = {each["message_id"]: each["content"] for each in (await session.call("session.messages"))["messages"]}
+    assert [stored[each["message_id"]] for each in unread] == [each["content"] for each in unread]
+    assert "unread_messages" not in await session.call("session.state")
+
+
+async def test_an_unread_message_that_would_overfill_the_frame_is_left_out_of_the_state(session, gate):
+    for text in ("a" * (17 << 20), "b" * (17 << 20), "c"):
+        await session.send(text, if_busy="queue", wait=False)
+    unread = (await session.call("session.state"))["unread_messages"]
+    assert [each["content"][0]["text"][0] for each in unread] == ["a", "c"]
 
 
 async def test_an_interruption_cancels_the_active_run_and_goes_before_the_queue(session, model, gate):

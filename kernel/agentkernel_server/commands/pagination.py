@@ -33,6 +33,14 @@ class Listing:
                 break
         return self
 
+    def take_room(self, item: object) -> bool:
+        """For an optional item elsewhere in the response. Returns whether it fits beside the items so far."""
+        size = len(orjson.dumps(item)) + 1
+        fits = size <= self.room
+        if fits:
+            self.room -= size
+        return fits
+
     def add_message(self, wire: Json) -> bool:
         encoded = orjson.dumps(wire)
         if not self.items and len(encoded) >= self.room:

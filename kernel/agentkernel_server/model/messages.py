@@ -1,6 +1,6 @@
 """Messages and tool definitions."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -79,7 +79,7 @@ def message_wire(message: Message, session_id: str, *, hidden: bool, omit_media:
         "run_id": message.run_id,
         "role": message.role,
         "kind": message.kind,
-        "content": [_without_media(dict(block)) for block in message.content] if omit_media else message.content,
+        "content": content_wire(message.content, omit_media=omit_media),
         "token_estimate": message.token_estimate,
         "created_at": message.created_at,
         "metadata": message.metadata,
@@ -87,6 +87,10 @@ def message_wire(message: Message, session_id: str, *, hidden: bool, omit_media:
         "hidden": hidden,
     }
     return wire | {"excluded": True} if excluded else wire
+
+
+def content_wire(content: Sequence[Block], *, omit_media: bool) -> Sequence[Block | Json]:
+    return [_without_media(dict(block)) for block in content] if omit_media else content
 
 
 def _without_media(block: Json) -> Json:
