@@ -203,7 +203,8 @@ async def test_schedules_are_created_edited_without_firing_again_and_deleted(bla
     await expect(yearly).to_have_count(0)
 
     fired = page.get_by_role("article", name=MARKUP)
-    await expect(fired).to_contain_text("Failed")
+    await expect(fired).to_contain_text("has reached its budget")
+    await expect(fired).not_to_contain_text("budget.set")
     before = (await stored())[MARKUP]
     await ui.click("Edit", fired)
     await ui.submit("Save schedule", {"Message": "Report again."})
@@ -235,9 +236,12 @@ async def test_an_observer_can_only_read_and_a_client_is_warned_of_hidden_settin
     await sign_in(ui, kernel, "client")
     page = await open_page(ui, kernel, "agents&item=tuned", "Agent definitions")
     await ui.click("Edit")
-    await page.get_by_label("System prompt").fill("Mine.")
+    await page.get_by_label("Model").fill("mine")
     await ui.click("Save as a new version")
     await expect(page.get_by_label("Save anyway")).to_be_focused()
     await page.get_by_label("Save anyway").check()
     await ui.click("Save as a new version")
     await expect(ui.button("Try version 2")).to_be_visible()
+    await ui.click("Edit")
+    await expect(page.get_by_label("Model")).to_have_value("mine")
+    await expect(page.get_by_label("Save anyway")).to_have_count(0)

@@ -2,6 +2,7 @@
 
 /** @import { protocol } from "../../sdk/js/index.js" */
 import { h, patch } from "../lib/dom.js";
+import { reworded } from "../lib/error-wording.js";
 import { dateTime, excerpt } from "../lib/format.js";
 import { openDialog } from "../lib/forms.js";
 import { button, card, editButton } from "../lib/widgets.js";
@@ -42,7 +43,7 @@ export class Schedules extends Page {
         editButton("Delete", "trash", () => this.#confirmDelete(name)),
       ),
       facts(schedule),
-      last_error && h("p.callout.bad", null, `Failed ${dateTime(last_error.time)}: ${last_error.error}`),
+      last_error && h("p.callout.bad", null, `Failed ${dateTime(last_error.time)}: ${reworded(last_error.error)}`),
     );
   }
 
@@ -72,7 +73,7 @@ function facts({ agent, session_id, at, cron, timezone, next_at, last_fired_at, 
     Next: next_at ? dateTime(next_at) : "Not again",
     Last: [
       last_fired_at ? dateTime(last_fired_at) : "Never",
-      ...(last_session_id ? [" · ", sessionLink(last_session_id, "Open session")] : []),
+      last_session_id && h("div", null, sessionLink(last_session_id, "Open session")),
     ],
   };
   const pairs = Object.entries(shown).map(([label, value]) =>

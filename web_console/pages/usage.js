@@ -111,7 +111,7 @@ function totalsView(days, models) {
     h("div", null, h("dt", null, label), h("dd", null, text)),
   );
   const unpriced = excerpt(models.flatMap(({ key, isUnpriced }) => (isUnpriced ? key : [])).join(", "));
-  const warning = `The cost leaves out requests with no known price, to: ${unpriced}. To price later requests, give the model's profile a price in config.toml.`;
+  const warning = `The cost leaves out some requests, since no price was known for: ${unpriced}. Set a price in the profile to count later requests.`;
   return h(
     "div.card.card-body",
     null,

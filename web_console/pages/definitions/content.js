@@ -26,7 +26,10 @@ export function settingsView(agent) {
   const settings = Object.entries(settingsOf(agent));
   if (!settings.length) return h("p.muted", null, "This version sets nothing, so the defaults apply.");
   return rows(
-    settings.map(([name, value]) => [name, typeof value === "object" ? json(value) : clipped(asText(value))]),
+    settings.map(([name, value]) => [
+      name,
+      typeof value === "object" && !Array.isArray(value) ? json(value) : clipped(asText(value)),
+    ]),
   );
 }
 
@@ -51,6 +54,7 @@ function settingsOf(agent) {
 /** @param {unknown} value */
 function asText(value) {
   if (value === undefined) return "";
+  if (Array.isArray(value)) return value.join("\n") || "(none)";
   return typeof value === "string" ? value || "(empty)" : stringifyJson(value, 2);
 }
 

@@ -65,17 +65,18 @@ export class Caps {
     const { account, source, max_cost_usd, max_tokens } = budget;
     const isOwn = source === "account";
     const isReached = spent && (spent.cost >= (max_cost_usd ?? Infinity) || spent.tokens >= (max_tokens ?? Infinity));
-    const title = h("div.row", null, h("strong.clip", null, nameOf(account)), isReached && reachedBadge());
+    const title = h("div.row.grow", null, h("strong", null, nameOf(account)), isReached && reachedBadge());
     return h(
-      "article.entry.roomy",
+      "article.entry.cap",
       { "aria-label": nameOf(account) },
       h(
         "div.row",
         null,
-        h("div.grow", null, title, h("small", null, termsOf(budget))),
+        title,
         isOwn && button("Remove", () => this.#confirmRemove(account), { writes: true }),
         button(isOwn ? "Change" : "Set cap", () => this.#edit(budget), { writes: true }),
       ),
+      h("small", null, termsOf(budget)),
       spent && meters(budget, spent),
     );
   }
@@ -136,7 +137,7 @@ export class Caps {
 
 /** @param {string} account */
 function nameOf(account) {
-  return account === DEFAULT_ACCOUNT ? "Each account (default)" : account || "No account";
+  return account === DEFAULT_ACCOUNT ? "Default for accounts" : account || "No account";
 }
 
 function reachedBadge() {

@@ -8,7 +8,7 @@ import { costText, tokenText } from "./amounts.js";
 import { DAY_MS, dateOf } from "./period.js";
 
 const [TOP, BASE, HEIGHT] = [24, 174, 194];
-const MARK_HEIGHT = 6;
+const [MARK_HEIGHT, MARK_PERCENT] = [6, 4];
 
 /**
  * @param {Group[]} days
@@ -59,16 +59,18 @@ export function dayChart(days, { since, until }, measure) {
  * A horizontal bar, for a number that is also written beside it.
  * @param {number} share From 0 to 1.
  * @param {string} tone
- * @param {boolean} [isUnpriced] If true, an outline shows that the bar may be longer.
+ * @param {boolean} [isUnpriced] If true, a mark at the end shows that the bar may be longer.
  */
 export function bar(share, tone, isUnpriced) {
-  const whole = { width: "100%", height: "100%" };
-  return svg(
-    "svg",
-    { class: "chart bar", "aria-hidden": "true" },
-    svg("rect", { ...whole, class: isUnpriced ? "unpriced" : "ground" }),
-    svg("rect", { ...whole, width: `${share > 0 ? Math.min(Math.max(100 * share, 0.5), 100) : 0}%`, class: tone }),
-  );
+  const percent = share > 0 ? Math.min(Math.max(100 * share, 0.5), 100) : 0;
+  const mark = { x: `${Math.min(percent, 100 - MARK_PERCENT)}%`, width: `${MARK_PERCENT}%`, class: "unpriced" };
+  const parts = [
+    { width: "100%", class: "ground" },
+    { width: `${percent}%`, class: tone },
+    ...(isUnpriced ? [mark] : []),
+  ];
+  const rects = parts.map((part) => svg("rect", { ...part, height: "100%" }));
+  return svg("svg", { class: "chart bar", "aria-hidden": "true" }, ...rects);
 }
 
 /** @param {Group} group */
