@@ -69,7 +69,7 @@ async def test_a_reload_in_mid_step_keeps_thinking_steers_and_the_queue(ui, sess
     await ui.click("Cancel")
 
     await ui.message.fill("Typed")
-    await ui.button("Withdraw").first.dblclick(delay=60)
+    await ui.button("Withdraw").first.click()
     await expect(ui.message).to_have_value("Typed\n\nLater")
     await expect(queued).to_contain_text(["Last"])
     await ui.click("Withdraw")

@@ -10,9 +10,9 @@ pytestmark = [pytest.mark.timeout(300), pytest.mark.edits_history]  # Chromium i
 
 async def test_each_version_comes_back_as_it_was_left(blank, kernel, session, model):
     await session.register("look")
-    # The second answer has more deltas than the console loads at first.
-    long = Reply("A2", thinking=["."] * 2100)
-    model.script("A1", Reply(calls=[Call("look", {})]), long, "A3", Failure(400, "Not today."), "B1", "B2", "A4")
+    # So many deltas push the edits out of the events that the console loads at first.
+    long = Reply("A4", thinking=["."] * 2100)
+    model.script("A1", Reply(calls=[Call("look", {})]), "A2", "A3", Failure(400, "Not today."), "B1", "B2", long)
     await session.send("Q1")
     run_id = await session.begin("Q2")
     await session.answer("Private")

@@ -4,7 +4,6 @@
 /** @import { Part } from "../lib/dom.js" */
 /** @import { Panel } from "../lib/panel.js" */
 import { h, patch, show } from "../lib/dom.js";
-import { reworded } from "../lib/error-wording.js";
 import { drawMarkdown } from "../lib/markdown.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { button, empty, collapsible } from "../lib/widgets.js";
@@ -14,7 +13,7 @@ import { reportUnlessOffline } from "../state/store.js";
 import { unfinishedCall } from "./call-views.js";
 import { Composer } from "./composer.js";
 import { MessageViews } from "./messages.js";
-import { callStatus, failureAlert } from "./run-notes.js";
+import { callStatus, failureAlert, retryNote } from "./run-notes.js";
 import { unreadParts } from "./unread.js";
 
 const NEAR_END_PX = 60;
@@ -152,8 +151,7 @@ export class Chat extends SessionPanel {
     const [event, failure] = [live.problemEvent, this.#failure()];
     if (state?.active_run?.phase === "paused") return { key: "paused", build: () => this.#paused() };
     if (event?.type === "run.retrying" && state?.active_run) {
-      const text = `Attempt ${event.payload.attempt} failed. ${reworded(event.payload.error)}`;
-      return { key: `${event.seq}`, build: () => h("div.callout.warn", null, text) };
+      return { key: `${event.seq}`, build: () => retryNote(event.payload) };
     }
     return failure && { key: `${failure.seq}`, build: () => this.#failed(failure.payload) };
   }

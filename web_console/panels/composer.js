@@ -72,7 +72,7 @@ export class Composer extends SessionPanel {
     const isBusy = Boolean(this.watch.state?.active_run);
     this.#stop.hidden = this.#queue.hidden = !isBusy;
     this.#send.textContent = isBusy ? "Steer" : "Send";
-    const placeholder = isBusy ? "Steer this run, or queue the next message" : "Send a message";
+    const placeholder = isBusy ? "Steer this run, or queue a message" : "Send a message";
     this.#input.placeholder = store.isReadOnly ? "This token is read-only" : placeholder;
   }
 

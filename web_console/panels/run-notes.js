@@ -56,6 +56,13 @@ export function failureAlert({ code, error }, ...buttons) {
   return h("div.callout.bad", { role: "alert" }, text, ...buttons);
 }
 
+/** @param {protocol.RunRetrying} retry */
+export function retryNote({ attempt, error }) {
+  // The kernel is already trying again, so the error's advice to do so is left out.
+  const cause = reworded(error.replace(/; try again with .*/, "."));
+  return h("div.callout.warn", null, `Attempt ${attempt} failed. ${cause}`);
+}
+
 /**
  * The line that an earlier run leaves in the conversation.
  * @param {Ending} ending

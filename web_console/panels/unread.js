@@ -24,7 +24,13 @@ export function unreadParts(watch, moveFocus) {
   const queued = state.queued_runs.map(({ run_id }) => ({
     key: run_id,
     build() {
-      const action = button("Withdraw", () => (moveFocus(), withdraw(watch, run_id)), { writes: true });
+      const onClick = async () => {
+        moveFocus();
+        await withdraw(watch, run_id);
+        // The row stays until the state has been read again.
+        action.disabled = true;
+      };
+      const action = button("Withdraw", onClick, { writes: true });
       return unreadView(contentOf(state, run_id), "Queued", action);
     },
   }));
