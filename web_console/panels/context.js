@@ -237,7 +237,7 @@ export class Context extends SessionPanel {
   #request({ request, messages }) {
     const build = () =>
       request ? nextRequest(request, messages) : h("p.muted", null, this.#requestProblem || "Loading…");
-    return { key: "request", state: request ?? this.#requestProblem, build };
+    return { key: "request", state: [request ?? this.#requestProblem, messages.length], build };
   }
 
   /**

@@ -6,6 +6,7 @@
 import { stringifyJson } from "../../sdk/js/index.js";
 import { diffView } from "../lib/diff.js";
 import { fill, h } from "../lib/dom.js";
+import { reworded } from "../lib/error-wording.js";
 import { count, dateTime, dollars, duration, number } from "../lib/format.js";
 import { field, openDialog } from "../lib/forms.js";
 import { badge, button, copyButton, json } from "../lib/widgets.js";
@@ -79,7 +80,7 @@ async function showStep(body, session, runId, step) {
       body,
       choices.length > 1 && h("div.row.wrap", null, choices),
       facts(chosen),
-      chosen.error && h("p.callout.bad", null, chosen.error),
+      chosen.error && h("p.callout.bad", null, reworded(chosen.error)),
       h("section", { "aria-label": "Changes" }, h("h3", null, "Since the step before"), comparison(before, sent)),
       requestSection(sent),
     );

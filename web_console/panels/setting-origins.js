@@ -66,7 +66,7 @@ function row(name, { value, source }) {
   return h(
     "tr",
     null,
-    h("th.mono", { scope: "row" }, name),
+    h("th", { scope: "row", title: name }, name.replaceAll("_", " ")),
     h("td", { class: isUnset && "muted" }, isUnset ? unset : excerpt(text)),
     h("td", null, origin),
   );
@@ -76,7 +76,7 @@ function row(name, { value, source }) {
  * @param {Resettable} group
  * @param {(group: Resettable) => Promise<void>} reset
  */
-function confirmReset(group, reset) {
+export function confirmReset(group, reset) {
   const key = group === "provider" ? ", with its API key" : "";
   openDialog(`Reset: ${GROUPS[group]}`, {
     text: `Drops what this session has set itself${key}. The agent's settings or the defaults then apply.`,

@@ -10,7 +10,7 @@ import { SessionPanel } from "../lib/session-panel.js";
 import { badge, button, card } from "../lib/widgets.js";
 import { notify, reportUnlessOffline } from "../state/store.js";
 import { providerForm } from "./provider-settings.js";
-import { originsCard } from "./setting-origins.js";
+import { confirmReset, originsCard } from "./setting-origins.js";
 
 const OWN = "this session's own";
 
@@ -78,7 +78,7 @@ export class Settings extends SessionPanel {
       this.#saved();
       this.#loadSuggestions();
     };
-    const reset = () => this.session.providerUpdate({ reset: true }).then(saved);
+    const reset = () => confirmReset("provider", () => this.session.providerUpdate({ reset: true }).then(saved));
     const others = is_override && button("Use the default", reset, { writes: true });
     const isAgents = Object.values(settings.provider).some(({ source }) => source === "agent");
     const origin = is_override ? OWN : isAgents ? "the agent's" : "kernel default";

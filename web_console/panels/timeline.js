@@ -3,6 +3,7 @@
 /** @import { Panel } from "../lib/panel.js" */
 /** @import { Span } from "../state/waterfall.js" */
 import { h, patch } from "../lib/dom.js";
+import { reworded } from "../lib/error-wording.js";
 import { count, dateTime, duration, excerpt, tokens } from "../lib/format.js";
 import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
@@ -92,11 +93,16 @@ export class Timeline extends SessionPanel {
    */
   #run(run, end) {
     const length = Math.max(end - run.start, 1);
-    const facts = [dateTime(run.start), count(run.modelCalls, "model call"), tokens(run.usage), run.id].join(" · ");
+    const facts = [dateTime(run.start), count(run.modelCalls, "model call"), tokens(run.usage)].join(" · ");
     const header = h(
       "header",
       null,
-      h("div.grow", null, h("h2.clip", null, excerpt(run.input) || "No new input"), h("small.clip", null, facts)),
+      h(
+        "div.grow",
+        null,
+        h("h2.clip", null, excerpt(run.input) || "No new input"),
+        h("small.clip", null, facts, h("span.run-id", null, ` · ${run.id}`)),
+      ),
       badge(run.status),
       h("strong.duration", null, duration(length)),
     );
@@ -123,7 +129,7 @@ export class Timeline extends SessionPanel {
       null,
       header,
       h("div.spans", null, axis, rows),
-      run.error && h("p.problem", null, run.error),
+      run.error && h("p.problem", null, reworded(run.error)),
     );
   }
 }
@@ -147,7 +153,7 @@ function spanCells({ kind, label, start, end, firstTokenMs, usage, note, cause }
     h("span.bar-track", null, h("i", { "data-kind": kind, "data-open": end === undefined, style, title }, first)),
     h("span.duration", null, duration(lasted)),
     h("small.clip", { title: note }, usage ? tokens(usage) : excerpt(note ?? "")),
-    cause && h("small.problem.cause", null, cause),
+    cause && h("small.problem.cause", null, reworded(cause)),
   ];
 }
 

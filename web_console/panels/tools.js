@@ -2,6 +2,7 @@
 
 /** @import { protocol } from "../../sdk/js/index.js" */
 /** @import { Panel } from "../lib/panel.js" */
+import { holdIfMoved } from "../lib/click-guard.js";
 import { fill, h, patch } from "../lib/dom.js";
 import { count, dateTime, excerpt } from "../lib/format.js";
 import { openDialog, field, form, parseJson, checkboxField } from "../lib/forms.js";
@@ -36,7 +37,7 @@ export class Tools extends SessionPanel {
 
   load = throttled(async () => {
     const [{ tools }, { calls }] = await Promise.all([this.session.toolList(), this.session.toolCallList()]);
-    patch(this.#calls, [
+    const parts = [
       !calls.length && { key: "", build: () => h("p.muted", null, "No call is waiting for a result.") },
       ...calls.map((call) => ({
         key: call.call_id,
@@ -47,7 +48,8 @@ export class Tools extends SessionPanel {
             tools.find((tool) => tool.name === call.tool_name),
           ),
       })),
-    ]);
+    ];
+    holdIfMoved(this.#calls, () => patch(this.#calls, parts));
     // Replace only the badge, so that a result that is being typed is kept.
     for (const [index, call] of calls.entries()) {
       this.#calls.children[index].querySelector(".badge")?.replaceWith(badge(STATES[call.state]));

@@ -99,7 +99,8 @@ export class Waterfall {
         if (stage === "output_schema" || stage === "thinking") return;
         Object.assign(this.#addCall("failed", `${this.#model}, attempt ${attempt}`, this.#callStart, event.payload), {
           end: time,
-          cause: error,
+          // The kernel is already following this advice.
+          cause: error.replace(/; try again .*/, "."),
         });
         this.#add("retry", "Wait to retry", time, event.payload).end = this.#callStart = time + delay_ms;
         return void (this.#model = model);
