@@ -51,6 +51,25 @@ ExtraBody = Annotated[Json, AfterValidator(_check_extra_body)]
 ProviderTools = Annotated[list[Annotated[Json, AfterValidator(_check_provider_tool)]], Field(max_length=64)]
 
 
+UnsetField = Literal[
+    "protocol",
+    "base_url",
+    "model",
+    "max_tokens",
+    "temperature",
+    "supports_image",
+    "supports_audio",
+    "supports_documents",
+    "supports_video",
+    "context_window_tokens",
+    "thinking",
+    "tools_mode",
+    "fallbacks",
+    "extra_body",
+    "provider_tools",
+]
+
+
 class ProviderUpdate(Params):
     """Changes one session's provider. A field that is absent keeps its value."""
 
@@ -96,6 +115,8 @@ class ProviderUpdate(Params):
     provider_tools: ProviderTools | None = Field(default=None, repr=False)
     """Tools that the provider runs itself, such as web search, in the provider's own format. Only an operator may set
     them. If never set, the profile's value is used."""
+    unset: list[UnsetField] = Field(default_factory=list)
+    """The session's own values to drop, before other fields are applied. The key stays unless the origin changes."""
     reset: bool = False
     """If true, the session's provider settings are dropped before the other fields are applied."""
 

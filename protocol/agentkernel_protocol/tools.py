@@ -49,6 +49,8 @@ class ToolRegister(Params):
     external: bool = False
     """If true, the tool has no executor. Each call is detached at once, or after its approval, and any client may send
     its result. Only for a session's tool."""
+    overridable: bool = False
+    """If true, a shared tool of the same name takes the place of this session's tool. If absent, this tool wins."""
     max_result_tokens: Positive | None = None
     """The model gets only the start and the end of a longer result, and can read the rest with `result_read`. If
     absent, a result is shortened only if it could not fit the model's window."""

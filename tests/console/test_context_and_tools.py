@@ -79,7 +79,6 @@ async def test_the_next_request_follows_the_tenant_and_a_console_tool_yields_to_
     await expect(request).to_contain_text('"Continue.", is a placeholder')
 
     await backend.call("tool.register", tool_name="lookup", description="The backend's own")
-    await expect(ui.page.get_by_text("A backend now serves lookup")).to_be_visible()
     await expect(request).to_contain_text("The backend's own")
     await backend.call("system_prompt.set", system_prompt="A new default")
     await expect(request).to_contain_text("A new default")

@@ -26,12 +26,11 @@ async def test_a_field_is_cleared_and_a_key_is_never_dropped_unasked(blank, kern
 
     await ui.panel.get_by_label("Temperature").fill("")
     await ui.click("Save provider")
-    await ui.submit("Save", {"API key": "second-key"})
     await expect(ui.panel.locator("tr", has_text="temperature")).to_have_text("temperatureNonedefault")
     await session.send("Hello")
     request = model.requests[-1]
     assert "temperature" not in request.body and 77 in request.body.values()
-    assert request.headers["authorization"] == "Bearer second-key"
+    assert request.headers["authorization"] == "Bearer test-key"
 
     async with FakeModel() as other:
         await ui.panel.get_by_label("Base URL").fill(other.url)

@@ -93,6 +93,8 @@ def test_a_base_url_may_be_a_host_a_version_or_the_endpoint(protocol, path, expe
         ([{"api_key": "own"}, {"base_url": THERE}], ""),
         ([{"api_key": "own"}, {"profile": "anthropic"}], "a"),
         ([{"api_key": "own"}, {"reset": True}], "operator"),
+        ([{"api_key": "own", "temperature": 1}, {"unset": ["temperature"]}], "own"),
+        ([{"base_url": "https://other.example/v1", "api_key": "own"}, {"unset": ["base_url"]}], "operator"),
         ([{"base_url": THERE, "api_key": "own"}, {"base_url": HERE}, {"base_url": THERE}], ""),
     ],
 )

@@ -4,7 +4,7 @@
 /** @import { Values } from "../lib/forms.js" */
 import { h } from "../lib/dom.js";
 import { field, form, openDialog } from "../lib/forms.js";
-import { editsOf, formValues, isSameOrigin, updateAndClear } from "../state/provider-edits.js";
+import { editsOf, formValues, isSameOrigin } from "../state/provider-edits.js";
 import { notify } from "../state/store.js";
 
 const PROTOCOLS = { openai: "OpenAI chat", openai_responses: "OpenAI responses", claude: "Claude", ollama: "Ollama" };
@@ -48,7 +48,11 @@ export function providerForm(session, provider, origins, { saved, others }) {
    * @param {string[]} cleared
    */
   async function save(change, cleared) {
-    const result = await (cleared.length ? updateAndClear(session, change, cleared) : session.providerUpdate(change));
+    const result = await session.providerUpdate({
+      ...change,
+      ...(cleared.includes("profile") && { profile: "default" }),
+      unset: /** @type {protocol.ProviderUpdate["unset"]} */ (cleared.filter((name) => name !== "profile")),
+    });
     saved();
     const after = formValues(result.provider);
     for (const name of cleared.filter((name) => after[name])) {
@@ -88,7 +92,7 @@ function keyLoss(provider, origins, change, cleared) {
   if (change.base_url && !change.profile && !isSameOrigin(provider.base_url, change.base_url)) {
     return "A key is sent only to the server that it was saved for. Enter the key for the new Base URL.";
   }
-  if (origins.api_key.source !== "session" || !(change.profile || cleared.length)) return "";
-  const cause = change.profile ? "Another profile" : "Clearing a field";
-  return `${cause} replaces the session's provider settings. Enter the key again, unless the profile has one.`;
+  if (origins.api_key.source !== "session") return "";
+  if (!change.profile && !cleared.includes("profile") && !cleared.includes("base_url")) return "";
+  return "A key is not carried over to another profile or server. Enter the key again, unless the profile has one.";
 }

@@ -5,15 +5,13 @@
 
 /** @import { Client, Session, protocol } from "../../sdk/js/index.js" */
 import { connect } from "../../sdk/js/index.js";
-import { throttled } from "../lib/throttle.js";
 import { kernelUrl, token } from "./credentials.js";
-import { notify, reportUnlessOffline, store } from "./store.js";
+import { store } from "./store.js";
 
 export const CONSOLE_ID = "web-console";
 const DEMO_TOOL = "get_time";
 const DEMO_TAG = "demo";
 const RESULT_TIMEOUT_MS = 3_600_000;
-const CHECK_MS = 1500;
 
 /**
  * @param {Session} session
@@ -26,28 +24,18 @@ export async function registerTool(session, tool) {
   }
   const temporary = await connect(kernelUrl, { token });
   try {
-    const registration = { ...tool, client_id: CONSOLE_ID, ack: true, timeout_ms: RESULT_TIMEOUT_MS };
+    const registration = {
+      ...tool,
+      client_id: CONSOLE_ID,
+      ack: true,
+      overridable: true,
+      timeout_ms: RESULT_TIMEOUT_MS,
+    };
     await temporary.session(session.id).call("tool.register", registration);
   } finally {
     await temporary.close();
   }
 }
-
-/** A session's tool hides a shared tool of the same name, so the console removes its own when a backend shares one. */
-const yieldToSharedTools = throttled(async () => {
-  const { watch } = store;
-  if (!watch?.info?.tool_count || !watch.client.isConnected || store.isReadOnly) return;
-  const own = (await watch.session.toolList()).tools.filter((tool) => tool.client_id === CONSOLE_ID);
-  if (!own.length) return;
-  const shared = new Set((await watch.client.toolList()).tools.map(({ name }) => name));
-  for (const { name } of own.filter(({ name }) => shared.has(name))) {
-    await watch.session.unregister(name);
-    notify(`A backend now serves ${name}, so the console's tool of that name was removed from this session.`, true);
-  }
-}, reportUnlessOffline);
-
-// No event reports a new shared tool. This also runs in a hidden tab, where the console does not poll.
-setInterval(yieldToSharedTools, CHECK_MS);
 
 /** @param {Session} session */
 export async function runDemo(session) {

@@ -75,9 +75,10 @@ class ModelInput:
             for name, tool in (handoff_tools or {}).items():
                 if name in builtins or name == AGENT_HANDOFF.tool_name:
                     builtins[name] = tool
-            tools = builtins | wanted | state.tools
+            own = {name: tool for name, tool in state.tools.items() if not (tool.overridable and name in wanted)}
+            tools = builtins | wanted | own
             if (link := state.settings.agent) and link["tools"] is not None:
-                tools = {name: tools[name] for name in link["tools"] if name in tools} | state.tools
+                tools = {name: tools[name] for name in link["tools"] if name in tools} | own
             if has_deferred or any(tool.policy.mode == "deferred" for tool in tools.values()):
                 tools = TOOLSETS["approvals"] | tools
             if reads_results or any(tool.max_result_tokens for tool in tools.values()):

@@ -1486,6 +1486,9 @@ type ProviderChoice struct {
 	// set them. If never set, the profile's value is used.
 	ProviderTools []map[string]any `json:"provider_tools,omitzero"`
 
+	// The session's own values to drop, before other fields are applied. The key stays unless the origin changes.
+	Unset []string `json:"unset,omitzero"`
+
 	// If true, the session's provider settings are dropped before the other fields are applied.
 	Reset bool `json:"reset,omitzero"`
 }
@@ -1571,6 +1574,9 @@ type ProviderUpdate struct {
 	// Tools that the provider runs itself, such as web search, in the provider's own format. Only an operator may
 	// set them. If never set, the profile's value is used.
 	ProviderTools []map[string]any `json:"provider_tools,omitzero"`
+
+	// The session's own values to drop, before other fields are applied. The key stays unless the origin changes.
+	Unset []string `json:"unset,omitzero"`
 
 	// If true, the session's provider settings are dropped before the other fields are applied.
 	Reset bool `json:"reset,omitzero"`
@@ -3147,6 +3153,9 @@ type ToolRegister struct {
 	// If true, the tool has no executor. Each call is detached at once, or after its approval, and any client may
 	// send its result. Only for a session's tool.
 	External bool `json:"external,omitzero"`
+
+	// If true, a shared tool of the same name takes the place of this session's tool. If absent, this tool wins.
+	Overridable bool `json:"overridable,omitzero"`
 
 	// The model gets only the start and the end of a longer result, and can read the rest with `result_read`. If
 	// absent, a result is shortened only if it could not fit the model's window.

@@ -1043,6 +1043,8 @@ export interface ProviderChoice {
   extra_body?: Record<string, any> | null;
   /** Tools that the provider runs itself, such as web search, in the provider's own format. Only an operator may set them. If never set, the profile's value is used. */
   provider_tools?: Array<Record<string, any>> | null;
+  /** The session's own values to drop, before other fields are applied. The key stays unless the origin changes. */
+  unset?: Array<"protocol" | "base_url" | "model" | "max_tokens" | "temperature" | "supports_image" | "supports_audio" | "supports_documents" | "supports_video" | "context_window_tokens" | "thinking" | "tools_mode" | "fallbacks" | "extra_body" | "provider_tools">;
   /** If true, the session's provider settings are dropped before the other fields are applied. */
   reset?: boolean;
 }
@@ -1098,6 +1100,8 @@ export interface ProviderUpdate {
   extra_body?: Record<string, any> | null;
   /** Tools that the provider runs itself, such as web search, in the provider's own format. Only an operator may set them. If never set, the profile's value is used. */
   provider_tools?: Array<Record<string, any>> | null;
+  /** The session's own values to drop, before other fields are applied. The key stays unless the origin changes. */
+  unset?: Array<"protocol" | "base_url" | "model" | "max_tokens" | "temperature" | "supports_image" | "supports_audio" | "supports_documents" | "supports_video" | "context_window_tokens" | "thinking" | "tools_mode" | "fallbacks" | "extra_body" | "provider_tools">;
   /** If true, the session's provider settings are dropped before the other fields are applied. */
   reset?: boolean;
 }
@@ -2184,6 +2188,8 @@ export interface ToolRegister {
   approval_when?: Record<string, any> | null;
   /** If true, the tool has no executor. Each call is detached at once, or after its approval, and any client may send its result. Only for a session's tool. */
   external?: boolean;
+  /** If true, a shared tool of the same name takes the place of this session's tool. If absent, this tool wins. */
+  overridable?: boolean;
   /** The model gets only the start and the end of a longer result, and can read the rest with `result_read`. If absent, a result is shortened only if it could not fit the model's window. */
   max_result_tokens?: number | null;
 }

@@ -1051,6 +1051,8 @@ class ProviderChoice(TypedDict):
     """Fields to merge into each request body. A null removes a field. If never set, the profile's value is used."""
     provider_tools: NotRequired[list[dict[str, Any]] | None]
     """Tools that the provider runs itself, such as web search, in the provider's own format. Only an operator may set them. If never set, the profile's value is used."""
+    unset: NotRequired[list[Literal["protocol", "base_url", "model", "max_tokens", "temperature", "supports_image", "supports_audio", "supports_documents", "supports_video", "context_window_tokens", "thinking", "tools_mode", "fallbacks", "extra_body", "provider_tools"]]]
+    """The session's own values to drop, before other fields are applied. The key stays unless the origin changes."""
     reset: NotRequired[bool]
     """If true, the session's provider settings are dropped before the other fields are applied."""
 
@@ -1106,6 +1108,8 @@ class ProviderUpdate(TypedDict):
     """Fields to merge into each request body. A null removes a field. If never set, the profile's value is used."""
     provider_tools: NotRequired[list[dict[str, Any]] | None]
     """Tools that the provider runs itself, such as web search, in the provider's own format. Only an operator may set them. If never set, the profile's value is used."""
+    unset: NotRequired[list[Literal["protocol", "base_url", "model", "max_tokens", "temperature", "supports_image", "supports_audio", "supports_documents", "supports_video", "context_window_tokens", "thinking", "tools_mode", "fallbacks", "extra_body", "provider_tools"]]]
+    """The session's own values to drop, before other fields are applied. The key stays unless the origin changes."""
     reset: NotRequired[bool]
     """If true, the session's provider settings are dropped before the other fields are applied."""
 
@@ -2192,6 +2196,8 @@ class ToolRegister(TypedDict):
     """A JSON Schema. Only input that matches it needs approval. If absent, all input needs approval."""
     external: NotRequired[bool]
     """If true, the tool has no executor. Each call is detached at once, or after its approval, and any client may send its result. Only for a session's tool."""
+    overridable: NotRequired[bool]
+    """If true, a shared tool of the same name takes the place of this session's tool. If absent, this tool wins."""
     max_result_tokens: NotRequired[int | None]
     """The model gets only the start and the end of a longer result, and can read the rest with `result_read`. If absent, a result is shortened only if it could not fit the model's window."""
 
@@ -2518,5 +2524,7 @@ class ToolOptions(TypedDict):
     """A JSON Schema. Only input that matches it needs approval. If absent, all input needs approval."""
     external: NotRequired[bool]
     """If true, the tool has no executor. Each call is detached at once, or after its approval, and any client may send its result. Only for a session's tool."""
+    overridable: NotRequired[bool]
+    """If true, a shared tool of the same name takes the place of this session's tool. If absent, this tool wins."""
     max_result_tokens: NotRequired[int | None]
     """The model gets only the start and the end of a longer result, and can read the rest with `result_read`. If absent, a result is shortened only if it could not fit the model's window."""

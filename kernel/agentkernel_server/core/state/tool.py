@@ -84,6 +84,7 @@ class Tool:
     """Whether an admin chose this tool's policy. The policy of a shared tool of the same name then does not apply."""
     external: bool = False
     max_result_tokens: int | None = None
+    overridable: bool = False
     pinned: bool = False
     """Whether this is a session's copy of a shared tool's earlier definition. Its calls go to the shared executors."""
     digest: str = field(default="", init=False, compare=False)
@@ -100,6 +101,7 @@ class Tool:
         policy = ApprovalPolicy(given.approval, given.approval_when)
         tool = cls(spec, given.client_id, given.permissions, given.timeout_ms, given.tags, delivery, policy, shared)
         tool.external, tool.max_result_tokens = given.external, given.max_result_tokens
+        tool.overridable = given.overridable
         return tool
 
     @classmethod
@@ -131,7 +133,7 @@ class Tool:
         # A tool that uses nothing new keeps its bytes, which `keep_gate_of_shared_tool` compares with older rows.
         given = {name: value for name, value in self.registration().items() if value or name not in _ADDED_FIELDS}
         stored = given | {"schema": self.spec.schema} | ({"owner": self.owner} if self.owner else {})
-        return stored | {name: True for name in ("by_admin", "pinned") if getattr(self, name)}
+        return stored | {name: True for name in ("by_admin", "pinned", "overridable") if getattr(self, name)}
 
     def keep_spec_of(self, earlier: "Tool | None") -> None:
         """Reuses an unchanged definition, whatever the order of its keys, so that the provider's cache stays valid."""

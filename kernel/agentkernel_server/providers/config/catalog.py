@@ -22,7 +22,7 @@ from agentkernel_server.providers.config.resolved import (
 DEFAULT = "default"
 _MAX_RESOLVED = 256
 _MAX_DISCOVERED = 4096
-_UPDATE_FIELDS = set(ProviderUpdate.model_fields) - {"reset"}
+_UPDATE_FIELDS = set(ProviderUpdate.model_fields) - {"reset", "unset"}
 _MAY_BE_SECRET = ("extra_body", "provider_tools")
 _FOR_ONE_ORIGIN = ("api_key", "key_origin", "secrets_origin", *_MAY_BE_SECRET)
 
@@ -94,7 +94,7 @@ class Catalog:
         if update.reset or profile not in (None, override.get("profile", DEFAULT if beneath is None else None)):
             override = {} if profile is None or (profile == DEFAULT and beneath is None) else {"profile": profile}
         key = changes.pop("api_key", "")
-        merged = override | changes
+        merged = _without(override, set(update.unset)) | changes
         before, after = resolved(override), resolved(merged)
         if after.origin != before.origin:
             merged = _without(merged, {*_FOR_ONE_ORIGIN} - changes.keys())
@@ -105,7 +105,7 @@ class Catalog:
             merged = provider_secrets.unmasked(merged, provider_secrets.hidden_values(override))
         if after.protocol != before.protocol and "provider_tools" not in changes:
             merged.pop("provider_tools", None)
-        if after.source != before.source and "context_window_tokens" in override.keys() - changes.keys():
+        if after.source != before.source and "context_window_tokens" in merged.keys() - changes.keys():
             merged["earlier_window"] = merged.pop("context_window_tokens")
         if key and key != KEY_MASK:
             if not after.base_url and not after.profile_missing and "profile" not in merged and after.api.is_hosted:
