@@ -208,7 +208,7 @@ export class MessageViews {
       null,
       metadata.interrupted && badge("stopped"),
       step?.stop_reason === "max_tokens" && badge("cut at the output limit"),
-      step && h("small", null, stepFacts(step)),
+      step && h("small.text", null, stepFacts(step)),
       h(
         "div.actions",
         null,
