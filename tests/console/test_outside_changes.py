@@ -31,7 +31,7 @@ async def test_the_inbox_follows_the_feed_and_is_listed_again_when_the_cursor_ex
 
     await blank.page.route_web_socket(re.compile("/ws"), relay)
     ui = await blank.open(kernel.http_url, "another", "approvals")
-    await eventually(lambda: len(sent) >= 6)
+    await eventually(lambda: len(sent) >= 8)
     await session.register("pay", approval="blocking")
     model.script(Reply(calls=[Call("pay", {"amount": 7})]))
     await session.begin("Pay")
@@ -40,7 +40,7 @@ async def test_the_inbox_follows_the_feed_and_is_listed_again_when_the_cursor_ex
     await session.call("run.cancel")
     await expect(waiting).to_have_count(0)
 
-    assert sent[:6] == ["now", "approval.list", "feed.pull"] * 2
+    assert sent[:8] == ["now", "approval.list", "approval.list", "feed.pull"] * 2
     await expect(ui.page.get_by_role("alert")).to_have_count(0)
 
 

@@ -15,10 +15,12 @@ export const reloadInbox = throttled(
   async () => {
     const { client } = store;
     if (!client) return;
-    // In this order, an approval that is committed meanwhile is listed twice, and not missed.
-    const pending = await client.approvalList({ status: "pending" });
-    const committed = await client.approvalList({ status: "committed" });
+    const [pending, committed] = await Promise.all([
+      client.approvalList({ status: "pending" }),
+      client.approvalList({ status: "committed" }),
+    ]);
     if (store.client !== client) return;
+    // An approval that was committed meanwhile is in both lists.
     const asked = new Set(committed.approvals.map(({ approval_id }) => approval_id));
     store.inbox = [...committed.approvals, ...pending.approvals.filter(({ approval_id }) => !asked.has(approval_id))];
     store.changed("tenant");
