@@ -23,6 +23,7 @@ SAMPLE_ORDERS = """
         (1003, 'customer-2', 'bicycle', 'delivered');
 """
 HTTP_STATUS = {"invalid_request": 400, "not_found": 404, "conflict": 409, "limit_exceeded": 413}
+RECENT_QUESTIONS = 20
 
 kernel = connect(wait=30)
 
@@ -93,6 +94,15 @@ async def ask(question: Question, customer: Customer, session: Conversation) -> 
     metadata = {"customer": customer}
     run = await session.stream(question.text, idempotency_key=question.key, metadata=metadata, if_busy="queue")
     return {"run_id": run.id}
+
+
+@app.get("/questions")
+async def recent_questions(session: Conversation) -> list[dict[str, str]]:
+    """Oldest first. After a reload, the page reads the answer to each question again, finished or not."""
+    # Tool results have the role `user` too.
+    messages = (await session.messages(role="user", order="desc", limit=200))["messages"]
+    questions = [message for message in messages if message["kind"] == "normal"][:RECENT_QUESTIONS]
+    return [{"text": question["text"], "run_id": question["run_id"]} for question in reversed(questions)]
 
 
 @app.get("/answers/{run_id}", response_class=EventSourceResponse)

@@ -142,3 +142,29 @@ async def test_the_page_goes_on_with_another_replica_and_takes_back_voided_text(
             await start_replica(listener)
             await expect(page.locator(".answer")).to_have_text("<b>Right</b> this time.", timeout=60_000)
             await expect(page.get_by_role("textbox")).to_be_empty(timeout=60_000)
+
+
+async def test_a_reload_keeps_the_conversation_and_continues_the_unfinished_answer(start_replica, model):
+    chromium, gate = shutil.which("chromium") or pytest.skip("needs Chromium on PATH"), Gate()
+    async with async_playwright() as driver, await driver.chromium.launch(executable_path=chromium) as browser:
+        replica, page = await start_replica(), await browser.new_page()
+        log, ask = page.get_by_role("log").locator("p"), page.get_by_role("button", name="Ask")
+        await page.goto(replica.url)
+        await page.get_by_label("Customer").select_option("customer-2")
+        await ask.click()
+        earlier = ["Where are my orders?", "One moment. bicycle", "Is it red?"]
+        await expect(log).to_have_text(earlier[:2], timeout=60_000)
+        model.script(Reply(["It is ", gate, "blue."]))
+        await page.get_by_label("Question").fill("Is it red?")
+        await ask.click()
+        await expect(log).to_have_text([*earlier, "It is"], timeout=60_000)
+
+        await page.reload()
+
+        await expect(log).to_have_text([*earlier, "It is"], timeout=60_000)
+        gate.open()
+        await expect(log).to_have_text([*earlier, "It is blue."], timeout=60_000)
+        await page.get_by_label("Customer").select_option("customer-1")
+        await expect(log).to_have_count(0, timeout=60_000)
+        await expect(ask).to_be_enabled(timeout=60_000)
+        await expect(page.get_by_role("status")).to_be_empty()
