@@ -28,6 +28,7 @@ SLOW_FOLDERS = [
         "cli/local_model",
         "cluster",
         "console",
+        "gateway/ui_clients",
         "sdk/conformance",
         "sdk/go",
         "system/benchmarks",

@@ -14,7 +14,7 @@ from agentkernel_server.gateway.http.sse import EventStream
 from agentkernel_server.gateway.ui.ag_ui_format import EventWriter, ag_ui_messages
 from agentkernel_server.gateway.ui.bodies import Body, Input, parse
 from agentkernel_server.gateway.ui.chat import Answers, Chat, Found
-from agentkernel_server.gateway.ui.history import client_id_of, is_shown
+from agentkernel_server.gateway.ui.history import client_id_of, is_from_user, is_shown
 from agentkernel_server.gateway.ui.reply import Ended, Update
 
 
@@ -71,21 +71,26 @@ async def post(exchange: Exchange) -> Response:
     body = parse(_Request, exchange.json)
     chat = Chat(exchange, body.thread_id)
     last_role = body.messages[-1].role if body.messages else None
-    answers = None
+    answers = Answers()
     if last_role == "user":
         run_id, needs_snapshot = await _start(chat, body)
     elif last_role == "tool" or body.resume:
-        run_id, needs_snapshot, answers = await chat.latest_run(unfinished=False), False, _answers(body)
+        run_id, answers = await chat.latest_run(unfinished=False), _answers(body)
+        needs_snapshot = not _ends_with_calls_of(body.messages, run_id)
     else:
         run_id, needs_snapshot = await chat.latest_run(unfinished=True), True
-    kept = exchange.json.get("messages", [])
+    held, history = exchange.json.get("messages", []), None
     if needs_snapshot:
-        kept = ag_ui_messages(await chat.load_history(), without_reply_of=run_id)
+        history = ag_ui_messages(await chat.load_history(), streamed_run_id=run_id)
+        answers.calls = {call["id"] for message in history for call in message.get("toolCalls", ())}
+        # A new message enters history only when the run that it interrupts has ended.
+        if last_role == "user" and all(message["id"] != held[-1]["id"] for message in history):
+            history.append(held[-1])
     updates = await chat.follow(run_id, answers) if run_id else _nothing()
-    writer = EventWriter(body.thread_id, body.run_id, run_id or "", kept)
+    writer = EventWriter(body.thread_id, body.run_id, held)
 
     async def chunks() -> AsyncGenerator[bytes, None]:
-        yield _data(writer.started()) + (_data(writer.snapshot()) if needs_snapshot else b"")
+        yield b"".join(map(_data, [writer.started(), *(() if history is None else writer.replace_messages(history))]))
         async for batch in updates:
             yield b"".join([_data(event) for update in batch for event in writer.events(update)])
 
@@ -107,13 +112,11 @@ async def _start(chat: Chat, body: _Request) -> tuple[str | None, bool]:
         return await chat.send(given, body.tools, replacing=None, key=key), is_stale
     latest = [found.message, *found.later][-1]["run_id"]
     try:
-        if not _is_same(given, found.message):
-            return await chat.send(given, body.tools, replacing=found, key=key), False
-        is_last = not any(
-            each["role"] == "user" and each["kind"] == "normal" and is_shown(each) for each in found.later
-        )
-        if is_last and (unfinished := await chat.latest_run(unfinished=True)):
+        is_same, is_last = _is_same(given, found.message), not any(map(is_from_user, found.later))
+        if is_same and is_last and (unfinished := await chat.latest_run(unfinished=True)):
             return unfinished, False
+        if not is_same or given.media:  # Only the number of files was compared.
+            return await chat.send(given, body.tools, replacing=found, key=key), False
         return await chat.regenerate(found, body.tools, key=key), False
     except KernelError as error:
         if error.code != "conflict" or not latest:
@@ -127,11 +130,20 @@ def _is_same(given: Input, stored: Json) -> bool:
 
 
 def _is_stale(messages: list[_Message], found: Found) -> bool:
-    """Whether the client's text since the last message that both have differs, as it does after a broken stream."""
+    """Whether the client lacks text or results since the last message that both have, as after a broken stream."""
     start = max(index for index, each in enumerate(messages) if each.id == client_id_of(found.message)) + 1
+    calls = {call.id for each in messages[start:] for call in each.tool_calls or ()}
+    if calls - {each.tool_call_id for each in messages[start:]}:
+        return True
     of_client = (each.content for each in messages[start:] if each.role in ("user", "assistant"))
     stored = (block for each in found.later if is_shown(each) for block in each["content"])
     return "".join(map(str, filter(None, of_client))) != "".join(block.get("text", "") for block in stored)
+
+
+def _ends_with_calls_of(messages: list[_Message], run_id: str | None) -> bool:
+    """False if a stream broke after the page's answers, or if another run has started since."""
+    last = next((each for each in reversed(messages) if each.role != "tool"), None)
+    return bool(run_id and last and last.tool_calls and last.id.startswith(run_id))
 
 
 def _input(message: _Message, path: str) -> Input:

@@ -30,6 +30,7 @@ class _Part(Body):
     filename: str | None = None
     tool_call_id: str | None = None
     state: str | None = None
+    provider_executed: bool | None = None
     output: Any = None
     error_text: str | None = None
     approval: _Approval | None = None
@@ -93,9 +94,16 @@ def _input(message: _Message) -> Input:
 def _answers(message: _Message) -> Answers:
     answers = Answers()
     for part in message.parts:
-        if part.tool_call_id is None:
+        if part.type == "step-start":
+            answers.has_partial_step = True
+        if part.tool_call_id is None or part.state == "input-streaming":
             continue
+        answers.has_partial_step = False
         answers.calls.add(part.tool_call_id)
+        if part.approval:
+            answers.asked.add(part.approval.id)
+        if part.state == "input-available" and part.provider_executed is False:
+            answers.asked.add(part.tool_call_id)
         if part.state == "output-available":
             answers.results[part.tool_call_id] = part.output, False
         elif part.state == "output-error":
@@ -106,14 +114,16 @@ def _answers(message: _Message) -> Answers:
 
 
 async def _stream(exchange: Exchange, chat: Chat, run_id: str, answers: Answers | None = None) -> Response:
-    updates, writer = await chat.follow(run_id, answers), ChunkWriter(is_continued=answers is not None)
+    updates, writer = await chat.follow(run_id, answers), ChunkWriter(answers or Answers())
 
     async def chunks() -> AsyncGenerator[bytes, None]:
-        yield b"data: %b\n\n" % orjson.dumps({"type": "start", "messageId": run_id})
+        yield b"".join(map(_data, writer.start(run_id)))
         async for batch in updates:
-            yield b"".join(
-                [b"data: %b\n\n" % orjson.dumps(chunk) for update in batch for chunk in writer.chunks(update)]
-            )
+            yield b"".join([_data(chunk) for update in batch for chunk in writer.chunks(update)])
         yield b"data: [DONE]\n\n"
 
     return EventStream(chunks(), exchange.settings.ping_seconds, {"x-vercel-ai-ui-message-stream": "v1"})
+
+
+def _data(chunk: Json) -> bytes:
+    return b"data: %b\n\n" % orjson.dumps(chunk)

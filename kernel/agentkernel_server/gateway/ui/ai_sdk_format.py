@@ -7,6 +7,7 @@ import orjson
 
 from agentkernel_protocol.base import MAX_INTEGER, Json
 from agentkernel_server.gateway.ui.bodies import media_type_of
+from agentkernel_server.gateway.ui.chat import Answers
 from agentkernel_server.gateway.ui.history import History, client_id_of
 from agentkernel_server.gateway.ui.reply import (
     Call,
@@ -23,17 +24,30 @@ from agentkernel_server.gateway.ui.reply import (
 )
 from agentkernel_server.util.numbers import first_inexact_number
 
-_FINISH_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length", "refusal": "content-filter"}
+_FINISH_REASONS = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "max_tokens": "length",
+    "refusal": "content-filter",
+    "cancelled": "interrupted",
+}
 _PART_TYPES = {"text": "text", "thinking": "reasoning"}
 
 
 class ChunkWriter:
-    def __init__(self, *, is_continued: bool) -> None:
+    def __init__(self, answers: Answers) -> None:
+        self._answers = answers
         self._part: tuple[str, str] | None = None
         """The type and id of the text or reasoning that is open."""
         self._streamed_inputs: set[str] = set()
-        self._step = "calls" if is_continued else "none"
+        self._step = "calls" if answers.calls else "none"
         """`model` while the model writes, and then `calls`."""
+
+    def start(self, run_id: str) -> Iterator[Json]:
+        yield {"type": "start", "messageId": run_id}
+        if self._answers.has_partial_step:
+            self._step = "model"
+            yield {"type": "reset-step"}
 
     def chunks(self, update: Update) -> Iterator[Json]:
         match update:
@@ -42,7 +56,7 @@ class ChunkWriter:
                 if self._part is None or self._part[0] != part_type:
                     yield from self._start_step()
                     yield from self._end_part()
-                    self._part = part_type, str(update.seq)
+                    self._part = part_type, update.step_id
                     yield {"type": f"{part_type}-start", "id": self._part[1]}
                 yield {"type": f"{part_type}-delta", "id": self._part[1], "delta": update.text}
             case InputDelta():
@@ -57,28 +71,50 @@ class ChunkWriter:
             case StepEnded():
                 yield from self._start_step()
                 yield from self._end_part()
-                yield from _sources(update.message_id, update.citations)
+                yield from _sources(update.step_id, update.citations)
                 self._step = "calls"
             case CallStarted():
                 yield _input_chunk(update.call, is_for_page=False)
             case CallSettled():
-                yield _output_chunk(update.call)
+                yield from self._outcome(update.call)
             case WaitingForPage():
-                yield from map(_request_chunk, update.calls)
+                for call in update.calls:
+                    yield from self._ask(call)
                 yield from self._finish("tool-calls")
             case Ended():
-                if update.stop_reason == "cancelled":
-                    # A last step with the page's answers in it would make `sendAutomaticallyWhen` send them forever.
-                    yield from self._start_step()
-                yield from self._finish(
-                    _FINISH_REASONS.get(
-                        update.stop_reason, "interrupted" if update.stop_reason == "cancelled" else "other"
-                    )
-                )
+                yield from self._finish(_FINISH_REASONS.get(update.stop_reason, "other"))
             case Failed():
                 yield {"type": "error", "errorText": update.message}
             case _:
                 assert_never(update)
+
+    def _ask(self, call: Call) -> Iterator[Json]:
+        if call.approval and call.needs_approval:
+            yield from self._ask_approval(call, call.approval["approval_id"])
+        elif call.call_id not in self._answers.asked:
+            yield _input_chunk(call, is_for_page=True)
+
+    def _ask_approval(self, call: Call, approval_id: str) -> Iterator[Json]:
+        # Asking again would erase a decision that the user has made since the request was sent.
+        if approval_id not in self._answers.asked:
+            yield {"type": "tool-approval-request", "approvalId": approval_id, "toolCallId": call.call_id}
+
+    def _outcome(self, call: Call) -> Iterator[Json]:
+        if call.approval and (call.was_approved or call.was_denied):
+            # A denied part is valid only with its approval, which a replay has not sent yet.
+            yield from self._ask_approval(call, approval_id := call.approval["approval_id"])
+            yield {"type": "tool-approval-response", "approvalId": approval_id, "approved": call.was_approved}
+        if call.was_denied:
+            yield {"type": "tool-output-denied", "toolCallId": call.call_id}
+            return
+        stored = call.error_text if call.is_error else _output(call.result)
+        result, is_error = self._answers.results.get(call.call_id, (stored, call.is_error))
+        # `sendAutomaticallyWhen` sends a page's result again and again, until the part is `providerExecuted`.
+        chunk = {"toolCallId": call.call_id, "providerExecuted": True}
+        if is_error:
+            yield {"type": "tool-output-error", **chunk, "errorText": result}
+        else:
+            yield {"type": "tool-output-available", **chunk, "output": result}
 
     def _start_step(self) -> Iterator[Json]:
         if self._step == "calls":
@@ -104,20 +140,6 @@ def _input_chunk(call: Call, *, is_for_page: bool) -> Json:
     return chunk | {"input": _for_javascript(call.input), "providerExecuted": not is_for_page}
 
 
-def _request_chunk(call: Call) -> Json:
-    if call.approval and call.needs_approval:
-        return {"type": "tool-approval-request", "approvalId": call.approval["approval_id"], "toolCallId": call.call_id}
-    return _input_chunk(call, is_for_page=True)
-
-
-def _output_chunk(call: Call) -> Json:
-    if call.was_denied:
-        return {"type": "tool-output-denied", "toolCallId": call.call_id}
-    if call.is_error:
-        return {"type": "tool-output-error", "toolCallId": call.call_id, "errorText": call.error_text}
-    return {"type": "tool-output-available", "toolCallId": call.call_id, "output": _output(call.result)}
-
-
 def _output(result: str | None) -> Any:
     """A result is stored as text, and pages expect the object that the tool returned."""
     # The AI SDK refuses a whole stream that has one of these keys.
@@ -140,10 +162,10 @@ def _for_javascript(value: Any) -> Any:
     return str(value) if type(value) is int and abs(value) > MAX_INTEGER else value
 
 
-def _sources(message_id: str, citations: list[Json]) -> Iterator[Json]:
+def _sources(step_id: str, citations: list[Json]) -> Iterator[Json]:
     titles = {each["url"]: each.get("title") for each in citations if each.get("url")}
     for number, (url, title) in enumerate(titles.items()):
-        yield {"type": "source-url", "sourceId": f"{message_id}-{number}", "url": url} | (
+        yield {"type": "source-url", "sourceId": f"{step_id}-{number}", "url": url} | (
             {"title": title} if title else {}
         )
 
@@ -152,13 +174,13 @@ def ui_messages(history: History, *, can_approve: bool) -> list[Json]:
     messages: list[Json] = []
     run_ids: set[str] = set()
     for stored in history.messages:
-        parts = [_part(block, history, can_approve=can_approve) for block in stored["content"]]
+        parts = [_part(block, stored, history, can_approve=can_approve) for block in stored["content"]]
         if stored["role"] == "user":
             parts.sort(key=lambda part: part["type"] != "file")
             messages.append({"id": client_id_of(stored), "role": "user", "parts": parts})
             continue
         citations = [each for block in stored["content"] for each in block.get("citations", ())]
-        parts = [{"type": "step-start"}, *parts, *_sources(stored["message_id"], citations)]
+        parts = [{"type": "step-start"}, *parts, *_sources(stored["step_id"], citations)]
         run_id = stored["run_id"]
         if run_id and messages and messages[-1]["id"] == run_id:
             messages[-1]["parts"] += parts
@@ -170,9 +192,11 @@ def ui_messages(history: History, *, can_approve: bool) -> list[Json]:
     return messages
 
 
-def _part(block: Json, history: History, *, can_approve: bool) -> Json:
-    if block["type"] in _PART_TYPES:
-        return {"type": _PART_TYPES[block["type"]], "text": block[block["type"]], "state": "done"}
+def _part(block: Json, stored: Json, history: History, *, can_approve: bool) -> Json:
+    if block["type"] == "text":
+        return {"type": "text", "text": block["text"]} | ({} if stored["role"] == "user" else {"state": "done"})
+    if block["type"] == "thinking":
+        return {"type": "reasoning", "id": stored["step_id"], "text": block["thinking"], "state": "done"}
     if block["type"] == "tool_use":
         return _tool_part(history.calls[block["id"]], can_approve=can_approve)
     media_type = media_type_of(block)
@@ -182,13 +206,15 @@ def _part(block: Json, history: History, *, can_approve: bool) -> Json:
 
 def _tool_part(call: Call, *, can_approve: bool) -> Json:
     part: Json = {"type": f"tool-{call.tool_name}", "toolCallId": call.call_id, "input": _for_javascript(call.input)}
-    part["providerExecuted"] = call.is_settled or not call.is_external
+    part["providerExecuted"] = call.is_settled or call.needs_approval or not call.is_external
     if call.approval and call.was_denied:
         return part | {"state": "output-denied", "approval": {"id": call.approval["approval_id"], "approved": False}}
     if call.approval and call.needs_approval and can_approve:
         return part | {"state": "approval-requested", "approval": {"id": call.approval["approval_id"]}}
     if not call.is_settled:
         return part | {"state": "input-available"}
+    if call.approval and call.was_approved:
+        part["approval"] = {"id": call.approval["approval_id"], "approved": True}
     if call.is_error:
         return part | {"state": "output-error", "errorText": call.error_text}
     return part | {"state": "output-available", "output": _output(call.result)}

@@ -14,7 +14,6 @@ from agentkernel_server.gateway.http.exchange import Exchange
 from agentkernel_server.gateway.ui import history
 from agentkernel_server.gateway.ui.bodies import Input
 from agentkernel_server.gateway.ui.reply import (
-    CallSettled,
     CallStarted,
     Failed,
     Reply,
@@ -34,6 +33,10 @@ class Answers:
     """By call id, each result that the page holds, and whether it is an error."""
     decisions: dict[str, tuple[bool, str]] = field(default_factory=dict)
     """By approval id, whether it is approved, and why."""
+    asked: set[str] = field(default_factory=set)
+    """The calls that the page has been asked to run, and the approvals that it has been asked to decide."""
+    has_partial_step: bool = False
+    """Whether the page holds text after its last call, as it does if a stream broke."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +123,7 @@ class Chat:
         if answers is not None:
             updates = _after_calls(updates, answers.calls)
             await self._answer(reply, answers)
-        return self._updates(reply, updates, answers.results if answers else ())
+        return self._updates(reply, updates)
 
     async def _answer(self, reply: Reply, answers: Answers) -> None:
         for call in reply.waiting:
@@ -132,14 +135,9 @@ class Chat:
             elif result := answers.results.get(call.call_id):
                 await self._call("tool.execute.result", call_id=call.call_id, result=result[0], is_error=result[1])
 
-    async def _updates(
-        self, reply: Reply, updates: list[Update], answered: Collection[str]
-    ) -> AsyncGenerator[list[Update], None]:
+    async def _updates(self, reply: Reply, updates: list[Update]) -> AsyncGenerator[list[Update], None]:
         def read(frames: list[bytes]) -> list[Update]:
             return [update for frame in frames for update in reply.read(orjson.loads(frame))]
-
-        def is_news(update: Update) -> bool:
-            return not (type(update) is CallSettled and update.call.call_id in answered)
 
         try:
             while True:
@@ -152,7 +150,7 @@ class Chat:
                     if open_ids and open_ids == unsettled == {call.call_id for call in reply.waiting}:
                         updates.append(WaitingForPage(reply.waiting))
                         reply.has_ended = True
-                yield list(filter(is_news, updates)) if answered else updates
+                yield updates
                 if reply.has_ended:
                     return
                 updates = read(await self._channel.receive())

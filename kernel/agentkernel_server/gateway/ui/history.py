@@ -1,11 +1,12 @@
 """Reads a chat's stored messages."""
 
+from collections import Counter
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.gateway.http.channel import Channel
-from agentkernel_server.gateway.ui.reply import Call
+from agentkernel_server.gateway.ui.reply import Call, step_id_of
 
 _PAGE = 200
 
@@ -44,8 +45,9 @@ async def newest_first(channel: Channel, session_id: str) -> AsyncGenerator[Json
 @dataclass(frozen=True, slots=True)
 class History:
     messages: list[Json]
-    """What the chat shows, oldest first. The results of tools are in `calls`."""
+    """What the chat shows, oldest first. An assistant's message also has `step_id`. Results are in `calls`."""
     calls: dict[str, Call]
+    _steps_by_run: Counter[str] = field(default_factory=Counter)
 
     @classmethod
     async def load(cls, channel: Channel, session_id: str) -> "History":
@@ -67,6 +69,10 @@ class History:
     def _add(self, message: Json) -> None:
         if not is_shown(message):
             return
+        if message["role"] == "assistant":
+            run_id = message["run_id"]
+            self._steps_by_run[run_id] += 1
+            message["step_id"] = step_id_of(run_id, self._steps_by_run[run_id]) if run_id else message["message_id"]
         if message["kind"] == "normal":
             self.messages.append(message)
         for block in message["content"]:

@@ -7,6 +7,11 @@ from typing import Literal
 from agentkernel_protocol.base import Json
 
 
+def step_id_of(run_id: str, number: int) -> str:
+    """A step has one id in the stream and in history, since a stored message's id is unknown until the step ends."""
+    return f"{run_id}-{number}"
+
+
 @dataclass(slots=True)
 class Call:
     call_id: str
@@ -25,6 +30,10 @@ class Call:
         return self.approval is not None and self.approval["status"] == "committed"
 
     @property
+    def was_approved(self) -> bool:
+        return self.approval is not None and self.approval["status"] == "approved"
+
+    @property
     def was_denied(self) -> bool:
         return self.approval is not None and self.approval["status"] == "denied"
 
@@ -37,7 +46,7 @@ class Call:
 class Delta:
     kind: Literal["text", "thinking"]
     text: str
-    seq: int
+    step_id: str
 
 
 @dataclass(slots=True)
@@ -56,7 +65,7 @@ class Retracted:
 class StepEnded:
     """A model call has ended. Its tool calls follow."""
 
-    message_id: str
+    step_id: str
     citations: list[Json]
 
 
@@ -101,6 +110,7 @@ class Reply:
         self._can_approve = can_approve
         self._has_deltas = False
         self._stop_reason = ""
+        self._step = 1
 
     @property
     def waiting(self) -> list[Call]:
@@ -118,7 +128,7 @@ class Reply:
         match name:
             case "model.delta":
                 self._has_deltas = True
-                yield Delta(payload["event_type"], payload["delta"], event["event_seq"])
+                yield Delta(payload["event_type"], payload["delta"], step_id_of(self.run_id, self._step))
             case "tool.input.delta":
                 self._has_deltas = True
                 yield InputDelta(payload["call_id"], payload["tool_name"], payload["delta"])
@@ -128,7 +138,8 @@ class Reply:
                 yield from self._retract()
             case "model.step":
                 self.calls, self._has_deltas, self._stop_reason = {}, False, payload["stop_reason"]
-                yield StepEnded(payload["message_id"], payload.get("citations") or [])
+                yield StepEnded(step_id_of(self.run_id, self._step), payload.get("citations") or [])
+                self._step += 1
             case "tool.call.observed" | "tool.call.detached" | "tool.call.result":
                 yield from self._on_call(name, payload)
             case "approval.updated" if payload["mode"] == "blocking":
