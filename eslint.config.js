@@ -8,6 +8,10 @@ export default [
   { files: ["sdk/js/**"], languageOptions: { globals: globals["shared-node-browser"] } },
   { files: ["**/*.mjs"], languageOptions: { globals: globals.nodeBuiltin } },
   {
+    files: ["examples/**/*.jsx"],
+    languageOptions: { globals: globals.browser, parserOptions: { ecmaFeatures: { jsx: true } } },
+  },
+  {
     files: ["web_console/**"],
     languageOptions: { globals: globals.browser },
     rules: {
