@@ -27,7 +27,9 @@ _MESSAGE = _fields(
     metadata=_fields("client_message_id"),
 )
 _SESSION = _fields("session_id title status created_at updated_at")
-_REPORT = _fields("session_id run_id status content partial_preserved stop_reason output retried", citations=_CITATION)
+_REPORT = _fields(
+    "session_id run_id status content partial_preserved stop_reason tool_calls_made output retried", citations=_CITATION
+)
 _RUN = _REPORT | _fields("phase since_seq created_at finished_at error code retryable")
 _APPROVAL = _fields("approval_id session_id call_id status mode tool_name input reason created_at")
 _RUN_PARAMS = _fields("wait idempotency_key from_message_id if_busy tools")
@@ -94,7 +96,7 @@ USER_EVENTS = {
     "run.retrying": _fields(),
     "run.paused": _fields(),
     "run.resumed": _fields(),
-    "run.completed": _fields("status"),
+    "run.completed": _fields("status tool_calls_made"),
     "run.cancelled": _fields("partial_content preserved"),
     "run.failed": FAILURE_FIELDS,
     "message.added": _fields("message_id role content image_count audio_count"),

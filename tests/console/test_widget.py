@@ -235,8 +235,8 @@ async def test_files_reach_the_model_and_a_run_is_retried_interrupted_and_stoppe
     await expect(ui.page.locator("agentkernel-chat")).to_have_css("background-color", "rgb(19, 20, 24)")
     files = [
         {"name": "dot.png", "mimeType": "image/png", "buffer": base64.b64decode(PIXEL)},
-        {"name": "main.rs", "mimeType": "", "buffer": b"fn main() {}"},
-        {"name": "a.bin", "mimeType": "application/octet-stream", "buffer": b"\xff\xfe\x00"},
+        {"name": "main.rs", "mimeType": "", "buffer": "fn main() {}".encode("utf-16")},
+        {"name": "a.bin", "mimeType": "application/octet-stream", "buffer": b"PK\x03\x04\x00"},
     ]
     await ui.page.locator("input[type=file]").set_input_files(files)
     await expect(ui.page.get_by_role("alert")).to_contain_text("a.bin cannot be attached")

@@ -13,6 +13,7 @@ const MAX_MEBIBYTES = 50;
  * @returns {Promise<Part>}
  */
 export async function filePart(file) {
+  if (!file.size) throw new Error(`${file.name} is empty.`);
   if (file.size > MAX_MEBIBYTES << 20) throw new Error(`${file.name} is larger than ${MAX_MEBIBYTES} MiB.`);
   /** @type {string} */
   const url = await new Promise((resolve, reject) => {
@@ -23,13 +24,19 @@ export async function filePart(file) {
   });
   if (MEDIA.test(file.type)) return { type: "file", filename: file.name, mediaType: file.type, url };
   // Browsers know no type for most source files, so the bytes decide.
-  try {
-    new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer());
-  } catch (cause) {
-    const advice = "choose an image, a video, WAV, MP3, PDF or UTF-8 text";
-    throw new Error(`${file.name} cannot be attached; ${advice}.`, { cause });
+  if (await isBinary(file)) {
+    throw new Error(`${file.name} cannot be attached; choose an image, a video, WAV, MP3, PDF or text.`);
   }
   return { type: "file", filename: file.name, mediaType: "text/plain", url };
+}
+
+/**
+ * The kernel detects a text's encoding. Only UTF-16 and UTF-32, which begin with a mark, have zero bytes.
+ * @param {File} file
+ */
+async function isBinary(file) {
+  const start = new Uint8Array(await file.slice(0, 8192).arrayBuffer());
+  return start.includes(0) && !/^(255,254|254,255|0,0,254,255),/.test(start.slice(0, 5).join());
 }
 
 /** @param {Part} file */

@@ -23,7 +23,7 @@ def command_of(frame: Json) -> Command:
         raise KernelError("invalid_request", 'The frame names no command; add one, such as "command": "session.send".')
     if name not in COMMANDS:
         guess = difflib.get_close_matches(name[:80], COMMANDS, n=1)
-        hint = f"did you mean {guess[0]}?" if guess else "the hello frame lists the commands."
+        hint = f"did you mean {guess[0]}?" if guess else "the hello frame and /v1/openapi.json list the commands."
         raise KernelError("unknown_command", f"There is no command {name[:80]!r}; {hint}")
     return COMMANDS[name]
 

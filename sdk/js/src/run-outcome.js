@@ -47,7 +47,7 @@ export class RunOutcome {
   get isIncomplete() {
     if (this.#agent.agent && !this.#agent.agent_version) return true;
     const steps = [...this.#usageByModel.values()].reduce(addUsage, undefined);
-    return TOKEN_COUNTS.some((name) => (this.details?.usage[name] ?? 0) !== (steps?.[name] ?? 0));
+    return TOKEN_COUNTS.some((name) => (this.details?.usage?.[name] ?? 0) !== (steps?.[name] ?? 0));
   }
 
   /** @param {api.KernelEvent} event */
@@ -61,7 +61,8 @@ export class RunOutcome {
       this.#agent = { agent: event.payload.session.agent ?? null, agent_version: null };
     } else if (event.type === "model.step") {
       const { model, usage } = (this.#lastStep = event.payload);
-      this.#usageByModel.set(model, addUsage(this.#usageByModel.get(model), usage));
+      // An end user is not told of usage.
+      if (usage) this.#usageByModel.set(model, addUsage(this.#usageByModel.get(model), usage));
     } else if (event.type === "tool.call.result") this.#callIds.add(event.payload.call_id);
     else if (event.type === "model.completed") this.#answer = event.payload;
     else if (event.type === "run.warning") this.#warnings.push(event.payload.message);

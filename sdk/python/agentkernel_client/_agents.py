@@ -31,6 +31,8 @@ class AgentChoice:
         return {}
 
     def _is_chosen(self, info: Json) -> bool:
+        if "agent" not in info:
+            return False  # An end user is not told. The kernel checks the name against the token's.
         if info["handed_off_from"]:
             return bool(info["handed_off_from"] == self.name)
         if self.version is None:

@@ -43,6 +43,7 @@ class Result(Generic[Output]):
     output: Output
     """The answer as the `output` type, or as JSON with `output_schema`. `None` with neither, or if cancelled."""
     usage: Usage
+    """Empty with an end user's token."""
     stop_reason: str | None
     tool_calls_made: int
     citations: list[Citation] = field(default_factory=list)
@@ -105,9 +106,10 @@ def result_of(report: Json, adapter: TypeAdapter[Any] | None) -> Result[Any]:
                 f"The answer does not fit the output type ({describe_errors(error)}); put that rule in the prompt."
             )
             raise KernelError("output_invalid", message, report) from error
-    names = ("session_id", "run_id", "status", "content", "usage", "stop_reason", "tool_calls_made")
+    names = ("session_id", "run_id", "status", "content", "stop_reason", "tool_calls_made")
     return Result(
         output=output,
+        usage=report.get("usage", {}),
         citations=list(report.get("citations") or ()),
         refusal=report.get("refusal"),
         warnings=list(report.get("warnings") or ()),

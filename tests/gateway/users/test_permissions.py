@@ -19,6 +19,7 @@ async def test_a_session_gets_the_tokens_agent_and_account_and_its_runs_the_meta
     assert (user.hello["role"], user.hello["commands"]) == ("user", list(USER_COMMANDS))
     prepared = backend.session(f"{prefix}prepared")
     await prepared.register("lookup")
+    await prepared.insert("user", "This customer is new.")
     model.script("Hello", Reply(calls=[Call("lookup")]), "Found", "Found again")
     model.check_prefix = False
     assert (await user.session(f"{prefix}new").send("Hi"))["content"] == "Hello"
@@ -106,15 +107,18 @@ async def test_a_user_answers_only_external_calls_and_runs_no_tool(
     assert [each["content"] for each in (await user.session(session_id).messages())[2]["content"]] == ["", "ok"]
 
 
-async def test_a_user_neither_steers_the_backends_run_nor_takes_its_keys(backend, issue, join, model, prefix):
+async def test_a_user_takes_over_neither_the_backends_run_nor_its_keys(backend, issue, join, model, prefix):
     own, session = (await join(await issue())).session(f"{prefix}s"), backend.session(f"{prefix}s")
     model.script("Hello", Reply(calls=[Call("ask")]))
     model.check_prefix = False
     await own.send("Hi", idempotency_key="k")
-    await session.begin("Work", idempotency_key="k", metadata={"is_staff": True}, tools=[{"name": "ask"}])
+    await session.begin(
+        "Work", idempotency_key="k", metadata={"is_staff": True}, shared_tools=["*"], tools=[{"name": "ask"}]
+    )
     await session.event("tool.call.detached")
     assert (await own.refused("session.send", message="Me too", if_busy="steer"))["code"] == "forbidden"
     assert (await own.call("run.cancel"))["cancelled"]
+    assert (await own.refused("session.retry"))["code"] == "forbidden"
 
 
 @pytest.mark.single_node

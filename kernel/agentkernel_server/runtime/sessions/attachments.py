@@ -99,6 +99,8 @@ def _base64(given: str, field: str) -> tuple[str, bytes]:
     """Takes a data URL or base64 in any usual form, and returns standard base64 and the bytes."""
     encoded = (given.partition(",")[2] if given[:5].lower() == "data:" else given).encode()
     encoded = encoded.translate(_TO_STANDARD_BASE64, b" \t\r\n")
+    if not encoded:
+        raise _invalid(f"The file in {field} is empty; choose another, or leave it out")
     encoded += b"=" * (-len(encoded) % 4)
     try:
         raw = binascii.a2b_base64(encoded, strict_mode=True)

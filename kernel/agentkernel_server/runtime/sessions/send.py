@@ -57,6 +57,14 @@ async def accept(
     retried = None
     if isinstance(given, Retry):
         given, rewind, retried = await prepare_retry(session, given, rewind)
+        if (
+            user
+            and retried
+            and not retried.user_token_id
+            and (retried.provider_snapshot or retried.shared_tools is not None)
+        ):
+            message = "That run had options which this token may not choose; send a new message instead."
+            raise KernelError("forbidden", message, for_users=message)
     draft = await _draft(session, given, choose_provider, retried)
     checked = state if busy == "steer" else draft
     provider = await session.resolve_provider(checked)
@@ -83,8 +91,9 @@ async def accept(
         async with session.change() as change:
             if busy == "interrupt" and state.active is not None:
                 loop.cancel(change, state.active, "interrupted by new input")
-            is_first_from_user = user is not None and not (state.row.message_count or state.settings.account)
-            if given.account and (change.transaction.creates or is_first_from_user):
+            # Otherwise a token of another account could read what this user writes.
+            is_taken_by_user = user is not None and not state.settings.account
+            if given.account and (change.transaction.creates or is_taken_by_user):
                 state.settings.account = given.account
                 change.save_settings()
                 change.transaction.put_search_terms(state.settings.title, state.settings.metadata, given.account)
