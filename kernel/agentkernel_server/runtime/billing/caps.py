@@ -108,7 +108,7 @@ def _spender(tenant: str, account: str, cap: Cap) -> _Spender:
 
 
 def _exceeded(account: str, cap: Cap, limit: str, now: int) -> KernelError:
-    who = "This tenant" if cap.account is None else f"The account {account!r}"
+    who = "This tenant" if cap.account is None else f"The account {account!r}" if account else "Usage with no account"
     budget = "the default budget" if cap.account == DEFAULT_ACCOUNT else "its budget"
     fix = "ask the operator to raise it" if cap.account is None else "raise it with budget.set"
     if resets_at := budgets.resets_at(cap.period, now):
