@@ -8,6 +8,34 @@ from agentkernel_server.testing import Call, Failure, Reply
 pytestmark = [pytest.mark.timeout(300), pytest.mark.edits_history]  # Chromium is slow to start on a busy machine.
 
 
+async def undo_is_refused(ui):
+    await ui.tab("Context")
+    await ui.click("Undo")
+    await expect(ui.page.get_by_text("Use the version arrows")).to_be_visible()
+    await ui.click("Dismiss")
+    await ui.tab("Chat")
+
+
+async def test_undo_never_shows_two_versions_or_none(blank, kernel, session):
+    await session.send("pay Alice")
+    alice = [message["message_id"] for message in await session.messages()]
+    await session.send("pay Bob", from_message_id=alice[0])
+    bob = [message["message_id"] for message in await session.messages()][2:]
+    await session.call("context.exclude", start_message_id=bob[0])
+    ui = await blank.open(kernel.http_url, session.id, "context")
+    await ui.click("Undo")
+    await expect(ui.page.get_by_role("region", name="View").locator(".snip").first).to_have_text("pay Bob")
+    await undo_is_refused(ui)
+
+    # A switch that another client made.
+    await session.call("context.exclude", start_message_id=alice[0], end_message_id=bob[1])
+    await session.call("context.include", start_message_id=alice[0], end_message_id=alice[1])
+    await ui.tab("Context")
+    await expect(ui.page.get_by_role("region", name="View").locator(".snip").first).to_have_text("pay Alice")
+    await undo_is_refused(ui)
+    assert [message["message_id"] for message in (await session.call("context.preview"))["messages"]] == alice
+
+
 async def test_each_version_comes_back_as_it_was_left(blank, kernel, session, model):
     await session.register("look")
     # So many deltas push the edits out of the events that the console loads at first.
@@ -38,6 +66,7 @@ async def test_each_version_comes_back_as_it_was_left(blank, kernel, session, mo
     await expect(versions).to_have_text("Version 2 of 2")
     await ui.click("Previous version")
     await expect(said).to_have_text(["Q1", "A1", "Q2", "A2"])
+    await undo_is_refused(ui)
     await session.send("Q4")
     seen = [turn.text for turn in model.requests[-1].turns]
     assert seen[:3] + seen[-2:] == ["Q1", "A1", "Q2", "A2", "Q4"]

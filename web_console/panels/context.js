@@ -8,7 +8,6 @@ import { count, dateTime, excerpt, plainText, number } from "../lib/format.js";
 import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { button, card, clipped, editButton, collapsible, pager, searchBox } from "../lib/widgets.js";
-import { ContextUndo } from "../state/context-undo.js";
 import { reportUnlessOffline } from "../state/store.js";
 import {
   openSeedDialog,
@@ -36,7 +35,6 @@ export class Context extends SessionPanel {
   #requestProblem = "";
   /** @type {unknown[]} What `#data` was loaded for. */
   #loadedFor = [];
-  #undo = new ContextUndo(this.session);
   /** @type {Set<string>} */
   #opened = new Set();
   #paused = h("div");
@@ -90,7 +88,10 @@ export class Context extends SessionPanel {
     });
     if (!this.#data) return;
     const { view, page } = this.#data;
-    show(this.#window, [view.stats, view.tokens, view.settings, view.active_context], () => this.#windowCard(view));
+    const canRedo = this.watch.undo.canRedo(view.active_context.version);
+    show(this.#window, [canRedo, view.stats, view.tokens, view.settings, view.active_context], () =>
+      this.#windowCard(view),
+    );
     show(this.#pager, [page.page, page.pages], () => pager(page, (page) => this.#setQuery({ page })));
     const none = this.#query.query ? "No message matches." : "No messages yet.";
     const { scrollTop, scrollHeight, clientHeight } = this.#history;
@@ -120,7 +121,7 @@ export class Context extends SessionPanel {
 
   /** @param {protocol.Preview} view */
   #windowCard(view) {
-    const { session } = this;
+    const { session, undo } = this.watch;
     const { stats, tokens, settings, active_context } = view;
     const whole = Math.max(stats.window_tokens, stats.estimated_tokens);
     const parts = /** @type {(keyof typeof PARTS)[]} */ (Object.keys(PARTS));
@@ -144,8 +145,8 @@ export class Context extends SessionPanel {
     return card(
       `${number(stats.estimated_tokens)} of ${number(stats.window_tokens)} tokens (${stats.usage_percent}%)`,
       [
-        button("Undo", () => this.#undo.undo(version), { writes, disabled: !this.#undo.canUndo(version) }),
-        button("Redo", () => this.#undo.redo(version), { writes, disabled: !this.#undo.canRedo(version) }),
+        button("Undo", () => undo.undo(version), { writes, disabled: !undo.canUndo(version) }),
+        button("Redo", () => undo.redo(version), { writes, disabled: !undo.canRedo(version) }),
         button("Trim", () => openTrimDialog(session, active_context.rules.trim), { writes }),
         button("Add seed", () => openSeedDialog(session), { writes }),
         button("Compact", () => openCompactDialog(session), { writes }),

@@ -53,9 +53,9 @@ async function switchTo(watch, messageId) {
   if (switching.has(watch)) return;
   switching.add(watch);
   try {
-    await watch.history.changeTogether((messages) => {
+    await watch.history.changeTogether(async (messages) => {
       const first = messages.findIndex(({ message_id }) => message_id === messageId);
-      return new Versions(messages, watch.log.nonDeltas).switchTo(watch.session, first);
+      watch.undo.stopAt(await new Versions(messages, watch.log.nonDeltas).switchTo(watch.session, first));
     });
   } finally {
     switching.delete(watch);

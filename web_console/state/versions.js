@@ -48,7 +48,7 @@ export class Versions {
   }
 
   /**
-   * Shows a version to the model, as it was when it was last shown.
+   * Shows a version to the model, as it was when it was last shown. Returns the context's new version number.
    * @param {Session} session
    * @param {number} first The version's first message.
    */
@@ -68,8 +68,39 @@ export class Versions {
     // Including a message also brings back its tool output.
     const stillMuted = new Set(context.rules.results_only_ranges.map(String));
     for (const [start_message_id, end_message_id] of muted.filter((each) => !stillMuted.has(String(each)))) {
-      await session.contextExclude({ start_message_id, end_message_id, results_only: true });
+      context = (await session.contextExclude({ start_message_id, end_message_id, results_only: true })).active_context;
     }
+    return context.version;
+  }
+
+  /**
+   * Whether these exclusions, in place of the present ones, would show a further version, or hide the only one.
+   * @param {string[][]} ranges
+   * @param {boolean} isRunning A run may be writing a new version of the excluded messages at the end.
+   */
+  isBrokenBy(ranges, isRunning) {
+    const [isExcluded, last] = [this.#excludedBy(ranges), this.#messages.length - 1];
+    if (isRunning && this.#messages[last].excluded && !isExcluded(last)) return true;
+    const shown = [
+      this.#leadingToView((index) => Boolean(this.#messages[index].excluded)),
+      this.#leadingToView(isExcluded),
+    ];
+    return [...this.#children.values()].some((siblings) => {
+      const [now, then] = shown.map((indexes) => siblings.filter((index) => indexes.has(index)).length);
+      return siblings.length > 1 && (then > Math.max(now, 1) || (now === 1 && then === 0));
+    });
+  }
+
+  /**
+   * Returns the messages that are in view, or that a message in view follows.
+   * @param {(index: number) => boolean} isExcluded
+   */
+  #leadingToView(isExcluded) {
+    const found = new Set();
+    for (let index = this.#parents.length - 1; index > START; index--) {
+      if (found.has(index) || !isExcluded(index)) found.add(index).add(this.#parents[index]);
+    }
+    return found;
   }
 
   /** @param {LoggedEvent[]} events */

@@ -3,6 +3,7 @@
 /** @import { Client, Session, protocol } from "../../sdk/js/index.js" */
 import { throttled } from "../lib/throttle.js";
 import { answerDemoCalls } from "./console-tools.js";
+import { ContextUndo } from "./context-undo.js";
 import { EventLog, isDelta } from "./event-log.js";
 import { frameLog } from "./frame-log.js";
 import { History } from "./history.js";
@@ -19,6 +20,7 @@ export class Watch {
   info;
   model = "";
   live = new Live();
+  undo = new ContextUndo(this);
   /** Set when the event stream has ended. The next poll starts a new watch. */
   isBroken = false;
   /** Counts redactions. Whatever was drawn at a lower count may show redacted text. */
@@ -40,6 +42,10 @@ export class Watch {
       this.isBroken = true;
       reportUnlessOffline(error);
     });
+  }
+
+  get signal() {
+    return this.#stopping.signal;
   }
 
   stop() {
