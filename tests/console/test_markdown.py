@@ -22,6 +22,7 @@ EXAMPLES = [
     "> quoted\nlazy\n> > deeper\n>\n> - item\n\n    indented code\n\n    more\n\ntext",
     "````md\n```py\nx\n```\n````\n~~~\n*a*\n~~~\n```js\nnot closed",
     "\\*a\\* &amp; &lt;b&gt; &#65;&#x42; &unknown; AT&T ``a ` b`` C:\\Users\\me a\\\nb",
+    "&copy; &rarr; &hellip; a<br>b! [https://a.example](https://b.example) `https://c.example` ![d](/d.png)",
     "**粗体**文字 **😀**a *é*",
 ]
 PREFIXES = ["", "", "", "- ", "* ", "1. ", "2. ", "  ", "   ", "  - ", "   1. ", "> ", "# ", "- > "]
@@ -50,8 +51,8 @@ READ_PAGE = """async (texts) => {
 
 
 def reference_parser():
-    """With the console's own rules: no HTML, no images, and links only to the web."""
-    parser = MarkdownIt("js-default").disable(["image", "reference"])
+    """With the console's own rules: no HTML, and links only to the web."""
+    parser = MarkdownIt("js-default").disable("reference")
     parser.validateLink = lambda url: bool(re.match("https?://", url))
     parser.normalizeLink = parser.normalizeLinkText = lambda url: url
     return parser
@@ -76,6 +77,8 @@ def read(node):
             return [node.content]
         case "softbreak" | "hardbreak":
             return ["\n"]
+        case "image":
+            return [["a", node.attrs["src"], children_of(node)]]
         case "code_inline":
             return [["code", "", [node.content]]]
         case "fence" | "code_block":
@@ -117,6 +120,14 @@ async def test_markdown_is_drawn_as_markdown_it_parses_it_and_code_is_coloured(u
         ["code-literal", "2"],
         ["code-comment", "# if"],
     ]
+
+    links = ["https://a.example/_b_/c_(d)", "http://e.example?f=1&g", "https://h.example", "https://i.example/p.png"]
+    text = "See {}. (Or {}), **{}**, not https://. ![]({})".format(*links)
+    assert await ui.page.evaluate(draw, [text, "a, img"]) == [["", link] for link in links]
+    tasks = "- [ ] a\n- [x] b\n- [y] c"
+    assert await ui.page.evaluate(draw, [tasks, "li:has(input)"]) == [["task", "a"], ["task", "b"]]
+    assert await ui.page.evaluate(draw, [tasks, "li:has(:checked)"]) == [["task", "b"]]
+    assert await ui.page.evaluate(draw, ["| a |\n|---|\n| b<br>c<br />d |", "td:has(br + br)"]) == [["", "bcd"]]
 
     # Without limits on nesting, these overflow the stack.
     for deep in ["> " * 20_000 + "a", "- " * 20_000 + "a", "*a " * 10_000 + "b* " * 10_000, "[a](" * 10_000]:

@@ -1,7 +1,9 @@
 // Parses the Markdown inside a block, by the rules of CommonMark and of GitHub's strikethrough.
 
+import { ENTITIES } from "./markdown-entities.js";
+
 /**
- * @typedef {string | { tag: "em" | "strong" | "s" | "code" | "a", href?: string, children: Inline[] }} Inline
+ * @typedef {string | { tag: "em" | "strong" | "s" | "code" | "a" | "br", href?: string, children: Inline[] }} Inline
  * @typedef {{ mark: string, length: number, unused: number, canOpen: boolean, canClose: boolean }} Delimiter
  */
 
@@ -9,21 +11,20 @@
 const MAX_OPEN_DELIMITERS = 50;
 const MAX_DELIMITER_LENGTH = 10;
 
-const TOKEN = /\\[!-/:-@[-`{-~\n]|&#?\w{1,8};|`+|\*+|_+|~+|[[\]]|<https?:\/\/[^\s<>]{1,2000}>/gi;
+const TOKEN =
+  /\\[!-/:-@[-`{-~\n]|&#?\w{1,8};|`+|\*+|_+|~+|!?\[|\]|<br ?\/?>|<https?:\/\/[^\s<>]{1,2000}>|(?<![a-z\d])https?:\/\/[^\s<>[\]`"\u3000-\u303f\uff00-\uff65]+/gi;
 const ESCAPE = /\\[!-/:-@[-`{-~]|&#?\w{1,8};/g;
 // What follows a link's label: an address, which may have parentheses two deep, and an optional title.
 const TARGET =
   /\(\s*(?:<(https?:\/\/[^<>\n]{1,2000})>|(https?:\/\/(?:[^\s()\\]|\\\S|\((?:[^\s()]|\([^\s()]{0,200}\)){0,200}\)){1,2000}))(?:\s+(?:"[^"]{0,500}"|'[^']{0,500}'))?\s*\)/iy;
 const PUNCTUATION = /[\p{P}\p{S}]/u;
-const ENTITIES = new Map(
-  Object.entries({ amp: "&", lt: "<", gt: ">", quot: '"', apos: "'", nbsp: "\u00a0", ndash: "–", mdash: "—" }),
-);
 
 /**
  * @param {string} text
+ * @param {boolean} [isCell] A table cell has no other way to break a line than <br>.
  * @returns {Inline[]}
  */
-export function parseInline(text) {
+export function parseInline(text, isCell) {
   /** @type {(Inline | Delimiter)[]} */
   const pieces = [];
   /** @type {number[]} Where each unclosed [ is in `pieces`. */
@@ -37,17 +38,26 @@ export function parseInline(text) {
       const end = closingBackticks(text, token, at);
       pieces.push(end < 0 ? token : codeSpan(text.slice(at, end)));
       if (end >= 0) at = end + token.length;
-    } else if (token === "[") {
+    } else if (token === "[" || token === "![") {
       brackets.push(pieces.push(token) - 1);
     } else if (token === "]") {
       const start = brackets.pop();
       const target = start !== undefined && matchFrom(TARGET, text, at);
       if (target) {
-        const children = withEmphasis(pieces.splice(start).slice(1));
-        pieces.push({ tag: "a", href: (target[1] ?? target[2]).replace(ESCAPE, unescaped), children });
+        const [opening, ...label] = pieces.splice(start);
+        const href = (target[1] ?? target[2]).replace(ESCAPE, unescaped);
+        const children = withEmphasis(label.flatMap(withoutLink));
+        // An image is never loaded. It becomes a link, which needs some text.
+        pieces.push({ tag: "a", href, children: opening === "![" && !children.some(Boolean) ? [href] : children });
         // A link cannot contain a link.
         [at, brackets] = [at + target[0].length, []];
       } else pieces.push(token);
+    } else if (/^<br/i.test(token)) {
+      pieces.push(isCell ? { tag: "br", children: [] } : token);
+    } else if (/^http/i.test(token)) {
+      const href = withoutTrailingPunctuation(token);
+      pieces.push(href.endsWith("://") ? href : { tag: "a", href, children: [href] });
+      at = index + href.length;
     } else if (token[0] === "<") {
       pieces.push({ tag: "a", href: token.slice(1, -1), children: [token.slice(1, -1)] });
     } else {
@@ -55,6 +65,21 @@ export function parseInline(text) {
     }
   }
   return withEmphasis([...pieces, text.slice(at)]);
+}
+
+/**
+ * @param {Inline | Delimiter} piece
+ * @returns {(Inline | Delimiter)[]}
+ */
+function withoutLink(piece) {
+  return typeof piece !== "string" && !isDelimiter(piece) && piece.href ? piece.children : [piece];
+}
+
+/** @param {string} address A bare address, which may end a sentence or stand in parentheses. */
+function withoutTrailingPunctuation(address) {
+  let [end, unopened] = [address.length, address.split(")").length - address.split("(").length];
+  while (".,:;!?'*_~".includes(address[end - 1]) || (address[end - 1] === ")" && unopened-- > 0)) end--;
+  return address.slice(0, end);
 }
 
 /**

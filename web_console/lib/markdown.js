@@ -1,7 +1,7 @@
 // Draws Markdown. HTML stays text, only http and https addresses become links, and no resource is ever loaded.
 
 /** @import { Leaf } from "./dom.js" */
-/** @import { Block, Table } from "./markdown-blocks.js" */
+/** @import { Block, Item, Table } from "./markdown-blocks.js" */
 /** @import { Inline } from "./markdown-inline.js" */
 import { colouredCode } from "./code-colours.js";
 import { h, patch } from "./dom.js";
@@ -11,6 +11,7 @@ import { parseInline } from "./markdown-inline.js";
 import { copyText } from "./views.js";
 
 const COPIED_MS = 2500;
+const TASK = /^\[([ xX])\][ \t]+(?=\S)/;
 
 /**
  * Rebuilds only the blocks that have changed, so it is cheap enough to call for each delta.
@@ -43,7 +44,7 @@ function build(block) {
     case "quote":
       return h("blockquote", null, block.children.map(build));
     case "list": {
-      const items = block.items.map(({ children }) => h("li", null, children.map(build)));
+      const items = block.items.map(listItem);
       return h(block.start === undefined ? "ul" : "ol", { start: block.start }, items);
     }
     case "table":
@@ -51,6 +52,16 @@ function build(block) {
     case "rule":
       return h("hr");
   }
+}
+
+/** @param {Item} item */
+function listItem({ children }) {
+  const [first, ...rest] = children;
+  const text = first?.type === "paragraph" ? first.lines.join("\n") : "";
+  const task = TASK.exec(text);
+  if (!task) return h("li", null, children.map(build));
+  const box = h("input", { type: "checkbox", disabled: true, checked: task[1] !== " ", "aria-label": "Done" });
+  return h("li.task", null, h("p", null, box, inline(text.slice(task[0].length))), rest.map(build));
 }
 
 /**
@@ -77,17 +88,20 @@ function snippet(language, code) {
 function table({ alignments, rows }) {
   const drawn = rows.map((cells, row) => {
     const drawnCells = alignments.map((textAlign, column) => {
-      return h(row ? "td" : "th", { style: { textAlign } }, inline(cells[column] ?? ""));
+      return h(row ? "td" : "th", { style: { textAlign } }, inline(cells[column] ?? "", true));
     });
     return h("tr", null, drawnCells);
   });
   return h("div.table", null, h("table", null, drawn));
 }
 
-/** @param {string} text */
-function inline(text) {
+/**
+ * @param {string} text
+ * @param {boolean} [isCell]
+ */
+function inline(text, isCell) {
   const lines = text.split("\n").map((line) => line.trim());
-  return parseInline(lines.join("\n")).map(buildInline);
+  return parseInline(lines.join("\n"), isCell).map(buildInline);
 }
 
 /**
