@@ -51,8 +51,10 @@ async def test_context_edits_are_cancelled_undone_and_redone(blank, kernel, sess
     await expect(view).to_have_text(["Likes tea.", "Bravo"])
     await ui.click("Delete seed")
     await expect(view).to_have_text(["Bravo"])
+    await ui.click("Undo")
+    await expect(view).to_have_text(["Likes tea.", "Bravo"])
+    await ui.page.reload()
     for action, shown in [
-        ("Undo", ["Likes tea.", "Bravo"]),
         ("Undo", ["Likes tea.", "Alpha", "Bravo"]),
         ("Redo", ["Likes tea.", "Bravo"]),
     ]:
@@ -110,6 +112,7 @@ async def test_calls_and_frames_are_shown_and_copied_exactly_but_without_secrets
     await expect(call).to_contain_text(f'"id": {LONG_ID}')
     await expect(call).to_contain_text(DATE)
     await expect(call.locator(".badge")).to_have_text("waiting")
+    await expect(call.locator("textarea:invalid")).to_have_count(1)
     await call.get_by_label("Result").fill('{"access_token": "hush-1"}')
     await ui.click("Send result")
     await session.end_of(run_id)

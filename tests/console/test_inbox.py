@@ -95,6 +95,11 @@ async def test_the_inbox_edits_input_exactly_decides_pending_approvals_and_answe
     await expect(payment).to_contain_text('"id": 1234567890123456789')
     await expect(payment.get_by_role("link")).to_have_text("Pay the bill")
     await expect(payment.locator("time")).to_have_text(DATE)
+    shown_input, approve = (
+        await payment.locator(".code").bounding_box(),
+        await ui.button("Approve", payment).bounding_box(),
+    )
+    assert shown_input["y"] < approve["y"]
     await ui.click("Edit input", payment)
     editor = ui.dialog.get_by_label("Input")
     shown = await editor.input_value()
@@ -121,8 +126,9 @@ async def test_the_inbox_edits_input_exactly_decides_pending_approvals_and_answe
 
     release = ui.page.locator(".entry", has=ui.page.get_by_title(other.id))
     await expect(release).to_contain_text("has not asked for a decision")
-    await ui.click("Approve", release)
+    await ui.button("Approve", release).press("Enter")
     await expect(release).to_have_count(0)
+    await expect(ui.page.locator("ak-waiting .entries")).to_be_focused()
     assert (await other.call("approval.list"))["approvals"][0]["status"] == "approved"
 
 

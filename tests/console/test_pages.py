@@ -141,7 +141,7 @@ async def test_usage_marks_unknown_prices_and_estimates_and_caps_are_set(blank, 
 
     await expect(cells("account", MARKUP)).to_have_text(["$1.20", "1,200", "1"])
     await expect(cells("account", "mixed")).to_have_text(["At least $1.20", "2,400", "2"])
-    await expect(cells("account", "guessed")).to_contain_text(["(estimated)", "(estimated)"])
+    await expect(cells("account", "guessed")).to_contain_text(["(includes estimates)"] * 2)
     await expect(cells("model", "homemade")).to_have_text(["Unknown", "1,200", "1"])
     await expect(page.get_by_role("img", name="cost of each day").locator(".unpriced")).to_have_count(1)
     await page.get_by_text("Show as a table").click()
@@ -204,7 +204,7 @@ async def test_schedules_are_created_edited_without_firing_again_and_deleted(bla
 
     fired = page.get_by_role("article", name=MARKUP)
     await expect(fired).to_contain_text("has reached its budget")
-    await expect(fired).not_to_contain_text("budget.set")
+    await expect(fired).to_contain_text("; raise the cap in Usage, and then use Retry.")
     before = (await stored())[MARKUP]
     await ui.click("Edit", fired)
     await ui.submit("Save schedule", {"Message": "Report again."})
@@ -231,6 +231,10 @@ async def test_an_observer_can_only_read_and_a_client_is_warned_of_hidden_settin
         for name in buttons:
             await expect(ui.button(name, page)).to_have_js_property("disabled", True)
         await expect(page.get_by_role("alert")).to_have_count(0)
+
+    await ui.open(kernel.http_url, "any", "settings")
+    for label in ("System prompt", "Model", "API"):
+        await expect(ui.panel.get_by_label(label, exact=True)).not_to_be_editable()
 
     await ui.click("Sign out")
     await sign_in(ui, kernel, "client")

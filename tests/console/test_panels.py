@@ -14,7 +14,7 @@ TABS = ["Chat", "Timeline", "Context", "Tools", "Approvals", "Agents", "Events",
 
 async def test_sessions_are_found_renamed_forked_archived_and_deleted(ui, session):
     await session.send("Hello")
-    await ui.page.get_by_label("Search sessions").fill(session.id)
+    await ui.page.get_by_label("Search sessions").fill(f" {session.id} ")
     await ui.click("Rename")
     await ui.submit("Rename", {"Title": "The trunk"})
     await expect(ui.sessions.locator("strong")).to_have_text(["The trunk"])
@@ -24,7 +24,7 @@ async def test_sessions_are_found_renamed_forked_archived_and_deleted(ui, sessio
     await ui.click("Fork", ui.dialog)
     await expect(ui.dialog).to_contain_text("exists already")
     await ui.submit("Fork", {"New session id": f"{session.id} #2&"})
-    await expect(ui.sessions.locator("[aria-current]")).to_contain_text("Fork")
+    await expect(ui.sessions.locator("[aria-current] strong")).to_have_text("Fork of The trunk")
     await expect(ui.chat).to_contain_text("Hello")
 
     await ui.click("Archive")

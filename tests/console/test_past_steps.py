@@ -48,7 +48,7 @@ async def test_a_step_shows_its_request_its_cost_and_why_the_cache_missed(
 
     await inspect("100,000 in")
     await expect(ui.dialog).to_contain_text(f"Cost${cost:.2f}")
-    await expect(changes).to_contain_text("The tool extra was added, so the cache")
+    await expect(changes).to_contain_text("only up to the first change below.The tool extra was added")
     await expect(changes).to_contain_text("New prompt")
     await expect(changes).to_contain_text("2 messages left the view")
     await ui.click("Attempt 1")

@@ -53,6 +53,29 @@ async def test_a_field_is_cleared_and_a_key_is_never_dropped_unasked(blank, kern
         await expect(ui.panel.locator("tr", has_text="max tokens")).to_have_text("max tokens9session")
         assert (await session.call("provider.get"))["provider"] == before | {"temperature": None}
 
+    prompt, extra = ui.panel.get_by_label("System prompt"), ui.panel.get_by_label("Extra body")
+    stored_extra = await extra.input_value()
+    await extra.fill('{"p": 0.12345678901234567891}')
+    await prompt.fill("Half typed")
+    await session.call("provider.update", max_tokens=11)
+    await session.call("system_prompt.set", system_prompt="Theirs")
+    await expect(ui.panel.get_by_label("Max output tokens")).to_have_value("11")
+    await expect(ui.page.get_by_text('"System prompt" was changed while you edited it')).to_be_visible()
+    await expect(prompt).to_have_value("Half typed")
+    await expect(prompt).to_be_focused()
+    await ui.click("Dismiss")
+    await ui.click("Save provider")
+    await expect(ui.panel.get_by_role("alert")).to_contain_text("would be rounded")
+    await extra.fill(stored_extra)
+
+    for choice, stored in [("none", "Nonesession"), ("inherit", "The agent's promptagent")]:
+        await prompt.fill("")
+        await ui.click("Save prompt")
+        await ui.dialog.get_by_role("combobox").select_option(choice)
+        await ui.submit("Save")
+        await expect(ui.panel.locator("tr", has_text="system prompt")).to_contain_text(stored)
+    await expect(prompt).to_have_value("The agent's prompt")
+
     await ui.panel.get_by_label("Thinking").fill("very hard")
     await ui.click("Save provider")
     await expect(ui.panel.get_by_role("alert")).to_have_text(re.compile('^"Thinking" is not valid'))

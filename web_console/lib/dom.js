@@ -69,19 +69,35 @@ export function patch(parent, parts) {
     const [old, state] = [before.get(part.key), JSON.stringify(part.state ?? null, comparable)];
     const node = old?.state === state ? old.node : part.build();
     if (old && old.node !== node && old.node.contains(focused)) {
-      const index = [...old.node.querySelectorAll(FOCUSABLE)].indexOf(focused);
-      refocus = node.querySelectorAll(FOCUSABLE)[index] ?? node;
+      const [was, now] = [[...old.node.querySelectorAll(FOCUSABLE)], node.querySelectorAll(FOCUSABLE)];
+      // If controls came or went, a button's place may now be that of another call's Approve.
+      const isSafe = was.length === now.length || focused?.localName !== "button";
+      refocus = (isSafe && now[was.indexOf(focused)]) || node;
     }
     after.set(part.key, { node, state });
   }
-  for (const [key, { node }] of before) if (after.get(key)?.node !== node) node.remove();
+  for (const [key, { node }] of before) {
+    if (after.get(key)?.node === node) continue;
+    // Not the next row's button, which a second Enter would press.
+    if (node.contains(focused)) refocus ??= parent;
+    node.remove();
+  }
   let next = parent.firstElementChild;
   for (const { node } of after.values()) {
     if (node === next) next = node.nextElementSibling;
     else parent.insertBefore(node, next);
   }
   drawn.set(parent, after);
-  refocus?.focus({ preventScroll: true });
+  if (refocus) focus(refocus);
+}
+
+/** @param {HTMLElement} element If it is not a control, it is focusable only until the focus moves on. */
+function focus(element) {
+  if (!element.matches(`${FOCUSABLE}, [tabindex]`)) {
+    element.tabIndex = -1;
+    element.addEventListener("blur", () => element.removeAttribute("tabindex"), { once: true });
+  }
+  element.focus({ preventScroll: true });
 }
 
 /** @type {(key: string, value: unknown) => unknown} */

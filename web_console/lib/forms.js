@@ -5,6 +5,7 @@ import { parseJson as parseExactJson } from "../../sdk/js/index.js";
 import { messageOf, notify, store } from "../state/store.js";
 import { h } from "./dom.js";
 import { inPlainWords } from "./error-wording.js";
+import { refuseRoundedNumbers } from "./numbers.js";
 import { button } from "./widgets.js";
 
 /** @typedef {Record<string, string>} Values */
@@ -79,6 +80,12 @@ export function form({ fields, submit, act, others, danger, writes = true }) {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) main.click();
   }
   const element = h("form.form", { onsubmit, onkeydown }, fields, problem, h("div.row.end", null, others, main));
+  if (main.disabled) {
+    // Text stays selectable, so that an observer can copy it.
+    for (const control of element.querySelectorAll("[name]")) {
+      control.toggleAttribute(control.matches("select, [type=checkbox]") ? "disabled" : "readonly", true);
+    }
+  }
   return element;
 }
 
@@ -117,9 +124,12 @@ export function openDialog(title, { text, act, done, ...options }) {
  * @param {string} text
  */
 export function parseJson(label, text) {
+  let value;
   try {
-    return parseExactJson(text);
+    value = parseExactJson(text);
   } catch (cause) {
     throw new Error(`${label} is not JSON: ${messageOf(cause)}`, { cause });
   }
+  refuseRoundedNumbers(text);
+  return value;
 }

@@ -109,7 +109,7 @@ export function jsonOrText(text) {
  * @param {(query: string) => void} changed
  */
 export function searchBox(label, changed) {
-  const oninput = () => changed(input.value);
+  const oninput = () => changed(input.value.trim());
   /** @type {HTMLInputElement} */
   const input = h("input", { type: "search", "aria-label": label, placeholder: label, oninput });
   return input;

@@ -6,7 +6,6 @@ import { holdIfMoved } from "../lib/click-guard.js";
 import { h, patch } from "../lib/dom.js";
 import { dateTime, excerpt } from "../lib/format.js";
 import { openDialog, field, parseJson } from "../lib/forms.js";
-import { refuseRoundedNumbers } from "../lib/numbers.js";
 import { Panel } from "../lib/panel.js";
 import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
@@ -48,7 +47,6 @@ function editInput({ approval_id, tool_name, input }) {
     act({ text }) {
       const edited = parseJson("The input", text);
       if (edited?.constructor !== Object) throw new Error("The input must be a JSON object, in braces.");
-      refuseRoundedNumbers(text);
       return decide({ approval_id, approve: true, input: stringifyJson(edited, 2) === value ? undefined : edited });
     },
   });
@@ -121,14 +119,15 @@ function request(approval) {
   const unasked = status === "pending" ? " The model has not asked for a decision yet." : "";
   const note = mode === "blocking" ? "The run waits for this." : `The run does not wait for this.${unasked}`;
   const edit = button("Edit input", () => editInput(approval), { writes: true });
+  const footnote = h("small.text.grow", null, h("small.mono", null, session_id), ` · ${note}`);
   return h(
     "div.entry.roomy",
     null,
-    h("div.row.wrap.approval", null, callHeading(approval), h("div.row", null, edit, decisionButtons(approval))),
+    callHeading(approval),
     reason && h("p.text", null, `The model says: ${reason}`),
     json(input),
     Object.keys(run_metadata).length > 0 && collapsible("Run metadata", () => json(run_metadata)),
-    h("small.text", null, h("small.mono", null, session_id), ` · ${note}`),
+    h("div.row.wrap.end.approval", null, footnote, h("div.row", null, edit, decisionButtons(approval))),
   );
 }
 

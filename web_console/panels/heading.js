@@ -8,6 +8,7 @@ import { openDialog, field } from "../lib/forms.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { badge, button, editButton } from "../lib/widgets.js";
 import { poll } from "../state/connection.js";
+import { forkAndOpen } from "../state/fork.js";
 import { navigate, linkTo, newSessionId } from "../state/route.js";
 import { statusOf, store, titleOf } from "../state/store.js";
 
@@ -20,11 +21,7 @@ export function openForkDialog({ client, session }, through_message_id) {
     text: `Copies ${through_message_id ? "history through this message" : "history"}, with seeds, tools and settings.`,
     fields: field("New session id", "id", { value: newSessionId("fork"), required: true }),
     submit: "Fork",
-    async act({ id }) {
-      await client.sessionFork({ source_session_id: session.id, new_session_id: id, through_message_id });
-      navigate({ sessionId: id });
-      void poll();
-    },
+    act: ({ id }) => forkAndOpen(client, { source_session_id: session.id, new_session_id: id, through_message_id }),
   });
 }
 

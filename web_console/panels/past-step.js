@@ -10,9 +10,9 @@ import { reworded } from "../lib/error-wording.js";
 import { count, dateTime, dollars, duration, number } from "../lib/format.js";
 import { field, openDialog } from "../lib/forms.js";
 import { badge, button, copyButton, json } from "../lib/widgets.js";
-import { poll } from "../state/connection.js";
+import { forkAndOpen } from "../state/fork.js";
 import { requestChanges } from "../state/request-changes.js";
-import { navigate, newSessionId } from "../state/route.js";
+import { newSessionId } from "../state/route.js";
 import { attemptsOf, requestBefore, sentRequest } from "../state/steps.js";
 import { messageOf } from "../state/store.js";
 
@@ -120,7 +120,7 @@ function comparison(before, sent) {
   if (!before) return h("p.muted", null, "This is the session's first step on record.");
   const { edits, options, added } = requestChanges(before.request, sent.request);
   const verdict = edits.length
-    ? `${edits[0].text}, so the cache of the step before could not be used from that point on.`
+    ? "The cache of the step before could be used only up to the first change below."
     : `The request starts with all of the step before. ${cacheResult(before.attempt, sent.attempt, options)}`;
   /** @type {Change[]} */
   const changes = [...edits, ...options, ...(added ? [{ text: count(added, "new message") }] : [])];
@@ -171,11 +171,7 @@ function openForkDialog(client, run_id, step, done) {
     text: "Copies the session as it was just before this step, with that step's prompt, tools and model. Tools in the fork run for real.",
     fields: field("New session id", "new_session_id", { value: newSessionId("fork"), required: true }),
     submit: "Fork",
-    async act({ new_session_id }) {
-      await client.sessionFork({ new_session_id, run_id, step });
-      navigate({ sessionId: new_session_id, tab: "chat" });
-      void poll();
-    },
+    act: ({ new_session_id }) => forkAndOpen(client, { new_session_id, run_id, step }, { tab: "chat" }),
     done,
   });
 }

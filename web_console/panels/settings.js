@@ -5,6 +5,7 @@
 /** @import { Panel } from "../lib/panel.js" */
 import { fill, h, show } from "../lib/dom.js";
 import { openDialog, field, form, checkboxField } from "../lib/forms.js";
+import { KeptEdits } from "../lib/kept-edits.js";
 import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { badge, button, card } from "../lib/widgets.js";
@@ -17,17 +18,16 @@ const OWN = "this session's own";
 export class Settings extends SessionPanel {
   /** @type {Panel["sources"]} */
   sources = ["session", "tenant"];
-  #provider = h("div");
-  #prompt = h("div");
-  #toolsets = h("div");
+  #provider = new KeptEdits();
+  #prompt = new KeptEdits();
+  #toolsets = new KeptEdits();
   #origins = h("div");
   #models = h("datalist", { id: "models" });
   #profiles = h("datalist", { id: "profiles" });
-  /** Counts the saves of each form, which is then rebuilt. That removes a typed key, even if nothing else changed. */
-  #saves = { provider: 0, prompt: 0 };
 
   build() {
-    const page = h("div.page", null, this.#provider, this.#prompt, this.#toolsets, this.#origins);
+    const forms = [this.#provider, this.#prompt, this.#toolsets].map(({ element }) => element);
+    const page = h("div.page", null, forms, this.#origins);
     this.append(page, this.#models, this.#profiles);
     this.#loadSuggestions();
   }
@@ -49,9 +49,9 @@ export class Settings extends SessionPanel {
   load = throttled(async () => {
     const [provider, info] = await Promise.all([this.session.providerGet(), this.session.info()]);
     const { settings, agent, agent_version, agent_pinned } = info;
-    show(this.#provider, [provider, settings.provider, this.#saves.provider], () => this.#providerCard(provider, info));
-    show(this.#prompt, [settings.system_prompt, agent, this.#saves.prompt], () => this.#promptCard(info));
-    show(this.#toolsets, info.toolsets, () => this.#toolsetCard(info.toolsets));
+    this.#provider.show([provider, settings.provider], () => this.#providerCard(provider, info));
+    this.#prompt.show([settings.system_prompt, agent], () => this.#promptCard(info));
+    this.#toolsets.show(info.toolsets, () => this.#toolsetCard(info.toolsets));
     show(this.#origins, [settings, agent, agent_version, agent_pinned], () =>
       originsCard(info, (group) => this.#save(this.session.update({ reset: [group] }))),
     );
@@ -74,7 +74,8 @@ export class Settings extends SessionPanel {
    */
   #providerCard({ provider, is_override }, { settings }) {
     const saved = () => {
-      this.#saves.provider++;
+      // This also removes a typed key from the page.
+      this.#provider.discard();
       this.#saved();
       this.#loadSuggestions();
     };
@@ -88,12 +89,12 @@ export class Settings extends SessionPanel {
   /** @param {protocol.SessionInfo} info */
   #promptCard({ settings, agent }) {
     const { value, source } = settings.system_prompt;
-    const text = field("System prompt", "system_prompt", { rows: 5, value });
+    const text = field("System prompt", "system_prompt", { rows: 5, value, placeholder: "No prompt" });
     const setDefault = async () => {
       await this.watch.client.systemPromptSet({ system_prompt: text.querySelector("textarea")?.value ?? "" });
       // The session's own prompt would hide the new default.
       if (source === "session") await this.session.update({ reset: ["system_prompt"] });
-      this.#saves.prompt++;
+      this.#prompt.discard();
     };
     const effects = [
       "Every session of this tenant that has no prompt of its own gets this one.",
@@ -107,11 +108,25 @@ export class Settings extends SessionPanel {
         submit: "Set default",
         act: () => this.#save(setDefault()),
       });
+    const inherited = agent ? "Use the agent's prompt, or else the default" : "Use the default prompt";
+    const choices = { inherit: inherited, none: "Send no system prompt" };
+    const clear = () =>
+      openDialog("The prompt is empty", {
+        fields: field("What should this session do?", "choice", { choices }),
+        submit: "Save",
+        act: async ({ choice }) => {
+          if (choice === "none") await this.session.systemPromptSet({ system_prompt: "" });
+          else await this.session.update({ reset: ["system_prompt"] });
+          this.#prompt.discard();
+          this.#saved();
+        },
+      });
     const body = form({
       fields: text,
       submit: "Save prompt",
       others: button("Make it the default", forAll, { writes: true }),
-      act: ({ system_prompt }) => this.#save(this.session.systemPromptSet({ system_prompt })),
+      act: ({ system_prompt }) =>
+        system_prompt.trim() ? this.#save(this.session.systemPromptSet({ system_prompt })) : clear(),
     });
     return card(
       "Prompt",

@@ -149,7 +149,7 @@ function spanCells({ kind, label, start, end, firstTokenMs, usage, note, cause }
   const style = { left: percent(start - origin, length), width: percent(lasted, length) };
   const title = firstTokenMs !== undefined && `First token after ${duration(firstTokenMs)}`;
   return [
-    h("span.row", { title: label }, h("i.dot", { "data-kind": kind }), h("span.clip", null, label)),
+    h("span.row", null, h("i.dot", { "data-kind": kind }), h("span.text", null, label)),
     h("span.bar-track", null, h("i", { "data-kind": kind, "data-open": end === undefined, style, title }, first)),
     h("span.duration", null, duration(lasted)),
     h("small.clip", { title: note }, usage ? tokens(usage) : excerpt(note ?? "")),

@@ -68,7 +68,7 @@ export class Tools extends SessionPanel {
   #call({ call_id, tool_name, state, input, created_at }, tool) {
     const hint = tool?.executors ? "An executor may be running this call. The first result wins." : undefined;
     const answer = form({
-      fields: field("Result", "result", { rows: 2, hint }),
+      fields: field("Result", "result", { rows: 2, required: true, hint }),
       others: checkboxField("As an error", "is_error"),
       submit: "Send result",
       act: async ({ result, is_error }) => {

@@ -15,6 +15,9 @@ import { allPages } from "../page.js";
  * @property {boolean} isEstimated
  */
 
+// The kernel marks a sum if any one of its requests was estimated.
+const ESTIMATED = " (includes estimates)";
+
 /**
  * @param {Client} client
  * @param {protocol.UsageSummaryQuery} query
@@ -52,10 +55,10 @@ export function totalOf(groups) {
 /** @param {Group} group */
 export function costText({ cost, isUnpriced, isEstimated }) {
   if (isUnpriced && !cost) return "Unknown";
-  return `${isUnpriced ? "At least " : ""}${dollars(cost)}${isEstimated ? " (estimated)" : ""}`;
+  return `${isUnpriced ? "At least " : ""}${dollars(cost)}${isEstimated ? ESTIMATED : ""}`;
 }
 
 /** @param {Group} group */
 export function tokenText({ tokens, isEstimated }) {
-  return `${tokens.toLocaleString("en")}${isEstimated ? " (estimated)" : ""}`;
+  return `${tokens.toLocaleString("en")}${isEstimated ? ESTIMATED : ""}`;
 }
