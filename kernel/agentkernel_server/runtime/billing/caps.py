@@ -93,7 +93,7 @@ class Caps:
             spender = _spender(tenant, account, cap)
             spent, reserved = await budgets.balance(self._database, *spender, cap.period, now)
             for limit, used, held, show in (
-                (cap.max_tokens, spent.tokens, reserved.tokens, "{:,} tokens".format),
+                (cap.max_tokens, spent.tokens, reserved.tokens, _format_tokens),
                 (cap.max_cost, spent.cost, reserved.cost, format_dollars),
             ):
                 if limit is not None and used >= limit:
@@ -105,6 +105,10 @@ class Caps:
 
 def _spender(tenant: str, account: str, cap: Cap) -> _Spender:
     return tenant, None if cap.account is None else account
+
+
+def _format_tokens(count: int) -> str:
+    return "1 token" if count == 1 else f"{count:,} tokens"
 
 
 def _exceeded(account: str, cap: Cap, limit: str, now: int) -> KernelError:
