@@ -19,7 +19,6 @@ const REWORDINGS = [
   [/; tool\.list returns the names/, ""],
   [/^(?:provider|limits)\.(?=\S+ is not valid)/, ""],
   [/raise it with budget\.set/, "raise the cap in Usage"],
-  [/(?<=budget of 1 token)s/, ""],
   [/, and session\.retry continues from here/, ", and then use Retry"],
   [/; define it with agent\.put, or choose from agent\.list/, "; see Agent definitions"],
   [/; provider\.models lists them/, "; a session's Settings lists the profiles"],
