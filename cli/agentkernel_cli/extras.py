@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 _MODULES = {
-    "a2a": ("a2a", "dotenv", "json5", "mcp", "opentelemetry", "sse_starlette", "uvicorn"),
+    "a2a": ("a2a", "dns", "dotenv", "json5", "mcp", "opentelemetry", "sse_starlette", "uvicorn"),
     "cluster": ("asyncpg", "msgspec", "redis"),
     "local": ("gguf", "huggingface_hub", "xllamacpp"),
     "mcp": ("dotenv", "json5", "mcp"),

@@ -13,6 +13,7 @@ from agentkernel_protocol import (
     runs,
     schedules,
     sessions,
+    store,
     streams,
     tokens,
     tools,
@@ -53,7 +54,7 @@ Placement = Literal["owner", "local", "broadcast"]
 class Command:
     name: str
     role: Role
-    """The lowest role that may send the command. `observer` marks the commands that change nothing."""
+    """The lowest role that may send the command. An `observer` command changes nothing."""
     scope: Scope
     repeat: Repeat
     cluster: Placement
@@ -174,6 +175,14 @@ _TABLE = (
             "Cancels a session's runs and erases it, with its child agents."),
     Command("session.purge", "client", "tenant", "safe", "local", sessions.Purge, sessions.Purged,
             "Deletes every session and schedule with this account or metadata."),
+    Command("session.store.set", "client", "session", "safe", "owner", store.StoreSet, store.StoreWritten,
+            "Stores a value that no model, observer or session file is given."),
+    Command("session.store.get", "client", "session", "safe", "owner", store.StoreKey, store.StoreValue,
+            "Reads a value of the session's private store."),
+    Command("session.store.list", "client", "session", "safe", "owner", store.StoreQuery, store.StoreList,
+            "Lists the keys and values of the session's private store."),
+    Command("session.store.delete", "client", "session", "safe", "owner", store.StoreDelete, store.StoreDeleted,
+            "Removes a key from the session's private store."),
     Command("system_prompt.get", "observer", "optional", "safe", "owner", NoParams, sessions.Prompt,
             "Reads the system prompt. With no session: the tenant's default."),
     Command("system_prompt.set", "client", "optional", "safe", "broadcast", sessions.PromptSet, sessions.PromptUpdated,

@@ -120,6 +120,10 @@ var repeatable = setOf(
 	"session.delete",
 	"session.message.redact",
 	"session.purge",
+	"session.store.delete",
+	"session.store.get",
+	"session.store.list",
+	"session.store.set",
 	"session.unarchive",
 	"session.update",
 	"system_prompt.set",
@@ -437,6 +441,26 @@ func (s *Session) Unarchive(ctx context.Context) (*protocol.Unarchived, error) {
 // Delete sends session.delete. Cancels a session's runs and erases it, with its child agents.
 func (s *Session) Delete(ctx context.Context, payload protocol.Delete) (*protocol.Deleted, error) {
 	return typed[protocol.Deleted](ctx, s, "session.delete", payload)
+}
+
+// StoreSet sends session.store.set. Stores a value that no model, observer or session file is given.
+func (s *Session) StoreSet(ctx context.Context, payload protocol.StoreSet) (*protocol.StoreWritten, error) {
+	return typed[protocol.StoreWritten](ctx, s, "session.store.set", payload)
+}
+
+// StoreGet sends session.store.get. Reads a value of the session's private store.
+func (s *Session) StoreGet(ctx context.Context, payload protocol.StoreKey) (*protocol.StoreValue, error) {
+	return typed[protocol.StoreValue](ctx, s, "session.store.get", payload)
+}
+
+// StoreList sends session.store.list. Lists the keys and values of the session's private store.
+func (s *Session) StoreList(ctx context.Context, payload protocol.StoreQuery) (*protocol.StoreList, error) {
+	return typed[protocol.StoreList](ctx, s, "session.store.list", payload)
+}
+
+// StoreDelete sends session.store.delete. Removes a key from the session's private store.
+func (s *Session) StoreDelete(ctx context.Context, payload protocol.StoreDelete) (*protocol.StoreDeleted, error) {
+	return typed[protocol.StoreDeleted](ctx, s, "session.store.delete", payload)
 }
 
 // SystemPromptGet sends system_prompt.get. Reads the system prompt. With no session: the tenant's default.

@@ -10,7 +10,7 @@ from agentkernel_server.importer import FIRST_IMPORT, RESUME_IMPORT
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.runtime.agent_definitions import AgentDefinitions
-from agentkernel_server.runtime.background import deletion_worker, expiry
+from agentkernel_server.runtime.background import a2a_migration, deletion_worker, expiry
 from agentkernel_server.runtime.background.scheduler import Scheduler
 from agentkernel_server.runtime.billing.caps import Caps
 from agentkernel_server.runtime.billing.totals import TotalsWriter
@@ -45,6 +45,7 @@ async def running_kernel(settings: Settings, catalog: Catalog, observer: Observe
             registry.unload_idle_sessions(),
             deletion_worker.keep_running(registry),
             expiry.keep_running(registry),
+            a2a_migration.run(registry),
             Scheduler(registry).keep_running(),
         ):
             stack.callback(asyncio.create_task(job).cancel)

@@ -19,7 +19,7 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.node import Node
 from agentkernel_server.providers.config.resolved import RateLimits
 from agentkernel_server.providers.rate_limits import RateLimiter
-from agentkernel_server.runtime.background import deletion_worker, expiry
+from agentkernel_server.runtime.background import a2a_migration, deletion_worker, expiry
 from agentkernel_server.runtime.background.scheduler import Scheduler
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.tools.executors import Executors
@@ -91,6 +91,7 @@ async def join_cluster(
             task.add_done_callback(heartbeat.on_task_end)
             stack.callback(task.cancel)
         await migration.start(stack)
+        stack.callback(asyncio.create_task(a2a_migration.run(registry)).cancel)
         await heartbeat.wait_for_links(mesh, edge)
         if mesh.unreachable(heartbeat.others):
             log.warning(

@@ -69,6 +69,8 @@ class Masker:
             self._remember_provider_secrets(provider)
             if isinstance(payload, dict) and provider is not payload:
                 payload["provider"] = _mask_unknown(provider, ProviderUpdate.model_fields)
+        if isinstance(payload, dict):
+            _mask_stored_values(payload)
         if payload is not None:
             frame["payload"] = _mask_unknown(payload, fields) if isinstance(payload, dict) else KEY_MASK
         # The frame's own bytes may spell a secret in escapes.
@@ -83,6 +85,7 @@ class Masker:
                 request = payload["request"] = _mask_unknown(payload["request"], _KERNEL_REQUEST_FIELDS)
                 if isinstance(request.get("tools"), list):
                     request["tools"] = [tool if _is_client_tool(tool) else KEY_MASK for tool in request["tools"]]
+            _mask_stored_values(payload)
             masked: Json = _masked(frame, self._secrets_in(data))
             return masked
         return None
@@ -111,6 +114,11 @@ def mask_unscreened(frame: Json) -> None:
     """For a client's frame in a tenant that has hooks. It is logged before any hook has seen it."""
     if isinstance(payload := frame.get("payload"), dict):
         payload.update(dict.fromkeys(payload.keys() & _SCREENED_FIELDS, KEY_MASK))
+
+
+def _mask_stored_values(payload: Json) -> None:
+    """Only the commands of a session's private store have these fields."""
+    payload.update(dict.fromkeys(payload.keys() & ("value", "entries"), KEY_MASK))
 
 
 def _as_json(text: str) -> bytes:

@@ -292,6 +292,18 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             body BLOB NOT NULL)""",
         "CREATE INDEX user_tokens_by_expiry ON user_tokens (expires_ms)",
     ),
+    (
+        # `body` is JSON text, stored as a provider key is.
+        """CREATE TABLE session_values (
+            session_key BIGINT NOT NULL,
+            name TEXT NOT NULL,
+            version TEXT NOT NULL,
+            size BIGINT NOT NULL,
+            body BLOB NOT NULL,
+            PRIMARY KEY (session_key, name))""",
+        "CREATE INDEX session_values_by_encryption ON session_values (substr(body, 1, 1))",
+        "INSERT INTO chores SELECT 'find_a2a_seeds' WHERE EXISTS (SELECT 1 FROM sessions)",
+    ),
 )
 
 

@@ -1,4 +1,4 @@
-"""The SQL with which a redaction reads a session's records and writes them again."""
+"""The SQL with which a redaction or a migration reads a session's records and writes them again."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
@@ -73,7 +73,7 @@ class Rewrites:
             transaction.add(sql, *values)
         transaction.row.messages_bytes += self._messages_growth
         transaction.row.events_bytes += self._events_growth
-        transaction.removes_content = True
+        transaction.removes_content = transaction.rewrites_lines = True
 
 
 def _where(table: str) -> str:

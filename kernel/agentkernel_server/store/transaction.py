@@ -33,7 +33,7 @@ NO_SESSION = 0
 BULK_TABLES = ("messages", "events", "calls", "steps", "snapshots", "context_versions")
 _SMALL_TABLES = (
     *("documents", "labels", "runs", "tools", "receipts", "approvals"),
-    *("children", "temporary_forks", "retention"),
+    *("children", "temporary_forks", "retention", "session_values"),
 )
 
 _INSERT_SESSION = f"""INSERT INTO sessions ({SESSION_COLUMNS}, folded_name, files_dirty)
@@ -165,6 +165,8 @@ class SessionTransaction(Transaction):
         self.adds_to_feed = False
         self.message_lines: list[bytes] = []
         self.event_lines: list[bytes] = []
+        self.rewrites_lines = False
+        """Whether it changes stored messages or events, so that the session's files must be written anew."""
         self.rewrites_summary = False
         """Whether `session.json` is rewritten right after the commit."""
         self.outdates_summary = False

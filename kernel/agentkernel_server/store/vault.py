@@ -86,7 +86,7 @@ class LockedVault(Vault):
 def _locked(state: str) -> KernelError:
     return KernelError(
         "storage_error",
-        f"Stored provider keys are encrypted, and AGENTKERNEL_SECRET_KEY {state}; "
+        f"Stored provider keys or private values are encrypted, and AGENTKERNEL_SECRET_KEY {state}; "
         "set it to the secret that they were stored with.",
         source="storage",
     )

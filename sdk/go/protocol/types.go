@@ -2833,6 +2833,96 @@ type StepQuery struct {
 	Offset int64 `json:"offset,omitzero"`
 }
 
+type StoreDelete struct {
+	Key string `json:"key"`
+
+	// The command fails with `conflict` unless the key has this version, or this is an empty string and there is no
+	// such key. If absent, the version is not checked.
+	ExpectedVersion string `json:"expected_version,omitzero"`
+}
+
+type StoreDeleted struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	Key string `json:"key"`
+
+	// False if there was no such key.
+	Deleted bool `json:"deleted"`
+}
+
+type StoreEntry struct {
+	Key string `json:"key"`
+
+	// Null if there is no such key.
+	Value any `json:"value"`
+
+	// Empty if there is no such key.
+	Version string `json:"version"`
+}
+
+type StoreKey struct {
+	Key string `json:"key"`
+}
+
+type StoreList struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	// Sorted by key.
+	Entries []StoreEntry `json:"entries"`
+
+	// Null on the last page.
+	NextCursor string `json:"next_cursor"`
+
+	HasMore bool `json:"has_more"`
+}
+
+type StoreQuery struct {
+	// Returns only keys that start with this text. If absent, returns all keys.
+	Prefix string `json:"prefix,omitzero"`
+
+	// The `next_cursor` of the previous page. If absent, the list starts from the first key.
+	Cursor string `json:"cursor,omitzero"`
+
+	// The maximum number of entries, capped at 1,000. If absent, the limit is 1,000.
+	Limit int64 `json:"limit,omitzero"`
+}
+
+type StoreSet struct {
+	Key string `json:"key"`
+
+	// The command fails with `conflict` unless the key has this version, or this is an empty string and there is no
+	// such key. If absent, the version is not checked.
+	ExpectedVersion string `json:"expected_version,omitzero"`
+
+	// Any JSON value but null, of up to 64 KiB.
+	Value any `json:"value"`
+}
+
+type StoreValue struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	Key string `json:"key"`
+
+	// Null if there is no such key.
+	Value any `json:"value"`
+
+	// Empty if there is no such key.
+	Version string `json:"version"`
+}
+
+type StoreWritten struct {
+	// Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none.
+	Warnings []string `json:"warnings,omitzero"`
+
+	Key string `json:"key"`
+
+	// New with each write.
+	Version string `json:"version"`
+}
+
 type Subscribe struct {
 	// The sessions to subscribe to, in addition to the frame's `session_id` and the keys of `cursors`.
 	SessionIDs []string `json:"session_ids,omitzero"`

@@ -131,6 +131,14 @@ export class SessionCommands {
   unarchive(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.Unarchived>;
   /** Cancels a session's runs and erases it, with its child agents. */
   delete(payload?: protocol.Delete, options?: { signal?: AbortSignal }): Promise<protocol.Deleted>;
+  /** Stores a value that no model, observer or session file is given. */
+  storeSet(payload: protocol.StoreSet, options?: { signal?: AbortSignal }): Promise<protocol.StoreWritten>;
+  /** Reads a value of the session's private store. */
+  storeGet(payload: protocol.StoreKey, options?: { signal?: AbortSignal }): Promise<protocol.StoreValue>;
+  /** Lists the keys and values of the session's private store. */
+  storeList(payload?: protocol.StoreQuery, options?: { signal?: AbortSignal }): Promise<protocol.StoreList>;
+  /** Removes a key from the session's private store. */
+  storeDelete(payload: protocol.StoreDelete, options?: { signal?: AbortSignal }): Promise<protocol.StoreDeleted>;
   /** Reads the system prompt. With no session: the tenant's default. */
   systemPromptGet(payload?: protocol.NoParams, options?: { signal?: AbortSignal }): Promise<protocol.Prompt>;
   /** Sets the system prompt. With no session: the tenant's default. */

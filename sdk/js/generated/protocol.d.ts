@@ -1949,6 +1949,77 @@ export interface StepQuery {
   offset?: number;
 }
 
+export interface StoreDelete {
+  key: string;
+  /** The command fails with `conflict` unless the key has this version, or this is an empty string and there is no such key. If absent, the version is not checked. */
+  expected_version?: string | null;
+}
+
+export interface StoreDeleted {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  key: string;
+  /** False if there was no such key. */
+  deleted: boolean;
+}
+
+export interface StoreEntry {
+  key: string;
+  /** Null if there is no such key. */
+  value: any;
+  /** Empty if there is no such key. */
+  version: string;
+}
+
+export interface StoreKey {
+  key: string;
+}
+
+export interface StoreList {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  /** Sorted by key. */
+  entries: Array<StoreEntry>;
+  /** Null on the last page. */
+  next_cursor: string | null;
+  has_more: boolean;
+}
+
+export interface StoreQuery {
+  /** Returns only keys that start with this text. If absent, returns all keys. */
+  prefix?: string;
+  /** The `next_cursor` of the previous page. If absent, the list starts from the first key. */
+  cursor?: string | null;
+  /** The maximum number of entries, capped at 1,000. If absent, the limit is 1,000. */
+  limit?: number;
+}
+
+export interface StoreSet {
+  key: string;
+  /** The command fails with `conflict` unless the key has this version, or this is an empty string and there is no such key. If absent, the version is not checked. */
+  expected_version?: string | null;
+  /** Any JSON value but null, of up to 64 KiB. */
+  value: any;
+}
+
+export interface StoreValue {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  key: string;
+  /** Null if there is no such key. */
+  value: any;
+  /** Empty if there is no such key. */
+  version: string;
+}
+
+export interface StoreWritten {
+  /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
+  warnings?: Array<string> | null;
+  key: string;
+  /** New with each write. */
+  version: string;
+}
+
 export interface Subscribe {
   /** The sessions to subscribe to, in addition to the frame's `session_id` and the keys of `cursors`. */
   session_ids?: Array<string | number>;
@@ -2527,6 +2598,14 @@ export interface Commands {
   "session.delete": { params: Delete; result: Deleted };
   /** Deletes every session and schedule with this account or metadata. */
   "session.purge": { params: Purge; result: Purged };
+  /** Stores a value that no model, observer or session file is given. */
+  "session.store.set": { params: StoreSet; result: StoreWritten };
+  /** Reads a value of the session's private store. */
+  "session.store.get": { params: StoreKey; result: StoreValue };
+  /** Lists the keys and values of the session's private store. */
+  "session.store.list": { params: StoreQuery; result: StoreList };
+  /** Removes a key from the session's private store. */
+  "session.store.delete": { params: StoreDelete; result: StoreDeleted };
   /** Reads the system prompt. With no session: the tenant's default. */
   "system_prompt.get": { params: NoParams; result: Prompt };
   /** Sets the system prompt. With no session: the tenant's default. */

@@ -10,7 +10,7 @@ from agentkernel_client import types
 
 PROTOCOL_VERSION = 1
 KEYED = frozenset(["session.send", "session.retry", "session.message.insert", "context.seed.add"])
-REPEATABLE = frozenset(["run.get", "run.steps", "run.list", "runtime.sessions", "usage.list", "usage.summary", "budget.get", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "schedule.list", "feed.pull", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "agent.delete", "agent.put", "approval.decide", "budget.delete", "budget.set", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.revert", "context.seed.set", "context.summarize", "context.trim.set", "hook.register", "hook.result", "hook.unregister", "provider.update", "schedule.delete", "schedule.put", "session.archive", "session.delete", "session.message.redact", "session.purge", "session.unarchive", "session.update", "system_prompt.set", "token.issue", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"])
+REPEATABLE = frozenset(["run.get", "run.steps", "run.list", "runtime.sessions", "usage.list", "usage.summary", "budget.get", "agent.get", "agent.list", "tool.list", "tool.get", "tool.call.list", "tool.call.status", "schedule.list", "feed.pull", "approval.list", "session.messages", "session.get", "session.info", "session.state", "session.list", "system_prompt.get", "system.stats", "context.preview", "events.pull", "events.subscribe", "events.unsubscribe", "provider.get", "provider.models", "session.send", "session.retry", "session.message.insert", "context.seed.add", "agent.delete", "agent.put", "approval.decide", "budget.delete", "budget.set", "context.compact", "context.configure", "context.exclude", "context.include", "context.reset", "context.revert", "context.seed.set", "context.summarize", "context.trim.set", "hook.register", "hook.result", "hook.unregister", "provider.update", "schedule.delete", "schedule.put", "session.archive", "session.delete", "session.message.redact", "session.purge", "session.store.delete", "session.store.get", "session.store.list", "session.store.set", "session.unarchive", "session.update", "system_prompt.set", "token.issue", "tool.call.ack", "tool.call.detach", "tool.call.progress", "tool.execute.result", "tool.register", "tool.unregister"])
 
 
 class KernelCommands:
@@ -265,6 +265,22 @@ class SessionCommands:
     async def delete(self, **payload: Unpack[types.Delete]) -> types.Deleted:
         """Cancels a session's runs and erases it, with its child agents."""
         return cast("types.Deleted", await self.call("session.delete", payload))
+
+    async def store_set(self, **payload: Unpack[types.StoreSet]) -> types.StoreWritten:
+        """Stores a value that no model, observer or session file is given."""
+        return cast("types.StoreWritten", await self.call("session.store.set", payload))
+
+    async def store_get(self, **payload: Unpack[types.StoreKey]) -> types.StoreValue:
+        """Reads a value of the session's private store."""
+        return cast("types.StoreValue", await self.call("session.store.get", payload))
+
+    async def store_list(self, **payload: Unpack[types.StoreQuery]) -> types.StoreList:
+        """Lists the keys and values of the session's private store."""
+        return cast("types.StoreList", await self.call("session.store.list", payload))
+
+    async def store_delete(self, **payload: Unpack[types.StoreDelete]) -> types.StoreDeleted:
+        """Removes a key from the session's private store."""
+        return cast("types.StoreDeleted", await self.call("session.store.delete", payload))
 
     async def system_prompt_get(self, **payload: Unpack[types.NoParams]) -> types.Prompt:
         """Reads the system prompt. With no session: the tenant's default."""
@@ -595,6 +611,22 @@ class BlockingSessionCommands:
     def delete(self, **payload: Unpack[types.Delete]) -> types.Deleted:
         """Cancels a session's runs and erases it, with its child agents."""
         return cast("types.Deleted", self.call("session.delete", payload))
+
+    def store_set(self, **payload: Unpack[types.StoreSet]) -> types.StoreWritten:
+        """Stores a value that no model, observer or session file is given."""
+        return cast("types.StoreWritten", self.call("session.store.set", payload))
+
+    def store_get(self, **payload: Unpack[types.StoreKey]) -> types.StoreValue:
+        """Reads a value of the session's private store."""
+        return cast("types.StoreValue", self.call("session.store.get", payload))
+
+    def store_list(self, **payload: Unpack[types.StoreQuery]) -> types.StoreList:
+        """Lists the keys and values of the session's private store."""
+        return cast("types.StoreList", self.call("session.store.list", payload))
+
+    def store_delete(self, **payload: Unpack[types.StoreDelete]) -> types.StoreDeleted:
+        """Removes a key from the session's private store."""
+        return cast("types.StoreDeleted", self.call("session.store.delete", payload))
 
     def system_prompt_get(self, **payload: Unpack[types.NoParams]) -> types.Prompt:
         """Reads the system prompt. With no session: the tenant's default."""

@@ -1957,6 +1957,77 @@ class StepQuery(TypedDict):
     """How many attempts to skip, after a response with `has_more`. If absent, none is skipped."""
 
 
+class StoreDelete(TypedDict):
+    key: str
+    expected_version: NotRequired[str | None]
+    """The command fails with `conflict` unless the key has this version, or this is an empty string and there is no such key. If absent, the version is not checked."""
+
+
+class StoreDeleted(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    key: str
+    deleted: bool
+    """False if there was no such key."""
+
+
+class StoreEntry(TypedDict):
+    key: str
+    value: Any
+    """Null if there is no such key."""
+    version: str
+    """Empty if there is no such key."""
+
+
+class StoreKey(TypedDict):
+    key: str
+
+
+class StoreList(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    entries: list[StoreEntry]
+    """Sorted by key."""
+    next_cursor: str | None
+    """Null on the last page."""
+    has_more: bool
+
+
+class StoreQuery(TypedDict):
+    prefix: NotRequired[str]
+    """Returns only keys that start with this text. If absent, returns all keys."""
+    cursor: NotRequired[str | None]
+    """The `next_cursor` of the previous page. If absent, the list starts from the first key."""
+    limit: NotRequired[int]
+    """The maximum number of entries, capped at 1,000. If absent, the limit is 1,000."""
+
+
+class StoreSet(TypedDict):
+    key: str
+    expected_version: NotRequired[str | None]
+    """The command fails with `conflict` unless the key has this version, or this is an empty string and there is no such key. If absent, the version is not checked."""
+    value: Any
+    """Any JSON value but null, of up to 64 KiB."""
+
+
+class StoreValue(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    key: str
+    value: Any
+    """Null if there is no such key."""
+    version: str
+    """Empty if there is no such key."""
+
+
+class StoreWritten(TypedDict):
+    warnings: NotRequired[list[str] | None]
+    """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
+    key: str
+    version: str
+    """New with each write."""
+
+
 class Subscribe(TypedDict):
     session_ids: NotRequired[list[str | int]]
     """The sessions to subscribe to, in addition to the frame's `session_id` and the keys of `cursors`."""

@@ -65,7 +65,7 @@ class Gateway(Process):
             self.arguments += ["--config", str(self.config_path)]
 
     def launch(self):
-        self.url, self.arguments[2] = re.search(r"http://(\S+)/", super().launch().line).group(0, 1)
+        self.url, self.arguments[2] = re.search(r"http://([^/]+)/", super().launch().line).group(0, 1)
         return self
 
 

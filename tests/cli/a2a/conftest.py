@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import socket
+from urllib.parse import quote
 
 import httpx
 import pytest
@@ -80,11 +81,11 @@ async def start():
 async def connect_agent():
     async with contextlib.AsyncExitStack() as stack:
 
-        async def connect_agent(gateway, *, streaming=False, binding="JSONRPC", token=""):
+        async def connect_agent(gateway, *, streaming=False, binding="JSONRPC", token="", name=""):
             headers = {"Authorization": f"Bearer {token}"} if token else {}
             http = await stack.enter_async_context(httpx.AsyncClient(headers=headers, timeout=60, verify=False))
             config = ClientConfig(streaming=streaming, httpx_client=http, supported_protocol_bindings=[binding])
-            return await create_client(gateway.url, config)
+            return await create_client(f"{gateway.url}agents/{quote(name, safe='')}/" if name else gateway.url, config)
 
         yield connect_agent
 

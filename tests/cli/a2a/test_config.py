@@ -1,7 +1,8 @@
 import pytest
 from a2a import types as wire
 
-from agentkernel_cli.clients.a2a import config
+from agentkernel_cli.clients.a2a.inbound import config
+from agentkernel_cli.clients.a2a.inbound.published import Published
 from agentkernel_client import KernelError, Tool, connect
 from agentkernel_server.testing import Call, Reply
 from tests.cli.a2a.agents import Gateway, answer, begin, state
@@ -83,14 +84,14 @@ def test_a_bad_file_is_named_with_its_key(tmp_path, text, words):
     if text is not None:
         path.write_text(text)
     with pytest.raises(KernelError) as refusal:
-        config.load(path)
+        config.load(path, Published())
     assert str(refusal.value).startswith(words.format(path))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_from_windows_means_the_same(tmp_path, encoding):
     (path := tmp_path / "a2a.toml").write_text(FILE, encoding, newline="\r\n")
-    assert config.load(path).prompt == "You are the café's clerk."
+    assert config.load(path, Published()).prompt == "You are the café's clerk."
 
 
 async def test_an_address_that_would_publish_a_kernel_with_no_tokens_is_refused(served_kernel):

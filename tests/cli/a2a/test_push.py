@@ -1,6 +1,7 @@
 """Push notifications, and what outlives a restart."""
 
 import asyncio
+import re
 
 import pytest
 from a2a import types as wire
@@ -30,7 +31,9 @@ async def nothing_is_owed(backend, task):
     await eventually(check)
 
 
-async def test_settings_are_kept_and_each_question_and_end_is_pushed(pushing, connect_agent, model, receiver, backend):
+async def test_settings_are_kept_and_each_question_and_end_is_pushed(
+    pushing, connect_agent, model, receiver, backend, served_kernel
+):
     for binding in ("JSONRPC", "HTTP+JSON"):
         agent = await connect_agent(pushing, binding=binding)
         model.script(asking("Which?"), "Done.")
@@ -39,6 +42,7 @@ async def test_settings_are_kept_and_each_question_and_end_is_pushed(pushing, co
         assert (post.path, post.headers["X-A2A-Notification-Token"]) == ("/hooks/first", "mine")
         assert (task_in(post).id, said(task_in(post))) == (task.id, "Which?")
 
+        await backend.session(task.context_id).context_seed_clear()
         second = {"task_id": task.id, "id": "second"}
         setting = wire.TaskPushNotificationConfig(
             url=f"{receiver.url}/hooks", authentication={"scheme": "Bearer", "credentials": "secret"}, **second
@@ -60,6 +64,8 @@ async def test_settings_are_kept_and_each_question_and_end_is_pushed(pushing, co
         await nothing_is_owed(backend, task)
         assert receiver.posts.empty()
         assert "mine" not in model.requests[-1].text
+        for file in served_kernel.folder(task.context_id).iterdir():
+            assert not {'"mine', '"secret'} & set(re.findall(r'"\w+', file.read_text())), file
 
 
 async def test_a_push_is_tried_again_and_goes_only_to_allowed_urls(pushing, connect_agent, model, receiver, backend):
@@ -116,7 +122,8 @@ async def test_tasks_questions_and_pushes_outlive_a_killed_gateway(pushing, conn
     assert said(task_in(await receiver.next())) == "Which?"
 
     async def is_noted():
-        return "pushed" in str((await backend.session(waiting.context_id).context_preview())["seeds"])
+        [record] = (await backend.session(waiting.context_id).store_list(prefix="a2a/push/"))["entries"]
+        return record["value"]["sent"]
 
     await eventually(is_noted)
     running = await begin(agent, "Work", push={"url": f"{receiver.url}/hooks/b"}, message_id="before the restart")

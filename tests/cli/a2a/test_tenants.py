@@ -6,7 +6,7 @@ from a2a.utils import errors
 
 from agentkernel_client import connect
 from agentkernel_server.testing import Gate, Reply
-from tests.cli.a2a.agents import Gateway, answer, begin, send
+from tests.cli.a2a.agents import Gateway, answer, asking, begin, send
 from tests.harness import agentkernel, eventually
 
 
@@ -60,6 +60,9 @@ async def test_the_callers_token_is_the_kernels_so_tenants_hold(
         assert [run["run_id"] for run in (await backend.run_list())["runs"]] == [ours.id]
     assert answer(await bolt.get_task(wire.GetTaskRequest(id=theirs.id))) == "For bolt"
 
+    model.script(asking("Which?"), "Done.")
+    asked = await send(bolt, "Ask")
+    await send(bolt, "This", task_id=asked.id)
     observer = await token("create", "--tenant", "bolt", "--role", "observer")
     await token("revoke", tokens["bolt"])
     async with httpx.AsyncClient(base_url=gateway.url, timeout=60) as http:
@@ -76,6 +79,8 @@ async def test_the_callers_token_is_the_kernels_so_tenants_hold(
             assert refused.status_code == 403, (path, refused.text)
             assert refused.json()["error"]["message"] == "This token can only read; use one with the role client."
         assert (await http.get(f"/tasks/{theirs.id}", headers=headers)).status_code == 200
+        history = (await http.get(f"/tasks/{asked.id}", headers=headers)).json()["history"]
+        assert [each["parts"][0]["text"] for each in history] == ["Ask", "Which?", "This"]
 
         async def status():
             return (await http.get("/tasks", headers={"Authorization": f"Bearer {tokens['bolt']}"})).status_code

@@ -48,6 +48,7 @@ async def create_examples(owner):
     await owner.call("schedule.put", name="agent", agent="agent", message=PRIVATE, cron="0 0 1 1 *", account="account")
     await session.register("tool", description=PRIVATE, ack=True)
     await session.call("session.update", title=PRIVATE, account="account", metadata={PRIVATE: 1})
+    await session.call("session.store.set", key="key", value=PRIVATE)
     await session.call("provider.update", model=f"{PRIVATE}-model")
     seed = (await session.call("context.seed.add", content=PRIVATE))["seed"]
     await session.send(f"{PRIVATE} question", metadata={PRIVATE: 1})
@@ -73,6 +74,8 @@ async def create_examples(owner):
         "if_busy": "queue",
         "role": "user",
         "mode": "none",
+        "key": "key",
+        "value": "other",
         **dict.fromkeys(["message_id", "start_message_id", "through_message_id"], message_id),
         **dict.fromkeys(["approve", "permanent", "request"], True),
         **dict.fromkeys(["message", "content", "summary", "system_prompt", "title", "model", "claim_id"], "other"),
@@ -154,6 +157,7 @@ async def test_no_command_crosses_a_tenant_or_exceeds_a_role(new_kernel, join, m
         await stranger.call("tool.register", tool_name="tool")
         await stranger.call("events.subscribe", SESSION)
     assert await all_that_is_seen(owner, values) == seen
+    assert (await owner.call("session.store.get", SESSION, key="key"))["value"] == PRIVATE
     assert len(owner.events()) == events
 
     await owner.call("tool.execute.result", call_id=values["call_id"], result=PRIVATE)

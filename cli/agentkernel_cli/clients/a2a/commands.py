@@ -27,18 +27,24 @@ def _prepare() -> None:
 @app.command
 def serve(
     *,
+    agent: Annotated[tuple[str, ...], Parameter(negative=())] = (),
+    all_agents: Annotated[bool, Parameter(negative=())] = False,
     addr: str = "127.0.0.1:8080",
     config: Path | None = None,
     no_auth: Annotated[bool, Parameter(negative=())] = False,
     connection: Connection = FROM_ENVIRONMENT,
 ) -> None:
-    """Publish a running kernel as an A2A agent.
+    """Publish a running kernel as an A2A agent, or its agent definitions as one A2A agent each.
 
-    Each caller must send its own kernel token. --token is never used for a caller's request: it only resumes its
-    tenant's pending push notifications at start-up.
+    Each caller must send its own kernel token. --token is never used for a caller's task: it only reads the cards of
+    its tenant's agents, and resumes its tenant's pending push notifications at start-up.
 
     Parameters
     ----------
+    agent
+        An agent definition to serve at /agents/NAME/. Repeat it for several.
+    all_agents
+        Serve every agent definition, including those that are added later.
     addr
         HOST:PORT to listen on. Port 0 picks a free port.
     config
@@ -47,9 +53,11 @@ def serve(
         If the kernel has no tokens, also accept callers from other machines.
     """
     _prepare()
-    from agentkernel_cli.clients.a2a import server
+    from agentkernel_cli.clients.a2a.inbound import server
+    from agentkernel_cli.clients.a2a.inbound.published import Published
 
-    run_client(server.serve(connection, addr, config, no_auth=no_auth))
+    published = Published(tuple(dict.fromkeys(agent)), all_agents)
+    run_client(server.serve(connection, addr, config, published, no_auth=no_auth))
 
 
 @app.command

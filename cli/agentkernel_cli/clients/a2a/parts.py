@@ -5,6 +5,7 @@ import json
 import mimetypes
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from a2a.types import Part
@@ -33,9 +34,12 @@ class Content:
 
 
 def data_as_text(part: Part) -> str:
+    return json.dumps(with_integers(MessageToDict(part.data)), ensure_ascii=False)
+
+
+def with_integers(data: object) -> Any:
     """Protobuf turns every number into a float. Restore integers, or a model would look up order 17 as 17.0."""
-    data = json.loads(json.dumps(MessageToDict(part.data)), parse_float=_number)
-    return json.dumps(data, ensure_ascii=False, sort_keys=True)
+    return json.loads(json.dumps(data, sort_keys=True), parse_float=_number)
 
 
 def _number(text: str) -> float:

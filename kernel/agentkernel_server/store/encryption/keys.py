@@ -13,10 +13,11 @@ from agentkernel_server.store.vault import Vault
 
 log = structlog.get_logger()
 
-# The conditions match partial indexes, so that a start reads only the rows that have a secret.
+# The conditions match indexes, so that a start reads only the rows that have a secret.
 TABLES = (
     ("documents", "name", "name = 'provider_key' AND length(body) > 2"),
     ("snapshots", "digest", "is_secret = 1"),
+    ("session_values", "name", "true"),
 )
 _PLAIN, _SEALED = "substr(body, 1, 1) = x'22'", "substr(body, 1, 1) = x'7b'"
 SCRUB = "scrub_plain_keys"

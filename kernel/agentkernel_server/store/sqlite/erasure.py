@@ -36,7 +36,7 @@ _MAX_FAILED_ATTEMPTS_AT_STOP = 8
 def add_jobs(transaction: Transaction) -> None:
     """For a transaction that removes content without deleting a session, and so leaves no tombstone to find."""
     transaction.add(jobs.ADD, *_SCRUB_JOB)
-    if isinstance(transaction, SessionTransaction):
+    if isinstance(transaction, SessionTransaction) and transaction.rewrites_lines:
         transaction.add(jobs.ADD, f"{_REMOVE_FILES_JOB}{folder_of(transaction.row.address)}")
 
 

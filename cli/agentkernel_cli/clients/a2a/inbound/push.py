@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import uuid
 from collections.abc import AsyncIterator, Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,11 +14,13 @@ from a2a.types import StreamResponse, Task, TaskPushNotificationConfig, TaskStat
 from a2a.utils.errors import InvalidParamsError, PushNotificationNotSupportedError, TaskNotFoundError
 from google.protobuf.json_format import MessageToDict, ParseDict
 
-from agentkernel_cli.clients.a2a import task_store
-from agentkernel_cli.clients.a2a.config import Config
-from agentkernel_cli.clients.a2a.tasks import Snapshot, Tasks
+from agentkernel_cli.clients.a2a.inbound import task_store
+from agentkernel_cli.clients.a2a.inbound.config import Config
+from agentkernel_cli.clients.a2a.inbound.published import Published
+from agentkernel_cli.clients.a2a.inbound.tasks import Snapshot, Tasks
 from agentkernel_cli.clients.a2a.urls import is_under, web_url
 from agentkernel_client import Client, KernelError, Session, connect
+from agentkernel_client.types import StoreEntry
 
 log = logging.getLogger(__name__)
 _RETRY_DELAYS = (0.5, 1, 2, 4, 8, 15, 30, 60, 60, 60)
@@ -27,34 +30,21 @@ _END = "end"
 _WORKING = TaskState.TASK_STATE_WORKING
 
 
-def setting_of(record: task_store.TaskRecord) -> TaskPushNotificationConfig:
-    return ParseDict(record.body["setting"], TaskPushNotificationConfig())
+def _setting_of(record: StoreEntry) -> TaskPushNotificationConfig:
+    return ParseDict(record["value"]["setting"], TaskPushNotificationConfig())
 
 
-def _current(found: list[task_store.TaskRecord], task_id: str) -> dict[str, task_store.TaskRecord]:
-    return {record.body["setting"]["id"]: record for record in task_store.select(found, "push", task_id)}
+async def settings(session: Session, task_id: str) -> dict[str, TaskPushNotificationConfig]:
+    found = map(_setting_of, await task_store.read(session, "push", task_id))
+    return {setting.id: setting for setting in sorted(found, key=lambda setting: setting.id)}
 
 
-async def settings(session: Session, task_id: str) -> dict[str, task_store.TaskRecord]:
-    return _current(await task_store.read(session), task_id)
+async def remove(session: Session, task_id: str, setting_id: str) -> None:
+    await session.store_delete(key=task_store.key_of("push", task_id, setting_id))
 
 
-async def remove(session: Session, task_id: str, setting_id: str, *, keep_newest: bool = False) -> None:
-    found = task_store.select(await task_store.read(session), "push", task_id)
-    for record in [each for each in found if each.body["setting"]["id"] == setting_id][: -1 if keep_newest else None]:
-        await task_store.remove(session, record)
-
-
-def _was_pushed(found: list[task_store.TaskRecord], setting: task_store.TaskRecord, trigger: str) -> bool:
-    mark = {"setting": setting.id, "occasion": trigger}
-    return any(record.body == mark for record in task_store.select(found, "pushed", setting.task_id))
-
-
-async def _pending(session: Session) -> list[task_store.TaskRecord]:
-    found = await task_store.read(session)
-    task_ids = {record.task_id for record in found if record.kind == "push"}
-    current = [record for task_id in task_ids for record in _current(found, task_id).values()]
-    return [record for record in current if not _was_pushed(found, record, _END)]
+async def _pending(session: Session) -> list[StoreEntry]:
+    return [record for record in await task_store.read(session, "push") if record["value"]["sent"] != _END]
 
 
 async def _labelled(kernel: Client) -> set[str]:
@@ -83,6 +73,7 @@ class _SharedClient:
 class Pusher:
     kernel_url: str
     config: Config
+    published: Published
     http: httpx.AsyncClient
     _jobs: dict[tuple[str, str], asyncio.Task[None]] = field(default_factory=dict)
     _clients: dict[str, _SharedClient] = field(default_factory=dict)
@@ -104,9 +95,11 @@ class Pusher:
         before = await settings(session, setting.task_id)
         if setting.id not in before and len(before) >= _MAX_SETTINGS:
             raise InvalidParamsError(f"The task has {_MAX_SETTINGS} push settings already; delete one.")
-        if setting.id not in before or before[setting.id].body != body:
-            await task_store.add(session, "push", setting.task_id, body)
-            await remove(session, setting.task_id, setting.id, keep_newest=True)
+        key = task_store.key_of("push", setting.task_id, setting.id)
+        earlier = (await session.store_get(key=key))["value"] or {}
+        if earlier | body != earlier:
+            # `sent` is the last question, or the end, that was pushed.
+            await session.store_set(key=key, value=body | {"id": uuid.uuid4().hex, "sent": ""})
         await task_store.label(session, a2a_push=True)
         await self._watch_all(session, token)
 
@@ -161,48 +154,59 @@ class Pusher:
     async def _watch_all(self, session: Session, token: str) -> None:
         for record in await _pending(session):
 
-            def work(own: Client, record: task_store.TaskRecord = record) -> Coroutine[Any, Any, None]:
+            def work(own: Client, record: StoreEntry = record) -> Coroutine[Any, Any, None]:
                 return self._watch(own.session(session.id), record)
 
-            self._start(session.client.hello["tenant"], record.id, token, work)
+            self._start(session.client.hello["tenant"], f"{session.id}/{record['value']['id']}", token, work)
 
-    async def _watch(self, session: Session, record: task_store.TaskRecord) -> None:
-        tasks = Tasks(session.client, approvals=self.config.caller_approves)
+    async def _watch(self, session: Session, record: StoreEntry) -> None:
+        tasks = Tasks(session.client, self.published.includes, approvals=self.config.caller_approves)
         with contextlib.suppress(TaskNotFoundError):
-            snapshot = await tasks.snapshot(await tasks.find(record.task_id))
-            # A forked session has copies of the original session's records.
+            snapshot = await tasks.snapshot(await tasks.find(_setting_of(record).task_id))
+            # A fork that was made in format 1 has copies of the original session's records.
             if snapshot.task.context_id != session.id:
                 return
-            await self._notify(session, record, snapshot)
+            await self._notify(tasks, record, snapshot)
             if not snapshot.has_ended:
                 async with contextlib.aclosing(tasks.follow(snapshot)) as updates:
                     async for update in updates:
                         if isinstance(update, TaskStatusUpdateEvent) and update.status.state != _WORKING:
-                            await self._notify(session, record, await tasks.snapshot(snapshot.run))
+                            await self._notify(tasks, record, await tasks.snapshot(snapshot.run))
             if not await _pending(session):
                 await task_store.label(session, a2a_push=False)
                 # A new setting may have been added since the first check.
                 if await _pending(session):
                     await task_store.label(session, a2a_push=True)
 
-    async def _notify(self, session: Session, record: task_store.TaskRecord, snapshot: Snapshot) -> None:
+    async def _notify(self, tasks: Tasks, record: StoreEntry, snapshot: Snapshot) -> None:
         trigger = _END if snapshot.has_ended else snapshot.question and snapshot.question.id
         if not trigger:
             return
-        setting = setting_of(record)
+        setting, session, task = _setting_of(record), tasks.kernel.session(snapshot.task.context_id), Task()
+        task.CopyFrom(snapshot.task)
+        task.artifacts.extend(await tasks.images(snapshot.run))
         for pause in (*_RETRY_DELAYS, None):
-            found = await task_store.read(session)
-            if _current(found, record.task_id).get(setting.id) != record or _was_pushed(found, record, trigger):
+            stored = await session.store_get(key=record["key"])
+            if (
+                not (value := stored["value"])
+                or value["id"] != record["value"]["id"]
+                or value["sent"] in (trigger, _END)
+            ):
                 return
-            problem, retryable = await self._post(setting, snapshot.task, legacy=record.body["legacy"])
+            problem, retryable = await self._post(setting, task, legacy=value["legacy"])
             if not retryable or pause is None:
                 break
             await asyncio.sleep(pause)
         if problem:
-            log.warning("Gave up a push for %s to %s: %s.", record.task_id, web_url(setting.url).host, problem)
-        # Adding a record to a deleted session would create the session again.
-        if await settings(session, record.task_id):
-            await task_store.add(session, "pushed", record.task_id, {"setting": record.id, "occasion": trigger})
+            log.warning("Gave up a push for %s to %s: %s.", task.id, web_url(setting.url).host, problem)
+        try:
+            await session.store_set(
+                key=record["key"], value=value | {"sent": trigger}, expected_version=stored["version"]
+            )
+        except KernelError as error:
+            # The setting has been replaced or deleted meanwhile, perhaps with its session.
+            if error.code != "conflict":
+                raise
 
     async def _post(self, setting: TaskPushNotificationConfig, task: Task, *, legacy: bool) -> tuple[str, bool]:
         """Returns the error, or an empty string, and whether a retry may succeed."""

@@ -1,6 +1,6 @@
 """Presents runs as A2A tasks. A task is never stored: it is built from the kernel's state on each request."""
 
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +19,8 @@ from a2a.types import (
 from a2a.utils.constants import TERMINAL_TASK_STATES
 from a2a.utils.errors import TaskNotFoundError
 
-from agentkernel_cli.clients.a2a import input_required, task_store
+from agentkernel_cli.clients.a2a.inbound import artifacts, input_required
+from agentkernel_cli.clients.a2a.inbound.artifacts import AnswerStream, ToolImages
 from agentkernel_cli.clients.detached import detached_calls
 from agentkernel_client import Client, Event, KernelError, Session
 from agentkernel_client.types import RunDetails
@@ -57,7 +58,7 @@ def is_task(run: RunDetails) -> bool:
 
 
 def task_from_run(run: RunDetails) -> Task:
-    """Builds a task from the run's details alone. For a finished run, only the history is missing."""
+    """Builds a task from the run's details alone. For a finished run, only the history and images are missing."""
     task = Task(id=run["run_id"], context_id=run["session_id"])
     reason = [Part(text=run["error"])] if run["status"] == "failed" else []
     state = _STATES[run["status"]]
@@ -70,7 +71,7 @@ def task_from_run(run: RunDetails) -> Task:
         if refusal:
             task.metadata["code"] = "refusal"
         elif run["content"] or run["status"] == "completed":
-            task.artifacts.append(_answer(run["content"]))
+            task.artifacts.append(artifacts.final_answer(run))
     return task
 
 
@@ -85,15 +86,19 @@ def status_update(task: Task) -> TaskStatusUpdateEvent:
 
 
 class Tasks:
-    """The tasks of one tenant."""
+    """One tenant's tasks, of the agents whose names `serves` accepts."""
 
-    def __init__(self, kernel: Client, *, approvals: bool) -> None:
+    def __init__(self, kernel: Client, serves: Callable[[str], bool], *, approvals: bool) -> None:
         self.kernel = kernel
-        self._approvals = approvals
+        self.approvals = approvals
+        self._serves = serves
+
+    def _includes(self, run: RunDetails) -> bool:
+        return is_task(run) and self._serves(run["metadata"]["a2a"].get("agent", ""))
 
     async def find(self, task_id: str) -> RunDetails:
         try:
-            if is_task(run := await self.kernel.run_get(run_id=task_id)):
+            if self._includes(run := await self.kernel.run_get(run_id=task_id)):
                 return run
         except KernelError as error:
             if error.code != "not_found":
@@ -110,8 +115,8 @@ class Tasks:
         current = Snapshot(task_from_run(run), run, state["current_seq"])
         if not current.has_ended and state["active_run"] and state["active_run"]["run_id"] == run["run_id"]:
             if state["partial_text"]:
-                current.task.artifacts.append(_answer(state["partial_text"]))
-            if asked := await input_required.first_open(session, state, approvals=self._approvals):
+                current.task.artifacts.append(artifacts.text_answer(state["partial_text"]))
+            if asked := await input_required.first_open(session, state, approvals=self.approvals):
                 current.question, waiting = asked, TaskState.TASK_STATE_INPUT_REQUIRED
                 current.task.status.CopyFrom(_status(current.task, waiting, asked.asked_at, asked.id, asked.parts))
             elif calls := await detached_calls(session, state):
@@ -135,33 +140,32 @@ class Tasks:
         cursor, has_more = "0", True
         while has_more:
             page = await scope.run_list(cursor=cursor, limit=1000)
-            found |= {run["run_id"]: Snapshot(task_from_run(run), run) for run in page["runs"] if is_task(run)}
+            found |= {run["run_id"]: Snapshot(task_from_run(run), run) for run in filter(self._includes, page["runs"])}
             cursor, has_more = page["next_cursor"], page["has_more"]
         return list(found.values())
 
-    async def history(self, run: RunDetails) -> list[Message]:
-        """Returns the caller's first message, and each question with its reply. Media is left out."""
-        session, task = self.kernel.session(run["session_id"]), task_from_run(run)
-        opening = await session.messages(run_id=run["run_id"], role="user", limit=1, omit_media=True)
-        first_id = run["metadata"]["a2a"]["message_id"]
-        history = [_message(task, Role.ROLE_USER, first_id, [Part(text=each["text"])]) for each in opening["messages"]]
-        replies = task_store.select(await task_store.read(session), "reply", task.id) if run["tool_calls_made"] else []
-        for record in {each.body["message_id"]: each for each in replies}.values():
-            asked_id = f"{task.id}-{record.body['question_id']}"
-            history.append(_message(task, Role.ROLE_AGENT, asked_id, [Part(text=record.body["question"])]))
-            history.append(_message(task, Role.ROLE_USER, record.body["message_id"], [Part(text=record.body["reply"])]))
-        return history
+    async def images(self, run: RunDetails) -> list[Artifact]:
+        session = self.kernel.session(run["session_id"])
+        return await ToolImages(session, run["run_id"]).new() if run["tool_calls_made"] else []
 
     async def follow(self, start: Snapshot) -> AsyncGenerator[Update, None]:
         """Yields the updates after the snapshot, until the task ends."""
         task, question = start.task, start.question
-        answer = _AnswerStream(task)
-        async with aclosing(self.kernel.session(task.context_id).events(start.seq)) as events:
+        session = self.kernel.session(task.context_id)
+        answer, images = AnswerStream(task), ToolImages(session, task.id, task.artifacts)
+        has_new_results = bool(start.run["tool_calls_made"])
+        async with aclosing(session.events(start.seq)) as events:
             async for event in events:
                 if event.type == "session.deleted":
                     raise TaskNotFoundError("The task's context was deleted.")
                 if event.run_id != task.id and event.type != "approval.updated":
                     continue
+                # A step's results enter history together, so they are there once the model or the run goes on.
+                if has_new_results and (event.text or event.type in ("model.step", *_FINAL_EVENTS)):
+                    has_new_results = False
+                    for image in await images.new():
+                        yield artifacts.update(task, image, last=True)
+                has_new_results |= event.type == "tool.call.result"
                 if event.text:
                     yield answer.add(event.text)
                 elif event.type == "model.step" and event.payload.get("rejected"):
@@ -171,9 +175,9 @@ class Tasks:
                 elif event.type in _FINAL_EVENTS:
                     ended = task_from_run(await self.find(task.id))
                     if ended.artifacts:
-                        yield answer.end(ended.artifacts[0].parts[0].text)
+                        yield answer.end(ended.artifacts[0])
                     elif ended.status.state == TaskState.TASK_STATE_REJECTED and answer.has_text:
-                        yield answer.end("")
+                        yield answer.end(artifacts.text_answer(""))
                     yield status_update(ended)
                     return
                 elif _may_change_the_question(event):
@@ -184,43 +188,6 @@ class Tasks:
                 elif question is None and (parts := _activity(event)) is not None:
                     working = _status(task, TaskState.TASK_STATE_WORKING, event.timestamp, str(event.seq), parts)
                     yield TaskStatusUpdateEvent(task_id=task.id, context_id=task.context_id, status=working)
-
-
-class _AnswerStream:
-    """The artifact holds the text of one model call, so a later call's text replaces it."""
-
-    def __init__(self, task: Task) -> None:
-        self._task = task
-        self._sent = [artifact.parts[0].text for artifact in task.artifacts]
-
-    @property
-    def has_text(self) -> bool:
-        return any(self._sent)
-
-    def begin_again(self) -> None:
-        self._sent.append("")
-
-    def clear(self) -> TaskArtifactUpdateEvent:
-        """Clears a rejected answer immediately, since the run may fail with no text to replace it."""
-        self._sent.clear()
-        return self._update("", append=False, last=False)
-
-    def add(self, text: str) -> TaskArtifactUpdateEvent:
-        append = bool(self._sent and self._sent[-1])
-        if not append:
-            self._sent.clear()
-        self._sent.append(text)
-        return self._update(text, append=append, last=False)
-
-    def end(self, whole: str) -> TaskArtifactUpdateEvent:
-        is_sent = bool(whole) and "".join(self._sent) == whole
-        return self._update("" if is_sent else whole, append=is_sent, last=True)
-
-    def _update(self, text: str, *, append: bool, last: bool) -> TaskArtifactUpdateEvent:
-        task = self._task
-        return TaskArtifactUpdateEvent(
-            task_id=task.id, context_id=task.context_id, artifact=_answer(text), append=append, last_chunk=last
-        )
 
 
 def _may_change_the_question(event: Event) -> bool:
@@ -246,16 +213,12 @@ def _waiting_for(tool_name: str) -> list[Part]:
     return [Part(text=f"Waiting for the result of {tool_name}.")]
 
 
-def _answer(text: str) -> Artifact:
-    return Artifact(artifact_id="answer", name="answer", parts=[Part(text=text)])
-
-
-def _message(task: Task, role: Role, message_id: str, parts: Iterable[Part]) -> Message:
+def message_of(task: Task, role: Role, message_id: str, parts: Iterable[Part]) -> Message:
     return Message(message_id=message_id, role=role, parts=parts, task_id=task.id, context_id=task.context_id)
 
 
 def _status(task: Task, state: TaskState, since: str, name: str, parts: list[Part]) -> TaskStatus:
-    message = _message(task, Role.ROLE_AGENT, f"{task.id}-{name}", parts) if parts else None
+    message = message_of(task, Role.ROLE_AGENT, f"{task.id}-{name}", parts) if parts else None
     status = TaskStatus(state=state, message=message)
     status.timestamp.FromJsonString(since)
     return status

@@ -11,7 +11,7 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 
 from agentkernel_cli.clients.a2a.parts import content_of
 from agentkernel_client import Session
-from agentkernel_client.types import SessionState
+from agentkernel_client.types import Approval, SessionState
 
 TOOL = "ask_caller"
 _REPLY_TIMEOUT_MS = 7 * 24 * 3600 * 1000
@@ -48,11 +48,15 @@ async def first_open(session: Session, state: SessionState, *, approvals: bool) 
                 return Question(block["id"], [Part(text=block["input"]["question"])], message["created_at"], False)
     for each in (await session.approval_list(status="committed"))["approvals"] if calls and approvals else ():
         if each["call_id"] in calls:
-            text = f"May {each['tool_name']} run with {json.dumps(each['input'], ensure_ascii=False)}? Say yes or no."
             details = {"approval_id": each["approval_id"], "tool_name": each["tool_name"], "input": each["input"]}
-            parts = [Part(text=text), ParseDict({"data": details}, Part())]
+            parts = [Part(text=approval_question(each)), ParseDict({"data": details}, Part())]
             return Question(each["approval_id"], parts, each["created_at"], True)
     return None
+
+
+def approval_question(approval: Approval) -> str:
+    arguments = json.dumps(approval["input"], ensure_ascii=False)
+    return f"May {approval['tool_name']} run with {arguments}? Say yes or no."
 
 
 def command_for(question: Question, reply: Message) -> tuple[str, dict[str, Any]]:

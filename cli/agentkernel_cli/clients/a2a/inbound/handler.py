@@ -14,11 +14,12 @@ from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE, INTERRUPTED_TASK_S
 from a2a.utils.proto_utils import validate_proto_required_fields
 from google.protobuf.message import Message as Params
 
-from agentkernel_cli.clients.a2a import incoming, push
-from agentkernel_cli.clients.a2a.auth import READ_ONLY, Caller
-from agentkernel_cli.clients.a2a.cards import card_for
-from agentkernel_cli.clients.a2a.config import Config
-from agentkernel_cli.clients.a2a.tasks import Snapshot, Tasks, Update, status_update
+from agentkernel_cli.clients.a2a.inbound import incoming, push
+from agentkernel_cli.clients.a2a.inbound.auth import READ_ONLY, Caller
+from agentkernel_cli.clients.a2a.inbound.cards import card_for
+from agentkernel_cli.clients.a2a.inbound.config import Config
+from agentkernel_cli.clients.a2a.inbound.history import history_of
+from agentkernel_cli.clients.a2a.inbound.tasks import Snapshot, Tasks, Update, status_update
 from agentkernel_client import KernelError, Session
 
 log = logging.getLogger(__name__)
@@ -42,12 +43,12 @@ class Handler(RequestHandler):
     @contextlib.contextmanager
     def _serving(self, params: Params, context: ServerCallContext) -> Iterator[Tasks]:
         """Converts failures to A2A errors. The library would send the text of any other exception to the caller."""
-        kernel = _caller(context).kernel
+        kernel, agent = _caller(context).kernel, _caller(context).agent_name
         try:
             validate_proto_required_fields(params)
             if context.tenant not in ("", kernel.hello["tenant"]):
                 raise errors.InvalidParamsError("The request names a tenant that is not the token's; leave it out.")
-            yield Tasks(kernel, approvals=self._config.caller_approves)
+            yield Tasks(kernel, agent.__eq__, approvals=self._config.caller_approves)
         except errors.A2AError:
             raise
         except KernelError as error:
@@ -64,17 +65,17 @@ class Handler(RequestHandler):
         with self._serving(params, context) as tasks:
             snapshot = await self._accept(tasks, params, context)
             if params.configuration.return_immediately:
-                return await _with_history(tasks, snapshot, params.configuration)
+                return await _whole_task(tasks, snapshot, params.configuration)
             async for _ in _until_ended_or_waiting(tasks, snapshot):
                 pass
-            return await _with_history(tasks, await tasks.snapshot(snapshot.run), params.configuration)
+            return await _whole_task(tasks, await tasks.snapshot(snapshot.run), params.configuration)
 
     async def on_message_send_stream(
         self, params: wire.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[wire.Task | Update]:
         with self._serving(params, context) as tasks:
             snapshot = await self._accept(tasks, params, context)
-            yield await _with_history(tasks, snapshot, params.configuration)
+            yield await _whole_task(tasks, snapshot, params.configuration)
             async with contextlib.aclosing(_until_ended_or_waiting(tasks, snapshot)) as updates:
                 async for update in updates:
                     yield update
@@ -83,9 +84,8 @@ class Handler(RequestHandler):
         paging.validate_history_length(params.configuration)
         if wants_push := params.configuration.HasField("task_push_notification_config"):
             self._pusher.check(params.configuration.task_push_notification_config)
-        snapshot = await incoming.accept(
-            tasks, self._config, params.message, context.state["headers"].get("traceparent", "")
-        )
+        traceparent = context.state["headers"].get("traceparent", "")
+        snapshot = await incoming.accept(tasks, self._config, _caller(context).agent_name, params.message, traceparent)
         if wants_push:
             setting = params.configuration.task_push_notification_config
             await self._add_push(tasks.kernel.session(snapshot.task.context_id), snapshot.task.id, setting, context)
@@ -94,7 +94,7 @@ class Handler(RequestHandler):
     async def on_get_task(self, params: wire.GetTaskRequest, context: ServerCallContext) -> wire.Task:
         with self._serving(params, context) as tasks:
             paging.validate_history_length(params)
-            return await _with_history(tasks, await tasks.snapshot(await tasks.find(params.id)), params)
+            return await _whole_task(tasks, await tasks.snapshot(await tasks.find(params.id)), params)
 
     async def on_list_tasks(self, params: wire.ListTasksRequest, context: ServerCallContext) -> wire.ListTasksResponse:
         with self._serving(params, context) as tasks:
@@ -112,9 +112,7 @@ class Handler(RequestHandler):
             ]
             matches.sort(key=lambda each: _cursor_of(each).sort_key(), reverse=True)
             rest = [each for each in matches if cursor is None or _cursor_of(each).sort_key() < cursor.sort_key()]
-            page = [await _with_history(tasks, each, params) for each in rest[:size]]
-            for task in () if params.include_artifacts else page:
-                task.ClearField("artifacts")
+            page = [await _whole_task(tasks, each, params, artifacts=params.include_artifacts) for each in rest[:size]]
             token = paging.encode_list_tasks_cursor(_cursor_of(rest[size - 1])) if len(rest) > size else ""
             return wire.ListTasksResponse(tasks=page, next_page_token=token, page_size=size, total_size=len(matches))
 
@@ -125,7 +123,7 @@ class Handler(RequestHandler):
             run = await tasks.kernel.run_get(run_id=params.id, wait=True)
             if run["status"] != "cancelled":
                 raise errors.TaskNotCancelableError(f"The task has {run['status']} already.")
-            return await _with_history(tasks, await tasks.snapshot(run), None)
+            return await _whole_task(tasks, await tasks.snapshot(run), None)
 
     async def on_subscribe_to_task(
         self, params: wire.SubscribeToTaskRequest, context: ServerCallContext
@@ -134,7 +132,7 @@ class Handler(RequestHandler):
             snapshot = await tasks.snapshot(await tasks.find(params.id))
             if snapshot.has_ended:
                 raise errors.UnsupportedOperationError("The task has ended; use GetTask to read it.")
-            yield await _with_history(tasks, snapshot, None)
+            yield await _whole_task(tasks, snapshot, None)
             async with contextlib.aclosing(tasks.follow(snapshot)) as updates:
                 async for update in updates:
                     yield update
@@ -161,14 +159,14 @@ class Handler(RequestHandler):
             found = await push.settings(await _session_of(tasks, params.task_id), params.task_id)
             if params.id not in found:
                 raise errors.TaskNotFoundError(f"The task has no push setting {params.id[:80]!r}.")
-            return push.setting_of(found[params.id])
+            return found[params.id]
 
     async def on_list_task_push_notification_configs(
         self, params: wire.ListTaskPushNotificationConfigsRequest, context: ServerCallContext
     ) -> wire.ListTaskPushNotificationConfigsResponse:
         with self._serving(params, context) as tasks:
             found = await push.settings(await _session_of(tasks, params.task_id), params.task_id)
-            return wire.ListTaskPushNotificationConfigsResponse(configs=map(push.setting_of, found.values()))
+            return wire.ListTaskPushNotificationConfigsResponse(configs=found.values())
 
     async def on_delete_task_push_notification_config(
         self, params: wire.DeleteTaskPushNotificationConfigRequest, context: ServerCallContext
@@ -180,8 +178,10 @@ class Handler(RequestHandler):
         self, params: wire.GetExtendedAgentCardRequest, context: ServerCallContext
     ) -> wire.AgentCard:
         with self._serving(params, context) as tasks:
-            card = card_for(self._config, _caller(context).base_url, needs_token=bool(_caller(context).token))
-            offered = ["*"] if self._config.tools is None else self._config.tools
+            caller = _caller(context)
+            card = card_for(self._config, caller.agent, caller.base_url, needs_token=bool(caller.token))
+            chosen = caller.agent.get("shared_tools") if caller.agent else self._config.tools
+            offered = ["*"] if chosen is None else chosen
             for tool in (await tasks.kernel.tool_list())["tools"]:
                 if any(fnmatch.fnmatchcase(name := tool["name"], each) for each in offered):
                     card.skills.add(
@@ -203,9 +203,15 @@ def _cursor_of(snapshot: Snapshot) -> paging.ListTasksCursor:
     return paging.ListTasksCursor(snapshot.task.status.timestamp.ToNanoseconds(), snapshot.task.id)
 
 
-async def _with_history(tasks: Tasks, snapshot: Snapshot, wanted: paging.HistoryLengthConfig | None) -> wire.Task:
+async def _whole_task(
+    tasks: Tasks, snapshot: Snapshot, wanted: paging.HistoryLengthConfig | None, *, artifacts: bool = True
+) -> wire.Task:
+    if artifacts:
+        snapshot.task.artifacts.extend(await tasks.images(snapshot.run))
+    else:
+        snapshot.task.ClearField("artifacts")
     if wanted is None or not wanted.HasField("history_length") or wanted.history_length:
-        snapshot.task.history.extend(await tasks.history(snapshot.run))
+        snapshot.task.history.extend(await history_of(tasks, snapshot))
     return paging.apply_history_length(snapshot.task, wanted)
 
 

@@ -3,10 +3,11 @@
 import difflib
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, StringConstraints, ValidationError
 
+from agentkernel_cli.clients.a2a.inbound.published import Published
 from agentkernel_cli.clients.a2a.urls import web_url
 from agentkernel_cli.clients.connection import usage_error
 from agentkernel_cli.clients.text import NotText, decode_text
@@ -35,6 +36,13 @@ class Card(_Table):
     skills: list[Skill] = Field([Skill(id="chat", name="Chat", description="Answers a message.")], min_length=1)
 
 
+class AgentOptions(_Table):
+    """What A2A needs to know of an agent, and its definition does not say."""
+
+    output_schema: dict[str, JsonValue] | None = None
+    skills: list[Skill] = []
+
+
 class Config(_Table):
     prompt: str | None = None
     profile: _NonBlank | None = None
@@ -43,12 +51,30 @@ class Config(_Table):
     questions: bool = True
     caller_approves: bool = True
     allow_push: list[_Url] = []
+    output_schema: dict[str, JsonValue] | None = None
     card: Card = Card()
+    agents: dict[str, AgentOptions] = {}
+
+    def output_schema_of(self, agent: str) -> dict[str, Any] | None:
+        return (self.agents.get(agent, AgentOptions()) if agent else self).output_schema
 
 
-def load(path: Path | None) -> Config:
+def load(path: Path | None, published: Published) -> Config:
     if path is None:
         return Config()
+    config = _read(path)
+    if unpublished := [name for name in config.agents if not (name and published.includes(name))]:
+        raise usage_error(f"{path} has settings for the agent {unpublished[0]!r}; add it with --agent, or remove them.")
+    if published:
+        given = config.model_fields_set | {f"card.{key}" for key in config.card.model_fields_set}
+        if key := min(given - {"questions", "caller_approves", "allow_push", "agents", "card", "card.url"}, default=""):
+            is_option = key in ("output_schema", "card.skills")
+            advice = "move it to a table [agents.NAME]" if is_option else "each agent's definition decides that"
+            raise usage_error(f"{key} in {path} does not apply with --agent or --all-agents; {advice}.")
+    return config
+
+
+def _read(path: Path) -> Config:
     try:
         text = decode_text(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
         return Config.model_validate(tomllib.loads(text))
@@ -68,7 +94,9 @@ def _explain(error: ValidationError, path: Path) -> str:
     location = [str(part) for part in problem["loc"]]
     where = f"{'.'.join(location)} in {path}"
     if problem["type"] == "extra_forbidden":
-        table = Config if len(location) == 1 else Card if len(location) == 2 else Skill
+        table: type[_Table] = Skill
+        if len(location) < 3 or (len(location), location[0]) == (3, "agents"):
+            table = (Config, Card, AgentOptions)[len(location) - 1]
         if guess := difflib.get_close_matches(location[-1], table.model_fields, n=1):
             return f"{where} is not a setting; did you mean {guess[0]}?"
         if location[-1] in Config.model_fields:

@@ -1,0 +1,1 @@
+"""The gateway, which serves the kernel to other agents."""
