@@ -15,7 +15,7 @@ from agentkernel_server.settings import Secret
 from agentkernel_server.store.encryption import key_change
 from agentkernel_server.store.vault import Vault
 
-app = App(name="secret-key", help="Change the key that encrypts stored provider keys.")
+app = App(name="secret-key", help="Change the key that encrypts stored provider keys and private values.")
 
 
 @app.command

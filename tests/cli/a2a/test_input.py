@@ -113,7 +113,7 @@ async def test_with_no_config_the_card_names_every_version_at_both_addresses(htt
         (each["url"], each["protocolBinding"], each["protocolVersion"]) for each in card["supportedInterfaces"]
     ] == [
         (gateway.url, "JSONRPC", "1.0"),
-        (gateway.url, "HTTP+JSON", "1.0"),
+        (gateway.url.removesuffix("/"), "HTTP+JSON", "1.0"),
         (gateway.url, "JSONRPC", "0.3.0"),
     ]
     assert (card["url"], card["name"], "securitySchemes" in card) == (gateway.url, "AgentKernel", False)
