@@ -5,7 +5,9 @@ NODE_READY := $(if $(shell command -v npm),node_modules/.ready)
 MCP_SERVERS := $(if $(NODE_READY),tests/cli/clients/servers/node_modules/.ready)
 NO_NODE := @echo "Skipped eslint, tsc and prettier: the Node.js toolchain is not installed."; test -z "$$CI"
 GO := $(shell command -v go)
-GO_LINT := cd sdk/go && ! gofmt -l . | grep . && go vet ./... && go run honnef.co/go/tools/cmd/staticcheck@v0.8.2 ./...
+GO_BENCHMARK := ../../benchmarks/contenders/sdk_go.go
+GO_LINT := cd sdk/go && ! gofmt -l . $(GO_BENCHMARK) | grep . && for code in ./... $(GO_BENCHMARK); do \
+	go vet $$code && go run honnef.co/go/tools/cmd/staticcheck@v0.8.2 $$code || exit; done
 NO_GO := @echo "Skipped gofmt, go vet and staticcheck: the Go toolchain is not installed."; test -z "$$CI"
 PARALLEL := --numprocesses 3 --dist loadfile $(if $(CI),--durations=20)
 TWO_NODES := tests/gateway tests/runtime --ignore tests/gateway/access --ignore tests/runtime/agents
@@ -49,7 +51,7 @@ format: .venv/dev-ready $(NODE_READY)
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
 	$(if $(NODE_READY),npm run --silent format)
-	$(if $(GO),gofmt -w sdk/go)
+	$(if $(GO),cd sdk/go && gofmt -w . $(GO_BENCHMARK))
 
 generate: .venv/dev-ready
 	$(BIN)/python -m codegen
@@ -58,7 +60,7 @@ pins: .venv/dev-ready
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt
 
-bench: .venv/dev-ready .tools/peers/ready
+bench: .venv/dev-ready $(NODE_READY) .tools/peers/ready
 	$(BIN)/python -m benchmarks $(ARGS)
 
 soak: .venv/dev-ready

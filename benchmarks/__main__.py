@@ -8,6 +8,7 @@ import uvloop
 
 from benchmarks import report, tables
 from benchmarks.bench import Bench, Metric, mock_model
+from benchmarks.contenders.processes import CONTENDERS
 from benchmarks.scenarios import (
     capacity,
     cluster,
@@ -30,6 +31,7 @@ BLOCKS: dict[str, tuple[Scenario, ...]] = {
     "paced": (comparison.paced,),
     "lockstep": (comparison.lockstep,),
     "turn": (comparison.turn,),
+    "tools": (comparison.tools,),
     "sse": (comparison.sse,),
     "capacity": (
         comparison.streams,
@@ -60,12 +62,22 @@ async def _run(names: list[str], options: argparse.Namespace) -> dict[str, list[
     results = {}
     async with mock_model() as mock:
         for name in names:
-            bench = Bench(mock, name, options.repeats, options.scale, options.only, options.hurry, options.profile)
+            bench = Bench(
+                mock,
+                name,
+                options.repeats,
+                options.scale,
+                options.only,
+                options.hurry,
+                options.profile,
+                options.against,
+            )
             started = time.monotonic()
             async with asyncio.timeout(_MAX_SCENARIO_SECONDS * max(options.scale, 1)):
                 results[name] = await SCENARIOS[name](bench)
             print(f"{name}, in {time.monotonic() - started:.0f} s:\n", file=sys.stderr)
             print(tables.render(name, results[name]), end="\n\n", flush=True)
+    print(tables.summary(results))
     return results
 
 
@@ -75,6 +87,7 @@ def _write(results: dict[str, list[Metric]], machine: str) -> None:
             text = tables.render(block, [metric for each in scenarios for metric in results[each.__name__]])
             report.write_block(block, f"{text}\n\n{machine}" if block in _ONLY_WHEN_NAMED else text)
     if results.keys() >= tables.COMPARISONS.keys():
+        report.write_block("summary", tables.summary(results))
         report.write_block("machine", f"{machine}\n{report.peer_versions()}")
         report.draw_chart(results)
 
@@ -91,14 +104,17 @@ def _options() -> argparse.Namespace:
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO")
     parser.add_argument("--repeats", type=int, help="how many samples to take")
     parser.add_argument("--scale", type=float, default=1, help="multiplies sizes and durations")
-    choices = f"contenders ({', '.join(comparison.CONTENDERS)}) or rows of growth ({', '.join(growth.ROWS)})"
+    choices = f"contenders ({', '.join(CONTENDERS)}) or rows of growth ({', '.join(growth.ROWS)})"
     parser.add_argument("--only", type=lambda text: text.split(","), default=[], help=f"with commas: {choices}")
     parser.add_argument("--hurry", action="store_true", help="do not wait for the kernel's deferred work, or count it")
     parser.add_argument("--profile", action="store_true", help="profile the kernel's loop, into .tools/bench/*.pstats")
+    parser.add_argument(
+        "--against", default="", metavar="COMMIT", help="add that commit's kernel and SDK as a contender"
+    )
     options = parser.parse_args()
     if unknown := set(options.scenarios) - set(SCENARIOS):
         parser.error(f"there is no scenario {min(unknown)!r}; choose from {', '.join(SCENARIOS)}")
-    if unknown := set(options.only) - {*comparison.CONTENDERS, *growth.ROWS}:
+    if unknown := set(options.only) - {*CONTENDERS, *growth.ROWS}:
         parser.error(f"--only cannot take {min(unknown)!r}; it takes {choices}")
     if options.scale <= 0 or (options.repeats is not None and options.repeats < 1):
         parser.error("--scale and --repeats must be above 0")

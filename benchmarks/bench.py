@@ -96,6 +96,8 @@ class Bench:
     """Limits the run to these contenders, or these rows of `growth`. Empty means all."""
     hurry: bool = False
     profiles: bool = False
+    against: str = ""
+    """An earlier commit, whose kernel and SDK are one more contender."""
 
     @property
     def model_url(self) -> str:
@@ -113,7 +115,12 @@ class Bench:
 
     @contextlib.asynccontextmanager
     async def kernel(
-        self, *flags: object, vendor: str = "", data_dir: Path | None = None, env: Mapping[str, str] | None = None
+        self,
+        *flags: object,
+        vendor: str = "",
+        data_dir: Path | None = None,
+        env: Mapping[str, str] | None = None,
+        python_path: str = "",
     ) -> AsyncIterator[Kernel]:
         """Starts a kernel with default settings and `flags`. With a `vendor`, requests use that vendor's SDK."""
         env = dict(env or {})
@@ -122,12 +129,12 @@ class Bench:
             flags += ("--profile", vendor, "--protocol", "openai" if vendor == "openai" else "claude")
         else:
             flags += ("--protocol", "openai", "--base-url", self.model_url, "--api-key", workload.API_KEY)
-        if self.profiles:
+        if is_profiled := self.profiles and not python_path:
             env["BENCH_PROFILE"] = str(SCRATCH / f"{self.scenario}-{next(_profile_numbers)}.pstats")
         with scratch_folder() as scratch:
             folder = data_dir or scratch
             command = (sys.executable, "-m", "benchmarks.launcher" if env else "agentkernel_cli", "serve")
             flags += ("--addr", "127.0.0.1:0", "--data-dir", folder)
             flags += ("--model", workload.MODEL, "--system-prompt", workload.SYSTEM_PROMPT)
-            async with running((*command, *flags), env) as process:
-                yield Kernel(process, folder, not self.hurry, self.profiles)
+            async with running((*command, *flags), env | {"PYTHONPATH": python_path}) as process:
+                yield Kernel(process, folder, not self.hurry, is_profiled)

@@ -14,7 +14,7 @@ _KERNEL, _PEER, _FLOOR, _INK = "#0969da", "#8c959f", "#d0d7de", "#1f2328"
 
 def _draw(panels: dict[str, list[tuple[str, float, str]]], path: str) -> None:
     matplotlib.rcParams.update({"font.size": 10, "text.color": _INK, "svg.hashsalt": "fixed"})
-    figure = Figure(figsize=(10, 3.2), layout="constrained", facecolor="white")
+    figure = Figure(figsize=(11.5, 3.2), layout="constrained", facecolor="white")
     figure.suptitle("CPU time, less is better", x=0.01, ha="left", fontweight="bold", fontsize=12)
     note = "AgentKernel's includes its WebSocket and its durable log. The frameworks run in-process and store nothing."
     figure.supxlabel(note, x=0.01, ha="left", fontsize=9, color="#59636e")
@@ -23,7 +23,7 @@ def _draw(panels: dict[str, list[tuple[str, float, str]]], path: str) -> None:
         bars = axes.barh(names, values, color=[_KERNEL, *[_PEER] * (len(rows) - 2), _FLOOR], height=0.68)
         axes.bar_label(bars, labels, padding=4)[0].set_fontweight("bold")
         axes.set_title(title.replace(", ", ",\n"), loc="left", fontsize=10)
-        axes.set(xlim=(0, max(values) * 1.45), xticks=[], ylim=(len(rows) - 0.5, -0.5))
+        axes.set(xlim=(0, max(values) * 1.6), xticks=[], ylim=(len(rows) - 0.5, -0.5))
         axes.tick_params(length=0, labelcolor=_INK)
         axes.spines[["top", "right", "bottom"]].set_visible(False)
         axes.spines["left"].set_color(_PEER)

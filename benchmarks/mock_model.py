@@ -15,12 +15,13 @@ from typing import cast
 import orjson
 import uvloop
 
-from benchmarks.workload import MARKER, MODEL, WAIT_TOOL, Json, delta
+from benchmarks.workload import MARKER, MODEL, TOOL_RESULT, WAIT_TOOL, Json, delta, tool_definitions
 
-_PROMPT = re.compile(MARKER.encode() + rb" (\w+) (\d+) (\d+) ([01]) \.")
+_PROMPT = re.compile(MARKER.encode() + rb" (\w+) (\d+) (\d+) ([01]) (\d+) (\d+) \.")
 _LENGTH = re.compile(rb"content-length: *(\d+)")
 _STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 _LISTING = {"data": [{"id": MODEL, "context_length": 100_000_000}]}
+_FIRST_TOOL = tool_definitions(1)[0]["name"]
 _GOLDEN_RATIO = 0.6180339887
 
 
@@ -32,12 +33,15 @@ class Record:
     arrived: float
     messages: int
     tools: int
+    results: int
+    """How many results of the tool follow the prompt."""
     through_sdk: bool
     written: list[float] = field(default_factory=list)
 
 
 _records: deque[Record] = deque(maxlen=4096)
 _paced_streams = itertools.count()
+_call_numbers = itertools.count()
 
 
 def _chunk(data: bytes) -> bytes:
@@ -62,14 +66,24 @@ def _deltas(count: int, claude: bool) -> list[bytes]:
     return [_chat_event({"content": text}) for text in texts]
 
 
-def _chat_ends(count: int, input_tokens: int) -> tuple[bytes, bytes]:
-    start: Json = {"role": "assistant", "content": ""}
-    if not count:
-        function = {"name": WAIT_TOOL, "arguments": "{}"}
-        start["tool_calls"] = [{"index": 0, "id": "call_1", "type": "function", "function": function}]
+def _chat_end(reason: str, input_tokens: int, count: int) -> bytes:
     usage = {"prompt_tokens": input_tokens, "completion_tokens": count, "total_tokens": input_tokens + count}
-    end = _chat_event({}, "stop" if count else "tool_calls") + _chat_event({}, choices=[], usage=usage)
-    return _chat_event(start), end + _chunk(b"data: [DONE]\n\n")
+    return _chat_event({}, reason) + _chat_event({}, choices=[], usage=usage) + _chunk(b"data: [DONE]\n\n")
+
+
+def _chat_ends(count: int, input_tokens: int) -> tuple[bytes, bytes]:
+    return _chat_event({"role": "assistant", "content": ""}), _chat_end("stop", input_tokens, count)
+
+
+def _tool_calls(name: str, count: int, input_tokens: int) -> bytes:
+    """Each call has other arguments, since the kernel ends a run that repeats a call."""
+    calls = []
+    for index, number in zip(range(count), _call_numbers, strict=False):
+        arguments = f'{{"customer": "customer {number}", "query": "late", "limit": 5}}' if name != WAIT_TOOL else "{}"
+        function = {"name": name, "arguments": arguments}
+        calls.append({"index": index, "id": f"call_{number}", "type": "function", "function": function})
+    start = _chat_event({"role": "assistant", "content": None, "tool_calls": calls})
+    return _STREAM_HEAD + start + _chat_end("tool_calls", input_tokens, 20 * count) + _chunk(b"")
 
 
 def _claude_ends(count: int, input_tokens: int) -> tuple[bytes, bytes]:
@@ -116,9 +130,15 @@ class _Connection(asyncio.Protocol):
             self._answer({"error": {"message": "The request holds no prompt for the mock."}}, b"400 Bad Request")
             return
         count, rate, claude = int(asked[2]), int(asked[3]), b"/messages" in head
-        sizes = body.count(b'"role"'), body.count(b'"parameters"')
+        sizes = body.count(b'"role"'), body.count(b'"parameters"'), body.count(TOOL_RESULT.encode(), asked.end())
         record = Record(asked[0].decode(), time.monotonic(), *sizes, through_sdk=b"x-stainless" in head)
         _records.append(record)
+        steps, calls = int(asked[5]), int(asked[6])
+        # Any result counts here, so that a tool that fails ends the run, and then fails the check of the record.
+        is_step = steps and body.count(b'"tool_call_id"', asked.end()) < steps * calls
+        if is_step or not count:
+            self._transport.write(_tool_calls(_FIRST_TOOL if is_step else WAIT_TOOL, calls, len(body) // 4))
+            return
         start, end = (_claude_ends if claude else _chat_ends)(count, len(body) // 4)
         start, end, deltas = _STREAM_HEAD + start, end + _chunk(b""), _deltas(count, claude)
         if not rate:

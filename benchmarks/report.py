@@ -12,13 +12,14 @@ import orjson
 import psutil
 
 from benchmarks.bench import Metric
+from benchmarks.contenders.processes import PEERS
 from benchmarks.processes import PEERS_BIN, ROOT
-from benchmarks.scenarios.comparison import CONTENDERS
 from benchmarks.tables import COMPARISONS, number
 from benchmarks.workload import BenchmarkError
 
 DOCUMENT = ROOT / "docs" / "performance.md"
 CHART = ROOT / "docs" / "images" / "cpu.svg"
+_BARS = {"kernel": "AgentKernel + Python SDK", **PEERS, "relay": "Bare relay (the floor)"}
 _PEER_PACKAGES = ("openai-agents", "agno", "pydantic-ai-slim", "langgraph")
 
 
@@ -48,10 +49,10 @@ def write_block(name: str, text: str, document: Path = DOCUMENT) -> None:
 
 def draw_chart(results: Mapping[str, Sequence[Metric]]) -> None:
     def bars(metrics: Sequence[Metric]) -> list[tuple[str, float, str]]:
-        shown = (metric for metric in metrics if metric.column == "cpu" and metric.name != "kernel-sdk")
-        return [(CONTENDERS[each.name], each.median, f"{number(each.median)} {each.unit}") for each in shown]
+        shown = (metric for metric in metrics if metric.column == "cpu" and metric.name in _BARS)
+        return [(_BARS[each.name], each.median, f"{number(each.median)} {each.unit}") for each in shown]
 
-    panels = {title: bars(results[scenario]) for scenario, (title, _) in COMPARISONS.items()}
+    panels = {title: bars(results[scenario]) for scenario, (title, *_) in COMPARISONS.items()}
     CHART.parent.mkdir(exist_ok=True)
     command = (PEERS_BIN / "python", "-m", "benchmarks.chart", CHART)
     subprocess.run(command, input=orjson.dumps(panels), cwd=ROOT, check=True)

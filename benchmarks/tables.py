@@ -4,25 +4,28 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from benchmarks.bench import Metric
-from benchmarks.scenarios.comparison import CONTENDERS, PEERS
+from benchmarks.contenders.processes import CONTENDERS, PEERS
 
 
 class Comparison(NamedTuple):
     title: str
-    target: int
-    """The target: how many times less CPU the kernel should use than the cheapest peer."""
+    mark: int | None
+    """How many times less CPU than the cheapest peer the kernel and the Python SDK should use together."""
+    kernel_mark: int | None
+    """The same for the kernel alone."""
 
 
 COMPARISONS = {
-    "burst": Comparison("A delta, in a burst", 5),
-    "paced": Comparison("A delta, 30 streams at 50/s", 3),
-    "lockstep": Comparison("A delta, 30 streams in step", 3),
-    "turn": Comparison("A turn, 200 messages and 20 tools", 3),
+    "burst": Comparison("A delta, in a burst", 6, 5),
+    "paced": Comparison("A delta, 30 streams at 50/s", None, 3),
+    "lockstep": Comparison("A delta, 30 streams in step", 4, 3),
+    "turn": Comparison("A turn, 200 messages and 20 tools", None, 3),
+    "tools": Comparison("A tool step, 10 runs of 20 calls", 3, None),
 }
 _COLUMNS = {
     "cpu": "CPU",
-    "deferred": "Of which deferred",
-    "client": "Its client's CPU",
+    "server": "Of the server",
+    "client": "Of the client",
     "p50": "Added latency, p50",
     "p99": "Added latency, p99",
 }
@@ -59,22 +62,32 @@ def _costs(title: str, rows: Mapping[str, Mapping[str, Metric]]) -> str:
     return table([title, *_COLUMNS.values()], cells)
 
 
-def _comparison(scenario: str, metrics: Sequence[Metric]) -> str:
-    rows = _pivot(metrics)
-    title, target = COMPARISONS[scenario]
-    text = _costs(title, {CONTENDERS[name]: row for name, row in rows.items()})
-    peers = [row["cpu"] for name, row in rows.items() if name in PEERS]
-    if not peers or "kernel" not in rows:
-        return text
-    cheapest = min(peers, key=lambda metric: metric.median)
-    own, client = rows["kernel"]["cpu"].median, rows["kernel"]["client"].median
-    ratio = cheapest.median / own
-    shown = ratio if ratio >= target else min(ratio, target - 0.1)  # A narrow miss must not round up to the target.
-    return (
-        f"{text}\n\nThe cheapest peer, {PEERS[cheapest.name]}, uses {shown:.1f} times the kernel's "
-        f"CPU. The mark is {target} times: {_verdict(ratio >= target)}.\n"
-        f"It uses {cheapest.median / (own + client):.1f} times that of the kernel and its client together."
-    )
+def _ratio(ratio: float, mark: int | None) -> str:
+    if mark is None:
+        return f"{ratio:.1f}×"
+    shown = ratio if ratio >= mark else min(ratio, mark - 0.1)  # A narrow miss must not round up to the mark.
+    return f"{shown:.1f}×, mark {mark}×: {_verdict(ratio >= mark)}"
+
+
+def summary(results: Mapping[str, Sequence[Metric]]) -> str:
+    """Has a row for each comparison in which the kernel and a peer have run."""
+    lines = []
+    for scenario, (title, mark, kernel_mark) in COMPARISONS.items():
+        rows = _pivot(results.get(scenario, ()))
+        peers = [row["cpu"] for name, row in rows.items() if name in PEERS]
+        if peers and (own := rows.get("kernel")):
+            peer = min(peers, key=lambda metric: metric.median)
+            lines.append(
+                [
+                    title,
+                    f"{number(own['server'].median)} + {number(own['client'].median)} {peer.unit}",
+                    f"{number(peer.median)} {peer.unit}, {PEERS[peer.name]}",
+                    _ratio(peer.median / own["cpu"].median, mark),
+                    _ratio(peer.median / own["server"].median, kernel_mark),
+                ]
+            )
+    head = ["CPU of", "Kernel + Python SDK", "The cheapest peer", "Peer ÷ both", "Peer ÷ kernel alone"]
+    return table(head, lines) if lines else ""
 
 
 def targets(metrics: Sequence[Metric]) -> str:
@@ -100,7 +113,7 @@ def _growth(metrics: Sequence[Metric]) -> str:
 
 def render(scenario: str, metrics: Sequence[Metric]) -> str:
     if scenario in COMPARISONS:
-        return _comparison(scenario, metrics)
+        return _costs(COMPARISONS[scenario].title, {CONTENDERS[name]: row for name, row in _pivot(metrics).items()})
     if scenario == "sse":
         return _costs("A delta", _pivot(metrics))
     return _growth(metrics) if scenario == "growth" else targets(metrics)

@@ -40,8 +40,8 @@ async def _serve(module: str, url: str) -> None:
     while line := await asyncio.to_thread(sys.stdin.readline):
         answer = None
         match json.loads(line):
-            case ["open", count, messages, tools]:
-                conversations = [await open_conversation(messages, tools) for _ in range(count)]
+            case ["open", count, history, tools]:
+                conversations = [await open_conversation(len(history), len(tools)) for _ in range(count)]
             case ["run", prompts]:
                 seen = await asyncio.gather(*map(_converse, conversations, prompts))
             case ["report"]:

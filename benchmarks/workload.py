@@ -9,6 +9,8 @@ API_KEY = "mock-key"
 SYSTEM_PROMPT = "You answer questions about orders."
 MARKER = "@mock"
 WAIT_TOOL = "wait_for_ever"
+TOOL_RESULT = "No orders."
+MAX_STEPS = 1000
 
 Json = dict[str, Any]
 Turn = Callable[[str, Callable[[str], None]], Awaitable[None]]
@@ -29,9 +31,12 @@ def new_id() -> str:
     return uuid.uuid4().hex
 
 
-def prompt(deltas: int, rate: int = 0, *, in_step: bool = False) -> str:
-    """Asks the mock for `deltas` deltas at `rate` a second. Rate 0 sends all at once; 0 deltas asks for a tool call."""
-    return f"{MARKER} {new_id()} {deltas} {rate} {in_step:d} ."
+def prompt(deltas: int, rate: int = 0, *, in_step: bool = False, steps: int = 0, calls: int = 1) -> str:
+    """Asks the mock for `steps` replies of `calls` tool calls each, and then for `deltas` deltas at `rate` a second.
+
+    Rate 0 sends all at once. With 0 deltas, the last reply calls `WAIT_TOOL`.
+    """
+    return f"{MARKER} {new_id()} {deltas} {rate} {in_step:d} {steps} {calls} ."
 
 
 def delta(index: int) -> str:
@@ -53,11 +58,11 @@ def tool_definitions(count: int) -> list[Json]:
 
 
 def tool_functions(count: int) -> list[Callable[..., Awaitable[str]]]:
-    """The same tools, as the frameworks take them."""
+    """The same tools, as the frameworks and the Python SDK take them."""
 
     def make(name: str) -> Callable[..., Awaitable[str]]:
         async def tool(customer: str, query: str, limit: int) -> str:
-            return "No orders."
+            return TOOL_RESULT
 
         tool.__name__ = tool.__qualname__ = name
         tool.__doc__ = _TOOL_DESCRIPTION

@@ -12,6 +12,7 @@ from benchmarks.workload import Opener, Turn
 
 async def start(url: str) -> Opener:
     model = ChatOpenAI(model=workload.MODEL, base_url=url, api_key=workload.API_KEY, use_responses_api=False)
+    limit = {"recursion_limit": workload.MAX_STEPS}
 
     async def open_conversation(messages: int, tools: int) -> Turn:
         graph = create_agent(model, workload.tool_functions(tools), system_prompt=workload.SYSTEM_PROMPT)
@@ -20,10 +21,10 @@ async def start(url: str) -> Opener:
         async def turn(prompt: str, on_delta: Callable[[str], None]) -> None:
             nonlocal history
             state = {"messages": [*history, HumanMessage(prompt)]}
-            async for mode, item in graph.astream(state, stream_mode=["messages", "values"]):
+            async for mode, item in graph.astream(state, limit, stream_mode=["messages", "values"]):
                 if mode == "values":
                     history = item["messages"]
-                elif item[0].content:
+                elif item[0].content and item[0].type != "tool":
                     on_delta(item[0].content)
 
         return turn

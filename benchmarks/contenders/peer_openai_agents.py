@@ -19,7 +19,9 @@ async def start(url: str) -> Opener:
 
         async def turn(prompt: str, on_delta: Callable[[str], None]) -> None:
             nonlocal history
-            result = Runner.run_streamed(agent, [*history, {"role": "user", "content": prompt}])
+            result = Runner.run_streamed(
+                agent, [*history, {"role": "user", "content": prompt}], max_turns=workload.MAX_STEPS
+            )
             async for event in result.stream_events():
                 if event.type == "raw_response_event" and event.data.type == "response.output_text.delta":
                     on_delta(event.data.delta)

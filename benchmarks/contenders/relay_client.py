@@ -8,12 +8,13 @@ from websockets.asyncio.client import connect
 
 from benchmarks import workload
 from benchmarks.relay import ID_LENGTH
-from benchmarks.workload import Opener, Turn
+from benchmarks.workload import Json, Opener, Turn
 
 
 class _Stream:
     def __init__(self, on_delta: Callable[[str], None]) -> None:
         self.text: list[str] = []
+        self.calls: list[Json] = []
         self.ended = asyncio.Event()
         self._on_delta = on_delta
         self._rest = b""
@@ -28,6 +29,7 @@ class _Stream:
                     if delta := choice["delta"].get("content"):
                         self.text.append(delta)
                         self._on_delta(delta)
+                    self.calls += choice["delta"].get("tool_calls", ())
 
 
 async def start(url: str) -> Opener:
@@ -45,15 +47,21 @@ async def start(url: str) -> Opener:
         if reader.done():
             reader.result()
         stream_id = workload.new_id().encode()
-        history = [{"role": "system", "content": workload.SYSTEM_PROMPT}, *workload.history(messages)]
+        history: list[Json] = [{"role": "system", "content": workload.SYSTEM_PROMPT}, *workload.history(messages)]
         offered = [{"type": "function", "function": tool} for tool in workload.tool_definitions(tools)]
 
         async def turn(prompt: str, on_delta: Callable[[str], None]) -> None:
             history.append({"role": "user", "content": prompt})
-            stream = streams[stream_id] = _Stream(on_delta)
-            body = {"model": workload.MODEL, "stream": True, "messages": history, "tools": offered}
-            await socket.send(stream_id + orjson.dumps(body))
-            await stream.ended.wait()
+            while True:
+                stream = streams[stream_id] = _Stream(on_delta)
+                body = {"model": workload.MODEL, "stream": True, "messages": history, "tools": offered}
+                await socket.send(stream_id + orjson.dumps(body))
+                await stream.ended.wait()
+                if not stream.calls:
+                    break
+                history.append({"role": "assistant", "tool_calls": stream.calls})
+                for call in stream.calls:
+                    history.append({"role": "tool", "tool_call_id": call["id"], "content": workload.TOOL_RESULT})
             history.append({"role": "assistant", "content": "".join(streams.pop(stream_id).text)})
 
         return turn

@@ -3,29 +3,16 @@
 import asyncio
 import contextlib
 import os
-import sys
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
 from benchmarks import workload
 from benchmarks.bench import Bench, Kernel, Metric, percentile
-from benchmarks.processes import PEERS_BIN, Process, running
+from benchmarks.contenders.processes import CONTENDERS, Contender, started
 from benchmarks.workload import BenchmarkError, Json
 
-PEERS = {
-    "openai-agents": "OpenAI Agents SDK",
-    "agno": "Agno",
-    "pydantic-ai": "Pydantic AI",
-    "langgraph": "LangGraph",
-}
-CONTENDERS = {
-    "kernel": "AgentKernel",
-    "kernel-sdk": "AgentKernel through OpenAI's SDK",
-    **PEERS,
-    "relay": "Bare relay (the floor)",
-}
-TRANSPORTS = {"kernel": "WebSocket", "sse": "SSE, `session.send`", "ai-sdk": "SSE, the AI SDK's endpoint"}
+TRANSPORTS = {"socket": "WebSocket", "sse": "SSE, `session.send`", "ai-sdk": "SSE, the AI SDK's endpoint"}
 
 
 @dataclass(frozen=True)
@@ -37,41 +24,18 @@ class Load:
     in_step: bool = False
     messages: int = 0
     tools: int = 0
+    steps: int = 0
+    """How many tool calls, one after another, come before the deltas. If there are any, costs are for each."""
     by_turn: bool = False
-    """Whether to report costs per turn instead of per delta."""
+    """Whether costs are for each turn. By default they are for each delta."""
 
-
-@dataclass
-class Contender:
-    name: str
-    worker: Process
-    server: Process | None = None
-    """If set, the server is measured and the worker is its client."""
-    kernel: Kernel | None = None
-
-
-@contextlib.asynccontextmanager
-async def _started(bench: Bench, name: str) -> AsyncIterator[Contender]:
-    worker = ("-m", "benchmarks.worker")
-    if name in PEERS:
-        if not (PEERS_BIN / "python").exists():
-            raise BenchmarkError("The peers are not installed; run `make bench`, or pass --only kernel,relay.")
-        module = "peer_" + name.replace("-", "_")
-        async with running((PEERS_BIN / "python", *worker, module, bench.model_url)) as peer:
-            yield Contender(name, peer)
-    elif name == "relay":
-        async with (
-            running((sys.executable, "-m", "benchmarks.relay", bench.model_url)) as relay,
-            running((sys.executable, *worker, "relay_client", relay.greeting)) as client,
-        ):
-            yield Contender(name, client, relay)
-    else:
-        module = "kernel_client" if name in CONTENDERS else f"{name.replace('-', '_')}_client"
-        async with (
-            bench.kernel(vendor="openai" if name == "kernel-sdk" else "") as kernel,
-            running((sys.executable, *worker, module, kernel.url)) as client,
-        ):
-            yield Contender(name, client, kernel.process, kernel)
+    @property
+    def unit(self) -> tuple[str, float]:
+        """The unit of a cost, and the factor from the seconds of the whole load to that unit."""
+        turns = self.conversations * self.turns
+        if self.steps or self.by_turn:
+            return "ms", 1e3 / turns / (self.steps or 1)
+        return "µs", 1e6 / turns / self.deltas
 
 
 def _latencies(load: Load, turns: list[Json], records: dict[str, Json], through_sdk: bool) -> list[float]:
@@ -86,7 +50,11 @@ def _latencies(load: Load, turns: list[Json], records: dict[str, Json], through_
             raise BenchmarkError(f"The model got {record['messages']} messages and {record['tools']} tools.")
         if through_sdk and not record["through_sdk"]:
             raise BenchmarkError("The request did not go through the vendor's SDK.")
-        if load.by_turn:
+        if record["results"] != load.steps:
+            raise BenchmarkError(f"The model got {record['results']} of {load.steps} results.")
+        if load.steps:
+            latencies.append(turn["seconds"] / load.steps)
+        elif load.by_turn:
             latencies.append(turn["seconds"] - (record["written"][-1] - record["arrived"]))
         else:
             latencies += (got - sent for got, sent in zip(turn["times"], record["written"], strict=True))
@@ -117,51 +85,52 @@ class _Samples:
         after, client_after = measured.cpu_seconds(), contender.worker.cpu_seconds()
 
         turns, records = await contender.worker.ask("report"), await self._bench.mock_records()
-        latencies = _latencies(load, turns, records, contender.name == "kernel-sdk")
+        latencies = _latencies(load, turns, records, contender.name == "vendor")
         for percent in (50, 99):
             self._add(f"p{percent}", "ms", percentile(latencies, percent) * 1000)
-        if contender.server:
-            self._add_cpu("client", client_after - client_before)
+        client = client_after - client_before
         if contender.kernel:
-            self._settling = asyncio.create_task(self._add_with_deferred_work(contender.kernel, before, after))
+            self._settling = asyncio.create_task(self._add_with_deferred_work(contender.kernel, before, client))
+        elif contender.server:
+            self._add_cpu(cpu=after - before + client, server=after - before, client=client)
         else:
-            self._add_cpu("cpu", after - before)
+            self._add_cpu(cpu=client)
 
     async def finish(self) -> None:
         if self._settling:
             await self._settling
 
-    async def _add_with_deferred_work(self, kernel: Kernel, before: float, after: float) -> None:
+    async def _add_with_deferred_work(self, kernel: Kernel, before: float, client: float) -> None:
         await kernel.settled()
-        settled = kernel.process.cpu_seconds()
-        self._add_cpu("cpu", settled - before)
-        if kernel.waits_for_deferred_work:
-            self._add_cpu("deferred", settled - after)
+        server = kernel.process.cpu_seconds() - before
+        self._add_cpu(cpu=server + client, server=server, client=client)
 
     async def _open(self, load: Load) -> None:
-        await self._contender.worker.ask("open", load.conversations, load.messages, load.tools)
+        history, tools = workload.history(load.messages), workload.tool_definitions(load.tools)
+        await self._contender.worker.ask("open", load.conversations, history, tools)
         if load.messages:
             # A conversation that long would have had a turn before.
             await self._run(replace(load, turns=1))
 
     async def _run(self, load: Load) -> None:
-        prompt = partial(workload.prompt, load.deltas, load.rate, in_step=load.in_step)
+        prompt = partial(workload.prompt, load.deltas, load.rate, in_step=load.in_step, steps=load.steps)
         prompts = [[prompt() for _ in range(load.turns)] for _ in range(load.conversations)]
         await self._contender.worker.ask("run", prompts)
 
-    def _add_cpu(self, column: str, seconds: float) -> None:
-        load = self._load
-        each_turn = seconds / load.conversations / load.turns
-        self._add(column, *(("ms", each_turn * 1e3) if load.by_turn else ("µs", each_turn / load.deltas * 1e6)))
+    def _add_cpu(self, **seconds_by_column: float) -> None:
+        unit, factor = self._load.unit
+        for column, seconds in seconds_by_column.items():
+            self._add(column, unit, seconds * factor)
 
     def _add(self, column: str, unit: str, value: float) -> None:
         self.metrics.setdefault(column, Metric(self._contender.name, unit, column=column)).samples.append(value)
 
 
 async def _compare(bench: Bench, load: Load, repeats: int) -> list[Metric]:
-    # An SDK only makes the request, so it changes nothing for a delta.
+    # A vendor's SDK only makes the request, so it changes nothing for a delta.
+    applies = {"vendor": load.by_turn, "earlier": bool(bench.against)}
     names = [
-        name for name in CONTENDERS if name in (bench.only or CONTENDERS) and (load.by_turn or name != "kernel-sdk")
+        name for name in CONTENDERS if applies.get(name, True) and name in (*(bench.only or CONTENDERS), "earlier")
     ]
     return await _measure(bench, names, load, repeats)
 
@@ -170,7 +139,7 @@ async def _measure(bench: Bench, names: Iterable[str], load: Load, repeats: int)
     async with contextlib.AsyncExitStack() as stack:
         everyone = []
         for name in names:
-            contender = await stack.enter_async_context(_started(bench, name))
+            contender = await stack.enter_async_context(started(bench, name))
             everyone.append(samples := _Samples(bench, contender, load))
             await samples.warm_up()
         for _ in bench.repeats(repeats):
@@ -201,7 +170,7 @@ async def paced(bench: Bench) -> list[Metric]:
 
 async def lockstep(bench: Bench) -> list[Metric]:
     """The same, with the streams in step"""
-    return await _compare(bench, replace(_paced_load(bench), in_step=True), repeats=2)
+    return await _compare(bench, replace(_paced_load(bench), in_step=True), repeats=3)
 
 
 async def sse(bench: Bench) -> list[Metric]:
@@ -220,12 +189,17 @@ async def turn(bench: Bench) -> list[Metric]:
     return await _compare(bench, load, repeats=9)
 
 
+async def tools(bench: Bench) -> list[Metric]:
+    """CPU a tool step, in 10 runs at once that each make 20 calls, one after another"""
+    return await _compare(bench, Load(bench.size(10, 2), 1, 10, tools=1, steps=bench.size(20, 2)), repeats=9)
+
+
 async def streams(bench: Bench) -> list[Metric]:
     """Added latency for 200 streams at 50 deltas a second, with the kernel on one core"""
     load = Load(bench.size(200), 1, bench.size(250, 5), rate=50)
     cores = os.sched_getaffinity(0)
     own = {max(cores)}
-    async with _started(replace(bench, hurry=True), "kernel") as contender:
+    async with started(replace(bench, hurry=True), "socket") as contender:
         assert contender.kernel
         contender.kernel.process.pin(own)
         samples = _Samples(bench, contender, load)
@@ -239,7 +213,7 @@ async def streams(bench: Bench) -> list[Metric]:
         finally:
             bench.mock.pin(cores)
     name = f"{load.conversations} streams at 50 deltas/s on one core"
-    share = [micros * load.conversations * load.rate / 1e4 for micros in samples.metrics["cpu"].samples]
+    share = [micros * load.conversations * load.rate / 1e4 for micros in samples.metrics["server"].samples]
     return [
         Metric(f"{name}: added latency, p99", "ms", samples.metrics["p99"].samples, limit=50),
         Metric(f"{name}: added latency, p50", "ms", samples.metrics["p50"].samples),
