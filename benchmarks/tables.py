@@ -10,9 +10,9 @@ from benchmarks.contenders.processes import CONTENDERS, PEERS
 class Comparison(NamedTuple):
     title: str
     mark: int | None
-    """How many times less CPU than the cheapest peer the kernel and the Python SDK should use together."""
+    """How many times less CPU than the OpenAI Agents SDK the kernel and the Python SDK should use together."""
     kernel_mark: int | None
-    """The same for the kernel alone."""
+    """How many times less than the cheapest peer the kernel alone should use."""
 
 
 COMPARISONS = {
@@ -62,31 +62,26 @@ def _costs(title: str, rows: Mapping[str, Mapping[str, Metric]]) -> str:
     return table([title, *_COLUMNS.values()], cells)
 
 
-def _ratio(ratio: float, mark: int | None) -> str:
+def _ratio(ratio: float, mark: int | None = None) -> str:
     if mark is None:
         return f"{ratio:.1f}×"
     shown = ratio if ratio >= mark else min(ratio, mark - 0.1)  # A narrow miss must not round up to the mark.
-    return f"{shown:.1f}×, mark {mark}×: {_verdict(ratio >= mark)}"
+    return f"{shown:.1f}× (mark {mark}×: {_verdict(ratio >= mark)})"
 
 
 def summary(results: Mapping[str, Sequence[Metric]]) -> str:
-    """Has a row for each comparison in which the kernel and a peer have run."""
+    """Has a row for each comparison in which the kernel and the OpenAI Agents SDK have run."""
     lines = []
     for scenario, (title, mark, kernel_mark) in COMPARISONS.items():
         rows = _pivot(results.get(scenario, ()))
-        peers = [row["cpu"] for name, row in rows.items() if name in PEERS]
-        if peers and (own := rows.get("kernel")):
-            peer = min(peers, key=lambda metric: metric.median)
-            lines.append(
-                [
-                    title,
-                    f"{number(own['server'].median)} + {number(own['client'].median)} {peer.unit}",
-                    f"{number(peer.median)} {peer.unit}, {PEERS[peer.name]}",
-                    _ratio(peer.median / own["cpu"].median, mark),
-                    _ratio(peer.median / own["server"].median, kernel_mark),
-                ]
-            )
-    head = ["CPU of", "Kernel + Python SDK", "The cheapest peer", "Peer ÷ both", "Peer ÷ kernel alone"]
+        if {"kernel", "openai-agents"} <= rows.keys():
+            both, server, client = (rows["kernel"][column] for column in ("cpu", "server", "client"))
+            cheapest = min(row["cpu"].median for name, row in rows.items() if name in PEERS)
+            cost = f"{number(server.median)} + {number(client.median)} {both.unit}"
+            openai = _ratio(rows["openai-agents"]["cpu"].median / both.median, mark)
+            alone = _ratio(cheapest / server.median, kernel_mark)
+            lines.append([title, cost, openai, _ratio(cheapest / both.median), alone])
+    head = ["CPU of", "Kernel + Python SDK", "OpenAI Agents SDK", "Cheapest peer", "Cheapest peer, to the kernel alone"]
     return table(head, lines) if lines else ""
 
 

@@ -8,10 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from agentkernel_client import connect
 from benchmarks import workload
-from benchmarks.bench import Bench, Kernel, Metric
-from benchmarks.client import Client, connected
+from benchmarks.bench import Bench, Kernel, Metric, scratch_folder
+from benchmarks.client import Client, connected, repeat
 from benchmarks.stored import stored_history, stored_sessions
+from benchmarks.stored_usage import Year
 from benchmarks.workload import BenchmarkError
 
 # The highest allowed ratios of the larger cost to the usual cost, with room for noise.
@@ -46,7 +48,7 @@ class _Stage:
     async def registering(self, size: int) -> list[Job]:
         return [Job(self.kernel, partial(self.client.new_session, tools=size))]
 
-    async def excluding(self, size: int) -> list[Job]:
+    async def exclusions(self, size: int) -> list[Job]:
         session_id = await self.client.new_session(messages=2 * size)
         pages = [
             await self.client.call("session.messages", session_id, page=page, limit=200)
@@ -59,7 +61,48 @@ class _Stage:
             for message_id in every_other:
                 await self.client.call("context.exclude", session_id, start_message_id=message_id)
 
+        return [Job(self.kernel, work), self._turn(session_id)]
+
+    async def calls(self, size: int) -> list[Job]:
+        sdk = await self.stack.enter_async_context(connect(self.kernel.url, token=""))
+        await sdk.register(*workload.tool_functions(1))
+
+        async def work() -> None:
+            prompt = workload.prompt(10, steps=1, calls=size)
+            await sdk.session().send(prompt)
+            if (results := (await self.bench.mock_records())[prompt]["results"]) != size:
+                raise BenchmarkError(f"The model got {results} of {size} results.")
+
         return [Job(self.kernel, work)]
+
+    async def agents(self, size: int) -> list[Job]:
+        kernel, client = await _served(self.bench, self.stack)
+        await repeat(size, lambda number: client.call("agent.put", name=f"agent-{number}"))
+        await client.call("session.update", session_id := workload.new_id(), agent="agent-0")
+        return [
+            Job(kernel, partial(client.turn, session_id, 10)),
+            Job(kernel, lambda: client.call("agent.put", name="agent-1", description=workload.new_id())),
+        ]
+
+    async def usage(self, size: int) -> list[Job]:
+        folder = self.stack.enter_context(scratch_folder())
+        await Year(size, accounts=10).store_in_sqlite(folder)
+        kernel, client = await _served(self.bench, self.stack, folder)
+        await client.call("budget.set", account="capped", max_tokens=10**15)
+        await client.call("session.update", session_id := workload.new_id(), account="capped")
+        return [
+            Job(kernel, partial(client.turn, session_id, 10)),
+            Job(kernel, partial(client.call, "usage.summary", group_by="account")),
+        ]
+
+    async def schedules(self, size: int) -> list[Job]:
+        kernel, client = await _served(self.bench, self.stack)
+
+        async def put(name: object) -> None:
+            await client.call("schedule.put", name=str(name), session_id="idle", message="Hello", cron="0 0 29 2 *")
+
+        await repeat(size, put)
+        return [Job(kernel, partial(client.turn, workload.new_id(), 10)), Job(kernel, lambda: put(workload.new_id()))]
 
     async def hidden(self, size: int) -> list[Job]:
         folder, session_id = await self.stack.enter_async_context(stored_history(self.bench, size + _VISIBLE_MESSAGES))
@@ -131,7 +174,26 @@ _ROWS = (
     _Row(_Stage.history, (200, 2000), 4, {"a turn on {} messages": _LINEAR}),
     _Row(_Stage.tools, (20, 200), 4, {"a turn with {} tools": _LINEAR}),
     _Row(_Stage.registering, (20, 200), 1, {"registering {} tools in a session": _LINEAR}),
-    _Row(_Stage.excluding, (40, 400), 1, {"excluding {} messages one by one": _LINEAR}),
+    _Row(
+        _Stage.exclusions,
+        (40, 400),
+        1,
+        {"excluding {} messages one by one": _LINEAR, "a turn with {} exclusions": _LINEAR},
+    ),
+    _Row(_Stage.calls, (20, 200), 1, {"a run with {} parallel calls": _LINEAR}),
+    _Row(_Stage.agents, (100, 1000), 10, {"a turn beside {} agents": _CONSTANT, "`agent.put` beside {}": _CONSTANT}),
+    _Row(
+        _Stage.usage,
+        (10_000, 100_000),
+        10,
+        {"a capped turn after {} usage records": _CONSTANT, "`usage.summary` of {}": _LINEAR},
+    ),
+    _Row(
+        _Stage.schedules,
+        (500, 5000),
+        10,
+        {"a turn beside {} schedules": _CONSTANT, "`schedule.put` beside {}": _CONSTANT},
+    ),
     _Row(
         _Stage.hidden,
         (0, 20_000),
@@ -179,6 +241,6 @@ async def _measure(bench: Bench, row: _Row) -> list[Metric]:
 
 
 async def growth(bench: Bench) -> list[Metric]:
-    """CPU at ten times the history, tools, sessions, subscribers, reply and replay, and with hidden messages"""
+    """CPU at ten times the history, tools, calls, sessions, agents, records, schedules, subscribers and reply"""
     rows = [row for name, row in ROWS.items() if name in (bench.only or ROWS)]
     return [metric for row in rows for metric in await _measure(bench, row)]

@@ -72,6 +72,7 @@ class Client(ToolRegistration, HookDecorator, KernelCommands):
         self._run_context = RunContext(connection, self._confirmations, self._subscriptions, self._check_open)
         # Subscriptions are restored first, so that no event caused by the other listeners is missed.
         connection.listeners += [self._subscriptions, self._hooks, self._registry, self._executor]
+        connection.on_delta = self._subscriptions.pass_on
         self._opening = asyncio.Lock()
         self._subscription_task: asyncio.Task[None] | None = None
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+from pydantic_core import from_json
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
@@ -31,6 +32,9 @@ RetryPolicy = Literal["never", "if_no_effect", "until_timeout", "forever"]
 - `forever`: like `until_timeout`, with no time limit.
 """
 
+DELTA_EVENTS = frozenset(("model.delta", "tool.input.delta"))
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=to_json_value)
+_MAX_FRAMES_WITHOUT_YIELDING = 50
 _TRANSIENT_CODES = ("overloaded", "storage_error")
 _FATAL_CODES = ("unauthorized", "forbidden")
 _STABLE_SECONDS = 1
@@ -43,7 +47,8 @@ class Listener(Protocol):
 
     def disconnected(self) -> None: ...
 
-    def received(self, event: Json) -> None: ...
+    def received(self, event: Json) -> None:
+        """Called for each event that is not a delta."""
 
 
 @dataclass(slots=True, eq=False)
@@ -68,9 +73,16 @@ def _backoff(failures: int) -> float:
 
 
 def _encode(frame: Json) -> bytes:
-    text = json.dumps(frame, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=to_json_value)
     # A lone surrogate cannot be encoded as UTF-8, but it has a JSON escape.
-    return text.encode(errors="backslashreplace")
+    return _ENCODER.encode(frame).encode(errors="backslashreplace")
+
+
+def _decode(data: bytes) -> Any:
+    try:
+        return from_json(data)
+    except ValueError:
+        # Pydantic's parser is several times faster, but refuses more than 200 levels of nesting.
+        return json.loads(data)
 
 
 def in_background(
@@ -92,6 +104,7 @@ class Connection:
     def __init__(self, address: Address, retry_for: float) -> None:
         self.address = address
         self.listeners: list[Listener] = []
+        self.on_delta: Callable[[Json], None] = lambda _: None
         self.failure: KernelError | None = None
         """Set once the connection is permanently closed."""
         self.ended = asyncio.Event()
@@ -215,7 +228,15 @@ class Connection:
         try:
             with contextlib.suppress(ConnectionClosed):
                 while True:
-                    self._handle_frame(json.loads(await socket.recv()))
+                    message = _decode(await socket.recv(decode=False))
+                    frames = message if type(message) is list else (message,)
+                    for frame in frames:
+                        if frame.get("event_type") in DELTA_EVENTS:
+                            self.on_delta(frame)
+                        else:
+                            self._handle_frame(frame)
+                    if len(frames) > _MAX_FRAMES_WITHOUT_YIELDING:
+                        await asyncio.sleep(0)  # Otherwise the readers' queues would fill in a burst.
         finally:
             writer.cancel()
             socket.transport.abort()
@@ -242,7 +263,8 @@ class Connection:
                 listener.received(frame)
         elif (request := self._pending.get(frame.get("request_id", ""))) and not request.response.done():
             request.written = False
-            self.warnings.report(payload.get("warnings") or (), payload.get("run_id"))
+            if warnings := payload.get("warnings"):
+                self.warnings.report(warnings, payload.get("run_id"))
             if frame["success"]:
                 request.response.set_result(payload)
             else:

@@ -40,7 +40,9 @@ class EventReader:
             self._has_gap = True
         if not self._has_gap:
             self.live.append(frame)
-        self._wakeup.set()
+        # A reader waits only while the queue is empty.
+        if len(self.live) <= 1:
+            self._wakeup.set()
 
     def mark_gap(self) -> None:
         self._has_gap = True

@@ -9,7 +9,7 @@ RUN_START_EVENTS = ("run.queued", "run.started")
 RUN_END_EVENTS = ("run.completed", "run.cancelled", "run.failed")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Event:
     """A protocol event. A tool call always has the type `tool.call.request`, whichever client runs it."""
 
@@ -31,19 +31,23 @@ class EventDecoder:
     """Turns frames into events, and tracks which text a retry, a restart or a rejected answer discards."""
 
     def __init__(self) -> None:
-        self._step: dict[str, list[str]] = {"text": [], "thinking": []}
+        self._text: list[str] = []
+        self._thinking: list[str] = []
 
     def read(self, frame: Json) -> Event:
         kind, payload = frame["event_type"], frame["payload"]
-        extra = {}
-        if kind == "model.delta" and (pieces := self._step.get(payload["event_type"])) is not None:
-            pieces.append(payload["delta"])
-            extra = {payload["event_type"]: payload["delta"]}
+        event = Event(kind, payload, frame["event_seq"], frame["session_id"], frame["run_id"], frame["timestamp"])
+        if kind == "model.delta":
+            if payload["event_type"] == "text":
+                event.text = payload["delta"]
+                self._text.append(event.text)
+            elif payload["event_type"] == "thinking":
+                event.thinking = payload["delta"]
+                self._thinking.append(event.thinking)
         elif kind in ("run.retrying", "run.resumed", "model.step", "run.started"):
             if kind in ("run.retrying", "run.resumed") or payload.get("rejected"):
-                extra = {"voided": "".join(self._step["text"]), "voided_thinking": "".join(self._step["thinking"])}
-            self._step = {"text": [], "thinking": []}
+                event.voided, event.voided_thinking = "".join(self._text), "".join(self._thinking)
+            self._text, self._thinking = [], []
         elif kind == "tool.call.observed":
-            kind = "tool.call.request"
-        where = (frame["event_seq"], frame["session_id"], frame["run_id"], frame["timestamp"])
-        return Event(kind, payload, *where, **extra)
+            event.type = "tool.call.request"
+        return event

@@ -254,10 +254,11 @@ class Run(Generic[Output]):
 
     def _read(self, frame: Json) -> Event:
         event = self._decoder.read(frame)
-        self._record(frame)
         if event.text:
             self._pieces.append(event.text)
-        elif event.voided:
+            return event
+        self._record(frame)
+        if event.voided:
             self._pieces = [self.text.removesuffix(event.voided)]
         elif event.type in RUN_END_EVENTS:
             self._end(event.payload if event.type == "run.failed" else None)

@@ -17,6 +17,7 @@ from agentkernel_client.types import Hello
 
 DEFAULT_URL = "ws://127.0.0.1:9991/ws"
 _SCHEMES = {"ws": "ws", "wss": "wss", "http": "ws", "https": "wss"}
+_BATCHES = {"AgentKernel-Batch": "1"}
 _OPEN_TIMEOUT_SECONDS = 10
 _PING_SECONDS: float = 20
 _MAX_SILENT_CHECKS = 4
@@ -80,7 +81,7 @@ async def open_socket(address: Address) -> tuple[ClientConnection, Hello]:
     try:
         socket = await connect(
             url,
-            additional_headers={"Authorization": f"Bearer {address.token}"} if address.token else {},
+            additional_headers=_BATCHES | ({"Authorization": f"Bearer {address.token}"} if address.token else {}),
             proxy=None if urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1") else True,
             compression=None,
             # Events have no size limit. If the client rejected a large event, the kernel would only send it again.

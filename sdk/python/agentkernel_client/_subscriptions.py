@@ -20,10 +20,16 @@ class _Subscription:
     ready: asyncio.Event = field(default_factory=asyncio.Event)
     error: KernelError | None = None
     seq: int = 0
-    readers: weakref.WeakSet[EventReader] = field(default_factory=weakref.WeakSet)
-    """Weak references, so that an abandoned stream ends its subscription."""
+    references: list[weakref.ref[EventReader]] = field(default_factory=list)
+    """Weak, so that an abandoned stream ends its subscription. A `WeakSet` is too slow to iterate for each delta."""
     runs: set[str] = field(default_factory=set)
     recently_used: bool = True
+
+    def readers(self) -> list[EventReader]:
+        """Also forgets the readers that were abandoned."""
+        alive = [reader for reference in self.references if (reader := reference()) is not None]
+        self.references = list(map(weakref.ref, alive))
+        return alive
 
 
 class Subscriptions:
@@ -48,12 +54,13 @@ class Subscriptions:
         if subscription.error is not None:
             raise KernelError(*subscription.error.args)
         reader = EventReader(self._connection, session_id, subscription.seq)
-        subscription.readers.add(reader)
+        subscription.references.append(weakref.ref(reader))
         return reader
 
     def close(self, reader: EventReader) -> None:
         if subscription := self._sessions.get(reader.session_id):
-            subscription.readers.discard(reader)
+            with contextlib.suppress(ValueError):
+                subscription.references.remove(weakref.ref(reader))
 
     async def run(self) -> None:
         """Sends the batches until the connection is permanently closed."""
@@ -87,7 +94,7 @@ class Subscriptions:
         idle = []
         for session_id, each in list(self._sessions.items()):
             # Stay subscribed during a run, or this connection could become a fallback executor for that run.
-            if each.ready.is_set() and not (each.recently_used or each.readers or each.runs):
+            if each.ready.is_set() and not (each.readers() or each.recently_used or each.runs):
                 idle.append(session_id)
                 del self._sessions[session_id]
             each.recently_used = False
@@ -113,16 +120,22 @@ class Subscriptions:
         self._wakeup.set()
         for subscription in self._sessions.values():
             subscription.runs.clear()
-            for reader in subscription.readers:
+            for reader in subscription.readers():
                 reader.mark_gap()
 
     def received(self, event: Json) -> None:
         # A hook's request is not part of the session's log, and has text that is not screened yet.
         if event["event_type"] != "hook.request" and (subscription := self._sessions.get(event["session_id"])):
-            subscription.seq = max(subscription.seq, event["event_seq"])
             if event["event_type"] in RUN_START_EVENTS:
                 subscription.runs.add(event["run_id"])
             elif event["event_type"] in RUN_END_EVENTS:
                 subscription.runs.discard(event["run_id"])
-            for reader in subscription.readers:
-                reader.push(event)
+            self.pass_on(event)
+
+    def pass_on(self, event: Json) -> None:
+        if subscription := self._sessions.get(event["session_id"]):
+            if event["event_seq"] > subscription.seq:
+                subscription.seq = event["event_seq"]
+            for reference in subscription.references:
+                if (reader := reference()) is not None:
+                    reader.push(event)

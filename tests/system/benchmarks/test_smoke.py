@@ -7,7 +7,7 @@ import pytest
 from benchmarks import report, tables
 from benchmarks.bench import Bench, mock_model
 from benchmarks.processes import running
-from benchmarks.scenarios import comparison, questions, schedules, usage
+from benchmarks.scenarios import comparison, growth, questions, schedules, usage
 from benchmarks.workload import BenchmarkError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read CPU clocks that only Linux has")
@@ -31,7 +31,7 @@ async def test_the_kernel_and_the_relay_are_measured_and_their_table_goes_betwee
     document = tmp_path / "performance.md"
     document.write_text("Before\n<!-- figures: burst -->\nOld\n<!-- end of figures -->\nAfter\n")
     report.write_block("burst", table := tables.render("burst", metrics), document)
-    assert "\n| AgentKernel | " in table
+    assert "\n| AgentKernel, Python SDK | " in table
     assert document.read_text() == f"Before\n<!-- figures: burst -->\n\n{table}\n\n<!-- end of figures -->\nAfter\n"
 
 
@@ -46,6 +46,20 @@ async def test_both_kinds_of_sse_are_measured_beside_the_socket_and_the_page_has
     document = Path(shutil.copy(report.DOCUMENT, tmp_path))
     report.write_block("sse", tables.render("sse", metrics), document)
     assert all(f"\n| {name} | " in document.read_text() for name in measured)
+
+
+async def test_a_tool_loop_is_measured_with_each_sdk():
+    names = ["kernel", "js", "go", "relay"]
+    async with mock_model() as mock:
+        metrics = await comparison.tools(Bench(mock, chosen_repeats=1, scale=0.1, only=names, hurry=True))
+    assert [metric.name for metric in metrics if metric.column == "client" and metric.median > 0] == names
+
+
+@pytest.mark.long
+async def test_every_row_of_growth_is_measured_at_two_sizes():
+    async with mock_model() as mock:
+        metrics = await growth.growth(Bench(mock, chosen_repeats=1, scale=0.02))
+    assert len({metric.name for metric in metrics if metric.median > 0}) * 2 == len(metrics) == 38
 
 
 async def test_a_lost_delta_is_an_error_and_not_a_measurement():

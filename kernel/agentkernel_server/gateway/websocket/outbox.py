@@ -14,15 +14,24 @@ from agentkernel_server.store.event_codec import SharedFrame
 _SHORT_HEADERS = [bytes((0x81, length)) for length in range(126)]
 _medium_header = struct.Struct("!BBH").pack
 _long_header = struct.Struct("!BBQ").pack
+# Some proxies limit a message's size, so a batch must stay small.
+_MAX_BATCH_BYTES = 1 << 15
+
+
+def _header(size: int) -> bytes:
+    if size < 126:
+        return _SHORT_HEADERS[size]
+    return _medium_header(0x81, 126, size) if size < 65536 else _long_header(0x81, 127, size)
 
 
 class SocketOutbox(Outbox):
-    def __init__(self, socket: Socket, limit: int) -> None:
+    def __init__(self, socket: Socket, limit: int, *, takes_batches: bool) -> None:
         super().__init__(limit)
         socket.outbox = self
         self._socket = socket
+        self._takes_batches = takes_batches
         self._ready: list[bytes] = []
-        self._ready_counted = 0
+        self._ready_bytes = self._ready_counted = 0
         self._writes: deque[tuple[bytes | SharedFrame, int]] = deque()
         """Writes that wait for room in the socket, each with the bytes that count toward the limit."""
         self._closing: asyncio.Task[None] | None = None
@@ -34,12 +43,11 @@ class SocketOutbox(Outbox):
         if self.filter is not None and not (frame := self.filter(frame) or b""):
             return
         size = len(frame)
-        if size < 126:
-            header = _SHORT_HEADERS[size]
-        else:
-            header = _medium_header(0x81, 126, size) if size < 65536 else _long_header(0x81, 127, size)
-        self._ready += (header, frame)
-        self._unsent += size + len(header)
+        if self._takes_batches and self._ready_bytes + size > _MAX_BATCH_BYTES:
+            self._queue_ready()
+        self._ready.append(frame)
+        self._ready_bytes += size
+        self._unsent += size
         if not self._scheduled:
             self._scheduled = True
             self._loop.call_soon(self.flush)
@@ -56,9 +64,7 @@ class SocketOutbox(Outbox):
         self._queue_ready()
         if self.on_write is not None:
             self.on_write([bytes(frame)])
-        size = len(frame)
-        header = _medium_header(0x81, 126, size) if size < 65536 else _long_header(0x81, 127, size)
-        framed = SharedFrame((header, *frame.parts), frame.weight)
+        framed = SharedFrame((_header(len(frame)), *frame.parts), frame.weight)
         self._writes.append((framed, frame.weight))
         self._unsent += len(framed)
         self._shared_bytes += len(framed) - frame.weight
@@ -89,11 +95,19 @@ class SocketOutbox(Outbox):
             self._wake_waiters()
 
     def _queue_ready(self) -> None:
-        if self._ready:
-            if self.on_write is not None:
-                self.on_write(self._ready[1::2])
-            self._writes.append((b"".join(self._ready), self._ready_counted))
-            self._ready, self._ready_counted = [], 0
+        if not (frames := self._ready):
+            return
+        if self.on_write is not None:
+            self.on_write(frames)
+        if len(frames) == 1:
+            data = _header(self._ready_bytes) + frames[0]
+        elif self._takes_batches:
+            data = b"%b[%b]" % (_header(self._ready_bytes + len(frames) + 1), b",".join(frames))
+        else:
+            data = b"".join([part for frame in frames for part in (_header(len(frame)), frame)])
+        self._writes.append((data, self._ready_counted))
+        self._unsent += len(data) - self._ready_bytes
+        self._ready, self._ready_bytes, self._ready_counted = [], 0, 0
 
     def close(self) -> None:
         super().close()

@@ -92,7 +92,8 @@ class SocketServer(Server):
             if grant.user
             else RateLimit(settings.max_commands_per_second, "connection")
         )
-        outbox = SocketOutbox(socket, settings.max_outbox_bytes)
+        takes_batches = socket.request is not None and "1" in socket.request.headers.get_all("AgentKernel-Batch")
+        outbox = SocketOutbox(socket, settings.max_outbox_bytes, takes_batches=takes_batches)
         return Peer(socket, outbox, grant, gateway.time_slices.of(grant.tenant), rate_limit)
 
 

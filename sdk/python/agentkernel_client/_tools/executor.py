@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import copy
 import inspect
 import secrets
 from collections import OrderedDict
@@ -76,12 +75,19 @@ class Executor:
                 payload = _error_result(f"The tool was not run, because its client no longer serves {name!r}.")
                 in_background(self._send_result(call_id, payload))
             return
-        shared = {
-            each: request[each] for each in ("input", "attempt", "run_metadata", "session_metadata", "traceparent")
-        }
-        where = {"session_id": event["session_id"], "run_id": event["run_id"]}
-        # Copy the payload, because the session's event readers get the same object.
-        job = _Job(tool, ToolCall(call_id=call_id, tool_name=name, **where, **copy.deepcopy(shared)), request["ack"])
+        call = ToolCall(
+            call_id=call_id,
+            tool_name=name,
+            session_id=event["session_id"],
+            run_id=event["run_id"],
+            attempt=request["attempt"],
+            traceparent=request["traceparent"],
+            # Copies, because the session's event readers get the same objects.
+            input=_copy_of(request["input"]),
+            run_metadata=_copy_of(request["run_metadata"]),
+            session_metadata=_copy_of(request["session_metadata"]),
+        )
+        job = _Job(tool, call, request["ack"])
         if self._closing and job.is_redeliverable:
             return
         job.call._report = partial(_from_any_thread, asyncio.get_running_loop(), partial(self._progress, job))
@@ -132,7 +138,7 @@ class Executor:
 
     async def _report(self, call_id: str, payload: Json) -> None:
         try:
-            await self._send_result(call_id, payload)
+            await deliver_result(self._connection, {"call_id": call_id} | payload, "forever")
         except KernelError as error:
             if error.code in ("closed", "not_found"):
                 raise
@@ -203,6 +209,13 @@ class Executor:
             job.call.cancelled.set()
             job.task.cancel()
         return final_results
+
+
+def _copy_of(value: Any) -> Any:
+    """Copies JSON, several times faster than `copy.deepcopy`."""
+    if type(value) is dict:
+        return dict(zip(value, map(_copy_of, value.values()), strict=True))
+    return list(map(_copy_of, value)) if type(value) is list else value
 
 
 def _from_any_thread(loop: asyncio.AbstractEventLoop, report: Callable[[Any], None], value: Any) -> None:
