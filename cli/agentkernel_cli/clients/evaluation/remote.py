@@ -12,8 +12,8 @@ from a2a.types import AgentCard, GetTaskRequest, Message, Part, Role, SendMessag
 from a2a.utils.errors import A2AError
 from google.protobuf.json_format import MessageToDict
 
-from agentkernel_cli.clients.a2a.outbound.connector import Target, connect_agent
 from agentkernel_cli.clients.a2a.outbound.remote_task import RemoteTask
+from agentkernel_cli.clients.a2a.outbound.targets import Target, connect_agent
 from agentkernel_cli.clients.a2a.urls import web_url
 from agentkernel_cli.clients.evaluation.agents import LIMIT_CODES, STOP_SECONDS, Agent, AgentError, Solve, Work
 from agentkernel_cli.clients.evaluation.telemetry import trace_headers

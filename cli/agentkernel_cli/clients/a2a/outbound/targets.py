@@ -1,0 +1,153 @@
+"""Where another agent is, its card, and a client for it."""
+
+import asyncio
+import functools
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+from a2a.client import Client as Agent
+from a2a.client import ClientConfig, ClientFactory
+from a2a.client.card_resolver import parse_agent_card
+from a2a.types import AgentCard
+from google.protobuf.json_format import ParseError
+
+from agentkernel_cli.clients.a2a.urls import CARD_PATHS, origin, web_url
+from agentkernel_cli.clients.connection import usage_error
+from agentkernel_cli.terminal import one_line
+from agentkernel_client import KernelError
+
+CARD_SECONDS = 20
+_MAX_CARD_MIB = 1
+_NAMED = re.compile(r"([A-Za-z][\w-]*)=(.*)", re.ASCII | re.DOTALL)
+# Loading the certificate authorities blocks the event loop, so it is done once.
+_ssl_context = functools.cache(httpx.create_ssl_context)
+
+
+def split_name(given: str) -> tuple[str, str, str]:
+    """Splits `NAME=REST` into the name, its token and the rest. With no name, the first two are empty."""
+    name, rest = named.groups() if (named := _NAMED.fullmatch(given)) else ("", given)
+    # Look up a token only for a name that the operator chose: a card could claim another agent's name.
+    variable = f"A2A_TOKEN_{name.upper().replace('-', '_')}"
+    token = os.environ.get(variable, "").strip() if name else ""
+    if not (token.isascii() and token.isprintable()):
+        raise usage_error(f"{variable} has characters that are not printable ASCII; copy the token again.")
+    return name, token, rest
+
+
+@dataclass(frozen=True)
+class Target:
+    url: httpx.URL
+    name: str
+    token: str = field(repr=False)
+    token_hint: str = "give it as NAME=URL, with its token in A2A_TOKEN_NAME"
+    is_discovered: bool = False
+    """If true, every request goes straight to the origin of `url`, whatever the card or a proxy variable says."""
+    server_name: str = ""
+    """The name for the TLS certificate and the Host header, if `url` has an IP address."""
+
+    @classmethod
+    def of(cls, given: str) -> "Target":
+        name, token, url = split_name(given)
+        try:
+            return cls(web_url(url), name, token)
+        except ValueError as error:
+            raise usage_error(f"An agent's URL is wrong: {error}.") from None
+
+    def http(self) -> httpx.AsyncClient:
+        headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        options: dict[str, Any] = {"verify": _ssl_context(), "limits": httpx.Limits(max_connections=None)}
+        if self.is_discovered:
+            options = {"transport": httpx.AsyncHTTPTransport(**options)}
+        hooks = {"request": [self._name_the_server] if self.server_name else []}
+        return httpx.AsyncClient(headers=headers, timeout=httpx.Timeout(20, read=300), event_hooks=hooks, **options)
+
+    async def _name_the_server(self, request: httpx.Request) -> None:
+        request.extensions["sni_hostname"] = self.server_name
+        request.headers["Host"] = request.url.copy_with(host=self.server_name).netloc.decode()
+
+    def at_path_of(self, url: str) -> httpx.URL:
+        """The path of `url` at this target's origin. Raises ValueError for a bad URL."""
+        return self.url.copy_with(raw_path=web_url(url).raw_path)
+
+
+async def read_document(http: httpx.AsyncClient, target: Target, paths: Sequence[str]) -> bytes:
+    """Reads the first of `paths` that exists. If none does, the error's code is `not_found`."""
+    url = target.url
+    try:
+        async with asyncio.timeout(CARD_SECONDS):
+            for path in paths:
+                async with http.stream("GET", url.copy_with(path=path), follow_redirects=False) as response:
+                    if response.is_success:
+                        return await _bounded_body(response, url)
+                if response.status_code != 404:
+                    break
+    except (httpx.HTTPError, TimeoutError) as error:
+        reason = one_line(str(error))[:200] or "timed out"
+        raise usage_error(f"No agent answers at {url} ({reason}); check the URL.") from None
+    status = response.status_code
+    text = f"{url} has no agent card (HTTP {status}); {target.token_hint if status in (401, 403) else 'check the URL'}."
+    raise KernelError("not_found", text) if status == 404 else usage_error(text)
+
+
+async def _bounded_body(response: httpx.Response, url: httpx.URL) -> bytes:
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > _MAX_CARD_MIB * 2**20:
+            raise usage_error(f"The response from {url} is over {_MAX_CARD_MIB} MiB, too large for an agent card.")
+    return bytes(body)
+
+
+async def read_card(http: httpx.AsyncClient, target: Target) -> tuple[AgentCard, Any]:
+    """Returns the parsed card and its original JSON."""
+    # `URL.path` is unescaped, and the name of an agent may hold an escaped slash.
+    path = target.url.raw_path.decode().partition("?")[0]
+    paths = [path] if path.endswith(".json") else [path.rstrip("/") + each for each in CARD_PATHS]
+    body = await read_document(http, target, paths)
+    try:
+        # Parsed twice, because the library changes the object that it is given.
+        if (card := parse_agent_card(json.loads(body))).name.strip():
+            return card, json.loads(body)
+        reason = "it has no name"
+    except (ParseError, TypeError) as error:
+        reason = one_line(str(error))[:200].rstrip(".")
+    except (ValueError, RecursionError):
+        reason = "it is not valid JSON"
+    raise usage_error(f"The response from {target.url} is not an agent card ({reason}); check the URL.")
+
+
+async def connect_agent(http: httpx.AsyncClient, target: Target) -> tuple[Agent, AgentCard]:
+    card, _ = await read_card(http, target)
+    return client_for(http, target, card), card
+
+
+def client_for(http: httpx.AsyncClient, target: Target, card: AgentCard) -> Agent:
+    """Sends no request. Raises a usage error if the card has no interface that may be used."""
+    usable = AgentCard()
+    usable.CopyFrom(card)
+    usable.ClearField("supported_interfaces")
+    is_elsewhere = False
+    for interface in card.supported_interfaces:
+        try:
+            # A replica's card often names the whole service, or an address such as 0.0.0.0.
+            url = target.at_path_of(interface.url) if target.is_discovered else web_url(interface.url)
+        except ValueError:
+            continue
+        if target.token and origin(url) != origin(target.url):
+            is_elsewhere = True
+            continue
+        usable.supported_interfaces.append(interface)
+        usable.supported_interfaces[-1].url = str(url)
+    if is_elsewhere and not usable.supported_interfaces:
+        raise usage_error(f"The card at {target.url} would send its token elsewhere; give the URL that it names.")
+    config = ClientConfig(httpx_client=http, supported_protocol_bindings=["JSONRPC", "HTTP+JSON"])
+    try:
+        return ClientFactory(config).create(usable)
+    except ValueError:
+        text = f"{target.url} offers neither JSON-RPC nor REST at an HTTP URL; enable one of them in that agent."
+        raise usage_error(text) from None
