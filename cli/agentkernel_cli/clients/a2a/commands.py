@@ -62,9 +62,11 @@ def serve(
 
 @app.command
 def connect(
-    agents: list[str],
+    agents: tuple[str, ...] = (),
     /,
     *,
+    discover: Annotated[tuple[str, ...], Parameter(negative=())] = (),
+    dns_server: str | None = None,
     max_hops: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 4,
     connection: Connection = FROM_ENVIRONMENT,
 ) -> None:
@@ -74,13 +76,18 @@ def connect(
     ----------
     agents
         The agents' URLs. With NAME=URL, the tool is named NAME and sends the token in the variable A2A_TOKEN_NAME.
+    discover
+        srv:DNS_NAME, to follow the agents in that name's SRV records. With NAME=srv:DNS_NAME, they are sent the token
+        in A2A_TOKEN_NAME. Repeat it for several.
+    dns_server
+        IP:PORT of the DNS server for --discover. Default: AGENTKERNEL_DNS_SERVER, else the system's.
     max_hops
         Do not delegate a task that has already passed through this many agents.
     """
     _prepare()
     from agentkernel_cli.clients.a2a.outbound import connector
 
-    run_client(connector.serve(connection, agents, max_hops))
+    run_client(connector.serve(connection, agents, max_hops, discover, dns_server))
 
 
 @app.command

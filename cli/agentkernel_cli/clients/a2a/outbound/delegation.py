@@ -2,12 +2,17 @@
 
 import asyncio
 import json
+from collections.abc import Callable
+from http.cookiejar import CookieJar
 
-from a2a.client import Client as Agent
-from a2a.types import AgentCard, Message, Part, Role, SendMessageRequest
+import httpx
+from a2a.types import Message, Part, Role, SendMessageRequest
 
 from agentkernel_cli.clients.a2a import hops
+from agentkernel_cli.clients.a2a.outbound.discovery import DiscoveredAgent
 from agentkernel_cli.clients.a2a.outbound.remote_task import RemoteTask
+from agentkernel_cli.clients.a2a.outbound.replicas import Router
+from agentkernel_cli.clients.a2a.outbound.targets import client_for
 from agentkernel_client import Client, Tool, ToolCall, ToolResult
 
 _MAX_DESCRIPTION = 1024
@@ -22,22 +27,56 @@ _SCHEMA = {
 }
 
 
-class Delegate:
-    def __init__(self, kernel: Client, agent: Agent, card: AgentCard, max_hops: int) -> None:
-        self._kernel = kernel
-        self._remote_tasks: set[RemoteTask] = set()
-        self._agent = agent
-        self._card = card
-        self._max_hops = max_hops
+class Messenger:
+    """Sends the messages of all tools. It outlives them, since an agent may leave and come back."""
 
-    def tool(self, name: str) -> Tool:
-        skills = "".join(f"\n- {skill.name}: {skill.description}" for skill in self._card.skills)
-        description = f"Give work to the agent {self._card.name}. {self._card.description}{skills}"
-        return Tool(name, self._call, description=description[:_MAX_DESCRIPTION], schema=_SCHEMA)
+    def __init__(self) -> None:
+        self._router = Router()
+        self._remote_tasks: set[RemoteTask] = set()
 
     async def close(self) -> None:
         """Waits for pending cancellations."""
         await asyncio.gather(*(remote_task.work for remote_task in self._remote_tasks), return_exceptions=True)
+
+    async def send(self, message: Message, delegate: "Delegate", progress: Callable[[str], None]) -> ToolResult:
+        for replica in self._router.order(delegate.replicas, (message.task_id, message.context_id)):
+            # Cancelling needs the task's id, and a blocking request returns the id only when the task ends.
+            polls = not (replica.card.capabilities.streaming or message.task_id)
+            request = SendMessageRequest(message=message, configuration={"return_immediately": polls})
+            # Each call has a new connection. If a reused one broke, nobody could tell whether the message had arrived.
+            async with replica.target.http() as http:
+                http.cookies = httpx.Cookies(delegate.cookies)
+                remote_task = RemoteTask(client_for(http, replica.target, replica.card), request, progress=progress)
+                result = await self._finish(remote_task)
+            if remote_task.may_have_arrived:
+                self._router.remember(replica, (remote_task.task.id, remote_task.task.context_id))
+                break
+        return result
+
+    async def _finish(self, remote_task: RemoteTask) -> ToolResult:
+        self._remote_tasks.add(remote_task)
+        remote_task.work.add_done_callback(lambda _: self._remote_tasks.discard(remote_task))
+        try:
+            return await asyncio.shield(remote_task.work)
+        except asyncio.CancelledError:
+            await remote_task.cancel()
+            raise
+
+
+class Delegate:
+    def __init__(self, kernel: Client, messenger: Messenger, replicas: list[DiscoveredAgent], max_hops: int) -> None:
+        self.replicas = replicas
+        self.cookies = CookieJar()
+        """A load balancer may use a cookie to keep a caller on one server."""
+        card = replicas[0].card
+        skills = "".join(f"\n- {skill.name}: {skill.description}" for skill in card.skills)
+        self.description = f"Give work to the agent {card.name}. {card.description}{skills}"[:_MAX_DESCRIPTION]
+        self._kernel = kernel
+        self._messenger = messenger
+        self._max_hops = max_hops
+
+    def tool(self, name: str) -> Tool:
+        return Tool(name, self._call, description=self.description, schema=_SCHEMA)
 
     async def _call(self, call: ToolCall) -> ToolResult:
         if (hop_count := hops.of_run(call.run_metadata)) >= self._max_hops:
@@ -57,17 +96,7 @@ class Delegate:
             task_id=call.input.get("task_id"),
             metadata={hops.KEY: hop_count + 1},
         )
-        # Cancelling needs the task's id, and a blocking request returns the id only when the task ends.
-        polls = not (self._card.capabilities.streaming or message.task_id)
-        request = SendMessageRequest(message=message, configuration={"return_immediately": polls})
-        remote_task = RemoteTask(self._agent, request, progress=call.progress)
-        self._remote_tasks.add(remote_task)
-        remote_task.work.add_done_callback(lambda _: self._remote_tasks.discard(remote_task))
-        try:
-            return await asyncio.shield(remote_task.work)
-        except asyncio.CancelledError:
-            await remote_task.cancel()
-            raise
+        return await self._messenger.send(message, self, call.progress)
 
     async def _is_known_id(self, call: ToolCall, name: str) -> bool:
         """Whether an earlier result had this id. Models invent the same ids, so users could share a conversation."""

@@ -19,7 +19,7 @@ from agentkernel_cli.clients.a2a.outbound.targets import Target, client_for, rea
 from agentkernel_cli.clients.connection import usage_error
 from agentkernel_client import KernelError
 
-__all__ = ["DiscoveredAgent", "Found", "Source", "follow", "parse_source", "retry_pauses"]
+__all__ = ["MAX_SECONDS", "DiscoveredAgent", "Found", "Source", "follow", "parse_source", "read_agent", "retry_pauses"]
 
 MIN_SECONDS = 1.0
 MAX_SECONDS = 30.0
@@ -31,7 +31,7 @@ Key = TypeVar("Key")
 @dataclass(frozen=True)
 class DiscoveredAgent:
     url: str
-    """It has the replica's IP address."""
+    """From `follow`, it has the replica's IP address."""
     name: str
     """From the card, so it is untrusted text."""
     card: AgentCard = field(repr=False, hash=False)
@@ -196,7 +196,7 @@ class _Follower:
         with self._reporting(host) as report:
             while True:
                 try:
-                    report(await _read_agent(http, target))
+                    report(await read_agent(http, target))
                     pauses, pause = retry_pauses(), MAX_SECONDS
                 except KernelError as error:
                     report(error.message)
@@ -208,7 +208,7 @@ def _bounded(ttl: float) -> float:
     return min(max(ttl, MIN_SECONDS), MAX_SECONDS)
 
 
-async def _read_agent(http: httpx.AsyncClient, target: Target) -> DiscoveredAgent:
+async def read_agent(http: httpx.AsyncClient, target: Target) -> DiscoveredAgent:
     card, _ = await read_card(http, target)
     client_for(http, target, card)  # Raises if the card cannot be used.
     return DiscoveredAgent(str(target.url), card.name, card, target)
@@ -216,7 +216,7 @@ async def _read_agent(http: httpx.AsyncClient, target: Target) -> DiscoveredAgen
 
 async def _read_server(http: httpx.AsyncClient, server: Target) -> tuple[DiscoveredAgent | None, list[Target]]:
     try:
-        return await _read_agent(http, server), []
+        return await read_agent(http, server), []
     except KernelError as error:
         if error.code != "not_found":
             raise

@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any
 
+import httpx
 from a2a.client import A2AClientError
 from a2a.client import Client as Agent
 from a2a.types import CancelTaskRequest, GetTaskRequest, Part, SendMessageRequest, StreamResponse, Task, TaskState
@@ -15,6 +16,7 @@ from a2a.utils.errors import A2AError, InternalError
 
 from agentkernel_cli.clients.a2a.parts import data_as_text
 from agentkernel_cli.clients.text import NotText, decode_text
+from agentkernel_cli.terminal import one_line
 from agentkernel_client import ToolResult
 
 log = logging.getLogger(__name__)
@@ -40,6 +42,8 @@ class RemoteTask:
         self._progress = progress
         self._message_id = request.message.message_id
         self.task = Task()
+        self.may_have_arrived = True
+        """False if no connection could be made, so that the message surely was not sent."""
         self._replies_to = request.message.task_id
         self._has_task_id = asyncio.Event()
         self._reported = ("", 0.0)
@@ -53,7 +57,7 @@ class RemoteTask:
                 if (task_id := self._replies_to or self.task.id) and self.task.status.state not in TERMINAL_TASK_STATES:
                     await self._agent.cancel_task(CancelTaskRequest(id=task_id))
         except (A2AError, TimeoutError) as error:
-            log.warning("The task of call %s may go on: %s", self._message_id, str(error) or "no answer came")
+            log.warning("The task of call %s may go on: %s", self._message_id, one_line(str(error)) or "no answer came")
         finally:
             self.work.cancel()
 
@@ -66,6 +70,9 @@ class RemoteTask:
                     raise
             await self._poll()
         except A2AClientError as error:
+            if not self.task.id and isinstance(error.__cause__, httpx.ConnectError | httpx.ConnectTimeout):
+                self.may_have_arrived = False
+                return ToolResult(f"The agent could not be reached, and was not asked. {error}", is_error=True)
             text = f"The agent could not be reached, and may or may not have done the work. {error}"
             return ToolResult(text, is_error=True)
         except A2AError as error:

@@ -64,7 +64,9 @@ class Target:
         if self.is_discovered:
             options = {"transport": httpx.AsyncHTTPTransport(**options)}
         hooks = {"request": [self._name_the_server] if self.server_name else []}
-        return httpx.AsyncClient(headers=headers, timeout=httpx.Timeout(20, read=300), event_hooks=hooks, **options)
+        # A pod that is gone often drops packets, and another replica is waiting to be tried.
+        timeout = httpx.Timeout(20, read=300, connect=5 if self.is_discovered else 20)
+        return httpx.AsyncClient(headers=headers, timeout=timeout, event_hooks=hooks, **options)
 
     async def _name_the_server(self, request: httpx.Request) -> None:
         request.extensions["sni_hostname"] = self.server_name
