@@ -12,9 +12,10 @@ from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run
 from agentkernel_cli.extras import has_extra, needs_extra
 
 app = App(name="a2a", help="Publish the kernel as an A2A agent, or use other agents as tools.")
+app.command("agentkernel_cli.admin.hub:hub", name="hub", help="Serve a page from which you direct several agents.")
 
 
-def _prepare() -> None:
+def prepare() -> None:
     if not has_extra("a2a"):
         sys.exit(f"agentkernel: {needs_extra('A2A', 'a2a')}.")
     # The A2A library's deprecated tracing would wrap every method.
@@ -52,7 +53,7 @@ def serve(
     no_auth
         If the kernel has no tokens, also accept callers from other machines.
     """
-    _prepare()
+    prepare()
     from agentkernel_cli.clients.a2a.inbound import server
     from agentkernel_cli.clients.a2a.inbound.published import Published
 
@@ -84,7 +85,7 @@ def connect(
     max_hops
         Do not delegate a task that has already passed through this many agents.
     """
-    _prepare()
+    prepare()
     from agentkernel_cli.clients.a2a.outbound import connector
 
     run_client(connector.serve(connection, agents, max_hops, discover, dns_server))
@@ -99,7 +100,7 @@ def card(url: str, /) -> None:
     url
         The URL of the agent or its card. With NAME=URL, the token in the variable A2A_TOKEN_NAME is sent.
     """
-    _prepare()
+    prepare()
     from agentkernel_cli.clients.a2a.outbound import connector
 
     run_client(connector.print_card(url))

@@ -1,15 +1,27 @@
-"""Where the files that belong with an MCP file are. The workspace protects them, even without the `mcp` extra."""
+"""Where the files of MCP servers and of the hub are. The workspace protects them, even without their extras."""
 
 import os
 from pathlib import Path
 
 _EDITOR_FOLDERS = (".vscode", ".cursor", ".roo", ".gemini")
+HUB_FILE = "a2a-hub.db"
+HUB_TABLE = "agentkernel_hub_agents"
+"""The name by which a copy of the hub's file is recognised."""
+
+
+def _state_folder() -> Path:
+    xdg = os.environ.get("XDG_STATE_HOME", "")
+    return (Path(xdg) if os.path.isabs(xdg) else Path.home() / ".local/state") / "agentkernel"
 
 
 def login_folder() -> Path:
     """Holds the OAuth tokens of MCP servers."""
-    xdg = os.environ.get("XDG_STATE_HOME", "")
-    return (Path(xdg) if os.path.isabs(xdg) else Path.home() / ".local/state") / "agentkernel/mcp-oauth"
+    return _state_folder() / "mcp-oauth"
+
+
+def hub_folder() -> Path:
+    """Holds the hub's conversations, and the tokens of its agents."""
+    return _state_folder() / "hub"
 
 
 def editor_project(mcp_file: Path) -> Path | None:

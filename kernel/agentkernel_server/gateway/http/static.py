@@ -32,8 +32,8 @@ _POLICY = (
 )
 
 
-def console_routes(kernel_url: str | None = None) -> list[BaseRoute]:
-    """Give `kernel_url` if the kernel is not the server that serves the page.
+def console_routes(kernel_url: str | None = None, *, page: str = "index.html") -> list[BaseRoute]:
+    """Give `kernel_url` if the kernel is not the server that serves the page. `page` is a file in `web_console/`.
 
     The paths mirror the repository, so that the console's imports of the SDK work on disk and in a browser.
     """
@@ -43,14 +43,14 @@ def console_routes(kernel_url: str | None = None) -> list[BaseRoute]:
         "Cache-Control": "no-cache",
     }
 
-    async def page(_: Request) -> Response:
-        body = await asyncio.to_thread((_ROOT / "web_console/index.html").read_bytes)
+    async def serve_page(_: Request) -> Response:
+        body = await asyncio.to_thread((_ROOT / "web_console" / page).read_bytes)
         if kernel_url:
             body = body.replace(_OWN_KERNEL, f'name="kernel-url" content="{html.escape(kernel_url)}"'.encode())
         return HTMLResponse(body, headers=headers)
 
     return [
-        Route("/", page),
+        Route("/", serve_page),
         Mount("/web_console", _Files("web_console", ("",), headers)),
         Mount("/sdk/js", _Files("sdk/js", _SDK_FILES, headers)),
     ]

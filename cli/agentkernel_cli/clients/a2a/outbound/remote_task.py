@@ -84,7 +84,7 @@ class RemoteTask:
     async def _read(self, stream: AsyncIterator[StreamResponse]) -> None:
         async with contextlib.aclosing(stream):  # type: ignore[type-var]
             async for event in stream:
-                _apply(self.task, event)
+                apply_event(self.task, event)
                 self._has_task_id.set()
                 # After a reply, the stream's first task snapshot may still show the old question.
                 if event.HasField("status_update") and self.task.status.state in _ENDED_OR_WAITING:
@@ -108,13 +108,13 @@ class RemoteTask:
 
     def _report(self) -> None:
         """Reports progress. The kernel stores every report, so identical reports are rate-limited."""
-        text, now = _text(self.task.status.message.parts) or _state(self.task), time.monotonic()
+        text, now = _text(self.task.status.message.parts) or state_of(self.task), time.monotonic()
         if text != self._reported[0] or now - self._reported[1] > _PROGRESS_SECONDS:
             self._reported = (text, now)
             self._progress(text)
 
 
-def _apply(task: Task, event: StreamResponse) -> None:
+def apply_event(task: Task, event: StreamResponse) -> None:
     match event.WhichOneof("payload"):
         case "task":
             task.CopyFrom(event.task)
@@ -136,7 +136,7 @@ def _apply(task: Task, event: StreamResponse) -> None:
                 known.CopyFrom(update.artifact)
 
 
-def _state(task: Task) -> str:
+def state_of(task: Task) -> str:
     return str(TaskState.Name(task.status.state)).removeprefix("TASK_STATE_").lower().replace("_", "-")
 
 
@@ -159,7 +159,7 @@ def _describe_part(part: Part) -> str:
 
 def _result(task: Task) -> ToolResult:
     outcome: dict[str, Any] = {
-        "state": _state(task),
+        "state": state_of(task),
         "answer": "\n\n".join(_text(artifact.parts) for artifact in task.artifacts),
         "message": _text(task.status.message.parts),
         "context_id": task.context_id,

@@ -1,4 +1,4 @@
-"""Recognises what needs approval to be used: a kernel's data and settings, MCP files and logins, and guarded skills.
+"""Recognises what needs approval to be used: kernel and hub data, settings, MCP files and logins, and guarded skills.
 
 A client does not know where a kernel keeps its data, and a backup or another MCP file can appear at any time. So files
 are recognised by their content, on every use. The methods return a noun phrase for an error message, or `None`.
@@ -16,7 +16,7 @@ from pathlib import Path
 
 from agentkernel_cli.clients.text import NotText, decode_text
 from agentkernel_cli.clients.tools.front_matter import is_kept_from_model
-from agentkernel_cli.clients.tools.locations import login_folder, settings_files
+from agentkernel_cli.clients.tools.locations import HUB_FILE, HUB_TABLE, hub_folder, login_folder, settings_files
 
 DEFAULT_DATA_DIR = ".aicore"
 # Clients do not import the server, so a test compares these with the kernel's own names.
@@ -46,6 +46,7 @@ _DATA_FOLDER = "a kernel's data folder"
 _SETTINGS_FILE = "a kernel's settings file"
 _MCP_FILE = "an MCP file"
 _LOGINS = "a store of MCP logins"
+_HUB_DATA = "a hub's data"
 GUARDED_SKILL = "a skill that is kept from the model"
 
 
@@ -54,6 +55,7 @@ class Protected:
         data_dirs = {root / DEFAULT_DATA_DIR, Path(os.environ.get("AGENTKERNEL_DATA_DIR") or DEFAULT_DATA_DIR)}
         known = dict.fromkeys(data_dirs, _DATA_FOLDER) | {each / _CONFIG: _SETTINGS_FILE for each in data_dirs}
         known[login_folder()] = _LOGINS
+        known[hub_folder()] = _HUB_DATA
         if mcp:
             known |= dict.fromkeys([mcp, *settings_files(mcp.expanduser())], _MCP_FILE)
         self._known = {os.path.abspath(os.path.expanduser(path)): kind for path, kind in known.items()}
@@ -72,9 +74,11 @@ class Protected:
         folded = Path(str(path).casefold())
         if DEFAULT_DATA_DIR in folded.parts or folded.name in DATA_FILES:
             return f"part of {_DATA_FOLDER}"
+        if folded.name.startswith(HUB_FILE):
+            return f"part of {_HUB_DATA}"
         for known, kind in self._known.items():
             if folded.is_relative_to(os.path.realpath(known).casefold()):
-                return f"part of {kind}" if kind in (_DATA_FOLDER, _LOGINS) else kind
+                return f"part of {kind}" if kind in (_DATA_FOLDER, _LOGINS, _HUB_DATA) else kind
         return _by_content(path.name, data[:_MAX_INSPECTED_BYTES])
 
 
@@ -91,6 +95,8 @@ class Inspector:
         for marker in DATA_FILES:
             if _status(f"{path}/{marker}", parent):
                 return f"{_DATA_FOLDER} (it holds {marker})"
+        if _status(f"{path}/{HUB_FILE}", parent):
+            return f"{_HUB_DATA} (it holds {HUB_FILE})"
         # An export, or the Rust server's data folder, has sessions and no database.
         if _is_session(path, parent):
             return "the folder of a kernel's session"
@@ -151,6 +157,8 @@ def _by_content(name: str, data: bytes) -> str | None:
         return "a kernel's frame log"
     if data.startswith(_SQLITE) and _LOGINS_INDEX in data:
         return _LOGINS
+    if data.startswith(_SQLITE) and HUB_TABLE.encode() in data:
+        return _HUB_DATA
     if name == "skill.md" and _is_guarded_skill(data):
         return GUARDED_SKILL
     if name != _CONFIG and not _JSON_OR_TOML_START.match(_ascii_view(data[:512])):
