@@ -12,6 +12,7 @@ app = App(name="agentkernel", version=__version__, help="An agent runtime. With 
 app.command("agentkernel_cli.admin.serve:serve", name="serve", help="Run the kernel.")
 app.command("agentkernel_cli.clients.run:run", name="run", help="Send one message to a kernel, and print the answer.")
 app.command("agentkernel_cli.clients.chat.command:chat", name="chat", help="Chat with a kernel in the terminal.")
+app.command("agentkernel_cli.clients.watch.command:watch", name="watch", help="Wake an agent when files change.")
 app.command(
     "agentkernel_cli.clients.approvals:app", name="approvals", help="List, approve and deny waiting tool calls."
 )

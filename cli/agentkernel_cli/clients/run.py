@@ -1,24 +1,19 @@
 """`agentkernel run`."""
 
-import asyncio
-import contextlib
 import dataclasses
 import json
 import sys
 from typing import Any
 
 from agentkernel_cli.clients.agents.reference import checked_agent, warn_of_own_settings
+from agentkernel_cli.clients.answer import CUT_SHORT, print_answer
 from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client
-from agentkernel_cli.clients.detached import detached_note
-from agentkernel_cli.clients.notes import mute_logged_warnings, refusal_note, sources_note, warning_note
+from agentkernel_cli.clients.notes import mute_logged_warnings, refusal_note
 from agentkernel_cli.clients.text import NotText, decode_text
 from agentkernel_cli.clients.tools.options import NO_TOOLS, ToolOptions, session_tools
 from agentkernel_cli.clients.tools.serve import interrupt_on_stop_signals
-from agentkernel_cli.terminal import AsJson, exact, to_stderr, without_controls
-from agentkernel_client import Event, KernelError, Result, Run, Session
-from agentkernel_client.types import Citation
-
-_CANCEL_SECONDS = 5
+from agentkernel_cli.terminal import AsJson, to_stderr
+from agentkernel_client import KernelError, Result
 
 
 def run(
@@ -61,7 +56,7 @@ def run(
         to_stderr(refusal_note(result.refusal))
         sys.exit(1)
     if result.stop_reason == "max_tokens":
-        to_stderr("The answer was cut short; raise the provider's max_tokens.")
+        to_stderr(CUT_SHORT)
 
 
 def _piped_input() -> str:
@@ -92,7 +87,7 @@ async def _converse(
                     "session_busy", "The session has an unfinished run; wait for it, or cancel it.", {"retryable": True}
                 )
             async with session_tools(session, tool_options, to_stderr):
-                result = await _answer(session, message, _Printer(quiet=as_json))
+                result = await print_answer(session.stream(message), quiet=as_json)
     except KernelError as error:
         if as_json:
             failure = {"status": "failed", "code": error.code, "error": error.message, "retryable": error.retryable}
@@ -101,77 +96,3 @@ async def _converse(
     if as_json:
         print(json.dumps(dataclasses.asdict(result)), flush=True)
     return result
-
-
-async def _answer(session: Session, message: str, printer: "_Printer") -> Result[Any]:
-    stream = session.stream(message)
-    try:
-        async for event in stream:
-            printer.show(event)
-    except (asyncio.CancelledError, BrokenPipeError):
-        await _cancel(stream)
-        raise
-    finally:
-        printer.end_line()
-    printer.list_sources()
-    return await stream.result()
-
-
-async def _cancel(stream: Run[Any]) -> None:
-    with contextlib.suppress(KernelError, TimeoutError):
-        async with asyncio.timeout(_CANCEL_SECONDS):
-            await stream.cancel()
-
-
-class _Printer:
-    """Prints the answer to stdout, and everything else to stderr."""
-
-    def __init__(self, *, quiet: bool) -> None:
-        self._quiet = quiet
-        self._in_line = False
-        self._is_terminal = sys.stdout.isatty()
-        self._citations: list[Citation] = []
-
-    def show(self, event: Event) -> None:
-        if event.type == "model.step":
-            self._citations += event.payload.get("citations") or ()
-        if event.text and not self._quiet:
-            # A model may repeat escape sequences from text that it has read.
-            print(without_controls(event.text) if self._is_terminal else event.text, end="", flush=True)
-            self._in_line = not event.text.endswith("\n")
-        elif note := _note_for(event):
-            self.end_line()
-            to_stderr(note)
-
-    def list_sources(self) -> None:
-        if sources := sources_note(self._citations):
-            to_stderr(sources)
-
-    def end_line(self) -> None:
-        if self._in_line:
-            self._in_line = False
-            print(flush=True)
-
-
-def _note_for(event: Event) -> str:
-    payload = event.payload
-    if event.type == "run.retrying" and payload["stage"] == "thinking":
-        # If the answer was streamed as thinking, nothing has been printed yet.
-        return "That text included the model's thinking. The answer alone follows." if event.voided else ""
-    if event.type == "run.warning":
-        return warning_note(payload["message"])
-    if event.voided:
-        return "The model was interrupted, and is writing that part again."
-    if event.type == "run.retrying":
-        return f"Trying again: {payload['error']}"
-    if event.type == "run.paused":
-        return "The context is full, and the run waits for it to be compacted."
-    if event.type == "tool.call.request" and payload["attempt"] == 1:
-        return f"Calling {payload['tool_name']}."
-    if event.type == "tool.call.detached":
-        given = json.dumps(payload["input"], ensure_ascii=False)
-        return f"{detached_note(payload['tool_name'], payload['call_id'])}: {exact(given)}"
-    if event.type == "approval.updated" and payload["status"] == "committed":  # A decision is asked for.
-        given = json.dumps(payload["input"], ensure_ascii=False)
-        return exact(f"{payload['tool_name']} waits for the approval {payload['approval_id']}: {given}")
-    return ""

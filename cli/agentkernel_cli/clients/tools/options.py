@@ -12,6 +12,7 @@ from cyclopts import Parameter
 from agentkernel_cli.clients.connection import usage_error
 from agentkernel_cli.clients.tools.seeds import drop_stale_seeds
 from agentkernel_cli.clients.tools.serve import Target
+from agentkernel_cli.clients.tools.workspace.observer import NO_OBSERVER, WriteObserver
 from agentkernel_cli.extras import has_extra, needs_extra
 from agentkernel_cli.terminal import Notify
 from agentkernel_client import KernelError, Session, Tool
@@ -57,7 +58,9 @@ class _TrackedSession(Session):
 
 
 @contextlib.asynccontextmanager
-async def session_tools(session: Session, tool_options: ToolOptions, notify: Notify) -> AsyncIterator[None]:
+async def session_tools(
+    session: Session, tool_options: ToolOptions, notify: Notify, observer: WriteObserver = NO_OBSERVER
+) -> AsyncIterator[None]:
     """Serves the tools to the session inside the block. Enter and leave it in one task, with the client open.
 
     Prints nothing: messages for the user go to `notify`. Bad flags raise a `KernelError`. Leaving the block releases
@@ -65,7 +68,7 @@ async def session_tools(session: Session, tool_options: ToolOptions, notify: Not
     """
     tracked = _TrackedSession(session)
     try:
-        async with serve_tools(tracked, tool_options, notify):
+        async with serve_tools(tracked, tool_options, notify, observer):
             yield
     finally:
         if tool_options != NO_TOOLS:
@@ -75,7 +78,9 @@ async def session_tools(session: Session, tool_options: ToolOptions, notify: Not
 
 
 @contextlib.asynccontextmanager
-async def serve_tools(target: Target, tool_options: ToolOptions, notify: Notify) -> AsyncIterator[None]:
+async def serve_tools(
+    target: Target, tool_options: ToolOptions, notify: Notify, observer: WriteObserver = NO_OBSERVER
+) -> AsyncIterator[None]:
     """Imports each kind of tool only when needed, since importing all of them takes a second."""
     if tool_options.sandbox and tool_options.workspace is None:
         raise usage_error("--sandbox is for a workspace's commands; add --workspace DIR.")
@@ -93,7 +98,7 @@ async def serve_tools(target: Target, tool_options: ToolOptions, notify: Notify)
             from agentkernel_cli.clients.tools.workspace.folder import Folder, ProtectedPath
             from agentkernel_cli.clients.tools.workspace.serving import serve_workspace
 
-            folder = Folder(tool_options.workspace, tool_options.mcp)
+            folder = Folder(tool_options.workspace, tool_options.mcp, observer)
             try:
                 folder.inspector()
             except ProtectedPath as refusal:

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agentkernel_cli.clients.connection import usage_error
+from agentkernel_cli.clients.tools.workspace.observer import NO_OBSERVER, WriteObserver
 from agentkernel_cli.clients.tools.workspace.protected import DEFAULT_DATA_DIR, Inspector, Protected, opened
 
 Parts = tuple[str, ...]
@@ -55,7 +56,8 @@ def resolve(path: Path) -> Path:
 
 
 class Folder:
-    def __init__(self, path: Path, mcp: Path | None = None) -> None:
+    def __init__(self, path: Path, mcp: Path | None = None, observer: WriteObserver = NO_OBSERVER) -> None:
+        self.observer = observer
         try:
             self.root = resolve(path.expanduser())
             is_folder = self.root.is_dir()
@@ -134,7 +136,8 @@ class Folder:
                         raise ProtectedPath(path, kind)
                 if not earlier.st_mode & 0o222:
                     raise Refusal(f"{path} is read-only.")
-            _replace(parent, parts[-1], data, earlier)
+            with self.observer.writing(self.root.joinpath(*parts), data):
+                _replace(parent, parts[-1], data, earlier)
 
 
 def _require_file(status: os.stat_result, path: str) -> os.stat_result:

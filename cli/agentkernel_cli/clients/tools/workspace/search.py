@@ -8,15 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 import regex
-from pathspec import GitIgnoreSpec
 from wcmatch import glob
 
 from agentkernel_cli.clients.tools.workspace.files import MAX_OUTPUT, lines_of, read_text
 from agentkernel_cli.clients.tools.workspace.folder import PRIVATE, Folder, Parts, ProtectedPath, Refusal
+from agentkernel_cli.clients.tools.workspace.gitignore import Ignores, is_ignored, parse_rules
 from agentkernel_cli.clients.tools.workspace.protected import Inspector
-
-_Ignores = list[tuple[int, GitIgnoreSpec]]
-"""Each .gitignore above a file, with its depth."""
 
 _LISTED_FILES = 100
 _MAX_LINE = 300
@@ -92,11 +89,11 @@ class Search:
         if not self._is_folder(path, start, inspector):
             yield "/".join(start)
             return
-        ignores: _Ignores = []
+        ignores: Ignores = []
         for depth in range(len(start)):
             ignores = self._ignores(start[:depth], ignores, inspector)
         # If the caller names an ignored folder, search it anyway.
-        pending = [(start, [] if _is_ignored(start, True, ignores) else ignores)]
+        pending = [(start, [] if is_ignored(start, True, ignores) else ignores)]
         deadline = time.monotonic() + _SEARCH_SECONDS
         while pending:
             folder, above = pending.pop()
@@ -121,26 +118,20 @@ class Search:
         with self._folder.directory(parts, inspector):
             return True
 
-    def _entries(self, folder: Parts, ignores: _Ignores, inspector: Inspector) -> list[tuple[Parts, bool]]:
+    def _entries(self, folder: Parts, ignores: Ignores, inspector: Inspector) -> list[tuple[Parts, bool]]:
         """Returns each entry, and whether it is a folder. A link does not count as a folder, so it is not followed."""
         try:
             with self._folder.directory(folder, inspector) as descriptor, os.scandir(descriptor) as scan:
                 found = [((*folder, entry.name), entry.is_dir(follow_symlinks=False)) for entry in scan]
         except (ProtectedPath, OSError):
             return []
-        return sorted(each for each in found if each[0][-1] not in PRIVATE and not _is_ignored(*each, ignores))
+        return sorted(each for each in found if each[0][-1] not in PRIVATE and not is_ignored(*each, ignores))
 
-    def _ignores(self, folder: Parts, above: _Ignores, inspector: Inspector) -> _Ignores:
+    def _ignores(self, folder: Parts, above: Ignores, inspector: Inspector) -> Ignores:
         path = "/".join((*folder, ".gitignore"))
-        with contextlib.suppress(Refusal, OSError, ValueError):
-            lines = read_text(self._folder.read(path, inspector), path).splitlines()
-            return [*above, (len(folder), GitIgnoreSpec.from_lines(lines))]
+        with contextlib.suppress(Refusal, OSError):
+            return [*above, (len(folder), parse_rules(self._folder.read(path, inspector)))]
         return above
-
-
-def _is_ignored(parts: Parts, is_folder: bool, ignores: _Ignores) -> bool:
-    verdicts = (spec.check_file("/".join(parts[depth:]) + "/" * is_folder).include for depth, spec in reversed(ignores))
-    return next((verdict for verdict in verdicts if verdict is not None), False)
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:

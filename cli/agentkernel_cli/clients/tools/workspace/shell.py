@@ -67,7 +67,8 @@ class Shell:
             why = str(error)
         if not await self._is_approved(call):
             raise Refusal(f"Not run: {why}. Call again with ask_approval set to true.")
-        return await self._run(command, timeout_seconds, trusted=True)
+        async with self._folder.observer.running_command():
+            return await self._run(command, timeout_seconds, trusted=True)
 
     async def _run_read_only(self, command: str, checked: ReadOnlyCommand, seconds: float) -> ToolResult:
         result = await self._run(checked.text, seconds, trusted=False)

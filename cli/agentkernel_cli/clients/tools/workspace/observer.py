@@ -1,0 +1,20 @@
+"""Lets a command tell the model's changes to files from other changes."""
+
+import contextlib
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from pathlib import Path
+
+
+class WriteObserver:
+    """The tools make each change inside one of these blocks. This base class does nothing."""
+
+    def writing(self, path: Path, data: bytes) -> AbstractContextManager[None]:
+        """Entered in a worker thread, while a file tool replaces the file at this resolved path."""
+        return contextlib.nullcontext()
+
+    def running_command(self) -> AbstractAsyncContextManager[None]:
+        """Entered while a shell command runs that is not read-only."""
+        return contextlib.nullcontext()
+
+
+NO_OBSERVER = WriteObserver()

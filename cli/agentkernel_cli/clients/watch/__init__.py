@@ -1,0 +1,1 @@
+"""`agentkernel watch`: wakes an agent when files change."""
