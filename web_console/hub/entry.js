@@ -2,12 +2,14 @@
 
 /** @import { Entry } from "./api.js" */
 import { h, show } from "../lib/dom.js";
-import { dateTime } from "../lib/format.js";
+import { clock, dateTime } from "../lib/format.js";
 import { field, form } from "../lib/forms.js";
 import { button, copyButton } from "../lib/widgets.js";
 import { call } from "./api.js";
 import { drawParts } from "./parts.js";
 import { hub } from "./state.js";
+
+const SLOW_MS = 3000;
 
 /** @type {Record<string, [label: string, tone: string]>} */
 const STATES = {
@@ -36,6 +38,8 @@ export class EntryView {
   #status = h("div.stack.hub-status");
   #problem = h("p.problem");
   #reply = h("div");
+  #delay = h("p.muted", { hidden: true }, "The agent is slow to answer. You can wait, or cancel.");
+  #delayTimer = 0;
   #revision = 0;
   #forward;
 
@@ -53,6 +57,7 @@ export class EntryView {
             this.#parts,
             this.#status,
             this.#problem,
+            this.#delay,
             this.#reply,
           ]);
   }
@@ -68,6 +73,9 @@ export class EntryView {
     show(this.#header, [state, is_open, can_resend, task_id], () => this.#agentHeader(entry));
     drawParts(this.#status, entry.id, entry.status);
     this.#problem.textContent = entry.problem;
+    clearTimeout(this.#delayTimer);
+    this.#delay.hidden = true;
+    if (state === "sending") this.#delayTimer = setTimeout(() => (this.#delay.hidden = false), SLOW_MS);
     show(this.#reply, [is_waiting, entry.approval_id], () => is_waiting && !hub.isReadOnly && replyForm(entry));
   }
 
@@ -83,7 +91,7 @@ export class EntryView {
       null,
       h("b.clip", { title: task_id && `Task ${task_id}` }, `@${agent_name}`),
       stateBadge(state),
-      h("small.grow.clip", null, dateTime(entry.created_at)),
+      h("small.grow.clip", null, clock(entry.created_at)),
       hasAnswer && copyButton(text),
       !hub.isReadOnly && [
         hasAnswer && button("Forward", () => this.#forward(entry), small),

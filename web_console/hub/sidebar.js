@@ -1,6 +1,6 @@
 /** @import { Agent, Summary } from "./api.js" */
 import { h, patch, show } from "../lib/dom.js";
-import { dateTime } from "../lib/format.js";
+import { ago } from "../lib/format.js";
 import { brand, button, searchBox } from "../lib/widgets.js";
 import { token } from "../state/credentials.js";
 import { switchTheme } from "../state/theme.js";
@@ -42,7 +42,11 @@ export class Sidebar {
     patch(this.#conversations, [
       ...conversations.map((each) => {
         const isOpen = each.id === hub.conversationId;
-        return { key: each.id, state: [each, isOpen], build: () => conversationLink(each, isOpen) };
+        return {
+          key: each.id,
+          state: [each, isOpen, ago(each.updated_at)],
+          build: () => conversationLink(each, isOpen),
+        };
       }),
       has_more && { key: "more", build: () => button("Show more", listMoreConversations, { className: "small" }) },
       !conversations.length && { key: "", state: none, build: () => h("p.muted", null, none) },
@@ -68,7 +72,7 @@ function agentRow(agent) {
   return h(
     "button.hub-agent",
     { type: "button", "data-status": status, title: note, onclick: () => showCard(agent) },
-    h("span.row", null, h("b.clip.grow", null, `@${agent.name}`), h("small", null, agent.source)),
+    h("span.row", null, h("b.clip", null, `@${agent.name}`), h("small.clip.grow.right", null, agent.source)),
     h("small", { class: agent.problem ? "problem" : "clip" }, note),
   );
 }
@@ -82,6 +86,6 @@ function conversationLink({ id, title, updated_at, state }, isOpen) {
     "a.session",
     { href: `#${id}`, "aria-current": isOpen && "page" },
     h("span.clip", null, title),
-    h("span.row.between", null, h("small", null, dateTime(updated_at)), state && stateBadge(state)),
+    h("span.row.between", null, h("small.clip", null, ago(updated_at)), state && stateBadge(state)),
   );
 }

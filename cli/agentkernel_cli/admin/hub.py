@@ -14,6 +14,7 @@ from agentkernel_server.gateway.http.static import console_routes
 def hub(
     *agents: str,
     discover: Annotated[tuple[str, ...], Parameter(negative=())] = (),
+    dns_server: str | None = None,
     addr: str = "127.0.0.1:8090",
     data_dir: Path | None = None,
     connection: Connection = FROM_ENVIRONMENT,
@@ -28,6 +29,8 @@ def hub(
         The URLs of agents to list. With NAME=URL, the agent is @NAME and gets the token in the variable A2A_TOKEN_NAME.
     discover
         List the agents that the DNS SRV records of srv:NAME point to, as they come and go. Repeat it for several.
+    dns_server
+        IP:PORT of the DNS server for --discover. Default: AGENTKERNEL_DNS_SERVER, else the system's.
     addr
         A loopback HOST:PORT to listen on. Port 0 picks a free port.
     data_dir
@@ -37,4 +40,5 @@ def hub(
     from agentkernel_cli.clients.a2a.hub import server
 
     folder = data_dir.expanduser() if data_dir else hub_folder()
-    run_client(server.serve(connection, addr, folder, agents, discover, console_routes(page="hub/index.html")))
+    page = console_routes(page="hub/index.html")
+    run_client(server.serve(connection, addr, folder, agents, discover, dns_server, page))

@@ -45,6 +45,7 @@ class Exchange:
                 request.message.parts.extend(self._conversations.entry(entry.tenant, entry.answers or 0).message.parts)
                 # The task's id is needed at once, to cancel the task or to find it after a restart.
                 request.configuration.return_immediately = not card.capabilities.streaming
+                await self._check_question(client)
                 self.has_sent = True
                 await self._read(client.send_message(request))
             if entry.phase == "sending":
@@ -97,6 +98,14 @@ class Exchange:
                 return
             if not entry.message.context_id:
                 await conversations.changes.wait()
+
+    async def _check_question(self, client: Client) -> None:
+        """If the question was answered elsewhere, the user's "yes" must not go to the task's next question."""
+        if self._question:
+            shown = self._question.task.status
+            current = (await client.get_task(GetTaskRequest(id=self._question.task.id, history_length=0))).status
+            if (current.state, current.message.parts) != (shown.state, shown.message.parts):
+                raise calls.BadResponse("The task no longer waits for this answer, so the hub did not send it.")
 
     async def _watch(self, client: Client, *, can_stream: bool) -> None:
         """A waiting task is polled too, since its question may be answered elsewhere."""

@@ -54,9 +54,10 @@ async def serve(
     folder: Path,
     agents: Sequence[str],
     discover: Sequence[str],
+    dns_server: str | None,
     page: Sequence[BaseRoute],
 ) -> None:
-    targets, sources = [Target.of(each) for each in agents], [parse_source(each) for each in discover]
+    targets, sources = [Target.of(each) for each in agents], [parse_source(each, dns_server) for each in discover]
     refusal = f"The hub can spend its operator's tokens, so it listens only on loopback; {addr} is not."
     async with contextlib.AsyncExitStack() as stack:
         listener = stack.enter_context(listen(addr, unless_local=refusal))

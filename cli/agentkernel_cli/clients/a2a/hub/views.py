@@ -32,28 +32,39 @@ def files_of(entry: Entry) -> list[Part]:
 
 
 def search_text(entry: Entry) -> str:
-    views = [view for part in parts_of(entry) if not part.HasField("text") for view in [_part_view(part)]]
+    views = [_part_view(part) for part in parts_of(entry) if not part.HasField("text")]
     others = [view.get("text") or view["name"] for view in views]
     text = "".join(part.text for part in parts_of(entry))
     return "\n".join([f"@{entry.agent_name}", entry.task.id, text, *others])[:_MAX_SEARCH_LENGTH]
 
 
 def entry_view(entry: Entry) -> dict[str, Any]:
-    parts = [
-        {"kind": "plain", "text": part.text} if part.HasField("text") else _part_view(part)
-        for part in entry.message.parts
-    ]
+    parts = [_written_part_view(part) for part in entry.message.parts]
     for artifact in entry.task.artifacts:
         content = _parts_view(artifact.parts)
         if content and artifact.name not in ("", "answer", content[0].get("name")):
             parts.append({"kind": "title", "text": artifact.name})
         parts += content
     status = _parts_view(entry.task.status.message.parts)
+    if (approval_id := _approval_id(entry)) and status[0]["kind"] == "text":
+        # Only the text has the exact input. Markdown would drop some of its characters, and the data rounds numbers.
+        status = [status[0] | {"kind": "plain"}]
     for index, file in enumerate(each for each in parts + status if each["kind"] == "file"):
         file["index"] = index
     names = ("id", "revision", "created_at", "answers", "agent_id", "agent_name", "state", "problem")
     fields = {name: getattr(entry, name) for name in (*names, "is_open", "is_waiting", "can_resend")}
-    return fields | {"task_id": entry.task.id, "parts": parts, "status": status, "approval_id": _approval_id(entry)}
+    return fields | {"task_id": entry.task.id, "parts": parts, "status": status, "approval_id": approval_id}
+
+
+def _written_part_view(part: Part) -> dict[str, Any]:
+    fields = part.data.struct_value.fields
+    if {"approval_id", "approve"} <= set(fields) <= {"approval_id", "approve", "reason"}:
+        reason = fields["reason"].string_value if "reason" in fields else ""
+        return {
+            "kind": "plain",
+            "text": f"{'Approved' if fields['approve'].bool_value else 'Denied'}. {reason}".strip(),
+        }
+    return {"kind": "plain", "text": part.text} if part.HasField("text") else _part_view(part)
 
 
 def _approval_id(entry: Entry) -> str:
