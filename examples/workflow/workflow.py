@@ -111,4 +111,7 @@ async def main() -> None:
         sys.exit(f"{plain(str(error))}\nRun the same command again to continue.")
 
 
-asyncio.run(main())
+try:
+    asyncio.run(main())
+except KeyboardInterrupt:
+    sys.exit("Interrupted. Run the same command again to continue.")

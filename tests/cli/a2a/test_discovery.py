@@ -232,6 +232,22 @@ async def test_bad_targets_are_reported_hold_up_no_other_and_are_picked_up_later
     await until(lambda found: {each.name for each in found.agents} == {"Renamed", "Shop"})
 
 
+async def test_following_stops_even_if_a_query_loses_the_cancellation(dns_server, monkeypatch):
+    source, is_asking = parse_source(SOURCE, dns_server.address), asyncio.Event()
+
+    async def resolve(*_, **__):
+        is_asking.set()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        monkeypatch.undo()
+
+    monkeypatch.setattr(source.resolver, "resolve", resolve)
+    waiting = asyncio.ensure_future(anext(follow(source)))
+    await is_asking.wait()
+    waiting.cancel()
+    assert (await asyncio.wait([waiting], timeout=30))[0] == {waiting}
+
+
 async def test_a_card_that_never_ends_times_out(new_pod, monkeypatch):
     async def drip(request):
         await (response := web.StreamResponse()).prepare(request)

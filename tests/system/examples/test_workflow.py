@@ -32,7 +32,7 @@ async def example(new_kernel, model, tmp_path):
     kernel, processes = await new_kernel(model=model), []
     applied = await agentkernel("agents", "apply", EXAMPLE / "agents.toml", "--url", kernel.url)
     assert applied.returncode == 0, applied.stderr
-    gateway = await Gateway(tmp_path, kernel, "", "--agent", "reviewer").start()
+    gateway = await Gateway(tmp_path, kernel, (EXAMPLE / "gateway.toml").read_text(), "--agent", "reviewer").start()
 
     async def run(stderr=asyncio.subprocess.PIPE):
         command = (sys.executable, EXAMPLE / "workflow.py", "job", "tea", "--reviewer", gateway.url)

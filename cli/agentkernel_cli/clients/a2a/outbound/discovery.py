@@ -19,7 +19,17 @@ from agentkernel_cli.clients.a2a.outbound.targets import Target, client_for, rea
 from agentkernel_cli.clients.connection import usage_error
 from agentkernel_client import KernelError
 
-__all__ = ["MAX_SECONDS", "DiscoveredAgent", "Found", "Source", "follow", "parse_source", "read_agent", "retry_pauses"]
+__all__ = [
+    "MAX_SECONDS",
+    "DiscoveredAgent",
+    "Found",
+    "Source",
+    "follow",
+    "parse_source",
+    "read_agent",
+    "retry_pauses",
+    "sleep",
+]
 
 MIN_SECONDS = 1.0
 MAX_SECONDS = 30.0
@@ -71,6 +81,13 @@ def retry_pauses() -> Iterator[float]:
     while True:
         yield pause
         pause = min(pause * 2, MAX_SECONDS)
+
+
+async def sleep(seconds: float) -> None:
+    """Also raises a cancellation that was lost. On Python 3.11, dnspython loses one that arrives with an answer."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
+    await asyncio.sleep(seconds)
 
 
 class _Host(NamedTuple):
@@ -139,7 +156,7 @@ class _Follower:
                         answer = await source.query(source.dns_name, "SRV")
                     except DnsFailure as failure:
                         report(f"Cannot look up {source} ({failure}); any agents found earlier stay in use.")
-                        await asyncio.sleep(next(pauses))
+                        await sleep(next(pauses))
                         continue
                     records = sorted(each for each in answer or () if each.target != dns.name.root and each.port)
                     self._ranks = {
@@ -153,7 +170,7 @@ class _Follower:
                         report(None if records else f"{source} lists no agents; check the name, or wait for one.")
                     if answer:
                         pauses = retry_pauses()
-                    await asyncio.sleep(_bounded(answer.chaining_result.minimum_ttl) if answer else next(pauses))
+                    await sleep(_bounded(answer.chaining_result.minimum_ttl) if answer else next(pauses))
 
     async def _watch_host(self, host: _Host) -> None:
         source, pauses = self._source, retry_pauses()
@@ -171,7 +188,7 @@ class _Follower:
                         report(f"Cannot look up the host ({failure}); any address found earlier stays in use.")
                     if answer:
                         pauses = retry_pauses()
-                    await asyncio.sleep(_bounded(answer.chaining_result.minimum_ttl) if answer else next(pauses))
+                    await sleep(_bounded(answer.chaining_result.minimum_ttl) if answer else next(pauses))
 
     async def _watch_server(self, host: _Host, server: Target) -> None:
         """A server has one card at its root, or else an index of agents."""
@@ -189,7 +206,7 @@ class _Follower:
                         report(error.message)
                         listed.keep(())
                         pause = next(pauses)
-                    await asyncio.sleep(pause)
+                    await sleep(pause)
 
     async def _watch_card(self, host: _Host, http: httpx.AsyncClient, target: Target) -> None:
         pauses = retry_pauses()
@@ -201,7 +218,7 @@ class _Follower:
                 except KernelError as error:
                     report(error.message)
                     pause = next(pauses)
-                await asyncio.sleep(pause)
+                await sleep(pause)
 
 
 def _bounded(ttl: float) -> float:

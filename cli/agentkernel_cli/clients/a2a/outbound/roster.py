@@ -12,6 +12,7 @@ from agentkernel_cli.clients.a2a.outbound.discovery import (
     follow,
     read_agent,
     retry_pauses,
+    sleep,
 )
 from agentkernel_cli.clients.a2a.outbound.targets import Target
 from agentkernel_cli.clients.connection import usage_error
@@ -73,7 +74,7 @@ class Roster:
                 finally:
                     self._tried.add(index)
                     self.changed.set()
-                await asyncio.sleep(pause)
+                await sleep(pause)
 
     async def _follow(self, source: Source) -> None:
         async with contextlib.aclosing(follow(source)) as results:
