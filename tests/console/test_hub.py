@@ -151,8 +151,8 @@ async def test_faulty_and_hostile_agents_on_a_phone_with_tokens(blank, open_hub,
 
     client, observer = await token("create"), await token("create", "--role", "observer")
     async with Faulty(studio.url) as faulty:
-        agents = [studio.url, f"down={faulty.down_url}", f"bad={faulty.url}bad-card", f"slow={faulty.url}slow-card"]
-        await open_hub(kernel, *agents, f"{faulty.url}garbled", "--token", client)
+        agents = [studio.url, f"down={faulty.down_url}", f"bad={faulty.url}bad-card", f"slow={faulty.url}slow"]
+        await open_hub(kernel, *agents, f"{faulty.url}slow-card", "--token", client)
         await sign_in("wrong")
         await expect(page.get_by_role("alert")).to_contain_text("The kernel refused this token.")
         await sign_in(client)

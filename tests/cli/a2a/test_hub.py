@@ -88,6 +88,15 @@ async def test_a_reply_is_not_sent_to_a_question_that_the_user_has_not_seen(oper
         assert len(faulty.messages) == 1
 
 
+async def test_an_outage_is_shown_and_leaves_the_task_open(operator, studio):
+    async with Faulty(studio.url) as faulty:
+        await operator.add(f"{faulty.url}fickle")
+        await operator.send("fickle", "Pay the bills")
+        await operator.answer("fickle", "input-required")
+    entry = await operator.answer("fickle", "input-required", lambda entry: "keeps trying" in entry["problem"])
+    assert "not cancelled. No agent answers" in await operator.refused("POST", f"entries/{entry['id']}/cancel")
+
+
 @pytest.mark.parametrize(("version", "streaming"), [("1.0", True), ("0.3", False)])
 async def test_an_outside_agent_is_asked_answered_and_cancelled(operator, version, streaming):
     async with studio_agent(version, streaming) as studio:
