@@ -164,3 +164,11 @@ async def test_what_cannot_be_watched_is_an_error_at_the_start(kernel, folder, a
     ]:
         done = await agentkernel("watch", *arguments, "--url", kernel.url)
         assert (done.returncode, error in done.stderr) == (1, True), done.stderr
+
+
+async def test_a_deleted_session_ends_watching(watch, folder, model, client):
+    watcher = await watch("--workspace", folder)
+    await session_of(client, watcher).call("session.delete", permanent=True)
+    fill(folder, {"a": ""})
+    assert (await watcher.ended(), model.requests) == (1, [])
+    assert "Another client has deleted the session" in watcher.notes
