@@ -12,9 +12,10 @@ from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run
 from agentkernel_cli.extras import has_extra, needs_extra
 
 app = App(name="a2a", help="Publish the kernel as an A2A agent, or use other agents as tools.")
+app.command("agentkernel_cli.admin.hub:hub", name="hub", help="Serve a page from which you direct several agents.")
 
 
-def _prepare() -> None:
+def prepare() -> None:
     if not has_extra("a2a"):
         sys.exit(f"agentkernel: {needs_extra('A2A', 'a2a')}.")
     # The A2A library's deprecated tracing would wrap every method.
@@ -52,7 +53,7 @@ def serve(
     no_auth
         If the kernel has no tokens, also accept callers from other machines.
     """
-    _prepare()
+    prepare()
     from agentkernel_cli.clients.a2a.inbound import server
     from agentkernel_cli.clients.a2a.inbound.published import Published
 
@@ -62,9 +63,11 @@ def serve(
 
 @app.command
 def connect(
-    agents: list[str],
+    agents: tuple[str, ...] = (),
     /,
     *,
+    discover: Annotated[tuple[str, ...], Parameter(negative=())] = (),
+    dns_server: str | None = None,
     max_hops: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 4,
     connection: Connection = FROM_ENVIRONMENT,
 ) -> None:
@@ -74,13 +77,18 @@ def connect(
     ----------
     agents
         The agents' URLs. With NAME=URL, the tool is named NAME and sends the token in the variable A2A_TOKEN_NAME.
+    discover
+        srv:DNS_NAME, to follow the agents in that name's SRV records. With NAME=srv:DNS_NAME, they are sent the token
+        in A2A_TOKEN_NAME. Repeat it for several.
+    dns_server
+        IP:PORT of the DNS server for --discover. Default: AGENTKERNEL_DNS_SERVER, else the system's.
     max_hops
         Do not delegate a task that has already passed through this many agents.
     """
-    _prepare()
+    prepare()
     from agentkernel_cli.clients.a2a.outbound import connector
 
-    run_client(connector.serve(connection, agents, max_hops))
+    run_client(connector.serve(connection, agents, max_hops, discover, dns_server))
 
 
 @app.command
@@ -92,7 +100,7 @@ def card(url: str, /) -> None:
     url
         The URL of the agent or its card. With NAME=URL, the token in the variable A2A_TOKEN_NAME is sent.
     """
-    _prepare()
+    prepare()
     from agentkernel_cli.clients.a2a.outbound import connector
 
     run_client(connector.print_card(url))
