@@ -131,7 +131,9 @@ async def _beside_long_history(
     for _ in bench.repeats(3):
         fork = workload.new_id()
         await busy.call("session.close", source_id)
-        await measure(f"forks {messages:,} messages", "session.fork", "", source_session_id=source_id, new_session_id=fork)
+        await measure(
+            f"forks {messages:,} messages", "session.fork", "", source_session_id=source_id, new_session_id=fork
+        )
         _check_file(files, fork, messages)
         await _check_count(busy, fork, messages)
         await measure("redacts one of them", "session.message.redact", fork, message_id="msg_0")

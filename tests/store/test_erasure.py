@@ -196,7 +196,7 @@ async def test_a_session_too_large_for_one_commit_is_gone_when_the_delete_is_ans
 
 async def test_a_crash_between_the_commits_of_a_large_delete_leaves_no_rows(new_kernel, connect):
     crash = (
-        "from agentkernel_server.store.sqlite import large_deletes as d; d.delete_some_rows = lambda *_: os._exit(9)"
+        "from agentkernel_server.store.sqlite import bulk_rows as d; d.delete_some = lambda *_: os._exit(9)"
     )
     kernel = await new_kernel(command=patched(crash))
     client = await connect(kernel)

@@ -216,7 +216,7 @@ class Queries:
         clauses = "AND position > ? AND group_start > ? ORDER BY position"
         return await self._message(clauses, session_key, member.position, member.group)
 
-    async def messages_in(self, session_key: int, spans: Sequence[tuple[int, int]], keep: int | None) -> list[Message]:
+    async def messages_in(self, row: SessionRow, spans: Sequence[tuple[int, int]], keep: int | None) -> list[Message]:
         """Returns the groups that start within `spans`. With `keep`, only the last ones that hold so many messages."""
         found: list[Message] = []
         positions = ((at, first) for first, last in reversed(spans) for at in range(last, first - 1, -1))
@@ -224,8 +224,11 @@ class Queries:
             wanted = _BATCH_ROWS if keep is None else min(max(keep - len(found), 1), _BATCH_ROWS)
             if not (span_starts := dict(islice(positions, wanted))):
                 break
-            clauses = f"{_position_filter(list(span_starts))} ORDER BY position DESC"
-            messages = await self._messages(clauses, session_key, *span_starts)
+            if row.messages_bytes > _BATCH_BYTES:
+                messages = [each async for each in self.messages_at(row.session_key, list(span_starts))]
+            else:
+                clauses = f"{_position_filter(list(span_starts))} ORDER BY position DESC"
+                messages = await self._messages(clauses, row.session_key, *span_starts)
             found += (each for each in messages if each.group >= span_starts[each.position])
         return found[::-1]
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import orjson
 
@@ -21,20 +21,24 @@ from agentkernel_server.store.rows import (
 )
 from agentkernel_server.store.session_files.paths import folder_of
 
-StatementFlag = Literal["shared_rows", "shared_snapshot", "tenant_lock", "bulk_delete", None]
+StatementFlag = Literal["shared_rows", "shared_snapshot", "tenant_lock", "bulk", None]
 """`shared_rows` and `shared_snapshot` use rows that other sessions also write, so Postgres puts them in an order.
 `tenant_lock` statements must see all of the tenant's earlier ones, so Postgres locks the tenant's row for them.
-`bulk_delete` may delete many large rows, so SQLite may spread the work over several commits."""
+`bulk` copies or deletes any number of one session's rows. A store may run it before the other statements."""
 
 Statement = tuple[str, Sequence[Any], StatementFlag]
 
 NO_SESSION = 0
 """The session key of snapshots that belong to no session, and are never deleted."""
-BULK_TABLES = ("messages", "events", "calls", "steps", "snapshots", "context_versions")
+BULK_TABLES = ("messages", "events", "calls", "steps", "snapshots", "context_versions", "runs", "receipts")
 _SMALL_TABLES = (
-    *("documents", "labels", "runs", "tools", "receipts", "approvals"),
+    *("documents", "labels", "tools", "approvals"),
     *("children", "temporary_forks", "retention", "session_values"),
 )
+_MAX_SMALL_BULK_BYTES = 1 << 20
+# What a statement, and the removal of a folder, count for in a batch's size. Writing so many bytes takes as long.
+_STATEMENT_BYTES = 1 << 10
+_FOLDER_BYTES = 32 << 10
 
 _INSERT_SESSION = f"""INSERT INTO sessions ({SESSION_COLUMNS}, folded_name, files_dirty)
     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1) ON CONFLICT DO NOTHING"""
@@ -55,6 +59,8 @@ _PUT_RETENTION = """INSERT INTO retention VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT 
 # The position is assigned inside the transaction, so a reader's cursor never skips an uncommitted item.
 _ADD_TO_FEED = """INSERT INTO feed
     VALUES (?, coalesce((SELECT max(position) FROM feed WHERE tenant = ?), 0) + 1, ?, ?, ?)"""
+COPY_MESSAGES = """INSERT INTO messages SELECT ?, position, group_start, message_id, run_id, role, folded_text, body
+    FROM messages WHERE session_key = ? AND position > ? AND position <= ?"""
 DELETE_SCHEDULES_OF_SESSION = "DELETE FROM schedules WHERE tenant = ? AND session_id = ?"
 _PUT_DOCUMENT = _UPSERT.format("documents", "session_key, name")
 _PUT_TOOL = _UPSERT.format("tools", "session_key, name")
@@ -74,6 +80,11 @@ def _to_ms(days: float) -> int | None:
     return max(round(days * 86_400_000), 1) if days else None
 
 
+class MessageCopy(NamedTuple):
+    source_key: int
+    last_position: int
+
+
 class Transaction:
     def __init__(self, tenant: str = "") -> None:
         self.tenant = tenant
@@ -82,6 +93,8 @@ class Transaction:
         self.statements: list[Statement] = []
         self.removes_content = False
         """Whether what it deletes or overwrites must also leave the database's free space and WAL."""
+        self.bulk_bytes = 0
+        """About how much its `bulk` statements copy or delete."""
 
     @staticmethod
     def of(sql: str, *rows: Sequence[Any]) -> "Transaction":
@@ -100,7 +113,21 @@ class Transaction:
 
     @property
     def size(self) -> int:
-        return sum(len(value) for _, values, _ in self.statements for value in values if type(value) is bytes)
+        """An estimate of the work to commit it, in bytes."""
+        given = sum(len(value) for _, values, _ in self.statements for value in values if type(value) is bytes)
+        return given + self.bulk_bytes + _STATEMENT_BYTES * len(self.statements)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether its `bulk` statements would delay other commits. The store then calls `take_bulk`."""
+        return self.bulk_bytes > _MAX_SMALL_BULK_BYTES
+
+    def take_bulk(self) -> list[Statement]:
+        """Removes the `bulk` statements, and returns them."""
+        bulk = [each for each in self.statements if each[2] == "bulk"]
+        self.statements = [each for each in self.statements if each[2] != "bulk"]
+        self.bulk_bytes = 0
+        return bulk
 
 
 def trial_write() -> Transaction:
@@ -162,6 +189,7 @@ class SessionTransaction(Transaction):
         self.row = row
         self.creates = row.epoch == 0
         self.erases = False
+        self.copies: MessageCopy | None = None
         self.adds_to_feed = False
         self.message_lines: list[bytes] = []
         self.event_lines: list[bytes] = []
@@ -254,11 +282,8 @@ class SessionTransaction(Transaction):
         """This session must be empty. `stored_bytes` is the total size of the copied messages' bodies."""
         self.row.message_count = count
         self.row.messages_bytes = stored_bytes + count * len(message_line_start(self.row.session_id))
-        self.add(
-            "INSERT INTO messages SELECT ?, position, group_start, message_id, run_id, role, folded_text, body "
-            "FROM messages WHERE session_key = ? AND position <= ?",
-            *(self.row.session_key, source_key, count),
-        )
+        self.copies, self.bulk_bytes = MessageCopy(source_key, count), stored_bytes
+        self.add(COPY_MESSAGES, self.row.session_key, source_key, 0, count, flag="bulk")
 
     def append_event(self, event: EventRow) -> None:
         self.event_lines.append(event.body)
@@ -322,8 +347,11 @@ class SessionTransaction(Transaction):
         """Replaces the transaction's statements with ones that delete the session but for its usage and its feed."""
         self.erases = True
         self.statements = [each for each in self.statements if each[2] == "tenant_lock"]
+        self.bulk_bytes = self.row.messages_bytes + self.row.events_bytes + _FOLDER_BYTES
+        # These go with the session even if its other rows go later, since reads across sessions look for them.
+        self.add("DELETE FROM runs WHERE session_key = ? AND finish_order IS NULL", self.row.session_key)
         for table in (*BULK_TABLES, *_SMALL_TABLES, "sessions"):
-            flag: StatementFlag = "bulk_delete" if table in BULK_TABLES else None
+            flag: StatementFlag = "bulk" if table in BULK_TABLES else None
             self.add(f"DELETE FROM {table} WHERE session_key = ?", self.row.session_key, flag=flag)
         address = self.row.address
         self.add(DELETE_SCHEDULES_OF_SESSION, *address, flag="tenant_lock")

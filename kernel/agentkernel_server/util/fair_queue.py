@@ -6,6 +6,8 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
+SHARE_BYTES = 512 << 10
+"""A batch takes no more of a tenant's jobs once they have this size, since other tenants wait for the whole batch."""
 _MAX_BATCH_BYTES = 4 << 20
 
 
@@ -25,13 +27,18 @@ class FairQueue(Generic[T]):
 
     def next_batch(self) -> list[T]:
         batch: list[T] = []
-        size = 0
-        while self._jobs and len(batch) < self._max_batch_jobs and size < _MAX_BATCH_BYTES:
+        sizes: dict[str, int] = {}
+        total = 0
+        for_next_batch: dict[str, deque[T]] = {}
+        while self._jobs and len(batch) < self._max_batch_jobs and total < _MAX_BATCH_BYTES:
             tenant = next(iter(self._jobs))
             jobs = self._jobs.pop(tenant)
             batch.append(jobs.popleft())
+            if jobs or self._jobs:
+                size = self._size_of(batch[-1])
+                total += size
+                sizes[tenant] = sizes.get(tenant, 0) + size
             if jobs:
-                self._jobs[tenant] = jobs
-            if self._jobs:
-                size += self._size_of(batch[-1])
+                (self._jobs if sizes[tenant] < SHARE_BYTES else for_next_batch)[tenant] = jobs
+        self._jobs.update(for_next_batch)
         return batch

@@ -7,12 +7,12 @@ import orjson
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
 from agentkernel_server.context.seeds import SUMMARY, has_summary
-from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core import context_edits
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.redaction import NOTE, Redaction, blank_delta
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.sessions.history import History
+from agentkernel_server.runtime.sessions.loading import visible_history_of
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store.rewrites import Rewrites
 from agentkernel_server.store.rows import EventRow
@@ -43,7 +43,7 @@ async def prepare(session: Session, message_id: str) -> tuple[Callable[[Change],
     await _rewrite_records(redaction, rewrites)
     rules = rules.without_shortening(old.result_ids)
     loaded = (await history.visible(rules)).messages
-    visible = VisibleHistory(rules, (new if each.position == old.position else each for each in loaded))
+    visible = await visible_history_of((new if each.position == old.position else each for each in loaded), rules)
 
     def apply(change: Change) -> None:
         rewrites.add_to(change.transaction)

@@ -1,10 +1,13 @@
-"""The Postgres store. One connection commits all sessions' transactions in batches, and reads run concurrently."""
+"""The Postgres store. One connection commits all sessions' transactions in batches, and reads run concurrently.
+
+A large fork or delete does its bulk work on a second connection, and then commits there when its turn comes.
+"""
 
 import asyncio
 import contextlib
 import itertools
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Iterator
 from operator import attrgetter
 from typing import Any
@@ -58,6 +61,11 @@ class PostgresStore(Store):
         self._writing: asyncio.Task[None] | None = None
         self._writer: Connection | None = None
         self._writer_generation = self._commits = 0
+        self._turn = asyncio.Lock()
+        """Held to commit. `_was_committed` can count commits only if they happen one at a time."""
+        self._bulk_slot = asyncio.Lock()
+        self._bulk_turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._large_commits: set[asyncio.Task[None]] = set()
 
     async def open(self) -> None:
         # With no time limit, since a migration may be long.
@@ -70,6 +78,7 @@ class PostgresStore(Store):
             self._readers.append(await self._connector.open_pool(size, timeout=_STATEMENT_SECONDS))
 
     async def aclose(self) -> None:
+        await asyncio.gather(*self._large_commits)
         if self._writing is not None:
             await self._writing
         self._close_writer()
@@ -89,6 +98,11 @@ class PostgresStore(Store):
 
     def commit(self, transaction: Transaction) -> asyncio.Future[None]:
         done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        if transaction.is_large:
+            task = asyncio.create_task(self._commit_large(transaction, done))
+            self._large_commits.add(task)
+            task.add_done_callback(self._large_commits.discard)
+            return done
         self._backlog.add(transaction.tenant, (transaction, done))
         if self._writing is None:
             self._writing = asyncio.create_task(self._write())
@@ -96,13 +110,34 @@ class PostgresStore(Store):
 
     async def _write(self) -> None:
         while self._backlog:
-            await self._commit_together(self._backlog.next_batch())
+            async with self._turn:
+                await self._commit_together(self._backlog.next_batch())
         self._writing = None
 
-    async def _commit_together(self, batch: list[_Job]) -> None:
+    async def _commit_large(self, transaction: Transaction, done: asyncio.Future[None]) -> None:
+        # Each tenant has one place in the queue for the second connection.
+        async with self._bulk_turns[transaction.tenant], self._bulk_slot:
+            connection = None
+            try:
+                connection = await self._connect()
+                await connection.execute("BEGIN")
+                for sql, values, _ in transaction.take_bulk():
+                    await connection.execute(connections.numbered(sql), *values)
+            except Exception as error:
+                resolve([done], None, self._failure(error))
+            else:
+                async with self._turn:
+                    # A caller that has stopped waiting no longer holds the session's lock.
+                    if not done.cancelled():
+                        await self._commit_together([(transaction, done)], begun=connection)
+            finally:
+                if connection is not None:
+                    connection.terminate()
+
+    async def _commit_together(self, batch: list[_Job], begun: Connection | None = None) -> None:
         failure, started = None, time.monotonic()
         try:
-            await self._apply([transaction for transaction, _ in batch])
+            await self._apply([transaction for transaction, _ in batch], begun)
         except Exception as error:
             # Retry each alone, so a bad one does not fail the others. A `KernelError` applies to the whole batch,
             # which may even have been committed.
@@ -110,20 +145,24 @@ class PostgresStore(Store):
                 for job in batch:
                     await self._commit_together([job])
                 return
-            self._record_failure(error, connections.cause_of(error))
-            failure = error if isinstance(error, KernelError) else connections.storage_error(error)
+            failure = self._failure(error)
         else:
             self._record_success(started)
         resolve([done for _, done in batch], None, failure)
 
-    async def _apply(self, transactions: list[Transaction]) -> None:
-        """Commits all the transactions, or none."""
+    def _failure(self, error: Exception) -> KernelError:
+        self._record_failure(error, connections.cause_of(error))
+        return error if isinstance(error, KernelError) else connections.storage_error(error)
+
+    async def _apply(self, transactions: list[Transaction], begun: Connection | None) -> None:
+        """Commits all the transactions, or none. `begun` is a connection that already has a part of their work."""
         if self._membership and self._membership.evicted.is_set():
             raise eviction_error()
-        writer = await self._connected()
+        writer = begun or await self._connected()
         self._commits += 1
         try:
-            await writer.execute("BEGIN")
+            if begun is None:
+                await writer.execute("BEGIN")
             await _run(writer, transactions)
             if self._membership is not None:
                 await self._check_leases(writer, self._membership, transactions)
@@ -139,6 +178,7 @@ class PostgresStore(Store):
         try:
             await writer.execute("COMMIT")
         except connections.FAILURES:
+            writer.terminate()
             self._close_writer()
             if not await self._was_committed():
                 raise
@@ -176,10 +216,13 @@ class PostgresStore(Store):
         if self._writer is None or self._writer.is_closed() or self._writer_generation != self._connector.generation:
             self._close_writer()
             self._writer_generation = self._connector.generation
-            # If the connection is lost without Postgres noticing, its locks would block every node.
-            idle = self._membership.lease_seconds if self._membership else _STATEMENT_SECONDS
-            self._writer = await self._connector.connect(timeout=_STATEMENT_SECONDS, idle_seconds=idle)
+            self._writer = await self._connect()
         return self._writer
+
+    async def _connect(self) -> Connection:
+        # If the connection is lost without Postgres noticing, its locks would block every node.
+        idle = self._membership.lease_seconds if self._membership else _STATEMENT_SECONDS
+        return await self._connector.connect(timeout=_STATEMENT_SECONDS, idle_seconds=idle)
 
     def _close_writer(self) -> None:
         if self._writer is not None:
@@ -210,7 +253,7 @@ def _round_trips(transactions: list[Transaction]) -> Iterator[tuple[str, list[An
             snapshots += (each for each in transaction.statements if each[2] == "shared_snapshot")
             locked.append(deque(each for each in transaction.statements if each[2] == "tenant_lock"))
             if isinstance(transaction, SessionTransaction):
-                own.append(deque(each for each in transaction.statements if each[2] in (None, "bulk_delete")))
+                own.append(deque(each for each in transaction.statements if each[2] in (None, "bulk")))
                 shared += (each for each in transaction.statements if each[2] == "shared_rows")
                 if transaction.erases:
                     shared.append(_CLEAR_TOMBSTONE_FOLDERS)

@@ -6,11 +6,14 @@ A complete log file has one line for each of the session's rows, and the session
 
 import contextlib
 import itertools
+import math
 import os
 import sqlite3
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Generator
 from pathlib import Path
+from typing import BinaryIO
 
 import orjson
 
@@ -25,6 +28,9 @@ _TEMPORARY = f".{SUMMARY}.new"
 _SUMMARY_FORMAT = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
 _LOGS = {MESSAGES: ("messages", "position"), EVENTS: ("events", "last_seq")}
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+
+Progress = dict[str, tuple[int, int]]
+"""For each log's name: the size that it was last seen to be correct at, and the position or number of its last line."""
 
 
 def append_lines(path: str, lines: list[bytes], complete_size: int) -> bool:
@@ -42,14 +48,22 @@ def append_lines(path: str, lines: list[bytes], complete_size: int) -> bool:
 
 def write_folder(database: sqlite3.Connection, folder: Path, row: SessionRow) -> None:
     """Makes all three files complete, whatever state they are in."""
+    write_until(database, folder, row, {}, math.inf)
+
+
+def write_until(
+    database: sqlite3.Connection, folder: Path, row: SessionRow, progress: Progress, deadline: float
+) -> bool:
+    """Like `write_folder`, but returns False if it stopped at the deadline. Pass the same `progress` to continue."""
     folder.mkdir(parents=True, exist_ok=True)
-    _catch_up(database, folder / MESSAGES, row, row.messages_bytes, message_line_start(row.session_id))
-    _catch_up(database, folder / EVENTS, row, row.events_bytes, b"{")
+    if not all(_catch_up(database, folder / name, row, progress, deadline) for name in _LOGS):
+        return False
     summary = encode_summary(database, row)
     with contextlib.suppress(OSError):
         if (folder / SUMMARY).read_bytes() == summary:
-            return
+            return True
     write_summary(str(folder), summary)
+    return True
 
 
 def remove_files(folder: Path) -> None:
@@ -57,30 +71,50 @@ def remove_files(folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
 
 
-def _catch_up(database: sqlite3.Connection, path: Path, row: SessionRow, complete_size: int, start: bytes) -> None:
-    table, order = _LOGS[path.name]
-
-    def lines(condition: str, number: int) -> Iterable[tuple[int, bytes]]:
-        query = f"SELECT {order}, body FROM {table} WHERE session_key = ? AND {order} {condition}"
-        return ((at, start + body[1:] + b"\n") for at, body in database.execute(query, (row.session_key, number)))
-
+def _catch_up(database: sqlite3.Connection, path: Path, row: SessionRow, progress: Progress, deadline: float) -> bool:
     with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
         size = file.seek(0, os.SEEK_END)
-        kept_size, kept_through = 0, 0
-        if 0 < size <= complete_size:
-            # Find the last line that fits in the file. If the file has the same bytes there, keep all up to that line.
-            end = complete_size
-            for at, line in lines(f"> ? ORDER BY {order} DESC", 0):
-                if end <= size:
-                    file.seek(end - len(line))
-                    if file.read(len(line)) == line:
-                        kept_size, kept_through = end, at
-                    break
-                end -= len(line)
+        kept_size, through = progress.get(path.name, (0, 0))
+        if kept_size != size:
+            kept_size, through = _correct_start(database, file, path.name, row, size)
         if kept_size != size:
             file.truncate(kept_size)
         file.seek(kept_size)
-        file.writelines(line for _, line in lines(f"> ? ORDER BY {order}", kept_through))
+        is_complete = True
+        with contextlib.closing(_lines(database, path.name, row, through, "ASC")) as lines:
+            for at, line in lines:
+                file.write(line)
+                through = at
+                if time.monotonic() > deadline:
+                    is_complete = False
+                    break
+        progress[path.name] = file.tell(), through
+    return is_complete
+
+
+def _correct_start(
+    database: sqlite3.Connection, file: BinaryIO, name: str, row: SessionRow, size: int
+) -> tuple[int, int]:
+    """Finds the last line that fits in the file. If the file has the same bytes there, all up to that line is kept."""
+    end = row.messages_bytes if name == MESSAGES else row.events_bytes
+    if 0 < size <= end:
+        for at, line in _lines(database, name, row, 0, "DESC"):
+            if end <= size:
+                file.seek(end - len(line))
+                return (end, at) if file.read(len(line)) == line else (0, 0)
+            end -= len(line)
+    return 0, 0
+
+
+def _lines(
+    database: sqlite3.Connection, name: str, row: SessionRow, after: int, direction: str
+) -> Generator[tuple[int, bytes], None, None]:
+    table, order = _LOGS[name]
+    start = message_line_start(row.session_id) if name == MESSAGES else b"{"
+    query = f"SELECT {order}, body FROM {table} WHERE session_key = ? AND {order} > ? ORDER BY {order} {direction}"
+    with contextlib.closing(database.execute(query, (row.session_key, after))) as rows:
+        for at, body in rows:
+            yield at, start + body[1:] + b"\n"
 
 
 def encode_summary(database: sqlite3.Connection, row: SessionRow) -> bytes:

@@ -1,33 +1,47 @@
-"""The SQLite store. One thread commits all sessions' transactions in batches, and reads run concurrently."""
+"""The SQLite store. One thread commits all sessions' transactions in batches, and reads run concurrently.
+
+Work that grows with a session is a generator. The thread runs it one slice at a time, with other commits in between.
+"""
 
 import asyncio
+import contextlib
 import errno
 import queue
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import aiosqlite
 
 from agentkernel_server.errors import KernelError, SetupError
+from agentkernel_server.store import jobs
 from agentkernel_server.store.base import StaleSessionError, Store, resolve, retryable_error
 from agentkernel_server.store.migrations import migrate
-from agentkernel_server.store.sqlite import erasure, large_deletes
+from agentkernel_server.store.sqlite import bulk_rows, erasure
 from agentkernel_server.store.sqlite.erasure import Eraser
 from agentkernel_server.store.sqlite.file_writer import SessionFileWriter
-from agentkernel_server.store.transaction import SessionTransaction, Transaction
-from agentkernel_server.util.fair_queue import FairQueue
+from agentkernel_server.store.transaction import MessageCopy, SessionTransaction, Transaction
+from agentkernel_server.util.fair_queue import SHARE_BYTES, FairQueue
 
 DATABASE_NAME = "kernel.db"
 _BUSY_SECONDS = 5
 _MAX_READS_PER_TENANT = 16
 
 T = TypeVar("T")
-_Work = Transaction | Callable[[sqlite3.Connection], Any]
-_Job = tuple[_Work, asyncio.Future[Any]]
+Slices = Generator[None, None, T]
+
+
+class _Job(NamedTuple):
+    tenant: str
+    work: Transaction | Slices[Any]
+    waiters: list[asyncio.Future[Any]]
+
+
+def _size_of(job: _Job) -> int:
+    return job.work.size if isinstance(job.work, Transaction) else SHARE_BYTES
 
 
 def advice_for(error: Exception) -> str:
@@ -105,6 +119,8 @@ class SqliteStore(Store):
         self.session_files = session_files
         self._connection = connect(data_dir)
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._backlog: FairQueue[_Job] = FairQueue(_size_of)
+        """Only the writer thread uses this."""
         self._loop = asyncio.get_running_loop()
         self._readers: list[aiosqlite.Connection] = []
         self.files = SessionFileWriter(self._connection, data_dir)
@@ -133,82 +149,147 @@ class SqliteStore(Store):
 
     def commit(self, transaction: Transaction) -> asyncio.Future[None]:
         """Resolves once the transaction is on disk and the session's files are updated."""
+        done: asyncio.Future[None] = self._loop.create_future()
+        work: Transaction | Slices[None] = transaction
         if transaction.removes_content:
             erasure.add_jobs(transaction)
-        if isinstance(transaction, SessionTransaction) and large_deletes.defer_rows(transaction):
-            return asyncio.create_task(self._delete_rows_after(self._submit(transaction)))
-        return self._submit(transaction)
-
-    async def _delete_rows_after(self, commit: asyncio.Future[None]) -> None:
-        await commit
-        while await self.between_commits(lambda _: self.eraser.delete_rows()):
-            pass
-        await self.between_commits(lambda _: self.eraser.after_delete())
+        if transaction.is_large and isinstance(transaction, SessionTransaction):
+            transaction.take_bulk()
+            copy = transaction.copies
+            work = self._large_fork(transaction, copy, done) if copy else self._large_delete(transaction)
+        self._jobs.put(_Job(transaction.tenant, work, [done]))
+        return done
 
     def between_commits(self, work: Callable[[sqlite3.Connection], T]) -> asyncio.Future[T]:
         """Runs `work` on the writer thread. Once the eraser has started, write through `commit`, which notifies it."""
-        return self._submit(work)
 
-    def _submit(self, work: _Work) -> asyncio.Future[Any]:
+        def one_slice() -> Slices[T]:
+            yield from ()
+            return work(self._connection)
+
+        return self.in_slices(one_slice())
+
+    def in_slices(self, work: Slices[T]) -> asyncio.Future[T]:
+        """Runs `work` on the writer thread, and commits other work wherever it yields."""
         done = self._loop.create_future()
-        self._jobs.put((work, done))
+        self._jobs.put(_Job("", work, [done]))
         return done
 
     # The methods below run on the writer thread.
 
     def _work(self) -> None:
-        backlog: FairQueue[_Job] = FairQueue(lambda job: job[0].size if isinstance(job[0], Transaction) else 0)
         is_open = True
-        while is_open or backlog:
-            while is_open and not (backlog and self._jobs.empty()):
+        while is_open or self._backlog:
+            while is_open and not (self._backlog and self._jobs.empty()):
                 if (job := self._jobs.get()) is None:
                     is_open = False
                 else:
-                    backlog.add(job[0].tenant if isinstance(job[0], Transaction) else "", job)
-            batch = backlog.next_batch()
-            self._commit_together([(work, done) for work, done in batch if isinstance(work, Transaction)])
-            for work, done in batch:
+                    self._backlog.add(job.tenant, job)
+            batch = self._backlog.next_batch()
+            self._commit_together([(work, waiters) for _, work, waiters in batch if isinstance(work, Transaction)])
+            for tenant, work, waiters in batch:
                 if not isinstance(work, Transaction):
-                    self._run_alone(work, done)
+                    self._run_slice(tenant, work, waiters)
         self.files.write_outdated_summaries()
         self.eraser.stop()
         self._connection.close()
 
-    def _run_alone(self, work: Callable[[sqlite3.Connection], Any], done: asyncio.Future[Any]) -> None:
+    def _run_slice(self, tenant: str, work: Slices[Any], waiters: list[asyncio.Future[Any]]) -> None:
         try:
-            self._loop.call_soon_threadsafe(resolve, [done], work(self._connection), None)
+            next(work)
+        except StopIteration as end:
+            self._loop.call_soon_threadsafe(resolve, waiters, end.value, None)
         except Exception as error:
             failure = storage_error(error) if isinstance(error, sqlite3.Error) else error
-            self._loop.call_soon_threadsafe(resolve, [done], None, failure)
+            self._loop.call_soon_threadsafe(resolve, waiters, None, failure)
+        else:
+            self._backlog.add(tenant, _Job(tenant, work, waiters))
 
-    def _commit_together(self, batch: list[tuple[Transaction, asyncio.Future[Any]]]) -> None:
+    def _commit_together(self, batch: list[tuple[Transaction, list[asyncio.Future[Any]]]]) -> None:
         if not batch:
             return
-        changes = [work for work, _ in batch if isinstance(work, SessionTransaction)]
-        failure, started = None, time.monotonic()
         try:
-            for change in changes:
-                if change.creates and self.session_files and self.files.folder_exists(change.row):
+            self._apply([work for work, _ in batch])
+        except Exception as error:
+            if len(batch) == 1:
+                self._loop.call_soon_threadsafe(resolve, batch[0][1], None, self._failure(error))
+                return
+            # Retry each transaction alone, so that a bad one does not fail the others.
+            for job in batch:
+                self._commit_together([job])
+            return
+        finished: list[asyncio.Future[Any]] = []
+        deletes: dict[str, list[asyncio.Future[Any]]] = {}
+        for work, waiters in batch:
+            if isinstance(work, SessionTransaction) and not self._update_files(work):
+                self._backlog.add(work.tenant, _Job(work.tenant, self._complete_files(work), waiters))
+            elif work.removes_content or (isinstance(work, SessionTransaction) and work.erases):
+                deletes.setdefault(work.tenant, []).extend(waiters)
+            else:
+                finished += waiters
+        for tenant, waiters in deletes.items():
+            self._backlog.add(tenant, _Job(tenant, self.eraser.after_delete(), waiters))
+        self._loop.call_soon_threadsafe(resolve, finished, None, None)
+
+    def _apply(self, transactions: list[Transaction]) -> None:
+        started = time.monotonic()
+        try:
+            for change in transactions if self.session_files else ():
+                if isinstance(change, SessionTransaction) and change.creates and self.files.folder_exists(change.row):
                     self.eraser.remove_folders()
                     self.files.move_stray_folder(change.row)
-            apply(self._connection, [work for work, _ in batch])
-        except Exception as error:
+            apply(self._connection, transactions)
+        except Exception:
             self.eraser.after_commit(failed=True)
-            if len(batch) > 1:
-                # Retry each transaction alone, so that a bad one does not fail the others.
-                for job in batch:
-                    self._commit_together([job])
-                return
-            self._record_failure(error, str(error))
-            failure = storage_error(error)
-        else:
-            self.eraser.after_commit()
-            self._record_success(started)
-            if removes_content := any(work.removes_content for work, _ in batch):
-                self.eraser.remove_redacted_files()
-            for change in changes:
-                if self.session_files and not change.erases:
-                    self.files.after_commit(change)
-            if removes_content or any(change.erases for change in changes):
-                self.eraser.after_delete()
-        self._loop.call_soon_threadsafe(resolve, [done for _, done in batch], None, failure)
+            raise
+        self.eraser.after_commit()
+        self._record_success(started)
+
+    def _failure(self, error: Exception) -> KernelError:
+        self._record_failure(error, str(error))
+        return storage_error(error)
+
+    def _update_files(self, change: SessionTransaction) -> bool:
+        """Returns False if `_complete_files` must follow."""
+        if change.rewrites_lines:
+            self.eraser.remove_redacted_files()
+        return not self.session_files or change.erases or self.files.after_commit(change)
+
+    def _complete_files(self, change: SessionTransaction) -> Slices[None]:
+        # The change is committed, so it must not be reported as failed. Maintenance repairs the files later.
+        with contextlib.suppress(sqlite3.Error):
+            yield from self.files.complete(change.row.session_key)
+        if change.removes_content:
+            yield from self.eraser.after_delete()
+
+    def _large_fork(self, change: SessionTransaction, copy: MessageCopy, done: asyncio.Future[None]) -> Slices[None]:
+        key, copied = change.row.session_key, 0
+        change.add(jobs.FINISH, bulk_rows.delete_job(key))
+        with self.eraser.reserving(key):
+            try:
+                while copied < copy.last_position:
+                    with self.eraser.transaction():
+                        count = bulk_rows.copy_some(self._connection, copy, key, copied)
+                    copied += count
+                    yield
+                    # A caller that has stopped waiting no longer holds the source's lock.
+                    if not count or done.cancelled():
+                        raise StaleSessionError("the session may have changed while it was copied")
+                self._apply([change])
+            except Exception as error:
+                failure = self._failure(error)
+                yield from self.eraser.delete_rows(key)
+                raise failure from error
+        if not self._update_files(change):
+            yield from self._complete_files(change)
+
+    def _large_delete(self, change: SessionTransaction) -> Slices[None]:
+        key = change.row.session_key
+        change.add(jobs.ADD, bulk_rows.delete_job(key))
+        try:
+            self._apply([change])
+        except Exception as error:
+            raise self._failure(error) from error
+        with self.eraser.reserving(key):
+            yield from self.eraser.delete_rows(key)
+        yield from self.eraser.after_delete()

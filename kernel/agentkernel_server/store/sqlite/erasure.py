@@ -4,7 +4,7 @@ import contextlib
 import shutil
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import structlog
@@ -13,7 +13,7 @@ from agentkernel_server.errors import SetupError
 from agentkernel_server.store import jobs
 from agentkernel_server.store.session_files import mirror
 from agentkernel_server.store.session_files.paths import folder_of
-from agentkernel_server.store.sqlite import large_deletes
+from agentkernel_server.store.sqlite import bulk_rows
 from agentkernel_server.store.sqlite.sweep import Sweeper
 from agentkernel_server.store.sqlite.wal import empty_wal, pragma
 from agentkernel_server.store.transaction import SessionTransaction, Transaction
@@ -26,6 +26,9 @@ _UNFINISHED = "pieces of deleted sessions may stay in the database until the nex
 # A database up to this size is swept before the delete is answered, within this time limit.
 _SMALL_DATABASE_BYTES = 32 << 20
 _SMALL_DATABASE_SECONDS = 0.3
+# Commits wait while the sweep waits for a reader. So it waits briefly, and tries again after them.
+_READER_TIMEOUT_MS = 15
+_MAX_BLOCKED_SLICES = 16
 # While commits arrive, sweeping takes a fifth of the writer's time.
 _PAUSE_PER_SWEEP_SECOND = 4
 _MAX_STOP_SECONDS = 30
@@ -47,7 +50,8 @@ class Eraser:
         self._connection = connection
         self._path = path
         self._sweeper: Sweeper | None = None
-        self._changes_at_last_slice = 0
+        self._changes_at_last_slice = self._blocked_slices = 0
+        self._reserved_keys: set[int] = set()
 
     def start(self) -> None:
         """Only the process that holds the data folder's lock may call this. No other process sweeps."""
@@ -57,17 +61,44 @@ class Eraser:
             empty_wal(self._connection)
         except (OSError, sqlite3.Error) as error:
             log.warning(_UNFINISHED, error=str(error))
-        self.after_delete()
+        for _ in self.after_delete():
+            pass
 
     def after_commit(self, *, failed: bool = False) -> None:
         if self._sweeper is not None:
             self._sweeper.after_commit(failed=failed)
 
-    def after_delete(self) -> None:
-        deadline = time.monotonic() + _SMALL_DATABASE_SECONDS
+    @contextlib.contextmanager
+    def reserving(self, session_key: int) -> Iterator[None]:
+        """While a fork or a delete works on the rows of this key, they do not count as abandoned."""
+        self._reserved_keys.add(session_key)
+        try:
+            yield
+        finally:
+            self._reserved_keys.discard(session_key)
+
+    def after_delete(self) -> Generator[None, None, None]:
+        """The work that comes before a delete's response. It yields wherever other commits may run."""
+        self.remove_folders()
+        self.remove_redacted_files()
         with _logging_failure():
-            while self.step() is not None and time.monotonic() < deadline and self._is_small():
-                pass
+            # A fork that did not finish may have copied the deleted session's messages.
+            while (session_key := self._abandoned_key()) is not None:
+                self._delete_some_rows(session_key)
+                yield
+            spent = 0.0
+            while self._sweeper is not None and spent < _SMALL_DATABASE_SECONDS and self._is_due():
+                yield
+                started = time.monotonic()
+                if self._sweep_slice(self._sweeper) and not self._is_small():
+                    break
+                spent += time.monotonic() - started
+
+    def delete_rows(self, session_key: int) -> Iterator[None]:
+        """Deletes the rows of a key that has no session, and yields after each commit."""
+        with _logging_failure():
+            while self._delete_some_rows(session_key):
+                yield
 
     def step(self) -> float | None:
         """Does a short part of the work. Returns the seconds until the next step, or `None` if none can follow now."""
@@ -75,7 +106,7 @@ class Eraser:
         self.remove_folders()
         self.remove_redacted_files()
         with _logging_failure():
-            if self._sweeper is not None and (self._delete_rows() or self._sweep_slice(self._sweeper)):
+            if self._sweeper is not None and self._erase_some(self._sweeper):
                 self._changes_at_last_slice = self._connection.total_changes
                 return (time.monotonic() - started) * _PAUSE_PER_SWEEP_SECOND if is_busy else 0
         return None
@@ -97,7 +128,7 @@ class Eraser:
         with _logging_failure():
             if not (folders := execute("SELECT digest, folder FROM tombstones WHERE folder IS NOT NULL").fetchall()):
                 return
-            with self._transaction():
+            with self.transaction():
                 execute(jobs.ADD, _SCRUB_JOB)
                 for digest, name in folders:
                     with _logging_failure():
@@ -111,38 +142,45 @@ class Eraser:
         with _logging_failure():
             for (job,) in execute("SELECT name FROM chores WHERE name GLOB ?", (f"{_REMOVE_FILES_JOB}*",)).fetchall():
                 mirror.remove_files(self._path.parent / job.removeprefix(_REMOVE_FILES_JOB))
-                with self._transaction():
+                with self.transaction():
                     execute(jobs.FINISH, (job,))
 
-    def delete_rows(self) -> bool:
-        """Deletes some rows of a large session. Returns whether more can be deleted now."""
-        with _logging_failure():
-            return self._delete_rows()
-        return False
+    def _abandoned_key(self) -> int | None:
+        keys = bulk_rows.keys_to_delete(self._connection)
+        return next((key for key in keys if key not in self._reserved_keys), None)
 
-    def _delete_rows(self) -> bool:
-        if (session_key := large_deletes.next_session(self._connection)) is None:
-            return False
-        with self._transaction():
+    def _delete_some_rows(self, session_key: int) -> bool:
+        with self.transaction():
             self._connection.execute(jobs.ADD, _SCRUB_JOB)
-            large_deletes.delete_some_rows(self._connection, session_key)
-        return True
+            return bulk_rows.delete_some(self._connection, session_key)
 
-    def _sweep_slice(self, sweeper: Sweeper) -> bool:
-        """Returns whether another slice should follow: not if the sweep is complete, or a long read blocks it."""
+    def _erase_some(self, sweeper: Sweeper) -> bool:
+        """Returns whether more should follow: not if the sweep is complete, or a long read blocks it."""
+        if (session_key := self._abandoned_key()) is not None:
+            self._delete_some_rows(session_key)
+            return True
         if not self._is_due():
             return False
+        if self._sweep_slice(sweeper):
+            self._blocked_slices = 0
+            return self._is_due()
+        self._blocked_slices += 1
+        return self._blocked_slices % _MAX_BLOCKED_SLICES != 0
+
+    def _sweep_slice(self, sweeper: Sweeper) -> bool:
+        """Returns False if a reader has kept it from emptying the WAL."""
         sweeper.note_written_pages()
-        if not empty_wal(self._connection):
+        if not empty_wal(self._connection, _READER_TIMEOUT_MS):
             return False
-        with self._transaction():
-            if is_clean := sweeper.sweep_slice():
+        with self.transaction():
+            if sweeper.sweep_slice():
                 # This commit also makes other connections drop the pages that they have cached.
                 self._connection.execute(jobs.FINISH, _SCRUB_JOB)
-        return not is_clean
+        return True
 
     @contextlib.contextmanager
-    def _transaction(self) -> Iterator[None]:
+    def transaction(self) -> Iterator[None]:
+        """A write transaction whose pages the sweep will know about."""
         try:
             with self._connection:
                 self._connection.execute("BEGIN IMMEDIATE")
@@ -169,8 +207,9 @@ def _logging_failure() -> Iterator[None]:
 
 def scrub(connection: sqlite3.Connection) -> None:
     """Rewrites the whole database, which also shrinks it. The sweep stays due until the old pages are overwritten."""
-    while (session_key := large_deletes.next_session(connection)) is not None:
-        large_deletes.delete_some_rows(connection, session_key)
+    for session_key in bulk_rows.keys_to_delete(connection):
+        while bulk_rows.delete_some(connection, session_key):
+            pass
     connection.execute("VACUUM")
     if not empty_wal(connection):
         raise SetupError("Another process is reading the database, so old pages remain; run this again when it ends.")

@@ -3,6 +3,8 @@
 import contextlib
 import os
 import sqlite3
+import time
+from collections.abc import Generator
 from pathlib import Path
 
 import structlog
@@ -14,6 +16,9 @@ from agentkernel_server.store.transaction import SessionTransaction
 
 log = structlog.get_logger()
 
+# Commits wait for a slice of a long repair.
+_SLICE_SECONDS = 0.005
+
 
 class SessionFileWriter:
     def __init__(self, connection: sqlite3.Connection, data_dir: Path) -> None:
@@ -21,6 +26,8 @@ class SessionFileWriter:
         self._data_dir = data_dir
         self._failed_sessions: set[int] = set()
         self._outdated_summaries: set[int] = set()
+        self._repairs: dict[int, mirror.Progress] = {}
+        """By session key, the repairs that are in progress."""
 
     def folder_exists(self, row: SessionRow) -> bool:
         return os.path.lexists(f"{self._data_dir}/{folder_of(row.address)}")
@@ -33,39 +40,52 @@ class SessionFileWriter:
             target = folder.rename(mirror.unused_imported_path(self._data_dir, folder.name))
             log.warning("moved a folder that was in a new session's place", session_id=row.session_id, to=str(target))
 
-    def after_commit(self, change: SessionTransaction) -> None:
+    def after_commit(self, change: SessionTransaction) -> bool:
+        """Returns False if the files need more work than an append. The caller must then run `complete`."""
         row = change.row
         folder = f"{self._data_dir}/{folder_of(row.address)}"
         if change.outdates_summary:
             self._outdated_summaries.add(row.session_key)
+        if change.rewrites_lines:
+            self._repairs.pop(row.session_key, None)
         try:
             if row.session_key in self._failed_sessions or not _append(folder, change):
-                mirror.write_folder(self._connection, Path(folder), row)
-                self._failed_sessions.discard(row.session_key)
-            elif change.rewrites_summary:
+                return False
+            if change.rewrites_summary:
                 mirror.write_summary(folder, mirror.encode_summary(self._connection, row))
         except Exception as error:
             self._record_failure(row, error)
+        return True
 
-    def complete(self, session_key: int) -> SessionRow | None:
-        """Brings a session's files up to date. Returns the row that they now match, or `None` if they do not."""
-        self._outdated_summaries.discard(session_key)
+    def complete(self, session_key: int) -> Generator[None, None, SessionRow | None]:
+        """Brings a session's files up to date, and yields wherever commits may run, the session's own too.
+
+        Returns the row that the files now match, or `None` if they do not.
+        """
         query = f"SELECT {SESSION_COLUMNS} FROM sessions WHERE session_key = ?"
-        if (columns := self._connection.execute(query, (session_key,)).fetchone()) is None:
-            return None
-        row = SessionRow.restore(columns)
         try:
-            mirror.write_folder(self._connection, self._data_dir / folder_of(row.address), row)
-        except OSError as error:
-            self._record_failure(row, error)
+            while (columns := self._connection.execute(query, (session_key,)).fetchone()) is not None:
+                row = SessionRow.restore(columns)
+                folder, progress = self._data_dir / folder_of(row.address), self._repairs.setdefault(session_key, {})
+                self._outdated_summaries.discard(session_key)
+                try:
+                    if mirror.write_until(self._connection, folder, row, progress, time.monotonic() + _SLICE_SECONDS):
+                        self._failed_sessions.discard(session_key)
+                        return row
+                except Exception as error:
+                    self._record_failure(row, error)
+                    return None
+                yield
+            self._outdated_summaries.discard(session_key)
             return None
-        self._failed_sessions.discard(session_key)
-        return row
+        finally:
+            self._repairs.pop(session_key, None)
 
     def write_outdated_summaries(self) -> None:
         for session_key in list(self._outdated_summaries):
             with contextlib.suppress(sqlite3.Error):
-                self.complete(session_key)
+                for _ in self.complete(session_key):
+                    pass
 
     def _record_failure(self, row: SessionRow, error: Exception) -> None:
         if row.session_key not in self._failed_sessions:

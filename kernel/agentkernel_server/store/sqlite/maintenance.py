@@ -59,7 +59,7 @@ async def _dirty_sessions(database: SqliteStore, unchanged_since_ms: int) -> lis
 
 
 def _complete_files(database: SqliteStore, session_key: int) -> asyncio.Future[SessionRow | None]:
-    return database.between_commits(lambda _: database.files.complete(session_key))
+    return database.in_slices(database.files.complete(session_key))
 
 
 async def _sync_files(database: SqliteStore, session_keys: list[int]) -> None:

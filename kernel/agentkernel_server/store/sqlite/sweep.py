@@ -20,7 +20,7 @@ from agentkernel_server.store.sqlite.pages import zero_unused
 from agentkernel_server.store.sqlite.wal import WalReader, pragma
 
 # Commits wait for a slice, so both its time and the writes that it must sync are limited.
-_SLICE_SECONDS = 0.05
+_SLICE_SECONDS = 0.015
 _MAX_WRITES_PER_SLICE = 256
 _READ_BYTES = 1 << 20
 _RESERVED_BYTES_OFFSET = 20

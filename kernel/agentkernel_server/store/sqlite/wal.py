@@ -6,7 +6,6 @@ import sqlite3
 import struct
 from pathlib import Path
 
-_READER_TIMEOUT_MS = 250
 _HEADER_BYTES = 32
 _SALT_OFFSET = 16
 # The page's number, a non-zero value if the frame ends a commit, the salt, and a checksum.
@@ -14,10 +13,10 @@ _FRAME_HEADER = struct.Struct(">II8s8x")
 _READ_BYTES = 1 << 20
 
 
-def empty_wal(connection: sqlite3.Connection) -> bool:
+def empty_wal(connection: sqlite3.Connection, reader_timeout_ms: int = 250) -> bool:
     """Returns whether it succeeded. Commits wait meanwhile, so it waits only briefly for a reader such as a backup."""
     timeout = pragma(connection, "busy_timeout")
-    connection.execute(f"PRAGMA busy_timeout = {_READER_TIMEOUT_MS}")
+    connection.execute(f"PRAGMA busy_timeout = {reader_timeout_ms}")
     try:
         return not pragma(connection, "wal_checkpoint(TRUNCATE)")
     finally:
