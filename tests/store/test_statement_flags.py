@@ -1,6 +1,5 @@
 from agentkernel_server.store.postgres.database import _round_trips
 from agentkernel_server.store.rows import SessionRow
-from agentkernel_server.store.sqlite import large_deletes
 from agentkernel_server.store.transaction import SessionTransaction
 from agentkernel_server.util.ids import new_session_key
 
@@ -37,16 +36,13 @@ def test_the_flag_decides_the_order_and_the_sql_text_does_not():
 
 
 def test_only_a_large_delete_defers_rows_and_only_those_of_the_bulk_tables():
-    transaction = new_transaction("a")
-    transaction.erase()
-    before = {sql.split()[2] for sql, _, _ in transaction.statements}
-    assert not large_deletes.defer_rows(transaction)
+    small, large = new_transaction("a"), new_transaction("a")
+    large.row.events_bytes = 1 << 30
+    small.erase()
+    large.erase()
+    assert (small.is_large, large.is_large) == (False, True)
 
-    transaction.row.events_bytes = 1 << 30
-    assert large_deletes.defer_rows(transaction)
+    deferred = [sql.split()[2] for sql, _, _ in large.take_bulk()]
 
-    after = {sql.split()[2] for sql, _, _ in transaction.statements}
-    assert (before - after, after - before) == (
-        {"messages", "events", "calls", "steps", "snapshots", "context_versions"},
-        {"chores"},
-    )
+    assert deferred == ["messages", "events", "calls", "steps", "snapshots", "context_versions", "runs", "receipts"]
+    assert len(large.statements) == len(small.statements) - len(deferred)

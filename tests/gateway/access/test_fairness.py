@@ -6,7 +6,7 @@ import pytest
 import websockets
 
 from agentkernel_server.testing import Gate, Reply
-from agentkernel_server.util.fair_queue import FairQueue
+from agentkernel_server.util.fair_queue import SHARE_BYTES, FairQueue
 from tests.gateway.access.guard import bearer, capped, handshake, new_token
 from tests.providers.sessions import configured_kernel
 
@@ -49,6 +49,17 @@ def test_a_tenants_write_joins_the_next_commit_however_many_another_has_waiting(
         backlog.add("loud", number)
     backlog.add("quiet", "quiet")
     assert backlog.next_batch()[:4] == [0, "quiet", 1, 2]
+
+
+def test_a_batch_takes_only_a_share_of_a_tenants_large_writes_and_keeps_their_order():
+    backlog = FairQueue(lambda job: 1 if job == "quiet" else SHARE_BYTES // 2)
+    for number in range(5):
+        backlog.add("loud", number)
+    assert backlog.next_batch() == [0, 1]
+    for _ in range(3):
+        backlog.add("quiet", "quiet")
+    assert backlog.next_batch() == [2, "quiet", 3, "quiet", "quiet"]
+    assert (backlog.next_batch(), bool(backlog)) == ([4], False)
 
 
 async def test_a_tenants_priority_costs_another_at_most_eight_turns_at_a_limit(new_kernel, join, model, tmp_path):
