@@ -227,8 +227,8 @@ class Queries:
             if row.messages_bytes > _BATCH_BYTES:
                 messages = [each async for each in self.messages_at(row.session_key, list(span_starts))]
             else:
-                clauses = f"{_position_filter(list(span_starts))} ORDER BY position DESC"
-                messages = await self._messages(clauses, row.session_key, *span_starts)
+                where, values = _position_filter(list(span_starts))
+                messages = await self._messages(f"{where} ORDER BY position DESC", row.session_key, *values)
             found += (each for each in messages if each.group >= span_starts[each.position])
         return found[::-1]
 
@@ -255,11 +255,13 @@ class Queries:
         """Yields the messages in the order of `positions`. Each batch is read only when the caller reaches it."""
         if not positions:
             return
-        sql = f"SELECT position, length(body) FROM messages WHERE session_key = ? {_position_filter(positions)}"
-        sizes = dict(await self._fetch(sql, session_key, *positions))
+        where, values = _position_filter(positions)
+        sql = f"SELECT position, length(body) FROM messages WHERE session_key = ? {where}"
+        sizes = dict(await self._fetch(sql, session_key, *values))
         while positions:
             batch = positions[: batch_length([sizes[at] for at in positions])]
-            messages = await self._messages(_position_filter(batch), session_key, *batch)
+            where, values = _position_filter(batch)
+            messages = await self._messages(where, session_key, *values)
             by_position = {each.position: each for each in messages}
             for at in batch:
                 yield by_position[at]
@@ -394,8 +396,12 @@ class Queries:
         return [(tenant, orjson.loads(body)) for tenant, body in rows]
 
 
-def _position_filter(positions: Sequence[int]) -> str:
-    return f"AND position IN ({', '.join('?' * len(positions))})"
+def _position_filter(positions: Sequence[int]) -> tuple[str, Sequence[int]]:
+    """Prefers a range. For a list, Postgres reads all messages of a session that its statistics do not know yet."""
+    first, last = min(positions), max(positions)
+    if last - first < len(positions):
+        return "AND position BETWEEN ? AND ?", (first, last)
+    return f"AND position IN ({', '.join('?' * len(positions))})", positions
 
 
 def not_in_temporary_fork(table: str) -> str:

@@ -8,10 +8,12 @@ import contextlib
 import itertools
 import math
 import os
+import shutil
 import sqlite3
 import sys
+import threading
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,6 +29,7 @@ IMPORTED_DIR = "imported"
 _TEMPORARY = f".{SUMMARY}.new"
 _SUMMARY_FORMAT = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
 _LOGS = {MESSAGES: ("messages", "position"), EVENTS: ("events", "last_seq")}
+_LARGE_FILE_BYTES = 4 << 20
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
 Progress = dict[str, tuple[int, int]]
@@ -67,8 +70,30 @@ def write_until(
 
 
 def remove_files(folder: Path) -> None:
-    for name in (MESSAGES, EVENTS, SUMMARY, _TEMPORARY):
-        (folder / name).unlink(missing_ok=True)
+    with _freeing_in_background(folder):
+        for name in (MESSAGES, EVENTS, SUMMARY, _TEMPORARY):
+            (folder / name).unlink(missing_ok=True)
+
+
+def remove_folder(folder: Path) -> None:
+    if folder.exists():
+        with _freeing_in_background(folder):
+            shutil.rmtree(folder)
+
+
+@contextlib.contextmanager
+def _freeing_in_background(folder: Path) -> Iterator[None]:
+    """A removed file is freed at its last close, which is slow for a large file. So another thread closes it."""
+    descriptors = []
+    for name in _LOGS if os.name == "posix" else ():
+        with contextlib.suppress(OSError):
+            if (folder / name).stat().st_size > _LARGE_FILE_BYTES:
+                descriptors.append(os.open(folder / name, os.O_RDONLY))
+    try:
+        yield
+    finally:
+        for descriptor in descriptors:
+            threading.Thread(target=os.close, args=(descriptor,)).start()
 
 
 def _catch_up(database: sqlite3.Connection, path: Path, row: SessionRow, progress: Progress, deadline: float) -> bool:
@@ -88,6 +113,10 @@ def _catch_up(database: sqlite3.Connection, path: Path, row: SessionRow, progres
                 if time.monotonic() > deadline:
                     is_complete = False
                     break
+        if not is_complete:
+            # One sync of a whole large file would keep the disk from syncing commits.
+            file.flush()
+            os.fsync(file.fileno())
         progress[path.name] = file.tell(), through
     return is_complete
 

@@ -28,7 +28,9 @@ def keys_to_delete(connection: sqlite3.Connection) -> list[int]:
 def delete_some(connection: sqlite3.Connection, session_key: int) -> bool:
     """Returns False, and finishes the job, if no row was left."""
     for table in BULK_TABLES:
-        chosen = _one_slice(f"SELECT rowid AS id, length(body) AS size FROM {table} WHERE session_key = ?")
+        # In the order of their ids, messages would be scattered over many pages.
+        order = "ORDER BY position" if table == "messages" else ""
+        chosen = _one_slice(f"SELECT rowid AS id, length(body) AS size FROM {table} WHERE session_key = ? {order}")
         if connection.execute(f"DELETE FROM {table} WHERE rowid IN ({chosen})", (session_key,)).rowcount:
             return True
     connection.execute(jobs.FINISH, (delete_job(session_key),))

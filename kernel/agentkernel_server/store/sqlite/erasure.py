@@ -1,7 +1,6 @@
 """Erases what a deleted session leaves after the commit: its folder, deferred rows, the WAL and bytes in free space."""
 
 import contextlib
-import shutil
 import sqlite3
 import time
 from collections.abc import Generator, Iterator
@@ -132,8 +131,7 @@ class Eraser:
                 execute(jobs.ADD, _SCRUB_JOB)
                 for digest, name in folders:
                     with _logging_failure():
-                        if (self._path.parent / name).exists():
-                            shutil.rmtree(self._path.parent / name)
+                        mirror.remove_folder(self._path.parent / name)
                         execute("UPDATE tombstones SET folder = NULL WHERE digest = ?", (digest,))
 
     def remove_redacted_files(self) -> None:

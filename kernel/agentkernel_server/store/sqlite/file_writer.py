@@ -17,7 +17,7 @@ from agentkernel_server.store.transaction import SessionTransaction
 log = structlog.get_logger()
 
 # Commits wait for a slice of a long repair.
-_SLICE_SECONDS = 0.005
+_SLICE_SECONDS = 0.003
 
 
 class SessionFileWriter:
