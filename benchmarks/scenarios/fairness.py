@@ -5,7 +5,7 @@ import contextlib
 import statistics
 import sys
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from pathlib import Path
 
 from agentkernel_server.store import tokens
@@ -115,22 +115,27 @@ async def _beside_long_history(
     bench: Bench, busy: Client, quiet: Client, source_id: str, messages: int, files: Path | None
 ) -> list[Metric]:
     metrics: dict[str, Metric] = {}
+    alone = Metric("Its slowest write in 2 s alone", "ms")
+
+    async def slowest_write_during(work: Coroutine[object, object, object]) -> float:
+        task, session_id = asyncio.create_task(work), workload.new_id()
+        waits = await _timed_until(
+            task.done, lambda: quiet.call("session.message.insert", session_id, role="user", content="Hi")
+        )
+        await task
+        return max(waits)
 
     async def measure(name: str, command: str, session_id: str, **payload: object) -> None:
-        started, writer = time.monotonic(), workload.new_id()
-        heavy = asyncio.create_task(busy.call(command, session_id, **payload))
-        waits = await _timed_until(
-            heavy.done, lambda: quiet.call("session.message.insert", writer, role="user", content="Hi")
-        )
-        await heavy
-        wait = Metric(f"Its slowest write while another {name}", "ms", limit=_MAX_WAIT_MS)
-        metrics.setdefault(name, wait).samples.append(max(waits))
+        started, wait = time.monotonic(), Metric(f"Its slowest write while another {name}", "ms", limit=_MAX_WAIT_MS)
+        slowest = await slowest_write_during(busy.call(command, session_id, **payload))
+        metrics.setdefault(name, wait).samples.append(slowest)
         took = Metric(f"That `{command}` takes", "s")
         metrics.setdefault(command, took).samples.append(time.monotonic() - started)
 
     for _ in bench.repeats(3):
         fork = workload.new_id()
         await busy.call("session.close", source_id)
+        alone.samples.append(await slowest_write_during(asyncio.sleep(2 * bench.scale)))
         await measure(
             f"forks {messages:,} messages", "session.fork", "", source_session_id=source_id, new_session_id=fork
         )
@@ -141,7 +146,7 @@ async def _beside_long_history(
         await measure("deletes them", "session.delete", fork, permanent=True)
         if files and (files / fork).exists():
             raise BenchmarkError("The deleted session still has its folder.")
-    return list(metrics.values())
+    return [alone, *metrics.values()]
 
 
 async def _check_count(client: Client, session_id: str, count: int) -> None:
