@@ -12,12 +12,16 @@ _MAX_BATCH_BYTES = 4 << 20
 
 
 class FairQueue(Generic[T]):
-    """Each tenant's jobs keep their order. A batch takes one job from each tenant in turn."""
+    """Each tenant's jobs keep their order. A batch takes one job from each tenant in turn.
+
+    A tenant that had more than its share waiting stays out of the next batch, unless no other tenant has a job.
+    """
 
     def __init__(self, size_of: Callable[[T], int], max_batch_jobs: int = 256) -> None:
         self._max_batch_jobs = max_batch_jobs
         self._size_of = size_of
         self._jobs: dict[str, deque[T]] = {}
+        self._over_share: list[str] = []
 
     def __bool__(self) -> bool:
         return bool(self._jobs)
@@ -29,7 +33,9 @@ class FairQueue(Generic[T]):
         batch: list[T] = []
         sizes: dict[str, int] = {}
         total = 0
-        for_next_batch: dict[str, deque[T]] = {}
+        staying_out = self._over_share if len(self._jobs) > len(self._over_share) else []
+        for_later = {tenant: self._jobs.pop(tenant) for tenant in staying_out}
+        self._over_share = []
         while self._jobs and len(batch) < self._max_batch_jobs and total < _MAX_BATCH_BYTES:
             tenant = next(iter(self._jobs))
             jobs = self._jobs.pop(tenant)
@@ -38,7 +44,10 @@ class FairQueue(Generic[T]):
                 size = self._size_of(batch[-1])
                 total += size
                 sizes[tenant] = sizes.get(tenant, 0) + size
-            if jobs:
-                (self._jobs if sizes[tenant] < SHARE_BYTES else for_next_batch)[tenant] = jobs
-        self._jobs.update(for_next_batch)
+            if jobs and sizes[tenant] < SHARE_BYTES:
+                self._jobs[tenant] = jobs
+            elif jobs:
+                for_later[tenant] = jobs
+                self._over_share.append(tenant)
+        self._jobs.update(for_later)
         return batch

@@ -51,14 +51,16 @@ def test_a_tenants_write_joins_the_next_commit_however_many_another_has_waiting(
     assert backlog.next_batch()[:4] == [0, "quiet", 1, 2]
 
 
-def test_a_batch_takes_only_a_share_of_a_tenants_large_writes_and_keeps_their_order():
+def test_a_batch_takes_only_a_share_of_a_tenants_large_writes_and_the_next_is_for_the_others():
     backlog = FairQueue(lambda job: 1 if job == "quiet" else SHARE_BYTES // 2)
     for number in range(5):
         backlog.add("loud", number)
     assert backlog.next_batch() == [0, 1]
     for _ in range(3):
         backlog.add("quiet", "quiet")
-    assert backlog.next_batch() == [2, "quiet", 3, "quiet", "quiet"]
+    assert backlog.next_batch() == ["quiet"] * 3
+    backlog.add("quiet", "quiet")
+    assert backlog.next_batch() == [2, "quiet", 3]
     assert (backlog.next_batch(), bool(backlog)) == ([4], False)
 
 

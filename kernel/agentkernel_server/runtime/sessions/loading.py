@@ -1,8 +1,5 @@
 """Reads a session, its visible history and its budgets from the database."""
 
-import asyncio
-from collections.abc import Iterable
-
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.providers import KEY_MASK
 from agentkernel_server.context.rules import Rules
@@ -16,31 +13,19 @@ from agentkernel_server.core.state.settings import SessionSettings
 from agentkernel_server.core.state.tool import ApprovalPolicy, Tool
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.model import provider_secrets
-from agentkernel_server.model.messages import Message
 from agentkernel_server.model.stored import all_fields
 from agentkernel_server.runtime.billing.tree_budgets import Budgets
 from agentkernel_server.runtime.services import Services
+from agentkernel_server.runtime.sessions.long_histories import visible_history_of
 from agentkernel_server.store import record_queries
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.rows import SessionRef, SessionRow
 from agentkernel_server.store.transaction import GATE_DOCUMENT
 
-_MESSAGES_PER_ITERATION = 1000
-
 
 async def load_visible_history(queries: Queries, row: SessionRow, rules: Rules) -> VisibleHistory:
     spans = rules.shown_spans(1, row.message_count)
     return await visible_history_of(await queries.messages_in(row, spans, rules.keep_recent), rules)
-
-
-async def visible_history_of(messages: Iterable[Message], rules: Rules) -> VisibleHistory:
-    """Lets other sessions run while it goes through a long history."""
-    visible = VisibleHistory(rules)
-    for count, message in enumerate(messages, 1):
-        visible.append(message)
-        if count % _MESSAGES_PER_ITERATION == 0:
-            await asyncio.sleep(0)
-    return visible
 
 
 def _unknown_fields(stored: Json, known: Json) -> Json:

@@ -12,7 +12,7 @@ from agentkernel_server.core.change import Change
 from agentkernel_server.core.redaction import NOTE, Redaction, blank_delta
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.sessions.history import History
-from agentkernel_server.runtime.sessions.loading import visible_history_of
+from agentkernel_server.runtime.sessions.long_histories import visible_history_of
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store.rewrites import Rewrites
 from agentkernel_server.store.rows import EventRow
