@@ -56,7 +56,7 @@ BLOCKS: dict[str, tuple[Scenario, ...]] = {
 }
 """The marked blocks of docs/performance.md, and the scenarios that fill each block."""
 SCENARIOS = {scenario.__name__: scenario for scenarios in BLOCKS.values() for scenario in scenarios}
-SCENARIOS["erasure"] = erasure.erasure  # docs/storage.md quotes its results, so it has no block.
+SCENARIOS["erasure"] = erasure.erasure  # It has no block.
 _ONLY_WHEN_NAMED = ("soak", "erasure", "usage", "usage_pg", "schedules")
 _MAX_SCENARIO_SECONDS = 3600
 

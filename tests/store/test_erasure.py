@@ -177,6 +177,20 @@ async def test_scrub_shrinks_the_file_of_a_stopped_kernel(new_kernel, kernel_fol
     assert (kernel.data_dir / "kernel.db").stat().st_size < 1 << 20
 
 
+async def test_each_of_many_deletes_that_arrive_together_is_answered_after_its_folder_is_gone(new_kernel, connect):
+    kernel = await new_kernel(command=patched(NO_MAINTENANCE))
+    client, names = await connect(kernel), [f"s{number}" for number in range(40)]
+    for name in names:
+        await client.session(name).insert("user", "erase-me")
+
+    requests = [await client.start("session.delete", name, permanent=True) for name in names]
+
+    for name, request in zip(names, requests, strict=True):
+        await client.result(request)
+        assert not kernel.folder(name).exists()
+    assert files_with(kernel.data_dir, "erase-me") == []
+
+
 async def fill_large_session(client):
     await client.session("kept").insert("user", "keep-me")
     for _ in range(6):
@@ -195,9 +209,7 @@ async def test_a_session_too_large_for_one_commit_is_gone_when_the_delete_is_ans
 
 
 async def test_a_crash_between_the_commits_of_a_large_delete_leaves_no_rows(new_kernel, connect):
-    crash = (
-        "from agentkernel_server.store.sqlite import bulk_rows as d; d.delete_some = lambda *_: os._exit(9)"
-    )
+    crash = "from agentkernel_server.store.sqlite import bulk_rows as d; d.delete_some = lambda *_: os._exit(9)"
     kernel = await new_kernel(command=patched(crash))
     client = await connect(kernel)
     await fill_large_session(client)

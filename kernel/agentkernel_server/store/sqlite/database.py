@@ -10,7 +10,7 @@ import queue
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,6 +23,7 @@ from agentkernel_server.store.migrations import migrate
 from agentkernel_server.store.sqlite import bulk_rows, erasure
 from agentkernel_server.store.sqlite.erasure import Eraser
 from agentkernel_server.store.sqlite.file_writer import SessionFileWriter
+from agentkernel_server.store.sqlite.slices import Slices, run_all
 from agentkernel_server.store.transaction import MessageCopy, SessionTransaction, Transaction
 from agentkernel_server.util.fair_queue import SHARE_BYTES, FairQueue
 
@@ -31,7 +32,6 @@ _BUSY_SECONDS = 5
 _MAX_READS_PER_TENANT = 16
 
 T = TypeVar("T")
-Slices = Generator[None, None, T]
 
 
 class _Job(NamedTuple):
@@ -236,7 +236,7 @@ class SqliteStore(Store):
         try:
             for change in transactions if self.session_files else ():
                 if isinstance(change, SessionTransaction) and change.creates and self.files.folder_exists(change.row):
-                    self.eraser.remove_folders()
+                    run_all(self.eraser.remove_folders())
                     self.files.move_stray_folder(change.row)
             apply(self._connection, transactions)
         except Exception:

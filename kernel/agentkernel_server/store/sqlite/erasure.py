@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import structlog
@@ -13,6 +13,7 @@ from agentkernel_server.store import jobs
 from agentkernel_server.store.session_files import mirror
 from agentkernel_server.store.session_files.paths import folder_of
 from agentkernel_server.store.sqlite import bulk_rows
+from agentkernel_server.store.sqlite.slices import Slices, run_all
 from agentkernel_server.store.sqlite.sweep import Sweeper
 from agentkernel_server.store.sqlite.wal import empty_wal, pragma
 from agentkernel_server.store.transaction import SessionTransaction, Transaction
@@ -30,6 +31,7 @@ _READER_TIMEOUT_MS = 15
 _MAX_BLOCKED_SLICES = 16
 # While commits arrive, sweeping takes a fifth of the writer's time.
 _PAUSE_PER_SWEEP_SECOND = 4
+_FOLDERS_PER_SLICE = 8
 _MAX_STOP_SECONDS = 30
 # Each attempt waits a moment for readers.
 _MAX_FAILED_ATTEMPTS_AT_STOP = 8
@@ -60,8 +62,7 @@ class Eraser:
             empty_wal(self._connection)
         except (OSError, sqlite3.Error) as error:
             log.warning(_UNFINISHED, error=str(error))
-        for _ in self.after_delete():
-            pass
+        run_all(self.after_delete())
 
     def after_commit(self, *, failed: bool = False) -> None:
         if self._sweeper is not None:
@@ -76,9 +77,9 @@ class Eraser:
         finally:
             self._reserved_keys.discard(session_key)
 
-    def after_delete(self) -> Generator[None, None, None]:
-        """The work that comes before a delete's response. It yields wherever other commits may run."""
-        self.remove_folders()
+    def after_delete(self) -> Slices[None]:
+        """The work that comes before a delete's response."""
+        yield from self.remove_folders()
         self.remove_redacted_files()
         with _logging_failure():
             # A fork that did not finish may have copied the deleted session's messages.
@@ -93,7 +94,7 @@ class Eraser:
                     break
                 spent += time.monotonic() - started
 
-    def delete_rows(self, session_key: int) -> Iterator[None]:
+    def delete_rows(self, session_key: int) -> Slices[None]:
         """Deletes the rows of a key that has no session, and yields after each commit."""
         with _logging_failure():
             while self._delete_some_rows(session_key):
@@ -102,7 +103,6 @@ class Eraser:
     def step(self) -> float | None:
         """Does a short part of the work. Returns the seconds until the next step, or `None` if none can follow now."""
         started, is_busy = time.monotonic(), self._connection.total_changes != self._changes_at_last_slice
-        self.remove_folders()
         self.remove_redacted_files()
         with _logging_failure():
             if self._sweeper is not None and self._erase_some(self._sweeper):
@@ -115,24 +115,25 @@ class Eraser:
             return
         deadline, failures = time.monotonic() + _MAX_STOP_SECONDS, 0
         with contextlib.closing(self._sweeper), _logging_failure():
-            self.remove_folders()
+            run_all(self.remove_folders())
             while self._is_due():
                 if time.monotonic() > deadline or failures == _MAX_FAILED_ATTEMPTS_AT_STOP:
                     log.warning(_UNFINISHED)
                     break
                 failures = failures + 1 if self.step() is None else 0
 
-    def remove_folders(self) -> None:
-        execute = self._connection.execute
+    def remove_folders(self) -> Slices[None]:
+        execute, digest = self._connection.execute, b""
+        query = "SELECT digest, folder FROM tombstones WHERE folder IS NOT NULL AND digest > ? ORDER BY digest LIMIT ?"
         with _logging_failure():
-            if not (folders := execute("SELECT digest, folder FROM tombstones WHERE folder IS NOT NULL").fetchall()):
-                return
-            with self.transaction():
-                execute(jobs.ADD, _SCRUB_JOB)
-                for digest, name in folders:
-                    with _logging_failure():
-                        mirror.remove_folder(self._path.parent / name)
-                        execute("UPDATE tombstones SET folder = NULL WHERE digest = ?", (digest,))
+            while folders := execute(query, (digest, _FOLDERS_PER_SLICE)).fetchall():
+                with self.transaction():
+                    execute(jobs.ADD, _SCRUB_JOB)
+                    for digest, name in folders:
+                        with _logging_failure():
+                            mirror.remove_folder(self._path.parent / name)
+                            execute("UPDATE tombstones SET folder = NULL WHERE digest = ?", (digest,))
+                yield
 
     def remove_redacted_files(self) -> None:
         """The session is still marked as dirty, so its files are then written again from the database."""

@@ -4,7 +4,6 @@ import contextlib
 import os
 import sqlite3
 import time
-from collections.abc import Generator
 from pathlib import Path
 
 import structlog
@@ -12,6 +11,7 @@ import structlog
 from agentkernel_server.store.rows import SESSION_COLUMNS, SessionRow
 from agentkernel_server.store.session_files import mirror
 from agentkernel_server.store.session_files.paths import folder_of
+from agentkernel_server.store.sqlite.slices import Slices, run_all
 from agentkernel_server.store.transaction import SessionTransaction
 
 log = structlog.get_logger()
@@ -57,7 +57,7 @@ class SessionFileWriter:
             self._record_failure(row, error)
         return True
 
-    def complete(self, session_key: int) -> Generator[None, None, SessionRow | None]:
+    def complete(self, session_key: int) -> Slices[SessionRow | None]:
         """Brings a session's files up to date, and yields wherever commits may run, the session's own too.
 
         Returns the row that the files now match, or `None` if they do not.
@@ -84,8 +84,7 @@ class SessionFileWriter:
     def write_outdated_summaries(self) -> None:
         for session_key in list(self._outdated_summaries):
             with contextlib.suppress(sqlite3.Error):
-                for _ in self.complete(session_key):
-                    pass
+                run_all(self.complete(session_key))
 
     def _record_failure(self, row: SessionRow, error: Exception) -> None:
         if row.session_key not in self._failed_sessions:

@@ -33,6 +33,7 @@ async def run_maintenance(database: SqliteStore) -> None:
 
 async def finish_erasing(database: SqliteStore) -> None:
     """Commits continue meanwhile. Returns early if a long read or a storage failure blocks the work."""
+    await database.in_slices(database.eraser.remove_folders())
     while (pause := await database.between_commits(lambda _: database.eraser.step())) is not None:  # noqa: ASYNC110
         await asyncio.sleep(pause)
 
