@@ -80,6 +80,8 @@ class Change:
         self._seeds_before = state.seeds
         self._runs: dict[str, Run] = {}
         self._calls: dict[str, Call] = {}
+        self.only_saves_calls = False
+        """Set by `write_rows`, as for a claim. Such a change leaves the view as it was."""
 
     # Events and effects
 
@@ -216,6 +218,7 @@ class Change:
     def write_rows(self) -> bool:
         """Adds the saved runs and calls to the transaction. Returns whether there is anything to commit."""
         transaction = self.transaction
+        self.only_saves_calls = bool(self._calls) and not (self._runs or transaction.statements)
         for run in self._runs.values():
             if run.budget_run_id:
                 self.state.budgets[run.budget_run_id].note(run)

@@ -187,7 +187,8 @@ class Providers:
                     raise error from None
             else:
                 attempts.end("completed")
-                return replace(reply, warnings=[*negotiation.accepted(writer), *reply.warnings])
+                warnings = negotiation.accepted(writer)
+                return replace(reply, warnings=[*warnings, *reply.warnings]) if warnings else reply
             await attempts.retry(error, config.model, delay, self._max_retries - retries)
             await asyncio.sleep(delay)
 

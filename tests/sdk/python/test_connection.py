@@ -137,3 +137,16 @@ async def test_a_transient_failure_that_is_retried_is_logged_once(new_kernel, mo
         gate.open()
         await sends
     assert caplog.text.count("refused session.send for now") == 1
+
+
+async def test_a_frame_at_the_kernels_greatest_depth_is_read(new_kernel):
+    kernel, nested = await new_kernel("--max-json-depth", 200), []
+    for _ in range(196):
+        nested = [nested]
+    async with connect(kernel.url, token="") as sdk:
+        await sdk.session("deep").store_set(key="deep", value=nested)
+        await sdk.session("deep").update(metadata={"a": nested[0]})
+        assert (await sdk.session("deep").store_list())["entries"][0]["value"] == nested
+        assert (await sdk.session("deep").events_pull())["events"][-1]["payload"]["session"]["metadata"]["a"] == nested[
+            0
+        ]

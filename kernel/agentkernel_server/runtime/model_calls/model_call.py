@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import cached_property
 
 import structlog
 
@@ -41,11 +42,17 @@ class ModelCall(BilledCall):
         self._start = start
         self._add = session.deltas.add
         self._add_text = _drop if start.output_hooks else self._add
-        self._text = DeltaTemplate(start.origin, "model.delta", {"event_type": "text"})
-        self._thinking = DeltaTemplate(start.origin, "model.delta", {"event_type": "thinking"})
         self._inputs: dict[str, DeltaTemplate] = {}
         self._first_token = 0.0
         self._is_fallback = False
+
+    @cached_property
+    def _text(self) -> DeltaTemplate:
+        return DeltaTemplate(self._start.origin, "model.delta", {"event_type": "text"})
+
+    @cached_property
+    def _thinking(self) -> DeltaTemplate:
+        return DeltaTemplate(self._start.origin, "model.delta", {"event_type": "thinking"})
 
     def text(self, delta: str) -> None:
         self._first_token = self._first_token or time.monotonic()

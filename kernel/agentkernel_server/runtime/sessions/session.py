@@ -174,7 +174,8 @@ class Session:
         state.row.last_seq = change.seq + (RESERVED_AHEAD if streaming else 0)
         if change.effects or not streaming:
             self.deltas.hold()
-            context_limits.update_stats(change)
+            if not change.only_saves_calls:
+                context_limits.update_stats(change)
         transaction.seal(self._epoch)
         await self.services.database.commit(transaction)
         await self.services.step_limiter.step(self.address.tenant)
