@@ -5,7 +5,7 @@ import json
 import pytest
 from a2a import types as wire
 from a2a.utils import errors
-from google.protobuf.json_format import MessageToDict
+from google.protobuf.json_format import MessageToDict, ParseDict
 
 from agentkernel_client import Tool, ToolResult
 from agentkernel_server.testing import Call, Gate, Reply
@@ -103,3 +103,22 @@ async def test_a_redacted_reply_leaves_the_history(gateway, backend, connect_age
     assert (
         "Elm" not in str(await session.store_list()) + (served_kernel.folder(session.id) / "events.jsonl").read_text()
     )
+
+
+async def test_a_decision_for_an_earlier_approval_does_not_decide_the_next(gateway, backend, connect_agent, model):
+    agent, paid = await connect_agent(gateway), []
+    await backend.register(Tool("pay_twice", lambda call: paid.append(call.input["sum"]), approval="blocking"))
+    model.script(Reply(calls=[Call("pay_twice", {"sum": 1}), Call("pay_twice", {"sum": 1000})]), "Done.")
+    task = await send(agent, "Pay")
+    first = MessageToDict(task.status.message.parts[1].data)["approval_id"]
+    await backend.approval_decide(approval_id=first, approve=True)
+    stale = ParseDict({"data": {"approve": True, "approval_id": first}}, wire.Part())
+    with pytest.raises(errors.InvalidParamsError, match="another approval"):
+        await send(agent, stale, task_id=task.id)
+    done = await send(agent, "No, too much", task_id=task.id)
+    await backend.unregister("pay_twice")
+    assert paid == [1]
+    assert [each.parts[0].text for each in done.history[1:]] == [
+        'May pay_twice run with {"sum": 1000}? Say yes or no.',
+        "no, too much",
+    ]

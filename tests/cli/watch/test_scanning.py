@@ -40,6 +40,13 @@ def test_a_scan_finds_what_git_does_not_ignore(tmp_path, watched):
     assert set(Tree(Folder(tmp_path / watched)).scan().files) == set(os.fsdecode(listed).split("\0")[:-1])
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_gitignore_from_windows_applies(tmp_path, encoding):
+    fill(tmp_path, {"a.py": "", "a.log": "", "résumé.txt": ""})
+    (tmp_path / ".gitignore").write_text("# Généré par l'éditeur\n*.log\nrésumé.txt\n", encoding, newline="\r\n")
+    assert set(Tree(Folder(tmp_path)).scan().files) == {".gitignore", "a.py"}
+
+
 async def test_protected_files_and_unchanged_content_are_no_change(tmp_path):
     fill(tmp_path, {"same": "x", "old.json": '{"mcpServers": {}}'})
     tracker = Tracker(Tree(Folder(tmp_path)))

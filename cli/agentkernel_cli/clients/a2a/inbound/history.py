@@ -41,7 +41,7 @@ async def _answered(session: Session, run_id: str, *, approvals: bool) -> AsyncI
         if each.call["name"] == input_required.TOOL and not each.result["is_error"]:
             yield each.call["id"], each.call["input"].get("question", ""), each.result["content"]
         elif approval := decided.get(each.call["id"]):
-            reply = " ".join(filter(None, ("no" if approval["status"] == "denied" else "yes", approval["reason"])))
+            reply = ", ".join(filter(None, ("no" if approval["status"] == "denied" else "yes", approval["reason"])))
             yield approval["approval_id"], input_required.approval_question(approval), reply
 
 

@@ -61,7 +61,7 @@ def approval_question(approval: Approval) -> str:
 
 def command_for(question: Question, reply: Message) -> tuple[str, dict[str, Any]]:
     if question.is_approval:
-        return "approval.decide", {"approval_id": question.id} | _decision(reply)
+        return "approval.decide", {"approval_id": question.id} | _decision(reply, question.id)
     content = content_of(reply.parts)
     if content.audio or content.videos or content.documents:
         raise ContentTypeNotSupportedError("A reply takes text, data and images; send other media as a new task.")
@@ -80,12 +80,14 @@ async def settle(session: Session, command: str, payload: dict[str, Any]) -> boo
     )
 
 
-def _decision(reply: Message) -> dict[str, Any]:
+def _decision(reply: Message, approval_id: str) -> dict[str, Any]:
     for part in reply.parts:
         data = MessageToDict(part.data) if part.HasField("data") else None
         if isinstance(data, dict) and isinstance(data.get("approve"), bool):
             if unknown := sorted(data.keys() - {"approve", "reason", "approval_id"}):
                 raise InvalidParamsError(f"A decision has no field {unknown[0][:80]!r}; send only approve and reason.")
+            if data.get("approval_id", approval_id) != approval_id:
+                raise InvalidParamsError("The task waits for another approval than that; use GetTask to read it.")
             return {"approve": data["approve"], "reason": str(data.get("reason") or "")}
     text = " ".join(part.text for part in reply.parts).strip()
     if _YES.fullmatch(text):

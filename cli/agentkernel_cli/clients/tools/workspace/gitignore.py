@@ -1,21 +1,21 @@
 """Applies .gitignore files as git does: to one entry at a time, in a walk that does not enter ignored folders."""
 
-import codecs
 import contextlib
-import os
 from functools import lru_cache
 
 import regex
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
+from agentkernel_cli.clients.text import NotText, decode_text
+
 
 class Rules:
     """The patterns of one file."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, text: str) -> None:
         self.patterns: list[tuple[regex.Pattern[str], bool, bool]] = []
         """Each pattern, whether it ignores, and whether it is only for folders. The last line comes first."""
-        for line in reversed(os.fsdecode(data.removeprefix(codecs.BOM_UTF8)).split("\n")):
+        for line in reversed(text.split("\n")):
             line = regex.sub(r"(?<!\\) +$", "", line.removesuffix("\r"))
             # pathspec's patterns also match what is inside a folder, which breaks a `!` for that folder or its files.
             # So they must match the whole path here, and for that a final `*` or `**` has to stand for a name.
@@ -33,7 +33,10 @@ Ignores = list[tuple[int, Rules]]
 
 @lru_cache(maxsize=1024)
 def parse_rules(data: bytes) -> Rules:
-    return Rules(data)
+    try:
+        return Rules(decode_text(data))
+    except NotText:
+        return Rules("")
 
 
 def is_ignored(parts: tuple[str, ...], is_folder: bool, ignores: Ignores) -> bool:
