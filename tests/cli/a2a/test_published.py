@@ -54,7 +54,7 @@ async def test_a_card_and_its_agent_follow_the_definition(team, http, backend, c
     assert [each.system for each in model.requests] == ["Rhyme.", "Do not rhyme."]
 
     await backend.agent_delete(name="poet")
-    for path in ("agents/poet/message:send", "agents/%00/message:send", "message:send", ""):
+    for path in ("agents/poet/message:send", "agents/%00/message:send", "/message:send", ""):
         refused = await http.post(path, json=HELLO)
         assert (refused.status_code, "/agents/ lists" in refused.text) == (404, True)
 
@@ -139,7 +139,10 @@ async def test_only_the_named_agent_is_served_and_callers_keep_to_their_tenants(
         for name, token, status in [("payroll", "acme", 404), ("desk", "none", 404), ("desk", None, 401)]:
             headers = {"A2A-Version": "1.0"} | ({"Authorization": f"Bearer {tokens[token]}"} if token else {})
             assert (await http.post(f"agents/{name}/message:send", json=HELLO, headers=headers)).status_code == status
-    model.respond_with(lambda request: request.system)
+        model.respond_with(lambda request: request.system)
+        headers = {"A2A-Version": "1.0", "Authorization": f"Bearer {tokens['acme']}"}
+        at_root = (await http.post("/message:send", json=HELLO, headers=headers)).json()
+        assert at_root["task"]["artifacts"][0]["parts"] == [{"text": "acme"}]
     assert answer(await send(await connect_agent(gateway, name="desk", token=tokens["bolt"]), "Who?")) == "bolt"
     with pytest.raises(A2AClientError, match="404"):
         await connect_agent(gateway, name="payroll", token=tokens["acme"])
@@ -180,6 +183,11 @@ async def test_a_gateway_leaves_the_pushes_of_another_gateways_agent_alone(
             'output_schema = {type = "object"}',
             "output_schema in {} does not apply with --agent or --all-agents; move it",
         ),
+        (
+            '[agents.desk]\noutput_schema = {type = "objct"}',
+            "agents.desk.output_schema in {} is wrong: it is not a valid JSON Schema at type.",
+        ),
+        ('output_schema = {"$schema" = "urn:none"}', "output_schema in {} is wrong: its $schema is not a known draft"),
         ("[agents.other]", "{} has settings for the agent 'other'; add it with --agent"),
         ("[agents.desk]\nskill = []", "agents.desk.skill in {} is not a setting; did you mean skills?"),
     ],

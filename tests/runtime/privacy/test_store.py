@@ -68,6 +68,7 @@ async def test_a_read_or_a_refused_write_creates_no_session(client):
         ({"key": "a", "value": 1, "expected_version": "old"}, "conflict"),
         ({"key": "a", "value": "é" * 32_768}, "limit_exceeded"),
         ({"key": "a", "value": None}, "invalid_request"),
+        ({"key": "a", "value": [2**70 + 1]}, "invalid_request"),
         ({"key": "", "value": 1}, "invalid_request"),
         ({"key": "a\0", "value": 1}, "invalid_request"),
         ({"key": "a" * 257, "value": 1}, "invalid_request"),

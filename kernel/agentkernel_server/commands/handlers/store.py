@@ -11,6 +11,7 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.background import a2a_migration
 from agentkernel_server.store import session_values
 from agentkernel_server.util.ids import new_id
+from agentkernel_server.util.numbers import first_inexact_number
 
 _MAX_VALUE_BYTES = 64 << 10
 _MAX_KEYS = 10_000
@@ -40,6 +41,8 @@ async def set_value(request: Request, params: StoreSet) -> Json:
     if len(value) > _MAX_VALUE_BYTES:
         message = f"value has {len(value):,} bytes, and the limit is {_MAX_VALUE_BYTES:,}; keep large data elsewhere."
         raise KernelError("limit_exceeded", message)
+    if number := first_inexact_number(request.data.decode(errors="replace")):
+        raise KernelError("invalid_request", f"The number {number} cannot be stored exactly; send it as a string.")
     entry = await _check_version(request, params)
     count, size = await session_values.used_by_other_keys(database, request.session.state.row.session_key, params.key)
     if (count >= _MAX_KEYS and not entry.version) or size + len(value) > _MAX_TOTAL_BYTES:

@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import jsonschema_rs
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, StringConstraints, ValidationError
 
 from agentkernel_cli.clients.a2a.inbound.published import Published
@@ -14,6 +15,19 @@ from agentkernel_cli.clients.text import NotText, decode_text
 
 _NonBlank = Annotated[str, StringConstraints(pattern=r"\S")]
 _Url = Annotated[str, AfterValidator(lambda given: str(web_url(given)))]
+
+
+def _checked_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    try:
+        jsonschema_rs.meta.validate(schema)
+    except jsonschema_rs.ValidationError as error:
+        raise ValueError(f"it is not a valid JSON Schema at {'.'.join(map(str, error.instance_path))}") from None
+    except jsonschema_rs.ReferencingError:
+        raise ValueError("its $schema is not a known draft of JSON Schema") from None
+    return schema
+
+
+_Schema = Annotated[dict[str, JsonValue], AfterValidator(_checked_schema)]
 
 
 class _Table(BaseModel):
@@ -39,7 +53,7 @@ class Card(_Table):
 class AgentOptions(_Table):
     """What A2A needs to know of an agent, and its definition does not say."""
 
-    output_schema: dict[str, JsonValue] | None = None
+    output_schema: _Schema | None = None
     skills: list[Skill] = []
 
 
@@ -51,7 +65,7 @@ class Config(_Table):
     questions: bool = True
     caller_approves: bool = True
     allow_push: list[_Url] = []
-    output_schema: dict[str, JsonValue] | None = None
+    output_schema: _Schema | None = None
     card: Card = Card()
     agents: dict[str, AgentOptions] = {}
 

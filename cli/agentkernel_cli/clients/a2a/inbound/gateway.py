@@ -48,16 +48,18 @@ class Gateway:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
         name, path = split_path(scope["raw_path"]) if self._published else ("", scope["path"])
-        is_read = request.method in ("GET", "HEAD")
+        is_read, root = request.method in ("GET", "HEAD"), INDEX_PATH + name if name else ""
+        if not name and len(self._published.names) == 1:
+            # Discovery knows only a host and a port, so a gateway's only agent is at the root too.
+            [name] = self._published.names
         try:
             if is_read and self._published and scope["path"] in _INDEX_PATHS:
                 response = await self._index(request)
             elif is_read and path in CARD_PATHS:
-                # Discovery knows only a host and a port, so a gateway's only agent also has its card at the root.
-                only_name = self._published.names[0] if len(self._published.names) == 1 else ""
-                response = await self._card(request, name or only_name)
+                response = await self._card(request, name)
             else:
-                return await self._call(request, name, path, receive, send)
+                request = Request({**scope, "root_path": root, "path": root + path})
+                return await self._call(request, name, str(Request(scope).base_url), receive, send)
         except Refusal as refusal:
             response = refusal.response
         await response(scope, receive, send)
@@ -90,7 +92,7 @@ class Gateway:
         with _reading_agents():
             return await kernel.agent_get(name=name)
 
-    async def _call(self, request: Request, name: str, path: str, receive: Receive, send: Send) -> None:
+    async def _call(self, request: Request, name: str, base_url: str, receive: Receive, send: Send) -> None:
         token, has_begun = token_of(request), False
 
         async def answer(message: Message) -> None:
@@ -103,15 +105,13 @@ class Gateway:
 
         async with self.authenticator.connected(request, token) as kernel:
             agent = await self._definition(kernel, name) if self._published else None
-            caller = Caller(kernel, token, str(request.base_url), agent)
+            caller = Caller(kernel, token, base_url, agent)
             self._pusher.resume(kernel, token)
-            root = INDEX_PATH + name if name else ""
-            scope = {**request.scope, "auth": caller, "root_path": root, "path": root + path}
-            await self._methods(scope, receive, answer)
+            await self._methods({**request.scope, "auth": caller}, receive, answer)
 
 
 def _no_such_agent() -> Refusal:
-    return Refusal(404, f"No agent is published at this path; {INDEX_PATH} lists the agents and their URLs.")
+    return Refusal(404, f"No agent of your tenant is published at this path; {INDEX_PATH} lists those that are.")
 
 
 @contextlib.contextmanager
