@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from agentkernel_cli.clients.tools.workspace.folder import Folder
+from agentkernel_cli.clients.watch.state import State
 from agentkernel_cli.clients.watch.timing import Timing
 from agentkernel_cli.clients.watch.tracker import Tracker
 from agentkernel_cli.clients.watch.tree import Tree
@@ -111,16 +112,44 @@ async def test_a_restart_during_a_run_joins_it_and_a_deleted_agent_ends_watching
     assert re.search(f"Watching has stopped: .*{agent}", second.notes), second.notes
 
 
-async def test_a_second_watcher_takes_over_and_stopping_cancels_its_run(watch, folder, model, client):
+async def test_a_second_watcher_takes_over_and_a_stopped_runs_changes_are_sent_again(watch, folder, model, client):
     fill(folder, {".gitignore": "watch-*"})
-    model.script(Reply([gate := Gate()]))
+    model.script(Reply([gate := Gate()]), "Seen.")
     first, second = await watch(), await watch()
-    fill(folder, {"a": ""})
+    move_in(folder, "new", {"edited": "", "kept": "", "removed": ""})
     await gate.reached()
     assert (await first.ended(), "Another watcher has taken over" in first.notes) == (1, True)
+    fill(folder, {"later": "", "new/edited": "2"})
+    (folder / "new/removed").unlink()
     assert await second.stop() == 0
+    assert re.search("The run was cancelled.\\n.*changes will be sent again", second.notes), second.notes
     endings = [each["event_type"] for each in await session_of(client, second).log() if "run." in each["event_type"]]
     assert endings == ["run.started", "run.cancelled"]
+    await watch()
+    # The cancelled message has no answer, so the model gets both messages in one turn.
+    cancelled = ["added: new/edited", "added: new/kept", "added: new/removed"]
+    assert await listed(model, 2) == [*cancelled, "added: later", "added: new/edited", "added: new/kept"]
+
+
+async def test_a_run_that_completes_as_the_watcher_stops_is_not_repeated(kernel, session, folder, monkeypatch):
+    completed = asyncio.Event()
+
+    async def print_slowly(run, **_):
+        await run.result()
+        completed.set()
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr("agentkernel_cli.clients.watch.watcher.print_answer", print_slowly)
+    async with connect_sdk(kernel.url, token="") as sdk:
+        watcher = Watcher(sdk.session(session.id), Tracker(Tree(Folder(folder))), Timing(0, 1), "", folder)
+        await watcher.load()
+        fill(folder, {"a": ""})
+        running = asyncio.create_task(watcher.run())
+        await completed.wait()
+        running.cancel()
+        await asyncio.wait([running])
+        state = State(sdk.session(session.id), folder)
+        assert (len(await state.load()), state.outgoing) == (0, None)
 
 
 @pytest.mark.single_node

@@ -31,11 +31,15 @@ class Changes:
         self._first_at = self._last_at = 0.0
 
     def restore(self, batch: Batch) -> None:
-        """Takes over the batch of an earlier process."""
+        """Puts an earlier batch before the current changes."""
         for path, kind in batch.files.items():
             if kind != "added" or path in self.files:
                 self._before[path] = None if kind == "added" else "unknown"
-        self._unlisted, self._first_at, self._last_at = batch.unlisted, batch.first_at, batch.last_at
+            else:
+                self._before.pop(path, None)
+        self._unlisted += batch.unlisted
+        if batch:
+            self._first_at, self._last_at = batch.first_at, max(batch.last_at, self._last_at)
 
     def observe(
         self, found: Mapping[str, str | None], now: float, is_own: Callable[[str], bool] = lambda _: False

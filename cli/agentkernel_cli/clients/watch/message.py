@@ -10,7 +10,7 @@ from pathlib import Path
 from agentkernel_cli.clients.watch.changes import Batch
 from agentkernel_cli.terminal import exact
 
-# With these limits, a message and the next batch fit in one value of the session's store.
+# With these limits, a message, its batch and the next batch fit in one value of the session's store.
 MAX_INSTRUCTION = 2000
 _MAX_LINES = 100
 _MAX_LIST_BYTES = 12_000

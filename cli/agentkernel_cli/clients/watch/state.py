@@ -16,6 +16,18 @@ class Outgoing(TypedDict):
     message: str
 
 
+def _encode(batch: Batch) -> dict[str, Any]:
+    # A file's name need not be UTF-8.
+    files = first_lines(f"{kind} {quote(os.fsencode(path))}" for path, kind in batch.files.items())
+    return {"files": files, "unlisted": len(batch) - len(files), "first_at": batch.first_at}
+
+
+def _decode(value: dict[str, Any]) -> Batch:
+    lines = (line.split() for line in value["files"])
+    files = {os.fsdecode(unquote_to_bytes(path)): kind for kind, path in lines}
+    return Batch(files, value["unlisted"], value["first_at"], value["first_at"])
+
+
 class State:
     """One value holds everything, so that changes move from the batch to a message in one write."""
 
@@ -23,6 +35,8 @@ class State:
         self.runs: list[int] = []
         self.outgoing: Outgoing | None = None
         """Stored before it is sent, and kept until its run has ended."""
+        self.outgoing_batch = Batch()
+        """The changes that `outgoing` lists, to send again if stopping cancels the run."""
         self._session = session
         self._key = f"watch/{fingerprint(os.fsencode(root))}"
         self._owner = secrets.token_hex(8)
@@ -35,20 +49,17 @@ class State:
         if (value := entry["value"]) is None:
             return Batch()
         self.runs, self.outgoing = value["runs"], value["outgoing"]
-        lines = (line.split() for line in value["files"])
-        files = {os.fsdecode(unquote_to_bytes(path)): kind for kind, path in lines}
-        return Batch(files, value["unlisted"], value["first_at"], value["first_at"])
+        if self.outgoing:
+            self.outgoing_batch = _decode(value["outgoing_batch"])
+        return _decode(value)
 
     async def save(self, batch: Batch) -> None:
-        # A file's name need not be UTF-8.
-        files = first_lines(f"{kind} {quote(os.fsencode(path))}" for path, kind in batch.files.items())
         value = {
             "owner": self._owner,
             "runs": list(self.runs),
             "outgoing": self.outgoing,
-            "files": files,
-            "unlisted": len(batch) - len(files),
-            "first_at": batch.first_at,
+            "outgoing_batch": self.outgoing and _encode(self.outgoing_batch),
+            **_encode(batch),
         }
         while value != self._saved:
             try:

@@ -31,7 +31,7 @@ class Tracker(WriteObserver):
     def restore(self, batch: Batch) -> None:
         with self._updating:
             self._changes.restore(batch)
-            for path in filter(self._hidden_at_start.hides, batch.files):
+            for path in filter(self._hidden_at_start.hides, batch.files.keys() - self._changes.files.keys()):
                 self._changes.forget(path)
 
     def batch(self) -> Batch:

@@ -5,6 +5,7 @@ import contextlib
 import secrets
 import time
 from pathlib import Path
+from typing import Any
 
 from agentkernel_cli.clients.answer import CUT_SHORT, print_answer
 from agentkernel_cli.clients.notes import refusal_note
@@ -15,11 +16,12 @@ from agentkernel_cli.clients.watch.state import Outgoing, State
 from agentkernel_cli.clients.watch.timing import Timing, with_run
 from agentkernel_cli.clients.watch.tracker import Tracker
 from agentkernel_cli.terminal import counted, one_line, to_stderr
-from agentkernel_client import KernelError, Session
+from agentkernel_client import KernelError, Run, Session
 
 _PERMANENT_REFUSALS = ("forbidden", "not_found", "invalid_request", "conflict", "closed")
 _RETRY_SECONDS = 30
 _LAST_SAVE_SECONDS = 5
+_OUTCOME_SECONDS = 5
 
 
 class Watcher:
@@ -32,6 +34,7 @@ class Watcher:
         self._state = State(session, tracker.root)
         self._saving = asyncio.Lock()
         self._unsaved, self._unsent = asyncio.Event(), asyncio.Event()
+        self._has_put_back = False
 
     async def load(self) -> None:
         """Continues from the session's last watcher, which stops at its next write if it still runs."""
@@ -53,6 +56,8 @@ class Watcher:
             with contextlib.suppress(KernelError, TimeoutError):
                 await self._tracker.refresh()
                 await asyncio.wait_for(self._save(), _LAST_SAVE_SECONDS)
+                if self._has_put_back:
+                    to_stderr("The run's changes will be sent again when the watcher restarts.")
 
     def _scanned(self) -> None:
         self._unsaved.set()
@@ -76,6 +81,7 @@ class Watcher:
                 held = self._timing.is_held(batch, state.runs)
                 message = compose(batch, self._instruction, self._tracker.root, self._base, held=held)
                 state.outgoing = {"idempotency_key": f"watch-{secrets.token_hex(16)}", "message": message}
+                state.outgoing_batch = batch
                 state.runs = with_run(state.runs, time.time())
                 await self._save()
                 to_stderr(f"{local_time(time.time())}: {counted(len(batch), 'file')} changed.")
@@ -104,6 +110,25 @@ class Watcher:
         batch = self._tracker.batch()
         return self._timing.due_at(batch, self._state.runs) - time.time() if batch else _RETRY_SECONDS
 
+    async def _settle(self, run: Run[Any]) -> None:
+        """Takes back the changes of a run that stopping has cancelled. The run may have ended just before that."""
+        status = ""
+        try:
+            if self._session.client.is_connected:
+                status = (await asyncio.wait_for(run.result(), _OUTCOME_SECONDS)).status
+        except TimeoutError:
+            pass
+        except KernelError as error:
+            status = "failed" if error.run_id else ""
+        if not status:
+            to_stderr("The kernel did not confirm that the run was cancelled. A restarted watcher joins that run.")
+            return
+        self._state.outgoing = None
+        if status != "completed":
+            to_stderr("The run was cancelled." if status == "cancelled" else "The run failed.")
+            self._tracker.restore(self._state.outgoing_batch)
+            self._has_put_back = True
+
     async def _deliver(self, outgoing: Outgoing) -> None:
         """Returns when the message's run has ended. If the message was sent before, this joins that run."""
         while True:
@@ -116,7 +141,7 @@ class Watcher:
                 result = await print_answer(run, approvals=False)
             except asyncio.CancelledError:
                 if run.id:
-                    self._state.outgoing = None
+                    await self._settle(run)
                 raise
             except KernelError as error:
                 if error.code == "unauthorized":
