@@ -34,7 +34,7 @@ async def open_hub(blank, tmp_path, studio):
         await hub.kill()
         assert "Traceback" not in hub.log, hub.log
     # A browser logs each request that is refused or cut off, and no page can stop that.
-    blank.errors[:] = [each for each in blank.errors if not re.search(r"status of 40[01]|net::ERR_", each)]
+    blank.errors[:] = [each for each in blank.errors if not re.search(r"status of 40[019]|net::ERR_", each)]
 
 
 def answer_of(ui, name):
@@ -107,9 +107,20 @@ async def test_one_conversation_directs_three_agents(blank, open_hub, new_kernel
         await expect(buyer).to_contain_text("They come on Friday.")
 
     await ui.click("Forward", buyer)
-    await ui.send("@writer Review this")
+    for typed, recipients in [
+        ("@writer why does @buyer charge twice?", "To @writer"),
+        ("@writer, @studio and @buyer: go", "To @writer, @studio, @buyer"),
+        ("@writer and then @buyer", "To @writer"),
+        ("@writer @buyer's order is late", "To @writer"),
+        ("What do you think, @studio?", "To @studio"),
+    ]:
+        await ui.message.fill(typed)
+        await expect(page.locator(".hub-recipients")).to_have_text(recipients)
+    await ui.send("@writer Review @buyer")
     await expect(writer).to_contain_text("I like it.")
-    assert model.requests[-1].turns[-1].text == "Review this\n\nForwarded from the agent buyer:\n\nThey come on Friday."
+    assert (
+        model.requests[-1].turns[-1].text == "Review @buyer\n\nForwarded from the agent buyer:\n\nThey come on Friday."
+    )
 
     await ui.message.fill("@studio Echo")
     await page.locator("input[type=file]").set_input_files(
@@ -125,8 +136,13 @@ async def test_one_conversation_directs_three_agents(blank, open_hub, new_kernel
     await expect(designer).to_contain_text(re.compile(r"Echo.*17.*a\.txt.*Hi!", re.DOTALL))
     await ui.send("Wait")
     await expect(designer).to_contain_text("Mixing paint")
+    await page.route("**/cancel", lambda route: route.fulfill(status=409, json={"error": {"message": "No."}}), times=1)
+    await ui.click("Cancel", designer)
+    await expect(designer.get_by_role("alert")).to_have_text("No.")
+    await screenshots(ui, "refused")
     await ui.click("Cancel", designer)
     await expect(designer).to_contain_text("cancelled")
+    await expect(page.get_by_role("alert")).to_have_count(0)
 
     await ui.click("New conversation")
     await page.get_by_label("Search conversations").fill("nothing like it")
@@ -159,6 +175,11 @@ async def test_faulty_and_hostile_agents_on_a_phone_with_tokens(blank, open_hub,
         listed = page.get_by_role("region", name="Agents")
         for text in ("No agent answers at", "is not an agent card", MARKUP, "Designs posters."):
             await expect(listed).to_contain_text(text)
+        down, working = (listed.get_by_role("button", name=name) for name in ("@down", "@studio"))
+        assert (await down.bounding_box())["height"] == (await working.bounding_box())["height"]
+        await down.click()
+        await expect(ui.dialog).to_contain_text(re.compile("No agent answers at .*check the URL"))
+        await ui.click("Close", ui.dialog)
         await ui.send("@nobody Hello")
         await expect(page.get_by_role("alert")).to_contain_text("There is no agent @nobody.")
         await ui.send("@studio @down @bad @slow Hello")

@@ -77,7 +77,8 @@ export function createAgent() {
 
 /** @param {Agent} agent */
 export function showCard(agent) {
-  const content = h("div.stack", { "aria-live": "polite" }, h("p.muted", null, "Reading its card…"));
+  const known = agent.problem ? h("p.callout.bad", null, agent.problem) : h("p.muted", null, "Reading its card…");
+  const content = h("div.stack", { "aria-live": "polite" }, known);
   const close = () => dialog.close();
   const remove = () => (close(), removeAgent(agent));
   const mention = () => (close(), dispatchEvent(new CustomEvent("mention", { detail: agent.name })));

@@ -5,6 +5,7 @@ import { h, show } from "../lib/dom.js";
 import { clock, dateTime } from "../lib/format.js";
 import { field, form } from "../lib/forms.js";
 import { button, copyButton } from "../lib/widgets.js";
+import { messageOf } from "../state/store.js";
 import { call } from "./api.js";
 import { drawParts } from "./parts.js";
 import { hub } from "./state.js";
@@ -38,6 +39,7 @@ export class EntryView {
   #status = h("div.stack.hub-status");
   #problem = h("p.problem");
   #reply = h("div");
+  #failure = h("p.problem", { role: "alert" });
   #delay = h("p.muted", { hidden: true }, "The agent is slow to answer. You can wait, or cancel.");
   #delayTimer = 0;
   #revision = 0;
@@ -59,6 +61,7 @@ export class EntryView {
             this.#problem,
             this.#delay,
             this.#reply,
+            this.#failure,
           ]);
   }
 
@@ -69,6 +72,7 @@ export class EntryView {
     drawParts(this.#parts, entry.id, entry.parts);
     if (entry.answers === null) return show(this.#header, null, () => userHeader(entry));
     const { state, is_open, is_waiting, can_resend, task_id } = entry;
+    if (this.element.dataset.state !== state) this.#failure.textContent = "";
     this.element.dataset.state = state;
     show(this.#header, [state, is_open, can_resend, task_id], () => this.#agentHeader(entry));
     drawParts(this.#status, entry.id, entry.status);
@@ -76,8 +80,26 @@ export class EntryView {
     clearTimeout(this.#delayTimer);
     this.#delay.hidden = true;
     if (state === "sending") this.#delayTimer = setTimeout(() => (this.#delay.hidden = false), SLOW_MS);
-    show(this.#reply, [is_waiting, entry.approval_id], () => is_waiting && !hub.isReadOnly && replyForm(entry));
+    show(
+      this.#reply,
+      [is_waiting, entry.approval_id],
+      () => is_waiting && !hub.isReadOnly && replyForm(entry, this.#attempt),
+    );
   }
+
+  /**
+   * Shows a failure in the entry, because a toast would cover the entries' buttons.
+   * @param {Promise<unknown>} request
+   */
+  #attempt = async (request) => {
+    this.#failure.textContent = "";
+    try {
+      await request;
+    } catch (error) {
+      this.#failure.textContent = messageOf(error);
+      this.#failure.scrollIntoView({ block: "nearest" });
+    }
+  };
 
   /** @param {Entry} entry */
   #agentHeader(entry) {
@@ -95,8 +117,8 @@ export class EntryView {
       hasAnswer && copyButton(text),
       !hub.isReadOnly && [
         hasAnswer && button("Forward", () => this.#forward(entry), small),
-        is_open && button("Cancel", () => call("POST", `entries/${id}/cancel`), small),
-        can_resend && button("Send again", () => call("POST", `entries/${id}/resend`), small),
+        is_open && button("Cancel", () => this.#attempt(call("POST", `entries/${id}/cancel`)), small),
+        can_resend && button("Send again", () => this.#attempt(call("POST", `entries/${id}/resend`)), small),
       ],
     );
   }
@@ -108,8 +130,11 @@ function userHeader({ id, created_at }) {
   return h("small", null, `You to ${names.join(", ")} · ${dateTime(created_at)}`);
 }
 
-/** @param {Entry} entry */
-function replyForm({ id, agent_name, approval_id }) {
+/**
+ * @param {Entry} entry
+ * @param {(request: Promise<unknown>) => Promise<void>} attempt
+ */
+function replyForm({ id, agent_name, approval_id }, attempt) {
   /** @param {object} content */
   const reply = (content) =>
     call("POST", "messages", { body: { conversation: hub.conversationId, reply_to: id, ...content } });
@@ -119,7 +144,7 @@ function replyForm({ id, agent_name, approval_id }) {
   }
   const reason = field("Reason, if you deny", "reason");
   /** @param {object} decision */
-  const decide = (decision) => reply({ data: JSON.stringify({ ...decision, approval_id }) });
+  const decide = (decision) => attempt(reply({ data: JSON.stringify({ ...decision, approval_id }) }));
   // Not a form, in which Enter after a reason for denying would approve.
   const deny = button("Deny", () => decide({ approve: false, reason: reason.querySelector("input")?.value }));
   const approve = button("Approve", () => decide({ approve: true }), { className: "primary" });

@@ -6,12 +6,13 @@ import { hub } from "./state.js";
 
 const CODE = /```[^]*?(?:```|$)|`[^`\n]*`/g;
 const MENTION = /(?<=^|[\s,(])@([\p{L}\p{N}_-]+)/gu;
-const LEADING = /^\s*(?:@[\p{L}\p{N}_-]+[,:]?\s*)+/u;
+// Names with spaces, commas or "and" between them. A colon ends the list, and "@name's" begins the text.
+const LEADING = /^\s*@[\p{L}\p{N}_-]+(?:[\s,]+(?:and\s+)?@[\p{L}\p{N}_-]+(?![\p{L}\p{N}_'’-]))*[,:]?\s*/iu;
 const BEING_TYPED = /(?<=^|[\s,(])@([\p{L}\p{N}_-]*)$/u;
 
 /**
- * The names at the start are only an address, so they are not sent, and each must be an agent's. Later in the text, an
- * unknown name is ordinary text.
+ * The names at the start are the whole address. They are not sent, and each must be an agent's. Only if there are none
+ * do the agents that are named later get the message.
  * @param {string} typed
  */
 export function parseMessage(typed) {
@@ -21,7 +22,7 @@ export function parseMessage(typed) {
   const namesIn = (text) => [...text.matchAll(MENTION)].map(([, name]) => name);
   const address = LEADING.exec(typed)?.[0] ?? "";
   return {
-    agents: [...new Set(namesIn(typed.replace(CODE, " ")).flatMap((name) => find(name) ?? []))],
+    agents: [...new Set(namesIn(address || typed.replace(CODE, " ")).flatMap((name) => find(name) ?? []))],
     unknown: namesIn(address).filter((name) => !find(name)),
     text: typed.slice(address.length),
   };

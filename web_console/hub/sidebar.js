@@ -35,7 +35,10 @@ export class Sidebar {
     const { agents, problems, conversations, has_more, tenant, role } = hub.snapshot;
     patch(this.#agents, [
       ...agents.map((agent) => ({ key: agent.id, state: agent, build: () => agentRow(agent) })),
-      ...problems.map((text) => ({ key: text, build: () => h("p.problem", null, text) })),
+      ...problems.map((text) => ({
+        key: text,
+        build: () => h("details.problem", null, h("summary.clip", null, text)),
+      })),
       !agents.length && { key: "", build: () => h("p.muted", null, "No agents yet.") },
     ]);
     const none = hub.search ? "No conversation matches." : "No conversations yet.";
@@ -73,7 +76,7 @@ function agentRow(agent) {
     "button.hub-agent",
     { type: "button", "data-status": status, title: note, onclick: () => showCard(agent) },
     h("span.row", null, h("b.clip", null, `@${agent.name}`), h("small.clip.grow.right", null, agent.source)),
-    h("small", { class: agent.problem ? "problem" : "clip" }, note),
+    h("small", { class: agent.problem ? "clip problem" : "clip" }, note),
   );
 }
 

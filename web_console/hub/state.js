@@ -3,7 +3,7 @@
 /** @import { Entry, Snapshot } from "./api.js" */
 import { sleep } from "../lib/throttle.js";
 import { setToken } from "../state/credentials.js";
-import { messageOf } from "../state/store.js";
+import { dismiss, messageOf, store } from "../state/store.js";
 import { call, Refusal } from "./api.js";
 
 const PAGE_SIZE = 100;
@@ -45,6 +45,7 @@ export function followHub(draw) {
 function openFromLocation() {
   if (hub.conversationId === location.hash.slice(1)) return;
   Object.assign(hub, { conversationId: location.hash.slice(1), entries: new Map(), isLoaded: false });
+  for (const notice of store.notices) dismiss(notice);
   redraw();
   refresh();
 }

@@ -100,6 +100,8 @@ class Studio(AgentExecutor):
 
     def __init__(self):
         self.messages, self.proceed = [], asyncio.Event()
+        self.is_serving = asyncio.Event()
+        self.is_serving.set()
 
     async def execute(self, context, event_queue):
         self.messages.append(context.message)
@@ -163,6 +165,7 @@ async def studio_agent(version="1.0", streaming=True):
 
     async def recording(scope, receive, send):
         agent.requests.append((scope["path"], dict(scope["headers"]).get(b"authorization")))
+        await agent.is_serving.wait()
         await app(scope, receive, send)
 
     options = {"log_config": None, "lifespan": "off", "ws": "none", "timeout_graceful_shutdown": 1}
@@ -172,6 +175,7 @@ async def studio_agent(version="1.0", streaming=True):
         yield agent
     finally:
         agent.proceed.set()
+        agent.is_serving.set()
         server.should_exit = True
         await serving
         await handler.aclose()
@@ -212,6 +216,8 @@ class Faulty:
                 await asyncio.Event().wait()
             case ("GET", "bad-card") | ("POST", "garbled"):
                 return web.Response(text=MARKUP)
+            case "GET", "odd-card":
+                return web.json_response({"name": "Odd", "skills": "x"})
             case ("GET", "moved-card") | ("POST", "moved"):
                 return web.Response(status=307, headers={"Location": self.elsewhere})
             case "POST", "fickle":

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from aiohttp import web
 
 from agentkernel_client import Tool
 from agentkernel_server.testing import Call, Gate, Reply
@@ -150,6 +151,7 @@ async def test_a_faulty_agent_gets_a_clear_message_and_delays_no_other(operator,
         for url, problem in [
             (faulty.down_url, "No agent answers"),
             (f"{faulty.url}bad-card", "is not an agent card"),
+            (f"{faulty.url}odd-card", '"skills" is not a list of objects'),
             (f"{faulty.url}moved-card", "HTTP 307"),
             (f"{faulty.url}elsewhere", f"says to call {unlisted.url}, which is another origin"),
             ("file:///card.json", "http:// or https://"),
@@ -162,7 +164,7 @@ async def test_a_faulty_agent_gets_a_clear_message_and_delays_no_other(operator,
 
         await operator.send("slow garbled moved huge studio", "Hello")
         assert text_of(await operator.answer("studio")) == "Hello"
-        assert "not valid A2A" in (await operator.answer("garbled", "unknown"))["problem"]
+        assert "not JSON. It may be a web page" in (await operator.answer("garbled", "unknown"))["problem"]
         assert "follows no redirects" in (await operator.answer("moved", "undelivered"))["problem"]
         assert "over 32 MiB" in (await operator.answer("huge", "unknown"))["problem"]
         await operator.call("POST", f"entries/{(await operator.answer('slow', 'sending'))['id']}/cancel")
@@ -170,7 +172,20 @@ async def test_a_faulty_agent_gets_a_clear_message_and_delays_no_other(operator,
         assert (len(faulty.messages), unlisted.requests) == (4, [])
 
     await operator.send("garbled", "Still there?")
-    assert "No agent answers" in (await operator.answer("garbled", "undelivered"))["problem"]
+    problem = (await operator.answer("garbled", "undelivered"))["problem"]
+    assert "No agent answers" in problem and "check that the agent is running" in problem
+    assert (await operator.agents())["garbled"]["problem"] == problem
+
+
+async def test_a_call_updates_the_status_of_its_agent(operator, receiver):
+    card = {"name": "Flaky", "url": receiver.url, "preferredTransport": "JSONRPC"}
+    receiver.answers = [web.json_response(card), web.json_response(card)]
+    agent = await operator.add(receiver.url)
+    await eventually(lambda: not receiver.answers)
+    for response, status in [(web.Response(status=503), 400), (web.json_response(card), 200)]:
+        receiver.answers = [response]
+        assert (await operator.request("GET", "api/card", agent=agent["id"])).status_code == status
+        assert bool((await operator.agents())["flaky"]["problem"]) == (status == 400)
 
 
 async def test_tasks_survive_a_kill_and_no_message_is_sent_twice(
@@ -212,25 +227,52 @@ async def test_tasks_survive_a_kill_and_no_message_is_sent_twice(
     assert {token for _, token in studio.requests} == {b"Bearer classified"}
 
 
-async def test_discovered_agents_come_and_go(start, tmp_path, served_kernel, studio):
-    async with DnsServer() as dns, studio_agent() as replica:
-        dns.publish(studio.url)
-        hub = await start(Hub(tmp_path, served_kernel, "--discover", f"srv:{SERVICE}", "--dns-server", dns.address))
-        operator = Operator(hub)
+async def test_replicas_are_one_agent_and_a_conversation_keeps_to_its_replica(start, tmp_path, served_kernel):
+    async with DnsServer() as dns, studio_agent() as second:
+        async with studio_agent() as first:
+            dns.publish(first.url)
+            hub = await start(Hub(tmp_path, served_kernel, "--discover", f"srv:{SERVICE}", "--dns-server", dns.address))
+            operator = Operator(hub)
 
-        async def lists(expected):
-            found = {name: each["url"] for name, each in (await operator.agents()).items() if each["source"] != "local"}
-            return found == expected
+            async def lists(*replicas):
+                agents = (await operator.agents()).items()
+                found = {name: each["url"] for name, each in agents if each["source"] != "local"}
+                return found == ({"studio": ", ".join(sorted(each.url for each in replicas))} if replicas else {})
 
-        await eventually(lambda: lists({"studio": studio.url}))
-        gone = (await operator.agents())["studio"]["id"]
-        dns.publish(studio.url, replica.url)
-        await eventually(lambda: lists({"studio": studio.url, "studio-2": replica.url}))
-        dns.publish(replica.url)
-        await eventually(lambda: lists({"studio-2": replica.url}))
-        await operator.send("studio-2", "Hello")
-        assert text_of(await operator.answer("studio-2")) == "Hello"
-        assert "no longer listed" in await operator.refused("POST", "messages", {"to": [gone], "text": "Hello"})
+            await eventually(lambda: lists(first))
+            await operator.send("studio", "Wait")
+            await operator.answer("studio", "working")
+
+            # After the restart, the other replica has the better priority, and is found sooner.
+            await hub.kill()
+            dns.publish((first.url, 1, 1), (second.url, 0, 1))
+            first.is_serving.clear()
+            await hub.start()
+            await eventually(lambda: lists(second))
+            await operator.send("studio", "Again")
+            newcomer = Operator(hub)
+            await newcomer.send("studio", "New")
+            await newcomer.answer("studio")
+            first.is_serving.set()
+            first.proceed.set()
+            await operator.answer("studio")
+
+            async def has_both_answers():
+                entries = (await operator.state())["conversation"]["entries"]
+                return [text_of(each) for each in entries[1::2]] == ["Dry now", "Again"]
+
+            await eventually(has_both_answers)
+            assert await lists(first, second)
+
+        await operator.send("studio", "Still there?")
+        await operator.answer("studio")
+        received = [[message.parts[0].text for message in each.messages] for each in (first, second)]
+        assert received == [["Wait", "Again"], ["New", "Still there?"]]
+        agent = (await operator.agents())["studio"]
+        assert agent["problem"] == ""
+        dns.publish(second.url)
+        await eventually(lambda: lists(second))
         dns.publish()
-        await eventually(lambda: lists({}))
+        await eventually(lists)
+        assert "no longer listed" in await operator.refused("POST", "messages", {"to": [agent["id"]], "text": "Hello"})
         assert "lists no agents" in (await operator.state())["problems"][0]

@@ -59,6 +59,12 @@ async def test_a_card_and_its_agent_follow_the_definition(team, http, backend, c
         assert (refused.status_code, "/agents/ lists" in refused.text) == (404, True)
 
 
+async def test_the_root_of_a_gateway_names_its_agents(team, backend):
+    await backend.agent_put(name="Abbot")
+    printed = await agentkernel("a2a", "card", team.url)
+    assert (printed.returncode, f"{team.url}agents/Abbot/" in printed.stderr) == (1, True), printed.stderr
+
+
 async def test_the_rest_url_of_a_card_takes_a_path(gateway, backend, model):
     async with httpx.AsyncClient(timeout=60, headers={"A2A-Version": "1.0"}) as http:
         response = await http.get(gateway.url + CARD)

@@ -137,9 +137,9 @@ class Api:
         }
 
     async def _card(self, call: _Call) -> object:
-        target = self._directory.target(call.tenant, call.request.query_params.get("agent", ""), call.token)
+        agent_id = call.request.query_params.get("agent", "")
         try:
-            return MessageToDict(await calls.card_of(target))
+            return MessageToDict(await self._directory.card(call.tenant, agent_id, call.token))
         except (ValueError, calls.BadResponse) as error:
             raise usage_error(calls.describe(error)) from None
 
@@ -214,7 +214,7 @@ def _check_name(name: str) -> None:
 
 def _agent_view(agent: Agent) -> dict[str, object]:
     fields = {name: getattr(agent, name) for name in ("id", "name", "source", "description", "is_checked", "problem")}
-    return fields | {"url": str(agent.target.url), "has_token": bool(agent.target.token)}
+    return fields | {"url": ", ".join(agent.replicas) or str(agent.target.url), "has_token": bool(agent.target.token)}
 
 
 def _json(document: object, status: int = 200) -> Response:

@@ -1,7 +1,6 @@
 """Connects to an agent under the hub's rules: only the origin that was added, and only responses of bounded size."""
 
 import contextlib
-import json
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
@@ -10,14 +9,14 @@ from a2a.client import A2AClientError, A2AClientTimeoutError, Client
 from a2a.types import AgentCard
 from a2a.utils.errors import A2AError
 
-from agentkernel_cli.clients.a2a.outbound.targets import Target, client_for, read_card, read_document
+from agentkernel_cli.clients.a2a.outbound.remote_task import NOT_JSON, could_not_connect, is_not_json
+from agentkernel_cli.clients.a2a.outbound.targets import Target, client_for, listed_agents, read_card
 from agentkernel_cli.clients.a2a.urls import origin, web_url
 from agentkernel_cli.clients.connection import usage_error
 from agentkernel_cli.terminal import one_line
 from agentkernel_client import KernelError
 
 MAX_MIB = 32
-_MAX_OFFERS = 100
 _MAX_REASON_LENGTH = 500
 
 
@@ -90,18 +89,8 @@ def _at_own_origin(card: AgentCard, url: httpx.URL) -> AgentCard:
 
 
 async def offers_at(target: Target) -> list[dict[str, str]]:
-    """The agents that a gateway lists, with URLs at the gateway's own origin. Empty if `target` is no gateway."""
-    path = target.url.raw_path.decode().partition("?")[0].rstrip("/").removesuffix("/agents") + "/agents/"
-    try:
-        async with _http(target) as http:
-            listed = json.loads(await read_document(http, target, [path]))["agents"][:_MAX_OFFERS]
-        return [
-            {"name": str(each["name"]), "description": str(each.get("description", "")), "url": str(url)}
-            for each in listed
-            for url in [target.at_path_of(each["url"])]
-        ]
-    except (KernelError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
-        return []
+    async with _http(target) as http:
+        return await listed_agents(http, target)
 
 
 def with_hub_hint(target: Target) -> Target:
@@ -114,7 +103,7 @@ def was_refused(error: Exception) -> bool:
     if isinstance(cause, httpx.HTTPStatusError):
         return cause.response.status_code < 500
     if isinstance(error, A2AClientError):
-        return isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout)
+        return could_not_connect(error)
     return isinstance(error, KernelError | A2AError)
 
 
@@ -131,6 +120,8 @@ def describe(error: Exception) -> str:
         return f"The agent answered with HTTP {status}{hint}."
     if isinstance(error, A2AClientTimeoutError | TimeoutError):
         return "The agent did not answer in time."
+    if is_not_json(error):
+        return NOT_JSON
     if isinstance(cause, httpx.RequestError):
         return "The connection to the agent failed."
     if isinstance(error, A2AError) and not isinstance(error, A2AClientError):

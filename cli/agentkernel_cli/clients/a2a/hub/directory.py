@@ -4,21 +4,26 @@ import asyncio
 import contextlib
 import itertools
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import httpx
+from a2a.client import Client as AgentClient
 from a2a.types import AgentCard
 
-from agentkernel_cli.clients.a2a.hub.calls import card_of, describe, with_hub_hint
+from agentkernel_cli.clients.a2a.hub.calls import card_of, connected, describe, with_hub_hint
 from agentkernel_cli.clients.a2a.hub.changes import Changes
+from agentkernel_cli.clients.a2a.hub.discovered import Discovered
 from agentkernel_cli.clients.a2a.hub.store import Store
 from agentkernel_cli.clients.a2a.inbound.published import Published, url_of
 from agentkernel_cli.clients.a2a.outbound import discovery
-from agentkernel_cli.clients.a2a.outbound.targets import Target
+from agentkernel_cli.clients.a2a.outbound.remote_task import could_not_connect
+from agentkernel_cli.clients.a2a.outbound.replicas import in_order
+from agentkernel_cli.clients.a2a.outbound.targets import CHECK_RUNNING, Target
 from agentkernel_cli.clients.connection import usage_error
-from agentkernel_client import Client
+from agentkernel_client import Client, KernelError
 
 _LOCAL = "local:"
 _MAX_NAME_LENGTH = 64
@@ -28,7 +33,7 @@ _MAX_DESCRIPTION_LENGTH = 300
 @dataclass
 class Agent:
     id: str
-    """Stays the same across restarts, and never comes to mean another URL."""
+    """Stays the same across restarts, and never comes to mean another URL, or another DNS name or card name."""
     name: str
     """What the user types after `@`."""
     source: Literal["local", "added", "command line", "discovered"]
@@ -36,6 +41,8 @@ class Agent:
     description: str = ""
     is_checked: bool = False
     problem: str = ""
+    replicas: tuple[str, ...] = ()
+    """The URLs of a discovered agent."""
 
 
 def mention_for(text: str) -> str:
@@ -52,11 +59,11 @@ class Directory:
     def __init__(self, store: Store, changes: Changes, hub_url: str) -> None:
         self._store, self._changes, self._hub_url = store, changes, hub_url
         self._outside: dict[str, dict[str, Agent]] = {}
-        self._discovered: dict[str, dict[discovery.Source, discovery.Found]] = {}
+        self._discovered: defaultdict[str, Discovered] = defaultdict(Discovered)
         self._discovered_names: dict[str, str] = {}
         self._watchers: dict[object, asyncio.Task[None]] = {}
         for tenant, name, url, token in store.agents():
-            self._keep(tenant, "added", with_hub_hint(Target(httpx.URL(url), name, token)))
+            self._keep(tenant, "added", with_hub_hint(Target(httpx.URL(url), name, token, url_hint=CHECK_RUNNING)))
 
     async def close(self) -> None:
         for watcher in self._watchers.values():
@@ -78,16 +85,44 @@ class Directory:
         return [named[name] for name in sorted(named)]
 
     def problems(self, tenant: str) -> list[str]:
-        return sorted({each for found in self._discovered.get(tenant, {}).values() for each in found.problems})
+        return sorted({each for found in self._discovered[tenant].results.values() for each in found.problems})
 
-    def target(self, tenant: str, agent_id: str, kernel_token: str) -> Target:
-        """Only a local agent gets the kernel's token."""
+    async def targets(self, tenant: str, agent_id: str, kernel_token: str, replica: str = "") -> list[Target]:
+        """In the order to try them, with `replica` first if it exists. Only a local agent gets the kernel's token."""
         if agent_id.startswith(_LOCAL):
-            return replace(self._local(agent_id.removeprefix(_LOCAL)).target, token=kernel_token)
-        for agent in [*self._outside.get(tenant, {}).values(), *self._found(tenant)]:
-            if agent.id == agent_id:
-                return agent.target
+            return [replace(self._local(agent_id.removeprefix(_LOCAL)).target, token=kernel_token)]
+        if agent := self._outside.get(tenant, {}).get(agent_id):
+            return [agent.target]
+        while replica and self._discovered[tenant].may_yet_find(agent_id, replica):
+            await self._changes.wait()
+        if replicas := self._discovered[tenant].replicas().get(agent_id):
+            return [each.target for each in in_order(replicas, replica)]
         raise usage_error("This agent is not in the hub's list now, so the hub does not call it.")
+
+    @contextlib.asynccontextmanager
+    async def connected(
+        self, tenant: str, agent_id: str, target: Target
+    ) -> AsyncIterator[tuple[AgentClient, AgentCard]]:
+        """Connects to one of `targets`, and updates the agent's status."""
+        has_card = False
+        try:
+            async with connected(target) as (client, card):
+                has_card = True
+                self._note_call(tenant, agent_id, target, card)
+                yield client, card
+        except Exception as error:
+            if not has_card or could_not_connect(error):
+                self._note_call(tenant, agent_id, target, describe(error))
+            raise
+
+    async def card(self, tenant: str, agent_id: str, kernel_token: str) -> AgentCard:
+        *others, last = await self.targets(tenant, agent_id, kernel_token)
+        for target in others:
+            with contextlib.suppress(KernelError):
+                async with self.connected(tenant, agent_id, target) as (_, card):
+                    return card
+        async with self.connected(tenant, agent_id, last) as (_, card):
+            return card
 
     def add(self, tenant: str, target: Target, card: AgentCard, listed: list[Agent]) -> Agent:
         """Adding the same name and URL again replaces the token."""
@@ -120,7 +155,7 @@ class Directory:
         async def follow() -> None:
             async with contextlib.aclosing(discovery.follow(source)) as results:
                 async for found in results:
-                    self._discovered.setdefault(tenant, {})[source] = found
+                    self._discovered[tenant].results[source] = found
                     self._changes.note()
 
         self._watchers[object()] = asyncio.create_task(follow())
@@ -128,22 +163,27 @@ class Directory:
     def _local(self, name: str, description: str = "") -> Agent:
         url = httpx.URL(url_of(self._hub_url, name))
         # Marked as discovered, so that a proxy variable cannot divert the kernel's token.
-        target = Target(url, name, "", "sign in to the hub with a valid token", is_discovered=True)
+        target = Target(
+            url, name, "", "sign in to the hub with a valid token", is_discovered=True, url_hint=CHECK_RUNNING
+        )
         return Agent(_LOCAL + name, mention_for(name), "local", target, description, is_checked=True)
 
     def _found(self, tenant: str) -> list[Agent]:
-        found = {each.url: each for result in self._discovered.get(tenant, {}).values() for each in result.agents}
-        # A replica keeps its name while it is listed, so that `@name` does not move when another replica goes.
-        names = self._discovered_names
-        if found:
-            for url in names.keys() - found.keys():
-                del names[url]
-        for url, each in found.items():
-            names[url] = names.get(url) or _unused(mention_for(each.name), names.values())
-        return [
-            Agent(f"discovered:{url}", names[url], "discovered", each.target, each.card.description, is_checked=True)
-            for url, each in found.items()
-        ]
+        discovered, names = self._discovered[tenant], self._discovered_names
+        # An agent keeps its name while it is listed, so that `@name` does not move when another agent goes.
+        if found := discovered.replicas():
+            for agent_id in names.keys() - found.keys():
+                del names[agent_id]
+        agents = []
+        for agent_id, replicas in found.items():
+            first = replicas[0]
+            names[agent_id] = names.get(agent_id) or _unused(mention_for(first.name), names.values())
+            agent = Agent(
+                agent_id, names[agent_id], "discovered", first.target, first.card.description, is_checked=True
+            )
+            agent.problem, agent.replicas = discovered.problem_of(replicas), tuple(each.url for each in replicas)
+            agents.append(agent)
+        return agents
 
     def _keep(self, tenant: str, source: Literal["added", "command line"], target: Target) -> Agent:
         name = target.name or mention_for(f"{target.url.host} {target.url.port or ''}")
@@ -161,11 +201,23 @@ class Directory:
                 self._note(agent, await card_of(agent.target))
                 pauses = discovery.retry_pauses()
             except Exception as error:
-                agent.is_checked, agent.problem = True, describe(error)
-                self._changes.note()
+                self._note(agent, describe(error))
             await asyncio.sleep(next(pauses) if agent.problem else discovery.MAX_SECONDS)
 
-    def _note(self, agent: Agent, card: AgentCard) -> None:
-        agent.name = agent.target.name or mention_for(card.name)
-        agent.description, agent.is_checked, agent.problem = card.description, True, ""
-        self._changes.note()
+    def _note_call(self, tenant: str, agent_id: str, target: Target, outcome: AgentCard | str) -> None:
+        if agent := self._outside.get(tenant, {}).get(agent_id):
+            self._note(agent, outcome)
+        elif self._discovered[tenant].note_call(str(target.url), outcome if isinstance(outcome, str) else ""):
+            self._changes.note()
+
+    def _note(self, agent: Agent, outcome: AgentCard | str) -> None:
+        """`outcome` is the agent's card, or its problem."""
+        before, agent.is_checked = replace(agent), True
+        if isinstance(outcome, str):
+            agent.problem = outcome
+        else:
+            agent.name = agent.target.name or mention_for(outcome.name)
+            agent.description, agent.problem = outcome.description, ""
+            agent.target = replace(agent.target, url_hint=CHECK_RUNNING)
+        if agent != before:
+            self._changes.note()

@@ -12,7 +12,6 @@ from agentkernel_cli.clients.a2a.hub.directory import Agent, Directory
 from agentkernel_cli.clients.a2a.hub.drafts import Draft, message_of, title_of
 from agentkernel_cli.clients.a2a.hub.entries import Entry
 from agentkernel_cli.clients.a2a.hub.exchange import MAY_HAVE_ARRIVED, Exchange
-from agentkernel_cli.clients.a2a.outbound.targets import Target
 from agentkernel_cli.clients.connection import usage_error
 from agentkernel_client import KernelError
 
@@ -64,6 +63,7 @@ class Dispatcher:
                         question.task.id,
                         question.task.context_id,
                     )
+                    answer.replica = question.replica
                     question.phase, question.problem = "answered", ""
                     conversations.save(question)
                 conversations.save(answer)
@@ -89,7 +89,7 @@ class Dispatcher:
             raise KernelError("conflict", "The task has already ended.")
         if entry.phase == "sending":
             return self._abandon(entry, f"You stopped waiting. {MAY_HAVE_ARRIVED}" if self._has_sent(entry) else "")
-        exchange = Exchange(self._conversations, entry, lambda: self._target(entry, token))
+        exchange = Exchange(self._conversations, self._directory, entry, lambda: token)
         try:
             async with asyncio.timeout(_CANCEL_SECONDS):
                 await exchange.cancel_task()
@@ -122,17 +122,14 @@ class Dispatcher:
             raise KernelError("not_found", "An agent of this message is no longer listed; name another with @.")
         return [(listed[each], questions.get(each)) for each in wanted]
 
-    def _target(self, entry: Entry, token: str) -> Target:
-        return self._directory.target(entry.tenant, entry.agent_id, token)
-
     def _has_sent(self, entry: Entry) -> bool:
         return entry.id in self._running and self._running[entry.id][0].has_sent
 
     def _start(self, entry: Entry, token: str = "") -> None:
         """A message is sent with its writer's `token`. Reading may go on with any token of the tenant."""
 
-        def target() -> Target:
-            return self._target(entry, token if entry.phase == "sending" else self.kernel_tokens.get(entry.tenant, ""))
+        def kernel_token() -> str:
+            return token if entry.phase == "sending" else self.kernel_tokens.get(entry.tenant, "")
 
         async def work() -> None:
             if entry.phase == "sending":
@@ -141,7 +138,7 @@ class Dispatcher:
             await exchange.follow()
             del self._running[entry.id]
 
-        exchange = Exchange(self._conversations, entry, target)
+        exchange = Exchange(self._conversations, self._directory, entry, kernel_token)
         self._stop(entry)
         self._running[entry.id] = exchange, asyncio.create_task(work())
 

@@ -30,6 +30,8 @@ class Entry:
     """If the user's message is a reply, the id of the entry that asked the question."""
     agent_id: str = ""
     agent_name: str = ""
+    replica: str = ""
+    """The URL that has the task, or else the conversation. It chooses among a discovered agent's replicas."""
     task: Task = field(default_factory=Task)
     problem: str = ""
     created_at: str = field(default_factory=now)

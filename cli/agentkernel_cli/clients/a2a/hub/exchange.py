@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable
 
 from a2a.client import Client
 from a2a.types import (
+    AgentCard,
     CancelTaskRequest,
     GetTaskRequest,
     SendMessageRequest,
@@ -19,9 +20,10 @@ from a2a.utils.errors import A2AError, TaskNotFoundError
 
 from agentkernel_cli.clients.a2a.hub import calls
 from agentkernel_cli.clients.a2a.hub.conversations import Conversations
+from agentkernel_cli.clients.a2a.hub.directory import Directory
 from agentkernel_cli.clients.a2a.hub.entries import Entry, Phase
 from agentkernel_cli.clients.a2a.outbound.discovery import retry_pauses
-from agentkernel_cli.clients.a2a.outbound.remote_task import apply_event
+from agentkernel_cli.clients.a2a.outbound.remote_task import apply_event, could_not_connect
 from agentkernel_cli.clients.a2a.outbound.targets import Target
 
 MAY_HAVE_ARRIVED = "The agent may or may not have received the message."
@@ -30,9 +32,12 @@ _MAX_WAITING_POLL_SECONDS = 15
 
 
 class Exchange:
-    def __init__(self, conversations: Conversations, entry: Entry, target: Callable[[], Target]) -> None:
-        """`target` is asked for each connection, since the agent or its token may have changed."""
-        self.entry, self._conversations, self._target = entry, conversations, target
+    def __init__(
+        self, conversations: Conversations, directory: Directory, entry: Entry, kernel_token: Callable[[], str]
+    ) -> None:
+        """`kernel_token` is asked for each connection, since the token may have changed."""
+        self.entry, self._conversations = entry, conversations
+        self._directory, self._kernel_token = directory, kernel_token
         self.has_sent = False
         self._question = conversations.entry(entry.tenant, entry.continues) if entry.continues else None
 
@@ -40,14 +45,15 @@ class Exchange:
         entry = self.entry
         try:
             await self._join_context()
-            async with calls.connected(self._target()) as (client, card):
-                request = SendMessageRequest(message=entry.message)
-                request.message.parts.extend(self._conversations.entry(entry.tenant, entry.answers or 0).message.parts)
-                # The task's id is needed at once, to cancel the task or to find it after a restart.
-                request.configuration.return_immediately = not card.capabilities.streaming
-                await self._check_question(client)
-                self.has_sent = True
-                await self._read(client.send_message(request))
+            targets = await self._targets()
+            # A reply belongs to a task, which stays on its replica.
+            for target in targets[:1] if self._question else targets:
+                try:
+                    await self._send_to(target)
+                    break
+                except Exception:
+                    if self.has_sent or self._question or target is targets[-1]:
+                        raise
             if entry.phase == "sending":
                 raise calls.BadResponse("The agent answered with neither a task nor a message.")
         except Exception as error:
@@ -63,7 +69,7 @@ class Exchange:
         pauses = retry_pauses()
         while self.entry.is_open:
             try:
-                async with calls.connected(self._target()) as (client, card):
+                async with self._connected((await self._targets())[0]) as (client, card):
                     await self._watch(client, can_stream=card.capabilities.streaming)
             except TaskNotFoundError:
                 self.end("unknown", "The agent no longer knows this task. It may have restarted.")
@@ -77,7 +83,7 @@ class Exchange:
                 await asyncio.sleep(next(pauses))
 
     async def cancel_task(self) -> None:
-        async with calls.connected(self._target()) as (client, _):
+        async with self._connected((await self._targets())[0]) as (client, _):
             task = await client.cancel_task(CancelTaskRequest(id=self.entry.task.id))
         # Some agents answer with only the status, which must not erase the answer so far.
         if not task.artifacts:
@@ -88,11 +94,40 @@ class Exchange:
         self.entry.phase, self.entry.problem = phase, problem
         self._conversations.save(self.entry)
 
+    async def _targets(self) -> list[Target]:
+        entry = self.entry
+        return await self._directory.targets(entry.tenant, entry.agent_id, self._kernel_token(), entry.replica)
+
+    def _connected(self, target: Target) -> contextlib.AbstractAsyncContextManager[tuple[Client, AgentCard]]:
+        return self._directory.connected(self.entry.tenant, self.entry.agent_id, target)
+
+    async def _send_to(self, target: Target) -> None:
+        """After an error, `has_sent` is false only if the message has surely not left the hub."""
+        entry, holder = self.entry, self.entry.replica
+        async with self._connected(target) as (client, card):
+            request = SendMessageRequest(message=entry.message)
+            request.message.parts.extend(self._conversations.entry(entry.tenant, entry.answers or 0).message.parts)
+            # The task's id is needed at once, to cancel the task or to find it after a restart.
+            request.configuration.return_immediately = not card.capabilities.streaming
+            await self._check_question(client)
+            if (url := str(target.url)) != holder:
+                # Stored first, so that after a crash "Send again" goes to the replica that can recognize the message.
+                entry.replica = url
+                self._conversations.save(entry)
+            self.has_sent = True
+            try:
+                await self._read(client.send_message(request))
+            except A2AError as error:
+                if entry.phase == "sending" and could_not_connect(error):
+                    self.has_sent, entry.replica = False, holder
+                raise
+
     async def _join_context(self) -> None:
         """An earlier message to the same agent may be about to learn the id of the context."""
         entry, conversations = self.entry, self._conversations
         while not entry.message.context_id:
-            entry.message.context_id = conversations.store.context_id(entry.conversation_id, entry.agent_id)
+            entry.message.context_id, replica = conversations.store.context(entry.conversation_id, entry.agent_id)
+            entry.replica = entry.replica or replica
             earlier = [each for each in conversations.open_in(entry.conversation_id) if each.id < entry.id]
             if not any(each.agent_id == entry.agent_id and each.phase == "sending" for each in earlier):
                 return

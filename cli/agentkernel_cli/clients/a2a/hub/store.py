@@ -29,13 +29,13 @@ CREATE TABLE IF NOT EXISTS entries (
     id INTEGER PRIMARY KEY AUTOINCREMENT, tenant TEXT NOT NULL,
     conversation_id TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
     revision INTEGER, phase TEXT, answers INTEGER, continues INTEGER, agent_id TEXT, agent_name TEXT,
-    problem TEXT, created_at TEXT, context_id TEXT, search_text TEXT, message BLOB, task BLOB
+    replica TEXT, problem TEXT, created_at TEXT, context_id TEXT, search_text TEXT, message BLOB, task BLOB
 );
 CREATE INDEX IF NOT EXISTS entries_by_conversation ON entries (conversation_id, revision);
 """
 _PLAIN_COLUMNS = (
     *("id", "tenant", "conversation_id", "revision", "phase", "answers", "continues"),
-    *("agent_id", "agent_name", "problem", "created_at"),
+    *("agent_id", "agent_name", "replica", "problem", "created_at"),
 )
 
 
@@ -101,10 +101,12 @@ class Store:
     def open_entries(self) -> list[Entry]:
         return self._entries("phase IN ('sending', 'following')")
 
-    def context_id(self, conversation_id: str, agent_id: str) -> str:
-        query = """SELECT context_id FROM entries WHERE conversation_id = ? AND agent_id = ? AND context_id != ''
-            ORDER BY id DESC LIMIT 1"""
-        return next((row["context_id"] for row in self._all(query, conversation_id, agent_id)), "")
+    def context(self, conversation_id: str, agent_id: str) -> tuple[str, str]:
+        """The id of the agent's context, and the replica that last used it."""
+        query = """SELECT context_id, replica FROM entries
+            WHERE conversation_id = ? AND agent_id = ? AND context_id != '' ORDER BY id DESC LIMIT 1"""
+        rows = self._all(query, conversation_id, agent_id)
+        return (rows[0]["context_id"], rows[0]["replica"]) if rows else ("", "")
 
     def _entries(self, condition: str, *values: object) -> list[Entry]:
         return [

@@ -56,13 +56,14 @@ class Found:
     agents: tuple[DiscoveredAgent, ...]
     problems: tuple[str, ...]
     """A message stays here, unchanged, for as long as its problem lasts."""
+    is_complete: bool
+    """False while a record, an address or a card is being read for the first time."""
 
 
 async def follow(source: Source) -> AsyncGenerator[Found, None]:
     """Yields whenever the result changes, and never ends. Cards are added one by one, as they are read."""
     follower, last = _Follower(source), None
-    work = asyncio.create_task(follower.watch_records())
-    work.add_done_callback(lambda _: follower.changed.set())
+    work = follower.track(asyncio.create_task(follower.watch_records()))
     try:
         while True:
             await follower.changed.wait()
@@ -98,8 +99,10 @@ class _Host(NamedTuple):
 class _Watchers(Generic[Key]):
     """Keeps one task running for each key."""
 
-    def __init__(self, group: asyncio.TaskGroup, watch: Callable[[Key], Coroutine[Any, Any, None]]) -> None:
-        self._group, self._watch = group, watch
+    def __init__(
+        self, follower: "_Follower", group: asyncio.TaskGroup, watch: Callable[[Key], Coroutine[Any, Any, None]]
+    ) -> None:
+        self._follower, self._group, self._watch = follower, group, watch
         self._tasks: dict[Key, asyncio.Task[None]] = {}
 
     def keep(self, keys: Iterable[Key]) -> None:
@@ -108,7 +111,7 @@ class _Watchers(Generic[Key]):
             self._tasks.pop(key).cancel()
         for key in wanted:
             if key not in self._tasks:
-                self._tasks[key] = self._group.create_task(self._watch(key))
+                self._tasks[key] = self._follower.track(self._group.create_task(self._watch(key)))
 
 
 class _Follower:
@@ -118,6 +121,17 @@ class _Follower:
         # Kubernetes changes every weight when a pod comes or goes, so a new weight must not restart a host's task.
         self._ranks: dict[_Host, tuple[int, int]] = {}
         self._results: dict[object, tuple[_Host | None, DiscoveredAgent | str]] = {}
+        self._unreported: set[asyncio.Task[None]] = set()
+
+    def track(self, task: asyncio.Task[None]) -> asyncio.Task[None]:
+        """The result is incomplete until `task` has reported or ended."""
+        self._unreported.add(task)
+        task.add_done_callback(self._note_report)
+        return task
+
+    def _note_report(self, task: asyncio.Task[Any] | None) -> None:
+        self._unreported -= {task}
+        self.changed.set()
 
     def found(self) -> Found:
         agents, problems = {}, set()
@@ -128,7 +142,7 @@ class _Follower:
             elif host in self._ranks:
                 priority, weight = self._ranks[host]
                 agents[result.url] = replace(result, priority=priority, weight=weight)
-        return Found(tuple(agents[url] for url in sorted(agents)), tuple(sorted(problems)))
+        return Found(tuple(agents[url] for url in sorted(agents)), tuple(sorted(problems)), not self._unreported)
 
     @contextlib.contextmanager
     def _reporting(self, host: _Host | None) -> Iterator[Callable[[DiscoveredAgent | str | None], None]]:
@@ -139,7 +153,7 @@ class _Follower:
                 self._results.pop(report, None)
             else:
                 self._results[report] = (host, result)
-            self.changed.set()
+            self._note_report(asyncio.current_task())
 
         try:
             yield report
@@ -149,7 +163,7 @@ class _Follower:
     async def watch_records(self) -> None:
         source, pauses = self._source, retry_pauses()
         async with asyncio.TaskGroup() as group:
-            hosts = _Watchers(group, self._watch_host)
+            hosts = _Watchers(self, group, self._watch_host)
             with self._reporting(None) as report:
                 while True:
                     try:
@@ -175,7 +189,7 @@ class _Follower:
     async def _watch_host(self, host: _Host) -> None:
         source, pauses = self._source, retry_pauses()
         async with asyncio.TaskGroup() as group:
-            servers: _Watchers[Target] = _Watchers(group, lambda server: self._watch_server(host, server))
+            servers: _Watchers[Target] = _Watchers(self, group, lambda server: self._watch_server(host, server))
             with self._reporting(host) as report:
                 while True:
                     answer = None
@@ -194,7 +208,7 @@ class _Follower:
         """A server has one card at its root, or else an index of agents."""
         pauses = retry_pauses()
         async with server.http() as http, asyncio.TaskGroup() as group:
-            listed: _Watchers[Target] = _Watchers(group, lambda target: self._watch_card(host, http, target))
+            listed: _Watchers[Target] = _Watchers(self, group, lambda target: self._watch_card(host, http, target))
             with self._reporting(host) as report:
                 while True:
                     try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -20,6 +21,7 @@ from agentkernel_cli.terminal import one_line
 from agentkernel_client import ToolResult
 
 log = logging.getLogger(__name__)
+NOT_JSON = "The agent's response is not JSON. It may be a web page, such as a proxy's error or sign-in page."
 _ENDED_OR_WAITING = TERMINAL_TASK_STATES | INTERRUPTED_TASK_STATES
 _SUCCESSES = (TaskState.TASK_STATE_COMPLETED, TaskState.TASK_STATE_INPUT_REQUIRED)
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -70,10 +72,11 @@ class RemoteTask:
                     raise
             await self._poll()
         except A2AClientError as error:
-            if not self.task.id and isinstance(error.__cause__, httpx.ConnectError | httpx.ConnectTimeout):
+            if not self.task.id and could_not_connect(error):
                 self.may_have_arrived = False
                 return ToolResult(f"The agent could not be reached, and was not asked. {error}", is_error=True)
-            text = f"The agent could not be reached, and may or may not have done the work. {error}"
+            reason = NOT_JSON if is_not_json(error) else error
+            text = f"The agent could not be reached, and may or may not have done the work. {reason}"
             return ToolResult(text, is_error=True)
         except A2AError as error:
             return ToolResult(f"The agent refused: {error}", is_error=True)
@@ -112,6 +115,14 @@ class RemoteTask:
         if text != self._reported[0] or now - self._reported[1] > _PROGRESS_SECONDS:
             self._reported = (text, now)
             self._progress(text)
+
+
+def could_not_connect(error: Exception) -> bool:
+    return isinstance(error.__cause__, httpx.ConnectError | httpx.ConnectTimeout)
+
+
+def is_not_json(error: Exception) -> bool:
+    return any(isinstance(each, json.JSONDecodeError) for each in (error, error.__cause__))
 
 
 def apply_event(task: Task, event: StreamResponse) -> None:

@@ -11,6 +11,13 @@ _MAX_IDS = 100_000
 _ZERO_WEIGHT = 0.001
 
 
+def in_order(replicas: Iterable[DiscoveredAgent], holder: str | None) -> list[DiscoveredAgent]:
+    """The replica at the URL `holder`, then the rest by priority, and by a weighted draw within a priority."""
+    return sorted(
+        replicas, key=lambda each: (each.url != holder, each.priority, random.expovariate(each.weight or _ZERO_WEIGHT))
+    )
+
+
 class Router:
     """Remembers which replica holds each of the most recently used contexts and tasks."""
 
@@ -18,12 +25,9 @@ class Router:
         self._holders: OrderedDict[tuple[str, str], str] = OrderedDict()
 
     def order(self, replicas: Sequence[DiscoveredAgent], ids: Iterable[str]) -> list[DiscoveredAgent]:
-        """The holder of the first known id, then the rest by priority, and by a weighted draw within a priority."""
+        """Starts with the holder of the first known id."""
         holder = next(filter(None, (self._holders.get((replicas[0].name, each)) for each in ids)), None)
-        return sorted(
-            replicas,
-            key=lambda each: (each.url != holder, each.priority, random.expovariate(each.weight or _ZERO_WEIGHT)),
-        )
+        return in_order(replicas, holder)
 
     def remember(self, replica: DiscoveredAgent, ids: Iterable[str]) -> None:
         for each in filter(None, ids):

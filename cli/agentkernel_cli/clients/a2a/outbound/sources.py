@@ -12,7 +12,7 @@ import dns.name
 import dns.resolver
 import httpx
 
-from agentkernel_cli.clients.a2a.outbound.targets import Target, split_name
+from agentkernel_cli.clients.a2a.outbound.targets import CHECK_RUNNING, Target, split_name
 from agentkernel_cli.clients.connection import usage_error
 
 DNS_SECONDS = 5
@@ -42,6 +42,7 @@ class Source:
             name="",
             token=self.token,
             token_hint=f"use --discover NAME={self}, with the token in A2A_TOKEN_NAME",
+            url_hint=CHECK_RUNNING,
             is_discovered=True,
             server_name=service if self.scheme == "https" else "",
         )

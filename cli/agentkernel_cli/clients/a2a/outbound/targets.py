@@ -22,7 +22,10 @@ from agentkernel_cli.terminal import one_line
 from agentkernel_client import KernelError
 
 CARD_SECONDS = 20
+CHECK_RUNNING = "check that the agent is running"
 _MAX_CARD_MIB = 1
+_MAX_LISTED = 100
+_MAX_SUGGESTED = 10
 _NAMED = re.compile(r"([A-Za-z][\w-]*)=(.*)", re.ASCII | re.DOTALL)
 # Loading the certificate authorities blocks the event loop, so it is done once.
 _ssl_context = functools.cache(httpx.create_ssl_context)
@@ -49,6 +52,8 @@ class Target:
     """If true, every request goes straight to the origin of `url`, whatever the card or a proxy variable says."""
     server_name: str = ""
     """The name for the TLS certificate and the Host header, if `url` has an IP address."""
+    url_hint: str = "check the URL"
+    """The advice if no card can be read. It is `CHECK_RUNNING` if the URL is known to be right."""
 
     @classmethod
     def of(cls, given: str) -> "Target":
@@ -90,9 +95,9 @@ async def read_document(http: httpx.AsyncClient, target: Target, paths: Sequence
                     break
     except (httpx.HTTPError, TimeoutError) as error:
         reason = one_line(str(error))[:200] or "timed out"
-        raise usage_error(f"No agent answers at {url} ({reason}); check the URL.") from None
+        raise usage_error(f"No agent answers at {url} ({reason}); {target.url_hint}.") from None
     status = response.status_code
-    text = f"{url} has no agent card (HTTP {status}); {target.token_hint if status in (401, 403) else 'check the URL'}."
+    text = f"{url} has no agent card (HTTP {status}); {target.token_hint if status in (401, 403) else target.url_hint}."
     raise KernelError("not_found", text) if status == 404 else usage_error(text)
 
 
@@ -107,20 +112,66 @@ async def _bounded_body(response: httpx.Response, url: httpx.URL) -> bytes:
 
 async def read_card(http: httpx.AsyncClient, target: Target) -> tuple[AgentCard, Any]:
     """Returns the parsed card and its original JSON."""
-    # `URL.path` is unescaped, and the name of an agent may hold an escaped slash.
-    path = target.url.raw_path.decode().partition("?")[0]
+    path = _path_of(target)
     paths = [path] if path.endswith(".json") else [path.rstrip("/") + each for each in CARD_PATHS]
-    body = await read_document(http, target, paths)
     try:
-        # Parsed twice, because the library changes the object that it is given.
-        if (card := parse_agent_card(json.loads(body))).name.strip():
-            return card, json.loads(body)
-        reason = "it has no name"
+        body = await read_document(http, target, paths)
+    except KernelError as error:
+        if error.code == "not_found" and not target.is_discovered and (listed := await listed_agents(http, target)):
+            urls = ", ".join(each["url"][:200] for each in listed[:_MAX_SUGGESTED])
+            more = f" and more at {target.url.copy_with(path=_index_path(target))}" * (len(listed) > _MAX_SUGGESTED)
+            text = f"{target.url} is a gateway with no card of its own; give the URL of one of its agents: {urls}{more}"
+            raise KernelError("not_found", text) from None
+        raise
+    try:
+        if not (reason := _wrong_shape(document := json.loads(body))):
+            # Parsed again, because the library changes the object that it is given.
+            return parse_agent_card(json.loads(body)), document
     except (ParseError, TypeError) as error:
-        reason = one_line(str(error))[:200].rstrip(".")
+        is_from_python = isinstance(error.__cause__ or error, TypeError | AttributeError)
+        reason = "a field has the wrong type" if is_from_python else one_line(str(error))[:200].rstrip(".")
     except (ValueError, RecursionError):
         reason = "it is not valid JSON"
-    raise usage_error(f"The response from {target.url} is not an agent card ({reason}); check the URL.")
+    raise usage_error(f"The response from {target.url} is not an agent card ({reason}); {target.url_hint}.")
+
+
+def _wrong_shape(card: object) -> str:
+    """The library reads these fields before it validates them, so its own errors do not name the field."""
+    if not isinstance(card, dict):
+        return "it must be a JSON object"
+    if not isinstance(name := card.get("name", ""), str):
+        return '"name" is not a string'
+    if not name.strip():
+        return "it has no name"
+    for key in ("skills", "additionalInterfaces", "security"):
+        if not (isinstance(items := card.get(key) or [], list) and all(isinstance(each, dict) for each in items)):
+            return f'"{key}" is not a list of objects'
+    for key in ("capabilities", "securitySchemes"):
+        if not isinstance(card.get(key) or {}, dict):
+            return f'"{key}" is not an object'
+    return ""
+
+
+async def listed_agents(http: httpx.AsyncClient, target: Target) -> list[dict[str, str]]:
+    """The agents that a gateway lists, with URLs at the gateway's own origin. Empty if `target` is no gateway."""
+    try:
+        listed = json.loads(await read_document(http, target, [_index_path(target)]))["agents"][:_MAX_LISTED]
+        return [
+            {"name": str(each["name"]), "description": str(each.get("description", "")), "url": str(url)}
+            for each in listed
+            for url in [target.at_path_of(each["url"])]
+        ]
+    except (KernelError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        return []
+
+
+def _index_path(target: Target) -> str:
+    return _path_of(target).rstrip("/").removesuffix("/agents") + "/agents/"
+
+
+def _path_of(target: Target) -> str:
+    # `URL.path` is unescaped, and the name of an agent may hold an escaped slash.
+    return target.url.raw_path.decode().partition("?")[0]
 
 
 async def connect_agent(http: httpx.AsyncClient, target: Target) -> tuple[Agent, AgentCard]:
