@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import statistics
 from collections.abc import Awaitable, Callable
 
 from benchmarks.bench import Bench, Metric
@@ -30,8 +31,11 @@ async def cluster(bench: Bench) -> list[Metric]:
                 await _take_samples(bench, meter, path, local, sender)
     metrics = sorted(meter.metrics.values(), key=lambda metric: metric.name.partition(",")[0])
     turn, delta = (meter.metrics[f"{work}, local: CPU of Postgres"].median for work in ("A turn", "A paced delta"))
+    local_costs, forwarded_costs = (meter.total(f"A paced delta, {path}") for path in ("local", "forwarded"))
+    ratios = [cost / statistics.median(local_costs) for cost in forwarded_costs]
     return [
         *metrics,
+        Metric("A paced delta: CPU of the nodes and Redis, forwarded over local", "times", ratios, limit=3),
         Metric("Estimate: turns a second on one core of Postgres", "", [1e3 / turn]),
         Metric("Estimate: streams at 50 deltas/s on one core of Postgres", "", [1e6 / delta / 50]),
     ]
@@ -49,6 +53,11 @@ class _Meter:
             label = f"{name}: CPU of {_COMPONENTS[place]}"
             each = (seconds - before[place]) / count * (1e3 if unit == "ms" else 1e6)
             self.metrics.setdefault(label, Metric(label, unit)).samples.append(each)
+
+    def total(self, name: str) -> list[float]:
+        """Returns the samples for the nodes plus Redis. Postgres does the same work on both paths."""
+        nodes, redis = (self.metrics[f"{name}: CPU of {_COMPONENTS[place]}"].samples for place in ("nodes", "redis"))
+        return [sum(pair) for pair in zip(nodes, redis, strict=True)]
 
     def _read(self) -> dict[str, float]:
         return {place: sum(map(cpu_seconds_of, pids)) for place, pids in self._pids.items()}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 _MODULES = {
     "a2a": ("a2a", "dns", "dotenv", "json5", "mcp", "opentelemetry", "sse_starlette", "uvicorn"),
-    "cluster": ("asyncpg", "msgspec", "redis"),
+    "cluster": ("asyncpg", "hiredis", "msgspec", "redis"),
     "local": ("gguf", "huggingface_hub", "xllamacpp"),
     "mcp": ("dotenv", "json5", "mcp"),
     "tui": ("textual",),

@@ -15,6 +15,7 @@ from redis import RedisError
 from redis.asyncio import Redis
 
 from agentkernel_server.cluster.messages import CLOSE_LINK, Batch, ToEdge, ToOwner
+from agentkernel_server.cluster.redis_direct import Command, DirectConnection
 from agentkernel_server.cluster.redis_pool import reconnect
 
 log = structlog.get_logger()
@@ -72,6 +73,7 @@ class Mesh:
         self.outbound: dict[str, Link] = {}
         """By node id, including the link from this node to itself."""
         self._redis = redis
+        self._sender, self._receiver = DirectConnection(redis), DirectConnection(redis)
         self._silence_seconds = silence_seconds
         self._on_nodes_changed = on_nodes_changed
         """Called when there is a sign that a node has come or gone."""
@@ -167,20 +169,21 @@ class Mesh:
                     self._break(link, notify=False)
 
     async def _push(self, batches: list[tuple[str, Batch]]) -> None:
-        async with self._redis.pipeline(transaction=False) as pipeline:
-            for node_id, batch in batches:
-                pipeline.rpush(_inbox(node_id), _encode(batch))
-                if not batch.messages:
-                    # Without an expiry, a dead node's inbox would stay forever.
-                    pipeline.expire(_inbox(node_id), _INBOX_SECONDS)
-            await pipeline.execute()
+        commands: list[Command] = []
+        for node_id, batch in batches:
+            commands.append(("RPUSH", _inbox(node_id), _encode(batch)))
+            if not batch.messages:
+                # Without an expiry, a dead node's inbox would stay forever.
+                commands.append(("EXPIRE", _inbox(node_id), _INBOX_SECONDS))
+        if commands:
+            await self._sender.execute(*commands)
 
     async def receive_forever(self) -> None:
         # A list, not a channel: Redis drops a subscriber that is sent more than 32 MB, which one frame may be.
         command = ("BLMPOP", 1, 1, _inbox(self.node_id), "LEFT", "COUNT", _BATCHES_PER_READ)
         while True:
             try:
-                popped = await self._redis.execute_command(*command)  # type: ignore[no-untyped-call]
+                [popped] = await self._receiver.execute(command)
             except RedisError as error:
                 self._note_redis(error)
                 await asyncio.sleep(_RETRY_SECONDS)

@@ -38,6 +38,10 @@ def reconnect(redis: Redis) -> None:
     cast(_Pool, redis.connection_pool).current.clear()
 
 
+def is_current(redis: Redis, connection: AbstractConnection) -> bool:
+    return connection in cast(_Pool, redis.connection_pool).current
+
+
 @contextlib.asynccontextmanager
 async def opened_redis(url: str) -> AsyncIterator[Redis]:
     fix = "check that Redis is up, and that --redis-url reads redis://[:PASSWORD@]HOST:PORT"
