@@ -43,7 +43,7 @@ class DirectConnection:
         if old is not None:
             await old.connection.disconnect(nowait=True)
             await pool.release(old.connection)
-        self._protocol = _Protocol(await pool.get_connection())
+        self._protocol = _Protocol(await pool.get_connection())  # type: ignore[no-untyped-call]
         return self._protocol
 
 
@@ -70,7 +70,7 @@ class _Protocol(asyncio.Protocol):
         self._result, self._expected = self._loop.create_future(), len(commands)
         self._last_progress = time.monotonic()
         self._timer = self._timer or self._loop.call_later(self._timeout, self._check_timeout)
-        self.transport.write(b"".join(map(hiredis.pack_command, commands)))
+        self.transport.write(b"".join(map(hiredis.pack_command, commands)))  # type: ignore[arg-type]
         return self._result
 
     def data_received(self, data: bytes) -> None:
