@@ -94,7 +94,9 @@ class Settings(BaseModel):
         None, repr=False, description="A token for an admin of the tenant default, which turns tokens on (not a flag)."
     )
     secret_key: Secret | None = Field(
-        None, repr=False, description="A long random string that encrypts provider keys and private stores (not a flag)."
+        None,
+        repr=False,
+        description="A long random string that encrypts provider keys and private stores (not a flag).",
     )
     no_auth: bool = Field(False, description="While there is no token, admit anyone, at any address and host name.")
     tls_cert: Path | None = Field(None, description="A certificate chain in PEM format, to serve wss and https.")
@@ -120,6 +122,9 @@ class Settings(BaseModel):
     max_unanswered_commands: PositiveInt = Field(50_000, description="Unanswered commands on a connection.")
     max_outbox_bytes: PositiveInt = Field(
         16 * _MIB, description="Bytes of unread events before a client is closed with 1013."
+    )
+    memory_limit_bytes: int | None = Field(
+        None, ge=128 * _MIB, description="The memory to stay under. If unset, the container's or the machine's."
     )
 
     database_url: str | None = Field(

@@ -24,6 +24,7 @@ from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.settings import Settings, split_addr
 from agentkernel_server.store.sqlite.data_dir import check_not_migrated, try_to_lock
 from agentkernel_server.telemetry.observer import Telemetry
+from agentkernel_server.util import process_memory
 
 log = structlog.get_logger()
 
@@ -63,6 +64,7 @@ def _bind(addr: str) -> socket.socket:
 def run(settings: Settings, catalog: Catalog, listener: socket.socket) -> None:
     """Serves until SIGTERM or SIGINT."""
     _raise_descriptor_limit()
+    process_memory.return_large_blocks_at_once()
     try:
         from uvloop import new_event_loop
     except ImportError:

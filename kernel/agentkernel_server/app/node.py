@@ -17,6 +17,7 @@ from agentkernel_server.runtime.billing.totals import TotalsWriter
 from agentkernel_server.runtime.billing.tree_budgets import Budgets
 from agentkernel_server.runtime.events.bus import EventBus
 from agentkernel_server.runtime.hooks.pools import HookPools
+from agentkernel_server.runtime.memory import Memory
 from agentkernel_server.runtime.observer import Observer
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.services import Services
@@ -89,7 +90,8 @@ async def runtime_on(
         )
         stack.push_async_callback(providers.aclose)
 
-        queries, bus = Queries(database), EventBus()
+        memory = Memory(settings)
+        queries, bus = Queries(database, memory.reading), EventBus()
         executors = Executors(bus)
         shared_tools = SharedTools(settings, database, executors)
         shared_tools.restore(await queries.shared_tools())
@@ -111,6 +113,7 @@ async def runtime_on(
             TotalsWriter(database),
             observer,
             agents,
+            memory,
         )
         stack.push_async_callback(services.schemas.aclose)
         stack.push_async_callback(services.totals.aclose)

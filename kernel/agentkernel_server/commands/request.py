@@ -18,6 +18,7 @@ from agentkernel_server.runtime.hooks.screening import Screening
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store.rows import DEFAULT_TENANT, SessionRef
+from agentkernel_server.util import large_json
 
 log = structlog.get_logger()
 
@@ -25,7 +26,7 @@ RequestId = str | int | float
 
 
 def response(request_id: RequestId, success: bool, payload: Json | orjson.Fragment) -> bytes:
-    return orjson.dumps({"type": "response", "request_id": request_id, "success": success, "payload": payload})
+    return large_json.dumps({"type": "response", "request_id": request_id, "success": success, "payload": payload})
 
 
 def needs_connection(what: str) -> KernelError:

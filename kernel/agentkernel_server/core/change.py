@@ -26,6 +26,7 @@ from agentkernel_server.store.event_codec import MAX_REPEATED_BYTES, RUN_ENDS, E
 from agentkernel_server.store.rows import SAME_AS_RUN, EventRow
 from agentkernel_server.store.transaction import SessionTransaction
 from agentkernel_server.store.usage.statements import UsageRecord
+from agentkernel_server.util import large_json
 from agentkernel_server.util.timestamps import timestamp
 
 _MAX_ITEMS_WRITTEN_AT_ONCE = 32
@@ -84,7 +85,7 @@ class Change:
     # Events and effects
 
     def emit(self, event: events.Event, run: Run | None = None, subject: object = None) -> None:
-        frame = orjson.dumps(self._next_event(event, run, subject))
+        frame = large_json.dumps(self._next_event(event, run, subject))
         self.transaction.append_event(EventRow(self.seq, self.seq, frame))
         self.effects.append(effects.Publish(frame))
 

@@ -26,7 +26,9 @@ from agentkernel_server.runtime.events.bus import Client
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.store.base import reading_tenant
 from agentkernel_server.store.tokens import Grant
+from agentkernel_server.util.byte_budget import Reservation
 from agentkernel_server.util.ids import new_id
+from agentkernel_server.util.large_json import LARGE_BYTES
 from agentkernel_server.util.tasks import Tasks
 
 log = structlog.get_logger()
@@ -35,6 +37,9 @@ _MAX_COMMANDS_IN_FLIGHT = 256
 _MAX_UNANSWERED_OF_USER = 512
 # A read's response may be as large as a frame, and is built before the outbox can apply backpressure.
 _MAX_READS_IN_FLIGHT = 8
+# Many frames of medium size add up, so they count as large while their connection has this much in flight.
+_MAX_UNRESERVED_BYTES = 1 << 20
+_SMALL_BYTES = 1 << 12
 
 
 class FrameSource(Protocol):
@@ -42,6 +47,9 @@ class FrameSource(Protocol):
 
     async def next_frame(self) -> bytes | None:
         """Returns None once the client has gone."""
+
+    def release_frame(self) -> None:
+        """Says that the last frame, which was large, no longer counts as an upload."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,12 +71,33 @@ class InFlight:
     def __init__(self) -> None:
         self.commands = self.reads = self.size = 0
         self.changed = asyncio.Event()
+        self.arriving: Reservation | None = None
+        """The memory of the frame that is being dispatched. If the frame is counted, it is kept for as long."""
+        self._reservations: list[Reservation] = []
 
     def count(self, sign: int, size: int, is_read: bool) -> None:
         self.commands += sign
         self.reads += sign * is_read
         self.size += sign * size
         self.changed.set()
+        if size <= _SMALL_BYTES:
+            return
+        if sign > 0 and self.arriving is not None and self.arriving.size == size:
+            self._reservations.append(self.arriving)
+            self.arriving = None
+        elif sign < 0 and (done := next((each for each in self._reservations if each.size == size), None)):
+            self._reservations.remove(done)
+            done.release()
+
+    def end_dispatch(self) -> None:
+        if self.arriving is not None:
+            self.arriving.release()
+            self.arriving = None
+
+    def release_all(self) -> None:
+        self.end_dispatch()
+        while self._reservations:
+            self._reservations.pop().release()
 
     async def next_change(self) -> None:
         self.changed.clear()
@@ -115,13 +144,26 @@ class Connection:
                     frame_log.record(connection_id, "in", [data], has_hooks=has_hooks)
                 if self._time_slice.is_throttled:
                     await self._time_slice.wait(len(data))
+                if len(data) > _SMALL_BYTES:
+                    await self._reserve_memory(len(data))
                 if self._source.is_disconnected:
                     break
                 await self._time_slice.charged(self._on_frame(data))
+                del data  # It may be large, and the next frame may be long in coming.
+                self.in_flight.end_dispatch()
         finally:
             log.debug("connection closed", connection_id=connection_id)
             self.outbox.close()
-            await self._finish()
+            try:
+                await self._finish()
+            finally:
+                self.in_flight.release_all()
+
+    async def _reserve_memory(self, size: int) -> None:
+        if size > LARGE_BYTES or self.in_flight.size > _MAX_UNRESERVED_BYTES:
+            self.in_flight.arriving = self.registry.services.memory.running.reserve(self.client.tenant, size)
+            await self.in_flight.arriving.granted
+            self._source.release_frame()
 
     async def _finish(self) -> None:
         self.registry.disconnect(self.client)
@@ -155,6 +197,8 @@ class Connection:
         request = Request(self, data)
         try:
             params = self._parse(request, data)
+            if self.in_flight.arriving is not None and not isinstance(params, HookResult):
+                await self.registry.services.memory.admit_frame(self.in_flight.arriving)
             await dispatch.route(request, params, self._session_of_held_call)
             if request.needs_session_lock:
                 self._start_for_session(request, params)

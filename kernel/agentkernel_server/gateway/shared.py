@@ -11,6 +11,7 @@ from agentkernel_server.gateway.fairness import TenantTimeSlices
 from agentkernel_server.gateway.frame_log import FrameLog
 from agentkernel_server.gateway.node import Node
 from agentkernel_server.gateway.slots import Slots
+from agentkernel_server.gateway.upload import Upload
 from agentkernel_server.util.tasks import Tasks
 
 log = structlog.get_logger()
@@ -20,6 +21,7 @@ class Gateway:
     def __init__(self, node: Node, frame_log: FrameLog | None) -> None:
         self.node, self._frame_log = node, frame_log
         self.settings = node.registry.services.settings
+        self.memory = node.registry.services.memory
         auth = Authenticator(self.settings, node.registry.services.database)
         self.access = Access(self.settings, auth)
         self.slots = Slots(self.settings, auth)
@@ -27,6 +29,9 @@ class Gateway:
         self.tasks = Tasks()
         """Each runs the commands of one HTTP request, which may outlast it."""
         self.on_stop: set[Callable[[], None]] = set()
+
+    def start_upload(self, tenant: str, size: int, on_too_slow: Callable[[], None]) -> Upload:
+        return Upload(self.memory.receiving, tenant, size, self.settings.ping_seconds, on_too_slow)
 
     def stop_requests(self) -> None:
         for stop in list(self.on_stop):

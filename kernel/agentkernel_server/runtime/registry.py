@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterable
+from weakref import WeakKeyDictionary
 
 from agentkernel_server.core.state.tool_call import PoolKey
 from agentkernel_server.runtime.builtin_tools.runner import run_pending_builtins
@@ -11,6 +12,7 @@ from agentkernel_server.runtime.events.bus import Client
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store.rows import SessionRef
+from agentkernel_server.util.large_json import LARGE_BYTES
 
 _IDLE_SESSIONS = 512
 _IDLE_SECONDS = 60
@@ -32,12 +34,15 @@ class Registry:
         self.services = services
         self.leases = Leases()
         services.executors.pacing.wake = self.wake
+        services.memory.unload_one = self._drop_large_state
         self.unfinished_runs: Counter[str] = Counter()
         """The count for each tenant."""
         self.detached_runs: Counter[str] = Counter()
         """How many of those wait only for detached calls."""
         self._sessions: dict[SessionRef, Session] = {}
         self._idle_since: dict[SessionRef, float] = {}
+        self._large: WeakKeyDictionary[Session, None] = WeakKeyDictionary()
+        """The loaded sessions that have a large history, least recently used first."""
         self._counted: dict[Session, tuple[int, bool, set[PoolKey]]] = {}
         self._callers: dict[PoolKey, set[Session]] = {}
         """The sessions that have an open call of each tool."""
@@ -137,6 +142,10 @@ class Registry:
             self._counted[session] = (session.unfinished_runs, is_detached, keys)
 
     def session_released(self, session: Session) -> None:
+        if session.is_loaded and session.state.row.messages_bytes > LARGE_BYTES:
+            self._large.pop(session, None)
+            self.services.memory.unload_sessions()
+            self._large[session] = None
         if session.is_busy or self._sessions.get(session.address) is not session:
             return
         self._idle_since[session.address] = time.monotonic()
@@ -144,6 +153,13 @@ class Registry:
             self._unload(session.address)
         elif len(self._idle_since) > _IDLE_SESSIONS:
             self._unload(next(iter(self._idle_since)))
+
+    def _drop_large_state(self) -> bool:
+        """Includes sessions that wait for a tool, or their memory could keep the tool's result out forever."""
+        session = next((each for each in self._large if each.drop_state()), None)
+        if session is not None:
+            del self._large[session]
+        return session is not None
 
     def _unload(self, address: SessionRef) -> None:
         del self._idle_since[address]

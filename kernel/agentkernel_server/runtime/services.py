@@ -18,6 +18,7 @@ from agentkernel_server.runtime.billing.tree_budgets import Budgets
 from agentkernel_server.runtime.events.bus import EventBus
 from agentkernel_server.runtime.hooks.pools import HookPools
 from agentkernel_server.runtime.json_schema.validator import Schemas
+from agentkernel_server.runtime.memory import Memory
 from agentkernel_server.runtime.observer import Observer
 from agentkernel_server.runtime.step_limiter import StepLimiter
 from agentkernel_server.runtime.tools.executors import Executors
@@ -50,6 +51,7 @@ class Services:
     totals: TotalsWriter
     observer: Observer
     agents: AgentDefinitions
+    memory: Memory
     shared_snapshots: set[str] = field(default_factory=set)
     schemas: Schemas = field(default_factory=Schemas)
     spawn_locks: WeakValueDictionary[int, asyncio.Lock] = field(default_factory=WeakValueDictionary)

@@ -1,7 +1,8 @@
 """The SQL that reads sessions and everything in them. It runs on both SQLite and Postgres."""
 
 from bisect import bisect_right
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import accumulate, islice
 from typing import Any, Literal
@@ -25,6 +26,7 @@ from agentkernel_server.store.rows import (
     folded,
 )
 from agentkernel_server.util.ids import new_session_key
+from agentkernel_server.util.large_json import LARGE_BYTES
 from agentkernel_server.util.timestamps import timestamp
 
 # A row may be megabytes, so a batch is limited by size as well as by count.
@@ -42,9 +44,16 @@ class StoredSession:
 
 
 class Queries:
-    def __init__(self, database: Store) -> None:
+    def __init__(
+        self, database: Store, large_read: Callable[[int], AbstractAsyncContextManager[object]] = nullcontext
+    ) -> None:
+        """`large_read` wraps each read of large messages or events, and is given their size."""
         self._fetch = database.fetch
         self._database = database
+        self._large_read = large_read
+
+    def _reading(self, size: int) -> AbstractAsyncContextManager[object]:
+        return self._large_read(size) if size > LARGE_BYTES else nullcontext()
 
     # Sessions
 
@@ -216,7 +225,7 @@ class Queries:
         clauses = "AND position > ? AND group_start > ? ORDER BY position"
         return await self._message(clauses, session_key, member.position, member.group)
 
-    async def messages_in(self, session_key: int, spans: Sequence[tuple[int, int]], keep: int | None) -> list[Message]:
+    async def messages_in(self, row: SessionRow, spans: Sequence[tuple[int, int]], keep: int | None) -> list[Message]:
         """Returns the groups that start within `spans`. With `keep`, only the last ones that hold so many messages."""
         found: list[Message] = []
         positions = ((at, first) for first, last in reversed(spans) for at in range(last, first - 1, -1))
@@ -224,8 +233,11 @@ class Queries:
             wanted = _BATCH_ROWS if keep is None else min(max(keep - len(found), 1), _BATCH_ROWS)
             if not (span_starts := dict(islice(positions, wanted))):
                 break
-            clauses = f"{_position_filter(list(span_starts))} ORDER BY position DESC"
-            messages = await self._messages(clauses, session_key, *span_starts)
+            if row.messages_bytes > _BATCH_BYTES:
+                messages = [each async for each in self.messages_at(row.session_key, list(span_starts))]
+            else:
+                clauses = f"{_position_filter(list(span_starts))} ORDER BY position DESC"
+                messages = await self._messages(clauses, row.session_key, *span_starts)
             found += (each for each in messages if each.group >= span_starts[each.position])
         return found[::-1]
 
@@ -256,7 +268,8 @@ class Queries:
         sizes = dict(await self._fetch(sql, session_key, *positions))
         while positions:
             batch = positions[: batch_length([sizes[at] for at in positions])]
-            messages = await self._messages(_position_filter(batch), session_key, *batch)
+            async with self._reading(sum(sizes[at] for at in batch)):
+                messages = await self._messages(_position_filter(batch), session_key, *batch)
             by_position = {each.position: each for each in messages}
             for at in batch:
                 yield by_position[at]
@@ -270,7 +283,9 @@ class Queries:
         while sizes := await self._fetch(sizes_sql, session_key, after_seq, through_seq, _BATCH_ROWS):
             count = batch_length([size for (size,) in sizes])
             sql = f"SELECT last_seq, first_seq, body {where}"
-            for row in await self._fetch(sql, session_key, after_seq, through_seq, count):
+            async with self._reading(sum(size for (size,) in sizes[:count])):
+                rows = await self._fetch(sql, session_key, after_seq, through_seq, count)
+            for row in rows:
                 after_seq = row[0]
                 yield EventRow(*row)
 

@@ -1,6 +1,7 @@
 """How sessions and messages are encoded in database rows and in the lines of session files."""
 
 import hashlib
+import io
 import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -12,12 +13,14 @@ from agentkernel_protocol.sessions import SessionStatus
 from agentkernel_server.model.messages import Message
 from agentkernel_server.model.stats import SessionStats
 from agentkernel_server.model.stored import known_fields
+from agentkernel_server.util import large_json
 
 DEFAULT_TENANT = "default"
 LABEL_DIGEST_BYTES = 16
 KEPT_CONTEXT_VERSIONS = 20
 SAME_AS_RUN: Json = {"$same_as": "run"}
 """An approval stores this in place of large run metadata. The metadata is then read from its run's row."""
+_FOLDED_AT_ONCE = 1 << 16
 _CHILD_ID = re.compile(r"agent_([0-9a-f]{16})_")
 
 
@@ -105,7 +108,7 @@ def encode_message(message: Message) -> bytes:
     }
     if message.replay:
         record["replay"] = message.replay
-    return orjson.dumps(record)
+    return large_json.dumps(record)
 
 
 def decode_message(position: int, group: int, body: bytes) -> Message:
@@ -119,7 +122,13 @@ def message_line_start(session_id: str) -> bytes:
 
 def folded(text: str) -> bytes:
     """Returns the case-folded form in which text is searched."""
-    return text.casefold().encode()
+    if len(text) <= _FOLDED_AT_ONCE:
+        return text.casefold().encode()
+    # For text that is not ASCII, `casefold` takes twelve bytes a character.
+    result = io.BytesIO()
+    for start in range(0, len(text), _FOLDED_AT_ONCE):
+        result.write(folded(text[start : start + _FOLDED_AT_ONCE]))
+    return result.getvalue()
 
 
 def label_digests(metadata: Json, account: str = "", agent: str = "") -> list[bytes]:

@@ -20,6 +20,7 @@ from agentkernel_server.store.rows import (
     message_line_start,
 )
 from agentkernel_server.store.session_files.paths import folder_of
+from agentkernel_server.util import large_json
 
 StatementFlag = Literal["shared_rows", "shared_snapshot", "tenant_lock", "bulk_delete", None]
 """`shared_rows` and `shared_snapshot` use rows that other sessions also write, so Postgres puts them in an order.
@@ -56,6 +57,8 @@ _PUT_RETENTION = """INSERT INTO retention VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT 
 _ADD_TO_FEED = """INSERT INTO feed
     VALUES (?, coalesce((SELECT max(position) FROM feed WHERE tenant = ?), 0) + 1, ?, ?, ?)"""
 DELETE_SCHEDULES_OF_SESSION = "DELETE FROM schedules WHERE tenant = ? AND session_id = ?"
+INSERT_MESSAGE = "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+INSERT_EVENT = "INSERT INTO events VALUES (?, ?, ?, ?)"
 _PUT_DOCUMENT = _UPSERT.format("documents", "session_key, name")
 _PUT_TOOL = _UPSERT.format("tools", "session_key, name")
 _PUT_SHARED_TOOL = _UPSERT.format("shared_tools", "tenant, name")
@@ -164,6 +167,7 @@ class SessionTransaction(Transaction):
         self.erases = False
         self.adds_to_feed = False
         self.message_lines: list[bytes] = []
+        """As they are stored, without the session's id."""
         self.event_lines: list[bytes] = []
         self.rewrites_lines = False
         """Whether it changes stored messages or events, so that the session's files must be written anew."""
@@ -240,12 +244,11 @@ class SessionTransaction(Transaction):
     def append_message(self, message: Message) -> None:
         """`message.position` must be the session's next position."""
         body = encode_message(message)
-        line = message_line_start(self.row.session_id) + body[1:]
-        self.message_lines.append(line)
+        self.message_lines.append(body)
         self.row.message_count += 1
-        self.row.messages_bytes += len(line) + 1
+        self.row.messages_bytes += len(message_line_start(self.row.session_id)) + len(body)
         self.add(
-            "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            INSERT_MESSAGE,
             *(self.row.session_key, message.position, message.group, message.message_id, message.run_id),
             *(message.role, folded(message.text), body),
         )
@@ -263,7 +266,7 @@ class SessionTransaction(Transaction):
     def append_event(self, event: EventRow) -> None:
         self.event_lines.append(event.body)
         self.row.events_bytes += len(event.body) + 1
-        self.add("INSERT INTO events VALUES (?, ?, ?, ?)", self.row.session_key, *event)
+        self.add(INSERT_EVENT, self.row.session_key, *event)
 
     def put_run(self, run_id: str, run: object, *, finished: bool, budget_run_id: str | None = None) -> None:
         tenant = self.row.tenant
@@ -286,7 +289,7 @@ class SessionTransaction(Transaction):
     def put_call(self, call_id: str, call: object, *, open_as: tuple[str, int] | None) -> None:
         """`open_as` is the state of a call that is not settled, and its place in `tool.call.list`."""
         self.add(
-            _PUT_CALL, call_id, self.row.session_key, orjson.dumps(call), self.row.tenant, *open_as or (None, None)
+            _PUT_CALL, call_id, self.row.session_key, large_json.dumps(call), self.row.tenant, *open_as or (None, None)
         )
 
     def put_approval(self, approval_id: str, status: str, approval: object, *, is_open: bool) -> None:

@@ -51,6 +51,7 @@ async def result(request: Request, params: CallResult) -> Json | None:
     if call.state != "settled":
         images = attachments.image_blocks(params.images)
         text, is_blocked = await _screened(request, call, text)
+        request.data = b""  # The commit needs the memory.
         images, is_error = ([], True) if is_blocked else (images, params.is_error)
         async with request.session.change() as change:
             if request.request_id != "":

@@ -21,10 +21,10 @@ _BATCH_BYTES = 1 << 18
 class Channel(Outbox):
     """It is the connection's outbox, and the source of its commands."""
 
-    def __init__(self, limit: int, on_end: Callable[[], None]) -> None:
+    def __init__(self, limit: int, on_end: Callable[[], None], on_started: Callable[[], None]) -> None:
         super().__init__(limit)
         self.is_disconnected = False
-        self._on_end = on_end
+        self._on_end, self._on_started = on_end, on_started
         self._commands: asyncio.Queue[bytes | None] = asyncio.Queue()
         self._frames: deque[tuple[bytes | SharedFrame, int]] = deque()
         """Each with the bytes that count toward the limit."""
@@ -108,6 +108,9 @@ class Channel(Outbox):
 
     async def next_frame(self) -> bytes | None:
         return await self._commands.get()
+
+    def release_frame(self) -> None:
+        self._on_started()
 
     def push(self, frame: bytes, counts: bool = True) -> None:
         if self.is_open and (self.filter is None or (frame := self.filter(frame) or b"")):

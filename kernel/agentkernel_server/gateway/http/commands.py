@@ -31,6 +31,7 @@ async def run_command(exchange: Exchange) -> Response:
     request_id, channel = frames.request_id_of(exchange.json), exchange.channel
     try:
         channel.send(_frame(exchange))
+        exchange.forget_body()
         batch = await channel.receive()
         if wants_stream(exchange.request) and (batch[0].startswith(_SUCCESS) or not batch[0].startswith(RESPONSE)):
             return EventStream(_until_response(channel, batch, request_id), exchange.settings.ping_seconds)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import io
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 
@@ -16,7 +17,9 @@ from agentkernel_server.gateway.connection import Peer
 from agentkernel_server.gateway.http.channel import Channel
 from agentkernel_server.gateway.shared import Gateway
 from agentkernel_server.gateway.statuses import HttpError
+from agentkernel_server.gateway.upload import Upload
 from agentkernel_server.store.tokens import Grant
+from agentkernel_server.util.large_json import LARGE_BYTES
 from agentkernel_server.util.text_files import to_utf8
 
 _ABORT_SECONDS = 0.4
@@ -25,13 +28,14 @@ _ABORT_SECONDS = 0.4
 class Exchange:
     def __init__(self, gateway: Gateway, request: Request, grant: Grant) -> None:
         self.request, self.grant, self.settings = request, grant, gateway.settings
-        self.channel = Channel(self.settings.max_outbox_bytes, self._abort_soon)
+        self.channel = Channel(self.settings.max_outbox_bytes, self._abort_soon, self.release_upload)
         self.body = b""
         self.json: Json = {}
         self._gateway = gateway
         self._time_slice = gateway.time_slices.of(grant.tenant)
         self._transport: asyncio.Transport = request.state.transport
         self._abort: asyncio.TimerHandle | None = None
+        self._upload: Upload | None = None
 
     @contextlib.asynccontextmanager
     async def admitted(self, *, is_stream: bool) -> AsyncIterator[None]:
@@ -55,21 +59,37 @@ class Exchange:
         if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
             raise HttpError(415, "invalid_request", "The body must be JSON; send `Content-Type: application/json`.")
         too_large = f"The body is larger than max_frame_bytes ({limit}); send less at once."
-        if int(headers.get("content-length", 0)) > limit:
+        if (length := int(headers.get("content-length", 0))) > limit:
             raise HttpError(413, "limit_exceeded", too_large)
-        body = bytearray()
+        body, loop = io.BytesIO(), asyncio.get_running_loop()
+        largest = limit if "transfer-encoding" in headers else length
         try:
             async with asyncio.timeout(self.settings.ping_seconds) as idle:
                 async for chunk in self.request.stream():
-                    body += chunk
-                    if len(body) > limit:
+                    body.write(chunk)
+                    if body.tell() > limit:
                         raise HttpError(413, "limit_exceeded", too_large)
-                    idle.reschedule(asyncio.get_running_loop().time() + self.settings.ping_seconds)
+                    if self._upload is not None:
+                        self._upload.new_bytes += len(chunk)
+                    elif max(length, body.tell()) > LARGE_BYTES:
+                        idle.reschedule(None)
+                        self._upload = self._gateway.start_upload(self.grant.tenant, largest, self._transport.abort)
+                        await self._upload.reservation.granted
+                    idle.reschedule(loop.time() + self.settings.ping_seconds)
         except (TimeoutError, ClientDisconnect):
             raise HttpError(408, "invalid_request", "The body stopped arriving; send the request again.") from None
+        if self._upload is not None:
+            self._upload.note_complete()
         if self._time_slice.is_throttled:
-            await self._time_slice.wait(len(body))
-        await self._time_slice.charged(self._decode(bytes(body)))
+            await self._time_slice.wait(body.tell())
+        await self._time_slice.charged(self._decode(body.getvalue()))
+
+    def forget_body(self) -> None:
+        self.body, self.json = b"", {}
+
+    def release_upload(self) -> None:
+        if self._upload is not None:
+            self._upload.release()
 
     async def _decode(self, body: bytes) -> None:
         # `curl -d @file` sends a file as an editor saved it.
@@ -91,6 +111,7 @@ class Exchange:
 
     def _finish(self) -> None:
         self._gateway.on_stop.discard(self._stop)
+        self.release_upload()
         self.channel.end(_ended())
         if self._abort is not None:
             self._abort.cancel()
@@ -123,4 +144,5 @@ class Endpoint:
         exchange = Exchange(self._gateway, request, await self._gateway.access.authenticate(request.headers.getlist))
         async with exchange.admitted(is_stream=self._is_stream(request)):
             response = await self._handler(exchange)
+            exchange.release_upload()
             await response(scope, receive, send)

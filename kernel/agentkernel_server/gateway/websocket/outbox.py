@@ -10,6 +10,7 @@ from websockets.protocol import State
 from agentkernel_server.gateway.outbox import TOO_MUCH_UNREAD, Outbox
 from agentkernel_server.gateway.websocket.socket import Socket
 from agentkernel_server.store.event_codec import SharedFrame
+from agentkernel_server.util.large_json import LARGE_BYTES
 
 _SHORT_HEADERS = [bytes((0x81, length)) for length in range(126)]
 _medium_header = struct.Struct("!BBH").pack
@@ -23,7 +24,7 @@ class SocketOutbox(Outbox):
         self._socket = socket
         self._ready: list[bytes] = []
         self._ready_counted = 0
-        self._writes: deque[tuple[bytes | SharedFrame, int]] = deque()
+        self._writes: deque[tuple[bytes | tuple[bytes, bytes] | SharedFrame, int]] = deque()
         """Writes that wait for room in the socket, each with the bytes that count toward the limit."""
         self._closing: asyncio.Task[None] | None = None
 
@@ -38,6 +39,8 @@ class SocketOutbox(Outbox):
             header = _SHORT_HEADERS[size]
         else:
             header = _medium_header(0x81, 126, size) if size < 65536 else _long_header(0x81, 127, size)
+            if size > LARGE_BYTES:
+                return self._push_large(header, frame, size * counts)
         self._ready += (header, frame)
         self._unsent += size + len(header)
         if not self._scheduled:
@@ -47,6 +50,15 @@ class SocketOutbox(Outbox):
             self._ready_counted += size
             if self._unread.add(size):
                 self.overflow()
+
+    def _push_large(self, header: bytes, frame: bytes, counted: int) -> None:
+        """The frame is a write of its own. Joining it to others would copy it for each reader."""
+        self._queue_ready()
+        if self.on_write is not None:
+            self.on_write([frame])
+        self._writes.append(((header, frame), counted))
+        self._unsent += len(header) + len(frame)
+        self.charge(counted)
 
     def push_shared(self, frame: SharedFrame) -> None:
         if not self.is_open:
@@ -79,6 +91,10 @@ class SocketOutbox(Outbox):
         while self._writes and not socket.is_full:
             data, counted = self._writes.popleft()
             self._unread.add(-counted)
+            if isinstance(data, tuple):
+                header, data = data
+                self._unsent -= len(header)
+                socket.transport.write(header)
             self._unsent -= len(data)
             if isinstance(data, SharedFrame):
                 self._shared_bytes -= len(data) - counted

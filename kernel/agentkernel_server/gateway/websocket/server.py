@@ -18,6 +18,7 @@ from agentkernel_server.gateway.rate_limit import RateLimit
 from agentkernel_server.gateway.shared import Gateway
 from agentkernel_server.gateway.statuses import headers_for, status_of
 from agentkernel_server.gateway.websocket.outbox import SocketOutbox
+from agentkernel_server.gateway.websocket.protocol import SizingProtocol
 from agentkernel_server.gateway.websocket.socket import Socket
 from agentkernel_server.store.tokens import Grant
 
@@ -34,7 +35,8 @@ class SocketServer(Server):
     def new_socket(self) -> Socket:
         settings = self._settings
         return Socket(
-            ServerProtocol(select_subprotocol=_select_subprotocol, max_size=settings.max_frame_bytes, logger=_LOGGER),
+            self._gateway,
+            SizingProtocol(select_subprotocol=_select_subprotocol, max_size=settings.max_frame_bytes, logger=_LOGGER),
             self,
             ping_interval=settings.ping_seconds,
             close_timeout=settings.ping_seconds,
@@ -48,10 +50,12 @@ class SocketServer(Server):
             if grant := await self._handshake(socket):
                 self.all_connections.add(socket)
                 socket.start_keepalive()
+                socket.admit(grant.tenant)
                 async with socket:
                     await self._gateway.serve(self._peer(socket, grant))
         finally:
             socket.transport.abort()
+            socket.release_upload()
             self.all_connections.discard(socket)
             self.handler_tasks.discard(cast("asyncio.Task[None]", asyncio.current_task()))
 

@@ -21,6 +21,7 @@ from agentkernel_server.providers.request.history import NO_CALLER, Encoded, For
 from agentkernel_server.providers.request.identifiers import wire_id, wire_name
 from agentkernel_server.providers.request.settings import Settings
 from agentkernel_server.providers.types import ModelRequest
+from agentkernel_server.util import large_json
 
 Item = Mapping[str, Any]
 """One entry of a request's list of messages."""
@@ -146,7 +147,7 @@ class Writer(ABC):
 
     @staticmethod
     def encoded(items: Sequence[Item]) -> Encoded:
-        return [(item.get("role", ""), orjson.dumps(item)) for item in items]
+        return [(item.get("role", ""), large_json.dumps(item)) for item in items]
 
     def _body_around_history(self, partial: Message | None) -> bytes:
         tail = "\n\n".join(filter(None, (self.new_tail(), self._choice_for_one_request)))

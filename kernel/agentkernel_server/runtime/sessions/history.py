@@ -41,5 +41,5 @@ class History:
         if rules.keep_recent is not None:
             return await self.visible(rules)
         last = following.position - 1 if following else self._row.message_count
-        part = await self._queries.messages_in(self._row.session_key, rules.shown_spans(start.group, last), None)
+        part = await self._queries.messages_in(self._row, rules.shown_spans(start.group, last), None)
         return self._visible.with_part(rules, start.group, last, part)

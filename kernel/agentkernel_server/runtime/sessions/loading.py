@@ -24,7 +24,7 @@ from agentkernel_server.store.transaction import GATE_DOCUMENT
 
 async def load_visible_history(queries: Queries, row: SessionRow, rules: Rules) -> VisibleHistory:
     spans = rules.shown_spans(1, row.message_count)
-    return VisibleHistory(rules, await queries.messages_in(row.session_key, spans, rules.keep_recent))
+    return VisibleHistory(rules, await queries.messages_in(row, spans, rules.keep_recent))
 
 
 def _unknown_fields(stored: Json, known: Json) -> Json:

@@ -107,6 +107,13 @@ class Session:
     def is_busy(self) -> bool:
         return bool(self.users or self.unfinished_runs or self.model_calls.summaries)
 
+    def drop_state(self) -> bool:
+        """Frees the state unless it is in use, and returns whether it did. The next holder of the lock loads it."""
+        if self.users or self.model_calls.all:
+            return False
+        self._state = None
+        return True
+
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
         """Keeps the session in memory, and on this node, while its lock is not held."""
@@ -135,6 +142,7 @@ class Session:
         if self._is_from_earlier_process:
             self._clock.note_outage()
         outage_ms = self._clock.last_outage_ms(self.services.settings.reconnect_seconds)
+        outage_ms = max(outage_ms, self.services.memory.delayed_ms(self.address.tenant))
         change = Change(state, self.services, now_ms(), deltas.seq, deltas.text, outage_ms)
         batches = deltas.unsaved()
         for batch in batches:

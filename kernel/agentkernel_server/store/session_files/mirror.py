@@ -16,6 +16,7 @@ import orjson
 
 from agentkernel_server.model import provider_secrets
 from agentkernel_server.store.rows import SessionRow, message_line_start
+from agentkernel_server.util.large_json import LARGE_BYTES
 from agentkernel_server.util.timestamps import timestamp
 
 FORMAT_VERSION = 1
@@ -27,15 +28,22 @@ _LOGS = {MESSAGES: ("messages", "position"), EVENTS: ("events", "last_seq")}
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
 
-def append_lines(path: str, lines: list[bytes], complete_size: int) -> bool:
-    """Returns whether the file is now complete. Writes nothing if the new lines would not make it so."""
-    data = b"\n".join(lines) + b"\n" if lines else b""
+def append_lines(path: str, lines: list[bytes], complete_size: int, start: bytes) -> bool:
+    """Returns whether the file is now complete. Writes nothing if the new lines would not make it so.
+
+    `start` replaces each line's opening brace.
+    """
+    parts = [part for line in lines for part in (start, memoryview(line)[1:], b"\n")]
+    size = sum(map(len, parts))
+    writes = parts if size > LARGE_BYTES else [b"".join(parts)]
     try:
         descriptor = os.open(path, _APPEND, 0o600)
     except FileNotFoundError:
         return False
     try:
-        return os.fstat(descriptor).st_size + len(data) == complete_size and os.write(descriptor, data) == len(data)
+        return os.fstat(descriptor).st_size + size == complete_size and all(
+            os.write(descriptor, data) == len(data) for data in writes
+        )
     finally:
         os.close(descriptor)
 

@@ -15,7 +15,7 @@ import aiosqlite
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.store.base import StaleSessionError, Store, resolve, retryable_error
 from agentkernel_server.store.migrations import migrate
-from agentkernel_server.store.sqlite import erasure, large_deletes
+from agentkernel_server.store.sqlite import erasure, large_deletes, large_rows
 from agentkernel_server.store.sqlite.erasure import Eraser
 from agentkernel_server.store.sqlite.file_writer import SessionFileWriter
 from agentkernel_server.store.transaction import SessionTransaction, Transaction
@@ -90,7 +90,10 @@ def apply(connection: sqlite3.Connection, transactions: list[Transaction]) -> No
             if (fence := transaction.fence) is not None and execute(fence[0], fence[1]).rowcount != 1:
                 raise StaleSessionError("another process has changed this session")
             for sql, values, _ in transaction.statements:
-                execute(sql, values)
+                if large_rows.is_large(sql, values):
+                    large_rows.insert(connection, sql, values)
+                else:
+                    execute(sql, values)
         execute("COMMIT")
     finally:
         connection.rollback()
@@ -170,6 +173,7 @@ class SqliteStore(Store):
             for work, done in batch:
                 if not isinstance(work, Transaction):
                     self._run_alone(work, done)
+            job = work = batch = None  # type: ignore[assignment]  # Frees large rows before the wait for more work.
         self.files.write_outdated_summaries()
         self.eraser.stop()
         self._connection.close()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import structlog
 
-from agentkernel_server.store.rows import SESSION_COLUMNS, SessionRow
+from agentkernel_server.store.rows import SESSION_COLUMNS, SessionRow, message_line_start
 from agentkernel_server.store.session_files import mirror
 from agentkernel_server.store.session_files.paths import folder_of
 from agentkernel_server.store.transaction import SessionTransaction
@@ -78,10 +78,15 @@ def _append(folder: str, change: SessionTransaction) -> bool:
     if change.creates:
         os.makedirs(folder, exist_ok=True)
     return all(
-        mirror.append_lines(f"{folder}/{name}", lines, size)
-        for name, lines, size in (
-            (mirror.MESSAGES, change.message_lines, change.row.messages_bytes),
-            (mirror.EVENTS, change.event_lines, change.row.events_bytes),
+        mirror.append_lines(f"{folder}/{name}", lines, size, start)
+        for name, lines, size, start in (
+            (
+                mirror.MESSAGES,
+                change.message_lines,
+                change.row.messages_bytes,
+                message_line_start(change.row.session_id),
+            ),
+            (mirror.EVENTS, change.event_lines, change.row.events_bytes, b"{"),
         )
         if lines or change.rewrites_summary
     )
