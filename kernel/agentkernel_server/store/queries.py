@@ -32,6 +32,7 @@ from agentkernel_server.util.timestamps import timestamp
 # A row may be megabytes, so a batch is limited by size as well as by count.
 _BATCH_ROWS = 500
 _BATCH_BYTES = 1 << 20
+_SIZE_AND_SMALL_BODY = f"length(body), CASE WHEN length(body) <= {LARGE_BYTES} THEN body END"
 
 
 @dataclass(slots=True)
@@ -47,7 +48,7 @@ class Queries:
     def __init__(
         self, database: Store, large_read: Callable[[int], AbstractAsyncContextManager[object]] = nullcontext
     ) -> None:
-        """`large_read` wraps each read of large messages or events, and is given their size."""
+        """`large_read` wraps each read of large messages, events or calls, and is given their size."""
         self._fetch = database.fetch
         self._database = database
         self._large_read = large_read
@@ -213,7 +214,14 @@ class Queries:
         return [decode_message(*row) for row in await self._fetch(sql, *values)]
 
     async def _message(self, clauses: str, *values: Any) -> Message | None:
-        return next(iter(await self._messages(f"{clauses} LIMIT 1", *values)), None)
+        sql = f"SELECT position, group_start, {_SIZE_AND_SMALL_BODY} FROM messages WHERE session_key = ? {clauses}"
+        if not (rows := await self._fetch(f"{sql} LIMIT 1", *values)):
+            return None
+        position, group, size, body = rows[0]
+        if body:
+            return decode_message(position, group, body)
+        async with self._reading(size):
+            return next(iter(await self._messages(f"{clauses} LIMIT 1", *values)), None)
 
     async def message(self, session_key: int, message_id: str) -> Message | None:
         return await self._message("AND message_id = ?", session_key, message_id)
@@ -305,7 +313,12 @@ class Queries:
         return bool(await self._fetch("SELECT 1 FROM runs WHERE run_id = ?", run_id))
 
     async def call(self, session_key: int, call_id: str) -> Json | None:
-        return await self._body("SELECT body FROM calls WHERE call_id = ? AND session_key = ?", call_id, session_key)
+        where = "FROM calls WHERE call_id = ? AND session_key = ?"
+        if not (rows := await self._fetch(f"SELECT {_SIZE_AND_SMALL_BODY} {where}", call_id, session_key)):
+            return None
+        size, body = rows[0]
+        async with self._reading(size):
+            return orjson.loads(body) if body else await self._body(f"SELECT body {where}", call_id, session_key)
 
     async def session_of(self, kind: Literal["run", "call", "approval"], tenant: str, row_id: str) -> str | None:
         sql = f"SELECT session_id FROM {kind}s JOIN sessions USING (session_key) WHERE {kind}_id = ?"

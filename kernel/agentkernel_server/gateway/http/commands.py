@@ -14,8 +14,9 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway import frames
 from agentkernel_server.gateway.http.channel import RESPONSE, Channel
 from agentkernel_server.gateway.http.exchange import Exchange
-from agentkernel_server.gateway.http.sse import EventStream
+from agentkernel_server.gateway.http.sse import Chunk, EventStream
 from agentkernel_server.gateway.statuses import STATUSES, headers_for, status_of
+from agentkernel_server.util.large_json import LARGE_BYTES
 
 _SUCCESS = RESPONSE + b',"request_id":1,"success":true'
 # An event's payload comes last, and a quote inside a string is escaped, so the first match is the envelope's.
@@ -52,12 +53,13 @@ def _frame(exchange: Exchange) -> bytes:
     return b'%b%b"command":"%b","request_id":1}' % (exchange.body[:-1], b"," if exchange.json else b"", name.encode())
 
 
-async def _until_response(channel: Channel, batch: list[bytes], request_id: RequestId) -> AsyncGenerator[bytes, None]:
+async def _until_response(channel: Channel, batch: list[bytes], request_id: RequestId) -> AsyncGenerator[Chunk, None]:
     try:
         while True:
             for index, frame in enumerate(batch):
                 if frame.startswith(RESPONSE):
-                    yield _events(batch[:index]) + b"data: %b\n\n" % _with_id(frame, request_id)
+                    yield _events(batch[:index])
+                    yield b"data: %b\n\n" % _with_id(frame, request_id)
                     return
             yield _events(batch)
             batch = await channel.receive()
@@ -79,7 +81,7 @@ async def follow_events(exchange: Exchange) -> Response:
     return EventStream(_all_events(channel, batch), exchange.settings.ping_seconds)
 
 
-async def _all_events(channel: Channel, batch: list[bytes]) -> AsyncGenerator[bytes, None]:
+async def _all_events(channel: Channel, batch: list[bytes]) -> AsyncGenerator[Chunk, None]:
     try:
         while True:
             for frame in batch:
@@ -92,7 +94,14 @@ async def _all_events(channel: Channel, batch: list[bytes]) -> AsyncGenerator[by
         yield b"data: %b\n\n" % response("", False, error.payload())
 
 
-def _events(batch: list[bytes]) -> bytes:
+def _events(batch: list[bytes]) -> Chunk:
+    # A large frame ends its batch.
+    if batch and len(last := batch[-1]) > LARGE_BYTES:
+        return [_joined_events(batch[:-1]), b"id: %b\ndata: " % _seq_of(last), last, b"\n\n"]
+    return _joined_events(batch)
+
+
+def _joined_events(batch: list[bytes]) -> bytes:
     return b"".join([b"id: %b\ndata: %b\n\n" % (_seq_of(frame), frame) for frame in batch])
 
 

@@ -55,7 +55,6 @@ class SocketServer(Server):
                     await self._gateway.serve(self._peer(socket, grant))
         finally:
             socket.transport.abort()
-            socket.release_upload()
             self.all_connections.discard(socket)
             self.handler_tasks.discard(cast("asyncio.Task[None]", asyncio.current_task()))
 

@@ -70,10 +70,10 @@ class Socket(ServerConnection):
 
     def release_frame(self) -> None:
         if self._messages_taken >= self._upload_number:
-            self.release_upload()
+            self._release_upload()
             self._check_memory()
 
-    def release_upload(self) -> None:
+    def _release_upload(self) -> None:
         if self._upload is not None:
             self._upload.release()
             self._upload = None
@@ -227,5 +227,6 @@ class Socket(ServerConnection):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        self._release_upload()
         if self.outbox is not None:
             self.outbox.close()
