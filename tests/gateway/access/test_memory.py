@@ -1,4 +1,4 @@
-"""Large frames wait for memory or are refused, and small ones go on."""
+"""Large frames wait for memory or are refused, and small ones go on. Each node has its own budgets."""
 
 import asyncio
 import json
@@ -47,6 +47,7 @@ async def test_a_stalled_upload_delays_only_the_large_uploads_of_its_own_tenant(
     assert await texts(small, "s") == [LARGE]
 
 
+@pytest.mark.single_node
 async def test_http_bodies_and_fragments_share_the_budget(new_kernel, connect):
     kernel = await new_kernel(*UPLOADS_OF_32_MIB, "--ping-seconds", 600)
     small, in_fragments = await connect(kernel), await connect(kernel)
@@ -69,6 +70,7 @@ async def test_http_bodies_and_fragments_share_the_budget(new_kernel, connect):
     assert await texts(small, "s") == [LARGE, LARGE]
 
 
+@pytest.mark.single_node
 async def test_a_trickling_upload_is_closed_once_another_waits_and_the_waiting_one_is_not(new_kernel, connect):
     kernel = await new_kernel(*UPLOADS_OF_32_MIB, "--ping-seconds", 2)
     slow, large = await connect(kernel), await connect(kernel)
@@ -91,6 +93,7 @@ async def test_large_frames_that_are_sent_together_keep_their_order_with_small_o
 
 
 @pytest.mark.edits_history
+@pytest.mark.single_node
 async def test_a_call_does_not_time_out_while_its_result_waits_for_memory(new_kernel, connect, model):
     kernel = await new_kernel(*UPLOADS_OF_32_MIB, "--ping-seconds", 600, model=model)
     stalled, earlier, executor, small = [await connect(kernel) for _ in range(4)]
