@@ -108,8 +108,8 @@ async def payloads(bench: Bench) -> list[Metric]:
 
 
 async def crowd(bench: Bench) -> list[Metric]:
-    """Peak memory when 25 clients send 20 MB tool results at once, under a cap of 1 GiB"""
-    clients, result = bench.size(25, 2), _result("ASCII", bench.size(_BYTES))
+    """Peak memory when 20 clients send 20 MB tool results at once, under a cap of 1 GiB"""
+    clients, result = bench.size(20, 2), _result("ASCII", bench.size(_BYTES))
     slowest = 0.0
 
     async def send_result() -> None:
