@@ -1,7 +1,8 @@
 """The SQL that reads sessions and everything in them. It runs on both SQLite and Postgres."""
 
 from bisect import bisect_right
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import accumulate, islice
 from typing import Any, Literal
@@ -25,11 +26,13 @@ from agentkernel_server.store.rows import (
     folded,
 )
 from agentkernel_server.util.ids import new_session_key
+from agentkernel_server.util.large_json import LARGE_BYTES
 from agentkernel_server.util.timestamps import timestamp
 
 # A row may be megabytes, so a batch is limited by size as well as by count.
 _BATCH_ROWS = 500
 _BATCH_BYTES = 1 << 20
+_SIZE_AND_SMALL_BODY = f"length(body), CASE WHEN length(body) <= {LARGE_BYTES} THEN body END"
 
 
 @dataclass(slots=True)
@@ -42,9 +45,16 @@ class StoredSession:
 
 
 class Queries:
-    def __init__(self, database: Store) -> None:
+    def __init__(
+        self, database: Store, large_read: Callable[[int], AbstractAsyncContextManager[object]] = nullcontext
+    ) -> None:
+        """`large_read` wraps each read of large messages, events or calls, and is given their size."""
         self._fetch = database.fetch
         self._database = database
+        self._large_read = large_read
+
+    def _reading(self, size: int) -> AbstractAsyncContextManager[object]:
+        return self._large_read(size) if size > LARGE_BYTES else nullcontext()
 
     # Sessions
 
@@ -204,7 +214,14 @@ class Queries:
         return [decode_message(*row) for row in await self._fetch(sql, *values)]
 
     async def _message(self, clauses: str, *values: Any) -> Message | None:
-        return next(iter(await self._messages(f"{clauses} LIMIT 1", *values)), None)
+        sql = f"SELECT position, group_start, {_SIZE_AND_SMALL_BODY} FROM messages WHERE session_key = ? {clauses}"
+        if not (rows := await self._fetch(f"{sql} LIMIT 1", *values)):
+            return None
+        position, group, size, body = rows[0]
+        if body:
+            return decode_message(position, group, body)
+        async with self._reading(size):
+            return next(iter(await self._messages(f"{clauses} LIMIT 1", *values)), None)
 
     async def message(self, session_key: int, message_id: str) -> Message | None:
         return await self._message("AND message_id = ?", session_key, message_id)
@@ -216,7 +233,7 @@ class Queries:
         clauses = "AND position > ? AND group_start > ? ORDER BY position"
         return await self._message(clauses, session_key, member.position, member.group)
 
-    async def messages_in(self, session_key: int, spans: Sequence[tuple[int, int]], keep: int | None) -> list[Message]:
+    async def messages_in(self, row: SessionRow, spans: Sequence[tuple[int, int]], keep: int | None) -> list[Message]:
         """Returns the groups that start within `spans`. With `keep`, only the last ones that hold so many messages."""
         found: list[Message] = []
         positions = ((at, first) for first, last in reversed(spans) for at in range(last, first - 1, -1))
@@ -224,8 +241,11 @@ class Queries:
             wanted = _BATCH_ROWS if keep is None else min(max(keep - len(found), 1), _BATCH_ROWS)
             if not (span_starts := dict(islice(positions, wanted))):
                 break
-            clauses = f"{_position_filter(list(span_starts))} ORDER BY position DESC"
-            messages = await self._messages(clauses, session_key, *span_starts)
+            if row.messages_bytes > _BATCH_BYTES:
+                messages = [each async for each in self.messages_at(row.session_key, list(span_starts))]
+            else:
+                clauses = f"{_position_filter(list(span_starts))} ORDER BY position DESC"
+                messages = await self._messages(clauses, row.session_key, *span_starts)
             found += (each for each in messages if each.group >= span_starts[each.position])
         return found[::-1]
 
@@ -256,7 +276,8 @@ class Queries:
         sizes = dict(await self._fetch(sql, session_key, *positions))
         while positions:
             batch = positions[: batch_length([sizes[at] for at in positions])]
-            messages = await self._messages(_position_filter(batch), session_key, *batch)
+            async with self._reading(sum(sizes[at] for at in batch)):
+                messages = await self._messages(_position_filter(batch), session_key, *batch)
             by_position = {each.position: each for each in messages}
             for at in batch:
                 yield by_position[at]
@@ -270,7 +291,9 @@ class Queries:
         while sizes := await self._fetch(sizes_sql, session_key, after_seq, through_seq, _BATCH_ROWS):
             count = batch_length([size for (size,) in sizes])
             sql = f"SELECT last_seq, first_seq, body {where}"
-            for row in await self._fetch(sql, session_key, after_seq, through_seq, count):
+            async with self._reading(sum(size for (size,) in sizes[:count])):
+                rows = await self._fetch(sql, session_key, after_seq, through_seq, count)
+            for row in rows:
                 after_seq = row[0]
                 yield EventRow(*row)
 
@@ -290,7 +313,12 @@ class Queries:
         return bool(await self._fetch("SELECT 1 FROM runs WHERE run_id = ?", run_id))
 
     async def call(self, session_key: int, call_id: str) -> Json | None:
-        return await self._body("SELECT body FROM calls WHERE call_id = ? AND session_key = ?", call_id, session_key)
+        where = "FROM calls WHERE call_id = ? AND session_key = ?"
+        if not (rows := await self._fetch(f"SELECT {_SIZE_AND_SMALL_BODY} {where}", call_id, session_key)):
+            return None
+        size, body = rows[0]
+        async with self._reading(size):
+            return orjson.loads(body) if body else await self._body(f"SELECT body {where}", call_id, session_key)
 
     async def session_of(self, kind: Literal["run", "call", "approval"], tenant: str, row_id: str) -> str | None:
         sql = f"SELECT session_id FROM {kind}s JOIN sessions USING (session_key) WHERE {kind}_id = ?"
