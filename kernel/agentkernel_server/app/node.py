@@ -37,8 +37,9 @@ async def running_kernel(settings: Settings, catalog: Catalog, observer: Observe
         database = await stack.enter_async_context(own_database(settings))
         registry = await stack.enter_async_context(runtime_on(database, settings, catalog, observer))
         await _import_if_due(database, catalog)
-        with contextlib.suppress(KernelError):  # The worker tries again.
+        with contextlib.suppress(KernelError):  # The workers try again.
             await deletion_worker.ask_to_delete_orphans(database)
+            await a2a_migration.find_sessions(database)
         await registry.recover()
         for job in (
             maintenance.run_maintenance(database),

@@ -18,6 +18,7 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store import jobs, session_values
+from agentkernel_server.store.base import Store
 from agentkernel_server.store.rewrites import Rewrites
 from agentkernel_server.util.ids import new_id
 
@@ -48,13 +49,17 @@ async def run(registry: Registry) -> None:
         await asyncio.sleep(_RETRY_SECONDS)
 
 
-async def _move_all(registry: Registry) -> bool:
-    """Returns whether no session is left."""
-    database = registry.services.database
+async def find_sessions(database: Store) -> None:
+    """Adds a job for each session that may have such records. This reads the settings of every session, once."""
     if await jobs.pending(database, _FIND_JOB):
         if found := await database.fetch(_SESSIONS, b'"a2a_setup"', _MARK, scan=True):
             await jobs.add(database, [(_MOVE_JOB, str(key)) for (key,) in sorted(found)])
         await jobs.finish(database, (_FIND_JOB,))
+
+
+async def _move_all(registry: Registry) -> bool:
+    """Returns whether no session is left."""
+    await find_sessions(database := registry.services.database)
     keys = [key for (key,) in await jobs.pending(database, _MOVE_JOB)]
     for start in range(0, len(keys), _BATCH):
         await asyncio.gather(*(_run_job(registry, key) for key in keys[start : start + _BATCH]))
