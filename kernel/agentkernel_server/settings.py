@@ -123,6 +123,9 @@ class Settings(BaseModel):
     max_outbox_bytes: PositiveInt = Field(
         16 * _MIB, description="Bytes of unread events before a client is closed with 1013."
     )
+    memory_limit_bytes: int | None = Field(
+        None, ge=128 * _MIB, description="The memory to stay under. If unset, the container's or the machine's."
+    )
 
     database_url: str | None = Field(
         None, repr=False, description="A cluster's Postgres database: postgresql://USER:PASSWORD@HOST/DATABASE."

@@ -26,6 +26,7 @@ from agentkernel_server.store.event_codec import MAX_REPEATED_BYTES, RUN_ENDS, E
 from agentkernel_server.store.rows import SAME_AS_RUN, EventRow
 from agentkernel_server.store.transaction import SessionTransaction
 from agentkernel_server.store.usage.statements import UsageRecord
+from agentkernel_server.util import large_json
 from agentkernel_server.util.timestamps import timestamp
 
 _MAX_ITEMS_WRITTEN_AT_ONCE = 32
@@ -80,11 +81,13 @@ class Change:
         self._seeds_before = state.seeds
         self._runs: dict[str, Run] = {}
         self._calls: dict[str, Call] = {}
+        self.only_saves_calls = False
+        """Set by `write_rows`, as for a claim. Such a change leaves the view as it was."""
 
     # Events and effects
 
     def emit(self, event: events.Event, run: Run | None = None, subject: object = None) -> None:
-        frame = orjson.dumps(self._next_event(event, run, subject))
+        frame = large_json.dumps(self._next_event(event, run, subject))
         self.transaction.append_event(EventRow(self.seq, self.seq, frame))
         self.effects.append(effects.Publish(frame))
 
@@ -216,6 +219,7 @@ class Change:
     def write_rows(self) -> bool:
         """Adds the saved runs and calls to the transaction. Returns whether there is anything to commit."""
         transaction = self.transaction
+        self.only_saves_calls = bool(self._calls) and not (self._runs or transaction.statements)
         for run in self._runs.values():
             if run.budget_run_id:
                 self.state.budgets[run.budget_run_id].note(run)

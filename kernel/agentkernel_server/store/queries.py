@@ -1,7 +1,8 @@
 """The SQL that reads sessions and everything in them. It runs on both SQLite and Postgres."""
 
 from bisect import bisect_right
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import accumulate, islice
 from typing import Any, Literal
@@ -25,11 +26,13 @@ from agentkernel_server.store.rows import (
     folded,
 )
 from agentkernel_server.util.ids import new_session_key
+from agentkernel_server.util.large_json import LARGE_BYTES
 from agentkernel_server.util.timestamps import timestamp
 
 # A row may be megabytes, so a batch is limited by size as well as by count.
 _BATCH_ROWS = 500
 _BATCH_BYTES = 1 << 20
+_SIZE_AND_SMALL_BODY = f"length(body), CASE WHEN length(body) <= {LARGE_BYTES} THEN body END"
 
 
 @dataclass(slots=True)
@@ -42,9 +45,16 @@ class StoredSession:
 
 
 class Queries:
-    def __init__(self, database: Store) -> None:
+    def __init__(
+        self, database: Store, large_read: Callable[[int], AbstractAsyncContextManager[object]] = nullcontext
+    ) -> None:
+        """`large_read` wraps each read of large messages, events or calls, and is given their size."""
         self._fetch = database.fetch
         self._database = database
+        self._large_read = large_read
+
+    def _reading(self, size: int) -> AbstractAsyncContextManager[object]:
+        return self._large_read(size) if size > LARGE_BYTES else nullcontext()
 
     # Sessions
 
@@ -204,7 +214,14 @@ class Queries:
         return [decode_message(*row) for row in await self._fetch(sql, *values)]
 
     async def _message(self, clauses: str, *values: Any) -> Message | None:
-        return next(iter(await self._messages(f"{clauses} LIMIT 1", *values)), None)
+        sql = f"SELECT position, group_start, {_SIZE_AND_SMALL_BODY} FROM messages WHERE session_key = ? {clauses}"
+        if not (rows := await self._fetch(f"{sql} LIMIT 1", *values)):
+            return None
+        position, group, size, body = rows[0]
+        if body:
+            return decode_message(position, group, body)
+        async with self._reading(size):
+            return next(iter(await self._messages(f"{clauses} LIMIT 1", *values)), None)
 
     async def message(self, session_key: int, message_id: str) -> Message | None:
         return await self._message("AND message_id = ?", session_key, message_id)
@@ -261,7 +278,8 @@ class Queries:
         while positions:
             batch = positions[: batch_length([sizes[at] for at in positions])]
             where, values = _position_filter(batch)
-            messages = await self._messages(where, session_key, *values)
+            async with self._reading(sum(sizes[at] for at in batch)):
+                messages = await self._messages(where, session_key, *values)
             by_position = {each.position: each for each in messages}
             for at in batch:
                 yield by_position[at]
@@ -275,7 +293,9 @@ class Queries:
         while sizes := await self._fetch(sizes_sql, session_key, after_seq, through_seq, _BATCH_ROWS):
             count = batch_length([size for (size,) in sizes])
             sql = f"SELECT last_seq, first_seq, body {where}"
-            for row in await self._fetch(sql, session_key, after_seq, through_seq, count):
+            async with self._reading(sum(size for (size,) in sizes[:count])):
+                rows = await self._fetch(sql, session_key, after_seq, through_seq, count)
+            for row in rows:
                 after_seq = row[0]
                 yield EventRow(*row)
 
@@ -295,7 +315,12 @@ class Queries:
         return bool(await self._fetch("SELECT 1 FROM runs WHERE run_id = ?", run_id))
 
     async def call(self, session_key: int, call_id: str) -> Json | None:
-        return await self._body("SELECT body FROM calls WHERE call_id = ? AND session_key = ?", call_id, session_key)
+        where = "FROM calls WHERE call_id = ? AND session_key = ?"
+        if not (rows := await self._fetch(f"SELECT {_SIZE_AND_SMALL_BODY} {where}", call_id, session_key)):
+            return None
+        size, body = rows[0]
+        async with self._reading(size):
+            return orjson.loads(body) if body else await self._body(f"SELECT body {where}", call_id, session_key)
 
     async def session_of(self, kind: Literal["run", "call", "approval"], tenant: str, row_id: str) -> str | None:
         sql = f"SELECT session_id FROM {kind}s JOIN sessions USING (session_key) WHERE {kind}_id = ?"

@@ -20,7 +20,7 @@ from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.store import jobs
 from agentkernel_server.store.base import StaleSessionError, Store, resolve, retryable_error
 from agentkernel_server.store.migrations import migrate
-from agentkernel_server.store.sqlite import bulk_rows, erasure
+from agentkernel_server.store.sqlite import bulk_rows, erasure, large_rows
 from agentkernel_server.store.sqlite.erasure import Eraser
 from agentkernel_server.store.sqlite.file_writer import SessionFileWriter
 from agentkernel_server.store.sqlite.slices import Slices, run_all
@@ -104,7 +104,10 @@ def apply(connection: sqlite3.Connection, transactions: list[Transaction]) -> No
             if (fence := transaction.fence) is not None and execute(fence[0], fence[1]).rowcount != 1:
                 raise StaleSessionError("another process has changed this session")
             for sql, values, _ in transaction.statements:
-                execute(sql, values)
+                if large_rows.is_large(sql, values):
+                    large_rows.insert(connection, sql, values)
+                else:
+                    execute(sql, values)
         execute("COMMIT")
     finally:
         connection.rollback()
@@ -190,6 +193,7 @@ class SqliteStore(Store):
             for tenant, work, waiters in batch:
                 if not isinstance(work, Transaction):
                     self._run_slice(tenant, work, waiters)
+            job = work = batch = None  # type: ignore[assignment]  # Frees large rows before the wait for more work.
         self.files.write_outdated_summaries()
         self.eraser.stop()
         self._connection.close()
