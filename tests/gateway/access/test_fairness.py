@@ -74,7 +74,9 @@ async def test_a_tenants_priority_costs_another_at_most_eight_turns_at_a_limit(n
     for _ in range(20):
         await loud.session().begin("loud", priority=1000)
     run_id = await quiet.begin("quiet")
-    await quiet.call("session.get")
+    # The call reads its tenant's budgets before it queues. Reads are answered in order, so this one ends after that.
+    for _ in range(2):
+        await quiet.call("budget.get", account="any")
     gate.open()
     await quiet.end_of(run_id)
     assert [request.turns[0].text for request in model.requests[:11]] == ["loud"] * 10 + ["quiet"]

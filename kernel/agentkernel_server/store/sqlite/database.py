@@ -6,7 +6,6 @@ Work that grows with a session is a generator. The thread runs it one slice at a
 import asyncio
 import contextlib
 import errno
-import queue
 import sqlite3
 import threading
 import time
@@ -23,6 +22,7 @@ from agentkernel_server.store.migrations import migrate
 from agentkernel_server.store.sqlite import bulk_rows, erasure, large_rows
 from agentkernel_server.store.sqlite.erasure import Eraser
 from agentkernel_server.store.sqlite.file_writer import SessionFileWriter
+from agentkernel_server.store.sqlite.job_queue import JobQueue
 from agentkernel_server.store.sqlite.slices import Slices, run_all
 from agentkernel_server.store.transaction import MessageCopy, SessionTransaction, Transaction
 from agentkernel_server.util.fair_queue import SHARE_BYTES, FairQueue
@@ -121,7 +121,7 @@ class SqliteStore(Store):
         self.data_dir: Path = data_dir
         self.session_files = session_files
         self._connection = connect(data_dir)
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._jobs: JobQueue[_Job] = JobQueue()
         self._backlog: FairQueue[_Job] = FairQueue(_size_of)
         """Only the writer thread uses this."""
         self._loop = asyncio.get_running_loop()
@@ -140,7 +140,7 @@ class SqliteStore(Store):
     async def aclose(self) -> None:
         for reader in self._readers:
             await reader.close()
-        self._jobs.put(None)
+        self._jobs.close()
         await asyncio.to_thread(self._thread.join)
 
     async def fetch(self, sql: str, *values: Any, scan: bool = False) -> list[Any]:
@@ -183,10 +183,9 @@ class SqliteStore(Store):
     def _work(self) -> None:
         is_open = True
         while is_open or self._backlog:
-            while is_open and not (self._backlog and self._jobs.empty()):
-                if (job := self._jobs.get()) is None:
-                    is_open = False
-                else:
+            while is_open and not (self._backlog and self._jobs.groups.empty()):
+                is_open = (group := self._jobs.groups.get()) is not None
+                for job in group or ():
                     self._backlog.add(job.tenant, job)
             batch = self._backlog.next_batch()
             self._commit_together([(work, waiters) for _, work, waiters in batch if isinstance(work, Transaction)])
