@@ -15,7 +15,7 @@ _MAX_HOLD_SECONDS = 0.003
 
 
 class JobQueue(Generic[T]):
-    """Holds jobs back while the loop keeps adding more. No timer is involved, so an idle loop passes them on at once."""
+    """Holds jobs back while the loop keeps adding more. There is no timer, so an idle loop passes them on at once."""
 
     def __init__(self) -> None:
         self.groups: queue.SimpleQueue[list[T] | None] = queue.SimpleQueue()
