@@ -3,7 +3,11 @@
 import asyncio
 from collections.abc import Callable
 
+import structlog
+
 from agentkernel_server.util.byte_budget import ByteBudget
+
+log = structlog.get_logger()
 
 TOO_SLOW = "A large upload arrived too slowly while others waited for memory; send it again."
 _MIN_BYTES_PER_SECOND = 50_000
@@ -29,6 +33,7 @@ class Upload:
             for _ in range(10):
                 await asyncio.sleep(self._check_seconds / 10)
             if self._budget.has_waiters and self.new_bytes < _MIN_BYTES_PER_SECOND * self._check_seconds:
+                log.warning("stopped a slow upload, since others wait for memory", tenant=self.reservation.tenant)
                 return self._on_too_slow()
 
     def note_complete(self) -> None:

@@ -9,6 +9,8 @@ import contextlib
 import time
 from collections.abc import AsyncIterator, Callable
 
+import structlog
+
 from agentkernel_server.errors import KernelError
 from agentkernel_server.settings import Settings
 from agentkernel_server.store.base import reading_tenant
@@ -16,9 +18,12 @@ from agentkernel_server.util import process_memory
 from agentkernel_server.util.byte_budget import ByteBudget, Reservation
 from agentkernel_server.util.clock import now_ms, wall_ms
 
+log = structlog.get_logger()
+
 # Besides the frame itself and its parsed form, which exist before a command is admitted.
 _COPIES_OF_FRAME = 6
-_COPIES_OF_ROW = 3
+# One emoji makes Python store a whole text in four bytes a character.
+_COPIES_OF_ROW = 6
 _UNLOAD_ABOVE = 0.5
 _REFUSE_ABOVE = 0.8
 _MAX_RECEIVING_SHARE = 512 << 20
@@ -84,6 +89,10 @@ class Memory:
                 return
             self._refused_at[reservation.tenant] = time.monotonic()
             if time.monotonic() > deadline:
+                used = process_memory.used_bytes()
+                log.warning(
+                    "refused large work for lack of memory", tenant=reservation.tenant, used=used, limit=self.limit
+                )
                 fix = "send the command again later, or give the kernel more memory"
                 message = f"The kernel has too little memory left for {reservation.size} bytes of data; {fix}."
                 raise KernelError("overloaded", message, retryable=True)

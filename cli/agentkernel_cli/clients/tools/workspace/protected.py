@@ -23,7 +23,7 @@ DEFAULT_DATA_DIR = ".aicore"
 DATA_FILES = ("kernel.db", "kernel.lock")
 SECRET_SETTINGS = ("api_key", "base_url", "database_url", "profiles", "redis_url", "secret_key", "token")
 SETTING = re.compile(
-    "|".join(SECRET_SETTINGS) + r"|(allow|comm_log|local|log|max|provider|tls)_\w+|\w+_seconds|addr|console"
+    "|".join(SECRET_SETTINGS) + r"|(allow|comm_log|local|log|max|memory|provider|tls)_\w+|\w+_seconds|addr|console"
     "|context_window_tokens|data_dir|embedded_model|model|no_auth|profile|protocol|session_files|system_prompt|tool_grace"
 )
 _CONFIG = "config.toml"
