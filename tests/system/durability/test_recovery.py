@@ -221,9 +221,12 @@ async def test_a_reused_session_id_continues_the_sequence_numbers_after_a_crash(
         pytest.param(None, id="missing"),
     ],
 )
+@pytest.mark.parametrize("last_line", ["short", "large"])
 @pytest.mark.single_node
-async def test_the_files_catch_up_with_no_repeated_or_torn_line(kernel, session, join, damage):
+async def test_the_files_catch_up_with_no_repeated_or_torn_line(kernel, session, join, damage, last_line):
     await session.send("Line one\nand 🙂 two")
+    if last_line == "large":
+        await session.insert("user", "and 🙂 two " * 60_000)
     kernel.fault = partial(wrapper.die_at_commit, FORKS.RawValue("i", 1), committed=True)
     await kernel.crash_and_restart()
     doomed = await join()

@@ -13,7 +13,7 @@ import sqlite3
 import sys
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -115,8 +115,8 @@ def _catch_up(database: sqlite3.Connection, path: Path, row: SessionRow, progres
         file.seek(kept_size)
         is_complete = True
         with contextlib.closing(_lines(database, path.name, row, through, "ASC")) as lines:
-            for at, line in lines:
-                file.write(line)
+            for at, _, parts in lines:
+                file.writelines(parts)
                 through = at
                 if time.monotonic() > deadline:
                     is_complete = False
@@ -135,23 +135,37 @@ def _correct_start(
     """Finds the last line that fits in the file. If the file has the same bytes there, all up to that line is kept."""
     end = row.messages_bytes if name == MESSAGES else row.events_bytes
     if 0 < size <= end:
-        for at, line in _lines(database, name, row, 0, "DESC"):
+        for at, length, parts in _lines(database, name, row, 0, "DESC"):
             if end <= size:
-                file.seek(end - len(line))
-                return (end, at) if file.read(len(line)) == line else (0, 0)
-            end -= len(line)
+                file.seek(end - length)
+                return (end, at) if all(file.read(len(part)) == part for part in parts) else (0, 0)
+            end -= length
     return 0, 0
 
 
 def _lines(
     database: sqlite3.Connection, name: str, row: SessionRow, after: int, direction: str
-) -> Generator[tuple[int, bytes], None, None]:
+) -> Generator[tuple[int, int, Iterable[bytes]], None, None]:
+    """Yields each line's position, length and bytes. A large line is read in parts, to save memory."""
     table, order = _LOGS[name]
     start = message_line_start(row.session_id) if name == MESSAGES else b"{"
-    query = f"SELECT {order}, body FROM {table} WHERE session_key = ? AND {order} > ? ORDER BY {order} {direction}"
+    query = (
+        f"SELECT {order}, rowid, length(body), CASE WHEN length(body) <= {LARGE_BYTES} THEN body END FROM {table} "
+        f"WHERE session_key = ? AND {order} > ? ORDER BY {order} {direction}"
+    )
     with contextlib.closing(database.execute(query, (row.session_key, after))) as rows:
-        for at, body in rows:
-            yield at, start + body[1:] + b"\n"
+        for at, rowid, length, body in rows:
+            parts = _large_line(database, table, rowid, start) if body is None else (start + body[1:] + b"\n",)
+            yield at, len(start) + length, parts
+
+
+def _large_line(database: sqlite3.Connection, table: str, rowid: int, start: bytes) -> Iterator[bytes]:
+    yield start
+    with database.blobopen(table, "body", rowid, readonly=True) as blob:
+        blob.seek(1)
+        while part := blob.read(LARGE_BYTES):
+            yield part
+    yield b"\n"
 
 
 def encode_summary(database: sqlite3.Connection, row: SessionRow) -> bytes:

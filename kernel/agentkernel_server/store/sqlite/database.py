@@ -184,18 +184,27 @@ class SqliteStore(Store):
         is_open = True
         while is_open or self._backlog:
             while is_open and not (self._backlog and self._jobs.groups.empty()):
-                is_open = (group := self._jobs.groups.get()) is not None
-                for job in group or ():
-                    self._backlog.add(job.tenant, job)
-            batch = self._backlog.next_batch()
-            self._commit_together([(work, waiters) for _, work, waiters in batch if isinstance(work, Transaction)])
-            for tenant, work, waiters in batch:
-                if not isinstance(work, Transaction):
-                    self._run_slice(tenant, work, waiters)
-            job = work = batch = None  # type: ignore[assignment]  # Frees large rows before the wait for more work.
+                is_open = self._take_jobs()
+            self._run_batch()
         self.files.write_outdated_summaries()
         self.eraser.stop()
         self._connection.close()
+
+    # These two are methods so that no local variable keeps large rows alive while the thread waits.
+
+    def _take_jobs(self) -> bool:
+        """Waits for more jobs. Returns False once the store is closing."""
+        group = self._jobs.groups.get()
+        for job in group or ():
+            self._backlog.add(job.tenant, job)
+        return group is not None
+
+    def _run_batch(self) -> None:
+        batch = self._backlog.next_batch()
+        self._commit_together([(work, waiters) for _, work, waiters in batch if isinstance(work, Transaction)])
+        for tenant, work, waiters in batch:
+            if not isinstance(work, Transaction):
+                self._run_slice(tenant, work, waiters)
 
     def _run_slice(self, tenant: str, work: Slices[Any], waiters: list[asyncio.Future[Any]]) -> None:
         try:
