@@ -1,3 +1,3 @@
 """The AgentKernel server. Only `agentkernel_server.testing` is a public Python interface."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

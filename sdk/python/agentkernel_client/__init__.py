@@ -9,7 +9,7 @@ from agentkernel_client._runs import Result, Run
 from agentkernel_client._tools.calls import ToolCall, ToolResult
 from agentkernel_client._tools.definitions import Tool
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Blocked",
     "Client",
