@@ -41,3 +41,9 @@ def venv(tmp_path):
     uv("venv", "--no-project", "--python", sys.executable, folder)
     yield folder
     shutil.rmtree(folder)
+
+
+@pytest.fixture
+def away_from_the_checkout(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONPATH", raising=False)

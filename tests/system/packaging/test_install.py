@@ -1,30 +1,16 @@
 """Each kind of install, in a new environment outside the checkout, run from another folder."""
 
 import sys
-from pathlib import Path
 
 import httpx
 import pytest
 
 from agentkernel_server import __version__
-from tests.system.packaging.tools import CONSTRAINTS, PACKAGES, ROOT, install, run
+from tests.system.packaging.tools import CONSTRAINTS, ROOT, install, installed_command, run
 from tests.system.real_model.round_trip import check_tool_round_trip
 from tests.system.real_model.servers import EMBEDDED_MODEL, default_gguf
 
-pytestmark = pytest.mark.timeout(600)
-
-
-@pytest.fixture(autouse=True)
-def away_from_the_checkout(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("PYTHONPATH", raising=False)
-
-
-def installed_command(venv):
-    for package in PACKAGES:
-        location = run(venv / "bin/python", "-c", f"import {package}; print({package}.__file__)")
-        assert Path(location.strip()).is_relative_to(venv)
-    return [venv / "bin/agentkernel"]
+pytestmark = [pytest.mark.timeout(600), pytest.mark.usefixtures("away_from_the_checkout")]
 
 
 @pytest.mark.real_model

@@ -25,3 +25,10 @@ def uv(*arguments):
 def install(venv, *requirements):
     # uv splits the value of --constraint at spaces, which a URL has none of.
     uv("pip", "install", "--python", venv, "--constraint", CONSTRAINTS.as_uri(), *requirements)
+
+
+def installed_command(venv):
+    for package in PACKAGES:
+        location = run(venv / "bin/python", "-c", f"import {package}; print({package}.__file__)")
+        assert Path(location.strip()).is_relative_to(venv)
+    return [venv / "bin/agentkernel"]
