@@ -72,7 +72,8 @@ async def test_each_step_shows_what_the_page_says(new_kernel, model, tmp_path, t
                 await ui.click("Approve")
                 await expect(ui.chat).to_contain_text("I have refunded order 1002.")
     assert refunded_orders(tmp_path) == [1001, 1002]
-    assert [error for error in ui.errors if "ERR_INCOMPLETE_CHUNKED" not in error] == []
+    # The browser logs each request that the kill cut short.
+    assert [error for error in ui.errors if "net::ERR_" not in error] == []
 
 
 @pytest.mark.long
