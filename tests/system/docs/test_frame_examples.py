@@ -41,7 +41,9 @@ async def test_every_example_in_the_docs_happens_as_written(new_kernel, connect,
         assert all(frame.get("success", True) or '"code"' in "".join(lines) for frame in client.frames)
 
 
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{page.name}" for page in sorted((ROOT / "docs").glob("*.md")))])
+@pytest.mark.parametrize(
+    "page", [str(page.relative_to(ROOT)) for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])]
+)
 def test_every_link_in_a_page_leads_to_a_file_and_to_its_heading(page):
     text = re.sub(r"```.*?```|`[^`\n]*`", "", (ROOT / page).read_text(), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)
