@@ -12,7 +12,7 @@ from agentkernel_server.store.sqlite import database
         (["PRAGMA max_page_count = 1", "INSERT INTO chores VALUES (zeroblob(100000))"], "has space"),
         (["PRAGMA query_only = 1", "DELETE FROM chores"], "can be written"),
         (["SELECT zeroblob(3000000000)"], "send less"),
-        (["SELECT 1" + " + 1" * 2000], "report it"),
+        (["SELECT no_such_column FROM chores"], "report it"),
         (["INSERT INTO chores SELECT * FROM chores"], "report it"),
     ],
 )
