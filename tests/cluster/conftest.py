@@ -5,7 +5,10 @@ import itertools
 import pytest
 
 pytest.register_assert_rewrite(
-    "tests.system.durability.checks", "tests.system.durability.scenarios", "tests.store.test_format_1"
+    "tests.system.durability.checks",
+    "tests.system.durability.scenarios",
+    "tests.store.test_format_1",
+    "tests.store.test_format_2",
 )
 
 from tests.harness import Session  # noqa: E402
