@@ -4,6 +4,7 @@
 
 import json
 
+from agentkernel_server.store.rows import SessionRef
 from tests.gateway.access.guard import bearer, files_with, new_token, only_sentence
 from tests.gateway.access.provider_secrets import (
     FORMAT_1,
@@ -35,6 +36,9 @@ async def test_secrets_are_moved_only_when_the_last_old_node_has_left(new_cluste
     assert (await agentkernel("export", tmp_path / "out", *cluster.where)).returncode == 0
     assert files_with(tmp_path / "out", MARK) == []
     assert "upgrade them first" in only_sentence(await agentkernel("import", FORMAT_1, *cluster.where))
+    # The old node owns this session and would ignore the field, so the command must not be forwarded.
+    query(url, "INSERT INTO leases (tree, node_id) VALUES ($1, 'node_old')", SessionRef("default", "s").tree)
+    assert (await client.refused("session.update", "s", hooks={"input": "mask"}))["code"] == "conflict"
 
     query(url, "DELETE FROM nodes WHERE node_id = 'node_old'")
     await eventually(lambda: not query(url, "SELECT 1 FROM chores WHERE name LIKE 'move_provider_secrets%'"))

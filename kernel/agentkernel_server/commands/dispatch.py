@@ -6,7 +6,7 @@ from typing import get_args
 
 from agentkernel_protocol.base import Json, Params, Role
 from agentkernel_protocol.commands import Command
-from agentkernel_server.commands import handlers, idempotency, validation, waiting  # noqa: F401 (`handlers` fills HANDLERS)
+from agentkernel_server.commands import handlers, idempotency, old_nodes, validation, waiting  # noqa: F401 (fills HANDLERS)
 from agentkernel_server.commands.handler_table import HANDLERS
 from agentkernel_server.commands.request import Request
 from agentkernel_server.commands.users import access
@@ -30,6 +30,7 @@ def parse(request: Request, command: Command, frame: Json) -> Params:
     params, request.warnings = validation.params_of(command, frame)
     if vars(params).get("hooks"):
         request.services.hooks.note_tenant(request.client.tenant)
+    old_nodes.check(request, params)
     return params
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 from agentkernel_server.core.state.tool import Tool
-from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.options import Refusal
@@ -72,10 +71,6 @@ class Services:
     @property
     def has_format_1_nodes(self) -> bool:
         return self.database.has_format_1_nodes
-
-    def check_all_nodes_upgraded(self, feature: str) -> None:
-        if self.has_format_1_nodes:
-            raise KernelError("conflict", f"A node of the first release cannot handle {feature}; upgrade every node.")
 
     new_id = staticmethod(new_id)
 

@@ -22,7 +22,6 @@ _MAX_PAGE = 1000
 
 @handles("agent.put")
 async def put(request: Request, params: AgentPut) -> Json:
-    request.services.check_all_nodes_upgraded("an agent")
     if re.search(r"@[0-9]+$", params.name):
         raise KernelError("invalid_request", "name ends like NAME@VERSION, which means a version; choose another name.")
     tool_globs.check_choices(params.shared_tools or ())

@@ -49,7 +49,6 @@ async def decide(request: Request, params: Decision) -> Json:
 
 async def _check_input(request: Request, approval: Approval, tool_input: Json, *, approve: bool) -> None:
     services = request.services
-    services.check_all_nodes_upgraded("a changed input")
     if not approve:
         raise KernelError("invalid_request", "A denied call does not run; leave out input, or set approve to true.")
     if number := first_inexact_number(request.data.decode(errors="replace")):

@@ -132,8 +132,6 @@ async def revert(request: Request, params: wire.Revert) -> Json:
 
 @handles("context.configure")
 async def configure(request: Request, params: wire.Configure) -> Json:
-    if params.on_pause == "summarize" or params.keep is not None or params.instructions:
-        request.services.check_all_nodes_upgraded("a summary by the kernel")
     check_pausing(request, params, request.session.state.effective)
     async with request.session.change() as change:
         settings = change.state.settings

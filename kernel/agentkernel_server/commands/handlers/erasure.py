@@ -15,7 +15,6 @@ _MAX_FILTERS = 100
 
 @handles("session.message.redact")
 async def redact(request: Request, params: Redact) -> Json:
-    request.services.check_all_nodes_upgraded("a redaction")
     apply, drops_summary = await redaction.prepare(request.session, params.message_id)
     answer = {"session_id": request.session_id, "message_id": params.message_id, "summary_dropped": drops_summary}
     async with request.session.change() as change:
@@ -26,7 +25,6 @@ async def redact(request: Request, params: Redact) -> Json:
 @handles("session.purge")
 async def purge(request: Request, params: Purge) -> None:
     services, tenant = request.services, request.client.tenant
-    services.check_all_nodes_upgraded("a purge")
     if not params.permanent:
         raise KernelError("invalid_request", "A purge cannot be undone; send permanent: true.")
     # An empty filter is most likely a variable that was never set, and ignoring it would delete more than was meant.

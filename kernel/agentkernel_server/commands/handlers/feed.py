@@ -20,7 +20,6 @@ _LOOK_SECONDS = 0.25
 @handles("feed.pull")
 async def pull(request: Request, params: FeedQuery) -> Json | None:
     services, tenant = request.services, request.client.tenant
-    services.check_all_nodes_upgraded("the feed")
     after = None
     if params.cursor == "now":
         after = await feed.last_position(services.database, tenant)

@@ -14,7 +14,6 @@ _MAX_HOOKS_PER_CONNECTION = 256
 
 @handles("hook.register")
 async def register(request: Request, params: HookRegister) -> Json:
-    request.services.check_all_nodes_upgraded("a hook")
     if len(request.services.executors.hooks_of(request.client) - {params.name}) >= _MAX_HOOKS_PER_CONNECTION:
         message = f"This connection already serves {_MAX_HOOKS_PER_CONNECTION} hooks; unregister one."
         raise KernelError("limit_exceeded", message)

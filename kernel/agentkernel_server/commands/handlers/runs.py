@@ -28,8 +28,6 @@ async def send(request: Request, params: Send | Retry) -> None:
     if misplaced := {"hooks", "retention_days"} & set(params.model_extra or ()):
         message = f"{min(misplaced)} is not an option of one run; set it with session.update, or in an agent."
         raise KernelError("invalid_request", message)
-    if request.client.is_http:
-        request.services.check_all_nodes_upgraded("a run that is started over HTTP")
     receipt = await idempotency.look_up(request, params, params.idempotency_key)
     if receipt.earlier_answer is not None:
         run = await _find(request, receipt.earlier_answer["run_id"])

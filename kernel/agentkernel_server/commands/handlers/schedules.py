@@ -15,7 +15,7 @@ from agentkernel_server.model import timing
 from agentkernel_server.runtime.hooks.content import emptied_error
 from agentkernel_server.runtime.hooks.screening import subject_of
 from agentkernel_server.runtime.sessions.loading import load_agents
-from agentkernel_server.runtime.sessions.send import check_billing
+from agentkernel_server.runtime.sessions.send import check_account
 from agentkernel_server.store.background import schedules
 from agentkernel_server.store.rows import SessionRef
 from agentkernel_server.util.clock import now_ms
@@ -26,13 +26,12 @@ _MAX_PAGE = 1000
 @handles("schedule.put")
 async def put(request: Request, params: SchedulePut) -> Json | None:
     services, tenant = request.services, request.client.tenant
-    services.check_all_nodes_upgraded("a schedule")
     session_id = session_id_of(params.session_id) or ("" if params.agent else request.session_id)
     if bool(session_id) == bool(params.agent):
         raise KernelError("invalid_request", "A schedule needs either session_id or agent; give one of the two.")
     if not params.message.strip():
         raise KernelError("invalid_request", "message is empty; give some text.")
-    check_billing(services, params.account, None)
+    check_account(params.account)
     timing.first_time(params.at, params.cron, params.timezone, now_ms())
     fields = params.model_dump(exclude={"name"}) | {"session_id": session_id or None}
 

@@ -20,7 +20,7 @@ from agentkernel_server.model import tool_globs
 from agentkernel_server.runtime.background import deletion_worker
 from agentkernel_server.runtime.hooks.content import emptied_error
 from agentkernel_server.runtime.sessions import child_agents, lifecycle, past_steps
-from agentkernel_server.runtime.sessions.send import check_billing, chosen_agent, limits_of
+from agentkernel_server.runtime.sessions.send import check_account, chosen_agent, limits_of
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store.background import schedules
 from agentkernel_server.store.rows import SessionRef
@@ -45,9 +45,7 @@ async def insert(request: Request, params: Insert) -> Json:
 @handles("session.update")
 async def update(request: Request, params: Update) -> Json:
     tool_globs.check_choices(params.shared_tools or ())
-    check_billing(request.services, params.account, params.limits)
-    if params.hooks or params.retention_days:
-        request.services.check_all_nodes_upgraded("hooks or retention_days")
+    check_account(params.account)
     agent = await chosen_agent(request.session, params)
 
     def write(change: Change) -> Json:
@@ -101,8 +99,6 @@ async def fork(request: Request, params: Fork) -> Json:
         raise KernelError("invalid_request", "new_session_id must not be empty.")
     if params.through_message_id and (params.run_id or params.step):
         raise KernelError("invalid_request", "A fork ends at a message or at a step; leave out one of the two.")
-    if params.temporary:
-        request.services.check_all_nodes_upgraded("a temporary fork")
     # Checked before locking: an existing target could be the source's child agent, which must be locked second.
     if (await request.services.queries.session_row(SessionRef(request.client.tenant, new_id))).epoch:
         raise lifecycle.fork_target_exists()

@@ -21,7 +21,6 @@ _MAX_PAGE = 1000
 
 async def _open_store(request: Request) -> int:
     """Returns the session's key."""
-    request.services.check_all_nodes_upgraded("a session's store")
     await a2a_migration.move_if_due(request.session)
     return request.session.state.row.session_key
 

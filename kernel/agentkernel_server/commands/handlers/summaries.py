@@ -32,7 +32,6 @@ def check_pausing(request: Request, given: Configure, present: SessionSettings) 
 @handles("context.summarize")
 async def summarize(request: Request, params: Summarize) -> Json | None:
     session, services, tenant = request.session, request.services, request.client.tenant
-    services.check_all_nodes_upgraded("a summary by the kernel")
     # A paused run waits for this summary, so the summary is part of that run. Any other run has nothing to do with it.
     run = session.state.active if session.state.active and session.state.active.phase == "paused" else None
     await session.refresh_agent()

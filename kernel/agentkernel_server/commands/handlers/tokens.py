@@ -9,7 +9,7 @@ from agentkernel_server.commands.request import Request
 from agentkernel_server.commands.validation import session_id_of
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.users import User
-from agentkernel_server.runtime.sessions.send import check_billing
+from agentkernel_server.runtime.sessions.send import check_account
 from agentkernel_server.store import tokens
 from agentkernel_server.util.clock import now_ms
 from agentkernel_server.util.ids import new_id
@@ -24,7 +24,6 @@ async def issue(request: Request, params: TokenIssue) -> Json:
     if issuer is None or issuer is tokens.ANONYMOUS:
         fix = "run `agentkernel token create`, and connect with that token"
         raise KernelError("forbidden", f"Tokens are off, so every client may do everything; {fix}.")
-    services.check_all_nodes_upgraded("a token for an end user")
     session_id = session_id_of(params.session_id, "payload.session_id")
     prefix = session_id_of(params.session_prefix, "session_prefix")
     if bool(session_id) == bool(prefix):
@@ -33,7 +32,7 @@ async def issue(request: Request, params: TokenIssue) -> Json:
         raise KernelError("invalid_request", "session_prefix must end in / or :, or user/1 would also cover user/12.")
     if len(orjson.dumps(params.metadata)) > _MAX_METADATA_BYTES:
         raise KernelError("limit_exceeded", "metadata is larger than 64 KiB; keep ids in it, and look up the rest.")
-    check_billing(services, params.account, None)
+    check_account(params.account)
     await services.agents.get(issuer.tenant, params.agent, None)
     user = User(
         new_id("usr"),

@@ -120,7 +120,6 @@ async def progress(request: Request, params: CallProgress) -> Json:
 async def detach(request: Request, params: CallDetach) -> Json:
     call = await _find(request, params.call_id)
     if call.state not in ("detached", "settled"):
-        request.services.check_all_nodes_upgraded("a detached call")
         tool_calls.check_may_detach(request.services, call, request.client, params.claim_id)
         async with request.session.change() as change:
             tool_calls.detach(change, call, request.client, params.timeout_ms)
@@ -129,7 +128,6 @@ async def detach(request: Request, params: CallDetach) -> Json:
 
 @handles("tool.call.list")
 async def list_open(request: Request, params: CallQuery) -> Json:
-    request.services.check_all_nodes_upgraded("tool.call.list")
     if (cursor := _CURSOR.fullmatch(params.cursor or "0.")) is None:
         raise KernelError("invalid_request", "cursor is not from tool.call.list; pass its next_cursor unchanged.")
     session_key = request.session.state.row.session_key if request.session_id else None

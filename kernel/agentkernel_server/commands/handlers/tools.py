@@ -27,8 +27,6 @@ async def register(request: Request, params: ToolRegister) -> Json:
         raise KernelError("invalid_request", "An external tool belongs to a session; give the command a session_id.")
     if not params.external:
         request.check_has_connection("A tool that is not external")
-    if params.external or params.max_result_tokens:
-        request.services.check_all_nodes_upgraded("external or max_result_tokens")
     tool = Tool.registered(params, shared=not request.session_id)
     tool.client_id = tool.client_id or request.client.connection_id
     tool.spec.schema = await request.services.schemas.usable_tool_schema(request.client.tenant, tool.spec.schema)

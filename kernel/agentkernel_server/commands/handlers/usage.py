@@ -72,7 +72,6 @@ def _time_ms(name: str, text: str | None, default: int) -> int:
 
 @handles("budget.set")
 async def set_budget(request: Request, params: wire.BudgetSet) -> Json:
-    request.services.check_all_nodes_upgraded("a budget")
     if params.max_cost_usd is None and params.max_tokens is None:
         message = "A budget needs max_cost_usd or max_tokens; add one, or remove the budget with budget.delete."
         raise KernelError("invalid_request", message)

@@ -23,7 +23,6 @@ from agentkernel_server.model.messages import ToolSpec
 from agentkernel_server.model.users import User
 from agentkernel_server.runtime.hooks.content import screened_input
 from agentkernel_server.runtime.hooks.screening import Screening, subject_of
-from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.sessions import attachments, child_agents
 from agentkernel_server.runtime.sessions.loading import load_run_provider
 from agentkernel_server.runtime.sessions.rewind import apply_rewind, prepare_retry, rewind_to
@@ -52,7 +51,7 @@ async def accept(
     state = session.state
     busy = given.if_busy if state.runs else None
     _check_busy(session, given, busy)
-    check_billing(session.services, given.account, given.limits)
+    check_account(given.account)
     rewind = await rewind_to(session, given.from_message_id) if given.from_message_id else None
     retried = None
     if isinstance(given, Retry):
@@ -69,8 +68,6 @@ async def accept(
     checked = state if busy == "steer" else draft
     provider = await session.resolve_provider(checked)
     content = attachments.user_content(given, provider) if isinstance(given, Send) else None
-    if isinstance(given, Send) and given.videos:
-        session.services.check_all_nodes_upgraded("video")
     if content is not None:
         steered = state.runs[0] if busy == "steer" else None
         of_new_run = hooks.of_agent("input", draft, draft.linked_agent)
@@ -116,7 +113,6 @@ async def chosen_agent(session: Session, given: Send | Update) -> AgentDefinitio
         if given.agent_version:
             raise KernelError("invalid_request", "agent_version needs agent; name the agent too.")
         return None
-    session.services.check_all_nodes_upgraded("an agent")
     return await session.services.agents.get(session.address.tenant, given.agent, given.agent_version)
 
 
@@ -140,7 +136,6 @@ async def _draft(
     if isinstance(given, Send) and given.agent is not None:
         agent_choice.link(draft, agent, pinned=bool(given.agent_version))
     if has_options:
-        services.check_all_nodes_upgraded("a run's own provider or shared_tools")
         tool_globs.check_choices(given.shared_tools or ())
         options = Run("", 0, "", shared_tools=given.shared_tools)
         options.provider = (
@@ -152,11 +147,9 @@ async def _draft(
     return draft
 
 
-def check_billing(services: Services, account: str | None, limits: Limits | None) -> None:
+def check_account(account: str | None) -> None:
     if account == DEFAULT_ACCOUNT:
         raise KernelError("invalid_request", "The account * stands for every account in budget.set; choose another id.")
-    if account or (limits and limits.max_cost_usd):
-        services.check_all_nodes_upgraded("an account" if account else "max_cost_usd")
 
 
 def limits_of(given: Limits | None) -> Json:
@@ -200,7 +193,6 @@ async def _run_tools(session: Session, given: Send | Retry) -> list[Json]:
             "limit_exceeded", f"tools is larger than {_MAX_TOOL_BYTES >> 10} KiB; send fewer or shorter ones."
         )
     for each in given.tools:
-        services.check_all_nodes_upgraded("a run's own tools")
         schema = await services.schemas.usable_tool_schema(
             session.address.tenant, each.parameters or {"type": "object"}
         )
