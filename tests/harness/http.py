@@ -28,7 +28,7 @@ class Http(httpx.AsyncClient):
         async with self.stream(method, path, **options) as response:
             assert response.status_code == 200, await response.aread()
             assert response.headers["content-type"].startswith("text/event-stream")
-            async with contextlib.aclosing(_events(response)) as events:
+            async with contextlib.aclosing(events_of(response)) as events:
                 yield events
 
     def follow(self, session_id, **options):
@@ -39,7 +39,7 @@ class Http(httpx.AsyncClient):
         return self.sse("POST", "/v1/commands/session.send", json=body, headers=SSE)
 
 
-async def _events(response):
+async def events_of(response):
     rest = b""
     async for data in response.aiter_raw():
         *blocks, rest = (rest + data).split(b"\n\n")

@@ -25,14 +25,19 @@ def purpose_of(request):
     return "summary" if "The transcript ends here" in request.turns[-1].text else "step"
 
 
-def with_unique_counts(responder):
-    """Gives each reply its own number of output tokens, so that an exact record can match only one request."""
-    numbers = itertools.count(100)
+def with_unique_counts(responder, key=lambda request: None):
+    """Gives each reply its own number of output tokens, so that an exact record can match only one request.
+
+    Requests with different values of `key` are counted apart.
+    """
+    numbers = defaultdict(lambda: itertools.count(100))
 
     def respond(request):
         reply = responder(request)
         reply = Reply(reply) if isinstance(reply, str) else reply
-        return dataclasses.replace(reply, output_tokens=next(numbers)) if isinstance(reply, Reply) else reply
+        if not isinstance(reply, Reply):
+            return reply
+        return dataclasses.replace(reply, output_tokens=next(numbers[key(request)]))
 
     return respond
 

@@ -37,6 +37,10 @@ class BalancedCluster(Cluster):
         return self.proxy.url
 
     @property
+    def http_url(self):
+        return self.proxy.http_url
+
+    @property
     def faults(self):
         """The faults that chaos may inject, by name. Each function returns after undoing its fault."""
         return {

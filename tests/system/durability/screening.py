@@ -63,8 +63,8 @@ class Watched(Backend):
 class Masker(Watched):
     """Serves the hook `mask`. It drops its connection instead of answering when `drops_at` requests have arrived."""
 
-    def __init__(self, deployment):
-        super().__init__(deployment)
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
         self.drops_at = 0
         self.requests = 0
 

@@ -11,8 +11,6 @@ import agentkernel_server.cluster.node
 import agentkernel_server.providers.http.pool  # noqa: F401 (or each kernel would import it at its first model call)
 from agentkernel_cli.admin import serve as command
 from agentkernel_protocol.commands import COMMANDS
-from agentkernel_server.core import delivery
-from agentkernel_server.core.billing import records
 from agentkernel_server.providers.config.resolved import ProfileSettings
 from agentkernel_server.runtime.background import scheduler
 from agentkernel_server.runtime.model_calls import model_call
@@ -126,30 +124,6 @@ def fail_the_first_load():
         return await load(self, address)
 
     queries.Queries.session = unreliable_load
-
-
-def forget_claims():
-    """Breaks the claim rule: a claimed call whose executor went away is handed over again."""
-    may_hand_over = delivery._may_deliver
-
-    def careless(change, call):
-        if call.state == "claimed" and change.env.executors.holder(call.call_id) is None:
-            call.state, call.claim_id, call.may_have_run = "pending", None, False
-        return may_hand_over(change, call)
-
-    delivery._may_deliver = careless
-
-
-def forget_open_requests():
-    """Breaks the bill: a request that was in progress at a crash gets no record."""
-    close = records.close
-
-    def careless(change, call_id, outcome):
-        if outcome == "interrupted":
-            records.withdraw_request(change, call_id)
-        return close(change, call_id, outcome)
-
-    records.close = careless
 
 
 def fail_every_other_read_of_events():

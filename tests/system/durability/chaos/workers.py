@@ -1,4 +1,4 @@
-"""Executor processes. A tool's side effect is a line in a file, so the effect survives a killed executor."""
+"""Processes that serve the tools and the hook. A tool's side effect is a line in a file, so it survives a kill."""
 
 import asyncio
 import contextlib
@@ -8,10 +8,17 @@ from types import SimpleNamespace
 
 from tests.harness import eventually
 from tests.harness.forks import Forked
-from tests.system.durability.backend import Backend
+from tests.system.durability.backend import DETACH, Backend
+from tests.system.durability.screening import MARK, Masker
 
-TOOLS = {"charge": {"ack": True}, "notify": {}, "look": {"idempotent": True}}
+TOOLS = {"charge": {"ack": True}, "notify": {}, "look": {"idempotent": True}, "ask": {"ack": True}}
 _COUNT = 3
+
+
+class _Worker(Masker):
+    async def _resume(self, client):
+        await Masker._resume(self, client)
+        await Backend._resume(self, client)
 
 
 def _serve(url, ledger_path):
@@ -20,10 +27,12 @@ def _serve(url, ledger_path):
         ledger.write(f"{call['call_id']} {call['tool_name']} {call['input']['for']} {os.getpid()}\n".encode())
         # A kill here is the worst case: the effect has happened, but the kernel has no result.
         await asyncio.sleep(random.uniform(0.05, 0.2))
-        return "done"
+        if call["tool_name"] == "ask":
+            return DETACH
+        return f"done {MARK}" if call["session_metadata"]["screened"] else "done"
 
     async def serve():
-        async with Backend(SimpleNamespace(url=url), TOOLS, run):
+        async with _Worker(SimpleNamespace(url=url), TOOLS, run):
             await asyncio.Future()
 
     with open(ledger_path, "ab", buffering=0) as ledger:

@@ -5,7 +5,8 @@ from collections import defaultdict
 
 from agentkernel_server.testing import Call, Failure, Gate, Reply
 from tests.system.durability.bill import purpose_of
-from tests.system.durability.workers import TOOLS
+from tests.system.durability.chaos import agents
+from tests.system.durability.screening import MARK
 
 PROFILES = {"chat": "openai", "responses": "openai_responses", "messages": "claude", "native": "ollama"}
 FALLBACK = "spare"
@@ -35,22 +36,24 @@ def write_profiles(data_dir, model):
 
 
 def prompt_for(account):
-    """A system prompt that tells the model who pays, so that the model's count does not rest on the kernel's."""
+    """Tells the model who pays, so that the model's count does not rest on the kernel's."""
     return f"The account is <{account}>."
 
 
 def account_of(request):
-    found = re.search(r"The account is <(.*?)>", request.system)
+    found = re.search(r"The account is <(.*?)>", request.text)
     return found[1] if found else ""
 
 
 class UnreliableModel:
-    """Calls every tool for an input such as `s3-14`, and never finishes its answer to `stall`."""
+    """Calls tools for an input such as `s3-14`, and never finishes its answer to `stall`."""
 
     def __init__(self, rng):
         self._chance = rng
         self.stalls = defaultdict(Gate)
         """Where each account's answer to `stall` stops."""
+        self.screened = set()
+        """The accounts whose answers have the marker that the hook must mask."""
 
     def reply(self, request):
         mishap = self._chance.choices([None, "error", "refusal", "cut", "no usage"], [84, 4, 4, 4, 4])[0]
@@ -58,13 +61,14 @@ class UnreliableModel:
             return Failure(500)
         if mishap == "refusal" and request.model != FALLBACK:
             return Failure(400, "Only the fallback can answer.")
-        last = request.turns[-1]
-        word = last.text.split()[-1] if last.role == "user" and purpose_of(request) == "step" else ""
+        last, account, is_step = request.turns[-1], account_of(request), purpose_of(request) == "step"
+        word = last.text.split()[-1] if last.role == "user" and is_step else ""
+        text = "Some words that take a while"
+        if is_step:
+            text += agents.signature(request) + f" {MARK}" * (account in self.screened)
         return Reply(
-            ["Some ", "words ", self.stalls[account_of(request)]]
-            if word == "stall"
-            else "Some words that take a while",
-            calls=[Call(name, {"for": word}) for name in TOOLS if re.fullmatch(r"s\d+-\d+", word)],
+            ["Some ", "words ", self.stalls[account]] if word == "stall" else text,
+            calls=_calls(request, word),
             delay=0.01,
             cut=mishap == "cut",
             report_usage=mishap != "no usage",
@@ -72,3 +76,14 @@ class UnreliableModel:
             cache_write_tokens=self._chance.randrange(8),
             reasoning_tokens=self._chance.randrange(50),
         )
+
+
+def _calls(request, word):
+    if not (found := re.fullmatch(r"s\d+-(\d+)", word)):
+        return []
+    number = int(found[1])
+    names = ["charge", "notify", "look", *[["ask"], ["pick"], []][number % 3]]
+    calls = [Call(name, {"for": word}) for name in names]
+    if number % 2 == 0 and "agent_handoff" in request.tools:
+        calls.append(Call("agent_handoff", {"agent": agents.partner_of(request)}))
+    return calls

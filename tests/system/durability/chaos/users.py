@@ -6,7 +6,9 @@ import itertools
 from collections import Counter
 
 from tests.harness import Refused
-from tests.system.durability.provider import PROFILES, prompt_for
+from tests.system.durability.chaos.hooks import HOOKS
+from tests.system.durability.chaos.provider import PROFILES, prompt_for
+from tests.system.durability.screening import MARK, MASK
 
 
 class Customer:
@@ -16,12 +18,16 @@ class Customer:
         self.stops = Counter()
         """For each account, how many cancels and deletes were sent."""
 
-    async def open_account(self, session):
-        prompt = prompt_for(session.id)
-        await session.call("session.update", account=session.id)
-        await session.call("system_prompt.set", system_prompt=prompt)
+    async def join_account(self, session, account, **provider):
+        prompt = prompt_for(account)
+        await session.call("session.update", account=account)
+        # A system prompt would hide the agent's.
+        await session.call("context.seed.add", content=prompt, idempotency_key="account")
         await session.call("context.configure", instructions=prompt)
-        await session.call("provider.update", profile=self.rng.choice(list(PROFILES)))
+        await session.call("provider.update", profile=self.rng.choice(list(PROFILES)), **provider)
+
+    async def open_account(self, session):
+        await self.join_account(session, session.id)
         if self.rng.random() < 0.5:
             await session.client.call("budget.set", account=session.id, max_cost_usd=10_000, max_tokens=10**9)
 
@@ -33,26 +39,39 @@ class Customer:
 class User(Customer):
     """Sends one input after another to its session, some as steers or into the queue. Cancels and summarises too."""
 
-    def __init__(self, session, rng, *, summarizes_on_pause):
+    def __init__(self, session, rng, number, publisher, stream):
+        """`number` decides which features the session uses. With a `stream`, the inputs are sent over HTTP."""
         super().__init__(rng)
-        self.session = session
+        self.session, self.stream = session, stream
+        self.agent = {1: "front", 3: "sales"}.get(number % 4)
+        self.is_screened = number % 4 in (1, 2)
         self.acknowledged = {}
-        self._summarizes_on_pause = summarizes_on_pause
+        """The run of each input, by the text that must be stored."""
+        self.min_versions = {}
+        """For each run, the agents' versions that had been acknowledged before its input was sent."""
+        self._publisher = publisher
+        self._summarizes_on_pause = number % 3 == 0
 
     async def talk(self):
         session = self.session
         texts = (f"{session.id}-{n}" for n in itertools.count())
         await self.open_account(session)
+        await session.call("session.update", metadata={"screened": self.is_screened})
+        if self.agent:
+            await session.call("session.update", agent=self.agent)
+        elif self.is_screened:
+            await session.call("session.update", hooks=HOOKS)
+        await session.register("pick", external=True)
         # Both keep each step as cheap as the first.
         if self._summarizes_on_pause:
             await session.call("context.configure", pause_at=8, on_pause="summarize")
         else:
             await session.call("context.trim.set", mode="keep_recent_messages", keep_messages=12)
         while not self.is_leaving:
-            for if_busy in ["queue", *self.rng.choice([[], [], ["steer"], ["queue"]])]:
-                text = next(texts)
-                run_id = self.acknowledged[text] = await session.begin(text, if_busy=if_busy, idempotency_key=text)
+            modes = ["queue", *self.rng.choice([[], [], ["steer"], ["queue"]])]
             action = self.rng.choices([None, "cancel", "summarize now", "summarize after"], [65, 15, 10, 10])[0]
+            for if_busy in modes:
+                run_id = await self._send(next(texts), if_busy, may_wait=len(modes) == 1 and action is None)
             if action == "cancel":
                 await self.wait_a_moment()
                 self.stops[session.id] += 1
@@ -66,6 +85,17 @@ class User(Customer):
                 await session.end_of(run_id)
             if action == "summarize after":
                 await self._summarize()
+
+    async def _send(self, name, if_busy, *, may_wait):
+        text, versions = f"{MARK} {name}" if self.is_screened else name, dict(self._publisher.versions)
+        options = {"if_busy": if_busy, "idempotency_key": name}
+        if self.stream:
+            run_id = await self.stream.send(message=text, wait=may_wait, **options)
+        else:
+            run_id = await self.session.begin(text, **options)
+        self.acknowledged[text.replace(MARK, MASK)] = run_id
+        self.min_versions.setdefault(run_id, versions)
+        return run_id
 
     async def _summarize(self):
         try:
