@@ -8,6 +8,9 @@ from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 from agentkernel_cli.clients.text import NotText, decode_text
 
+# A character class in pathspec's regex, apart from the `[^/]` that stands for `*` and `?`.
+_CLASS = regex.compile(r"(?:\\.|\[\^/\])(*SKIP)(*FAIL)|\[\^?\]?[^\]]*\]", regex.DOTALL)
+
 
 class Rules:
     """The patterns of one file."""
@@ -24,6 +27,7 @@ class Rules:
             with contextlib.suppress(ValueError, regex.error):  # Git skips a bad line too.
                 source, ignores = GitIgnoreSpecPattern.pattern_to_regex(whole)
                 if source is not None:
+                    source = _CLASS.sub(r"(?!/)\g<0>", source)  # In git, `[!a]` does not match a slash.
                     self.patterns.append((regex.compile(source, regex.DOTALL), bool(ignores), line.endswith("/")))
 
 
