@@ -23,8 +23,7 @@ def admit(state: SessionState, env: Environment, unfinished_runs: int, detached_
 
     The counts are the tenant's, and the first includes the second. This changes nothing: pass a new run to `enqueue`.
     """
-    if env.draining:
-        raise KernelError("overloaded", "The kernel is stopping; send this again when it is back.", retryable=True)
+    check_not_stopping(env)
     if message := provider_refusal(state, env):
         raise KernelError("forbidden", message)
     if steer:
@@ -35,6 +34,11 @@ def admit(state: SessionState, env: Environment, unfinished_runs: int, detached_
     if problem := ModelInput(state, env).provider.configuration_error():
         raise KernelError("provider_not_configured", problem, source="provider")
     return Run(env.new_id("run"), 0, new_trace_id(), limits=dict(state.settings.limits), account=state.settings.account)
+
+
+def check_not_stopping(env: Environment) -> None:
+    if env.draining:
+        raise KernelError("overloaded", "The kernel is stopping; send this again when it is back.", retryable=True)
 
 
 def check_capacity(env: Environment, unfinished_runs: int, detached_runs: int) -> None:

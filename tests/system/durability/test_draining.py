@@ -44,6 +44,17 @@ async def test_sigterm_lets_a_model_call_finish_refuses_new_work_and_leaves_the_
 
 
 @long_drain
+async def test_a_stopping_kernel_starts_no_summary(kernel, session, model):
+    model.script("Hello", Reply([gate := Gate()]), "A summary")
+    await session.send("Hi")
+    await session.client.session("busy").begin("Keep the kernel up")
+    await gate.reached()
+    await begin_to_stop(kernel)
+    refusal = await session.refused("context.summarize")
+    assert (refusal["code"], refusal["retryable"], len(model.requests)) == ("overloaded", True, 2)
+
+
+@long_drain
 async def test_a_stopping_kernel_refuses_connections_at_once(kernel, session, model):
     model.script(Reply([Gate()]))
     await session.begin("Hi")

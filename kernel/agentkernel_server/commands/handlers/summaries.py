@@ -50,6 +50,7 @@ async def summarize(request: Request, params: Summarize) -> Json | None:
         message = f"The session is already writing {_MAX_AT_ONCE} summaries; wait for one."
         raise KernelError("overloaded", message, retryable=True)
     counts = request.registry.unfinished_runs
+    admission.check_not_stopping(services)
     admission.check_capacity(services, counts[tenant], request.registry.detached_runs[tenant])
     payer = Payer.of(run, "summary") if run else Payer("", state.settings.account, state.settings.agent_name, "summary")
     plan = summaries.plan(state, messages, config.context_window_tokens, params.instructions)
@@ -62,9 +63,8 @@ async def summarize(request: Request, params: Summarize) -> Json | None:
         await asyncio.wait([call.task])
         if isinstance(call.result, Exception):
             raise call.result
-        if call.result is None and services.draining:
-            raise KernelError("overloaded", "The kernel is stopping; send this again when it is back.", retryable=True)
         if call.result is None:
+            admission.check_not_stopping(services)
             raise KernelError("not_found", "The session was deleted while its summary was being written.")
         through = messages[-1].message_id
         return answer | {"summary": call.result, "through_message_id": through, "usage": call.usage.wire()}
