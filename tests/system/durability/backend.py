@@ -104,7 +104,8 @@ class Backend:
             try:
                 return await self._client.call(command, session_id, **payload)
             except Refused as refusal:
-                if not refusal.payload["retryable"]:
+                # A failure with usage is that of a run, which a repeated send would only report again.
+                if not refusal.payload["retryable"] or "usage" in refusal.payload:
                     raise
             except LOST:
                 pass

@@ -5,7 +5,7 @@ import itertools
 from collections import Counter
 from decimal import Decimal
 
-from tests.system.durability.chaos.users import Customer
+from tests.system.durability.chaos.users import Customer, start_run
 from tests.system.durability.checks import pages
 
 VIOLATIONS = ("caps passed by more than a request", "runs refused under their cap")
@@ -42,14 +42,14 @@ class Spender(Customer):
     async def _spend(self, session, account, unit, cap, stage):
         # Far more than the cap allows, so that a cap that never refuses is counted rather than waited for.
         for number in range(20):
-            options = {"wait": False, "idempotency_key": f"{stage}-{number}"}
+            key = f"{stage}-{number}"
             if session.id in self._refused:
                 self._refused.remove(session.id)
-                started = await session.call("session.retry", **options)
+                run_id = await start_run(session, "session.retry", idempotency_key=key)
                 self.counts["runs retried under a raised cap"] += 1
             else:
-                started = await session.call("session.send", message="Spend", **options)
-            if (await session.end_of(started["run_id"])).get("code") == "budget_exceeded":
+                run_id = await start_run(session, message="Spend", idempotency_key=key)
+            if (await session.end_of(run_id)).get("code") == "budget_exceeded":
                 self._refused.add(session.id)
                 self.counts["runs refused at a cap"] += 1
                 self.counts["runs refused under their cap"] += sum(await self._amounts(account, unit)) < cap

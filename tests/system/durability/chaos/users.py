@@ -11,6 +11,15 @@ from tests.system.durability.chaos.provider import PROFILES, prompt_for
 from tests.system.durability.screening import MARK, MASK
 
 
+async def start_run(session, command="session.send", /, **payload):
+    """Returns the run's id. A send that is repeated after its run has failed gets that failure as its response."""
+    try:
+        return (await session.call(command, wait=False, **payload))["run_id"]
+    except Refused as refusal:
+        assert "run_id" in refusal.payload, refusal
+        return refusal.payload["run_id"]
+
+
 class Customer:
     def __init__(self, rng):
         self.rng = rng
@@ -92,7 +101,7 @@ class User(Customer):
         if self.stream:
             run_id = await self.stream.send(message=text, wait=may_wait, **options)
         else:
-            run_id = await self.session.begin(text, **options)
+            run_id = await start_run(self.session, message=text, **options)
         self.acknowledged[text.replace(MARK, MASK)] = run_id
         self.min_versions.setdefault(run_id, versions)
         return run_id
@@ -115,9 +124,9 @@ class Visitor(Customer):
         for number in itertools.count():
             session = self._backend.session(f"{self._name}-{number}")
             await self.open_account(session)
-            await session.end_of(await session.begin("Hello", idempotency_key="hello"))
+            await session.end_of(await start_run(session, message="Hello", idempotency_key="hello"))
             if number % 3 != 2:
-                await session.begin("Now stall", idempotency_key="stall")
+                await start_run(session, message="Now stall", idempotency_key="stall")
             if number % 3 == 0:
                 with contextlib.suppress(TimeoutError):  # The run may have failed.
                     await asyncio.wait_for(self._model.stalls[session.id].reached(), 10)
