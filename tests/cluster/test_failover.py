@@ -71,6 +71,18 @@ async def test_a_stopped_nodes_runs_go_on_at_once_also_with_no_client(cluster, a
     assert (await (await on(b, "alone")).end_of(run_id))["content"] == "Another tale"
 
 
+async def test_a_node_stops_although_a_client_has_more_commands_waiting_than_it_reads(a, b, on):
+    await (await on(b)).insert("user", "Hi")
+    session = await on(a)
+    await session.call("session.get")
+    b.process.send_signal(signal.SIGSTOP)
+    for _ in range(300):
+        await session.start("session.get")
+    await (await session.client.socket.ping())
+    a.process.send_signal(signal.SIGTERM)
+    assert await asyncio.to_thread(a.process.wait, 40) == 0
+
+
 @short_lease
 async def test_a_frozen_node_that_wakes_commits_nothing_and_joins_again(cluster, a, b, on, model):
     sender, reader, request = await streaming_on(a, b, on, model, gate := Gate())

@@ -1,5 +1,6 @@
 """A client's connection to a cluster node. The command table's `cluster` column says where each command runs."""
 
+import asyncio
 from functools import partial
 
 import orjson
@@ -128,7 +129,9 @@ class EdgeConnection(Connection):
 
     async def _finish(self) -> None:
         """As on a single node, the commands that were read before the socket closed still take effect."""
-        await wait_at_most(_CLOSE_TIMEOUT_SECONDS, self._wait_for_all_commands())
+        # The task is cancelled only when the process exits. The links are closed by then, so no command can end.
+        if not ((task := asyncio.current_task()) and task.cancelling()):
+            await wait_at_most(_CLOSE_TIMEOUT_SECONDS, self._wait_for_all_commands())
         self._announce_close(is_final=True)
         del self._edge.connections[self.client.connection_id]
         for route in self._routes.by_session.values():
