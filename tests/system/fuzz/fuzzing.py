@@ -1,5 +1,6 @@
 """Helpers for the fuzz tests. Runs are seeded and short, unless FUZZ_EXAMPLES asks for that many random examples."""
 
+import copy
 import os
 
 from hypothesis import HealthCheck, settings
@@ -42,3 +43,17 @@ def places_in(value):
     for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
         yield value, key
         yield from places_in(value[key])
+
+
+@st.composite
+def changed(draw, originals, values=json_values):
+    """A copy of one of the originals, in which a few nested items are removed or replaced."""
+    document = copy.deepcopy(draw(originals))
+    for _ in range(draw(st.integers(1, 3))):
+        if places := list(places_in(document)):
+            container, key = places[draw(st.integers(0, len(places) - 1))]
+            if draw(st.integers(0, 4)):
+                container[key] = copy.deepcopy(draw(values))
+            else:
+                del container[key]
+    return document
