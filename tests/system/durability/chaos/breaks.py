@@ -6,11 +6,13 @@ from dataclasses import replace
 from agentkernel_server.core import agent_choice, delivery, loop
 from agentkernel_server.core.billing import records
 from agentkernel_server.gateway.http import commands
+from agentkernel_server.model import timing
 from agentkernel_server.runtime.agent_definitions import AgentDefinitions
+from agentkernel_server.runtime.background.scheduler import Scheduler
 from agentkernel_server.runtime.billing.caps import Caps
 from agentkernel_server.runtime.hooks.screening import Screening
 from agentkernel_server.runtime.sessions import session
-from agentkernel_server.store.background import schedules
+from agentkernel_server.store.background import feed, schedules
 from tests.system.durability.chaos import hooks, streams
 
 
@@ -52,6 +54,17 @@ def mix_up_versions():
     session.load_references = careless_load
 
 
+def put_agents_twice():
+    """Breaks `agent.put`: it stores two versions."""
+    put = AgentDefinitions.put
+
+    async def careless(self, tenant, name, description, fields, expected):
+        await put(self, tenant, name, "A draft", fields, expected)
+        return await put(self, tenant, name, description, fields, expected)
+
+    AgentDefinitions.put = careless
+
+
 def forget_hand_offs():
     """Breaks hand-offs: the run switches to the other agent, but the session does not."""
 
@@ -86,6 +99,31 @@ def forget_firings():
     schedules.note_fired = lambda *arguments: next(turns) and note_fired(*arguments)
 
 
+def misread_due_times():
+    """Breaks `at` schedules: those of a session are skipped, and those of an agent fire at once."""
+    first_time, send = timing.first_time, Scheduler._send
+
+    async def careless(self, session, schedule, screening):
+        if schedule.fields["at"] and schedule.fields["session_id"]:
+            await schedules.note_not_fired(self._database, schedule, None, None, None)
+        else:
+            await send(self, session, schedule, screening)
+
+    timing.first_time = lambda at, *others: 1 if at else first_time(at, *others)
+    Scheduler._send = careless
+
+
+def drop_feed_items():
+    """Breaks the feed: it leaves out the runs that completed."""
+    page = feed.page
+
+    async def careless(*arguments):
+        items, *rest = await page(*arguments)
+        return [item for item in items if item["type"] != "run.completed"], *rest
+
+    feed.page = careless
+
+
 def reopen_detached_calls():
     """Breaks detached calls: a restart makes them ordinary calls again."""
     recover = loop.recover
@@ -117,10 +155,13 @@ BREAKS = {
     "claims": (forget_claims, {"tool effects repeated"}),
     "bill": (forget_open_requests, {"requests with no record"}),
     "agents": (mix_up_versions, {"runs with an outdated agent", "steps with the wrong agent"}),
+    "agent-puts": (put_agents_twice, {"agent versions lost or repeated"}),
     "hand-offs": (forget_hand_offs, {"hand-offs lost or repeated"}),
     "caps": (misread_caps, {"caps passed by more than a request", "runs refused under their cap"}),
     "hooks": (skip_the_result_hook, set(hooks.VIOLATIONS)),
     "schedules": (forget_firings, {"due times fired twice"}),
+    "due-times": (misread_due_times, {"due times lost", "due times fired early"}),
+    "feed": (drop_feed_items, {"feed items missed or repeated"}),
     "detached": (reopen_detached_calls, {"detached calls lost", "detached calls delivered again"}),
     "streams": (misread_last_event_id, set(streams.VIOLATIONS)),
 }
