@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from agentkernel_protocol.approvals import Decision
 from agentkernel_protocol.base import Params
-from agentkernel_protocol.runs import Retry, Send
+from agentkernel_protocol.runs import Retry, RunChoice, Send
 from agentkernel_protocol.sessions import Insert
 from agentkernel_protocol.tools import CallResult
 from agentkernel_server.commands.request import Request
@@ -20,8 +20,18 @@ def _is_input(params: Params) -> bool:
     return isinstance(params, Send | Retry | Insert) or (isinstance(params, Decision) and bool(params.reason))
 
 
+def _cancels_waiting_input(request: Request, params: Params) -> bool:
+    """Whether the run that the client means is one that waiting input has yet to start."""
+    session = request.session
+    if request.command_name != "run.cancel" or not isinstance(params, RunChoice) or params.run_id:
+        return False
+    return session.state.active is None or any(session.waiting_inputs.values())
+
+
 def is_behind_input(request: Request, params: Params) -> bool:
-    return request.locked_session is not None and bool(request.session.waiting_inputs) and _is_input(params)
+    if request.locked_session is None or not request.session.waiting_inputs:
+        return False
+    return _is_input(params) or _cancels_waiting_input(request, params)
 
 
 def run_later(request: Request, params: Params, needed: HookNeeded | None, run: Callable[[], Awaitable[None]]) -> None:
@@ -30,7 +40,8 @@ def run_later(request: Request, params: Params, needed: HookNeeded | None, run: 
     with contextlib.ExitStack() as stack:
         stack.enter_context(pools.holding(request.client.tenant, len(request.data)))
         stack.enter_context(session.in_use())
-        earlier = _take_place_in_queue(request, stack) if _is_input(params) else None
+        keeps_order = _is_input(params) or isinstance(params, RunChoice)
+        earlier = _take_place_in_queue(request, params, stack) if keeps_order else None
         if isinstance(params, CallResult):
             session.state.screened_calls.add(params.call_id)
         cleanup, deletions = stack.pop_all(), session.deletions
@@ -63,18 +74,19 @@ def run_later(request: Request, params: Params, needed: HookNeeded | None, run: 
     request.waiting_for_hook = request.caller.spawn(work())
 
 
-def _take_place_in_queue(request: Request, stack: contextlib.ExitStack) -> asyncio.Future[None] | None:
+def _take_place_in_queue(request: Request, params: Params, stack: contextlib.ExitStack) -> asyncio.Future[None] | None:
     """Returns the end of the input before this one."""
     session = request.session
     waiting, limit = session.waiting_inputs, request.services.settings.max_queued_runs
     if len(waiting) >= limit:
         message = f"{limit} inputs of this session wait for a hook; send this again later, or raise max_queued_runs."
         raise KernelError("overloaded", message, retryable=True)
-    if earlier := waiting[-1] if waiting else None:
+    if earlier := next(reversed(waiting), None):
         request.screening.add_hooks(hooks.of_session("input", session.state))
-    waiting.append(done := asyncio.get_running_loop().create_future())
+    done = asyncio.get_running_loop().create_future()
+    waiting[done] = isinstance(params, Send | Retry) and params.if_busy == "interrupt"
     stack.callback(done.set_result, None)
-    stack.callback(waiting.remove, done)
+    stack.callback(waiting.pop, done)
     return earlier
 
 

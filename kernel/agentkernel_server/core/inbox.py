@@ -11,9 +11,10 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Speaker
 
 
-def send(change: Change, run: Run, content: list[Block], metadata: Json | None = None) -> None:
-    """Adds a run's first input, or a steer."""
-    _add_to_inbox(change, run, _entry(change, "user", content, metadata, inserted=False))
+def send(change: Change, run: Run, content: list[Block], metadata: Json | None = None) -> str:
+    """Adds a run's first input, or a steer. Returns the message's id."""
+    _add_to_inbox(change, run, entry := _entry(change, "user", content, metadata, inserted=False))
+    return entry["message_id"]
 
 
 def insert(change: Change, role: Speaker, content: list[Block], metadata: Json | None = None) -> str:

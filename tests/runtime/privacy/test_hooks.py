@@ -257,3 +257,55 @@ async def test_a_session_overrides_its_agents_hooks_point_by_point(client, sessi
     await session.call("session.update", reset=["hooks"])
     await client.call("agent.delete", name="a")
     assert (await session.refused("session.message.insert", role="user", content=MARK))["code"] == "not_found"
+
+
+@pytest.mark.edits_history
+async def test_what_a_parent_tells_its_child_is_screened_as_the_childs_input(client, session, server, model):
+    def reply(request):
+        last = request.turns[-1]
+        if request.turns[0].text != "Lead":
+            return Reply(calls=[Call("pay")]) if len(request.turns) == 1 else "Done"
+        return parents_replies.pop(0) if last.role == "user" else "Done"
+
+    async def parent_calls(name, **given):
+        parents_replies.append(Reply(calls=[Call(name, given), Call("agent_wait")]))
+        await session.send("Lead")
+        return session.events("tool.call.result")[-2]["payload"]
+
+    parents_replies = []
+    model.respond_with(reply)
+    await session.call("session.update", toolsets=["agents"], hooks={"input": "mask"})
+    await session.register("pay")
+    async with masking(server):
+        blocked = await parent_calls("agent_spawn", task="A forbidden task")
+        assert (blocked["code"], "blocked by the hook" in blocked["result"]) == ("not_run", True)
+        await parent_calls("agent_spawn", task=f"Pay {MARK}", system_prompt=f"Use {MARK}", ask_first=["pay"])
+        [approval] = (await client.call("approval.list"))["approvals"]
+        await parent_calls("agent_decide", approval_id=approval["approval_id"], approve=False, reason=f"Not {MARK}")
+        child = client.session(approval["session_id"])
+        await parent_calls("agent_send", agent_id=child.id, message=f"And {MARK}")
+
+    [listed] = (await client.call("session.list", parent_session_id=session.id))["sessions"]
+    last = [each for each in model.requests if each.turns[0].text != "Lead"][-1]
+    assert (listed["title"], last.system) == ("Pay [card]", "Use [card]")
+    assert (last.text.count("Not [card]"), last.turns[-1].text) == (1, "And [card]")
+    assert MARK not in repr([await child.log(), await child.messages()])
+
+
+@pytest.mark.edits_history
+@pytest.mark.parametrize("is_busy", [False, True], ids=["idle", "interrupting"])
+async def test_a_cancel_stops_the_send_before_it_that_is_still_being_screened(client, session, server, model, is_busy):
+    model.respond_with(lambda _: Reply([Gate()]))
+    if is_busy:
+        await session.begin("First")
+    await session.call("session.update", hooks={"input": "mask"})
+    await server.call("hook.register", name="mask", timeout_ms=60_000)
+    sent = await session.start("session.send", message="Second", if_busy="interrupt", wait=False)
+    request = await next_request(server)
+    cancel = await session.start("run.cancel")
+    await session.call("session.info")  # The kernel has now read the cancel.
+    await answer(server, request)
+
+    run_id = (await client.result(sent))["run_id"]
+    assert (await client.result(cancel))["run_id"] == run_id
+    assert (await session.end_of(run_id))["status"] == "cancelled"

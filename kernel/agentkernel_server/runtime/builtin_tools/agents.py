@@ -3,6 +3,7 @@
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
 from agentkernel_server.core.change import Change
+from agentkernel_server.core.state import hooks
 from agentkernel_server.core.state.approval import Approval
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.runtime import approval_policies
@@ -122,7 +123,6 @@ async def decide(invocation: Invocation) -> None:
             raise refusal("You could not make that call without approval yourself, so a person must decide it.")
         if approval.is_undecided:
             by = f"agent:{parent.address.session_id}"
-            await decisions.decide(
-                child, approval, approve=given["approve"], reason=given.get("reason", ""), decided_by=by
-            )
+            reason = invocation.screened_for_child(given.get("reason", ""), hooks.of_session("input", child.state))
+            await decisions.decide(child, approval, approve=given["approve"], reason=reason, decided_by=by)
     await invocation.answer(f"The approval is {approval.status}.")

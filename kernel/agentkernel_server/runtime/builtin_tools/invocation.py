@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import orjson
 
+from agentkernel_protocol.hooks import Point
 from agentkernel_protocol.tools import CallCode
 from agentkernel_server.core import tool_calls
 from agentkernel_server.core.builtin_specs import BUILTIN_TOOLS
@@ -15,6 +16,7 @@ from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.errors import KernelError
+from agentkernel_server.runtime.hooks.content import emptied_error
 from agentkernel_server.runtime.hooks.screening import Screening, subject_of
 from agentkernel_server.runtime.sessions.session import Session
 
@@ -43,6 +45,22 @@ class Invocation:
             raise refusal(f"The agent {name!r} does not exist now; do the work yourself.")
         return agent
 
+    def screened_for_child(self, text: str, childs_hooks: list[str]) -> str:
+        """What a parent tells a child is the child's input. Raises `blocked` or `HookNeeded`, so call it first."""
+        state = self.session.state
+        screening = self._screening("input", hooks.of_run("input", state, self.run) + childs_hooks)
+        if not (text.strip() and screening.names):
+            return text
+        [screened] = screening.check(subject_of(state, "input", self.run), [text])
+        if not screened.strip():
+            raise emptied_error()
+        return screened
+
+    def _screening(self, point: Point, names: list[str]) -> Screening:
+        screening = self.session.screened_builtins.setdefault(self.call.call_id, {}).setdefault(point, Screening())
+        screening.add_hooks(names)
+        return screening
+
     @contextlib.asynccontextmanager
     async def answering(self, result: object, *, is_refusal: bool = False) -> AsyncIterator[Change]:
         """A change that ends with the result. Put the tool's effect in it, so that a crash cannot separate the two.
@@ -52,10 +70,8 @@ class Invocation:
         session, call = self.session, self.call
         text, is_blocked = result if isinstance(result, str) else orjson.dumps(result).decode(), False
         if names := hooks.of_run("tool_result", session.state, self.run):
-            screening = session.screened_builtins.setdefault(call.call_id, Screening())
-            screening.add_hooks(names)
             subject = subject_of(session.state, "tool_result", self.run, tool_name=call.tool_name)
-            text, is_blocked = screening.check_result(subject, text)
+            text, is_blocked = self._screening("tool_result", names).check_result(subject, text)
         async with session.change() as change:
             yield change
             code: CallCode | None = "not_run" if is_refusal else None

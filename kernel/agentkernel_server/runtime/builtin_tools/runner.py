@@ -59,11 +59,11 @@ async def _run(invocation: Invocation) -> None:
 
 async def _ask_hook(session: Session, state: SessionState, call_id: str, needed: HookNeeded) -> None:
     """With no answer the call stays open, and the hook is asked again."""
-    if screening := session.screened_builtins.get(call_id):
+    if screening := session.screened_builtins.get(call_id, {}).get(needed.subject.point):
         try:
             await screening.ask(session.services.hooks, needed.subject, needed.texts)
         except KernelError as error:
-            log.warning("a built-in tool's result waits for a hook", **session.address._asdict(), error=error.message)
+            log.warning("a built-in tool waits for a hook", **session.address._asdict(), error=error.message)
             await asyncio.sleep(_HOOK_RETRY_SECONDS)
     state.screened_calls.discard(call_id)
     if not session.services.draining:

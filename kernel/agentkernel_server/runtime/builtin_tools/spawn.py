@@ -28,18 +28,23 @@ _TITLE_LENGTH = 80
 
 @builtin("agent_spawn")
 async def spawn(invocation: Invocation) -> None:
-    parent, task = invocation.session, invocation.call.input["task"]
+    parent, given = invocation.session, invocation.call.input
     own = invocation.run.definition
     invocation.refuse_unknown_fields(*["agent"] * bool(own and own.handoffs))
-    child_id = parent.address.child_id(invocation.call.call_id[-12:])
+    child_id = child_agents.spawned_id(parent, invocation.call.call_id)
     agent = parent.state.settings.agent
     root_key = agent["root_key"] if agent else parent.state.row.session_key
     # One spawn at a time in a tree, so that two parents cannot both take its last place.
     async with parent.services.spawn_locks.setdefault(root_key, asyncio.Lock()):
         if child_id not in (siblings := await child_agents.child_ids(parent)):
-            role = await invocation.named_agent() if "agent" in invocation.call.input else None
+            role = await invocation.named_agent() if "agent" in given else None
             settings = _child_settings(invocation, role)
             await _check_limits(parent, len(siblings), settings)
+            input_hooks = hooks.to_keep(parent.state, invocation.run, role).get("input", [])
+            task = invocation.screened_for_child(given["task"], input_hooks)
+            settings.title = task[:_TITLE_LENGTH]
+            if "system_prompt" in given:
+                settings.system_prompt = invocation.screened_for_child(given["system_prompt"], input_hooks)
             budget = await _shared_budget(invocation)
             child = child_agents.child_of(parent, child_id)
             async with child.lock():
@@ -68,10 +73,9 @@ def _child_settings(invocation: Invocation, role: AgentDefinition | None) -> Ses
     if depth == MAX_DEPTH:
         names -= {name for name in TOOLSETS["agents"] if name in offered and offered[name].builtin}
     settings = own.copy_for("child")
-    settings.title, settings.account = given["task"][:_TITLE_LENGTH], invocation.run.account
+    settings.account = invocation.run.account
     # For what a client sends to the child itself. Its runs get their hooks from the parent's run.
     settings.hooks = (invocation.run.definition.hooks if role and invocation.run.definition else {}) | own.hooks
-    settings.system_prompt = given.get("system_prompt", own.system_prompt)
     if agent := role or invocation.run.definition:
         settings.agent_name, settings.agent_version = agent.name, agent.version
         # The session's and the run's choice win over the agent's, as they do in the parent.
@@ -153,14 +157,15 @@ async def send(invocation: Invocation) -> None:
         if not child.state.exists:
             raise refusal("That agent has been deleted.")
         if await child.services.queries.receipt(child.state.row.session_key, call.call_id) is None:
+            text = invocation.screened_for_child(call.input["message"], hooks.of_session("input", child.state))
             await child_agents.update_inherited_seeds(child, parent.state.seeds)
             steer = bool(child.state.runs)
             with child.admit(steer=steer) as run:
                 async with child.change() as change:
-                    change.transaction.put_receipt(call.call_id, b"", {})
                     if not steer:
                         _enqueue(change, run, invocation, budget)
-                    inbox.send(change, run, [{"type": "text", "text": call.input["message"]}])
+                    message_id = inbox.send(change, run, [{"type": "text", "text": text}])
+                    change.transaction.put_receipt(call.call_id, b"", {"message_id": message_id})
     async with invocation.answering("Sent. agent_wait gives the answer.") as change:
         note_status(change, child_id, "running")
 

@@ -18,6 +18,11 @@ async def child_ids(parent: Session) -> list[str]:
     return await parent.services.queries.children(parent.state.row.session_key) if parent.state.exists else []
 
 
+def spawned_id(parent: Session, call_id: str) -> str:
+    """Returns the id of the child that this call of `agent_spawn` creates."""
+    return parent.address.child_id(call_id[-12:])
+
+
 def child_of(parent: Session, child_id: str) -> Session:
     """Take the child's lock before the next await, or the child may be unloaded."""
     return parent.registry.session(SessionRef(parent.address.tenant, child_id))

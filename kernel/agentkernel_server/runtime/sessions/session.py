@@ -10,6 +10,7 @@ from typing import Protocol, assert_never
 
 import structlog
 
+from agentkernel_protocol.hooks import Point
 from agentkernel_server.core import admission, clock_steps, context_limits, delivery, effects, loop
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.model_input import ModelInput
@@ -66,10 +67,11 @@ class Session:
         self.unfinished_runs = 0
         self.children_changed = True
         """Whether a child agent may have a status that this session's events do not show yet."""
-        self.waiting_inputs: list[asyncio.Future[None]] = []
-        """The input commands that wait for a hook or for an earlier input, in order of arrival."""
-        self.screened_builtins: dict[str, Screening] = {}
-        """By call id, the hooks' answers for the results of built-in tools."""
+        self.waiting_inputs: dict[asyncio.Future[None], bool] = {}
+        """The input commands that wait for a hook or for an earlier input, in order of arrival, and whether each
+        interrupts the active run."""
+        self.screened_builtins: dict[str, dict[Point, Screening]] = {}
+        """By call id and point, the hooks' answers for the calls of built-in tools."""
         self.deletions = 0
         self._lock = asyncio.Lock()
         self._clock = SessionClock()
