@@ -86,7 +86,7 @@ class RunOptions(Params):
     limits: Limits | None = None
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
     account: Account | None = None
-    """Who pays for this run and its retries. A send that creates the session makes it the session's account too. If
+    """Who pays for this run and its retries. A session with no account takes the account of its first run. If
     absent, the session's account pays."""
     provider: ProviderChoice | None = None
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""

@@ -197,6 +197,22 @@ async def test_a_child_agent_is_imported_as_a_session_that_stands_alone(kernel, 
     assert (await client.call("session.list", parent_session_id=session.id))["total"] == 1
 
 
+@pytest.mark.parametrize("is_finished", [True, False], ids=["finished", "unfinished"])
+async def test_a_retry_after_an_import_is_paid_by_its_sends_account(kernel, session, model, tmp_path, is_finished):
+    await session.call("session.update", account="own")
+    await session.register("look")
+    model.script("An answer." if is_finished else Reply(calls=[Call("look")]), "Again.")
+    run_id = await session.begin("Hi", account="guest")
+    await (session.end_of(run_id) if is_finished else session.next_call())
+    await agentkernel("export", tmp_path / "out", session.id, *kernel.where)
+    await session.call("session.delete", permanent=True)
+    assert (await agentkernel("import", tmp_path / "out", *kernel.where)).returncode == 0
+
+    answer_id = (await session.messages())[-1]["message_id"] if is_finished else None
+    retry = await session.call("session.retry", from_message_id=answer_id)
+    assert (await session.end_of(retry["run_id"]))["account"] == "guest"
+
+
 TORN = '{"message_id": "msg_8", "role": "user", "content": [{"type": "text", "text": "你好'.encode()
 SAVED = {
     "bom": lambda data, is_log: codecs.BOM_UTF8 + data,

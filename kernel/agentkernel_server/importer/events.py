@@ -44,7 +44,9 @@ class EventLog:
         self._events.append(event)
         self._last_seq = event.event_seq + max(len(event.lengths) - 1, 0)
         if event.event_type in _RUN_STARTS and event.run_id:
-            self.open_runs.setdefault(event.run_id, Run(event.run_id, event.timestamp, event.trace_id))
+            run = self.open_runs.setdefault(event.run_id, Run(event.run_id, event.timestamp, event.trace_id))
+            if isinstance(account := payload.get("account"), str):
+                run.account, run.has_own_account = account, True
         elif event.event_type in RUN_ENDS:
             self.open_runs.pop(event.run_id, None)
         elif event.event_type == "model.step":

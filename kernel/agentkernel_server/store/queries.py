@@ -305,6 +305,16 @@ class Queries:
         query = f"SELECT body FROM events WHERE session_key = ? AND substr(body, 1, {len(start)}) = ? ORDER BY last_seq"
         return [orjson.loads(body)["payload"] for (body,) in await self._fetch(query, session_key, start, scan=True)]
 
+    async def started_account(self, session_key: int, run_id: str) -> str | None:
+        """Returns the account in a run's `run.started`. That event is all that an import keeps of a finished run."""
+        start = b'{"type":"event","event_type":"run.started"'
+        where = f"session_key = ? AND substr(body, 1, {len(start)}) = ? AND instr(body, ?) > 0"
+        rows = await self._fetch(
+            f"SELECT body FROM events WHERE {where}", session_key, start, run_id.encode(), scan=True
+        )
+        account = orjson.loads(rows[0][0])["payload"].get("account") if rows else None
+        return account if isinstance(account, str) else None
+
     # Runs and calls
 
     async def run(self, session_key: int, run_id: str) -> Json | None:

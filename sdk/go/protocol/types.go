@@ -1740,7 +1740,7 @@ type Retry struct {
 	// A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply.
 	Limits *Limits `json:"limits,omitzero"`
 
-	// Who pays for this run and its retries. A send that creates the session makes it the session's account too. If
+	// Who pays for this run and its retries. A session with no account takes the account of its first run. If
 	// absent, the session's account pays.
 	Account string `json:"account,omitzero"`
 
@@ -2386,7 +2386,7 @@ type Send struct {
 	// A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply.
 	Limits *Limits `json:"limits,omitzero"`
 
-	// Who pays for this run and its retries. A send that creates the session makes it the session's account too. If
+	// Who pays for this run and its retries. A session with no account takes the account of its first run. If
 	// absent, the session's account pays.
 	Account string `json:"account,omitzero"`
 

@@ -1216,7 +1216,7 @@ export interface Retry {
   from_message_id?: string | null;
   /** A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply. */
   limits?: Limits | null;
-  /** Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays. */
+  /** Who pays for this run and its retries. A session with no account takes the account of its first run. If absent, the session's account pays. */
   account?: string | null;
   /** Provider settings for this run only, over those of the session and its agent. A retry inherits them. */
   provider?: ProviderChoice | null;
@@ -1652,7 +1652,7 @@ export interface Send {
   from_message_id?: string | null;
   /** A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply. */
   limits?: Limits | null;
-  /** Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays. */
+  /** Who pays for this run and its retries. A session with no account takes the account of its first run. If absent, the session's account pays. */
   account?: string | null;
   /** Provider settings for this run only, over those of the session and its agent. A retry inherits them. */
   provider?: ProviderChoice | null;

@@ -1225,7 +1225,7 @@ class Retry(TypedDict):
     limits: NotRequired[Limits | None]
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
     account: NotRequired[str | None]
-    """Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays."""
+    """Who pays for this run and its retries. A session with no account takes the account of its first run. If absent, the session's account pays."""
     provider: NotRequired[ProviderChoice | None]
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
     shared_tools: NotRequired[list[str] | None]
@@ -1661,7 +1661,7 @@ class Send(TypedDict):
     limits: NotRequired[Limits | None]
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
     account: NotRequired[str | None]
-    """Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays."""
+    """Who pays for this run and its retries. A session with no account takes the account of its first run. If absent, the session's account pays."""
     provider: NotRequired[ProviderChoice | None]
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
     shared_tools: NotRequired[list[str] | None]
@@ -2514,7 +2514,7 @@ class SendOptions(TypedDict):
     limits: NotRequired[Limits | None]
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
     account: NotRequired[str | None]
-    """Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays."""
+    """Who pays for this run and its retries. A session with no account takes the account of its first run. If absent, the session's account pays."""
     provider: NotRequired[ProviderChoice | None]
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
     shared_tools: NotRequired[list[str] | None]
@@ -2554,7 +2554,7 @@ class RetryOptions(TypedDict):
     limits: NotRequired[Limits | None]
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
     account: NotRequired[str | None]
-    """Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays."""
+    """Who pays for this run and its retries. A session with no account takes the account of its first run. If absent, the session's account pays."""
     provider: NotRequired[ProviderChoice | None]
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
     shared_tools: NotRequired[list[str] | None]

@@ -148,6 +148,7 @@ async def test_who_pays_for_runs_retries_children_and_forks(client, session, mod
         return set(picked(await records(client, cursor=cursor), "account"))
 
     model.respond_with(reply)
+    await session.register("tool")  # This creates the session before its first send.
     assert await payers(session.send("Hi", account="first")) == {"first"}
     assert await payers(session.send("Hi")) == {"first"}
     await session.call("session.update", account="own", toolsets=["agents"])
@@ -159,9 +160,14 @@ async def test_who_pays_for_runs_retries_children_and_forks(client, session, mod
     await client.call("session.fork", source_session_id=session.id, new_session_id="fork")
     assert await payers(client.session("fork").send("Hi")) == {"own"}
     assert len(await records(client, account="guest")) == 4
+    shared = client.session()
+    await shared.send("Hi")
+    await shared.send("Hi", account="later")
+    assert await payers(shared.send("Hi")) == {""}
 
 
 async def test_the_run_that_a_deferred_approval_starts_is_paid_by_the_run_that_asked(client, session, model):
+    await session.call("session.update", account="own")
     await session.register("refund", approval="deferred")
     model.script(Reply(calls=[Call("refund")]), "I have asked.", "It was denied.")
     await session.send("Refund me", account="guest")

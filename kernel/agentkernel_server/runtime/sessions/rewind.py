@@ -74,6 +74,9 @@ async def prepare_retry(
             raise KernelError("conflict", f"History ends in a final answer; {fix}.")
         rewind = await rewind_to(session, last.message_id)
     if earlier is None:
+        if run_id and given.account is None:
+            account = await session.services.queries.started_account(state.row.session_key, run_id)
+            given = given.model_copy(update={"account": account})
         step = state.settings.forked_step
         if step and step["message_count"] == last.position:
             of_step = Retry.model_validate(step["options"])

@@ -91,9 +91,9 @@ async def accept(
         async with session.change() as change:
             if busy == "interrupt" and state.active is not None:
                 loop.cancel(change, state.active, "interrupted by new input")
-            # Otherwise a token of another account could read what this user writes.
-            is_taken_by_user = user is not None and not state.settings.account
-            if given.account and (change.transaction.creates or is_taken_by_user):
+            # A user always takes the session, or a token of another account could read what this user writes.
+            is_first_run = busy is None and not state.row.stats.total_usage.total_tokens
+            if given.account and not state.settings.account and (is_first_run or user is not None):
                 state.settings.account = given.account
                 change.save_settings()
                 state.put_search_terms(change.transaction)
