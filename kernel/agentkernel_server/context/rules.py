@@ -95,6 +95,10 @@ class Rules:
     def mutes(self, message: Message) -> bool:
         return message.group in self._muted
 
+    def withholds(self, position: int, group: int) -> bool:
+        """Whether the application keeps a message's text from the model. A trim or a compaction only makes room."""
+        return group in self._excluded or (position != group and group in self._muted)
+
     def shown_spans(self, first: int, last: int) -> list[tuple[int, int]]:
         """Returns the visible positions from `first` to `last`, so that hidden messages need not be read."""
         return self._hidden.gaps(max(first, self.floor), last)

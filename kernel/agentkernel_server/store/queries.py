@@ -268,6 +268,13 @@ class Queries:
             positions = positions[::-1]
         return len(positions), positions[query.page * limit : (query.page + 1) * limit]
 
+    async def messages_with_text(self, session_key: int, text: str) -> list[tuple[int, int]]:
+        """Returns the position and the group of each message that has the text in any case, the newest first."""
+        sql = "SELECT position, group_start FROM messages WHERE session_key = ? AND instr(folded_text, ?) > 0"
+        return list(
+            map(tuple, await self._fetch(f"{sql} ORDER BY position DESC", session_key, folded(text), scan=True))
+        )
+
     async def messages_at(self, session_key: int, positions: Sequence[int]) -> AsyncIterator[Message]:
         """Yields the messages in the order of `positions`. Each batch is read only when the caller reaches it."""
         if not positions:

@@ -95,3 +95,25 @@ async def test_editing_the_request_of_a_run_that_evicted_drops_its_summary_and_a
     assert "Lives in Paris" in model.requests[-1].system
     await session.send("I live in Rome", from_message_id=messages[0]["message_id"])
     assert "Paris" not in model.requests[-1].text
+
+
+async def test_search_finds_what_was_trimmed_but_not_what_was_excluded(session, model):
+    await session.call("session.update", toolsets=["context"])
+    await session.register("look")
+    trimmed = await session.insert("user", "code trimmed")
+    excluded = await session.insert("user", "code excluded")
+    model.script(Reply("code kept", calls=[Call("look")]), "ok")
+    run_id = await session.begin("Look")
+    await session.answer("code muted")
+    await session.end_of(run_id)
+    muted = (await session.messages())[-2]["message_id"]
+    edited = await session.insert("user", "code edited")
+    await session.call("context.trim.set", mode="include_after", message_id=trimmed)
+    await session.call("context.exclude", start_message_id=excluded)
+    await session.call("context.exclude", start_message_id=muted, results_only=True)
+
+    model.script(calling("history_search", query="code"), "done")
+    await session.send("Search", from_message_id=edited)
+
+    found = json.loads(model.requests[-1].turns[-1].text)
+    assert (found["total"], [each["excerpt"] for each in found["matches"]]) == (2, ["code kept", "code trimmed"])

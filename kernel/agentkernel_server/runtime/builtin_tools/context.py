@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from agentkernel_protocol.sessions import MessageQuery
 from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import Compaction
 from agentkernel_server.context.seeds import SUMMARY, Seed
@@ -98,9 +97,11 @@ def _request_of(run: Run, messages: Sequence[Message]) -> set[Message]:
 
 @builtin("history_search")
 async def search(invocation: Invocation) -> None:
-    row, queries = invocation.session.state.row, invocation.session.services.queries
-    query = invocation.call.input["query"]
-    total, positions = await queries.message_page(row, MessageQuery(query=query, order="desc"), 0, _MATCHES)
+    state, queries = invocation.session.state, invocation.session.services.queries
+    query, key = invocation.call.input["query"], state.row.session_key
+    positions = [
+        at for at, group in await queries.messages_with_text(key, query) if not state.rules.withholds(at, group)
+    ]
     matches = [
         {
             "role": message.role,
@@ -108,9 +109,9 @@ async def search(invocation: Invocation) -> None:
             "created_at": message.created_at,
             "excerpt": _excerpt(message.text, query),
         }
-        async for message in queries.messages_at(row.session_key, positions)
+        async for message in queries.messages_at(key, positions[:_MATCHES])
     ]
-    await invocation.answer({"total": total, "matches": matches})
+    await invocation.answer({"total": len(positions), "matches": matches})
 
 
 def _excerpt(text: str, query: str) -> str:

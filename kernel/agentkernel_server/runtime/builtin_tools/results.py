@@ -1,6 +1,5 @@
 """`result_read`, with which the model pages through a result that was shortened."""
 
-from agentkernel_server.context.ranges import RangeIndex
 from agentkernel_server.runtime.builtin_tools.invocation import Invocation, builtin, refusal
 from agentkernel_server.store import call_queries
 from agentkernel_server.util.text_tokens import length_within
@@ -16,8 +15,7 @@ async def read(invocation: Invocation) -> None:
     message = message or await call_queries.message_with_result(
         session.services.database, state.row.session_key, call_id
     )
-    # A trim or a compaction only makes room, but the application may have excluded a result to keep it from the model.
-    is_allowed = message and not (state.rules.mutes(message) or message.group in RangeIndex(state.rules.excluded))
+    is_allowed = message and not state.rules.withholds(message.position, message.group)
     results = [block for block in message.content if block["type"] == "tool_result"] if message and is_allowed else []
     result = next((block for block in results if block["tool_use_id"] == call_id), None)
     if result is None:
