@@ -8,6 +8,8 @@ from agentkernel_protocol.base import Json
 from agentkernel_protocol.context import SeedKind
 
 SUMMARY: SeedKind = "compaction_summary"
+# The model can remove only seeds with such an id, so the application's own pins are safe.
+PIN_PREFIX = "pin:"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,3 +45,8 @@ def seed_text(seeds: Iterable[Seed], position: str) -> str:
 
 def count_at_end(seeds: Iterable[Seed]) -> int:
     return sum(seed.enabled and seed.position == "end" for seed in seeds)
+
+
+def pinned_note(label: str, content: str) -> Seed:
+    """Returns the seed that the model's `context_pin` adds."""
+    return Seed(PIN_PREFIX + label, "pin", f"Pinned note {label!r}:\n{content}")

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Block
-from agentkernel_server.context.seeds import SUMMARY
+from agentkernel_server.context.seeds import SUMMARY, pinned_note
 from agentkernel_server.context.tokens import estimate_message
 from agentkernel_server.model.messages import Message, tool_result
 
@@ -25,6 +25,12 @@ class Redaction:
         """The calls whose input is removed."""
         self.result_ids = set(message.result_ids)
         self._inputs = [(block["name"], block["input"]) for block in message.content if block["type"] == "tool_use"]
+        self.pins = {
+            pinned_note(str(given.get("label")), str(given.get("content"))).content
+            for name, given in self._inputs
+            if name == "context_pin"
+        }
+        """The texts of the seeds that the message's calls have added."""
         self._text = "".join(block["text"] for block in message.content if block["type"] == "text")
         self._approval_ids = {found[1]} if (found := _DECISION.match(self._text)) else set()
         """The approvals whose reason the message holds: it reports the decision, or asks for it."""
@@ -65,8 +71,8 @@ class Redaction:
             if self._has_redeemed and (payload.get("tool_name"), payload.get("input")) in self._inputs:
                 self.input_ids.add(payload["call_id"])
             return self.call(payload)
-        if kind in ("context.seed.added", "context.seed.updated") and payload["seed"].get("kind") == SUMMARY:
-            if event["timestamp"] < self.message.created_at:
+        if kind in ("context.seed.added", "context.seed.updated"):
+            if payload["seed"].get("kind") == SUMMARY and event["timestamp"] < self.message.created_at:
                 self.kept_summaries.add(payload["seed"]["content"])
             return self.seed(payload["seed"])
         return False
@@ -113,7 +119,9 @@ class Redaction:
         return (is_reported and _set(approval, reason=NOTE)) | changed
 
     def covers(self, seed: Json) -> bool:
-        return seed.get("kind") == SUMMARY and seed.get("content") not in self.kept_summaries
+        if seed.get("kind") == SUMMARY:
+            return seed.get("content") not in self.kept_summaries
+        return seed.get("content") in self.pins
 
     def seed(self, seed: Json) -> bool:
         return self.covers(seed) and _set(seed, content=NOTE)

@@ -1,10 +1,13 @@
 """Redaction, purge and retention."""
 
+import asyncio
+
 import pytest
 
 from agentkernel_server.core.redaction import NOTE
 from agentkernel_server.testing import Call, Failure, Gate, Reply
 from tests.harness import APIS, agentkernel, eventually
+from tests.runtime.background.test_schedules import PAST, fired
 from tests.runtime.privacy.traces import MARK, stored_traces
 from tests.store.folders import files_with
 
@@ -154,6 +157,91 @@ async def test_an_open_approval_whose_input_is_redacted_is_cancelled(kernel, ses
     assert (approval["status"], approval["input"], await stored_traces(kernel, tmp_path)) == ("cancelled", {}, [])
 
 
+async def test_a_pin_goes_with_the_message_that_made_it(kernel, session, model, tmp_path):
+    await session.call("session.update", toolsets=["context"])
+    for label, content in (("replaced", MARK), ("replaced", "Kept"), ("card", MARK)):
+        model.script(Reply(calls=[Call("context_pin", {"label": label, "content": content})]))
+    model.respond_with(lambda _: "Fine")
+    await session.send("Remember")
+
+    await redact_all(session)
+
+    assert await stored_traces(kernel, tmp_path) == []
+    assert [seed["seed_id"] for seed in (await session.call("context.preview"))["seeds"]] == ["pin:replaced"]
+
+
+async def test_a_childs_copy_goes_with_the_message_that_sent_it(kernel, client, session, model, tmp_path):
+    await session.call("session.update", toolsets=["agents"])
+    model.respond_with(lambda _: "Fine")
+    model.script(Reply(calls=[Call("agent_spawn", {"task": f"Check {MARK}"}), Call("agent_wait")]))
+    await session.send("Delegate")
+    [listed] = (await client.call("session.list", parent_session_id=session.id))["sessions"]
+    child = client.session(listed["session_id"])
+    for message in ("Kept", f"Again {MARK}"):
+        model.script(Reply(calls=[Call("agent_send", {"agent_id": child.id, "message": message}), Call("agent_wait")]))
+        await session.send("More")
+
+    await redact_all(session)
+
+    assert await stored_traces(kernel, tmp_path) == []
+    assert [text for role, text in await child.transcript() if role == "user"] == [NOTE, "Kept", NOTE]
+
+
+async def test_a_schedule_loses_a_redacted_message_and_stops_sending_it(kernel, client, session, model, tmp_path):
+    model.respond_with(lambda _: "Fine")
+    once = {"name": "once", "message": f"Once {MARK}", "at": PAST}
+    await session.call("schedule.put", **once)
+    await fired(client, "once")
+    for name, message in (("changed", "Harmless"), ("yearly", f"Yearly {MARK}")):
+        await session.call("schedule.put", name=name, message=f"{name.title()} {MARK}", at=PAST)
+        await fired(client, name)
+        await session.call("schedule.put", name=name, message=message, cron="0 0 1 1 *")
+
+    await redact_all(session)
+
+    assert await stored_traces(kernel, tmp_path) == []
+    changed, finished, stopped = (await client.call("schedule.list"))["schedules"]
+    assert (changed["message"], bool(changed["next_at"])) == ("Harmless", True)
+    assert (finished["message"], finished["last_error"]) == (NOTE, None)
+    assert (stopped["message"], stopped["next_at"], stopped["last_error"]["code"]) == (NOTE, None, "blocked")
+    assert (await session.call("schedule.put", **once))["next_at"] is None
+    assert (await session.call("schedule.put", name="yearly", message="New", cron="0 0 1 1 *"))["next_at"]
+
+
+async def test_a_purge_also_deletes_the_forks_that_are_made_while_it_works(kernel, connect, client):
+    await client.call("session.update", "s", account="a")
+    other = await connect(kernel)
+    forks = [await other.start("session.fork", source_session_id="s", new_session_id=f"f{n}") for n in range(100)]
+    await other.result(forks[0])
+    await client.call("session.purge", account="a", permanent=True)
+    for each in forks:
+        await other.response(each)  # It fails once its source has gone.
+    assert await session_ids(client) == []
+
+
+async def test_a_schedule_that_is_firing_during_a_purge_leaves_no_session(client):
+    """Before it stores a session's first message, the kernel asks the provider about the model. That holds it here."""
+    asked, purged = asyncio.Event(), asyncio.Event()
+
+    async def hold(_, writer):
+        asked.set()
+        await purged.wait()
+        writer.close()
+
+    async def is_empty():
+        return await session_ids(client) == []
+
+    async with await asyncio.start_server(hold, "127.0.0.1", 0) as provider:
+        url = f"http://127.0.0.1:{provider.sockets[0].getsockname()[1]}/v1"
+        await client.call("agent.put", name="agent", provider={"protocol": "openai", "base_url": url, "model": "m"})
+        await client.call("schedule.put", name="n", agent="agent", account="a", message="Hi", at=PAST)
+        await eventually(asked.is_set)
+        await client.call("session.purge", account="a", permanent=True)
+        purged.set()
+        assert (await client.call("feed.pull", wait_ms=30_000))["items"]  # Its run has ended.
+    await eventually(is_empty)
+
+
 async def test_a_purge_deletes_what_matches_all_filters_and_leaves_no_trace(kernel, connect, client, model, tmp_path):
     model.script(Reply(calls=[Call("agent_spawn", {"task": MARK}), Call("agent_wait")]), Reply([gate := Gate()]))
     user = {"user": 17, "org": "a"}
@@ -183,8 +271,9 @@ async def test_a_purge_deletes_what_matches_all_filters_and_leaves_no_trace(kern
     assert [(each["account"], each["session_id"]) for each in records] == [("a", None)] * 2
 
 
-async def test_a_purge_finds_a_session_that_a_send_created_and_refuses_an_empty_filter(client, session, model):
+async def test_a_purge_finds_a_session_by_its_first_send_and_refuses_an_empty_filter(client, session, model):
     model.script("Hello")
+    await session.register("tool")
     await session.send("Hi", account="a")
     for payload in ({}, {"metadata": {}}, {"account": ""}, {"account": "", "metadata": {"a": 1}}, {"acount": "a"}):
         assert (await client.refused("session.purge", permanent=True, **payload))["code"] == "invalid_request"

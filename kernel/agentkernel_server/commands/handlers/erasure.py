@@ -11,6 +11,7 @@ from agentkernel_server.store.background import schedules
 from agentkernel_server.store.rows import label_digests
 
 _MAX_FILTERS = 100
+_MAX_PURGE_ROUNDS = 10
 
 
 @handles("session.message.redact")
@@ -34,17 +35,25 @@ async def purge(request: Request, params: Purge) -> None:
         raise KernelError("invalid_request", "A purge needs account or metadata, and account must not be empty.")
     if len(params.metadata) > _MAX_FILTERS:
         raise KernelError("invalid_request", f"metadata has over {_MAX_FILTERS} keys; filter by fewer.")
+    labels = label_digests(params.metadata, params.account or "")
+
+    async def ask_to_delete_matches() -> list[int]:
+        keys = await services.queries.sessions_with_labels(tenant, labels)
+        await deletion_worker.ask_to_delete(services.database, keys)
+        return keys
+
+    async def finish(keys: list[int]) -> Json:
+        """A fork or a child agent may be made before its source is deleted, so this looks until it finds nothing."""
+        deleted: set[int] = set()
+        for _ in range(_MAX_PURGE_ROUNDS):
+            if not await deletion_worker.wait_for(request.registry, keys):
+                problem = "Some sessions are on a node that does not answer, and will be deleted"
+                raise KernelError("overloaded", f"{problem}; send this again to be sure.", retryable=True)
+            deleted.update(keys)
+            if not (keys := await ask_to_delete_matches()):
+                return {"deleted_count": len(deleted), "deleted_schedule_count": schedule_count}
+        raise KernelError("conflict", "Matching sessions are still being created; stop that, and send this again.")
+
     # Schedules go first, since they make new sessions.
     schedule_count = await schedules.delete_matching(services.database, tenant, params.account, params.metadata)
-    keys = await services.queries.sessions_with_labels(tenant, label_digests(params.metadata, params.account or ""))
-    await deletion_worker.ask_to_delete(services.database, keys)
-
-    async def finish() -> Json:
-        if not await deletion_worker.wait_for(request.registry, keys):
-            message = (
-                "Some sessions are on a node that does not answer, and will be deleted; send this again to be sure."
-            )
-            raise KernelError("overloaded", message, retryable=True)
-        return {"deleted_count": len(keys), "deleted_schedule_count": schedule_count}
-
-    request.respond_later(finish())
+    request.respond_later(finish(await ask_to_delete_matches()))

@@ -148,6 +148,7 @@ class Scheduler:
         def accepted(change: Change, run: Run, steers: bool) -> None:
             if is_new:
                 change.save_copied_parts()
+                schedules.delete_session_if_gone(change.transaction, schedule)
             schedules.note_fired(change.transaction, schedule, change.now, run.run_id, _next_time(schedule))
 
         await accept(session, given, dict, accepted, screening, {"schedule": schedule.name})

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import Compaction
-from agentkernel_server.context.seeds import SUMMARY, Seed
+from agentkernel_server.context.seeds import PIN_PREFIX, SUMMARY, Seed, pinned_note
 from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core import context_edits
 from agentkernel_server.core.state.run import Run
@@ -15,8 +15,6 @@ from agentkernel_server.runtime.sessions.history import History
 from agentkernel_server.util.ids import new_id
 from agentkernel_server.util.text_tokens import estimate_text
 
-# The model can remove only seeds with such an id, so the application's own pins are safe.
-_PIN_PREFIX = "pin:"
 _MATCHES = 10
 _EXCERPT_REACH = 200
 
@@ -25,7 +23,7 @@ _EXCERPT_REACH = 200
 async def status(invocation: Invocation) -> None:
     session = invocation.session
     seed_ids = (seed.seed_id for seed in session.state.seeds)
-    pins = [each.removeprefix(_PIN_PREFIX) for each in seed_ids if each.startswith(_PIN_PREFIX)]
+    pins = [each.removeprefix(PIN_PREFIX) for each in seed_ids if each.startswith(PIN_PREFIX)]
     await invocation.answer(
         session.model_input.stats() | {"messages_in_view": len(session.state.visible.shown), "pins": pins}
     )
@@ -33,8 +31,8 @@ async def status(invocation: Invocation) -> None:
 
 @builtin("context_pin")
 async def pin(invocation: Invocation) -> None:
-    session, label = invocation.session, invocation.call.input["label"]
-    seed = Seed(_PIN_PREFIX + label, "pin", f"Pinned note {label!r}:\n{invocation.call.input['content']}")
+    session, given = invocation.session, invocation.call.input
+    seed = pinned_note(given["label"], given["content"])
     others = [each for each in session.state.seeds if each.kind == "pin" and each.seed_id != seed.seed_id]
     needed = sum(estimate_text(each.content) for each in (seed, *others))
     room = session.model_input.provider.context_window_tokens // 4
@@ -48,7 +46,7 @@ async def pin(invocation: Invocation) -> None:
 
 @builtin("context_unpin")
 async def unpin(invocation: Invocation) -> None:
-    seed_id = _PIN_PREFIX + invocation.call.input["label"]
+    seed_id = PIN_PREFIX + invocation.call.input["label"]
     if all(seed.seed_id != seed_id for seed in invocation.session.state.seeds):
         raise refusal("No pin has that label; context_status lists them.")
     async with invocation.answering("Unpinned.") as change:

@@ -5,7 +5,7 @@ The caller holds the parent's lock. Locks are always taken from parent to child,
 
 from dataclasses import replace
 
-from agentkernel_server.context.seeds import SUMMARY, Seed
+from agentkernel_server.context.seeds import PIN_PREFIX, SUMMARY, Seed
 from agentkernel_server.core import context_edits, loop
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store.rows import SessionRef
@@ -52,7 +52,7 @@ def inherited_seeds(parent_seeds: tuple[Seed, ...]) -> tuple[Seed, ...]:
     return tuple(
         replace(seed, seed_id=_INHERITED_PREFIX + seed.seed_id)
         for seed in parent_seeds
-        if seed.kind != SUMMARY and not (seed.kind == "pin" and seed.seed_id.startswith("pin:"))
+        if seed.kind != SUMMARY and not (seed.kind == "pin" and seed.seed_id.startswith(PIN_PREFIX))
     )
 
 

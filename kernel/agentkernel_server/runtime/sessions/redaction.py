@@ -6,30 +6,35 @@ import orjson
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
-from agentkernel_server.context.seeds import SUMMARY, has_summary
+from agentkernel_protocol.typed_parts import ToolUseBlock
+from agentkernel_server.context.seeds import PIN_PREFIX, SUMMARY, has_summary
 from agentkernel_server.core import context_edits
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.redaction import NOTE, Redaction, blank_delta
 from agentkernel_server.errors import KernelError
+from agentkernel_server.model.messages import Message
+from agentkernel_server.runtime.sessions import child_agents
 from agentkernel_server.runtime.sessions.history import History
 from agentkernel_server.runtime.sessions.long_histories import visible_history_of
 from agentkernel_server.runtime.sessions.session import Session
+from agentkernel_server.store.background import schedules
+from agentkernel_server.store.background.schedules import Schedule
 from agentkernel_server.store.rewrites import Rewrites
 from agentkernel_server.store.rows import EventRow
 
 _DELTAS = ("model.delta", "tool.input.delta")
+_DELEGATING_TOOLS = ("agent_spawn", "agent_send")
 
 _Event = tuple[EventRow, Json]
 
 
 async def prepare(session: Session, message_id: str) -> tuple[Callable[[Change], None], bool]:
-    """Returns a function that redacts in one change, and whether that drops the summary. Hold the session lock."""
+    """Returns a function that redacts in one change, and whether that drops the summary. Hold the session lock.
+
+    Copies in child agents are redacted here, since after the change nothing would lead to them.
+    """
     state, history = session.state, History(session)
-    if state.runs or session.model_calls.summaries:
-        message = (
-            "The session has an unfinished run or summary, which may repeat the message; wait for it or cancel it."
-        )
-        raise KernelError("session_busy", message, retryable=True)
+    _check_is_idle(session, "The session")
     old, rules = await history.find(message_id), state.rules
     # An application may also hide the messages that its summary covers with an exclusion.
     drops_summary = has_summary(state.seeds) and (rules.summarises(old.position) or rules.hides(old))
@@ -44,6 +49,9 @@ async def prepare(session: Session, message_id: str) -> tuple[Callable[[Change],
     rules = rules.without_shortening(old.result_ids)
     loaded = (await history.visible(rules)).messages
     visible = await visible_history_of((new if each.position == old.position else each for each in loaded), rules)
+
+    schedule = await _schedule_of(session, old)
+    await _redact_in_children(session, old)
 
     def apply(change: Change) -> None:
         rewrites.add_to(change.transaction)
@@ -62,12 +70,65 @@ async def prepare(session: Session, message_id: str) -> tuple[Callable[[Change],
             state.put_search_terms(change.transaction)
         if drops_summary:
             context_edits.clear_seeds(change, SUMMARY)
+        pins = [seed for seed in state.seeds if seed.content in redaction.pins]
+        for pin in pins:
+            context_edits.delete_seed(change, pin.seed_id)
+        if schedule is not None:
+            schedules.replace_message(change.transaction, schedule, NOTE, change.now)
         context_edits.set_visible(change, visible, "redact")
-        if drops_summary:
+        if drops_summary or pins:
             change.transaction.drop_context_version(state.context_version - 1)
         change.emit(events.MESSAGE_REDACTED({"message_id": message_id}))
 
     return apply, drops_summary
+
+
+async def _schedule_of(session: Session, message: Message) -> Schedule | None:
+    """Returns the schedule that sent the message, if it still has that text."""
+    if not isinstance(name := message.metadata.get("schedule"), str):
+        return None
+    if (schedule := await schedules.find(session.services.database, session.address.tenant, name)) is None:
+        return None
+    # A hook may have changed the text as it was sent.
+    has_ended_with_it = schedule.due_ms is None and schedule.last_run_id == message.run_id
+    return schedule if has_ended_with_it or schedule.fields["message"] == message.text else None
+
+
+async def _redact_in_children(parent: Session, message: Message) -> None:
+    calls = [each for each in message.content if each["type"] == "tool_use" and each["name"] in _DELEGATING_TOOLS]
+    child_ids = await child_agents.child_ids(parent) if calls else []
+    for call in calls:
+        is_spawn = call["name"] == "agent_spawn"
+        child_id = child_agents.spawned_id(parent, call["id"]) if is_spawn else str(call["input"].get("agent_id"))
+        if child_id not in child_ids:
+            continue
+        child = child_agents.child_of(parent, child_id)
+        async with child.lock():
+            _check_is_idle(child, "A child agent")
+            for copy in [await History(child).at(1)] if is_spawn else await _sent_by(call, child):
+                if copy is not None:
+                    apply, _ = await prepare(child, copy.message_id)
+                    async with child.change() as change:
+                        apply(change)
+
+
+async def _sent_by(call: ToolUseBlock, child: Session) -> list[Message | None]:
+    """Returns the child's copy of the message of an `agent_send`."""
+    queries, row = child.services.queries, child.state.row
+    if (receipt := await queries.receipt(row.session_key, call["id"])) is None:
+        return []
+    if message_id := receipt[1].get("message_id"):
+        return [await queries.message(row.session_key, message_id)]
+    # The first release did not store the id.
+    text = str(call["input"].get("message"))
+    positions = [at for at, _ in await queries.messages_with_text(row.session_key, text)]
+    return [each async for each in queries.messages_at(row.session_key, positions) if each.text == text]
+
+
+def _check_is_idle(session: Session, subject: str) -> None:
+    if session.state.runs or session.model_calls.summaries:
+        message = f"{subject} has an unfinished run or summary, which may repeat the message; wait for it or cancel it."
+        raise KernelError("session_busy", message, retryable=True)
 
 
 async def _rewrite_events(session: Session, redaction: Redaction, rewrites: Rewrites) -> None:
@@ -115,9 +176,10 @@ async def _rewrite_records(redaction: Redaction, rewrites: Rewrites) -> None:
     for call_id in redaction.input_ids | redaction.result_ids:
         await rewrites.edit("calls", redaction.call, "call_id = ?", call_id)
     await rewrites.edit("approvals", redaction.approval, "true")
-    summary = SUMMARY.encode()
-    await rewrites.edit("receipts", redaction.receipt, "instr(body, ?) + instr(body, ?) > 0", summary, b"approval_id")
-    await rewrites.edit("snapshots", redaction.seed, "is_secret = 0 AND instr(body, ?) > 0", summary)
+    marks = [SUMMARY.encode(), *[PIN_PREFIX.encode()] * bool(redaction.pins)]
+    has_seed = " OR ".join(["instr(body, ?) > 0"] * len(marks))
+    await rewrites.edit("receipts", redaction.receipt, f"({has_seed} OR instr(body, ?) > 0)", *marks, b"approval_id")
+    await rewrites.edit("snapshots", redaction.seed, f"is_secret = 0 AND ({has_seed})", *marks)
     await rewrites.delete(
-        "context_versions", lambda context: any(map(redaction.covers, context["seeds"])), "instr(body, ?) > 0", summary
+        "context_versions", lambda context: any(map(redaction.covers, context["seeds"])), f"({has_seed})", *marks
     )

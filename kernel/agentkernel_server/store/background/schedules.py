@@ -6,9 +6,10 @@ from typing import Any
 import orjson
 
 from agentkernel_protocol.base import Json
+from agentkernel_server.store import jobs
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.rows import SessionRef, label_digests
-from agentkernel_server.store.transaction import DELETE_SCHEDULES_OF_SESSION, Transaction
+from agentkernel_server.store.transaction import DELETE_SCHEDULES_OF_SESSION, SessionTransaction, Transaction
 from agentkernel_server.util.timestamps import timestamp
 
 _PAGE_BYTES = 4 << 20
@@ -147,6 +148,27 @@ def note_fired(transaction: Transaction, schedule: Schedule, now: int, run_id: s
     """Add this to the transaction that stores the message, so that a crash cannot separate the two."""
     sql = "UPDATE schedules SET due_ms = ?, try_ms = ?, fired_ms = ?, last_run_id = ?, last_error = NULL"
     transaction.add(f"{sql} {_IF_STILL_DUE}", next_ms, next_ms, now, run_id, *_key(schedule), flag="tenant_lock")
+
+
+def replace_message(transaction: Transaction, schedule: Schedule, note: str, now: int) -> None:
+    """For a redaction. A schedule that has times left is stopped, and any later `schedule.put` starts it again."""
+    where = "WHERE tenant = ? AND name = ? AND body = ?"
+    key = schedule.tenant, schedule.name, orjson.dumps(schedule.fields)
+    reason = "The schedule has stopped, because its message was redacted; put it again with another message."
+    error = orjson.dumps({"code": "blocked", "error": reason, "time": timestamp(now)})
+    stop = "UPDATE schedules SET due_ms = NULL, try_ms = NULL, timing = '', last_error = ?"
+    transaction.add(f"{stop} {where} AND due_ms IS NOT NULL", error, *key, flag="tenant_lock")
+    body = orjson.dumps(schedule.fields | {"message": note})
+    transaction.add(f"UPDATE schedules SET body = ? {where}", body, *key, flag="tenant_lock")
+
+
+def delete_session_if_gone(transaction: SessionTransaction, schedule: Schedule) -> None:
+    """For the transaction that creates the schedule's new session, which a purge that has just run could not find."""
+    transaction.add(
+        "INSERT INTO chores SELECT ? WHERE NOT EXISTS (SELECT 1 FROM schedules WHERE tenant = ? AND name = ?)",
+        *(f"{jobs.DELETE_SESSION}/{transaction.row.session_key}/", schedule.tenant, schedule.name),
+        flag="tenant_lock",
+    )
 
 
 async def note_not_fired(
