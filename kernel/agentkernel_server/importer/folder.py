@@ -13,17 +13,18 @@ from agentkernel_protocol.sessions import Update
 from agentkernel_server.context.seeds import Seed, known_kind
 from agentkernel_server.context.tokens import estimate_tool
 from agentkernel_server.context.visible_history import VisibleHistory
+from agentkernel_server.core import parent_limits
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.settings import SessionSettings
-from agentkernel_server.core.state.tool import Tool
+from agentkernel_server.core.state.tool import ApprovalPolicy, Tool
 from agentkernel_server.core.state.tool_call import unknown_outcome
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.importer import rust
 from agentkernel_server.importer.events import EventLog
 from agentkernel_server.importer.jsonl import InvalidRecord, error_location
 from agentkernel_server.importer.messages import RuleReader, append, read_messages
-from agentkernel_server.importer.records import SettingsRecord, Summary, UsageRecord
+from agentkernel_server.importer.records import GateRecord, ParentLinkRecord, SettingsRecord, Summary, UsageRecord
 from agentkernel_server.importer.split import CONTEXT, SessionRecords
 from agentkernel_server.model import loose_schemas, tool_globs
 from agentkernel_server.model.messages import Message
@@ -81,6 +82,11 @@ class Folder:
                 state.tools[tool.spec.name] = tool
             except SetupError as error:
                 notes.append(f"{error} The session is imported without this tool.")
+        with error_location(path / SUMMARY, "gates"):
+            state.kept_policies = {gate.tool_name: _policy(gate) for gate in summary.gates}
+        with error_location(path / SUMMARY, "settings.agent"):
+            link = ParentLinkRecord.model_validate(summary.settings.get("agent") or {})
+        parent_limits.keep_in_copy(state, link.tools, link.ask_first)
         state.seeds = tuple(
             Seed(seed.seed_id, known_kind(seed.kind), seed.content, seed.enabled, seed.priority, seed.position)
             for seed in {seed.seed_id: seed for seed in summary.seeds}.values()
@@ -106,6 +112,8 @@ class Folder:
         state.put_search_terms(transaction)
         for name, tool in state.tools.items():
             transaction.put_tool(name, tool.stored())
+        for name, policy in state.kept_policies.items():
+            transaction.put_gate(name, policy.stored(name))
         for message in self.messages:
             transaction.append_message(message)
         for event in self.log.rows(row):
@@ -155,6 +163,14 @@ def _tool(stored: Json) -> Tool:
             f"a schema of {tool.spec.name[:80]!r} is not usable ({error}); register the tool again."
         ) from None
     return tool
+
+
+def _policy(gate: GateRecord) -> ApprovalPolicy:
+    try:
+        compile.Compiled(gate.approval_when or {})
+    except compile.Unusable as error:
+        raise InvalidRecord(f"approval_when of {gate.tool_name[:80]!r} is not usable ({error}); correct it.") from None
+    return ApprovalPolicy(gate.approval, gate.approval_when)
 
 
 def _usable_schema(schema: Json) -> Json:

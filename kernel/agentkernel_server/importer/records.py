@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictInt
 
+from agentkernel_protocol.approvals import ApprovalMode
 from agentkernel_protocol.base import AgentChoice, Count, Dollars, Json, Params, Positive
 from agentkernel_protocol.context import SeedContent, TrimMode
 from agentkernel_protocol.frames import MAX_SESSION_ID_LENGTH
@@ -126,6 +127,17 @@ class SettingsRecord(Params):
     explicit: list[str] = Field(default_factory=list)
 
 
+class ParentLinkRecord(Params):
+    tools: list[str] | None = None
+    ask_first: list[str] = Field(default_factory=list)
+
+
+class GateRecord(Params):
+    tool_name: str
+    approval: ApprovalMode
+    approval_when: Json | None = None
+
+
 class Summary(Params):
     """`session.json`."""
 
@@ -138,5 +150,6 @@ class Summary(Params):
     usage: UsageRecord = Field(default_factory=UsageRecord)
     settings: Json = Field(default_factory=dict)
     tools: list[Json] = Field(default_factory=list)
+    gates: list[GateRecord] = Field(default_factory=list)
     seeds: list[SeedRecord] = Field(default_factory=list)
     context: ContextRecord = Field(default_factory=ContextRecord)

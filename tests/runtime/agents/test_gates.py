@@ -8,6 +8,7 @@ import pytest
 from agentkernel_server.core.state.tool import ApprovalPolicy
 from agentkernel_server.testing import Call, Reply
 from tests.gateway.access.guard import bearer, new_token
+from tests.harness import agentkernel
 from tests.harness.cluster import query
 from tests.harness.kernel import eventually
 from tests.runtime.agents.test_child_agents import WAIT, cast, children, last_result, spawn
@@ -160,6 +161,44 @@ async def test_a_gate_put_on_after_the_spawn_holds_for_a_childs_own_tool_and_for
         await session.call("tool.unregister", tool_name="pay")
     assert await cannot_weaken(client, with_copy.id)
     assert await is_gated(with_own, model)
+
+
+async def reimport(kernel, session, tmp_path):
+    assert (await agentkernel("export", tmp_path / "out", session.id, *kernel.where)).returncode == 0
+    await session.call("session.delete", permanent=True)
+    assert (await agentkernel("import", tmp_path / "out", *kernel.where)).returncode == 0
+    return session
+
+
+@pytest.mark.parametrize("copied_by", ["fork", "import"])
+async def test_a_copy_of_a_child_has_no_more_tools_and_no_fewer_gates(kernel, client, model, tmp_path, copied_by):
+    lead = client.session("lead")
+    await lead.call("session.update", toolsets=["agents"])
+    await lead.register("own")
+    for name in ("pay", "withheld"):
+        await client.call("tool.register", tool_name=name)
+    task = spawn("a", tools=["own", "pay"], ask_first=["own", "pay"])
+    cast(model, lead=[Reply(calls=[task, Call("agent_wait")]), "done"], a=["ok"])
+    await lead.send("lead")
+    child = (await children(lead))["a"]
+
+    if copied_by == "fork":
+        await client.call("session.fork", source_session_id=child.id, new_session_id="fork")
+    copy = client.session("fork") if copied_by == "fork" else await reimport(kernel, child, tmp_path)
+
+    assert await is_gated(copy, model)
+    assert list(model.requests[-1].tools) == ["own", "pay"]
+    assert await is_gated(copy, model, Reply(calls=[Call("own")]))
+
+
+async def test_the_gate_of_an_unregistered_tool_survives_an_export(kernel, client, model, tmp_path):
+    session = client.session("s")
+    await session.register("pay", approval="blocking", approval_when=LARGE)
+    await session.call("tool.unregister", tool_name="pay")
+    await reimport(kernel, session, tmp_path)
+    await client.call("tool.register", tool_name="pay")
+    assert await is_gated(session, model)
+    assert not await is_gated(session, model, Reply(calls=[Call("pay", {"amount": 5})]))
 
 
 async def test_a_parent_cannot_decide_for_a_gate_that_was_registered_in_its_child(join, model):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from agentkernel_protocol import typed_events as events
 from agentkernel_server.context.seeds import SUMMARY, Seed
 from agentkernel_server.context.visible_history import VisibleHistory
-from agentkernel_server.core import agent_choice, context_limits, loop
+from agentkernel_server.core import agent_choice, context_limits, loop, parent_limits
 from agentkernel_server.core.builtin_specs import HANDOFF_TOOL_NAMES, RESULT_READ
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.effects import WakeParent
@@ -49,6 +49,8 @@ async def fork(
 
     new.settings = replace(old.settings.copy_for("fork"), forked_from=old.session_id)
     await approval_policies.copy_to_fork(old, new, source.services, by_admin=by_admin)
+    if (link := old.settings.agent) is not None:
+        parent_limits.keep_in_copy(new, link["tools"], link["ask_first"])
     new.provider_key, new.seeds, new.visible = old.provider_key, seeds, visible
     if isinstance(at, PastStep):
         _use_settings_of(at, new, source.services.catalog)

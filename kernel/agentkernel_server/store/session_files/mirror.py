@@ -21,6 +21,7 @@ import orjson
 
 from agentkernel_server.model import provider_secrets
 from agentkernel_server.store.rows import SessionRow, message_line_start
+from agentkernel_server.store.transaction import GATE_DOCUMENT
 from agentkernel_server.util.large_json import LARGE_BYTES
 from agentkernel_server.util.timestamps import timestamp
 
@@ -156,9 +157,10 @@ def _lines(
 
 def encode_summary(database: sqlite3.Connection, row: SessionRow) -> bytes:
     key = (row.session_key,)
-    query = "SELECT name, body FROM documents WHERE session_key = ? AND name IN ('settings', 'context')"
+    names = f"name IN ('settings', 'context') OR name LIKE '{GATE_DOCUMENT}%'"
+    query = f"SELECT name, body FROM documents WHERE session_key = ? AND ({names}) ORDER BY name"
     documents = {name: orjson.loads(body) for name, body in database.execute(query, key)}
-    settings, context = documents["settings"], documents["context"]
+    settings, context = documents.pop("settings"), documents.pop("context")
     # An export may read settings whose secrets no kernel has moved yet.
     settings["provider"] = provider_secrets.masked(settings["provider"])
     tools = database.execute("SELECT body FROM tools WHERE session_key = ? ORDER BY name", key)
@@ -175,6 +177,7 @@ def encode_summary(database: sqlite3.Connection, row: SessionRow) -> bytes:
         "usage": row.stats.usage,
         "settings": settings,
         "tools": [orjson.Fragment(body) for (body,) in tools],
+        **({"gates": list(documents.values())} if documents else {}),
         "seeds": context.pop("seeds"),
         "context": context,
     }
