@@ -23,7 +23,7 @@ from agentkernel_protocol.messages import Citation
 from agentkernel_protocol.providers import ProviderChoice
 
 RunStatus = Literal["queued", "running", "completed", "cancelled", "failed"]
-Phase = Literal["model", "waiting", "paused"]
+Phase = Literal["model", "budget", "waiting", "paused"]
 IdempotencyKey = Annotated[str, Field(min_length=1, max_length=512)]
 Priority = Annotated[int, Field(ge=-MAX_INTEGER, le=MAX_INTEGER)]
 
@@ -166,7 +166,8 @@ class RunDetails(RunReport):
     metadata: Json
     account: str
     phase: Phase | None
-    """What the run is doing. Null unless its status is `running`."""
+    """What the run is doing. Null unless its status is `running`. In the phase `budget`, it waits for other
+    requests under the same cap to end."""
     since_seq: int
     """All the run's events come after this sequence number."""
     usage_by_model: dict[str, Usage]

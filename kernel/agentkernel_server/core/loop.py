@@ -105,7 +105,7 @@ def _call_model(change: Change, run: Run) -> None:
         view = model_input.view()
         if run.step == 0 or view.repaired:
             change.emit(events.TOOL_CHAIN_DIAGNOSED({"report": view.report()}), run)
-        run.phase = "model"
+        run.phase, run.waits_for_budget = "model", False
         request = model_input.request(view)
         # Withdrawing a tool would invalidate the provider's cache, and notes in history name this one.
         change.state.row.stats.offers_result_read |= model_input.tools.get(RESULT_READ.tool_name) is RESULT_READ

@@ -29,7 +29,7 @@ type ActiveRun struct {
 	// Values: "running", "cancelling".
 	Status string `json:"status"`
 
-	// Values: "model", "waiting", "paused".
+	// Values: "model", "budget", "waiting", "paused".
 	Phase string `json:"phase"`
 }
 
@@ -1889,7 +1889,8 @@ type RunDetails struct {
 
 	Account string `json:"account"`
 
-	// What the run is doing. Null unless its status is `running`. Values: "model", "waiting", "paused".
+	// What the run is doing. Null unless its status is `running`. In the phase `budget`, it waits for other requests
+	// under the same cap to end. Values: "model", "budget", "waiting", "paused".
 	Phase string `json:"phase"`
 
 	// All the run's events come after this sequence number.

@@ -15,7 +15,7 @@ export interface ActiveRun {
   run_id: string;
   duration_ms: number;
   status: "running" | "cancelling";
-  phase: "model" | "waiting" | "paused";
+  phase: "model" | "budget" | "waiting" | "paused";
 }
 
 /** Has only the fields that `agent.put` was given. */
@@ -1311,8 +1311,8 @@ export interface RunDetails {
   retried?: boolean | null;
   metadata: Record<string, any>;
   account: string;
-  /** What the run is doing. Null unless its status is `running`. */
-  phase: "model" | "waiting" | "paused" | null;
+  /** What the run is doing. Null unless its status is `running`. In the phase `budget`, it waits for other requests under the same cap to end. */
+  phase: "model" | "budget" | "waiting" | "paused" | null;
   /** All the run's events come after this sequence number. */
   since_seq: number;
   usage_by_model: Record<string, Usage>;

@@ -23,7 +23,7 @@ class ActiveRun(TypedDict):
     run_id: str
     duration_ms: int
     status: Literal["running", "cancelling"]
-    phase: Literal["model", "waiting", "paused"]
+    phase: Literal["model", "budget", "waiting", "paused"]
 
 
 class Agent(TypedDict):
@@ -1319,8 +1319,8 @@ class RunDetails(TypedDict):
     """Present only in the response to `session.retry`."""
     metadata: dict[str, Any]
     account: str
-    phase: Literal["model", "waiting", "paused"] | None
-    """What the run is doing. Null unless its status is `running`."""
+    phase: Literal["model", "budget", "waiting", "paused"] | None
+    """What the run is doing. Null unless its status is `running`. In the phase `budget`, it waits for other requests under the same cap to end."""
     since_seq: int
     """All the run's events come after this sequence number."""
     usage_by_model: dict[str, Usage]

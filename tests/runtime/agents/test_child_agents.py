@@ -197,6 +197,13 @@ async def test_parent_and_children_share_one_budget(session, model, limits, most
     )
 
 
+async def test_children_that_run_together_pass_max_total_tokens_by_one_request_at_most(session, model):
+    lead = Reply(calls=[*[spawn("child")] * 8, Call("agent_wait")], input_tokens=1, output_tokens=1)
+    cast(model, lead=[lead], child=[Reply(["word"] * 10, input_tokens=100, output_tokens=500, delay=0.02)])
+    failure = await session.refused("session.send", message="lead", limits={"max_total_tokens": 1000})
+    assert (failure["code"], failure["children_usage"]["output_tokens"]) == ("budget_exceeded", 1000)
+
+
 async def test_a_run_that_a_deferred_decision_starts_in_a_child_stays_on_the_budget(session, model):
     def busy(request):
         return Reply(calls=[Call("unknown", {"n": len(request.turns)})])

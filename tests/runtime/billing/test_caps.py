@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from agentkernel_server.testing import Call, Failure, Gate, Reply
+from tests.harness import eventually
 from tests.runtime.billing.reading import picked, records
 
 FULL_REPLY = Reply("Hello", input_tokens=6, output_tokens=100, delay=0.02)
@@ -182,3 +183,23 @@ async def commit_count(kernel):
     async with httpx.AsyncClient(trust_env=False) as http:
         text = (await http.get(f"{kernel.http_url}/metrics")).text
     return float(re.search(r"^agentkernel_commit_seconds_count (.*)", text, re.MULTILINE)[1])
+
+
+async def test_a_run_that_waits_for_a_budget_says_so(client, model):
+    async def phase():
+        return (await client.call("run.get", run_id=run_id))["phase"]
+
+    async def is_waiting():
+        return await phase() == "budget"
+
+    model.script(Reply([first := Gate(), "One"], input_tokens=1, output_tokens=1), Reply([second := Gate(), "Two"]))
+    await client.call("budget.set", account="a", max_tokens=50)
+    await client.session().begin("Hi", account="a")
+    await first.reached()
+    run_id = await client.session().begin("Hi", account="a")
+
+    await eventually(is_waiting)
+    assert sorted(each["phase"] for each in (await client.call("runtime.sessions"))["runs"]) == ["budget", "model"]
+    first.open()
+    await second.reached()
+    assert await phase() == "model"

@@ -22,24 +22,26 @@ def limits_spending(run: Run) -> bool:
 
 def spending_error(state: SessionState, run: Run) -> KernelError | None:
     """Returns why the run may send no more requests, if it may not."""
-    if not limits_spending(run):
-        return None
-    spent = _spent(state, run)
-    if (limit := run.limits.get("max_total_tokens")) and spent.total_tokens >= limit:
-        return over_limit("max_total_tokens", limit)
-    if (limit := run.limits.get("max_cost_usd")) and (spent.cost or 0) >= to_nanos(limit):
-        return over_limit("max_cost_usd", limit)
-    return None
+    name = limits_spending(run) and _reached_limit(run, [_spent(state, run)])
+    return over_limit(name, run.limits[name]) if name else None
 
 
-def reserve_in_tree(state: SessionState, run: Run, holder: str, cost: int) -> bool:
-    """Returns False if the requests of the tree's other agents may use up `max_cost_usd`, so this one must wait."""
-    if (budget := state.budgets.get(run.budget_run_id)) and (limit := run.limits.get("max_cost_usd")):
+def reserve_in_tree(state: SessionState, run: Run, holder: str, amount: Usage) -> bool:
+    """Returns False if the requests of the tree's other agents may use up a limit, so this one must wait."""
+    if budget := state.budgets.get(run.budget_run_id):
         budget.reserved.pop(holder, None)
-        if (_spent(state, run).cost or 0) + sum(budget.reserved.values()) >= to_nanos(limit):
+        if _reached_limit(run, [_spent(state, run), *budget.reserved.values()]):
             return False
-        budget.reserved[holder] = cost
+        budget.reserved[holder] = amount
     return True
+
+
+def _reached_limit(run: Run, amounts: list[Usage]) -> str | None:
+    if (limit := run.limits.get("max_total_tokens")) and sum(each.total_tokens for each in amounts) >= limit:
+        return "max_total_tokens"
+    if (limit := run.limits.get("max_cost_usd")) and sum(each.cost or 0 for each in amounts) >= to_nanos(limit):
+        return "max_cost_usd"
+    return None
 
 
 def _spent(state: SessionState, run: Run) -> Usage:

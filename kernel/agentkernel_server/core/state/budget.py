@@ -18,8 +18,8 @@ class Budget:
     """What each run of the tree has spent. It is computed from the stored runs, and is not stored itself."""
 
     _runs: dict[str, _Spending] = field(default_factory=dict)
-    reserved: dict[str, int] = field(default_factory=dict)
-    """Under `max_cost_usd`: by run and model call, the cost that a request in progress may reach."""
+    reserved: dict[str, Usage] = field(default_factory=dict)
+    """Under a limit on tokens or cost: by run and model call, the usage that a request in progress may reach."""
 
     def note(self, run: Run) -> None:
         # A call in progress counts, or parallel children would all take the last step.

@@ -95,6 +95,8 @@ class Run(Stored):
     """Whether its send named the account, which a retry then keeps."""
     own_max_cost_usd: float | None = field(default=None, metadata=NOT_IN_FORMAT_1)
     """The limit that its send gave. A retry keeps it, since a retry must not spend without any."""
+    waits_for_budget: bool = field(default=False, metadata=NOT_IN_FORMAT_1)
+    """In the phase `model`: whether the request waits for other requests' reservations."""
     kept_hooks: dict[str, list[str]] = field(default_factory=dict, metadata=NOT_IN_FORMAT_1)
     """By point, the hooks that run besides the session's: those from before a hand-off, or those of a parent's run."""
     agent: str | None = field(default=None, metadata=NOT_IN_FORMAT_1)
@@ -167,6 +169,8 @@ class Run(Stored):
     def wire_phase(self) -> str | None:
         if self.status != "running":
             return None
+        if self.phase == "model" and self.waits_for_budget:
+            return "budget"
         return "model" if self.phase == "ready" else self.phase
 
     def usage_fields(self) -> _UsageFields:

@@ -67,6 +67,8 @@ class BilledCall(ABC):
         self._being_saved = 0
         self._has_run_limits = run is not None and limits.limits_spending(run)
         self._has_cost_limit = run is not None and "max_cost_usd" in run.limits
+        self._shares_limits = run is not None and bool(run.budget_run_id)
+        self._waits_for_budget = False
         self._tree: Budget | None = None
         self._started = self._reserved_at = self._attempt_started = time.monotonic()
         self.task = asyncio.create_task(self._run())
@@ -142,8 +144,9 @@ class BilledCall(ABC):
         caps = await all_caps.of(tenant, account)
         # After a crash, only its reservation shows that a session with no run was writing a summary.
         needs_reservation = bool(caps) or self.payer.purpose == "summary"
-        # The loop has checked the limits for a step's first request.
-        needs_check = self._has_cost_limit or (self._has_run_limits and not self.has_open_request)
+        # The loop has checked the limits for a step's first request, but has reserved nothing.
+        is_checked = self.has_open_request and not self._shares_limits
+        needs_check = self._has_cost_limit or (self._has_run_limits and not is_checked)
         if not (needs_reservation or needs_check):
             return
         amount = pricing_of(config).priced(Usage(input_tokens, max_tokens or _RESERVED_OUTPUT_TOKENS), now_ms())
@@ -155,13 +158,19 @@ class BilledCall(ABC):
             wait = all_caps.next_release(tenant)
             if await self._locked(partial(self._check_run_limits, amount)):
                 break
+            await self._note_waiting()
             await wait()
         if needs_reservation:
             try_to_reserve = partial(self._try_to_reserve, config, amount)
-            await all_caps.reserve(tenant, account, caps, try_to_reserve, self._withdraw_request)
+            await all_caps.reserve(tenant, account, caps, try_to_reserve, self._note_waiting)
+        if self._waits_for_budget:
+            self._waits_for_budget = False
+            await self._locked(self._force_commit)
 
-    async def _withdraw_request(self) -> None:
-        if self.has_open_request:
+    async def _note_waiting(self) -> None:
+        """The commit also withdraws the open request, so that a crash during the wait bills nothing."""
+        if self.has_open_request or not self._waits_for_budget:
+            self._waits_for_budget = True
             await self._locked(self._force_commit)
 
     async def _force_commit(self) -> None:
@@ -175,7 +184,7 @@ class BilledCall(ABC):
         if error := limits.spending_error(state, run):
             raise error
         self._tree = state.budgets.get(run.budget_run_id)
-        return limits.reserve_in_tree(state, run, self._holder, amount.cost or 0)
+        return limits.reserve_in_tree(state, run, self._holder, amount)
 
     @property
     def _holder(self) -> str:

@@ -82,6 +82,9 @@ class ModelCall(BilledCall):
     def save(self, change: Change) -> None:
         if (run := change.state.active) is not None:
             super().save(change)
+            if run.waits_for_budget != self._waits_for_budget:
+                run.waits_for_budget = self._waits_for_budget
+                change.save_run(run)
             if self.attempt is not None:
                 attempts.note_sent(change, run, self.attempt)
 
