@@ -6,14 +6,14 @@ from agentkernel_server.errors import KernelError
 
 
 class RateLimit:
-    def __init__(self, per_second: int, subject: str) -> None:
-        self._rate, self._subject = per_second, subject
-        self._allowance = float(per_second)
+    def __init__(self, per_second: int, subject: str, *, burst: int = 0) -> None:
+        self._rate, self._subject, self._burst = per_second, subject, burst or per_second
+        self._allowance = float(self._burst)
         self._checked_at = time.monotonic()
 
     def check(self) -> None:
         rate, now = self._rate, time.monotonic()
-        self._allowance = min(self._allowance + (now - self._checked_at) * rate, rate)
+        self._allowance = min(self._allowance + (now - self._checked_at) * rate, self._burst)
         self._checked_at = now
         if self._allowance < 1:
             message = f"This {self._subject} is past max_commands_per_second ({rate}); slow down and send it again."
@@ -23,4 +23,4 @@ class RateLimit:
     @property
     def is_unused(self) -> bool:
         """Whether a new limit would behave the same."""
-        return time.monotonic() - self._checked_at > 1
+        return time.monotonic() - self._checked_at > self._burst / self._rate

@@ -22,6 +22,8 @@ log = structlog.get_logger()
 _WATCH_SECONDS = 0.5
 MAX_USER_STREAMS = 4
 MAX_USER_REQUESTS = 16
+MAX_USER_COMMANDS_PER_SECOND = 100
+MAX_USER_BURST = 1000
 
 
 class Holder(Protocol):
@@ -37,6 +39,7 @@ class Slots:
         self._auth, self._settings = auth, settings
         self._taken: dict[Holder, tuple[Grant, bool]] = {}
         self._by_tenant: Counter[str] = Counter()
+        self._by_backend: Counter[str] = Counter()
         self._by_user: Counter[tuple[str, bool]] = Counter()
         self._rate_limits: dict[str, RateLimit] = {}
 
@@ -49,9 +52,7 @@ class Slots:
         reserved, held_for_others = limit // 4, 0
         if grant is not ANONYMOUS and 0 < limit - len(self._taken) <= reserved:
             tenants = {grant.tenant} | {other.tenant for other in await self._auth.live_grants()}
-            per_tenant = reserved // len(tenants)
-            if self._by_tenant[grant.tenant] >= per_tenant:
-                held_for_others = sum(max(per_tenant - self._by_tenant[other], 0) for other in tenants)
+            held_for_others = self._held_for_others(grant, tenants, reserved // len(tenants))
         if len(self._taken) + held_for_others >= limit:
             raise HttpError(503, "overloaded", "The kernel is at max_connections; try again later.", retryable=True)
         if grant.user is not None:
@@ -61,10 +62,25 @@ class Slots:
             self._by_user[grant.token_id, is_stream] += 1
         self._taken[holder] = grant, is_stream
         self._by_tenant[grant.tenant] += 1
+        self._by_backend[grant.tenant] += grant.user is None
+
+    def _held_for_others(self, grant: Grant, tenants: set[str], per_tenant: int) -> int:
+        """Half of a tenant's part is for its backend, without which its end users' runs would have no tools."""
+
+        def for_backend(tenant: str) -> int:
+            return max((per_tenant + 1) // 2 - self._by_backend[tenant], 0)
+
+        def for_tenant(tenant: str) -> int:
+            return max(per_tenant - self._by_tenant[tenant], for_backend(tenant))
+
+        if for_tenant(grant.tenant) > (for_backend(grant.tenant) if grant.user else 0):
+            return 0
+        return sum(map(for_tenant, tenants))
 
     def release(self, holder: Holder) -> None:
         grant, is_stream = self._taken.pop(holder)
         self._by_tenant[grant.tenant] -= 1
+        self._by_backend[grant.tenant] -= grant.user is None
         if grant.user is not None:
             self._by_user[key := (grant.token_id, is_stream)] -= 1
             if not self._by_user[key]:
@@ -73,7 +89,13 @@ class Slots:
     def rate_limit_of(self, grant: Grant) -> RateLimit:
         """Returns the limit that all the token's requests share."""
         if grant.token_id not in self._rate_limits:
-            self._rate_limits[grant.token_id] = RateLimit(self._settings.max_commands_per_second, "token")
+            rate = self._settings.max_commands_per_second
+            # A tenant's connections share its time, so a user who could send as fast as the backend would slow it.
+            self._rate_limits[grant.token_id] = (
+                RateLimit(MAX_USER_COMMANDS_PER_SECOND, "token", burst=min(rate, MAX_USER_BURST))
+                if grant.user and rate > MAX_USER_COMMANDS_PER_SECOND
+                else RateLimit(rate, "token")
+            )
         return self._rate_limits[grant.token_id]
 
     async def watch(self) -> None:

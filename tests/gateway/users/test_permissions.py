@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+import websockets
 
 from agentkernel_protocol.commands import COMMANDS
 from agentkernel_protocol.users import USER_COMMANDS
@@ -204,3 +205,25 @@ async def test_a_token_survives_a_restart_but_not_a_new_operators_token(new_kern
 async def test_a_token_that_could_not_work_is_not_issued(backend, issue, prefix, change, words):
     payload = {"session_prefix": prefix, "agent": prefix, "account": "a"} | change
     assert words in (await backend.refused("token.issue", **payload))["error"]
+
+
+@pytest.mark.single_node
+async def test_end_users_cannot_take_the_last_connections_from_their_backend(new_kernel, connect):
+    kernel = await new_kernel("--max-connections", 16, env={"AGENTKERNEL_TOKEN": "operator"})
+    backend = await connect(kernel, **bearer("operator"))
+    await backend.call("agent.put", name="a")
+    with pytest.raises(websockets.InvalidStatus, match="503"):
+        for number in range(16):
+            issued = await backend.call("token.issue", session_id=f"s{number}", agent="a", account="a")
+            await connect(kernel, **bearer(issued["token"]))
+    assert number == 14
+    assert await is_admitted(kernel, "operator")
+
+
+async def test_an_end_user_may_send_far_fewer_commands_than_a_backend(backend, issue, join):
+    async def codes(client):
+        sent = [await client.start("no.such.command") for _ in range(3000)]
+        return {(await client.failure(each))["code"] for each in sent}
+
+    assert await codes(backend) == {"unknown_command"}
+    assert await codes(await join(await issue())) == {"unknown_command", "overloaded"}
