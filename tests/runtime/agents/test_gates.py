@@ -191,6 +191,19 @@ async def test_a_copy_of_a_child_has_no_more_tools_and_no_fewer_gates(kernel, cl
     assert await is_gated(copy, model, Reply(calls=[Call("own")]))
 
 
+async def test_a_parent_cannot_name_tools_for_a_childs_fork_that_the_childs_agent_lacks(client, model):
+    await client.call("agent.put", name="lead", toolsets=["agents"], handoffs=["helper"])
+    await client.call("agent.put", name="helper", shared_tools=["pay"])
+    for name in ("pay", "withheld"):
+        await client.call("tool.register", tool_name=name)
+    task = spawn("a", agent="helper", tools=["pay", "withheld", "*"])
+    cast(model, lead=[Reply(calls=[task, Call("agent_wait")]), "done"], a=["ok"])
+    await (lead := client.session("lead")).send("lead", agent="lead")
+    await client.call("session.fork", source_session_id=(await children(lead))["a"].id, new_session_id="fork")
+    await client.session("fork").send("Hi")
+    assert model.requests[-1].tools == ["pay"]
+
+
 async def test_the_gate_of_an_unregistered_tool_survives_an_export(kernel, client, model, tmp_path):
     session = client.session("s")
     await session.register("pay", approval="blocking", approval_when=LARGE)

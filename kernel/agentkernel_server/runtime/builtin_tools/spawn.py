@@ -136,6 +136,10 @@ async def _create(
         for name, tool in parent.tools.items()
         if settings.agent["tools"] is None or name in settings.agent["tools"]
     }
+    if (named := settings.agent["tools"]) is not None:
+        # A copy of the child is offered these names, so they must hold none that its agent withholds.
+        offered = child.model_input.tools
+        settings.agent["tools"] = [name for name in named if name in offered]
     state.seeds = child_agents.inherited_seeds(parent.seeds)
     with child.admit(steer=False) as run:
         async with child.change() as change:

@@ -49,8 +49,6 @@ async def fork(
 
     new.settings = replace(old.settings.copy_for("fork"), forked_from=old.session_id)
     await approval_policies.copy_to_fork(old, new, source.services, by_admin=by_admin)
-    if (link := old.settings.agent) is not None:
-        parent_limits.keep_in_copy(new, link["tools"], link["ask_first"])
     new.provider_key, new.seeds, new.visible = old.provider_key, seeds, visible
     if isinstance(at, PastStep):
         _use_settings_of(at, new, source.services.catalog)
@@ -62,6 +60,8 @@ async def fork(
     else:
         new.row.stats.anchor, new.row.stats.anchor_source = stats.anchor, stats.anchor_source
         new.row.stats.offers_result_read = stats.offers_result_read
+    if (link := old.settings.agent) is not None:
+        parent_limits.keep_in_copy(new, link["tools"], link["ask_first"])
     new.row.stats.tails_removed_through = min(stats.tails_removed_through, count)
     await target.refresh_agent()
     context_limits.inherit_pausing(new, old.settings)
