@@ -4,7 +4,8 @@ import orjson
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.store.base import Store
-from agentkernel_server.store.transaction import GATE_DOCUMENT, gate_document
+from agentkernel_server.store.rows import GATE_DOCUMENT
+from agentkernel_server.store.transaction import gate_document
 
 _OF_ANCESTORS = (
     "WITH RECURSIVE ancestors (ancestor_key) AS (SELECT parent_key FROM children WHERE session_key = ? "

@@ -16,6 +16,8 @@ from agentkernel_server.model.stored import known_fields
 from agentkernel_server.util import large_json
 
 DEFAULT_TENANT = "default"
+GATE_DOCUMENT = "gate:"
+"""The prefix of the documents that hold the approval policies of a session's unregistered tools."""
 LABEL_DIGEST_BYTES = 16
 KEPT_CONTEXT_VERSIONS = 20
 SAME_AS_RUN: Json = {"$same_as": "run"}

@@ -10,6 +10,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.model.messages import Message
 from agentkernel_server.model.stored import to_stored
 from agentkernel_server.store.rows import (
+    GATE_DOCUMENT,
     KEPT_CONTEXT_VERSIONS,
     SESSION_COLUMNS,
     EventRow,
@@ -69,9 +70,6 @@ _PUT_DOCUMENT = _UPSERT.format("documents", "session_key, name")
 _PUT_TOOL = _UPSERT.format("tools", "session_key, name")
 _PUT_SHARED_TOOL = _UPSERT.format("shared_tools", "tenant, name")
 _PUT_SHARED_GATE = _UPSERT.format("shared_gates", "tenant, name")
-
-GATE_DOCUMENT = "gate:"
-"""The prefix of the documents that hold the approval policies of a session's unregistered tools."""
 
 
 def gate_document(tool_name: str) -> str:

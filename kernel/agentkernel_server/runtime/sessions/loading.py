@@ -19,8 +19,7 @@ from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.sessions.long_histories import visible_history_of
 from agentkernel_server.store import record_queries
 from agentkernel_server.store.queries import Queries
-from agentkernel_server.store.rows import SessionRef, SessionRow
-from agentkernel_server.store.transaction import GATE_DOCUMENT
+from agentkernel_server.store.rows import GATE_DOCUMENT, SessionRef, SessionRow
 
 
 async def load_visible_history(queries: Queries, row: SessionRow, rules: Rules) -> VisibleHistory:

@@ -20,8 +20,7 @@ from typing import BinaryIO
 import orjson
 
 from agentkernel_server.model import provider_secrets
-from agentkernel_server.store.rows import SessionRow, message_line_start
-from agentkernel_server.store.transaction import GATE_DOCUMENT
+from agentkernel_server.store.rows import GATE_DOCUMENT, SessionRow, message_line_start
 from agentkernel_server.util.large_json import LARGE_BYTES
 from agentkernel_server.util.timestamps import timestamp
 
