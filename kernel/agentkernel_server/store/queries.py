@@ -268,6 +268,13 @@ class Queries:
             positions = positions[::-1]
         return len(positions), positions[query.page * limit : (query.page + 1) * limit]
 
+    async def messages_with_text(self, session_key: int, text: str) -> list[tuple[int, int]]:
+        """Returns the position and the group of each message that has the text in any case, the newest first."""
+        sql = "SELECT position, group_start FROM messages WHERE session_key = ? AND instr(folded_text, ?) > 0"
+        return list(
+            map(tuple, await self._fetch(f"{sql} ORDER BY position DESC", session_key, folded(text), scan=True))
+        )
+
     async def messages_at(self, session_key: int, positions: Sequence[int]) -> AsyncIterator[Message]:
         """Yields the messages in the order of `positions`. Each batch is read only when the caller reaches it."""
         if not positions:
@@ -304,6 +311,16 @@ class Queries:
         start = b'{"type":"event","event_type":"context.updated"'
         query = f"SELECT body FROM events WHERE session_key = ? AND substr(body, 1, {len(start)}) = ? ORDER BY last_seq"
         return [orjson.loads(body)["payload"] for (body,) in await self._fetch(query, session_key, start, scan=True)]
+
+    async def started_account(self, session_key: int, run_id: str) -> str | None:
+        """Returns the account in a run's `run.started`. That event is all that an import keeps of a finished run."""
+        start = b'{"type":"event","event_type":"run.started"'
+        where = f"session_key = ? AND substr(body, 1, {len(start)}) = ? AND instr(body, ?) > 0"
+        rows = await self._fetch(
+            f"SELECT body FROM events WHERE {where}", session_key, start, run_id.encode(), scan=True
+        )
+        account = orjson.loads(rows[0][0])["payload"].get("account") if rows else None
+        return account if isinstance(account, str) else None
 
     # Runs and calls
 

@@ -29,7 +29,7 @@ type ActiveRun struct {
 	// Values: "running", "cancelling".
 	Status string `json:"status"`
 
-	// Values: "model", "waiting", "paused".
+	// Values: "model", "budget", "waiting", "paused".
 	Phase string `json:"phase"`
 }
 
@@ -984,7 +984,8 @@ type HookUnregistered struct {
 
 // The name of the hook for each point. In a session, an empty string turns the agent's hook off.
 type Hooks struct {
-	// Screens sends, steers, inserts, scheduled messages, text documents and the reasons of approvals.
+	// Screens sends, steers, inserts, scheduled messages, text documents, the reasons of approvals, and what a
+	// parent agent tells its child.
 	Input string `json:"input,omitzero"`
 
 	// Screens the result of every tool call.
@@ -1739,7 +1740,7 @@ type Retry struct {
 	// A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply.
 	Limits *Limits `json:"limits,omitzero"`
 
-	// Who pays for this run and its retries. A send that creates the session makes it the session's account too. If
+	// Who pays for this run and its retries. A session with no account takes the account of its first run. If
 	// absent, the session's account pays.
 	Account string `json:"account,omitzero"`
 
@@ -1888,7 +1889,8 @@ type RunDetails struct {
 
 	Account string `json:"account"`
 
-	// What the run is doing. Null unless its status is `running`. Values: "model", "waiting", "paused".
+	// What the run is doing. Null unless its status is `running`. In the phase `budget`, it waits for other requests
+	// under the same cap to end. Values: "model", "budget", "waiting", "paused".
 	Phase string `json:"phase"`
 
 	// All the run's events come after this sequence number.
@@ -2385,7 +2387,7 @@ type Send struct {
 	// A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply.
 	Limits *Limits `json:"limits,omitzero"`
 
-	// Who pays for this run and its retries. A send that creates the session makes it the session's account too. If
+	// Who pays for this run and its retries. A session with no account takes the account of its first run. If
 	// absent, the session's account pays.
 	Account string `json:"account,omitzero"`
 

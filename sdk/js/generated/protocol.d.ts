@@ -15,7 +15,7 @@ export interface ActiveRun {
   run_id: string;
   duration_ms: number;
   status: "running" | "cancelling";
-  phase: "model" | "waiting" | "paused";
+  phase: "model" | "budget" | "waiting" | "paused";
 }
 
 /** Has only the fields that `agent.put` was given. */
@@ -710,7 +710,7 @@ export interface HookUnregistered {
 
 /** The name of the hook for each point. In a session, an empty string turns the agent's hook off. */
 export interface Hooks {
-  /** Screens sends, steers, inserts, scheduled messages, text documents and the reasons of approvals. */
+  /** Screens sends, steers, inserts, scheduled messages, text documents, the reasons of approvals, and what a parent agent tells its child. */
   input?: string | null;
   /** Screens the result of every tool call. */
   tool_result?: string | null;
@@ -1216,7 +1216,7 @@ export interface Retry {
   from_message_id?: string | null;
   /** A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply. */
   limits?: Limits | null;
-  /** Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays. */
+  /** Who pays for this run and its retries. A session with no account takes the account of its first run. If absent, the session's account pays. */
   account?: string | null;
   /** Provider settings for this run only, over those of the session and its agent. A retry inherits them. */
   provider?: ProviderChoice | null;
@@ -1311,8 +1311,8 @@ export interface RunDetails {
   retried?: boolean | null;
   metadata: Record<string, any>;
   account: string;
-  /** What the run is doing. Null unless its status is `running`. */
-  phase: "model" | "waiting" | "paused" | null;
+  /** What the run is doing. Null unless its status is `running`. In the phase `budget`, it waits for other requests under the same cap to end. */
+  phase: "model" | "budget" | "waiting" | "paused" | null;
   /** All the run's events come after this sequence number. */
   since_seq: number;
   usage_by_model: Record<string, Usage>;
@@ -1652,7 +1652,7 @@ export interface Send {
   from_message_id?: string | null;
   /** A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply. */
   limits?: Limits | null;
-  /** Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays. */
+  /** Who pays for this run and its retries. A session with no account takes the account of its first run. If absent, the session's account pays. */
   account?: string | null;
   /** Provider settings for this run only, over those of the session and its agent. A retry inherits them. */
   provider?: ProviderChoice | null;

@@ -23,7 +23,7 @@ class ActiveRun(TypedDict):
     run_id: str
     duration_ms: int
     status: Literal["running", "cancelling"]
-    phase: Literal["model", "waiting", "paused"]
+    phase: Literal["model", "budget", "waiting", "paused"]
 
 
 class Agent(TypedDict):
@@ -719,7 +719,7 @@ class HookUnregistered(TypedDict):
 class Hooks(TypedDict):
     """The name of the hook for each point. In a session, an empty string turns the agent's hook off."""
     input: NotRequired[str | None]
-    """Screens sends, steers, inserts, scheduled messages, text documents and the reasons of approvals."""
+    """Screens sends, steers, inserts, scheduled messages, text documents, the reasons of approvals, and what a parent agent tells its child."""
     tool_result: NotRequired[str | None]
     """Screens the result of every tool call."""
     output: NotRequired[str | None]
@@ -1225,7 +1225,7 @@ class Retry(TypedDict):
     limits: NotRequired[Limits | None]
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
     account: NotRequired[str | None]
-    """Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays."""
+    """Who pays for this run and its retries. A session with no account takes the account of its first run. If absent, the session's account pays."""
     provider: NotRequired[ProviderChoice | None]
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
     shared_tools: NotRequired[list[str] | None]
@@ -1319,8 +1319,8 @@ class RunDetails(TypedDict):
     """Present only in the response to `session.retry`."""
     metadata: dict[str, Any]
     account: str
-    phase: Literal["model", "waiting", "paused"] | None
-    """What the run is doing. Null unless its status is `running`."""
+    phase: Literal["model", "budget", "waiting", "paused"] | None
+    """What the run is doing. Null unless its status is `running`. In the phase `budget`, it waits for other requests under the same cap to end."""
     since_seq: int
     """All the run's events come after this sequence number."""
     usage_by_model: dict[str, Usage]
@@ -1661,7 +1661,7 @@ class Send(TypedDict):
     limits: NotRequired[Limits | None]
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
     account: NotRequired[str | None]
-    """Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays."""
+    """Who pays for this run and its retries. A session with no account takes the account of its first run. If absent, the session's account pays."""
     provider: NotRequired[ProviderChoice | None]
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
     shared_tools: NotRequired[list[str] | None]
@@ -2514,7 +2514,7 @@ class SendOptions(TypedDict):
     limits: NotRequired[Limits | None]
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
     account: NotRequired[str | None]
-    """Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays."""
+    """Who pays for this run and its retries. A session with no account takes the account of its first run. If absent, the session's account pays."""
     provider: NotRequired[ProviderChoice | None]
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
     shared_tools: NotRequired[list[str] | None]
@@ -2554,7 +2554,7 @@ class RetryOptions(TypedDict):
     limits: NotRequired[Limits | None]
     """A run that exceeds a limit fails with `budget_exceeded`. If absent, the session's limits apply."""
     account: NotRequired[str | None]
-    """Who pays for this run and its retries. A send that creates the session makes it the session's account too. If absent, the session's account pays."""
+    """Who pays for this run and its retries. A session with no account takes the account of its first run. If absent, the session's account pays."""
     provider: NotRequired[ProviderChoice | None]
     """Provider settings for this run only, over those of the session and its agent. A retry inherits them."""
     shared_tools: NotRequired[list[str] | None]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from agentkernel_protocol import typed_events as events
 from agentkernel_server.context.seeds import SUMMARY, Seed
 from agentkernel_server.context.visible_history import VisibleHistory
-from agentkernel_server.core import agent_choice, context_limits, loop
+from agentkernel_server.core import agent_choice, context_limits, loop, parent_limits
 from agentkernel_server.core.builtin_specs import HANDOFF_TOOL_NAMES, RESULT_READ
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.effects import WakeParent
@@ -60,6 +60,8 @@ async def fork(
     else:
         new.row.stats.anchor, new.row.stats.anchor_source = stats.anchor, stats.anchor_source
         new.row.stats.offers_result_read = stats.offers_result_read
+    if (link := old.settings.agent) is not None:
+        parent_limits.keep_in_copy(new, link["tools"], link["ask_first"])
     new.row.stats.tails_removed_through = min(stats.tails_removed_through, count)
     await target.refresh_agent()
     context_limits.inherit_pausing(new, old.settings)
