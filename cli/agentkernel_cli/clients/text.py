@@ -20,6 +20,8 @@ _NOT_WESTERN = re.compile(
 )
 # A few words in these languages often read as Western text, since cp1250 and cp1252 share á, é, ö and more.
 _CENTRAL_EUROPEAN = ("cs", "hr", "hu", "pl", "ro", "sk", "sl")
+# With fewer bytes above ASCII, nothing shows that a text is Western: Czech "počet" reads as "poèet".
+_MIN_WESTERN_BYTES = 8
 _IMAGE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
 
 
@@ -100,10 +102,9 @@ def _doubtful_characters(original: bytes, text: str, encoding: str) -> list[str]
     if confidence >= _NOISE and original.decode(likeliest, "replace") != before:
         return added
     if encoding == "cp1252":
-        if _NOT_WESTERN.search(before):
+        if _NOT_WESTERN.search(before) or sum(byte > 127 for byte in original) < _MIN_WESTERN_BYTES:
             return added
-        # The library's guess of the language is noise if only one character is not ASCII.
-        if sum(byte > 127 for byte in original) > 1 and chardet.detect(original)["language"] in _CENTRAL_EUROPEAN:
+        if chardet.detect(original)["language"] in _CENTRAL_EUROPEAN:
             return [each for each in added if each.encode("cp1250", "replace") != each.encode(encoding, "replace")]
         return []
     if confidence < _NOISE:

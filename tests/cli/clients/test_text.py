@@ -12,7 +12,7 @@ from agentkernel_cli.clients.tools.workspace.search import Search
 
 CHINESE = "# 读取配置文件\nname = '你好，世界'\n"
 JAPANESE = "# ユーザー一覧を表示\nname = '設定ファイル'\n"
-FRENCH = "# Le café est très bon\nname = 'déjà prêt'\n"
+FRENCH = "# Le café est très bon, même en été\nname = 'déjà prêt'\n"
 # The library takes this text for ISO 8859-15, which has another code for €.
 LIKE_LATIN_9 = (
     "Le fichier n'a pas pu être créé. Vérifiez que le répertoire existe déjà et réessayez à la fin de l'opération.\n"
@@ -33,8 +33,8 @@ def files(folder):
         ("iso2022_jp", "", JAPANESE, "名前"),
         ("cp1252", "", FRENCH, "prénom"),
         ("cp1252", "", "„Größe“ für ½ Maß, äöüß\nname\n", "éüñ€"),
-        ("cp1252", "", "L’œuf coûte « très » cher…\nname\n", "éüñ€"),
-        ("cp1252", "", "¿Qué tal? ¡1.º año!\nname\n", "éüñ€"),
+        ("cp1252", "", "L’œuf coûte « très » cher à Noël…\nname\n", "éüñ€"),
+        ("cp1252", "", "¿Qué tal? ¡1.º año, señor García Pérez!\nname\n", "éüñ€"),
         ("utf-8", "", "name = 1\n", "用户"),
         ("utf-8", "", "# charset=gbk\n" + CHINESE, "用户"),
         ("utf-8", "", "name\n├── a\n│   └── b ✓\n", "→"),
@@ -52,8 +52,7 @@ def test_a_file_is_read_searched_and_edited_in_its_own_encoding(files, folder, e
 @pytest.mark.parametrize(
     "text, encoding",
     [
-        ("café\nname\n", "cp1252"),
-        ("x = 1\n" * 500 + "# José\nname\n", "cp1252"),
+        ("x = 1\n" * 500 + FRENCH, "cp1252"),
         (LIKE_LATIN_9, "cp1252"),
         ("# -*- coding: cp1252 -*-\nname\n", "cp1252"),
         ("# coding: iso-8859-15\n# café\nname\n", "iso-8859-15"),
@@ -86,8 +85,12 @@ def test_an_edit_keeps_an_encoding_that_few_or_no_bytes_show(files, folder, text
         ("echo Größe der Datei für Müller ändern, schön\n".encode("cp850"), "é"),
         ("Привет, Мир! Тест\n".encode("koi8-r"), "é"),
         ("A fájl nem található\n".encode("cp1250"), "è"),
+        ("Počet\n".encode("cp1250"), "à"),
+        ("Kávé\n".encode("cp1250"), "ñ"),
+        ("Pasirinkite kalbą\n".encode("cp1257"), "ñ"),
+        (("x = 2\n" * 500 + "# José\n").encode("cp1252"), "è"),
     ],
-    ids=range(11),
+    ids=range(15),
 )
 def test_a_guessed_encoding_takes_ascii_and_refuses_a_character_that_might_be_wrong(files, folder, data, added):
     (folder / "a").write_bytes(data + b"x=1\n")
@@ -202,9 +205,9 @@ def test_an_edit_of_line_endings_alone_is_refused_and_not_reported_as_done(files
 
 @pytest.mark.parametrize("encoding, mark", [("cp1252", ""), ("utf-8", "\ufeff"), ("utf-16-be", "\ufeff")])
 def test_a_write_keeps_the_encoding_and_the_line_endings_of_the_file_that_it_replaces(files, folder, encoding, mark):
-    (folder / "a").write_bytes(f"{mark}# Le café est très bon\r\nodd\nend\r\n".encode(encoding))
-    files.write("a", f"{mark}# Le café est très bon\nprêt à 5 €\nodd\nend\n")
-    expected = f"{mark}# Le café est très bon\r\nprêt à 5 €\r\nodd\nend\r\n"
+    (folder / "a").write_bytes(f"{mark}# Le café est très bon, même en été, déjà prêt\r\nodd\nend\r\n".encode(encoding))
+    files.write("a", f"{mark}# Le café est très bon, même en été, déjà prêt\nprêt à 5 €\nodd\nend\n")
+    expected = f"{mark}# Le café est très bon, même en été, déjà prêt\r\nprêt à 5 €\r\nodd\nend\r\n"
     assert (folder / "a").read_bytes() == expected.encode(encoding)
 
 
