@@ -35,11 +35,20 @@ async def test_commentary_before_a_call_is_text(session, model):
     assert streamed(session) == "Let me look. Found."
 
 
-async def test_commentary_that_is_labelled_only_when_it_ends_is_voided(session, model):
-    def message(index, phase, text):
-        delta = {"type": "response.output_text.delta", "output_index": index, "delta": text}
-        return streams.item("added", index, type="message"), delta, streams.item("done", index, phase=phase)
+def message(index, phase, text):
+    delta = {"type": "response.output_text.delta", "output_index": index, "delta": text}
+    return streams.item("added", index, type="message"), delta, streams.item("done", index, phase=phase)
 
+
+@pytest.mark.parametrize("second, answer", [("12", "12"), ("34", "12\n\n34")])
+async def test_two_final_answers_are_neither_doubled_nor_run_together(session, model, second, answer):
+    await session.use(model, RESPONSES)
+    model.script(Raw(streams.responses(*message(0, "final_answer", "12"), *message(1, "final_answer", second))), "Ok.")
+    assert (await session.send("Count"))["content"] == shown(session) == answer
+    assert (await session.send("Thanks"))["content"] == "Ok."
+
+
+async def test_commentary_that_is_labelled_only_when_it_ends_is_voided(session, model):
     await session.use(model, RESPONSES)
     model.script(Raw(streams.responses(*message(0, "commentary", "Hm."), *message(1, "final_answer", "Four."))))
     assert (await session.send("Count"))["content"] == shown(session) == "Four."

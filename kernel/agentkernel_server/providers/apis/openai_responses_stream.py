@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from agentkernel_protocol.base import Json
@@ -99,6 +100,20 @@ class ResponsesReader(Reader):
         for part in held:
             self.builder.release(part, "text")
 
+    def _separate_final_answers(self) -> None:
+        """A model may give its final answer twice, or in several messages. Only an exact repeat is safe to hide."""
+        answers = [
+            part
+            for part in dict.fromkeys(self._parts.values())
+            if part.kind == "text" and part.extra.get("phase") == "final_answer" and part.text().strip()
+        ]
+        for earlier, later in pairwise(answers):
+            if earlier.text().strip() == later.text().strip():
+                earlier.kind, self.builder.has_wrong_deltas = "thinking", True
+            elif not (earlier.text()[-1].isspace() or later.text()[0].isspace()):
+                earlier.pieces.append("\n\n")
+                self.builder.has_wrong_deltas = True
+
     def _find(self, event: Json, kind: Any) -> Part:
         part = self._parts.get(event.get("item_id")) or self._parts.get(event.get("output_index")) or self._latest
         if part is None or part.kind != kind:
@@ -195,6 +210,7 @@ class ResponsesReader(Reader):
             elif _KINDS.get(item.get("type"), "provider tool") not in streamed:
                 self._close(item, -1 - index)
         self._release_as_text()
+        self._separate_final_answers()
         if status == "incomplete":
             reason = str((response.get("incomplete_details") or {}).get("reason") or "incomplete")
             self.builder.stop_reason = _INCOMPLETE.get(reason, reason)
