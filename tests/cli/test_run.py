@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import pty
 import signal
 import socket
 from asyncio.subprocess import DEVNULL, PIPE
@@ -17,10 +18,12 @@ from tests.sdk.replies import THINKING_THEN_ANSWER, citing, claude_refusing, ref
 async def start(kernel, session):
     processes = []
 
-    async def start(*arguments, stdin=DEVNULL):
+    async def start(*arguments, stdin=DEVNULL, stdout=PIPE):
         command = [*COMMAND, "run", "--session", session.id, *arguments]
         environment = clean_environment(AGENTKERNEL_URL=kernel.url)
-        process = await asyncio.create_subprocess_exec(*command, env=environment, stdin=stdin, stdout=PIPE, stderr=PIPE)
+        process = await asyncio.create_subprocess_exec(
+            *command, env=environment, stdin=stdin, stdout=stdout, stderr=PIPE
+        )
         processes.append(process)
         return process
 
@@ -31,15 +34,28 @@ async def start(kernel, session):
             await process.communicate()
 
 
-async def test_the_answer_streams_to_stdout_and_all_else_goes_to_stderr(start, model):
-    gate = Gate()
-    model.script(Reply(["Looking", gate, "."], thinking="Hm.", calls=[Call("absent", {})]), Failure(500), "你好")
+async def test_a_pipe_gets_each_finished_step_and_no_text_of_a_failed_attempt(start, model):
+    looking = Reply("Looking.", thinking="Hm.", calls=[Call("absent", {})])
+    model.script(looking, Failure(500), Reply([gate := Gate(), "Half"], cut=True), "你好")
     process = await start("Hello")
-    assert await process.stdout.readexactly(7) == b"Looking"
+    assert await process.stdout.readexactly(8) == b"Looking."
     gate.open()
     output, notes = await process.communicate()
-    assert (output.decode(), process.returncode) == (".\n你好\n", 0)
+    assert (output.decode(), process.returncode) == ("\n你好\n", 0)
     assert b"Trying again" in notes
+
+
+async def test_a_terminal_gets_each_delta_and_is_told_which_text_was_thinking(start, session, model):
+    await session.call("provider.update", protocol="openai")
+    model.script(Reply(["X", gate := Gate(), ".\n</think>\n\nOslo."]))
+    screen, terminal = pty.openpty()
+    with open(screen, "rb", buffering=0) as shown:
+        process = await start("Hello", stdout=terminal)
+        os.close(terminal)
+        assert await asyncio.to_thread(shown.read, 1) == b"X"
+        gate.open()
+        _, notes = await process.communicate()
+    assert notes == b"agentkernel: That text included the model's thinking. The answer alone follows.\n"
 
 
 @pytest.mark.parametrize("prompt, encoding", [(["Review"], "utf-8-sig"), ([], "utf-16"), ([], "cp1252")])
@@ -60,7 +76,8 @@ async def test_the_input_that_waits_for_approval_is_shown_with_nothing_hidden(st
 
 
 async def test_a_reader_that_goes_away_cancels_the_run(kernel, session, model):
-    model.script(Reply(["Once", Gate()]))
+    model.script(Reply("Once", calls=[Call("wait")]))
+    await session.register("wait")
     reader, writer = os.pipe()
     os.close(reader)
     command = [*COMMAND, "run", "Hello", "--session", session.id, "--url", kernel.url]
@@ -69,8 +86,8 @@ async def test_a_reader_that_goes_away_cancels_the_run(kernel, session, model):
     )
     os.close(writer)
     _, notes = await process.communicate()
-    await model.requests[0].disconnected()
     assert (process.returncode, notes) == (141, b"")
+    assert "run.cancelled" in [event["event_type"] for event in await session.log()]
 
 
 async def test_a_failed_run_exits_1_with_its_code(start, model):
@@ -91,15 +108,16 @@ async def test_input_that_cannot_be_sent_gets_one_sentence(start, model, piped, 
     "ending, status", [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGHUP, 130), ("run.cancel", 1)]
 )
 async def test_an_interrupted_run_is_cancelled_and_is_no_success(start, session, model, ending, status):
-    model.script(Reply(["Once", Gate()]))
+    model.script(Reply("Once", calls=[Call("absent")]), Reply([gate := Gate()]))
     process = await start("Hello")
     await process.stdout.readexactly(4)
+    await gate.reached()
     if ending == "run.cancel":
         await session.call(ending)
     else:
         process.send_signal(ending)
     _, notes = await process.communicate()
-    await model.requests[0].disconnected()
+    await model.requests[1].disconnected()
     assert (process.returncode, b"Traceback" in notes) == (status, False)
 
 
@@ -152,13 +170,12 @@ async def test_a_warning_and_each_source_go_to_stderr_once(start, session, model
     ]
 
 
-async def test_text_that_turns_out_to_be_thinking_is_not_called_an_interruption(start, session, model):
+async def test_text_that_turns_out_to_be_thinking_stays_out_of_a_pipe(start, session, model):
     await session.call("provider.update", protocol="openai")
     model.script(THINKING_THEN_ANSWER)
     process = await start("Hello")
     output, notes = await process.communicate()
-    assert (process.returncode, output.splitlines()[-1], len(model.requests)) == (0, b"Oslo.", 1)
-    assert notes == b"agentkernel: That text included the model's thinking. The answer alone follows.\n"
+    assert (process.returncode, output, notes, len(model.requests)) == (0, b"Oslo.\n", b"", 1)
 
 
 async def test_a_detached_call_is_announced_and_the_run_goes_on_after_its_answer(start, session, model):

@@ -28,7 +28,7 @@ async def print_answer(stream: Run[Any], *, quiet: bool = False, approvals: bool
         await _cancel(stream)
         raise
     finally:
-        printer.end_line()
+        printer.finish()
     printer.list_sources()
     return await stream.result()
 
@@ -46,37 +46,58 @@ class _Printer:
         self._quiet = quiet
         self._in_line = False
         self._is_terminal = sys.stdout.isatty()
+        self._held: list[str] = []
+        """The current step's text. A program that reads a pipe could not tell which text was voided."""
         self._citations: list[Citation] = []
 
     def show(self, event: Event) -> None:
+        if event.voided:
+            self._held.clear()
         if event.type == "model.step":
             self._citations += event.payload.get("citations") or ()
+            self._release()
         if event.text and not self._quiet:
-            # A model may repeat escape sequences from text that it has read.
-            print(without_controls(event.text) if self._is_terminal else event.text, end="", flush=True)
-            self._in_line = not event.text.endswith("\n")
-        elif note := _note_for(event):
-            self.end_line()
+            if self._is_terminal:
+                # A model may repeat escape sequences from text that it has read.
+                self._print(without_controls(event.text))
+            else:
+                self._held.append(event.text)
+        elif note := _note_for(event, is_text_shown=self._is_terminal and not self._quiet):
+            self._end_line()
             to_stderr(note)
+
+    def finish(self) -> None:
+        """Also prints the start of an answer that was stopped."""
+        self._release()
+        self._end_line()
 
     def list_sources(self) -> None:
         if sources := sources_note(self._citations):
             to_stderr(sources)
 
-    def end_line(self) -> None:
+    def _release(self) -> None:
+        text, self._held = "".join(self._held), []
+        self._print(text)
+
+    def _print(self, text: str) -> None:
+        if text:
+            print(text, end="", flush=True)
+            self._in_line = not text.endswith("\n")
+
+    def _end_line(self) -> None:
         if self._in_line:
             self._in_line = False
             print(flush=True)
 
 
-def _note_for(event: Event) -> str:
-    payload = event.payload
+def _note_for(event: Event, *, is_text_shown: bool) -> str:
+    payload, voided = event.payload, event.voided and is_text_shown
     if event.type == "run.retrying" and payload["stage"] == "thinking":
         # If the answer was streamed as thinking, nothing has been printed yet.
-        return "That text included the model's thinking. The answer alone follows." if event.voided else ""
+        return "That text included the model's thinking. The answer alone follows." if voided else ""
     if event.type == "run.warning":
         return warning_note(payload["message"])
-    if event.voided:
+    if voided:
         return "The model was interrupted, and is writing that part again."
     if event.type == "run.retrying":
         return f"Trying again: {payload['error']}"
