@@ -46,6 +46,11 @@ class Watch:
             assert "Traceback" not in self.notes, self.notes
 
 
+@pytest.fixture(autouse=True)
+def state_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
 @pytest.fixture
 def folder(tmp_path):
     (tmp_path / "work").mkdir()

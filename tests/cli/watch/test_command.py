@@ -201,3 +201,15 @@ async def test_a_deleted_session_ends_watching(watch, folder, model, client):
     fill(folder, {"a": ""})
     assert (await watcher.ended(), model.requests) == (1, [])
     assert "Another client has deleted the session" in watcher.notes
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+async def test_changes_made_while_no_watcher_runs_are_sent_at_the_next_start(watch, folder, model, ending, monkeypatch):
+    # The watcher's own record is inside the folder, as when a home folder is watched.
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder / ".state"))
+    fill(folder, {"edited": "1", "gone": "1", "same": "1", "ignored": "1"})
+    await (await watch()).stop(ending)
+    fill(folder, {"edited": "2", "new\udcff": "", "same": "1", "ignored": "2", ".gitignore": "ignored"})
+    (folder / "gone").unlink()
+    await watch()
+    assert await listed(model, 1) == ["added: .gitignore", "modified: edited", "deleted: gone", r"added: new\udcff"]

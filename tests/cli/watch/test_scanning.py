@@ -119,3 +119,21 @@ async def test_without_file_events_it_warns_once_and_keeps_scanning(tmp_path, mo
         await events.scan_on_events(tracker, scanned)
     assert seen == [{}, {"1": "added"}, {"2": "added"}]
     assert capsys.readouterr().err.count("max_user_watches") == 1
+
+
+async def test_the_result_of_an_approved_command_names_what_changed_meanwhile(tmp_path):
+    class SavedMeanwhile(Shell):
+        async def _is_approved(self, call):
+            return True
+
+        async def _run(self, *arguments, **options):
+            fill(tmp_path, {"src/saved": "person"})
+            return await super()._run(*arguments, **options)
+
+    fill(tmp_path, {"src/old": ""})
+    tracker = Tracker(Tree(Folder(tmp_path / "src")))
+    shell = SavedMeanwhile(Folder(tmp_path, observer=tracker), None, sandbox=False)
+    assert (await shell.shell("rm src/old && echo Done", None)).content == (
+        "Done\n[These files changed while the command ran, through the command or through the user: src/old, src/saved]"
+    )
+    assert ((await shell.shell("true", None)).content, await pending(tracker)) == ("[No output.]", {})

@@ -1,4 +1,4 @@
-"""Where the files of MCP servers and of the hub are. The workspace protects them, even without their extras."""
+"""Where the files of MCP servers, the hub and watchers are. The workspace protects them, even without their extras."""
 
 import os
 from pathlib import Path
@@ -22,6 +22,11 @@ def login_folder() -> Path:
 def hub_folder() -> Path:
     """Holds the hub's conversations, and the tokens of its agents."""
     return _state_folder() / "hub"
+
+
+def watch_folder() -> Path:
+    """Holds what each watcher last saw of its folder."""
+    return _state_folder() / "watch"
 
 
 def editor_project(mcp_file: Path) -> Path | None:

@@ -41,6 +41,13 @@ class Changes:
         if batch:
             self._first_at, self._last_at = batch.first_at, max(batch.last_at, self._last_at)
 
+    def catch_up(self, earlier: Mapping[str, str | None], now: float) -> None:
+        """Takes what files were when the last process saw them."""
+        for path, before in earlier.items():
+            if before != self.files.get(path):
+                self._before[path] = before
+                self._first_at = self._last_at = now
+
     def observe(
         self, found: Mapping[str, str | None], now: float, is_own: Callable[[str], bool] = lambda _: False
     ) -> None:

@@ -37,6 +37,8 @@ class State:
         """Stored before it is sent, and kept until its run has ended."""
         self.outgoing_batch = Batch()
         """The changes that `outgoing` lists, to send again if stopping cancels the run."""
+        self.is_new = True
+        """Whether this is the first watcher of the session and folder."""
         self._session = session
         self._key = f"watch/{fingerprint(os.fsencode(root))}"
         self._owner = secrets.token_hex(8)
@@ -48,6 +50,7 @@ class State:
         self._version = entry["version"]
         if (value := entry["value"]) is None:
             return Batch()
+        self.is_new = False
         self.runs, self.outgoing = value["runs"], value["outgoing"]
         if self.outgoing:
             self.outgoing_batch = _decode(value["outgoing_batch"])

@@ -12,6 +12,7 @@ from agentkernel_cli.clients.notes import refusal_note
 from agentkernel_cli.clients.watch.approvals import announce_approvals
 from agentkernel_cli.clients.watch.events import scan_on_events
 from agentkernel_cli.clients.watch.message import compose, local_time
+from agentkernel_cli.clients.watch.snapshot import Snapshot
 from agentkernel_cli.clients.watch.state import Outgoing, State
 from agentkernel_cli.clients.watch.timing import Timing, with_run
 from agentkernel_cli.clients.watch.tracker import Tracker
@@ -32,13 +33,17 @@ class Watcher:
         self._instruction = instruction
         self._base = base
         self._state = State(session, tracker.root)
+        self._snapshot = Snapshot(session.id, tracker.root)
         self._saving = asyncio.Lock()
         self._unsaved, self._unsent = asyncio.Event(), asyncio.Event()
         self._has_put_back = False
 
     async def load(self) -> None:
         """Continues from the session's last watcher, which stops at its next write if it still runs."""
-        self._tracker.restore(await self._state.load())
+        batch = await self._state.load()
+        if not self._state.is_new and (last := await asyncio.to_thread(self._snapshot.load)):
+            self._tracker.catch_up(last)
+        self._tracker.restore(batch)
         await self._save()
 
     async def run(self) -> None:
@@ -65,7 +70,10 @@ class Watcher:
 
     async def _save(self) -> None:
         async with self._saving:
-            await self._state.save(self._tracker.batch())
+            batch, seen = self._tracker.checkpoint()
+            await self._state.save(batch)
+            # In this order, a crash between the two writes loses no change.
+            await asyncio.to_thread(self._snapshot.save, seen)
 
     async def _keep_saving(self) -> None:
         while await self._unsaved.wait():

@@ -12,9 +12,9 @@ class WriteObserver:
         """Entered in a worker thread, while a file tool replaces the file at this resolved path."""
         return contextlib.nullcontext()
 
-    def running_command(self) -> AbstractAsyncContextManager[None]:
-        """Entered while a shell command runs that is not read-only."""
-        return contextlib.nullcontext()
+    def running_command(self) -> AbstractAsyncContextManager[set[Path]]:
+        """Entered while a shell command runs that is not read-only. Its value then has the files that changed."""
+        return contextlib.nullcontext(set())
 
 
 NO_OBSERVER = WriteObserver()

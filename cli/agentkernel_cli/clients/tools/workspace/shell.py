@@ -16,10 +16,12 @@ from agentkernel_cli.clients.tools.workspace.files import MAX_OUTPUT
 from agentkernel_cli.clients.tools.workspace.folder import Folder, Refusal
 from agentkernel_cli.clients.tools.workspace.operands import ReadOnlyCommand, as_read_only
 from agentkernel_cli.clients.tools.workspace.read_only import PROGRAMS, NotReadOnly
+from agentkernel_cli.terminal import exact
 from agentkernel_client import Client, ToolCall, ToolResult
 
 MAX_SECONDS = 600
 _MAX_LISTED_SKIPS = 5
+_MAX_LISTED_CHANGES = 100
 # Not the user's PATH, which may hold a folder that the model can write to.
 _SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
 # Do not mount all of /, which has the user's keys, and Unix sockets that work without a network.
@@ -67,8 +69,9 @@ class Shell:
             why = str(error)
         if not await self._is_approved(call):
             raise Refusal(f"Not run: {why}. Call again with ask_approval set to true.")
-        async with self._folder.observer.running_command():
-            return await self._run(command, timeout_seconds, trusted=True)
+        async with self._folder.observer.running_command() as changed:
+            result = await self._run(command, timeout_seconds, trusted=True)
+        return _with_note(result, _changes_note(changed, self._folder.root)) if changed else result
 
     async def _run_read_only(self, command: str, checked: ReadOnlyCommand, seconds: float) -> ToolResult:
         result = await self._run(checked.text, seconds, trusted=False)
@@ -84,7 +87,7 @@ class Shell:
         reasons = sorted(checked.skipped)
         listed = "; ".join(reasons[:_MAX_LISTED_SKIPS]) + ("; and more" if len(reasons) > _MAX_LISTED_SKIPS else "")
         note = f"[Skipped, as reading it needs approval: {listed}.]".encode(errors="replace").decode()
-        return ToolResult("\n".join([result.content.removesuffix("\n"), note]), is_error=result.is_error)
+        return _with_note(result, note)
 
     async def _is_approved(self, call: ToolCall) -> bool:
         session, after = self._kernel.session(call.session_id), ""
@@ -127,6 +130,16 @@ class Shell:
         if ending and text and not text.endswith("\n"):
             text += "\n"
         return ToolResult(text + ending or "[No output.]", is_error=bool(ending))
+
+
+def _changes_note(changed: set[Path], root: Path) -> str:
+    paths = [exact(os.path.relpath(path, root)) for path in sorted(changed)[:_MAX_LISTED_CHANGES]]
+    listed = ", ".join(paths) + (f", and {more} more" if (more := len(changed) - len(paths)) else "")
+    return f"[These files changed while the command ran, through the command or through the user: {listed}]"
+
+
+def _with_note(result: ToolResult, note: str) -> ToolResult:
+    return ToolResult("\n".join([result.content.removesuffix("\n"), note]), is_error=result.is_error)
 
 
 def _bubblewrap(root: Path) -> list[str]:
