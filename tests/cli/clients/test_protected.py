@@ -202,3 +202,28 @@ def test_the_names_that_mark_a_kernels_files_are_the_kernels_own(tmp_path):
     assert str(DEFAULT_DATA_DIR) == protected.DEFAULT_DATA_DIR
     assert [name for name in Settings.model_fields if not protected.SETTING.fullmatch(name)] == []
     assert {name for name, field in Settings.model_fields.items() if not field.repr} <= set(protected.SECRET_SETTINGS)
+
+
+async def test_dotenv_files_and_private_keys_are_protected_and_their_templates_are_not(agent, with_tools, folder):
+    key = "-----BEGIN OPENSSH PRIVATE KEY-----\nclassified\n"
+    secret = {".env": "KEY=classified", "web/.env.local": "KEY=classified", "deploy": key}
+    public = {".env.example": "KEY=", "site.pem": "-----BEGIN CERTIFICATE-----", "a.py": "print(1)"}
+    fill(folder, secret | public)
+    await with_tools(workspace=folder)
+    for path in secret:
+        await assert_is_refused(agent, path)
+    await assert_no_search_finds_a_secret(agent)
+    assert {path: await agent.use("read", path=path) for path in public} == public
+
+
+async def test_an_env_file_is_protected_once_the_mcp_file_names_it(agent, with_tools, folder):
+    def name(*paths):
+        servers = {path[-1]: {"command": "x", "disabled": True, "envFile": path} for path in paths}
+        write_servers(folder / "mcp.json", **servers)
+
+    fill(folder, {"first": "KEY=classified", "second": "KEY=classified"})
+    name("first")
+    await with_tools(workspace=folder, mcp=folder / "mcp.json")
+    await assert_is_refused(agent, "first")
+    name("first", "${workspaceFolder}/second")
+    await assert_is_refused(agent, "second")

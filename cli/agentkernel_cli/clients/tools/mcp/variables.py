@@ -66,10 +66,13 @@ class Variables:
         self.secrets[name] = os.environ[name].strip()
         return os.environ[name]
 
-    def read_env_file(self, given: Any) -> dict[str, str]:
+    def env_file_path(self, given: Any) -> Path:
         if not isinstance(given, str) or "\0" in given:
             raise InvalidEntry("envFile", "It must be the path of a file")
-        path = self._project / os.path.expanduser(self.expand(given, "envFile"))
+        return self._project / os.path.expanduser(self.expand(given, "envFile"))
+
+    def read_env_file(self, given: Any) -> dict[str, str]:
+        path = self.env_file_path(given)
         try:
             stream = io.StringIO(decode_text(path.read_bytes()), newline=None)
         except OSError as error:

@@ -1,4 +1,4 @@
-"""Recognises what needs approval to be used: kernel and hub data, settings, MCP files and logins, and guarded skills.
+"""Recognises what needs approval to be used: kernel and hub data, settings, MCP files, keys, and guarded skills.
 
 A client does not know where a kernel keeps its data, and a backup or another MCP file can appear at any time. So files
 are recognised by their content, on every use. The methods return a noun phrase for an error message, or `None`.
@@ -10,13 +10,21 @@ import os
 import re
 import stat
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
 from agentkernel_cli.clients.text import NotText, decode_text
 from agentkernel_cli.clients.tools.front_matter import is_kept_from_model
-from agentkernel_cli.clients.tools.locations import HUB_FILE, HUB_TABLE, hub_folder, login_folder, settings_files
+from agentkernel_cli.clients.tools.locations import (
+    HUB_FILE,
+    HUB_TABLE,
+    hub_folder,
+    login_folder,
+    settings_files,
+    watch_folder,
+)
+from agentkernel_cli.extras import has_extra
 
 DEFAULT_DATA_DIR = ".aicore"
 # Clients do not import the server, so a test compares these with the kernel's own names.
@@ -40,6 +48,8 @@ _SERVER_KEYS = ("command", "url", "httpUrl", "serverUrl")
 _SQLITE = b"SQLite format 3\0"
 # The name of an index in the `mcp` package's token store.
 _LOGINS_INDEX = b"entries_by_expiry"
+_DOTENV = re.compile(r"\.env(?!.*\.(?:example|sample|template|dist)$)(?:\..+)?")
+_PRIVATE_KEY = re.compile(rb"\s*-----BEGIN [A-Z ]*PRIVATE KEY")
 _ACCESS_SETTINGS = ("no_auth", "allow_origin", "allow_base_url")
 _MAX_INSPECTED_BYTES = 1 << 20
 _DATA_FOLDER = "a kernel's data folder"
@@ -47,6 +57,8 @@ _SETTINGS_FILE = "a kernel's settings file"
 _MCP_FILE = "an MCP file"
 _LOGINS = "a store of MCP logins"
 _HUB_DATA = "a hub's data"
+_WATCHER_DATA = "a watcher's data"
+_ENV_FILE = "a file of environment variables"
 GUARDED_SKILL = "a skill that is kept from the model"
 
 
@@ -56,14 +68,23 @@ class Protected:
         known = dict.fromkeys(data_dirs, _DATA_FOLDER) | {each / _CONFIG: _SETTINGS_FILE for each in data_dirs}
         known[login_folder()] = _LOGINS
         known[hub_folder()] = _HUB_DATA
+        known[watch_folder()] = _WATCHER_DATA
+        self._env_files: Callable[[], frozenset[str]] = frozenset
+        if mcp and has_extra("mcp"):
+            from agentkernel_cli.clients.tools.mcp.env_files import EnvFiles
+
+            self._env_files = EnvFiles(mcp.expanduser()).now
         if mcp:
             known |= dict.fromkeys([mcp, *settings_files(mcp.expanduser())], _MCP_FILE)
-        self._known = {os.path.abspath(os.path.expanduser(path)): kind for path, kind in known.items()}
+        self._fixed = {os.path.abspath(os.path.expanduser(path)): kind for path, kind in known.items()}
+
+    def _known(self) -> dict[str, str]:
+        return dict.fromkeys(self._env_files(), _ENV_FILE) | self._fixed
 
     def now(self) -> "Inspector":
         """Looks up the known paths again for each operation, because an editor replaces the file that it saves."""
         by_inode = {}
-        for path, kind in self._known.items():
+        for path, kind in self._known().items():
             with contextlib.suppress(OSError):
                 status = os.stat(path)
                 by_inode[status.st_dev, status.st_ino] = kind
@@ -76,9 +97,9 @@ class Protected:
             return f"part of {_DATA_FOLDER}"
         if folded.name.startswith(HUB_FILE):
             return f"part of {_HUB_DATA}"
-        for known, kind in self._known.items():
+        for known, kind in self._known().items():
             if folded.is_relative_to(os.path.realpath(known).casefold()):
-                return f"part of {kind}" if kind in (_DATA_FOLDER, _LOGINS, _HUB_DATA) else kind
+                return f"part of {kind}" if kind in (_DATA_FOLDER, _LOGINS, _HUB_DATA, _WATCHER_DATA) else kind
         return _by_content(path.name, data[:_MAX_INSPECTED_BYTES])
 
 
@@ -153,6 +174,10 @@ def _by_content(name: str, data: bytes) -> str | None:
     name = name.casefold()
     if name == _SESSION and _SESSION_KEY in data:
         return "a file of a kernel's session"
+    if _DOTENV.fullmatch(name):
+        return _ENV_FILE
+    if _PRIVATE_KEY.match(data):
+        return "a private key"
     if _FRAME_LOG_LINE.match(data):
         return "a kernel's frame log"
     if data.startswith(_SQLITE) and _LOGINS_INDEX in data:
