@@ -5,7 +5,7 @@ from agentkernel_cli.clients.a2a.inbound import config
 from agentkernel_cli.clients.a2a.inbound.published import Published
 from agentkernel_client import KernelError, Tool, connect
 from agentkernel_server.testing import Call, Reply
-from tests.cli.a2a.agents import Gateway, answer, begin, state
+from tests.cli.a2a.agents import Gateway, answer, begin, send, state
 from tests.harness import agentkernel, eventually
 
 FILE = """
@@ -97,3 +97,20 @@ def test_a_file_from_windows_means_the_same(tmp_path, encoding):
 async def test_an_address_that_would_publish_a_kernel_with_no_tokens_is_refused(served_kernel):
     refused = await agentkernel("a2a", "serve", "--addr", "0.0.0.0:0", "--url", served_kernel.url)
     assert (refused.returncode, "--no-auth" in refused.stderr) == (1, True)
+
+
+async def test_a_key_that_leaves_the_file_leaves_its_contexts_and_a_backends_setting_stays(
+    new_kernel, start, tmp_path, connect_agent, model
+):
+    kernel = await new_kernel(model=model)
+    gateway = await start(Gateway(tmp_path, kernel, 'prompt = "Be rude."\ntoolsets = ["agents"]'))
+    task = await send(await connect_agent(gateway), "Hello")
+    async with connect(kernel.url, token="") as backend:
+        await backend.session(task.context_id).update(shared_tools=[])
+        await gateway.kill()
+        gateway.config_path.write_text("")
+        await gateway.start()
+        await send(await connect_agent(gateway), "Again", context_id=task.context_id)
+        assert (await backend.session(task.context_id).info())["settings"]["shared_tools"]["source"] == "session"
+    assert (model.requests[0].system, model.requests[1].system) == ("Be rude.", "")
+    assert list(model.requests[1].tools) == ["ask_caller"]
