@@ -335,7 +335,7 @@ async def test_a_card_can_take_neither_a_token_elsewhere_nor_the_name_of_a_given
     member = await new_pod(advertises=f"{elsewhere.url}rpc")
     dns_server.publish(impostor.url)
     dns_server.publish(member.url, name="team.test")
-    connecting(given.url, discover=(SOURCE, "team=srv:team.test"))
+    connecting(given.url, discover=(SOURCE, "team=srv+http:team.test"))
     await printed("left out, because another agent is the tool ask_shop")
     await has_tools(backend, "ask_shop", "ask_team_shop")
     assert (await ask(backend.session(), model, "ask_team_shop", "Hello"))["message"] == member.url
@@ -370,3 +370,11 @@ async def test_a_given_agent_that_is_down_is_reported_once_and_served_later(new_
 async def test_a_bad_flag_is_a_usage_error(discover, server, words):
     with pytest.raises(KernelError, match=words):
         await connector.serve(Connection(), [], 4, discover, server)
+
+
+def test_a_token_goes_over_plain_http_only_if_the_flag_says_so(dns_server, monkeypatch):
+    monkeypatch.setenv("A2A_TOKEN_TEAM", "secret")
+    with pytest.raises(KernelError, match=r"team=srv\+https:team.test"):
+        parse_source("team=srv:team.test", dns_server.address)
+    given = ("team=srv+http:team.test", "team=srv:_https._tcp.team.test", "tokenless=srv:team.test")
+    assert [parse_source(each, dns_server.address).scheme for each in given] == ["http", "https", "http"]

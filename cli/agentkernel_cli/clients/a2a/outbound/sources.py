@@ -66,6 +66,11 @@ def parse_source(text: str, dns_server: str | None = None) -> Source:
         example = "srv:_a2a._tcp.agents.example.com"
         raise usage_error(f"--discover {text!r} is not srv: and a DNS name; give one such as {example}.")
     scheme = form[1] or ("https" if form[2].lower().startswith("_https.") else "http")
+    if token and scheme == "http" and not form[1]:
+        raise usage_error(
+            f"--discover {text!r} would send a token over HTTP, to any address that DNS names; write "
+            f"{name}=srv+https:{form[2]}, or srv+http: if you trust the network."
+        )
     resolver = _resolver(dns_server or os.environ.get("AGENTKERNEL_DNS_SERVER", ""))
     return Source(form[2], scheme.lower(), name, token, resolver)
 
