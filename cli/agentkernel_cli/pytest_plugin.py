@@ -13,7 +13,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         "agentkernel(protocol='openai', profiles=()): the API of the `scripted_kernel` fixture's model, and the names "
-        "of profiles that lead to that model",
+        "of your own profiles, which lead to that model",
     )
 
 

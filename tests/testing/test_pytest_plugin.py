@@ -28,6 +28,20 @@ def test_the_kernel_is_new_and_has_nothing_ambient(scripted_kernel, again):
     assert (request.system, request.model, request.headers.get("authorization")) == ("", "fake-model", None)
 """
 
+BUILT_IN = """
+from agentkernel_client.blocking import connect
+from agentkernel_server.providers.config.profiles import BUILTINS
+
+def test_no_profile_leaves_the_scripted_model(scripted_kernel):
+    with connect() as kernel:
+        for name in BUILTINS:
+            session = kernel.session()
+            session.provider_update(profile=name, model="any")
+            assert session.provider_get()["provider"]["base_url"].startswith(scripted_kernel.model.url), name
+            session.send("Hello")
+    assert len(scripted_kernel.model.requests) == len(BUILTINS)
+"""
+
 ASYNC = """
 import pytest
 from agentkernel_client import connect
@@ -88,6 +102,10 @@ async def test_no_key_or_setting_of_the_developer_reaches_the_kernel(tmp_path):
     (tmp_path / ".aicore/config.toml").write_text('system_prompt = "From the folder"')
     ambient = dict.fromkeys(("OPENAI_API_KEY", "AGENTKERNEL_API_KEY", "AGENTKERNEL_TOKEN", "AGENTKERNEL_MODEL"), "mine")
     assert "2 passed in" in await outcome(tmp_path, ISOLATED, AGENTKERNEL_URL="not a URL", **ambient)
+
+
+async def test_every_built_in_profile_leads_to_the_scripted_model(tmp_path):
+    assert "1 passed in" in await outcome(tmp_path, BUILT_IN)
 
 
 async def test_it_works_with_pytest_asyncio_and_another_api(tmp_path):

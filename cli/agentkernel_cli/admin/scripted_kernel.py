@@ -15,6 +15,7 @@ from pathlib import Path
 from anyio.from_thread import start_blocking_portal
 
 from agentkernel_server.errors import SetupError
+from agentkernel_server.providers.config.profiles import BUILTINS
 from agentkernel_server.testing import FakeModel
 
 # What Python needs to start. Any other variable could hold a key, a proxy or a setting.
@@ -44,7 +45,11 @@ def running(folder: Path, protocol: str = "openai", profiles: Sequence[str] = ()
     # The model has its own thread, so that it also answers while a test blocks.
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(FakeModel()) as model:
         provider = f'protocol = {json.dumps(protocol)}\nbase_url = "{model.url}"\nmodel = "fake-model"\n'
-        tables = (f"[profiles.{json.dumps(name, ensure_ascii=False)}]\n{provider}" for name in profiles)
+        # No built-in profile keeps its address, so that a test's messages never reach a real provider.
+        tables = (
+            f"[profiles.{json.dumps(name, ensure_ascii=False)}]\n{provider}cloud_credentials = false\n"
+            for name in dict.fromkeys([*BUILTINS, *profiles])
+        )
         (folder / "config.toml").write_text("".join([provider, *tables]), encoding="utf-8")
         with _kernel(folder) as url:
             yield ScriptedKernel(url, model, folder)
