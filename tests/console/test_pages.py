@@ -214,7 +214,7 @@ async def test_schedules_are_created_edited_without_firing_again_and_deleted(bla
     assert parse_qs(urlsplit(ui.page.url).fragment)["session"] == [before["last_session_id"]]
 
 
-async def test_an_observer_can_only_read_and_a_client_is_warned_of_hidden_settings(blank, kernel, client):
+async def test_an_observer_can_only_read_and_a_client_keeps_hidden_settings(blank, kernel, client):
     await client.call("agent.put", name="plain")
     await client.call("agent.put", name="tuned", provider={"extra_body": {"seed": 1}})
     await client.call("schedule.put", name="later", agent="plain", message="Hi", at="2999-01-01T00:00:00Z")
@@ -242,10 +242,9 @@ async def test_an_observer_can_only_read_and_a_client_is_warned_of_hidden_settin
     await ui.click("Edit")
     await page.get_by_label("Model").fill("mine")
     await ui.click("Save as a new version")
-    await expect(page.get_by_label("Save anyway")).to_be_focused()
-    await page.get_by_label("Save anyway").check()
+    await expect(page.get_by_role("alert")).to_contain_text("only an operator can see")
+    await page.get_by_label("Model").fill("")
+    await page.get_by_label("Description").fill("Mine")
     await ui.click("Save as a new version")
     await expect(ui.button("Try version 2")).to_be_visible()
-    await ui.click("Edit")
-    await expect(page.get_by_label("Model")).to_have_value("mine")
-    await expect(page.get_by_label("Save anyway")).to_have_count(0)
+    assert (await client.call("agent.get", name="tuned"))["provider"] == {"extra_body": {"seed": 1}}

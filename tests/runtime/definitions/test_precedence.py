@@ -206,3 +206,19 @@ async def test_agents_stay_in_their_tenant_and_under_its_grants(new_kernel, conn
     assert (await client.call("context.preview", run_id=run_id, step=1, request=True))["exact"]
     assert (await stranger.refused("context.preview", run_id=run_id, step=1))["code"] == "not_found"
     assert ([each.body["user"] for each in model.requests], "PRIVATE" in str(client.frames)) == (["PRIVATE"], False)
+
+
+async def test_a_client_that_stores_an_agent_again_drops_no_setting_that_it_cannot_see(new_kernel, connect, model):
+    token = "operator" * 4
+    kernel = await new_kernel(model=model, env={"AGENTKERNEL_TOKEN": token})
+    operator, client = [
+        await connect(kernel, **bearer(each)) for each in (token, new_token(kernel, "default", "client"))
+    ]
+    for name, shown in (("a", {"model": "m"}), ("b", {})):
+        whole = shown | {"extra_body": {"store": False}}
+        await operator.call("agent.put", name=name, provider=whole)
+        assert not (await client.call("agent.put", name=name, provider=shown))["created"]
+        assert (await client.call("agent.put", name=name, provider=shown, system_prompt="New"))["created"]
+        assert (await client.refused("agent.put", name=name, provider={"model": "other"}))["code"] == "forbidden"
+        stored = await operator.call("agent.get", name=name)
+        assert (stored["provider"], stored["system_prompt"]) == (whole, "New")

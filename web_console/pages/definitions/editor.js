@@ -10,7 +10,7 @@ import { notify, store } from "../../state/store.js";
 import { applyEdits, trackEdits } from "../edits.js";
 import { changesView } from "./content.js";
 import { definitionFields, withEdits } from "./fields.js";
-import { definitionOf, findAgent, hasOperatorSettings, isConflict } from "./versions.js";
+import { definitionOf, findAgent, isConflict } from "./versions.js";
 
 /** @type {WeakMap<Client, Map<string, HTMLElement>>} An editor outlives its page, but not the sign-in. */
 const editors = new WeakMap();
@@ -29,8 +29,7 @@ export function editorOf(client, name) {
  * @param {protocol.Agent} [base] The version to start from. If absent, the agent is new.
  * @param {Values} [edits]
  */
-export async function openEditor(client, base, edits = {}) {
-  const needsConsent = base && (await hasOperatorSettings(client, base));
+export function openEditor(client, base, edits = {}) {
   const definition = base ? definitionOf(base) : {};
   const fields = definitionFields(definition);
   const currentEdits = trackEdits(fields);
@@ -63,7 +62,7 @@ export async function openEditor(client, base, edits = {}) {
 
   const nameField = !base && field("Name", "name", { required: true, maxlength: 128 });
   const body = form({
-    fields: h("div.form", null, nameField, fields, needsConsent && consentField(), conflict),
+    fields: h("div.form", null, nameField, fields, conflict),
     submit: base ? "Save as a new version" : "Create agent",
     others: button("Cancel", () => close()),
     act: save,
@@ -76,14 +75,6 @@ export async function openEditor(client, base, edits = {}) {
   editor.id = `editor-${++lastId}`;
   editors.set(client, (editors.get(client) ?? new Map()).set(key, editor));
   store.changed("route");
-}
-
-function consentField() {
-  const text =
-    "An operator set this agent's provider. Saving drops any of those settings that your token cannot see: " +
-    "the extra body, the provider's own tools, and the query of the base URL. Ask an operator, or save anyway.";
-  const consent = h("label.check", null, h("input", { type: "checkbox", required: true }), "Save anyway");
-  return h("div.callout.warn.stacked", null, h("p", null, text), consent);
 }
 
 /**

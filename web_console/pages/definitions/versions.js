@@ -49,22 +49,6 @@ export function definitionOf(agent) {
   return Object.fromEntries(Object.entries(agent).filter(([name]) => !NOT_STORED.includes(name)));
 }
 
-/**
- * Only an operator is shown all provider settings. For others, a dry run tells whether what they see is all there is.
- * @param {Client} client
- * @param {protocol.Agent} newest
- */
-export async function hasOperatorSettings(client, newest) {
-  if (!newest.provider || isOperator(client)) return false;
-  try {
-    const found = await client.agentPut({ ...definitionOf(newest), name: newest.name, dry_run: true });
-    return found.created && found.version === newest.version;
-  } catch (error) {
-    if (error instanceof KernelError && error.code === "forbidden") return true;
-    throw error;
-  }
-}
-
 /** @param {Client} client */
 export function isOperator({ hello }) {
   return hello.role === "admin" && hello.tenant === "default";

@@ -115,7 +115,7 @@ def _changes(stored: Agent | None, result: AgentStored, file: Path) -> Iterator[
     after = toml_file.dumps({name: toml_file.definition_of(result["definition"] or {})})
     label = f"{name}@{result['version']}" if stored else f"{name} (not defined)"
     if before == after:
-        yield f"{label} was stored with other grants than this token's, or has settings that this token cannot see."
+        yield f"{label} was stored with other grants than this token's."
     yield from difflib.unified_diff(before.split("\n")[:-1], after.split("\n")[:-1], label, str(file), lineterm="")
 
 

@@ -18,6 +18,7 @@ from agentkernel_server.store import record_queries
 from agentkernel_server.util.timestamps import timestamp
 
 _MAX_PAGE = 1000
+_PARTLY_HIDDEN = ("extra_body", "provider_tools", "base_url")
 
 
 @handles("agent.put")
@@ -33,12 +34,27 @@ async def put(request: Request, params: AgentPut) -> Json:
     if params.provider is not None:
         _check_has_no_key(params.provider)
         fields["provider"] = provider_policy.merged(request, {}, params.provider)
+    if not request.is_operator:
+        fields["provider"] = await _keeping_hidden(request, params.name, fields.get("provider", {}))
     fields = {name: value for name, value in fields.items() if value != {}}
     if params.dry_run:
         return await _dry_run(request, params, fields)
     agents, tenant = request.services.agents, request.client.tenant
     version, created = await agents.put(tenant, params.name, params.description, fields, params.expected_version)
     return {"name": params.name, "version": version, "created": created}
+
+
+async def _keeping_hidden(request: Request, name: str, provider: Json) -> Json:
+    """A client that reads a definition and stores it again must not drop the settings that it was not shown."""
+    newest = await request.services.agents.find(request.client.tenant, name)
+    stored: Json = newest.fields.get("provider", {}) if newest else {}
+    shown = provider_policy.override_as_shown(request, stored)
+    if not any(value and value != shown.get(field) for field, value in stored.items() if field in _PARTLY_HIDDEN):
+        return provider
+    if provider_policy.override_as_shown(request, provider) != shown:
+        problem = "This agent's provider has settings that only an operator can see, and a change would drop them"
+        raise KernelError("forbidden", f"{problem}; send provider as agent.get shows it, or ask the operator.")
+    return stored
 
 
 async def _dry_run(request: Request, params: AgentPut, fields: Json) -> Json:
