@@ -89,6 +89,11 @@ class RangeEdit(ContextEdit):
     results_only: bool = False
     """If true, applies only to tool output and media, which a short note replaces while they are excluded. If absent,
     applies to whole messages."""
+    except_ranges: Annotated[list[Annotated[list[str], Field(min_length=2, max_length=2)]], Field(max_length=1000)] = (
+        Field(default_factory=list)
+    )
+    """For `context.exclude` of whole messages: parts of the range that are shown instead, even if they were excluded.
+    Each is a pair of its first and last message id. Tool output that `results_only` excluded stays excluded."""
 
 
 class Compact(ContextEdit):

@@ -64,8 +64,11 @@ async def test_each_version_comes_back_as_it_was_left(blank, kernel, session, mo
     await session.send("R2")
     await expect(said).to_have_text(["Q1", "B1", "R2", "B2"])
     await expect(versions).to_have_text("Version 2 of 2")
+    version = (await session.call("context.preview"))["active_context"]["version"]
     await ui.click("Previous version")
     await expect(said).to_have_text(["Q1", "A1", "Q2", "A2"])
+    # With several edits, a message sent in between would get no version, or the excluded tool output.
+    assert (await session.call("context.preview"))["active_context"]["version"] == version + 1
     await undo_is_refused(ui)
     await session.send("Q4")
     seen = [turn.text for turn in model.requests[-1].turns]

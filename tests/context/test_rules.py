@@ -168,3 +168,20 @@ async def test_a_wrong_edit_gets_a_code_and_changes_nothing(session, ids):
     ]:
         assert (await session.refused(command, **payload))["code"] == code, (command, payload)
     assert (await session.call("context.preview"), await session.log()) == (before, log)
+
+
+async def test_one_exclusion_can_show_parts_of_its_range(session, ids):
+    async def shown():
+        return [message["message_id"] for message in (await session.call("context.preview"))["messages"]]
+
+    everything = {"start_message_id": ids["u1"], "end_message_id": ids["a3"]}
+    await session.call("context.exclude", start_message_id=ids["u1"])
+    await session.call("context.exclude", **everything, except_ranges=[[ids["u1"]] * 2, [ids["a3"]] * 2])
+    assert await shown() == [ids["u1"], ids["a3"]]
+    for command, fields in (
+        ("context.exclude", {"start_message_id": ids["u1"]}),
+        ("context.exclude", everything | {"results_only": True}),
+        ("context.include", everything),
+    ):
+        assert (await session.refused(command, **fields, except_ranges=[[ids["a3"]] * 2]))["code"] == "invalid_request"
+    assert await shown() == [ids["u1"], ids["a3"]]

@@ -6,7 +6,7 @@ import { h } from "../lib/dom.js";
 import { button } from "../lib/widgets.js";
 import { Versions } from "../state/versions.js";
 
-/** @type {WeakSet<Watch>} A switch takes several commands, which must not mix with those of another switch. */
+/** @type {WeakSet<Watch>} A second switch must wait until the page shows the result of the first. */
 const switching = new WeakSet();
 
 /**

@@ -10,7 +10,7 @@ import { tabStorage } from "./storage.js";
  * @property {Record<number, number>} originals For each version that a revert made, the version whose content it has.
  * @property {number[]} undone The versions that were undone, most recent last.
  * @property {number} [lastRevert]
- * @property {number} [lastSwitch] The last of the versions that the version arrows made.
+ * @property {number} [lastSwitch] The last version that the version arrows made.
  */
 
 const FIRST_VERSION = 0;
@@ -50,7 +50,7 @@ export class ContextUndo {
     await this.#revert(undone[undone.length - 1], version, undone.slice(0, -1));
   }
 
-  /** @param {number} version A switch takes several edits, so Undo must not enter it. */
+  /** @param {number} version Undo stops at a switch of versions, which the arrows take back. */
   stopAt(version) {
     this.#remember({ lastSwitch: version });
   }

@@ -54,23 +54,12 @@ export class Versions {
    */
   async switchTo(session, first) {
     const idOf = (/** @type {number} */ index) => this.#messages[index].message_id;
-    const range = (/** @type {number[]} */ [start, end]) => ({
-      start_message_id: idOf(start),
-      end_message_id: idOf(end),
+    const { active_context } = await session.contextExclude({
+      start_message_id: idOf(this.#parents[first] + 1),
+      end_message_id: idOf(this.#messages.length - 1),
+      except_ranges: this.#lastShownSpans(first).map((span) => span.map(idOf)),
     });
-    // Excluding comes first, so that the model never sees two versions at once.
-    const everything = range([this.#parents[first] + 1, this.#messages.length - 1]);
-    let context = (await session.contextExclude(everything)).active_context;
-    const muted = context.rules.results_only_ranges;
-    for (const span of this.#lastShownSpans(first)) {
-      context = (await session.contextInclude({ ...range(span), expected_version: context.version })).active_context;
-    }
-    // Including a message also brings back its tool output.
-    const stillMuted = new Set(context.rules.results_only_ranges.map(String));
-    for (const [start_message_id, end_message_id] of muted.filter((each) => !stillMuted.has(String(each)))) {
-      context = (await session.contextExclude({ start_message_id, end_message_id, results_only: true })).active_context;
-    }
-    return context.version;
+    return active_context.version;
   }
 
   /**

@@ -1657,6 +1657,11 @@ type RangeEdit struct {
 	// If true, applies only to tool output and media, which a short note replaces while they are excluded. If
 	// absent, applies to whole messages.
 	ResultsOnly bool `json:"results_only,omitzero"`
+
+	// For `context.exclude` of whole messages: parts of the range that are shown instead, even if they were
+	// excluded. Each is a pair of its first and last message id. Tool output that `results_only` excluded stays
+	// excluded.
+	ExceptRanges [][]string `json:"except_ranges,omitzero"`
 }
 
 type RecentMessage struct {

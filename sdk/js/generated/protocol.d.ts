@@ -1163,6 +1163,8 @@ export interface RangeEdit {
   end_message_id?: string | null;
   /** If true, applies only to tool output and media, which a short note replaces while they are excluded. If absent, applies to whole messages. */
   results_only?: boolean;
+  /** For `context.exclude` of whole messages: parts of the range that are shown instead, even if they were excluded. Each is a pair of its first and last message id. Tool output that `results_only` excluded stays excluded. */
+  except_ranges?: Array<Array<string>>;
 }
 
 export interface RecentMessage {

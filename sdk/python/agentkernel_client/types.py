@@ -1171,6 +1171,8 @@ class RangeEdit(TypedDict):
     """The last message of the range. If absent, the range is only the start message."""
     results_only: NotRequired[bool]
     """If true, applies only to tool output and media, which a short note replaces while they are excluded. If absent, applies to whole messages."""
+    except_ranges: NotRequired[list[list[str]]]
+    """For `context.exclude` of whole messages: parts of the range that are shown instead, even if they were excluded. Each is a pair of its first and last message id. Tool output that `results_only` excluded stays excluded."""
 
 
 class RecentMessage(TypedDict):

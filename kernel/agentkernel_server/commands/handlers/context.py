@@ -9,7 +9,7 @@ from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.handlers.seeds import pass_to_children
 from agentkernel_server.commands.handlers.summaries import check_pausing
 from agentkernel_server.commands.request import Request
-from agentkernel_server.context.ranges import Range
+from agentkernel_server.context.ranges import Range, outside
 from agentkernel_server.context.rules import TRIM_FIELDS, Compaction, Rules
 from agentkernel_server.context.seeds import SUMMARY, Seed, has_summary
 from agentkernel_server.context.stored_rules import load_rules
@@ -77,12 +77,24 @@ async def exclude(request: Request, params: wire.RangeEdit) -> Json:
     start, end = await _ends(request, params)
     history = History(request.session)
     rules = request.session.state.rules.excluding(Range.between(start, end), results_only=params.results_only)
+    if params.except_ranges:
+        request.services.check_all_nodes_upgraded("except_ranges")
+        if params.results_only:
+            raise KernelError("invalid_request", "except_ranges applies to whole messages; leave out results_only.")
+    for first_id, last_id in params.except_ranges:
+        first, last = await history.find(first_id), await history.find(last_id)
+        if not start.position <= first.position <= last.position <= end.position:
+            raise KernelError("invalid_request", "Each of except_ranges must be in order, and inside the range.")
+        excluded = outside(rules.excluded, await history.before_group(first), await history.after_group(last))
+        rules = replace(rules, excluded=excluded)
     visible = await history.visible_after_range_edit(rules, start, await history.after_group(end))
     return await _set_visible(request, visible, "exclude")
 
 
 @handles("context.include")
 async def include(request: Request, params: wire.RangeEdit) -> Json:
+    if params.except_ranges:
+        raise KernelError("invalid_request", "except_ranges is only for context.exclude; leave it out.")
     start, end = await _ends(request, params)
     history = History(request.session)
     before, after = await history.before_group(start), await history.after_group(end)
