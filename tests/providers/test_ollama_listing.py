@@ -10,6 +10,7 @@ from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.providers.config.resolved import ProfileSettings
 from agentkernel_server.providers.types import ProviderError
+from tests.harness import eventually
 
 TAGS = {"models": [{"name": "seeing"}, {"name": "broken"}]}
 SHOW = {"capabilities": ["vision"], "model_info": {"general.architecture": "a", "a.context_length": 5000}}
@@ -76,3 +77,25 @@ async def test_an_answer_that_is_not_a_list_of_models_is_an_error(body):
 async def test_models_are_still_listed_if_the_package_cannot_be_imported(ollama, monkeypatch):
     monkeypatch.setitem(sys.modules, "agentkernel_server.providers.http.ollama_sdk", None)
     assert await list_models(ollama) == [("seeing", None, None), ("broken", None, None)]
+
+
+@pytest.mark.parametrize("settings", [{}, {"context_window_tokens": 4000}])
+@pytest.mark.parametrize("capabilities, sees", [(["completion"], False), (["completion", "vision"], True)])
+async def test_a_model_is_asked_whether_it_takes_images_since_ollama_drops_them_silently(settings, capabilities, sees):
+    async def answer(request):
+        listing = {"models": [{"name": "m:latest"}]}
+        return web.json_response(listing if request.method == "GET" else {"capabilities": capabilities})
+
+    async with RawTestServer(answer) as server:
+        url = f"http://127.0.0.1:{server.port}"
+        catalog = Catalog(ProfileSettings(protocol="ollama", base_url=url, model="m", **settings), {}, {})
+        providers = Providers(catalog, max_retries=0, retry_base_ms=0, stall_seconds=60)
+
+        async def described():
+            config = await providers.prepare(catalog.resolve({}))
+            return config.discovered.image is not None and config
+
+        try:
+            assert (await eventually(described)).supports_image is sees
+        finally:
+            await providers.aclose()

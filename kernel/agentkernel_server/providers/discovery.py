@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import time
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,7 +22,7 @@ _LISTING_SECONDS = 10.0
 _REFRESH_SECONDS = 600.0
 _MAX_PROBES = 1024
 # How long the first call to a model waits for the model list. An unknown server may never answer.
-_HOSTED_WAIT_SECONDS, _OTHER_WAIT_SECONDS = 3.0, 0.15
+_KNOWN_WAIT_SECONDS, _OTHER_WAIT_SECONDS = 3.0, 0.15
 _WINDOW_KEYS = ("max_input_tokens", "context_length", "context_window", "max_model_len", "max_context_length", "n_ctx")
 
 
@@ -48,8 +49,8 @@ class Discovery:
 
     async def prepare(self, config: ProviderConfig) -> ProviderConfig:
         await self.load_prices(config)
-        hosted = bool(config.quirks.hosts or config.platform)
-        if (config.configured.window and not hosted) or config.configuration_error():
+        is_known = bool(config.quirks.hosts or config.platform) or _may_drop_images(config)
+        if (config.configured.window and not is_known) or config.configuration_error():
             return config
         key = (config.source, config.base_url, config.api_key)
         probe = self._probes.get(key)
@@ -57,8 +58,8 @@ class Discovery:
             await self._http.load()
             probe = self._probes.get(key) or self._start(key, config, time.monotonic())
         elif probe.task.done() and config.discovered.window is None and probe.age > _REFRESH_SECONDS:
-            self._start(key, config, time.monotonic() - _HOSTED_WAIT_SECONDS)  # No call waits for a refresh.
-        timeout = (_HOSTED_WAIT_SECONDS if hosted else _OTHER_WAIT_SECONDS) - probe.age
+            self._start(key, config, time.monotonic() - _KNOWN_WAIT_SECONDS)  # No call waits for a refresh.
+        timeout = (_KNOWN_WAIT_SECONDS if is_known else _OTHER_WAIT_SECONDS) - probe.age
         if timeout > 0 and not probe.task.done():
             await asyncio.wait([probe.task], timeout=timeout)
         return self._catalog.with_discovered(config)
@@ -117,19 +118,27 @@ class Discovery:
             self._catalog.set_discovered(config, found)
 
     async def _listed(self, config: ProviderConfig) -> ModelCapabilities:
-        found = ModelCapabilities()
+        found, api = ModelCapabilities(), APIS[config.protocol]
         with contextlib.suppress(AttemptError, ProviderError):
             models = await self._fetch_listing(config)
             names = (config.model, f"{config.model}:latest", f"models/{config.model}")
             found = next((models[name] for name in names if name in models), found)
             if config.quirks.name == "llamacpp" and len(models) == 1:  # llama.cpp serves its only model under any name.
                 (found,) = models.values()
-        api = APIS[config.protocol]
+            if found.image is None and _may_drop_images(config) and any(name in models for name in names):
+                body = json.dumps({"model": config.model}).encode()
+                shown = await self._http.fetch(config, api.url(config, "/api/show"), _LISTING_SECONDS, body)
+                found = replace(found, image=_capabilities(_as(dict, shown)).image)
         if found == ModelCapabilities() and api.resolves_aliases:
             with contextlib.suppress(AttemptError, ProviderError):
                 url = api.url(config, f"{api.listing_path}/{quote(config.model, safe='')}")
                 found = _capabilities(_as(dict, await self._http.fetch(config, url, _LISTING_SECONDS)))
         return found
+
+
+def _may_drop_images(config: ProviderConfig) -> bool:
+    """Ollama gives no error for an image that the model cannot see, and its list may not say which models can."""
+    return config.protocol == "ollama" and config.configured.image is None
 
 
 def _capabilities(entry: Json) -> ModelCapabilities:
