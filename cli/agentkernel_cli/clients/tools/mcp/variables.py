@@ -69,7 +69,7 @@ class Variables:
     def env_file_path(self, given: Any) -> Path:
         if not isinstance(given, str) or "\0" in given:
             raise InvalidEntry("envFile", "It must be the path of a file")
-        return self._project / os.path.expanduser(self.expand(given, "envFile"))
+        return Path(self._project, os.path.expanduser(self.expand(given, "envFile")))
 
     def read_env_file(self, given: Any) -> dict[str, str]:
         path = self.env_file_path(given)
