@@ -4,7 +4,7 @@ import asyncio
 import json
 
 import httpx
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from agentkernel_cli.clients.a2a.outbound import discovery
@@ -60,6 +60,7 @@ async def served(body, read):
 
 @fuzz(100)
 @given(bodies(CARD, CARD_0_3))
+@example(json.dumps(CARD | {"\ud800": 1}).encode())
 def test_a_damaged_card_is_refused_or_has_a_name(body):
     try:
         assert asyncio.run(served(body, discovery.read_agent)).name.strip()

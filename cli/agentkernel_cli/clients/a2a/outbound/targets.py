@@ -130,7 +130,7 @@ async def read_card(http: httpx.AsyncClient, target: Target) -> tuple[AgentCard,
     except (ParseError, TypeError) as error:
         is_from_python = isinstance(error.__cause__ or error, TypeError | AttributeError)
         reason = "a field has the wrong type" if is_from_python else one_line(str(error))[:200].rstrip(".")
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError, SystemError):  # protobuf raises the last for a lone surrogate in a key.
         reason = "it is not valid JSON"
     raise usage_error(f"The response from {target.url} is not an agent card ({reason}); {target.url_hint}.")
 
