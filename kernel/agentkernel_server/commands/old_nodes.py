@@ -16,8 +16,8 @@ _NEW_COMMANDS = {
 }
 _RUN_FIELDS = ("account", "provider", "tools")
 _NEW_FIELDS = {
-    "approval.decide": ("actor",),
     "context.configure": ("instructions",),
+    "context.exclude": ("except_ranges",),
     "context.preview": ("run_id", "step", "attempt"),
     "provider.update": ("provider_tools", "supports_video", "unset"),
     "session.fork": ("run_id", "step", "temporary"),

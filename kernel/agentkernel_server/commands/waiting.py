@@ -78,7 +78,8 @@ def _take_place_in_queue(request: Request, params: Params, stack: contextlib.Exi
     """Returns the end of the input before this one."""
     session = request.session
     waiting, limit = session.waiting_inputs, request.services.settings.max_queued_runs
-    if len(waiting) >= limit:
+    # A cancel has places of its own, so that a full queue can still be cancelled.
+    if len(waiting) >= (2 * limit if isinstance(params, RunChoice) else limit):
         message = f"{limit} inputs of this session wait for a hook; send this again later, or raise max_queued_runs."
         raise KernelError("overloaded", message, retryable=True)
     if earlier := next(reversed(waiting), None):

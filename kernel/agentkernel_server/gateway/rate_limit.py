@@ -6,8 +6,8 @@ from agentkernel_server.errors import KernelError
 
 
 class RateLimit:
-    def __init__(self, per_second: int, subject: str, *, burst: int = 0) -> None:
-        self._rate, self._subject, self._burst = per_second, subject, burst or per_second
+    def __init__(self, per_second: int, subject: str, *, burst: int = 0, name: str = "max_commands_per_second") -> None:
+        self._rate, self._subject, self._burst, self._name = per_second, subject, burst or per_second, name
         self._allowance = float(self._burst)
         self._checked_at = time.monotonic()
 
@@ -16,7 +16,7 @@ class RateLimit:
         self._allowance = min(self._allowance + (now - self._checked_at) * rate, self._burst)
         self._checked_at = now
         if self._allowance < 1:
-            message = f"This {self._subject} is past max_commands_per_second ({rate}); slow down and send it again."
+            message = f"This {self._subject} is past {self._name} ({rate}); slow down and send it again."
             raise KernelError("overloaded", message, retryable=True)
         self._allowance -= 1
 

@@ -92,7 +92,12 @@ class Slots:
             rate = self._settings.max_commands_per_second
             # A tenant's connections share its time, so a user who could send as fast as the backend would slow it.
             self._rate_limits[grant.token_id] = (
-                RateLimit(MAX_USER_COMMANDS_PER_SECOND, "token", burst=min(rate, MAX_USER_BURST))
+                RateLimit(
+                    MAX_USER_COMMANDS_PER_SECOND,
+                    "token",
+                    burst=min(rate, MAX_USER_BURST),
+                    name="an end user's commands a second",
+                )
                 if grant.user and rate > MAX_USER_COMMANDS_PER_SECOND
                 else RateLimit(rate, "token")
             )

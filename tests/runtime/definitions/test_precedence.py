@@ -222,3 +222,17 @@ async def test_a_client_that_stores_an_agent_again_drops_no_setting_that_it_cann
         assert (await client.refused("agent.put", name=name, provider={"model": "other"}))["code"] == "forbidden"
         stored = await operator.call("agent.get", name=name)
         assert (stored["provider"], stored["system_prompt"]) == (whole, "New")
+
+
+@pytest.mark.parametrize("tenant", ["default", "acme"])
+async def test_a_client_keeps_changes_or_removes_the_query_of_its_own_agent(new_kernel, connect, model, tenant):
+    origin = model.url.removesuffix("/v1")
+    kernel = await new_kernel("--allow-base-url", origin, model=model, env={"AGENTKERNEL_TOKEN": "operator" * 4})
+    client = await connect(kernel, **bearer(new_token(kernel, tenant, "client")))
+    for sent, used in (("?v=1", "v=1"), ("", "v=1"), ("?v=2", "v=2"), ("?", "")):
+        provider = {"protocol": "openai", "base_url": model.url + sent, "model": f"model{len(model.requests)}"}
+        assert (await client.call("agent.put", name="a", provider=provider))["created"]
+        model.script("Fine.")
+        await client.session().send("Hi", agent="a")
+        request = model.requests[-1]
+        assert (request.model, request.path.partition("?")[2]) == (provider["model"], used)

@@ -2,6 +2,7 @@ import base64
 
 import pytest
 
+from agentkernel_server.settings import Settings
 from agentkernel_server.testing import Call, Failure, Gate, Reply
 from tests.harness import APIS
 from tests.harness.otlp import Collector
@@ -309,3 +310,17 @@ async def test_a_cancel_stops_the_send_before_it_that_is_still_being_screened(cl
     run_id = (await client.result(sent))["run_id"]
     assert (await client.result(cancel))["run_id"] == run_id
     assert (await session.end_of(run_id))["status"] == "cancelled"
+
+
+async def test_a_cancel_is_not_refused_when_the_queue_for_the_hook_is_full(client, session, server, model):
+    model.respond_with(lambda _: Reply([Gate()]))
+    await session.call("session.update", hooks={"input": "mask"})
+    await server.call("hook.register", name="mask", timeout_ms=60_000)
+    limit = Settings.model_fields["max_queued_runs"].default
+    sent = [await session.start("session.send", message="Hi", if_busy="queue", wait=False) for _ in range(limit)]
+    assert (await session.refused("session.send", message="Hi", if_busy="queue"))["code"] == "overloaded"
+    cancel = await session.start("run.cancel")
+    await session.call("session.info")  # The kernel has now read the cancel.
+    for _ in sent:
+        await answer(server, await next_request(server))
+    assert (await client.result(cancel))["run_id"] == (await client.result(sent[0]))["run_id"]

@@ -10,11 +10,13 @@ from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.handlers.summaries import check_pausing
 from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
+from agentkernel_server.core import admission
 from agentkernel_server.core.state.settings import SessionSettings
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model import tool_globs
 from agentkernel_server.providers.config.resolved import has_named_secret
 from agentkernel_server.store import record_queries
+from agentkernel_server.store.rows import DEFAULT_TENANT
 from agentkernel_server.util.timestamps import timestamp
 
 _MAX_PAGE = 1000
@@ -34,7 +36,7 @@ async def put(request: Request, params: AgentPut) -> Json:
         _check_has_no_key(params.provider)
         fields["provider"] = provider_policy.merged(request, {}, params.provider)
     if not request.is_operator:
-        fields["provider"] = await _keeping_hidden(request, params.name, fields.get("provider", {}))
+        fields["provider"] = await _keeping_hidden(request, params, fields.get("provider", {}))
     fields = {name: value for name, value in fields.items() if value != {}}
     if params.dry_run:
         return await _dry_run(request, params, fields)
@@ -43,14 +45,18 @@ async def put(request: Request, params: AgentPut) -> Json:
     return {"name": params.name, "version": version, "created": created}
 
 
-async def _keeping_hidden(request: Request, name: str, provider: Json) -> Json:
+async def _keeping_hidden(request: Request, params: AgentPut, provider: Json) -> Json:
     """A client that reads a definition and stores it again must not drop the settings that it was not shown."""
-    newest = await request.services.agents.find(request.client.tenant, name)
+    newest = await request.services.agents.find(request.client.tenant, params.name)
     stored: Json = newest.fields.get("provider", {}) if newest else {}
     shown = provider_policy.override_as_shown(request, stored)
     if not any(value and value != shown.get(field) for field, value in stored.items() if field in _PARTLY_HIDDEN):
         return provider
-    if provider_policy.override_as_shown(request, provider) != shown:
+    sent_url = params.provider.base_url if params.provider else None
+    if request.client.tenant != DEFAULT_TENANT or admission.NEEDS_GRANT in stored:
+        # No operator stored this, so only the URL's query is hidden, and the client may change it.
+        return provider | {"base_url": stored["base_url"]} if sent_url == shown.get("base_url") else provider
+    if provider_policy.override_as_shown(request, provider) != shown or "?" in (sent_url or ""):
         problem = "This agent's provider has settings that only an operator can see, and a change would drop them"
         raise KernelError("forbidden", f"{problem}; send provider as agent.get shows it, or ask the operator.")
     return stored

@@ -77,10 +77,8 @@ async def exclude(request: Request, params: wire.RangeEdit) -> Json:
     start, end = await _ends(request, params)
     history = History(request.session)
     rules = request.session.state.rules.excluding(Range.between(start, end), results_only=params.results_only)
-    if params.except_ranges:
-        request.services.check_all_nodes_upgraded("except_ranges")
-        if params.results_only:
-            raise KernelError("invalid_request", "except_ranges applies to whole messages; leave out results_only.")
+    if params.except_ranges and params.results_only:
+        raise KernelError("invalid_request", "except_ranges applies to whole messages; leave out results_only.")
     for first_id, last_id in params.except_ranges:
         first, last = await history.find(first_id), await history.find(last_id)
         if not start.position <= first.position <= last.position <= end.position:
