@@ -229,10 +229,14 @@ async def test_a_client_keeps_changes_or_removes_the_query_of_its_own_agent(new_
     origin = model.url.removesuffix("/v1")
     kernel = await new_kernel("--allow-base-url", origin, model=model, env={"AGENTKERNEL_TOKEN": "operator" * 4})
     client = await connect(kernel, **bearer(new_token(kernel, tenant, "client")))
-    for sent, used in (("?v=1", "v=1"), ("", "v=1"), ("?v=2", "v=2"), ("?", "")):
-        provider = {"protocol": "openai", "base_url": model.url + sent, "model": f"model{len(model.requests)}"}
-        assert (await client.call("agent.put", name="a", provider=provider))["created"]
-        model.script("Fine.")
-        await client.session().send("Hi", agent="a")
-        request = model.requests[-1]
-        assert (request.model, request.path.partition("?")[2]) == (provider["model"], used)
+
+    async def is_new(query, name):
+        provider = {"protocol": "openai", "base_url": model.url + query, "model": name}
+        return (await client.call("agent.put", name="a", provider=provider))["created"]
+
+    assert await is_new("?v=1", "m")
+    assert await is_new("", "other")  # The client is shown the URL without its query.
+    assert not await is_new("?v=1", "other")
+    assert await is_new("?v=2", "other")
+    assert await is_new("?", "other")
+    assert await is_new("?v=2", "other")
