@@ -15,8 +15,8 @@ class Hooks(StrictParams):
     """The name of the hook for each point. In a session, an empty string turns the agent's hook off."""
 
     input: HookChoice | None = None
-    """Screens sends, steers, inserts, scheduled messages, text documents, the reasons of approvals, and what a
-    parent agent tells its child."""
+    """Screens sends, steers, inserts, scheduled messages, text documents, the reasons of approvals, results
+    that an end user sends, and what a parent agent tells its child."""
     tool_result: HookChoice | None = None
     """Screens the result of every tool call."""
     output: HookChoice | None = None

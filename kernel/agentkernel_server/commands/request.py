@@ -86,7 +86,8 @@ class Request:
         """Set if a cluster may retry the command. The response is stored under this key."""
         self.is_repeat = False
         self.receipt: IdempotencyRecord | None = None
-        self.screening = Screening()
+        self.screening, self.result_screening = Screening(), Screening()
+        """The answers of `input` hooks, and of `tool_result` hooks."""
         self.waiting_for_hook: asyncio.Task[None] | None = None
         """Set once the command has had to wait. It has had no effect until this task is done."""
         self.is_answered = False

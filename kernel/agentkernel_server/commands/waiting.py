@@ -51,7 +51,8 @@ def run_later(request: Request, params: Params, needed: HookNeeded | None, run: 
             await asyncio.wait([earlier])
         while True:
             if needed is not None:
-                await request.screening.ask(pools, needed.subject, needed.texts)
+                screening = request.screening if needed.subject.point == "input" else request.result_screening
+                await screening.ask(pools, needed.subject, needed.texts)
             async with session.lock():
                 if session.deletions != deletions:
                     raise KernelError("not_found", "The session was deleted while this command waited for a hook.")

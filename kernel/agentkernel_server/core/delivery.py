@@ -28,7 +28,8 @@ def dispatch_calls(change: Change) -> None:
         if has_executor or change.env.executors.holder(call.call_id):
             unheld_since.pop(call.call_id, None)
         elif not call.timeout_ms and change.now >= unheld_since.setdefault(call.call_id, change.now) + grace_ms:
-            tool_calls.abandon(change, call, f"no executor was connected for {grace_ms / 1000:g} s")
+            who = "its executor was disconnected" if call.may_have_run else "no executor was connected"
+            tool_calls.abandon(change, call, f"{who} for {grace_ms / 1000:g} s")
 
 
 def _may_deliver(change: Change, call: Call) -> bool:

@@ -984,8 +984,8 @@ type HookUnregistered struct {
 
 // The name of the hook for each point. In a session, an empty string turns the agent's hook off.
 type Hooks struct {
-	// Screens sends, steers, inserts, scheduled messages, text documents, the reasons of approvals, and what a
-	// parent agent tells its child.
+	// Screens sends, steers, inserts, scheduled messages, text documents, the reasons of approvals, results that an
+	// end user sends, and what a parent agent tells its child.
 	Input string `json:"input,omitzero"`
 
 	// Screens the result of every tool call.

@@ -710,7 +710,7 @@ export interface HookUnregistered {
 
 /** The name of the hook for each point. In a session, an empty string turns the agent's hook off. */
 export interface Hooks {
-  /** Screens sends, steers, inserts, scheduled messages, text documents, the reasons of approvals, and what a parent agent tells its child. */
+  /** Screens sends, steers, inserts, scheduled messages, text documents, the reasons of approvals, results that an end user sends, and what a parent agent tells its child. */
   input?: string | null;
   /** Screens the result of every tool call. */
   tool_result?: string | null;

@@ -719,7 +719,7 @@ class HookUnregistered(TypedDict):
 class Hooks(TypedDict):
     """The name of the hook for each point. In a session, an empty string turns the agent's hook off."""
     input: NotRequired[str | None]
-    """Screens sends, steers, inserts, scheduled messages, text documents, the reasons of approvals, and what a parent agent tells its child."""
+    """Screens sends, steers, inserts, scheduled messages, text documents, the reasons of approvals, results that an end user sends, and what a parent agent tells its child."""
     tool_result: NotRequired[str | None]
     """Screens the result of every tool call."""
     output: NotRequired[str | None]

@@ -227,3 +227,28 @@ async def test_an_end_user_may_send_far_fewer_commands_than_a_backend(backend, i
 
     assert await codes(backend) == {"unknown_command"}
     assert await codes(await join(await issue())) == {"unknown_command", "overloaded"}
+
+
+async def test_a_users_answer_to_a_question_passes_the_input_hook_and_then_the_result_hook(
+    backend, issue, join, model, prefix
+):
+    async def verdict(point, text, /, **answer):
+        asked = (await backend.event("hook.request", point=point, text=text))["payload"]
+        await backend.call("hook.result", hook_id=asked["hook_id"], **answer)
+
+    model.script(Reply(calls=[Call("ask_user")]), "Thanks")
+    session_id, name, user = f"{prefix}s", prefix[:-1], await join(await issue())
+    run_id = await user.session(session_id).begin("Hi", tools=[{"name": "ask_user"}])
+    call_id = (await user.event("tool.call.detached"))["payload"]["call_id"]
+    await backend.call("hook.register", name=name, timeout_ms=60_000)
+    await backend.call("session.update", session_id, hooks={"input": name, "tool_result": name})
+
+    blocked = asyncio.create_task(user.refused("tool.execute.result", call_id=call_id, result="password"))
+    await verdict("input", "password", action="block")
+    assert (await blocked)["code"] == "blocked"
+    sent = await user.start("tool.execute.result", call_id=call_id, result="4242")
+    await verdict("input", "4242", action="replace", text="[card]")
+    await verdict("tool_result", "[card]", action="replace", text="[card], checked")
+    assert (await user.result(sent))["accepted"]
+    await user.session(session_id).end_of(run_id)
+    assert model.requests[-1].turns[-1].text == "[card], checked"

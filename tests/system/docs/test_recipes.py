@@ -80,15 +80,15 @@ async def test_asking_the_user(recipe, kernel, model, monkeypatch):
     backend = booking.load(monkeypatch)
     async with connect() as client:
         own, other = client.session("user-2/booking"), client.session("user-3/booking")
-        first = await backend.send(own, "Book.", "a")
-        assert await backend.send(own, "Book.", "a") == first
+        first = await backend.send(own, "user-2", "Book.", "a")
+        assert await backend.send(own, "user-2", "Book.", "a") == first
         with pytest.raises(KernelError, match="no run"):
             await backend.answer(other, first.run_id, first.question_id, "Ninety")
         second = await backend.answer(own, first.run_id, first.question_id, "Two")
         assert second.text == "At what time?"
         assert await backend.answer(own, first.run_id, first.question_id, "Two") == second
         assert results(model.requests[-1]) == ["Two"]
-        assert (await backend.send(own, "Forget it.", "b")).text == "Never mind, then."
+        assert (await backend.send(own, "user-2", "Forget it.", "b")).text == "Never mind, then."
 
 
 async def test_a_hand_off(recipe, model):

@@ -79,10 +79,15 @@ async def _screened(request: Request, call: Call, text: str) -> tuple[str, bool]
         if run.agent and run.agent_version:
             run.use_agent(await services.agents.version(session.address.tenant, run.agent, run.agent_version))
         names = hooks.of_run("tool_result", state, run) + hooks.of_session("tool_result", state)
-    request.screening.add_hooks(names)
-    if not request.screening.names:
+    if request.client.user is not None:
+        # An end user wrote this, such as the answer to a question, so it is input too.
+        request.screening.add_hooks(hooks.of_run("input", state, run) + hooks.of_session("input", state))
+        [text] = request.screening.check(subject_of(state, "input", run), [text])
+    screening = request.result_screening
+    screening.add_hooks(names)
+    if not screening.names:
         return text, False
-    return request.screening.check_result(subject_of(state, "tool_result", run, tool_name=call.tool_name), text)
+    return screening.check_result(subject_of(state, "tool_result", run, tool_name=call.tool_name), text)
 
 
 def _json_text(request: Request, value: object) -> str:
