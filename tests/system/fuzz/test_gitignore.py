@@ -46,6 +46,7 @@ def is_listed(name, outer, inner):
 @fuzz(60)
 @given(rules, rules)
 @example("a[!a]b", "")
+@example("a /", "")
 def test_the_rules_list_the_files_that_git_lists(folder, outer, inner):
     (folder / ".gitignore").write_text(outer)
     (folder / "a/.gitignore").write_text(inner)

@@ -24,6 +24,7 @@ class Rules:
             # So they must match the whole path here, and for that a final `*` or `**` has to stand for a name.
             whole = regex.sub(r"(?<=^!?|/)\*\*$", "**/*", line.removesuffix("/"))
             whole = regex.sub(r"(?<=^!?|/)\*$", "?*", whole)
+            whole = regex.sub(r"(?<!\\) $", r"\\ ", whole)  # A space before the final slash is part of the name.
             with contextlib.suppress(ValueError, regex.error):  # Git skips a bad line too.
                 source, ignores = GitIgnoreSpecPattern.pattern_to_regex(whole)
                 if source is not None:
