@@ -4,7 +4,7 @@ import contextlib
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from agentkernel_cli.clients.agents import toml_file
@@ -81,6 +81,8 @@ def read_or_refused(path):
 
 @fuzz(100)
 @given(damaged(st.just(AGENTS), INSERTIONS))
+@example(b"a = " + b"[" * 2000)
+@example(b"a = " + b"9" * 5000)
 def test_a_damaged_agents_file_is_refused_or_holds_json(folder, data):
     (path := folder / "agents.toml").write_bytes(data)
     with read_or_refused(path):

@@ -28,6 +28,8 @@ def load(path: Path) -> dict[str, Definition]:
         raise usage_error(f"{path} is not UTF-8, which TOML requires; save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise usage_error(f"{path} is not valid TOML: {error}; fix that line.") from None
+    except (RecursionError, ValueError):
+        raise usage_error(f"{path} has a value too deep or too long to read; simplify that value.") from None
     if problem := next(_problems(document), None):
         raise usage_error(f"{path}: {problem}.")
     agents: dict[str, Definition] = document["agents"]
