@@ -143,6 +143,13 @@ async def test_input_with_one_reading_is_repaired(session, model, schema, writte
     assert (await session.messages())[1]["content"][0]["input"] == written
 
 
+async def test_valid_input_keeps_its_text_when_a_whole_number_is_repaired(session, model):
+    """Only the first branch wants an integer, and the input fits the second."""
+    schema = {"type": "object", "anyOf": [of(id=a("integer")), of(size=a("integer"))]}
+    repaired = await outcome(session, model, {"id": "7", "size": 2.0}, schema)
+    assert json.dumps(repaired) == json.dumps({"id": "7", "size": 2})
+
+
 @pytest.mark.parametrize(
     ("kind", "written"),
     [

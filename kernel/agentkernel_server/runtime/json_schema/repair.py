@@ -32,8 +32,10 @@ Branch = tuple[Json, ...]
 
 
 class Repairer:
-    def __init__(self, schema: Json) -> None:
+    def __init__(self, schema: Json, *, only_numbers: bool = False) -> None:
+        """`only_numbers` is for valid input, whose text and nulls some branch of the schema takes as they are."""
         self._root = schema
+        self._only_numbers = only_numbers
         self._branches: dict[int, list[Branch]] = {}
         self._steps = 0
         self.inexact_integer: float | None = None
@@ -49,7 +51,7 @@ class Repairer:
         if depth > _MAX_DEPTH or self._steps > _MAX_STEPS:
             return value
         types = _types_of(branches)
-        if type(value) is str and "string" not in types:
+        if type(value) is str and "string" not in types and not self._only_numbers:
             value = _parsed(value, types)
         if type(value) is float and "integer" in types and "number" not in types:
             if type(value := _whole(value)) is float and value.is_integer():
@@ -67,7 +69,8 @@ class Repairer:
         for name, item in value.items():
             declaring = [each for each in branches if any(name in _map(part, "properties") for part in each)]
             inner = self._union([[_of_property(part, name) for part in each] for each in declaring or branches])
-            if item is None and "null" not in _types_of(inner) and not _is_required(name, branches):
+            is_wrong_null = item is None and not self._only_numbers and "null" not in _types_of(inner)
+            if is_wrong_null and not _is_required(name, branches):
                 continue
             repaired[name] = self._value(item, inner, depth + 1)
         is_same = len(repaired) == len(value) and all(repaired[name] is value[name] for name in value)

@@ -93,7 +93,7 @@ class Schemas:
         problem, encoded = await self.input_problem(tenant, tool, value), orjson.dumps(value)
         if not problem and not _WHOLE_FLOAT.search(encoded):
             return value, ""
-        repairer = Repairer(tool.schema)
+        repairer = Repairer(tool.schema, only_numbers=not problem)
         is_small = len(encoded) <= _MAX_BYTES_TO_REPAIR_ON_LOOP and tool.rendered[_Schema].weight is not None
         repaired = repairer.repair(value) if is_small else await asyncio.to_thread(repairer.repair, value)
         if repairer.inexact_integer is not None:
