@@ -82,5 +82,4 @@ def audit(user, stored, counts):
             version = version or int(found[2])
             counts["steps of agents"] += 1
             counts["steps with the wrong agent"] += found[0] != _prompt(agent, version)
-            # An unread steer starts a run that no send has named.
             counts["runs with an outdated agent"] += version < user.min_versions.get(event["run_id"], {}).get(agent, 0)

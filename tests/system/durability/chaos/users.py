@@ -103,7 +103,8 @@ class User(Customer):
         else:
             run_id = await start_run(self.session, message=text, **options)
         self.acknowledged[text.replace(MARK, MASK)] = run_id
-        self.min_versions.setdefault(run_id, versions)
+        if if_busy == "queue":  # A steer joins a run that may have started long before.
+            self.min_versions[run_id] = versions
         return run_id
 
     async def _summarize(self):
