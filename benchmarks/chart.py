@@ -14,9 +14,9 @@ _KERNEL, _PEER, _FLOOR, _INK = "#0969da", "#8c959f", "#d0d7de", "#1f2328"
 
 def _draw(panels: dict[str, list[tuple[str, float, str]]], path: str) -> None:
     matplotlib.rcParams.update({"font.size": 10, "text.color": _INK, "svg.hashsalt": "fixed"})
-    figure = Figure(figsize=(11.5, 3.2), layout="constrained", facecolor="white")
+    figure = Figure(figsize=(12.5, 3.2), layout="constrained", facecolor="white")
     figure.suptitle("CPU time, less is better", x=0.01, ha="left", fontweight="bold", fontsize=12)
-    note = "AgentKernel's includes its WebSocket and its durable log. The frameworks run in-process and store nothing."
+    note = "AgentKernel counts its WebSocket and its durable log. The frameworks run in-process and store nothing."
     figure.supxlabel(note, x=0.01, ha="left", fontsize=9, color="#59636e")
     for axes, (title, rows) in zip(figure.subplots(1, len(panels), sharey=True), panels.items(), strict=True):
         names, values, labels = zip(*rows, strict=True)
