@@ -308,19 +308,19 @@ class Queries:
 
     async def context_updates(self, session_key: int) -> list[Json]:
         """Returns the payloads of the session's `context.updated` events, in order."""
-        start = b'{"type":"event","event_type":"context.updated"'
-        query = f"SELECT body FROM events WHERE session_key = ? AND substr(body, 1, {len(start)}) = ? ORDER BY last_seq"
-        return [orjson.loads(body)["payload"] for (body,) in await self._fetch(query, session_key, start, scan=True)]
+        return await self._payloads(session_key, "context.updated", "ORDER BY last_seq")
 
     async def started_account(self, session_key: int, run_id: str) -> str | None:
         """Returns the account in a run's `run.started`. That event is all that an import keeps of a finished run."""
-        start = b'{"type":"event","event_type":"run.started"'
-        where = f"session_key = ? AND substr(body, 1, {len(start)}) = ? AND instr(body, ?) > 0"
-        rows = await self._fetch(
-            f"SELECT body FROM events WHERE {where}", session_key, start, run_id.encode(), scan=True
-        )
-        account = orjson.loads(rows[0][0])["payload"].get("account") if rows else None
+        found = await self._payloads(session_key, "run.started", "AND instr(body, ?) > 0", run_id.encode())
+        account = found[0].get("account") if found else None
         return account if isinstance(account, str) else None
+
+    async def _payloads(self, session_key: int, event_type: str, clauses: str, *values: object) -> list[Json]:
+        start = b'{"type":"event","event_type":"%b"' % event_type.encode()
+        query = f"SELECT body FROM events WHERE session_key = ? AND substr(body, 1, {len(start)}) = ? {clauses}"
+        rows = await self._fetch(query, session_key, start, *values, scan=True)
+        return [orjson.loads(body)["payload"] for (body,) in rows]
 
     # Runs and calls
 
