@@ -50,7 +50,7 @@ export class ContextUndo {
     await this.#revert(undone[undone.length - 1], version, undone.slice(0, -1));
   }
 
-  /** @param {number} version Undo stops at a switch of versions, which the arrows take back. */
+  /** @param {number} version Undo stops here. Only the version arrows reverse a switch of versions. */
   stopAt(version) {
     this.#remember({ lastSwitch: version });
   }

@@ -21,7 +21,7 @@ def _is_input(params: Params) -> bool:
 
 
 def _cancels_waiting_input(request: Request, params: Params) -> bool:
-    """Whether the run that the client means is one that waiting input has yet to start."""
+    """Whether this cancels a run that has not started, because its input still waits for a hook."""
     session = request.session
     if request.command_name != "run.cancel" or not isinstance(params, RunChoice) or params.run_id:
         return False
@@ -79,7 +79,7 @@ def _take_place_in_queue(request: Request, params: Params, stack: contextlib.Exi
     """Returns the end of the input before this one."""
     session = request.session
     waiting, limit = session.waiting_inputs, request.services.settings.max_queued_runs
-    # A cancel has places of its own, so that a full queue can still be cancelled.
+    # A cancel has a higher limit, so that it is accepted when the queue of inputs is full.
     if len(waiting) >= (2 * limit if isinstance(params, RunChoice) else limit):
         message = f"{limit} inputs of this session wait for a hook; send this again later, or raise max_queued_runs."
         raise KernelError("overloaded", message, retryable=True)

@@ -90,13 +90,13 @@ class Slots:
         """Returns the limit that all the token's requests share."""
         if grant.token_id not in self._rate_limits:
             rate = self._settings.max_commands_per_second
-            # A tenant's connections share its time, so a user who could send as fast as the backend would slow it.
+            # A tenant's connections share its CPU time. An end user gets a lower rate, so as not to slow the backend.
             self._rate_limits[grant.token_id] = (
                 RateLimit(
                     MAX_USER_COMMANDS_PER_SECOND,
                     "token",
                     burst=min(rate, MAX_USER_BURST),
-                    name="an end user's commands a second",
+                    name="an end user's limit of commands a second",
                 )
                 if grant.user and rate > MAX_USER_COMMANDS_PER_SECOND
                 else RateLimit(rate, "token")

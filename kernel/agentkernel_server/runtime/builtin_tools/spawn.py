@@ -137,7 +137,7 @@ async def _create(
         if settings.agent["tools"] is None or name in settings.agent["tools"]
     }
     if (named := settings.agent["tools"]) is not None:
-        # A copy of the child is offered these names, so they must hold none that its agent withholds.
+        # A fork or an import of the child gets these tools, so leave out those that its agent does not offer.
         offered = child.model_input.tools
         settings.agent["tools"] = [name for name in named if name in offered]
     state.seeds = child_agents.inherited_seeds(parent.seeds)

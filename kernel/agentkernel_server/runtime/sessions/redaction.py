@@ -31,7 +31,7 @@ _Event = tuple[EventRow, Json]
 async def prepare(session: Session, message_id: str) -> tuple[Callable[[Change], None], bool]:
     """Returns a function that redacts in one change, and whether that drops the summary. Hold the session lock.
 
-    Copies in child agents are redacted here, since after the change nothing would lead to them.
+    Copies in child agents are redacted first, since the change removes the calls that identify them.
     """
     state, history = session.state, History(session)
     _check_is_idle(session, "The session")

@@ -88,7 +88,7 @@ async def accept(
         async with session.change() as change:
             if busy == "interrupt" and state.active is not None:
                 loop.cancel(change, state.active, "interrupted by new input")
-            # A user always takes the session, or a token of another account could read what this user writes.
+            # An end user's send always sets the account, or another account's token could read what it writes.
             is_first_run = busy is None and not state.row.stats.total_usage.total_tokens
             if given.account and not state.settings.account and (is_first_run or user is not None):
                 state.settings.account = given.account
