@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 
 import uvloop
 
-from benchmarks import report, tables
 from benchmarks.bench import Bench, Metric, mock_model
 from benchmarks.contenders.processes import CONTENDERS
+from benchmarks.reporting import report, tables
 from benchmarks.scenarios import (
     capacity,
     cluster,

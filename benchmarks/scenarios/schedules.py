@@ -5,7 +5,7 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from agentkernel_protocol.schedules import SchedulePut
+from agentkernel_protocol.payloads.schedules import SchedulePut
 from agentkernel_server.store import tokens
 from agentkernel_server.store.background import schedules as stored
 from agentkernel_server.store.open import opened_store

@@ -5,7 +5,7 @@ import time
 from datetime import datetime
 from typing import get_args
 
-from agentkernel_protocol.usage import GroupBy
+from agentkernel_protocol.payloads.usage import GroupBy
 from benchmarks import workload
 from benchmarks.bench import Bench, Kernel, Metric, scratch_folder
 from benchmarks.client import Client, connected

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from agentkernel_protocol import (
+from agentkernel_protocol.base import Params, Result, Role
+from agentkernel_protocol.frames import NoParams
+from agentkernel_protocol.payloads import (
     agents,
     approvals,
     context,
@@ -19,8 +21,6 @@ from agentkernel_protocol import (
     tools,
     usage,
 )
-from agentkernel_protocol.base import Params, Result, Role
-from agentkernel_protocol.frames import NoParams
 
 Scope = Literal["session", "optional", "run", "call", "approval", "tenant"]
 """What a command applies to.

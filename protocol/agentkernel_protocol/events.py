@@ -2,14 +2,14 @@
 
 from typing import Any, Literal
 
-from agentkernel_protocol.approvals import Approval
 from agentkernel_protocol.base import Json, Shape
-from agentkernel_protocol.context import ActiveContext, Seed, SeedKind
 from agentkernel_protocol.frames import Failure, Usage
-from agentkernel_protocol.hooks import HookRequest
 from agentkernel_protocol.messages import Citation
-from agentkernel_protocol.sessions import Session
-from agentkernel_protocol.tools import CallCode
+from agentkernel_protocol.payloads.approvals import Approval
+from agentkernel_protocol.payloads.context import ActiveContext, Seed, SeedKind
+from agentkernel_protocol.payloads.hooks import HookRequest
+from agentkernel_protocol.payloads.sessions import Session
+from agentkernel_protocol.payloads.tools import CallCode
 
 
 class RunQueued(Shape):

@@ -56,7 +56,7 @@ async def test_a_command_stores_a_receipt_if_its_row_says_so_and_a_retry_gets_th
     assert (receipt is None) == (command.repeat == "safe")
     if command.repeat in ("receipt", "never"):
         assert receipt[1] == first
-        # The owner node looks up a fork's receipt itself; `tests/cluster/test_cut_off.py` covers that.
+        # The owner node looks up a fork's receipt itself; `tests/cluster/faults/test_cut_off.py` covers that.
         if command.scope != "tenant":
             caller.is_repeat = True
             assert await client.call(name, session_id, **payload) == first

@@ -1,4 +1,4 @@
-from agentkernel_server.core import approvals
+from agentkernel_server.core.tools import approvals
 
 
 def test_a_blocking_call_is_delivered_only_once_it_is_approved(world):

@@ -1,6 +1,7 @@
 import pytest
 
-from agentkernel_server.core import effects, tool_calls
+from agentkernel_server.core import effects
+from agentkernel_server.core.tools import tool_calls
 
 GRACE_MS, CLAIM_MS = 300_000, 10_000
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import orjson
 
-from agentkernel_server.core import admission, approvals, effects, inbox, loop, model_step, tool_calls
+from agentkernel_server.core import admission, effects, inbox, loop, model_step
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.approval import Approval
 from agentkernel_server.core.state.run import Run
@@ -14,6 +14,7 @@ from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool import ApprovalPolicy, Tool
 from agentkernel_server.core.state.tool_call import Call, PoolKey
 from agentkernel_server.core.steps import attempts
+from agentkernel_server.core.tools import approvals, tool_calls
 from agentkernel_server.model.messages import ToolSpec
 from agentkernel_server.model.usage import Usage
 from agentkernel_server.providers.config.catalog import Catalog

@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from agentkernel_protocol.providers import KEY_MASK
-from agentkernel_server.gateway.frame_log import FrameLog
-from agentkernel_server.gateway.redaction import Masker
+from agentkernel_protocol.payloads.providers import KEY_MASK
+from agentkernel_server.gateway.frame_log.redaction import Masker
+from agentkernel_server.gateway.frame_log.writer import FrameLog
 from agentkernel_server.testing import Failure
 from tests.gateway.access.guard import bearer, only_sentence
 from tests.harness import agentkernel

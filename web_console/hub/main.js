@@ -1,7 +1,7 @@
 import { guardClicks } from "../lib/click-guard.js";
 import { h, show } from "../lib/dom.js";
-import { layoutWithDrawer } from "../panels/drawer.js";
-import { Notices } from "../panels/notices.js";
+import { layoutWithDrawer } from "../panels/shell/drawer.js";
+import { Notices } from "../panels/shell/notices.js";
 import { applyTheme } from "../state/theme.js";
 import { Conversation } from "./conversation.js";
 import { Sidebar } from "./sidebar.js";

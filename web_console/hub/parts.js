@@ -4,7 +4,7 @@
 import { fill, h, patch } from "../lib/dom.js";
 import { count, number } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
-import { drawMarkdown } from "../lib/markdown.js";
+import { drawMarkdown } from "../lib/markdown/render.js";
 import { highlighted } from "../lib/views.js";
 import { button, clipped, jsonOrText } from "../lib/widgets.js";
 import { messageOf } from "../state/store.js";

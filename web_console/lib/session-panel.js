@@ -1,4 +1,4 @@
-/** @import { Watch } from "../state/watch.js" */
+/** @import { Watch } from "../state/session/watch.js" */
 import { Panel } from "./panel.js";
 
 /** A panel for one session. Opening another session creates new panels. */

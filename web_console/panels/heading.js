@@ -1,14 +1,14 @@
 // The open session's name and status, and its actions: rename, fork, archive and delete.
 
 /** @import { Panel } from "../lib/panel.js" */
-/** @import { Watch } from "../state/watch.js" */
+/** @import { Watch } from "../state/session/watch.js" */
 import { h, show } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { openDialog, field } from "../lib/forms.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { badge, button, editButton } from "../lib/widgets.js";
 import { poll } from "../state/connection.js";
-import { forkAndOpen } from "../state/fork.js";
+import { forkAndOpen } from "../state/session/fork.js";
 import { navigate, linkTo, newSessionId } from "../state/route.js";
 import { statusOf, store, titleOf } from "../state/store.js";
 

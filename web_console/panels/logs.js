@@ -2,7 +2,7 @@
 
 /** @import { Child } from "../lib/dom.js" */
 /** @import { Panel } from "../lib/panel.js" */
-/** @import { LoggedEvent } from "../state/event-log.js" */
+/** @import { LoggedEvent } from "../state/session/event-log.js" */
 /** @import { Frame } from "../state/frame-log.js" */
 import { parseJson, stringifyJson } from "../../sdk/js/index.js";
 import { fill, h } from "../lib/dom.js";

@@ -1,8 +1,8 @@
 // A past model call: its exact request, what changed since the call before, its cost, and a fork from that moment.
 
 /** @import { Client, Session, protocol } from "../../sdk/js/index.js" */
-/** @import { Change } from "../state/request-changes.js" */
-/** @import { SentRequest } from "../state/steps.js" */
+/** @import { Change } from "../state/session/request-changes.js" */
+/** @import { SentRequest } from "../state/session/steps.js" */
 import { stringifyJson } from "../../sdk/js/index.js";
 import { diffView } from "../lib/diff.js";
 import { fill, h } from "../lib/dom.js";
@@ -10,10 +10,10 @@ import { reworded } from "../lib/error-wording.js";
 import { count, dateTime, dollars, duration, number } from "../lib/format.js";
 import { field, openDialog } from "../lib/forms.js";
 import { badge, button, copyButton, json } from "../lib/widgets.js";
-import { forkAndOpen } from "../state/fork.js";
-import { requestChanges } from "../state/request-changes.js";
+import { forkAndOpen } from "../state/session/fork.js";
+import { requestChanges } from "../state/session/request-changes.js";
 import { newSessionId } from "../state/route.js";
-import { attemptsOf, requestBefore, sentRequest } from "../state/steps.js";
+import { attemptsOf, requestBefore, sentRequest } from "../state/session/steps.js";
 import { messageOf } from "../state/store.js";
 
 // What most providers document. They only suggest a cause for a miss.

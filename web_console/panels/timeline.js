@@ -1,7 +1,7 @@
 // Each run as a waterfall: where its time and its tokens went.
 
 /** @import { Panel } from "../lib/panel.js" */
-/** @import { Span } from "../state/waterfall.js" */
+/** @import { Span } from "../state/session/waterfall.js" */
 import { h, patch } from "../lib/dom.js";
 import { reworded } from "../lib/error-wording.js";
 import { count, dateTime, duration, excerpt, tokens } from "../lib/format.js";
@@ -9,7 +9,7 @@ import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { badge, button, empty, collapsible, json } from "../lib/widgets.js";
 import { reportUnlessOffline, store } from "../state/store.js";
-import { Waterfall, byRun } from "../state/waterfall.js";
+import { Waterfall, byRun } from "../state/session/waterfall.js";
 import { openStep } from "./past-step.js";
 
 const RUNS_PER_PAGE = 20;

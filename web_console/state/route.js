@@ -1,7 +1,7 @@
 // The open session, tab and page live in the URL, so that a link or a reload shows the same thing.
 
 import { report, store } from "./store.js";
-import { Watch } from "./watch.js";
+import { Watch } from "./session/watch.js";
 
 export function newSessionId(prefix = "chat") {
   return `${prefix}-${crypto.getRandomValues(new Uint32Array(1))[0].toString(16).padStart(8, "0")}`;

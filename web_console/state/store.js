@@ -1,7 +1,7 @@
 // The console's state. Code that changes it reports a topic, and panels redraw at most once per animation frame.
 
 /** @import { Client, protocol } from "../../sdk/js/index.js" */
-/** @import { Watch } from "./watch.js" */
+/** @import { Watch } from "./session/watch.js" */
 import { KernelError } from "../../sdk/js/index.js";
 import { inPlainWords } from "../lib/error-wording.js";
 

@@ -4,7 +4,7 @@
 /** @import { Message, Part } from "./reply.js" */
 import { h, patch } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
-import { drawMarkdown } from "../lib/markdown.js";
+import { drawMarkdown } from "../lib/markdown/render.js";
 import { badge, clipped, collapsible, highlighted } from "../lib/views.js";
 import { fileView } from "./files.js";
 import { questionOf } from "./page-tools.js";

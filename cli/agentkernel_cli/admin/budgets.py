@@ -11,7 +11,7 @@ from agentkernel_cli.admin.database import DATABASE_SETTINGS, check_tenant, open
 from agentkernel_cli.flags import with_settings
 from agentkernel_cli.money import Dollars, json_with_dollars
 from agentkernel_cli.terminal import AsJson, encodable, exact, print_table, to_stderr
-from agentkernel_protocol.usage import BudgetSet, Period
+from agentkernel_protocol.payloads.usage import BudgetSet, Period
 from agentkernel_server.errors import SetupError
 from agentkernel_server.model.usage import to_dollars, to_nanos
 from agentkernel_server.store.base import Store

@@ -22,7 +22,7 @@ from agentkernel_cli.durations import DURATION_FORM, duration_ms
 from agentkernel_cli.flags import with_settings
 from agentkernel_cli.terminal import AsJson, counted, print_table, printable
 from agentkernel_protocol.base import MAX_INTEGER, Json
-from agentkernel_protocol.sessions import SessionQuery
+from agentkernel_protocol.payloads.sessions import SessionQuery
 from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.app.node import own_database, runtime_on
 from agentkernel_server.core.state.session import session_brief

@@ -15,7 +15,7 @@ from agentkernel_server.app.node import open_node
 from agentkernel_server.app.startup_checks import check_exposure, tls_context
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.gateway.app import create_app
-from agentkernel_server.gateway.frame_log import FrameLog
+from agentkernel_server.gateway.frame_log.writer import FrameLog
 from agentkernel_server.gateway.http.health import Monitor
 from agentkernel_server.gateway.node import Node
 from agentkernel_server.gateway.server import Server

@@ -1,8 +1,8 @@
 """A session's settings as `session.info` shows them: each with the layer that it comes from."""
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.hooks import Point
-from agentkernel_protocol.runs import Limits
+from agentkernel_protocol.payloads.hooks import Point
+from agentkernel_protocol.payloads.runs import Limits
 from agentkernel_server.commands import provider_policy
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core.billing.limits import DEFAULT_MAX_STEPS

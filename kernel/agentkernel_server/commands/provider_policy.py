@@ -6,7 +6,7 @@ The rules are checked against the resulting settings as well as the command, so 
 from dataclasses import replace
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.providers import ProviderUpdate
+from agentkernel_protocol.payloads.providers import ProviderUpdate
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core import admission
 from agentkernel_server.errors import KernelError

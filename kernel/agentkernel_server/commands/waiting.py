@@ -4,14 +4,14 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
 
-from agentkernel_protocol.approvals import Decision
 from agentkernel_protocol.base import Params
-from agentkernel_protocol.runs import Retry, RunChoice, Send
-from agentkernel_protocol.sessions import Insert
-from agentkernel_protocol.tools import CallResult
+from agentkernel_protocol.payloads.approvals import Decision
+from agentkernel_protocol.payloads.runs import Retry, RunChoice, Send
+from agentkernel_protocol.payloads.sessions import Insert
+from agentkernel_protocol.payloads.tools import CallResult
 from agentkernel_server.commands.request import Request
-from agentkernel_server.core import tool_calls
 from agentkernel_server.core.state import hooks
+from agentkernel_server.core.tools import tool_calls
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.hooks.screening import HookNeeded
 

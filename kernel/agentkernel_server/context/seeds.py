@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, cast, get_args
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.context import SeedKind
+from agentkernel_protocol.payloads.context import SeedKind
 
 SUMMARY: SeedKind = "compaction_summary"
 # The model can remove only seeds with such an id, so the application's own pins are safe.

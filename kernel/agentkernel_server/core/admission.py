@@ -1,7 +1,7 @@
 """Admission: the one place where a run is created, and the checks that it must pass."""
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.providers import ProviderUpdate
+from agentkernel_protocol.payloads.providers import ProviderUpdate
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.environment import Environment
 from agentkernel_server.core.model_input import ModelInput

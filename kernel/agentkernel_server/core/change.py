@@ -7,8 +7,8 @@ from typing import NamedTuple
 import orjson
 
 from agentkernel_protocol import typed_events as events
-from agentkernel_protocol.approvals import ApprovalStatus
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.payloads.approvals import ApprovalStatus
 from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.context.seeds import count_at_end
 from agentkernel_server.context.tokens import estimate_message

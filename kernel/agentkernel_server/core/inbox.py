@@ -4,9 +4,9 @@ from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.context.visible_history import VisibleHistory
-from agentkernel_server.core import context_edits
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import InboxEntry, Run
+from agentkernel_server.core.view import context_edits
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Speaker
 

@@ -12,17 +12,7 @@ recovery after a crash is the same loop, started again.
 from typing import Literal
 
 from agentkernel_protocol import typed_events as events
-from agentkernel_server.core import (
-    admission,
-    approvals,
-    context_limits,
-    delivery,
-    inbox,
-    large_results,
-    model_step,
-    summaries,
-    tool_calls,
-)
+from agentkernel_server.core import admission, inbox, model_step
 from agentkernel_server.core.billing import limits
 from agentkernel_server.core.builtin_specs import RESULT_READ
 from agentkernel_server.core.change import Change
@@ -32,6 +22,8 @@ from agentkernel_server.core.state import hooks
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.core.steps import attempts
+from agentkernel_server.core.tools import approvals, delivery, large_results, tool_calls
+from agentkernel_server.core.view import context_limits, summaries
 from agentkernel_server.errors import KernelError
 
 MAX_INTERRUPTIONS = 5

@@ -7,8 +7,8 @@ from typing import Any
 import orjson
 
 from agentkernel_protocol import typed_events as events
-from agentkernel_protocol.approvals import ApprovalMode
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.payloads.approvals import ApprovalMode
 from agentkernel_protocol.typed_parts import ToolUseBlock
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import get_args
 
-from agentkernel_protocol.sessions import Toolset
+from agentkernel_protocol.payloads.sessions import Toolset
 from agentkernel_server.core.builtin_specs import TOOLSETS
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool import ApprovalPolicy

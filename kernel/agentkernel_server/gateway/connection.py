@@ -10,7 +10,7 @@ import structlog
 from agentkernel_protocol.base import Params
 from agentkernel_protocol.commands import COMMANDS, Command
 from agentkernel_protocol.frames import PROTOCOL_VERSION
-from agentkernel_protocol.hooks import HookResult
+from agentkernel_protocol.payloads.hooks import HookResult
 from agentkernel_protocol.users import USER_COMMANDS
 from agentkernel_server import __version__
 from agentkernel_server.commands import dispatch, validation
@@ -19,7 +19,7 @@ from agentkernel_server.commands.users import visibility
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway import frames
 from agentkernel_server.gateway.fairness import TenantTimeSlice
-from agentkernel_server.gateway.frame_log import FrameLog
+from agentkernel_server.gateway.frame_log.writer import FrameLog
 from agentkernel_server.gateway.outbox import Outbox
 from agentkernel_server.gateway.rate_limit import RateLimit
 from agentkernel_server.runtime.events.bus import Client

@@ -8,7 +8,7 @@ from agentkernel_server.gateway.access import Access
 from agentkernel_server.gateway.auth import Authenticator
 from agentkernel_server.gateway.connection import Peer
 from agentkernel_server.gateway.fairness import TenantTimeSlices
-from agentkernel_server.gateway.frame_log import FrameLog
+from agentkernel_server.gateway.frame_log.writer import FrameLog
 from agentkernel_server.gateway.node import Node
 from agentkernel_server.gateway.slots import Slots
 from agentkernel_server.gateway.upload import Upload

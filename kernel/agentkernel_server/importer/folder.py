@@ -7,9 +7,9 @@ import orjson
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.context import Configure
-from agentkernel_protocol.providers import ProviderUpdate
-from agentkernel_protocol.sessions import Update
+from agentkernel_protocol.payloads.context import Configure
+from agentkernel_protocol.payloads.providers import ProviderUpdate
+from agentkernel_protocol.payloads.sessions import Update
 from agentkernel_server.context.seeds import Seed, known_kind
 from agentkernel_server.context.tokens import estimate_tool
 from agentkernel_server.context.visible_history import VisibleHistory

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictInt
 
-from agentkernel_protocol.approvals import ApprovalMode
 from agentkernel_protocol.base import AgentChoice, Count, Dollars, Json, Params, Positive
-from agentkernel_protocol.context import SeedContent, TrimMode
 from agentkernel_protocol.frames import MAX_SESSION_ID_LENGTH
 from agentkernel_protocol.messages import Block
+from agentkernel_protocol.payloads.approvals import ApprovalMode
+from agentkernel_protocol.payloads.context import SeedContent, TrimMode
 
 _MAX_TIMESTAMP_MS = 253_402_300_799_999
 

@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.providers import KEY_MASK
+from agentkernel_protocol.payloads.providers import KEY_MASK
 
 MASKED_QUERY = f"?{KEY_MASK}"
 _USER_INFO = re.compile(r"^([A-Za-z]+://)?[^/]*@")

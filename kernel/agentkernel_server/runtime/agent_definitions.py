@@ -11,8 +11,8 @@ from agentkernel_server.core.builtin_specs import handoff_tools
 from agentkernel_server.core.state.agent import AgentDefinition, unknown_agent
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model import provider_secrets
-from agentkernel_server.store import record_queries
 from agentkernel_server.store.base import Store
+from agentkernel_server.store.queries import records
 from agentkernel_server.store.snapshots import digest_of, sealed
 from agentkernel_server.store.transaction import NO_SESSION, TenantTransaction
 from agentkernel_server.util.clock import now_ms
@@ -114,7 +114,7 @@ class AgentDefinitions:
     async def _versions_of(self, tenant: str, name: str) -> range:
         if (versions := self._versions.get((tenant, name))) is None:
             writes = self._writes
-            versions = await record_queries.agent_versions(self._database, tenant, name)
+            versions = await records.agent_versions(self._database, tenant, name)
             if self._is_only_writer and writes == self._writes:
                 if len(self._versions) >= 16 * _MAX_CACHED:
                     self._versions.clear()
@@ -128,9 +128,9 @@ class AgentDefinitions:
     async def _load(self, tenant: str, name: str, version: int) -> _Cached:
         key = tenant, name, version
         if (cached := self._cached.pop(key, None)) is None:
-            created_ms, description, fields = await record_queries.agent(self._database, *key)
+            created_ms, description, fields = await records.agent(self._database, *key)
             if digest := fields.pop("secrets", None):
-                secrets = await record_queries.snapshots(self._database, NO_SESSION, [digest])
+                secrets = await records.snapshots(self._database, NO_SESSION, [digest])
                 fields["provider"] |= secrets.get(digest, {})  # If they were deleted, their masks refuse any run.
             cached = self._cached.pop(key, None) or _Cached(
                 AgentDefinition(name, version, created_ms, description, fields)

@@ -6,8 +6,8 @@ shared, built-in or newly registered tool that takes the name later, and only an
 
 from dataclasses import replace
 
-from agentkernel_protocol.approvals import ApprovalMode
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.payloads.approvals import ApprovalMode
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.model_input import ModelInput
 from agentkernel_server.core.state.session import SessionState
@@ -15,7 +15,7 @@ from agentkernel_server.core.state.tool import ApprovalPolicy, Tool, strictness,
 from agentkernel_server.core.state.tool_call import PoolKey
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.services import Services
-from agentkernel_server.store import policy_queries
+from agentkernel_server.store.queries import policies
 from agentkernel_server.store.rows import SessionRef
 
 _NO_APPROVAL = ApprovalPolicy()
@@ -104,7 +104,7 @@ async def copy_to_fork(source: SessionState, fork: SessionState, services: Servi
     """Copies tools and kept policies. A fork has no ancestors, so it also takes over their policies."""
     kept = dict(source.kept_policies)
     if source.settings.agent is not None:
-        for stored in await policy_queries.of_ancestors(services.database, source.row.session_key, None):
+        for stored in await policies.of_ancestors(services.database, source.row.session_key, None):
             name, policy = stored["tool_name"], ApprovalPolicy.restore(stored)
             own = _own_tool(source, name)
             if policy.mode != "never" and not (own and own.by_admin):
@@ -134,7 +134,7 @@ def _own_tool(state: SessionState, name: str) -> Tool | None:
 async def _of_ancestors(state: SessionState, services: Services, name: str) -> list[ApprovalPolicy]:
     if state.settings.agent is None:
         return []
-    stored = await policy_queries.of_ancestors(services.database, state.row.session_key, name)
+    stored = await policies.of_ancestors(services.database, state.row.session_key, name)
     return [ApprovalPolicy.restore(each) for each in stored]
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.sessions import SessionStatus
+from agentkernel_protocol.payloads.sessions import SessionStatus
 from agentkernel_server.model.messages import Message
 from agentkernel_server.model.stats import SessionStats
 from agentkernel_server.model.stored import known_fields

@@ -1,7 +1,7 @@
 // Gives a session the agent that its handle names, without undoing a hand-off.
 
 /** @import * as api from "../index.js" */
-/** @import { Connection } from "./connection.js" */
+/** @import { Connection } from "./transport/connection.js" */
 
 // A key that `provider.update` sets is bound to the origin in use, which may be the agent's.
 const NEED_AGENT = ["session.send", "session.retry", "provider.update"];

@@ -3,16 +3,16 @@
 /** @import * as api from "../index.js" */
 import { KernelCommands } from "../generated/commands.js";
 import { callCommand } from "./call-command.js";
-import { Compactor } from "./compactor.js";
-import { addressOf } from "./socket.js";
-import { Executor } from "./executor.js";
-import { Connection } from "./connection.js";
-import { Feed } from "./feed.js";
+import { Compactor } from "./compaction/compactor.js";
+import { addressOf } from "./transport/socket.js";
+import { Executor } from "./tools/executor.js";
+import { Connection } from "./transport/connection.js";
+import { Feed } from "./events/feed.js";
 import { Hooks } from "./hooks.js";
-import { answer, openCalls } from "./open-calls.js";
-import { Registry } from "./registry.js";
+import { answer, openCalls } from "./tools/open-calls.js";
+import { Registry } from "./tools/registry.js";
 import { Session } from "./session.js";
-import { Subscriptions } from "./subscriptions.js";
+import { Subscriptions } from "./events/subscriptions.js";
 import { ignore, randomId } from "./util.js";
 
 /**

@@ -1,7 +1,7 @@
 // The hooks that this client serves. They run outside the executor, so busy tools never delay them.
 
 /** @import * as api from "../index.js" */
-/** @import { Connection } from "./connection.js" */
+/** @import { Connection } from "./transport/connection.js" */
 import { hasCode } from "./errors.js";
 
 /**

@@ -5,13 +5,13 @@
 import { SessionCommands } from "../generated/commands.js";
 import { needsAgent, withAgent } from "./agents.js";
 import { callCommand } from "./call-command.js";
-import { compact } from "./compaction.js";
+import { compact } from "./compaction/compaction.js";
 import { KernelError } from "./errors.js";
-import { EventDecoder } from "./events.js";
-import { EventReader } from "./event-reader.js";
-import { openCalls } from "./open-calls.js";
-import { Run } from "./run.js";
-import { encodeMedia } from "./tools.js";
+import { EventDecoder } from "./events/events.js";
+import { EventReader } from "./events/event-reader.js";
+import { openCalls } from "./tools/open-calls.js";
+import { Run } from "./runs/run.js";
+import { encodeMedia } from "./tools/tools.js";
 
 /** @implements {api.Session} */
 export class Session extends SessionCommands {

@@ -2,10 +2,10 @@
 
 from agentkernel_client._client import Client, Session, connect
 from agentkernel_client._errors import KernelError
-from agentkernel_client._events import Event
-from agentkernel_client._feed import Feed
+from agentkernel_client._events.event import Event
+from agentkernel_client._events.feed import Feed
 from agentkernel_client._hooks.definitions import Blocked, HookRequest
-from agentkernel_client._runs import Result, Run
+from agentkernel_client._runs.run import Result, Run
 from agentkernel_client._tools.calls import ToolCall, ToolResult
 from agentkernel_client._tools.definitions import Tool
 

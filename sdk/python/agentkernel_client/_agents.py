@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from agentkernel_client._connection import Connection, Json
+from agentkernel_client._transport.connection import Connection, Json
 
 # A key that `provider.update` sets is bound to the origin in use, which may be the agent's.
 _NEED_AGENT = ("session.send", "session.retry", "provider.update")

@@ -12,21 +12,21 @@ from agentkernel_client._agents import AgentChoice
 from agentkernel_client._commands import KEYED, REPEATABLE, KernelCommands, SessionCommands
 from agentkernel_client._compaction import CompactionOptions, compaction_settings
 from agentkernel_client._confirmations import Confirmations
-from agentkernel_client._connection import Connection, RetryPolicy
 from agentkernel_client._errors import KernelError
-from agentkernel_client._events import Event, EventDecoder
-from agentkernel_client._feed import Feed
+from agentkernel_client._events.event import Event, EventDecoder
+from agentkernel_client._events.feed import Feed
+from agentkernel_client._events.subscriptions import Subscriptions
 from agentkernel_client._hooks.definitions import Hook
 from agentkernel_client._hooks.registration import HookDecorator
 from agentkernel_client._hooks.server import HookServer
-from agentkernel_client._runs import Output, Result, Run, RunContext, RunRequest, output_adapter, result_of
-from agentkernel_client._socket import Address
-from agentkernel_client._subscriptions import Subscriptions
+from agentkernel_client._runs.run import Output, Result, Run, RunContext, RunRequest, output_adapter, result_of
 from agentkernel_client._tools.calls import encode_media, result_payload
 from agentkernel_client._tools.executor import Executor
 from agentkernel_client._tools.registration import ToolRegistration
 from agentkernel_client._tools.registry import Registry
 from agentkernel_client._tools.results import deliver_result
+from agentkernel_client._transport.connection import Connection, RetryPolicy
+from agentkernel_client._transport.socket import Address
 from agentkernel_client.types import CallList, CallQuery, Hello, OpenCall, RetryOptions, SendOptions
 
 _VALID_ID = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,256}")

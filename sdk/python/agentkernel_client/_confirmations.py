@@ -2,8 +2,8 @@
 
 import asyncio
 
-from agentkernel_client._connection import Json, in_background
 from agentkernel_client._errors import KernelError
+from agentkernel_client._transport.connection import Json, in_background
 
 
 class Confirmations:

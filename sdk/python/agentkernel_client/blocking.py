@@ -15,7 +15,7 @@ from agentkernel_client._commands import BlockingKernelCommands, BlockingSession
 from agentkernel_client._compaction import CompactionOptions
 from agentkernel_client._hooks.definitions import Hook
 from agentkernel_client._hooks.registration import HookDecorator
-from agentkernel_client._runs import Output
+from agentkernel_client._runs.run import Output
 from agentkernel_client._tools.registration import ToolDecorator
 from agentkernel_client.types import CallQuery, FeedItem, Hello, OpenCall, RetryOptions, SendOptions
 

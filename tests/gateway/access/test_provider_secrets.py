@@ -9,8 +9,8 @@ import sqlite3
 
 import pytest
 
-from agentkernel_protocol.providers import KEY_MASK
-from agentkernel_server.gateway.redaction import Masker
+from agentkernel_protocol.payloads.providers import KEY_MASK
+from agentkernel_server.gateway.frame_log.redaction import Masker
 from agentkernel_server.testing import Call, Failure, Reply
 from tests.gateway.access.guard import files_with
 from tests.gateway.access.provider_secrets import (

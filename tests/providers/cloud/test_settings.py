@@ -2,12 +2,12 @@
 
 import pytest
 
-from agentkernel_protocol.providers import ProviderUpdate
+from agentkernel_protocol.payloads.providers import ProviderUpdate
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.providers.cloud.access import Access
 from agentkernel_server.providers.config.models import traits_of
 from agentkernel_server.providers.types import ProviderError
-from tests.providers.test_catalog import HERE, THERE, after, catalog
+from tests.providers.config.test_catalog import HERE, THERE, after, catalog
 
 AZURE = "https://shop.openai.azure.com"
 BEDROCK = "https://bedrock-runtime.{}.amazonaws.com"

@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from agentkernel_protocol.runs import Send
+from agentkernel_protocol.payloads.runs import Send
 from agentkernel_server.app.node import running_kernel
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.runtime.hooks.screening import Screening

@@ -5,7 +5,8 @@ import weakref
 
 import pytest
 
-from agentkernel_client import Client, KernelError, Session, _subscriptions, blocking, connect
+from agentkernel_client import Client, KernelError, Session, blocking, connect
+from agentkernel_client._events import subscriptions
 from agentkernel_protocol.commands import COMMANDS
 from agentkernel_server.testing import Call, Gate, Reply
 from protocol.conformance.proxy import Proxy
@@ -103,7 +104,7 @@ async def test_a_command_that_is_unsafe_to_repeat_says_that_its_response_was_los
 
 
 async def test_nothing_is_kept_of_finished_and_abandoned_work(kernel, open_sdk, session, model, monkeypatch):
-    monkeypatch.setattr(_subscriptions, "_IDLE_SECONDS", 0.02)
+    monkeypatch.setattr(subscriptions, "_IDLE_SECONDS", 0.02)
     sdk = await open_sdk(kernel)
     chat = sdk.session(session.id)
 

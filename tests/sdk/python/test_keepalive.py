@@ -3,12 +3,12 @@ import json
 
 from websockets.asyncio.server import serve
 
-from agentkernel_client import _socket
 from agentkernel_client._commands import PROTOCOL_VERSION
+from agentkernel_client._transport import socket as transport
 
 
 async def test_a_kernel_that_reads_no_ping_stays_connected_while_it_sends_and_is_dropped_when_silent(monkeypatch):
-    monkeypatch.setattr(_socket, "_PING_SECONDS", 0.1)
+    monkeypatch.setattr(transport, "_PING_SECONDS", 0.1)
     given_up = asyncio.Event()
 
     async def busy_kernel(socket):
@@ -23,8 +23,8 @@ async def test_a_kernel_that_reads_no_ping_stays_connected_while_it_sends_and_is
 
     async with serve(busy_kernel, "127.0.0.1", 0) as server:
         try:
-            socket, _ = await _socket.open_socket(
-                _socket.Address.of(f"127.0.0.1:{server.sockets[0].getsockname()[1]}", "", None)
+            socket, _ = await transport.open_socket(
+                transport.Address.of(f"127.0.0.1:{server.sockets[0].getsockname()[1]}", "", None)
             )
             assert await socket.recv() == "still here"
             await asyncio.wait_for(socket.wait_closed(), 10)

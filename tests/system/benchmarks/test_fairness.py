@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import report, tables
 from benchmarks.bench import Bench, mock_model
+from benchmarks.reporting import report, tables
 from benchmarks.scenarios import fairness
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read CPU clocks that only Linux has")

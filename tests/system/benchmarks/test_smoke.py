@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import report, tables
 from benchmarks.bench import Bench, mock_model
 from benchmarks.processes import running
+from benchmarks.reporting import report, tables
 from benchmarks.scenarios import comparison, growth, questions, schedules, usage
 from benchmarks.workload import BenchmarkError
 

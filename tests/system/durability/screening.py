@@ -9,8 +9,8 @@ from agentkernel_server.testing import Call, Reply
 from tests.harness import Refused
 from tests.system.durability.backend import LOST, Backend
 from tests.system.durability.checks import check_stream
+from tests.system.durability.faults.test_every_commit import record_of, without_chance
 from tests.system.durability.scenarios import TOOLS, Scenario, calling
-from tests.system.durability.test_every_commit import record_of, without_chance
 
 MARK, MASK = "unscreened4111", "masked4111"
 LOG_EVERYTHING = ("--log-level", "debug", "--comm-log-dir", "frames")  # That folder is beside the kernel's log.

@@ -16,7 +16,7 @@ from agentkernel_server.runtime.background import scheduler
 from agentkernel_server.runtime.model_calls import model_call
 from agentkernel_server.runtime.sessions import session
 from agentkernel_server.settings import Settings
-from agentkernel_server.store import queries
+from agentkernel_server.store.queries import Queries, events, messages, sessions
 from agentkernel_server.store.sqlite import database, maintenance
 from agentkernel_server.store.transaction import SessionTransaction
 
@@ -116,19 +116,19 @@ def keep_up_often():
 
 
 def fail_the_first_load():
-    load, numbers = queries.Queries.session, itertools.count()
+    load, numbers = Queries.session, itertools.count()
 
     async def unreliable_load(self, address):
         if next(numbers) == 0:
             raise database.storage_error(sqlite3.OperationalError("disk I/O error"))
         return await load(self, address)
 
-    queries.Queries.session = unreliable_load
+    Queries.session = unreliable_load
 
 
 def fail_every_other_read_of_events():
     fetch, numbers = database.SqliteStore.fetch, itertools.count()
-    queries._BATCH_ROWS = 3
+    events.BATCH_ROWS = messages.BATCH_ROWS = sessions.BATCH_ROWS = 3
 
     async def unreliable_fetch(self, sql, *values, **options):
         if sql.startswith("SELECT last_seq") and next(numbers) % 2:

@@ -21,7 +21,7 @@ def entry(day):
     return (
         f"Diary, day {day + 1}. I walked to the {place} in the early morning, when the streets were still wet and the "
         f"shutters were down. I stayed until noon, talked with the people who work there, and made {day + 2} sketches "
-        f"of the {place} from different sides. In the afternoon it rained, so I sat by the window of the inn, mended "
+        f"of the {place} from different sides. In the afternoon it rained, so I sat by the window of the inn, repaired "
         f"my boots, and wrote letters home. Tomorrow I mean to see the {next_place}. Reply only with OK."
     )
 

@@ -6,9 +6,9 @@ from functools import partial
 import orjson
 
 from agentkernel_protocol.base import Params
-from agentkernel_protocol.hooks import HookResult
-from agentkernel_protocol.sessions import PromptSet
-from agentkernel_protocol.tools import CallResult
+from agentkernel_protocol.payloads.hooks import HookResult
+from agentkernel_protocol.payloads.sessions import PromptSet
+from agentkernel_protocol.payloads.tools import CallResult
 from agentkernel_server.cluster import messages
 from agentkernel_server.cluster.edge import multi_session
 from agentkernel_server.cluster.edge.route import RouteTable

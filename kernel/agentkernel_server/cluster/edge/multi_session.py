@@ -7,12 +7,12 @@ from typing import Any
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.sessions import Fork
-from agentkernel_protocol.streams import Subscribe, Unsubscribe
+from agentkernel_protocol.payloads.sessions import Fork
+from agentkernel_protocol.payloads.streams import Subscribe, Unsubscribe
 from agentkernel_server.cluster.edge.route import RouteTable, SessionRoute
 from agentkernel_server.cluster.frames import Response
-from agentkernel_server.commands.handlers.events import Plan, unsubscribed
-from agentkernel_server.commands.handlers.session_writes import fork_source
+from agentkernel_server.commands.handlers.sessions.events import Plan, unsubscribed
+from agentkernel_server.commands.handlers.sessions.writes import fork_source
 from agentkernel_server.commands.request import Request
 from agentkernel_server.runtime.sessions.replay import EventSnapshot
 from agentkernel_server.store.rows import SessionRef

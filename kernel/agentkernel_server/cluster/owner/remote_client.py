@@ -8,16 +8,16 @@ from functools import partial
 import orjson
 
 from agentkernel_protocol.base import Json, Params
-from agentkernel_protocol.runs import Retry, Send
-from agentkernel_protocol.sessions import Fork
-from agentkernel_protocol.streams import Subscribe
+from agentkernel_protocol.payloads.runs import Retry, Send
+from agentkernel_protocol.payloads.sessions import Fork
+from agentkernel_protocol.payloads.streams import Subscribe
 from agentkernel_server.cluster import messages
 from agentkernel_server.cluster.links import Link
 from agentkernel_server.cluster.owner.attachment import SessionAttachment
 from agentkernel_server.cluster.owner.ownership import Ownership
 from agentkernel_server.cluster.owner.remote_outbox import RemoteOutbox
 from agentkernel_server.commands import dispatch, idempotency, validation
-from agentkernel_server.commands.handlers import session_writes
+from agentkernel_server.commands.handlers.sessions import writes
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core.state.tool import Tool
 from agentkernel_server.errors import KernelError
@@ -152,7 +152,7 @@ class RemoteClient:
         target = SessionRef(self.client.tenant, validation.session_id_of(params.new_session_id, "new_session_id"))
         try:
             async with self._ownership.lease_fork_target(target):
-                return await session_writes.fork(request, params)
+                return await writes.fork(request, params)
         except KernelError:
             if request.is_repeat:
                 row = await request.services.queries.session_row(target)

@@ -6,7 +6,7 @@ import contextlib
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.hooks import HookResult
+from agentkernel_protocol.payloads.hooks import HookResult
 from agentkernel_server.cluster import messages
 from agentkernel_server.cluster.links import Link
 from agentkernel_server.cluster.owner.ownership import Ownership

@@ -2,12 +2,12 @@
 
 import re
 
-from agentkernel_protocol.agents import AgentDelete, AgentListQuery, AgentPut, AgentQuery
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.providers import ProviderChoice
+from agentkernel_protocol.payloads.agents import AgentDelete, AgentListQuery, AgentPut, AgentQuery
+from agentkernel_protocol.payloads.providers import ProviderChoice
 from agentkernel_server.commands import provider_policy
 from agentkernel_server.commands.handler_table import handles
-from agentkernel_server.commands.handlers.summaries import check_pausing
+from agentkernel_server.commands.handlers.view.summaries import check_pausing
 from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core import admission
@@ -15,7 +15,7 @@ from agentkernel_server.core.state.settings import SessionSettings
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model import tool_globs
 from agentkernel_server.providers.config.resolved import has_named_secret
-from agentkernel_server.store import record_queries
+from agentkernel_server.store.queries import records
 from agentkernel_server.store.rows import DEFAULT_TENANT
 from agentkernel_server.util.timestamps import timestamp
 
@@ -98,7 +98,7 @@ async def get(request: Request, params: AgentQuery) -> Json:
 @handles("agent.list")
 async def list_agents(request: Request, params: AgentListQuery) -> Json:
     limit = min(params.limit, _MAX_PAGE)
-    rows = await record_queries.agents(request.services.database, request.client.tenant, params.cursor or "", limit + 1)
+    rows = await records.agents(request.services.database, request.client.tenant, params.cursor or "", limit + 1)
     listing = Listing(request).extend(
         _summary(name, version, ms, text.decode()) for name, version, ms, text in rows[:limit]
     )

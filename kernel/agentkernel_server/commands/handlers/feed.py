@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.feed import FeedQuery
+from agentkernel_protocol.payloads.feed import FeedQuery
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing, position_of
 from agentkernel_server.commands.request import Request

@@ -1,7 +1,7 @@
 """Serving hooks."""
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.hooks import HookRegister, HookResult, HookUnregister
+from agentkernel_protocol.payloads.hooks import HookRegister, HookResult, HookUnregister
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.request import Request
 from agentkernel_server.core import admission

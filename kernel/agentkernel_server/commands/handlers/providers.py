@@ -2,8 +2,8 @@
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
-from agentkernel_protocol.providers import KEY_MASK, ProviderModels, ProviderUpdate
-from agentkernel_protocol.sessions import PromptSet
+from agentkernel_protocol.payloads.providers import KEY_MASK, ProviderModels, ProviderUpdate
+from agentkernel_protocol.payloads.sessions import PromptSet
 from agentkernel_server.commands import provider_policy
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.request import Request

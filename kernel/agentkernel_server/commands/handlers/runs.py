@@ -5,7 +5,7 @@ from functools import partial
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
-from agentkernel_protocol.runs import Retry, RunChoice, RunListQuery, RunQuery, Send, StepQuery
+from agentkernel_protocol.payloads.runs import Retry, RunChoice, RunListQuery, RunQuery, Send, StepQuery
 from agentkernel_server.commands import idempotency, provider_policy
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing, position_of

@@ -1,7 +1,7 @@
 """Storing and listing schedules."""
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.schedules import ScheduleChoice, SchedulePut, ScheduleQuery
+from agentkernel_protocol.payloads.schedules import ScheduleChoice, SchedulePut, ScheduleQuery
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing
 from agentkernel_server.commands.request import Request

@@ -3,7 +3,7 @@
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.tokens import TokenIssue
+from agentkernel_protocol.payloads.tokens import TokenIssue
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.request import Request
 from agentkernel_server.commands.validation import session_id_of

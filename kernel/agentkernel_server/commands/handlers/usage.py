@@ -3,8 +3,8 @@
 import re
 from datetime import UTC, datetime
 
-from agentkernel_protocol import usage as wire
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.payloads import usage as wire
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing, position_of
 from agentkernel_server.commands.request import Request

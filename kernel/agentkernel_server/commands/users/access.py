@@ -2,7 +2,7 @@
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.commands import Command
-from agentkernel_protocol.runs import Retry, Send
+from agentkernel_protocol.payloads.runs import Retry, Send
 from agentkernel_protocol.users import USER_COMMANDS
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.errors import KernelError

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.sessions import MessageQuery, SessionQuery
+from agentkernel_protocol.payloads.sessions import MessageQuery, SessionQuery
 from agentkernel_protocol.typed_parts import Block
 from agentkernel_server.commands.users.visibility import shows_tool
 from agentkernel_server.model.messages import Message, tool_result

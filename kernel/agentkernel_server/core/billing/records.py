@@ -7,7 +7,7 @@ out. So a request that is still there when its model call is gone has been lost 
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from agentkernel_protocol.usage import Outcome, Purpose
+from agentkernel_protocol.payloads.usage import Outcome, Purpose
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.model.usage import Usage

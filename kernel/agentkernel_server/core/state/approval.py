@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from agentkernel_protocol import typed_events as events
-from agentkernel_protocol.approvals import ApprovalStatus
 from agentkernel_protocol.base import Json
+from agentkernel_protocol.payloads.approvals import ApprovalStatus
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.stored import NOT_IN_FORMAT_1, Stored
 from agentkernel_server.util.timestamps import timestamp

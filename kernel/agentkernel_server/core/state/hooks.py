@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from agentkernel_protocol.hooks import Point
+from agentkernel_protocol.payloads.hooks import Point
 from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState

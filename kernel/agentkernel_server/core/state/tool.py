@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from agentkernel_protocol.approvals import ApprovalMode
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.tools import ToolRegister
+from agentkernel_protocol.payloads.approvals import ApprovalMode
+from agentkernel_protocol.payloads.tools import ToolRegister
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import ToolSpec
 

@@ -7,7 +7,7 @@ import orjson
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.tools import CallCode, OpenCallState
+from agentkernel_protocol.payloads.tools import CallCode, OpenCallState
 from agentkernel_protocol.typed_parts import ImageBlock, ShownPart, ToolResultBlock
 from agentkernel_server.core.state.tool import Delivery, Tool
 from agentkernel_server.model.messages import tool_result

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.runs import RunTool
+from agentkernel_protocol.payloads.runs import RunTool
 from agentkernel_server.commands.users import access
 from agentkernel_server.commands.validation import session_id_of
 from agentkernel_server.errors import KernelError

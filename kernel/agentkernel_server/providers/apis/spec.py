@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from agentkernel_protocol.providers import WireApi
+from agentkernel_protocol.payloads.providers import WireApi
 from agentkernel_server.providers.apis import anthropic_platforms
 from agentkernel_server.providers.apis.anthropic_messages import MessagesWriter
 from agentkernel_server.providers.apis.anthropic_stream import MessagesReader

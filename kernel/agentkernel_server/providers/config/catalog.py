@@ -7,7 +7,7 @@ from dataclasses import replace
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.providers import KEY_MASK, ProviderUpdate
+from agentkernel_protocol.payloads.providers import KEY_MASK, ProviderUpdate
 from agentkernel_server.errors import KernelError, SetupError
 from agentkernel_server.model import provider_secrets
 from agentkernel_server.providers.config import clouds, layers, urls

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 from typing import Literal
 from urllib.parse import urlsplit
 
-from agentkernel_protocol.providers import WireApi
+from agentkernel_protocol.payloads.providers import WireApi
 
 Cloud = Literal["aws", "google", "entra"]
 Platform = Literal["bedrock", "vertex", "foundry"]

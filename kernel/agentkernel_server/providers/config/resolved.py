@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, quote, unquote, unquote_plus
 from pydantic import BaseModel, ConfigDict, Field
 
 from agentkernel_protocol.base import Json, Positive
-from agentkernel_protocol.providers import (
+from agentkernel_protocol.payloads.providers import (
     KEY_MASK,
     ApiKey,
     BaseUrl,

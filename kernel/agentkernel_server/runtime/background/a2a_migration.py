@@ -13,7 +13,7 @@ import structlog
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.context.seeds import Seed
-from agentkernel_server.core import context_edits
+from agentkernel_server.core.view import context_edits
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.sessions.session import Session

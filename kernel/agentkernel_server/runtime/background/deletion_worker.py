@@ -10,9 +10,10 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.registry import Registry
 from agentkernel_server.runtime.sessions import lifecycle
 from agentkernel_server.runtime.sessions.session import Session
-from agentkernel_server.store import dependent_forks, jobs
+from agentkernel_server.store import jobs
 from agentkernel_server.store.background import retention
 from agentkernel_server.store.base import Store
+from agentkernel_server.store.queries import dependent_forks
 from agentkernel_server.util.tasks import seconds_to_next_tick
 
 log = structlog.get_logger()

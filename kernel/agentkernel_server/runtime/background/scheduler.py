@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import structlog
 
-from agentkernel_protocol.runs import Send
+from agentkernel_protocol.payloads.runs import Send
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.errors import KernelError, internal_error

@@ -1,7 +1,7 @@
 """The tools with which the model handles deferred approvals."""
 
-from agentkernel_server.core import approvals
 from agentkernel_server.core.state.approval import Approval
+from agentkernel_server.core.tools import approvals
 from agentkernel_server.runtime import approval_policies
 from agentkernel_server.runtime.builtin_tools.invocation import Invocation, builtin, refusal
 

@@ -7,8 +7,8 @@ from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import Compaction
 from agentkernel_server.context.seeds import PIN_PREFIX, SUMMARY, Seed, pinned_note
 from agentkernel_server.context.visible_history import VisibleHistory
-from agentkernel_server.core import context_edits
 from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.view import context_edits
 from agentkernel_server.model.messages import Message
 from agentkernel_server.runtime.builtin_tools.invocation import Invocation, builtin, refusal
 from agentkernel_server.runtime.sessions.history import History

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import orjson
 
-from agentkernel_protocol.hooks import Point
-from agentkernel_protocol.tools import CallCode
-from agentkernel_server.core import tool_calls
+from agentkernel_protocol.payloads.hooks import Point
+from agentkernel_protocol.payloads.tools import CallCode
 from agentkernel_server.core.builtin_specs import BUILTIN_TOOLS
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state import hooks
 from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.tool_call import Call
+from agentkernel_server.core.tools import tool_calls
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.hooks.content import emptied_error
 from agentkernel_server.runtime.hooks.screening import Screening, subject_of

@@ -1,7 +1,7 @@
 """`result_read`, with which the model pages through a result that was shortened."""
 
 from agentkernel_server.runtime.builtin_tools.invocation import Invocation, builtin, refusal
-from agentkernel_server.store import call_queries
+from agentkernel_server.store.queries import open_calls
 from agentkernel_server.util.text_tokens import length_within
 
 _MIN_PAGE, _PAGE_OF_WHOLE_RESULT = 1000, 8000
@@ -12,9 +12,7 @@ async def read(invocation: Invocation) -> None:
     session, call_id, offset = invocation.session, invocation.call.input["call_id"], invocation.call.input["offset"]
     state, model_input = session.state, session.model_input
     message = next((each for each in reversed(state.visible.messages) if call_id in each.result_ids), None)
-    message = message or await call_queries.message_with_result(
-        session.services.database, state.row.session_key, call_id
-    )
+    message = message or await open_calls.message_with_result(session.services.database, state.row.session_key, call_id)
     is_allowed = message and not state.rules.withholds(message.position, message.group)
     results = [block for block in message.content if block["type"] == "tool_result"] if message and is_allowed else []
     result = next((block for block in results if block["tool_use_id"] == call_id), None)

@@ -7,7 +7,7 @@ result is stored, running the call again finds its effect there and repeats noth
 import asyncio
 from dataclasses import replace
 
-from agentkernel_server.core import admission, context_limits, inbox
+from agentkernel_server.core import admission, inbox
 from agentkernel_server.core.builtin_specs import TOOLSETS
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state import hooks
@@ -15,6 +15,7 @@ from agentkernel_server.core.state.agent import AgentDefinition
 from agentkernel_server.core.state.budget import Budget
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.settings import SessionSettings
+from agentkernel_server.core.view import context_limits
 from agentkernel_server.runtime.builtin_tools.agents import named_child, note_status
 from agentkernel_server.runtime.builtin_tools.invocation import Invocation, builtin, refusal
 from agentkernel_server.runtime.sessions import child_agents

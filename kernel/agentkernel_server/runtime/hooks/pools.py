@@ -10,7 +10,7 @@ from typing import NamedTuple
 import orjson
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.hooks import HookRegister, HookResult, Point
+from agentkernel_protocol.payloads.hooks import HookRegister, HookResult, Point
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.events.bus import Client
 from agentkernel_server.runtime.tools.executors import Executors

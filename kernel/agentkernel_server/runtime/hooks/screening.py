@@ -5,7 +5,7 @@ Code under the lock calls `Screening.check` before it changes anything. If a hoo
 """
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.hooks import HookResult, Point
+from agentkernel_protocol.payloads.hooks import HookResult, Point
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.errors import KernelError

@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Callable
 
-from agentkernel_server.core import summaries
 from agentkernel_server.core.billing import records
 from agentkernel_server.core.change import Change
+from agentkernel_server.core.view import summaries
 from agentkernel_server.runtime.model_calls.billed_call import BilledCall, CallingSession
 from agentkernel_server.runtime.model_calls.model_call import ModelCall
 from agentkernel_server.runtime.model_calls.summary_call import PauseSummary, SummaryCall

@@ -8,11 +8,12 @@ import structlog
 
 from agentkernel_server.context.summaries import RollingSummary
 from agentkernel_server.context.tokens import estimate_message
-from agentkernel_server.core import admission, loop, summaries
+from agentkernel_server.core import admission, loop
 from agentkernel_server.core.billing.records import Payer
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.model_input import ModelInput
 from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.view import summaries
 from agentkernel_server.errors import KernelError, internal_error
 from agentkernel_server.model.messages import Message
 from agentkernel_server.model.usage import Usage

@@ -3,7 +3,7 @@
 import binascii
 import re
 
-from agentkernel_protocol.runs import Audio, Document, Send
+from agentkernel_protocol.payloads.runs import Audio, Document, Send
 from agentkernel_protocol.typed_parts import AudioBlock, Block, DocumentBlock, ImageBlock, MediaSource, VideoBlock
 from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.config.resolved import ProviderConfig

@@ -6,7 +6,8 @@ The caller holds the parent's lock. Locks are always taken from parent to child,
 from dataclasses import replace
 
 from agentkernel_server.context.seeds import PIN_PREFIX, SUMMARY, Seed
-from agentkernel_server.core import context_edits, loop
+from agentkernel_server.core import loop
+from agentkernel_server.core.view import context_edits
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store.rows import SessionRef
 

@@ -4,11 +4,12 @@ import contextlib
 from collections.abc import Callable
 
 from agentkernel_protocol.base import Json
-from agentkernel_server.core import admission, approvals
+from agentkernel_server.core import admission
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.approval import Approval
 from agentkernel_server.core.state.budget import Budget
 from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.tools import approvals
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.sessions.session import Session
 

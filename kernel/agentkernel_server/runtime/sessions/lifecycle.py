@@ -6,12 +6,13 @@ from dataclasses import replace
 from agentkernel_protocol import typed_events as events
 from agentkernel_server.context.seeds import SUMMARY, Seed
 from agentkernel_server.context.visible_history import VisibleHistory
-from agentkernel_server.core import agent_choice, context_limits, loop, parent_limits
+from agentkernel_server.core import agent_choice, loop, parent_limits
 from agentkernel_server.core.builtin_specs import HANDOFF_TOOL_NAMES, RESULT_READ
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.effects import WakeParent
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool_call import PoolKey, unknown_outcome
+from agentkernel_server.core.view import context_limits
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Message
 from agentkernel_server.providers.config import recorded
@@ -22,7 +23,8 @@ from agentkernel_server.runtime.sessions.history import History
 from agentkernel_server.runtime.sessions.loading import load_visible_history
 from agentkernel_server.runtime.sessions.past_steps import PastStep
 from agentkernel_server.runtime.sessions.session import Session
-from agentkernel_server.store import dependent_forks, jobs
+from agentkernel_server.store import jobs
+from agentkernel_server.store.queries import dependent_forks
 
 
 async def fork(

@@ -1,7 +1,7 @@
 """Reads a session, its visible history and its budgets from the database."""
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.providers import KEY_MASK
+from agentkernel_protocol.payloads.providers import KEY_MASK
 from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import Seed, has_summary
 from agentkernel_server.context.stored_rules import load_rules
@@ -17,8 +17,7 @@ from agentkernel_server.model.stored import all_fields
 from agentkernel_server.runtime.billing.tree_budgets import Budgets
 from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.sessions.long_histories import visible_history_of
-from agentkernel_server.store import record_queries
-from agentkernel_server.store.queries import Queries
+from agentkernel_server.store.queries import Queries, records
 from agentkernel_server.store.rows import GATE_DOCUMENT, SessionRef, SessionRow
 
 
@@ -84,7 +83,7 @@ async def load_agents(services: Services, state: SessionState) -> None:
 async def load_run_provider(services: Services, state: SessionState, run: Run) -> Json | None:
     if not (digest := run.provider_snapshot):
         return None
-    found = await record_queries.snapshots(services.database, state.row.session_key, [digest])
+    found = await records.snapshots(services.database, state.row.session_key, [digest])
     # If the operator has deleted the encrypted values, a mask fails the run. It must not go to another provider.
     provider: Json = found.get(digest, {"extra_body": {KEY_MASK: KEY_MASK}})
     return provider

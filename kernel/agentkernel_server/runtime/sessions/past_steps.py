@@ -24,7 +24,7 @@ from agentkernel_server.providers.config.options import Refusal
 from agentkernel_server.providers.types import Attempt, ModelRequest
 from agentkernel_server.runtime.sessions.loading import load_visible_history
 from agentkernel_server.runtime.sessions.session import Session
-from agentkernel_server.store import record_queries
+from agentkernel_server.store.queries import records
 from agentkernel_server.util.timestamps import timestamp
 
 NOT_RECORDED = "Steps that were made before the kernel was upgraded have no record, so only later steps can be shown."
@@ -67,12 +67,10 @@ async def find_run(session: Session, run_id: str) -> Run:
 async def list_attempts(session: Session, run: Run, offset: int, limit: int) -> list[Json]:
     """Returns the entries of `run.steps`."""
     database, key = session.services.database, session.state.row.session_key
-    rows = await record_queries.steps(database, key, run.run_id, offset, limit)
+    rows = await records.steps(database, key, run.run_id, offset, limit)
     if len(rows) < limit and (record := attempts.in_progress(run)):
         rows.append((run.step + 1, run.attempts + 1, record))
-    values = await record_queries.snapshots(
-        database, key, [each[name] for *_, each in rows for name in ("setup", "provider")]
-    )
+    values = await records.snapshots(database, key, [each[name] for *_, each in rows for name in ("setup", "provider")])
     return [_entry(step, attempt, record, values) for step, attempt, record in rows]
 
 
@@ -107,9 +105,7 @@ async def load(session: Session, run_id: str | None, step: int | None, attempt: 
     values: dict[Any, Any] = {}
 
     async def read(*digests: str | None) -> None:
-        values.update(
-            await record_queries.snapshots(services.database, present.row.session_key, [*filter(None, digests)])
-        )
+        values.update(await records.snapshots(services.database, present.row.session_key, [*filter(None, digests)]))
 
     await read(*(record.get(name) for name in ("setup", "provider", "left_out", "paused")))
     setup = values[record["setup"]]
@@ -172,9 +168,9 @@ async def _record(session: Session, run: Run, step: int, attempt: int | None) ->
     if step == run.step + 1 and attempt in (None, run.attempts + 1) and (record := attempts.in_progress(run)):
         return record
     database, key = session.services.database, session.state.row.session_key
-    if record := await record_queries.step(database, key, run.run_id, step, attempt):
+    if record := await records.step(database, key, run.run_id, step, attempt):
         return record
-    if step <= run.step and not await record_queries.step(database, key, run.run_id, step, None):
+    if step <= run.step and not await records.step(database, key, run.run_id, step, None):
         raise KernelError("not_found", NOT_RECORDED)
     what = f"attempt {attempt} of step {step}" if attempt else f"step {step}"
     raise KernelError("not_found", f"The run has no {what}; run.steps lists those that it has.")

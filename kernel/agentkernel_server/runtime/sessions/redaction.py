@@ -8,9 +8,9 @@ from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.typed_parts import ToolUseBlock
 from agentkernel_server.context.seeds import PIN_PREFIX, SUMMARY, has_summary
-from agentkernel_server.core import context_edits
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.redaction import NOTE, Redaction, blank_delta
+from agentkernel_server.core.view import context_edits
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Message
 from agentkernel_server.runtime.sessions import child_agents

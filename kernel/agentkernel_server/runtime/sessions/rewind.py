@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from agentkernel_protocol.base import MAX_INTEGER, Json
-from agentkernel_protocol.runs import ForcedTool, Limits, Retry
+from agentkernel_protocol.payloads.runs import ForcedTool, Limits, Retry
 from agentkernel_server.context.ranges import Range
 from agentkernel_server.context.rules import Rules
 from agentkernel_server.context.seeds import SUMMARY, has_summary
 from agentkernel_server.context.visible_history import VisibleHistory
-from agentkernel_server.core import context_edits
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.view import context_edits
 from agentkernel_server.errors import KernelError
 from agentkernel_server.model.messages import Message
 from agentkernel_server.runtime.sessions.history import History

@@ -7,8 +7,8 @@ import orjson
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.runs import ForcedTool, Limits, Retry, Send
-from agentkernel_protocol.sessions import Update
+from agentkernel_protocol.payloads.runs import ForcedTool, Limits, Retry, Send
+from agentkernel_protocol.payloads.sessions import Update
 from agentkernel_server.core import admission, agent_choice, inbox, loop
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.model_input import ModelInput

@@ -10,13 +10,15 @@ from typing import Protocol, assert_never
 
 import structlog
 
-from agentkernel_protocol.hooks import Point
-from agentkernel_server.core import admission, clock_steps, context_limits, delivery, effects, loop
+from agentkernel_protocol.payloads.hooks import Point
+from agentkernel_server.core import admission, clock_steps, effects, loop
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.model_input import ModelInput
 from agentkernel_server.core.state.approval import Approval, unknown_approval
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
+from agentkernel_server.core.tools import delivery
+from agentkernel_server.core.view import context_limits
 from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.runtime.events.bus import Client

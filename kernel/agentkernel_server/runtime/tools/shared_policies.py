@@ -6,8 +6,8 @@ from collections.abc import Container
 from agentkernel_server.core.state.tool import ApprovalPolicy, too_many_policies
 from agentkernel_server.core.state.tool_call import PoolKey
 from agentkernel_server.errors import KernelError
-from agentkernel_server.store import policy_queries
 from agentkernel_server.store.base import Store
+from agentkernel_server.store.queries import policies
 from agentkernel_server.store.transaction import TenantTransaction
 from agentkernel_server.util.tasks import Tasks
 
@@ -23,7 +23,7 @@ class SharedPolicies:
         self._checks = Tasks()
 
     async def restore(self) -> None:
-        for tenant, name in await policy_queries.all_shared_names(self._database):
+        for tenant, name in await policies.all_shared_names(self._database):
             self.mark(PoolKey(tenant, "", name))
 
     def close(self) -> None:
@@ -39,7 +39,7 @@ class SharedPolicies:
 
     async def read(self, key: PoolKey) -> ApprovalPolicy:
         before = self._maybe_stored.get(key)
-        if stored := await policy_queries.shared(self._database, key.tenant, key.tool_name):
+        if stored := await policies.shared(self._database, key.tenant, key.tool_name):
             self.mark(key)
             return ApprovalPolicy.restore(stored)
         if self._maybe_stored.get(key) is before:
@@ -70,9 +70,9 @@ class SharedPolicies:
             if by_admin:
                 transaction.drop_shared_gate(name)
             return
-        stored = await policy_queries.shared(self._database, transaction.tenant, name)
+        stored = await policies.shared(self._database, transaction.tenant, name)
         if stored is None:
-            names = await policy_queries.shared_names(self._database, transaction.tenant)
+            names = await policies.shared_names(self._database, transaction.tenant)
             if len(names) >= self._max_policies:
                 raise too_many_policies(len(names), min(names, key=lambda each: (each in offered, each)))
         if by_admin:

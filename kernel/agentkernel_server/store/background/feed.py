@@ -5,7 +5,7 @@ import orjson
 from agentkernel_protocol.base import Json
 from agentkernel_server.errors import KernelError
 from agentkernel_server.store.base import Store
-from agentkernel_server.store.queries import not_in_temporary_fork
+from agentkernel_server.store.queries.reader import not_in_temporary_fork
 from agentkernel_server.store.transaction import Transaction
 from agentkernel_server.util.timestamps import timestamp
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from agentkernel_protocol.usage import Period
+from agentkernel_protocol.payloads.usage import Period
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.transaction import Transaction
 from agentkernel_server.store.usage import periods

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from agentkernel_protocol.usage import Outcome, Period, Purpose
+from agentkernel_protocol.payloads.usage import Outcome, Period, Purpose
 from agentkernel_server.model.usage import Usage
 from agentkernel_server.store.transaction import SessionTransaction
 from agentkernel_server.store.usage import periods

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentkernel_protocol.base import Json
-from agentkernel_protocol.usage import GroupBy
+from agentkernel_protocol.payloads.usage import GroupBy
 from agentkernel_server.model.usage import COUNTS, Usage, to_dollars
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.transaction import Transaction

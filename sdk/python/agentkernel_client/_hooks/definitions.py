@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
-from agentkernel_client._connection import Json
 from agentkernel_client._errors import log
 from agentkernel_client._threads import in_thread
+from agentkernel_client._transport.connection import Json
 
 _MAX_REASON_LENGTH = 4096
 # The reason is stored, so it quotes neither the text nor an exception's message, which may repeat the text.

@@ -4,9 +4,9 @@ import asyncio
 from dataclasses import dataclass
 from functools import partial
 
-from agentkernel_client._connection import Connection, Json, in_background
 from agentkernel_client._errors import KernelError, log
 from agentkernel_client._hooks.definitions import FAILED, Hook, HookRequest
+from agentkernel_client._transport.connection import Connection, Json, in_background
 
 
 @dataclass(slots=True, eq=False)

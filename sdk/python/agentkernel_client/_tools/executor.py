@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
-from agentkernel_client._connection import Connection, Json, in_background
 from agentkernel_client._errors import KernelError, log
 from agentkernel_client._threads import in_thread
 from agentkernel_client._tools.arguments import InvalidInput
@@ -18,6 +17,7 @@ from agentkernel_client._tools.calls import Detached, ToolCall, result_payload
 from agentkernel_client._tools.definitions import Tool
 from agentkernel_client._tools.registry import Registry
 from agentkernel_client._tools.results import deliver_result
+from agentkernel_client._transport.connection import Connection, Json, in_background
 
 # The kernel never resends a settled call. Remembering call ids guards against a proxy that duplicates frames.
 _MAX_REMEMBERED_CALLS = 10_000

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from agentkernel_client._confirmations import Confirmations
-from agentkernel_client._connection import Connection, Json, in_background
 from agentkernel_client._errors import KernelError, log
 from agentkernel_client._tools.definitions import Tool
+from agentkernel_client._transport.connection import Connection, Json, in_background
 
 
 @dataclass(slots=True, eq=False)

@@ -3,8 +3,8 @@
 import asyncio
 import time
 
-from agentkernel_client._connection import Connection, Json, RetryPolicy
 from agentkernel_client._errors import KernelError, log
+from agentkernel_client._transport.connection import Connection, Json, RetryPolicy
 
 _PAUSE_SECONDS = 0.5
 

@@ -3,8 +3,9 @@
 import itertools
 from dataclasses import replace
 
-from agentkernel_server.core import agent_choice, delivery, loop
+from agentkernel_server.core import agent_choice, loop
 from agentkernel_server.core.billing import records
+from agentkernel_server.core.tools import delivery
 from agentkernel_server.gateway.http import commands
 from agentkernel_server.model import timing
 from agentkernel_server.runtime.agent_definitions import AgentDefinitions

@@ -1,0 +1,1 @@
+"""Presents the results, in the terminal and in the docs."""

@@ -1,0 +1,1 @@
+"""Commands on tools, their calls and their approvals."""

@@ -1,0 +1,1 @@
+"""A tool call's life: its approval, its delivery to an executor, and its result."""

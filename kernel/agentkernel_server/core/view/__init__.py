@@ -1,0 +1,1 @@
+"""Changes to what the model sees, and what happens when the context fills."""

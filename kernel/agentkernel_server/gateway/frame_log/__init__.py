@@ -1,0 +1,1 @@
+"""The optional log of every frame."""

@@ -1,0 +1,1 @@
+"""The payloads and responses of commands, in one module for each subject."""

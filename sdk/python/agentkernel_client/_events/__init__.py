@@ -1,0 +1,1 @@
+"""Following the events of sessions and of the tenant."""
