@@ -24,16 +24,23 @@ SLOW_FOLDERS = [
     Path(__file__).parent / folder
     for folder in (
         "cli/a2a",
+        "cli/chat",
+        "cli/clients",
         "cli/evaluation",
         "cli/local_model",
+        "cli/replay",
+        "cli/watch",
         "cluster",
         "console",
         "gateway/ui_clients",
+        "providers/cloud",
         "sdk/conformance",
         "sdk/go",
         "system/benchmarks",
         "system/deploy",
+        "system/durability/faults",
         "system/examples",
+        "system/fuzz",
         "system/packaging",
         "system/real_model",
     )
