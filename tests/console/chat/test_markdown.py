@@ -33,7 +33,7 @@ WORDS += ["[*h* i](https://x.example/a_(b))", "<https://y.example>"]
 
 # Both sides become nested lists of a tag, its attribute and its children.
 READ_PAGE = """async (texts) => {
-  const { drawMarkdown } = await import("/web_console/lib/markdown.js");
+  const { drawMarkdown } = await import("/web_console/lib/markdown/render.js");
   const children = (node) => [...node.childNodes].map(read);
   function read(node) {
     const tag = node.localName;
@@ -110,7 +110,7 @@ async def test_markdown_is_drawn_as_markdown_it_parses_it_and_code_is_coloured(u
         assert tree == children_of(SyntaxTreeNode(parser.parse(text))), text
 
     draw = """async ([text, selector]) => {
-      const { drawMarkdown } = await import("/web_console/lib/markdown.js");
+      const { drawMarkdown } = await import("/web_console/lib/markdown/render.js");
       const found = drawMarkdown(document.createElement("div"), text).querySelectorAll(selector);
       return [...found].map((each) => [each.className, each.textContent]);
     }"""

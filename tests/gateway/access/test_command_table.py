@@ -85,6 +85,7 @@ async def create_examples(owner):
 def payload_of(command, values):
     fields = command.params.model_fields
     names = [name for name, field in fields.items() if field.is_required() or name in FOREIGN_IDS | WORTH_SENDING]
+    assert set(names) <= set(values), f"add a value for each field of {command.name} to create_examples"
     payload = {name: values[name] for name in names} | EXCEPTIONS.get(command.name, {})
     return {name: value for name, value in payload.items() if value is not None}
 

@@ -18,5 +18,5 @@ def test_the_wheel_holds_the_console_and_all_that_it_imports(wheel):
         if name.endswith(".js")
         for target in re.findall(r'^(?:import|export|\}).* from "(\.[^"]+)";', data.decode(), re.MULTILINE)
     }
-    assert f"{STATIC}/sdk/js/src/connection.js" in imported
+    assert f"{STATIC}/sdk/js/src/transport/connection.js" in imported
     assert imported <= files.keys()

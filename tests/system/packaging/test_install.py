@@ -29,7 +29,7 @@ async def test_the_sdist_serves_without_the_local_extra(venv, sdist, new_kernel,
 
     kernel = await new_kernel(command=command, env=EMBEDDED_MODEL)
     assert "OPENAI_API_KEY" in kernel.log
-    assert "ak-shell" in httpx.get(f"{kernel.http_url}/web_console/panels/shell.js", trust_env=False).text
+    assert "ak-shell" in httpx.get(f"{kernel.http_url}/web_console/panels/shell/shell.js", trust_env=False).text
     session = (await connect(kernel)).session()
     assert (await session.refused("session.send", message="Hello"))["code"] == "provider_not_configured"
     await check_it_answers(session, model)

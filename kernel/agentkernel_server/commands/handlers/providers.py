@@ -1,4 +1,4 @@
-"""The provider and the system prompt."""
+"""The provider, the system prompt, and `system.stats`, which reports them."""
 
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
@@ -92,3 +92,18 @@ async def set_prompt(request: Request, params: PromptSet) -> Json:
     else:
         await request.services.set_default_prompt(request.client.tenant, params.system_prompt)
     return await get_prompt(request, NoParams()) | {"updated": True}
+
+
+@handles("system.stats")
+async def stats(request: Request, params: NoParams) -> Json:
+    services = request.services
+    session_count, tool_count = await services.queries.tenant_counts(request.client.tenant)
+    provider = provider_policy.as_shown(request, services.catalog.resolve({})).wire()
+    return {
+        "session_count": session_count,
+        "tool_count": tool_count,
+        "default_provider": {
+            name: provider[name] for name in ("protocol", "base_url", "model", "context_window_tokens")
+        },
+        "system_prompt_length": len(services.default_prompt(request.client.tenant).encode()),
+    }

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from agentkernel_protocol.base import Json
 from agentkernel_protocol.frames import NoParams
 from agentkernel_protocol.payloads.sessions import SESSION_STATUSES, MediaOption, MessageQuery, SessionQuery
-from agentkernel_server.commands import effective_settings, provider_policy
+from agentkernel_server.commands import effective_settings
 from agentkernel_server.commands.handler_table import handles
 from agentkernel_server.commands.pagination import Listing, page_count
 from agentkernel_server.commands.request import Request
@@ -169,19 +169,4 @@ def _summary(row: SessionRow, settings: Json, default_title: str) -> Json:
         "forked_from": settings["forked_from"],
         "parent_session_id": (settings.get("agent") or {}).get("parent_session_id"),
         "agent": settings.get("agent_name") or None,
-    }
-
-
-@handles("system.stats")
-async def stats(request: Request, params: NoParams) -> Json:
-    services = request.services
-    session_count, tool_count = await services.queries.tenant_counts(request.client.tenant)
-    provider = provider_policy.as_shown(request, services.catalog.resolve({})).wire()
-    return {
-        "session_count": session_count,
-        "tool_count": tool_count,
-        "default_provider": {
-            name: provider[name] for name in ("protocol", "base_url", "model", "context_window_tokens")
-        },
-        "system_prompt_length": len(services.default_prompt(request.client.tenant).encode()),
     }
