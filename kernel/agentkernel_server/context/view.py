@@ -1,7 +1,8 @@
 """The view: the prompt, seeds and messages that the model is given, in a form that every provider accepts."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.typed_parts import Block
@@ -27,6 +28,8 @@ class View:
     """The ids of the calls that have their results, in order."""
     dropped_calls: list[str] = field(default_factory=list)
     dropped_results: list[str] = field(default_factory=list)
+    render_cache: dict[Hashable, Any] = field(default_factory=dict)
+    """Shared by the views of one builder, so that a request need render only the new messages."""
 
     @property
     def repaired(self) -> bool:
@@ -34,7 +37,7 @@ class View:
 
     def copy_with(self, system: str, tail: str) -> "View":
         parts = self.messages.copy(), self.complete.copy(), self.dropped_calls.copy(), self.dropped_results.copy()
-        return View(system, tail, self.original_count, self.history_count, *parts)
+        return View(system, tail, self.original_count, self.history_count, *parts, self.render_cache)
 
     def report(self) -> events.ToolChainReport:
         return {

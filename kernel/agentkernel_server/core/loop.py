@@ -89,21 +89,21 @@ def _call_model(change: Change, run: Run) -> None:
     """Starts the next model call, unless a limit or the size of the view forbids it."""
     change.save_run(run)
     inbox.read(change, run)
-    large_results.fit_to_window(change)
+    size = large_results.fit_to_window(change)
     if error := _limit_error(change, run):
         fail(change, run, error)
-    elif not context_limits.pause_if_full(change, run):
+    elif not context_limits.pause_if_full(change, run, size):
         model_input = change.model_input
         view = model_input.view()
         if run.step == 0 or view.repaired:
             change.emit(events.TOOL_CHAIN_DIAGNOSED({"report": view.report()}), run)
         run.phase, run.waits_for_budget = "model", False
-        request = model_input.request(view)
+        request = model_input.request(view, size)
         # Withdrawing a tool would invalidate the provider's cache, and notes in history name this one.
-        change.state.row.stats.offers_result_read |= model_input.tools.get(RESULT_READ.tool_name) is RESULT_READ
+        change.state.row.stats.offers_result_read |= RESULT_READ.spec in request.tools
         provider = model_input.provider
         attempts.open_step(change, run, provider, request)
-        estimate, output_hooks = model_input.plain_estimate, hooks.of_run("output", change.state, run)
+        estimate, output_hooks = size.plain_estimate, hooks.of_run("output", change.state, run)
         change.effects.append(StartModelCall(change.origin(run), provider, request, estimate, output_hooks))
 
 
@@ -241,7 +241,7 @@ def _finish_run(change: Change, run: Run, status: Literal["completed", "cancelle
             tool_calls.record_results(change, run)
         # Unread input still enters history, so that the next run sees it.
         inbox.read(change, run)
-        context_limits.check_thresholds(change, run)
+        context_limits.check_thresholds(change, run, change.model_input.size())
         state.active = None
     else:
         state.queue = [queued for queued in state.queue if queued is not run]

@@ -1,6 +1,6 @@
 """What a session's model would be given now, and how much of its window that takes."""
 
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from agentkernel_protocol.base import Json
 from agentkernel_server.context.seeds import seed_text
@@ -23,6 +23,20 @@ class ContextUsage(TypedDict):
     usage_percent: int
 
 
+class InputSize(NamedTuple):
+    plain_estimate: int
+    tokens: int
+    """The estimate, corrected by the provider's last count."""
+    window: int
+
+    @property
+    def percent(self) -> int:
+        return self.tokens * 100 // self.window
+
+    def usage(self) -> ContextUsage:
+        return {"estimated_tokens": self.tokens, "window_tokens": self.window, "usage_percent": self.percent}
+
+
 class ModelInput:
     __slots__ = ("_env", "_state")
 
@@ -38,7 +52,7 @@ class ModelInput:
     def provider_override(self) -> Json:
         of_agent, own, of_run = self._state.provider_layers
         stack = self._env.catalog.stack
-        return stack(stack(of_agent, own), of_run)
+        return stack(stack(of_agent, own), of_run) if own or of_run else of_agent
 
     @property
     def own_provider_override(self) -> Json:
@@ -62,37 +76,45 @@ class ModelInput:
         """The tools that the model is offered, sorted by name so that the order of registration does not matter."""
         state = self._state
         settings = state.effective
-        shared, patterns = self._env.shared_tools_of(state.row.tenant), settings.shared_tools
-        toolsets, handoff_tools = settings.toolsets, self._handoff_tools
-        has_deferred = any(approval.mode == "deferred" for approval in state.approvals.values())
-        reads_results = state.row.stats.offers_result_read
-        run_tools = (state.active and state.active.tools) or None
+        sources = (
+            state.tools,
+            self._env.shared_tools_of(state.row.tenant),
+            settings.shared_tools,
+            settings.toolsets,
+            self._handoff_tools,
+            bool(state.approvals) and self._has_deferred_approval,
+            state.row.stats.offers_result_read,
+            (state.active and state.active.tools) or None,
+        )
+        return state.cached("tools", sources, self._offered_tools)
 
-        def offered() -> dict[str, Tool]:
-            is_chosen = None if patterns is None else chooser(patterns)
-            wanted = {name: tool for name, tool in shared.items() if is_chosen is None or is_chosen(name)}
-            builtins = {name: tool for each in toolsets for name, tool in TOOLSETS[each].items()}
-            for name, tool in (handoff_tools or {}).items():
-                if name in builtins or name == AGENT_HANDOFF.tool_name:
-                    builtins[name] = tool
-            own = {name: tool for name, tool in state.tools.items() if not (tool.overridable and name in wanted)}
-            tools = builtins | wanted | own
-            if (link := state.settings.agent) and link["tools"] is not None:
-                tools = {name: tools[name] for name in link["tools"] if name in tools} | own
-            if has_deferred or any(tool.policy.mode == "deferred" for tool in tools.values()):
-                tools = TOOLSETS["approvals"] | tools
-            if reads_results or any(tool.max_result_tokens for tool in tools.values()):
-                tools = {RESULT_READ.tool_name: RESULT_READ} | tools
-            for tool in map(Tool.restore, run_tools or ()):
-                name = tool.tool_name
-                if not any(
-                    name in taken for taken in (tools, shared, BUILTIN_TOOLS, state.kept_policies, patterns or ())
-                ):
-                    tool.spec.is_of_run, tools[name] = True, tool
-            return dict(sorted(tools.items()))
+    def _offered_tools(self) -> dict[str, Tool]:
+        """All that this reads must be among the sources in `tools`."""
+        state = self._state
+        shared, patterns = self._env.shared_tools_of(state.row.tenant), state.effective.shared_tools
+        is_chosen = None if patterns is None else chooser(patterns)
+        wanted = {name: tool for name, tool in shared.items() if is_chosen is None or is_chosen(name)}
+        builtins = {name: tool for each in state.effective.toolsets for name, tool in TOOLSETS[each].items()}
+        for name, tool in (self._handoff_tools or {}).items():
+            if name in builtins or name == AGENT_HANDOFF.tool_name:
+                builtins[name] = tool
+        own = {name: tool for name, tool in state.tools.items() if not (tool.overridable and name in wanted)}
+        tools = builtins | wanted | own
+        if (link := state.settings.agent) and link["tools"] is not None:
+            tools = {name: tools[name] for name in link["tools"] if name in tools} | own
+        if self._has_deferred_approval or any(tool.policy.mode == "deferred" for tool in tools.values()):
+            tools = TOOLSETS["approvals"] | tools
+        if state.row.stats.offers_result_read or any(tool.max_result_tokens for tool in tools.values()):
+            tools = {RESULT_READ.tool_name: RESULT_READ} | tools
+        for tool in map(Tool.restore, state.active.tools if state.active else ()):
+            name = tool.tool_name
+            if not any(name in taken for taken in (tools, shared, BUILTIN_TOOLS, state.kept_policies, patterns or ())):
+                tool.spec.is_of_run, tools[name] = True, tool
+        return dict(sorted(tools.items()))
 
-        sources = state.tools, shared, patterns, toolsets, handoff_tools, has_deferred, reads_results, run_tools
-        return state.cached("tools", sources, offered)
+    @property
+    def _has_deferred_approval(self) -> bool:
+        return any(approval.mode == "deferred" for approval in self._state.approvals.values())
 
     @property
     def _handoff_tools(self) -> dict[str, Tool] | None:
@@ -121,23 +143,19 @@ class ModelInput:
     def plain_estimate(self) -> int:
         return sum(self.token_parts().values())
 
-    @property
-    def estimated_tokens(self) -> int:
-        stats = self._state.row.stats
-        is_same_model = stats.anchor and stats.anchor_source in ("", self.provider.source)
-        return anchored(self.plain_estimate, stats.anchor if is_same_model else None)
-
-    def context_usage(self) -> ContextUsage:
-        tokens, window = self.estimated_tokens, self.provider.context_window_tokens
-        return {"estimated_tokens": tokens, "window_tokens": window, "usage_percent": tokens * 100 // window}
+    def size(self) -> InputSize:
+        stats, provider, plain = self._state.row.stats, self.provider, self.plain_estimate
+        is_same_model = stats.anchor_source in ("", provider.source)
+        tokens = anchored(plain, stats.anchor if is_same_model else None)
+        return InputSize(plain, tokens, provider.context_window_tokens)
 
     def stats(self) -> Json:
-        return {"message_count": self._state.row.message_count} | {**self.context_usage()}
+        return {"message_count": self._state.row.message_count, **self.size().usage()}
 
     def view(self) -> View:
         return self._state.visible.view(self.system_prompt, self._state.seeds)
 
-    def request(self, view: View) -> ModelRequest:
+    def request(self, view: View, size: InputSize) -> ModelRequest:
         run = self._state.active
         tools = self.tools
         choice, forced = (run.tool_choice, run.forced_tool) if run else ("auto", None)
@@ -152,7 +170,8 @@ class ModelInput:
             tool_choice=choice,
             forced_tool=forced if choice == "required" and forced in tools else None,
             output_schema=run.output_schema if run else None,
-            estimated_tokens=self.estimated_tokens,
+            estimated_tokens=size.tokens,
+            render_cache=view.render_cache,
             tenant=self._state.row.tenant,
             priority=run.priority if run else 0,
         )

@@ -1,9 +1,8 @@
 """Tokens and money. Money is counted in whole nanodollars, so that sums are exact."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
@@ -25,8 +24,7 @@ def format_dollars(nanos: int) -> str:
     return f"${Decimal(nanos) / _NANOS_PER_DOLLAR:f}"
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(NamedTuple):
     input_tokens: int = 0
     """The whole input, with what was read from or written to the provider's cache."""
     output_tokens: int = 0
@@ -38,7 +36,7 @@ class Usage:
     cost: int | None = 0
     """In nanodollars. None if the price of any of the tokens is unknown."""
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: "Usage") -> "Usage":  # type: ignore[override]
         return Usage(
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,

@@ -3,7 +3,6 @@
 import asyncio
 import random
 from collections.abc import Callable, Hashable
-from dataclasses import replace
 from typing import Literal
 
 from agentkernel_protocol.base import Json
@@ -187,8 +186,8 @@ class Providers:
                     raise error from None
             else:
                 attempts.end("completed")
-                warnings = negotiation.accepted(writer)
-                return replace(reply, warnings=[*warnings, *reply.warnings]) if warnings else reply
+                reply.warnings = [*negotiation.accepted(writer), *reply.warnings]
+                return reply
             await attempts.retry(error, config.model, delay, self._max_retries - retries)
             await asyncio.sleep(delay)
 
@@ -215,15 +214,15 @@ class Providers:
             _check_not_empty(config, request, message, usage)
         elif reply.stop_reason == "max_tokens" and not (message.text.strip() or message.call_ids):
             text = f"The model {config.model} reached its output limit before it answered; raise max_tokens."
-            reply = replace(reply, warnings=[{"code": "no_answer", "message": text, "model": config.model}])
+            reply.warnings = [{"code": "no_answer", "message": text, "model": config.model}]
         if builder.has_wrong_deltas:
             await sink.correcting(config.model)
             stream_again(reply.content, sink)
-        prompt_tokens = builder.prompt_tokens or (
+        reply.prompt_tokens = builder.prompt_tokens or (
             0 if builder.ran_provider_tools or usage.estimated else usage.input_tokens
         )
-        replay = reply.replay | writer.replay_for(message)
-        return replace(reply, usage=usage, prompt_tokens=prompt_tokens, replay=replay)
+        reply.usage, reply.replay = usage, reply.replay | writer.replay_for(message)
+        return reply
 
     async def _request(
         self,

@@ -58,11 +58,11 @@ class Pricing(NamedTuple):
         elif self.provider_id and (
             found := _published(self.provider_id, reply_model) or _published(self.provider_id, self.model)
         ):
-            consistent = replace(usage, cache_read_tokens=read, cache_creation_tokens=written)
+            consistent = usage._replace(cache_read_tokens=read, cache_creation_tokens=written)
             cost = _published_cost(*found, consistent, factors, at_ms)
         else:
             cost = None
-        return replace(usage, cost=None if cost is None else min(cost, _MAX_COST))
+        return usage._replace(cost=None if cost is None else min(cost, _MAX_COST))
 
 
 def pricing_of(config: ProviderConfig) -> Pricing:

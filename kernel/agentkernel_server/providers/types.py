@@ -1,9 +1,9 @@
 """The request, the reply and the errors of a model call."""
 
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from agentkernel_protocol.base import Code, Json
 from agentkernel_protocol.typed_events import RunWarning
@@ -37,6 +37,8 @@ class ModelRequest:
     estimated_tokens: int = 0
     tenant: str = "default"
     priority: int = 0
+    render_cache: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
+    """Where the request's writer keeps its work for the session's next request."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +109,7 @@ class StreamSink(Protocol):
         """The deltas sent so far no longer count, and the same reply's corrected deltas follow."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ModelReply:
     content: list[Block]
     """A `tool_use` block has an id made by the kernel, the name as registered, and an object as input."""

@@ -2,6 +2,8 @@
 
 import hashlib
 from collections.abc import Sequence
+from itertools import chain
+from operator import itemgetter, length_hint
 from typing import Any, Literal, NamedTuple
 
 import orjson
@@ -115,7 +117,8 @@ class Transaction:
     @property
     def size(self) -> int:
         """An estimate of the work to commit it, in bytes."""
-        given = sum(len(value) for _, values, _ in self.statements for value in values if type(value) is bytes)
+        # `length_hint` is 0 for a number and for None.
+        given = sum(map(length_hint, chain.from_iterable(map(itemgetter(1), self.statements))))
         return given + self.bulk_bytes + _STATEMENT_BYTES * len(self.statements)
 
     @property

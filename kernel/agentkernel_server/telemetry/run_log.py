@@ -55,7 +55,8 @@ def _ids(change: Change, run: Run) -> Json:
 
 
 def _totals(run: Run) -> Json:
-    tokens = {"input_tokens": run.usage.input_tokens, "output_tokens": run.usage.output_tokens}
+    usage = run.usage
+    tokens = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
     return {"duration_ms": run.duration_ms, "steps": run.step, "tool_calls": run.tool_calls_made, **tokens}
 
 

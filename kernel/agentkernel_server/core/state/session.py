@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from operator import is_not
 from typing import Any, TypeVar, cast
 
@@ -105,19 +106,12 @@ class SessionState:
     @property
     def effective(self) -> SessionSettings:
         """The settings in `REPLACED_WHOLE` as they apply now: the run's, the session's own, or else the agent's."""
-        agent, own = self.agent, self.settings
-        run_tools = self.active.shared_tools if self.active else None
+        run = self.active
+        agent, run_tools = (run.definition, run.shared_tools) if run else (self.linked_agent, None)
         if agent is None and run_tools is None:
-            return own
-
-        def layered() -> SessionSettings:
-            given = agent.session_settings() if agent else {}
-            given = {name: value for name, value in given.items() if not own.is_own(name)}
-            if run_tools is not None:
-                given["shared_tools"] = run_tools
-            return replace(own, **given)
-
-        return self.cached("effective", (own, agent, run_tools), layered)
+            return self.settings
+        sources = self.settings, agent, run_tools
+        return self.cached("effective", sources, partial(_layered, *sources))
 
     @property
     def retaining_first_agent(self) -> AgentDefinition | None:
@@ -201,6 +195,14 @@ class SessionState:
             "priority": seed.priority,
             "position": seed.position,
         }
+
+
+def _layered(own: SessionSettings, agent: AgentDefinition | None, run_tools: list[str] | None) -> SessionSettings:
+    given = agent.session_settings() if agent else {}
+    given = {name: value for name, value in given.items() if not own.is_own(name)}
+    if run_tools is not None:
+        given["shared_tools"] = run_tools
+    return replace(own, **given)
 
 
 def session_brief(row: SessionRow, title: str) -> Json:

@@ -111,9 +111,11 @@ def emit_request(change: Change, call: Call, executor: Executor | None) -> int:
 
 def pending_calls(change: Change) -> list[Call]:
     """Returns the calls that could be delivered now."""
-    calls = [] if change.env.draining else _calls_for_executors(change)
-    pending = (call for call in calls if call.state == "pending" and not _is_out_of_time(change, call))
-    return [call for call in pending if _candidates(change, call)[0]]
+    return [
+        call
+        for call in (() if change.env.draining else _calls_for_executors(change))
+        if call.state == "pending" and not _is_out_of_time(change, call) and _candidates(change, call)[0]
+    ]
 
 
 def _calls_for_executors(change: Change) -> list[Call]:

@@ -6,6 +6,7 @@ from agentkernel_protocol.typed_parts import ShownPart
 from agentkernel_server.context.tokens import IMAGE_TOKENS
 from agentkernel_server.context.visible_history import VisibleHistory
 from agentkernel_server.core.change import Change
+from agentkernel_server.core.model_input import InputSize
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.core.view import context_edits
 from agentkernel_server.util.text_tokens import high_estimate, length_within
@@ -43,16 +44,19 @@ def _limit(change: Change, call: Call, tokens: int) -> int:
     if wanted <= room - waiting * (_NOTE_TOKENS + _MIN_TOKENS):
         return wanted
     # Leave room for the other results, and for the pages that the model will read.
-    free = min(window - model_input.estimated_tokens - taken, room)
+    free = min(window - model_input.size().tokens - taken, room)
     return min(wanted, window // 8, free // (2 + waiting), _MAX_SHORTENED_TOKENS)
 
 
-def fit_to_window(change: Change) -> None:
-    """Shortens the results of any step that alone pass the window, which may have shrunk since they arrived."""
-    model_input = change.model_input
-    window = model_input.provider.context_window_tokens
-    if model_input.estimated_tokens > window:
-        _shorten_steps(change, window, window // 8)
+def fit_to_window(change: Change) -> InputSize:
+    """Shortens the results of any step that alone pass the window, which may have shrunk since they arrived.
+
+    Returns the size of the model's input after that.
+    """
+    size = change.model_input.size()
+    if size.tokens > size.window and _shorten_steps(change, size.window, size.window // 8):
+        return change.model_input.size()
+    return size
 
 
 def fit_after_overflow(change: Change) -> bool:

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_server.core.change import Change
+from agentkernel_server.core.effects import StartModelCall
+from agentkernel_server.core.model_input import InputSize
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.settings import SessionSettings
@@ -11,28 +13,28 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.model import provider_secrets
 
 
-def check_thresholds(change: Change, run: Run) -> None:
+def check_thresholds(change: Change, run: Run, size: InputSize) -> None:
     """Announces each threshold that the view has newly crossed."""
-    usage, stats = change.model_input.context_usage(), change.state.row.stats
-    thresholds = change.state.effective.thresholds
-    crossed = [threshold for threshold in sorted(set(thresholds)) if usage["usage_percent"] >= threshold]
+    stats, percent = change.state.row.stats, size.percent
+    crossed = [threshold for threshold in sorted(set(change.state.effective.thresholds)) if percent >= threshold]
     for threshold in crossed:
         if threshold not in stats.fired:
-            change.emit(events.CONTEXT_THRESHOLD_REACHED({**usage, "threshold": threshold}), run)
-    stats.fired = crossed
+            change.emit(events.CONTEXT_THRESHOLD_REACHED({**size.usage(), "threshold": threshold}), run)
+    stats.estimated_tokens, stats.fired = size.tokens, crossed
 
 
 def update_stats(change: Change) -> None:
     """Called after a change, since the view may shrink below a threshold and grow again between two checks."""
-    stats = change.state.row.stats
-    stats.estimated_tokens = change.model_input.estimated_tokens
+    if change.effects and type(change.effects[-1]) is StartModelCall:
+        return  # `pause_if_full` has just measured the view.
+    stats, size = change.state.row.stats, change.model_input.size()
+    stats.estimated_tokens = size.tokens
     if stats.fired:
-        percent = change.model_input.context_usage()["usage_percent"]
-        stats.fired = [threshold for threshold in stats.fired if percent >= threshold]
+        stats.fired = [threshold for threshold in stats.fired if size.percent >= threshold]
 
 
-def pause_if_full(change: Change, run: Run) -> bool:
-    check_thresholds(change, run)
+def pause_if_full(change: Change, run: Run, size: InputSize) -> bool:
+    check_thresholds(change, run, size)
     rearm_pause(change)
     if run.pause_waived or not _is_full(change):
         return False
@@ -42,7 +44,7 @@ def pause_if_full(change: Change, run: Run) -> bool:
 
 def pause_on_overflow(change: Change, run: Run, error: KernelError) -> bool:
     """For a view that the provider refused as too long. Returns False if the application has not enabled pausing."""
-    change.emit(events.CONTEXT_OVERFLOW({**change.model_input.context_usage(), "error": error.message}), run)
+    change.emit(events.CONTEXT_OVERFLOW({**change.model_input.size().usage(), "error": error.message}), run)
     if not change.state.effective.pause_at:
         return False
     run.refused_view = _view_fingerprint(change)
@@ -88,7 +90,7 @@ def rearm_pause(change: Change) -> None:
 
 def _is_full(change: Change) -> bool:
     pause_at = change.state.effective.pause_at
-    return bool(pause_at and change.model_input.context_usage()["usage_percent"] >= pause_at)
+    return bool(pause_at and change.model_input.size().percent >= pause_at)
 
 
 def _pause(change: Change, run: Run, reason: Literal["context_threshold", "context_overflow"]) -> None:

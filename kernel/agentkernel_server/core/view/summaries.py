@@ -36,7 +36,7 @@ def plan_for_pause(state: SessionState, model_input: ModelInput) -> Plan:
     settings = state.effective
     pause_at = settings.pause_at or 100
     # If the provider refused a view far below the window that is known, the real window is smaller.
-    window = min(model_input.provider.context_window_tokens, model_input.estimated_tokens * 100 // pause_at)
+    window = min(model_input.provider.context_window_tokens, model_input.size().tokens * 100 // pause_at)
     # The two settings may come from different layers, so they may not fit together.
     keep = settings.keep if settings.keep is not None and settings.keep < pause_at else pause_at // 3
     return plan(state, older_part(state.visible.shown, window * keep // 100, window), window)

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property
 from typing import Annotated, Any
 from urllib.parse import parse_qsl, quote, unquote, unquote_plus
 
@@ -131,7 +131,7 @@ class RateLimits:
     """The profile that set the limits, or empty. Profiles that start from it share the limits."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ProviderConfig:
     profile: str | None = None
     protocol: WireApi = "openai"
@@ -166,24 +166,24 @@ class ProviderConfig:
     profile_missing: bool = False
     """The session chose a profile that the config file no longer has."""
 
-    @property
+    @cached_property
     def api(self) -> ApiTraits:
         return API_TRAITS[self.protocol]
 
-    @property
+    @cached_property
     def traits(self) -> ModelTraits:
         return traits_of(self.model)
 
-    @property
+    @cached_property
     def origin(self) -> str:
         return urls.origin(self.base_url)
 
-    @property
+    @cached_property
     def source(self) -> str:
         """Identifies the model that wrote a message. Opaque reasoning and call ids go back only to the same source."""
-        return _source(self.protocol, self.base_url, self.model)
+        return f"{self.protocol} {self.origin} {self.model}"
 
-    @property
+    @cached_property
     def context_window_tokens(self) -> int:
         if self.configured.window:
             return self.configured.window
@@ -196,41 +196,41 @@ class ProviderConfig:
             window -= min(max(self.traits.reserved_output, self.max_tokens or 0), window // 2)
         return window or self.earlier_window or _ASSUMED_WINDOW
 
-    @property
+    @cached_property
     def supports_image(self) -> bool:
         return _first(self.configured.image, self.discovered.image, self.quirks.images)
 
-    @property
+    @cached_property
     def supports_audio(self) -> bool:
         return self.api.audio and _first(self.configured.audio, self.discovered.audio, self.quirks.audio)
 
-    @property
+    @cached_property
     def supports_video(self) -> bool:
         return self.api.video and _first(self.configured.video, self.discovered.video, self.quirks.video)
 
-    @property
+    @cached_property
     def supports_documents(self) -> bool:
         """Whether the model accepts PDFs. Every model accepts text documents."""
         default = self.quirks.documents and self.supports_image
         return self.api.pdfs and _first(self.configured.documents, self.discovered.documents, default)
 
-    @property
+    @cached_property
     def goes_through_sdk(self) -> bool:
         """True only for a key from the vendor's environment variable, at the vendor's own origin and API."""
         quirks = self.quirks
         is_vendor = self.origin == urls.origin(quirks.base_url) and self.api.default_profile == quirks.sdk
         return self.key_is_from_environment and is_vendor
 
-    @property
+    @cached_property
     def platform(self) -> Platform | None:
         """The cloud platform whose form of Anthropic Messages applies."""
         return self.quirks.platform if self.protocol == "claude" else None
 
-    @property
+    @cached_property
     def has_own_credentials(self) -> bool:
         return bool(self.api_key) or not _KEY_HEADERS.isdisjoint(self.headers)
 
-    @property
+    @cached_property
     def credentials_from(self) -> Cloud | None:
         """The cloud whose credentials on this machine authenticate the requests."""
         if self.cloud_credentials is False or self.has_own_credentials:
@@ -297,11 +297,6 @@ class ProviderConfig:
             "extra_body": self.extra_body,
             "provider_tools": list(self.provider_tools),
         }
-
-
-@lru_cache(maxsize=1024)
-def _source(protocol: str, base_url: str, model: str) -> str:
-    return f"{protocol} {urls.origin(base_url)} {model}"
 
 
 def possible_secrets(base_url: str, extra_body: Any, min_length: int) -> set[str]:

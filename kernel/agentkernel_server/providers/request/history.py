@@ -45,6 +45,16 @@ _WHOLE = Form()
 _PLAIN = Form(replay=False)
 
 
+class _Rendered(NamedTuple):
+    """Where the rendering of an earlier request ended."""
+
+    messages: list[Message]
+    items: Encoded
+    prefix: int | None
+    tails: dict[str, str]
+    caller: Message
+
+
 class History:
     def __init__(self, config: ProviderConfig, request: ModelRequest, options: Options, *, is_signed: bool) -> None:
         """`is_signed`: the API verifies the thinking that is sent back to it, and so may refuse it."""
@@ -59,6 +69,8 @@ class History:
         """The earlier tails in `items`, by the id of the reply that follows each."""
         self.stale: list[Message] = []
         """The replies whose thinking was left out, because what came before them has changed."""
+        self._has_changed_prefix = False
+        """If so, what is sent also depends on what the provider has refused, so the next request starts again."""
 
     def is_own(self, message: Message) -> bool:
         return message.replay.get("source") == self._source
@@ -70,11 +82,14 @@ class History:
 
         `variant` names all else that a message's bytes depend on. `head` is the checksum of the prompt and the tools.
         """
-        self.prefix, self.tails, self.stale = head, {}, []
-        items: Encoded = []
-        self.items = items
-        caller, start = NO_CALLER, self.replay_start
-        for index, message in enumerate(self._request.messages):
+        messages, cache, start = list(self._request.messages), self._request.render_cache, self.replay_start
+        key = variant, head, start, self._request.tails_removed_through
+        done = None if left_out else cache.get(key)
+        if done is None or done.messages != messages[: len(done.messages)]:
+            done = _Rendered([], [], head, {}, NO_CALLER)
+        self.items = items = done.items.copy()
+        self.prefix, self.tails, self.stale, caller = done.prefix, done.tails.copy(), [], done.caller
+        for index, message in enumerate(messages[len(done.messages) :], len(done.messages)):
             form = _WHOLE if index >= start or message.role == "user" else _PLAIN
             if left_out and message.message_id in left_out:
                 form = Form(left_out=left_out[message.message_id])
@@ -93,6 +108,9 @@ class History:
                 self.prefix = zlib.crc32(cached[3], self.prefix)
             if message.call_ids:
                 caller = message
+        cache.clear()
+        if not (left_out or self._has_changed_prefix):
+            cache[key] = _Rendered(messages, items, self.prefix, self.tails, caller)
 
     def _bound_form(self, message: Message) -> Form:
         tail = message.replay.get(TAIL, "")
@@ -100,6 +118,7 @@ class History:
             tail, is_stale = "", True
         else:
             is_stale = message.replay[PREFIX] != self.prefix
+        self._has_changed_prefix |= is_stale
         # Other servers of Anthropic's API do not bind thinking, and some need all of it back.
         if is_stale and (self._config.traits.binds_thinking or not self._options.allows("stale_thinking")):
             self.stale.append(message)

@@ -16,7 +16,7 @@ _LONG_NUMBER = re.compile(rb"-?\d[\d.eE+-]{4,}+")
 
 def fix_surrogates(text: str) -> str:
     """Joins the halves of surrogate pairs, and replaces a half that is alone."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def sanitized(value: Any, depth: int) -> Any:

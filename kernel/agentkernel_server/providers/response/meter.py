@@ -1,7 +1,5 @@
 """The usage of one request: what the provider reported, estimates for the rest, and the cost."""
 
-from dataclasses import replace
-
 from agentkernel_server.model.usage import Usage
 from agentkernel_server.providers.config.resolved import ProviderConfig
 from agentkernel_server.providers.pricing import PriceFactors, pricing_of
@@ -41,9 +39,9 @@ def _with_estimates(reported: Usage | None, estimate: Usage, *, is_final: bool) 
     if reported is None:
         return estimate
     if not reported.input_tokens:
-        reported = replace(reported, input_tokens=estimate.input_tokens, estimated=True)
+        reported = reported._replace(input_tokens=estimate.input_tokens, estimated=True)
     if not is_final or (estimate.output_tokens and not reported.output_tokens):
         output = max(reported.output_tokens, estimate.output_tokens)
         reasoning = max(reported.reasoning_tokens, estimate.reasoning_tokens)
-        reported = replace(reported, output_tokens=output, reasoning_tokens=reasoning, estimated=True)
+        reported = reported._replace(output_tokens=output, reasoning_tokens=reasoning, estimated=True)
     return reported

@@ -142,7 +142,7 @@ async def load(session: Session, run_id: str | None, step: int | None, attempt: 
     model_input = ModelInput(state, services)
     stats.anchor = [record.get("estimated_tokens", 0), model_input.plain_estimate]
     request = replace(
-        model_input.request(model_input.view()),
+        model_input.request(model_input.view(), model_input.size()),
         tools=[tool.spec for tool in state.tools.values()],
         tool_choice=record.get("tool_choice", "auto"),
         forced_tool=record.get("forced_tool"),

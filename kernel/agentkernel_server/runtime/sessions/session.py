@@ -245,7 +245,8 @@ class Session:
         flush_ms = next_flush_ms(self._clock.now()) if self.model_calls.step or self.model_calls.summaries else None
         self._clock.set_timer(self.wake, loop.next_deadline(change), flush_ms)
         # An executor that connected during the commit could not know yet that a call was waiting for it.
-        if self.deltas.waiting or self.services.executors.can_take(self.address, delivery.pending_calls(change)):
+        pending = delivery.pending_calls(change)
+        if self.deltas.waiting or (pending and self.services.executors.can_take(self.address, pending)):
             self.wake()
         if change.transaction.erases:
             self._state = None

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 _QUIET_ITERATIONS = 3
-_MAX_HOLD_SECONDS = 0.003
+_MAX_HOLD_SECONDS = 0.01
 
 
 class JobQueue(Generic[T]):

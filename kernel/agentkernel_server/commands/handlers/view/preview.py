@@ -32,7 +32,7 @@ async def preview(request: Request, params: wire.PreviewQuery) -> Json:
         state, attempt = request.session.state, Attempt(provider, refusals=request.services.refusals_of(provider))
     model_input = ModelInput(state, request.services)
     view, stats, parts = model_input.view(), model_input.stats(), model_input.token_parts()
-    model_request = past.request if past else model_input.request(view)
+    model_request = past.request if past else model_input.request(view, model_input.size())
     text = _as_text(view, await requests.tails(attempt, model_request))
     scale = stats["estimated_tokens"] / (sum(parts.values()) or 1)
     answer: Json = {
