@@ -208,7 +208,7 @@ class Writer(ABC):
                 schema = schemas.with_object_root(schema, needs_properties=strict)
                 tool = self.tool(wire_name(spec.name), spec.description, schema)
                 # Sorted, since a client that registers the tool again may list the same keys in another order.
-                spec.rendered[key] = orjson.dumps(tool, option=orjson.OPT_SORT_KEYS)
+                spec.rendered[key] = large_json.dumps(tool, orjson.OPT_SORT_KEYS)
             yield spec.rendered[key]
         yield from map(orjson.dumps, self.config.provider_tools)
 
