@@ -46,7 +46,7 @@ BLOCKS: dict[str, tuple[Scenario, ...]] = {
         records.agents,
     ),
     "stalls": (stalls.stalls,),
-    "payloads": (payloads.payloads, payloads.crowd),
+    "payloads": (payloads.payloads, payloads.crowd, payloads.payloads_cluster),
     "fairness": (fairness.fairness,),
     "fairness_pg": (fairness.fairness_pg,),
     "growth": (growth.growth,),

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import re
 import time
 from collections import defaultdict
@@ -13,6 +14,7 @@ from benchmarks import workload
 from benchmarks.bench import Bench, Kernel, Metric
 from benchmarks.client import Client, connected
 from benchmarks.workload import BenchmarkError, Json
+from tests.harness.services import Postgres, Redis
 
 MAX_ADDED_MIB = 160
 CAP_MIB = 1024
@@ -43,9 +45,12 @@ def _peak_mib(kernel: Kernel) -> float:
     return int(found[1]) / 1024
 
 
-async def _tool_turn(client: Client, result: Json) -> None:
-    """Answers one tool call in a new session, and checks the result's event and the model's answer."""
-    session_id = workload.new_id()
+async def _tool_turn(client: Client, result: Json, owner: Client | None = None) -> None:
+    """Answers one tool call in a new session, and checks the result's event and the model's answer.
+
+    In a cluster, the session stays on the node of `owner`.
+    """
+    session_id = await owner.new_session(tools=1) if owner else workload.new_id()
     events: dict[str, asyncio.Future[Json]] = defaultdict(asyncio.Future)
 
     def note(event: Json) -> None:
@@ -132,3 +137,33 @@ async def crowd(bench: Bench) -> list[Metric]:
             Metric(f"Peak with {clients} such results at once", "MiB", [_peak_mib(kernel)], limit=CAP_MIB),
             Metric("Another client's slowest `system.stats` meanwhile", "ms", [slowest * 1000]),
         ]
+
+
+async def payloads_cluster(bench: Bench) -> list[Metric]:
+    """Peak memory of two nodes under a cap of 1 GiB, when one forwards 20 MB tool results to the other"""
+    clients, size = bench.size(20, 2), bench.size(_BYTES)
+    result, metrics = _result("ASCII", size), []
+    async with contextlib.AsyncExitStack() as stack:
+        postgres, redis = stack.enter_context(Postgres()), stack.enter_context(Redis())
+        flags = ("--database-url", postgres.url, "--redis-url", redis.url, *_USUAL_WINDOW)
+        nodes = {
+            name: await stack.enter_async_context(bench.kernel(*flags, env={"BENCH_DATA_LIMIT_MIB": str(CAP_MIB)}))
+            for name in ("edge", "owner")
+        }
+        owner = await stack.enter_async_context(connected(nodes["owner"].url))
+
+        async def forward(result: Json) -> None:
+            async with connected(nodes["edge"].url) as client:
+                await _tool_turn(client, result, owner)
+
+        await forward(_result("ASCII", 100))
+        before = {name: node.process.rss_mib() for name, node in nodes.items()}
+        await forward(result)
+        for name, node in nodes.items():
+            title = f"Added to the {name} node by one forwarded {size / 1e6:g} MB tool result"
+            metrics.append(Metric(title, "MiB", [_peak_mib(node) - before[name]], limit=MAX_ADDED_MIB))
+        await asyncio.gather(*(forward(result) for _ in range(clients)))
+        for name, node in nodes.items():
+            title = f"Peak of the {name} node with {clients} such results at once"
+            metrics.append(Metric(title, "MiB", [_peak_mib(node)], limit=CAP_MIB))
+    return metrics

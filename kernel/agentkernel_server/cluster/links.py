@@ -189,8 +189,11 @@ class Mesh:
                 await asyncio.sleep(_RETRY_SECONDS)
                 continue
             self._note_redis(None)
-            for data in popped[1] if popped else ():
-                self._receive(_decode(data))
+            # No variable keeps a batch, which may be large, while the next command waits.
+            batches = popped[1][::-1] if popped else []
+            del popped
+            while batches:
+                self._receive(_decode(batches.pop()))
 
     def _receive(self, batch: Batch) -> None:
         link = (self._inbound if batch.to_owner else self.outbound).get(batch.sender)

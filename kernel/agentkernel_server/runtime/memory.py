@@ -22,6 +22,8 @@ log = structlog.get_logger()
 
 # Besides the frame itself and its parsed form, which exist before a command is admitted.
 _COPIES_OF_FRAME = 6
+# asyncpg copies a row's values several times on their way to the socket.
+_COPIES_OF_FRAME_ON_POSTGRES = 10
 # One emoji makes Python store a whole text in four bytes a character.
 _COPIES_OF_ROW = 6
 _UNLOAD_ABOVE = 0.5
@@ -36,10 +38,12 @@ _POLL_SECONDS = 0.05
 class Memory:
     def __init__(self, settings: Settings) -> None:
         self.limit = settings.memory_limit_bytes or process_memory.allowed_bytes()
+        self._copies_of_frame = _COPIES_OF_FRAME_ON_POSTGRES if settings.database_url else _COPIES_OF_FRAME
         self.receiving = ByteBudget(min(self.limit // 12, _MAX_RECEIVING_SHARE))
         """For frames and HTTP bodies, from their first bytes until their commands start."""
         self.running = ByteBudget(min(self.limit // 64, _MAX_RUNNING_SHARE))
         """For frames, from their parsing until their commands have taken effect."""
+        self._forwarded = ByteBudget(self.running.share)
         self._reading = ByteBudget(self.running.share)
         self.unload_one: Callable[[], bool] = lambda: False
         """Drops the state of one large session. Returns False if there is none to drop."""
@@ -53,7 +57,11 @@ class Memory:
 
     def delayed_ms(self, tenant: str) -> int:
         """Returns when a lack of memory last delayed one of the tenant's frames, which may be a tool's result, or 0."""
-        if self.receiving.has_delayed(tenant) or self.running.has_delayed(tenant):
+        if (
+            self.receiving.has_delayed(tenant)
+            or self.running.has_delayed(tenant)
+            or self._forwarded.has_delayed(tenant)
+        ):
             return now_ms()
         return wall_ms(self._refused_at[tenant]) if tenant in self._refused_at else 0
 
@@ -63,7 +71,20 @@ class Memory:
 
     async def admit_frame(self, reservation: Reservation) -> None:
         """Raises `overloaded` if the command cannot have the memory that it may need."""
-        await self._make_room(reservation, _COPIES_OF_FRAME * reservation.size)
+        await self._make_room(reservation, self._copies_of_frame * reservation.size)
+
+    @contextlib.asynccontextmanager
+    async def running_forwarded(self, tenant: str, size: int, *, is_repeat: bool) -> AsyncIterator[None]:
+        """Wraps a large command from another node. That node holds its `running` budget meanwhile, so if this used
+        `running` too, two nodes could wait for each other."""
+        reservation = self._forwarded.reserve(tenant, size)
+        try:
+            await reservation.granted
+            if not is_repeat:  # `overloaded` says that a command had no effect, and an earlier attempt may have had.
+                await self.admit_frame(reservation)
+            yield
+        finally:
+            reservation.release()
 
     @contextlib.asynccontextmanager
     async def reading(self, size: int) -> AsyncIterator[None]:

@@ -18,4 +18,5 @@ async def test_a_few_clients_send_large_results_under_the_cap():
 async def test_every_kind_of_payload_arrives_whole_and_is_measured():
     async with mock_model() as mock:
         metrics = await payloads.payloads(Bench(mock, scale=0.02, hurry=True))
-    assert [len(metric.samples) for metric in metrics] == [1] * 9
+        metrics += await payloads.payloads_cluster(Bench(mock, scale=0.04, hurry=True))
+    assert [len(metric.samples) for metric in metrics] == [1] * 13

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 
 import orjson
@@ -26,6 +27,7 @@ from agentkernel_server.runtime.events.bus import Client, Registration
 from agentkernel_server.runtime.sessions.replay import EventSnapshot
 from agentkernel_server.store.base import reading_tenant
 from agentkernel_server.store.rows import SessionRef
+from agentkernel_server.util.large_json import LARGE_BYTES
 from agentkernel_server.util.tasks import Tasks
 
 
@@ -112,21 +114,14 @@ class RemoteClient:
         request.request_id, request.is_repeat = message.number, message.attempt != "first"
         if request.is_repeat or not self._is_local:
             request.receipt_key = f"{self.client.connection_id}/{message.number}"
+        size, message.frame = len(message.frame), b""  # The request frees the frame when it can.
+        admitted: AbstractAsyncContextManager[None] = contextlib.nullcontext()
+        if size > LARGE_BYTES and not self._is_local:
+            admitted = request.services.memory.running_forwarded(self.client.tenant, size, is_repeat=request.is_repeat)
         try:
-            frame = frames.decode(message.frame)
-            params = dispatch.parse(request, validation.command_of(frame), frame)
-            request.session_id = message.session_id  # The edge has already routed the command.
-            if isinstance(params, Send) and not request.is_repeat and self._move_session_to_edge(attachment):
-                return
-            if isinstance(params, Subscribe) and message.attempt == "done":
-                # Attaching has already sent the rest of this subscription's replay.
-                params = params.model_copy(update={"cursors": {}})
-            with attachment.tree.in_use() if attachment.tree else contextlib.nullcontext():
-                await self._ownership.membership.confirm()
-                if isinstance(params, Fork):
-                    request.respond(await self._fork(request, params))
-                else:
-                    await dispatch.run(request, params, partial(self._handle_locked, attachment, message.attempt))
+            async with admitted:
+                if attachment.has_ended or not await self._dispatch(attachment, message, request):
+                    return
         except Exception as error:
             request.fail(error)
 
@@ -138,6 +133,26 @@ class RemoteClient:
             report(has_effect=False)
             await asyncio.wait([waiting])
         report(has_effect=True)
+
+    async def _dispatch(
+        self, attachment: SessionAttachment, message: messages.ForwardCommand, request: Request
+    ) -> bool:
+        """Returns False if the command was not run, because its session is moving to the edge."""
+        frame = frames.decode(request.data)
+        params = dispatch.parse(request, validation.command_of(frame), frame)
+        request.session_id = message.session_id  # The edge has already routed the command.
+        if isinstance(params, Send) and not request.is_repeat and self._move_session_to_edge(attachment):
+            return False
+        if isinstance(params, Subscribe) and message.attempt == "done":
+            # Attaching has already sent the rest of this subscription's replay.
+            params = params.model_copy(update={"cursors": {}})
+        with attachment.tree.in_use() if attachment.tree else contextlib.nullcontext():
+            await self._ownership.membership.confirm()
+            if isinstance(params, Fork):
+                request.respond(await self._fork(request, params))
+            else:
+                await dispatch.run(request, params, partial(self._handle_locked, attachment, message.attempt))
+        return True
 
     def _move_session_to_edge(self, attachment: SessionAttachment) -> bool:
         """A run is cheapest on its client's node. The tree stays if other clients run its tools: a move drops them."""
