@@ -26,7 +26,7 @@ def parse(request: Request, command: Command, frame: Json) -> Params:
     request.session_id = validation.session_id_of(frame.get("session_id"))
     if user is not None:
         access.check_command(user, command, request.session_id, frame.get("payload"))
-    validation.check_item_counts(frame, request.services.settings.max_subscriptions)
+    validation.check_item_counts(frame, len(request.data), request.services.settings.max_subscriptions)
     params, request.warnings = validation.params_of(command, frame)
     if vars(params).get("hooks"):
         request.services.hooks.note_tenant(request.client.tenant)

@@ -40,10 +40,10 @@ def session_id_of(given: object, field: str = "session_id") -> str:
     return given
 
 
-def check_item_counts(frame: Json, max_subscriptions: int) -> None:
+def check_item_counts(frame: Json, frame_bytes: int, max_subscriptions: int) -> None:
     """Limits the items in each field, since each costs a check or a row. A tool's own output is exempt."""
     payload, limit = frame.get("payload"), max(_MAX_ITEMS, max_subscriptions)
-    if not isinstance(payload, dict):
+    if frame_bytes <= limit or not isinstance(payload, dict):
         return
     for name, value in payload.items() if len(payload) <= limit else [("payload", payload)]:
         if (type(value) is list or type(value) is dict) and len(value) > limit and name not in ("result", "progress"):

@@ -1,5 +1,6 @@
 """What a session's model would be given now, and how much of its window that takes."""
 
+from functools import partial
 from typing import NamedTuple, TypedDict
 
 from agentkernel_protocol.base import Json
@@ -119,10 +120,9 @@ class ModelInput:
     @property
     def _handoff_tools(self) -> dict[str, Tool] | None:
         """A fork at a step keeps that step's, for as long as it has that step's agent."""
-        state, agent = self._state, self._state.agent
-        step = state.settings.forked_step
+        agent, step = self._state.agent, self._state.settings.forked_step
         if step and step["agent"] == ([agent.name, agent.version] if agent else ["", None]):
-            return state.cached("handoff_tools", (step,), lambda: with_schemas(step["handoff_schemas"]))
+            return self._state.cached("handoff_tools", (step,), partial(with_schemas, step["handoff_schemas"]))
         return agent.handoff_tools if agent else None
 
     def token_parts(self) -> dict[str, int]:

@@ -33,8 +33,13 @@ class Message:
     result_ids: tuple[str, ...] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.call_ids = tuple(block["id"] for block in self.content if block["type"] == "tool_use")
-        self.result_ids = tuple(block["tool_use_id"] for block in self.content if block["type"] == "tool_result")
+        call_ids, result_ids = [], []
+        for block in self.content:
+            if block["type"] == "tool_use":
+                call_ids.append(block["id"])
+            elif block["type"] == "tool_result":
+                result_ids.append(block["tool_use_id"])
+        self.call_ids, self.result_ids = tuple(call_ids), tuple(result_ids)
 
     @property
     def kind(self) -> str:

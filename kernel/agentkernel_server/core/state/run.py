@@ -158,7 +158,7 @@ class Run(Stored):
         return max((self.finished_ms or now) - self.started_ms, 0) if self.started_ms else 0
 
     def is_overdue(self, now: int) -> bool:
-        return (deadline := self.deadline_ms) is not None and now >= deadline
+        return bool(self.limits) and (deadline := self.deadline_ms) is not None and now >= deadline
 
     @property
     def deadline_ms(self) -> int | None:

@@ -80,7 +80,9 @@ def _write(change: Change, run: Run, fields: Json) -> None:
 
 
 def _record(shared: Json, own: Json) -> Json:
-    return {name: value for name, value in shared.items() if name != SENT} | own
+    record = shared | own
+    record.pop(SENT, None)
+    return record
 
 
 def _fields(change: Change, attempt: Attempt) -> Json:

@@ -48,7 +48,7 @@ class Options:
 
     def choose(self, parameter: Parameter, values: Sequence[str]) -> str | None:
         """Returns the first value that has not been refused, or None if the parameter must be left out."""
-        left = [value for value in values if not self.is_refused(parameter, value)]
+        left = [value for value in values if not self.is_refused(parameter, value)] if self.refusals else values
         if not left:
             return None
         self.sent[parameter] = left

@@ -80,9 +80,14 @@ class Reader(ABC):
     def _identify(self, events: list[Any]) -> None:
         builder = self.builder
         self._events_to_identify -= len(events)
-        for event in filter(lambda each: type(each) is dict, events):
-            for place in filter(lambda each: type(each) is dict, (event.get("response"), event.get("message"), event)):
+        for event in events:
+            for place in (event.get("response"), event.get("message"), event) if type(event) is dict else ():
+                if type(place) is not dict:
+                    continue
                 if not builder.response_id and type(place.get("id")) is str:
                     builder.response_id = place["id"]
                 if not builder.response_model and type(place.get("model")) is str:
                     builder.response_model = place["model"]
+            if builder.response_id and builder.response_model:
+                self._events_to_identify = 0
+                return

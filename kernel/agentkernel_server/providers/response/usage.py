@@ -11,7 +11,8 @@ _TICKS_PER_NANODOLLAR = 10
 
 def count(usage: Any, name: str) -> int:
     """Returns a positive number from a provider's JSON object, or 0 if the field is missing or invalid."""
-    value = usage.get(name) if isinstance(usage, dict) else None
+    if not isinstance(usage, dict) or (value := usage.get(name)) is None:
+        return 0
     return int(value) if isinstance(value, int | float) and 0 < value < 2**40 else 0
 
 
