@@ -238,7 +238,6 @@ COMMANDS: dict[str, Command] = {command.name: command for command in _TABLE}
 
 CONNECTION_COMMANDS = frozenset(
     {
-        "tool.call.ack",
         "tool.call.detach",
         "hook.register",
         "hook.unregister",

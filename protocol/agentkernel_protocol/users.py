@@ -46,6 +46,7 @@ USER_COMMANDS = {
     "run.cancel": UserCommand(_fields("run_id"), _fields("status session_id run_id cancelled")),
     "run.list": UserCommand(_fields("cursor limit"), _fields("next_cursor has_more", runs=_RUN)),
     "tool.execute.result": UserCommand(_fields("call_id result is_error images"), _fields("call_id accepted")),
+    "tool.call.ack": UserCommand(_fields("call_id claim_id"), _fields("call_id claimed")),
     "tool.call.list": UserCommand(
         _fields("state cursor limit"),
         _fields("next_cursor has_more", calls=_fields("call_id session_id run_id tool_name state input external")),

@@ -125,6 +125,33 @@ def test_a_detached_calls_own_timeout_starts_when_it_is_detached(world):
     assert call.code == "outcome_unknown"
 
 
+def claim_external(world, call, claim_id):
+    with world.change() as change:
+        return tool_calls.claim_external(change, world.call(call.call_id), claim_id)
+
+
+def test_the_grace_of_a_pages_call_starts_at_the_second_claim_and_outlives_a_crash(world):
+    world.register(external=True)
+    world.send(tools=[world.state.tools["t"].stored()])
+    [call] = world.reply(calls=["t"])
+    assert [claim_external(world, call, "first") for _ in range(2)] == [True, True]
+    world.crash(after_ms=2 * GRACE_MS)
+    assert not claim_external(world, call, "second")
+    world.crash(after_ms=GRACE_MS // 2)
+    assert not claim_external(world, call, "third")
+    world.tick(GRACE_MS // 2 - 1)
+    assert world.call(call.call_id).state == "detached"
+    world.tick(1)
+    assert world.event("tool.call.result")["code"] == "outcome_unknown"
+
+
+def test_a_second_claim_sets_no_deadline_for_a_sessions_external_tool(world):
+    _, call = world.start_call(external=True)
+    assert [claim_external(world, call, each) for each in ("first", "second")] == [True, False]
+    world.tick(2 * GRACE_MS)
+    assert world.call(call.call_id).state == "detached"
+
+
 def test_an_external_call_waits_for_its_tools_timeout_and_not_for_an_executor(world):
     _, call = world.start_call(external=True, timeout_ms=2 * GRACE_MS)
     assert (world.deliveries, call.state, world.next_deadline) == ([], "detached", world.now + 2 * GRACE_MS)

@@ -98,6 +98,8 @@ async def test_a_request_is_never_an_executor_but_can_answer_a_call(kernel, http
         lookup, ask = (await http.call("tool.call.list", session_id))["calls"]
         assert (lookup["state"], ask["state"]) == ("pending", "detached")
         assert (await http.command("tool.call.progress", call_id=lookup["call_id"])).status_code == 400
+        assert (await http.command("tool.call.ack", call_id=lookup["call_id"], claim_id="a")).status_code == 400
+        assert (await http.call("tool.call.ack", call_id=ask["call_id"], claim_id="a"))["claimed"]
         await http.call("tool.call.progress", call_id=ask["call_id"])
         await http.call("tool.execute.result", call_id=lookup["call_id"])
         body = '{"payload": {"call_id": "%s", "result": [89014103211118510720]}}' % ask["call_id"]  # noqa: UP031

@@ -4,6 +4,9 @@
 
 /** @typedef {() => Promise<string | null | undefined> | string | null | undefined} GetToken */
 
+// The widget claims a call just before it runs a handler, so a question or a form needs no claim.
+const OWN_CLAIMS = "claims=page";
+
 /** The same request may succeed later: the kernel is unreachable, restarting or busy. */
 export class TemporaryError extends Error {}
 
@@ -33,12 +36,12 @@ export class Api {
   post(message, tools) {
     const messageId = message.role === "assistant" ? message.id : undefined;
     const body = { id: this.#session, trigger: "submit-message", messageId, messages: [message], tools };
-    return this.#fetch("ui/ai-sdk", body);
+    return this.#fetch(`ui/ai-sdk?${OWN_CLAIMS}`, body);
   }
 
   /** Returns the stream of the unfinished reply, if there is one. */
   async resume() {
-    const response = await this.#fetch(`ui/ai-sdk/${encodeURIComponent(this.#session)}/stream`);
+    const response = await this.#fetch(`ui/ai-sdk/${encodeURIComponent(this.#session)}/stream?${OWN_CLAIMS}`);
     return response.status === 204 ? undefined : response;
   }
 

@@ -10,6 +10,7 @@ import { applyChunk, waitsForPage } from "./reply.js";
 /** @typedef {{ text: string, isError: boolean, retry?: () => unknown }} Notice */
 
 const MAX_BACKOFF_MS = 3000;
+const POLL_MS = 1000;
 const FAILURES_THAT_REPEAT = ["blocked", "context_overflow"];
 /** @type {Record<string, string>} */
 const FINISH_NOTICES = {
@@ -33,6 +34,7 @@ export class Conversation {
   /** @type {Message | undefined} A message whose request failed, and which the kernel may have nevertheless. */
   #unconfirmed;
   #isClosed = false;
+  #claimId = randomId();
   #api;
   #tools;
 
@@ -105,9 +107,38 @@ export class Conversation {
     const call = this.#waiting().find((each) => this.#tools.handles(each));
     if (!call) return;
     this.#start(async (signal) => {
+      if (!this.#tools.hasStarted(call) && !(await this.#claim(call, signal))) {
+        await this.#waitForResult(call, signal);
+        return this.sync();
+      }
       const answer = await this.#tools.answer(call);
       await this.#persist(signal, () => this.answer(call, answer));
     });
+  }
+
+  /**
+   * Returns false if another tab, or this one before a reload, has started the call.
+   * @param {Part} call
+   * @param {AbortSignal} signal
+   */
+  async #claim(call, signal) {
+    const claim = { call_id: call.toolCallId, claim_id: this.#claimId };
+    const { claimed } = await this.#persist(signal, () => this.#api.command("tool.call.ack", claim));
+    signal.throwIfAborted();
+    return claimed;
+  }
+
+  /**
+   * @param {Part} call
+   * @param {AbortSignal} signal
+   */
+  async #waitForResult(call, signal) {
+    const status = () => this.#api.command("tool.call.status", { call_id: call.toolCallId });
+    while ((await this.#persist(signal, status)).state !== "settled") {
+      if (this.isOffline) this.#update({ isOffline: false });
+      await sleep(POLL_MS);
+    }
+    signal.throwIfAborted();
   }
 
   #waiting() {

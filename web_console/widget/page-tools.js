@@ -3,11 +3,12 @@
 /** @import { Part } from "./reply.js" */
 import { toolNameOf } from "./reply.js";
 
-/** @typedef {Record<string, { description?: string, parameters?: object, run(input: any): unknown }>} Tools */
+/** @typedef {Record<string, { description?: string, parameters?: object, idempotent?: boolean, run(input: any): unknown }>} Tools */
 
 const ASK_USER = {
   name: "ask_user",
   description: "Ask the user a question and wait for the answer. The user may pick a choice or type something else.",
+  idempotent: true,
   parameters: {
     type: "object",
     properties: {
@@ -17,11 +18,6 @@ const ASK_USER = {
     required: ["question"],
   },
 };
-
-const STARTED_KEY = "agentkernel-chat.started";
-const MAX_STARTED = 200;
-const OUTCOME_UNKNOWN =
-  "The page was reloaded while this tool ran, or another tab runs it. Its outcome is unknown: check its effect before you call it again.";
 
 export class PageTools {
   /** @type {Map<string | undefined, Promise<Partial<Part>>>} By call id, so that a reconnection runs no call again. */
@@ -38,12 +34,22 @@ export class PageTools {
     const tools = Object.entries({ ask_user: ASK_USER, ...this.#getTools() });
     return tools
       .filter(([, tool]) => tool.description)
-      .map(([name, { description, parameters = { type: "object" } }]) => ({ name, description, parameters }));
+      .map(([name, { description, parameters = { type: "object" }, idempotent }]) => ({
+        name,
+        description,
+        parameters,
+        idempotent,
+      }));
   }
 
   /** @param {Part} call */
   handles(call) {
     return call.state === "input-available" && Object.hasOwn(this.#getTools(), toolNameOf(call));
+  }
+
+  /** @param {Part} call */
+  hasStarted(call) {
+    return this.#answers.has(call.toolCallId);
   }
 
   /**
@@ -61,7 +67,6 @@ export class PageTools {
    * @returns {Promise<Partial<Part>>}
    */
   async #run(call) {
-    if (!markStarted(call.toolCallId)) return { state: "output-error", errorText: OUTCOME_UNKNOWN };
     try {
       const output = await this.#getTools()[toolNameOf(call)].run(structuredClone(call.input));
       // A result that is not JSON must fail here, where the model is told.
@@ -70,21 +75,6 @@ export class PageTools {
       return { state: "output-error", errorText: error instanceof Error ? error.message : String(error) };
     }
   }
-}
-
-/**
- * Returns false if this browser has started the call before.
- * @param {string | undefined} callId
- */
-function markStarted(callId) {
-  try {
-    const started = JSON.parse(localStorage.getItem(STARTED_KEY) ?? "[]");
-    if (started.includes(callId)) return false;
-    localStorage.setItem(STARTED_KEY, JSON.stringify([...started, callId].slice(-MAX_STARTED)));
-  } catch {
-    // The browser allows no storage.
-  }
-  return true;
 }
 
 /**

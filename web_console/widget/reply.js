@@ -54,7 +54,7 @@ export function applyChunk({ parts }, chunk) {
     case "tool-output-available":
       return updateCall(parts, chunk, { state: "output-available", output: chunk.output });
     case "tool-output-error":
-      return updateCall(parts, chunk, { state: "output-error", errorText: chunk.errorText });
+      return updateCall(parts, chunk, { state: "output-error", errorText: chunk.errorText, providerExecuted: true });
     case "tool-output-denied":
       return updateCall(parts, chunk, { state: "output-denied" });
   }

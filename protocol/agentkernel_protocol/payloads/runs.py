@@ -68,6 +68,8 @@ class RunTool(Params):
     """Tells the model what the tool is for. Empty if absent."""
     parameters: Json | None = None
     """The JSON Schema of the tool's input. If absent, the tool accepts any object."""
+    idempotent: bool = False
+    """If true, running a call twice is harmless, so every claim of a call is granted."""
 
 
 class RunOptions(Params):

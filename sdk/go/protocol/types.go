@@ -2070,6 +2070,9 @@ type RunTool struct {
 
 	// The JSON Schema of the tool's input. If absent, the tool accepts any object.
 	Parameters map[string]any `json:"parameters,omitzero"`
+
+	// If true, running a call twice is harmless, so every claim of a call is granted.
+	Idempotent bool `json:"idempotent,omitzero"`
 }
 
 type RunWarning struct {

@@ -1433,6 +1433,8 @@ export interface RunTool {
   description?: string;
   /** The JSON Schema of the tool's input. If absent, the tool accepts any object. */
   parameters?: Record<string, any> | null;
+  /** If true, running a call twice is harmless, so every claim of a call is granted. */
+  idempotent?: boolean;
 }
 
 export interface RunWarning {

@@ -1441,6 +1441,8 @@ class RunTool(TypedDict):
     """Tells the model what the tool is for. Empty if absent."""
     parameters: NotRequired[dict[str, Any] | None]
     """The JSON Schema of the tool's input. If absent, the tool accepts any object."""
+    idempotent: NotRequired[bool]
+    """If true, running a call twice is harmless, so every claim of a call is granted."""
 
 
 class RunWarning(TypedDict):

@@ -70,11 +70,11 @@ class Site:
         self.kernel, self.admin, self.grant = kernel, admin, grant
         self.session = await admin.session(f"customer/{next(CUSTOMERS)}/main").use(model)
         await admin.call("agent.put", name="support", system_prompt="You help the customers of Acme.")
-        await self.page.expose_function("issueToken", self._issue)
+        await self.page.expose_function("issueToken", self.issue)
         await self.page.goto(self._servers.enter_context(website(kernel.http_url, self.session.id, script)))
         return self
 
-    async def _issue(self):
+    async def issue(self):
         self.issued += 1
         grant = {"session_id": self.session.id, "agent": "support", "account": "customer"} | self.grant
         return (await self.admin.call("token.issue", **grant))["token"]
@@ -214,18 +214,55 @@ async def test_questions_and_other_calls_are_answered_by_the_user_or_by_the_page
     )
 
 
-async def test_a_reload_does_not_run_a_page_tool_again(open_site, model):
+async def test_a_page_tool_runs_once_through_a_reload_and_in_another_browser(open_site, connect, model):
     tools = """document.querySelector("agentkernel-chat").tools = {
-        pay: { description: "Pays.", run: () => new Promise(() => localStorage.runs = +(localStorage.runs ?? 0) + 1) },
+        pay: { description: "Pays.", run: () => new Promise((resolve) => window.finish = resolve) },
     };"""
     site, ui = await open_site(script=SET_GET_TOKEN + tools)
-    model.script(Reply(calls=[Call("pay")]), "I will check.")
+    model.script(Reply(calls=[Call("pay"), Call("ask_user", {"question": "A receipt?", "choices": ["No"]})]), "Paid.")
     await ui.send("Pay")
-    await eventually(lambda: ui.page.evaluate("localStorage.runs"))
-    await ui.page.reload()
+    await eventually(lambda: ui.page.evaluate("'finish' in window"))
+    await site.kernel.crash_and_restart()
+    site.admin = await connect(site.kernel, **bearer(new_token(site.kernel)))
+
+    async with await ui.page.context.browser.new_context() as browser:
+        other = await browser.new_page()
+        await other.expose_function("issueToken", site.issue)
+        for load in (lambda: other.goto(ui.page.url), other.reload):
+            async with other.expect_response(lambda response: response.url.endswith("tool.call.status")):
+                await load()
+            await expect(other.get_by_role("button", name="No", exact=True)).to_be_visible()
+        await ui.page.evaluate("finish('Done')")
+        await expect(ui.chat.locator(".badge")).to_have_text(["done"])
+        await expect(other.locator(".badge")).to_have_text(["done"])
+        await other.get_by_role("button", name="No", exact=True).click()
+        await expect(other.locator(".announcer")).to_have_text("Paid.")
+        assert not await other.evaluate("'finish' in window")
+    assert results(model) == ["Done", "No"]
+
+
+async def test_after_a_reload_the_outcome_of_a_page_tool_is_unknown_unless_it_is_idempotent(open_site, model):
+    tools = """const run = (name) => () => {
+        localStorage.runs = (localStorage.runs ?? "") + name;
+        return localStorage.runs.endsWith(name + name) ? "Again" : new Promise(() => {});
+    };
+    document.querySelector("agentkernel-chat").tools = {
+        look: { description: "Looks.", idempotent: true, run: run("look,") },
+        pay: { description: "Pays.", run: run("pay,") },
+    };"""
+    site, ui = await open_site(script=SET_GET_TOKEN + tools)
+    model.script(Reply(calls=[Call("look")]), Reply(calls=[Call("pay")]), "I will check.")
+    await ui.send("Pay")
+    for runs in ("look,", "look,look,pay,"):
+        await eventually(lambda runs=runs: ui.page.evaluate("(runs) => localStorage.runs === runs", runs))
+        await ui.page.reload()
+    await expect(ui.chat.locator(".badge")).to_have_text(["done", "waiting"])
+
+    await ui.send("Did it work?")
+
     await expect(site.status).to_have_text("I will check.")
-    assert await ui.page.evaluate("localStorage.runs") == "1"
-    assert "outcome is unknown" in results(model)[0]
+    assert await ui.page.evaluate("localStorage.runs") == "look,look,pay,"
+    assert results(model)[0] == "Again" and "outcome is unknown" in results(model)[1]
 
 
 async def test_files_reach_the_model_and_a_run_is_retried_interrupted_and_stopped_on_a_dark_phone(open_site, model):

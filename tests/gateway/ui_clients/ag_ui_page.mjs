@@ -62,9 +62,10 @@ export class AgUiPage extends Page {
       const payload = this.#decisions.get(id);
       return { interruptId: id, status: payload ? "resolved" : "cancelled", payload };
     });
+    const tool = this.idempotent ? { ...Page.TOOL, metadata: { idempotent: true } } : Page.TOOL;
     this.#error = null;
     try {
-      await this.agent.runAgent({ tools: [Page.TOOL], resume, abortController: new AbortController() });
+      await this.agent.runAgent({ tools: [tool], resume, abortController: new AbortController() });
     } catch (error) {
       this.#error = error.message;
     }

@@ -17,7 +17,7 @@ export class AiSdkPage extends Page {
       transport: new DefaultChatTransport({
         api: this.url + this.query,
         headers: this.headers,
-        body: { tools: [Page.TOOL] },
+        body: { tools: [this.idempotent ? { ...Page.TOOL, idempotent: true } : Page.TOOL] },
         fetch: this.fetch,
       }),
       sendAutomaticallyWhen: (chat) => hasResults(chat) || hasDecisions(chat),

@@ -49,7 +49,7 @@ def protocol(request):
 def open_page(driver, protocol, kernel, client, session):
     """Opens a page on `session`, which loads the history. By default its user sees and may approve everything."""
 
-    async def open_page(*, as_backend=False, holds_calls=False, **grant):
+    async def open_page(*, as_backend=False, holds_calls=False, idempotent=False, **grant):
         grant = {"show": ["tools", "thinking"], "can_approve": True} | grant
         issued = await client.call("token.issue", session_prefix="customer/", agent="support", account="ada", **grant)
         page = Page(driver, protocol)
@@ -61,6 +61,7 @@ def open_page(driver, protocol, kernel, client, session):
             token=BACKEND_TOKEN if as_backend else issued["token"],
             sessionId=session.id,
             holdsCalls=holds_calls,
+            idempotent=idempotent,
         )
         return page
 

@@ -10,8 +10,8 @@ export class Page {
   #actions = 0;
   #heldCalls = [];
 
-  constructor({ url, query, token, sessionId, holdsCalls }) {
-    Object.assign(this, { url, query, sessionId, holdsCalls });
+  constructor({ url, query, token, sessionId, holdsCalls, idempotent }) {
+    Object.assign(this, { url, query, sessionId, holdsCalls, idempotent });
     this.headers = { Authorization: `Bearer ${token}` };
   }
 

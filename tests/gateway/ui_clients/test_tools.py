@@ -37,10 +37,10 @@ async def test_the_page_runs_each_call_of_its_tool_once(open_page, model, viewer
     assert (state.ran, state.posts, results(model)) == ([EXACT] * 3, 3, ['{"city":"Oslo"}'] * 3)
 
 
-async def test_after_a_reload_the_page_runs_only_the_call_that_has_no_result(open_page, model):
+async def test_after_a_reload_the_page_runs_only_the_idempotent_call_that_has_no_result(open_page, model):
     second = {"exact": False}
     model.script(Reply(calls=[LOCATE]), Reply(calls=[Call("locate", second)]), "In Oslo.")
-    page = await open_page(holds_calls=True)
+    page = await open_page(holds_calls=True, idempotent=True)
     await page.send("Hi")
     await page.holds("Hi", [Step(tools=[LOCATING])])
     await page.do("release")

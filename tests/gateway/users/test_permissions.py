@@ -57,7 +57,7 @@ async def test_a_user_reaches_no_other_session(kernel, backend, issue, join, mod
     await other.register("ask", external=True)
     await other.register("refund", approval="blocking")
     model.script(Reply(calls=[Call("ask"), Call("refund")]))
-    values = {"run_id": await other.begin("Hi"), "approve": True}
+    values = {"run_id": await other.begin("Hi"), "approve": True, "claim_id": "mine"}
     values["call_id"] = (await other.event("tool.call.detached"))["payload"]["call_id"]
     values["approval_id"] = (await other.event("approval.updated"))["payload"]["approval_id"]
     before = await other.log()
@@ -100,8 +100,11 @@ async def test_a_user_answers_only_external_calls_and_runs_no_tool(
 
     assert (await user.refused("tool.execute.result", call_id=lookup["call_id"]))["code"] == "forbidden"
     assert (await user.refused("tool.execute.result", call_id=refund["call_id"]))["code"] == "conflict"
+    assert (await user.refused("tool.call.ack", call_id=lookup["call_id"], claim_id="a"))["code"] == "forbidden"
+    assert not (await user.call("tool.call.ack", call_id=refund["call_id"], claim_id="early"))["claimed"]
     assert (await user.refused("approval.decide", approval_id=approval_id, approve=True))["code"] == "forbidden"
     assert (await approver.call("approval.decide", approval_id=approval_id, approve=True))["accepted"]
+    assert (await user.call("tool.call.ack", call_id=refund["call_id"], claim_id="a"))["claimed"]
     assert (await user.call("tool.execute.result", call_id=refund["call_id"], result="ok"))["accepted"]
     await backend.call("tool.execute.result", call_id=lookup["call_id"], result="private")
     assert (await user.session(session_id).end_of(run_id))["content"] == "Done"

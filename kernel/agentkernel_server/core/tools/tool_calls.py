@@ -21,6 +21,27 @@ def claim(change: Change, call: Call, executor: Executor, claim_id: str) -> bool
     return True
 
 
+def claim_external(change: Change, call: Call, claim_id: str) -> bool:
+    """Like `claim`, but the call stays detached, so any client may still answer it.
+
+    A page holds no connection, so a second claim is the only sign that the first page may be gone. It starts
+    `tool_grace` for the run's own tools. A session's tool may be answered by a backend or a person at any time.
+    """
+    run = change.state.active
+    if run is None or call.state != "detached":
+        return False
+    if call.delivery == "idempotent":
+        return True
+    is_of_run = any(tool["tool_name"] == call.tool_name for tool in run.tools)
+    if call.claim_id is None:
+        call.claim_id = claim_id
+        change.save_call(call)
+    elif call.claim_id != claim_id and not call.timeout_ms and is_of_run:
+        call.timeout_ms, call.active_ms = max(round(change.env.settings.tool_grace * 1000), 1), change.now
+        change.save_call(call)
+    return call.claim_id == claim_id
+
+
 def on_progress(change: Change, call: Call, executor: Executor, value: object) -> None:
     payload: events.ToolCallProgress = {"call_id": call.call_id, "tool_name": call.tool_name, "progress": value}
     change.emit(events.TOOL_CALL_PROGRESS(payload), change.state.active)

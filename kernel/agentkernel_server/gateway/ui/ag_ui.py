@@ -11,7 +11,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.http.exchange import Exchange
 from agentkernel_server.gateway.http.sse import EventStream
-from agentkernel_server.gateway.ui.ag_ui_format import EventWriter, ag_ui_messages
+from agentkernel_server.gateway.ui.ag_ui_format import EventWriter, ag_ui_messages, result_id_of
 from agentkernel_server.gateway.ui.bodies import Body, Input, parse
 from agentkernel_server.gateway.ui.chat import Answers, Chat, Found
 from agentkernel_server.gateway.ui.history import client_id_of, is_from_user, is_shown
@@ -106,22 +106,28 @@ async def _start(chat: Chat, body: _Request) -> tuple[str | None, bool]:
     """Sends, edits or regenerates. Returns the run, and whether the client's copy of the history is wrong."""
     given = _input(body.messages[-1], f"messages.{len(body.messages) - 1}")
     found = await chat.find({message.id for message in body.messages if message.role == "user"})
-    key = f"ag-ui:{body.run_id}:{given.id}"
+    key, tools = f"ag-ui:{body.run_id}:{given.id}", list(map(_tool, body.tools))
     if found is None or client_id_of(found.message) != given.id:
         is_stale = found is not None and _is_stale(body.messages[:-1], found)
-        return await chat.send(given, body.tools, replacing=None, key=key), is_stale
+        return await chat.send(given, tools, replacing=None, key=key), is_stale
     latest = [found.message, *found.later][-1]["run_id"]
     try:
         is_same, is_last = _is_same(given, found.message), not any(map(is_from_user, found.later))
         if is_same and is_last and (unfinished := await chat.latest_run(unfinished=True)):
             return unfinished, False
         if not is_same or given.media:  # Only the number of files was compared.
-            return await chat.send(given, body.tools, replacing=found, key=key), False
-        return await chat.regenerate(found, body.tools, key=key), False
+            return await chat.send(given, tools, replacing=found, key=key), False
+        return await chat.regenerate(found, tools, key=key), False
     except KernelError as error:
         if error.code != "conflict" or not latest:
             raise
         return latest, True  # The request is a repeat, and its key has been used.
+
+
+def _tool(given: Json) -> Json:
+    """AG-UI's client removes the fields that it does not know, so `idempotent` is in `metadata`."""
+    metadata = given.get("metadata")
+    return given | {"idempotent": metadata.get("idempotent")} if isinstance(metadata, dict) else given
 
 
 def _is_same(given: Input, stored: Json) -> bool:
@@ -166,6 +172,8 @@ def _answers(body: _Request) -> Answers:
         if message.role == "tool" and message.tool_call_id:
             answers.calls.add(message.tool_call_id)
             answers.results[message.tool_call_id] = message.error or message.content, bool(message.error)
+            if message.id == result_id_of(message.tool_call_id):
+                answers.from_kernel.add(message.tool_call_id)
     for index, each in enumerate(body.resume or ()):
         if each.status == "cancelled":
             answers.decisions[each.interrupt_id] = False, ""

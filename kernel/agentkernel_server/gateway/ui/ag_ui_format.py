@@ -147,6 +147,11 @@ class EventWriter:
         yield {"type": "TOOL_CALL_RESULT", "messageId": message["id"], **fields}
 
 
+def result_id_of(call_id: str) -> str:
+    """The id of a tool message that the kernel wrote. A page names its own."""
+    return f"{call_id}-result"
+
+
 def _reasoning_id(step_id: str) -> str:
     return f"{step_id}-reasoning"
 
@@ -167,7 +172,7 @@ def _tool_call(call: Call) -> Json:
 
 def _tool_message(call: Call) -> Json:
     content = call.error_text if call.is_error else call.result or ""
-    return {"id": f"{call.call_id}-result", "role": "tool", "toolCallId": call.call_id, "content": content}
+    return {"id": result_id_of(call.call_id), "role": "tool", "toolCallId": call.call_id, "content": content}
 
 
 def ag_ui_messages(history: History, *, streamed_run_id: str | None = None) -> list[Json]:

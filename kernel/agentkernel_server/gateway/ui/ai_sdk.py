@@ -104,6 +104,8 @@ def _answers(message: _Message) -> Answers:
             answers.asked.add(part.approval.id)
         if part.state == "input-available" and part.provider_executed is False:
             answers.asked.add(part.tool_call_id)
+        if part.provider_executed:
+            answers.from_kernel.add(part.tool_call_id)
         if part.state == "output-available":
             answers.results[part.tool_call_id] = part.output, False
         elif part.state == "output-error":

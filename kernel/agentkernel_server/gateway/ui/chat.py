@@ -1,5 +1,6 @@
 """What a chat's request does in the kernel, whichever protocol it came in."""
 
+import secrets
 from collections.abc import AsyncGenerator, Collection
 from dataclasses import dataclass, field
 
@@ -14,6 +15,7 @@ from agentkernel_server.gateway.http.exchange import Exchange
 from agentkernel_server.gateway.ui import history
 from agentkernel_server.gateway.ui.bodies import Input
 from agentkernel_server.gateway.ui.reply import (
+    Call,
     CallStarted,
     Failed,
     Reply,
@@ -31,6 +33,8 @@ class Answers:
     """The calls that the page has been sent."""
     results: dict[str, tuple[object, bool]] = field(default_factory=dict)
     """By call id, each result that the page holds, and whether it is an error."""
+    from_kernel: set[str] = field(default_factory=set)
+    """The calls whose results the page only repeats, since it got them from the kernel."""
     decisions: dict[str, tuple[bool, str]] = field(default_factory=dict)
     """By approval id, whether it is approved, and why."""
     asked: set[str] = field(default_factory=set)
@@ -55,6 +59,9 @@ class Chat:
         self.can_approve = grant.user.can_approve if grant.user else grant.role != "observer"
         self._channel, self._is_user = exchange.channel, grant.user is not None
         self._agent = exchange.request.query_params.get("agent")
+        self._is_observer = grant.role == "observer"
+        self._page_claims = exchange.request.query_params.get("claims") == "page"
+        self._claim_id = secrets.token_hex(16)
         if grant.user is not None:
             access.check_agent(grant.user, self._agent)
 
@@ -123,7 +130,7 @@ class Chat:
         if answers is not None:
             updates = _after_calls(updates, answers.calls)
             await self._answer(reply, answers)
-        return self._updates(reply, updates)
+        return self._updates(reply, updates, answers.asked if answers else ())
 
     async def _answer(self, reply: Reply, answers: Answers) -> None:
         for call in reply.waiting:
@@ -134,8 +141,24 @@ class Chat:
                     )
             elif result := answers.results.get(call.call_id):
                 await self._call("tool.execute.result", call_id=call.call_id, result=result[0], is_error=result[1])
+        for call_id in reply.unknown_outcomes:
+            if call_id not in answers.from_kernel and (result := answers.results.get(call_id)):
+                await self._call("tool.execute.result", call_id=call_id, result=result[0], is_error=result[1])
 
-    async def _updates(self, reply: Reply, updates: list[Update]) -> AsyncGenerator[list[Update], None]:
+    async def _claim(self, calls: list[Call]) -> bool:
+        """Claims the calls that the page is about to be told to run. Returns False if another page has one of them."""
+        if self._page_claims:
+            return True
+        for call in calls:
+            if self._is_observer:
+                return False
+            if not (await self._call("tool.call.ack", call_id=call.call_id, claim_id=self._claim_id))["claimed"]:
+                return False
+        return True
+
+    async def _updates(
+        self, reply: Reply, updates: list[Update], asked: Collection[str]
+    ) -> AsyncGenerator[list[Update], None]:
         def read(frames: list[bytes]) -> list[Update]:
             return [update for frame in frames for update in reply.read(orjson.loads(frame))]
 
@@ -147,7 +170,9 @@ class Chat:
                     open_ids = {each["call_id"] for each in (await self._call("tool.call.list"))["calls"]}
                     updates += read(self._channel.take_received())
                     unsettled = {call.call_id for call in reply.calls.values() if not call.is_settled}
-                    if open_ids and open_ids == unsettled == {call.call_id for call in reply.waiting}:
+                    waits_for_page = open_ids and open_ids == unsettled == {call.call_id for call in reply.waiting}
+                    to_run = [call for call in reply.waiting if not call.needs_approval and call.call_id not in asked]
+                    if waits_for_page and await self._claim(to_run):
                         updates.append(WaitingForPage(reply.waiting))
                         reply.has_ended = True
                 yield updates

@@ -106,6 +106,8 @@ class Reply:
         self.run_id = run_id
         self.calls: dict[str, Call] = {}
         """The calls of the latest step."""
+        self.unknown_outcomes: list[str] = []
+        """The ids of the run's external calls that ended with no result."""
         self.has_ended = False
         self._can_approve = can_approve
         self._has_deltas = False
@@ -168,4 +170,6 @@ class Reply:
             yield CallStarted(call)
         if name == "tool.call.result":
             call.is_settled, call.result, call.is_error = True, payload.get("result"), payload["is_error"]
+            if call.is_external and payload.get("code") == "outcome_unknown":
+                self.unknown_outcomes.append(call.call_id)
             yield CallSettled(call)

@@ -197,7 +197,8 @@ async def _run_tools(session: Session, given: Send | Retry) -> list[Json]:
             session.address.tenant, each.parameters or {"type": "object"}
         )
         check_takes_an_object(schema)
-        tools.append(Tool(ToolSpec(each.name, each.description, schema), external=True).stored())
+        spec = ToolSpec(each.name, each.description, schema)
+        tools.append(Tool(spec, delivery="idempotent" if each.idempotent else "plain", external=True).stored())
     return tools
 
 

@@ -102,10 +102,17 @@ def _json_text(request: Request, value: object) -> str:
 @handles("tool.call.ack")
 async def claim(request: Request, params: CallClaim) -> Json:
     call = await _find(request, params.call_id)
+    if not call.external:
+        if request.client.user:
+            raise access.forbidden("This token may claim only the calls of external tools.")
+        request.check_has_connection("A claim of a call that is not external")
     claimed = False
     if call.is_for_an_executor:
         async with request.session.change() as change:
-            claimed = tool_calls.claim(change, call, request.client, params.claim_id)
+            if call.external:
+                claimed = tool_calls.claim_external(change, call, params.claim_id)
+            else:
+                claimed = tool_calls.claim(change, call, request.client, params.claim_id)
     return {"call_id": call.call_id, "claimed": claimed and call.state != "settled"}
 
 
