@@ -117,6 +117,7 @@ export function openDialog(title, { text, act, done, ...options }) {
   const dialog = h("dialog", attributes, h("h2", null, title), text && h("p.muted", null, text), body);
   document.body.append(dialog);
   dialog.showModal();
+  return dialog;
 }
 
 /**

@@ -40,16 +40,26 @@ export function decisionButtons(approval) {
 /** @param {protocol.Approval} approval */
 function editInput({ approval_id, tool_name, input }) {
   const value = stringifyJson(input, 2);
-  openDialog(`Edit the input of ${excerpt(tool_name, 60)}`, {
+  let isDeciding = false;
+  const dialog = openDialog(`Edit the input of ${excerpt(tool_name, 60)}`, {
     text: "The tool gets this input, and the model is told of the change.",
     fields: field("Input", "text", { value, rows: 10, class: "mono", required: true }),
     submit: "Approve with this input",
     act({ text }) {
       const edited = parseJson("The input", text);
       if (edited?.constructor !== Object) throw new Error("The input must be a JSON object, in braces.");
-      return decide({ approval_id, approve: true, input: stringifyJson(edited, 2) === value ? undefined : edited });
+      const decision = { approval_id, approve: true, input: stringifyJson(edited, 2) === value ? undefined : edited };
+      isDeciding = true;
+      return decide(decision).finally(() => (isDeciding = false));
     },
   });
+  // A redaction or a delete cancels the approval, and its input must not stay on the screen.
+  const stopListening = store.listen(() => {
+    if (isDeciding || !dialog.open || store.inbox.some((each) => each.approval_id === approval_id)) return;
+    dialog.close();
+    notify("The call no longer waits for a decision.", true);
+  });
+  dialog.addEventListener("close", stopListening);
 }
 
 export class Waiting extends Panel {

@@ -3,6 +3,7 @@
 /** @import { Client, Session, protocol } from "../../sdk/js/index.js" */
 /** @import { Change } from "../state/session/request-changes.js" */
 /** @import { SentRequest } from "../state/session/steps.js" */
+/** @import { Watch } from "../state/session/watch.js" */
 import { stringifyJson } from "../../sdk/js/index.js";
 import { diffView } from "../lib/diff.js";
 import { fill, h } from "../lib/dom.js";
@@ -24,13 +25,12 @@ const NOT_EXACT =
   "This request was rebuilt, and is not exactly what was sent. A redaction, an upgrade or a changed profile causes that.";
 
 /**
- * @param {{ client?: Client }} store
- * @param {string} sessionId
+ * @param {Watch} watch
  * @param {string} runId
  * @param {number} step
  */
-export function openStep({ client }, sessionId, runId, step) {
-  if (!client) return;
+export function openStep(watch, runId, step) {
+  const { client, session } = watch;
   const title = `Step ${step}`;
   const close = () => dialog.close();
   const fork = button("Fork from here", () => openForkDialog(client, runId, step, close), {
@@ -49,7 +49,8 @@ export function openStep({ client }, sessionId, runId, step) {
   const dialog = h("dialog.step", { "aria-label": title, onclose: () => dialog.remove() }, header, body);
   document.body.append(dialog);
   dialog.showModal();
-  showStep(body, client.session(sessionId), runId, step).catch((error) => {
+  watch.closeOnErasure(dialog);
+  showStep(body, session, runId, step).catch((error) => {
     fill(body, h("p.problem", { role: "alert" }, error.code === "not_found" ? NO_RECORD : messageOf(error)));
   });
 }

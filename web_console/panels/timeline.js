@@ -8,7 +8,7 @@ import { count, dateTime, duration, excerpt, tokens } from "../lib/format.js";
 import { throttled } from "../lib/throttle.js";
 import { SessionPanel } from "../lib/session-panel.js";
 import { badge, button, empty, collapsible, json } from "../lib/widgets.js";
-import { reportUnlessOffline, store } from "../state/store.js";
+import { reportUnlessOffline } from "../state/store.js";
 import { Waterfall, byRun } from "../state/session/waterfall.js";
 import { openStep } from "./past-step.js";
 
@@ -119,7 +119,7 @@ export class Timeline extends SessionPanel {
       const options = { className: "span", key: `${run.id} ${index}`, opened: this.#opened };
       const { step } = span;
       const details = () => [
-        step && button("Inspect this step", () => openStep(store, this.session.id, run.id, step)),
+        step && button("Inspect this step", () => openStep(this.watch, run.id, step)),
         json(span.details),
       ];
       return collapsible(spanCells(span, run.start, length, end), details, options);

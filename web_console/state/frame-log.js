@@ -16,8 +16,8 @@ class FrameLog {
   frames = [];
   /** Off by default, because the console's constant polling would hide all other frames. */
   keepsReads = false;
-  /** @type {Set<string>} */
-  #readIds = new Set();
+  /** @type {Set<string>} The requests in the log that have no response yet. */
+  #awaitedIds = new Set();
   #characters = 0;
   #seq = 0;
   /** @type {Promise<WebSocket> | undefined} */
@@ -32,8 +32,11 @@ class FrameLog {
     const head = text.slice(0, 400);
     const [command, id, type] = ["command", "request_id", "event_type"].map((name) => fieldIn(head, name));
     const isResponse = direction === "received" && fieldIn(head, "type") === "response";
-    if (!isRaw && isResponse && this.#readIds.delete(id)) return;
-    if (!isRaw && direction === "sent" && READS.has(command) && !this.keepsReads) return void this.#readIds.add(id);
+    if (!isRaw) {
+      if (isResponse ? !this.#awaitedIds.delete(id) : isAboutAnotherSession(head)) return;
+      if (direction === "sent" && READS.has(command) && !this.keepsReads) return;
+      if (direction === "sent") this.#awaitedIds.add(id);
+    }
 
     const outcome = fieldIn(head, "success") === "true" ? "response" : "failure";
     const name = direction === "sent" ? command : isResponse ? outcome : type;
@@ -70,12 +73,12 @@ class FrameLog {
 
   clear() {
     [this.frames, this.#characters] = [[], 0];
+    this.#awaitedIds.clear();
     store.changed("frames");
   }
 
   close() {
     this.#raw?.then((socket) => socket.close(), Boolean);
-    this.#readIds.clear();
     this.clear();
   }
 }
@@ -86,6 +89,22 @@ class FrameLog {
  */
 function fieldIn(text, name) {
   return new RegExp(`"${name}"\\s*:\\s*"?([\\w.-]*)`).exec(text)?.[1] ?? "";
+}
+
+/**
+ * The console learns of redactions only in the open session, so it keeps no frame of another.
+ * @param {string} head
+ */
+function isAboutAnotherSession(head) {
+  const openId = store.route.sessionId;
+  const named = /"session_id":("(?:[^"\\]|\\.)*")/.exec(head)?.[1];
+  if (named && named !== '""') return JSON.parse(named) !== openId;
+  // A decision or an answer in the inbox names only its approval or its call.
+  const [approvalId, callId] = [fieldIn(head, "approval_id"), fieldIn(head, "call_id")];
+  const item =
+    store.inbox.find(({ approval_id }) => approval_id === approvalId) ??
+    store.questions.calls.find(({ call_id }) => call_id === callId);
+  return item !== undefined && item.session_id !== openId;
 }
 
 export const frameLog = new FrameLog();

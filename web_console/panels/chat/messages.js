@@ -11,7 +11,6 @@ import { openDialog, field } from "../../lib/forms.js";
 import { drawMarkdown } from "../../lib/markdown/render.js";
 import { badge, button, clipped, copyButton, editButton, collapsible } from "../../lib/widgets.js";
 import { ChatEvents } from "../../state/session/chat-events.js";
-import { store } from "../../state/store.js";
 import { Versions } from "../../state/session/versions.js";
 import { attachmentView, payloadOf } from "./attachments.js";
 import { CallViews, unfinishedCall } from "./call-views.js";
@@ -202,7 +201,7 @@ export class MessageViews {
         h("div.grow", null, h("strong", null, "The model refused"), h("p", null, step.refusal)),
       );
     const again = () => this.#watch.session.call("session.retry", { from_message_id: message_id, wait: false });
-    const inspect = (/** @type {Step} */ { runId, step }) => openStep(store, this.#watch.session.id, runId, step);
+    const inspect = (/** @type {Step} */ { runId, step }) => openStep(this.#watch, runId, step);
     const footer = h(
       "div.row.tight.wrap",
       null,
@@ -224,7 +223,7 @@ export class MessageViews {
 
   /** @param {protocol.Message} message */
   #edit({ message_id, text, content }) {
-    openDialog("Edit message", {
+    const dialog = openDialog("Edit message", {
       text: "The model answers again from here. The earlier version stays, and you can switch back to it.",
       fields: field("Text", "message", { rows: 6, value: text }),
       submit: "Send again",
@@ -234,6 +233,7 @@ export class MessageViews {
         return this.#watch.session.call("session.send", payload);
       },
     });
+    this.#watch.closeOnErasure(dialog, message_id);
   }
 }
 

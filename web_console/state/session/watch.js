@@ -26,6 +26,8 @@ export class Watch {
   /** Counts redactions. Whatever was drawn at a lower count may show redacted text. */
   redactions = 0;
   #stopping = new AbortController();
+  /** @type {Map<HTMLDialogElement, string | undefined>} */
+  #dialogs = new Map();
   #rulesChanged = false;
   #hasRules = false;
 
@@ -50,6 +52,19 @@ export class Watch {
 
   stop() {
     this.#stopping.abort();
+    for (const dialog of this.#dialogs.keys()) dialog.close();
+    // Nothing will report a later redaction of this session.
+    frameLog.clear();
+  }
+
+  /**
+   * Closes a dialog that shows the session's text once the text is redacted, or the session is no longer watched.
+   * @param {HTMLDialogElement} dialog
+   * @param {string} [messageId] Set if the dialog shows only this message.
+   */
+  closeOnErasure(dialog, messageId) {
+    this.#dialogs.set(dialog, messageId);
+    dialog.addEventListener("close", () => this.#dialogs.delete(dialog));
   }
 
   refresh = throttled(async () => {
@@ -95,11 +110,12 @@ export class Watch {
   }
 
   /**
-   * Events, frames and approvals repeat a message's text, so they go with the redacted message.
+   * Dialogs, events, frames and approvals repeat a message's text, so they go with the redacted message.
    * @param {string} messageId
    * @param {number} seq
    */
   async #dropCopies(messageId, seq) {
+    for (const [dialog, shownId = messageId] of this.#dialogs) if (shownId === messageId) dialog.close();
     await Promise.all([this.history.reload(messageId), this.#loadEvents(seq)]);
     void reloadInbox();
     frameLog.clear();
