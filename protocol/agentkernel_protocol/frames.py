@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from agentkernel_protocol.base import ClientRole, Code, Json, Params, Result, Shape
+from agentkernel_protocol.base import ClientRole, Code, Count, Json, Params, Result, Shape
 
 PROTOCOL_VERSION = 1
 MAX_SESSION_ID_LENGTH = 256
@@ -16,6 +16,9 @@ class CommandFrame(Params):
     """Up to 256 characters, with no control characters. If absent or empty, the command has no session."""
     payload: Json | None = None
     """The command's fields. If absent, the payload is an empty object."""
+    unless_deleted_since: Count | None = None
+    """An `event_seq` of the session, or 0. If the session was deleted after that event and does not exist, the command
+    fails with `not_found`. If absent, a command that writes creates the session again."""
 
 
 class ResponseFrame(Shape):

@@ -181,14 +181,18 @@ func (c *Client) call(ctx context.Context, command, sessionID string, payload, r
 		}
 		payload = fields
 	}
+	request := c.connection.newRequest(command, sessionID, payload, policy)
 	if sessionID != "" && (command == "session.send" || command == "session.retry") {
 		subscription, err := c.subscriptions.acquire(ctx, sessionID)
 		if err != nil {
 			return err
 		}
 		defer subscription.release()
+		c.connection.mu.Lock()
+		request.sentAtSeq = new(subscription.seq)
+		c.connection.mu.Unlock()
 	}
-	err := c.connection.roundTrip(ctx, c.connection.newRequest(command, sessionID, payload, policy), result)
+	err := c.connection.roundTrip(ctx, request, result)
 	if err == nil && command == "session.delete" {
 		c.connection.mu.Lock()
 		defer c.connection.mu.Unlock()

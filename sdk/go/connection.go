@@ -195,11 +195,11 @@ func (c *connection) writeLoop(ctx context.Context, s *socket) {
 	for {
 		s.stream.waitForRoom()
 		c.mu.Lock()
-		r := c.nextToWrite(s)
+		frame := c.nextToWrite(s)
 		c.mu.Unlock()
-		if r != nil {
+		if frame != nil {
 			// After a failed write, the read loop reports the cause, which may be a close code.
-			if s.conn.Write(context.Background(), websocket.MessageText, r.frame) != nil {
+			if s.conn.Write(context.Background(), websocket.MessageText, frame) != nil {
 				return
 			}
 			continue
@@ -212,7 +212,7 @@ func (c *connection) writeLoop(ctx context.Context, s *socket) {
 	}
 }
 
-func (c *connection) nextToWrite(s *socket) *request {
+func (c *connection) nextToWrite(s *socket) []byte {
 	for c.socket == s && len(s.outgoing) > 0 {
 		r, limit := shift(&s.outgoing), c.hello.Limits["max_frame_bytes"]
 		switch {
@@ -223,7 +223,7 @@ func (c *connection) nextToWrite(s *socket) *request {
 			c.settle(r, nil, tooLarge(r, fmt.Sprintf("the kernel's max_frame_bytes (%d)", limit)))
 		default:
 			r.written = true
-			return r
+			return r.frame
 		}
 	}
 	return nil
@@ -262,6 +262,9 @@ func (c *connection) onSocketLost(reason error) {
 		if r.retryPolicy == retryOnThisSocket || (r.written && r.retryPolicy == retryIfNoEffect) {
 			const format = "The connection dropped before %s was answered; check whether it took effect."
 			c.settle(r, nil, errorf(CodeConnectionLost, format, r.command))
+		} else if r.written && r.sentAtSeq != nil {
+			r.guardAgainstDelete(*r.sentAtSeq)
+			r.sentAtSeq = nil
 		}
 		r.written = false
 	}

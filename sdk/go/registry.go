@@ -15,6 +15,8 @@ type entry struct {
 	registration json.RawMessage
 	// A withdrawn tool is not registered again, but still serves calls that the kernel has already sent.
 	withdrawn bool
+	// Until the kernel has confirmed it, the first registration is still pending, and may create the session.
+	confirmed bool
 }
 
 // registry has the tools that this client serves. They are registered again after each reconnect.
@@ -67,6 +69,7 @@ func (r *registry) add(ctx context.Context, sessionID string, tool Tool) error {
 	before := r.tools[sessionID][tool.Name]
 	r.set(sessionID, tool.Name, added)
 	r.connection.submit(request, func(_ json.RawMessage, err error) {
+		added.confirmed = err == nil
 		if err != nil && r.tools[sessionID][tool.Name] == added {
 			r.set(sessionID, tool.Name, before)
 		}
@@ -135,8 +138,13 @@ func (r *registry) connected() {
 		for name, e := range tools {
 			request := r.connection.newRequest("tool.register", sessionID, e.registration, retryOnThisSocket)
 			request.obsolete = func() bool { return e.withdrawn || r.tools[sessionID][name] != e }
+			request.guardAgainstDelete(0)
 			r.connection.submit(request, func(_ json.RawMessage, err error) {
-				if err != nil && !hasCode(err, CodeConnectionLost, CodeClosed) {
+				if hasCode(err, CodeNotFound) {
+					if e.confirmed && r.tools[sessionID][name] == e {
+						r.set(sessionID, name, nil)
+					}
+				} else if err != nil && !hasCode(err, CodeConnectionLost, CodeClosed) {
 					r.connection.log.Error("A tool could not be registered again.", "tool", name, "error", err)
 				}
 			})

@@ -1,8 +1,10 @@
 package agentkernel
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
 	"time"
 )
@@ -32,10 +34,19 @@ type request struct {
 	done func(payload json.RawMessage, err error)
 	// obsolete, if set, is called before each write, with the lock held. If it returns true, the command is dropped.
 	obsolete func() bool
+	// sentAtSeq, if set, is the session's newest event. A repeat after a lost response then fails with not_found if the
+	// session has been deleted since.
+	sentAtSeq *int64
 
 	written      bool
 	retries      int
 	firstFailure time.Time
+}
+
+// guardAgainstDelete makes the command fail, instead of creating the session again, if the session was deleted after
+// that event. It copies the frame, which a lost socket may still be writing.
+func (r *request) guardAgainstDelete(sinceSeq int64) {
+	r.frame = fmt.Appendf(nil, `%s,"unless_deleted_since":%d}`, bytes.TrimSuffix(r.frame, []byte("}")), sinceSeq)
 }
 
 func backoff(failures int) time.Duration {

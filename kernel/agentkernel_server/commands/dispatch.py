@@ -11,6 +11,7 @@ from agentkernel_server.commands.handler_table import HANDLERS
 from agentkernel_server.commands.request import Request
 from agentkernel_server.commands.users import access
 from agentkernel_server.core.state.run import unknown_run
+from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.hooks.screening import HookNeeded
 
@@ -24,6 +25,7 @@ def parse(request: Request, command: Command, frame: Json) -> Params:
     if user is None and _ROLE_RANK[request.client.role] < _ROLE_RANK[command.role]:
         raise KernelError("forbidden", f"{command.name} needs the role {command.role}; use a token that has it.")
     request.session_id = validation.session_id_of(frame.get("session_id"))
+    request.unless_deleted_since = validation.unless_deleted_since(frame)
     if user is not None:
         access.check_command(user, command, request.session_id, frame.get("payload"))
     validation.check_item_counts(frame, request.services.settings.max_subscriptions)
@@ -81,12 +83,21 @@ async def _call_handler(request: Request, params: Params) -> None:
     payload = None
     if request.client.user and request.locked_session is not None:
         await access.check_session(request.client.user, request.session)
+    if request.unless_deleted_since is not None and request.locked_session is not None:
+        _check_not_deleted(request.session.state, request.unless_deleted_since)
     if request.is_repeat and request.needs_receipt and request.locked_session is not None:
         payload = (await idempotency.look_up(request, params, None)).earlier_answer
     if payload is None:
         payload = await HANDLERS[request.command_name](request, params)
     if payload is not None:
         request.respond(payload)
+
+
+def _check_not_deleted(state: SessionState, since_seq: int) -> None:
+    # A deleted session leaves the number of its last event, which is the delete's.
+    if not state.exists and state.row.last_seq > since_seq:
+        message = "The session has been deleted, so this command was not repeated; start a new session."
+        raise KernelError("not_found", message, for_users=message)
 
 
 async def run(request: Request, params: Params, locked: Callable[[Request, Params], Awaitable[None]] = handle) -> None:

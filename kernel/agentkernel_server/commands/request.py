@@ -80,6 +80,7 @@ class Request:
         self.command_name = ""
         self.request_id: RequestId = ""
         self.session_id = ""
+        self.unless_deleted_since: int | None = None
         self.warnings: list[str] = []
         self.locked_session: Session | None = None
         self.receipt_key = ""

@@ -40,6 +40,13 @@ def session_id_of(given: object, field: str = "session_id") -> str:
     return given
 
 
+def unless_deleted_since(frame: Json) -> int | None:
+    seq = frame.get("unless_deleted_since")
+    if seq is None or (type(seq) is int and seq >= 0):
+        return seq
+    raise KernelError("invalid_request", "unless_deleted_since must be an event_seq, or 0.")
+
+
 def check_item_counts(frame: Json, max_subscriptions: int) -> None:
     """Limits the items in each field, since each costs a check or a row. A tool's own output is exempt."""
     payload, limit = frame.get("payload"), max(_MAX_ITEMS, max_subscriptions)

@@ -512,6 +512,10 @@ type CommandFrame struct {
 
 	// The command's fields. If absent, the payload is an empty object.
 	Payload map[string]any `json:"payload,omitzero"`
+
+	// An `event_seq` of the session, or 0. If the session was deleted after that event and does not exist, the
+	// command fails with `not_found`. If absent, a command that writes creates the session again.
+	UnlessDeletedSince *int64 `json:"unless_deleted_since,omitzero"`
 }
 
 type Compact struct {

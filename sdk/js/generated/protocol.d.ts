@@ -374,6 +374,8 @@ export interface CommandFrame {
   session_id?: string | number | null;
   /** The command's fields. If absent, the payload is an empty object. */
   payload?: Record<string, any> | null;
+  /** An `event_seq` of the session, or 0. If the session was deleted after that event and does not exist, the command fails with `not_found`. If absent, a command that writes creates the session again. */
+  unless_deleted_since?: number | null;
 }
 
 export interface Compact {

@@ -31,10 +31,11 @@ export async function callCommand(
   if (KEYED.has(command) && !payload?.idempotency_key) payload = { ...payload, idempotency_key: randomId() };
   const hasRunId = command === "run.cancel" && Boolean(payload?.run_id);
   const repeatable = REPEATABLE.has(command) || hasRunId;
-  const send = () =>
+  const send = (/** @type {number | undefined} */ sentAtSeq = undefined) =>
     connection.request(command, payload, {
       sessionId,
       signal,
+      sentAtSeq,
       retryPolicy: repeatable ? "until_timeout" : "if_no_effect",
     });
   if (sessionId && (command === "session.send" || command === "session.retry")) {

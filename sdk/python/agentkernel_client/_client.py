@@ -194,7 +194,9 @@ class Client(ToolRegistration, HookDecorator, KernelCommands):
             reader = await self._subscriptions.open(session_id)
             reader.mark_gap()
         try:
-            response = await self._connection.request(command, payload, session_id, retry_policy)
+            response = await self._connection.request(
+                command, payload, session_id, retry_policy, sent_at_seq=reader.cursor if reader else None
+            )
         finally:
             if reader is not None:
                 self._subscriptions.close(reader)

@@ -382,6 +382,8 @@ class CommandFrame(TypedDict):
     """Up to 256 characters, with no control characters. If absent or empty, the command has no session."""
     payload: NotRequired[dict[str, Any] | None]
     """The command's fields. If absent, the payload is an empty object."""
+    unless_deleted_since: NotRequired[int | None]
+    """An `event_seq` of the session, or 0. If the session was deleted after that event and does not exist, the command fails with `not_found`. If absent, a command that writes creates the session again."""
 
 
 class Compact(TypedDict):

@@ -132,7 +132,7 @@ export class Run {
       this.#signal?.throwIfAborted();
       const isNew = !payload.idempotency_key && payload.if_busy !== "steer";
       if (isNew) this.#cursor = seq;
-      this.id = (await this.#context.connection.request(command, keyed, { sessionId })).run_id;
+      this.id = (await this.#context.connection.request(command, keyed, { sessionId, sentAtSeq: seq })).run_id;
       this.#knowsOptions = isNew && command === "session.send";
       this.#outcome.setOrigin({
         metadata: payload.metadata,

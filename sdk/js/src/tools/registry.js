@@ -11,6 +11,7 @@ import { ignore } from "../util.js";
  * @property {api.Tool<any>} [tool] Absent if the application answers the calls itself.
  * @property {api.protocol.ToolRegister} registration
  * @property {boolean} withdrawn The tool is not registered again, but still serves calls that were already sent.
+ * @property {boolean} [confirmed] Until then, the first registration is still pending, and may create the session.
  */
 
 export class Registry {
@@ -53,10 +54,12 @@ export class Registry {
     const delivery = external ? { external } : { ack: ack ?? !tool.idempotent };
     const registration = { ...options, ...delivery, tool_name: name, schema: schema && jsonSchemaOf(schema) };
     const before = this.find(sessionId, name);
+    /** @type {Entry} */
     const entry = { tool: tool.handler && tool, registration, withdrawn: false };
     this.#put(sessionId, entry);
     try {
       await this.#connection.request("tool.register", registration, { sessionId });
+      entry.confirmed = true;
     } catch (error) {
       if (this.#drop(sessionId, entry) && before) this.#put(sessionId, before);
       throw error;
@@ -129,9 +132,11 @@ export class Registry {
    */
   #restore(sessionId, entry) {
     if (entry.withdrawn || this.find(sessionId, entry.registration.tool_name) !== entry) return;
-    this.#connection.request("tool.register", entry.registration, { sessionId }).catch((error) => {
+    this.#connection.request("tool.register", entry.registration, { sessionId, unlessDeleted: true }).catch((error) => {
       if (hasCode(error, "overloaded", "storage_error")) this.#restore(sessionId, entry);
-      else if (!hasCode(error, "closed", "unreachable")) {
+      else if (hasCode(error, "not_found")) {
+        if (entry.confirmed) this.#drop(sessionId, entry);
+      } else if (!hasCode(error, "closed", "unreachable")) {
         this.#connection.warn(`The tool ${entry.registration.tool_name} could not be registered again.`, error);
       }
     });

@@ -22,8 +22,16 @@ import { Deferred, abortable, waitWithTimeout, backoffMs, ignore, sleep } from "
  * @property {RetryPolicy} retryPolicy
  * @property {boolean} written
  * @property {number} retries
+ * @property {number} [sentAtSeq]
  * @property {number} [firstFailure]
  * @property {ReturnType<typeof setTimeout>} [retry]
+ *
+ * @typedef {object} RequestOptions
+ * @property {string} [sessionId]
+ * @property {RetryPolicy} [retryPolicy]
+ * @property {AbortSignal} [signal]
+ * @property {boolean} [unlessDeleted]
+ * @property {number} [sentAtSeq]
  *
  * @typedef {object} Listener
  * @property {() => void} connected Requests made here are sent before the requests that were waiting for a socket.
@@ -116,19 +124,27 @@ export class Connection {
 
   /**
    * Sends a command. Commands are sent in call order.
+   *
+   * With `unlessDeleted`, the command fails with `not_found` in a deleted session. With `sentAtSeq`, the session's
+   * newest event, only a repeat after a lost response does so, and only for a later delete.
    * @template {keyof api.protocol.Commands} Name
    * @param {Name} command
    * @param {api.protocol.Commands[Name]["params"]} payload
-   * @param {{ sessionId?: string, retryPolicy?: RetryPolicy, signal?: AbortSignal }} [options]
+   * @param {RequestOptions} [options]
    * @returns {Promise<api.protocol.Commands[Name]["result"]>}
    */
-  async request(command, payload, { sessionId = "", retryPolicy = "until_timeout", signal } = {}) {
+  async request(
+    command,
+    payload,
+    { sessionId = "", retryPolicy = "until_timeout", signal, unlessDeleted, sentAtSeq } = {},
+  ) {
     signal?.throwIfAborted();
     if (this.failure) throw this.failure;
     const id = ++this.#lastId;
     const frame = encode({ command, request_id: id, session_id: sessionId, payload });
     /** @type {Request} */
-    const request = { command, frame, response: new Deferred(), retryPolicy, written: false, retries: 0 };
+    const request = { command, frame, response: new Deferred(), retryPolicy, written: false, retries: 0, sentAtSeq };
+    if (unlessDeleted) guardAgainstDelete(request, 0);
     this.#pending.set(id, request);
     this.#write(id, request);
     try {
@@ -272,6 +288,9 @@ export class Connection {
       if (request.retryPolicy === "never" || (request.written && request.retryPolicy === "if_no_effect")) {
         const message = `The connection dropped before ${request.command} was answered; check whether it took effect.`;
         this.#fail(id, new KernelError("connection_lost", message));
+      } else if (request.written && request.sentAtSeq !== undefined) {
+        guardAgainstDelete(request, request.sentAtSeq);
+        request.sentAtSeq = undefined;
       }
       request.written = false;
     }
@@ -338,6 +357,15 @@ function encode(frame) {
     const message = `The payload of ${frame.command} is not JSON (${describe(error)}); convert it.`;
     throw new KernelError("invalid_request", message);
   }
+}
+
+/**
+ * Makes the command fail, instead of creating the session again, if the session was deleted after that event.
+ * @param {Request} request
+ * @param {number} sinceSeq
+ */
+function guardAgainstDelete(request, sinceSeq) {
+  request.frame = `${request.frame.slice(0, -1)},"unless_deleted_since":${sinceSeq}}`;
 }
 
 /** @param {Request} request */

@@ -197,7 +197,10 @@ class Run(Generic[Output]):
             if not self.id and (request := self._request):
                 await request.prepare_agent(self._context.connection, self.session_id)
                 sent = self._context.connection.request(
-                    request.command, request.payload | {"wait": False}, self.session_id
+                    request.command,
+                    request.payload | {"wait": False},
+                    self.session_id,
+                    sent_at_seq=self._reader.cursor if self._reader else None,
                 )
                 self.id = (await sent)["run_id"]
         return self

@@ -15,6 +15,8 @@ class _Entry:
     tool: Tool
     withdrawn: bool = False
     """A withdrawn tool is not registered again, but still serves calls that the kernel has already sent."""
+    confirmed: bool = False
+    """Until the kernel confirms it, the first registration is still pending, and may create the session."""
 
 
 class Registry:
@@ -37,7 +39,9 @@ class Registry:
         self._tools.setdefault(session_id, {})[tool.name] = entry
 
         def registered(outcome: Json | KernelError) -> None:
-            if isinstance(outcome, KernelError) and self._drop(session_id, entry) and before is not None:
+            if not isinstance(outcome, KernelError):
+                entry.confirmed = True
+            elif self._drop(session_id, entry) and before is not None:
                 self._tools.setdefault(session_id, {})[tool.name] = before
 
         in_background(response, registered)
@@ -76,9 +80,9 @@ class Registry:
             del self._tools[session_id]
         return True
 
-    def _register(self, session_id: str, tool: Tool) -> asyncio.Future[Json]:
+    def _register(self, session_id: str, tool: Tool, *, again: bool = False) -> asyncio.Future[Json]:
         payload = {"tool_name": tool.name, "description": tool.description, "schema": tool.schema, **tool.options}
-        return self._connection.request("tool.register", payload, session_id)
+        return self._connection.request("tool.register", payload, session_id, unless_deleted=again)
 
     def connected(self) -> None:
         for session_id, tools in self._tools.items():
@@ -91,10 +95,13 @@ class Registry:
             if isinstance(outcome, KernelError) and outcome.code in ("overloaded", "storage_error"):
                 if not entry.withdrawn and self.find(session_id, entry.tool.name) is entry.tool:
                     self._restore(session_id, entry)
+            elif isinstance(outcome, KernelError) and outcome.code == "not_found":
+                if entry.confirmed:
+                    self._drop(session_id, entry)
             else:
                 _log_failure(entry.tool, outcome)
 
-        in_background(self._register(session_id, entry.tool), registered)
+        in_background(self._register(session_id, entry.tool, again=True), registered)
 
     def disconnected(self) -> None:
         pass

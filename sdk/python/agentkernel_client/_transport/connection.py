@@ -61,6 +61,11 @@ class _Request:
     retries: int = 0
     first_failure: float = 0
     retry: asyncio.TimerHandle | None = None
+    sent_at_seq: int | None = None
+
+    def guard_against_delete(self, since_seq: int) -> None:
+        """Makes the command fail, instead of creating the session again, if it was deleted after that event."""
+        self.frame = b'%b,"unless_deleted_since":%d}' % (self.frame[:-1], since_seq)
 
     def fail(self, error: KernelError) -> None:
         if not self.response.done():
@@ -156,10 +161,19 @@ class Connection:
         payload: Mapping[str, Any],
         session_id: str = "",
         retry_policy: RetryPolicy = "until_timeout",
+        *,
+        unless_deleted: bool = False,
+        sent_at_seq: int | None = None,
     ) -> asyncio.Future[Json]:
-        """Queues a command. Commands are sent in call order. Cancelling the future stops any resending."""
+        """Queues a command. Commands are sent in call order. Cancelling the future stops any resending.
+
+        With `unless_deleted`, the command fails with `not_found` in a deleted session. With `sent_at_seq`, the
+        session's newest event, only a repeat after a lost response does so, and only for a later delete.
+        """
         request_id = next(self._ids)
-        request = _Request(command, b"", asyncio.get_running_loop().create_future(), retry_policy)
+        request = _Request(
+            command, b"", asyncio.get_running_loop().create_future(), retry_policy, sent_at_seq=sent_at_seq
+        )
         frame = {"command": command, "request_id": request_id, "session_id": session_id, "payload": dict(payload)}
         try:
             request.frame = _encode(frame)
@@ -167,6 +181,8 @@ class Connection:
             request.fail(KernelError("invalid_request", f"The payload of {command} is not JSON ({error}); convert it."))
         if self.failure is not None:
             request.fail(self.failure)
+        if unless_deleted:
+            request.guard_against_delete(0)
         if not request.response.done():
             self._pending[request_id] = request
             request.response.add_done_callback(lambda _: self._pending.pop(request_id))
@@ -294,6 +310,9 @@ class Connection:
             if request.retry_policy == "never" or (request.written and request.retry_policy == "if_no_effect"):
                 message = f"The connection dropped before {request.command} was answered; check whether it took effect."
                 request.fail(KernelError("connection_lost", message))
+            elif request.written and request.sent_at_seq is not None:
+                request.guard_against_delete(request.sent_at_seq)
+                request.sent_at_seq = None
             request.written = False
         for listener in self.listeners:
             listener.disconnected()
