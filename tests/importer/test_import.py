@@ -213,6 +213,66 @@ async def test_a_retry_after_an_import_is_paid_by_its_sends_account(kernel, sess
     assert (await session.end_of(retry["run_id"]))["account"] == "guest"
 
 
+def gates_of(folder):
+    summary = json.loads((folder / "session.json").read_bytes())
+    policies = [*summary["tools"], *summary.get("gates", ())]
+    return {each["tool_name"]: each["approval"] for each in policies if each["approval"] != "never"}
+
+
+def session_folder(parent_folder, session_id, parent_id=None, **fields):
+    folder = parent_folder / session_id
+    folder.mkdir(parents=True)
+    (folder / "messages.jsonl").touch()
+    settings = {"agent": {"parent_session_id": parent_id} if parent_id else None}
+    summary = {"format_version": 1, "session_id": session_id, "created_at": TIME, "updated_at": TIME}
+    (folder / "session.json").write_text(json.dumps(summary | {"settings": settings} | fields))
+    return folder
+
+
+async def test_a_child_gets_the_gates_of_ancestors_beside_it_or_in_the_kernel(tmp_path):
+    source, data = tmp_path / "in", tmp_path / "data"
+    unusable = {"tool_name": "broken", "approval": "blocking", "schema": {"$ref": "#/nowhere"}}
+    gated = [{"tool_name": name, "approval": "blocking"} for name in ("pay", "lifted")]
+    session_folder(source, "root", tools=[*gated, unusable])
+    session_folder(source, "middle", "root", gates=[{"tool_name": "gone", "approval": "deferred"}])
+    own = [{"tool_name": "pay", "owner": "root", "by_admin": True}, {"tool_name": "lifted", "by_admin": True}]
+    session_folder(source, "leaf", "middle", tools=own)
+    session_folder(tmp_path / "later", "sibling", "middle")
+    session_folder(tmp_path / "later", "orphan", "unknown")
+
+    first = await agentkernel("import", source, "--data-dir", data)
+    second = await agentkernel("import", tmp_path / "later", "--data-dir", data)
+
+    assert (first.returncode, second.returncode) == (0, 0)
+    inherited = {"pay": "blocking", "broken": "blocking", "gone": "deferred"}
+    assert gates_of(data / "sessions/root") == {"pay": "blocking", "lifted": "blocking", "broken": "blocking"}
+    assert gates_of(data / "sessions/leaf") == inherited
+    assert gates_of(data / "sessions/sibling") == inherited | {"lifted": "blocking"}
+    [warning] = second.stderr.splitlines()
+    assert "orphan" in warning and "'unknown'" in warning and "approval gates" in warning
+
+
+@pytest.mark.parametrize("is_finished", [True, False], ids=["finished", "unfinished"])
+async def test_a_retry_after_an_import_has_its_runs_metadata(kernel, session, model, tmp_path, is_finished):
+    await session.register("look")
+    model.script(*[Reply(calls=[Call("look")]), "Seen."] * 2, "Again.")
+    metadata = {"user": "u" * 2000}  # Only the first run's event stores a value of this size.
+    for is_last in (False, True):
+        run_id = await session.begin("Hi", metadata=metadata)
+        if is_last and not is_finished:
+            await session.next_call()
+        else:
+            await session.answer("ok")
+            await session.end_of(run_id)
+    await agentkernel("export", tmp_path / "out", session.id, *kernel.where)
+    await session.call("session.delete", permanent=True)
+    assert (await agentkernel("import", tmp_path / "out", *kernel.where)).returncode == 0
+
+    answer_id = (await session.messages())[-1]["message_id"] if is_finished else None
+    retry = await session.call("session.retry", from_message_id=answer_id)
+    assert (await session.end_of(retry["run_id"]))["metadata"] == metadata
+
+
 TORN = '{"message_id": "msg_8", "role": "user", "content": [{"type": "text", "text": "你好'.encode()
 SAVED = {
     "bom": lambda data, is_log: codecs.BOM_UTF8 + data,

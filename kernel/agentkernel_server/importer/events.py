@@ -12,6 +12,7 @@ from agentkernel_server.importer.records import EventRecord
 from agentkernel_server.importer.split import Record
 from agentkernel_server.model.messages import tool_result
 from agentkernel_server.store.event_codec import RUN_ENDS, EventContext, envelope
+from agentkernel_server.store.repeats import has_run_metadata, run_metadata_distance
 from agentkernel_server.store.rows import EventRow, SessionRow
 from agentkernel_server.util.timestamps import timestamp
 
@@ -24,6 +25,8 @@ class EventLog:
         self.results: dict[str, Block] = {}
         """The tool results that arrived during the last step, by call id."""
         self._events: list[EventRecord] = []
+        self._run_metadata: dict[int, Json] = {}
+        """By the number of the event that stores it."""
         self._last_seq = 0
         for location, line in lines:
             with error_location(location):
@@ -43,6 +46,10 @@ class EventLog:
                 raise InvalidRecord("lengths does not add up to the delta's length; remove lengths, or the line.")
         self._events.append(event)
         self._last_seq = event.event_seq + max(len(event.lengths) - 1, 0)
+        if isinstance(metadata := payload.get("run_metadata"), dict):
+            self._run_metadata[event.event_seq] = metadata
+            if has_run_metadata(event.event_type, payload) and (run := self.open_runs.get(event.run_id)):
+                run.metadata = self._run_metadata.get(event.event_seq - run_metadata_distance(payload), {})
         if event.event_type in _RUN_STARTS and event.run_id:
             run = self.open_runs.setdefault(event.run_id, Run(event.run_id, event.timestamp, event.trace_id))
             if isinstance(account := payload.get("account"), str):

@@ -1,9 +1,10 @@
 """One session of a folder: read and checked in full, then turned into one transaction."""
 
-from collections.abc import Container
-from dataclasses import dataclass
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, replace
 
 import orjson
+from pydantic import ValidationError
 
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.base import Json
@@ -60,8 +61,10 @@ class Folder:
     """Warnings about what was left out."""
 
     @classmethod
-    def read(cls, records: SessionRecords, row: SessionRow, catalog: Catalog) -> "Folder":
-        """`row` is the session's new row, not yet stored."""
+    def read(
+        cls, records: SessionRecords, row: SessionRow, catalog: Catalog, inherited: Iterable[GateRecord] = ()
+    ) -> "Folder":
+        """`row` is the session's new row, not yet stored. `inherited` has the gates of a child agent's ancestors."""
         path, summary, is_rust = records.path, records.summary, records.is_rust
         notes = [f"{each.path}, line {each.torn_line} was cut short, and is left out." for each in records.torn]
         messages = read_messages(records.of(MESSAGES))
@@ -75,6 +78,8 @@ class Folder:
         with error_location(path / SUMMARY, "metadata.provider_config" if is_rust else "settings.provider"):
             state.settings.provider = _provider(state.settings.provider, catalog)
             state.provider_key = state.settings.provider.pop("api_key", "")
+        with error_location(path / SUMMARY, "gates"):
+            state.kept_policies = {gate.tool_name: _policy(gate) for gate in summary.gates}
         for index, stored in enumerate(summary.tools):
             try:
                 with error_location(path / SUMMARY, f"metadata.tools.{index}" if is_rust else f"tools.{index}"):
@@ -82,8 +87,14 @@ class Folder:
                 state.tools[tool.spec.name] = tool
             except SetupError as error:
                 notes.append(f"{error} The session is imported without this tool.")
-        with error_location(path / SUMMARY, "gates"):
-            state.kept_policies = {gate.tool_name: _policy(gate) for gate in summary.gates}
+                _keep_gate_of_unusable_tool(state, stored)
+        # An admin's registration in the child itself has lifted the ancestors' gate.
+        own = [] if is_rust else [each for each in summary.tools if not each.get("owner")]
+        lifted = [each.get("tool_name") for each in own if each.get("by_admin")]
+        with error_location(path / SUMMARY, "the gates of its ancestors"):
+            for gate in inherited:
+                if gate.tool_name not in lifted:
+                    _add_policy(state, gate.tool_name, _policy(gate))
         with error_location(path / SUMMARY, "settings.agent"):
             link = ParentLinkRecord.model_validate(summary.settings.get("agent") or {})
         parent_limits.keep_in_copy(state, link.tools, link.ask_first)
@@ -171,6 +182,25 @@ def _policy(gate: GateRecord) -> ApprovalPolicy:
     except compile.Unusable as error:
         raise InvalidRecord(f"approval_when of {gate.tool_name[:80]!r} is not usable ({error}); correct it.") from None
     return ApprovalPolicy(gate.approval, gate.approval_when)
+
+
+def _keep_gate_of_unusable_tool(state: SessionState, stored: object) -> None:
+    """A gate belongs to the name. If its own fields are unusable too, every call needs approval."""
+    if not isinstance(stored, dict) or stored.get("approval") in (None, "never"):
+        return
+    try:
+        policy = _policy(GateRecord.model_validate(stored))
+    except (ValidationError, InvalidRecord):
+        policy = ApprovalPolicy("blocking")
+    if isinstance(name := stored.get("tool_name"), str):
+        _add_policy(state, name, policy)
+
+
+def _add_policy(state: SessionState, name: str, policy: ApprovalPolicy) -> None:
+    if (tool := state.tools.get(name)) is not None:
+        state.tools[name] = replace(tool, policy=tool.policy.combined_with(policy))
+    else:
+        state.kept_policies[name] = policy.combined_with(state.kept_policies.get(name, ApprovalPolicy()))
 
 
 def _usable_schema(schema: Json) -> Json:

@@ -15,6 +15,7 @@ import structlog
 
 from agentkernel_server.errors import SetupError
 from agentkernel_server.importer import FIRST_IMPORT, RESUME_IMPORT
+from agentkernel_server.importer.ancestors import gates_of_ancestors
 from agentkernel_server.importer.folder import Folder
 from agentkernel_server.importer.split import SessionRecords, read_sessions, read_summary
 from agentkernel_server.model import provider_secrets
@@ -170,7 +171,8 @@ class Importer:
             raise _PathTakenError(
                 f"{path}: {place} is in the place of this session's files; import or move that first."
             )
-        folder = Folder.read(records, row, self._catalog)
+        inherited = await gates_of_ancestors(self._database, row.tenant, records)
+        folder = Folder.read(records, row, self._catalog, inherited)
         provider = folder.state.settings.provider
         maskable = provider.get("base_url", ""), provider.get("extra_body", {}), provider.get("provider_tools", ())
         if missing := provider_secrets.missing_values(*maskable):

@@ -128,6 +128,7 @@ class SettingsRecord(Params):
 
 
 class ParentLinkRecord(Params):
+    parent_session_id: OptionalId = ""
     tools: list[str] | None = None
     ask_first: list[str] = Field(default_factory=list)
 
@@ -151,5 +152,7 @@ class Summary(Params):
     settings: Json = Field(default_factory=dict)
     tools: list[Json] = Field(default_factory=list)
     gates: list[GateRecord] = Field(default_factory=list)
+    ancestor_gates: list[GateRecord] | None = None
+    """Only in an export of a child agent."""
     seeds: list[SeedRecord] = Field(default_factory=list)
     context: ContextRecord = Field(default_factory=ContextRecord)

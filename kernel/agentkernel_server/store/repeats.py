@@ -15,6 +15,20 @@ from agentkernel_server.store.event_codec import MAX_REPEATED_BYTES, SharedFrame
 REPEATED_FIELDS = ("input", "run_metadata", "session_metadata")
 
 
+def has_run_metadata(event_type: str, payload: Json) -> bool:
+    """Whether the event has its own run's metadata. A later run may announce the end of a deferred approval."""
+    if event_type == "approval.updated":
+        return payload.get("status") == "pending"
+    return event_type in ("tool.call.request", "tool.call.detached")
+
+
+def run_metadata_distance(payload: Json) -> int:
+    """Returns how far back the event is that stores this event's run metadata. An imported event may be malformed."""
+    same_as = payload.get("same_as")
+    distance = same_as.get("run_metadata") if isinstance(same_as, dict) else None
+    return distance if type(distance) is int and 0 < distance < 2**48 else 0
+
+
 class _Stored(NamedTuple):
     value: Json
     encoded: bytes

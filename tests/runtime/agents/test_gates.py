@@ -191,6 +191,18 @@ async def test_a_copy_of_a_child_has_no_more_tools_and_no_fewer_gates(kernel, cl
     assert await is_gated(copy, model, Reply(calls=[Call("own")]))
 
 
+async def test_an_import_of_a_child_keeps_the_gates_that_its_ancestors_got_later(kernel, client, model, tmp_path):
+    lead = client.session("lead")
+    await lead.call("session.update", toolsets=["agents"])
+    await lead.register("pay")
+    cast(model, lead=[Reply(calls=[spawn("a"), Call("agent_wait")]), "done"], a=["ok"])
+    await lead.send("lead")
+    child = (await children(lead))["a"]
+    await lead.register("pay", approval="blocking")
+
+    assert await is_gated(await reimport(kernel, child, tmp_path), model)
+
+
 async def test_a_parent_cannot_name_tools_for_a_childs_fork_that_the_childs_agent_lacks(client, model):
     await client.call("agent.put", name="lead", toolsets=["agents"], handoffs=["helper"])
     await client.call("agent.put", name="helper", shared_tools=["pay"])

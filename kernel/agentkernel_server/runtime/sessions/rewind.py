@@ -77,6 +77,9 @@ async def prepare_retry(
         if run_id and given.account is None:
             account = await session.services.queries.started_account(state.row.session_key, run_id)
             given = given.model_copy(update={"account": account})
+        if run_id and "metadata" not in given.model_fields_set:
+            metadata = await session.services.queries.run_metadata_in_events(state.row.session_key, run_id)
+            given = given.model_copy(update={"metadata": metadata} if metadata else {})
         step = state.settings.forked_step
         if step and step["message_count"] == last.position:
             of_step = Retry.model_validate(step["options"])

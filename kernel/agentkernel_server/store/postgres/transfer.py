@@ -8,6 +8,7 @@ from pathlib import Path
 from agentkernel_server.errors import SetupError
 from agentkernel_server.store.migrations import migrate
 from agentkernel_server.store.postgres import connections, schema
+from agentkernel_server.store.queries.policies import ALL_OF_ANCESTORS
 from agentkernel_server.store.rows import SESSION_COLUMNS, SessionRow
 from agentkernel_server.store.session_files import mirror
 from agentkernel_server.store.session_files.paths import folder_of
@@ -86,6 +87,10 @@ async def export(url: str, destination: Path, tenant: str | None, session_ids: S
                     if found := await source.fetch(f"SELECT * FROM {table} WHERE session_key = $1", row.session_key):
                         marks = ", ".join("?" * len(found[0]))
                         copy.executemany(f"INSERT INTO {table} VALUES ({marks})", map(tuple, found))
-                mirror.write_folder(copy, temporary / folder_of(row.address), row)
+                folder = temporary / folder_of(row.address)
+                mirror.write_folder(copy, folder, row)
+                if row.address.is_child:
+                    of_ancestors = await source.fetch(connections.numbered(ALL_OF_ANCESTORS), row.session_key)
+                    mirror.add_ancestor_gates(folder, of_ancestors)
                 copy.rollback()
     return len(rows)

@@ -13,13 +13,13 @@ _OF_ANCESTORS = (
     "SELECT body FROM tools WHERE session_key IN (SELECT ancestor_key FROM ancestors) {tools} UNION ALL "
     "SELECT body FROM documents WHERE session_key IN (SELECT ancestor_key FROM ancestors) AND name {documents}"
 )
+ALL_OF_ANCESTORS = _OF_ANCESTORS.format(tools="", documents=f"LIKE '{GATE_DOCUMENT}%'")
 
 
 async def of_ancestors(database: Store, session_key: int, name: str | None) -> list[Json]:
     """Returns the tools and policies of a child agent's ancestors: those for the tool `name`, or all if it is None."""
     if name is None:
-        sql = _OF_ANCESTORS.format(tools="", documents="LIKE ?")
-        rows = await database.fetch(sql, session_key, f"{GATE_DOCUMENT}%")
+        rows = await database.fetch(ALL_OF_ANCESTORS, session_key)
     else:
         sql = _OF_ANCESTORS.format(tools="AND name = ?", documents="= ?")
         rows = await database.fetch(sql, session_key, name.encode(), gate_document(name))

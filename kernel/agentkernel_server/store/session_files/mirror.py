@@ -197,6 +197,15 @@ def encode_summary(database: sqlite3.Connection, row: SessionRow) -> bytes:
     return orjson.dumps(summary, option=_SUMMARY_FORMAT)
 
 
+def add_ancestor_gates(folder: Path, rows: Iterable[Iterable[bytes]]) -> None:
+    """For an export of a child agent, which may be imported without its ancestors. Each row is a tool or a gate."""
+    stored = (orjson.loads(body) for (body,) in rows)
+    fields = ("tool_name", "approval", "approval_when")
+    gates = [{name: each.get(name) for name in fields} for each in stored if each.get("approval", "never") != "never"]
+    summary = orjson.loads((folder / SUMMARY).read_bytes()) | {"ancestor_gates": gates}
+    write_summary(str(folder), orjson.dumps(summary, option=_SUMMARY_FORMAT))
+
+
 def mask_summary(folder: Path) -> None:
     """Removes provider secrets from a `session.json` of the first release, and deletes a leftover temporary file."""
     try:

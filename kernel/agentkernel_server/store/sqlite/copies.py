@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agentkernel_server.errors import SetupError
+from agentkernel_server.store.queries.policies import ALL_OF_ANCESTORS
 from agentkernel_server.store.rows import SESSION_COLUMNS, SessionRow
 from agentkernel_server.store.session_files import mirror
 from agentkernel_server.store.session_files.paths import folder_of
@@ -42,7 +43,10 @@ def export(data_dir: Path, destination: Path, tenant: str | None, session_ids: S
         connection.execute("BEGIN")
         rows = list(map(SessionRow.restore, _selected_rows(connection, tenant, session_ids)))
         for row in rows:
-            mirror.write_folder(connection, temporary / folder_of(row.address), row)
+            folder = temporary / folder_of(row.address)
+            mirror.write_folder(connection, folder, row)
+            if row.address.is_child:
+                mirror.add_ancestor_gates(folder, connection.execute(ALL_OF_ANCESTORS, (row.session_key,)))
     return len(rows)
 
 
