@@ -32,6 +32,10 @@ class SchedulePut(ScheduleChoice):
     """Who pays, as in `session.send`. If absent, the session's account pays."""
     metadata: Json = Field(default_factory=dict)
     """The metadata of each run, and of each new session of `agent`."""
+    expected_version: Annotated[str, Field(max_length=64)] | None = None
+    """The command fails with `conflict` unless the schedule has this version, or this is an empty string and there is
+    no such schedule. It also succeeds if the schedule already has this content. If absent, the version is not
+    checked."""
 
 
 class ScheduleError(Shape):
@@ -42,6 +46,8 @@ class ScheduleError(Shape):
 
 class Schedule(Shape):
     name: str
+    version: str
+    """Changes with the fields of `schedule.put`, and not when the schedule fires."""
     message: str
     session_id: str | None
     agent: str | None

@@ -2108,6 +2108,9 @@ type RunningSessions struct {
 type Schedule struct {
 	Name string `json:"name"`
 
+	// Changes with the fields of `schedule.put`, and not when the schedule fires.
+	Version string `json:"version"`
+
 	Message string `json:"message"`
 
 	SessionID string `json:"session_id"`
@@ -2204,6 +2207,11 @@ type SchedulePut struct {
 
 	// The metadata of each run, and of each new session of `agent`.
 	Metadata map[string]any `json:"metadata,omitzero"`
+
+	// The command fails with `conflict` unless the schedule has this version, or this is an empty string and there
+	// is no such schedule. It also succeeds if the schedule already has this content. If absent, the version is not
+	// checked.
+	ExpectedVersion string `json:"expected_version,omitzero"`
 }
 
 type ScheduleQuery struct {
@@ -2219,6 +2227,9 @@ type ScheduleStored struct {
 	Warnings []string `json:"warnings,omitzero"`
 
 	Name string `json:"name"`
+
+	// Changes with the fields of `schedule.put`, and not when the schedule fires.
+	Version string `json:"version"`
 
 	Message string `json:"message"`
 

@@ -1459,6 +1459,8 @@ export interface RunningSessions {
 
 export interface Schedule {
   name: string;
+  /** Changes with the fields of `schedule.put`, and not when the schedule fires. */
+  version: string;
   message: string;
   session_id: string | null;
   agent: string | null;
@@ -1523,6 +1525,8 @@ export interface SchedulePut {
   account?: string | null;
   /** The metadata of each run, and of each new session of `agent`. */
   metadata?: Record<string, any>;
+  /** The command fails with `conflict` unless the schedule has this version, or this is an empty string and there is no such schedule. It also succeeds if the schedule already has this content. If absent, the version is not checked. */
+  expected_version?: string | null;
 }
 
 export interface ScheduleQuery {
@@ -1536,6 +1540,8 @@ export interface ScheduleStored {
   /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   name: string;
+  /** Changes with the fields of `schedule.put`, and not when the schedule fires. */
+  version: string;
   message: string;
   session_id: string | null;
   agent: string | null;

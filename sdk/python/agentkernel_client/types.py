@@ -1467,6 +1467,8 @@ class RunningSessions(TypedDict):
 
 class Schedule(TypedDict):
     name: str
+    version: str
+    """Changes with the fields of `schedule.put`, and not when the schedule fires."""
     message: str
     session_id: str | None
     agent: str | None
@@ -1531,6 +1533,8 @@ class SchedulePut(TypedDict):
     """Who pays, as in `session.send`. If absent, the session's account pays."""
     metadata: NotRequired[dict[str, Any]]
     """The metadata of each run, and of each new session of `agent`."""
+    expected_version: NotRequired[str | None]
+    """The command fails with `conflict` unless the schedule has this version, or this is an empty string and there is no such schedule. It also succeeds if the schedule already has this content. If absent, the version is not checked."""
 
 
 class ScheduleQuery(TypedDict):
@@ -1544,6 +1548,8 @@ class ScheduleStored(TypedDict):
     warnings: NotRequired[list[str] | None]
     """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     name: str
+    version: str
+    """Changes with the fields of `schedule.put`, and not when the schedule fires."""
     message: str
     session_id: str | None
     agent: str | None

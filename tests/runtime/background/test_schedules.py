@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from agentkernel_server.testing import Failure, Gate, Reply
@@ -41,6 +43,30 @@ async def test_an_agents_schedule_starts_a_new_session_and_a_repeated_put_fires_
     ] * 2
     assert (await client.call("schedule.put", **fields | {"message": "Changed"}))["next_at"] is None
     assert (await client.call("session.list", metadata={"user": 1}))["total"] == 1
+
+
+async def test_expected_version_lets_one_of_many_editors_win(kernel, connect, client):
+    fields = {"name": "n", "agent": "a", "at": "2999-01-01T00:00:00Z"}
+    await client.call("agent.put", name="a")
+    editors, version = [await connect(kernel) for _ in range(4)], ""
+    for action in ("create", "edit"):
+        puts = [fields | {"message": f"{action} {n}", "expected_version": version} for n in range(len(editors))]
+        started = [await each.start("schedule.put", **put) for each, put in zip(editors, puts, strict=True)]
+        answers = await asyncio.gather(*(each.response(sent) for each, sent in zip(editors, started, strict=True)))
+
+        [winner] = [n for n, each in enumerate(answers) if each["success"]]
+        assert [each["payload"]["code"] for each in answers if not each["success"]] == ["conflict"] * 3
+        stored = await schedule(client)
+        assert (stored, stored["message"]) == (answers[winner]["payload"], puts[winner]["message"])
+        assert await client.call("schedule.put", **puts[winner]) == stored  # As after a lost response.
+        version = stored["version"]
+
+    stale = fields | {"message": "Stale", "expected_version": version}
+    await client.call("schedule.delete", name="n")
+    assert (await client.refused("schedule.put", **stale))["code"] == "conflict"
+    await client.call("schedule.put", **fields | {"message": "Another"})
+    assert (await client.refused("schedule.put", **stale))["code"] == "conflict"
+    assert (await schedule(client))["message"] == "Another"
 
 
 async def test_a_cron_time_is_skipped_while_the_last_run_is_unfinished_but_an_at_time_queues(client, model):

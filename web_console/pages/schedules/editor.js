@@ -2,10 +2,9 @@
 
 /** @import { Client, protocol } from "../../../sdk/js/index.js" */
 /** @import { Values } from "../../lib/forms.js" */
-import { stringifyJson } from "../../../sdk/js/index.js";
 import { h } from "../../lib/dom.js";
 import { field, openDialog, showField } from "../../lib/forms.js";
-import { listAgents } from "../definitions/versions.js";
+import { isConflict, listAgents } from "../definitions/versions.js";
 import { trackEdits } from "../edits.js";
 import { objectField, parseObject } from "../json-field.js";
 import { allPages } from "../page.js";
@@ -27,12 +26,15 @@ export async function openScheduleEditor(client, schedule, done) {
   openDialog(schedule ? `Edit ${schedule.name}` : "New schedule", {
     fields,
     submit: schedule ? "Save schedule" : "Create schedule",
-    async act(values, signal) {
+    async act(values) {
       const name = schedule?.name ?? values.name.trim();
       const edited = withEdits(schedule, values, currentEdits());
-      await checkUnchanged(client, name, schedule);
-      signal.throwIfAborted();
-      await client.schedulePut({ ...edited, name });
+      try {
+        await client.schedulePut({ ...edited, name, expected_version: schedule?.version ?? "" });
+      } catch (cause) {
+        if (!isConflict(cause)) throw cause;
+        throw new Error(await conflictMessage(client, schedule), { cause });
+      }
     },
     done,
   });
@@ -124,21 +126,12 @@ function withEdits(schedule, values, edits) {
 }
 
 /**
- * `schedule.put` replaces whatever has the name, and has no version to check.
  * @param {Client} client
- * @param {string} name
  * @param {protocol.Schedule | undefined} opened
  */
-async function checkUnchanged(client, name, opened) {
-  const stored = (await listSchedules(client)).find((each) => each.name === name);
-  if (stored && !opened) throw new Error("A schedule with this name already exists. Choose another name.");
-  if (opened && !stored) throw new Error("Not saved: this schedule was deleted while you were editing.");
-  if (opened && stored && contentOf(opened) !== contentOf(stored)) {
-    throw new Error("Not saved: someone changed this schedule while you were editing. Cancel, and edit it again.");
-  }
-}
-
-/** @param {protocol.Schedule} schedule */
-function contentOf({ message, agent, session_id, at, cron, timezone, account, metadata }) {
-  return stringifyJson([message, agent, session_id, at, cron, timezone, account, metadata]);
+async function conflictMessage(client, opened) {
+  if (!opened) return "A schedule with this name already exists. Choose another name.";
+  return (await listSchedules(client)).some(({ name }) => name === opened.name)
+    ? "Not saved: someone changed this schedule while you were editing. Cancel, and edit it again."
+    : "Not saved: this schedule was deleted while you were editing.";
 }

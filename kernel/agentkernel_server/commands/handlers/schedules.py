@@ -33,15 +33,19 @@ async def put(request: Request, params: SchedulePut) -> Json | None:
         raise KernelError("invalid_request", "message is empty; give some text.")
     check_account(params.account)
     timing.first_time(params.at, params.cron, params.timezone, now_ms())
-    fields = params.model_dump(exclude={"name"}) | {"session_id": session_id or None}
+    fields = params.model_dump(exclude={"name", "expected_version"}) | {"session_id": session_id or None}
 
     async def store(message: str) -> Json:
         due_ms = timing.first_time(params.at, params.cron, params.timezone, now := now_ms())
-        await schedules.put(services.database, tenant, params.name, fields | {"message": message}, now, due_ms)
+        content, expected = fields | {"message": message}, params.expected_version
+        await schedules.put(services.database, tenant, params.name, content, now, due_ms, expected)
         found, _ = await schedules.page(services.database, tenant, params.name, 1)
         services.schedule_changes.signal(None)
         if not found or found[0]["name"] != params.name:
-            raise KernelError("conflict", "The schedule was deleted as soon as it was stored; put it again.")
+            raise KernelError("conflict", "The schedule has been deleted meanwhile; put it again as a new one.")
+        if expected is not None and found[0]["version"] != schedules.version_of(content):
+            problem = "has been changed since expected_version" if expected else "already exists"
+            raise KernelError("conflict", f"The schedule {params.name!r} {problem}; read it and try again.")
         return found[0]
 
     # The message is screened again each time that it is sent, but it must not be stored unscreened until then.

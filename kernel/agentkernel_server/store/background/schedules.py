@@ -9,16 +9,21 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.store import jobs
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.rows import SessionRef, label_digests
+from agentkernel_server.store.snapshots import digest_of
 from agentkernel_server.store.transaction import DELETE_SCHEDULES_OF_SESSION, SessionTransaction, Transaction
 from agentkernel_server.util.timestamps import timestamp
 
 _PAGE_BYTES = 4 << 20
 _SELECT = "SELECT tenant, name, created_ms, due_ms, fired_ms, last_run_id, last_error, body FROM schedules"
 _KEEP = "CASE WHEN schedules.timing = excluded.timing THEN schedules.{0} ELSE excluded.{0} END"
-_PUT = f"""INSERT INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL, ?, ?) ON CONFLICT (tenant, name)
+_INSERT = "INSERT INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL, ?, ?) ON CONFLICT (tenant, name)"
+_PUT = f"""{_INSERT}
     DO UPDATE SET session_id = excluded.session_id, account = excluded.account, labels = excluded.labels,
     body = excluded.body, due_ms = {_KEEP.format("due_ms")}, try_ms = {_KEEP.format("due_ms")},
     timing = excluded.timing"""
+_REPLACE = """UPDATE schedules SET session_id = ?, account = ?, labels = ?, body = ?,
+    due_ms = CASE WHEN timing = ? THEN due_ms ELSE ? END, try_ms = CASE WHEN timing = ? THEN due_ms ELSE ? END,
+    timing = ? WHERE tenant = ? AND name = ? AND body = ?"""
 # These change nothing if the schedule has been given other times meanwhile.
 _IF_STILL_DUE = "WHERE tenant = ? AND name = ? AND due_ms = ?"
 
@@ -42,11 +47,24 @@ class Schedule:
         return cls(tenant, name, created_ms, due_ms, fired_ms, last_run_id, error, orjson.loads(body))
 
 
-async def put(database: Store, tenant: str, name: str, fields: Json, now: int, due_ms: int) -> None:
+def version_of(fields: Json) -> str:
+    """A digest and not a counter, which would start again if the schedule were deleted and put again."""
+    return digest_of(orjson.dumps(fields))
+
+
+async def put(
+    database: Store, tenant: str, name: str, fields: Json, now: int, due_ms: int, expected_version: str | None = None
+) -> None:
+    """Does nothing if the schedule has another version than the expected one. An empty version means no schedule."""
     timing = orjson.dumps([fields[each] for each in ("at", "cron", "timezone")]).decode()
-    labels = b"".join(label_digests(fields["metadata"]))
-    values = fields["session_id"], fields["account"], timing, now, due_ms, due_ms, labels, orjson.dumps(fields)
-    await _commit(database, tenant, _PUT, tenant, name, *values)
+    labels, body = b"".join(label_digests(fields["metadata"])), orjson.dumps(fields)
+    target = fields["session_id"], fields["account"]
+    if not expected_version:
+        sql = _PUT if expected_version is None else f"{_INSERT} DO NOTHING"
+        await _commit(database, tenant, sql, tenant, name, *target, timing, now, due_ms, due_ms, labels, body)
+    elif (stored := await find(database, tenant, name)) and version_of(stored.fields) == expected_version:
+        values = *target, labels, body, timing, due_ms, timing, due_ms, timing
+        await _commit(database, tenant, _REPLACE, *values, tenant, name, orjson.dumps(stored.fields))
 
 
 async def _commit(database: Store, tenant: str, sql: str, *values: Any, removes_content: bool = False) -> None:
@@ -115,6 +133,7 @@ def _entry(schedule: Schedule, session_id: str | None, failed_run: bytes | None)
         }
     return {
         "name": schedule.name,
+        "version": version_of(schedule.fields),
         **schedule.fields,
         "next_at": None if schedule.due_ms is None else timestamp(schedule.due_ms),
         "last_fired_at": schedule.fired_ms and timestamp(schedule.fired_ms),
