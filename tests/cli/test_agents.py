@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from tests.gateway.access.guard import new_token
+from tests.gateway.access.guard import bearer, new_token
 from tests.harness import agentkernel
 
 
@@ -108,6 +108,26 @@ async def test_a_setting_that_the_token_is_not_granted_is_named_and_nothing_is_s
     assert done.returncode == 1
     assert "agents.last.provider.profile: The profile 'openai' is not granted" in done.stderr
     assert (await agentkernel("agents", "list", "--json", *flags)).stdout == "[]\n"
+
+
+async def test_a_client_restores_a_version_with_the_settings_that_it_is_not_shown(new_kernel, connect, model):
+    kernel = await new_kernel(model=model)
+    operator = await connect(kernel, **bearer(new_token(kernel)))
+    flags = ("--url", kernel.url, "--token", new_token(kernel, "default", "client"))
+    await operator.call("agent.put", name="a", system_prompt="One", provider={"extra_body": {"seed": 1}})
+    await operator.call("agent.put", name="a", system_prompt="Two")
+
+    done = await agentkernel("agents", "restore", "a@1", *flags)
+    restored = await operator.call("agent.get", name="a")
+    assert (done.stdout, done.stderr) == ("a@3 created\n", "")
+    assert (restored["system_prompt"], restored["provider"]) == ("One", {"extra_body": {"seed": 1}})
+
+    await operator.call("agent.put", name="a", provider={"extra_body": {"seed": 4}})
+    done = await agentkernel("agents", "restore", "a@1", *flags)
+    assert done.returncode == 1 and "only an operator can see" in done.stderr
+    assert (await agentkernel("agents", "restore", "a@2", *flags)).stdout == "a@5 created\n"
+    restored = await operator.call("agent.get", name="a")
+    assert (restored["system_prompt"], restored["provider"]) == ("Two", {"extra_body": {"seed": 4}})
 
 
 async def test_a_hand_off_to_an_undefined_agent_is_stored_with_a_warning(command, file, name):

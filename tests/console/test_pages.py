@@ -1,12 +1,14 @@
 """The tenant-wide pages: agent definitions, usage and schedules."""
 
 import json
+from unittest.mock import ANY
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from playwright.async_api import expect
 
 from agentkernel_server.testing import Raw, Reply
+from tests.gateway.access.guard import bearer, new_token
 from tests.harness.kernel import agentkernel
 
 pytestmark = pytest.mark.timeout(300)  # Chromium is slow to start on a busy machine.
@@ -183,10 +185,11 @@ async def test_schedules_are_created_edited_without_firing_again_and_deleted(bla
     for label, value in {"Name": MARKUP, "Message": "Wake up.", "Cron expression": "soon"}.items():
         await ui.dialog.get_by_label(label, exact=True).fill(value)
     await ui.click("Create schedule")
+    await expect(ui.dialog.get_by_role("alert")).to_contain_text("\"Cron expression\" 'soon' is not valid")
+    await ui.dialog.get_by_label("Cron expression", exact=True).fill("0 0 1 1 *")
+    await ui.click("Create schedule")
     await expect(ui.dialog.get_by_role("alert")).to_contain_text("already exists")
     await ui.dialog.get_by_label("Name").fill("yearly")
-    await ui.click("Create schedule")
-    await expect(ui.dialog.get_by_role("alert")).to_contain_text("\"Cron expression\" 'soon' is not valid")
     await ui.dialog.get_by_label("Send to").select_option("One session")
     await ui.submit("Create schedule", {"Cron expression": "0 12 29 2 *", "Session id": "diary", "Time zone": "UTC"})
     yearly = page.get_by_role("article", name="yearly")
@@ -208,15 +211,17 @@ async def test_schedules_are_created_edited_without_firing_again_and_deleted(bla
     before = (await stored())[MARKUP]
     await ui.click("Edit", fired)
     await ui.submit("Save schedule", {"Message": "Report again."})
-    assert await stored() == {MARKUP: before | {"message": "Report again."}}
+    assert await stored() == {MARKUP: before | {"message": "Report again.", "version": ANY}}
     await fired.get_by_role("link", name="Open session").click()
     await expect(ui.chat).to_contain_text("Report.")
     assert parse_qs(urlsplit(ui.page.url).fragment)["session"] == [before["last_session_id"]]
 
 
-async def test_an_observer_can_only_read_and_a_client_keeps_hidden_settings(blank, kernel, client):
+async def test_an_observer_can_only_read_and_a_client_keeps_hidden_settings(blank, kernel, client, connect):
     await client.call("agent.put", name="plain")
     await client.call("agent.put", name="tuned", provider={"extra_body": {"seed": 1}})
+    await client.call("agent.put", name="untuned", provider={"extra_body": {"seed": 1}})
+    await client.call("agent.put", name="untuned")
     await client.call("schedule.put", name="later", agent="plain", message="Hi", at="2999-01-01T00:00:00Z")
     await client.call("budget.set", account="*", max_tokens=5)
 
@@ -238,6 +243,14 @@ async def test_an_observer_can_only_read_and_a_client_keeps_hidden_settings(blan
 
     await ui.click("Sign out")
     await sign_in(ui, kernel, "client")
+    page = await open_page(ui, kernel, "agents&item=untuned", "Agent definitions")
+    await page.get_by_label("Version", exact=True).select_option("1")
+    await ui.click("Restore version 1")
+    await ui.submit("Restore")
+    await expect(ui.button("Try version 3")).to_be_visible()
+    operator = await connect(kernel, **bearer(new_token(kernel)))
+    assert await definition(operator, "untuned") == await definition(operator, "tuned") | {"version": 3}
+
     page = await open_page(ui, kernel, "agents&item=tuned", "Agent definitions")
     await ui.click("Edit")
     await page.get_by_label("Description").fill("Mine")

@@ -166,6 +166,10 @@ type AgentPut struct {
 	// absent, the version is not checked.
 	ExpectedVersion *int64 `json:"expected_version,omitzero"`
 
+	// The earlier version that this definition restores. The provider settings that only an operator can see are
+	// then copied from that version. If absent, those of the newest version are kept.
+	FromVersion int64 `json:"from_version,omitzero"`
+
 	// If true, the definition is checked and compared with the newest version, but not stored. It cannot be combined
 	// with `expected_version`.
 	DryRun bool `json:"dry_run,omitzero"`

@@ -109,6 +109,8 @@ export interface AgentPut {
   retention_days?: number | null;
   /** The command fails with `conflict` unless this is the newest version, or is 0 and there is no such agent. If absent, the version is not checked. */
   expected_version?: number | null;
+  /** The earlier version that this definition restores. The provider settings that only an operator can see are then copied from that version. If absent, those of the newest version are kept. */
+  from_version?: number | null;
   /** If true, the definition is checked and compared with the newest version, but not stored. It cannot be combined with `expected_version`. */
   dry_run?: boolean;
 }

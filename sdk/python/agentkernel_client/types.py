@@ -117,6 +117,8 @@ class AgentPut(TypedDict):
     """The agent's sessions are deleted this long after their last message. If 0 or absent, they are kept."""
     expected_version: NotRequired[int | None]
     """The command fails with `conflict` unless this is the newest version, or is 0 and there is no such agent. If absent, the version is not checked."""
+    from_version: NotRequired[int | None]
+    """The earlier version that this definition restores. The provider settings that only an operator can see are then copied from that version. If absent, those of the newest version are kept."""
     dry_run: NotRequired[bool]
     """If true, the definition is checked and compared with the newest version, but not stored. It cannot be combined with `expected_version`."""
 

@@ -11,7 +11,7 @@ import { linkTo, navigate, newSessionId } from "../../state/route.js";
 import { notify, store } from "../../state/store.js";
 import { changesView, settingsView } from "./content.js";
 import { openEditor } from "./editor.js";
-import { definitionOf, isConflict, isOperator, oldestVersion } from "./versions.js";
+import { definitionOf, isConflict, oldestVersion } from "./versions.js";
 
 /**
  * @param {Client} client
@@ -118,14 +118,17 @@ async function tryVersion(client, { name, version }) {
  * @param {protocol.Agent} newest
  */
 function confirmRestore(client, agent, newest) {
-  const mayLose = agent.provider && !isOperator(client);
-  const warning = "Provider settings that only an operator can see, such as the extra body, are not restored.";
   openDialog(`Restore version ${agent.version}`, {
     text: "Its settings become a new version. Sessions that are not pinned use that version from their next run.",
-    fields: [changesView(newest, agent), mayLose && h("p.callout.warn", null, warning)],
+    fields: [changesView(newest, agent)],
     submit: "Restore",
     async act() {
-      const restored = { ...definitionOf(agent), name: agent.name, expected_version: newest.version };
+      const restored = {
+        ...definitionOf(agent),
+        name: agent.name,
+        from_version: agent.version,
+        expected_version: newest.version,
+      };
       try {
         const { version, created } = await client.agentPut(restored);
         notify(created ? `Restored as version ${version}.` : `Version ${version} already has these settings.`);

@@ -49,11 +49,6 @@ export function definitionOf(agent) {
   return Object.fromEntries(Object.entries(agent).filter(([name]) => !NOT_STORED.includes(name)));
 }
 
-/** @param {Client} client */
-export function isOperator({ hello }) {
-  return hello.role === "admin" && hello.tenant === "default";
-}
-
 /** @param {unknown} error */
 export function isConflict(error) {
   return error instanceof KernelError && error.code === "conflict";

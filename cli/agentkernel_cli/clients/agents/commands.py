@@ -12,7 +12,7 @@ from cyclopts import App
 from agentkernel_cli.clients.agents import toml_file
 from agentkernel_cli.clients.agents.checks import all_agents, dry_runs
 from agentkernel_cli.clients.agents.reference import AgentReference
-from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client
+from agentkernel_cli.clients.connection import FROM_ENVIRONMENT, Connection, run_client, usage_error
 from agentkernel_cli.clients.notes import mute_repeated_logs
 from agentkernel_cli.terminal import AsJson, encodable, print_table, printable, readable, to_stderr
 from agentkernel_client import KernelError
@@ -89,13 +89,36 @@ def show(*agents: str, as_json: AsJson = False, connection: Connection = FROM_EN
     sys.stdout.buffer.write((readable(text) if sys.stdout.isatty() else text).encode())
 
 
+@app.command
+def restore(agent: str, /, *, connection: Connection = FROM_ENVIRONMENT) -> None:
+    """Store an earlier version of an agent as its newest.
+
+    Parameters
+    ----------
+    agent
+        NAME@VERSION.
+    """
+    run_client(_restore(connection, agent))
+
+
+async def _restore(connection: Connection, text: str) -> None:
+    if (reference := AgentReference.parse(text)).version is None:
+        raise usage_error(f"{text!r} names no version; write NAME@VERSION.")
+    async with connection.open() as kernel:
+        definition = toml_file.definition_of(await reference.get(kernel))
+        _print_stored(await kernel.agent_put(name=reference.name, from_version=reference.version, **definition))
+
+
+def _print_stored(stored: AgentStored) -> None:
+    print(printable(f"{stored['name']}@{stored['version']} {'created' if stored['created'] else 'unchanged'}"))
+
+
 async def _apply(connection: Connection, file: Path) -> None:
     agents = toml_file.load(file)
     async with connection.open() as kernel:
         await dry_runs(kernel, file, agents)
         for name, definition in agents.items():
-            stored = await kernel.agent_put(name=name, **definition)
-            print(printable(f"{name}@{stored['version']} {'created' if stored['created'] else 'unchanged'}"))
+            _print_stored(await kernel.agent_put(name=name, **definition))
 
 
 async def _diff(connection: Connection, file: Path) -> list[str]:

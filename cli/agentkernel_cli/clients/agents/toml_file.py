@@ -14,7 +14,8 @@ from agentkernel_client.types import AgentPut
 
 Definition = dict[str, Any]
 
-FIELDS = [name for name in AgentPut.__annotations__ if name not in ("name", "expected_version", "dry_run")]
+_NOT_IN_A_FILE = ("name", "expected_version", "from_version", "dry_run")
+FIELDS = [name for name in AgentPut.__annotations__ if name not in _NOT_IN_A_FILE]
 
 
 def load(path: Path) -> dict[str, Definition]:

@@ -30,7 +30,7 @@ async def put(request: Request, params: AgentPut) -> Json:
     tool_globs.check_choices(params.shared_tools or ())
     if params.context is not None:
         check_pausing(request, params.context, SessionSettings())
-    apart = {"name", "description", "provider", "expected_version", "dry_run"}
+    apart = {"name", "description", "provider", "expected_version", "from_version", "dry_run"}
     fields = params.model_dump(exclude=apart, exclude_none=True)
     if params.provider is not None:
         _check_has_no_key(params.provider)
@@ -47,19 +47,43 @@ async def put(request: Request, params: AgentPut) -> Json:
 
 async def _keeping_hidden(request: Request, params: AgentPut, provider: Json) -> Json:
     """A client that reads a definition and stores it again must not drop the settings that it was not shown."""
-    newest = await request.services.agents.find(request.client.tenant, params.name)
-    stored: Json = newest.fields.get("provider", {}) if newest else {}
-    shown = provider_policy.override_as_shown(request, stored)
-    if not any(value and value != shown.get(field) for field, value in stored.items() if field in _PARTLY_HIDDEN):
+    stored = await _source_of_hidden(request, params)
+    if not _hidden(request, stored):
         return provider
+    shown = provider_policy.override_as_shown(request, stored)
     sent_url = params.provider.base_url if params.provider else None
-    if request.client.tenant != DEFAULT_TENANT or admission.NEEDS_GRANT in stored:
+    if not _is_by_operator(request, stored):
         # No operator stored this, so only the URL's query is hidden, and the client may change it.
         return provider | {"base_url": stored["base_url"]} if sent_url == shown.get("base_url") else provider
     if provider_policy.override_as_shown(request, provider) != shown or "?" in (sent_url or ""):
         problem = "This agent's provider has settings that only an operator can see, and a change would drop them"
         raise KernelError("forbidden", f"{problem}; send provider as agent.get shows it, or ask the operator.")
     return stored
+
+
+async def _source_of_hidden(request: Request, params: AgentPut) -> Json:
+    """Returns the provider settings of the restored version, unless that would drop what an operator has set since."""
+    agents, tenant = request.services.agents, request.client.tenant
+    newest = await agents.find(tenant, params.name)
+    present: Json = newest.fields.get("provider", {}) if newest else {}
+    if params.from_version is None:
+        return present
+    restored: Json = (await agents.get(tenant, params.name, params.from_version)).fields.get("provider", {})
+    if not (_hidden(request, present) and _is_by_operator(request, present)):
+        return restored
+    if _hidden(request, restored) not in ({}, _hidden(request, present)):
+        problem = "That version and the newest differ in provider settings that only an operator can see"
+        raise KernelError("forbidden", f"{problem}; ask the operator to restore it.")
+    return present
+
+
+def _hidden(request: Request, provider: Json) -> Json:
+    shown = provider_policy.override_as_shown(request, provider)
+    return {name: provider[name] for name in _PARTLY_HIDDEN if provider.get(name) and provider[name] != shown.get(name)}
+
+
+def _is_by_operator(request: Request, provider: Json) -> bool:
+    return request.client.tenant == DEFAULT_TENANT and admission.NEEDS_GRANT not in provider
 
 
 async def _dry_run(request: Request, params: AgentPut, fields: Json) -> Json:
