@@ -176,3 +176,21 @@ async def test_a_wrong_fork_changes_nothing(session, client):
     assert await code(session.id, session.id) == "conflict"
     assert await code(session.id, "") == "invalid_request"
     assert (await new.call("session.info"))["session"] is None
+
+
+async def test_unless_deleted_since_refuses_only_a_later_delete(client, session):
+    async def code_of_update(since):
+        frame = {"command": "session.update", "session_id": session.id, "payload": {"title": "Back"}}
+        await client.raw(frame | {"request_id": f"since {since!r}", "unless_deleted_since": since})
+        return (await client.response(f"since {since!r}"))["payload"].get("code")
+
+    await session.call("session.update", title="First")
+    await session.call("events.subscribe")
+    await session.call("session.delete", permanent=True)
+    seq = (await session.event("session.deleted"))["event_seq"]
+
+    assert [await code_of_update(each) for each in (-1, "0", True)] == ["invalid_request"] * 3
+    assert await code_of_update(seq - 1) == "not_found"
+    assert (await session.call("session.info"))["session"] is None
+    assert await code_of_update(seq) is None
+    assert (await session.call("session.info"))["session"]["title"] == "Back"
