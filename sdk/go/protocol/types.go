@@ -166,6 +166,10 @@ type AgentPut struct {
 	// absent, the version is not checked.
 	ExpectedVersion *int64 `json:"expected_version,omitzero"`
 
+	// The earlier version that this definition restores. The provider settings that only an operator can see are
+	// then copied from that version. If absent, those of the newest version are kept.
+	FromVersion int64 `json:"from_version,omitzero"`
+
 	// If true, the definition is checked and compared with the newest version, but not stored. It cannot be combined
 	// with `expected_version`.
 	DryRun bool `json:"dry_run,omitzero"`
@@ -512,6 +516,10 @@ type CommandFrame struct {
 
 	// The command's fields. If absent, the payload is an empty object.
 	Payload map[string]any `json:"payload,omitzero"`
+
+	// An `event_seq` of the session, or 0. If the session was deleted after that event and does not exist, the
+	// command fails with `not_found`. If absent, a command that writes creates the session again.
+	UnlessDeletedSince *int64 `json:"unless_deleted_since,omitzero"`
 }
 
 type Compact struct {
@@ -2107,6 +2115,9 @@ type RunningSessions struct {
 type Schedule struct {
 	Name string `json:"name"`
 
+	// Changes with the fields of `schedule.put`, and not when the schedule fires.
+	Version string `json:"version"`
+
 	Message string `json:"message"`
 
 	SessionID string `json:"session_id"`
@@ -2203,6 +2214,11 @@ type SchedulePut struct {
 
 	// The metadata of each run, and of each new session of `agent`.
 	Metadata map[string]any `json:"metadata,omitzero"`
+
+	// The command fails with `conflict` unless the schedule has this version, or this is an empty string and there
+	// is no such schedule. It also succeeds if the schedule already has this content. If absent, the version is not
+	// checked.
+	ExpectedVersion string `json:"expected_version,omitzero"`
 }
 
 type ScheduleQuery struct {
@@ -2218,6 +2234,9 @@ type ScheduleStored struct {
 	Warnings []string `json:"warnings,omitzero"`
 
 	Name string `json:"name"`
+
+	// Changes with the fields of `schedule.put`, and not when the schedule fires.
+	Version string `json:"version"`
 
 	Message string `json:"message"`
 

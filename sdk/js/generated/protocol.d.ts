@@ -109,6 +109,8 @@ export interface AgentPut {
   retention_days?: number | null;
   /** The command fails with `conflict` unless this is the newest version, or is 0 and there is no such agent. If absent, the version is not checked. */
   expected_version?: number | null;
+  /** The earlier version that this definition restores. The provider settings that only an operator can see are then copied from that version. If absent, those of the newest version are kept. */
+  from_version?: number | null;
   /** If true, the definition is checked and compared with the newest version, but not stored. It cannot be combined with `expected_version`. */
   dry_run?: boolean;
 }
@@ -374,6 +376,8 @@ export interface CommandFrame {
   session_id?: string | number | null;
   /** The command's fields. If absent, the payload is an empty object. */
   payload?: Record<string, any> | null;
+  /** An `event_seq` of the session, or 0. If the session was deleted after that event and does not exist, the command fails with `not_found`. If absent, a command that writes creates the session again. */
+  unless_deleted_since?: number | null;
 }
 
 export interface Compact {
@@ -1459,6 +1463,8 @@ export interface RunningSessions {
 
 export interface Schedule {
   name: string;
+  /** Changes with the fields of `schedule.put`, and not when the schedule fires. */
+  version: string;
   message: string;
   session_id: string | null;
   agent: string | null;
@@ -1523,6 +1529,8 @@ export interface SchedulePut {
   account?: string | null;
   /** The metadata of each run, and of each new session of `agent`. */
   metadata?: Record<string, any>;
+  /** The command fails with `conflict` unless the schedule has this version, or this is an empty string and there is no such schedule. It also succeeds if the schedule already has this content. If absent, the version is not checked. */
+  expected_version?: string | null;
 }
 
 export interface ScheduleQuery {
@@ -1536,6 +1544,8 @@ export interface ScheduleStored {
   /** Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none. */
   warnings?: Array<string> | null;
   name: string;
+  /** Changes with the fields of `schedule.put`, and not when the schedule fires. */
+  version: string;
   message: string;
   session_id: string | null;
   agent: string | null;

@@ -117,6 +117,8 @@ class AgentPut(TypedDict):
     """The agent's sessions are deleted this long after their last message. If 0 or absent, they are kept."""
     expected_version: NotRequired[int | None]
     """The command fails with `conflict` unless this is the newest version, or is 0 and there is no such agent. If absent, the version is not checked."""
+    from_version: NotRequired[int | None]
+    """The earlier version that this definition restores. The provider settings that only an operator can see are then copied from that version. If absent, those of the newest version are kept."""
     dry_run: NotRequired[bool]
     """If true, the definition is checked and compared with the newest version, but not stored. It cannot be combined with `expected_version`."""
 
@@ -382,6 +384,8 @@ class CommandFrame(TypedDict):
     """Up to 256 characters, with no control characters. If absent or empty, the command has no session."""
     payload: NotRequired[dict[str, Any] | None]
     """The command's fields. If absent, the payload is an empty object."""
+    unless_deleted_since: NotRequired[int | None]
+    """An `event_seq` of the session, or 0. If the session was deleted after that event and does not exist, the command fails with `not_found`. If absent, a command that writes creates the session again."""
 
 
 class Compact(TypedDict):
@@ -1467,6 +1471,8 @@ class RunningSessions(TypedDict):
 
 class Schedule(TypedDict):
     name: str
+    version: str
+    """Changes with the fields of `schedule.put`, and not when the schedule fires."""
     message: str
     session_id: str | None
     agent: str | None
@@ -1531,6 +1537,8 @@ class SchedulePut(TypedDict):
     """Who pays, as in `session.send`. If absent, the session's account pays."""
     metadata: NotRequired[dict[str, Any]]
     """The metadata of each run, and of each new session of `agent`."""
+    expected_version: NotRequired[str | None]
+    """The command fails with `conflict` unless the schedule has this version, or this is an empty string and there is no such schedule. It also succeeds if the schedule already has this content. If absent, the version is not checked."""
 
 
 class ScheduleQuery(TypedDict):
@@ -1544,6 +1552,8 @@ class ScheduleStored(TypedDict):
     warnings: NotRequired[list[str] | None]
     """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     name: str
+    version: str
+    """Changes with the fields of `schedule.put`, and not when the schedule fires."""
     message: str
     session_id: str | None
     agent: str | None
