@@ -8,7 +8,7 @@ import asyncio
 
 from agentkernel_server.util.fair_queue import FairQueue
 
-_MAX_STEPS_PER_ITERATION = 16
+_MAX_STEPS_PER_ITERATION = 4
 
 
 class StepLimiter:
