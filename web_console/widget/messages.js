@@ -46,7 +46,9 @@ export class MessageList {
     const views = parts.map((part, index) => {
       const status = part.toolCallId && statusOf(part, isUnfinished);
       const build = () => (status ? this.#call(part, status) : partView(part));
-      return { key: `${index} ${part.type}`, state: [part.toolCallId, part.state, status, part.url], build };
+      // The result that the kernel confirms may be another page's.
+      const state = [part.toolCallId, part.state, part.providerExecuted, status, part.url];
+      return { key: `${index} ${part.type}`, state, build };
     });
     patch(article, views);
     // Text grows inside its element, so that a selection or a click survives the next delta.

@@ -52,7 +52,7 @@ export function applyChunk({ parts }, chunk) {
     case "tool-approval-request":
       return updateCall(parts, chunk, { state: "approval-requested", approval: { id: chunk.approvalId } });
     case "tool-output-available":
-      return updateCall(parts, chunk, { state: "output-available", output: chunk.output });
+      return updateCall(parts, chunk, { state: "output-available", output: chunk.output, providerExecuted: true });
     case "tool-output-error":
       return updateCall(parts, chunk, { state: "output-error", errorText: chunk.errorText, providerExecuted: true });
     case "tool-output-denied":

@@ -70,7 +70,9 @@ def missing_agent(state: SessionState) -> KernelError | None:
     if state.agent or not settings.agent_name:
         return None
     fix = "define it again with agent.put, or give the session another with session.update"
-    return KernelError("not_found", f"The session's agent {settings.agent_name!r} has been deleted; {fix}.")
+    return KernelError(
+        "not_found", f"The session's agent {settings.agent_name!r} is missing or has been deleted; {fix}."
+    )
 
 
 def provider_refusal(state: SessionState, env: Environment) -> str:

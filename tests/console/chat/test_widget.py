@@ -346,3 +346,22 @@ async def test_a_refused_token_is_reported_and_a_message_whose_response_is_lost_
     await ui.click("Send")
     await expect(ui.chat.get_by_role("article")).to_have_text(["Hi", "Hello."])
     assert await site.session.transcript() == [("user", "Hi"), ("assistant", "Hello.")]
+
+
+async def test_a_question_that_another_page_has_answered_shows_that_answer(open_site, model):
+    site, ui = await open_site()
+    model.script(Reply(calls=[Call("ask_user", {"question": "Which colour?", "choices": ["Red", "Blue"]})]), "Noted.")
+    await ui.send("A shirt")
+    await expect(site.status).to_have_text("Which colour?")
+    [call] = (await site.session.call("tool.call.list"))["calls"]
+    async with await ui.page.context.browser.new_context() as browser:
+        other = await browser.new_page()
+        await other.expose_function("issueToken", site.issue)
+        await other.goto(ui.page.url)
+        await other.get_by_role("button", name="Red", exact=True).click()
+        await expect(other.locator(".announcer")).to_have_text("Noted.")
+
+    await ui.click("Blue")
+    await expect(site.status).to_have_text("Noted.")
+    await expect(ui.chat.locator(".bubble")).to_have_text(["A shirt", "Red"])
+    assert (await site.session.call("tool.call.status", call_id=call["call_id"]))["result"] == "Red"

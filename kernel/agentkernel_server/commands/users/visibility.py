@@ -83,7 +83,7 @@ def _payload(user: User, name: str, payload: Json) -> Json | None:
 
 
 def _call(user: User, call: Json) -> Json:
-    if shows_tool(user, call["tool_name"]):
+    if shows_tool(user, call["tool_name"]) or call.get("is_answered_by_user"):
         return call
     return _without(call, "result") if call.get("external") else _without(call, "result", "input")
 

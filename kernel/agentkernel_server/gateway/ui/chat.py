@@ -16,6 +16,7 @@ from agentkernel_server.gateway.ui import history
 from agentkernel_server.gateway.ui.bodies import Input
 from agentkernel_server.gateway.ui.reply import (
     Call,
+    CallSettled,
     CallStarted,
     Failed,
     Reply,
@@ -130,6 +131,7 @@ class Chat:
         if answers is not None:
             updates = _after_calls(updates, answers.calls)
             await self._answer(reply, answers)
+            await self._use_stored_results(updates, answers)
         return self._updates(reply, updates, answers.asked if answers else ())
 
     async def _answer(self, reply: Reply, answers: Answers) -> None:
@@ -140,10 +142,21 @@ class Chat:
                         "approval.decide", approval_id=approval_id, approve=decision[0], reason=decision[1]
                     )
             elif result := answers.results.get(call.call_id):
-                await self._call("tool.execute.result", call_id=call.call_id, result=result[0], is_error=result[1])
+                payload = {"call_id": call.call_id, "result": result[0], "is_error": result[1]}
+                if not (await self._call("tool.execute.result", **payload))["accepted"]:
+                    del answers.results[call.call_id]
         for call_id in reply.unknown_outcomes:
             if call_id not in answers.from_kernel and (result := answers.results.get(call_id)):
                 await self._call("tool.execute.result", call_id=call_id, result=result[0], is_error=result[1])
+
+    async def _use_stored_results(self, updates: list[Update], answers: Answers) -> None:
+        """A call that had ended before this request may have another page's result, and the page must show that."""
+        for call in (each.call for each in updates if type(each) is CallSettled):
+            if call.call_id in answers.results and call.call_id not in answers.from_kernel:
+                status = await self._call("tool.call.status", call_id=call.call_id)
+                if "code" not in status:  # Otherwise nobody answered in time, and the page's result is the only one.
+                    call.result = status.get("result")
+                    del answers.results[call.call_id]
 
     async def _claim(self, calls: list[Call]) -> bool:
         """Claims the calls that the page is about to be told to run. Returns False if another page has one of them."""

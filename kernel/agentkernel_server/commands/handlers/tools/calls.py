@@ -173,4 +173,5 @@ async def status(request: Request, params: CallChoice) -> Json:
     if may_be_running and call.delivery == "idempotent" and request.client.may_run_tools:
         # After a reconnect, this is how an SDK asks about an idempotent call that it is still running.
         request.services.executors.watch(request.client, request.address, call.call_id)
-    return call.status(request.session_id)
+    status = call.status(request.session_id)
+    return status | {"is_answered_by_user": call.is_answered_by_user} if request.client.user else status
