@@ -48,7 +48,7 @@ export class Page {
     else respond(Page.LOCATION);
   }
 
-  release() {
-    this.#heldCalls.shift()(Page.LOCATION);
+  release({ result = Page.LOCATION }) {
+    this.#heldCalls.shift()(result);
   }
 }

@@ -57,6 +57,21 @@ async def test_a_reloaded_page_gets_an_idempotent_call_again(start_call, open_pa
     assert (await page.holds("Hi", [Step(tools=[LOCATED]), Step("Done.")])).ran == [EXACT]
 
 
+@pytest.mark.parametrize("show", [[], ["tools"]])
+async def test_a_page_whose_answer_came_second_shows_the_first(start_call, open_page, model, show):
+    late, early = await start_call(idempotent=True, show=show), await open_page(holds_calls=True, show=show)
+    await early.resume()
+    await early.holds("Hi", [Step(tools=[LOCATING])])
+    await early.do("release", result={"city": "Bergen"})
+    chat = "Hi", [Step(tools=[Tool("locate", EXACT, {"city": "Bergen"})]), Step("Done.")]
+    await early.holds(*chat)
+
+    await late.do("release")
+
+    await late.holds(*chat)
+    assert results(model) == ['{"city":"Bergen"}']
+
+
 async def test_a_page_gets_a_call_that_no_page_has_had(open_page, session, model):
     await session.register("locate", external=True)
     model.script(Reply(calls=[LOCATE]), "Done.")

@@ -87,7 +87,7 @@ async def post(exchange: Exchange) -> Response:
         if last_role == "user" and all(message["id"] != held[-1]["id"] for message in history):
             history.append(held[-1])
     updates = await chat.follow(run_id, answers) if run_id else _nothing()
-    writer = EventWriter(body.thread_id, body.run_id, held)
+    writer = EventWriter(body.thread_id, body.run_id, held, answers.discarded)
 
     async def chunks() -> AsyncGenerator[bytes, None]:
         yield b"".join(map(_data, [writer.started(), *(() if history is None else writer.replace_messages(history))]))

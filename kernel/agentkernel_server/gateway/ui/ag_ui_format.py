@@ -34,7 +34,8 @@ _EVENT_PREFIXES = {"assistant": "TEXT_MESSAGE", "reasoning": "REASONING_MESSAGE"
 class EventWriter:
     """Keeps a copy of the client's messages, because text can be taken back only with a snapshot of them all."""
 
-    def __init__(self, thread_id: str, request_run_id: str, messages: list[Json]) -> None:
+    def __init__(self, thread_id: str, request_run_id: str, messages: list[Json], discarded: set[str]) -> None:
+        self._discarded = discarded
         self._ids = {"threadId": thread_id, "runId": request_run_id}
         self._kept = {message["id"]: message for message in messages}
         self._step: dict[str, tuple[str, list[str]]] = {}
@@ -139,12 +140,14 @@ class EventWriter:
         yield {"type": "TOOL_CALL_END", **ids}
 
     def _result(self, call: Call) -> Iterator[Json]:
-        if any(message.get("toolCallId") == call.call_id for message in self._kept.values()):
-            return
         message = _tool_message(call)
-        self._kept[message["id"]] = message
-        fields = {name: message[name] for name in ("toolCallId", "content", "role")}
-        yield {"type": "TOOL_CALL_RESULT", "messageId": message["id"], **fields}
+        held = next((each for each in self._kept.values() if each.get("toolCallId") == call.call_id), None)
+        if held is None:
+            self._kept[message["id"]] = message
+            fields = {name: message[name] for name in ("toolCallId", "content", "role")}
+            yield {"type": "TOOL_CALL_RESULT", "messageId": message["id"], **fields}
+        elif call.call_id in self._discarded and (held.get("error") or held.get("content")) != message["content"]:
+            yield from self.replace_messages([message if each is held else each for each in self._kept.values()])
 
 
 def result_id_of(call_id: str) -> str:

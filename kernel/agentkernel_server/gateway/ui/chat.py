@@ -42,6 +42,12 @@ class Answers:
     """The calls that the page has been asked to run, and the approvals that it has been asked to decide."""
     has_partial_step: bool = False
     """Whether the page holds text after its last call, as it does if a stream broke."""
+    discarded: set[str] = field(default_factory=set)
+    """The calls that the kernel had a result for already. The page must show that result in place of its own."""
+
+    def discard(self, call_id: str) -> None:
+        del self.results[call_id]
+        self.discarded.add(call_id)
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,7 +150,7 @@ class Chat:
             elif result := answers.results.get(call.call_id):
                 payload = {"call_id": call.call_id, "result": result[0], "is_error": result[1]}
                 if not (await self._call("tool.execute.result", **payload))["accepted"]:
-                    del answers.results[call.call_id]
+                    answers.discard(call.call_id)
         for call_id in reply.unknown_outcomes:
             if call_id not in answers.from_kernel and (result := answers.results.get(call_id)):
                 await self._call("tool.execute.result", call_id=call_id, result=result[0], is_error=result[1])
@@ -156,7 +162,7 @@ class Chat:
                 status = await self._call("tool.call.status", call_id=call.call_id)
                 if "code" not in status:  # Otherwise nobody answered in time, and the page's result is the only one.
                     call.result = status.get("result")
-                    del answers.results[call.call_id]
+                    answers.discard(call.call_id)
 
     async def _claim(self, calls: list[Call]) -> bool:
         """Claims the calls that the page is about to be told to run. Returns False if another page has one of them."""
