@@ -1,7 +1,8 @@
 import contextlib
 import random
 import shutil
-import sqlite3
+import subprocess
+import sys
 
 import pytest
 
@@ -243,18 +244,25 @@ async def test_an_interrupted_delete_is_finished_at_the_next_start(new_kernel, c
     assert (await session.log())[0]["event_seq"] == last_seq + 2
 
 
+LONG_READ = """
+import sqlite3, sys
+reader = sqlite3.connect(sys.argv[1], isolation_level=None)
+reader.execute("BEGIN")
+print(reader.execute("SELECT count(*) FROM messages").fetchone(), flush=True)
+sys.stdin.read()
+"""
+
+
 async def test_a_long_read_such_as_a_backup_delays_only_the_erasing_of_the_wal(new_kernel, connect):
     kernel = await new_kernel(command=patched(FREQUENT_MAINTENANCE))
     session = (await connect(kernel)).session("s")
     await session.insert("user", "erase-me")
-    reader = sqlite3.connect(kernel.data_dir / "kernel.db", isolation_level=None)
-    try:
-        reader.execute("BEGIN")
-        reader.execute("SELECT * FROM messages").fetchall()
+    # In this process, `files_with` would drop the reader's POSIX locks when it closes the database's files.
+    command = sys.executable, "-c", LONG_READ, kernel.data_dir / "kernel.db"
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as reader:
+        assert reader.stdout.readline() == "(1,)\n"
         await session.call("session.delete", permanent=True)
         await session.insert("user", "Commits go on.")
         assert files_with(kernel.data_dir, "erase-me") == ["kernel.db-wal"]
-    finally:
-        reader.close()
 
     await eventually(lambda: not files_with(kernel.data_dir, "erase-me"))
