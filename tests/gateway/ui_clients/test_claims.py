@@ -25,8 +25,9 @@ def start_call(open_page, model):
     return start_call
 
 
-async def test_a_second_page_waits_for_the_result_of_the_first(start_call, open_page, model):
-    first, second = await start_call(), await open_page()
+@pytest.mark.parametrize("show", [[], ["tools"]])
+async def test_a_second_page_waits_for_the_result_of_the_first(start_call, open_page, model, show):
+    first, second = await start_call(show=show), await open_page(show=show)
     await second.resume()
     await second.shows("Hi", [Step(tools=[ELSEWHERE])])
 

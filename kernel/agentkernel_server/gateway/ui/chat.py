@@ -138,7 +138,7 @@ class Chat:
             updates = _after_calls(updates, answers.calls)
             await self._answer(reply, answers)
             await self._use_stored_results(updates, answers)
-        return self._updates(reply, updates, answers.asked if answers else ())
+        return self._updates(reply, updates, answers or Answers())
 
     async def _answer(self, reply: Reply, answers: Answers) -> None:
         for call in reply.waiting:
@@ -164,6 +164,12 @@ class Chat:
                     call.result = status.get("result")
                     answers.discard(call.call_id)
 
+    async def _add_users_results(self, updates: list[Update], answers: Answers) -> None:
+        """An event hides a result from the user, but a call's status has it if the user gave it, in any page."""
+        for call in (each.call for each in updates if type(each) is CallSettled):
+            if call.is_external and call.result is None and call.call_id not in answers.results:
+                call.result = (await self._call("tool.call.status", call_id=call.call_id)).get("result")
+
     async def _claim(self, calls: list[Call]) -> bool:
         """Claims the calls that the page is about to be told to run. Returns False if another page has one of them."""
         if self._page_claims:
@@ -176,7 +182,7 @@ class Chat:
         return True
 
     async def _updates(
-        self, reply: Reply, updates: list[Update], asked: Collection[str]
+        self, reply: Reply, updates: list[Update], answers: Answers
     ) -> AsyncGenerator[list[Update], None]:
         def read(frames: list[bytes]) -> list[Update]:
             return [update for frame in frames for update in reply.read(orjson.loads(frame))]
@@ -190,10 +196,13 @@ class Chat:
                     updates += read(self._channel.take_received())
                     unsettled = {call.call_id for call in reply.calls.values() if not call.is_settled}
                     waits_for_page = open_ids and open_ids == unsettled == {call.call_id for call in reply.waiting}
-                    to_run = [call for call in reply.waiting if not call.needs_approval and call.call_id not in asked]
+                    to_run = [
+                        call for call in reply.waiting if not call.needs_approval and call.call_id not in answers.asked
+                    ]
                     if waits_for_page and await self._claim(to_run):
                         updates.append(WaitingForPage(reply.waiting))
                         reply.has_ended = True
+                await self._add_users_results(updates, answers)
                 yield updates
                 if reply.has_ended:
                     return
