@@ -5,6 +5,7 @@ from agentkernel_protocol.payloads.providers import ProviderUpdate
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.environment import Environment
 from agentkernel_server.core.model_input import ModelInput
+from agentkernel_server.core.state.agent import NO_AGENT_FOR_USERS
 from agentkernel_server.core.state.run import Run, new_trace_id
 from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.steps import snapshots
@@ -70,9 +71,8 @@ def missing_agent(state: SessionState) -> KernelError | None:
     if state.agent or not settings.agent_name:
         return None
     fix = "define it again with agent.put, or give the session another with session.update"
-    return KernelError(
-        "not_found", f"The session's agent {settings.agent_name!r} is missing or has been deleted; {fix}."
-    )
+    message = f"The session's agent {settings.agent_name!r} is missing or has been deleted; {fix}."
+    return KernelError("not_found", message, for_users=NO_AGENT_FOR_USERS)
 
 
 def provider_refusal(state: SessionState, env: Environment) -> str:

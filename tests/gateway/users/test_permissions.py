@@ -255,3 +255,14 @@ async def test_a_users_answer_to_a_question_passes_the_input_hook_and_then_the_r
     assert (await user.result(sent))["accepted"]
     await user.session(session_id).end_of(run_id)
     assert model.requests[-1].turns[-1].text == "[card], checked"
+
+
+async def test_a_user_is_not_told_how_to_define_a_deleted_agent(backend, issue, join, prefix):
+    await backend.call("agent.put", name="retired")
+    user = await join(await issue(agent="retired"))
+    await backend.session(f"{prefix}old").call("session.update", agent="retired")
+    await backend.call("agent.delete", name="retired")
+
+    for name in ("old", "new"):
+        error = await user.session(f"{prefix}{name}").refused("session.send", message="Hi")
+        assert (error["code"], error["error"]) == ("not_found", "This agent is not available.")

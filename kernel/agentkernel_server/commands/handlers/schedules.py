@@ -42,13 +42,12 @@ async def put(request: Request, params: SchedulePut) -> Json | None:
         found, _ = await schedules.page(services.database, tenant, params.name, 1)
         services.schedule_changes.signal(None)
         if not found or found[0]["name"] != params.name:
-            raise KernelError(
-                "conflict",
-                "There is no such schedule, or it has been deleted meanwhile; give an empty expected_version.",
-            )
+            problem = "does not exist, or has been deleted meanwhile"
+            raise KernelError("conflict", f"The schedule {params.name!r} {problem}; give an empty expected_version.")
         if expected is not None and found[0]["version"] != schedules.version_of(content):
             problem = "has been changed since expected_version" if expected else "already exists"
-            raise KernelError("conflict", f"The schedule {params.name!r} {problem}; read it and try again.")
+            fix = "read its version with schedule.list, and try again"
+            raise KernelError("conflict", f"The schedule {params.name!r} {problem}; {fix}.")
         return found[0]
 
     # The message is screened again each time that it is sent, but it must not be stored unscreened until then.

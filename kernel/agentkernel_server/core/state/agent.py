@@ -45,8 +45,10 @@ REPLACED_WHOLE = ("system_prompt", "shared_tools", "toolsets", "retention_days",
 """The settings that come from one layer. Limits, hooks and the provider are merged key by key."""
 
 
+NO_AGENT_FOR_USERS = "This agent is not available."
+
+
 def unknown_agent(name: str, version: int | None = None) -> KernelError:
     what = f"version {version} of the agent" if version else "agent"
-    return KernelError(
-        "not_found", f"There is no {what} {name!r}; define it with agent.put, or choose from agent.list."
-    )
+    message = f"There is no {what} {name!r}; define it with agent.put, or choose from agent.list."
+    return KernelError("not_found", message, for_users=NO_AGENT_FOR_USERS)

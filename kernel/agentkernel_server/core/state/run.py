@@ -240,4 +240,5 @@ def new_trace_id() -> str:
 
 
 def unknown_run(run_id: str) -> KernelError:
-    return KernelError("not_found", f"There is no run {run_id[:80]!r}; use the run_id that session.send returned.")
+    problem = f"There is no run {run_id[:80]!r}, or its session has been deleted"
+    return KernelError("not_found", f"{problem}; use a run_id from session.send or run.list.")
