@@ -17,8 +17,8 @@ class CommandFrame(Params):
     payload: Json | None = None
     """The command's fields. If absent, the payload is an empty object."""
     unless_deleted_since: Count | None = None
-    """An `event_seq` of the session, or 0. If the session was deleted after that event and does not exist, the command
-    fails with `not_found`. If absent, a command that writes creates the session again."""
+    """An `event_seq` of the session, or 0. If the session was deleted after that event, the command fails with
+    `not_found`, even if the id is in use again. If absent, a command that writes creates the session again."""
 
 
 class ResponseFrame(Shape):

@@ -17,6 +17,8 @@ type entry struct {
 	withdrawn bool
 	// Until the kernel has confirmed it, the first registration is still pending, and may create the session.
 	confirmed bool
+	// registeredAtSeq is the session's newest event when the kernel confirmed the registration.
+	registeredAtSeq int64
 }
 
 // registry has the tools that this client serves. They are registered again after each reconnect.
@@ -68,8 +70,12 @@ func (r *registry) add(ctx context.Context, sessionID string, tool Tool) error {
 	}
 	before := r.tools[sessionID][tool.Name]
 	r.set(sessionID, tool.Name, added)
-	r.connection.submit(request, func(_ json.RawMessage, err error) {
+	r.connection.submit(request, func(payload json.RawMessage, err error) {
+		var response protocol.ToolRegistered
 		added.confirmed = err == nil
+		if json.Unmarshal(payload, &response) == nil && response.CurrentSeq != nil {
+			added.registeredAtSeq = *response.CurrentSeq
+		}
 		if err != nil && r.tools[sessionID][tool.Name] == added {
 			r.set(sessionID, tool.Name, before)
 		}
@@ -138,7 +144,7 @@ func (r *registry) connected() {
 		for name, e := range tools {
 			request := r.connection.newRequest("tool.register", sessionID, e.registration, retryOnThisSocket)
 			request.obsolete = func() bool { return e.withdrawn || r.tools[sessionID][name] != e }
-			request.guardAgainstDelete(0)
+			request.guardAgainstDelete(e.registeredAtSeq)
 			r.connection.submit(request, func(_ json.RawMessage, err error) {
 				if hasCode(err, CodeNotFound) {
 					if e.confirmed && r.tools[sessionID][name] == e {

@@ -194,3 +194,21 @@ async def test_unless_deleted_since_refuses_only_a_later_delete(client, session)
     assert (await session.call("session.info"))["session"] is None
     assert await code_of_update(seq) is None
     assert (await session.call("session.info"))["session"]["title"] == "Back"
+    assert await code_of_update(seq - 2) == "not_found"  # The new session is not the one that the command was for.
+
+
+async def test_a_repeat_joins_the_run_that_created_a_deleted_session_again(client, session, model):
+    await session.call("session.update", title="First")
+    await session.call("session.delete", permanent=True)
+    await session.use(model)
+    model.script("Hello.")
+    first = await session.call("session.send", message="Hi", idempotency_key="first")
+
+    async def repeat(key):
+        frame = {"command": "session.send", "session_id": session.id, "request_id": key, "unless_deleted_since": 0}
+        await client.raw(frame | {"payload": {"message": "Hi", "idempotency_key": key}})
+        return (await client.response(key))["payload"]
+
+    assert (await repeat("first"))["run_id"] == first["run_id"]
+    assert (await repeat("erased"))["code"] == "not_found"
+    assert len(model.requests) == 1

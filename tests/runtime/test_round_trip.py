@@ -19,7 +19,7 @@ async def test_the_three_frames_work_as_written_with_no_request_id(new_kernel, c
         f'{{"command":"tool.execute.result","payload":{{"call_id":"{call_id}","result":"2026-05-18 08:30:00"}}}}'
     )
 
-    assert (await client.response(""))["payload"] == {"registered": "get_time", "session_id": "debug"}
+    assert (await client.response(""))["payload"] == {"registered": "get_time", "session_id": "debug", "current_seq": 2}
     answer = await client.response("")
     assert "2026-05-18 08:30:00" in answer["payload"]["content"]
     assert client.frames[-1] == answer

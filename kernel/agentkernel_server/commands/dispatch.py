@@ -11,7 +11,6 @@ from agentkernel_server.commands.handler_table import HANDLERS
 from agentkernel_server.commands.request import Request
 from agentkernel_server.commands.users import access
 from agentkernel_server.core.state.run import unknown_run
-from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.hooks.screening import HookNeeded
 
@@ -84,7 +83,7 @@ async def _call_handler(request: Request, params: Params) -> None:
     if request.client.user and request.locked_session is not None:
         await access.check_session(request.client.user, request.session)
     if request.unless_deleted_since is not None and request.locked_session is not None:
-        _check_not_deleted(request.session.state, request.unless_deleted_since)
+        await _check_not_deleted(request, params, request.unless_deleted_since)
     if request.is_repeat and request.needs_receipt and request.locked_session is not None:
         payload = (await idempotency.look_up(request, params, None)).earlier_answer
     if payload is None:
@@ -93,9 +92,12 @@ async def _call_handler(request: Request, params: Params) -> None:
         request.respond(payload)
 
 
-def _check_not_deleted(state: SessionState, since_seq: int) -> None:
-    # A deleted session leaves the number of its last event, which is the delete's.
-    if not state.exists and state.row.last_seq > since_seq:
+async def _check_not_deleted(request: Request, params: Params, since_seq: int) -> None:
+    if await request.services.queries.deleted_at_seq(request.address) <= since_seq:
+        return
+    # If the key is known, the first attempt came after the delete.
+    key = getattr(params, "idempotency_key", None)
+    if not isinstance(key, str) or (await idempotency.look_up(request, params, key)).earlier_answer is None:
         message = "The session has been deleted, so this command was not repeated; start a new session."
         raise KernelError("not_found", message, for_users=message)
 

@@ -216,7 +216,8 @@ class SessionTransaction(Transaction):
             values = (row.session_key, row.tenant, row.session_id, *changing, folded(row.session_id))
             self.fence = (_INSERT_SESSION, values, None)
             if not self.erases:
-                self.add("DELETE FROM tombstones WHERE digest = ?", row.address.digest())
+                # The tombstone stays for `unless_deleted_since`, but its folder is now the new session's.
+                self.add("UPDATE tombstones SET folder = NULL WHERE digest = ?", row.address.digest())
         else:
             self.fence = (_UPDATE_SESSION, (*changing, row.session_key, row.epoch), None)
         row.epoch = epoch

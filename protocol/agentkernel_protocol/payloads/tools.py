@@ -59,6 +59,8 @@ class ToolRegister(Params):
 class ToolRegistered(Result):
     registered: str
     session_id: str
+    current_seq: int | None = None
+    """For a session's tool, the session's newest `event_seq`. Give it as `unless_deleted_since` after a reconnect."""
 
 
 class ToolChoice(Params):

@@ -517,8 +517,8 @@ type CommandFrame struct {
 	// The command's fields. If absent, the payload is an empty object.
 	Payload map[string]any `json:"payload,omitzero"`
 
-	// An `event_seq` of the session, or 0. If the session was deleted after that event and does not exist, the
-	// command fails with `not_found`. If absent, a command that writes creates the session again.
+	// An `event_seq` of the session, or 0. If the session was deleted after that event, the command fails with
+	// `not_found`, even if the id is in use again. If absent, a command that writes creates the session again.
 	UnlessDeletedSince *int64 `json:"unless_deleted_since,omitzero"`
 }
 
@@ -3288,6 +3288,9 @@ type ToolRegistered struct {
 	Registered string `json:"registered"`
 
 	SessionID string `json:"session_id"`
+
+	// For a session's tool, the session's newest `event_seq`. Give it as `unless_deleted_since` after a reconnect.
+	CurrentSeq *int64 `json:"current_seq,omitzero"`
 }
 
 type ToolRegistration struct {

@@ -376,7 +376,7 @@ export interface CommandFrame {
   session_id?: string | number | null;
   /** The command's fields. If absent, the payload is an empty object. */
   payload?: Record<string, any> | null;
-  /** An `event_seq` of the session, or 0. If the session was deleted after that event and does not exist, the command fails with `not_found`. If absent, a command that writes creates the session again. */
+  /** An `event_seq` of the session, or 0. If the session was deleted after that event, the command fails with `not_found`, even if the id is in use again. If absent, a command that writes creates the session again. */
   unless_deleted_since?: number | null;
 }
 
@@ -2284,6 +2284,8 @@ export interface ToolRegistered {
   warnings?: Array<string> | null;
   registered: string;
   session_id: string;
+  /** For a session's tool, the session's newest `event_seq`. Give it as `unless_deleted_since` after a reconnect. */
+  current_seq?: number | null;
 }
 
 export interface ToolRegistration {

@@ -385,7 +385,7 @@ class CommandFrame(TypedDict):
     payload: NotRequired[dict[str, Any] | None]
     """The command's fields. If absent, the payload is an empty object."""
     unless_deleted_since: NotRequired[int | None]
-    """An `event_seq` of the session, or 0. If the session was deleted after that event and does not exist, the command fails with `not_found`. If absent, a command that writes creates the session again."""
+    """An `event_seq` of the session, or 0. If the session was deleted after that event, the command fails with `not_found`, even if the id is in use again. If absent, a command that writes creates the session again."""
 
 
 class Compact(TypedDict):
@@ -2292,6 +2292,8 @@ class ToolRegistered(TypedDict):
     """Things that the caller may not expect, such as an ignored field or a dropped key. Absent if there are none."""
     registered: str
     session_id: str
+    current_seq: NotRequired[int | None]
+    """For a session's tool, the session's newest `event_seq`. Give it as `unless_deleted_since` after a reconnect."""
 
 
 class ToolRegistration(TypedDict):

@@ -41,9 +41,15 @@ class SessionQueries(ApprovalQueries):
             *address,
             address.digest(),
         )
-        if rows and rows[0][0]:
-            return SessionRow.restore(rows[0])
+        for row in rows:
+            if row[0]:
+                return SessionRow.restore(row)
         return SessionRow(new_session_key(), *address, last_seq=rows[0][7] if rows else 0)
+
+    async def deleted_at_seq(self, address: SessionRef) -> int:
+        """Returns the `event_seq` of the last delete of a session with this id, or 0."""
+        rows = await self._fetch("SELECT last_seq FROM tombstones WHERE digest = ?", address.digest())
+        return int(rows[0][0]) if rows else 0
 
     async def session(self, address: SessionRef) -> StoredSession:
         stored = StoredSession(await self.session_row(address), {}, [], [], [])

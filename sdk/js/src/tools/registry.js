@@ -11,7 +11,7 @@ import { ignore } from "../util.js";
  * @property {api.Tool<any>} [tool] Absent if the application answers the calls itself.
  * @property {api.protocol.ToolRegister} registration
  * @property {boolean} withdrawn The tool is not registered again, but still serves calls that were already sent.
- * @property {boolean} [confirmed] Until then, the first registration is still pending, and may create the session.
+ * @property {number} [registeredAtSeq] Absent while the first registration, which may create the session, is pending.
  */
 
 export class Registry {
@@ -58,8 +58,8 @@ export class Registry {
     const entry = { tool: tool.handler && tool, registration, withdrawn: false };
     this.#put(sessionId, entry);
     try {
-      await this.#connection.request("tool.register", registration, { sessionId });
-      entry.confirmed = true;
+      const response = await this.#connection.request("tool.register", registration, { sessionId });
+      entry.registeredAtSeq = response.current_seq ?? 0;
     } catch (error) {
       if (this.#drop(sessionId, entry) && before) this.#put(sessionId, before);
       throw error;
@@ -132,10 +132,11 @@ export class Registry {
    */
   #restore(sessionId, entry) {
     if (entry.withdrawn || this.find(sessionId, entry.registration.tool_name) !== entry) return;
-    this.#connection.request("tool.register", entry.registration, { sessionId, unlessDeleted: true }).catch((error) => {
+    const options = { sessionId, unlessDeletedSince: entry.registeredAtSeq ?? 0 };
+    this.#connection.request("tool.register", entry.registration, options).catch((error) => {
       if (hasCode(error, "overloaded", "storage_error")) this.#restore(sessionId, entry);
       else if (hasCode(error, "not_found")) {
-        if (entry.confirmed) this.#drop(sessionId, entry);
+        if (entry.registeredAtSeq !== undefined) this.#drop(sessionId, entry);
       } else if (!hasCode(error, "closed", "unreachable")) {
         this.#connection.warn(`The tool ${entry.registration.tool_name} could not be registered again.`, error);
       }

@@ -30,7 +30,7 @@ import { Deferred, abortable, waitWithTimeout, backoffMs, ignore, sleep } from "
  * @property {string} [sessionId]
  * @property {RetryPolicy} [retryPolicy]
  * @property {AbortSignal} [signal]
- * @property {boolean} [unlessDeleted]
+ * @property {number} [unlessDeletedSince]
  * @property {number} [sentAtSeq]
  *
  * @typedef {object} Listener
@@ -125,8 +125,8 @@ export class Connection {
   /**
    * Sends a command. Commands are sent in call order.
    *
-   * With `unlessDeleted`, the command fails with `not_found` in a deleted session. With `sentAtSeq`, the session's
-   * newest event, only a repeat after a lost response does so, and only for a later delete.
+   * With `unlessDeletedSince`, the command fails with `not_found` if the session was deleted after that event. With
+   * `sentAtSeq`, the session's newest event, only a repeat after a lost response does so.
    * @template {keyof api.protocol.Commands} Name
    * @param {Name} command
    * @param {api.protocol.Commands[Name]["params"]} payload
@@ -136,7 +136,7 @@ export class Connection {
   async request(
     command,
     payload,
-    { sessionId = "", retryPolicy = "until_timeout", signal, unlessDeleted, sentAtSeq } = {},
+    { sessionId = "", retryPolicy = "until_timeout", signal, unlessDeletedSince, sentAtSeq } = {},
   ) {
     signal?.throwIfAborted();
     if (this.failure) throw this.failure;
@@ -144,7 +144,7 @@ export class Connection {
     const frame = encode({ command, request_id: id, session_id: sessionId, payload });
     /** @type {Request} */
     const request = { command, frame, response: new Deferred(), retryPolicy, written: false, retries: 0, sentAtSeq };
-    if (unlessDeleted) guardAgainstDelete(request, 0);
+    if (unlessDeletedSince !== undefined) guardAgainstDelete(request, unlessDeletedSince);
     this.#pending.set(id, request);
     this.#write(id, request);
     try {

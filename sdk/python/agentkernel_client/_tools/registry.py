@@ -15,8 +15,8 @@ class _Entry:
     tool: Tool
     withdrawn: bool = False
     """A withdrawn tool is not registered again, but still serves calls that the kernel has already sent."""
-    confirmed: bool = False
-    """Until the kernel confirms it, the first registration is still pending, and may create the session."""
+    registered_at_seq: int | None = None
+    """`None` while the first registration, which may create the session, is still pending."""
 
 
 class Registry:
@@ -40,7 +40,7 @@ class Registry:
 
         def registered(outcome: Json | KernelError) -> None:
             if not isinstance(outcome, KernelError):
-                entry.confirmed = True
+                entry.registered_at_seq = outcome.get("current_seq", 0)
             elif self._drop(session_id, entry) and before is not None:
                 self._tools.setdefault(session_id, {})[tool.name] = before
 
@@ -80,9 +80,9 @@ class Registry:
             del self._tools[session_id]
         return True
 
-    def _register(self, session_id: str, tool: Tool, *, again: bool = False) -> asyncio.Future[Json]:
+    def _register(self, session_id: str, tool: Tool, unless_deleted_since: int | None = None) -> asyncio.Future[Json]:
         payload = {"tool_name": tool.name, "description": tool.description, "schema": tool.schema, **tool.options}
-        return self._connection.request("tool.register", payload, session_id, unless_deleted=again)
+        return self._connection.request("tool.register", payload, session_id, unless_deleted_since=unless_deleted_since)
 
     def connected(self) -> None:
         for session_id, tools in self._tools.items():
@@ -96,12 +96,12 @@ class Registry:
                 if not entry.withdrawn and self.find(session_id, entry.tool.name) is entry.tool:
                     self._restore(session_id, entry)
             elif isinstance(outcome, KernelError) and outcome.code == "not_found":
-                if entry.confirmed:
+                if entry.registered_at_seq is not None:
                     self._drop(session_id, entry)
             else:
                 _log_failure(entry.tool, outcome)
 
-        in_background(self._register(session_id, entry.tool, again=True), registered)
+        in_background(self._register(session_id, entry.tool, entry.registered_at_seq or 0), registered)
 
     def disconnected(self) -> None:
         pass

@@ -162,13 +162,13 @@ class Connection:
         session_id: str = "",
         retry_policy: RetryPolicy = "until_timeout",
         *,
-        unless_deleted: bool = False,
+        unless_deleted_since: int | None = None,
         sent_at_seq: int | None = None,
     ) -> asyncio.Future[Json]:
         """Queues a command. Commands are sent in call order. Cancelling the future stops any resending.
 
-        With `unless_deleted`, the command fails with `not_found` in a deleted session. With `sent_at_seq`, the
-        session's newest event, only a repeat after a lost response does so, and only for a later delete.
+        With `unless_deleted_since`, the command fails with `not_found` if the session was deleted after that event.
+        With `sent_at_seq`, the session's newest event, only a repeat after a lost response does so.
         """
         request_id = next(self._ids)
         request = _Request(
@@ -181,8 +181,8 @@ class Connection:
             request.fail(KernelError("invalid_request", f"The payload of {command} is not JSON ({error}); convert it."))
         if self.failure is not None:
             request.fail(self.failure)
-        if unless_deleted:
-            request.guard_against_delete(0)
+        if unless_deleted_since is not None:
+            request.guard_against_delete(unless_deleted_since)
         if not request.response.done():
             self._pending[request_id] = request
             request.response.add_done_callback(lambda _: self._pending.pop(request_id))

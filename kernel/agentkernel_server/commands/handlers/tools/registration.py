@@ -14,6 +14,7 @@ from agentkernel_server.core.state.tool_call import PoolKey
 from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.request.schemas import with_object_root
 from agentkernel_server.runtime import approval_policies
+from agentkernel_server.runtime.sessions.replay import EventSnapshot
 from agentkernel_server.runtime.tools.shared import check_room
 
 
@@ -32,12 +33,14 @@ async def register(request: Request, params: ToolRegister) -> Json:
     tool.spec.schema = await request.services.schemas.usable_tool_schema(request.client.tenant, tool.spec.schema)
     check_takes_an_object(tool.spec.schema)
     await _check_policy(request, tool)
+    response: Json = {"registered": params.tool_name, "session_id": request.session_id}
     if tool.shared:
         await request.services.shared_tools.register(request.client, tool)
     else:
         await _register_in_session(request, tool)
+        response["current_seq"] = (await EventSnapshot.of(request.session)).current_seq
     request.registry.wake_callers(PoolKey(*request.address, params.tool_name))
-    return {"registered": params.tool_name, "session_id": request.session_id}
+    return response
 
 
 async def _check_policy(request: Request, tool: Tool) -> None:
