@@ -103,7 +103,7 @@ def _options() -> argparse.Namespace:
         description=f"With no scenario named, runs all but {', '.join(_ONLY_WHEN_NAMED)}.\n"
         "Unless an option is given, the results are written to docs/performance.md,\n"
         "for each of its tables whose scenarios have all run.",
-        epilog="scenarios:\n" + "\n".join(f"  {name:10}{scenario.__doc__}" for name, scenario in SCENARIOS.items()),
+        epilog="scenarios:\n" + "\n".join(f"  {name:17}{scenario.__doc__}" for name, scenario in SCENARIOS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO")
