@@ -229,10 +229,10 @@ class Change:
             for run in self._runs.values():
                 budget_run_id = run.budget_run_id or None
                 transaction.put_run(run.run_id, self._stored(run), finished=run.finished, budget_run_id=budget_run_id)
-            places = {call_id: place for place, call_id in enumerate(self.state.calls)} if self._calls else {}
             for call in self._calls.values():
-                order = call.created_ms * _MAX_CALLS_IN_STEP + places.get(call.call_id, 0)
-                open_as = None if call.state == "settled" else (call.state, order)
+                open_as = None
+                if call.state != "settled":
+                    open_as = call.state, call.created_ms * _MAX_CALLS_IN_STEP + self.state.place_in_step(call)
                 transaction.put_call(call.call_id, self._stored(call), open_as=open_as)
         return self.must_commit or bool(transaction.statements)
 

@@ -6,7 +6,7 @@
                paused (the context is full; the application or a summary makes room)
 
 Each input changes the state and is followed by `advance`, in the same change. `advance` looks only at stored state, so
-recovery after a crash is the same loop, started again.
+recovery after a crash is the same loop, started again. In a step with many calls, reports share one later `advance`.
 """
 
 from typing import Literal
@@ -20,6 +20,7 @@ from agentkernel_server.core.effects import RunBuiltins, RunFinished, StartModel
 from agentkernel_server.core.model_step import MAX_REPAIRS, Step
 from agentkernel_server.core.state import hooks
 from agentkernel_server.core.state.run import Run
+from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.core.steps import attempts
 from agentkernel_server.core.tools import approvals, delivery, large_results, tool_calls
@@ -27,6 +28,8 @@ from agentkernel_server.core.view import context_limits, summaries
 from agentkernel_server.errors import KernelError
 
 MAX_INTERRUPTIONS = 5
+_MANY_CALLS = 32
+_DELAY_MS_PER_CALL = 0.05
 
 
 def advance(change: Change) -> None:
@@ -62,6 +65,17 @@ def advance(change: Change) -> None:
             return
         else:
             _call_model(change, run)
+
+
+def advance_delay_ms(state: SessionState) -> float:
+    """How long `advance` may wait after an executor has reported on a call. The step's last result never waits.
+
+    `advance` looks at every call of the step, so running it for each claim and result would take quadratic time.
+    """
+    calls = state.calls.values()
+    if len(calls) > _MANY_CALLS and any(call.state != "settled" for call in reversed(calls)):
+        return len(calls) * _DELAY_MS_PER_CALL
+    return 0
 
 
 def _start(change: Change, run: Run) -> None:

@@ -72,6 +72,22 @@ async def test_a_detached_call_with_a_timeout_ends_with_an_unknown_outcome(sessi
     assert (await session.event("tool.call.result"))["payload"]["code"] == "outcome_unknown"
 
 
+async def test_a_timeout_applies_in_a_step_with_many_calls(session, model):
+    await session.register("ask")
+    model.script(Reply(calls=[Call("ask", {"number": number}) for number in range(40)]), "Thanks.")
+    run_id = await session.begin("Ask everyone")
+    first, *others = [(await session.next_call())["call_id"] for _ in range(40)]
+
+    await session.client.call("tool.call.detach", call_id=first, timeout_ms=1)
+
+    assert (await session.event("tool.call.result"))["payload"]["code"] == "outcome_unknown"
+    assert [call["call_id"] for call in await listed(session.client, session.id)] == others
+    for call_id in reversed(others):
+        await answer(session.client, call_id, call_id)
+    assert (await session.end_of(run_id))["content"] == "Thanks."
+    assert [turn.text for turn in model.requests[-1].turns[-39:]] == others
+
+
 async def test_an_external_tools_call_goes_to_no_executor(session, model):
     run_id = await asked(session, model, external=True)
     call = (await session.event("tool.call.detached"))["payload"]

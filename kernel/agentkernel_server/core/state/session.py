@@ -88,6 +88,12 @@ class SessionState:
     def open_calls(self) -> list[Call]:
         return [call for call in self.calls.values() if call.state != "settled"]
 
+    def place_in_step(self, call: Call) -> int:
+        places: dict[str, int] = self.cache.get("call_places", {})
+        if call.call_id not in places:
+            places = self.cache["call_places"] = {call_id: place for place, call_id in enumerate(self.calls)}
+        return places.get(call.call_id, 0)
+
     @property
     def provider_override(self) -> Json:
         return self.settings.provider | {"api_key": self.provider_key} if self.provider_key else self.settings.provider

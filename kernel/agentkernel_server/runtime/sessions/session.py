@@ -81,7 +81,7 @@ class Session:
         self._epoch = 0
         self._is_from_earlier_process = True
         self._waiters: dict[str, dict[Client, list[Callable[[Run], None]]]] = {}
-        self._retry: asyncio.TimerHandle | None = None
+        self._wake_timer: asyncio.TimerHandle | None = None
         self.tasks = Tasks()
         self._wake_pending = False
 
@@ -140,7 +140,7 @@ class Session:
         return ModelInput(self.state, self.services)
 
     @contextlib.asynccontextmanager
-    async def change(self) -> AsyncIterator[Change]:
+    async def change(self, *, reports_on_call: bool = False) -> AsyncIterator[Change]:
         """One transaction. Its body must not await. If the body or the commit fails, nothing has happened."""
         state, deltas, calls = self.state, self.deltas, self.model_calls
         if self._is_from_earlier_process:
@@ -158,7 +158,9 @@ class Session:
                 change.create_session()
             calls.save(change)
             yield change
-            loop.advance(change)
+            delay_ms = loop.advance_delay_ms(state) if reports_on_call else 0
+            if not delay_ms:
+                loop.advance(change)
             if change.write_rows() or deltas.waiting:
                 calls.committing()
                 await self._commit(change)
@@ -177,7 +179,11 @@ class Session:
         if change.shared_snapshots and not change.transaction.erases:
             self.services.note_shared_snapshots(change.shared_snapshots)
         self._apply_effects(change)
-        self._after_change(change)
+        self.deltas.release()
+        if delay_ms:
+            self._wake_after(delay_ms / 1000)
+        else:
+            self._after_advance(change)
         self.services.observer.committed(change)
 
     async def _commit(self, change: Change) -> None:
@@ -200,7 +206,7 @@ class Session:
                 self.services.executors.end_delivery(effect, sent=False)
         self.deltas.release()
         if self.unfinished_runs or self.model_calls.summaries:
-            self._retry_soon()
+            self._wake_after(STORAGE_RETRY_SECONDS)
 
     def _apply_effects(self, change: Change) -> None:
         bus, executors = self.services.bus, self.services.executors
@@ -237,8 +243,7 @@ class Session:
                 case _:
                     assert_never(effect)
 
-    def _after_change(self, change: Change) -> None:
-        self.deltas.release()
+    def _after_advance(self, change: Change) -> None:
         self.model_calls.follow_pause(self, self.wake)
         self.unfinished_runs = len(change.state.runs)
         self.registry.session_changed(self)
@@ -381,18 +386,18 @@ class Session:
             if not isinstance(error, KernelError):
                 log.exception("unexpected error in a session", session_id=self.address.session_id)
             self._wake_pending &= began
-            self._retry_soon()
+            self._wake_after(STORAGE_RETRY_SECONDS)
 
-    def _retry_soon(self) -> None:
+    def _wake_after(self, seconds: float) -> None:
         """This has its own timer, because any change that needs no commit would reset the timer for deadlines."""
 
-        def retry() -> None:
-            self._retry = None
+        def wake() -> None:
+            self._wake_timer = None
             # A session that could not be loaded has left the registry, and must not come back as a second writer.
             self.registry.revive(self.address)
 
-        if self._retry is None:
-            self._retry = asyncio.get_running_loop().call_later(STORAGE_RETRY_SECONDS, retry)
+        if self._wake_timer is None:
+            self._wake_timer = asyncio.get_running_loop().call_later(seconds, wake)
 
     async def stop(self) -> None:
         """Stops the model calls and the timers. The next start continues the run."""
@@ -408,5 +413,5 @@ class Session:
             call.abandon()
         self._end_model_call()
         self._clock.cancel_timer()
-        if self._retry is not None:
-            self._retry.cancel()
+        if self._wake_timer is not None:
+            self._wake_timer.cancel()
