@@ -1,6 +1,7 @@
 """A session's timer, and what the core must be told about time: steps of the system clock, and outages."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 
@@ -13,7 +14,7 @@ _MAX_LATENESS_SECONDS = 1.0
 
 
 class SessionClock:
-    __slots__ = ("_deadline_at", "_offset_ms", "_outage_at", "_timer")
+    __slots__ = ("_deadline_at", "_offset_ms", "_outage_at", "_timer", "_wake_at")
 
     def __init__(self) -> None:
         self._offset_ms: int | None = None
@@ -21,6 +22,7 @@ class SessionClock:
         self._outage_at: float | None = None
         self._deadline_at: float | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._wake_at = math.inf
 
     def now(self) -> int:
         """Returns the time to compare the session's deadlines with, even if they have not been corrected yet."""
@@ -62,9 +64,21 @@ class SessionClock:
         self.cancel_timer()
         if due := min(filter(None, (deadline_ms, flush_ms)), default=None):
             seconds = min((due + 1 - now) / 1000, _MAX_SLEEP_SECONDS)
-            self._timer = asyncio.get_running_loop().call_later(seconds, wake)
+            self._start_timer(wake, seconds)
+
+    def wake_within(self, wake: Callable[[], None], delay_ms: float) -> None:
+        """Brings the timer forward, and never back. Its time counts as a deadline, so that a stall is still noticed."""
+        if time.monotonic() + delay_ms / 1000 < self._wake_at:
+            self.cancel_timer()
+            self._start_timer(wake, delay_ms / 1000)
+        self._deadline_at = self._wake_at
+
+    def _start_timer(self, wake: Callable[[], None], seconds: float) -> None:
+        self._wake_at = time.monotonic() + seconds
+        self._timer = asyncio.get_running_loop().call_later(seconds, wake)
 
     def cancel_timer(self) -> None:
+        self._wake_at = math.inf
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None

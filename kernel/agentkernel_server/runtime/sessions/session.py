@@ -81,7 +81,7 @@ class Session:
         self._epoch = 0
         self._is_from_earlier_process = True
         self._waiters: dict[str, dict[Client, list[Callable[[Run], None]]]] = {}
-        self._wake_timer: asyncio.TimerHandle | None = None
+        self._retry: asyncio.TimerHandle | None = None
         self.tasks = Tasks()
         self._wake_pending = False
 
@@ -181,7 +181,7 @@ class Session:
         self._apply_effects(change)
         self.deltas.release()
         if delay_ms:
-            self._wake_after(delay_ms / 1000)
+            self._clock.wake_within(self.wake, delay_ms)
         else:
             self._after_advance(change)
         self.services.observer.committed(change)
@@ -206,7 +206,7 @@ class Session:
                 self.services.executors.end_delivery(effect, sent=False)
         self.deltas.release()
         if self.unfinished_runs or self.model_calls.summaries:
-            self._wake_after(STORAGE_RETRY_SECONDS)
+            self._retry_soon()
 
     def _apply_effects(self, change: Change) -> None:
         bus, executors = self.services.bus, self.services.executors
@@ -386,18 +386,18 @@ class Session:
             if not isinstance(error, KernelError):
                 log.exception("unexpected error in a session", session_id=self.address.session_id)
             self._wake_pending &= began
-            self._wake_after(STORAGE_RETRY_SECONDS)
+            self._retry_soon()
 
-    def _wake_after(self, seconds: float) -> None:
+    def _retry_soon(self) -> None:
         """This has its own timer, because any change that needs no commit would reset the timer for deadlines."""
 
-        def wake() -> None:
-            self._wake_timer = None
+        def retry() -> None:
+            self._retry = None
             # A session that could not be loaded has left the registry, and must not come back as a second writer.
             self.registry.revive(self.address)
 
-        if self._wake_timer is None:
-            self._wake_timer = asyncio.get_running_loop().call_later(seconds, wake)
+        if self._retry is None:
+            self._retry = asyncio.get_running_loop().call_later(STORAGE_RETRY_SECONDS, retry)
 
     async def stop(self) -> None:
         """Stops the model calls and the timers. The next start continues the run."""
@@ -413,5 +413,5 @@ class Session:
             call.abandon()
         self._end_model_call()
         self._clock.cancel_timer()
-        if self._wake_timer is not None:
-            self._wake_timer.cancel()
+        if self._retry is not None:
+            self._retry.cancel()
