@@ -3529,7 +3529,7 @@ type UsageRecord struct {
 	// When the record was stored: at the request's end, or at the recovery from a crash.
 	Time string `json:"time"`
 
-	// Null for a summary that was asked for outside a run.
+	// Null for a summary that was asked for outside a run, or that ended after its run.
 	RunID string `json:"run_id"`
 
 	// Null once the session has been deleted.

@@ -2468,7 +2468,7 @@ export interface UsageRecord {
   record_id: number;
   /** When the record was stored: at the request's end, or at the recovery from a crash. */
   time: string;
-  /** Null for a summary that was asked for outside a run. */
+  /** Null for a summary that was asked for outside a run, or that ended after its run. */
   run_id: string | null;
   /** Null once the session has been deleted. */
   session_id: string | null;

@@ -2477,7 +2477,7 @@ class UsageRecord(TypedDict):
     time: str
     """When the record was stored: at the request's end, or at the recovery from a crash."""
     run_id: str | None
-    """Null for a summary that was asked for outside a run."""
+    """Null for a summary that was asked for outside a run, or that ended after its run."""
     session_id: str | None
     """Null once the session has been deleted."""
     account: str

@@ -211,6 +211,26 @@ async def test_a_run_that_is_taken_out_of_its_pause_still_pays_for_the_summary(p
     assert len((await session.call("context.preview"))["seeds"]) == (ending == "crash")
 
 
+async def test_a_requested_summary_that_outlives_the_run_leaves_the_runs_total_right(priced_kernel, connect, model):
+    session = (await connect(await priced_kernel())).session()
+    answer(model, Reply([gate := Gate(), "Late"]))
+    await fill(session)
+    await session.call("context.configure", pause_at=75)
+    run_id = await session.begin("Next")
+    await session.event("run.paused")
+    summarizing = await session.client.start("context.summarize", session.id)
+    await gate.reached()
+    await session.call("run.resume")
+    report = await session.end_of(run_id)
+
+    gate.open()
+    await session.client.result(summarizing)
+
+    step, *late = await records(session.client)
+    assert (step["run_id"], step["usage"]) == (run_id, report["usage"])
+    assert {(each["run_id"], each["purpose"]) for each in late} == {(None, "summary")}
+
+
 async def test_forks_and_children_inherit_the_order_but_never_a_pause_that_nobody_would_end(client, session, model):
     def reply(request):
         is_lead = request.turns[-1].text == "Delegate"

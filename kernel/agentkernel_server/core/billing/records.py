@@ -98,13 +98,16 @@ def _release(change: Change, call_id: str) -> None:
 
 
 def _add(change: Change, entry: UsageRecord) -> None:
+    run = change.state.unfinished_run(entry.run_id)
+    if run is None and entry.purpose == "summary":
+        entry = entry._replace(run_id="")  # A run's total is final once it has ended, and must match its records.
     statements.add_record(change.transaction, change.now, entry)
     change.usage.append(entry)
     if not entry.usage.total_tokens:
         return
     stats, for_format_1 = change.state.row.stats, change.env.has_format_1_nodes
     stats.usage = entry.usage.added_to(stats.usage, for_format_1=for_format_1)
-    if run := change.state.unfinished_run(entry.run_id):
+    if run:
         so_far = run.usage_by_model.get(entry.model, {})
         run.usage_by_model[entry.model] = entry.usage.added_to(so_far, for_format_1=for_format_1)
         change.save_run(run)
