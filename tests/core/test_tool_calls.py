@@ -1,6 +1,6 @@
 import pytest
 
-from agentkernel_server.core import effects
+from agentkernel_server.core import effects, loop
 from agentkernel_server.core.tools import tool_calls
 
 GRACE_MS, CLAIM_MS = 300_000, 10_000
@@ -86,6 +86,22 @@ def test_progress_restarts_the_timeout(world):
     assert call.state == "delivered"
     world.tick(1)
     assert (call.code, world.event_types[0]) == ("outcome_unknown", "tool.call.cancelled")
+
+
+def test_among_many_calls_only_a_late_claim_and_the_last_result_advance_at_once(world):
+    executor = world.register(delivery="ack", timeout_ms=100)
+    world.send()
+    *others, last = world.reply(calls=["t"] * 40)
+    with world.change() as change:
+        for call in others:
+            tool_calls.on_result(change, call, executor, "ok", is_error=False, images=[])
+            assert loop.advance_delay_ms(change, call) > 0
+        assert loop.advance_delay_ms(change, last) > 0
+    world.now += 100
+    with world.change() as change:
+        assert loop.advance_delay_ms(change, last) == 0
+        tool_calls.on_result(change, last, executor, "ok", is_error=False, images=[])
+        assert loop.advance_delay_ms(change, last) == 0
 
 
 def test_a_cancel_gives_each_open_call_a_result_so_that_history_stays_valid(world):

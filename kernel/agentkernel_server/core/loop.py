@@ -20,7 +20,6 @@ from agentkernel_server.core.effects import RunBuiltins, RunFinished, StartModel
 from agentkernel_server.core.model_step import MAX_REPAIRS, Step
 from agentkernel_server.core.state import hooks
 from agentkernel_server.core.state.run import Run
-from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.core.steps import attempts
 from agentkernel_server.core.tools import approvals, delivery, large_results, tool_calls
@@ -67,15 +66,17 @@ def advance(change: Change) -> None:
             _call_model(change, run)
 
 
-def advance_delay_ms(state: SessionState) -> float:
+def advance_delay_ms(change: Change, reported: Call) -> float:
     """How long `advance` may wait after an executor has reported on a call. The step's last result never waits.
 
     `advance` looks at every call of the step, so running it for each claim and result would take quadratic time.
     """
-    calls = state.calls.values()
-    if len(calls) > _MANY_CALLS and any(call.state != "settled" for call in reversed(calls)):
-        return len(calls) * _DELAY_MS_PER_CALL
-    return 0
+    calls = change.state.calls.values()
+    if len(calls) <= _MANY_CALLS or all(call.state == "settled" for call in reversed(calls)):
+        return 0
+    if reported.state != "settled" and delivery.is_out_of_time(change, reported):
+        return 0  # `advance` abandons the call, so that a claim after the deadline is refused.
+    return len(calls) * _DELAY_MS_PER_CALL
 
 
 def _start(change: Change, run: Run) -> None:

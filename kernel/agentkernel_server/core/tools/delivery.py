@@ -16,7 +16,7 @@ def dispatch_calls(change: Change) -> None:
     """Delivers each open call that may be delivered, and abandons each call whose time is up."""
     unheld_since, grace_ms = change.state.unheld_since, change.env.settings.tool_grace * 1000
     for call in _calls_for_executors(change):
-        if call.external and call.state == "pending" and not _is_out_of_time(change, call):
+        if call.external and call.state == "pending" and not is_out_of_time(change, call):
             emit_request(change, call, None)
             tool_calls.detach(change, call, None, call.timeout_ms)
         if call.timeout_ms and change.now >= _timeout_deadline(change, call):
@@ -24,7 +24,7 @@ def dispatch_calls(change: Change) -> None:
             continue
         if call.state == "detached":
             continue
-        has_executor = _may_deliver(change, call) and not _is_out_of_time(change, call) and _deliver(change, call)
+        has_executor = _may_deliver(change, call) and not is_out_of_time(change, call) and _deliver(change, call)
         if has_executor or change.env.executors.holder(call.call_id):
             unheld_since.pop(call.call_id, None)
         elif not call.timeout_ms and change.now >= unheld_since.setdefault(call.call_id, change.now) + grace_ms:
@@ -114,7 +114,7 @@ def pending_calls(change: Change) -> list[Call]:
     return [
         call
         for call in (() if change.env.draining else _calls_for_executors(change))
-        if call.state == "pending" and not _is_out_of_time(change, call) and _candidates(change, call)[0]
+        if call.state == "pending" and not is_out_of_time(change, call) and _candidates(change, call)[0]
     ]
 
 
@@ -164,7 +164,7 @@ def _timeout_deadline(change: Change, call: Call) -> int:
     return max(call.active_ms + call.timeout_ms, report_deadline(change, call))
 
 
-def _is_out_of_time(change: Change, call: Call) -> bool:
+def is_out_of_time(change: Change, call: Call) -> bool:
     """A call that is out of time stays open only to receive a delayed result, and must not be delivered again."""
     run = change.state.active
     if run is not None and run.is_overdue(change.now):

@@ -17,6 +17,7 @@ from agentkernel_server.core.model_input import ModelInput
 from agentkernel_server.core.state.approval import Approval, unknown_approval
 from agentkernel_server.core.state.run import Run
 from agentkernel_server.core.state.session import SessionState
+from agentkernel_server.core.state.tool_call import Call
 from agentkernel_server.core.tools import delivery
 from agentkernel_server.core.view import context_limits
 from agentkernel_server.errors import KernelError
@@ -140,8 +141,11 @@ class Session:
         return ModelInput(self.state, self.services)
 
     @contextlib.asynccontextmanager
-    async def change(self, *, reports_on_call: bool = False) -> AsyncIterator[Change]:
-        """One transaction. Its body must not await. If the body or the commit fails, nothing has happened."""
+    async def change(self, *, reported: Call | None = None) -> AsyncIterator[Change]:
+        """One transaction. Its body must not await. If the body or the commit fails, nothing has happened.
+
+        Give `reported` if the body only applies an executor's report on that call.
+        """
         state, deltas, calls = self.state, self.deltas, self.model_calls
         if self._is_from_earlier_process:
             self._clock.note_outage()
@@ -158,7 +162,7 @@ class Session:
                 change.create_session()
             calls.save(change)
             yield change
-            delay_ms = loop.advance_delay_ms(state) if reports_on_call else 0
+            delay_ms = loop.advance_delay_ms(change, reported) if reported else 0
             if not delay_ms:
                 loop.advance(change)
             if change.write_rows() or deltas.waiting:

@@ -53,14 +53,14 @@ async def result(request: Request, params: CallResult) -> Json | None:
         text, is_blocked = await _screened(request, call, text)
         request.data = b""  # The commit needs the memory.
         images, is_error = ([], True) if is_blocked else (images, params.is_error)
-        async with request.session.change(reports_on_call=True) as change:
+        async with request.session.change(reported=call) as change:
             if request.request_id != "":
                 request.respond_first(change, answer)
             call.is_answered_by_user = request.client.user is not None and not is_blocked
             tool_calls.on_result(change, call, request.client, text, is_error=is_error, images=images)
     elif call.code == "outcome_unknown" and call.late_result is None:
         text, is_blocked = await _screened(request, call, text)
-        async with request.session.change(reports_on_call=True) as change:
+        async with request.session.change(reported=call) as change:
             call.late_result = {"result": text, "is_error": params.is_error or is_blocked}
             change.save_call(call)
     if request.request_id == "":
@@ -108,7 +108,7 @@ async def claim(request: Request, params: CallClaim) -> Json:
         request.check_has_connection("A claim of a call that is not external")
     claimed = False
     if call.is_for_an_executor:
-        async with request.session.change(reports_on_call=True) as change:
+        async with request.session.change(reported=call) as change:
             if call.external:
                 claimed = tool_calls.claim_external(change, call, params.claim_id)
             else:
@@ -123,7 +123,7 @@ async def progress(request: Request, params: CallProgress) -> Json:
     if accepted:
         if call.state != "detached":
             request.check_has_connection("Progress of a call that is not detached")
-        async with request.session.change(reports_on_call=True) as change:
+        async with request.session.change(reported=call) as change:
             tool_calls.on_progress(change, call, request.client, params.progress)
     return {"call_id": call.call_id, "accepted": accepted}
 
@@ -133,7 +133,7 @@ async def detach(request: Request, params: CallDetach) -> Json:
     call = await _find(request, params.call_id)
     if call.state not in ("detached", "settled"):
         tool_calls.check_may_detach(request.services, call, request.client, params.claim_id)
-        async with request.session.change(reports_on_call=True) as change:
+        async with request.session.change(reported=call) as change:
             tool_calls.detach(change, call, request.client, params.timeout_ms)
     return {"call_id": call.call_id, "detached": call.state == "detached"}
 
