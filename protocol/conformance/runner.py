@@ -74,6 +74,7 @@ class _ScenarioRun:
     def reply(self, request):
         last = request.turns[-1].text
         possible = (each for each in self.replies if each.get("offered") in (None, *request.tools))
+        possible = (each for each in possible if each.get("field") in (None, *request.body))
         reply = next((each for each in possible if each.get("after", last) == last), None)
         assert reply is not None, f"The scenario has no reply left for {last[:200]!r}."
         if not reply.get("repeat"):
