@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from agentkernel_server.core import agent_choice, loop
 from agentkernel_server.core.billing import records
-from agentkernel_server.core.tools import delivery
+from agentkernel_server.core.tools import delivery, tool_calls
 from agentkernel_server.gateway.http import commands
 from agentkernel_server.model import timing
 from agentkernel_server.runtime.agent_definitions import AgentDefinitions
@@ -126,13 +126,15 @@ def drop_feed_items():
 
 
 def reopen_detached_calls():
-    """Breaks detached calls: a restart makes them ordinary calls again."""
+    """Breaks detached calls: a restart abandons the external ones, and makes the others ordinary calls again."""
     recover = loop.recover
 
     def careless(change, run):
         for call in change.state.open_calls:
-            if call.state == "detached":
-                call.state, call.claim_id, call.may_have_run, call.external = "pending", None, False, False
+            if call.state == "detached" and call.external:
+                tool_calls.abandon(change, call, "the kernel was restarted")
+            elif call.state == "detached":
+                call.state, call.claim_id, call.may_have_run = "pending", None, False
         recover(change, run)
 
     loop.recover = careless
