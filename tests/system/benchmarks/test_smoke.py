@@ -35,6 +35,7 @@ async def test_the_kernel_and_the_relay_are_measured_and_their_table_goes_betwee
     assert document.read_text() == f"Before\n<!-- figures: burst -->\n\n{table}\n\n<!-- end of figures -->\nAfter\n"
 
 
+@pytest.mark.long
 async def test_both_kinds_of_sse_are_measured_beside_the_socket_and_the_page_has_a_place_for_them(tmp_path):
     async with mock_model() as mock:
         metrics = await comparison.sse(Bench(mock, chosen_repeats=1, scale=0.05, hurry=True))
@@ -48,6 +49,7 @@ async def test_both_kinds_of_sse_are_measured_beside_the_socket_and_the_page_has
     assert all(f"\n| {name} | " in document.read_text() for name in measured)
 
 
+@pytest.mark.long
 async def test_a_tool_loop_is_measured_with_each_sdk():
     names = ["kernel", "js", "go", "relay"]
     async with mock_model() as mock:
@@ -68,12 +70,14 @@ async def test_a_lost_delta_is_an_error_and_not_a_measurement():
             await comparison.burst(Bench(mock, chosen_repeats=1, scale=0.05, only=["kernel"], hurry=True))
 
 
+@pytest.mark.long
 async def test_more_open_questions_than_handlers_survive_a_crash_of_the_kernel_and_the_worker():
     async with mock_model() as mock:
         metrics = await questions.questions(Bench(mock, scale=0.015))
     assert metrics[0].name == "Memory with 150 open questions"
 
 
+@pytest.mark.long
 async def test_a_small_year_of_usage_is_stored_and_its_summaries_count_the_right_records():
     async with mock_model() as mock:
         metrics = await usage.usage(Bench(mock, chosen_repeats=1, scale=0.0002))

@@ -30,6 +30,7 @@ def without_own_flags(command):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 async def test_the_images_commands_install_a_kernel_that_serves_traces_and_reports_its_health(
     new_kernel, connect, model, tmp_path
 ):

@@ -22,6 +22,7 @@ async def test_the_wheel_makes_a_tool_round_trip_on_its_embedded_model(venv, whe
     assert await kernel.stop() == 0
 
 
+@pytest.mark.long
 async def test_the_sdist_serves_without_the_local_extra(venv, sdist, new_kernel, connect, model):
     install(venv, sdist.as_uri())
     command = installed_command(venv)
@@ -35,6 +36,7 @@ async def test_the_sdist_serves_without_the_local_extra(venv, sdist, new_kernel,
     await check_it_answers(session, model)
 
 
+@pytest.mark.long
 async def test_pip_installs_the_last_commit_from_a_git_url(venv, git_url, new_kernel, connect, model):
     install(
         venv, "--requirements", ROOT / "pyproject.toml"

@@ -5,7 +5,7 @@ import pytest
 
 from tests.harness import agentkernel
 
-pytestmark = [pytest.mark.real_model, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.real_model, pytest.mark.long, pytest.mark.timeout(600)]
 
 
 async def test_doctor_passes_a_model_that_neither_thinks_nor_sees(ollama, tmp_path):

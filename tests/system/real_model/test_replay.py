@@ -5,7 +5,7 @@ import pytest
 from tests.harness import agentkernel
 from tests.system.real_model.round_trip import QUESTION, WEATHER
 
-pytestmark = [pytest.mark.real_model, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.real_model, pytest.mark.long, pytest.mark.timeout(600)]
 
 PROMPTS = (
     "You report the weather. Always use celsius.",

@@ -2,7 +2,7 @@
 
 import pytest
 
-pytestmark = pytest.mark.real_model
+pytestmark = [pytest.mark.real_model, pytest.mark.long]
 
 TURNS = {
     "English": [
