@@ -323,5 +323,9 @@ EVENTS: dict[str, tuple[type[Shape], str]] = {
     "session.closed": (SessionClosed, "The session was closed."),
     "session.archived": (SessionArchived, "The session was archived."),
     "session.unarchived": (SessionChanged, "The session was unarchived."),
-    "session.deleted": (SessionDeleted, "The session was erased. This event is sent live, and never replayed."),
+    "session.deleted": (
+        SessionDeleted,
+        "The session was erased. A replay from a cursor in the erased events begins with this event, whose "
+        "`id` and `timestamp` are then not the original ones.",
+    ),
 }

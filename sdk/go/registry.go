@@ -159,7 +159,13 @@ func (r *registry) connected() {
 }
 
 func (r *registry) received(event *frame) {
-	if event.EventType == protocol.EventSessionDeleted {
-		r.forget(event.SessionID)
+	if event.EventType != protocol.EventSessionDeleted {
+		return
+	}
+	// A tool that was registered after the delete belongs to a new session with the same id.
+	for name, e := range r.tools[event.SessionID] {
+		if e.confirmed && e.registeredAtSeq < event.Seq {
+			r.set(event.SessionID, name, nil)
+		}
 	}
 }

@@ -1,12 +1,12 @@
 """A node keeps to its memory limit whichever node a large command comes from."""
 
+import asyncio
 import sys
 
 import pytest
 
 from agentkernel_server.testing import Call, Reply
-
-MIB = 1 << 20
+from tests.gateway.access.test_memory import LARGE, MIB, UPLOADS_OF_32_MIB, stall
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the kernel measures its memory through /proc")
@@ -25,4 +25,26 @@ async def test_an_owner_refuses_a_forwarded_result_that_does_not_fit_and_its_cal
     assert (failure["code"], failure["retryable"]) == ("overloaded", True)
     assert (await answerer.call("tool.execute.result", call_id=call_id, result="Less"))["accepted"]
     await executor.event("run.completed")
+    assert cluster.host_of("s") is owner
+
+
+@pytest.mark.edits_history
+async def test_a_call_does_not_time_out_while_its_result_waits_for_memory_on_another_node(new_cluster, on, model):
+    cluster = await new_cluster(*UPLOADS_OF_32_MIB, "--ping-seconds", 600).start()
+    owner, edge = cluster.nodes
+    sender = await on(owner)
+    stalled, earlier, executor, small = [await on(edge) for _ in range(4)]
+    await stall(stalled.client, small.client)
+    await stall(earlier.client, small.client)
+    model.script(Reply(calls=[Call("fetch")]), "Done")
+    await sender.call("events.subscribe")
+    await executor.register("fetch", timeout_ms=50)
+    await sender.begin("Go")
+    answer = asyncio.create_task(
+        executor.call("tool.execute.result", call_id=(await executor.next_call())["call_id"], result=LARGE)
+    )
+    await asyncio.sleep(0.3)
+    await stalled.client.drop()
+    await earlier.client.drop()
+    assert (await answer)["accepted"]
     assert cluster.host_of("s") is owner

@@ -42,10 +42,12 @@ ON_THE_WIRE = [
     (messages.Detached(connection_id="c", session_id="s", attachment_id=1), ["Moved", "c", "s", 1]),
     (messages.Overflowed(connection_id="c"), ["Overflowed", "c"]),
     (messages.Synced(number=1), ["Synced", 1]),
+    (messages.SyncCommands(connection_id="c", session_id="s", number=1), ["SyncCommands", "c", "s", 1]),
+    (messages.CommandsSynced(connection_id="c", number=1), ["CommandsSynced", "c", 1]),
 ]
 ADDED_FIELDS = {"Share": ["pool"], "Done": [True]}
 """The defaults of the fields that the first release does not send."""
-IDENTITY = ["c", "t", "client", None, False]
+IDENTITY = ["c", "t", "client", None, False, False]
 
 
 @pytest.mark.parametrize(("message", "wire"), ON_THE_WIRE, ids=[wire[0] for _, wire in ON_THE_WIRE])

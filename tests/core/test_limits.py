@@ -22,6 +22,35 @@ def test_max_duration_ends_a_run_that_waits_for_a_tool(world):
     assert (world.event("run.failed")["code"], call.code) == ("budget_exceeded", "outcome_unknown")
 
 
+DEADLINES = [{"timeout_ms": 500}, {"limits": {"max_duration_ms": 500}}]
+
+
+@pytest.mark.parametrize("options", DEADLINES)
+def test_a_result_that_was_queued_at_the_deadline_is_accepted(world, options):
+    _, call = world.start_call(**options)
+    world.reports_applied_ms = world.now + 499
+    world.tick(600)
+    assert (world.needs_reports, world.next_deadline, world.events) == (True, None, [])
+    world.result(call, text="paid")
+    assert (call.result, call.code) == ("paid", None)
+
+
+@pytest.mark.parametrize("options", DEADLINES)
+def test_a_call_ends_once_the_reports_up_to_its_deadline_are_applied(world, options):
+    _, call = world.start_call(**options)
+    world.reports_applied_ms = world.now + 500
+    world.tick(600)
+    assert (world.needs_reports, call.code) == (False, "outcome_unknown")
+
+
+@pytest.mark.parametrize("options", DEADLINES)
+def test_a_call_that_cannot_have_run_waits_for_no_reports(world, options):
+    _, call = world.start_call(delivery="ack", **options)
+    world.reports_applied_ms = world.now
+    world.tick(500)
+    assert (world.needs_reports, call.code) == (False, "not_run")
+
+
 def test_the_same_call_in_too_many_steps_in_a_row_fails_the_run(world):
     run = world.send(max_repeats=2)
     for name in ("a", "a", "b", "a", "a"):

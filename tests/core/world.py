@@ -39,7 +39,9 @@ class World:
 
     observer, vault = NullObserver(), Vault()
     shared_snapshots = frozenset()
-    draining = has_format_1_nodes = False
+    draining = has_format_1_nodes = needs_reports = False
+    reports_applied_ms = None
+    """None while no report waits in a queue."""
 
     def __init__(self, **settings):
         provider = {"base_url": "http://127.0.0.1:1", "model": "m", "context_window_tokens": 1000}
@@ -67,6 +69,7 @@ class World:
     @contextlib.contextmanager
     def change(self, partial_text=""):
         change = Change(self.state, self, self.now, self.state.row.last_seq, partial_text, self.outage_ms)
+        change.reports_applied_ms = self.reports_applied_ms or self.now
         change.transaction.put_run = partial(self._put, Run)
         change.transaction.put_call = partial(self._put, Call)
         change.transaction.put_approval = lambda key, _status, row, **_: self._put(Approval, key, row)
@@ -74,6 +77,7 @@ class World:
         loop.advance(change)
         change.write_rows()
         self.state.row.last_seq, self.next_deadline = change.seq, loop.next_deadline(change)
+        self.needs_reports = change.needs_reports
         self.events, self.effects = [(each.event_type, each.payload) for each in change.events], change.effects
         for effect in change.effects:
             match effect:

@@ -124,6 +124,26 @@ async def test_delete_cancels_the_run_and_the_id_starts_afresh_above_its_old_num
     assert (await session.log())[0]["event_seq"] == deleted["event_seq"] + 1
 
 
+@pytest.mark.parametrize("is_id_reused", [False, True])
+async def test_a_reader_that_missed_a_delete_is_told_of_it(kernel, connect, session, is_id_reused):
+    await session.call("events.subscribe")
+    await session.insert("user", "erased")
+    await session.call("session.delete", permanent=True)
+    live = await session.event("session.deleted")
+    if is_id_reused:
+        await session.call("session.update", title="Another")
+    afterwards = [(each["event_seq"], each["event_type"]) for each in await session.log()]
+    assert [name for _, name in afterwards] == ["session.created", "session.updated"] * is_id_reused
+
+    for cursor, missed in ((1, True), (live["event_seq"] - 1, True), (live["event_seq"], False), (0, False)):
+        reader = (await connect(kernel)).session(session.id)
+        await reader.call("events.subscribe", cursors={session.id: cursor})
+        for events in (reader.events(), (await reader.call("events.pull", since_seq=cursor))["events"]):
+            expected = [(live["event_seq"], "session.deleted")] * missed + afterwards
+            assert [(each["event_seq"], each["event_type"]) for each in events] == expected
+            assert not missed or events[0]["payload"] == live["payload"]
+
+
 async def test_a_fork_has_the_view_tools_and_settings_and_then_goes_its_own_way(session, model):
     await session.register("t")
     await session.call("system_prompt.set", system_prompt="Be brief.")

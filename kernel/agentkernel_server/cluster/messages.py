@@ -28,6 +28,8 @@ class ClientIdentity(Struct, array_like=True, frozen=True):
     role: ClientRole
     user: User | None = None
     is_http: bool = False
+    answers_sync: bool = False
+    """Whether the client's node knows `SyncCommands`. A node cannot read a batch that has an unknown message."""
 
 
 class _Message(Struct, array_like=True, gc=False):
@@ -90,6 +92,11 @@ class ClientClosed(_Message, tag="Leave"):
     is_final: bool
 
 
+class CommandsSynced(_Message, tag="CommandsSynced"):
+    connection_id: str
+    number: int
+
+
 class RequestLease(_Message, tag="Yield"):
     tree: str
 
@@ -142,12 +149,30 @@ class Overflowed(_Message, tag="Overflowed"):
     connection_id: str
 
 
+class SyncCommands(_Message, tag="SyncCommands"):
+    """Asks for a `CommandsSynced` once the session's commands that have reached the edge have taken effect."""
+
+    connection_id: str
+    session_id: str
+    number: int
+
+
 class Synced(_Message, tag="Synced"):
     number: int
 
 
-ToOwner = Attach | ForwardCommand | SharedToolChanged | HookAnswered | Sync | WindowUpdate | ClientClosed | RequestLease
-ToClient = Frames | RegistrationChanged | Attached | CommandApplied | Detached | Overflowed
+ToOwner = (
+    Attach
+    | ForwardCommand
+    | SharedToolChanged
+    | HookAnswered
+    | Sync
+    | WindowUpdate
+    | ClientClosed
+    | CommandsSynced
+    | RequestLease
+)
+ToClient = Frames | RegistrationChanged | Attached | CommandApplied | Detached | Overflowed | SyncCommands
 ToEdge = ToClient | Synced
 
 CLOSE_LINK = -1

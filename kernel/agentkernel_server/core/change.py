@@ -65,6 +65,10 @@ class Change:
         """The text that the model call in progress has streamed so far."""
         self.outage_ms = outage_ms
         """When this session was last unable to take executors' results, or 0."""
+        self.reports_applied_ms = 0
+        """All the executors' reports that reached the kernel before this time have been applied."""
+        self.needs_reports = False
+        """Set if a timeout is due, but waits for `reports_applied_ms` to reach its deadline."""
         self.address = state.row.address
         self.model_input = ModelInput(state, env)
         self.transaction = SessionTransaction(state.row)

@@ -41,8 +41,8 @@ def advance(change: Change) -> None:
             if not state.queue or change.env.draining:
                 return
             _start(change, state.queue.pop(0))
-        elif run.is_overdue(change.now):
-            if delivery.wait_for_delayed_results(change):
+        elif run.deadline_ms and run.is_overdue(change.now):
+            if delivery.wait_for_delayed_results(change, run.deadline_ms):
                 return
             fail(change, run, limits.over_limit("max_duration_ms", run.limits["max_duration_ms"]))
         elif run.phase == "model":
@@ -311,10 +311,14 @@ def next_deadline(change: Change) -> int | None:
     run = change.state.active
     if run is None:
         return None
+    deadlines: list[int | None]
     if run.is_overdue(change.now):
-        return min((delivery.report_deadline(change, call) for call in change.state.open_calls), default=change.now)
-    pause_deadline = run.pause_deadline_ms if run.phase == "paused" and not summaries.is_due(change.state) else None
-    return min(filter(None, [run.deadline_ms, pause_deadline, *delivery.deadlines(change)]), default=None)
+        deadlines = [delivery.report_deadline(change, call) for call in change.state.open_calls]
+    else:
+        is_paused = run.phase == "paused" and not summaries.is_due(change.state)
+        deadlines = [run.deadline_ms, run.pause_deadline_ms if is_paused else None, *delivery.deadlines(change)]
+    # A deadline that has passed waits for `change.needs_reports`, and not for the clock.
+    return min((each for each in deadlines if each and each > change.now), default=None)
 
 
 def _limit_error(change: Change, run: Run) -> KernelError | None:

@@ -1,6 +1,7 @@
 """Reads one client's commands from its transport, and dispatches them in order, with backpressure."""
 
 import asyncio
+import time
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -40,10 +41,14 @@ _MAX_READS_IN_FLIGHT = 8
 # Many frames of medium size add up, so they count as large while their connection has this much in flight.
 _MAX_UNRESERVED_BYTES = 1 << 20
 _SMALL_BYTES = 1 << 12
+_POLL_SECONDS = 0.002
 
 
 class FrameSource(Protocol):
     is_disconnected: bool
+
+    @property
+    def has_unread_frames(self) -> bool: ...
 
     async def next_frame(self) -> bytes | None:
         """Returns None once the client has gone."""
@@ -124,6 +129,7 @@ class Connection:
         self._tasks = Tasks()
         self.spawn = self._tasks.spawn
         self.in_flight = InFlight()
+        self._is_dispatching = False
 
     async def serve(self, frame_log: FrameLog | None) -> None:
         connection_id = self.client.connection_id
@@ -131,6 +137,7 @@ class Connection:
         if frame_log is not None:
             self.outbox.on_write = partial(frame_log.record, connection_id, "out")
         reading_tenant.set(self.client.tenant)
+        self.client.wait_for_commands = lambda _: self.wait_for_unread_frames()
         self.registry.services.executors.connect(self.client)
         if not self.client.is_http:
             self._send_hello()
@@ -139,6 +146,7 @@ class Connection:
                 await self._wait_for_capacity()
                 if (data := await self._source.next_frame()) is None:
                     break
+                self._is_dispatching = True
                 if frame_log is not None:
                     has_hooks = self.client.tenant in self.registry.services.hooks.tenants
                     frame_log.record(connection_id, "in", [data], has_hooks=has_hooks)
@@ -151,13 +159,23 @@ class Connection:
                 await self._time_slice.charged(self._on_frame(data))
                 del data  # It may be large, and the next frame may be long in coming.
                 self.in_flight.end_dispatch()
+                self._is_dispatching = False
         finally:
+            self.client.wait_for_commands = None
             log.debug("connection closed", connection_id=connection_id)
             self.outbox.close()
             try:
                 await self._finish()
             finally:
                 self.in_flight.release_all()
+
+    async def wait_for_unread_frames(self) -> None:
+        """A client may send faster than it is read, and must not delay timeouts forever. So this wait has a limit."""
+        deadline, idle_polls = time.monotonic() + self._settings.reconnect_seconds, 0
+        # After one poll, the socket may only just have resumed reading.
+        while idle_polls < 2 and self.client.connected and time.monotonic() < deadline:
+            await asyncio.sleep(_POLL_SECONDS)
+            idle_polls = 0 if self._is_dispatching or self._source.has_unread_frames else idle_polls + 1
 
     async def _reserve_memory(self, size: int) -> None:
         if size > LARGE_BYTES or self.in_flight.size > _MAX_UNRESERVED_BYTES:

@@ -126,6 +126,7 @@ const (
 	// The session was unarchived. Payload: [SessionChanged].
 	EventSessionUnarchived = "session.unarchived"
 
-	// The session was erased. This event is sent live, and never replayed. Payload: [SessionDeleted].
+	// The session was erased. A replay from a cursor in the erased events begins with this event, whose `id` and
+	// `timestamp` are then not the original ones. Payload: [SessionDeleted].
 	EventSessionDeleted = "session.deleted"
 )

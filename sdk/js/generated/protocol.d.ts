@@ -2747,6 +2747,6 @@ export interface Events {
   "session.archived": SessionArchived;
   /** The session was unarchived. */
   "session.unarchived": SessionChanged;
-  /** The session was erased. This event is sent live, and never replayed. */
+  /** The session was erased. A replay from a cursor in the erased events begins with this event, whose `id` and `timestamp` are then not the original ones. */
   "session.deleted": SessionDeleted;
 }

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from agentkernel_server.testing import Call, Gate, Reply
@@ -126,6 +128,27 @@ async def test_a_tool_removed_while_the_model_streams_is_not_called(session, mod
     await session.end_of(run_id)
     assert session.events("tool.call.request") == []
     assert "no tool named 't'" in model.requests[1].turns[-1].text
+
+
+async def test_a_call_does_not_time_out_while_its_result_waits_behind_other_commands(session, model):
+    """A connection may have only a few reads in flight, so the result waits unread."""
+    await session.register("t")
+    model.script(Reply(calls=[Call("t", {"n": 1}), Call("t", {"n": 2})]), "done")
+    run_id = await session.begin("Go")
+    timed, unanswered = [(await session.next_call())["call_id"] for _ in range(2)]
+    commands = [("tool.call.detach", {"call_id": each, "timeout_ms": 1}) for each in (timed, unanswered)]
+    commands += [("session.messages", {})] * 200 + [("tool.execute.result", {"call_id": timed, "result": "ok"})]
+    # One write, so that the result has arrived when the timeout begins.
+    socket = session.client.socket
+    for command, payload in commands:
+        socket.protocol.send_text(
+            json.dumps({"command": command, "session_id": session.id, "payload": payload}).encode()
+        )
+    socket.transport.write(b"".join(socket.protocol.data_to_send()))
+
+    await session.end_of(run_id)
+    statuses = [await session.call("tool.call.status", call_id=each) for each in (timed, unanswered)]
+    assert [each.get("code") for each in statuses] == [None, "outcome_unknown"]
 
 
 async def test_a_timeout_becomes_an_error_result_and_the_run_goes_on(session, model):

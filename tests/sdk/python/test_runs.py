@@ -102,6 +102,14 @@ async def test_a_session_s_events_can_be_read_from_a_cursor_and_go_on_live(chat)
     await events.aclose()
 
 
+async def test_events_from_a_cursor_before_a_delete_begin_with_the_delete(chat, session):
+    cursor = (await chat.state())["current_seq"]
+    await session.call("session.delete", permanent=True)
+    events = chat.events(cursor)
+    assert (await anext(events)).type == "session.deleted"
+    await events.aclose()
+
+
 class City(BaseModel):
     name: str
     people: int

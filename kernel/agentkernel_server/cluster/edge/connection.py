@@ -20,7 +20,8 @@ from agentkernel_server.commands.handlers.hooks import check_result
 from agentkernel_server.commands.request import Request
 from agentkernel_server.gateway.connection import Connection, Peer
 from agentkernel_server.runtime.registry import Registry
-from agentkernel_server.util.tasks import wait_at_most
+from agentkernel_server.util.clock import now_ms
+from agentkernel_server.util.tasks import Tasks, wait_at_most
 
 _CLOSE_TIMEOUT_SECONDS = 60
 _MAX_UNANSWERED_HOOKS = 100_000
@@ -36,6 +37,7 @@ class EdgeConnection(Connection):
         """For each unanswered `hook.request`, the node that waits for the answer."""
         self._unconfirmed: dict[Link, int] = {}
         """Bytes of paced frames for which each link's owner has had no `WindowUpdate` yet."""
+        self._syncs = Tasks()
         self.outbox.on_close = partial(self._announce_close, is_final=False)
         edge.connections[self.client.connection_id] = self
 
@@ -78,10 +80,22 @@ class EdgeConnection(Connection):
                 route.on_applied(message.number, has_effect=message.has_effect)
         elif isinstance(message, messages.Overflowed):
             self.outbox.overflow()
+        elif isinstance(message, messages.SyncCommands):
+            self._syncs.spawn(self._sync_commands(link, message))
         else:
             route = self._routes.by_session.get(message.session_id)
             if route and route.link is link and route.attachment_id == message.attachment_id:
                 route.on_attached() if isinstance(message, messages.Attached) else route.find_owner()
+
+    async def _sync_commands(self, link: Link, message: messages.SyncCommands) -> None:
+        # The owner counts a lack of memory as an outage, but does not know of this node's.
+        memory, reconnect_ms = self.registry.services.memory, self._settings.reconnect_seconds * 1000
+        while (left_ms := memory.delayed_ms(self.client.tenant) + reconnect_ms - now_ms()) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(left_ms / 1000)
+        await self.wait_for_unread_frames()
+        if route := self._routes.by_session.get(message.session_id):
+            await route.wait_for_queued()
+        link.send(messages.CommandsSynced(self.client.connection_id, message.number))
 
     def _on_frames(self, link: Link, message: messages.Frames) -> None:
         for frame in message.frames:
@@ -136,6 +150,8 @@ class EdgeConnection(Connection):
         del self._edge.connections[self.client.connection_id]
         for route in self._routes.by_session.values():
             route.close()
+        for task in self._syncs:
+            task.cancel()
         await super()._finish()
 
     async def _wait_for_all_commands(self) -> None:

@@ -14,7 +14,7 @@ from agentkernel_server.cluster.frames import Response
 from agentkernel_server.commands.handlers.sessions.events import Plan, unsubscribed
 from agentkernel_server.commands.handlers.sessions.writes import fork_source
 from agentkernel_server.commands.request import Request
-from agentkernel_server.runtime.sessions.replay import EventSnapshot
+from agentkernel_server.runtime.sessions.replay import check_cursor
 from agentkernel_server.store.rows import SessionRef
 
 _UNSUBSCRIBE = b'{"command":"events.unsubscribe"}'
@@ -38,7 +38,7 @@ async def _subscribe(routes: RouteTable, request: Request, params: Subscribe) ->
         # Check all the cursors first, so that one wrong cursor changes nothing on any owner.
         for session_id, seq in plan.cursors.items():
             row = await request.services.queries.session_row(SessionRef(request.client.tenant, session_id))
-            EventSnapshot(row.session_key, row.last_seq, []).check_cursor(seq)
+            check_cursor(seq, row.last_seq)
     await _end_subscriptions(routes, plan.replaced)
     new_ids = [each for each in plan.session_ids if each not in subscriptions]
     subscriptions.update(dict.fromkeys(new_ids))

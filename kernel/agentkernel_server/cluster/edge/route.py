@@ -55,7 +55,7 @@ class RouteTable:
         self.edge, self.connection, self.outbox = edge, connection, connection.outbox
         client = connection.client
         self.identity = messages.ClientIdentity(
-            client.connection_id, client.tenant, client.role, client.user, client.is_http
+            client.connection_id, client.tenant, client.role, client.user, client.is_http, answers_sync=True
         )
         self.numbers = itertools.count(1)
         self.by_session: dict[str, SessionRoute] = {}
@@ -150,6 +150,12 @@ class SessionRoute:
         future: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
         self.submit(frame, lambda reply: None if future.done() else future.set_result(reply), is_read=False)
         return future
+
+    async def wait_for_queued(self) -> None:
+        """Waits for the commands that are in the queue now, and not for later ones."""
+        last = self._queue[-1].number if self._queue else 0
+        while self._queue and self._queue[0].number <= last:
+            await self._table.connection.in_flight.next_change()
 
     def respond(self, request: Request, reply: Response) -> None:
         """Passes the owner's response to the client. A tool result that has no request id gets only errors."""

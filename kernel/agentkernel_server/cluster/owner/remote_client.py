@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from functools import partial
@@ -46,6 +47,9 @@ class RemoteClient:
             identity.connection_id, identity.tenant, identity.role, self.outbox, identity.user, is_http=identity.is_http
         )
         self.client.on_registration = self._report_registration
+        self.client.wait_for_commands = self._sync_commands if identity.answers_sync else None
+        self._syncs: dict[int, asyncio.Event] = {}
+        self._sync_numbers = itertools.count(1)
         self.unanswered = 0
         self.last_replay: asyncio.Task[None] | None = None
         self.spawn = tasks.spawn
@@ -61,6 +65,20 @@ class RemoteClient:
         self.registry.disconnect(self.client)
         for attachment in list(self._attachments.values()):
             attachment.end(notify_edge=False)
+        self.client.wait_for_commands = None
+        for number in list(self._syncs):
+            self.on_commands_synced(number)
+
+    async def _sync_commands(self, session_id: str) -> None:
+        if self.client.connected:
+            number = next(self._sync_numbers)
+            synced = self._syncs[number] = asyncio.Event()
+            self._link.send(messages.SyncCommands(self.client.connection_id, session_id, number))
+            await synced.wait()
+
+    def on_commands_synced(self, number: int) -> None:
+        if synced := self._syncs.pop(number, None):
+            synced.set()
 
     def _report_registration(self, session_id: str, kind: Registration, name: str, value: Tool | int | None) -> None:
         attachment = self._attachments.get(session_id)

@@ -59,6 +59,8 @@ class OwnerServer:
             self.registry.services.hooks.answer(remote.client, HookResult.model_validate_json(message.result))
         elif isinstance(message, messages.WindowUpdate):
             remote.outbox.confirm(message.size, message.unread_bytes)
+        elif isinstance(message, messages.CommandsSynced):
+            remote.on_commands_synced(message.number)
         elif message.is_final:
             clients.pop(message.connection_id).disconnect()
         else:

@@ -1,5 +1,6 @@
 """A session in memory: all that is stored of it, except the history that the model does not see."""
 
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -61,6 +62,9 @@ class SessionState:
     """Since when each open call has had no executor. It is not stored, so a restart begins the grace period again."""
     screened_calls: set[str] = field(default_factory=set)
     """The open calls whose results have arrived and wait for a hook. They neither time out nor are delivered again."""
+    answering_clients: set[weakref.ref[Any]] = field(default_factory=set)
+    """The connections that have detached a call of the current step, or answered a detached one. More results may come
+    from them. A step may last for days, and must not keep closed connections in memory."""
     repeats: RepeatEncoder = field(default_factory=RepeatEncoder)
     cache: dict[str, Any] = field(default_factory=dict)
     """Values computed from the fields above."""

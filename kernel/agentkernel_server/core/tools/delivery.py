@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from agentkernel_protocol import typed_events as events
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.effects import DeliverCall, Executor, ReleaseCall, WaitForExecutor
+from agentkernel_server.core.environment import ExecutorTable
+from agentkernel_server.core.state.session import SessionState
 from agentkernel_server.core.state.tool import Delivery
 from agentkernel_server.core.state.tool_call import NO_CLAIMS, Call, PoolKey
 from agentkernel_server.core.tools import tool_calls
@@ -14,12 +16,12 @@ _MAX_CLAIM_DOUBLINGS = 6
 
 def dispatch_calls(change: Change) -> None:
     """Delivers each open call that may be delivered, and abandons each call whose time is up."""
-    unheld_since, grace_ms = change.state.unheld_since, change.env.settings.tool_grace * 1000
+    unheld_since, grace_ms = change.state.unheld_since, _grace_ms(change)
     for call in _calls_for_executors(change):
         if call.external and call.state == "pending" and not is_out_of_time(change, call):
             emit_request(change, call, None)
             tool_calls.detach(change, call, None, call.timeout_ms)
-        if call.timeout_ms and change.now >= _timeout_deadline(change, call):
+        if call.timeout_ms and _has_missed(change, call, _timeout_deadline(change, call)):
             tool_calls.abandon(change, call, f"it timed out after {call.timeout_ms} ms")
             continue
         if call.state == "detached":
@@ -27,7 +29,9 @@ def dispatch_calls(change: Change) -> None:
         has_executor = _may_deliver(change, call) and not is_out_of_time(change, call) and _deliver(change, call)
         if has_executor or change.env.executors.holder(call.call_id):
             unheld_since.pop(call.call_id, None)
-        elif not call.timeout_ms and change.now >= unheld_since.setdefault(call.call_id, change.now) + grace_ms:
+        elif not call.timeout_ms and _has_missed(
+            change, call, unheld_since.setdefault(call.call_id, change.now) + grace_ms
+        ):
             who = "its executor was disconnected" if call.may_have_run else "no executor was connected"
             tool_calls.abandon(change, call, f"{who} for {grace_ms / 1000:g} s")
 
@@ -132,7 +136,7 @@ def deadlines(change: Change) -> Iterator[int]:
         if call.timeout_ms:
             yield _timeout_deadline(change, call)
         if (since := change.state.unheld_since.get(call.call_id)) is not None:
-            yield since + round(change.env.settings.tool_grace * 1000)
+            yield since + _grace_ms(change)
         if call.state == "delivered" and call.delivery == "ack":
             # An unclaimed call is looked at again after each `claim_seconds`.
             periods = max(change.now - call.delivered_ms, 0) // _claim_ms(change) + 1
@@ -149,10 +153,28 @@ def report_deadline(change: Change, call: Call) -> int:
     return outage_ms + round(change.env.settings.reconnect_seconds * 1000)
 
 
-def wait_for_delayed_results(change: Change) -> bool:
+def _has_missed(change: Change, call: Call, deadline_ms: int) -> bool:
+    """A report that arrived in time may still wait in a queue, so a call that may have run does not end before it."""
+    if change.now < deadline_ms:
+        return False
+    if call.is_for_an_executor and call.may_have_run and change.reports_applied_ms < deadline_ms:
+        change.needs_reports = True
+        return False
+    return True
+
+
+def reporters(state: SessionState, executors: ExecutorTable) -> set[Executor]:
+    """Returns the connections that are known to report on the open calls."""
+    answering = {client for each in state.answering_clients if (client := each())}
+    return answering.union(*(executors.recipients(call.call_id) for call in state.open_calls))
+
+
+def wait_for_delayed_results(change: Change, run_deadline_ms: int) -> bool:
     """For an overdue run. If a delayed result may still arrive, abandons the other calls and returns True."""
     open_calls = change.state.open_calls
-    others = [call for call in open_calls if change.now >= report_deadline(change, call)]
+    others = [
+        call for call in open_calls if _has_missed(change, call, max(run_deadline_ms, report_deadline(change, call)))
+    ]
     if len(others) == len(open_calls):
         return False
     for call in others:
@@ -170,6 +192,10 @@ def is_out_of_time(change: Change, call: Call) -> bool:
     if run is not None and run.is_overdue(change.now):
         return True
     return bool(call.timeout_ms) and change.now >= call.active_ms + call.timeout_ms
+
+
+def _grace_ms(change: Change) -> int:
+    return round(change.env.settings.tool_grace * 1000)
 
 
 def _claim_ms(change: Change) -> int:

@@ -1,5 +1,7 @@
 """What executors report about a tool call, and how the call ends. `delivery` decides who is sent the call."""
 
+import weakref
+
 from agentkernel_protocol import typed_events as events
 from agentkernel_protocol.payloads.tools import CallCode
 from agentkernel_protocol.typed_parts import ImageBlock
@@ -84,6 +86,8 @@ def detach(change: Change, call: Call, executor: Executor | None, timeout_ms: in
     run = change.state.active
     assert run is not None
     _cancel_for_others(change, call, executor)
+    if executor is not None:
+        change.state.answering_clients.add(weakref.ref(executor))
     call.state, call.may_have_run, call.timeout_ms, call.active_ms = "detached", True, timeout_ms, change.now
     change.save_call(call)
     change.state.unheld_since.pop(call.call_id, None)
@@ -105,6 +109,8 @@ def on_result(
     change: Change, call: Call, executor: Executor, result: str, *, is_error: bool, images: list[ImageBlock]
 ) -> None:
     """Settles an open call, and tells any other executor that has the call to stop."""
+    if call.state == "detached":
+        change.state.answering_clients.add(weakref.ref(executor))
     _cancel_for_others(change, call, executor)
     settle(change, call, result, is_error=is_error, images=images)
 
@@ -149,6 +155,7 @@ def record_results(change: Change, run: Run) -> None:
     state = change.state
     change.append("user", [call.result_block() for call in state.calls.values()], run)
     state.calls = {}
+    state.answering_clients.clear()
     state.repeats.forget_inputs()
     run.phase, run.call_ids = "ready", []
     change.save_run(run)

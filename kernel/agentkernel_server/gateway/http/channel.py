@@ -109,6 +109,10 @@ class Channel(Outbox):
     async def next_frame(self) -> bytes | None:
         return await self._commands.get()
 
+    @property
+    def has_unread_frames(self) -> bool:
+        return not self._commands.empty()
+
     def release_frame(self) -> None:
         self._on_started()
 

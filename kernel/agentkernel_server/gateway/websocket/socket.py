@@ -68,6 +68,10 @@ class Socket(ServerConnection):
         self._messages_taken += 1
         return data
 
+    @property
+    def has_unread_frames(self) -> bool:
+        return self._messages_received > self._messages_taken or self._is_paused
+
     def release_frame(self) -> None:
         if self._messages_taken >= self._upload_number:
             self._release_upload()

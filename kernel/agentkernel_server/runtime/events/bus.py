@@ -1,6 +1,6 @@
 """Sends each session's events to the clients that follow it. All events are published here."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import Literal, Protocol
 
 from agentkernel_protocol.base import ClientRole
@@ -63,6 +63,8 @@ class Client:
         """The approval policy that the client registered, for each tool that it serves."""
         self.on_registration: Callable[[str, Registration, str, Tool | int | None], None] = _ignore
         """Called with the session, kind, name and value of each registration. The value is `None` when it ends."""
+        self.wait_for_commands: Callable[[str], Awaitable[None]] | None = None
+        """Waits until the client's commands for a session that have arrived by now have asked for its lock."""
 
 
 def _push(sink: EventSink, frame: bytes | SharedFrame) -> None:

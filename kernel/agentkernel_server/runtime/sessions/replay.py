@@ -10,16 +10,19 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.model_calls.billed_call import STORAGE_RETRY_SECONDS
 from agentkernel_server.runtime.sessions.session import Session
-from agentkernel_server.store.event_codec import frames_of
+from agentkernel_server.store.event_codec import EventContext, envelope, frames_of
 from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.repeats import REPEATED_FIELDS
-from agentkernel_server.store.rows import EventRow
+from agentkernel_server.store.rows import EventRow, SessionRef
+from agentkernel_server.util.clock import now_ms
+from agentkernel_server.util.timestamps import timestamp
 
 
 @dataclass(frozen=True, slots=True)
 class EventSnapshot:
     """The stored events, followed by the deltas that were not stored yet."""
 
+    address: SessionRef
     session_key: int
     current_seq: int
     unsaved: list[EventRow]
@@ -28,9 +31,7 @@ class EventSnapshot:
     async def of(cls, session: Session) -> "EventSnapshot":
         """Hold the session lock. No await may separate reading the sequence number from reading the unsaved deltas."""
         row = await session.row()
-        return cls(
-            row.session_key, session.deltas.seq if session.unfinished_runs else row.last_seq, session.deltas.unsaved()
-        )
+        return cls(session.address, row.session_key, session.current_seq(row), session.deltas.unsaved())
 
     async def frames(
         self, queries: Queries, after_seq: int, is_awaited: Callable[[], bool] = lambda: False
@@ -40,6 +41,10 @@ class EventSnapshot:
         repeats = RepeatDecoder(queries, self.session_key)
         while after_seq < stored_through:
             try:
+                # A reader that starts from 0 has seen nothing of a deleted session.
+                if after_seq and after_seq < (seq := await queries.deleted_at_seq(self.address)) <= stored_through:
+                    yield _deleted_event(self.address, seq)
+                    after_seq = seq
                 async for row in queries.events(self.session_key, after_seq, stored_through):
                     for frame in frames_of(row, after_seq):
                         yield await repeats.decode(frame) if has_repeats(frame) else frame
@@ -54,10 +59,18 @@ class EventSnapshot:
                 for frame in frames_of(row, after_seq):
                     yield frame
 
-    def check_cursor(self, cursor: int) -> None:
-        if cursor > self.current_seq:
-            message = f"The cursor {cursor} is above current_seq, {self.current_seq}; start from session.state."
-            raise KernelError("conflict", message)
+
+def check_cursor(cursor: int, current_seq: int) -> None:
+    if cursor > current_seq:
+        message = f"The cursor {cursor} is above current_seq, {current_seq}; start from session.state."
+        raise KernelError("conflict", message)
+
+
+def _deleted_event(address: SessionRef, seq: int) -> bytes:
+    """The event was erased with the session, whose tombstone has only its number."""
+    origin = EventContext.of(int.from_bytes(address.digest()[:8]), address.session_id)
+    payload = {"session_id": address.session_id, "permanent": True}
+    return orjson.dumps(envelope(origin, "session.deleted", seq, timestamp(now_ms()), payload))
 
 
 _MAX_SUFFIX_BYTES = 128

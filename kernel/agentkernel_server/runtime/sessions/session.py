@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from functools import partial
@@ -32,7 +33,7 @@ from agentkernel_server.runtime.services import Services
 from agentkernel_server.runtime.sessions.clock import SessionClock
 from agentkernel_server.runtime.sessions.loading import load_agents, load_references, load_state
 from agentkernel_server.store.rows import SessionRef, SessionRow
-from agentkernel_server.util.clock import now_ms
+from agentkernel_server.util.clock import now_ms, wall_ms
 from agentkernel_server.util.tasks import Tasks
 
 log = structlog.get_logger()
@@ -85,6 +86,8 @@ class Session:
         self._retry: asyncio.TimerHandle | None = None
         self.tasks = Tasks()
         self._wake_pending = False
+        self._reports_applied_at: float | None = None
+        self._applying_reports: asyncio.Task[None] | None = None
 
     @contextlib.asynccontextmanager
     async def lock(self, *, load: bool = True) -> AsyncIterator[None]:
@@ -152,6 +155,7 @@ class Session:
         outage_ms = self._clock.last_outage_ms(self.services.settings.reconnect_seconds)
         outage_ms = max(outage_ms, self.services.memory.delayed_ms(self.address.tenant))
         change = Change(state, self.services, now_ms(), deltas.seq, deltas.text, outage_ms)
+        change.reports_applied_ms = wall_ms(self._reports_applied_at)
         batches = deltas.unsaved()
         for batch in batches:
             change.transaction.append_event(batch)
@@ -257,6 +261,9 @@ class Session:
         pending = delivery.pending_calls(change)
         if self.deltas.waiting or (pending and self.services.executors.can_take(self.address, pending)):
             self.wake()
+        if change.needs_reports and self._applying_reports is None:
+            self.users += 1
+            self._applying_reports = self.tasks.spawn(self._apply_reports())
         if change.transaction.erases:
             self._state = None
             self.deletions += 1
@@ -297,6 +304,10 @@ class Session:
     async def row(self) -> SessionRow:
         """Works without the session being loaded."""
         return self.state.row if self.is_loaded else await self.services.queries.session_row(self.address)
+
+    def current_seq(self, row: SessionRow) -> int:
+        """While a reply streams, the session's row also counts the numbers that are reserved for deltas."""
+        return self.deltas.seq if self.unfinished_runs else row.last_seq
 
     async def account(self) -> str:
         """Works without the session being loaded."""
@@ -392,6 +403,24 @@ class Session:
             self._wake_pending &= began
             self._retry_soon()
 
+    async def _apply_reports(self) -> None:
+        """Lets the reports that have reached the kernel take effect, and then wakes the timeouts that waited."""
+        self.users -= 1
+        with self.in_use():
+            try:
+                began = time.monotonic()
+                async with self.lock():
+                    clients = delivery.reporters(self.state, self.services.executors)
+                session_id = self.address.session_id
+                await asyncio.gather(*(wait(session_id) for each in clients if (wait := each.wait_for_commands)))
+                async with self.lock():
+                    self._reports_applied_at = began
+            except KernelError:
+                pass  # The session could not be loaded, and `wake` tries until it can.
+            finally:
+                self._applying_reports = None
+            self.wake()
+
     def _retry_soon(self) -> None:
         """This has its own timer, because any change that needs no commit would reset the timer for deadlines."""
 
@@ -419,3 +448,5 @@ class Session:
         self._clock.cancel_timer()
         if self._retry is not None:
             self._retry.cancel()
+        if self._applying_reports is not None:
+            self._applying_reports.cancel()

@@ -73,7 +73,7 @@ export class Registry {
    */
   addWithoutHandler(sessionId, registration) {
     if (this.find(sessionId, registration.tool_name)) return;
-    this.#put(sessionId, { registration, withdrawn: true });
+    this.#put(sessionId, { registration, withdrawn: true, registeredAtSeq: 0 });
   }
 
   /**
@@ -145,6 +145,10 @@ export class Registry {
 
   /** @param {api.protocol.EventFrame} event */
   received(event) {
-    if (event.event_type === "session.deleted") this.forget(event.session_id);
+    if (event.event_type !== "session.deleted") return;
+    // A tool that was registered after the delete belongs to a new session with the same id.
+    for (const entry of this.#tools.get(event.session_id)?.values() ?? []) {
+      if ((entry.registeredAtSeq ?? Infinity) < event.event_seq) this.#drop(event.session_id, entry);
+    }
   }
 }

@@ -108,7 +108,10 @@ class Registry:
 
     def received(self, event: Json) -> None:
         if event["event_type"] == "session.deleted":
-            self.forget(event["session_id"])
+            # A tool that was registered after the delete belongs to a new session with the same id.
+            for entry in list(self._tools.get(event["session_id"], {}).values()):
+                if entry.registered_at_seq is not None and entry.registered_at_seq < event["event_seq"]:
+                    self._drop(event["session_id"], entry)
 
 
 def _log_failure(tool: Tool, outcome: Json | KernelError) -> None:

@@ -11,7 +11,7 @@ from agentkernel_server.commands.request import Request
 from agentkernel_server.commands.users import access, visibility
 from agentkernel_server.commands.validation import session_id_of
 from agentkernel_server.errors import KernelError
-from agentkernel_server.runtime.sessions.replay import EventSnapshot
+from agentkernel_server.runtime.sessions.replay import EventSnapshot, check_cursor
 from agentkernel_server.store.event_codec import as_observed
 from agentkernel_server.store.rows import SessionRef
 
@@ -22,7 +22,7 @@ _MAX_USER_SUBSCRIPTIONS = 256
 @handles("events.pull")
 async def pull(request: Request, params: Pull) -> Json:
     snapshot = await EventSnapshot.of(request.session)
-    snapshot.check_cursor(params.since_seq)
+    check_cursor(params.since_seq, snapshot.current_seq)
     listing = Listing(request)
     async for frame in snapshot.frames(request.services.queries, params.since_seq):
         if user := request.client.user:
@@ -124,7 +124,7 @@ async def _attach(
                 if client.user:
                     await access.check_session(client.user, session)
                 snapshot = await EventSnapshot.of(session)
-                snapshot.check_cursor(cursors.get(session_id, 0))
+                check_cursor(cursors.get(session_id, 0), snapshot.current_seq)
                 bus.hold(client, session.address)
                 snapshots[session_id] = snapshot
     except KernelError:

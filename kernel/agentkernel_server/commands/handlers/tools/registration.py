@@ -14,7 +14,6 @@ from agentkernel_server.core.state.tool_call import PoolKey
 from agentkernel_server.errors import KernelError
 from agentkernel_server.providers.request.schemas import with_object_root
 from agentkernel_server.runtime import approval_policies
-from agentkernel_server.runtime.sessions.replay import EventSnapshot
 from agentkernel_server.runtime.tools.shared import check_room
 
 
@@ -38,7 +37,7 @@ async def register(request: Request, params: ToolRegister) -> Json:
         await request.services.shared_tools.register(request.client, tool)
     else:
         await _register_in_session(request, tool)
-        response["current_seq"] = (await EventSnapshot.of(request.session)).current_seq
+        response["current_seq"] = request.session.current_seq(request.session.state.row)
     request.registry.wake_callers(PoolKey(*request.address, params.tool_name))
     return response
 
