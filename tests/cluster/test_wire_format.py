@@ -45,7 +45,7 @@ ON_THE_WIRE = [
     (messages.SyncCommands(connection_id="c", session_id="s", number=1), ["SyncCommands", "c", "s", 1]),
     (messages.CommandsSynced(connection_id="c", number=1), ["CommandsSynced", "c", 1]),
 ]
-ADDED_FIELDS = {"Share": ["pool"], "Done": [True]}
+ADDED_FIELDS = {"Share": ["pool"], "Done": [True], "Leave": [False]}
 """The defaults of the fields that the first release does not send."""
 IDENTITY = ["c", "t", "client", None, False, False]
 

@@ -90,6 +90,7 @@ class ClientClosed(_Message, tag="Leave"):
 
     connection_id: str
     is_final: bool
+    is_node_stopping: bool = False
 
 
 class CommandsSynced(_Message, tag="CommandsSynced"):

@@ -41,3 +41,10 @@ async def test_without_redis_a_call_outlasts_its_timeout_and_its_executor_later_
         assert await finish(sender, call)
         await asyncio.to_thread(redis.start)
         await executor.event("tool.call.cancelled", call_id=call["call_id"])
+
+
+async def test_an_executor_whose_node_was_stopped_has_time_to_report_on_another(a, b, on, model):
+    sender, _, call = await running_call(a, b, on, model, timeout_ms=2500)
+    await b.stop()
+    await asyncio.sleep(2.5)
+    assert await finish(sender, call)

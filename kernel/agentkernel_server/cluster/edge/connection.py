@@ -159,5 +159,6 @@ class EdgeConnection(Connection):
             await self.in_flight.next_change()
 
     def _announce_close(self, *, is_final: bool) -> None:
+        message = messages.ClientClosed(self.client.connection_id, is_final, self.registry.services.draining)
         for link in self._edge.mesh.outbound.values():
-            link.send(messages.ClientClosed(self.client.connection_id, is_final))
+            link.send(message)

@@ -61,8 +61,14 @@ class OwnerServer:
             remote.outbox.confirm(message.size, message.unread_bytes)
         elif isinstance(message, messages.CommandsSynced):
             remote.on_commands_synced(message.number)
-        elif message.is_final:
-            clients.pop(message.connection_id).disconnect()
+        else:
+            self._on_client_closed(link, remote, message)
+
+    def _on_client_closed(self, link: Link, remote: RemoteClient, message: messages.ClientClosed) -> None:
+        if message.is_node_stopping:  # The client needs time to reconnect to another node, as after a crash.
+            self.registry.services.executors.note_cut_off()
+        if message.is_final:
+            self._clients[link].pop(message.connection_id).disconnect()
         else:
             remote.outbox.close()
             self.registry.services.hooks.disconnect(remote.client)
