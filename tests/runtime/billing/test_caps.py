@@ -36,6 +36,17 @@ async def test_200_concurrent_runs_pass_a_cap_by_at_most_one_call(priced_kernel,
     assert len(await records(clients[2])) == 19
 
 
+async def test_long_answers_with_no_max_tokens_pass_a_cap_by_at_most_one_call(client, model):
+    await client.call("budget.set", account="a", max_tokens=40_000)
+    model.respond_with(lambda _: Reply("Hello", input_tokens=10, output_tokens=30_000, delay=0.02))
+    sessions = [client.session() for _ in range(10)]
+    options = {"message": "Hi", "account": "a", "provider": {"profile": "spare"}}
+    sends = [await each.start("session.send", **options) for each in sessions]
+    for each in sends:
+        await client.response(each)
+    assert (await budget(client))["spent"]["tokens"] == 2 * 30_010
+
+
 async def test_a_run_waits_if_only_reservations_are_in_the_way(client, model):
     await client.call("budget.set", account="a", max_tokens=100)
     model.script(Reply([gate := Gate(), "One"], input_tokens=5, output_tokens=1), "Two", "Three")

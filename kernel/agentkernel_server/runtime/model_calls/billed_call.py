@@ -28,7 +28,8 @@ from agentkernel_server.store.usage.statements import Cap
 from agentkernel_server.util.clock import now_ms
 
 STORAGE_RETRY_SECONDS = 0.5
-_RESERVED_OUTPUT_TOKENS = 4096
+# Few models write more unless they are asked to, whatever their window.
+_MAX_RESERVED_OUTPUT_TOKENS = 128_000
 # A call that has sent nothing for this long waits for a rate limit or for other agents, and a crash must not bill it.
 _WAITING_SECONDS = 0.25
 
@@ -149,7 +150,8 @@ class BilledCall(ABC):
         needs_check = self._has_cost_limit or (self._has_run_limits and not is_checked)
         if not (needs_reservation or needs_check):
             return
-        amount = pricing_of(config).priced(Usage(input_tokens, max_tokens or _RESERVED_OUTPUT_TOKENS), now_ms())
+        longest_answer = min(config.discovered.max_output or config.context_window_tokens, _MAX_RESERVED_OUTPUT_TOKENS)
+        amount = pricing_of(config).priced(Usage(input_tokens, max_tokens or longest_answer), now_ms())
         if self._has_cost_limit:
             _check_has_price(config, amount)
         if self._ended:
