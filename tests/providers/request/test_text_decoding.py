@@ -61,6 +61,15 @@ def test_bytes_that_are_not_text_are_refused_and_a_declared_charset_settles_a_sh
     assert text_for_model(accept("Да".encode("cp1251"), "text/plain; charset=windows-1251")) == "Да"
 
 
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [("cp1250", "Łukasz,Łódź"), ("cp1250", "Dvořák,Plzeň"), ("cp1251", "Иван"), ("cp1255", "שלום")],
+)
+def test_a_short_text_that_fits_several_encodings_is_refused(encoding, text):
+    with pytest.raises(KernelError, match="charset="):
+        accept(text.encode(encoding))
+
+
 def test_starting_with_an_ascii_config_imports_neither_the_detector_nor_ollama(tmp_path):
     (tmp_path / "config.toml").write_text('profile = "ollama"')
     program = """

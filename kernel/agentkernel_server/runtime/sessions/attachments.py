@@ -90,7 +90,7 @@ def _document_block(document: Document) -> DocumentBlock:
     elif (text := decode_document(raw, document.media_type)) is not None:
         data = binascii.b2a_base64(text.encode(), newline=False).decode()
     else:
-        raise _invalid("A text document's encoding is unknown; send UTF-8, or add '; charset=NAME' to its media_type")
+        raise _invalid("A text document's encoding is unclear; send UTF-8, or add '; charset=NAME' to its media_type")
     source: MediaSource = {"type": "base64", "media_type": media_type, "data": data}
     return {"type": "document", "source": source, "name": document.name}
 
