@@ -140,6 +140,30 @@ async def test_an_interrupted_first_import_is_finished_by_the_next_start(new_ker
     assert "left a folder out" not in kernel.log
 
 
+async def test_a_delete_or_a_redaction_erases_the_original_folder_and_no_other(new_kernel, connect, tmp_path):
+    data = tmp_path / "k" / "data"
+    for name in ("deleted", "redacted", "kept", "replaced", "stopped"):
+        rust_folder(data / "sessions" / name, name)
+    (data / "sessions/linked").symlink_to(outside := rust_folder(tmp_path / "outside", "linked"))
+    kernel = await new_kernel(folder=data.parent)
+    client = await connect(kernel)
+    shutil.rmtree(data / "imported/replaced")
+    rust_folder(data / "imported/replaced", "another")
+    done = await agentkernel("import", data / "imported/deleted", "--data-dir", data)
+    assert "first copy the folder out of imported/" in done.stderr
+
+    for name in ("deleted", "replaced", "linked"):
+        await client.call("session.delete", name, permanent=True)
+    message = (await client.session("redacted").messages())[0]
+    await client.call("session.message.redact", "redacted", message_id=message["message_id"])
+    await kernel.stop()
+    assert (await agentkernel("sessions", "delete", "stopped", "--data-dir", data)).returncode == 0
+
+    assert sorted(each.name for each in (data / "imported").iterdir()) == ["kept", "replaced"]
+    assert (outside / "messages.jsonl").exists()
+    assert sql(data, "SELECT * FROM chores") == []
+
+
 async def test_an_interrupted_import_is_finished_if_the_folders_name_is_not_utf_8(new_kernel, connect, tmp_path):
     rust_folder(tmp_path / "k" / "data" / "sessions" / os.fsdecode("会话".encode("gbk")), "a")
     crash_after_the_move = patched("pathlib.Path.rename = lambda *paths: (os.rename(*paths), os._exit(9))")

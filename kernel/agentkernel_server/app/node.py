@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator
 
 from agentkernel_server.errors import KernelError
 from agentkernel_server.gateway.node import Node
-from agentkernel_server.importer import FIRST_IMPORT, RESUME_IMPORT
 from agentkernel_server.providers.client import Providers
 from agentkernel_server.providers.config.catalog import Catalog
 from agentkernel_server.runtime.agent_definitions import AgentDefinitions
@@ -57,7 +56,7 @@ async def running_kernel(settings: Settings, catalog: Catalog, observer: Observe
 async def _import_if_due(database: SqliteStore, catalog: Catalog) -> None:
     # If storage fails, the import jobs stay pending for the next start.
     with contextlib.suppress(KernelError):
-        if await jobs.pending(database, FIRST_IMPORT) or await jobs.pending(database, RESUME_IMPORT):
+        if await jobs.pending(database, jobs.FIRST_IMPORT) or await jobs.pending(database, jobs.RESUME_IMPORT):
             # The importer is rarely needed, and slow to load.
             from agentkernel_server.importer.importer import import_at_start
 

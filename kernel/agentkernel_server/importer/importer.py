@@ -14,7 +14,6 @@ from urllib.parse import quote, unquote_to_bytes
 import structlog
 
 from agentkernel_server.errors import SetupError
-from agentkernel_server.importer import FIRST_IMPORT, RESUME_IMPORT
 from agentkernel_server.importer.ancestors import gates_of_ancestors
 from agentkernel_server.importer.folder import Folder
 from agentkernel_server.importer.split import SessionRecords, read_sessions, read_summary
@@ -26,6 +25,7 @@ from agentkernel_server.store.queries import Queries
 from agentkernel_server.store.rows import DEFAULT_TENANT, SessionRef, SessionRow
 from agentkernel_server.store.session_files.mirror import IMPORTED_DIR, SUMMARY, unused_imported_path
 from agentkernel_server.store.session_files.paths import TENANT_NAME, folder_of
+from agentkernel_server.store.sqlite import originals
 from agentkernel_server.store.sqlite.database import SqliteStore
 from agentkernel_server.store.transaction import SessionTransaction
 
@@ -79,15 +79,22 @@ def _folders_in(tenant: str, parent: Path) -> list[Source]:
 async def import_at_start(database: SqliteStore, catalog: Catalog) -> None:
     """Finishes any interrupted import. If the database is new, imports the session folders next to it."""
     importer = Importer(database, catalog)
-    for tenant, name in await jobs.pending(database, RESUME_IMPORT):
-        job = (RESUME_IMPORT, tenant, name)
+    for tenant, name in await jobs.pending(database, jobs.RESUME_IMPORT):
+        job = (jobs.RESUME_IMPORT, tenant, name)
         folder = database.data_dir / IMPORTED_DIR / os.fsdecode(unquote_to_bytes(name))
         if folder.exists():
             await _log_all(importer.outcomes([(tenant, folder)], job))
         await jobs.finish(database, job)
-    if await jobs.pending(database, FIRST_IMPORT):
+    if await jobs.pending(database, jobs.FIRST_IMPORT):
         await _log_all(importer.outcomes(_folders_of_data_dir(database.data_dir)))
-        await jobs.finish(database, (FIRST_IMPORT,))
+        await jobs.finish(database, (jobs.FIRST_IMPORT,))
+
+
+def _how_to_replace(source: Path) -> str:
+    fix = "delete it, or change its session_id in the folder's files"
+    if source.resolve().parent.name == IMPORTED_DIR:
+        return f"first copy the folder out of {IMPORTED_DIR}/, since a delete erases it, and then {fix}"
+    return fix
 
 
 async def _log_all(outcomes: AsyncIterator[Imported | Refused]) -> None:
@@ -152,16 +159,18 @@ class Importer:
             place = next((data_dir / folder_of(each) for each in addresses if self._is_in_place(each, path)), None)
             if place or _is_in_sessions_dir(data_dir, path):
                 moved_to = unused_imported_path(data_dir, path.name)
-                job = (RESUME_IMPORT, tenant, quote(os.fsencode(moved_to.name)))
+                job = (jobs.RESUME_IMPORT, tenant, quote(os.fsencode(moved_to.name)))
                 await jobs.add(self._database, [job])
                 (place or path).rename(moved_to)
         if new and job:
             new[-1][0].add(jobs.FINISH, "/".join(job))
         for transaction, notes in new:
+            if moved_to and not existing:  # Otherwise the folder is the only copy of the sessions that were refused.
+                originals.note(transaction, moved_to)
             await self._database.commit(transaction)
             yield Imported(transaction.row.address, transaction.row.message_count, moved_to, notes)
         for session_id in existing:
-            fix = "delete it, or change its session_id in the folder's files"
+            fix = _how_to_replace(path)
             yield Refused(path, f"{moved_to or path}: the session {session_id!r} exists already; {fix}.")
 
     async def _prepare(self, records: SessionRecords, row: SessionRow) -> tuple[SessionTransaction, list[str]]:

@@ -15,6 +15,9 @@ FINISH = "DELETE FROM chores WHERE name = ?"
 DELETE_SESSION = "delete_session"
 """Its arguments are the session's key and a condition, which may be empty."""
 DELETE_ORPHANED_SUMMARY_FORKS = "delete_orphaned_summary_forks"
+# The kernel finishes these when it starts.
+FIRST_IMPORT = "import_session_folders"
+RESUME_IMPORT = "import_from_shelf"
 
 
 async def add(database: Store, jobs: Iterable[Job]) -> None:

@@ -154,8 +154,7 @@ class SqliteStore(Store):
         """Resolves once the transaction is on disk and the session's files are updated."""
         done: asyncio.Future[None] = self._loop.create_future()
         work: Transaction | Slices[None] = transaction
-        if transaction.removes_content:
-            erasure.add_jobs(transaction)
+        erasure.add_jobs(transaction)
         if transaction.is_large and isinstance(transaction, SessionTransaction):
             transaction.take_bulk()
             copy = transaction.copies

@@ -12,7 +12,7 @@ from agentkernel_server.errors import SetupError
 from agentkernel_server.store import jobs
 from agentkernel_server.store.session_files import mirror
 from agentkernel_server.store.session_files.paths import folder_of
-from agentkernel_server.store.sqlite import bulk_rows
+from agentkernel_server.store.sqlite import bulk_rows, originals
 from agentkernel_server.store.sqlite.slices import Slices, run_all
 from agentkernel_server.store.sqlite.sweep import Sweeper
 from agentkernel_server.store.sqlite.wal import empty_wal, pragma
@@ -38,10 +38,14 @@ _MAX_FAILED_ATTEMPTS_AT_STOP = 8
 
 
 def add_jobs(transaction: Transaction) -> None:
-    """For a transaction that removes content without deleting a session, and so leaves no tombstone to find."""
-    transaction.add(jobs.ADD, *_SCRUB_JOB)
-    if isinstance(transaction, SessionTransaction) and transaction.rewrites_lines:
-        transaction.add(jobs.ADD, f"{_REMOVE_FILES_JOB}{folder_of(transaction.row.address)}")
+    """Records the work that must follow the commit. For the rest of a delete, the tombstone is that record."""
+    if transaction.removes_content:
+        transaction.add(jobs.ADD, *_SCRUB_JOB)
+    if isinstance(transaction, SessionTransaction):
+        if transaction.removes_content and transaction.rewrites_lines:
+            transaction.add(jobs.ADD, f"{_REMOVE_FILES_JOB}{folder_of(transaction.row.address)}")
+        if transaction.erases or (transaction.removes_content and transaction.rewrites_lines):
+            originals.add_job(transaction)
 
 
 class Eraser:
@@ -81,6 +85,7 @@ class Eraser:
         """The work that comes before a delete's response."""
         yield from self.remove_folders()
         self.remove_redacted_files()
+        yield from self._remove_originals()
         with _logging_failure():
             # A fork that did not finish may have copied the deleted session's messages.
             while (session_key := self._abandoned_key()) is not None:
@@ -143,6 +148,15 @@ class Eraser:
                 mirror.remove_files(self._path.parent / job.removeprefix(_REMOVE_FILES_JOB))
                 with self.transaction():
                     execute(jobs.FINISH, (job,))
+
+    def _remove_originals(self) -> Slices[None]:
+        with _logging_failure():
+            for job in originals.due_jobs(self._connection):
+                with _logging_failure():
+                    originals.remove(self._path.parent, job)
+                    with self.transaction():
+                        self._connection.execute(jobs.FINISH, (job,))
+                yield
 
     def _abandoned_key(self) -> int | None:
         keys = bulk_rows.keys_to_delete(self._connection)
