@@ -29,6 +29,7 @@ def parse(request: Request, command: Command, frame: Json) -> Params:
         access.check_command(user, command, request.session_id, frame.get("payload"))
     validation.check_item_counts(frame, len(request.data), request.services.settings.max_subscriptions)
     params, request.warnings = validation.params_of(command, frame)
+    validation.check_exact_integers(params, request.data)
     if vars(params).get("hooks"):
         request.services.hooks.note_tenant(request.client.tenant)
     old_nodes.check(request, params)

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterator
 
+import orjson
 from pydantic import ValidationError
 
 from agentkernel_protocol.base import Json, Params
@@ -11,10 +12,12 @@ from agentkernel_protocol.commands import COMMANDS, Command
 from agentkernel_protocol.frames import MAX_SESSION_ID_LENGTH
 from agentkernel_server.commands import unknown_fields
 from agentkernel_server.errors import KernelError
+from agentkernel_server.util.numbers import inexact_numbers, may_have_rounded_integer
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _MAX_WARNINGS = 20
 _MAX_ITEMS = 100_000
+_FIELDS_WITH_IDS = ("metadata", "progress")
 
 
 def command_of(frame: Json) -> Command:
@@ -56,6 +59,17 @@ def check_item_counts(frame: Json, frame_bytes: int, max_subscriptions: int) -> 
         if (type(value) is list or type(value) is dict) and len(value) > limit and name not in ("result", "progress"):
             message = f"{name[:80]!r} has more than {limit} items; send fewer in one command."
             raise KernelError("limit_exceeded", message, stage="parse")
+
+
+def check_exact_integers(params: Params, data: bytes) -> None:
+    """These fields hold the application's own values. Two ids that were rounded could become the same."""
+    fields = vars(params)
+    for name in _FIELDS_WITH_IDS:
+        if (value := fields.get(name)) and may_have_rounded_integer(orjson.dumps(value)):
+            inexact = inexact_numbers(data.decode(errors="replace"))
+            if number := next((each for each in inexact if each.lstrip("-").isdigit()), None):
+                message = f"The integer {number[:60]} in {name} does not fit in 64 bits; send it as a string."
+                raise KernelError("invalid_request", message)
 
 
 def params_of(command: Command, frame: Json) -> tuple[Params, list[str]]:

@@ -9,6 +9,7 @@ from agentkernel_protocol.base import Json
 from agentkernel_server.model.messages import Message
 from agentkernel_server.store.base import Store
 from agentkernel_server.store.rows import EventRow, encode_message, folded
+from agentkernel_server.store.snapshots import digest_of
 from agentkernel_server.store.transaction import SessionTransaction
 
 _KEYS = {
@@ -51,6 +52,11 @@ class Rewrites:
 
     def delete_row(self, table: str, *key: Any) -> None:
         self._statements.append((f"DELETE FROM {table} {_where(table)}", (self._key, *key)))
+
+    def snapshot(self, old: object, new: object) -> None:
+        """Steps still refer to the snapshot by the old value's digest."""
+        values = orjson.dumps(new), self._key, digest_of(orjson.dumps(old))
+        self._statements.append((f"UPDATE snapshots SET body = ? {_where('snapshots')}", values))
 
     async def message(self, message: Message) -> None:
         where, body = "WHERE session_key = ? AND position = ?", encode_message(message)

@@ -187,6 +187,32 @@ async def test_a_childs_copy_goes_with_the_message_that_sent_it(kernel, client, 
     assert [text for role, text in await child.transcript() if role == "user"] == [NOTE, "Kept", NOTE]
 
 
+async def test_a_childs_prompt_goes_with_the_message_that_wrote_it(kernel, client, session, model, tmp_path):
+    await session.call("session.update", toolsets=["agents"])
+    spawns = {
+        "Delegate": {"task": "Check", "system_prompt": f"You serve {MARK}."},
+        "Check": {"task": "Look"},
+    }
+
+    def answer(request):
+        given = spawns.get(request.turns[-1].text)
+        return Reply(calls=[Call("agent_spawn", given), Call("agent_wait")]) if given else "Fine"
+
+    model.respond_with(answer)
+    await session.send("Delegate")
+    [listed] = (await client.call("session.list", parent_session_id=session.id))["sessions"]
+    child = client.session(listed["session_id"])
+    assert sum(MARK in request.system for request in model.requests) == 3  # The grandchild's request too.
+
+    await redact_all(session)
+
+    assert await stored_traces(kernel, tmp_path) == []
+    past = await child.call("context.preview", run_id=(await child.messages())[0]["run_id"], step=1)
+    assert past["exact"] is False
+    await child.send("Again")
+    assert model.requests[-1].system == NOTE
+
+
 async def test_a_schedule_loses_a_redacted_message_and_stops_sending_it(kernel, client, session, model, tmp_path):
     model.respond_with(lambda _: "Fine")
     once = {"name": "once", "message": f"Once {MARK}", "at": PAST}
@@ -206,6 +232,19 @@ async def test_a_schedule_loses_a_redacted_message_and_stops_sending_it(kernel, 
     assert (stopped["message"], stopped["next_at"], stopped["last_error"]["code"]) == (NOTE, None, "blocked")
     assert (await session.call("schedule.put", **once))["next_at"] is None
     assert (await session.call("schedule.put", name="yearly", message="New", cron="0 0 1 1 *"))["next_at"]
+
+
+async def test_an_id_that_would_be_rounded_to_another_users_is_refused(client):
+    sim = 89014103211118510720
+    await client.call("session.update", "s", metadata={"sim": float(sim), "largest": 2**64 - 1})
+    for command, session_id, payload in (
+        ("session.update", "s", {}),
+        ("session.send", "s", {"message": "Hi"}),
+        ("session.purge", None, {"permanent": True}),
+    ):
+        failure = await client.refused(command, session_id, metadata={"sim": sim + 1}, **payload)
+        assert f"{sim + 1} in metadata" in failure["error"]
+    assert (await client.call("session.info", "s"))["metadata"] == {"sim": float(sim), "largest": 2**64 - 1}
 
 
 async def test_a_purge_also_deletes_the_forks_that_are_made_while_it_works(kernel, connect, client):

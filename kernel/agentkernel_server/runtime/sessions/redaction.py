@@ -19,6 +19,7 @@ from agentkernel_server.runtime.sessions.long_histories import visible_history_o
 from agentkernel_server.runtime.sessions.session import Session
 from agentkernel_server.store.background import schedules
 from agentkernel_server.store.background.schedules import Schedule
+from agentkernel_server.store.queries import records
 from agentkernel_server.store.rewrites import Rewrites
 from agentkernel_server.store.rows import EventRow
 
@@ -105,11 +106,41 @@ async def _redact_in_children(parent: Session, message: Message) -> None:
         child = child_agents.child_of(parent, child_id)
         async with child.lock():
             _check_is_idle(child, "A child agent")
+            if is_spawn and (prompt := call["input"].get("system_prompt")):
+                await _redact_prompt(child, {prompt, await _first_prompt(child) or prompt})
             for copy in [await History(child).at(1)] if is_spawn else await _sent_by(call, child):
                 if copy is not None:
                     apply, _ = await prepare(child, copy.message_id)
                     async with child.change() as change:
                         apply(change)
+
+
+async def _first_prompt(child: Session) -> str | None:
+    """A hook may have changed the prompt that the parent wrote, and a client may have replaced it since."""
+    database, key, task = child.services.database, child.state.row.session_key, await History(child).at(1)
+    if (step := task and task.run_id and await records.step(database, key, task.run_id, 1, None)) and "setup" in step:
+        [setup] = (await records.snapshots(database, key, [step["setup"]])).values()
+        [prompt] = (await records.snapshots(database, key, [setup["prompt"]])).values()
+        return str(prompt)
+    return child.state.settings.system_prompt
+
+
+async def _redact_prompt(session: Session, prompts: set[str]) -> None:
+    """Also in the session's own children, which inherit its prompt."""
+    _check_is_idle(session, "A child agent")
+    for child_id in await child_agents.child_ids(session):
+        child = child_agents.child_of(session, child_id)
+        async with child.lock():
+            if child.state.exists:
+                await _redact_prompt(child, prompts)
+    rewrites = Rewrites(session.services.database, session.state.row.session_key)
+    for prompt in prompts:
+        rewrites.snapshot(prompt, NOTE)
+    async with session.change() as change:
+        rewrites.add_to(change.transaction)
+        if session.state.settings.system_prompt in prompts:
+            session.state.settings.system_prompt = NOTE
+            change.save_settings()
 
 
 async def _sent_by(call: ToolUseBlock, child: Session) -> list[Message | None]:

@@ -20,12 +20,12 @@ from agentkernel_server.errors import KernelError
 from agentkernel_server.runtime.hooks.screening import subject_of
 from agentkernel_server.runtime.sessions import attachments
 from agentkernel_server.store.queries import open_calls
+from agentkernel_server.util.numbers import may_have_rounded_integer
 from agentkernel_server.util.surrogates import without_lone_surrogates
 from agentkernel_server.util.timestamps import timestamp
 
 _MAX_PAGE = 1000
 _CURSOR = re.compile(r"([0-9]{1,18})\.([ -~]{0,256})")
-_LARGE_FLOAT = re.compile(rb"\de\+?(?:1[89]|[2-9]\d|\d{3})")
 
 
 async def _find(request: Request, call_id: str) -> Call:
@@ -92,9 +92,9 @@ async def _screened(request: Request, call: Call, text: str) -> tuple[str, bool]
 
 def _json_text(request: Request, value: object) -> str:
     text = orjson.dumps(value)
-    if not _LARGE_FLOAT.search(text):
+    if not may_have_rounded_integer(text):
         return text.decode()
-    # orjson reads an integer past 64 bits as a float, and the model must get every digit.
+    # The model must get every digit.
     exact = json.loads(without_lone_surrogates(request.data))["payload"]["result"]
     return json.dumps(exact, ensure_ascii=False, separators=(",", ":"))
 
