@@ -60,7 +60,7 @@ func (s *Session) stopCompacting(ctx context.Context) error {
 		// Configuring a session that another client has deleted would create the session again.
 		info, err := s.Info(ctx)
 		if err == nil && info.Session != nil {
-			_, err = s.ContextConfigure(ctx, protocol.Configure{OnPause: "wait"})
+			_, err = s.ContextConfigure(ctx, protocol.Configure{OnPause: "wait", PauseAt: new(int64)})
 		}
 		if err != nil {
 			return err

@@ -54,7 +54,7 @@ func TestASecondAutoCompactReplacesTheFirstAndReleaseEndsIt(t *testing.T) {
 	check(other.Session(session.ID()).Release(ctx))
 	equal(t, settings(), []any{"summarize", 75, 25, ""})
 	check(session.Release(ctx))
-	equal(t, settings(), []any{"wait", 75, 25, ""})
+	equal(t, settings(), []any{"wait", 0, 25, ""})
 }
 
 func TestARunThatPausedEarlierIsCompactedWithTheGivenSummariser(t *testing.T) {

@@ -306,7 +306,7 @@ class Session(ToolRegistration, SessionCommands):
         """Unregisters this client's tools for the session and ends its `auto_compact`, which frees all its state."""
         # Configuring a session that another client has deleted would create the session again.
         if self.id in self.client._compacting and (await self.info())["session"] is not None:
-            await self.context_configure(on_pause="wait")
+            await self.context_configure(on_pause="wait", pause_at=0)
         self.client._compacting.discard(self.id)
         for name in self._registry.names(self.id):
             await self.unregister(name)

@@ -40,7 +40,7 @@ test("a second autoCompact replaces the first, and release or the signal ends it
   await other.client.session(session.id).release();
   assert.deepEqual(await settingsOf(session), ["summarize", 50, 16, ""]);
   await session.release();
-  assert.deepEqual(await settingsOf(session), ["wait", 50, 16, ""]);
+  assert.deepEqual(await settingsOf(session), ["wait", 0, 16, ""]);
 
   const controller = new AbortController();
   await session.autoCompact({ signal: controller.signal });

@@ -38,7 +38,7 @@ async def test_a_second_call_replaces_the_first_and_release_ends_it(chat):
     await chat.auto_compact()
     assert await settings_of(chat) == {"on_pause": "summarize", "pause_at": 75, "keep": 25, "instructions": ""}
     await chat.release()
-    assert (await settings_of(chat))["on_pause"] == "wait"
+    assert await settings_of(chat) == {"on_pause": "wait", "pause_at": 0, "keep": 25, "instructions": ""}
 
 
 async def test_release_leaves_another_client_s_order_and_creates_no_session(kernel, open_sdk, chat):

@@ -7,7 +7,7 @@ import { hasCode } from "../errors.js";
 import { EventReader } from "../events/event-reader.js";
 
 export class Compactor {
-  /** @type {Map<string, AbortController>} The sessions for which this client called `autoCompact`. */
+  /** @type {Map<string, AbortController & { inKernel: boolean }>} The sessions for which this client called `autoCompact`. */
   #started = new Map();
 
   /**
@@ -23,7 +23,7 @@ export class Compactor {
     const on_pause = summarise ? "wait" : "summarize";
     await session.contextConfigure({ on_pause, pause_at, keep: Math.floor(keep), instructions }, { signal });
     this.forget(session.id);
-    const own = new AbortController();
+    const own = Object.assign(new AbortController(), { inKernel: !summarise });
     this.#started.set(session.id, own);
     const stop = () =>
       this.stop(session).catch((error) => {
@@ -43,7 +43,9 @@ export class Compactor {
     own.abort();
     const isLatest = () => this.#started.get(session.id) === own;
     // Configuring a session that another client has deleted would create the session again.
-    if ((await session.info()).session && isLatest()) await session.contextConfigure({ on_pause: "wait" });
+    if (own.inKernel && (await session.info()).session && isLatest()) {
+      await session.contextConfigure({ on_pause: "wait", pause_at: 0 });
+    }
     if (isLatest()) this.forget(session.id);
   }
 
