@@ -2,6 +2,7 @@ import pytest
 
 from agentkernel_server.core import clock_steps, loop
 from agentkernel_server.errors import KernelError
+from tests.core.world import World
 
 LONG = "word " * 600
 
@@ -40,6 +41,15 @@ def test_a_call_ends_once_the_reports_up_to_its_deadline_are_applied(world, opti
     _, call = world.start_call(**options)
     world.reports_applied_ms = world.now + 500
     world.tick(600)
+    assert (world.needs_reports, call.code) == (False, "outcome_unknown")
+
+
+@pytest.mark.parametrize("options", DEADLINES)
+def test_with_no_reconnect_seconds_a_deadline_applies_at_once(options):
+    world = World(reconnect_seconds=0)
+    _, call = world.start_call(**options)
+    world.reports_applied_ms = world.now
+    world.tick(500)
     assert (world.needs_reports, call.code) == (False, "outcome_unknown")
 
 

@@ -157,7 +157,8 @@ def _has_missed(change: Change, call: Call, deadline_ms: int) -> bool:
     """A report that arrived in time may still wait in a queue, so a call that may have run does not end before it."""
     if change.now < deadline_ms:
         return False
-    if call.is_for_an_executor and call.may_have_run and change.reports_applied_ms < deadline_ms:
+    waits = call.is_for_an_executor and call.may_have_run and change.env.settings.reconnect_seconds > 0
+    if waits and change.reports_applied_ms < deadline_ms:
         change.needs_reports = True
         return False
     return True
