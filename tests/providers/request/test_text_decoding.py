@@ -61,11 +61,37 @@ def test_bytes_that_are_not_text_are_refused_and_a_declared_charset_settles_a_sh
     assert text_for_model(accept("Да".encode("cp1251"), "text/plain; charset=windows-1251")) == "Да"
 
 
+def table(names):
+    return "id,name,amount\n" + "".join(f"{number},{name},12.50\n" for number, name in enumerate(names.split() * 30))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1252", "José Muñoz García Málaga León"),
+        ("cp1252", "Müller Köln"),
+        ("cp1250", "Łukasz Wałęsa Michał Łódź"),
+        ("cp1251", "Иван Ольга Москва"),
+        ("cp1253", "Νίκος Μαρία Αθήνα"),
+        ("cp1254", "Ayşe İzmir Yılmaz"),
+        ("cp1257", "Jānis Bērziņš Rīga"),
+        ("utf-16-le", "Smith London"),
+        ("iso2022_jp", "田中 東京"),
+    ],
+)
+def test_a_table_of_names_is_read(encoding, names):
+    assert text_for_model(accept(table(names).encode(encoding))) == table(names)
+
+
 @pytest.mark.parametrize(
     ("encoding", "text"),
-    [("cp1250", "Łukasz,Łódź"), ("cp1250", "Dvořák,Plzeň"), ("cp1251", "Иван"), ("cp1255", "שלום")],
+    [
+        ("cp1254", table("Ayşe İzmir Doğan Şahin Ankara")),
+        ("iso8859-15", "Müller,café,5 €"),
+        ("koi8-r", "Привет, мир\n"),
+    ],
 )
-def test_a_short_text_that_fits_several_encodings_is_refused(encoding, text):
+def test_a_text_that_fits_several_encodings_is_refused(encoding, text):
     with pytest.raises(KernelError, match="charset="):
         accept(text.encode(encoding))
 

@@ -106,7 +106,7 @@ def _inlined(document: DocumentBlock) -> TextBlock:
         return _note(document)
     # A new document is stored as UTF-8. One that was imported, or stored by an earlier release, may be in any
     # encoding and can no longer be refused.
-    text = decode_document(data, source["media_type"], guess=True)
+    text = decode_document(data, source["media_type"])
     if text is None:
         text = data.decode("cp1252", errors="replace")
     return {"type": "text", "text": f"Document {document.get('name') or 'untitled'!r}:\n{text}"}
