@@ -47,6 +47,16 @@ async def test_long_answers_with_no_max_tokens_pass_a_cap_by_at_most_one_call(cl
     assert (await budget(client))["spent"]["tokens"] == 2 * 30_010
 
 
+@pytest.mark.parametrize("options", [{}, {"max_tokens": 1000, "thinking": 2000}])
+async def test_a_request_to_claude_reserves_the_max_tokens_that_the_kernel_chose(client, session, model, options):
+    await client.call("budget.set", account="a", max_tokens=10**6)
+    model.script(Reply([gate := Gate()]))
+    await session.call("provider.update", protocol="claude", base_url=model.url, model="m", **options)
+    await session.begin("Hi", account="a")
+    await gate.reached()
+    assert (await budget(client))["reserved"]["tokens"] == 6 + model.requests[0].body["max_tokens"]
+
+
 async def test_a_run_waits_if_only_reservations_are_in_the_way(client, model):
     await client.call("budget.set", account="a", max_tokens=100)
     model.script(Reply([gate := Gate(), "One"], input_tokens=5, output_tokens=1), "Two", "Three")

@@ -63,9 +63,23 @@ class MessagesWriter(Writer):
         if kind is None or (kind == "adaptive" and isinstance(setting, str) and self._effort != setting):
             self.chosen.warn_of_thinking(self._effort)
 
-    def settings(self) -> Item:
-        config, request = self.config, self.request
+    @property
+    def wanted_max_tokens(self) -> int:
+        config, budget = self.config, self._thinking_budget
         size = config.max_tokens or min(config.discovered.max_output or _SAFE_MAX_TOKENS, _MAX_DEFAULT_TOKENS)
+        # The budget counts towards max_tokens.
+        has_room = budget < (size if config.max_tokens else size - _MIN_ANSWER_TOKENS)
+        return size if has_room else size + budget
+
+    @property
+    def _thinking_budget(self) -> int:
+        if self._thinking_type != "enabled":
+            return 0
+        setting = self.config.thinking
+        return setting if type(setting) is int else _BUDGETS[self.chosen.wanted_effort or ""]
+
+    def settings(self) -> Item:
+        config, request, size = self.config, self.request, self.wanted_max_tokens
         body: MessageCreateParamsStreaming = {"model": config.model, "stream": True, "max_tokens": size, "messages": ()}
         if self._cache == "request":
             body["cache_control"] = _BREAKPOINT
@@ -151,17 +165,12 @@ class MessagesWriter(Writer):
         return dict(self.config.discovered.thinking_types).get(kind, known is None or kind in known)
 
     def _add_thinking(self, body: MessageCreateParamsStreaming) -> None:
-        setting, size = self.config.thinking, body["max_tokens"]
+        size, budget = self.chosen.max_tokens(body["max_tokens"]), self._thinking_budget
         if self._thinking_type == "enabled":
-            budget = setting if type(setting) is int else _BUDGETS[self.chosen.wanted_effort or ""]
-            # The budget counts towards max_tokens.
-            has_room = budget < (size if self.config.max_tokens else size - _MIN_ANSWER_TOKENS)
-            size = self.chosen.max_tokens(size if has_room else size + budget)
             if self.config.max_tokens and size > self.config.max_tokens:
                 self.chosen.warn("max_tokens", f"counts its thinking budget towards max_tokens, so {size} was sent")
             body["thinking"] = {"type": "enabled", "budget_tokens": budget if budget < size else size * 3 // 4}
         else:
-            size = self.chosen.max_tokens(size)
             if self._thinking_type is not None:
                 body["thinking"] = cast("types.ThinkingConfigParam", {"type": self._thinking_type})
             if self._thinking_type == "adaptive" and self.options.allows("summary"):

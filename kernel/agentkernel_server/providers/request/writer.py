@@ -122,10 +122,15 @@ class Writer(ABC):
         return self._body_around_history(partial)
 
     @property
+    def wanted_max_tokens(self) -> int | None:
+        """The output limit to send, unless the provider has refused it."""
+        return self.config.max_tokens
+
+    @property
     def chosen_max_tokens(self) -> int | None:
         """The output limit in the provider's settings. Unlike `max_tokens`, it is known before the body is written."""
         of_extra_body = _requested_tokens(self.config.extra_body, _LIMIT_FIELDS) if self.config.extra_body else None
-        return max(of_extra_body or 0, self.config.max_tokens or 0) or None
+        return max(of_extra_body or 0, self.wanted_max_tokens or 0) or None
 
     def replay_for(self, reply: Message) -> Json:
         """Returns what later requests must know of this one, to be stored with its reply."""
