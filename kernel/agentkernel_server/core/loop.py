@@ -12,6 +12,7 @@ recovery after a crash is the same loop, started again. In a step with many call
 from typing import Literal
 
 from agentkernel_protocol import typed_events as events
+from agentkernel_protocol.base import Json
 from agentkernel_server.core import admission, inbox, model_step
 from agentkernel_server.core.billing import limits
 from agentkernel_server.core.builtin_specs import RESULT_READ
@@ -175,6 +176,16 @@ def _open_calls(change: Change, run: Run, step: Step) -> None:
 def resume(change: Change, run: Run, reason: Literal["requested", "timeout"]) -> None:
     if error := context_limits.end_pause(change, run, reason):
         fail(change, run, error)
+
+
+def configure_context(change: Change, values: Json) -> None:
+    """If pausing is turned off during the kernel's summary, the run resumes, since no client expects to resume it."""
+    state, was_summarising = change.state, summaries.is_due(change.state)
+    for name, value in values.items():
+        state.settings.set(name, sorted(set(value)) if name == "thresholds" else value)
+    change.save_settings()
+    if state.active and was_summarising and not (summaries.is_due(state) or state.effective.pause_at):
+        resume(change, state.active, "requested")
 
 
 def on_summary(change: Change, run: Run, plan: summaries.Plan, summary: str) -> None:

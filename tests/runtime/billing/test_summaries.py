@@ -152,6 +152,17 @@ async def test_by_default_a_paused_run_waits_until_the_order_is_given(session, m
     assert summaries(model)
 
 
+async def test_turning_pausing_off_during_the_summary_resumes_the_run(session, model):
+    answer(model, Reply([gate := Gate()]))
+    await fill(session)
+    await order(session)
+    run_id = await session.begin("Next")
+    await gate.reached()
+    await session.call("context.configure", on_pause="wait", pause_at=0)
+    assert (await session.end_of(run_id))["content"] == "Done"
+    assert "user-0" in model.requests[-1].text
+
+
 @pytest.mark.parametrize("cap", ["limit", "budget"])
 async def test_summaries_cannot_escape_a_limit(client, session, model, cap):
     answer(model)

@@ -14,6 +14,7 @@ from agentkernel_server.context.rules import TRIM_FIELDS, Compaction, Rules
 from agentkernel_server.context.seeds import SUMMARY, Seed, has_summary
 from agentkernel_server.context.stored_rules import load_rules
 from agentkernel_server.context.visible_history import VisibleHistory
+from agentkernel_server.core import loop
 from agentkernel_server.core.change import Change
 from agentkernel_server.core.state.agent import CONTEXT_SETTINGS
 from agentkernel_server.core.view import context_edits
@@ -142,8 +143,5 @@ async def revert(request: Request, params: wire.Revert) -> Json:
 async def configure(request: Request, params: wire.Configure) -> Json:
     check_pausing(request, params, request.session.state.effective)
     async with request.session.change() as change:
-        settings = change.state.settings
-        for name, value in params.model_dump(include=set(CONTEXT_SETTINGS), exclude_none=True).items():
-            settings.set(name, sorted(set(value)) if name == "thresholds" else value)
-        change.save_settings()
+        loop.configure_context(change, params.model_dump(include=set(CONTEXT_SETTINGS), exclude_none=True))
     return {"session_id": request.session_id, "settings": change.state.effective.context_settings()}
