@@ -39,12 +39,14 @@ class EventSnapshot:
         """Retries a failed read while `is_awaited()` is true, because live events follow and must leave no gap."""
         stored_through = self.unsaved[0].first_seq - 1 if self.unsaved else self.current_seq
         repeats = RepeatDecoder(queries, self.session_key)
+        may_have_missed_delete = after_seq > 0  # A reader that starts from 0 has seen nothing of a deleted session.
         while after_seq < stored_through:
             try:
-                # A reader that starts from 0 has seen nothing of a deleted session.
-                if after_seq and after_seq < (seq := await queries.deleted_at_seq(self.address)) <= stored_through:
-                    yield _deleted_event(self.address, seq)
-                    after_seq = seq
+                if may_have_missed_delete:
+                    seq, may_have_missed_delete = await queries.deleted_at_seq(self.address), False
+                    if after_seq < seq <= stored_through:
+                        yield _deleted_event(self.address, seq)
+                        after_seq = seq
                 async for row in queries.events(self.session_key, after_seq, stored_through):
                     for frame in frames_of(row, after_seq):
                         yield await repeats.decode(frame) if has_repeats(frame) else frame
