@@ -27,6 +27,11 @@ async def test_a_frame_that_is_not_a_json_object_fails_and_the_connection_goes_o
     assert (await client.call("session.get", "nobody"))["message_count"] == 0
 
 
+async def test_a_number_that_is_too_large_for_a_double_is_refused_under_its_request_id(client):
+    failure = await client.refused("session.update", "s", metadata={"v": 2**2048})
+    assert (failure["code"], "send it as a string" in failure["error"]) == ("limit_exceeded", True)
+
+
 @pytest.mark.parametrize(
     ("frame", "code", "words"),
     [

@@ -1,6 +1,7 @@
 """Checks a frame's command, session id and payload against the command table."""
 
 import difflib
+import json
 import re
 from collections.abc import Iterator
 
@@ -13,6 +14,7 @@ from agentkernel_protocol.frames import MAX_SESSION_ID_LENGTH
 from agentkernel_server.commands import unknown_fields
 from agentkernel_server.errors import KernelError
 from agentkernel_server.util.numbers import inexact_numbers, may_have_rounded_integer
+from agentkernel_server.util.surrogates import without_lone_surrogates
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _MAX_WARNINGS = 20
@@ -66,7 +68,8 @@ def check_exact_integers(params: Params, data: bytes) -> None:
     fields = vars(params)
     for name in _FIELDS_WITH_IDS:
         if (value := fields.get(name)) and may_have_rounded_integer(orjson.dumps(value)):
-            inexact = inexact_numbers(data.decode(errors="replace"))
+            exact = json.loads(without_lone_surrogates(data))["payload"].get(name)
+            inexact = inexact_numbers(json.dumps(exact))
             if number := next((each for each in inexact if each.lstrip("-").isdigit()), None):
                 message = f"The integer {number[:60]} in {name} does not fit in 64 bits; send it as a string."
                 raise KernelError("invalid_request", message)

@@ -31,6 +31,9 @@ def decode(data: bytes) -> Json:
         except orjson.JSONDecodeError as error:
             if "depth" in error.msg:
                 raise _too_deep() from None
+            if "infinity" in error.msg:
+                message = f"The number at character {error.pos} is too large for a double; send it as a string."
+                raise KernelError("limit_exceeded", message, stage="parse") from None
             message = f"The frame is not JSON ({error.msg}, at character {error.pos}); send one JSON object a frame."
             raise KernelError("parse_error", message, stage="parse") from None
     if not isinstance(frame, dict):

@@ -8,7 +8,7 @@ from decimal import Decimal, InvalidOperation
 _MAY_BE_INEXACT = re.compile(r"\d[\d.]{15}|\d[eE][-+]?\d{3}")
 _STRING_OR_NUMBER = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(-?\d++(?:\.\d++)?(?:[eE][-+]?\d++)?)')
 _LONGEST_INTEGER = 20
-_LARGE_FLOAT = re.compile(rb"\de\+?(?:1[89]|[2-9]\d|\d{3})")
+_LARGE_FLOAT = re.compile(rb"\de\+?(?:1[89]|[2-9]\d|\d{3})(?:[,\]}]|$)")
 
 
 def may_have_rounded_integer(encoded: bytes) -> bool:

@@ -236,7 +236,7 @@ async def test_a_schedule_loses_a_redacted_message_and_stops_sending_it(kernel, 
 
 async def test_an_id_that_would_be_rounded_to_another_users_is_refused(client):
     sim = 89014103211118510720
-    await client.call("session.update", "s", metadata={"sim": float(sim), "largest": 2**64 - 1})
+    await client.call("session.update", "s", metadata={"sim": float(sim), "largest": 2**64 - 1}, unknown=sim)
     for command, session_id, payload in (
         ("session.update", "s", {}),
         ("session.send", "s", {"message": "Hi"}),
